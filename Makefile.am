@@ -1,0 +1,95 @@
+ACLOCAL_AMFLAGS = -I build-aux
+
+# Callbacks and ABI entry points have fixed signatures, so unused parameters are routine.
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-unused-parameter \
+	$(WERROR_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(LTO_CFLAGS)
+
+noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
+libcommon_la_SOURCES = \
+	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cpus.c common/cpus.h \
+	common/idmap.c common/idmap.h common/list.h common/message.c common/message.h \
+	common/netaddr.c common/netaddr.h common/settings.c common/settings.h common/text.c \
+	common/text.h common/token.h common/util.h common/wire.c common/wire.h
+libpmi_la_SOURCES = \
+	pmi/abort.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h pmi/pmi1_line.c \
+	pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h pmi/store.c pmi/store.h
+libtransport_la_SOURCES = \
+	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
+	transport/shm/ring.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
+	transport/tcp/listing.c transport/tcp/listing.h transport/tcp/tcp.c transport/transport.h
+liblauncher_la_SOURCES = \
+	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/ranks.c launcher/agent/ranks.h \
+	launcher/agent/rendezvous.c launcher/agent/rendezvous.h launcher/agent/report.h \
+	launcher/agent/streams.c launcher/agent/streams.h launcher/channel.c launcher/channel.h \
+	launcher/environment.c launcher/environment.h launcher/frames.h launcher/head/dispatch.c \
+	launcher/head/dispatch.h launcher/head/head.c launcher/head/head.h launcher/head/input.c \
+	launcher/head/input.h launcher/head/link.c launcher/head/link.h launcher/head/outcome.c \
+	launcher/head/outcome.h launcher/head/output.c launcher/head/output.h launcher/head/rsh.c \
+	launcher/head/rsh.h launcher/head/writer.c launcher/head/writer.h launcher/job/hostfile.c \
+	launcher/job/hostfile.h launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h \
+	launcher/job/options.c launcher/job/options.h launcher/job/placement.c \
+	launcher/job/placement.h launcher/job/textfile.c launcher/job/textfile.h launcher/launch.c \
+	launcher/launch.h launcher/process.c launcher/process.h launcher/status.h
+
+bin_PROGRAMS = mpirun
+mpirun_SOURCES = launcher/main.c
+mpirun_LDADD = liblauncher.la libpmi.la libcommon.la -lev
+
+lib_LTLIBRARIES = libmpi_abi.la
+libmpi_abi_la_SOURCES = \
+	mpi/api/arguments.h mpi/api/bindings.h mpi/api/raise.c mpi/api/raise.h mpi/coll/barrier.c \
+	mpi/coll/bcast.c mpi/coll/coll.c mpi/coll/coll.h mpi/coll/collectives.h \
+	mpi/coll/distribute.c mpi/coll/reduce.c mpi/core/comm.c mpi/core/comm.h \
+	mpi/core/comm_create.c mpi/core/comm_create.h mpi/core/error.c mpi/core/error.h \
+	mpi/core/handles.c mpi/core/handles.h mpi/core/inquiry.c mpi/core/inquiry.h \
+	mpi/core/numbers.h mpi/core/runtime.c mpi/core/runtime.h mpi/datatype/data.c \
+	mpi/datatype/data.h mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
+	mpi/datatype/derived.h mpi/datatype/element.h mpi/datatype/op.c mpi/datatype/op.h \
+	mpi/datatype/predefined.c mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c mpi/p2p/p2p.h \
+	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
+	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/status.h mpi/p2p/transports.c \
+	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h
+libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/mpi/api/exports.map
+EXTRA_libmpi_abi_la_DEPENDENCIES = $(srcdir)/mpi/api/exports.map
+include_HEADERS = mpi/include/mpi.h mpi/include/mpi_functions.h
+
+# Generated into the source tree and shipped, so that a tarball builds without Python.
+libmpi_abi_la_SOURCES += mpi/api/bindings.c
+API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py
+GENERATE = $(PYTHON) -B $(srcdir)/mpi/api/generate.py
+BUILT_SOURCES = $(srcdir)/mpi/include/mpi_functions.h $(srcdir)/mpi/api/bindings.c
+MAINTAINERCLEANFILES = $(BUILT_SOURCES)
+
+$(srcdir)/mpi/include/mpi_functions.h: $(API)
+	$(AM_V_GEN)$(GENERATE) header $(srcdir)/mpi/api/api.txt >$@.tmp && mv $@.tmp $@
+
+$(srcdir)/mpi/api/bindings.c: $(API)
+	$(AM_V_GEN)$(GENERATE) bindings $(srcdir)/mpi/api/api.txt >$@.tmp && mv $@.tmp $@
+
+bin_SCRIPTS = mpicc mpicxx
+CLEANFILES = $(bin_SCRIPTS)
+WRAP = sed -e "s|@bin_to_include[@]|$$(realpath -ms --relative-to='$(bindir)' '$(includedir)')|" \
+	-e "s|@bin_to_lib[@]|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|"
+
+mpicc: mpi/wrappers/wrapper.in Makefile
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|; s|@compiler[@]|$(CC)|' $< >$@ && chmod +x $@
+
+mpicxx: mpi/wrappers/wrapper.in Makefile
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CXX|; s|@compiler[@]|$(CXX)|' $< >$@ && chmod +x $@
+
+dist_man_MANS = man/mpirun.1 man/mpicc.1
+
+install-exec-hook:
+	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/mpiexec'
+	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/muster-agent'
+	$(LN_S) -f mpicxx '$(DESTDIR)$(bindir)/mpic++'
+	$(LN_S) -f libmpi_abi.so.1 '$(DESTDIR)$(libdir)/libmpi.so'
+
+uninstall-hook:
+	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec muster-agent mpic++
+	rm -f '$(DESTDIR)$(libdir)/libmpi.so'
+
+EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in

@@ -1,0 +1,53 @@
+#include "common/idmap.h"
+
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "common/message.h"
+
+enum { GENERATIONS = 127 };
+
+static void append_slot(struct idmap *map)
+{
+    if (map->count > IDMAP_SLOT_MASK)
+        message_fatal("more than %d objects exist at once", IDMAP_SLOT_MASK);
+    if (map->count == map->capacity) {
+        map->capacity = map->capacity ? 2 * map->capacity : 16;
+        map->slots = alloc_resize(map->slots, map->capacity, sizeof *map->slots);
+    }
+    map->slots[map->count++] = (struct idmap_slot){ 0 };
+}
+
+uint32_t idmap_add(struct idmap *map, int kind, void *object)
+{
+    uint32_t index = map->first_free ? map->first_free - 1 : map->count;
+    if (map->first_free)
+        map->first_free = map->slots[index].next_free;
+    else
+        append_slot(map);
+    uint32_t generation = (map->slots[index].id >> IDMAP_SLOT_BITS) % GENERATIONS + 1;
+    uint32_t id = generation << IDMAP_SLOT_BITS | index;
+    map->slots[index] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
+    return id;
+}
+
+void idmap_place(struct idmap *map, uint32_t id, int kind, void *object)
+{
+    while (map->count <= id)
+        append_slot(map);
+    map->slots[id] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
+}
+
+void idmap_remove(struct idmap *map, uint32_t id)
+{
+    uint32_t index = id & IDMAP_SLOT_MASK;
+    map->slots[index].kind = 0;
+    map->slots[index].next_free = map->first_free;
+    map->first_free = index + 1;
+}
+
+void idmap_free(struct idmap *map)
+{
+    free(map->slots);
+    *map = (struct idmap){ 0 };
+}

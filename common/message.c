@@ -1,0 +1,56 @@
+#include "common/message.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static char origin[64] = "muster";
+
+void message_set_origin(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(origin, sizeof origin, format, args);
+    va_end(args);
+}
+
+__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list args)
+{
+    char text[2048];
+    vsnprintf(text, sizeof text, format, args);
+    dprintf(STDERR_FILENO, "%s: %s\n", origin, text);
+}
+
+void message(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line(format, args);
+    va_end(args);
+}
+
+void message_fatal(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line(format, args);
+    va_end(args);
+    _exit(1);
+}
+
+int cause_set(struct cause *cause, int result, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cause->text, sizeof cause->text, format, args);
+    va_end(args);
+    return result;
+}
+
+int cause_from_errno(struct cause *cause, const char *what)
+{
+    int error = errno;
+    return cause_set(cause, -error, "%s: %s", what, strerror(error));
+}

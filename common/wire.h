@@ -1,0 +1,28 @@
+/* wire.h - little-endian encoding of numbers and text for other hosts.
+ * A read past the end or of malformed text yields zero or "" and marks the reader as failed,
+ * so that a decoder reads all its fields and checks once. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/buffer.h"
+
+struct wire_reader {
+    const char *next;
+    size_t left;
+    bool failed;
+};
+
+void wire_put_u32(struct buffer *out, uint32_t value);
+void wire_put_text(struct buffer *out, const char *text);
+
+static inline struct wire_reader wire_reader_of(const struct buffer *buffer)
+{
+    return (struct wire_reader){ .next = buffer_bytes(buffer), .left = buffer_length(buffer) };
+}
+
+uint32_t wire_get_u32(struct wire_reader *in);
+/* Fails unless the number is below `limit`. */
+int wire_get_below(struct wire_reader *in, int limit);
+/* The result points into the reader's bytes. */
+const char *wire_get_text(struct wire_reader *in);

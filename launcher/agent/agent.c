@@ -1,0 +1,125 @@
+#include "launcher/agent/agent.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "common/cpus.h"
+#include "common/message.h"
+#include "config.h"
+#include "launcher/agent/ranks.h"
+#include "launcher/agent/rendezvous.h"
+#include "launcher/agent/streams.h"
+
+static const int passed_on[] = { SIGTERM, SIGINT, SIGHUP };
+
+static struct {
+    struct channel head;
+    bool is_fork, launched;
+    int cpus;
+    struct launch launch;
+    ev_signal signals[COUNT_OF(passed_on)];
+} agent;
+
+static void on_launch(struct wire_reader *body)
+{
+    agent.launched = true;
+    launch_decode(body, &agent.launch);
+    if (body->failed)
+        return;
+    rendezvous_open(&agent.head, &agent.launch);
+    streams_open(&agent.head, agent.launch.rank_count);
+    ranks_start(&agent.head, &agent.launch, agent.is_fork, agent.cpus);
+}
+
+static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
+{
+    if (agent.launched == (type == FRAME_LAUNCH)) {
+        body->failed = true;
+        return;
+    }
+    switch (type) {
+    case FRAME_LAUNCH:
+        on_launch(body);
+        break;
+    case FRAME_INPUT:
+        streams_give_input(body->next, body->left);
+        break;
+    case FRAME_OUTPUT_TAKEN:
+        streams_output_taken((size_t)wire_get_below(body, INT_MAX));
+        break;
+    case FRAME_SIGNAL: {
+        int signal = wire_get_below(body, NSIG);
+        bool ending = wire_get_u32(body);
+        if (!body->failed)
+            ranks_signal(signal, ending);
+        break;
+    }
+    case FRAME_FENCE_DATA:
+        rendezvous_add_fence_data(body->next, body->left);
+        break;
+    case FRAME_FENCE:
+        body->failed = rendezvous_end_fence() < 0;
+        break;
+    default:
+        body->failed = true;
+    }
+}
+
+static void on_head_lost(struct channel *channel, const char *why)
+{
+    if (why)
+        message("lost the launcher: %s", why);
+    ev_break(EV_DEFAULT, EVBREAK_ALL);
+}
+
+static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
+{
+    if (agent.launched)
+        ranks_signal(watcher->signum, false); /* the head decides what their ending means */
+    else
+        ev_break(loop, EVBREAK_ALL);
+}
+
+int agent_run(int in, int out, bool is_fork)
+{
+    message_set_origin(AGENT_NAME);
+    agent.is_fork = is_fork;
+    agent.cpus = cpus_usable();
+    agent.head = (struct channel){ .on_frame = on_frame, .on_lost = on_head_lost };
+    /* As subreaper it inherits the ranks' orphans, and so can end them. */
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
+        !ev_default_loop(EVFLAG_NOENV) || channel_open(&agent.head, in, out) < 0)
+        message_fatal("cannot start: %s", strerror(errno));
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
+        ev_signal_init(&agent.signals[i], on_signal, passed_on[i]);
+        ev_signal_start(EV_DEFAULT, &agent.signals[i]);
+    }
+    struct buffer *hello = channel_begin(&agent.head, FRAME_HELLO);
+    wire_put_u32(hello, PROTOCOL_VERSION);
+    wire_put_text(hello, PACKAGE_VERSION);
+    wire_put_u32(hello, (uint32_t)agent.cpus);
+    channel_end(&agent.head);
+
+    ev_run(EV_DEFAULT, 0);
+    ranks_close();
+    streams_close();
+    rendezvous_close();
+    launch_free(&agent.launch);
+    channel_free(&agent.head);
+    return 0;
+}
+
+int agent_run_on_stdio(void)
+{
+    /* The channel moves out of the way, so that nothing stray can be written into it. */
+    int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
+        out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (in < 0 || out < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        message_fatal("cannot take the channel: %s", strerror(errno));
+    return agent_run(in, out, false);
+}

@@ -1,0 +1,13 @@
+/* ranks.h - the life of this host's rank processes. Each leads a process group of its own.
+ * Once they have ended and their output is sent, whatever they left behind is killed and the head
+ * is sent FRAME_DONE. */
+#pragma once
+
+#include "launcher/channel.h"
+#include "launcher/launch.h"
+
+void ranks_start(struct channel *head, const struct launch *launch, bool is_fork, int cpus);
+/* Signals each rank's process group. `ending` says that SIGKILL will follow if need be. */
+void ranks_signal(int signal, bool ending);
+/* Kills whatever still runs. */
+void ranks_close(void);

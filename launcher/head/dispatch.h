@@ -1,0 +1,9 @@
+/* dispatch.h - turns a job and its placement into each host's FRAME_LAUNCH. */
+#pragma once
+
+#include "launcher/head/link.h"
+#include "launcher/job/placement.h"
+
+/* `links` has one entry for each of the job's hosts. Those with no ranks are sent nothing. */
+void dispatch_launches(const struct job *job, const struct placement *placement,
+                       struct link *links);

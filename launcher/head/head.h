@@ -1,0 +1,7 @@
+/* head.h - runs a job: reaches the hosts, places and starts the ranks, and sees it to its end. */
+#pragma once
+
+#include "launcher/job/job.h"
+
+/* Returns mpirun's exit status. */
+int head_run(const struct job *job);

@@ -1,0 +1,309 @@
+#include "launcher/head/link.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "config.h"
+#include "launcher/agent/agent.h"
+#include "launcher/process.h"
+#include "launcher/status.h"
+
+/* How long the process may outlast the channel, or the channel the process. */
+#define LINGER_SECONDS 3.0
+
+enum { STDERR_KEPT = 4096 };
+
+static struct {
+    pid_t pid;
+    int fd;
+} local_agent;
+
+static void start_remote(struct link *link);
+
+/* Keeps the first problem. Consumes `problem`. */
+static void note_problem(struct link *link, char *problem)
+{
+    if (link->problem)
+        free(problem);
+    else
+        link->problem = problem;
+}
+
+static void set_deadline(struct link *link, double seconds)
+{
+    ev_timer_stop(EV_DEFAULT, &link->deadline);
+    ev_timer_set(&link->deadline, seconds, 0);
+    ev_timer_start(EV_DEFAULT, &link->deadline);
+}
+
+static void close_stderr(struct link *link)
+{
+    if (!ev_is_active(&link->stderr_reader))
+        return;
+    ev_io_stop(EV_DEFAULT, &link->stderr_reader);
+    close(link->stderr_reader.fd);
+}
+
+static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
+{
+    struct link *link = CONTAINER_OF(io, struct link, stderr_reader);
+    ssize_t count = buffer_read(&link->stderr_tail, io->fd, 16 * (size_t)STDERR_KEPT);
+    if (count <= 0 && count != -EAGAIN)
+        close_stderr(link);
+    if (buffer_length(&link->stderr_tail) > STDERR_KEPT)
+        buffer_consume(&link->stderr_tail, buffer_length(&link->stderr_tail) - STDERR_KEPT);
+}
+
+/* The process's last line on stderr, or else how it ended. The caller frees it. */
+static char *last_words(const struct link *link)
+{
+    const char *text = buffer_bytes(&link->stderr_tail);
+    size_t end = buffer_length(&link->stderr_tail);
+    int status = link->child.rstatus;
+    while (end > 0 && isspace((unsigned char)text[end - 1]))
+        end--;
+    const char *newline = memrchr(text, '\n', end);
+    size_t start = newline ? (size_t)(newline - text) + 1 : 0;
+    if (end > start)
+        return alloc_format("%.*s", (int)(end - start), text + start);
+    const char *who = link->host->is_local ? "its agent" : setting_text(SETTING_RSH_AGENT);
+    if (WIFSIGNALED(status))
+        return alloc_format("%s was killed by %s", who, signal_name(WTERMSIG(status)));
+    return alloc_format("%s exited with status %d", who, WEXITSTATUS(status));
+}
+
+static bool agent_was_missing(const struct link *link)
+{
+    int status = WIFEXITED(link->child.rstatus) ? WEXITSTATUS(link->child.rstatus) : 0;
+    return link->state == LINK_STARTING && !link->host->is_local &&
+           (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN);
+}
+
+static char *explain(const struct link *link)
+{
+    if (agent_was_missing(link))
+        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH",
+                            link->host->name, rsh_own_path(), AGENT_NAME);
+    char *words = last_words(link);
+    char *problem = alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach",
+                                 link->host->name, words);
+    free(words);
+    return problem;
+}
+
+/* Called when the channel or the process has gone. */
+static void wind_down(struct link *link)
+{
+    if (link->channel.is_open || ev_is_active(&link->child)) {
+        set_deadline(link, LINGER_SECONDS);
+        return;
+    }
+    ev_timer_stop(EV_DEFAULT, &link->deadline);
+    if (ev_is_active(&link->stderr_reader))
+        on_stderr(EV_DEFAULT, &link->stderr_reader, EV_READ);
+    close_stderr(link);
+    if (!link->released && !link->problem) {
+        if (agent_was_missing(link) && ++link->place < AGENT_PLACES) {
+            start_remote(link);
+            return;
+        }
+        link->problem = explain(link);
+    }
+    link->state = LINK_ENDED;
+    link->events->ended(link, link->released ? NULL : link->problem);
+}
+
+static void kill_process(const struct link *link)
+{
+    if (!ev_is_active(&link->child))
+        return;
+    /* It may not lead its group yet. Either call fails only if there is nothing to kill. */
+    (void)kill(-link->child.pid, SIGKILL);
+    (void)kill(link->child.pid, SIGKILL);
+}
+
+static void abandon(struct link *link)
+{
+    channel_close(&link->channel);
+    kill_process(link);
+    wind_down(link);
+}
+
+static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    struct link *link = CONTAINER_OF(timer, struct link, deadline);
+    if (link->channel.is_open && ev_is_active(&link->child))
+        note_problem(link, alloc_format("cannot reach %s: no answer in %ld s", link->host->name,
+                                        setting_number(SETTING_LAUNCH_TIMEOUT)));
+    abandon(link);
+}
+
+static void on_process_exit(struct ev_loop *loop, ev_child *child, int events)
+{
+    ev_child_stop(loop, child);
+    wind_down(CONTAINER_OF(child, struct link, child));
+}
+
+static void on_channel_lost(struct channel *channel, const char *why)
+{
+    struct link *link = CONTAINER_OF(channel, struct link, channel);
+    if (why)
+        note_problem(link, alloc_format("lost %s: %s", link->host->name, why));
+    wind_down(link);
+}
+
+static void on_hello(struct link *link, struct wire_reader *body)
+{
+    uint32_t protocol = wire_get_u32(body);
+    const char *version = wire_get_text(body);
+    if (!body->failed && protocol != PROTOCOL_VERSION) {
+        note_problem(link, alloc_format("%s has Muster %.32s, which cannot work with this one (%s)",
+                                        link->host->name, version, PACKAGE_VERSION));
+        abandon(link);
+        return;
+    }
+    link->cpus = wire_get_below(body, INT_MAX);
+    if (body->failed)
+        return;
+    if (ev_is_active(&link->child))
+        ev_timer_stop(EV_DEFAULT, &link->deadline);
+    buffer_clear(&link->stderr_tail); /* banners and warnings explain no later failure */
+    link->state = LINK_READY;
+    link->events->ready(link);
+}
+
+static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
+{
+    struct link *link = CONTAINER_OF(channel, struct link, channel);
+    if (link->state == LINK_READY)
+        link->events->frame(link, type, body);
+    else if (type == FRAME_HELLO)
+        on_hello(link, body);
+    else
+        body->failed = true;
+}
+
+/* Takes over the process and the descriptor, even if it fails. */
+static int adopt(struct link *link, pid_t pid, int fd)
+{
+    ev_child_set(&link->child, pid, 0);
+    ev_child_start(EV_DEFAULT, &link->child);
+    ev_now_update(EV_DEFAULT);
+    set_deadline(link, (double)setting_number(SETTING_LAUNCH_TIMEOUT));
+    int rc = channel_open(&link->channel, fd, fd);
+    if (rc < 0)
+        close(fd);
+    return rc;
+}
+
+static int run_command(struct link *link, const char *path, char **argv)
+{
+    int ends[2], errors[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    int rc = pipe2(errors, O_CLOEXEC) < 0 ? -errno : 0;
+    if (rc == 0) {
+        ev_io_set(&link->stderr_reader, errors[0], EV_READ);
+        ev_io_start(EV_DEFAULT, &link->stderr_reader);
+        /* In a session of its own, it gets no Ctrl-C, which the head passes on by itself. */
+        struct process_request request = { path, argv, { ends[1], ends[1], errors[1] },
+                                           -1,   true, NULL };
+        if ((rc = fd_set_nonblocking(errors[0])) == 0)
+            rc = process_start(&request);
+        close(errors[1]);
+    }
+    close(ends[1]);
+    if (rc > 0)
+        return adopt(link, rc, ends[0]);
+    close(ends[0]);
+    return rc;
+}
+
+static void fail_to_start(struct link *link, const char *program, int rc)
+{
+    note_problem(link, alloc_format("cannot reach %s: cannot run %s: %s", link->host->name, program,
+                                    strerror(-rc)));
+    set_deadline(link, 0);
+}
+
+static void start_remote(struct link *link)
+{
+    struct strings command;
+    while (!rsh_command(link->host, link->place, &command))
+        link->place++; /* the last place can always be named */
+    buffer_clear(&link->stderr_tail);
+    char *path = NULL;
+    int rc = process_find(command.items[0], false, &path);
+    if (rc < 0 || (rc = run_command(link, path, command.items)) < 0)
+        fail_to_start(link, command.items[0], rc);
+    free(path);
+    strings_free(&command);
+}
+
+int link_fork_local_agent(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        /* Out of the terminal's and the caller's reach, ranks get each signal once, from the head.
+         */
+        _exit(setsid() < 0 ? STATUS_FAILED : agent_run(ends[1], ends[1], true));
+    }
+    int rc = pid < 0 ? -errno : 0;
+    close(ends[1]);
+    if (rc < 0)
+        close(ends[0]);
+    local_agent.pid = pid;
+    local_agent.fd = ends[0];
+    return rc;
+}
+
+void link_start(struct link *link, const struct host *host, const struct link_events *events)
+{
+    *link = (struct link){ .host = host,
+                           .state = LINK_STARTING,
+                           .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
+                           .events = events };
+    ev_init(&link->child, on_process_exit);
+    ev_init(&link->stderr_reader, on_stderr);
+    ev_init(&link->deadline, on_deadline);
+    if (!host->is_local) {
+        start_remote(link);
+        return;
+    }
+    int rc = adopt(link, local_agent.pid, local_agent.fd);
+    if (rc < 0)
+        fail_to_start(link, AGENT_NAME, rc);
+    ev_feed_signal_event(EV_DEFAULT, SIGCHLD); /* in case it died before the loop existed */
+}
+
+void link_release(struct link *link)
+{
+    if (link->released || link->state == LINK_UNUSED || link->state == LINK_ENDED)
+        return;
+    link->released = true;
+    channel_close(&link->channel);
+    if (link->state == LINK_STARTING)
+        kill_process(link);
+    set_deadline(link, ev_is_active(&link->child) ? LINGER_SECONDS : 0);
+}
+
+void link_free(struct link *link)
+{
+    channel_free(&link->channel);
+    buffer_free(&link->stderr_tail);
+    free(link->problem);
+}

@@ -1,0 +1,41 @@
+/* link.h - the head's link to one host: the process that is or leads to its agent, and the channel.
+ * A link ends once, when both of those are gone. */
+#pragma once
+
+#include "launcher/channel.h"
+#include "launcher/head/rsh.h"
+
+struct link;
+
+struct link_events {
+    /* The agent has answered, and `cpus` is known. */
+    void (*ready)(struct link *link);
+    void (*frame)(struct link *link, enum frame_type type, struct wire_reader *body);
+    /* `problem` is a sentence for the user, or NULL if the link was released first. */
+    void (*ended)(struct link *link, const char *problem);
+};
+
+struct link {
+    const struct host *host;
+    int cpus;
+    enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
+    struct channel channel;
+
+    const struct link_events *events;
+    bool released;
+    enum agent_place place;
+    ev_child child; /* active until it is reaped */
+    ev_io stderr_reader;
+    struct buffer stderr_tail;
+    ev_timer deadline;
+    char *problem;
+};
+
+/* Forks the local host's agent. Call it before the event loop exists, and then link_start.
+ * Returns 0 or -errno. */
+int link_fork_local_agent(void);
+/* Failure is reported through `ended`, but never before this returns. */
+void link_start(struct link *link, const struct host *host, const struct link_events *events);
+/* Tells the agent that it is no longer needed, or stops trying to reach it. */
+void link_release(struct link *link);
+void link_free(struct link *link);

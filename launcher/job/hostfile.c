@@ -1,0 +1,78 @@
+#include "launcher/job/hostfile.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "launcher/job/textfile.h"
+#include "launcher/launch.h"
+
+#define SPACE " \t"
+
+static const struct {
+    const char *name;
+    size_t offset;
+    int least, most;
+} keys[] = {
+    { "slots", offsetof(struct mention, slots), 0, MAX_RANKS },
+    { "cpu", offsetof(struct mention, slots), 0, MAX_RANKS },
+    { "count", offsetof(struct mention, slots), 0, MAX_RANKS },
+    { "max_slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
+    { "max-slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
+    { "port", offsetof(struct mention, port), 1, 65535 },
+};
+
+/* Cuts off the next word, and the spaces after it. */
+static char *take_word(char **rest)
+{
+    char *word = *rest;
+    *rest += strcspn(word, SPACE);
+    if (**rest)
+        *(*rest)++ = '\0';
+    *rest += strspn(*rest, SPACE);
+    return word;
+}
+
+static int read_field(char **rest, struct mention *mention, struct cause *cause)
+{
+    char *key = *rest;
+    size_t length = strcspn(key, SPACE "=");
+    *rest += length + strspn(key + length, SPACE);
+    bool has_value = **rest == '=';
+    key[length] = '\0';
+    if (!has_value)
+        return cause_set(cause, -EINVAL, "expected a field such as slots=2, not '%.40s'", key);
+    *rest += 1 + strspn(*rest + 1, SPACE);
+    const char *value = take_word(rest);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcasecmp(key, keys[i].name) != 0)
+            continue;
+        int *field = (int *)((char *)mention + keys[i].offset);
+        if (*field >= keys[i].least)
+            return cause_set(cause, -EINVAL, "%s is given twice", keys[i].name);
+        if (!text_to_int(value, keys[i].least, keys[i].most, field))
+            return cause_set(cause, -EINVAL, "%s must be a number from %d to %d, not '%.40s'",
+                             keys[i].name, keys[i].least, keys[i].most, value);
+        return 0;
+    }
+    return cause_set(cause, -EINVAL, "unknown field '%.40s'; there are slots, max_slots and port",
+                     key);
+}
+
+static int read_line(void *hosts, char *line, struct cause *cause)
+{
+    line[strcspn(line, "#")] = '\0';
+    struct mention mention;
+    int rc = hosts_parse_word(take_word(&line), &mention, cause);
+    while (rc == 0 && *line)
+        rc = read_field(&line, &mention, cause);
+    return rc < 0 ? rc : hosts_add(hosts, &mention, cause);
+}
+
+int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause)
+{
+    int rc = textfile_read(path, "hostfile", read_line, hosts, cause);
+    if (rc == 0 && hosts->count == 0)
+        return cause_set(cause, -EINVAL, "the hostfile %s names no host", path);
+    return rc;
+}

@@ -1,0 +1,7 @@
+/* hostfile.h - one host a line: NAME[:SLOTS] [slots=N] [max_slots=N] [port=N] [# comment] */
+#pragma once
+
+#include "launcher/job/hosts.h"
+
+/* Adds the file's hosts. Returns 0 or -errno; the cause names the file and the line. */
+int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause);

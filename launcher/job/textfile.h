@@ -1,0 +1,15 @@
+/* textfile.h - reads the files that people write for mpirun, however their editor saved them. */
+#pragma once
+
+#include "common/message.h"
+
+enum { TEXTFILE_MAX_BYTES = 16 << 20 };
+
+/* Gets a line, which it may change. Returns 0, or -EINVAL with the cause. */
+typedef int textfile_line_reader(void *context, char *line, struct cause *cause);
+
+/* Calls `read_line` for each line that is neither blank nor a comment. The file may be a pipe,
+ * be UTF-8 or UTF-16, have a byte-order mark and no-break spaces, and end its lines in any way.
+ * Returns 0 or -errno; the cause then names the file, as a `kind`, and the line. */
+int textfile_read(const char *path, const char *kind, textfile_line_reader *read_line,
+                  void *context, struct cause *cause);

@@ -1,0 +1,45 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "config.h"
+#include "launcher/agent/agent.h"
+#include "launcher/frames.h"
+#include "launcher/head/head.h"
+#include "launcher/job/options.h"
+#include "launcher/process.h"
+#include "launcher/status.h"
+
+static int act(const struct job *job)
+{
+    if (job->action == JOB_RUN)
+        return head_run(job);
+    if (job->action == JOB_SHOW_HELP)
+        options_print_help(stdout);
+    else
+        printf("mpirun (%s) %s\n", PACKAGE_NAME, PACKAGE_VERSION);
+    if (fflush(stdout) == 0)
+        return 0;
+    message("cannot write to stdout: %s", strerror(errno));
+    return STATUS_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+    message_set_origin("mpirun");
+    int rc = process_prepare();
+    if (rc < 0)
+        message_fatal("cannot start: %s", strerror(-rc));
+    if (argc == 2 && strcmp(argv[1], AGENT_OPTION) == 0)
+        return agent_run_on_stdio();
+
+    struct job job;
+    struct cause cause;
+    int status = STATUS_USAGE;
+    if (options_parse(argv + (argc > 0), &job, &cause) == 0)
+        status = act(&job);
+    else
+        message("%s", cause.text);
+    options_free(&job);
+    return status;
+}

@@ -1,0 +1,175 @@
+#include "launcher/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "common/text.h"
+#include "launcher/status.h"
+
+static struct rlimit inherited_file_limit;
+
+int process_prepare(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return -errno;
+    if (getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return -errno;
+    rlim_t most = inherited_file_limit.rlim_max;
+    /* If this is refused, a job that needs more descriptors will say so. */
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+    return 0;
+}
+
+/* Consumes `path`. */
+static int try_program(char *path, char **out)
+{
+    struct stat status;
+    int rc = 0;
+    if (stat(path, &status) < 0 || access(path, X_OK) < 0)
+        rc = -errno;
+    else if (S_ISDIR(status.st_mode))
+        rc = -EISDIR;
+    if (rc == 0)
+        *out = path;
+    else
+        free(path);
+    return rc;
+}
+
+int process_find(const char *name, bool also_here, char **out)
+{
+    if (strchr(name, '/'))
+        return try_program(alloc_format("%s", name), out);
+    const char *path = getenv("PATH");
+    char *folders = alloc_format("%s%s", path ? path : "/usr/bin:/bin", also_here ? ":." : "");
+    int result = -ENOENT;
+    for (char *rest = folders, *folder; *name && result && (folder = strsep(&rest, ":"));) {
+        char *candidate = alloc_format("%s/%s", *folder ? folder : ".", name);
+        bool exists = access(candidate, F_OK) == 0;
+        int rc = try_program(candidate, out);
+        if (exists && rc != -EISDIR)
+            result = rc;
+    }
+    free(folders);
+    return result;
+}
+
+static int become(const struct process_request *request, pid_t parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        (request->new_session ? setsid() : setpgid(0, 0)) < 0)
+        return errno;
+    if (getppid() != parent)
+        return ESRCH;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (dup2(request->stdio[fd], fd) < 0)
+            return errno;
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL); /* refused for those that cannot be changed */
+    sigset_t none;
+    sigemptyset(&none);
+    if ((request->kept_fd >= 0 && fcntl(request->kept_fd, F_SETFD, 0) < 0) ||
+        setrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 ||
+        sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return errno;
+    execv(request->path, request->argv);
+    return errno;
+}
+
+pid_t process_start(const struct process_request *request)
+{
+    sigset_t all, previous; /* the child must not run this process's handlers */
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, &previous) < 0)
+        return -errno;
+    pid_t parent = getpid(), child = fork();
+    if (child == 0) {
+        int error = become(request, parent);
+        if (request->exec_error)
+            *request->exec_error = error;
+        _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    }
+    if (child < 0)
+        child = -errno;
+    else if (!request->new_session)
+        (void)setpgid(child, child); /* whichever of the two is first succeeds */
+    sigprocmask(SIG_SETMASK, &previous, NULL);
+    return child;
+}
+
+static pid_t parent_of(int pid)
+{
+    struct buffer stat = { 0 };
+    char *path = alloc_format("/proc/%d/stat", pid);
+    long parent = 0;
+    /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
+    if (buffer_read_file(&stat, path, 4096) == 0) {
+        const char *name_end = strrchr(buffer_bytes(&stat), ')');
+        if (name_end && strlen(name_end) > 4)
+            parent = strtol(name_end + 4, NULL, 10);
+    }
+    free(path);
+    buffer_free(&stat);
+    return (pid_t)parent;
+}
+
+static bool kill_children(void)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return false;
+    bool killed = false;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        int pid;
+        if (text_to_int(entry->d_name, 1, INT_MAX, &pid) && parent_of(pid) == getpid())
+            killed |= kill(pid, SIGKILL) == 0;
+    }
+    closedir(processes);
+    return killed;
+}
+
+void process_kill_descendants(void)
+{
+    for (;;) {
+        pid_t reaped = waitpid(-1, NULL, WNOHANG);
+        if (reaped < 0 || (reaped == 0 && !kill_children()))
+            return;
+        if (reaped == 0 && TEMP_FAILURE_RETRY(waitpid(-1, NULL, 0)) < 0)
+            return;
+    }
+}
+
+const char *signal_name(int signal)
+{
+#define NAME(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAME(SIGHUP),  NAME(SIGINT),  NAME(SIGQUIT), NAME(SIGILL),  NAME(SIGTRAP), NAME(SIGABRT),
+        NAME(SIGBUS),  NAME(SIGFPE),  NAME(SIGKILL), NAME(SIGUSR1), NAME(SIGSEGV), NAME(SIGUSR2),
+        NAME(SIGPIPE), NAME(SIGALRM), NAME(SIGTERM), NAME(SIGXCPU), NAME(SIGXFSZ), NAME(SIGSYS),
+    };
+    static char numbered[32];
+    if (signal >= 0 && (size_t)signal < COUNT_OF(names) && names[signal])
+        return names[signal];
+    snprintf(numbered, sizeof numbered, "signal %d", signal);
+    return numbered;
+}
+
+int fd_set_nonblocking(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}

@@ -1,0 +1,175 @@
+"""The kinds of parameter in api.txt: how each is declared, checked and handed on.
+
+In the templates, {p} is the parameter's name. A local variable for it is called {p}_.
+The functions that they name are in arguments.h.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Kind:
+    c: str  # the declaration; empty if only the _c twin has the parameter
+    large: str = ""  # the declaration in the _c twin, where it differs
+    local: str = ""  # declares the resolved value
+    checks: tuple[str, ...] = ()  # each yields an error class, before the call
+    argument: str = "{p}"  # what the function is given
+    after: str = ""  # runs if the call succeeded
+    owns_errors: bool = False  # resolved first, and its error handler gets any failure
+
+
+NOT_NULL = ('check_pointer({p}, "{p}")',)
+NOT_NEGATIVE = ('check_count({p}, "{p}")',)
+
+
+def pointer(c: str) -> Kind:
+    return Kind(c, checks=NOT_NULL)
+
+
+def wide_out(c: str, large: str, after: str) -> Kind:
+    """An output that the function always gives as an MPI_Count."""
+    return Kind(c, large, "MPI_Count {p}_ = 0", NOT_NULL, "&{p}_", after)
+
+
+def numbers(c: str, large: str) -> Kind:
+    """An array that the function sees through a view, whatever its width."""
+    return Kind(c, large, argument="(struct numbers){{ {p}, sizeof *{p} }}")
+
+
+KINDS: dict[str, Kind] = {
+    # Numbers
+    "int": Kind("int {p}"),
+    "int_out": pointer("int *{p}"),
+    "ints": Kind("const int {p}[]"),
+    "ints_out": Kind("int {p}[]"),
+    "length": Kind("int {p}", checks=NOT_NEGATIVE),
+    "ranges": Kind("int {p}[][3]"),
+    # Not arrays, or compilers would object to the special addresses that these may be.
+    "weights": Kind("const int *{p}"),
+    "weights_out": Kind("int *{p}"),
+    "double": Kind("double {p}"),
+    "aint": Kind("MPI_Aint {p}"),
+    "aint_out": pointer("MPI_Aint *{p}"),
+    "aints": Kind("const MPI_Aint {p}[]"),
+    "aints_out": Kind("MPI_Aint {p}[]"),
+    "offset": Kind("MPI_Offset {p}"),
+    "offset_out": pointer("MPI_Offset *{p}"),
+    "big": Kind("MPI_Count {p}"),
+    "big_out": pointer("MPI_Count *{p}"),
+    # Numbers that are wider in the _c twin
+    "count": Kind("int {p}", "MPI_Count {p}", checks=NOT_NEGATIVE),
+    "maybe_count": Kind("int {p}", "MPI_Count {p}"),  # the function checks it where it matters
+    "stride": Kind("int {p}", "MPI_Count {p}"),
+    "count_out": wide_out("int *{p}", "MPI_Count *{p}", "STORE_COUNT({p}, {p}_)"),
+    "count_inout": Kind("int *{p}", "MPI_Count *{p}"),
+    "counts": numbers("const int {p}[]", "const MPI_Count {p}[]"),
+    "displs": numbers("const int {p}[]", "const MPI_Aint {p}[]"),
+    "bytes": Kind("MPI_Aint {p}", "MPI_Count {p}"),
+    "bytes_out": wide_out("MPI_Aint *{p}", "MPI_Count *{p}", "*{p} = {p}_"),
+    "bytes_inout": Kind("MPI_Aint *{p}", "MPI_Count *{p}"),
+    "byte_displs": numbers("const MPI_Aint {p}[]", "const MPI_Count {p}[]"),
+    "unit": Kind("int {p}", "MPI_Aint {p}"),
+    "unit_out": Kind("int *{p}", "MPI_Aint *{p}"),
+    "large_only_count": Kind("", "MPI_Count {p}"),
+    "large_only_count_out": Kind("", "MPI_Count *{p}"),
+    "large_only_counts_out": Kind("", "MPI_Count {p}[]"),
+    # Envelopes
+    "dest": Kind("int {p}", checks=("check_dest({p}, comm_)",)),
+    "source": Kind("int {p}", checks=("check_source({p}, comm_)",)),
+    "root": Kind("int {p}", checks=("check_root({p}, comm_)",)),
+    "sendtag": Kind("int {p}", checks=("check_send_tag({p})",)),
+    "recvtag": Kind("int {p}", checks=("check_receive_tag({p})",)),
+    "status": pointer("const MPI_Status *{p}"),
+    "status_out": Kind("MPI_Status *{p}"),
+    "statuses_out": Kind("MPI_Status *{p}"),
+    # Memory and text
+    "inbuf": Kind("const void *{p}"),
+    "outbuf": Kind("void *{p}"),
+    "pointer": Kind("void *{p}"),
+    "text": pointer("const char *{p}"),
+    "text_out": pointer("char *{p}"),
+    "argc_inout": Kind("int *{p}"),
+    "argv": Kind("char *{p}[]"),
+    "argv_inout": Kind("char ***{p}"),
+    "argvs": Kind("char **{p}[]"),
+    "variadic": Kind("..."),
+    # Callbacks with a _c form; the rest are below
+    "op_function": Kind("MPI_User_function *{p}", "MPI_User_function_c *{p}"),
+    "conversion_function": Kind(
+        "MPI_Datarep_conversion_function *{p}", "MPI_Datarep_conversion_function_c *{p}"
+    ),
+}
+
+CALLBACKS = """
+    Copy Delete Comm_copy_attr Comm_delete_attr Type_copy_attr Type_delete_attr Win_copy_attr
+    Win_delete_attr Comm_errhandler File_errhandler Session_errhandler Win_errhandler
+    Grequest_query Grequest_free Grequest_cancel Datarep_extent
+"""
+for callback in CALLBACKS.split():
+    KINDS[f"{callback.lower()}_function"] = Kind(f"MPI_{callback}_function *{{p}}")
+
+TOOL_TYPES = """
+    cb_safety cvar_handle enum event_cb_function event_dropped_cb_function event_free_cb_function
+    event_instance event_registration pvar_handle pvar_session source_order
+"""
+for tool_type in TOOL_TYPES.split():
+    KINDS[f"t_{tool_type}"] = Kind(f"MPI_T_{tool_type} {{p}}")
+    KINDS[f"t_{tool_type}_out"] = Kind(f"MPI_T_{tool_type} *{{p}}")
+
+# Each kind of handle, its C type, and the library's struct for it, if it has one.
+HANDLES = {
+    "comm": ("MPI_Comm", "comm"),
+    "errhandler": ("MPI_Errhandler", "errhandler"),
+    "file": ("MPI_File", ""),
+    "group": ("MPI_Group", ""),
+    "info": ("MPI_Info", ""),
+    "message": ("MPI_Message", ""),
+    "op": ("MPI_Op", "op"),
+    "request": ("MPI_Request", "request"),
+    "session": ("MPI_Session", ""),
+    "type": ("MPI_Datatype", "datatype"),
+    "win": ("MPI_Win", ""),
+}
+
+
+def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
+    plain = {
+        f"{name}_handle": Kind(f"{c} {{p}}"),  # never resolved
+        name: Kind(f"{c} {{p}}"),
+        f"{name}s": Kind(f"const {c} {{p}}[]"),
+        f"{name}s_out": Kind(f"{c} {{p}}[]"),
+        f"{name}s_inout": Kind(f"{c} {{p}}[]"),
+    } | {f"{name}_{use}": pointer(f"{c} *{{p}}") for use in ("out", "inout", "freed")}
+    if not struct:
+        return plain
+    local = f"struct {struct} *{{p}}_ = NULL"
+    by_value = Kind(
+        f"{c} {{p}}",
+        local=local,
+        checks=(f'resolve_{struct}({{p}}, &{{p}}_, "{{p}}")',),
+        argument="{p}_",
+        owns_errors=name == "comm",
+    )
+    by_pointer = replace(
+        by_value,
+        c=f"{c} *{{p}}",
+        checks=(*NOT_NULL, f'resolve_{struct}(*{{p}}, &{{p}}_, "{{p}}")'),
+    )
+    created = Kind(f"{c} *{{p}}", "", local, NOT_NULL, "&{p}_", f"*{{p}} = {struct}_handle({{p}}_)")
+    return plain | {
+        name: by_value,
+        f"{name}_out": created,
+        f"{name}_inout": by_pointer,
+        f"{name}_freed": replace(by_pointer, after=f"*{{p}} = {c.upper()}_NULL"),
+    }
+
+
+for handle, (c_type, struct_name) in HANDLES.items():
+    KINDS |= handle_kinds(handle, c_type, struct_name)
+
+KINDS |= {
+    # NULL if invalid: the function complains where the type matters
+    "maybe_type": Kind("MPI_Datatype {p}", argument="handle_find({p}, HANDLE_DATATYPE)"),
+    # May be MPI_REQUEST_NULL, and completion changes it
+    "request_inout": pointer("MPI_Request *{p}"),
+}

@@ -1,0 +1,116 @@
+#include "mpi/datatype/data.h"
+
+#include <string.h>
+
+struct stream {
+    char *packed;
+    bool packing;
+};
+
+int data_explain(const struct data *data, const char *which)
+{
+    int64_t bytes;
+    if (data->count < 0)
+        return error_set(MPI_ERR_COUNT, "the %s count is negative (%lld)", which,
+                         (long long)data->count);
+    if (!data->type)
+        return error_set(MPI_ERR_TYPE, "the %s type is not a datatype", which);
+    if (!data->type->committed)
+        return error_set(MPI_ERR_TYPE, "the %s type has not been committed", which);
+    if (__builtin_mul_overflow(data->count, data->type->size, &bytes))
+        return error_set(MPI_ERR_COUNT, "the %s buffer is larger than the address space", which);
+    if (data->base == MPI_IN_PLACE)
+        return error_set(MPI_ERR_BUFFER, "the %s buffer cannot be MPI_IN_PLACE here", which);
+    if (bytes && !data_bytes(data))
+        return error_set(MPI_ERR_BUFFER, "the %s buffer is a null pointer", which);
+    return MPI_SUCCESS;
+}
+
+static inline void move(struct stream *stream, char *memory, size_t length)
+{
+    if (stream->packing)
+        memcpy(stream->packed, memory, length);
+    else
+        memcpy(memory, stream->packed, length);
+    stream->packed += length;
+}
+
+static const struct block *block_holding(const struct datatype *type, size_t offset)
+{
+    size_t low = 0, high = type->block_count - 1;
+    while (low < high) {
+        size_t middle = high - (high - low) / 2;
+        if (type->blocks[middle].offset <= offset)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return &type->blocks[low];
+}
+
+/* Moves a part of the data in elements of `type` that lie end to end from `base`. */
+static void walk(struct stream *stream, const struct datatype *type, const char *base,
+                 size_t offset, size_t length)
+{
+    if (type->dense) {
+        move(stream, address_at(base, type->first_byte + (MPI_Aint)offset), length);
+        return;
+    }
+    size_t repeat_size = type->size / type->repeats;
+    size_t repeat = offset % type->size / repeat_size;
+    const struct block *block = block_holding(type, offset % repeat_size);
+    size_t skip = offset % repeat_size - block->offset;
+    base = address_at(base, (MPI_Aint)(offset / type->size) * type->extent);
+    while (length) {
+        size_t part = min_size(length, block->bytes - skip);
+        char *start = address_at(base, (MPI_Aint)repeat * type->stride + block->displacement);
+        if (block->type->dense)
+            move(stream, address_at(start, block->type->first_byte + (MPI_Aint)skip), part);
+        else
+            walk(stream, block->type, start, skip, part);
+        length -= part;
+        skip = 0;
+        if (++block < type->blocks + type->block_count)
+            continue;
+        block = type->blocks;
+        if (++repeat < type->repeats)
+            continue;
+        repeat = 0;
+        base = address_at(base, type->extent);
+    }
+}
+
+void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
+{
+    if (length)
+        walk(&(struct stream){ packed, true }, from->type, from->base, offset, length);
+}
+
+void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length)
+{
+    if (!length)
+        return;
+    if (into->type->dense)
+        memcpy(data_bytes(into) + offset, packed, length);
+    else
+        walk(&(struct stream){ (char *)packed, false }, into->type, into->base, offset, length);
+}
+
+void data_copy(const struct data *into, const struct data *from)
+{
+    size_t length = min_size(data_size(into), data_size(from));
+    if (into->base == from->base && into->type == from->type)
+        return;
+    if (data_is_contiguous(from)) {
+        data_unpack(into, 0, data_bytes(from), length);
+    } else if (data_is_contiguous(into)) {
+        data_pack(from, 0, data_bytes(into), length);
+    } else {
+        char packed[4096];
+        for (size_t offset = 0; offset < length; offset += sizeof packed) {
+            size_t part = min_size(sizeof packed, length - offset);
+            data_pack(from, offset, packed, part);
+            data_unpack(into, offset, packed, part);
+        }
+    }
+}

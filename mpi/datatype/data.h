@@ -1,0 +1,64 @@
+/* data.h - a program's buffer, seen as the stream of bytes that its datatype selects.
+ * Any part of the stream can be reached directly, so a message moves piece by piece. */
+#pragma once
+
+#include "mpi/datatype/datatype.h"
+
+struct data {
+    void *base;
+    MPI_Count count;
+    struct datatype *type;
+};
+
+/* Reading and writing share one struct; what is only sent is never written to. */
+static inline struct data data_of(const void *base, MPI_Count count, struct datatype *type)
+{
+    return (struct data){ (void *)base, count, type };
+}
+
+int data_explain(const struct data *data, const char *which) COLD;
+
+/* Returns an error class. `which` is "send" or "receive". */
+static inline int data_check(const struct data *data, const char *which)
+{
+    int64_t bytes;
+    if (data->type && data->type->committed && data->count >= 0 && data->base &&
+        data->base != MPI_IN_PLACE &&
+        !__builtin_mul_overflow(data->count, data->type->size, &bytes))
+        return MPI_SUCCESS;
+    return data_explain(data, which);
+}
+
+static inline size_t data_size(const struct data *data)
+{
+    return (size_t)data->count * data->type->size;
+}
+
+/* With MPI_BOTTOM the base is null and the offset is the address. */
+static inline char *address_at(const void *base, MPI_Aint offset)
+{
+    return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+static inline bool data_is_contiguous(const struct data *data)
+{
+    return data->type->dense || (data->count == 1 && data->type->gapless);
+}
+
+/* Where the bytes of contiguous data are. */
+static inline char *data_bytes(const struct data *data)
+{
+    return address_at(data->base, data->type->first_byte);
+}
+
+/* `count` elements, from element `first` on. */
+static inline struct data data_part(const struct data *data, MPI_Count first, MPI_Count count)
+{
+    return data_of(address_at(data->base, first * data->type->extent), count, data->type);
+}
+
+/* These move bytes `offset` to `offset + length` of the stream. */
+void data_pack(const struct data *from, size_t offset, void *packed, size_t length);
+void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length);
+/* Copies as much as both hold. */
+void data_copy(const struct data *into, const struct data *from);

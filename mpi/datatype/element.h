@@ -1,0 +1,57 @@
+/* element.h - what reductions need to know about a predefined datatype. */
+#pragma once
+
+/* How it is held in C. */
+enum element {
+    ELEMENT_NONE,
+    /* In order of width, so that one can be found from a size. */
+    ELEMENT_I8,
+    ELEMENT_I16,
+    ELEMENT_I32,
+    ELEMENT_I64,
+    ELEMENT_U8,
+    ELEMENT_U16,
+    ELEMENT_U32,
+    ELEMENT_U64,
+    ELEMENT_FLOAT,
+    ELEMENT_DOUBLE,
+    ELEMENT_LONG_DOUBLE,
+    ELEMENT_FLOAT_COMPLEX,
+    ELEMENT_DOUBLE_COMPLEX,
+    ELEMENT_LONG_DOUBLE_COMPLEX,
+    ELEMENT_FLOAT_INT,
+    ELEMENT_DOUBLE_INT,
+    ELEMENT_LONG_INT,
+    ELEMENT_INT_INT,
+    ELEMENT_SHORT_INT,
+    ELEMENT_LONG_DOUBLE_INT,
+    ELEMENT_FLOAT_FLOAT,
+    ELEMENT_DOUBLE_DOUBLE,
+    ELEMENT_COUNT
+};
+
+/* The groups by which the standard says which operation applies to which type. */
+enum category {
+    CATEGORY_INTEGER = 1 << 0,
+    CATEGORY_FLOATING = 1 << 1,
+    CATEGORY_COMPLEX = 1 << 2,
+    CATEGORY_LOGICAL = 1 << 3,
+    CATEGORY_BYTE = 1 << 4,
+    CATEGORY_PAIR = 1 << 5,
+};
+
+/* The operands of MPI_MINLOC and MPI_MAXLOC. */
+#define DECLARE_PAIR(name, Value, Index)                                                           \
+    struct name {                                                                                  \
+        Value value;                                                                               \
+        Index index;                                                                               \
+    }
+
+DECLARE_PAIR(float_int, float, int);
+DECLARE_PAIR(double_int, double, int);
+DECLARE_PAIR(long_int, long, int);
+DECLARE_PAIR(int_int, int, int);
+DECLARE_PAIR(short_int, short, int);
+DECLARE_PAIR(long_double_int, long double, int);
+DECLARE_PAIR(float_float, float, float);
+DECLARE_PAIR(double_double, double, double);

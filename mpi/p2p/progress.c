@@ -1,0 +1,103 @@
+#include "mpi/p2p/progress.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/cpus.h"
+#include "common/settings.h"
+#include "common/text.h"
+#include "mpi/p2p/protocol.h"
+#include "mpi/p2p/transports.h"
+
+enum {
+    POLLS_PER_CLOCK = 16,
+    /* Even with CPUs enough, the scheduler may have put the peer behind this rank. */
+    YIELD_EVERY_NS = 20000,
+    /* Letting the peer run is much cheaper than sleeping and being woken by it. */
+    CROWDED_YIELDS = 32,
+    POLLS_PER_TEST = 256,
+};
+
+static bool crowded; /* this host has more ranks than usable CPUs */
+static int64_t spin_ns;
+
+void progress_configure(const struct pmi_job *job)
+{
+    int neighbours = 0, cpus;
+    for (int rank = 0; rank < job->size; rank++)
+        neighbours += job->host_of[rank] == job->host_of[job->rank];
+    if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
+        cpus = neighbours > 1 ? cpus_usable() : 1;
+    crowded = neighbours > cpus;
+    spin_ns = setting_number(SETTING_SPIN_US) * 1000;
+}
+
+bool progress_poll(void)
+{
+    bool moved = transports_progress();
+    return protocol_flush() || moved;
+}
+
+void progress_sleep(int fd)
+{
+    struct pollfd watched[TRANSPORTS_MOST + 1];
+    int rc = transports_arm(watched);
+    if (rc >= 0) {
+        watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
+        rc = poll(watched, (nfds_t)rc + 1, -1) < 0 ? -errno : 0;
+    }
+    if (rc == -EAGAIN)
+        sched_yield(); /* perhaps to a peer that is halfway through writing a frame */
+    else if (rc < 0 && rc != -EINTR)
+        message_fatal("cannot wait for messages: %s", strerror(-rc));
+}
+
+static void spin(struct idling *idling)
+{
+    int64_t now = now_ns();
+    if (idling->polls == POLLS_PER_CLOCK) {
+        idling->sleep_at = now + spin_ns;
+        idling->yield_at = now + YIELD_EVERY_NS;
+    }
+    if (now >= idling->sleep_at) {
+        progress_sleep(-1);
+    } else if (now >= idling->yield_at) {
+        sched_yield();
+        idling->yield_at = now + YIELD_EVERY_NS;
+    }
+}
+
+void progress_wait(struct idling *idling)
+{
+    if (progress_poll()) {
+        idling->polls = 0;
+        return;
+    }
+    idling->polls++;
+    if (!crowded) {
+        if (idling->polls % POLLS_PER_CLOCK == 0)
+            spin(idling);
+    } else if (idling->polls <= CROWDED_YIELDS) {
+        sched_yield();
+    } else {
+        progress_sleep(-1);
+    }
+}
+
+void progress_until(const bool *done)
+{
+    for (struct idling idling = { 0 }; !*done;)
+        progress_wait(&idling);
+}
+
+void progress_test(void)
+{
+    int polls = 0;
+    while (polls < POLLS_PER_TEST && progress_poll())
+        polls++;
+    if (crowded && polls == 0)
+        sched_yield(); /* the program is probably testing in a loop */
+}

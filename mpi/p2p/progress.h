@@ -1,0 +1,25 @@
+/* progress.h - how a rank waits: it spins briefly, then sleeps in the kernel.
+ *
+ *     for (struct idling idling = { 0 }; !done;)
+ *         progress_wait(&idling);
+ */
+#pragma once
+
+#include "pmi/client.h"
+
+/* How long one wait has found nothing to do. */
+struct idling {
+    unsigned polls;
+    int64_t sleep_at, yield_at;
+};
+
+void progress_configure(const struct pmi_job *job);
+/* Does some of what can be done now. Returns false if there was nothing. */
+bool progress_poll(void);
+/* One step of a wait. */
+void progress_wait(struct idling *idling);
+void progress_until(const bool *done);
+/* The progress that a call makes when it tests and must not block. */
+void progress_test(void);
+/* Sleeps until there may be something to do, or until `fd`, unless it is -1, is readable. */
+void progress_sleep(int fd);

@@ -1,0 +1,452 @@
+#include "mpi/p2p/protocol.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "mpi/p2p/transports.h"
+
+/* A pipeline wants several pieces in flight, each long enough to be worth a frame. */
+enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
+
+enum frame_kind { FRAME_EAGER = 1, FRAME_ANNOUNCE, FRAME_CLEAR, FRAME_DATA, FRAME_CREDIT };
+
+struct header {
+    uint32_t kind;
+    union {
+        struct envelope envelope; /* eager, announce */
+        struct {
+            uint32_t id;  /* clear, data: the request at the frame's destination */
+            uint32_t how; /* clear: an accept_result */
+        };
+        uint32_t credit;
+    };
+};
+
+/* The payload of an announcement and of its clearance. The ticket's unused end is not sent. */
+struct handshake {
+    uint64_t length;
+    uint32_t id; /* the request at the frame's origin */
+    struct ticket ticket;
+};
+
+#define HANDSHAKE_FIXED offsetof(struct handshake, ticket.bytes)
+
+_Static_assert(sizeof(struct header) == TRANSPORT_HEADER_SIZE, "a header fills its space");
+
+struct peer {
+    const struct transport *transport; /* NULL until first used */
+    void *link;
+    struct list queue;
+    struct list_node in_backlog; /* while the queue is not empty */
+    size_t credit;               /* eager bytes that we may still send */
+    size_t owed;                 /* eager bytes of the peer's that we have since consumed */
+    struct outgoing repayment;
+    uint32_t repaying;
+};
+
+/* What a request with an id is waiting for. */
+enum awaiting { AWAITS_CLEARANCE = 1, AWAITS_DATA };
+
+static struct peer *peers;
+static int peer_count;
+static size_t credit_per_peer;
+static struct list backlog;
+static struct idmap awaiting;
+static char packed[TRANSPORT_MAX_FRAME];
+
+COLD static void connect_peer(int rank)
+{
+    struct peer *peer = &peers[rank];
+    peer->transport = transports_choose(rank);
+    peer->link = peer->transport->connect(rank);
+    peer->credit = credit_per_peer;
+}
+
+static struct peer *peer_at(int rank)
+{
+    if (UNLIKELY(!peers[rank].transport))
+        connect_peer(rank);
+    return &peers[rank];
+}
+
+static void enqueue(struct peer *peer, struct outgoing *outgoing, int due)
+{
+    if (!peer->queue.first)
+        list_append(&backlog, &peer->in_backlog);
+    outgoing->due = due;
+    list_append(&peer->queue, &outgoing->node);
+}
+
+/* Sending frames */
+
+static bool send_part(struct peer *peer, const struct header *header, const struct data *data,
+                      size_t offset, size_t length)
+{
+    const char *payload = packed;
+    if (data_is_contiguous(data))
+        payload = address_at(data_bytes(data), (MPI_Aint)offset);
+    else
+        data_pack(data, offset, packed, length);
+    return peer->transport->send(peer->link, header, payload, length) == 0;
+}
+
+static bool send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data)
+{
+    struct header header = { FRAME_EAGER, .envelope = *envelope };
+    return send_part(peer, &header, data, 0, data_size(data));
+}
+
+static bool send_handshake(struct peer *peer, const struct header *header,
+                           const struct request *request, size_t length)
+{
+    struct handshake handshake = { length, request->id, request->ticket };
+    return peer->transport->send(peer->link, header, &handshake,
+                                 HANDSHAKE_FIXED + handshake.ticket.length) == 0;
+}
+
+static bool send_piece(struct peer *peer, struct request *request)
+{
+    size_t piece = round_up(request->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
+    piece = min_size(min_size(piece, peer->transport->max_frame), request->agreed - request->moved);
+    struct header header = { FRAME_DATA, .id = request->remote_id };
+    if (!send_part(peer, &header, &request->data, request->moved, piece))
+        return false;
+    request->moved += piece;
+    return true;
+}
+
+static void dequeue(struct peer *peer, struct outgoing *outgoing)
+{
+    outgoing->due = OUT_NOTHING;
+    list_remove(&peer->queue, &outgoing->node);
+    if (!peer->queue.first)
+        list_remove(&backlog, &peer->in_backlog);
+}
+
+/* Sends the frame that is due. Returns false if the transport is busy. */
+static bool send_due(struct peer *peer, struct outgoing *outgoing)
+{
+    struct request *request = CONTAINER_OF(outgoing, struct request, outgoing); /* or a repayment */
+    bool sent = false, completes = false;
+    switch (outgoing->due) {
+    case OUT_EAGER:
+        completes = sent = send_eager(peer, &request->match.envelope, &request->data);
+        break;
+    case OUT_ANNOUNCE:
+        sent = send_handshake(
+            peer, &(struct header){ FRAME_ANNOUNCE, .envelope = request->match.envelope }, request,
+            request->length);
+        break;
+    case OUT_CLEAR:
+        sent = send_handshake(
+            peer, &(struct header){ FRAME_CLEAR, .id = request->remote_id, .how = request->how },
+            request, request->agreed);
+        completes = sent && request->how == ACCEPT_PULLED;
+        break;
+    case OUT_DATA:
+        completes = sent = send_piece(peer, request);
+        if (request->moved < request->agreed)
+            return sent;
+        break;
+    case OUT_PUSH:
+        sent = peer->transport->push(peer->link, &request->ticket, &request->transfer) == 0;
+        completes = sent && request->moved == request->agreed;
+        break;
+    default:
+        sent = peer->transport->send(peer->link,
+                                     &(struct header){ FRAME_CREDIT, .credit = peer->repaying },
+                                     NULL, 0) == 0;
+    }
+    if (sent)
+        dequeue(peer, outgoing);
+    if (completes)
+        request_complete(request);
+    return sent;
+}
+
+static bool flush_peer(struct peer *peer)
+{
+    bool moved = false;
+    while (peer->queue.first &&
+           send_due(peer, CONTAINER_OF(peer->queue.first, struct outgoing, node)))
+        moved = true;
+    return moved;
+}
+
+bool protocol_flush(void)
+{
+    bool moved = false;
+    LIST_EACH (node, &backlog)
+        moved |= flush_peer(CONTAINER_OF(node, struct peer, in_backlog));
+    return moved;
+}
+
+/* Starting a send */
+
+static bool goes_eagerly(const struct peer *peer, const struct send *send, size_t length)
+{
+    return length <= peer->transport->eager_limit && length <= peer->credit && !send->synchronous;
+}
+
+static bool has_bulk_path(const struct peer *peer, struct request *request, size_t length)
+{
+    request->transfer = (struct transfer){ data_bytes(&request->data), length, MEMORY_HOST };
+    return peer->transport->bulk_kinds & request->transfer.kind &&
+           data_is_contiguous(&request->data);
+}
+
+bool protocol_try_send(const struct send *send)
+{
+    struct peer *peer = peer_at(send->peer);
+    size_t length = data_size(&send->data);
+    if (peer->queue.first || !goes_eagerly(peer, send, length) ||
+        !send_eager(peer, &send->envelope, &send->data))
+        return false;
+    peer->credit -= length;
+    return true;
+}
+
+void protocol_send(struct request *request, const struct send *send)
+{
+    struct peer *peer = peer_at(send->peer);
+    request_begin(request, send->data, send->envelope, false);
+    request->peer = send->peer;
+    request->length = data_size(&send->data);
+    if (goes_eagerly(peer, send, request->length)) {
+        peer->credit -= request->length;
+        enqueue(peer, &request->outgoing, OUT_EAGER);
+    } else {
+        request->id = idmap_add(&awaiting, AWAITS_CLEARANCE, request);
+        request->ticket.length = 0;
+        if (has_bulk_path(peer, request, request->length))
+            peer->transport->offer(peer->link, &request->transfer, &request->ticket);
+        enqueue(peer, &request->outgoing, OUT_ANNOUNCE);
+    }
+    flush_peer(peer);
+}
+
+/* A receive meets its message */
+
+static void repay_credit(int rank, size_t length)
+{
+    struct peer *peer = &peers[rank];
+    peer->owed += length;
+    if (peer->owed <= credit_per_peer / 4 || peer->repayment.due != OUT_NOTHING)
+        return;
+    peer->repaying = (uint32_t)peer->owed;
+    peer->owed = 0;
+    enqueue(peer_at(rank), &peer->repayment, OUT_CREDIT);
+}
+
+static void take_eager(struct request *request, int rank, const void *payload, size_t length)
+{
+    request->length = length;
+    data_unpack(&request->data, 0, payload, min_size(length, data_size(&request->data)));
+    request_complete(request);
+    repay_credit(rank, length);
+}
+
+static void take_announced(struct request *request, int rank, const struct handshake *announcement)
+{
+    struct peer *peer = peer_at(rank);
+    request->peer = rank;
+    request->length = announcement->length;
+    request->agreed = min_size(request->length, data_size(&request->data));
+    request->moved = 0;
+    request->id = 0;
+    request->remote_id = announcement->id;
+    request->ticket.length = 0;
+    request->how = request->agreed ? ACCEPT_DECLINED : ACCEPT_PULLED;
+    if (request->agreed && announcement->ticket.length &&
+        has_bulk_path(peer, request, request->agreed))
+        request->how = peer->transport->accept(peer->link, &announcement->ticket,
+                                               &request->transfer, &request->ticket);
+    if (request->how == ACCEPT_DECLINED)
+        request->id = idmap_add(&awaiting, AWAITS_DATA, request);
+    enqueue(peer, &request->outgoing, OUT_CLEAR);
+}
+
+void protocol_receive(struct request *request, struct data data, struct envelope wanted)
+{
+    request_begin(request, data, wanted, true);
+    struct arrival *arrival = match_find_arrival(&wanted);
+    if (!arrival) {
+        match_post(&request->match);
+        return;
+    }
+    match_remove_arrival(arrival);
+    request->match.envelope = arrival->envelope;
+    if (arrival->announced) {
+        struct handshake announcement;
+        memcpy(&announcement, arrival->payload, sizeof announcement);
+        take_announced(request, arrival->peer, &announcement);
+    } else {
+        take_eager(request, arrival->peer, arrival->payload, arrival->length);
+    }
+    flush_peer(&peers[arrival->peer]);
+    free(arrival);
+}
+
+/* Frames from peers. Each handler returns false if the frame is malformed. They only queue what
+ * they send in reply, since a transport must not be entered from its own upcall. */
+
+static bool read_handshake(const void *payload, size_t length, struct handshake *out)
+{
+    if (length < HANDSHAKE_FIXED || length > HANDSHAKE_FIXED + sizeof out->ticket.bytes)
+        return false;
+    memcpy(out, payload, length);
+    return length == HANDSHAKE_FIXED + out->ticket.length;
+}
+
+static void keep(int rank, const struct header *header, size_t length, const void *payload,
+                 size_t payload_length)
+{
+    struct arrival *arrival = alloc_resize(NULL, 1, sizeof *arrival + payload_length);
+    arrival->envelope = header->envelope;
+    arrival->peer = rank;
+    arrival->length = length;
+    arrival->announced = header->kind == FRAME_ANNOUNCE;
+    if (payload_length)
+        memcpy(arrival->payload, payload, payload_length);
+    match_keep(arrival);
+}
+
+static struct request *take_receive(const struct envelope *envelope)
+{
+    struct posted *posted = match_take_posted(envelope);
+    if (!posted)
+        return NULL;
+    posted->envelope = *envelope;
+    return CONTAINER_OF(posted, struct request, match);
+}
+
+static bool is_rank(int rank)
+{
+    return rank >= 0 && rank < peer_count;
+}
+
+static bool on_eager(int rank, const struct header *header, const void *payload, size_t length)
+{
+    if (!is_rank(header->envelope.source))
+        return false;
+    struct request *request = take_receive(&header->envelope);
+    if (request)
+        take_eager(request, rank, payload, length);
+    else
+        keep(rank, header, length, payload, length);
+    return true;
+}
+
+static bool on_announce(int rank, const struct header *header, const void *payload, size_t length)
+{
+    struct handshake announcement;
+    if (!is_rank(header->envelope.source) || !read_handshake(payload, length, &announcement))
+        return false;
+    struct request *request = take_receive(&header->envelope);
+    if (request)
+        take_announced(request, rank, &announcement);
+    else
+        keep(rank, header, announcement.length, &announcement, sizeof announcement);
+    return true;
+}
+
+static struct request *find_awaiting(int rank, uint32_t id, enum awaiting what)
+{
+    struct request *request = idmap_find(&awaiting, id, what);
+    return request && request->peer == rank && request->outgoing.due == OUT_NOTHING ? request
+                                                                                    : NULL;
+}
+
+static bool on_clear(int rank, const struct header *header, const void *payload, size_t length)
+{
+    struct handshake clearance;
+    struct request *request = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
+    if (!request || !read_handshake(payload, length, &clearance) ||
+        clearance.length > request->length)
+        return false;
+    bool pushes = header->how == ACCEPT_POSTED;
+    if (pushes && !(request->ticket.length && peers[rank].transport->push))
+        return false;
+    idmap_remove(&awaiting, request->id);
+    request->agreed = request->transfer.length = clearance.length;
+    request->moved = 0;
+    request->remote_id = clearance.id;
+    request->ticket = clearance.ticket;
+    if (header->how == ACCEPT_PULLED)
+        request_complete(request);
+    else
+        enqueue(&peers[rank], &request->outgoing, pushes ? OUT_PUSH : OUT_DATA);
+    return true;
+}
+
+static bool on_data(int rank, const struct header *header, const void *payload, size_t length)
+{
+    struct request *request = find_awaiting(rank, header->id, AWAITS_DATA);
+    if (!request || length > request->agreed - request->moved)
+        return false;
+    data_unpack(&request->data, request->moved, payload, length);
+    request->moved += length;
+    if (request->moved == request->agreed) {
+        idmap_remove(&awaiting, request->id);
+        request_complete(request);
+    }
+    return true;
+}
+
+static bool dispatch(int rank, const struct header *header, const void *payload, size_t length)
+{
+    switch (header->kind) {
+    case FRAME_EAGER:
+        return on_eager(rank, header, payload, length);
+    case FRAME_ANNOUNCE:
+        return on_announce(rank, header, payload, length);
+    case FRAME_CLEAR:
+        return on_clear(rank, header, payload, length);
+    case FRAME_DATA:
+        return on_data(rank, header, payload, length);
+    case FRAME_CREDIT:
+        peers[rank].credit += header->credit;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void on_frame(int rank, const void *raw_header, const void *payload, size_t length)
+{
+    struct header header;
+    memcpy(&header, raw_header, sizeof header);
+    if (!is_rank(rank) || !dispatch(rank, &header, payload, length))
+        message_fatal("rank %d sent a malformed frame (kind %u)", rank, header.kind);
+}
+
+static void on_transfer_done(struct transfer *transfer)
+{
+    struct request *request = CONTAINER_OF(transfer, struct request, transfer);
+    request->moved = request->agreed;
+    if (request->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
+        request_complete(request);
+}
+
+int protocol_open(const struct pmi_job *job, struct cause *cause)
+{
+    peer_count = job->size;
+    peers = alloc_zeroed((size_t)peer_count, sizeof *peers);
+    credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / peer_count);
+    struct transport_user upcalls = { .frame = on_frame, .transfer_done = on_transfer_done };
+    return transports_open(job, &upcalls, cause);
+}
+
+void protocol_close(void)
+{
+    transports_close();
+    idmap_free(&awaiting);
+    free(peers);
+}
+
+bool protocol_is_quiet(void)
+{
+    return !backlog.first && !requests_have_abandoned_sends();
+}

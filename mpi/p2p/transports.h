@@ -1,0 +1,22 @@
+/* transports.h - which transport reaches which peer, and driving those that are open. */
+#pragma once
+
+#include <poll.h>
+
+#include "pmi/client.h"
+#include "transport/transport.h"
+
+enum { TRANSPORTS_MOST = 3 };
+
+/* Opens those that some peer needs, and exchanges addresses. `upcalls` gives `frame` and
+ * `transfer_done`. Returns 0 or -errno. */
+int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
+                    struct cause *cause);
+void transports_close(void);
+/* From here on, a peer that goes away has merely finished first. */
+void transports_expect_departures(void);
+
+const struct transport *transports_choose(int peer);
+bool transports_progress(void);
+/* Fills in what to sleep on and returns the count, or -EAGAIN if there is work to do. */
+int transports_arm(struct pollfd out[TRANSPORTS_MOST]);

@@ -1,0 +1,34 @@
+/* client.h - how a rank finds its job: PMI-1 over the socket in PMI_FD.
+ * With no launcher the job is this process alone, and only open, close and abort may be called.
+ * Functions return 0 or -errno. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/message.h"
+
+/* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
+enum { PMI_MAX_BLOB = 500 };
+
+struct pmi_job {
+    int rank, size;
+    int *host_of; /* for each rank, a number that the ranks of one host share */
+};
+
+int pmi_client_open(struct pmi_job *out, struct cause *cause);
+/* Tells the launcher that this rank has finished in good order. Frees the job's host_of. */
+int pmi_client_close(void);
+/* Asks the launcher, if there is one, to end the job. */
+void pmi_client_abort(int code);
+
+/* Publishes this rank's value for `name`. Others see it after the next fence. */
+int pmi_client_put(const char *name, const void *blob, size_t length);
+/* Fetches a rank's value. Returns its length, or -ENOENT if it published none. */
+int pmi_client_get(const char *name, int rank, void *blob, size_t capacity);
+
+/* A fence in two steps, so that messages can keep moving while the other ranks arrive.
+ * pmi_client_fence_end returns -EAGAIN, unless told to wait, until they all have; the descriptor
+ * becomes readable when it is worth asking again. */
+int pmi_client_fence_begin(void);
+int pmi_client_fence_end(bool wait);
+int pmi_client_fd(void);

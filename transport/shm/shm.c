@@ -1,0 +1,236 @@
+/* shm.c - frames between the ranks of one host.
+ * The host's first rank creates one memfd with an inbox for each rank, and hands it to the others.
+ * It has no path, so the size of /dev/shm does not matter and a killed job leaves nothing. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/alloc.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/ring.h"
+
+enum { PAGE = 4096 };
+
+struct inbox {
+    struct ring ring;
+    struct doorbell_name doorbell; /* the owner sets it before it first sleeps */
+    _Atomic bool room_wanted;
+    _Atomic bool waits_for_room[]; /* for each rank of the host */
+};
+
+struct address {
+    struct doorbell_name doorbell;
+    struct token token;
+};
+
+struct link {
+    int peer;
+    bool busy;
+    size_t busy_length; /* of the frame that did not fit */
+    struct inbox *inbox;
+};
+
+static struct {
+    const struct transport_user *user;
+    struct address address;
+    int doorbell;
+    struct link *links; /* to every rank of this host, in rank order */
+    size_t count, own_index;
+    size_t busy_links;
+    struct inbox *inbox;
+    void *segment;
+    size_t segment_size;
+} shm;
+
+static bool shm_reaches(const struct transport_user *user, int peer)
+{
+    return user->host_of[peer] == user->host_of[user->rank];
+}
+
+static int shm_transport_open(const struct transport_user *user, struct transport_address *out,
+                              struct cause *cause)
+{
+    if (token_create(&shm.address.token) < 0)
+        return cause_from_errno(cause, "getrandom");
+    if ((shm.doorbell = doorbell_open(&shm.address.doorbell)) < 0)
+        return cause_set(cause, shm.doorbell, "cannot open a socket: %s", strerror(-shm.doorbell));
+    shm.user = user;
+    for (int peer = 0; peer < user->size; peer++) {
+        if (!shm_reaches(user, peer))
+            continue;
+        if (peer == user->rank)
+            shm.own_index = shm.count;
+        shm.links = alloc_resize(shm.links, shm.count + 1, sizeof *shm.links);
+        shm.links[shm.count++] = (struct link){ .peer = peer };
+    }
+    out->length = sizeof shm.address;
+    memcpy(out->bytes, &shm.address, sizeof shm.address);
+    return 0;
+}
+
+static int look_up(int peer, struct address *out, struct cause *cause)
+{
+    struct transport_address published;
+    if (shm.user->address_of(shm_transport.name, peer, &published) < 0 ||
+        published.length != sizeof *out)
+        return cause_set(cause, -EPROTO, "rank %d does not use it; is its btl setting the same?",
+                         peer);
+    memcpy(out, published.bytes, sizeof *out);
+    return 0;
+}
+
+static int give_segment(int fd, int peer, struct cause *cause)
+{
+    struct address address;
+    if (look_up(peer, &address, cause) < 0)
+        return -EPROTO;
+    int rc = doorbell_give_fd(shm.doorbell, &address.doorbell, &address.token, fd);
+    if (rc < 0)
+        return cause_set(cause, rc, "cannot share memory with rank %d: %s; try --mca btl tcp", peer,
+                         strerror(-rc));
+    return 0;
+}
+
+/* These two return the segment's descriptor, or -errno. */
+static int create_segment(struct cause *cause)
+{
+    int fd = memfd_create("muster", MFD_CLOEXEC);
+    if (fd < 0)
+        return cause_from_errno(cause, "memfd_create");
+    int rc = 0;
+    if (ftruncate(fd, (off_t)shm.segment_size) < 0)
+        rc = cause_from_errno(cause, "cannot size shared memory");
+    for (size_t i = 1; i < shm.count && rc == 0; i++)
+        rc = give_segment(fd, shm.links[i].peer, cause);
+    if (rc == 0)
+        return fd;
+    close(fd);
+    return rc;
+}
+
+static int receive_segment(struct cause *cause)
+{
+    struct address creator;
+    if (look_up(shm.links[0].peer, &creator, cause) < 0) /* or the wait below would never end */
+        return -EPROTO;
+    int fd = doorbell_take_fd(shm.doorbell, &shm.address.token);
+    return fd < 0 ? cause_set(cause, fd, "cannot receive shared memory: %s", strerror(-fd)) : fd;
+}
+
+static int shm_start(struct cause *cause)
+{
+    size_t inbox_size = round_up(sizeof(struct inbox) + shm.count * sizeof(_Atomic bool), PAGE);
+    shm.segment_size = shm.count * inbox_size;
+    int fd = shm.own_index == 0 ? create_segment(cause) : receive_segment(cause);
+    if (fd < 0)
+        return fd;
+    shm.segment = mmap(NULL, shm.segment_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int rc = shm.segment == MAP_FAILED ? cause_from_errno(cause, "cannot map shared memory") : 0;
+    close(fd);
+    if (rc < 0)
+        return rc;
+    for (size_t i = 0; i < shm.count; i++)
+        shm.links[i].inbox = (struct inbox *)((char *)shm.segment + i * inbox_size);
+    shm.inbox = shm.links[shm.own_index].inbox;
+    shm.inbox->doorbell = shm.address.doorbell;
+    return 0;
+}
+
+static void shm_close(void)
+{
+    munmap(shm.segment, shm.segment_size);
+    close(shm.doorbell);
+    free(shm.links);
+    memset(&shm, 0, sizeof shm);
+}
+
+static int compare_peers(const void *peer, const void *link)
+{
+    return *(const int *)peer - ((const struct link *)link)->peer;
+}
+
+static void *shm_connect(int peer)
+{
+    return bsearch(&peer, shm.links, shm.count, sizeof *shm.links, compare_peers);
+}
+
+COLD static void wake(const struct link *link)
+{
+    int rc = doorbell_ring(shm.doorbell, &link->inbox->doorbell);
+    if (rc < 0)
+        shm.user->failed(link->peer, strerror(-rc));
+}
+
+static int shm_send(void *to, const void *header, const void *payload, size_t length)
+{
+    struct link *link = to;
+    struct ring_frame frame = { shm.user->rank, header, payload, length };
+    enum ring_put_result result = ring_put(&link->inbox->ring, &frame);
+    if (UNLIKELY(result == RING_FULL)) {
+        shm.busy_links += !link->busy;
+        link->busy = true;
+        link->busy_length = length;
+        return -EAGAIN;
+    }
+    if (UNLIKELY(link->busy)) {
+        shm.busy_links--;
+        link->busy = false;
+    }
+    if (result == RING_PUT_WAKE_READER)
+        wake(link);
+    return 0;
+}
+
+COLD static void wake_writers(void)
+{
+    atomic_store(&shm.inbox->room_wanted, false);
+    for (size_t i = 0; i < shm.count; i++)
+        if (atomic_load(&shm.inbox->waits_for_room[i]) &&
+            atomic_exchange(&shm.inbox->waits_for_room[i], false))
+            wake(&shm.links[i]);
+}
+
+/* One frame a call: if it ends the caller's wait, the next can be received without a copy. */
+static bool shm_progress(void)
+{
+    struct ring_frame frame;
+    if (!ring_peek(&shm.inbox->ring, &frame))
+        return false;
+    shm.user->frame(frame.source, frame.header, frame.payload, frame.length);
+    ring_drop(&shm.inbox->ring, &frame);
+    if (atomic_load(&shm.inbox->room_wanted))
+        wake_writers();
+    return true;
+}
+
+static int shm_arm(void)
+{
+    int rc = doorbell_reset(shm.doorbell);
+    if (rc < 0)
+        return rc;
+    for (size_t i = 0; shm.busy_links && i < shm.count; i++) {
+        const struct link *link = &shm.links[i];
+        if (!link->busy)
+            continue;
+        atomic_store(&link->inbox->waits_for_room[shm.own_index], true);
+        atomic_store(&link->inbox->room_wanted, true);
+        if (ring_has_room(&link->inbox->ring, link->busy_length))
+            return -EAGAIN;
+    }
+    return ring_try_sleep(&shm.inbox->ring) ? shm.doorbell : -EAGAIN;
+}
+
+const struct transport shm_transport = {
+    .name = "shm",
+    .btl_names = "sm vader shm",
+    .max_frame = RING_MAX_PAYLOAD,
+    .eager_limit = 16 << 10,
+    .reaches = shm_reaches,
+    .open = shm_transport_open,
+    .start = shm_start,
+    .close = shm_close,
+    .connect = shm_connect,
+    .send = shm_send,
+    .progress = shm_progress,
+    .arm = shm_arm,
+};

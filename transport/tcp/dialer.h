@@ -1,0 +1,18 @@
+/* dialer.h - makes exactly one proven connection for each pair of ranks that want one.
+ *
+ * A caller tries the peer's addresses in order, starting the next when one fails or is slow. It
+ * knocks with the peer's first token and believes only an answer with the second, so an address
+ * that leads to some other process is just a failed attempt. If two ranks knock at once, the lower
+ * one holds the higher one's connection unanswered, and takes it only if its own attempts fail. */
+#pragma once
+
+#include "transport/transport.h"
+
+/* Starts listening. `connected` is given each proven socket, dialled or accepted.
+ * Returns a descriptor that is readable when dialer_progress has work, or -errno. */
+int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
+                struct transport_address *out, struct cause *cause);
+/* Call at most once for a peer, and not after it has connected. */
+void dialer_dial(int peer);
+void dialer_progress(void);
+void dialer_close(void);

@@ -1,0 +1,68 @@
+#include "transport/tcp/listing.h"
+
+#include <string.h>
+
+enum preference { BEST, IN_OUR_SUBNET, ROUTED, ALSO_OURS, PREFERENCES };
+
+_Static_assert(sizeof(struct listing) <= sizeof((struct transport_address){ 0 }.bytes),
+               "a listing fits in an address");
+
+void listing_fill(struct listing *listing, const struct netaddr_interface *own, int own_count)
+{
+    enum { V4, V6, LOOPBACK, CLASSES };
+    listing->count = 0;
+    for (int wanted = V4; wanted < CLASSES; wanted++) {
+        int room = LISTING_MAX_ADDRESSES - (wanted != LOOPBACK);
+        for (int i = 0; i < own_count && listing->count < room; i++) {
+            const struct in6_addr *address = &own[i].address;
+            int version = IN6_IS_ADDR_V4MAPPED(address) ? V4 : V6;
+            if ((netaddr_is_loopback(address) ? LOOPBACK : version) == wanted)
+                listing->addresses[listing->count++] = *address;
+        }
+    }
+}
+
+static size_t encoded_length(size_t count)
+{
+    return offsetof(struct listing, addresses) + count * sizeof(struct in6_addr);
+}
+
+void listing_encode(const struct listing *listing, struct transport_address *out)
+{
+    out->length = encoded_length(listing->count);
+    memcpy(out->bytes, listing, out->length);
+}
+
+bool listing_decode(const struct transport_address *published, struct listing *out)
+{
+    if (published->length < encoded_length(0) || published->length > sizeof *out)
+        return false;
+    memcpy(out, published->bytes, published->length);
+    return published->length == encoded_length(out->count);
+}
+
+static enum preference preference_of(const struct in6_addr *address, bool same_host,
+                                     const struct netaddr_interface *own, int own_count)
+{
+    if (netaddr_is_loopback(address))
+        return same_host ? BEST : ALSO_OURS;
+    enum preference preference = ROUTED;
+    for (int i = 0; i < own_count; i++) {
+        if (IN6_ARE_ADDR_EQUAL(address, &own[i].address))
+            return ALSO_OURS;
+        if (netaddr_in_subnet(address, &own[i]))
+            preference = IN_OUR_SUBNET;
+    }
+    return preference;
+}
+
+void listing_order(struct listing *listing, bool same_host, const struct netaddr_interface *own,
+                   int own_count)
+{
+    const struct listing unordered = *listing;
+    listing->count = 0;
+    for (enum preference wanted = BEST; wanted < PREFERENCES; wanted++)
+        for (int i = 0; i < unordered.count; i++)
+            if (preference_of(&unordered.addresses[i], same_host, own, own_count) == wanted)
+                listing->addresses[listing->count++] = unordered.addresses[i];
+}

@@ -1,0 +1,337 @@
+/* tcp.c - frames and bulk transfers over one TCP connection for each pair of ranks.
+ * Nothing is buffered on the way out: a send goes from the caller's memory to the kernel, and
+ * answers "busy" until all of it has. A bulk transfer is also received straight into place. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "common/idmap.h"
+#include "transport/tcp/dialer.h"
+
+enum {
+    READ_SIZE = 16 << 10,
+    JOIN_LIMIT = 1024,  /* up to here, one more copy costs less than sendmsg does over send */
+    SURVEY_NS = 100000, /* how long a lone connection may be read without looking for callers */
+};
+
+/* What precedes each payload on the stream, in the sender's byte order. */
+struct prefix {
+    uint32_t length;                             /* of a frame's payload, or BULK */
+    unsigned char header[TRANSPORT_HEADER_SIZE]; /* for BULK, it starts with the transfer's id */
+};
+
+#define BULK UINT32_MAX
+
+struct link {
+    int peer;
+    int fd;      /* -1 until connected, and again once lost */
+    size_t sent; /* of the frame or transfer that was answered "busy" */
+    bool awaits_room;
+    struct buffer input;
+    struct transfer *filling;
+    size_t filled;
+};
+
+static struct {
+    const struct transport_user *user;
+    int epoll;
+    struct link **links;   /* by peer; NULL until used */
+    struct idmap accepted; /* transfers awaiting a push; the kind is the peer plus one */
+    int connections;
+    struct link *newest;
+    int64_t next_survey;
+} tcp;
+
+static bool tcp_reaches(const struct transport_user *user, int peer)
+{
+    return true;
+}
+
+static int watch(int operation, int fd, uint32_t events, struct link *link)
+{
+    return epoll_ctl(tcp.epoll, operation, fd,
+                     &(struct epoll_event){ .events = events, .data.ptr = link });
+}
+
+COLD static void lose(struct link *link, const char *why)
+{
+    (void)watch(EPOLL_CTL_DEL, link->fd, 0, NULL); /* fails only if it was never added */
+    close(link->fd);
+    link->fd = -1;
+    tcp.user->failed(link->peer, why);
+}
+
+static struct link *link_to(int peer)
+{
+    if (!tcp.links[peer]) {
+        tcp.links[peer] = alloc_zeroed(1, sizeof(struct link));
+        *tcp.links[peer] = (struct link){ .peer = peer, .fd = -1 };
+    }
+    return tcp.links[peer];
+}
+
+static void on_connected(int peer, int fd)
+{
+    struct link *link = link_to(peer);
+    link->fd = fd;
+    tcp.connections++;
+    tcp.newest = link;
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+        watch(EPOLL_CTL_ADD, fd, EPOLLIN, link) < 0)
+        lose(link, strerror(errno));
+}
+
+static int tcp_open(const struct transport_user *user, struct transport_address *out,
+                    struct cause *cause)
+{
+    int dialer = dialer_open(user, on_connected, out, cause);
+    if (dialer < 0)
+        return dialer;
+    if ((tcp.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        watch(EPOLL_CTL_ADD, dialer, EPOLLIN, NULL) < 0)
+        return cause_from_errno(cause, "cannot watch connections");
+    tcp.user = user;
+    tcp.links = alloc_zeroed((size_t)user->size, sizeof(struct link *));
+    return 0;
+}
+
+static void tcp_close(void)
+{
+    dialer_close();
+    for (int peer = 0; peer < tcp.user->size; peer++) {
+        struct link *link = tcp.links[peer];
+        if (!link)
+            continue;
+        if (link->fd >= 0)
+            close(link->fd);
+        buffer_free(&link->input);
+        free(link);
+    }
+    close(tcp.epoll);
+    free(tcp.links);
+    idmap_free(&tcp.accepted);
+}
+
+static void *tcp_connect(int peer)
+{
+    bool known = tcp.links[peer];
+    struct link *link = link_to(peer);
+    if (!known)
+        dialer_dial(peer);
+    return link;
+}
+
+static ssize_t write_rest(const struct link *link, const struct prefix *prefix, const char *payload,
+                          size_t length)
+{
+    if (link->sent >= sizeof *prefix) {
+        size_t done = link->sent - sizeof *prefix;
+        return send(link->fd, payload + done, length - done, MSG_NOSIGNAL);
+    }
+    if (length <= JOIN_LIMIT) {
+        char joined[sizeof *prefix + JOIN_LIMIT];
+        memcpy(joined, prefix, sizeof *prefix);
+        if (length)
+            memcpy(joined + sizeof *prefix, payload, length);
+        return send(link->fd, joined + link->sent, sizeof *prefix + length - link->sent,
+                    MSG_NOSIGNAL);
+    }
+    struct iovec parts[] = { { (char *)prefix + link->sent, sizeof *prefix - link->sent },
+                             { (void *)payload, length } };
+    return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL);
+}
+
+static int write_out(struct link *link, const struct prefix *prefix, const void *payload,
+                     size_t length)
+{
+    if (link->fd < 0)
+        return -EAGAIN;
+    ssize_t count = write_rest(link, prefix, payload, length);
+    if (count < 0 && errno != EAGAIN) {
+        lose(link, strerror(errno));
+        return -EAGAIN;
+    }
+    link->sent += count > 0 ? (size_t)count : 0;
+    bool busy = link->sent < sizeof *prefix + length;
+    if (!busy)
+        link->sent = 0;
+    if (busy != link->awaits_room) {
+        link->awaits_room = busy;
+        if (watch(EPOLL_CTL_MOD, link->fd, busy ? EPOLLIN | EPOLLOUT : EPOLLIN, link) < 0)
+            lose(link, strerror(errno));
+    }
+    return busy ? -EAGAIN : 0;
+}
+
+static int tcp_send(void *link, const void *header, const void *payload, size_t length)
+{
+    struct prefix prefix = { .length = (uint32_t)length };
+    memcpy(prefix.header, header, sizeof prefix.header);
+    return write_out(link, &prefix, payload, length);
+}
+
+static void tcp_offer(void *link, const struct transfer *from, struct ticket *out)
+{
+    out->length = 1; /* there is nothing to say but "yes" */
+    out->bytes[0] = 0;
+}
+
+static enum accept_result tcp_accept(void *from, const struct ticket *offer, struct transfer *into,
+                                     struct ticket *out)
+{
+    const struct link *link = from;
+    uint32_t id = idmap_add(&tcp.accepted, link->peer + 1, into);
+    out->length = sizeof id;
+    memcpy(out->bytes, &id, sizeof id);
+    return ACCEPT_POSTED;
+}
+
+static int tcp_push(void *link, const struct ticket *accepted, struct transfer *from)
+{
+    struct prefix prefix = { .length = BULK };
+    memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
+    int rc = write_out(link, &prefix, from->data, from->length);
+    if (rc == 0)
+        tcp.user->transfer_done(from);
+    return rc;
+}
+
+static void count_filled(struct link *link, size_t count)
+{
+    struct transfer *transfer = link->filling;
+    link->filled += count;
+    if (link->filled < transfer->length)
+        return;
+    link->filling = NULL;
+    tcp.user->transfer_done(transfer);
+}
+
+static void begin_bulk(struct link *link, const struct prefix *prefix)
+{
+    uint32_t id;
+    memcpy(&id, prefix->header, sizeof id);
+    if (!(link->filling = idmap_find(&tcp.accepted, id, link->peer + 1))) {
+        lose(link, "it sent data that was not asked for");
+        return;
+    }
+    idmap_remove(&tcp.accepted, id);
+    buffer_consume(&link->input, sizeof *prefix);
+    size_t early = min_size(buffer_length(&link->input), link->filling->length);
+    memcpy(link->filling->data, buffer_bytes(&link->input), early);
+    buffer_consume(&link->input, early);
+    link->filled = 0;
+    count_filled(link, early);
+}
+
+/* Delivers every whole frame. Returns how many bytes the next is known to lack. */
+static size_t deliver(struct link *link)
+{
+    struct prefix prefix;
+    while (link->fd >= 0 && buffer_length(&link->input) >= sizeof prefix) {
+        const char *bytes = buffer_bytes(&link->input);
+        memcpy(&prefix, bytes, sizeof prefix);
+        size_t whole = sizeof prefix + prefix.length;
+        if (prefix.length == BULK) {
+            begin_bulk(link, &prefix);
+        } else if (prefix.length > TRANSPORT_MAX_FRAME) {
+            lose(link, "it sent a frame that is too long");
+        } else if (buffer_length(&link->input) < whole) {
+            return whole - buffer_length(&link->input);
+        } else {
+            tcp.user->frame(link->peer, prefix.header, bytes + sizeof prefix, prefix.length);
+            buffer_consume(&link->input, whole);
+        }
+    }
+    return 0;
+}
+
+/* Returns how much was read: 0 if nothing is there or the connection is lost. */
+static size_t read_some(struct link *link, void *into, size_t most)
+{
+    ssize_t count = recv(link->fd, into, most, 0);
+    if (count > 0)
+        return (size_t)count;
+    if (count == 0 || errno != EAGAIN)
+        lose(link, count ? strerror(errno) : "it closed the connection");
+    return 0;
+}
+
+static bool read_in(struct link *link)
+{
+    if (link->fd < 0)
+        return false;
+    if (link->filling) {
+        size_t count = read_some(link, (char *)link->filling->data + link->filled,
+                                 link->filling->length - link->filled);
+        count_filled(link, count);
+        return count;
+    }
+    /* A short first read keeps most of a bulk transfer out of the buffer. */
+    bool moved = false;
+    for (size_t wanted = READ_SIZE; wanted; wanted = deliver(link)) {
+        size_t count = read_some(link, buffer_reserve(&link->input, wanted), wanted);
+        if (!count)
+            break;
+        buffer_commit(&link->input, count);
+        moved = true;
+    }
+    return moved;
+}
+
+static bool survey(void)
+{
+    struct epoll_event events[32];
+    int ready = epoll_wait(tcp.epoll, events, COUNT_OF(events), 0);
+    if (ready < 0 && errno != EINTR)
+        tcp.user->failed(tcp.user->rank, strerror(errno));
+    for (int i = 0; i < ready; i++) {
+        if (!events[i].data.ptr)
+            dialer_progress();
+        else if (events[i].events & ~(uint32_t)EPOLLOUT)
+            read_in(events[i].data.ptr);
+    }
+    return ready > 0;
+}
+
+static bool tcp_progress(void)
+{
+    /* With one connection, asking epoll first would only add a system call to each message. */
+    if (tcp.connections == 1) {
+        int64_t now = now_ns();
+        if (now < tcp.next_survey)
+            return read_in(tcp.newest);
+        tcp.next_survey = now + SURVEY_NS;
+    }
+    return survey();
+}
+
+static int tcp_arm(void)
+{
+    tcp.next_survey = 0;
+    return tcp.epoll;
+}
+
+const struct transport tcp_transport = {
+    .name = "tcp",
+    .btl_names = "tcp",
+    .max_frame = TRANSPORT_MAX_FRAME,
+    .eager_limit = TRANSPORT_MAX_FRAME,
+    .reaches = tcp_reaches,
+    .open = tcp_open,
+    .close = tcp_close,
+    .connect = tcp_connect,
+    .send = tcp_send,
+    .progress = tcp_progress,
+    .arm = tcp_arm,
+    .bulk_kinds = MEMORY_HOST,
+    .offer = tcp_offer,
+    .accept = tcp_accept,
+    .push = tcp_push,
+};

@@ -1,0 +1,91 @@
+/* transport.h - moves bytes between ranks, knowing nothing of MPI.
+ *
+ * A transport carries frames: a fixed header and a payload. They reach one upcall reliably and,
+ * from each peer, in the order sent. It may also have a bulk path for contiguous data.
+ * Nothing here blocks once `start` has returned. The caller serialises all calls, and upcalls
+ * never call back into a transport, except that `frame` may call `connect` and `accept`. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/message.h"
+
+enum { TRANSPORT_HEADER_SIZE = 16, TRANSPORT_MAX_FRAME = 65536 };
+
+enum memory_kind { MEMORY_HOST = 1 << 0 };
+
+/* What a peer needs in order to connect. Only the transport that made it can read it. */
+struct transport_address {
+    size_t length;
+    unsigned char bytes[480];
+};
+
+/* What one end of a bulk transfer tells the other, in the layer above's own frames. */
+struct ticket {
+    uint8_t length;
+    unsigned char bytes[103];
+};
+
+/* One end of a bulk transfer. It stays in place until the transfer is over. */
+struct transfer {
+    void *data;
+    size_t length;
+    enum memory_kind kind;
+};
+
+enum accept_result {
+    ACCEPT_DECLINED, /* frames must carry the data */
+    ACCEPT_PULLED,   /* the data has arrived; the sender only needs to be told */
+    ACCEPT_POSTED,   /* the sender must push; transfer_done follows */
+};
+
+/* What the layer above gives to a transport. */
+struct transport_user {
+    int rank, size;
+    const int *host_of;
+    /* Fetches the address that `peer` got from opening the named transport. 0 or -errno. */
+    int (*address_of)(const char *name, int peer, struct transport_address *out);
+    /* The header and payload are valid only during the call, and may be unaligned. */
+    void (*frame)(int peer, const void *header, const void *payload, size_t length);
+    void (*transfer_done)(struct transfer *transfer);
+    /* Nothing more will pass to or from this peer. */
+    void (*failed)(int peer, const char *why);
+};
+
+struct transport {
+    const char *name;
+    const char *btl_names; /* the words of the btl setting that select it; NULL if always on */
+    size_t max_frame;      /* the longest payload */
+    size_t eager_limit;    /* beyond this a round trip costs less than an extra copy */
+
+    bool (*reaches)(const struct transport_user *user, int peer);
+    /* `open` and `start` return 0 or -errno. `start`, optional, runs once all have opened. */
+    int (*open)(const struct transport_user *user, struct transport_address *out,
+                struct cause *cause);
+    int (*start)(struct cause *cause);
+    /* Call only when no peer needs anything more from this rank. */
+    void (*close)(void);
+
+    /* Returns the link to a peer, on first use. Trouble is reported through `failed`. */
+    void *(*connect)(int peer);
+    /* Returns 0 once the frame will arrive with no more help from this process. -EAGAIN means
+     * busy: a part may have gone, so the next send or push on this link must be the same again. */
+    int (*send)(void *link, const void *header, const void *payload, size_t length);
+    /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */
+    bool (*progress)(void);
+    /* Returns a descriptor that will be readable when progress, or a busy send, is worth trying
+     * again, or -EAGAIN if that is so already. Needed by a transport that has `progress`. */
+    int (*arm)(void);
+
+    /* The bulk path, for the kinds of memory in the mask. The sender offers, the receiver accepts,
+     * and the sender pushes if asked to. Either end may decline, and frames then carry the data. */
+    unsigned bulk_kinds;
+    /* Declines by leaving the ticket empty. */
+    void (*offer)(void *link, const struct transfer *from, struct ticket *out);
+    enum accept_result (*accept)(void *link, const struct ticket *offer, struct transfer *into,
+                                 struct ticket *out);
+    /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before it returns. */
+    int (*push)(void *link, const struct ticket *accepted, struct transfer *from);
+};
+
+extern const struct transport self_transport, shm_transport, tcp_transport;
