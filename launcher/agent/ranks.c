@@ -34,18 +34,17 @@ static void report_cannot_start(int error, bool is_program)
 {
     const char *program = ranks.launch->argv.items[0];
     char *here = getcwd(NULL, 0), *why;
-    if (!is_program)
-        why = alloc_format("%s", strerror(error));
-    else if (error == ENOENT && !strchr(program, '/'))
+    bool missing = is_program && error == ENOENT;
+    if (missing && !strchr(program, '/'))
         why = alloc_format("not found on PATH or in %s", here ? here : "the working directory");
-    else if (error == ENOENT && access(program, F_OK) == 0)
+    else if (missing && access(program, F_OK) == 0)
         why = alloc_format("its interpreter is missing");
-    else if (error == ENOENT && *program != '/' && here)
+    else if (missing && *program != '/' && here)
         why = alloc_format("%s (the working directory there is %s)", strerror(error), here);
     else
         why = alloc_format("%s", strerror(error));
     struct buffer *frame = channel_begin(ranks.head, FRAME_CANNOT_START);
-    wire_put_u32(frame, is_program && error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    wire_put_u32(frame, missing ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
     wire_put_text(frame, why);
     channel_end(ranks.head);
     free(why);

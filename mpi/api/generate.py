@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Optional
 
 from kinds import KINDS, Kind
 
@@ -18,7 +19,7 @@ NOTICE = "/* Generated from api.txt by generate.py. Do not edit. */"
 class Function:
     name: str
     parameters: list[tuple[str, Kind]]
-    returns: Kind | None  # None for an error code
+    returns: Optional[Kind]  # None for an error code
     implementation: str
     large: bool
 

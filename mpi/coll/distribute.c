@@ -83,6 +83,14 @@ static bool alltoall_pairwise(struct coll *c, int round)
     return more;
 }
 
+static void begin(struct coll *c, struct data send, struct data receive, int root,
+                  struct comm *comm)
+{
+    coll_begin(c, comm, root);
+    c->send = send;
+    c->receive = receive;
+}
+
 /* Checks a buffer with a part for each rank, and the one with this rank's part, or MPI_IN_PLACE. */
 static int check_both(const struct coll *c, const struct data *all, const char *all_name,
                       struct data *own, const char *own_name)
@@ -99,9 +107,8 @@ int coll_gather(const void *send_buffer, MPI_Count send_count, struct datatype *
                 void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm)
 {
     struct coll c;
-    coll_begin(&c, comm, root);
-    c.send = data_of(send_buffer, send_count, send_type);
-    c.receive = data_of(buffer, count, type);
+    begin(&c, data_of(send_buffer, send_count, send_type), data_of(buffer, count, type), root,
+          comm);
     c.error = c.rank == root ? check_both(&c, &c.receive, "receive", &c.send, "send")
                              : data_check(&c.send, "send");
     return coll_run(&c, gather_linear);
@@ -111,9 +118,8 @@ int coll_scatter(const void *send_buffer, MPI_Count send_count, struct datatype 
                  void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm)
 {
     struct coll c;
-    coll_begin(&c, comm, root);
-    c.send = data_of(send_buffer, send_count, send_type);
-    c.receive = data_of(buffer, count, type);
+    begin(&c, data_of(send_buffer, send_count, send_type), data_of(buffer, count, type), root,
+          comm);
     c.error = c.rank == root ? check_both(&c, &c.send, "send", &c.receive, "receive")
                              : data_check(&c.receive, "receive");
     return coll_run(&c, scatter_linear);
@@ -123,9 +129,7 @@ int coll_allgather(const void *send_buffer, MPI_Count send_count, struct datatyp
                    void *buffer, MPI_Count count, struct datatype *type, struct comm *comm)
 {
     struct coll c;
-    coll_begin(&c, comm, 0);
-    c.send = data_of(send_buffer, send_count, send_type);
-    c.receive = data_of(buffer, count, type);
+    begin(&c, data_of(send_buffer, send_count, send_type), data_of(buffer, count, type), 0, comm);
     c.error = check_both(&c, &c.receive, "receive", &c.send, "send");
     return coll_run(&c, allgather_bruck);
 }
@@ -134,9 +138,7 @@ int coll_alltoall(const void *send_buffer, MPI_Count send_count, struct datatype
                   void *buffer, MPI_Count count, struct datatype *type, struct comm *comm)
 {
     struct coll c;
-    coll_begin(&c, comm, 0);
-    c.send = data_of(send_buffer, send_count, send_type);
-    c.receive = data_of(buffer, count, type);
+    begin(&c, data_of(send_buffer, send_count, send_type), data_of(buffer, count, type), 0, comm);
     c.error = check_both(&c, &c.receive, "receive", &c.send, "send");
     if (c.error == MPI_SUCCESS && send_buffer == MPI_IN_PLACE) {
         struct data all = coll_parts(&c.receive, 0, c.size);

@@ -24,7 +24,7 @@ struct row {
 #define LOGICAL(id, Type) { ROW(id, #id, Type, ELEMENT_U8 + WIDTH_STEP(Type), CATEGORY_LOGICAL) }
 #define FLOATING(id, Type, held_as) { ROW(id, #id, Type, ELEMENT_##held_as, CATEGORY_FLOATING) }
 #define COMPLEX(id, Type, held_as)                                                                 \
-    { ROW(id, #id, Type _Complex, ELEMENT_##held_as##_COMPLEX, CATEGORY_COMPLEX) }
+    { ROW(id, #id, _Complex Type, ELEMENT_##held_as##_COMPLEX, CATEGORY_COMPLEX) }
 #define PAIR(id, pair, held_as)                                                                    \
     { ROW(id, #id, struct pair, ELEMENT_##held_as, CATEGORY_PAIR),                                 \
       .value_size = sizeof((struct pair){ 0 }.value),                                              \

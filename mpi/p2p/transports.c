@@ -45,7 +45,8 @@ static int first_to_reach(int peer)
 
 const struct transport *transports_choose(int peer)
 {
-    return known[first_to_reach(peer)];
+    int choice = first_to_reach(peer); /* transports_open has made sure of one */
+    return choice < 0 ? NULL : known[choice];
 }
 
 static int select_transports(struct cause *cause)

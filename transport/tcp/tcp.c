@@ -31,8 +31,9 @@ struct prefix {
 
 struct link {
     int peer;
-    int fd;      /* -1 until connected, and again once lost */
-    size_t sent; /* of the frame or transfer that was answered "busy" */
+    int fd;           /* -1 until connected, and again once lost */
+    size_t sent;      /* of the frame or transfer that was answered "busy" */
+    uint32_t watched; /* its events in the epoll set; 0 if it is not in it */
     bool awaits_room;
     struct buffer input;
     struct transfer *filling;
@@ -45,7 +46,8 @@ static struct {
     struct link **links;   /* by peer; NULL until used */
     struct idmap accepted; /* transfers awaiting a push; the kind is the peer plus one */
     int connections;
-    struct link *newest;
+    struct link *first;
+    bool reads_directly;
     int64_t next_survey;
 } tcp;
 
@@ -54,18 +56,38 @@ static bool tcp_reaches(const struct transport_user *user, int peer)
     return true;
 }
 
-static int watch(int operation, int fd, uint32_t events, struct link *link)
+static int watch(struct link *link, uint32_t events)
 {
-    return epoll_ctl(tcp.epoll, operation, fd,
+    int operation = !link->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
+    if (events == link->watched)
+        return 0;
+    link->watched = events;
+    return epoll_ctl(tcp.epoll, operation, link->fd,
                      &(struct epoll_event){ .events = events, .data.ptr = link });
 }
 
 COLD static void lose(struct link *link, const char *why)
 {
-    (void)watch(EPOLL_CTL_DEL, link->fd, 0, NULL); /* fails only if it was never added */
+    (void)watch(link, 0); /* fails only if adding it did */
     close(link->fd);
     link->fd = -1;
     tcp.user->failed(link->peer, why);
+}
+
+static void update_watch(struct link *link)
+{
+    uint32_t events = link->awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN;
+    if (link->fd >= 0 && watch(link, tcp.reads_directly ? 0 : events) < 0)
+        lose(link, strerror(errno));
+}
+
+/* A lone connection is read without asking epoll, which saves a system call. It leaves the set
+ * meanwhile, or each arriving packet would pay for waking it. */
+static void read_directly(bool directly)
+{
+    tcp.reads_directly = directly;
+    if (tcp.first)
+        update_watch(tcp.first);
 }
 
 static struct link *link_to(int peer)
@@ -81,11 +103,12 @@ static void on_connected(int peer, int fd)
 {
     struct link *link = link_to(peer);
     link->fd = fd;
-    tcp.connections++;
-    tcp.newest = link;
-    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-        watch(EPOLL_CTL_ADD, fd, EPOLLIN, link) < 0)
+    if (tcp.connections++ == 0)
+        tcp.first = link;
+    read_directly(false);
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
         lose(link, strerror(errno));
+    update_watch(link);
 }
 
 static int tcp_open(const struct transport_user *user, struct transport_address *out,
@@ -95,7 +118,7 @@ static int tcp_open(const struct transport_user *user, struct transport_address 
     if (dialer < 0)
         return dialer;
     if ((tcp.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        watch(EPOLL_CTL_ADD, dialer, EPOLLIN, NULL) < 0)
+        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, dialer, &(struct epoll_event){ .events = EPOLLIN }) < 0)
         return cause_from_errno(cause, "cannot watch connections");
     tcp.user = user;
     tcp.links = alloc_zeroed((size_t)user->size, sizeof(struct link *));
@@ -162,11 +185,8 @@ static int write_out(struct link *link, const struct prefix *prefix, const void 
     bool busy = link->sent < sizeof *prefix + length;
     if (!busy)
         link->sent = 0;
-    if (busy != link->awaits_room) {
-        link->awaits_room = busy;
-        if (watch(EPOLL_CTL_MOD, link->fd, busy ? EPOLLIN | EPOLLOUT : EPOLLIN, link) < 0)
-            lose(link, strerror(errno));
-    }
+    link->awaits_room = busy;
+    update_watch(link);
     return busy ? -EAGAIN : 0;
 }
 
@@ -302,18 +322,22 @@ static bool survey(void)
 
 static bool tcp_progress(void)
 {
-    /* With one connection, asking epoll first would only add a system call to each message. */
-    if (tcp.connections == 1) {
-        int64_t now = now_ns();
-        if (now < tcp.next_survey)
-            return read_in(tcp.newest);
+    if (tcp.connections != 1)
+        return survey();
+    int64_t now = now_ns();
+    if (now >= tcp.next_survey) {
+        if (tcp.next_survey) /* not straight after a sleep, since another may follow */
+            read_directly(true);
         tcp.next_survey = now + SURVEY_NS;
+        if (survey())
+            return true;
     }
-    return survey();
+    return read_in(tcp.first);
 }
 
 static int tcp_arm(void)
 {
+    read_directly(false);
     tcp.next_survey = 0;
     return tcp.epoll;
 }
