@@ -92,4 +92,44 @@ uninstall-hook:
 	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec muster-agent mpic++
 	rm -f '$(DESTDIR)$(libdir)/libmpi.so'
 
-EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in
+# Tests and benchmarks use an installation under stage/, as a user would.
+STAGE = $(abs_builddir)/stage$(prefix)
+MPICH5 = $(abs_srcdir)/build/mpich5
+
+stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS)
+	$(AM_V_GEN)rm -rf stage && \
+	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
+	{ cat stage.log; exit 1; }
+
+MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
+	examples/reduce_sum tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes \
+	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario
+
+$(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
+
+check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
+LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la -lev -lcmocka
+
+# `make check BATS=tests/hosts.bats` runs one file.
+check-local: stage/stamp $(MPI_USERS) $(check_PROGRAMS)
+	@cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' MPICH5='$(MPICH5)' \
+		TEST_CFLAGS='$(CFLAGS)' tests/run $(BATS)
+
+.PHONY: bench demo
+demo: all
+	@$(MAKE) -s examples/hello_mpi
+	'$(STAGE)/bin/mpirun' -np 4 examples/hello_mpi
+
+bench: all
+	@$(MAKE) -s stage/stamp
+	@$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --mpich5 '$(MPICH5)' $(BENCH)
+
+CLEANFILES += $(MPI_USERS) stage.log
+clean-local:
+	rm -rf stage
+
+EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
+	bench/bench.c bench/compare.py $(MPI_USERS:=.c) tests/mpi/harness.h \
+	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash \
+	$(wildcard $(srcdir)/tests/*.bats)

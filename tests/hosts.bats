@@ -1,0 +1,164 @@
+#!/usr/bin/env bats
+# Jobs across hosts with a real sshd each.
+# shellcheck disable=SC2016,SC2154
+load helpers
+
+setup_file() { lab_up 8; }
+teardown_file() { lab_down; }
+
+setup() {
+    need_lab
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# Runs a command as mpirun's remote shell would, after some commands of the test's own.
+wrap_ssh() {
+    printf '#!/bin/sh\nhost=$1\nshift\nexec ssh "$host" %q"; $*"\n' "$1" >rsh
+    chmod +x rsh
+}
+
+@test "16 ranks run on 8 hosts from a hostfile" {
+    local host expected=()
+    for host in {1..8}; do
+        echo "10.77.0.$host slots=2" >>hosts
+        expected+=("Hello from rank $((2 * host - 2)) of 16 on n$host")
+        expected+=("Hello from rank $((2 * host - 1)) of 16 on n$host")
+    done
+    run lab_mpirun -np 16 -hostfile hosts "$EXAMPLES/hello_mpi"
+    expect_sorted 0 "${expected[@]}"
+    eventually lab_is_idle n{1..8}
+}
+
+@test "every suite passes over shared memory and TCP together" {
+    for program in p2p collectives datatypes comms errors; do
+        run lab_mpirun -H head:2,n1:1,n2:3,n3:1 "$PROGRAMS/$program"
+        expect 0 "* cases passed on 7 ranks"
+    done
+    run lab_mpirun -H n1:2,n2:2 --map-by node "$PROGRAMS/comms"
+    expect 0 "* cases passed on 4 ranks"
+    run lab_mpirun -H n1,n2 --mca spin_us 0 "$PROGRAMS/p2p"
+    expect 0 "* cases passed on 2 ranks"
+}
+
+@test "a host with no slot count gets a rank for each of its CPUs" {
+    run lab_mpirun -hostfile <(printf 'n1\nn2 slots=1\n') hostname
+    [[ $status == 0 && $(grep -c n1 <<<"$output") == $(mpirun hostname | wc -l) ]]
+    [[ $(grep -c n2 <<<"$output") == 1 ]]
+}
+
+@test "the launcher's own address needs no ssh, and a host with no ranks is not contacted" {
+    run lab_mpirun -np 1 -H 10.77.0.254,n1 --mca plm_rsh_agent false hostname
+    expect 0 head
+}
+
+@test "arguments and values arrive byte for byte, in the launcher's directory" {
+    local odd=$'a b\n"c" \'d\' $HOME `e` ; *\\'
+    lab_mpirun -H n1 -x "ODD=$odd" sh -c 'printf "%s|" "$ODD" "$@" "$PWD"' sh "$odd" "" -n >out
+    [[ $(<out) == "$odd|$odd||-n|$PWD|" ]]
+}
+
+@test "variables are forwarded by the documented rule" {
+    export PLAIN=1 CUDA_VISIBLE_DEVICES=2 SLURM_JOBID=3 PATH=/launchers:$PATH
+    wrap_ssh 'export OWN=host NAMED=host'
+    OWN=launcher NAMED=launcher run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh -x NAMED -x SLURM_JOBID \
+        sh -c 'echo $PLAIN/$CUDA_VISIBLE_DEVICES/$SLURM_JOBID/$OWN/$NAMED; echo $PATH'
+    expect 0 "1//3/host/launcher" "$PATH:/*"
+}
+
+@test "stdin reaches a remote rank 0, and its output comes back" {
+    head -c 3000000 /dev/urandom >in
+    lab_mpirun -H n1,n2 cat <in >out
+    cmp in out
+}
+
+@test "a shell's chatter does not disturb the channel" {
+    wrap_ssh 'echo Welcome; printf no-newline; echo warning >&2'
+    run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
+    expect 0 n1
+}
+
+@test "a failing rank ends the job on every host" {
+    run lab_mpirun -H n1:2,n2:2,n3:2 "$PROGRAMS/scenario" die
+    expect 137 "mpirun: rank 5 on n3 was killed by SIGKILL"
+    run lab_mpirun -H n1:2,n2:2 "$PROGRAMS/scenario" abort_7
+    expect 7 "last words" "mpirun: rank 3 on n2 aborted the job with code 7"
+    run lab_mpirun -H n1,n2 sh -c '[ $PMI_RANK = 1 ] || exec "$0"' "$EXAMPLES/hello_mpi"
+    expect 1 "mpirun: rank 1 on n2 exited without calling MPI_Finalize"
+    eventually lab_is_idle n1 n2 n3
+}
+
+@test "a missing program is named, with its host" {
+    run -127 lab_mpirun -H n1:2,n2:2 ./absent
+    expect 127 "mpirun: cannot start ./absent on n?: No such file or directory *"
+    eventually lab_is_idle n1 n2
+}
+
+@test "an unreachable host is named, with ssh's reason, and no rank starts" {
+    run lab_mpirun -H n1,nowhere touch started
+    expect 125 "mpirun: cannot reach nowhere: ssh: Could not resolve hostname nowhere*"
+    run lab_mpirun -hostfile <(printf 'n1\nn2 port=9\n') touch started
+    expect 125 "mpirun: cannot reach n2: ssh: connect to host n2 port 9: Connection refused"
+    run lab_mpirun -H n1,stranger@n2 touch started
+    expect 125 "mpirun: cannot reach stranger@n2: *Permission denied*"
+    run lab_mpirun -H n1 --mca plm_rsh_agent absent touch started
+    expect 125 "mpirun: cannot reach n1: cannot run absent: No such file or directory"
+    [[ ! -e started ]]
+    eventually lab_is_idle n1 n2
+}
+
+@test "a host that never answers is given up" {
+    wrap_ssh 'cat >/dev/null; exit'
+    run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh --mca launch_timeout 1 true
+    expect 125 "mpirun: cannot reach n1: no answer in 1 s"
+    eventually lab_is_idle n1
+}
+
+@test "the agent is found at mpirun's own path, or else on the host's PATH" {
+    mkdir "it's here"
+    cp "$STAGE/bin/mpirun" "it's here"
+    run limited "$LAB" run "$PWD/it's here/mpirun" -H n1 hostname
+    expect 0 n1
+
+    "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
+    wrap_ssh "PATH=$STAGE/bin:\$PATH"
+    run limited "$LAB" run /dev/shm/mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
+    expect 0 n1
+    wrap_ssh PATH=/absent
+    run limited "$LAB" run /dev/shm/mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
+    expect 125 "mpirun: Muster is missing on n1: found neither /dev/shm/mpirun nor muster-agent *"
+}
+
+@test "a host whose agent dies is reported as lost" {
+    run lab_mpirun -H n1,n2 sh -c '[ $PMI_RANK = 1 ] && kill -KILL $PPID; exec sleep 600'
+    expect 125 "mpirun: lost n2: *"
+    eventually lab_is_idle n1 n2
+}
+
+@test "nothing on any host outlives a killed mpirun" {
+    start_job nsenter --net="/run/netns/$SSH_LAB-head" "$STAGE/bin/mpirun" -H 10.77.0.1,10.77.0.2 \
+        --mca plm_rsh_args "-F /var/tmp/$SSH_LAB/ssh_config" sh -c 'sleep 600 & echo ready; wait'
+    eventually has_lines 2 ready
+    kill -KILL "$job"
+    eventually lab_is_idle n1 n2
+    eventually no_marked_processes
+}
+
+@test "TCP gets past an address that every host has, and one that leads nowhere" {
+    for host in 7 8; do
+        # The bridges have no ports. 10.78.0.x is listed first, and looks as good as eth0's address.
+        "$LAB" on "n$host" sh -ec "
+            ip link add docker0 type bridge && ip link set docker0 up
+            ip address add 172.17.0.1/16 dev docker0
+            ip address add 10.78.0.$host/32 dev lo
+            ip address add 10.78.0.10$host/24 dev docker0"
+    done
+    run lab_mpirun -H n7,n8 "$EXAMPLES/reduce_sum"
+    expect 0 "2 ranks say * = 500000500000"
+}
+
+@test "ranks that cannot connect name the addresses tried" {
+    "$LAB" on n5 ip route add prohibit 10.77.0.6
+    run lab_mpirun -H n6,n5 "$EXAMPLES/reduce_sum"
+    expect 16 "muster: rank 1: lost rank 0: cannot connect to its port * at 10.77.0.6 (Permission denied), *" \
+        "mpirun: rank 1 on n5 aborted the job with code 16"
+}

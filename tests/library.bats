@@ -1,0 +1,96 @@
+#!/usr/bin/env bats
+# The MPI library on one host.
+load helpers
+
+# Runs a suite alone, and then at sizes with and without CPUs to spare.
+suite() {
+    local program=$1 ranks
+    shift
+    for ranks in 1 2 3 6 17; do
+        run mpirun -np "$ranks" "$@" "$PROGRAMS/$program"
+        expect 0 "* cases passed on $ranks ranks"
+    done
+}
+
+@test "point-to-point over shared memory" { suite p2p; }
+@test "point-to-point over TCP" { suite p2p --mca btl tcp,self; }
+@test "point-to-point with ranks that sleep at once" { suite p2p --mca spin_us 0; }
+@test "collectives over shared memory" { suite collectives; }
+@test "collectives over TCP" { suite collectives --mca btl ^vader; }
+@test "collectives with no eager messages" { suite collectives --mca eager_budget 0; }
+@test "datatypes over shared memory" { suite datatypes; }
+@test "datatypes over TCP" { suite datatypes --mca btl tcp; }
+@test "communicators" { suite comms; }
+@test "errors that return, over shared memory" { suite errors; }
+@test "errors that return, over TCP" { suite errors --mca btl tcp; }
+
+@test "a program with no launcher is a quiet job of one" {
+    run limited "$EXAMPLES/hello_mpi"
+    expect 0 "Hello from rank 0 of 1 on $HOSTNAME"
+}
+
+@test "a launcher that cannot be talked to is an error, not a job of one" {
+    run limited env PMIX_NAMESPACE=other "$EXAMPLES/hello_mpi"
+    expect 16 "muster: MPI_Init: this launcher sets PMIX_NAMESPACE but not PMI_FD*"
+    run limited env PMI_FD=99 PMI_RANK=0 PMI_SIZE=2 "$EXAMPLES/hello_mpi"
+    expect 16 "muster: MPI_Init: the launcher's socket (PMI_FD=99) is not open*"
+}
+
+@test "the btl setting chooses the transport" {
+    run mpirun -np 2 -mca pml ob1 -mca btl ^openib "$PROGRAMS/scenario" show_sharing
+    expect_sorted 0 "1 cases passed*" "rank 0 shares" "rank 1 shares"
+    MUSTER_BTL=sm run mpirun -np 2 -mca btl tcp,self "$PROGRAMS/scenario" show_sharing
+    expect_sorted 0 "1 cases passed*" "rank 0 does not share" "rank 1 does not share"
+}
+
+@test "settings that leave no transport are errors" {
+    run mpirun -np 1 --mca pml ucx "$EXAMPLES/hello_mpi"
+    expect 16 "muster: rank 0: MPI_Init: the setting pml is 'ucx'*" "mpirun: rank 0 *"
+    run -16 mpirun -np 2 --mca btl self "$EXAMPLES/hello_mpi"
+    [[ $output == *"the setting btl is 'self', which leaves no way to reach rank"* ]]
+}
+
+@test "eager messages stay within the budget, and credit comes back" {
+    run mpirun -np 2 --mca eager_budget 65536 "$PROGRAMS/scenario" eager_budget
+    expect 0 "1 cases passed on 2 ranks"
+}
+
+@test "a waiting rank sleeps" {
+    for btl in sm tcp; do
+        run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/scenario" wait_long
+        expect 0 "1 cases passed on 2 ranks"
+    done
+}
+
+@test "a fatal error names the rank, the call and the cause" {
+    run mpirun -np 2 "$PROGRAMS/scenario" bad_rank
+    expect 6 "muster: rank 1: MPI_Send: dest is 99, but the communicator has ranks 0 to 1 (MPI_ERR_RANK)" \
+        "mpirun: rank 1 on localhost aborted the job with code 6"
+    run limited "$PROGRAMS/scenario" before_init
+    expect 5 "muster: MPI_Barrier: called before MPI_Init (MPI_ERR_COMM)"
+}
+
+@test "a function that is not built prints its name and raises an error" {
+    run limited "$PROGRAMS/scenario" unsupported
+    expect 55 "muster: rank 0: MPI_Close_port is not supported (MPI_ERR_UNSUPPORTED_OPERATION)"
+    run limited "$PROGRAMS/scenario" unsupported_returns
+    expect 0 "muster: rank 0: MPI_Comm_accept is not supported *" "1 cases passed on 1 ranks"
+}
+
+@test "a rank can run two MPI programs in turn" {
+    # shellcheck disable=SC2016
+    run mpirun -np 3 sh -c '"$0" && "$0"' "$EXAMPLES/reduce_sum"
+    expect 0 "3 ranks say * = 500000500000" "3 ranks say * = 500000500000"
+}
+
+@test "400 ranks share one host" {
+    LIMIT=200 run mpirun -np 400 "$EXAMPLES/reduce_sum"
+    expect 0 "400 ranks say * = 500000500000"
+}
+
+@test "the solver and the ping-pong examples run" {
+    run mpirun -np 3 "$EXAMPLES/poisson"
+    expect 0 "200 x 200 grid on 3 ranks: * iterations, largest error 6.9e-07"
+    run mpirun -np 2 "$EXAMPLES/ping_pong"
+    expect 0 "*1 bytes: *" "*32 bytes: *" "*1024 bytes: *" "*32768 bytes: *" "1048576 bytes: *"
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# The ranks' standard input, output and error.
+# shellcheck disable=SC2016,SC2154
+load helpers
+
+@test "stdout and stderr stay apart" {
+    mpirun -np 2 sh -c 'echo out; echo err >&2' >out 2>err
+    [[ $(<out) == $'out\nout' && $(<err) == $'err\nerr' ]]
+}
+
+@test "lines written in pieces do not mix" {
+    run mpirun -np 3 sh -c 'printf "$PMI_RANK starts"; sleep 0.1; printf " and"; sleep 0.1; echo " ends"'
+    expect_sorted 0 "0 starts and ends" "1 starts and ends" "2 starts and ends"
+}
+
+@test "long lines from many ranks stay whole, even for a slow reader" {
+    mpirun -np 4 sh -c 'line=$(head -c 100000 /dev/zero | tr "\0" $PMI_RANK)
+        for i in $(seq 20); do echo $line; echo $line >&2; done' 2>&1 | { sleep 2.5 && cat; } >out
+    run awk '{ seen[$0]++ } END { for (line in seen) print length(line), seen[line] }' out
+    expect 0 "100000 40" "100000 40" "100000 40" "100000 40"
+}
+
+@test "an unfinished line is shown at once, and does not hold others back for ever" {
+    run mpirun -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf prompt; touch asked; sleep 600; fi
+        until [ -e asked ]; do sleep 0.01; done; sleep 0.2; echo other; sleep 2; exit 3'
+    expect 3 prompt other "mpirun: rank 1 *"
+}
+
+@test "a C program's lines appear as it prints them" {
+    start_job "$STAGE/bin/mpirun" -np 1 "$PROGRAMS/scenario" hang
+    eventually has_lines 1 ready
+    kill "$job"
+    finish_job
+}
+
+@test "stdin goes to rank 0 alone, and binary data passes intact" {
+    head -c 5000000 /dev/urandom >in
+    mpirun -np 3 cat <in >out
+    cmp in out
+    # shellcheck disable=SC2002
+    cat in | mpirun -np 3 sh -c 'cat >$PMI_RANK'
+    cmp in 0 && [[ ! -s 1 && ! -s 2 ]]
+}
+
+@test "a job need not read its stdin, or have one" {
+    run mpirun -np 1 head -c 3 < <(yes)
+    expect 0 y y
+    mpirun -np 1 sh -c 'cat; echo end' <&- >out
+    [[ $(<out) == end ]]
+}
+
+@test "a reader that stops ends the job" {
+    mpirun -np 2 yes 2>err | head -n 1 >out
+    [[ ${PIPESTATUS[0]} == 141 && $(<out) == y && ! -s err ]]
+}
+
+@test "a full disk is an error" {
+    full() { mpirun -np 1 echo lost >/dev/full; }
+    run full
+    expect 1 "mpirun: cannot write the job's output: No space left on device"
+}
+
+@test "a blocked reader holds the ranks back, and does not stop a signal from ending the job" {
+    mkfifo blocked
+    exec 7<>blocked
+    start_job sh -c 'exec "$@" >blocked' sh "$STAGE/bin/mpirun" -np 1 --mca grace 0 \
+        sh -c 'echo ready >>log; head -c 30000000 /dev/zero; touch finished'
+    eventually has_lines 1 ready
+    sleep 1
+    kill "$job"
+    finish_job
+    [[ $status == 143 || $status == 137 ]] && [[ ! -e finished ]]
+}

@@ -1,0 +1,11 @@
+#!/usr/bin/env bats
+load helpers
+
+unit() {
+    cd "$SOURCE/tests" && limited "$BUILD/tests/unit/$1"
+}
+
+@test "unit: buffers, the wire encoding, ids and CPU quotas" { unit common; }
+@test "unit: the PMI-1 server, the store and the process mapping" { unit pmi; }
+@test "unit: rings, doorbells and address order" { unit transport; }
+@test "unit: hostfiles and placement" { unit job; }

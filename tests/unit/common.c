@@ -1,0 +1,102 @@
+#include "tests/unit/unit.h"
+
+#include <limits.h>
+
+#include "common/cpus.h"
+#include "common/idmap.h"
+#include "common/text.h"
+#include "common/wire.h"
+
+static void a_buffer_keeps_its_bytes_in_order(void **state)
+{
+    struct buffer buffer = { 0 };
+    unsigned seed = 1;
+    unsigned char written = 0, read = 0;
+    for (int turn = 0; turn < 2000; turn++) {
+        for (int n = rand_r(&seed) % 300; n > 0; n--, written++)
+            buffer_append(&buffer, &written, 1);
+        size_t taken = min_size(rand_r(&seed) % 300, buffer_length(&buffer));
+        for (size_t i = 0; i < taken; i++)
+            assert_int_equal((unsigned char)buffer_bytes(&buffer)[i], read++);
+        buffer_consume(&buffer, taken);
+    }
+    buffer_free(&buffer);
+}
+
+static void a_reader_fails_at_every_cut(void **state)
+{
+    struct buffer buffer = { 0 };
+    wire_put_u32(&buffer, 7);
+    wire_put_text(&buffer, "text");
+    for (size_t length = 0; length <= buffer_length(&buffer); length++) {
+        struct wire_reader reader = { buffer_bytes(&buffer), length, false };
+        int number = wire_get_below(&reader, 8);
+        const char *text = wire_get_text(&reader);
+        assert_int_equal(reader.failed, length < buffer_length(&buffer));
+        assert_int_equal(number, length < 4 ? 0 : 7);
+        assert_string_equal(text, reader.failed ? "" : "text");
+    }
+    struct wire_reader reader = wire_reader_of(&buffer);
+    assert_int_equal(wire_get_below(&reader, 7), 0);
+    assert_true(reader.failed);
+    buffer_free(&buffer);
+}
+
+static void numbers_are_read_whole(void **state)
+{
+    static const char *const bad[] = {
+        NULL, "", " 1", "1 ", "1x", "+1", "0x1", "1.0", "11", "-6", "99999999999999999999999"
+    };
+    int value = 3;
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(text_to_int(bad[i], -5, 10, &value));
+    assert_int_equal(value, 3);
+    assert_true(text_to_int("010", -5, 10, &value) && value == 10);
+    assert_true(text_to_int("-5", -5, 10, &value) && value == -5);
+}
+
+static void stale_ids_find_nothing(void **state)
+{
+    struct idmap map = { 0 };
+    int fixed, first, second;
+    idmap_place(&map, 5, 1, &fixed);
+    uint32_t old = idmap_add(&map, 1, &first);
+    assert_null(idmap_find(&map, old, 2));
+    idmap_remove(&map, old);
+    assert_null(idmap_find(&map, old, 1));
+    uint32_t reused = idmap_add(&map, 1, &second);
+    assert_int_equal(reused & IDMAP_SLOT_MASK, old & IDMAP_SLOT_MASK);
+    assert_null(idmap_find(&map, old, 1));
+    assert_null(idmap_find(&map, 4, 1));
+    assert_ptr_equal(idmap_find(&map, reused, 1), &second);
+    assert_ptr_equal(idmap_find(&map, 5, 1), &fixed);
+    idmap_free(&map);
+}
+
+static void the_tightest_quota_counts(void **state)
+{
+    static const struct {
+        const char *membership;
+        int cpus;
+    } cases[] = {
+        { "0::/pod/box\n", 3 },        /* the parent's 2.5, though its own is "max" */
+        { "0::/\n", INT_MAX },         /* none */
+        { "4:cpu,cpuacct:/box\n", 1 }, /* half a CPU */
+        { "4:cpu:/not/mounted\n", 4 }, /* a container sees only its own, as the root */
+        { "3:cpuset:/box\njunk\n", INT_MAX },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(cpus_quota(cases[i].membership, "fixtures/cgroup"), cases[i].cpus);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_buffer_keeps_its_bytes_in_order),
+        cmocka_unit_test(a_reader_fails_at_every_cut),
+        cmocka_unit_test(numbers_are_read_whole),
+        cmocka_unit_test(stale_ids_find_nothing),
+        cmocka_unit_test(the_tightest_quota_counts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

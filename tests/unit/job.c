@@ -1,0 +1,134 @@
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "launcher/job/hostfile.h"
+#include "launcher/job/placement.h"
+
+static int read_bytes(const char *bytes, size_t length, struct hosts *hosts, struct cause *cause)
+{
+    int fd = memfd_create("hostfile", 0);
+    assert_int_equal(write(fd, bytes, length), length);
+    char *path = alloc_format("/proc/self/fd/%d", fd);
+    int rc = hostfile_read(path, hosts, cause);
+    free(path);
+    close(fd);
+    return rc;
+}
+
+/* `expected` has NAME/SLOTS/MAX_SLOTS/PORT for each host. */
+static void check_hosts(const char *bytes, size_t length, const char *expected)
+{
+    struct hosts hosts = { 0 };
+    struct cause cause;
+    if (read_bytes(bytes, length, &hosts, &cause) < 0)
+        fail_msg("%s", cause.text);
+    struct buffer text = { 0 };
+    for (int i = 0; i < hosts.count; i++)
+        buffer_printf(&text, "%s%s/%d/%d/%d", i ? " " : "", hosts.items[i]->name,
+                      hosts.items[i]->slots, hosts.items[i]->max_slots, hosts.items[i]->port);
+    assert_string_equal(buffer_bytes(&text), expected);
+    buffer_free(&text);
+    hosts_free(&hosts);
+}
+
+#define CHECK_HOSTS(literal, expected) check_hosts(literal, sizeof(literal) - 1, expected)
+
+static void hostfiles_read_alike_however_they_are_saved(void **state)
+{
+    const char *clean = "a/2/-1/0 b/3/-1/0";
+    CHECK_HOSTS("a slots=2\nb slots=3\n", clean);
+    CHECK_HOSTS("a:2\r\nb:3", clean);
+    CHECK_HOSTS("a:2\rb:3\r", clean);
+    CHECK_HOSTS("\xef\xbb\xbf# hosts\n\n \ta\tSLOTS = 2 # two\n  \nb\xc2\xa0slots= 3#\n", clean);
+    CHECK_HOSTS("\xff\xfe"
+                "a\0:\0002\0\r\0\n\0b\0:\0003\0",
+                clean);
+    CHECK_HOSTS("a\nb slots=1\na\nb:2\n", clean);
+}
+
+static void hostfiles_name_hosts_in_many_ways(void **state)
+{
+    CHECK_HOSTS("w_1.job.ns.svc\nme@b port=22 max_slots=4\n", "w_1.job.ns.svc/-1/-1/0 me@b/4/4/22");
+    CHECK_HOSTS("2001:db8::1\n[2001:db8::2]:2\n", "2001:db8::1/-1/-1/0 2001:db8::2/2/-1/0");
+    CHECK_HOSTS("localhost:2\n127.0.0.1:1\nlocalhost port=2222\n",
+                "localhost/3/-1/0 localhost/-1/-1/2222");
+}
+
+static void a_bad_line_is_named_with_its_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        { "a\nb slots=two\n", ":2: slots must be a number" },
+        { "a\r\n\r\nb 4\r\n", ":3: expected a field such as slots=2, not '4'" },
+        { "a slots=\n", ":1: slots must be a number" },
+        { "a slots=-1\n", ":1: slots must be a number" },
+        { "a slot=2\n", ":1: unknown field 'slot'" },
+        { "a:2 slots=2\n", ":1: slots is given twice" },
+        { "a slots=3 max_slots=2\n", ":1: slots (3) is more than max_slots (2)" },
+        { "a:x\n", ":1: the slots after 'a:'" },
+        { "slots=2\n", ":1: 'slots=2' is not a host name" },
+        { "-oProxyCommand\n", "is not a host name" },
+        { "a;b\n", "is not a host name" },
+        { "# nothing\n", "names no host" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct hosts hosts = { 0 };
+        struct cause cause;
+        assert_int_equal(read_bytes(cases[i][0], strlen(cases[i][0]), &hosts, &cause), -EINVAL);
+        assert_contains(cause.text, cases[i][1]);
+        hosts_free(&hosts);
+    }
+}
+
+static void ranks_are_placed_as_documented(void **state)
+{
+    static const struct {
+        const char *hostfile;
+        int ranks;
+        enum map_by map_by;
+        const char *expected; /* each rank's host, and "!" if that calls for a warning */
+    } cases[] = {
+        { "a:2\nb:2", 0, MAP_BY_SLOT, "aabb" },
+        { "a:2\nb:2", 3, MAP_BY_SLOT, "aab" },
+        { "a:2\nb:2", 6, MAP_BY_SLOT, "aaabbb!" },
+        { "a:3\nb:1", 0, MAP_BY_NODE, "abaa" },
+        { "a:0\nb:1", 2, MAP_BY_SLOT, "bb!" },
+        { "a\nb:1", 0, MAP_BY_SLOT, "aaab" },
+        { "a", 4, MAP_BY_SLOT, "aaaa" },
+        { "a max_slots=1\nb:1", 4, MAP_BY_NODE, "abbb!" },
+        { "a max_slots=1\nb max_slots=2", 4, MAP_BY_SLOT, "max_slots allows only 3" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct job job = { .rank_count = cases[i].ranks, .map_by = cases[i].map_by };
+        struct cause cause;
+        struct placement placement = { 0 };
+        assert_int_equal(
+            read_bytes(cases[i].hostfile, strlen(cases[i].hostfile), &job.hosts, &cause), 0);
+        if (placement_plan(&job, (int[]){ 3, 3 }, &placement, &cause) < 0) {
+            assert_contains(cause.text, cases[i].expected);
+        } else {
+            char got[16] = "";
+            for (int rank = 0; rank < placement.size; rank++)
+                got[rank] = job.hosts.items[placement.host_of[rank]]->name[0];
+            got[placement.size] = placement.overfull_host < 0 ? '\0' : '!';
+            assert_string_equal(got, cases[i].expected);
+        }
+        placement_free(&placement);
+        hosts_free(&job.hosts);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hostfiles_read_alike_however_they_are_saved),
+        cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
+        cmocka_unit_test(a_bad_line_is_named_with_its_cause),
+        cmocka_unit_test(ranks_are_placed_as_documented),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,114 @@
+#include "tests/unit/unit.h"
+
+#include "pmi/mapping.h"
+#include "pmi/pmi1_server.h"
+
+static void check_mapping(const int *hosts, int size, const char *expected)
+{
+    int decoded[64];
+    char *text = mapping_encode(hosts, size);
+    if (expected)
+        assert_string_equal(text, expected);
+    assert_int_equal(mapping_decode(text, size, decoded), 0);
+    assert_memory_equal(decoded, hosts, size * sizeof(int));
+    free(text);
+}
+
+static void regular_mappings_are_short(void **state)
+{
+    check_mapping((int[]){ 0, 0, 1, 1, 2, 2 }, 6, "(vector,(0,3,2))");
+    check_mapping((int[]){ 0, 1, 2, 0, 1, 2, 0 }, 7, "(vector,(0,3,1))");
+    check_mapping((int[]){ 0, 0, 0, 1 }, 4, "(vector,(0,1,3),(1,1,1))");
+}
+
+static void any_mapping_survives_the_trip(void **state)
+{
+    unsigned seed = 1;
+    for (int turn = 0; turn < 2000; turn++) {
+        int hosts[64], size = 1 + rand_r(&seed) % 64, count = 1 + rand_r(&seed) % 4;
+        for (int rank = 0; rank < size; rank++)
+            hosts[rank] = rand_r(&seed) % count;
+        check_mapping(hosts, size, NULL);
+    }
+}
+
+static void malformed_mappings_are_refused(void **state)
+{
+    static const char *const bad[] = { "",
+                                       "(vector)",
+                                       "(vector,(",
+                                       "(vector,(0,1",
+                                       "(vector,(0,1,1)",
+                                       "(vector,(0,0,1))",
+                                       "(vector,(-1,1,1))",
+                                       "(vector,(0,1,99999999999))" };
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(mapping_decode(bad[i], 2, (int[2]){ 0 }), -EPROTO);
+}
+
+static void exchange(struct store *store, const char *request, enum pmi1_event event,
+                     const char *answer)
+{
+    struct buffer input = { 0 }, output = { 0 };
+    int code = 0;
+    buffer_printf(&input, "%s", request);
+    assert_int_equal(
+        pmi1_server_step(&(struct pmi1_server){ store, "job", 4 }, &input, &output, &code), event);
+    assert_string_equal(buffer_bytes(&output), answer);
+    assert_int_equal(code, event == PMI1_ABORT ? 7 : 0);
+    buffer_free(&input);
+    buffer_free(&output);
+}
+
+static void each_request_has_its_answer(void **state)
+{
+    struct store store = { 0 };
+    exchange(&store, "cmd=init pmi_version=1 pmi_subversion=1\n", PMI1_INIT,
+             "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
+    exchange(&store, "cmd=get_my_kvsname\n", PMI1_ANSWERED, "cmd=my_kvsname kvsname=job\n");
+    exchange(&store, "cmd=get_universe_size\n", PMI1_ANSWERED, "cmd=universe_size size=4\n");
+    exchange(&store, "cmd=get kvsname=job key=k\n", PMI1_ANSWERED,
+             "cmd=get_result rc=-1 msg=key_not_found\n");
+    exchange(&store, "cmd=put key=\n", PMI1_ANSWERED,
+             "cmd=put_result rc=-1 msg=bad_key_or_value\n");
+    exchange(&store, "cmd=barrier_in\n", PMI1_FENCE, "");
+    exchange(&store, "cmd=abort exitcode=7 message=abort\n", PMI1_ABORT, "");
+    exchange(&store, "cmd=finalize\n", PMI1_FINALIZE, "cmd=finalize_ack\n");
+    exchange(&store, "cmd=final", PMI1_IDLE, "");
+    exchange(&store, "GET / HTTP/1.1\n", PMI1_MALFORMED, "");
+
+    char endless[10000] = "";
+    exchange(&store, memset(endless, 'x', sizeof endless - 1), PMI1_MALFORMED, "");
+    store_free(&store);
+}
+
+static void a_journal_carries_puts_to_another_host(void **state)
+{
+    struct store here = { 0 }, there = { 0 };
+    const char *stored = "cmd=put_result rc=0 msg=success\n";
+    store_preset(&here, "private", "1");
+    exchange(&here, "cmd=put kvsname=job key=a/b value=old\n", PMI1_ANSWERED, stored);
+    exchange(&here, "cmd=put kvsname=job key=a/b value=x=#$ [y]\n", PMI1_ANSWERED, stored);
+    struct wire_reader journal = wire_reader_of(&here.journal);
+    assert_int_equal(store_merge(&there, journal), 0);
+    exchange(&there, "cmd=get kvsname=job key=a/b\n", PMI1_ANSWERED,
+             "cmd=get_result rc=0 msg=success value=x=#$ [y]\n");
+    assert_null(store_get(&there, "private"));
+    assert_int_equal(buffer_length(&there.journal), 0);
+    journal.left--;
+    assert_int_equal(store_merge(&there, journal), -EPROTO);
+    store_free(&here);
+    store_free(&there);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(regular_mappings_are_short),
+        cmocka_unit_test(any_mapping_survives_the_trip),
+        cmocka_unit_test(malformed_mappings_are_refused),
+        cmocka_unit_test(each_request_has_its_answer),
+        cmocka_unit_test(a_journal_carries_puts_to_another_host),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

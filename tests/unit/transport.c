@@ -1,0 +1,144 @@
+#include "tests/unit/unit.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "transport/shm/doorbell.h"
+#include "transport/shm/ring.h"
+#include "transport/tcp/listing.h"
+
+enum { WRITERS = 3, FRAMES = 20000 };
+
+static struct ring ring;
+
+static size_t length_of(int writer, int index)
+{
+    unsigned seed = (unsigned)(writer * FRAMES + index);
+    return (size_t)rand_r(&seed) % (index % 16 ? 100 : RING_MAX_PAYLOAD + 1);
+}
+
+static void *write_frames(void *number)
+{
+    int writer = *(int *)number;
+    unsigned char payload[RING_MAX_PAYLOAD];
+    for (int i = 0; i < FRAMES; i++) {
+        int header[TRANSPORT_HEADER_SIZE / sizeof(int)] = { i };
+        size_t length = length_of(writer, i);
+        memset(payload, writer + i, length);
+        while (ring_put(&ring, &(struct ring_frame){ writer, header, payload, length }) ==
+               RING_FULL)
+            sched_yield();
+    }
+    return NULL;
+}
+
+/* Starts a little before both counters of a position wrap round. */
+static void reset_ring(void)
+{
+    memset(&ring, 0, sizeof ring);
+    ring.tail = ring.head = ring.head_seen =
+        (uint64_t)(0U - 3 * RING_SLOTS) << 32 | (0U - RING_AREA);
+}
+
+static void frames_from_many_writers_arrive_whole_and_in_order(void **state)
+{
+    reset_ring();
+    pthread_t threads[WRITERS];
+    int numbers[WRITERS], counts[WRITERS] = { 0 };
+    for (int i = 0; i < WRITERS; i++) {
+        numbers[i] = i;
+        assert_int_equal(pthread_create(&threads[i], NULL, write_frames, &numbers[i]), 0);
+    }
+    unsigned char expected[RING_MAX_PAYLOAD];
+    for (int i = 0; i < WRITERS * FRAMES; i++) {
+        struct ring_frame frame;
+        while (!ring_peek(&ring, &frame))
+            sched_yield();
+        int index = counts[frame.source]++;
+        assert_int_equal(*(const int *)frame.header, index);
+        assert_int_equal(frame.length, length_of(frame.source, index));
+        memset(expected, frame.source + index, frame.length);
+        assert_int_equal(memcmp(frame.payload, expected, frame.length), 0);
+        ring_drop(&ring, &frame);
+    }
+    for (int i = 0; i < WRITERS; i++)
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+}
+
+static void only_the_first_writer_wakes_a_sleeper(void **state)
+{
+    reset_ring();
+    struct ring_frame frame = { .header = (char[TRANSPORT_HEADER_SIZE]){ 0 } };
+    assert_true(ring_try_sleep(&ring));
+    assert_true(ring_try_sleep(&ring));
+    assert_int_equal(ring_put(&ring, &frame), RING_PUT_WAKE_READER);
+    assert_false(ring_try_sleep(&ring));
+    for (int i = 1; i < RING_SLOTS; i++)
+        assert_int_equal(ring_put(&ring, &frame), RING_PUT);
+    assert_int_equal(ring_put(&ring, &frame), RING_FULL);
+    assert_true(ring_peek(&ring, &frame));
+    ring_drop(&ring, &frame);
+    assert_true(ring_has_room(&ring, 0));
+}
+
+static void a_descriptor_is_taken_only_with_the_token(void **state)
+{
+    struct doorbell_name giver_name, taker_name;
+    int giver = doorbell_open(&giver_name), taker = doorbell_open(&taker_name), ends[2];
+    struct token right, wrong;
+    assert_int_equal(token_create(&right) | token_create(&wrong) | pipe(ends), 0);
+    assert_int_equal(doorbell_ring(giver, &taker_name), 0);
+    assert_int_equal(doorbell_give_fd(giver, &taker_name, &wrong, ends[0]), 0);
+    assert_int_equal(doorbell_give_fd(giver, &taker_name, &right, ends[1]), 0);
+    assert_int_equal(write(doorbell_take_fd(taker, &right), "x", 1), 1);
+}
+
+static struct netaddr_interface interface(const char *text, int v4_prefix)
+{
+    struct netaddr_interface result = { .prefix_bits = 96 + v4_prefix };
+    assert_true(netaddr_parse(text, &result.address));
+    return result;
+}
+
+static void check_order(struct listing listing, bool same_host, const char *const expected[4])
+{
+    const struct netaddr_interface own[] = { interface("127.0.0.1", 8), interface("172.17.0.1", 16),
+                                             interface("10.1.0.5", 24) };
+    listing_order(&listing, same_host, own, COUNT_OF(own));
+    assert_int_equal(listing.count, 4);
+    for (int i = 0; i < listing.count; i++) {
+        char text[INET6_ADDRSTRLEN];
+        netaddr_format(&listing.addresses[i], text);
+        assert_string_equal(text, expected[i]);
+    }
+}
+
+static void the_likeliest_address_is_tried_first(void **state)
+{
+    const struct netaddr_interface theirs[] = { interface("127.0.0.1", 8),
+                                                interface("172.17.0.1", 16),
+                                                interface("10.2.0.6", 24),
+                                                interface("10.1.0.6", 24) };
+    struct listing sent = { 0 }, received;
+    struct transport_address published;
+    listing_fill(&sent, theirs, COUNT_OF(theirs));
+    listing_encode(&sent, &published);
+    assert_true(listing_decode(&published, &received));
+    check_order(received, false,
+                (const char *[]){ "10.1.0.6", "10.2.0.6", "172.17.0.1", "127.0.0.1" });
+    check_order(received, true,
+                (const char *[]){ "127.0.0.1", "10.1.0.6", "10.2.0.6", "172.17.0.1" });
+    published.length--;
+    assert_false(listing_decode(&published, &received));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(frames_from_many_writers_arrive_whole_and_in_order),
+        cmocka_unit_test(only_the_first_writer_wakes_a_sleeper),
+        cmocka_unit_test(a_descriptor_is_taken_only_with_the_token),
+        cmocka_unit_test(the_likeliest_address_is_tried_first),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
