@@ -20,22 +20,36 @@ libtransport_la_SOURCES = \
 	transport/shm/ring.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
 	transport/tcp/listing.c transport/tcp/listing.h transport/tcp/tcp.c transport/transport.h
 liblauncher_la_SOURCES = \
-	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/ranks.c launcher/agent/ranks.h \
-	launcher/agent/rendezvous.c launcher/agent/rendezvous.h launcher/agent/report.h \
-	launcher/agent/streams.c launcher/agent/streams.h launcher/channel.c launcher/channel.h \
-	launcher/environment.c launcher/environment.h launcher/frames.h launcher/head/dispatch.c \
-	launcher/head/dispatch.h launcher/head/head.c launcher/head/head.h launcher/head/input.c \
-	launcher/head/input.h launcher/head/link.c launcher/head/link.h launcher/head/outcome.c \
-	launcher/head/outcome.h launcher/head/output.c launcher/head/output.h launcher/head/rsh.c \
-	launcher/head/rsh.h launcher/head/writer.c launcher/head/writer.h launcher/job/hostfile.c \
-	launcher/job/hostfile.h launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h \
-	launcher/job/options.c launcher/job/options.h launcher/job/placement.c \
-	launcher/job/placement.h launcher/job/textfile.c launcher/job/textfile.h launcher/launch.c \
-	launcher/launch.h launcher/process.c launcher/process.h launcher/status.h
+	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
+	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h launcher/agent/input.c \
+	launcher/agent/input.h launcher/agent/output.c launcher/agent/output.h \
+	launcher/agent/ranks.c launcher/agent/ranks.h launcher/agent/rendezvous.c \
+	launcher/agent/rendezvous.h launcher/agent/report.h launcher/channel.c launcher/channel.h \
+	launcher/cpulist.c launcher/cpulist.h launcher/environment.c launcher/environment.h \
+	launcher/frames.h launcher/head/callback.c launcher/head/callback.h launcher/head/dispatch.c \
+	launcher/head/dispatch.h launcher/head/fence.c launcher/head/fence.h launcher/head/head.c \
+	launcher/head/head.h launcher/head/input.c launcher/head/input.h launcher/head/labels.c \
+	launcher/head/labels.h launcher/head/lines.c launcher/head/lines.h launcher/head/link.c \
+	launcher/head/link.h launcher/head/outcome.c launcher/head/outcome.h launcher/head/output.c \
+	launcher/head/output.h launcher/head/rsh.c launcher/head/rsh.h launcher/head/writer.c \
+	launcher/head/writer.h launcher/job/allocation.c launcher/job/allocation.h \
+	launcher/job/help.c launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h \
+	launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c \
+	launcher/job/locality.h launcher/job/mca_files.c launcher/job/mca_files.h \
+	launcher/job/option_handlers.c launcher/job/option_handlers.h launcher/job/option_table.c \
+	launcher/job/option_table.h launcher/job/options.c launcher/job/options.h \
+	launcher/job/policy.c launcher/job/policy.h launcher/job/rankfile.c launcher/job/rankfile.h \
+	launcher/job/textfile.c launcher/job/textfile.h launcher/job/variables.c \
+	launcher/job/variables.h launcher/launch.c launcher/launch.h launcher/plan/binding.c \
+	launcher/plan/display.c launcher/plan/display.h launcher/plan/placement.c \
+	launcher/plan/placement.h launcher/plan/planner.h launcher/plan/share.c \
+	launcher/plan/torch.c launcher/plan/torch.h launcher/process.c launcher/process.h \
+	launcher/status.h launcher/survey.c launcher/survey.h launcher/topology.c \
+	launcher/topology.h
 
 bin_PROGRAMS = mpirun
 mpirun_SOURCES = launcher/main.c
-mpirun_LDADD = liblauncher.la libpmi.la libcommon.la -lev
+mpirun_LDADD = liblauncher.la libpmi.la libcommon.la -lev -lhwloc
 
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_SOURCES = \
@@ -109,7 +123,7 @@ $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
 
 check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
-LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la -lev -lcmocka
+LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la -lev -lhwloc -lcmocka
 
 # `make check BATS=tests/hosts.bats` runs one file.
 check-local: stage/stamp $(MPI_USERS) $(check_PROGRAMS)

@@ -17,6 +17,9 @@ AM_PATH_PYTHON([3.9], [], [PYTHON=false])
 
 AC_CHECK_HEADER([ev.h], [], [AC_MSG_ERROR([libev's header is missing; run ./bootstrap deps])])
 AC_CHECK_LIB([ev], [ev_run], [:], [AC_MSG_ERROR([libev is missing; run ./bootstrap deps])])
+AC_CHECK_HEADER([hwloc.h], [], [AC_MSG_ERROR([hwloc's header is missing; run ./bootstrap deps])])
+AC_CHECK_LIB([hwloc], [hwloc_topology_set_components], [:],
+             [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])])
 
 dnl Link-time optimisation lets the path of a message cross files at no cost.
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do without link-time optimisation])])

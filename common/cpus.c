@@ -73,16 +73,22 @@ int cpus_quota(const char *membership, const char *cgroup_root)
     return tightest;
 }
 
+int cpus_own_quota(void)
+{
+    struct buffer membership = { 0 };
+    int quota = INT_MAX;
+    if (buffer_read_file(&membership, "/proc/self/cgroup", MOST_FILE_BYTES) == 0)
+        quota = cpus_quota(buffer_bytes(&membership), "/sys/fs/cgroup");
+    buffer_free(&membership);
+    return quota;
+}
+
 int cpus_usable(void)
 {
     cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
     int cpus = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask)
                                                             : (int)sysconf(_SC_NPROCESSORS_ONLN);
-    struct buffer membership = { 0 };
-    if (buffer_read_file(&membership, "/proc/self/cgroup", MOST_FILE_BYTES) == 0) {
-        int quota = cpus_quota(buffer_bytes(&membership), "/sys/fs/cgroup");
-        cpus = quota < cpus ? quota : cpus;
-    }
-    buffer_free(&membership);
+    int quota = cpus_own_quota();
+    cpus = quota < cpus ? quota : cpus;
     return cpus > 0 ? cpus : 1;
 }

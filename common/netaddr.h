@@ -1,6 +1,7 @@
 /* netaddr.h - IP addresses, and those of this host. IPv4 is held in IPv6's mapped form. */
 #pragma once
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -8,22 +9,27 @@
 struct netaddr_interface {
     struct in6_addr address;
     int prefix_bits;
+    char name[IF_NAMESIZE];
 };
 
 /* Lists the addresses of the interfaces that are up, less the link-local IPv6 ones, which other
  * hosts cannot use as they stand. Returns their count, or -errno. The caller frees `*out`. */
 int netaddr_list(struct netaddr_interface **out);
+/* Keeps the interfaces that `include` lists, if it lists any of them, and that `exclude` does not;
+ * loopback always stays. A list has names and subnets, such as "eth0,10.1.0.0/16".
+ * Returns the new count. */
+int netaddr_filter(struct netaddr_interface *list, int count, const char *include,
+                   const char *exclude);
 bool netaddr_parse(const char *text, struct in6_addr *out);
 void netaddr_format(const struct in6_addr *address, char out[INET6_ADDRSTRLEN]);
 bool netaddr_is_loopback(const struct in6_addr *address);
+/* For listing addresses in order of use to other hosts. */
+enum netaddr_class { NETADDR_V4, NETADDR_V6, NETADDR_LOOPBACK, NETADDR_CLASSES };
+enum netaddr_class netaddr_classify(const struct in6_addr *address);
 bool netaddr_in_subnet(const struct in6_addr *address, const struct netaddr_interface *interface);
 
-union netaddr_socket {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
-/* Fills in the address to give to connect, and returns its length. */
-socklen_t netaddr_to_socket(const struct in6_addr *address, uint16_t port,
-                            union netaddr_socket *out);
+/* Listens on every address, at a port that the kernel picks. Returns a nonblocking socket, or
+ * -errno. */
+int netaddr_listen(uint16_t *port);
+/* Returns a nonblocking socket that has begun to connect, or -errno. */
+int netaddr_connect(const struct in6_addr *address, uint16_t port);

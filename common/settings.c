@@ -2,61 +2,129 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/alloc.h"
 #include "common/text.h"
+
+enum { MAX_NAME = 256 };
 
 static const struct {
     const char *name;
+    const char *other_names; /* MCA names in lower case, and whole variables in upper case */
     const char *fallback;
     long least, most; /* both 0 for text */
 } table[SETTING_COUNT] = {
-    [SETTING_PML] = { "pml", "", 0, 0 },
-    [SETTING_BTL] = { "btl", "", 0, 0 },
-    [SETTING_SPIN_US] = { "spin_us", "500", 0, 60000000 },
-    [SETTING_EAGER_BUDGET] = { "eager_budget", "67108864", 0, 2147483647 },
-    [SETTING_RSH_AGENT] = { "plm_rsh_agent", "ssh", 0, 0 },
-    [SETTING_RSH_ARGS] = { "plm_rsh_args", "", 0, 0 },
-    [SETTING_LAUNCH_TIMEOUT] = { "launch_timeout", "60", 1, 86400 },
-    [SETTING_GRACE] = { "grace", "10", 0, 86400 },
+    [SETTING_PML] = { .name = "pml" },
+    [SETTING_BTL] = { .name = "btl" },
+    [SETTING_TCP_IF_INCLUDE] = { .name = "btl_tcp_if_include",
+                                 .other_names = "HYDRA_IFACE I_MPI_HYDRA_IFACE" },
+    [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude" },
+    [SETTING_SPIN_US] = { .name = "spin_us", .fallback = "500", .most = 60000000 },
+    [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
+
+    [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",
+                            .other_names = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "
+                                           "HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC" },
+    [SETTING_RSH_ARGS] = { .name = "plm_rsh_args",
+                           .other_names = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
+                                          "HYDRA_LAUNCH_EXTRA_ARGS "
+                                          "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
+    [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
+                                 .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE" },
+    [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude", .other_names = "prte_if_exclude" },
+    [SETTING_LAUNCH_TIMEOUT] = { .name = "launch_timeout",
+                                 .fallback = "60",
+                                 .least = 1,
+                                 .most = 86400 },
+    [SETTING_GRACE] = { .name = "grace", .fallback = "10", .most = 86400 },
+
+    [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .other_names = "mca_param_files" },
+    [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
+                                   .other_names = "prte_default_hostfile" },
+    [SETTING_DEFAULT_SLOTS] = { .name = "orte_set_default_slots",
+                                .other_names = "prte_set_default_slots" },
+    [SETTING_HYDRA_HOSTFILE] = { .name = "hydra_host_file",
+                                 .other_names = "HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE" },
+    [SETTING_HYDRA_PPN] = { .name = "hydra_ppn", .other_names = "I_MPI_PERHOST" },
+    [SETTING_HYDRA_LAUNCHER] = { .name = "hydra_launcher",
+                                 .other_names = "HYDRA_LAUNCHER HYDRA_BOOTSTRAP "
+                                                "I_MPI_HYDRA_BOOTSTRAP" },
+    [SETTING_PER_HOST] = { .name = "rmaps_ppr_n_pernode", .other_names = "rmaps_base_n_pernode" },
+    [SETTING_MAP_BY] = { .name = "rmaps_base_mapping_policy",
+                         .other_names = "rmaps_default_mapping_policy HYDRA_MAPPING" },
+    [SETTING_RANK_BY] = { .name = "rmaps_base_ranking_policy",
+                          .other_names = "rmaps_default_ranking_policy" },
+    [SETTING_BIND_TO] = { .name = "hwloc_base_binding_policy",
+                          .other_names = "hwloc_default_binding_policy HYDRA_BINDING" },
+    [SETTING_HWTHREAD_CPUS] = { .name = "hwloc_base_use_hwthreads_as_cpus" },
+    [SETTING_OVERSUBSCRIBE] = { .name = "rmaps_base_oversubscribe" },
+    [SETTING_NO_OVERSUBSCRIBE] = { .name = "rmaps_base_no_oversubscribe" },
+    [SETTING_REPORT_BINDINGS] = { .name = "hwloc_base_report_bindings" },
+    [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output" },
+    [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output" },
+    [SETTING_ENV_LIST] = { .name = "mca_base_env_list" },
+    [SETTING_TIMEOUT] = { .name = "timeout", .other_names = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT" },
 };
 
-static char *own_variable(const char *name)
+struct variable {
+    char name[MAX_NAME + 16];
+};
+
+static struct variable variable_for(const char *prefix, const char *name, size_t length)
 {
-    char *variable = alloc_format("MUSTER_%s", name);
-    for (char *letter = variable; *letter; letter++)
+    struct variable variable;
+    snprintf(variable.name, sizeof variable.name, "%s%.*s", prefix, (int)length, name);
+    return variable;
+}
+
+static struct variable own_variable(enum setting setting)
+{
+    struct variable variable = variable_for("MUSTER_", table[setting].name, MAX_NAME);
+    for (char *letter = variable.name; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     return variable;
 }
 
-static char *open_mpi_variable(const char *name)
+static const char *get(struct variable variable)
 {
-    return alloc_format("OMPI_MCA_%s", name);
-}
-
-/* These two consume `variable`. */
-static const char *get_variable(char *variable)
-{
-    const char *value = getenv(variable);
-    free(variable);
+    const char *value = getenv(variable.name);
     return value && *value ? value : NULL;
 }
 
-static int set_variable(char *variable, const char *value)
+static const char *get_by_name(const char *name, size_t length)
 {
-    int rc = setenv(variable, value, 1) < 0 ? -errno : 0;
-    free(variable);
-    return rc;
+    if (isupper((unsigned char)*name))
+        return get(variable_for("", name, length));
+    const char *value = get(variable_for("OMPI_MCA_", name, length));
+    return value ? value : get(variable_for("PRTE_MCA_", name, length));
+}
+
+static const char *look_up(enum setting setting)
+{
+    const char *value = get(own_variable(setting)), *names = table[setting].other_names;
+    if (!value)
+        value = get_by_name(table[setting].name, MAX_NAME);
+    while (!value && names && *(names += strspn(names, " "))) {
+        size_t length = strcspn(names, " ");
+        value = get_by_name(names, length);
+        names += length;
+    }
+    return value;
+}
+
+const char *setting_name(enum setting setting)
+{
+    return table[setting].name;
 }
 
 const char *setting_text(enum setting setting)
 {
-    const char *value = get_variable(own_variable(table[setting].name));
+    const char *value = look_up(setting);
     if (!value)
-        value = get_variable(open_mpi_variable(table[setting].name));
-    return value ? value : table[setting].fallback;
+        value = table[setting].fallback;
+    return value ? value : "";
 }
 
 long setting_number(enum setting setting)
@@ -76,11 +144,24 @@ int settings_check(struct cause *cause)
     return 0;
 }
 
-int setting_export(const char *name, const char *value)
+static int set(struct variable variable, const char *value, bool overwrite)
 {
-    int rc = set_variable(open_mpi_variable(name), value);
-    for (enum setting s = 0; s < SETTING_COUNT && rc == 0; s++)
-        if (strcmp(table[s].name, name) == 0)
-            rc = set_variable(own_variable(name), value);
-    return rc;
+    return setenv(variable.name, value, overwrite) < 0 ? -errno : 0;
+}
+
+int setting_export(const char *name, const char *value, bool overwrite)
+{
+    if (!*name || strlen(name) > MAX_NAME || strpbrk(name, " \t="))
+        return -EINVAL;
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (strcmp(table[s].name, name) != 0 &&
+            !(table[s].other_names && text_has_word(table[s].other_names, name)))
+            continue;
+        if (!overwrite && look_up(s))
+            return 0;
+        int rc = overwrite ? set(own_variable(s), value, true) : 0;
+        if (rc < 0)
+            return rc;
+    }
+    return set(variable_for("OMPI_MCA_", name, MAX_NAME), value, overwrite);
 }

@@ -1,26 +1,57 @@
 /* settings.h - every setting of the launcher and the library, in one table.
- * A setting NAME is read from MUSTER_NAME (upper case), then from OMPI_MCA_NAME.
- * `mpirun --mca NAME VALUE` sets those variables. */
+ * A setting NAME is read from MUSTER_NAME (upper case), then from OMPI_MCA_NAME and PRTE_MCA_NAME,
+ * then under its other names. `mpirun --mca NAME VALUE` sets those variables. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "common/message.h"
 
 enum setting {
+    /* The library */
     SETTING_PML,
     SETTING_BTL,
+    SETTING_TCP_IF_INCLUDE,
+    SETTING_TCP_IF_EXCLUDE,
     SETTING_SPIN_US,
     SETTING_EAGER_BUDGET,
+    /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,
+    SETTING_OOB_IF_INCLUDE,
+    SETTING_OOB_IF_EXCLUDE,
     SETTING_LAUNCH_TIMEOUT,
     SETTING_GRACE,
+    /* Defaults for the command line */
+    SETTING_PARAM_FILES,
+    SETTING_DEFAULT_HOSTFILE,
+    SETTING_DEFAULT_SLOTS,
+    SETTING_HYDRA_HOSTFILE,
+    SETTING_HYDRA_PPN,
+    SETTING_HYDRA_LAUNCHER,
+    SETTING_PER_HOST,
+    SETTING_MAP_BY,
+    SETTING_RANK_BY,
+    SETTING_BIND_TO,
+    SETTING_HWTHREAD_CPUS,
+    SETTING_OVERSUBSCRIBE,
+    SETTING_NO_OVERSUBSCRIBE,
+    SETTING_REPORT_BINDINGS,
+    SETTING_TAG_OUTPUT,
+    SETTING_TIMESTAMP_OUTPUT,
+    SETTING_ENV_LIST,
+    SETTING_TIMEOUT,
     SETTING_COUNT
 };
 
-/* Checks the value of every setting. Returns 0 or -EINVAL. */
+/* Checks the value of every numeric setting. Returns 0 or -EINVAL. */
 int settings_check(struct cause *cause);
+const char *setting_name(enum setting setting);
+/* Returns "" if it is unset and has no default. */
 const char *setting_text(enum setting setting);
 /* Call settings_check first. */
 long setting_number(enum setting setting);
-/* Sets NAME in this process's environment; it need not be one of ours. Returns 0 or -errno. */
-int setting_export(const char *name, const char *value);
+
+/* Sets NAME in this process's environment; it need not be one of ours. Without `overwrite`, a value
+ * that it has under any of its names stays. Returns 0 or -errno. */
+int setting_export(const char *name, const char *value, bool overwrite);

@@ -45,6 +45,37 @@ bool text_has_word(const char *list, const char *word)
     return false;
 }
 
+static const char hex_digits[] = "0123456789abcdef";
+
+void text_to_hex(const void *bytes, size_t length, char *out)
+{
+    for (const unsigned char *byte = bytes; length--; byte++) {
+        *out++ = hex_digits[*byte >> 4];
+        *out++ = hex_digits[*byte & 15];
+    }
+    *out = '\0';
+}
+
+int text_from_hex(const char *text, void *bytes, size_t capacity)
+{
+    size_t length = strspn(text, hex_digits) / 2;
+    if (text[2 * length] || length > capacity)
+        return -1;
+    for (size_t i = 0; i < length; i++)
+        ((unsigned char *)bytes)[i] =
+            (unsigned char)strtol((char[]){ text[2 * i], text[2 * i + 1], '\0' }, NULL, 16);
+    return (int)length;
+}
+
+char *text_trim(char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length && isblank((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
 static void add_part(struct strings *strings, const char *text, size_t length)
 {
     strings->items = alloc_resize(strings->items, strings->count + 2, sizeof(char *));
@@ -57,6 +88,12 @@ void strings_add(struct strings *strings, const char *text)
     add_part(strings, text, strlen(text));
 }
 
+void strings_add_all(struct strings *strings, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        strings_add(strings, more->items[i]);
+}
+
 void strings_add_words(struct strings *strings, const char *text, const char *separators)
 {
     while (*(text += strspn(text, separators))) {
@@ -64,6 +101,28 @@ void strings_add_words(struct strings *strings, const char *text, const char *se
         add_part(strings, text, length);
         text += length;
     }
+}
+
+bool strings_add_quoted(struct strings *strings, const char *text)
+{
+    char *word = alloc_zeroed(strlen(text) + 1, 1), quote = '\0';
+    while (*(text += strspn(text, " \t\n")) && *text != '#') {
+        size_t length = 0;
+        for (; *text && (quote || !strchr(" \t\n", *text)); text++) {
+            if (*text == '\\' && quote != '\'' && text[1] &&
+                strchr(quote ? "\"\\" : " \"'\\#", text[1]))
+                word[length++] = *++text;
+            else if (*text == quote)
+                quote = '\0';
+            else if (!quote && (*text == '"' || *text == '\''))
+                quote = *text;
+            else
+                word[length++] = *text;
+        }
+        add_part(strings, word, length);
+    }
+    free(word);
+    return !quote;
 }
 
 void strings_free(struct strings *strings)

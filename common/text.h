@@ -10,6 +10,12 @@ bool text_to_int(const char *text, int least, int most, int *out);
 bool text_starts_with(const char *text, const char *prefix);
 /* True if `word` is one of the words of `list`, which commas or spaces separate. */
 bool text_has_word(const char *list, const char *word);
+/* `out` needs room for two digits a byte, and a NUL. */
+void text_to_hex(const void *bytes, size_t length, char *out);
+/* Returns the number of bytes, or -1 if the text is malformed or too long. */
+int text_from_hex(const char *text, void *bytes, size_t capacity);
+/* Cuts the spaces and tabs off both ends, in place. */
+char *text_trim(char *text);
 
 /* Owns its strings. Once it has any, a NULL follows them, as exec wants. */
 struct strings {
@@ -18,6 +24,11 @@ struct strings {
 };
 
 void strings_add(struct strings *strings, const char *text);
+void strings_add_all(struct strings *strings, const struct strings *more);
 /* Adds each word of `text` that characters of `separators` divide. */
 void strings_add_words(struct strings *strings, const char *text, const char *separators);
+/* Adds words as a shell would divide them: quotes group, a backslash protects a space or a quote,
+ * and a word that starts with # ends the text. Nothing is expanded. False if a quote is left open.
+ */
+bool strings_add_quoted(struct strings *strings, const char *text);
 void strings_free(struct strings *strings);

@@ -1,7 +1,10 @@
 #include "common/wire.h"
 
 #include <endian.h>
+#include <limits.h>
 #include <string.h>
+
+#include "common/alloc.h"
 
 void wire_put_u32(struct buffer *out, uint32_t value)
 {
@@ -48,4 +51,22 @@ const char *wire_get_text(struct wire_reader *in)
 {
     const char *text = take(in, strnlen(in->next, in->left) + 1);
     return text ? text : "";
+}
+
+void wire_put_strings(struct buffer *out, const struct strings *strings)
+{
+    wire_put_u32(out, (uint32_t)strings->count);
+    for (size_t i = 0; i < strings->count; i++)
+        wire_put_text(out, strings->items[i]);
+}
+
+void wire_get_strings(struct wire_reader *in, struct strings *out)
+{
+    for (int left = wire_get_below(in, INT_MAX); left > 0 && !in->failed; left--)
+        strings_add(out, wire_get_text(in));
+}
+
+char *wire_get_copy(struct wire_reader *in)
+{
+    return alloc_format("%s", wire_get_text(in));
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "common/buffer.h"
+#include "common/text.h"
 
 struct wire_reader {
     const char *next;
@@ -15,6 +16,7 @@ struct wire_reader {
 
 void wire_put_u32(struct buffer *out, uint32_t value);
 void wire_put_text(struct buffer *out, const char *text);
+void wire_put_strings(struct buffer *out, const struct strings *strings);
 
 static inline struct wire_reader wire_reader_of(const struct buffer *buffer)
 {
@@ -26,3 +28,6 @@ uint32_t wire_get_u32(struct wire_reader *in);
 int wire_get_below(struct wire_reader *in, int limit);
 /* The result points into the reader's bytes. */
 const char *wire_get_text(struct wire_reader *in);
+/* The caller frees these, even if the reader fails. */
+char *wire_get_copy(struct wire_reader *in);
+void wire_get_strings(struct wire_reader *in, struct strings *out);

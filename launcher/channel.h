@@ -10,6 +10,9 @@
 
 enum { CHANNEL_MAX_BODY = 64 << 20 };
 
+/* The head sends this byte at once, so that an agent can tell whether its stdin leads there. */
+enum { CHANNEL_PROBE = 0x02 };
+
 struct channel {
     /* Either may close the channel. A frame whose reader is left failed is malformed. */
     void (*on_frame)(struct channel *channel, enum frame_type type, struct wire_reader *body);

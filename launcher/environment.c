@@ -49,7 +49,7 @@ static char *name_of(const char *assignment)
     return alloc_format("%.*s", (int)strcspn(assignment, "="), assignment);
 }
 
-void environment_collect(const struct strings *named, struct launch *launch)
+void environment_collect(struct launch *launch)
 {
     for (char **variable = environ; *variable; variable++) {
         char *name = name_of(*variable);
@@ -59,8 +59,6 @@ void environment_collect(const struct strings *named, struct launch *launch)
             strings_add(&launch->defaults, *variable);
         free(name);
     }
-    for (size_t i = 0; i < named->count; i++)
-        strings_add(&launch->forced, named->items[i]);
 }
 
 static int set(const char *name, const char *value)
@@ -108,42 +106,52 @@ static int leave_enclosing_job(void)
     return rc;
 }
 
-static int set_number(const char *name, int value)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    return set(name, text);
-}
+struct number_variable {
+    const char *name;
+    int value;
+};
 
-int environment_apply(const struct launch *launch, bool is_fork, int cpus)
+static int set_numbers(const struct number_variable *variables, size_t count)
 {
-    int rc;
-    if ((rc = leave_enclosing_job()) < 0 ||
-        (!is_fork && (rc = set_each(&launch->defaults, set_default)) < 0) ||
-        (rc = set_each(&launch->forced, set)) < 0)
-        return rc;
-    return set_number(HOST_CPUS_VARIABLE, cpus);
-}
-
-int environment_set_rank(const struct launch *launch, int local_rank, int pmi_fd)
-{
-    const struct {
-        const char *name;
-        int value;
-    } variables[] = {
-        { "OMPI_COMM_WORLD_RANK", launch->ranks[local_rank] },
-        { "OMPI_COMM_WORLD_SIZE", launch->job_size },
-        { "OMPI_COMM_WORLD_LOCAL_RANK", local_rank },
-        { "OMPI_COMM_WORLD_LOCAL_SIZE", launch->rank_count },
-        { "OMPI_COMM_WORLD_NODE_RANK", local_rank },
-        { "PMI_RANK", launch->ranks[local_rank] },
-        { "PMI_SIZE", launch->job_size },
-        { "PMI_FD", pmi_fd },
-        { "MPI_LOCALRANKID", local_rank },
-        { "MPI_LOCALNRANKS", launch->rank_count },
-    };
     int rc = 0;
-    for (size_t i = 0; i < COUNT_OF(variables) && rc == 0; i++)
-        rc = set_number(variables[i].name, variables[i].value);
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", variables[i].value);
+        rc = set(variables[i].name, text);
+    }
     return rc;
+}
+
+int environment_apply(const struct launch *launch, const struct rank_facts *facts)
+{
+    const struct launch_rank *rank = &launch->ranks[facts->local_rank];
+    const struct number_variable torch[] = {
+        { "RANK", rank->rank },
+        { "WORLD_SIZE", launch->job_size },
+        { "LOCAL_RANK", facts->local_rank },
+        { "LOCAL_WORLD_SIZE", launch->rank_count },
+    };
+    const struct number_variable own[] = {
+        { "OMPI_COMM_WORLD_RANK", rank->rank },
+        { "OMPI_COMM_WORLD_SIZE", launch->job_size },
+        { "OMPI_COMM_WORLD_LOCAL_RANK", facts->local_rank },
+        { "OMPI_COMM_WORLD_LOCAL_SIZE", launch->rank_count },
+        { "OMPI_COMM_WORLD_NODE_RANK", facts->local_rank },
+        { "PMI_RANK", rank->rank },
+        { "PMI_SIZE", launch->job_size },
+        { "PMI_FD", facts->pmi_fd },
+        { "MPI_LOCALRANKID", facts->local_rank },
+        { "MPI_LOCALNRANKS", launch->rank_count },
+        { HOST_CPUS_VARIABLE, facts->host_cpus },
+    };
+    bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
+    int rc;
+    /* Each step outranks those before it. */
+    if ((rc = leave_enclosing_job()) < 0 ||
+        (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
+        (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||
+        (rc = set_each(&launch->forced, set)) < 0 ||
+        (rc = set_each(&rank->program->variables, set)) < 0)
+        return rc;
+    return set_numbers(own, COUNT_OF(own));
 }

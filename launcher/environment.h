@@ -3,9 +3,12 @@
 
 #include "launcher/launch.h"
 
-/* In the head: sorts this process's variables, and those named with -x, into the launch. */
-void environment_collect(const struct strings *named, struct launch *launch);
-/* In the agent: makes this process's environment that of the job's ranks. An agent that is a fork
- * of the head has the defaults already. These return 0 or -errno. */
-int environment_apply(const struct launch *launch, bool is_fork, int cpus);
-int environment_set_rank(const struct launch *launch, int local_rank, int pmi_fd);
+struct rank_facts {
+    int local_rank, pmi_fd, host_cpus;
+    bool has_defaults; /* its agent is a fork of the head, and so inherited them */
+};
+
+/* In the head: adds this process's variables to the launch's `forced` and `defaults`. */
+void environment_collect(struct launch *launch);
+/* In a new rank: makes this process's environment the rank's. Returns 0 or -errno. */
+int environment_apply(const struct launch *launch, const struct rank_facts *facts);

@@ -1,8 +1,8 @@
 /* frames.h - the protocol between the head and an agent. Fields are in wire.h's encoding. */
 #pragma once
 
-/* Raise it with any change below or in launch.c. FRAME_HELLO's first two fields never change. */
-enum { PROTOCOL_VERSION = 1 };
+/* Raise it with any change below, in launch.c or in survey.c. FRAME_HELLO never changes. */
+enum { PROTOCOL_VERSION = 2 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -10,18 +10,22 @@ enum { PROTOCOL_VERSION = 1 };
 
 enum frame_type {
     /* From the agent */
-    FRAME_HELLO = 1,    /* protocol version, package version, usable CPUs */
+    FRAME_HELLO = 1,    /* protocol version, package version */
+    FRAME_SURVEY,       /* see survey.h */
     FRAME_OUTPUT,       /* rank, stream, then bytes; no bytes means the end of the stream */
-    FRAME_INPUT_TAKEN,  /* rank 0 has been given the last FRAME_INPUT */
-    FRAME_MPI_STARTED,  /* a rank there has called MPI_Init */
+    FRAME_INPUT_TAKEN,  /* the last FRAME_INPUT is passed on; whether any rank there still reads */
+    FRAME_MPI_STARTED,  /* a rank there has called MPI_Init; for the how-manieth time */
     FRAME_RANK_ENDED,   /* rank, enum rank_ending, its number */
-    FRAME_CANNOT_START, /* exit status, text */
+    FRAME_CANNOT_START, /* exit status, what could not be done, why */
+    FRAME_WARNING,      /* text */
     FRAME_DONE,         /* the last frame; the head acknowledges it by closing the channel */
 
     /* From the head */
+    FRAME_TAKE_SURVEY,  /* whether of the network too */
     FRAME_LAUNCH,       /* see launch.h */
-    FRAME_INPUT,        /* bytes for rank 0; none means the end of the stream */
+    FRAME_INPUT,        /* bytes for the ranks that read stdin; none means the end of the stream */
     FRAME_OUTPUT_TAKEN, /* a count of bytes */
+    FRAME_OUTPUT_HOLD,  /* local rank, stream, whether to stop reading it or to go on */
     FRAME_SIGNAL,       /* signal, whether the job is ending */
 
     /* Both ways: an agent's journal when all its ranks are in, and then everyone's */
@@ -32,8 +36,7 @@ enum frame_type {
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 enum rank_ending {
-    ENDING_FINALIZED,   /* status 0, after MPI_Finalize */
-    ENDING_UNFINALIZED, /* status 0, with no MPI_Finalize and perhaps no MPI_Init */
+    ENDING_SUCCESS, /* the number is how often it called MPI_Finalize */
     ENDING_STATUS,
     ENDING_SIGNAL,
     ENDING_ABORT,

@@ -1,24 +1,48 @@
 /* launch.h - what the head tells an agent to start: the body of FRAME_LAUNCH. */
 #pragma once
 
-#include "common/text.h"
 #include "common/wire.h"
 
-enum { MAX_RANKS = 1000000 };
+enum { MAX_RANKS = 1000000, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
+
+/* What the user says about one of the job's programs. */
+struct program {
+    struct strings argv;
+    struct strings variables; /* NAME=VALUE, which outrank all others */
+    char *directory;          /* it must exist; or NULL */
+    char *search_path;        /* folders to try before PATH; or NULL */
+    bool skips_defaults;      /* it gets none of the launch's `defaults` */
+};
+
+struct launch_rank {
+    int rank;
+    int program_number; /* in the whole job */
+    struct program *program;
+    char *cpus; /* to bind it to, as cpulist_bind takes them; or NULL */
+};
 
 struct launch {
     char *job_name;
     char *mapping; /* see pmi/mapping.h */
-    int job_size;
+    int job_size, universe_size;
     char *directory;
-    struct strings argv;
     struct strings forced;   /* NAME=VALUE that ranks get whatever their host has */
     struct strings defaults; /* NAME=VALUE for where their host has no value */
+    int stdin_rank;          /* or STDIN_TO_ALL or STDIN_TO_NONE */
+    int grace;               /* seconds */
+    bool merges_stderr, sets_torch_ranks;
     int rank_count;
-    int *ranks; /* this host's, in rising order */
+    struct launch_rank *ranks; /* this host's, in rising order */
 };
+
+static inline bool launch_reads_stdin(int stdin_rank, int rank)
+{
+    return stdin_rank == STDIN_TO_ALL || stdin_rank == rank;
+}
 
 void launch_encode(const struct launch *launch, struct buffer *out);
 /* Leaves the reader failed if the message is malformed. Call launch_free either way. */
 void launch_decode(struct wire_reader *in, struct launch *out);
+/* The ranks' programs and CPUs are freed too, as they must be after launch_decode. */
 void launch_free(struct launch *launch);
+void program_free(struct program *program);

@@ -4,8 +4,10 @@
 
 #include "config.h"
 #include "launcher/agent/agent.h"
+#include "launcher/agent/connect.h"
 #include "launcher/frames.h"
 #include "launcher/head/head.h"
+#include "launcher/job/help.h"
 #include "launcher/job/options.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
@@ -14,14 +16,25 @@ static int act(const struct job *job)
 {
     if (job->action == JOB_RUN)
         return head_run(job);
-    if (job->action == JOB_SHOW_HELP)
-        options_print_help(stdout);
+    if (job->action == JOB_SHOW_VERSION) /* callers look for "Open MPI" to choose a dialect */
+        printf("mpirun (%s) %s\nIt accepts Open MPI command lines.\n", PACKAGE_NAME,
+               PACKAGE_VERSION);
     else
-        printf("mpirun (%s) %s\n", PACKAGE_NAME, PACKAGE_VERSION);
+        help_print(stdout, job->action == JOB_SHOW_ALL_HELP);
     if (fflush(stdout) == 0)
         return 0;
     message("cannot write to stdout: %s", strerror(errno));
     return STATUS_FAILED;
+}
+
+static int be_agent(char **words)
+{
+    int in, out;
+    struct cause cause;
+    message_set_origin(AGENT_NAME);
+    if (connect_to_head(words, &in, &out, &cause) < 0)
+        message_fatal("%s", cause.text);
+    return agent_run(in, out, false);
 }
 
 int main(int argc, char **argv)
@@ -30,8 +43,8 @@ int main(int argc, char **argv)
     int rc = process_prepare();
     if (rc < 0)
         message_fatal("cannot start: %s", strerror(-rc));
-    if (argc == 2 && strcmp(argv[1], AGENT_OPTION) == 0)
-        return agent_run_on_stdio();
+    if (argc >= 2 && strcmp(argv[1], AGENT_OPTION) == 0)
+        return be_agent(argv + 2);
 
     struct job job;
     struct cause cause;

@@ -34,6 +34,14 @@ int process_prepare(void)
     return 0;
 }
 
+const char *process_own_path(void)
+{
+    static char path[PATH_MAX];
+    if (!*path && readlink("/proc/self/exe", path, sizeof path - 1) < 0)
+        *path = '\0';
+    return path;
+}
+
 /* Consumes `path`. */
 static int try_program(char *path, char **out)
 {
@@ -50,12 +58,13 @@ static int try_program(char *path, char **out)
     return rc;
 }
 
-int process_find(const char *name, bool also_here, char **out)
+int process_find(const char *name, const char *first, bool also_here, char **out)
 {
     if (strchr(name, '/'))
         return try_program(alloc_format("%s", name), out);
     const char *path = getenv("PATH");
-    char *folders = alloc_format("%s%s", path ? path : "/usr/bin:/bin", also_here ? ":." : "");
+    char *folders = alloc_format("%s%s%s%s", first ? first : "", first ? ":" : "",
+                                 path ? path : "/usr/bin:/bin", also_here ? ":." : "");
     int result = -ENOENT;
     for (char *rest = folders, *folder; *name && result && (folder = strsep(&rest, ":"));) {
         char *candidate = alloc_format("%s/%s", *folder ? folder : ".", name);
@@ -68,26 +77,26 @@ int process_find(const char *name, bool also_here, char **out)
     return result;
 }
 
-static int become(const struct process_request *request, pid_t parent)
+static bool prepare_child(const struct process_request *request, pid_t parent)
 {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
         (request->new_session ? setsid() : setpgid(0, 0)) < 0)
-        return errno;
-    if (getppid() != parent)
-        return ESRCH;
+        return false;
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (dup2(request->stdio[fd], fd) < 0)
-            return errno;
+            return false;
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL); /* refused for those that cannot be changed */
     sigset_t none;
     sigemptyset(&none);
-    if ((request->kept_fd >= 0 && fcntl(request->kept_fd, F_SETFD, 0) < 0) ||
-        setrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 ||
-        sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-        return errno;
-    execv(request->path, request->argv);
-    return errno;
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+int process_exec(const char *path, char *const *argv)
+{
+    if (setrlimit(RLIMIT_NOFILE, &inherited_file_limit) == 0)
+        execv(path, argv);
+    return -errno;
 }
 
 pid_t process_start(const struct process_request *request)
@@ -97,12 +106,8 @@ pid_t process_start(const struct process_request *request)
     if (sigprocmask(SIG_SETMASK, &all, &previous) < 0)
         return -errno;
     pid_t parent = getpid(), child = fork();
-    if (child == 0) {
-        int error = become(request, parent);
-        if (request->exec_error)
-            *request->exec_error = error;
-        _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
-    }
+    if (child == 0)
+        _exit(prepare_child(request, parent) ? request->run(request->context) : STATUS_CANNOT_RUN);
     if (child < 0)
         child = -errno;
     else if (!request->new_session)
@@ -172,4 +177,14 @@ int fd_set_nonblocking(int fd)
 {
     int flags = fcntl(fd, F_GETFL);
     return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+int fd_pair_keep(int ends[2], int kept)
+{
+    int rc = fd_set_nonblocking(ends[kept]);
+    if (rc < 0) {
+        close(ends[0]);
+        close(ends[1]);
+    }
+    return rc;
 }

@@ -8,25 +8,32 @@
  * on open files and ignores SIGPIPE. Children get the limit and the signals back. 0 or -errno. */
 int process_prepare(void);
 
-/* Looks for a program on PATH, then, if asked, in the working directory. A name with a slash is
- * only checked. Returns 0 or -errno. The caller frees `*out`. */
-int process_find(const char *name, bool also_here, char **out);
+/* Where this program is, or "" if that is unknown. */
+const char *process_own_path(void);
+
+/* Looks for a program in the folders of `first`, which may be NULL, then on PATH, and then, if
+ * asked, in the working directory. A name with a slash is only checked. Returns 0 or -errno.
+ * The caller frees `*out`. */
+int process_find(const char *name, const char *first, bool also_here, char **out);
 
 struct process_request {
-    const char *path;
-    char *const *argv;
     int stdio[3];
-    int kept_fd;      /* stays open in the child; or -1 */
     bool new_session; /* so it has no terminal; otherwise it has just a new process group */
-    int *exec_error;  /* in shared memory, for the errno of a failed exec; or NULL */
+    /* Runs in the child and ends in process_exec, or else returns an exit status. */
+    int (*run)(void *context);
+    void *context;
 };
 
-/* Returns the child's id, or -errno. It does not wait for the exec. The child has this process's
- * environment, and is killed if this process dies. */
+/* Returns the child's id, or -errno. It does not wait for the exec. The child is killed if this
+ * process dies. */
 pid_t process_start(const struct process_request *request);
+/* Returns only on failure, with -errno. */
+int process_exec(const char *path, char *const *argv);
 /* Kills and reaps every child, and every orphan that this process adopts meanwhile. */
 void process_kill_descendants(void);
 
 /* Such as "SIGSEGV". The result lasts until the next call. */
 const char *signal_name(int signal);
 int fd_set_nonblocking(int fd);
+/* Makes ends[kept] nonblocking. On failure it closes both, and returns -errno. */
+int fd_pair_keep(int ends[2], int kept);

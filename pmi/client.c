@@ -18,8 +18,6 @@
 
 enum { MAX_ANSWER = 16 << 20 };
 
-static const char hex_digits[] = "0123456789abcdef";
-
 static struct {
     int fd;
     struct pmi_job job;
@@ -195,12 +193,10 @@ int pmi_client_put(const char *name, const void *blob, size_t length)
 {
     if (length > PMI_MAX_BLOB)
         return -EMSGSIZE;
-    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=", client.job_name,
-                  name, client.job.rank);
-    for (const unsigned char *byte = blob; length--; byte++)
-        buffer_append(&client.request, (char[]){ hex_digits[*byte >> 4], hex_digits[*byte & 15] },
-                      2);
-    buffer_append(&client.request, "\n", 1);
+    char hex[2 * PMI_MAX_BLOB + 1];
+    text_to_hex(blob, length, hex);
+    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
+                  client.job_name, name, client.job.rank, hex);
     return call("put_result");
 }
 
@@ -211,14 +207,8 @@ int pmi_client_get(const char *name, int rank, void *blob, size_t capacity)
     int rc = call("get_result");
     if (rc < 0)
         return rc;
-    const char *hex = pmi1_line_get(&client.answer, "value");
-    size_t length = strspn(hex, hex_digits) / 2;
-    if (hex[2 * length] || length > capacity)
-        return -EPROTO;
-    for (size_t i = 0; i < length; i++)
-        ((unsigned char *)blob)[i] =
-            (unsigned char)strtol((char[]){ hex[2 * i], hex[2 * i + 1], '\0' }, NULL, 16);
-    return (int)length;
+    int length = text_from_hex(pmi1_line_get(&client.answer, "value"), blob, capacity);
+    return length < 0 ? -EPROTO : length;
 }
 
 int pmi_client_fence_begin(void)

@@ -37,6 +37,11 @@ static void answer_universe(struct exchange *x)
     buffer_printf(x->output, "cmd=universe_size size=%d\n", x->server->universe_size);
 }
 
+static void answer_program(struct exchange *x)
+{
+    buffer_printf(x->output, "cmd=appnum appnum=%d\n", x->server->program_number);
+}
+
 static void answer_put(struct exchange *x)
 {
     const char *key = pmi1_line_get(&x->request, "key");
@@ -71,7 +76,7 @@ static const struct {
     { "get_maxes", PMI1_ANSWERED, answer_maxes, NULL },
     { "get_my_kvsname", PMI1_ANSWERED, answer_name, NULL },
     { "get_universe_size", PMI1_ANSWERED, answer_universe, NULL },
-    { "get_appnum", PMI1_ANSWERED, NULL, "appnum appnum=0" },
+    { "get_appnum", PMI1_ANSWERED, answer_program, NULL },
     { "finalize", PMI1_FINALIZE, NULL, "finalize_ack" },
     { "abort", PMI1_ABORT, NULL, NULL },
     { "publish_name", PMI1_ANSWERED, NULL, "publish_result rc=-1 msg=not_supported" },

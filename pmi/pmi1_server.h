@@ -8,6 +8,7 @@ struct pmi1_server {
     struct store *store;
     const char *job_name;
     int universe_size;
+    int program_number; /* of the rank being served */
 };
 
 enum pmi1_event {

@@ -158,7 +158,7 @@ wrap_ssh() {
 
 @test "ranks that cannot connect name the addresses tried" {
     "$LAB" on n5 ip route add prohibit 10.77.0.6
-    run lab_mpirun -H n6,n5 "$EXAMPLES/reduce_sum"
-    expect 16 "muster: rank 1: lost rank 0: cannot connect to its port * at 10.77.0.6 (Permission denied), *" \
+    run lab_mpirun -H n6,n5 --mca grace 0 "$EXAMPLES/reduce_sum"
+    expect 16 "muster: rank 1: lost rank 0: cannot connect to its port * at 10.77.0.6 (Permission denied); a firewall *" \
         "mpirun: rank 1 on n5 aborted the job with code 16"
 }

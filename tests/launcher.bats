@@ -29,7 +29,7 @@ load helpers
     run mpirun -np 3 -H localhost true
     expect 0
     run mpirun -np 3 -hostfile <(echo localhost max_slots=2) true
-    expect 2 "mpirun: 3 ranks were asked for, but max_slots allows only 2"
+    expect 2 "mpirun: max_slots leaves 1 of the ranks asked for with no place"
 }
 
 @test "a bad command line is named" {
@@ -38,7 +38,7 @@ load helpers
     run mpirun --frobnicate true
     expect 2 "mpirun: unknown option '--frobnicate'; see mpirun --help"
     run mpirun -np many true
-    expect 2 "mpirun: the number of ranks must be from 1 to 1000000, not 'many'"
+    expect 2 "mpirun: -np takes a number from 1 to 1000000, not 'many'"
     run mpirun --mca btl
     expect 2 "mpirun: --mca needs NAME VALUE"
     run mpirun --mca grace soon true
@@ -67,7 +67,7 @@ load helpers
     expect 126 "mpirun: cannot start ./plain on localhost: Permission denied"
     chmod +x plain
     run mpirun -np 4 plain
-    expect 126 "mpirun: cannot start plain on localhost: Exec format error"
+    expect 126 "mpirun: cannot start plain on localhost: it is neither a program * nor a script that starts with #!"
     echo '#!/absent' >plain
     run -127 mpirun -np 4 ./plain
     expect 127 "mpirun: cannot start ./plain on localhost: its interpreter is missing"
@@ -95,6 +95,8 @@ load helpers
     expect 1 "mpirun: rank 2 on localhost exited without calling MPI_Finalize"
     run mpirun -np 2 sh -c '[ $PMI_RANK = 1 ] || exec "$0"' "$EXAMPLES/hello_mpi"
     expect 1 "mpirun: rank 1 on localhost exited without calling MPI_Finalize"
+    run mpirun -np 2 sh -c '"$0"; [ $PMI_RANK = 1 ] || exec "$0"' "$EXAMPLES/reduce_sum"
+    expect 1 "2 ranks say *" "mpirun: rank 1 on localhost exited without finishing as many MPI programs *"
 }
 
 @test "garbage on the PMI socket ends the job" {
@@ -108,9 +110,11 @@ load helpers
     expect 3 "mpirun: rank 1 on localhost exited with status 3"
 }
 
-@test "what ranks leave behind is ended" {
-    run mpirun -np 2 sh -c 'sleep 600 & setsid sleep 600 >/dev/null 2>&1 & echo started'
-    expect 0 started started
+@test "background writers get the grace period, and what is left then is ended" {
+    run mpirun -np 1 bash -c 'setsid sleep 600 >/dev/null 2>&1 & exec > >(sleep 2; cat); echo late'
+    expect 0 late
+    run mpirun -np 2 --mca grace 1 sh -c 'sleep 600 & echo started'
+    expect 0 started started "mpirun: warning: on localhost, killed processes that kept * output open *"
 }
 
 @test "a signal reaches the ranks, and their status is returned" {
@@ -151,12 +155,4 @@ load helpers
 @test "mpirun inside a rank is a new job" {
     run mpirun -np 2 "$STAGE/bin/mpirun" -np 3 "$EXAMPLES/reduce_sum"
     expect 0 "3 ranks say *" "3 ranks say *"
-}
-
-@test "the man page has every option" {
-    local option
-    for option in $(mpirun --help | awk '/^  -/ { for (i = 1; $i ~ /^-/; i++) print $i }'); do
-        grep -qwF -- "${option//-/\\-}" "$SOURCE/man/mpirun.1" || { echo "lacks $option" && false; }
-    done
-    [[ -n $option ]]
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The MPI library on one host.
+# shellcheck disable=SC2154
 load helpers
 
 # Runs a suite alone, and then at sizes with and without CPUs to spare.
@@ -93,4 +94,19 @@ suite() {
     expect 0 "200 x 200 grid on 3 ranks: * iterations, largest error 6.9e-07"
     run mpirun -np 2 "$EXAMPLES/ping_pong"
     expect 0 "*1 bytes: *" "*32 bytes: *" "*1024 bytes: *" "*32768 bytes: *" "1048576 bytes: *"
+}
+
+@test "a peer that leaves during the grace period does not cut a checkpoint short" {
+    start_job "$STAGE/bin/mpirun" -np 2 --mca btl tcp "$PROGRAMS/scenario" checkpoint
+    eventually has_lines 2 ready
+    kill "$job"
+    finish_job
+    expect 0 ready ready "rank 0 saved" "rank 1 saved"
+}
+
+@test "resource limits are raised for TCP, and named for shared memory" {
+    run limited prlimit --nofile=32: "$STAGE/bin/mpirun" -np 40 --mca btl tcp "$PROGRAMS/p2p" everyone_to_everyone
+    expect 0 "1 cases passed on 40 ranks"
+    run limited prlimit --fsize=100000 "$STAGE/bin/mpirun" -np 2 "$EXAMPLES/hello_mpi"
+    expect 16 "muster: rank 0: MPI_Init: shm transport: * file size limit (ulimit -f) *" "mpirun: *"
 }

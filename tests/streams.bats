@@ -20,6 +20,12 @@ load helpers
     expect 0 "100000 40" "100000 40" "100000 40" "100000 40"
 }
 
+@test "many ranks' very long lines stay whole" {
+    mpirun -np 16 sh -c 'head -c 1000000 /dev/zero | tr "\0" $(printf %x $PMI_RANK) >$PMI_RANK
+        echo >>$PMI_RANK; for i in 1 2 3 4; do cat $PMI_RANK; done' | tr -s 0-9a-f | sort | uniq -c >out
+    [[ $(grep -cx ' *4 [0-9a-f]' out) == 16 && $(wc -l <out) == 16 ]]
+}
+
 @test "an unfinished line is shown at once, and does not hold others back for ever" {
     run mpirun -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf prompt; touch asked; sleep 600; fi
         until [ -e asked ]; do sleep 0.01; done; sleep 0.2; echo other; sleep 2; exit 3'

@@ -1,26 +1,27 @@
 #include "launcher/agent/agent.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/cpus.h"
 #include "common/message.h"
 #include "config.h"
+#include "launcher/agent/input.h"
+#include "launcher/agent/output.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/rendezvous.h"
-#include "launcher/agent/streams.h"
+#include "launcher/agent/report.h"
+#include "launcher/status.h"
+#include "launcher/survey.h"
 
 static const int passed_on[] = { SIGTERM, SIGINT, SIGHUP };
 
 static struct {
     struct channel head;
     bool is_fork, launched;
-    int cpus;
     struct launch launch;
     ev_signal signals[COUNT_OF(passed_on)];
 } agent;
@@ -32,25 +33,52 @@ static void on_launch(struct wire_reader *body)
     if (body->failed)
         return;
     rendezvous_open(&agent.head, &agent.launch);
-    streams_open(&agent.head, agent.launch.rank_count);
-    ranks_start(&agent.head, &agent.launch, agent.is_fork, agent.cpus);
+    rank_input_open(&agent.head);
+    rank_output_open(&agent.head, agent.launch.rank_count);
+    ranks_start(&agent.head, &agent.launch, agent.is_fork);
+}
+
+static void on_take_survey(struct wire_reader *body)
+{
+    struct survey survey;
+    struct cause cause;
+    if (survey_take(&survey, wire_get_u32(body), &cause) < 0) {
+        report_cannot_start(&agent.head, STATUS_CANNOT_RUN, "place ranks", cause.text);
+    } else {
+        survey_encode(&survey, channel_begin(&agent.head, FRAME_SURVEY));
+        channel_end(&agent.head);
+    }
+    survey_free(&survey);
+}
+
+static void on_hold(struct wire_reader *body)
+{
+    int local_rank = wire_get_below(body, agent.launch.rank_count);
+    enum stream stream = (enum stream)wire_get_below(body, STREAM_COUNT);
+    rank_output_hold(local_rank, stream, wire_get_u32(body));
 }
 
 static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
 {
-    if (agent.launched == (type == FRAME_LAUNCH)) {
+    if (agent.launched == (type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY)) {
         body->failed = true;
         return;
     }
     switch (type) {
+    case FRAME_TAKE_SURVEY:
+        on_take_survey(body);
+        break;
+    case FRAME_OUTPUT_HOLD:
+        on_hold(body);
+        break;
     case FRAME_LAUNCH:
         on_launch(body);
         break;
     case FRAME_INPUT:
-        streams_give_input(body->next, body->left);
+        rank_input_give(body->next, body->left);
         break;
     case FRAME_OUTPUT_TAKEN:
-        streams_output_taken((size_t)wire_get_below(body, INT_MAX));
+        rank_output_taken((size_t)wire_get_below(body, INT_MAX));
         break;
     case FRAME_SIGNAL: {
         int signal = wire_get_below(body, NSIG);
@@ -89,7 +117,6 @@ int agent_run(int in, int out, bool is_fork)
 {
     message_set_origin(AGENT_NAME);
     agent.is_fork = is_fork;
-    agent.cpus = cpus_usable();
     agent.head = (struct channel){ .on_frame = on_frame, .on_lost = on_head_lost };
     /* As subreaper it inherits the ranks' orphans, and so can end them. */
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
@@ -102,24 +129,14 @@ int agent_run(int in, int out, bool is_fork)
     struct buffer *hello = channel_begin(&agent.head, FRAME_HELLO);
     wire_put_u32(hello, PROTOCOL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
-    wire_put_u32(hello, (uint32_t)agent.cpus);
     channel_end(&agent.head);
 
     ev_run(EV_DEFAULT, 0);
     ranks_close();
-    streams_close();
+    rank_input_close();
+    rank_output_close();
     rendezvous_close();
     launch_free(&agent.launch);
     channel_free(&agent.head);
     return 0;
-}
-
-int agent_run_on_stdio(void)
-{
-    /* The channel moves out of the way, so that nothing stray can be written into it. */
-    int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-        out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    if (in < 0 || out < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
-        message_fatal("cannot take the channel: %s", strerror(errno));
-    return agent_run(in, out, false);
 }

@@ -6,5 +6,3 @@
 
 /* `is_fork` says that this is a fork of the head. Returns the exit status. */
 int agent_run(int in, int out, bool is_fork);
-/* For an agent whose channel is its standard input and output. */
-int agent_run_on_stdio(void);

@@ -9,46 +9,34 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/cpus.h"
+#include "launcher/agent/exec.h"
+#include "launcher/agent/input.h"
+#include "launcher/agent/output.h"
 #include "launcher/agent/rendezvous.h"
 #include "launcher/agent/report.h"
-#include "launcher/agent/streams.h"
-#include "launcher/environment.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
 
-/* How long a rank's background children, such as a `tee`, may keep its output open. */
-#define LINGER_SECONDS 1.0
+#define LINGER_STEP_SECONDS 1.0
 
 static struct {
     struct channel *head;
     const struct launch *launch;
-    ev_child *children; /* by local rank; active until it is reaped */
-    int *exec_errors;   /* likewise, in memory shared with the children */
+    ev_child *children;            /* by local rank; active until it is reaped */
+    struct exec_failure *failures; /* likewise, in memory shared with the children */
     int started, running;
     bool ending;
     ev_timer linger;
+    long linger_left; /* seconds for which background children, such as a `tee`, may yet write */
     ev_prepare check;
 } ranks;
 
-static void report_cannot_start(int error, bool is_program)
+static void report_failure(int local_rank, int status, const char *why)
 {
-    const char *program = ranks.launch->argv.items[0];
-    char *here = getcwd(NULL, 0), *why;
-    bool missing = is_program && error == ENOENT;
-    if (missing && !strchr(program, '/'))
-        why = alloc_format("not found on PATH or in %s", here ? here : "the working directory");
-    else if (missing && access(program, F_OK) == 0)
-        why = alloc_format("its interpreter is missing");
-    else if (missing && *program != '/' && here)
-        why = alloc_format("%s (the working directory there is %s)", strerror(error), here);
-    else
-        why = alloc_format("%s", strerror(error));
-    struct buffer *frame = channel_begin(ranks.head, FRAME_CANNOT_START);
-    wire_put_u32(frame, missing ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
-    wire_put_text(frame, why);
-    channel_end(ranks.head);
-    free(why);
-    free(here);
+    char *what = alloc_format("start %s", ranks.launch->ranks[local_rank].program->argv.items[0]);
+    report_cannot_start(ranks.head, status, what, why);
+    free(what);
 }
 
 static void on_rank_exit(struct ev_loop *loop, ev_child *child, int events)
@@ -56,16 +44,17 @@ static void on_rank_exit(struct ev_loop *loop, ev_child *child, int events)
     int local_rank = (int)(child - ranks.children), status = child->rstatus;
     ev_child_stop(loop, child);
     ranks.running--;
-    bool finalized = rendezvous_remove_rank(local_rank); /* reports an abort, if it sent one */
-    int rank = ranks.launch->ranks[local_rank];
-    if (ranks.exec_errors[local_rank])
-        report_cannot_start(ranks.exec_errors[local_rank], true);
+    int finalizes = rendezvous_remove_rank(local_rank); /* reports an abort, if it sent one */
+    int rank = ranks.launch->ranks[local_rank].rank;
+    const struct exec_failure *failure = &ranks.failures[local_rank];
+    if (failure->status)
+        report_failure(local_rank, failure->status, failure->why);
     else if (WIFSIGNALED(status))
         report_ending(ranks.head, rank, ENDING_SIGNAL, WTERMSIG(status));
     else if (WEXITSTATUS(status))
         report_ending(ranks.head, rank, ENDING_STATUS, WEXITSTATUS(status));
     else
-        report_ending(ranks.head, rank, finalized ? ENDING_FINALIZED : ENDING_UNFINALIZED, 0);
+        report_ending(ranks.head, rank, ENDING_SUCCESS, finalizes);
 }
 
 /* Once a rank is reaped its id may be reused, unless this process has a child left in its group. */
@@ -88,17 +77,22 @@ static bool has_grace_left(void)
 
 static void on_linger_over(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    if (streams_are_paused() || has_grace_left())
+    if (rank_output_is_waiting() || has_grace_left() || (!ranks.ending && --ranks.linger_left > 0))
         return;
+    if (!ranks.ending) {
+        wire_put_text(channel_begin(ranks.head, FRAME_WARNING),
+                      "killed processes that kept the ranks' output open beyond the grace period");
+        channel_end(ranks.head);
+    }
     process_kill_descendants();
-    streams_drain();
+    rank_output_drain();
 }
 
 static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
 {
     if (ranks.running > 0)
         return;
-    if (streams_are_open() || has_grace_left()) {
+    if (rank_output_is_open() || has_grace_left()) {
         ev_timer_start(loop, &ranks.linger);
         return;
     }
@@ -108,62 +102,60 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
     channel_send(ranks.head, FRAME_DONE, NULL, 0);
 }
 
-static int start_one(const char *path, int local_rank)
+/* Opens them in order, and stops at the first that is -errno. Returns how many are open. */
+static int open_descriptors(int local_rank, int fds[4])
 {
-    struct process_request request = { .path = path,
-                                       .argv = ranks.launch->argv.items,
-                                       .exec_error = &ranks.exec_errors[local_rank] };
-    if ((request.kept_fd = rendezvous_add_rank(local_rank)) < 0)
-        return request.kept_fd;
-    int rc = environment_set_rank(ranks.launch, local_rank, request.kept_fd);
-    if (rc == 0 &&
-        (rc = streams_add_rank(local_rank, ranks.launch->ranks[local_rank], request.stdio)) == 0) {
-        rc = process_start(&request);
-        for (size_t i = 0; i < COUNT_OF(request.stdio); i++)
-            close(request.stdio[i]);
+    int rank = ranks.launch->ranks[local_rank].rank;
+    if ((fds[0] = rank_input_add(launch_reads_stdin(ranks.launch->stdin_rank, rank))) < 0)
+        return 0;
+    if ((fds[1] = rank_output_add(local_rank, rank, STREAM_STDOUT)) < 0)
+        return 1;
+    if ((fds[2] = rendezvous_add_rank(local_rank)) < 0)
+        return 2;
+    if (ranks.launch->merges_stderr)
+        return 3;
+    return (fds[3] = rank_output_add(local_rank, rank, STREAM_STDERR)) < 0 ? 3 : 4;
+}
+
+static int start_one(struct exec_request exec)
+{
+    int fds[5] = { 0 }, open = open_descriptors(exec.local_rank, fds), rc = fds[open];
+    if (rc == 0) {
+        exec.pmi_fd = fds[2];
+        exec.failure = &ranks.failures[exec.local_rank];
+        int errors = ranks.launch->merges_stderr ? fds[1] : fds[3];
+        rc = process_start(
+            &(struct process_request){ { fds[0], fds[1], errors }, false, exec_rank, &exec });
     }
-    close(request.kept_fd);
+    while (open--)
+        close(fds[open]);
     if (rc < 0)
         return rc;
-    ev_child_init(&ranks.children[local_rank], on_rank_exit, rc, 0);
-    ev_child_start(EV_DEFAULT, &ranks.children[local_rank]);
+    ev_child_init(&ranks.children[exec.local_rank], on_rank_exit, rc, 0);
+    ev_child_start(EV_DEFAULT, &ranks.children[exec.local_rank]);
     ranks.started++;
     ranks.running++;
     return 0;
 }
 
-static int prepare(bool is_fork, int cpus)
-{
-    const struct launch *launch = ranks.launch;
-    ranks.exec_errors = mmap(NULL, (size_t)launch->rank_count * sizeof(int), PROT_READ | PROT_WRITE,
-                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    /* Where the launcher's directory does not exist, ranks start in the agent's. */
-    if (ranks.exec_errors == MAP_FAILED ||
-        (chdir(launch->directory) == 0 && setenv("PWD", launch->directory, 1) < 0))
-        return -errno;
-    return environment_apply(launch, is_fork, cpus);
-}
-
-void ranks_start(struct channel *head, const struct launch *launch, bool is_fork, int cpus)
+void ranks_start(struct channel *head, const struct launch *launch, bool is_fork)
 {
     ranks.head = head;
     ranks.launch = launch;
     ranks.children = alloc_zeroed((size_t)launch->rank_count, sizeof *ranks.children);
-    ev_timer_init(&ranks.linger, on_linger_over, LINGER_SECONDS, LINGER_SECONDS);
+    ranks.linger_left = launch->grace;
+    ev_timer_init(&ranks.linger, on_linger_over, LINGER_STEP_SECONDS, LINGER_STEP_SECONDS);
     ev_prepare_init(&ranks.check, check_done);
     ev_prepare_start(EV_DEFAULT, &ranks.check);
 
-    char *path = NULL;
-    int rc = prepare(is_fork, cpus);
-    if (rc == 0 && (rc = process_find(launch->argv.items[0], true, &path)) < 0) {
-        report_cannot_start(-rc, true);
-        return;
-    }
-    for (int i = 0; i < launch->rank_count && rc == 0; i++)
-        rc = start_one(path, i);
+    ranks.failures = mmap(NULL, (size_t)launch->rank_count * sizeof *ranks.failures,
+                          PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int rc = ranks.failures == MAP_FAILED ? -errno : 0;
+    struct exec_request exec = { .launch = launch, .is_fork = is_fork, .host_cpus = cpus_usable() };
+    while (rc == 0 && (exec.local_rank = ranks.started) < launch->rank_count)
+        rc = start_one(exec);
     if (rc < 0)
-        report_cannot_start(-rc, false);
-    free(path);
+        report_failure(ranks.started, STATUS_CANNOT_RUN, strerror(-rc));
 }
 
 void ranks_signal(int signal, bool ending)
@@ -180,7 +172,7 @@ void ranks_signal(int signal, bool ending)
             (void)kill(-leader, SIGCONT);
     }
     if (signal == SIGKILL)
-        streams_lift_window();
+        rank_output_stop_waiting();
 }
 
 void ranks_close(void)

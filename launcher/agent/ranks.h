@@ -6,7 +6,7 @@
 #include "launcher/channel.h"
 #include "launcher/launch.h"
 
-void ranks_start(struct channel *head, const struct launch *launch, bool is_fork, int cpus);
+void ranks_start(struct channel *head, const struct launch *launch, bool is_fork);
 /* Signals each rank's process group. `ending` says that SIGKILL will follow if need be. */
 void ranks_signal(int signal, bool ending);
 /* Kills whatever still runs. */

@@ -14,18 +14,18 @@
 struct client {
     ev_io io; /* active while the socket is open */
     struct buffer input, output;
-    bool in_fence, finalized;
+    bool in_fence;
+    int finalizes;
 };
 
 static struct {
     struct channel *head;
     const struct launch *launch;
     struct store store;
-    struct pmi1_server server;
     struct client *clients;
     int count, in_fence;
     struct buffer fence_data;
-    bool mpi_started;
+    int inits; /* the most that any rank has made */
 } state;
 
 static void disconnect(struct client *client)
@@ -62,22 +62,34 @@ static void enter_fence(struct client *client)
     buffer_clear(&state.store.journal);
 }
 
+/* A rank that is a script may run several MPI programs in turn. */
+static void note_init(const struct client *client)
+{
+    if (client->finalizes < state.inits)
+        return;
+    state.inits = client->finalizes + 1;
+    wire_put_u32(channel_begin(state.head, FRAME_MPI_STARTED), (uint32_t)state.inits);
+    channel_end(state.head);
+}
+
 static void serve(struct client *client)
 {
-    int rank = state.launch->ranks[client - state.clients], code;
+    const struct launch *launch = state.launch;
+    const struct launch_rank *own = &launch->ranks[client - state.clients];
+    struct pmi1_server server = { &state.store, launch->job_name, launch->universe_size,
+                                  own->program_number };
+    int rank = own->rank, code;
     for (enum pmi1_event event;
-         (event = pmi1_server_step(&state.server, &client->input, &client->output, &code));) {
+         (event = pmi1_server_step(&server, &client->input, &client->output, &code));) {
         if (event == PMI1_MALFORMED || (event == PMI1_FENCE && client->in_fence)) {
             report_ending(state.head, rank, ENDING_BAD_PMI, 0);
             disconnect(client);
             return;
         }
-        if (event == PMI1_INIT && !state.mpi_started) {
-            state.mpi_started = true;
-            channel_send(state.head, FRAME_MPI_STARTED, NULL, 0);
-        }
-        if (event == PMI1_INIT || event == PMI1_FINALIZE)
-            client->finalized = event == PMI1_FINALIZE;
+        if (event == PMI1_INIT)
+            note_init(client);
+        else if (event == PMI1_FINALIZE)
+            client->finalizes++;
         else if (event == PMI1_FENCE)
             enter_fence(client);
         else if (event == PMI1_ABORT)
@@ -107,7 +119,6 @@ void rendezvous_open(struct channel *head, const struct launch *launch)
 {
     state.head = head;
     state.launch = launch;
-    state.server = (struct pmi1_server){ &state.store, launch->job_name, launch->job_size };
     state.count = launch->rank_count;
     state.clients = alloc_zeroed((size_t)state.count, sizeof *state.clients);
     store_preset(&state.store, MAPPING_KEY, launch->mapping);
@@ -130,23 +141,22 @@ int rendezvous_add_rank(int local_rank)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
+    int rc = fd_pair_keep(ends, 0);
+    if (rc < 0)
+        return rc;
     struct client *client = &state.clients[local_rank];
     ev_io_init(&client->io, on_ready, ends[0], EV_READ);
     ev_io_start(EV_DEFAULT, &client->io);
-    int rc = fd_set_nonblocking(ends[0]);
-    if (rc == 0)
-        return ends[1];
-    close(ends[1]);
-    return rc;
+    return ends[1];
 }
 
-bool rendezvous_remove_rank(int local_rank)
+int rendezvous_remove_rank(int local_rank)
 {
     struct client *client = &state.clients[local_rank];
     while (ev_is_active(&client->io) && read_requests(client))
         buffer_clear(&client->output);
     disconnect(client);
-    return client->finalized;
+    return client->finalizes;
 }
 
 void rendezvous_add_fence_data(const char *bytes, size_t length)

@@ -10,8 +10,8 @@ void rendezvous_close(void);
 
 /* Returns the rank's end of its socket, or -errno. */
 int rendezvous_add_rank(int local_rank);
-/* Serves what a rank sent before it exited. Returns whether it had finalized. */
-bool rendezvous_remove_rank(int local_rank);
+/* Serves what a rank sent before it exited. Returns how often it had finalized. */
+int rendezvous_remove_rank(int local_rank);
 
 void rendezvous_add_fence_data(const char *bytes, size_t length);
 /* Returns 0, or -EPROTO if no fence was due or its data is malformed. */

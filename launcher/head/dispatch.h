@@ -2,8 +2,9 @@
 #pragma once
 
 #include "launcher/head/link.h"
-#include "launcher/job/placement.h"
+#include "launcher/plan/placement.h"
 
-/* `links` has one entry for each of the job's hosts. Those with no ranks are sent nothing. */
+/* `links`, and `surveys` if there are any, have one entry for each of the job's hosts. Those with
+ * no ranks are sent nothing. */
 void dispatch_launches(const struct job *job, const struct placement *placement,
-                       struct link *links);
+                       const struct survey *surveys, struct link *links);

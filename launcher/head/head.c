@@ -1,6 +1,7 @@
 #include "launcher/head/head.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,9 +9,11 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/head/dispatch.h"
+#include "launcher/head/fence.h"
 #include "launcher/head/input.h"
 #include "launcher/head/outcome.h"
 #include "launcher/head/output.h"
+#include "launcher/plan/display.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
 
@@ -19,26 +22,17 @@
 
 static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
 
-/* What the head keeps for a host beside its link. */
-struct progress {
-    size_t output_untaken;
-    struct buffer journal; /* its part of the next fence */
-    bool in_fence;
-};
-
 static struct {
     const struct job *job;
     struct placement placement; /* its size is 0 until it is made */
     struct link *links;         /* for each of the job's hosts */
-    struct progress *progress;  /* likewise */
+    struct survey *surveys;     /* likewise, or NULL if none is needed */
     int starting, unfinished;   /* counts of links */
-    int hosts_with_ranks, hosts_in_fence;
-    struct buffer fence_data;
 
-    bool launched, output_stalled;
+    bool launched;
     enum { RUNNING, TERMINATING, KILLING, GIVEN_UP } stage;
     struct outcome outcome;
-    ev_timer stage_timer;
+    ev_timer stage_timer, time_limit;
     ev_prepare review;
     ev_signal signals[COUNT_OF(handled_signals)];
 } head;
@@ -82,6 +76,13 @@ static void on_stage_over(struct ev_loop *loop, ev_timer *timer, int events)
     escalate(SIGTERM);
 }
 
+static void on_time_limit(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    if (head.unfinished > 0)
+        outcome_fail(&head.outcome, STATUS_TIMEOUT, "the job was ended at its time limit of %d s",
+                     head.job->timeout);
+}
+
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     int signal = watcher->signum;
@@ -113,43 +114,93 @@ static void review(struct ev_loop *loop, ev_prepare *watcher, int events)
         ev_break(loop, EVBREAK_ALL);
 }
 
-/* Output */
-
-static void take_output(int host)
-{
-    struct channel *channel = &head.links[host].channel;
-    if (head.progress[host].output_untaken < OUTPUT_WINDOW / 4)
-        return;
-    if (!output_has_room()) {
-        head.output_stalled = true;
-        return;
-    }
-    wire_put_u32(channel_begin(channel, FRAME_OUTPUT_TAKEN),
-                 (uint32_t)head.progress[host].output_untaken);
-    channel_end(channel);
-    head.progress[host].output_untaken = 0;
-}
-
-static void on_output_written(int error)
+static void on_output_error(int error)
 {
     if (error == EPIPE) /* as with `mpirun ... | head` */
         outcome_fail(&head.outcome, STATUS_SIGNAL_BASE + SIGPIPE, NULL);
-    else if (error)
+    else
         outcome_fail(&head.outcome, STATUS_FAILED, "cannot write the job's output: %s",
                      strerror(error));
-    if (!head.output_stalled || !output_has_room())
+}
+
+/* Starting the job */
+
+static bool plan(void)
+{
+    struct cause cause;
+    int rc = placement_plan(head.job, head.surveys, &head.placement, &cause);
+    if (rc < 0)
+        outcome_fail(&head.outcome, STATUS_USAGE, "%s", cause.text);
+    else if ((rc = display_placement(head.job, &head.placement)) < 0)
+        on_output_error(-rc);
+    return rc == 0;
+}
+
+static void launch(void)
+{
+    const struct job *job = head.job;
+    struct cause cause;
+    if (!head.placement.size && !plan())
         return;
-    head.output_stalled = false;
-    for (int h = 0; h < head.job->hosts.count; h++)
-        take_output(h);
+    if (!job->dry_run &&
+        output_open(job, &head.placement, head.links, on_output_error, &cause) < 0) {
+        outcome_fail(&head.outcome, STATUS_FAILED, "%s", cause.text);
+        return;
+    }
+    int taking_part = 0;
+    for (int h = 0; h < job->hosts.count; h++) {
+        if (head.placement.ranks_on[h] && !job->dry_run)
+            taking_part++;
+        else
+            link_release(&head.links[h]);
+    }
+    if (job->dry_run)
+        return;
+    head.launched = true;
+    dispatch_launches(job, &head.placement, head.surveys, head.links);
+    fence_open(head.links, job->hosts.count, taking_part);
+    input_open(job, &head.placement, head.links);
+}
+
+static void count_started(void)
+{
+    if (--head.starting == 0 && !head.outcome.failed)
+        launch();
+}
+
+static void on_link_ready(struct link *link)
+{
+    if (!head.surveys) {
+        count_started();
+        return;
+    }
+    wire_put_u32(channel_begin(&link->channel, FRAME_TAKE_SURVEY), head.job->torch_env);
+    channel_end(&link->channel);
+}
+
+static void on_link_ended(struct link *link, const char *problem)
+{
+    head.unfinished--;
+    input_taken((int)(link - head.links), false);
+    if (problem)
+        outcome_fail(&head.outcome, STATUS_HOST_LOST, "%s", problem);
 }
 
 /* Frames from agents */
 
+static void on_survey(int host, struct wire_reader *body)
+{
+    if ((body->failed = !head.surveys || head.surveys[host].topology.cpus))
+        return;
+    survey_decode(body, &head.surveys[host]);
+    if (!body->failed)
+        count_started();
+}
+
 static int get_rank(struct wire_reader *body, int host)
 {
     int rank = wire_get_below(body, head.placement.size);
-    body->failed |= head.placement.host_of[rank] != host;
+    body->failed |= head.placement.ranks[rank].host != host;
     return rank;
 }
 
@@ -157,11 +208,8 @@ static void on_output(int host, struct wire_reader *body)
 {
     int rank = get_rank(body, host);
     enum stream stream = (enum stream)wire_get_below(body, STREAM_COUNT);
-    if (body->failed)
-        return;
-    output_add(rank, stream, body->next, body->left);
-    head.progress[host].output_untaken += body->left;
-    take_output(host);
+    if (!body->failed)
+        output_add(rank, stream, body->next, body->left);
 }
 
 static void on_rank_ended(int host, struct wire_reader *body)
@@ -176,46 +224,29 @@ static void on_rank_ended(int host, struct wire_reader *body)
 static void on_cannot_start(int host, struct wire_reader *body)
 {
     int status = wire_get_below(body, STATUS_SIGNAL_BASE);
-    const char *why = wire_get_text(body);
+    const char *what = wire_get_text(body), *why = wire_get_text(body);
     if (!body->failed)
-        outcome_fail(&head.outcome, status, "cannot start %s on %s: %s", head.job->argv.items[0],
+        outcome_fail(&head.outcome, status, "cannot %s on %s: %s", what,
                      head.links[host].host->name, why);
-}
-
-static void on_fence(int host, struct wire_reader *body)
-{
-    struct progress *progress = &head.progress[host];
-    if ((body->failed = progress->in_fence))
-        return;
-    progress->in_fence = true;
-    buffer_append(&head.fence_data, buffer_bytes(&progress->journal),
-                  buffer_length(&progress->journal));
-    buffer_free(&progress->journal);
-    if (++head.hosts_in_fence < head.hosts_with_ranks)
-        return;
-    for (int h = 0; h < head.job->hosts.count; h++) {
-        if (head.progress[h].in_fence)
-            channel_send_fence(&head.links[h].channel, &head.fence_data);
-        head.progress[h].in_fence = false;
-    }
-    head.hosts_in_fence = 0;
-    buffer_free(&head.fence_data);
 }
 
 static void on_frame(struct link *link, enum frame_type type, struct wire_reader *body)
 {
     int host = (int)(link - head.links);
-    if ((body->failed = !head.launched))
+    if ((body->failed = !head.launched && type != FRAME_SURVEY && type != FRAME_CANNOT_START))
         return;
     switch (type) {
+    case FRAME_SURVEY:
+        on_survey(host, body);
+        break;
     case FRAME_OUTPUT:
         on_output(host, body);
         break;
     case FRAME_INPUT_TAKEN:
-        input_taken();
+        input_taken(host, wire_get_u32(body));
         break;
     case FRAME_MPI_STARTED:
-        outcome_mpi_started(&head.outcome);
+        outcome_mpi_started(&head.outcome, wire_get_below(body, INT_MAX));
         break;
     case FRAME_RANK_ENDED:
         on_rank_ended(host, body);
@@ -223,11 +254,15 @@ static void on_frame(struct link *link, enum frame_type type, struct wire_reader
     case FRAME_CANNOT_START:
         on_cannot_start(host, body);
         break;
+    case FRAME_WARNING:
+        if (!head.job->quiet)
+            output_message("warning: on %s, %s", link->host->name, wire_get_text(body));
+        break;
     case FRAME_FENCE_DATA:
-        buffer_append(&head.progress[host].journal, body->next, body->left);
+        fence_add_data(host, body->next, body->left);
         break;
     case FRAME_FENCE:
-        on_fence(host, body);
+        body->failed = !fence_enter(host);
         break;
     case FRAME_DONE:
         link_release(link);
@@ -237,61 +272,10 @@ static void on_frame(struct link *link, enum frame_type type, struct wire_reader
     }
 }
 
-/* Starting the job */
-
-static bool plan(const int *cpus)
-{
-    struct cause cause;
-    if (placement_plan(head.job, cpus, &head.placement, &cause) < 0) {
-        outcome_fail(&head.outcome, STATUS_USAGE, "%s", cause.text);
-        return false;
-    }
-    int overfull = head.placement.overfull_host;
-    if (overfull >= 0)
-        message("warning: running %d ranks on %s, which has %d slots",
-                head.placement.ranks_on[overfull], head.job->hosts.items[overfull]->name,
-                head.job->hosts.items[overfull]->slots);
-    return true;
-}
-
-static bool plan_from_reports(void)
-{
-    int *cpus = alloc_zeroed((size_t)head.job->hosts.count, sizeof(int));
-    for (int h = 0; h < head.job->hosts.count; h++)
-        cpus[h] = head.links[h].cpus;
-    bool planned = plan(cpus);
-    free(cpus);
-    return planned;
-}
-
-static void on_link_ready(struct link *link)
-{
-    if (--head.starting > 0 || head.outcome.failed ||
-        (!head.placement.size && !plan_from_reports()))
-        return;
-    head.launched = true;
-    dispatch_launches(head.job, &head.placement, head.links);
-    for (int h = 0; h < head.job->hosts.count; h++) {
-        if (head.placement.ranks_on[h])
-            head.hosts_with_ranks++;
-        else
-            link_release(&head.links[h]);
-    }
-    output_open(head.placement.size, on_output_written);
-    input_open(&head.links[head.placement.host_of[0]].channel);
-}
-
-static void on_link_ended(struct link *link, const char *problem)
-{
-    head.unfinished--;
-    if (problem)
-        outcome_fail(&head.outcome, STATUS_HOST_LOST, "%s", problem);
-}
-
-/* Before the placement is made, every host is needed. */
+/* Before the placement is made, every host that may get ranks is needed. */
 static bool is_needed(int host)
 {
-    return !head.placement.size || head.placement.ranks_on[host];
+    return head.placement.size ? head.placement.ranks_on[host] : !placement_skips(head.job, host);
 }
 
 static void watch_signals(void)
@@ -310,8 +294,12 @@ static void run(void)
 {
     static const struct link_events events = { on_link_ready, on_frame, on_link_ended };
     const struct hosts *hosts = &head.job->hosts;
-    if (!placement_needs_cpus(head.job) && !plan(NULL))
+    bool must_ask =
+        placement_needs_surveys(head.job) && !(hosts->count == 1 && placement_skips(head.job, 0));
+    if (!must_ask && (!plan() || head.job->dry_run))
         return;
+    if (must_ask || head.job->torch_env)
+        head.surveys = alloc_zeroed((size_t)hosts->count, sizeof *head.surveys);
     for (int h = 0; h < hosts->count; h++) {
         int rc = hosts->items[h]->is_local && is_needed(h) ? link_fork_local_agent() : 0;
         if (rc < 0) {
@@ -323,12 +311,15 @@ static void run(void)
         message_fatal("cannot create an event loop");
     watch_signals();
     ev_init(&head.stage_timer, on_stage_over);
+    ev_timer_init(&head.time_limit, on_time_limit, head.job->timeout, 0);
+    if (head.job->timeout)
+        ev_timer_start(EV_DEFAULT, &head.time_limit);
     ev_prepare_init(&head.review, review);
     ev_prepare_start(EV_DEFAULT, &head.review);
     for (int h = 0; h < hosts->count; h++) {
         if (!is_needed(h))
             continue;
-        link_start(&head.links[h], hosts->items[h], &events);
+        link_start(&head.links[h], hosts->items[h], &events, head.job->verbose);
         head.starting++;
         head.unfinished++;
     }
@@ -339,8 +330,11 @@ int head_run(const struct job *job)
 {
     head.job = job;
     head.links = alloc_zeroed((size_t)job->hosts.count, sizeof *head.links);
-    head.progress = alloc_zeroed((size_t)job->hosts.count, sizeof *head.progress);
-    run();
+    struct cause cause;
+    if (rsh_open(job, &cause) < 0)
+        outcome_fail(&head.outcome, STATUS_USAGE, "%s", cause.text);
+    else
+        run();
     if (!output_is_written())
         outcome_fail(&head.outcome, STATUS_SIGNAL_BASE + head.outcome.interrupt, NULL);
     else if (head.outcome.report) /* otherwise stderr may be what is blocked */
@@ -348,11 +342,14 @@ int head_run(const struct job *job)
 
     for (int h = 0; h < job->hosts.count; h++) {
         link_free(&head.links[h]);
-        buffer_free(&head.progress[h].journal);
+        if (head.surveys)
+            survey_free(&head.surveys[h]);
     }
     free(head.links);
-    free(head.progress);
-    buffer_free(&head.fence_data);
+    free(head.surveys);
+    rsh_close();
+    fence_close();
+    input_close();
     placement_free(&head.placement);
     output_close();
     outcome_free(&head.outcome);

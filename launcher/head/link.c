@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -20,6 +21,9 @@
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
+
+/* How long to wait for an agent whose remote command has returned, before looking elsewhere. */
+#define CALL_BACK_SECONDS 5.0
 
 enum { STDERR_KEPT = 4096 };
 
@@ -76,7 +80,7 @@ static char *last_words(const struct link *link)
     size_t start = newline ? (size_t)(newline - text) + 1 : 0;
     if (end > start)
         return alloc_format("%.*s", (int)(end - start), text + start);
-    const char *who = link->host->is_local ? "its agent" : setting_text(SETTING_RSH_AGENT);
+    const char *who = link->host->is_local ? "its agent" : rsh_name();
     if (WIFSIGNALED(status))
         return alloc_format("%s was killed by %s", who, signal_name(WTERMSIG(status)));
     return alloc_format("%s exited with status %d", who, WEXITSTATUS(status));
@@ -91,19 +95,48 @@ static bool agent_was_missing(const struct link *link)
 
 static char *explain(const struct link *link)
 {
+    const char *name = link->host->name, *prefix = rsh_agent_at(AGENT_AT_PREFIX);
     if (agent_was_missing(link))
-        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH",
-                            link->host->name, rsh_own_path(), AGENT_NAME);
+        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH", name,
+                            prefix ? prefix : process_own_path(), AGENT_NAME);
+    if (link->called_back && !buffer_length(&link->stderr_tail))
+        return alloc_format("lost %s: its agent closed the connection", name);
     char *words = last_words(link);
-    char *problem = alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach",
-                                 link->host->name, words);
+    char *problem =
+        alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach", name, words);
     free(words);
     return problem;
+}
+
+static bool try_next_place(struct link *link)
+{
+    if (link->place + 1 == AGENT_PLACES)
+        return false;
+    link->place++;
+    channel_close(&link->channel);
+    close_stderr(link);
+    start_remote(link);
+    return true;
+}
+
+/* A remote command may close its streams, or return, as soon as the agent has started. */
+static bool may_yet_call_back(const struct link *link)
+{
+    return link->callback.is_expected && (ev_is_active(&link->child) || link->child.rstatus == 0);
 }
 
 /* Called when the channel or the process has gone. */
 static void wind_down(struct link *link)
 {
+    if (link->called_back && link->channel.is_open)
+        return;
+    if (may_yet_call_back(link)) {
+        double left = link->give_up_at - ev_now(EV_DEFAULT);
+        set_deadline(link, ev_is_active(&link->child) || left < CALL_BACK_SECONDS
+                               ? left
+                               : CALL_BACK_SECONDS);
+        return;
+    }
     if (link->channel.is_open || ev_is_active(&link->child)) {
         set_deadline(link, LINGER_SECONDS);
         return;
@@ -111,14 +144,13 @@ static void wind_down(struct link *link)
     ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (ev_is_active(&link->stderr_reader))
         on_stderr(EV_DEFAULT, &link->stderr_reader, EV_READ);
-    close_stderr(link);
     if (!link->released && !link->problem) {
-        if (agent_was_missing(link) && ++link->place < AGENT_PLACES) {
-            start_remote(link);
+        if (agent_was_missing(link) && try_next_place(link))
             return;
-        }
         link->problem = explain(link);
     }
+    close_stderr(link);
+    callback_cancel(&link->callback);
     link->state = LINK_ENDED;
     link->events->ended(link, link->released ? NULL : link->problem);
 }
@@ -134,6 +166,7 @@ static void kill_process(const struct link *link)
 
 static void abandon(struct link *link)
 {
+    callback_cancel(&link->callback);
     channel_close(&link->channel);
     kill_process(link);
     wind_down(link);
@@ -142,9 +175,19 @@ static void abandon(struct link *link)
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct link *link = CONTAINER_OF(timer, struct link, deadline);
-    if (link->channel.is_open && ev_is_active(&link->child))
-        note_problem(link, alloc_format("cannot reach %s: no answer in %ld s", link->host->name,
-                                        setting_number(SETTING_LAUNCH_TIMEOUT)));
+    bool timed_out = link->state == LINK_STARTING && ev_now(loop) >= link->give_up_at - 0.01;
+    if (may_yet_call_back(link) && !timed_out) {
+        if (!try_next_place(link))
+            set_deadline(link, link->give_up_at - ev_now(loop));
+        return;
+    }
+    if (timed_out)
+        note_problem(
+            link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name,
+                               setting_number(SETTING_LAUNCH_TIMEOUT),
+                               ev_is_active(&link->child)
+                                   ? ""
+                                   : "; the remote command returned, but no agent connected back"));
     abandon(link);
 }
 
@@ -172,11 +215,14 @@ static void on_hello(struct link *link, struct wire_reader *body)
         abandon(link);
         return;
     }
-    link->cpus = wire_get_below(body, INT_MAX);
     if (body->failed)
         return;
-    if (ev_is_active(&link->child))
+    callback_cancel(&link->callback);
+    if (ev_is_active(&link->child) || link->called_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
+    if (link->verbose)
+        message("%s has answered%s", link->host->name,
+                link->called_back ? ", by connecting back" : "");
     buffer_clear(&link->stderr_tail); /* banners and warnings explain no later failure */
     link->state = LINK_READY;
     link->events->ready(link);
@@ -193,33 +239,68 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
         body->failed = true;
 }
 
-/* Takes over the process and the descriptor, even if it fails. */
-static int adopt(struct link *link, pid_t pid, int fd)
+/* Takes over the descriptor, even if it fails. */
+static int open_channel(struct link *link, int fd)
 {
-    ev_child_set(&link->child, pid, 0);
-    ev_child_start(EV_DEFAULT, &link->child);
-    ev_now_update(EV_DEFAULT);
-    set_deadline(link, (double)setting_number(SETTING_LAUNCH_TIMEOUT));
+    set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
     int rc = channel_open(&link->channel, fd, fd);
     if (rc < 0)
         close(fd);
     return rc;
 }
 
-static int run_command(struct link *link, const char *path, char **argv)
+static int adopt(struct link *link, pid_t pid, int fd)
+{
+    ev_child_set(&link->child, pid, 0);
+    ev_child_start(EV_DEFAULT, &link->child);
+    return open_channel(link, fd);
+}
+
+static void fail_to_start(struct link *link, const char *what, const char *object, int rc)
+{
+    note_problem(link, alloc_format("cannot reach %s: cannot %s %s: %s", link->host->name, what,
+                                    object, strerror(-rc)));
+    callback_cancel(&link->callback);
+    set_deadline(link, 0);
+}
+
+static void on_called_back(struct callback *callback, int fd)
+{
+    struct link *link = CONTAINER_OF(callback, struct link, callback);
+    channel_close(&link->channel);
+    link->called_back = true;
+    int rc = open_channel(link, fd);
+    if (rc < 0)
+        fail_to_start(link, "use", "its connection", rc);
+}
+
+struct command {
+    char *path;
+    struct strings words;
+};
+
+static int exec_command(void *context)
+{
+    const struct command *command = context;
+    int rc = process_exec(command->path, command->words.items);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", command->path, strerror(-rc));
+    return STATUS_FAILED;
+}
+
+static int run_command(struct link *link, struct command *command)
 {
     int ends[2], errors[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
-    int rc = pipe2(errors, O_CLOEXEC) < 0 ? -errno : 0;
+    int rc = write(ends[0], &(char){ CHANNEL_PROBE }, 1) < 0 || pipe2(errors, O_CLOEXEC) < 0
+                 ? -errno
+                 : fd_pair_keep(errors, 0);
     if (rc == 0) {
         ev_io_set(&link->stderr_reader, errors[0], EV_READ);
         ev_io_start(EV_DEFAULT, &link->stderr_reader);
         /* In a session of its own, it gets no Ctrl-C, which the head passes on by itself. */
-        struct process_request request = { path, argv, { ends[1], ends[1], errors[1] },
-                                           -1,   true, NULL };
-        if ((rc = fd_set_nonblocking(errors[0])) == 0)
-            rc = process_start(&request);
+        rc = process_start(&(struct process_request){
+            { ends[1], ends[1], errors[1] }, true, exec_command, command });
         close(errors[1]);
     }
     close(ends[1]);
@@ -229,25 +310,32 @@ static int run_command(struct link *link, const char *path, char **argv)
     return rc;
 }
 
-static void fail_to_start(struct link *link, const char *program, int rc)
+static void show_command(const struct strings *words)
 {
-    note_problem(link, alloc_format("cannot reach %s: cannot run %s: %s", link->host->name, program,
-                                    strerror(-rc)));
-    set_deadline(link, 0);
+    struct buffer line = { 0 };
+    for (size_t i = 0; i < words->count; i++)
+        buffer_printf(&line, " %s", words->items[i]);
+    message("running%s", buffer_bytes(&line));
+    buffer_free(&line);
 }
 
 static void start_remote(struct link *link)
 {
-    struct strings command;
-    while (!rsh_command(link->host, link->place, &command))
+    while (!rsh_agent_at(link->place))
         link->place++; /* the last place can always be named */
+    struct command command = { 0 };
+    rsh_command(link->host, link->place, &command.words);
+    if (link->verbose)
+        show_command(&command.words);
     buffer_clear(&link->stderr_tail);
-    char *path = NULL;
-    int rc = process_find(command.items[0], false, &path);
-    if (rc < 0 || (rc = run_command(link, path, command.items)) < 0)
-        fail_to_start(link, command.items[0], rc);
-    free(path);
-    strings_free(&command);
+    int rc = rsh_is_plain_ssh() ? 0 : callback_expect(&link->callback, &command.words);
+    if (rc < 0)
+        fail_to_start(link, "listen for", "its agent", rc);
+    else if ((rc = process_find(rsh_name(), NULL, false, &command.path)) < 0 ||
+             (rc = run_command(link, &command)) < 0)
+        fail_to_start(link, "run", rsh_name(), rc);
+    free(command.path);
+    strings_free(&command.words);
 }
 
 int link_fork_local_agent(void)
@@ -271,12 +359,18 @@ int link_fork_local_agent(void)
     return rc;
 }
 
-void link_start(struct link *link, const struct host *host, const struct link_events *events)
+void link_start(struct link *link, const struct host *host, const struct link_events *events,
+                bool verbose)
 {
+    ev_now_update(EV_DEFAULT);
     *link = (struct link){ .host = host,
                            .state = LINK_STARTING,
                            .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
-                           .events = events };
+                           .events = events,
+                           .verbose = verbose,
+                           .callback.connected = on_called_back,
+                           .give_up_at = ev_now(EV_DEFAULT) +
+                                         (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
     ev_init(&link->child, on_process_exit);
     ev_init(&link->stderr_reader, on_stderr);
     ev_init(&link->deadline, on_deadline);
@@ -286,7 +380,7 @@ void link_start(struct link *link, const struct host *host, const struct link_ev
     }
     int rc = adopt(link, local_agent.pid, local_agent.fd);
     if (rc < 0)
-        fail_to_start(link, AGENT_NAME, rc);
+        fail_to_start(link, "run", AGENT_NAME, rc);
     ev_feed_signal_event(EV_DEFAULT, SIGCHLD); /* in case it died before the loop existed */
 }
 
@@ -295,6 +389,7 @@ void link_release(struct link *link)
     if (link->released || link->state == LINK_UNUSED || link->state == LINK_ENDED)
         return;
     link->released = true;
+    callback_cancel(&link->callback);
     channel_close(&link->channel);
     if (link->state == LINK_STARTING)
         kill_process(link);

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "launcher/channel.h"
+#include "launcher/head/callback.h"
 #include "launcher/head/rsh.h"
 
 struct link;
 
 struct link_events {
-    /* The agent has answered, and `cpus` is known. */
+    /* The agent has answered. */
     void (*ready)(struct link *link);
     void (*frame)(struct link *link, enum frame_type type, struct wire_reader *body);
     /* `problem` is a sentence for the user, or NULL if the link was released first. */
@@ -17,12 +18,14 @@ struct link_events {
 
 struct link {
     const struct host *host;
-    int cpus;
     enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
     struct channel channel;
 
     const struct link_events *events;
-    bool released;
+    bool verbose, released;
+    bool called_back; /* so the channel no longer depends on the process */
+    struct callback callback;
+    ev_tstamp give_up_at;
     enum agent_place place;
     ev_child child; /* active until it is reaped */
     ev_io stderr_reader;
@@ -35,7 +38,8 @@ struct link {
  * Returns 0 or -errno. */
 int link_fork_local_agent(void);
 /* Failure is reported through `ended`, but never before this returns. */
-void link_start(struct link *link, const struct host *host, const struct link_events *events);
+void link_start(struct link *link, const struct host *host, const struct link_events *events,
+                bool verbose);
 /* Tells the agent that it is no longer needed, or stops trying to reach it. */
 void link_release(struct link *link);
 void link_free(struct link *link);

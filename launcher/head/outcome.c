@@ -22,22 +22,26 @@ void outcome_fail(struct outcome *outcome, int status, const char *format, ...)
     va_end(args);
 }
 
-/* Exiting with status 0 is a failure only in a job that uses MPI, which may turn out later.
- * A rank that was told to stop is not blamed for doing so. */
+/* Exiting with status 0 is a failure only if MPI would wait for that rank, which may turn out
+ * later. A rank that was told to stop is not blamed for doing so. */
 static void check_early_leaver(struct outcome *outcome)
 {
-    if (outcome->mpi_started && outcome->early_leaver && !outcome->interrupt)
-        outcome_fail(outcome, STATUS_FAILED, "%s exited without calling MPI_Finalize",
-                     outcome->early_leaver);
+    if (outcome->early_leaver && outcome->inits > outcome->leaver_finalizes && !outcome->interrupt)
+        outcome_fail(outcome, STATUS_FAILED, "%s exited %s", outcome->early_leaver,
+                     outcome->leaver_finalizes ? "without finishing as many MPI programs as another"
+                                               : "without calling MPI_Finalize");
 }
 
 void outcome_rank_ended(struct outcome *outcome, int rank, const char *host,
                         enum rank_ending ending, int number)
 {
     switch (ending) {
-    case ENDING_UNFINALIZED:
-        if (!outcome->early_leaver)
+    case ENDING_SUCCESS:
+        if (!outcome->early_leaver || number < outcome->leaver_finalizes) {
+            free(outcome->early_leaver);
             outcome->early_leaver = alloc_format("rank %d on %s", rank, host);
+            outcome->leaver_finalizes = number;
+        }
         check_early_leaver(outcome);
         break;
     case ENDING_STATUS:
@@ -65,9 +69,9 @@ void outcome_rank_ended(struct outcome *outcome, int rank, const char *host,
     }
 }
 
-void outcome_mpi_started(struct outcome *outcome)
+void outcome_mpi_started(struct outcome *outcome, int inits)
 {
-    outcome->mpi_started = true;
+    outcome->inits = inits > outcome->inits ? inits : outcome->inits;
     check_early_leaver(outcome);
 }
 

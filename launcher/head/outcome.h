@@ -14,13 +14,14 @@ struct outcome {
     char *report;  /* for the user; may be NULL */
     int interrupt; /* the signal that mpirun was sent and has passed on, or 0 */
 
-    bool mpi_started;
-    char *early_leaver; /* a rank that has exited, and that MPI would wait for */
+    int inits;          /* the most MPI_Init calls that any rank has made */
+    char *early_leaver; /* of the ranks that have exited, the one with fewest MPI_Finalize calls */
+    int leaver_finalizes;
 };
 
 /* `format` may be NULL if the user needs no explanation. */
 void outcome_fail(struct outcome *outcome, int status, const char *format, ...) PRINTF_LIKE(3);
 void outcome_rank_ended(struct outcome *outcome, int rank, const char *host,
                         enum rank_ending ending, int number);
-void outcome_mpi_started(struct outcome *outcome);
+void outcome_mpi_started(struct outcome *outcome, int inits);
 void outcome_free(struct outcome *outcome);

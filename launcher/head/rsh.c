@@ -1,23 +1,100 @@
 #include "launcher/head/rsh.h"
 
-#include <limits.h>
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "common/buffer.h"
+#include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/frames.h"
+#include "launcher/process.h"
 
 static const char plain_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                        "0123456789/._-+,@";
 
-const char *rsh_own_path(void)
+static struct {
+    struct strings command, arguments;
+    bool is_ssh;
+    char *at_prefix;
+} rsh;
+
+/* The setting may list alternatives, as in "ssh : rsh". */
+static bool choose_command(const char *setting)
 {
-    static char path[PATH_MAX];
-    if (!*path && readlink("/proc/self/exe", path, sizeof path - 1) < 0)
-        *path = '\0';
-    return path;
+    struct strings words = { 0 };
+    bool closed = strings_add_quoted(&words, setting);
+    for (size_t i = 0; i < words.count; i++) {
+        char *path = NULL;
+        if (strcmp(words.items[i], ":") != 0)
+            strings_add(&rsh.command, words.items[i]);
+        else if (!rsh.command.count || process_find(rsh.command.items[0], NULL, false, &path) < 0)
+            strings_free(&rsh.command);
+        else
+            i = words.count;
+        free(path);
+    }
+    strings_free(&words);
+    if (!rsh.command.count)
+        strings_add(&rsh.command, "ssh");
+    return closed;
+}
+
+int rsh_open(const struct job *job, struct cause *cause)
+{
+    if (!choose_command(setting_text(SETTING_RSH_AGENT)) ||
+        !strings_add_quoted(&rsh.arguments, setting_text(SETTING_RSH_ARGS)))
+        return cause_set(cause, -EINVAL, "a quote is not closed in the setting %s or %s",
+                         setting_name(SETTING_RSH_AGENT), setting_name(SETTING_RSH_ARGS));
+    rsh.is_ssh = strcmp(basename(rsh.command.items[0]), "ssh") == 0;
+    if (job->prefix)
+        rsh.at_prefix = alloc_format("%s/bin/%s", job->prefix, AGENT_NAME);
+    if (job->prefix && !rsh_agent_at(AGENT_AT_PREFIX))
+        return cause_set(cause, -EINVAL, "--prefix has characters that are not safe to give to %s",
+                         rsh_name());
+    return 0;
+}
+
+void rsh_close(void)
+{
+    strings_free(&rsh.command);
+    strings_free(&rsh.arguments);
+    free(rsh.at_prefix);
+}
+
+const char *rsh_name(void)
+{
+    return rsh.command.items[0];
+}
+
+/* ssh's -n and -f do, and may be among other letters. */
+static bool may_drop_stdin(const struct strings *words)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        if ((word[0] == '-' && word[1] != 'o' && strpbrk(word, "nf")) ||
+            strcasestr(word, "StdinNull") || strcasestr(word, "ForkAfterAuthentication"))
+            return true;
+    }
+    return false;
+}
+
+bool rsh_is_plain_ssh(void)
+{
+    return rsh.is_ssh && !may_drop_stdin(&rsh.command) && !may_drop_stdin(&rsh.arguments);
+}
+
+static bool is_plain(const char *word)
+{
+    return !word[strspn(word, plain_characters)];
+}
+
+/* ssh gives its words to exactly one shell. Through anything else only plain words are safe. */
+const char *rsh_agent_at(enum agent_place place)
+{
+    const char *agents[AGENT_PLACES] = { rsh.at_prefix, process_own_path(), AGENT_NAME };
+    const char *agent = agents[place];
+    return agent && *agent && (rsh.is_ssh || is_plain(agent)) ? agent : NULL;
 }
 
 static void add_quoted(struct strings *words, const char *text)
@@ -31,33 +108,24 @@ static void add_quoted(struct strings *words, const char *text)
     buffer_free(&quoted);
 }
 
-bool rsh_command(const struct host *host, enum agent_place place, struct strings *out)
+void rsh_command(const struct host *host, enum agent_place place, struct strings *out)
 {
-    struct strings words = { 0 };
-    strings_add_words(&words, setting_text(SETTING_RSH_AGENT), " \t");
-    if (!words.count)
-        strings_add(&words, "ssh");
-    bool is_ssh = strcmp(basename(words.items[0]), "ssh") == 0;
-
-    /* ssh gives its words to exactly one shell. Through anything else only plain words are safe. */
-    const char *agent = place == AGENT_ON_PATH ? AGENT_NAME : rsh_own_path();
-    bool is_plain = !agent[strspn(agent, plain_characters)];
-    if (!*agent || (!is_plain && !is_ssh)) {
-        strings_free(&words);
-        return false;
+    /* A host's own port goes first, since ssh keeps the first value that it is given. */
+    size_t before_port = rsh.is_ssh ? 1 : rsh.command.count;
+    for (size_t i = 0; i < rsh.command.count; i++) {
+        strings_add(out, rsh.command.items[i]);
+        if (host->port && i + 1 == before_port) {
+            char port[16];
+            snprintf(port, sizeof port, "%d", host->port);
+            strings_add(out, "-p");
+            strings_add(out, port);
+        }
     }
-    if (host->port) { /* before the user's arguments, since ssh keeps the first value it is given */
-        char port[16];
-        snprintf(port, sizeof port, "%d", host->port);
-        strings_add(&words, "-p");
-        strings_add(&words, port);
-    }
-    strings_add_words(&words, setting_text(SETTING_RSH_ARGS), " \t");
-    if (is_ssh) /* no terminal, which would damage frames, and no prompt that nobody sees */
-        strings_add_words(&words, "-T -x -o BatchMode=yes", " ");
-    strings_add(&words, host->name);
-    (is_plain ? strings_add : add_quoted)(&words, agent);
-    strings_add(&words, AGENT_OPTION);
-    *out = words;
-    return true;
+    strings_add_all(out, &rsh.arguments);
+    if (rsh.is_ssh) /* no terminal, which would damage frames, and no prompt that nobody sees */
+        strings_add_words(out, "-T -o BatchMode=yes", " ");
+    strings_add(out, host->name);
+    const char *agent = rsh_agent_at(place);
+    (is_plain(agent) ? strings_add : add_quoted)(out, agent);
+    strings_add(out, AGENT_OPTION);
 }

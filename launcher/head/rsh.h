@@ -1,13 +1,18 @@
 /* rsh.h - the command that starts an agent on another host: ssh, or the user's stand-in for it. */
 #pragma once
 
-#include "common/text.h"
-#include "launcher/job/hosts.h"
+#include "launcher/job/job.h"
 
 /* The places where the agent is looked for, in order. */
-enum agent_place { AGENT_AT_OWN_PATH, AGENT_ON_PATH, AGENT_PLACES };
+enum agent_place { AGENT_AT_PREFIX, AGENT_AT_OWN_PATH, AGENT_ON_PATH, AGENT_PLACES };
 
-/* Returns false, and builds nothing, if that place cannot be named safely. */
-bool rsh_command(const struct host *host, enum agent_place place, struct strings *out);
-/* Where this program is, or "" if that is unknown. */
-const char *rsh_own_path(void);
+/* Reads the settings. Returns 0 or -EINVAL. */
+int rsh_open(const struct job *job, struct cause *cause);
+void rsh_close(void);
+
+const char *rsh_name(void);
+/* Only plain ssh is known to carry stdin and stdout, and to last as long as its command. */
+bool rsh_is_plain_ssh(void);
+/* Returns NULL if there is no such place, or it cannot be named safely. */
+const char *rsh_agent_at(enum agent_place place);
+void rsh_command(const struct host *host, enum agent_place place, struct strings *out);

@@ -12,6 +12,8 @@
 #include "common/buffer.h"
 #include "common/message.h"
 
+enum { MOST_BACKLOG = 1 << 20 };
+
 /* Precedes each run of bytes in the queue. */
 struct run {
     int fd;
@@ -48,7 +50,6 @@ static int write_all(int fd, const char *bytes, size_t length)
 
 static void *write_forever(void *unused)
 {
-    int errors[STDERR_FILENO + 1] = { 0 };
     struct buffer *batch = &writer.being_written;
     pthread_mutex_lock(&writer.lock);
     for (;;) {
@@ -63,13 +64,12 @@ static void *write_forever(void *unused)
 
         struct run run;
         memcpy(&run, buffer_bytes(batch), sizeof run);
-        if (!errors[run.fd])
-            errors[run.fd] = write_all(run.fd, buffer_bytes(batch) + sizeof run, run.length);
+        int error = write_all(run.fd, buffer_bytes(batch) + sizeof run, run.length);
         buffer_consume(batch, sizeof run + run.length);
 
         pthread_mutex_lock(&writer.lock);
         writer.backlog -= run.length;
-        writer.error = writer.error ? writer.error : errors[run.fd];
+        writer.error = writer.error ? writer.error : error;
         ev_async_send(EV_DEFAULT_UC, &writer.progress);
     }
     return NULL;
@@ -142,4 +142,9 @@ size_t writer_backlog(void)
     size_t backlog = writer.backlog;
     pthread_mutex_unlock(&writer.lock);
     return backlog;
+}
+
+bool writer_has_room(void)
+{
+    return writer_backlog() < MOST_BACKLOG;
 }

@@ -71,6 +71,7 @@ static int read_line(void *hosts, char *line, struct cause *cause)
 
 int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause)
 {
+    hosts->from_file = true;
     int rc = textfile_read(path, "hostfile", read_line, hosts, cause);
     if (rc == 0 && hosts->count == 0)
         return cause_set(cause, -EINVAL, "the hostfile %s names no host", path);

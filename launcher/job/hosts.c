@@ -1,14 +1,13 @@
 #include "launcher/job/hosts.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/text.h"
+#include "launcher/job/locality.h"
 #include "launcher/launch.h"
 
 enum { MAX_NAME = 320 };
@@ -27,58 +26,81 @@ static int check_name(const char *name, struct cause *cause)
     return 0;
 }
 
-/* No resolver is asked: that could block, and a name need not be one that it knows. */
-static bool is_this_machine(struct hosts *hosts, const char *name)
-{
-    struct in6_addr address;
-    if (!netaddr_parse(name, &address)) {
-        char own[HOST_NAME_MAX + 1] = "";
-        if (strcasecmp(name, "localhost") == 0)
-            return true;
-        if (gethostname(own, sizeof own) < 0)
-            return false;
-        size_t length = strlen(name);
-        return strncasecmp(name, own, length) == 0 && (!own[length] || own[length] == '.');
-    }
-    if (!hosts->interface_count)
-        hosts->interface_count = netaddr_list(&hosts->interfaces);
-    for (int i = 0; i < hosts->interface_count; i++)
-        if (IN6_ARE_ADDR_EQUAL(&address, &hosts->interfaces[i].address))
-            return true;
-    return netaddr_is_loopback(&address);
-}
+/* A key with the port ANY_PORT equals every host of its name. */
+enum { ANY_PORT = -1 };
 
 static int compare_hosts(const void *first, const void *second)
 {
     const struct host *a = first, *b = second;
-    return a->port != b->port ? a->port - b->port : strcmp(a->name, b->name);
+    int order = strcmp(a->name, b->name);
+    return order || a->port == ANY_PORT || b->port == ANY_PORT ? order : a->port - b->port;
 }
 
-static struct host *find(const struct hosts *hosts, const struct mention *mention, bool is_local)
+static struct host *find(const struct hosts *hosts, const struct host *key)
 {
-    if (is_local)
+    if (key->is_local)
         return hosts->local;
-    struct host key = { .name = (char *)mention->name, .port = mention->port };
-    struct host **found = tfind(&key, &hosts->by_name, compare_hosts);
+    struct host **found = tfind(key, &hosts->by_name, compare_hosts);
     return found ? *found : NULL;
 }
 
-static void append(struct hosts *hosts, struct host filled)
+struct host *hosts_find(const struct hosts *hosts, const char *name)
+{
+    struct host *host = find(hosts, &(struct host){ .name = (char *)name, .port = ANY_PORT });
+    return !host && is_this_machine(name) ? hosts->local : host;
+}
+
+/* Makes room for one more, by doubling. */
+static void *grown(void *array, int count, size_t size)
+{
+    return count & (count - 1) ? array : alloc_resize(array, 2 * (size_t)count + 1, size);
+}
+
+static struct host *append(struct hosts *hosts, const struct host *model)
 {
     struct host *host = alloc_zeroed(1, sizeof *host);
-    *host = filled;
+    *host = *model;
+    host->name = alloc_format("%s", model->name);
+    host->index = hosts->count;
     if (!tsearch(host, &hosts->by_name, compare_hosts))
         message_fatal("out of memory");
-    if ((hosts->count & (hosts->count - 1)) == 0)
-        hosts->items = alloc_resize(hosts->items, 2 * (size_t)hosts->count + 1, sizeof(void *));
+    hosts->items = grown(hosts->items, hosts->count, sizeof(struct host *));
     hosts->items[hosts->count++] = host;
     if (host->is_local)
         hosts->local = host;
+    return host;
+}
+
+static void add_turn(struct hosts *hosts, struct host *host, int slots)
+{
+    hosts->turns = grown(hosts->turns, hosts->turn_count, sizeof *hosts->turns);
+    hosts->turns[hosts->turn_count++] = (struct turn){ host, slots };
 }
 
 static int capped_sum(int a, int b)
 {
     return a + b > MAX_RANKS ? MAX_RANKS + 1 : a + b;
+}
+
+/* Returns the list's own host, or NULL if the list is full. */
+static struct host *take_in(struct hosts *hosts, const struct host *named, bool adds_slots,
+                            struct cause *cause)
+{
+    struct host *host = find(hosts, named);
+    if (!host && hosts->count == MAX_HOSTS) {
+        cause_set(cause, 0, "there are more than %d hosts", MAX_HOSTS);
+        return NULL;
+    }
+    if (!host)
+        return append(hosts, named);
+    if (!adds_slots)
+        return host;
+    host->slots = capped_sum(abs(host->slots), abs(named->slots)); /* unstated now counts as 1 */
+    host->slots_stated |= named->slots_stated;
+    host->max_slots = host->max_slots == UNSTATED || named->max_slots == UNSTATED
+                          ? UNSTATED
+                          : capped_sum(host->max_slots, named->max_slots);
+    return host;
 }
 
 int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *cause)
@@ -89,25 +111,31 @@ int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *
     if (mention->max_slots != UNSTATED && slots > mention->max_slots)
         return cause_set(cause, -EINVAL, "slots (%d) is more than max_slots (%d)", slots,
                          mention->max_slots);
-    /* With a port of its own, an address of this machine leads to some container. */
-    bool is_local = !mention->port && is_this_machine(hosts, mention->name);
-    struct host *host = find(hosts, mention, is_local);
-    if (host) {
-        host->slots = capped_sum(abs(host->slots), abs(slots)); /* unstated now counts as 1 */
-        host->slots_stated |= slots != UNSTATED;
-        host->max_slots = host->max_slots == UNSTATED || mention->max_slots == UNSTATED
-                              ? UNSTATED
-                              : capped_sum(host->max_slots, mention->max_slots);
-        return 0;
+    struct host named = {
+        .name = (char *)mention->name,
+        .port = mention->port,
+        /* With a port of its own, an address of this machine leads to some container. */
+        .is_local = !mention->port && is_this_machine(mention->name),
+        .slots = slots == UNSTATED ? mention->bare_slots : slots,
+        .slots_stated = slots != UNSTATED,
+        .max_slots = mention->max_slots,
+    };
+    struct host *host = take_in(hosts, &named, true, cause);
+    if (host)
+        add_turn(hosts, host, abs(slots));
+    return host ? 0 : -EINVAL;
+}
+
+int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause)
+{
+    for (int i = 0; i < part->count; i++) {
+        const struct host *host = take_in(all, part->items[i], !part->from_file, cause);
+        if (!host)
+            return -EINVAL;
+        part->items[i]->index = host->index;
     }
-    if (hosts->count == MAX_HOSTS)
-        return cause_set(cause, -EINVAL, "there are more than %d hosts", MAX_HOSTS);
-    append(hosts, (struct host){ .name = alloc_format("%s", mention->name),
-                                 .port = mention->port,
-                                 .is_local = is_local,
-                                 .slots = slots == UNSTATED ? mention->bare_slots : slots,
-                                 .slots_stated = slots != UNSTATED,
-                                 .max_slots = mention->max_slots });
+    for (int i = 0; i < part->turn_count; i++)
+        add_turn(all, all->items[part->turns[i].host->index], part->turns[i].slots);
     return 0;
 }
 
@@ -158,6 +186,6 @@ void hosts_free(struct hosts *hosts)
 {
     tdestroy(hosts->by_name, free_host);
     free(hosts->items);
-    free(hosts->interfaces);
+    free(hosts->turns);
     *hosts = (struct hosts){ 0 };
 }

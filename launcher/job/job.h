@@ -1,17 +1,50 @@
-/* job.h - what the user asked for: options, hostfile and environment as one description. */
+/* job.h - what the user asked for: options, files and environment as one description. */
 #pragma once
 
-#include "common/text.h"
 #include "launcher/job/hosts.h"
+#include "launcher/job/policy.h"
+#include "launcher/launch.h"
 
-enum map_by { MAP_BY_SLOT, MAP_BY_NODE };
+/* One program of the job: the part of a command line between colons. */
+struct section {
+    struct program program;
+    int rank_count;     /* 0 if unstated */
+    struct hosts hosts; /* if there are none, it may use all the job's */
+    struct hosts filed; /* from its hostfile, until parsing is over */
+};
+
+/* One line of a rankfile. */
+struct pinned_rank {
+    int host;   /* an index into the job's hosts */
+    char *cpus; /* as cpulist_choose takes them; or NULL */
+};
+
+/* How the ranks' output is labelled, and where it goes. */
+struct output_style {
+    bool tagged, timestamped, merges_stderr;
+    char *prefix_pattern;
+    char *file_patterns[2]; /* for stdout and stderr, in place of mpirun's own */
+    char *folder;           /* for a copy of each stream */
+    bool folder_lacks_job, folder_only;
+};
 
 struct job {
-    enum { JOB_RUN, JOB_SHOW_HELP, JOB_SHOW_VERSION } action;
-    struct strings argv;
-    int rank_count; /* 0: one for each slot */
-    struct hosts hosts;
-    bool from_hostfile;
-    enum map_by map_by;
-    struct strings variables; /* NAME=VALUE, from -x */
+    enum { JOB_RUN, JOB_SHOW_HELP, JOB_SHOW_ALL_HELP, JOB_SHOW_VERSION } action;
+    struct section *sections;
+    int section_count;
+    struct hosts hosts; /* once parsing is over, those of every section too */
+    struct policy policy;
+    struct pinned_rank *pinned;
+    int pinned_count;
+
+    struct strings variables; /* NAME=VALUE for every section */
+    bool skips_defaults, torch_env;
+    struct output_style output;
+    int stdin_rank;
+    int timeout;       /* seconds, or 0 */
+    int universe_size; /* 0 for the job's size */
+    char *prefix;      /* where Muster is on other hosts; or NULL */
+    bool local_only;
+
+    bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

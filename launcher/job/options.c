@@ -6,214 +6,228 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/job/hostfile.h"
-#include "launcher/launch.h"
+#include "launcher/job/allocation.h"
+#include "launcher/job/help.h"
+#include "launcher/job/mca_files.h"
+#include "launcher/job/option_table.h"
+#include "launcher/job/textfile.h"
+#include "launcher/job/variables.h"
 
-typedef int option_handler(struct job *job, char **values, struct cause *cause);
-
-static int take_count(struct job *job, char **values, struct cause *cause)
+static const struct option *find_option(const char *spelling)
 {
-    if (!text_to_int(values[0], 1, MAX_RANKS, &job->rank_count))
-        return cause_set(cause, -EINVAL, "the number of ranks must be from 1 to %d, not '%s'",
-                         MAX_RANKS, values[0]);
-    return 0;
-}
-
-static int choose_host_source(struct job *job, bool hostfile, struct cause *cause)
-{
-    if (job->hosts.count && job->from_hostfile != hostfile)
-        return cause_set(cause, -EINVAL, "give either -H or --hostfile, not both");
-    job->from_hostfile = hostfile;
-    return 0;
-}
-
-static int take_hosts(struct job *job, char **values, struct cause *cause)
-{
-    int rc = choose_host_source(job, false, cause);
-    return rc < 0 ? rc : hosts_add_list(&job->hosts, values[0], cause);
-}
-
-static int take_hostfile(struct job *job, char **values, struct cause *cause)
-{
-    int rc = choose_host_source(job, true, cause);
-    return rc < 0 ? rc : hostfile_read(values[0], &job->hosts, cause);
-}
-
-static int take_map_by(struct job *job, char **values, struct cause *cause)
-{
-    bool by_node = strcasecmp(values[0], "node") == 0;
-    if (!by_node && strcasecmp(values[0], "slot") != 0)
-        return cause_set(cause, -EINVAL, "--map-by takes slot or node, not '%s'", values[0]);
-    job->map_by = by_node ? MAP_BY_NODE : MAP_BY_SLOT;
-    return 0;
-}
-
-static int take_bind_to(struct job *job, char **values, struct cause *cause)
-{
-    if (strcasecmp(values[0], "none") != 0)
-        return cause_set(cause, -EINVAL, "--bind-to takes none, not '%s'", values[0]);
-    return 0;
-}
-
-static int take_variable(struct job *job, char **values, struct cause *cause)
-{
-    const char *text = values[0];
-    if (strcspn(text, "=") == 0)
-        return cause_set(cause, -EINVAL, "-x needs NAME or NAME=VALUE");
-    if (strchr(text, '=')) {
-        strings_add(&job->variables, text);
-    } else if (getenv(text)) { /* callers name variables that their shell then drops */
-        char *assignment = alloc_format("%s=%s", text, getenv(text));
-        strings_add(&job->variables, assignment);
-        free(assignment);
-    }
-    return 0;
-}
-
-static int take_setting(struct job *job, char **values, struct cause *cause)
-{
-    if (!*values[0] || setting_export(values[0], values[1]) < 0)
-        return cause_set(cause, -EINVAL, "'%s' is not the name of a setting", values[0]);
-    return 0;
-}
-
-static int take_help(struct job *job, char **values, struct cause *cause)
-{
-    job->action = JOB_SHOW_HELP;
-    return 0;
-}
-
-static int take_version(struct job *job, char **values, struct cause *cause)
-{
-    job->action = JOB_SHOW_VERSION;
-    return 0;
-}
-
-/* Every spelling works with one dash or two. */
-static const struct option {
-    const char *spellings, *values;
-    option_handler *handler; /* NULL if it has no effect */
-    const char *help;
-} options[] = {
-    { "-n -np", "N", take_count, "start N ranks (default: one for each slot)" },
-    { "-H --host", "LIST", take_hosts, "run on these hosts, such as a,b:4" },
-    { "--hostfile", "FILE", take_hostfile,
-      "run on the hosts in FILE, with lines like 'a slots=4'" },
-    { "--map-by", "slot|node", take_map_by, "fill each host in turn, or deal ranks round them" },
-    { "--bind-to", "none", take_bind_to, "leave ranks unbound, as is the default" },
-    { "-x", "NAME[=VALUE]", take_variable, "give every rank this environment variable" },
-    { "--mca", "NAME VALUE", take_setting, "change a setting" },
-    { "--allow-run-as-root", "", NULL, "no effect: root may always run jobs" },
-    { "-h --help", "", take_help, "show this help" },
-    { "-V --version", "", take_version, "show the version" },
-};
-
-static const char *without_dashes(const char *word)
-{
-    return word + (word[0] == '-') + (word[0] == '-' && word[1] == '-');
-}
-
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[64], length = min_size(strlen(b), COUNT_OF(row) - 1);
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replaced = diagonal + (*a != b[j - 1]);
-            diagonal = row[j];
-            row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
+    const char *name = spelling + 1 + (spelling[1] == '-');
+    size_t length = strlen(name);
+    for (size_t i = 0; i < option_count; i++) {
+        for (const char *known = option_table[i].spellings; known && *known;) {
+            known += strspn(known, " -");
+            size_t known_length = strcspn(known, " ");
+            if (known_length == length && strncmp(known, name, length) == 0)
+                return &option_table[i];
+            known += known_length;
         }
     }
-    return row[length];
+    return NULL;
 }
 
-/* Returns the option, or NULL with a cause that suggests the nearest spelling. */
-static const struct option *find_option(const char *word, struct cause *cause)
+static int apply(struct parser *p, const struct option *option)
 {
-    const char *name = without_dashes(word);
-    const struct option *found = NULL;
-    size_t nearest = strlen(name) / 3 + 2;
-    cause_set(cause, 0, "unknown option '%s'; see mpirun --help", word);
-    for (size_t i = 0; i < COUNT_OF(options) && !found; i++) {
-        struct strings spellings = { 0 };
-        strings_add_words(&spellings, options[i].spellings, " ");
-        for (size_t j = 0; j < spellings.count; j++) {
-            size_t distance = edit_distance(name, without_dashes(spellings.items[j]));
-            if (distance == 0)
-                found = &options[i];
-            if (distance >= nearest || distance >= strlen(name))
-                continue;
-            nearest = distance;
-            cause_set(cause, 0, "unknown option '%s'; did you mean %s?", word, spellings.items[j]);
-        }
-        strings_free(&spellings);
-    }
-    return found;
+    if (option->flag)
+        *(bool *)((char *)p->job + option->flag) = true;
+    return option->handler ? option->handler(p) : 0;
 }
 
 /* Takes one option and its values. Returns how many words that was, or -errno. */
-static int take_option(char **words, struct job *job, struct cause *cause)
+static int take_option(struct parser *p, char **words)
 {
     char *joined = words[0];
-    const char *spelling = strsep(&joined, "=");
-    const struct option *option = find_option(spelling, cause);
+    p->spelling = strsep(&joined, "=");
+    const struct option *option = find_option(p->spelling);
     if (!option)
-        return -EINVAL;
-    int wanted = !*option->values ? 0 : 1 + (strchr(option->values, ' ') != NULL);
+        return help_suggest(p->spelling, p->cause);
+    if (option->kind == OPTION_REFUSED)
+        return cause_set(p->cause, -EINVAL, "%s is not supported: %s", p->spelling, option->help);
+    int wanted = !*option->values ? 0 : 1 + (strchr(option->values, ' ') != NULL), taken = 1;
     if (joined && !wanted)
-        return cause_set(cause, -EINVAL, "%s takes no value", spelling);
-    char *values[2] = { joined };
-    int taken = 1;
-    for (int i = joined != NULL; i < wanted; i++)
-        if (!(values[i] = words[taken++]))
-            return cause_set(cause, -EINVAL, "%s needs %s", spelling, option->values);
-    int rc = option->handler ? option->handler(job, values, cause) : 0;
+        return cause_set(p->cause, -EINVAL, "%s takes no value", p->spelling);
+    for (int i = 0; i < wanted; i++) {
+        if (!(p->values[i] = joined ? joined : words[taken++]))
+            return cause_set(p->cause, -EINVAL, "%s needs %s", p->spelling, option->values);
+        joined = i == 0 && option->joins_values ? strchr(p->values[0], '=') : NULL;
+        if (joined)
+            *joined++ = '\0';
+    }
+    p->given[option - option_table] = true;
+    int rc = apply(p, option);
     return rc < 0 ? rc : taken;
+}
+
+/* Options before any program, as before --app or on a line of their own, go to the next one. */
+static void open_section(struct parser *p)
+{
+    struct job *job = p->job;
+    if (p->section && !p->section->program.argv.count)
+        return;
+    job->sections =
+        alloc_resize(job->sections, (size_t)job->section_count + 1, sizeof *job->sections);
+    p->section = &job->sections[job->section_count++];
+    *p->section = (struct section){ 0 };
+}
+
+static int take_sections(struct parser *p, char **words)
+{
+    while (*words && p->job->action == JOB_RUN) {
+        open_section(p);
+        bool more_options = true;
+        while (more_options && *words && **words == '-' && p->job->action == JOB_RUN) {
+            more_options = strcmp(*words, "--") != 0;
+            int taken = more_options ? take_option(p, words) : 1;
+            if (taken < 0)
+                return taken;
+            words += taken;
+        }
+        if (p->job->action == JOB_SHOW_HELP && *words)
+            p->job->action = JOB_SHOW_ALL_HELP;
+        for (; *words && strcmp(*words, ":") != 0; words++)
+            strings_add(&p->section->program.argv, *words);
+        if (*words && (!p->section->program.argv.count || !*++words) && p->job->action == JOB_RUN)
+            return cause_set(p->cause, -EINVAL, "':' needs a program on each side");
+    }
+    return 0;
+}
+
+static int take_app_line(void *parser, char *line, struct cause *cause)
+{
+    struct parser *p = parser;
+    struct cause *outer = p->cause;
+    struct strings words = { 0 };
+    p->cause = cause;
+    int rc = strings_add_quoted(&words, line) ? take_sections(p, words.items)
+                                              : cause_set(cause, -EINVAL, "a quote is not closed");
+    p->cause = outer;
+    strings_free(&words);
+    return rc;
+}
+
+/* Each of these settings stands for an option, unless one of `unless` is on the command line. */
+static const struct {
+    enum setting setting;
+    const char *option, *unless[5];
+} implied[] = {
+    { SETTING_PER_HOST, "-N", { "-ppn", "-pernode", "-npersocket" } },
+    { SETTING_MAP_BY, "-map-by", { "-bynode", "-ppr", "-npersocket", "-rankfile" } },
+    { SETTING_RANK_BY, "-rank-by", { NULL } },
+    { SETTING_BIND_TO, "-bind-to", { "-bind-to-core" } },
+    { SETTING_HWTHREAD_CPUS, "-use-hwthread-cpus", { NULL } },
+    { SETTING_OVERSUBSCRIBE, "-oversubscribe", { "-nooversubscribe" } },
+    { SETTING_NO_OVERSUBSCRIBE, "-nooversubscribe", { "-oversubscribe" } },
+    { SETTING_REPORT_BINDINGS, "-report-bindings", { NULL } },
+    { SETTING_TAG_OUTPUT, "-tag-output", { NULL } },
+    { SETTING_TIMESTAMP_OUTPUT, "-timestamp-output", { NULL } },
+    { SETTING_TIMEOUT, "-timeout", { NULL } },
+    { SETTING_HYDRA_LAUNCHER, "-launcher", { NULL } },
+};
+
+static bool was_given(const struct parser *p, const char *spelling)
+{
+    return p->given[find_option(spelling) - option_table];
+}
+
+static int take_implied(struct parser *p, size_t row)
+{
+    const struct option *option = find_option(implied[row].option);
+    const char *value = setting_text(implied[row].setting);
+    bool skip = !*value || was_given(p, implied[row].option) ||
+                (!*option->values && text_has_word("0 false False FALSE no off disabled", value));
+    for (const char *const *rival = implied[row].unless; *rival; rival++)
+        skip |= was_given(p, *rival);
+    if (skip)
+        return 0;
+    p->spelling = implied[row].option;
+    p->values[0] = (char *)value; /* none of these options changes its value */
+    int rc = apply(p, option);
+    if (rc == 0)
+        return 0;
+    struct cause fault = *p->cause;
+    return cause_set(p->cause, rc, "the setting %s, from the environment or a file: %s",
+                     setting_name(implied[row].setting), fault.text);
+}
+
+static int take_defaults(struct parser *p)
+{
+    int rc = mca_files_read(&p->tune_files, p->job, p->cause);
+    if (rc == 0)
+        rc = settings_check(p->cause);
+    for (size_t row = 0; row < COUNT_OF(implied) && rc == 0; row++)
+        rc = take_implied(p, row);
+    return rc < 0 ? rc
+                  : variables_add_each(&p->job->variables, setting_text(SETTING_ENV_LIST), ";",
+                                       p->cause);
+}
+
+/* What comes before --app on the command line is for every program in the file. */
+static int share_leading_options(struct parser *p)
+{
+    struct section *leading = p->section;
+    struct program *program = &leading->program;
+    if (program->argv.count || p->job->section_count > 1)
+        return cause_set(p->cause, -EINVAL, "name programs in %s or on the command line, not both",
+                         p->app_file);
+    strings_add_all(&p->job->variables, &program->variables);
+    strings_free(&program->variables);
+    return allocation_share(p->job, leading, p->cause);
+}
+
+static int parse(struct parser *p, char **words)
+{
+    open_section(p);
+    int rc = take_sections(p, words);
+    if (rc == 0 && p->app_file && p->job->action == JOB_RUN && (rc = share_leading_options(p)) == 0)
+        rc = textfile_read(p->app_file, "file of programs", take_app_line, p, p->cause);
+    if (rc < 0 || p->job->action != JOB_RUN)
+        return rc;
+    if (!p->section->program.argv.count && p->app_file)
+        return cause_set(p->cause, -EINVAL, "%s ends without naming a program", p->app_file);
+    if (!p->section->program.argv.count)
+        return cause_set(p->cause, -EINVAL, "no program is named; see mpirun --help");
+    for (int i = 0; i < p->job->section_count; i++)
+        p->job->sections[i].program.skips_defaults |= p->job->skips_defaults;
+    rc = take_defaults(p);
+    return rc < 0 ? rc : allocation_settle(p->job, p->cause);
 }
 
 int options_parse(char **words, struct job *job, struct cause *cause)
 {
-    *job = (struct job){ 0 };
-    while (*words && **words == '-' && job->action == JOB_RUN) {
-        if (strcmp(*words, "--") == 0) {
-            words++;
-            break;
-        }
-        int taken = take_option(words, job, cause);
-        if (taken < 0)
-            return taken;
-        words += taken;
-    }
-    if (job->action != JOB_RUN)
-        return 0;
-    if (!*words)
-        return cause_set(cause, -EINVAL, "no program is named; see mpirun --help");
-    for (; *words; words++) {
-        if (strcmp(*words, ":") == 0)
-            return cause_set(cause, -EINVAL, "several programs in one job (':') are not supported");
-        strings_add(&job->argv, *words);
-    }
-    if (!job->hosts.count) {
-        struct mention here = { "localhost", UNSTATED, UNSTATED, 0, UNSTATED };
-        hosts_add(&job->hosts, &here, cause);
-    }
-    return settings_check(cause);
+    *job = (struct job){ .policy = POLICY_DEFAULT };
+    struct parser parser = { .job = job,
+                             .cause = cause,
+                             .given = alloc_zeroed(option_count, sizeof(bool)) };
+    int rc = parse(&parser, words);
+    strings_free(&parser.tune_files);
+    free(parser.app_file);
+    free(parser.given);
+    return rc;
 }
 
 void options_free(struct job *job)
 {
-    strings_free(&job->argv);
-    strings_free(&job->variables);
+    for (int i = 0; i < job->section_count; i++) {
+        program_free(&job->sections[i].program);
+        hosts_free(&job->sections[i].hosts);
+        hosts_free(&job->sections[i].filed);
+    }
+    free(job->sections);
+    for (int i = 0; i < job->pinned_count; i++)
+        free(job->pinned[i].cpus);
+    free(job->pinned);
     hosts_free(&job->hosts);
-}
-
-void options_print_help(FILE *out)
-{
-    fprintf(out, "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...]\n\n");
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        fprintf(out, "  %s %-*s %s\n", options[i].spellings, 21 - (int)strlen(options[i].spellings),
-                options[i].values, options[i].help);
-    fprintf(out, "\nOptions take one dash or two. See also: man mpirun\n");
+    strings_free(&job->variables);
+    char *texts[] = { job->policy.file,
+                      job->policy.cpu_set,
+                      job->prefix,
+                      job->output.prefix_pattern,
+                      job->output.folder,
+                      job->output.file_patterns[0],
+                      job->output.file_patterns[1] };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(texts[i]);
 }

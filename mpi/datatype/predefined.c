@@ -23,8 +23,7 @@ struct row {
 #define UNSIGNED(id, Type) { ROW(id, #id, Type, ELEMENT_U8 + WIDTH_STEP(Type), CATEGORY_INTEGER) }
 #define LOGICAL(id, Type) { ROW(id, #id, Type, ELEMENT_U8 + WIDTH_STEP(Type), CATEGORY_LOGICAL) }
 #define FLOATING(id, Type, held_as) { ROW(id, #id, Type, ELEMENT_##held_as, CATEGORY_FLOATING) }
-#define COMPLEX(id, Type, held_as)                                                                 \
-    { ROW(id, #id, _Complex Type, ELEMENT_##held_as##_COMPLEX, CATEGORY_COMPLEX) }
+#define COMPLEX(id, Type, held_as) { ROW(id, #id, Type, ELEMENT_##held_as##_COMPLEX, CATEGORY_COMPLEX) }
 #define PAIR(id, pair, held_as)                                                                    \
     { ROW(id, #id, struct pair, ELEMENT_##held_as, CATEGORY_PAIR),                                 \
       .value_size = sizeof((struct pair){ 0 }.value),                                              \
@@ -79,16 +78,16 @@ static const struct row rows[] = {
     FLOATING(MPI_REAL4, float, FLOAT),
     FLOATING(MPI_REAL8, double, DOUBLE),
     FLOATING(MPI_DOUBLE_PRECISION, double, DOUBLE),
-    COMPLEX(MPI_C_FLOAT_COMPLEX, float, FLOAT),
-    COMPLEX(MPI_C_DOUBLE_COMPLEX, double, DOUBLE),
-    COMPLEX(MPI_C_LONG_DOUBLE_COMPLEX, long double, LONG_DOUBLE),
-    COMPLEX(MPI_CXX_FLOAT_COMPLEX, float, FLOAT),
-    COMPLEX(MPI_CXX_DOUBLE_COMPLEX, double, DOUBLE),
-    COMPLEX(MPI_CXX_LONG_DOUBLE_COMPLEX, long double, LONG_DOUBLE),
-    COMPLEX(MPI_COMPLEX, float, FLOAT),
-    COMPLEX(MPI_COMPLEX8, float, FLOAT),
-    COMPLEX(MPI_COMPLEX16, double, DOUBLE),
-    COMPLEX(MPI_DOUBLE_COMPLEX, double, DOUBLE),
+    COMPLEX(MPI_C_FLOAT_COMPLEX, float _Complex, FLOAT),
+    COMPLEX(MPI_C_DOUBLE_COMPLEX, double _Complex, DOUBLE),
+    COMPLEX(MPI_C_LONG_DOUBLE_COMPLEX, long double _Complex, LONG_DOUBLE),
+    COMPLEX(MPI_CXX_FLOAT_COMPLEX, float _Complex, FLOAT),
+    COMPLEX(MPI_CXX_DOUBLE_COMPLEX, double _Complex, DOUBLE),
+    COMPLEX(MPI_CXX_LONG_DOUBLE_COMPLEX, long double _Complex, LONG_DOUBLE),
+    COMPLEX(MPI_COMPLEX, float _Complex, FLOAT),
+    COMPLEX(MPI_COMPLEX8, float _Complex, FLOAT),
+    COMPLEX(MPI_COMPLEX16, double _Complex, DOUBLE),
+    COMPLEX(MPI_DOUBLE_COMPLEX, double _Complex, DOUBLE),
     PAIR(MPI_FLOAT_INT, float_int, FLOAT_INT),
     PAIR(MPI_DOUBLE_INT, double_int, DOUBLE_INT),
     PAIR(MPI_LONG_INT, long_int, LONG_INT),

@@ -115,11 +115,12 @@ void match_keep(struct arrival *arrival)
     list_append(&queues->arrivals, &arrival->in_context);
 }
 
-struct arrival *match_find_arrival(const struct envelope *wanted)
+struct arrival *match_find_arrival(const struct envelope *wanted, struct list_node **seen)
 {
     struct queues *queues = queues_of(wanted->context);
     bool any = wanted->source == MPI_ANY_SOURCE;
-    LIST_EACH (node, any ? &queues->arrivals : &from_source(queues, wanted->source)->arrivals) {
+    struct list *list = any ? &queues->arrivals : &from_source(queues, wanted->source)->arrivals;
+    for (struct list_node *node; (node = *seen ? (*seen)->next : list->first); *seen = node) {
         struct arrival *arrival = any ? CONTAINER_OF(node, struct arrival, in_context)
                                       : CONTAINER_OF(node, struct arrival, in_source);
         if (tag_fits(wanted->tag, arrival->envelope.tag))

@@ -44,6 +44,8 @@ struct posted *match_take_posted(const struct envelope *message);
 
 /* Takes ownership. A message for a context that has closed is dropped. */
 void match_keep(struct arrival *arrival);
-/* Returns the oldest arrival that a receive with this envelope would get, or NULL. */
-struct arrival *match_find_arrival(const struct envelope *wanted);
+/* Returns the oldest arrival that a receive with this envelope would get, or NULL.
+ * `*seen` starts as NULL. Until an arrival is removed, it lets a repeated search go on from where
+ * the last one ended. */
+struct arrival *match_find_arrival(const struct envelope *wanted, struct list_node **seen);
 void match_remove_arrival(struct arrival *arrival);

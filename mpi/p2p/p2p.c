@@ -113,14 +113,15 @@ int p2p_sendrecv(const void *send_buffer, MPI_Count send_count, struct datatype 
     return request_outcome(&request, status);
 }
 
-static bool look(int source, int tag, const struct comm *comm, MPI_Status *status)
+static bool look(int source, int tag, const struct comm *comm, struct list_node **seen,
+                 MPI_Status *status)
 {
     if (source == MPI_PROC_NULL) {
         status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
         return true;
     }
     const struct arrival *arrival =
-        match_find_arrival(&(struct envelope){ comm->context, source, tag });
+        match_find_arrival(&(struct envelope){ comm->context, source, tag }, seen);
     if (arrival)
         status_set(status, arrival->envelope.source, arrival->envelope.tag, arrival->length);
     return arrival;
@@ -128,15 +129,17 @@ static bool look(int source, int tag, const struct comm *comm, MPI_Status *statu
 
 int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status)
 {
-    for (struct idling idling = { 0 }; !look(source, tag, comm, status);)
+    struct list_node *seen = NULL;
+    for (struct idling idling = { 0 }; !look(source, tag, comm, &seen, status);)
         progress_wait(&idling);
     return MPI_SUCCESS;
 }
 
 int p2p_iprobe(int source, int tag, struct comm *comm, int *found, MPI_Status *status)
 {
-    if (!look(source, tag, comm, MPI_STATUS_IGNORE))
+    struct list_node *seen = NULL;
+    if (!look(source, tag, comm, &seen, MPI_STATUS_IGNORE))
         progress_test();
-    *found = look(source, tag, comm, status);
+    *found = look(source, tag, comm, &seen, status);
     return MPI_SUCCESS;
 }

@@ -44,10 +44,11 @@ bool progress_poll(void)
 void progress_sleep(int fd)
 {
     struct pollfd watched[TRANSPORTS_MOST + 1];
+    int patience = transports_check_losses();
     int rc = transports_arm(watched);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
-        rc = poll(watched, (nfds_t)rc + 1, -1) < 0 ? -errno : 0;
+        rc = poll(watched, (nfds_t)rc + 1, patience) < 0 ? -errno : 0;
     }
     if (rc == -EAGAIN)
         sched_yield(); /* perhaps to a peer that is halfway through writing a frame */
@@ -98,6 +99,9 @@ void progress_test(void)
     int polls = 0;
     while (polls < POLLS_PER_TEST && progress_poll())
         polls++;
-    if (crowded && polls == 0)
+    if (polls > 0)
+        return;
+    transports_check_losses();
+    if (crowded)
         sched_yield(); /* the program is probably testing in a loop */
 }

@@ -10,6 +10,9 @@
 /* A pipeline wants several pieces in flight, each long enough to be worth a frame. */
 enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
 
+/* What an unreceived message takes beyond its payload, with malloc's share. It costs credit too. */
+enum { ARRIVAL_OVERHEAD = sizeof(struct arrival) + 24 };
+
 enum frame_kind { FRAME_EAGER = 1, FRAME_ANNOUNCE, FRAME_CLEAR, FRAME_DATA, FRAME_CREDIT };
 
 struct header {
@@ -187,7 +190,8 @@ bool protocol_flush(void)
 
 static bool goes_eagerly(const struct peer *peer, const struct send *send, size_t length)
 {
-    return length <= peer->transport->eager_limit && length <= peer->credit && !send->synchronous;
+    return length <= peer->transport->eager_limit && length + ARRIVAL_OVERHEAD <= peer->credit &&
+           !send->synchronous;
 }
 
 static bool has_bulk_path(const struct peer *peer, struct request *request, size_t length)
@@ -204,7 +208,7 @@ bool protocol_try_send(const struct send *send)
     if (peer->queue.first || !goes_eagerly(peer, send, length) ||
         !send_eager(peer, &send->envelope, &send->data))
         return false;
-    peer->credit -= length;
+    peer->credit -= length + ARRIVAL_OVERHEAD;
     return true;
 }
 
@@ -215,7 +219,7 @@ void protocol_send(struct request *request, const struct send *send)
     request->peer = send->peer;
     request->length = data_size(&send->data);
     if (goes_eagerly(peer, send, request->length)) {
-        peer->credit -= request->length;
+        peer->credit -= request->length + ARRIVAL_OVERHEAD;
         enqueue(peer, &request->outgoing, OUT_EAGER);
     } else {
         request->id = idmap_add(&awaiting, AWAITS_CLEARANCE, request);
@@ -232,7 +236,7 @@ void protocol_send(struct request *request, const struct send *send)
 static void repay_credit(int rank, size_t length)
 {
     struct peer *peer = &peers[rank];
-    peer->owed += length;
+    peer->owed += length + ARRIVAL_OVERHEAD;
     if (peer->owed <= credit_per_peer / 4 || peer->repayment.due != OUT_NOTHING)
         return;
     peer->repaying = (uint32_t)peer->owed;
@@ -271,7 +275,7 @@ static void take_announced(struct request *request, int rank, const struct hands
 void protocol_receive(struct request *request, struct data data, struct envelope wanted)
 {
     request_begin(request, data, wanted, true);
-    struct arrival *arrival = match_find_arrival(&wanted);
+    struct arrival *arrival = match_find_arrival(&wanted, &(struct list_node *){ NULL });
     if (!arrival) {
         match_post(&request->match);
         return;

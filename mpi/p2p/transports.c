@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/settings.h"
 #include "common/text.h"
 #include "mpi/core/error.h"
 #include "mpi/core/runtime.h"
 
-enum { BLAME_DELAY_SECONDS = 2, FAIR_TURN = 16 };
+enum { BLAME_MARGIN_SECONDS = 2, FAIR_TURN = 16 };
 
 /* In order of preference. */
 static const struct transport *const known[] = { &self_transport, &shm_transport, &tcp_transport };
@@ -22,6 +21,10 @@ static bool allowed[COUNT_OF(known)], in_use[COUNT_OF(known)];
 static const struct transport *polled[COUNT_OF(known)];
 static int polled_count;
 static bool departures_expected;
+static struct {
+    int64_t blame_at; /* 0 while no peer is lost */
+    struct cause cause;
+} loss;
 
 /* Open MPI's lists: empty allows everything, "a,b" only those, and "^a,b" all but those. */
 static bool list_allows(const char *list, const char *names)
@@ -78,18 +81,29 @@ static int fetch_address(const char *name, int peer, struct transport_address *o
     return 0;
 }
 
+/* A lost peer has usually died. The launcher then ends the job and blames the right rank, and
+ * meanwhile this one may be using its grace period. So it complains only if it outlasts that. */
 static void on_failure(int peer, const char *why)
 {
-    if (peer != user.rank && departures_expected)
-        return;
     if (peer == user.rank) {
         message("%s", why);
-    } else {
-        /* Usually the peer has died. Then the launcher ends this rank and blames the right one. */
-        for (unsigned left = BLAME_DELAY_SECONDS; left;)
-            left = sleep(left);
-        message("lost rank %d: %s", peer, why);
+        runtime_end_job(MPI_ERR_OTHER);
     }
+    if (departures_expected || loss.blame_at)
+        return;
+    loss.blame_at =
+        now_ns() + (setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS) * INT64_C(1000000000);
+    cause_set(&loss.cause, 0, "lost rank %d: %s", peer, why);
+}
+
+int transports_check_losses(void)
+{
+    if (!loss.blame_at)
+        return -1;
+    int64_t left = loss.blame_at - now_ns();
+    if (left > 0)
+        return (int)(left / 1000000 + 1);
+    message("%s", loss.cause.text);
     runtime_end_job(MPI_ERR_OTHER);
 }
 

@@ -17,6 +17,9 @@ void transports_close(void);
 void transports_expect_departures(void);
 
 const struct transport *transports_choose(int peer);
+/* For a rank with nothing to do. Ends the job if a peer was lost long enough ago. Returns the
+ * milliseconds until that is so, or -1 if none is lost. */
+int transports_check_losses(void);
 bool transports_progress(void);
 /* Fills in what to sleep on and returns the count, or -EAGAIN if there is work to do. */
 int transports_arm(struct pollfd out[TRANSPORTS_MOST]);

@@ -164,6 +164,27 @@ static void flood_a_sleeping_receiver(void)
     free(counts);
 }
 
+/* If a probe searched the queue afresh for each arrival, this would outlast the time limit. */
+static void a_probe_behind_many_messages(void)
+{
+    enum { MANY = 300000 };
+    if (size != 2)
+        return;
+    MPI_Request *requests = allocate(MANY + 1, sizeof(MPI_Request));
+    for (int i = 0; rank == 1 && i <= MANY; i++)
+        MPI_Isend(NULL, 0, MPI_INT, 0, i == MANY, WORLD, &requests[i]);
+    if (rank == 1)
+        MPI_Waitall(MANY + 1, requests, MPI_STATUSES_IGNORE);
+    MPI_Status status;
+    if (rank == 0)
+        MPI_Probe(1, 1, WORLD, &status);
+    for (int i = 0; rank == 0 && i <= MANY; i++) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, MPI_ANY_TAG, WORLD, &status);
+        check_status(&status, 1, i == MANY, 0);
+    }
+    free(requests);
+}
+
 static void a_sleeping_receiver_wakes(void)
 {
     for (int delay = 0; delay < 6 && size > 1; delay++) {
@@ -274,6 +295,7 @@ int main(int argc, char **argv)
         CASE(the_older_receive_wins),
         CASE(random_receives_follow_the_model),
         CASE(flood_a_sleeping_receiver),
+        CASE(a_probe_behind_many_messages),
         CASE(a_sleeping_receiver_wakes),
         CASE(synchronous_sends_wait_for_their_receive),
         CASE(testing_makes_progress),

@@ -83,26 +83,54 @@ static void wait_long(void)
 }
 
 /* With a budget of 64 KiB for two ranks, 32 KiB may go unasked, and more once that is consumed. */
+static void check_eager_sends(int length, int least, int most)
+{
+    enum { SENDS = 1000 };
+    static char message[1024];
+    MPI_Request requests[SENDS];
+    for (int i = 0; acts() && i < SENDS; i++)
+        MPI_Isend(message, length, MPI_BYTE, 0, 0, WORLD, &requests[i]);
+    MPI_Barrier(WORLD);
+    int sent = 0;
+    for (int i = 0, done; acts() && i < SENDS; i++, sent += done)
+        MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+    CHECK(!acts() || (sent >= least && sent <= most));
+    MPI_Barrier(WORLD);
+    for (int i = 0; !acts() && i < SENDS; i++)
+        MPI_Recv(message, length, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    if (acts())
+        MPI_Waitall(SENDS, requests, MPI_STATUSES_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
 static void eager_budget(void)
 {
-    enum { SENDS = 100, LENGTH = 1024, WITHIN_BUDGET = 32 };
-    static char message[LENGTH];
-    MPI_Request requests[SENDS];
-    for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; acts() && i < SENDS; i++)
-            MPI_Isend(message, LENGTH, MPI_BYTE, 0, 0, WORLD, &requests[i]);
-        MPI_Barrier(WORLD);
-        int sent = 0;
-        for (int i = 0, done; acts() && i < SENDS; i++, sent += done)
-            MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
-        CHECK(!acts() || (sent <= WITHIN_BUDGET && sent >= WITHIN_BUDGET * 3 / 4));
-        MPI_Barrier(WORLD);
-        for (int i = 0; !acts() && i < SENDS; i++)
-            MPI_Recv(message, LENGTH, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
-        if (acts())
-            MPI_Waitall(SENDS, requests, MPI_STATUSES_IGNORE);
-        MPI_Barrier(WORLD);
+    check_eager_sends(1024, 24, 32);
+    check_eager_sends(1024, 20, 32);
+    check_eager_sends(0, 200, 512); /* an empty message takes memory too */
+}
+
+static volatile sig_atomic_t told_to_stop;
+
+static void note_signal(int number)
+{
+    told_to_stop = 1;
+}
+
+/* Rank 0 leaves at SIGTERM. The other makes MPI calls for longer, as a checkpoint might. */
+static void checkpoint(void)
+{
+    signal(SIGTERM, note_signal);
+    MPI_Barrier(WORLD);
+    printf("ready\n");
+    while (!told_to_stop)
+        pause_ms(10);
+    for (int i = 0, found; acts() && i < 30; i++) {
+        pause_ms(100);
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
     }
+    printf("rank %d saved\n", rank);
+    _exit(0);
 }
 
 /* Prints whether each rank has mapped the job's shared memory. */
@@ -140,6 +168,7 @@ int main(int argc, char **argv)
         CASE(hang),
         CASE(wait_long),
         CASE(eager_budget),
+        CASE(checkpoint),
         CASE(show_sharing),
         CASE(show_library),
     };

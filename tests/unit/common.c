@@ -4,6 +4,7 @@
 
 #include "common/cpus.h"
 #include "common/idmap.h"
+#include "common/netaddr.h"
 #include "common/text.h"
 #include "common/wire.h"
 
@@ -55,6 +56,45 @@ static void numbers_are_read_whole(void **state)
     assert_true(text_to_int("-5", -5, 10, &value) && value == -5);
 }
 
+static void words_are_quoted_as_in_a_shell(void **state)
+{
+    static const char *const expected[] = { "a b", "c'd\"", "", "e f#g", "$h\\n", "i\\" };
+    struct strings words = { 0 };
+    assert_true(strings_add_quoted(&words, " 'a b'\tc\"'d\\\"\" '' e\\ f#g $h\\n 'i\\' # 'j"));
+    assert_int_equal(words.count, COUNT_OF(expected));
+    for (size_t i = 0; i < words.count; i++)
+        assert_string_equal(words.items[i], expected[i]);
+    assert_false(strings_add_quoted(&words, "it's"));
+    strings_free(&words);
+}
+
+static void interfaces_are_chosen_by_name_or_subnet(void **state)
+{
+    static const char *const cases[][3] = {
+        { "", "", "lo eth0 eth1 " },
+        { "eth1", "", "lo eth1 " },
+        { "10.1.0.0/16", "", "lo eth0 " },
+        { "fd00::/8,x", "", "lo eth1 " },
+        { "absent", "", "lo eth0 eth1 " },
+        { "", "lo,eth0", "lo eth1 " },
+        { "lo", "", "lo " },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct netaddr_interface list[] = { { .name = "lo" },
+                                            { .name = "eth0" },
+                                            { .name = "eth1" } };
+        assert_true(netaddr_parse("127.0.0.1", &list[0].address) &&
+                    netaddr_parse("10.1.2.3", &list[1].address) &&
+                    netaddr_parse("fd12::1", &list[2].address));
+        struct buffer kept = { 0 };
+        int count = netaddr_filter(list, COUNT_OF(list), cases[i][0], cases[i][1]);
+        for (int j = 0; j < count; j++)
+            buffer_printf(&kept, "%s ", list[j].name);
+        assert_string_equal(buffer_bytes(&kept), cases[i][2]);
+        buffer_free(&kept);
+    }
+}
+
 static void stale_ids_find_nothing(void **state)
 {
     struct idmap map = { 0 };
@@ -95,6 +135,8 @@ int main(void)
         cmocka_unit_test(a_buffer_keeps_its_bytes_in_order),
         cmocka_unit_test(a_reader_fails_at_every_cut),
         cmocka_unit_test(numbers_are_read_whole),
+        cmocka_unit_test(words_are_quoted_as_in_a_shell),
+        cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
         cmocka_unit_test(stale_ids_find_nothing),
         cmocka_unit_test(the_tightest_quota_counts),
     };

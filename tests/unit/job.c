@@ -7,7 +7,6 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "launcher/job/hostfile.h"
-#include "launcher/job/placement.h"
 
 static int read_bytes(const char *bytes, size_t length, struct hosts *hosts, struct cause *cause)
 {
@@ -84,51 +83,12 @@ static void a_bad_line_is_named_with_its_cause(void **state)
     }
 }
 
-static void ranks_are_placed_as_documented(void **state)
-{
-    static const struct {
-        const char *hostfile;
-        int ranks;
-        enum map_by map_by;
-        const char *expected; /* each rank's host, and "!" if that calls for a warning */
-    } cases[] = {
-        { "a:2\nb:2", 0, MAP_BY_SLOT, "aabb" },
-        { "a:2\nb:2", 3, MAP_BY_SLOT, "aab" },
-        { "a:2\nb:2", 6, MAP_BY_SLOT, "aaabbb!" },
-        { "a:3\nb:1", 0, MAP_BY_NODE, "abaa" },
-        { "a:0\nb:1", 2, MAP_BY_SLOT, "bb!" },
-        { "a\nb:1", 0, MAP_BY_SLOT, "aaab" },
-        { "a", 4, MAP_BY_SLOT, "aaaa" },
-        { "a max_slots=1\nb:1", 4, MAP_BY_NODE, "abbb!" },
-        { "a max_slots=1\nb max_slots=2", 4, MAP_BY_SLOT, "max_slots allows only 3" },
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct job job = { .rank_count = cases[i].ranks, .map_by = cases[i].map_by };
-        struct cause cause;
-        struct placement placement = { 0 };
-        assert_int_equal(
-            read_bytes(cases[i].hostfile, strlen(cases[i].hostfile), &job.hosts, &cause), 0);
-        if (placement_plan(&job, (int[]){ 3, 3 }, &placement, &cause) < 0) {
-            assert_contains(cause.text, cases[i].expected);
-        } else {
-            char got[16] = "";
-            for (int rank = 0; rank < placement.size; rank++)
-                got[rank] = job.hosts.items[placement.host_of[rank]]->name[0];
-            got[placement.size] = placement.overfull_host < 0 ? '\0' : '!';
-            assert_string_equal(got, cases[i].expected);
-        }
-        placement_free(&placement);
-        hosts_free(&job.hosts);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hostfiles_read_alike_however_they_are_saved),
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
-        cmocka_unit_test(ranks_are_placed_as_documented),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,7 +53,8 @@ static void exchange(struct store *store, const char *request, enum pmi1_event e
     int code = 0;
     buffer_printf(&input, "%s", request);
     assert_int_equal(
-        pmi1_server_step(&(struct pmi1_server){ store, "job", 4 }, &input, &output, &code), event);
+        pmi1_server_step(&(struct pmi1_server){ store, "job", 4, 2 }, &input, &output, &code),
+        event);
     assert_string_equal(buffer_bytes(&output), answer);
     assert_int_equal(code, event == PMI1_ABORT ? 7 : 0);
     buffer_free(&input);
@@ -66,6 +67,7 @@ static void each_request_has_its_answer(void **state)
     exchange(&store, "cmd=init pmi_version=1 pmi_subversion=1\n", PMI1_INIT,
              "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
     exchange(&store, "cmd=get_my_kvsname\n", PMI1_ANSWERED, "cmd=my_kvsname kvsname=job\n");
+    exchange(&store, "cmd=get_appnum\n", PMI1_ANSWERED, "cmd=appnum appnum=2\n");
     exchange(&store, "cmd=get_universe_size\n", PMI1_ANSWERED, "cmd=universe_size size=4\n");
     exchange(&store, "cmd=get kvsname=job key=k\n", PMI1_ANSWERED,
              "cmd=get_result rc=-1 msg=key_not_found\n");

@@ -105,7 +105,7 @@ static void check_order(struct listing listing, bool same_host, const char *cons
     const struct netaddr_interface own[] = { interface("127.0.0.1", 8), interface("172.17.0.1", 16),
                                              interface("10.1.0.5", 24) };
     listing_order(&listing, same_host, own, COUNT_OF(own));
-    assert_int_equal(listing.count, 4);
+    assert_int_equal(listing.count, same_host ? 4 : 3);
     for (int i = 0; i < listing.count; i++) {
         char text[INET6_ADDRSTRLEN];
         netaddr_format(&listing.addresses[i], text);
@@ -124,8 +124,7 @@ static void the_likeliest_address_is_tried_first(void **state)
     listing_fill(&sent, theirs, COUNT_OF(theirs));
     listing_encode(&sent, &published);
     assert_true(listing_decode(&published, &received));
-    check_order(received, false,
-                (const char *[]){ "10.1.0.6", "10.2.0.6", "172.17.0.1", "127.0.0.1" });
+    check_order(received, false, (const char *[]){ "10.1.0.6", "10.2.0.6", "172.17.0.1", NULL });
     check_order(received, true,
                 (const char *[]){ "127.0.0.1", "10.1.0.6", "10.2.0.6", "172.17.0.1" });
     published.length--;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "common/alloc.h"
 #include "transport/shm/doorbell.h"
@@ -94,6 +95,11 @@ static int give_segment(int fd, int peer, struct cause *cause)
 /* These two return the segment's descriptor, or -errno. */
 static int create_segment(struct cause *cause)
 {
+    struct rlimit limit; /* beyond it, ftruncate would raise SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < shm.segment_size)
+        return cause_set(cause, -EFBIG,
+                         "it needs %zu KiB, which is beyond the file size limit (ulimit -f)",
+                         shm.segment_size >> 10);
     int fd = memfd_create("muster", MFD_CLOEXEC);
     if (fd < 0)
         return cause_from_errno(cause, "memfd_create");

@@ -1,17 +1,20 @@
 #include "transport/tcp/dialer.h"
 
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
 
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/list.h"
+#include "common/settings.h"
 #include "transport/tcp/listing.h"
 
-enum { NEXT_ADDRESS_NS = 250000000 };
+enum { NEXT_ADDRESS_NS = 250000000, SYN_RETRIES = 4 /* about half a minute */ };
 
 /* The knock and the answer have the same form. */
 struct greeting {
@@ -157,14 +160,11 @@ static void note_failure(struct dial *dial, int address, const char *why)
 
 static int start_attempt(struct dial *dial, int address)
 {
-    union netaddr_socket to;
-    socklen_t length =
-        netaddr_to_socket(&dial->listing.addresses[address], dial->listing.port, &to);
-    int fd = socket(to.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = netaddr_connect(&dial->listing.addresses[address], dial->listing.port);
     if (fd < 0)
-        return -errno;
+        return fd;
     struct attempt *attempt = NULL;
-    int rc = connect(fd, &to.any, length) < 0 && errno != EINPROGRESS
+    int rc = setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){ SYN_RETRIES }, sizeof(int)) < 0
                  ? -errno
                  : add_attempt(fd, dial, &attempt);
     if (attempt)
@@ -186,7 +186,9 @@ static void continue_dial(struct dial *dial)
     }
     if (dial->attempts.first || (dial->held && answer(dial->held)))
         return;
-    char *why = alloc_format("cannot connect to its port %d at%s", dial->listing.port,
+    char *why = alloc_format("cannot connect to its port %d at%s; a firewall must allow every TCP "
+                             "port between the hosts",
+                             dial->listing.port,
                              dial->listing.count ? buffer_bytes(&dial->failures) : " no address");
     int peer = dial->peer;
     end_dial(dial);
@@ -343,24 +345,14 @@ void dialer_dial(int peer)
     continue_dial(dial);
 }
 
-/* Listens on every address. Returns the socket or -errno. */
-static int listen_on(sa_family_t family, uint16_t *port)
+/* The program's own share of descriptors should not shrink with the size of the job. */
+static void allow_more_descriptors(rlim_t wanted)
 {
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -errno;
-    union netaddr_socket address = { .v6.sin6_family = family };
-    socklen_t length = sizeof address;
-    if ((family == AF_INET6 &&
-         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int)) < 0) ||
-        bind(fd, &address.any, length) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, &address.any, &length) < 0) {
-        int rc = -errno;
-        close(fd);
-        return rc;
-    }
-    *port = ntohs(family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);
-    return fd;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || wanted < limit.rlim_cur / 2)
+        return;
+    limit.rlim_cur += min_size(wanted, limit.rlim_max - limit.rlim_cur);
+    (void)setrlimit(RLIMIT_NOFILE, &limit); /* if they do run out, that is reported */
 }
 
 int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
@@ -368,12 +360,12 @@ int dialer_open(const struct transport_user *user, void (*connected)(int peer, i
 {
     dialer.user = user;
     dialer.connected = connected;
+    allow_more_descriptors(2 * (rlim_t)user->size); /* both ends may dial at once */
     if (token_create(&dialer.listing.knock) < 0 || token_create(&dialer.listing.answer) < 0)
         return cause_from_errno(cause, "getrandom");
     if ((dialer.interface_count = netaddr_list(&dialer.interfaces)) < 0)
         return cause_from_errno(cause, "cannot list the network interfaces");
-    if ((dialer.listener = listen_on(AF_INET6, &dialer.listing.port)) < 0 &&
-        (dialer.listener = listen_on(AF_INET, &dialer.listing.port)) < 0)
+    if ((dialer.listener = netaddr_listen(&dialer.listing.port)) < 0)
         return cause_set(cause, dialer.listener, "cannot listen: %s", strerror(-dialer.listener));
     if ((dialer.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (dialer.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
@@ -381,6 +373,9 @@ int dialer_open(const struct transport_user *user, void (*connected)(int peer, i
         watch(EPOLL_CTL_ADD, dialer.timer, EPOLLIN, &dialer.timer) < 0)
         return cause_from_errno(cause, "cannot watch for connections");
     dialer.is_connected = alloc_zeroed((size_t)user->size, sizeof(bool));
+    dialer.interface_count =
+        netaddr_filter(dialer.interfaces, dialer.interface_count,
+                       setting_text(SETTING_TCP_IF_INCLUDE), setting_text(SETTING_TCP_IF_EXCLUDE));
     listing_fill(&dialer.listing, dialer.interfaces, dialer.interface_count);
     listing_encode(&dialer.listing, out);
     return dialer.epoll;

@@ -2,23 +2,19 @@
 
 #include <string.h>
 
-enum preference { BEST, IN_OUR_SUBNET, ROUTED, ALSO_OURS, PREFERENCES };
+enum preference { BEST, IN_OUR_SUBNET, ROUTED, ALSO_OURS, LAST_RESORT, PREFERENCES };
 
 _Static_assert(sizeof(struct listing) <= sizeof((struct transport_address){ 0 }.bytes),
                "a listing fits in an address");
 
 void listing_fill(struct listing *listing, const struct netaddr_interface *own, int own_count)
 {
-    enum { V4, V6, LOOPBACK, CLASSES };
     listing->count = 0;
-    for (int wanted = V4; wanted < CLASSES; wanted++) {
-        int room = LISTING_MAX_ADDRESSES - (wanted != LOOPBACK);
-        for (int i = 0; i < own_count && listing->count < room; i++) {
-            const struct in6_addr *address = &own[i].address;
-            int version = IN6_IS_ADDR_V4MAPPED(address) ? V4 : V6;
-            if ((netaddr_is_loopback(address) ? LOOPBACK : version) == wanted)
-                listing->addresses[listing->count++] = *address;
-        }
+    for (enum netaddr_class wanted = 0; wanted < NETADDR_CLASSES; wanted++) {
+        int room = LISTING_MAX_ADDRESSES - (wanted != NETADDR_LOOPBACK);
+        for (int i = 0; i < own_count && listing->count < room; i++)
+            if (netaddr_classify(&own[i].address) == wanted)
+                listing->addresses[listing->count++] = own[i].address;
     }
 }
 
@@ -45,7 +41,7 @@ static enum preference preference_of(const struct in6_addr *address, bool same_h
                                      const struct netaddr_interface *own, int own_count)
 {
     if (netaddr_is_loopback(address))
-        return same_host ? BEST : ALSO_OURS;
+        return same_host ? BEST : LAST_RESORT;
     enum preference preference = ROUTED;
     for (int i = 0; i < own_count; i++) {
         if (IN6_ARE_ADDR_EQUAL(address, &own[i].address))
@@ -61,7 +57,8 @@ void listing_order(struct listing *listing, bool same_host, const struct netaddr
 {
     const struct listing unordered = *listing;
     listing->count = 0;
-    for (enum preference wanted = BEST; wanted < PREFERENCES; wanted++)
+    for (enum preference wanted = BEST; wanted < (listing->count ? LAST_RESORT : PREFERENCES);
+         wanted++)
         for (int i = 0; i < unordered.count; i++)
             if (preference_of(&unordered.addresses[i], same_host, own, own_count) == wanted)
                 listing->addresses[listing->count++] = unordered.addresses[i];

@@ -22,6 +22,6 @@ bool listing_decode(const struct transport_address *published, struct listing *o
 
 /* Puts a peer's likeliest addresses first. On this host those are the loopback ones. On another
  * they are those in one of our subnets, and last come those that we have too (docker0's), which
- * lead back here. */
+ * lead back here. Its loopback addresses are then dropped, unless it has no other. */
 void listing_order(struct listing *listing, bool same_host, const struct netaddr_interface *own,
                    int own_count);

@@ -1,4 +1,4 @@
-#include "launcher/agent/streams.h"
+#include "launcher/agent/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@ enum {
 
 struct output {
     ev_io io;
-    bool is_open;
+    bool is_open, is_held;
     int rank;
 };
 
@@ -27,17 +27,19 @@ static struct {
     int count, open;
     size_t untaken;
     bool paused, unlimited, draining;
-    ev_io input; /* its fd is -1 unless rank 0 is here and still listens */
-    struct buffer pending_input;
-} streams = { .input.fd = -1 };
+} streams;
 
-static void update_pause(void)
+static void update_watch(struct output *output)
 {
-    bool pause = streams.untaken >= OUTPUT_WINDOW && !streams.unlimited;
-    for (int i = 0; pause != streams.paused && i < streams.count; i++)
-        if (streams.outputs[i].is_open)
-            (pause ? ev_io_stop : ev_io_start)(EV_DEFAULT, &streams.outputs[i].io);
-    streams.paused = pause;
+    bool waits = (streams.paused || output->is_held) && !streams.unlimited;
+    if (output->is_open)
+        (waits ? ev_io_stop : ev_io_start)(EV_DEFAULT, &output->io);
+}
+
+static void update_watches(void)
+{
+    for (int i = 0; i < streams.count; i++)
+        update_watch(&streams.outputs[i]);
 }
 
 static void close_output(struct output *output)
@@ -73,7 +75,10 @@ static void on_output(struct ev_loop *loop, ev_io *io, int events)
 /* Pausing between turns of the loop, and not in one, gives every rank its share. */
 static void before_waiting(struct ev_loop *loop, ev_prepare *prepare, int events)
 {
-    update_pause();
+    if (streams.paused == (streams.untaken >= OUTPUT_WINDOW))
+        return;
+    streams.paused = !streams.paused;
+    update_watches();
 }
 
 /* On a terminal, C and Python write each line as it is printed. Raw mode leaves bytes intact. */
@@ -95,71 +100,25 @@ static bool open_terminal(int ends[2])
     return false;
 }
 
-/* Makes ends[ours] nonblocking and returns the other end; or closes both and returns -errno. */
-static int ready_ends(int ends[2], int ours)
-{
-    int rc = fd_set_nonblocking(ends[ours]);
-    if (rc == 0)
-        return ends[!ours];
-    close(ends[0]);
-    close(ends[1]);
-    return rc;
-}
-
-static int open_output(int local_rank, int rank, enum stream stream)
+int rank_output_add(int local_rank, int rank, enum stream stream)
 {
     int ends[2];
     bool on_terminal =
         stream == STREAM_STDOUT && local_rank < MOST_TERMINALS && open_terminal(ends);
     if (!on_terminal && pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
-    int theirs = ready_ends(ends, 0);
-    if (theirs < 0)
-        return theirs;
+    int rc = fd_pair_keep(ends, 0);
+    if (rc < 0)
+        return rc;
     struct output *output = &streams.outputs[local_rank * STREAM_COUNT + stream];
     *output = (struct output){ .is_open = true, .rank = rank };
     ev_io_init(&output->io, on_output, ends[0], EV_READ);
     ev_io_start(EV_DEFAULT, &output->io);
     streams.open++;
-    return theirs;
+    return ends[1];
 }
 
-static void close_input(void)
-{
-    if (streams.input.fd < 0)
-        return;
-    ev_io_stop(EV_DEFAULT, &streams.input);
-    close(streams.input.fd);
-    ev_io_set(&streams.input, -1, EV_WRITE);
-}
-
-static void on_input_writable(struct ev_loop *loop, ev_io *io, int events)
-{
-    ssize_t count = buffer_write(&streams.pending_input, io->fd);
-    if (count < 0 && count != -EAGAIN) {
-        close_input(); /* and with no answer, the head reads no more */
-    } else if (buffer_length(&streams.pending_input) == 0) {
-        ev_io_stop(loop, io);
-        channel_send(streams.head, FRAME_INPUT_TAKEN, NULL, 0);
-    }
-}
-
-static int open_input(int rank)
-{
-    if (rank != 0) {
-        int fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-        return fd < 0 ? -errno : fd;
-    }
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    int theirs = ready_ends(ends, 1);
-    if (theirs >= 0)
-        ev_io_init(&streams.input, on_input_writable, ends[1], EV_WRITE);
-    return theirs;
-}
-
-void streams_open(struct channel *head, int rank_count)
+void rank_output_open(struct channel *head, int rank_count)
 {
     static ev_prepare prepare;
     streams.head = head;
@@ -169,56 +128,40 @@ void streams_open(struct channel *head, int rank_count)
     ev_prepare_start(EV_DEFAULT, &prepare);
 }
 
-void streams_close(void)
+void rank_output_close(void)
 {
     for (int i = 0; i < streams.count; i++)
         if (streams.outputs[i].is_open)
             close_output(&streams.outputs[i]);
-    close_input();
     free(streams.outputs);
-    buffer_free(&streams.pending_input);
 }
 
-int streams_add_rank(int local_rank, int rank, int stdio[3])
+void rank_output_hold(int local_rank, enum stream stream, bool held)
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        int rc = fd == STDIN_FILENO ? open_input(rank) : open_output(local_rank, rank, fd - 1);
-        if (rc < 0) {
-            while (fd--)
-                close(stdio[fd]);
-            return rc;
-        }
-        stdio[fd] = rc;
-    }
-    return 0;
+    struct output *output = &streams.outputs[local_rank * STREAM_COUNT + stream];
+    output->is_held = held;
+    update_watch(output);
 }
 
-void streams_give_input(const char *bytes, size_t length)
-{
-    if (length == 0)
-        close_input();
-    if (streams.input.fd < 0)
-        return;
-    buffer_append(&streams.pending_input, bytes, length);
-    ev_io_start(EV_DEFAULT, &streams.input);
-}
-
-void streams_output_taken(size_t length)
+void rank_output_taken(size_t length)
 {
     streams.untaken -= min_size(length, streams.untaken);
 }
 
-bool streams_are_open(void)
+bool rank_output_is_open(void)
 {
     return streams.open > 0;
 }
 
-bool streams_are_paused(void)
+bool rank_output_is_waiting(void)
 {
-    return streams.paused;
+    for (int i = 0; i < streams.count; i++)
+        if (streams.outputs[i].is_open && !ev_is_active(&streams.outputs[i].io))
+            return true;
+    return false;
 }
 
-void streams_drain(void)
+void rank_output_drain(void)
 {
     streams.draining = true;
     for (int i = 0; i < streams.count; i++) {
@@ -230,7 +173,8 @@ void streams_drain(void)
     }
 }
 
-void streams_lift_window(void)
+void rank_output_stop_waiting(void)
 {
     streams.unlimited = true;
+    update_watches();
 }

@@ -1,0 +1,91 @@
+#include "launcher/agent/exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/cpulist.h"
+#include "launcher/environment.h"
+#include "launcher/process.h"
+#include "launcher/status.h"
+
+PRINTF_LIKE(3)
+static int fail(const struct exec_request *request, int status, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(request->failure->why, sizeof request->failure->why, format, args);
+    va_end(args);
+    return request->failure->status = status;
+}
+
+/* In a large job the descriptor's number would be beyond the rank's limit, and beyond select.
+ * This takes the lowest that the rank would not inherit anyway. Returns it, or -1. */
+static int keep_low(int fd)
+{
+    int low = STDERR_FILENO + 1;
+    while (low < fd && fcntl(low, F_GETFD) == 0)
+        low++;
+    return dup2(fd, low) < 0 || fcntl(low, F_SETFD, 0) < 0 ? -1 : low;
+}
+
+static int change_directory(const char *directory)
+{
+    if (chdir(directory) < 0)
+        return -errno;
+    char *here = *directory == '/' ? NULL : getcwd(NULL, 0);
+    int rc = setenv("PWD", here ? here : directory, 1) < 0 ? -errno : 0;
+    free(here);
+    return rc;
+}
+
+static int explain(const struct exec_request *request, const char *name, int error, bool found)
+{
+    char here[256];
+    if (!getcwd(here, sizeof here))
+        snprintf(here, sizeof here, "the working directory");
+    if (error == ENOEXEC)
+        return fail(request, STATUS_CANNOT_RUN,
+                    "it is neither a program for this machine nor a script that starts with #!");
+    if (error != ENOENT)
+        return fail(request, STATUS_CANNOT_RUN, "%s", strerror(error));
+    if (found)
+        return fail(request, STATUS_NOT_FOUND, "its interpreter is missing");
+    if (!strchr(name, '/'))
+        return fail(request, STATUS_NOT_FOUND, "not found on PATH or in %s", here);
+    if (*name != '/')
+        return fail(request, STATUS_NOT_FOUND, "%s (the working directory there is %s)",
+                    strerror(error), here);
+    return fail(request, STATUS_NOT_FOUND, "%s", strerror(error));
+}
+
+int exec_rank(void *context)
+{
+    const struct exec_request *request = context;
+    const struct launch_rank *rank = &request->launch->ranks[request->local_rank];
+    const struct program *program = rank->program;
+    int rc;
+    /* Where the launcher's directory does not exist, ranks start in the agent's. */
+    (void)change_directory(request->launch->directory);
+    if (program->directory && (rc = change_directory(program->directory)) < 0)
+        return fail(request, STATUS_CANNOT_RUN, "cannot enter %s: %s", program->directory,
+                    strerror(-rc));
+    if (rank->cpus && (rc = cpulist_bind(rank->cpus)) < 0)
+        return fail(request, STATUS_CANNOT_RUN, "cannot bind rank %d to CPUs %s: %s", rank->rank,
+                    rank->cpus, strerror(-rc));
+    struct rank_facts facts = { request->local_rank, keep_low(request->pmi_fd), request->host_cpus,
+                                request->is_fork };
+    if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0)
+        return fail(request, STATUS_CANNOT_RUN, "%s", strerror(-rc));
+
+    char *path = NULL;
+    if ((rc = process_find(program->argv.items[0], program->search_path, true, &path)) == 0)
+        rc = process_exec(path, program->argv.items);
+    rc = explain(request, program->argv.items[0], -rc, path);
+    free(path);
+    return rc;
+}

@@ -1,0 +1,117 @@
+#include "launcher/head/lines.h"
+
+#include <string.h>
+
+#include "launcher/head/writer.h"
+
+#define PATIENCE_SECONDS 1.0
+
+enum {
+    HOLD_BACK_FROM = 1 << 20, /* bytes held in all */
+    GROWING_FROM = 1024,      /* bytes in one piece: a long line, and not a progress bar */
+    IDLE_CAPACITY = 4096,
+};
+
+static void set_held_back(struct source *source, bool held)
+{
+    if (source->is_held_back != held)
+        source->destination->hold_back(source, held);
+    source->is_held_back = held;
+}
+
+static void emit(struct destination *to, struct source *source, size_t length)
+{
+    const char *bytes = buffer_bytes(&source->held);
+    if (source->was_broken)
+        to->label_again(source);
+    source->was_broken = false;
+    writer_write(source->fd, bytes, length);
+    to->mid_line = bytes[length - 1] == '\n' ? NULL : source;
+    /* While the reader holds everyone back, the rest of a line cannot arrive either. */
+    to->line_is_growing |= length >= GROWING_FROM || !writer_has_room();
+    to->held -= length;
+    buffer_consume(&source->held, length);
+    list_remove(&to->waiting, &source->node);
+    if (buffer_length(&source->held))
+        list_append(&to->waiting, &source->node);
+    else if (source->held.capacity > IDLE_CAPACITY)
+        buffer_free(&source->held);
+    set_held_back(source, false);
+}
+
+void lines_break(struct destination *to)
+{
+    if (!to->mid_line)
+        return;
+    writer_write(to->mid_line->fd, "\n", 1);
+    to->mid_line->was_broken = true;
+    to->mid_line = NULL;
+}
+
+/* How much of what a source holds is whole lines. */
+static size_t whole_lines(const struct source *source)
+{
+    const char *bytes = buffer_bytes(&source->held);
+    const char *last = memrchr(bytes, '\n', buffer_length(&source->held));
+    return last ? (size_t)(last - bytes) + 1 : 0;
+}
+
+static void pump(struct destination *to)
+{
+    struct source *owner = to->mid_line;
+    if (owner && buffer_length(&owner->held)) {
+        size_t length = whole_lines(owner);
+        emit(to, owner, length ? length : buffer_length(&owner->held));
+    }
+    while (to->waiting.first) {
+        if (to->mid_line && !to->mid_line->ended) {
+            if (!ev_is_active(&to->patience))
+                ev_timer_again(EV_DEFAULT, &to->patience);
+            return;
+        }
+        lines_break(to);
+        ev_timer_stop(EV_DEFAULT, &to->patience);
+        LIST_EACH (node, &to->waiting) {
+            struct source *source = CONTAINER_OF(node, struct source, node);
+            size_t length = whole_lines(source);
+            if (length)
+                emit(to, source, length);
+        }
+        to->line_is_growing = false;
+        if (to->waiting.first) {
+            struct source *first = CONTAINER_OF(to->waiting.first, struct source, node);
+            emit(to, first, buffer_length(&first->held));
+        }
+    }
+    ev_timer_stop(EV_DEFAULT, &to->patience);
+}
+
+static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    struct destination *to = CONTAINER_OF(timer, struct destination, patience);
+    bool excused = to->line_is_growing || !writer_has_room();
+    to->line_is_growing = !writer_has_room();
+    if (excused)
+        return;
+    ev_timer_stop(loop, timer);
+    lines_break(to);
+    pump(to);
+}
+
+void lines_open(struct destination *destination)
+{
+    ev_timer_init(&destination->patience, on_patience_over, 0, PATIENCE_SECONDS);
+}
+
+void lines_add(struct source *source, const char *bytes, size_t length)
+{
+    struct destination *to = source->destination;
+    source->ended = length == 0;
+    if (length && !buffer_length(&source->held))
+        list_append(&to->waiting, &source->node);
+    buffer_append(&source->held, bytes, length);
+    to->held += length;
+    pump(to);
+    if (buffer_length(&source->held) && to->held > HOLD_BACK_FROM)
+        set_held_back(source, true);
+}

@@ -1,0 +1,124 @@
+#include "launcher/job/allocation.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/settings.h"
+#include "launcher/job/hostfile.h"
+#include "launcher/job/rankfile.h"
+
+/* With both, -H chooses hosts and slots, and the hostfile still tells their ports and limits. */
+static void join_hostfile(struct section *section)
+{
+    if (!section->hosts.count) {
+        section->hosts = section->filed;
+        section->filed = (struct hosts){ 0 };
+    }
+    for (int i = 0; i < section->hosts.count && section->filed.count; i++) {
+        struct host *host = section->hosts.items[i];
+        const struct host *filed = hosts_find(&section->filed, host->name);
+        if (!filed)
+            continue;
+        host->port = filed->port;
+        host->is_local = filed->is_local;
+        host->max_slots = filed->max_slots;
+    }
+    hosts_free(&section->filed);
+}
+
+int allocation_share(struct job *job, struct section *section, struct cause *cause)
+{
+    join_hostfile(section);
+    int rc = hosts_merge(&job->hosts, &section->hosts, cause);
+    hosts_free(&section->hosts);
+    return rc;
+}
+
+static int gather_named_hosts(struct job *job, struct cause *cause)
+{
+    int rc = 0, naming = 0;
+    for (int i = 0; i < job->section_count; i++) {
+        join_hostfile(&job->sections[i]);
+        naming += job->sections[i].hosts.count > 0;
+    }
+    /* So that turns carry on from one program to the next. */
+    bool in_turns = job->policy.wraps || job->policy.hosts_by == HOSTS_BY_LINE;
+    if (in_turns && naming == 1 && !job->hosts.count && job->sections[0].hosts.count)
+        return allocation_share(job, &job->sections[0], cause);
+    for (int i = 0; i < job->section_count && rc == 0; i++)
+        rc = hosts_merge(&job->hosts, &job->sections[i].hosts, cause);
+    return rc;
+}
+
+static int read_default_hostfile(struct job *job, struct cause *cause)
+{
+    const char *path = setting_text(SETTING_DEFAULT_HOSTFILE);
+    if (!*path || strcmp(path, "none") == 0) {
+        path = setting_text(SETTING_HYDRA_HOSTFILE);
+        job->policy.wraps |= *path != '\0';
+    }
+    return *path ? hostfile_read(path, &job->hosts, cause) : 0;
+}
+
+static int use_this_machine(struct job *job, struct cause *cause)
+{
+    const char *count = getenv("SLURM_JOB_NUM_NODES");
+    int nodes;
+    if (text_to_int(count ? count : getenv("SLURM_NNODES"), 2, INT_MAX, &nodes))
+        return cause_set(
+            cause, -EINVAL,
+            "this Slurm allocation has %d nodes, and the hosts must be named: use "
+            "--hostfile <(scontrol show hostnames), or -H localhost for this one alone",
+            nodes);
+    return hosts_add(&job->hosts, &(struct mention){ "localhost", UNSTATED, UNSTATED, 0, UNSTATED },
+                     cause);
+}
+
+static int settle_slots(struct policy *policy, struct cause *cause)
+{
+    const char *slots = setting_text(SETTING_DEFAULT_SLOTS);
+    policy->counts_hwthreads |= strcmp(slots, "hwthreads") == 0;
+    if (*slots && !text_has_word("cores hwthreads", slots) &&
+        !text_to_int(slots, 1, MAX_RANKS, &policy->default_slots))
+        return cause_set(cause, -EINVAL,
+                         "the setting %s takes a number, cores or hwthreads, not '%s'",
+                         setting_name(SETTING_DEFAULT_SLOTS), slots);
+
+    /* Open MPI's ways of choosing hosts outrank Hydra's. */
+    if (policy->hosts_by != HOSTS_BY_SLOT || policy->per_host || policy->per_object) {
+        policy->per_host = policy->per_host ? policy->per_host : policy->wrap_step;
+        policy->wrap_step = 0;
+        policy->wraps = false;
+    }
+    const char *step = setting_text(SETTING_HYDRA_PPN);
+    if (policy->wraps && !policy->wrap_step && *step && !text_has_word("all allcores", step) &&
+        !text_to_int(step, 1, MAX_RANKS, &policy->wrap_step))
+        return cause_set(cause, -EINVAL, "I_MPI_PERHOST must be a number, not '%s'", step);
+    return 0;
+}
+
+int allocation_settle(struct job *job, struct cause *cause)
+{
+    const struct policy *policy = &job->policy;
+    bool by_line = policy->hosts_by == HOSTS_BY_LINE;
+    int rc = 0;
+    if (policy->file && by_line) { /* it takes the place of -H */
+        hosts_free(&job->sections[0].hosts);
+        rc = hostfile_read(policy->file, &job->sections[0].hosts, cause);
+    }
+    if (rc == 0)
+        rc = gather_named_hosts(job, cause);
+    if (rc == 0 && !job->hosts.count)
+        rc = read_default_hostfile(job, cause);
+    if (rc == 0 && policy->file && !by_line)
+        rc = rankfile_read(policy->file, job, cause);
+    if (rc == 0 && !job->hosts.count)
+        rc = use_this_machine(job, cause);
+    for (int i = 0; rc == 0 && job->local_only && i < job->hosts.count; i++)
+        if (!job->hosts.items[i]->is_local)
+            rc = cause_set(cause, -EINVAL, "the launcher 'fork' cannot reach %s",
+                           job->hosts.items[i]->name);
+    return rc < 0 ? rc : settle_slots(&job->policy, cause);
+}

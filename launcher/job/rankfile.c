@@ -1,0 +1,76 @@
+#include "launcher/job/rankfile.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "launcher/cpulist.h"
+#include "launcher/job/textfile.h"
+
+struct reading {
+    struct job *job;
+    int capacity;
+    int listed_hosts; /* before the file added any */
+};
+
+static int find_host(struct reading *reading, const char *name, int *out, struct cause *cause)
+{
+    struct hosts *hosts = &reading->job->hosts;
+    if (name[0] == '+') {
+        if (tolower((unsigned char)name[1]) == 'n' &&
+            text_to_int(name + 2, 0, reading->listed_hosts - 1, out))
+            return 0;
+        return cause_set(cause, -EINVAL, "'%.40s' is not one of the %d hosts listed", name,
+                         reading->listed_hosts);
+    }
+    const struct host *host = hosts_find(hosts, name);
+    *out = host ? host->index : hosts->count;
+    return host ? 0
+                : hosts_add(hosts, &(struct mention){ name, UNSTATED, UNSTATED, 0, MAX_RANKS },
+                            cause);
+}
+
+static struct pinned_rank *entry_for(struct reading *reading, int rank)
+{
+    struct job *job = reading->job;
+    if (rank >= reading->capacity) {
+        reading->capacity = 2 * rank + 1;
+        job->pinned = alloc_resize(job->pinned, (size_t)reading->capacity, sizeof *job->pinned);
+    }
+    while (job->pinned_count <= rank)
+        job->pinned[job->pinned_count++] = (struct pinned_rank){ .host = UNSTATED };
+    return &job->pinned[rank];
+}
+
+static int read_line(void *context, char *line, struct cause *cause)
+{
+    line[strcspn(line, "#")] = '\0';
+    char *head = strsep(&line, "=");
+    int rank;
+    if (!line || strncasecmp(head, "rank", 4) != 0 ||
+        !text_to_int(text_trim(head + 4), 0, MAX_RANKS - 1, &rank))
+        return cause_set(cause, -EINVAL, "expected a line such as 'rank 0=host slot=0-3'");
+    struct pinned_rank *entry = entry_for(context, rank);
+    if (entry->host != UNSTATED)
+        return cause_set(cause, -EINVAL, "rank %d is given twice", rank);
+    line = text_trim(line);
+    int rc = find_host(context, strsep(&line, " \t"), &entry->host, cause);
+    if (rc < 0 || !line)
+        return rc;
+    const char *key = text_trim(strsep(&line, "="));
+    if (!line || (strcasecmp(key, "slot") != 0 && strcasecmp(key, "slots") != 0))
+        return cause_set(cause, -EINVAL, "expected slot=CPUS after the host, not '%.40s'", key);
+    entry->cpus = alloc_format("%s", text_trim(line));
+    return cpulist_choose(entry->cpus, NULL, LEVEL_CORE, NULL, cause);
+}
+
+int rankfile_read(const char *path, struct job *job, struct cause *cause)
+{
+    struct reading reading = { .job = job, .listed_hosts = job->hosts.count };
+    int rc = textfile_read(path, "rankfile", read_line, &reading, cause);
+    for (int rank = 0; rc == 0 && (rank == 0 || rank < job->pinned_count); rank++)
+        if (!job->pinned_count || job->pinned[rank].host == UNSTATED)
+            rc = cause_set(cause, -EINVAL, "the rankfile %s has no line for rank %d", path, rank);
+    return rc;
+}

@@ -1,0 +1,130 @@
+/* binding.c - where on its host each rank goes.
+ * A rank is mapped to an object, and then bound to the least used object of the binding level that
+ * overlaps it: the one around it, or one of those within. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "launcher/cpulist.h"
+#include "launcher/plan/planner.h"
+
+bool binding_is_wanted(const struct policy *policy)
+{
+    if (policy->cpu_set || policy->bind != BIND_UNSTATED)
+        return policy->cpu_set || policy->bind != BIND_NONE;
+    return policy->width || policy->map_level != LEVEL_HOST;
+}
+
+void binding_settle(struct policy *policy, int size)
+{
+    bool to_level = policy->bind == BIND_TO_LEVEL;
+    if (!policy->map_stated && to_level && !policy->width && !policy->per_host && !policy->wraps)
+        policy->map_level = size > 2 ? LEVEL_PACKAGE : policy_unit(policy); /* as in Open MPI */
+    if (policy->width && to_level && policy->bind_level > LEVEL_CORE)
+        policy->width = 0; /* the whole object is wider still */
+    if (policy->width && policy->map_level <= LEVEL_CORE && !policy->per_object)
+        policy->map_level = LEVEL_HOST; /* one CPU could not hold it */
+    if (policy->bind == BIND_NONE) {
+        policy->bind_level = LEVEL_HOST; /* that is, the CPU set */
+        policy->width = 0;
+    } else if (!to_level) {
+        bool each = policy->width || policy->bind == BIND_TO_EACH_CPU;
+        policy->bind_level = each ? policy_unit(policy) : policy->map_level;
+    }
+}
+
+struct span binding_locate(const struct planner *planner, int host, int nth)
+{
+    const struct policy *policy = &planner->policy;
+    const struct topology *topology = &planner->topologies[host];
+    int objects = topology_count(topology, policy->map_level, topology_all(topology));
+    int index = policy->per_object ? nth / policy->per_object : nth;
+    return topology_object(topology, policy->map_level, topology_all(topology), index % objects);
+}
+
+/* `loads` has, at each object's first CPU, the ranks bound to it. */
+static struct span least_used(const struct topology *topology, enum level level, struct span within,
+                              const int *loads, const bool *chosen)
+{
+    struct span best = { 0, 0 };
+    for (int cpu = within.first; cpu < within.end;) {
+        struct span object = topology_around(topology, level, cpu);
+        if (!chosen[object.first] && (!best.end || loads[object.first] < loads[best.first]))
+            best = object;
+        cpu = object.end;
+    }
+    return best;
+}
+
+static int note_overload(struct planner *planner, int host)
+{
+    const struct policy *policy = &planner->policy;
+    const char *name = planner->job->hosts.items[host]->name;
+    if (policy->overload == OVERLOAD_NEVER)
+        return cause_set(planner->cause, -EINVAL, "binding would put more ranks than CPUs on %s",
+                         name);
+    if (policy->overload == OVERLOAD_WARNS && policy->oversubscribe != OVERSUBSCRIBE_FREELY &&
+        !*planner->plan.warning.text)
+        cause_set(&planner->plan.warning, 0, "binding makes ranks share CPUs on %s", name);
+    return 0;
+}
+
+static int choose_by_policy(struct planner *planner, const struct placed_rank *rank, int *loads,
+                            bool *chosen)
+{
+    const struct policy *policy = &planner->policy;
+    const struct topology *topology = &planner->topologies[rank->host];
+    struct span locale = binding_locate(planner, rank->host, rank->local_rank);
+    int rc = 0;
+    for (int taken = 0; rc == 0 && (taken == 0 || taken < policy->width); taken++) {
+        struct span object = least_used(topology, policy->bind_level, locale, loads, chosen);
+        if (!object.end)
+            return cause_set(planner->cause, -EINVAL,
+                             "each rank is to have %d CPUs, but on %s it is mapped to only %d",
+                             policy->width, planner->job->hosts.items[rank->host]->name, taken);
+        for (int cpu = object.first; cpu < object.end; cpu++)
+            chosen[cpu] = true;
+        enum level unit =
+            policy->map_level == LEVEL_HWTHREAD ? LEVEL_HWTHREAD : policy_unit(policy);
+        if (++loads[object.first] > topology_count(topology, unit, object) &&
+            policy->bind_level != LEVEL_HOST)
+            rc = note_overload(planner, rank->host);
+    }
+    return rc;
+}
+
+static int choose_as_pinned(struct planner *planner, int rank, bool *chosen)
+{
+    const struct pinned_rank *pinned = &planner->job->pinned[rank];
+    struct cause fault;
+    if (cpulist_choose(pinned->cpus, &planner->topologies[pinned->host],
+                       policy_unit(&planner->policy), chosen, &fault) == 0)
+        return 0;
+    return cause_set(planner->cause, -EINVAL, "rank %d on %s: %s", rank,
+                     planner->job->hosts.items[pinned->host]->name, fault.text);
+}
+
+int binding_assign(struct planner *planner)
+{
+    const struct job *job = planner->job;
+    int **loads = alloc_zeroed((size_t)job->hosts.count, sizeof(int *)), rc = 0;
+    for (int i = 0; i < planner->plan.size && rc == 0; i++) {
+        struct placed_rank *rank = &planner->plan.ranks[i];
+        bool is_pinned = job->pinned_count && job->pinned[i].cpus && job->policy.bind != BIND_NONE;
+        if (!is_pinned && !binding_is_wanted(&job->policy))
+            continue;
+        const struct topology *topology = &planner->topologies[rank->host];
+        if (!loads[rank->host])
+            loads[rank->host] = alloc_zeroed((size_t)topology->count, sizeof(int));
+        bool *chosen = alloc_zeroed((size_t)topology->count, sizeof(bool));
+        rc = is_pinned ? choose_as_pinned(planner, i, chosen)
+                       : choose_by_policy(planner, rank, loads[rank->host], chosen);
+        if (rc == 0)
+            rank->cpus = cpulist_format(topology, chosen);
+        free(chosen);
+    }
+    for (int host = 0; host < job->hosts.count; host++)
+        free(loads[host]);
+    free(loads);
+    return rc;
+}

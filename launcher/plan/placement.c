@@ -1,0 +1,230 @@
+#include "launcher/plan/placement.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "launcher/cpulist.h"
+#include "launcher/plan/planner.h"
+
+static bool counts_depend_on_hosts(const struct job *job)
+{
+    const struct policy *policy = &job->policy;
+    bool unstated = false, all_counted = true;
+    for (int h = 0; h < job->hosts.count; h++)
+        unstated |= job->hosts.items[h]->slots == UNSTATED && !placement_skips(job, h);
+    for (int i = 0; i < job->section_count; i++)
+        all_counted &= job->sections[i].rank_count > 0;
+    if (!unstated || policy->default_slots)
+        return false;
+    if (policy->oversubscribe == OVERSUBSCRIBE_NEVER || job->shows_hosts)
+        return true;
+    return !(policy->wraps || policy->hosts_by == HOSTS_BY_LINE || policy->per_host ||
+             policy->per_object || job->pinned_count || (job->hosts.count == 1 && all_counted));
+}
+
+bool placement_needs_surveys(const struct job *job)
+{
+    const struct policy *policy = &job->policy;
+    for (int rank = 0; rank < job->pinned_count; rank++)
+        if (job->pinned[rank].cpus)
+            return true;
+    return binding_is_wanted(policy) || policy->rank_by >= RANK_ROUND ||
+           (policy->map_level != LEVEL_HOST &&
+            (policy->per_object || policy->hosts_by == HOSTS_BY_SPAN)) ||
+           counts_depend_on_hosts(job);
+}
+
+static int take_topology(struct planner *planner, int host, const struct topology *surveyed)
+{
+    const struct policy *policy = &planner->policy;
+    bool *chosen = alloc_zeroed((size_t)surveyed->count, sizeof(bool));
+    struct cause fault;
+    int rc = cpulist_choose(policy->cpu_set ? policy->cpu_set : "*", surveyed, policy_unit(policy),
+                            chosen, &fault);
+    if (rc == 0)
+        topology_narrow(surveyed, chosen, &planner->topologies[host]);
+    else
+        cause_set(planner->cause, rc, "--cpu-set on %s: %s", planner->job->hosts.items[host]->name,
+                  fault.text);
+    free(chosen);
+    return rc;
+}
+
+static int slots_from_cpus(const struct policy *policy, const struct topology *topology, int quota)
+{
+    int cpus = topology_count(topology, policy_unit(policy), topology_all(topology));
+    int slots = (quota < cpus ? quota : cpus) / (policy->width ? policy->width : 1);
+    return slots ? slots : 1;
+}
+
+static int size_up_hosts(struct planner *planner, const struct survey *surveys)
+{
+    for (int h = 0; h < planner->job->hosts.count; h++) {
+        int *slots = &planner->plan.slots_on[h];
+        *slots = planner->job->hosts.items[h]->slots;
+        if (*slots == UNSTATED && planner->policy.default_slots)
+            *slots = planner->policy.default_slots;
+        if (!surveys || placement_skips(planner->job, h))
+            continue;
+        if (take_topology(planner, h, &surveys[h].topology) < 0)
+            return -EINVAL;
+        if (*slots == UNSTATED)
+            *slots =
+                slots_from_cpus(&planner->policy, &planner->topologies[h], surveys[h].cpu_quota);
+    }
+    return 0;
+}
+
+static int check_slots(struct planner *planner)
+{
+    const struct policy *policy = &planner->policy;
+    for (int h = 0; h < planner->job->hosts.count; h++) {
+        const struct host *host = planner->job->hosts.items[h];
+        int ranks = planner->plan.ranks_on[h], slots = planner->plan.slots_on[h];
+        if (host->max_slots != UNSTATED && ranks > host->max_slots)
+            return cause_set(planner->cause, -EINVAL,
+                             "%d ranks would run on %s, whose max_slots is %d", ranks, host->name,
+                             host->max_slots);
+        if (slots == UNSTATED || ranks <= slots || policy->wrap_step)
+            continue;
+        if (policy->oversubscribe == OVERSUBSCRIBE_NEVER)
+            return cause_set(
+                planner->cause, -EINVAL,
+                "%d ranks would run on %s, which has %d slots, and oversubscription is "
+                "turned off",
+                ranks, host->name, slots);
+        if (host->slots_stated && policy->oversubscribe == OVERSUBSCRIBE_WARNS &&
+            !*planner->plan.warning.text)
+            cause_set(&planner->plan.warning, 0, "running %d ranks on %s, which has %d slots",
+                      ranks, host->name, slots);
+    }
+    return 0;
+}
+
+/* Numbering sorts the ranks by these keys. */
+struct sortable {
+    int keys[4];
+    struct placed_rank rank;
+};
+
+static int compare_keys(const void *first, const void *second)
+{
+    const struct sortable *a = first, *b = second;
+    for (size_t i = 0; i < COUNT_OF(a->keys); i++)
+        if (a->keys[i] != b->keys[i])
+            return a->keys[i] - b->keys[i];
+    return 0;
+}
+
+/* What numbering has seen of one host in the current section. */
+struct tally {
+    int section, order; /* `order` is the host's place among the section's hosts */
+    int *on_object;     /* ranks so far, at each object's first CPU */
+};
+
+static struct sortable sortable_for(const struct planner *planner, int i, struct tally *tally)
+{
+    const struct policy *policy = &planner->policy;
+    struct placed_rank rank = planner->plan.ranks[i];
+    int object = 0, cpus = 1;
+    if (policy->rank_by >= RANK_ROUND) {
+        const struct topology *topology = &planner->topologies[rank.host];
+        enum level level =
+            policy->rank_level == LEVEL_COUNT ? policy->map_level : policy->rank_level;
+        int cpu = binding_locate(planner, rank.host, rank.local_rank).first;
+        object = topology_around(topology, level, cpu).first;
+        cpus = topology->count;
+    }
+    if (!tally->on_object || tally->section != rank.section) {
+        free(tally->on_object);
+        *tally = (struct tally){ rank.section, i, alloc_zeroed((size_t)cpus, sizeof(int)) };
+    }
+    int nth = tally->on_object[object]++;
+    if (policy->rank_by == RANK_BY_NODE || policy->rank_by == RANK_SPAN)
+        return (struct sortable){ { rank.section, nth, tally->order, object }, rank };
+    if (policy->rank_by == RANK_FILL)
+        return (struct sortable){ { rank.section, tally->order, object, nth }, rank };
+    return (struct sortable){ { rank.section, tally->order, nth, object }, rank };
+}
+
+static void number_ranks(struct planner *planner)
+{
+    struct placement *plan = &planner->plan;
+    struct policy *policy = &planner->policy;
+    size_t hosts = (size_t)planner->job->hosts.count;
+    if (policy->rank_by == RANK_AS_MAPPED && policy->hosts_by == HOSTS_BY_NODE)
+        policy->rank_by = RANK_BY_NODE;
+    if (policy->rank_by == RANK_AS_MAPPED && policy->hosts_by == HOSTS_BY_SPAN &&
+        planner->topologies) {
+        policy->rank_by = RANK_FILL;
+        policy->rank_level = policy->map_level;
+    }
+    if (policy->rank_by == RANK_AS_MAPPED || planner->job->pinned_count)
+        return;
+    struct tally *tallies = alloc_zeroed(hosts, sizeof *tallies);
+    struct sortable *sorted = alloc_zeroed((size_t)plan->size, sizeof *sorted);
+    for (int i = 0; i < plan->size; i++)
+        sorted[i] = sortable_for(planner, i, &tallies[plan->ranks[i].host]);
+    qsort(sorted, (size_t)plan->size, sizeof *sorted, compare_keys);
+    memset(plan->ranks_on, 0, hosts * sizeof(int));
+    for (int i = 0; i < plan->size; i++) {
+        plan->ranks[i] = sorted[i].rank;
+        plan->ranks[i].local_rank = plan->ranks_on[sorted[i].rank.host]++;
+    }
+    for (size_t h = 0; h < hosts; h++)
+        free(tallies[h].on_object);
+    free(tallies);
+    free(sorted);
+}
+
+static int plan(struct planner *planner, const struct survey *surveys)
+{
+    const struct job *job = planner->job;
+    int rc = size_up_hosts(planner, surveys);
+    for (int section = 0; section < job->section_count && rc == 0; section++)
+        rc = share_section(planner, section);
+    if (rc < 0 || (rc = check_slots(planner)) < 0)
+        return rc;
+    if (job->stdin_rank >= planner->plan.size)
+        return cause_set(planner->cause, -EINVAL, "--stdin names rank %d, but the job has %d ranks",
+                         job->stdin_rank, planner->plan.size);
+    binding_settle(&planner->policy, planner->plan.size);
+    if ((rc = binding_assign(planner)) == 0)
+        number_ranks(planner);
+    return rc;
+}
+
+int placement_plan(const struct job *job, const struct survey *surveys, struct placement *out,
+                   struct cause *cause)
+{
+    size_t hosts = (size_t)job->hosts.count;
+    struct planner planner = {
+        .job = job,
+        .policy = job->policy,
+        .topologies = surveys ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
+        .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),
+                  .slots_on = alloc_zeroed(hosts, sizeof(int)) },
+        .cause = cause,
+    };
+    int rc = plan(&planner, surveys);
+    for (size_t h = 0; surveys && h < hosts; h++)
+        topology_free(&planner.topologies[h]);
+    free(planner.topologies);
+    if (rc == 0)
+        *out = planner.plan;
+    else
+        placement_free(&planner.plan);
+    return rc;
+}
+
+void placement_free(struct placement *placement)
+{
+    for (int rank = 0; rank < placement->size; rank++)
+        free(placement->ranks[rank].cpus);
+    free(placement->ranks);
+    free(placement->ranks_on);
+    free(placement->slots_on);
+    *placement = (struct placement){ 0 };
+}

@@ -1,0 +1,62 @@
+#include "launcher/plan/torch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+
+/* How likely the other hosts are to reach an address: more for each that shares its subnet, and
+ * not at all if one has that same address, as each has docker0's. */
+static long reach_of(const struct in6_addr *address, const struct job *job,
+                     const struct placement *placement, const struct survey *surveys)
+{
+    long neighbours = 0;
+    bool named = false, unique = true;
+    for (int h = 0; h < job->hosts.count; h++) {
+        if (h == placement->ranks[0].host) {
+            struct in6_addr listed;
+            named = netaddr_parse(job->hosts.items[h]->name, &listed) &&
+                    IN6_ARE_ADDR_EQUAL(&listed, address);
+            continue;
+        }
+        bool shares_subnet = false;
+        for (int i = 0; placement->ranks_on[h] && i < surveys[h].interface_count; i++) {
+            unique &= !IN6_ARE_ADDR_EQUAL(address, &surveys[h].interfaces[i].address);
+            shares_subnet |= netaddr_in_subnet(address, &surveys[h].interfaces[i]);
+        }
+        neighbours += shares_subnet;
+    }
+    if (netaddr_is_loopback(address))
+        return 0;
+    long preference = 2 * (named ? job->hosts.count : neighbours) + IN6_IS_ADDR_V4MAPPED(address);
+    return unique ? 2 + preference : 1;
+}
+
+void torch_add_meeting_place(const struct job *job, const struct placement *placement,
+                             const struct survey *surveys, struct strings *variables)
+{
+    int host = placement->ranks[0].host;
+    const struct survey *master = &surveys[host];
+    struct netaddr_interface *own = alloc_zeroed((size_t)master->interface_count, sizeof *own);
+    memcpy(own, master->interfaces, (size_t)master->interface_count * sizeof *own);
+    int count = netaddr_filter(own, master->interface_count, setting_text(SETTING_TCP_IF_INCLUDE),
+                               setting_text(SETTING_TCP_IF_EXCLUDE));
+    char address[INET6_ADDRSTRLEN] = "127.0.0.1";
+    long best = 0;
+    for (int i = 0; i < count && placement->ranks_on[host] < placement->size; i++) {
+        long reach = reach_of(&own[i].address, job, placement, surveys);
+        if (reach > best) {
+            best = reach;
+            netaddr_format(&own[i].address, address);
+        }
+    }
+    free(own);
+
+    char assignment[64];
+    snprintf(assignment, sizeof assignment, "MASTER_ADDR=%s", address);
+    strings_add(variables, assignment);
+    snprintf(assignment, sizeof assignment, "MASTER_PORT=%d", master->free_port);
+    strings_add(variables, assignment);
+}

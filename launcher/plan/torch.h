@@ -1,0 +1,8 @@
+/* torch.h - where PyTorch's ranks are to meet, for --torch-env. */
+#pragma once
+
+#include "launcher/plan/placement.h"
+
+/* Adds MASTER_ADDR and MASTER_PORT. The hosts with ranks must have had their networks surveyed. */
+void torch_add_meeting_place(const struct job *job, const struct placement *placement,
+                             const struct survey *surveys, struct strings *variables);
