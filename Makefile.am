@@ -96,6 +96,12 @@ mpicxx: mpi/wrappers/wrapper.in Makefile
 
 dist_man_MANS = man/mpirun.1 man/mpicc.1
 
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = launcher/completion/mpirun
+
+install-data-hook:
+	$(LN_S) -f mpirun '$(DESTDIR)$(completiondir)/mpiexec'
+
 install-exec-hook:
 	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/mpiexec'
 	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/muster-agent'
@@ -104,13 +110,14 @@ install-exec-hook:
 
 uninstall-hook:
 	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec muster-agent mpic++
-	rm -f '$(DESTDIR)$(libdir)/libmpi.so'
+	rm -f '$(DESTDIR)$(libdir)/libmpi.so' '$(DESTDIR)$(completiondir)/mpiexec'
 
 # Tests and benchmarks use an installation under stage/, as a user would.
 STAGE = $(abs_builddir)/stage$(prefix)
 MPICH5 = $(abs_srcdir)/build/mpich5
 
-stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS)
+stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
+	$(dist_completion_DATA)
 	$(AM_V_GEN)rm -rf stage && \
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
@@ -145,5 +152,5 @@ clean-local:
 
 EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
 	bench/bench.c bench/compare.py $(MPI_USERS:=.c) tests/mpi/harness.h \
-	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash \
+	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
 	$(wildcard $(srcdir)/tests/*.bats)

@@ -7,6 +7,7 @@ PROGRAMS=$BUILD/tests/mpi
 EXAMPLES=$BUILD/examples
 LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$PATH
+export MUSTER_MCA_BASE_PARAM_FILES=none # the tester's own settings stay out
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -125,4 +126,39 @@ lab_is_idle() {
     for host; do
         [[ -z $("$LAB" pids "$host") ]] || return 1
     done
+}
+
+# Writes ./rsh, a remote shell that runs some commands of the test's own before mpirun's.
+wrap_ssh() {
+    # shellcheck disable=SC2016
+    printf '#!/bin/bash\nhost=$1\nshift\nexec ssh "$host" %q"; $*"\n' "$1" >rsh
+    chmod +x rsh
+}
+
+need_peers() {
+    type mpirun.openmpi mpirun.mpich &>/dev/null ||
+        lacks peers "this needs Debian's mpirun.openmpi and mpirun.mpich"
+}
+
+# expect_map 'HOST[:CPUS] ...' OPTION... - what --dry-run says of each rank in turn.
+expect_map() {
+    local expected=$1
+    shift
+    run mpirun --dry-run "$@"
+    output=$(awk '/^RANK/ { next } /^mpirun/ { printf "%s\n", $0; next }
+        { printf "%s%s%s", n++ ? " " : "", $2, $4 == "any" ? "" : ":" $4 }' <<<"$output")
+    expect 0 "$expected"
+}
+
+# Pipes 1 GiB through a rank, to a reader that starts late. The command is mpirun and its options.
+expect_a_gibibyte_through() {
+    head -c 1048583 /dev/urandom >block # no power of two, so that a slip shows
+    gibibyte() { for _ in {1..1024}; do cat block; done; }
+    # shellcheck disable=SC2016
+    local peaks='for p in $PPID $(cat head); do grep VmHWM /proc/$p/status; done >peaks'
+    # shellcheck disable=SC2016
+    gibibyte | limited sh -c 'echo $$ >head; exec "$@"' sh env ASAN_OPTIONS=quarantine_size_mb=1 \
+        "$@" sh -c "cat; $peaks" | { sleep 1 && cmp - <(gibibyte); }
+    cat peaks
+    [[ $(awk '$2 < 32768' peaks | wc -l) == 2 ]]
 }

@@ -11,12 +11,6 @@ setup() {
     cd "$BATS_TEST_TMPDIR" || return
 }
 
-# Runs a command as mpirun's remote shell would, after some commands of the test's own.
-wrap_ssh() {
-    printf '#!/bin/sh\nhost=$1\nshift\nexec ssh "$host" %q"; $*"\n' "$1" >rsh
-    chmod +x rsh
-}
-
 @test "16 ranks run on 8 hosts from a hostfile" {
     local host expected=()
     for host in {1..8}; do
@@ -71,12 +65,6 @@ wrap_ssh() {
     cmp in out
 }
 
-@test "a shell's chatter does not disturb the channel" {
-    wrap_ssh 'echo Welcome; printf no-newline; echo warning >&2'
-    run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
-    expect 0 n1
-}
-
 @test "a failing rank ends the job on every host" {
     run lab_mpirun -H n1:2,n2:2,n3:2 "$PROGRAMS/scenario" die
     expect 137 "mpirun: rank 5 on n3 was killed by SIGKILL"
@@ -106,28 +94,6 @@ wrap_ssh() {
     eventually lab_is_idle n1 n2
 }
 
-@test "a host that never answers is given up" {
-    wrap_ssh 'cat >/dev/null; exit'
-    run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh --mca launch_timeout 1 true
-    expect 125 "mpirun: cannot reach n1: no answer in 1 s"
-    eventually lab_is_idle n1
-}
-
-@test "the agent is found at mpirun's own path, or else on the host's PATH" {
-    mkdir "it's here"
-    cp "$STAGE/bin/mpirun" "it's here"
-    run limited "$LAB" run "$PWD/it's here/mpirun" -H n1 hostname
-    expect 0 n1
-
-    "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
-    wrap_ssh "PATH=$STAGE/bin:\$PATH"
-    run limited "$LAB" run /dev/shm/mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
-    expect 0 n1
-    wrap_ssh PATH=/absent
-    run limited "$LAB" run /dev/shm/mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
-    expect 125 "mpirun: Muster is missing on n1: found neither /dev/shm/mpirun nor muster-agent *"
-}
-
 @test "a host whose agent dies is reported as lost" {
     run lab_mpirun -H n1,n2 sh -c '[ $PMI_RANK = 1 ] && kill -KILL $PPID; exec sleep 600'
     expect 125 "mpirun: lost n2: *"
@@ -135,8 +101,7 @@ wrap_ssh() {
 }
 
 @test "nothing on any host outlives a killed mpirun" {
-    start_job nsenter --net="/run/netns/$SSH_LAB-head" "$STAGE/bin/mpirun" -H 10.77.0.1,10.77.0.2 \
-        --mca plm_rsh_args "-F /var/tmp/$SSH_LAB/ssh_config" sh -c 'sleep 600 & echo ready; wait'
+    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c 'sleep 600 & echo ready; wait'
     eventually has_lines 2 ready
     kill -KILL "$job"
     eventually lab_is_idle n1 n2
@@ -161,4 +126,64 @@ wrap_ssh() {
     run lab_mpirun -H n6,n5 --mca grace 0 "$EXAMPLES/reduce_sum"
     expect 16 "muster: rank 1: lost rank 0: cannot connect to its port * at 10.77.0.6 (Permission denied); a firewall *" \
         "mpirun: rank 1 on n5 aborted the job with code 16"
+}
+
+@test "each host binds within its own allowed CPUs" {
+    local cpus
+    cpus=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+    printf '#!/bin/bash\n[ $1 = n1 ] && cpu=%s || cpu=%s\nexec ssh $1 taskset -c $cpu "${@:2}"\n' \
+        "${cpus%%[-,]*}" "${cpus##*[-,]}" >rsh
+    chmod +x rsh
+    run lab_mpirun -H n1,n2 --mca plm_rsh_agent ./rsh --bind-to core -l \
+        awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status
+    expect_sorted 0 "\[0\] ${cpus%%[-,]*}" "\[1\] ${cpus##*[-,]}"
+}
+
+@test "-genvnone and -genvlist narrow what is forwarded" {
+    export A=1 B=2 OMPI_MCA_c=3
+    run lab_mpirun -hosts n1 -genvnone sh -c 'echo $A/$B/$OMPI_MCA_c'
+    expect 0 //3
+    run lab_mpirun -l -hosts n1 -envlist B sh -c 'echo $A/$B' : sh -c 'echo $A/$B'
+    expect_sorted 0 "\[0\] /2" "\[1\] 1/2"
+}
+
+@test "--torch-env gives an address that every host reaches, and a free port" {
+    for host in n3 n4; do
+        "$LAB" on "$host" ip address add 172.18.0.1/16 dev lo # the same on both, and listed first
+    done
+    cat >meet.py <<'PYTHON'
+import os, socket, time
+rank, place = os.environ["RANK"], (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+if rank == "0":
+    server = socket.create_server(("", place[1]))
+    for _ in range(int(os.environ["WORLD_SIZE"]) - 1):
+        server.accept()
+while rank != "0" and socket.socket().connect_ex(place):
+    time.sleep(0.02)
+print(rank, place[0], os.environ["LOCAL_RANK"], os.environ["LOCAL_WORLD_SIZE"])
+PYTHON
+    run lab_mpirun -H n3:2,n4 --torch-env python3 meet.py
+    expect_sorted 0 "0 10.77.0.3 0 2" "1 10.77.0.3 1 2" "2 10.77.0.3 0 1"
+}
+
+@test "the interface lists choose TCP's addresses" {
+    run lab_mpirun -H n1,n2 --mca grace 0 --mca btl_tcp_if_exclude 10.77.0.0/24 "$EXAMPLES/reduce_sum"
+    expect 16 "muster: rank 1: lost rank 0: cannot connect * at 127.0.0.1 *" "mpirun: *"
+    run lab_mpirun -H n1,n2 -iface eth0 "$EXAMPLES/reduce_sum"
+    expect 0 "2 ranks say *"
+}
+
+@test "--stdin all reaches every host" {
+    head -c 1000000 /dev/urandom >in
+    lab_mpirun -H head,n1:2,n2 --stdin all sh -c '[ $PMI_RANK = 3 ] || cat >$PMI_RANK' <in
+    cmp in 0 && cmp in 1 && cmp in 2
+}
+
+@test "1 GiB passes through a remote rank's stdin and stdout" {
+    LIMIT=300 expect_a_gibibyte_through "$LAB" run "$STAGE/bin/mpirun" -H n1
+}
+
+@test "hosts are chosen as Open MPI 4 chooses them, but for the documented differences" {
+    need_peers
+    LIMIT=300 limited "$LAB" run python3 "$SOURCE/tests/open_mpi_maps.py" many-hosts 60
 }

@@ -16,7 +16,7 @@ load helpers
     expect_sorted 0 "0 2 0 2 0 2 0 2 b c value" "1 2 1 2 1 2 1 2 b c value"
 }
 
-@test "with no count there is a rank for each usable CPU" {
+@test "with no count there is a rank for each usable core" {
     local first_cpu
     first_cpu=$(awk -F'[-,\t]' '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
     run limited taskset -c "$first_cpu" "$STAGE/bin/mpirun" echo rank
@@ -155,4 +155,17 @@ load helpers
 @test "mpirun inside a rank is a new job" {
     run mpirun -np 2 "$STAGE/bin/mpirun" -np 3 "$EXAMPLES/reduce_sum"
     expect 0 "3 ranks say *" "3 ranks say *"
+}
+
+@test "1,000 ranks run under a soft limit of 1,024 open files, and keep that limit" {
+    LIMIT=300 run limited prlimit --nofile=1024: "$STAGE/bin/mpirun" -np 1000 \
+        sh -c '[ $(ulimit -n) = 1024 ] && [ $PMI_FD -lt 20 ] && exec "$0"' "$EXAMPLES/reduce_sum"
+    expect 0 "1000 ranks say * = 500000500000"
+}
+
+@test "a job ends at its time limit" {
+    run mpirun -np 2 --timeout 1 sleep 600
+    expect 124 "mpirun: the job was ended at its time limit of 1 s"
+    MPIEXEC_TIMEOUT=1 run mpirun -np 2 sleep 600
+    expect 124 "mpirun: the job was ended at its time limit of 1 s"
 }

@@ -77,3 +77,74 @@ load helpers
     finish_job
     [[ $status == 143 || $status == 137 ]] && [[ ! -e finished ]]
 }
+
+@test "1 GiB passes through stdin and stdout, with the launcher under 32 MiB" {
+    LIMIT=300 expect_a_gibibyte_through "$STAGE/bin/mpirun" -np 1
+}
+
+@test "lines are labelled in each dialect's form" {
+    local speak=(-np 2 sh -c '[ $PMI_RANK = 1 ] && printf "a\n\nb" && echo c >&2; true')
+    mpirun --tag-output "${speak[@]}" >out 2>err
+    [[ $(<out) == $'[1,1]<stdout>:a\n[1,1]<stdout>:\n[1,1]<stdout>:b' && $(<err) == '[1,1]<stderr>:c' ]]
+    [[ $(mpirun -l "${speak[@]}" 2>err) == $'[1] a\n[1] \n[1] b' && $(<err) == '[1] c' ]]
+    run mpirun -prepend-pattern '%h/%r/%p/%g%%' -np 1 echo a
+    expect 0 "localhost/0/0/0%a"
+    run mpirun --output tag,timestamp -np 1 echo a
+    expect 0 "??? ??? ?? ??:??:?? 2???\[1,0\]<stdout>:a"
+}
+
+@test "tags and timestamps are Open MPI 4's, byte for byte" {
+    need_peers
+    local options
+    for options in --tag-output "--tag-output --timestamp-output" --timestamp-output; do
+        read -ra words <<<"--allow-run-as-root $options -np 1"
+        diff <(mpirun "${words[@]}" printf 'a\n b\n' | tr 2-9 0 | sed 's/^[^[<]*:.. ..../DATE/') \
+            <(limited mpirun.openmpi "${words[@]}" printf 'a\n b\n' | tr 2-9 0 | sed 's/^[^[<]*:.. ..../DATE/')
+    done
+}
+
+@test "a line that had to be broken is labelled again" {
+    run mpirun -l -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf a; touch asked; sleep 3; echo c; exit; fi
+        until [ -e asked ]; do sleep 0.01; done; sleep 0.2; echo b'
+    expect 0 "\[0\] a" "\[1\] b" "\[0\] c"
+}
+
+@test "prompts, progress bars and Python's lines show at once" {
+    start_job "$STAGE/bin/mpirun" -np 1 --tag-output python3 -c 'import sys, time
+print("line"); sys.stderr.write("\r10%\r20%"); sys.stderr.flush(); time.sleep(600)'
+    eventually has_lines 1 line
+    eventually has_lines 1 $'\r10%\r20%$'
+    kill "$job"
+    finish_job
+}
+
+@test "--output-filename copies each stream, and the patterns divert them" {
+    local speak=(sh -c 'echo out$PMI_RANK; echo err$PMI_RANK >&2')
+    run mpirun -np 10 --output-filename logs/run "${speak[@]}"
+    [[ $status == 0 && ${#lines[@]} == 20 && $(cat logs/run/1/rank.03/std{out,err}) == $'out3\nerr3' ]]
+    run mpirun -np 1 --tag-output --output-filename quiet:nocopy,nojobid "${speak[@]}"
+    expect 0
+    [[ $(<quiet/rank.0/stdout) == '[1,0]<stdout>:out0' ]]
+    run mpirun -np 2 -outfile-pattern o.%r -errfile-pattern all "${speak[@]}"
+    expect 0
+    [[ $(cat o.0 o.1) == $'out0\nout1' && $(sort all) == $'err0\nerr1' ]]
+    run mpirun -np 1 --output-filename o.0/below touch started
+    expect 1 "mpirun: cannot write to o.0/below/1/rank.0/stdout: Not a directory"
+    [[ ! -e started ]]
+}
+
+@test "--merge-stderr-to-stdout keeps the order" {
+    mpirun -np 1 --merge-stderr-to-stdout sh -c 'echo 1; echo 2 >&2; echo 3' >out 2>err
+    [[ $(<out) == $'1\n2\n3' && ! -s err ]]
+}
+
+@test "--stdin chooses who reads" {
+    run mpirun -l -np 3 --stdin 2 cat <<<text
+    expect 0 "\[2\] text"
+    run mpirun -l -np 2 --stdin all cat <<<text
+    expect_sorted 0 "\[0\] text" "\[1\] text"
+    { mpirun -np 2 --stdin none cat && cat; } <<<kept >out
+    [[ $(<out) == kept ]]
+    run mpirun -np 2 --stdin 2 cat
+    expect 2 "mpirun: --stdin names rank 2, but the job has 2 ranks"
+}

@@ -82,7 +82,7 @@ const struct option option_table[] = {
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = take_stdin },
 
     HEADING("Settings and hosts' agents"),
-    { "--mca --gmca --prtemca", "NAME VALUE", "change a setting", .handler = take_setting },
+    { "--mca --gmca --omca --gomca --prtemca", "NAME VALUE", "change a setting", .handler = take_setting },
     { "--pmixmca --gpmixmca", "NAME VALUE", "set PMIX_MCA_NAME", .handler = take_pmix_setting, RARE },
     { "--tune -am", "FILES", "read settings from these files", .handler = take_tune_files, RARE },
     { "-iface", "NAME", "use this network interface", .handler = take_interface, RARE },
@@ -104,7 +104,7 @@ const struct option option_table[] = {
 
     RARE_HEADING("Accepted, with no effect"),
     NO_EFFECT("--allow-run-as-root", "", "root may always run jobs"),
-    NO_EFFECT("-genvall -envall", "", "variables are forwarded by default"),
+    NO_EFFECT("-genvall -envall --fwd-environment", "", "variables are forwarded by default"),
     NO_EFFECT("--disable-recovery -disable-x --do-not-resolve --hetero-nodes -hybrid-hosts "
               "--leave-session-attached --no-app-prefix --no-ready-msg --noprefix --novm", "",
               "this is always so"),
@@ -139,7 +139,8 @@ const struct option option_table[] = {
     REFUSED("--debug-daemons-file -profile --report-events", "use --verbose"),
     REFUSED("--output-proctable --display-comm --display-comm-finalize", "use --display-map"),
     REFUSED("--report-pid", "use the shell's $!"),
-    REFUSED("--set-sid", "run mpirun under setsid"),
+    REFUSED("--exec-agent --default-exec-agent", "put the wrapper before the program"),
+    REFUSED("--daemonize --set-sid", "run mpirun under setsid"),
     REFUSED("--forward-signals", "TERM, INT, HUP, QUIT, USR1 and USR2 are always passed on"),
     REFUSED("--continuous -disable-auto-cleanup --enable-recovery --max-restarts -print-all-exitcodes "
             "--with-ft", "a failing rank ends the job; to go on, wrap the program in a script"),

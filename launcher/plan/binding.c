@@ -18,8 +18,10 @@ bool binding_is_wanted(const struct policy *policy)
 void binding_settle(struct policy *policy, int size)
 {
     bool to_level = policy->bind == BIND_TO_LEVEL;
+    enum level smallest =
+        policy->bind_level == LEVEL_HWTHREAD ? LEVEL_HWTHREAD : policy_unit(policy);
     if (!policy->map_stated && to_level && !policy->width && !policy->per_host && !policy->wraps)
-        policy->map_level = size > 2 ? LEVEL_PACKAGE : policy_unit(policy); /* as in Open MPI */
+        policy->map_level = size > 2 ? LEVEL_NUMA : smallest; /* as in Open MPI */
     if (policy->width && to_level && policy->bind_level > LEVEL_CORE)
         policy->width = 0; /* the whole object is wider still */
     if (policy->width && policy->map_level <= LEVEL_CORE && !policy->per_object)
@@ -33,7 +35,8 @@ void binding_settle(struct policy *policy, int size)
     }
 }
 
-struct span binding_locate(const struct planner *planner, int host, int nth)
+/* The object that the `nth` rank on a host is mapped to. */
+static struct span locate(const struct planner *planner, int host, int nth)
 {
     const struct policy *policy = &planner->policy;
     const struct topology *topology = &planner->topologies[host];
@@ -74,7 +77,7 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
 {
     const struct policy *policy = &planner->policy;
     const struct topology *topology = &planner->topologies[rank->host];
-    struct span locale = binding_locate(planner, rank->host, rank->local_rank);
+    struct span locale = locate(planner, rank->host, rank->local_rank);
     int rc = 0;
     for (int taken = 0; rc == 0 && (taken == 0 || taken < policy->width); taken++) {
         struct span object = least_used(topology, policy->bind_level, locale, loads, chosen);
@@ -107,9 +110,13 @@ static int choose_as_pinned(struct planner *planner, int rank, bool *chosen)
 int binding_assign(struct planner *planner)
 {
     const struct job *job = planner->job;
+    if (!planner->topologies)
+        return 0;
+    planner->anchors = alloc_zeroed((size_t)planner->plan.size, sizeof(int));
     int **loads = alloc_zeroed((size_t)job->hosts.count, sizeof(int *)), rc = 0;
     for (int i = 0; i < planner->plan.size && rc == 0; i++) {
         struct placed_rank *rank = &planner->plan.ranks[i];
+        planner->anchors[i] = locate(planner, rank->host, rank->local_rank).first;
         bool is_pinned = job->pinned_count && job->pinned[i].cpus && job->policy.bind != BIND_NONE;
         if (!is_pinned && !binding_is_wanted(&job->policy))
             continue;
@@ -121,6 +128,8 @@ int binding_assign(struct planner *planner)
                        : choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
+        while (rc == 0 && !is_pinned && !chosen[planner->anchors[i]])
+            planner->anchors[i]++; /* it is bound further into its object */
         free(chosen);
     }
     for (int host = 0; host < job->hosts.count; host++)

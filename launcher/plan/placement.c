@@ -133,8 +133,7 @@ static struct sortable sortable_for(const struct planner *planner, int i, struct
         const struct topology *topology = &planner->topologies[rank.host];
         enum level level =
             policy->rank_level == LEVEL_COUNT ? policy->map_level : policy->rank_level;
-        int cpu = binding_locate(planner, rank.host, rank.local_rank).first;
-        object = topology_around(topology, level, cpu).first;
+        object = topology_around(topology, level, planner->anchors[i]).first;
         cpus = topology->count;
     }
     if (!tally->on_object || tally->section != rank.section) {
@@ -212,6 +211,7 @@ int placement_plan(const struct job *job, const struct survey *surveys, struct p
     for (size_t h = 0; surveys && h < hosts; h++)
         topology_free(&planner.topologies[h]);
     free(planner.topologies);
+    free(planner.anchors);
     if (rc == 0)
         *out = planner.plan;
     else

@@ -14,6 +14,7 @@ struct planner {
     struct topology *topologies; /* for each host, within the CPU set; NULL if not surveyed */
     struct placement plan;
     int capacity;
+    int *anchors; /* for each rank, the CPU that stands for its place; NULL if not surveyed */
     struct cursor cursor; /* in the job's own list */
     struct cause *cause;
 };
@@ -25,7 +26,6 @@ int share_section(struct planner *planner, int section);
 bool binding_is_wanted(const struct policy *policy);
 /* Works out the policy's defaults, which depend on the size of the job. */
 void binding_settle(struct policy *policy, int size);
-/* The object that the `nth` rank on a host is mapped to. */
-struct span binding_locate(const struct planner *planner, int host, int nth);
-/* Gives every rank its CPUs. Until ranks are numbered, `local_rank` is the order of mapping. */
+/* Gives every rank its CPUs and its anchor. Until ranks are numbered, `local_rank` is the order of
+ * mapping. */
 int binding_assign(struct planner *planner);

@@ -85,23 +85,37 @@ static int objects_on(const struct planner *planner, int host)
     return topology_count(topology, planner->policy.map_level, topology_all(topology));
 }
 
-/* What a host can still take before it is oversubscribed, or has the ranks stated for each. */
-static int room_on(const struct planner *planner, const struct host *listed)
+/* The ranks that -N or ppr states for a host, or 0. */
+static long stated_for(const struct planner *planner, int host)
 {
     const struct policy *policy = &planner->policy;
-    int host = listed->index;
-    if (placement_skips(planner->job, host) || listed->slots == 0)
+    long by_objects = policy->per_object ? (long)policy->per_object * objects_on(planner, host) : 0;
+    return policy->per_host && (!by_objects || policy->per_host < by_objects) ? policy->per_host
+                                                                              : by_objects;
+}
+
+static bool is_usable(const struct planner *planner, const struct host *listed)
+{
+    return listed->slots != 0 && !placement_skips(planner->job, listed->index);
+}
+
+static int clamped(long ranks)
+{
+    return ranks < 0 ? 0 : ranks > MAX_RANKS ? MAX_RANKS + 1 : (int)ranks;
+}
+
+/* What a host takes before it is oversubscribed. A stated number counts afresh for each program,
+ * and outranks the slots until they are all used. */
+static int room_on(const struct planner *planner, const struct host *listed)
+{
+    int host = listed->index, slots = planner->plan.slots_on[host];
+    long room = (slots == UNSTATED ? MAX_RANKS : slots) - planner->plan.ranks_on[host];
+    if (!is_usable(planner, listed) || room <= 0)
         return 0;
-    long room = planner->plan.slots_on[host] == UNSTATED ? MAX_RANKS : planner->plan.slots_on[host];
-    if (policy->per_object)
-        room = (long)policy->per_object * objects_on(planner, host);
-    if (policy->per_host && (!policy->per_object || policy->per_host < room))
-        room = policy->per_host;
-    room -= planner->plan.ranks_on[host];
-    if (!policy->per_object && !policy->per_host && listed->slots != UNSTATED &&
-        listed->slots < room)
-        room = listed->slots;
-    return room < 0 ? 0 : room > MAX_RANKS ? MAX_RANKS + 1 : (int)room;
+    long stated = stated_for(planner, host);
+    return clamped(stated                                              ? stated
+                   : listed->slots != UNSTATED && listed->slots < room ? listed->slots
+                                                                       : room);
 }
 
 /* Gives out up to `wanted` ranks, one to each host in turn, until all are at their limits.
@@ -154,29 +168,30 @@ static int span(const struct planner *planner, struct share *share, int wanted)
     return deal(share, wanted);
 }
 
-/* Ranks beyond the slots are spread evenly. */
+/* Ranks beyond the slots are spread evenly; by node, all the ranks then are. */
 static int oversubscribe(struct planner *planner, struct share *share, int left)
 {
-    if (planner->policy.per_host || planner->policy.per_object)
-        return cause_set(planner->cause, -EINVAL,
-                         "the ranks stated for each host leave %d of those asked for with no place",
-                         left);
-    bool any = false;
+    bool any = false, is_stated = planner->policy.per_host || planner->policy.per_object;
     for (int i = 0; i < share->hosts->count; i++) {
-        const struct host *listed = share->hosts->items[i];
-        int most = planner->job->hosts.items[listed->index]->max_slots;
-        bool usable = listed->slots != 0 && !placement_skips(planner->job, listed->index);
-        any |= usable;
-        share->limits[i] = !usable            ? 0
-                           : most == UNSTATED ? MAX_RANKS
-                                              : most - planner->plan.ranks_on[listed->index];
+        int host = share->hosts->items[i]->index;
+        if (!is_usable(planner, share->hosts->items[i]))
+            continue;
+        any = true;
+        if (planner->policy.hosts_by == HOSTS_BY_NODE && !is_stated) {
+            left += share->counts[i];
+            share->counts[i] = 0;
+        }
+        long most =
+            is_stated ? stated_for(planner, host) : planner->job->hosts.items[host]->max_slots;
+        share->limits[i] =
+            most == UNSTATED ? MAX_RANKS : clamped(most - planner->plan.ranks_on[host]);
     }
     if ((left = deal(share, left)) == 0)
         return 0;
     if (!any)
         return no_slots(planner);
-    return cause_set(planner->cause, -EINVAL,
-                     "max_slots leaves %d of the ranks asked for with no place", left);
+    return cause_set(planner->cause, -EINVAL, "%s leaves %d of the ranks asked for with no place",
+                     is_stated ? "the number stated for each host" : "max_slots", left);
 }
 
 static int count_ranks(struct planner *planner, struct share *share, int wanted)
