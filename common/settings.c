@@ -42,7 +42,10 @@ static const struct {
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .other_names = "mca_param_files" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
-                                   .other_names = "prte_default_hostfile" },
+                                   .other_names =
+                                       "prte_default_hostfile PBS_NODEFILE LSB_DJOB_HOSTFILE" },
+    [SETTING_DEFAULT_HOSTS] = { .name = "orte_default_dash_host",
+                                .other_names = "prte_default_dash_host" },
     [SETTING_DEFAULT_SLOTS] = { .name = "orte_set_default_slots",
                                 .other_names = "prte_set_default_slots" },
     [SETTING_HYDRA_HOSTFILE] = { .name = "hydra_host_file",
@@ -52,6 +55,17 @@ static const struct {
                                  .other_names = "HYDRA_LAUNCHER HYDRA_BOOTSTRAP "
                                                 "I_MPI_HYDRA_BOOTSTRAP" },
     [SETTING_PER_HOST] = { .name = "rmaps_ppr_n_pernode", .other_names = "rmaps_base_n_pernode" },
+    [SETTING_ONE_PER_HOST] = { .name = "rmaps_ppr_pernode", .other_names = "rmaps_base_pernode" },
+    [SETTING_PER_SOCKET] = { .name = "rmaps_ppr_n_persocket",
+                             .other_names = "rmaps_base_n_persocket" },
+    [SETTING_PPR] = { .name = "rmaps_ppr_pattern", .other_names = "rmaps_base_pattern" },
+    [SETTING_BY_NODE] = { .name = "rmaps_base_bynode" },
+    [SETTING_NO_LOCAL] = { .name = "rmaps_base_no_schedule_local" },
+    [SETTING_RANKFILE] = { .name = "rmaps_rank_file_path", .other_names = "orte_rankfile" },
+    [SETTING_WIDTH] = { .name = "rmaps_base_cpus_per_rank",
+                        .other_names = "rmaps_base_cpus_per_proc" },
+    [SETTING_CPU_SET] = { .name = "hwloc_base_cpu_list",
+                          .other_names = "hwloc_base_cpu_set hwloc_default_cpu_list" },
     [SETTING_MAP_BY] = { .name = "rmaps_base_mapping_policy",
                          .other_names = "rmaps_default_mapping_policy HYDRA_MAPPING" },
     [SETTING_RANK_BY] = { .name = "rmaps_base_ranking_policy",
@@ -62,11 +76,22 @@ static const struct {
     [SETTING_OVERSUBSCRIBE] = { .name = "rmaps_base_oversubscribe" },
     [SETTING_NO_OVERSUBSCRIBE] = { .name = "rmaps_base_no_oversubscribe" },
     [SETTING_REPORT_BINDINGS] = { .name = "hwloc_base_report_bindings" },
+    [SETTING_DISPLAY_MAP] = { .name = "rmaps_base_display_map" },
+    [SETTING_OUTPUT_FOLDER] = { .name = "orte_output_filename" },
     [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output" },
     [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output" },
     [SETTING_ENV_LIST] = { .name = "mca_base_env_list" },
-    [SETTING_TIMEOUT] = { .name = "timeout", .other_names = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT" },
+    [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .fallback = ";" },
+    [SETTING_TIMEOUT] = { .name = "timeout",
+                          .other_names =
+                              "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
+
+    [SETTING_ABORT_ON_FAILURE] = { .name = "orte_abort_on_non_zero_status", .fallback = "1" },
+    [SETTING_INTEL_PINNING] = { .name = "intel_pinning",
+                                .other_names = "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST" },
 };
+
+static bool ignores_whole_variables[SETTING_COUNT];
 
 struct variable {
     char name[MAX_NAME + 16];
@@ -95,8 +120,6 @@ static const char *get(struct variable variable)
 
 static const char *get_by_name(const char *name, size_t length)
 {
-    if (isupper((unsigned char)*name))
-        return get(variable_for("", name, length));
     const char *value = get(variable_for("OMPI_MCA_", name, length));
     return value ? value : get(variable_for("PRTE_MCA_", name, length));
 }
@@ -108,7 +131,10 @@ static const char *look_up(enum setting setting)
         value = get_by_name(table[setting].name, MAX_NAME);
     while (!value && names && *(names += strspn(names, " "))) {
         size_t length = strcspn(names, " ");
-        value = get_by_name(names, length);
+        if (!isupper((unsigned char)*names))
+            value = get_by_name(names, length);
+        else if (!ignores_whole_variables[setting])
+            value = get(variable_for("", names, length));
         names += length;
     }
     return value;
@@ -125,6 +151,17 @@ const char *setting_text(enum setting setting)
     if (!value)
         value = table[setting].fallback;
     return value ? value : "";
+}
+
+bool setting_is_on(enum setting setting)
+{
+    const char *value = setting_text(setting);
+    return *value && !text_has_word("0 false False FALSE no off disabled", value);
+}
+
+void setting_ignore_whole_variables(enum setting setting)
+{
+    ignores_whole_variables[setting] = true;
 }
 
 long setting_number(enum setting setting)
@@ -159,9 +196,10 @@ int setting_export(const char *name, const char *value, bool overwrite)
             continue;
         if (!overwrite && look_up(s))
             return 0;
-        int rc = overwrite ? set(own_variable(s), value, true) : 0;
-        if (rc < 0)
-            return rc;
+        /* Its first name outranks the others, once ours is out of the way. */
+        if (unsetenv(own_variable(s).name) < 0 ||
+            set(variable_for("OMPI_MCA_", table[s].name, MAX_NAME), value, true) < 0)
+            return -errno;
     }
     return set(variable_for("OMPI_MCA_", name, MAX_NAME), value, overwrite);
 }

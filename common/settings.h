@@ -1,6 +1,6 @@
 /* settings.h - every setting of the launcher and the library, in one table.
  * A setting NAME is read from MUSTER_NAME (upper case), then from OMPI_MCA_NAME and PRTE_MCA_NAME,
- * then under its other names. `mpirun --mca NAME VALUE` sets those variables. */
+ * then under its other names. `mpirun --mca NAME VALUE` sets OMPI_MCA_NAME. */
 #pragma once
 
 #include <stdbool.h>
@@ -25,11 +25,20 @@ enum setting {
     /* Defaults for the command line */
     SETTING_PARAM_FILES,
     SETTING_DEFAULT_HOSTFILE,
+    SETTING_DEFAULT_HOSTS,
     SETTING_DEFAULT_SLOTS,
     SETTING_HYDRA_HOSTFILE,
     SETTING_HYDRA_PPN,
     SETTING_HYDRA_LAUNCHER,
     SETTING_PER_HOST,
+    SETTING_ONE_PER_HOST,
+    SETTING_PER_SOCKET,
+    SETTING_PPR,
+    SETTING_BY_NODE,
+    SETTING_NO_LOCAL,
+    SETTING_RANKFILE,
+    SETTING_WIDTH,
+    SETTING_CPU_SET,
     SETTING_MAP_BY,
     SETTING_RANK_BY,
     SETTING_BIND_TO,
@@ -37,10 +46,16 @@ enum setting {
     SETTING_OVERSUBSCRIBE,
     SETTING_NO_OVERSUBSCRIBE,
     SETTING_REPORT_BINDINGS,
+    SETTING_DISPLAY_MAP,
+    SETTING_OUTPUT_FOLDER,
     SETTING_TAG_OUTPUT,
     SETTING_TIMESTAMP_OUTPUT,
     SETTING_ENV_LIST,
+    SETTING_ENV_LIST_DELIMITER,
     SETTING_TIMEOUT,
+    /* Known only so that they are not dropped in silence */
+    SETTING_ABORT_ON_FAILURE,
+    SETTING_INTEL_PINNING,
     SETTING_COUNT
 };
 
@@ -49,6 +64,10 @@ int settings_check(struct cause *cause);
 const char *setting_name(enum setting setting);
 /* Returns "" if it is unset and has no default. */
 const char *setting_text(enum setting setting);
+/* Whether it is set to anything but a way of saying no. */
+bool setting_is_on(enum setting setting);
+/* From now on, reads a setting only under its MCA names. */
+void setting_ignore_whole_variables(enum setting setting);
 /* Call settings_check first. */
 long setting_number(enum setting setting);
 

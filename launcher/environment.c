@@ -137,6 +137,7 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
         { "OMPI_COMM_WORLD_LOCAL_RANK", facts->local_rank },
         { "OMPI_COMM_WORLD_LOCAL_SIZE", launch->rank_count },
         { "OMPI_COMM_WORLD_NODE_RANK", facts->local_rank },
+        { "OMPI_UNIVERSE_SIZE", launch->universe_size },
         { "PMI_RANK", rank->rank },
         { "PMI_SIZE", launch->job_size },
         { "PMI_FD", facts->pmi_fd },

@@ -7,11 +7,6 @@ load helpers
 setup_file() { lab_up 3; }
 teardown_file() { lab_down; }
 
-setup() {
-    need_lab
-    cd "$BATS_TEST_TMPDIR" || return
-}
-
 # expect_lines LINE... - status 0, and exactly these lines in any order.
 expect_lines() {
     diff <(printf '%s\n' "$@" | sort) <(sort <<<"$output")

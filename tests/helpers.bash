@@ -10,6 +10,7 @@ PATH=$STAGE/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # the tester's own settings stay out
 
 setup() {
+    [[ -z ${SSH_LAB:-} ]] || need_lab
     cd "$BATS_TEST_TMPDIR" || return
 }
 
@@ -101,7 +102,7 @@ need_mpich5() {
         lacks mpich5 "MPICH 5 is missing; ./bootstrap check installs it if there is micromamba"
 }
 
-# For a file's setup_file, teardown_file and setup.
+# For a file's setup_file and teardown_file. Its tests then skip where there can be no lab.
 lab_up() {
     export SSH_LAB=muster-test-$$
     if "$LAB" check >/dev/null; then "$LAB" up "$1" 3>&-; fi

@@ -6,11 +6,6 @@ load helpers
 setup_file() { lab_up 8; }
 teardown_file() { lab_down; }
 
-setup() {
-    need_lab
-    cd "$BATS_TEST_TMPDIR" || return
-}
-
 @test "16 ranks run on 8 hosts from a hostfile" {
     local host expected=()
     for host in {1..8}; do

@@ -38,7 +38,7 @@ load helpers
     run mpirun --frobnicate true
     expect 2 "mpirun: unknown option '--frobnicate'; see mpirun --help"
     run mpirun -np many true
-    expect 2 "mpirun: -np takes a number from 1 to 1000000, not 'many'"
+    expect 2 "mpirun: -np takes a number from 0 to 1000000, not 'many'"
     run mpirun --mca btl
     expect 2 "mpirun: --mca needs NAME VALUE"
     run mpirun --mca grace soon true

@@ -64,7 +64,7 @@ def one_host_line(rng):
         ["", "slot", "node", "hwthread", "core", "l2cache", "l3cache", "socket", "numa"]
         + [f"ppr:{rng.randint(1, 2)}:{level}" for level in ("node", "socket", "l3cache", "core")]
     )
-    words = ["-H", f"localhost:{rng.randint(2, 8)}"]
+    words = ["-H", f"localhost:{rng.randint(2, 8)}"] if rng.random() < 0.7 else []
     if rng.random() < 0.8:
         words += ["-n", str(rng.randint(1, 6))]
     if mapping and rng.random() < 0.25:
@@ -111,6 +111,9 @@ def documented_difference(words, theirs, ours):
     line = " ".join(words)
     if re.search(r"ppr:\d:(core|l3cache)", line):
         return "ppr on cores and caches"
+    if ours and re.search(r"map-by (slot|node|ppr:\d:node).*rank-by (core|socket)", line):
+        places = [sorted(sorted(cpus) for _, cpus in ranks) for ranks in (ours, theirs)]
+        return "numbered by binding" if places[0] == places[1] else None
     if ours and "--map-by node" in line and "localhost" not in line:
         fullest = [max(Counter(host for host, _ in ranks).values()) for ranks in (ours, theirs)]
         emptiest = [min(Counter(host for host, _ in ranks).values()) for ranks in (ours, theirs)]

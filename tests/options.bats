@@ -67,8 +67,8 @@ own_options() {
     expect_sorted 0 "0/3 0 p 1/2=3/4/ one" "1/3 1 q 6/2=3//5 ${PWD##*/}" "2/3 1 q 6/2=3//5 ${PWD##*/}"
     run mpirun -n 1 -wdir absent true
     expect 126 "mpirun: cannot start true on localhost: cannot enter absent: No such file or directory"
-    run mpirun -n 1 true :
-    expect 2 "mpirun: ':' needs a program on each side"
+    run mpirun -n 1 : true
+    expect 2 "mpirun: ':' must follow a program"
 }
 
 @test "several programs make one MPI job" {
@@ -78,7 +78,7 @@ own_options() {
 
 @test "a file can name the programs" {
     printf '\xef\xbb\xbf# two\r\n-genv G=g\r\n\r\n-np 1 -x "A=b c" sh -c '\''echo $A $G $X'\'' # first\r\n%s' \
-        '  -n 1 echo "x  y" : -n 1 echo z' >apps
+        '  -n 1 echo "x  y" : -n 1 echo z :' >apps
     for option in --app -configfile; do
         run mpirun -l -x X=shared "$option" apps
         expect_sorted 0 "\[0\] b c g shared" "\[1\] x  y" "\[2\] z"
@@ -106,6 +106,9 @@ own_options() {
     OMPI_MCA_rmaps_base_mapping_policy=node expect_map "a b a b" -H a:2,b:2 true
     OMPI_MCA_rmaps_base_mapping_policy=node expect_map "a a b b" -H a:2,b:2 --map-by slot true
     OMPI_MCA_rmaps_base_oversubscribe=1 expect_map "a a" -H a:1 -n 2 true
+    OMPI_MCA_orte_default_dash_host=a,b:2 expect_map "a b b" -np 0 true
+    PBS_NODEFILE=counted expect_map "a b b" true
+    OMPI_MCA_rmaps_ppr_pernode=1 OMPI_MCA_rmaps_base_no_schedule_local=true expect_map b -H localhost,b:4 true
     HYDRA_BINDING=sideways run mpirun true
     expect 2 "mpirun: the setting hwloc_base_binding_policy, from the environment or a file: --bind-to takes *"
 }
@@ -131,6 +134,38 @@ own_options() {
     expect 2 "mpirun: this Slurm allocation has 4 nodes, and the hosts must be named: *"
     expect_map localhost -H localhost true
     SLURM_JOB_NUM_NODES=1 expect_map localhost -np 1 true
+}
+
+@test "the Hydra variables that Slurm sets in every job are passed over" {
+    export HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher
+    export I_MPI_HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher
+    run mpirun -np 1 echo ran
+    expect 0 ran
+    run mpirun -v -H a -launcher-exec false true
+    expect 125 "mpirun: running false a /* --agent" "mpirun: cannot reach a: *"
+}
+
+@test "a default never overrides the command line" {
+    export HWLOC_SYNTHETIC='pack:1 core:4 pu:1'
+    OMPI_MCA_rmaps_ppr_n_pernode=1 expect_map "a a" -H a --map-by ppr:2:node true
+    OMPI_MCA_hwloc_base_binding_policy=none expect_map localhost:3 -rf <(echo rank 0=localhost slot=3) true
+    OMPI_MCA_hwloc_base_binding_policy=none expect_map localhost:0-1 -n 1 --map-by slot:PE=2 true
+    OMPI_MCA_rmaps_base_mapping_policy=slot:PE=2 expect_map localhost:0-3 --cpus-per-rank 4 true
+    OMPI_MCA_rmaps_base_no_oversubscribe=1 expect_map "a a" -H a -n 2 --map-by :OVERSUBSCRIBE true
+    A=env B=env run mpirun -n 1 -genv A line -genvlist A -env B line -envlist B printenv A B
+    expect 0 line line
+}
+
+@test "settings that cannot be heeded say so" {
+    I_MPI_PIN_DOMAIN=omp run mpirun -n 1 --mca orte_abort_on_non_zero_status 0 true
+    expect 0 "mpirun: warning: orte_abort_on_non_zero_status is off, but *" "mpirun: warning: I_MPI_PIN_DOMAIN *"
+}
+
+@test "an inner mpirun does not inherit the outer one's options" {
+    echo localhost slots=3 >hosts
+    run mpirun --default-hostfile hosts -n 1 --mca btl tcp -x OMPI_MCA_btl=sm \
+        sh -c 'rm hosts; mpirun -n 2 "$0" show_sharing' "$PROGRAMS/scenario"
+    expect_sorted 0 "1 cases passed*" "rank 0 shares" "rank 1 shares"
 }
 
 @test "--torch-env on one host, where named variables still win" {

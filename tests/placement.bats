@@ -37,7 +37,8 @@ expect_cpus() {
     expect_map "a a b b" -hosts a:1,b:3 -ppn 2 true
     expect_map "a a b b a a" -f <(printf 'a:2\nb:2\n') -n 6 -q true
     expect_map "a b" -f <(printf 'a\nb\n') true
-    expect_map "a a b b" -ppn 2 -hostfile <(printf 'a\nb\n') -n 1 x : -n 2 y : z
+    expect_map "a a b b" -ppn 2 -hostfile <(printf 'a\nb\n') -n 1 x : -n 2 y : -n 1 z
+    expect_map "a b a b" -hosts a,b x : y
 }
 
 @test "each program has its own hosts, or shares the job's" {
@@ -74,6 +75,7 @@ expect_cpus() {
     two_sockets
     expect_map "localhost localhost localhost localhost" true
     [[ $(mpirun --dry-run --use-hwthread-cpus true | wc -l) == 9 ]]
+    [[ $(mpirun --dry-run --bind-to hwthread true | wc -l) == 9 ]]
     expect_map "localhost localhost" -n 2 --map-by socket --bind-to none true
 }
 
@@ -84,6 +86,7 @@ expect_cpus() {
     expect_cpus "0-1,4-5 2-3,6-7 0-1,4-5" -n 3 --map-by package
     expect_cpus "0 4 1" -n 3 --map-by hwthread
     expect_cpus "0,4 1,5 2,6 3,7" --map-by numa --bind-to core --rank-by core
+    expect_cpus "0-1,4-5 0-1,4-5 2-3,6-7" -n 3 --map-by socket --rank-by core
     expect_cpus "0-1,4-5 2-3,6-7" --map-by slot:PE=2
     expect_cpus "0-1,4-5 2-3,6-7" -n 2 -bind-to core:2
     expect_cpus "0,4 2,6" --map-by ppr:1:l3cache:pe=2 --use-hwthread-cpus

@@ -6,11 +6,6 @@ load helpers
 setup_file() { lab_up 3; }
 teardown_file() { lab_down; }
 
-setup() {
-    need_lab
-    cd "$BATS_TEST_TMPDIR" || return
-}
-
 write_rsh() {
     printf '#!/bin/bash\n%s\n' "$1" >rsh
     chmod +x rsh

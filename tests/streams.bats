@@ -118,16 +118,28 @@ print("line"); sys.stderr.write("\r10%\r20%"); sys.stderr.flush(); time.sleep(60
     finish_job
 }
 
+@test "progress bars, however long, hold back neither lines nor each other" {
+    start_job "$STAGE/bin/mpirun" -np 64 sh -c 'while :; do
+        printf "\r%1100s" "bar$PMI_RANK."; sleep 0.5; [ $PMI_RANK = 1 ] && echo && echo line; done'
+    all_shown() { [[ $(grep -o 'bar[0-9]*\.' log | sort -u | wc -l) == 64 ]]; }
+    eventually all_shown
+    eventually has_lines 1 '^line$'
+    kill "$job"
+    finish_job
+}
+
 @test "--output-filename copies each stream, and the patterns divert them" {
     local speak=(sh -c 'echo out$PMI_RANK; echo err$PMI_RANK >&2')
     run mpirun -np 10 --output-filename logs/run "${speak[@]}"
     [[ $status == 0 && ${#lines[@]} == 20 && $(cat logs/run/1/rank.03/std{out,err}) == $'out3\nerr3' ]]
-    run mpirun -np 1 --tag-output --output-filename quiet:nocopy,nojobid "${speak[@]}"
+    run mpirun -np 1 --tag-output --output-filename quiet:node:NOCOPY,nojobid "${speak[@]}"
     expect 0
-    [[ $(<quiet/rank.0/stdout) == '[1,0]<stdout>:out0' ]]
+    [[ $(<quiet:node/rank.0/stdout) == '[1,0]<stdout>:out0' ]]
     run mpirun -np 2 -outfile-pattern o.%r -errfile-pattern all "${speak[@]}"
     expect 0
     [[ $(cat o.0 o.1) == $'out0\nout1' && $(sort all) == $'err0\nerr1' ]]
+    mpirun -np 1 -errfile-pattern /dev/stdout -outfile-pattern all "${speak[@]}" >>o.1
+    [[ $(<o.1) == $'out1\nerr0' && $(<all) == out0 ]]
     run mpirun -np 1 --output-filename o.0/below touch started
     expect 1 "mpirun: cannot write to o.0/below/1/rank.0/stdout: Not a directory"
     [[ ! -e started ]]

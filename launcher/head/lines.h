@@ -1,7 +1,7 @@
 /* lines.h - merges streams into one file so that lines never mix.
  * An unfinished line, such as a prompt, is shown at once, and its source then has the file to
  * itself until the line ends. If it keeps others waiting while it writes next to nothing, the line
- * is broken with a newline. */
+ * is broken with a newline. Progress bars give way sooner, and redraw over one another. */
 #pragma once
 
 #include <ev.h>
@@ -29,6 +29,7 @@ struct destination {
     struct list waiting;
     size_t held;
     ev_timer patience;
+    enum { PLAIN_LINE, BAR, BAR_AT_MARGIN } unfinished;
     bool line_is_growing; /* since the timer last ran */
 };
 

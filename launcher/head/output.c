@@ -102,19 +102,21 @@ static int attach(struct source *source, int fd)
             close(fd);
             fd = (*known)->fd;
         }
+    } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && ftruncate(fd, 0) < 0) {
+        return -errno; /* not on opening: the name may be another for mpirun's own stdout */
     }
     *source = (struct source){ .fd = fd, .destination = &(*known)->destination };
     return 0;
 }
 
 /* Creates a file and the folders above it. Consumes `path`. Returns the descriptor or -errno. */
-static int create(char *path, struct cause *cause)
+static int create(char *path, int flags, struct cause *cause)
 {
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
         (void)mkdir(path, 0777); /* if that matters, open fails */
     }
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+    int fd = open(path, O_WRONLY | O_CREAT | flags | O_NOCTTY | O_CLOEXEC, 0666);
     if (fd < 0)
         fd = cause_set(cause, -errno, "cannot write to %s: %s", path, strerror(errno));
     free(path);
@@ -129,17 +131,19 @@ static int open_stream(struct rank_stream *stream, const struct source standard[
     *stream = (struct rank_stream){ standard[speaker.stream], -1, false };
     if (style->merges_stderr && speaker.stream == STREAM_STDERR)
         return 0;
-    if (style->folder && (stream->copy_fd = create(
-                              labels_copy_path(style, speaker, output.placement->size), cause)) < 0)
+    if (style->folder &&
+        (stream->copy_fd =
+             create(labels_copy_path(style, speaker, output.placement->size), O_TRUNC, cause)) < 0)
         return stream->copy_fd;
     if (style->folder && style->folder_only)
         stream->source.fd = -1;
     if (!style->file_patterns[speaker.stream])
         return 0;
-    int fd = create(labels_expand(style->file_patterns[speaker.stream], speaker), cause);
-    return fd >= 0 && attach(&stream->source, fd) < 0 ? cause_from_errno(cause, "fstat")
-           : fd < 0                                   ? fd
-                                                      : 0;
+    const char *pattern = style->file_patterns[speaker.stream];
+    int fd = create(labels_expand(pattern, speaker), 0, cause);
+    if (fd < 0)
+        return fd;
+    return attach(&stream->source, fd) < 0 ? cause_from_errno(cause, pattern) : 0;
 }
 
 static void take(int host)

@@ -52,14 +52,16 @@ static int gather_named_hosts(struct job *job, struct cause *cause)
     return rc;
 }
 
-static int read_default_hostfile(struct job *job, struct cause *cause)
+static int take_default_hosts(struct job *job, struct cause *cause)
 {
-    const char *path = setting_text(SETTING_DEFAULT_HOSTFILE);
-    if (!*path || strcmp(path, "none") == 0) {
-        path = setting_text(SETTING_HYDRA_HOSTFILE);
-        job->policy.wraps |= *path != '\0';
-    }
-    return *path ? hostfile_read(path, &job->hosts, cause) : 0;
+    const char *list = setting_text(SETTING_DEFAULT_HOSTS), *path = job->default_hostfile;
+    if (!path && *list)
+        return hosts_add_list(&job->hosts, list, cause);
+    if (!path)
+        path = setting_text(SETTING_DEFAULT_HOSTFILE);
+    if (!*path && *(path = setting_text(SETTING_HYDRA_HOSTFILE)))
+        job->policy.wraps = true;
+    return *path && strcmp(path, "none") != 0 ? hostfile_read(path, &job->hosts, cause) : 0;
 }
 
 static int use_this_machine(struct job *job, struct cause *cause)
@@ -79,7 +81,9 @@ static int use_this_machine(struct job *job, struct cause *cause)
 static int settle_slots(struct policy *policy, struct cause *cause)
 {
     const char *slots = setting_text(SETTING_DEFAULT_SLOTS);
-    policy->counts_hwthreads |= strcmp(slots, "hwthreads") == 0;
+    policy->counts_hwthreads |=
+        strcmp(slots, "hwthreads") == 0 ||
+        (policy->bind == BIND_TO_LEVEL && policy->bind_level == LEVEL_HWTHREAD);
     if (*slots && !text_has_word("cores hwthreads", slots) &&
         !text_to_int(slots, 1, MAX_RANKS, &policy->default_slots))
         return cause_set(cause, -EINVAL,
@@ -111,7 +115,7 @@ int allocation_settle(struct job *job, struct cause *cause)
     if (rc == 0)
         rc = gather_named_hosts(job, cause);
     if (rc == 0 && !job->hosts.count)
-        rc = read_default_hostfile(job, cause);
+        rc = take_default_hosts(job, cause);
     if (rc == 0 && policy->file && !by_line)
         rc = rankfile_read(policy->file, job, cause);
     if (rc == 0 && !job->hosts.count)

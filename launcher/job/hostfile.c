@@ -1,8 +1,10 @@
 #include "launcher/job/hostfile.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "common/text.h"
 #include "launcher/job/textfile.h"
 #include "launcher/launch.h"
@@ -19,6 +21,8 @@ static const struct {
     { "count", offsetof(struct mention, slots), 0, MAX_RANKS },
     { "max_slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
     { "max-slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
+    { "slots_max", offsetof(struct mention, max_slots), 0, MAX_RANKS },
+    { "slots-max", offsetof(struct mention, max_slots), 0, MAX_RANKS },
     { "port", offsetof(struct mention, port), 1, 65535 },
 };
 
@@ -33,7 +37,7 @@ static char *take_word(char **rest)
     return word;
 }
 
-static int read_field(char **rest, struct mention *mention, struct cause *cause)
+static int read_field(char **rest, struct mention *mention, const char **user, struct cause *cause)
 {
     char *key = *rest;
     size_t length = strcspn(key, SPACE "=");
@@ -44,6 +48,10 @@ static int read_field(char **rest, struct mention *mention, struct cause *cause)
         return cause_set(cause, -EINVAL, "expected a field such as slots=2, not '%.40s'", key);
     *rest += 1 + strspn(*rest + 1, SPACE);
     const char *value = take_word(rest);
+    if (strcasecmp(key, "username") == 0 || strcasecmp(key, "user") == 0) {
+        *user = value;
+        return 0;
+    }
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (strcasecmp(key, keys[i].name) != 0)
             continue;
@@ -55,24 +63,59 @@ static int read_field(char **rest, struct mention *mention, struct cause *cause)
                              keys[i].name, keys[i].least, keys[i].most, value);
         return 0;
     }
-    return cause_set(cause, -EINVAL, "unknown field '%.40s'; there are slots, max_slots and port",
-                     key);
+    return cause_set(cause, -EINVAL,
+                     "unknown field '%.40s'; there are slots, max_slots, port and username", key);
 }
 
-static int read_line(void *hosts, char *line, struct cause *cause)
+struct reading {
+    struct hosts *hosts;
+    bool in_comment;
+};
+
+/* Open MPI takes C's comments too. */
+static void blank_out_comments(char *line, bool *in_comment)
 {
-    line[strcspn(line, "#")] = '\0';
+    for (; *line; line++) {
+        if (text_starts_with(line, *in_comment ? "*/" : "/*")) {
+            *in_comment = !*in_comment;
+            *line++ = ' ';
+        } else if (!*in_comment && (*line == '#' || text_starts_with(line, "//"))) {
+            break;
+        } else if (!*in_comment) {
+            continue;
+        }
+        *line = ' ';
+    }
+    *line = '\0';
+}
+
+static int read_line(void *context, char *line, struct cause *cause)
+{
+    struct reading *reading = context;
+    blank_out_comments(line, &reading->in_comment);
+    if (!*(line = text_trim(line)))
+        return 0;
     struct mention mention;
+    const char *user = NULL;
     int rc = hosts_parse_word(take_word(&line), &mention, cause);
     while (rc == 0 && *line)
-        rc = read_field(&line, &mention, cause);
-    return rc < 0 ? rc : hosts_add(hosts, &mention, cause);
+        rc = read_field(&line, &mention, &user, cause);
+    if (rc < 0)
+        return rc;
+    char *name = alloc_format("%s%s%s", user ? user : "", user ? "@" : "", mention.name);
+    mention.name = name;
+    rc = hosts_add(reading->hosts, &mention, cause);
+    free(name);
+    return rc;
 }
 
 int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause)
 {
+    struct reading reading = { hosts, false };
     hosts->from_file = true;
-    int rc = textfile_read(path, "hostfile", read_line, hosts, cause);
+    int rc = textfile_read(path, "hostfile", read_line, &reading, cause);
+    if (rc == 0 && reading.in_comment)
+        return cause_set(cause, -EINVAL, "the hostfile %s ends inside a comment", path);
     if (rc == 0 && hosts->count == 0)
         return cause_set(cause, -EINVAL, "the hostfile %s names no host", path);
     return rc;

@@ -1,4 +1,4 @@
-/* hostfile.h - one host a line: NAME[:SLOTS] [slots=N] [max_slots=N] [port=N] [# comment] */
+/* hostfile.h - one host a line: NAME[:SLOTS] [slots=N] [max_slots=N] [port=N] [username=U] */
 #pragma once
 
 #include "launcher/job/hosts.h"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "common/netaddr.h"
 #include "common/text.h"
 #include "launcher/job/locality.h"
 #include "launcher/launch.h"
@@ -16,12 +17,24 @@ enum { MAX_NAME = 320 };
 static const char name_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                       "0123456789._-@:%+";
 
+/* As in [USER@]ADDRESS[%ZONE]. */
+static bool is_ipv6(const char *name)
+{
+    const char *start = strrchr(name, '@') ? strrchr(name, '@') + 1 : name;
+    char *address = alloc_format("%.*s", (int)strcspn(start, "%"), start);
+    bool valid = netaddr_parse(address, &(struct in6_addr){ 0 });
+    free(address);
+    return valid;
+}
+
 static int check_name(const char *name, struct cause *cause)
 {
     size_t good = strspn(name, name_characters);
     if (!*name)
         return cause_set(cause, -EINVAL, "a host name is empty");
-    if (name[good] || *name == '-' || good > MAX_NAME)
+    if (*name == '+')
+        return cause_set(cause, -EINVAL, "'%.80s' is a relative host; give the host's name", name);
+    if (name[good] || *name == '-' || good > MAX_NAME || (strchr(name, ':') && !is_ipv6(name)))
         return cause_set(cause, -EINVAL, "'%.80s' is not a host name", name);
     return 0;
 }

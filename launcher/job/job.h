@@ -32,7 +32,8 @@ struct job {
     enum { JOB_RUN, JOB_SHOW_HELP, JOB_SHOW_ALL_HELP, JOB_SHOW_VERSION } action;
     struct section *sections;
     int section_count;
-    struct hosts hosts; /* once parsing is over, those of every section too */
+    struct hosts hosts;     /* once parsing is over, those of every section too */
+    char *default_hostfile; /* from the command line; or NULL */
     struct policy policy;
     struct pinned_rank *pinned;
     int pinned_count;

@@ -83,28 +83,20 @@ static int read_file(const char *path, struct job *job, struct cause *cause)
     return rc;
 }
 
-static void add_if_readable(struct strings *paths, const char *folder, size_t length,
-                            const char *file)
-{
-    char *path = alloc_format("%.*s/%s", (int)length, folder, file);
-    if (access(path, R_OK) == 0)
-        strings_add(paths, path);
-    free(path);
-}
-
 static void list_default_files(struct strings *paths)
 {
     const char *named = setting_text(SETTING_PARAM_FILES), *home = getenv("HOME");
-    if (*named) {
-        if (strcmp(named, "none") != 0)
-            strings_add_words(paths, named, ",:");
-        return;
-    }
-    if (home)
-        add_if_readable(paths, home, strlen(home), ".openmpi/mca-params.conf");
     const char *own = process_own_path(), *slash = strrchr(own, '/');
-    if (slash)
-        add_if_readable(paths, own, (size_t)(slash - own), "../etc/openmpi-mca-params.conf");
+    char *defaults =
+        alloc_format("%s/.openmpi/mca-params.conf\n%.*s/../etc/openmpi-mca-params.conf",
+                     home ? home : "", slash ? (int)(slash - own) : 0, own);
+    struct strings candidates = { 0 };
+    strings_add_words(&candidates, *named ? named : defaults, *named ? ",:" : "\n");
+    for (size_t i = 0; i < candidates.count; i++)
+        if (strcmp(candidates.items[i], "none") != 0 && access(candidates.items[i], R_OK) == 0)
+            strings_add(paths, candidates.items[i]);
+    strings_free(&candidates);
+    free(defaults);
 }
 
 static int read_files(const struct strings *paths, struct job *job, struct cause *cause)

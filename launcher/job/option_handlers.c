@@ -44,7 +44,7 @@ static int export(struct parser *p, const char *name, const char *value)
 
 int take_count(struct parser *p)
 {
-    return take_number(p, 1, MAX_RANKS, &p->section->rank_count);
+    return take_number(p, 0, MAX_RANKS, &p->section->rank_count);
 }
 
 int take_per_host(struct parser *p)
@@ -101,7 +101,7 @@ int take_hydra_hostfile(struct parser *p)
 
 int take_default_hostfile(struct parser *p)
 {
-    return export(p, setting_name(SETTING_DEFAULT_HOSTFILE), p->values[0]);
+    return store_text(p, &p->job->default_hostfile, p->values[0]);
 }
 
 int take_oversubscribe(struct parser *p)
@@ -237,13 +237,13 @@ int take_section_none(struct parser *p)
 int take_section_list(struct parser *p)
 {
     take_section_none(p);
-    return variables_add_each(&p->section->program.variables, p->values[0], ", ", p->cause);
+    return variables_add_defaults(&p->section->program.variables, p->values[0], ", ", p->cause);
 }
 
 int take_job_list(struct parser *p)
 {
     p->job->skips_defaults = true;
-    return variables_add_each(&p->job->variables, p->values[0], ", ", p->cause);
+    return variables_add_defaults(&p->job->variables, p->values[0], ", ", p->cause);
 }
 
 int take_directory(struct parser *p)
@@ -394,14 +394,15 @@ int take_output(struct parser *p)
 
 int take_output_folder(struct parser *p)
 {
-    char *path = p->values[0], *qualifiers = strstr(path, ":no"); /* a path may hold other colons */
-    if (qualifiers) {
-        *qualifiers = '\0';
-        p->values[0] = qualifiers + 1;
-        if (take_words(p, take_output_word, "DIR with perhaps :nocopy or :nojobid") < 0)
-            return -EINVAL;
+    /* Any other colon is part of the path. */
+    for (char *end; (end = strrchr(p->values[0], ':'));) {
+        char *word = strrchr(end, ',') ? strrchr(end, ',') : end;
+        if (strcasecmp(word + 1, "nocopy") != 0 && strcasecmp(word + 1, "nojobid") != 0)
+            break;
+        take_output_word(p, word + 1);
+        *word = '\0';
     }
-    return store_text(p, &p->job->output.folder, path);
+    return store_text(p, &p->job->output.folder, p->values[0]);
 }
 
 int take_stdin(struct parser *p)

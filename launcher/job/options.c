@@ -89,8 +89,9 @@ static int take_sections(struct parser *p, char **words)
             p->job->action = JOB_SHOW_ALL_HELP;
         for (; *words && strcmp(*words, ":") != 0; words++)
             strings_add(&p->section->program.argv, *words);
-        if (*words && (!p->section->program.argv.count || !*++words) && p->job->action == JOB_RUN)
-            return cause_set(p->cause, -EINVAL, "':' needs a program on each side");
+        if (*words && !p->section->program.argv.count && p->job->action == JOB_RUN)
+            return cause_set(p->cause, -EINVAL, "':' must follow a program");
+        words += *words != NULL;
     }
     return 0;
 }
@@ -108,60 +109,92 @@ static int take_app_line(void *parser, char *line, struct cause *cause)
     return rc;
 }
 
-/* Each of these settings stands for an option, unless one of `unless` is on the command line. */
+/* Each of these settings stands for an option. */
 static const struct {
     enum setting setting;
-    const char *option, *unless[5];
+    const char *option;
 } implied[] = {
-    { SETTING_PER_HOST, "-N", { "-ppn", "-pernode", "-npersocket" } },
-    { SETTING_MAP_BY, "-map-by", { "-bynode", "-ppr", "-npersocket", "-rankfile" } },
-    { SETTING_RANK_BY, "-rank-by", { NULL } },
-    { SETTING_BIND_TO, "-bind-to", { "-bind-to-core" } },
-    { SETTING_HWTHREAD_CPUS, "-use-hwthread-cpus", { NULL } },
-    { SETTING_OVERSUBSCRIBE, "-oversubscribe", { "-nooversubscribe" } },
-    { SETTING_NO_OVERSUBSCRIBE, "-nooversubscribe", { "-oversubscribe" } },
-    { SETTING_REPORT_BINDINGS, "-report-bindings", { NULL } },
-    { SETTING_TAG_OUTPUT, "-tag-output", { NULL } },
-    { SETTING_TIMESTAMP_OUTPUT, "-timestamp-output", { NULL } },
-    { SETTING_TIMEOUT, "-timeout", { NULL } },
-    { SETTING_HYDRA_LAUNCHER, "-launcher", { NULL } },
+    { SETTING_PER_HOST, "-N" },
+    { SETTING_ONE_PER_HOST, "--pernode" },
+    { SETTING_PER_SOCKET, "--npersocket" },
+    { SETTING_PPR, "--ppr" },
+    { SETTING_BY_NODE, "--bynode" },
+    { SETTING_NO_LOCAL, "--nolocal" },
+    { SETTING_RANKFILE, "--rankfile" },
+    { SETTING_WIDTH, "--cpus-per-rank" },
+    { SETTING_CPU_SET, "--cpu-set" },
+    { SETTING_MAP_BY, "--map-by" },
+    { SETTING_RANK_BY, "--rank-by" },
+    { SETTING_BIND_TO, "--bind-to" },
+    { SETTING_HWTHREAD_CPUS, "--use-hwthread-cpus" },
+    { SETTING_OVERSUBSCRIBE, "--oversubscribe" },
+    { SETTING_NO_OVERSUBSCRIBE, "--nooversubscribe" },
+    { SETTING_REPORT_BINDINGS, "--report-bindings" },
+    { SETTING_DISPLAY_MAP, "--display-map" },
+    { SETTING_OUTPUT_FOLDER, "--output-filename" },
+    { SETTING_TAG_OUTPUT, "--tag-output" },
+    { SETTING_TIMESTAMP_OUTPUT, "--timestamp-output" },
+    { SETTING_TIMEOUT, "--timeout" },
+    { SETTING_HYDRA_LAUNCHER, "-launcher" },
 };
 
-static bool was_given(const struct parser *p, const char *spelling)
+static int take_implied(struct parser *p, enum setting setting, const char *spelling)
 {
-    return p->given[find_option(spelling) - option_table];
-}
-
-static int take_implied(struct parser *p, size_t row)
-{
-    const struct option *option = find_option(implied[row].option);
-    const char *value = setting_text(implied[row].setting);
-    bool skip = !*value || was_given(p, implied[row].option) ||
-                (!*option->values && text_has_word("0 false False FALSE no off disabled", value));
-    for (const char *const *rival = implied[row].unless; *rival; rival++)
-        skip |= was_given(p, *rival);
-    if (skip)
+    const struct option *option = find_option(spelling);
+    if (p->given[option - option_table] ||
+        !(*option->values ? *setting_text(setting) : setting_is_on(setting)))
         return 0;
-    p->spelling = implied[row].option;
-    p->values[0] = (char *)value; /* none of these options changes its value */
+    char *value = p->values[0] = alloc_format("%s", setting_text(setting));
+    p->spelling = spelling;
     int rc = apply(p, option);
+    free(value);
     if (rc == 0)
         return 0;
     struct cause fault = *p->cause;
     return cause_set(p->cause, rc, "the setting %s, from the environment or a file: %s",
-                     setting_name(implied[row].setting), fault.text);
+                     setting_name(setting), fault.text);
+}
+
+/* Slurm, for one, points Hydra at itself in every job, with arguments that ssh would refuse. */
+static void ignore_foreign_launcher(void)
+{
+    const char *launcher = setting_text(SETTING_HYDRA_LAUNCHER);
+    if (!*launcher || text_has_word("ssh rsh fork", launcher))
+        return;
+    setting_ignore_whole_variables(SETTING_HYDRA_LAUNCHER);
+    setting_ignore_whole_variables(SETTING_RSH_AGENT);
+    setting_ignore_whole_variables(SETTING_RSH_ARGS);
+}
+
+static void warn_of_unheeded_settings(const struct job *job)
+{
+    if (!setting_is_on(SETTING_ABORT_ON_FAILURE))
+        message("warning: %s is off, but a failing rank always ends the job",
+                setting_name(SETTING_ABORT_ON_FAILURE));
+    if (setting_is_on(SETTING_INTEL_PINNING) && job->policy.bind == BIND_UNSTATED)
+        message(
+            "warning: I_MPI_PIN_DOMAIN and I_MPI_PIN_PROCESSOR_LIST have no effect; use --bind-to");
 }
 
 static int take_defaults(struct parser *p)
 {
-    int rc = mca_files_read(&p->tune_files, p->job, p->cause);
-    if (rc == 0)
-        rc = settings_check(p->cause);
-    for (size_t row = 0; row < COUNT_OF(implied) && rc == 0; row++)
-        rc = take_implied(p, row);
-    return rc < 0 ? rc
-                  : variables_add_each(&p->job->variables, setting_text(SETTING_ENV_LIST), ";",
-                                       p->cause);
+    struct job *job = p->job;
+    int rc = mca_files_read(&p->tune_files, job, p->cause);
+    if (rc < 0 || (rc = settings_check(p->cause)) < 0)
+        return rc;
+    ignore_foreign_launcher();
+    struct policy stated = job->policy;
+    job->policy = POLICY_DEFAULT;
+    for (size_t i = 0; i < COUNT_OF(implied) && rc == 0; i++)
+        rc = take_implied(p, implied[i].setting, implied[i].option);
+    policy_take_defaults(&stated, &job->policy);
+    job->policy = stated;
+    if (rc < 0)
+        return rc;
+    if (!job->quiet)
+        warn_of_unheeded_settings(job);
+    return variables_add_defaults(&job->variables, setting_text(SETTING_ENV_LIST),
+                                  setting_text(SETTING_ENV_LIST_DELIMITER), p->cause);
 }
 
 /* What comes before --app on the command line is for every program in the file. */
@@ -223,6 +256,7 @@ void options_free(struct job *job)
     strings_free(&job->variables);
     char *texts[] = { job->policy.file,
                       job->policy.cpu_set,
+                      job->default_hostfile,
                       job->prefix,
                       job->output.prefix_pattern,
                       job->output.folder,

@@ -177,3 +177,41 @@ int policy_parse_bind(struct policy *policy, const char *text, struct cause *cau
             text);
     return 0;
 }
+
+static char *taken(char **field)
+{
+    char *text = *field;
+    *field = NULL;
+    return text;
+}
+
+void policy_take_defaults(struct policy *stated, struct policy *defaults)
+{
+    if (stated->bind == BIND_UNSTATED && !stated->file && !stated->width) {
+        stated->bind = defaults->bind;
+        stated->bind_level = defaults->bind_level;
+        stated->overload = defaults->overload;
+    }
+    if (!stated->map_stated && !stated->per_host && !stated->wrap_step && !stated->file) {
+        stated->map_stated = defaults->map_stated;
+        stated->hosts_by = defaults->hosts_by;
+        stated->map_level = defaults->map_level;
+        stated->per_host = defaults->per_host;
+        stated->per_object = defaults->per_object;
+        stated->file = taken(&defaults->file);
+    }
+    if (stated->rank_by == RANK_AS_MAPPED) {
+        stated->rank_by = defaults->rank_by;
+        stated->rank_level = defaults->rank_level;
+    }
+    if (stated->oversubscribe == OVERSUBSCRIBE_WARNS)
+        stated->oversubscribe = defaults->oversubscribe;
+    if (!stated->width)
+        stated->width = defaults->width;
+    if (!stated->cpu_set)
+        stated->cpu_set = taken(&defaults->cpu_set);
+    stated->skips_local |= defaults->skips_local;
+    stated->counts_hwthreads |= defaults->counts_hwthreads;
+    free(defaults->file);
+    free(defaults->cpu_set);
+}

@@ -37,6 +37,9 @@ int policy_parse_map(struct policy *policy, const char *text, struct cause *caus
 int policy_parse_rank(struct policy *policy, const char *text, struct cause *cause);
 int policy_parse_bind(struct policy *policy, const char *text, struct cause *cause);
 
+/* Fills in from `defaults`, which it consumes, whatever does not go against what is stated. */
+void policy_take_defaults(struct policy *stated, struct policy *defaults);
+
 /* What one CPU is, in counts and lists of them. */
 static inline enum level policy_unit(const struct policy *policy)
 {

@@ -32,14 +32,17 @@ int variables_add(struct strings *list, const char *text, struct cause *cause)
     return 0;
 }
 
-int variables_add_each(struct strings *list, const char *items, const char *separators,
-                       struct cause *cause)
+int variables_add_defaults(struct strings *list, const char *items, const char *separators,
+                           struct cause *cause)
 {
-    struct strings words = { 0 };
+    struct strings words = { 0 }, joined = { 0 };
     strings_add_words(&words, items, separators);
     int rc = 0;
     for (size_t i = 0; i < words.count && rc == 0; i++)
-        rc = variables_add(list, words.items[i], cause);
+        rc = variables_add(&joined, words.items[i], cause);
+    strings_add_all(&joined, list);
+    strings_free(list);
+    *list = joined;
     strings_free(&words);
     return rc;
 }

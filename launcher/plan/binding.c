@@ -18,10 +18,8 @@ bool binding_is_wanted(const struct policy *policy)
 void binding_settle(struct policy *policy, int size)
 {
     bool to_level = policy->bind == BIND_TO_LEVEL;
-    enum level smallest =
-        policy->bind_level == LEVEL_HWTHREAD ? LEVEL_HWTHREAD : policy_unit(policy);
     if (!policy->map_stated && to_level && !policy->width && !policy->per_host && !policy->wraps)
-        policy->map_level = size > 2 ? LEVEL_NUMA : smallest; /* as in Open MPI */
+        policy->map_level = size > 2 ? LEVEL_NUMA : policy_unit(policy); /* as in Open MPI */
     if (policy->width && to_level && policy->bind_level > LEVEL_CORE)
         policy->width = 0; /* the whole object is wider still */
     if (policy->width && policy->map_level <= LEVEL_CORE && !policy->per_object)
@@ -43,6 +41,20 @@ static struct span locate(const struct planner *planner, int host, int nth)
     int objects = topology_count(topology, policy->map_level, topology_all(topology));
     int index = policy->per_object ? nth / policy->per_object : nth;
     return topology_object(topology, policy->map_level, topology_all(topology), index % objects);
+}
+
+/* Where that rank counts as being when ranks are numbered: those of one object spread over it. */
+static int spread(const struct planner *planner, int host, int nth)
+{
+    const struct policy *policy = &planner->policy;
+    const struct topology *topology = &planner->topologies[host];
+    struct span locale = locate(planner, host, nth);
+    int objects = topology_count(topology, policy->map_level, topology_all(topology));
+    int turn = policy->per_object ? nth % policy->per_object : nth / objects;
+    if (policy->map_level == LEVEL_HOST || policy->map_level <= LEVEL_CORE)
+        return locale.first;
+    int cores = topology_count(topology, LEVEL_CORE, locale);
+    return topology_object(topology, LEVEL_CORE, locale, turn % cores).first;
 }
 
 /* `loads` has, at each object's first CPU, the ranks bound to it. */
@@ -87,9 +99,7 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
                              policy->width, planner->job->hosts.items[rank->host]->name, taken);
         for (int cpu = object.first; cpu < object.end; cpu++)
             chosen[cpu] = true;
-        enum level unit =
-            policy->map_level == LEVEL_HWTHREAD ? LEVEL_HWTHREAD : policy_unit(policy);
-        if (++loads[object.first] > topology_count(topology, unit, object) &&
+        if (++loads[object.first] > topology_count(topology, policy_unit(policy), object) &&
             policy->bind_level != LEVEL_HOST)
             rc = note_overload(planner, rank->host);
     }
@@ -116,7 +126,7 @@ int binding_assign(struct planner *planner)
     int **loads = alloc_zeroed((size_t)job->hosts.count, sizeof(int *)), rc = 0;
     for (int i = 0; i < planner->plan.size && rc == 0; i++) {
         struct placed_rank *rank = &planner->plan.ranks[i];
-        planner->anchors[i] = locate(planner, rank->host, rank->local_rank).first;
+        planner->anchors[i] = spread(planner, rank->host, rank->local_rank);
         bool is_pinned = job->pinned_count && job->pinned[i].cpus && job->policy.bind != BIND_NONE;
         if (!is_pinned && !binding_is_wanted(&job->policy))
             continue;
@@ -128,8 +138,8 @@ int binding_assign(struct planner *planner)
                        : choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
-        while (rc == 0 && !is_pinned && !chosen[planner->anchors[i]])
-            planner->anchors[i]++; /* it is bound further into its object */
+        for (int cpu = 0; rc == 0 && !is_pinned && !chosen[planner->anchors[i]]; cpu++)
+            planner->anchors[i] = cpu; /* it is bound elsewhere in its object */
         free(chosen);
     }
     for (int host = 0; host < job->hosts.count; host++)

@@ -219,7 +219,7 @@ int share_section(struct planner *planner, int section)
     const struct section *own = &job->sections[section];
     const struct hosts *hosts = own->hosts.count ? &own->hosts : &job->hosts;
     int wanted = own->rank_count;
-    if (!wanted && job->section_count > 1 && !own->hosts.count)
+    if (!wanted && job->section_count > 1 && !own->hosts.count && !planner->policy.wraps)
         wanted = 1;
     if (job->pinned_count)
         return follow_rankfile(planner, section, wanted);

@@ -47,12 +47,14 @@ static void hostfiles_read_alike_however_they_are_saved(void **state)
     CHECK_HOSTS("\xff\xfe"
                 "a\0:\0002\0\r\0\n\0b\0:\0003\0",
                 clean);
+    CHECK_HOSTS("// c\na /* x */ slots=2 // y\n/* c:1\n d */ b:3 /**/\n", clean);
     CHECK_HOSTS("a\nb slots=1\na\nb:2\n", clean);
 }
 
 static void hostfiles_name_hosts_in_many_ways(void **state)
 {
     CHECK_HOSTS("w_1.job.ns.svc\nme@b port=22 max_slots=4\n", "w_1.job.ns.svc/-1/-1/0 me@b/4/4/22");
+    CHECK_HOSTS("b username=me slots_max=4\nme@fe80::1%eth0", "me@b/4/4/0 me@fe80::1%eth0/-1/-1/0");
     CHECK_HOSTS("2001:db8::1\n[2001:db8::2]:2\n", "2001:db8::1/-1/-1/0 2001:db8::2/2/-1/0");
     CHECK_HOSTS("localhost:2\n127.0.0.1:1\nlocalhost port=2222\n",
                 "localhost/3/-1/0 localhost/-1/-1/2222");
@@ -71,6 +73,9 @@ static void a_bad_line_is_named_with_its_cause(void **state)
         { "a:x\n", ":1: the slots after 'a:'" },
         { "slots=2\n", ":1: 'slots=2' is not a host name" },
         { "-oProxyCommand\n", "is not a host name" },
+        { "a:2:3\n", ":1: 'a:2:3' is not a host name" },
+        { "+n1\n", "is a relative host" },
+        { "a\n/* b\n", "ends inside a comment" },
         { "a;b\n", "is not a host name" },
         { "# nothing\n", "names no host" },
     };
