@@ -3,18 +3,20 @@ ACLOCAL_AMFLAGS = -I build-aux
 # Callbacks and ABI entry points have fixed signatures, so unused parameters are routine.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-unused-parameter \
 	$(WERROR_CFLAGS)
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(LTO_CFLAGS)
 
 noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
 libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cpus.c common/cpus.h \
 	common/idmap.c common/idmap.h common/list.h common/message.c common/message.h \
-	common/netaddr.c common/netaddr.h common/settings.c common/settings.h common/text.c \
-	common/text.h common/token.h common/util.h common/wire.c common/wire.h
+	common/netaddr.c common/netaddr.h common/procfs.c common/procfs.h common/settings.c \
+	common/settings.h common/text.c common/text.h common/token.h common/util.h common/wire.c \
+	common/wire.h
 libpmi_la_SOURCES = \
-	pmi/abort.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h pmi/pmi1_line.c \
-	pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h pmi/store.c pmi/store.h
+	pmi/abort.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h pmi/pmi1_client.c \
+	pmi/pmi1_line.c pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h pmi/protocol.h \
+	pmi/request.h pmi/store.c pmi/store.h
 libtransport_la_SOURCES = \
 	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
 	transport/shm/ring.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
@@ -23,33 +25,49 @@ liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
 	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h launcher/agent/input.c \
 	launcher/agent/input.h launcher/agent/output.c launcher/agent/output.h \
-	launcher/agent/ranks.c launcher/agent/ranks.h launcher/agent/rendezvous.c \
-	launcher/agent/rendezvous.h launcher/agent/report.h launcher/channel.c launcher/channel.h \
-	launcher/cpulist.c launcher/cpulist.h launcher/environment.c launcher/environment.h \
-	launcher/frames.h launcher/head/callback.c launcher/head/callback.h launcher/head/dispatch.c \
-	launcher/head/dispatch.h launcher/head/fence.c launcher/head/fence.h launcher/head/head.c \
-	launcher/head/head.h launcher/head/input.c launcher/head/input.h launcher/head/labels.c \
-	launcher/head/labels.h launcher/head/lines.c launcher/head/lines.h launcher/head/link.c \
-	launcher/head/link.h launcher/head/outcome.c launcher/head/outcome.h launcher/head/output.c \
-	launcher/head/output.h launcher/head/rsh.c launcher/head/rsh.h launcher/head/writer.c \
-	launcher/head/writer.h launcher/job/allocation.c launcher/job/allocation.h \
-	launcher/job/help.c launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h \
-	launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c \
-	launcher/job/locality.h launcher/job/mca_files.c launcher/job/mca_files.h \
-	launcher/job/option_handlers.c launcher/job/option_handlers.h launcher/job/option_table.c \
-	launcher/job/option_table.h launcher/job/options.c launcher/job/options.h \
-	launcher/job/policy.c launcher/job/policy.h launcher/job/rankfile.c launcher/job/rankfile.h \
-	launcher/job/textfile.c launcher/job/textfile.h launcher/job/variables.c \
-	launcher/job/variables.h launcher/launch.c launcher/launch.h launcher/plan/binding.c \
-	launcher/plan/display.c launcher/plan/display.h launcher/plan/placement.c \
-	launcher/plan/placement.h launcher/plan/planner.h launcher/plan/share.c \
-	launcher/plan/torch.c launcher/plan/torch.h launcher/process.c launcher/process.h \
-	launcher/status.h launcher/survey.c launcher/survey.h launcher/topology.c \
-	launcher/topology.h
+	launcher/agent/peer_uid.c launcher/agent/peer_uid.h launcher/agent/pmi1_service.c \
+	launcher/agent/pmi1_service.h launcher/agent/pmix_door.c launcher/agent/pmix_door.h \
+	launcher/agent/pmix_job.c launcher/agent/pmix_job.h launcher/agent/pmix_service.c \
+	launcher/agent/pmix_service.h launcher/agent/ranks.c launcher/agent/ranks.h \
+	launcher/agent/rendezvous.c launcher/agent/rendezvous.h launcher/agent/report.h \
+	launcher/calls.c launcher/calls.h launcher/channel.c launcher/channel.h launcher/cpulist.c \
+	launcher/cpulist.h launcher/environment.c launcher/environment.h launcher/frames.h \
+	launcher/head/callback.c launcher/head/callback.h launcher/head/dispatch.c \
+	launcher/head/dispatch.h launcher/head/exchange.c launcher/head/exchange.h \
+	launcher/head/fence.c launcher/head/fence.h launcher/head/head.c launcher/head/head.h \
+	launcher/head/input.c launcher/head/input.h launcher/head/labels.c launcher/head/labels.h \
+	launcher/head/lines.c launcher/head/lines.h launcher/head/link.c launcher/head/link.h \
+	launcher/head/names.c launcher/head/names.h launcher/head/outcome.c launcher/head/outcome.h \
+	launcher/head/output.c launcher/head/output.h launcher/head/rsh.c launcher/head/rsh.h \
+	launcher/head/writer.c launcher/head/writer.h launcher/job/allocation.c \
+	launcher/job/allocation.h launcher/job/help.c launcher/job/help.h launcher/job/hostfile.c \
+	launcher/job/hostfile.h launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h \
+	launcher/job/locality.c launcher/job/locality.h launcher/job/mca_files.c \
+	launcher/job/mca_files.h launcher/job/option_handlers.c launcher/job/option_handlers.h \
+	launcher/job/option_table.c launcher/job/option_table.h launcher/job/options.c \
+	launcher/job/options.h launcher/job/policy.c launcher/job/policy.h launcher/job/rankfile.c \
+	launcher/job/rankfile.h launcher/job/textfile.c launcher/job/textfile.h \
+	launcher/job/variables.c launcher/job/variables.h launcher/launch.c launcher/launch.h \
+	launcher/machine.c launcher/machine.h launcher/plan/binding.c launcher/plan/display.c \
+	launcher/plan/display.h launcher/plan/placement.c launcher/plan/placement.h \
+	launcher/plan/planner.h launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h \
+	launcher/process.c launcher/process.h launcher/status.h launcher/survey.c launcher/survey.h \
+	launcher/topology.c launcher/topology.h
+
+# The server's half has an accept() of its own, which must stay out of the MPI library.
+if HAVE_PMIX
+libpmi_la_SOURCES += pmi/pmix/client.c pmi/pmix/library.c pmi/pmix/library.h
+liblauncher_la_SOURCES += \
+	pmi/pmix/gate.c pmi/pmix/gate.h pmi/pmix/job_data.c pmi/pmix/job_data.h pmi/pmix/server.c \
+	pmi/pmix/upcalls.c pmi/pmix/upcalls.h pmi/pmix/values.c pmi/pmix/values.h
+else
+libpmi_la_SOURCES += pmi/pmix/absent.c
+endif
+liblauncher_la_SOURCES += pmi/pmix/server.h
 
 bin_PROGRAMS = mpirun
 mpirun_SOURCES = launcher/main.c
-mpirun_LDADD = liblauncher.la libpmi.la libcommon.la -lev -lhwloc
+mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc
 
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_SOURCES = \
@@ -130,14 +148,19 @@ $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
 
 check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
-LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la -lev -lhwloc -lcmocka
+LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc -lcmocka
+
+RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS='$(CFLAGS)' tests/run
 
 # `make check BATS=tests/hosts.bats` runs one file.
 check-local: stage/stamp $(MPI_USERS) $(check_PROGRAMS)
-	@cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' MPICH5='$(MPICH5)' \
-		TEST_CFLAGS='$(CFLAGS)' tests/run $(BATS)
+	@$(RUN_BATS) $(BATS)
 
-.PHONY: bench demo
+check-apps: all
+	@$(MAKE) -s $(MPI_USERS)
+	@$(RUN_BATS) $(or $(BATS),tests/apps)
+
+.PHONY: bench check-apps demo
 demo: all
 	@$(MAKE) -s examples/hello_mpi
 	'$(STAGE)/bin/mpirun' -np 4 examples/hello_mpi
@@ -153,4 +176,5 @@ clean-local:
 EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
 	bench/bench.c bench/compare.py $(MPI_USERS:=.c) tests/mpi/harness.h \
 	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
+	tests/apps tests/guests.bash tests/mpi/guest.c tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)

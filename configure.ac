@@ -21,6 +21,43 @@ AC_CHECK_HEADER([hwloc.h], [], [AC_MSG_ERROR([hwloc's header is missing; run ./b
 AC_CHECK_LIB([hwloc], [hwloc_topology_set_components], [:],
              [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])])
 
+dnl Only its headers are needed to build: the library is loaded when a job needs it.
+AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix=DIR],
+  [where OpenPMIx 4 or later is installed (default: ask pkg-config); --without-pmix leaves it out])])
+pmix_libdir=
+AS_CASE([$with_pmix],
+  [no], [],
+  [yes|''], [PMIX_CPPFLAGS=$(pkg-config --cflags-only-I pmix 2>/dev/null | sed 's/\(^\| \)-I/ -isystem /g')],
+  [PMIX_CPPFLAGS="-isystem $with_pmix/include"
+   pmix_libdir=$with_pmix/lib])
+have_pmix=no
+AS_IF([test "$with_pmix" != no], [
+  saved_CPPFLAGS=$CPPFLAGS
+  CPPFLAGS="$CPPFLAGS $PMIX_CPPFLAGS"
+  AC_CHECK_DECL([PMIx_server_generate_locality_string], [have_pmix=yes],
+    [AS_IF([test -n "$with_pmix"], [AC_MSG_ERROR([the headers of OpenPMIx 4 or later are missing])],
+       [AC_MSG_WARN([without OpenPMIx's headers, Open MPI programs will not run; see ./bootstrap deps])])],
+    [[#include <pmix_server.h>]])
+  CPPFLAGS=$saved_CPPFLAGS
+])
+AC_SUBST([PMIX_CPPFLAGS])
+AC_DEFINE_UNQUOTED([PMIX_LIBDIR], ["$pmix_libdir"], [Where to look for libpmix first, if anywhere.])
+AM_CONDITIONAL([HAVE_PMIX], [test $have_pmix = yes])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+dnl The shared libev also exports libevent's names, which libpmix would then call by mistake.
+AC_MSG_CHECKING([how to link libev])
+saved_LIBS=$LIBS
+for EV_LIBS in '-l:libev.a -lm' '-Wl,--no-as-needed -levent_core -lev' -lev; do
+  LIBS="$EV_LIBS $saved_LIBS"
+  AC_LINK_IFELSE([AC_LANG_CALL([], [ev_run])], [break])
+done
+LIBS=$saved_LIBS
+AC_MSG_RESULT([$EV_LIBS])
+AS_IF([test "$have_pmix $EV_LIBS" = 'yes -lev'],
+      [AC_MSG_ERROR([PMIx needs either a static libev or libevent's development files])])
+AC_SUBST([EV_LIBS])
+
 dnl Link-time optimisation lets the path of a message cross files at no cost.
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do without link-time optimisation])])
 AS_IF([test "$enable_lto" != no], [

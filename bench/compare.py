@@ -81,10 +81,19 @@ def parse_measures(output: str, prefix: str) -> dict[str, float]:
     return {f"{prefix} {row[1]}": float(row[2]) for row in rows if row[:1] == ["measured"]}
 
 
-def whole_job(mpi: Mpi, program: str) -> dict[str, float]:
+def microseconds(command: list[str]) -> float:
     start = time.perf_counter()
-    run([*mpi.mpirun, "-n", "2", program, "job"])
-    return {"whole job, 2 ranks": (time.perf_counter() - start) * 1e6}
+    run(command)
+    return (time.perf_counter() - start) * 1e6
+
+
+def whole_job(mpi: Mpi, program: str) -> dict[str, float]:
+    return {"whole job, 2 ranks": microseconds([*mpi.mpirun, "-n", "2", program, "job"])}
+
+
+def launch(mpi: Mpi, program: str) -> dict[str, float]:
+    crowd = ["--oversubscribe"] if mpi.name.startswith("Open MPI") else []
+    return {"start 4 x /bin/true": microseconds([*mpi.mpirun, *crowd, "-n", "4", "/bin/true"])}
 
 
 def shared_memory(mpi: Mpi, program: str) -> dict[str, float]:
@@ -98,6 +107,7 @@ def tcp(mpi: Mpi, program: str) -> dict[str, float]:
 
 SUITES: dict[str, Callable[[Mpi, str], dict[str, float]]] = {
     "job": whole_job,
+    "launch": launch,
     "shm": shared_memory,
     "tcp": tcp,
 }
@@ -129,6 +139,18 @@ def measure(suite: str, programs: list[tuple[Mpi, str]], rounds: int, results: R
                 running.remove((mpi, program))
 
 
+def measure_guests(programs: list[tuple[Mpi, str]], rounds: int, results: Results) -> None:
+    """Times each peer's program under its own launcher and under Muster's, with the same options."""
+    muster = programs[0][0]
+    for mpi, program in programs[1:]:
+        turns = [(muster.name, muster.mpirun + mpi.mpirun[1:]), (mpi.name, mpi.mpirun)]
+        for _ in range(rounds):
+            turns.reverse()
+            for name, launcher in turns:
+                taken = microseconds([*launcher, "-n", "2", program, "job"])
+                results[f"{mpi.name}'s job, hosted"][name].append(taken)
+
+
 def report(results: Results, names: list[str]) -> None:
     print(f"{'median, in microseconds':26}", *(f"{name:>11}" for name in names), "  Muster/best")
     for measure_name, by_mpi in results.items():
@@ -153,7 +175,10 @@ def compare(mpis: list[Mpi], suites: list[str], rounds: int) -> None:
                     print(f"Skipping TCP: {reason}", file=sys.stderr)
                     continue
                 labs.enter_context(two_hosts())
-            measure(suite, programs, rounds, results)
+            if suite == "guests":
+                measure_guests(programs, rounds, results)
+            else:
+                measure(suite, programs, rounds, results)
     report(results, [mpi.name for mpi in mpis])
 
 
@@ -162,7 +187,8 @@ def main() -> None:
     parser.add_argument("--muster", type=Path, required=True, help="where Muster is installed")
     parser.add_argument("--mpich5", type=Path, required=True, help="where MPICH 5 may be")
     parser.add_argument("--rounds", type=int, default=21, help="runs of each MPI (default: 21)")
-    parser.add_argument("--only", nargs="+", choices=list(SUITES), default=list(SUITES))
+    suites = ["guests", *SUITES]
+    parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     options = parser.parse_args()
     try:
         compare(installed_mpis(options.muster, options.mpich5), options.only, options.rounds)

@@ -23,6 +23,7 @@ static const struct {
     [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude" },
     [SETTING_SPIN_US] = { .name = "spin_us", .fallback = "500", .most = 60000000 },
     [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
+    [SETTING_PMIX_LIBRARY] = { .name = "pmix_library" },
 
     [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",
                             .other_names = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "

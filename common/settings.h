@@ -15,6 +15,7 @@ enum setting {
     SETTING_TCP_IF_EXCLUDE,
     SETTING_SPIN_US,
     SETTING_EAGER_BUDGET,
+    SETTING_PMIX_LIBRARY,
     /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,

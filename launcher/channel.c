@@ -7,7 +7,7 @@
 
 #include "launcher/process.h"
 
-enum { HEADER = 8, READ_SIZE = 64 << 10, FENCE_PIECE = 1 << 20 };
+enum { HEADER = 8, READ_SIZE = 64 << 10 };
 
 static const char marker[] = "\0MUSTER\1";
 
@@ -132,12 +132,4 @@ void channel_send(struct channel *channel, enum frame_type type, const void *bod
 {
     buffer_append(channel_begin(channel, type), body, length);
     channel_end(channel);
-}
-
-void channel_send_fence(struct channel *channel, const struct buffer *data)
-{
-    for (size_t sent = 0; sent < buffer_length(data); sent += FENCE_PIECE)
-        channel_send(channel, FRAME_FENCE_DATA, buffer_bytes(data) + sent,
-                     min_size(FENCE_PIECE, buffer_length(data) - sent));
-    channel_send(channel, FRAME_FENCE, NULL, 0);
 }

@@ -37,5 +37,3 @@ void channel_free(struct channel *channel);
 struct buffer *channel_begin(struct channel *channel, enum frame_type type);
 void channel_end(struct channel *channel);
 void channel_send(struct channel *channel, enum frame_type type, const void *body, size_t length);
-/* Sends FRAME_FENCE_DATA as often as needed, and FRAME_FENCE. */
-void channel_send_fence(struct channel *channel, const struct buffer *data);

@@ -9,6 +9,8 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "common/settings.h"
+#include "pmi/pmix/server.h"
 
 /* clang-format off */
 static const char *const mpi_settings[] = {
@@ -18,6 +20,11 @@ static const char *const mpi_settings[] = {
 /* They would make a rank join the job that mpirun itself is a rank of. */
 static const char *const of_enclosing_job[] = {
     "PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "HYDI_*", NULL
+};
+
+/* What an agent tells other MPI libraries about one job on one host. */
+static const char *const of_one_host[] = {
+    "OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch", NULL
 };
 
 static const char *const never_forwarded[] = {
@@ -51,11 +58,13 @@ static char *name_of(const char *assignment)
 
 void environment_collect(struct launch *launch)
 {
+    bool is_nested = getenv("PMIX_NAMESPACE");
     for (char **variable = environ; *variable; variable++) {
         char *name = name_of(*variable);
-        if (matches(mpi_settings, name))
+        bool is_stale = is_nested && matches(of_one_host, name);
+        if (matches(mpi_settings, name) && !is_stale)
             strings_add(&launch->forced, *variable);
-        else if (!matches(of_enclosing_job, name) && !matches(never_forwarded, name))
+        else if (!matches(of_enclosing_job, name) && !matches(never_forwarded, name) && !is_stale)
             strings_add(&launch->defaults, *variable);
         free(name);
     }
@@ -97,7 +106,8 @@ static int leave_enclosing_job(void)
     int rc = 0;
     for (char **variable = environ; *variable && rc == 0;) {
         char *name = name_of(*variable);
-        if (strchr(*variable, '=') && matches(of_enclosing_job, name))
+        if (strchr(*variable, '=') &&
+            (matches(of_enclosing_job, name) || matches(of_one_host, name)))
             rc = unsetenv(name) < 0 ? -errno : 0; /* the next moves into its place */
         else
             variable++;
@@ -122,6 +132,51 @@ static int set_numbers(const struct number_variable *variables, size_t count)
     return rc;
 }
 
+/* One environment that Open MPI, MPICH and Intel MPI can all start in. Users may overrule it. */
+static int advise_other_libraries(const struct launch *launch, const struct rank_facts *facts)
+{
+    bool is_crowded = launch->rank_count > facts->host_cpus;
+    const struct {
+        const char *name, *value;
+        bool applies;
+    } advice[] = {
+        { "OMPI_MCA_schizo", "ompi", true },    /* or Open MPI 4 runs as a job of one */
+        { "MPIR_CVAR_PMI_VERSION", "1", true }, /* MPICH 5 will not choose between the two */
+        { "OMPI_MCA_mpi_oversubscribe", "1", is_crowded },
+        { "I_MPI_WAIT_MODE", "1", is_crowded },
+        { "OMPI_MCA_orte_bound_at_launch", "1",
+          launch->ranks[facts->local_rank].cpus || *setting_text(SETTING_BIND_TO) },
+    };
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (advice[i].applies && setenv(advice[i].name, advice[i].value, 0) < 0)
+            return -errno;
+    return 0;
+}
+
+/* What libpmix's server would have set, had it been running. */
+static int point_to_pmix(const struct launch *launch, int port)
+{
+    char *address =
+        alloc_format("%s" OPENPMIX_SERVER_SUFFIX ".0;tcp4://127.0.0.1:%d", launch->job_name, port);
+    const char *const variables[][2] = {
+        { "PMIX_NAMESPACE", launch->job_name },
+        { "PMIX_HOSTNAME", launch->host_name },
+        { "PMIX_SERVER_URI41", address },
+        { "PMIX_SERVER_URI4", address },
+        { "PMIX_SERVER_URI3", address },
+        { "PMIX_SERVER_URI21", address },
+        { "PMIX_SERVER_URI2", address },
+        { "PMIX_GDS_MODULE", "hash" },
+        { "PMIX_SECURITY_MODE", "native" },
+        { "PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC" },
+    };
+    int rc = 0;
+    for (size_t i = 0; i < COUNT_OF(variables) && rc == 0; i++)
+        rc = set(variables[i][0], variables[i][1]);
+    free(address);
+    return rc;
+}
+
 int environment_apply(const struct launch *launch, const struct rank_facts *facts)
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
@@ -138,6 +193,7 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
         { "OMPI_COMM_WORLD_LOCAL_SIZE", launch->rank_count },
         { "OMPI_COMM_WORLD_NODE_RANK", facts->local_rank },
         { "OMPI_UNIVERSE_SIZE", launch->universe_size },
+        { "PMIX_RANK", rank->rank },
         { "PMI_RANK", rank->rank },
         { "PMI_SIZE", launch->job_size },
         { "PMI_FD", facts->pmi_fd },
@@ -147,12 +203,14 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
     };
     bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
     int rc;
-    /* Each step outranks those before it. */
+    /* Each step, but for the advice, outranks those before it. */
     if ((rc = leave_enclosing_job()) < 0 ||
         (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
         (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||
         (rc = set_each(&launch->forced, set)) < 0 ||
-        (rc = set_each(&rank->program->variables, set)) < 0)
+        (rc = set_each(&rank->program->variables, set)) < 0 ||
+        (rc = advise_other_libraries(launch, facts)) < 0 ||
+        (rc = point_to_pmix(launch, facts->pmix_port)) < 0)
         return rc;
     return set_numbers(own, COUNT_OF(own));
 }

@@ -4,7 +4,7 @@
 #include "launcher/launch.h"
 
 struct rank_facts {
-    int local_rank, pmi_fd, host_cpus;
+    int local_rank, pmi_fd, pmix_port, host_cpus;
     bool has_defaults; /* its agent is a fork of the head, and so inherited them */
 };
 

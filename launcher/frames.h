@@ -1,8 +1,9 @@
 /* frames.h - the protocol between the head and an agent. Fields are in wire.h's encoding. */
 #pragma once
 
-/* Raise it with any change below, in launch.c or in survey.c. FRAME_HELLO never changes. */
-enum { PROTOCOL_VERSION = 2 };
+/* Raise it with any change below, in launch.c, survey.c or pmi/request.h.
+ * FRAME_HELLO never changes. */
+enum { PROTOCOL_VERSION = 3 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -14,11 +15,12 @@ enum frame_type {
     FRAME_SURVEY,       /* see survey.h */
     FRAME_OUTPUT,       /* rank, stream, then bytes; no bytes means the end of the stream */
     FRAME_INPUT_TAKEN,  /* the last FRAME_INPUT is passed on; whether any rank there still reads */
-    FRAME_MPI_STARTED,  /* a rank there has called MPI_Init; for the how-manieth time */
+    FRAME_MPI_STARTED,  /* a rank there has called MPI_Init: for the how-manieth time; by PMIx */
     FRAME_RANK_ENDED,   /* rank, enum rank_ending, its number */
     FRAME_CANNOT_START, /* exit status, what could not be done, why */
     FRAME_WARNING,      /* text */
-    FRAME_DONE,         /* the last frame; the head acknowledges it by closing the channel */
+    FRAME_DONE,         /* its ranks are gone; whether it holds data that others may fetch.
+                         * The head acknowledges it by closing the channel. */
 
     /* From the head */
     FRAME_TAKE_SURVEY,  /* whether of the network too */
@@ -28,9 +30,10 @@ enum frame_type {
     FRAME_OUTPUT_HOLD,  /* local rank, stream, whether to stop reading it or to go on */
     FRAME_SIGNAL,       /* signal, whether the job is ending */
 
-    /* Both ways: an agent's journal when all its ranks are in, and then everyone's */
-    FRAME_FENCE_DATA, /* bytes, to be joined */
-    FRAME_FENCE,
+    /* Both ways; see calls.h */
+    FRAME_PIECE,  /* bytes, to be joined into the body of the next of these two */
+    FRAME_CALL,   /* ticket, enum request_kind */
+    FRAME_ANSWER, /* ticket, errno value */
 };
 
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };

@@ -46,6 +46,7 @@ static bool starts_program(const struct launch *launch, int i)
 void launch_encode(const struct launch *launch, struct buffer *out)
 {
     wire_put_text(out, launch->job_name);
+    wire_put_text(out, launch->host_name);
     wire_put_text(out, launch->mapping);
     wire_put_u32(out, (uint32_t)launch->job_size);
     wire_put_u32(out, (uint32_t)launch->universe_size);
@@ -69,6 +70,7 @@ void launch_encode(const struct launch *launch, struct buffer *out)
 void launch_decode(struct wire_reader *in, struct launch *out)
 {
     *out = (struct launch){ .job_name = wire_get_copy(in) };
+    out->host_name = wire_get_copy(in);
     out->mapping = wire_get_copy(in);
     out->job_size = wire_get_below(in, MAX_RANKS + 1);
     out->universe_size = (int)wire_get_u32(in);
@@ -91,6 +93,20 @@ void launch_decode(struct wire_reader *in, struct launch *out)
     in->failed |= !out->rank_count;
 }
 
+static int compare_ranks(const void *rank, const void *entry)
+{
+    return *(const int *)rank - ((const struct launch_rank *)entry)->rank;
+}
+
+int launch_local_rank(const struct launch *launch, int rank)
+{
+    const struct launch_rank *found =
+        rank < 0 ? NULL
+                 : bsearch(&rank, launch->ranks, (size_t)launch->rank_count, sizeof *found,
+                           compare_ranks);
+    return found ? (int)(found - launch->ranks) : -1;
+}
+
 void program_free(struct program *program)
 {
     strings_free(&program->argv);
@@ -102,6 +118,7 @@ void program_free(struct program *program)
 void launch_free(struct launch *launch)
 {
     free(launch->job_name);
+    free(launch->host_name);
     free(launch->mapping);
     free(launch->directory);
     strings_free(&launch->forced);

@@ -22,7 +22,7 @@ struct launch_rank {
 };
 
 struct launch {
-    char *job_name;
+    char *job_name, *host_name;
     char *mapping; /* see pmi/mapping.h */
     int job_size, universe_size;
     char *directory;
@@ -39,6 +39,9 @@ static inline bool launch_reads_stdin(int stdin_rank, int rank)
 {
     return stdin_rank == STDIN_TO_ALL || stdin_rank == rank;
 }
+
+/* Returns -1 if that rank is not on this host. */
+int launch_local_rank(const struct launch *launch, int rank);
 
 void launch_encode(const struct launch *launch, struct buffer *out);
 /* Leaves the reader failed if the message is malformed. Call launch_free either way. */

@@ -1,6 +1,5 @@
 #include "launcher/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -15,8 +14,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/buffer.h"
-#include "common/text.h"
+#include "common/procfs.h"
 #include "launcher/status.h"
 
 static struct rlimit inherited_file_limit;
@@ -116,34 +114,16 @@ pid_t process_start(const struct process_request *request)
     return child;
 }
 
-static pid_t parent_of(int pid)
+static void kill_if_child(pid_t pid, void *killed)
 {
-    struct buffer stat = { 0 };
-    char *path = alloc_format("/proc/%d/stat", pid);
-    long parent = 0;
-    /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
-    if (buffer_read_file(&stat, path, 4096) == 0) {
-        const char *name_end = strrchr(buffer_bytes(&stat), ')');
-        if (name_end && strlen(name_end) > 4)
-            parent = strtol(name_end + 4, NULL, 10);
-    }
-    free(path);
-    buffer_free(&stat);
-    return (pid_t)parent;
+    if (procfs_parent(pid) == getpid() && kill(pid, SIGKILL) == 0)
+        *(bool *)killed = true;
 }
 
 static bool kill_children(void)
 {
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return false;
     bool killed = false;
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        int pid;
-        if (text_to_int(entry->d_name, 1, INT_MAX, &pid) && parent_of(pid) == getpid())
-            killed |= kill(pid, SIGKILL) == 0;
-    }
-    closedir(processes);
+    procfs_each_process(kill_if_child, &killed);
     return killed;
 }
 

@@ -1,13 +1,13 @@
 #include "launcher/survey.h"
 
 #include <errno.h>
-#include <hwloc.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "launcher/machine.h"
 
 enum { MAX_INTERFACES = 65536 };
 
@@ -49,28 +49,14 @@ static void list_cpus(hwloc_topology_t machine, hwloc_const_cpuset_t allowed, st
     }
 }
 
-/* hwloc's plugins find devices, and take longer to load than all the rest. */
-static int open_machine(hwloc_topology_t *out)
-{
-    static const char plugins[] = "HWLOC_PLUGINS_PATH";
-    bool theirs = getenv(plugins);
-    if (setenv(plugins, "/nonexistent", 0) < 0)
-        return -1;
-    int rc = hwloc_topology_init(out);
-    return !theirs && unsetenv(plugins) < 0 ? -1 : rc;
-}
-
 static int read_topology(struct topology *out, struct cause *cause)
 {
     hwloc_topology_t machine;
-    if (open_machine(&machine) < 0)
-        return cause_from_errno(cause, "cannot start hwloc");
-    /* That component visits every CPU in turn. This fails only where it does not exist. */
-    (void)hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    int rc = machine_load(&machine, false, cause);
+    if (rc < 0)
+        return rc;
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
-    int rc = 0;
-    if (!allowed || hwloc_topology_load(machine) < 0 ||
-        hwloc_get_cpubind(machine, allowed, HWLOC_CPUBIND_THREAD) < 0)
+    if (!allowed || hwloc_get_cpubind(machine, allowed, HWLOC_CPUBIND_THREAD) < 0)
         rc = cause_from_errno(cause, "cannot read the topology");
     else
         list_cpus(machine, allowed, out);

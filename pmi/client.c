@@ -1,230 +1,106 @@
 #include "pmi/client.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/buffer.h"
 #include "common/text.h"
-#include "pmi/mapping.h"
-#include "pmi/pmi1_line.h"
+#include "pmi/protocol.h"
 
-enum { MAX_ANSWER = 16 << 20 };
+static const struct pmi_protocol *protocol; /* NULL while there is no launcher to talk to */
+static struct pmi_job job;
 
-static struct {
+static bool has_pmi1_socket(void)
+{
     int fd;
-    struct pmi_job job;
-    char *job_name;
-    struct buffer input, request;
-    struct pmi1_line answer; /* points into `input` */
-    bool fence_released;
-} client = { .fd = -1 };
-
-static int await(short events, bool wait)
-{
-    struct pollfd watched = { .fd = client.fd, .events = events };
-    int ready = (int)TEMP_FAILURE_RETRY(poll(&watched, 1, wait ? -1 : 0));
-    if (ready < 0)
-        return -errno;
-    return ready ? 0 : -EAGAIN;
-}
-
-static int send_request(void)
-{
-    int rc = 0;
-    while (rc == 0 && buffer_length(&client.request)) {
-        ssize_t sent = send(client.fd, buffer_bytes(&client.request),
-                            buffer_length(&client.request), MSG_NOSIGNAL);
-        if (sent >= 0)
-            buffer_consume(&client.request, (size_t)sent);
-        else
-            rc = errno == EINTR || errno == EAGAIN ? await(POLLOUT, true) : -errno;
-    }
-    buffer_clear(&client.request);
-    return rc;
-}
-
-static bool answer_is(const char *command)
-{
-    return strcmp(pmi1_line_get(&client.answer, "cmd"), command) == 0;
-}
-
-static int read_answer(bool wait)
-{
-    char *line;
-    while (!(line = buffer_take_line(&client.input))) {
-        if (buffer_length(&client.input) > MAX_ANSWER)
-            return -EPROTO;
-        int rc = await(POLLIN, wait);
-        if (rc < 0)
-            return rc;
-        ssize_t count = buffer_read(&client.input, client.fd, 4096);
-        if (count <= 0)
-            return count ? (int)count : -ECONNRESET;
-    }
-    pmi1_line_parse(line, &client.answer);
-    client.fence_released |= answer_is("barrier_out");
-    return 0;
-}
-
-/* Sends client.request and reads its answer. A refusal is -ENOENT. */
-static int call(const char *expected)
-{
-    int rc = send_request();
-    if (rc < 0)
-        return rc;
-    do
-        rc = read_answer(true);
-    while (rc == 0 && answer_is("barrier_out")); /* a look-up can cross the end of a fence */
-    if (rc < 0)
-        return rc;
-    if (!answer_is(expected))
-        return -EPROTO;
-    const char *result = pmi1_line_get(&client.answer, "rc");
-    return !*result || strcmp(result, "0") == 0 ? 0 : -ENOENT;
-}
-
-static int learn_hosts(void)
-{
-    buffer_printf(&client.request, "cmd=get kvsname=%s key=" MAPPING_KEY "\n", client.job_name);
-    int rc = call("get_result");
-    if (rc < 0 && rc != -ENOENT)
-        return rc;
-    const char *mapping = rc == 0 ? pmi1_line_get(&client.answer, "value") : "";
-    if (*mapping)
-        return mapping_decode(mapping, client.job.size, client.job.host_of);
-    for (int rank = 0; rank < client.job.size; rank++)
-        client.job.host_of[rank] = rank; /* unknown, so share nothing */
-    return 0;
-}
-
-static int greet(void)
-{
-    buffer_printf(&client.request, "cmd=init pmi_version=1 pmi_subversion=1\n");
-    int rc = call("response_to_init");
-    if (rc < 0)
-        return rc;
-    buffer_printf(&client.request, "cmd=get_my_kvsname\n");
-    if ((rc = call("my_kvsname")) < 0)
-        return rc;
-    client.job_name = alloc_format("%s", pmi1_line_get(&client.answer, "kvsname"));
-    return learn_hosts();
+    struct stat status;
+    return text_to_int(getenv("PMI_FD"), 0, INT_MAX, &fd) && fstat(fd, &status) == 0 &&
+           S_ISSOCK(status.st_mode);
 }
 
 /* Running as a job of one under a launcher would quietly give N copies of rank 0. */
-static int refuse_other_launchers(struct cause *cause)
+static int refuse_other_launchers(bool under_own, struct cause *cause)
 {
-    static const char *const signs[] = { "PMIX_NAMESPACE", "PMI_PORT" };
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (getenv(signs[i]))
+    static const struct {
+        const char *variable, *remedy;
+        bool is_size; /* which only matters above 1, and which Muster's mpirun sets or inherits */
+    } signs[] = {
+        { "PMI_PORT", "leave out -pmi-port", false },
+        { "SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix or --mpi=pmi2", true },
+        { "OMPI_COMM_WORLD_SIZE", "use Muster's mpirun", true },
+        { "PMI_SIZE", "use Muster's mpirun", true },
+    };
+    for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        const char *value = getenv(signs[i].variable);
+        int size;
+        if (signs[i].is_size ? !under_own && text_to_int(value, 2, INT_MAX, &size) : value != NULL)
             return cause_set(cause, -EPROTONOSUPPORT,
-                             "this launcher sets %s but not PMI_FD, and Muster's library speaks "
-                             "only PMI-1; start the program with Muster's mpirun",
-                             signs[i]);
+                             "the launcher sets %s but offers neither PMI_FD nor PMIx; %s, or "
+                             "unset it to run this program alone",
+                             signs[i].variable, signs[i].remedy);
+    }
     return 0;
-}
-
-static int join_launcher(struct cause *cause)
-{
-    struct pmi_job *job = &client.job;
-    int fd;
-    if (!text_to_int(getenv("PMI_FD"), 0, INT_MAX, &fd) ||
-        !text_to_int(getenv("PMI_SIZE"), 1, INT_MAX / 2, &job->size) ||
-        !text_to_int(getenv("PMI_RANK"), 0, job->size - 1, &job->rank))
-        return cause_set(cause, -EINVAL, "PMI_FD, PMI_RANK and PMI_SIZE do not describe a job");
-    struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISSOCK(status.st_mode) || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
-        return cause_set(cause, -EBADF,
-                         "the launcher's socket (PMI_FD=%d) is not open; a wrapper must keep it "
-                         "open, or unset PMI_FD to run this program alone",
-                         fd);
-    client.fd = fd;
-    job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    int rc = greet();
-    return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
-}
-
-static int run_alone(struct cause *cause)
-{
-    client.job = (struct pmi_job){ .size = 1, .host_of = alloc_zeroed(1, sizeof(int)) };
-    return refuse_other_launchers(cause);
 }
 
 int pmi_client_open(struct pmi_job *out, struct cause *cause)
 {
-    int rc = getenv("PMI_FD") ? join_launcher(cause) : run_alone(cause);
-    if (rc == 0)
-        *out = client.job;
-    return rc;
+    const char *name = getenv("PMIX_NAMESPACE");
+    bool under_own = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
+    const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi1_protocol : NULL;
+    if (name && !under_own && !has_pmi1_socket())
+        chosen = &openpmix_protocol; /* any PMI_FD is left over from an enclosing job */
+    int rc = chosen ? chosen->open(&job, cause) : refuse_other_launchers(under_own, cause);
+    if (rc < 0)
+        return rc;
+    if (!chosen)
+        job = (struct pmi_job){ .size = 1, .host_of = alloc_zeroed(1, sizeof(int)) };
+    protocol = chosen;
+    *out = job;
+    return 0;
 }
 
 int pmi_client_close(void)
 {
-    int rc = 0;
-    if (client.fd >= 0) {
-        buffer_printf(&client.request, "cmd=finalize\n");
-        rc = call("finalize_ack");
-        close(client.fd);
-        client.fd = -1;
-    }
-    free(client.job.host_of);
-    free(client.job_name);
-    buffer_free(&client.input);
-    buffer_free(&client.request);
+    int rc = protocol ? protocol->close() : 0;
+    protocol = NULL;
+    free(job.host_of);
     return rc;
 }
 
 void pmi_client_abort(int code)
 {
-    if (client.fd < 0)
-        return;
-    buffer_printf(&client.request, "cmd=abort exitcode=%d\n", code);
-    (void)send_request(); /* if the launcher is gone, so is the job */
+    if (protocol)
+        protocol->abort(code);
+}
+
+int pmi_client_number(enum pmi_number which)
+{
+    return protocol ? protocol->number(which) : -ENOENT;
 }
 
 int pmi_client_put(const char *name, const void *blob, size_t length)
 {
-    if (length > PMI_MAX_BLOB)
-        return -EMSGSIZE;
-    char hex[2 * PMI_MAX_BLOB + 1];
-    text_to_hex(blob, length, hex);
-    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
-                  client.job_name, name, client.job.rank, hex);
-    return call("put_result");
+    return length > PMI_MAX_BLOB ? -EMSGSIZE : protocol->put(name, blob, length);
 }
 
 int pmi_client_get(const char *name, int rank, void *blob, size_t capacity)
 {
-    buffer_printf(&client.request, "cmd=get kvsname=%s key=muster-%s-%d\n", client.job_name, name,
-                  rank);
-    int rc = call("get_result");
-    if (rc < 0)
-        return rc;
-    int length = text_from_hex(pmi1_line_get(&client.answer, "value"), blob, capacity);
-    return length < 0 ? -EPROTO : length;
+    return protocol->get(name, rank, blob, capacity);
 }
 
 int pmi_client_fence_begin(void)
 {
-    client.fence_released = false;
-    buffer_printf(&client.request, "cmd=barrier_in\n");
-    return send_request();
+    return protocol->fence_begin();
 }
 
 int pmi_client_fence_end(bool wait)
 {
-    int rc = client.fence_released ? 0 : read_answer(wait);
-    return rc == 0 && !client.fence_released ? -EPROTO : rc;
+    return protocol->fence_end(wait);
 }
 
 int pmi_client_fd(void)
 {
-    return client.fd;
+    return protocol->fd();
 }

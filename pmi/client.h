@@ -1,5 +1,5 @@
-/* client.h - how a rank finds its job: PMI-1 over the socket in PMI_FD.
- * With no launcher the job is this process alone, and only open, close and abort may be called.
+/* client.h - how a rank finds its job: PMI-1 over the socket in PMI_FD, or else PMIx.
+ * With no launcher the job is this process alone, and it may not put, get or fence.
  * Functions return 0 or -errno. */
 #pragma once
 
@@ -15,11 +15,18 @@ struct pmi_job {
     int *host_of; /* for each rank, a number that the ranks of one host share */
 };
 
+/* The names of the jobs of Muster's mpirun start with this. */
+#define PMI_OWN_JOB_PREFIX "muster-"
+
 int pmi_client_open(struct pmi_job *out, struct cause *cause);
 /* Tells the launcher that this rank has finished in good order. Frees the job's host_of. */
 int pmi_client_close(void);
 /* Asks the launcher, if there is one, to end the job. */
 void pmi_client_abort(int code);
+
+enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
+/* Negative if the launcher does not say. */
+int pmi_client_number(enum pmi_number which);
 
 /* Publishes this rank's value for `name`. Others see it after the next fence. */
 int pmi_client_put(const char *name, const void *blob, size_t length);

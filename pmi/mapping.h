@@ -3,6 +3,8 @@
 #pragma once
 
 #define MAPPING_KEY "PMI_process_mapping"
+/* Where Muster's mpirun puts one that is longer than other clients have room for. */
+#define LONG_MAPPING_KEY "muster-mapping"
 
 /* The caller frees the result. */
 char *mapping_encode(const int *host_of, int size);

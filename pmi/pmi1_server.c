@@ -1,15 +1,18 @@
 #include "pmi/pmi1_server.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "common/text.h"
 #include "pmi/pmi1_line.h"
 
 enum { MAX_REQUEST = PMI1_MAX_NAME + PMI1_MAX_KEY + PMI1_MAX_VALUE + 1024 };
 
 struct exchange {
-    const struct pmi1_server *server;
+    struct pmi1_server *server;
     struct pmi1_line request;
     struct buffer *output;
 };
@@ -63,6 +66,51 @@ static void answer_get(struct exchange *x)
         buffer_printf(x->output, "cmd=get_result rc=-1 msg=key_not_found\n");
 }
 
+static struct buffer *begin_request(struct exchange *x, enum request_kind kind)
+{
+    x->server->request_kind = kind;
+    buffer_clear(&x->server->request);
+    return &x->server->request;
+}
+
+static void put_service(struct exchange *x)
+{
+    char *name = (char *)pmi1_line_get(&x->request, "service");
+    wire_put_strings(&x->server->request, &(struct strings){ &name, 1 });
+}
+
+static void ask_publish(struct exchange *x)
+{
+    struct buffer *body = begin_request(x, REQUEST_PUBLISH);
+    char *value = alloc_format(PUBLISHED_STRING "%s", pmi1_line_get(&x->request, "port"));
+    wire_put_u32(body, (uint32_t)x->server->rank);
+    wire_put_u32(body, false);
+    wire_put_text(body, pmi1_line_get(&x->request, "service"));
+    wire_put_text(body, value);
+    free(value);
+}
+
+static void ask_look_up(struct exchange *x)
+{
+    struct buffer *body = begin_request(x, REQUEST_LOOK_UP);
+    wire_put_u32(body, 0);
+    wire_put_u32(body, 0);
+    put_service(x);
+}
+
+static void ask_unpublish(struct exchange *x)
+{
+    wire_put_u32(begin_request(x, REQUEST_UNPUBLISH), (uint32_t)x->server->rank);
+    put_service(x);
+}
+
+static void note_abort(struct exchange *x)
+{
+    if (!text_to_int(pmi1_line_get(&x->request, "exitcode"), INT_MIN, INT_MAX,
+                     &x->server->abort_code))
+        x->server->abort_code = 1;
+}
+
 static const struct {
     const char *name;
     enum pmi1_event event;
@@ -78,19 +126,35 @@ static const struct {
     { "get_universe_size", PMI1_ANSWERED, answer_universe, NULL },
     { "get_appnum", PMI1_ANSWERED, answer_program, NULL },
     { "finalize", PMI1_FINALIZE, NULL, "finalize_ack" },
-    { "abort", PMI1_ABORT, NULL, NULL },
-    { "publish_name", PMI1_ANSWERED, NULL, "publish_result rc=-1 msg=not_supported" },
-    { "unpublish_name", PMI1_ANSWERED, NULL, "unpublish_result rc=-1 msg=not_supported" },
-    { "lookup_name", PMI1_ANSWERED, NULL, "lookup_result rc=-1 msg=not_supported" },
+    { "abort", PMI1_ABORT, note_abort, NULL },
+    { "publish_name", PMI1_REQUEST, ask_publish, NULL },
+    { "unpublish_name", PMI1_REQUEST, ask_unpublish, NULL },
+    { "lookup_name", PMI1_REQUEST, ask_look_up, NULL },
 };
 
-enum pmi1_event pmi1_server_step(const struct pmi1_server *server, struct buffer *input,
-                                 struct buffer *output, int *abort_code)
+/* A spawn has a block of lines for each program, and one answer after the last. */
+static void refuse_spawn(struct pmi1_server *server, const char *line)
 {
-    char *text = buffer_take_line(input);
+    static const char total[] = "totspawns=";
+    if (text_starts_with(line, total))
+        text_to_int(line + strlen(total), 1, INT_MAX, &server->spawn_parts);
+    server->in_spawn = strcmp(line, "endcmd") != 0;
+    if (server->in_spawn || ++server->spawn_parts_seen < server->spawn_parts)
+        return;
+    server->spawn_parts_seen = 0;
+    buffer_printf(&server->output, "cmd=spawn_result rc=-1 msg=not_supported\n");
+}
+
+enum pmi1_event pmi1_server_step(struct pmi1_server *server)
+{
+    char *text = buffer_take_line(&server->input);
     if (!text)
-        return buffer_length(input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
-    struct exchange x = { .server = server, .output = output };
+        return buffer_length(&server->input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
+    if (server->in_spawn || strcmp(text, "mcmd=spawn") == 0) {
+        refuse_spawn(server, text);
+        return PMI1_ANSWERED;
+    }
+    struct exchange x = { .server = server, .output = &server->output };
     pmi1_line_parse(text, &x.request);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].name, pmi1_line_get(&x.request, "cmd")) != 0)
@@ -98,16 +162,41 @@ enum pmi1_event pmi1_server_step(const struct pmi1_server *server, struct buffer
         if (commands[i].answer)
             commands[i].answer(&x);
         if (commands[i].fixed_answer)
-            buffer_printf(output, "cmd=%s\n", commands[i].fixed_answer);
-        if (commands[i].event == PMI1_ABORT &&
-            !text_to_int(pmi1_line_get(&x.request, "exitcode"), INT_MIN, INT_MAX, abort_code))
-            *abort_code = 1;
+            buffer_printf(x.output, "cmd=%s\n", commands[i].fixed_answer);
         return commands[i].event;
     }
     return PMI1_MALFORMED;
 }
 
-void pmi1_server_release(struct buffer *output)
+void pmi1_server_release(struct pmi1_server *server)
 {
-    buffer_printf(output, "cmd=barrier_out\n");
+    buffer_printf(&server->output, "cmd=barrier_out\n");
+}
+
+void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_reader *answer)
+{
+    static const char *const names[REQUEST_KINDS] = {
+        [REQUEST_PUBLISH] = "publish",
+        [REQUEST_LOOK_UP] = "lookup",
+        [REQUEST_UNPUBLISH] = "unpublish",
+    };
+    buffer_printf(&server->output, "cmd=%s_result", names[server->request_kind]);
+    if (!error && server->request_kind == REQUEST_LOOK_UP) {
+        wire_get_text(answer);
+        wire_get_u32(answer);
+        const char *value = wire_get_text(answer);
+        if (text_starts_with(value, PUBLISHED_STRING) && !strpbrk(value, " \n"))
+            buffer_printf(&server->output, " port=%s", value + 1);
+        else
+            error = ENOENT; /* it came through PMIx, and this protocol cannot carry it */
+    }
+    const char *why = error == EEXIST ? "already_published" : "service_not_found";
+    buffer_printf(&server->output, " rc=%d msg=%s\n", error != 0, error ? why : "success");
+}
+
+void pmi1_server_free(struct pmi1_server *server)
+{
+    buffer_free(&server->input);
+    buffer_free(&server->output);
+    buffer_free(&server->request);
 }

@@ -17,7 +17,7 @@ functions() {
 }
 
 @test "every constant has the standard's value and type" {
-    need_mpich5
+    need_conda mpich5
     {
         printf '%s\n' '#include <mpi.h>
             #include <stddef.h>
@@ -39,7 +39,7 @@ functions() {
 }
 
 @test "every function and callback has the standard's signature" {
-    need_mpich5
+    need_conda mpich5
     diff <(functions their_cc) <(functions mpicc)
     # C accepts a declaration twice only if the two agree.
     {
@@ -56,7 +56,7 @@ functions() {
 }
 
 @test "a binary from MPICH's mpicc_abi runs on our library" {
-    need_mpich5
+    need_conda mpich5
     for program in scenario p2p collectives; do
         their_cc $TEST_CFLAGS -Wl,--enable-new-dtags "$SOURCE/tests/mpi/$program.c" -o "$program"
     done
@@ -70,7 +70,7 @@ functions() {
 }
 
 @test "a binary from our mpicc runs on MPICH's library, under either launcher" {
-    need_mpich5
+    need_conda mpich5
     for program in scenario datatypes collectives; do
         mpicc "$SOURCE/tests/mpi/$program.c" -o "$program"
     done
@@ -80,12 +80,6 @@ functions() {
         LD_LIBRARY_PATH=$MPICH5/lib UCX_TLS=sm,self run limited "$MPICH5/bin/mpiexec" -n 2 "./$program"
         expect 0 "* cases passed on 2 ranks"
     done
-}
-
-@test "our library runs under MPICH's launcher" {
-    need_mpich5
-    run limited "$MPICH5/bin/mpiexec" -n 3 "$PROGRAMS/comms"
-    expect 0 "* cases passed on 3 ranks"
 }
 
 @test "a profiler sees each call once" {

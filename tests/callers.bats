@@ -187,11 +187,11 @@ SCRIPT
 
 @test "Accelerate, in both of its forms, and the variables that it and OSU read" {
     printf 'n1\nn2\n' >hosts
-    local show='echo $(hostname) $PMI_RANK $OMPI_COMM_WORLD_RANK $MPI_LOCALRANKID $OMPI_COMM_WORLD_LOCAL_RANK \
+    local tell='echo $(hostname) $PMI_RANK $OMPI_COMM_WORLD_RANK $MPI_LOCALRANKID $OMPI_COMM_WORLD_LOCAL_RANK \
         $OMPI_COMM_WORLD_NODE_RANK $MPI_LOCALNRANKS $OMPI_COMM_WORLD_LOCAL_SIZE'
-    run lab_mpirun --hostfile hosts -n 3 --npernode 2 --bind-to socket sh -c "$show"
+    run lab_mpirun --hostfile hosts -n 3 --npernode 2 --bind-to socket sh -c "$tell"
     expect_lines "n1 0 0 0 0 0 2 2" "n1 1 1 1 1 1 2 2" "n2 2 2 0 0 0 1 1"
-    run lab_mpirun -f hosts -n 3 -ppn 2 sh -c "$show"
+    run lab_mpirun -f hosts -n 3 -ppn 2 sh -c "$tell"
     expect_lines "n1 0 0 0 0 0 2 2" "n1 1 1 1 1 1 2 2" "n2 2 2 0 0 0 1 1"
 }
 

@@ -2,9 +2,11 @@
 # shellcheck disable=SC2154,SC2034
 bats_require_minimum_version 1.5.0
 
-SOURCE=$(cd "$BATS_TEST_DIRNAME/.." && pwd)
+SOURCE=$(cd "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 PROGRAMS=$BUILD/tests/mpi
 EXAMPLES=$BUILD/examples
+CONDA=$SOURCE/build # where ./bootstrap puts environments from conda-forge
+MPICH5=$CONDA/mpich5
 LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # the tester's own settings stay out
@@ -97,9 +99,13 @@ lacks() {
     return 1
 }
 
-need_mpich5() {
-    [[ -x $MPICH5/bin/mpicc_abi ]] ||
-        lacks mpich5 "MPICH 5 is missing; ./bootstrap check installs it if there is micromamba"
+need_conda() {
+    [[ -d $CONDA/$1/lib ]] ||
+        lacks conda "build/$1 is missing; ./bootstrap installs it if there is micromamba"
+}
+
+any_cpu() {
+    grep -oP '^Cpus_allowed_list:\s*\K\d+' /proc/self/status
 }
 
 # For a file's setup_file and teardown_file. Its tests then skip where there can be no lab.

@@ -174,6 +174,7 @@ PYTHON
     cmp in 0 && cmp in 1 && cmp in 2
 }
 
+# bats test_tags=unsanitized
 @test "1 GiB passes through a remote rank's stdin and stdout" {
     LIMIT=300 expect_a_gibibyte_through "$LAB" run "$STAGE/bin/mpirun" -H n1
 }

@@ -32,7 +32,13 @@ suite() {
 
 @test "a launcher that cannot be talked to is an error, not a job of one" {
     run limited env PMIX_NAMESPACE=other "$EXAMPLES/hello_mpi"
-    expect 16 "muster: MPI_Init: this launcher sets PMIX_NAMESPACE but not PMI_FD*"
+    expect 16 "muster: MPI_Init: cannot reach the launcher's PMIx server: *"
+    run limited env PMIX_NAMESPACE=other MUSTER_PMIX_LIBRARY=/none "$EXAMPLES/hello_mpi"
+    expect 16 "muster: MPI_Init: the launcher speaks PMIx, but libpmix cannot be loaded *"
+    run limited env SLURM_STEP_NUM_TASKS=2 "$EXAMPLES/hello_mpi"
+    expect 16 "muster: MPI_Init: the launcher sets SLURM_STEP_NUM_TASKS *; give srun --mpi=pmix *"
+    run mpirun -np 2 env -u PMI_FD "$EXAMPLES/hello_mpi"
+    expect 0 "Hello from rank 0 of 1 *" "Hello from rank 0 of 1 *"
     run limited env PMI_FD=99 PMI_RANK=0 PMI_SIZE=2 "$EXAMPLES/hello_mpi"
     expect 16 "muster: MPI_Init: the launcher's socket (PMI_FD=99) is not open*"
 }

@@ -87,11 +87,10 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
             ranks_signal(signal, ending);
         break;
     }
-    case FRAME_FENCE_DATA:
-        rendezvous_add_fence_data(body->next, body->left);
-        break;
-    case FRAME_FENCE:
-        body->failed = rendezvous_end_fence() < 0;
+    case FRAME_PIECE:
+    case FRAME_CALL:
+    case FRAME_ANSWER:
+        rendezvous_receive(type, body);
         break;
     default:
         body->failed = true;

@@ -50,20 +50,24 @@ static void close_output(struct output *output)
     streams.open--;
 }
 
-static void forward(struct output *output)
+static void send_bytes(const struct output *output, const char *bytes, size_t length)
 {
-    char bytes[READ_SIZE];
-    ssize_t count = TEMP_FAILURE_RETRY(read(output->io.fd, bytes, sizeof bytes));
-    if (count < 0 && errno == EAGAIN && !streams.draining)
-        return;
-    size_t length = count > 0 ? (size_t)count : 0; /* a terminal's end is EIO */
     struct buffer *frame = channel_begin(streams.head, FRAME_OUTPUT);
     wire_put_u32(frame, (uint32_t)output->rank);
     wire_put_u32(frame, (uint32_t)((output - streams.outputs) % STREAM_COUNT));
     buffer_append(frame, bytes, length);
     channel_end(streams.head);
     streams.untaken += length;
-    if (length == 0)
+}
+
+static void forward(struct output *output)
+{
+    char bytes[READ_SIZE];
+    ssize_t count = TEMP_FAILURE_RETRY(read(output->io.fd, bytes, sizeof bytes));
+    if (count < 0 && errno == EAGAIN && !streams.draining)
+        return;
+    send_bytes(output, bytes, count > 0 ? (size_t)count : 0); /* a terminal's end is EIO */
+    if (count <= 0)
         close_output(output);
 }
 
@@ -134,6 +138,14 @@ void rank_output_close(void)
         if (streams.outputs[i].is_open)
             close_output(&streams.outputs[i]);
     free(streams.outputs);
+}
+
+void rank_output_insert(int local_rank, enum stream stream, const struct buffer *text)
+{
+    const struct output *output = &streams.outputs[local_rank * STREAM_COUNT + stream];
+    for (size_t sent = 0; output->is_open && sent < buffer_length(text); sent += READ_SIZE)
+        send_bytes(output, buffer_bytes(text) + sent,
+                   min_size(READ_SIZE, buffer_length(text) - sent));
 }
 
 void rank_output_hold(int local_rank, enum stream stream, bool held)

@@ -10,6 +10,8 @@ void rank_output_close(void);
 
 /* Returns the rank's end of a stream, or -errno. The caller closes it. */
 int rank_output_add(int local_rank, int rank, enum stream stream);
+/* Passes on text as if the rank had written it. */
+void rank_output_insert(int local_rank, enum stream stream, const struct buffer *text);
 void rank_output_taken(size_t length);
 void rank_output_hold(int local_rank, enum stream stream, bool held);
 

@@ -13,7 +13,8 @@
 #include "launcher/agent/exec.h"
 #include "launcher/agent/input.h"
 #include "launcher/agent/output.h"
-#include "launcher/agent/rendezvous.h"
+#include "launcher/agent/pmi1_service.h"
+#include "launcher/agent/pmix_service.h"
 #include "launcher/agent/report.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
@@ -79,11 +80,9 @@ static void on_linger_over(struct ev_loop *loop, ev_timer *timer, int events)
 {
     if (rank_output_is_waiting() || has_grace_left() || (!ranks.ending && --ranks.linger_left > 0))
         return;
-    if (!ranks.ending) {
-        wire_put_text(channel_begin(ranks.head, FRAME_WARNING),
-                      "killed processes that kept the ranks' output open beyond the grace period");
-        channel_end(ranks.head);
-    }
+    if (!ranks.ending)
+        report_warning(ranks.head,
+                       "killed processes that kept the ranks' output open beyond the grace period");
     process_kill_descendants();
     rank_output_drain();
 }
@@ -99,7 +98,8 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
     ev_timer_stop(loop, &ranks.linger);
     ev_prepare_stop(loop, check);
     process_kill_descendants();
-    channel_send(ranks.head, FRAME_DONE, NULL, 0);
+    wire_put_u32(channel_begin(ranks.head, FRAME_DONE), pmix_service_holds_data());
+    channel_end(ranks.head);
 }
 
 /* Opens them in order, and stops at the first that is -errno. Returns how many are open. */
@@ -110,7 +110,7 @@ static int open_descriptors(int local_rank, int fds[4])
         return 0;
     if ((fds[1] = rank_output_add(local_rank, rank, STREAM_STDOUT)) < 0)
         return 1;
-    if ((fds[2] = rendezvous_add_rank(local_rank)) < 0)
+    if ((fds[2] = pmi1_service_add_rank(local_rank)) < 0)
         return 2;
     if (ranks.launch->merges_stderr)
         return 3;
@@ -151,7 +151,10 @@ void ranks_start(struct channel *head, const struct launch *launch, bool is_fork
     ranks.failures = mmap(NULL, (size_t)launch->rank_count * sizeof *ranks.failures,
                           PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int rc = ranks.failures == MAP_FAILED ? -errno : 0;
-    struct exec_request exec = { .launch = launch, .is_fork = is_fork, .host_cpus = cpus_usable() };
+    struct exec_request exec = { .launch = launch,
+                                 .is_fork = is_fork,
+                                 .host_cpus = cpus_usable(),
+                                 .pmix_port = pmix_service_port() };
     while (rc == 0 && (exec.local_rank = ranks.started) < launch->rank_count)
         rc = start_one(exec);
     if (rc < 0)

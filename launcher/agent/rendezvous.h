@@ -1,18 +1,23 @@
-/* rendezvous.h - serves PMI-1 to this host's ranks, and takes part in the job's fences.
- * A fence costs the host one exchange with the head, however many ranks and keys it has. */
+/* rendezvous.h - lets this host's ranks find their job, by PMI-1 or PMIx as each prefers. */
 #pragma once
 
-#include "launcher/channel.h"
+#include "launcher/calls.h"
 #include "launcher/launch.h"
+
+/* What the two protocols' servers share. */
+struct rendezvous {
+    struct calls head;
+    const struct launch *launch;
+    int *finalizes; /* for each local rank, how often it has left MPI in good order */
+    int inits[2];   /* the most that any rank has made, by PMI-1 and by PMIx */
+};
 
 void rendezvous_open(struct channel *head, const struct launch *launch);
 void rendezvous_close(void);
-
-/* Returns the rank's end of its socket, or -errno. */
-int rendezvous_add_rank(int local_rank);
+/* Takes a FRAME_PIECE, FRAME_CALL or FRAME_ANSWER. */
+void rendezvous_receive(enum frame_type type, struct wire_reader *body);
 /* Serves what a rank sent before it exited. Returns how often it had finalized. */
 int rendezvous_remove_rank(int local_rank);
 
-void rendezvous_add_fence_data(const char *bytes, size_t length);
-/* Returns 0, or -EPROTO if no fence was due or its data is malformed. */
-int rendezvous_end_fence(void);
+/* For the servers: a rank has joined. One that is a script may do so several times. */
+void rendezvous_note_init(int local_rank, bool by_pmix);

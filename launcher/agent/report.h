@@ -1,6 +1,9 @@
 /* report.h - tells the head how a rank has ended, or why it did not begin. */
 #pragma once
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "launcher/channel.h"
 
 static inline void report_ending(struct channel *head, int rank, enum rank_ending ending,
@@ -21,5 +24,18 @@ static inline void report_cannot_start(struct channel *head, int status, const c
     wire_put_u32(frame, (uint32_t)status);
     wire_put_text(frame, what);
     wire_put_text(frame, why);
+    channel_end(head);
+}
+
+/* The head prints "warning: on HOST, TEXT". */
+PRINTF_LIKE(2)
+static inline void report_warning(struct channel *head, const char *format, ...)
+{
+    char text[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    wire_put_text(channel_begin(head, FRAME_WARNING), text);
     channel_end(head);
 }

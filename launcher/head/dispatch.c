@@ -1,5 +1,6 @@
 #include "launcher/head/dispatch.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -7,22 +8,60 @@
 #include "common/settings.h"
 #include "launcher/environment.h"
 #include "launcher/plan/torch.h"
+#include "pmi/client.h"
 #include "pmi/mapping.h"
 
-/* Hosts are numbered without gaps, in the order of their first ranks, as MPICH expects. */
-static char *encode_mapping(const struct placement *placement, int host_count)
+/* Hosts are numbered without gaps, in the order of their first ranks, as MPICH expects.
+ * Returns each host's number plus one. */
+static int *number_hosts(const struct placement *placement, int host_count)
 {
-    int *number_of = alloc_zeroed((size_t)host_count, sizeof(int)); /* plus one */
-    int *numbers = alloc_zeroed((size_t)placement->size, sizeof(int));
+    int *number_of = alloc_zeroed((size_t)host_count, sizeof(int));
     for (int rank = 0, used = 0; rank < placement->size; rank++) {
         int *number = &number_of[placement->ranks[rank].host];
         *number = *number ? *number : ++used;
-        numbers[rank] = *number - 1;
     }
+    return number_of;
+}
+
+static char *encode_mapping(const struct placement *placement, int host_count)
+{
+    int *number_of = number_hosts(placement, host_count);
+    int *numbers = alloc_zeroed((size_t)placement->size, sizeof(int));
+    for (int rank = 0; rank < placement->size; rank++)
+        numbers[rank] = number_of[placement->ranks[rank].host] - 1;
     char *mapping = mapping_encode(numbers, placement->size);
     free(numbers);
     free(number_of);
     return mapping;
+}
+
+/* Libraries show this as the processor's name, so it must mean the same on every host. */
+static char *public_name(const struct host *host)
+{
+    static char own[HOST_NAME_MAX + 1];
+    bool is_vague = host->is_local && (*own || gethostname(own, sizeof own - 1) == 0);
+    return is_vague ? own : host->name;
+}
+
+void dispatch_describe(const struct job *job, const struct placement *placement, struct buffer *out)
+{
+    int *number_of = number_hosts(placement, job->hosts.count);
+    struct strings names = { alloc_zeroed((size_t)job->hosts.count, sizeof(char *)), 0 };
+    for (int h = 0; h < job->hosts.count; h++) {
+        if (!number_of[h])
+            continue;
+        names.items[number_of[h] - 1] = public_name(job->hosts.items[h]);
+        names.count++;
+    }
+    wire_put_strings(out, &names);
+    for (int section = 0, rank = 0; rank < placement->size; section++) {
+        int first = rank;
+        while (rank < placement->size && placement->ranks[rank].section == section)
+            rank++;
+        wire_put_u32(out, (uint32_t)(rank - first));
+    }
+    free(names.items);
+    free(number_of);
 }
 
 /* Returns all ranks, sorted by host. They borrow from the job and the placement. */
@@ -47,7 +86,7 @@ void dispatch_launches(const struct job *job, const struct placement *placement,
 {
     char *directory = get_current_dir_name();
     struct launch shared = {
-        .job_name = alloc_format("muster-%d-%lld", getpid(), (long long)now_ns()),
+        .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
         .mapping = encode_mapping(placement, job->hosts.count),
         .job_size = placement->size,
         .universe_size = job->universe_size ? job->universe_size : placement->size,
@@ -67,6 +106,7 @@ void dispatch_launches(const struct job *job, const struct placement *placement,
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
+        own.host_name = public_name(job->hosts.items[h]);
         launch_encode(&own, channel_begin(&links[h].channel, FRAME_LAUNCH));
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;

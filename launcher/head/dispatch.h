@@ -8,3 +8,6 @@
  * no ranks are sent nothing. */
 void dispatch_launches(const struct job *job, const struct placement *placement,
                        const struct survey *surveys, struct link *links);
+/* Appends the answer to REQUEST_DESCRIBE. Only hosts with PMIx ranks need it. */
+void dispatch_describe(const struct job *job, const struct placement *placement,
+                       struct buffer *out);

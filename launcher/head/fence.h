@@ -1,12 +1,14 @@
-/* fence.h - the head's part in a fence: when every host's journal is in, each host gets them all.
- */
+/* fence.h - the head's part in a fence: when the bytes of every host that has a member are in,
+ * each of those hosts gets them all. Fences of different groups are independent. */
 #pragma once
 
-#include "launcher/head/link.h"
+#include "launcher/calls.h"
+#include "launcher/plan/placement.h"
 
-/* `links` has `count` entries, of which `taking_part` have ranks. */
-void fence_open(struct link *links, int count, int taking_part);
-void fence_add_data(int host, const char *bytes, size_t length);
-/* Returns false if that host is in the fence already. */
-bool fence_enter(int host);
+/* `calls` has an entry for each host. */
+void fence_open(const struct placement *placement, struct calls *calls, int host_count);
+/* Takes a REQUEST_FENCE. */
+void fence_enter(int host, uint32_t ticket, struct wire_reader *body);
+/* Fails every fence, now or later, that would wait for that host. */
+void fence_forget_host(int host);
 void fence_close(void);

@@ -9,7 +9,7 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/head/dispatch.h"
-#include "launcher/head/fence.h"
+#include "launcher/head/exchange.h"
 #include "launcher/head/input.h"
 #include "launcher/head/outcome.h"
 #include "launcher/head/output.h"
@@ -147,18 +147,14 @@ static void launch(void)
         outcome_fail(&head.outcome, STATUS_FAILED, "%s", cause.text);
         return;
     }
-    int taking_part = 0;
-    for (int h = 0; h < job->hosts.count; h++) {
-        if (head.placement.ranks_on[h] && !job->dry_run)
-            taking_part++;
-        else
+    for (int h = 0; h < job->hosts.count; h++)
+        if (!head.placement.ranks_on[h] || job->dry_run)
             link_release(&head.links[h]);
-    }
     if (job->dry_run)
         return;
     head.launched = true;
     dispatch_launches(job, &head.placement, head.surveys, head.links);
-    fence_open(head.links, job->hosts.count, taking_part);
+    exchange_open(job, &head.placement, head.links);
     input_open(job, &head.placement, head.links);
 }
 
@@ -184,6 +180,7 @@ static void on_link_ended(struct link *link, const char *problem)
     input_taken((int)(link - head.links), false);
     if (problem)
         outcome_fail(&head.outcome, STATUS_HOST_LOST, "%s", problem);
+    exchange_host_done((int)(link - head.links), false);
 }
 
 /* Frames from agents */
@@ -221,6 +218,14 @@ static void on_rank_ended(int host, struct wire_reader *body)
         outcome_rank_ended(&head.outcome, rank, head.links[host].host->name, ending, number);
 }
 
+static void on_mpi_started(struct wire_reader *body)
+{
+    int inits = wire_get_below(body, INT_MAX);
+    if (outcome_mpi_started(&head.outcome, inits, wire_get_u32(body)) && !head.job->quiet)
+        output_message("warning: some ranks speak PMIx and others PMI-1; programs built with "
+                       "different MPI libraries cannot form one job, and will wait for each other");
+}
+
 static void on_cannot_start(int host, struct wire_reader *body)
 {
     int status = wire_get_below(body, STATUS_SIGNAL_BASE);
@@ -246,7 +251,7 @@ static void on_frame(struct link *link, enum frame_type type, struct wire_reader
         input_taken(host, wire_get_u32(body));
         break;
     case FRAME_MPI_STARTED:
-        outcome_mpi_started(&head.outcome, wire_get_below(body, INT_MAX));
+        on_mpi_started(body);
         break;
     case FRAME_RANK_ENDED:
         on_rank_ended(host, body);
@@ -258,14 +263,13 @@ static void on_frame(struct link *link, enum frame_type type, struct wire_reader
         if (!head.job->quiet)
             output_message("warning: on %s, %s", link->host->name, wire_get_text(body));
         break;
-    case FRAME_FENCE_DATA:
-        fence_add_data(host, body->next, body->left);
-        break;
-    case FRAME_FENCE:
-        body->failed = !fence_enter(host);
+    case FRAME_PIECE:
+    case FRAME_CALL:
+    case FRAME_ANSWER:
+        exchange_receive(host, type, body);
         break;
     case FRAME_DONE:
-        link_release(link);
+        exchange_host_done(host, wire_get_u32(body));
         break;
     default:
         body->failed = true;
@@ -340,6 +344,7 @@ int head_run(const struct job *job)
     else if (head.outcome.report) /* otherwise stderr may be what is blocked */
         message("%s", head.outcome.report);
 
+    exchange_close();
     for (int h = 0; h < job->hosts.count; h++) {
         link_free(&head.links[h]);
         if (head.surveys)
@@ -348,7 +353,6 @@ int head_run(const struct job *job)
     free(head.links);
     free(head.surveys);
     rsh_close();
-    fence_close();
     input_close();
     placement_free(&head.placement);
     output_close();

@@ -69,10 +69,14 @@ void outcome_rank_ended(struct outcome *outcome, int rank, const char *host,
     }
 }
 
-void outcome_mpi_started(struct outcome *outcome, int inits)
+bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)
 {
+    if (inits <= outcome->inits_by[by_pmix])
+        return false;
+    outcome->inits_by[by_pmix] = inits;
     outcome->inits = inits > outcome->inits ? inits : outcome->inits;
     check_early_leaver(outcome);
+    return outcome->inits_by[!by_pmix] == inits;
 }
 
 void outcome_free(struct outcome *outcome)

@@ -49,16 +49,15 @@ static void malformed_mappings_are_refused(void **state)
 static void exchange(struct store *store, const char *request, enum pmi1_event event,
                      const char *answer)
 {
-    struct buffer input = { 0 }, output = { 0 };
-    int code = 0;
-    buffer_printf(&input, "%s", request);
-    assert_int_equal(
-        pmi1_server_step(&(struct pmi1_server){ store, "job", 4, 2 }, &input, &output, &code),
-        event);
-    assert_string_equal(buffer_bytes(&output), answer);
-    assert_int_equal(code, event == PMI1_ABORT ? 7 : 0);
-    buffer_free(&input);
-    buffer_free(&output);
+    struct pmi1_server server = { store, "job", .universe_size = 4, .program_number = 2 };
+    buffer_printf(&server.input, "%s", request);
+    enum pmi1_event last = pmi1_server_step(&server);
+    while (last == PMI1_ANSWERED && buffer_length(&server.input))
+        last = pmi1_server_step(&server);
+    assert_int_equal(last, event);
+    assert_string_equal(buffer_bytes(&server.output), answer);
+    assert_int_equal(server.abort_code, event == PMI1_ABORT ? 7 : 0);
+    pmi1_server_free(&server);
 }
 
 static void each_request_has_its_answer(void **state)
@@ -76,6 +75,9 @@ static void each_request_has_its_answer(void **state)
     exchange(&store, "cmd=barrier_in\n", PMI1_FENCE, "");
     exchange(&store, "cmd=abort exitcode=7 message=abort\n", PMI1_ABORT, "");
     exchange(&store, "cmd=finalize\n", PMI1_FINALIZE, "cmd=finalize_ack\n");
+    exchange(&store, "cmd=lookup_name service=a\n", PMI1_REQUEST, "");
+    exchange(&store, "mcmd=spawn\ntotspawns=2\nendcmd\nmcmd=spawn\ntotspawns=2\nendcmd\n",
+             PMI1_ANSWERED, "cmd=spawn_result rc=-1 msg=not_supported\n");
     exchange(&store, "cmd=final", PMI1_IDLE, "");
     exchange(&store, "GET / HTTP/1.1\n", PMI1_MALFORMED, "");
 

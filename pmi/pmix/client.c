@@ -1,0 +1,179 @@
+/* client.c - PMIx, through libpmix: Open MPI's mpirun, and srun --mpi=pmix. */
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "common/alloc.h"
+#include "common/text.h"
+#include "pmi/pmix/library.h"
+#include "pmi/protocol.h"
+
+enum { FETCH_SECONDS = 60 };
+
+static struct {
+    pmix_proc_t self;
+    int fence_over; /* an eventfd, which libpmix's thread writes */
+    _Atomic pmix_status_t fence_status;
+} client;
+
+/* Only numbers, strings and bytes are asked for. */
+static void release(pmix_value_t *value)
+{
+    if (value && value->type == PMIX_STRING)
+        free(value->data.string);
+    else if (value && value->type == PMIX_BYTE_OBJECT)
+        free(value->data.bo.bytes);
+    free(value);
+}
+
+/* Returns NULL if there is no such value of that type. */
+static pmix_value_t *look_up(pmix_rank_t rank, const char *key, pmix_data_type_t type)
+{
+    pmix_proc_t owner = openpmix_process(client.self.nspace, rank);
+    /* Some servers fetch a rank's values only now, although the fence was told to collect them. */
+    pmix_info_t limit =
+        type == PMIX_BYTE_OBJECT
+            ? openpmix_info(PMIX_TIMEOUT, OPENPMIX_VALUE(INT, integer, FETCH_SECONDS))
+            : openpmix_info(PMIX_IMMEDIATE, OPENPMIX_VALUE(BOOL, flag, true));
+    pmix_value_t *value = NULL;
+    if (openpmix.Get(&owner, key, &limit, 1, &value) != PMIX_SUCCESS || !value)
+        return NULL;
+    if (value->type == type)
+        return value;
+    release(value);
+    return NULL;
+}
+
+static int look_up_number(pmix_rank_t rank, const char *key)
+{
+    pmix_value_t *value = look_up(rank, key, PMIX_UINT32);
+    int number = value && value->data.uint32 <= INT_MAX / 2 ? (int)value->data.uint32 : -ENOENT;
+    release(value);
+    return number;
+}
+
+static int get_number(enum pmi_number which)
+{
+    return which == PMI_PROGRAM_NUMBER ? look_up_number(client.self.rank, PMIX_APPNUM)
+                                       : look_up_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
+}
+
+static int put(const char *name, const void *blob, size_t length)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "muster.%s", name);
+    pmix_value_t value = { PMIX_BYTE_OBJECT, .data.bo = { (char *)blob, length } };
+    return openpmix.Put(PMIX_GLOBAL, key, &value) == PMIX_SUCCESS ? 0 : -EIO;
+}
+
+static int get(const char *name, int rank, void *blob, size_t capacity)
+{
+    pmix_key_t key;
+    snprintf(key, sizeof key, "muster.%s", name);
+    pmix_value_t *value = look_up((pmix_rank_t)rank, key, PMIX_BYTE_OBJECT);
+    if (!value)
+        return -ENOENT;
+    int length = value->data.bo.size <= capacity ? (int)value->data.bo.size : -EPROTO;
+    if (length > 0)
+        memcpy(blob, value->data.bo.bytes, (size_t)length);
+    release(value);
+    return length;
+}
+
+static void on_fence_over(pmix_status_t status, void *unused)
+{
+    client.fence_status = status;
+    if (eventfd_write(client.fence_over, 1) < 0)
+        message_fatal("cannot end a fence: %s", strerror(errno));
+}
+
+static int fence_begin(void)
+{
+    static pmix_info_t collect; /* libpmix may read it after this returns */
+    collect = openpmix_info(PMIX_COLLECT_DATA, OPENPMIX_VALUE(BOOL, flag, true));
+    pmix_status_t status = openpmix.Commit();
+    if (status == PMIX_SUCCESS)
+        status = openpmix.Fence_nb(NULL, 0, &collect, 1, on_fence_over, NULL);
+    if (status == PMIX_OPERATION_SUCCEEDED)
+        on_fence_over(status = PMIX_SUCCESS, NULL);
+    return status == PMIX_SUCCESS ? 0 : -ECONNRESET;
+}
+
+static int fence_end(bool wait)
+{
+    struct pollfd watched = { .fd = client.fence_over, .events = POLLIN };
+    eventfd_t count;
+    if ((wait && TEMP_FAILURE_RETRY(poll(&watched, 1, -1)) < 0) ||
+        eventfd_read(client.fence_over, &count) < 0)
+        return -errno;
+    return client.fence_status == PMIX_SUCCESS ? 0 : -ECONNRESET;
+}
+
+static int fence_fd(void)
+{
+    return client.fence_over;
+}
+
+/* Every launcher lists a rank's neighbours, but not all say where the other ranks are. So each
+ * rank publishes the lowest of its own. */
+static int learn_hosts(struct pmi_job *job)
+{
+    pmix_value_t *peers = look_up(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
+    int lowest = job->rank, peer, rc;
+    for (char *rest = peers ? peers->data.string : NULL; rest;)
+        if (text_to_int(strsep(&rest, ","), 0, lowest, &peer))
+            lowest = peer;
+    release(peers);
+    char text[16];
+    int length = snprintf(text, sizeof text, "%d", lowest);
+    if ((rc = put("host", text, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
+        (rc = fence_end(true)) < 0)
+        return rc;
+    for (int rank = 0; rank < job->size; rank++) {
+        if ((length = get("host", rank, text, sizeof text - 1)) < 0)
+            return length;
+        text[length] = '\0';
+        if (!text_to_int(text, 0, rank, &job->host_of[rank]))
+            return -EPROTO;
+    }
+    return 0;
+}
+
+static int join_launcher(struct pmi_job *job, struct cause *cause)
+{
+    struct cause fault;
+    if (openpmix_load(false, &fault) < 0)
+        return cause_set(cause, -ENOENT, "the launcher speaks PMIx, but %s", fault.text);
+    if ((client.fence_over = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return cause_from_errno(cause, "cannot make an eventfd");
+    pmix_status_t status = openpmix.Init(&client.self, NULL, 0);
+    if (status != PMIX_SUCCESS)
+        return cause_set(cause, -ECONNREFUSED, "cannot reach the launcher's PMIx server: %s",
+                         openpmix.Error_string(status));
+    job->size = look_up_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    job->rank = (int)client.self.rank;
+    if (job->rank < 0 || job->rank >= job->size)
+        return cause_set(cause, -EPROTO, "the launcher's PMIx server describes no job");
+    job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
+    int rc = job->size > 1 ? learn_hosts(job) : 0;
+    return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
+}
+
+static int leave(void)
+{
+    pmix_status_t status = openpmix.Finalize(NULL, 0);
+    close(client.fence_over);
+    return status == PMIX_SUCCESS ? 0 : -ECONNRESET;
+}
+
+static void abort_job(int code)
+{
+    (void)openpmix.Abort(code, "MPI_Abort", NULL, 0); /* if the launcher is gone, so is the job */
+}
+
+const struct pmi_protocol openpmix_protocol = {
+    join_launcher, leave, abort_job, put, get, fence_begin, fence_end, fence_fd, get_number,
+};

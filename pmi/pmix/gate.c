@@ -1,0 +1,55 @@
+#include "pmi/pmix/gate.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/buffer.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer admitted; /* a queue of descriptors */
+
+static int accept_admitted(int listener, struct sockaddr *address, socklen_t *restrict length)
+{
+    int knock = accept4(listener, address, length, SOCK_CLOEXEC), fd = -1;
+    if (knock < 0)
+        return -1;
+    close(knock);
+    pthread_mutex_lock(&lock);
+    if (buffer_length(&admitted)) {
+        memcpy(&fd, buffer_bytes(&admitted), sizeof fd);
+        buffer_consume(&admitted, sizeof fd);
+    }
+    pthread_mutex_unlock(&lock);
+    errno = EAGAIN;
+    return fd;
+}
+
+/* Under another C name, since C libraries differ in how they declare it. */
+extern __typeof__(accept_admitted) exported_accept __asm__("accept")
+    __attribute__((alias("accept_admitted"), visibility("default")));
+
+int gate_check(void)
+{
+    return dlsym(RTLD_DEFAULT, "accept") == (void *)accept_admitted ? 0 : -ENOSYS;
+}
+
+int gate_admit(int fd, int port)
+{
+    pthread_mutex_lock(&lock);
+    buffer_append(&admitted, &fd, sizeof fd);
+    pthread_mutex_unlock(&lock);
+    struct sockaddr_in address = { .sin_family = AF_INET,
+                                   .sin_port = htons((uint16_t)port),
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+    int knock = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (knock < 0)
+        return -errno;
+    int rc = connect(knock, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
+    close(knock);
+    return rc;
+}

@@ -1,0 +1,82 @@
+#include "pmi/pmix/library.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+
+#include "common/procfs.h"
+#include "common/settings.h"
+#include "config.h"
+
+#define SONAME "libpmix.so.2"
+
+struct openpmix_calls openpmix;
+
+#define ROW(name) { "PMIx_" #name, (void **)&openpmix.name },
+static const struct {
+    const char *name;
+    void **address;
+} calls[] = { OPENPMIX_CLIENT_CALLS(ROW) OPENPMIX_SERVER_CALLS(ROW) };
+#define ONE_MORE(name) 1,
+static const char client_calls[] = { OPENPMIX_CLIENT_CALLS(ONE_MORE) };
+
+struct attempt {
+    bool as_server, loaded;
+    struct cause first_fault;
+};
+
+/* It is never unloaded, since it leaves threads and exit handlers behind. */
+static bool try_path(const char *path, struct attempt *attempt)
+{
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    size_t needed = attempt->as_server ? COUNT_OF(calls) : COUNT_OF(client_calls), found = 0;
+    while (library && found < needed && (*calls[found].address = dlsym(library, calls[found].name)))
+        found++;
+    attempt->loaded = found == needed;
+    if (!attempt->loaded && !*attempt->first_fault.text)
+        cause_set(&attempt->first_fault, 0, "%s%s", library ? "it is too old: " : "", dlerror());
+    return attempt->loaded;
+}
+
+static void try_borrowing(pid_t pid, void *context)
+{
+    struct attempt *attempt = context;
+    if (attempt->loaded || !(attempt->as_server ? procfs_descends_from(pid, getpid())
+                                                : procfs_descends_from(getpid(), pid)))
+        return;
+    char *path = procfs_mapped_file(pid, "libpmix.so");
+    if (path)
+        try_path(path, attempt);
+    free(path);
+}
+
+int openpmix_load(bool as_server, struct cause *cause)
+{
+    struct attempt attempt = { .as_server = as_server };
+    const char *named = setting_text(SETTING_PMIX_LIBRARY);
+    if (*named)
+        try_path(named, &attempt);
+    else if (!(*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" SONAME, &attempt)) &&
+             !try_path(SONAME, &attempt))
+        procfs_each_process(try_borrowing, &attempt);
+    if (attempt.loaded)
+        return 0;
+    return cause_set(cause, -ENOENT,
+                     "libpmix cannot be loaded (%s); install it, or name it in the setting "
+                     "pmix_library",
+                     attempt.first_fault.text);
+}
+
+pmix_info_t openpmix_info(const char *key, pmix_value_t value)
+{
+    pmix_info_t info = { .value = value };
+    snprintf(info.key, sizeof info.key, "%s", key);
+    return info;
+}
+
+pmix_proc_t openpmix_process(const char *job_name, pmix_rank_t rank)
+{
+    pmix_proc_t process = { .rank = rank };
+    snprintf(process.nspace, sizeof process.nspace, "%s", job_name);
+    return process;
+}

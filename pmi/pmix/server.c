@@ -1,0 +1,113 @@
+#include "pmi/pmix/server.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "common/alloc.h"
+#include "pmi/pmix/gate.h"
+#include "pmi/pmix/job_data.h"
+#include "pmi/pmix/upcalls.h"
+
+static int port; /* of libpmix's own listener */
+
+/* The ranks' variables were written before the library was loaded, so it must agree with them.
+ * An enclosing job's variables, or settings for the listener, would make it differ. */
+static int fix_components(void)
+{
+    for (char **variable = environ; *variable;) {
+        bool is_setting = text_starts_with(*variable, "PMIX_MCA_");
+        if (!text_starts_with(*variable, is_setting ? "PMIX_MCA_ptl" : "PMIX_") ||
+            text_starts_with(*variable, "PMIX_INSTALL_PREFIX") || !strchr(*variable, '=')) {
+            variable++;
+            continue;
+        }
+        char *name = alloc_format("%.*s", (int)strcspn(*variable, "="), *variable);
+        int rc = unsetenv(name) < 0 ? -errno : 0; /* the next moves into its place */
+        free(name);
+        if (rc < 0)
+            return rc;
+    }
+    static const char *const choices[][2] = {
+        { "PMIX_MCA_gds", "hash" },
+        { "PMIX_MCA_psec", "native" },
+        { "PMIX_MCA_psensor", "^file,heartbeat" }, /* they accept any request, served or not */
+    };
+    for (size_t i = 0; i < COUNT_OF(choices); i++)
+        if (setenv(choices[i][0], choices[i][1], 1) < 0)
+            return -errno;
+    return 0;
+}
+
+static pmix_status_t start_library(const struct openpmix_job *job, void (*wake)(void))
+{
+    static pmix_topology_t topology = { .source = "hwloc" };
+    topology.topology = job->topology;
+    char *name = alloc_format("%s" OPENPMIX_SERVER_SUFFIX, job->name);
+    pmix_info_t infos[] = {
+        openpmix_info(PMIX_SERVER_NSPACE, OPENPMIX_VALUE(STRING, string, name)),
+        openpmix_info(PMIX_SERVER_RANK, OPENPMIX_VALUE(PROC_RANK, rank, 0)),
+        openpmix_info(PMIX_HOSTNAME,
+                      OPENPMIX_VALUE(STRING, string, job->hosts.items[job->own_host])),
+        openpmix_info(PMIX_HOSTNAME_KEEP_FQDN, OPENPMIX_VALUE(BOOL, flag, true)),
+        openpmix_info(PMIX_NODEID, OPENPMIX_VALUE(UINT32, uint32, (uint32_t)job->own_host)),
+        openpmix_info(PMIX_TOPOLOGY2, OPENPMIX_VALUE(TOPO, topo, &topology)),
+        openpmix_info(PMIX_SERVER_SHARE_TOPOLOGY, OPENPMIX_VALUE(BOOL, flag, true)),
+        openpmix_info(PMIX_SERVER_TMPDIR, OPENPMIX_VALUE(STRING, string, job->folder)),
+    };
+    sigset_t all, previous; /* its threads must leave signals to this one */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pmix_status_t status = openpmix.server_init(upcalls_open(job->name, job->size, wake), infos,
+                                                COUNT_OF(infos) - !job->folder);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    free(name);
+    return status;
+}
+
+/* The library tells its port only in the variables that it would give a rank. */
+static pmix_status_t learn_port(const struct openpmix_job *job)
+{
+    pmix_proc_t local = openpmix_process(job->name, 0);
+    while (job->host_of[local.rank] != job->own_host)
+        local.rank++;
+    char **variables = NULL;
+    pmix_status_t status = openpmix.server_setup_fork(&local, &variables);
+    for (char **variable = variables; variable && *variable; variable++) {
+        if (text_starts_with(*variable, "PMIX_SERVER_URI") && strstr(*variable, "//127.0.0.1:"))
+            text_to_int(strrchr(*variable, ':') + 1, 1, UINT16_MAX, &port);
+        free(*variable);
+    }
+    free(variables);
+    return status == PMIX_SUCCESS && !port ? PMIX_ERR_UNREACH : status;
+}
+
+static int adopt(int fd)
+{
+    return gate_admit(fd, port);
+}
+
+static void stop(void)
+{
+    (void)openpmix.server_finalize(); /* this process is about to end */
+    upcalls_close();
+}
+
+const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
+                                                    void (*wake)(void), struct cause *cause)
+{
+    static const struct openpmix_server server = { adopt, upcalls_fetch, upcalls_take,
+                                                   upcalls_complete, stop };
+    int rc;
+    if (openpmix_load(true, cause) < 0)
+        return NULL;
+    if ((rc = gate_check()) < 0 || (rc = fix_components()) < 0) {
+        cause_set(cause, rc, "cannot confine libpmix's listener: %s", strerror(-rc));
+        return NULL;
+    }
+    pmix_status_t status = start_library(job, wake);
+    if (status == PMIX_SUCCESS && (status = job_data_register(job)) == PMIX_SUCCESS &&
+        (status = learn_port(job)) == PMIX_SUCCESS)
+        return &server;
+    cause_set(cause, -EIO, "libpmix says %s", openpmix.Error_string(status));
+    return NULL;
+}

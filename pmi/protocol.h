@@ -1,0 +1,19 @@
+/* protocol.h - one way for a rank to talk to its launcher. client.h describes the operations. */
+#pragma once
+
+#include "pmi/client.h"
+
+struct pmi_protocol {
+    /* Fills in the job, allocating its host_of. */
+    int (*open)(struct pmi_job *job, struct cause *cause);
+    int (*close)(void);
+    void (*abort)(int code);
+    int (*put)(const char *name, const void *blob, size_t length);
+    int (*get)(const char *name, int rank, void *blob, size_t capacity);
+    int (*fence_begin)(void);
+    int (*fence_end)(bool wait);
+    int (*fd)(void);
+    int (*number)(enum pmi_number which);
+};
+
+extern const struct pmi_protocol pmi1_protocol, openpmix_protocol;

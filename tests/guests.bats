@@ -1,0 +1,138 @@
+#!/usr/bin/env bats
+# Programs of other MPIs under our mpirun, and ours under theirs.
+# bats file_tags=unsanitized
+# shellcheck disable=SC2016,SC2154
+load helpers
+load guests
+
+setup_file() { lab_up 2; }
+teardown_file() { lab_down; }
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    need_peers
+}
+
+# The lab's hosts share a kernel, so UCX would use shared memory between them.
+UCX_HERE=(-x "UCX_TLS=sm,self")
+UCX_ACROSS=(-x "UCX_TLS=tcp,self")
+OB1_HERE=(--mca pml ob1 --mca btl "self,vader")
+OB1_ACROSS=(--mca pml ob1 --mca btl "self,vader,tcp")
+
+build() {
+    MPICH_CC=cc OMPI_CC=cc "$@" "$SOURCE/tests/mpi/guest.c" -o guest
+}
+
+@test "Open MPI 4's programs run on one host" {
+    build mpicc.openmpi
+    guest_runs_here ./guest "${OB1_HERE[@]}"
+    run mpirun -n 2 "${OB1_HERE[@]}" ./guest spawn
+    expect 0 "1 cases passed on 2 ranks"
+    SLURM_JOBID=1 SLURM_NODELIST=localhost run mpirun -n 2 -H localhost:2 "${OB1_HERE[@]}" ./guest names
+    expect 0 "1 cases passed on 2 ranks"
+}
+
+@test "Open MPI 4's programs run across hosts, by direct modex too" {
+    build mpicc.openmpi
+    guest_runs_across ./guest "${OB1_ACROSS[@]}"
+    run lab_mpirun -H n1,n2 --mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0 ./guest describe
+    expect_sorted 0 "1 cases passed on 2 ranks" "rank "{0,1}" of 2, 1 here, program 0"
+}
+
+@test "Open MPI leaves no file when a rank is killed" {
+    need_lab
+    build mpicc.openmpi
+    mkdir tmp
+    TMPDIR=$PWD/tmp run lab_mpirun -n 3 "${OB1_HERE[@]}" ./guest die
+    expect 137 "mpirun: rank 2 on localhost was killed by SIGKILL"
+    rmdir tmp
+    run "$LAB" run ls -A /dev/shm
+    expect 0
+}
+
+@test "Open MPI 5's programs run on one host" {
+    need_conda ompi5
+    build "$CONDA/ompi5/bin/mpicc"
+    guest_runs_here ./guest "${OB1_HERE[@]}"
+}
+
+@test "Open MPI 5's programs run across hosts" {
+    need_conda ompi5
+    build "$CONDA/ompi5/bin/mpicc"
+    guest_runs_across ./guest "${OB1_ACROSS[@]}"
+}
+
+@test "MPICH 4's programs run on one host" {
+    build mpicc.mpich
+    guest_runs_here ./guest "${UCX_HERE[@]}"
+}
+
+# Over UCX's TCP alone, MPICH 4.0 often hangs in MPI_Finalize, under its own launcher too.
+@test "MPICH 4's programs run across hosts, and publish names" {
+    build mpicc.mpich
+    guest_runs_across ./guest
+    run lab_mpirun -H n1,n2 ./guest names
+    expect 0 "1 cases passed on 2 ranks"
+}
+
+@test "MPICH 5's programs run on one host" {
+    need_conda mpich5
+    build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
+    guest_runs_here ./guest "${UCX_HERE[@]}"
+    run mpirun -n 1 "${UCX_HERE[@]}" ./guest spawn
+    expect 0 "1 cases passed on 1 ranks"
+}
+
+@test "MPICH 5's programs run across hosts" {
+    need_conda mpich5
+    build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
+    guest_runs_across ./guest "${UCX_ACROSS[@]}"
+}
+
+# hosts_our_programs COMMAND... - a launcher, up to its count of ranks.
+hosts_our_programs() {
+    run limited "$@" 3 "$PROGRAMS/scenario" show_sharing
+    expect_sorted 0 "1 cases passed on 3 ranks" "rank "{0..2}" shares"
+    MUSTER_BTL=tcp run limited "$@" 3 "$PROGRAMS/comms"
+    expect 0 "* cases passed on 3 ranks"
+    run limited "$@" 2 "$PROGRAMS/scenario" abort_7
+    [[ $status == 7 ]]
+}
+
+# The same, for a launcher that has two slots on n1 and one on n2.
+hosts_our_programs_across() {
+    need_lab
+    run limited "$LAB" run "$@" 3 "$PROGRAMS/scenario" show_sharing
+    expect_sorted 0 "1 cases passed on 3 ranks" "rank "{0,1}" shares" "rank 2 does not share"
+    run limited "$LAB" run "$@" 3 "$PROGRAMS/collectives"
+    expect 0 "* cases passed on 3 ranks"
+    eventually lab_is_idle n1 n2
+}
+
+@test "our programs run under Hydra" {
+    hosts_our_programs mpirun.mpich -n
+    hosts_our_programs_across mpirun.mpich -hosts n1:2,n2:1 -n
+}
+
+@test "our programs run under Open MPI 4's mpirun" {
+    local theirs=(mpirun.openmpi --allow-run-as-root --oversubscribe)
+    hosts_our_programs "${theirs[@]}" -n
+    # Its daemons would share a session folder, since the lab's hosts share /tmp.
+    hosts_our_programs_across "${theirs[@]}" --mca orte_tmpdir_base /dev/shm -H n1:2,n2:1 -n
+}
+
+@test "our programs run under Open MPI 5's mpirun" {
+    need_conda ompi5
+    local theirs=("$CONDA/ompi5/bin/mpirun" --allow-run-as-root)
+    hosts_our_programs "${theirs[@]}" --oversubscribe -n
+    hosts_our_programs_across "${theirs[@]}" --prefix "$CONDA/ompi5" -H n1:2,n2:1 -n
+}
+
+@test "Debian's mpi4py runs on one host and across hosts" {
+    local script='from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1), MPI.get_vendor()[0])'
+    run mpirun -n 2 "${OB1_HERE[@]}" /usr/bin/python3 -c "$script"
+    expect 0 "2 Open MPI" "2 Open MPI"
+    need_lab
+    run lab_mpirun -H n1,n2 /usr/bin/python3 -c "$script"
+    expect 0 "2 Open MPI" "2 Open MPI"
+}

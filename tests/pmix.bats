@@ -1,0 +1,134 @@
+#!/usr/bin/env bats
+# The PMIx server, as a plain client of libpmix sees it. MUSTER_PMIX_LIBRARY tries another server.
+# shellcheck disable=SC2016,SC2154
+load helpers
+
+setup_file() {
+    export CLIENT=$BATS_FILE_TMPDIR/client
+    # shellcheck disable=SC2046
+    cc -D_GNU_SOURCE "$SOURCE/tests/pmix/client.c" $(pkg-config --cflags --libs pmix) -o "$CLIENT"
+    lab_up 3
+}
+
+teardown_file() { lab_down; }
+
+setup() { cd "$BATS_TEST_TMPDIR" || return; }
+
+@test "PMIx on one host: put, commit, fence, get and names" {
+    for case in exchange big direct groups names; do
+        run mpirun -np 5 "$CLIENT" $case
+        expect 0
+    done
+}
+
+@test "PMIx across hosts: put, commit, fence, get and names" {
+    need_lab
+    for case in exchange big direct groups names; do
+        run lab_mpirun -H n1,head:2,n2:2,n3 "$CLIENT" $case
+        expect 0
+    done
+}
+
+@test "PMIx waits for nothing that cannot come" {
+    need_lab
+    for case in never_committed fence_alone; do
+        run lab_mpirun -H n1,n2 "$CLIENT" $case
+        expect 0
+    done
+}
+
+@test "PMIx describes the job, its programs and its hosts" {
+    need_lab
+    "$LAB" name n1 w.b.example
+    "$LAB" name n2 w.a.example
+    run lab_mpirun -H w.b.example:2,10.77.0.3,w.a.example --map-by node -n 3 "$CLIENT" describe : \
+        -n 1 "$CLIENT" describe
+    expect_sorted 0 "0/4 program 0.0 of 2, local 0/2 (0,3) on w.b.example 0/3, next on 10.77.0.3" \
+        "1/4 program 0.1 of 2, local 0/1 (1) on 10.77.0.3 1/3, next on w.a.example" \
+        "2/4 program 0.2 of 2, local 0/1 (2) on w.a.example 2/3, next on w.b.example" \
+        "3/4 program 1.0 of 2, local 1/2 (0,3) on w.b.example 0/3, next on w.b.example"
+}
+
+@test "PMIx shares the topology, and says what is bound or oversubscribed" {
+    run mpirun -np 1 --bind-to hwthread "$CLIENT" locality
+    expect 0 "roomy *HT[0-9]*"
+    run limited taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2 "$CLIENT" locality
+    expect 0 "crowded unbound" "crowded unbound"
+}
+
+@test "other libraries are told of binding and crowding, and a nested job starts afresh" {
+    local show='echo ${OMPI_MCA_orte_bound_at_launch-} ${OMPI_MCA_mpi_oversubscribe-} ${I_MPI_WAIT_MODE-} .'
+    local crowded=(taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2)
+    run mpirun -np 1 --bind-to core sh -c "$show"
+    expect 0 "1 ."
+    run limited "${crowded[@]}" -x I_MPI_WAIT_MODE=0 sh -c "$show"
+    expect 0 "1 0 ." "1 0 ."
+    run limited "${crowded[@]}" mpirun -np 1 sh -c 'echo ${OMPI_MCA_mpi_oversubscribe-no}'
+    expect 0 no no
+}
+
+@test "PMIx logs to the rank's streams, aborts, and refuses the rest at once" {
+    run --separate-stderr mpirun -np 2 -l "$CLIENT" log
+    [[ $status == 0 && $output == "[1] to stdout" && $stderr == "[1] to stderr" ]]
+    run mpirun -np 2 "$CLIENT" abort_7
+    expect 7 "mpirun: rank 1 on localhost aborted the job with code 7"
+    run mpirun -np 2 "$CLIENT" unserved
+    expect 0
+}
+
+@test "400 local PMIx clients take the agent's descriptors beyond select's" {
+    LIMIT=200 run mpirun -np 400 "$CLIENT" exchange
+    expect 0
+}
+
+@test "neither our port nor libpmix's lets another user in" {
+    need_lab
+    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 sh -c 'env >variables; exec "$0" linger' "$CLIENT"
+    eventually has_lines 1 ready
+    local port ports
+    ports=$("$LAB" on n1 ss -Hltn src 127.0.0.1 | grep -oP '127.0.0.1:\K\d+')
+    [[ $(wc -l <<<"$ports") == 2 ]]
+    # A client that says it is root, as anyone's can.
+    echo 'int geteuid(void) { return 0; } int getegid(void) { return 0; }
+        int getuid(void) { return 0; } int getgid(void) { return 0; }' | cc -shared -x c - -o liar.so
+    stranger() {
+        # shellcheck disable=SC2046
+        limited "$LAB" on n1 setpriv --reuid "$1" --regid "$1" --clear-groups env LD_PRELOAD=/dev/fd/8 \
+            $(sed -n "/^PMIX_/ { s/127.0.0.1:.*/127.0.0.1:$2/; p }" variables) /dev/fd/9 describe \
+            8<liar.so 9<"$CLIENT"
+    }
+    for port in $ports; do
+        run stranger 65534 "$port"
+        [[ $status == 1 && $output == *"not true: (PMIx_Init"* ]]
+    done
+    run stranger 0 "$(grep -oP '^PMIX_SERVER_URI4=.*:\K\d+' variables)"
+    expect 0 "0/1 program *"
+    touch go
+    finish_job
+    expect_sorted 0 "mpirun: warning: on localhost, a PMIx connection from user 65534 was refused" "ready *"
+}
+
+@test "the PMIx server's folder goes, even when mpirun is killed" {
+    mkdir tmp
+    TMPDIR=$PWD/tmp start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" linger
+    eventually has_lines 1 "ready .* $PWD/tmp/muster"
+    touch "$(cut -d' ' -f3 log)/left"
+    kill -KILL "$job"
+    eventually no_marked_processes
+    rmdir tmp
+}
+
+@test "libpmix is loaded only when a rank needs it, and then missed by name" {
+    export MUSTER_PMIX_LIBRARY=/no/libpmix.so
+    run mpirun -np 2 "$EXAMPLES/reduce_sum"
+    expect 0 "2 ranks say *"
+    run mpirun -np 2 "$CLIENT" exchange
+    expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*"
+}
+
+@test "ranks that speak different protocols get a warning" {
+    start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" exchange : -np 1 "$EXAMPLES/hello_mpi"
+    eventually has_lines 1 "warning: some ranks speak PMIx and others PMI-1"
+    kill "$job"
+    finish_job
+}

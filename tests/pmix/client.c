@@ -1,0 +1,258 @@
+/* A plain client of libpmix. It runs the case that its argument names, and checks the results. */
+#include <pmix.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : check_failed(#condition, __LINE__))
+#define OK(call) CHECK((call) == PMIX_SUCCESS)
+
+enum { BIG = 1500000 }; /* more than one piece of the channel */
+
+static pmix_proc_t self;
+static pmix_rank_t size;
+
+static _Noreturn void check_failed(const char *condition, int line)
+{
+    fprintf(stderr, "client.c:%d: rank %u: not true: %s\n", line, self.rank, condition);
+    exit(1);
+}
+
+static pmix_proc_t process(pmix_rank_t rank)
+{
+    pmix_proc_t other = self;
+    other.rank = rank;
+    return other;
+}
+
+static pmix_info_t attribute(const char *key, pmix_value_t value)
+{
+    pmix_info_t info = { .value = value };
+    snprintf(info.key, sizeof info.key, "%s", key);
+    return info;
+}
+
+static pmix_info_t flag(const char *key)
+{
+    return attribute(key, (pmix_value_t){ PMIX_BOOL, .data.flag = true });
+}
+
+static pmix_info_t one_second(void)
+{
+    return attribute(PMIX_TIMEOUT, (pmix_value_t){ PMIX_INT, .data.integer = 1 });
+}
+
+static pmix_value_t *get(pmix_rank_t rank, const char *key)
+{
+    pmix_proc_t owner = process(rank);
+    pmix_value_t *value = NULL;
+    if (PMIx_Get(&owner, key, NULL, 0, &value) != PMIX_SUCCESS)
+        check_failed(key, __LINE__);
+    return value;
+}
+
+static void put_number(const char *key, unsigned number)
+{
+    OK(PMIx_Put(PMIX_GLOBAL, key, &(pmix_value_t){ PMIX_UINT32, .data.uint32 = number }));
+    OK(PMIx_Commit());
+}
+
+static void barrier(void)
+{
+    OK(PMIx_Fence(NULL, 0, NULL, 0));
+}
+
+static void exchange(void)
+{
+    pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+    put_number("number", 100 + self.rank);
+    OK(PMIx_Fence(NULL, 0, &collect, 1));
+    for (pmix_rank_t rank = 0; rank < size; rank += 1 + size / 16)
+        CHECK(get(rank, "number")->data.uint32 == 100 + rank);
+}
+
+static void big(void)
+{
+    static char bytes[BIG];
+    for (unsigned i = 0, seed = self.rank; i < BIG; i++)
+        bytes[i] = (char)rand_r(&seed);
+    OK(PMIx_Put(PMIX_GLOBAL, "big",
+                &(pmix_value_t){ PMIX_BYTE_OBJECT, .data.bo = { bytes, BIG } }));
+    exchange();
+    unsigned seed = (self.rank + 1) % size;
+    pmix_byte_object_t theirs = get(seed, "big")->data.bo;
+    CHECK(theirs.size == BIG);
+    for (unsigned i = 0; i < BIG; i++)
+        CHECK(theirs.bytes[i] == (char)rand_r(&seed));
+}
+
+/* With no fence. The last rank comes late, and the first has long gone when it asks. */
+static void direct(void)
+{
+    if (self.rank == size - 1)
+        usleep(300000);
+    put_number("number", 100 + self.rank);
+    for (pmix_rank_t rank = 0; self.rank > 0 && rank < size; rank++)
+        CHECK(get(rank, "number")->data.uint32 == 100 + rank);
+}
+
+static void never_committed(void)
+{
+    pmix_proc_t owner = process(size - 1);
+    pmix_value_t *value;
+    CHECK(self.rank > 0 || PMIx_Get(&owner, "nothing", NULL, 0, &value) != PMIX_SUCCESS);
+}
+
+/* The even ranks fence twice while the odd ones fence once. Each lists its group in its own order.
+ */
+static void groups(void)
+{
+    pmix_proc_t members[64];
+    pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+    size_t count = (size + 1 - self.rank % 2) / 2;
+    for (size_t i = 0; i < count; i++)
+        members[i] = process((self.rank / 2 + i) % count * 2 + self.rank % 2);
+    put_number("number", 100 + self.rank);
+    for (unsigned turn = self.rank % 2; turn < 2; turn++)
+        OK(PMIx_Fence(members, count, &collect, 1));
+    for (size_t i = 0; i < count; i++)
+        CHECK(get(members[i].rank, "number")->data.uint32 == 100 + members[i].rank);
+    barrier();
+}
+
+static void fence_alone(void)
+{
+    pmix_proc_t pair[] = { process(0), process(size - 1) };
+    pmix_info_t limit = one_second();
+    CHECK(self.rank > 0 || PMIx_Fence(pair, 2, &limit, 1) == PMIX_ERR_TIMEOUT);
+    barrier();
+    CHECK(self.rank > 0 || PMIx_Fence(pair, 2, NULL, 0) != PMIX_SUCCESS); /* its partner leaves */
+}
+
+static void describe(void)
+{
+    pmix_rank_t next = (self.rank + 1) % size, all = PMIX_RANK_WILDCARD;
+    printf("%u/%u program %u.%u of %u, local %u/%u (%s) on %s %u/%u, next on %s\n", self.rank, size,
+           get(self.rank, PMIX_APPNUM)->data.uint32, get(self.rank, PMIX_APP_RANK)->data.rank,
+           get(all, PMIX_JOB_NUM_APPS)->data.uint32, get(self.rank, PMIX_LOCAL_RANK)->data.uint16,
+           get(all, PMIX_LOCAL_SIZE)->data.uint32, get(all, PMIX_LOCAL_PEERS)->data.string,
+           get(self.rank, PMIX_HOSTNAME)->data.string, get(self.rank, PMIX_NODEID)->data.uint32,
+           get(all, PMIX_NUM_NODES)->data.uint32, get(next, PMIX_HOSTNAME)->data.string);
+}
+
+static void locality(void)
+{
+    pmix_proc_t all = process(PMIX_RANK_WILDCARD);
+    pmix_info_t optional = flag(PMIX_OPTIONAL);
+    pmix_value_t *value;
+    bool is_crowded =
+        PMIx_Get(&all, PMIX_NODE_OVERSUBSCRIBED, &optional, 1, &value) == PMIX_SUCCESS;
+    bool is_bound = PMIx_Get(&self, PMIX_LOCALITY_STRING, &optional, 1, &value) == PMIX_SUCCESS;
+    CHECK(strstr(get(all.rank, "pmix.hwlocxml2")->data.string, "<topology"));
+    printf("%s %s\n", is_crowded ? "crowded" : "roomy", is_bound ? value->data.string : "unbound");
+}
+
+static pmix_status_t look_up(const char *key, pmix_info_t *infos, size_t count, pmix_pdata_t *out)
+{
+    *out = (pmix_pdata_t){ 0 };
+    snprintf(out->key, sizeof out->key, "%s", key);
+    return PMIx_Lookup(out, 1, infos, count);
+}
+
+static void names(void)
+{
+    pmix_pdata_t found;
+    pmix_info_t patient[] = { flag(PMIX_WAIT), one_second() };
+    pmix_info_t published[] = {
+        attribute("text", (pmix_value_t){ PMIX_STRING, .data.string = "a b" }),
+        attribute("bytes", (pmix_value_t){ PMIX_BYTE_OBJECT, .data.bo = { "x\0y", 3 } }),
+        attribute("real", (pmix_value_t){ PMIX_DOUBLE, .data.dval = 0.25 }),
+    };
+    if (self.rank == size - 1) {
+        usleep(200000);
+        OK(PMIx_Publish(published, 3));
+        CHECK(PMIx_Publish(published, 1) == PMIX_ERR_DUPLICATE_KEY);
+    }
+    OK(look_up("text", patient, 1, &found));
+    CHECK(strcmp(found.value.data.string, "a b") == 0 && found.proc.rank == size - 1);
+    OK(look_up("bytes", NULL, 0, &found));
+    CHECK(found.value.data.bo.size == 3 && found.value.data.bo.bytes[2] == 'y');
+    OK(look_up("real", NULL, 0, &found));
+    CHECK(found.value.type == PMIX_DOUBLE && found.value.data.dval == 0.25);
+    barrier();
+    if (self.rank == size - 1)
+        OK(PMIx_Unpublish(NULL, NULL, 0));
+    barrier();
+    CHECK(look_up("text", NULL, 0, &found) == PMIX_ERR_NOT_FOUND);
+    CHECK(look_up("text", patient, 2, &found) == PMIX_ERR_TIMEOUT);
+}
+
+static void log_lines(void)
+{
+    pmix_info_t lines[] = {
+        attribute(PMIX_LOG_STDOUT, (pmix_value_t){ PMIX_STRING, .data.string = "to stdout" }),
+        attribute(PMIX_LOG_STDERR, (pmix_value_t){ PMIX_STRING, .data.string = "to stderr\n" }),
+    };
+    if (self.rank == size - 1)
+        OK(PMIx_Log(lines, 2, NULL, 0));
+}
+
+static void abort_7(void)
+{
+    if (self.rank == size - 1)
+        PMIx_Abort(7, NULL, NULL, 0);
+    pause();
+}
+
+static void unserved(void)
+{
+    pmix_app_t app = { .cmd = "true", .argv = (char *[]){ "true", NULL }, .maxprocs = 1 };
+    pmix_proc_t all = process(PMIX_RANK_WILDCARD);
+    pmix_info_t kill = flag(PMIX_JOB_CTRL_KILL), beat = flag("a.monitor"), *results;
+    pmix_nspace_t child;
+    size_t count;
+    CHECK(PMIx_Spawn(NULL, 0, &app, 1, child) == PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Allocation_request(PMIX_ALLOC_NEW, NULL, 0, &results, &count) ==
+          PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Job_control(&all, 1, &kill, 1, &results, &count) == PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Process_monitor(&beat, PMIX_SUCCESS, NULL, 0, &results, &count) ==
+          PMIX_ERR_NOT_SUPPORTED);
+    pmix_info_t context = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID);
+    CHECK(PMIx_Group_construct("group", &all, 1, &context, 1, &results, &count) ==
+          PMIX_ERR_NOT_SUPPORTED);
+    pmix_query_t query = { .keys = (char *[]){ PMIX_QUERY_QUEUE_LIST, NULL } };
+    CHECK(PMIx_Query_info(&query, 1, &results, &count) != PMIX_SUCCESS);
+}
+
+/* Stays until the file "go" exists. */
+static void linger(void)
+{
+    printf("ready %d %s\n", getppid(), get(PMIX_RANK_WILDCARD, PMIX_TMPDIR)->data.string);
+    while (access("go", F_OK) < 0)
+        usleep(10000);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {
+        { "exchange", exchange }, { "big", big },
+        { "direct", direct },     { "never_committed", never_committed },
+        { "groups", groups },     { "fence_alone", fence_alone },
+        { "describe", describe }, { "locality", locality },
+        { "names", names },       { "log", log_lines },
+        { "abort_7", abort_7 },   { "unserved", unserved },
+        { "linger", linger },
+    };
+    size_t chosen = 0;
+    while (argc == 2 && chosen < sizeof cases / sizeof *cases &&
+           strcmp(argv[1], cases[chosen].name) != 0)
+        chosen++;
+    CHECK(argc == 2 && chosen < sizeof cases / sizeof *cases);
+    OK(PMIx_Init(&self, NULL, 0));
+    size = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32;
+    cases[chosen].run();
+    OK(PMIx_Finalize(NULL, 0));
+    return 0;
+}
