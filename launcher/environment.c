@@ -101,6 +101,16 @@ static int set_each(const struct strings *assignments, int (*setter)(const char 
     return rc;
 }
 
+static int set_if_setting(const char *name, const char *value)
+{
+    return matches(mpi_settings, name) ? set(name, value) : 0;
+}
+
+int environment_adopt_settings(const struct launch *launch)
+{
+    return set_each(&launch->forced, set_if_setting);
+}
+
 static int leave_enclosing_job(void)
 {
     int rc = 0;

@@ -126,6 +126,12 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*"
 }
 
+@test "the choice of libpmix reaches other hosts" {
+    need_lab
+    run lab_mpirun -H n1 --mca pmix_library /no/libpmix.so "$CLIENT" exchange
+    expect 126 "mpirun: cannot serve PMIx, which a rank needs, on n1: libpmix cannot be loaded (/no/*"
+}
+
 @test "ranks that speak different protocols get a warning" {
     start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" exchange : -np 1 "$EXAMPLES/hello_mpi"
     eventually has_lines 1 "warning: some ranks speak PMIx and others PMI-1"
