@@ -184,6 +184,10 @@ static int point_to_pmix(const struct launch *launch, int port)
     for (size_t i = 0; i < COUNT_OF(variables) && rc == 0; i++)
         rc = set(variables[i][0], variables[i][1]);
     free(address);
+    /* The server offers one component of each of these, so any other choice could only fail. */
+    static const char *const fixed[] = { "PMIX_MCA_gds", "PMIX_MCA_psec", "PMIX_MCA_ptl" };
+    for (size_t i = 0; i < COUNT_OF(fixed) && rc == 0; i++)
+        rc = unsetenv(fixed[i]) < 0 ? -errno : 0;
     return rc;
 }
 

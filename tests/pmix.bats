@@ -126,6 +126,11 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*"
 }
 
+@test "settings meant for another PMIx server do no harm" {
+    PMIX_MCA_gds=ds21 PMIX_MCA_psec=none PMIX_MCA_ptl=tcp run mpirun -np 2 "$CLIENT" exchange
+    expect 0
+}
+
 @test "the choice of libpmix reaches other hosts" {
     need_lab
     run lab_mpirun -H n1 --mca pmix_library /no/libpmix.so "$CLIENT" exchange
