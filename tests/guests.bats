@@ -32,6 +32,12 @@ build() {
     expect 0 "1 cases passed on 2 ranks"
 }
 
+@test "Open MPI 4's programs run one after another in a rank" {
+    build mpicc.openmpi
+    run mpirun -n 2 "${OB1_HERE[@]}" sh -c './guest names && ./guest names'
+    expect 0 "1 cases passed on 2 ranks" "1 cases passed on 2 ranks"
+}
+
 @test "Open MPI 4's programs run across hosts, by direct modex too" {
     build mpicc.openmpi
     guest_runs_across ./guest "${OB1_ACROSS[@]}"

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/alloc.h"
 #include "common/cpus.h"
@@ -20,8 +21,12 @@ static char *make_folder(void)
         if (!parents[i] || *parents[i] != '/')
             continue;
         char *path = alloc_format("%s/muster.XXXXXX", parents[i]);
-        if (mkdtemp(path))
+        if (mkdtemp(path)) {
+            char *inner = alloc_format("%s" OPENPMIX_RANKS_FOLDER, path);
+            (void)mkdir(inner, S_IRWXU); /* a rank that needs it tries again, and says why not */
+            free(inner);
             return path;
+        }
         free(path);
     }
     return NULL;

@@ -137,8 +137,8 @@ pmix_status_t job_data_register(const struct openpmix_job *job)
     add_number(&infos, PMIX_JOB_NUM_APPS, job->program_count);
     add_rank(&infos, PMIX_NPROC_OFFSET, 0);
     if (job->folder) {
-        add_owned(&infos, PMIX_TMPDIR, alloc_format("%s", job->folder));
-        add_owned(&infos, PMIX_NSDIR, alloc_format("%s", job->folder));
+        add_owned(&infos, PMIX_TMPDIR, alloc_format("%s" OPENPMIX_RANKS_FOLDER, job->folder));
+        add_owned(&infos, PMIX_NSDIR, alloc_format("%s" OPENPMIX_RANKS_FOLDER, job->folder));
         add(&infos, PMIX_TDIR_RMCLEAN, OPENPMIX_VALUE(BOOL, flag, true));
     }
     int *counts = alloc_zeroed(job->hosts.count, sizeof(int));

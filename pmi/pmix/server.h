@@ -8,6 +8,9 @@
 
 /* The server's own name is the job's with this added. */
 #define OPENPMIX_SERVER_SUFFIX "-server"
+/* The ranks' part of the job's folder. Open MPI 4 has it removed when a rank finalizes, which must
+ * spare the server's files. */
+#define OPENPMIX_RANKS_FOLDER "/ranks"
 
 struct openpmix_job {
     const char *name;
