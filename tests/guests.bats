@@ -95,6 +95,19 @@ build() {
     guest_runs_across ./guest "${UCX_ACROSS[@]}"
 }
 
+@test "MPICH 5 leaves no file when a rank is killed" {
+    need_lab
+    need_conda mpich5
+    build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
+    run lab_mpirun -H n1:2,n2:2 "${UCX_ACROSS[@]}" ./guest die
+    [[ $status != 0 ]]
+    eventually lab_is_idle n1 n2
+    for host in n1 n2; do
+        run "$LAB" on $host find /dev/shm -name 'mpich*'
+        expect 0
+    done
+}
+
 # hosts_our_programs COMMAND... - a launcher, up to its count of ranks.
 hosts_our_programs() {
     run limited "$@" 3 "$PROGRAMS/scenario" show_sharing

@@ -143,8 +143,29 @@ void pmi1_service_open(struct rendezvous *shared)
                  strlen(mapping) <= SAFE_VALUE_LENGTH ? MAPPING_KEY : LONG_MAPPING_KEY, mapping);
 }
 
+/* MPICH 5 removes its shared memory only in MPI_Finalize. It names the files after the FNV-1a hash
+ * of the job's name, and the host's number. */
+static void remove_mpich_files(const struct launch *launch)
+{
+    uint32_t hash = 2166136261U;
+    for (const char *letter = launch->job_name; *letter; letter++)
+        hash = (hash ^ (unsigned char)*letter) * 16777619U;
+    int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
+    bool is_known = mapping_decode(launch->mapping, launch->job_size, host_of) == 0;
+    static const char *const kinds[] = { "shm", "vci" };
+    for (size_t i = 0; is_known && i < COUNT_OF(kinds); i++) {
+        char *path =
+            alloc_format("/dev/shm/mpich_%s_%x_%d", kinds[i], hash, host_of[launch->ranks[0].rank]);
+        (void)unlink(path); /* most jobs have none */
+        free(path);
+    }
+    free(host_of);
+}
+
 void pmi1_service_close(void)
 {
+    if (service.shared->inits[false])
+        remove_mpich_files(service.shared->launch);
     for (int i = 0; i < service.count; i++) {
         disconnect(&service.clients[i]);
         pmi1_server_free(&service.clients[i].server);
