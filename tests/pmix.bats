@@ -76,6 +76,12 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0
 }
 
+@test "libpmix 5 as the server refuses a group to all its members" {
+    need_conda ompi5
+    MUSTER_PMIX_LIBRARY=$CONDA/ompi5/lib/libpmix.so.2 run mpirun -np 3 "$CLIENT" unserved
+    expect 0
+}
+
 @test "400 local PMIx clients take the agent's descriptors beyond select's" {
     LIMIT=200 run mpirun -np 400 "$CLIENT" exchange
     expect 0

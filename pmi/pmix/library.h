@@ -10,6 +10,7 @@
 #define OPENPMIX_CLIENT_CALLS(X)                                                                   \
     X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
 #define OPENPMIX_SERVER_CALLS(X)                                                                   \
+    X(Get_version)                                                                                 \
     X(server_init)                                                                                 \
     X(server_finalize)                                                                             \
     X(server_register_nspace)                                                                      \

@@ -16,6 +16,7 @@ struct pending {
     pmix_op_cbfunc_t on_done;
     pmix_modex_cbfunc_t on_data;
     pmix_lookup_cbfunc_t on_names;
+    pmix_info_cbfunc_t on_refused;
     void *context;
 };
 
@@ -243,6 +244,15 @@ static pmix_status_t on_job_control(const pmix_proc_t *asker, const pmix_proc_t 
     return PMIX_ERR_NOT_SUPPORTED;
 }
 
+/* Where this callback is absent or fails, libpmix 5 answers only the last of a host's members. */
+static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
+                              const pmix_proc_t members[], size_t count, const pmix_info_t infos[],
+                              size_t info_count, pmix_info_cbfunc_t done, void *context)
+{
+    return post(
+        (struct pending){ .upcall.kind = UPCALL_UNSERVED, .on_refused = done, .context = context });
+}
+
 static void on_fetched(pmix_status_t status, char *data, size_t length, void *rank)
 {
     struct upcall upcall = { UPCALL_FETCHED, (int)(intptr_t)rank,
@@ -270,6 +280,9 @@ pmix_server_module_t *upcalls_open(const char *job_name, int job_size, void (*wa
                              .disconnect = on_disconnect,
                              .log = on_log,
                              .job_control = on_job_control } };
+    /* The others refuse by themselves, without waiting for the members. */
+    if (strstr(openpmix.Get_version(), "PMIx 5."))
+        padded.module.group = on_group;
     host.job = openpmix_process(job_name, PMIX_RANK_WILDCARD);
     host.size = job_size;
     host.wake = wake;
@@ -354,6 +367,8 @@ void upcalls_complete(struct upcall *upcall, int error, struct wire_reader *answ
         deliver_data(pending, error, answer);
     else if (pending->on_names)
         deliver_names(pending, error, answer);
+    else if (pending->on_refused)
+        pending->on_refused(PMIX_ERR_NOT_SUPPORTED, NULL, 0, pending->context, NULL, NULL);
     discard(pending);
 }
 
