@@ -14,7 +14,7 @@ setup() {
 }
 
 # The lab's hosts share a kernel, so UCX would use shared memory between them.
-UCX_HERE=(-x "UCX_TLS=sm,self")
+UCX_HERE=(-genv UCX_TLS "sm,self")
 UCX_ACROSS=(-x "UCX_TLS=tcp,self")
 OB1_HERE=(--mca pml ob1 --mca btl "self,vader")
 OB1_ACROSS=(--mca pml ob1 --mca btl "self,vader,tcp")

@@ -24,7 +24,7 @@ teardown_file() { lab_down; }
     mpicc.mpich -c "$SOURCE/tests/mpi/guest.c"
     cc guest.o "$home/lib/libmpi.so.12" "-Wl,-rpath,$home/lib" -o guest
     export I_MPI_ROOT=$home FI_PROVIDER_PATH=$home/lib FI_PROVIDER=tcp
-    guest_runs_here ./guest -x I_MPI_FABRICS=shm
+    guest_runs_here ./guest -genv I_MPI_FABRICS shm
     guest_runs_across ./guest
 }
 
