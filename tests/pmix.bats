@@ -1,12 +1,14 @@
 #!/usr/bin/env bats
-# The PMIx server, as a plain client of libpmix sees it. MUSTER_PMIX_LIBRARY tries another server.
+# The PMIx server, as a plain client of libpmix sees it. MUSTER_PMIX_LIBRARY tries another server,
+# and CLIENT_LIBS another client.
 # shellcheck disable=SC2016,SC2154
 load helpers
 
 setup_file() {
     export CLIENT=$BATS_FILE_TMPDIR/client
-    # shellcheck disable=SC2046
-    cc -D_GNU_SOURCE "$SOURCE/tests/pmix/client.c" $(pkg-config --cflags --libs pmix) -o "$CLIENT"
+    # shellcheck disable=SC2046,SC2086
+    cc -D_GNU_SOURCE "$SOURCE/tests/pmix/client.c" $(pkg-config --cflags pmix) \
+        ${CLIENT_LIBS:-$(pkg-config --libs pmix)} -o "$CLIENT"
     lab_up 3
 }
 
@@ -73,6 +75,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     run mpirun -np 2 "$CLIENT" abort_7
     expect 7 "mpirun: rank 1 on localhost aborted the job with code 7"
     run mpirun -np 2 "$CLIENT" unserved
+    output=$(sed '/PMIX ERROR: PMIX_ERR_NOT_SUPPORTED/d' <<<"$output") # libpmix 6 says so too
     expect 0
 }
 

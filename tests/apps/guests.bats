@@ -28,10 +28,23 @@ teardown_file() { lab_down; }
     guest_runs_across ./guest
 }
 
-@test "the PMIx tests pass with libpmix 5 and 6 as the server" {
-    for home in ompi5 pmix6; do
-        need_conda $home
-        MUSTER_PMIX_LIBRARY=$CONDA/$home/lib/libpmix.so.2 LIMIT=900 limited bats \
-            "$SOURCE/tests/pmix.bats" "$SOURCE/tests/guests.bats" --filter 'PMIx|libpmix|^Open MPI'
-    done
+# passes_with ENVIRONMENT FILTER - runs those quick tests with that environment's libpmix serving.
+passes_with() {
+    need_conda "$1"
+    MUSTER_PMIX_LIBRARY=$CONDA/$1/lib/libpmix.so.2 timeout --kill-after=5 900 bats \
+        "$SOURCE/tests/pmix.bats" "$SOURCE/tests/guests.bats" --filter "$2" 3>&-
+}
+
+@test "the PMIx tests pass with libpmix 5 as the server" {
+    passes_with ompi5 'PMIx|libpmix|^Open MPI'
+}
+
+# It prints a harmless error for each client of version 4, which the quick tests would not accept.
+@test "the PMIx tests pass with libpmix 6 as the server" {
+    local lib=$CONDA/pmix6/lib
+    CLIENT_LIBS="$lib/libpmix.so.2 -Wl,-rpath,$lib" passes_with pmix6 'PMIx|libpmix|^Open MPI 5'
+    mpicc.openmpi "$SOURCE/tests/mpi/guest.c" -o guest
+    MUSTER_PMIX_LIBRARY=$lib/libpmix.so.2 run lab_mpirun -H n1:2,n2 --mca pml ob1 ./guest names
+    output=$(grep -v PMIX_ERR_UNPACK_READ_PAST_END_OF_BUFFER <<<"$output")
+    expect 0 "1 cases passed on 3 ranks"
 }

@@ -214,8 +214,9 @@ static void unserved(void)
     CHECK(PMIx_Allocation_request(PMIX_ALLOC_NEW, NULL, 0, &results, &count) ==
           PMIX_ERR_NOT_SUPPORTED);
     CHECK(PMIx_Job_control(&all, 1, &kill, 1, &results, &count) == PMIX_ERR_NOT_SUPPORTED);
-    CHECK(PMIx_Process_monitor(&beat, PMIX_SUCCESS, NULL, 0, &results, &count) ==
-          PMIX_ERR_NOT_SUPPORTED);
+    if (!strstr(PMIx_Get_version(), "PMIx 6.")) /* which monitors its own host without asking */
+        CHECK(PMIx_Process_monitor(&beat, PMIX_SUCCESS, NULL, 0, &results, &count) ==
+              PMIX_ERR_NOT_SUPPORTED);
     pmix_info_t context = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID);
     CHECK(PMIx_Group_construct("group", &all, 1, &context, 1, &results, &count) ==
           PMIX_ERR_NOT_SUPPORTED);
