@@ -24,7 +24,7 @@ static bool repeats(const int *host_of, int period, int size)
     return true;
 }
 
-char *mapping_encode(const int *host_of, int size)
+static char *encode(const int *host_of, int size, bool in_full)
 {
     struct buffer text = { 0 };
     buffer_printf(&text, "(vector");
@@ -37,9 +37,19 @@ char *mapping_encode(const int *host_of, int size)
             hosts++;
         }
         buffer_printf(&text, ",(%d,%d,%d)", first, hosts, each);
-    } while (!repeats(host_of, rank, size));
+    } while (in_full ? rank < size : !repeats(host_of, rank, size));
     buffer_printf(&text, ")");
     return text.memory;
+}
+
+char *mapping_encode(const int *host_of, int size)
+{
+    return encode(host_of, size, false);
+}
+
+char *mapping_encode_in_full(const int *host_of, int size)
+{
+    return encode(host_of, size, true);
 }
 
 /* Reads a number and the character that must follow it. */

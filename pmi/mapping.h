@@ -8,5 +8,7 @@
 
 /* The caller frees the result. */
 char *mapping_encode(const int *host_of, int size);
+/* The same, without relying on repetition. Intel MPI crashes on any other. */
+char *mapping_encode_in_full(const int *host_of, int size);
 /* Fills host_of[0..size). Returns 0 or -EPROTO. */
 int mapping_decode(const char *text, int size, int *host_of);

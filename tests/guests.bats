@@ -108,6 +108,14 @@ build() {
     done
 }
 
+@test "the map of ranks is spelt out, as Intel MPI needs" {
+    need_lab
+    run lab_mpirun -H n1:2,n2 --map-by node bash -c \
+        'echo "cmd=get key=PMI_process_mapping" >&$PMI_FD; head -1 <&$PMI_FD'
+    output=$(uniq <<<"$output")
+    expect 0 "cmd=get_result * value=(vector,(0,2,1),(0,1,1))"
+}
+
 # hosts_our_programs COMMAND... - a launcher, up to its count of ranks.
 hosts_our_programs() {
     run limited "$@" 3 "$PROGRAMS/scenario" show_sharing

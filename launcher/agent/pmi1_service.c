@@ -26,6 +26,7 @@ static struct {
     struct store store;
     struct client *clients;
     int count, in_fence;
+    int own_host; /* its number in the mapping */
 } service;
 
 static void disconnect(struct client *client)
@@ -132,15 +133,27 @@ static void on_ready(struct ev_loop *loop, ev_io *io, int events)
     flush(client);
 }
 
+/* Without MAPPING_KEY, other libraries compare host names instead. */
+static void preset_mapping(const struct launch *launch)
+{
+    int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
+    if (mapping_decode(launch->mapping, launch->job_size, host_of) == 0) {
+        char *full = mapping_encode_in_full(host_of, launch->job_size);
+        if (strlen(full) <= SAFE_VALUE_LENGTH)
+            store_preset(&service.store, MAPPING_KEY, full);
+        free(full);
+        service.own_host = host_of[launch->ranks[0].rank];
+    }
+    store_preset(&service.store, LONG_MAPPING_KEY, launch->mapping);
+    free(host_of);
+}
+
 void pmi1_service_open(struct rendezvous *shared)
 {
-    const char *mapping = shared->launch->mapping;
     service.shared = shared;
     service.count = shared->launch->rank_count;
     service.clients = alloc_zeroed((size_t)service.count, sizeof *service.clients);
-    /* Without it, MPICH compares host names instead. */
-    store_preset(&service.store,
-                 strlen(mapping) <= SAFE_VALUE_LENGTH ? MAPPING_KEY : LONG_MAPPING_KEY, mapping);
+    preset_mapping(shared->launch);
 }
 
 /* MPICH 5 removes its shared memory only in MPI_Finalize. It names the files after the FNV-1a hash
@@ -150,16 +163,12 @@ static void remove_mpich_files(const struct launch *launch)
     uint32_t hash = 2166136261U;
     for (const char *letter = launch->job_name; *letter; letter++)
         hash = (hash ^ (unsigned char)*letter) * 16777619U;
-    int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
-    bool is_known = mapping_decode(launch->mapping, launch->job_size, host_of) == 0;
     static const char *const kinds[] = { "shm", "vci" };
-    for (size_t i = 0; is_known && i < COUNT_OF(kinds); i++) {
-        char *path =
-            alloc_format("/dev/shm/mpich_%s_%x_%d", kinds[i], hash, host_of[launch->ranks[0].rank]);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        char *path = alloc_format("/dev/shm/mpich_%s_%x_%d", kinds[i], hash, service.own_host);
         (void)unlink(path); /* most jobs have none */
         free(path);
     }
-    free(host_of);
 }
 
 void pmi1_service_close(void)
