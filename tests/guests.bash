@@ -1,5 +1,5 @@
 # The tests that a program of any other MPI must pass under our mpirun.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2034
 
 # guest_runs_here PROGRAM OPTION...
 guest_runs_here() {

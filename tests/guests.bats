@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Programs of other MPIs under our mpirun, and ours under theirs.
 # bats file_tags=unsanitized
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
 load guests
 
