@@ -148,6 +148,12 @@ hosts_our_programs_across() {
     hosts_our_programs_across "${theirs[@]}" --mca orte_tmpdir_base /dev/shm -H n1:2,n2:1 -n
 }
 
+@test "our programs run under Open MPI 4's mpirun with a newer libpmix of their own" {
+    need_conda ompi5
+    hosts_our_programs_across mpirun.openmpi --allow-run-as-root --mca orte_tmpdir_base /dev/shm \
+        -x "MUSTER_PMIX_LIBRARY=$CONDA/ompi5/lib/libpmix.so.2" -H n1:2,n2:1 -n
+}
+
 @test "our programs run under Open MPI 5's mpirun" {
     need_conda ompi5
     local theirs=("$CONDA/ompi5/bin/mpirun" --allow-run-as-root)

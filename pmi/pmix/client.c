@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "pmi/pmix/library.h"
 #include "pmi/protocol.h"
+#include "pmi/store.h"
 
 enum { FETCH_SECONDS = 60 };
 
@@ -117,29 +118,44 @@ static int fence_fd(void)
     return client.fence_over;
 }
 
-/* Every launcher lists a rank's neighbours, but not all say where the other ranks are. So each
- * rank publishes the lowest of its own. */
-static int learn_hosts(struct pmi_job *job)
+/* The list of neighbours is second best: under Open MPI 4's mpirun, libpmix 5 and 6 give every rank
+ * that of the last host. */
+static int name_own_host(int rank, char *text, size_t capacity)
 {
+    int node = look_up_number((pmix_rank_t)rank, PMIX_NODEID);
+    if (node >= 0)
+        return snprintf(text, capacity, "node %d", node);
     pmix_value_t *peers = look_up(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
-    int lowest = job->rank, peer, rc;
+    int lowest = rank, peer;
     for (char *rest = peers ? peers->data.string : NULL; rest;)
         if (text_to_int(strsep(&rest, ","), 0, lowest, &peer))
             lowest = peer;
     release(peers);
-    char text[16];
-    int length = snprintf(text, sizeof text, "%d", lowest);
-    if ((rc = put("host", text, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
+    return snprintf(text, capacity, "rank %d", lowest);
+}
+
+/* Not every launcher says where the other ranks are, so each rank publishes its own host. A host's
+ * number is its lowest rank. */
+static int learn_hosts(struct pmi_job *job)
+{
+    char name[32], number[16];
+    int length = name_own_host(job->rank, name, sizeof name), rc;
+    if ((rc = put("host", name, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
         (rc = fence_end(true)) < 0)
         return rc;
+    struct store numbers = { 0 };
     for (int rank = 0; rank < job->size; rank++) {
-        if ((length = get("host", rank, text, sizeof text - 1)) < 0)
-            return length;
-        text[length] = '\0';
-        if (!text_to_int(text, 0, rank, &job->host_of[rank]))
-            return -EPROTO;
+        if ((length = get("host", rank, name, sizeof name - 1)) < 0)
+            break;
+        name[length] = '\0';
+        if (text_to_int(store_get(&numbers, name), 0, rank, &job->host_of[rank]))
+            continue;
+        job->host_of[rank] = rank;
+        snprintf(number, sizeof number, "%d", rank);
+        store_preset(&numbers, name, number);
     }
-    return 0;
+    store_free(&numbers);
+    return length < 0 ? length : 0;
 }
 
 static int join_launcher(struct pmi_job *job, struct cause *cause)
