@@ -140,7 +140,7 @@ def measure(suite: str, programs: list[tuple[Mpi, str]], rounds: int, results: R
 
 
 def measure_guests(programs: list[tuple[Mpi, str]], rounds: int, results: Results) -> None:
-    """Times each peer's program under its own launcher and under Muster's, with the same options."""
+    """Times each peer's program under its own launcher and under Muster's, with equal options."""
     muster = programs[0][0]
     for mpi, program in programs[1:]:
         turns = [(muster.name, muster.mpirun + mpi.mpirun[1:]), (mpi.name, mpi.mpirun)]

@@ -1,4 +1,4 @@
-"""Compares mpirun's placements with the maps that Open MPI 4 prints, on seeded random command lines.
+"""Compares mpirun's placements with the maps of Open MPI 4, on seeded random command lines.
 
     open_mpi_maps.py one-host|many-hosts COUNT
 
@@ -85,10 +85,8 @@ def one_host_line(rng):
 def many_hosts_line(rng):
     hosts = [f"n{rng.randint(1, 4)}" + rng.choice(["", ":2", ":3", ":4"]) for _ in range(4)]
     words = ["-H", ",".join(hosts[: rng.randint(2, 4)]), "--bind-to", "none"]
-    words += rng.choice(
-        [[], ["--map-by", "slot"], ["--map-by", "node"], ["--map-by", "node"], ["-N", "2"]]
-        + [["--map-by", "ppr:1:node"], ["--map-by", "socket"]]
-    )
+    policies = ["", "--map-by slot", "--map-by node", "--map-by node", "-N 2"]
+    words += rng.choice([*policies, "--map-by ppr:1:node", "--map-by socket"]).split()
     words += rng.choice([[], [], ["--rank-by", "slot"], ["--rank-by", "node"]])
     words += rng.choice([[], ["--oversubscribe"]])
     if rng.random() < 0.2:

@@ -19,4 +19,4 @@ struct exec_request {
 };
 
 /* For process_start. It returns only on failure, with an exit status. */
-int exec_rank(void *request);
+int exec_rank(void *context);

@@ -38,4 +38,4 @@ void lines_open(struct destination *destination);
 /* No bytes means the end of the stream. */
 void lines_add(struct source *source, const char *bytes, size_t length);
 /* Ends an unfinished line. */
-void lines_break(struct destination *destination);
+void lines_break(struct destination *to);

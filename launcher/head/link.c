@@ -289,7 +289,7 @@ static int exec_command(void *context)
 
 static int run_command(struct link *link, struct command *command)
 {
-    int ends[2], errors[2];
+    int ends[2], errors[2] = { -1, -1 };
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     int rc = write(ends[0], &(char){ CHANNEL_PROBE }, 1) < 0 || pipe2(errors, O_CLOEXEC) < 0

@@ -8,7 +8,7 @@
 int output_open(const struct job *job, const struct placement *placement, struct link *links,
                 void (*on_error)(int error), struct cause *cause);
 /* No bytes means the end of the stream. */
-void output_add(int rank, enum stream stream, const char *bytes, size_t length);
+void output_add(int rank, enum stream which, const char *bytes, size_t length);
 /* Prints a line of mpirun's own on stderr, between the ranks' lines. */
 void output_message(const char *format, ...) PRINTF_LIKE(1);
 /* Passes on all that is held. With `before_message`, also ends an unfinished line on stderr. */
