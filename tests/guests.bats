@@ -68,6 +68,19 @@ build() {
     guest_runs_across ./guest "${OB1_ACROSS[@]}"
 }
 
+@test "a host without libpmix borrows a rank's, and a rank its launcher's" {
+    need_lab # for the right to make a mount namespace
+    need_conda ompi5
+    build "$CONDA/ompi5/bin/mpicc"
+    local hidden=(limited unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"'
+        "$(pkg-config --variable=libdir pmix)/libpmix.so.2")
+    run "${hidden[@]}" mpirun -n 2 "${OB1_HERE[@]}" ./guest names
+    expect 0 "1 cases passed on 2 ranks"
+    run "${hidden[@]}" "$CONDA/ompi5/bin/mpirun" --allow-run-as-root --oversubscribe -n 2 \
+        "$EXAMPLES/reduce_sum"
+    expect 0 "2 ranks say *"
+}
+
 @test "MPICH 4's programs run on one host" {
     build mpicc.mpich
     guest_runs_here ./guest "${UCX_HERE[@]}"
