@@ -19,39 +19,41 @@ libpmi_la_SOURCES = \
 	pmi/request.h pmi/store.c pmi/store.h
 libtransport_la_SOURCES = \
 	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
-	transport/shm/ring.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
-	transport/tcp/listing.c transport/tcp/listing.h transport/tcp/tcp.c transport/transport.h
+	transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h transport/shm/shm.c \
+	transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
+	transport/tcp/listing.h transport/tcp/tcp.c transport/transport.h
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
-	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h launcher/agent/input.c \
-	launcher/agent/input.h launcher/agent/output.c launcher/agent/output.h \
-	launcher/agent/peer_uid.c launcher/agent/peer_uid.h launcher/agent/pmi1_service.c \
-	launcher/agent/pmi1_service.h launcher/agent/pmix_door.c launcher/agent/pmix_door.h \
-	launcher/agent/pmix_job.c launcher/agent/pmix_job.h launcher/agent/pmix_service.c \
-	launcher/agent/pmix_service.h launcher/agent/ranks.c launcher/agent/ranks.h \
-	launcher/agent/rendezvous.c launcher/agent/rendezvous.h launcher/agent/report.h \
-	launcher/calls.c launcher/calls.h launcher/channel.c launcher/channel.h launcher/cpulist.c \
-	launcher/cpulist.h launcher/environment.c launcher/environment.h launcher/frames.h \
-	launcher/head/callback.c launcher/head/callback.h launcher/head/dispatch.c \
-	launcher/head/dispatch.h launcher/head/exchange.c launcher/head/exchange.h \
-	launcher/head/fence.c launcher/head/fence.h launcher/head/head.c launcher/head/head.h \
-	launcher/head/input.c launcher/head/input.h launcher/head/labels.c launcher/head/labels.h \
-	launcher/head/lines.c launcher/head/lines.h launcher/head/link.c launcher/head/link.h \
-	launcher/head/names.c launcher/head/names.h launcher/head/outcome.c launcher/head/outcome.h \
-	launcher/head/output.c launcher/head/output.h launcher/head/rsh.c launcher/head/rsh.h \
-	launcher/head/writer.c launcher/head/writer.h launcher/job/allocation.c \
-	launcher/job/allocation.h launcher/job/help.c launcher/job/help.h launcher/job/hostfile.c \
-	launcher/job/hostfile.h launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h \
-	launcher/job/locality.c launcher/job/locality.h launcher/job/mca_files.c \
-	launcher/job/mca_files.h launcher/job/option_handlers.c launcher/job/option_handlers.h \
-	launcher/job/option_table.c launcher/job/option_table.h launcher/job/options.c \
-	launcher/job/options.h launcher/job/policy.c launcher/job/policy.h launcher/job/rankfile.c \
-	launcher/job/rankfile.h launcher/job/textfile.c launcher/job/textfile.h \
-	launcher/job/variables.c launcher/job/variables.h launcher/launch.c launcher/launch.h \
-	launcher/machine.c launcher/machine.h launcher/plan/binding.c launcher/plan/display.c \
-	launcher/plan/display.h launcher/plan/placement.c launcher/plan/placement.h \
-	launcher/plan/planner.h launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h \
-	launcher/process.c launcher/process.h launcher/status.h launcher/survey.c launcher/survey.h \
+	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h \
+	launcher/agent/input.c launcher/agent/input.h launcher/agent/output.c \
+	launcher/agent/output.h launcher/agent/peer_uid.c launcher/agent/peer_uid.h \
+	launcher/agent/pmi1_service.c launcher/agent/pmi1_service.h launcher/agent/pmix_door.c \
+	launcher/agent/pmix_door.h launcher/agent/pmix_job.c launcher/agent/pmix_job.h \
+	launcher/agent/pmix_service.c launcher/agent/pmix_service.h launcher/agent/ranks.c \
+	launcher/agent/ranks.h launcher/agent/rendezvous.c launcher/agent/rendezvous.h \
+	launcher/agent/report.h launcher/calls.c launcher/calls.h launcher/channel.c \
+	launcher/channel.h launcher/cpulist.c launcher/cpulist.h launcher/environment.c \
+	launcher/environment.h launcher/frames.h launcher/head/callback.c launcher/head/callback.h \
+	launcher/head/dispatch.c launcher/head/dispatch.h launcher/head/exchange.c \
+	launcher/head/exchange.h launcher/head/fence.c launcher/head/fence.h launcher/head/head.c \
+	launcher/head/head.h launcher/head/input.c launcher/head/input.h launcher/head/labels.c \
+	launcher/head/labels.h launcher/head/lines.c launcher/head/lines.h launcher/head/link.c \
+	launcher/head/link.h launcher/head/names.c launcher/head/names.h launcher/head/outcome.c \
+	launcher/head/outcome.h launcher/head/output.c launcher/head/output.h launcher/head/rsh.c \
+	launcher/head/rsh.h launcher/head/writer.c launcher/head/writer.h \
+	launcher/job/allocation.c launcher/job/allocation.h launcher/job/help.c \
+	launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h launcher/job/hosts.c \
+	launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c launcher/job/locality.h \
+	launcher/job/mca_files.c launcher/job/mca_files.h launcher/job/option_handlers.c \
+	launcher/job/option_handlers.h launcher/job/option_table.c launcher/job/option_table.h \
+	launcher/job/options.c launcher/job/options.h launcher/job/policy.c launcher/job/policy.h \
+	launcher/job/rankfile.c launcher/job/rankfile.h launcher/job/textfile.c \
+	launcher/job/textfile.h launcher/job/variables.c launcher/job/variables.h \
+	launcher/launch.c launcher/launch.h launcher/machine.c launcher/machine.h \
+	launcher/plan/binding.c launcher/plan/display.c launcher/plan/display.h \
+	launcher/plan/placement.c launcher/plan/placement.h launcher/plan/planner.h \
+	launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h launcher/process.c \
+	launcher/process.h launcher/status.h launcher/survey.c launcher/survey.h \
 	launcher/topology.c launcher/topology.h
 
 # The server's half has an accept() of its own, which must stay out of the MPI library.
@@ -71,26 +73,47 @@ mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc
 
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_SOURCES = \
-	mpi/api/arguments.h mpi/api/bindings.h mpi/api/raise.c mpi/api/raise.h mpi/coll/barrier.c \
-	mpi/coll/bcast.c mpi/coll/coll.c mpi/coll/coll.h mpi/coll/collectives.h \
-	mpi/coll/distribute.c mpi/coll/reduce.c mpi/core/comm.c mpi/core/comm.h \
-	mpi/core/comm_create.c mpi/core/comm_create.h mpi/core/error.c mpi/core/error.h \
-	mpi/core/handles.c mpi/core/handles.h mpi/core/inquiry.c mpi/core/inquiry.h \
-	mpi/core/numbers.h mpi/core/runtime.c mpi/core/runtime.h mpi/datatype/data.c \
-	mpi/datatype/data.h mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
-	mpi/datatype/derived.h mpi/datatype/element.h mpi/datatype/op.c mpi/datatype/op.h \
-	mpi/datatype/predefined.c mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c mpi/p2p/p2p.h \
+	mpi/api/arguments.h mpi/api/bindings.h mpi/api/raise.c mpi/api/raise.h \
+	mpi/coll/allgather.c mpi/coll/allreduce.c mpi/coll/alltoall.c mpi/coll/barrier.c \
+	mpi/coll/bcast.c mpi/coll/choice.c mpi/coll/choice.h mpi/coll/coll.c mpi/coll/coll.h \
+	mpi/coll/collectives.h mpi/coll/direct.c mpi/coll/hosts.c mpi/coll/hosts.h \
+	mpi/coll/neighbour.c mpi/coll/reduce.c mpi/coll/reduce_scatter.c mpi/coll/rooted.c \
+	mpi/coll/scan.c mpi/coll/spread.c mpi/coll/spread.h mpi/comm/cart.c mpi/comm/comm.c \
+	mpi/comm/comm.h mpi/comm/create.c mpi/comm/create.h mpi/comm/graph.c mpi/comm/group.c \
+	mpi/comm/group.h mpi/comm/meeting.c mpi/comm/meeting.h mpi/comm/topology.c \
+	mpi/comm/topology.h mpi/core/abi.c mpi/core/abi.h mpi/core/attribute.c \
+	mpi/core/attribute.h mpi/core/errhandler.c mpi/core/errhandler.h mpi/core/error.c \
+	mpi/core/error.h mpi/core/handles.c mpi/core/handles.h mpi/core/hints.c mpi/core/hints.h \
+	mpi/core/info.c mpi/core/info.h mpi/core/inquiry.c mpi/core/inquiry.h mpi/core/lock.c \
+	mpi/core/lock.h mpi/core/memory.c mpi/core/memory.h mpi/core/numbers.h mpi/core/object.c \
+	mpi/core/object.h mpi/core/runtime.c mpi/core/runtime.h mpi/core/session.c \
+	mpi/core/session.h mpi/core/tool.c mpi/core/tool.h mpi/datatype/data.c mpi/datatype/data.h \
+	mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
+	mpi/datatype/derived.h mpi/datatype/element.h mpi/datatype/external.c \
+	mpi/datatype/external.h mpi/datatype/grid.c mpi/datatype/grid.h mpi/datatype/half.h \
+	mpi/datatype/kernels.c mpi/datatype/layout.c mpi/datatype/layout.h mpi/datatype/lookup.c \
+	mpi/datatype/lookup.h mpi/datatype/op.c mpi/datatype/op.h mpi/datatype/pack.c \
+	mpi/datatype/pack.h mpi/datatype/predefined.c mpi/datatype/recipe.c mpi/datatype/recipe.h \
+	mpi/datatype/sketch.c mpi/datatype/sketch.h mpi/io/file.c mpi/io/file.h \
+	mpi/io/representation.c mpi/io/representation.h mpi/io/transfer.c mpi/io/transfer.h \
+	mpi/io/view.c mpi/io/view.h mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/generalized.c \
+	mpi/p2p/generalized.h mpi/p2p/helper.c mpi/p2p/helper.h mpi/p2p/match.c mpi/p2p/match.h \
+	mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
+	mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h \
 	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
-	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/status.h mpi/p2p/transports.c \
-	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h
+	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/status.c mpi/p2p/status.h mpi/p2p/transit.c \
+	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
+	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
+	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
+	mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/mpi/api/exports.map
 EXTRA_libmpi_abi_la_DEPENDENCIES = $(srcdir)/mpi/api/exports.map
-include_HEADERS = mpi/include/mpi.h mpi/include/mpi_functions.h
+include_HEADERS = mpi/include/mpi.h mpi/include/mpi_extensions.h mpi/include/mpi_functions.h
 
 # Generated into the source tree and shipped, so that a tarball builds without Python.
 libmpi_abi_la_SOURCES += mpi/api/bindings.c
-API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py
+API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/table.py
 GENERATE = $(PYTHON) -B $(srcdir)/mpi/api/generate.py
 BUILT_SOURCES = $(srcdir)/mpi/include/mpi_functions.h $(srcdir)/mpi/api/bindings.c
 MAINTAINERCLEANFILES = $(BUILT_SOURCES)

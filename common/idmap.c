@@ -5,7 +5,7 @@
 #include "common/alloc.h"
 #include "common/message.h"
 
-enum { GENERATIONS = 127 };
+enum { GENERATIONS = 63 };
 
 static void append_slot(struct idmap *map)
 {
@@ -36,6 +36,11 @@ void idmap_place(struct idmap *map, uint32_t id, int kind, void *object)
     while (map->count <= id)
         append_slot(map);
     map->slots[id] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
+}
+
+void idmap_set_kind(struct idmap *map, uint32_t id, int kind)
+{
+    map->slots[id & IDMAP_SLOT_MASK].kind = kind;
 }
 
 void idmap_remove(struct idmap *map, uint32_t id)

@@ -1,4 +1,4 @@
-/* idmap.h - names objects by 31-bit numbers that are safe to take from a program or a wire.
+/* idmap.h - names objects by 30-bit numbers that are safe to take from a program or a wire.
  * An id is a slot and that slot's generation, so a stale or invented id finds nothing instead of
  * a wrong object. Each object has a kind, above 0, that a look-up must match. */
 #pragma once
@@ -25,8 +25,10 @@ struct idmap {
 
 /* Returns a new id, which is never below 2^24. */
 uint32_t idmap_add(struct idmap *map, int kind, void *object);
-/* Gives an object a small id that the caller chooses. Do so before any idmap_add. */
+/* Gives an object a small id that the caller chooses. Place the highest before any add. */
 void idmap_place(struct idmap *map, uint32_t id, int kind, void *object);
+/* An object that is given another kind keeps its id. Kind 0 is only for ids that were placed. */
+void idmap_set_kind(struct idmap *map, uint32_t id, int kind);
 void idmap_remove(struct idmap *map, uint32_t id);
 void idmap_free(struct idmap *map);
 

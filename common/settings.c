@@ -23,6 +23,7 @@ static const struct {
     [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude" },
     [SETTING_SPIN_US] = { .name = "spin_us", .fallback = "500", .most = 60000000 },
     [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
+    [SETTING_COLL_ALGORITHMS] = { .name = "coll_algorithms" },
     [SETTING_PMIX_LIBRARY] = { .name = "pmix_library" },
 
     [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",

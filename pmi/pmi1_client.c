@@ -150,8 +150,7 @@ static int leave(void)
 {
     buffer_printf(&client.request, "cmd=finalize\n");
     int rc = call("finalize_ack");
-    close(client.fd);
-    free(client.job_name);
+    free(client.job_name); /* the socket stays, for a session that may follow */
     buffer_free(&client.input);
     buffer_free(&client.request);
     return rc;

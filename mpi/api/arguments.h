@@ -3,12 +3,8 @@
 
 #include <limits.h>
 
-#include "mpi/api/raise.h"
-#include "mpi/core/comm.h"
-#include "mpi/core/handles.h"
-#include "mpi/datatype/datatype.h"
-#include "mpi/datatype/op.h"
-#include "mpi/p2p/request.h"
+#include "mpi/comm/comm.h"
+#include "mpi/core/errhandler.h"
 
 static inline int check_pointer(const void *pointer, const char *name)
 {
@@ -24,26 +20,26 @@ static inline int check_count(MPI_Count count, const char *name)
 
 static inline int check_rank(int rank, const struct comm *comm, int error, const char *name)
 {
-    if (rank >= 0 && rank < comm->size)
+    if (rank >= 0 && rank < comm->remote.size)
         return MPI_SUCCESS;
-    return error_set(error, "%s is %d, but the communicator has ranks 0 to %d", name, rank,
-                     comm->size - 1);
+    return error_set(error, "%s is %d, but the %s has ranks 0 to %d", name, rank,
+                     comm_is_inter(comm) ? "remote group" : "communicator", comm->remote.size - 1);
 }
 
-static inline int check_dest(int rank, const struct comm *comm)
+static inline int check_peer(int rank, const struct comm *comm, const char *name)
 {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS : check_rank(rank, comm, MPI_ERR_RANK, "dest");
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS : check_rank(rank, comm, MPI_ERR_RANK, name);
 }
 
 static inline int check_source(int rank, const struct comm *comm)
 {
-    if (rank == MPI_ANY_SOURCE || rank == MPI_PROC_NULL)
-        return MPI_SUCCESS;
-    return check_rank(rank, comm, MPI_ERR_RANK, "source");
+    return rank == MPI_ANY_SOURCE ? MPI_SUCCESS : check_peer(rank, comm, "source");
 }
 
 static inline int check_root(int rank, const struct comm *comm)
 {
+    if (comm_is_inter(comm) && (rank == MPI_ROOT || rank == MPI_PROC_NULL))
+        return MPI_SUCCESS;
     return check_rank(rank, comm, MPI_ERR_ROOT, "root");
 }
 
@@ -57,26 +53,28 @@ static inline int check_receive_tag(int tag)
     return tag == MPI_ANY_TAG ? MPI_SUCCESS : check_send_tag(tag);
 }
 
-/* Defines resolve_OBJECT, from a handle to its object, and OBJECT_handle, the reverse. */
-#define HANDLE_CONVERSIONS(object, Handle, KIND, NULL_HANDLE, ERROR)                               \
-    static inline int resolve_##object(Handle handle, struct object **out, const char *name)       \
-    {                                                                                              \
-        if ((*out = handle_find(handle, KIND)))                                                    \
-            return MPI_SUCCESS;                                                                    \
-        explain_bad_handle(name, handle == (NULL_HANDLE) ? #NULL_HANDLE : NULL);                   \
-        return ERROR;                                                                              \
-    }                                                                                              \
-    static inline Handle object##_handle(const struct object *found)                               \
-    {                                                                                              \
-        return found ? found->handle : (NULL_HANDLE);                                              \
-    }
+#define RESOLVE(handle, kind, object, name)                                                        \
+    (((object) = handle_find(handle, kind)) ? MPI_SUCCESS : refuse(handle, kind, name))
 
-HANDLE_CONVERSIONS(comm, MPI_Comm, HANDLE_COMM, MPI_COMM_NULL, MPI_ERR_COMM)
-HANDLE_CONVERSIONS(datatype, MPI_Datatype, HANDLE_DATATYPE, MPI_DATATYPE_NULL, MPI_ERR_TYPE)
-HANDLE_CONVERSIONS(errhandler, MPI_Errhandler, HANDLE_ERRHANDLER, MPI_ERRHANDLER_NULL,
-                   MPI_ERR_ERRHANDLER)
-HANDLE_CONVERSIONS(op, MPI_Op, HANDLE_OP, MPI_OP_NULL, MPI_ERR_OP)
-HANDLE_CONVERSIONS(request, MPI_Request, HANDLE_REQUEST, MPI_REQUEST_NULL, MPI_ERR_REQUEST)
+/* It tells the compiler that a refusal is never a success. */
+static inline int refuse(const void *handle, enum handle_kind kind, const char *name)
+{
+    int error = object_refuse(handle, kind, name);
+    if (error == MPI_SUCCESS)
+        __builtin_unreachable();
+    return error;
+}
+
+static inline void *file_or_null(void *file)
+{
+    return file ? file : &errhandler_null_file;
+}
+
+static inline int load_count(MPI_Count *into, MPI_Count count)
+{
+    *into = count;
+    return MPI_SUCCESS;
+}
 
 /* A count that does not fit in an int is reported as MPI_UNDEFINED. */
 #define STORE_COUNT(out, count)                                                                    \

@@ -15,7 +15,8 @@ class Kind:
     checks: tuple[str, ...] = ()  # each yields an error class, before the call
     argument: str = "{p}"  # what the function is given
     after: str = ""  # runs if the call succeeded
-    owns_errors: bool = False  # resolved first, and its error handler gets any failure
+    owner: str = ""  # if set, it is resolved first, and this object's handler gets any failure
+    absent: str = ""  # what the function is given where the call has no such parameter
 
 
 NOT_NULL = ('check_pointer({p}, "{p}")',)
@@ -31,14 +32,25 @@ def wide_out(c: str, large: str, after: str) -> Kind:
     return Kind(c, large, "MPI_Count {p}_ = 0", NOT_NULL, "&{p}_", after)
 
 
-def numbers(c: str, large: str) -> Kind:
+def wide_inout(c: str, large: str) -> Kind:
+    loaded = (*NOT_NULL, "load_count(&{p}_, *{p})")
+    return replace(wide_out(c, large, "STORE_COUNT({p}, {p}_)"), checks=loaded)
+
+
+def callback(c: str, large: str = "") -> Kind:
+    """One that the function takes whatever its type."""
+    return Kind(c, large, argument="(void (*)(void)){p}")
+
+
+def numbers(c: str, large: str = "") -> Kind:
     """An array that the function sees through a view, whatever its width."""
-    return Kind(c, large, argument="(struct numbers){{ {p}, sizeof *{p} }}")
+    return Kind(c, large, argument="NUMBERS({p})")
 
 
 KINDS: dict[str, Kind] = {
     # Numbers
     "int": Kind("int {p}"),
+    "code": Kind("int {p}"),  # an error code
     "int_out": pointer("int *{p}"),
     "ints": Kind("const int {p}[]"),
     "ints_out": Kind("int {p}[]"),
@@ -50,7 +62,7 @@ KINDS: dict[str, Kind] = {
     "double": Kind("double {p}"),
     "aint": Kind("MPI_Aint {p}"),
     "aint_out": pointer("MPI_Aint *{p}"),
-    "aints": Kind("const MPI_Aint {p}[]"),
+    "aint_displs": numbers("const MPI_Aint {p}[]"),
     "aints_out": Kind("MPI_Aint {p}[]"),
     "offset": Kind("MPI_Offset {p}"),
     "offset_out": pointer("MPI_Offset *{p}"),
@@ -61,41 +73,44 @@ KINDS: dict[str, Kind] = {
     "maybe_count": Kind("int {p}", "MPI_Count {p}"),  # the function checks it where it matters
     "stride": Kind("int {p}", "MPI_Count {p}"),
     "count_out": wide_out("int *{p}", "MPI_Count *{p}", "STORE_COUNT({p}, {p}_)"),
-    "count_inout": Kind("int *{p}", "MPI_Count *{p}"),
+    "count_inout": wide_inout("int *{p}", "MPI_Count *{p}"),
     "counts": numbers("const int {p}[]", "const MPI_Count {p}[]"),
     "displs": numbers("const int {p}[]", "const MPI_Aint {p}[]"),
     "bytes": Kind("MPI_Aint {p}", "MPI_Count {p}"),
     "bytes_out": wide_out("MPI_Aint *{p}", "MPI_Count *{p}", "*{p} = {p}_"),
-    "bytes_inout": Kind("MPI_Aint *{p}", "MPI_Count *{p}"),
+    "bytes_inout": wide_inout("MPI_Aint *{p}", "MPI_Count *{p}"),
     "byte_displs": numbers("const MPI_Aint {p}[]", "const MPI_Count {p}[]"),
     "unit": Kind("int {p}", "MPI_Aint {p}"),
-    "unit_out": Kind("int *{p}", "MPI_Aint *{p}"),
-    "large_only_count": Kind("", "MPI_Count {p}"),
-    "large_only_count_out": Kind("", "MPI_Count *{p}"),
-    "large_only_counts_out": Kind("", "MPI_Count {p}[]"),
+    "unit_out": wide_out("int *{p}", "MPI_Aint *{p}", "STORE_COUNT({p}, {p}_)"),
+    "large_only_count": Kind("", "MPI_Count {p}", absent="0"),
+    "large_only_count_out": Kind("", "MPI_Count *{p}", checks=NOT_NULL, absent="NULL"),
+    "large_only_counts_out": Kind("", "MPI_Count {p}[]", absent="NULL"),
     # Envelopes
-    "dest": Kind("int {p}", checks=("check_dest({p}, comm_)",)),
+    "dest": Kind("int {p}", checks=('check_peer({p}, comm_, "{p}")',)),
     "source": Kind("int {p}", checks=("check_source({p}, comm_)",)),
     "root": Kind("int {p}", checks=("check_root({p}, comm_)",)),
     "sendtag": Kind("int {p}", checks=("check_send_tag({p})",)),
     "recvtag": Kind("int {p}", checks=("check_receive_tag({p})",)),
     "status": pointer("const MPI_Status *{p}"),
+    "status_inout": pointer("MPI_Status *{p}"),
     "status_out": Kind("MPI_Status *{p}"),
     "statuses_out": Kind("MPI_Status *{p}"),
     # Memory and text
     "inbuf": Kind("const void *{p}"),
     "outbuf": Kind("void *{p}"),
     "pointer": Kind("void *{p}"),
+    "pointer_out": pointer("void *{p}"),
     "text": pointer("const char *{p}"),
     "text_out": pointer("char *{p}"),
+    "maybe_text_out": Kind("char *{p}"),
     "argc_inout": Kind("int *{p}"),
     "argv": Kind("char *{p}[]"),
     "argv_inout": Kind("char ***{p}"),
     "argvs": Kind("char **{p}[]"),
     "variadic": Kind("..."),
     # Callbacks with a _c form; the rest are below
-    "op_function": Kind("MPI_User_function *{p}", "MPI_User_function_c *{p}"),
-    "conversion_function": Kind(
+    "op_function": callback("MPI_User_function *{p}", "MPI_User_function_c *{p}"),
+    "conversion_function": callback(
         "MPI_Datarep_conversion_function *{p}", "MPI_Datarep_conversion_function_c *{p}"
     ),
 }
@@ -103,10 +118,11 @@ KINDS: dict[str, Kind] = {
 CALLBACKS = """
     Copy Delete Comm_copy_attr Comm_delete_attr Type_copy_attr Type_delete_attr Win_copy_attr
     Win_delete_attr Comm_errhandler File_errhandler Session_errhandler Win_errhandler
-    Grequest_query Grequest_free Grequest_cancel Datarep_extent
 """
-for callback in CALLBACKS.split():
-    KINDS[f"{callback.lower()}_function"] = Kind(f"MPI_{callback}_function *{{p}}")
+for name in CALLBACKS.split():
+    KINDS[f"{name.lower()}_function"] = callback(f"MPI_{name}_function *{{p}}")
+for name in ("Grequest_query", "Grequest_free", "Grequest_cancel", "Datarep_extent"):
+    KINDS[f"{name.lower()}_function"] = Kind(f"MPI_{name}_function *{{p}}")
 
 TOOL_TYPES = """
     cb_safety cvar_handle enum event_cb_function event_dropped_cb_function event_free_cb_function
@@ -116,51 +132,49 @@ for tool_type in TOOL_TYPES.split():
     KINDS[f"t_{tool_type}"] = Kind(f"MPI_T_{tool_type} {{p}}")
     KINDS[f"t_{tool_type}_out"] = Kind(f"MPI_T_{tool_type} *{{p}}")
 
-# Each kind of handle, its C type, and the library's struct for it, if it has one.
+# Each kind of handle, its C type, and the library's struct for it, if the bindings look it up.
 HANDLES = {
     "comm": ("MPI_Comm", "comm"),
     "errhandler": ("MPI_Errhandler", "errhandler"),
-    "file": ("MPI_File", ""),
-    "group": ("MPI_Group", ""),
-    "info": ("MPI_Info", ""),
+    "file": ("MPI_File", "file"),
+    "group": ("MPI_Group", "group"),
+    "info": ("MPI_Info", "info"),
     "message": ("MPI_Message", ""),
     "op": ("MPI_Op", "op"),
     "request": ("MPI_Request", "request"),
-    "session": ("MPI_Session", ""),
+    "session": ("MPI_Session", "session"),
     "type": ("MPI_Datatype", "datatype"),
-    "win": ("MPI_Win", ""),
+    "win": ("MPI_Win", "win"),
 }
+OWNERS = {"comm": "{p}_", "win": "{p}_", "session": "{p}_", "file": "file_or_null({p}_)"}
 
 
 def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
     plain = {
         f"{name}_handle": Kind(f"{c} {{p}}"),  # never resolved
-        name: Kind(f"{c} {{p}}"),
+        f"{name}_handle_out": pointer(f"{c} *{{p}}"),
         f"{name}s": Kind(f"const {c} {{p}}[]"),
         f"{name}s_out": Kind(f"{c} {{p}}[]"),
         f"{name}s_inout": Kind(f"{c} {{p}}[]"),
-    } | {f"{name}_{use}": pointer(f"{c} *{{p}}") for use in ("out", "inout", "freed")}
+    } | {f"{name}_{use}": pointer(f"{c} *{{p}}") for use in ("out", "inout")}
     if not struct:
         return plain
-    local = f"struct {struct} *{{p}}_ = NULL"
-    by_value = Kind(
-        f"{c} {{p}}",
-        local=local,
-        checks=(f'resolve_{struct}({{p}}, &{{p}}_, "{{p}}")',),
-        argument="{p}_",
-        owns_errors=name == "comm",
-    )
-    by_pointer = replace(
-        by_value,
-        c=f"{c} *{{p}}",
-        checks=(*NOT_NULL, f'resolve_{struct}(*{{p}}, &{{p}}_, "{{p}}")'),
-    )
-    created = Kind(f"{c} *{{p}}", "", local, NOT_NULL, "&{p}_", f"*{{p}} = {struct}_handle({{p}}_)")
+    local, null = f"struct {struct} *{{p}}_ = NULL", f"{c.upper()}_NULL"
+
+    def resolved(handle: str) -> str:
+        return f'RESOLVE({handle}, HANDLE_{struct.upper()}, {{p}}_, "{{p}}")'
+
+    by_value = Kind(f"{c} {{p}}", "", local, (resolved("{p}"),), "{p}_", owner=OWNERS.get(name, ""))
+    by_pointer = replace(by_value, c=f"{c} *{{p}}", checks=(*NOT_NULL, resolved("*{p}")))
+    publish = "request_publish" if name == "request" else "object_publish"
+    published = f"*{{p}} = {{p}}_ ? {publish}({{p}}_) : {null}"
+    optional = f"({{p}} == {null} ? MPI_SUCCESS : {resolved('{p}')})"
     return plain | {
         name: by_value,
-        f"{name}_out": created,
-        f"{name}_inout": by_pointer,
-        f"{name}_freed": replace(by_pointer, after=f"*{{p}} = {c.upper()}_NULL"),
+        f"maybe_{name}": replace(by_value, checks=(optional,)),  # NULL for the null handle
+        f"{name}_out": Kind(f"{c} *{{p}}", "", local, NOT_NULL, "&{p}_", published),
+        f"{name}_kept": by_pointer,
+        f"{name}_freed": replace(by_pointer, after=f"*{{p}} = {null}"),
     }
 
 
@@ -168,8 +182,9 @@ for handle, (c_type, struct_name) in HANDLES.items():
     KINDS |= handle_kinds(handle, c_type, struct_name)
 
 KINDS |= {
-    # NULL if invalid: the function complains where the type matters
-    "maybe_type": Kind("MPI_Datatype {p}", argument="handle_find({p}, HANDLE_DATATYPE)"),
-    # May be MPI_REQUEST_NULL, and completion changes it
-    "request_inout": pointer("MPI_Request *{p}"),
+    "hints": KINDS["maybe_info"],
+    "file_or_null": replace(KINDS["maybe_file"], argument="file_or_null({p}_)"),
+    # NULL if invalid: the function complains where it matters
+    "maybe_type": Kind("MPI_Datatype {p}", argument="datatype_of({p})"),
+    "maybe_op": Kind("MPI_Op {p}", argument="handle_find({p}, HANDLE_OP)"),
 }

@@ -1,11 +1,9 @@
-/* raise.h - where a failed call goes: to the error handler. Each returns the call's result. */
+/* raise.h - how a failed call ends: at an error handler. Each returns the call's result. */
 #pragma once
 
-#include "mpi/core/comm.h"
+#include "mpi/core/error.h"
 
-/* `comm` is the communicator that the call was given, or NULL. */
-int raise_error(const char *call, const struct comm *comm, int error) COLD;
-/* Names the call on stderr, once, even if errors return. */
-int raise_unsupported(const char *call, const struct comm *comm, bool *named) COLD;
-/* Records why a handle was refused. `null_name` is given if it was the null handle. */
-void explain_bad_handle(const char *parameter, const char *null_name) COLD;
+/* `owner` is the object whose handler applies, or NULL. It leaves the library's lock. */
+int raise_error(const char *call, void *owner, int error) COLD;
+/* Names the call on stderr, once, even if errors return. `comm` may be NULL. */
+int raise_unsupported(const char *call, MPI_Comm comm, bool *named) COLD;

@@ -1,9 +1,12 @@
-#include "mpi/coll/coll.h"
+#include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
+
+enum { SEGMENT = 64 << 10 };
 
 /* The longest steps come first, so the last and busiest rounds are between neighbouring ranks,
  * which tend to share a host. */
-static bool bcast_binomial(struct coll *c, int round)
+static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
 {
     int64_t span = 1;
     while (span < c->size)
@@ -11,20 +14,93 @@ static bool bcast_binomial(struct coll *c, int round)
     int64_t step = span >> (round + 1);
     if (step == 0)
         return false;
-    int from_root = coll_rank_at(c, -c->root);
+    int from_root = coll_rank_at(c, -s->root);
     int64_t place = from_root & (2 * step - 1);
     if (place == step)
-        coll_receive(c, c->receive, coll_rank_at(c, -step));
+        coll_receive(c, s->receive.first, coll_rank_at(c, -step));
     else if (place == 0 && from_root + step < c->size)
-        coll_send(c, c->receive, coll_rank_at(c, step));
-    return true;
+        coll_send(c, s->receive.first, coll_rank_at(c, step));
+    return step > 1;
 }
 
-int coll_bcast(void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm)
+/* Segments are counted in bytes, since ranks may describe the same data with different types.
+ * Those of strided data pass through scratch space. */
+static struct data segment(const struct stage *s, int index)
 {
-    struct coll c;
-    coll_begin(&c, comm, root);
-    c.receive = data_of(buffer, count, type);
-    c.error = data_check(&c.receive, "broadcast");
-    return coll_run(&c, bcast_binomial);
+    size_t offset = (size_t)index * SEGMENT;
+    char *place = s->scratch[0] ? s->scratch[index % 2]
+                                : address_at(data_bytes(&s->receive.first), (MPI_Aint)offset);
+    return data_of_bytes(place, min_size(SEGMENT, data_size(&s->receive.first) - offset));
+}
+
+/* A binary tree, in which a rank passes on one segment while it receives the next. */
+static bool bcast_pipeline(struct coll *c, const struct stage *s, int round)
+{
+    const struct data *whole = &s->receive.first;
+    int64_t from_root = coll_rank_at(c, -s->root);
+    bool has_next = (size_t)round * SEGMENT < data_size(whole);
+    if (has_next && from_root)
+        coll_receive(c, segment(s, round), coll_rank_at(c, (from_root - 1) / 2 - from_root));
+    if (round == 0)
+        return has_next;
+    struct data previous = segment(s, round - 1);
+    size_t offset = (size_t)(round - 1) * SEGMENT;
+    if (s->scratch[0] && from_root)
+        data_unpack(whole, offset, previous.base, data_size(&previous));
+    else if (s->scratch[0])
+        data_pack(whole, offset, previous.base, data_size(&previous));
+    for (int64_t child = 2 * from_root + 1; child <= 2 * from_root + 2 && child < c->size; child++)
+        coll_send(c, previous, coll_rank_at(c, child - from_root));
+    return has_next;
+}
+
+static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data, int root)
+{
+    struct place origin = hosts->place_of[root];
+    bool starts_here = origin.index > 0 && origin.host == hosts->place_of[c->comm->local.rank].host;
+    if (starts_here)
+        coll_add_bcast(c, &hosts->here, data, origin.index);
+    if (hosts->here.rank == 0)
+        coll_add_bcast(c, &hosts->leaders, data, origin.host);
+    if (!starts_here)
+        coll_add_bcast(c, &hosts->here, data, 0);
+}
+
+void coll_add_bcast(struct coll *c, const struct team *team, struct data data, int root)
+{
+    const struct hosts *hosts = hosts_of(c->comm, team);
+    enum algorithm chosen =
+        choose(BCAST_BINOMIAL, team->size, data_size(&data), hosts ? TRAIT_HOSTS : 0);
+    if (hosts && chosen == BCAST_BY_HOST) {
+        add_by_host(c, hosts, data, root);
+        return;
+    }
+    struct stage *s =
+        coll_add(c, chosen == BCAST_PIPELINE ? bcast_pipeline : bcast_binomial, team, data, data);
+    s->root = root;
+    for (int i = 0; i < 2 && chosen == BCAST_PIPELINE && !data_is_contiguous(&data); i++)
+        s->scratch[i] = coll_scratch(c, SEGMENT);
+}
+
+void coll_add_relay(struct coll *c, struct data ours, struct data theirs)
+{
+    if (c->comm->local.rank == 0)
+        coll_add_swap(c, &c->comm->remote, ours, theirs);
+    coll_add_bcast(c, &c->comm->local, theirs, 0);
+}
+
+int plan_bcast(struct coll *c, struct data data, int root)
+{
+    struct comm *comm = c->comm;
+    int rc = root == MPI_PROC_NULL ? MPI_SUCCESS : coll_check(c, &data, "broadcast");
+    if (rc != MPI_SUCCESS || root == MPI_PROC_NULL)
+        return rc;
+    if (root == MPI_ROOT) {
+        coll_add_send(c, &comm->remote, data, 0);
+        return MPI_SUCCESS;
+    }
+    if (comm_is_inter(comm) && comm->local.rank == 0)
+        coll_add_receive(c, &comm->remote, data, root);
+    coll_add_bcast(c, &comm->local, data, comm_is_inter(comm) ? 0 : root);
+    return MPI_SUCCESS;
 }

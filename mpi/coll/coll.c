@@ -3,69 +3,278 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "common/alloc.h"
+#include "mpi/core/runtime.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
+#include "mpi/p2p/status.h"
 
-void coll_begin(struct coll *c, struct comm *comm, int root)
+/* Something to let go of at the end: an object, or this very block of the heap. */
+struct holding {
+    alignas(max_align_t) struct holding *next;
+    struct object *object;
+};
+
+/* Planning */
+
+void coll_begin(struct coll *c, struct comm *comm)
 {
-    c->comm = comm;
-    c->rank = comm->rank;
-    c->size = comm->size;
-    c->root = root;
+    c->comm = object_retain(comm);
     c->error = MPI_SUCCESS;
-    c->incoming_from = -1;
-    c->pending = 0;
-    c->heap = NULL;
+    c->detail = NULL;
+    c->stage = c->round = c->pending = c->stage_count = 0;
+    c->slots = c->own_slots;
+    c->holdings = NULL;
+    c->small_used = 0;
+}
+
+struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                       struct data send, struct data receive)
+{
+    if (c->stage_count == COLL_STAGES)
+        message_fatal("a collective has too many stages");
+    struct stage *s = &c->stages[c->stage_count++];
+    /* Field by field, since clearing the whole is slower than a short collective can afford. */
+    s->algorithm = algorithm;
+    s->senders = s->team = team;
+    s->root = 0;
+    s->send = (struct parts){ .first = send };
+    s->receive = (struct parts){ .first = receive };
+    s->scratch[0] = s->scratch[1] = NULL;
+    s->order = NULL;
+    return s;
+}
+
+static void fail(struct coll *c, int error)
+{
+    if (c->error != MPI_SUCCESS)
+        return;
+    c->error = error;
+    c->detail = alloc_format("%s", error_detail());
+}
+
+static void hold(struct coll *c, struct holding *holding, struct object *object)
+{
+    *holding = (struct holding){ c->holdings, object };
+    c->holdings = holding;
 }
 
 void *coll_scratch(struct coll *c, size_t size)
 {
-    if (size <= sizeof c->small_scratch)
-        return c->small_scratch;
-    if (!(c->heap = malloc(size)))
-        c->error = error_set(MPI_ERR_NO_MEM, "no memory for %zu bytes of working space", size);
-    return c->heap;
+    if (size <= sizeof c->small - c->small_used) {
+        void *memory = c->small + c->small_used;
+        c->small_used += round_up(size, alignof(max_align_t));
+        return memory;
+    }
+    struct holding *holding = size < PTRDIFF_MAX / 2 ? malloc(sizeof *holding + size) : NULL;
+    if (!holding) {
+        fail(c, error_no_memory(size));
+        return NULL;
+    }
+    hold(c, holding, NULL);
+    return holding + 1;
 }
+
+struct data coll_scratch_like(struct coll *c, struct data shape)
+{
+    const struct datatype *type = shape.type;
+    if (type == type->basic)
+        return data_of(coll_scratch(c, (size_t)(shape.count * type->extent)), shape.count,
+                       shape.type);
+    MPI_Aint low, high;
+    if (!datatype_reach(type, shape.count, &low, &high))
+        return data_of(coll_scratch(c, SIZE_MAX), shape.count, shape.type);
+    /* A program's operation may assign whole structs, padding and all. */
+    MPI_Aint before = type->true_lb - type->lb, after = type->lb + type->extent - type->true_ub;
+    low -= before > 0 && before < type->extent ? before : 0;
+    high += after > 0 && after < type->extent ? after : 0;
+    low &= -(MPI_Aint)alignof(max_align_t);
+    return data_of(address_at(coll_scratch(c, (size_t)high - (size_t)low), -low), shape.count,
+                   shape.type);
+}
+
+void *coll_array(struct coll *c, int count, size_t size)
+{
+    void *array = coll_scratch(c, (size_t)count * size);
+    if (!array)
+        message_fatal("out of memory");
+    return array;
+}
+
+void coll_widen(struct coll *c, int slots)
+{
+    if (slots > COLL_SLOTS)
+        c->slots = coll_array(c, slots, sizeof *c->slots);
+}
+
+void coll_keep(struct coll *c, void *object)
+{
+    hold(c, coll_array(c, 1, sizeof(struct holding)), object_retain(object));
+}
+
+int coll_check(struct coll *c, const struct data *data, const char *which)
+{
+    int rc = data_check(data, which);
+    bool is_kept = c->holdings && c->holdings->object == (struct object *)data->type;
+    if (rc == MPI_SUCCESS && data->type != data->type->basic && !is_kept)
+        coll_keep(c, data->type);
+    return rc;
+}
+
+/* Rounds */
 
 void coll_send(struct coll *c, struct data data, int to)
 {
-    struct send send = send_to(c->comm, to, CONTEXT_COLLECTIVE, c->tag, data);
+    const struct member *member = &c->stages[c->stage].team->members[to];
+    struct send send = {
+        data, member->peer, { member->context | c->comm->lane, runtime_job.rank, c->tag }, false
+    };
     if (!protocol_try_send(&send))
         protocol_send(&c->slots[c->pending++], &send);
 }
 
+void coll_receive_from(struct coll *c, struct data data, const struct member *from)
+{
+    struct envelope wanted = { c->comm->context | c->comm->lane, from->peer, c->tag };
+    protocol_receive(&c->slots[c->pending++], data, wanted);
+}
+
 void coll_receive(struct coll *c, struct data data, int from)
 {
-    struct envelope wanted = { c->comm->context | CONTEXT_COLLECTIVE, from, c->tag };
-    protocol_receive(&c->slots[c->pending++], data, wanted);
+    coll_receive_from(c, data, &c->stages[c->stage].team->members[from]);
 }
 
 void coll_copy(struct coll *c, struct data into, struct data from)
 {
     data_copy(&into, &from);
     if (data_size(&from) > data_size(&into))
-        c->error = error_set(MPI_ERR_TRUNCATE, "this rank sends %zu bytes, but has room for %zu",
-                             data_size(&from), data_size(&into));
+        fail(c, error_set(MPI_ERR_TRUNCATE, "this rank sends %zu bytes, but has room for %zu",
+                          data_size(&from), data_size(&into)));
 }
 
-static void finish_round(struct coll *c)
+/* Returns false if there is none left. An error on the way does not stop a collective, since other
+ * ranks depend on this one. */
+static bool post_next_round(struct coll *c)
 {
     for (int i = 0; i < c->pending; i++) {
-        progress_until(&c->slots[i].done);
-        if (c->error == MPI_SUCCESS)
-            c->error = request_outcome(&c->slots[i], MPI_STATUS_IGNORE);
+        int rc = transit_outcome(&c->slots[i].request, MPI_STATUS_IGNORE);
+        if (UNLIKELY(rc))
+            fail(c, rc);
     }
     c->pending = 0;
+    if (c->stage == c->stage_count)
+        return false;
+    const struct stage *s = &c->stages[c->stage];
+    if (c->round == 0) {
+        c->rank = s->team->rank;
+        c->size = s->team->size;
+        c->partial = s->send.first.base;
+        c->unfolded.from = -1;
+    }
+    if (!s->algorithm(c, s, c->round++)) {
+        c->stage++;
+        c->round = 0;
+    }
+    return true;
 }
 
-int coll_run(struct coll *c, coll_algorithm *algorithm)
+/* The three ways of running */
+
+static int result(const struct coll *c)
 {
-    if (c->error == MPI_SUCCESS) {
-        c->tag = (int)(c->comm->collectives++ & INT_MAX);
-        /* An error on the way does not stop it, since other ranks depend on this one. */
-        for (int round = 0; algorithm(c, round); round++)
-            finish_round(c);
+    return c->error ? error_set(c->error, "%s", c->detail) : MPI_SUCCESS;
+}
+
+static int take_tag(struct coll *c, int planned)
+{
+    if (planned || (planned = result(c)))
+        return planned;
+    c->tag = (int)(c->comm->next_tag & INT_MAX);
+    c->comm->next_tag += c->comm->lane == LANE_COLLECTIVE;
+    return MPI_SUCCESS;
+}
+
+static void end(struct coll *c)
+{
+    for (struct holding *holding = c->holdings, *next; holding; holding = next) {
+        next = holding->next;
+        if (holding->object)
+            object_release(holding->object);
+        else
+            free(holding);
     }
-    free(c->heap);
-    return c->error;
+    free(c->detail);
+    object_release(c->comm);
+}
+
+int coll_run(struct coll *c, int planned)
+{
+    int rc = take_tag(c, planned);
+    if (rc == MPI_SUCCESS) {
+        while (post_next_round(c))
+            for (int i = 0; i < c->pending; i++)
+                progress_until(&c->slots[i].request.done);
+        rc = result(c);
+    }
+    end(c);
+    return rc;
+}
+
+static void advance(struct request *request)
+{
+    struct coll *c = (struct coll *)request;
+    while (post_next_round(c)) {
+        for (int i = 0; i < c->pending; i++)
+            request_add_part(request, &c->slots[i].request);
+        if (request->parts)
+            return;
+    }
+    request_complete(request);
+}
+
+static int start(struct request *request)
+{
+    struct coll *c = (struct coll *)request;
+    request_begin(request);
+    free(c->detail);
+    c->detail = NULL;
+    c->error = c->stage = 0;
+    advance(request);
+    return MPI_SUCCESS;
+}
+
+static int outcome(struct request *request, MPI_Status *status)
+{
+    status_set_empty(status);
+    return result((struct coll *)request);
+}
+
+static int destroy(struct request *request)
+{
+    end((struct coll *)request);
+    return request_deallocate(request);
+}
+
+struct coll *coll_create(struct comm *comm)
+{
+    static const struct request_kind kind = {
+        .start = start, .advance = advance, .outcome = outcome, .destroy = destroy
+    };
+    struct coll *c = alloc_resize(NULL, 1, sizeof *c);
+    c->request = (struct request){ .kind = &kind, .owner = object_retain(comm), .done = true };
+    c->op = NULL;
+    coll_begin(c, comm);
+    return c;
+}
+
+int coll_submit(struct coll *c, int planned, bool persistent, struct request **out)
+{
+    int rc = take_tag(c, planned);
+    if (rc != MPI_SUCCESS) {
+        (void)request_free(&c->request); /* it has no callback to fail */
+        return rc;
+    }
+    c->request.runs_callbacks = c->op && !c->op->kernels;
+    *out = persistent ? request_make_persistent(&c->request) : &c->request;
+    return persistent ? MPI_SUCCESS : start(&c->request);
 }

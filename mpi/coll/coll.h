@@ -1,46 +1,111 @@
-/* coll.h - what every collective algorithm is written against.
- * An algorithm is a function that posts round k and never waits. It is called again once that
- * round is complete, and returns false when there is no more to do. No schedule is built, and all
- * state is in `struct coll`, so that one body can serve any way of waiting. */
+/* coll.h - what every collective is written against.
+ * A call is planned as a few stages, each an algorithm on a team of ranks. An algorithm is a
+ * function that posts round k and never waits. It returns whether it has another round, for which
+ * it is called once this one is complete. So one body serves the blocking, nonblocking and
+ * persistent forms. Messages name their source by its rank in the job, so all teams share a tag. */
 #pragma once
 
 #include <stdalign.h>
 
+#include "mpi/comm/comm.h"
 #include "mpi/datatype/op.h"
-#include "mpi/p2p/request.h"
+#include "mpi/p2p/transit.h"
 
-enum { COLL_SLOTS = 16 }; /* the most sends and receives in one round */
+enum { COLL_SLOTS = 16, COLL_STAGES = 10 };
 
-struct coll {
-    struct comm *comm;
-    int rank, size, root, tag;
-    /* Where a buffer holds a part for each rank, these describe the first part. */
-    struct data send, receive;
-    int error;
-
-    /* For reductions */
-    op_kernel *kernel;
-    const void *partial; /* this rank's result so far */
-    void *incoming;
-    int incoming_from; /* whose result is in `incoming` and not yet folded in, or -1 */
-
-    int pending;
-    void *heap;
-    alignas(max_align_t) char small_scratch[512];
-    struct request slots[COLL_SLOTS];
+/* A buffer with a part for each rank. A buffer that is not divided is `first` alone. */
+struct parts {
+    struct data first;
+    MPI_Count step;    /* elements from one part to the next */
+    MPI_Count longer;  /* this many parts have one element more */
+    struct data *each; /* in place of all that, for parts of any size and place */
 };
 
-typedef bool coll_algorithm(struct coll *c, int round);
+struct coll;
+struct stage;
+typedef bool coll_algorithm(struct coll *c, const struct stage *s, int round);
 
-/* The caller then fills in what its algorithm needs. */
-void coll_begin(struct coll *c, struct comm *comm, int root);
-/* Returns memory that lasts until the collective ends, or NULL with `error` set. Call it once. */
+struct stage {
+    coll_algorithm *algorithm;
+    const struct team *team;
+    int root;
+    struct parts send, receive;
+    void *scratch[2];
+    const int *order; /* the part of each member of the team, if it is not in rank order */
+    const struct team *senders; /* if they are not `team` */
+};
+
+/* Data that has been asked for, and is yet to be folded into the result. */
+struct unfolded {
+    int from; /* -1 if there is none */
+    MPI_Count first, count;
+};
+
+struct coll {
+    struct request request;
+    struct comm *comm;
+    const struct op *op;
+    int tag, error;
+    char *detail; /* of an error that has to wait to be reported */
+
+    /* Where it has got to. `rank` and `size` are those of the stage's team. */
+    int stage, round, rank, size;
+    const void *partial; /* a reduction's result so far */
+    struct unfolded unfolded;
+    int pending;
+    struct transit *slots;
+
+    int stage_count;
+    struct holding *holdings;
+    size_t small_used;
+    struct stage stages[COLL_STAGES];
+    alignas(max_align_t) char small[1024];
+    struct transit own_slots[COLL_SLOTS];
+};
+
+/* Running. A planner takes the `struct coll` and adds stages, or returns an error class. */
+
+void coll_begin(struct coll *c, struct comm *comm);
+int coll_run(struct coll *c, int planned);
+struct coll *coll_create(struct comm *comm);
+int coll_submit(struct coll *c, int planned, bool persistent, struct request **out);
+
+#define COLL_RUN(comm, planner, ...)                                                               \
+    ({                                                                                             \
+        struct coll on_stack;                                                                      \
+        coll_begin(&on_stack, (comm));                                                             \
+        coll_run(&on_stack, planner(&on_stack, ##__VA_ARGS__));                                    \
+    })
+#define COLL_SUBMIT(comm, persistent, out, planner, ...)                                           \
+    ({                                                                                             \
+        struct coll *on_heap = coll_create(comm);                                                  \
+        coll_submit(on_heap, planner(on_heap, ##__VA_ARGS__), (persistent), (out));                \
+    })
+#define COLL_START(comm, out, ...) COLL_SUBMIT(comm, false, out, __VA_ARGS__)
+#define COLL_PERSIST(comm, out, ...) COLL_SUBMIT(comm, true, out, __VA_ARGS__)
+
+/* Planning. What these give lasts as long as the collective. */
+
+/* The planner fills in what else the algorithm reads. */
+struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                       struct data send, struct data receive);
+/* Without memory it returns NULL, and the collective fails before it starts. */
 void *coll_scratch(struct coll *c, size_t size);
-/* Runs the algorithm to its end, unless `error` is set already. Returns the first error. */
-int coll_run(struct coll *c, coll_algorithm *algorithm);
+/* Room for data with this count and type. */
+struct data coll_scratch_like(struct coll *c, struct data shape);
+/* For bookkeeping. */
+void *coll_array(struct coll *c, int count, size_t size);
+/* Lets a round have more than COLL_SLOTS sends and receives. */
+void coll_widen(struct coll *c, int slots);
+void coll_keep(struct coll *c, void *object);
+/* data_check, and keeps the type. */
+int coll_check(struct coll *c, const struct data *data, const char *which);
+
+/* In an algorithm. Ranks are places in the stage's team. */
 
 void coll_send(struct coll *c, struct data data, int to);
 void coll_receive(struct coll *c, struct data data, int from);
+void coll_receive_from(struct coll *c, struct data data, const struct member *from);
 /* What a rank sends to itself. */
 void coll_copy(struct coll *c, struct data into, struct data from);
 
@@ -55,8 +120,24 @@ static inline int coll_rank_at(const struct coll *c, int64_t distance)
     return (int)rank;
 }
 
-/* `parts` of a buffer's parts, from that of rank `first` on. */
-static inline struct data coll_parts(const struct data *each, int first, int parts)
+static inline struct data coll_nothing(void)
 {
-    return data_part(each, first * each->count, parts * each->count);
+    return data_of_bytes(NULL, 0);
+}
+
+static inline struct data part_of(const struct parts *parts, int index)
+{
+    if (parts->each)
+        return parts->each[index];
+    return data_part(&parts->first,
+                     index * parts->step + (index < parts->longer ? index : parts->longer),
+                     parts->first.count + (index < parts->longer));
+}
+
+/* The part of the member `distance` places further round the ring. */
+static inline struct data coll_part_at(const struct coll *c, const struct stage *s,
+                                       const struct parts *parts, int64_t distance)
+{
+    int place = coll_rank_at(c, distance);
+    return part_of(parts, s->order ? s->order[place] : place);
 }

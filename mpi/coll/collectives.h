@@ -1,21 +1,62 @@
-/* collectives.h - the collective calls. A count or type that is not significant at this rank
- * arrives unchecked, and an invalid type as NULL. */
+/* collectives.h - the planners of the collective calls, and the pieces that they share.
+ * A buffer, count or type that may not matter at this rank arrives unchecked. */
 #pragma once
 
-#include "mpi/core/comm.h"
-#include "mpi/datatype/op.h"
+#include "mpi/coll/spread.h"
 
+int plan_barrier(struct coll *c);
+int plan_bcast(struct coll *c, struct data data, int root);
+int plan_gather(struct coll *c, struct data own, const struct spread *all, int root);
+int plan_scatter(struct coll *c, const struct spread *all, struct data own, int root);
+int plan_allgather(struct coll *c, struct data own, const struct spread *all);
+int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread *received);
+int plan_neighbour_allgather(struct coll *c, struct data own, const struct spread *received);
+int plan_neighbour_alltoall(struct coll *c, const struct spread *sent,
+                            const struct spread *received);
+int plan_reduce(struct coll *c, const void *sent, struct data result, struct op *op, int root);
+int plan_allreduce(struct coll *c, const void *sent, struct data result, struct op *op);
+int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result, struct op *op);
+int plan_scan(struct coll *c, const void *sent, struct data result, struct op *op, bool exclusive);
+
+/* An allgather in place, of `size` bytes from each rank. Any remote group's follow the local's. */
+int plan_share(struct coll *c, void *all, size_t size);
 int coll_barrier(struct comm *comm);
-int coll_bcast(void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm);
-int coll_reduce(const void *send_buffer, void *buffer, MPI_Count count, struct datatype *type,
-                const struct op *op, int root, struct comm *comm);
-int coll_allreduce(const void *send_buffer, void *buffer, MPI_Count count, struct datatype *type,
-                   const struct op *op, struct comm *comm);
-int coll_gather(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm);
-int coll_scatter(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                 void *buffer, MPI_Count count, struct datatype *type, int root, struct comm *comm);
-int coll_allgather(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                   void *buffer, MPI_Count count, struct datatype *type, struct comm *comm);
-int coll_alltoall(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                  void *buffer, MPI_Count count, struct datatype *type, struct comm *comm);
+/* Returns this rank's error, or else any other rank's. */
+int coll_agree(struct comm *comm, int error);
+
+/* Pieces. Their data has been checked. */
+
+void coll_add_copy(struct coll *c, struct data from, struct data into);
+void coll_add_copies(struct coll *c, struct parts from, struct parts into);
+void coll_add_send(struct coll *c, const struct team *team, struct data data, int to);
+void coll_add_receive(struct coll *c, const struct team *team, struct data data, int from);
+/* With the first member of the team. */
+void coll_add_swap(struct coll *c, const struct team *team, struct data ours, struct data theirs);
+/* These two leave out this rank's own part. */
+void coll_add_sends(struct coll *c, const struct team *team, struct parts parts);
+void coll_add_receives(struct coll *c, const struct team *team, struct parts parts);
+/* All at once, since the ranks at the other ends keep no common order. */
+struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct parts sent,
+                                const struct team *senders, struct parts received);
+
+void coll_add_bcast(struct coll *c, const struct team *team, struct data data, int root);
+/* In an intercommunicator: the leaders swap, and each tells its own group. */
+void coll_add_relay(struct coll *c, struct data ours, struct data theirs);
+/* `result` is ignored but at the root, where it may be `own`. */
+void coll_add_reduce(struct coll *c, const struct team *team, struct data own, struct data result,
+                     int root);
+/* Leaves this rank's part reduced in `results`. If `in_results`, the other parts there may be
+ * written too. */
+struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, struct parts own,
+                                      struct parts results, bool in_results);
+/* This rank's part is in place already. */
+struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, struct parts all);
+void coll_add_alltoall(struct coll *c, struct parts sent, struct parts received);
+
+/* Checks and keeps the operation. */
+int coll_use_op(struct coll *c, struct op *op, const struct datatype *type);
+/* The traits of a reduction on that team. */
+unsigned coll_reduction_traits(struct coll *c, const struct team *team);
+/* For a tree of reductions: asks for part of a rank's result, and in the next round folds it in. */
+void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted);
+void coll_fold(struct coll *c, const struct stage *s);

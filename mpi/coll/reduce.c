@@ -1,160 +1,185 @@
-/* reduce.c - reduce and allreduce. The order of operands depends only on ranks, so the result has
- * the same bits on every rank and in every run. */
-#include "mpi/coll/coll.h"
+/* reduce.c - reduce, and what all reductions share. The order of operands depends only on ranks and
+ * hosts, so a result has the same bits in every run. */
+#include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
 
-/* From this many bytes for each rank, the ring's smaller traffic outweighs its extra rounds. */
-enum { RING_FROM_BYTES = 16 << 10 };
-
-static struct data shaped(const struct coll *c, const void *base)
+int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 {
-    return data_of(base, c->send.count, c->send.type);
+    c->op = op;
+    if (!op)
+        return error_set(MPI_ERR_OP, "op is not an operation");
+    if (!op->kernels)
+        coll_keep(c, op);
+    return op_check(op, type);
 }
 
-static size_t span_of(const struct coll *c, MPI_Count count)
+unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
-    return (size_t)count * (size_t)c->send.type->extent;
+    return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0);
 }
 
-static void receive_partial(struct coll *c, int from)
+void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted)
 {
-    coll_receive(c, shaped(c, c->incoming), from);
-    c->incoming_from = from;
+    c->unfolded = wanted;
+    coll_receive(c, data_of(s->scratch[0], wanted.count, s->send.first.type), wanted.from);
 }
 
-static void fold_incoming(struct coll *c)
+void coll_fold(struct coll *c, const struct stage *s)
 {
-    if (c->incoming_from < 0)
+    struct unfolded got = c->unfolded;
+    if (got.from < 0)
         return;
-    bool lower = c->incoming_from < c->rank;
-    c->kernel(c->receive.base, lower ? c->incoming : c->partial, lower ? c->partial : c->incoming,
-              (size_t)c->send.count);
-    c->partial = c->receive.base;
-    c->incoming_from = -1;
+    const void *own = address_at(c->partial, got.first * s->send.first.type->extent);
+    bool is_lower = got.from < c->rank;
+    op_reduce(c->op, data_part(&s->receive.first, got.first, got.count),
+              is_lower ? s->scratch[0] : own, is_lower ? own : s->scratch[0]);
+    c->partial = s->receive.first.base;
+    c->unfolded.from = -1;
 }
 
-static bool deliver(struct coll *c)
+/* It keeps the ranks' order if the root is rank 0. */
+static bool reduce_binomial(struct coll *c, const struct stage *s, int round)
 {
-    if (c->partial != c->receive.base)
-        coll_copy(c, c->receive, shaped(c, c->partial));
-    return false;
-}
-
-static bool reduce_binomial(struct coll *c, int round)
-{
-    fold_incoming(c);
+    coll_fold(c, s);
+    struct data partial = data_of(c->partial, s->send.first.count, s->send.first.type);
     int64_t step = INT64_C(1) << round;
-    int from_root = coll_rank_at(c, -c->root);
-    if (from_root & (step - 1))
-        return false; /* it has sent its result */
+    int from_root = coll_rank_at(c, -s->root);
     if (step >= c->size)
-        return deliver(c);
-    if (from_root & step)
-        coll_send(c, shaped(c, c->partial), coll_rank_at(c, -step));
+        coll_copy(c, s->receive.first, partial);
+    else if (from_root & step)
+        coll_send(c, partial, coll_rank_at(c, -step));
     else if (from_root + step < c->size)
-        receive_partial(c, coll_rank_at(c, step));
-    return true;
+        coll_receive_partial(c, s, (struct unfolded){ coll_rank_at(c, step), 0, partial.count });
+    return step < c->size && !(from_root & step);
 }
 
-/* Doubling needs a power of two. So the lowest ranks first pair up, the even one of each pair
- * sits out, and its partner gives it the result at the end. */
-static bool allreduce_doubling(struct coll *c, int round)
+static void add_binomial(struct coll *c, const struct team *team, struct data own,
+                         struct data result, int root)
 {
-    fold_incoming(c);
-    int exchanges = 31 - __builtin_clz((unsigned)c->size);
-    int pairs = c->size - (1 << exchanges);
-    bool paired = c->rank < 2 * pairs, sits_out = paired && c->rank % 2 == 0;
-    if (sits_out) {
-        if (round == 0)
-            coll_send(c, c->send, c->rank + 1);
-        else if (round == 1)
-            coll_receive(c, c->receive, c->rank + 1);
-        return round <= 1;
+    bool is_leaf = (team->rank - root + team->size) % team->size % 2;
+    if (team->rank != root && !is_leaf)
+        result = coll_scratch_like(c, own);
+    struct stage *s = coll_add(c, reduce_binomial, team, own, result);
+    s->root = root;
+    if (!is_leaf && team->size > 1)
+        s->scratch[0] = coll_scratch_like(c, own).base;
+}
+
+/* Where the partial result for a part is received, and then added to. */
+static struct data workplace(const struct coll *c, const struct stage *s, int round)
+{
+    if (!s->scratch[0])
+        return coll_part_at(c, s, &s->receive, -round - 2);
+    struct data own = coll_part_at(c, s, &s->send, -round - 2);
+    return data_of(s->scratch[round % 2], own.count, own.type);
+}
+
+/* Each part goes once round the ring, and ends at the rank that it belongs to. */
+static bool reduce_ring(struct coll *c, const struct stage *s, int round)
+{
+    struct data own = coll_part_at(c, s, &s->send, -round - 1), partial = own;
+    bool is_last = round == c->size - 1;
+    struct data result = coll_part_at(c, s, &s->receive, 0);
+    if (round > 0) {
+        partial = workplace(c, s, round - 1);
+        op_reduce(c->op, is_last ? result : partial, own.base, partial.base);
+    } else if (is_last) {
+        coll_copy(c, result, own);
     }
-    int exchange = round - paired;
-    if (exchange < 0) {
-        receive_partial(c, c->rank - 1);
-    } else if (exchange < exchanges) {
-        int other = (paired ? c->rank / 2 : c->rank - pairs) ^ (1 << exchange);
-        int partner = other < pairs ? 2 * other + 1 : other + pairs;
-        coll_send(c, shaped(c, c->partial), partner);
-        receive_partial(c, partner);
-    } else if (exchange == exchanges && paired) {
-        coll_send(c, c->receive, c->rank - 1);
+    if (!is_last) {
+        coll_receive(c, workplace(c, s, round), coll_rank_at(c, -1));
+        coll_send(c, partial, coll_rank_at(c, 1));
+    }
+    return !is_last;
+}
+
+struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, struct parts own,
+                                      struct parts results, bool in_results)
+{
+    struct stage *s = coll_add(c, reduce_ring, team, own.first, results.first);
+    s->send = own;
+    s->receive = results;
+    struct data longest = part_of(&own, 0);
+    for (int i = 1; own.each && i < team->size; i++)
+        longest = own.each[i].count > longest.count ? own.each[i] : longest;
+    for (int i = 0; i < 2 && i < team->size - 1 && !in_results; i++)
+        s->scratch[i] = coll_scratch_like(c, longest).base;
+    return s;
+}
+
+static void add_ring(struct coll *c, const struct team *team, struct data own, struct data result,
+                     int root)
+{
+    struct parts parts = parts_dividing(own, team->size);
+    if (team->rank == root) {
+        struct parts results = parts_dividing(result, team->size);
+        coll_add_ring_reduction(c, team, parts, results, own.base != result.base);
+        coll_add_receives(c, team, results);
     } else {
-        return deliver(c);
+        struct data share = coll_scratch_like(c, part_of(&parts, team->rank));
+        coll_add_ring_reduction(c, team, parts, (struct parts){ .first = share }, false);
+        coll_add_send(c, team, share, root);
     }
-    return true;
 }
 
-static struct data segment(const struct coll *c, const struct data *whole, int index)
+/* A root that does not lead its host comes last, after that leader has heard from the others. */
+static void add_by_host(struct coll *c, const struct hosts *hosts, struct data own,
+                        struct data result, int root)
 {
-    MPI_Count each = whole->count / c->size, extra = whole->count % c->size;
-    return data_part(whole, index * each + (index < extra ? index : extra), each + (index < extra));
+    struct place goal = hosts->place_of[root];
+    bool leads = hosts->here.rank == 0;
+    bool ends_here = goal.index > 0 && goal.host == hosts->place_of[c->comm->local.rank].host;
+    struct data partial = !leads                        ? own
+                          : root == c->comm->local.rank ? result
+                                                        : coll_scratch_like(c, own);
+    if (!ends_here)
+        coll_add_reduce(c, &hosts->here, own, partial, 0);
+    if (leads)
+        coll_add_reduce(c, &hosts->leaders, ends_here ? own : partial, partial, goal.host);
+    if (ends_here)
+        coll_add_reduce(c, &hosts->here, partial, result, goal.index);
 }
 
-/* Each segment goes round the ring once to be reduced, and once more to be shared. */
-static bool allreduce_ring(struct coll *c, int round)
+void coll_add_reduce(struct coll *c, const struct team *team, struct data own, struct data result,
+                     int root)
 {
-    bool in_place = c->send.base == c->receive.base;
-    struct data own = segment(c, &c->send, coll_rank_at(c, -round));
-    struct data result = segment(c, &c->receive, coll_rank_at(c, -round));
-    if (round > 0 && round < c->size)
-        c->kernel(result.base, in_place ? c->incoming : result.base, own.base, (size_t)own.count);
-    if (round == 2 * (c->size - 1))
-        return false;
-    struct data next = segment(c, &c->receive, coll_rank_at(c, -round - 1));
-    if (in_place && round < c->size - 1)
-        next.base = c->incoming;
-    coll_receive(c, next, coll_rank_at(c, -1));
-    coll_send(c, round == 0 ? own : result, coll_rank_at(c, 1));
-    return true;
-}
-
-static int prepare(struct coll *c, const void *send_buffer, struct data receive, bool receives,
-                   const struct op *op)
-{
-    c->receive = receive;
-    c->partial = receives && send_buffer == MPI_IN_PLACE ? receive.base : send_buffer;
-    c->send = data_of(c->partial, receive.count, receive.type);
-    int rc;
-    if ((receives && (rc = data_check(&c->receive, "receive"))) ||
-        (rc = data_check(&c->send, "send")))
-        return rc;
-    return op_find_kernel(op, receive.type, &c->kernel);
-}
-
-int coll_reduce(const void *send_buffer, void *buffer, MPI_Count count, struct datatype *type,
-                const struct op *op, int root, struct comm *comm)
-{
-    struct coll c;
-    coll_begin(&c, comm, root);
-    int rc = prepare(&c, send_buffer, data_of(buffer, count, type), c.rank == root, op);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    size_t span = span_of(&c, count);
-    if (c.rank == root) {
-        c.incoming = coll_scratch(&c, span);
-    } else if (coll_rank_at(&c, -root) % 2 == 0) { /* the others are leaves of the tree */
-        c.incoming = coll_scratch(&c, 2 * span);
-        c.receive.base = address_at(c.incoming, (MPI_Aint)span);
+    enum algorithm chosen =
+        choose(REDUCE_BINOMIAL, team->size, data_size(&own), coll_reduction_traits(c, team));
+    if (chosen == REDUCE_BY_HOST) {
+        add_by_host(c, hosts_of(c->comm, team), own, result, root);
+    } else if (chosen == REDUCE_RING) {
+        add_ring(c, team, own, result, root);
+    } else if (c->op->commutes || root == 0) {
+        add_binomial(c, team, own, result, root);
+    } else {
+        struct data at_first = team->rank == 0 ? coll_scratch_like(c, own) : own;
+        add_binomial(c, team, own, at_first, 0);
+        if (team->rank == 0)
+            coll_add_send(c, team, at_first, root);
+        else if (team->rank == root)
+            coll_add_receive(c, team, result, 0);
     }
-    return coll_run(&c, reduce_binomial);
 }
 
-int coll_allreduce(const void *send_buffer, void *buffer, MPI_Count count, struct datatype *type,
-                   const struct op *op, struct comm *comm)
+int plan_reduce(struct coll *c, const void *sent, struct data result, struct op *op, int root)
 {
-    struct coll c;
-    coll_begin(&c, comm, 0);
-    int rc = prepare(&c, send_buffer, data_of(buffer, count, type), true, op);
-    if (rc != MPI_SUCCESS)
+    struct comm *comm = c->comm;
+    bool receives = root == MPI_ROOT || root == comm->remote.rank;
+    int rc = receives ? coll_check(c, &result, "receive") : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS && root == MPI_ROOT)
+        coll_add_receive(c, &comm->remote, result, 0);
+    if (rc != MPI_SUCCESS || root == MPI_ROOT || root == MPI_PROC_NULL)
         return rc;
-    if (c.size == 1 || data_size(&c.send) < (size_t)c.size * RING_FROM_BYTES) {
-        c.incoming = coll_scratch(&c, span_of(&c, count));
-        return coll_run(&c, allreduce_doubling);
-    }
-    if (c.send.base == buffer)
-        c.incoming = coll_scratch(&c, span_of(&c, count / c.size + 1));
-    return coll_run(&c, allreduce_ring);
+    struct data own =
+        data_of(receives && sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
+    if ((rc = coll_check(c, &own, "send")) || (rc = coll_use_op(c, op, own.type)))
+        return rc;
+    bool relays = comm_is_inter(comm) && comm->local.rank == 0;
+    if (relays)
+        result = coll_scratch_like(c, own);
+    coll_add_reduce(c, &comm->local, own, result, comm_is_inter(comm) ? 0 : root);
+    if (relays)
+        coll_add_send(c, &comm->remote, result, root);
+    return MPI_SUCCESS;
 }

@@ -2,8 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "mpi/core/handles.h"
+#include "common/alloc.h"
 
 #define CLASS(class, meaning) [class] = { #class, meaning }
 
@@ -75,8 +76,20 @@ static const struct {
     CLASS(MPI_ERR_ABI, "ABI mismatch"),
 };
 
+enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
+
+/* A class or code of the program's. */
+struct added {
+    bool exists;
+    int class;
+    char *text;
+};
+
 static _Thread_local char detail[640];
-static _Thread_local const struct errhandler *blamed;
+static struct added *added;
+static int added_count;
+
+int error_last_class = MPI_ERR_LASTCODE;
 
 void error_describe(const char *format, ...)
 {
@@ -86,53 +99,129 @@ void error_describe(const char *format, ...)
     va_end(args);
 }
 
-void error_blame(const struct errhandler *handler)
+const char *error_detail(void)
 {
-    blamed = handler;
+    return detail;
 }
 
-struct error_report error_take(void)
+static bool is_standard(int code)
 {
-    struct error_report report = { detail, blamed };
-    blamed = NULL;
-    return report;
+    return code >= 0 && (size_t)code < COUNT_OF(classes);
 }
 
-const char *error_name(int error)
+static struct added *find_added(int code)
 {
-    return classes[error].name;
+    bool exists =
+        code >= FIRST_ADDED && code - FIRST_ADDED < added_count && added[code - FIRST_ADDED].exists;
+    return exists ? &added[code - FIRST_ADDED] : NULL;
 }
 
-void errhandlers_predefine(void)
+const char *error_name(int code)
 {
-    static struct errhandler handlers[] = {
-        { MPI_ERRORS_ARE_FATAL, true },
-        { MPI_ERRORS_ABORT, true },
-        { MPI_ERRORS_RETURN, false },
-    };
-    for (size_t i = 0; i < COUNT_OF(handlers); i++)
-        handle_predefine(handlers[i].handle, HANDLE_ERRHANDLER, &handlers[i]);
+    const struct added *own = find_added(code);
+    if (is_standard(code))
+        return classes[code].name;
+    return own && own->text ? own->text : "the program's own error";
 }
 
-int errhandler_free(struct errhandler *handler)
+int error_from_callback(int code, const char *callback)
 {
-    return MPI_SUCCESS; /* all handlers are predefined, and those are never destroyed */
+    return code ? error_set(code, "the program's %s function failed", callback) : MPI_SUCCESS;
+}
+
+int error_no_memory(size_t bytes)
+{
+    return error_set(MPI_ERR_NO_MEM, "cannot allocate %zu bytes", bytes);
 }
 
 int error_class_of(int code, int *class)
 {
-    if (code < 0 || (size_t)code >= COUNT_OF(classes))
+    const struct added *own = find_added(code);
+    if (!own && !is_standard(code) && code != MPI_ERR_LASTCODE)
         return error_set(MPI_ERR_ARG, "%d is not an error code", code);
-    *class = code;
+    *class = own ? own->class : code;
     return MPI_SUCCESS;
 }
 
 int error_string(int code, char *text, int *length)
 {
-    int class;
-    int rc = error_class_of(code, &class);
-    if (rc == MPI_SUCCESS)
-        *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s: %s", classes[class].name,
-                           classes[class].meaning);
+    const struct added *own = find_added(code);
+    int rc = error_class_of(code, &(int){ 0 });
+    if (is_standard(code))
+        *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s: %s", classes[code].name,
+                           classes[code].meaning);
+    else if (rc == MPI_SUCCESS)
+        *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s", own && own->text ? own->text : "");
     return rc;
+}
+
+static int add(int class)
+{
+    added = alloc_resize(added, (size_t)added_count + 1, sizeof *added);
+    added[added_count] = (struct added){ .exists = true, .class = class };
+    return FIRST_ADDED + added_count++;
+}
+
+int error_add_class(int *class)
+{
+    *class = error_last_class = add(FIRST_ADDED + added_count);
+    return MPI_SUCCESS;
+}
+
+int error_add_code(int class, int *code)
+{
+    int found;
+    if (error_class_of(class, &found) != MPI_SUCCESS || found != class)
+        return error_set(MPI_ERR_ARG, "%d is not an error class", class);
+    *code = add(class);
+    return MPI_SUCCESS;
+}
+
+static int not_added(int code, const char *what)
+{
+    return error_set(MPI_ERR_ARG, "%d is not an error %s that the program added", code, what);
+}
+
+int error_add_string(int code, const char *text)
+{
+    struct added *own = find_added(code);
+    if (!own)
+        return not_added(code, "code");
+    free(own->text);
+    own->text = alloc_format("%.*s", MPI_MAX_ERROR_STRING - 1, text);
+    return MPI_SUCCESS;
+}
+
+static int remove_added(int code, bool is_class)
+{
+    struct added *own = find_added(code);
+    if (!own || (own->class == code) != is_class)
+        return not_added(code, is_class ? "class" : "code");
+    if (own->text)
+        return error_set(MPI_ERR_ARG, "error %d still has a string", code);
+    for (int i = 0; i < added_count; i++)
+        if (added[i].exists && added[i].class == code && &added[i] != own)
+            return error_set(MPI_ERR_ARG, "error class %d still has codes", code);
+    own->exists = false;
+    return MPI_SUCCESS;
+}
+
+int error_remove_class(int class)
+{
+    return remove_added(class, true);
+}
+
+int error_remove_code(int code)
+{
+    return remove_added(code, false);
+}
+
+int error_remove_string(int code)
+{
+    struct added *own = find_added(code);
+    if (!own || !own->text)
+        return not_added(code, "string");
+    free(own->text);
+    own->text = NULL;
+    return MPI_SUCCESS;
 }

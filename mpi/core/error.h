@@ -1,4 +1,4 @@
-/* error.h - error classes and handlers.
+/* error.h - error classes and codes.
  * Code that finds an error records its cause here and returns its class. The entry point then
  * takes the record to the error handler. */
 #pragma once
@@ -8,26 +8,24 @@
 
 #include "common/util.h"
 
-struct errhandler {
-    MPI_Errhandler handle;
-    bool fatal;
-};
-
-struct error_report {
-    const char *detail;
-    const struct errhandler *handler; /* NULL unless error_blame was called */
-};
-
 void error_describe(const char *format, ...) PRINTF_LIKE(1) COLD;
 /* Records the cause and yields the class. A macro, so that analysers can see the result. */
 #define error_set(class, ...) (error_describe(__VA_ARGS__), (class))
-/* Chooses the handler, in a call whose arguments do not name the communicator. */
-void error_blame(const struct errhandler *handler);
-struct error_report error_take(void);
-const char *error_name(int error);
+/* The cause that this thread recorded last. */
+const char *error_detail(void);
+const char *error_name(int code);
+/* Passes on what a callback of the program's returned. */
+int error_from_callback(int code, const char *callback);
+int error_no_memory(size_t bytes);
 
-void errhandlers_predefine(void);
+/* The value of the attribute MPI_LASTUSEDCODE. */
+extern int error_last_class;
 
-int errhandler_free(struct errhandler *handler);
 int error_class_of(int code, int *class);
 int error_string(int code, char *text, int *length);
+int error_add_class(int *class);
+int error_add_code(int class, int *code);
+int error_add_string(int code, const char *text);
+int error_remove_class(int class);
+int error_remove_code(int code);
+int error_remove_string(int code);

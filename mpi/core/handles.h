@@ -1,6 +1,6 @@
 /* handles.h - the one table from a program's handles to the library's objects.
  * A handle is a number and is never dereferenced, so a freed or wrong one is an error and not a
- * crash. The table is empty before MPI_Init and after MPI_Finalize. */
+ * crash. */
 #pragma once
 
 #include <mpi.h>
@@ -8,7 +8,24 @@
 
 #include "common/idmap.h"
 
-enum handle_kind { HANDLE_COMM = 1, HANDLE_DATATYPE, HANDLE_ERRHANDLER, HANDLE_OP, HANDLE_REQUEST };
+enum handle_kind {
+    /* These need no MPI_Init */
+    HANDLE_ERRHANDLER = 1,
+    HANDLE_INFO,
+    HANDLE_SESSION,
+    /* These end when MPI does */
+    HANDLE_REQUEST,
+    HANDLE_MESSAGE,
+    HANDLE_FILE,
+    HANDLE_WIN,
+    HANDLE_COMM,
+    HANDLE_DATATYPE,
+    HANDLE_GROUP,
+    HANDLE_OP,
+    HANDLE_KEYVAL,
+    /* Freed by the program, but still in use inside */
+    HANDLE_HIDDEN,
+};
 
 extern struct idmap handle_table;
 
@@ -18,13 +35,12 @@ static inline void *handle_find(const void *handle, enum handle_kind kind)
     return idmap_find(&handle_table, (uintptr_t)handle, kind);
 }
 
-/* All predefined handles must be given their objects before any handle is created. */
 void handle_predefine(const void *handle, enum handle_kind kind, void *object);
 void *handle_create(enum handle_kind kind, void *object);
+void handle_set_kind(const void *handle, enum handle_kind kind);
 void handle_destroy(const void *handle);
-/* Calls `release` on every object of a kind whose handle was created and not destroyed. */
-void handles_release_all(enum handle_kind kind, void (*release)(void *object));
-void handles_close(void);
+/* Visits every object of a kind. The visitor may destroy handles. */
+void handles_each(enum handle_kind kind, void (*visit)(void *object));
 
 bool handle_is_predefined(const void *handle);
 int handle_toint(const void *handle);

@@ -1,9 +1,21 @@
-/* inquiry.h - versions, the host's name and the time. These need no MPI_Init. */
+/* inquiry.h - versions, the host, the time and how the process was started. */
 #pragma once
 
+#include "mpi/core/info.h"
+
+/* What MPI_Get_hw_resource_info calls a host, which is the only hardware that ranks know of. */
+#define HOST_RESOURCE "muster://Host"
+
+const char *inquiry_thread_name(int level);
+/* Completes MPI_INFO_ENV. */
+void inquiry_note_start(int thread_level);
+
 int inquiry_version(int *version, int *subversion);
-int inquiry_abi_version(int *major, int *minor);
 int inquiry_library_version(char *text, int *length);
 int inquiry_processor_name(char *name, int *length);
+int inquiry_hardware(struct info **out);
+int inquiry_environment(int argc, char **argv, struct info **out);
 double inquiry_time(void);
 double inquiry_tick(void);
+/* MPI_Pcontrol is for profilers to define. */
+int inquiry_profile_control(int level);

@@ -10,6 +10,8 @@ struct numbers {
     size_t width;
 };
 
+#define NUMBERS(array) ((struct numbers){ (array), sizeof *(array) })
+
 static inline MPI_Count numbers_at(struct numbers numbers, MPI_Count index)
 {
     if (numbers.width == sizeof(int))

@@ -3,30 +3,42 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/settings.h"
-#include "mpi/core/comm.h"
-#include "mpi/datatype/datatype.h"
+#include "mpi/coll/choice.h"
+#include "mpi/comm/comm.h"
+#include "mpi/comm/group.h"
+#include "mpi/core/inquiry.h"
+#include "mpi/core/lock.h"
 #include "mpi/datatype/op.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 #include "pmi/abort.h"
-#include "pmi/client.h"
 
-static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } phase;
-static struct pmi_job job;
+struct pmi_job runtime_job;
+
+static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world_phase;
+static bool is_running, has_threads;
+static int sessions;
+static pid_t session_process; /* 0 unless there has been a session */
 static int thread_level;
 static pthread_t main_thread;
 
+int runtime_check_world(void)
+{
+    if (world_phase == RUNNING)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_OTHER, world_phase == FINISHED ? "called after MPI_Finalize"
+                                                            : "called before MPI_Init");
+}
+
 int runtime_check(void)
 {
-    if (phase == RUNNING)
-        return MPI_SUCCESS;
-    return error_set(MPI_ERR_OTHER,
-                     phase == FINISHED ? "called after MPI_Finalize" : "called before MPI_Init");
+    return is_running ? MPI_SUCCESS : runtime_check_world();
 }
 
 void runtime_end_job(int code)
@@ -38,48 +50,45 @@ void runtime_end_job(int code)
 
 static int join_job(struct cause *cause)
 {
-    int rc = pmi_client_open(&job, cause);
+    int rc = pmi_client_open(&runtime_job, cause);
     if (rc < 0)
         return rc;
-    message_set_origin("muster: rank %d", job.rank);
-    if ((rc = settings_check(cause)) < 0)
+    message_set_origin("muster: rank %d", runtime_job.rank);
+    if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0)
         return rc;
-    progress_configure(&job);
-    return protocol_open(&job, cause);
+    progress_configure(&runtime_job);
+    return protocol_open(&runtime_job, cause);
 }
 
-int runtime_init_thread(int *argc, char ***argv, int required, int *provided)
+static int start(int level)
 {
-    if (phase != NOT_STARTED)
-        return error_set(MPI_ERR_OTHER, "MPI can be initialised only once");
+    if (level == MPI_THREAD_MULTIPLE && !has_threads) {
+        int rc = lock_add_need();
+        if (rc != MPI_SUCCESS)
+            return rc;
+        has_threads = true;
+    }
+    if (is_running)
+        return MPI_SUCCESS;
     struct cause cause;
     if (join_job(&cause) < 0)
         return error_set(MPI_ERR_OTHER, "%s", cause.text);
-    errhandlers_predefine();
     datatypes_predefine();
     ops_predefine();
-    comms_predefine(&job);
+    groups_predefine();
+    comms_open();
     requests_open();
-    thread_level = required > MPI_THREAD_SERIALIZED ? MPI_THREAD_SERIALIZED : required;
-    main_thread = pthread_self();
-    phase = RUNNING;
-    *provided = thread_level;
+    is_running = true;
     return MPI_SUCCESS;
-}
-
-int runtime_init(int *argc, char ***argv)
-{
-    int provided;
-    return runtime_init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
 /* No rank may close its transports while another still needs it. The launcher's fence costs no
  * new connections, as a barrier would. */
 static int await_other_ranks(void)
 {
-    for (struct idling idling = { 0 }; !protocol_is_quiet();)
+    for (struct idling idling = { 0 }; !protocol_is_quiet() || requests_have_unfinished_sends();)
         progress_wait(&idling);
-    if (job.size == 1)
+    if (runtime_job.size == 1)
         return 0;
     transports_expect_departures();
     int rc = pmi_client_fence_begin();
@@ -91,48 +100,106 @@ static int await_other_ranks(void)
     return rc;
 }
 
-int runtime_finalize(void)
+static int stop(void)
 {
-    int rc = runtime_check();
-    if (rc != MPI_SUCCESS)
-        return rc;
-    if ((rc = await_other_ranks()) == 0) {
-        protocol_close();
-        requests_close();
+    int rc = await_other_ranks();
+    if (rc == 0) {
+        handles_each(HANDLE_REQUEST, request_revoke);
+        for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
+            handles_each(kind, object_revoke);
         comms_close();
-        datatypes_close();
-        handles_close();
-        phase = FINISHED;
+        protocol_close();
+        is_running = false;
         rc = pmi_client_close();
     }
     return rc < 0 ? error_set(MPI_ERR_OTHER, "lost the launcher: %s", strerror(-rc)) : MPI_SUCCESS;
 }
 
+static void stop_at_exit(void)
+{
+    if (getpid() != session_process)
+        return;
+    lock_enter();
+    bool is_unused = world_phase == FINISHED || (world_phase == NOT_STARTED && sessions == 0);
+    if (is_running && is_unused && stop() != MPI_SUCCESS)
+        message("%s", error_detail());
+    lock_leave();
+}
+
+int runtime_open_session(int level)
+{
+    int rc = start(level);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (!session_process && atexit(stop_at_exit) != 0)
+        return error_set(MPI_ERR_NO_MEM, "cannot register an exit handler");
+    session_process = getpid();
+    sessions++;
+    return MPI_SUCCESS;
+}
+
+void runtime_close_session(void)
+{
+    sessions--;
+}
+
+int runtime_init(int required, int *provided)
+{
+    if (world_phase != NOT_STARTED)
+        return error_set(MPI_ERR_OTHER, "MPI can be initialised only once");
+    thread_level = required <= MPI_THREAD_SINGLE       ? MPI_THREAD_SINGLE
+                   : required <= MPI_THREAD_FUNNELED   ? MPI_THREAD_FUNNELED
+                   : required <= MPI_THREAD_SERIALIZED ? MPI_THREAD_SERIALIZED
+                                                       : MPI_THREAD_MULTIPLE;
+    int rc = start(thread_level);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    comms_predefine();
+    inquiry_note_start(thread_level);
+    main_thread = pthread_self();
+    world_phase = RUNNING;
+    if (provided)
+        *provided = thread_level;
+    return MPI_SUCCESS;
+}
+
+int runtime_finalize(void)
+{
+    int rc;
+    if ((rc = runtime_check_world()) || (rc = comms_withdraw_predefined()))
+        return rc;
+    rc = sessions ? MPI_SUCCESS : stop();
+    world_phase = FINISHED;
+    return rc;
+}
+
 int runtime_initialized(int *flag)
 {
-    *flag = phase != NOT_STARTED;
+    *flag = world_phase != NOT_STARTED;
     return MPI_SUCCESS;
 }
 
 int runtime_finalized(int *flag)
 {
-    *flag = phase == FINISHED;
+    *flag = world_phase == FINISHED;
     return MPI_SUCCESS;
 }
 
-int runtime_abort(MPI_Comm comm, int code)
+int runtime_abort(int code)
 {
     runtime_end_job(code);
 }
 
 int runtime_query_thread(int *provided)
 {
-    *provided = thread_level;
-    return runtime_check();
+    *provided = world_phase == RUNNING ? thread_level
+                : has_threads          ? MPI_THREAD_MULTIPLE
+                                       : MPI_THREAD_SERIALIZED;
+    return MPI_SUCCESS;
 }
 
 int runtime_is_thread_main(int *flag)
 {
     *flag = pthread_equal(pthread_self(), main_thread) != 0;
-    return runtime_check();
+    return runtime_check_world();
 }

@@ -1,18 +1,29 @@
-/* runtime.h - starting and ending MPI in this process. */
+/* runtime.h - starting and ending MPI in this process.
+ * MPI_Init and each session use the same runtime. If a session is its last user it lasts until the
+ * process exits, since another session may follow, and its end has to wait for the whole job. */
 #pragma once
 
 #include <mpi.h>
 
-/* Returns an error unless this is between MPI_Init and MPI_Finalize. */
+#include "pmi/client.h"
+
+/* Valid while the runtime runs. */
+extern struct pmi_job runtime_job;
+
+/* These return an error unless the runtime runs; or unless MPI_COMM_WORLD exists. */
 int runtime_check(void);
+int runtime_check_world(void);
 /* Ends every rank of the job, with `code` as its exit status. */
 _Noreturn void runtime_end_job(int code);
 
-int runtime_init(int *argc, char ***argv);
-int runtime_init_thread(int *argc, char ***argv, int required, int *provided);
+/* Call these between lock_enter and lock_leave. */
+int runtime_open_session(int thread_level);
+void runtime_close_session(void);
+
+int runtime_init(int required, int *provided);
 int runtime_finalize(void);
 int runtime_initialized(int *flag);
 int runtime_finalized(int *flag);
-int runtime_abort(MPI_Comm comm, int code);
+int runtime_abort(int code);
 int runtime_query_thread(int *provided);
 int runtime_is_thread_main(int *flag);

@@ -5,6 +5,7 @@
 struct stream {
     char *packed;
     bool packing;
+    data_visitor *visit; /* if it is set, nothing is moved, and `packed` is its context */
 };
 
 int data_explain(const struct data *data, const char *which)
@@ -28,6 +29,10 @@ int data_explain(const struct data *data, const char *which)
 
 static inline void move(struct stream *stream, char *memory, size_t length)
 {
+    if (UNLIKELY(stream->visit)) {
+        stream->visit(stream->packed, memory, length);
+        return;
+    }
     if (stream->packing)
         memcpy(stream->packed, memory, length);
     else
@@ -83,7 +88,7 @@ static void walk(struct stream *stream, const struct datatype *type, const char 
 void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
 {
     if (length)
-        walk(&(struct stream){ packed, true }, from->type, from->base, offset, length);
+        walk(&(struct stream){ packed, true, NULL }, from->type, from->base, offset, length);
 }
 
 void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length)
@@ -93,13 +98,21 @@ void data_unpack(const struct data *into, size_t offset, const void *packed, siz
     if (into->type->dense)
         memcpy(data_bytes(into) + offset, packed, length);
     else
-        walk(&(struct stream){ (char *)packed, false }, into->type, into->base, offset, length);
+        walk(&(struct stream){ (char *)packed, false, NULL }, into->type, into->base, offset,
+             length);
+}
+
+void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
+                   void *context)
+{
+    if (length)
+        walk(&(struct stream){ context, false, visit }, data->type, data->base, offset, length);
 }
 
 void data_copy(const struct data *into, const struct data *from)
 {
     size_t length = min_size(data_size(into), data_size(from));
-    if (into->base == from->base && into->type == from->type)
+    if (!length || (into->base == from->base && into->type == from->type))
         return;
     if (data_is_contiguous(from)) {
         data_unpack(into, 0, data_bytes(from), length);

@@ -16,9 +16,14 @@ static inline struct data data_of(const void *base, MPI_Count count, struct data
     return (struct data){ (void *)base, count, type };
 }
 
+static inline struct data data_of_bytes(const void *base, size_t length)
+{
+    return data_of(base, (MPI_Count)length, datatype_byte);
+}
+
 int data_explain(const struct data *data, const char *which) COLD;
 
-/* Returns an error class. `which` is "send" or "receive". */
+/* Returns an error class. `which` names the buffer, as in "send". */
 static inline int data_check(const struct data *data, const char *which)
 {
     int64_t bytes;
@@ -60,5 +65,9 @@ static inline struct data data_part(const struct data *data, MPI_Count first, MP
 /* These move bytes `offset` to `offset + length` of the stream. */
 void data_pack(const struct data *from, size_t offset, void *packed, size_t length);
 void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length);
+typedef void data_visitor(void *context, char *address, size_t length);
+/* Shows where those bytes lie, in order. */
+void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
+                   void *context);
 /* Copies as much as both hold. */
 void data_copy(const struct data *into, const struct data *from);

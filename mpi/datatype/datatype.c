@@ -1,26 +1,50 @@
 #include "mpi/datatype/datatype.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
-void datatype_release(struct datatype *type)
+static MPI_Count measure(const struct datatype *type, bool in_bytes)
 {
-    if (--type->references > 0)
-        return;
-    for (size_t i = 0; i < type->block_count; i++)
-        datatype_release(type->blocks[i].type);
-    free(type->blocks);
-    free(type);
+    return (MPI_Count)(in_bytes ? type->size : type->leaves);
 }
 
-static void release_object(void *type)
+static MPI_Count convert(const struct datatype *type, MPI_Count amount, bool from_bytes)
 {
-    datatype_release(type);
+    if (!type->size)
+        return 0;
+    MPI_Count repeats = type->block_count ? (MPI_Count)type->repeats : 1;
+    MPI_Count unit = measure(type, from_bytes) / repeats;
+    MPI_Count result = amount / unit * (measure(type, !from_bytes) / repeats);
+    amount %= unit;
+    for (size_t i = 0; i < type->block_count && amount; i++) {
+        const struct block *block = &type->blocks[i];
+        MPI_Count whole =
+            (MPI_Count)(block->bytes / block->type->size) * measure(block->type, from_bytes);
+        MPI_Count taken = amount < whole ? amount : whole;
+        MPI_Count converted = convert(block->type, taken, from_bytes);
+        if (converted == MPI_UNDEFINED)
+            return MPI_UNDEFINED;
+        result += converted;
+        amount -= taken;
+    }
+    return amount ? MPI_UNDEFINED : result;
 }
 
-void datatypes_close(void)
+MPI_Count datatype_leaves_in(const struct datatype *type, MPI_Count bytes)
 {
-    handles_release_all(HANDLE_DATATYPE, release_object);
+    return convert(type, bytes, true);
+}
+
+MPI_Count datatype_bytes_in(const struct datatype *type, MPI_Count leaves)
+{
+    return convert(type, leaves, false);
+}
+
+bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
+{
+    MPI_Aint last;
+    *low = *high = 0;
+    return !count || !type->size ||
+           !(__builtin_mul_overflow(count - 1, type->extent, &last) ||
+             __builtin_add_overflow(type->true_lb, last < 0 ? last : 0, low) ||
+             __builtin_add_overflow(type->true_ub, last > 0 ? last : 0, high));
 }
 
 int datatype_size(const struct datatype *type, MPI_Count *size)
@@ -36,24 +60,16 @@ int datatype_extent(const struct datatype *type, MPI_Count *lb, MPI_Count *exten
     return MPI_SUCCESS;
 }
 
-int datatype_name(const struct datatype *type, char *name, int *length)
+int datatype_true_extent(const struct datatype *type, MPI_Count *lb, MPI_Count *extent)
 {
-    *length = snprintf(name, MPI_MAX_OBJECT_NAME, "%s", type->name);
+    *lb = type->true_lb;
+    *extent = type->true_ub - type->true_lb;
     return MPI_SUCCESS;
 }
 
 int datatype_commit(struct datatype *type)
 {
     type->committed = true;
-    return MPI_SUCCESS;
-}
-
-int datatype_free(struct datatype *type)
-{
-    if (handle_is_predefined(type->handle))
-        return error_set(MPI_ERR_TYPE, "%s is predefined and cannot be freed", type->name);
-    handle_destroy(type->handle);
-    datatype_release(type);
     return MPI_SUCCESS;
 }
 

@@ -3,8 +3,7 @@
  * however long it is, and nothing is ever flattened. */
 #pragma once
 
-#include "mpi/core/error.h"
-#include "mpi/core/handles.h"
+#include "mpi/core/object.h"
 #include "mpi/datatype/element.h"
 
 struct block {
@@ -15,17 +14,20 @@ struct block {
 };
 
 struct datatype {
-    MPI_Datatype handle;
+    struct object object;
     size_t size;
-    MPI_Aint lb, extent;
     MPI_Aint first_byte; /* where the first data in the type map lies */
     bool gapless;        /* one element's data is one run of bytes, starting at first_byte */
     bool dense;          /* so is that of any number of elements */
     bool committed;
     bool resized; /* its bounds were set, and are not to be padded */
-    int references;
+    MPI_Aint lb, extent, true_lb, true_ub;
     size_t alignment;
-    const char *name;
+    size_t leaves;          /* the entries in the type map */
+    size_t external_size;   /* in external32 */
+    struct datatype *basic; /* the predefined type that it is made of, if there is just one */
+
+    /* For a predefined type */
     enum element element;
     enum category category;
 
@@ -33,26 +35,30 @@ struct datatype {
     MPI_Aint stride;
     size_t block_count; /* empty blocks are left out */
     struct block *blocks;
+    struct recipe *recipe; /* how the program made it; NULL if it did not */
 };
 
 extern struct datatype *datatype_byte;
 
 void datatypes_predefine(void);
-void datatypes_close(void);
 
-static inline struct datatype *datatype_retain(struct datatype *type)
+/* Returns NULL unless the handle is valid. */
+static inline struct datatype *datatype_of(MPI_Datatype handle)
 {
-    type->references++;
-    return type;
+    return handle_find(handle, HANDLE_DATATYPE);
 }
 
-void datatype_release(struct datatype *type);
+/* How many entries of the repeated type map lie in so many bytes of data, or MPI_UNDEFINED if
+ * they end inside one; and the reverse. */
+MPI_Count datatype_leaves_in(const struct datatype *type, MPI_Count bytes);
+MPI_Count datatype_bytes_in(const struct datatype *type, MPI_Count leaves);
+/* The bytes that `count` elements touch, from their base. False if that overflows. */
+bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high);
 
 int datatype_size(const struct datatype *type, MPI_Count *size);
 int datatype_extent(const struct datatype *type, MPI_Count *lb, MPI_Count *extent);
-int datatype_name(const struct datatype *type, char *name, int *length);
+int datatype_true_extent(const struct datatype *type, MPI_Count *lb, MPI_Count *extent);
 int datatype_commit(struct datatype *type);
-int datatype_free(struct datatype *type);
 
 int address_of(const void *location, MPI_Aint *address);
 MPI_Aint address_add(MPI_Aint base, MPI_Aint displacement);

@@ -3,178 +3,194 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/attribute.h"
+#include "mpi/datatype/grid.h"
+#include "mpi/datatype/layout.h"
 
-/* Collects a type's blocks. The first error sticks, and `finish` reports it. */
-struct builder {
-    struct datatype *type;
-    int error;
-    bool bounded;
-    MPI_Aint lb, ub;
-    MPI_Aint run_end; /* where the next block must start if the data is to have no gap */
-};
+#define ONE(number) NUMBERS(&(number))
+#define ARGUMENTS(...) ((struct numbers[]){ __VA_ARGS__ })
 
-static void overflow(struct builder *b)
+static bool counts_in_elements(int combiner)
 {
-    b->error = error_set(MPI_ERR_ARG, "the datatype is larger than the address space");
+    return combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_INDEXED ||
+           combiner == MPI_COMBINER_INDEXED_BLOCK;
 }
 
-static MPI_Aint sum(struct builder *b, MPI_Aint x, MPI_Aint y)
+static void add_list(struct layout *b, const struct recipe *recipe)
 {
-    MPI_Aint result;
-    if (!__builtin_add_overflow(x, y, &result))
-        return result;
-    overflow(b);
-    return 0;
-}
-
-static MPI_Aint product(struct builder *b, MPI_Count x, MPI_Count y)
-{
-    MPI_Aint result;
-    if (!__builtin_mul_overflow(x, y, &result))
-        return result;
-    overflow(b);
-    return 0;
-}
-
-static struct builder begin(MPI_Count blocks)
-{
-    struct builder b = { .type = alloc_zeroed(1, sizeof(struct datatype)) };
-    *b.type = (struct datatype){ .gapless = true, .references = 1, .alignment = 1, .name = "" };
-    if (!(b.type->blocks = calloc(blocks ? (size_t)blocks : 1, sizeof(struct block))))
-        b.error = error_set(MPI_ERR_NO_MEM, "no memory for %lld blocks", (long long)blocks);
-    return b;
-}
-
-/* Widens bounds to hold `count` copies of what they hold, `step` bytes apart. */
-static void stretch(struct builder *b, MPI_Aint *lb, MPI_Aint *ub, MPI_Count count, MPI_Aint step)
-{
-    MPI_Aint *moved = step < 0 ? lb : ub;
-    *moved = sum(b, *moved, product(b, count - 1, step));
-}
-
-static void widen(struct builder *b, MPI_Aint displacement, MPI_Count length,
-                  const struct datatype *old)
-{
-    /* Bounds that were set outrank those that come from data. */
-    if (!old->resized && (b->type->resized || !old->size))
-        return;
-    bool first = !b->bounded || old->resized != b->type->resized;
-    MPI_Aint lb = sum(b, displacement, old->lb), ub = sum(b, lb, old->extent);
-    stretch(b, &lb, &ub, length, old->extent);
-    b->lb = first || lb < b->lb ? lb : b->lb;
-    b->ub = first || ub > b->ub ? ub : b->ub;
-    b->bounded = true;
-    b->type->resized = old->resized;
-}
-
-static void add_block(struct builder *b, MPI_Aint displacement, MPI_Count length,
-                      struct datatype *old)
-{
-    if (length < 0)
-        b->error = error_set(MPI_ERR_COUNT, "a block length is negative (%lld)", (long long)length);
-    if (b->error || length == 0)
-        return;
-    widen(b, displacement, length, old);
-    if (!old->size)
-        return;
-    struct datatype *type = b->type;
-    MPI_Aint bytes = product(b, length, (MPI_Count)old->size);
-    MPI_Aint start = sum(b, displacement, old->first_byte);
-    if (type->block_count == 0)
-        type->first_byte = b->run_end = start;
-    type->gapless &= start == b->run_end && (length == 1 ? old->gapless : old->dense);
-    b->run_end = sum(b, start, bytes);
-    type->blocks[type->block_count++] =
-        (struct block){ displacement, (size_t)bytes, type->size, datatype_retain(old) };
-    type->size = (size_t)sum(b, (MPI_Aint)type->size, bytes);
-    type->alignment = old->alignment > type->alignment ? old->alignment : type->alignment;
-}
-
-static int finish(struct builder *b, MPI_Count repeats, MPI_Aint stride, struct datatype **out)
-{
-    struct datatype *type = b->type;
-    type->repeats = (size_t)repeats;
-    type->stride = stride;
-    type->gapless &= repeats == 1 || stride == (MPI_Aint)type->size;
-    type->size = (size_t)product(b, (MPI_Count)type->size, repeats);
-    if (b->bounded)
-        stretch(b, &b->lb, &b->ub, repeats, stride);
-    type->lb = b->lb;
-    type->extent = sum(b, b->ub, product(b, b->lb, -1));
-    type->dense = !type->size || (type->gapless && type->extent == (MPI_Aint)type->size);
-    if (b->error) {
-        datatype_release(type);
-        return b->error;
+    bool one_length = recipe->combiner == MPI_COMBINER_INDEXED_BLOCK ||
+                      recipe->combiner == MPI_COMBINER_HINDEXED_BLOCK;
+    const MPI_Count *lengths = recipe->numbers + 1;
+    const MPI_Count *displacements = lengths + (one_length ? 1 : recipe->width);
+    for (MPI_Count i = 0; i < recipe->width && !b->error; i++) {
+        struct datatype *old = recipe->types[recipe->combiner == MPI_COMBINER_STRUCT ? i : 0];
+        MPI_Aint unit = counts_in_elements(recipe->combiner) ? old->extent : 1;
+        layout_add(b, layout_product(b, displacements[i], unit), lengths[one_length ? 0 : i], old);
     }
-    type->handle = handle_create(HANDLE_DATATYPE, type);
-    *out = type;
-    return MPI_SUCCESS;
+    if (recipe->combiner == MPI_COMBINER_STRUCT)
+        layout_pad(b);
 }
 
-static int repeat(struct builder *b, MPI_Count count, MPI_Count length, MPI_Aint stride,
+static int build(const struct recipe *recipe, struct datatype **out)
+{
+    if (recipe->combiner == MPI_COMBINER_SUBARRAY)
+        return grid_subarray(recipe, out);
+    if (recipe->combiner == MPI_COMBINER_DARRAY)
+        return grid_darray(recipe, out);
+    const MPI_Count *numbers = recipe->numbers;
+    struct datatype *old = recipe->types[0];
+    struct layout b = layout_begin(recipe->width);
+    switch (recipe->combiner) {
+    case MPI_COMBINER_DUP:
+        layout_add(&b, 0, 1, old);
+        break;
+    case MPI_COMBINER_CONTIGUOUS:
+        layout_add(&b, 0, numbers[0], old);
+        break;
+    case MPI_COMBINER_VECTOR:
+    case MPI_COMBINER_HVECTOR: {
+        MPI_Aint unit = counts_in_elements(recipe->combiner) ? old->extent : 1;
+        layout_add(&b, 0, numbers[0] ? numbers[1] : 0, old);
+        layout_repeat(&b, numbers[0], layout_product(&b, numbers[2], unit));
+        break;
+    }
+    case MPI_COMBINER_RESIZED:
+        layout_add(&b, 0, 1, old);
+        layout_set_bounds(&b, numbers[0], numbers[1]);
+        break;
+    default:
+        add_list(&b, recipe);
+    }
+    return layout_finish(&b, out);
+}
+
+/* Takes the recipe over. */
+static int follow(struct recipe *recipe, int error, struct datatype **out)
+{
+    int rc = error ? error : build(recipe, out);
+    if (rc == MPI_SUCCESS)
+        (*out)->recipe = recipe;
+    else
+        recipe_free(recipe);
+    return rc;
+}
+
+static int derive(int combiner, bool is_large, MPI_Count width, const struct numbers *arguments,
                   struct datatype *old, struct datatype **out)
 {
-    add_block(b, 0, count ? length : 0, old);
-    return finish(b, count, stride, out);
+    struct recipe *recipe;
+    int rc = recipe_record(combiner, is_large, width, arguments, &recipe);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    recipe->types[recipe->type_count++] = object_retain(old);
+    return follow(recipe, MPI_SUCCESS, out);
 }
 
-int datatype_contiguous(MPI_Count count, struct datatype *old, struct datatype **out)
+int datatype_dup(struct datatype *old, struct datatype **out)
 {
-    return datatype_hvector(1, count, 0, old, out);
+    int rc = derive(MPI_COMBINER_DUP, false, 0, NULL, old, out);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    (*out)->committed = old->committed;
+    if ((rc = attributes_copy(&old->object, &(*out)->object)) != MPI_SUCCESS)
+        object_release(*out);
+    return rc;
+}
+
+int datatype_contiguous(MPI_Count count, struct datatype *old, struct datatype **out, bool is_large)
+{
+    return derive(MPI_COMBINER_CONTIGUOUS, is_large, 0, ARGUMENTS(ONE(count)), old, out);
 }
 
 int datatype_vector(MPI_Count count, MPI_Count length, MPI_Count stride, struct datatype *old,
-                    struct datatype **out)
+                    struct datatype **out, int combiner, bool is_large)
 {
-    struct builder b = begin(1);
-    return repeat(&b, count, length, product(&b, stride, old->extent), old, out);
-}
-
-int datatype_hvector(MPI_Count count, MPI_Count length, MPI_Count stride, struct datatype *old,
-                     struct datatype **out)
-{
-    struct builder b = begin(1);
-    return repeat(&b, count, length, stride, old, out);
+    return derive(combiner, is_large, 0, ARGUMENTS(ONE(count), ONE(length), ONE(stride)), old, out);
 }
 
 int datatype_indexed(MPI_Count count, struct numbers lengths, struct numbers displacements,
-                     struct datatype *old, struct datatype **out)
+                     struct datatype *old, struct datatype **out, int combiner, bool is_large)
 {
-    if (count && (!lengths.values || !displacements.values))
-        return error_set(MPI_ERR_ARG, "an array is a null pointer");
-    struct builder b = begin(count);
-    for (MPI_Count i = 0; i < count && !b.error; i++)
-        add_block(&b, product(&b, numbers_at(displacements, i), old->extent),
-                  numbers_at(lengths, i), old);
-    return finish(&b, 1, 0, out);
+    return derive(combiner, is_large, count, ARGUMENTS(ONE(count), lengths, displacements), old,
+                  out);
+}
+
+int datatype_indexed_block(MPI_Count count, MPI_Count length, struct numbers displacements,
+                           struct datatype *old, struct datatype **out, int combiner, bool is_large)
+{
+    return datatype_indexed(count, ONE(length), displacements, old, out, combiner, is_large);
 }
 
 int datatype_struct(MPI_Count count, struct numbers lengths, struct numbers displacements,
-                    const MPI_Datatype types[], struct datatype **out)
+                    const MPI_Datatype types[], struct datatype **out, bool is_large)
 {
-    if (count && (!lengths.values || !displacements.values || !types))
+    if (count && !types)
         return error_set(MPI_ERR_ARG, "an array is a null pointer");
-    struct builder b = begin(count);
-    for (MPI_Count i = 0; i < count && !b.error; i++) {
-        struct datatype *old = handle_find(types[i], HANDLE_DATATYPE);
-        if (old)
-            add_block(&b, numbers_at(displacements, i), numbers_at(lengths, i), old);
-        else
-            b.error = error_set(MPI_ERR_TYPE, "types[%lld] is not a datatype", (long long)i);
-    }
-    if (!b.type->resized) { /* pad it as the C compiler would */
-        size_t extent = (size_t)b.ub - (size_t)b.lb;
-        b.ub = sum(&b, b.ub, (MPI_Aint)(round_up(extent, b.type->alignment) - extent));
-    }
-    return finish(&b, 1, 0, out);
+    struct recipe *recipe;
+    int rc = recipe_record(MPI_COMBINER_STRUCT, is_large, count,
+                           ARGUMENTS(ONE(count), lengths, displacements), &recipe);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    for (MPI_Count i = 0; i < count && rc == MPI_SUCCESS; i++)
+        if (!(recipe->types[recipe->type_count++] = object_retain(datatype_of(types[i]))))
+            rc = error_set(MPI_ERR_TYPE, "types[%lld] is not a datatype", (long long)i);
+    return follow(recipe, rc, out);
 }
 
-int datatype_resized(struct datatype *old, MPI_Count lb, MPI_Count extent, struct datatype **out)
+int datatype_subarray(int dimensions, struct numbers sizes, struct numbers subsizes,
+                      struct numbers starts, int order, struct datatype *old, struct datatype **out,
+                      bool is_large)
 {
-    struct builder b = begin(1);
-    add_block(&b, 0, 1, old);
-    b.type->resized = true;
-    b.lb = lb;
-    b.ub = sum(&b, lb, extent);
-    return finish(&b, 1, 0, out);
+    return derive(MPI_COMBINER_SUBARRAY, is_large, dimensions,
+                  ARGUMENTS(ONE(dimensions), sizes, subsizes, starts, ONE(order)), old, out);
+}
+
+int datatype_darray(int size, int rank, int dimensions, struct numbers sizes,
+                    const int distributions[], const int block_sizes[], const int grid[], int order,
+                    struct datatype *old, struct datatype **out, bool is_large)
+{
+    return derive(MPI_COMBINER_DARRAY, is_large, dimensions,
+                  ARGUMENTS(ONE(size), ONE(rank), ONE(dimensions), sizes, NUMBERS(distributions),
+                            NUMBERS(block_sizes), NUMBERS(grid), ONE(order)),
+                  old, out);
+}
+
+int datatype_resized(struct datatype *old, MPI_Count lb, MPI_Count extent, struct datatype **out,
+                     bool is_large)
+{
+    return derive(MPI_COMBINER_RESIZED, is_large, 0, ARGUMENTS(ONE(lb), ONE(extent)), old, out);
+}
+
+static bool stands_for_fortran_kind(const struct datatype *type)
+{
+    return type->recipe && type->recipe->combiner >= MPI_COMBINER_F90_REAL &&
+           type->recipe->combiner <= MPI_COMBINER_F90_INTEGER;
+}
+
+int datatype_free(struct datatype *type)
+{
+    if (stands_for_fortran_kind(type))
+        return error_set(MPI_ERR_TYPE, "a type from MPI_Type_create_f90_* cannot be freed");
+    return object_free(type);
+}
+
+int datatype_translate(const struct datatype *type, leaf_sizer *size_of, void *context,
+                       struct datatype **out)
+{
+    if (!type->recipe || stands_for_fortran_kind(type)) {
+        MPI_Aint size;
+        int rc = size_of(context, type, &size);
+        return rc ? rc : datatype_contiguous(size, datatype_byte, out, true);
+    }
+    struct recipe twin = *type->recipe;
+    twin.types = alloc_zeroed((size_t)twin.type_count, sizeof *twin.types);
+    int rc = MPI_SUCCESS;
+    for (MPI_Count i = 0; i < twin.type_count && rc == MPI_SUCCESS; i++)
+        rc = datatype_translate(type->recipe->types[i], size_of, context, &twin.types[i]);
+    if (rc == MPI_SUCCESS)
+        rc = build(&twin, out);
+    for (MPI_Count i = 0; i < twin.type_count; i++)
+        object_release(twin.types[i]);
+    free(twin.types);
+    return rc;
 }

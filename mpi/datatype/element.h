@@ -1,6 +1,15 @@
 /* element.h - what reductions need to know about a predefined datatype. */
 #pragma once
 
+#include <float.h>
+
+/* IEEE's 16-byte number, which Fortran and external32 use. */
+#if LDBL_MANT_DIG == 113
+typedef long double quad;
+#else
+typedef __float128 quad;
+#endif
+
 /* How it is held in C. */
 enum element {
     ELEMENT_NONE,
@@ -9,10 +18,15 @@ enum element {
     ELEMENT_I16,
     ELEMENT_I32,
     ELEMENT_I64,
+    ELEMENT_I128,
     ELEMENT_U8,
     ELEMENT_U16,
     ELEMENT_U32,
     ELEMENT_U64,
+    ELEMENT_U128,
+    ELEMENT_HALF,
+    ELEMENT_BFLOAT,
+    ELEMENT_QUAD,
     ELEMENT_FLOAT,
     ELEMENT_DOUBLE,
     ELEMENT_LONG_DOUBLE,

@@ -1,79 +1,130 @@
 #include "mpi/datatype/op.h"
 
-/* "omp simd" needs no OpenMP library. It lets the loop be vectorised though `out` may be an input.
- */
-#define KERNEL(op, held_as, Type, expression)                                                      \
-    static void op##_##held_as(void *out, const void *left, const void *right, size_t count)       \
-    {                                                                                              \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++)                                     \
-        {                                                                                          \
-            Type a = ((const Type *)left)[i], b = ((const Type *)right)[i];                        \
-            ((Type *)out)[i] = (expression);                                                       \
-        }                                                                                          \
-    }
-#define ENTRY(op, held_as, Type, expression) [ELEMENT_##held_as] = op##_##held_as,
+#include <limits.h>
+#include <stdalign.h>
 
-/* Each list applies X, which is KERNEL or ENTRY, to a family of types. */
-/* clang-format off */
-#define INTEGERS(X, op, e)                                                                         \
-    X(op, I8, int8_t, e) X(op, I16, int16_t, e) X(op, I32, int32_t, e) X(op, I64, int64_t, e)      \
-    X(op, U8, uint8_t, e) X(op, U16, uint16_t, e) X(op, U32, uint32_t, e) X(op, U64, uint64_t, e)
-#define FLOATS(X, op, e)                                                                           \
-    X(op, FLOAT, float, e) X(op, DOUBLE, double, e) X(op, LONG_DOUBLE, long double, e)
-#define COMPLEXES(X, op, e)                                                                        \
-    X(op, FLOAT_COMPLEX, float _Complex, e) X(op, DOUBLE_COMPLEX, double _Complex, e)              \
-    X(op, LONG_DOUBLE_COMPLEX, long double _Complex, e)
-#define PAIRS(X, op, e)                                                                            \
-    X(op, FLOAT_INT, struct float_int, e) X(op, DOUBLE_INT, struct double_int, e)                  \
-    X(op, LONG_INT, struct long_int, e) X(op, INT_INT, struct int_int, e)                          \
-    X(op, SHORT_INT, struct short_int, e) X(op, LONG_DOUBLE_INT, struct long_double_int, e)        \
-    X(op, FLOAT_FLOAT, struct float_float, e) X(op, DOUBLE_DOUBLE, struct double_double, e)
+#include "mpi/core/lock.h"
 
-/* Integers wrap, which C promises only of unsigned ones. */
-#define ARITHMETIC(X, op, OP)                                                                      \
-    INTEGERS(X, op, (uint64_t)a OP (uint64_t)b) FLOATS(X, op, a OP b) COMPLEXES(X, op, a OP b)
-#define EXTREME(X, op, OP) INTEGERS(X, op, b OP a ? b : a) FLOATS(X, op, b OP a ? b : a)
-#define LOGICAL(X, op, OP) INTEGERS(X, op, (a != 0) OP (b != 0))
-#define BITWISE(X, op, OP) INTEGERS(X, op, a OP b)
-#define LOCATION(X, op, OP)                                                                        \
-    PAIRS(X, op, b.value OP a.value || (b.value == a.value && b.index < a.index) ? b : a)
+enum { CHUNK = 4096 };
 
-#define ARITHMETIC_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING | CATEGORY_COMPLEX)
-#define EXTREME_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING)
-#define LOGICAL_TAKES (CATEGORY_INTEGER | CATEGORY_LOGICAL)
-#define BITWISE_TAKES (CATEGORY_INTEGER | CATEGORY_BYTE)
-#define LOCATION_TAKES CATEGORY_PAIR
-
-#define OPERATIONS(X)                                                                              \
-    X(SUM, ARITHMETIC, +) X(PROD, ARITHMETIC, *) X(MIN, EXTREME, <) X(MAX, EXTREME, >)             \
-    X(LAND, LOGICAL, &) X(LOR, LOGICAL, |) X(LXOR, LOGICAL, ^)                                     \
-    X(BAND, BITWISE, &) X(BOR, BITWISE, |) X(BXOR, BITWISE, ^)                                     \
-    X(MINLOC, LOCATION, <) X(MAXLOC, LOCATION, >)
-
-#define DEFINE_KERNELS(op, FAMILY, OP) FAMILY(KERNEL, reduce_##op, OP)
-#define DEFINE_ROW(op, FAMILY, OP)                                                                 \
-    { MPI_##op, "MPI_" #op, FAMILY##_TAKES, { FAMILY(ENTRY, reduce_##op, OP) } },
-
-OPERATIONS(DEFINE_KERNELS)
-
-static struct op ops[] = {
-    OPERATIONS(DEFINE_ROW)
-    { .handle = MPI_REPLACE, .name = "MPI_REPLACE" },
-    { .handle = MPI_NO_OP, .name = "MPI_NO_OP" },
-};
-/* clang-format on */
-
-void ops_predefine(void)
+int op_check(const struct op *op, const struct datatype *type)
 {
-    for (size_t i = 0; i < COUNT_OF(ops); i++)
-        handle_predefine(ops[i].handle, HANDLE_OP, &ops[i]);
+    const struct datatype *basic = type->basic;
+    if (!op->kernels || !type->size ||
+        (basic && op->kernels->categories & basic->category &&
+         op->kernels->by_element[basic->element]))
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_OP, "%s cannot reduce %s", op->object.name,
+                     basic ? basic->object.name : "a mixture of types");
 }
 
-int op_find_kernel(const struct op *op, const struct datatype *type, op_kernel **out)
+static bool is_array_of(const struct data *data, const struct datatype *basic)
 {
-    if (!(op->categories & type->category))
-        return error_set(MPI_ERR_OP, "%s cannot reduce %s", op->name,
-                         *type->name ? type->name : "a derived datatype");
-    *out = op->kernels[type->element];
+    return basic->dense && data_is_contiguous(data) &&
+           ((uintptr_t)data_bytes(data) & (basic->alignment - 1)) == 0;
+}
+
+/* Whatever the layout or alignment, a kernel is given plain arrays. */
+static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const struct data *out,
+                             const struct data *a, const struct data *b, size_t length)
+{
+    alignas(max_align_t) char left[CHUNK], right[CHUNK], packed[CHUNK];
+    size_t most = CHUNK / (size_t)basic->extent * basic->size;
+    for (size_t offset = 0; offset < length; offset += most) {
+        size_t part = min_size(most, length - offset);
+        struct data lefts = data_of(left, 0, basic), rights = data_of(right, 0, basic);
+        data_pack(a, offset, packed, part);
+        data_unpack(&lefts, 0, packed, part);
+        data_pack(b, offset, packed, part);
+        data_unpack(&rights, 0, packed, part);
+        kernel(left, left, right, part / basic->size);
+        data_pack(&lefts, 0, packed, part);
+        data_unpack(out, offset, packed, part);
+    }
+}
+
+static void reduce_streams(const struct op *op, struct datatype *basic, const struct data *out,
+                           const struct data *a, const struct data *b)
+{
+    size_t length = min_size(data_size(a), data_size(b));
+    if (!length)
+        return;
+    op_kernel *kernel = op->kernels->by_element[basic->element];
+    if (is_array_of(out, basic) && is_array_of(a, basic) && is_array_of(b, basic))
+        kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
+    else
+        reduce_in_chunks(kernel, basic, out, a, b, length);
+}
+
+static void call_program(const struct op *op, struct data from, struct data into)
+{
+    MPI_Datatype handle = object_publish(object_retain(into.type)); /* it may have been freed */
+    lock_leave();
+    for (MPI_Count first = 0, count; first < into.count; first += count) {
+        count = op->large_function || into.count - first < INT_MAX ? into.count - first : INT_MAX;
+        void *in = data_part(&from, first, count).base, *out = data_part(&into, first, count).base;
+        if (op->large_function)
+            op->large_function(in, out, &(MPI_Count){ count }, &(MPI_Datatype){ handle });
+        else
+            op->function(in, out, &(int){ (int)count }, &(MPI_Datatype){ handle });
+    }
+    lock_enter();
+    object_withdraw(into.type);
+}
+
+void op_reduce(const struct op *op, struct data out, const void *a, const void *b)
+{
+    if (op->kernels && out.type == out.type->basic) {
+        op->kernels->by_element[out.type->element](out.base, a, b, (size_t)out.count);
+        return;
+    }
+    struct data left = data_of(a, out.count, out.type), right = data_of(b, out.count, out.type);
+    if (op->kernels) {
+        reduce_streams(op, out.type->basic, &out, &left, &right);
+    } else if (out.base == a) {
+        call_program(op, left, right);
+        data_copy(&out, &right);
+    } else {
+        data_copy(&out, &right);
+        call_program(op, left, out);
+    }
+}
+
+void op_accumulate(const struct op *op, struct datatype *basic, const struct data *from,
+                   const struct data *into)
+{
+    if (op->object.handle == MPI_REPLACE)
+        data_copy(into, from);
+    else if (op->object.handle != MPI_NO_OP)
+        reduce_streams(op, basic, into, from, into);
+}
+
+int op_create(void (*function)(void), int commutes, struct op **out, bool is_large)
+{
+    if (!function)
+        return error_set(MPI_ERR_ARG, "the function is a null pointer");
+    struct op *op = *out = object_create(sizeof *op, HANDLE_OP, NULL);
+    op->commutes = commutes;
+    if (is_large)
+        op->large_function = (MPI_User_function_c *)function;
+    else
+        op->function = (MPI_User_function *)function;
+    return MPI_SUCCESS;
+}
+
+int op_commutes(const struct op *op, int *commutes)
+{
+    *commutes = op->commutes;
+    return MPI_SUCCESS;
+}
+
+int op_reduce_local(struct data from, void *into, const struct op *op)
+{
+    struct data result = data_of(into, from.count, from.type);
+    int rc;
+    if ((rc = data_check(&from, "input")) || (rc = data_check(&result, "output")) ||
+        (rc = op_check(op, from.type)))
+        return rc;
+    op_reduce(op, result, from.base, into);
     return MPI_SUCCESS;
 }

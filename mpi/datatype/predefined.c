@@ -4,16 +4,20 @@
 
 #include "mpi/datatype/datatype.h"
 
+_Static_assert(sizeof(long) == 8, "the table is for 64-bit machines");
+
 struct row {
     MPI_Datatype handle;
     const char *name;
     size_t extent, alignment;
     enum element element;
     enum category category;
-    size_t value_size, index_offset, index_size; /* of a pair */
+    size_t external_size;      /* where external32 fixes another */
+    MPI_Datatype value, index; /* of a pair */
+    size_t index_offset;
 };
 
-#define WIDTH_STEP(Type) ((sizeof(Type) > 1) + (sizeof(Type) > 2) + (sizeof(Type) > 4))
+#define WIDTH_STEP(Type) __builtin_ctz(sizeof(Type))
 #define ROW(id, text, Type, held_as, group)                                                        \
     .handle = (id), .name = (text), .extent = sizeof(Type), .alignment = alignof(Type),            \
     .element = (held_as), .category = (group)
@@ -24,14 +28,11 @@ struct row {
 #define LOGICAL(id, Type) { ROW(id, #id, Type, ELEMENT_U8 + WIDTH_STEP(Type), CATEGORY_LOGICAL) }
 #define FLOATING(id, Type, held_as) { ROW(id, #id, Type, ELEMENT_##held_as, CATEGORY_FLOATING) }
 #define COMPLEX(id, Type, held_as) { ROW(id, #id, Type, ELEMENT_##held_as##_COMPLEX, CATEGORY_COMPLEX) }
-#define PAIR(id, pair, held_as)                                                                    \
+#define PAIR(id, pair, held_as, first, second)                                                     \
     { ROW(id, #id, struct pair, ELEMENT_##held_as, CATEGORY_PAIR),                                 \
-      .value_size = sizeof((struct pair){ 0 }.value),                                              \
-      .index_offset = offsetof(struct pair, index),                                                \
-      .index_size = sizeof((struct pair){ 0 }.index) }
+      .value = (first), .index = (second), .index_offset = offsetof(struct pair, index) }
 /* Can be moved but not reduced. */
-#define OPAQUE(id, bytes, aligned)                                                                 \
-    { .handle = (id), .name = #id, .extent = (bytes), .alignment = (aligned) }
+#define OPAQUE(id, Type, group) { ROW(id, #id, Type, ELEMENT_NONE, group) }
 /* clang-format on */
 
 static const struct row rows[] = {
@@ -41,7 +42,7 @@ static const struct row rows[] = {
     SIGNED(MPI_SIGNED_CHAR, signed char),
     SIGNED(MPI_SHORT, short),
     SIGNED(MPI_INT, int),
-    SIGNED(MPI_LONG, long),
+    { ROW(MPI_LONG, "MPI_LONG", long, ELEMENT_I64, CATEGORY_INTEGER), .external_size = 4 },
     SIGNED(MPI_LONG_LONG, long long),
     SIGNED(MPI_INT8_T, int8_t),
     SIGNED(MPI_INT16_T, int16_t),
@@ -55,10 +56,12 @@ static const struct row rows[] = {
     SIGNED(MPI_INTEGER2, int16_t),
     SIGNED(MPI_INTEGER4, int32_t),
     SIGNED(MPI_INTEGER8, int64_t),
+    SIGNED(MPI_INTEGER16, __int128),
     UNSIGNED(MPI_UNSIGNED_CHAR, unsigned char),
     UNSIGNED(MPI_UNSIGNED_SHORT, unsigned short),
     UNSIGNED(MPI_UNSIGNED, unsigned),
-    UNSIGNED(MPI_UNSIGNED_LONG, unsigned long),
+    { ROW(MPI_UNSIGNED_LONG, "MPI_UNSIGNED_LONG", long, ELEMENT_U64, CATEGORY_INTEGER),
+      .external_size = 4 },
     UNSIGNED(MPI_UNSIGNED_LONG_LONG, unsigned long long),
     UNSIGNED(MPI_UINT8_T, uint8_t),
     UNSIGNED(MPI_UINT16_T, uint16_t),
@@ -71,6 +74,11 @@ static const struct row rows[] = {
     LOGICAL(MPI_LOGICAL2, int16_t),
     LOGICAL(MPI_LOGICAL4, int32_t),
     LOGICAL(MPI_LOGICAL8, int64_t),
+    LOGICAL(MPI_LOGICAL16, __int128),
+    FLOATING(MPIX_C_FLOAT16, uint16_t, HALF),
+    FLOATING(MPIX_BFLOAT16, uint16_t, BFLOAT),
+    FLOATING(MPI_REAL2, uint16_t, HALF),
+    FLOATING(MPI_REAL16, quad, QUAD),
     FLOATING(MPI_FLOAT, float, FLOAT),
     FLOATING(MPI_DOUBLE, double, DOUBLE),
     FLOATING(MPI_LONG_DOUBLE, long double, LONG_DOUBLE),
@@ -88,43 +96,41 @@ static const struct row rows[] = {
     COMPLEX(MPI_COMPLEX8, float _Complex, FLOAT),
     COMPLEX(MPI_COMPLEX16, double _Complex, DOUBLE),
     COMPLEX(MPI_DOUBLE_COMPLEX, double _Complex, DOUBLE),
-    PAIR(MPI_FLOAT_INT, float_int, FLOAT_INT),
-    PAIR(MPI_DOUBLE_INT, double_int, DOUBLE_INT),
-    PAIR(MPI_LONG_INT, long_int, LONG_INT),
-    PAIR(MPI_2INT, int_int, INT_INT),
-    PAIR(MPI_SHORT_INT, short_int, SHORT_INT),
-    PAIR(MPI_LONG_DOUBLE_INT, long_double_int, LONG_DOUBLE_INT),
-    PAIR(MPI_2INTEGER, int_int, INT_INT),
-    PAIR(MPI_2REAL, float_float, FLOAT_FLOAT),
-    PAIR(MPI_2DOUBLE_PRECISION, double_double, DOUBLE_DOUBLE),
-    OPAQUE(MPI_PACKED, 1, 1),
-    OPAQUE(MPI_CHARACTER, 1, 1),
-    OPAQUE(MPI_WCHAR, sizeof(wchar_t), alignof(wchar_t)),
-    OPAQUE(MPI_REAL2, 2, 2),
-    OPAQUE(MPI_COMPLEX4, 4, 2),
-    OPAQUE(MPI_LOGICAL16, 16, 16),
-    OPAQUE(MPI_INTEGER16, 16, 16),
-    OPAQUE(MPI_REAL16, 16, 16),
-    OPAQUE(MPI_COMPLEX32, 32, 16),
+    PAIR(MPI_FLOAT_INT, float_int, FLOAT_INT, MPI_FLOAT, MPI_INT),
+    PAIR(MPI_DOUBLE_INT, double_int, DOUBLE_INT, MPI_DOUBLE, MPI_INT),
+    PAIR(MPI_LONG_INT, long_int, LONG_INT, MPI_LONG, MPI_INT),
+    PAIR(MPI_2INT, int_int, INT_INT, MPI_INT, MPI_INT),
+    PAIR(MPI_SHORT_INT, short_int, SHORT_INT, MPI_SHORT, MPI_INT),
+    PAIR(MPI_LONG_DOUBLE_INT, long_double_int, LONG_DOUBLE_INT, MPI_LONG_DOUBLE, MPI_INT),
+    PAIR(MPI_2INTEGER, int_int, INT_INT, MPI_INTEGER, MPI_INTEGER),
+    PAIR(MPI_2REAL, float_float, FLOAT_FLOAT, MPI_REAL, MPI_REAL),
+    PAIR(MPI_2DOUBLE_PRECISION, double_double, DOUBLE_DOUBLE, MPI_DOUBLE_PRECISION,
+         MPI_DOUBLE_PRECISION),
+    OPAQUE(MPI_PACKED, char, 0),
+    OPAQUE(MPI_CHARACTER, char, 0),
+    OPAQUE(MPI_COMPLEX4, uint16_t[2], CATEGORY_COMPLEX),
+    OPAQUE(MPI_COMPLEX32, quad[2], CATEGORY_COMPLEX),
+    { ROW(MPI_WCHAR, "MPI_WCHAR", wchar_t, ELEMENT_NONE, 0), .external_size = 2 },
 };
 
 static struct datatype types[COUNT_OF(rows)];
-static struct block pair_blocks[ELEMENT_COUNT][2];
+static struct block pair_blocks[COUNT_OF(rows)][2];
 
 struct datatype *datatype_byte = &types[0];
 
 /* The padding in a pair is not data. */
-static void lay_out_pair(struct datatype *type, const struct row *row)
+static void lay_out_pair(struct datatype *type, const struct row *row, struct block blocks[2])
 {
-    type->size = row->value_size + row->index_size;
-    type->gapless = row->index_offset == row->value_size;
+    struct datatype *value = datatype_of(row->value), *index = datatype_of(row->index);
+    type->size = value->size + index->size;
+    type->external_size = value->external_size + index->external_size;
+    type->true_ub = (MPI_Aint)(row->index_offset + index->size);
+    type->gapless = row->index_offset == value->size;
     type->dense = type->size == row->extent;
-    type->repeats = 1;
-    type->block_count = 2;
-    type->blocks = pair_blocks[row->element];
-    type->blocks[0] = (struct block){ .bytes = row->value_size, .type = datatype_byte };
-    type->blocks[1] = (struct block){ (MPI_Aint)row->index_offset, row->index_size, row->value_size,
-                                      datatype_byte };
+    type->leaves = type->block_count = 2;
+    type->blocks = blocks;
+    blocks[0] = (struct block){ .bytes = value->size, .type = value };
+    blocks[1] = (struct block){ (MPI_Aint)row->index_offset, index->size, value->size, index };
 }
 
 void datatypes_predefine(void)
@@ -132,20 +138,23 @@ void datatypes_predefine(void)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const struct row *row = &rows[i];
         types[i] = (struct datatype){
-            .handle = row->handle,
+            .object.references = 1,
             .size = row->extent,
+            .external_size = row->external_size ? row->external_size : row->extent,
             .extent = (MPI_Aint)row->extent,
+            .true_ub = (MPI_Aint)row->extent,
             .gapless = true,
             .dense = true,
             .committed = true,
-            .references = 1,
             .alignment = row->alignment,
-            .name = row->name,
+            .leaves = 1,
+            .repeats = 1,
+            .basic = &types[i],
             .element = row->element,
             .category = row->category,
         };
         if (row->category == CATEGORY_PAIR)
-            lay_out_pair(&types[i], row);
-        handle_predefine(row->handle, HANDLE_DATATYPE, &types[i]);
+            lay_out_pair(&types[i], row, pair_blocks[i]);
+        object_predefine(&types[i], HANDLE_DATATYPE, row->handle, row->name);
     }
 }

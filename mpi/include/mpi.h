@@ -485,6 +485,8 @@ typedef void MPI_T_event_dropped_cb_function(MPI_Count count, MPI_T_event_regist
 
 #include "mpi_functions.h"
 
+#include "mpi_extensions.h"
+
 #ifdef __cplusplus
 }
 #endif

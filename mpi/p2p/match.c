@@ -2,136 +2,245 @@
 
 #include <mpi.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/alloc.h"
 #include "common/idmap.h"
 
-enum { CONTEXT_KIND = 1 };
+enum { CONTEXT_KIND = 1, FIRST_BUCKETS = 64, TAG_RUN = 64 };
+enum pattern { EXACT, ANY_TAG, ANY_SOURCE, ANY_BOTH, PATTERNS };
 
-struct source_queues {
-    struct list posted, arrivals;
+/* Entries with one key are in one bucket, oldest first. */
+struct table {
+    struct list *buckets;
+    size_t size, count;
+    enum pattern pattern;   /* what an entry's key leaves out */
+    size_t envelope_offset; /* from an entry's node */
 };
 
-struct queues {
-    struct source_queues *by_source; /* grown on demand */
-    size_t sources;
-    struct list posted_for_any, arrivals;
-    uint64_t next_order;
+struct context {
+    struct list arrivals[LANES]; /* the file for ANY_BOTH */
+    bool files_under[PATTERNS];
 };
 
-/* Each entry is two `struct queues`: for point-to-point, and for collectives. */
+#define ARRIVALS_BY(which)                                                                         \
+    [which] = { .pattern = (which),                                                                \
+                .envelope_offset =                                                                 \
+                    offsetof(struct arrival, envelope) - offsetof(struct arrival, nodes[which]) }
+
 static struct idmap contexts;
+static struct table receives = { .envelope_offset = offsetof(struct posted, envelope) };
+static struct table arrivals[] = { ARRIVALS_BY(EXACT), ARRIVALS_BY(ANY_TAG),
+                                   ARRIVALS_BY(ANY_SOURCE) };
+static size_t receives_with[PATTERNS];
+static uint64_t next_order;
 
-static struct queues *queues_of(uint32_t context)
+/* Hash tables */
+
+static inline struct envelope widened(struct envelope envelope, enum pattern pattern)
 {
-    struct queues *pair = idmap_find(&contexts, context >> 1, CONTEXT_KIND);
-    return pair ? &pair[context & CONTEXT_COLLECTIVE] : NULL;
+    return (struct envelope){ envelope.context,
+                              pattern & ANY_SOURCE ? MPI_ANY_SOURCE : envelope.source,
+                              pattern & ANY_TAG ? MPI_ANY_TAG : envelope.tag };
 }
 
-COLD static void grow(struct queues *queues, size_t sources)
+static inline struct envelope key_of(const struct table *table, const struct list_node *node)
 {
-    queues->by_source = alloc_resize(queues->by_source, sources, sizeof *queues->by_source);
-    memset(queues->by_source + queues->sources, 0,
-           (sources - queues->sources) * sizeof *queues->by_source);
-    queues->sources = sources;
+    return widened(*(const struct envelope *)((const char *)node + table->envelope_offset),
+                   table->pattern);
 }
 
-static struct source_queues *from_source(struct queues *queues, int source)
+/* Neighbouring tags get neighbouring buckets, which is kinder to the cache. */
+static inline struct list *bucket_of(const struct table *table, struct envelope key)
 {
-    if ((size_t)source >= queues->sources)
-        grow(queues, (size_t)source + 1 + queues->sources / 2);
-    return &queues->by_source[source];
+    uint64_t mixed = ((uint64_t)key.context * 0x9e3779b1U + (uint32_t)key.source) * 0x85ebca77U +
+                     (uint32_t)key.tag / TAG_RUN;
+    size_t hash =
+        (size_t)(mixed * UINT64_C(0x9e3779b97f4a7c15) >> 32) + (uint32_t)key.tag % TAG_RUN;
+    return &table->buckets[hash & (table->size - 1)];
+}
+
+COLD static void grow(struct table *table)
+{
+    struct table old = *table;
+    table->size = old.size ? 4 * old.size : FIRST_BUCKETS;
+    table->buckets = alloc_zeroed(table->size, sizeof *table->buckets);
+    for (size_t i = 0; i < old.size; i++)
+        LIST_EACH (node, &old.buckets[i])
+            list_append(bucket_of(table, key_of(table, node)), node);
+    free(old.buckets);
+}
+
+static inline void table_add(struct table *table, struct list_node *node)
+{
+    if (UNLIKELY(table->count++ == table->size))
+        grow(table);
+    list_append(bucket_of(table, key_of(table, node)), node);
+}
+
+static inline void table_remove(struct table *table, struct list_node *node)
+{
+    table->count--;
+    list_remove(bucket_of(table, key_of(table, node)), node);
+}
+
+static inline struct list_node *first_from(const struct table *table, struct list_node *node,
+                                           struct envelope key)
+{
+    for (; node; node = node->next) {
+        struct envelope found = key_of(table, node);
+        if (found.tag == key.tag && found.source == key.source && found.context == key.context)
+            break;
+    }
+    return node;
+}
+
+static inline struct list_node *table_find(const struct table *table, struct envelope key)
+{
+    return table->count ? first_from(table, bucket_of(table, key)->first, key) : NULL;
+}
+
+static void table_clear(struct table *table)
+{
+    free(table->buckets);
+    table->buckets = NULL;
+    table->size = table->count = 0;
+}
+
+/* Contexts */
+
+static struct context *context_of(const struct envelope *envelope)
+{
+    return idmap_find(&contexts, envelope->context / LANES, CONTEXT_KIND);
+}
+
+static bool has_wildcards(const struct envelope *envelope)
+{
+    return envelope->context % LANES == LANE_PROGRAM;
+}
+
+static struct arrival *arrival_at(struct list_node *node, enum pattern pattern)
+{
+    return node ? (struct arrival *)(node - pattern) : NULL;
 }
 
 uint32_t match_open(void)
 {
-    return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(2, sizeof(struct queues))) << 1;
+    return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(1, sizeof(struct context))) * LANES;
 }
 
-void match_close(uint32_t context)
+void match_close(uint32_t id)
 {
-    struct queues *pair = queues_of(context);
-    for (int i = 0; i < 2; i++) {
-        LIST_EACH (node, &pair[i].arrivals)
-            free(CONTAINER_OF(node, struct arrival, in_context));
-        free(pair[i].by_source);
+    struct context *context = context_of(&(struct envelope){ .context = id });
+    for (int lane = 0; lane < LANES; lane++) {
+        LIST_EACH (node, &context->arrivals[lane]) {
+            match_remove_arrival(arrival_at(node, ANY_BOTH));
+            free(arrival_at(node, ANY_BOTH));
+        }
     }
-    free(pair);
-    idmap_remove(&contexts, context >> 1);
+    free(context);
+    idmap_remove(&contexts, id / LANES);
 }
 
-static bool tag_fits(int wanted, int tag)
+void match_reset(void)
 {
-    return wanted == tag || wanted == MPI_ANY_TAG;
+    for (uint32_t i = 0; i < contexts.count; i++)
+        if (contexts.slots[i].kind == CONTEXT_KIND)
+            match_close(contexts.slots[i].id * LANES);
+    idmap_free(&contexts);
+    table_clear(&receives);
+    for (size_t i = 0; i < COUNT_OF(arrivals); i++)
+        table_clear(&arrivals[i]);
 }
 
-static struct list *posted_list(struct queues *queues, int source)
+/* Receives */
+
+static enum pattern pattern_of(const struct envelope *wanted)
 {
-    return source == MPI_ANY_SOURCE ? &queues->posted_for_any
-                                    : &from_source(queues, source)->posted;
+    if (!has_wildcards(wanted))
+        return EXACT;
+    return (wanted->source == MPI_ANY_SOURCE) * ANY_SOURCE + (wanted->tag == MPI_ANY_TAG) * ANY_TAG;
 }
 
 void match_post(struct posted *receive)
 {
-    struct queues *queues = queues_of(receive->envelope.context);
-    receive->order = queues->next_order++;
-    list_append(posted_list(queues, receive->envelope.source), &receive->node);
+    receive->order = next_order++;
+    receive->is_waiting = true;
+    receives_with[pattern_of(&receive->envelope)]++;
+    table_add(&receives, &receive->node);
 }
 
-/* Returns the first receive in the list that fits, if it is older than `best`; or else `best`. */
-static struct posted *older_fit(const struct list *list, int tag, struct posted *best)
+void match_withdraw(struct posted *receive)
 {
-    LIST_EACH (node, list) {
-        struct posted *receive = CONTAINER_OF(node, struct posted, node);
-        if (best && receive->order > best->order)
-            break;
-        if (tag_fits(receive->envelope.tag, tag))
-            return receive;
-    }
-    return best;
+    receive->is_waiting = false;
+    receives_with[pattern_of(&receive->envelope)]--;
+    table_remove(&receives, &receive->node);
 }
 
 struct posted *match_take_posted(const struct envelope *message)
 {
-    struct queues *queues = queues_of(message->context);
-    if (!queues)
-        return NULL;
-    struct posted *best = older_fit(posted_list(queues, message->source), message->tag, NULL);
-    best = older_fit(&queues->posted_for_any, message->tag, best);
-    if (best)
-        list_remove(posted_list(queues, best->envelope.source), &best->node);
-    return best;
+    struct posted *oldest = (struct posted *)table_find(&receives, *message);
+    bool tries_wildcards = receives_with[EXACT] < receives.count && has_wildcards(message);
+    for (enum pattern pattern = ANY_TAG; tries_wildcards && pattern < PATTERNS; pattern++) {
+        struct posted *fit =
+            receives_with[pattern]
+                ? (struct posted *)table_find(&receives, widened(*message, pattern))
+                : NULL;
+        if (fit && (!oldest || fit->order < oldest->order))
+            oldest = fit;
+    }
+    if (oldest)
+        match_withdraw(oldest);
+    return oldest;
+}
+
+/* Arrivals */
+
+static bool is_filed_under(const struct context *context, const struct arrival *arrival,
+                           enum pattern pattern)
+{
+    return pattern == EXACT || (context->files_under[pattern] && has_wildcards(&arrival->envelope));
 }
 
 void match_keep(struct arrival *arrival)
 {
-    struct queues *queues = queues_of(arrival->envelope.context);
-    if (!queues) {
+    struct context *context = context_of(&arrival->envelope);
+    if (!context) {
         free(arrival);
         return;
     }
-    list_append(&from_source(queues, arrival->envelope.source)->arrivals, &arrival->in_source);
-    list_append(&queues->arrivals, &arrival->in_context);
-}
-
-struct arrival *match_find_arrival(const struct envelope *wanted, struct list_node **seen)
-{
-    struct queues *queues = queues_of(wanted->context);
-    bool any = wanted->source == MPI_ANY_SOURCE;
-    struct list *list = any ? &queues->arrivals : &from_source(queues, wanted->source)->arrivals;
-    for (struct list_node *node; (node = *seen ? (*seen)->next : list->first); *seen = node) {
-        struct arrival *arrival = any ? CONTAINER_OF(node, struct arrival, in_context)
-                                      : CONTAINER_OF(node, struct arrival, in_source);
-        if (tag_fits(wanted->tag, arrival->envelope.tag))
-            return arrival;
-    }
-    return NULL;
+    list_append(&context->arrivals[arrival->envelope.context % LANES], &arrival->nodes[ANY_BOTH]);
+    for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
+        if (is_filed_under(context, arrival, pattern))
+            table_add(&arrivals[pattern], &arrival->nodes[pattern]);
 }
 
 void match_remove_arrival(struct arrival *arrival)
 {
-    struct queues *queues = queues_of(arrival->envelope.context);
-    list_remove(&from_source(queues, arrival->envelope.source)->arrivals, &arrival->in_source);
-    list_remove(&queues->arrivals, &arrival->in_context);
+    struct context *context = context_of(&arrival->envelope);
+    list_remove(&context->arrivals[arrival->envelope.context % LANES], &arrival->nodes[ANY_BOTH]);
+    for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
+        if (is_filed_under(context, arrival, pattern))
+            table_remove(&arrivals[pattern], &arrival->nodes[pattern]);
+}
+
+struct arrival *match_find_arrival(const struct envelope *wanted)
+{
+    if (arrivals[EXACT].count == 0)
+        return NULL;
+    enum pattern pattern = pattern_of(wanted);
+    struct context *context = context_of(wanted);
+    if (pattern == ANY_BOTH)
+        return arrival_at(context->arrivals[LANE_PROGRAM].first, ANY_BOTH);
+    if (pattern != EXACT && !context->files_under[pattern]) {
+        context->files_under[pattern] = true;
+        LIST_EACH (node, &context->arrivals[LANE_PROGRAM])
+            table_add(&arrivals[pattern], &arrival_at(node, ANY_BOTH)->nodes[pattern]);
+    }
+    return arrival_at(table_find(&arrivals[pattern], *wanted), pattern);
+}
+
+struct arrival *match_next_arrival(const struct arrival *arrival)
+{
+    return arrival_at(first_from(&arrivals[EXACT], arrival->nodes[EXACT].next, arrival->envelope),
+                      EXACT);
 }

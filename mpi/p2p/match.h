@@ -1,6 +1,7 @@
 /* match.h - pairs messages with receives, in MPI's order, whichever transport brought them.
- * Each context has queues for each source, so a match does not search other senders' traffic.
- * Receives from any source have a queue of their own, and order numbers decide between the two. */
+ * Both are filed in hash tables by context, source and tag, so a match takes the same time however
+ * many are waiting. A receive is filed with its wildcards, and order numbers decide between those
+ * that fit. Messages are filed under a wildcard only in contexts where a receive has used it. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,12 +9,13 @@
 
 #include "common/list.h"
 
-/* Added to a context's id for collectives, which thus never meet the program's own messages. */
-enum { CONTEXT_COLLECTIVE = 1 };
+/* Added to a context's id. Messages in different lanes never meet, and only the first lane has
+ * wildcards. */
+enum lane { LANE_PROGRAM, LANE_COLLECTIVE, LANE_PARTITIONED, LANE_MEETING, LANES };
 
 struct envelope {
     uint32_t context;
-    int32_t source; /* in a receive, these two may be wildcards */
+    int32_t source;
     int32_t tag;
 };
 
@@ -21,12 +23,13 @@ struct envelope {
 struct posted {
     struct list_node node;
     struct envelope envelope;
+    bool is_waiting;
     uint64_t order;
 };
 
 /* A message that waits for its receive. It comes from malloc. */
 struct arrival {
-    struct list_node in_source, in_context;
+    struct list_node nodes[4]; /* one for each choice of wildcards */
     struct envelope envelope;
     int peer;
     size_t length;  /* of the whole message */
@@ -37,15 +40,18 @@ struct arrival {
 uint32_t match_open(void);
 /* Frees the context's arrivals. It must have no posted receives that are still wanted. */
 void match_close(uint32_t context);
+/* Forgets everything, so that ids start again. */
+void match_reset(void);
 
 void match_post(struct posted *receive);
+void match_withdraw(struct posted *receive);
 /* Removes and returns the oldest receive that wants this message, or NULL. */
 struct posted *match_take_posted(const struct envelope *message);
 
 /* Takes ownership. A message for a context that has closed is dropped. */
 void match_keep(struct arrival *arrival);
-/* Returns the oldest arrival that a receive with this envelope would get, or NULL.
- * `*seen` starts as NULL. Until an arrival is removed, it lets a repeated search go on from where
- * the last one ended. */
-struct arrival *match_find_arrival(const struct envelope *wanted, struct list_node **seen);
+/* Returns the oldest arrival that a receive with this envelope would get, or NULL. */
+struct arrival *match_find_arrival(const struct envelope *wanted);
+/* The next with the same envelope, or NULL. */
+struct arrival *match_next_arrival(const struct arrival *arrival);
 void match_remove_arrival(struct arrival *arrival);

@@ -1,145 +1,204 @@
 #include "mpi/p2p/p2p.h"
 
+#include <stdlib.h>
+
+#include "mpi/p2p/buffered.h"
 #include "mpi/p2p/progress.h"
-#include "mpi/p2p/protocol.h"
-#include "mpi/p2p/status.h"
 
-static inline int send_and_wait(struct data data, int dest, int tag, struct comm *comm,
-                                bool synchronous)
-{
-    int rc = data_check(&data, "send");
-    if (rc != MPI_SUCCESS || dest == MPI_PROC_NULL)
-        return rc;
-    struct send send = send_to(comm, dest, 0, tag, data);
-    send.synchronous = synchronous;
-    if (!protocol_try_send(&send)) {
-        struct request request;
-        protocol_send(&request, &send);
-        progress_until(&request.done);
-    }
-    return MPI_SUCCESS;
-}
+/* A send and a receive as one request. */
+struct exchange {
+    struct request request;
+    struct transit out, in;
+    void *copy; /* of what is sent, if the receive replaces it */
+};
 
-static inline int start_send(struct data data, int dest, int tag, struct comm *comm,
-                             bool synchronous, struct request **out)
+void p2p_start_send(struct transit *transit, struct data data, int dest, int tag,
+                    const struct comm *comm, bool synchronous)
 {
-    int rc = data_check(&data, "send");
-    *out = &request_already_sent;
-    if (rc != MPI_SUCCESS || dest == MPI_PROC_NULL)
-        return rc;
-    struct send send = send_to(comm, dest, 0, tag, data);
-    send.synchronous = synchronous;
-    if (!protocol_try_send(&send)) {
-        *out = request_create(comm, data.type);
-        protocol_send(*out, &send);
-    }
-    return MPI_SUCCESS;
-}
-
-int p2p_send(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-             struct comm *comm)
-{
-    return send_and_wait(data_of(buffer, count, type), dest, tag, comm, false);
-}
-
-int p2p_ssend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-              struct comm *comm)
-{
-    return send_and_wait(data_of(buffer, count, type), dest, tag, comm, true);
-}
-
-int p2p_isend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-              struct comm *comm, struct request **out)
-{
-    return start_send(data_of(buffer, count, type), dest, tag, comm, false, out);
-}
-
-int p2p_issend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-               struct comm *comm, struct request **out)
-{
-    return start_send(data_of(buffer, count, type), dest, tag, comm, true, out);
-}
-
-static void start_receive(struct request *request, struct data data, int source, int tag,
-                          const struct comm *comm)
-{
-    if (source != MPI_PROC_NULL) {
-        protocol_receive(request, data, (struct envelope){ comm->context, source, tag });
+    if (dest == MPI_PROC_NULL) {
+        transit_skip(transit, data, false);
         return;
     }
-    request_begin(request, data, (struct envelope){ .source = source, .tag = MPI_ANY_TAG }, true);
-    request->length = 0;
-    request_complete(request);
+    struct send send = send_to(comm, dest, LANE_PROGRAM, tag, data);
+    send.synchronous = synchronous;
+    protocol_send(transit, &send);
 }
 
-int p2p_recv(void *buffer, MPI_Count count, struct datatype *type, int source, int tag,
-             struct comm *comm, MPI_Status *status)
+void p2p_start_receive(struct transit *transit, struct data data, int source, int tag,
+                       const struct comm *comm)
 {
-    struct data data = data_of(buffer, count, type);
-    int rc = data_check(&data, "receive");
-    if (rc != MPI_SUCCESS)
-        return rc;
-    struct request request;
-    start_receive(&request, data, source, tag, comm);
-    progress_until(&request.done);
-    return request_outcome(&request, status);
+    if (source == MPI_PROC_NULL)
+        transit_skip(transit, data, true);
+    else
+        protocol_receive(transit, data, (struct envelope){ comm->context, source, tag });
 }
 
-int p2p_irecv(void *buffer, MPI_Count count, struct datatype *type, int source, int tag,
-              struct comm *comm, struct request **out)
+/* Returns true if the send is over, well or badly, without a request. */
+static inline bool sent_at_once(struct data data, int dest, int tag, struct comm *comm,
+                                enum send_mode mode, int *rc)
 {
-    struct data data = data_of(buffer, count, type);
-    int rc = data_check(&data, "receive");
-    if (rc != MPI_SUCCESS)
-        return rc;
-    *out = request_create(comm, type);
-    start_receive(*out, data, source, tag, comm);
-    return MPI_SUCCESS;
-}
-
-int p2p_sendrecv(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                 int dest, int send_tag, void *buffer, MPI_Count count, struct datatype *type,
-                 int source, int tag, struct comm *comm, MPI_Status *status)
-{
-    struct data sent = data_of(send_buffer, send_count, send_type);
-    struct data data = data_of(buffer, count, type);
-    int rc;
-    if ((rc = data_check(&sent, "send")) || (rc = data_check(&data, "receive")))
-        return rc;
-    struct request request;
-    start_receive(&request, data, source, tag, comm);
-    (void)send_and_wait(sent, dest, send_tag, comm, false); /* only its check can fail */
-    progress_until(&request.done);
-    return request_outcome(&request, status);
-}
-
-static bool look(int source, int tag, const struct comm *comm, struct list_node **seen,
-                 MPI_Status *status)
-{
-    if (source == MPI_PROC_NULL) {
-        status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    if ((*rc = data_check(&data, "send")) || dest == MPI_PROC_NULL)
         return true;
+    struct send send = send_to(comm, dest, LANE_PROGRAM, tag, data);
+    if (mode == SEND_BUFFERED)
+        *rc = buffered_send(comm, &send);
+    return mode == SEND_BUFFERED || (mode == SEND_STANDARD && protocol_try_send(&send));
+}
+
+/* Another thread may free a datatype or communicator while this one waits. */
+static void await(struct transit *transit, struct comm *comm)
+{
+    object_retain(comm);
+    object_retain(transit->data.type);
+    progress_until(&transit->request.done);
+}
+
+static void finish(struct transit *transit, struct comm *comm)
+{
+    object_release(transit->data.type);
+    object_release(comm);
+}
+
+int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode)
+{
+    int rc;
+    if (!sent_at_once(data, dest, tag, comm, mode, &rc)) {
+        struct transit transit;
+        p2p_start_send(&transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
+        await(&transit, comm);
+        finish(&transit, comm);
     }
-    const struct arrival *arrival =
-        match_find_arrival(&(struct envelope){ comm->context, source, tag }, seen);
-    if (arrival)
-        status_set(status, arrival->envelope.source, arrival->envelope.tag, arrival->length);
-    return arrival;
+    return rc;
 }
 
-int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status)
+int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode,
+              struct request **out)
 {
-    struct list_node *seen = NULL;
-    for (struct idling idling = { 0 }; !look(source, tag, comm, &seen, status);)
-        progress_wait(&idling);
+    int rc;
+    *out = &request_already_done;
+    if (!sent_at_once(data, dest, tag, comm, mode, &rc)) {
+        struct transit *transit = transit_create(comm, data.type);
+        p2p_start_send(transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
+        *out = &transit->request;
+    }
+    return rc;
+}
+
+static int await_receive(struct transit *transit, struct comm *comm, MPI_Status *status)
+{
+    await(transit, comm);
+    int rc = transit_outcome(&transit->request, status);
+    finish(transit, comm);
+    return rc;
+}
+
+int p2p_recv(struct data data, int source, int tag, struct comm *comm, MPI_Status *status)
+{
+    int rc = data_check(&data, "receive");
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct transit transit;
+    p2p_start_receive(&transit, data, source, tag, comm);
+    return await_receive(&transit, comm, status);
+}
+
+int p2p_irecv(struct data data, int source, int tag, struct comm *comm, struct request **out)
+{
+    int rc = data_check(&data, "receive");
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct transit *transit = transit_create(comm, data.type);
+    p2p_start_receive(transit, data, source, tag, comm);
+    *out = &transit->request;
     return MPI_SUCCESS;
 }
 
-int p2p_iprobe(int source, int tag, struct comm *comm, int *found, MPI_Status *status)
+static int check_both(const struct data *sent, const struct data *received)
 {
-    struct list_node *seen = NULL;
-    if (!look(source, tag, comm, &seen, MPI_STATUS_IGNORE))
-        progress_test();
-    *found = look(source, tag, comm, &seen, status);
+    int rc = data_check(sent, "send");
+    return rc ? rc : data_check(received, "receive");
+}
+
+int p2p_sendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
+                 struct comm *comm, MPI_Status *status)
+{
+    int rc = check_both(&sent, &data);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct transit transit;
+    p2p_start_receive(&transit, data, source, tag, comm);
+    (void)p2p_send(sent, dest, send_tag, comm, SEND_STANDARD); /* only its check can fail */
+    return await_receive(&transit, comm, status);
+}
+
+static int exchange_outcome(struct request *request, MPI_Status *status)
+{
+    return transit_outcome(&((struct exchange *)request)->in.request, status);
+}
+
+static int exchange_destroy(struct request *request)
+{
+    struct exchange *exchange = (struct exchange *)request;
+    object_release(exchange->out.data.type);
+    object_release(exchange->in.data.type);
+    free(exchange->copy);
+    return request_deallocate(request);
+}
+
+int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
+                  struct comm *comm, struct request **out)
+{
+    static const struct request_kind kind = { .outcome = exchange_outcome,
+                                              .destroy = exchange_destroy };
+    int rc = check_both(&sent, &data);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct exchange *exchange = request_create(sizeof *exchange, &kind, comm);
+    struct request *whole = *out = &exchange->request;
+    whole->must_finish = true;
+    object_retain(sent.type);
+    object_retain(data.type);
+    request_hold(whole);
+    p2p_start_receive(&exchange->in, data, source, tag, comm);
+    request_add_part(whole, &exchange->in.request);
+    p2p_start_send(&exchange->out, sent, dest, send_tag, comm, false);
+    request_add_part(whole, &exchange->out.request);
+    request_let_go(whole);
     return MPI_SUCCESS;
+}
+
+static int copy_for_sending(const struct data *data, struct data *out)
+{
+    int rc = data_check(data, "send");
+    if (rc != MPI_SUCCESS)
+        return rc;
+    *out = data_of_bytes(malloc(data_size(data) + 1), data_size(data));
+    if (!out->base)
+        return error_no_memory(data_size(data));
+    data_copy(out, data);
+    return MPI_SUCCESS;
+}
+
+int p2p_sendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
+                         struct comm *comm, MPI_Status *status)
+{
+    struct data copy = { 0 };
+    int rc = copy_for_sending(&data, &copy);
+    if (rc == MPI_SUCCESS)
+        rc = p2p_sendrecv(copy, dest, send_tag, data, source, tag, comm, status);
+    free(copy.base);
+    return rc;
+}
+
+int p2p_isendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
+                          struct comm *comm, struct request **out)
+{
+    struct data copy = { 0 };
+    int rc;
+    if ((rc = copy_for_sending(&data, &copy)) ||
+        (rc = p2p_isendrecv(copy, dest, send_tag, data, source, tag, comm, out)))
+        free(copy.base);
+    else
+        ((struct exchange *)*out)->copy = copy.base;
+    return rc;
 }

@@ -1,22 +1,27 @@
-/* p2p.h - the point-to-point calls. */
+/* p2p.h - sending and receiving. */
 #pragma once
 
-#include "mpi/p2p/request.h"
+#include "mpi/p2p/protocol.h"
 
-int p2p_send(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-             struct comm *comm);
-int p2p_ssend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-              struct comm *comm);
-int p2p_isend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-              struct comm *comm, struct request **out);
-int p2p_issend(const void *buffer, MPI_Count count, struct datatype *type, int dest, int tag,
-               struct comm *comm, struct request **out);
-int p2p_recv(void *buffer, MPI_Count count, struct datatype *type, int source, int tag,
-             struct comm *comm, MPI_Status *status);
-int p2p_irecv(void *buffer, MPI_Count count, struct datatype *type, int source, int tag,
-              struct comm *comm, struct request **out);
-int p2p_sendrecv(const void *send_buffer, MPI_Count send_count, struct datatype *send_type,
-                 int dest, int send_tag, void *buffer, MPI_Count count, struct datatype *type,
-                 int source, int tag, struct comm *comm, MPI_Status *status);
-int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status);
-int p2p_iprobe(int source, int tag, struct comm *comm, int *found, MPI_Status *status);
+/* A ready send is a standard one. */
+enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };
+
+/* These two take checked data, and a rank that may be MPI_PROC_NULL. */
+void p2p_start_send(struct transit *transit, struct data data, int dest, int tag,
+                    const struct comm *comm, bool synchronous);
+void p2p_start_receive(struct transit *transit, struct data data, int source, int tag,
+                       const struct comm *comm);
+
+int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode);
+int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode,
+              struct request **out);
+int p2p_recv(struct data data, int source, int tag, struct comm *comm, MPI_Status *status);
+int p2p_irecv(struct data data, int source, int tag, struct comm *comm, struct request **out);
+int p2p_sendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
+                 struct comm *comm, MPI_Status *status);
+int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
+                  struct comm *comm, struct request **out);
+int p2p_sendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
+                         struct comm *comm, MPI_Status *status);
+int p2p_isendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
+                          struct comm *comm, struct request **out);

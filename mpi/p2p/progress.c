@@ -9,6 +9,7 @@
 #include "common/cpus.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "mpi/core/lock.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 
@@ -19,6 +20,7 @@ enum {
     /* Letting the peer run is much cheaper than sleeping and being woken by it. */
     CROWDED_YIELDS = 32,
     POLLS_PER_TEST = 256,
+    NAP_NS = 50000,
 };
 
 static bool crowded; /* this host has more ranks than usable CPUs */
@@ -35,25 +37,58 @@ void progress_configure(const struct pmi_job *job)
     spin_ns = setting_number(SETTING_SPIN_US) * 1000;
 }
 
-bool progress_poll(void)
+static inline bool poll_once(bool may_run_callbacks)
 {
     bool moved = transports_progress();
+    moved |= requests_advance(may_run_callbacks);
     return protocol_flush() || moved;
+}
+
+bool progress_poll(void)
+{
+    return poll_once(true);
+}
+
+bool progress_poll_as_helper(void)
+{
+    return poll_once(false);
+}
+
+void progress_nap(long nanoseconds)
+{
+    lock_leave();
+    nanosleep(&(struct timespec){ .tv_nsec = nanoseconds }, NULL); /* a signal may cut it short */
+    lock_enter();
 }
 
 void progress_sleep(int fd)
 {
-    struct pollfd watched[TRANSPORTS_MOST + 1];
+    if (lock_is_on() && lock_sleep_behind_watcher())
+        return;
+    struct pollfd watched[TRANSPORTS_MOST + 2];
     int patience = transports_check_losses();
     int rc = transports_arm(watched);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
-        rc = poll(watched, (nfds_t)rc + 1, patience) < 0 ? -errno : 0;
+        if (lock_is_on())
+            rc = lock_watch(watched, rc + 1, patience);
+        else
+            rc = poll(watched, (nfds_t)rc + 1, patience) < 0 ? -errno : 0;
     }
     if (rc == -EAGAIN)
         sched_yield(); /* perhaps to a peer that is halfway through writing a frame */
     else if (rc < 0 && rc != -EINTR)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
+}
+
+static void rest(const struct idling *idling)
+{
+    if (!idling->naps) {
+        progress_sleep(-1);
+        return;
+    }
+    transports_check_losses();
+    progress_nap(NAP_NS);
 }
 
 static void spin(struct idling *idling)
@@ -64,14 +99,14 @@ static void spin(struct idling *idling)
         idling->yield_at = now + YIELD_EVERY_NS;
     }
     if (now >= idling->sleep_at) {
-        progress_sleep(-1);
+        rest(idling);
     } else if (now >= idling->yield_at) {
         sched_yield();
         idling->yield_at = now + YIELD_EVERY_NS;
     }
 }
 
-void progress_wait(struct idling *idling)
+static inline void wait_alone(struct idling *idling)
 {
     if (progress_poll()) {
         idling->polls = 0;
@@ -84,8 +119,18 @@ void progress_wait(struct idling *idling)
     } else if (idling->polls <= CROWDED_YIELDS) {
         sched_yield();
     } else {
-        progress_sleep(-1);
+        rest(idling);
     }
+}
+
+void progress_wait(struct idling *idling)
+{
+    wait_alone(idling);
+    if (!lock_is_on())
+        return;
+    if (idling->polls <= 1) /* this thread has just done something */
+        lock_wake_sleepers();
+    lock_offer(); /* last, so that the caller looks again before it can sleep */
 }
 
 void progress_until(const bool *done)
@@ -94,14 +139,21 @@ void progress_until(const bool *done)
         progress_wait(&idling);
 }
 
-void progress_test(void)
+bool progress_catch_up(void)
 {
     int polls = 0;
     while (polls < POLLS_PER_TEST && progress_poll())
         polls++;
-    if (polls > 0)
+    return polls > 0;
+}
+
+void progress_test(void)
+{
+    if (progress_catch_up())
         return;
     transports_check_losses();
     if (crowded)
         sched_yield(); /* the program is probably testing in a loop */
+    if (lock_is_on())
+        lock_offer();
 }

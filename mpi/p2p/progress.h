@@ -10,16 +10,22 @@
 /* How long one wait has found nothing to do. */
 struct idling {
     unsigned polls;
+    bool naps; /* since what it waits for is no message, and wakes nobody */
     int64_t sleep_at, yield_at;
 };
 
 void progress_configure(const struct pmi_job *job);
 /* Does some of what can be done now. Returns false if there was nothing. */
 bool progress_poll(void);
-/* One step of a wait. */
+/* The same, but runs none of the program's code. */
+bool progress_poll_as_helper(void);
+/* The same, until little or nothing is left. */
+bool progress_catch_up(void);
+/* One step of a wait. Other threads may run meanwhile. */
 void progress_wait(struct idling *idling);
 void progress_until(const bool *done);
 /* The progress that a call makes when it tests and must not block. */
 void progress_test(void);
 /* Sleeps until there may be something to do, or until `fd`, unless it is -1, is readable. */
 void progress_sleep(int fd);
+void progress_nap(long nanoseconds);

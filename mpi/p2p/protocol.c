@@ -13,14 +13,22 @@ enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
 /* What an unreceived message takes beyond its payload, with malloc's share. It costs credit too. */
 enum { ARRIVAL_OVERHEAD = sizeof(struct arrival) + 24 };
 
-enum frame_kind { FRAME_EAGER = 1, FRAME_ANNOUNCE, FRAME_CLEAR, FRAME_DATA, FRAME_CREDIT };
+enum frame_kind {
+    FRAME_EAGER = 1,
+    FRAME_ANNOUNCE,
+    FRAME_CLEAR,
+    FRAME_DATA,
+    FRAME_CREDIT,
+    FRAME_RECALL,   /* of an announcement, which it repeats */
+    FRAME_RECALLED, /* in place of a clearance */
+};
 
 struct header {
     uint32_t kind;
     union {
-        struct envelope envelope; /* eager, announce */
+        struct envelope envelope; /* eager, announce, recall */
         struct {
-            uint32_t id;  /* clear, data: the request at the frame's destination */
+            uint32_t id;  /* clear, data, recalled: the request at the frame's destination */
             uint32_t how; /* clear: an accept_result */
         };
         uint32_t credit;
@@ -37,6 +45,13 @@ struct handshake {
 #define HANDSHAKE_FIXED offsetof(struct handshake, ticket.bytes)
 
 _Static_assert(sizeof(struct header) == TRANSPORT_HEADER_SIZE, "a header fills its space");
+
+/* A frame that belongs to no request. */
+struct note {
+    struct outgoing outgoing;
+    struct header header;
+    struct handshake handshake;
+};
 
 struct peer {
     const struct transport *transport; /* NULL until first used */
@@ -82,6 +97,14 @@ static void enqueue(struct peer *peer, struct outgoing *outgoing, int due)
     list_append(&peer->queue, &outgoing->node);
 }
 
+static void enqueue_note(int rank, struct header header, uint32_t id)
+{
+    struct note *note = alloc_zeroed(1, sizeof *note);
+    note->header = header;
+    note->handshake.id = id;
+    enqueue(peer_at(rank), &note->outgoing, OUT_NOTE);
+}
+
 /* Sending frames */
 
 static bool send_part(struct peer *peer, const struct header *header, const struct data *data,
@@ -102,21 +125,21 @@ static bool send_eager(struct peer *peer, const struct envelope *envelope, const
 }
 
 static bool send_handshake(struct peer *peer, const struct header *header,
-                           const struct request *request, size_t length)
+                           const struct transit *transit, size_t length)
 {
-    struct handshake handshake = { length, request->id, request->ticket };
+    struct handshake handshake = { length, transit->id, transit->ticket };
     return peer->transport->send(peer->link, header, &handshake,
                                  HANDSHAKE_FIXED + handshake.ticket.length) == 0;
 }
 
-static bool send_piece(struct peer *peer, struct request *request)
+static bool send_piece(struct peer *peer, struct transit *transit)
 {
-    size_t piece = round_up(request->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
-    piece = min_size(min_size(piece, peer->transport->max_frame), request->agreed - request->moved);
-    struct header header = { FRAME_DATA, .id = request->remote_id };
-    if (!send_part(peer, &header, &request->data, request->moved, piece))
+    size_t piece = round_up(transit->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
+    piece = min_size(min_size(piece, peer->transport->max_frame), transit->agreed - transit->moved);
+    struct header header = { FRAME_DATA, .id = transit->remote_id };
+    if (!send_part(peer, &header, &transit->data, transit->moved, piece))
         return false;
-    request->moved += piece;
+    transit->moved += piece;
     return true;
 }
 
@@ -128,35 +151,46 @@ static void dequeue(struct peer *peer, struct outgoing *outgoing)
         list_remove(&backlog, &peer->in_backlog);
 }
 
+static bool send_note(struct peer *peer, struct note *note)
+{
+    if (peer->transport->send(peer->link, &note->header, &note->handshake, HANDSHAKE_FIXED) != 0)
+        return false;
+    dequeue(peer, &note->outgoing);
+    free(note);
+    return true;
+}
+
 /* Sends the frame that is due. Returns false if the transport is busy. */
 static bool send_due(struct peer *peer, struct outgoing *outgoing)
 {
-    struct request *request = CONTAINER_OF(outgoing, struct request, outgoing); /* or a repayment */
+    struct transit *transit = CONTAINER_OF(outgoing, struct transit, outgoing); /* usually */
     bool sent = false, completes = false;
     switch (outgoing->due) {
     case OUT_EAGER:
-        completes = sent = send_eager(peer, &request->match.envelope, &request->data);
+        completes = sent = send_eager(peer, &transit->match.envelope, &transit->data);
         break;
     case OUT_ANNOUNCE:
         sent = send_handshake(
-            peer, &(struct header){ FRAME_ANNOUNCE, .envelope = request->match.envelope }, request,
-            request->length);
+            peer, &(struct header){ FRAME_ANNOUNCE, .envelope = transit->match.envelope }, transit,
+            transit->length);
         break;
     case OUT_CLEAR:
         sent = send_handshake(
-            peer, &(struct header){ FRAME_CLEAR, .id = request->remote_id, .how = request->how },
-            request, request->agreed);
-        completes = sent && request->how == ACCEPT_PULLED;
+            peer, &(struct header){ FRAME_CLEAR, .id = transit->remote_id, .how = transit->how },
+            transit, transit->agreed);
+        completes = sent && transit->how == ACCEPT_PULLED;
         break;
     case OUT_DATA:
-        completes = sent = send_piece(peer, request);
-        if (request->moved < request->agreed)
+        completes = sent = send_piece(peer, transit);
+        if (transit->moved < transit->agreed)
             return sent;
         break;
     case OUT_PUSH:
-        sent = peer->transport->push(peer->link, &request->ticket, &request->transfer) == 0;
-        completes = sent && request->moved == request->agreed;
+        sent = peer->transport->push(peer->link, &transit->ticket, &transit->transfer) == 0;
+        completes = sent && transit->moved == transit->agreed;
         break;
+    case OUT_NOTE:
+        return send_note(peer, CONTAINER_OF(outgoing, struct note, outgoing));
     default:
         sent = peer->transport->send(peer->link,
                                      &(struct header){ FRAME_CREDIT, .credit = peer->repaying },
@@ -165,7 +199,7 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
     if (sent)
         dequeue(peer, outgoing);
     if (completes)
-        request_complete(request);
+        request_complete(&transit->request);
     return sent;
 }
 
@@ -194,11 +228,11 @@ static bool goes_eagerly(const struct peer *peer, const struct send *send, size_
            !send->synchronous;
 }
 
-static bool has_bulk_path(const struct peer *peer, struct request *request, size_t length)
+static bool has_bulk_path(const struct peer *peer, struct transit *transit, size_t length)
 {
-    request->transfer = (struct transfer){ data_bytes(&request->data), length, MEMORY_HOST };
-    return peer->transport->bulk_kinds & request->transfer.kind &&
-           data_is_contiguous(&request->data);
+    transit->transfer = (struct transfer){ data_bytes(&transit->data), length, MEMORY_HOST };
+    return peer->transport->bulk_kinds & transit->transfer.kind &&
+           data_is_contiguous(&transit->data);
 }
 
 bool protocol_try_send(const struct send *send)
@@ -212,21 +246,22 @@ bool protocol_try_send(const struct send *send)
     return true;
 }
 
-void protocol_send(struct request *request, const struct send *send)
+void protocol_send(struct transit *transit, const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
-    request_begin(request, send->data, send->envelope, false);
-    request->peer = send->peer;
-    request->length = data_size(&send->data);
-    if (goes_eagerly(peer, send, request->length)) {
-        peer->credit -= request->length + ARRIVAL_OVERHEAD;
-        enqueue(peer, &request->outgoing, OUT_EAGER);
+    transit_begin(transit, send->data, send->envelope, false);
+    transit->peer = send->peer;
+    transit->id = 0;
+    transit->length = data_size(&send->data);
+    if (goes_eagerly(peer, send, transit->length)) {
+        peer->credit -= transit->length + ARRIVAL_OVERHEAD;
+        enqueue(peer, &transit->outgoing, OUT_EAGER);
     } else {
-        request->id = idmap_add(&awaiting, AWAITS_CLEARANCE, request);
-        request->ticket.length = 0;
-        if (has_bulk_path(peer, request, request->length))
-            peer->transport->offer(peer->link, &request->transfer, &request->ticket);
-        enqueue(peer, &request->outgoing, OUT_ANNOUNCE);
+        transit->id = idmap_add(&awaiting, AWAITS_CLEARANCE, transit);
+        transit->ticket.length = 0;
+        if (has_bulk_path(peer, transit, transit->length))
+            peer->transport->offer(peer->link, &transit->transfer, &transit->ticket);
+        enqueue(peer, &transit->outgoing, OUT_ANNOUNCE);
     }
     flush_peer(peer);
 }
@@ -244,53 +279,73 @@ static void repay_credit(int rank, size_t length)
     enqueue(peer_at(rank), &peer->repayment, OUT_CREDIT);
 }
 
-static void take_eager(struct request *request, int rank, const void *payload, size_t length)
+static void take_eager(struct transit *transit, int rank, const void *payload, size_t length)
 {
-    request->length = length;
-    data_unpack(&request->data, 0, payload, min_size(length, data_size(&request->data)));
-    request_complete(request);
+    transit->length = length;
+    data_unpack(&transit->data, 0, payload, min_size(length, data_size(&transit->data)));
+    request_complete(&transit->request);
     repay_credit(rank, length);
 }
 
-static void take_announced(struct request *request, int rank, const struct handshake *announcement)
+static void take_announced(struct transit *transit, int rank, const struct handshake *announcement)
 {
     struct peer *peer = peer_at(rank);
-    request->peer = rank;
-    request->length = announcement->length;
-    request->agreed = min_size(request->length, data_size(&request->data));
-    request->moved = 0;
-    request->id = 0;
-    request->remote_id = announcement->id;
-    request->ticket.length = 0;
-    request->how = request->agreed ? ACCEPT_DECLINED : ACCEPT_PULLED;
-    if (request->agreed && announcement->ticket.length &&
-        has_bulk_path(peer, request, request->agreed))
-        request->how = peer->transport->accept(peer->link, &announcement->ticket,
-                                               &request->transfer, &request->ticket);
-    if (request->how == ACCEPT_DECLINED)
-        request->id = idmap_add(&awaiting, AWAITS_DATA, request);
-    enqueue(peer, &request->outgoing, OUT_CLEAR);
+    transit->peer = rank;
+    transit->length = announcement->length;
+    transit->agreed = min_size(transit->length, data_size(&transit->data));
+    transit->moved = 0;
+    transit->id = 0;
+    transit->remote_id = announcement->id;
+    transit->ticket.length = 0;
+    transit->how = transit->agreed ? ACCEPT_DECLINED : ACCEPT_PULLED;
+    if (transit->agreed && announcement->ticket.length &&
+        has_bulk_path(peer, transit, transit->agreed))
+        transit->how = peer->transport->accept(peer->link, &announcement->ticket,
+                                               &transit->transfer, &transit->ticket);
+    if (transit->how == ACCEPT_DECLINED)
+        transit->id = idmap_add(&awaiting, AWAITS_DATA, transit);
+    enqueue(peer, &transit->outgoing, OUT_CLEAR);
 }
 
-void protocol_receive(struct request *request, struct data data, struct envelope wanted)
+void protocol_receive_arrival(struct transit *transit, struct data data, struct arrival *arrival)
 {
-    request_begin(request, data, wanted, true);
-    struct arrival *arrival = match_find_arrival(&wanted, &(struct list_node *){ NULL });
-    if (!arrival) {
-        match_post(&request->match);
-        return;
-    }
-    match_remove_arrival(arrival);
-    request->match.envelope = arrival->envelope;
+    transit_begin(transit, data, arrival->envelope, true);
+    transit->match.is_waiting = false;
     if (arrival->announced) {
         struct handshake announcement;
         memcpy(&announcement, arrival->payload, sizeof announcement);
-        take_announced(request, arrival->peer, &announcement);
+        take_announced(transit, arrival->peer, &announcement);
     } else {
-        take_eager(request, arrival->peer, arrival->payload, arrival->length);
+        take_eager(transit, arrival->peer, arrival->payload, arrival->length);
     }
     flush_peer(&peers[arrival->peer]);
     free(arrival);
+}
+
+void protocol_receive(struct transit *transit, struct data data, struct envelope wanted)
+{
+    struct arrival *arrival = match_find_arrival(&wanted);
+    if (arrival) {
+        match_remove_arrival(arrival);
+        protocol_receive_arrival(transit, data, arrival);
+    } else {
+        transit_begin(transit, data, wanted, true);
+        match_post(&transit->match);
+    }
+}
+
+void protocol_cancel(struct transit *transit)
+{
+    if (transit->is_receive && transit->match.is_waiting) {
+        match_withdraw(&transit->match);
+        transit->request.cancelled = true;
+        request_complete(&transit->request);
+    } else if (!transit->is_receive && idmap_find(&awaiting, transit->id, AWAITS_CLEARANCE)) {
+        enqueue_note(transit->peer,
+                     (struct header){ FRAME_RECALL, .envelope = transit->match.envelope },
+                     transit->id);
+        flush_peer(&peers[transit->peer]);
+    }
 }
 
 /* Frames from peers. Each handler returns false if the frame is malformed. They only queue what
@@ -317,13 +372,13 @@ static void keep(int rank, const struct header *header, size_t length, const voi
     match_keep(arrival);
 }
 
-static struct request *take_receive(const struct envelope *envelope)
+static struct transit *take_receive(const struct envelope *envelope)
 {
     struct posted *posted = match_take_posted(envelope);
     if (!posted)
         return NULL;
     posted->envelope = *envelope;
-    return CONTAINER_OF(posted, struct request, match);
+    return CONTAINER_OF(posted, struct transit, match);
 }
 
 static bool is_rank(int rank)
@@ -331,13 +386,19 @@ static bool is_rank(int rank)
     return rank >= 0 && rank < peer_count;
 }
 
+/* A message has no wildcards. */
+static bool is_sound(const struct envelope *envelope)
+{
+    return is_rank(envelope->source) && (envelope->tag >= 0 || envelope->context % LANES);
+}
+
 static bool on_eager(int rank, const struct header *header, const void *payload, size_t length)
 {
-    if (!is_rank(header->envelope.source))
+    if (!is_sound(&header->envelope))
         return false;
-    struct request *request = take_receive(&header->envelope);
-    if (request)
-        take_eager(request, rank, payload, length);
+    struct transit *transit = take_receive(&header->envelope);
+    if (transit)
+        take_eager(transit, rank, payload, length);
     else
         keep(rank, header, length, payload, length);
     return true;
@@ -346,56 +407,89 @@ static bool on_eager(int rank, const struct header *header, const void *payload,
 static bool on_announce(int rank, const struct header *header, const void *payload, size_t length)
 {
     struct handshake announcement;
-    if (!is_rank(header->envelope.source) || !read_handshake(payload, length, &announcement))
+    if (!is_sound(&header->envelope) || !read_handshake(payload, length, &announcement))
         return false;
-    struct request *request = take_receive(&header->envelope);
-    if (request)
-        take_announced(request, rank, &announcement);
+    struct transit *transit = take_receive(&header->envelope);
+    if (transit)
+        take_announced(transit, rank, &announcement);
     else
         keep(rank, header, announcement.length, &announcement, sizeof announcement);
     return true;
 }
 
-static struct request *find_awaiting(int rank, uint32_t id, enum awaiting what)
+static struct transit *find_awaiting(int rank, uint32_t id, enum awaiting what)
 {
-    struct request *request = idmap_find(&awaiting, id, what);
-    return request && request->peer == rank && request->outgoing.due == OUT_NOTHING ? request
+    struct transit *transit = idmap_find(&awaiting, id, what);
+    return transit && transit->peer == rank && transit->outgoing.due == OUT_NOTHING ? transit
                                                                                     : NULL;
 }
 
 static bool on_clear(int rank, const struct header *header, const void *payload, size_t length)
 {
     struct handshake clearance;
-    struct request *request = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
-    if (!request || !read_handshake(payload, length, &clearance) ||
-        clearance.length > request->length)
+    struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
+    if (!transit || !read_handshake(payload, length, &clearance) ||
+        clearance.length > transit->length)
         return false;
     bool pushes = header->how == ACCEPT_POSTED;
-    if (pushes && !(request->ticket.length && peers[rank].transport->push))
+    if (pushes && !(transit->ticket.length && peers[rank].transport->push))
         return false;
-    idmap_remove(&awaiting, request->id);
-    request->agreed = request->transfer.length = clearance.length;
-    request->moved = 0;
-    request->remote_id = clearance.id;
-    request->ticket = clearance.ticket;
+    idmap_remove(&awaiting, transit->id);
+    transit->id = 0;
+    transit->agreed = transit->transfer.length = clearance.length;
+    transit->moved = 0;
+    transit->remote_id = clearance.id;
+    transit->ticket = clearance.ticket;
     if (header->how == ACCEPT_PULLED)
-        request_complete(request);
+        request_complete(&transit->request);
     else
-        enqueue(&peers[rank], &request->outgoing, pushes ? OUT_PUSH : OUT_DATA);
+        enqueue(&peers[rank], &transit->outgoing, pushes ? OUT_PUSH : OUT_DATA);
     return true;
 }
 
 static bool on_data(int rank, const struct header *header, const void *payload, size_t length)
 {
-    struct request *request = find_awaiting(rank, header->id, AWAITS_DATA);
-    if (!request || length > request->agreed - request->moved)
+    struct transit *transit = find_awaiting(rank, header->id, AWAITS_DATA);
+    if (!transit || length > transit->agreed - transit->moved)
         return false;
-    data_unpack(&request->data, request->moved, payload, length);
-    request->moved += length;
-    if (request->moved == request->agreed) {
-        idmap_remove(&awaiting, request->id);
-        request_complete(request);
+    data_unpack(&transit->data, transit->moved, payload, length);
+    transit->moved += length;
+    if (transit->moved == transit->agreed) {
+        idmap_remove(&awaiting, transit->id);
+        request_complete(&transit->request);
     }
+    return true;
+}
+
+/* If the announcement has gone, it has been matched, and its clearance is on the way. */
+static bool on_recall(int rank, const struct header *header, const void *payload, size_t length)
+{
+    struct handshake recall, announcement;
+    if (!is_sound(&header->envelope) || !read_handshake(payload, length, &recall))
+        return false;
+    struct arrival *arrival = match_find_arrival(&header->envelope);
+    for (; arrival; arrival = match_next_arrival(arrival)) {
+        if (!arrival->announced || arrival->peer != rank)
+            continue;
+        memcpy(&announcement, arrival->payload, sizeof announcement);
+        if (announcement.id == recall.id) {
+            match_remove_arrival(arrival);
+            free(arrival);
+            enqueue_note(rank, (struct header){ FRAME_RECALLED, .id = recall.id }, 0);
+            break;
+        }
+    }
+    return true;
+}
+
+static bool on_recalled(int rank, const struct header *header)
+{
+    struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
+    if (!transit)
+        return false;
+    idmap_remove(&awaiting, transit->id);
+    transit->request.cancelled = true;
+    request_complete(&transit->request);
     return true;
 }
 
@@ -410,6 +504,10 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
         return on_clear(rank, header, payload, length);
     case FRAME_DATA:
         return on_data(rank, header, payload, length);
+    case FRAME_RECALL:
+        return on_recall(rank, header, payload, length);
+    case FRAME_RECALLED:
+        return on_recalled(rank, header);
     case FRAME_CREDIT:
         peers[rank].credit += header->credit;
         return true;
@@ -428,10 +526,10 @@ static void on_frame(int rank, const void *raw_header, const void *payload, size
 
 static void on_transfer_done(struct transfer *transfer)
 {
-    struct request *request = CONTAINER_OF(transfer, struct request, transfer);
-    request->moved = request->agreed;
-    if (request->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
-        request_complete(request);
+    struct transit *transit = CONTAINER_OF(transfer, struct transit, transfer);
+    transit->moved = transit->agreed;
+    if (transit->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
+        request_complete(&transit->request);
 }
 
 int protocol_open(const struct pmi_job *job, struct cause *cause)
@@ -446,11 +544,13 @@ int protocol_open(const struct pmi_job *job, struct cause *cause)
 void protocol_close(void)
 {
     transports_close();
+    match_reset();
+    transits_close();
     idmap_free(&awaiting);
     free(peers);
 }
 
 bool protocol_is_quiet(void)
 {
-    return !backlog.first && !requests_have_abandoned_sends();
+    return !backlog.first;
 }

@@ -6,7 +6,9 @@
  * Frames that cannot go at once wait in their peer's queue, in order. */
 #pragma once
 
-#include "mpi/p2p/request.h"
+#include "mpi/comm/comm.h"
+#include "mpi/p2p/transit.h"
+#include "pmi/client.h"
 
 struct send {
     struct data data;
@@ -15,12 +17,11 @@ struct send {
     bool synchronous;
 };
 
-/* `lane` is 0 or CONTEXT_COLLECTIVE. */
-static inline struct send send_to(const struct comm *comm, int rank, uint32_t lane, int tag,
+static inline struct send send_to(const struct comm *comm, int rank, enum lane lane, int tag,
                                   struct data data)
 {
-    const struct member *to = &comm->members[rank];
-    return (struct send){ data, to->peer, { to->context | lane, comm->rank, tag }, false };
+    const struct member *to = &comm->remote.members[rank];
+    return (struct send){ data, to->peer, { to->context | lane, comm->local.rank, tag }, false };
 }
 
 int protocol_open(const struct pmi_job *job, struct cause *cause);
@@ -28,11 +29,15 @@ void protocol_close(void);
 
 /* Sends without a request if that can be done at once. After false, protocol_send must follow. */
 bool protocol_try_send(const struct send *send);
-/* These start a request, which need not be initialised. It may be done when they return. */
-void protocol_send(struct request *request, const struct send *send);
-void protocol_receive(struct request *request, struct data data, struct envelope wanted);
+/* These start a transit, which need not be initialised. It may be done when they return. */
+void protocol_send(struct transit *transit, const struct send *send);
+void protocol_receive(struct transit *transit, struct data data, struct envelope wanted);
+/* The arrival has been taken out of matching, and is freed here. */
+void protocol_receive_arrival(struct transit *transit, struct data data, struct arrival *arrival);
+/* The transit ends as cancelled unless it has been matched, or went eagerly. */
+void protocol_cancel(struct transit *transit);
 
 /* Sends what is queued. Returns false if nothing could go. */
 bool protocol_flush(void);
-/* True once nothing more has to go out before this rank can finish. */
+/* True if no frame is queued. */
 bool protocol_is_quiet(void);

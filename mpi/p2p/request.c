@@ -3,95 +3,122 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/p2p/status.h"
 
-struct request request_already_sent = { .done = true };
+static const struct request_kind finished = { 0 };
 
-static struct request *pool;
-static size_t abandoned_sends;
+struct request request_already_done = { .done = true, .kind = &finished };
+
+static struct list ready[2]; /* by `runs_callbacks` */
+static size_t unfinished_sends;
 
 void requests_open(void)
 {
-    request_already_sent.handle = handle_create(HANDLE_REQUEST, &request_already_sent);
+    request_already_done.handle = handle_create(HANDLE_REQUEST, &request_already_done);
 }
 
-static void recycle(struct request *request)
+void *request_create(size_t size, const struct request_kind *kind, void *owner)
 {
-    comm_release(request->comm);
-    datatype_release(request->data.type);
-    request->next_free = pool;
-    pool = request;
-}
-
-static void recycle_object(void *request)
-{
-    recycle(request);
-}
-
-void requests_close(void)
-{
-    handle_destroy(request_already_sent.handle);
-    handles_release_all(HANDLE_REQUEST, recycle_object);
-    while (pool) {
-        struct request *next = pool->next_free;
-        free(pool);
-        pool = next;
-    }
-}
-
-struct request *request_create(struct comm *comm, struct datatype *type)
-{
-    struct request *request = pool;
-    if (request)
-        pool = request->next_free;
-    else
-        request = alloc_zeroed(1, sizeof *request);
-    comm->references++;
-    request->comm = comm;
-    request->data.type = datatype_retain(type);
-    request->handle = handle_create(HANDLE_REQUEST, request);
+    struct request *request = alloc_zeroed(1, size);
+    request->kind = kind;
+    request->owner = object_retain(owner);
     return request;
+}
+
+int request_deallocate(struct request *request)
+{
+    free(request);
+    return MPI_SUCCESS;
+}
+
+static int destroy(struct request *request)
+{
+    struct object *owner = request->owner;
+    int rc = request->kind->destroy(request);
+    object_release(owner);
+    return rc;
 }
 
 void request_complete(struct request *request)
 {
     request->done = true;
-    if (UNLIKELY(request->abandoned)) {
-        abandoned_sends -= !request->is_receive;
-        recycle(request);
+    if (UNLIKELY(request->whole)) {
+        request_let_go(request->whole);
+    } else if (UNLIKELY(request->abandoned)) {
+        unfinished_sends -= request->must_finish;
+        (void)destroy(request); /* there is nobody to tell */
     }
 }
 
-int request_outcome(const struct request *request, MPI_Status *status)
+void request_let_go(struct request *whole)
 {
-    if (!request->is_receive) {
+    if (--whole->parts == 0)
+        list_append(&ready[whole->runs_callbacks], &whole->in_ready);
+}
+
+static bool advance_first(struct list *list)
+{
+    if (!list->first)
+        return false;
+    struct request *request = CONTAINER_OF(list->first, struct request, in_ready);
+    list_remove(list, list->first);
+    (request->kind->advance ? request->kind->advance : request_complete)(request);
+    return true;
+}
+
+bool requests_advance(bool may_run_callbacks)
+{
+    bool moved = advance_first(&ready[false]);
+    return (may_run_callbacks && advance_first(&ready[true])) || moved;
+}
+
+bool requests_have_unfinished_sends(void)
+{
+    return unfinished_sends > 0;
+}
+
+MPI_Request request_publish(struct request *request)
+{
+    if (request != &request_already_done)
+        request->handle = handle_create(HANDLE_REQUEST, request);
+    return request->handle;
+}
+
+int request_outcome(struct request *request, MPI_Status *status)
+{
+    if (!request->kind->outcome) {
         status_set_empty(status);
         return MPI_SUCCESS;
     }
-    const struct envelope *got = &request->match.envelope;
-    size_t room = data_size(&request->data);
-    status_set(status, got->source, got->tag, min_size(request->length, room));
-    if (request->length <= room)
-        return MPI_SUCCESS;
-    return error_set(MPI_ERR_TRUNCATE, "rank %d sent %zu bytes, but the receive has room for %zu",
-                     got->source, request->length, room);
+    int rc = request->kind->outcome(request, status);
+    if (rc != MPI_SUCCESS)
+        errhandler_blame(request->owner);
+    return rc;
 }
 
 int request_free(struct request *request)
 {
-    if (request == &request_already_sent)
+    if (request == &request_already_done)
         return MPI_SUCCESS;
-    handle_destroy(request->handle);
-    if (request->done) {
-        recycle(request);
-    } else {
-        request->abandoned = true;
-        abandoned_sends += !request->is_receive;
-    }
+    if (request->handle)
+        handle_destroy(request->handle);
+    if (request->done)
+        return destroy(request);
+    request->abandoned = true;
+    unfinished_sends += request->must_finish;
     return MPI_SUCCESS;
 }
 
-bool requests_have_abandoned_sends(void)
+void request_revoke(void *any)
 {
-    return abandoned_sends > 0;
+    struct request *request = any;
+    handle_destroy(request->handle);
+    if (request->done && !request->runs_callbacks && request != &request_already_done)
+        (void)destroy(request); /* fails only in a callback */
+}
+
+int request_cancel(struct request *request)
+{
+    return request->kind->cancel ? request->kind->cancel(request) : MPI_SUCCESS;
 }

@@ -1,64 +1,90 @@
-/* request.h - one send or receive in flight.
- * A blocking call keeps its request on the stack. Those given to the program come from a pool and
- * keep their communicator and datatype alive. */
+/* request.h - an operation in flight, of any kind. Each kind's struct starts with this one.
+ * A request may be a part of another. Once all its parts are done, the whole is advanced: not at
+ * once, since parts complete inside transports' upcalls, but by the next poll. */
 #pragma once
 
-#include "mpi/core/comm.h"
-#include "mpi/datatype/data.h"
-#include "mpi/p2p/match.h"
-#include "transport/transport.h"
+#include "mpi/core/object.h"
 
-/* A place in a peer's queue, and the frame that is due when it comes first. */
-struct outgoing {
-    struct list_node node;
-    enum { OUT_NOTHING, OUT_EAGER, OUT_ANNOUNCE, OUT_CLEAR, OUT_DATA, OUT_PUSH, OUT_CREDIT } due;
+struct request;
+
+/* Only `destroy` is required. Those that return a value return an error class. */
+struct request_kind {
+    int (*start)(struct request *request);                       /* a persistent one */
+    void (*advance)(struct request *request);                    /* by default, completes it */
+    int (*outcome)(struct request *request, MPI_Status *status); /* by default, an empty status */
+    int (*cancel)(struct request *request);
+    int (*destroy)(struct request *request);
 };
 
 struct request {
+    /* Each start sets these */
     bool done;
-    bool is_receive;
-    bool abandoned; /* the program freed it early, so it goes back to the pool when done */
-    struct data data;
-    /* A send's envelope; or what a receive wants, and then what it got. */
-    struct posted match;
-    size_t length; /* of the whole message, which may be more than a receive has room for */
+    bool abandoned; /* nobody waits for it, so it is destroyed when done */
+    bool cancelled;
+    struct request *whole;
 
-    /* For protocol.c */
-    int peer;
-    struct outgoing outgoing;
-    size_t agreed, moved; /* bytes */
-    uint32_t id, remote_id;
-    enum accept_result how;
-    struct transfer transfer;
-    struct ticket ticket;
-
-    /* For those from the pool */
+    bool persistent, inactive;
+    bool must_finish;    /* MPI_Finalize waits for it, even if it is abandoned */
+    bool runs_callbacks; /* so the helper thread must not advance it */
+    int parts;
+    const struct request_kind *kind;
     MPI_Request handle;
-    struct comm *comm;
-    struct request *next_free;
+    struct object *owner; /* whose handler gets its error; a reference, or NULL */
+    struct list_node in_ready;
 };
 
-/* Stands for every send that was complete by the time that its call returned. */
-extern struct request request_already_sent;
+/* Stands for every operation that was complete by the time that its call returned. */
+extern struct request request_already_done;
 
 void requests_open(void);
-void requests_close(void);
 
-struct request *request_create(struct comm *comm, struct datatype *type);
+/* Returns `size` bytes of zeros that start with a request. */
+void *request_create(size_t size, const struct request_kind *kind, void *owner);
+/* A `destroy` for a kind that owns nothing more. */
+int request_deallocate(struct request *request);
 
-static inline void request_begin(struct request *request, struct data data,
-                                 struct envelope envelope, bool is_receive)
+static inline void request_begin(struct request *request)
 {
-    request->done = request->abandoned = false;
-    request->is_receive = is_receive;
-    request->data = data;
-    request->match.envelope = envelope;
+    request->done = request->abandoned = request->cancelled = false;
+    request->whole = NULL;
+}
+
+static inline struct request *request_make_persistent(struct request *request)
+{
+    request->done = request->persistent = request->inactive = true;
+    return request;
 }
 
 void request_complete(struct request *request);
+
+/* Hold the whole while its parts are started, or an early one could seem to be the last. */
+static inline void request_hold(struct request *whole)
+{
+    whole->parts++;
+}
+
+void request_let_go(struct request *whole);
+
+/* Call it straight after starting the part. */
+static inline void request_add_part(struct request *whole, struct request *part)
+{
+    if (!part->done) {
+        part->whole = whole;
+        whole->parts++;
+    }
+}
+
+/* Returns false if none was ready. */
+bool requests_advance(bool may_run_callbacks);
+bool requests_have_unfinished_sends(void);
+
+/* Gives the program a handle. */
+MPI_Request request_publish(struct request *request);
 /* Fills in the status of a request that is done, and returns its error class. */
-int request_outcome(const struct request *request, MPI_Status *status);
-/* MPI_Request_free, and how a completed request ends. */
+int request_outcome(struct request *request, MPI_Status *status);
+/* MPI_Request_free, and how any request ends. */
 int request_free(struct request *request);
-/* True while a send that the program has freed is still in flight. */
-bool requests_have_abandoned_sends(void);
+/* Ends one that the program still has when MPI ends. */
+void request_revoke(void *request);
+
+int request_cancel(struct request *request);

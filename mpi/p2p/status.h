@@ -1,4 +1,5 @@
-/* status.h - what MPI_Status holds beyond its public fields: the bytes received. */
+/* status.h - what MPI_Status holds beyond its public fields: the bytes received, and whether
+ * the operation was cancelled. */
 #pragma once
 
 #include <string.h>
@@ -21,14 +22,14 @@ static inline void status_set_empty(MPI_Status *status)
     status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
 }
 
-static inline int status_count(const MPI_Status *status, const struct datatype *type,
-                               MPI_Count *count)
+static inline int status_put(int *field, int value)
 {
-    uint64_t bytes;
-    memcpy(&bytes, status->MPI_internal, sizeof bytes);
-    if (type->size == 0)
-        *count = 0;
-    else
-        *count = bytes % type->size ? MPI_UNDEFINED : (MPI_Count)(bytes / type->size);
+    *field = value;
     return MPI_SUCCESS;
 }
+
+int status_count(const MPI_Status *status, const struct datatype *type, MPI_Count *count);
+int status_leaves(const MPI_Status *status, const struct datatype *type, MPI_Count *count);
+int status_set_leaves(MPI_Status *status, const struct datatype *type, MPI_Count count);
+int status_cancelled(const MPI_Status *status, int *flag);
+int status_set_cancelled(MPI_Status *status, int flag);

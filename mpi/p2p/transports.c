@@ -160,6 +160,8 @@ void transports_close(void)
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (in_use[i])
             known[i]->close();
+    polled_count = 0;
+    departures_expected = false;
 }
 
 void transports_expect_departures(void)

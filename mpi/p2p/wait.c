@@ -1,36 +1,32 @@
 #include "mpi/p2p/wait.h"
 
-#include "mpi/core/runtime.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/request.h"
 #include "mpi/p2p/status.h"
 
 enum { NONE_DONE = -1 };
 
-/* Returns NULL for MPI_REQUEST_NULL. */
-static struct request *request_of(MPI_Request handle)
+/* Returns NULL if it is null or inactive. */
+static struct request *active(MPI_Request handle)
 {
-    return handle_find(handle, HANDLE_REQUEST);
+    struct request *request = handle_find(handle, HANDLE_REQUEST);
+    return request && !request->inactive ? request : NULL;
 }
 
 static int check_handles(int count, const MPI_Request handles[])
 {
     if (count && !handles)
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
-    for (int i = 0; i < count; i++) {
-        if (handles[i] == MPI_REQUEST_NULL || request_of(handles[i]))
-            continue;
-        int rc = runtime_check();
-        return rc ? rc
-                  : error_set(MPI_ERR_REQUEST, "request %d is not valid, or has been freed", i);
-    }
+    for (int i = 0; i < count; i++)
+        if (handles[i] != MPI_REQUEST_NULL && !handle_find(handles[i], HANDLE_REQUEST))
+            return object_refuse(handles[i], HANDLE_REQUEST, "a request");
     return MPI_SUCCESS;
 }
 
-/* Ends a request that is done or null. */
-static int retire(MPI_Request *handle, MPI_Status *status)
+/* Ends a request that is done, or not active. */
+static int retire(enum completion how, const MPI_Request *handle, MPI_Status *status)
 {
-    struct request *request = handle ? request_of(*handle) : NULL;
+    struct request *request = handle ? active(*handle) : NULL;
     if (!request) {
         status_set_empty(status);
         if (status != MPI_STATUS_IGNORE)
@@ -38,19 +34,25 @@ static int retire(MPI_Request *handle, MPI_Status *status)
         return MPI_SUCCESS;
     }
     int rc = request_outcome(request, status);
-    if (rc != MPI_SUCCESS)
-        error_blame(request->comm->errhandler);
-    request_free(request);
-    *handle = MPI_REQUEST_NULL;
-    return rc;
+    if (how == COMPLETE_PEEK)
+        return rc;
+    if (request->persistent) {
+        request->inactive = true;
+        return rc;
+    }
+    *(MPI_Request *)handle = MPI_REQUEST_NULL; /* only the calls that peek have constant ones */
+    int freed = request_free(request);
+    return rc ? rc : freed;
 }
 
-static int retire_all(int count, MPI_Request handles[], MPI_Status statuses[])
+/* Takes the first `count` handles, or those at `indices`. */
+static int retire_many(enum completion how, int count, const MPI_Request handles[],
+                       const int indices[], MPI_Status statuses[])
 {
     int result = MPI_SUCCESS;
     for (int i = 0; i < count; i++) {
         MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
-        int rc = retire(&handles[i], status);
+        int rc = retire(how, &handles[indices ? indices[i] : i], status);
         /* The error fields are written only if the call fails, and then all of them are. */
         if (rc != MPI_SUCCESS && result == MPI_SUCCESS) {
             result = MPI_ERR_IN_STATUS;
@@ -63,12 +65,12 @@ static int retire_all(int count, MPI_Request handles[], MPI_Status statuses[])
     return result;
 }
 
-/* Returns an index, NONE_DONE, or MPI_UNDEFINED if every handle is null. */
+/* Returns an index, NONE_DONE, or MPI_UNDEFINED if none is active. */
 static int first_done(int count, const MPI_Request handles[])
 {
     int result = MPI_UNDEFINED;
     for (int i = 0; i < count; i++) {
-        const struct request *request = request_of(handles[i]);
+        const struct request *request = active(handles[i]);
         if (request && request->done)
             return i;
         if (request)
@@ -77,71 +79,71 @@ static int first_done(int count, const MPI_Request handles[])
     return result;
 }
 
-static bool all_done(int count, const MPI_Request handles[])
+static int await_first(enum completion how, int count, const MPI_Request handles[])
 {
-    for (int i = 0; i < count; i++) {
-        const struct request *request = request_of(handles[i]);
-        if (request && !request->done)
-            return false;
-    }
-    return true;
-}
-
-int wait_any(int count, MPI_Request handles[], int *index, MPI_Status *status)
-{
-    int rc = check_handles(count, handles);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    for (struct idling idling = { 0 }; (*index = first_done(count, handles)) == NONE_DONE;)
+    int found;
+    for (struct idling idling = { 0 };
+         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETE_WAIT;)
         progress_wait(&idling);
-    return retire(*index == MPI_UNDEFINED ? NULL : &handles[*index], status);
+    if (found != NONE_DONE)
+        return found;
+    progress_test();
+    return first_done(count, handles);
 }
 
-int test_any(int count, MPI_Request handles[], int *index, int *flag, MPI_Status *status)
+int complete_any(enum completion how, int count, const MPI_Request handles[], int *index, int *flag,
+                 MPI_Status *status)
 {
     int rc = check_handles(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
-    if (first_done(count, handles) == NONE_DONE)
-        progress_test();
-    int found = first_done(count, handles);
-    *flag = found != NONE_DONE;
-    *index = *flag ? found : MPI_UNDEFINED;
-    return *flag ? retire(found == MPI_UNDEFINED ? NULL : &handles[found], status) : MPI_SUCCESS;
+    int found = await_first(how, count, handles);
+    if (flag)
+        *flag = found != NONE_DONE;
+    if (index)
+        *index = found == NONE_DONE ? MPI_UNDEFINED : found;
+    if (found == NONE_DONE)
+        return MPI_SUCCESS;
+    return retire(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
 }
 
-int wait_one(MPI_Request *handle, MPI_Status *status)
-{
-    int index;
-    return wait_any(1, handle, &index, status);
-}
-
-int test_one(MPI_Request *handle, int *flag, MPI_Status *status)
-{
-    int index;
-    return test_any(1, handle, &index, flag, status);
-}
-
-int wait_all(int count, MPI_Request handles[], MPI_Status statuses[])
+int complete_some(enum completion how, int count, const MPI_Request handles[], int *done,
+                  int indices[], MPI_Status statuses[])
 {
     int rc = check_handles(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
+    if (count && !indices)
+        return error_set(MPI_ERR_ARG, "indices is a null pointer");
+    progress_catch_up(); /* so that a busy peer cannot starve the others */
+    *done = await_first(how, count, handles) == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
-        const struct request *request = request_of(handles[i]);
-        if (request)
-            progress_until(&request->done);
+        const struct request *request = active(handles[i]);
+        if (request && request->done)
+            indices[(*done)++] = i;
     }
-    return retire_all(count, handles, statuses);
+    return retire_many(how, *done, handles, indices, statuses);
 }
 
-int test_all(int count, MPI_Request handles[], int *flag, MPI_Status statuses[])
+int complete_all(enum completion how, int count, const MPI_Request handles[], int *flag,
+                 MPI_Status statuses[])
 {
     int rc = check_handles(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
-    if (!all_done(count, handles))
-        progress_test();
-    *flag = all_done(count, handles);
-    return *flag ? retire_all(count, handles, statuses) : MPI_SUCCESS;
+    bool all_done = true, has_tested = false;
+    for (int i = 0; i < count && all_done; i++) {
+        const struct request *request = active(handles[i]);
+        if (!request || request->done)
+            continue;
+        if (how == COMPLETE_WAIT)
+            progress_until(&request->done);
+        else if (!has_tested)
+            progress_test();
+        has_tested = true;
+        all_done = request->done;
+    }
+    if (flag)
+        *flag = all_done;
+    return all_done ? retire_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
 }

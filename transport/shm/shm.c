@@ -1,14 +1,13 @@
 /* shm.c - frames between the ranks of one host.
- * The host's first rank creates one memfd with an inbox for each rank, and hands it to the others.
- * It has no path, so the size of /dev/shm does not matter and a killed job leaves nothing. */
+ * The host's first rank creates one segment with an inbox for each rank, and hands it round. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "common/alloc.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
+#include "transport/shm/segment.h"
 
 enum { PAGE = 4096 };
 
@@ -95,17 +94,9 @@ static int give_segment(int fd, int peer, struct cause *cause)
 /* These two return the segment's descriptor, or -errno. */
 static int create_segment(struct cause *cause)
 {
-    struct rlimit limit; /* beyond it, ftruncate would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < shm.segment_size)
-        return cause_set(cause, -EFBIG,
-                         "it needs %zu KiB, which is beyond the file size limit (ulimit -f)",
-                         shm.segment_size >> 10);
-    int fd = memfd_create("muster", MFD_CLOEXEC);
+    int fd = segment_create(shm.segment_size, cause), rc = 0;
     if (fd < 0)
-        return cause_from_errno(cause, "memfd_create");
-    int rc = 0;
-    if (ftruncate(fd, (off_t)shm.segment_size) < 0)
-        rc = cause_from_errno(cause, "cannot size shared memory");
+        return fd;
     for (size_t i = 1; i < shm.count && rc == 0; i++)
         rc = give_segment(fd, shm.links[i].peer, cause);
     if (rc == 0)
@@ -130,11 +121,8 @@ static int shm_start(struct cause *cause)
     int fd = shm.own_index == 0 ? create_segment(cause) : receive_segment(cause);
     if (fd < 0)
         return fd;
-    shm.segment = mmap(NULL, shm.segment_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    int rc = shm.segment == MAP_FAILED ? cause_from_errno(cause, "cannot map shared memory") : 0;
-    close(fd);
-    if (rc < 0)
-        return rc;
+    if (!(shm.segment = segment_map(fd, shm.segment_size, cause)))
+        return -ENOMEM;
     for (size_t i = 0; i < shm.count; i++)
         shm.links[i].inbox = (struct inbox *)((char *)shm.segment + i * inbox_size);
     shm.inbox = shm.links[shm.own_index].inbox;

@@ -391,4 +391,5 @@ void dialer_close(void)
     close(dialer.epoll);
     free(dialer.interfaces);
     free(dialer.is_connected);
+    memset(&dialer, 0, sizeof dialer);
 }

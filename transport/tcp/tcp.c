@@ -140,6 +140,7 @@ static void tcp_close(void)
     close(tcp.epoll);
     free(tcp.links);
     idmap_free(&tcp.accepted);
+    memset(&tcp, 0, sizeof tcp);
 }
 
 static void *tcp_connect(int peer)

@@ -1,0 +1,79 @@
+"""Reads api.txt, whose first lines say how it is written."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kinds import KINDS, Kind
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind_name: str
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.kind_name]
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    all_parameters: tuple[Parameter, ...]  # with those that only the _c twin has
+    returns: str  # a kind's name; empty for an error code that goes to a handler first
+    flags: frozenset[str]
+    call: str  # as in the table, always with arguments; empty if it is not supported
+    large: bool = False
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [p for p in self.all_parameters if p.kind.c or self.large]
+
+
+def collective_forms(blocking: Function) -> Iterator[Function]:
+    planner, _, arguments = blocking.call[:-1].partition("(")
+    plan = ", ".join(filter(None, [planner, arguments]))
+    request, info = Parameter("request", "request_out"), Parameter("info", "hints")
+    yield replace(blocking, call=f"COLL_RUN(comm, {plan})")
+    yield replace(
+        blocking,
+        name=f"I{blocking.name.lower()}",
+        all_parameters=(*blocking.all_parameters, request),
+        call=f"COLL_START(comm, request, {plan})",
+    )
+    yield replace(
+        blocking,
+        name=f"{blocking.name}_init",
+        all_parameters=(*blocking.all_parameters, info, request),
+        call=f"COLL_PERSIST(comm, request, {plan})",
+    )
+
+
+def parse_row(row: str) -> Iterator[Function]:
+    """Yields the row's functions, each followed by its _c twin if it has one."""
+    signature, _, call = (part.strip() for part in row.partition("->"))
+    name, *words = signature.split()
+    kinds = {w.partition(":")[0]: w.rpartition(":")[2] for w in words if not w.startswith("@")}
+    returns = kinds.pop("returns", "")
+    unknown = set(kinds.values()) - KINDS.keys()
+    if unknown:
+        sys.exit(f"api.txt: {name}: unknown kind {unknown.pop()}")
+    function = Function(
+        name,
+        tuple(Parameter(*item) for item in kinds.items()),
+        returns,
+        frozenset(word[1:] for word in words if word.startswith("@")),
+        f"{call}(...)" if call and "(" not in call else call,
+    )
+    for form in collective_forms(function) if "collective" in function.flags else [function]:
+        yield form
+        if any(p.kind.large for p in form.all_parameters):
+            yield replace(form, name=f"{form.name}_c", large=True)
+
+
+def read_table(path: Path) -> list[Function]:
+    rows = re.sub(r"\n +", " ", path.read_text(encoding="utf-8")).splitlines()
+    return [f for row in rows if row.strip() and row[0] != "#" for f in parse_row(row)]

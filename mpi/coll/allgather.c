@@ -1,0 +1,99 @@
+#include "mpi/coll/choice.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
+
+/* Parts that lie end to end, as one. */
+static struct data run_of(const struct parts *parts, int first, int count)
+{
+    struct data run = part_of(parts, first);
+    for (int i = 1; parts->each && i < count; i++)
+        run.count += parts->each[first + i].count;
+    if (!parts->each)
+        run.count *= count;
+    return run;
+}
+
+/* Moves a run of parts, as two messages if it wraps round the end of the buffer. */
+static void move_run(struct coll *c, const struct stage *s,
+                     void (*move)(struct coll *, struct data, int), int first, int count, int peer)
+{
+    int before_end = count < c->size - first ? count : c->size - first;
+    move(c, run_of(&s->receive, first, before_end), peer);
+    if (count > before_end)
+        move(c, run_of(&s->receive, 0, count - before_end), peer);
+}
+
+/* Bruck's algorithm, with each part put straight in its final place. */
+static bool allgather_bruck(struct coll *c, const struct stage *s, int round)
+{
+    int64_t held = INT64_C(1) << round;
+    if (held >= c->size)
+        return false;
+    int count = (int)(held < c->size - held ? held : c->size - held);
+    move_run(c, s, coll_receive, coll_rank_at(c, held), count, coll_rank_at(c, held));
+    move_run(c, s, coll_send, c->rank, count, coll_rank_at(c, -held));
+    return 2 * held < c->size;
+}
+
+static bool allgather_ring(struct coll *c, const struct stage *s, int round)
+{
+    if (c->size == 1)
+        return false;
+    coll_receive(c, coll_part_at(c, s, &s->receive, -round - 1), coll_rank_at(c, -1));
+    coll_send(c, coll_part_at(c, s, &s->receive, -round), coll_rank_at(c, 1));
+    return round + 2 < c->size;
+}
+
+struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, struct parts all)
+{
+    struct stage *s = coll_add(c, allgather_ring, team, all.first, all.first);
+    s->receive = all;
+    return s;
+}
+
+/* This rank's part is in place already. */
+static void add_allgather(struct coll *c, struct parts all)
+{
+    const struct team *team = &c->comm->local;
+    if (choose(ALLGATHER_BRUCK, team->size, parts_size(&all, team->size), 0) == ALLGATHER_RING) {
+        const struct hosts *hosts = hosts_of(c->comm, team);
+        coll_add_ring_allgather(c, hosts ? &hosts->all : team, all)->order =
+            hosts ? hosts->order : NULL;
+        return;
+    }
+    struct parts runs = all.each ? parts_packed_like(c, &all, team->size) : all;
+    if (all.each)
+        coll_add_copy(c, all.each[team->rank], runs.each[team->rank]);
+    coll_add(c, allgather_bruck, team, runs.first, runs.first)->receive = runs;
+    if (all.each)
+        coll_add_copies(c, runs, all);
+}
+
+int plan_allgather(struct coll *c, struct data own, const struct spread *all)
+{
+    const struct team *team = &c->comm->remote;
+    bool in_place = own.base == MPI_IN_PLACE && !comm_is_inter(c->comm);
+    struct parts parts;
+    int rc;
+    if ((rc = spread_divide(c, all, team->size, "receive", &parts)) ||
+        (!in_place && (rc = coll_check(c, &own, "send"))))
+        return rc;
+    if (comm_is_inter(c->comm)) {
+        coll_add_exchange(c, team, (struct parts){ .first = own }, team, parts);
+        return MPI_SUCCESS;
+    }
+    if (!in_place)
+        coll_add_copy(c, own, part_of(&parts, team->rank));
+    add_allgather(c, parts);
+    return MPI_SUCCESS;
+}
+
+int plan_share(struct coll *c, void *all, size_t size)
+{
+    struct data ours = data_of_bytes(all, size * (size_t)c->comm->local.size);
+    add_allgather(c, parts_dividing(ours, c->comm->local.size));
+    if (comm_is_inter(c->comm))
+        coll_add_relay(c, ours,
+                       data_part(&ours, ours.count, (MPI_Count)size * c->comm->remote.size));
+    return MPI_SUCCESS;
+}

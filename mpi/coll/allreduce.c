@@ -1,0 +1,162 @@
+/* allreduce.c - every algorithm here either reduces an element once and copies it, or has each rank
+ * combine the same operands in the same order. So all ranks get the same bits. */
+#include "mpi/coll/choice.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
+
+/* Doubling and halving need a power of two. So the lowest ranks first pair up, the even one of each
+ * pair sits out, and its partner gives it the result at the end. */
+struct cube {
+    int dimensions, pairs;
+    int corner; /* this rank's number among those that take part */
+};
+
+/* Posts one of the rounds within the cube. Returns false, having posted nothing, after the last. */
+typedef bool cube_algorithm(struct coll *c, const struct stage *s, struct cube cube, int step);
+
+static int partner_along(struct cube cube, int dimension)
+{
+    int corner = cube.corner ^ (1 << dimension);
+    return corner < cube.pairs ? 2 * corner + 1 : corner + cube.pairs;
+}
+
+static struct data partial_part(const struct coll *c, const struct stage *s, MPI_Count first,
+                                MPI_Count count)
+{
+    struct data whole = data_of(c->partial, 0, s->send.first.type);
+    return data_part(&whole, first, count);
+}
+
+static inline bool on_cube(struct coll *c, const struct stage *s, int round, cube_algorithm *inner)
+{
+    coll_fold(c, s);
+    struct cube cube = { .dimensions = 31 - __builtin_clz((unsigned)c->size) };
+    cube.pairs = c->size - (1 << cube.dimensions);
+    bool is_paired = c->rank < 2 * cube.pairs;
+    cube.corner = is_paired ? c->rank / 2 : c->rank - cube.pairs;
+    MPI_Count count = s->send.first.count;
+    if (is_paired && c->rank % 2 == 0) {
+        if (round == 0)
+            coll_send(c, s->send.first, c->rank + 1);
+        else
+            coll_receive(c, s->receive.first, c->rank + 1);
+        return round == 0;
+    }
+    if (is_paired && round == 0) {
+        coll_receive_partial(c, s, (struct unfolded){ c->rank - 1, 0, count });
+        return true;
+    }
+    if (inner(c, s, cube, round - is_paired))
+        return true;
+    if (c->size == 1)
+        coll_copy(c, s->receive.first, s->send.first);
+    if (is_paired)
+        coll_send(c, s->receive.first, c->rank - 1);
+    return false;
+}
+
+static bool exchange_all(struct coll *c, const struct stage *s, struct cube cube, int step)
+{
+    if (step == cube.dimensions)
+        return false;
+    MPI_Count count = s->send.first.count;
+    coll_send(c, partial_part(c, s, 0, count), partner_along(cube, step));
+    coll_receive_partial(c, s, (struct unfolded){ partner_along(cube, step), 0, count });
+    return true;
+}
+
+static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
+{
+    return on_cube(c, s, round, exchange_all);
+}
+
+/* The elements that a corner is left with after so many halvings. */
+static struct unfolded share_of(int corner, int halvings, MPI_Count count)
+{
+    struct unfolded share = { .count = count };
+    for (int i = 0; i < halvings; i++) {
+        MPI_Count lower = share.count / 2;
+        share.first += corner >> i & 1 ? lower : 0;
+        share.count = corner >> i & 1 ? share.count - lower : lower;
+    }
+    return share;
+}
+
+static bool exchange_halves(struct coll *c, const struct stage *s, struct cube cube, int step)
+{
+    if (step == 2 * cube.dimensions)
+        return false;
+    bool reduces = step < cube.dimensions;
+    int dimension = reduces ? step : 2 * cube.dimensions - 1 - step;
+    MPI_Count count = s->send.first.count;
+    struct unfolded ours = share_of(cube.corner, dimension + 1, count);
+    struct unfolded theirs = share_of(cube.corner ^ (1 << dimension), dimension + 1, count);
+    ours.from = partner_along(cube, dimension);
+    if (reduces) {
+        coll_receive_partial(c, s, ours);
+        coll_send(c, partial_part(c, s, theirs.first, theirs.count), ours.from);
+    } else {
+        coll_receive(c, partial_part(c, s, theirs.first, theirs.count), ours.from);
+        coll_send(c, partial_part(c, s, ours.first, ours.count), ours.from);
+    }
+    return true;
+}
+
+/* A reduce-scatter by halving, and an allgather by doubling. */
+static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
+{
+    return on_cube(c, s, round, exchange_halves);
+}
+
+static void add_allreduce(struct coll *c, const struct team *team, struct data own,
+                          struct data result)
+{
+    const struct hosts *hosts = hosts_of(c->comm, team);
+    enum algorithm chosen =
+        choose(ALLREDUCE_DOUBLING, team->size, data_size(&own), coll_reduction_traits(c, team));
+    if (hosts && chosen == ALLREDUCE_BY_HOST) {
+        coll_add_reduce(c, &hosts->here, own, result, 0);
+        if (hosts->here.rank == 0)
+            add_allreduce(c, &hosts->leaders, result, result);
+        coll_add_bcast(c, &hosts->here, result, 0);
+    } else if (chosen == ALLREDUCE_RING) {
+        const struct team *ring = hosts ? &hosts->all : team;
+        struct parts results = parts_dividing(result, ring->size);
+        coll_add_ring_reduction(c, ring, parts_dividing(own, ring->size), results,
+                                own.base != result.base);
+        coll_add_ring_allgather(c, ring, results);
+    } else {
+        coll_add(c, chosen == ALLREDUCE_HALVING ? allreduce_halving : allreduce_doubling, team, own,
+                 result)
+            ->scratch[0] = team->size > 1 ? coll_scratch_like(c, own).base : NULL;
+    }
+}
+
+int plan_allreduce(struct coll *c, const void *sent, struct data result, struct op *op)
+{
+    struct comm *comm = c->comm;
+    bool in_place = sent == MPI_IN_PLACE && !comm_is_inter(comm);
+    struct data own = data_of(in_place ? result.base : sent, result.count, result.type);
+    int rc;
+    if ((rc = coll_check(c, &result, "receive")) || (rc = data_check(&own, "send")) ||
+        (rc = coll_use_op(c, op, own.type)))
+        return rc;
+    if (!comm_is_inter(comm)) {
+        add_allreduce(c, &comm->local, own, result);
+        return MPI_SUCCESS;
+    }
+    struct data ours = comm->local.rank == 0 ? coll_scratch_like(c, own) : own;
+    coll_add_reduce(c, &comm->local, own, ours, 0);
+    coll_add_relay(c, ours, result);
+    return MPI_SUCCESS;
+}
+
+int coll_agree(struct comm *comm, int error)
+{
+    int worst = error;
+    int rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_INT)),
+                      handle_find(MPI_MAX, HANDLE_OP));
+    if (error || rc)
+        return error ? error : rc;
+    return worst ? error_set(worst, "the call failed at another rank") : MPI_SUCCESS;
+}

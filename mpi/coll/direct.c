@@ -1,0 +1,121 @@
+/* direct.c - stages that move data straight to where it belongs. */
+#include "mpi/coll/collectives.h"
+
+static bool copy_one(struct coll *c, const struct stage *s, int round)
+{
+    coll_copy(c, s->receive.first, s->send.first);
+    return false;
+}
+
+void coll_add_copy(struct coll *c, struct data from, struct data into)
+{
+    coll_add(c, copy_one, &c->comm->local, from, into);
+}
+
+static bool copy_each(struct coll *c, const struct stage *s, int round)
+{
+    for (int i = 0; i < c->size; i++)
+        coll_copy(c, part_of(&s->receive, i), part_of(&s->send, i));
+    return false;
+}
+
+static struct stage *add_with_parts(struct coll *c, coll_algorithm *algorithm,
+                                    const struct team *team, struct parts sent,
+                                    struct parts received)
+{
+    struct stage *s = coll_add(c, algorithm, team, sent.first, received.first);
+    s->send = sent;
+    s->receive = received;
+    return s;
+}
+
+void coll_add_copies(struct coll *c, struct parts from, struct parts into)
+{
+    add_with_parts(c, copy_each, &c->comm->local, from, into);
+}
+
+static bool send_one(struct coll *c, const struct stage *s, int round)
+{
+    coll_send(c, s->send.first, s->root);
+    return false;
+}
+
+void coll_add_send(struct coll *c, const struct team *team, struct data data, int to)
+{
+    coll_add(c, send_one, team, data, data)->root = to;
+}
+
+static bool receive_one(struct coll *c, const struct stage *s, int round)
+{
+    coll_receive(c, s->receive.first, s->root);
+    return false;
+}
+
+void coll_add_receive(struct coll *c, const struct team *team, struct data data, int from)
+{
+    coll_add(c, receive_one, team, data, data)->root = from;
+}
+
+static bool swap(struct coll *c, const struct stage *s, int round)
+{
+    receive_one(c, s, round);
+    return send_one(c, s, round);
+}
+
+void coll_add_swap(struct coll *c, const struct team *team, struct data ours, struct data theirs)
+{
+    coll_add(c, swap, team, ours, theirs);
+}
+
+static bool move_window(struct coll *c, const struct parts *parts, int round,
+                        void (*move)(struct coll *, struct data, int))
+{
+    int rank = round * COLL_SLOTS;
+    for (int end = rank + COLL_SLOTS; rank < end && rank < c->size; rank++)
+        if (rank != c->rank)
+            move(c, part_of(parts, rank), rank);
+    return rank < c->size;
+}
+
+static bool send_each(struct coll *c, const struct stage *s, int round)
+{
+    return move_window(c, &s->send, round, coll_send);
+}
+
+void coll_add_sends(struct coll *c, const struct team *team, struct parts parts)
+{
+    add_with_parts(c, send_each, team, parts, parts);
+}
+
+static bool receive_each(struct coll *c, const struct stage *s, int round)
+{
+    return move_window(c, &s->receive, round, coll_receive);
+}
+
+void coll_add_receives(struct coll *c, const struct team *team, struct parts parts)
+{
+    add_with_parts(c, receive_each, team, parts, parts);
+}
+
+/* `order` is that of the receives, which matters where one rank is a neighbour twice. */
+static bool exchange(struct coll *c, const struct stage *s, int round)
+{
+    for (int i = 0; i < s->senders->size; i++) {
+        int from = s->order ? s->order[i] : i;
+        if (s->senders->members[from].peer != MPI_PROC_NULL)
+            coll_receive_from(c, part_of(&s->receive, from), &s->senders->members[from]);
+    }
+    for (int to = 0; to < c->size; to++)
+        if (s->team->members[to].peer != MPI_PROC_NULL)
+            coll_send(c, part_of(&s->send, to), to);
+    return false;
+}
+
+struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct parts sent,
+                                const struct team *senders, struct parts received)
+{
+    coll_widen(c, receivers->size + senders->size);
+    struct stage *s = add_with_parts(c, exchange, receivers, sent, received);
+    s->senders = senders;
+    return s;
+}

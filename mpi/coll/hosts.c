@@ -1,0 +1,68 @@
+#include "mpi/coll/hosts.h"
+
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "mpi/core/runtime.h"
+
+static int host_at(const struct team *team, int rank)
+{
+    return runtime_job.host_of[team->members[rank].peer];
+}
+
+static int compare_ranks(const void *first, const void *second, void *team)
+{
+    int a = *(const int *)first, b = *(const int *)second;
+    return host_at(team, a) != host_at(team, b) ? host_at(team, a) - host_at(team, b) : a - b;
+}
+
+static bool is_on_one_host(const struct team *team)
+{
+    int rank = 1;
+    while (rank < team->size && host_at(team, rank) == host_at(team, 0))
+        rank++;
+    return rank == team->size;
+}
+
+/* One block, so that the communicator can simply free it. */
+COLD static struct hosts *survey(struct team *team)
+{
+    size_t size = is_on_one_host(team) ? 0 : (size_t)team->size;
+    struct hosts *hosts = alloc_zeroed(
+        1, sizeof *hosts + size * (2 * sizeof(struct member) + sizeof(struct place) + sizeof(int)));
+    struct member *members = (struct member *)(hosts + 1);
+    hosts->all = (struct team){ (int)size, MPI_UNDEFINED, members };
+    hosts->leaders = (struct team){ 0, MPI_UNDEFINED, members + size };
+    hosts->place_of = (struct place *)(members + 2 * size);
+    int *order = (int *)(hosts->place_of + size);
+    hosts->order = order;
+    for (size_t i = 0; i < size; i++)
+        order[i] = (int)i;
+    qsort_r(order, size, sizeof *order, compare_ranks, team);
+    for (int i = 0, first = 0; i < (int)size; i++) {
+        members[i] = team->members[order[i]];
+        if (i == 0 || host_at(team, order[i]) != host_at(team, order[first])) {
+            first = i;
+            hosts->leaders.members[hosts->leaders.size++] = members[i];
+        }
+        hosts->place_of[order[i]] = (struct place){ hosts->leaders.size - 1, i - first };
+        hosts->here.size += host_at(team, order[i]) == host_at(team, team->rank);
+        if (order[i] != team->rank)
+            continue;
+        hosts->all.rank = i;
+        hosts->here.rank = i - first;
+        hosts->here.members = members + first;
+        if (i == first)
+            hosts->leaders.rank = hosts->leaders.size - 1;
+    }
+    return hosts;
+}
+
+const struct hosts *hosts_of(struct comm *comm, const struct team *team)
+{
+    if (team != &comm->local)
+        return NULL;
+    if (UNLIKELY(!comm->hosts))
+        comm->hosts = survey(&comm->local);
+    return comm->hosts->leaders.size < comm->hosts->all.size ? comm->hosts : NULL;
+}

@@ -1,0 +1,18 @@
+/* hosts.h - a communicator's ranks, by the host that they are on. */
+#pragma once
+
+#include "mpi/comm/comm.h"
+
+struct hosts {
+    struct team here;    /* on this rank's host, in rank order */
+    struct team leaders; /* the first on each host */
+    struct team all;     /* host by host, so that a ring crosses to each only once */
+    const int *order;    /* the rank of each member of `all` */
+    struct place {
+        int host, index; /* in `leaders`, and in that host's `here` */
+    } * place_of;
+};
+
+/* Returns NULL unless the team is the communicator's local one, spans hosts, and has ranks that
+ * share one. */
+const struct hosts *hosts_of(struct comm *comm, const struct team *team);

@@ -1,0 +1,53 @@
+/* neighbour.c - collectives with the neighbours in a communicator's topology. */
+#include "mpi/coll/collectives.h"
+#include "mpi/comm/topology.h"
+
+static const struct team *team_of(struct coll *c, const struct neighbours *neighbours)
+{
+    struct team *team = coll_array(c, 1, sizeof *team);
+    *team = (struct team){ neighbours->count, MPI_UNDEFINED,
+                           coll_array(c, neighbours->count, sizeof(struct member)) };
+    for (int i = 0; i < team->size; i++) {
+        int rank = neighbours->ranks[i];
+        team->members[i] = rank == MPI_PROC_NULL ? (struct member){ .peer = MPI_PROC_NULL }
+                                                 : c->comm->local.members[rank];
+    }
+    return team;
+}
+
+static int plan_exchange(struct coll *c, struct parts sent, const struct spread *received)
+{
+    const struct topology *topology = c->comm->topology;
+    struct parts parts;
+    int count = topology->sources.count, rc = spread_divide(c, received, count, "receive", &parts);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct stage *s = coll_add_exchange(c, team_of(c, &topology->destinations), sent,
+                                        team_of(c, &topology->sources), parts);
+    if (topology->kind == MPI_CART) { /* what is sent first, downwards, arrives from above */
+        int *order = coll_array(c, count, sizeof *order);
+        for (int i = 0; i < count; i++)
+            order[i] = i ^ 1;
+        s->order = order;
+    }
+    return MPI_SUCCESS;
+}
+
+int plan_neighbour_allgather(struct coll *c, struct data own, const struct spread *received)
+{
+    int rc = topology_check(c->comm, MPI_UNDEFINED);
+    if (rc == MPI_SUCCESS && c->comm->topology->destinations.count)
+        rc = coll_check(c, &own, "send");
+    return rc ? rc : plan_exchange(c, (struct parts){ .first = own }, received);
+}
+
+int plan_neighbour_alltoall(struct coll *c, const struct spread *sent,
+                            const struct spread *received)
+{
+    struct parts parts;
+    int rc;
+    if ((rc = topology_check(c->comm, MPI_UNDEFINED)) ||
+        (rc = spread_divide(c, sent, c->comm->topology->destinations.count, "send", &parts)))
+        return rc;
+    return plan_exchange(c, parts, received);
+}

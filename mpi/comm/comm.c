@@ -1,0 +1,168 @@
+#include "mpi/comm/comm.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "mpi/coll/collectives.h"
+#include "mpi/comm/topology.h"
+#include "mpi/core/attribute.h"
+#include "mpi/core/errhandler.h"
+#include "mpi/core/runtime.h"
+#include "mpi/p2p/buffered.h"
+
+static struct comm *world, *self;
+
+static void dismantle(void *object)
+{
+    struct comm *comm = object;
+    if (comm->lane == LANE_COLLECTIVE)
+        match_close(comm->context);
+    free(comm->hosts);
+    object_release(comm->topology);
+    object_release(comm->session);
+}
+
+struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size, int remote_size)
+{
+    size_t members = (size_t)size + (size_t)remote_size;
+    struct comm *comm =
+        object_create(sizeof *comm + members * sizeof(struct member), HANDLE_COMM, dismantle);
+    comm->local = comm->remote = (struct team){ size, MPI_UNDEFINED, (struct member *)(comm + 1) };
+    if (remote_size)
+        comm->remote = (struct team){ remote_size, MPI_UNDEFINED, comm->local.members + size };
+    comm->context = context;
+    comm->lane = LANE_COLLECTIVE;
+    comm->object.errhandler = object_retain(parent ? parent->object.errhandler : &errhandler_fatal);
+    comm->session = parent ? object_retain(parent->session) : NULL;
+    return comm;
+}
+
+void comm_set_rank(struct comm *comm, int rank)
+{
+    comm->local.rank = rank;
+    if (!comm_is_inter(comm))
+        comm->remote.rank = rank;
+}
+
+/* Every rank opens these contexts first and in the same order, so their ids are the same. */
+static struct comm *span(int first_peer, int size)
+{
+    struct comm *comm = comm_allocate(NULL, match_open(), size, 0);
+    for (int i = 0; i < size; i++)
+        comm->local.members[i] = (struct member){ first_peer + i, comm->context };
+    comm_set_rank(comm, runtime_job.rank - first_peer);
+    return comm;
+}
+
+void comms_open(void)
+{
+    world = span(0, runtime_job.size);
+    self = span(runtime_job.rank, 1);
+}
+
+void comms_close(void)
+{
+    object_release(world);
+    object_release(self);
+}
+
+uint32_t comms_common_context(void)
+{
+    return self->context;
+}
+
+void comms_predefine(void)
+{
+    object_predefine(world, HANDLE_COMM, MPI_COMM_WORLD, "MPI_COMM_WORLD");
+    object_predefine(self, HANDLE_COMM, MPI_COMM_SELF, "MPI_COMM_SELF");
+}
+
+int comms_withdraw_predefined(void)
+{
+    int rc;
+    if ((rc = attributes_delete_all(&self->object)) || (rc = attributes_delete_all(&world->object)))
+        return rc;
+    buffered_close(&self->buffer);
+    buffered_close(&world->buffer);
+    buffered_close(&buffered_for_process);
+    object_revoke(self);
+    object_revoke(world);
+    return MPI_SUCCESS;
+}
+
+int comm_check_inter(const struct comm *comm, bool wanted)
+{
+    if (comm_is_inter(comm) == wanted)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_COMM, "this call needs an %scommunicator", wanted ? "inter" : "intra");
+}
+
+int comm_rank(const struct comm *comm, int *rank)
+{
+    *rank = comm->local.rank;
+    return MPI_SUCCESS;
+}
+
+int comm_size(const struct comm *comm, int *size)
+{
+    *size = comm->local.size;
+    return MPI_SUCCESS;
+}
+
+int comm_remote_size(const struct comm *comm, int *size)
+{
+    *size = comm->remote.size;
+    return comm_check_inter(comm, true);
+}
+
+int comm_test_inter(const struct comm *comm, int *flag)
+{
+    *flag = comm_is_inter(comm);
+    return MPI_SUCCESS;
+}
+
+static int *from_launcher(enum pmi_number which)
+{
+    static int numbers[2];
+    int number = pmi_client_number(which);
+    if (number >= 0 && numbers[which] != number) /* other threads may be reading it */
+        numbers[which] = number;
+    return number < 0 ? NULL : &numbers[which];
+}
+
+int comm_get_attribute(struct comm *comm, int key, void *value, int *found)
+{
+    static int tag_bound = INT_MAX, anyone = MPI_ANY_SOURCE, nobody = MPI_PROC_NULL, no = 0;
+    if (key < MPI_TAG_UB || key > MPI_UNIVERSE_SIZE)
+        return attribute_get(comm, key, value, found);
+    int *number = key == MPI_TAG_UB            ? &tag_bound
+                  : key == MPI_IO              ? &anyone
+                  : key == MPI_HOST            ? &nobody
+                  : key == MPI_WTIME_IS_GLOBAL ? &no
+                  : key == MPI_LASTUSEDCODE    ? &error_last_class
+                  : key == MPI_APPNUM          ? from_launcher(PMI_PROGRAM_NUMBER)
+                                               : from_launcher(PMI_UNIVERSE_SIZE);
+    if ((*found = number != NULL))
+        *(void **)value = number;
+    return MPI_SUCCESS;
+}
+
+/* No job is ever spawned. */
+int comm_get_parent(struct comm **out)
+{
+    *out = NULL;
+    return MPI_SUCCESS;
+}
+
+int comm_free(struct comm *comm)
+{
+    if (!handle_is_predefined(comm->object.handle))
+        buffered_close(&comm->buffer);
+    return object_free(comm);
+}
+
+int comm_disconnect(struct comm *comm)
+{
+    int rc = handle_is_predefined(comm->object.handle) ? MPI_SUCCESS : coll_barrier(comm);
+    return rc ? rc : comm_free(comm);
+}

@@ -1,0 +1,196 @@
+#include "mpi/comm/create.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/alloc.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/core/attribute.h"
+#include "mpi/core/hints.h"
+#include "mpi/core/inquiry.h"
+#include "mpi/core/runtime.h"
+
+/* A context is opened before the others hear of it, since a faster rank may send on it at once. */
+struct candidate {
+    struct member member;
+    int color, key, parent_rank;
+};
+
+static struct comm *twin_of(const struct comm *parent)
+{
+    struct comm *comm = comm_allocate(parent, match_open(), parent->local.size,
+                                      comm_is_inter(parent) ? parent->remote.size : 0);
+    comm_set_rank(comm, parent->local.rank);
+    comm->local.members[comm->local.rank] = (struct member){ runtime_job.rank, comm->context };
+    return comm;
+}
+
+static int plan_introductions(struct coll *c, struct comm *twin)
+{
+    coll_keep(c, twin);
+    return plan_share(c, twin->local.members, sizeof(struct member));
+}
+
+static int hand_over(int rc, struct comm *comm, struct comm **out)
+{
+    if (rc == MPI_SUCCESS)
+        *out = comm;
+    else
+        object_release(comm);
+    return rc;
+}
+
+int comm_clone(struct comm *parent, struct comm **out)
+{
+    struct comm *comm = twin_of(parent);
+    return hand_over(COLL_RUN(parent, plan_introductions, comm), comm, out);
+}
+
+int comm_dup(struct comm *parent, const struct info *hints, struct comm **out,
+             struct request **request)
+{
+    struct comm *comm = twin_of(parent);
+    comm->topology = object_retain(parent->topology);
+    int rc;
+    if ((rc = hints_set(comm, hints)) ||
+        (rc = request ? COLL_START(parent, request, plan_introductions, comm)
+                      : COLL_RUN(parent, plan_introductions, comm)))
+        return hand_over(rc, comm, out);
+    if ((rc = attributes_copy(&parent->object, &comm->object)) && request)
+        (void)request_free(*request); /* it has no callback to fail */
+    return hand_over(rc, comm, out);
+}
+
+static int compare_candidates(const void *first, const void *second)
+{
+    const struct candidate *a = first, *b = second;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return a->parent_rank - b->parent_rank;
+}
+
+/* Moves those of one color to the front, in their new order, and counts them. */
+static int shortlist(struct candidate *all, int count, int color)
+{
+    int kept = 0;
+    for (int i = 0; i < count && color != MPI_UNDEFINED; i++)
+        if (all[i].color == color)
+            all[kept++] = all[i];
+    qsort(all, (size_t)kept, sizeof *all, compare_candidates);
+    return kept;
+}
+
+static void enrol(struct comm *comm, struct team *team, const struct candidate *chosen)
+{
+    for (int i = 0; i < team->size; i++) {
+        team->members[i] = chosen[i].member;
+        if (team == &comm->local && chosen[i].member.peer == runtime_job.rank)
+            comm_set_rank(comm, i);
+    }
+}
+
+/* Gives the local group's candidates, then any remote group's. The caller frees them. */
+static int stand(struct comm *parent, int color, int key, uint32_t context, struct candidate **out)
+{
+    *out = alloc_zeroed((size_t)parent->local.size + (size_t)parent->remote.size, sizeof **out);
+    (*out)[parent->local.rank] =
+        (struct candidate){ { runtime_job.rank, context }, color, key, parent->local.rank };
+    return COLL_RUN(parent, plan_share, *out, sizeof **out);
+}
+
+int comm_split(struct comm *parent, int color, int key, struct comm **out)
+{
+    if (color < 0 && color != MPI_UNDEFINED)
+        return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
+    uint32_t context = match_open();
+    struct candidate *all;
+    int rc = stand(parent, color, key, context, &all);
+    struct candidate *remote = all + parent->local.size;
+    bool is_inter = comm_is_inter(parent);
+    int size = shortlist(all, parent->local.size, color);
+    int remote_size = is_inter ? shortlist(remote, parent->remote.size, color) : 0;
+    if (rc == MPI_SUCCESS && size && (remote_size || !is_inter)) {
+        *out = comm_allocate(parent, context, size, remote_size);
+        enrol(*out, &(*out)->local, all);
+        if (is_inter)
+            enrol(*out, &(*out)->remote, remote);
+    } else {
+        *out = NULL;
+        match_close(context);
+    }
+    free(all);
+    return rc;
+}
+
+static bool spans_hosts(const struct comm *comm)
+{
+    const int *host_of = runtime_job.host_of;
+    for (int i = 0; i < comm->local.size; i++)
+        if (host_of[comm->local.members[i].peer] != host_of[runtime_job.rank])
+            return true;
+    return false;
+}
+
+/* The standard's answer where no such division is known is no communicator. */
+static int guided_color(const struct info *hints, int host)
+{
+    const char *resource = info_value(hints, "mpi_hw_resource_type");
+    const char *set = info_value(hints, "mpi_pset_name");
+    if (resource &&
+        (strcmp(resource, "mpi_shared_memory") == 0 || strcmp(resource, HOST_RESOURCE) == 0))
+        return host;
+    if (set && strcasecmp(set, "mpi://WORLD") == 0)
+        return 0;
+    return set && strcasecmp(set, "mpi://SELF") == 0 ? runtime_job.rank : MPI_UNDEFINED;
+}
+
+int comm_split_type(struct comm *parent, int type, int key, struct info *hints, struct comm **out)
+{
+    int host = runtime_job.host_of[runtime_job.rank];
+    switch (type) {
+    case MPI_COMM_TYPE_SHARED:
+        return comm_split(parent, host, key, out);
+    case MPI_COMM_TYPE_HW_GUIDED:
+    case MPI_COMM_TYPE_RESOURCE_GUIDED:
+        return comm_split(parent, guided_color(hints, host), key, out);
+    case MPI_COMM_TYPE_HW_UNGUIDED:
+        if (spans_hosts(parent) && hints)
+            info_put(hints, "mpi_hw_resource_type", HOST_RESOURCE);
+        return comm_split(parent, spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
+    case MPI_UNDEFINED:
+        return comm_split(parent, MPI_UNDEFINED, key, out);
+    default:
+        return error_set(MPI_ERR_ARG, "%d is not a split type", type);
+    }
+}
+
+int comm_create(struct comm *parent, const struct group *group, struct comm **out)
+{
+    int *places = group_places(group), found = 0;
+    for (int i = 0; i < parent->local.size; i++)
+        found += places[parent->local.members[i].peer] != MPI_UNDEFINED;
+    free(places);
+    if (found < group->size)
+        return error_set(MPI_ERR_GROUP, "the group has a process that the communicator lacks");
+    /* Ranks may give different groups, which then have no member in common. */
+    int color = group->rank == MPI_UNDEFINED ? MPI_UNDEFINED
+                : comm_is_inter(parent)      ? 0
+                                             : group->peers[0];
+    return comm_split(parent, color, group->rank, out);
+}
+
+int comm_merge(struct comm *inter, int high, struct comm **out)
+{
+    int rc = comm_check_inter(inter, true), size = inter->local.size + inter->remote.size;
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct comm *comm = comm_allocate(inter, match_open(), size, 0);
+    bool leads_later = inter->local.members[0].peer > inter->remote.members[0].peer;
+    struct candidate *all;
+    rc = stand(inter, 0, (high ? 2 : 0) + leads_later, comm->context, &all);
+    shortlist(all, size, 0);
+    enrol(comm, &comm->local, all);
+    free(all);
+    return hand_over(rc, comm, out);
+}

@@ -1,0 +1,239 @@
+/* graph.c - graph topologies: those that every rank knows whole, and distributed ones. */
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/comm/topology.h"
+
+static int check_ranks(const int ranks[], int count, int size)
+{
+    if (count < 0 || (count && !ranks))
+        return error_set(MPI_ERR_ARG, "a degree is negative, or an array is a null pointer");
+    for (int i = 0; i < count; i++)
+        if (ranks[i] < 0 || ranks[i] >= size)
+            return error_set(MPI_ERR_RANK, "there is no node %d in a graph of %d", ranks[i], size);
+    return MPI_SUCCESS;
+}
+
+static struct neighbours neighbours_of(const struct topology *graph, int rank)
+{
+    int first = rank ? graph->index[rank - 1] : 0;
+    return (struct neighbours){ graph->index[rank] - first, graph->edges + first, NULL };
+}
+
+static struct neighbours copy_of(struct neighbours given)
+{
+    bool has_weights = given.weights != MPI_UNWEIGHTED && given.weights != MPI_WEIGHTS_EMPTY;
+    return (struct neighbours){ given.count, topology_array(given.ranks, given.count),
+                                topology_array(has_weights ? given.weights : NULL, given.count) };
+}
+
+int graph_map(const struct comm *comm, int nodes, int *rank)
+{
+    if (nodes < 0 || nodes > comm->local.size)
+        return error_set(MPI_ERR_ARG, "%d nodes do not fit %d ranks", nodes, comm->local.size);
+    *rank = comm->local.rank < nodes ? comm->local.rank : MPI_UNDEFINED;
+    return MPI_SUCCESS;
+}
+
+int graph_create(struct comm *parent, int nodes, const int index[], const int edges[],
+                 struct comm **out)
+{
+    int rc = graph_map(parent, nodes, &(int){ 0 }), edge_count = 0;
+    for (int i = 0; i < nodes && rc == MPI_SUCCESS; i++) {
+        if (!index || index[i] < edge_count)
+            return error_set(MPI_ERR_ARG, "index is missing, or falls");
+        edge_count = index[i];
+    }
+    if (rc || (rc = check_ranks(edges, edge_count, nodes)) ||
+        (rc = topology_split(parent, nodes, out)) || !*out)
+        return rc;
+    struct topology *graph = (*out)->topology = topology_create(MPI_GRAPH);
+    graph->index = topology_array(index, nodes);
+    graph->edges = topology_array(edges, edge_count);
+    graph->sources = copy_of(neighbours_of(graph, parent->local.rank));
+    graph->destinations = copy_of(graph->sources);
+    return MPI_SUCCESS;
+}
+
+int graph_size(const struct comm *comm, int *nodes, int *edges)
+{
+    int rc = topology_check(comm, MPI_GRAPH);
+    if (rc == MPI_SUCCESS) {
+        *nodes = comm->local.size;
+        *edges = comm->topology->index[*nodes - 1];
+    }
+    return rc;
+}
+
+int graph_get(const struct comm *comm, int index_room, int edge_room, int index[], int edges[])
+{
+    int nodes, edge_count, rc;
+    if ((rc = graph_size(comm, &nodes, &edge_count)) ||
+        (rc = topology_report(comm->topology->index, nodes, index_room, index)))
+        return rc;
+    return topology_report(comm->topology->edges, edge_count, edge_room, edges);
+}
+
+int graph_degree(const struct comm *comm, int rank, int *degree)
+{
+    int rc;
+    if (!(rc = topology_check(comm, MPI_GRAPH)) && !(rc = check_ranks(&rank, 1, comm->local.size)))
+        *degree = neighbours_of(comm->topology, rank).count;
+    return rc;
+}
+
+int graph_neighbours(const struct comm *comm, int rank, int room, int neighbours[])
+{
+    int degree, rc = graph_degree(comm, rank, &degree);
+    return rc ? rc
+              : topology_report(neighbours_of(comm->topology, rank).ranks, degree, room,
+                                neighbours);
+}
+
+/* Distributed graphs */
+
+static int check_neighbours(const struct comm *comm, struct neighbours given)
+{
+    if (given.count > 0 && (!given.weights || given.weights == MPI_WEIGHTS_EMPTY))
+        return error_set(MPI_ERR_ARG, "the weights are missing; give MPI_UNWEIGHTED for none");
+    return check_ranks(given.ranks, given.count, comm->local.size);
+}
+
+int graph_from_neighbours(struct comm *parent, int in_degree, const int sources[],
+                          const int *source_weights, int out_degree, const int destinations[],
+                          const int *destination_weights, struct comm **out)
+{
+    struct neighbours from = { in_degree, (int *)sources, (int *)source_weights };
+    struct neighbours to = { out_degree, (int *)destinations, (int *)destination_weights };
+    int rc;
+    if ((rc = check_neighbours(parent, from)) || (rc = check_neighbours(parent, to)) ||
+        (rc = topology_split(parent, parent->local.size, out)))
+        return rc;
+    struct topology *graph = (*out)->topology = topology_create(MPI_DIST_GRAPH);
+    graph->sources = copy_of(from);
+    graph->destinations = copy_of(to);
+    graph->is_weighted = source_weights != MPI_UNWEIGHTED || destination_weights != MPI_UNWEIGHTED;
+    return MPI_SUCCESS;
+}
+
+/* What one end of an edge is told. */
+struct edge_end {
+    int other, weight, is_outgoing;
+};
+
+static int plan_delivery(struct coll *c, const struct buffer *letters, const MPI_Count *lengths,
+                         char *inbox)
+{
+    int size = c->comm->local.size;
+    struct parts sent = coll_list_parts(c, size), received = coll_list_parts(c, size);
+    for (int i = 0; i < size; inbox += lengths[i++]) {
+        sent.each[i] = data_of_bytes(buffer_bytes(&letters[i]), buffer_length(&letters[i]));
+        received.each[i] = data_of_bytes(inbox, (size_t)lengths[i]);
+    }
+    coll_add_alltoall(c, sent, received);
+    return MPI_SUCCESS;
+}
+
+/* Sends each rank its letter, and appends those that come. */
+static int deliver(struct comm *comm, const struct buffer *letters, struct buffer *inbox)
+{
+    size_t size = (size_t)comm->local.size, total = 0;
+    MPI_Count *lengths = alloc_zeroed(size, sizeof *lengths);
+    for (size_t i = 0; i < size; i++)
+        lengths[i] = (MPI_Count)buffer_length(&letters[i]);
+    int rc = COLL_RUN(comm, plan_alltoall, EVEN(MPI_IN_PLACE, 0, NULL),
+                      EVEN(lengths, sizeof *lengths, datatype_byte));
+    for (size_t i = 0; i < size; i++)
+        total += (size_t)lengths[i];
+    if (!rc &&
+        !(rc = COLL_RUN(comm, plan_delivery, letters, lengths, buffer_reserve(inbox, total + 1))))
+        buffer_commit(inbox, total);
+    free(lengths);
+    return rc;
+}
+
+static int create_from_ends(struct comm *parent, const struct buffer *inbox, bool is_weighted,
+                            struct comm **out)
+{
+    const struct edge_end *ends = (const void *)buffer_bytes(inbox);
+    int count = (int)(buffer_length(inbox) / sizeof *ends);
+    int rc = topology_split(parent, parent->local.size, out);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct topology *graph = (*out)->topology = topology_create(MPI_DIST_GRAPH);
+    graph->is_weighted = is_weighted;
+    graph->sources = copy_of((struct neighbours){ .count = count });
+    graph->destinations = copy_of(graph->sources);
+    graph->sources.count = graph->destinations.count = 0;
+    for (int i = 0; i < count; i++) {
+        struct neighbours *side = ends[i].is_outgoing ? &graph->destinations : &graph->sources;
+        side->ranks[side->count] = ends[i].other;
+        side->weights[side->count++] = ends[i].weight;
+    }
+    return MPI_SUCCESS;
+}
+
+int graph_from_edges(struct comm *parent, int count, const int sources[], const int degrees[],
+                     const int destinations[], const int *weights, struct comm **out)
+{
+    int size = parent->local.size, edges = 0, rc;
+    if ((rc = comm_check_inter(parent, false)) || (rc = check_ranks(sources, count, size)))
+        return rc;
+    for (int i = 0; i < count; i++)
+        if (!degrees || degrees[i] < 0 || __builtin_add_overflow(edges, degrees[i], &edges))
+            return error_set(MPI_ERR_ARG, "a degree is missing, negative or too large");
+    if ((rc = check_neighbours(parent,
+                               (struct neighbours){ edges, (int *)destinations, (int *)weights })))
+        return rc;
+    struct buffer *letters = alloc_zeroed((size_t)size, sizeof *letters), inbox = { 0 };
+    for (int i = 0, edge = 0; i < count; i++) {
+        for (int end = edge + degrees[i]; edge < end; edge++) {
+            int weight = weights == MPI_UNWEIGHTED ? 1 : weights[edge], to = destinations[edge];
+            struct edge_end tail = { to, weight, true }, head = { sources[i], weight, false };
+            buffer_append(&letters[sources[i]], &tail, sizeof tail);
+            buffer_append(&letters[to], &head, sizeof head);
+        }
+    }
+    if ((rc = deliver(parent, letters, &inbox)) == MPI_SUCCESS)
+        rc = create_from_ends(parent, &inbox, weights != MPI_UNWEIGHTED, out);
+    for (int i = 0; i < size; i++)
+        buffer_free(&letters[i]);
+    free(letters);
+    buffer_free(&inbox);
+    return rc;
+}
+
+int graph_own_degrees(const struct comm *comm, int *in_degree, int *out_degree, int *is_weighted)
+{
+    int rc = topology_check(comm, MPI_DIST_GRAPH);
+    if (rc == MPI_SUCCESS) {
+        *in_degree = comm->topology->sources.count;
+        *out_degree = comm->topology->destinations.count;
+        *is_weighted = comm->topology->is_weighted;
+    }
+    return rc;
+}
+
+static int report_side(const struct topology *graph, const struct neighbours *side, int room,
+                       int ranks[], int *weights)
+{
+    int rc = topology_report(side->ranks, side->count, room, ranks);
+    if (rc || !graph->is_weighted || weights == MPI_UNWEIGHTED || weights == MPI_WEIGHTS_EMPTY)
+        return rc;
+    return topology_report(side->weights, side->count, room, weights);
+}
+
+int graph_own_neighbours(const struct comm *comm, int source_room, int sources[],
+                         int *source_weights, int destination_room, int destinations[],
+                         int *destination_weights)
+{
+    const struct topology *graph = comm->topology;
+    int rc;
+    if ((rc = topology_check(comm, MPI_DIST_GRAPH)) ||
+        (rc = report_side(graph, &graph->sources, source_room, sources, source_weights)))
+        return rc;
+    return report_side(graph, &graph->destinations, destination_room, destinations,
+                       destination_weights);
+}

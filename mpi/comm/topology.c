@@ -1,0 +1,69 @@
+#include "mpi/comm/topology.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "mpi/comm/create.h"
+
+static void dismantle(void *object)
+{
+    struct topology *t = object;
+    int *arrays[] = { t->sources.ranks,
+                      t->sources.weights,
+                      t->destinations.ranks,
+                      t->destinations.weights,
+                      t->sizes,
+                      t->periods,
+                      t->index,
+                      t->edges };
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+}
+
+struct topology *topology_create(int kind)
+{
+    struct topology *topology = object_create(sizeof *topology, HANDLE_HIDDEN, dismantle);
+    topology->kind = kind;
+    return topology;
+}
+
+int *topology_array(const int values[], int count)
+{
+    int *array = alloc_zeroed((size_t)count, sizeof *array);
+    if (values && count)
+        memcpy(array, values, (size_t)count * sizeof *array);
+    return array;
+}
+
+int topology_split(struct comm *parent, int size, struct comm **out)
+{
+    int rc = comm_check_inter(parent, false), rank = parent->local.rank;
+    return rc ? rc : comm_split(parent, rank < size ? 0 : MPI_UNDEFINED, rank, out);
+}
+
+int topology_check(const struct comm *comm, int kind)
+{
+    if (comm->topology && (kind == MPI_UNDEFINED || comm->topology->kind == kind))
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_TOPOLOGY, "the communicator has no %stopology",
+                     kind == MPI_CART         ? "Cartesian "
+                     : kind == MPI_GRAPH      ? "graph "
+                     : kind == MPI_DIST_GRAPH ? "distributed graph "
+                                              : "");
+}
+
+int topology_report(const int values[], int count, int room, int out[])
+{
+    if (room < 0 || (room && count && !out))
+        return error_set(MPI_ERR_ARG, "an array is a null pointer, or its length is negative");
+    for (int i = 0; i < count && i < room; i++)
+        out[i] = values[i];
+    return MPI_SUCCESS;
+}
+
+int topology_kind(const struct comm *comm, int *kind)
+{
+    *kind = comm->topology ? comm->topology->kind : MPI_UNDEFINED;
+    return MPI_SUCCESS;
+}

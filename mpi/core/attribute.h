@@ -1,0 +1,20 @@
+/* attribute.h - the values that programs attach to communicators, datatypes and windows.
+ * A key is a handle as an integer. The predefined keys are their owners' business. */
+#pragma once
+
+#include "mpi/core/object.h"
+
+/* `copy` and `delete` have the types that the standard gives for that kind of owner. */
+int keyval_create(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void), int *key,
+                  void *state);
+int keyval_free(enum handle_kind owner_kind, int *key);
+
+int attribute_set(void *owner, int key, void *value);
+/* `value` points to a pointer. */
+int attribute_get(void *owner, int key, void *value, int *found);
+int attribute_delete(void *owner, int key);
+
+/* These two run the program's callbacks. */
+int attributes_copy(struct object *from, struct object *into);
+int attributes_delete_all(struct object *owner);
+void attributes_drop(struct object *owner);

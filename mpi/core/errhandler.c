@@ -1,0 +1,109 @@
+#include "mpi/core/errhandler.h"
+
+#include "common/message.h"
+#include "mpi/core/lock.h"
+#include "mpi/core/runtime.h"
+
+struct errhandler errhandler_fatal = { .object.references = 1, .is_fatal = true };
+static struct errhandler aborting = { .object.references = 1, .is_fatal = true };
+static struct errhandler returning = { .object.references = 2 };
+
+struct object errhandler_null_file = {
+    .handle = MPI_FILE_NULL, .kind = HANDLE_FILE, .references = 1, .errhandler = &returning
+};
+
+static _Thread_local struct object *blamed;
+
+/* Sessions are given a handler before anything else has run. */
+__attribute__((constructor)) static void predefine(void)
+{
+    object_predefine(&errhandler_fatal, HANDLE_ERRHANDLER, MPI_ERRORS_ARE_FATAL, "");
+    object_predefine(&aborting, HANDLE_ERRHANDLER, MPI_ERRORS_ABORT, "");
+    object_predefine(&returning, HANDLE_ERRHANDLER, MPI_ERRORS_RETURN, "");
+}
+
+void errhandler_blame(void *owner)
+{
+    if (!blamed)
+        blamed = object_retain(owner);
+}
+
+int errhandler_blame_unborn(struct errhandler *handler, const void *null_handle, int error)
+{
+    static _Thread_local struct object unborn;
+    if (error != MPI_SUCCESS) {
+        unborn = (struct object){ (void *)null_handle, .references = 1, .errhandler = handler };
+        errhandler_blame(&unborn);
+    }
+    return error;
+}
+
+static void invoke(const char *call, const struct object *owner, int error)
+{
+    const struct errhandler *handler = owner ? owner->errhandler : &errhandler_fatal;
+    if (handler->is_fatal) {
+        message("%s: %s (%s)", call, error_detail(), error_name(error));
+        runtime_end_job(error);
+    }
+    errhandler_function *function = handler->function;
+    void *handle = owner->handle;
+    if (function) {
+        lock_leave();
+        function(&handle, &error);
+        lock_enter();
+    }
+}
+
+void errhandler_run(const char *call, struct object *owner, int error)
+{
+    struct object *culprit = blamed;
+    blamed = NULL;
+    if (culprit)
+        owner = culprit;
+    if (!owner)
+        owner = handle_find(MPI_COMM_SELF, HANDLE_COMM); /* exists only after MPI_Init */
+    invoke(call, owner, error);
+    object_release(culprit);
+}
+
+int errhandler_check(const struct errhandler *handler, enum handle_kind owner_kind)
+{
+    if (!handler->function || handler->owner_kind == owner_kind)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_ERRHANDLER, "the handler was made for another kind of object");
+}
+
+int errhandler_create(enum handle_kind owner_kind, void (*function)(void), struct errhandler **out)
+{
+    if (!function)
+        return error_set(MPI_ERR_ARG, "the function is a null pointer");
+    *out = object_create(sizeof **out, HANDLE_ERRHANDLER, NULL);
+    (*out)->owner_kind = owner_kind;
+    (*out)->function = (errhandler_function *)function;
+    return MPI_SUCCESS;
+}
+
+int errhandler_set(void *owner, struct errhandler *handler)
+{
+    struct object *object = owner;
+    int rc = errhandler_check(handler, object->kind);
+    if (rc == MPI_SUCCESS) {
+        object_retain(handler);
+        object_release(object->errhandler);
+        object->errhandler = handler;
+    }
+    return rc;
+}
+
+int errhandler_get(void *owner, struct errhandler **out)
+{
+    *out = object_retain(((struct object *)owner)->errhandler);
+    return MPI_SUCCESS;
+}
+
+int errhandler_call(void *owner, int error)
+{
+    error_describe("error code %d", error);
+    invoke("the program called an error handler", owner, error);
+    return MPI_SUCCESS;
+}

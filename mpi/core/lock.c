@@ -1,0 +1,155 @@
+#include "mpi/core/lock.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/message.h"
+#include "mpi/core/error.h"
+
+enum { YIELDS_BEFORE_BLOCKING = 64 };
+
+atomic_bool lock_is_needed;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool is_held; /* a call may have begun before the lock came on */
+static atomic_int contenders;
+static atomic_uint handovers, wakings;
+
+/* Under the mutex */
+static int needs;
+static const bool *last_holder;
+static unsigned changes_of_hands;
+static int bell = -1;
+static bool has_watcher, has_rung, has_sleepers;
+
+static void must(int rc, const char *what)
+{
+    if (rc != 0)
+        message_fatal("%s: %s", what, strerror(rc < 0 ? errno : rc));
+}
+
+static void contend(void)
+{
+    contenders++;
+    int yields = 0;
+    while (yields < YIELDS_BEFORE_BLOCKING && pthread_mutex_trylock(&mutex) != 0) {
+        sched_yield();
+        yields++;
+    }
+    if (yields == YIELDS_BEFORE_BLOCKING)
+        must(pthread_mutex_lock(&mutex), "cannot take the library's lock");
+    contenders--;
+    handovers++;
+}
+
+void lock_take(void)
+{
+    if (pthread_mutex_trylock(&mutex) != 0)
+        contend();
+    is_held = true;
+    changes_of_hands += last_holder != &is_held;
+    last_holder = &is_held;
+}
+
+unsigned lock_changes_of_hands(void)
+{
+    return changes_of_hands;
+}
+
+static void unlock(void)
+{
+    is_held = false;
+    must(pthread_mutex_unlock(&mutex), "cannot give up the library's lock");
+}
+
+static void ring_for_watcher(void)
+{
+    if (has_watcher && !has_rung)
+        must(eventfd_write(bell, 1), "cannot wake a thread");
+    has_rung = has_watcher;
+}
+
+void lock_wake_sleepers(void)
+{
+    ring_for_watcher();
+    if (!has_sleepers)
+        return;
+    has_sleepers = false;
+    wakings++;
+    must(syscall(SYS_futex, &wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0) < 0 ? -1 : 0,
+         "cannot wake threads");
+}
+
+void lock_give(void)
+{
+    if (!is_held)
+        return;
+    lock_wake_sleepers();
+    unlock();
+}
+
+int lock_add_need(void)
+{
+    if (needs == 0) {
+        if ((bell = eventfd(0, EFD_CLOEXEC)) < 0)
+            return error_set(MPI_ERR_OTHER, "cannot prepare for threads: %s", strerror(errno));
+        lock_take();
+        lock_is_needed = true;
+    }
+    needs++;
+    return MPI_SUCCESS;
+}
+
+void lock_drop_need(void)
+{
+    if (--needs > 0)
+        return;
+    close(bell);
+    lock_is_needed = false;
+    unlock();
+}
+
+void lock_offer(void)
+{
+    if (contenders == 0)
+        return;
+    unsigned before = handovers;
+    unlock();
+    while (contenders > 0 && handovers == before) /* a mutex alone is not fair */
+        sched_yield();
+    lock_take();
+}
+
+bool lock_sleep_behind_watcher(void)
+{
+    if (!has_watcher)
+        return false;
+    ring_for_watcher(); /* this thread's polling has undone the watcher's preparations */
+    has_sleepers = true;
+    unsigned before = wakings;
+    unlock();
+    if (syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, NULL, NULL, 0) < 0)
+        must(errno == EAGAIN || errno == EINTR ? 0 : errno, "cannot sleep");
+    lock_take();
+    return true;
+}
+
+int lock_watch(struct pollfd *watched, int count, int milliseconds)
+{
+    watched[count] = (struct pollfd){ .fd = bell, .events = POLLIN };
+    has_watcher = true;
+    unlock();
+    int rc = poll(watched, (nfds_t)count + 1, milliseconds) < 0 ? -errno : 0;
+    lock_take();
+    if (has_rung)
+        must(eventfd_read(bell, &(eventfd_t){ 0 }), "cannot wake");
+    has_watcher = has_rung = false;
+    return rc;
+}

@@ -1,0 +1,60 @@
+/* object.h - what communicators, datatypes, windows and the like have in common.
+ * Each starts with a `struct object`, so the functions here take any of them. A function that
+ * outputs an object gives its caller a reference. The program's handles hold references too. */
+#pragma once
+
+#include "common/list.h"
+#include "mpi/core/error.h"
+#include "mpi/core/handles.h"
+
+struct object {
+    void *handle; /* NULL until the program is given one */
+    enum handle_kind kind;
+    int references;
+    int holds;                       /* the references that are the program's */
+    void (*dismantle)(void *object); /* frees what it owns, but not itself; or NULL */
+
+    /* Where the kind has them */
+    struct errhandler *errhandler;
+    const char *name;
+    char *given_name;
+    struct info *hints;
+    struct list attributes;
+};
+
+/* Returns `size` bytes of zeros that start with an object, which has one reference. */
+void *object_create(size_t size, enum handle_kind kind, void (*dismantle)(void *object));
+/* Gives an object that has a reference of the caller's a handle of the standard's. */
+void object_predefine(void *any, enum handle_kind kind, const void *handle, const char *name);
+void object_destroy(struct object *object) COLD;
+
+/* These two accept NULL. */
+static inline void *object_retain(void *any)
+{
+    struct object *object = any;
+    if (object)
+        object->references++;
+    return object;
+}
+
+static inline void object_release(void *any)
+{
+    struct object *object = any;
+    if (object && --object->references == 0)
+        object_destroy(object);
+}
+
+/* Turns a reference into a handle of the program's, and back. */
+void *object_publish(void *any);
+void object_withdraw(void *any);
+/* MPI_Comm_free and its like. */
+int object_free(void *any);
+/* Takes back every handle, and runs no callback. */
+void object_revoke(void *any);
+
+/* Takes a handle, since a null one has a name too. */
+int object_get_name(const void *handle, enum handle_kind kind, char *name, int *length);
+int object_set_name(void *any, const char *name);
+
+/* Records why a handle was refused, and returns the kind's error class. */
+int object_refuse(const void *handle, enum handle_kind kind, const char *parameter) COLD;

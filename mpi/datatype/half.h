@@ -1,0 +1,57 @@
+/* half.h - the two 16-bit floating-point formats, for compilers that have neither.
+ * Narrowing rounds to the nearest, and ties to even. */
+#pragma once
+
+#include <stdint.h>
+
+union float_bits {
+    float number;
+    uint32_t bits;
+};
+
+static inline uint32_t bits_of_float(float number)
+{
+    return (union float_bits){ .number = number }.bits;
+}
+
+static inline float float_of_bits(uint32_t bits)
+{
+    return (union float_bits){ .bits = bits }.number;
+}
+
+static inline uint32_t shift_rounding(uint32_t bits, int places)
+{
+    return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1)) >> places;
+}
+
+static inline float bfloat_widen(uint16_t narrow)
+{
+    return float_of_bits((uint32_t)narrow << 16);
+}
+
+static inline uint16_t bfloat_narrow(float number)
+{
+    uint32_t bits = bits_of_float(number);
+    return (uint16_t)((bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40
+                                                       : shift_rounding(bits, 16));
+}
+
+enum { HALF_BIAS_GAP = (127 - 15) << 23, HALF_INFINITY = 0x7c00, HALF_LEAST_NORMAL = 0x400 };
+
+static inline float half_widen(uint16_t narrow)
+{
+    uint32_t sign = (uint32_t)(narrow & 0x8000) << 16, rest = narrow & 0x7fffU;
+    if (rest < HALF_LEAST_NORMAL)
+        return float_of_bits(sign | bits_of_float((float)rest * 0x1p-24F));
+    return float_of_bits(sign | ((rest << 13) + (rest < HALF_INFINITY ? 1U : 2U) * HALF_BIAS_GAP));
+}
+
+static inline uint16_t half_narrow(float number)
+{
+    uint32_t sign = bits_of_float(number) >> 16 & 0x8000, rest = bits_of_float(number) & 0x7fffffff;
+    if (rest >= bits_of_float(65536.0F))
+        return (uint16_t)(sign | HALF_INFINITY | (rest > 0x7f800000 ? 0x200 : 0));
+    if (rest < bits_of_float(0x1p-14F)) /* adding a half leaves just the bits that fit */
+        return (uint16_t)(sign | (bits_of_float(float_of_bits(rest) + 0.5F) & 0x7ff));
+    return (uint16_t)(sign | shift_rounding(rest - HALF_BIAS_GAP, 13));
+}

@@ -1,0 +1,86 @@
+/* kernels.c - the predefined operations, each with a loop for each type. */
+#include "mpi/datatype/half.h"
+#include "mpi/datatype/op.h"
+
+/* "omp simd" needs no OpenMP library. It lets the loop be vectorised though `out` may be an input.
+ */
+#define KERNEL(op, held_as, Type, expression)                                                      \
+    static void op##_##held_as(void *out, const void *left, const void *right, size_t count)       \
+    {                                                                                              \
+        _Pragma("omp simd") for (size_t i = 0; i < count; i++)                                     \
+        {                                                                                          \
+            Type a = ((const Type *)left)[i], b = ((const Type *)right)[i];                        \
+            ((Type *)out)[i] = (expression);                                                       \
+        }                                                                                          \
+    }
+#define ENTRY(op, held_as, Type, expression) [ELEMENT_##held_as] = op##_##held_as,
+
+/* Each list applies X, which is KERNEL or ENTRY, to a family of types. */
+/* clang-format off */
+#define INTEGERS(X, op, e)                                                                         \
+    X(op, I8, int8_t, e) X(op, I16, int16_t, e) X(op, I32, int32_t, e) X(op, I64, int64_t, e)      \
+    X(op, U8, uint8_t, e) X(op, U16, uint16_t, e) X(op, U32, uint32_t, e) X(op, U64, uint64_t, e)
+#define HUGE_INTEGERS(X, op, e) X(op, I128, __int128, e) X(op, U128, unsigned __int128, e)
+#define FLOATS(X, op, e)                                                                           \
+    X(op, FLOAT, float, e) X(op, DOUBLE, double, e) X(op, LONG_DOUBLE, long double, e)             \
+    X(op, QUAD, quad, e)
+#define COMPLEXES(X, op, e)                                                                        \
+    X(op, FLOAT_COMPLEX, float _Complex, e) X(op, DOUBLE_COMPLEX, double _Complex, e)              \
+    X(op, LONG_DOUBLE_COMPLEX, long double _Complex, e)
+#define PAIRS(X, op, e)                                                                            \
+    X(op, FLOAT_INT, struct float_int, e) X(op, DOUBLE_INT, struct double_int, e)                  \
+    X(op, LONG_INT, struct long_int, e) X(op, INT_INT, struct int_int, e)                          \
+    X(op, SHORT_INT, struct short_int, e) X(op, LONG_DOUBLE_INT, struct long_double_int, e)        \
+    X(op, FLOAT_FLOAT, struct float_float, e) X(op, DOUBLE_DOUBLE, struct double_double, e)
+
+/* Integers wrap, which C promises only of unsigned ones. */
+#define ARITHMETIC(X, op, OP)                                                                      \
+    INTEGERS(X, op, (uint64_t)a OP (uint64_t)b) HUGE_INTEGERS(X, op, (unsigned __int128)a OP b)    \
+    FLOATS(X, op, a OP b) COMPLEXES(X, op, a OP b)                                                 \
+    X(op, HALF, uint16_t, half_narrow(half_widen(a) OP half_widen(b)))                             \
+    X(op, BFLOAT, uint16_t, bfloat_narrow(bfloat_widen(a) OP bfloat_widen(b)))
+#define ALL_INTEGERS(X, op, e) INTEGERS(X, op, e) HUGE_INTEGERS(X, op, e)
+#define EXTREME(X, op, OP)                                                                         \
+    ALL_INTEGERS(X, op, b OP a ? b : a) FLOATS(X, op, b OP a ? b : a)                              \
+    X(op, HALF, uint16_t, half_widen(b) OP half_widen(a) ? b : a)                                  \
+    X(op, BFLOAT, uint16_t, bfloat_widen(b) OP bfloat_widen(a) ? b : a)
+#define LOGICAL(X, op, OP) ALL_INTEGERS(X, op, (a != 0) OP (b != 0))
+#define BITWISE(X, op, OP) ALL_INTEGERS(X, op, a OP b)
+#define LOCATION(X, op, OP)                                                                        \
+    PAIRS(X, op, b.value OP a.value || (b.value == a.value && b.index < a.index) ? b : a)
+
+#define ARITHMETIC_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING | CATEGORY_COMPLEX)
+#define EXTREME_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING)
+#define LOGICAL_TAKES (CATEGORY_INTEGER | CATEGORY_LOGICAL)
+#define BITWISE_TAKES (CATEGORY_INTEGER | CATEGORY_BYTE)
+#define LOCATION_TAKES CATEGORY_PAIR
+
+#define OPERATIONS(X)                                                                              \
+    X(SUM, ARITHMETIC, +) X(PROD, ARITHMETIC, *) X(MIN, EXTREME, <) X(MAX, EXTREME, >)             \
+    X(LAND, LOGICAL, &) X(LOR, LOGICAL, |) X(LXOR, LOGICAL, ^)                                     \
+    X(BAND, BITWISE, &) X(BOR, BITWISE, |) X(BXOR, BITWISE, ^)                                     \
+    X(MINLOC, LOCATION, <) X(MAXLOC, LOCATION, >)
+
+#define DEFINE_KERNELS(op, FAMILY, OP) FAMILY(KERNEL, reduce_##op, OP)
+#define DEFINE_ROW(op, FAMILY, OP)                                                                 \
+    { MPI_##op, "MPI_" #op, FAMILY##_TAKES, { FAMILY(ENTRY, reduce_##op, OP) } },
+
+OPERATIONS(DEFINE_KERNELS)
+
+static const struct op_kernels rows[] = {
+    OPERATIONS(DEFINE_ROW)
+    { .handle = MPI_REPLACE, .name = "MPI_REPLACE" },
+    { .handle = MPI_NO_OP, .name = "MPI_NO_OP" },
+};
+/* clang-format on */
+
+void ops_predefine(void)
+{
+    static struct op ops[COUNT_OF(rows)];
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        ops[i] = (struct op){ .object.references = 1,
+                              .commutes = rows[i].categories,
+                              .kernels = &rows[i] };
+        object_predefine(&ops[i], HANDLE_OP, rows[i].handle, rows[i].name);
+    }
+}

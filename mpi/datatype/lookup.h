@@ -1,0 +1,10 @@
+/* lookup.h - finds the predefined datatype that fits a description. */
+#pragma once
+
+#include "mpi/datatype/datatype.h"
+
+int lookup_by_size(int class, int size, struct datatype **out);
+/* Gives NULL if there is no such pair. */
+int lookup_pair(const struct datatype *value, const struct datatype *index, struct datatype **out);
+/* The type of a Fortran kind. An integer has no precision. */
+int lookup_kind(int combiner, int precision, int range, struct datatype **out);

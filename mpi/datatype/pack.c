@@ -1,0 +1,63 @@
+#include "mpi/datatype/pack.h"
+
+#include <string.h>
+
+#include "mpi/datatype/external.h"
+
+int pack_size(const char *representation, MPI_Count count, const struct datatype *type,
+              MPI_Count *size)
+{
+    if (representation && strcmp(representation, "external32") != 0)
+        return error_set(MPI_ERR_UNSUPPORTED_DATAREP, "the representation is '%s', not external32",
+                         representation);
+    if (__builtin_mul_overflow(count, representation ? type->external_size : type->size, size))
+        return error_set(MPI_ERR_COUNT, "the data is larger than the address space");
+    return MPI_SUCCESS;
+}
+
+static int check(const char *representation, const struct data *data, const void *packed,
+                 MPI_Count room, MPI_Count position, MPI_Count *size)
+{
+    int rc;
+    if ((rc = data_check(data, "unpacked")) ||
+        (rc = pack_size(representation, data->count, data->type, size)))
+        return rc;
+    if (position < 0 || position > room)
+        return error_set(MPI_ERR_ARG, "position %lld is outside the buffer", (long long)position);
+    if (*size > room - position)
+        return error_set(MPI_ERR_TRUNCATE, "the data takes %lld bytes, but only %lld are left",
+                         (long long)*size, (long long)(room - position));
+    if (*size && !packed)
+        return error_set(MPI_ERR_BUFFER, "the packed buffer is a null pointer");
+    return MPI_SUCCESS;
+}
+
+int pack_data(const char *representation, struct data from, void *into, MPI_Count room,
+              MPI_Count *position)
+{
+    MPI_Count size;
+    int rc = check(representation, &from, into, room, *position, &size);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (representation)
+        external_encode(&from, address_at(into, *position));
+    else
+        data_pack(&from, 0, address_at(into, *position), (size_t)size);
+    *position += size;
+    return MPI_SUCCESS;
+}
+
+int pack_undo(const char *representation, const void *from, MPI_Count length, MPI_Count *position,
+              struct data into)
+{
+    MPI_Count size;
+    int rc = check(representation, &into, from, length, *position, &size);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (representation)
+        external_decode(&into, address_at(from, *position), (size_t)size);
+    else
+        data_unpack(&into, 0, address_at(from, *position), (size_t)size);
+    *position += size;
+    return MPI_SUCCESS;
+}

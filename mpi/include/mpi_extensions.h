@@ -1,0 +1,71 @@
+/* mpi_extensions.h - what mpi.h has beyond the standard ABI. None of it adds a symbol, so a program
+ * that uses the conversions still loads with any conforming library. */
+#ifndef MUSTER_MPI_EXTENSIONS_H
+#define MUSTER_MPI_EXTENSIONS_H
+
+/* IEEE's 16-bit float, and the top half of a float. The values are MPICH's. */
+#define MPIX_C_FLOAT16 ((MPI_Datatype)0x2f0)
+#define MPIX_BFLOAT16 ((MPI_Datatype)0x2f1)
+
+/* Fortran's handles are the ABI's handles as integers. */
+typedef int MPI_Fint;
+
+#define MPI_Comm_c2f MPI_Comm_toint
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define MPI_Errhandler_c2f MPI_Errhandler_toint
+#define MPI_Errhandler_f2c MPI_Errhandler_fromint
+#define MPI_File_c2f MPI_File_toint
+#define MPI_File_f2c MPI_File_fromint
+#define MPI_Group_c2f MPI_Group_toint
+#define MPI_Group_f2c MPI_Group_fromint
+#define MPI_Info_c2f MPI_Info_toint
+#define MPI_Info_f2c MPI_Info_fromint
+#define MPI_Message_c2f MPI_Message_toint
+#define MPI_Message_f2c MPI_Message_fromint
+#define MPI_Op_c2f MPI_Op_toint
+#define MPI_Op_f2c MPI_Op_fromint
+#define MPI_Request_c2f MPI_Request_toint
+#define MPI_Request_f2c MPI_Request_fromint
+#define MPI_Session_c2f MPI_Session_toint
+#define MPI_Session_f2c MPI_Session_fromint
+#define MPI_Type_c2f MPI_Type_toint
+#define MPI_Type_f2c MPI_Type_fromint
+#define MPI_Win_c2f MPI_Win_toint
+#define MPI_Win_f2c MPI_Win_fromint
+#define PMPI_Comm_c2f PMPI_Comm_toint
+#define PMPI_Comm_f2c PMPI_Comm_fromint
+#define PMPI_Errhandler_c2f PMPI_Errhandler_toint
+#define PMPI_Errhandler_f2c PMPI_Errhandler_fromint
+#define PMPI_File_c2f PMPI_File_toint
+#define PMPI_File_f2c PMPI_File_fromint
+#define PMPI_Group_c2f PMPI_Group_toint
+#define PMPI_Group_f2c PMPI_Group_fromint
+#define PMPI_Info_c2f PMPI_Info_toint
+#define PMPI_Info_f2c PMPI_Info_fromint
+#define PMPI_Message_c2f PMPI_Message_toint
+#define PMPI_Message_f2c PMPI_Message_fromint
+#define PMPI_Op_c2f PMPI_Op_toint
+#define PMPI_Op_f2c PMPI_Op_fromint
+#define PMPI_Request_c2f PMPI_Request_toint
+#define PMPI_Request_f2c PMPI_Request_fromint
+#define PMPI_Session_c2f PMPI_Session_toint
+#define PMPI_Session_f2c PMPI_Session_fromint
+#define PMPI_Type_c2f PMPI_Type_toint
+#define PMPI_Type_f2c PMPI_Type_fromint
+#define PMPI_Win_c2f PMPI_Win_toint
+#define PMPI_Win_f2c PMPI_Win_fromint
+
+static __inline__ int muster_copy_status(const void *from, void *into)
+{
+    unsigned i;
+    for (i = 0; from && into && i < sizeof(MPI_Status); i++)
+        ((char *)into)[i] = ((const char *)from)[i];
+    return from && into ? MPI_SUCCESS : MPI_ERR_ARG;
+}
+
+#define MPI_Status_c2f muster_copy_status
+#define MPI_Status_f2c muster_copy_status
+#define PMPI_Status_c2f muster_copy_status
+#define PMPI_Status_f2c muster_copy_status
+
+#endif

@@ -1,0 +1,298 @@
+#include "mpi/io/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/comm/create.h"
+#include "mpi/core/errhandler.h"
+#include "mpi/core/hints.h"
+#include "mpi/core/lock.h"
+#include "mpi/rma/access.h"
+#include "mpi/rma/epoch.h"
+
+enum { DIRECTIONS = MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY };
+
+int file_error(const char *path, int number)
+{
+    static const int classes[][2] = {
+        { ENOENT, MPI_ERR_NO_SUCH_FILE }, { EEXIST, MPI_ERR_FILE_EXISTS },
+        { EACCES, MPI_ERR_ACCESS },       { EPERM, MPI_ERR_ACCESS },
+        { EROFS, MPI_ERR_READ_ONLY },     { ENOSPC, MPI_ERR_NO_SPACE },
+        { EDQUOT, MPI_ERR_QUOTA },        { ENAMETOOLONG, MPI_ERR_BAD_FILE },
+        { EISDIR, MPI_ERR_BAD_FILE },     { ENOTDIR, MPI_ERR_BAD_FILE },
+        { ELOOP, MPI_ERR_BAD_FILE },      { EBUSY, MPI_ERR_FILE_IN_USE },
+    };
+    int class = MPI_ERR_IO;
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (classes[i][0] == number)
+            class = classes[i][1];
+    return error_set(class, "%s: %s", path, strerror(number));
+}
+
+static int checked(const struct file *file, int result)
+{
+    return result < 0 ? file_error(file->path, errno) : MPI_SUCCESS;
+}
+
+static bool is_first(const struct file *file)
+{
+    return file->comm->local.rank == 0;
+}
+
+/* Other MPIs take a prefix that names a file system's driver. */
+static const char *without_driver(const char *path)
+{
+    static const char *const drivers[] = { "ufs:", "nfs:", "lustre:", "gpfs:" };
+    for (size_t i = 0; i < COUNT_OF(drivers); i++)
+        if (text_starts_with(path, drivers[i]))
+            return path + strlen(drivers[i]);
+    return path;
+}
+
+/* Opening and closing */
+
+static void dismantle(void *object)
+{
+    struct file *file = object;
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->path);
+    view_clear(&file->view);
+    object_release(file->pointer);
+    object_release(file->comm);
+}
+
+static int check_mode(int mode)
+{
+    int direction = mode & DIRECTIONS;
+    if (mode < 0 || mode >= 2 * MPI_MODE_WRONLY || __builtin_popcount((unsigned)direction) != 1)
+        return error_set(MPI_ERR_AMODE, "the mode needs just one of RDONLY, RDWR and WRONLY");
+    if (direction == MPI_MODE_RDONLY && mode & (MPI_MODE_CREATE | MPI_MODE_EXCL))
+        return error_set(MPI_ERR_AMODE, "RDONLY cannot go with CREATE or EXCL");
+    if (direction == MPI_MODE_RDWR && mode & MPI_MODE_SEQUENTIAL)
+        return error_set(MPI_ERR_AMODE, "RDWR cannot go with SEQUENTIAL");
+    return MPI_SUCCESS;
+}
+
+static int open_descriptor(struct file *file)
+{
+    int mode = file->mode;
+    int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
+    if (is_first(file) && mode & MPI_MODE_CREATE)
+        flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    file->fd = (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, 0666));
+    return checked(file, file->fd);
+}
+
+static int create_pointer(struct file *file)
+{
+    struct info *hints = info_new();
+    if (!is_first(file)) /* nobody accesses it, so it needs no helper thread */
+        info_put(hints, "no_locks", "true");
+    MPI_Offset *shared = NULL;
+    int rc = window_create(MPI_WIN_FLAVOR_ALLOCATE, &shared, is_first(file) ? sizeof *shared : 0, 1,
+                           hints, file->comm, &file->pointer);
+    object_release(hints);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (is_first(file) && shared)
+        *shared = file->position;
+    return epoch_lock_all(MPI_MODE_NOCHECK, file->pointer);
+}
+
+static int open_everywhere(struct file *file)
+{
+    int rc = check_mode(file->mode);
+    if ((rc = coll_agree(file->comm, rc || !is_first(file) ? rc : open_descriptor(file))))
+        return rc;
+    if (!is_first(file))
+        rc = open_descriptor(file);
+    if (rc == MPI_SUCCESS && file->mode & MPI_MODE_APPEND)
+        rc = file_get_size(file, &file->position);
+    if ((rc = coll_agree(file->comm, rc)) || (rc = create_pointer(file)))
+        return rc;
+    return coll_barrier(file->comm);
+}
+
+int file_open(struct comm *comm, const char *path, int mode, struct file **out)
+{
+    struct file *file = object_create(sizeof *file, HANDLE_FILE, dismantle);
+    file->object.errhandler = object_retain(errhandler_null_file.errhandler);
+    file->path = alloc_format("%s", without_driver(path));
+    file->fd = -1;
+    file->mode = mode;
+    hints_state(file, "filename", file->path);
+    int rc;
+    if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native")) ||
+        (rc = comm_check_inter(comm, false)) || (rc = comm_clone(comm, &file->comm)) ||
+        (rc = open_everywhere(file))) {
+        object_release(file);
+        errhandler_blame(&errhandler_null_file);
+        return rc;
+    }
+    *out = file;
+    return MPI_SUCCESS;
+}
+
+static int sync_own_writes(struct file *file)
+{
+    if (!file->needs_sync)
+        return MPI_SUCCESS;
+    file->needs_sync = false;
+    lock_leave();
+    /* A device or a pipe has nothing to sync. */
+    int rc = fsync(file->fd) < 0 && errno != EINVAL ? file_error(file->path, errno) : MPI_SUCCESS;
+    lock_enter();
+    return rc;
+}
+
+int file_sync(struct file *file)
+{
+    return coll_agree(file->comm, sync_own_writes(file));
+}
+
+/* It ends even if it fails, since its descriptor has. */
+int file_close(struct file *file)
+{
+    bool deletes = file->mode & MPI_MODE_DELETE_ON_CLOSE;
+    int rc = deletes ? MPI_SUCCESS : sync_own_writes(file), ended;
+    if (close(file->fd) < 0 && rc == MPI_SUCCESS)
+        rc = file_error(file->path, errno);
+    file->fd = -1;
+    if ((ended = epoch_unlock_all(file->pointer)) || (ended = epoch_close(file->pointer)))
+        rc = ended;
+    if (deletes && is_first(file) && unlink(file->path) < 0 && errno != ENOENT)
+        rc = file_error(file->path, errno);
+    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS)
+        errhandler_blame(file);
+    object_withdraw(file);
+    return rc;
+}
+
+int file_delete(const char *path)
+{
+    if (unlink(without_driver(path)) == 0)
+        return MPI_SUCCESS;
+    errhandler_blame(&errhandler_null_file);
+    return file_error(path, errno);
+}
+
+/* Properties */
+
+int file_get_size(const struct file *file, MPI_Offset *size)
+{
+    struct stat status;
+    int rc = checked(file, fstat(file->fd, &status));
+    if (rc == MPI_SUCCESS)
+        *size = status.st_size;
+    return rc;
+}
+
+int file_set_size(struct file *file, MPI_Offset size, bool reserves)
+{
+    int rc = size < 0 ? error_set(MPI_ERR_ARG, "the size is negative") : MPI_SUCCESS;
+    if (file->mode & MPI_MODE_RDONLY)
+        rc = error_set(MPI_ERR_READ_ONLY, "%s is open only for reading", file->path);
+    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS)
+        return rc;
+    if (is_first(file) && !reserves)
+        rc = checked(file, ftruncate(file->fd, size));
+    else if (is_first(file) && size && (rc = posix_fallocate(file->fd, 0, size)))
+        rc = file_error(file->path, rc);
+    return coll_agree(file->comm, rc);
+}
+
+int file_get_mode(const struct file *file, int *mode)
+{
+    *mode = file->mode;
+    return MPI_SUCCESS;
+}
+
+int file_get_atomicity(const struct file *file, int *flag)
+{
+    *flag = file->is_atomic;
+    return MPI_SUCCESS;
+}
+
+int file_set_atomicity(struct file *file, int flag)
+{
+    file->is_atomic = flag;
+    return coll_barrier(file->comm);
+}
+
+/* Positions */
+
+int file_update_shared(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old)
+{
+    struct datatype *type = datatype_of(MPI_OFFSET);
+    int rc = rma_fetch(data_of(&operand, 1, type), data_of(old, 1, type), AIM(0, 0, 1, type),
+                       handle_find(op, HANDLE_OP), file->pointer, NULL);
+    return rc ? rc : epoch_flush(0, file->pointer, true);
+}
+
+static int position_after_seek(const struct file *file, MPI_Offset current, MPI_Offset offset,
+                               int whence, MPI_Offset *out)
+{
+    MPI_Offset from = whence == MPI_SEEK_CUR ? current : 0, size;
+    if (whence < MPI_SEEK_CUR || whence > MPI_SEEK_SET)
+        return error_set(MPI_ERR_ARG, "whence is not one of MPI_SEEK_SET, _CUR and _END");
+    if (whence == MPI_SEEK_END) {
+        int rc = file_get_size(file, &size);
+        if (rc != MPI_SUCCESS)
+            return rc;
+        from = view_position_of_end(&file->view, size);
+    }
+    if (__builtin_add_overflow(from, offset, &from) || from < 0)
+        return error_set(MPI_ERR_ARG, "the position would be outside the view");
+    *out = from;
+    return MPI_SUCCESS;
+}
+
+int file_seek(struct file *file, MPI_Offset offset, int whence)
+{
+    return position_after_seek(file, file->position, offset, whence, &file->position);
+}
+
+int file_seek_shared(struct file *file, MPI_Offset offset, int whence)
+{
+    MPI_Offset position = 0;
+    int rc = coll_barrier(file->comm);
+    if (!rc && is_first(file) && !(rc = file_update_shared(file, MPI_NO_OP, 0, &position)) &&
+        !(rc = position_after_seek(file, position, offset, whence, &position)))
+        rc = file_update_shared(file, MPI_REPLACE, position, &position);
+    return coll_agree(file->comm, rc);
+}
+
+int file_get_position(const struct file *file, MPI_Offset *offset)
+{
+    *offset = file->position;
+    return MPI_SUCCESS;
+}
+
+int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *etype,
+                  struct datatype *filetype, const char *representation)
+{
+    MPI_Offset position = 0;
+    int rc = MPI_SUCCESS;
+    if (displacement == MPI_DISPLACEMENT_CURRENT && file->mode & MPI_MODE_SEQUENTIAL &&
+        !(rc = coll_barrier(file->comm)) &&
+        !(rc = file_update_shared(file, MPI_NO_OP, 0, &position)))
+        rc = view_byte_offset(&file->view, position, &displacement);
+    struct view view = { 0 };
+    if (rc == MPI_SUCCESS)
+        rc = view_set(&view, displacement, etype, filetype, representation);
+    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS) {
+        view_clear(&view);
+        return rc;
+    }
+    view_clear(&file->view);
+    file->view = view;
+    file->position = 0;
+    return file_seek_shared(file, 0, MPI_SEEK_SET);
+}

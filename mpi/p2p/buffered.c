@@ -1,0 +1,141 @@
+#include "mpi/p2p/buffered.h"
+
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "mpi/core/session.h"
+#include "mpi/p2p/progress.h"
+
+struct send_buffer {
+    void *memory;
+    size_t size, used;
+    struct list entries; /* oldest first */
+};
+
+/* A message, or a flush that ends once the messages before it have. */
+struct entry {
+    struct transit transit;
+    struct send_buffer *buffer;
+    struct list_node node;
+    bool is_flush;
+    char copy[];
+};
+
+struct send_buffer *buffered_for_process;
+
+static void end_flushes(struct send_buffer *buffer)
+{
+    while (buffer->entries.first) {
+        struct entry *entry = CONTAINER_OF(buffer->entries.first, struct entry, node);
+        if (!entry->is_flush)
+            break;
+        list_remove(&buffer->entries, &entry->node);
+        request_complete(&entry->transit.request);
+    }
+}
+
+static int end_message(struct request *request)
+{
+    struct entry *entry = (struct entry *)request;
+    if (entry->buffer) {
+        entry->buffer->used -= data_size(&entry->transit.data);
+        list_remove(&entry->buffer->entries, &entry->node);
+        end_flushes(entry->buffer);
+    }
+    return request_deallocate(request);
+}
+
+static int send_copy(struct send_buffer *buffer, const struct send *send)
+{
+    static const struct request_kind kind = { .destroy = end_message };
+    if (protocol_try_send(send))
+        return MPI_SUCCESS;
+    size_t length = data_size(&send->data);
+    struct entry *entry = malloc(sizeof *entry + length);
+    if (!entry)
+        return error_no_memory(length);
+    *entry = (struct entry){ .transit.request.kind = &kind, .buffer = buffer };
+    struct send copied = *send;
+    copied.data = data_of_bytes(entry->copy, length);
+    data_copy(&copied.data, &send->data);
+    if (buffer) {
+        buffer->used += length;
+        list_append(&buffer->entries, &entry->node);
+    }
+    protocol_send(&entry->transit, &copied);
+    return request_free(&entry->transit.request);
+}
+
+void buffered_send_own(const struct send *send)
+{
+    if (send_copy(NULL, send) != MPI_SUCCESS)
+        message_fatal("%s", error_detail());
+}
+
+static bool has_room(const struct send_buffer *buffer, size_t length)
+{
+    return buffer->memory == MPI_BUFFER_AUTOMATIC || length <= buffer->size - buffer->used;
+}
+
+int buffered_send(struct comm *comm, const struct send *send)
+{
+    struct send_buffer *buffer = comm->buffer;
+    if (!buffer)
+        buffer =
+            comm->session && comm->session->buffer ? comm->session->buffer : buffered_for_process;
+    if (!buffer)
+        return error_set(MPI_ERR_BUFFER, "no buffer is attached");
+    size_t length = data_size(&send->data);
+    while (!has_room(buffer, length) && progress_poll())
+        continue;
+    if (!has_room(buffer, length))
+        return error_set(MPI_ERR_BUFFER, "the message has %zu bytes, but the buffer has %zu left",
+                         length, buffer->size - buffer->used);
+    return send_copy(buffer, send);
+}
+
+int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size)
+{
+    if (*place)
+        return error_set(MPI_ERR_BUFFER, "a buffer is attached already");
+    if (!memory && size)
+        return error_set(MPI_ERR_BUFFER, "the buffer is a null pointer");
+    *place = alloc_zeroed(1, sizeof **place);
+    (*place)->memory = memory;
+    (*place)->size = memory == MPI_BUFFER_AUTOMATIC ? 0 : (size_t)size;
+    return MPI_SUCCESS;
+}
+
+int buffered_flush(struct send_buffer **place, struct request **out)
+{
+    static const struct request_kind kind = { .destroy = request_deallocate };
+    struct entry *entry = request_create(sizeof *entry, &kind, NULL);
+    struct request *request = &entry->transit.request;
+    entry->is_flush = true;
+    request->done = !*place || !(*place)->entries.first;
+    if (!request->done)
+        list_append(&(*place)->entries, &entry->node);
+    if (out) {
+        *out = request;
+        return MPI_SUCCESS;
+    }
+    progress_until(&request->done);
+    return request_free(request);
+}
+
+void buffered_close(struct send_buffer **place)
+{
+    struct send_buffer *buffer = *place;
+    *place = NULL;
+    for (struct idling idling = { 0 }; buffer && buffer->entries.first;)
+        progress_wait(&idling);
+    free(buffer);
+}
+
+int buffered_detach(struct send_buffer **place, void *memory, MPI_Count *size)
+{
+    *(void **)memory = *place ? (*place)->memory : NULL;
+    *size = *place ? (MPI_Count)(*place)->size : 0;
+    buffered_close(place);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,189 @@
+#include "mpi/p2p/partitioned.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "mpi/core/errhandler.h"
+#include "mpi/p2p/buffered.h"
+#include "mpi/p2p/progress.h"
+#include "mpi/p2p/status.h"
+
+/* The two ends pair up in the order that they were made, and may start in any other. So a new
+ * receive invites its sender, naming a negative tag that is the pair's own. */
+struct partitioned {
+    struct request request;
+    struct transit invitation, transit;
+    struct data data;
+    bool is_receive;
+    enum { GATHERING, MOVING, DISCARDED } phase;
+    int rank, tag, own_tag;
+    int partitions;
+    bool is_ready[];
+};
+
+static struct comm *comm_of(const struct partitioned *p)
+{
+    return (struct comm *)p->request.owner;
+}
+
+static void advance(struct request *request)
+{
+    struct partitioned *p = (struct partitioned *)request;
+    if (p->phase == DISCARDED) {
+        object_release(request->owner);
+        request_deallocate(request);
+        return;
+    }
+    if (p->phase == MOVING) {
+        request_complete(request);
+        return;
+    }
+    p->phase = MOVING;
+    if (p->rank == MPI_PROC_NULL) {
+        transit_skip(&p->transit, p->data, p->is_receive);
+    } else if (p->is_receive) {
+        protocol_receive(
+            &p->transit, p->data,
+            (struct envelope){ comm_of(p)->context | LANE_PARTITIONED, p->rank, p->own_tag });
+    } else {
+        struct send send = send_to(comm_of(p), p->rank, LANE_PARTITIONED, p->own_tag, p->data);
+        protocol_send(&p->transit, &send);
+    }
+    request_add_part(request, &p->transit.request);
+    if (p->transit.request.done)
+        request_complete(request);
+}
+
+static int start(struct request *request)
+{
+    struct partitioned *p = (struct partitioned *)request;
+    request_begin(request);
+    p->phase = GATHERING;
+    memset(p->is_ready, 0, (size_t)p->partitions);
+    if (!p->is_receive) {
+        request->parts += p->partitions;
+        request_add_part(request, &p->invitation.request);
+    }
+    if (request->parts == 0)
+        advance(request);
+    return MPI_SUCCESS;
+}
+
+static int outcome(struct request *request, MPI_Status *status)
+{
+    struct partitioned *p = (struct partitioned *)request;
+    int rc = transit_outcome(&p->transit.request, status);
+    if (p->is_receive && p->rank != MPI_PROC_NULL && status != MPI_STATUS_IGNORE)
+        status->MPI_TAG = p->tag;
+    return rc;
+}
+
+static int destroy(struct request *request)
+{
+    struct partitioned *p = (struct partitioned *)request;
+    object_release(p->data.type);
+    if (p->is_receive || p->invitation.request.done)
+        return request_deallocate(request);
+    /* Its invitation must still be taken, or the next sender would get it. */
+    p->phase = DISCARDED;
+    object_retain(request->owner);
+    request_add_part(request, &p->invitation.request);
+    return MPI_SUCCESS;
+}
+
+static const struct request_kind kind = {
+    .start = start, .advance = advance, .outcome = outcome, .destroy = destroy
+};
+
+static void pair_up(struct partitioned *p)
+{
+    static unsigned pairs;
+    struct data own_tag = data_of_bytes(&p->own_tag, sizeof p->own_tag);
+    if (p->rank == MPI_PROC_NULL) {
+        transit_skip(&p->invitation, own_tag, true);
+    } else if (p->is_receive) {
+        p->own_tag = -1 - (int)(pairs++ & INT_MAX);
+        struct send send = send_to(comm_of(p), p->rank, LANE_PARTITIONED, p->tag, own_tag);
+        buffered_send_own(&send);
+    } else {
+        protocol_receive(
+            &p->invitation, own_tag,
+            (struct envelope){ comm_of(p)->context | LANE_PARTITIONED, p->rank, p->tag });
+    }
+}
+
+int partitioned_create(struct data data, int partitions, int rank, int tag, struct comm *comm,
+                       bool is_receive, struct request **out)
+{
+    if (partitions < 0)
+        return error_set(MPI_ERR_ARG, "partitions is negative (%d)", partitions);
+    if (data.count >= 0 && __builtin_mul_overflow(data.count, partitions, &data.count))
+        return error_set(MPI_ERR_COUNT, "the buffer is larger than the address space");
+    int rc = data_check(&data, is_receive ? "receive" : "send");
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct partitioned *p = request_create(sizeof *p + (size_t)partitions, &kind, comm);
+    object_retain(data.type);
+    p->data = data;
+    p->is_receive = is_receive;
+    p->rank = rank;
+    p->tag = tag;
+    p->partitions = partitions;
+    pair_up(p);
+    *out = request_make_persistent(&p->request);
+    return MPI_SUCCESS;
+}
+
+static int check(struct request *request, bool is_receive, int partition)
+{
+    const struct partitioned *p = (struct partitioned *)request;
+    int rc = MPI_SUCCESS;
+    if (request->kind != &kind || p->is_receive != is_receive)
+        rc = error_set(MPI_ERR_REQUEST, "the request is not a partitioned %s",
+                       is_receive ? "receive" : "send");
+    else if (partition < 0 || partition >= p->partitions)
+        rc = error_set(MPI_ERR_ARG, "there is no partition %d of %d", partition, p->partitions);
+    else if (!is_receive && (request->inactive || p->is_ready[partition]))
+        rc = error_set(MPI_ERR_REQUEST, "partition %d is not active", partition);
+    if (rc != MPI_SUCCESS)
+        errhandler_blame(request->owner);
+    return rc;
+}
+
+static int mark_ready(int partition, struct request *request)
+{
+    int rc = check(request, false, partition);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    ((struct partitioned *)request)->is_ready[partition] = true;
+    if (request->parts == 2 && !((struct partitioned *)request)->invitation.request.done)
+        progress_test(); /* for the invitation, so that the data can leave now */
+    if (--request->parts == 0)
+        advance(request);
+    return MPI_SUCCESS;
+}
+
+int partitioned_ready_range(int first, int last, struct request *request)
+{
+    int rc = MPI_SUCCESS;
+    for (int partition = first; partition <= last && rc == MPI_SUCCESS; partition++)
+        rc = mark_ready(partition, request);
+    return rc;
+}
+
+int partitioned_ready_list(int count, const int partitions[], struct request *request)
+{
+    int rc = count && !partitions ? error_set(MPI_ERR_ARG, "the list is a null pointer") : 0;
+    for (int i = 0; i < count && rc == MPI_SUCCESS; i++)
+        rc = mark_ready(partitions[i], request);
+    return rc;
+}
+
+int partitioned_arrived(struct request *request, int partition, int *flag)
+{
+    int rc = request ? check(request, true, partition) : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS && request && !request->done)
+        progress_test();
+    *flag = !request || request->done;
+    return rc;
+}

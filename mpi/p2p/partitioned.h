@@ -1,0 +1,12 @@
+/* partitioned.h - partitioned sends and receives. The data goes as one message, once every
+ * partition is ready. */
+#pragma once
+
+#include "mpi/p2p/protocol.h"
+
+/* `data` is one partition. */
+int partitioned_create(struct data data, int partitions, int rank, int tag, struct comm *comm,
+                       bool is_receive, struct request **out);
+int partitioned_ready_range(int first, int last, struct request *request);
+int partitioned_ready_list(int count, const int partitions[], struct request *request);
+int partitioned_arrived(struct request *request, int partition, int *flag);

@@ -1,0 +1,84 @@
+#include "mpi/p2p/persistent.h"
+
+#include "mpi/core/errhandler.h"
+#include "mpi/p2p/buffered.h"
+
+struct persistent {
+    struct transit transit;
+    int rank, tag;
+    enum send_mode mode;
+};
+
+static int start(struct request *request)
+{
+    struct persistent *p = (struct persistent *)request;
+    struct comm *comm = (struct comm *)request->owner;
+    struct data data = p->transit.data;
+    if (p->transit.is_receive)
+        p2p_start_receive(&p->transit, data, p->rank, p->tag, comm);
+    else if (p->mode == SEND_BUFFERED)
+        return p2p_send(data, p->rank, p->tag, comm, SEND_BUFFERED);
+    else
+        p2p_start_send(&p->transit, data, p->rank, p->tag, comm, p->mode == SEND_SYNCHRONOUS);
+    return MPI_SUCCESS;
+}
+
+static int destroy(struct request *request)
+{
+    object_release(((struct transit *)request)->data.type);
+    return request_deallocate(request);
+}
+
+static int create(struct persistent wanted, struct comm *comm, struct request **out)
+{
+    static const struct request_kind kind = {
+        .start = start, .outcome = transit_outcome, .cancel = transit_cancel, .destroy = destroy
+    };
+    int rc = data_check(&wanted.transit.data, wanted.transit.is_receive ? "receive" : "send");
+    if (rc != MPI_SUCCESS)
+        return rc;
+    struct persistent *p = request_create(sizeof *p, &kind, comm);
+    wanted.transit.request = p->transit.request;
+    *p = wanted;
+    object_retain(p->transit.data.type);
+    *out = request_make_persistent(&p->transit.request);
+    return MPI_SUCCESS;
+}
+
+int persistent_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode,
+                    struct request **out)
+{
+    return create((struct persistent){ { .data = data }, dest, tag, mode }, comm, out);
+}
+
+int persistent_receive(struct data data, int source, int tag, struct comm *comm,
+                       struct request **out)
+{
+    return create((struct persistent){ { .data = data, .is_receive = true }, source, .tag = tag },
+                  comm, out);
+}
+
+int persistent_start(struct request *request)
+{
+    int rc = request->inactive ? request->kind->start(request)
+                               : error_set(MPI_ERR_REQUEST, "the request is %s",
+                                           request->persistent ? "active" : "not persistent");
+    if (rc == MPI_SUCCESS)
+        request->inactive = false;
+    else
+        errhandler_blame(request->owner);
+    return rc;
+}
+
+int persistent_start_all(int count, const MPI_Request handles[])
+{
+    if (count && !handles)
+        return error_set(MPI_ERR_ARG, "requests is a null pointer");
+    int rc = MPI_SUCCESS;
+    for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
+        struct request *request = handle_find(handles[i], HANDLE_REQUEST);
+        rc = request ? persistent_start(request)
+                     : object_refuse(handles[i], HANDLE_REQUEST, "a request");
+    }
+    return rc;
+}

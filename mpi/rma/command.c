@@ -1,0 +1,144 @@
+#include "mpi/rma/command.h"
+
+#include <string.h>
+
+#include "mpi/datatype/sketch.h"
+#include "mpi/p2p/buffered.h"
+#include "mpi/p2p/p2p.h"
+#include "mpi/p2p/progress.h"
+
+/* The parts of a command that take time: long data, and the reply. */
+struct errand {
+    struct request request;
+    struct target *target;
+    struct transit body, reply;
+    int answer;
+};
+
+void access_apply(const struct access *access)
+{
+    data_copy(&access->result, &access->target);
+    if (access->kind == COMMAND_PUT) {
+        data_copy(&access->target, &access->origin);
+    } else if (access->kind == COMMAND_SWAP) {
+        size_t size = data_size(&access->target);
+        const char *values = access->origin.base;
+        if (memcmp(data_bytes(&access->target), values + size, size) == 0)
+            memcpy(data_bytes(&access->target), values, size);
+    } else if (access->kind != COMMAND_GET) {
+        op_accumulate(access->op, access->basic, &access->origin, &access->target);
+    }
+}
+
+static void finish(struct request *request)
+{
+    struct errand *errand = (struct errand *)request;
+    struct win *win = (struct win *)request->owner;
+    if (errand->reply.data.type && errand->reply.length == 0) /* none that succeeds is empty */
+        errand->answer = MPI_ERR_RMA_RANGE;
+    if (errand->answer != MPI_SUCCESS)
+        win->error = errand->answer;
+    errand->target->in_flight--;
+    request_complete(request);
+}
+
+static int destroy(struct request *request)
+{
+    struct errand *errand = (struct errand *)request;
+    object_release(errand->body.data.type);
+    object_release(errand->reply.data.type);
+    return request_deallocate(request);
+}
+
+static struct errand *begin_errand(struct win *win, int rank)
+{
+    static const struct request_kind kind = { .advance = finish, .destroy = destroy };
+    struct errand *errand = request_create(sizeof *errand, &kind, win);
+    errand->target = &win->targets[rank];
+    errand->target->in_flight++;
+    request_hold(&errand->request);
+    return errand;
+}
+
+static void expect_reply(struct errand *errand, struct comm *comm, int rank, enum window_tag tag,
+                         struct data into)
+{
+    object_retain(into.type);
+    p2p_start_receive(&errand->reply, into, rank, tag, comm);
+    request_add_part(&errand->request, &errand->reply.request);
+}
+
+static void end_errand(struct errand *errand, struct request **out)
+{
+    request_let_go(&errand->request);
+    if (out)
+        *out = &errand->request;
+    else
+        (void)request_free(&errand->request); /* it has no callback to fail */
+}
+
+static void send_copy(struct win *win, int rank, enum window_tag tag, const void *bytes,
+                      size_t length)
+{
+    struct send send = send_to(win->comm, rank, LANE_PROGRAM, tag, data_of_bytes(bytes, length));
+    buffered_send_own(&send);
+}
+
+static int send_command(struct win *win, int rank, const struct access *access)
+{
+    struct whole_command command;
+    const struct data *target = &access->target;
+    struct buffer sketch = { 0 };
+    bool is_plain = data_is_contiguous(target);
+    int rc = is_plain ? MPI_SUCCESS : sketch_write(target->type, &sketch);
+    command.head = (struct command){
+        .kind = access->kind,
+        .op = access->op ? (uint16_t)handle_toint(access->op->object.handle) : 0,
+        .basic = access->basic ? (uint16_t)handle_toint(access->basic->object.handle) : 0,
+        .length = data_size(&access->origin),
+        .sketch_length = buffer_length(&sketch),
+        .offset = (MPI_Aint)(is_plain ? data_bytes(target) : target->base),
+        .count = is_plain ? (MPI_Count)data_size(target) : target->count,
+    };
+    size_t inside = command.head.length <= COMMAND_MOST_INSIDE ? command.head.length : 0;
+    data_pack(&access->origin, 0, command.data, inside);
+    if (rc == MPI_SUCCESS)
+        send_copy(win, rank, TAG_COMMAND, &command, sizeof command.head + inside);
+    if (rc == MPI_SUCCESS && !is_plain)
+        send_copy(win, rank, TAG_BODY, buffer_bytes(&sketch), buffer_length(&sketch));
+    buffer_free(&sketch);
+    return rc;
+}
+
+int command_access(struct win *win, int rank, const struct access *access, struct request **out)
+{
+    int rc = send_command(win, rank, access);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    bool has_body = data_size(&access->origin) > COMMAND_MOST_INSIDE;
+    bool has_reply = access->kind != COMMAND_PUT && access->kind != COMMAND_ACCUMULATE;
+    win->targets[rank].needs_flush |= !has_reply;
+    if (has_body || has_reply) {
+        struct errand *errand = begin_errand(win, rank);
+        if (has_reply)
+            expect_reply(errand, win->comm, rank, TAG_REPLY, access->result);
+        if (has_body) {
+            object_retain(access->origin.type);
+            p2p_start_send(&errand->body, access->origin, rank, TAG_BODY, win->comm, false);
+            request_add_part(&errand->request, &errand->body.request);
+        }
+        end_errand(errand, out);
+    }
+    if (!protocol_is_quiet() || requests_have_unfinished_sends())
+        progress_poll(); /* or a long epoch would pile up its commands */
+    return MPI_SUCCESS;
+}
+
+void command_control(struct win *win, int rank, enum command_kind kind)
+{
+    struct errand *errand = begin_errand(win, rank);
+    expect_reply(errand, win->comm, rank, kind >= COMMAND_LOCK_SHARED ? TAG_GRANT : TAG_REPLY,
+                 data_of_bytes(&errand->answer, sizeof errand->answer));
+    send_copy(win, rank, TAG_COMMAND, &(struct command){ .kind = kind }, sizeof(struct command));
+    end_errand(errand, NULL);
+}

@@ -1,0 +1,299 @@
+#include "mpi/rma/epoch.h"
+
+#include <stdlib.h>
+
+#include "mpi/coll/collectives.h"
+#include "mpi/p2p/buffered.h"
+#include "mpi/p2p/p2p.h"
+#include "mpi/p2p/probe.h"
+#include "mpi/p2p/progress.h"
+#include "mpi/rma/command.h"
+#include "mpi/rma/direct.h"
+
+#define out_of_turn(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
+
+/* Completing operations, to the ranks from `first` up to `end` */
+
+static void order_memory(void)
+{
+#ifndef __SANITIZE_THREAD__ /* which refuses fences, and cannot see other processes anyway */
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+static void await_errands(struct win *win, int first, int end)
+{
+    for (int rank = first; rank < end; rank++)
+        for (struct idling idling = { 0 }; win->targets[rank].in_flight;)
+            progress_wait(&idling);
+    order_memory();
+}
+
+static int take_error(struct win *win)
+{
+    int error = win->error;
+    win->error = MPI_SUCCESS;
+    if (error == MPI_ERR_RMA_RANGE)
+        return error_set(error, "an access was outside the target's memory");
+    return error ? error_set(error, "an access failed at its target") : MPI_SUCCESS;
+}
+
+static int flush(struct win *win, int first, int end, bool remotely)
+{
+    for (int rank = first; rank < end && remotely; rank++) {
+        if (win->targets[rank].needs_flush)
+            command_control(win, rank, COMMAND_FLUSH);
+        win->targets[rank].needs_flush = false;
+    }
+    await_errands(win, first, end);
+    return take_error(win);
+}
+
+/* Fences */
+
+static int check_no_epoch(const struct win *win)
+{
+    if (win->locks || win->locks_all)
+        return out_of_turn("the window is locked");
+    if (win->accessed || win->exposed_to)
+        return out_of_turn("MPI_Win_start or MPI_Win_post has not been ended");
+    return MPI_SUCCESS;
+}
+
+int epoch_fence(int assertion, struct win *win)
+{
+    int rc = check_no_epoch(win);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    int flushed = flush(win, 0, window_size(win), true);
+    rc = coll_barrier(win->comm);
+    win->is_fenced = !(assertion & MPI_MODE_NOSUCCEED);
+    return rc ? rc : flushed;
+}
+
+int epoch_close(struct win *win)
+{
+    return epoch_fence(MPI_MODE_NOSUCCEED, win);
+}
+
+/* Post, start, complete and wait */
+
+/* Gives the same group, with ranks in the window in place of ranks in the job. */
+static int within_window(const struct win *win, const struct group *group, struct group **out)
+{
+    struct group *ranks = group_begin(group->size, NULL);
+    int *places = group_places(group);
+    for (int rank = 0; rank < window_size(win); rank++)
+        if (places[win->comm->local.members[rank].peer] != MPI_UNDEFINED)
+            group_add(ranks, rank);
+    free(places);
+    if (ranks->size == group->size) {
+        *out = ranks;
+        return MPI_SUCCESS;
+    }
+    object_release(ranks);
+    return error_set(MPI_ERR_GROUP, "the group has a process that the window lacks");
+}
+
+static void notify(struct win *win, const struct group *ranks, enum window_tag tag)
+{
+    order_memory();
+    for (int i = 0; i < ranks->size; i++) {
+        struct send send = send_to(win->comm, ranks->peers[i], LANE_PROGRAM, tag, coll_nothing());
+        buffered_send_own(&send);
+    }
+}
+
+static int hear(struct win *win, int rank, enum window_tag tag)
+{
+    return p2p_recv(coll_nothing(), rank, tag, win->comm, MPI_STATUS_IGNORE);
+}
+
+int epoch_post(struct group *group, struct win *win)
+{
+    if (win->exposed_to)
+        return out_of_turn("the last MPI_Win_post has not been ended");
+    int rc = within_window(win, group, &win->exposed_to);
+    win->completions = 0;
+    if (rc == MPI_SUCCESS)
+        notify(win, win->exposed_to, TAG_POST);
+    return rc;
+}
+
+int epoch_start(struct group *group, struct win *win)
+{
+    if (win->accessed || win->locks || win->locks_all)
+        return out_of_turn("the window is being accessed already");
+    int rc = within_window(win, group, &win->accessed);
+    for (int i = 0; rc == MPI_SUCCESS && i < win->accessed->size; i++) {
+        rc = hear(win, win->accessed->peers[i], TAG_POST);
+        win->targets[win->accessed->peers[i]].is_started = true;
+    }
+    return rc;
+}
+
+int epoch_complete(struct win *win)
+{
+    if (!win->accessed)
+        return out_of_turn("there has been no MPI_Win_start");
+    int rc = flush(win, 0, window_size(win), true);
+    notify(win, win->accessed, TAG_COMPLETE);
+    for (int i = 0; i < win->accessed->size; i++)
+        win->targets[win->accessed->peers[i]].is_started = false;
+    object_release(win->accessed);
+    win->accessed = NULL;
+    return rc;
+}
+
+int epoch_await(struct win *win, int *flag)
+{
+    if (!win->exposed_to)
+        return out_of_turn("there has been no MPI_Win_post");
+    for (; win->completions < win->exposed_to->size; win->completions++) {
+        int rank = win->exposed_to->peers[win->completions], rc;
+        if ((rc = probe(rank, TAG_COMPLETE, win->comm, flag, NULL, MPI_STATUS_IGNORE)) ||
+            (flag && !*flag) || (rc = hear(win, rank, TAG_COMPLETE)))
+            return rc;
+    }
+    if (flag)
+        *flag = true;
+    object_release(win->exposed_to);
+    win->exposed_to = NULL;
+    return MPI_SUCCESS;
+}
+
+/* Locks */
+
+static void acquire(struct win *win, int rank)
+{
+    struct target *target = &win->targets[rank];
+    bool exclusive = target->lock_type == MPI_LOCK_EXCLUSIVE;
+    if (target->lock == LOCK_DUE) {
+        target->lock = LOCK_ASKED;
+        if (win->guards)
+            direct_lock(&win->guards[rank], exclusive);
+        else
+            command_control(win, rank, exclusive ? COMMAND_LOCK_EXCLUSIVE : COMMAND_LOCK_SHARED);
+        await_errands(win, rank, rank + 1);
+        target->lock = LOCK_HELD;
+    }
+    for (struct idling idling = { 0 }; target->lock == LOCK_ASKED;) /* by another thread */
+        progress_wait(&idling);
+}
+
+int epoch_admit(struct win *win, int rank)
+{
+    const struct target *target = &win->targets[rank];
+    if (!target->lock_type && !target->is_started && !win->is_fenced)
+        return out_of_turn("rank %d is accessed outside any lock, fence or MPI_Win_start", rank);
+    acquire(win, rank);
+    return MPI_SUCCESS;
+}
+
+static void note_lock(struct win *win, int rank, int type, int assertion)
+{
+    win->targets[rank].lock_type = type;
+    win->targets[rank].lock = assertion & MPI_MODE_NOCHECK ? LOCK_NEEDLESS : LOCK_DUE;
+}
+
+int epoch_lock(int type, int rank, int assertion, struct win *win)
+{
+    if (type != MPI_LOCK_EXCLUSIVE && type != MPI_LOCK_SHARED)
+        return error_set(MPI_ERR_LOCKTYPE, "%d is not a lock type", type);
+    int rc = rank == MPI_PROC_NULL ? MPI_SUCCESS : window_check_rank(win, rank);
+    if (rc != MPI_SUCCESS || rank == MPI_PROC_NULL)
+        return rc;
+    if (win->targets[rank].lock_type || win->accessed)
+        return out_of_turn("rank %d is locked or being accessed already", rank);
+    win->locks++;
+    note_lock(win, rank, type, assertion);
+    acquire(win, rank);
+    return MPI_SUCCESS;
+}
+
+/* Only memory that can be loaded and stored is locked now. The rest waits for an access. */
+int epoch_lock_all(int assertion, struct win *win)
+{
+    if (win->locks || win->locks_all || win->accessed)
+        return out_of_turn("the window is locked or being accessed already");
+    win->locks_all = true;
+    for (int rank = 0; rank < window_size(win); rank++) {
+        note_lock(win, rank, MPI_LOCK_SHARED, assertion);
+        if (win->guards || rank == win->comm->local.rank)
+            acquire(win, rank);
+    }
+    return MPI_SUCCESS;
+}
+
+static int release(struct win *win, int first, int end)
+{
+    await_errands(win, first, end); /* a get may still be reading */
+    for (int rank = first; rank < end; rank++) {
+        struct target *target = &win->targets[rank];
+        if (target->lock == LOCK_HELD && win->guards) {
+            direct_unlock(&win->guards[rank]);
+        } else if (target->lock == LOCK_HELD) {
+            command_control(win, rank, COMMAND_UNLOCK);
+            target->needs_flush = false;
+        }
+        target->lock = LOCK_NEEDLESS;
+        target->lock_type = 0;
+    }
+    return flush(win, first, end, true);
+}
+
+static int check_locked(const struct win *win, int rank)
+{
+    int rc = window_check_rank(win, rank);
+    return rc || win->targets[rank].lock_type ? rc : out_of_turn("rank %d is not locked", rank);
+}
+
+int epoch_unlock(int rank, struct win *win)
+{
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    int rc = win->locks_all ? out_of_turn("the window needs MPI_Win_unlock_all")
+                            : check_locked(win, rank);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    win->locks--;
+    return release(win, rank, rank + 1);
+}
+
+int epoch_unlock_all(struct win *win)
+{
+    if (!win->locks_all)
+        return out_of_turn("there has been no MPI_Win_lock_all");
+    win->locks_all = false;
+    return release(win, 0, window_size(win));
+}
+
+/* Programs poll a window by flushing in a loop, so other ranks must get their turn. */
+static int flush_and_give_way(struct win *win, int first, int end, bool remotely)
+{
+    int rc = flush(win, first, end, remotely);
+    progress_test();
+    return rc;
+}
+
+int epoch_flush(int rank, struct win *win, bool remotely)
+{
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    int rc = check_locked(win, rank);
+    return rc ? rc : flush_and_give_way(win, rank, rank + 1, remotely);
+}
+
+int epoch_flush_all(struct win *win, bool remotely)
+{
+    if (!win->locks && !win->locks_all)
+        return out_of_turn("the window is not locked");
+    return flush_and_give_way(win, 0, window_size(win), remotely);
+}
+
+int epoch_sync(struct win *win)
+{
+    order_memory();
+    progress_test();
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,193 @@
+#include "mpi/rma/window.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "common/alloc.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/comm/create.h"
+#include "mpi/core/attribute.h"
+#include "mpi/core/errhandler.h"
+#include "mpi/core/hints.h"
+#include "mpi/core/memory.h"
+#include "mpi/p2p/helper.h"
+#include "mpi/rma/direct.h"
+#include "mpi/rma/epoch.h"
+#include "mpi/rma/server.h"
+
+static struct target *own_target(struct win *win)
+{
+    return &win->targets[win->comm->local.rank];
+}
+
+static void dismantle(void *object)
+{
+    struct win *win = object;
+    if (win->has_helper)
+        helper_drop_need();
+    server_close(win->server);
+    if (win->guards)
+        munmap(win->guards, win->mapped);
+    else if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
+        free(win->base);
+    free(win->regions);
+    object_release(win->accessed);
+    object_release(win->exposed_to);
+    object_release(win->comm);
+}
+
+static int share_shapes(struct win *win, MPI_Aint size, MPI_Aint unit)
+{
+    MPI_Aint(*shapes)[2] = alloc_zeroed((size_t)window_size(win), sizeof *shapes);
+    shapes[win->comm->local.rank][0] = size;
+    shapes[win->comm->local.rank][1] = unit;
+    int rc = COLL_RUN(win->comm, plan_share, shapes, sizeof *shapes);
+    for (int rank = 0; rank < window_size(win) && rc == MPI_SUCCESS; rank++) {
+        win->targets[rank] = (struct target){ .size = shapes[rank][0], .unit = shapes[rank][1] };
+        if (shapes[rank][0] < 0)
+            rc = error_set(MPI_ERR_SIZE, "rank %d gives a negative size", rank);
+        else if (shapes[rank][1] < 1)
+            rc = error_set(MPI_ERR_DISP, "rank %d gives a displacement unit below 1", rank);
+    }
+    free(shapes);
+    return rc;
+}
+
+static int serve(struct win *win, const struct info *hints)
+{
+    int rc = MPI_SUCCESS;
+    if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
+        rc = memory_allocate(own_target(win)->size, hints, &win->base);
+    else if (own_target(win)->size && !win->base)
+        rc = error_set(MPI_ERR_BASE, "the base is a null pointer");
+    if (rc == MPI_SUCCESS && window_size(win) > 1 && !info_is_true(hints, "no_locks"))
+        win->has_helper = (rc = helper_add_need()) == MPI_SUCCESS;
+    if (rc == MPI_SUCCESS)
+        win->server = server_open(win);
+    return coll_agree(win->comm, rc);
+}
+
+static int furnish(struct win *win, const struct info *hints)
+{
+    if (win->flavor == MPI_WIN_FLAVOR_SHARED)
+        return direct_map(win);
+    if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE && direct_suits(win) &&
+        direct_map(win) == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    return serve(win, hints);
+}
+
+int window_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, const struct info *hints,
+                  struct comm *comm, struct win **out)
+{
+    struct win *win = object_create(sizeof *win + (size_t)comm->local.size * sizeof(struct target),
+                                    HANDLE_WIN, dismantle);
+    bool allocates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
+    win->object.errhandler = object_retain(&errhandler_fatal);
+    win->flavor = flavor;
+    win->base = allocates ? NULL : base;
+    win->unit = unit > INT_MAX ? MPI_UNDEFINED : (int)unit;
+    int rc;
+    if ((rc = comm_check_inter(comm, false)) || (rc = hints_set(win, hints)) ||
+        (rc = comm_clone(comm, &win->comm)) || (rc = share_shapes(win, size, unit)) ||
+        (rc = furnish(win, hints))) {
+        object_release(win);
+        return rc;
+    }
+    if (allocates)
+        *(void **)base = win->base;
+    *out = win;
+    return MPI_SUCCESS;
+}
+
+int window_free(struct win *win)
+{
+    int rc = epoch_close(win);
+    return rc ? rc : object_free(win);
+}
+
+int window_check_rank(const struct win *win, int rank)
+{
+    if (rank >= 0 && rank < window_size(win))
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_RANK, "the rank is %d, but the window has ranks 0 to %d", rank,
+                     window_size(win) - 1);
+}
+
+static MPI_Aint start_of(const struct region *region)
+{
+    return (MPI_Aint)region->base;
+}
+
+bool window_holds(const struct win *win, MPI_Aint low, MPI_Aint high)
+{
+    if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC)
+        return low >= 0 && high <= win->targets[win->comm->local.rank].size;
+    /* One datatype may reach into several regions, so only the ends can be checked. */
+    bool has_low = false, has_high = false;
+    for (size_t i = 0; i < win->region_count && !(has_low && has_high); i++) {
+        MPI_Aint start = start_of(&win->regions[i]), end = start + win->regions[i].size;
+        has_low |= low >= start && low < end;
+        has_high |= high > start && high <= end;
+    }
+    return has_low && has_high;
+}
+
+static int check_dynamic(const struct win *win, bool wanted)
+{
+    if ((win->flavor == MPI_WIN_FLAVOR_DYNAMIC) == wanted)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_RMA_FLAVOR, "the window is %sdynamic", wanted ? "not " : "");
+}
+
+int window_attach(struct win *win, void *base, MPI_Aint size)
+{
+    int rc = check_dynamic(win, true);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (size < 0)
+        return error_set(MPI_ERR_SIZE, "the size is negative (%lld)", (long long)size);
+    win->regions = alloc_resize(win->regions, win->region_count + 1, sizeof *win->regions);
+    win->regions[win->region_count++] = (struct region){ base, size };
+    return MPI_SUCCESS;
+}
+
+int window_detach(struct win *win, const void *base)
+{
+    int rc = check_dynamic(win, true);
+    for (size_t i = 0; i < win->region_count; i++) {
+        if (win->regions[i].base == base) {
+            win->regions[i] = win->regions[--win->region_count];
+            return MPI_SUCCESS;
+        }
+    }
+    return rc ? rc : error_set(MPI_ERR_RMA_ATTACH, "no memory is attached at that address");
+}
+
+int window_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit, void *base)
+{
+    if (rank == MPI_PROC_NULL)
+        for (rank = 0; rank < window_size(win) - 1 && win->targets[rank].size == 0;)
+            rank++;
+    int rc;
+    if ((rc = check_dynamic(win, false)) || (rc = window_check_rank(win, rank)))
+        return rc;
+    const struct target *target = &win->targets[rank];
+    char *memory = rank == win->comm->local.rank ? win->base : target->base;
+    *size = memory ? target->size : 0;
+    *unit = target->unit;
+    *(void **)base = *size ? memory : NULL;
+    return MPI_SUCCESS;
+}
+
+int window_get_attribute(struct win *win, int key, void *value, int *found)
+{
+    static int model = MPI_WIN_UNIFIED;
+    if (key < MPI_WIN_BASE || key > MPI_WIN_MODEL)
+        return attribute_get(win, key, value, found);
+    void *values[] = { win->base, &win->unit, &own_target(win)->size, &win->flavor, &model };
+    *(void **)value = values[key - MPI_WIN_BASE];
+    *found = true;
+    return MPI_SUCCESS;
+}
