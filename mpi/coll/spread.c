@@ -32,8 +32,8 @@ int spread_divide(struct coll *c, const struct spread *spread, int count, const 
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         struct data part =
             data_of(spread->first.base, numbers_at(spread->counts, i), spread->first.type);
-        if (spread->form == SPREAD_MIXED)
-            part.type = part.count ? datatype_of(spread->types[i]) : datatype_byte;
+        if (spread->form == SPREAD_MIXED && part.count)
+            part.type = datatype_of(spread->types[i]);
         MPI_Count place = spread->displacements.width ? numbers_at(spread->displacements, i) : next;
         MPI_Aint unit = spread->form == SPREAD_MIXED || !part.type ? 1 : part.type->extent;
         out->each[i] = data_of(address_at(part.base, place * unit), part.count, part.type);

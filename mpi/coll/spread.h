@@ -15,11 +15,11 @@ struct spread {
 #define EVEN(base, count, type)                                                                    \
     (&(struct spread){ SPREAD_EVEN, .first = data_of(base, count, type) })
 #define VARIED(base, counts, displacements, type)                                                  \
-    (&(struct spread){ SPREAD_VARIED, data_of(base, 0, type), counts, displacements, NULL })
+    (&(struct spread){ SPREAD_VARIED, { (void *)(base), 0, type }, counts, displacements, NULL })
 #define MIXED(base, counts, displacements, types)                                                  \
     (&(struct spread){ SPREAD_MIXED, data_of(base, 0, NULL), counts, displacements, types })
 #define END_TO_END(base, counts, type)                                                             \
-    (&(struct spread){ SPREAD_VARIED, data_of(base, 0, type), counts, { 0 }, NULL })
+    (&(struct spread){ SPREAD_VARIED, { (void *)(base), 0, type }, counts, { 0 }, NULL })
 
 static inline bool spread_is_in_place(const struct spread *spread)
 {

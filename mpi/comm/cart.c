@@ -183,13 +183,18 @@ struct factoring {
     int best_spread;
 };
 
-/* Tries the falling lists of factors, for the one whose ends are closest. */
+/* Tries the falling lists of factors, for the one whose ends are closest, and then whose least are
+ * greatest. */
 static void factor(struct factoring *f, int place, int left)
 {
     if (place == f->count) {
-        if (left > 1 || f->trial[0] - f->trial[place - 1] >= f->best_spread)
+        int spread = f->trial[0] - f->trial[place - 1], differs = place - 1;
+        while (differs > 0 && f->trial[differs] == f->best[differs])
+            differs--;
+        if (left > 1 || spread > f->best_spread ||
+            (spread == f->best_spread && f->trial[differs] < f->best[differs]))
             return;
-        f->best_spread = f->trial[0] - f->trial[place - 1];
+        f->best_spread = spread;
         for (int i = 0; i < place; i++)
             f->best[i] = f->trial[i];
         return;
@@ -199,7 +204,7 @@ static void factor(struct factoring *f, int place, int left)
         int64_t divisor = f->divisors[i], most = 1;
         for (int k = place; k < f->count && most < left; k++)
             most *= divisor;
-        if (left % divisor || most < left || (place && f->trial[0] - divisor >= f->best_spread))
+        if (left % divisor || most < left || (place && f->trial[0] - divisor > f->best_spread))
             continue;
         f->trial[place] = (int)divisor;
         factor(f, place + 1, left / (int)divisor);

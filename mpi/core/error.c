@@ -82,6 +82,7 @@ enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
 struct added {
     bool exists;
     int class;
+    int codes; /* of a class */
     char *text;
 };
 
@@ -174,6 +175,8 @@ int error_add_code(int class, int *code)
     if (error_class_of(class, &found) != MPI_SUCCESS || found != class)
         return error_set(MPI_ERR_ARG, "%d is not an error class", class);
     *code = add(class);
+    if (find_added(class))
+        find_added(class)->codes++;
     return MPI_SUCCESS;
 }
 
@@ -199,10 +202,13 @@ static int remove_added(int code, bool is_class)
         return not_added(code, is_class ? "class" : "code");
     if (own->text)
         return error_set(MPI_ERR_ARG, "error %d still has a string", code);
-    for (int i = 0; i < added_count; i++)
-        if (added[i].exists && added[i].class == code && &added[i] != own)
-            return error_set(MPI_ERR_ARG, "error class %d still has codes", code);
+    if (own->codes)
+        return error_set(MPI_ERR_ARG, "error class %d still has codes", code);
     own->exists = false;
+    if (find_added(own->class))
+        find_added(own->class)->codes--;
+    while (added_count && !added[added_count - 1].exists)
+        added_count--;
     return MPI_SUCCESS;
 }
 

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "common/buffer.h"
 #include "config.h"
-#include "mpi/core/runtime.h"
 
 static struct info environment = { .object.references = 1 };
 
@@ -25,39 +25,49 @@ const char *inquiry_thread_name(int level)
                                             : "MPI_THREAD_MULTIPLE";
 }
 
-/* What cannot be found is left out, as the standard allows. */
-static void describe_process(struct info *info, const char *command)
+static void describe_command(struct info *info)
+{
+    struct buffer line = { 0 };
+    info_put(info, "command", "%s", program_invocation_name);
+    if (buffer_read_file(&line, "/proc/self/cmdline", SIZE_MAX / 2) == 0) {
+        char *words = buffer_bytes(&line);
+        size_t first = strlen(words) + 1;
+        for (size_t i = first; i + 1 < buffer_length(&line); i++)
+            if (!words[i])
+                words[i] = ' ';
+        if (first < buffer_length(&line))
+            info_put(info, "argv", "%s", words + first);
+    }
+    buffer_free(&line);
+}
+
+/* It is the same before, during and after MPI. What cannot be found is left out. */
+static void describe_process(struct info *info)
 {
     char folder[MPI_MAX_INFO_VAL];
     struct utsname system;
-    info_put(info, "command", "%s", command);
+    describe_command(info);
     if (getcwd(folder, sizeof folder))
         info_put(info, "wdir", "%s", folder);
     if (uname(&system) == 0) {
         info_put(info, "host", "%s", system.nodename);
         info_put(info, "arch", "%s", system.machine);
     }
-    if (runtime_job.size)
-        info_put(info, "maxprocs", "%d", runtime_job.size);
+    const char *size = getenv("PMI_SIZE") ? getenv("PMI_SIZE") : getenv("OMPI_COMM_WORLD_SIZE");
+    if (size)
+        info_put(info, "maxprocs", "%s", size);
 }
 
-void inquiry_note_start(int thread_level)
+void inquiry_note_start(void)
 {
-    describe_process(&environment, program_invocation_name);
-    info_put(&environment, "thread_level", "%s", inquiry_thread_name(thread_level));
+    if (!environment.keys.count)
+        describe_process(&environment);
 }
 
-int inquiry_environment(int argc, char **argv, struct info **out)
+int inquiry_environment(struct info **out)
 {
-    int rc = info_dup(&environment, out);
-    describe_process(*out, argv && argc > 0 ? argv[0] : program_invocation_name);
-    struct buffer words = { 0 };
-    for (int i = 1; argv && i < argc; i++)
-        buffer_printf(&words, "%s%s", i > 1 ? " " : "", argv[i]);
-    if (buffer_length(&words))
-        info_put(*out, "argv", "%s", buffer_bytes(&words));
-    buffer_free(&words);
-    return rc;
+    inquiry_note_start();
+    return info_dup(&environment, out);
 }
 
 int inquiry_hardware(struct info **out)

@@ -7,14 +7,14 @@
 #define HOST_RESOURCE "muster://Host"
 
 const char *inquiry_thread_name(int level);
-/* Completes MPI_INFO_ENV. */
-void inquiry_note_start(int thread_level);
+/* Fills in MPI_INFO_ENV. */
+void inquiry_note_start(void);
 
 int inquiry_version(int *version, int *subversion);
 int inquiry_library_version(char *text, int *length);
 int inquiry_processor_name(char *name, int *length);
 int inquiry_hardware(struct info **out);
-int inquiry_environment(int argc, char **argv, struct info **out);
+int inquiry_environment(struct info **out);
 double inquiry_time(void);
 double inquiry_tick(void);
 /* MPI_Pcontrol is for profilers to define. */

@@ -155,7 +155,7 @@ int runtime_init(int required, int *provided)
     if (rc != MPI_SUCCESS)
         return rc;
     comms_predefine();
-    inquiry_note_start(thread_level);
+    inquiry_note_start();
     main_thread = pthread_self();
     world_phase = RUNNING;
     if (provided)

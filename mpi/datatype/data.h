@@ -13,7 +13,8 @@ struct data {
 /* Reading and writing share one struct; what is only sent is never written to. */
 static inline struct data data_of(const void *base, MPI_Count count, struct datatype *type)
 {
-    return (struct data){ (void *)base, count, type };
+    /* Programs send nothing with MPI_DATATYPE_NULL, and other MPIs let them. */
+    return (struct data){ (void *)base, count, type || count ? type : datatype_byte };
 }
 
 static inline struct data data_of_bytes(const void *base, size_t length)

@@ -88,7 +88,7 @@ static int reduce(struct access access, struct aim aim, struct win *win, struct 
         return error_set(MPI_ERR_OP, "a one-sided call needs a predefined operation");
     if (!access.basic && aim.type->size)
         return error_set(MPI_ERR_TYPE, "the target's type is a mixture of types");
-    int rc = access.op->commutes ? op_check(access.op, aim.type) : MPI_SUCCESS;
+    int rc = access.op->commutes && aim.count ? op_check(access.op, aim.type) : MPI_SUCCESS;
     return rc ? rc : perform(access, aim, win, out);
 }
 

@@ -110,15 +110,30 @@ static void send_from_window(struct server *server, struct data data)
     (void)request_free(&transit->request); /* it has no callback to fail */
 }
 
+/* The reply goes last, since it tells the origin that the change has been made. */
+static void fetch_and_apply(struct server *server)
+{
+    struct access *access = &server->access;
+    size_t length = server->has_failed ? 0 : data_size(&access->target);
+    access->result = data_of_bytes(malloc(length + 1), length);
+    if (!access->result.base) {
+        access->result.count = 0;
+        fail(server, MPI_ERR_NO_MEM);
+    }
+    if (!server->has_failed)
+        access_apply(access);
+    reply(server, server->origin, TAG_REPLY, access->result);
+    free(access->result.base);
+}
+
 static void on_data(struct server *server)
 {
     struct access *access = &server->access;
-    struct data old = server->has_failed ? data_of_bytes(NULL, 0) : access->target;
     if (access->kind == COMMAND_GET)
-        send_from_window(server, old);
+        send_from_window(server, server->has_failed ? data_of_bytes(NULL, 0) : access->target);
     else if (access->kind == COMMAND_FETCH || access->kind == COMMAND_SWAP)
-        reply(server, server->origin, TAG_REPLY, old);
-    if (!server->has_failed)
+        fetch_and_apply(server);
+    else if (!server->has_failed)
         access_apply(access);
     object_release(access->target.type);
     free(server->staging);
