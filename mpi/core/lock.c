@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -13,13 +12,14 @@
 #include "common/message.h"
 #include "mpi/core/error.h"
 
-enum { YIELDS_BEFORE_BLOCKING = 64 };
+/* Waiting never yields, which on a busy machine gives away a whole time slice. */
+enum { TRIES_BEFORE_BLOCKING = 200 };
 
 atomic_bool lock_is_needed;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool is_held; /* a call may have begun before the lock came on */
-static atomic_int contenders;
+static atomic_int contenders, offerers;
 static atomic_uint handovers, wakings;
 
 /* Under the mutex */
@@ -35,18 +35,30 @@ static void must(int rc, const char *what)
         message_fatal("%s: %s", what, strerror(rc < 0 ? errno : rc));
 }
 
+static void sleep_while(atomic_uint *counter, unsigned value)
+{
+    if (syscall(SYS_futex, counter, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0) < 0)
+        must(errno == EAGAIN || errno == EINTR ? 0 : errno, "cannot sleep");
+}
+
+static void wake_all(atomic_uint *counter)
+{
+    must(syscall(SYS_futex, counter, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0) < 0 ? -1 : 0,
+         "cannot wake threads");
+}
+
 static void contend(void)
 {
     contenders++;
-    int yields = 0;
-    while (yields < YIELDS_BEFORE_BLOCKING && pthread_mutex_trylock(&mutex) != 0) {
-        sched_yield();
-        yields++;
-    }
-    if (yields == YIELDS_BEFORE_BLOCKING)
+    int tries = 0;
+    while (tries < TRIES_BEFORE_BLOCKING && pthread_mutex_trylock(&mutex) != 0)
+        tries++;
+    if (tries == TRIES_BEFORE_BLOCKING)
         must(pthread_mutex_lock(&mutex), "cannot take the library's lock");
     contenders--;
     handovers++;
+    if (offerers > 0)
+        wake_all(&handovers);
 }
 
 void lock_take(void)
@@ -83,8 +95,7 @@ void lock_wake_sleepers(void)
         return;
     has_sleepers = false;
     wakings++;
-    must(syscall(SYS_futex, &wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0) < 0 ? -1 : 0,
-         "cannot wake threads");
+    wake_all(&wakings);
 }
 
 void lock_give(void)
@@ -122,8 +133,12 @@ void lock_offer(void)
         return;
     unsigned before = handovers;
     unlock();
-    while (contenders > 0 && handovers == before) /* a mutex alone is not fair */
-        sched_yield();
+    for (int tries = 0; tries < TRIES_BEFORE_BLOCKING && handovers == before; tries++)
+        continue;
+    offerers++;
+    while (handovers == before) /* a mutex alone is not fair */
+        sleep_while(&handovers, before);
+    offerers--;
     lock_take();
 }
 
@@ -135,8 +150,7 @@ bool lock_sleep_behind_watcher(void)
     has_sleepers = true;
     unsigned before = wakings;
     unlock();
-    if (syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, NULL, NULL, 0) < 0)
-        must(errno == EAGAIN || errno == EINTR ? 0 : errno, "cannot sleep");
+    sleep_while(&wakings, before);
     lock_take();
     return true;
 }
