@@ -3,25 +3,53 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/attribute_fortran.h"
 #include "mpi/core/lock.h"
 
 /* The callbacks of all kinds differ only in the type of the handle. */
 typedef int copy_function(void *owner, int key, void *state, void *value, void *copy, int *keep);
 typedef int delete_function(void *owner, int key, void *value, void *state);
 
+typedef void fortran_copy_function(int *owner, int *key, void *state, void *value, void *copy,
+                                   int *keep, int *error);
+typedef void fortran_delete_function(int *owner, int *key, void *value, void *state, int *error);
+
 struct keyval {
     struct object object;
     enum handle_kind owner_kind;
-    copy_function *copy;
-    delete_function *delete;
-    void *state;
+    void (*copy)(void), (*delete)(void);
+    struct attribute_value state; /* its form is also that of the callbacks' values */
 };
 
 struct attribute {
     struct list_node node;
     struct keyval *keyval;
-    void *value;
+    struct attribute_value value;
 };
+
+static struct attribute_value from_c(void *pointer)
+{
+    return (struct attribute_value){ FORM_POINTER, .as.pointer = pointer };
+}
+
+/* C is given a pointer to a number that Fortran set. */
+static void *for_c(struct attribute_value *value)
+{
+    return value->form == FORM_POINTER ? value->as.pointer : &value->as;
+}
+
+/* Fortran is given, as a number, a pointer that C set. */
+static MPI_Aint number_in(struct attribute_value value)
+{
+    return value.form == FORM_INTEGER ? value.as.integer : value.as.address;
+}
+
+static struct attribute_value for_fortran(struct attribute_value value, enum attribute_form form)
+{
+    if (form == FORM_INTEGER)
+        return (struct attribute_value){ form, .as.integer = (int)number_in(value) };
+    return (struct attribute_value){ form, .as.address = number_in(value) };
+}
 
 static int key_of(const struct keyval *keyval)
 {
@@ -33,9 +61,10 @@ int keyval_create(enum handle_kind owner_kind, void (*copy)(void), void (*delete
 {
     struct keyval *keyval = object_create(sizeof *keyval, HANDLE_KEYVAL, NULL);
     keyval->owner_kind = owner_kind;
-    keyval->copy = (copy_function *)copy;
-    keyval->delete = (delete_function *)delete;
-    keyval->state = state;
+    const struct fortran_callbacks *fortran = copy == FORTRAN_CALLBACKS ? state : NULL;
+    keyval->copy = fortran ? fortran->copy : copy;
+    keyval->delete = fortran ? fortran->delete : delete;
+    keyval->state = fortran ? fortran->state : from_c(state);
     *key = handle_toint(object_publish(keyval));
     return MPI_SUCCESS;
 }
@@ -72,7 +101,7 @@ static struct attribute *find_attribute(const struct object *owner, int key)
     return NULL;
 }
 
-static void attach(struct list *list, struct keyval *keyval, void *value)
+static void attach(struct list *list, struct keyval *keyval, struct attribute_value value)
 {
     struct attribute *attribute = alloc_zeroed(1, sizeof *attribute);
     attribute->keyval = object_retain(keyval);
@@ -87,15 +116,27 @@ static void detach(struct list *list, struct attribute *attribute)
     free(attribute);
 }
 
+static int call_delete(struct keyval *keyval, void *owner, struct attribute_value *value)
+{
+    int key = key_of(keyval), rc = MPI_SUCCESS;
+    if (keyval->state.form == FORM_POINTER)
+        return ((delete_function *)keyval->delete)(owner, key, for_c(value), for_c(&keyval->state));
+    struct attribute_value number = for_fortran(*value, keyval->state.form);
+    ((fortran_delete_function *)keyval->delete)(&(int){ handle_toint(owner) }, &key, &number.as,
+                                                &keyval->state.as, &rc);
+    return rc;
+}
+
 /* It is off the list meanwhile, since the callback may change the owner's attributes. */
 static int delete_one(struct object *owner, struct attribute *attribute)
 {
-    const struct keyval *keyval = attribute->keyval;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it supposes that a last node has a next */
+    struct keyval *keyval = attribute->keyval;
     int rc = MPI_SUCCESS;
     list_remove(&owner->attributes, &attribute->node);
     if (keyval->delete) {
         lock_leave();
-        rc = keyval->delete (owner->handle, key_of(keyval), attribute->value, keyval->state);
+        rc = call_delete(keyval, owner->handle, &attribute->value);
         lock_enter();
     }
     list_append(&owner->attributes, &attribute->node);
@@ -115,13 +156,16 @@ int attribute_delete(void *owner, int key)
 int attribute_set(void *owner, int key, void *value)
 {
     struct object *object = owner;
+    const struct fortran_attribute *fortran = key == FORTRAN_KEY ? value : NULL;
+    if (fortran)
+        key = fortran->key;
     struct keyval *keyval;
     int rc = find_keyval(key, object->kind, &keyval);
     if (rc != MPI_SUCCESS)
         return rc;
     object_retain(keyval);
     if ((rc = attribute_delete(owner, key)) == MPI_SUCCESS)
-        attach(&object->attributes, keyval, value);
+        attach(&object->attributes, keyval, fortran ? fortran->value : from_c(value));
     object_release(keyval);
     return rc;
 }
@@ -129,23 +173,49 @@ int attribute_set(void *owner, int key, void *value)
 int attribute_get(void *owner, int key, void *value, int *found)
 {
     const struct object *object = owner;
-    const struct attribute *attribute = find_attribute(object, key);
+    struct fortran_attribute *fortran = value;
+    bool is_fortran = key == FORTRAN_KEY;
+    if (is_fortran)
+        key = fortran->key;
+    struct attribute *attribute = find_attribute(object, key);
     if (!(*found = attribute != NULL))
         return find_keyval(key, object->kind, &(struct keyval *){ NULL });
-    *(void **)value = attribute->value;
+    if (is_fortran)
+        fortran->value = for_fortran(attribute->value, fortran->value.form);
+    else
+        *(void **)value = for_c(&attribute->value);
     return MPI_SUCCESS;
+}
+
+/* A value that the callback hands back unchanged keeps its form, whichever language set it. */
+static int call_copy(struct keyval *keyval, void *owner, struct attribute_value *value, int *keep)
+{
+    int key = key_of(keyval), rc = MPI_SUCCESS;
+    if (keyval->state.form == FORM_POINTER) {
+        void *copy = for_c(value);
+        rc = ((copy_function *)keyval->copy)(owner, key, for_c(&keyval->state), copy, &copy, keep);
+        if (copy != for_c(value))
+            *value = from_c(copy);
+        return rc;
+    }
+    struct attribute_value original = for_fortran(*value, keyval->state.form), copy = original;
+    ((fortran_copy_function *)keyval->copy)(&(int){ handle_toint(owner) }, &key, &keyval->state.as,
+                                            &original.as, &copy.as, keep, &rc);
+    if (number_in(copy) != number_in(for_fortran(*value, copy.form)))
+        *value = copy;
+    return rc;
 }
 
 static int copy_one(const struct object *from, const struct attribute *attribute,
                     struct object *into)
 {
     struct keyval *keyval = attribute->keyval;
-    void *value = attribute->value;
+    struct attribute_value value = attribute->value;
     int keep = keyval->copy != NULL, rc = MPI_SUCCESS;
     if (keep && (uintptr_t)keyval->copy != (uintptr_t)MPI_COMM_DUP_FN) {
         keep = false;
         lock_leave();
-        rc = keyval->copy(from->handle, key_of(keyval), keyval->state, value, &value, &keep);
+        rc = call_copy(keyval, from->handle, &value, &keep);
         lock_enter();
     }
     if (rc == MPI_SUCCESS && keep)
