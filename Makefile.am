@@ -114,6 +114,8 @@ include_HEADERS = mpi/include/mpi.h mpi/include/mpi_extensions.h mpi/include/mpi
 # Generated into the source tree and shipped, so that a tarball builds without Python.
 libmpi_abi_la_SOURCES += mpi/api/bindings.c
 API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/table.py
+API += mpi/api/fortran_entries.py mpi/api/fortran_header.py mpi/api/fortran_kinds.py \
+	mpi/api/fortran_module.py
 GENERATE = $(PYTHON) -B $(srcdir)/mpi/api/generate.py
 BUILT_SOURCES = $(srcdir)/mpi/include/mpi_functions.h $(srcdir)/mpi/api/bindings.c
 MAINTAINERCLEANFILES = $(BUILT_SOURCES)
@@ -127,7 +129,8 @@ $(srcdir)/mpi/api/bindings.c: $(API)
 bin_SCRIPTS = mpicc mpicxx
 CLEANFILES = $(bin_SCRIPTS)
 WRAP = sed -e "s|@bin_to_include[@]|$$(realpath -ms --relative-to='$(bindir)' '$(includedir)')|" \
-	-e "s|@bin_to_lib[@]|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|"
+	-e "s|@bin_to_lib[@]|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|" \
+	-e 's|@flags[@]|$(WRAPPED_FLAGS)|; s|@libraries[@]|$(WRAPPED_LIBRARIES)|'
 
 mpicc: mpi/wrappers/wrapper.in Makefile
 	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|; s|@compiler[@]|$(CC)|' $< >$@ && chmod +x $@
@@ -153,12 +156,56 @@ uninstall-hook:
 	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec muster-agent mpic++
 	rm -f '$(DESTDIR)$(libdir)/libmpi.so' '$(DESTDIR)$(completiondir)/mpiexec'
 
+# Fortran
+FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h \
+	$(srcdir)/mpi/fortran/mpi.f90
+MAINTAINERCLEANFILES += $(FORTRAN_GENERATED)
+CLEANFILES += mpi/fortran/mpi.mod
+libmpi_abi_la_SOURCES += mpi/core/attribute_fortran.h
+
+$(FORTRAN_GENERATED): $(API) mpi/include/mpi.h
+	$(AM_V_GEN)$(GENERATE) $(@F) $(srcdir)/mpi/api/api.txt >$@.tmp && mv $@.tmp $@
+
+# gfortran leaves the file alone if the module has not changed.
+mpi/fortran/mpi.mod: $(srcdir)/mpi/fortran/mpi.f90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FC) -fsyntax-only -J$(@D) $< && touch $@
+
+mpifort: WRAPPED_FLAGS = $(MPIFORT_FLAGS)
+mpifort: WRAPPED_LIBRARIES = -lmpi_abi_fortran
+mpifort: mpi/wrappers/wrapper.in Makefile
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|FC|; s|@compiler[@]|$(FC)|' $< >$@ && chmod +x $@
+
+if HAVE_FORTRAN
+BUILT_SOURCES += $(FORTRAN_GENERATED)
+bin_SCRIPTS += mpifort
+nodist_include_HEADERS = mpi/fortran/mpif.h mpi/fortran/mpi.mod
+lib_LTLIBRARIES += libmpi_abi_fortran.la
+libmpi_abi_fortran_la_SOURCES = \
+	mpi/fortran/attributes.c mpi/fortran/callbacks.c mpi/fortran/convert.c \
+	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/removed.c \
+	mpi/fortran/support.c
+libmpi_abi_fortran_la_LIBADD = libmpi_abi.la libcommon.la
+# A program may name only this library, which must then find the other, even if both were moved.
+libmpi_abi_fortran_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN' -Wl,--enable-new-dtags
+# Installing links the library again, so only libcommon's part is left for the linker to compile.
+libmpi_abi_fortran_la_CFLAGS = $(filter-out $(LTO_CFLAGS),$(AM_CFLAGS))
+libmpi_abi_fortran_la_LDFLAGS += $(LTO_CFLAGS)
+
+install-exec-local:
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	$(LN_S) -f mpifort '$(DESTDIR)$(bindir)/mpif90'
+	$(LN_S) -f mpifort '$(DESTDIR)$(bindir)/mpif77'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(bindir)/mpif90' '$(DESTDIR)$(bindir)/mpif77'
+endif
+
 # Tests and benchmarks use an installation under stage/, as a user would.
 STAGE = $(abs_builddir)/stage$(prefix)
 MPICH5 = $(abs_srcdir)/build/mpich5
 
 stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
-	$(dist_completion_DATA)
+	$(dist_completion_DATA) $(nodist_include_HEADERS)
 	$(AM_V_GEN)rm -rf stage && \
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
@@ -201,3 +248,4 @@ EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README
 	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
 	tests/apps tests/guests.bash tests/mpi/guest.c tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)
+EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran

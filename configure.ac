@@ -58,6 +58,31 @@ AS_IF([test "$have_pmix $EV_LIBS" = 'yes -lev'],
       [AC_MSG_ERROR([PMIx needs either a static libev or libevent's development files])])
 AC_SUBST([EV_LIBS])
 
+dnl Not AC_PROG_FC: the Fortran library is written in C, and only the module needs a compiler.
+AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran interface])])
+AC_ARG_VAR([FC], [the gfortran that builds the mpi module, and that mpifort runs])
+have_fortran=no
+AS_IF([test "$enable_fortran" != no], [
+  AC_CHECK_TOOLS([FC], [gfortran], [false])
+  AC_MSG_CHECKING([for gfortran 8 or later, on a 64-bit little-endian machine])
+  cat >conftest.F90 <<EOF
+#if __GNUC__ < 8 || __SIZEOF_POINTER__ != 8 || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error
+#endif
+end
+EOF
+  AS_IF([$FC -fsyntax-only conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1], [have_fortran=yes])
+  AC_MSG_RESULT([$have_fortran])
+  dnl With mpif.h, gfortran 10 and later otherwise refuse two calls with buffers of different types.
+  AS_IF([$FC -fsyntax-only -fallow-argument-mismatch conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1],
+        [MPIFORT_FLAGS=-fallow-argument-mismatch])
+  rm -f conftest.F90
+])
+AS_IF([test "$enable_fortran $have_fortran" = 'yes no'],
+      [AC_MSG_ERROR([the Fortran interface cannot be built with FC=$FC])])
+AC_SUBST([MPIFORT_FLAGS])
+AM_CONDITIONAL([HAVE_FORTRAN], [test $have_fortran = yes])
+
 dnl Link-time optimisation lets the path of a message cross files at no cost.
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do without link-time optimisation])])
 AS_IF([test "$enable_lto" != no], [

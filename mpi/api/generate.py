@@ -1,7 +1,10 @@
-"""Turns api.txt into C.
+"""Turns api.txt into C and Fortran.
 
 generate.py header TABLE      the prototypes that mpi.h includes
 generate.py bindings TABLE    each PMPI_ function and its weak MPI_ alias
+generate.py entries.c TABLE   the entry points that Fortran calls
+generate.py mpif.h TABLE      Fortran's header
+generate.py mpi.f90 TABLE     Fortran's module
 """
 
 import re
@@ -9,10 +12,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from fortran_entries import entry_points
+from fortran_header import mpif_h
+from fortran_module import module
 from kinds import KINDS
 from table import Function, read_table
 
-NOTICE = "/* Generated from api.txt by generate.py. Do not edit. */"
+NOTICE = "Generated from api.txt by generate.py. Do not edit."
 
 
 def prototype(function: Function, prefix: str) -> str:
@@ -37,9 +43,9 @@ def call_of(function: Function) -> str:
 
 
 def unsupported_body(function: Function) -> Iterator[str]:
-    comms = [p.name for p in function.parameters if p.kind_name == "comm"]
+    comm = next((p.name for p in function.parameters if p.kind_name == "comm"), "NULL")
     yield "static bool named;"
-    yield f'return raise_unsupported("MPI_{function.name}", {comms[0] if comms else "NULL"}, &named);'
+    yield f'return raise_unsupported("MPI_{function.name}", {comm}, &named);'
 
 
 def checked_body(function: Function) -> Iterator[str]:
@@ -81,10 +87,12 @@ def bindings(functions: list[Function]) -> Iterator[str]:
 
 
 def main() -> None:
-    outputs = {"header": header, "bindings": bindings}
+    in_c = {"header": header, "bindings": bindings, "entries.c": entry_points}
+    outputs = in_c | {"mpif.h": mpif_h, "mpi.f90": module}
     if len(sys.argv) != 3 or sys.argv[1] not in outputs:
         sys.exit(__doc__)
-    print(NOTICE, *outputs[sys.argv[1]](read_table(Path(sys.argv[2]))), sep="\n")
+    print(f"/* {NOTICE} */" if sys.argv[1] in in_c else f"! {NOTICE}")
+    print(*outputs[sys.argv[1]](read_table(Path(sys.argv[2]))), sep="\n")
 
 
 if __name__ == "__main__":

@@ -188,3 +188,17 @@ KINDS |= {
     "maybe_type": Kind("MPI_Datatype {p}", argument="datatype_of({p})"),
     "maybe_op": Kind("MPI_Op {p}", argument="handle_find({p}, HANDLE_OP)"),
 }
+
+# Kinds that only Fortran tells apart from the one on the left
+SAME_IN_C = {
+    "int": "flag argc",
+    "int_out": "flag_out index_out text_length_inout",
+    "ints": "flags",
+    "ints_out": "flags_out indices_out",
+    "pointer": "attribute old_attribute logical",
+    "pointer_out": "attribute_out old_attribute_out logical_out buffer_out",
+    "text": "word",
+    "argv": "own_argv",
+    "types": "types_to_peers types_from_peers types_to_neighbours types_from_neighbours",
+}
+KINDS |= {name: KINDS[base] for base, names in SAME_IN_C.items() for name in names.split()}

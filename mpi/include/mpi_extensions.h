@@ -10,6 +10,9 @@
 /* Fortran's handles are the ABI's handles as integers. */
 typedef int MPI_Fint;
 
+/* These two are in the Fortran library, so a program that uses them is linked with mpifort. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
+
 #define MPI_Comm_c2f MPI_Comm_toint
 #define MPI_Comm_f2c MPI_Comm_fromint
 #define MPI_Errhandler_c2f MPI_Errhandler_toint

@@ -1,0 +1,79 @@
+"""Writes the entry points that Fortran calls: C functions that convert, and call the PMPI_ one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fortran_kinds import FORTRAN_KINDS, FortranKind
+from table import Function, Parameter
+
+ONLY_IN_C = re.compile(r"T_.*|.*_(c|toint|fromint)")
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A function of the table, as Fortran sees it."""
+
+    function: Function
+
+    @property
+    def result(self) -> str:
+        """A kind's name; empty for a subroutine."""
+        return "" if self.function.returns == "code" else self.function.returns
+
+    @property
+    def has_ierror(self) -> bool:
+        return not self.result and self.function.name != "Pcontrol"
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        own = [p for p in self.function.parameters if kind_of(p).fortran]
+        return [*own, Parameter("ierror", "int_out")] if self.has_ierror else own
+
+    @property
+    def has_pointer_form(self) -> bool:
+        """Whether a twin, NAME_cptr, returns the address as a TYPE(C_PTR)."""
+        return any(p.kind_name == "pointer_out" for p in self.parameters)
+
+
+def kind_of(parameter: Parameter) -> FortranKind:
+    return FORTRAN_KINDS[parameter.kind_name]
+
+
+def routines(functions: list[Function]) -> list[Routine]:
+    return [Routine(f) for f in functions if not ONLY_IN_C.fullmatch(f.name)]
+
+
+def body_of(routine: Routine) -> Iterator[str]:
+    parameters = routine.function.parameters
+
+    def filled(part: str) -> list[str]:
+        templates = [(p.name, getattr(kind_of(p), part)) for p in parameters]
+        return [text.format(p=name, first=parameters[0].name) for name, text in templates if text]
+
+    taker = "*ierror = " if routine.has_ierror else "return " if routine.result else ""
+    yield from filled("before")
+    yield f"{taker}PMPI_{routine.function.name}({', '.join(filled('argument'))})"
+    yield from filled("after")
+
+
+def entry_point(routine: Routine) -> Iterator[str]:
+    name = routine.function.name.lower()
+    declarations = [f"{kind_of(p).c} *{p.name}" for p in routine.parameters]
+    declarations += [
+        f"size_t {p.name}_size" for p in routine.parameters if kind_of(p).has_hidden_length
+    ]
+    result = FORTRAN_KINDS[routine.result].c if routine.result else "void"
+    yield f"\nENTRY({result}, {name}, {', '.join(declarations) or 'void'})\n{{"
+    yield from (f"    {line};" for line in body_of(routine))
+    yield "}"
+    if routine.has_pointer_form:
+        yield f"SYNONYM({name}_cptr, {name});"
+
+
+def entry_points(functions: list[Function]) -> Iterator[str]:
+    yield '#include "mpi/fortran/convert.h"'
+    yield '#include "mpi/fortran/entry.h"'
+    for routine in routines(functions):
+        if not any(kind_of(p).by_hand for p in routine.parameters):
+            yield from entry_point(routine)

@@ -1,0 +1,130 @@
+"""How each kind of parameter is declared in Fortran, and converted for the C interface.
+
+In the templates, {p} is the parameter's name and {first} that of the call's first parameter.
+A local variable for it is called {p}_. The functions that they name are in mpi/fortran/convert.h.
+"""
+
+from dataclasses import dataclass, replace
+
+from kinds import HANDLES, KINDS
+
+
+@dataclass(frozen=True)
+class FortranKind:
+    fortran: str  # the declaration; empty if Fortran has no such parameter
+    c: str = "int"  # what the entry point is given a pointer to
+    argument: str = "{p}"  # what the C function is given
+    before: str = ""
+    after: str = ""  # runs even if the call failed
+    by_hand: bool = False  # an entry point with such a parameter is written in mpi/fortran/
+
+    @property
+    def has_hidden_length(self) -> bool:
+        return self.fortran.startswith("character")
+
+
+INTEGER, INTEGERS, LOGICAL = "integer :: {p}", "integer :: {p}(*)", "logical :: {p}"
+ADDRESS = "integer(MPI_ADDRESS_KIND) :: {p}"
+TEXT, PROCEDURE = "character(*) :: {p}", "external :: {p}"
+ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p}\ntype(*) :: {p}(*)"
+STATUS = FortranKind("integer :: {p}(MPI_STATUS_SIZE)", argument="status_of({p})")
+
+
+def text_in(convert: str) -> FortranKind:
+    return FortranKind(TEXT, "char", "{p}_", f"char *{{p}}_ = {convert}", "free({p}_)")
+
+
+def handles_in(length: str, after: str = "") -> FortranKind:
+    before = f"struct handles {{p}}_; handles_load(&{{p}}_, {{p}}, {length})"
+    return FortranKind(INTEGERS, "int", "(void *){p}_.items", before, after + "handles_free(&{p}_)")
+
+
+# Each key is a list of kinds.
+ROWS = {
+    # Numbers
+    "int code length count maybe_count stride unit dest source root sendtag recvtag": FortranKind(
+        INTEGER, argument="*{p}"
+    ),
+    "int_out count_out count_inout unit_out": FortranKind(INTEGER),
+    "ints ints_out counts displs": FortranKind(INTEGERS),
+    "ranges": FortranKind("integer :: {p}(3, *)", argument="(int (*)[3]){p}"),
+    "weights weights_out": FortranKind(INTEGERS, argument="weights_of({p})"),
+    "double": FortranKind("real(8) :: {p}", "double"),
+    "aint bytes": FortranKind(ADDRESS, "MPI_Aint", "*{p}"),
+    "aint_out bytes_out bytes_inout pointer_out": FortranKind(ADDRESS, "MPI_Aint"),
+    "aint_displs aints_out byte_displs": FortranKind(ADDRESS + "(*)", "MPI_Aint"),
+    "offset": FortranKind("integer(MPI_OFFSET_KIND) :: {p}", "MPI_Offset", "*{p}"),
+    "offset_out": FortranKind("integer(MPI_OFFSET_KIND) :: {p}", "MPI_Offset"),
+    "big": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count", "*{p}"),
+    "big_out": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count"),
+    # gfortran's LOGICAL is an int that holds 0 or 1, as the library's flags do.
+    "flag": FortranKind(LOGICAL, argument="*{p}"),
+    "flag_out logical logical_out": FortranKind(LOGICAL),
+    "flags flags_out": FortranKind(LOGICAL + "(*)"),
+    # Requests are numbered from 1.
+    "index_out": FortranKind(
+        INTEGER, before="*{p} = MPI_UNDEFINED", after="count_from_one({p}, 1)"
+    ),
+    "indices_out": FortranKind(
+        INTEGERS, before="*outcount = 0", after="count_from_one({p}, *outcount)"
+    ),
+    "status status_inout status_out": STATUS,
+    "statuses_out": replace(STATUS, fortran="integer :: {p}(MPI_STATUS_SIZE, *)"),
+    # Memory and text
+    "inbuf outbuf pointer": FortranKind(ANYTHING, "void", "buffer_of({p})"),
+    "buffer_out": FortranKind(ANYTHING, "void", "&{p}_", "void *{p}_"),  # not returned
+    "text": text_in("text_load({p}, {p}_size)"),
+    "word": text_in("word_load({p}, {p}_size)"),
+    "text_out maybe_text_out": FortranKind(
+        TEXT,
+        "char",
+        "text_blank({p}_)",
+        "char {p}_[LONGEST_TEXT]",
+        "text_store({p}, {p}_size, {p}_)",
+    ),
+    "text_length_inout": FortranKind(  # only C counts a terminator
+        INTEGER, "int", "&{p}_", "int {p}_ = with_terminator(*{p})", "if ({p}_ > 0) *{p} = {p}_ - 1"
+    ),
+    "argc argc_inout argv_inout own_argv variadic": FortranKind("", argument="0"),
+    # Only calls that spawn have these, and the library refuses them unread.
+    "argv": FortranKind(TEXT + "(*)", "char", "NULL"),
+    "argvs": FortranKind(TEXT + "(count, *)", "char", "NULL"),
+    "infos": FortranKind(INTEGERS, argument="NULL"),
+    # Arrays of handles
+    "requests types": handles_in("*{first}"),
+    "requests_inout": handles_in("*{first}", "handles_store({p}, &{p}_); "),
+    "types_out": handles_in("*max_datatypes", "handles_store({p}, &{p}_); "),
+    "types_to_peers": handles_in("buffer_of(sendbuf) == MPI_IN_PLACE ? 0 : count_peers(*comm)"),
+    "types_from_peers": handles_in("count_peers(*comm)"),
+    "types_to_neighbours": handles_in("count_neighbours(*comm).out"),
+    "types_from_neighbours": handles_in("count_neighbours(*comm).in"),
+    # Attributes, and the state that callbacks are given
+    "attribute attribute_out": FortranKind(ADDRESS, by_hand=True),
+    "old_attribute old_attribute_out": FortranKind(INTEGER, by_hand=True),
+}
+FORTRAN_KINDS = {name: kind for names, kind in ROWS.items() for name in names.split()}
+
+# Operations and error handlers take only pointers, so the library can call Fortran's as they are.
+for name in KINDS:
+    if name.endswith("_function"):
+        FORTRAN_KINDS[name] = FortranKind(
+            PROCEDURE, "procedure", f"({KINDS[name].c.format(p='')}){{p}}"
+        )
+
+for name, (c_type, _) in HANDLES.items():
+    by_value = FortranKind(INTEGER, argument="handle_of(*{p})")
+    out = FortranKind(
+        INTEGER,
+        "int",
+        "&{p}_",
+        f"{c_type} {{p}}_ = {c_type.upper()}_NULL",
+        "*{p} = number_of({p}_)",
+    )
+    inout = replace(
+        out, before=f"{c_type} {{p}}_ = handle_of(*{{p}})", after="handle_update({p}, {p}_)"
+    )
+    FORTRAN_KINDS |= dict.fromkeys([name, f"maybe_{name}", f"{name}_handle"], by_value)
+    FORTRAN_KINDS |= dict.fromkeys([f"{name}_out", f"{name}_handle_out"], out)
+    FORTRAN_KINDS |= dict.fromkeys([f"{name}_inout", f"{name}_kept", f"{name}_freed"], inout)
+
+FORTRAN_KINDS |= {"hints": FORTRAN_KINDS["info"], "file_or_null": FORTRAN_KINDS["file"]}

@@ -1,0 +1,113 @@
+/* attributes.c - Fortran's attributes, their keys, and the predefined callbacks. */
+#include <stdbool.h>
+
+#include "mpi/core/attribute_fortran.h"
+#include "mpi/fortran/convert.h"
+#include "mpi/fortran/entry.h"
+
+#define ADDRESS(number) ((struct attribute_value){ FORM_ADDRESS, .as.address = (number) })
+#define INTEGER(number) ((struct attribute_value){ FORM_INTEGER, .as.integer = (number) })
+
+static bool is_predefined(int key)
+{
+    return (key >= MPI_TAG_UB && key <= MPI_UNIVERSE_SIZE) ||
+           (key >= MPI_WIN_BASE && key <= MPI_WIN_MODEL);
+}
+
+/* C is given a pointer to most predefined values, and Fortran the value itself. */
+static MPI_Aint predefined_value(int key, const void *pointer)
+{
+    return key == MPI_WIN_BASE   ? (MPI_Aint)pointer
+           : key == MPI_WIN_SIZE ? *(const MPI_Aint *)pointer
+                                 : *(const int *)pointer;
+}
+
+#define ATTRIBUTE_CALLS(name, Name)                                                                \
+    ENTRY(void, name##_create_keyval, procedure *copy, procedure *delete, int *key,                \
+          const MPI_Aint *state, int *ierror)                                                      \
+    {                                                                                              \
+        struct fortran_callbacks callbacks = { copy, delete, ADDRESS(*state) };                    \
+        *ierror = PMPI_##Name##_create_keyval(                                                     \
+            (MPI_##Name##_copy_attr_function *)FORTRAN_CALLBACKS, NULL, key, &callbacks);          \
+    }                                                                                              \
+    ENTRY(void, name##_set_attr, const int *owner, const int *key, const MPI_Aint *value,          \
+          int *ierror)                                                                             \
+    {                                                                                              \
+        struct fortran_attribute attribute = { *key, ADDRESS(*value) };                            \
+        *ierror = PMPI_##Name##_set_attr(handle_of(*owner), FORTRAN_KEY, &attribute);              \
+    }                                                                                              \
+    ENTRY(void, name##_get_attr, const int *owner, const int *key, MPI_Aint *value, int *found,    \
+          int *ierror)                                                                             \
+    {                                                                                              \
+        struct fortran_attribute attribute = { *key, ADDRESS(0) };                                 \
+        void *pointer = NULL;                                                                      \
+        *ierror = is_predefined(*key)                                                              \
+                      ? PMPI_##Name##_get_attr(handle_of(*owner), *key, &pointer, found)           \
+                      : PMPI_##Name##_get_attr(handle_of(*owner), FORTRAN_KEY, &attribute, found); \
+        if (*ierror == MPI_SUCCESS && *found)                                                      \
+            *value = pointer ? predefined_value(*key, pointer) : attribute.value.as.address;       \
+    }
+
+ATTRIBUTE_CALLS(comm, Comm)
+ATTRIBUTE_CALLS(type, Type)
+ATTRIBUTE_CALLS(win, Win)
+
+ENTRY(void, keyval_create, procedure *copy, procedure *delete, int *key, const int *state,
+      int *ierror)
+{
+    struct fortran_callbacks callbacks = { copy, delete, INTEGER(*state) };
+    *ierror = PMPI_Keyval_create((MPI_Copy_function *)FORTRAN_CALLBACKS, NULL, key, &callbacks);
+}
+
+ENTRY(void, attr_put, const int *comm, const int *key, const int *value, int *ierror)
+{
+    struct fortran_attribute attribute = { *key, INTEGER(*value) };
+    *ierror = PMPI_Attr_put(handle_of(*comm), FORTRAN_KEY, &attribute);
+}
+
+ENTRY(void, attr_get, const int *comm, const int *key, int *value, int *found, int *ierror)
+{
+    MPI_Aint wide = 0;
+    pmpi_comm_get_attr_(comm, key, &wide, found, ierror);
+    if (*ierror == MPI_SUCCESS && *found)
+        *value = (int)wide;
+}
+
+/* Unlike C's, Fortran's predefined callbacks are procedures that a program may call. */
+
+ENTRY(void, null_copy_fn, int *owner, int *key, void *state, void *value, void *copy, int *keep,
+      int *ierror)
+{
+    *keep = false;
+    *ierror = MPI_SUCCESS;
+}
+
+ENTRY(void, null_delete_fn, int *owner, int *key, void *value, void *state, int *ierror)
+{
+    *ierror = MPI_SUCCESS;
+}
+
+ENTRY(void, dup_fn, int *owner, int *key, int *state, const int *value, int *copy, int *keep,
+      int *ierror)
+{
+    *copy = *value;
+    *keep = true;
+    *ierror = MPI_SUCCESS;
+}
+
+ENTRY(void, comm_dup_fn, int *owner, int *key, MPI_Aint *state, const MPI_Aint *value,
+      MPI_Aint *copy, int *keep, int *ierror)
+{
+    *copy = *value;
+    *keep = true;
+    *ierror = MPI_SUCCESS;
+}
+
+SYNONYM(type_dup_fn, comm_dup_fn);
+SYNONYM(win_dup_fn, comm_dup_fn);
+SYNONYM(comm_null_copy_fn, null_copy_fn);
+SYNONYM(type_null_copy_fn, null_copy_fn);
+SYNONYM(win_null_copy_fn, null_copy_fn);
+SYNONYM(comm_null_delete_fn, null_delete_fn);
+SYNONYM(type_null_delete_fn, null_delete_fn);
+SYNONYM(win_null_delete_fn, null_delete_fn);

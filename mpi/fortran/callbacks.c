@@ -1,0 +1,111 @@
+/* callbacks.c - generalized requests and data representations. The library is given C functions
+ * that call Fortran's, and a state that says which. */
+#include "common/alloc.h"
+#include "mpi/fortran/convert.h"
+#include "mpi/fortran/entry.h"
+
+typedef void query_function(MPI_Aint *state, MPI_Status *status, int *error);
+typedef void free_function(MPI_Aint *state, int *error);
+typedef void cancel_function(MPI_Aint *state, int *complete, int *error);
+
+struct generalized {
+    query_function *query;
+    free_function *free_state;
+    cancel_function *cancel;
+    MPI_Aint *state; /* the program's own variable, since callbacks expect to update it */
+};
+
+static int query_request(void *context, MPI_Status *status)
+{
+    struct generalized *g = context;
+    int error = MPI_SUCCESS;
+    g->query(g->state, status, &error);
+    return error;
+}
+
+static int free_request(void *context)
+{
+    struct generalized *g = context;
+    int error = MPI_SUCCESS;
+    g->free_state(g->state, &error);
+    free(g);
+    return error;
+}
+
+static int cancel_request(void *context, int complete)
+{
+    struct generalized *g = context;
+    int error = MPI_SUCCESS;
+    g->cancel(g->state, &complete, &error);
+    return error;
+}
+
+ENTRY(void, grequest_start, query_function *query, free_function *free_state,
+      cancel_function *cancel, MPI_Aint *state, int *request, int *ierror)
+{
+    struct generalized *g = alloc_zeroed(1, sizeof *g);
+    *g = (struct generalized){ query, free_state, cancel, state };
+    MPI_Request handle = MPI_REQUEST_NULL;
+    *ierror = PMPI_Grequest_start(query_request, free_request, cancel_request, g, &handle);
+    *request = number_of(handle);
+    if (*ierror != MPI_SUCCESS)
+        free(g);
+}
+
+typedef void conversion_function(void *memory, int *type, int *count, void *file,
+                                 MPI_Offset *position, MPI_Aint *state, int *error);
+typedef void extent_function(int *type, MPI_Aint *extent, MPI_Aint *state, int *error);
+
+struct representation {
+    conversion_function *read, *write;
+    extent_function *extent;
+    MPI_Aint state;
+};
+
+static int convert_read(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset position,
+                        void *context)
+{
+    struct representation *r = context;
+    int error = MPI_SUCCESS;
+    r->read(memory, &(int){ number_of(type) }, &count, file, &position, &r->state, &error);
+    return error;
+}
+
+static int convert_written(void *memory, MPI_Datatype type, int count, void *file,
+                           MPI_Offset position, void *context)
+{
+    struct representation *r = context;
+    int error = MPI_SUCCESS;
+    r->write(memory, &(int){ number_of(type) }, &count, file, &position, &r->state, &error);
+    return error;
+}
+
+static int extent_in_file(MPI_Datatype type, MPI_Aint *extent, void *context)
+{
+    struct representation *r = context;
+    int error = MPI_SUCCESS;
+    r->extent(&(int){ number_of(type) }, extent, &r->state, &error);
+    return error;
+}
+
+/* Only its address matters. */
+ENTRY(void, conversion_fn_null, void *memory, int *type, int *count, void *file,
+      MPI_Offset *position, MPI_Aint *state, int *ierror)
+{
+    *ierror = MPI_ERR_CONVERSION;
+}
+
+ENTRY(void, register_datarep, const char *name, conversion_function *read,
+      conversion_function *write, extent_function *extent, const MPI_Aint *state, int *ierror,
+      size_t name_size)
+{
+    struct representation *r = alloc_zeroed(1, sizeof *r); /* a representation is never removed */
+    *r = (struct representation){ read, write, extent, *state };
+    char *c_name = text_load(name, name_size);
+    *ierror = PMPI_Register_datarep(c_name, read == mpi_conversion_fn_null_ ? NULL : convert_read,
+                                    write == mpi_conversion_fn_null_ ? NULL : convert_written,
+                                    extent_in_file, r);
+    free(c_name);
+    if (*ierror != MPI_SUCCESS)
+        free(r);
+}
