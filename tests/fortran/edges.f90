@@ -1,0 +1,34 @@
+! What older MPIs lack, and what Muster refuses.
+program edges
+  use mpi
+  implicit none
+  character(MPI_MAX_PSET_NAME_LEN) :: name
+  integer :: sent(1000), got(1000), unused, length, session, info, children, e
+
+  call MPI_Init(e)
+  sent = 7
+  call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0, e)
+  call MPI_Bsend(sent, size(sent), MPI_INTEGER, 0, 0, MPI_COMM_SELF, e)
+  call MPI_Recv(got, size(got), MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE, e)
+  unused = 5
+  call MPI_Buffer_detach(unused, length, e)
+  call check(all(got == 7) .and. unused == 5, 'MPI_BUFFER_AUTOMATIC')
+
+  call MPI_Info_create_env(info, e)
+  call MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, session, e)
+  length = len(name)
+  call MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, length, name, e)
+  call check(name == 'mpi://WORLD' .and. length == 11, 'the name of a process set')
+  call MPI_Session_finalize(session, e)
+  call MPI_Info_free(info, e)
+
+  call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN, e)
+  call MPI_Comm_free(MPI_COMM_SELF, e)
+  call check(e == MPI_ERR_COMM, 'freeing a constant')
+  call MPI_Waitall(-1, sent, MPI_STATUSES_IGNORE, e)
+  call check(e == MPI_ERR_COUNT, 'a negative number of requests')
+  call MPI_Comm_spawn('true', MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, children, &
+                      MPI_ERRCODES_IGNORE, e)
+  call check(e == MPI_ERR_UNSUPPORTED_OPERATION, 'spawning')
+  call finish
+end program
