@@ -82,12 +82,13 @@ libmpi_abi_la_SOURCES = \
 	mpi/comm/comm.h mpi/comm/create.c mpi/comm/create.h mpi/comm/graph.c mpi/comm/group.c \
 	mpi/comm/group.h mpi/comm/meeting.c mpi/comm/meeting.h mpi/comm/topology.c \
 	mpi/comm/topology.h mpi/core/abi.c mpi/core/abi.h mpi/core/attribute.c \
-	mpi/core/attribute.h mpi/core/errhandler.c mpi/core/errhandler.h mpi/core/error.c \
-	mpi/core/error.h mpi/core/handles.c mpi/core/handles.h mpi/core/hints.c mpi/core/hints.h \
-	mpi/core/info.c mpi/core/info.h mpi/core/inquiry.c mpi/core/inquiry.h mpi/core/lock.c \
-	mpi/core/lock.h mpi/core/memory.c mpi/core/memory.h mpi/core/numbers.h mpi/core/object.c \
-	mpi/core/object.h mpi/core/runtime.c mpi/core/runtime.h mpi/core/session.c \
-	mpi/core/session.h mpi/core/tool.c mpi/core/tool.h mpi/datatype/data.c mpi/datatype/data.h \
+	mpi/core/attribute.h mpi/core/attribute_fortran.h mpi/core/errhandler.c \
+	mpi/core/errhandler.h mpi/core/error.c mpi/core/error.h mpi/core/handles.c \
+	mpi/core/handles.h mpi/core/hints.c mpi/core/hints.h mpi/core/info.c mpi/core/info.h \
+	mpi/core/inquiry.c mpi/core/inquiry.h mpi/core/lock.c mpi/core/lock.h mpi/core/memory.c \
+	mpi/core/memory.h mpi/core/numbers.h mpi/core/object.c mpi/core/object.h \
+	mpi/core/runtime.c mpi/core/runtime.h mpi/core/session.c mpi/core/session.h \
+	mpi/core/tool.c mpi/core/tool.h mpi/datatype/data.c mpi/datatype/data.h \
 	mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
 	mpi/datatype/derived.h mpi/datatype/element.h mpi/datatype/external.c \
 	mpi/datatype/external.h mpi/datatype/grid.c mpi/datatype/grid.h mpi/datatype/half.h \
@@ -107,7 +108,9 @@ libmpi_abi_la_SOURCES = \
 	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
 	mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/mpi/api/exports.map
+# It may leave an exit handler, so it is never unloaded.
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/mpi/api/exports.map
 EXTRA_libmpi_abi_la_DEPENDENCIES = $(srcdir)/mpi/api/exports.map
 include_HEADERS = mpi/include/mpi.h mpi/include/mpi_extensions.h mpi/include/mpi_functions.h
 
@@ -161,7 +164,6 @@ FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h
 	$(srcdir)/mpi/fortran/mpi.f90
 MAINTAINERCLEANFILES += $(FORTRAN_GENERATED)
 CLEANFILES += mpi/fortran/mpi.mod
-libmpi_abi_la_SOURCES += mpi/core/attribute_fortran.h
 
 $(FORTRAN_GENERATED): $(API) mpi/include/mpi.h
 	$(AM_V_GEN)$(GENERATE) $(@F) $(srcdir)/mpi/api/api.txt >$@.tmp && mv $@.tmp $@
@@ -244,7 +246,7 @@ clean-local:
 	rm -rf stage
 
 EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
-	bench/bench.c bench/compare.py $(MPI_USERS:=.c) tests/mpi/harness.h \
+	bench $(MPI_USERS:=.c) tests/mpi/harness.h \
 	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
 	tests/apps tests/guests.bash tests/mpi/guest.c tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)

@@ -151,6 +151,15 @@ def measure_guests(programs: list[tuple[Mpi, str]], rounds: int, results: Result
                 results[f"{mpi.name}'s job, hosted"][name].append(taken)
 
 
+def measure_growth(muster: Mpi, folder: str, rounds: int, results: Results) -> None:
+    """Muster alone: the question is how its time for many compares with that for a tenth."""
+    program = f"{folder}/growth"
+    run([*muster.mpicc, "-O2", str(SOURCE / "growth.c"), "-o", program])
+    for _ in range(rounds):
+        for name, value in parse_measures(run([*muster.mpirun, "-n", "2", program]), "many").items():
+            results[name][muster.name].append(value)
+
+
 def report(results: Results, names: list[str]) -> None:
     print(f"{'median, in microseconds':26}", *(f"{name:>11}" for name in names), "  Muster/best")
     for measure_name, by_mpi in results.items():
@@ -177,6 +186,8 @@ def compare(mpis: list[Mpi], suites: list[str], rounds: int) -> None:
                 labs.enter_context(two_hosts())
             if suite == "guests":
                 measure_guests(programs, rounds, results)
+            elif suite == "growth":
+                measure_growth(mpis[0], folder, rounds, results)
             else:
                 measure(suite, programs, rounds, results)
     report(results, [mpi.name for mpi in mpis])
@@ -187,7 +198,7 @@ def main() -> None:
     parser.add_argument("--muster", type=Path, required=True, help="where Muster is installed")
     parser.add_argument("--mpich5", type=Path, required=True, help="where MPICH 5 may be")
     parser.add_argument("--rounds", type=int, default=21, help="runs of each MPI (default: 21)")
-    suites = ["guests", *SUITES]
+    suites = ["guests", "growth", *SUITES]
     parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     options = parser.parse_args()
     try:

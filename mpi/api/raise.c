@@ -17,7 +17,7 @@ int raise_unsupported(const char *call, MPI_Comm comm, bool *named)
     lock_enter();
     struct object *owner = handle_find(comm, HANDLE_COMM);
     if (!owner)
-        owner = handle_find(MPI_COMM_SELF, HANDLE_COMM);
+        owner = errhandler_default_owner();
     bool is_fatal = !owner || owner->errhandler->is_fatal;
     if (!*named || is_fatal)
         message("%s is not supported (%s)", call, error_name(MPI_ERR_UNSUPPORTED_OPERATION));

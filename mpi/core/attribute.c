@@ -82,12 +82,14 @@ static int find_keyval(int key, enum handle_kind owner_kind, struct keyval **out
 
 int keyval_free(enum handle_kind owner_kind, int *key)
 {
-    struct keyval *keyval;
-    int rc = find_keyval(*key, owner_kind, &keyval);
-    if (rc == MPI_SUCCESS) {
+    /* A deletion callback may free its own key, each time that it runs. */
+    struct keyval *keyval = handle_find(handle_fromint(*key), HANDLE_HIDDEN);
+    bool is_freed = keyval && keyval->object.kind == HANDLE_KEYVAL;
+    int rc = is_freed ? MPI_SUCCESS : find_keyval(*key, owner_kind, &keyval);
+    if (rc == MPI_SUCCESS && !is_freed)
         object_withdraw(keyval);
+    if (rc == MPI_SUCCESS)
         *key = MPI_KEYVAL_INVALID;
-    }
     return rc;
 }
 

@@ -54,15 +54,20 @@ static void invoke(const char *call, const struct object *owner, int error)
     }
 }
 
+struct object *errhandler_default_owner(void)
+{
+    struct object *self = handle_find(MPI_COMM_SELF, HANDLE_COMM);
+    return self && self->errhandler == &errhandler_fatal ? handle_find(MPI_COMM_WORLD, HANDLE_COMM)
+                                                         : self;
+}
+
 void errhandler_run(const char *call, struct object *owner, int error)
 {
     struct object *culprit = blamed;
     blamed = NULL;
     if (culprit)
         owner = culprit;
-    if (!owner)
-        owner = handle_find(MPI_COMM_SELF, HANDLE_COMM); /* exists only after MPI_Init */
-    invoke(call, owner, error);
+    invoke(call, owner ? owner : errhandler_default_owner(), error);
     object_release(culprit);
 }
 

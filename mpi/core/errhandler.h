@@ -21,6 +21,9 @@ extern struct object errhandler_null_file;
 void errhandler_blame(void *owner);
 /* The same for a call that is given the handler of an object that it has failed to create. */
 int errhandler_blame_unborn(struct errhandler *handler, const void *null_handle, int error);
+/* Who gets an error that has no owner: MPI_COMM_SELF; or, while its handler is the default one,
+ * MPI_COMM_WORLD, as programs from before MPI 4 expect. NULL if they do not exist. */
+struct object *errhandler_default_owner(void);
 /* Hands the error that was recorded last to a handler. `owner` may be NULL. */
 void errhandler_run(const char *call, struct object *owner, int error) COLD;
 

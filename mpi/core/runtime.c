@@ -77,6 +77,8 @@ static int start(int level)
     ops_predefine();
     groups_predefine();
     comms_open();
+    if (world_phase == NOT_STARTED) /* some programs use them with only a session */
+        comms_predefine();
     requests_open();
     is_running = true;
     return MPI_SUCCESS;
@@ -115,23 +117,41 @@ static int stop(void)
     return rc < 0 ? error_set(MPI_ERR_OTHER, "lost the launcher: %s", strerror(-rc)) : MPI_SUCCESS;
 }
 
-static void stop_at_exit(void)
+/* A program may end its sessions in place of calling MPI_Finalize. If it has failed, the others may
+ * never come, so it does not wait for them. */
+static void stop_at_exit(int status, void *unused)
 {
-    if (getpid() != session_process)
+    if (getpid() != session_process || status != 0)
         return;
     lock_enter();
-    bool is_unused = world_phase == FINISHED || (world_phase == NOT_STARTED && sessions == 0);
-    if (is_running && is_unused && stop() != MPI_SUCCESS)
+    if (is_running && (sessions == 0 || world_phase == FINISHED) && stop() != MPI_SUCCESS)
         message("%s", error_detail());
     lock_leave();
 }
+
+#ifdef __GLIBC__
+static int watch_for_exit(void)
+{
+    return on_exit(stop_at_exit, NULL);
+}
+#else
+static void stop_at_any_exit(void)
+{
+    stop_at_exit(0, NULL);
+}
+
+static int watch_for_exit(void)
+{
+    return atexit(stop_at_any_exit);
+}
+#endif
 
 int runtime_open_session(int level)
 {
     int rc = start(level);
     if (rc != MPI_SUCCESS)
         return rc;
-    if (!session_process && atexit(stop_at_exit) != 0)
+    if (!session_process && watch_for_exit() != 0)
         return error_set(MPI_ERR_NO_MEM, "cannot register an exit handler");
     session_process = getpid();
     sessions++;
@@ -154,7 +174,6 @@ int runtime_init(int required, int *provided)
     int rc = start(thread_level);
     if (rc != MPI_SUCCESS)
         return rc;
-    comms_predefine();
     inquiry_note_start();
     main_thread = pthread_self();
     world_phase = RUNNING;

@@ -10,7 +10,7 @@
 /* Valid while the runtime runs. */
 extern struct pmi_job runtime_job;
 
-/* These return an error unless the runtime runs; or unless MPI_COMM_WORLD exists. */
+/* These return an error unless the runtime runs; or unless MPI_Init has started it. */
 int runtime_check(void);
 int runtime_check_world(void);
 /* Ends every rank of the job, with `code` as its exit status. */

@@ -7,6 +7,24 @@
 #define MPIX_C_FLOAT16 ((MPI_Datatype)0x2f0)
 #define MPIX_BFLOAT16 ((MPI_Datatype)0x2f1)
 
+/* Names that MPI 3.0 removed, and older solvers still use. */
+#define MPI_Address MPI_Get_address
+#define MPI_Errhandler_create MPI_Comm_create_errhandler
+#define MPI_Errhandler_get MPI_Comm_get_errhandler
+#define MPI_Errhandler_set MPI_Comm_set_errhandler
+#define MPI_Handler_function MPI_Comm_errhandler_function
+#define MPI_Type_hindexed MPI_Type_create_hindexed
+#define MPI_Type_hvector MPI_Type_create_hvector
+#define MPI_Type_struct MPI_Type_create_struct
+
+static __inline__ int muster_type_extent(MPI_Datatype type, MPI_Aint *extent)
+{
+    MPI_Aint lb;
+    return MPI_Type_get_extent(type, &lb, extent);
+}
+
+#define MPI_Type_extent muster_type_extent
+
 /* Fortran's handles are the ABI's handles as integers. */
 typedef int MPI_Fint;
 

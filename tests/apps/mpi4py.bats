@@ -1,0 +1,56 @@
+#!/usr/bin/env bats
+# mpi4py's own test suite, with mpi4py built from its source package by our mpicc.
+# shellcheck disable=SC2154
+load ../helpers
+
+VERSION=4.1.2
+HOME_OF_SUITE=$BUILD/mpi4py
+PYTHON=$HOME_OF_SUITE/bin/python
+
+build_mpi4py() {
+    local pip=("$PYTHON" -m pip --quiet --disable-pip-version-check --no-cache-dir)
+    python3 -m venv --clear "$HOME_OF_SUITE"
+    cd "$HOME_OF_SUITE" || return
+    "${pip[@]}" install -r "$SOURCE/tests/apps/mpi4py-requirements.txt"
+    "${pip[@]}" download --no-binary :all: --no-deps --no-build-isolation "mpi4py==$VERSION"
+    tar xf "mpi4py-$VERSION.tar.gz"
+    MPICC=$STAGE/bin/mpicc CFLAGS='-O0 -g0' \
+        "${pip[@]}" install --no-deps --no-build-isolation "./mpi4py-$VERSION"
+    touch "built-$VERSION"
+}
+
+setup_file() {
+    [[ -e $HOME_OF_SUITE/built-$VERSION ]] || build_mpi4py
+    lab_up 2
+}
+
+teardown_file() { lab_down; }
+
+# suite_passes RANKS COMMAND... - the modules that are left out need dynamic processes or ULFM.
+suite_passes() {
+    local ranks=$1 log
+    shift
+    LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$HOME_OF_SUITE/mpi4py-$VERSION/test/main.py" \
+        --no-builddir -v -e 'test_(spawn|dynproc|ulfm|util_pool)' ||
+        { grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
+    for ((rank = 0; rank < ranks; rank++)); do
+        log=logs/1/rank.$rank/stderr
+        grep '^Ran 2015 tests' "$log"
+        grep '^OK' "$log"
+        grep -o 'skipped .*' "$log" | sort | uniq -c | tee skips
+        # Only for want of a GPU library, or of ranks.
+        run -1 grep -v "'cupy'\|'numba'\|'comm.size==1'\|'mpi-world-size<2'" skips
+    done
+    grep -h '^Ran\|^OK' logs/1/rank.0/stderr | xargs echo '#' >&3
+}
+
+@test "mpi4py's suite passes on 1 rank" { suite_passes 1 mpirun -n 1; }
+@test "mpi4py's suite passes on 2 ranks of one host" { suite_passes 2 mpirun -n 2; }
+@test "mpi4py's suite passes on 3 ranks of one host" { suite_passes 3 mpirun -n 3; }
+@test "mpi4py's suite passes on 5 ranks of one host" { suite_passes 5 mpirun -n 5; }
+@test "mpi4py's suite passes on 2 ranks across hosts" { suite_passes 2 lab_mpirun -H n1,n2; }
+@test "mpi4py's suite passes on 3 ranks across hosts" { suite_passes 3 lab_mpirun -H n1:2,n2; }
+
+@test "mpi4py's suite passes on 5 ranks across hosts" {
+    suite_passes 5 lab_mpirun -H n1:3,n2:2 --map-by node
+}
