@@ -156,7 +156,9 @@ def measure_growth(muster: Mpi, folder: str, rounds: int, results: Results) -> N
     program = f"{folder}/growth"
     run([*muster.mpicc, "-O2", str(SOURCE / "growth.c"), "-o", program])
     for _ in range(rounds):
-        for name, value in parse_measures(run([*muster.mpirun, "-n", "2", program]), "many").items():
+        for name, value in parse_measures(
+            run([*muster.mpirun, "-n", "2", program]), "many"
+        ).items():
             results[name][muster.name].append(value)
 
 

@@ -59,7 +59,7 @@ int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread
 {
     const struct team *team = &c->comm->remote;
     bool in_place = spread_is_in_place(sent) && !comm_is_inter(c->comm);
-    struct parts out, in;
+    struct parts out = { 0 }, in;
     int rc;
     if ((rc = spread_divide(c, received, team->size, "receive", &in)) ||
         (!in_place && (rc = spread_divide(c, sent, team->size, "send", &out))))

@@ -56,7 +56,7 @@ int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result,
     int rc = spread_divide(c, &input, team->size, "send", &parts);
     if (rc != MPI_SUCCESS)
         return rc;
-    struct data share = data_of(result, part_of(&parts, team->rank).count, input.first.type);
+    struct data share = data_given(result, part_of(&parts, team->rank).count, input.first.type);
     struct data whole = data_of(input.first.base, 0, share.type);
     for (int i = 0; i < team->size; i++)
         whole.count += part_of(&parts, i).count;

@@ -31,7 +31,7 @@ int spread_divide(struct coll *c, const struct spread *spread, int count, const 
     MPI_Count next = 0;
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         struct data part =
-            data_of(spread->first.base, numbers_at(spread->counts, i), spread->first.type);
+            data_given(spread->first.base, numbers_at(spread->counts, i), spread->first.type);
         if (spread->form == SPREAD_MIXED && part.count)
             part.type = datatype_of(spread->types[i]);
         MPI_Count place = spread->displacements.width ? numbers_at(spread->displacements, i) : next;

@@ -13,7 +13,7 @@ struct spread {
 };
 
 #define EVEN(base, count, type)                                                                    \
-    (&(struct spread){ SPREAD_EVEN, .first = data_of(base, count, type) })
+    (&(struct spread){ SPREAD_EVEN, .first = data_given(base, count, type) })
 #define VARIED(base, counts, displacements, type)                                                  \
     (&(struct spread){ SPREAD_VARIED, { (void *)(base), 0, type }, counts, displacements, NULL })
 #define MIXED(base, counts, displacements, types)                                                  \

@@ -40,12 +40,11 @@ int errhandler_blame_unborn(struct errhandler *handler, const void *null_handle,
 
 static void invoke(const char *call, const struct object *owner, int error)
 {
-    const struct errhandler *handler = owner ? owner->errhandler : &errhandler_fatal;
-    if (handler->is_fatal) {
+    if (!owner || owner->errhandler->is_fatal) {
         message("%s: %s (%s)", call, error_detail(), error_name(error));
         runtime_end_job(error);
     }
-    errhandler_function *function = handler->function;
+    errhandler_function *function = owner->errhandler->function;
     void *handle = owner->handle;
     if (function) {
         lock_leave();

@@ -109,8 +109,11 @@ void object_revoke(void *any)
         handle_destroy(object->handle);
         strip(object);
     }
-    for (int holds = object->holds; holds > 0; holds--)
+    if (object->holds > 0) {
+        object->references -= object->holds - 1;
+        object->holds = 1;
         object_withdraw(object);
+    }
 }
 
 int object_get_name(const void *handle, enum handle_kind kind, char *name, int *length)

@@ -13,8 +13,13 @@ struct data {
 /* Reading and writing share one struct; what is only sent is never written to. */
 static inline struct data data_of(const void *base, MPI_Count count, struct datatype *type)
 {
-    /* Programs send nothing with MPI_DATATYPE_NULL, and other MPIs let them. */
-    return (struct data){ (void *)base, count, type || count ? type : datatype_byte };
+    return (struct data){ (void *)base, count, type };
+}
+
+/* A program's arguments, not yet checked. Other MPIs let it send nothing with MPI_DATATYPE_NULL. */
+static inline struct data data_given(const void *base, MPI_Count count, struct datatype *type)
+{
+    return data_of(base, count, type || count ? type : datatype_byte);
 }
 
 static inline struct data data_of_bytes(const void *base, size_t length)

@@ -39,7 +39,7 @@ struct arrival {
 
 uint32_t match_open(void);
 /* Frees the context's arrivals. It must have no posted receives that are still wanted. */
-void match_close(uint32_t context);
+void match_close(uint32_t id);
 /* Forgets everything, so that ids start again. */
 void match_reset(void);
 

@@ -145,17 +145,15 @@ static int exchange_destroy(struct request *request)
     return request_deallocate(request);
 }
 
-int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
-                  struct comm *comm, struct request **out)
+static struct request *start_exchange(struct data sent, int dest, int send_tag, struct data data,
+                                      int source, int tag, struct comm *comm, void *copy)
 {
     static const struct request_kind kind = { .outcome = exchange_outcome,
                                               .destroy = exchange_destroy };
-    int rc = check_both(&sent, &data);
-    if (rc != MPI_SUCCESS)
-        return rc;
     struct exchange *exchange = request_create(sizeof *exchange, &kind, comm);
-    struct request *whole = *out = &exchange->request;
+    struct request *whole = &exchange->request;
     whole->must_finish = true;
+    exchange->copy = copy;
     object_retain(sent.type);
     object_retain(data.type);
     request_hold(whole);
@@ -164,41 +162,52 @@ int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, in
     p2p_start_send(&exchange->out, sent, dest, send_tag, comm, false);
     request_add_part(whole, &exchange->out.request);
     request_let_go(whole);
-    return MPI_SUCCESS;
+    return whole;
 }
 
-static int copy_for_sending(const struct data *data, struct data *out)
+int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,
+                  struct comm *comm, struct request **out)
+{
+    int rc = check_both(&sent, &data);
+    if (rc == MPI_SUCCESS)
+        *out = start_exchange(sent, dest, send_tag, data, source, tag, comm, NULL);
+    return rc;
+}
+
+static int copy_for_sending(const struct data *data, void **copy)
 {
     int rc = data_check(data, "send");
     if (rc != MPI_SUCCESS)
         return rc;
-    *out = data_of_bytes(malloc(data_size(data) + 1), data_size(data));
-    if (!out->base)
+    if (!(*copy = malloc(data_size(data) + 1)))
         return error_no_memory(data_size(data));
-    data_copy(out, data);
+    data_pack(data, 0, *copy, data_size(data));
     return MPI_SUCCESS;
-}
-
-int p2p_sendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
-                         struct comm *comm, MPI_Status *status)
-{
-    struct data copy = { 0 };
-    int rc = copy_for_sending(&data, &copy);
-    if (rc == MPI_SUCCESS)
-        rc = p2p_sendrecv(copy, dest, send_tag, data, source, tag, comm, status);
-    free(copy.base);
-    return rc;
 }
 
 int p2p_isendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
                           struct comm *comm, struct request **out)
 {
-    struct data copy = { 0 };
-    int rc;
-    if ((rc = copy_for_sending(&data, &copy)) ||
-        (rc = p2p_isendrecv(copy, dest, send_tag, data, source, tag, comm, out)))
-        free(copy.base);
-    else
-        ((struct exchange *)*out)->copy = copy.base;
+    void *copy = NULL;
+    int rc = copy_for_sending(&data, &copy);
+    if (copy)
+        *out = start_exchange(data_of_bytes(copy, data_size(&data)), dest, send_tag, data, source,
+                              tag, comm, copy);
+    return rc;
+}
+
+int p2p_sendrecv_replace(struct data data, int dest, int send_tag, int source, int tag,
+                         struct comm *comm, MPI_Status *status)
+{
+    struct request *request = NULL;
+    int rc = p2p_isendrecv_replace(data, dest, send_tag, source, tag, comm, &request);
+    return request ? p2p_finish(request, status) : rc;
+}
+
+int p2p_finish(struct request *request, MPI_Status *status)
+{
+    progress_until(&request->done);
+    int rc = request_outcome(request, status);
+    (void)request_free(request); /* it has no callback to fail */
     return rc;
 }

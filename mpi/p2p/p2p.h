@@ -12,6 +12,9 @@ void p2p_start_send(struct transit *transit, struct data data, int dest, int tag
 void p2p_start_receive(struct transit *transit, struct data data, int source, int tag,
                        const struct comm *comm);
 
+/* Waits for a request that the program never sees, and ends it. */
+int p2p_finish(struct request *request, MPI_Status *status);
+
 int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode);
 int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode,
               struct request **out);

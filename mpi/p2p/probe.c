@@ -86,10 +86,5 @@ int probe_receive(struct data data, MPI_Message *claim, MPI_Status *status)
 {
     struct request *request = NULL;
     int rc = probe_ireceive(data, claim, &request);
-    if (!request)
-        return rc;
-    progress_until(&request->done);
-    rc = request_outcome(request, status);
-    (void)request_free(request); /* a receive has no callback to fail */
-    return rc;
+    return request ? p2p_finish(request, status) : rc;
 }

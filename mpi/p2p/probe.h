@@ -7,4 +7,4 @@
 int probe(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
           MPI_Status *status);
 int probe_receive(struct data data, MPI_Message *claim, MPI_Status *status);
-int probe_ireceive(struct data data, MPI_Message *claim, struct request **out);
+int probe_ireceive(struct data data, MPI_Message *handle, struct request **out);

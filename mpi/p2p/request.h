@@ -85,6 +85,6 @@ int request_outcome(struct request *request, MPI_Status *status);
 /* MPI_Request_free, and how any request ends. */
 int request_free(struct request *request);
 /* Ends one that the program still has when MPI ends. */
-void request_revoke(void *request);
+void request_revoke(void *any);
 
 int request_cancel(struct request *request);

@@ -125,7 +125,7 @@ int epoch_start(struct group *group, struct win *win)
     if (win->accessed || win->locks || win->locks_all)
         return out_of_turn("the window is being accessed already");
     int rc = within_window(win, group, &win->accessed);
-    for (int i = 0; rc == MPI_SUCCESS && i < win->accessed->size; i++) {
+    for (int i = 0; rc == MPI_SUCCESS && win->accessed && i < win->accessed->size; i++) {
         rc = hear(win, win->accessed->peers[i], TAG_POST);
         win->targets[win->accessed->peers[i]].is_started = true;
     }
