@@ -214,10 +214,15 @@ stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS
 
 MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	examples/reduce_sum tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes \
-	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario
+	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
+	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
+	tests/mpi/objects tests/mpi/requests tests/mpi/threads tests/mpi/type_maps tests/mpi/volume \
+	tests/mpi/windows
 
 $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
+
+tests/mpi/type_maps: $(srcdir)/tests/mpi/type_model.h
 
 check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
 LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc -lcmocka
@@ -248,6 +253,6 @@ clean-local:
 EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
 	bench $(MPI_USERS:=.c) tests/mpi/harness.h \
 	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
-	tests/apps tests/guests.bash tests/mpi/guest.c tests/pmix \
+	tests/apps tests/guests.bash tests/models.bash tests/mpi/guest.c tests/mpi/type_model.h tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran

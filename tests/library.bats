@@ -25,6 +25,73 @@ suite() {
 @test "errors that return, over shared memory" { suite errors; }
 @test "errors that return, over TCP" { suite errors --mca btl tcp; }
 
+# Runs a suite alone, over shared memory, and over TCP.
+briefly() {
+    local options
+    for options in 1 4 "3 --mca btl tcp"; do
+        # shellcheck disable=SC2086
+        run mpirun -np $options "$PROGRAMS/$1"
+        expect 0 "* cases passed on ${options%% *} ranks"
+    done
+}
+
+@test "send modes and requests" { briefly requests; }
+@test "groups and topologies" { briefly groups; }
+@test "attributes, names, hints and error handlers" { briefly objects; }
+@test "windows" { briefly windows; }
+@test "files" { briefly files; }
+
+@test "16-bit floating-point numbers" {
+    run mpirun -np 2 "$PROGRAMS/halves"
+    expect 0 "2 cases passed on 2 ranks"
+}
+
+@test "sessions work without MPI_Init, before it, within it and after MPI_Finalize" {
+    local steps
+    for steps in "open open close close open close" "open close init finalize" \
+        "open init finalize close" "init open close finalize" "init finalize open close"; do
+        # shellcheck disable=SC2086
+        run mpirun -np 3 "$PROGRAMS/lifetime" $steps
+        expect 0 "? steps passed on 3 ranks"
+    done
+    run mpirun -np 2 --mca btl tcp "$PROGRAMS/lifetime" init finalize open close
+    expect 0 "4 steps passed on 2 ranks"
+}
+
+@test "MPI_Finalize frees what the program has left" {
+    run mpirun -np 2 "$PROGRAMS/lifetime" init litter finalize
+    expect 0 "3 steps passed on 2 ranks"
+}
+
+@test "a call before MPI_Init or after MPI_Finalize says so" {
+    run limited "$PROGRAMS/lifetime" MPI_Type_contiguous
+    expect 3 "muster: MPI_Type_contiguous: called before MPI_Init (MPI_ERR_TYPE)"
+    run limited "$PROGRAMS/lifetime" open MPI_Barrier
+    expect 0 "2 steps passed on 1 ranks" # a session is enough for MPI_COMM_WORLD
+    for call in MPI_Wait MPI_Finalize; do
+        run limited "$PROGRAMS/lifetime" "$call"
+        expect 16 "muster: $call: called before MPI_Init (MPI_ERR_OTHER)"
+        run limited "$PROGRAMS/lifetime" init finalize "$call"
+        expect 16 "muster: rank 0: $call: called after MPI_Finalize (MPI_ERR_OTHER)"
+    done
+}
+
+# bats test_tags=unsanitized
+@test "a flood leaves a busy receiver's memory bounded" {
+    for btl in sm tcp; do
+        run mpirun -np 3 --mca btl "$btl" "$PROGRAMS/volume" flood
+        expect 0 "1 cases passed on 3 ranks"
+    done
+}
+
+# bats test_tags=unsanitized
+@test "a message can be longer than 4 GiB" {
+    for btl in sm tcp; do
+        run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/volume" beyond_4_gib
+        expect 0 "1 cases passed on 2 ranks"
+    done
+}
+
 @test "a program with no launcher is a quiet job of one" {
     run limited "$EXAMPLES/hello_mpi"
     expect 0 "Hello from rank 0 of 1 on $HOSTNAME"

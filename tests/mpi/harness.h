@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define WORLD MPI_COMM_WORLD
 #define CHECK(condition) ((condition) ? (void)0 : check_failed(#condition, __FILE__, __LINE__))
+#define FAILS(call, class) CHECK(error_class(call) == (class))
 /* clang-format off */
 #define CASE(function) { #function, function }
 /* clang-format on */
@@ -44,6 +46,21 @@ static inline int random_below(uint64_t *state, int limit)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
     return (int)((*state >> 33) % (uint64_t)limit);
+}
+
+/* The variable SEED picks other random cases, and EFFORT multiplies their number. */
+static inline int number_from(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? (int)strtol(text, NULL, 10) : 1;
+}
+
+/* For checks of what the standard leaves to each library. */
+static inline bool is_muster(void)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Get_library_version(version, &(int){ 0 });
+    return strncmp(version, "Muster", 6) == 0;
 }
 
 static inline unsigned char pattern_at(size_t offset, int seed)
@@ -82,7 +99,13 @@ static inline int error_class(int code)
 /* Runs the case that the first argument names, or all of them. */
 static inline int run_cases(int argc, char **argv, const struct test_case *cases, int count)
 {
+#ifdef THREAD_LEVEL
+    int provided;
+    MPI_Init_thread(&argc, &argv, THREAD_LEVEL, &provided);
+    CHECK(provided == THREAD_LEVEL);
+#else
     MPI_Init(&argc, &argv);
+#endif
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;

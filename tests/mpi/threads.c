@@ -1,0 +1,327 @@
+/* Threads that call MPI at the same time. */
+#define THREAD_LEVEL MPI_THREAD_MULTIPLE
+
+#include <pthread.h>
+
+#include "harness.h"
+
+enum { THREADS = 4, LONG = 70000 };
+
+static MPI_Comm comms[THREADS]; /* one for each thread */
+static void (*thread_body)(int thread);
+
+static int turns(int usual)
+{
+    return usual * number_from("EFFORT");
+}
+
+static void *enter(void *thread)
+{
+    int is_main;
+    MPI_Is_thread_main(&is_main);
+    CHECK(!is_main);
+    thread_body((int)(intptr_t)thread);
+    return NULL;
+}
+
+static void in_threads(void (*body)(int thread))
+{
+    pthread_t threads[THREADS];
+    thread_body = body;
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_dup(WORLD, &comms[i]);
+    for (intptr_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, enter, (void *)i) == 0);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_join(threads[i], NULL) == 0);
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_free(&comms[i]);
+}
+
+/* Even threads send and odd ones receive, all blocking: with other ranks, and with their own. */
+static void send_or_receive(int thread)
+{
+    for (int turn = 0; turn < turns(60); turn++) {
+        int length = turn % 10 < 2 ? LONG : turn % 50, tag = thread / 2;
+        int peer = turn % 2 ? rank : thread % 2 ? previous : next;
+        unsigned char *data = patterned(length, thread % 2 ? -1 : rank + turn + tag);
+        if (thread % 2 == 0) {
+            (turn % 3 ? MPI_Send : MPI_Ssend)(data, length, MPI_BYTE, peer, tag, WORLD);
+        } else {
+            MPI_Recv(data, length, MPI_BYTE, peer, tag, WORLD, MPI_STATUS_IGNORE);
+            CHECK(has_pattern(data, length, peer + turn + tag));
+        }
+        free(data);
+    }
+}
+
+static void point_to_point(void)
+{
+    in_threads(send_or_receive);
+}
+
+static _Atomic long claimed_sum;
+
+static void claim_messages(int thread)
+{
+    for (int turn = 0; turn < turns(50); turn++) {
+        MPI_Request request;
+        MPI_Message message;
+        MPI_Status status;
+        int out = thread * turns(50) + turn, in;
+        MPI_Issend(&out, 1, MPI_INT, next, out, WORLD, &request);
+        MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &message, &status);
+        MPI_Mrecv(&in, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+        CHECK(in == status.MPI_TAG);
+        claimed_sum += in;
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
+static void each_message_is_claimed_once(void)
+{
+    long total = (long)THREADS * turns(50);
+    in_threads(claim_messages);
+    CHECK(claimed_sum == total * (total - 1) / 2);
+}
+
+static MPI_Request task, unwanted, tasks_twin, unwanted_twin;
+
+/* Nothing comes from another rank, so only the last thread can wake the rest. */
+static void sleep_or_wake(int thread)
+{
+    MPI_Status status;
+    int cancelled;
+    if (thread == 0) {
+        MPI_Wait(&task, MPI_STATUS_IGNORE);
+    } else if (thread == 1) {
+        MPI_Wait(&unwanted, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(cancelled);
+    } else if (thread == 2) {
+        MPI_Probe(0, MPI_ANY_TAG, MPI_COMM_SELF, &status);
+        MPI_Recv(NULL, 0, MPI_INT, 0, status.MPI_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    } else {
+        pause_ms(10);
+        MPI_Grequest_complete(tasks_twin);
+        pause_ms(5);
+        MPI_Cancel(&unwanted_twin);
+        pause_ms(5);
+        MPI_Ssend(NULL, 0, MPI_INT, 0, 5, MPI_COMM_SELF);
+    }
+}
+
+static int query_task(void *state, MPI_Status *status)
+{
+    return MPI_Status_set_elements(status, MPI_INT, 0);
+}
+
+static int free_task(void *state)
+{
+    return MPI_Comm_rank(WORLD, state);
+}
+
+static int cancel_task(void *state, int is_complete)
+{
+    return MPI_SUCCESS;
+}
+
+static void blocked_threads_are_woken_by_others(void)
+{
+    int told = -1;
+    MPI_Grequest_start(query_task, free_task, cancel_task, &told, &task);
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 99, WORLD, &unwanted);
+    tasks_twin = task;
+    unwanted_twin = unwanted;
+    in_threads(sleep_or_wake);
+    CHECK(told == rank);
+}
+
+static void add_and_call_mpi(void *in, void *out, int *count, MPI_Datatype *type)
+{
+    MPI_Reduce_local(in, out, *count, *type, MPI_SUM);
+}
+
+static void reduce_and_create(int thread)
+{
+    MPI_Op op;
+    MPI_Op_create(add_and_call_mpi, thread % 2, &op);
+    for (int turn = 0; turn < turns(8); turn++) {
+        MPI_Comm comm;
+        MPI_Group group;
+        MPI_Request request;
+        MPI_Comm_group(WORLD, &group);
+        if (turn % 3 == 0)
+            MPI_Comm_dup(comms[thread], &comm);
+        else if (turn % 3 == 1)
+            MPI_Comm_split(comms[thread], 0, -rank, &comm);
+        else
+            MPI_Comm_create_group(WORLD, group, thread, &comm);
+        MPI_Group_free(&group);
+
+        int count = turn % 4 ? 3 : 20000, *sums = allocate(count, sizeof(int));
+        sums[0] = sums[count - 1] = thread + 1;
+        MPI_Iallreduce(MPI_IN_PLACE, sums, count, MPI_INT, op, comm, &request);
+        MPI_Barrier(comms[thread]);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Allreduce(MPI_IN_PLACE, sums, count, MPI_INT, turn % 2 ? op : MPI_SUM, comm);
+        CHECK(sums[0] == (thread + 1) * size * size && sums[count - 1] == sums[0]);
+        MPI_Comm_free(&comm);
+        free(sums);
+    }
+    MPI_Op_free(&op);
+}
+
+static void collectives_and_new_communicators(void)
+{
+    in_threads(reduce_and_create);
+}
+
+static int copy_inner(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep)
+{
+    MPI_Comm inner;
+    int error = MPI_Comm_dup(value, &inner);
+    *(void **)copy = inner;
+    *keep = true;
+    return error;
+}
+
+static int free_inner(MPI_Comm comm, int key, void *value, void *state)
+{
+    ++*(int *)state;
+    return MPI_Comm_free(&(MPI_Comm){ value });
+}
+
+static void call_mpi_on_error(MPI_Comm *comm, int *error, ...)
+{
+    MPI_Barrier(*comm);
+}
+
+/* As libraries do, it keeps a communicator of its own inside the program's. */
+static void use_callbacks(int thread)
+{
+    int key, frees = 0;
+    MPI_Comm inner, twin;
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(call_mpi_on_error, &handler);
+    MPI_Comm_set_errhandler(comms[thread], handler);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_create_keyval(copy_inner, free_inner, &key, &frees);
+    MPI_Comm_dup(comms[thread], &inner);
+    MPI_Comm_set_attr(comms[thread], key, inner);
+    for (int turn = 0; turn < turns(5); turn++) {
+        MPI_Comm_dup(comms[thread], &twin);
+        FAILS(MPI_Send(NULL, 0, MPI_INT, 0, -5, twin), MPI_ERR_TAG);
+        MPI_Comm_free(&twin);
+    }
+    MPI_Comm_delete_attr(comms[thread], key);
+    MPI_Comm_free_keyval(&key);
+    CHECK(frees == turns(5) + 1);
+}
+
+static void callbacks_call_mpi(void)
+{
+    in_threads(use_callbacks);
+}
+
+static MPI_Win common_window;
+
+/* The helper thread comes and goes with the windows. */
+static void use_own_window(int thread)
+{
+    for (int turn = 0; turn < turns(4); turn++) {
+        int cell = -1, own = rank + thread;
+        MPI_Win win;
+        MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, comms[thread], &win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
+        MPI_Put(&own, 1, MPI_INT, next, 0, 1, MPI_INT, win);
+        MPI_Win_unlock(next, win);
+        MPI_Win_free(&win);
+        CHECK(cell == previous + thread);
+    }
+}
+
+/* Each thread has a counter of its own at the next rank, and all share one at rank 0. */
+static void use_common_window(int thread)
+{
+    for (int turn = 0, one = 1, old; turn < turns(40); turn++) {
+        MPI_Accumulate(&one, 1, MPI_INT, 0, THREADS, 1, MPI_INT, MPI_SUM, common_window);
+        MPI_Fetch_and_op(&one, &old, MPI_INT, next, thread, MPI_SUM, common_window);
+        MPI_Win_flush(next, common_window);
+        CHECK(old == turn);
+    }
+}
+
+static void windows(void)
+{
+    int cells[THREADS + 1] = { 0 };
+    in_threads(use_own_window);
+    MPI_Win_create(cells, sizeof cells, sizeof(int), MPI_INFO_NULL, WORLD, &common_window);
+    MPI_Win_lock_all(0, common_window);
+    in_threads(use_common_window);
+    MPI_Win_unlock_all(common_window);
+    MPI_Win_free(&common_window);
+    CHECK(rank > 0 || cells[THREADS] == THREADS * turns(40) * size);
+}
+
+static MPI_Request partitioned;
+static int partitions[THREADS];
+
+static void fill_partition(int thread)
+{
+    partitions[thread] = rank + thread;
+    MPI_Pready(thread, partitioned);
+}
+
+static void each_thread_fills_a_partition(void)
+{
+    int in[THREADS];
+    MPI_Request receive;
+    MPI_Psend_init(partitions, THREADS, 1, MPI_INT, next, 0, WORLD, MPI_INFO_NULL, &partitioned);
+    MPI_Precv_init(in, 1, THREADS, MPI_INT, previous, 0, WORLD, MPI_INFO_NULL, &receive);
+    MPI_Start(&partitioned);
+    MPI_Start(&receive);
+    in_threads(fill_partition);
+    MPI_Wait(&receive, MPI_STATUS_IGNORE);
+    MPI_Wait(&partitioned, MPI_STATUS_IGNORE);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(in[i] == previous + i);
+    MPI_Request_free(&receive);
+    MPI_Request_free(&partitioned);
+}
+
+static MPI_File common_file;
+
+static void append_records(int thread)
+{
+    for (int turn = 0; turn < turns(10); turn++)
+        MPI_File_write_shared(common_file, &thread, 1, MPI_INT, MPI_STATUS_IGNORE);
+}
+
+static void one_file(void)
+{
+    MPI_Offset bytes;
+    CHECK(MPI_File_open(WORLD, "records",
+                        MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                        &common_file) == MPI_SUCCESS);
+    in_threads(append_records);
+    MPI_Barrier(WORLD);
+    MPI_File_get_size(common_file, &bytes);
+    CHECK(bytes == (MPI_Offset)sizeof(int) * THREADS * turns(10) * size);
+    MPI_File_close(&common_file);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        CASE(point_to_point),
+        CASE(each_message_is_claimed_once),
+        CASE(blocked_threads_are_woken_by_others),
+        CASE(collectives_and_new_communicators),
+        CASE(callbacks_call_mpi),
+        CASE(windows),
+        CASE(each_thread_fills_a_partition),
+        CASE(one_file),
+    };
+    return run_cases(argc, argv, cases, COUNT_OF(cases));
+}

@@ -1,0 +1,343 @@
+/* Every way to synchronise, on every kind of window. */
+#include "harness.h"
+
+enum { CELLS = 40000, MOST_RANKS = 64, TURNS = 40 };
+
+struct window {
+    MPI_Win win;
+    int flavor;
+    long *cells;
+    MPI_Aint starts[MOST_RANKS], unit;
+};
+
+/* Within a command, beyond one, and beyond an eager message. */
+static const int counts[] = { 1, 1000, CELLS };
+static long out[CELLS], in[CELLS];
+
+#define CELL(w, target, index) (target), (w)->starts[target] + (index) * (w)->unit
+
+static void open_window(struct window *w, int flavor)
+{
+    MPI_Aint bytes = CELLS * sizeof(long), start = 0;
+    *w = (struct window){ .flavor = flavor, .unit = 1 };
+    if (flavor == MPI_WIN_FLAVOR_ALLOCATE) {
+        MPI_Win_allocate(bytes, sizeof(long), MPI_INFO_NULL, WORLD, &w->cells, &w->win);
+    } else if (flavor == MPI_WIN_FLAVOR_SHARED) {
+        MPI_Win_allocate_shared(bytes, sizeof(long), MPI_INFO_NULL, WORLD, &w->cells, &w->win);
+    } else if (flavor == MPI_WIN_FLAVOR_CREATE) {
+        MPI_Alloc_mem(bytes, MPI_INFO_NULL, &w->cells);
+        MPI_Win_create(w->cells, bytes, sizeof(long), MPI_INFO_NULL, WORLD, &w->win);
+    } else {
+        MPI_Alloc_mem(bytes, MPI_INFO_NULL, &w->cells);
+        MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &w->win);
+        MPI_Win_attach(w->win, w->cells, bytes);
+        MPI_Get_address(w->cells, &start);
+        w->unit = sizeof(long);
+    }
+    memset(w->cells, 0, bytes);
+    CHECK(size <= MOST_RANKS);
+    MPI_Allgather(&start, 1, MPI_AINT, w->starts, 1, MPI_AINT, WORLD);
+}
+
+static bool is_on_one_host(void)
+{
+    MPI_Comm host;
+    int count;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &count);
+    MPI_Comm_free(&host);
+    return count == size;
+}
+
+static void for_each_kind(void (*check)(struct window *w))
+{
+    const int flavors[] = { MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_DYNAMIC, MPI_WIN_FLAVOR_ALLOCATE,
+                            MPI_WIN_FLAVOR_SHARED };
+    for (int i = 0, kinds = is_on_one_host() ? 4 : 3; i < kinds; i++) {
+        struct window w;
+        int *flavor, found;
+        open_window(&w, flavors[i]);
+        MPI_Win_get_attr(w.win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
+        CHECK(found && *flavor == flavors[i]);
+        check(&w);
+        MPI_Win_free(&w.win);
+        if (i < 2)
+            MPI_Free_mem(w.cells);
+    }
+}
+
+static long *numbered(int count, int seed)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = seed * 100000L + i + count;
+    return out;
+}
+
+static bool is_numbered(const long *cells, int count, int seed, int times)
+{
+    for (int i = 0; i < count; i++)
+        if (cells[i] != (seed * 100000L + i + count) * times)
+            return false;
+    return true;
+}
+
+static void put(struct window *w, int count)
+{
+    MPI_Put(numbered(count, rank), count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, w->win);
+}
+
+static void get(struct window *w, int count)
+{
+    MPI_Get(in, count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, w->win);
+}
+
+static void add(struct window *w, int count)
+{
+    MPI_Accumulate(out, count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, MPI_SUM, w->win);
+}
+
+/* `epoch` makes one access to the next rank, and returns once the previous one's has landed. */
+static void check_epochs(struct window *w,
+                         void (*epoch)(struct window *, void (*)(struct window *, int), int))
+{
+    for (int i = 0; i < COUNT_OF(counts); i++) {
+        epoch(w, put, counts[i]);
+        CHECK(is_numbered(w->cells, counts[i], previous, 1));
+        epoch(w, add, counts[i]);
+        CHECK(is_numbered(w->cells, counts[i], previous, 2));
+        epoch(w, get, counts[i]);
+        CHECK(is_numbered(in, counts[i], rank, 2));
+    }
+}
+
+static void fenced(struct window *w, void (*access)(struct window *, int), int count)
+{
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, w->win);
+    access(w, count);
+    MPI_Put(out, 1, MPI_LONG, MPI_PROC_NULL, 0, 1, MPI_LONG, w->win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, w->win);
+}
+
+static void posted(struct window *w, void (*access)(struct window *, int), int count)
+{
+    MPI_Group all, origin, target;
+    MPI_Win_get_group(w->win, &all);
+    MPI_Group_incl(all, 1, &previous, &origin);
+    MPI_Group_incl(all, 1, &next, &target);
+    MPI_Win_post(origin, 0, w->win);
+    MPI_Win_start(target, 0, w->win);
+    MPI_Group_free(&all);
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+    access(w, count);
+    MPI_Win_complete(w->win);
+    for (int done = false; access == add && !done;)
+        MPI_Win_test(w->win, &done);
+    if (access != add)
+        MPI_Win_wait(w->win);
+}
+
+static void locked(struct window *w, void (*access)(struct window *, int), int count)
+{
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(access == put ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, next,
+                 access == add ? MPI_MODE_NOCHECK : 0, w->win);
+    access(w, count);
+    MPI_Win_unlock(next, w->win);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, w->win);
+    MPI_Win_unlock(rank, w->win);
+}
+
+static void flushed(struct window *w, void (*access)(struct window *, int), int count)
+{
+    MPI_Barrier(WORLD);
+    access(w, count);
+    if (access == put)
+        MPI_Win_flush(next, w->win);
+    else if (access == add)
+        MPI_Win_flush_all(w->win);
+    else
+        MPI_Win_flush_local(next, w->win);
+    MPI_Barrier(WORLD);
+    MPI_Win_sync(w->win);
+}
+
+static void check_modes(struct window *w)
+{
+    check_epochs(w, fenced);
+    check_epochs(w, posted);
+    check_epochs(w, locked);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, w->win);
+    check_epochs(w, flushed);
+    MPI_Win_unlock_all(w->win);
+}
+
+static void every_mode(void)
+{
+    for_each_kind(check_modes);
+}
+
+/* A request frees its buffer for other use, and accumulations keep their order. */
+static void check_requests(struct window *w)
+{
+    MPI_Request request;
+    MPI_Win_lock_all(0, w->win);
+    for (int i = 0; i < COUNT_OF(counts); i++) {
+        int count = counts[i];
+        MPI_Rput(numbered(count, 1), count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, w->win,
+                 &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        numbered(count, 2);
+        MPI_Win_flush(next, w->win);
+        MPI_Rget(in, count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, w->win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(is_numbered(in, count, 1, 1));
+        MPI_Raccumulate(out, count, MPI_LONG, CELL(w, next, 0), count, MPI_LONG, MPI_REPLACE,
+                        w->win, &request);
+        add(w, count);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Rget_accumulate(NULL, 0, MPI_LONG, in, count, MPI_LONG, CELL(w, next, 0), count,
+                            MPI_LONG, MPI_NO_OP, w->win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(is_numbered(in, count, 2, 2));
+        MPI_Win_flush_local_all(w->win);
+    }
+    MPI_Win_unlock_all(w->win);
+}
+
+static void requests(void)
+{
+    for_each_kind(check_requests);
+}
+
+static long read_cell(struct window *w, int target, int index)
+{
+    long value;
+    MPI_Fetch_and_op(NULL, &value, MPI_LONG, CELL(w, target, index), MPI_NO_OP, w->win);
+    MPI_Win_flush(target, w->win);
+    return value;
+}
+
+/* Everyone counts at rank 0: by tickets, by swapping, with arrays, and under its lock. */
+static void check_contention(struct window *w)
+{
+    enum { TICKET, SWAPPED, LOCKED, ARRAY, LENGTH = 1000 };
+    long one = 1, tickets = 0, total = (long)TURNS * size;
+    MPI_Win_lock_all(0, w->win);
+    numbered(LENGTH, 0);
+    for (int turn = 0; turn < TURNS; turn++) {
+        long ticket, seen = 0, expected;
+        MPI_Fetch_and_op(&one, &ticket, MPI_LONG, CELL(w, 0, TICKET), MPI_SUM, w->win);
+        MPI_Accumulate(out, LENGTH, MPI_LONG, CELL(w, 0, ARRAY), LENGTH, MPI_LONG, MPI_SUM, w->win);
+        do {
+            long wanted = (expected = seen) + 1;
+            MPI_Compare_and_swap(&wanted, &expected, &seen, MPI_LONG, CELL(w, 0, SWAPPED), w->win);
+            MPI_Win_flush(0, w->win);
+        } while (seen != expected);
+        tickets += ticket;
+    }
+    MPI_Win_unlock_all(w->win);
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        long value = read_cell(w, 0, LOCKED) + 1;
+        MPI_Put(&value, 1, MPI_LONG, CELL(w, 0, LOCKED), 1, MPI_LONG, w->win);
+        MPI_Win_unlock(0, w->win);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &tickets, 1, MPI_LONG, MPI_SUM, WORLD);
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+    CHECK(tickets == total * (total - 1) / 2 && read_cell(w, 0, SWAPPED) == total);
+    CHECK(read_cell(w, 0, LOCKED) == total);
+    CHECK(rank > 0 || is_numbered(w->cells + ARRAY, LENGTH, 0, (int)total));
+    MPI_Win_unlock(0, w->win);
+}
+
+static void atomics_under_contention(void)
+{
+    for_each_kind(check_contention);
+}
+
+/* Rank 0 makes no MPI call until every other has finished two epochs there. */
+static void check_passive_progress(struct window *w)
+{
+    long one = 1;
+    if (rank == 0) {
+        while (*(volatile long *)&w->cells[CELLS - 1] < size - 1)
+            pause_ms(1);
+        return;
+    }
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+    MPI_Put(numbered(CELLS - 1, rank), CELLS - 1, MPI_LONG, CELL(w, 0, 0), CELLS - 1, MPI_LONG,
+            w->win);
+    MPI_Win_flush(0, w->win);
+    MPI_Get(in, CELLS - 1, MPI_LONG, CELL(w, 0, 0), CELLS - 1, MPI_LONG, w->win);
+    MPI_Win_unlock(0, w->win);
+    CHECK(is_numbered(in, CELLS - 1, rank, 1));
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+    MPI_Accumulate(&one, 1, MPI_LONG, CELL(w, 0, CELLS - 1), 1, MPI_LONG, MPI_SUM, w->win);
+    MPI_Win_unlock(0, w->win);
+}
+
+static void the_target_need_not_call_mpi(void)
+{
+    for_each_kind(check_passive_progress);
+}
+
+/* Pairs have padding, which is not the window's to change. */
+static void check_pairs(struct window *w)
+{
+    struct pair {
+        double value;
+        int index, padding;
+    } own[2] = { { rank + 1, rank, -1 }, { 1, -rank, -1 } }, got[2];
+    MPI_Win_fence(0, w->win);
+    MPI_Accumulate(own, 2, MPI_DOUBLE_INT, CELL(w, 0, 0), 2, MPI_DOUBLE_INT, MPI_MAXLOC, w->win);
+    MPI_Win_fence(0, w->win);
+    MPI_Get(got, 4, MPI_LONG, CELL(w, 0, 0), 4, MPI_LONG, w->win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, w->win);
+    CHECK(got[0].value == size && got[0].index == size - 1 && got[1].index == 1 - size);
+    CHECK(!is_muster() || (got[0].padding == 0 && got[1].padding == 0));
+}
+
+static void accumulating_pairs(void)
+{
+    for_each_kind(check_pairs);
+}
+
+static void shared_memory_is_contiguous(void)
+{
+    MPI_Comm host;
+    MPI_Win win;
+    MPI_Aint bytes;
+    int place, count, unit, *own, *first;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &place);
+    MPI_Comm_size(host, &count);
+    MPI_Win_allocate_shared(place * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, host, &own,
+                            &win);
+    MPI_Comm_free(&host);
+    MPI_Win_fence(0, win);
+    for (int i = 0; i < place; i++)
+        own[i] = place;
+    MPI_Win_fence(0, win);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
+    CHECK(bytes == (count > 1 ? (MPI_Aint)sizeof(int) : 0));
+    for (int owner = 1; owner < count; owner++)
+        for (int i = 0; i < owner; i++)
+            CHECK(*first++ == owner);
+    MPI_Win_free(&win);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        CASE(every_mode),
+        CASE(requests),
+        CASE(atomics_under_contention),
+        CASE(the_target_need_not_call_mpi),
+        CASE(accumulating_pairs),
+        CASE(shared_memory_is_contiguous),
+    };
+    return run_cases(argc, argv, cases, COUNT_OF(cases));
+}
