@@ -128,6 +128,11 @@ uint32_t match_open(void)
     return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(1, sizeof(struct context))) * LANES;
 }
 
+bool match_is_open(uint32_t context)
+{
+    return context_of(&(struct envelope){ .context = context }) != NULL;
+}
+
 void match_close(uint32_t id)
 {
     struct context *context = context_of(&(struct envelope){ .context = id });

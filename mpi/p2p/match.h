@@ -38,6 +38,7 @@ struct arrival {
 };
 
 uint32_t match_open(void);
+bool match_is_open(uint32_t context);
 /* Frees the context's arrivals. It must have no posted receives that are still wanted. */
 void match_close(uint32_t id);
 /* Forgets everything, so that ids start again. */

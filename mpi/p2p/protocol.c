@@ -29,7 +29,7 @@ struct header {
         struct envelope envelope; /* eager, announce, recall */
         struct {
             uint32_t id;  /* clear, data, recalled: the request at the frame's destination */
-            uint32_t how; /* clear: an accept_result */
+            uint32_t how; /* clear: an accept_result; recalled: the message's context */
         };
         uint32_t credit;
     };
@@ -461,12 +461,16 @@ static bool on_data(int rank, const struct header *header, const void *payload, 
     return true;
 }
 
-/* If the announcement has gone, it has been matched, and its clearance is on the way. */
+/* If the announcement has gone, it has been matched, and its clearance is on the way. Or else it
+ * was dropped with its context: only the sender can tell, by which answer comes first. */
 static bool on_recall(int rank, const struct header *header, const void *payload, size_t length)
 {
     struct handshake recall, announcement;
     if (!is_sound(&header->envelope) || !read_handshake(payload, length, &recall))
         return false;
+    struct header answer = { FRAME_RECALLED, .id = recall.id, .how = header->envelope.context };
+    if (!match_is_open(header->envelope.context))
+        enqueue_note(rank, answer, 0);
     struct arrival *arrival = match_find_arrival(&header->envelope);
     for (; arrival; arrival = match_next_arrival(arrival)) {
         if (!arrival->announced || arrival->peer != rank)
@@ -475,7 +479,7 @@ static bool on_recall(int rank, const struct header *header, const void *payload
         if (announcement.id == recall.id) {
             match_remove_arrival(arrival);
             free(arrival);
-            enqueue_note(rank, (struct header){ FRAME_RECALLED, .id = recall.id }, 0);
+            enqueue_note(rank, answer, 0);
             break;
         }
     }
@@ -485,8 +489,8 @@ static bool on_recall(int rank, const struct header *header, const void *payload
 static bool on_recalled(int rank, const struct header *header)
 {
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
-    if (!transit)
-        return false;
+    if (!transit || transit->match.envelope.context != header->how)
+        return true; /* it was cleared first */
     idmap_remove(&awaiting, transit->id);
     transit->request.cancelled = true;
     request_complete(&transit->request);

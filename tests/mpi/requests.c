@@ -129,6 +129,21 @@ static void a_cancelled_send_never_arrives(void)
     free(out);
 }
 
+static void a_send_is_cancelled_after_its_receiver_has_left(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0)
+        MPI_Issend(&rank, 1, MPI_INT, next, 0, comm, &request);
+    MPI_Comm_free(&comm);
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Cancel(&request);
+        CHECK(was_cancelled(&request));
+    }
+}
+
 static void a_cancelled_persistent_request_starts_again(void)
 {
     int in = -1;
@@ -377,6 +392,7 @@ int main(int argc, char **argv)
         CASE(every_mode_in_every_form),
         CASE(a_buffer_fills_and_is_flushed),
         CASE(a_cancelled_send_never_arrives),
+        CASE(a_send_is_cancelled_after_its_receiver_has_left),
         CASE(a_cancelled_persistent_request_starts_again),
         CASE(exchanges),
         CASE(partitions_pair_up_in_the_order_made),
