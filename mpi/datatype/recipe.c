@@ -43,6 +43,8 @@ int recipe_record(int combiner, bool is_large, MPI_Count width, const struct num
 {
     const char *shape = shapes[combiner];
     size_t total = 1;
+    if (width < 0)
+        return error_set(MPI_ERR_ARG, "an array's length is negative (%lld)", (long long)width);
     for (size_t i = 0; shape[i]; i++) {
         if (length_of(shape[i], width) && !arguments[i].values)
             return error_set(MPI_ERR_ARG, "an array is a null pointer");

@@ -114,6 +114,9 @@ static void bad_types_and_operations(void)
     FAILS(MPI_Type_create_struct(1, one, (MPI_Aint[]){ 0 }, (MPI_Datatype[]){ NULL }, &type),
           MPI_ERR_TYPE);
     FAILS(MPI_Type_create_subarray(1, two, two, one, MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
+    FAILS(MPI_Type_create_subarray(-1, two, one, one, MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
+    FAILS(MPI_Type_create_darray(2, 0, -1, two, one, one, two, MPI_ORDER_C, MPI_INT, &type),
+          MPI_ERR_ARG);
     FAILS(MPI_Type_create_darray(3, 0, 1, two, (int[]){ MPI_DISTRIBUTE_CYCLIC }, one, two,
                                  MPI_ORDER_C, MPI_INT, &type),
           MPI_ERR_ARG);
