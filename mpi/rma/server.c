@@ -56,10 +56,14 @@ _Noreturn static void refuse(const struct server *server)
     message_fatal("rank %d of a window sent a malformed command", server->origin);
 }
 
+/* An empty reply already says that an access was out of range, so the next flush must not. */
 static void fail(struct server *server, int error)
 {
     server->has_failed = true;
-    server->errors[server->origin] = error;
+    bool has_reply =
+        server->access.kind != COMMAND_PUT && server->access.kind != COMMAND_ACCUMULATE;
+    if (!has_reply || error != MPI_ERR_RMA_RANGE)
+        server->errors[server->origin] = error;
 }
 
 /* The lock. A shared one does not wait behind an exclusive one, which could deadlock two ranks that

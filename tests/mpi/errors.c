@@ -248,6 +248,8 @@ static void bad_accesses(void)
     MPI_Win_lock_all(0, win);
     FAILS(put_and_flush(4096, 1, win), MPI_ERR_RMA_RANGE);
     FAILS(put_and_flush(4096, 100000, win), MPI_ERR_RMA_RANGE);
+    MPI_Get(&value, 1, MPI_INT, next, 4096, 1, MPI_INT, win);
+    FAILS(MPI_Win_flush(next, win), MPI_ERR_RMA_RANGE);
     CHECK(MPI_Win_unlock_all(win) == MPI_SUCCESS);
     MPI_Win_free(&win);
 }
