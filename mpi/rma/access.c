@@ -81,6 +81,16 @@ int rma_get(struct data result, struct aim aim, struct win *win, struct request 
     return perform((struct access){ COMMAND_GET, nothing(), .result = result }, aim, win, out);
 }
 
+/* The standard wants one predefined type in both, but programs mix those of one kind and size. */
+static bool is_held_alike(const struct data *origin, const struct datatype *target)
+{
+    if (!origin->type || !origin->count || !origin->type->size || !target->size)
+        return true;
+    const struct datatype *basic = origin->type->basic;
+    return basic && basic->size == target->basic->size &&
+           basic->category == target->basic->category;
+}
+
 static int reduce(struct access access, struct aim aim, struct win *win, struct request **out)
 {
     access.basic = aim.type->basic;
@@ -89,6 +99,8 @@ static int reduce(struct access access, struct aim aim, struct win *win, struct 
     if (!access.basic && aim.type->size)
         return error_set(MPI_ERR_TYPE, "the target's type is a mixture of types");
     int rc = access.op->commutes && aim.count ? op_check(access.op, aim.type) : MPI_SUCCESS;
+    if (!rc && access.op->commutes && aim.count && !is_held_alike(&access.origin, aim.type))
+        rc = error_set(MPI_ERR_TYPE, "the origin and the target are made of different types");
     return rc ? rc : perform(access, aim, win, out);
 }
 

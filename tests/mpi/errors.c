@@ -237,6 +237,7 @@ static void bad_accesses(void)
     FAILS(put_and_flush(-1, 1, win), MPI_ERR_DISP);
     FAILS(put_and_flush(INT64_MAX, 4, win), MPI_ERR_RMA_RANGE);
     FAILS(MPI_Accumulate(&value, 1, MPI_FLOAT, next, 0, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
+    FAILS(MPI_Accumulate(&value, 1, MPI_FLOAT, next, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
     FAILS(MPI_Fetch_and_op(&value, &value, MPI_INT, next, 0, MPI_OP_NULL, win), MPI_ERR_OP);
     MPI_Win_unlock_all(win);
     stale = win;
