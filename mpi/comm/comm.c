@@ -18,6 +18,7 @@ static void dismantle(void *object)
     if (comm->lane == LANE_COLLECTIVE)
         match_close(comm->context);
     free(comm->hosts);
+    buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);
     object_release(comm->session);
 }

@@ -114,7 +114,8 @@ void request_revoke(void *any)
 {
     struct request *request = any;
     handle_destroy(request->handle);
-    if (request->done && !request->runs_callbacks && request != &request_already_done)
+    bool may_call_back = request->runs_callbacks && !request->persistent;
+    if (request->done && !may_call_back && request != &request_already_done)
         (void)destroy(request); /* fails only in a callback */
 }
 
