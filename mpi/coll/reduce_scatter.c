@@ -57,11 +57,12 @@ int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result,
     if (rc != MPI_SUCCESS)
         return rc;
     struct data share = data_given(result, part_of(&parts, team->rank).count, input.first.type);
-    struct data whole = data_of(input.first.base, 0, share.type);
-    for (int i = 0; i < team->size; i++)
-        whole.count += part_of(&parts, i).count;
     if ((rc = coll_check(c, &share, "receive")) || (rc = coll_use_op(c, op, share.type)))
         return rc;
+    struct data whole = share;
+    whole.base = input.first.base;
+    for (int i = 0; i < team->size; i++)
+        whole.count += i == team->rank ? 0 : part_of(&parts, i).count;
     if (!is_inter && choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, data_size(&whole),
                             coll_reduction_traits(c, team)) == REDUCE_SCATTER_RING)
         add_ring(c, parts, share, in_place);

@@ -37,7 +37,8 @@ static inline int data_check(const struct data *data, const char *which)
         data->base != MPI_IN_PLACE &&
         !__builtin_mul_overflow(data->count, data->type->size, &bytes))
         return MPI_SUCCESS;
-    return data_explain(data, which);
+    int rc = data_explain(data, which);
+    return rc || data->type ? rc : MPI_ERR_TYPE; /* says to analysers what data_explain does */
 }
 
 static inline size_t data_size(const struct data *data)
