@@ -18,3 +18,8 @@ threads() {
     run mpirun -np 2 --mca btl tcp "$PROGRAMS/windows" requests
     expect 0 "1 cases passed on 2 ranks"
 }
+
+@test "any thread may ask whether MPI is initialised while windows come and go" {
+    run mpirun -np 2 --bind-to none "$PROGRAMS/windows" any_thread_may_inquire
+    expect 0 "1 cases passed on 2 ranks"
+}

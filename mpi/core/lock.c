@@ -61,7 +61,7 @@ static void contend(void)
         wake_all(&handovers);
 }
 
-void lock_take(void)
+static void take(void)
 {
     if (pthread_mutex_trylock(&mutex) != 0)
         contend();
@@ -79,6 +79,14 @@ static void unlock(void)
 {
     is_held = false;
     must(pthread_mutex_unlock(&mutex), "cannot give up the library's lock");
+}
+
+/* Any thread may call the likes of MPI_Initialized, and the need can end while it waits here. */
+void lock_take(void)
+{
+    take();
+    if (!lock_is_needed)
+        unlock();
 }
 
 static void ring_for_watcher(void)
@@ -111,7 +119,7 @@ int lock_add_need(void)
     if (needs == 0) {
         if ((bell = eventfd(0, EFD_CLOEXEC)) < 0)
             return error_set(MPI_ERR_OTHER, "cannot prepare for threads: %s", strerror(errno));
-        lock_take();
+        take();
         lock_is_needed = true;
     }
     needs++;
@@ -139,7 +147,7 @@ void lock_offer(void)
     while (handovers == before) /* a mutex alone is not fair */
         sleep_while(&handovers, before);
     offerers--;
-    lock_take();
+    take();
 }
 
 bool lock_sleep_behind_watcher(void)
@@ -151,7 +159,7 @@ bool lock_sleep_behind_watcher(void)
     unsigned before = wakings;
     unlock();
     sleep_while(&wakings, before);
-    lock_take();
+    take();
     return true;
 }
 
@@ -161,7 +169,7 @@ int lock_watch(struct pollfd *watched, int count, int milliseconds)
     has_watcher = true;
     unlock();
     int rc = poll(watched, (nfds_t)count + 1, milliseconds) < 0 ? -errno : 0;
-    lock_take();
+    take();
     if (has_rung)
         must(eventfd_read(bell, &(eventfd_t){ 0 }), "cannot wake");
     has_watcher = has_rung = false;

@@ -1,4 +1,8 @@
 /* Every way to synchronise, on every kind of window. */
+#define THREAD_LEVEL MPI_THREAD_FUNNELED
+
+#include <pthread.h>
+
 #include "harness.h"
 
 enum { CELLS = 40000, MOST_RANKS = 64, TURNS = 40 };
@@ -329,6 +333,28 @@ static void shared_memory_is_contiguous(void)
     MPI_Win_free(&win);
 }
 
+static void *keep_asking(void *stop)
+{
+    for (int flag; !*(_Atomic bool *)stop;)
+        MPI_Initialized(&flag);
+    return NULL;
+}
+
+/* Each window turns the library's lock on, and then off. */
+static void any_thread_may_inquire(void)
+{
+    _Atomic bool stop = false;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, keep_asking, &stop) == 0);
+    for (int turn = 0; turn < (size > 2 ? 1 : TURNS); turn++) { /* slow with too few CPUs */
+        MPI_Win win;
+        MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, WORLD, &win);
+        MPI_Win_free(&win);
+    }
+    stop = true;
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -338,6 +364,7 @@ int main(int argc, char **argv)
         CASE(the_target_need_not_call_mpi),
         CASE(accumulating_pairs),
         CASE(shared_memory_is_contiguous),
+        CASE(any_thread_may_inquire),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }
