@@ -127,8 +127,12 @@ int p2p_sendrecv(struct data sent, int dest, int send_tag, struct data data, int
         return rc;
     struct transit transit;
     p2p_start_receive(&transit, data, source, tag, comm);
+    object_retain(comm); /* the send may wait too */
+    object_retain(data.type);
     (void)p2p_send(sent, dest, send_tag, comm, SEND_STANDARD); /* only its check can fail */
-    return await_receive(&transit, comm, status);
+    rc = await_receive(&transit, comm, status);
+    finish(&transit, comm);
+    return rc;
 }
 
 static int exchange_outcome(struct request *request, MPI_Status *status)

@@ -55,9 +55,33 @@ static void send_or_receive(int thread)
     }
 }
 
+static MPI_Datatype alternate;
+
+/* The second thread frees the type once the first is waiting for its send. */
+static void exchange_or_free(int thread)
+{
+    static char data[LONG];
+    int values[3] = { 1, 2, 3 };
+    if (thread == 0) {
+        MPI_Sendrecv(data, LONG, MPI_CHAR, 0, 0, values, 1, alternate, 0, 1, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
+        CHECK(values[0] == 1 && values[1] == 2 && values[2] == 2);
+    } else if (thread == 1) {
+        char *in = allocate(LONG, 1);
+        MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        MPI_Type_free(&alternate);
+        MPI_Send(values, 2, MPI_INT, 0, 1, MPI_COMM_SELF);
+        MPI_Recv(in, LONG, MPI_CHAR, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        free(in);
+    }
+}
+
 static void point_to_point(void)
 {
     in_threads(send_or_receive);
+    MPI_Type_vector(2, 1, 2, MPI_INT, &alternate);
+    MPI_Type_commit(&alternate);
+    in_threads(exchange_or_free);
 }
 
 static _Atomic long claimed_sum;
