@@ -126,6 +126,7 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     file->object.errhandler = object_retain(errhandler_null_file.errhandler);
     file->path = alloc_format("%s", without_driver(path));
     file->fd = -1;
+    file->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     file->mode = mode;
     hints_state(file, "filename", file->path);
     int rc;

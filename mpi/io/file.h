@@ -2,6 +2,8 @@
  * writing, in the collective calls too. */
 #pragma once
 
+#include <pthread.h>
+
 #include "mpi/core/info.h"
 #include "mpi/io/view.h"
 #include "mpi/rma/window.h"
@@ -12,6 +14,7 @@ struct file {
     char *path;
     int fd, mode;
     bool is_atomic, needs_sync;
+    pthread_mutex_t turn; /* of a thread, in atomic mode */
     struct view view;
     MPI_Offset position; /* in etypes */
     struct win *pointer; /* the first rank has the shared position */

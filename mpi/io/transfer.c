@@ -80,12 +80,34 @@ static void move_strided(struct mover *m, const struct data *view, size_t start,
     free(staging);
 }
 
-/* In atomic mode, accesses take turns at the whole file. Returns an errno. */
+/* Returns an errno. */
 static int set_lock(const struct file *file, short type)
 {
     struct flock whole = { .l_type = type, .l_whence = SEEK_SET };
-    return file->is_atomic && TEMP_FAILURE_RETRY(fcntl(file->fd, F_OFD_SETLKW, &whole)) < 0 ? errno
-                                                                                            : 0;
+    return TEMP_FAILURE_RETRY(fcntl(file->fd, F_OFD_SETLKW, &whole)) < 0 ? errno : 0;
+}
+
+static void move_all(struct mover *m, const struct data *view, size_t start,
+                     const struct data *data)
+{
+    if (data_is_contiguous(data))
+        move_piece(m, view, start, data_bytes(data), data_size(data));
+    else
+        move_strided(m, view, start, data);
+}
+
+/* Accesses take turns at the whole file. A rank's threads share its lock, so they need a mutex. */
+static void move_atomically(struct file *file, struct mover *m, const struct data *view,
+                            size_t start, const struct data *data)
+{
+    if ((m->error = pthread_mutex_lock(&file->turn)))
+        return;
+    if (!(m->error = set_lock(file, m->direction == IO_WRITE ? F_WRLCK : F_RDLCK))) {
+        move_all(m, view, start, data);
+        int unlocked = set_lock(file, F_UNLCK);
+        m->error = m->error ? m->error : unlocked;
+    }
+    (void)pthread_mutex_unlock(&file->turn); /* cannot fail for its holder */
 }
 
 /* The data is as it is in the file. */
@@ -99,16 +121,14 @@ static int move(struct file *file, enum io_direction direction, MPI_Offset posit
     size_t start = (size_t)position * file->view.unit;
     file->needs_sync |= direction == IO_WRITE;
     lock_leave();
-    struct mover m = { file->fd, direction,
-                       .error = set_lock(file, direction == IO_WRITE ? F_WRLCK : F_RDLCK) };
-    if (!m.error && data_is_contiguous(data))
-        move_piece(&m, &view, start, data_bytes(data), data_size(data));
-    else if (!m.error)
-        move_strided(&m, &view, start, data);
-    int unlocked = set_lock(file, F_UNLCK);
+    struct mover m = { .fd = file->fd, .direction = direction };
+    if (file->is_atomic)
+        move_atomically(file, &m, &view, start, data);
+    else
+        move_all(&m, &view, start, data);
     lock_enter();
     *moved = m.moved;
-    return m.error || unlocked ? file_error(file->path, m.error ? m.error : unlocked) : MPI_SUCCESS;
+    return m.error ? file_error(file->path, m.error) : MPI_SUCCESS;
 }
 
 static int convert_and_move(struct file *file, enum io_direction direction, MPI_Offset position,

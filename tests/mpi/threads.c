@@ -322,6 +322,20 @@ static void append_records(int thread)
         MPI_File_write_shared(common_file, &thread, 1, MPI_INT, MPI_STATUS_IGNORE);
 }
 
+/* The view has gaps, so each access takes many system calls. */
+static void overwrite_record(int thread)
+{
+    int record[64];
+    for (int turn = 0; turn < turns(30); turn++) {
+        for (int i = 0; i < COUNT_OF(record); i++)
+            record[i] = thread;
+        MPI_File_write_at(common_file, 0, record, COUNT_OF(record), MPI_INT, MPI_STATUS_IGNORE);
+        MPI_File_read_at(common_file, 0, record, COUNT_OF(record), MPI_INT, MPI_STATUS_IGNORE);
+        for (int i = 0; i < COUNT_OF(record); i++)
+            CHECK(record[i] == record[0]);
+    }
+}
+
 static void one_file(void)
 {
     MPI_Offset bytes;
@@ -332,6 +346,14 @@ static void one_file(void)
     MPI_Barrier(WORLD);
     MPI_File_get_size(common_file, &bytes);
     CHECK(bytes == (MPI_Offset)sizeof(int) * THREADS * turns(10) * size);
+
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_File_set_view(common_file, 0, MPI_INT, spaced, "native", MPI_INFO_NULL);
+    MPI_Type_free(&spaced);
+    MPI_File_set_atomicity(common_file, true);
+    in_threads(overwrite_record);
     MPI_File_close(&common_file);
 }
 
