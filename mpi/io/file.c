@@ -62,6 +62,8 @@ static void dismantle(void *object)
     struct file *file = object;
     if (file->fd >= 0)
         close(file->fd);
+    if (file->directory >= 0)
+        close(file->directory);
     free(file->path);
     view_clear(&file->view);
     object_release(file->pointer);
@@ -86,6 +88,9 @@ static int open_descriptor(struct file *file)
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
     if (is_first(file) && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
+    if (is_first(file) && mode & MPI_MODE_DELETE_ON_CLOSE && *file->path != '/' &&
+        (file->directory = open(".", O_PATH | O_CLOEXEC)) < 0)
+        return file_error(file->path, errno);
     file->fd = (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, 0666));
     return checked(file, file->fd);
 }
@@ -126,6 +131,7 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     file->object.errhandler = object_retain(errhandler_null_file.errhandler);
     file->path = alloc_format("%s", without_driver(path));
     file->fd = -1;
+    file->directory = AT_FDCWD;
     file->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     file->mode = mode;
     hints_state(file, "filename", file->path);
@@ -168,7 +174,8 @@ int file_close(struct file *file)
     file->fd = -1;
     if ((ended = epoch_unlock_all(file->pointer)) || (ended = epoch_close(file->pointer)))
         rc = ended;
-    if (deletes && is_first(file) && unlink(file->path) < 0 && errno != ENOENT)
+    if (deletes && is_first(file) && unlinkat(file->directory, file->path, 0) < 0 &&
+        errno != ENOENT)
         rc = file_error(file->path, errno);
     if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS)
         errhandler_blame(file);

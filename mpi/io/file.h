@@ -13,6 +13,7 @@ struct file {
     struct comm *comm;
     char *path;
     int fd, mode;
+    int directory; /* where `path` starts, for deleting it after a chdir; or AT_FDCWD */
     bool is_atomic, needs_sync;
     pthread_mutex_t turn; /* of a thread, in atomic mode */
     struct view view;

@@ -1,6 +1,7 @@
 /* Files, in the working directory. */
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "harness.h"
 
@@ -170,6 +171,19 @@ static void sizes_and_modes(void)
           MPI_ERR_NO_SUCH_FILE);
 }
 
+static void deleting_after_a_change_of_directory(void)
+{
+    char directory[] = "elsewhereXXXXXX";
+    MPI_File scratch = open_file(WORLD, "namesake", SCRATCH);
+    CHECK(mkdtemp(directory) && chdir(directory) == 0);
+    MPI_File kept = open_file(MPI_COMM_SELF, "namesake", MPI_MODE_CREATE | MPI_MODE_WRONLY);
+    MPI_File_close(&kept);
+    MPI_File_close(&scratch);
+    CHECK(!is_muster() || access("../namesake", F_OK) < 0);
+    CHECK(unlink("namesake") == 0 || !is_muster());
+    CHECK(chdir("..") == 0 && rmdir(directory) == 0);
+}
+
 /* A representation in which an int takes one byte. */
 static int narrow_extent(MPI_Datatype type, MPI_Aint *extent, void *state)
 {
@@ -271,6 +285,7 @@ int main(int argc, char **argv)
         CASE(every_form_through_a_view),
         CASE(the_shared_pointer),
         CASE(sizes_and_modes),
+        CASE(deleting_after_a_change_of_directory),
         CASE(external32),
         CASE(the_programs_own_representation),
         CASE(a_full_disk_is_an_error),
