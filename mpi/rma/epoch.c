@@ -49,6 +49,14 @@ static int flush(struct win *win, int first, int end, bool remotely)
     return take_error(win);
 }
 
+/* Programs poll a window by flushing or unlocking in a loop, so others must get their turn. */
+static int flush_and_give_way(struct win *win, int first, int end, bool remotely)
+{
+    int rc = flush(win, first, end, remotely);
+    progress_test();
+    return rc;
+}
+
 /* Fences */
 
 static int check_no_epoch(const struct win *win)
@@ -239,7 +247,7 @@ static int release(struct win *win, int first, int end)
         target->lock = LOCK_NEEDLESS;
         target->lock_type = 0;
     }
-    return flush(win, first, end, true);
+    return flush_and_give_way(win, first, end, true);
 }
 
 static int check_locked(const struct win *win, int rank)
@@ -266,14 +274,6 @@ int epoch_unlock_all(struct win *win)
         return out_of_turn("there has been no MPI_Win_lock_all");
     win->locks_all = false;
     return release(win, 0, window_size(win));
-}
-
-/* Programs poll a window by flushing in a loop, so other ranks must get their turn. */
-static int flush_and_give_way(struct win *win, int first, int end, bool remotely)
-{
-    int rc = flush(win, first, end, remotely);
-    progress_test();
-    return rc;
 }
 
 int epoch_flush(int rank, struct win *win, bool remotely)

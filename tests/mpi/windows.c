@@ -288,6 +288,32 @@ static void the_target_need_not_call_mpi(void)
     for_each_kind(check_passive_progress);
 }
 
+/* Rank 0 only locks and unlocks, while the rank that it waits for needs its message. */
+static void check_polling(struct window *w)
+{
+    long value = rank;
+    if (rank == 0 && size > 1) {
+        MPI_Request request;
+        MPI_Isend(out, CELLS, MPI_LONG, 1, 0, WORLD, &request);
+        while (!value) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+            value = w->cells[0];
+            MPI_Win_unlock(0, w->win);
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else if (rank == 1) {
+        MPI_Recv(in, CELLS, MPI_LONG, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        MPI_Put(&value, 1, MPI_LONG, CELL(w, 0, 0), 1, MPI_LONG, w->win);
+        MPI_Win_unlock(0, w->win);
+    }
+}
+
+static void messages_move_while_a_window_is_polled(void)
+{
+    for_each_kind(check_polling);
+}
+
 /* Pairs have padding, which is not the window's to change. */
 static void check_pairs(struct window *w)
 {
@@ -362,6 +388,7 @@ int main(int argc, char **argv)
         CASE(requests),
         CASE(atomics_under_contention),
         CASE(the_target_need_not_call_mpi),
+        CASE(messages_move_while_a_window_is_polled),
         CASE(accumulating_pairs),
         CASE(shared_memory_is_contiguous),
         CASE(any_thread_may_inquire),
