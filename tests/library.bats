@@ -81,6 +81,8 @@ briefly() {
     for btl in sm tcp; do
         run mpirun -np 3 --mca btl "$btl" "$PROGRAMS/volume" flood
         expect 0 "1 cases passed on 3 ranks"
+        run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/volume" flood_a_window
+        expect 0 "1 cases passed on 2 ranks"
     done
 }
 

@@ -7,6 +7,9 @@
 #include "mpi/p2p/p2p.h"
 #include "mpi/p2p/progress.h"
 
+/* A command costs this much memory beyond its data, at one end or the other. */
+enum { COMMAND_OVERHEAD = 512, MOST_UNCONFIRMED = 1 << 20 };
+
 /* The parts of a command that take time: long data, and the reply. */
 struct errand {
     struct request request;
@@ -102,12 +105,24 @@ static int send_command(struct win *win, int rank, const struct access *access)
     };
     size_t inside = command.head.length <= COMMAND_MOST_INSIDE ? command.head.length : 0;
     data_pack(&access->origin, 0, command.data, inside);
+    win->targets[rank].unconfirmed += COMMAND_OVERHEAD + inside + buffer_length(&sketch);
     if (rc == MPI_SUCCESS)
         send_copy(win, rank, TAG_COMMAND, &command, sizeof command.head + inside);
     if (rc == MPI_SUCCESS && !is_plain)
         send_copy(win, rank, TAG_BODY, buffer_bytes(&sketch), buffer_length(&sketch));
     buffer_free(&sketch);
     return rc;
+}
+
+/* An origin can outrun a server without limit. So it asks for a reply after each batch of
+ * commands, having waited for the batch before. */
+static void keep_pace(struct win *win, int rank)
+{
+    struct target *target = &win->targets[rank];
+    for (struct idling idling = { 0 }; target->unconfirmed > MOST_UNCONFIRMED && target->in_flight;)
+        progress_wait(&idling);
+    if (target->unconfirmed > MOST_UNCONFIRMED)
+        command_control(win, rank, COMMAND_FLUSH);
 }
 
 int command_access(struct win *win, int rank, const struct access *access, struct request **out)
@@ -131,11 +146,13 @@ int command_access(struct win *win, int rank, const struct access *access, struc
     }
     if (!protocol_is_quiet() || requests_have_unfinished_sends())
         progress_poll(); /* or a long epoch would pile up its commands */
+    keep_pace(win, rank);
     return MPI_SUCCESS;
 }
 
 void command_control(struct win *win, int rank, enum command_kind kind)
 {
+    win->targets[rank].unconfirmed = 0;
     struct errand *errand = begin_errand(win, rank);
     expect_reply(errand, win->comm, rank, kind >= COMMAND_LOCK_SHARED ? TAG_GRANT : TAG_REPLY,
                  data_of_bytes(&errand->answer, sizeof errand->answer));

@@ -28,6 +28,7 @@ struct target {
     enum { LOCK_NEEDLESS, LOCK_DUE, LOCK_ASKED, LOCK_HELD } lock;
     bool needs_flush;
     int in_flight;
+    size_t unconfirmed; /* bytes of commands since the last flush, lock or unlock */
 };
 
 struct region {

@@ -40,6 +40,29 @@ static void flood(void)
     free(data);
 }
 
+/* One long epoch, whose target is busy at first. */
+static void flood_a_window(void)
+{
+    enum { COUNT = 1000, TIMES = 30000 };
+    static int cells[COUNT], ones[COUNT] = { 1 };
+    MPI_Win win;
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "no_locks", "true");
+    MPI_Win_create(cells, sizeof cells, sizeof(int), hints, WORLD, &win);
+    MPI_Info_free(&hints);
+    long before = peak_mib();
+    MPI_Win_fence(0, win);
+    if (rank == 0)
+        pause_ms(300);
+    for (int i = 0; i < TIMES && rank > 0; i++)
+        MPI_Accumulate(ones, COUNT, MPI_INT, 0, 0, COUNT, MPI_INT, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    CHECK(peak_mib() - before < 16);
+    CHECK(rank > 0 || cells[0] == TIMES * (size - 1));
+    MPI_Win_free(&win);
+}
+
 /* Maps one block over and over, so that it needs little memory. The last has memory of its own. */
 static unsigned char *map_repeating(size_t blocks, size_t block)
 {
@@ -81,6 +104,7 @@ static void beyond_4_gib(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = { CASE(flood), CASE(beyond_4_gib) };
+    static const struct test_case cases[] = { CASE(flood), CASE(flood_a_window),
+                                              CASE(beyond_4_gib) };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }
