@@ -142,6 +142,8 @@ briefly() {
     run mpirun -np 2 "$PROGRAMS/scenario" bad_rank
     expect 6 "muster: rank 1: MPI_Send: dest is 99, but the communicator has ranks 0 to 1 (MPI_ERR_RANK)" \
         "mpirun: rank 1 on localhost aborted the job with code 6"
+    run mpirun -np 2 "$PROGRAMS/scenario" missing_file
+    expect 42 "muster: rank 1: MPI_File_open: at rank 0: absent: No such file or directory (*)" "mpirun: *"
     run limited "$PROGRAMS/scenario" before_init
     expect 5 "muster: MPI_Barrier: called before MPI_Init (MPI_ERR_COMM)"
 }

@@ -1,5 +1,7 @@
 /* allreduce.c - every algorithm here either reduces an element once and copies it, or has each rank
  * combine the same operands in the same order. So all ranks get the same bits. */
+#include <stdio.h>
+
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
@@ -151,12 +153,21 @@ int plan_allreduce(struct coll *c, const void *sent, struct data result, struct 
     return MPI_SUCCESS;
 }
 
+/* Every rank gets the cause, since whichever reports it first may end the job. */
 int coll_agree(struct comm *comm, int error)
 {
-    int worst = error;
-    int rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_INT)),
-                      handle_find(MPI_MAX, HANDLE_OP));
+    struct {
+        int error, rank;
+    } worst = { error, comm->local.rank };
+    int rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_2INT)),
+                      handle_find(MPI_MAXLOC, HANDLE_OP));
+    if (rc || !worst.error)
+        return error ? error : rc;
+    char cause[ERROR_DETAIL_SIZE] = "";
+    snprintf(cause, sizeof cause, "%s", error_detail());
+    rc = COLL_RUN(comm, plan_bcast, data_of_bytes(cause, sizeof cause), worst.rank);
     if (error || rc)
         return error ? error : rc;
-    return worst ? error_set(worst, "the call failed at another rank") : MPI_SUCCESS;
+    return error_set(worst.error, "at rank %d: %.*s", comm->local.members[worst.rank].peer,
+                     (int)sizeof cause, cause);
 }

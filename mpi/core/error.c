@@ -86,7 +86,7 @@ struct added {
     char *text;
 };
 
-static _Thread_local char detail[640];
+static _Thread_local char detail[ERROR_DETAIL_SIZE];
 static struct added *added;
 static int added_count;
 

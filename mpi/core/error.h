@@ -8,6 +8,8 @@
 
 #include "common/util.h"
 
+enum { ERROR_DETAIL_SIZE = 640 };
+
 void error_describe(const char *format, ...) PRINTF_LIKE(1) COLD;
 /* Records the cause and yields the class. A macro, so that analysers can see the result. */
 #define error_set(class, ...) (error_describe(__VA_ARGS__), (class))

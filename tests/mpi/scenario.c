@@ -44,6 +44,15 @@ static void bad_rank(void)
         MPI_Send(&rank, 1, MPI_INT, 99, 0, WORLD);
 }
 
+/* Only the first rank tries to open it. */
+static void missing_file(void)
+{
+    MPI_File file;
+    if (acts())
+        MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(WORLD, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+}
+
 static void unsupported(void)
 {
     if (acts())
@@ -158,19 +167,10 @@ static void show_library(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(abort_7),
-        CASE(abort_256),
-        CASE(die),
-        CASE(leave),
-        CASE(bad_rank),
-        CASE(unsupported),
-        CASE(unsupported_returns),
-        CASE(hang),
-        CASE(wait_long),
-        CASE(eager_budget),
-        CASE(checkpoint),
-        CASE(show_sharing),
-        CASE(show_library),
+        CASE(abort_7),      CASE(abort_256),    CASE(die),          CASE(leave),
+        CASE(bad_rank),     CASE(missing_file), CASE(unsupported),  CASE(unsupported_returns),
+        CASE(hang),         CASE(wait_long),    CASE(eager_budget), CASE(checkpoint),
+        CASE(show_sharing), CASE(show_library),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)
         MPI_Barrier(WORLD);
