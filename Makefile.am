@@ -49,12 +49,12 @@ liblauncher_la_SOURCES = \
 	launcher/job/options.c launcher/job/options.h launcher/job/policy.c launcher/job/policy.h \
 	launcher/job/rankfile.c launcher/job/rankfile.h launcher/job/textfile.c \
 	launcher/job/textfile.h launcher/job/variables.c launcher/job/variables.h \
-	launcher/launch.c launcher/launch.h launcher/machine.c launcher/machine.h \
-	launcher/plan/binding.c launcher/plan/display.c launcher/plan/display.h \
-	launcher/plan/placement.c launcher/plan/placement.h launcher/plan/planner.h \
-	launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h launcher/process.c \
-	launcher/process.h launcher/status.h launcher/survey.c launcher/survey.h \
-	launcher/topology.c launcher/topology.h
+	launcher/launch.c launcher/launch.h launcher/lazy_hwloc.c launcher/lazy_hwloc.h \
+	launcher/machine.c launcher/machine.h launcher/plan/binding.c launcher/plan/display.c \
+	launcher/plan/display.h launcher/plan/placement.c launcher/plan/placement.h \
+	launcher/plan/planner.h launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h \
+	launcher/process.c launcher/process.h launcher/status.h launcher/survey.c \
+	launcher/survey.h launcher/topology.c launcher/topology.h
 
 # The server's half has an accept() of its own, which must stay out of the MPI library.
 if HAVE_PMIX
@@ -69,7 +69,9 @@ liblauncher_la_SOURCES += pmi/pmix/server.h
 
 bin_PROGRAMS = mpirun
 mpirun_SOURCES = launcher/main.c
-mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc
+mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS)
+# Or each child would look up the same symbols again between fork and exec.
+mpirun_LDFLAGS = -Wl,-z,now
 
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_SOURCES = \
@@ -225,7 +227,7 @@ $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 tests/mpi/type_maps: $(srcdir)/tests/mpi/type_model.h
 
 check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
-LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lhwloc -lcmocka
+LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lcmocka
 
 RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS='$(CFLAGS)' tests/run
 

@@ -3,6 +3,8 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "launcher/lazy_hwloc.h"
+
 /* hwloc's plugins take longer to load than all the rest, and Linux lists PCI devices without. */
 static int open_without_plugins(hwloc_topology_t *out)
 {
@@ -16,6 +18,9 @@ static int open_without_plugins(hwloc_topology_t *out)
 
 int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause)
 {
+    int rc = lazy_hwloc_load(cause);
+    if (rc < 0)
+        return rc;
     if (open_without_plugins(out) < 0)
         return cause_from_errno(cause, "cannot start hwloc");
     /* That component visits every CPU in turn. This fails only where it does not exist. */
@@ -24,7 +29,7 @@ int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause)
          hwloc_topology_set_io_types_filter(*out, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0) &&
         hwloc_topology_load(*out) == 0)
         return 0;
-    int rc = cause_from_errno(cause, "cannot read the topology");
+    rc = cause_from_errno(cause, "cannot read the topology");
     hwloc_topology_destroy(*out);
     return rc;
 }

@@ -161,6 +161,7 @@ briefly() {
     expect 0 "3 ranks say * = 500000500000" "3 ranks say * = 500000500000"
 }
 
+# bats test_tags=unsanitized
 @test "400 ranks share one host" {
     LIMIT=200 run mpirun -np 400 "$EXAMPLES/reduce_sum"
     expect 0 "400 ranks say * = 500000500000"

@@ -145,3 +145,12 @@ expect_cpus() {
     need_peers
     LIMIT=300 limited python3 "$SOURCE/tests/open_mpi_maps.py" one-host 100
 }
+
+@test "hwloc is loaded only by a job that needs it" {
+    # shellcheck disable=SC2016
+    local script='grep -c libhwloc /proc/$PPID/maps'
+    run mpirun -n 1 sh -c "$script; true"
+    expect 0 0
+    run mpirun -n 1 --bind-to core sh -c "$script"
+    expect 0 "[1-9]*"
+}
