@@ -139,12 +139,18 @@ hosts_our_programs() {
     [[ $status == 7 ]]
 }
 
+# On a busy machine, Open MPI's mpirun loses a race with its own ssh, and warns of it.
+in_lab() {
+    limited "$LAB" run "$@" 2>&1 | grep -v ' plm:[rs]sh: Warning: setpgid('
+    return "${PIPESTATUS[0]}"
+}
+
 # The same, for a launcher that has two slots on n1 and one on n2.
 hosts_our_programs_across() {
     need_lab
-    run limited "$LAB" run "$@" 3 "$PROGRAMS/scenario" show_sharing
+    run in_lab "$@" 3 "$PROGRAMS/scenario" show_sharing
     expect_sorted 0 "1 cases passed on 3 ranks" "rank "{0,1}" shares" "rank 2 does not share"
-    run limited "$LAB" run "$@" 3 "$PROGRAMS/collectives"
+    run in_lab "$@" 3 "$PROGRAMS/collectives"
     expect 0 "* cases passed on 3 ranks"
     eventually lab_is_idle n1 n2
 }
