@@ -119,12 +119,23 @@ print("line"); sys.stderr.write("\r10%\r20%"); sys.stderr.flush(); time.sleep(60
     finish_job
 }
 
+shows_64_bars() {
+    [[ $(grep -o 'bar[0-9]*\.' log | sort -u | wc -l) == 64 ]]
+}
+
 @test "progress bars, however long, hold back neither lines nor each other" {
     start_job "$STAGE/bin/mpirun" -np 64 sh -c 'while :; do
         printf "\r%1100s" "bar$PMI_RANK."; sleep 0.5; [ $PMI_RANK = 1 ] && echo && echo line; done'
-    all_shown() { [[ $(grep -o 'bar[0-9]*\.' log | sort -u | wc -l) == 64 ]]; }
-    eventually all_shown
+    eventually shows_64_bars
     eventually has_lines 1 '^line$'
+    kill "$job"
+    finish_job
+}
+
+@test "a progress bar that has piled up is still a bar" {
+    start_job "$STAGE/bin/mpirun" -np 64 sh -c 'while :; do
+        printf "\r%1100s" "" "" "" "" "bar$PMI_RANK."; sleep 0.5; done'
+    eventually shows_64_bars
     kill "$job"
     finish_job
 }

@@ -21,10 +21,11 @@ static void set_held_back(struct source *source, bool held)
     source->is_held_back = held;
 }
 
-/* Text with a carriage return and no newline. */
+/* Text with no newline, and a carriage return near its end. Many redrawings may have piled up. */
 static bool is_bar(const char *bytes, size_t length)
 {
-    return length <= LONGEST_BAR && memchr(bytes, '\r', length) && !memchr(bytes, '\n', length) &&
+    size_t last = min_size(length, LONGEST_BAR);
+    return memchr(bytes + length - last, '\r', last) && !memchr(bytes, '\n', length) &&
            !memchr(bytes, '\0', length);
 }
 

@@ -63,7 +63,7 @@ int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result,
     whole.base = input.first.base;
     for (int i = 0; i < team->size; i++)
         whole.count += i == team->rank ? 0 : part_of(&parts, i).count;
-    if (!is_inter && choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, data_size(&whole),
+    if (!is_inter && choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, parts_size(&parts, team->size),
                             coll_reduction_traits(c, team)) == REDUCE_SCATTER_RING)
         add_ring(c, parts, share, in_place);
     else
