@@ -40,6 +40,7 @@ static const struct {
                                  .fallback = "60",
                                  .least = 1,
                                  .most = 86400 },
+    [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .fallback = "20", .most = 86400 },
     [SETTING_GRACE] = { .name = "grace", .fallback = "10", .most = 86400 },
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .other_names = "mca_param_files" },

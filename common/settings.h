@@ -23,6 +23,7 @@ enum setting {
     SETTING_OOB_IF_INCLUDE,
     SETTING_OOB_IF_EXCLUDE,
     SETTING_LAUNCH_TIMEOUT,
+    SETTING_HOST_TIMEOUT,
     SETTING_GRACE,
     /* Defaults for the command line */
     SETTING_PARAM_FILES,
