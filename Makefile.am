@@ -8,15 +8,15 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(
 
 noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
 libcommon_la_SOURCES = \
-	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cpus.c common/cpus.h \
-	common/idmap.c common/idmap.h common/list.h common/message.c common/message.h \
-	common/netaddr.c common/netaddr.h common/procfs.c common/procfs.h common/settings.c \
-	common/settings.h common/text.c common/text.h common/token.h common/util.h common/wire.c \
-	common/wire.h
+	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cgroup.c \
+	common/cgroup.h common/cpus.c common/cpus.h common/idmap.c common/idmap.h common/list.h \
+	common/message.c common/message.h common/netaddr.c common/netaddr.h common/procfs.c \
+	common/procfs.h common/settings.c common/settings.h common/text.c common/text.h \
+	common/token.h common/util.h common/wire.c common/wire.h
 libpmi_la_SOURCES = \
-	pmi/abort.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h pmi/pmi1_client.c \
-	pmi/pmi1_line.c pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h pmi/protocol.h \
-	pmi/request.h pmi/store.c pmi/store.h
+	pmi/abort.h pmi/board.c pmi/board.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h \
+	pmi/pmi1_client.c pmi/pmi1_line.c pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h \
+	pmi/protocol.h pmi/request.h pmi/store.c pmi/store.h
 libtransport_la_SOURCES = \
 	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
 	transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h transport/shm/shm.c \
@@ -25,35 +25,42 @@ libtransport_la_SOURCES = \
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
 	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h \
-	launcher/agent/input.c launcher/agent/input.h launcher/agent/output.c \
+	launcher/agent/input.c launcher/agent/input.h launcher/agent/keeper.c \
+	launcher/agent/keeper.h launcher/agent/oom.c launcher/agent/oom.h launcher/agent/output.c \
 	launcher/agent/output.h launcher/agent/peer_uid.c launcher/agent/peer_uid.h \
 	launcher/agent/pmi1_service.c launcher/agent/pmi1_service.h launcher/agent/pmix_door.c \
 	launcher/agent/pmix_door.h launcher/agent/pmix_job.c launcher/agent/pmix_job.h \
 	launcher/agent/pmix_service.c launcher/agent/pmix_service.h launcher/agent/ranks.c \
 	launcher/agent/ranks.h launcher/agent/rendezvous.c launcher/agent/rendezvous.h \
-	launcher/agent/report.h launcher/calls.c launcher/calls.h launcher/channel.c \
-	launcher/channel.h launcher/cpulist.c launcher/cpulist.h launcher/environment.c \
+	launcher/agent/report.h launcher/agent/states.c launcher/agent/states.h launcher/calls.c \
+	launcher/calls.h launcher/channel.c launcher/channel.h launcher/cpulist.c \
+	launcher/cpulist.h launcher/ending.c launcher/ending.h launcher/environment.c \
 	launcher/environment.h launcher/frames.h launcher/head/callback.c launcher/head/callback.h \
-	launcher/head/dispatch.c launcher/head/dispatch.h launcher/head/exchange.c \
-	launcher/head/exchange.h launcher/head/fence.c launcher/head/fence.h launcher/head/head.c \
-	launcher/head/head.h launcher/head/input.c launcher/head/input.h launcher/head/labels.c \
-	launcher/head/labels.h launcher/head/lines.c launcher/head/lines.h launcher/head/link.c \
-	launcher/head/link.h launcher/head/names.c launcher/head/names.h launcher/head/outcome.c \
-	launcher/head/outcome.h launcher/head/output.c launcher/head/output.h launcher/head/rsh.c \
-	launcher/head/rsh.h launcher/head/writer.c launcher/head/writer.h \
-	launcher/job/allocation.c launcher/job/allocation.h launcher/job/help.c \
-	launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h launcher/job/hosts.c \
-	launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c launcher/job/locality.h \
-	launcher/job/mca_files.c launcher/job/mca_files.h launcher/job/option_handlers.c \
-	launcher/job/option_handlers.h launcher/job/option_table.c launcher/job/option_table.h \
-	launcher/job/options.c launcher/job/options.h launcher/job/policy.c launcher/job/policy.h \
-	launcher/job/rankfile.c launcher/job/rankfile.h launcher/job/textfile.c \
-	launcher/job/textfile.h launcher/job/variables.c launcher/job/variables.h \
-	launcher/launch.c launcher/launch.h launcher/lazy_hwloc.c launcher/lazy_hwloc.h \
-	launcher/machine.c launcher/machine.h launcher/plan/binding.c launcher/plan/display.c \
-	launcher/plan/display.h launcher/plan/placement.c launcher/plan/placement.h \
-	launcher/plan/planner.h launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h \
-	launcher/process.c launcher/process.h launcher/status.h launcher/survey.c \
+	launcher/head/census.c launcher/head/census.h launcher/head/diagnosis.c \
+	launcher/head/diagnosis.h launcher/head/dispatch.c launcher/head/dispatch.h \
+	launcher/head/exchange.c launcher/head/exchange.h launcher/head/fence.c \
+	launcher/head/fence.h launcher/head/head.c launcher/head/head.h launcher/head/input.c \
+	launcher/head/input.h launcher/head/labels.c launcher/head/labels.h \
+	launcher/head/latecomers.c launcher/head/latecomers.h launcher/head/lines.c \
+	launcher/head/lines.h launcher/head/link.c launcher/head/link.h launcher/head/names.c \
+	launcher/head/names.h launcher/head/outcome.c launcher/head/outcome.h \
+	launcher/head/output.c launcher/head/output.h launcher/head/rsh.c launcher/head/rsh.h \
+	launcher/head/stopping.c launcher/head/stopping.h launcher/head/summary.c \
+	launcher/head/summary.h launcher/head/watch.c launcher/head/watch.h launcher/head/writer.c \
+	launcher/head/writer.h launcher/job/allocation.c launcher/job/allocation.h \
+	launcher/job/help.c launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h \
+	launcher/job/hosts.c launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c \
+	launcher/job/locality.h launcher/job/mca_files.c launcher/job/mca_files.h \
+	launcher/job/option_handlers.c launcher/job/option_handlers.h launcher/job/option_table.c \
+	launcher/job/option_table.h launcher/job/options.c launcher/job/options.h \
+	launcher/job/policy.c launcher/job/policy.h launcher/job/rankfile.c \
+	launcher/job/rankfile.h launcher/job/textfile.c launcher/job/textfile.h \
+	launcher/job/variables.c launcher/job/variables.h launcher/launch.c launcher/launch.h \
+	launcher/lazy_hwloc.c launcher/lazy_hwloc.h launcher/machine.c launcher/machine.h \
+	launcher/plan/binding.c launcher/plan/display.c launcher/plan/display.h \
+	launcher/plan/placement.c launcher/plan/placement.h launcher/plan/planner.h \
+	launcher/plan/share.c launcher/plan/torch.c launcher/plan/torch.h launcher/process.c \
+	launcher/process.h launcher/pulse.c launcher/pulse.h launcher/status.h launcher/survey.c \
 	launcher/survey.h launcher/topology.c launcher/topology.h
 
 # The server's half has an accept() of its own, which must stay out of the MPI library.
@@ -104,11 +111,11 @@ libmpi_abi_la_SOURCES = \
 	mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
 	mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h \
 	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
-	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/status.c mpi/p2p/status.h mpi/p2p/transit.c \
-	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
-	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
-	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
-	mpi/rma/window.c mpi/rma/window.h
+	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c \
+	mpi/p2p/status.h mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c \
+	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h \
+	mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c \
+	mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
@@ -218,7 +225,7 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	examples/reduce_sum tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes \
 	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
 	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
-	tests/mpi/objects tests/mpi/requests tests/mpi/threads tests/mpi/type_maps tests/mpi/volume \
+	tests/mpi/objects tests/mpi/phases tests/mpi/requests tests/mpi/threads tests/mpi/type_maps tests/mpi/volume \
 	tests/mpi/windows
 
 $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
@@ -255,6 +262,7 @@ clean-local:
 EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
 	bench $(MPI_USERS:=.c) tests/mpi/harness.h \
 	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
+	tests/soak.py \
 	tests/apps tests/guests.bash tests/models.bash tests/mpi/guest.c tests/mpi/type_model.h tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran

@@ -7,9 +7,3 @@
 
 /* The CPUs in the affinity mask, or the cgroup's CPU quota rounded up if that is less. */
 int cpus_usable(void);
-
-/* The tightest quota, in whole CPUs, on the cgroups (v1 or v2) that `membership` lists and on
- * their ancestors, or INT_MAX. `membership` is in the form of /proc/self/cgroup. */
-int cpus_quota(const char *membership, const char *cgroup_root);
-/* The same, for this process. */
-int cpus_own_quota(void);

@@ -30,24 +30,32 @@ static bool read_about(pid_t pid, const char *name, struct buffer *out)
     return buffer_read_file(out, path, 64 << 20) == 0;
 }
 
-pid_t procfs_parent(pid_t pid)
+struct procfs_status procfs_status(pid_t pid)
 {
+    enum { PARENT_FIELD = 1, FLAGS_FIELD = 6, PF_EXITING = 0x4, PF_SIGNALED = 0x400 };
+    struct procfs_status status = { 0 };
     struct buffer stat = { 0 };
-    long parent = 0;
+    struct strings fields = { 0 };
     /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
-    if (read_about(pid, "stat", &stat)) {
-        const char *name_end = strrchr(buffer_bytes(&stat), ')');
-        if (name_end && strlen(name_end) > 4)
-            parent = strtol(name_end + 4, NULL, 10);
+    const char *name = read_about(pid, "stat", &stat) ? strchr(buffer_bytes(&stat), '(') : NULL;
+    const char *name_end = name ? strrchr(name, ')') : NULL;
+    if (name_end)
+        strings_add_words(&fields, name_end + 1, " ");
+    if (fields.count > FLAGS_FIELD) {
+        snprintf(status.name, sizeof status.name, "%.*s", (int)(name_end - name - 1), name + 1);
+        status.parent = (pid_t)strtol(fields.items[PARENT_FIELD], NULL, 10);
+        status.is_stopped = strchr("Tt", *fields.items[0]);
+        status.is_ending = strtol(fields.items[FLAGS_FIELD], NULL, 10) & (PF_EXITING | PF_SIGNALED);
     }
+    strings_free(&fields);
     buffer_free(&stat);
-    return (pid_t)parent;
+    return status;
 }
 
 bool procfs_descends_from(pid_t pid, pid_t ancestor)
 {
     do
-        pid = procfs_parent(pid);
+        pid = procfs_status(pid).parent;
     while (pid && pid != ancestor);
     return pid != 0;
 }

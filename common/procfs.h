@@ -6,8 +6,16 @@
 #include <sys/types.h>
 
 void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context);
-/* Returns 0 if there is none. */
-pid_t procfs_parent(pid_t pid);
+
+struct procfs_status {
+    char name[16];
+    pid_t parent;
+    bool is_stopped;
+    bool is_ending; /* nothing can change any more how it ends */
+};
+
+/* All zeros if there is no such process. */
+struct procfs_status procfs_status(pid_t pid);
 bool procfs_descends_from(pid_t pid, pid_t ancestor);
 /* The path of a mapped file whose name starts with `prefix`, or NULL. The caller frees it. */
 char *procfs_mapped_file(pid_t pid, const char *prefix);

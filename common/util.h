@@ -11,6 +11,9 @@
 #define COLD __attribute__((cold))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+
 static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
@@ -25,5 +28,5 @@ static inline int64_t now_ns(void)
 {
     struct timespec now = { 0 };
     clock_gettime(CLOCK_MONOTONIC, &now); /* cannot fail for this clock */
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }

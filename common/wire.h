@@ -24,6 +24,21 @@ static inline struct wire_reader wire_reader_of(const struct buffer *buffer)
 }
 
 uint32_t wire_get_u32(struct wire_reader *in);
+
+static inline void wire_put_i64(struct buffer *out, int64_t value)
+{
+    wire_put_u32(out, (uint32_t)value);
+    wire_put_u32(out, (uint32_t)((uint64_t)value >> 32));
+}
+
+/* Fails beyond 2^61 either way, so that a few such numbers can be added. */
+static inline int64_t wire_get_i64(struct wire_reader *in)
+{
+    uint64_t low = wire_get_u32(in);
+    int64_t value = (int64_t)(low | (uint64_t)wire_get_u32(in) << 32), limit = INT64_C(1) << 61;
+    return (in->failed |= value <= -limit || value >= limit) ? 0 : value;
+}
+
 /* Fails unless the number is below `limit`. */
 int wire_get_below(struct wire_reader *in, int limit);
 /* The result points into the reader's bytes. */

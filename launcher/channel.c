@@ -50,6 +50,7 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
     struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
     ssize_t count = buffer_read(&channel->input, watcher->fd, READ_SIZE);
     if (count > 0) {
+        channel->has_heard = true;
         channel->found_marker = channel->found_marker || skip_to_marker(&channel->input);
         if (channel->found_marker)
             deliver(channel);

@@ -20,6 +20,7 @@ struct channel {
     void (*on_lost)(struct channel *channel, const char *why);
 
     bool is_open, found_marker, sent_marker;
+    bool has_heard; /* set whenever bytes arrive, for someone else to clear */
     ev_io reader, writer;
     struct buffer input, output;
     size_t frame_start; /* in `output`, of the frame being built */

@@ -1,9 +1,9 @@
 /* frames.h - the protocol between the head and an agent. Fields are in wire.h's encoding. */
 #pragma once
 
-/* Raise it with any change below, in launch.c, survey.c or pmi/request.h.
- * FRAME_HELLO never changes. */
-enum { PROTOCOL_VERSION = 3 };
+/* Raise it with any change below, in ending.c, launch.c, survey.c or pmi/request.h.
+ * The first two fields of FRAME_HELLO never change. */
+enum { PROTOCOL_VERSION = 4 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -11,14 +11,16 @@ enum { PROTOCOL_VERSION = 3 };
 
 enum frame_type {
     /* From the agent */
-    FRAME_HELLO = 1,    /* protocol version, package version */
+    FRAME_HELLO = 1,    /* protocol version, package version, process id */
     FRAME_SURVEY,       /* see survey.h */
     FRAME_OUTPUT,       /* rank, stream, then bytes; no bytes means the end of the stream */
     FRAME_INPUT_TAKEN,  /* the last FRAME_INPUT is passed on; whether any rank there still reads */
     FRAME_MPI_STARTED,  /* a rank there has called MPI_Init: for the how-manieth time; by PMIx */
-    FRAME_RANK_ENDED,   /* rank, enum rank_ending, its number */
+    FRAME_RANK_ENDED,   /* see ending.h */
     FRAME_CANNOT_START, /* exit status, what could not be done, why */
     FRAME_WARNING,      /* text */
+    FRAME_STATES,       /* for each rank there: text, a peer or -1, and text to follow that */
+    FRAME_VOUCHED,      /* the answer to FRAME_VOUCH, if that agent is running */
     FRAME_DONE,         /* its ranks are gone; whether it holds data that others may fetch.
                          * The head acknowledges it by closing the channel. */
 
@@ -29,6 +31,11 @@ enum frame_type {
     FRAME_OUTPUT_TAKEN, /* a count of bytes */
     FRAME_OUTPUT_HOLD,  /* local rank, stream, whether to stop reading it or to go on */
     FRAME_SIGNAL,       /* signal, whether the job is ending */
+    FRAME_ASK_STATES,
+    FRAME_VOUCH, /* the process id of an earlier agent, to be told that the head is alive */
+
+    /* Both ways; see pulse.h */
+    FRAME_HEARTBEAT, /* the seconds of silence that mean its sender is lost, or 0; its clock */
 
     /* Both ways; see calls.h */
     FRAME_PIECE,  /* bytes, to be joined into the body of the next of these two */
@@ -37,15 +44,6 @@ enum frame_type {
 };
 
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
-
-enum rank_ending {
-    ENDING_SUCCESS, /* the number is how often it called MPI_Finalize */
-    ENDING_STATUS,
-    ENDING_SIGNAL,
-    ENDING_ABORT,
-    ENDING_BAD_PMI,
-    ENDING_COUNT
-};
 
 /* An agent stops reading its ranks' output while this much has not been taken. */
 enum { OUTPUT_WINDOW = 256 << 10 };

@@ -5,6 +5,7 @@
 #include "config.h"
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/frames.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
@@ -34,6 +35,9 @@ static int be_agent(char **words)
     message_set_origin(AGENT_NAME);
     if (connect_to_head(words, &in, &out, &cause) < 0)
         message_fatal("%s", cause.text);
+    int rc = keeper_fork_agent(in);
+    if (rc < 0)
+        message_fatal("cannot start: %s", strerror(-rc));
     return agent_run(in, out, false);
 }
 

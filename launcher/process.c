@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/buffer.h"
 #include "common/procfs.h"
 #include "launcher/status.h"
 
@@ -24,7 +25,8 @@ int process_prepare(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return -errno;
-    if (getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+    if (getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 ||
+        signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
         return -errno;
     rlim_t most = inherited_file_limit.rlim_max;
     /* If this is refused, a job that needs more descriptors will say so. */
@@ -114,28 +116,34 @@ pid_t process_start(const struct process_request *request)
     return child;
 }
 
-static void kill_if_child(pid_t pid, void *killed)
+struct sweep {
+    pid_t spared_session;
+    struct buffer killed; /* ids */
+};
+
+static void kill_if_child(pid_t pid, void *context)
 {
-    if (procfs_parent(pid) == getpid() && kill(pid, SIGKILL) == 0)
-        *(bool *)killed = true;
+    struct sweep *sweep = context;
+    if (procfs_status(pid).parent == getpid() && getsid(pid) != sweep->spared_session &&
+        kill(pid, SIGKILL) == 0)
+        buffer_append(&sweep->killed, &pid, sizeof pid);
 }
 
-static bool kill_children(void)
+void process_kill_descendants(pid_t spared_session)
 {
-    bool killed = false;
-    procfs_each_process(kill_if_child, &killed);
-    return killed;
-}
-
-void process_kill_descendants(void)
-{
-    for (;;) {
-        pid_t reaped = waitpid(-1, NULL, WNOHANG);
-        if (reaped < 0 || (reaped == 0 && !kill_children()))
-            return;
-        if (reaped == 0 && TEMP_FAILURE_RETRY(waitpid(-1, NULL, 0)) < 0)
-            return;
+    struct sweep sweep = { .spared_session = spared_session };
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (pid > 0)
+            continue;
+        procfs_each_process(kill_if_child, &sweep);
+        if (!buffer_length(&sweep.killed))
+            break;
+        for (; buffer_length(&sweep.killed); buffer_consume(&sweep.killed, sizeof pid)) {
+            memcpy(&pid, buffer_bytes(&sweep.killed), sizeof pid);
+            (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)); /* its children are then ours */
+        }
     }
+    buffer_free(&sweep.killed);
 }
 
 const char *signal_name(int signal)

@@ -5,7 +5,8 @@
 #include <sys/types.h>
 
 /* Readies this process to have many children: fills closed standard descriptors, raises the limit
- * on open files and ignores SIGPIPE. Children get the limit and the signals back. 0 or -errno. */
+ * on open files and ignores SIGPIPE and SIGXFSZ. Children get the limit and the signals back.
+ * Returns 0 or -errno. */
 int process_prepare(void);
 
 /* Where this program is, or "" if that is unknown. */
@@ -29,8 +30,10 @@ struct process_request {
 pid_t process_start(const struct process_request *request);
 /* Returns only on failure, with -errno. */
 int process_exec(const char *path, char *const *argv);
-/* Kills and reaps every child, and every orphan that this process adopts meanwhile. */
-void process_kill_descendants(void);
+/* Kills and reaps every child, and every orphan that this process adopts meanwhile, but for
+ * those in one session, or PROCESS_SPARE_NONE. */
+enum { PROCESS_SPARE_NONE = -2 };
+void process_kill_descendants(pid_t spared_session);
 
 /* Such as "SIGSEGV". The result lasts until the next call. */
 const char *signal_name(int signal);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/cpus.h"
+#include "common/cgroup.h"
 #include "launcher/machine.h"
 
 enum { MAX_INTERFACES = 65536 };
@@ -82,7 +82,7 @@ static int read_network(struct survey *out, struct cause *cause)
 
 int survey_take(struct survey *out, bool with_network, struct cause *cause)
 {
-    *out = (struct survey){ .cpu_quota = cpus_own_quota() };
+    *out = (struct survey){ .cpu_quota = cgroup_cpu_quota(NULL) };
     int rc = read_topology(&out->topology, cause);
     return rc == 0 && with_network ? read_network(out, cause) : rc;
 }

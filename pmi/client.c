@@ -75,6 +75,11 @@ void pmi_client_abort(int code)
         protocol->abort(code);
 }
 
+bool pmi_client_complain(enum complaint complaint, int peer, const char *detail)
+{
+    return protocol && job.board && protocol->complain(complaint, peer, detail) == 0;
+}
+
 int pmi_client_number(enum pmi_number which)
 {
     return protocol ? protocol->number(which) : -ENOENT;

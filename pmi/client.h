@@ -6,13 +6,16 @@
 #include <stdbool.h>
 
 #include "common/message.h"
+#include "pmi/abort.h"
+#include "pmi/board.h"
 
 /* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
 enum { PMI_MAX_BLOB = 500 };
 
 struct pmi_job {
     int rank, size;
-    int *host_of; /* for each rank, a number that the ranks of one host share */
+    int *host_of;              /* for each rank, a number that the ranks of one host share */
+    struct board_entry *board; /* this rank's; NULL except under Muster's mpirun */
 };
 
 /* The names of the jobs of Muster's mpirun start with this. */
@@ -23,6 +26,8 @@ int pmi_client_open(struct pmi_job *out, struct cause *cause);
 int pmi_client_close(void);
 /* Asks the launcher, if there is one, to end the job. */
 void pmi_client_abort(int code);
+/* Asks it to end the job and blame a peer. Returns false if the launcher knows no such request. */
+bool pmi_client_complain(enum complaint complaint, int peer, const char *detail);
 
 enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
 /* Negative if the launcher does not say. */

@@ -125,6 +125,15 @@ static int greet(void)
     return learn_hosts();
 }
 
+static void join_board(struct pmi_job *job)
+{
+    int local_rank = 0;
+    for (int rank = 0; rank < job->rank; rank++)
+        local_rank += job->host_of[rank] == job->host_of[job->rank];
+    if (!job->board && text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
+        job->board = board_join(local_rank);
+}
+
 static int join_launcher(struct pmi_job *out, struct cause *cause)
 {
     struct pmi_job *job = &client.job;
@@ -142,6 +151,8 @@ static int join_launcher(struct pmi_job *out, struct cause *cause)
     client.fd = fd;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
     int rc = greet();
+    if (rc == 0)
+        join_board(job);
     *out = *job;
     return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
 }
@@ -160,6 +171,13 @@ static void abort_job(int code)
 {
     buffer_printf(&client.request, "cmd=abort exitcode=%d\n", code);
     (void)send_request(); /* if the launcher is gone, so is the job */
+}
+
+static int complain(enum complaint complaint, int peer, const char *detail)
+{
+    buffer_printf(&client.request, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n", complaint,
+                  peer, (int)strcspn(detail, "\n"), detail);
+    return send_request();
 }
 
 static int get_number(enum pmi_number which)
@@ -212,5 +230,6 @@ static int socket_fd(void)
 }
 
 const struct pmi_protocol pmi1_protocol = {
-    join_launcher, leave, abort_job, put, get, fence_begin, fence_end, socket_fd, get_number,
+    join_launcher, leave,     abort_job, put,        get,
+    fence_begin,   fence_end, socket_fd, get_number, complain,
 };

@@ -2,6 +2,7 @@
  * It does no I/O: the caller moves the bytes and acts on the events. */
 #pragma once
 
+#include "pmi/abort.h"
 #include "pmi/request.h"
 #include "pmi/store.h"
 
@@ -13,7 +14,10 @@ struct pmi1_server {
     int rank, program_number;
     struct buffer input, output;
 
-    int abort_code;                 /* after PMI1_ABORT */
+    int abort_code;           /* after PMI1_ABORT */
+    enum complaint complaint; /* after PMI1_COMPLAINT, with the next two */
+    int accused;
+    const char *detail;             /* it lies in `input` */
     enum request_kind request_kind; /* after PMI1_REQUEST, with its body */
     struct buffer request;
 
@@ -29,6 +33,7 @@ enum pmi1_event {
     PMI1_REQUEST, /* the answer is the job's to give: see pmi1_server_complete */
     PMI1_FINALIZE,
     PMI1_ABORT,
+    PMI1_COMPLAINT,
     PMI1_MALFORMED,
 };
 

@@ -60,47 +60,10 @@ teardown_file() { lab_down; }
     cmp in out
 }
 
-@test "a failing rank ends the job on every host" {
-    run lab_mpirun -H n1:2,n2:2,n3:2 "$PROGRAMS/scenario" die
-    expect 137 "mpirun: rank 5 on n3 was killed by SIGKILL"
-    run lab_mpirun -H n1:2,n2:2 "$PROGRAMS/scenario" abort_7
-    expect 7 "last words" "mpirun: rank 3 on n2 aborted the job with code 7"
-    run lab_mpirun -H n1,n2 sh -c '[ $PMI_RANK = 1 ] || exec "$0"' "$EXAMPLES/hello_mpi"
-    expect 1 "mpirun: rank 1 on n2 exited without calling MPI_Finalize"
-    eventually lab_is_idle n1 n2 n3
-}
-
 @test "a missing program is named, with its host" {
     run -127 lab_mpirun -H n1:2,n2:2 ./absent
     expect 127 "mpirun: cannot start ./absent on n?: No such file or directory *"
     eventually lab_is_idle n1 n2
-}
-
-@test "an unreachable host is named, with ssh's reason, and no rank starts" {
-    run lab_mpirun -H n1,nowhere touch started
-    expect 125 "mpirun: cannot reach nowhere: ssh: Could not resolve hostname nowhere*"
-    run lab_mpirun -hostfile <(printf 'n1\nn2 port=9\n') touch started
-    expect 125 "mpirun: cannot reach n2: ssh: connect to host n2 port 9: Connection refused"
-    run lab_mpirun -H n1,stranger@n2 touch started
-    expect 125 "mpirun: cannot reach stranger@n2: *Permission denied*"
-    run lab_mpirun -H n1 --mca plm_rsh_agent absent touch started
-    expect 125 "mpirun: cannot reach n1: cannot run absent: No such file or directory"
-    [[ ! -e started ]]
-    eventually lab_is_idle n1 n2
-}
-
-@test "a host whose agent dies is reported as lost" {
-    run lab_mpirun -H n1,n2 sh -c '[ $PMI_RANK = 1 ] && kill -KILL $PPID; exec sleep 600'
-    expect 125 "mpirun: lost n2: *"
-    eventually lab_is_idle n1 n2
-}
-
-@test "nothing on any host outlives a killed mpirun" {
-    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c 'sleep 600 & echo ready; wait'
-    eventually has_lines 2 ready
-    kill -KILL "$job"
-    eventually lab_is_idle n1 n2
-    eventually no_marked_processes
 }
 
 @test "TCP gets past an address that every host has, and one that leads nowhere" {

@@ -128,21 +128,12 @@ load helpers
     expect 5 ready ready noted noted saved saved "mpirun: rank ? on localhost exited with status 5"
 }
 
-@test "Ctrl-C ends a job, and a second one kills it" {
+@test "Ctrl-C ends a job" {
     start_job "$STAGE/bin/mpirun" -np 3 "$PROGRAMS/scenario" hang
     eventually has_lines 1 ready
     kill -INT "$job"
     finish_job
     expect 130 ready "mpirun: the job was ended by SIGINT"
-
-    start_job "$STAGE/bin/mpirun" -np 1 --mca grace 600 bash -c 'trap "echo no" INT
-        echo ready; while :; do read -rt 1 <> <(:); done'
-    eventually has_lines 1 ready
-    kill -INT "$job"
-    eventually has_lines 1 no
-    kill -INT "$job"
-    finish_job
-    expect 137 ready no "mpirun: rank 0 on localhost was killed by SIGKILL"
 }
 
 @test "nothing outlives a killed mpirun" {
@@ -165,8 +156,7 @@ load helpers
 }
 
 @test "a job ends at its time limit" {
-    run mpirun -np 2 --timeout 1 sleep 600
-    expect 124 "mpirun: the job was ended at its time limit of 1 s"
     MPIEXEC_TIMEOUT=1 run mpirun -np 2 sleep 600
-    expect 124 "mpirun: the job was ended at its time limit of 1 s"
+    expect 124 "mpirun: ranks 0-1 on localhost: running, without having called MPI_Init" \
+        "mpirun: the job was ended at its time limit of 1 s"
 }

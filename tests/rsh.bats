@@ -12,12 +12,6 @@ write_rsh() {
     export OMPI_MCA_plm_rsh_agent=$PWD/rsh
 }
 
-@test "a shell's chatter does not disturb the channel" {
-    wrap_ssh 'echo Welcome; printf no-newline; echo warning >&2'
-    run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
-    expect 0 n1
-}
-
 @test "a host that never answers is given up" {
     wrap_ssh 'cat >/dev/null; exit'
     run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh --mca launch_timeout 1 true

@@ -8,22 +8,34 @@
 #include <unistd.h>
 
 #include "common/message.h"
+#include "common/procfs.h"
 #include "config.h"
 #include "launcher/agent/input.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/agent/output.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/rendezvous.h"
 #include "launcher/agent/report.h"
+#include "launcher/agent/states.h"
 #include "launcher/status.h"
 #include "launcher/survey.h"
+#include "pmi/board.h"
+
+/* The timeout until the head has named its own. */
+enum { FIRST_TIMEOUT_SECONDS = 60 };
+
+/* How one agent tells another that the head is alive. By default it does nothing. */
+enum { VOUCHING_SIGNAL = SIGURG };
 
 static const int passed_on[] = { SIGTERM, SIGINT, SIGHUP };
 
 static struct {
     struct channel head;
     bool is_fork, launched;
+    struct pulse pulse;
     struct launch launch;
-    ev_signal signals[COUNT_OF(passed_on)];
+    int board;
+    ev_signal signals[COUNT_OF(passed_on)], vouching;
 } agent;
 
 static void on_launch(struct wire_reader *body)
@@ -35,7 +47,8 @@ static void on_launch(struct wire_reader *body)
     rendezvous_open(&agent.head, &agent.launch);
     rank_input_open(&agent.head);
     rank_output_open(&agent.head, agent.launch.rank_count);
-    ranks_start(&agent.head, &agent.launch, agent.is_fork);
+    agent.board = board_create(agent.launch.rank_count); /* ranks can do without */
+    ranks_start(&agent.pulse, &agent.launch, agent.is_fork, agent.board);
 }
 
 static void on_take_survey(struct wire_reader *body)
@@ -58,13 +71,53 @@ static void on_hold(struct wire_reader *body)
     rank_output_hold(local_rank, stream, wire_get_u32(body));
 }
 
+static void on_heartbeat(struct wire_reader *body)
+{
+    int timeout = wire_get_below(body, INT_MAX);
+    if (timeout != agent.pulse.timeout)
+        pulse_set(&agent.pulse, timeout);
+}
+
+/* A fork of the head learns of its death for certain, so it may be silent for any time. */
+static void on_tick(struct pulse *pulse)
+{
+    if (pulse->silent_ticks < PULSE_TICKS || agent.is_fork)
+        return;
+    message("it heard nothing from mpirun for %d s, and ended its ranks", pulse->timeout);
+    ev_break(EV_DEFAULT, EVBREAK_ALL);
+}
+
+static void on_vouch(struct wire_reader *body)
+{
+    pid_t pid = wire_get_below(body, INT_MAX);
+    struct procfs_status earlier = procfs_status(pid);
+    if (strcmp(earlier.name, AGENT_NAME) == 0 && !earlier.is_stopped &&
+        kill(pid, VOUCHING_SIGNAL) == 0)
+        channel_send(&agent.head, FRAME_VOUCHED, NULL, 0);
+}
+
+static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
+{
+    agent.head.has_heard = true;
+}
+
 static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
 {
-    if (agent.launched == (type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY)) {
+    bool precedes_launch = type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY || type == FRAME_VOUCH;
+    if (type != FRAME_HEARTBEAT && agent.launched == precedes_launch) {
         body->failed = true;
         return;
     }
     switch (type) {
+    case FRAME_HEARTBEAT:
+        on_heartbeat(body);
+        break;
+    case FRAME_VOUCH:
+        on_vouch(body);
+        break;
+    case FRAME_ASK_STATES:
+        states_report(channel, agent.launch.rank_count, agent.board);
+        break;
     case FRAME_TAKE_SURVEY:
         on_take_survey(body);
         break;
@@ -125,16 +178,23 @@ int agent_run(int in, int out, bool is_fork)
         ev_signal_init(&agent.signals[i], on_signal, passed_on[i]);
         ev_signal_start(EV_DEFAULT, &agent.signals[i]);
     }
+    ev_signal_init(&agent.vouching, on_vouched_for, VOUCHING_SIGNAL);
+    ev_signal_start(EV_DEFAULT, &agent.vouching);
     struct buffer *hello = channel_begin(&agent.head, FRAME_HELLO);
     wire_put_u32(hello, PROTOCOL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
+    wire_put_u32(hello, (uint32_t)getpid());
     channel_end(&agent.head);
+    agent.pulse = (struct pulse){ .channel = &agent.head, .on_tick = on_tick };
+    if (!is_fork)
+        pulse_set(&agent.pulse, FIRST_TIMEOUT_SECONDS);
 
     ev_run(EV_DEFAULT, 0);
     ranks_close();
     rank_input_close();
     rank_output_close();
     rendezvous_close();
+    keeper_remove_files();
     launch_free(&agent.launch);
     channel_free(&agent.head);
     return 0;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/agent/report.h"
 #include "launcher/process.h"
 #include "pmi/mapping.h"
@@ -88,6 +89,28 @@ static void on_answer(void *context, int error, struct wire_reader *answer)
     flush(client);
 }
 
+/* MPICH 5 removes its shared memory only in MPI_Finalize. It names the files after the FNV-1a hash
+ * of the job's name, and the host's number. */
+static void expect_mpich_files(void)
+{
+    uint32_t hash = 2166136261U;
+    for (const char *letter = service.shared->launch->job_name; *letter; letter++)
+        hash = (hash ^ (unsigned char)*letter) * 16777619U;
+    char *pattern = alloc_format("mpich_???_%x_%d", hash, service.own_host);
+    keeper_add_files("/dev/shm/", pattern);
+    free(pattern);
+}
+
+static void pass_on_complaint(const struct pmi1_server *server)
+{
+    bool is_sound = server->accused < service.shared->launch->job_size;
+    enum rank_ending kind =
+        server->complaint == COMPLAINT_FINALIZED ? ENDING_PEER_FINALIZED : ENDING_PEER_UNREACHABLE;
+    report_in_full(service.shared->head.channel,
+                   (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI, server->accused,
+                                    .detail = server->detail });
+}
+
 static void serve(struct client *client)
 {
     struct pmi1_server *server = &client->server;
@@ -101,7 +124,11 @@ static void serve(struct client *client)
             return;
         }
         if (event == PMI1_INIT) {
+            if (!service.shared->inits[false])
+                expect_mpich_files();
             rendezvous_note_init(local_rank, false);
+        } else if (event == PMI1_COMPLAINT) {
+            pass_on_complaint(server);
         } else if (event == PMI1_FINALIZE) {
             service.shared->finalizes[local_rank]++;
         } else if (event == PMI1_FENCE) {
@@ -156,25 +183,8 @@ void pmi1_service_open(struct rendezvous *shared)
     preset_mapping(shared->launch);
 }
 
-/* MPICH 5 removes its shared memory only in MPI_Finalize. It names the files after the FNV-1a hash
- * of the job's name, and the host's number. */
-static void remove_mpich_files(const struct launch *launch)
-{
-    uint32_t hash = 2166136261U;
-    for (const char *letter = launch->job_name; *letter; letter++)
-        hash = (hash ^ (unsigned char)*letter) * 16777619U;
-    static const char *const kinds[] = { "shm", "vci" };
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        char *path = alloc_format("/dev/shm/mpich_%s_%x_%d", kinds[i], hash, service.own_host);
-        (void)unlink(path); /* most jobs have none */
-        free(path);
-    }
-}
-
 void pmi1_service_close(void)
 {
-    if (service.shared->inits[false])
-        remove_mpich_files(service.shared->launch);
     for (int i = 0; i < service.count; i++) {
         disconnect(&service.clients[i]);
         pmi1_server_free(&service.clients[i].server);
@@ -203,6 +213,11 @@ int pmi1_service_add_rank(int local_rank)
     ev_io_init(&client->io, on_ready, ends[0], EV_READ);
     ev_io_start(EV_DEFAULT, &client->io);
     return ends[1];
+}
+
+bool pmi1_service_is_in_fence(int local_rank)
+{
+    return service.clients[local_rank].in_fence;
 }
 
 void pmi1_service_remove_rank(int local_rank)

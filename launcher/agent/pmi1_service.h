@@ -8,4 +8,5 @@ void pmi1_service_open(struct rendezvous *shared);
 void pmi1_service_close(void);
 /* Returns the rank's end of its socket, or -errno. */
 int pmi1_service_add_rank(int local_rank);
+bool pmi1_service_is_in_fence(int local_rank);
 void pmi1_service_remove_rank(int local_rank);

@@ -1,7 +1,6 @@
 #include "launcher/agent/pmix_job.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "launcher/agent/keeper.h"
 #include "launcher/environment.h"
 #include "launcher/machine.h"
 #include "pmi/mapping.h"
@@ -22,6 +22,7 @@ static char *make_folder(void)
             continue;
         char *path = alloc_format("%s/muster.XXXXXX", parents[i]);
         if (mkdtemp(path)) {
+            keeper_add_files(path, "");
             char *inner = alloc_format("%s" OPENPMIX_RANKS_FOLDER, path);
             (void)mkdir(inner, S_IRWXU); /* a rank that needs it tries again, and says why not */
             free(inner);
@@ -79,18 +80,8 @@ int pmix_job_make(const struct launch *launch, struct wire_reader *description,
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    if (remove(path) < 0 && errno != ENOENT)
-        message("cannot remove %s: %s", path, strerror(errno));
-    return 0;
-}
-
 void pmix_job_free(struct openpmix_job *job)
 {
-    if (job->folder && nftw(job->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
-        errno != ENOENT)
-        message("cannot remove %s: %s", job->folder, strerror(errno));
     if (job->topology)
         hwloc_topology_destroy(job->topology);
     free(job->folder);

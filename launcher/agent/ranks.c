@@ -5,13 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "common/procfs.h"
 #include "launcher/agent/exec.h"
 #include "launcher/agent/input.h"
+#include "launcher/agent/oom.h"
 #include "launcher/agent/output.h"
 #include "launcher/agent/pmi1_service.h"
 #include "launcher/agent/pmix_service.h"
@@ -21,16 +24,24 @@
 
 #define LINGER_STEP_SECONDS 1.0
 
+struct child {
+    pid_t pid;
+    bool is_running; /* until it is reaped */
+    bool was_told;   /* to end, while it still could have gone on */
+    int64_t started_at;
+};
+
 static struct {
     struct channel *head;
     const struct launch *launch;
-    ev_child *children;            /* by local rank; active until it is reaped */
+    struct child *children;        /* by local rank */
     struct exec_failure *failures; /* likewise, in memory shared with the children */
     int started, running;
     bool ending;
     ev_timer linger;
     long linger_left; /* seconds for which background children, such as a `tee`, may yet write */
     ev_prepare check;
+    ev_async reaper;
 } ranks;
 
 static void report_failure(int local_rank, int status, const char *why)
@@ -40,29 +51,73 @@ static void report_failure(int local_rank, int status, const char *why)
     free(what);
 }
 
-static void on_rank_exit(struct ev_loop *loop, ev_child *child, int events)
+static int64_t nanoseconds(struct timeval time)
 {
-    int local_rank = (int)(child - ranks.children), status = child->rstatus;
-    ev_child_stop(loop, child);
+    return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
+}
+
+static void on_rank_exit(int local_rank, int status, const struct rusage *usage)
+{
+    struct child *child = &ranks.children[local_rank];
+    child->is_running = false;
     ranks.running--;
     int finalizes = rendezvous_remove_rank(local_rank); /* reports an abort, if it sent one */
-    int rank = ranks.launch->ranks[local_rank].rank;
     const struct exec_failure *failure = &ranks.failures[local_rank];
-    if (failure->status)
+    if (failure->status) {
         report_failure(local_rank, failure->status, failure->why);
-    else if (WIFSIGNALED(status))
-        report_ending(ranks.head, rank, ENDING_SIGNAL, WTERMSIG(status));
-    else if (WEXITSTATUS(status))
-        report_ending(ranks.head, rank, ENDING_STATUS, WEXITSTATUS(status));
-    else
-        report_ending(ranks.head, rank, ENDING_SUCCESS, finalizes);
+        return;
+    }
+    bool was_killed = WIFSIGNALED(status);
+    report_in_full(
+        ranks.head,
+        (struct ending){
+            .rank = ranks.launch->ranks[local_rank].rank,
+            .kind = was_killed ? ENDING_SIGNAL
+                    : status   ? ENDING_STATUS
+                               : ENDING_SUCCESS,
+            .number = was_killed ? WTERMSIG(status)
+                      : status   ? WEXITSTATUS(status)
+                                 : finalizes,
+            .was_told = child->was_told,
+            .out_of_memory = status && (!child->was_told || status == SIGKILL) && oom_has_struck(),
+            .wall_ns = now_ns() - child->started_at,
+            .cpu_ns = nanoseconds(usage->ru_utime) + nanoseconds(usage->ru_stime),
+            .peak_bytes = (int64_t)usage->ru_maxrss * 1024,
+        });
+}
+
+static void reap(struct ev_loop *loop, ev_async *reaper, int events)
+{
+    int status;
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        for (int i = 0; i < ranks.started; i++)
+            if (ranks.children[i].pid == pid && ranks.children[i].is_running)
+                on_rank_exit(i, status, &usage);
+}
+
+static void on_child_signal(int number)
+{
+    int error = errno;
+    ev_async_send(EV_DEFAULT_UC, &ranks.reaper);
+    errno = error;
+}
+
+/* In place of libev's reaping, which would throw away what each rank has used. */
+static int watch_children(void)
+{
+    ev_async_init(&ranks.reaper, reap);
+    ev_async_start(EV_DEFAULT, &ranks.reaper);
+    struct sigaction action = { .sa_handler = on_child_signal,
+                                .sa_flags = SA_RESTART | SA_NOCLDSTOP };
+    return sigaction(SIGCHLD, &action, NULL) < 0 ? -errno : 0;
 }
 
 /* Once a rank is reaped its id may be reused, unless this process has a child left in its group. */
 static bool group_is_ours(int local_rank)
 {
     siginfo_t unused;
-    return ev_is_active(&ranks.children[local_rank]) ||
+    return ranks.children[local_rank].is_running ||
            waitid(P_PGID, (id_t)ranks.children[local_rank].pid, &unused,
                   WEXITED | WNOHANG | WNOWAIT) == 0;
 }
@@ -83,7 +138,7 @@ static void on_linger_over(struct ev_loop *loop, ev_timer *timer, int events)
     if (!ranks.ending)
         report_warning(ranks.head,
                        "killed processes that kept the ranks' output open beyond the grace period");
-    process_kill_descendants();
+    process_kill_descendants(PROCESS_SPARE_NONE);
     rank_output_drain();
 }
 
@@ -97,7 +152,7 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
     }
     ev_timer_stop(loop, &ranks.linger);
     ev_prepare_stop(loop, check);
-    process_kill_descendants();
+    process_kill_descendants(PROCESS_SPARE_NONE);
     wire_put_u32(channel_begin(ranks.head, FRAME_DONE), pmix_service_holds_data());
     channel_end(ranks.head);
 }
@@ -131,16 +186,14 @@ static int start_one(struct exec_request exec)
         close(fds[open]);
     if (rc < 0)
         return rc;
-    ev_child_init(&ranks.children[exec.local_rank], on_rank_exit, rc, 0);
-    ev_child_start(EV_DEFAULT, &ranks.children[exec.local_rank]);
-    ranks.started++;
+    ranks.children[ranks.started++] = (struct child){ rc, true, false, now_ns() };
     ranks.running++;
     return 0;
 }
 
-void ranks_start(struct channel *head, const struct launch *launch, bool is_fork)
+void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int board)
 {
-    ranks.head = head;
+    ranks.head = head->channel;
     ranks.launch = launch;
     ranks.children = alloc_zeroed((size_t)launch->rank_count, sizeof *ranks.children);
     ranks.linger_left = launch->grace;
@@ -150,15 +203,25 @@ void ranks_start(struct channel *head, const struct launch *launch, bool is_fork
 
     ranks.failures = mmap(NULL, (size_t)launch->rank_count * sizeof *ranks.failures,
                           PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int rc = ranks.failures == MAP_FAILED ? -errno : 0;
+    int rc = ranks.failures == MAP_FAILED ? -errno : watch_children();
     struct exec_request exec = { .launch = launch,
                                  .is_fork = is_fork,
+                                 .board_fd = board,
                                  .host_cpus = cpus_usable(),
                                  .pmix_port = pmix_service_port() };
-    while (rc == 0 && (exec.local_rank = ranks.started) < launch->rank_count)
+    while (rc == 0 && (exec.local_rank = ranks.started) < launch->rank_count) {
         rc = start_one(exec);
+        if (exec.local_rank == 0) /* while the first is still starting */
+            oom_watch();
+        pulse_beat_if_due(head);
+    }
     if (rc < 0)
         report_failure(ranks.started, STATUS_CANNOT_RUN, strerror(-rc));
+}
+
+pid_t ranks_pid(int local_rank)
+{
+    return ranks.children[local_rank].is_running ? ranks.children[local_rank].pid : 0;
 }
 
 void ranks_signal(int signal, bool ending)
@@ -168,8 +231,10 @@ void ranks_signal(int signal, bool ending)
         if (!group_is_ours(i))
             continue;
         pid_t leader = ranks.children[i].pid;
+        if (ending && !ranks.children[i].was_told && ranks.children[i].is_running)
+            ranks.children[i].was_told = !procfs_status(leader).is_ending;
         /* The rank may have left its group. Other failures mean that it is gone already. */
-        if (kill(-leader, signal) < 0 && ev_is_active(&ranks.children[i]))
+        if (kill(-leader, signal) < 0 && ranks.children[i].is_running)
             (void)kill(leader, signal);
         if (ending)
             (void)kill(-leader, SIGCONT);
@@ -181,6 +246,6 @@ void ranks_signal(int signal, bool ending)
 void ranks_close(void)
 {
     ranks_signal(SIGKILL, true);
-    process_kill_descendants();
+    process_kill_descendants(PROCESS_SPARE_NONE);
     free(ranks.children);
 }

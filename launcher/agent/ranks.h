@@ -3,10 +3,12 @@
  * is sent FRAME_DONE. */
 #pragma once
 
-#include "launcher/channel.h"
 #include "launcher/launch.h"
+#include "launcher/pulse.h"
 
-void ranks_start(struct channel *head, const struct launch *launch, bool is_fork);
+void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int board);
+/* Returns 0 unless it is running. */
+pid_t ranks_pid(int local_rank);
 /* Signals each rank's process group. `ending` says that SIGKILL will follow if need be. */
 void ranks_signal(int signal, bool ending);
 /* Kills whatever still runs. */

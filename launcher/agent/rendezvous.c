@@ -47,6 +47,11 @@ int rendezvous_remove_rank(int local_rank)
     return shared.finalizes[local_rank];
 }
 
+bool rendezvous_is_in_use(void)
+{
+    return shared.inits[false] || shared.inits[true];
+}
+
 void rendezvous_note_init(int local_rank, bool by_pmix)
 {
     if (shared.finalizes[local_rank] < shared.inits[by_pmix])

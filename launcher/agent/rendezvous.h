@@ -18,6 +18,8 @@ void rendezvous_close(void);
 void rendezvous_receive(enum frame_type type, struct wire_reader *body);
 /* Serves what a rank sent before it exited. Returns how often it had finalized. */
 int rendezvous_remove_rank(int local_rank);
+/* Whether any rank here has joined the job. */
+bool rendezvous_is_in_use(void);
 
 /* For the servers: a rank has joined. One that is a script may do so several times. */
 void rendezvous_note_init(int local_rank, bool by_pmix);

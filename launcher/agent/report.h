@@ -5,15 +5,18 @@
 #include <stdio.h>
 
 #include "launcher/channel.h"
+#include "launcher/ending.h"
 
-static inline void report_ending(struct channel *head, int rank, enum rank_ending ending,
-                                 int number)
+static inline void report_in_full(struct channel *head, struct ending ending)
 {
-    struct buffer *frame = channel_begin(head, FRAME_RANK_ENDED);
-    wire_put_u32(frame, (uint32_t)rank);
-    wire_put_u32(frame, ending);
-    wire_put_u32(frame, (uint32_t)number);
+    ending.at = now_ns();
+    ending_encode(&ending, channel_begin(head, FRAME_RANK_ENDED));
     channel_end(head);
+}
+
+static inline void report_ending(struct channel *head, int rank, enum rank_ending kind, int number)
+{
+    report_in_full(head, (struct ending){ .rank = rank, .kind = kind, .number = number });
 }
 
 /* The head prints "cannot WHAT on HOST: WHY". */

@@ -7,20 +7,17 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "common/settings.h"
+#include "launcher/head/census.h"
 #include "launcher/head/dispatch.h"
 #include "launcher/head/exchange.h"
 #include "launcher/head/input.h"
-#include "launcher/head/outcome.h"
+#include "launcher/head/latecomers.h"
 #include "launcher/head/output.h"
+#include "launcher/head/stopping.h"
+#include "launcher/head/summary.h"
+#include "launcher/head/watch.h"
 #include "launcher/plan/display.h"
-#include "launcher/process.h"
 #include "launcher/status.h"
-
-/* How long agents get to finish after SIGKILL, and a reader to take the last output. */
-#define LAST_WAIT_SECONDS 3.0
-
-static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
 
 static struct {
     const struct job *job;
@@ -30,96 +27,53 @@ static struct {
     int starting, unfinished;   /* counts of links */
 
     bool launched;
-    enum { RUNNING, TERMINATING, KILLING, GIVEN_UP } stage;
     struct outcome outcome;
-    ev_timer stage_timer, time_limit;
+    ev_timer time_limit;
     ev_prepare review;
-    ev_signal signals[COUNT_OF(handled_signals)];
 } head;
 
 /* Ending the job */
 
-static void signal_ranks(int signal, bool ending)
+static void show_states(void)
 {
-    for (int h = 0; h < head.job->hosts.count; h++) {
-        struct link *link = &head.links[h];
-        if (head.launched && link->state == LINK_READY) {
-            struct buffer *frame = channel_begin(&link->channel, FRAME_SIGNAL);
-            wire_put_u32(frame, (uint32_t)signal);
-            wire_put_u32(frame, ending);
-            channel_end(&link->channel);
-        } else if (ending) {
-            link_release(link);
-        }
-    }
-}
-
-/* Each step is harsher than the last, and the timer takes the next if this one is not enough. */
-static void escalate(int first_signal)
-{
-    ev_timer_stop(EV_DEFAULT, &head.stage_timer);
-    if (head.stage >= KILLING) {
-        head.stage = GIVEN_UP;
-        for (int h = 0; h < head.job->hosts.count; h++)
-            link_release(&head.links[h]);
+    if (head.launched) {
+        census_begin(head.job, &head.placement, head.links);
         return;
     }
-    bool first = ++head.stage == TERMINATING;
-    signal_ranks(first ? first_signal : SIGKILL, true);
-    ev_timer_set(&head.stage_timer,
-                 first ? (double)setting_number(SETTING_GRACE) : LAST_WAIT_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &head.stage_timer);
-}
-
-static void on_stage_over(struct ev_loop *loop, ev_timer *timer, int events)
-{
-    escalate(SIGTERM);
+    char *missing = latecomers_list(head.links, head.job->hosts.count);
+    message("no rank has started%s%s", *missing ? "; waiting for " : "", missing);
+    free(missing);
 }
 
 static void on_time_limit(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    if (head.unfinished > 0)
-        outcome_fail(&head.outcome, STATUS_TIMEOUT, "the job was ended at its time limit of %d s",
-                     head.job->timeout);
-}
-
-static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
-{
-    int signal = watcher->signum;
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
-        signal_ranks(signal, false);
+    if (head.unfinished == 0 || head.outcome.failure.cause)
         return;
-    }
-    /* Some callers signal both mpirun and its group, so only Ctrl-C means more when repeated. */
-    if (head.stage != RUNNING && signal != SIGINT) {
-        head.outcome.interrupt = head.outcome.interrupt ? head.outcome.interrupt : signal;
-        return;
-    }
-    head.outcome.interrupt = signal;
-    if (!head.launched)
-        outcome_rank_ended(&head.outcome, 0, "", ENDING_SIGNAL, signal);
-    escalate(signal);
+    show_states();
+    outcome_fail(&head.outcome, "timeout", STATUS_TIMEOUT,
+                 "the job was ended at its time limit of %d s", head.job->timeout);
 }
 
 /* Runs after every batch of events, so the handlers need only record what happened. */
 static void review(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
-    if (head.outcome.failed && head.stage == RUNNING)
-        escalate(SIGTERM);
+    if (head.outcome.failure.cause)
+        stopping_begin();
     if (head.unfinished > 0)
         return;
-    output_finish(head.outcome.report);
+    census_finish();
+    output_finish(head.outcome.failure.report);
     /* Only someone who has asked mpirun to stop would rather lose output than wait for it. */
-    if (output_is_written() || (head.outcome.interrupt && head.stage == GIVEN_UP))
+    if (output_is_written() || (head.outcome.interrupt && stopping_has_given_up()))
         ev_break(loop, EVBREAK_ALL);
 }
 
 static void on_output_error(int error)
 {
     if (error == EPIPE) /* as with `mpirun ... | head` */
-        outcome_fail(&head.outcome, STATUS_SIGNAL_BASE + SIGPIPE, NULL);
+        outcome_fail(&head.outcome, "output", STATUS_SIGNAL_BASE + SIGPIPE, NULL);
     else
-        outcome_fail(&head.outcome, STATUS_FAILED, "cannot write the job's output: %s",
+        outcome_fail(&head.outcome, "output", STATUS_FAILED, "cannot write the job's output: %s",
                      strerror(error));
 }
 
@@ -129,10 +83,17 @@ static bool plan(void)
 {
     struct cause cause;
     int rc = placement_plan(head.job, head.surveys, &head.placement, &cause);
-    if (rc < 0)
-        outcome_fail(&head.outcome, STATUS_USAGE, "%s", cause.text);
-    else if ((rc = display_placement(head.job, &head.placement)) < 0)
+    if (rc < 0) {
+        outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", cause.text);
+        return false;
+    }
+    bool may_block = head.job->shows_map || head.job->shows_hosts || head.job->shows_bindings;
+    if (may_block)
+        watch_pause();
+    if ((rc = display_placement(head.job, &head.placement)) < 0)
         on_output_error(-rc);
+    if (may_block)
+        watch_resume();
     return rc == 0;
 }
 
@@ -144,7 +105,7 @@ static void launch(void)
         return;
     if (!job->dry_run &&
         output_open(job, &head.placement, head.links, on_output_error, &cause) < 0) {
-        outcome_fail(&head.outcome, STATUS_FAILED, "%s", cause.text);
+        outcome_fail(&head.outcome, "output", STATUS_FAILED, "%s", cause.text);
         return;
     }
     for (int h = 0; h < job->hosts.count; h++)
@@ -153,6 +114,7 @@ static void launch(void)
     if (job->dry_run)
         return;
     head.launched = true;
+    stopping_note_launch();
     dispatch_launches(job, &head.placement, head.surveys, head.links);
     exchange_open(job, &head.placement, head.links);
     input_open(job, &head.placement, head.links);
@@ -160,12 +122,13 @@ static void launch(void)
 
 static void count_started(void)
 {
-    if (--head.starting == 0 && !head.outcome.failed)
+    if (--head.starting == 0 && !head.outcome.failure.cause)
         launch();
 }
 
 static void on_link_ready(struct link *link)
 {
+    watch_begin((int)(link - head.links));
     if (!head.surveys) {
         count_started();
         return;
@@ -178,8 +141,13 @@ static void on_link_ended(struct link *link, const char *problem)
 {
     head.unfinished--;
     input_taken((int)(link - head.links), false);
-    if (problem)
-        outcome_fail(&head.outcome, STATUS_HOST_LOST, "%s", problem);
+    if (problem && (head.launched || !head.outcome.failure.cause)) {
+        outcome_host_lost(&head.outcome, link->host->name, problem, !link->fell_silent);
+        char *others = latecomers_list(head.links, link->timed_out ? head.job->hosts.count : 0);
+        if (*others)
+            outcome_remark(&head.outcome, "also missing: %s", others);
+        free(others);
+    }
     exchange_host_done((int)(link - head.links), false);
 }
 
@@ -194,28 +162,28 @@ static void on_survey(int host, struct wire_reader *body)
         count_started();
 }
 
-static int get_rank(struct wire_reader *body, int host)
+static const char *host_name_of(int rank)
 {
-    int rank = wire_get_below(body, head.placement.size);
-    body->failed |= head.placement.ranks[rank].host != host;
-    return rank;
+    return head.job->hosts.items[head.placement.ranks[rank].host]->name;
 }
 
 static void on_output(int host, struct wire_reader *body)
 {
-    int rank = get_rank(body, host);
+    int rank = wire_get_below(body, head.placement.size);
     enum stream stream = (enum stream)wire_get_below(body, STREAM_COUNT);
-    if (!body->failed)
+    if (!(body->failed |= head.placement.ranks[rank].host != host))
         output_add(rank, stream, body->next, body->left);
 }
 
 static void on_rank_ended(int host, struct wire_reader *body)
 {
-    int rank = get_rank(body, host);
-    enum rank_ending ending = (enum rank_ending)wire_get_below(body, ENDING_COUNT);
-    int number = (int)wire_get_u32(body);
-    if (!body->failed)
-        outcome_rank_ended(&head.outcome, rank, head.links[host].host->name, ending, number);
+    struct ending ending = ending_decode(body, head.placement.size);
+    if ((body->failed |= head.placement.ranks[ending.rank].host != host))
+        return;
+    ending.at = watch_convert_time(host, ending.at);
+    summary_note(&head.placement, &ending);
+    outcome_rank_ended(&head.outcome, &ending, host_name_of(ending.rank),
+                       ending.kind >= ENDING_PEER_UNREACHABLE ? host_name_of(ending.number) : NULL);
 }
 
 static void on_mpi_started(struct wire_reader *body)
@@ -230,17 +198,26 @@ static void on_cannot_start(int host, struct wire_reader *body)
 {
     int status = wire_get_below(body, STATUS_SIGNAL_BASE);
     const char *what = wire_get_text(body), *why = wire_get_text(body);
-    if (!body->failed)
-        outcome_fail(&head.outcome, status, "cannot %s on %s: %s", what,
-                     head.links[host].host->name, why);
+    const char *name = head.links[host].host->name;
+    if (!(body->failed |= status == 0))
+        outcome_blame(&head.outcome, (struct failure){ "start", status, -1, .host = name },
+                      "cannot %s on %s: %s", what, name, why);
 }
 
 static void on_frame(struct link *link, enum frame_type type, struct wire_reader *body)
 {
     int host = (int)(link - head.links);
-    if ((body->failed = !head.launched && type != FRAME_SURVEY && type != FRAME_CANNOT_START))
+    bool needs_launch =
+        type != FRAME_SURVEY && type != FRAME_CANNOT_START && type != FRAME_HEARTBEAT;
+    if ((body->failed = needs_launch && !head.launched))
         return;
     switch (type) {
+    case FRAME_HEARTBEAT:
+        watch_take_heartbeat(host, body);
+        break;
+    case FRAME_STATES:
+        census_take(host, body);
+        break;
     case FRAME_SURVEY:
         on_survey(host, body);
         break;
@@ -282,18 +259,6 @@ static bool is_needed(int host)
     return head.placement.size ? head.placement.ranks_on[host] : !placement_skips(head.job, host);
 }
 
-static void watch_signals(void)
-{
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        struct sigaction inherited;
-        if (handled_signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &inherited) == 0 &&
-            inherited.sa_handler == SIG_IGN)
-            continue; /* under nohup */
-        ev_signal_init(&head.signals[i], on_signal, handled_signals[i]);
-        ev_signal_start(EV_DEFAULT, &head.signals[i]);
-    }
-}
-
 static void run(void)
 {
     static const struct link_events events = { on_link_ready, on_frame, on_link_ended };
@@ -307,14 +272,17 @@ static void run(void)
     for (int h = 0; h < hosts->count; h++) {
         int rc = hosts->items[h]->is_local && is_needed(h) ? link_fork_local_agent() : 0;
         if (rc < 0) {
-            outcome_fail(&head.outcome, STATUS_CANNOT_RUN, "cannot fork: %s", strerror(-rc));
+            outcome_fail(&head.outcome, "start", STATUS_CANNOT_RUN, "cannot fork: %s",
+                         strerror(-rc));
             return;
         }
     }
     if (!ev_default_loop(EVFLAG_NOENV))
         message_fatal("cannot create an event loop");
-    watch_signals();
-    ev_init(&head.stage_timer, on_stage_over);
+    stopping_open(head.links, hosts->count, &head.outcome, show_states);
+    watch_open(head.links, hosts->count);
+    if (!head.job->quiet)
+        latecomers_watch(head.links, hosts->count);
     ev_timer_init(&head.time_limit, on_time_limit, head.job->timeout, 0);
     if (head.job->timeout)
         ev_timer_start(EV_DEFAULT, &head.time_limit);
@@ -328,6 +296,22 @@ static void run(void)
         head.unfinished++;
     }
     ev_run(EV_DEFAULT, 0);
+    watch_close();
+    link_bury_local_agent();
+}
+
+static void conclude(const char *summary)
+{
+    struct outcome *outcome = &head.outcome;
+    if (!output_is_written())
+        outcome_fail(outcome, "interrupt", STATUS_SIGNAL_BASE + outcome->interrupt, NULL);
+    int rc = summary ? summary_write(head.job, &head.placement, outcome) : 0;
+    if (rc < 0) {
+        outcome_fail(outcome, "output", STATUS_FAILED, NULL);
+        outcome_remark(outcome, "cannot write the summary to %s: %s", summary, strerror(-rc));
+    }
+    if (output_is_written()) /* otherwise stderr may be what is blocked */
+        outcome_print(outcome);
 }
 
 int head_run(const struct job *job)
@@ -335,14 +319,15 @@ int head_run(const struct job *job)
     head.job = job;
     head.links = alloc_zeroed((size_t)job->hosts.count, sizeof *head.links);
     struct cause cause;
-    if (rsh_open(job, &cause) < 0)
-        outcome_fail(&head.outcome, STATUS_USAGE, "%s", cause.text);
+    int rc = job->summary ? summary_prepare(job->summary) : 0;
+    if (rc < 0)
+        outcome_fail(&head.outcome, "usage", STATUS_USAGE, "cannot write the summary to %s: %s",
+                     job->summary, strerror(-rc));
+    else if (rsh_open(job, &cause) < 0)
+        outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", cause.text);
     else
         run();
-    if (!output_is_written())
-        outcome_fail(&head.outcome, STATUS_SIGNAL_BASE + head.outcome.interrupt, NULL);
-    else if (head.outcome.report) /* otherwise stderr may be what is blocked */
-        message("%s", head.outcome.report);
+    conclude(rc < 0 ? NULL : job->summary);
 
     exchange_close();
     for (int h = 0; h < job->hosts.count; h++) {
@@ -357,5 +342,5 @@ int head_run(const struct job *job)
     placement_free(&head.placement);
     output_close();
     outcome_free(&head.outcome);
-    return head.outcome.status;
+    return head.outcome.failure.status;
 }

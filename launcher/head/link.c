@@ -16,6 +16,8 @@
 #include "common/settings.h"
 #include "config.h"
 #include "launcher/agent/agent.h"
+#include "launcher/agent/keeper.h"
+#include "launcher/head/diagnosis.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
 
@@ -25,11 +27,15 @@
 /* How long to wait for an agent whose remote command has returned, before looking elsewhere. */
 #define CALL_BACK_SECONDS 5.0
 
+#define FIRST_RETRY_SECONDS 0.1
+#define LONGEST_RETRY_SECONDS 1.0
+
 enum { STDERR_KEPT = 4096 };
 
 static struct {
     pid_t pid;
     int fd;
+    bool has_failed;
 } local_agent;
 
 static void start_remote(struct link *link);
@@ -86,26 +92,48 @@ static char *last_words(const struct link *link)
     return alloc_format("%s exited with status %d", who, WEXITSTATUS(status));
 }
 
-static bool agent_was_missing(const struct link *link)
+static struct diagnosis diagnose_link(const struct link *link, const char *words)
 {
+    if (link->state != LINK_STARTING || link->host->is_local)
+        return (struct diagnosis){ PROSPECT_HOPELESS, NULL };
+    struct diagnosis diagnosis = diagnose(words);
     int status = WIFEXITED(link->child.rstatus) ? WEXITSTATUS(link->child.rstatus) : 0;
-    return link->state == LINK_STARTING && !link->host->is_local &&
-           (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN);
+    if (diagnosis.prospect == PROSPECT_UNKNOWN &&
+        (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN))
+        diagnosis.prospect = PROSPECT_NO_AGENT;
+    return diagnosis;
 }
 
-static char *explain(const struct link *link)
+static char *explain(const struct link *link, const char *words, struct diagnosis diagnosis)
 {
     const char *name = link->host->name, *prefix = rsh_agent_at(AGENT_AT_PREFIX);
-    if (agent_was_missing(link))
+    if (diagnosis.prospect == PROSPECT_NO_AGENT)
         return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH", name,
                             prefix ? prefix : process_own_path(), AGENT_NAME);
     if (link->called_back && !buffer_length(&link->stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
-    char *words = last_words(link);
-    char *problem =
-        alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach", name, words);
-    free(words);
-    return problem;
+    if (diagnosis.meaning)
+        return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, words);
+    return alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach", name,
+                        words);
+}
+
+static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    ev_timer_stop(loop, timer);
+    start_remote(CONTAINER_OF(timer, struct link, retry));
+}
+
+static void retry_later(struct link *link, const char *words, const char *meaning)
+{
+    double pause = link->delay ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
+    link->retry.repeat = pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS;
+    ev_timer_again(EV_DEFAULT, &link->retry);
+    set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
+    link->delay = meaning;
+    free(link->last_refusal);
+    link->last_refusal = alloc_format("%s", words);
+    close_stderr(link);
 }
 
 static bool try_next_place(struct link *link)
@@ -117,6 +145,20 @@ static bool try_next_place(struct link *link)
     close_stderr(link);
     start_remote(link);
     return true;
+}
+
+/* Returns false if there is to be no other attempt, and then notes why. */
+static bool try_again(struct link *link)
+{
+    char *words = last_words(link);
+    struct diagnosis diagnosis = diagnose_link(link, words);
+    bool tries = diagnosis.prospect == PROSPECT_LATE;
+    if (tries)
+        retry_later(link, words, diagnosis.meaning);
+    else if (!(tries = diagnosis.prospect == PROSPECT_NO_AGENT && try_next_place(link)))
+        link->problem = explain(link, words, diagnosis);
+    free(words);
+    return tries;
 }
 
 /* A remote command may close its streams, or return, as soon as the agent has started. */
@@ -144,11 +186,9 @@ static void wind_down(struct link *link)
     ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (ev_is_active(&link->stderr_reader))
         on_stderr(EV_DEFAULT, &link->stderr_reader, EV_READ);
-    if (!link->released && !link->problem) {
-        if (agent_was_missing(link) && try_next_place(link))
-            return;
-        link->problem = explain(link);
-    }
+    if (!link->released && !link->problem && try_again(link))
+        return;
+    local_agent.has_failed |= link->host->is_local && link->child.rstatus;
     close_stderr(link);
     callback_cancel(&link->callback);
     link->state = LINK_ENDED;
@@ -166,6 +206,7 @@ static void kill_process(const struct link *link)
 
 static void abandon(struct link *link)
 {
+    ev_timer_stop(EV_DEFAULT, &link->retry);
     callback_cancel(&link->callback);
     channel_close(&link->channel);
     kill_process(link);
@@ -181,10 +222,13 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
             set_deadline(link, link->give_up_at - ev_now(loop));
         return;
     }
-    if (timed_out)
+    long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
+    if ((link->timed_out = timed_out) && link->delay)
+        note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", link->host->name,
+                                        link->last_refusal, limit));
+    else if (timed_out)
         note_problem(
-            link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name,
-                               setting_number(SETTING_LAUNCH_TIMEOUT),
+            link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name, limit,
                                ev_is_active(&link->child)
                                    ? ""
                                    : "; the remote command returned, but no agent connected back"));
@@ -210,11 +254,14 @@ static void on_hello(struct link *link, struct wire_reader *body)
     uint32_t protocol = wire_get_u32(body);
     const char *version = wire_get_text(body);
     if (!body->failed && protocol != PROTOCOL_VERSION) {
-        note_problem(link, alloc_format("%s has Muster %.32s, which cannot work with this one (%s)",
-                                        link->host->name, version, PACKAGE_VERSION));
+        note_problem(link, alloc_format("%s has Muster %.32s (protocol %u), which cannot work with "
+                                        "this one, %s (protocol %d)",
+                                        link->host->name, version, protocol, PACKAGE_VERSION,
+                                        PROTOCOL_VERSION));
         abandon(link);
         return;
     }
+    link->agent_pid = wire_get_below(body, INT_MAX);
     if (body->failed)
         return;
     callback_cancel(&link->callback);
@@ -341,7 +388,7 @@ static void start_remote(struct link *link)
 int link_fork_local_agent(void)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (keeper_prepare() < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     pid_t pid = fork();
     if (pid == 0) {
@@ -359,6 +406,12 @@ int link_fork_local_agent(void)
     return rc;
 }
 
+void link_bury_local_agent(void)
+{
+    if (local_agent.has_failed)
+        keeper_clean_up();
+}
+
 void link_start(struct link *link, const struct host *host, const struct link_events *events,
                 bool verbose)
 {
@@ -374,6 +427,7 @@ void link_start(struct link *link, const struct host *host, const struct link_ev
     ev_init(&link->child, on_process_exit);
     ev_init(&link->stderr_reader, on_stderr);
     ev_init(&link->deadline, on_deadline);
+    ev_init(&link->retry, on_retry);
     if (!host->is_local) {
         start_remote(link);
         return;
@@ -389,6 +443,7 @@ void link_release(struct link *link)
     if (link->released || link->state == LINK_UNUSED || link->state == LINK_ENDED)
         return;
     link->released = true;
+    ev_timer_stop(EV_DEFAULT, &link->retry);
     callback_cancel(&link->callback);
     channel_close(&link->channel);
     if (link->state == LINK_STARTING)
@@ -396,9 +451,18 @@ void link_release(struct link *link)
     set_deadline(link, ev_is_active(&link->child) ? LINGER_SECONDS : 0);
 }
 
+void link_lose(struct link *link, int silent_seconds)
+{
+    link->fell_silent = true;
+    note_problem(link, alloc_format("lost %s: nothing was heard from it for %d s", link->host->name,
+                                    silent_seconds));
+    abandon(link);
+}
+
 void link_free(struct link *link)
 {
     channel_free(&link->channel);
     buffer_free(&link->stderr_tail);
     free(link->problem);
+    free(link->last_refusal);
 }

@@ -1,5 +1,6 @@
 /* link.h - the head's link to one host: the process that is or leads to its agent, and the channel.
- * A link ends once, when both of those are gone. */
+ * A host that may only be late is tried again until launch_timeout. A link ends once, when both of
+ * those are gone. */
 #pragma once
 
 #include "launcher/channel.h"
@@ -20,6 +21,10 @@ struct link {
     const struct host *host;
     enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
     struct channel channel;
+    const char *delay; /* why the last attempt to reach the host failed; or NULL */
+    bool timed_out;    /* before the agent answered */
+    bool fell_silent;  /* afterwards */
+    int agent_pid;     /* on its host */
 
     const struct link_events *events;
     bool verbose, released;
@@ -30,16 +35,20 @@ struct link {
     ev_child child; /* active until it is reaped */
     ev_io stderr_reader;
     struct buffer stderr_tail;
-    ev_timer deadline;
-    char *problem;
+    ev_timer deadline, retry;
+    char *problem, *last_refusal;
 };
 
 /* Forks the local host's agent. Call it before the event loop exists, and then link_start.
  * Returns 0 or -errno. */
 int link_fork_local_agent(void);
+/* Once every link has ended: clears up after the local agent, if it did not end in good order. */
+void link_bury_local_agent(void);
 /* Failure is reported through `ended`, but never before this returns. */
 void link_start(struct link *link, const struct host *host, const struct link_events *events,
                 bool verbose);
 /* Tells the agent that it is no longer needed, or stops trying to reach it. */
 void link_release(struct link *link);
+/* Gives up a host that has gone silent. */
+void link_lose(struct link *link, int silent_seconds);
 void link_free(struct link *link);

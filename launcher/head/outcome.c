@@ -1,24 +1,61 @@
 #include "launcher/head/outcome.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/alloc.h"
+#include "common/message.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
 #include "pmi/abort.h"
 
-void outcome_fail(struct outcome *outcome, int status, const char *format, ...)
+/* Peers see a dead process's connections close before its death can be reported. So a death that
+ * cannot be a reaction to another counts as this much earlier. */
+#define HEAD_START_NS (250 * NS_PER_MS)
+
+__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
-    if (outcome->failed)
+    char *text = NULL;
+    return format && vasprintf(&text, format, args) >= 0 ? text : NULL;
+}
+
+/* Consumes the report. */
+static void keep_earlier(struct outcome *outcome, struct failure failure)
+{
+    failure.at = failure.at ? failure.at : now_ns();
+    if (outcome->failure.cause && outcome->failure.at <= failure.at) {
+        free(failure.report);
         return;
-    outcome->failed = true;
-    outcome->status = status;
+    }
+    free(outcome->failure.report);
+    outcome->failure = failure;
+}
+
+void outcome_fail(struct outcome *outcome, const char *cause, int status, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    if (format && vasprintf(&outcome->report, format, args) < 0)
-        outcome->report = NULL;
+    keep_earlier(outcome,
+                 (struct failure){ cause, status, -1, .report = format_list(format, args) });
+    va_end(args);
+}
+
+void outcome_blame(struct outcome *outcome, struct failure failure, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    failure.report = format_list(format, args);
+    va_end(args);
+    keep_earlier(outcome, failure);
+}
+
+void outcome_remark(struct outcome *outcome, const char *format, ...)
+{
+    char **line = &outcome->remarks[outcome->remarks[0] != NULL];
+    va_list args;
+    va_start(args, format);
+    *line = *line ? *line : format_list(format, args);
     va_end(args);
 }
 
@@ -26,47 +63,97 @@ void outcome_fail(struct outcome *outcome, int status, const char *format, ...)
  * later. A rank that was told to stop is not blamed for doing so. */
 static void check_early_leaver(struct outcome *outcome)
 {
-    if (outcome->early_leaver && outcome->inits > outcome->leaver_finalizes && !outcome->interrupt)
-        outcome_fail(outcome, STATUS_FAILED, "%s exited %s", outcome->early_leaver,
-                     outcome->leaver_finalizes ? "without finishing as many MPI programs as another"
-                                               : "without calling MPI_Finalize");
+    const struct failure *leaver = &outcome->early_leaver;
+    if (leaver->cause && outcome->inits > outcome->leaver_finalizes && !outcome->interrupt)
+        outcome_blame(outcome, *leaver, "rank %d on %s exited %s", leaver->rank, leaver->host,
+                      outcome->leaver_finalizes
+                          ? "without finishing as many MPI programs as another"
+                          : "without calling MPI_Finalize");
 }
 
-void outcome_rank_ended(struct outcome *outcome, int rank, const char *host,
-                        enum rank_ending ending, int number)
+static struct failure as(struct failure failure, const char *cause, int status)
 {
-    switch (ending) {
+    failure.cause = cause;
+    failure.status = status;
+    return failure;
+}
+
+static void blame_signal(struct outcome *outcome, const struct ending *ending, struct failure who)
+{
+    int number = ending->number;
+    who = as(who, "signal", STATUS_SIGNAL_BASE + (number & 0x7f));
+    if (!ending->was_told && number != SIGABRT && number != SIGPIPE)
+        who.at -= HEAD_START_NS;
+    if (number == outcome->interrupt)
+        outcome_blame(outcome, (struct failure){ "interrupt", who.status, -1, .at = who.at },
+                      "the job was ended by %s", signal_name(number));
+    else if (number == SIGKILL && ending->was_told && outcome->killed_because)
+        outcome_blame(outcome, who, "rank %d on %s was killed by SIGKILL, %s", who.rank, who.host,
+                      outcome->killed_because);
+    else if (number == SIGKILL && ending->out_of_memory)
+        outcome_blame(outcome, as(who, "out_of_memory", who.status),
+                      "rank %d on %s was killed by SIGKILL: out of memory, with %lld MiB in use",
+                      who.rank, who.host, (long long)(ending->peak_bytes >> 20));
+    else
+        outcome_blame(outcome, who, "rank %d on %s was killed by %s", who.rank, who.host,
+                      signal_name(number));
+}
+
+void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, const char *host,
+                        const char *peer_host)
+{
+    int rank = ending->rank, number = ending->number;
+    struct failure who = { .rank = rank, .host = host, .at = ending->at };
+    switch (ending->kind) {
     case ENDING_SUCCESS:
-        if (!outcome->early_leaver || number < outcome->leaver_finalizes) {
-            free(outcome->early_leaver);
-            outcome->early_leaver = alloc_format("rank %d on %s", rank, host);
+        if (!outcome->early_leaver.cause || number < outcome->leaver_finalizes) {
+            outcome->early_leaver = as(who, "no_finalize", STATUS_FAILED);
             outcome->leaver_finalizes = number;
         }
         check_early_leaver(outcome);
         break;
     case ENDING_STATUS:
-        outcome_fail(outcome, abort_exit_status(number), "rank %d on %s exited with status %d",
-                     rank, host, number);
+        outcome_blame(
+            outcome,
+            as(who, ending->out_of_memory ? "out_of_memory" : "exit", abort_exit_status(number)),
+            "rank %d on %s exited with status %d%s", rank, host, number,
+            ending->out_of_memory ? ", after a process there was killed: out of memory" : "");
         break;
     case ENDING_SIGNAL:
-        if (number == outcome->interrupt)
-            outcome_fail(outcome, STATUS_SIGNAL_BASE + number, "the job was ended by %s",
-                         signal_name(number));
-        else
-            outcome_fail(outcome, STATUS_SIGNAL_BASE + (number & 0x7f),
-                         "rank %d on %s was killed by %s", rank, host, signal_name(number));
+        blame_signal(outcome, ending, who);
         break;
     case ENDING_ABORT:
-        outcome_fail(outcome, abort_exit_status(number),
-                     "rank %d on %s aborted the job with code %d", rank, host, number);
+        outcome_blame(outcome, as(who, "abort", abort_exit_status(number)),
+                      "rank %d on %s aborted the job with code %d", rank, host, number);
         break;
-    case ENDING_BAD_PMI:
-        outcome_fail(outcome, STATUS_FAILED, "rank %d on %s sent a request that is not PMI-1", rank,
-                     host);
+    case ENDING_PEER_UNREACHABLE:
+        if (!outcome->interrupt) /* peers may leave once they are told to */
+            outcome_blame(outcome, as(who, "network", COMPLAINT_STATUS),
+                          "rank %d on %s cannot reach rank %d on %s: %s", rank, host, number,
+                          peer_host, ending->detail);
+        break;
+    case ENDING_PEER_FINALIZED:
+        outcome_blame(
+            outcome,
+            (struct failure){ "early_finalize", COMPLAINT_STATUS, number, peer_host, .at = who.at },
+            "rank %d on %s called MPI_Finalize while rank %d on %s was waiting in %s", number,
+            peer_host, rank, host, ending->detail);
         break;
     default:
-        break;
+        outcome_blame(outcome, as(who, "protocol", STATUS_FAILED),
+                      "rank %d on %s sent a request that is not PMI-1", rank, host);
     }
+}
+
+void outcome_host_lost(struct outcome *outcome, const char *host, const char *problem,
+                       bool is_sudden)
+{
+    bool may_be_effect = outcome->failure.rank >= 0 && is_sudden;
+    struct failure failure = { "host", STATUS_HOST_LOST, -1, host,
+                               .at = now_ns() - (may_be_effect ? HEAD_START_NS : 0) };
+    if (outcome->failure.cause && outcome->failure.at <= failure.at)
+        outcome_remark(outcome, "%s", problem);
+    outcome_blame(outcome, failure, "%s", problem);
 }
 
 bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)
@@ -79,8 +166,17 @@ bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)
     return outcome->inits_by[!by_pmix] == inits;
 }
 
+void outcome_print(const struct outcome *outcome)
+{
+    const char *lines[] = { outcome->failure.report, outcome->remarks[0], outcome->remarks[1] };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        if (lines[i])
+            message("%s", lines[i]);
+}
+
 void outcome_free(struct outcome *outcome)
 {
-    free(outcome->report);
-    free(outcome->early_leaver);
+    free(outcome->failure.report);
+    free(outcome->remarks[0]);
+    free(outcome->remarks[1]);
 }

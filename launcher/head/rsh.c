@@ -108,6 +108,17 @@ static void add_quoted(struct strings *words, const char *text)
     buffer_free(&quoted);
 }
 
+/* No terminal, which would damage frames, and no prompt that nobody sees. Without a limit on
+ * connecting, TCP's pauses would grow so long as to miss a host that comes up late. */
+static void add_ssh_options(struct strings *out)
+{
+    long share = setting_number(SETTING_LAUNCH_TIMEOUT) / 4;
+    char *options =
+        alloc_format("-T -o BatchMode=yes -o ConnectTimeout=%ld", share > 10 ? share : 10);
+    strings_add_words(out, options, " ");
+    free(options);
+}
+
 void rsh_command(const struct host *host, enum agent_place place, struct strings *out)
 {
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
@@ -122,8 +133,8 @@ void rsh_command(const struct host *host, enum agent_place place, struct strings
         }
     }
     strings_add_all(out, &rsh.arguments);
-    if (rsh.is_ssh) /* no terminal, which would damage frames, and no prompt that nobody sees */
-        strings_add_words(out, "-T -o BatchMode=yes", " ");
+    if (rsh.is_ssh)
+        add_ssh_options(out);
     strings_add(out, host->name);
     const char *agent = rsh_agent_at(place);
     (is_plain(agent) ? strings_add : add_quoted)(out, agent);

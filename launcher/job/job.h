@@ -45,6 +45,7 @@ struct job {
     int timeout;       /* seconds, or 0 */
     int universe_size; /* 0 for the job's size */
     char *prefix;      /* where Muster is on other hosts; or NULL */
+    char *summary;     /* a path; or NULL */
     bool local_only;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;

@@ -304,9 +304,31 @@ int take_rsh_args(struct parser *p)
     return export(p, setting_name(SETTING_RSH_ARGS), p->values[0]);
 }
 
+static int take_seconds(struct parser *p, enum setting setting, int least)
+{
+    enum { A_DAY = 86400 };
+    int unused, rc = take_number(p, least, A_DAY, &unused);
+    return rc < 0 ? rc : export(p, setting_name(setting), p->values[0]);
+}
+
 int take_launch_timeout(struct parser *p)
 {
-    return export(p, setting_name(SETTING_LAUNCH_TIMEOUT), p->values[0]);
+    return take_seconds(p, SETTING_LAUNCH_TIMEOUT, 1);
+}
+
+int take_host_timeout(struct parser *p)
+{
+    return take_seconds(p, SETTING_HOST_TIMEOUT, 0);
+}
+
+int take_grace(struct parser *p)
+{
+    return take_seconds(p, SETTING_GRACE, 0);
+}
+
+int take_summary(struct parser *p)
+{
+    return store_text(p, &p->job->summary, p->values[0]);
 }
 
 int take_prefix(struct parser *p)

@@ -81,6 +81,16 @@ const struct option option_table[] = {
     { "--output", "LIST", "any of tag, rank, timestamp, merge and dir=DIR", .handler = take_output, RARE },
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = take_stdin },
 
+    HEADING("Limits and failures"),
+    { "--timeout", "SECONDS", "show what ranks wait for, and end the job, after this long",
+      .handler = take_timeout },
+    { "--launch-timeout --spawn-timeout", "SECONDS", "how long hosts have to come up (default: 60)",
+      .handler = take_launch_timeout },
+    { "--host-timeout", "SECONDS", "how long a host may be silent (default: 20)",
+      .handler = take_host_timeout },
+    { "--grace", "SECONDS", "how long ranks have to end when asked (default: 10)", .handler = take_grace },
+    { "--summary", "FILE", "write the job's outcome there, as JSON", .handler = take_summary },
+
     HEADING("Settings and hosts' agents"),
     { "--mca --gmca --omca --gomca --prtemca", "NAME VALUE", "change a setting", .handler = take_setting },
     { "--pmixmca --gpmixmca", "NAME VALUE", "set PMIX_MCA_NAME", .handler = take_pmix_setting, RARE },
@@ -94,8 +104,6 @@ const struct option option_table[] = {
       .handler = take_rsh_args, RARE },
     { "-rmk", "user", "take hosts from the user, as always", .handler = take_resource_manager, RARE },
     { "--prefix", "DIR", "look for Muster in DIR on other hosts", .handler = take_prefix },
-    { "--spawn-timeout", "SECONDS", "how long hosts have to answer", .handler = take_launch_timeout, RARE },
-    { "--timeout", "SECONDS", "end the job after this long", .handler = take_timeout },
     { "-q --quiet", "", "print no warnings", SETS(quiet), RARE },
     { "-v --verbose -d --debug-devel --debug-daemons --show-progress", "",
       "print each remote command, and when it answers", SETS(verbose), RARE },
@@ -106,7 +114,8 @@ const struct option option_table[] = {
     NO_EFFECT("--allow-run-as-root", "", "root may always run jobs"),
     NO_EFFECT("-genvall -envall --fwd-environment", "", "variables are forwarded by default"),
     NO_EFFECT("--disable-recovery -disable-x --do-not-resolve --hetero-nodes -hybrid-hosts "
-              "--leave-session-attached --no-app-prefix --no-ready-msg --noprefix --novm", "",
+              "--leave-session-attached --no-app-prefix --no-ready-msg --noprefix --novm "
+              "--report-state-on-timeout", "",
               "this is always so"),
     NO_EFFECT("-disable-hostname-propagation -enable-hostname-propagation", "",
               "ranks find each other by address"),
@@ -134,14 +143,14 @@ const struct option option_table[] = {
     REFUSED("--xml --xml-file --xterm", "use --output-filename"),
     REFUSED("--stream-buffering", "run the program under stdbuf"),
     REFUSED("-enable-x", "use --mca plm_rsh_args -X"),
-    REFUSED("--debug --debugger -tv --get-stack-traces --report-state-on-timeout --stop-in-app "
+    REFUSED("--debug --debugger -tv --get-stack-traces --stop-in-app "
             "--stop-in-init --stop-on-exec", "run the program under gdb, or attach it to a rank"),
     REFUSED("--debug-daemons-file -profile --report-events", "use --verbose"),
     REFUSED("--output-proctable --display-comm --display-comm-finalize", "use --display-map"),
     REFUSED("--report-pid", "use the shell's $!"),
     REFUSED("--exec-agent --default-exec-agent", "put the wrapper before the program"),
     REFUSED("--daemonize --set-sid", "run mpirun under setsid"),
-    REFUSED("--forward-signals", "TERM, INT, HUP, QUIT, USR1 and USR2 are always passed on"),
+    REFUSED("--forward-signals", "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on"),
     REFUSED("--continuous -disable-auto-cleanup --enable-recovery --max-restarts -print-all-exitcodes "
             "--with-ft", "a failing rank ends the job; to go on, wrap the program in a script"),
     REFUSED("--initial-errhandler", "call MPI_Comm_set_errhandler"),

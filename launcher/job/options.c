@@ -258,6 +258,7 @@ void options_free(struct job *job)
                       job->policy.cpu_set,
                       job->default_hostfile,
                       job->prefix,
+                      job->summary,
                       job->output.prefix_pattern,
                       job->output.folder,
                       job->output.file_patterns[0],

@@ -58,6 +58,7 @@ def checked_body(function: Function) -> Iterator[str]:
     yield "int rc;"
     if "locks_itself" not in function.flags:
         yield "lock_enter();"
+        yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
     yield f'    return raise_error("MPI_{function.name}", {owner or "NULL"}, rc);'
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)

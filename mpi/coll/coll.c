@@ -213,7 +213,7 @@ int coll_run(struct coll *c, int planned)
     if (rc == MPI_SUCCESS) {
         while (post_next_round(c))
             for (int i = 0; i < c->pending; i++)
-                progress_until(&c->slots[i].request.done);
+                progress_until(&c->slots[i].request, c->comm);
         rc = result(c);
     }
     end(c);

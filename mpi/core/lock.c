@@ -35,10 +35,12 @@ static void must(int rc, const char *what)
         message_fatal("%s: %s", what, strerror(rc < 0 ? errno : rc));
 }
 
-static void sleep_while(atomic_uint *counter, unsigned value)
+static void sleep_while(atomic_uint *counter, unsigned value, int milliseconds)
 {
-    if (syscall(SYS_futex, counter, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0) < 0)
-        must(errno == EAGAIN || errno == EINTR ? 0 : errno, "cannot sleep");
+    struct timespec limit = { milliseconds / 1000, milliseconds % 1000 * NS_PER_MS };
+    if (syscall(SYS_futex, counter, FUTEX_WAIT_PRIVATE, value, milliseconds < 0 ? NULL : &limit,
+                NULL, 0) < 0)
+        must(errno == EAGAIN || errno == EINTR || errno == ETIMEDOUT ? 0 : errno, "cannot sleep");
 }
 
 static void wake_all(atomic_uint *counter)
@@ -145,12 +147,12 @@ void lock_offer(void)
         continue;
     offerers++;
     while (handovers == before) /* a mutex alone is not fair */
-        sleep_while(&handovers, before);
+        sleep_while(&handovers, before, -1);
     offerers--;
     take();
 }
 
-bool lock_sleep_behind_watcher(void)
+bool lock_sleep_behind_watcher(int milliseconds)
 {
     if (!has_watcher)
         return false;
@@ -158,7 +160,7 @@ bool lock_sleep_behind_watcher(void)
     has_sleepers = true;
     unsigned before = wakings;
     unlock();
-    sleep_while(&wakings, before);
+    sleep_while(&wakings, before, milliseconds);
     take();
     return true;
 }

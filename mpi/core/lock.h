@@ -44,8 +44,8 @@ unsigned lock_changes_of_hands(void);
 void lock_wake_sleepers(void);
 /* Lets a thread that wants the lock have it first. */
 void lock_offer(void);
-/* Only one thread may watch the transports. If another does, sleeps until woken and returns true.
- */
-bool lock_sleep_behind_watcher(void);
+/* Only one thread may watch the transports. If another does, sleeps until woken, or for that
+ * long unless it is -1, and returns true. */
+bool lock_sleep_behind_watcher(int milliseconds);
 /* poll(), as the watcher, which other threads can interrupt. `watched` has room for one more. */
 int lock_watch(struct pollfd *watched, int count, int milliseconds);

@@ -16,10 +16,12 @@
 #include "mpi/datatype/op.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
+#include "mpi/p2p/stall.h"
 #include "mpi/p2p/transports.h"
 #include "pmi/abort.h"
 
 struct pmi_job runtime_job;
+const char *runtime_call = "MPI_Session_init"; /* the one call that does not say so itself */
 
 static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world_phase;
 static bool is_running, has_threads;
@@ -57,7 +59,10 @@ static int join_job(struct cause *cause)
     if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0)
         return rc;
     progress_configure(&runtime_job);
-    return protocol_open(&runtime_job, cause);
+    stall_show_call();
+    rc = protocol_open(&runtime_job, cause);
+    stall_end_rest();
+    return rc;
 }
 
 static int start(int level)
@@ -88,7 +93,9 @@ static int start(int level)
  * new connections, as a barrier would. */
 static int await_other_ranks(void)
 {
-    for (struct idling idling = { 0 }; !protocol_is_quiet() || requests_have_unfinished_sends();)
+    protocol_begin_leaving();
+    for (struct idling idling = { .awaited.every_send = true };
+         !protocol_is_quiet() || requests_have_unfinished_sends();)
         progress_wait(&idling);
     if (runtime_job.size == 1)
         return 0;
@@ -96,9 +103,11 @@ static int await_other_ranks(void)
     int rc = pmi_client_fence_begin();
     if (rc < 0)
         return rc;
+    stall_show_call();
     while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
         if (!progress_poll())
-            progress_sleep(pmi_client_fd());
+            progress_sleep(pmi_client_fd(), -1);
+    stall_end_rest();
     return rc;
 }
 
@@ -106,6 +115,7 @@ static int stop(void)
 {
     int rc = await_other_ranks();
     if (rc == 0) {
+        protocol_drop_queues();
         handles_each(HANDLE_REQUEST, request_revoke);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
             handles_each(kind, object_revoke);
@@ -124,6 +134,7 @@ static void stop_at_exit(int status, void *unused)
     if (getpid() != session_process || status != 0)
         return;
     lock_enter();
+    runtime_call = "exit";
     if (is_running && (sessions == 0 || world_phase == FINISHED) && stop() != MPI_SUCCESS)
         message("%s", error_detail());
     lock_leave();
@@ -215,6 +226,11 @@ int runtime_query_thread(int *provided)
                 : has_threads          ? MPI_THREAD_MULTIPLE
                                        : MPI_THREAD_SERIALIZED;
     return MPI_SUCCESS;
+}
+
+bool runtime_allows_threads(void)
+{
+    return has_threads;
 }
 
 int runtime_is_thread_main(int *flag)

@@ -9,6 +9,8 @@
 
 /* Valid while the runtime runs. */
 extern struct pmi_job runtime_job;
+/* The name of the call that the holder of the library's lock is in. */
+extern const char *runtime_call;
 
 /* These return an error unless the runtime runs; or unless MPI_Init has started it. */
 int runtime_check(void);
@@ -27,3 +29,5 @@ int runtime_finalized(int *flag);
 int runtime_abort(int code);
 int runtime_query_thread(int *provided);
 int runtime_is_thread_main(int *flag);
+/* Whether several threads may call MPI at once. */
+bool runtime_allows_threads(void);

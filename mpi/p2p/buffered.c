@@ -119,7 +119,7 @@ int buffered_flush(struct send_buffer **place, struct request **out)
         *out = request;
         return MPI_SUCCESS;
     }
-    progress_until(&request->done);
+    progress_until(request, NULL);
     return request_free(request);
 }
 

@@ -26,7 +26,7 @@ static void *help(void *own_term)
             hands = lock_changes_of_hands();
             progress_nap(ASIDE_NS);
         } else {
-            progress_sleep(-1);
+            progress_sleep(-1, -1);
             lock_offer();
         }
     }

@@ -181,6 +181,13 @@ void match_withdraw(struct posted *receive)
     table_remove(&receives, &receive->node);
 }
 
+void match_each_posted(void (*visit)(struct posted *receive, void *context), void *context)
+{
+    for (size_t i = 0; i < receives.size; i++)
+        LIST_EACH (node, &receives.buckets[i])
+            visit((struct posted *)node, context);
+}
+
 struct posted *match_take_posted(const struct envelope *message)
 {
     struct posted *oldest = (struct posted *)table_find(&receives, *message);

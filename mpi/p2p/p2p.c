@@ -50,7 +50,7 @@ static void await(struct transit *transit, struct comm *comm)
 {
     object_retain(comm);
     object_retain(transit->data.type);
-    progress_until(&transit->request.done);
+    progress_until(&transit->request, comm);
 }
 
 static void finish(struct transit *transit, struct comm *comm)
@@ -210,7 +210,7 @@ int p2p_sendrecv_replace(struct data data, int dest, int send_tag, int source, i
 
 int p2p_finish(struct request *request, MPI_Status *status)
 {
-    progress_until(&request->done);
+    progress_until(request, request->owner);
     int rc = request_outcome(request, status);
     (void)request_free(request); /* it has no callback to fail */
     return rc;

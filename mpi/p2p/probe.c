@@ -30,10 +30,11 @@ static MPI_Message claim_arrival(struct arrival *arrival, struct comm *comm)
     return object_publish(claim);
 }
 
-static struct arrival *search(const struct envelope *wanted, bool waits)
+static struct arrival *search(const struct comm *comm, const struct envelope *wanted, bool waits)
 {
     struct arrival *arrival;
-    for (struct idling idling = { 0 }; !(arrival = match_find_arrival(wanted)) && waits;)
+    for (struct idling idling = { .awaited = { .probed = wanted, .owner = &comm->object } };
+         !(arrival = match_find_arrival(wanted)) && waits;)
         progress_wait(&idling);
     if (arrival)
         return arrival;
@@ -48,7 +49,7 @@ int probe(int source, int tag, struct comm *comm, int *found, MPI_Message *claim
     object_retain(comm);
     if (source == MPI_PROC_NULL)
         status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
-    else if ((arrival = search(&(struct envelope){ comm->context, source, tag }, !found)))
+    else if ((arrival = search(comm, &(struct envelope){ comm->context, source, tag }, !found)))
         status_set(status, arrival->envelope.source, arrival->envelope.tag, arrival->length);
     if (found)
         *found = arrival || source == MPI_PROC_NULL;

@@ -10,6 +10,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "mpi/core/lock.h"
+#include "mpi/core/runtime.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 
@@ -61,12 +62,14 @@ void progress_nap(long nanoseconds)
     lock_enter();
 }
 
-void progress_sleep(int fd)
+void progress_sleep(int fd, int milliseconds)
 {
-    if (lock_is_on() && lock_sleep_behind_watcher())
+    if (lock_is_on() && lock_sleep_behind_watcher(milliseconds))
         return;
     struct pollfd watched[TRANSPORTS_MOST + 2];
     int patience = transports_check_losses();
+    if (patience < 0 || (milliseconds >= 0 && milliseconds < patience))
+        patience = milliseconds;
     int rc = transports_arm(watched);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
@@ -81,14 +84,16 @@ void progress_sleep(int fd)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
 }
 
-static void rest(const struct idling *idling)
+static void rest(struct idling *idling)
 {
-    if (!idling->naps) {
-        progress_sleep(-1);
-        return;
+    int patience = stall_begin_rest(&idling->awaited);
+    if (idling->naps) {
+        transports_check_losses();
+        progress_nap(NAP_NS);
+    } else {
+        progress_sleep(-1, patience);
     }
-    transports_check_losses();
-    progress_nap(NAP_NS);
+    stall_end_rest();
 }
 
 static void spin(struct idling *idling)
@@ -125,17 +130,22 @@ static inline void wait_alone(struct idling *idling)
 
 void progress_wait(struct idling *idling)
 {
+    const char *call = runtime_call; /* callbacks and other threads make calls of their own */
     wait_alone(idling);
-    if (!lock_is_on())
-        return;
-    if (idling->polls <= 1) /* this thread has just done something */
-        lock_wake_sleepers();
-    lock_offer(); /* last, so that the caller looks again before it can sleep */
+    if (lock_is_on()) {
+        if (idling->polls <= 1) /* this thread has just done something */
+            lock_wake_sleepers();
+        lock_offer(); /* last, so that the caller looks again before it can sleep */
+    }
+    runtime_call = call;
 }
 
-void progress_until(const bool *done)
+void progress_until(const struct request *request, const void *owner)
 {
-    for (struct idling idling = { 0 }; !*done;)
+    if (request->done)
+        return;
+    for (struct idling idling = { .awaited = { .request = request, .owner = owner } };
+         !request->done;)
         progress_wait(&idling);
 }
 
@@ -152,6 +162,7 @@ void progress_test(void)
     if (progress_catch_up())
         return;
     transports_check_losses();
+    stall_note_poll();
     if (crowded)
         sched_yield(); /* the program is probably testing in a loop */
     if (lock_is_on())

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "mpi/p2p/stall.h"
 #include "pmi/client.h"
 
 /* How long one wait has found nothing to do. */
@@ -12,6 +13,7 @@ struct idling {
     unsigned polls;
     bool naps; /* since what it waits for is no message, and wakes nobody */
     int64_t sleep_at, yield_at;
+    struct awaited awaited;
 };
 
 void progress_configure(const struct pmi_job *job);
@@ -23,9 +25,11 @@ bool progress_poll_as_helper(void);
 bool progress_catch_up(void);
 /* One step of a wait. Other threads may run meanwhile. */
 void progress_wait(struct idling *idling);
-void progress_until(const bool *done);
+/* `owner` is the object that the request belongs to, or NULL. */
+void progress_until(const struct request *request, const void *owner);
 /* The progress that a call makes when it tests and must not block. */
 void progress_test(void);
-/* Sleeps until there may be something to do, or until `fd`, unless it is -1, is readable. */
-void progress_sleep(int fd);
+/* Sleeps until there may be something to do, `fd` is readable, or the time is up.
+ * Either may be -1. */
+void progress_sleep(int fd, int milliseconds);
 void progress_nap(long nanoseconds);

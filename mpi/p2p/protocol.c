@@ -21,6 +21,8 @@ enum frame_kind {
     FRAME_CREDIT,
     FRAME_RECALL,   /* of an announcement, which it repeats */
     FRAME_RECALLED, /* in place of a clearance */
+    FRAME_QUESTION, /* whether the peer is leaving MPI */
+    FRAME_LEAVING,  /* the answer, which waits until it is true */
 };
 
 struct header {
@@ -28,7 +30,8 @@ struct header {
     union {
         struct envelope envelope; /* eager, announce, recall */
         struct {
-            uint32_t id;  /* clear, data, recalled: the request at the frame's destination */
+            uint32_t id;  /* clear, data, recalled: the request at the frame's destination;
+                           * question, leaving: the number of the question */
             uint32_t how; /* clear: an accept_result; recalled: the message's context */
         };
         uint32_t credit;
@@ -62,6 +65,7 @@ struct peer {
     size_t owed;                 /* eager bytes of the peer's that we have since consumed */
     struct outgoing repayment;
     uint32_t repaying;
+    uint32_t asked, answered, unanswered; /* numbers of questions: two of ours, and the peer's */
 };
 
 /* What a request with an id is waiting for. */
@@ -71,6 +75,7 @@ static struct peer *peers;
 static int peer_count;
 static size_t credit_per_peer;
 static struct list backlog;
+static bool is_leaving;
 static struct idmap awaiting;
 static char packed[TRANSPORT_MAX_FRAME];
 
@@ -348,6 +353,53 @@ void protocol_cancel(struct transit *transit)
     }
 }
 
+/* Waiting in vain */
+
+struct visit {
+    transit_visitor *visitor;
+    void *context;
+};
+
+static void visit_receive(struct posted *receive, void *visit)
+{
+    ((struct visit *)visit)
+        ->visitor(CONTAINER_OF(receive, struct transit, match), ((struct visit *)visit)->context);
+}
+
+void protocol_each_unmatched(transit_visitor *visitor, void *context)
+{
+    match_each_posted(visit_receive, &(struct visit){ visitor, context });
+    for (uint32_t i = 0; i < awaiting.count; i++)
+        if (awaiting.slots[i].kind == AWAITS_CLEARANCE)
+            visitor(idmap_find(&awaiting, awaiting.slots[i].id, AWAITS_CLEARANCE), context);
+}
+
+bool protocol_is_leaving(int rank, uint32_t question)
+{
+    struct peer *peer = &peers[rank];
+    if (peer->asked < question) {
+        peer->asked = question;
+        enqueue_note(rank, (struct header){ FRAME_QUESTION, .id = question }, 0);
+        flush_peer(peer);
+    }
+    return peer->answered >= question;
+}
+
+static void answer_if_leaving(int rank)
+{
+    if (!is_leaving || !peers[rank].unanswered)
+        return;
+    enqueue_note(rank, (struct header){ FRAME_LEAVING, .id = peers[rank].unanswered }, 0);
+    peers[rank].unanswered = 0;
+}
+
+void protocol_begin_leaving(void)
+{
+    is_leaving = true;
+    for (int rank = 0; rank < peer_count; rank++)
+        answer_if_leaving(rank);
+}
+
 /* Frames from peers. Each handler returns false if the frame is malformed. They only queue what
  * they send in reply, since a transport must not be entered from its own upcall. */
 
@@ -512,6 +564,13 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
         return on_recall(rank, header, payload, length);
     case FRAME_RECALLED:
         return on_recalled(rank, header);
+    case FRAME_QUESTION:
+        peers[rank].unanswered = header->id;
+        answer_if_leaving(rank);
+        return true;
+    case FRAME_LEAVING:
+        peers[rank].answered = header->id;
+        return true;
     case FRAME_CREDIT:
         peers[rank].credit += header->credit;
         return true;
@@ -545,9 +604,24 @@ int protocol_open(const struct pmi_job *job, struct cause *cause)
     return transports_open(job, &upcalls, cause);
 }
 
+void protocol_drop_queues(void)
+{
+    LIST_EACH (in_backlog, &backlog) {
+        struct peer *peer = CONTAINER_OF(in_backlog, struct peer, in_backlog);
+        while (peer->queue.first) {
+            struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
+            bool is_note = outgoing->due == OUT_NOTE;
+            dequeue(peer, outgoing);
+            if (is_note)
+                free(CONTAINER_OF(outgoing, struct note, outgoing));
+        }
+    }
+}
+
 void protocol_close(void)
 {
     transports_close();
+    is_leaving = false;
     match_reset();
     transits_close();
     idmap_free(&awaiting);

@@ -25,6 +25,8 @@ static inline struct send send_to(const struct comm *comm, int rank, enum lane l
 }
 
 int protocol_open(const struct pmi_job *job, struct cause *cause);
+/* Once every rank has finished, whatever is still queued is an answer that nobody needs. */
+void protocol_drop_queues(void);
 void protocol_close(void);
 
 /* Sends without a request if that can be done at once. After false, protocol_send must follow. */
@@ -36,6 +38,15 @@ void protocol_receive(struct transit *transit, struct data data, struct envelope
 void protocol_receive_arrival(struct transit *transit, struct data data, struct arrival *arrival);
 /* The transit ends as cancelled unless it has been matched, or went eagerly. */
 void protocol_cancel(struct transit *transit);
+
+typedef void transit_visitor(const struct transit *transit, void *context);
+/* Visits the receives that have no message, and the announced sends that have no receive. */
+void protocol_each_unmatched(transit_visitor *visitor, void *context);
+/* Asks a peer, once for each number, which must rise. The answer follows the peer's last message,
+ * and its replies to all that went before the question. */
+bool protocol_is_leaving(int rank, uint32_t question);
+/* This rank will start no more sends or receives. */
+void protocol_begin_leaving(void);
 
 /* Sends what is queued. Returns false if nothing could go. */
 bool protocol_flush(void);

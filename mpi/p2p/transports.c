@@ -23,6 +23,8 @@ static int polled_count;
 static bool departures_expected;
 static struct {
     int64_t blame_at; /* 0 while no peer is lost */
+    bool is_reported;
+    int peer;
     struct cause cause;
 } loss;
 
@@ -81,8 +83,9 @@ static int fetch_address(const char *name, int peer, struct transport_address *o
     return 0;
 }
 
-/* A lost peer has usually died. The launcher then ends the job and blames the right rank, and
- * meanwhile this one may be using its grace period. So it complains only if it outlasts that. */
+/* A lost peer has usually died, and the launcher then ends the job and blames the right rank. So
+ * this one holds its complaint back. Under another launcher it can only abort, which it puts off
+ * beyond the grace period, since it may be writing a checkpoint. */
 static void on_failure(int peer, const char *why)
 {
     if (peer == user.rank) {
@@ -91,20 +94,23 @@ static void on_failure(int peer, const char *why)
     }
     if (departures_expected || loss.blame_at)
         return;
-    loss.blame_at =
-        now_ns() + (setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS) * INT64_C(1000000000);
-    cause_set(&loss.cause, 0, "lost rank %d: %s", peer, why);
+    long delay = runtime_job.board ? 1 : setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS;
+    loss.blame_at = now_ns() + delay * NS_PER_SECOND;
+    loss.peer = peer;
+    cause_set(&loss.cause, 0, "%s", why);
 }
 
 int transports_check_losses(void)
 {
-    if (!loss.blame_at)
+    if (!loss.blame_at || loss.is_reported)
         return -1;
     int64_t left = loss.blame_at - now_ns();
     if (left > 0)
-        return (int)(left / 1000000 + 1);
-    message("%s", loss.cause.text);
-    runtime_end_job(MPI_ERR_OTHER);
+        return (int)(left / NS_PER_MS + 1);
+    if ((loss.is_reported = pmi_client_complain(COMPLAINT_UNREACHABLE, loss.peer, loss.cause.text)))
+        return -1;
+    message("cannot reach rank %d: %s", loss.peer, loss.cause.text);
+    runtime_end_job(COMPLAINT_STATUS);
 }
 
 static int launcher_lost(struct cause *cause, int rc)

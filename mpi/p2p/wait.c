@@ -82,7 +82,7 @@ static int first_done(int count, const MPI_Request handles[])
 static int await_first(enum completion how, int count, const MPI_Request handles[])
 {
     int found;
-    for (struct idling idling = { 0 };
+    for (struct idling idling = { .awaited = { .any_of = handles, .count = count } };
          (found = first_done(count, handles)) == NONE_DONE && how == COMPLETE_WAIT;)
         progress_wait(&idling);
     if (found != NONE_DONE)
@@ -136,9 +136,10 @@ int complete_all(enum completion how, int count, const MPI_Request handles[], in
         const struct request *request = active(handles[i]);
         if (!request || request->done)
             continue;
-        if (how == COMPLETE_WAIT)
-            progress_until(&request->done);
-        else if (!has_tested)
+        for (struct idling idling = { .awaited = { .any_of = &handles[i], .count = 1 } };
+             how == COMPLETE_WAIT && !request->done;)
+            progress_wait(&idling);
+        if (!request->done && !has_tested)
             progress_test();
         has_tested = true;
         all_done = request->done;

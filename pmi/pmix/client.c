@@ -191,5 +191,5 @@ static void abort_job(int code)
 }
 
 const struct pmi_protocol openpmix_protocol = {
-    join_launcher, leave, abort_job, put, get, fence_begin, fence_end, fence_fd, get_number,
+    join_launcher, leave, abort_job, put, get, fence_begin, fence_end, fence_fd, get_number, NULL,
 };

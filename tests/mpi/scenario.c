@@ -78,6 +78,112 @@ static void hang(void)
     }
 }
 
+static void announce_readiness(void)
+{
+    MPI_Barrier(WORLD);
+    printf("ready\n");
+}
+
+/* Each of 10 ranks is stuck in a way that only some others share. */
+static void deadlock(void)
+{
+    MPI_Comm ring;
+    MPI_Comm_split(WORLD, rank < 3, 0, &ring);
+    MPI_Request request;
+    announce_readiness();
+    if (rank < 3) {
+        MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % 3, 4, ring);
+    } else if (rank == 3 || rank == 5) {
+        MPI_Recv(&rank, 1, MPI_INT, 9, 7, WORLD, MPI_STATUS_IGNORE);
+    } else if (rank == 4) {
+        MPI_Irecv(&rank, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else if (rank == 8) {
+        for (int found = 0; !found; pause_ms(20))
+            MPI_Iprobe(0, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    } else if (rank == 9) {
+        pause_ms(600000);
+    }
+}
+
+static void ring_deadlock(void)
+{
+    announce_readiness();
+    MPI_Recv(&rank, 1, MPI_INT, (rank + size - 1) % size, 1, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void finalize_if_acting(void)
+{
+    if (!acts())
+        return;
+    MPI_Finalize();
+    exit(0);
+}
+
+static void barrier_in_vain(void)
+{
+    finalize_if_acting();
+}
+
+static void receive_in_vain(void)
+{
+    finalize_if_acting();
+    MPI_Recv(&rank, 1, MPI_INT, size - 1, 3, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void probe_in_vain(void)
+{
+    finalize_if_acting();
+    MPI_Probe(MPI_ANY_SOURCE, 3, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void send_in_vain(void)
+{
+    MPI_Request request;
+    finalize_if_acting();
+    MPI_Issend(&rank, 1, MPI_INT, size - 1, 3, WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Finalize();
+}
+
+/* Rank 0 waits long for rank 1, in ways that a finalized last rank must not spoil. */
+static void patience(void)
+{
+    int values[2], index;
+    MPI_Request requests[2];
+    if (acts())
+        MPI_Send(&rank, 1, MPI_INT, 0, 2, WORLD);
+    for (int i = 0; rank == 1 && i < 2; i++) {
+        pause_ms(1400);
+        MPI_Send(&rank, 1, MPI_INT, 0, i, WORLD);
+    }
+    if (rank == 0) {
+        MPI_Irecv(&values[0], 1, MPI_INT, size - 1, 0, WORLD, &requests[0]);
+        MPI_Irecv(&values[1], 1, MPI_INT, 1, 0, WORLD, &requests[1]);
+        MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+        MPI_Recv(&values[1], 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Cancel(&requests[0]);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        MPI_Recv(&values[0], 1, MPI_INT, size - 1, 2, WORLD, MPI_STATUS_IGNORE);
+        printf("got %d from request %d, then %d\n", values[1], index, values[0]);
+    }
+    MPI_Finalize();
+    exit(0);
+}
+
+/* Keeps messages and output flowing until the file "stop" exists. */
+static void chatter(void)
+{
+    announce_readiness();
+    int round = 0;
+    for (int stops = 0; !stops; pause_ms(20)) {
+        stops = access("stop", F_OK) == 0;
+        MPI_Allreduce(MPI_IN_PLACE, &stops, 1, MPI_INT, MPI_MAX, WORLD);
+        printf("%d says %d\n", rank, round++);
+    }
+    printf("%d said %d\n", rank, round);
+}
+
 /* Only a rank that went to sleep has given up the CPU of its own accord. */
 static void wait_long(void)
 {
@@ -167,10 +273,28 @@ static void show_library(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(abort_7),      CASE(abort_256),    CASE(die),          CASE(leave),
-        CASE(bad_rank),     CASE(missing_file), CASE(unsupported),  CASE(unsupported_returns),
-        CASE(hang),         CASE(wait_long),    CASE(eager_budget), CASE(checkpoint),
-        CASE(show_sharing), CASE(show_library),
+        CASE(abort_7),
+        CASE(abort_256),
+        CASE(die),
+        CASE(leave),
+        CASE(bad_rank),
+        CASE(missing_file),
+        CASE(unsupported),
+        CASE(unsupported_returns),
+        CASE(hang),
+        CASE(wait_long),
+        CASE(eager_budget),
+        CASE(checkpoint),
+        CASE(show_sharing),
+        CASE(show_library),
+        CASE(deadlock),
+        CASE(ring_deadlock),
+        CASE(barrier_in_vain),
+        CASE(receive_in_vain),
+        CASE(probe_in_vain),
+        CASE(send_in_vain),
+        CASE(patience),
+        CASE(chatter),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)
         MPI_Barrier(WORLD);

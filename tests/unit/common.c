@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "common/cpus.h"
+#include "common/cgroup.h"
 #include "common/idmap.h"
 #include "common/netaddr.h"
 #include "common/text.h"
@@ -126,7 +126,9 @@ static void the_tightest_quota_counts(void **state)
         { "3:cpuset:/box\njunk\n", INT_MAX },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(cpus_quota(cases[i].membership, "fixtures/cgroup"), cases[i].cpus);
+        assert_int_equal(
+            cgroup_cpu_quota(&(struct cgroups){ cases[i].membership, "fixtures/cgroup" }),
+            cases[i].cpus);
 }
 
 int main(void)

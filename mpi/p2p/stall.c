@@ -1,0 +1,245 @@
+#include "mpi/p2p/stall.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/buffer.h"
+#include "mpi/core/lock.h"
+#include "mpi/core/runtime.h"
+#include "mpi/p2p/protocol.h"
+
+#define LOOK_EVERY_NS (100 * NS_PER_MS)
+/* Asking may take a connection that the job would not otherwise make. */
+#define ASK_AFTER_NS NS_PER_SECOND
+
+/* A message that a wait cannot end without. */
+struct need {
+    bool exists, is_receive;
+    struct envelope envelope;
+    int peer; /* or BOARD_NO_PEER */
+    const struct comm *comm;
+    int finalized_peer; /* which shows that it cannot come; or BOARD_NO_PEER */
+};
+
+struct search {
+    const struct awaited *awaited;
+    const struct request *request; /* NULL for every send */
+    const struct comm *comm;
+    struct need found;
+};
+
+static const struct comm *as_comm(const struct object *owner)
+{
+    return owner && owner->kind == HANDLE_COMM ? (const struct comm *)owner : NULL;
+}
+
+static bool is_between_two(const struct envelope *envelope)
+{
+    return envelope->context % LANES == LANE_PROGRAM ||
+           envelope->context % LANES == LANE_PARTITIONED;
+}
+
+static bool has_finalized(int peer, const struct awaited *awaited)
+{
+    return awaited->question && peer != runtime_job.rank &&
+           protocol_is_leaving(peer, awaited->question);
+}
+
+static bool other_threads_may_call(void)
+{
+    struct stat tasks; /* a link for each thread, and two more */
+    return runtime_allows_threads() && (stat("/proc/self/task", &tasks) < 0 || tasks.st_nlink != 3);
+}
+
+/* Asks one rank at a time. Returns the last of them if all have finalized. */
+static int last_to_finalize(const struct team *senders, const struct awaited *awaited)
+{
+    int last = BOARD_NO_PEER;
+    for (int i = 0; i < senders->size; i++) {
+        int peer = senders->members[i].peer;
+        if (peer == runtime_job.rank ? other_threads_may_call() : !has_finalized(peer, awaited))
+            return BOARD_NO_PEER;
+        last = peer == runtime_job.rank ? last : peer;
+    }
+    return last;
+}
+
+static int sender_of(const struct envelope *wanted, const struct comm *comm)
+{
+    if (!is_between_two(wanted))
+        return wanted->source;
+    return comm && wanted->source != MPI_ANY_SOURCE ? comm->remote.members[wanted->source].peer
+                                                    : BOARD_NO_PEER;
+}
+
+/* Keeps the first need, unless a later one is hopeless. */
+static void consider(struct search *search, const struct envelope *envelope, bool is_receive,
+                     int peer)
+{
+    struct need need = { true, is_receive, *envelope, peer, search->comm, BOARD_NO_PEER };
+    if (search->found.exists && search->found.finalized_peer != BOARD_NO_PEER)
+        return;
+    if (peer != BOARD_NO_PEER && has_finalized(peer, search->awaited))
+        need.finalized_peer = peer;
+    else if (peer == BOARD_NO_PEER && need.comm)
+        need.finalized_peer = last_to_finalize(&need.comm->remote, search->awaited);
+    if (!search->found.exists || need.finalized_peer != BOARD_NO_PEER)
+        search->found = need;
+}
+
+static void consider_transit(const struct transit *transit, void *context)
+{
+    struct search *search = context;
+    const struct request *whole = &transit->request;
+    while (whole && whole != search->request)
+        whole = whole->whole;
+    const struct envelope *envelope = &transit->match.envelope;
+    if (search->request ? whole != NULL : !transit->is_receive)
+        consider(search, envelope, transit->is_receive,
+                 transit->is_receive ? sender_of(envelope, search->comm) : transit->peer);
+}
+
+static struct need need_of_request(const struct awaited *awaited, const struct request *request,
+                                   const struct object *owner)
+{
+    struct search search = {
+        awaited, request, as_comm(owner), { .finalized_peer = BOARD_NO_PEER }
+    };
+    protocol_each_unmatched(consider_transit, &search);
+    return search.found;
+}
+
+/* Returns the first that may yet come, if there is one. */
+static struct need need_of_any(const struct awaited *awaited)
+{
+    struct need need = { .finalized_peer = BOARD_NO_PEER };
+    for (int i = 0; i < awaited->count; i++) {
+        const struct request *request = handle_find(awaited->any_of[i], HANDLE_REQUEST);
+        if (!request || request->inactive)
+            continue;
+        need = need_of_request(awaited, request, request->owner);
+        if (need.finalized_peer == BOARD_NO_PEER)
+            break;
+    }
+    return need;
+}
+
+static struct need need_of(const struct awaited *awaited)
+{
+    if (awaited->request || awaited->every_send)
+        return need_of_request(awaited, awaited->request, awaited->owner);
+    if (!awaited->probed)
+        return need_of_any(awaited);
+    struct search search = { awaited, .comm = as_comm(awaited->owner) };
+    consider(&search, awaited->probed, true, sender_of(awaited->probed, search.comm));
+    return search.found;
+}
+
+static void name_comm(const struct comm *comm, struct buffer *out)
+{
+    if (comm && comm->object.name && *comm->object.name)
+        buffer_printf(out, ", on %s", comm->object.name);
+    else if (comm)
+        buffer_printf(out, ", on a communicator of %d ranks", comm->local.size);
+}
+
+/* A collective's own peers and tags would only keep ranks in the same call from looking alike. */
+static struct wait_text describe(const struct awaited *awaited, const struct need *need)
+{
+    bool has_peer = need->exists && is_between_two(&need->envelope);
+    struct wait_text text = { .peer = has_peer ? need->peer : BOARD_NO_PEER };
+    const char *direction = !has_peer ? "" : need->is_receive ? " to receive from" : " to send to";
+    snprintf(text.before, sizeof text.before, "%s%s", runtime_call, direction);
+    struct buffer after = { 0 };
+    if (has_peer && need->peer == BOARD_NO_PEER)
+        buffer_printf(&after, " any rank");
+    if (has_peer && need->envelope.tag == MPI_ANY_TAG)
+        buffer_printf(&after, ", any tag");
+    else if (has_peer && need->envelope.context % LANES == LANE_PROGRAM)
+        buffer_printf(&after, ", tag %d", need->envelope.tag);
+    name_comm(need->exists ? need->comm : as_comm(awaited->owner), &after);
+    snprintf(text.after, sizeof text.after, "%s", buffer_bytes(&after));
+    buffer_free(&after);
+    return text;
+}
+
+/* Another thread may cancel a request that the program holds. */
+static bool may_be_cancelled(const struct awaited *awaited)
+{
+    return awaited->any_of && runtime_allows_threads() && lock_changes_of_hands() > 1;
+}
+
+static _Noreturn void give_up(const struct wait_text *text, int finalized_peer)
+{
+    struct cause wait;
+    cause_set(&wait, 0, "%s%s%s", text->before, text->peer == BOARD_NO_PEER ? "" : " it",
+              text->after);
+    fflush(NULL); /* before the launcher ends this rank */
+    if (!pmi_client_complain(COMPLAINT_FINALIZED, finalized_peer, wait.text))
+        message("rank %d called MPI_Finalize while this one was waiting in %s", finalized_peer,
+                wait.text);
+    runtime_end_job(COMPLAINT_STATUS);
+}
+
+static void set_state(enum board_state state)
+{
+    if (runtime_job.board)
+        atomic_store_explicit(&runtime_job.board->state, state, memory_order_release);
+}
+
+COLD static void look(struct awaited *awaited, int64_t now)
+{
+    static uint32_t questions;
+    if (!awaited->question && now - awaited->since >= ASK_AFTER_NS)
+        awaited->question = ++questions;
+    struct need need = need_of(awaited);
+    struct wait_text text = describe(awaited, &need);
+    if (need.finalized_peer != BOARD_NO_PEER && !may_be_cancelled(awaited))
+        give_up(&text, need.finalized_peer);
+    if (runtime_job.board)
+        runtime_job.board->wait = text;
+}
+
+int stall_begin_rest(struct awaited *awaited)
+{
+    int64_t now = now_ns();
+    if (!awaited->since) {
+        awaited->since = now;
+        awaited->next_look = now + LOOK_EVERY_NS;
+    }
+    int64_t wake_at = awaited->next_look;
+    if (now >= awaited->next_look) {
+        look(awaited, now);
+        awaited->next_look = now + LOOK_EVERY_NS;
+        wake_at = awaited->since + ASK_AFTER_NS; /* after which only a frame can bring news */
+    }
+    if (now - awaited->since >= LOOK_EVERY_NS)
+        set_state(BOARD_WAITING);
+    return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
+}
+
+void stall_end_rest(void)
+{
+    set_state(BOARD_RUNNING);
+}
+
+void stall_show_call(void)
+{
+    if (runtime_job.board)
+        runtime_job.board->wait = describe(&(struct awaited){ 0 }, &(struct need){ 0 });
+    set_state(BOARD_WAITING);
+}
+
+void stall_note_poll(void)
+{
+    static const char *shown;
+    struct board_entry *board = runtime_job.board;
+    struct timespec now;
+    if (!board || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+        return;
+    if (shown != runtime_call)
+        memccpy(board->polling_call, shown = runtime_call, '\0', sizeof board->polling_call);
+    atomic_store_explicit(&board->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
+                          memory_order_relaxed);
+}

@@ -1,0 +1,56 @@
+#include "pmi/board.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/text.h"
+
+/* They also tell the board from whatever a wrapper may have put in its place. */
+enum { SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
+
+static size_t offset_of_entry(int local_rank)
+{
+    return (size_t)local_rank * sizeof(struct board_entry);
+}
+
+int board_create(int rank_count)
+{
+    int fd = memfd_create("waits", MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -errno;
+    if (ftruncate(fd, (off_t)offset_of_entry(rank_count)) == 0 &&
+        fcntl(fd, F_ADD_SEALS, SEALS) == 0)
+        return fd;
+    int rc = -errno;
+    close(fd);
+    return rc;
+}
+
+bool board_read(int fd, int local_rank, struct board_entry *out)
+{
+    if (pread(fd, out, sizeof *out, (off_t)offset_of_entry(local_rank)) != sizeof *out)
+        return false;
+    out->wait.before[sizeof out->wait.before - 1] = '\0';
+    out->wait.after[sizeof out->wait.after - 1] = '\0';
+    out->polling_call[sizeof out->polling_call - 1] = '\0';
+    return true;
+}
+
+struct board_entry *board_join(int local_rank)
+{
+    int fd, seals;
+    struct stat status;
+    size_t length = offset_of_entry(local_rank + 1);
+    if (!text_to_int(getenv(BOARD_VARIABLE), 0, INT_MAX, &fd) ||
+        (seals = fcntl(fd, F_GET_SEALS)) < 0 || (seals & SEALS) != SEALS ||
+        fstat(fd, &status) < 0 || (size_t)status.st_size < length)
+        return NULL;
+    struct board_entry *entries = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    return entries == MAP_FAILED ? NULL : &entries[local_rank];
+}

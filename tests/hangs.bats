@@ -1,0 +1,78 @@
+#!/usr/bin/env bats
+# Jobs that would wait for ever.
+# shellcheck disable=SC2016,SC2154
+load helpers
+
+setup_file() { lab_up 2; }
+teardown_file() { lab_down; }
+
+# Asks until the ranks have settled. Sets $output to the last answer.
+shows_states() {
+    local before
+    before=$(wc -l <log)
+    kill -QUIT "$job"
+    sleep 0.3
+    status=0
+    output=$(tail -n +$((before + 1)) log)
+    expect 0 "$@" >mismatch
+}
+
+@test "SIGQUIT shows what each rank waits for, folded, and the job goes on" {
+    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1:5,n2:5 "$PROGRAMS/scenario" deadlock
+    eventually has_lines 10 ready
+    eventually shows_states \
+        "mpirun: rank 0 on n1: waiting in MPI_Ssend to send to rank 1, tag 4, on a communicator of 3 ranks" \
+        "mpirun: rank 1 on n1: waiting in MPI_Ssend to send to rank 2, tag 4, on a communicator of 3 ranks" \
+        "mpirun: rank 2 on n1: waiting in MPI_Ssend to send to rank 0, tag 4, on a communicator of 3 ranks" \
+        "mpirun: ranks 3,5: waiting in MPI_Recv to receive from rank 9, tag 7, on MPI_COMM_WORLD" \
+        "mpirun: rank 4 on n1: waiting in MPI_Wait to receive from any rank, any tag, on MPI_COMM_WORLD" \
+        "mpirun: ranks 6-7 on n2: waiting in MPI_Barrier, on MPI_COMM_WORLD" \
+        "mpirun: rank 8 on n2: polling with MPI_Iprobe" \
+        "mpirun: rank 9 on n2: running, and not waiting in MPI" || { cat mismatch && false; }
+    kill "$job"
+    finish_job
+    [[ $status == 143 ]]
+}
+
+@test "--timeout shows the same, and ends the job" {
+    run lab_mpirun -H n1:2,n2:2 --timeout 3 "$PROGRAMS/scenario" ring_deadlock
+    expect 124 ready{,,,} "mpirun: ranks 0-3: waiting in MPI_Recv to receive from rank-1, tag 1, on MPI_COMM_WORLD" \
+        "mpirun: the job was ended at its time limit of 3 s"
+}
+
+@test "ranks that are stopped, late for MPI_Init or out of reach are shown as such" {
+    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1:3,n2 sh -c 'echo ready
+        case $PMI_RANK in 0) exec "$0" ;; 1) kill -STOP $$ ;; esac; exec sleep 600' "$EXAMPLES/hello_mpi"
+    eventually has_lines 4 ready
+    eventually shows_states "mpirun: rank 0 on n1: waiting in MPI_Init" "mpirun: rank 1 on n1: stopped" \
+        "mpirun: ranks 2-3: running, without having called MPI_Init" || { cat mismatch && false; }
+    "$LAB" cut n2
+    kill -QUIT "$job"
+    eventually has_lines 1 'rank 3 on n2: unknown; the host does not answer'
+    "$LAB" mend n2
+    kill "$job"
+    finish_job
+}
+
+@test "waiting for a rank that has finalized ends the job, and blames that rank" {
+    local blame="mpirun: rank 1 on n? called MPI_Finalize while rank 0 on n1 was waiting in"
+    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" receive_in_vain
+    expect 16 "$blame MPI_Recv to receive from it, tag 3, on MPI_COMM_WORLD"
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" barrier_in_vain
+    expect 16 "$blame MPI_Barrier, on MPI_COMM_WORLD"
+    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" probe_in_vain
+    expect 16 "$blame MPI_Probe to receive from any rank, tag 3, on MPI_COMM_WORLD"
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" send_in_vain
+    expect 16 "$blame MPI_Finalize to send to it, tag 3"
+}
+
+@test "the same holds under another launcher" {
+    need_peers
+    run limited mpirun.mpich -n 2 "$PROGRAMS/scenario" receive_in_vain
+    [[ $status == 16 && $output == *"rank 0: rank 1 called MPI_Finalize while this one was waiting in MPI_Recv"* ]]
+}
+
+@test "a wait that another rank can still end is left alone" {
+    run lab_mpirun -H n1:2,n2 "$PROGRAMS/scenario" patience
+    expect 0 "got 1 from request 1, then 2"
+}

@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# Hosts that go silent, and pauses that must not be taken for that.
+# shellcheck disable=SC2016,SC2154
+load helpers
+
+setup_file() { lab_up 3; }
+teardown_file() { lab_down; }
+
+start_chatter() {
+    start_job "$LAB" run "$STAGE/bin/mpirun" -H head,n1,n2 "$@" "$PROGRAMS/scenario" chatter
+    eventually has_lines 3 'says 0'
+}
+
+# Ends the job, and checks that no line is missing.
+finish_chatter() {
+    touch stop
+    finish_job
+    [[ $status == 0 ]] || { grep -v says log && false; }
+    awk '$2 ~ /^sa(ys|id)$/ && $3 != n[$1]++ { exit 1 } $2 == "said" { ends++ } END { exit ends != 3 }' log
+}
+
+is_stopped() {
+    [[ $(ps -o stat= -p "$1") == T* ]]
+}
+
+@test "a host whose cable is pulled is named, and ends its own ranks" {
+    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n3 --host-timeout 2 sh -c 'sleep 600 & echo ready; wait'
+    eventually has_lines 2 ready
+    "$LAB" cut n3
+    finish_job
+    expect 125 ready ready "mpirun: lost n3: nothing was heard from it for 2 s"
+    eventually lab_is_idle n1 n3
+}
+
+@test "a stopped agent counts as a silent host, and its ranks are ended" {
+    for host in head n2; do
+        run lab_mpirun -H n1,$host --host-timeout 2 sh -c '[ $PMI_RANK = 0 ] || kill -STOP $PPID; sleep 600'
+        expect 125 "mpirun: lost $host: nothing was heard from it for 2 s"
+        eventually lab_is_idle n1 n2
+    done
+}
+
+# TCP resends after 3.2 s and then 6.4 s, so this channel is silent for longer than the timeout.
+# bats test_tags=unsanitized
+@test "a shorter outage loses nothing" {
+    start_chatter --host-timeout 6
+    "$LAB" cut n2
+    sleep 3.7
+    "$LAB" mend n2
+    finish_chatter
+}
+
+@test "Ctrl-Z stops every rank, for longer than the timeout, and loses nothing" {
+    set -m # or there would be nobody to continue the job, and the signal would be ignored
+    start_chatter --host-timeout 2
+    set +m
+    kill -TSTP "$job"
+    eventually is_stopped "$job"
+    local rank
+    rank=$(ps -o pid=,comm= -p "$("$LAB" pids n2 | xargs)" | awk '$2 == "scenario" { print $1 }')
+    eventually is_stopped "$rank"
+    sleep 3
+    kill -CONT "$job"
+    finish_chatter
+}
+
+@test "a blocked stdout and busy hosts lose nothing" {
+    lab_mpirun -H n1:8,n2:8 --host-timeout 2 bash -c '((PMI_RANK % 8)) || exec seq 500000
+        while ((SECONDS < 3)); do :; done' | { sleep 3 && wc -l; } >count
+    [[ ${PIPESTATUS[0]} == 0 && $(<count) == 1000000 ]]
+}
+
+# bats test_tags=unsanitized
+@test "a few jobs with a random fault each end properly" {
+    LIMIT=200 limited python3 "$SOURCE/tests/soak.py" "$STAGE/bin/mpirun" "$PROGRAMS/phases" "${SEED:-1}" 8
+}
