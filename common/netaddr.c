@@ -66,26 +66,48 @@ int netaddr_list(struct netaddr_interface **out)
     return count;
 }
 
+/* Takes ADDRESS or ADDRESS/BITS. */
+static bool parse_subnet(const char *word, struct netaddr_interface *out)
+{
+    char address[INET6_ADDRSTRLEN + 1];
+    size_t length = strcspn(word, "/");
+    snprintf(address, sizeof address, "%.*s", (int)length, word);
+    int most = strchr(address, ':') ? 128 : 32, bits = most;
+    if (!netaddr_parse(address, &out->address) ||
+        (word[length] && !text_to_int(word + length + 1, 0, most, &bits)))
+        return false;
+    out->prefix_bits = 128 - most + bits;
+    return true;
+}
+
 static bool is_listed(const struct netaddr_interface *interface, const char *list)
 {
     struct strings words = { 0 };
     strings_add_words(&words, list, ", ");
     bool listed = false;
     for (size_t i = 0; i < words.count && !listed; i++) {
-        char *bits = words.items[i];
-        const char *word = strsep(&bits, "/");
-        struct netaddr_interface subnet = { .prefix_bits = 128 };
-        if (!netaddr_parse(word, &subnet.address)) {
-            listed = strcmp(word, interface->name) == 0;
-            continue;
-        }
-        int skipped = IN6_IS_ADDR_V4MAPPED(&subnet.address) ? 8 * V4_OFFSET : 0;
-        if (text_to_int(bits, 0, 128 - skipped, &subnet.prefix_bits))
-            subnet.prefix_bits += skipped;
-        listed = netaddr_in_subnet(&interface->address, &subnet);
+        struct netaddr_interface subnet;
+        listed = parse_subnet(words.items[i], &subnet)
+                     ? netaddr_in_subnet(&interface->address, &subnet)
+                     : strcmp(words.items[i], interface->name) == 0;
     }
     strings_free(&words);
     return listed;
+}
+
+bool netaddr_filter_is_valid(const char *list)
+{
+    struct strings words = { 0 };
+    strings_add_words(&words, list, ", ");
+    bool valid = true;
+    for (size_t i = 0; i < words.count && valid; i++) {
+        const char *word = words.items[i];
+        bool is_dotted_number = strchr(word, '.') && !word[strspn(word, "0123456789.")];
+        struct netaddr_interface subnet;
+        valid = (!strchr(word, '/') && !is_dotted_number) || parse_subnet(word, &subnet);
+    }
+    strings_free(&words);
+    return valid;
 }
 
 int netaddr_filter(struct netaddr_interface *list, int count, const char *include,
@@ -167,27 +189,87 @@ int netaddr_connect(const struct in6_addr *address, uint16_t port)
     return rc;
 }
 
-static int listen_on(sa_family_t family, uint16_t *port)
+static uint16_t port_of(const union socket_address *address)
 {
+    return ntohs(address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port);
+}
+
+int netaddr_of_peer(int fd, struct in6_addr *address, uint16_t *port)
+{
+    union socket_address peer = { .v6 = { 0 } };
+    if (getpeername(fd, &peer.any, &(socklen_t){ sizeof peer }) < 0)
+        return -errno;
+    *address = from_socket(&peer.any, peer.any.sa_family);
+    *port = port_of(&peer);
+    return 0;
+}
+
+static int listen_on(const struct in6_addr *any, uint16_t wanted, uint16_t *port)
+{
+    union socket_address address;
+    socklen_t length = to_socket(any, wanted, &address);
+    int family = address.any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
-    union socket_address address = { .v6.sin6_family = family };
-    socklen_t length = sizeof address;
+    /* Without SO_REUSEADDR, the last job's closed connections would hold its ports for a minute. */
     if ((family == AF_INET6 &&
          setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int)) < 0) ||
+        (wanted && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0) ||
         bind(fd, &address.any, length) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &address.any, &length) < 0) {
         int rc = -errno;
         close(fd);
         return rc;
     }
-    *port = ntohs(family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);
+    *port = port_of(&address);
     return fd;
+}
+
+static int listen_at(uint16_t wanted, uint16_t *port)
+{
+    struct in6_addr any_v4 = map_v4((struct in_addr){ INADDR_ANY });
+    int fd = listen_on(&in6addr_any, wanted, port);
+    return fd >= 0 || fd == -EADDRINUSE ? fd : listen_on(&any_v4, wanted, port);
 }
 
 int netaddr_listen(uint16_t *port)
 {
-    int fd = listen_on(AF_INET6, port);
-    return fd < 0 ? listen_on(AF_INET, port) : fd;
+    return listen_at(0, port);
+}
+
+/* Takes the first range off a list. Returns false at its end, or where it is malformed. */
+static bool take_ports(const char **list, int *first, int *last)
+{
+    char range[16];
+    size_t length = strcspn(*list, ",");
+    snprintf(range, sizeof range, "%.*s", (int)length, *list);
+    char *high = range, *low = text_trim(strsep(&high, ":-"));
+    if (length >= sizeof range || !text_to_int(low, 0, UINT16_MAX, first) ||
+        !text_to_int(high ? text_trim(high) : low, *first, UINT16_MAX, last))
+        return false;
+    *list += length + ((*list)[length] == ',');
+    return true;
+}
+
+bool netaddr_ports_are_valid(const char *ports)
+{
+    for (int first, last; *ports;)
+        if (!take_ports(&ports, &first, &last))
+            return false;
+    return true;
+}
+
+int netaddr_listen_within(const char *ports, uint16_t *port)
+{
+    if (!*ports)
+        return netaddr_listen(port);
+    int fd = -EINVAL, first, last;
+    /* Two processes that ask for a port at the same instant may both be refused it. */
+    for (int pass = 0; pass < 3; pass++)
+        for (const char *rest = ports; take_ports(&rest, &first, &last);)
+            for (int wanted = first; wanted <= last; wanted++)
+                if ((fd = listen_at((uint16_t)wanted, port)) != -EADDRINUSE && fd != -EACCES)
+                    return fd;
+    return fd;
 }

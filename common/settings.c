@@ -6,21 +6,45 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/netaddr.h"
 #include "common/text.h"
 
 enum { MAX_NAME = 256 };
+
+struct form {
+    bool (*fits)(const char *text);
+    const char *description;
+};
+
+static const struct form interfaces = { netaddr_filter_is_valid,
+                                        "interfaces or subnets, such as eth0,10.1.0.0/16" };
+static const struct form ports = { netaddr_ports_are_valid,
+                                   "ports up to 65535, such as 50000:50099" };
 
 static const struct {
     const char *name;
     const char *other_names; /* MCA names in lower case, and whole variables in upper case */
     const char *fallback;
     long least, most; /* both 0 for text */
+    const struct form *form;
 } table[SETTING_COUNT] = {
     [SETTING_PML] = { .name = "pml" },
     [SETTING_BTL] = { .name = "btl" },
     [SETTING_TCP_IF_INCLUDE] = { .name = "btl_tcp_if_include",
-                                 .other_names = "HYDRA_IFACE I_MPI_HYDRA_IFACE" },
-    [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude" },
+                                 .other_names = "HYDRA_IFACE I_MPI_HYDRA_IFACE",
+                                 .form = &interfaces },
+    [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude", .form = &interfaces },
+    [SETTING_TCP_PORT_MIN] = { .name = "btl_tcp_port_min_v4",
+                               .other_names = "btl_tcp_port_min_v6",
+                               .most = 65535 },
+    [SETTING_TCP_PORT_COUNT] = { .name = "btl_tcp_port_range_v4",
+                                 .other_names = "btl_tcp_port_range_v6",
+                                 .least = 1,
+                                 .most = 65536 },
+    [SETTING_PORT_RANGE] = { .name = "port_range",
+                             .other_names = "MPIR_CVAR_CH3_PORT_RANGE MPIR_CVAR_PORT_RANGE "
+                                            "MPICH_PORT_RANGE I_MPI_PORT_RANGE",
+                             .form = &ports },
     [SETTING_SPIN_US] = { .name = "spin_us", .fallback = "500", .most = 60000000 },
     [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
     [SETTING_COLL_ALGORITHMS] = { .name = "coll_algorithms" },
@@ -34,8 +58,15 @@ static const struct {
                                           "HYDRA_LAUNCH_EXTRA_ARGS "
                                           "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
-                                 .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE" },
-    [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude", .other_names = "prte_if_exclude" },
+                                 .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
+                                 .form = &interfaces },
+    [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude",
+                                 .other_names = "prte_if_exclude",
+                                 .form = &interfaces },
+    [SETTING_OOB_PORTS] = { .name = "oob_tcp_dynamic_ipv4_ports",
+                            .other_names = "oob_tcp_dynamic_ipv6_ports "
+                                           "MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE",
+                            .form = &ports },
     [SETTING_LAUNCH_TIMEOUT] = { .name = "launch_timeout",
                                  .fallback = "60",
                                  .least = 1,
@@ -175,11 +206,15 @@ long setting_number(enum setting setting)
 int settings_check(struct cause *cause)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        const char *text = table[s].most || table[s].form ? setting_text(s) : "";
         long number;
-        if (table[s].most && !text_to_long(setting_text(s), table[s].least, table[s].most, &number))
+        if (table[s].form && !table[s].form->fits(text))
+            return cause_set(cause, -EINVAL, "the setting %s needs %s, not '%s'", table[s].name,
+                             table[s].form->description, text);
+        if (table[s].most && *text && !text_to_long(text, table[s].least, table[s].most, &number))
             return cause_set(cause, -EINVAL,
                              "the setting %s needs a whole number from %ld to %ld, not '%s'",
-                             table[s].name, table[s].least, table[s].most, setting_text(s));
+                             table[s].name, table[s].least, table[s].most, text);
     }
     return 0;
 }

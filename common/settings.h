@@ -13,6 +13,9 @@ enum setting {
     SETTING_BTL,
     SETTING_TCP_IF_INCLUDE,
     SETTING_TCP_IF_EXCLUDE,
+    SETTING_TCP_PORT_MIN,
+    SETTING_TCP_PORT_COUNT,
+    SETTING_PORT_RANGE,
     SETTING_SPIN_US,
     SETTING_EAGER_BUDGET,
     SETTING_COLL_ALGORITHMS,
@@ -22,6 +25,7 @@ enum setting {
     SETTING_RSH_ARGS,
     SETTING_OOB_IF_INCLUDE,
     SETTING_OOB_IF_EXCLUDE,
+    SETTING_OOB_PORTS,
     SETTING_LAUNCH_TIMEOUT,
     SETTING_HOST_TIMEOUT,
     SETTING_GRACE,
@@ -62,7 +66,7 @@ enum setting {
     SETTING_COUNT
 };
 
-/* Checks the value of every numeric setting. Returns 0 or -EINVAL. */
+/* Checks the value of every setting that has a form. Returns 0 or -EINVAL. */
 int settings_check(struct cause *cause);
 const char *setting_name(enum setting setting);
 /* Returns "" if it is unset and has no default. */

@@ -23,6 +23,7 @@ struct caller {
 static struct {
     ev_io listener;
     uint16_t port;
+    bool has_blamed_ports;
     struct strings addresses;
     struct list expected, callers;
     int expected_count, caller_count;
@@ -58,7 +59,7 @@ static void on_knock(struct ev_loop *loop, ev_io *io, int events)
     struct callback *callback = count > 0 ? find_expected(&caller->shown) : NULL;
     int fd = dismiss(caller);
     if (!callback || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-        send(fd, &callback->answer, sizeof callback->answer, 0) < 0) {
+        send(fd, &callback->answer, sizeof callback->answer, MSG_NOSIGNAL) < 0) {
         close(fd);
         return;
     }
@@ -105,10 +106,21 @@ static int list_addresses(void)
     return 0;
 }
 
+static int listen_in_range(void)
+{
+    enum setting range = *setting_text(SETTING_OOB_PORTS) ? SETTING_OOB_PORTS : SETTING_PORT_RANGE;
+    int fd = netaddr_listen_within(setting_text(range), &state.port);
+    if (fd < 0 && *setting_text(range) && !state.has_blamed_ports) {
+        message("no port in %s is free; widen %s", setting_text(range), setting_name(range));
+        state.has_blamed_ports = true;
+    }
+    return fd;
+}
+
 static int start_listening(void)
 {
     int rc = state.addresses.count ? 0 : list_addresses();
-    if (rc < 0 || (rc = netaddr_listen(&state.port)) < 0)
+    if (rc < 0 || (rc = listen_in_range()) < 0)
         return rc;
     ev_io_init(&state.listener, on_caller, rc, EV_READ);
     ev_io_start(EV_DEFAULT, &state.listener);
