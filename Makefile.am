@@ -21,7 +21,8 @@ libtransport_la_SOURCES = \
 	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
 	transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h transport/shm/shm.c \
 	transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
-	transport/tcp/listing.h transport/tcp/tcp.c transport/transport.h
+	transport/tcp/listing.h transport/tcp/routes.c transport/tcp/routes.h \
+	transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c transport/transport.h
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
 	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h \
@@ -265,4 +266,5 @@ EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README
 	tests/soak.py \
 	tests/apps tests/guests.bash tests/models.bash tests/mpi/guest.c tests/mpi/type_model.h tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)
+EXTRA_DIST += tests/steps.bash tests/stranger.py
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran

@@ -3,9 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "common/buffer.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
-#include "transport/tcp/listing.h"
+#include "transport/tcp/routes.h"
 
 enum { WRITERS = 3, FRAMES = 20000 };
 
@@ -100,17 +101,19 @@ static struct netaddr_interface interface(const char *text, int v4_prefix)
     return result;
 }
 
-static void check_order(struct listing listing, bool same_host, const char *const expected[4])
+static void check_order(struct listing listing, bool same_host, const char *expected)
 {
     const struct netaddr_interface own[] = { interface("127.0.0.1", 8), interface("172.17.0.1", 16),
                                              interface("10.1.0.5", 24) };
     listing_order(&listing, same_host, own, COUNT_OF(own));
-    assert_int_equal(listing.count, same_host ? 4 : 3);
+    struct buffer order = { 0 };
     for (int i = 0; i < listing.count; i++) {
         char text[INET6_ADDRSTRLEN];
         netaddr_format(&listing.addresses[i], text);
-        assert_string_equal(text, expected[i]);
+        buffer_printf(&order, "%s ", text);
     }
+    assert_string_equal(buffer_bytes(&order), expected);
+    buffer_free(&order);
 }
 
 static void the_likeliest_address_is_tried_first(void **state)
@@ -124,11 +127,40 @@ static void the_likeliest_address_is_tried_first(void **state)
     listing_fill(&sent, theirs, COUNT_OF(theirs));
     listing_encode(&sent, &published);
     assert_true(listing_decode(&published, &received));
-    check_order(received, false, (const char *[]){ "10.1.0.6", "10.2.0.6", "172.17.0.1", NULL });
-    check_order(received, true,
-                (const char *[]){ "127.0.0.1", "10.1.0.6", "10.2.0.6", "172.17.0.1" });
+    check_order(received, false, "10.1.0.6 10.2.0.6 ");
+    check_order(received, true, "127.0.0.1 10.1.0.6 10.2.0.6 ");
     published.length--;
     assert_false(listing_decode(&published, &received));
+    listing_fill(&sent, theirs, 2); /* this machine under another name */
+    check_order(sent, false, "172.17.0.1 ");
+}
+
+static void refusals_end_a_dial_sooner_than_silence(void **state)
+{
+    struct routes routes = { .listing.count = 2, .seconds = 20 };
+    for (int turn = 0; turn < 2; turn++) {
+        routes_note_failure(&routes, 0, ECONNREFUSED);
+        routes_note_failure(&routes, 1, EHOSTUNREACH);
+    }
+    routes_note_failure(&routes, 1, ECONNREFUSED);
+    assert_int_equal(setenv("MUSTER_HOST_TIMEOUT", "20", 1), 0);
+    assert_false(routes_are_hopeless(&routes));
+    routes.seconds = 23;
+    assert_true(routes_are_hopeless(&routes));
+    assert_int_equal(setenv("MUSTER_HOST_TIMEOUT", "0", 1), 0);
+    assert_false(routes_are_hopeless(&routes));
+    routes_note_failure(&routes, 1, ROUTE_WRONG_ANSWER);
+    assert_true(routes_are_hopeless(&routes));
+}
+
+static void a_long_list_of_failures_keeps_its_remedy(void **state)
+{
+    struct routes routes = { .listing = { .port = 65535, .count = LISTING_MAX_ADDRESSES } };
+    memset(routes.listing.addresses, 0xfd, sizeof routes.listing.addresses);
+    struct cause cause;
+    routes_explain(&routes, &cause);
+    assert_in_range(strlen(cause.text), 1, 399);
+    assert_non_null(strstr(cause.text, "fdfd (Connection timed out) and 21 more; let "));
 }
 
 int main(void)
@@ -138,6 +170,8 @@ int main(void)
         cmocka_unit_test(only_the_first_writer_wakes_a_sleeper),
         cmocka_unit_test(a_descriptor_is_taken_only_with_the_token),
         cmocka_unit_test(the_likeliest_address_is_tried_first),
+        cmocka_unit_test(refusals_end_a_dial_sooner_than_silence),
+        cmocka_unit_test(a_long_list_of_failures_keeps_its_remedy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 #include "transport/tcp/dialer.h"
 
-#include <netinet/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -9,12 +9,18 @@
 #include <sys/timerfd.h>
 
 #include "common/alloc.h"
-#include "common/buffer.h"
 #include "common/list.h"
 #include "common/settings.h"
-#include "transport/tcp/listing.h"
+#include "transport/tcp/routes.h"
+#include "transport/tcp/silence.h"
 
-enum { NEXT_ADDRESS_NS = 250000000, SYN_RETRIES = 4 /* about half a minute */ };
+enum {
+    NEXT_ADDRESS_MS = 250,
+    RETRY_MS = 1000,
+    CONNECT_SECONDS = 4, /* then start afresh: the kernel's SYNs would grow too far apart */
+    SPARE_CALLERS = 32,
+    LOWEST_PORT = 1024,
+};
 
 /* The knock and the answer have the same form. */
 struct greeting {
@@ -29,6 +35,7 @@ struct attempt {
     enum { CONNECTING, KNOCKED, ACCEPTED, HELD } state;
     struct dial *dial; /* NULL while ACCEPTED */
     int address;       /* its index in the dial's listing */
+    int seconds;       /* for which it has heard nothing from the peer's host */
     struct greeting heard;
     size_t heard_length;
 };
@@ -37,21 +44,21 @@ struct attempt {
 struct dial {
     struct list_node node;
     int peer;
-    struct listing listing;
-    int tried;
+    struct routes routes;
+    int since_retry_ms;
     struct list attempts;
     struct attempt *held;
-    struct buffer failures;
 };
 
 static struct {
     const struct transport_user *user;
     void (*connected)(int peer, int fd);
-    int epoll, listener, timer;
+    int epoll, listener, timer, timer_ms;
     struct netaddr_interface *interfaces;
     int interface_count;
     struct listing listing;
     struct list dials, accepted;
+    int accepted_count;
     bool *is_connected;
 } dialer;
 
@@ -68,19 +75,34 @@ static void fail_locally(const char *what)
     dialer.user->failed(dialer.user->rank, cause.text);
 }
 
-/* Forgets an attempt and returns its socket. */
-static int detach(struct attempt *attempt)
+/* Frees an attempt that is in no list, and returns its socket. */
+static int release(struct attempt *attempt)
 {
     int fd = attempt->fd;
     /* Closing would not do: a child of the program may hold a copy of the socket. */
     if (watch(EPOLL_CTL_DEL, fd, 0, NULL) < 0)
         fail_locally("epoll_ctl");
-    if (attempt->state == HELD)
-        attempt->dial->held = NULL;
-    else
-        list_remove(attempt->dial ? &attempt->dial->attempts : &dialer.accepted, &attempt->node);
     free(attempt);
     return fd;
+}
+
+static struct attempt *take_accepted(struct list_node *node)
+{
+    list_remove(&dialer.accepted, node);
+    dialer.accepted_count--;
+    return CONTAINER_OF(node, struct attempt, node);
+}
+
+/* Forgets an attempt and returns its socket. */
+static int detach(struct attempt *attempt)
+{
+    if (!attempt->dial)
+        take_accepted(&attempt->node);
+    else if (attempt->state == HELD)
+        attempt->dial->held = NULL;
+    else
+        list_remove(&attempt->dial->attempts, &attempt->node);
+    return release(attempt);
 }
 
 static void close_attempts(struct list *attempts)
@@ -95,7 +117,6 @@ static void end_dial(struct dial *dial)
     if (dial->held)
         close(detach(dial->held));
     list_remove(&dialer.dials, &dial->node);
-    buffer_free(&dial->failures);
     free(dial);
 }
 
@@ -146,64 +167,50 @@ static int add_attempt(int fd, struct dial *dial, struct attempt **out)
         return rc;
     }
     list_append(dial ? &dial->attempts : &dialer.accepted, &attempt->node);
+    dialer.accepted_count += !dial;
     *out = attempt;
     return 0;
 }
 
-static void note_failure(struct dial *dial, int address, const char *why)
+/* Silent strangers must not use up the descriptors. If this was a peer, it will call again. */
+static bool turn_away_oldest(void)
 {
-    char text[INET6_ADDRSTRLEN];
-    netaddr_format(&dial->listing.addresses[address], text);
-    buffer_printf(&dial->failures, "%s %s (%s)", buffer_length(&dial->failures) ? "," : "", text,
-                  why);
+    if (!dialer.accepted.first)
+        return false;
+    close(release(take_accepted(dialer.accepted.first)));
+    return true;
 }
 
-static int start_attempt(struct dial *dial, int address)
+static bool start_attempt(struct dial *dial, int address)
 {
-    int fd = netaddr_connect(&dial->listing.addresses[address], dial->listing.port);
-    if (fd < 0)
-        return fd;
+    const struct listing *listing = &dial->routes.listing;
+    int fd;
+    do
+        fd = netaddr_connect(&listing->addresses[address], listing->port);
+    while (fd == -EMFILE && turn_away_oldest());
     struct attempt *attempt = NULL;
-    int rc = setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){ SYN_RETRIES }, sizeof(int)) < 0
-                 ? -errno
-                 : add_attempt(fd, dial, &attempt);
-    if (attempt)
+    int rc = fd < 0 ? fd : add_attempt(fd, dial, &attempt);
+    if (attempt) {
         attempt->address = address;
-    else
-        close(fd);
-    return rc;
-}
-
-/* Starts on the next address that can be tried. Ends the dial if no hope is left. */
-static void continue_dial(struct dial *dial)
-{
-    while (dial->tried < dial->listing.count) {
-        int address = dial->tried++;
-        int rc = start_attempt(dial, address);
-        if (rc == 0)
-            return;
-        note_failure(dial, address, strerror(-rc));
+        dial->routes.each[address].is_busy = true;
+        return true;
     }
-    if (dial->attempts.first || (dial->held && answer(dial->held)))
-        return;
-    char *why = alloc_format("cannot connect to its port %d at%s; a firewall must allow every TCP "
-                             "port between the hosts",
-                             dial->listing.port,
-                             dial->listing.count ? buffer_bytes(&dial->failures) : " no address");
-    int peer = dial->peer;
-    end_dial(dial);
-    dialer.user->failed(peer, why);
-    free(why);
+    if (fd >= 0)
+        close(fd);
+    routes_note_failure(&dial->routes, address, -rc);
+    return false;
 }
 
-static void abandon(struct attempt *attempt, const char *why)
+static bool has_untried(const struct dial *dial)
 {
-    struct dial *dial = attempt->state == HELD ? NULL : attempt->dial;
-    if (dial)
-        note_failure(dial, attempt->address, why);
-    close(detach(attempt));
-    if (dial)
-        continue_dial(dial);
+    return dial->routes.tried < dial->routes.listing.count;
+}
+
+static void try_next_address(struct dial *dial)
+{
+    while (has_untried(dial))
+        if (start_attempt(dial, dial->routes.tried++))
+            return;
 }
 
 static bool has_knocked(const struct dial *dial)
@@ -212,6 +219,27 @@ static bool has_knocked(const struct dial *dial)
         if (CONTAINER_OF(node, struct attempt, node)->state == KNOCKED)
             return true;
     return false;
+}
+
+static void abandon(struct attempt *attempt, int error)
+{
+    if (attempt->state == CONNECTING || attempt->state == KNOCKED)
+        routes_note_failure(&attempt->dial->routes, attempt->address, error);
+    close(detach(attempt));
+}
+
+/* Returns true if that has ended the dial. */
+static bool fall_back_on_held(struct dial *dial)
+{
+    return dial->held && !has_knocked(dial) && answer(dial->held);
+}
+
+static void abandon_and_go_on(struct attempt *attempt, int error)
+{
+    struct dial *dial = attempt->dial;
+    abandon(attempt, error);
+    if (dial && !fall_back_on_held(dial))
+        try_next_address(dial);
 }
 
 static void on_knock(struct attempt *attempt)
@@ -228,7 +256,7 @@ static void on_knock(struct attempt *attempt)
     } else if (dial->held) {
         close(detach(attempt));
     } else {
-        list_remove(&dialer.accepted, &attempt->node);
+        take_accepted(&attempt->node);
         attempt->state = HELD;
         attempt->dial = dial;
         dial->held = attempt;
@@ -238,21 +266,28 @@ static void on_knock(struct attempt *attempt)
 static void on_answer(struct attempt *attempt)
 {
     if (attempt->heard.from == attempt->dial->peer &&
-        token_equal(&attempt->heard.token, &attempt->dial->listing.answer))
+        token_equal(&attempt->heard.token, &attempt->dial->routes.listing.answer))
         succeed(attempt);
     else
-        abandon(attempt, "something else answered");
+        abandon_and_go_on(attempt, ROUTE_WRONG_ANSWER);
+}
+
+/* Returns 0, -EAGAIN while it is still connecting, or why it could not connect. */
+static int knock(struct attempt *attempt)
+{
+    int rc = greet(attempt->fd, &attempt->dial->routes.listing.knock);
+    if (rc == 0 && (rc = watch(EPOLL_CTL_MOD, attempt->fd, EPOLLIN, attempt)) == 0) {
+        attempt->state = KNOCKED;
+        attempt->seconds = 0;
+    }
+    return rc;
 }
 
 static void on_connected(struct attempt *attempt)
 {
-    int rc = greet(attempt->fd, &attempt->dial->listing.knock); /* also reports a failed connect */
-    if (rc == 0)
-        rc = watch(EPOLL_CTL_MOD, attempt->fd, EPOLLIN, attempt);
-    if (rc == 0)
-        attempt->state = KNOCKED;
-    else if (rc != -EAGAIN)
-        abandon(attempt, strerror(-rc));
+    int rc = knock(attempt);
+    if (rc < 0 && rc != -EAGAIN)
+        abandon_and_go_on(attempt, -rc);
 }
 
 static void on_readable(struct attempt *attempt)
@@ -263,7 +298,7 @@ static void on_readable(struct attempt *attempt)
     if (count < 0 && errno == EAGAIN)
         return;
     if (count <= 0) {
-        abandon(attempt, count ? strerror(errno) : "closed without an answer");
+        abandon_and_go_on(attempt, count ? errno : ROUTE_NO_ANSWER);
         return;
     }
     attempt->heard_length += (size_t)count;
@@ -277,7 +312,8 @@ static void on_caller(void)
     struct attempt *attempt = NULL;
     if (fd < 0) {
         /* The other errors belong to that one caller. */
-        if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+        if ((errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) &&
+            !turn_away_oldest())
             fail_locally("cannot accept a connection");
     } else if (add_attempt(fd, NULL, &attempt) < 0) {
         fail_locally("epoll_ctl");
@@ -285,25 +321,77 @@ static void on_caller(void)
     }
     if (attempt)
         on_readable(attempt);
+    if (dialer.accepted_count > dialer.user->size + SPARE_CALLERS)
+        turn_away_oldest();
 }
 
-static void set_timer(long nanoseconds)
+static void set_timer(int ms)
 {
-    struct itimerspec when = { .it_value.tv_nsec = nanoseconds };
+    struct itimerspec when = { .it_value = { ms / 1000, ms % 1000 * 1000000L } };
+    dialer.timer_ms = ms;
     if (timerfd_settime(dialer.timer, 0, &when, NULL) < 0)
         fail_locally("timerfd_settime");
 }
 
+/* A knock is never withdrawn while there is hope for it, since the peer may have answered. */
+static void age_attempt(struct attempt *attempt)
+{
+    int rc = 0;
+    if (attempt->state == CONNECTING) {
+        if ((rc = knock(attempt)) == -EAGAIN)
+            rc = ++attempt->seconds < CONNECT_SECONDS ? 0 : -ETIMEDOUT;
+    } else if (silence_is_too_long(attempt->fd, 1, &attempt->seconds)) {
+        attempt->dial->routes.seconds += attempt->seconds;
+        rc = -ETIMEDOUT;
+    }
+    if (rc < 0)
+        abandon(attempt, -rc);
+}
+
+static void give_up(struct dial *dial)
+{
+    struct cause cause;
+    routes_explain(&dial->routes, &cause);
+    int peer = dial->peer;
+    end_dial(dial);
+    dialer.user->failed(peer, cause.text);
+}
+
+/* Seconds are counted here and not read from a clock, so that a spell in which this process was
+ * stopped or was computing counts as one at most. */
+static void retry(struct dial *dial)
+{
+    dial->since_retry_ms = 0;
+    LIST_EACH (node, &dial->attempts)
+        age_attempt(CONTAINER_OF(node, struct attempt, node));
+    if (fall_back_on_held(dial))
+        return;
+    if (!has_knocked(dial)) { /* or else the peer is just busy */
+        dial->routes.seconds++;
+        if (routes_are_hopeless(&dial->routes)) {
+            give_up(dial);
+            return;
+        }
+    }
+    for (int address = 0; address < dial->routes.listing.count; address++)
+        if (!dial->routes.each[address].is_busy)
+            start_attempt(dial, address);
+}
+
 static void on_timer(void)
 {
-    LIST_EACH (node, &dialer.dials)
-        continue_dial(CONTAINER_OF(node, struct dial, node));
     bool more = false;
     LIST_EACH (node, &dialer.dials) {
-        const struct dial *dial = CONTAINER_OF(node, struct dial, node);
-        more |= dial->tried < dial->listing.count;
+        struct dial *dial = CONTAINER_OF(node, struct dial, node);
+        dial->since_retry_ms += dialer.timer_ms;
+        if (has_untried(dial)) {
+            try_next_address(dial);
+            more |= has_untried(dial);
+        } else if (dial->since_retry_ms >= RETRY_MS) {
+            retry(dial);
+        }
     }
-    set_timer(more ? NEXT_ADDRESS_NS : 0);
+    set_timer(more ? NEXT_ADDRESS_MS : dialer.dials.first ? RETRY_MS : 0);
 }
 
 void dialer_progress(void)
@@ -339,10 +427,11 @@ void dialer_dial(int peer)
     listing_order(&listing, user->host_of[peer] == user->host_of[user->rank], dialer.interfaces,
                   dialer.interface_count);
     struct dial *dial = alloc_zeroed(1, sizeof *dial);
-    *dial = (struct dial){ .peer = peer, .listing = listing };
+    *dial = (struct dial){ .peer = peer, .routes.listing = listing };
     list_append(&dialer.dials, &dial->node);
-    set_timer(NEXT_ADDRESS_NS);
-    continue_dial(dial);
+    try_next_address(dial);
+    if (dialer.timer_ms != NEXT_ADDRESS_MS) /* or a run of new dials would keep putting it off */
+        set_timer(NEXT_ADDRESS_MS);
 }
 
 /* The program's own share of descriptors should not shrink with the size of the job. */
@@ -355,18 +444,42 @@ static void allow_more_descriptors(rlim_t wanted)
     (void)setrlimit(RLIMIT_NOFILE, &limit); /* if they do run out, that is reported */
 }
 
+static int listen_in_range(struct cause *cause)
+{
+    const char *ports = setting_text(SETTING_PORT_RANGE);
+    enum setting range = SETTING_PORT_RANGE;
+    bool has_first = *setting_text(SETTING_TCP_PORT_MIN);
+    long count = setting_number(SETTING_TCP_PORT_COUNT);
+    char counted[48];
+    if (has_first || count) {
+        long first = has_first ? setting_number(SETTING_TCP_PORT_MIN) : LOWEST_PORT;
+        snprintf(counted, sizeof counted, "%ld:%ld", first,
+                 count && first + count <= UINT16_MAX ? first + count - 1 : UINT16_MAX);
+        ports = counted;
+        range = SETTING_TCP_PORT_COUNT;
+    }
+    int fd = netaddr_listen_within(ports, &dialer.listing.port);
+    if (fd >= 0)
+        return fd;
+    if (!*ports)
+        return cause_set(cause, fd, "cannot listen: %s", strerror(-fd));
+    return cause_set(cause, fd,
+                     "no port in %s is free (%s); each rank of a host needs one, so widen %s",
+                     ports, strerror(-fd), setting_name(range));
+}
+
 int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
                 struct transport_address *out, struct cause *cause)
 {
     dialer.user = user;
     dialer.connected = connected;
-    allow_more_descriptors(2 * (rlim_t)user->size); /* both ends may dial at once */
+    allow_more_descriptors(2 * (rlim_t)user->size + SPARE_CALLERS); /* both ends may dial at once */
     if (token_create(&dialer.listing.knock) < 0 || token_create(&dialer.listing.answer) < 0)
         return cause_from_errno(cause, "getrandom");
     if ((dialer.interface_count = netaddr_list(&dialer.interfaces)) < 0)
         return cause_from_errno(cause, "cannot list the network interfaces");
-    if ((dialer.listener = netaddr_listen(&dialer.listing.port)) < 0)
-        return cause_set(cause, dialer.listener, "cannot listen: %s", strerror(-dialer.listener));
+    if ((dialer.listener = listen_in_range(cause)) < 0)
+        return dialer.listener;
     if ((dialer.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (dialer.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
         watch(EPOLL_CTL_ADD, dialer.listener, EPOLLIN, &dialer.listener) < 0 ||

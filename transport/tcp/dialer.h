@@ -3,7 +3,8 @@
  * A caller tries the peer's addresses in order, starting the next when one fails or is slow. It
  * knocks with the peer's first token and believes only an answer with the second, so an address
  * that leads to some other process is just a failed attempt. If two ranks knock at once, the lower
- * one holds the higher one's connection unanswered, and takes it only if its own attempts fail. */
+ * one holds the higher one's connection unanswered, and takes it only if its own attempts fail.
+ * Failed addresses are tried again each second, until routes.h sees no hope. */
 #pragma once
 
 #include "transport/transport.h"

@@ -57,7 +57,7 @@ void listing_order(struct listing *listing, bool same_host, const struct netaddr
 {
     const struct listing unordered = *listing;
     listing->count = 0;
-    for (enum preference wanted = BEST; wanted < (listing->count ? LAST_RESORT : PREFERENCES);
+    for (enum preference wanted = BEST; wanted < (listing->count ? ALSO_OURS : PREFERENCES);
          wanted++)
         for (int i = 0; i < unordered.count; i++)
             if (preference_of(&unordered.addresses[i], same_host, own, own_count) == wanted)

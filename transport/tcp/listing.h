@@ -20,8 +20,8 @@ void listing_fill(struct listing *listing, const struct netaddr_interface *own, 
 void listing_encode(const struct listing *listing, struct transport_address *out);
 bool listing_decode(const struct transport_address *published, struct listing *out);
 
-/* Puts a peer's likeliest addresses first. On this host those are the loopback ones. On another
- * they are those in one of our subnets, and last come those that we have too (docker0's), which
- * lead back here. Its loopback addresses are then dropped, unless it has no other. */
+/* Puts a peer's likeliest addresses first. On this host those are the loopback ones, and on another
+ * those in one of our subnets. Addresses that we have too (docker0's, loopback) would show the
+ * knock to some process of this host, so another host's are dropped unless it has no better. */
 void listing_order(struct listing *listing, bool same_host, const struct netaddr_interface *own,
                    int own_count);

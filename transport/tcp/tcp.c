@@ -8,12 +8,14 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/idmap.h"
 #include "transport/tcp/dialer.h"
+#include "transport/tcp/silence.h"
 
 enum {
     READ_SIZE = 16 << 10,
@@ -38,13 +40,15 @@ struct link {
     struct buffer input;
     struct transfer *filling;
     size_t filled;
+    int silent_seconds;
 };
 
 static struct {
     const struct transport_user *user;
     int epoll;
-    struct link **links;   /* by peer; NULL until used */
-    struct idmap accepted; /* transfers awaiting a push; the kind is the peer plus one */
+    int timer, timer_seconds; /* for noticing peers that have gone silent */
+    struct link **links;      /* by peer; NULL until used */
+    struct idmap accepted;    /* transfers awaiting a push; the kind is the peer plus one */
     int connections;
     struct link *first;
     bool reads_directly;
@@ -99,12 +103,35 @@ static struct link *link_to(int peer)
     return tcp.links[peer];
 }
 
+static void set_timer(void)
+{
+    struct itimerspec when = { .it_value.tv_sec = tcp.timer_seconds };
+    if (timerfd_settime(tcp.timer, 0, &when, NULL) < 0)
+        tcp.user->failed(tcp.user->rank, strerror(errno));
+}
+
+COLD static void lose_silent_links(void)
+{
+    for (int peer = 0; peer < tcp.user->size; peer++) {
+        struct link *link = tcp.links[peer];
+        struct cause cause;
+        if (link && link->fd >= 0 &&
+            silence_is_too_long(link->fd, tcp.timer_seconds, &link->silent_seconds)) {
+            silence_explain(link->fd, link->silent_seconds, &cause);
+            lose(link, cause.text);
+        }
+    }
+    set_timer();
+}
+
 static void on_connected(int peer, int fd)
 {
     struct link *link = link_to(peer);
     link->fd = fd;
-    if (tcp.connections++ == 0)
+    if (tcp.connections++ == 0) {
         tcp.first = link;
+        set_timer();
+    }
     read_directly(false);
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
         lose(link, strerror(errno));
@@ -118,9 +145,14 @@ static int tcp_open(const struct transport_user *user, struct transport_address 
     if (dialer < 0)
         return dialer;
     if ((tcp.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, dialer, &(struct epoll_event){ .events = EPOLLIN }) < 0)
+        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, dialer, &(struct epoll_event){ .events = EPOLLIN }) <
+            0 ||
+        (tcp.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, tcp.timer,
+                  &(struct epoll_event){ EPOLLIN, { &tcp.timer } }) < 0)
         return cause_from_errno(cause, "cannot watch connections");
     tcp.user = user;
+    tcp.timer_seconds = silence_period();
     tcp.links = alloc_zeroed((size_t)user->size, sizeof(struct link *));
     return 0;
 }
@@ -137,6 +169,7 @@ static void tcp_close(void)
         buffer_free(&link->input);
         free(link);
     }
+    close(tcp.timer);
     close(tcp.epoll);
     free(tcp.links);
     idmap_free(&tcp.accepted);
@@ -315,6 +348,8 @@ static bool survey(void)
     for (int i = 0; i < ready; i++) {
         if (!events[i].data.ptr)
             dialer_progress();
+        else if (events[i].data.ptr == &tcp.timer)
+            lose_silent_links();
         else if (events[i].events & ~(uint32_t)EPOLLOUT)
             read_in(events[i].data.ptr);
     }

@@ -1,0 +1,48 @@
+# Jobs of tests/mpi/steps on lab hosts. Each has a name, so that several can wait side by side.
+# shellcheck disable=SC2154,SC2034
+declare -gA job_ids
+
+# begin NAME HOST,HOST 'STEPS OF RANK 0' 'STEPS OF RANK 1' [VARIABLE=VALUE...]
+# Returns once both ranks have reached the step "ready". The variables are for the ranks alone.
+begin() {
+    local name=$1 hosts=$2 rank=(env "${@:5}" "$PROGRAMS/steps")
+    # shellcheck disable=SC2086
+    limited "$LAB" run "$STAGE/bin/mpirun" --mca grace 1 -H "$hosts" \
+        -np 1 "${rank[@]}" $3 : -np 1 "${rank[@]}" $4 >"$name.log" 2>&1 3>&- &
+    job_ids[$name]=$!
+    eventually are_ready "$name"
+}
+
+are_ready() {
+    [[ $(grep -c "is ready" "$1.log") == 2 ]]
+}
+
+# pid_of NAME RANK
+pid_of() {
+    grep -oP "^rank $2 is ready as \K\d+" "$1.log"
+}
+
+# Waits for a job, and sets $status and $output.
+finish() {
+    status=0
+    wait "${job_ids[$1]}" || status=$?
+    output=$(sed '/is ready/d' "$1.log")
+}
+
+expect_done() {
+    local name
+    for name; do
+        finish "$name"
+        expect 0 "done" || return
+    done
+}
+
+# ports_of HOST PID - where a process listens.
+ports_of() {
+    "$LAB" on "$1" ss -Hltnp | awk -v pid="pid=$2," 'index($0, pid) { sub(/.*:/, "", $4); print $4 }'
+}
+
+# has_socket HOST FILTER...
+has_socket() {
+    [[ -n $("$LAB" on "$1" ss -Htn "${@:2}") ]]
+}

@@ -1,0 +1,48 @@
+#include "transport/tcp/silence.h"
+
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "common/netaddr.h"
+#include "common/settings.h"
+
+int silence_period(void)
+{
+    return (int)(setting_number(SETTING_HOST_TIMEOUT) + 9) / 10;
+}
+
+/* A busy reader's kernel answers each probe of its full window. They come up to two minutes apart,
+ * so one that is lost means nothing. */
+static bool awaits_answer(const struct tcp_info *info)
+{
+    return info->tcpi_probes > 1 ||
+           (info->tcpi_retransmits && info->tcpi_last_data_sent <= info->tcpi_last_ack_recv);
+}
+
+bool silence_is_too_long(int fd, int period, int *seconds)
+{
+    struct tcp_info info = { 0 };
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0 || !awaits_answer(&info)) {
+        *seconds = 0;
+        return false;
+    }
+    /* The last acknowledgement alone will not do: the connection may have been idle since. */
+    *seconds = (int)min_size((size_t)*seconds + (size_t)period, info.tcpi_last_ack_recv / 1000);
+    /* The kernel doubles its pauses, so it may resend as long after an outage as that lasted. */
+    long outage = setting_number(SETTING_HOST_TIMEOUT);
+    return outage && *seconds > 2 * outage + period;
+}
+
+void silence_explain(int fd, int seconds, struct cause *cause)
+{
+    struct in6_addr address;
+    uint16_t port = 0;
+    char text[INET6_ADDRSTRLEN] = "its host";
+    if (netaddr_of_peer(fd, &address, &port) == 0)
+        netaddr_format(&address, text);
+    cause_set(cause, 0,
+              "port %d at %s has acknowledged nothing for %d s; check the network between the two "
+              "hosts, or raise host_timeout",
+              port, text, seconds);
+}
