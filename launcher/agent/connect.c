@@ -16,6 +16,7 @@ enum {
     MOST_ADDRESSES = 16,
     STDIN_HEAD_START_MS = 500,
     NEXT_ADDRESS_MS = 200,
+    MOST_KNOCKS = 8, /* in a flood of strangers, the head may hang up before it hears one */
     GIVE_UP_SECONDS = 30
 };
 
@@ -23,6 +24,7 @@ struct attempt {
     const char *address;
     struct token heard;
     size_t length;
+    int knocks;
     const char *failure;
 };
 
@@ -58,9 +60,10 @@ static bool parse(char **words, struct search *search)
     return text_to_int(words[0], 1, UINT16_MAX, &search->port);
 }
 
-static void start_next(struct search *search)
+static void start_attempt(struct search *search, int i)
 {
-    int i = search->started++;
+    search->attempts[i].length = 0;
+    search->attempts[i].knocks++;
     struct in6_addr address;
     int fd = netaddr_parse(search->attempts[i].address, &address)
                  ? netaddr_connect(&address, (uint16_t)search->port)
@@ -75,7 +78,7 @@ static bool advance(struct search *search, int i)
     struct attempt *attempt = &search->attempts[i];
     struct pollfd *polled = &search->polled[i];
     bool knocking = polled->events == POLLOUT;
-    ssize_t count = knocking ? send(polled->fd, &search->knock, sizeof search->knock, 0)
+    ssize_t count = knocking ? send(polled->fd, &search->knock, sizeof search->knock, MSG_NOSIGNAL)
                              : recv(polled->fd, attempt->heard.bytes + attempt->length,
                                     sizeof attempt->heard - attempt->length, 0);
     polled->events = POLLIN;
@@ -84,9 +87,12 @@ static bool advance(struct search *search, int i)
     if (count > 0 && token_equal(&attempt->heard, &search->answer) &&
         setsockopt(polled->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0)
         return true;
+    bool hung_up = count == 0 || (count < 0 && (errno == ECONNRESET || errno == EPIPE));
     attempt->failure = count < 0 ? strerror(errno) : "not accepted";
     close(polled->fd);
     polled->fd = -1;
+    if (hung_up && attempt->knocks < MOST_KNOCKS)
+        start_attempt(search, i);
     return false;
 }
 
@@ -109,7 +115,7 @@ static int find_head(struct search *search)
         if (ready < 0 && errno != EINTR)
             return -1;
         if (ready == 0 && search->started < search->count)
-            start_next(search);
+            start_attempt(search, search->started++);
         for (int i = 0; ready > 0 && i < search->started; i++)
             if (search->polled[i].revents && advance(search, i))
                 return i;

@@ -82,5 +82,9 @@ int peer_uid(int fd, uid_t *out)
     if (getpeername(fd, (struct sockaddr *)&peer, &peer_length) < 0 ||
         getsockname(fd, (struct sockaddr *)&own, &own_length) < 0)
         return -errno;
-    return ask_netlink(&peer, &own, out) == 0 ? 0 : search_proc(&peer, &own, out);
+    int rc = ask_netlink(&peer, &own, out);
+    /* The table can skip a line while other connections come and go. */
+    for (int reading = 0; rc < 0 && reading < 3; reading++)
+        rc = search_proc(&peer, &own, out);
+    return rc;
 }

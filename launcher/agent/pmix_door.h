@@ -3,10 +3,12 @@
 #pragma once
 
 #include "launcher/channel.h"
+#include "launcher/launch.h"
 
-/* `on_guest` gets each connection of the job's own user, and owns it. The head is warned of others.
+/* `on_guest` gets, and owns, each connection of the job's own user whose first message names the
+ * job. That message is still unread. The head is warned if another user names it.
  * Returns the port, or -errno. */
-int pmix_door_open(struct channel *head, void (*on_guest)(int fd));
+int pmix_door_open(struct channel *head, const struct launch *launch, void (*on_guest)(int fd));
 /* Frees some descriptors that select() can take, which libpmix's listener needs. */
 void pmix_door_make_room(void);
 void pmix_door_close(void);

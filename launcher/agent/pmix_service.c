@@ -187,7 +187,7 @@ void pmix_service_open(struct rendezvous *shared)
     service.has_exited = alloc_zeroed((size_t)shared->launch->rank_count, sizeof(bool));
     ev_async_init(&service.wake, on_wake);
     ev_timer_init(&service.patience, on_patience, FETCH_PATIENCE_SECONDS, FETCH_PATIENCE_SECONDS);
-    service.port = pmix_door_open(shared->head.channel, on_guest);
+    service.port = pmix_door_open(shared->head.channel, shared->launch, on_guest);
 }
 
 void pmix_service_close(void)
