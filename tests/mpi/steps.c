@@ -17,9 +17,10 @@ static void send_some(int count)
 /* Begins to connect, and leaves it at that. */
 static void post_send(void)
 {
-    static unsigned char *bytes;
+    static unsigned char bytes[LENGTH];
+    for (size_t i = 0; i < LENGTH; i++)
+        bytes[i] = pattern_at(i, rank);
     MPI_Request request;
-    bytes = patterned(LENGTH, rank);
     MPI_Isend(bytes, LENGTH, MPI_BYTE, rank ^ 1, 0, WORLD, &request);
     MPI_Request_free(&request);
 }
