@@ -3,11 +3,14 @@
  *
  *     bench job         init, one allreduce, finalize; timed from outside
  *     bench messages    ping-pong, windows of sends and allreduce between two ranks
+ *     bench failure     rank 1 dies, having written the monotonic time in the file named next
  */
 #include <mpi.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { WINDOW = 64, BATCHES = 15, LONGEST = 4 << 20 };
 
@@ -147,6 +150,21 @@ static void run(const struct measure *measure)
         printf("measured %s %.4f\n", measure->name, times[BATCHES / 2] * 1e6);
 }
 
+static void fail_while_awaited(const char *path)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) {
+        FILE *file = fopen(path, "w");
+        struct timespec now;
+        require(file && clock_gettime(CLOCK_MONOTONIC, &now) == 0 &&
+                    fprintf(file, "%lld.%09ld", (long long)now.tv_sec, now.tv_nsec) > 0 &&
+                    fclose(file) == 0,
+                "cannot write the time");
+        raise(SIGKILL);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -158,9 +176,11 @@ int main(int argc, char **argv)
         long own = rank, sum = 0;
         MPI_Allreduce(&own, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
         require(sum == (long)size * (size - 1) / 2, "wrong sum");
+    } else if (argc == 3 && strcmp(argv[1], "failure") == 0) {
+        fail_while_awaited(argv[2]);
     } else {
         require(argc == 2 && strcmp(argv[1], "messages") == 0 && size == 2,
-                "usage: bench job, or bench messages on two ranks");
+                "usage: bench job, bench failure FILE, or bench messages on two ranks");
         out = aligned_alloc(4096, LONGEST);
         in = aligned_alloc(4096, LONGEST);
         require(out && in, "out of memory");

@@ -53,7 +53,7 @@ def installed_mpis(muster: Path, mpich5: Path) -> list[Mpi]:
     return [mpi for mpi in candidates if shutil.which(mpi.mpicc[0]) and shutil.which(mpi.mpirun[0])]
 
 
-def run(command: list[str]) -> str:
+def run(command: list[str], should_fail: bool = False) -> str:
     """Returns the command's output. Raises RuntimeError if it fails or takes too long."""
     with subprocess.Popen(
         command,
@@ -71,7 +71,7 @@ def run(command: list[str]) -> str:
         except KeyboardInterrupt:
             os.killpg(process.pid, signal.SIGTERM)
             raise
-    if process.returncode != 0:
+    if (process.returncode != 0) != should_fail:
         raise RuntimeError(output.strip() or f"exit status {process.returncode}")
     return output
 
@@ -105,11 +105,22 @@ def tcp(mpi: Mpi, program: str) -> dict[str, float]:
     return parse_measures(run(command), "tcp")
 
 
+def failure(mpi: Mpi, program: str) -> dict[str, float]:
+    with tempfile.NamedTemporaryFile("r") as death:
+        command = [LAB, "run", *mpi.mpirun, "-n", "2", *mpi.over_tcp, program, "failure"]
+        output = run([*command, death.name], should_fail=True)
+        ended_at = time.monotonic()
+        if not (died_at := death.read()):
+            raise RuntimeError(output)
+    return {"from a death to the end": (ended_at - float(died_at)) * 1e6}
+
+
 SUITES: dict[str, Callable[[Mpi, str], dict[str, float]]] = {
     "job": whole_job,
     "launch": launch,
     "shm": shared_memory,
     "tcp": tcp,
+    "failure": failure,
 }
 
 
@@ -179,11 +190,11 @@ def compare(mpis: list[Mpi], suites: list[str], rounds: int) -> None:
         for mpi, program in programs:
             run([*mpi.mpicc, "-O2", str(SOURCE / "bench.c"), "-o", program])
         for suite in suites:
-            if suite == "tcp":
+            if suite in ("tcp", "failure"):
                 try:
                     run([LAB, "check"])
                 except RuntimeError as reason:
-                    print(f"Skipping TCP: {reason}", file=sys.stderr)
+                    print(f"Skipping {suite}: {reason}", file=sys.stderr)
                     continue
                 labs.enter_context(two_hosts())
             if suite == "guests":
@@ -203,6 +214,7 @@ def main() -> None:
     suites = ["guests", "growth", *SUITES]
     parser.add_argument("--only", nargs="+", choices=suites, default=suites)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
     try:
         compare(installed_mpis(options.muster, options.mpich5), options.only, options.rounds)
     except RuntimeError as failure:

@@ -21,13 +21,22 @@ from_summary() {
     eventually lab_is_idle n1 n2 n3
 }
 
-@test "a death is blamed, and not the peer whose exit is reported sooner" {
-    # Rank 1 dies while its agent is stopped. Rank 0 notices, and the agent goes on only after that.
+@test "a death is blamed, and not the peer whose reaction is reported sooner" {
+    # Rank 1 dies while its agent is stopped. Rank 0 notices, and only then lets that agent go on.
     mkfifo line
-    run lab_mpirun -H n1,n2 bash -c 'if [ $PMI_RANK = 0 ]; then cat line; exit 1; fi
-        (sleep 0.1; kill -CONT $PPID) &
-        exec 7>line; kill -STOP $PPID; kill -SEGV $$'
+    die_and_react() {
+        run lab_mpirun -H n1,n2 bash -c 'if [ $PMI_RANK = 1 ]; then
+                exec 7>line; echo $PPID >&7; kill -STOP $PPID; eval "$1"
+            fi
+            agent=$(<line)
+            trap "" TERM
+            (sleep 0.02; kill -CONT $agent) &
+            eval "$2"; sleep 0.1' bash "$@"
+    }
+    die_and_react 'kill -SEGV $$' 'exit 1'
     expect 139 "mpirun: rank 1 on n2 was killed by SIGSEGV"
+    die_and_react 'exit 3' 'echo cmd=abort exitcode=15 >&$PMI_FD'
+    expect 3 "mpirun: rank 1 on n2 exited with status 3"
 }
 
 @test "the earlier failure is blamed, though news of it comes later" {

@@ -45,15 +45,25 @@ build() {
     expect_sorted 0 "1 cases passed on 2 ranks" "rank "{0,1}" of 2, 1 here, program 0"
 }
 
-@test "Open MPI leaves no file when a rank is killed" {
+# leaves_no_file OPTION...
+leaves_no_file() {
+    local host case
+    mkdir tmp
+    wrap_ssh "export TMPDIR=$PWD/tmp"
+    for host in head n1; do
+        for case in die kill_agent; do
+            TMPDIR=$PWD/tmp run lab_mpirun -H $host:3 --mca plm_rsh_agent ./rsh "$@" ./guest $case
+            [[ ${lines[-1]} == *" killed by SIGKILL" ]]
+            run "$LAB" on $host find /dev/shm tmp -mindepth 1
+            expect 0
+        done
+    done
+}
+
+@test "Open MPI 4 leaves no file when a rank or an agent is killed" {
     need_lab
     build mpicc.openmpi
-    mkdir tmp
-    TMPDIR=$PWD/tmp run lab_mpirun -n 3 "${OB1_HERE[@]}" ./guest die
-    expect 137 "mpirun: rank 2 on localhost was killed by SIGKILL"
-    rmdir tmp
-    run "$LAB" run ls -A /dev/shm
-    expect 0
+    leaves_no_file "${OB1_HERE[@]}"
 }
 
 @test "Open MPI 5's programs run on one host" {
@@ -66,6 +76,8 @@ build() {
     need_conda ompi5
     build "$CONDA/ompi5/bin/mpicc"
     guest_runs_across ./guest "${OB1_ACROSS[@]}"
+    run lab_mpirun -H n1:2 "${OB1_HERE[@]}" ./guest kill_agent
+    [[ $status == 125 && -z $("$LAB" on n1 ls -A /dev/shm) ]]
 }
 
 @test "a host without libpmix borrows a rank's, and a rank its launcher's" {
@@ -108,17 +120,11 @@ build() {
     guest_runs_across ./guest "${UCX_ACROSS[@]}"
 }
 
-@test "MPICH 5 leaves no file when a rank is killed" {
+@test "MPICH 5 leaves no file when a rank or an agent is killed" {
     need_lab
     need_conda mpich5
     build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
-    run lab_mpirun -H n1:2,n2:2 "${UCX_ACROSS[@]}" ./guest die
-    [[ $status != 0 ]]
-    eventually lab_is_idle n1 n2
-    for host in n1 n2; do
-        run "$LAB" on $host find /dev/shm -name 'mpich*'
-        expect 0
-    done
+    leaves_no_file "${UCX_HERE[@]}"
 }
 
 @test "the map of ranks is spelt out, as Intel MPI needs" {

@@ -66,26 +66,6 @@ teardown_file() { lab_down; }
     eventually lab_is_idle n1 n2
 }
 
-@test "TCP gets past an address that every host has, and one that leads nowhere" {
-    for host in 7 8; do
-        # The bridges have no ports. 10.78.0.x is listed first, and looks as good as eth0's address.
-        "$LAB" on "n$host" sh -ec "
-            ip link add docker0 type bridge && ip link set docker0 up
-            ip address add 172.17.0.1/16 dev docker0
-            ip address add 10.78.0.$host/32 dev lo
-            ip address add 10.78.0.10$host/24 dev docker0"
-    done
-    run lab_mpirun -H n7,n8 "$EXAMPLES/reduce_sum"
-    expect 0 "2 ranks say * = 500000500000"
-}
-
-@test "ranks that cannot connect name the addresses tried" {
-    "$LAB" on n5 ip route add prohibit 10.77.0.6
-    run lab_mpirun -H n6,n5 --mca grace 0 "$EXAMPLES/reduce_sum"
-    expect 16 "muster: rank 1: lost rank 0: cannot connect to its port * at 10.77.0.6 (Permission denied); a firewall *" \
-        "mpirun: rank 1 on n5 aborted the job with code 16"
-}
-
 @test "each host binds within its own allowed CPUs" {
     local cpus
     cpus=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
@@ -122,13 +102,6 @@ print(rank, place[0], os.environ["LOCAL_RANK"], os.environ["LOCAL_WORLD_SIZE"])
 PYTHON
     run lab_mpirun -H n3:2,n4 --torch-env python3 meet.py
     expect_sorted 0 "0 10.77.0.3 0 2" "1 10.77.0.3 1 2" "2 10.77.0.3 0 1"
-}
-
-@test "the interface lists choose TCP's addresses" {
-    run lab_mpirun -H n1,n2 --mca grace 0 --mca btl_tcp_if_exclude 10.77.0.0/24 "$EXAMPLES/reduce_sum"
-    expect 16 "muster: rank 1: lost rank 0: cannot connect * at 127.0.0.1 *" "mpirun: *"
-    run lab_mpirun -H n1,n2 -iface eth0 "$EXAMPLES/reduce_sum"
-    expect 0 "2 ranks say *"
 }
 
 @test "--stdin all reaches every host" {

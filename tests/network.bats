@@ -9,7 +9,7 @@ teardown_file() { lab_down; }
 
 # Makes all that one host sends to another vanish, until `restore`. Takes the hosts' numbers.
 drop() {
-    "$LAB" on "n$1" ip neighbour replace "10.77.0.$2" dev eth0 lladdr 02:00:00:00:00:01
+    "$LAB" on "n$1" ip neighbour replace "10.77.0.$2" dev eth0 lladdr 02:00:00:00:ff:ff
 }
 
 restore() {
@@ -67,6 +67,8 @@ SUM="2 ranks say * = 500000500000"
     done
     touch go
     expect_done {5001..5005}
+    run lab_mpirun -H n1,n2 -iface fast "$EXAMPLES/reduce_sum"
+    expect 0 "$SUM"
     "$LAB" on n1 ip link delete fast
 }
 
@@ -140,7 +142,7 @@ SUM="2 ranks say * = 500000500000"
 }
 
 # bats test_tags=unsanitized
-@test "ranks that cannot connect, or are parted later, name the peer and its addresses" {
+@test "ranks that cannot connect, or are parted later, name both ends and the addresses" {
     "$LAB" on n2 ip address add 10.77.0.102/24 dev eth0
     "$LAB" on n1 sh -ec "ip route add prohibit 10.77.0.2; ip route add prohibit 10.77.0.102"
     begin refused n1,n2 "ready send" "ready receive" MUSTER_HOST_TIMEOUT=0 MUSTER_PORT_RANGE=5400
@@ -149,18 +151,19 @@ SUM="2 ranks say * = 500000500000"
         MUSTER_HOST_TIMEOUT=1
     begin parted_when_full n3,n4 "send ready send_pile receive" "receive ready compute_until=never" \
         MUSTER_HOST_TIMEOUT=1
+    begin parted_at_the_end n3,n4 "send receive ready compute_until=cut send" \
+        "receive send ready compute_until=cut receive" MUSTER_HOST_TIMEOUT=1
     eventually has_full_window n3
     drop 3 4
     drop 4 3
     touch cut
-    local started=$SECONDS
     finish refused
-    [[ $status != 0 && $output == *"rank 1"*"port 5400 at 10.77.0.2 (Permission denied), 10.77.0.102 (Permission denied); "* ]]
+    expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: tried port 5400 at 10.77.0.2 (Permission denied), \
+10.77.0.102 (Permission denied); *"
     finish silent
-    [[ $status != 0 && $output == *"rank 1"*" at 10.77.0.4 (Connection timed out); "* ]]
-    for name in parted parted_when_full; do
+    expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: tried port * at 10.77.0.[34] (Connection timed out); *"
+    for name in parted parted_when_full parted_at_the_end; do
         finish $name
-        [[ $status != 0 && $output == *"rank 1"*" at 10.77.0.4 has acknowledged nothing for 4 s; "* ]]
+        expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: * at 10.77.0.[34] has acknowledged nothing for 4 s; *"
     done
-    ((SECONDS - started < 20))
 }

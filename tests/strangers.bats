@@ -30,7 +30,7 @@ variable_of() {
 }
 
 @test "a rank's port outlasts a scan, garbage and a flood, and a peer that is crowded out calls again" {
-    begin job n1,n2 "post ready compute_until=go receive" "ready receive send poll_until=counted"
+    begin job n1,n2 "post ready compute_until=go receive" "ready poll_until=counted receive send"
     local port pid
     pid=$(pid_of job 1)
     port=$(ports_of n2 "$pid")

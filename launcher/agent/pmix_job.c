@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/cpus.h"
@@ -31,6 +32,29 @@ static char *make_folder(void)
         free(path);
     }
     return NULL;
+}
+
+/* Open MPI has libpmix remove its shared memory, which a killed agent cannot see to. Each version
+ * names it after a part of the one-at-a-time hash of the job's name. */
+static void expect_open_mpi_files(const char *job_name)
+{
+    uint32_t hash = 0;
+    for (; *job_name; job_name++) {
+        hash = (hash + (unsigned char)*job_name) * 1025;
+        hash ^= hash >> 6;
+    }
+    hash *= 9;
+    hash = (hash ^ hash >> 11) * 32769;
+    const struct {
+        const char *name;
+        uint32_t job;
+    } versions[] = { { "vader", hash & ~0x8000U }, { "sm", (hash ^ hash >> 16) << 16 } };
+    for (size_t i = 0; i < COUNT_OF(versions); i++) {
+        char *pattern =
+            alloc_format("%s_segment.*.%u.%x.*", versions[i].name, geteuid(), versions[i].job);
+        keeper_add_files("/dev/shm/", pattern);
+        free(pattern);
+    }
 }
 
 static bool read_layout(const struct launch *launch, struct wire_reader *in,
@@ -77,6 +101,7 @@ int pmix_job_make(const struct launch *launch, struct wire_reader *description,
         return rc;
     out->topology = machine;
     out->folder = make_folder();
+    expect_open_mpi_files(launch->job_name);
     return 0;
 }
 

@@ -28,6 +28,7 @@ static struct {
 
     bool launched;
     struct outcome outcome;
+    bool *has_aborted; /* by rank */
     ev_timer time_limit;
     ev_prepare review;
 } head;
@@ -114,6 +115,7 @@ static void launch(void)
     if (job->dry_run)
         return;
     head.launched = true;
+    head.has_aborted = alloc_zeroed((size_t)head.placement.size, sizeof(bool));
     stopping_note_launch();
     dispatch_launches(job, &head.placement, head.surveys, head.links);
     exchange_open(job, &head.placement, head.links);
@@ -181,6 +183,8 @@ static void on_rank_ended(int host, struct wire_reader *body)
     if ((body->failed |= head.placement.ranks[ending.rank].host != host))
         return;
     ending.at = watch_convert_time(host, ending.at);
+    ending.was_told |= head.has_aborted[ending.rank]; /* its exit is then no news */
+    head.has_aborted[ending.rank] |= !ending_is_exit(&ending);
     summary_note(&head.placement, &ending);
     outcome_rank_ended(&head.outcome, &ending, host_name_of(ending.rank),
                        ending.kind >= ENDING_PEER_UNREACHABLE ? host_name_of(ending.number) : NULL);
@@ -337,6 +341,7 @@ int head_run(const struct job *job)
     }
     free(head.links);
     free(head.surveys);
+    free(head.has_aborted);
     rsh_close();
     input_close();
     placement_free(&head.placement);

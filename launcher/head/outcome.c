@@ -10,9 +10,12 @@
 #include "launcher/status.h"
 #include "pmi/abort.h"
 
-/* Peers see a dead process's connections close before its death can be reported. So a death that
- * cannot be a reaction to another counts as this much earlier. */
-#define HEAD_START_NS (250 * NS_PER_MS)
+/* Peers see a dead process's connections close before its death can be reported. So an end that
+ * nobody asked for counts as earlier, and the more so the less it could be a reaction to another.
+ */
+#define SIGNAL_HEAD_START_NS (1000 * NS_PER_MS)
+#define HOST_HEAD_START_NS (500 * NS_PER_MS)
+#define EXIT_HEAD_START_NS (250 * NS_PER_MS)
 
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
@@ -82,8 +85,6 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
 {
     int number = ending->number;
     who = as(who, "signal", STATUS_SIGNAL_BASE + (number & 0x7f));
-    if (!ending->was_told && number != SIGABRT && number != SIGPIPE)
-        who.at -= HEAD_START_NS;
     if (number == outcome->interrupt)
         outcome_blame(outcome, (struct failure){ "interrupt", who.status, -1, .at = who.at },
                       "the job was ended by %s", signal_name(number));
@@ -99,11 +100,20 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
                       signal_name(number));
 }
 
+static int64_t head_start_of(const struct ending *ending)
+{
+    if (!ending_is_exit(ending) || ending->was_told)
+        return 0;
+    bool is_blow =
+        ending->kind == ENDING_SIGNAL && ending->number != SIGABRT && ending->number != SIGPIPE;
+    return is_blow ? SIGNAL_HEAD_START_NS : EXIT_HEAD_START_NS;
+}
+
 void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, const char *host,
                         const char *peer_host)
 {
     int rank = ending->rank, number = ending->number;
-    struct failure who = { .rank = rank, .host = host, .at = ending->at };
+    struct failure who = { .rank = rank, .host = host, .at = ending->at - head_start_of(ending) };
     switch (ending->kind) {
     case ENDING_SUCCESS:
         if (!outcome->early_leaver.cause || number < outcome->leaver_finalizes) {
@@ -150,7 +160,7 @@ void outcome_host_lost(struct outcome *outcome, const char *host, const char *pr
 {
     bool may_be_effect = outcome->failure.rank >= 0 && is_sudden;
     struct failure failure = { "host", STATUS_HOST_LOST, -1, host,
-                               .at = now_ns() - (may_be_effect ? HEAD_START_NS : 0) };
+                               .at = now_ns() - (may_be_effect ? HOST_HEAD_START_NS : 0) };
     if (outcome->failure.cause && outcome->failure.at <= failure.at)
         outcome_remark(outcome, "%s", problem);
     outcome_blame(outcome, failure, "%s", problem);

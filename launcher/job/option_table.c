@@ -82,13 +82,13 @@ const struct option option_table[] = {
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = take_stdin },
 
     HEADING("Limits and failures"),
-    { "--timeout", "SECONDS", "show what ranks wait for, and end the job, after this long",
+    { "--timeout", "SECONDS", "then show what ranks wait for, and end the job",
       .handler = take_timeout },
     { "--launch-timeout --spawn-timeout", "SECONDS", "how long hosts have to come up (default: 60)",
-      .handler = take_launch_timeout },
+      .handler = take_launch_timeout, RARE },
     { "--host-timeout", "SECONDS", "how long a host may be silent (default: 20)",
-      .handler = take_host_timeout },
-    { "--grace", "SECONDS", "how long ranks have to end when asked (default: 10)", .handler = take_grace },
+      .handler = take_host_timeout, RARE },
+    { "--grace", "SECONDS", "give ranks this long to end (default: 10)", .handler = take_grace },
     { "--summary", "FILE", "write the job's outcome there, as JSON", .handler = take_summary },
 
     HEADING("Settings and hosts' agents"),

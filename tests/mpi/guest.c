@@ -38,6 +38,13 @@ static void die(void)
         raise(SIGKILL);
 }
 
+static void kill_agent(void)
+{
+    MPI_Barrier(WORLD);
+    if (rank == size - 1)
+        kill(getppid(), SIGKILL);
+}
+
 static void names(void)
 {
     char port[MPI_MAX_PORT_NAME] = "tag#0$a-port$";
@@ -63,7 +70,8 @@ static void spawn(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(describe), CASE(abort_7), CASE(leave), CASE(die), CASE(names), CASE(spawn),
+        CASE(describe),   CASE(abort_7), CASE(leave), CASE(die),
+        CASE(kill_agent), CASE(names),   CASE(spawn),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

@@ -146,6 +146,22 @@ static void the_tightest_quota_counts(void **state)
             cases[i].cpus);
 }
 
+static void the_nearest_count_of_oom_kills_is_read(void **state)
+{
+    static const struct {
+        const char *membership;
+        long kills;
+    } cases[] = {
+        { "0::/pod/box\n", 2 },
+        { "0::/pod/without/controller\n", 7 },
+        { "5:memory:/box\n0::/\n", 4 },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(
+            cgroup_oom_kills(&(struct cgroups){ cases[i].membership, "fixtures/cgroup" }),
+            cases[i].kills);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +173,7 @@ int main(void)
         cmocka_unit_test(malformed_subnets_and_ports_are_noticed),
         cmocka_unit_test(stale_ids_find_nothing),
         cmocka_unit_test(the_tightest_quota_counts),
+        cmocka_unit_test(the_nearest_count_of_oom_kills_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
