@@ -245,7 +245,7 @@ check-local: stage/stamp $(MPI_USERS) $(check_PROGRAMS)
 
 check-apps: all
 	@$(MAKE) -s $(MPI_USERS)
-	@$(RUN_BATS) $(or $(BATS),tests/apps)
+	@export JOBS=1; $(RUN_BATS) $(or $(BATS),tests/apps)
 
 .PHONY: bench check-apps demo
 demo: all

@@ -54,7 +54,7 @@ static bool turn_away_oldest(void)
 
 static bool is_own_user(int fd)
 {
-    uid_t uid;
+    uid_t uid = 0;
     if (peer_uid(fd, &uid) < 0)
         return false;
     if (uid == geteuid())
