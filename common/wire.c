@@ -47,6 +47,13 @@ int wire_get_below(struct wire_reader *in, int limit)
     return 0;
 }
 
+int wire_get_count(struct wire_reader *in, int limit)
+{
+    int count = wire_get_below(in, limit);
+    in->failed |= (size_t)count > in->left;
+    return in->failed ? 0 : count;
+}
+
 const char *wire_get_text(struct wire_reader *in)
 {
     const char *text = take(in, strnlen(in->next, in->left) + 1);

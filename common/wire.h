@@ -41,6 +41,9 @@ static inline int64_t wire_get_i64(struct wire_reader *in)
 
 /* Fails unless the number is below `limit`. */
 int wire_get_below(struct wire_reader *in, int limit);
+/* The same for a count of items that follow. It also fails if fewer bytes than that are left, so
+ * that a short message cannot ask for much memory or time. */
+int wire_get_count(struct wire_reader *in, int limit);
 /* The result points into the reader's bytes. */
 const char *wire_get_text(struct wire_reader *in);
 /* The caller frees these, even if the reader fails. */

@@ -107,7 +107,7 @@ void survey_decode(struct wire_reader *in, struct survey *out)
     topology_decode(in, &out->topology);
     out->cpu_quota = wire_get_below(in, INT_MAX) + 1;
     out->free_port = (uint16_t)wire_get_below(in, UINT16_MAX + 1);
-    out->interface_count = wire_get_below(in, MAX_INTERFACES);
+    out->interface_count = wire_get_count(in, MAX_INTERFACES);
     out->interfaces = alloc_zeroed((size_t)out->interface_count, sizeof *out->interfaces);
     for (int i = 0; i < out->interface_count; i++) {
         struct netaddr_interface *interface = &out->interfaces[i];

@@ -60,7 +60,7 @@ void topology_encode(const struct topology *topology, struct buffer *out)
 
 void topology_decode(struct wire_reader *in, struct topology *out)
 {
-    out->count = wire_get_below(in, MAX_CPUS + 1);
+    out->count = wire_get_count(in, MAX_CPUS + 1);
     out->cpus = alloc_zeroed((size_t)out->count, sizeof(struct cpu));
     for (int cpu = 0; cpu < out->count; cpu++) {
         out->cpus[cpu].number = wire_get_below(in, MAX_CPUS);

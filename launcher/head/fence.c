@@ -98,7 +98,7 @@ void fence_enter(int host, uint32_t ticket, struct wire_reader *body)
 {
     const struct placement *placement = fences.placement;
     enum fence_purpose purpose = (enum fence_purpose)wire_get_below(body, FENCE_PURPOSES);
-    int seconds = wire_get_below(body, INT_MAX), count = wire_get_below(body, placement->size + 1);
+    int seconds = wire_get_below(body, INT_MAX), count = wire_get_count(body, placement->size + 1);
     struct wire_reader group = *body;
     bool is_member = count == 0;
     for (int i = 0; i < count; i++)
