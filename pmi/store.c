@@ -44,7 +44,7 @@ int store_merge(struct store *store, struct wire_reader journals)
     while (journals.left) {
         const char *key = wire_get_text(&journals);
         const char *value = wire_get_text(&journals);
-        if (journals.failed)
+        if (journals.failed || strchr(value, '\n')) /* which would end a get's answer early */
             return -EPROTO;
         store_preset(store, key, value);
     }
