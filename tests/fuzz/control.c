@@ -1,0 +1,134 @@
+/* control.c - agents send frames to the head's channels, decoders and exchange.
+ * Each part of an input is a byte that chooses a host, one that chooses a step, and its bytes. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "launcher/head/exchange.h"
+#include "tests/fuzz/fuzz.h"
+
+/* A frame that the agent's own channel sends keeps a true length, however it is mutated. */
+enum step { WRITE_BYTES, SEND_FRAME, HANG_UP, STEPS };
+enum { HOSTS = 3 };
+
+static struct link links[HOSTS];
+static struct channel agents[HOSTS];
+
+/* In place of link.c, which has processes. */
+void link_release(struct link *link)
+{
+    channel_close(&link->channel);
+}
+
+static void check_launch(struct wire_reader *body)
+{
+    struct launch launch;
+    launch_decode(body, &launch);
+    for (int i = 0; !body->failed && i < launch.rank_count; i++) {
+        const struct launch_rank *rank = &launch.ranks[i];
+        assert(rank->rank < launch.job_size && rank->program->argv.count);
+    }
+    launch_free(&launch);
+}
+
+static void check_survey(struct wire_reader *body)
+{
+    struct survey survey = { 0 };
+    int length = (int)body->left;
+    survey_decode(body, &survey);
+    assert(survey.topology.count + survey.interface_count <= length);
+    assert(body->failed || (survey.topology.count > 0 && survey.cpu_quota > 0));
+    survey_free(&survey);
+}
+
+static int host_of(struct channel *channel)
+{
+    return (int)(CONTAINER_OF(channel, struct link, channel) - links);
+}
+
+static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *frame)
+{
+    char *copy = fuzz_copy(frame->next, frame->left);
+    struct wire_reader body = { copy, frame->left, false };
+    if (type == FRAME_LAUNCH)
+        check_launch(&body);
+    else if (type == FRAME_SURVEY)
+        check_survey(&body);
+    else if (type == FRAME_PIECE || type == FRAME_CALL || type == FRAME_ANSWER)
+        exchange_receive(host_of(channel), type, &body);
+    else if (type == FRAME_DONE)
+        exchange_host_done(host_of(channel), wire_get_u32(&body));
+    frame->failed = body.failed;
+    free(copy);
+}
+
+static void on_lost(struct channel *channel, const char *why)
+{
+    exchange_host_done(host_of(channel), false);
+}
+
+static void on_frame_from_head(struct channel *agent, enum frame_type type,
+                               struct wire_reader *body)
+{
+}
+
+static void on_head_lost(struct channel *agent, const char *why)
+{
+    assert(!why); /* the head sends nothing malformed, whatever it is sent */
+}
+
+static void take_step(struct wire_reader part, const int *agent_fds)
+{
+    int host = fuzz_take_choice(&part, HOSTS);
+    enum step step = fuzz_take_choice(&part, STEPS);
+    if (step == HANG_UP) {
+        channel_close(&agents[host]);
+    } else if (step == SEND_FRAME) {
+        enum frame_type type = fuzz_take_choice(&part, 256);
+        channel_send(&agents[host], type, part.next, part.left);
+    } else if (agents[host].is_open) {
+        (void)send(agent_fds[host], part.next, part.left, 0); /* the head may have hung up */
+    }
+    ev_run(EV_DEFAULT, EVRUN_NOWAIT);
+}
+
+static int connect_agent(int host)
+{
+    int ends[2];
+    links[host] = (struct link){ .channel = { .on_frame = on_frame, .on_lost = on_lost } };
+    agents[host] = (struct channel){ .on_frame = on_frame_from_head, .on_lost = on_head_lost };
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 ||
+        channel_open(&links[host].channel, ends[0], ends[0]) < 0 ||
+        channel_open(&agents[host], ends[1], ends[1]) < 0)
+        abort();
+    return ends[1];
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    static struct job job;
+    static struct placed_rank ranks[] = {
+        { .host = 0 }, { .host = 1 }, { .host = 2 }, { .host = 0, .section = 1, .local_rank = 1 }
+    };
+    struct placement placement = { COUNT_OF(ranks), ranks, .ranks_on = (int[HOSTS]){ 2, 1, 1 } };
+    if (!job.hosts.count) {
+        hosts_add_list(&job.hosts, "localhost,b,c", &(struct cause){ "" });
+        signal(SIGPIPE, SIG_IGN);
+        ev_default_loop(EVFLAG_NOENV | EVBACKEND_POLL);
+    }
+
+    int agent_fds[HOSTS];
+    for (int host = 0; host < HOSTS; host++)
+        agent_fds[host] = connect_agent(host);
+    exchange_open(&job, &placement, links);
+    for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);)
+        take_step(part, agent_fds);
+    for (int host = 0; host < HOSTS; host++)
+        exchange_host_done(host, true);
+    exchange_close();
+    for (int host = 0; host < HOSTS; host++) {
+        channel_free(&links[host].channel);
+        channel_free(&agents[host]);
+    }
+    return 0;
+}

@@ -1,0 +1,46 @@
+# The libFuzzer targets, which Makefile.am includes. They are built under fuzz/, by clang.
+FUZZ_CC = clang
+FUZZ_TARGETS = control hostfile options pmi1 tcp
+FUZZ_SECONDS = 180
+FUZZ_RUNS = 4000
+FUZZ_CFLAGS = -O0 -gline-tables-only
+FUZZ_SANITIZE = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+
+# A target takes from the archive only what it needs and does not define itself.
+FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/%,$(filter %.c, \
+	$(libcommon_la_SOURCES) $(libpmi_la_SOURCES) $(libtransport_la_SOURCES) \
+	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/p2p/match.c mpi/p2p/protocol.c
+FUZZ_STAND_INS = access buffer_read_file message_fatal setenv setting_ignore_whole_variables
+FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)
+
+fuzz/objects/%.o: $(srcdir)/%.c | $(srcdir)/mpi/include/mpi_functions.h
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(FUZZ_CC) -std=gnu11 -I. -I$(srcdir) $(AM_CPPFLAGS) \
+		$(FUZZ_CFLAGS) $(FUZZ_SANITIZE) -MMD -MP -c $< -o $@
+
+# Tracing each step of its edit distances would take most of the time.
+fuzz/objects/launcher/job/help.o: FUZZ_SANITIZE += -fno-sanitize-coverage=trace-cmp
+
+fuzz/fuzzed.a: $(FUZZED:%.c=fuzz/objects/%.o)
+	$(AM_V_GEN)rm -f $@ && $(AR) crs $@ $^
+
+$(FUZZ_PROGRAM_PATHS): fuzz/bin/%: fuzz/objects/tests/fuzz/%.o fuzz/objects/tests/fuzz/fuzz.o \
+	fuzz/fuzzed.a
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FUZZ_CC) $(FUZZ_CFLAGS) $(FUZZ_SANITIZE) $^ -o $@ \
+		$(FUZZ_STAND_INS:%=-Wl,--wrap=%) $(EV_LIBS) $(LIBS)
+
+-include $(wildcard $(FUZZED:%.c=fuzz/objects/%.d) fuzz/objects/tests/fuzz/*.d)
+
+RUN_FUZZERS = $(PYTHON) -B $(srcdir)/tests/fuzz/seeds.py fuzz/seeds && $(srcdir)/tests/fuzz/run
+
+.PHONY: check-fuzz clean-fuzz fuzz
+fuzz: $(FUZZ_PROGRAM_PATHS)
+	@$(RUN_FUZZERS) seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+check-fuzz: $(FUZZ_PROGRAM_PATHS)
+	@$(RUN_FUZZERS) runs $(FUZZ_RUNS) $(FUZZ_TARGETS)
+
+clean-local: clean-fuzz
+clean-fuzz:
+	rm -rf fuzz
+
+EXTRA_DIST += tests/fuzz

@@ -1,0 +1,215 @@
+"""Writes the fuzz targets' seeds and dictionaries into a folder: seeds.py FOLDER
+
+Each target's source says what the parts of its input mean. A mended fault gets a seed here.
+"""
+
+import re
+import shlex
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def enum(path, name):
+    """The values of a C enum, so that the seeds follow when it changes."""
+    source = re.sub(r"/\*.*?\*/", "", (ROOT / path).read_text(), flags=re.DOTALL)
+    body = re.search(rf"enum {name} {{(.*?)}}", source, re.DOTALL)[1]
+    values, value = {}, -1
+    for member, stated in re.findall(r"(\w+)(?: = (\d+))?", body):
+        value = values[member] = int(stated) if stated else value + 1
+    return values
+
+
+def wire(*fields):
+    """Numbers and text as in common/wire.h; bytes as they are."""
+    return b"".join(
+        struct.pack("<I", field)
+        if isinstance(field, int)
+        else (field.encode() + b"\0" if isinstance(field, str) else field)
+        for field in fields
+    )
+
+
+def hostfile():
+    hosts = (
+        "a slots=2 max_slots=4 # note\n[::1]:2 port=22 user=me\r\n/* x\n*/ b:3 // y\nlocalhost\n"
+    )
+    ranks = b"rank 0=a slot=0-1,3\nrank 2=+n1 slot=1:*;0:2\nrank 1 = new # note\n"
+    yield [hosts.encode(), b"a:2,fe80::1%eth0 127.0.0.1", ranks]
+    yield ["a\u00a0cpu = 1\n# \U0001f600\u200b\n".encode("utf-16")]
+
+
+def options():
+    two_packages = bytes([0x7F, 0x01, 0x0F, 0x01] * 2)  # each of two cores of two threads
+
+    def command(line, *files):
+        return ["\n".join(shlex.split(line)).encode(), two_packages, *map(str.encode, files)]
+
+    yield command("-np 4 -H a:2,b:2 --map-by socket:PE=2 --rank-by core:span --dry-run x")
+    yield command("--hostfile 0 -H a --bind-to core:overload-allowed x : -n 2 y", "a port=2\nb")
+    yield command("-hosts a,localhost -ppn 2 -genv A=b -envlist 'H*' -l x : -n 3 -wdir / y")
+    yield command("-rf 0 -H a,b --report-bindings x", "rank 0=+n1 slot=1:0\nrank 1=c slot=0-2")
+    yield command("--map-by seq:file=0 --nolocal --stdin 1 x", "a\nlocalhost\nb\na")
+    yield command("--map-by ppr:1:numa,span --cpu-set 0-2 --display map,allocation x")
+    yield command("-x A --app 0", "-n 2 -H a 'x y' \\\"\n-n 1 --bynode z")
+    yield command("--tune 0 x", "rmaps_base_mapping_policy = 'node' # y\n--mca grace 1 -x A=b")
+    yield command("HYDRA_HOST_FILE=0 I_MPI_PERHOST=2 HYDRA_LAUNCHER=slurm x", "a:2\nb")
+    yield command("--mca mca_base_env_list 'A=b;HOME' --output tag,dir=d -usize 4 --timeout 1 x")
+    yield command("--output-filename d:nocopy -prepend-pattern %r -launcher fork -N 2 -- x")
+    yield command("-n 3 --map-by core:pe=2:pe-list=0-5:hwtcpus:oversubscribe --rank-by slot x")
+    yield command("-n 5 --map-by l3cache:nooversubscribe --bind-to core:ordered:no-overload x")
+    yield command("--mca orte_set_default_slots 3 -H a,b --bind-to none --cpu-set 1:0 x : y")
+
+
+def pmi1():
+    steps = enum("tests/fuzz/pmi1.c", "step")
+
+    def step(name, *fields):
+        return wire(bytes([steps[name]]), *fields)
+
+    def says(*lines):
+        return step("RANK_WRITES", "".join(line + "\n" for line in lines).encode())
+
+    yield [
+        says("cmd=init pmi_version=1", "cmd=get_maxes", "cmd=get_appnum", "cmd=get_my_kvsname"),
+        says("cmd=put kvsname=job key=k value=a b", "cmd=barrier_in", "cmd=get key=k"),
+        step("FENCE_ENDS", "other", "value"),
+        says("cmd=get key=other", "cmd=get_universe_size", "cmd=finalize", "cmd=abort exitcode=3"),
+    ]
+    yield [
+        says("cmd=publish_name service=s port=p"),
+        step("HEAD_ANSWERS", b"\1"),
+        says("cmd=lookup_name service=s"),
+        step("HEAD_ANSWERS", b"\0", "s", 0, "sp"),
+        says("cmd=unpublish_name service=s"),
+    ]
+    yield [says("mcmd=spawn", "totspawns=2", "endcmd", "mcmd=spawn", "endcmd")]
+    yield [says("cmd=put key=k value=" + "v" * 4097), step("RANK_WRITES", b"x" * 2000)]
+    yield [step("FENCE_ENDS", "k", "two\nlines"), says("cmd=get key=k")]
+    yield [step("MAPPING_ARRIVES", b"\x10(vector,(0,2,2),(2,1,3))")]
+
+
+def control():
+    steps = enum("tests/fuzz/control.c", "step")
+    frames = enum("launcher/frames.h", "frame_type")
+    requests = enum("pmi/request.h", "request_kind")
+
+    def step(host, name, *fields):
+        return wire(bytes([host, steps[name]]), *fields)
+
+    def frame(host, name, *fields):
+        return step(host, "SEND_FRAME", bytes([frames["FRAME_" + name]]), *fields)
+
+    def call(host, name, *fields):
+        return frame(host, "CALL", 7, requests["REQUEST_" + name], *fields)
+
+    yield [
+        step(0, "WRITE_BYTES", b"a shell's chatter\n\0MUS"),
+        step(0, "WRITE_BYTES", b"TER\1\0", 8, frames["FRAME_CALL"], 7),
+        step(0, "WRITE_BYTES", requests["REQUEST_DESCRIBE"]),
+    ]
+    job = wire("job", "host", "(vector,(0,1,2))", 1000, 2, "/", 1, "A=b", 0, 0, 10, 0, 0)
+    program = wire(1, "x", 1, "C=d", "/", "", 0)
+    yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", program, 1, 0, "")]
+    yield [frame(0, "LAUNCH", job, 2, 1, 0, "", program, 0, 0, "")]  # ranks out of order
+    yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
+    yield [frame(0, "SURVEY", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
+    yield [frame(0, "SURVEY", 8192), frame(1, "SURVEY", 1, 0, 0, 0, 0, 65535)]  # counts, no items
+    yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
+    yield [
+        frame(0, "PIECE", 1, 60),
+        call(0, "FENCE", 2, 0, 1, b"data"),
+        call(2, "FENCE", 1, 0, 2, 1, 2),
+        frame(1, "DONE", 1),
+    ]
+    yield [
+        call(0, "FETCH", 1),
+        frame(1, "ANSWER", 1 << 24, 0, b"data"),
+        call(0, "FETCH", 2),
+        step(2, "HANG_UP"),
+    ]
+    yield [
+        call(1, "LOOK_UP", 1, 60, 1, "name"),
+        call(0, "PUBLISH", 0, 1, "name", "svalue", "other", "s"),
+        call(0, "UNPUBLISH", 0, 1, "other"),
+    ]
+
+
+def tcp():
+    steps = enum("tests/fuzz/tcp.c", "step")
+    kinds = enum("mpi/p2p/protocol.c", "frame_kind")
+    answers = enum("transport/transport.h", "accept_result")
+    first_id, bulk, tag = 1 << 24, 0xFFFFFFFF, 5
+    context = first_id * 4
+    envelope = wire(context, 1, tag)
+
+    def step(name, *fields):
+        return wire(bytes([steps[name]]), *fields)
+
+    def start(name, count, spaced=0, mode=0):
+        return step(name, bytes([spaced]), count, bytes([tag, mode]))
+
+    def frame(kind, *fields):
+        return step("WRITE_FRAME", kinds["FRAME_" + kind], *fields)
+
+    def handshake(length, ticket=b""):
+        return wire(length, 0, 9, bytes([len(ticket)]), ticket)
+
+    def clear(answer, *offer):
+        return frame("CLEAR", first_id, answers["ACCEPT_" + answer], 0, handshake(*offer))
+
+    yield [
+        step("WRITE_BYTES", 600, kinds["FRAME_EAGER"]),
+        step("WRITE_BYTES", envelope, b"a" * 300),
+        step("WRITE_BYTES", b"b" * 300),
+        start("RECEIVE", 4, mode=1),
+        start("RECEIVE", 8, spaced=1, mode=2),
+        frame("EAGER", envelope, b"data"),
+    ]
+    yield [
+        start("RECEIVE", 8),
+        frame("ANNOUNCE", envelope, handshake(8, b"\0")),
+        step("WRITE_BYTES", bulk, first_id, 0, 0, 0, b"half"),
+        step("WRITE_BYTES", b"rest"),
+    ]
+    yield [
+        frame("ANNOUNCE", envelope, handshake(8)),
+        start("RECEIVE", 6, spaced=1),
+        frame("DATA", first_id, 0, 0, b"one"),
+        frame("DATA", first_id, 0, 0, b"two"),
+    ]
+    yield [start("SEND", 5000), clear("POSTED", 5000, wire(first_id)), start("SEND", 1)]
+    yield [start("SEND", 20000), clear("DECLINED", 20000), frame("CREDIT", 100, 0, 0)]
+    yield [start("SEND", 4, mode=1), step("CANCEL"), frame("RECALLED", first_id, context, 0)]
+    yield [frame("ANNOUNCE", envelope, handshake(8)), frame("RECALL", envelope, handshake(0))]
+    yield [step("HANG_UP"), start("SEND", 4)]
+    addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
+    yield [step("LISTING_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]
+
+
+def option_words():
+    """Every option, setting and word of a policy, with what goes between it and its value."""
+    table = (ROOT / "launcher/job/option_table.c").read_text()
+    settings = (ROOT / "common/settings.c").read_text()
+    policy = (ROOT / "launcher/job/policy.c").read_text()
+    words = [rf"{name}\x0a" for name in re.findall(r'(?<=[" ])-[\w-]+', table)]
+    words += [rf"--mca\x0a{name}\x0a" for name in re.findall(r'\.name = "(\w+)"', settings)]
+    words += [f":{name}" for name in re.findall(r'"([\w-]+)"', policy)]
+    return "".join(f'"{word}"\n' for word in sorted(set(words)))
+
+
+def main(folder):
+    for target in (control, hostfile, options, pmi1, tcp):
+        own = folder / target.__name__
+        shutil.rmtree(own, ignore_errors=True)
+        own.mkdir(parents=True)
+        for number, parts in enumerate(target()):
+            (own / str(number)).write_bytes(b"~~".join(parts))
+    (folder / "options.dict").write_text(option_words())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,269 @@
+/* tcp.c - rank 1 writes to rank 0's TCP transport, and so to its protocol and matching, while rank
+ * 0 sends and receives. Each part of an input is a byte that chooses a step, and its bytes. */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "mpi/p2p/protocol.h"
+#include "mpi/p2p/transports.h"
+#include "tests/fuzz/fuzz.h"
+#include "transport/tcp/dialer.h"
+#include "transport/tcp/listing.h"
+
+/* WRITE_FRAME puts a true length before the header and payload, however they are mutated. */
+enum step { WRITE_BYTES, WRITE_FRAME, RECEIVE, SEND, CANCEL, HANG_UP, LISTING_ARRIVES, STEPS };
+enum { PEER = 1, MAX_TRANSITS = 16, MAX_COUNT = 1 << 17 };
+
+static struct datatype bytes = { .size = 1, .extent = 1, .dense = true };
+static struct datatype spaced_bytes = { .size = 1,
+                                        .extent = 2,
+                                        .repeats = 1,
+                                        .block_count = 1,
+                                        .blocks = &(struct block){ .bytes = 1, .type = &bytes } };
+
+static struct {
+    struct transport transport;
+    struct transport_user user, protocol;
+    void (*connected)(int peer, int fd);
+    int dialer_fd, peer_fd;
+    uint32_t context;
+    struct transit *transits[MAX_TRANSITS]; /* NULL once done */
+    int started;
+    bool has_ended; /* as a rank does on a malformed frame */
+} rank;
+
+/* In place of the dialer */
+
+int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
+                struct transport_address *out, struct cause *cause)
+{
+    rank.connected = connected;
+    return rank.dialer_fd = eventfd(0, 0);
+}
+
+void dialer_dial(int peer)
+{
+}
+
+void dialer_progress(void)
+{
+}
+
+void dialer_close(void)
+{
+    close(rank.dialer_fd);
+}
+
+/* Each write leaves at once, and closing leaves no port waiting. */
+static int tuned(long fd)
+{
+    struct linger reset = { .l_onoff = true };
+    if (setsockopt((int)fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+        setsockopt((int)fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) < 0)
+        abort();
+    return (int)fd;
+}
+
+static void connect_peer(void)
+{
+    static int listener;
+    static struct sockaddr_in address = { .sin_family = AF_INET };
+    struct sockaddr *name = (struct sockaddr *)&address;
+    socklen_t length = sizeof address;
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (!address.sin_port &&
+        ((listener = socket(AF_INET, SOCK_STREAM, 0)) < 0 || bind(listener, name, length) < 0 ||
+         listen(listener, 1) < 0 || getsockname(listener, name, &length) < 0))
+        abort();
+    /* libFuzzer's alarm would interrupt a blocking connect. */
+    rank.peer_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (connect(tuned(rank.peer_fd), name, length) < 0 && errno != EINPROGRESS)
+        abort();
+    rank.connected(PEER, tuned(TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_NONBLOCK))));
+}
+
+/* In place of the rest of the library */
+
+static void on_frame(int peer, const void *header, const void *payload, size_t length)
+{
+    char *copy = fuzz_copy(payload, length);
+    jmp_buf malformed;
+    fuzz_on_fatal = &malformed;
+    if (setjmp(malformed))
+        rank.has_ended = true;
+    if (!rank.has_ended)
+        rank.protocol.frame(peer, header, copy, length);
+    fuzz_on_fatal = NULL;
+    free(copy);
+}
+
+static void on_failure(int peer, const char *why)
+{
+    assert(peer == PEER);
+}
+
+int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
+                    struct cause *cause)
+{
+    rank.transport = tcp_transport;
+    rank.protocol = *upcalls;
+    rank.user = (struct transport_user){ .size = job->size,
+                                         .host_of = job->host_of,
+                                         .frame = on_frame,
+                                         .transfer_done = upcalls->transfer_done,
+                                         .failed = on_failure };
+    return tcp_transport.open(&rank.user, &(struct transport_address){ 0 }, cause);
+}
+
+const struct transport *transports_choose(int peer)
+{
+    return &rank.transport;
+}
+
+void transports_close(void)
+{
+    tcp_transport.close();
+}
+
+void transits_close(void)
+{
+}
+
+void request_complete(struct request *request)
+{
+    assert(!request->done);
+    request->done = true;
+}
+
+void error_describe(const char *format, ...)
+{
+    abort();
+}
+
+/* Steps */
+
+/* At once, so that ASan sees any later use. */
+static void free_transits(bool only_done)
+{
+    for (int i = 0; i < rank.started; i++) {
+        if (!rank.transits[i] || (only_done && !rank.transits[i]->request.done))
+            continue;
+        free(rank.transits[i]->data.base);
+        free(rank.transits[i]);
+        rank.transits[i] = NULL;
+    }
+}
+
+static void start_transit(struct wire_reader part, bool is_receive)
+{
+    struct datatype *type = fuzz_take_choice(&part, 2) ? &spaced_bytes : &bytes;
+    int count = wire_get_below(&part, type->dense ? MAX_COUNT : 256);
+    struct data data = data_of(alloc_zeroed((size_t)count, (size_t)type->extent), count, type);
+    struct envelope envelope = { rank.context, PEER, fuzz_take_choice(&part, 256) };
+    int mode = fuzz_take_choice(&part, 4);
+    struct transit *transit = rank.transits[rank.started++] = alloc_zeroed(1, sizeof *transit);
+    if (is_receive) {
+        envelope.source = mode & 1 ? MPI_ANY_SOURCE : envelope.source;
+        envelope.tag = mode & 2 ? MPI_ANY_TAG : envelope.tag;
+        protocol_receive(transit, data, envelope);
+    } else {
+        protocol_send(transit, &(struct send){ data, PEER, envelope, .synchronous = mode });
+    }
+}
+
+static void check_listing(struct wire_reader part)
+{
+    static const struct netaddr_interface own = { .address.s6_addr = { 0xfd }, .prefix_bits = 8 };
+    bool same_host = fuzz_take_choice(&part, 2);
+    struct transport_address address = { .length = min_size(part.left, sizeof address.bytes) };
+    memcpy(address.bytes, part.next, address.length);
+    struct listing listing;
+    if (!listing_decode(&address, &listing))
+        return;
+    int count = listing.count;
+    listing_order(&listing, same_host, &own, 1);
+    assert(listing.count <= count && (listing.count || !count));
+}
+
+static void write_as_peer(const void *data, size_t length)
+{
+    (void)send(rank.peer_fd, data, length, MSG_NOSIGNAL); /* either may have left */
+}
+
+static void take_step(struct wire_reader part)
+{
+    enum step step = fuzz_take_choice(&part, STEPS);
+    if (step == WRITE_FRAME)
+        write_as_peer(&(uint32_t){ (uint32_t)part.left - TRANSPORT_HEADER_SIZE }, sizeof(uint32_t));
+    if (step == WRITE_FRAME || step == WRITE_BYTES) {
+        write_as_peer(part.next, part.left);
+    } else if ((step == RECEIVE || step == SEND) && rank.started < MAX_TRANSITS) {
+        start_transit(part, step == RECEIVE);
+    } else if (step == CANCEL) {
+        struct transit *transit = rank.transits[fuzz_take_choice(&part, MAX_TRANSITS)];
+        if (transit)
+            protocol_cancel(transit);
+    } else if (step == HANG_UP) {
+        shutdown(rank.peer_fd, SHUT_WR);
+    } else if (step == LISTING_ARRIVES) {
+        check_listing(part);
+    }
+}
+
+static void settle(void)
+{
+    static char discarded[MAX_COUNT];
+    for (bool moved = true; moved && !rank.has_ended;) {
+        free_transits(true);
+        tcp_transport.arm(); /* so that what progress does depends less on the clock */
+        moved = tcp_transport.progress();
+        moved |= protocol_flush();
+        moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;
+    }
+}
+
+static int drop_frame(void *link, const void *header, const void *payload, size_t length)
+{
+    return 0;
+}
+
+static int drop_transfer(void *link, const struct ticket *accepted, struct transfer *from)
+{
+    return 0;
+}
+
+/* Nothing may be left queued or posted, even if the connection is lost. */
+static void close_protocol(void)
+{
+    rank.transport.send = drop_frame;
+    rank.transport.push = drop_transfer;
+    protocol_flush();
+    for (int i = 0; i < rank.started; i++)
+        if (rank.transits[i] && rank.transits[i]->is_receive)
+            protocol_cancel(rank.transits[i]);
+    protocol_close();
+    free_transits(false);
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    memset(&rank, 0, sizeof rank);
+    fuzz_clear_environment();
+    setenv("MUSTER_EAGER_BUDGET", "4096", true); /* so that credit runs out */
+    if (protocol_open(&(struct pmi_job){ 0, 2, (int[]){ 0, 1 } }, &(struct cause){ "" }) < 0)
+        abort();
+    rank.context = match_open();
+    connect_peer();
+    struct wire_reader input = { data, size, false }, part;
+    while (!rank.has_ended && fuzz_take_part(&input, &part)) {
+        take_step(part);
+        settle();
+    }
+    close_protocol();
+    close(rank.peer_fd);
+    return 0;
+}
