@@ -81,11 +81,12 @@ void launch_decode(struct wire_reader *in, struct launch *out)
     out->grace = wire_get_below(in, INT_MAX);
     out->merges_stderr = wire_get_u32(in);
     out->sets_torch_ranks = wire_get_u32(in);
-    out->rank_count = wire_get_below(in, out->job_size + 1);
+    out->rank_count = wire_get_count(in, out->job_size + 1);
     out->ranks = alloc_zeroed((size_t)out->rank_count, sizeof *out->ranks);
     for (int i = 0; i < out->rank_count; i++) {
         struct launch_rank *rank = &out->ranks[i];
         rank->rank = wire_get_below(in, out->job_size);
+        in->failed |= i > 0 && rank->rank <= rank[-1].rank;
         rank->program_number = wire_get_below(in, INT_MAX);
         rank->cpus = get_optional(in);
         rank->program = starts_program(out, i) ? get_program(in) : rank[-1].program;

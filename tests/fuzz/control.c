@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "launcher/head/exchange.h"
+#include "launcher/head/outcome.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A frame that the agent's own channel sends keeps a true length, however it is mutated. */
@@ -23,10 +24,13 @@ void link_release(struct link *link)
 static void check_launch(struct wire_reader *body)
 {
     struct launch launch;
+    int length = (int)body->left;
     launch_decode(body, &launch);
+    assert(launch.rank_count <= length);
     for (int i = 0; !body->failed && i < launch.rank_count; i++) {
         const struct launch_rank *rank = &launch.ranks[i];
         assert(rank->rank < launch.job_size && rank->program->argv.count);
+        assert(launch_local_rank(&launch, rank->rank) == i);
     }
     launch_free(&launch);
 }
@@ -41,6 +45,16 @@ static void check_survey(struct wire_reader *body)
     survey_free(&survey);
 }
 
+static void check_ending(struct wire_reader *body)
+{
+    struct ending ending = ending_decode(body, HOSTS);
+    struct outcome outcome = { .inits = 1 };
+    if (!body->failed)
+        outcome_rank_ended(&outcome, &ending, "here", "there");
+    assert(body->failed || (outcome.failure.rank < HOSTS && outcome.failure.status <= 255));
+    outcome_free(&outcome);
+}
+
 static int host_of(struct channel *channel)
 {
     return (int)(CONTAINER_OF(channel, struct link, channel) - links);
@@ -52,6 +66,8 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
     struct wire_reader body = { copy, frame->left, false };
     if (type == FRAME_LAUNCH)
         check_launch(&body);
+    else if (type == FRAME_RANK_ENDED)
+        check_ending(&body);
     else if (type == FRAME_SURVEY)
         check_survey(&body);
     else if (type == FRAME_PIECE || type == FRAME_CALL || type == FRAME_ANSWER)
