@@ -57,6 +57,7 @@ static const struct {
                            .other_names = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
                                           "HYDRA_LAUNCH_EXTRA_ARGS "
                                           "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
+    [SETTING_KUBECTL] = { .name = "kubectl", .fallback = "kubectl" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
                                  .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
                                  .form = &interfaces },

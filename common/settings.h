@@ -23,6 +23,7 @@ enum setting {
     /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,
+    SETTING_KUBECTL,
     SETTING_OOB_IF_INCLUDE,
     SETTING_OOB_IF_EXCLUDE,
     SETTING_OOB_PORTS,

@@ -13,7 +13,7 @@
 #include "launcher/process.h"
 #include "launcher/status.h"
 
-static int act(const struct job *job)
+static int act(struct job *job)
 {
     if (job->action == JOB_RUN)
         return head_run(job);

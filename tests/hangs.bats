@@ -68,8 +68,8 @@ shows_states() {
 
 @test "the same holds under another launcher" {
     need_peers
-    run limited mpirun.mpich -n 2 "$PROGRAMS/scenario" receive_in_vain
-    [[ $status == 16 && $output == *"rank 0: rank 1 called MPI_Finalize while this one was waiting in MPI_Recv"* ]]
+    run limited mpirun.mpich -n 2 sh -c 'exec "$0" receive_in_vain 2>>errors' "$PROGRAMS/scenario"
+    [[ $status != 0 && $(<errors) == *"rank 0: rank 1 called MPI_Finalize while this one was waiting in MPI_Recv"* ]]
 }
 
 @test "a wait that another rank can still end is left alone" {

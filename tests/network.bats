@@ -113,7 +113,7 @@ SUM="2 ranks say * = 500000500000"
 
 # bats test_tags=unsanitized
 @test "a short outage, a stopped rank and a busy peer all lose nothing" {
-    local first="ready compute_until=cut send" second="ready receive"
+    local first="ready compute_until=cut send" second="ready poll_until=mended receive" # which never dials
     # The outage lasts 5 s. That outlasts ARP, and the patience of ranks whose host_timeout is 1.
     begin no_arp n1,n2 "$first" "$second" MUSTER_HOST_TIMEOUT=6
     begin no_syn n3,n4 "$first" "$second" MUSTER_HOST_TIMEOUT=6
@@ -145,8 +145,8 @@ SUM="2 ranks say * = 500000500000"
 @test "ranks that cannot connect, or are parted later, name both ends and the addresses" {
     "$LAB" on n2 ip address add 10.77.0.102/24 dev eth0
     "$LAB" on n1 sh -ec "ip route add prohibit 10.77.0.2; ip route add prohibit 10.77.0.102"
-    begin refused n1,n2 "ready send" "ready receive" MUSTER_HOST_TIMEOUT=0 MUSTER_PORT_RANGE=5400
-    begin silent n3,n4 "ready compute_until=cut send" "ready receive" MUSTER_HOST_TIMEOUT=1
+    begin refused n1,n2 "ready send" "ready poll_until=never" MUSTER_HOST_TIMEOUT=0 MUSTER_PORT_RANGE=5400
+    begin silent n3,n4 "ready compute_until=cut send" "ready poll_until=never" MUSTER_HOST_TIMEOUT=1
     begin parted n3,n4 "send receive ready compute_until=cut send receive" "receive send ready receive send" \
         MUSTER_HOST_TIMEOUT=1
     begin parted_when_full n3,n4 "send ready send_pile receive" "receive ready compute_until=never" \

@@ -46,7 +46,7 @@ variable_of() {
 }
 
 @test "a rank with few descriptors to spare gives strangers' to its peer" {
-    begin job n1,n2 "ready compute_until=go send" "ready receive"
+    begin job n1,n2 "ready compute_until=go send" "ready poll_until=go receive"
     prlimit --pid "$(pid_of job 1)" --nofile=24
     pester n3 10.77.0.2 "$(ports_of n2 "$(pid_of job 1)")"
     touch go

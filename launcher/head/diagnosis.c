@@ -24,6 +24,18 @@ static const struct {
       { PROSPECT_HOPELESS, "its key is unknown or has changed; put it in known_hosts, or give ssh "
                            "-o StrictHostKeyChecking=accept-new" } },
 
+    { "*(Forbidden)*",
+      { PROSPECT_HOPELESS,
+        "RBAC refuses it; mpirun needs get and list on pods, and create on pods/exec" } },
+    { "*exec failed*no such file or directory*", { PROSPECT_NO_AGENT, NULL } },
+    { "*executable file*not found*", { PROSPECT_NO_AGENT, NULL } },
+    { "*(NotFound): pods *", { PROSPECT_LATE, "no such pod" } },
+    { "*does not have a host assigned*", { PROSPECT_LATE, "pod is not scheduled" } },
+    { "*unable to upgrade connection: * not *", { PROSPECT_LATE, "container is not running" } },
+    { "*container is in CONTAINER_* state*", { PROSPECT_LATE, "container is not running" } },
+    { "*error dialing backend*", { PROSPECT_LATE, "kubelet does not answer" } },
+    { "*error sending request*", { PROSPECT_LATE, "kubelet does not answer" } },
+
     { "*Could not resolve hostname*", { PROSPECT_LATE, "name does not resolve" } },
     { "*connect to host*Connection refused*", { PROSPECT_LATE, "sshd is not listening" } },
     { "*connect to host*No route to host*", { PROSPECT_LATE, "no route" } },

@@ -11,8 +11,10 @@
 #include "launcher/head/dispatch.h"
 #include "launcher/head/exchange.h"
 #include "launcher/head/input.h"
+#include "launcher/head/inquest.h"
 #include "launcher/head/latecomers.h"
 #include "launcher/head/output.h"
+#include "launcher/head/pods.h"
 #include "launcher/head/stopping.h"
 #include "launcher/head/summary.h"
 #include "launcher/head/watch.h"
@@ -20,9 +22,9 @@
 #include "launcher/status.h"
 
 static struct {
-    const struct job *job;
+    struct job *job;
     struct placement placement; /* its size is 0 until it is made */
-    struct link *links;         /* for each of the job's hosts */
+    struct link *links;         /* for each of the job's hosts, once they are known */
     struct survey *surveys;     /* likewise, or NULL if none is needed */
     int starting, unfinished;   /* counts of links */
 
@@ -41,14 +43,15 @@ static void show_states(void)
         census_begin(head.job, &head.placement, head.links);
         return;
     }
-    char *missing = latecomers_list(head.links, head.job->hosts.count);
-    message("no rank has started%s%s", *missing ? "; waiting for " : "", missing);
+    char *missing = latecomers_list(head.links, head.links ? head.job->hosts.count : 0);
+    message("no rank has started%s%s%s", *missing || *pods_missing() ? "; waiting for " : "",
+            missing, pods_missing());
     free(missing);
 }
 
 static void on_time_limit(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    if (head.unfinished == 0 || head.outcome.failure.cause)
+    if ((head.links && head.unfinished == 0) || head.outcome.failure.cause)
         return;
     show_states();
     outcome_fail(&head.outcome, "timeout", STATUS_TIMEOUT,
@@ -60,7 +63,8 @@ static void review(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     if (head.outcome.failure.cause)
         stopping_begin();
-    if (head.unfinished > 0)
+    if (head.unfinished > 0 || inquest_is_under_way() ||
+        !(head.links || head.outcome.failure.cause))
         return;
     census_finish();
     output_finish(head.outcome.failure.report);
@@ -149,6 +153,8 @@ static void on_link_ended(struct link *link, const char *problem)
         if (*others)
             outcome_remark(&head.outcome, "also missing: %s", others);
         free(others);
+        if (link->agent_pid && rsh_is_kubectl() && !link->host->is_local)
+            inquest_begin(link->host->name, &head.outcome);
     }
     exchange_host_done((int)(link - head.links), false);
 }
@@ -263,14 +269,15 @@ static bool is_needed(int host)
     return head.placement.size ? head.placement.ranks_on[host] : !placement_skips(head.job, host);
 }
 
-static void run(void)
+/* Returns false if no host is to be contacted. */
+static bool prepare_hosts(void)
 {
-    static const struct link_events events = { on_link_ready, on_frame, on_link_ended };
     const struct hosts *hosts = &head.job->hosts;
+    head.links = alloc_zeroed((size_t)hosts->count, sizeof *head.links);
     bool must_ask =
         placement_needs_surveys(head.job) && !(hosts->count == 1 && placement_skips(head.job, 0));
     if (!must_ask && (!plan() || head.job->dry_run))
-        return;
+        return false;
     if (must_ask || head.job->torch_env)
         head.surveys = alloc_zeroed((size_t)hosts->count, sizeof *head.surveys);
     for (int h = 0; h < hosts->count; h++) {
@@ -278,20 +285,20 @@ static void run(void)
         if (rc < 0) {
             outcome_fail(&head.outcome, "start", STATUS_CANNOT_RUN, "cannot fork: %s",
                          strerror(-rc));
-            return;
+            return false;
         }
     }
-    if (!ev_default_loop(EVFLAG_NOENV))
-        message_fatal("cannot create an event loop");
-    stopping_open(head.links, hosts->count, &head.outcome, show_states);
+    return true;
+}
+
+static void reach_hosts(void)
+{
+    static const struct link_events events = { on_link_ready, on_frame, on_link_ended };
+    const struct hosts *hosts = &head.job->hosts;
+    stopping_note_links(head.links, hosts->count);
     watch_open(head.links, hosts->count);
     if (!head.job->quiet)
         latecomers_watch(head.links, hosts->count);
-    ev_timer_init(&head.time_limit, on_time_limit, head.job->timeout, 0);
-    if (head.job->timeout)
-        ev_timer_start(EV_DEFAULT, &head.time_limit);
-    ev_prepare_init(&head.review, review);
-    ev_prepare_start(EV_DEFAULT, &head.review);
     for (int h = 0; h < hosts->count; h++) {
         if (!is_needed(h))
             continue;
@@ -299,7 +306,33 @@ static void run(void)
         head.starting++;
         head.unfinished++;
     }
+}
+
+static void on_pods_found(void)
+{
+    if (!head.outcome.failure.cause && prepare_hosts())
+        reach_hosts();
+}
+
+static void run(void)
+{
+    bool finds_pods = head.job->kubernetes.selector;
+    if (!finds_pods && !prepare_hosts())
+        return;
+    if (!ev_default_loop(EVFLAG_NOENV))
+        message_fatal("cannot create an event loop");
+    stopping_open(&head.outcome, show_states);
+    ev_timer_init(&head.time_limit, on_time_limit, head.job->timeout, 0);
+    if (head.job->timeout)
+        ev_timer_start(EV_DEFAULT, &head.time_limit);
+    ev_prepare_init(&head.review, review);
+    ev_prepare_start(EV_DEFAULT, &head.review);
+    if (finds_pods)
+        pods_find(head.job, &head.outcome, on_pods_found);
+    else
+        reach_hosts();
     ev_run(EV_DEFAULT, 0);
+    pods_close();
     watch_close();
     link_bury_local_agent();
 }
@@ -318,10 +351,9 @@ static void conclude(const char *summary)
         outcome_print(outcome);
 }
 
-int head_run(const struct job *job)
+int head_run(struct job *job)
 {
     head.job = job;
-    head.links = alloc_zeroed((size_t)job->hosts.count, sizeof *head.links);
     struct cause cause;
     int rc = job->summary ? summary_prepare(job->summary) : 0;
     if (rc < 0)
@@ -334,7 +366,7 @@ int head_run(const struct job *job)
     conclude(rc < 0 ? NULL : job->summary);
 
     exchange_close();
-    for (int h = 0; h < job->hosts.count; h++) {
+    for (int h = 0; head.links && h < job->hosts.count; h++) {
         link_free(&head.links[h]);
         if (head.surveys)
             survey_free(&head.surveys[h]);

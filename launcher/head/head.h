@@ -3,5 +3,5 @@
 
 #include "launcher/job/job.h"
 
-/* Returns mpirun's exit status. */
-int head_run(const struct job *job);
+/* Returns mpirun's exit status. With --pods, it adds the job's hosts. */
+int head_run(struct job *job);

@@ -1,11 +1,8 @@
 #include "launcher/head/link.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -30,7 +27,11 @@
 #define FIRST_RETRY_SECONDS 0.1
 #define LONGEST_RETRY_SECONDS 1.0
 
-enum { STDERR_KEPT = 4096 };
+/* Each kubectl takes a tenth of a second of CPU to start, and the API server limits clients. */
+enum { MOST_KUBECTL_ATTEMPTS = 16 };
+#define TURN_POLL_SECONDS 0.05
+
+static int attempts;
 
 static struct {
     pid_t pid;
@@ -56,40 +57,10 @@ static void set_deadline(struct link *link, double seconds)
     ev_timer_start(EV_DEFAULT, &link->deadline);
 }
 
-static void close_stderr(struct link *link)
+static void set_attempting(struct link *link, bool is_attempting)
 {
-    if (!ev_is_active(&link->stderr_reader))
-        return;
-    ev_io_stop(EV_DEFAULT, &link->stderr_reader);
-    close(link->stderr_reader.fd);
-}
-
-static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
-{
-    struct link *link = CONTAINER_OF(io, struct link, stderr_reader);
-    ssize_t count = buffer_read(&link->stderr_tail, io->fd, 16 * (size_t)STDERR_KEPT);
-    if (count <= 0 && count != -EAGAIN)
-        close_stderr(link);
-    if (buffer_length(&link->stderr_tail) > STDERR_KEPT)
-        buffer_consume(&link->stderr_tail, buffer_length(&link->stderr_tail) - STDERR_KEPT);
-}
-
-/* The process's last line on stderr, or else how it ended. The caller frees it. */
-static char *last_words(const struct link *link)
-{
-    const char *text = buffer_bytes(&link->stderr_tail);
-    size_t end = buffer_length(&link->stderr_tail);
-    int status = link->child.rstatus;
-    while (end > 0 && isspace((unsigned char)text[end - 1]))
-        end--;
-    const char *newline = memrchr(text, '\n', end);
-    size_t start = newline ? (size_t)(newline - text) + 1 : 0;
-    if (end > start)
-        return alloc_format("%.*s", (int)(end - start), text + start);
-    const char *who = link->host->is_local ? "its agent" : rsh_name();
-    if (WIFSIGNALED(status))
-        return alloc_format("%s was killed by %s", who, signal_name(WTERMSIG(status)));
-    return alloc_format("%s exited with status %d", who, WEXITSTATUS(status));
+    attempts += is_attempting - link->is_attempting;
+    link->is_attempting = is_attempting;
 }
 
 static struct diagnosis diagnose_link(const struct link *link, const char *words)
@@ -97,7 +68,8 @@ static struct diagnosis diagnose_link(const struct link *link, const char *words
     if (link->state != LINK_STARTING || link->host->is_local)
         return (struct diagnosis){ PROSPECT_HOPELESS, NULL };
     struct diagnosis diagnosis = diagnose(words);
-    int status = WIFEXITED(link->child.rstatus) ? WEXITSTATUS(link->child.rstatus) : 0;
+    int status =
+        WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
     if (diagnosis.prospect == PROSPECT_UNKNOWN &&
         (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN))
         diagnosis.prospect = PROSPECT_NO_AGENT;
@@ -110,8 +82,11 @@ static char *explain(const struct link *link, const char *words, struct diagnosi
     if (diagnosis.prospect == PROSPECT_NO_AGENT)
         return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH", name,
                             prefix ? prefix : process_own_path(), AGENT_NAME);
-    if (link->called_back && !buffer_length(&link->stderr_tail))
+    if (link->called_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
+    if (rsh_is_kubectl() && link->state == LINK_READY && text_starts_with(words, rsh_name()))
+        return alloc_format("lost %s: kubectl's stream has ended",
+                            name); /* its status means nothing */
     if (diagnosis.meaning)
         return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, words);
     return alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach", name,
@@ -133,7 +108,6 @@ static void retry_later(struct link *link, const char *words, const char *meanin
     link->delay = meaning;
     free(link->last_refusal);
     link->last_refusal = alloc_format("%s", words);
-    close_stderr(link);
 }
 
 static bool try_next_place(struct link *link)
@@ -142,7 +116,6 @@ static bool try_next_place(struct link *link)
         return false;
     link->place++;
     channel_close(&link->channel);
-    close_stderr(link);
     start_remote(link);
     return true;
 }
@@ -150,7 +123,8 @@ static bool try_next_place(struct link *link)
 /* Returns false if there is to be no other attempt, and then notes why. */
 static bool try_again(struct link *link)
 {
-    char *words = last_words(link);
+    char *words =
+        command_last_words(&link->command, link->host->is_local ? "its agent" : rsh_name());
     struct diagnosis diagnosis = diagnose_link(link, words);
     bool tries = diagnosis.prospect == PROSPECT_LATE;
     if (tries)
@@ -164,7 +138,8 @@ static bool try_again(struct link *link)
 /* A remote command may close its streams, or return, as soon as the agent has started. */
 static bool may_yet_call_back(const struct link *link)
 {
-    return link->callback.is_expected && (ev_is_active(&link->child) || link->child.rstatus == 0);
+    return link->callback.is_expected &&
+           (ev_is_active(&link->command.child) || link->command.child.rstatus == 0);
 }
 
 /* Called when the channel or the process has gone. */
@@ -174,34 +149,24 @@ static void wind_down(struct link *link)
         return;
     if (may_yet_call_back(link)) {
         double left = link->give_up_at - ev_now(EV_DEFAULT);
-        set_deadline(link, ev_is_active(&link->child) || left < CALL_BACK_SECONDS
+        set_deadline(link, ev_is_active(&link->command.child) || left < CALL_BACK_SECONDS
                                ? left
                                : CALL_BACK_SECONDS);
         return;
     }
-    if (link->channel.is_open || ev_is_active(&link->child)) {
+    if (link->channel.is_open || ev_is_active(&link->command.child)) {
         set_deadline(link, LINGER_SECONDS);
         return;
     }
     ev_timer_stop(EV_DEFAULT, &link->deadline);
-    if (ev_is_active(&link->stderr_reader))
-        on_stderr(EV_DEFAULT, &link->stderr_reader, EV_READ);
+    command_close_stderr(&link->command);
+    set_attempting(link, false);
     if (!link->released && !link->problem && try_again(link))
         return;
-    local_agent.has_failed |= link->host->is_local && link->child.rstatus;
-    close_stderr(link);
+    local_agent.has_failed |= link->host->is_local && link->command.child.rstatus;
     callback_cancel(&link->callback);
     link->state = LINK_ENDED;
     link->events->ended(link, link->released ? NULL : link->problem);
-}
-
-static void kill_process(const struct link *link)
-{
-    if (!ev_is_active(&link->child))
-        return;
-    /* It may not lead its group yet. Either call fails only if there is nothing to kill. */
-    (void)kill(-link->child.pid, SIGKILL);
-    (void)kill(link->child.pid, SIGKILL);
 }
 
 static void abandon(struct link *link)
@@ -209,7 +174,7 @@ static void abandon(struct link *link)
     ev_timer_stop(EV_DEFAULT, &link->retry);
     callback_cancel(&link->callback);
     channel_close(&link->channel);
-    kill_process(link);
+    command_kill(&link->command);
     wind_down(link);
 }
 
@@ -229,7 +194,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     else if (timed_out)
         note_problem(
             link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name, limit,
-                               ev_is_active(&link->child)
+                               ev_is_active(&link->command.child) || rsh_carries_channel()
                                    ? ""
                                    : "; the remote command returned, but no agent connected back"));
     abandon(link);
@@ -238,7 +203,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 static void on_process_exit(struct ev_loop *loop, ev_child *child, int events)
 {
     ev_child_stop(loop, child);
-    wind_down(CONTAINER_OF(child, struct link, child));
+    wind_down(CONTAINER_OF(child, struct link, command.child));
 }
 
 static void on_channel_lost(struct channel *channel, const char *why)
@@ -265,12 +230,13 @@ static void on_hello(struct link *link, struct wire_reader *body)
     if (body->failed)
         return;
     callback_cancel(&link->callback);
-    if (ev_is_active(&link->child) || link->called_back)
+    if (ev_is_active(&link->command.child) || link->called_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
         message("%s has answered%s", link->host->name,
                 link->called_back ? ", by connecting back" : "");
-    buffer_clear(&link->stderr_tail); /* banners and warnings explain no later failure */
+    buffer_clear(&link->command.stderr_tail); /* banners and warnings explain no later failure */
+    set_attempting(link, false);
     link->state = LINK_READY;
     link->events->ready(link);
 }
@@ -296,13 +262,6 @@ static int open_channel(struct link *link, int fd)
     return rc;
 }
 
-static int adopt(struct link *link, pid_t pid, int fd)
-{
-    ev_child_set(&link->child, pid, 0);
-    ev_child_start(EV_DEFAULT, &link->child);
-    return open_channel(link, fd);
-}
-
 static void fail_to_start(struct link *link, const char *what, const char *object, int rc)
 {
     note_problem(link, alloc_format("cannot reach %s: cannot %s %s: %s", link->host->name, what,
@@ -321,42 +280,6 @@ static void on_called_back(struct callback *callback, int fd)
         fail_to_start(link, "use", "its connection", rc);
 }
 
-struct command {
-    char *path;
-    struct strings words;
-};
-
-static int exec_command(void *context)
-{
-    const struct command *command = context;
-    int rc = process_exec(command->path, command->words.items);
-    dprintf(STDERR_FILENO, "cannot run %s: %s\n", command->path, strerror(-rc));
-    return STATUS_FAILED;
-}
-
-static int run_command(struct link *link, struct command *command)
-{
-    int ends[2], errors[2] = { -1, -1 };
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    int rc = write(ends[0], &(char){ CHANNEL_PROBE }, 1) < 0 || pipe2(errors, O_CLOEXEC) < 0
-                 ? -errno
-                 : fd_pair_keep(errors, 0);
-    if (rc == 0) {
-        ev_io_set(&link->stderr_reader, errors[0], EV_READ);
-        ev_io_start(EV_DEFAULT, &link->stderr_reader);
-        /* In a session of its own, it gets no Ctrl-C, which the head passes on by itself. */
-        rc = process_start(&(struct process_request){
-            { ends[1], ends[1], errors[1] }, true, exec_command, command });
-        close(errors[1]);
-    }
-    close(ends[1]);
-    if (rc > 0)
-        return adopt(link, rc, ends[0]);
-    close(ends[0]);
-    return rc;
-}
-
 static void show_command(const struct strings *words)
 {
     struct buffer line = { 0 };
@@ -366,23 +289,36 @@ static void show_command(const struct strings *words)
     buffer_free(&line);
 }
 
+static int run_command(struct link *link, const struct strings *words)
+{
+    int fd = command_start(&link->command, words);
+    if (fd < 0)
+        return fd;
+    set_attempting(link, true);
+    (void)!write(fd, &(char){ CHANNEL_PROBE }, 1); /* if it has gone, it will say why */
+    return open_channel(link, fd);
+}
+
 static void start_remote(struct link *link)
 {
+    if (rsh_is_kubectl() && attempts >= MOST_KUBECTL_ATTEMPTS) {
+        link->retry.repeat = link->delay ? link->retry.repeat : TURN_POLL_SECONDS;
+        ev_timer_again(EV_DEFAULT, &link->retry);
+        set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
+        return;
+    }
     while (!rsh_agent_at(link->place))
         link->place++; /* the last place can always be named */
-    struct command command = { 0 };
-    rsh_command(link->host, link->place, &command.words);
+    struct strings words = { 0 };
+    rsh_command(link->host, link->place, &words);
     if (link->verbose)
-        show_command(&command.words);
-    buffer_clear(&link->stderr_tail);
-    int rc = rsh_is_plain_ssh() ? 0 : callback_expect(&link->callback, &command.words);
+        show_command(&words);
+    int rc = rsh_carries_channel() ? 0 : callback_expect(&link->callback, &words);
     if (rc < 0)
         fail_to_start(link, "listen for", "its agent", rc);
-    else if ((rc = process_find(rsh_name(), NULL, false, &command.path)) < 0 ||
-             (rc = run_command(link, &command)) < 0)
+    else if ((rc = run_command(link, &words)) < 0)
         fail_to_start(link, "run", rsh_name(), rc);
-    free(command.path);
-    strings_free(&command.words);
+    strings_free(&words);
 }
 
 int link_fork_local_agent(void)
@@ -424,15 +360,16 @@ void link_start(struct link *link, const struct host *host, const struct link_ev
                            .callback.connected = on_called_back,
                            .give_up_at = ev_now(EV_DEFAULT) +
                                          (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
-    ev_init(&link->child, on_process_exit);
-    ev_init(&link->stderr_reader, on_stderr);
+    ev_init(&link->command.child, on_process_exit);
     ev_init(&link->deadline, on_deadline);
     ev_init(&link->retry, on_retry);
     if (!host->is_local) {
         start_remote(link);
         return;
     }
-    int rc = adopt(link, local_agent.pid, local_agent.fd);
+    ev_child_set(&link->command.child, local_agent.pid, 0);
+    ev_child_start(EV_DEFAULT, &link->command.child);
+    int rc = open_channel(link, local_agent.fd);
     if (rc < 0)
         fail_to_start(link, "run", AGENT_NAME, rc);
     ev_feed_signal_event(EV_DEFAULT, SIGCHLD); /* in case it died before the loop existed */
@@ -447,8 +384,8 @@ void link_release(struct link *link)
     callback_cancel(&link->callback);
     channel_close(&link->channel);
     if (link->state == LINK_STARTING)
-        kill_process(link);
-    set_deadline(link, ev_is_active(&link->child) ? LINGER_SECONDS : 0);
+        command_kill(&link->command);
+    set_deadline(link, ev_is_active(&link->command.child) ? LINGER_SECONDS : 0);
 }
 
 void link_lose(struct link *link, int silent_seconds)
@@ -462,7 +399,7 @@ void link_lose(struct link *link, int silent_seconds)
 void link_free(struct link *link)
 {
     channel_free(&link->channel);
-    buffer_free(&link->stderr_tail);
+    buffer_free(&link->command.stderr_tail);
     free(link->problem);
     free(link->last_refusal);
 }

@@ -5,6 +5,7 @@
 
 #include "launcher/channel.h"
 #include "launcher/head/callback.h"
+#include "launcher/head/command.h"
 #include "launcher/head/rsh.h"
 
 struct link;
@@ -32,9 +33,8 @@ struct link {
     struct callback callback;
     ev_tstamp give_up_at;
     enum agent_place place;
-    ev_child child; /* active until it is reaped */
-    ev_io stderr_reader;
-    struct buffer stderr_tail;
+    struct command command;
+    bool is_attempting; /* it counts against the limit on attempts at once */
     ev_timer deadline, retry;
     char *problem, *last_refusal;
 };

@@ -16,6 +16,7 @@ static const char plain_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN
 static struct {
     struct strings command, arguments;
     bool is_ssh;
+    const struct kubernetes *kubernetes; /* NULL unless the command is kubectl */
     char *at_prefix;
 } rsh;
 
@@ -40,13 +41,32 @@ static bool choose_command(const char *setting)
     return closed;
 }
 
-int rsh_open(const struct job *job, struct cause *cause)
+static int choose_kubectl(const struct kubernetes *kubernetes, struct cause *cause)
+{
+    if (!strings_add_quoted(&rsh.command, setting_text(SETTING_KUBECTL)) || !rsh.command.count)
+        return cause_set(cause, -EINVAL, "the setting %s is not a command",
+                         setting_name(SETTING_KUBECTL));
+    strings_add_all(&rsh.arguments, &kubernetes->options);
+    rsh.kubernetes = kubernetes;
+    return 0;
+}
+
+static int choose_remote_shell(struct cause *cause)
 {
     if (!choose_command(setting_text(SETTING_RSH_AGENT)) ||
         !strings_add_quoted(&rsh.arguments, setting_text(SETTING_RSH_ARGS)))
         return cause_set(cause, -EINVAL, "a quote is not closed in the setting %s or %s",
                          setting_name(SETTING_RSH_AGENT), setting_name(SETTING_RSH_ARGS));
     rsh.is_ssh = strcmp(basename(rsh.command.items[0]), "ssh") == 0;
+    return 0;
+}
+
+int rsh_open(const struct job *job, struct cause *cause)
+{
+    int rc = job->kubernetes.is_used ? choose_kubectl(&job->kubernetes, cause)
+                                     : choose_remote_shell(cause);
+    if (rc < 0)
+        return rc;
     if (job->prefix)
         rsh.at_prefix = alloc_format("%s/bin/%s", job->prefix, AGENT_NAME);
     if (job->prefix && !rsh_agent_at(AGENT_AT_PREFIX))
@@ -79,9 +99,15 @@ static bool may_drop_stdin(const struct strings *words)
     return false;
 }
 
-bool rsh_is_plain_ssh(void)
+bool rsh_carries_channel(void)
 {
-    return rsh.is_ssh && !may_drop_stdin(&rsh.command) && !may_drop_stdin(&rsh.arguments);
+    return rsh.kubernetes ||
+           (rsh.is_ssh && !may_drop_stdin(&rsh.command) && !may_drop_stdin(&rsh.arguments));
+}
+
+bool rsh_is_kubectl(void)
+{
+    return rsh.kubernetes;
 }
 
 static bool is_plain(const char *word)
@@ -89,12 +115,12 @@ static bool is_plain(const char *word)
     return !word[strspn(word, plain_characters)];
 }
 
-/* ssh gives its words to exactly one shell. Through anything else only plain words are safe. */
+/* ssh gives its words to one shell, and kubectl to none. Otherwise only plain words are safe. */
 const char *rsh_agent_at(enum agent_place place)
 {
     const char *agents[AGENT_PLACES] = { rsh.at_prefix, process_own_path(), AGENT_NAME };
     const char *agent = agents[place];
-    return agent && *agent && (rsh.is_ssh || is_plain(agent)) ? agent : NULL;
+    return agent && *agent && (rsh.is_ssh || rsh.kubernetes || is_plain(agent)) ? agent : NULL;
 }
 
 static void add_quoted(struct strings *words, const char *text)
@@ -119,8 +145,28 @@ static void add_ssh_options(struct strings *out)
     free(options);
 }
 
+void rsh_kubectl(const char *verb, struct strings *out)
+{
+    strings_add_all(out, &rsh.command);
+    strings_add_words(out, verb, " ");
+    strings_add_all(out, &rsh.arguments);
+}
+
+static void kubectl_exec(const char *pod, const char *agent, struct strings *out)
+{
+    rsh_kubectl("exec -i -q", out);
+    const char *container = rsh.kubernetes->container;
+    const char *words[] = { "-c", container, pod, "--", agent, AGENT_OPTION };
+    for (size_t i = container ? 0 : 2; i < COUNT_OF(words); i++)
+        strings_add(out, words[i]);
+}
+
 void rsh_command(const struct host *host, enum agent_place place, struct strings *out)
 {
+    if (rsh.kubernetes) {
+        kubectl_exec(host->name, rsh_agent_at(place), out);
+        return;
+    }
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
     size_t before_port = rsh.is_ssh ? 1 : rsh.command.count;
     for (size_t i = 0; i < rsh.command.count; i++) {

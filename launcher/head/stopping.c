@@ -131,10 +131,14 @@ static bool is_ignored(int signal)
     return sigaction(signal, NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN;
 }
 
-void stopping_open(struct link *links, int count, struct outcome *outcome, void (*on_quit)(void))
+void stopping_note_links(struct link *links, int count)
 {
     stop.links = links;
     stop.count = count;
+}
+
+void stopping_open(struct outcome *outcome, void (*on_quit)(void))
+{
     stop.outcome = outcome;
     stop.on_quit = on_quit;
     ev_init(&stop.stage_timer, on_stage_over);

@@ -74,7 +74,8 @@ static int use_this_machine(struct job *job, struct cause *cause)
             "this Slurm allocation has %d nodes, and the hosts must be named: use "
             "--hostfile <(scontrol show hostnames), or -H localhost for this one alone",
             nodes);
-    return hosts_add(&job->hosts, &(struct mention){ "localhost", UNSTATED, UNSTATED, 0, UNSTATED },
+    return hosts_add(&job->hosts,
+                     &(struct mention){ "localhost", UNSTATED, UNSTATED, .bare_slots = UNSTATED },
                      cause);
 }
 
@@ -114,15 +115,25 @@ int allocation_settle(struct job *job, struct cause *cause)
     }
     if (rc == 0)
         rc = gather_named_hosts(job, cause);
+    if (rc == 0 && job->kubernetes.selector) /* the head adds them, once they run */
+        return job->hosts.count || policy->file
+                   ? cause_set(cause, -EINVAL,
+                               "--pods chooses the hosts, so no others can be named")
+                   : settle_slots(&job->policy, cause);
     if (rc == 0 && !job->hosts.count)
         rc = take_default_hosts(job, cause);
     if (rc == 0 && policy->file && !by_line)
         rc = rankfile_read(policy->file, job, cause);
+    if (rc == 0 && !job->hosts.count && job->kubernetes.is_used)
+        rc = cause_set(cause, -EINVAL, "no pod is named; use --pods, -H or --hostfile");
     if (rc == 0 && !job->hosts.count)
         rc = use_this_machine(job, cause);
     for (int i = 0; rc == 0 && job->local_only && i < job->hosts.count; i++)
         if (!job->hosts.items[i]->is_local)
             rc = cause_set(cause, -EINVAL, "the launcher 'fork' cannot reach %s",
                            job->hosts.items[i]->name);
+    /* A pod with this machine's name may be in another namespace, or want another container. */
+    if (job->kubernetes.is_used && job->hosts.local)
+        job->hosts.local->is_local = strcmp(job->hosts.local->name, "localhost") == 0;
     return rc < 0 ? rc : settle_slots(&job->policy, cause);
 }

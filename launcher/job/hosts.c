@@ -128,7 +128,7 @@ int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *
         .name = (char *)mention->name,
         .port = mention->port,
         /* With a port of its own, an address of this machine leads to some container. */
-        .is_local = !mention->port && is_this_machine(mention->name),
+        .is_local = !mention->port && !mention->is_elsewhere && is_this_machine(mention->name),
         .slots = slots == UNSTATED ? mention->bare_slots : slots,
         .slots_stated = slots != UNSTATED,
         .max_slots = mention->max_slots,
@@ -154,7 +154,7 @@ int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause)
 
 int hosts_parse_word(char *word, struct mention *out, struct cause *cause)
 {
-    *out = (struct mention){ word, UNSTATED, UNSTATED, 0, UNSTATED };
+    *out = (struct mention){ word, UNSTATED, UNSTATED, .bare_slots = UNSTATED };
     char *colon = strrchr(word, ':'), *bracket = strchr(word, ']');
     if (*word == '[' && bracket && (!bracket[1] || bracket + 1 == colon)) {
         out->name = word + 1;

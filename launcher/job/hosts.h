@@ -41,7 +41,8 @@ struct mention {
     const char *name;
     int slots, max_slots; /* or UNSTATED */
     int port;
-    int bare_slots; /* what it counts for if it is the first, and states no slots */
+    int bare_slots;    /* what it counts for if it is the first, and states no slots */
+    bool is_elsewhere; /* whatever its name */
 };
 
 /* These return 0 or -EINVAL. */

@@ -28,6 +28,14 @@ struct output_style {
     bool folder_lacks_job, folder_only;
 };
 
+/* How pods are reached. */
+struct kubernetes {
+    bool is_used;
+    char *selector;         /* which stands for the job's hosts; or NULL */
+    struct strings options; /* for every kubectl command */
+    char *container;        /* or NULL */
+};
+
 struct job {
     enum { JOB_RUN, JOB_SHOW_HELP, JOB_SHOW_ALL_HELP, JOB_SHOW_VERSION } action;
     struct section *sections;
@@ -47,6 +55,7 @@ struct job {
     char *prefix;      /* where Muster is on other hosts; or NULL */
     char *summary;     /* a path; or NULL */
     bool local_only;
+    struct kubernetes kubernetes;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

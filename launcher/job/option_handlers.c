@@ -287,11 +287,37 @@ int take_launcher(struct parser *p)
 {
     const char *name = p->values[0];
     p->job->local_only = strcmp(name, "fork") == 0;
+    p->job->kubernetes.is_used |= strcmp(name, "kubectl") == 0;
     if (strcmp(name, "rsh") == 0)
         return setting_export(setting_name(SETTING_RSH_AGENT), name, false);
-    return p->job->local_only || strcmp(name, "ssh") == 0
+    return text_has_word("ssh kubectl fork", name)
                ? 0
-               : refuse_value(p, name, "ssh, rsh or fork (-launcher-exec names any other command)");
+               : refuse_value(p, name,
+                              "ssh, rsh, kubectl or fork (-launcher-exec names any other command)");
+}
+
+int take_pods(struct parser *p)
+{
+    p->job->kubernetes.is_used = true;
+    return store_text(p, &p->job->kubernetes.selector, p->values[0]);
+}
+
+int take_container(struct parser *p)
+{
+    p->job->kubernetes.is_used = true;
+    return store_text(p, &p->job->kubernetes.container, p->values[0]);
+}
+
+/* One that kubectl spells the same. */
+int take_kubectl_option(struct parser *p)
+{
+    if (!*p->values[0])
+        return cause_set(p->cause, -EINVAL, "%s has an empty value", p->spelling);
+    char *option = alloc_format("--%s=%s", p->spelling + strspn(p->spelling, "-"), p->values[0]);
+    strings_add(&p->job->kubernetes.options, option);
+    free(option);
+    p->job->kubernetes.is_used = true;
+    return 0;
 }
 
 int take_rsh_agent(struct parser *p)

@@ -159,7 +159,7 @@ static int take_implied(struct parser *p, enum setting setting, const char *spel
 static void ignore_foreign_launcher(void)
 {
     const char *launcher = setting_text(SETTING_HYDRA_LAUNCHER);
-    if (!*launcher || text_has_word("ssh rsh fork", launcher))
+    if (!*launcher || text_has_word("ssh rsh fork kubectl", launcher))
         return;
     setting_ignore_whole_variables(SETTING_HYDRA_LAUNCHER);
     setting_ignore_whole_variables(SETTING_RSH_AGENT);
@@ -222,9 +222,11 @@ static int parse(struct parser *p, char **words)
         return cause_set(p->cause, -EINVAL, "%s ends without naming a program", p->app_file);
     if (!p->section->program.argv.count)
         return cause_set(p->cause, -EINVAL, "no program is named; see mpirun --help");
-    for (int i = 0; i < p->job->section_count; i++)
-        p->job->sections[i].program.skips_defaults |= p->job->skips_defaults;
     rc = take_defaults(p);
+    /* A pod has its own variables, and mpirun's may be those of someone's laptop. */
+    for (int i = 0; i < p->job->section_count; i++)
+        p->job->sections[i].program.skips_defaults |=
+            p->job->skips_defaults || p->job->kubernetes.is_used;
     return rc < 0 ? rc : allocation_settle(p->job, p->cause);
 }
 
@@ -254,11 +256,14 @@ void options_free(struct job *job)
     free(job->pinned);
     hosts_free(&job->hosts);
     strings_free(&job->variables);
+    strings_free(&job->kubernetes.options);
     char *texts[] = { job->policy.file,
                       job->policy.cpu_set,
                       job->default_hostfile,
                       job->prefix,
                       job->summary,
+                      job->kubernetes.selector,
+                      job->kubernetes.container,
                       job->output.prefix_pattern,
                       job->output.folder,
                       job->output.file_patterns[0],

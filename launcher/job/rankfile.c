@@ -27,7 +27,8 @@ static int find_host(struct reading *reading, const char *name, int *out, struct
     const struct host *host = hosts_find(hosts, name);
     *out = host ? host->index : hosts->count;
     return host ? 0
-                : hosts_add(hosts, &(struct mention){ name, UNSTATED, UNSTATED, 0, MAX_RANKS },
+                : hosts_add(hosts,
+                            &(struct mention){ name, UNSTATED, UNSTATED, .bare_slots = MAX_RANKS },
                             cause);
 }
 

@@ -52,7 +52,8 @@ static int take_topology(struct planner *planner, int host, const struct topolog
     return rc;
 }
 
-static int slots_from_cpus(const struct policy *policy, const struct topology *topology, int quota)
+int placement_slots_from_cpus(const struct policy *policy, const struct topology *topology,
+                              int quota)
 {
     int cpus = topology_count(topology, policy_unit(policy), topology_all(topology));
     int slots = (quota < cpus ? quota : cpus) / (policy->width ? policy->width : 1);
@@ -71,8 +72,8 @@ static int size_up_hosts(struct planner *planner, const struct survey *surveys)
         if (take_topology(planner, h, &surveys[h].topology) < 0)
             return -EINVAL;
         if (*slots == UNSTATED)
-            *slots =
-                slots_from_cpus(&planner->policy, &planner->topologies[h], surveys[h].cpu_quota);
+            *slots = placement_slots_from_cpus(&planner->policy, &planner->topologies[h],
+                                               surveys[h].cpu_quota);
     }
     return 0;
 }

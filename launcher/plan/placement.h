@@ -26,6 +26,9 @@ bool placement_needs_surveys(const struct job *job);
 int placement_plan(const struct job *job, const struct survey *surveys, struct placement *out,
                    struct cause *cause);
 void placement_free(struct placement *placement);
+/* The slots of a host that states none. */
+int placement_slots_from_cpus(const struct policy *policy, const struct topology *topology,
+                              int quota);
 
 /* Whether --nolocal leaves a host out. It then needs no survey. */
 static inline bool placement_skips(const struct job *job, int host)

@@ -61,7 +61,7 @@ static int join_job(struct cause *cause)
     progress_configure(&runtime_job);
     stall_show_call();
     rc = protocol_open(&runtime_job, cause);
-    stall_end_rest();
+    stall_hide();
     return rc;
 }
 
@@ -107,7 +107,7 @@ static int await_other_ranks(void)
     while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
         if (!progress_poll())
             progress_sleep(pmi_client_fd(), -1);
-    stall_end_rest();
+    stall_hide();
     return rc;
 }
 

@@ -86,14 +86,13 @@ void progress_sleep(int fd, int milliseconds)
 
 static void rest(struct idling *idling)
 {
-    int patience = stall_begin_rest(&idling->awaited);
+    int patience = stall_before_rest(&idling->awaited);
     if (idling->naps) {
         transports_check_losses();
         progress_nap(NAP_NS);
     } else {
         progress_sleep(-1, patience);
     }
-    stall_end_rest();
 }
 
 static void spin(struct idling *idling)
@@ -131,12 +130,16 @@ static inline void wait_alone(struct idling *idling)
 void progress_wait(struct idling *idling)
 {
     const char *call = runtime_call; /* callbacks and other threads make calls of their own */
+    if (UNLIKELY(idling->awaited.is_shown))
+        stall_show_again();
     wait_alone(idling);
     if (lock_is_on()) {
         if (idling->polls <= 1) /* this thread has just done something */
             lock_wake_sleepers();
         lock_offer(); /* last, so that the caller looks again before it can sleep */
     }
+    if (UNLIKELY(idling->awaited.is_shown)) /* only the caller knows whether the wait goes on */
+        stall_hide();
     runtime_call = call;
 }
 

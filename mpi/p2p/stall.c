@@ -199,9 +199,11 @@ COLD static void look(struct awaited *awaited, int64_t now)
         give_up(&text, need.finalized_peer);
     if (runtime_job.board)
         runtime_job.board->wait = text;
+    awaited->is_shown = true;
+    set_state(BOARD_WAITING);
 }
 
-int stall_begin_rest(struct awaited *awaited)
+int stall_before_rest(struct awaited *awaited)
 {
     int64_t now = now_ns();
     if (!awaited->since) {
@@ -214,12 +216,15 @@ int stall_begin_rest(struct awaited *awaited)
         awaited->next_look = now + LOOK_EVERY_NS;
         wake_at = awaited->since + ASK_AFTER_NS; /* after which only a frame can bring news */
     }
-    if (now - awaited->since >= LOOK_EVERY_NS)
-        set_state(BOARD_WAITING);
     return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
 }
 
-void stall_end_rest(void)
+void stall_show_again(void)
+{
+    set_state(BOARD_WAITING);
+}
+
+void stall_hide(void)
 {
     set_state(BOARD_RUNNING);
 }

@@ -17,12 +17,14 @@ struct awaited {
 
     int64_t since, next_look;
     uint32_t question;
+    bool is_shown;
 };
 
-/* These go round each sleep. Returns the most milliseconds that it should last, or -1. */
-int stall_begin_rest(struct awaited *awaited);
-void stall_end_rest(void);
-/* Shows a wait for the launcher, until stall_end_rest. */
+/* Call it before each sleep. Returns the most milliseconds that this should last, or -1. */
+int stall_before_rest(struct awaited *awaited);
+/* Shows a wait for the launcher. */
 void stall_show_call(void);
+void stall_hide(void);
+void stall_show_again(void);
 /* A call that tests has found nothing. */
 void stall_note_poll(void);

@@ -1,0 +1,222 @@
+#include "launcher/head/pods.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "launcher/head/diagnosis.h"
+#include "launcher/head/kubectl.h"
+#include "launcher/head/link.h"
+#include "launcher/plan/placement.h"
+#include "launcher/status.h"
+
+#define ASK_EVERY_SECONDS 0.5
+#define SPEAK_EVERY_SECONDS 10.0
+
+static struct {
+    struct job *job;
+    struct outcome *outcome;
+    void (*on_found)(void);
+    struct query query;
+    ev_timer again, deadline;
+    ev_tstamp spoke_at;
+
+    struct strings running;
+    int pending;
+    struct cause missing;
+
+    /* One pod is asked for its slots, and the others are taken to be alike. */
+    int slots; /* 0 until known */
+    struct host sample;
+    struct link link;
+} pods;
+
+static void decide(void);
+
+static void fail(const char *problem)
+{
+    outcome_fail(pods.outcome, "host", STATUS_HOST_LOST, "%s", problem);
+}
+
+static void on_sample_ready(struct link *link)
+{
+    wire_put_u32(channel_begin(&link->channel, FRAME_TAKE_SURVEY), false);
+    channel_end(&link->channel);
+}
+
+static void on_sample_frame(struct link *link, enum frame_type type, struct wire_reader *body)
+{
+    if (type == FRAME_HEARTBEAT)
+        return;
+    struct survey survey = { 0 };
+    if (type == FRAME_SURVEY)
+        survey_decode(body, &survey);
+    /* If it cannot say, the job's own survey will tell the user why. */
+    pods.slots =
+        type != FRAME_SURVEY || body->failed
+            ? MAX_RANKS
+            : placement_slots_from_cpus(&pods.job->policy, &survey.topology, survey.cpu_quota);
+    survey_free(&survey);
+    link_release(link);
+}
+
+static void on_sample_ended(struct link *link, const char *problem)
+{
+    if (problem)
+        fail(problem);
+    else if (ev_is_active(&pods.deadline))
+        decide();
+}
+
+static void take_sample(void)
+{
+    static const struct link_events events = { on_sample_ready, on_sample_frame, on_sample_ended };
+    pods.sample.name = alloc_format("%s", pods.running.items[0]);
+    link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
+}
+
+/* Returns 0 if the pods are to decide. */
+static int ranks_wanted(void)
+{
+    int64_t ranks = 0;
+    for (int i = 0; i < pods.job->section_count; i++)
+        ranks += pods.job->sections[i].rank_count;
+    return ranks < MAX_RANKS ? (int)ranks : MAX_RANKS;
+}
+
+/* Returns 0 if that depends on slots which are not known yet. */
+static int pods_wanted(void)
+{
+    const struct policy *policy = &pods.job->policy;
+    int ranks = ranks_wanted(), running = (int)pods.running.count;
+    int matching = running + pods.pending ? running + pods.pending : 1;
+    int each = policy->per_host ? policy->per_host : policy->wrap_step;
+    if (!each && policy->map_level == LEVEL_HOST)
+        each = policy->per_object;
+    if (ranks && each)
+        return (ranks - 1) / each + 1;
+    if (!ranks || policy->per_object)
+        return matching;
+    int spread = matching < ranks ? matching : ranks;
+    if (policy->oversubscribe == OVERSUBSCRIBE_FREELY || running >= ranks || !running)
+        return spread;
+    if (!pods.slots)
+        return 0;
+    int filled = (ranks - 1) / pods.slots + 1;
+    return policy->hosts_by == HOSTS_BY_SLOT || filled > spread ? filled : spread;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void add_hosts(void)
+{
+    struct cause cause;
+    ev_timer_stop(EV_DEFAULT, &pods.deadline);
+    *pods.missing.text = '\0';
+    for (size_t i = 0; i < pods.running.count; i++) {
+        struct mention mention = { pods.running.items[i], UNSTATED, UNSTATED,
+                                   .bare_slots = UNSTATED, .is_elsewhere = true };
+        if (hosts_add(&pods.job->hosts, &mention, &cause) < 0) {
+            fail(cause.text);
+            return;
+        }
+    }
+    pods.on_found();
+}
+
+static void decide(void)
+{
+    int wanted = pods_wanted(), running = (int)pods.running.count;
+    if (wanted == 0) {
+        take_sample();
+        return;
+    }
+    if (running >= wanted) {
+        add_hosts();
+        return;
+    }
+    cause_set(&pods.missing, 0, "pods with %.200s (%d running, %d pending, %d needed%s)",
+              pods.job->kubernetes.selector, running, pods.pending, wanted,
+              pods.slots ? " for their slots; see -N and --oversubscribe" : "");
+    double left = ev_timer_remaining(EV_DEFAULT, &pods.deadline);
+    if (!pods.job->quiet && ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS &&
+        left >= 1) {
+        message("waiting up to %d s more for %s", (int)left, pods.missing.text);
+        pods.spoke_at = ev_now(EV_DEFAULT);
+    }
+    ev_timer_again(EV_DEFAULT, &pods.again);
+}
+
+/* A line is a name, a phase, and a time if the pod is being deleted. */
+static void on_listing(struct query *query, char *output, const char *problem)
+{
+    if (!output) {
+        struct cause cause;
+        const char *meaning = diagnose(problem).meaning;
+        cause_set(&cause, 0, "cannot list pods: %s%s%s%s", meaning ? meaning : "",
+                  meaning ? " (" : "", problem, meaning ? ")" : "");
+        fail(cause.text);
+        return;
+    }
+    strings_free(&pods.running);
+    pods.pending = 0;
+    for (char *phase; (phase = strsep(&output, "\n"));) {
+        const char *name = strsep(&phase, " ");
+        if (phase && strcmp(phase, "Running ") == 0)
+            strings_add(&pods.running, name);
+        pods.pending += phase && strcmp(phase, "Pending ") == 0;
+    }
+    if (pods.running.count)
+        qsort(pods.running.items, pods.running.count, sizeof(char *), compare_names);
+    decide();
+}
+
+static void ask(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    ev_timer_stop(loop, timer);
+    char *selector = alloc_format("--selector=%s", pods.job->kubernetes.selector);
+    query_start(&pods.query, selector,
+                "{range .items[*]}{.metadata.name} {.status.phase} "
+                "{.metadata.deletionTimestamp}{'\\n'}{end}");
+    free(selector);
+}
+
+static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    outcome_fail(pods.outcome, "host", STATUS_HOST_LOST, "waited %ld s in vain for %s",
+                 setting_number(SETTING_LAUNCH_TIMEOUT), pods.missing.text);
+}
+
+void pods_find(struct job *job, struct outcome *outcome, void (*on_found)(void))
+{
+    pods.job = job;
+    pods.outcome = outcome;
+    pods.on_found = on_found;
+    pods.slots = job->policy.default_slots;
+    pods.query.answered = on_listing;
+    cause_set(&pods.missing, 0, "an answer from %s", rsh_name());
+    ev_timer_init(&pods.deadline, on_deadline, (double)setting_number(SETTING_LAUNCH_TIMEOUT), 0);
+    ev_timer_start(EV_DEFAULT, &pods.deadline);
+    ev_timer_init(&pods.again, ask, 0, ASK_EVERY_SECONDS);
+    ask(EV_DEFAULT, &pods.again, 0);
+}
+
+const char *pods_missing(void)
+{
+    return pods.missing.text;
+}
+
+void pods_close(void)
+{
+    if (!pods.job)
+        return;
+    query_free(&pods.query);
+    link_release(&pods.link);
+    link_free(&pods.link);
+    free(pods.sample.name);
+    strings_free(&pods.running);
+}
