@@ -229,7 +229,7 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
 	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
 	tests/mpi/objects tests/mpi/phases tests/mpi/requests tests/mpi/steps tests/mpi/threads \
-	tests/mpi/type_maps tests/mpi/volume tests/mpi/windows
+	tests/mpi/type_maps tests/mpi/volume tests/mpi/watchdog tests/mpi/windows
 
 $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm

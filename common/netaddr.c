@@ -73,6 +73,10 @@ static bool parse_subnet(const char *word, struct netaddr_interface *out)
     size_t length = strcspn(word, "/");
     snprintf(address, sizeof address, "%.*s", (int)length, word);
     int most = strchr(address, ':') ? 128 : 32, bits = most;
+    for (int zeros = 1; zeros < 4 && word[length] && !netaddr_parse(address, &out->address);
+         zeros++)
+        snprintf(address, sizeof address, "%.*s%.*s", (int)length, word, 2 * zeros,
+                 ".0.0.0"); /* 10.1/16 */
     if (!netaddr_parse(address, &out->address) ||
         (word[length] && !text_to_int(word + length + 1, 0, most, &bits)))
         return false;
@@ -252,8 +256,16 @@ static bool take_ports(const char **list, int *first, int *last)
     return true;
 }
 
+/* Open MPI takes -1 for that. */
+static bool allows_any_port(const char *ports)
+{
+    return !*ports || strcmp(ports, "-1") == 0;
+}
+
 bool netaddr_ports_are_valid(const char *ports)
 {
+    if (allows_any_port(ports))
+        return true;
     for (int first, last; *ports;)
         if (!take_ports(&ports, &first, &last))
             return false;
@@ -262,7 +274,7 @@ bool netaddr_ports_are_valid(const char *ports)
 
 int netaddr_listen_within(const char *ports, uint16_t *port)
 {
-    if (!*ports)
+    if (allows_any_port(ports))
         return netaddr_listen(port);
     int fd = -EINVAL, first, last;
     /* Two processes that ask for a port at the same instant may both be refused it. */

@@ -52,11 +52,9 @@ int main(int argc, char **argv)
 
     struct job job;
     struct cause cause;
-    int status = STATUS_USAGE;
-    if (options_parse(argv + (argc > 0), &job, &cause) == 0)
-        status = act(&job);
-    else
-        message("%s", cause.text);
+    int status = options_parse(argv + (argc > 0), &job, &cause) == 0
+                     ? act(&job)
+                     : head_refuse(&job, cause.text);
     options_free(&job);
     return status;
 }

@@ -35,7 +35,20 @@ from_summary() {
     }
     die_and_react 'kill -SEGV $$' 'exit 1'
     expect 139 "mpirun: rank 1 on n2 was killed by SIGSEGV"
-    die_and_react 'exit 3' 'echo cmd=abort exitcode=15 >&$PMI_FD'
+    die_and_react 'exit 3' 'echo cmd=abort exitcode=1010421263 >&$PMI_FD'
+    expect 3 "mpirun: rank 1 on n2 exited with status 3"
+}
+
+@test "an abort is blamed, and not the peer that exits on noticing it" {
+    mkfifo line
+    run lab_mpirun -H n1:2 bash -c 'if [ $PMI_RANK = 1 ]; then cat line; exit 1; fi
+        exec 7>line; kill -STOP $PPID; echo cmd=abort exitcode=7 >&$PMI_FD; exec 7>&-
+        sleep 0.1; kill -CONT $PPID'
+    expect 7 "mpirun: rank 0 on n1 aborted the job with code 7"
+}
+
+@test "a wrapper may outlive its program, and then gives the status" {
+    run lab_mpirun -H n1,n2 bash -c '"$0" die & wait $! 2>&-; sleep 1.5; exit 3' "$PROGRAMS/scenario"
     expect 3 "mpirun: rank 1 on n2 exited with status 3"
 }
 
@@ -164,8 +177,10 @@ open("done", "w") if rank == 0 else time.sleep(600)'
         "'./\"\\\\\\t\\ufffd\\ufffd\\ufffd\\ufffd\\xe9' None" ]]
     run lab_mpirun -H stranger@n1 --summary summary true
     [[ $(from_summary 's["status"], s["first_failure"]["cause"], s["first_failure"]["host"]') == "125 host stranger@n1" ]]
-    mpirun -np 1 --summary /dev/stdout echo first >both
-    [[ $(head -n 2 both) == $'first\n{' ]]
+    mpirun -np 1 --summary /dev/stdout sh -c 'echo first; exit 3' >both 2>&1 || true
+    [[ $(<both) == $'first\n{'*$'}\nmpirun: rank 0 on localhost exited with status 3' ]]
+    run mpirun --summary summary -hostfile absent true
+    [[ $(from_summary 's["status"], s["first_failure"]["cause"]') == "2 usage" ]]
     run mpirun -np 1 --summary absent/summary touch started
     expect 2 "mpirun: cannot write the summary to absent/summary: No such file or directory"
     run mpirun -np 1 --summary /dev/full true

@@ -64,6 +64,10 @@ shows_states() {
     expect 16 "$blame MPI_Probe to receive from any rank, tag 3, on MPI_COMM_WORLD"
     run lab_mpirun -H n1:2 "$PROGRAMS/scenario" send_in_vain
     expect 16 "$blame MPI_Finalize to send to it, tag 3"
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" detach_in_vain
+    expect 16 "$blame MPI_Buffer_detach to send to it, tag 3"
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" second_request_in_vain
+    expect 16 "$blame MPI_Waitall to receive from it, tag 3, on MPI_COMM_WORLD"
 }
 
 @test "the same holds under another launcher" {
@@ -75,4 +79,19 @@ shows_states() {
 @test "a wait that another rank can still end is left alone" {
     run lab_mpirun -H n1:2,n2 "$PROGRAMS/scenario" patience
     expect 0 "got 1 from request 1, then 2"
+}
+
+@test "a wait is left alone for as long as another thread could cancel it" {
+    run mpirun -np 2 "$PROGRAMS/watchdog" cancel
+    expect 0
+    run mpirun -np 2 "$PROGRAMS/watchdog" leave
+    expect 16 "mpirun: rank 1 on localhost called MPI_Finalize while * MPI_Wait *"
+}
+
+# bats test_tags=unsanitized
+@test "asking a rank that is out of reach, and never needed, does no harm" {
+    "$LAB" on n1 ip route add prohibit 10.77.0.2
+    "$LAB" on n2 ip route add prohibit 10.77.0.1
+    run lab_mpirun -H n1,n2,head --grace 0 "$PROGRAMS/scenario" star
+    expect 0
 }

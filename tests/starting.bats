@@ -73,3 +73,16 @@ teardown_file() { lab_down; }
     run lab_mpirun -H n1 --mca plm_rsh_agent ./rsh hostname
     expect 0 n1
 }
+
+@test "a late host is waited for even if ssh is quiet, and stderr is blocked" {
+    mkfifo errors
+    exec 7<>errors
+    timeout 0.2 cat /dev/zero >errors || true
+    start_job sh -c 'exec "$@" 2>errors' sh "$LAB" run "$STAGE/bin/mpirun" -H n1,later --host-timeout 2 \
+        --mca plm_rsh_args -q hostname
+    sleep 3.5
+    "$LAB" name n3 later
+    timeout 0.2 cat errors >/dev/null || true
+    finish_job
+    expect_sorted 0 n1 n3
+}

@@ -66,7 +66,8 @@ struct transport {
     /* Call only when no peer needs anything more from this rank. */
     void (*close)(void);
 
-    /* Returns the link to a peer, on first use. Trouble is reported through `failed`. */
+    /* Returns the link to a peer, on first use. Trouble is reported through `failed`. If the
+     * link was never made, calling this again tries again. */
     void *(*connect)(int peer);
     /* Returns 0 once the frame will arrive with no more help from this process. -EAGAIN means
      * busy: a part may have gone, so the next send or push on this link must be the same again. */

@@ -107,6 +107,7 @@ static void on_child_signal(int number)
 static int watch_children(void)
 {
     ev_async_init(&ranks.reaper, reap);
+    ev_set_priority(&ranks.reaper, EV_MINPRI); /* an abort goes before the exits that it causes */
     ev_async_start(EV_DEFAULT, &ranks.reaper);
     struct sigaction action = { .sa_handler = on_child_signal,
                                 .sa_flags = SA_RESTART | SA_NOCLDSTOP };

@@ -41,6 +41,7 @@ static const struct {
     { "*connect to host*No route to host*", { PROSPECT_LATE, "no route" } },
     { "*connect to host*Network is unreachable*", { PROSPECT_LATE, "no route" } },
     { "*connect*timed out*", { PROSPECT_LATE, "no answer" } },
+    { "*ssh exited with status 255", { PROSPECT_LATE, "ssh is told to be quiet about why" } },
     { "*Connection reset by*", { PROSPECT_LATE, "sshd hung up" } },
     { "*Connection closed by*", { PROSPECT_LATE, "sshd hung up" } },
 };

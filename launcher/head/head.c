@@ -44,8 +44,8 @@ static void show_states(void)
         return;
     }
     char *missing = latecomers_list(head.links, head.links ? head.job->hosts.count : 0);
-    message("no rank has started%s%s%s", *missing || *pods_missing() ? "; waiting for " : "",
-            missing, pods_missing());
+    watch_message("no rank has started%s%s%s", *missing || *pods_missing() ? "; waiting for " : "",
+                  missing, pods_missing());
     free(missing);
 }
 
@@ -349,6 +349,15 @@ static void conclude(const char *summary)
     }
     if (output_is_written()) /* otherwise stderr may be what is blocked */
         outcome_print(outcome);
+}
+
+int head_refuse(struct job *job, const char *why)
+{
+    head.job = job;
+    outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", why);
+    conclude(job->summary && summary_prepare(job->summary) == 0 ? job->summary : NULL);
+    outcome_free(&head.outcome);
+    return STATUS_USAGE;
 }
 
 int head_run(struct job *job)

@@ -5,3 +5,5 @@
 
 /* Returns mpirun's exit status. With --pods, it adds the job's hosts. */
 int head_run(struct job *job);
+/* The same for a job that could not be parsed to its end. */
+int head_refuse(struct job *job, const char *why);

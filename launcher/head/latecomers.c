@@ -5,6 +5,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "launcher/head/watch.h"
 
 enum { MOST_NAMED = 4, REPEAT_SECONDS = 10 };
 
@@ -66,7 +67,7 @@ static void on_second(struct ev_loop *loop, ev_timer *timer, int events)
     } else if (late.seconds - late.spoke_at >= REPEAT_SECONDS || (was_refused && !late.spoke_at)) {
         late.spoke_at = late.seconds;
         char *list = latecomers_list(late.links, late.count);
-        message("waiting up to %ld s more for %s", left, list);
+        watch_message("waiting up to %ld s more for %s", left, list);
         free(list);
     }
 }

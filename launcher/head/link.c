@@ -15,6 +15,7 @@
 #include "launcher/agent/agent.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/head/diagnosis.h"
+#include "launcher/head/watch.h"
 #include "launcher/process.h"
 #include "launcher/status.h"
 
@@ -233,8 +234,8 @@ static void on_hello(struct link *link, struct wire_reader *body)
     if (ev_is_active(&link->command.child) || link->called_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
-        message("%s has answered%s", link->host->name,
-                link->called_back ? ", by connecting back" : "");
+        watch_message("%s has answered%s", link->host->name,
+                      link->called_back ? ", by connecting back" : "");
     buffer_clear(&link->command.stderr_tail); /* banners and warnings explain no later failure */
     set_attempting(link, false);
     link->state = LINK_READY;
@@ -285,7 +286,7 @@ static void show_command(const struct strings *words)
     struct buffer line = { 0 };
     for (size_t i = 0; i < words->count; i++)
         buffer_printf(&line, " %s", words->items[i]);
-    message("running%s", buffer_bytes(&line));
+    watch_message("running%s", buffer_bytes(&line));
     buffer_free(&line);
 }
 
@@ -398,6 +399,11 @@ void link_lose(struct link *link, int silent_seconds)
 
 void link_free(struct link *link)
 {
+    if (link->state != LINK_UNUSED) {
+        ev_timer_stop(EV_DEFAULT, &link->deadline);
+        ev_child_stop(EV_DEFAULT, &link->command.child);
+        command_close_stderr(&link->command);
+    }
     channel_free(&link->channel);
     buffer_free(&link->command.stderr_tail);
     free(link->problem);

@@ -11,11 +11,12 @@
 #include "pmi/abort.h"
 
 /* Peers see a dead process's connections close before its death can be reported. So an end that
- * nobody asked for counts as earlier, and the more so the less it could be a reaction to another.
- */
-#define SIGNAL_HEAD_START_NS (1000 * NS_PER_MS)
-#define HOST_HEAD_START_NS (500 * NS_PER_MS)
-#define EXIT_HEAD_START_NS (250 * NS_PER_MS)
+ * cannot be a reaction counts as earlier than it was, and one that must be as later. */
+#define BLOW_SHIFT_NS (-1000 * NS_PER_MS)
+#define LOST_HOST_SHIFT_NS (-500 * NS_PER_MS)
+#define EARLY_LEAVER_SHIFT_NS (-250 * NS_PER_MS)
+#define LIBRARY_ABORT_SHIFT_NS (250 * NS_PER_MS)
+#define OBEDIENCE_SHIFT_NS (1000 * NS_PER_MS)
 
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
@@ -100,20 +101,23 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
                       signal_name(number));
 }
 
-static int64_t head_start_of(const struct ending *ending)
+static int64_t shift_of(const struct ending *ending)
 {
-    if (!ending_is_exit(ending) || ending->was_told)
-        return 0;
-    bool is_blow =
-        ending->kind == ENDING_SIGNAL && ending->number != SIGABRT && ending->number != SIGPIPE;
-    return is_blow ? SIGNAL_HEAD_START_NS : EXIT_HEAD_START_NS;
+    if (ending->was_told)
+        return OBEDIENCE_SHIFT_NS;
+    if (ending->kind == ENDING_SIGNAL && ending->number != SIGABRT && ending->number != SIGPIPE)
+        return BLOW_SHIFT_NS;
+    /* MPICH and Intel MPI abort on losing a peer, with a code that no program would choose. */
+    if (ending->kind == ENDING_ABORT && ending->number > UINT16_MAX)
+        return LIBRARY_ABORT_SHIFT_NS;
+    return ending->kind == ENDING_SUCCESS ? EARLY_LEAVER_SHIFT_NS : 0;
 }
 
 void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, const char *host,
                         const char *peer_host)
 {
     int rank = ending->rank, number = ending->number;
-    struct failure who = { .rank = rank, .host = host, .at = ending->at - head_start_of(ending) };
+    struct failure who = { .rank = rank, .host = host, .at = ending->at + shift_of(ending) };
     switch (ending->kind) {
     case ENDING_SUCCESS:
         if (!outcome->early_leaver.cause || number < outcome->leaver_finalizes) {
@@ -160,7 +164,7 @@ void outcome_host_lost(struct outcome *outcome, const char *host, const char *pr
 {
     bool may_be_effect = outcome->failure.rank >= 0 && is_sudden;
     struct failure failure = { "host", STATUS_HOST_LOST, -1, host,
-                               .at = now_ns() - (may_be_effect ? HOST_HEAD_START_NS : 0) };
+                               .at = now_ns() + (may_be_effect ? LOST_HOST_SHIFT_NS : 0) };
     if (outcome->failure.cause && outcome->failure.at <= failure.at)
         outcome_remark(outcome, "%s", problem);
     outcome_blame(outcome, failure, "%s", problem);

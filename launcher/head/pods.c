@@ -8,6 +8,7 @@
 #include "launcher/head/diagnosis.h"
 #include "launcher/head/kubectl.h"
 #include "launcher/head/link.h"
+#include "launcher/head/watch.h"
 #include "launcher/plan/placement.h"
 #include "launcher/status.h"
 
@@ -145,7 +146,7 @@ static void decide(void)
     double left = ev_timer_remaining(EV_DEFAULT, &pods.deadline);
     if (!pods.job->quiet && ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS &&
         left >= 1) {
-        message("waiting up to %d s more for %s", (int)left, pods.missing.text);
+        watch_message("waiting up to %d s more for %s", (int)left, pods.missing.text);
         pods.spoke_at = ev_now(EV_DEFAULT);
     }
     ev_timer_again(EV_DEFAULT, &pods.again);

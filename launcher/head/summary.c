@@ -16,15 +16,15 @@ enum { SUMMARY_FORMAT = 1 };
 static struct ending *exits; /* by rank; `at` is 0 until there is one */
 static int64_t started_at;
 
-/* Names such as /dev/stdout lead to a file that holds the ranks' output. */
-static bool is_own_output(const char *path)
+/* Names such as /dev/stdout lead to a file that holds the ranks' output. Returns -1 for others. */
+static int own_descriptor(const char *path)
 {
     struct stat file, own;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if (stat(path, &file) == 0 && fstat(fd, &own) == 0 && file.st_dev == own.st_dev &&
             file.st_ino == own.st_ino)
-            return true;
-    return false;
+            return fd;
+    return -1;
 }
 
 int summary_prepare(const char *path)
@@ -35,7 +35,7 @@ int summary_prepare(const char *path)
         return close(fd) < 0 || unlink(path) < 0 ? -errno : 0;
     if (errno != EEXIST || access(path, W_OK) < 0)
         return -errno;
-    return is_own_output(path) || truncate(path, 0) == 0 || errno == EINVAL ? 0 : -errno;
+    return own_descriptor(path) >= 0 || truncate(path, 0) == 0 || errno == EINVAL ? 0 : -errno;
 }
 
 void summary_note(const struct placement *placement, const struct ending *ending)
@@ -134,8 +134,10 @@ int summary_write(const struct job *job, const struct placement *placement,
     for (int rank = 0; rank < placement->size; rank++)
         put_rank(&json, job, placement, rank);
     buffer_printf(&json, "\n  ]\n}\n");
-    int flags = is_own_output(job->summary) ? O_APPEND : O_CREAT | O_TRUNC;
-    int fd = open(job->summary, O_WRONLY | O_NOCTTY | O_CLOEXEC | flags, 0666);
+    int own = own_descriptor(job->summary);
+    int fd = own >= 0
+                 ? dup(own)
+                 : open(job->summary, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
     ssize_t rc = fd < 0 ? -errno : 0;
     while (rc >= 0 && buffer_length(&json))
         rc = buffer_write(&json, fd);

@@ -1,5 +1,8 @@
 #include "launcher/head/watch.h"
 
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
@@ -149,10 +152,26 @@ void watch_resume(void)
     }
 }
 
+void watch_message(const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    bool may_block = poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) <= 0;
+    if (may_block)
+        watch_pause();
+    message("%s", text);
+    if (may_block)
+        watch_resume();
+}
+
 void watch_close(void)
 {
     for (int h = 0; h < watch.count; h++) {
         struct watched *host = &watch.hosts[h];
+        ev_timer_stop(EV_DEFAULT, &host->pulse.timer);
         end_suspicion(host);
         for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
             link_free(&host->probes[i].link);

@@ -18,4 +18,6 @@ bool watch_finds_silence(void);
 /* Around a time in which this process may do nothing at all. */
 void watch_pause(void);
 void watch_resume(void);
+/* message(), which may block, without seeming lost to the agents. */
+void watch_message(const char *format, ...) PRINTF_LIKE(1);
 void watch_close(void);

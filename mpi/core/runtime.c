@@ -94,7 +94,7 @@ static int start(int level)
 static int await_other_ranks(void)
 {
     protocol_begin_leaving();
-    for (struct idling idling = { .awaited.every_send = true };
+    for (struct idling idling = { .awaited.sends = ALL_SENDS };
          !protocol_is_quiet() || requests_have_unfinished_sends();)
         progress_wait(&idling);
     if (runtime_job.size == 1)

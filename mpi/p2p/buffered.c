@@ -119,7 +119,8 @@ int buffered_flush(struct send_buffer **place, struct request **out)
         *out = request;
         return MPI_SUCCESS;
     }
-    progress_until(request, NULL);
+    for (struct idling idling = { .awaited.sends = ABANDONED_SENDS }; !request->done;)
+        progress_wait(&idling);
     return request_free(request);
 }
 
@@ -127,7 +128,8 @@ void buffered_close(struct send_buffer **place)
 {
     struct send_buffer *buffer = *place;
     *place = NULL;
-    for (struct idling idling = { 0 }; buffer && buffer->entries.first;)
+    for (struct idling idling = { .awaited.sends = ABANDONED_SENDS };
+         buffer && buffer->entries.first;)
         progress_wait(&idling);
     free(buffer);
 }

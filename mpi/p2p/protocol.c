@@ -65,6 +65,7 @@ struct peer {
     size_t owed;                 /* eager bytes of the peer's that we have since consumed */
     struct outgoing repayment;
     uint32_t repaying;
+    bool is_only_asked; /* the link is still being made, and just for a question */
     uint32_t asked, answered, unanswered; /* numbers of questions: two of ours, and the peer's */
 };
 
@@ -99,6 +100,7 @@ static void enqueue(struct peer *peer, struct outgoing *outgoing, int due)
     if (!peer->queue.first)
         list_append(&backlog, &peer->in_backlog);
     outgoing->due = due;
+    peer->is_only_asked = false;
     list_append(&peer->queue, &outgoing->node);
 }
 
@@ -160,6 +162,7 @@ static bool send_note(struct peer *peer, struct note *note)
 {
     if (peer->transport->send(peer->link, &note->header, &note->handshake, HANDSHAKE_FIXED) != 0)
         return false;
+    peer->is_only_asked = false;
     dequeue(peer, &note->outgoing);
     free(note);
     return true;
@@ -378,8 +381,10 @@ bool protocol_is_leaving(int rank, uint32_t question)
 {
     struct peer *peer = &peers[rank];
     if (peer->asked < question) {
+        bool is_unused = !peer->transport || peer->is_only_asked;
         peer->asked = question;
         enqueue_note(rank, (struct header){ FRAME_QUESTION, .id = question }, 0);
+        peer->is_only_asked = is_unused;
         flush_peer(peer);
     }
     return peer->answered >= question;
@@ -595,27 +600,43 @@ static void on_transfer_done(struct transfer *transfer)
         request_complete(&transit->request);
 }
 
+static void drop_queue(struct peer *peer)
+{
+    while (peer->queue.first) {
+        struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
+        bool is_note = outgoing->due == OUT_NOTE;
+        dequeue(peer, outgoing);
+        if (is_note)
+            free(CONTAINER_OF(outgoing, struct note, outgoing));
+    }
+}
+
+/* The program may have no need of a peer that only a question was meant for. */
+static void on_failure(int rank, const char *why)
+{
+    if (!peers[rank].is_only_asked) {
+        transports_note_loss(rank, why);
+        return;
+    }
+    drop_queue(&peers[rank]);
+    peers[rank] = (struct peer){ .asked = UINT32_MAX };
+}
+
 int protocol_open(const struct pmi_job *job, struct cause *cause)
 {
     peer_count = job->size;
     peers = alloc_zeroed((size_t)peer_count, sizeof *peers);
     credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / peer_count);
-    struct transport_user upcalls = { .frame = on_frame, .transfer_done = on_transfer_done };
+    struct transport_user upcalls = { .frame = on_frame,
+                                      .transfer_done = on_transfer_done,
+                                      .failed = on_failure };
     return transports_open(job, &upcalls, cause);
 }
 
 void protocol_drop_queues(void)
 {
-    LIST_EACH (in_backlog, &backlog) {
-        struct peer *peer = CONTAINER_OF(in_backlog, struct peer, in_backlog);
-        while (peer->queue.first) {
-            struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
-            bool is_note = outgoing->due == OUT_NOTE;
-            dequeue(peer, outgoing);
-            if (is_note)
-                free(CONTAINER_OF(outgoing, struct note, outgoing));
-        }
-    }
+    LIST_EACH (node, &backlog)
+        drop_queue(CONTAINER_OF(node, struct peer, in_backlog));
 }
 
 void protocol_close(void)

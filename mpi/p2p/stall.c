@@ -5,13 +5,15 @@
 #include <sys/stat.h>
 
 #include "common/buffer.h"
-#include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/p2p/protocol.h"
 
 #define LOOK_EVERY_NS (100 * NS_PER_MS)
 /* Asking may take a connection that the job would not otherwise make. */
 #define ASK_AFTER_NS NS_PER_SECOND
+
+/* Of the requests of an MPI_Waitall. Each look goes through all unmatched messages. */
+enum { MOST_LOOKED_AT = 32 };
 
 /* A message that a wait cannot end without. */
 struct need {
@@ -24,7 +26,7 @@ struct need {
 
 struct search {
     const struct awaited *awaited;
-    const struct request *request; /* NULL for every send */
+    const struct request *request; /* NULL for sends */
     const struct comm *comm;
     struct need found;
 };
@@ -95,7 +97,9 @@ static void consider_transit(const struct transit *transit, void *context)
     while (whole && whole != search->request)
         whole = whole->whole;
     const struct envelope *envelope = &transit->match.envelope;
-    if (search->request ? whole != NULL : !transit->is_receive)
+    bool is_awaited_send =
+        !transit->is_receive && (search->awaited->sends == ALL_SENDS || transit->request.abandoned);
+    if (search->request ? whole != NULL : is_awaited_send)
         consider(search, envelope, transit->is_receive,
                  transit->is_receive ? sender_of(envelope, search->comm) : transit->peer);
 }
@@ -110,27 +114,39 @@ static struct need need_of_request(const struct awaited *awaited, const struct r
     return search.found;
 }
 
-/* Returns the first that may yet come, if there is one. */
-static struct need need_of_any(const struct awaited *awaited)
+/* Another thread may cancel a receive that the program holds. */
+static struct need need_of_handle(const struct awaited *awaited, const struct request *request)
 {
-    struct need need = { .finalized_peer = BOARD_NO_PEER };
-    for (int i = 0; i < awaited->count; i++) {
-        const struct request *request = handle_find(awaited->any_of[i], HANDLE_REQUEST);
-        if (!request || request->inactive)
-            continue;
-        need = need_of_request(awaited, request, request->owner);
-        if (need.finalized_peer == BOARD_NO_PEER)
-            break;
-    }
+    struct need need = need_of_request(awaited, request, request->owner);
+    if (need.finalized_peer != BOARD_NO_PEER && need.is_receive && is_between_two(&need.envelope) &&
+        other_threads_may_call())
+        need.finalized_peer = BOARD_NO_PEER;
     return need;
+}
+
+/* Returns the first that settles whether the wait is hopeless, or else the first of all. */
+static struct need need_of_handles(const struct awaited *awaited)
+{
+    struct need first = { .finalized_peer = BOARD_NO_PEER };
+    for (int i = 0, seen = 0; i < awaited->count && (!awaited->needs_all || seen < MOST_LOOKED_AT);
+         i++) {
+        const struct request *request = handle_find(awaited->handles[i], HANDLE_REQUEST);
+        if (!request || request->inactive || request->done)
+            continue;
+        struct need need = need_of_handle(awaited, request);
+        if ((need.finalized_peer != BOARD_NO_PEER) == awaited->needs_all)
+            return need;
+        first = seen++ ? first : need;
+    }
+    return first;
 }
 
 static struct need need_of(const struct awaited *awaited)
 {
-    if (awaited->request || awaited->every_send)
+    if (awaited->request || awaited->sends)
         return need_of_request(awaited, awaited->request, awaited->owner);
     if (!awaited->probed)
-        return need_of_any(awaited);
+        return need_of_handles(awaited);
     struct search search = { awaited, .comm = as_comm(awaited->owner) };
     consider(&search, awaited->probed, true, sender_of(awaited->probed, search.comm));
     return search.found;
@@ -152,22 +168,17 @@ static struct wait_text describe(const struct awaited *awaited, const struct nee
     const char *direction = !has_peer ? "" : need->is_receive ? " to receive from" : " to send to";
     snprintf(text.before, sizeof text.before, "%s%s", runtime_call, direction);
     struct buffer after = { 0 };
+    bool is_internal = need->comm && !need->comm->object.handle; /* as a window's is */
     if (has_peer && need->peer == BOARD_NO_PEER)
         buffer_printf(&after, " any rank");
     if (has_peer && need->envelope.tag == MPI_ANY_TAG)
         buffer_printf(&after, ", any tag");
-    else if (has_peer && need->envelope.context % LANES == LANE_PROGRAM)
+    else if (has_peer && need->envelope.context % LANES == LANE_PROGRAM && !is_internal)
         buffer_printf(&after, ", tag %d", need->envelope.tag);
     name_comm(need->exists ? need->comm : as_comm(awaited->owner), &after);
     snprintf(text.after, sizeof text.after, "%s", buffer_bytes(&after));
     buffer_free(&after);
     return text;
-}
-
-/* Another thread may cancel a request that the program holds. */
-static bool may_be_cancelled(const struct awaited *awaited)
-{
-    return awaited->any_of && runtime_allows_threads() && lock_changes_of_hands() > 1;
 }
 
 static _Noreturn void give_up(const struct wait_text *text, int finalized_peer)
@@ -195,7 +206,7 @@ COLD static void look(struct awaited *awaited, int64_t now)
         awaited->question = ++questions;
     struct need need = need_of(awaited);
     struct wait_text text = describe(awaited, &need);
-    if (need.finalized_peer != BOARD_NO_PEER && !may_be_cancelled(awaited))
+    if (need.finalized_peer != BOARD_NO_PEER)
         give_up(&text, need.finalized_peer);
     if (runtime_job.board)
         runtime_job.board->wait = text;
@@ -214,7 +225,9 @@ int stall_before_rest(struct awaited *awaited)
     if (now >= awaited->next_look) {
         look(awaited, now);
         awaited->next_look = now + LOOK_EVERY_NS;
-        wake_at = awaited->since + ASK_AFTER_NS; /* after which only a frame can bring news */
+        /* After that only a frame can bring news, or else the end of another thread. */
+        wake_at =
+            (runtime_allows_threads() && awaited->question ? now : awaited->since) + ASK_AFTER_NS;
     }
     return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
 }

@@ -9,9 +9,10 @@
 /* What a wait is for. With all zeros, only its call is shown. */
 struct awaited {
     const struct request *request;
-    const MPI_Request *any_of;
+    const MPI_Request *handles;
     int count;
-    bool every_send;
+    bool needs_all; /* of the handles, and not just any */
+    enum { NO_SENDS, ABANDONED_SENDS, ALL_SENDS } sends;
     const struct envelope *probed;
     const struct object *owner; /* of `request` or `probed` */
 

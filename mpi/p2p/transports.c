@@ -83,10 +83,10 @@ static int fetch_address(const char *name, int peer, struct transport_address *o
     return 0;
 }
 
-/* A lost peer has usually died, and the launcher then ends the job and blames the right rank. So
- * this one holds its complaint back. Under another launcher it can only abort, which it puts off
- * beyond the grace period, since it may be writing a checkpoint. */
-static void on_failure(int peer, const char *why)
+/* A lost peer has usually died, and the launcher then ends the job and blames the right rank. But
+ * a wrapper may put that off, and this rank may be using its grace period. So it complains only if
+ * it outlasts that. */
+void transports_note_loss(int peer, const char *why)
 {
     if (peer == user.rank) {
         message("%s", why);
@@ -94,7 +94,7 @@ static void on_failure(int peer, const char *why)
     }
     if (departures_expected || loss.blame_at)
         return;
-    long delay = runtime_job.board ? 1 : setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS;
+    long delay = setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS;
     loss.blame_at = now_ns() + delay * NS_PER_SECOND;
     loss.peer = peer;
     cause_set(&loss.cause, 0, "%s", why);
@@ -146,7 +146,6 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
     user.size = job->size;
     user.host_of = job->host_of;
     user.address_of = fetch_address;
-    user.failed = on_failure;
     int rc = select_transports(cause);
     for (size_t i = 0; i < COUNT_OF(known) && rc == 0; i++)
         if (in_use[i])

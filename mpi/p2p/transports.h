@@ -8,8 +8,8 @@
 
 enum { TRANSPORTS_MOST = 3 };
 
-/* Opens those that some peer needs, and exchanges addresses. `upcalls` gives `frame` and
- * `transfer_done`. Returns 0 or -errno. */
+/* Opens those that some peer needs, and exchanges addresses. `upcalls` gives `frame`,
+ * `transfer_done` and `failed`. Returns 0 or -errno. */
 int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
                     struct cause *cause);
 void transports_close(void);
@@ -17,6 +17,7 @@ void transports_close(void);
 void transports_expect_departures(void);
 
 const struct transport *transports_choose(int peer);
+void transports_note_loss(int peer, const char *why);
 /* For a rank with nothing to do. Ends the job if a peer was lost long enough ago. Returns the
  * milliseconds until that is so, or -1 if none is lost. */
 int transports_check_losses(void);

@@ -82,7 +82,7 @@ static int first_done(int count, const MPI_Request handles[])
 static int await_first(enum completion how, int count, const MPI_Request handles[])
 {
     int found;
-    for (struct idling idling = { .awaited = { .any_of = handles, .count = count } };
+    for (struct idling idling = { .awaited = { .handles = handles, .count = count } };
          (found = first_done(count, handles)) == NONE_DONE && how == COMPLETE_WAIT;)
         progress_wait(&idling);
     if (found != NONE_DONE)
@@ -136,7 +136,7 @@ int complete_all(enum completion how, int count, const MPI_Request handles[], in
         const struct request *request = active(handles[i]);
         if (!request || request->done)
             continue;
-        for (struct idling idling = { .awaited = { .any_of = &handles[i], .count = 1 } };
+        for (struct idling idling = { .awaited = { .handles = &handles[i], count - i, true } };
              how == COMPLETE_WAIT && !request->done;)
             progress_wait(&idling);
         if (!request->done && !has_tested)

@@ -124,6 +124,10 @@ const struct transport *transports_choose(int peer)
     return &rank.transport;
 }
 
+void transports_note_loss(int peer, const char *why)
+{
+}
+
 void transports_close(void)
 {
     tcp_transport.close();

@@ -146,6 +146,38 @@ static void send_in_vain(void)
     MPI_Finalize();
 }
 
+static void detach_in_vain(void)
+{
+    enum { LENGTH = 1 << 20 };
+    static char room[2 * LENGTH], message[LENGTH];
+    finalize_if_acting();
+    MPI_Buffer_attach(room, sizeof room);
+    MPI_Bsend(message, LENGTH, MPI_BYTE, size - 1, 3, WORLD);
+    MPI_Buffer_detach(&(void *){ NULL }, &(int){ 0 });
+}
+
+static void second_request_in_vain(void)
+{
+    MPI_Request requests[2];
+    finalize_if_acting();
+    MPI_Irecv(NULL, 0, MPI_INT, rank, 2, WORLD, &requests[0]);
+    MPI_Irecv(NULL, 0, MPI_INT, size - 1, 3, WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+/* The workers have nothing to say to each other. */
+static void star(void)
+{
+    if (acts())
+        pause_ms(6500);
+    for (int worker = 0; acts() && worker < rank; worker++)
+        MPI_Send(NULL, 0, MPI_INT, worker, 0, WORLD);
+    if (!acts())
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Finalize();
+    exit(0);
+}
+
 /* Rank 0 waits long for rank 1, in ways that a finalized last rank must not spoil. */
 static void patience(void)
 {
@@ -294,6 +326,9 @@ int main(int argc, char **argv)
         CASE(probe_in_vain),
         CASE(send_in_vain),
         CASE(patience),
+        CASE(detach_in_vain),
+        CASE(second_request_in_vain),
+        CASE(star),
         CASE(chatter),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)

@@ -97,14 +97,16 @@ static void interfaces_are_chosen_by_name_or_subnet(void **state)
 
 static void malformed_subnets_and_ports_are_noticed(void **state)
 {
-    assert_true(netaddr_filter_is_valid("eth0.100,eth0:1, 10.1.0.0/16,10.1.2.3,fd00::/8,::/0"));
-    static const char *const subnets[] = { "10.1.0.0/33",   "10.1.0/24",  "10.1.0.0/", "eth0/8",
-                                           "lo,fd00::/129", "10.1.0.256", "/" };
+    assert_true(
+        netaddr_filter_is_valid("eth0.100,eth0:1, 10.1.0.0/16,10.1.2.3,10.2/16,fd00::/8,::/0"));
+    static const char *const subnets[] = { "10.1.0.0/33",   "10.1.0.0.0/24", "10.1.0.0/", "eth0/8",
+                                           "lo,fd00::/129", "10.1.0.256",    "/" };
     for (size_t i = 0; i < COUNT_OF(subnets); i++)
         assert_false(netaddr_filter_is_valid(subnets[i]));
     assert_true(netaddr_ports_are_valid("0:0,1-65535, 7,8 : 9"));
+    assert_true(netaddr_ports_are_valid("-1"));
     static const char *const ports[] = {
-        "9:8", "1:65536", "1:", ":1", "-1", "1:2:3", "1,,2", "x", "1:00000000000002x"
+        "9:8", "1:65536", "1:", ":1", "-2", "1:2:3", "1,,2", "x", "1:00000000000002x"
     };
     for (size_t i = 0; i < COUNT_OF(ports); i++)
         assert_false(netaddr_ports_are_valid(ports[i]));

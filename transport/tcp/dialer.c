@@ -419,6 +419,8 @@ void dialer_dial(int peer)
     const struct transport_user *user = dialer.user;
     struct transport_address published;
     struct listing listing;
+    if (dialer.is_connected[peer] || find_dial(peer))
+        return;
     if (user->address_of(tcp_transport.name, peer, &published) < 0 ||
         !listing_decode(&published, &listing)) {
         user->failed(peer, "it has no TCP address; is its btl setting the same?");

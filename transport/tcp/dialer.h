@@ -13,7 +13,7 @@
  * Returns a descriptor that is readable when dialer_progress has work, or -errno. */
 int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
                 struct transport_address *out, struct cause *cause);
-/* Call at most once for a peer, and not after it has connected. */
+/* Does nothing for a peer that is being dialled, or has ever connected. */
 void dialer_dial(int peer);
 void dialer_progress(void);
 void dialer_close(void);

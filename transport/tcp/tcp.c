@@ -178,10 +178,8 @@ static void tcp_close(void)
 
 static void *tcp_connect(int peer)
 {
-    bool known = tcp.links[peer];
     struct link *link = link_to(peer);
-    if (!known)
-        dialer_dial(peer);
+    dialer_dial(peer);
     return link;
 }
 
