@@ -46,7 +46,7 @@ own_options() {
     run mpirun --xterm 0 true
     expect 2 "mpirun: --xterm is not supported: use --output-filename"
     run mpirun -launcher slurm true
-    expect 2 "mpirun: -launcher takes ssh, rsh or fork *, not 'slurm'"
+    expect 2 "mpirun: -launcher takes ssh, rsh, kubectl or fork *, not 'slurm'"
     run mpirun -launcher fork -hosts localhost,a true
     expect 2 "mpirun: the launcher 'fork' cannot reach a"
 }
