@@ -3,26 +3,30 @@ ACLOCAL_AMFLAGS = -I build-aux
 # Callbacks and ABI entry points have fixed signatures, so unused parameters are routine.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-unused-parameter \
 	$(WERROR_CFLAGS)
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS) $(FABRIC_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(LTO_CFLAGS)
 
 noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
 libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cgroup.c \
-	common/cgroup.h common/cpus.c common/cpus.h common/idmap.c common/idmap.h common/list.h \
-	common/message.c common/message.h common/netaddr.c common/netaddr.h common/procfs.c \
-	common/procfs.h common/settings.c common/settings.h common/text.c common/text.h \
-	common/token.h common/util.h common/wire.c common/wire.h
+	common/cgroup.h common/cpus.c common/cpus.h common/dynamic.c common/dynamic.h \
+	common/idmap.c common/idmap.h common/list.h common/message.c common/message.h \
+	common/netaddr.c common/netaddr.h common/procfs.c common/procfs.h common/settings.c \
+	common/settings.h common/text.c common/text.h common/token.h common/util.h common/wire.c \
+	common/wire.h
 libpmi_la_SOURCES = \
 	pmi/abort.h pmi/board.c pmi/board.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h \
 	pmi/pmi1_client.c pmi/pmi1_line.c pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h \
 	pmi/protocol.h pmi/request.h pmi/store.c pmi/store.h
 libtransport_la_SOURCES = \
-	transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
-	transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h transport/shm/shm.c \
-	transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
-	transport/tcp/listing.h transport/tcp/routes.c transport/tcp/routes.h \
-	transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c transport/transport.h
+	transport/fabric/absent.c transport/fabric/courier.c transport/fabric/courier.h \
+	transport/fabric/devices.c transport/fabric/devices.h transport/fabric/guarded.c \
+	transport/fabric/guarded.h transport/self.c transport/shm/doorbell.c \
+	transport/shm/doorbell.h transport/shm/ring.c transport/shm/ring.h transport/shm/segment.c \
+	transport/shm/segment.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
+	transport/tcp/listing.c transport/tcp/listing.h transport/tcp/routes.c \
+	transport/tcp/routes.h transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c \
+	transport/transport.h
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
 	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h \
@@ -77,7 +81,16 @@ libpmi_la_SOURCES += pmi/pmix/absent.c
 endif
 liblauncher_la_SOURCES += pmi/pmix/server.h
 
-bin_PROGRAMS = mpirun
+if HAVE_LIBFABRIC
+libtransport_la_SOURCES += transport/ofi/endpoint.c transport/ofi/endpoint.h transport/ofi/ofi.c
+endif
+if HAVE_UCX
+libtransport_la_SOURCES += transport/ucx/ucx.c transport/ucx/worker.c transport/ucx/worker.h
+endif
+
+bin_PROGRAMS = mpirun muster-info
+muster_info_SOURCES = tools/muster_info.c
+muster_info_LDADD = libtransport.la libcommon.la
 mpirun_SOURCES = launcher/main.c
 mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS)
 # Or each child would look up the same symbols again between fork and exec.
@@ -114,11 +127,12 @@ libmpi_abi_la_SOURCES = \
 	mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
 	mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h \
 	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
-	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c \
-	mpi/p2p/status.h mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c \
-	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h \
-	mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c \
-	mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
+	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/selection.c mpi/p2p/selection.h \
+	mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c mpi/p2p/status.h mpi/p2p/transit.c \
+	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
+	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
+	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
+	mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
@@ -229,7 +243,7 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
 	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
 	tests/mpi/objects tests/mpi/phases tests/mpi/requests tests/mpi/steps tests/mpi/threads \
-	tests/mpi/type_maps tests/mpi/volume tests/mpi/watchdog tests/mpi/windows
+	tests/mpi/type_maps tests/mpi/untouched tests/mpi/volume tests/mpi/watchdog tests/mpi/windows
 
 $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm

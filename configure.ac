@@ -43,7 +43,31 @@ AS_IF([test "$with_pmix" != no], [
 AC_SUBST([PMIX_CPPFLAGS])
 AC_DEFINE_UNQUOTED([PMIX_LIBDIR], ["$pmix_libdir"], [Where to look for libpmix first, if anywhere.])
 AM_CONDITIONAL([HAVE_PMIX], [test $have_pmix = yes])
+AC_DEFINE_UNQUOTED([HAVE_PMIX], [$(test $have_pmix = no; echo $?)], [Whether PMIx is built.])
 AC_SEARCH_LIBS([dlopen], [dl])
+
+dnl MUSTER_FABRIC(option, NAME, header, what shows that it is new enough, least version)
+dnl As with PMIx, only the headers are needed to build.
+AC_DEFUN([MUSTER_FABRIC], [
+  AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR],
+    [where $1 $5 or later is installed; --without-$1 leaves it out])])
+  found=0
+  AS_CASE([$with_$1], [no|yes|''], [], [FABRIC_CPPFLAGS="$FABRIC_CPPFLAGS -isystem $with_$1/include"])
+  AS_IF([test "$with_$1" != no], [
+    saved_CPPFLAGS=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $FABRIC_CPPFLAGS"
+    AC_CHECK_DECL([$4], [found=1],
+      [AS_IF([test -n "$with_$1"], [AC_MSG_ERROR([the headers of $1 $5 or later are missing])])],
+      [[#include <$3>]])
+    CPPFLAGS=$saved_CPPFLAGS
+  ])
+  AC_DEFINE_UNQUOTED([HAVE_$2], [$found], [Whether the transport for $1 is built.])
+  AM_CONDITIONAL([HAVE_$2], [test $found = 1])
+])
+AS_IF([test -z "$with_libfabric" && test -d /opt/amazon/efa/include], [with_libfabric=/opt/amazon/efa])
+MUSTER_FABRIC([libfabric], [LIBFABRIC], [rdma/fabric.h], [FI_HMEM], [1.9])
+MUSTER_FABRIC([ucx], [UCX], [ucp/api/ucp.h], [UCP_AM_RECV_ATTR_FLAG_RNDV], [1.10])
+AC_SUBST([FABRIC_CPPFLAGS])
 
 dnl The shared libev also exports libevent's names, which libpmix would then call by mistake.
 AC_MSG_CHECKING([how to link libev])
@@ -81,6 +105,7 @@ EOF
 AS_IF([test "$enable_fortran $have_fortran" = 'yes no'],
       [AC_MSG_ERROR([the Fortran interface cannot be built with FC=$FC])])
 AC_SUBST([MPIFORT_FLAGS])
+AC_DEFINE_UNQUOTED([HAVE_FORTRAN], [$(test $have_fortran = no; echo $?)], [Whether Fortran is built.])
 AM_CONDITIONAL([HAVE_FORTRAN], [test $have_fortran = yes])
 
 dnl Link-time optimisation lets the path of a message cross files at no cost.

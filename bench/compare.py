@@ -21,6 +21,12 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parent
 LAB = str(SOURCE.parent / "tests/lab/ssh-lab")
 TIME_LIMIT = 120
+OVER_OFI = "--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include tcp;ofi_rxm"
+# Open MPI leaves UCX alone on ordinary network cards unless it is told not to.
+OVER_UCX = (
+    "--mca pml ucx --mca btl self -x UCX_TLS=tcp,self -x UCX_NET_DEVICES=eth0"
+    " --mca pml_ucx_tls any --mca pml_ucx_devices any"
+)
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,18 @@ def tcp(mpi: Mpi, program: str) -> dict[str, float]:
     return parse_measures(run(command), "tcp")
 
 
+def over_fabric(name: str, options: list[str]) -> Callable[[Mpi, str], dict[str, float]]:
+    """Muster and Open MPI take the same options, and so use the same provider or UCX transport."""
+
+    def suite(mpi: Mpi, program: str) -> dict[str, float]:
+        if mpi.name not in ("Muster", "Open MPI"):
+            return {}
+        launch = [mpi.mpirun[0], "--allow-run-as-root", "-H", "n1,n2", "--bind-to", "none"]
+        return parse_measures(run([LAB, "run", *launch, *options, program, "messages"]), name)
+
+    return suite
+
+
 def failure(mpi: Mpi, program: str) -> dict[str, float]:
     with tempfile.NamedTemporaryFile("r") as death:
         command = [LAB, "run", *mpi.mpirun, "-n", "2", *mpi.over_tcp, program, "failure"]
@@ -120,8 +138,11 @@ SUITES: dict[str, Callable[[Mpi, str], dict[str, float]]] = {
     "launch": launch,
     "shm": shared_memory,
     "tcp": tcp,
+    "ofi": over_fabric("ofi", OVER_OFI.split()),
+    "ucx": over_fabric("ucx", OVER_UCX.split()),
     "failure": failure,
 }
+ACROSS_HOSTS = ("tcp", "ofi", "ucx", "failure")
 
 
 @contextlib.contextmanager
@@ -190,7 +211,7 @@ def compare(mpis: list[Mpi], suites: list[str], rounds: int) -> None:
         for mpi, program in programs:
             run([*mpi.mpicc, "-O2", str(SOURCE / "bench.c"), "-o", program])
         for suite in suites:
-            if suite in ("tcp", "failure"):
+            if suite in ACROSS_HOSTS:
                 try:
                     run([LAB, "check"])
                 except RuntimeError as reason:

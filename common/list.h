@@ -29,6 +29,16 @@ static inline void list_append(struct list *list, struct list_node *node)
     list->last = node;
 }
 
+/* `before` may be NULL, for the front. */
+static inline void list_insert_after(struct list *list, struct list_node *before,
+                                     struct list_node *node)
+{
+    struct list_node **to_node = before ? &before->next : &list->first;
+    *node = (struct list_node){ *to_node, before };
+    *(node->next ? &node->next->previous : &list->last) = node;
+    *to_node = node;
+}
+
 static inline void list_remove(struct list *list, struct list_node *node)
 {
     if (list->first == node)

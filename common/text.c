@@ -45,6 +45,17 @@ bool text_has_word(const char *list, const char *word)
     return false;
 }
 
+bool text_list_allows(const char *list, const char *names)
+{
+    bool excludes = *list == '^', listed = text_has_word(list + excludes, names);
+    struct strings words = { 0 };
+    strings_add_words(&words, names, " ;");
+    for (size_t i = 0; i < words.count; i++)
+        listed |= text_has_word(list + excludes, words.items[i]);
+    strings_free(&words);
+    return !*list || listed != excludes;
+}
+
 static const char hex_digits[] = "0123456789abcdef";
 
 void text_to_hex(const void *bytes, size_t length, char *out)

@@ -10,6 +10,9 @@ bool text_to_int(const char *text, int least, int most, int *out);
 bool text_starts_with(const char *text, const char *prefix);
 /* True if `word` is one of the words of `list`, which commas or spaces separate. */
 bool text_has_word(const char *list, const char *word);
+/* Open MPI's lists: empty allows everything, "a,b" only those, and "^a,b" all but those. Any of
+ * `names`, which spaces or semicolons separate, may stand for the thing in question. */
+bool text_list_allows(const char *list, const char *names);
 /* `out` needs room for two digits a byte, and a NUL. */
 void text_to_hex(const void *bytes, size_t length, char *out);
 /* Returns the number of bytes, or -1 if the text is malformed or too long. */

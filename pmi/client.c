@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "common/alloc.h"
@@ -85,14 +87,33 @@ int pmi_client_number(enum pmi_number which)
     return protocol ? protocol->number(which) : -ENOENT;
 }
 
-int pmi_client_put(const char *name, const void *blob, size_t length)
+/* A long value goes in parts, each of which starts by saying whether another follows. */
+enum { PART = PMI_MAX_BLOB - 1 };
+
+int pmi_client_put(const char *name, const void *value, size_t length)
 {
-    return length > PMI_MAX_BLOB ? -EMSGSIZE : protocol->put(name, blob, length);
+    int rc = 0;
+    for (size_t done = 0; rc == 0 && (done < length || !done); done += PART) {
+        char key[32], part[PMI_MAX_BLOB] = { (char)(length - done > PART) };
+        snprintf(key, sizeof key, "%s%zu", name, done / PART);
+        memcpy(part + 1, (const char *)value + done, min_size(length - done, PART));
+        rc = protocol->put(key, part, 1 + min_size(length - done, PART));
+    }
+    return rc;
 }
 
-int pmi_client_get(const char *name, int rank, void *blob, size_t capacity)
+int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
 {
-    return protocol->get(name, rank, blob, capacity);
+    for (size_t done = 0;; done += PART) {
+        char key[32], part[PMI_MAX_BLOB];
+        snprintf(key, sizeof key, "%s%zu", name, done / PART);
+        int length = protocol->get(key, rank, part, sizeof part) - 1;
+        if (length < 0 || done + (size_t)length > capacity || (*part && length != PART))
+            return length < -1 ? length + 1 : -EPROTO;
+        memcpy((char *)value + done, part + 1, (size_t)length);
+        if (!*part)
+            return (int)done + length;
+    }
 }
 
 int pmi_client_fence_begin(void)

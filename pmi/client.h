@@ -9,9 +9,6 @@
 #include "pmi/abort.h"
 #include "pmi/board.h"
 
-/* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
-enum { PMI_MAX_BLOB = 500 };
-
 struct pmi_job {
     int rank, size;
     int *host_of;              /* for each rank, a number that the ranks of one host share */
@@ -34,9 +31,9 @@ enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
 int pmi_client_number(enum pmi_number which);
 
 /* Publishes this rank's value for `name`. Others see it after the next fence. */
-int pmi_client_put(const char *name, const void *blob, size_t length);
+int pmi_client_put(const char *name, const void *value, size_t length);
 /* Fetches a rank's value. Returns its length, or -ENOENT if it published none. */
-int pmi_client_get(const char *name, int rank, void *blob, size_t capacity);
+int pmi_client_get(const char *name, int rank, void *value, size_t capacity);
 
 /* A fence in two steps, so that messages can keep moving while the other ranks arrive.
  * pmi_client_fence_end returns -EAGAIN, unless told to wait, until they all have; the descriptor

@@ -3,6 +3,9 @@
 
 #include "pmi/client.h"
 
+/* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
+enum { PMI_MAX_BLOB = 500 };
+
 struct pmi_protocol {
     /* Fills in the job, allocating its host_of. */
     int (*open)(struct pmi_job *job, struct cause *cause);

@@ -32,7 +32,8 @@ start_sleepers() {
 
 @test "pods get stdin, named variables and settings, and no other variable" {
     head -c 1000000 /dev/urandom >in
-    kube_mpirun "${BOTH[@]}" cat <in | cmp in -
+    kube_mpirun "${BOTH[@]}" cat <in >out
+    cmp in out
     PLAIN=1 NAMED=2 OMPI_MCA_some=3 run kube_mpirun --launcher kubectl -H worker-2 -x NAMED \
         sh -c 'echo $PLAIN/$NAMED/$OMPI_MCA_some/$KUBECONFIG/$KUBERNETES_SERVICE_PORT'
     expect 0 /2/3//443

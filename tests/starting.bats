@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Hosts that are late, or that will never let a job in.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2034,SC2154
 load helpers
 
 setup_file() { lab_up 3; }

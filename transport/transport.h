@@ -12,12 +12,15 @@
 
 enum { TRANSPORT_HEADER_SIZE = 16, TRANSPORT_MAX_FRAME = 65536 };
 
+/* What `arm` returns if the transport can only be polled. */
+enum { TRANSPORT_NO_DESCRIPTOR = INT32_MAX };
+
 enum memory_kind { MEMORY_HOST = 1 << 0 };
 
 /* What a peer needs in order to connect. Only the transport that made it can read it. */
 struct transport_address {
     size_t length;
-    unsigned char bytes[480];
+    unsigned char bytes[4096];
 };
 
 /* What one end of a bulk transfer tells the other, in the layer above's own frames. */
@@ -43,6 +46,8 @@ enum accept_result {
 struct transport_user {
     int rank, size;
     const int *host_of;
+    bool fabric_is_forced;   /* the user asked for it, so it need not have special hardware */
+    bool fabric_serves_host; /* for want of shared memory */
     /* Fetches the address that `peer` got from opening the named transport. 0 or -errno. */
     int (*address_of)(const char *name, int peer, struct transport_address *out);
     /* The header and payload are valid only during the call, and may be unaligned. */
@@ -54,16 +59,19 @@ struct transport_user {
 
 struct transport {
     const char *name;
-    const char *btl_names; /* the words of the btl setting that select it; NULL if always on */
-    size_t max_frame;      /* the longest payload */
-    size_t eager_limit;    /* beyond this a round trip costs less than an extra copy */
+    /* The words that select it in the settings of these names; NULL where any value will do */
+    const char *pml, *mtl, *btl;
+    size_t max_frame;   /* the longest payload */
+    size_t eager_limit; /* beyond this a round trip costs less than an extra copy */
 
-    bool (*reaches)(const struct transport_user *user, int peer);
+    bool (*reaches)(const struct transport_user *user, int peer); /* NULL if it reaches any */
     /* `open` and `start` return 0 or -errno. `start`, optional, runs once all have opened. */
     int (*open)(const struct transport_user *user, struct transport_address *out,
                 struct cause *cause);
     int (*start)(struct cause *cause);
-    /* Call only when no peer needs anything more from this rank. */
+    /* Call these only when no peer needs anything more from this rank. `drain`, optional, returns
+     * true once it has let go of its peers, all of which must make progress until then. */
+    bool (*drain)(void);
     void (*close)(void);
 
     /* Returns the link to a peer, on first use. Trouble is reported through `failed`. If the
@@ -75,8 +83,16 @@ struct transport {
     /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */
     bool (*progress)(void);
     /* Returns a descriptor that will be readable when progress, or a busy send, is worth trying
-     * again, or -EAGAIN if that is so already. Needed by a transport that has `progress`. */
-    int (*arm)(void);
+     * again, or -EAGAIN if that is so already. It lowers `*milliseconds` if that is not to be
+     * relied on for longer. Needed by a transport that has `progress`. */
+    int (*arm)(int *milliseconds);
+
+    /* Only a fabric has these. Returns the name of a device that is worth its library, or NULL. */
+    const char *(*find_device)(void);
+    /* Whether a peer with this address can be reached. The peer comes to the same answer. */
+    bool (*agrees)(const struct transport_address *peer);
+    /* What it runs on, once it is open. */
+    const char *(*describe)(void);
 
     /* The bulk path, for the kinds of memory in the mask. The sender offers, the receiver accepts,
      * and the sender pushes if asked to. Either end may decline, and frames then carry the data. */
@@ -89,4 +105,5 @@ struct transport {
     int (*push)(void *link, const struct ticket *accepted, struct transfer *from);
 };
 
-extern const struct transport self_transport, shm_transport, tcp_transport;
+extern const struct transport self_transport, shm_transport, ofi_transport, ucx_transport,
+    tcp_transport;

@@ -283,6 +283,11 @@ int take_interface(struct parser *p)
     return rc < 0 ? rc : export(p, setting_name(SETTING_OOB_IF_INCLUDE), p->values[0]);
 }
 
+int take_report_transports(struct parser *p)
+{
+    return export(p, setting_name(SETTING_REPORT_TRANSPORTS), "1");
+}
+
 int take_launcher(struct parser *p)
 {
     const char *name = p->values[0];

@@ -16,9 +16,9 @@ option_handler take_variable, take_section_value, take_job_value, take_section_l
     take_section_none, take_directory, take_search_path;
 
 option_handler take_setting, take_pmix_setting, take_tune_files, take_interface, take_launcher,
-    take_rsh_agent, take_rsh_args, take_launch_timeout, take_host_timeout, take_grace, take_pods,
-    take_container, take_kubectl_option, take_summary, take_prefix, take_resource_manager,
-    take_timeout, take_universe_size;
+    take_rsh_agent, take_rsh_args, take_launch_timeout, take_host_timeout, take_grace,
+    take_report_transports, take_pods, take_container, take_kubectl_option, take_summary,
+    take_prefix, take_resource_manager, take_timeout, take_universe_size;
 
 option_handler take_rank_prefix, take_prefix_pattern, take_stdout_pattern, take_stderr_pattern,
     take_output_folder, take_output, take_stdin, take_help, take_version;

@@ -58,6 +58,8 @@ def checked_body(function: Function) -> Iterator[str]:
     yield "int rc;"
     if "locks_itself" not in function.flags:
         yield "lock_enter();"
+    # Any thread may make the others, even while the lock is off.
+    if "anytime" not in function.flags and function.name not in ("Query_thread", "Is_thread_main"):
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
     yield f'    return raise_error("MPI_{function.name}", {owner or "NULL"}, rc);'

@@ -21,7 +21,7 @@
 #include "pmi/abort.h"
 
 struct pmi_job runtime_job;
-const char *runtime_call = "MPI_Session_init"; /* the one call that does not say so itself */
+const char *runtime_call;
 
 static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world_phase;
 static bool is_running, has_threads;
@@ -89,17 +89,9 @@ static int start(int level)
     return MPI_SUCCESS;
 }
 
-/* No rank may close its transports while another still needs it. The launcher's fence costs no
- * new connections, as a barrier would. */
-static int await_other_ranks(void)
+/* The launcher's fence costs no new connections, as a barrier would. */
+static int meet_other_ranks(void)
 {
-    protocol_begin_leaving();
-    for (struct idling idling = { .awaited.sends = ALL_SENDS };
-         !protocol_is_quiet() || requests_have_unfinished_sends();)
-        progress_wait(&idling);
-    if (runtime_job.size == 1)
-        return 0;
-    transports_expect_departures();
     int rc = pmi_client_fence_begin();
     if (rc < 0)
         return rc;
@@ -109,6 +101,24 @@ static int await_other_ranks(void)
             progress_sleep(pmi_client_fd(), -1);
     stall_hide();
     return rc;
+}
+
+/* No rank may close its transports while another still needs it. */
+static int await_other_ranks(void)
+{
+    protocol_begin_leaving();
+    for (struct idling idling = { .awaited.sends = ALL_SENDS };
+         !protocol_is_quiet() || requests_have_unfinished_sends();)
+        progress_wait(&idling);
+    if (runtime_job.size == 1)
+        return 0;
+    transports_expect_departures();
+    int rc = meet_other_ranks();
+    if (rc < 0 || !transports_need_draining())
+        return rc;
+    for (struct idling idling = { 0 }; !transports_drain();)
+        progress_wait(&idling);
+    return meet_other_ranks();
 }
 
 static int stop(void)
@@ -159,6 +169,7 @@ static int watch_for_exit(void)
 
 int runtime_open_session(int level)
 {
+    runtime_call = "MPI_Session_init";
     int rc = start(level);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -182,6 +193,7 @@ int runtime_init(int required, int *provided)
                    : required <= MPI_THREAD_FUNNELED   ? MPI_THREAD_FUNNELED
                    : required <= MPI_THREAD_SERIALIZED ? MPI_THREAD_SERIALIZED
                                                        : MPI_THREAD_MULTIPLE;
+    runtime_call = "MPI_Init";
     int rc = start(thread_level);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -195,6 +207,7 @@ int runtime_init(int required, int *provided)
 
 int runtime_finalize(void)
 {
+    runtime_call = "MPI_Finalize";
     int rc;
     if ((rc = runtime_check_world()) || (rc = comms_withdraw_predefined()))
         return rc;

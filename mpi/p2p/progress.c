@@ -70,7 +70,7 @@ void progress_sleep(int fd, int milliseconds)
     int patience = transports_check_losses();
     if (patience < 0 || (milliseconds >= 0 && milliseconds < patience))
         patience = milliseconds;
-    int rc = transports_arm(watched);
+    int rc = transports_arm(watched, &patience);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
         if (lock_is_on())

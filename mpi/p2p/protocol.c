@@ -186,7 +186,8 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
         sent = send_handshake(
             peer, &(struct header){ FRAME_CLEAR, .id = transit->remote_id, .how = transit->how },
             transit, transit->agreed);
-        completes = sent && transit->how == ACCEPT_PULLED;
+        /* A transport may have sent this, and had the data, while it was still answering "busy". */
+        completes = sent && (transit->how == ACCEPT_PULLED || transit->moved == transit->agreed);
         break;
     case OUT_DATA:
         completes = sent = send_piece(peer, transit);

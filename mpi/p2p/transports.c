@@ -1,25 +1,23 @@
 #include "mpi/p2p/transports.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #include "common/settings.h"
-#include "common/text.h"
 #include "mpi/core/error.h"
 #include "mpi/core/runtime.h"
 
 enum { BLAME_MARGIN_SECONDS = 2, FAIR_TURN = 16 };
 
-/* In order of preference. */
-static const struct transport *const known[] = { &self_transport, &shm_transport, &tcp_transport };
-
-_Static_assert(COUNT_OF(known) == TRANSPORTS_MOST, "every transport can be slept on");
-_Static_assert(sizeof((struct transport_address){ 0 }.bytes) <= PMI_MAX_BLOB, "an address fits");
+/* How often TCP is polled while it only stands by for hosts that lack the fabric. */
+#define STANDBY_NS 50000
 
 static struct transport_user user;
-static bool allowed[COUNT_OF(known)], in_use[COUNT_OF(known)];
-static const struct transport *polled[COUNT_OF(known)];
+static struct selection selection;
+static const struct transport *polled[TRANSPORTS_MOST];
 static int polled_count;
+static bool last_stands_by;
 static bool departures_expected;
 static struct {
     int64_t blame_at; /* 0 while no peer is lost */
@@ -28,50 +26,17 @@ static struct {
     struct cause cause;
 } loss;
 
-/* Open MPI's lists: empty allows everything, "a,b" only those, and "^a,b" all but those. */
-static bool list_allows(const char *list, const char *names)
-{
-    bool excludes = *list == '^', listed = false;
-    struct strings words = { 0 };
-    strings_add_words(&words, names, " ");
-    for (size_t i = 0; i < words.count; i++)
-        listed |= text_has_word(list + excludes, words.items[i]);
-    strings_free(&words);
-    return !*list || listed != excludes;
-}
-
-static int first_to_reach(int peer)
-{
-    for (int i = 0; i < (int)COUNT_OF(known); i++)
-        if (allowed[i] && known[i]->reaches(&user, peer))
-            return i;
-    return -1;
-}
-
 const struct transport *transports_choose(int peer)
 {
-    int choice = first_to_reach(peer); /* transports_open has made sure of one */
-    return choice < 0 ? NULL : known[choice];
-}
-
-static int select_transports(struct cause *cause)
-{
-    const char *pml = setting_text(SETTING_PML), *btl = setting_text(SETTING_BTL);
-    if (!list_allows(pml, "ob1"))
-        return cause_set(cause, -EINVAL, "the setting pml is '%s', but ob1 is the only pml here",
-                         pml);
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        allowed[i] = !known[i]->btl_names || list_allows(btl, known[i]->btl_names);
-    for (int peer = 0; peer < user.size; peer++) {
-        int choice = first_to_reach(peer);
-        if (choice < 0)
-            return cause_set(cause, -EINVAL,
-                             "the setting btl is '%s', which leaves no way to reach rank %d; "
-                             "allow tcp",
-                             btl, peer);
-        in_use[choice] = true;
+    const struct transport *transport = selection_choose(&selection, peer);
+    if (!transport) {
+        message("rank %d has not opened the same fabric and provider, and the settings pml and btl "
+                "leave no other way to it",
+                peer);
+        runtime_end_job(MPI_ERR_OTHER);
     }
-    return 0;
+    last_stands_by = last_stands_by && transport != polled[polled_count - 1];
+    return transport;
 }
 
 static int fetch_address(const char *name, int peer, struct transport_address *out)
@@ -113,31 +78,6 @@ int transports_check_losses(void)
     runtime_end_job(COMPLAINT_STATUS);
 }
 
-static int launcher_lost(struct cause *cause, int rc)
-{
-    return cause_set(cause, rc, "cannot exchange addresses through the launcher: %s",
-                     strerror(-rc));
-}
-
-static int transport_failed(struct cause *cause, int rc, const struct transport *transport)
-{
-    struct cause own = *cause;
-    return cause_set(cause, rc, "%s transport: %s", transport->name, own.text);
-}
-
-static int open_one(const struct transport *transport, struct cause *cause)
-{
-    struct transport_address address;
-    int rc = transport->open(&user, &address, cause);
-    if (rc < 0)
-        return transport_failed(cause, rc, transport);
-    if (address.length && (rc = pmi_client_put(transport->name, address.bytes, address.length)) < 0)
-        return launcher_lost(cause, rc);
-    if (transport->progress)
-        polled[polled_count++] = transport;
-    return 0;
-}
-
 int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
                     struct cause *cause)
 {
@@ -146,25 +86,44 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
     user.size = job->size;
     user.host_of = job->host_of;
     user.address_of = fetch_address;
-    int rc = select_transports(cause);
-    for (size_t i = 0; i < COUNT_OF(known) && rc == 0; i++)
-        if (in_use[i])
-            rc = open_one(known[i], cause);
-    if (rc < 0 || job->size == 1)
+    int rc = selection_open(&user, &selection, cause);
+    if (rc < 0)
         return rc;
-    if ((rc = pmi_client_fence_begin()) < 0 || (rc = pmi_client_fence_end(true)) < 0)
-        return launcher_lost(cause, rc);
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (in_use[i] && known[i]->start && (rc = known[i]->start(cause)) < 0)
-            return transport_failed(cause, rc, known[i]);
+    if (job->size > 1 &&
+        ((rc = pmi_client_fence_begin()) < 0 || (rc = pmi_client_fence_end(true)) < 0))
+        return cause_set(cause, rc, "cannot exchange addresses through the launcher: %s",
+                         strerror(-rc));
+    for (int i = 0; i < selection.count; i++) {
+        const struct transport *transport = selection.open[i];
+        struct cause fault;
+        if (transport->start && (rc = transport->start(&fault)) < 0)
+            return cause_set(cause, rc, "%s transport: %s", transport->name, fault.text);
+        last_stands_by = polled_count && polled[polled_count - 1]->agrees;
+        if (transport->progress)
+            polled[polled_count++] = transport;
+    }
+    if (job->rank == 0 && setting_is_on(SETTING_REPORT_TRANSPORTS))
+        selection_report(&selection);
     return 0;
+}
+
+bool transports_need_draining(void)
+{
+    return selection.may_drain;
+}
+
+bool transports_drain(void)
+{
+    bool is_drained = true;
+    for (int i = 0; i < selection.count; i++)
+        is_drained &= !selection.open[i]->drain || selection.open[i]->drain();
+    return is_drained;
 }
 
 void transports_close(void)
 {
-    for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (in_use[i])
-            known[i]->close();
+    for (int i = 0; i < selection.count; i++)
+        selection.open[i]->close();
     polled_count = 0;
     departures_expected = false;
 }
@@ -174,24 +133,39 @@ void transports_expect_departures(void)
     departures_expected = true;
 }
 
+static bool is_turn_of_standby(void)
+{
+    static int64_t next_turn;
+    int64_t now = now_ns();
+    if (now < next_turn)
+        return false;
+    next_turn = now + STANDBY_NS;
+    return true;
+}
+
 /* Stops at the first that had work, to spare shared memory a network's system call. Now and then
  * all get a turn, so that none can starve. */
 bool transports_progress(void)
 {
     static unsigned calls;
     bool moved = false, everyone = ++calls % FAIR_TURN == 0;
-    for (int i = 0; i < polled_count && (everyone || !moved); i++)
+    int count = polled_count;
+    if (UNLIKELY(last_stands_by) && !(everyone = is_turn_of_standby() || everyone))
+        count--;
+    for (int i = 0; i < count && (everyone || !moved); i++)
         moved |= polled[i]->progress();
     return moved;
 }
 
-int transports_arm(struct pollfd out[TRANSPORTS_MOST])
+int transports_arm(struct pollfd out[TRANSPORTS_MOST], int *milliseconds)
 {
+    int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
     for (int i = 0; i < polled_count; i++) {
-        int fd = polled[i]->arm();
+        int fd = polled[i]->arm(&most);
         if (fd < 0)
             return fd;
-        out[i] = (struct pollfd){ .fd = fd, .events = POLLIN };
+        out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };
     }
+    *milliseconds = most == INT_MAX ? -1 : most;
     return polled_count;
 }

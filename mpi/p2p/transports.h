@@ -1,17 +1,19 @@
-/* transports.h - which transport reaches which peer, and driving those that are open. */
+/* transports.h - drives the transports that selection.h has opened. */
 #pragma once
 
 #include <poll.h>
 
+#include "mpi/p2p/selection.h"
 #include "pmi/client.h"
-#include "transport/transport.h"
-
-enum { TRANSPORTS_MOST = 3 };
 
 /* Opens those that some peer needs, and exchanges addresses. `upcalls` gives `frame`,
  * `transfer_done` and `failed`. Returns 0 or -errno. */
 int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
                     struct cause *cause);
+/* If so, then once all ranks have finished, each must drain, and then wait for all the others. */
+bool transports_need_draining(void);
+/* Returns true when that is done. */
+bool transports_drain(void);
 void transports_close(void);
 /* From here on, a peer that goes away has merely finished first. */
 void transports_expect_departures(void);
@@ -22,5 +24,6 @@ void transports_note_loss(int peer, const char *why);
  * milliseconds until that is so, or -1 if none is lost. */
 int transports_check_losses(void);
 bool transports_progress(void);
-/* Fills in what to sleep on and returns the count, or -EAGAIN if there is work to do. */
-int transports_arm(struct pollfd out[TRANSPORTS_MOST]);
+/* Fills in what to sleep on and returns the count, or -EAGAIN if there is work to do. It may
+ * shorten the time to sleep, where -1 is for ever. */
+int transports_arm(struct pollfd out[TRANSPORTS_MOST], int *milliseconds);

@@ -1,9 +1,9 @@
 #include "pmi/pmix/library.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/dynamic.h"
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "config.h"
@@ -13,10 +13,8 @@
 struct openpmix_calls openpmix;
 
 #define ROW(name) { "PMIx_" #name, (void **)&openpmix.name },
-static const struct {
-    const char *name;
-    void **address;
-} calls[] = { OPENPMIX_CLIENT_CALLS(ROW) OPENPMIX_SERVER_CALLS(ROW) };
+static const struct dynamic_symbol calls[] = { OPENPMIX_CLIENT_CALLS(ROW)
+                                                   OPENPMIX_SERVER_CALLS(ROW) };
 #define ONE_MORE(name) 1,
 static const char client_calls[] = { OPENPMIX_CLIENT_CALLS(ONE_MORE) };
 
@@ -25,16 +23,13 @@ struct attempt {
     struct cause first_fault;
 };
 
-/* It is never unloaded, since it leaves threads and exit handlers behind. */
 static bool try_path(const char *path, struct attempt *attempt)
 {
-    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    size_t needed = attempt->as_server ? COUNT_OF(calls) : COUNT_OF(client_calls), found = 0;
-    while (library && found < needed && (*calls[found].address = dlsym(library, calls[found].name)))
-        found++;
-    attempt->loaded = found == needed;
-    if (!attempt->loaded && !*attempt->first_fault.text)
-        cause_set(&attempt->first_fault, 0, "%s%s", library ? "it is too old: " : "", dlerror());
+    struct cause later_fault;
+    size_t needed = attempt->as_server ? COUNT_OF(calls) : COUNT_OF(client_calls);
+    attempt->loaded =
+        dynamic_load(path, calls, needed,
+                     *attempt->first_fault.text ? &later_fault : &attempt->first_fault) == 0;
     return attempt->loaded;
 }
 

@@ -2,6 +2,7 @@
 # mpi4py's own test suite, with mpi4py built from its source package by our mpicc.
 # shellcheck disable=SC2154
 load ../helpers
+load ../transports
 
 VERSION=4.1.2
 HOME_OF_SUITE=$BUILD/mpi4py
@@ -53,4 +54,14 @@ suite_passes() {
 
 @test "mpi4py's suite passes on 5 ranks across hosts" {
     suite_passes 5 lab_mpirun -H n1:3,n2:2 --map-by node
+}
+
+@test "mpi4py's suite passes over libfabric" {
+    use_transport ofi-rxm
+    suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
+}
+
+@test "mpi4py's suite passes over UCX" {
+    use_transport ucx
+    suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
 }

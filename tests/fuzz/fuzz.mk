@@ -7,7 +7,8 @@ FUZZ_CFLAGS = -O0 -gline-tables-only
 FUZZ_SANITIZE = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
 # A target takes from the archive only what it needs and does not define itself.
-FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/%,$(filter %.c, \
+FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/% \
+	transport/ucx/%,$(filter %.c, \
 	$(libcommon_la_SOURCES) $(libpmi_la_SOURCES) $(libtransport_la_SOURCES) \
 	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/p2p/match.c mpi/p2p/protocol.c
 FUZZ_STAND_INS = access buffer_read_file message_fatal setenv setting_ignore_whole_variables

@@ -280,17 +280,29 @@ static void checkpoint(void)
     _exit(0);
 }
 
-/* Prints whether each rank has mapped the job's shared memory. */
-static void show_sharing(void)
+static int has_mapped(const char *name)
 {
     char line[512];
     int mapped = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps);
     while (fgets(line, sizeof line, maps))
-        mapped |= strstr(line, "/memfd:muster") != NULL;
+        mapped |= strstr(line, name) != NULL;
     fclose(maps);
-    printf("rank %d %s\n", rank, mapped ? "shares" : "does not share");
+    return mapped;
+}
+
+static void show_sharing(void)
+{
+    printf("rank %d %s\n", rank, has_mapped("/memfd:muster") ? "shares" : "does not share");
+}
+
+static void show_fabrics(void)
+{
+    MPI_Barrier(WORLD);
+    if (acts())
+        printf("loaded:%s%s\n", has_mapped("/libfabric.") ? " libfabric" : "",
+               has_mapped("/libuc") ? " UCX" : "");
 }
 
 static void show_library(void)
@@ -329,6 +341,7 @@ int main(int argc, char **argv)
         CASE(detach_in_vain),
         CASE(second_request_in_vain),
         CASE(star),
+        CASE(show_fabrics),
         CASE(chatter),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)

@@ -197,7 +197,7 @@ static bool shm_progress(void)
     return true;
 }
 
-static int shm_arm(void)
+static int shm_arm(int *milliseconds)
 {
     int rc = doorbell_reset(shm.doorbell);
     if (rc < 0)
@@ -216,7 +216,7 @@ static int shm_arm(void)
 
 const struct transport shm_transport = {
     .name = "shm",
-    .btl_names = "sm vader shm",
+    .btl = "sm vader shm",
     .max_frame = RING_MAX_PAYLOAD,
     .eager_limit = 16 << 10,
     .reaches = shm_reaches,

@@ -55,11 +55,6 @@ static struct {
     int64_t next_survey;
 } tcp;
 
-static bool tcp_reaches(const struct transport_user *user, int peer)
-{
-    return true;
-}
-
 static int watch(struct link *link, uint32_t events)
 {
     int operation = !link->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
@@ -369,7 +364,7 @@ static bool tcp_progress(void)
     return read_in(tcp.first);
 }
 
-static int tcp_arm(void)
+static int tcp_arm(int *milliseconds)
 {
     read_directly(false);
     tcp.next_survey = 0;
@@ -378,10 +373,10 @@ static int tcp_arm(void)
 
 const struct transport tcp_transport = {
     .name = "tcp",
-    .btl_names = "tcp",
+    .pml = "ob1",
+    .btl = "tcp",
     .max_frame = TRANSPORT_MAX_FRAME,
     .eager_limit = TRANSPORT_MAX_FRAME,
-    .reaches = tcp_reaches,
     .open = tcp_open,
     .close = tcp_close,
     .connect = tcp_connect,

@@ -1,0 +1,14 @@
+/* dynamic.h - libraries that are loaded only when a job needs them. None is ever unloaded, since
+ * they leave threads and exit handlers behind. */
+#pragma once
+
+#include "common/message.h"
+
+struct dynamic_symbol {
+    const char *name;
+    void **address;
+};
+
+/* Returns 0 or -ENOENT. */
+int dynamic_load(const char *path, const struct dynamic_symbol *symbols, size_t count,
+                 struct cause *cause);

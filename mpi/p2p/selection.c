@@ -1,0 +1,194 @@
+#include "mpi/p2p/selection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "common/settings.h"
+#include "common/text.h"
+#include "pmi/client.h"
+
+static const struct transport *const fabrics[] = { &ofi_transport, &ucx_transport };
+
+static const struct transport_user *user;
+static struct cause reason; /* for the choice between hosts */
+
+static bool is_allowed(const struct transport *transport)
+{
+    return (!transport->pml || text_list_allows(setting_text(SETTING_PML), transport->pml)) &&
+           (!transport->mtl || text_list_allows(setting_text(SETTING_MTL), transport->mtl)) &&
+           (!transport->btl || text_list_allows(setting_text(SETTING_BTL), transport->btl));
+}
+
+static int publish(const char *name, const void *address, size_t length, struct cause *cause)
+{
+    int rc = pmi_client_put(name, address, length);
+    return rc < 0
+               ? cause_set(cause, -EPIPE, "cannot give the launcher an address: %s", strerror(-rc))
+               : 0;
+}
+
+static int open_one(const struct transport *transport, struct selection *selection,
+                    struct cause *cause)
+{
+    struct transport_address address;
+    struct cause fault;
+    address.length = 0;
+    int rc = transport->open(user, &address, &fault);
+    if (rc < 0)
+        return cause_set(cause, rc, "%s transport: %s", transport->name, fault.text);
+    selection->open[selection->count++] = transport;
+    return address.length ? publish(transport->name, address.bytes, address.length, cause) : 0;
+}
+
+/* Some launchers would keep a rank waiting for an address that was never published. */
+static int disown_other_fabrics(const struct selection *selection, struct cause *cause)
+{
+    int rc = 0;
+    for (size_t i = 0; i < COUNT_OF(fabrics) && rc == 0; i++)
+        if (is_allowed(fabrics[i]) && selection->open[selection->count - 1] != fabrics[i])
+            rc = publish(fabrics[i]->name, "", 0, cause);
+    return rc;
+}
+
+/* Those with a device go first. Unless a fabric is forced, no others are tried. */
+static int open_fabric(struct selection *selection, struct cause *cause)
+{
+    int rc = cause_set(cause, -ENODEV, "there is no EFA, InfiniBand or RoCE device");
+    for (int pass = 0; pass <= user->fabric_is_forced; pass++) {
+        for (size_t i = 0; i < COUNT_OF(fabrics); i++) {
+            const char *device = is_allowed(fabrics[i]) ? fabrics[i]->find_device() : NULL;
+            if (!is_allowed(fabrics[i]) || (device != NULL) != (pass == 0))
+                continue;
+            if (user->fabric_is_forced)
+                cause_set(&reason, 0, "the setting pml is %s", setting_text(SETTING_PML));
+            else
+                cause_set(&reason, 0, "there is the device %s", device);
+            if ((rc = open_one(fabrics[i], selection, cause)) == 0 ||
+                selection->open[selection->count - 1] == fabrics[i])
+                return rc;
+        }
+    }
+    return rc;
+}
+
+static int open_forced_fabric(struct selection *selection, struct cause *cause)
+{
+    if (!is_allowed(&ofi_transport) && !is_allowed(&ucx_transport))
+        return cause_set(cause, -EINVAL,
+                         "the settings pml '%s' and mtl '%s' leave no transport; use pml ob1, pml "
+                         "ucx, or pml cm with mtl ofi",
+                         setting_text(SETTING_PML), setting_text(SETTING_MTL));
+    selection->may_drain = is_allowed(&ucx_transport);
+    int rc = open_fabric(selection, cause);
+    return rc < 0 ? rc : disown_other_fabrics(selection, cause);
+}
+
+static int open_unforced(struct selection *selection, bool spans_hosts, struct cause *cause)
+{
+    const char *pml = setting_text(SETTING_PML), *btl = setting_text(SETTING_BTL);
+    bool has_fabric = false;
+    if (!spans_hosts || (*btl && *btl != '^')) {
+        cause_set(&reason, 0, "the setting btl is %s", btl);
+    } else if (!is_allowed(&ofi_transport) && !is_allowed(&ucx_transport)) {
+        cause_set(&reason, 0, "the setting pml is %s", pml);
+    } else {
+        struct cause fault;
+        selection->may_drain = is_allowed(&ucx_transport);
+        if (!(has_fabric = open_fabric(selection, &fault) == 0))
+            reason = fault;
+        if (disown_other_fabrics(selection, cause) < 0)
+            return -EPIPE;
+    }
+    if (is_allowed(&tcp_transport)) /* even beside a fabric, which some host may lack */
+        return open_one(&tcp_transport, selection, cause);
+    return has_fabric ? 0
+                      : cause_set(cause, -EINVAL,
+                                  "the setting btl is '%s', which leaves no way to reach the other "
+                                  "ranks; allow tcp",
+                                  btl);
+}
+
+int selection_open(struct transport_user *for_user, struct selection *out, struct cause *cause)
+{
+    int neighbours = 0;
+    for (int rank = 0; rank < for_user->size; rank++)
+        neighbours += for_user->host_of[rank] == for_user->host_of[for_user->rank];
+    bool spans_hosts = neighbours < for_user->size;
+    for_user->fabric_is_forced = !text_list_allows(setting_text(SETTING_PML), "ob1");
+    /* On one host a forced fabric has no other use, so the user means it to be used there. */
+    bool shares_memory = is_allowed(&shm_transport) && (spans_hosts || !for_user->fabric_is_forced);
+    for_user->fabric_serves_host = neighbours > 1 && !shares_memory;
+    user = for_user;
+    *out = (struct selection){ 0 };
+    int rc = open_one(&self_transport, out, cause);
+    if (rc == 0 && neighbours > 1 && shares_memory)
+        rc = open_one(&shm_transport, out, cause);
+    if (rc == 0 && (spans_hosts || user->fabric_serves_host))
+        rc = user->fabric_is_forced ? open_forced_fabric(out, cause)
+                                    : open_unforced(out, spans_hosts, cause);
+    return rc;
+}
+
+const struct transport *selection_choose(const struct selection *selection, int peer)
+{
+    for (int i = 0; i < selection->count; i++) {
+        const struct transport *transport = selection->open[i];
+        struct transport_address address;
+        if (transport->agrees ? user->address_of(transport->name, peer, &address) == 0 &&
+                                    transport->agrees(&address)
+                              : !transport->reaches || transport->reaches(user, peer))
+            return transport;
+    }
+    return NULL;
+}
+
+static void name_transport(const struct transport *transport, struct buffer *line)
+{
+    buffer_printf(line, "%s", transport ? transport->name : "nothing");
+    if (transport && transport->describe)
+        buffer_printf(line, " (%s)", transport->describe());
+}
+
+/* Asks about one rank of each other host. */
+static int count_hosts_without(const struct selection *selection, const struct transport *best,
+                               int *hosts)
+{
+    bool *is_seen = alloc_zeroed((size_t)user->size, sizeof(bool));
+    int without = 0;
+    is_seen[user->host_of[user->rank] % user->size] = true;
+    for (int rank = 0; rank < user->size; rank++) {
+        if (is_seen[user->host_of[rank] % user->size])
+            continue;
+        is_seen[user->host_of[rank] % user->size] = true;
+        ++*hosts;
+        without += selection_choose(selection, rank) != best;
+    }
+    free(is_seen);
+    return without;
+}
+
+void selection_report(const struct selection *selection)
+{
+    const struct transport *best = NULL;
+    for (int i = selection->count; i-- > 0;)
+        best = selection->open[i]->reaches ? best : selection->open[i];
+    int hosts = 0, without = count_hosts_without(selection, best, &hosts);
+    struct buffer line = { 0 };
+    if (!best || hosts == 0) {
+        name_transport(selection->open[selection->count > 1], &line);
+        buffer_printf(&line, ", since %s", best ? reason.text : "all ranks are on one host");
+    } else {
+        if (!user->fabric_serves_host && is_allowed(&shm_transport))
+            buffer_printf(&line, "shm within a host, and ");
+        name_transport(best, &line);
+        buffer_printf(&line, " between hosts, since %s", reason.text);
+    }
+    if (without)
+        buffer_printf(&line, "; but %s to %d of the %d other hosts, which lack it",
+                      user->fabric_is_forced ? "nothing" : "tcp", without, hosts);
+    message("transports: %s", buffer_bytes(&line));
+    buffer_free(&line);
+}

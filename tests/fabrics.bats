@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# libfabric and UCX: how they are chosen, and how they behave. apps/transports.bats runs every suite.
+# bats file_tags=unsanitized
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
+load helpers
+load doubles
+load transports
+
+setup_file() { lab_up 5; }
+teardown_file() { lab_down; }
+
+REPORT="muster: rank 0: transports:"
+SUM="? ranks say * = 500000500000"
+
+# add_device HOST NAME VENDOR - makes sysfs, on that host alone, list an RDMA device.
+add_device() {
+    "$LAB" on "$1" sh -ec 'if [ ! -d /sys/class/infiniband ]; then
+            mkdir -p "$PWD/class$1" && cp -a /sys/class/. "$PWD/class$1" && mount -t tmpfs tmpfs /sys/class
+            cp -a "$PWD/class$1/." /sys/class
+        fi
+        mkdir -p /sys/class/infiniband/$2/ports/1 /sys/class/infiniband/$2/device
+        echo "4: ACTIVE" >/sys/class/infiniband/$2/ports/1/state
+        echo $3 >/sys/class/infiniband/$2/device/vendor' sh "$@"
+}
+
+@test "messages, collectives and windows cross each transport, and a killed peer ends the job" {
+    for name in $(cut -d'|' -f1 <<<"$TRANSPORTS" | grep -v ^tcp); do
+        use_transport "$name"
+        passes n1:2,n2 p2p
+        passes n1,n2 windows
+        run lab_mpirun -H n1,n2 "${OVER[@]}" "$PROGRAMS/scenario" die
+        output=${lines[-1]}
+        expect 137 "mpirun: rank 1 on n2 was killed by SIGKILL"
+    done
+    eventually lab_is_idle n1 n2
+}
+
+@test "a job that needs neither library loads neither" {
+    need_fabrics
+    FI_PROVIDER=tcp run lab_mpirun -H n1,n2 --mca mtl_ofi_provider_include tcp --report-transports \
+        "$PROGRAMS/scenario" show_fabrics
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" \
+        "$REPORT shm within a host, and tcp between hosts, since there is no EFA, InfiniBand or RoCE device"
+    run lab_mpirun -np 2 --report-transports "$PROGRAMS/scenario" show_fabrics
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$REPORT shm, since all ranks are on one host"
+    run lab_mpirun -H n1,n2 --mca pml cm "$PROGRAMS/scenario" show_fabrics
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded: libfabric"
+}
+
+@test "the program keeps its signal handlers, and can fork" {
+    for name in ofi-rxm efa-double ucx ucx-newer; do
+        use_transport "$name"
+        IPATH_NO_BACKTRACE='' UCX_DEBUG_SIGNO=1 UCX_ERROR_SIGNALS=SEGV,BUS passes n1,n2 untouched
+    done
+}
+
+@test "EFA is chosen where there is a device, and hosts without one are reached by TCP" {
+    use_transport efa-double
+    export MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so EFA_DOUBLE_DIRECT=1
+    add_device n4 rdmap0s6 0x1d0f
+    add_device n5 rdmap0s6 0x1d0f
+    run lab_mpirun -H n4,n5:2,n1 --report-transports "$PROGRAMS/collectives"
+    expect_sorted 0 "* cases passed on 4 ranks" "$REPORT shm within a host, and ofi (efa on *) between hosts, \
+since there is the device rdmap0s6; but tcp to 1 of the 2 other hosts, which lack it"
+    FI_PROVIDER=efa run lab_mpirun -H n4,n5 --mca pml ob1 --report-transports "$PROGRAMS/scenario" show_fabrics
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$REPORT * tcp between hosts, since the setting pml is ob1"
+    MUSTER_OFI_LIBRARY='' run lab_mpirun -H n4,n5 --report-transports "$EXAMPLES/reduce_sum"
+    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ofi transport: libfabric offers no EFA device *"
+}
+
+@test "UCX is chosen where there is InfiniBand, and ranks agree beside a host with EFA" {
+    use_transport efa-double
+    add_device n2 mlx5_0 0x15b3
+    add_device n3 mlx5_0 0x15b3
+    add_device n4 rdmap0s6 0x1d0f
+    MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so UCX_TLS=tcp run lab_mpirun -H n2,n3,n4 --report-transports \
+        "$PROGRAMS/collectives"
+    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT * ucx (UCX *) between hosts, since there is the device mlx5_0; \
+but tcp to 1 of the 2 *"
+}
+
+@test "a forced transport that cannot work is an error" {
+    need_fabrics
+    fails_with() {
+        local text=$1
+        shift
+        run lab_mpirun "$@" "$EXAMPLES/reduce_sum"
+        [[ $status == 16 && $output == *"$text"* && $output != *"ranks say"* ]]
+    }
+    fails_with "ofi transport: libfabric cannot be loaded (/absent: " -H n1,n2 --mca pml cm --mca ofi_library /absent
+    fails_with "ucx transport: UCX cannot be loaded (/absent: " -np 2 --mca pml ucx --mca ucx_library /absent
+    fails_with "libfabric offers no suitable provider (FI_PROVIDER is '', and mtl_ofi_provider_include 'efa')" \
+        -H n1,n2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa
+    fails_with "ucx transport: UCX cannot start: " -H n1,n2 --mca pml ucx -x UCX_TLS=rc
+    fails_with "the settings pml 'cm' and mtl 'psm2' leave no transport" -H n1,n2 --mca pml cm --mca mtl psm2
+    fails_with "has not opened the same fabric and provider" --mca pml cm -H n1,n2 \
+        -np 1 -x FI_PROVIDER=udp "$EXAMPLES/reduce_sum" : -np 1 -x FI_PROVIDER=tcp
+}
+
+@test "a forced fabric serves a job on one host too" {
+    need_fabrics
+    run lab_mpirun -np 3 --mca pml ucx -x UCX_TLS=posix,self --report-transports "$PROGRAMS/p2p"
+    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ucx (UCX *), since the setting pml is ucx"
+    run lab_mpirun -np 3 --mca pml cm --report-transports "$PROGRAMS/p2p"
+    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ofi (*), since the setting pml is cm"
+}
+
+@test "muster-info shows what is built, what works here, and the settings" {
+    need_fabrics
+    MUSTER_GRACE=7 MUSTER_UCX_LIBRARY=/absent run limited "$LAB" run muster-info
+    [[ $status == 0 && $output == *"ofi: built; no device"*"works: "*"libfabric"* ]]
+    [[ $output == *"ucx: built"*"does not work: UCX cannot be loaded"* && $output == *$'\n  grace = 7\n'* ]]
+    run limited muster-info --what
+    expect 2 "Usage: muster-info *" "*"
+}

@@ -1,0 +1,55 @@
+# The ways in which messages can cross between lab hosts, and the suite that each must pass.
+# shellcheck disable=SC2154,SC2034
+
+NEWER=$CONDA/fabrics/lib # conda-forge's libfabric and UCX; the others are the system's
+
+# NAME | what --report-transports says | options. UCX would otherwise share the lab's memory.
+TRANSPORTS="\
+tcp|tcp|--mca pml ob1
+ofi-rxm|ofi (tcp;ofi_rxm on eth0, libfabric *)|--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm
+ofi-rxd|ofi (udp;ofi_rxd on eth0, libfabric *)|--mca pml cm -x FI_PROVIDER=udp
+ofi-newer|ofi (tcp on eth0, libfabric 2.*)|--mca pml cm --mca ofi_library $NEWER/libfabric.so.1
+efa-double|ofi (efa on *)|--mca pml cm --mca ofi_library $BATS_FILE_TMPDIR/efa.so
+ucx|ucx (UCX *)|--mca pml ucx -x UCX_TLS=tcp
+ucx-newer|ucx (UCX 1.[2-9]?*)|--mca pml ucx -x UCX_TLS=tcp --mca ucx_library $NEWER/libucp.so.0"
+
+need_fabrics() {
+    "$STAGE/bin/muster-info" --built | grep -qw 'ofi ucx' ||
+        lacks fabrics "this build lacks libfabric or UCX; see ./bootstrap deps"
+}
+
+# use_transport NAME - sets $OVER to its options, and $REPORTED to the pattern of its report.
+use_transport() {
+    local options
+    [[ $1 == tcp ]] || need_fabrics
+    [[ $1 != *-newer ]] || need_conda fabrics
+    [[ $1 != efa-double || -e $BATS_FILE_TMPDIR/efa.so ]] || build_efa_double "$BATS_FILE_TMPDIR/efa.so"
+    IFS='|' read -r _ REPORTED options < <(grep "^$1|" <<<"$TRANSPORTS")
+    read -ra OVER <<<"$options"
+}
+
+# passes HOSTS PROGRAM [ARGUMENT...] - over the transport in use, which must be the one reported.
+passes() {
+    echo "$*"
+    run lab_mpirun -H "$1" --report-transports "${OVER[@]}" "$PROGRAMS/$2" "${@:3}"
+    output=$(grep -v ^digest <<<"$output" | LC_ALL=C sort -r)
+    expect 0 "muster: rank 0: transports: shm within a host, and $REPORTED between hosts, since *" \
+        "* passed on * ranks"
+}
+
+whole_suite_passes() {
+    local program
+    use_transport "$1"
+    for program in p2p collectives datatypes comms errors requests groups objects windows files threads \
+        matching type_maps collective_model; do
+        passes n1:2,n2,n3 "$program"
+    done
+    passes n1,n2 halves
+    passes n1,n2 lifetime open init finalize close
+    passes n1,n2 lifetime init litter finalize
+    passes n1,n2,n3 volume flood
+    passes n1,n2 volume flood_a_window
+    passes n1,n2 volume beyond_4_gib
+    MUSTER_SPIN_US=0 passes n1,n2 p2p
+    MUSTER_EAGER_BUDGET=0 passes n1,n2,n3 collectives
+}

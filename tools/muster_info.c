@@ -1,0 +1,68 @@
+/* muster_info.c - what this build of Muster has, what of it works on this host, and the settings.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/settings.h"
+#include "config.h"
+#include "transport/transport.h"
+
+static void ignore_failure(int peer, const char *why)
+{
+}
+
+/* Opens it as a rank would that the user has told to. */
+static void show_fabric(const struct transport *fabric, bool is_built)
+{
+    const struct transport_user user = {
+        .size = 1, .host_of = (const int[]){ 0 }, .fabric_is_forced = true, .failed = ignore_failure
+    };
+    struct transport_address address;
+    struct cause cause;
+    const char *device = fabric->find_device();
+    printf("  %s: %s; %s%s\n", fabric->name, is_built ? "built" : "not built",
+           device ? "device " : "no device, so used only if forced", device ? device : "");
+    if (!is_built)
+        return;
+    if (fabric->open(&user, &address, &cause) < 0) {
+        printf("       does not work: %s\n", cause.text);
+        return;
+    }
+    printf("       works: %s\n", fabric->describe());
+    fabric->close();
+}
+
+static void show_host(void)
+{
+    struct cause cause;
+    printf("Fabrics:\n");
+    show_fabric(&ofi_transport, HAVE_LIBFABRIC);
+    show_fabric(&ucx_transport, HAVE_UCX);
+    printf("Settings, from the environment or by default (see man mpirun):\n");
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
+        printf("  %s =%s%s\n", setting_name(setting), *setting_text(setting) ? " " : "",
+               setting_text(setting));
+    if (settings_check(&cause) < 0)
+        printf("Jobs will not start: %s\n", cause.text);
+}
+
+int main(int argc, char **argv)
+{
+    message_set_origin("muster-info");
+    if (argc > 2 || (argc == 2 && strcmp(argv[1], "--built") != 0)) {
+        bool wants_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+        fputs("Usage: muster-info [--built]\nShows what Muster has, what works on this host, and "
+              "the settings; or only the first.\n",
+              wants_help ? stdout : stderr);
+        return wants_help ? 0 : 2;
+    }
+    printf("%s %s, built with: shm tcp%s%s%s%s\n", PACKAGE_NAME, PACKAGE_VERSION,
+           HAVE_LIBFABRIC ? " ofi" : "", HAVE_UCX ? " ucx" : "", HAVE_PMIX ? " pmix" : "",
+           HAVE_FORTRAN ? " fortran" : "");
+    if (argc == 1)
+        show_host();
+    if (fflush(stdout) != 0)
+        message_fatal("cannot write to stdout: %s", strerror(errno));
+    return 0;
+}

@@ -1,0 +1,357 @@
+/* ofi.c - frames and bulk transfers over libfabric.
+ * A frame is an untagged message, injected if it is short. A bulk transfer is a tagged one, which
+ * the receiver posts first, so the provider is free to use RDMA and to cache registrations. */
+#include <errno.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "transport/fabric/courier.h"
+#include "transport/fabric/devices.h"
+#include "transport/ofi/endpoint.h"
+
+enum {
+    SLOT_SIZE = sizeof(struct docket) + TRANSPORT_MAX_FRAME,
+    /* A longer frame may need its sender's help on the way, so it is "busy" until it has gone. */
+    UNATTENDED_SIZE = 8 << 10,
+    BATCH = 16,
+    IDLE_MS = 20, /* not every provider's descriptor tells of a new connection */
+};
+
+/* Without a descriptor to sleep on, how long after the last completion to keep polling. */
+#define EAGERNESS_NS (10 * NS_PER_MS)
+
+enum kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KINDS };
+
+/* Each kind has its own limit, so that none can shut out another. EFA's queue must not overflow. */
+enum { MOST_RECEIVES = 32, MOST_OF_A_KIND = 128 };
+_Static_assert(KINDS *MOST_OF_A_KIND <= ENDPOINT_QUEUE_SIZE, "the queue holds every completion");
+
+struct link {
+    struct route route;
+    fi_addr_t address;
+    bool is_usable;
+    bool is_attended;           /* a long frame has been taken, and the caller not yet told */
+    struct operation *attended; /* that frame, until it has gone */
+};
+
+struct operation {
+    struct fi_context2 context; /* the provider's, until the completion */
+    struct list_node node;
+    enum kind kind;
+    struct link *link;
+    struct transfer *transfer;
+    char slot[]; /* for frames */
+};
+
+struct published {
+    char provider[32];
+    uint32_t format;
+};
+
+static struct {
+    const struct transport_user *user;
+    struct endpoint endpoint;
+    struct published own;
+    struct list posted, spare[KINDS];
+    int counts[KINDS]; /* of those that are posted */
+    bool was_refused, has_moved;
+    int64_t moved_at;
+    int last_peer;
+    char joined[UNATTENDED_SIZE + sizeof(struct docket)];
+} ofi;
+
+static struct operation *take(enum kind kind, struct link *link, struct transfer *transfer)
+{
+    struct operation *operation;
+    if (ofi.spare[kind].last) {
+        operation = CONTAINER_OF(ofi.spare[kind].last, struct operation, node);
+        list_remove(&ofi.spare[kind], &operation->node);
+    } else {
+        operation = alloc_resize(NULL, 1, sizeof *operation + (transfer ? 0 : SLOT_SIZE));
+    }
+    operation->kind = kind;
+    operation->link = link;
+    operation->transfer = transfer;
+    list_append(&ofi.posted, &operation->node);
+    ofi.counts[kind]++;
+    return operation;
+}
+
+static void retire(struct operation *operation)
+{
+    list_remove(&ofi.posted, &operation->node);
+    list_append(&ofi.spare[operation->kind], &operation->node);
+    ofi.counts[operation->kind]--;
+}
+
+COLD static void lose(struct link *link, int error, const char *detail)
+{
+    struct cause why;
+    cause_set(&why, 0, "%s, over %s%s%s", endpoint_error_text(error), ofi.endpoint.description.text,
+              detail ? ": " : "", detail ? detail : "");
+    if (link)
+        link->is_usable = false;
+    ofi.user->failed(link ? link->route.peer : ofi.user->rank, why.text);
+}
+
+/* Takes the result of posting. `operation` may be NULL. Returns 0 or -EAGAIN. */
+static int settle(ssize_t rc, struct link *link, struct operation *operation)
+{
+    if (rc == 0)
+        return 0;
+    if (operation)
+        retire(operation);
+    if (rc == -FI_EAGAIN)
+        ofi.was_refused = true;
+    else
+        lose(link, (int)rc, NULL);
+    return -EAGAIN;
+}
+
+static void post_receives(void)
+{
+    while (ofi.counts[RECEIVING_FRAME] < MOST_RECEIVES) {
+        struct operation *operation = take(RECEIVING_FRAME, NULL, NULL);
+        if (settle(fi_recv(ofi.endpoint.ep, operation->slot, SLOT_SIZE, NULL, FI_ADDR_UNSPEC,
+                           &operation->context),
+                   NULL, operation) < 0)
+            return;
+    }
+}
+
+static void ofi_close(void)
+{
+    endpoint_close(&ofi.endpoint); /* first, since it may still be using the buffers */
+    for (int kind = 0; kind <= KINDS; kind++)
+        LIST_EACH (node, kind < KINDS ? &ofi.spare[kind] : &ofi.posted)
+            free(CONTAINER_OF(node, struct operation, node));
+    courier_close();
+    memset(&ofi, 0, sizeof ofi);
+}
+
+static int publish(struct transport_address *out, struct cause *cause)
+{
+    const struct fi_info *info = ofi.endpoint.info;
+    snprintf(ofi.own.provider, sizeof ofi.own.provider, "%s", info->fabric_attr->prov_name);
+    ofi.own.format = info->addr_format;
+    memcpy(out->bytes + out->length, &ofi.own, sizeof ofi.own);
+    out->length += sizeof ofi.own;
+    size_t length = sizeof out->bytes - out->length;
+    int rc = fi_getname(&ofi.endpoint.ep->fid, out->bytes + out->length, &length);
+    out->length += length;
+    return rc < 0 ? cause_set(cause, rc, "fi_getname: %s", endpoint_error_text(rc)) : 0;
+}
+
+static int ofi_open(const struct transport_user *user, struct transport_address *out,
+                    struct cause *cause)
+{
+    ofi.user = user;
+    int rc;
+    if ((rc = endpoint_open(user, &ofi.endpoint, cause)) < 0 ||
+        (rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
+        (rc = publish(out, cause)) < 0) {
+        ofi_close();
+        return rc;
+    }
+    post_receives();
+    return 0;
+}
+
+static bool ofi_agrees(const struct transport_address *peer)
+{
+    const void *theirs = courier_rest_of(peer, sizeof ofi.own);
+    return theirs && memcmp(theirs, &ofi.own, sizeof ofi.own) == 0;
+}
+
+static const char *ofi_describe(void)
+{
+    return ofi.endpoint.description.text;
+}
+
+static void *ofi_connect(int peer)
+{
+    struct link *link = courier_link(peer);
+    struct transport_address address = { 0 };
+    if (link->route.is_known || !courier_look_up(ofi_transport.name, &link->route, &address))
+        return link;
+    int inserted = fi_av_insert(ofi.endpoint.peers, address.bytes + sizeof ofi.own, 1,
+                                &link->address, 0, NULL);
+    if (!(link->is_usable = inserted == 1))
+        lose(link, inserted < 0 ? inserted : FI_EINVAL, "its address is refused");
+    return link;
+}
+
+static size_t join(char *out, const struct link *link, const void *header, const void *payload,
+                   size_t length)
+{
+    struct docket docket = courier_docket(&link->route, header);
+    memcpy(out, &docket, sizeof docket);
+    if (length)
+        memcpy(out + sizeof docket, payload, length);
+    return sizeof docket + length;
+}
+
+static bool may_post(const struct link *link, enum kind kind)
+{
+    return link->is_usable && ofi.counts[kind] < MOST_OF_A_KIND;
+}
+
+static int ofi_send(void *to, const void *header, const void *payload, size_t length)
+{
+    struct link *link = to;
+    if (UNLIKELY(link->is_attended)) {
+        link->is_attended = link->attended || !link->is_usable;
+        return link->is_attended ? -EAGAIN : 0;
+    }
+    if (!may_post(link, SENDING_FRAME))
+        return -EAGAIN;
+    struct operation *operation = NULL;
+    ssize_t rc;
+    if (length <= UNATTENDED_SIZE &&
+        sizeof(struct docket) + length <= ofi.endpoint.info->tx_attr->inject_size) {
+        rc = fi_inject(ofi.endpoint.ep, ofi.joined, join(ofi.joined, link, header, payload, length),
+                       link->address);
+        ofi.last_peer = link->route.peer;
+    } else {
+        operation = take(SENDING_FRAME, link, NULL);
+        rc = fi_send(ofi.endpoint.ep, operation->slot,
+                     join(operation->slot, link, header, payload, length), NULL, link->address,
+                     &operation->context);
+    }
+    if (settle(rc, link, operation) < 0)
+        return -EAGAIN;
+    link->route.sent++;
+    link->is_attended = length > UNATTENDED_SIZE;
+    link->attended = link->is_attended ? operation : NULL;
+    return link->is_attended ? -EAGAIN : 0;
+}
+
+static void ofi_offer(void *link, const struct transfer *from, struct ticket *out)
+{
+    out->length = from->length <= ofi.endpoint.info->ep_attr->max_msg_size;
+    out->bytes[0] = 0;
+}
+
+static enum accept_result ofi_accept(void *from, const struct ticket *offer, struct transfer *into,
+                                     struct ticket *out)
+{
+    if (!may_post(from, RECEIVING_BULK))
+        return ACCEPT_DECLINED;
+    struct operation *operation = take(RECEIVING_BULK, from, into);
+    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, NULL, FI_ADDR_UNSPEC,
+                          courier_issue_tag(out), 0, &operation->context);
+    return settle(rc, from, operation) == 0 ? ACCEPT_POSTED : ACCEPT_DECLINED;
+}
+
+static int ofi_push(void *to, const struct ticket *accepted, struct transfer *from)
+{
+    struct link *link = to;
+    if (!may_post(link, SENDING_BULK))
+        return -EAGAIN;
+    struct operation *operation = take(SENDING_BULK, link, from);
+    return settle(fi_tsend(ofi.endpoint.ep, from->data, from->length, NULL, link->address,
+                           courier_tag_of(accepted), &operation->context),
+                  link, operation);
+}
+
+static void complete(struct operation *operation, size_t length)
+{
+    struct transfer *transfer = operation->transfer;
+    if (operation->kind == RECEIVING_FRAME && length >= sizeof(struct docket) &&
+        length <= SLOT_SIZE)
+        courier_receive(operation->slot, operation->slot + sizeof(struct docket),
+                        length - sizeof(struct docket));
+    else if (operation->kind == SENDING_FRAME && operation->link->attended == operation)
+        operation->link->attended = NULL;
+    retire(operation);
+    if (transfer)
+        ofi.user->transfer_done(transfer);
+}
+
+/* A frame that fails to arrive is its sender's to report, and may be a stranger's. An injected one
+ * fails with no context. */
+COLD static void take_error(void)
+{
+    char detail[128];
+    struct fi_cq_err_entry entry = { 0 };
+    if (fi_cq_readerr(ofi.endpoint.queue, &entry, 0) != 1)
+        return;
+    struct operation *operation = NULL;
+    LIST_EACH (node, &ofi.posted)
+        if (&CONTAINER_OF(node, struct operation, node)->context == entry.op_context)
+            operation = entry.op_context;
+    if (!operation || operation->kind != RECEIVING_FRAME)
+        lose(operation ? operation->link : courier_link(ofi.last_peer), entry.err,
+             entry.prov_errno ? fi_cq_strerror(ofi.endpoint.queue, entry.prov_errno, entry.err_data,
+                                               detail, sizeof detail)
+                              : NULL);
+    if (operation)
+        retire(operation);
+}
+
+/* Receives are posted again first, and not after a frame, which someone may be waiting for. */
+static bool ofi_progress(void)
+{
+    ofi.was_refused = false;
+    post_receives();
+    struct fi_cq_msg_entry entries[BATCH];
+    ssize_t count = fi_cq_read(ofi.endpoint.queue, entries, BATCH);
+    if (count == -FI_EAGAIN || count == -FI_EINTR)
+        return false;
+    if (count == -FI_EAVAIL)
+        take_error();
+    else if (count < 0)
+        lose(NULL, (int)count, "reading its completions");
+    for (ssize_t i = 0; i < count; i++)
+        complete(entries[i].op_context, entries[i].len);
+    ofi.has_moved = true;
+    return count != 0;
+}
+
+static int ofi_arm(int *milliseconds)
+{
+    int64_t now = now_ns();
+    ofi.moved_at = ofi.has_moved ? now : ofi.moved_at;
+    ofi.has_moved = false;
+    bool is_busy = ofi.was_refused || ofi.counts[SENDING_FRAME] || ofi.counts[RECEIVING_BULK] ||
+                   ofi.counts[SENDING_BULK];
+    bool can_sleep = ofi.endpoint.wait_fd >= 0;
+    if (can_sleep) {
+        struct fid *queue = &ofi.endpoint.queue->fid;
+        int rc = fi_trywait(ofi.endpoint.fabric, &queue, 1);
+        if (rc == -FI_EAGAIN)
+            return -EAGAIN;
+        can_sleep = rc == 0;
+    }
+    if (!can_sleep && now - ofi.moved_at < EAGERNESS_NS)
+        return -EAGAIN;
+    int most = can_sleep && !is_busy ? IDLE_MS : 1;
+    *milliseconds = *milliseconds < most ? *milliseconds : most;
+    return can_sleep ? ofi.endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
+}
+
+const struct transport ofi_transport = {
+    .name = "ofi",
+    .pml = "cm",
+    .mtl = "ofi",
+    .max_frame = TRANSPORT_MAX_FRAME,
+    .eager_limit = TRANSPORT_MAX_FRAME,
+    .open = ofi_open,
+    .close = ofi_close,
+    .connect = ofi_connect,
+    .send = ofi_send,
+    .progress = ofi_progress,
+    .arm = ofi_arm,
+    .find_device = devices_find_efa,
+    .agrees = ofi_agrees,
+    .describe = ofi_describe,
+    .bulk_kinds = MEMORY_HOST,
+    .offer = ofi_offer,
+    .accept = ofi_accept,
+    .push = ofi_push,
+};

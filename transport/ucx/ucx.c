@@ -1,0 +1,297 @@
+/* ucx.c - frames as active messages, and bulk transfers as tagged ones, over UCX.
+ * UCX never refuses a send; it queues it, and sends it only during later progress. So such a frame
+ * is "busy" until it has gone, which also bounds the queue. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "transport/fabric/courier.h"
+#include "transport/fabric/devices.h"
+#include "transport/ucx/worker.h"
+
+enum { BUSY_MS = 1 }; /* not every transport's descriptor tells of room to send */
+
+struct link {
+    struct route route; /* paused while the caller has yet to hear that a frame has gone */
+    ucp_ep_h ep;        /* NULL until the first send, and once it is closing */
+    bool has_failed, is_sending;
+};
+
+/* What UCX has a request for. */
+struct operation {
+    struct list_node node;
+    void *request;
+    struct link *link;
+    struct transfer *transfer; /* NULL for a frame */
+    struct docket docket;
+    char payload[]; /* the caller's may be gone before the frame is */
+};
+
+static struct {
+    const struct transport_user *user;
+    struct worker worker;
+    struct list pending, spare_frames;
+    bool is_draining;
+    int closing;
+} ucx;
+
+static void lose(struct link *link, ucs_status_t status)
+{
+    struct cause why;
+    cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx.worker.description.text);
+    if (!link->has_failed && !ucx.is_draining)
+        ucx.user->failed(link->route.peer, why.text);
+    link->has_failed = true;
+}
+
+static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
+{
+    lose(link, status);
+}
+
+static ucs_status_t on_frame(void *unused, const void *docket, size_t docket_length, void *payload,
+                             size_t length, const ucp_am_recv_param_t *how)
+{
+    if (docket_length == sizeof(struct docket) && !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) &&
+        !ucx.is_draining)
+        courier_receive(docket, payload, length);
+    return UCS_OK;
+}
+
+static void finish(struct operation *operation, ucs_status_t status)
+{
+    struct transfer *transfer = operation->transfer;
+    if (status)
+        lose(operation->link, status);
+    if (!transfer) {
+        operation->link->is_sending = false;
+        list_append(&ucx.spare_frames, &operation->node);
+        return;
+    }
+    free(operation);
+    if (!status && !ucx.is_draining)
+        ucx.user->transfer_done(transfer);
+}
+
+static void on_sent(void *request, ucs_status_t status, void *operation)
+{
+    ucp.request_free(request);
+    list_remove(&ucx.pending, &((struct operation *)operation)->node);
+    finish(operation, status);
+}
+
+static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                        void *operation)
+{
+    on_sent(request, status, operation);
+}
+
+static ucp_request_param_t call_back(struct operation *operation)
+{
+    return (ucp_request_param_t){ .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                                  UCP_OP_ATTR_FIELD_USER_DATA |
+                                                  UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                                  .cb.send = on_sent,
+                                  .user_data = operation,
+                                  .memory_type = UCS_MEMORY_TYPE_HOST };
+}
+
+/* Takes what starting an operation returned: a request, or else how it has ended already. */
+static void track(struct operation *operation, ucs_status_ptr_t result)
+{
+    operation->request = result;
+    if (UCS_PTR_IS_PTR(result))
+        list_append(&ucx.pending, &operation->node);
+    else
+        finish(operation, UCS_PTR_STATUS(result));
+}
+
+static void ucx_close(void)
+{
+    worker_close(&ucx.worker);
+    LIST_EACH (node, &ucx.pending)
+        free(node);
+    LIST_EACH (node, &ucx.spare_frames)
+        free(node);
+    courier_close();
+    memset(&ucx, 0, sizeof ucx);
+}
+
+static int ucx_open(const struct transport_user *user, struct transport_address *out,
+                    struct cause *cause)
+{
+    ucx.user = user;
+    int rc;
+    if ((rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
+        (rc = worker_open(user, on_frame, &ucx.worker, out, cause)) < 0)
+        ucx_close();
+    return rc;
+}
+
+static bool ucx_agrees(const struct transport_address *peer)
+{
+    return courier_rest_of(peer, 1);
+}
+
+static const char *ucx_describe(void)
+{
+    return ucx.worker.description.text;
+}
+
+/* Not in `connect`, which may run inside one of UCX's callbacks. */
+COLD static bool create_ep(struct link *link)
+{
+    struct transport_address address = { 0 };
+    if (link->route.is_known || !courier_look_up(ucx_transport.name, &link->route, &address))
+        return false;
+    ucp_ep_params_t wanted = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = (const ucp_address_t *)address.bytes,
+        .err_handler = { on_ep_error, link },
+    };
+    ucs_status_t status = ucp.ep_create(ucx.worker.handle, &wanted, &link->ep);
+    if (status) {
+        link->ep = NULL;
+        lose(link, status);
+    }
+    return link->ep;
+}
+
+static bool is_usable(struct link *link)
+{
+    return !link->has_failed && (link->ep || create_ep(link));
+}
+
+static void start_frame(struct link *link, const void *header, const void *payload, size_t length)
+{
+    struct operation *frame = (struct operation *)ucx.spare_frames.last;
+    if (frame)
+        list_remove(&ucx.spare_frames, &frame->node);
+    else
+        frame = alloc_resize(NULL, 1, sizeof *frame + TRANSPORT_MAX_FRAME);
+    *frame = (struct operation){ .link = link, .docket = courier_docket(&link->route, header) };
+    if (length)
+        memcpy(frame->payload, payload, length);
+    ucp_request_param_t how = call_back(frame);
+    how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    how.flags = UCP_AM_SEND_FLAG_EAGER;
+    link->route.sent++;
+    link->route.is_paused = link->is_sending = true;
+    track(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->docket, sizeof frame->docket,
+                                 frame->payload, length, &how));
+}
+
+/* The route is paused meanwhile, or the reply to a frame could overtake the news that it went. */
+static int ucx_send(void *to, const void *header, const void *payload, size_t length)
+{
+    struct link *link = to;
+    if (!is_usable(link))
+        return -EAGAIN;
+    if (!link->route.is_paused)
+        start_frame(link, header, payload, length);
+    if (link->is_sending || link->has_failed)
+        return -EAGAIN;
+    courier_resume(&link->route);
+    return 0;
+}
+
+static void ucx_offer(void *link, const struct transfer *from, struct ticket *out)
+{
+    out->length = 1;
+    out->bytes[0] = 0;
+}
+
+static struct operation *new_bulk(struct link *link, struct transfer *transfer)
+{
+    struct operation *bulk = alloc_zeroed(1, sizeof *bulk);
+    *bulk = (struct operation){ .link = link, .transfer = transfer };
+    return bulk;
+}
+
+static enum accept_result ucx_accept(void *link, const struct ticket *offer, struct transfer *into,
+                                     struct ticket *out)
+{
+    struct operation *bulk = new_bulk(link, into);
+    ucp_request_param_t how = call_back(bulk);
+    how.cb.recv = on_received;
+    track(bulk, ucp.tag_recv_nbx(ucx.worker.handle, into->data, into->length,
+                                 courier_issue_tag(out), UINT64_MAX, &how));
+    return ACCEPT_POSTED;
+}
+
+static int ucx_push(void *to, const struct ticket *accepted, struct transfer *from)
+{
+    struct link *link = to;
+    if (!is_usable(link))
+        return -EAGAIN;
+    struct operation *bulk = new_bulk(link, from);
+    ucp_request_param_t how = call_back(bulk);
+    track(bulk,
+          ucp.tag_send_nbx(link->ep, from->data, from->length, courier_tag_of(accepted), &how));
+    return 0;
+}
+
+static bool ucx_progress(void)
+{
+    return courier_catch_up() || ucp.worker_progress(ucx.worker.handle);
+}
+
+static int ucx_arm(int *milliseconds)
+{
+    if (courier_is_behind())
+        return -EAGAIN;
+    ucs_status_t status = ucp.worker_arm(ucx.worker.handle);
+    if (status == UCS_ERR_BUSY)
+        return -EAGAIN;
+    if ((status || ucx.pending.first || ucx.closing) && *milliseconds > BUSY_MS)
+        *milliseconds = BUSY_MS;
+    return ucx.worker.wait_fd;
+}
+
+static void on_closed(void *request, ucs_status_t status, void *unused)
+{
+    ucp.request_free(request);
+    ucx.closing--;
+}
+
+/* Closing an endpoint flushes it, which takes its peer's help. */
+static bool ucx_drain(void)
+{
+    if (ucx.is_draining)
+        return ucx.closing == 0;
+    ucx.is_draining = true;
+    LIST_EACH (node, &ucx.pending)
+        ucp.request_cancel(ucx.worker.handle, ((struct operation *)node)->request);
+    ucp_request_param_t how = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_closed };
+    for (int peer = 0; peer < ucx.user->size; peer++) {
+        struct link *link = courier_find_link(peer);
+        if (!link || !link->ep)
+            continue;
+        ucs_status_ptr_t result = ucp.ep_close_nbx(link->ep, &how);
+        ucx.closing += UCS_PTR_IS_PTR(result);
+        link->ep = NULL;
+    }
+    return ucx.closing == 0;
+}
+
+const struct transport ucx_transport = {
+    .name = "ucx",
+    .pml = "ucx",
+    .max_frame = TRANSPORT_MAX_FRAME,
+    .eager_limit = TRANSPORT_MAX_FRAME,
+    .open = ucx_open,
+    .drain = ucx_drain,
+    .close = ucx_close,
+    .connect = courier_link,
+    .send = ucx_send,
+    .progress = ucx_progress,
+    .arm = ucx_arm,
+    .find_device = devices_find_infiniband,
+    .agrees = ucx_agrees,
+    .describe = ucx_describe,
+    .bulk_kinds = MEMORY_HOST,
+    .offer = ucx_offer,
+    .accept = ucx_accept,
+    .push = ucx_push,
+};

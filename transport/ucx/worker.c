@@ -1,0 +1,98 @@
+#include "transport/ucx/worker.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/dynamic.h"
+#include "common/settings.h"
+#include "transport/fabric/guarded.h"
+
+/* The oldest version that has all that is used here. Asking for more than there is logs a warning.
+ */
+enum { API_MAJOR = 1, API_MINOR = 13 };
+
+#define ROW(name) { "ucp_" #name, (void **)&ucp.name },
+
+struct ucp_calls ucp;
+
+static struct worker *opening;
+static size_t peer_count;
+
+static int fail(struct cause *cause, const char *what, ucs_status_t status)
+{
+    return cause_set(cause, -EIO, "UCX cannot %s: %s; see ucx_info -d, and UCX_TLS", what,
+                     ucp.status_string(status));
+}
+
+static int start(struct cause *cause)
+{
+    static const struct dynamic_symbol symbols[] = { UCP_CALLS(ROW){
+        "ucs_status_string", (void **)&ucp.status_string } };
+    const char *named = setting_text(SETTING_UCX_LIBRARY);
+    struct cause fault;
+    if (dynamic_load(*named ? named : "libucp.so.0", symbols, COUNT_OF(symbols), &fault) < 0)
+        return cause_set(
+            cause, -ENOENT,
+            "UCX cannot be loaded (%s); install it, or name it in the setting ucx_library",
+            fault.text);
+    cause_set(&opening->description, 0, "UCX %s", ucp.get_version_string());
+    ucp_params_t wanted = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .estimated_num_eps = peer_count,
+    };
+    ucp_worker_params_t threads = { .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                    .thread_mode = UCS_THREAD_MODE_SERIALIZED };
+    ucs_status_t status;
+    if ((status = ucp.init_version(API_MAJOR, API_MINOR, &wanted, NULL, &opening->context)) ||
+        (status = ucp.worker_create(opening->context, &threads, &opening->handle)) ||
+        (status = ucp.worker_get_efd(opening->handle, &opening->wait_fd)))
+        return fail(cause, "start", status);
+    return 0;
+}
+
+static int append_address(ucp_worker_h worker, struct transport_address *out, struct cause *cause)
+{
+    ucp_worker_attr_t found = { .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS };
+    ucs_status_t status = ucp.worker_query(worker, &found);
+    if (status)
+        return fail(cause, "tell its address", status);
+    bool fits = found.address_length <= sizeof out->bytes - out->length;
+    if (fits) {
+        memcpy(out->bytes + out->length, found.address, found.address_length);
+        out->length += found.address_length;
+    }
+    ucp.worker_release_address(worker, found.address);
+    return fits ? 0
+                : cause_set(cause, -EMSGSIZE,
+                            "its address is too long; choose fewer devices with UCX_NET_DEVICES");
+}
+
+int worker_open(const struct transport_user *user, ucp_am_recv_callback_t on_frame,
+                struct worker *out, struct transport_address *address, struct cause *cause)
+{
+    static const char *const defaults[] = { "UCX_ERROR_SIGNALS", "", "UCX_DEBUG_SIGNO", "0", NULL };
+    opening = out;
+    peer_count = (size_t)user->size;
+    int rc = guarded_start(defaults, start, cause);
+    if (rc < 0)
+        return rc;
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB,
+        .id = WORKER_FRAME_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_frame,
+    };
+    ucs_status_t status = ucp.worker_set_am_recv_handler(out->handle, &handler);
+    return status ? fail(cause, "take active messages", status)
+                  : append_address(out->handle, address, cause);
+}
+
+void worker_close(struct worker *worker)
+{
+    if (worker->handle)
+        ucp.worker_destroy(worker->handle);
+    if (worker->context)
+        ucp.cleanup(worker->context);
+}
