@@ -282,6 +282,7 @@ EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README
 	tests/soak.py \
 	tests/apps tests/guests.bash tests/models.bash tests/mpi/guest.c tests/mpi/type_model.h tests/pmix \
 	$(wildcard $(srcdir)/tests/*.bats)
+EXTRA_DIST += tests/doubles tests/doubles.bash tests/kubernetes.bash tests/transports.bash
 EXTRA_DIST += tests/steps.bash tests/stranger.py
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran
 

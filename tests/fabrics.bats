@@ -14,17 +14,18 @@ SUM="? ranks say * = 500000500000"
 
 # add_device HOST NAME VENDOR - makes sysfs, on that host alone, list an RDMA device.
 add_device() {
-    "$LAB" on "$1" sh -ec 'if [ ! -d /sys/class/infiniband ]; then
-            mkdir -p "$PWD/class$1" && cp -a /sys/class/. "$PWD/class$1" && mount -t tmpfs tmpfs /sys/class
-            cp -a "$PWD/class$1/." /sys/class
-        fi
-        mkdir -p /sys/class/infiniband/$2/ports/1 /sys/class/infiniband/$2/device
-        echo "4: ACTIVE" >/sys/class/infiniband/$2/ports/1/state
-        echo $3 >/sys/class/infiniband/$2/device/vendor' sh "$@"
+    local class=$BATS_FILE_TMPDIR/class-$1
+    mkdir -p "$class/infiniband/$2"/{ports/1,device}
+    echo "4: ACTIVE" >"$class/infiniband/$2/ports/1/state"
+    echo "$3" >"$class/infiniband/$2/device/vendor"
+    [[ ! -d $class/net ]] || return 0
+    mkdir "$class/net"
+    find /sys/class/net -type l -exec cp -P {} "$class/net" \;
+    "$LAB" on "$1" mount --bind "$class" /sys/class
 }
 
 @test "messages, collectives and windows cross each transport, and a killed peer ends the job" {
-    for name in $(cut -d'|' -f1 <<<"$TRANSPORTS" | grep -v ^tcp); do
+    for name in ofi-rxm ofi-rxd ofi-newer efa-double ucx ucx-newer; do
         use_transport "$name"
         passes n1:2,n2 p2p
         passes n1,n2 windows
@@ -77,6 +78,28 @@ since there is the device rdmap0s6; but tcp to 1 of the 2 other hosts, which lac
         "$PROGRAMS/collectives"
     expect_sorted 0 "* cases passed on 3 ranks" "$REPORT * ucx (UCX *) between hosts, since there is the device mlx5_0; \
 but tcp to 1 of the 2 *"
+}
+
+@test "on EFA, ranks take turns among the nearest NICs, and meet refusals and reordering" {
+    use_transport efa-double
+    local pci=$BATS_TEST_TMPDIR/pci
+    mkdir -p "$pci"/0000:00:0{6,7,8}.0
+    echo 4000-4095 >"$pci/0000:00:06.0/local_cpulist"
+    echo 0-63,64-999 | tee "$pci"/0000:00:0{7,8}.0/local_cpulist
+    export EFA_DOUBLE_NICS=0000:00:06.0,0000:00:07.0,0000:00:08.0 EFA_DOUBLE_LOG=$PWD/log
+    "$LAB" on n1 mount --bind "$pci" /sys/bus/pci/devices
+    EFA_DOUBLE_NO_WAIT=1 run lab_mpirun -H n1:3,n2 "${OVER[@]}" "$PROGRAMS/collectives"
+    "$LAB" on n1 umount /sys/bus/pci/devices
+    expect 0 "* cases passed on 4 ranks"
+    output=$(grep -v rank=3 log | cut -d' ' -f1,2)
+    expect_sorted 0 "rank=0 domain=rdmap0s7-rdm" "rank=1 domain=rdmap0s8-rdm" "rank=2 domain=rdmap0s7-rdm"
+    grep -P '^rank=3 \S+( \w+=[1-9]\d*){5}$' log
+}
+
+@test "an error completion ends the job, and names both ranks" {
+    use_transport efa-double
+    run lab_mpirun -H n1,n2 --grace 0 "${OVER[@]}" -np 1 -x EFA_DOUBLE_FAIL_AFTER=1 "$PROGRAMS/p2p" : -np 1 "$PROGRAMS/p2p"
+    expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: Input/output error, over efa on *"
 }
 
 @test "a forced transport that cannot work is an error" {

@@ -120,10 +120,10 @@ briefly() {
 }
 
 @test "settings that leave no transport are errors" {
-    run mpirun -np 1 --mca pml ucx "$EXAMPLES/hello_mpi"
-    expect 16 "muster: rank 0: MPI_Init: the setting pml is 'ucx'*" "mpirun: rank 0 *"
+    run mpirun -np 1 --mca pml yalla "$EXAMPLES/hello_mpi"
+    expect 16 "muster: rank 0: MPI_Init: the settings pml 'yalla' and mtl '' leave no transport; *" "mpirun: rank 0 *"
     run -16 mpirun -np 2 --mca btl self "$EXAMPLES/hello_mpi"
-    [[ $output == *"the setting btl is 'self', which leaves no way to reach rank"* ]]
+    [[ $output == *"the setting btl is 'self', which leaves no way to reach the other ranks"* ]]
 }
 
 @test "eager messages stay within the budget, and credit comes back" {

@@ -97,6 +97,7 @@ struct transport {
     /* The bulk path, for the kinds of memory in the mask. The sender offers, the receiver accepts,
      * and the sender pushes if asked to. Either end may decline, and frames then carry the data. */
     unsigned bulk_kinds;
+    bool pushes_late; /* a push may be done only after its receiver has the data */
     /* Declines by leaving the ticket empty. */
     void (*offer)(void *link, const struct transfer *from, struct ticket *out);
     enum accept_result (*accept)(void *link, const struct ticket *offer, struct transfer *into,

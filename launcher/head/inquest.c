@@ -29,9 +29,9 @@ static void on_status(struct query *query, char *output, const char *problem)
         finish();
         return;
     }
-    char *reasons = output;
-    const char *deleted_at = strsep(&reasons, "|");
-    if (!reasons || *deleted_at) {
+    char *reasons =
+        output && *output == '|' ? output + 1 : NULL; /* unless a time of deletion comes first */
+    if (!reasons) {
         outcome_remark(inquest.outcome, "the pod %s was deleted", inquest.pod);
     } else if (strstr(reasons, "OOMKilled")) {
         outcome_remark(inquest.outcome, "a container of %s was killed: out of memory", inquest.pod);

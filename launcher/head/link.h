@@ -20,21 +20,21 @@ struct link_events {
 
 struct link {
     const struct host *host;
-    enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
     struct channel channel;
     const char *delay; /* why the last attempt to reach the host failed; or NULL */
-    bool timed_out;    /* before the agent answered */
-    bool fell_silent;  /* afterwards */
-    int agent_pid;     /* on its host */
+    enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
+    int agent_pid;    /* on its host */
+    bool timed_out;   /* before the agent answered */
+    bool fell_silent; /* afterwards */
 
-    const struct link_events *events;
     bool verbose, released;
-    bool called_back; /* so the channel no longer depends on the process */
-    struct callback callback;
-    ev_tstamp give_up_at;
-    enum agent_place place;
-    struct command command;
+    bool called_back;   /* so the channel no longer depends on the process */
     bool is_attempting; /* it counts against the limit on attempts at once */
+    enum agent_place place;
+    const struct link_events *events;
+    struct callback callback;
+    struct command command;
+    ev_tstamp give_up_at;
     ev_timer deadline, retry;
     char *problem, *last_refusal;
 };

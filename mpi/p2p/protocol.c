@@ -239,6 +239,7 @@ static bool goes_eagerly(const struct peer *peer, const struct send *send, size_
 
 static bool has_bulk_path(const struct peer *peer, struct transit *transit, size_t length)
 {
+    transit->pushes_copy = false;
     transit->transfer = (struct transfer){ data_bytes(&transit->data), length, MEMORY_HOST };
     return peer->transport->bulk_kinds & transit->transfer.kind &&
            data_is_contiguous(&transit->data);
@@ -482,6 +483,16 @@ static struct transit *find_awaiting(int rank, uint32_t id, enum awaiting what)
                                                                                     : NULL;
 }
 
+/* A program that has freed its request may reuse the buffer once the receiver says that it has the
+ * data, and a fabric's library may hold on to it for longer. Without memory, that is risked. */
+static void push_from_copy(struct transit *transit)
+{
+    void *copy = malloc(transit->agreed);
+    if (copy)
+        transit->transfer.data = memcpy(copy, transit->transfer.data, transit->agreed);
+    transit->pushes_copy = copy;
+}
+
 static bool on_clear(int rank, const struct header *header, const void *payload, size_t length)
 {
     struct handshake clearance;
@@ -498,6 +509,8 @@ static bool on_clear(int rank, const struct header *header, const void *payload,
     transit->moved = 0;
     transit->remote_id = clearance.id;
     transit->ticket = clearance.ticket;
+    if (UNLIKELY(transit->request.abandoned) && pushes && peers[rank].transport->pushes_late)
+        push_from_copy(transit);
     if (header->how == ACCEPT_PULLED)
         request_complete(&transit->request);
     else
@@ -597,6 +610,8 @@ static void on_transfer_done(struct transfer *transfer)
 {
     struct transit *transit = CONTAINER_OF(transfer, struct transit, transfer);
     transit->moved = transit->agreed;
+    if (UNLIKELY(transit->pushes_copy))
+        free(transfer->data);
     if (transit->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
         request_complete(&transit->request);
 }

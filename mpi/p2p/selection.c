@@ -24,7 +24,7 @@ static bool is_allowed(const struct transport *transport)
 
 static int publish(const char *name, const void *address, size_t length, struct cause *cause)
 {
-    int rc = pmi_client_put(name, address, length);
+    int rc = user->size == 1 ? 0 : pmi_client_put(name, address, length);
     return rc < 0
                ? cause_set(cause, -EPIPE, "cannot give the launcher an address: %s", strerror(-rc))
                : 0;
@@ -126,7 +126,7 @@ int selection_open(struct transport_user *for_user, struct selection *out, struc
     int rc = open_one(&self_transport, out, cause);
     if (rc == 0 && neighbours > 1 && shares_memory)
         rc = open_one(&shm_transport, out, cause);
-    if (rc == 0 && (spans_hosts || user->fabric_serves_host))
+    if (rc == 0 && (spans_hosts || user->fabric_serves_host || user->fabric_is_forced))
         rc = user->fabric_is_forced ? open_forced_fabric(out, cause)
                                     : open_unforced(out, spans_hosts, cause);
     return rc;

@@ -94,12 +94,12 @@ static void consider_transit(const struct transit *transit, void *context)
 {
     struct search *search = context;
     const struct request *whole = &transit->request;
-    while (whole && whole != search->request)
+    while (whole != search->request && whole->whole)
         whole = whole->whole;
     const struct envelope *envelope = &transit->match.envelope;
     bool is_awaited_send =
         !transit->is_receive && (search->awaited->sends == ALL_SENDS || transit->request.abandoned);
-    if (search->request ? whole != NULL : is_awaited_send)
+    if (search->request ? whole == search->request : is_awaited_send)
         consider(search, envelope, transit->is_receive,
                  transit->is_receive ? sender_of(envelope, search->comm) : transit->peer);
 }

@@ -37,6 +37,7 @@ struct transit {
     size_t agreed, moved; /* bytes */
     uint32_t id, remote_id;
     enum accept_result how;
+    bool pushes_copy;
     struct transfer transfer;
     struct ticket ticket;
 };

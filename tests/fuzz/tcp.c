@@ -223,7 +223,7 @@ static void settle(void)
     static char discarded[MAX_COUNT];
     for (bool moved = true; moved && !rank.has_ended;) {
         free_transits(true);
-        tcp_transport.arm(); /* so that what progress does depends less on the clock */
+        tcp_transport.arm(&(int){ 0 }); /* so that what progress does depends less on the clock */
         moved = tcp_transport.progress();
         moved |= protocol_flush();
         moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;

@@ -119,21 +119,42 @@ static void deliver_kept(struct route *route)
     }
 }
 
-void courier_receive(const void *raw_docket, const void *payload, size_t length)
+static struct route *route_from(uint64_t key, int source)
+{
+    return key == courier.key && source >= 0 && source < courier.user->size ? courier_link(source)
+                                                                            : NULL;
+}
+
+void *courier_receive(const void *raw_docket, const void *payload, size_t length)
 {
     struct docket docket;
     memcpy(&docket, raw_docket, sizeof docket);
-    if (docket.key != courier.key || docket.source < 0 || docket.source >= courier.user->size ||
-        length > TRANSPORT_MAX_FRAME)
-        return;
-    struct route *route = courier_link(docket.source);
+    struct route *route = route_from(docket.key, docket.source);
+    if (!route || length > TRANSPORT_MAX_FRAME)
+        return NULL;
     if (UNLIKELY(docket.number != route->delivered || route->is_paused)) {
         keep(route, &docket, payload, length);
-        return;
+        return route;
     }
     route->delivered++;
     courier.user->frame(docket.source, docket.header, payload, length);
     deliver_kept(route);
+    return route;
+}
+
+struct receipt courier_receipt(const struct route *route)
+{
+    return (struct receipt){ route->key, courier.user->rank, route->delivered };
+}
+
+/* Receipts may overtake each other too. */
+void courier_take_receipt(const void *raw_receipt)
+{
+    struct receipt receipt;
+    memcpy(&receipt, raw_receipt, sizeof receipt);
+    struct route *route = route_from(receipt.key, receipt.source);
+    if (route && receipt.delivered - route->confirmed <= route->sent - route->confirmed)
+        route->confirmed = receipt.delivered;
 }
 
 void courier_resume(struct route *route)

@@ -13,12 +13,20 @@ struct docket {
     unsigned char header[TRANSPORT_HEADER_SIZE];
 };
 
+/* Tells a sender how many of its frames have been delivered. It is shorter than any frame. */
+struct receipt {
+    uint64_t key;
+    int32_t source;
+    uint32_t delivered;
+};
+
 /* The start of each fabric's link. */
 struct route {
     int peer;
     bool is_known; /* its address has been fetched */
     uint64_t key;
     uint32_t sent, delivered; /* counts of frames */
+    uint32_t confirmed;       /* of those sent, by receipts */
     struct list early;        /* those that came out of turn, in order */
     bool is_paused;
 };
@@ -40,8 +48,11 @@ const void *courier_rest_of(const struct transport_address *address, size_t leas
 /* For the next frame. Count it in `sent` once it has gone. */
 struct docket courier_docket(const struct route *route, const void *header);
 /* Delivers a frame, with any that it held up; or keeps a copy until its turn; or drops a
- * stranger's. */
-void courier_receive(const void *docket, const void *payload, size_t length);
+ * stranger's.
+ * Returns the sender's link, or NULL. */
+void *courier_receive(const void *docket, const void *payload, size_t length);
+struct receipt courier_receipt(const struct route *route);
+void courier_take_receipt(const void *receipt);
 /* While a route is paused its frames are kept. courier_catch_up delivers them afterwards. */
 void courier_resume(struct route *route);
 bool courier_catch_up(void);

@@ -121,26 +121,30 @@ static struct fi_info *choose_nic(struct fi_info *first)
     return first;
 }
 
-static int choose(struct fi_info **out, struct cause *cause)
+/* Returns a copy, or NULL. */
+static struct fi_info *choose(struct cause *cause)
 {
     struct fi_info *offers = NULL, *chosen = NULL;
     int rc = list_offers(&offers);
-    if (rc < 0 && rc != -FI_ENODATA)
-        return cause_set(cause, rc, "fi_getinfo: %s", endpoint_error_text(rc));
+    if (rc < 0 && rc != -FI_ENODATA) {
+        cause_set(cause, rc, "fi_getinfo: %s", endpoint_error_text(rc));
+        return NULL;
+    }
     for (struct fi_info *offer = rc < 0 ? NULL : offers; offer; offer = offer->next)
         if (is_acceptable(offer) && (!chosen || (is_efa(offer) && !is_efa(chosen))))
             chosen = offer;
-    *out = chosen ? library.dupinfo(is_efa(chosen) ? choose_nic(chosen) : chosen) : NULL;
+    chosen = chosen ? library.dupinfo(is_efa(chosen) ? choose_nic(chosen) : chosen) : NULL;
     if (rc == 0)
         library.freeinfo(offers);
-    if (*out)
-        return 0;
+    if (chosen)
+        return chosen;
     const char *variable = getenv("FI_PROVIDER");
-    return cause_set(cause, -ENODEV,
-                     "libfabric offers %s (FI_PROVIDER is '%s', and mtl_ofi_provider_include "
-                     "'%s'); see fi_info -t FI_EP_RDM",
-                     user->fabric_is_forced ? "no suitable provider" : "no EFA device",
-                     variable ? variable : "", setting_text(SETTING_OFI_INCLUDE));
+    cause_set(cause, -ENODEV,
+              "libfabric offers %s (FI_PROVIDER is '%s', and mtl_ofi_provider_include "
+              "'%s'); see fi_info -t FI_EP_RDM",
+              user->fabric_is_forced ? "no suitable provider" : "no EFA device",
+              variable ? variable : "", setting_text(SETTING_OFI_INCLUDE));
+    return NULL;
 }
 
 static int open_queue(struct endpoint *endpoint)
@@ -162,8 +166,8 @@ static int start(struct cause *cause)
 {
     struct endpoint *e = opening;
     int rc;
-    if ((rc = load(cause)) < 0 || (rc = choose(&e->info, cause)) < 0)
-        return rc;
+    if (load(cause) < 0 || !(e->info = choose(cause)))
+        return -ENODEV;
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
     struct fi_av_attr peers = { .type = e->info->domain_attr->av_type == FI_AV_MAP ? FI_AV_MAP

@@ -18,6 +18,9 @@ enum {
     SLOT_SIZE = sizeof(struct docket) + TRANSPORT_MAX_FRAME,
     /* A longer frame may need its sender's help on the way, so it is "busy" until it has gone. */
     UNATTENDED_SIZE = 8 << 10,
+    /* Providers take in frames without limit, and keep a whole buffer for each until it is read. */
+    WINDOW = 256,
+    RECEIPT_EVERY = WINDOW / 4,
     BATCH = 16,
     IDLE_MS = 20, /* not every provider's descriptor tells of a new connection */
 };
@@ -34,7 +37,9 @@ _Static_assert(KINDS *MOST_OF_A_KIND <= ENDPOINT_QUEUE_SIZE, "the queue holds ev
 struct link {
     struct route route;
     fi_addr_t address;
-    bool is_usable;
+    uint32_t receipted;          /* of the frames delivered here */
+    struct list_node in_debtors; /* while a receipt is due */
+    bool owes_receipt, is_usable;
     bool is_attended;           /* a long frame has been taken, and the caller not yet told */
     struct operation *attended; /* that frame, until it has gone */
 };
@@ -57,7 +62,7 @@ static struct {
     const struct transport_user *user;
     struct endpoint endpoint;
     struct published own;
-    struct list posted, spare[KINDS];
+    struct list posted, spare[KINDS], debtors;
     int counts[KINDS]; /* of those that are posted */
     bool was_refused, has_moved;
     int64_t moved_at;
@@ -106,10 +111,13 @@ static int settle(ssize_t rc, struct link *link, struct operation *operation)
         return 0;
     if (operation)
         retire(operation);
-    if (rc == -FI_EAGAIN)
-        ofi.was_refused = true;
-    else
+    if (rc != -FI_EAGAIN) {
         lose(link, (int)rc, NULL);
+        return -EAGAIN;
+    }
+    ofi.was_refused = true;
+    (void)fi_cq_read(ofi.endpoint.queue, NULL,
+                     0); /* takes nothing, but lets the provider make room */
     return -EAGAIN;
 }
 
@@ -208,7 +216,7 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
         link->is_attended = link->attended || !link->is_usable;
         return link->is_attended ? -EAGAIN : 0;
     }
-    if (!may_post(link, SENDING_FRAME))
+    if (!may_post(link, SENDING_FRAME) || link->route.sent - link->route.confirmed >= WINDOW)
         return -EAGAIN;
     struct operation *operation = NULL;
     ssize_t rc;
@@ -259,13 +267,40 @@ static int ofi_push(void *to, const struct ticket *accepted, struct transfer *fr
                   link, operation);
 }
 
+static void take_message(const char *bytes, size_t length)
+{
+    if (length == sizeof(struct receipt))
+        courier_take_receipt(bytes);
+    if (length < sizeof(struct docket) || length > SLOT_SIZE)
+        return;
+    struct link *link =
+        courier_receive(bytes, bytes + sizeof(struct docket), length - sizeof(struct docket));
+    if (link && !link->owes_receipt && link->route.delivered - link->receipted >= RECEIPT_EVERY) {
+        link->owes_receipt = true;
+        list_append(&ofi.debtors, &link->in_debtors);
+    }
+}
+
+static void send_receipts(void)
+{
+    LIST_EACH (node, &ofi.debtors) {
+        struct link *link = ofi_connect(CONTAINER_OF(node, struct link, in_debtors)->route.peer);
+        struct receipt receipt = courier_receipt(&link->route);
+        if (link->is_usable &&
+            settle(fi_inject(ofi.endpoint.ep, &receipt, sizeof receipt, link->address), link,
+                   NULL) < 0)
+            continue;
+        link->receipted = receipt.delivered;
+        link->owes_receipt = false;
+        list_remove(&ofi.debtors, node);
+    }
+}
+
 static void complete(struct operation *operation, size_t length)
 {
     struct transfer *transfer = operation->transfer;
-    if (operation->kind == RECEIVING_FRAME && length >= sizeof(struct docket) &&
-        length <= SLOT_SIZE)
-        courier_receive(operation->slot, operation->slot + sizeof(struct docket),
-                        length - sizeof(struct docket));
+    if (operation->kind == RECEIVING_FRAME)
+        take_message(operation->slot, length);
     else if (operation->kind == SENDING_FRAME && operation->link->attended == operation)
         operation->link->attended = NULL;
     retire(operation);
@@ -299,6 +334,7 @@ static bool ofi_progress(void)
 {
     ofi.was_refused = false;
     post_receives();
+    send_receipts();
     struct fi_cq_msg_entry entries[BATCH];
     ssize_t count = fi_cq_read(ofi.endpoint.queue, entries, BATCH);
     if (count == -FI_EAGAIN || count == -FI_EINTR)
@@ -309,6 +345,7 @@ static bool ofi_progress(void)
         lose(NULL, (int)count, "reading its completions");
     for (ssize_t i = 0; i < count; i++)
         complete(entries[i].op_context, entries[i].len);
+    send_receipts();
     ofi.has_moved = true;
     return count != 0;
 }
@@ -351,6 +388,7 @@ const struct transport ofi_transport = {
     .agrees = ofi_agrees,
     .describe = ofi_describe,
     .bulk_kinds = MEMORY_HOST,
+    .pushes_late = true,
     .offer = ofi_offer,
     .accept = ofi_accept,
     .push = ofi_push,

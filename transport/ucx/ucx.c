@@ -291,6 +291,7 @@ const struct transport ucx_transport = {
     .agrees = ucx_agrees,
     .describe = ucx_describe,
     .bulk_kinds = MEMORY_HOST,
+    .pushes_late = true,
     .offer = ucx_offer,
     .accept = ucx_accept,
     .push = ucx_push,
