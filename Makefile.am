@@ -167,7 +167,7 @@ mpicc: mpi/wrappers/wrapper.in Makefile
 mpicxx: mpi/wrappers/wrapper.in Makefile
 	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CXX|; s|@compiler[@]|$(CXX)|' $< >$@ && chmod +x $@
 
-dist_man_MANS = man/mpirun.1 man/mpicc.1
+dist_man_MANS = man/mpirun.1 man/mpicc.1 man/muster-info.1
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = launcher/completion/mpirun

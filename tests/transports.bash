@@ -48,7 +48,8 @@ whole_suite_passes() {
     passes n1,n2 lifetime open init finalize close
     passes n1,n2 lifetime init litter finalize
     passes n1,n2,n3 volume flood
-    passes n1,n2 volume flood_a_window
+    # rxm makes buffers 1,024 at a time, which at their usual size is more than this case allows.
+    FI_OFI_RXM_BUFFER_SIZE=8192 passes n1,n2 volume flood_a_window
     passes n1,n2 volume beyond_4_gib
     MUSTER_SPIN_US=0 passes n1,n2 p2p
     MUSTER_EAGER_BUDGET=0 passes n1,n2,n3 collectives

@@ -5,7 +5,7 @@ load ../helpers
 load ../doubles
 load ../transports
 
-export LIMIT=300
+export LIMIT=900 # udp;ofi_rxd takes minutes over 4 GiB
 
 setup_file() { lab_up 3; }
 teardown_file() { lab_down; }
