@@ -12,11 +12,13 @@ cluster_down() {
     if "$K8S" check >/dev/null; then "$K8S" down; fi
 }
 
-setup() {
+need_cluster() {
     local why
     why=$("$K8S" check) || lacks kubernetes "$why"
     cd "$BATS_TEST_TMPDIR" || return
 }
+
+setup() { need_cluster; }
 
 kubectl() {
     limited "$K8S" run kubectl "$@"
@@ -34,3 +36,62 @@ pods_are_idle() {
         [[ $(kubectl exec "$pod" -- /busybox ps -o stat | grep -cv '^Z\|^STAT') == 2 ]] || return 1
     done
 }
+
+# container FIELDS - a patch of a lab pod's container.
+container() {
+    echo "spec: {containers: [{name: worker, $1}]}"
+}
+
+# runs WORD... - a patch that makes this the pod's first process. Kubernetes reads $$ as $.
+runs() {
+    local word list=
+    for word; do
+        word=${word//\\/\\\\} word=${word//\"/\\\"} word=${word//$'\n'/\\n}
+        list+="\"${word//\$/\$\$}\", "
+    done
+    container "command: [$list]"
+}
+
+# pod NAME [PATCH...] - starts a lab pod, and does not wait for it.
+pod() {
+    limited "$K8S" pod "$@"
+}
+
+await_pods() {
+    kubectl wait --for condition=Ready --timeout 50s "${@/#/pod/}" >/dev/null
+}
+
+# pod_says POD PATTERN
+pod_says() {
+    kubectl logs "$1" 2>/dev/null | grep -q -- "$2"
+}
+
+# Waits for a pod's container to end, and prints its status.
+pod_status() {
+    local state='{.status.containerStatuses[0].state.terminated.exitCode}'
+    kubectl wait --for "jsonpath=$state" --timeout 50s "pod/$1" >/dev/null ||
+        { kubectl describe "pod/$1" && kubectl logs "$1" && return 1; } >&2
+    kubectl get "pod/$1" -o "jsonpath=$state"
+}
+
+# Sets $status and $output from a pod, once it ends. Its stdout and stderr come in no fixed order.
+finish_pod() {
+    status=$(pod_status "$1")
+    output=$(kubectl logs "$1")
+}
+
+# start_launcher PATCH... -- ARGUMENT... - mpirun as the first process of a new pod, $launcher.
+start_launcher() {
+    local patches=('spec: {restartPolicy: Never}')
+    while [[ $1 != -- ]]; do patches+=("$1") && shift; done
+    launcher=launcher-$((++launchers))
+    pod "$launcher" "${patches[@]}" "$(runs "$STAGE/bin/mpirun" "${@:2}")"
+}
+
+run_launcher() {
+    start_launcher "$@"
+    finish_pod "$launcher"
+}
+
+# What examples/ping_pong prints.
+LATENCIES=({"      1","     32","   1024","  32768",1048576}" bytes: * us one way")
