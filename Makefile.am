@@ -284,6 +284,7 @@ EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README
 	$(wildcard $(srcdir)/tests/*.bats)
 EXTRA_DIST += tests/doubles tests/doubles.bash tests/kubernetes.bash tests/transports.bash
 EXTRA_DIST += tests/steps.bash tests/stranger.py
+EXTRA_DIST += Dockerfile .dockerignore examples/kubernetes tests/kubernetes.bash
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran
 
 include tests/fuzz/fuzz.mk

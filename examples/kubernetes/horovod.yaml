@@ -1,0 +1,32 @@
+# Horovod training on two pods, under Kubeflow's mpi-operator.
+#
+# Build "muster-horovod" FROM the Dockerfile's "devel" target. It must hold python3, a framework,
+# Horovod built with HOROVOD_WITH_MPI=1, and your script as /home/mpiuser/train.py.
+# Ranks start through sshd, so they get neither the image's ENV nor a worker's env: use -x.
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata:
+  name: horovod
+spec:
+  slotsPerWorker: 1
+  sshAuthMountPath: /home/mpiuser/.ssh
+  runPolicy:
+    cleanPodPolicy: Running
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      template:
+        spec:
+          containers:
+          - name: launcher
+            image: muster-horovod
+            args: [-n, "2", -bind-to, none, -map-by, slot, -x, PATH, python3, train.py]
+    Worker:
+      replicas: 2
+      template:
+        spec:
+          containers:
+          - name: worker # the operator runs sshd in it
+            image: muster-horovod
+            resources:
+              limits: {cpu: 2, memory: 4Gi}

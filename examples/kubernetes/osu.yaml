@@ -1,0 +1,31 @@
+# OSU's latency and broadcast benchmarks between two pods, under Kubeflow's mpi-operator.
+#
+# Build "muster-osu" FROM the Dockerfile's image. It must have osu_latency and osu_bcast on its PATH,
+# in /usr/local/bin, compiled with the mpicc of the "devel" target.
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata:
+  name: osu
+spec:
+  slotsPerWorker: 1
+  sshAuthMountPath: /home/mpiuser/.ssh
+  runPolicy:
+    cleanPodPolicy: Running
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      template:
+        spec:
+          containers:
+          - name: launcher
+            image: muster-osu
+            command: [sh, -c, mpirun -n 2 osu_latency && exec mpirun -n 2 osu_bcast]
+    Worker:
+      replicas: 2
+      template:
+        spec:
+          containers:
+          - name: worker # the operator runs sshd in it
+            image: muster-osu
+            resources:
+              limits: {cpu: 1, memory: 1Gi}

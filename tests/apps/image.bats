@@ -1,0 +1,77 @@
+#!/usr/bin/env bats
+# The Dockerfile's image, built on a fresh Debian, and the example that needs no operator.
+# shellcheck disable=SC2016,SC2154
+load ../helpers
+load ../kubernetes
+
+EXAMPLE=$SOURCE/examples/kubernetes/without-operator.yaml
+
+# The mirror and the release of this machine's own Debian.
+debian_source() {
+    apt-get indextargets --format '$(CODENAME) $(REPO_URI)' 'Label: Debian' | grep -m1 '^[a-z]* '
+} 2>/dev/null
+
+can_build() {
+    type buildah debootstrap &>/dev/null && debian_source >/dev/null
+}
+
+builder() {
+    LIMIT=1200 limited buildah --root "$PWD/images" --runroot "$PWD/run" --storage-driver vfs "$@"
+}
+
+setup_file() {
+    local release mirror base
+    cluster_up
+    "$K8S" check >/dev/null && can_build || return 0
+    cd "$BATS_FILE_TMPDIR" || return
+    read -r release mirror < <(debian_source)
+    LIMIT=600 limited debootstrap --variant=minbase "$release" base "$mirror"
+    base=$(builder from scratch)
+    builder add "$base" base /
+    builder commit --rm "$base" localhost/base
+    builder build --isolation chroot --pull-never --build-arg BASE=localhost/base -t localhost/muster \
+        -f "$SOURCE/Dockerfile" -f "$BATS_TEST_DIRNAME/image/Dockerfile.user" "$SOURCE"
+    builder push localhost/muster docker-archive:image.tar:muster:latest
+    limited "$K8S" import <image.tar
+}
+
+teardown_file() { cluster_down; }
+
+setup() {
+    need_cluster
+    can_build || lacks kubernetes "this needs buildah, debootstrap and a Debian mirror"
+}
+
+# Applies the example, edited by a sed script, and waits for its launcher to end.
+run_example() {
+    kubectl delete job muster-launcher --ignore-not-found --cascade=foreground
+    sed "$1" "$EXAMPLE" | kubectl apply -f -
+    eventually find_launcher
+    finish_pod "$launcher"
+    output=$(sed '/^mpirun: waiting up to /d' <<<"$output")
+}
+
+find_launcher() {
+    launcher=$(kubectl get pods -l job-name=muster-launcher -o 'jsonpath={.items[*].metadata.name}')
+    [[ -n $launcher ]]
+}
+
+@test "the example runs as shipped, under the restricted Pod Security Standard" {
+    kubectl label namespace default pod-security.kubernetes.io/enforce=restricted
+    run_example ''
+    expect 0 "${LATENCIES[@]}"
+}
+
+@test "a program compiled in the devel target runs in the image" {
+    run_example 's|/usr/local/libexec/muster/ping_pong|./collectives|'
+    expect 0 "* cases passed on 2 ranks"
+}
+
+@test "the example's Role needs each of its verbs" {
+    local verb
+    [[ $(grep -oP 'verbs: \K\[.*\]' "$EXAMPLE" | xargs) == "[list] [get] [create]" ]]
+    for verb in list get create; do
+        run_example "s/verbs: \[$verb\]/verbs: [none]/"
+        expect 125 "mpirun: *RBAC refuses it; *cannot $verb resource*"
+    done
+}
