@@ -40,6 +40,13 @@ void command_close_stderr(struct command *command)
     close(command->stderr_reader.fd);
 }
 
+void command_forget_stderr(struct command *command)
+{
+    if (ev_is_active(&command->stderr_reader))
+        read_stderr(command);
+    buffer_clear(&command->stderr_tail);
+}
+
 static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
 {
     struct command *command = CONTAINER_OF(io, struct command, stderr_reader);
@@ -110,12 +117,15 @@ static size_t find_last_line(const char *text, size_t *end)
 
 char *command_last_words(const struct command *command, const char *name)
 {
-    static const char filler[] = "command terminated with exit code"; /* kubectl's */
+    /* What kubectl says after the line that matters */
+    static const char *const fillers[] = { "command terminated with exit code", "See 'kubectl" };
     const char *text = buffer_bytes(&command->stderr_tail);
     size_t end = buffer_length(&command->stderr_tail), start = find_last_line(text, &end);
-    if (end - start >= strlen(filler) && text_starts_with(text + start, filler)) {
-        end = start;
-        start = find_last_line(text, &end);
+    for (size_t i = 0; i < COUNT_OF(fillers); i++) {
+        if (end - start >= strlen(fillers[i]) && text_starts_with(text + start, fillers[i])) {
+            end = start;
+            start = find_last_line(text, &end);
+        }
     }
     int status = command->child.rstatus;
     if (end > start)

@@ -18,6 +18,7 @@ struct command {
 int command_start(struct command *command, const struct strings *words);
 /* Kills it and its group, unless it has been reaped. */
 void command_kill(const struct command *command);
+void command_forget_stderr(struct command *command);
 /* Takes what stderr still holds, and closes it. */
 void command_close_stderr(struct command *command);
 /* Its last line on stderr, or else how it ended, calling it `name`. The caller frees it. */

@@ -236,7 +236,7 @@ static void on_hello(struct link *link, struct wire_reader *body)
     if (link->verbose)
         watch_message("%s has answered%s", link->host->name,
                       link->called_back ? ", by connecting back" : "");
-    buffer_clear(&link->command.stderr_tail); /* banners and warnings explain no later failure */
+    command_forget_stderr(&link->command); /* banners and warnings explain no later failure */
     set_attempting(link, false);
     link->state = LINK_READY;
     link->events->ready(link);

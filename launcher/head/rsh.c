@@ -154,7 +154,7 @@ void rsh_kubectl(const char *verb, struct strings *out)
 
 static void kubectl_exec(const char *pod, const char *agent, struct strings *out)
 {
-    rsh_kubectl("exec -i -q", out);
+    rsh_kubectl("exec -i", out);
     const char *container = rsh.kubernetes->container;
     const char *words[] = { "-c", container, pod, "--", agent, AGENT_OPTION };
     for (size_t i = container ? 0 : 2; i < COUNT_OF(words); i++)
