@@ -48,7 +48,7 @@ add_device() {
     expect_sorted 0 "1 cases passed on 2 ranks" "loaded: libfabric"
 }
 
-@test "the program keeps its signal handlers, and can fork" {
+@test "the program keeps its signal handlers and its buffers, and can fork" {
     for name in ofi-rxm efa-double ucx ucx-newer; do
         use_transport "$name"
         IPATH_NO_BACKTRACE='' UCX_DEBUG_SIGNO=1 UCX_ERROR_SIGNALS=SEGV,BUS passes n1,n2 untouched
@@ -76,8 +76,10 @@ since there is the device rdmap0s6; but tcp to 1 of the 2 other hosts, which lac
     add_device n4 rdmap0s6 0x1d0f
     MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so UCX_TLS=tcp run lab_mpirun -H n2,n3,n4 --report-transports \
         "$PROGRAMS/collectives"
-    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT * ucx (UCX *) between hosts, since there is the device mlx5_0; \
+    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT * ucx (UCX * with tcp/*) between hosts, since there is the device mlx5_0; \
 but tcp to 1 of the 2 *"
+    run lab_mpirun -H n2,n3 --report-transports "$EXAMPLES/reduce_sum"
+    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
 }
 
 @test "on EFA, ranks take turns among the nearest NICs, and meet refusals and reordering" {
@@ -88,7 +90,7 @@ but tcp to 1 of the 2 *"
     echo 0-63,64-999 | tee "$pci"/0000:00:0{7,8}.0/local_cpulist
     export EFA_DOUBLE_NICS=0000:00:06.0,0000:00:07.0,0000:00:08.0 EFA_DOUBLE_LOG=$PWD/log
     "$LAB" on n1 mount --bind "$pci" /sys/bus/pci/devices
-    EFA_DOUBLE_NO_WAIT=1 run lab_mpirun -H n1:3,n2 "${OVER[@]}" "$PROGRAMS/collectives"
+    run lab_mpirun -H n1:3,n2 "${OVER[@]}" "$PROGRAMS/collectives"
     "$LAB" on n1 umount /sys/bus/pci/devices
     expect 0 "* cases passed on 4 ranks"
     output=$(grep -v rank=3 log | cut -d' ' -f1,2)
@@ -118,6 +120,32 @@ but tcp to 1 of the 2 *"
     fails_with "the settings pml 'cm' and mtl 'psm2' leave no transport" -H n1,n2 --mca pml cm --mca mtl psm2
     fails_with "has not opened the same fabric and provider" --mca pml cm -H n1,n2 \
         -np 1 -x FI_PROVIDER=udp "$EXAMPLES/reduce_sum" : -np 1 -x FI_PROVIDER=tcp
+}
+
+@test "ranks whose settings differ still finish together" {
+    for setting in OMPI_MCA_pml=ob1 MUSTER_BTL=self,tcp; do
+        run lab_mpirun -H n1,head -np 1 -x "$setting" "$EXAMPLES/reduce_sum" : -np 1 "$EXAMPLES/reduce_sum"
+        expect 0 "$SUM"
+    done
+}
+
+@test "a provider over IP keeps off docker0" {
+    need_fabrics
+    for host in n1 n2; do
+        "$LAB" on $host sh -ec "ip link add docker0 type bridge; ip link set docker0 up
+            ip link add inner master docker0 up type veth peer name outer; ip link set outer up
+            ip address add 172.17.0.1/16 dev docker0"
+    done
+    run lab_mpirun -H n1,n2 --mca pml cm --report-transports "$EXAMPLES/reduce_sum"
+    for host in n1 n2; do "$LAB" on $host sh -ec "ip link delete inner; ip link delete docker0"; done
+    expect_sorted 0 "$SUM" "$REPORT * ofi (* on eth0, *) between hosts, *"
+}
+
+@test "a peer that could not be asked a question is reported when it is needed" {
+    need_fabrics
+    run lab_mpirun -H n1:2,n2 --map-by node --grace 0 --mca pml ucx -x UCX_TLS=self "$PROGRAMS/scenario" ask_then_send
+    output=${lines[-1]}
+    expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: *"
 }
 
 @test "a forced fabric serves a job on one host too" {

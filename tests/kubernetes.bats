@@ -23,7 +23,8 @@ start_sleepers() {
 }
 
 @test "ranks in two pods exchange messages and broadcast" {
-    run kube_mpirun "${BOTH[@]}" "$EXAMPLES/ping_pong"
+    # With no network of its own, this mpirun cannot be reached.
+    run limited unshare --net "$STAGE/bin/mpirun" --mca kubectl "$K8S run kubectl" "${BOTH[@]}" "$EXAMPLES/ping_pong"
     [[ $status == 0 && $output == *1048576* ]]
     run kube_mpirun --launcher kubectl -hostfile <(printf 'worker-%d slots=2\n' 0 1) "$PROGRAMS/collectives"
     expect 0 "* cases passed on 4 ranks"
@@ -87,6 +88,8 @@ start_sleepers() {
     expect 125 "mpirun: Muster is missing on worker-?: found neither $PWD/mpirun nor muster-agent on its PATH"
     run mpirun --launcher kubectl true
     expect 2 "mpirun: no pod is named; use --pods, -H or --hostfile"
+    run mpirun --launcher fork --pods a=b true
+    expect 2 "mpirun: options about pods need --launcher kubectl, and no other"
     run mpirun --pods a=b -H worker-0 true
     expect 2 "mpirun: --pods chooses the hosts, so no others can be named"
 }
@@ -129,7 +132,7 @@ start_sleepers() {
     "$K8S" restart-kubelet
     finish_job
     output=$(sed '/^mpirun: lost/d' log)
-    expect 125 ready ready "mpirun: the API server has the pod worker-? as running; look at its node and its kubelet"
+    expect 125 ready ready "mpirun: the API server reports no change in the pod worker-?"
     has_lines 1 '^mpirun: lost worker-[01]: '
     eventually pods_are_idle worker-0 worker-1
 }

@@ -188,6 +188,6 @@ own_options() {
     [[ $(completions "mpirun --tag") == --tag-output && -z $(completions "mpirun --xter") ]]
     [[ $(completions "mpirun -H a:2 --mca a b -bind-to so") == socket ]]
     [[ $(completions "mpirun -np 2 --hostfile muster-") == muster-hosts ]]
-    [[ $(completions "mpirun -np 2 muster-") == muster-agent ]]
+    [[ $(completions "mpirun -np 2 muster-a") == muster-agent ]]
     [[ $(completions "mpirun -np 2 cat muster-") == muster-hosts ]]
 }

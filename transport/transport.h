@@ -75,10 +75,12 @@ struct transport {
     void (*close)(void);
 
     /* Returns the link to a peer, on first use. Trouble is reported through `failed`. If the
-     * link was never made, calling this again tries again. */
+     * link was never made, calling this again tries, or fails, again. */
     void *(*connect)(int peer);
-    /* Returns 0 once the frame will arrive with no more help from this process. -EAGAIN means
-     * busy: a part may have gone, so the next send or push on this link must be the same again. */
+    /* Returns 0 once the frame will arrive with no more help from this process; or, for a short
+     * one, once libfabric has it. -EAGAIN means busy: a part may have gone, so the next send or
+     * push on this link must be the same again. So does -EINPROGRESS, but the payload has been
+     * copied. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
     /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */
     bool (*progress)(void);

@@ -154,7 +154,8 @@ static void on_link_ended(struct link *link, const char *problem)
             outcome_remark(&head.outcome, "also missing: %s", others);
         free(others);
         if (link->agent_pid && rsh_is_kubectl() && !link->host->is_local)
-            inquest_begin(link->host->name, &head.outcome);
+            inquest_begin(link->host->name, head.job->kubernetes.container, link->answered_at,
+                          &head.outcome);
     }
     exchange_host_done((int)(link - head.links), false);
 }

@@ -4,6 +4,7 @@
 
 #include "launcher/head/outcome.h"
 
-/* Only the first is asked about. What is found becomes a remark. */
-void inquest_begin(const char *pod, struct outcome *outcome);
+/* Only the first is asked about. What has happened to it since `well_at` becomes a remark.
+ * `container` may be NULL. */
+void inquest_begin(const char *pod, const char *container, time_t well_at, struct outcome *outcome);
 bool inquest_is_under_way(void);

@@ -80,9 +80,13 @@ static struct diagnosis diagnose_link(const struct link *link, const char *words
 static char *explain(const struct link *link, const char *words, struct diagnosis diagnosis)
 {
     const char *name = link->host->name, *prefix = rsh_agent_at(AGENT_AT_PREFIX);
+    const struct buffer *errors = &link->command.stderr_tail;
+    bool had_choice = rsh_is_kubectl() && memmem(buffer_bytes(errors), buffer_length(errors),
+                                                 "Default", strlen("Default"));
     if (diagnosis.prospect == PROSPECT_NO_AGENT)
-        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH", name,
-                            prefix ? prefix : process_own_path(), AGENT_NAME);
+        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH%s", name,
+                            prefix ? prefix : process_own_path(), AGENT_NAME,
+                            had_choice ? "; is another --container meant?" : "");
     if (link->called_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
     if (rsh_is_kubectl() && link->state == LINK_READY && text_starts_with(words, rsh_name()))
@@ -238,6 +242,7 @@ static void on_hello(struct link *link, struct wire_reader *body)
                       link->called_back ? ", by connecting back" : "");
     command_forget_stderr(&link->command); /* banners and warnings explain no later failure */
     set_attempting(link, false);
+    link->answered_at = time(NULL);
     link->state = LINK_READY;
     link->events->ready(link);
 }

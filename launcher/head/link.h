@@ -22,6 +22,7 @@ struct link {
     const struct host *host;
     struct channel channel;
     const char *delay; /* why the last attempt to reach the host failed; or NULL */
+    time_t answered_at;
     enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
     int agent_pid;    /* on its host */
     bool timed_out;   /* before the agent answered */

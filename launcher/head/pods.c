@@ -25,6 +25,7 @@ static struct {
 
     struct strings running;
     int pending;
+    bool has_listed;
     struct cause missing;
 
     /* One pod is asked for its slots, and the others are taken to be alike. */
@@ -66,15 +67,24 @@ static void on_sample_ended(struct link *link, const char *problem)
 {
     if (problem)
         fail(problem);
-    else if (ev_is_active(&pods.deadline))
+    else if (pods.slots && ev_is_active(&pods.deadline))
         decide();
 }
 
-static void take_sample(void)
+/* One that is no longer listed is given up, and the next listing chooses another. */
+static void keep_sampling(void)
 {
     static const struct link_events events = { on_sample_ready, on_sample_frame, on_sample_ended };
-    pods.sample.name = alloc_format("%s", pods.running.items[0]);
-    link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
+    if (pods.link.state == LINK_UNUSED || pods.link.state == LINK_ENDED) {
+        link_free(&pods.link);
+        free(pods.sample.name);
+        pods.sample.name = alloc_format("%s", pods.running.items[0]);
+        link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
+    } else if (pods.link.delay && strcmp(pods.sample.name, pods.running.items[0]) != 0) {
+        link_release(&pods.link);
+    }
+    cause_set(&pods.missing, 0, "%s (%s)", pods.sample.name,
+              pods.link.delay ? pods.link.delay : "no answer yet");
 }
 
 /* Returns 0 if the pods are to decide. */
@@ -117,6 +127,9 @@ static void add_hosts(void)
 {
     struct cause cause;
     ev_timer_stop(EV_DEFAULT, &pods.deadline);
+    ev_timer_stop(EV_DEFAULT, &pods.again);
+    query_free(&pods.query);
+    link_release(&pods.link);
     *pods.missing.text = '\0';
     for (size_t i = 0; i < pods.running.count; i++) {
         struct mention mention = { pods.running.items[i], UNSTATED, UNSTATED,
@@ -129,47 +142,73 @@ static void add_hosts(void)
     pods.on_found();
 }
 
+static void note_missing(int wanted)
+{
+    const struct kubernetes *kubernetes = &pods.job->kubernetes;
+    const char *where = "";
+    for (size_t i = 0; i < kubernetes->options.count; i++)
+        if (text_starts_with(kubernetes->options.items[i], "--namespace="))
+            where = strchr(kubernetes->options.items[i], '=') + 1;
+    cause_set(&pods.missing, 0, "pods with %.200s%s%.64s (%zu running, %d pending, %d needed%s)",
+              kubernetes->selector, *where ? " in the namespace " : "", where, pods.running.count,
+              pods.pending, wanted,
+              pods.slots ? " for their slots; see -N and --oversubscribe" : "");
+}
+
 static void decide(void)
 {
-    int wanted = pods_wanted(), running = (int)pods.running.count;
-    if (wanted == 0) {
-        take_sample();
-        return;
-    }
-    if (running >= wanted) {
+    int wanted = pods_wanted();
+    if (wanted && (int)pods.running.count >= wanted) {
         add_hosts();
         return;
     }
-    cause_set(&pods.missing, 0, "pods with %.200s (%d running, %d pending, %d needed%s)",
-              pods.job->kubernetes.selector, running, pods.pending, wanted,
-              pods.slots ? " for their slots; see -N and --oversubscribe" : "");
+    if (wanted)
+        note_missing(wanted);
+    else
+        keep_sampling();
     double left = ev_timer_remaining(EV_DEFAULT, &pods.deadline);
-    if (!pods.job->quiet && ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS &&
-        left >= 1) {
+    if (!pods.job->quiet && (wanted || pods.link.delay) && left >= 1 &&
+        ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS) {
         watch_message("waiting up to %d s more for %s", (int)left, pods.missing.text);
         pods.spoke_at = ev_now(EV_DEFAULT);
     }
-    ev_timer_again(EV_DEFAULT, &pods.again);
+    if (!ev_is_active(&pods.query.command.child))
+        ev_timer_again(EV_DEFAULT, &pods.again);
 }
 
-/* A line is a name, a phase, and a time if the pod is being deleted. */
+/* An API server that has answered once is forgiven a lapse. */
+static void on_no_listing(const char *problem)
+{
+    struct diagnosis diagnosis = diagnose(problem);
+    if (pods.has_listed && diagnosis.prospect != PROSPECT_HOPELESS) {
+        cause_set(&pods.missing, 0, "a list of pods: %s", problem);
+        ev_timer_again(EV_DEFAULT, &pods.again);
+    } else if (diagnosis.meaning) {
+        outcome_fail(pods.outcome, "host", STATUS_HOST_LOST, "cannot list pods: %s (%s)",
+                     diagnosis.meaning, problem);
+    } else {
+        outcome_fail(pods.outcome, "host", STATUS_HOST_LOST, "cannot list pods: %s", problem);
+    }
+}
+
+/* A line is NAME PHASE|DELETED AT|TROUBLES, where the last has a container's reason for waiting, or
+ * its exit status. A pod whose container keeps crashing is "Running" too. */
 static void on_listing(struct query *query, char *output, const char *problem)
 {
     if (!output) {
-        struct cause cause;
-        const char *meaning = diagnose(problem).meaning;
-        cause_set(&cause, 0, "cannot list pods: %s%s%s%s", meaning ? meaning : "",
-                  meaning ? " (" : "", problem, meaning ? ")" : "");
-        fail(cause.text);
+        on_no_listing(problem);
         return;
     }
+    pods.has_listed = true;
     strings_free(&pods.running);
     pods.pending = 0;
-    for (char *phase; (phase = strsep(&output, "\n"));) {
-        const char *name = strsep(&phase, " ");
-        if (phase && strcmp(phase, "Running ") == 0)
+    for (char *state; (state = strsep(&output, "\n"));) {
+        const char *name = strsep(&state, " ");
+        bool is_started = state && text_starts_with(state, "Running||");
+        if (is_started && !state[strlen("Running||") + strspn(state + strlen("Running||"), " 0")])
             strings_add(&pods.running, name);
-        pods.pending += phase && strcmp(phase, "Pending ") == 0;
+        else
+            pods.pending += is_started || (state && text_starts_with(state, "Pending||"));
     }
     if (pods.running.count)
         qsort(pods.running.items, pods.running.count, sizeof(char *), compare_names);
@@ -180,9 +219,16 @@ static void ask(struct ev_loop *loop, ev_timer *timer, int events)
 {
     ev_timer_stop(loop, timer);
     char *selector = alloc_format("--selector=%s", pods.job->kubernetes.selector);
-    query_start(&pods.query, selector,
-                "{range .items[*]}{.metadata.name} {.status.phase} "
-                "{.metadata.deletionTimestamp}{'\\n'}{end}");
+    const char *container = pods.job->kubernetes.container;
+    char *which = container ? alloc_format("?(@.name=='%s')", container) : alloc_format("*");
+    char *fields = alloc_format(
+        "{range .items[*]}{.metadata.name} {.status.phase}|{.metadata.deletionTimestamp}|"
+        "{.status.containerStatuses[%s].state.waiting.reason} "
+        "{.status.containerStatuses[%s].state.terminated.exitCode}{'\\n'}{end}",
+        which, which);
+    free(which);
+    query_start(&pods.query, selector, fields);
+    free(fields);
     free(selector);
 }
 

@@ -291,6 +291,7 @@ int take_report_transports(struct parser *p)
 int take_launcher(struct parser *p)
 {
     const char *name = p->values[0];
+    p->names_other_launcher = strcmp(name, "kubectl") != 0;
     p->job->local_only = strcmp(name, "fork") == 0;
     p->job->kubernetes.is_used |= strcmp(name, "kubectl") == 0;
     if (strcmp(name, "rsh") == 0)

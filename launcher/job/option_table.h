@@ -13,7 +13,8 @@ struct parser {
     char *values[2];
     struct strings tune_files;
     char *app_file;
-    bool *given; /* for each row of the table */
+    bool names_other_launcher; /* than kubectl */
+    bool *given;               /* for each row of the table */
 };
 
 struct option {

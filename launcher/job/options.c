@@ -222,6 +222,9 @@ static int parse(struct parser *p, char **words)
         return cause_set(p->cause, -EINVAL, "%s ends without naming a program", p->app_file);
     if (!p->section->program.argv.count)
         return cause_set(p->cause, -EINVAL, "no program is named; see mpirun --help");
+    if (p->names_other_launcher && p->job->kubernetes.is_used)
+        return cause_set(p->cause, -EINVAL,
+                         "options about pods need --launcher kubectl, and no other");
     rc = take_defaults(p);
     /* A pod has its own variables, and mpirun's may be those of someone's laptop. */
     for (int i = 0; i < p->job->section_count; i++)

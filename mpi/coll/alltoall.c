@@ -41,18 +41,9 @@ static bool alltoall_bruck(struct coll *c, const struct stage *s, int round)
     return moving;
 }
 
-static struct stage *add(struct coll *c, coll_algorithm *algorithm, struct parts sent,
-                         struct parts received)
-{
-    struct stage *s = coll_add(c, algorithm, &c->comm->local, sent.first, received.first);
-    s->send = sent;
-    s->receive = received;
-    return s;
-}
-
 void coll_add_alltoall(struct coll *c, struct parts sent, struct parts received)
 {
-    add(c, alltoall_pairwise, sent, received);
+    coll_add_parts(c, alltoall_pairwise, &c->comm->local, sent, received);
 }
 
 int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread *received)
@@ -69,7 +60,8 @@ int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread
         coll_add_exchange(c, team, out, team, in);
     } else if (choose(ALLTOALL_PAIRWISE, team->size, bytes, in.each ? 0 : TRAIT_EVEN) ==
                ALLTOALL_BRUCK) {
-        struct stage *s = add(c, alltoall_bruck, in_place ? in : out, in);
+        struct stage *s =
+            coll_add_parts(c, alltoall_bruck, &c->comm->local, in_place ? in : out, in);
         s->scratch[0] = coll_scratch(c, bytes);
         s->scratch[1] = coll_scratch(c, bytes);
     } else {

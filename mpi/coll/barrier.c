@@ -6,15 +6,15 @@ static bool barrier_dissemination(struct coll *c, const struct stage *s, int rou
 {
     int64_t step = INT64_C(1) << round;
     if (step < c->size) {
-        coll_send(c, coll_nothing(), coll_rank_at(c, step));
-        coll_receive(c, coll_nothing(), coll_rank_at(c, -step));
+        coll_send(c, data_none(), coll_rank_at(c, step));
+        coll_receive(c, data_none(), coll_rank_at(c, -step));
     }
     return 2 * step < c->size;
 }
 
 static void add_dissemination(struct coll *c, const struct team *team)
 {
-    coll_add(c, barrier_dissemination, team, coll_nothing(), coll_nothing());
+    coll_add(c, barrier_dissemination, team, data_none(), data_none());
 }
 
 int plan_barrier(struct coll *c)
@@ -25,12 +25,12 @@ int plan_barrier(struct coll *c)
         add_dissemination(c, &hosts->here);
         if (hosts->here.rank == 0)
             add_dissemination(c, &hosts->leaders);
-        coll_add_bcast(c, &hosts->here, coll_nothing(), 0);
+        coll_add_bcast(c, &hosts->here, data_none(), 0);
     } else {
         add_dissemination(c, team);
     }
     if (comm_is_inter(c->comm))
-        coll_add_relay(c, coll_nothing(), coll_nothing());
+        coll_add_relay(c, data_none(), data_none());
     return MPI_SUCCESS;
 }
 

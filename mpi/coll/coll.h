@@ -89,6 +89,8 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
 /* The planner fills in what else the algorithm reads. */
 struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct team *team,
                        struct data send, struct data receive);
+struct stage *coll_add_parts(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                             struct parts sent, struct parts received);
 /* Without memory it returns NULL, and the collective fails before it starts. */
 void *coll_scratch(struct coll *c, size_t size);
 /* Room for data with this count and type. */
@@ -118,11 +120,6 @@ static inline int coll_rank_at(const struct coll *c, int64_t distance)
     while (rank >= c->size)
         rank -= c->size;
     return (int)rank;
-}
-
-static inline struct data coll_nothing(void)
-{
-    return data_of_bytes(NULL, 0);
 }
 
 static inline struct data part_of(const struct parts *parts, int index)

@@ -19,9 +19,8 @@ static bool copy_each(struct coll *c, const struct stage *s, int round)
     return false;
 }
 
-static struct stage *add_with_parts(struct coll *c, coll_algorithm *algorithm,
-                                    const struct team *team, struct parts sent,
-                                    struct parts received)
+struct stage *coll_add_parts(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                             struct parts sent, struct parts received)
 {
     struct stage *s = coll_add(c, algorithm, team, sent.first, received.first);
     s->send = sent;
@@ -31,7 +30,7 @@ static struct stage *add_with_parts(struct coll *c, coll_algorithm *algorithm,
 
 void coll_add_copies(struct coll *c, struct parts from, struct parts into)
 {
-    add_with_parts(c, copy_each, &c->comm->local, from, into);
+    coll_add_parts(c, copy_each, &c->comm->local, from, into);
 }
 
 static bool send_one(struct coll *c, const struct stage *s, int round)
@@ -84,7 +83,7 @@ static bool send_each(struct coll *c, const struct stage *s, int round)
 
 void coll_add_sends(struct coll *c, const struct team *team, struct parts parts)
 {
-    add_with_parts(c, send_each, team, parts, parts);
+    coll_add_parts(c, send_each, team, parts, parts);
 }
 
 static bool receive_each(struct coll *c, const struct stage *s, int round)
@@ -94,7 +93,7 @@ static bool receive_each(struct coll *c, const struct stage *s, int round)
 
 void coll_add_receives(struct coll *c, const struct team *team, struct parts parts)
 {
-    add_with_parts(c, receive_each, team, parts, parts);
+    coll_add_parts(c, receive_each, team, parts, parts);
 }
 
 /* `order` is that of the receives, which matters where one rank is a neighbour twice. */
@@ -115,7 +114,7 @@ struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, st
                                 const struct team *senders, struct parts received)
 {
     coll_widen(c, receivers->size + senders->size);
-    struct stage *s = add_with_parts(c, exchange, receivers, sent, received);
+    struct stage *s = coll_add_parts(c, exchange, receivers, sent, received);
     s->senders = senders;
     return s;
 }

@@ -16,18 +16,10 @@ static int compare_ranks(const void *first, const void *second, void *team)
     return host_at(team, a) != host_at(team, b) ? host_at(team, a) - host_at(team, b) : a - b;
 }
 
-static bool is_on_one_host(const struct team *team)
-{
-    int rank = 1;
-    while (rank < team->size && host_at(team, rank) == host_at(team, 0))
-        rank++;
-    return rank == team->size;
-}
-
 /* One block, so that the communicator can simply free it. */
 COLD static struct hosts *survey(struct team *team)
 {
-    size_t size = is_on_one_host(team) ? 0 : (size_t)team->size;
+    size_t size = team_spans_hosts(team) ? (size_t)team->size : 0;
     struct hosts *hosts = alloc_zeroed(
         1, sizeof *hosts + size * (2 * sizeof(struct member) + sizeof(struct place) + sizeof(int)));
     struct member *members = (struct member *)(hosts + 1);

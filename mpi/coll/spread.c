@@ -2,7 +2,7 @@
 
 struct parts coll_list_parts(struct coll *c, int count)
 {
-    return (struct parts){ .first = coll_nothing(),
+    return (struct parts){ .first = data_none(),
                            .each = coll_array(c, count, sizeof(struct data)) };
 }
 
@@ -23,7 +23,7 @@ int spread_divide(struct coll *c, const struct spread *spread, int count, const 
     if (spread->form == SPREAD_EVEN) {
         *out = (struct parts){ spread->first, .step = spread->first.count };
         if (count == 0) /* so its buffer may be null */
-            out->first = coll_nothing();
+            out->first = data_none();
         return coll_check(c, &out->first, which);
     }
     int rc = check_arrays(spread, count, which);

@@ -38,6 +38,15 @@ struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size
     return comm;
 }
 
+bool team_spans_hosts(const struct team *team)
+{
+    const int *host_of = runtime_job.host_of;
+    for (int i = 1; i < team->size; i++)
+        if (host_of[team->members[i].peer] != host_of[team->members[0].peer])
+            return true;
+    return false;
+}
+
 void comm_set_rank(struct comm *comm, int rank)
 {
     comm->local.rank = rank;

@@ -18,6 +18,8 @@ struct team {
     struct member *members;
 };
 
+bool team_spans_hosts(const struct team *team);
+
 struct comm {
     struct object object;
     struct team local;

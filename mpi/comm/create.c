@@ -123,15 +123,6 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
     return rc;
 }
 
-static bool spans_hosts(const struct comm *comm)
-{
-    const int *host_of = runtime_job.host_of;
-    for (int i = 0; i < comm->local.size; i++)
-        if (host_of[comm->local.members[i].peer] != host_of[runtime_job.rank])
-            return true;
-    return false;
-}
-
 /* The standard's answer where no such division is known is no communicator. */
 static int guided_color(const struct info *hints, int host)
 {
@@ -155,9 +146,10 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
         return comm_split(parent, guided_color(hints, host), key, out);
     case MPI_COMM_TYPE_HW_UNGUIDED:
-        if (spans_hosts(parent) && hints)
+        if (team_spans_hosts(&parent->local) && hints)
             info_put(hints, "mpi_hw_resource_type", HOST_RESOURCE);
-        return comm_split(parent, spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
+        return comm_split(parent, team_spans_hosts(&parent->local) ? host : MPI_UNDEFINED, key,
+                          out);
     case MPI_UNDEFINED:
         return comm_split(parent, MPI_UNDEFINED, key, out);
     default:

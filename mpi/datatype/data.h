@@ -27,6 +27,11 @@ static inline struct data data_of_bytes(const void *base, size_t length)
     return data_of(base, (MPI_Count)length, datatype_byte);
 }
 
+static inline struct data data_none(void)
+{
+    return data_of_bytes(NULL, 0);
+}
+
 int data_explain(const struct data *data, const char *which) COLD;
 
 /* Returns an error class. `which` names the buffer, as in "send". */

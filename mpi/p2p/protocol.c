@@ -1,5 +1,6 @@
 #include "mpi/p2p/protocol.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -65,6 +66,7 @@ struct peer {
     size_t owed;                 /* eager bytes of the peer's that we have since consumed */
     struct outgoing repayment;
     uint32_t repaying;
+    bool has_taken;     /* the transport has a copy of the frame that is due */
     bool is_only_asked; /* the link is still being made, and just for a question */
     uint32_t asked, answered, unanswered; /* numbers of questions: two of ours, and the peer's */
 };
@@ -120,9 +122,11 @@ static bool send_part(struct peer *peer, const struct header *header, const stru
     const char *payload = packed;
     if (data_is_contiguous(data))
         payload = address_at(data_bytes(data), (MPI_Aint)offset);
-    else
+    else if (!peer->has_taken) /* once it has, the program may be done with its buffer */
         data_pack(data, offset, packed, length);
-    return peer->transport->send(peer->link, header, payload, length) == 0;
+    int rc = peer->transport->send(peer->link, header, payload, length);
+    peer->has_taken = rc == -EINPROGRESS;
+    return rc == 0;
 }
 
 static bool send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data)

@@ -48,7 +48,7 @@ static int disown_other_fabrics(const struct selection *selection, struct cause 
 {
     int rc = 0;
     for (size_t i = 0; i < COUNT_OF(fabrics) && rc == 0; i++)
-        if (is_allowed(fabrics[i]) && selection->open[selection->count - 1] != fabrics[i])
+        if (selection->open[selection->count - 1] != fabrics[i])
             rc = publish(fabrics[i]->name, "", 0, cause);
     return rc;
 }
@@ -81,7 +81,6 @@ static int open_forced_fabric(struct selection *selection, struct cause *cause)
                          "the settings pml '%s' and mtl '%s' leave no transport; use pml ob1, pml "
                          "ucx, or pml cm with mtl ofi",
                          setting_text(SETTING_PML), setting_text(SETTING_MTL));
-    selection->may_drain = is_allowed(&ucx_transport);
     int rc = open_fabric(selection, cause);
     return rc < 0 ? rc : disown_other_fabrics(selection, cause);
 }
@@ -96,19 +95,18 @@ static int open_unforced(struct selection *selection, bool spans_hosts, struct c
         cause_set(&reason, 0, "the setting pml is %s", pml);
     } else {
         struct cause fault;
-        selection->may_drain = is_allowed(&ucx_transport);
         if (!(has_fabric = open_fabric(selection, &fault) == 0))
             reason = fault;
-        if (disown_other_fabrics(selection, cause) < 0)
-            return -EPIPE;
     }
+    if (spans_hosts && disown_other_fabrics(selection, cause) < 0)
+        return -EPIPE;
     if (is_allowed(&tcp_transport)) /* even beside a fabric, which some host may lack */
         return open_one(&tcp_transport, selection, cause);
     return has_fabric ? 0
                       : cause_set(cause, -EINVAL,
                                   "the setting btl is '%s', which leaves no way to reach the other "
-                                  "ranks; allow tcp",
-                                  btl);
+                                  "ranks; allow tcp (no fabric is used, since %s)",
+                                  btl, reason.text);
 }
 
 int selection_open(struct transport_user *for_user, struct selection *out, struct cause *cause)
@@ -122,7 +120,7 @@ int selection_open(struct transport_user *for_user, struct selection *out, struc
     bool shares_memory = is_allowed(&shm_transport) && (spans_hosts || !for_user->fabric_is_forced);
     for_user->fabric_serves_host = neighbours > 1 && !shares_memory;
     user = for_user;
-    *out = (struct selection){ 0 };
+    *out = (struct selection){ .may_drain = spans_hosts || user->fabric_is_forced };
     int rc = open_one(&self_transport, out, cause);
     if (rc == 0 && neighbours > 1 && shares_memory)
         rc = open_one(&shm_transport, out, cause);

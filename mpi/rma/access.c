@@ -66,19 +66,14 @@ static int perform(struct access access, struct aim aim, struct win *win, struct
     return MPI_SUCCESS;
 }
 
-static struct data nothing(void)
-{
-    return data_of_bytes(NULL, 0);
-}
-
 int rma_put(struct data origin, struct aim aim, struct win *win, struct request **out)
 {
-    return perform((struct access){ COMMAND_PUT, origin, .result = nothing() }, aim, win, out);
+    return perform((struct access){ COMMAND_PUT, origin, .result = data_none() }, aim, win, out);
 }
 
 int rma_get(struct data result, struct aim aim, struct win *win, struct request **out)
 {
-    return perform((struct access){ COMMAND_GET, nothing(), .result = result }, aim, win, out);
+    return perform((struct access){ COMMAND_GET, data_none(), .result = result }, aim, win, out);
 }
 
 /* The standard wants one predefined type in both, but programs mix those of one kind and size. */
@@ -107,7 +102,7 @@ static int reduce(struct access access, struct aim aim, struct win *win, struct 
 int rma_accumulate(struct data origin, struct aim aim, const struct op *op, struct win *win,
                    struct request **out)
 {
-    return reduce((struct access){ COMMAND_ACCUMULATE, origin, nothing(), .op = op }, aim, win,
+    return reduce((struct access){ COMMAND_ACCUMULATE, origin, data_none(), .op = op }, aim, win,
                   out);
 }
 
@@ -115,7 +110,7 @@ int rma_fetch(struct data origin, struct data result, struct aim aim, const stru
               struct win *win, struct request **out)
 {
     if (op->object.handle == MPI_NO_OP)
-        origin = nothing();
+        origin = data_none();
     return reduce((struct access){ COMMAND_FETCH, origin, result, .op = op }, aim, win, out);
 }
 

@@ -8,7 +8,6 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/core/runtime.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/transports.h"
 #include "transport/shm/doorbell.h"
@@ -88,10 +87,8 @@ static int map_segment(struct win *win, size_t size, char **out)
 {
     struct cause cause;
     int fd = -1, rc = size ? MPI_SUCCESS : error_no_memory(SIZE_MAX);
-    for (int rank = 0; rank < window_size(win); rank++)
-        if (runtime_job.host_of[win->comm->local.members[rank].peer] !=
-            runtime_job.host_of[runtime_job.rank])
-            rc = sharing_failed("its ranks are on several hosts");
+    if (team_spans_hosts(&win->comm->local))
+        rc = sharing_failed("its ranks are on several hosts");
     if (!rc && win->comm->local.rank == 0 && (fd = segment_create(size, &cause)) < 0)
         rc = sharing_failed(cause.text);
     if ((rc = obtain(win->comm, &fd, rc)) != MPI_SUCCESS)

@@ -107,14 +107,14 @@ static void notify(struct win *win, const struct group *ranks, enum window_tag t
 {
     order_memory();
     for (int i = 0; i < ranks->size; i++) {
-        struct send send = send_to(win->comm, ranks->peers[i], LANE_PROGRAM, tag, coll_nothing());
+        struct send send = send_to(win->comm, ranks->peers[i], LANE_PROGRAM, tag, data_none());
         buffered_send_own(&send);
     }
 }
 
 static int hear(struct win *win, int rank, enum window_tag tag)
 {
-    return p2p_recv(coll_nothing(), rank, tag, win->comm, MPI_STATUS_IGNORE);
+    return p2p_recv(data_none(), rank, tag, win->comm, MPI_STATUS_IGNORE);
 }
 
 int epoch_post(struct group *group, struct win *win)

@@ -56,6 +56,28 @@ find_launcher() {
     [[ -n $launcher ]]
 }
 
+@test "the image's sshd serves as an MPIJob's worker, with no root" {
+    local name keys='[{key: key, path: id_rsa}, {key: pub, path: id_rsa.pub}, {key: pub, path: authorized_keys}]'
+    ssh-keygen -q -t ecdsa -N '' -f key
+    kubectl create secret generic keys --from-file key --from-file pub=key.pub
+    # start NAME FIELDS-OF-THE-POD FIELDS-OF-ITS-CONTAINER
+    start() {
+        kubectl create -f - <<<"{apiVersion: v1, kind: Pod, metadata: {name: $1}, spec: {$2, restartPolicy: Never,
+            volumes: [{name: keys, secret: {secretName: keys, items: $keys}}],
+            containers: [{name: main, image: muster, imagePullPolicy: Never, $3,
+                volumeMounts: [{name: keys, mountPath: /home/mpiuser/.ssh}]}]}}"
+    }
+    local aliases=
+    for name in a b; do
+        start $name 'terminationGracePeriodSeconds: 1' 'command: [/usr/sbin/sshd, -De]'
+        await_pods $name
+        aliases+="{ip: $(kubectl get pod $name -o 'jsonpath={.status.podIP}'), hostnames: [$name.job.svc]},"
+    done
+    start launcher "hostAliases: [$aliases]" 'args: [-q, -H, "a.job.svc,b.job.svc", /usr/local/libexec/muster/ping_pong]'
+    finish_pod launcher
+    expect 0 "${LATENCIES[@]}"
+}
+
 @test "the example runs as shipped, under the restricted Pod Security Standard" {
     kubectl label namespace default pod-security.kubernetes.io/enforce=restricted
     run_example ''

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# More pods than kubectl starts at once.
-# shellcheck disable=SC2154
+# More pods than kubectl starts at once, and pods in trouble.
+# shellcheck disable=SC2016,SC2154
 load ../helpers
 load ../kubernetes
 
@@ -16,4 +16,41 @@ teardown_file() { cluster_down; }
     run kube_mpirun -q --pods lab=worker -np 16 -N 1 "$PROGRAMS/collectives"
     expect 0 "* cases passed on 16 ranks"
     eventually pods_are_idle worker-{0..19}
+}
+
+has_state() {
+    [[ $(kubectl get pod "$1" -o "jsonpath={.status.containerStatuses[0].$2}") == "$3" ]]
+}
+
+@test "--pods passes over a pod that keeps crashing, and outlasts a lapse of the API server" {
+    "$K8S" pods 2 3>&-
+    pod crasher "$(runs false)"
+    eventually has_state crasher state.waiting.reason CrashLoopBackOff
+    kubectl label pod crasher worker-0 chosen=yes
+    printf '#!/bin/sh\necho >>calls; [ "$(wc -l <calls)" = 2 ] && echo refused >&2 && exit 1; exec kubectl "$@"\n' >flaky
+    chmod +x flaky
+    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl ./flaky --pods chosen -np 2 -N 1 hostname
+    eventually grep -qzP '\n{3}' calls
+    kubectl label pod worker-1 chosen=yes
+    finish_job
+    expect_sorted 0 "mpirun: waiting up to * for pods with chosen (1 running, 1 pending, 2 needed)" worker-{0,1}
+}
+
+@test "an old restart is not blamed for a loss, and a pod that was replaced is said to be" {
+    pod veteran "$(runs sh -c "[ -e $K8S_LAB_DIR/shared/once ] && exec sleep 9999; touch $K8S_LAB_DIR/shared/once; exit 1")"
+    eventually has_state veteran restartCount 1
+    await_pods veteran
+    sleep 1 # times are to the second
+    run kube_mpirun --launcher kubectl -H veteran sh -c 'kill -KILL $PPID'
+    expect 125 "mpirun: lost veteran: its agent was killed by SIGKILL" "mpirun: the API server reports no change in the pod veteran"
+
+    start_job "$K8S" run "$STAGE/bin/mpirun" --launcher kubectl -H veteran sh -c 'echo ready; exec sleep 600'
+    eventually has_lines 1 ready
+    kill -STOP "$job"
+    sleep 1
+    kubectl delete pod veteran --now
+    pod veteran
+    kill -CONT "$job"
+    finish_job
+    expect 125 ready "mpirun: lost veteran: *" "mpirun: the pod veteran was deleted, and another has its name"
 }

@@ -178,6 +178,19 @@ static void star(void)
     exit(0);
 }
 
+/* Rank 0 asks rank 1 whether it has finalized, and only later has something to send it. */
+static void ask_then_send(void)
+{
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    } else if (acts()) {
+        pause_ms(1500);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
+    pause_ms(600000);
+}
+
 /* Rank 0 waits long for rank 1, in ways that a finalized last rank must not spoil. */
 static void patience(void)
 {
@@ -341,6 +354,7 @@ int main(int argc, char **argv)
         CASE(detach_in_vain),
         CASE(second_request_in_vain),
         CASE(star),
+        CASE(ask_then_send),
         CASE(show_fabrics),
         CASE(chatter),
     };

@@ -1,5 +1,7 @@
-/* Whatever MPI loads must leave the program's signal handlers alone, and let it fork. */
+/* Whatever MPI loads must leave the program's signal handlers alone, let it fork, and
+ * keep off a buffer whose message is known to have arrived. */
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,9 +35,35 @@ static void a_child_does_no_harm(void)
     CHECK(sum == size);
 }
 
+static void a_freed_send_is_left_alone(void)
+{
+    enum { COUNT = 4000, LENGTH = 2 * COUNT * sizeof(int) };
+    static int arrived[COUNT];
+    MPI_Datatype spaced;
+    MPI_Request request;
+    MPI_Type_vector(COUNT, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    for (int round = 0; round < 300 && rank == 0; round++) {
+        int *sent = mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(sent != MAP_FAILED);
+        sent[2] = round;
+        MPI_Isend(sent, 1, spaced, 1, 0, WORLD, &request);
+        MPI_Request_free(&request);
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(mprotect(sent, LENGTH, PROT_NONE) == 0);
+    }
+    for (int round = 0; round < 300 && rank == 1; round++) {
+        MPI_Recv(arrived, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(arrived[1] == round);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
+    MPI_Type_free(&spaced);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = { CASE(handlers_stay), CASE(a_child_does_no_harm) };
+    static const struct test_case cases[] = { CASE(handlers_stay), CASE(a_child_does_no_harm),
+                                              CASE(a_freed_send_is_left_alone) };
     signal(SIGTERM, handle);
     signal(SIGBUS, handle);
     for (int number = 1; number < SIGNALS; number++)

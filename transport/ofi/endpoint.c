@@ -8,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/dynamic.h"
+#include "common/netaddr.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "transport/fabric/devices.h"
@@ -121,6 +122,33 @@ static struct fi_info *choose_nic(struct fi_info *first)
     return first;
 }
 
+/* Providers over IP name a domain after its interface. Some of those lead only back to this host.
+ */
+static bool is_doubtful(const struct fi_info *offer)
+{
+    static const char *const local_only[] = { "docker", "virbr", "br-" };
+    const char *name = offer->domain_attr->name, *included = setting_text(SETTING_TCP_IF_INCLUDE);
+    if (!name || !if_nametoindex(name))
+        return false;
+    struct netaddr_interface *own = NULL;
+    int count = netaddr_list(&own);
+    count =
+        count < 0 ? 0 : netaddr_filter(own, count, included, setting_text(SETTING_TCP_IF_EXCLUDE));
+    bool is_kept = false;
+    for (int i = 0; i < count; i++)
+        is_kept |= strcmp(own[i].name, name) == 0 && !netaddr_is_loopback(&own[i].address);
+    free(own);
+    for (size_t i = 0; i < COUNT_OF(local_only) && !text_has_word(included, name); i++)
+        is_kept &= !text_starts_with(name, local_only[i]);
+    return !is_kept;
+}
+
+/* 0 is not good enough. */
+static int merit_of(const struct fi_info *offer)
+{
+    return !is_acceptable(offer) ? 0 : is_efa(offer) ? 3 : is_doubtful(offer) ? 1 : 2;
+}
+
 /* Returns a copy, or NULL. */
 static struct fi_info *choose(struct cause *cause)
 {
@@ -130,9 +158,12 @@ static struct fi_info *choose(struct cause *cause)
         cause_set(cause, rc, "fi_getinfo: %s", endpoint_error_text(rc));
         return NULL;
     }
-    for (struct fi_info *offer = rc < 0 ? NULL : offers; offer; offer = offer->next)
-        if (is_acceptable(offer) && (!chosen || (is_efa(offer) && !is_efa(chosen))))
-            chosen = offer;
+    int best = 0;
+    for (struct fi_info *offer = rc < 0 ? NULL : offers; offer; offer = offer->next) {
+        int merit = best < 2 || is_efa(offer) ? merit_of(offer) : 0;
+        chosen = merit > best ? offer : chosen;
+        best = merit > best ? merit : best;
+    }
     chosen = chosen ? library.dupinfo(is_efa(chosen) ? choose_nic(chosen) : chosen) : NULL;
     if (rc == 0)
         library.freeinfo(offers);
@@ -147,12 +178,14 @@ static struct fi_info *choose(struct cause *cause)
     return NULL;
 }
 
+/* Where EFA has a descriptor, only fi_cq_sread ever makes it unreadable again. */
 static int open_queue(struct endpoint *endpoint)
 {
     struct fi_cq_attr wanted = { .size = ENDPOINT_QUEUE_SIZE,
                                  .format = FI_CQ_FORMAT_MSG,
                                  .wait_obj = FI_WAIT_FD };
-    if (fi_cq_open(endpoint->domain, &wanted, &endpoint->queue, NULL) == 0) {
+    if (!is_efa(endpoint->info) &&
+        fi_cq_open(endpoint->domain, &wanted, &endpoint->queue, NULL) == 0) {
         if (fi_control(&endpoint->queue->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
             endpoint->wait_fd = -1;
         return 0;

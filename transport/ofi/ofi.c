@@ -25,8 +25,10 @@ enum {
     IDLE_MS = 20, /* not every provider's descriptor tells of a new connection */
 };
 
-/* Without a descriptor to sleep on, how long after the last completion to keep polling. */
+/* Without a descriptor to sleep on, how long after the last completion to keep polling. A bulk
+ * transfer needs polling throughout, and has none until its end. */
 #define EAGERNESS_NS (10 * NS_PER_MS)
+#define BULK_EAGERNESS_NS (2 * NS_PER_SECOND)
 
 enum kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KINDS };
 
@@ -40,6 +42,7 @@ struct link {
     uint32_t receipted;          /* of the frames delivered here */
     struct list_node in_debtors; /* while a receipt is due */
     bool owes_receipt, is_usable;
+    int error;                  /* once it is lost */
     bool is_attended;           /* a long frame has been taken, and the caller not yet told */
     struct operation *attended; /* that frame, until it has gone */
 };
@@ -99,8 +102,10 @@ COLD static void lose(struct link *link, int error, const char *detail)
     struct cause why;
     cause_set(&why, 0, "%s, over %s%s%s", endpoint_error_text(error), ofi.endpoint.description.text,
               detail ? ": " : "", detail ? detail : "");
-    if (link)
+    if (link) {
         link->is_usable = false;
+        link->error = error;
+    }
     ofi.user->failed(link ? link->route.peer : ofi.user->rank, why.text);
 }
 
@@ -167,6 +172,7 @@ static int ofi_open(const struct transport_user *user, struct transport_address 
         return rc;
     }
     post_receives();
+    (void)fi_cq_read(ofi.endpoint.queue, NULL, 0); /* only now does EFA give its NIC any buffers */
     return 0;
 }
 
@@ -185,6 +191,8 @@ static void *ofi_connect(int peer)
 {
     struct link *link = courier_link(peer);
     struct transport_address address = { 0 };
+    if (link->error) /* the caller may have let that pass */
+        lose(link, link->error, NULL);
     if (link->route.is_known || !courier_look_up(ofi_transport.name, &link->route, &address))
         return link;
     int inserted = fi_av_insert(ofi.endpoint.peers, address.bytes + sizeof ofi.own, 1,
@@ -214,7 +222,7 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
     struct link *link = to;
     if (UNLIKELY(link->is_attended)) {
         link->is_attended = link->attended || !link->is_usable;
-        return link->is_attended ? -EAGAIN : 0;
+        return link->is_attended ? -EINPROGRESS : 0;
     }
     if (!may_post(link, SENDING_FRAME) || link->route.sent - link->route.confirmed >= WINDOW)
         return -EAGAIN;
@@ -236,7 +244,7 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
     link->route.sent++;
     link->is_attended = length > UNATTENDED_SIZE;
     link->attended = link->is_attended ? operation : NULL;
-    return link->is_attended ? -EAGAIN : 0;
+    return link->is_attended ? -EINPROGRESS : 0;
 }
 
 static void ofi_offer(void *link, const struct transfer *from, struct ticket *out)
@@ -320,11 +328,14 @@ COLD static void take_error(void)
     LIST_EACH (node, &ofi.posted)
         if (&CONTAINER_OF(node, struct operation, node)->context == entry.op_context)
             operation = entry.op_context;
-    if (!operation || operation->kind != RECEIVING_FRAME)
-        lose(operation ? operation->link : courier_link(ofi.last_peer), entry.err,
-             entry.prov_errno ? fi_cq_strerror(ofi.endpoint.queue, entry.prov_errno, entry.err_data,
-                                               detail, sizeof detail)
-                              : NULL);
+    const char *why = entry.prov_errno ? fi_cq_strerror(ofi.endpoint.queue, entry.prov_errno,
+                                                        entry.err_data, detail, sizeof detail)
+                                       : NULL;
+    if (!operation)
+        lose(courier_link(ofi.last_peer), entry.err,
+             "that rank was the last to be sent to, but an earlier one may be at fault");
+    else if (operation->kind != RECEIVING_FRAME)
+        lose(operation->link, entry.err, why);
     if (operation)
         retire(operation);
 }
@@ -355,8 +366,8 @@ static int ofi_arm(int *milliseconds)
     int64_t now = now_ns();
     ofi.moved_at = ofi.has_moved ? now : ofi.moved_at;
     ofi.has_moved = false;
-    bool is_busy = ofi.was_refused || ofi.counts[SENDING_FRAME] || ofi.counts[RECEIVING_BULK] ||
-                   ofi.counts[SENDING_BULK];
+    bool has_bulk = ofi.counts[RECEIVING_BULK] || ofi.counts[SENDING_BULK];
+    bool is_busy = ofi.was_refused || ofi.counts[SENDING_FRAME] || has_bulk;
     bool can_sleep = ofi.endpoint.wait_fd >= 0;
     if (can_sleep) {
         struct fid *queue = &ofi.endpoint.queue->fid;
@@ -365,7 +376,7 @@ static int ofi_arm(int *milliseconds)
             return -EAGAIN;
         can_sleep = rc == 0;
     }
-    if (!can_sleep && now - ofi.moved_at < EAGERNESS_NS)
+    if (!can_sleep && now - ofi.moved_at < (has_bulk ? BULK_EAGERNESS_NS : EAGERNESS_NS))
         return -EAGAIN;
     int most = can_sleep && !is_busy ? IDLE_MS : 1;
     *milliseconds = *milliseconds < most ? *milliseconds : most;

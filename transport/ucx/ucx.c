@@ -13,9 +13,10 @@
 enum { BUSY_MS = 1 }; /* not every transport's descriptor tells of room to send */
 
 struct link {
-    struct route route; /* paused while the caller has yet to hear that a frame has gone */
-    ucp_ep_h ep;        /* NULL until the first send, and once it is closing */
-    bool has_failed, is_sending;
+    struct route route;   /* paused while the caller has yet to hear that a frame has gone */
+    ucp_ep_h ep;          /* NULL until the first send, and once it is closing */
+    ucs_status_t failure; /* UCS_OK until it is lost */
+    bool is_sending;
 };
 
 /* What UCX has a request for. */
@@ -40,9 +41,9 @@ static void lose(struct link *link, ucs_status_t status)
 {
     struct cause why;
     cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx.worker.description.text);
-    if (!link->has_failed && !ucx.is_draining)
+    link->failure = status;
+    if (!ucx.is_draining)
         ucx.user->failed(link->route.peer, why.text);
-    link->has_failed = true;
 }
 
 static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
@@ -139,6 +140,14 @@ static const char *ucx_describe(void)
     return ucx.worker.description.text;
 }
 
+static void *ucx_connect(int peer)
+{
+    struct link *link = courier_link(peer);
+    if (link->failure) /* the caller may have let that pass */
+        lose(link, link->failure);
+    return link;
+}
+
 /* Not in `connect`, which may run inside one of UCX's callbacks. */
 COLD static bool create_ep(struct link *link)
 {
@@ -160,7 +169,7 @@ COLD static bool create_ep(struct link *link)
 
 static bool is_usable(struct link *link)
 {
-    return !link->has_failed && (link->ep || create_ep(link));
+    return !link->failure && (link->ep || create_ep(link));
 }
 
 static void start_frame(struct link *link, const void *header, const void *payload, size_t length)
@@ -190,8 +199,8 @@ static int ucx_send(void *to, const void *header, const void *payload, size_t le
         return -EAGAIN;
     if (!link->route.is_paused)
         start_frame(link, header, payload, length);
-    if (link->is_sending || link->has_failed)
-        return -EAGAIN;
+    if (link->is_sending || link->failure)
+        return -EINPROGRESS;
     courier_resume(&link->route);
     return 0;
 }
@@ -283,7 +292,7 @@ const struct transport ucx_transport = {
     .open = ucx_open,
     .drain = ucx_drain,
     .close = ucx_close,
-    .connect = courier_link,
+    .connect = ucx_connect,
     .send = ucx_send,
     .progress = ucx_progress,
     .arm = ucx_arm,

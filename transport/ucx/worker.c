@@ -1,10 +1,13 @@
 #include "transport/ucx/worker.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/dynamic.h"
 #include "common/settings.h"
+#include "common/text.h"
 #include "transport/fabric/guarded.h"
 
 /* The oldest version that has all that is used here. Asking for more than there is logs a warning.
@@ -35,7 +38,6 @@ static int start(struct cause *cause)
             cause, -ENOENT,
             "UCX cannot be loaded (%s); install it, or name it in the setting ucx_library",
             fault.text);
-    cause_set(&opening->description, 0, "UCX %s", ucp.get_version_string());
     ucp_params_t wanted = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
         .features = UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
@@ -49,6 +51,32 @@ static int start(struct cause *cause)
         (status = ucp.worker_get_efd(opening->handle, &opening->wait_fd)))
         return fail(cause, "start", status);
     return 0;
+}
+
+/* UCX tells its transports only in print, as words such as "rc_mlx5/mlx5_0:1" or "tcp/eth0".
+ * Names the first that is RDMA, and returns true; or else the first that is TCP. */
+static bool describe(struct worker *worker)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    struct strings words = { 0 };
+    if (stream)
+        ucp.context_print_info(worker->context, stream);
+    if (stream && fclose(stream) == 0)
+        strings_add_words(&words, text, " \n");
+    static const char *const kinds[] = { "rc_", "dc_", "ud_", "srd/", "tcp/" };
+    const char *best = NULL;
+    for (size_t kind = 0; kind < COUNT_OF(kinds) && !best; kind++)
+        for (size_t i = 0; i < words.count && !best; i++)
+            if (text_starts_with(words.items[i], kinds[kind]) && strchr(words.items[i], '/'))
+                best = words.items[i];
+    cause_set(&worker->description, 0, "UCX %s with %s", ucp.get_version_string(),
+              best ? best : "no network");
+    bool has_rdma = best && !text_starts_with(best, "tcp/");
+    strings_free(&words);
+    free(text);
+    return has_rdma;
 }
 
 static int append_address(ucp_worker_h worker, struct transport_address *out, struct cause *cause)
@@ -77,6 +105,9 @@ int worker_open(const struct transport_user *user, ucp_am_recv_callback_t on_fra
     int rc = guarded_start(defaults, start, cause);
     if (rc < 0)
         return rc;
+    /* As in a container that sees the device, but was not given it. */
+    if (!describe(out) && !user->fabric_is_forced && !getenv("UCX_TLS"))
+        return cause_set(cause, -ENODEV, "UCX can use no RDMA device; see ucx_info -d");
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB,

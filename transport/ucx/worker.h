@@ -7,7 +7,7 @@
 
 /* clang-format off */
 #define UCP_CALLS(X)                                                                               \
-    X(get_version_string) X(init_version) X(cleanup)                                               \
+    X(get_version_string) X(init_version) X(cleanup) X(context_print_info)                         \
     X(worker_create) X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler)       \
     X(worker_progress) X(worker_get_efd) X(worker_arm) X(worker_destroy)                           \
     X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(tag_send_nbx) X(tag_recv_nbx)                    \
