@@ -37,8 +37,9 @@ static bool take_record(char **rest, const char *words[3])
 {
     char *record = strsep(rest, ";");
     for (int i = 0; i < 3; i++)
-        words[i] = strsep(&record, " ");
-    return words[2];
+        if (!(words[i] = strsep(&record, " ")))
+            return false;
+    return true;
 }
 
 static bool explain_by_container(char *records)

@@ -37,7 +37,7 @@ static void a_child_does_no_harm(void)
 
 static void a_freed_send_is_left_alone(void)
 {
-    enum { COUNT = 4000, LENGTH = 2 * COUNT * sizeof(int) };
+    enum { COUNT = 4000, LENGTH = sizeof(int[2 * COUNT]) };
     static int arrived[COUNT];
     MPI_Datatype spaced;
     MPI_Request request;

@@ -203,6 +203,10 @@ static int start(struct cause *cause)
         return -ENODEV;
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
+    /* rxd claims no limit, but counts what is left to send in 32 bits, and stalls. */
+    e->longest_message = strstr(e->info->fabric_attr->prov_name, "ofi_rxd")
+                             ? UINT32_MAX
+                             : e->info->ep_attr->max_msg_size;
     struct fi_av_attr peers = { .type = e->info->domain_attr->av_type == FI_AV_MAP ? FI_AV_MAP
                                                                                    : FI_AV_TABLE,
                                 .count = (size_t)user->size };

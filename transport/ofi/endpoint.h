@@ -15,6 +15,7 @@ struct endpoint {
     struct fid_av *peers;
     struct fid_cq *queue;
     struct fid_ep *ep;
+    size_t longest_message;
     int wait_fd; /* -1 if the provider can only be polled */
     struct cause description;
 };

@@ -249,7 +249,7 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
 
 static void ofi_offer(void *link, const struct transfer *from, struct ticket *out)
 {
-    out->length = from->length <= ofi.endpoint.info->ep_attr->max_msg_size;
+    out->length = from->length <= ofi.endpoint.longest_message;
     out->bytes[0] = 0;
 }
 
