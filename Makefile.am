@@ -9,11 +9,11 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(
 noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
 libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h common/buffer.c common/buffer.h common/cgroup.c \
-	common/cgroup.h common/cpus.c common/cpus.h common/dynamic.c common/dynamic.h \
-	common/idmap.c common/idmap.h common/list.h common/message.c common/message.h \
-	common/netaddr.c common/netaddr.h common/procfs.c common/procfs.h common/settings.c \
-	common/settings.h common/text.c common/text.h common/token.h common/util.h common/wire.c \
-	common/wire.h
+	common/cgroup.h common/cpus.c common/cpus.h common/cuda.c common/cuda.h common/dynamic.c \
+	common/dynamic.h common/idmap.c common/idmap.h common/list.h common/message.c \
+	common/message.h common/netaddr.c common/netaddr.h common/procfs.c common/procfs.h \
+	common/settings.c common/settings.h common/text.c common/text.h common/token.h \
+	common/util.h common/wire.c common/wire.h
 libpmi_la_SOURCES = \
 	pmi/abort.h pmi/board.c pmi/board.h pmi/client.c pmi/client.h pmi/mapping.c pmi/mapping.h \
 	pmi/pmi1_client.c pmi/pmi1_line.c pmi/pmi1_line.h pmi/pmi1_server.c pmi/pmi1_server.h \
@@ -21,12 +21,14 @@ libpmi_la_SOURCES = \
 libtransport_la_SOURCES = \
 	transport/fabric/absent.c transport/fabric/courier.c transport/fabric/courier.h \
 	transport/fabric/devices.c transport/fabric/devices.h transport/fabric/guarded.c \
-	transport/fabric/guarded.h transport/self.c transport/shm/doorbell.c \
-	transport/shm/doorbell.h transport/shm/ring.c transport/shm/ring.h transport/shm/segment.c \
-	transport/shm/segment.h transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h \
-	transport/tcp/listing.c transport/tcp/listing.h transport/tcp/routes.c \
-	transport/tcp/routes.h transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c \
-	transport/transport.h
+	transport/fabric/guarded.h transport/gpu/cache.c transport/gpu/cache.h \
+	transport/gpu/chunks.c transport/gpu/chunks.h transport/gpu/device.c \
+	transport/gpu/device.h transport/gpu/ipc.c transport/gpu/ipc.h transport/gpu/nccl.c \
+	transport/gpu/nccl.h transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h \
+	transport/shm/ring.c transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h \
+	transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
+	transport/tcp/listing.h transport/tcp/routes.c transport/tcp/routes.h \
+	transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c transport/transport.h
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h launcher/agent/connect.c \
 	launcher/agent/connect.h launcher/agent/exec.c launcher/agent/exec.h \
@@ -82,7 +84,8 @@ endif
 liblauncher_la_SOURCES += pmi/pmix/server.h
 
 if HAVE_LIBFABRIC
-libtransport_la_SOURCES += transport/ofi/endpoint.c transport/ofi/endpoint.h transport/ofi/ofi.c
+libtransport_la_SOURCES += transport/ofi/endpoint.c transport/ofi/endpoint.h transport/ofi/ofi.c \
+	transport/ofi/regions.c transport/ofi/regions.h
 endif
 if HAVE_UCX
 libtransport_la_SOURCES += transport/ucx/ucx.c transport/ucx/worker.c transport/ucx/worker.h
@@ -120,25 +123,28 @@ libmpi_abi_la_SOURCES = \
 	mpi/datatype/kernels.c mpi/datatype/layout.c mpi/datatype/layout.h mpi/datatype/lookup.c \
 	mpi/datatype/lookup.h mpi/datatype/op.c mpi/datatype/op.h mpi/datatype/pack.c \
 	mpi/datatype/pack.h mpi/datatype/predefined.c mpi/datatype/recipe.c mpi/datatype/recipe.h \
-	mpi/datatype/sketch.c mpi/datatype/sketch.h mpi/io/file.c mpi/io/file.h \
-	mpi/io/representation.c mpi/io/representation.h mpi/io/transfer.c mpi/io/transfer.h \
-	mpi/io/view.c mpi/io/view.h mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/generalized.c \
-	mpi/p2p/generalized.h mpi/p2p/helper.c mpi/p2p/helper.h mpi/p2p/match.c mpi/p2p/match.h \
-	mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
-	mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h \
-	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
-	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/selection.c mpi/p2p/selection.h \
-	mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c mpi/p2p/status.h mpi/p2p/transit.c \
-	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
-	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
-	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
-	mpi/rma/window.c mpi/rma/window.h
+	mpi/datatype/sketch.c mpi/datatype/sketch.h mpi/gpu/clique.c mpi/gpu/clique.h \
+	mpi/gpu/copy.c mpi/gpu/copy.h mpi/gpu/ferry.c mpi/gpu/ferry.h mpi/gpu/offload.c \
+	mpi/gpu/offload.h mpi/gpu/pipeline.c mpi/gpu/pipeline.h mpi/gpu/reduce.c mpi/gpu/reduce.h \
+	mpi/gpu/support.c mpi/gpu/support.h mpi/io/file.c mpi/io/file.h mpi/io/representation.c \
+	mpi/io/representation.h mpi/io/transfer.c mpi/io/transfer.h mpi/io/view.c mpi/io/view.h \
+	mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/generalized.c mpi/p2p/generalized.h \
+	mpi/p2p/helper.c mpi/p2p/helper.h mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c \
+	mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h mpi/p2p/persistent.c \
+	mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h mpi/p2p/progress.c mpi/p2p/progress.h \
+	mpi/p2p/protocol.c mpi/p2p/protocol.h mpi/p2p/request.c mpi/p2p/request.h \
+	mpi/p2p/selection.c mpi/p2p/selection.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c \
+	mpi/p2p/status.h mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c \
+	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h \
+	mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c \
+	mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/api/exports.map
 EXTRA_libmpi_abi_la_DEPENDENCIES = $(srcdir)/mpi/api/exports.map
-include_HEADERS = mpi/include/mpi.h mpi/include/mpi_extensions.h mpi/include/mpi_functions.h
+include_HEADERS = mpi/include/mpi.h mpi/include/mpi-ext.h mpi/include/mpi_extensions.h \
+	mpi/include/mpi_functions.h
 
 # Generated into the source tree and shipped, so that a tarball builds without Python.
 libmpi_abi_la_SOURCES += mpi/api/bindings.c

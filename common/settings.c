@@ -57,6 +57,21 @@ static const struct {
     [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
     [SETTING_COLL_ALGORITHMS] = { .name = "coll_algorithms" },
     [SETTING_PMIX_LIBRARY] = { .name = "pmix_library" },
+    [SETTING_GPU] = { .name = "gpu",
+                      .other_names = "opal_cuda_support mpi_cuda_support MPIR_CVAR_ENABLE_GPU",
+                      .fallback = "1" },
+    [SETTING_GPU_IPC] = { .name = "gpu_ipc",
+                          .other_names = "btl_smcuda_use_cuda_ipc",
+                          .fallback = "1" },
+    [SETTING_GPU_FABRIC] = { .name = "gpu_fabric", .fallback = "1" },
+    [SETTING_GPU_CACHE_SIZE] = { .name = "gpu_cache_size", .fallback = "64", .most = 65536 },
+    [SETTING_GPU_NCCL] = { .name = "gpu_nccl", .fallback = "1" },
+    /* The vote is a collective too, and must be too short to be voted on. */
+    [SETTING_GPU_NCCL_FROM] = { .name = "gpu_nccl_from",
+                                .fallback = "65536",
+                                .least = 1024,
+                                .most = 2147483647 },
+    [SETTING_NCCL_LIBRARY] = { .name = "nccl_library" },
 
     [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",
                             .other_names = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "

@@ -51,7 +51,7 @@ functions() {
 }
 
 @test "the library exports those functions and nothing else" {
-    diff <(functions mpicc) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
+    diff <({ functions mpicc && echo MPIX_Query_cuda_support; } | sort) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
     readelf -d "$STAGE/lib/libmpi.so" | grep -qF 'soname: [libmpi_abi.so.1]'
 }
 

@@ -6,6 +6,8 @@
 
 #include "common/settings.h"
 #include "config.h"
+#include "transport/gpu/device.h"
+#include "transport/gpu/nccl.h"
 #include "transport/transport.h"
 
 static void ignore_failure(int peer, const char *why)
@@ -29,13 +31,49 @@ static void show_fabric(const struct transport *fabric, bool is_built)
         printf("       does not work: %s\n", cause.text);
         return;
     }
-    printf("       works: %s\n", fabric->describe());
+    printf("       works: %s%s\n", fabric->describe(),
+           !gpu_has_driver              ? ""
+           : fabric->takes_gpu_memory() ? "; takes GPU buffers as they are"
+                                        : "; GPU buffers are staged");
     fabric->close();
+}
+
+static void show_gpus(void)
+{
+    printf("GPUs:\n  driver: %s\n", gpu_load());
+    if (!gpu_has_driver)
+        return;
+    int count = 0;
+    CUresult result;
+    if ((result = cu.Init(0)) || (result = cu.DeviceGetCount(&count)))
+        printf("  no device: %s\n", cuda_error_name(result));
+    for (int i = 0; i < count; i++) {
+        char name[256], address[32];
+        CUdevice device;
+        if ((result = cu.DeviceGet(&device, i)) ||
+            (result = cu.DeviceGetName(name, sizeof name, device)) ||
+            (result = cu.DeviceGetPCIBusId(address, sizeof address, device)))
+            printf("  device %d: %s\n", i, cuda_error_name(result));
+        else
+            printf("  device %d: %s at %s\n", i, name, address);
+    }
+    printf("  within a host: %s\n",
+           setting_is_on(SETTING_GPU_IPC) ? "IPC" : "staging, since the setting gpu_ipc is off");
+    struct cause cause;
+    int version = setting_is_on(SETTING_GPU_NCCL)
+                      ? nccl_load(&cause)
+                      : cause_set(&cause, 0, "the setting gpu_nccl is off");
+    if (version > 0)
+        printf("  long collectives: NCCL %d.%d.%d\n", version / 10000, version / 100 % 100,
+               version % 100);
+    else
+        printf("  long collectives: messages, since %s\n", cause.text);
 }
 
 static void show_host(void)
 {
     struct cause cause;
+    show_gpus();
     printf("Fabrics:\n");
     show_fabric(&ofi_transport, HAVE_LIBFABRIC);
     show_fabric(&ucx_transport, HAVE_UCX);
@@ -57,7 +95,7 @@ int main(int argc, char **argv)
               wants_help ? stdout : stderr);
         return wants_help ? 0 : 2;
     }
-    printf("%s %s, built with: shm tcp%s%s%s%s\n", PACKAGE_NAME, PACKAGE_VERSION,
+    printf("%s %s, built with: shm tcp%s%s cuda nccl%s%s\n", PACKAGE_NAME, PACKAGE_VERSION,
            HAVE_LIBFABRIC ? " ofi" : "", HAVE_UCX ? " ucx" : "", HAVE_PMIX ? " pmix" : "",
            HAVE_FORTRAN ? " fortran" : "");
     if (argc == 1)

@@ -53,12 +53,12 @@ const struct transport self_transport = {
     .name = "self",
     .max_frame = TRANSPORT_MAX_FRAME,
     .eager_limit = TRANSPORT_MAX_FRAME,
+    .shares_gpus = true,
     .reaches = self_reaches,
     .open = self_open,
     .close = self_close,
     .connect = self_connect,
     .send = self_send,
-    .bulk_kinds = MEMORY_HOST,
     .offer = self_offer,
     .accept = self_accept,
 };

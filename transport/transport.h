@@ -15,8 +15,6 @@ enum { TRANSPORT_HEADER_SIZE = 16, TRANSPORT_MAX_FRAME = 65536 };
 /* What `arm` returns if the transport can only be polled. */
 enum { TRANSPORT_NO_DESCRIPTOR = INT32_MAX };
 
-enum memory_kind { MEMORY_HOST = 1 << 0 };
-
 /* What a peer needs in order to connect. Only the transport that made it can read it. */
 struct transport_address {
     size_t length;
@@ -33,7 +31,8 @@ struct ticket {
 struct transfer {
     void *data;
     size_t length;
-    enum memory_kind kind;
+    struct gpu *gpu;    /* NULL for the host's memory */
+    struct cached *pin; /* the transport's */
 };
 
 enum accept_result {
@@ -63,6 +62,7 @@ struct transport {
     const char *pml, *mtl, *btl;
     size_t max_frame;   /* the longest payload */
     size_t eager_limit; /* beyond this a round trip costs less than an extra copy */
+    bool shares_gpus;   /* with its peers, which are on this host */
 
     bool (*reaches)(const struct transport_user *user, int peer); /* NULL if it reaches any */
     /* `open` and `start` return 0 or -errno. `start`, optional, runs once all have opened. */
@@ -96,9 +96,8 @@ struct transport {
     /* What it runs on, once it is open. */
     const char *(*describe)(void);
 
-    /* The bulk path, for the kinds of memory in the mask. The sender offers, the receiver accepts,
-     * and the sender pushes if asked to. Either end may decline, and frames then carry the data. */
-    unsigned bulk_kinds;
+    /* The bulk path, which is optional. The sender offers, the receiver accepts, and the sender
+     * pushes if asked to. Either end may decline, and frames then carry the data. */
     bool pushes_late; /* a push may be done only after its receiver has the data */
     /* Declines by leaving the ticket empty. */
     void (*offer)(void *link, const struct transfer *from, struct ticket *out);
@@ -106,6 +105,12 @@ struct transport {
                                  struct ticket *out);
     /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before it returns. */
     int (*push)(void *link, const struct ticket *accepted, struct transfer *from);
+
+    /* Optional, for a bulk path that may take a GPU's memory. Each end of such a transfer must be
+     * pinned first, which may be refused, and unpinned after. */
+    bool (*takes_gpu_memory)(void);
+    bool (*pin)(struct transfer *transfer);
+    void (*unpin)(struct transfer *transfer);
 };
 
 extern const struct transport self_transport, shm_transport, ofi_transport, ucx_transport,

@@ -1,6 +1,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
+#include "mpi/gpu/offload.h"
 
 /* Parts that lie end to end, as one. */
 static struct data run_of(const struct parts *parts, int first, int count)
@@ -82,8 +83,11 @@ int plan_allgather(struct coll *c, struct data own, const struct spread *all)
         coll_add_exchange(c, team, (struct parts){ .first = own }, team, parts);
         return MPI_SUCCESS;
     }
+    struct data own_part = part_of(&parts, team->rank);
+    OFFLOAD(c, parts_size(&parts, team->size), OFFLOAD_ALLGATHER,
+            .sent.first = in_place ? own_part : own, .received = parts);
     if (!in_place)
-        coll_add_copy(c, own, part_of(&parts, team->rank));
+        coll_add_copy(c, own, own_part);
     add_allgather(c, parts);
     return MPI_SUCCESS;
 }

@@ -5,6 +5,9 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
+#include "mpi/gpu/offload.h"
+
+enum { MOST_MOVED_WHOLE = 256 << 10 }; /* from a GPU; a pipeline gains nothing below this */
 
 /* Doubling and halving need a power of two. So the lowest ranks first pair up, the even one of each
  * pair sits out, and its partner gives it the result at the end. */
@@ -134,17 +137,30 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
     }
 }
 
+/* Spares each round its own copies from the GPU and back. */
+static void add_on_host(struct coll *c, struct data own, struct data result)
+{
+    struct data copy = coll_scratch_like(c, own);
+    coll_add_copy(c, own, copy);
+    add_allreduce(c, &c->comm->local, copy, copy);
+    coll_add_copy(c, copy, result);
+}
+
 int plan_allreduce(struct coll *c, const void *sent, struct data result, struct op *op)
 {
     struct comm *comm = c->comm;
     bool in_place = sent == MPI_IN_PLACE && !comm_is_inter(comm);
     struct data own = data_of(in_place ? result.base : sent, result.count, result.type);
     int rc;
-    if ((rc = coll_check(c, &result, "receive")) || (rc = data_check(&own, "send")) ||
+    if ((rc = coll_check(c, &result, "receive")) || (rc = coll_check(c, &own, "send")) ||
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
-        add_allreduce(c, &comm->local, own, result);
+        OFFLOAD(c, data_size(&own), OFFLOAD_ALLREDUCE, .sent.first = own, .received.first = result);
+        if (UNLIKELY(c->gpu) && (data_size(&own) <= MOST_MOVED_WHOLE || !op->kernels))
+            add_on_host(c, own, result);
+        else
+            add_allreduce(c, &comm->local, own, result);
         return MPI_SUCCESS;
     }
     struct data ours = comm->local.rank == 0 ? coll_scratch_like(c, own) : own;

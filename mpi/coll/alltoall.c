@@ -1,5 +1,6 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/gpu/offload.h"
 
 static bool alltoall_pairwise(struct coll *c, const struct stage *s, int round)
 {
@@ -56,6 +57,8 @@ int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread
         (!in_place && (rc = spread_divide(c, sent, team->size, "send", &out))))
         return rc;
     size_t bytes = parts_size(&in, team->size);
+    OFFLOAD(c, in.each ? 0 : bytes, OFFLOAD_ALLTOALL, .sent = in_place ? in : out, .received = in,
+            .is_in_place = in_place);
     if (comm_is_inter(c->comm)) {
         coll_add_exchange(c, team, out, team, in);
     } else if (choose(ALLTOALL_PAIRWISE, team->size, bytes, in.each ? 0 : TRAIT_EVEN) ==

@@ -5,6 +5,8 @@
 
 #include "common/alloc.h"
 #include "mpi/core/runtime.h"
+#include "mpi/gpu/ferry.h"
+#include "mpi/gpu/offload.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/status.h"
@@ -15,6 +17,8 @@ struct holding {
     struct object *object;
 };
 
+int colls_in_flight;
+
 /* Planning */
 
 void coll_begin(struct coll *c, struct comm *comm)
@@ -24,6 +28,8 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->detail = NULL;
     c->stage = c->round = c->pending = c->stage_count = 0;
     c->slots = c->own_slots;
+    c->gpu = NULL;
+    c->offload = NULL;
     c->holdings = NULL;
     c->small_used = 0;
 }
@@ -77,20 +83,9 @@ void *coll_scratch(struct coll *c, size_t size)
 
 struct data coll_scratch_like(struct coll *c, struct data shape)
 {
-    const struct datatype *type = shape.type;
-    if (type == type->basic)
-        return data_of(coll_scratch(c, (size_t)(shape.count * type->extent)), shape.count,
-                       shape.type);
-    MPI_Aint low, high;
-    if (!datatype_reach(type, shape.count, &low, &high))
-        return data_of(coll_scratch(c, SIZE_MAX), shape.count, shape.type);
-    /* A program's operation may assign whole structs, padding and all. */
-    MPI_Aint before = type->true_lb - type->lb, after = type->lb + type->extent - type->true_ub;
-    low -= before > 0 && before < type->extent ? before : 0;
-    high += after > 0 && after < type->extent ? after : 0;
-    low &= -(MPI_Aint)alignof(max_align_t);
-    return data_of(address_at(coll_scratch(c, (size_t)high - (size_t)low), -low), shape.count,
-                   shape.type);
+    MPI_Aint low;
+    size_t size = data_footprint(&shape, &low);
+    return data_of(address_at(coll_scratch(c, size), -low), shape.count, shape.type);
 }
 
 void *coll_array(struct coll *c, int count, size_t size)
@@ -112,12 +107,22 @@ void coll_keep(struct coll *c, void *object)
     hold(c, coll_array(c, 1, sizeof(struct holding)), object_retain(object));
 }
 
+/* Once, so that work which the program queues after a nonblocking call does not hold it up. */
+static bool await_default_stream(struct coll *c, const struct stage *s, int round)
+{
+    gpu_settled = NULL;
+    ferry_await_default_stream(&c->slots[c->pending++], c->gpu);
+    return false;
+}
+
 int coll_check(struct coll *c, const struct data *data, const char *which)
 {
     int rc = data_check(data, which);
     bool is_kept = c->holdings && c->holdings->object == (struct object *)data->type;
     if (rc == MPI_SUCCESS && data->type != data->type->basic && !is_kept)
         coll_keep(c, data->type);
+    if (UNLIKELY(gpu_has_driver) && rc == MPI_SUCCESS && !c->gpu && (c->gpu = data_gpu(data)))
+        coll_add(c, await_default_stream, &c->comm->local, data_none(), data_none());
     return rc;
 }
 
@@ -171,10 +176,14 @@ static bool post_next_round(struct coll *c)
         c->partial = s->send.first.base;
         c->unfolded.from = -1;
     }
+    if (UNLIKELY(c->gpu))
+        gpu_settled = c->gpu;
     if (!s->algorithm(c, s, c->round++)) {
         c->stage++;
         c->round = 0;
     }
+    if (UNLIKELY(c->gpu))
+        gpu_settled = NULL;
     return true;
 }
 
@@ -210,12 +219,14 @@ static void end(struct coll *c)
 int coll_run(struct coll *c, int planned)
 {
     int rc = take_tag(c, planned);
-    if (rc == MPI_SUCCESS) {
+    colls_in_flight++;
+    if (rc == MPI_SUCCESS && !(UNLIKELY(c->offload) && offload_run(c, &rc))) {
         while (post_next_round(c))
             for (int i = 0; i < c->pending; i++)
                 progress_until(&c->slots[i].request, c->comm);
         rc = result(c);
     }
+    colls_in_flight--;
     end(c);
     return rc;
 }
@@ -229,6 +240,7 @@ static void advance(struct request *request)
         if (request->parts)
             return;
     }
+    colls_in_flight--;
     request_complete(request);
 }
 
@@ -239,6 +251,7 @@ static int start(struct request *request)
     free(c->detail);
     c->detail = NULL;
     c->error = c->stage = 0;
+    colls_in_flight++;
     advance(request);
     return MPI_SUCCESS;
 }

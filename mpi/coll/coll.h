@@ -11,7 +11,7 @@
 #include "mpi/datatype/op.h"
 #include "mpi/p2p/transit.h"
 
-enum { COLL_SLOTS = 16, COLL_STAGES = 10 };
+enum { COLL_SLOTS = 16, COLL_STAGES = 11 };
 
 /* A buffer with a part for each rank. A buffer that is not divided is `first` alone. */
 struct parts {
@@ -46,7 +46,9 @@ struct coll {
     struct comm *comm;
     const struct op *op;
     int tag, error;
-    char *detail; /* of an error that has to wait to be reported */
+    char *detail;                  /* of an error that has to wait to be reported */
+    struct gpu *gpu;               /* of the first buffer that is on one, or NULL */
+    const struct offload *offload; /* what NCCL might do in place of the stages, or NULL */
 
     /* Where it has got to. `rank` and `size` are those of the stage's team. */
     int stage, round, rank, size;
@@ -62,6 +64,8 @@ struct coll {
     alignas(max_align_t) char small[1024];
     struct transit own_slots[COLL_SLOTS];
 };
+
+extern int colls_in_flight;
 
 /* Running. A planner takes the `struct coll` and adds stages, or returns an error class. */
 
@@ -100,7 +104,7 @@ void *coll_array(struct coll *c, int count, size_t size);
 /* Lets a round have more than COLL_SLOTS sends and receives. */
 void coll_widen(struct coll *c, int slots);
 void coll_keep(struct coll *c, void *object);
-/* data_check, and keeps the type. */
+/* data_check, and keeps the type. It must come before any stage that uses the data. */
 int coll_check(struct coll *c, const struct data *data, const char *which);
 
 /* In an algorithm. Ranks are places in the stage's team. */

@@ -3,6 +3,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
+#include "mpi/gpu/offload.h"
 
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 {
@@ -103,7 +104,8 @@ struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, s
     struct data longest = part_of(&own, 0);
     for (int i = 1; own.each && i < team->size; i++)
         longest = own.each[i].count > longest.count ? own.each[i] : longest;
-    for (int i = 0; i < 2 && i < team->size - 1 && !in_results; i++)
+    /* The CPU does the arithmetic, so partial results are better not kept on a GPU. */
+    for (int i = 0; i < 2 && i < team->size - 1 && (!in_results || c->gpu); i++)
         s->scratch[i] = coll_scratch_like(c, longest).base;
     return s;
 }
@@ -175,6 +177,8 @@ int plan_reduce(struct coll *c, const void *sent, struct data result, struct op 
         data_of(receives && sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
     if ((rc = coll_check(c, &own, "send")) || (rc = coll_use_op(c, op, own.type)))
         return rc;
+    OFFLOAD(c, data_size(&own), OFFLOAD_REDUCE, .sent.first = own,
+            .received.first = receives ? result : data_none(), .root = root);
     bool relays = comm_is_inter(comm) && comm->local.rank == 0;
     if (relays)
         result = coll_scratch_like(c, own);

@@ -1,6 +1,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
+#include "mpi/gpu/offload.h"
 
 /* The same parts, in another buffer. */
 static struct parts moved(struct coll *c, struct parts parts, struct data from, struct data to)
@@ -63,6 +64,8 @@ int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result,
     whole.base = input.first.base;
     for (int i = 0; i < team->size; i++)
         whole.count += i == team->rank ? 0 : part_of(&parts, i).count;
+    OFFLOAD(c, data_size(&whole), OFFLOAD_REDUCE_SCATTER, .sent = parts, .received.first = share,
+            .is_in_place = in_place);
     if (!is_inter && choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, parts_size(&parts, team->size),
                             coll_reduction_traits(c, team)) == REDUCE_SCATTER_RING)
         add_ring(c, parts, share, in_place);

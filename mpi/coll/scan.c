@@ -30,7 +30,7 @@ int plan_scan(struct coll *c, const void *sent, struct data result, struct op *o
     struct data own = data_of(sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
     int rc;
     if ((rc = comm_check_inter(c->comm, false)) || (rc = coll_check(c, &own, "send")) ||
-        ((!exclusive || team->rank > 0) && (rc = data_check(&result, "receive"))) ||
+        ((!exclusive || team->rank > 0) && (rc = coll_check(c, &result, "receive"))) ||
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     struct data inclusive = exclusive ? coll_scratch_like(c, own) : result;

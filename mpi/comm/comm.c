@@ -8,6 +8,7 @@
 #include "mpi/core/attribute.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
+#include "mpi/gpu/clique.h"
 #include "mpi/p2p/buffered.h"
 
 static struct comm *world, *self;
@@ -18,6 +19,7 @@ static void dismantle(void *object)
     if (comm->lane == LANE_COLLECTIVE)
         match_close(comm->context);
     free(comm->hosts);
+    free(comm->clique);
     buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);
     object_release(comm->session);
@@ -166,9 +168,11 @@ int comm_get_parent(struct comm **out)
 
 int comm_free(struct comm *comm)
 {
-    if (!handle_is_predefined(comm->object.handle))
-        buffered_close(&comm->buffer);
-    return object_free(comm);
+    if (handle_is_predefined(comm->object.handle))
+        return object_free(comm);
+    buffered_close(&comm->buffer);
+    int rc = comm->clique ? clique_destroy(comm) : MPI_SUCCESS;
+    return rc ? rc : object_free(comm);
 }
 
 int comm_disconnect(struct comm *comm)

@@ -27,9 +27,11 @@ struct comm {
     uint32_t context;
     enum lane lane;    /* of its collectives */
     unsigned next_tag; /* likewise */
+    enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 
     /* Any of these may be NULL */
     struct hosts *hosts;
+    struct clique *clique;
     struct topology *topology;
     struct send_buffer *buffer;
     struct session *session;

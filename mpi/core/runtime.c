@@ -14,6 +14,9 @@
 #include "mpi/core/inquiry.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/op.h"
+#include "mpi/gpu/ferry.h"
+#include "mpi/gpu/offload.h"
+#include "mpi/gpu/support.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/stall.h"
@@ -59,8 +62,11 @@ static int join_job(struct cause *cause)
     if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0)
         return rc;
     progress_configure(&runtime_job);
+    gpu_load();
+    offload_configure();
     stall_show_call();
-    rc = protocol_open(&runtime_job, cause);
+    if ((rc = protocol_open(&runtime_job, cause)) == 0)
+        support_report_paths();
     stall_hide();
     return rc;
 }
@@ -110,6 +116,8 @@ static int await_other_ranks(void)
     for (struct idling idling = { .awaited.sends = ALL_SENDS };
          !protocol_is_quiet() || requests_have_unfinished_sends();)
         progress_wait(&idling);
+    ferries_close(); /* before their owners can free what is mapped here */
+    support_report_counts();
     if (runtime_job.size == 1)
         return 0;
     transports_expect_departures();

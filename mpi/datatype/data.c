@@ -1,6 +1,9 @@
 #include "mpi/datatype/data.h"
 
+#include <stdalign.h>
 #include <string.h>
+
+#include "mpi/gpu/copy.h"
 
 struct stream {
     char *packed;
@@ -85,13 +88,13 @@ static void walk(struct stream *stream, const struct datatype *type, const char 
     }
 }
 
-void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
+void data_pack_on_host(const struct data *from, size_t offset, void *packed, size_t length)
 {
     if (length)
         walk(&(struct stream){ packed, true, NULL }, from->type, from->base, offset, length);
 }
 
-void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length)
+void data_unpack_on_host(const struct data *into, size_t offset, const void *packed, size_t length)
 {
     if (!length)
         return;
@@ -100,6 +103,20 @@ void data_unpack(const struct data *into, size_t offset, const void *packed, siz
     else
         walk(&(struct stream){ (char *)packed, false, NULL }, into->type, into->base, offset,
              length);
+}
+
+void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
+{
+    if (!UNLIKELY(gpu_has_driver) || !length ||
+        !slice_copy_on_gpu((struct slice){ from, offset, length, packed }, true))
+        data_pack_on_host(from, offset, packed, length);
+}
+
+void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length)
+{
+    if (!UNLIKELY(gpu_has_driver) || !length ||
+        !slice_copy_on_gpu((struct slice){ into, offset, length, (char *)packed }, false))
+        data_unpack_on_host(into, offset, packed, length);
 }
 
 void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
@@ -126,4 +143,21 @@ void data_copy(const struct data *into, const struct data *from)
             data_unpack(into, offset, packed, part);
         }
     }
+}
+
+size_t data_footprint(const struct data *shape, MPI_Aint *low)
+{
+    const struct datatype *type = shape->type;
+    MPI_Aint high;
+    *low = 0;
+    if (type == type->basic)
+        return (size_t)(shape->count * type->extent);
+    if (!datatype_reach(type, shape->count, low, &high))
+        return SIZE_MAX;
+    /* A program's operation may assign whole structs, padding and all. */
+    MPI_Aint before = type->true_lb - type->lb, after = type->lb + type->extent - type->true_ub;
+    *low -= before > 0 && before < type->extent ? before : 0;
+    high += after > 0 && after < type->extent ? after : 0;
+    *low &= -(MPI_Aint)alignof(max_align_t);
+    return (size_t)high - (size_t)*low;
 }

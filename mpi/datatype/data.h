@@ -74,12 +74,17 @@ static inline struct data data_part(const struct data *data, MPI_Count first, MP
     return data_of(address_at(data->base, first * data->type->extent), count, data->type);
 }
 
-/* These move bytes `offset` to `offset + length` of the stream. */
+/* These move bytes `offset` to `offset + length` of the stream. Either end may be on a GPU. */
 void data_pack(const struct data *from, size_t offset, void *packed, size_t length);
 void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length);
+/* The same, where both are known not to be. */
+void data_pack_on_host(const struct data *from, size_t offset, void *packed, size_t length);
+void data_unpack_on_host(const struct data *into, size_t offset, const void *packed, size_t length);
 typedef void data_visitor(void *context, char *address, size_t length);
 /* Shows where those bytes lie, in order. */
 void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
                    void *context);
 /* Copies as much as both hold. */
 void data_copy(const struct data *into, const struct data *from);
+/* The bytes that a buffer of this shape needs, from `*low` after its base; or SIZE_MAX. */
+size_t data_footprint(const struct data *shape, MPI_Aint *low);

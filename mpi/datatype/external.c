@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "mpi/gpu/copy.h"
+
 struct conversion {
     unsigned char *external;
     size_t left, native_bytes;
@@ -83,15 +85,24 @@ static void convert(struct conversion *c, const struct datatype *type, char *bas
     }
 }
 
+static size_t convert_all(const struct data *native, const void *external, size_t length,
+                          bool encodes)
+{
+    struct mirror ours = mirror_open(*native),
+                  theirs = mirror_open(data_of_bytes(external, length));
+    struct conversion c = { theirs.data.base, length, 0, encodes };
+    convert(&c, native->type, ours.data.base, (size_t)native->count);
+    mirror_close(&ours, !encodes);
+    mirror_close(&theirs, encodes);
+    return c.native_bytes;
+}
+
 void external_encode(const struct data *from, void *into)
 {
-    struct conversion c = { into, external_size(from), 0, true };
-    convert(&c, from->type, from->base, (size_t)from->count);
+    convert_all(from, into, external_size(from), true);
 }
 
 size_t external_decode(const struct data *into, const void *from, size_t length)
 {
-    struct conversion c = { (unsigned char *)from, length, 0, false };
-    convert(&c, into->type, into->base, (size_t)into->count);
-    return c.native_bytes;
+    return convert_all(into, from, length, false);
 }

@@ -4,6 +4,8 @@
 #include <stdalign.h>
 
 #include "mpi/core/lock.h"
+#include "mpi/gpu/copy.h"
+#include "mpi/gpu/reduce.h"
 
 enum { CHUNK = 4096 };
 
@@ -50,14 +52,25 @@ static void reduce_streams(const struct op *op, struct datatype *basic, const st
     if (!length)
         return;
     op_kernel *kernel = op->kernels->by_element[basic->element];
-    if (is_array_of(out, basic) && is_array_of(a, basic) && is_array_of(b, basic))
-        kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
-    else
+    const struct data *operands[] = { out, a, b };
+    bool are_arrays = basic->dense, has_gpu = false;
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
+        bool is_on_gpu = data_gpu(operands[i]); /* from where any layout comes as an array */
+        are_arrays = are_arrays && (is_on_gpu || is_array_of(operands[i], basic));
+        has_gpu |= is_on_gpu;
+    }
+    if (!are_arrays)
         reduce_in_chunks(kernel, basic, out, a, b, length);
+    else if (has_gpu)
+        reduce_through_host(kernel, basic->size, out, a, b, length / basic->size * basic->size);
+    else
+        kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
 }
 
-static void call_program(const struct op *op, struct data from, struct data into)
+static void call_program(const struct op *op, struct data operand, struct data result)
 {
+    struct mirror input = mirror_open(operand), output = mirror_open(result);
+    struct data from = input.data, into = output.data;
     MPI_Datatype handle = object_publish(object_retain(into.type)); /* it may have been freed */
     lock_leave();
     for (MPI_Count first = 0, count; first < into.count; first += count) {
@@ -69,17 +82,18 @@ static void call_program(const struct op *op, struct data from, struct data into
             op->function(in, out, &(int){ (int)count }, &(MPI_Datatype){ handle });
     }
     lock_enter();
+    mirror_close(&input, false);
+    mirror_close(&output, true);
     object_withdraw(into.type);
 }
 
 void op_reduce(const struct op *op, struct data out, const void *a, const void *b)
 {
-    if (op->kernels && out.type == out.type->basic) {
-        op->kernels->by_element[out.type->element](out.base, a, b, (size_t)out.count);
-        return;
-    }
     struct data left = data_of(a, out.count, out.type), right = data_of(b, out.count, out.type);
-    if (op->kernels) {
+    if (op->kernels && out.type == out.type->basic &&
+        !(UNLIKELY(gpu_has_driver) && (data_gpu(&out) || data_gpu(&left) || data_gpu(&right)))) {
+        op->kernels->by_element[out.type->element](out.base, a, b, (size_t)out.count);
+    } else if (op->kernels) {
         reduce_streams(op, out.type->basic, &out, &left, &right);
     } else if (out.base == a) {
         call_program(op, left, right);

@@ -1,11 +1,15 @@
-/* mpi_extensions.h - what mpi.h has beyond the standard ABI. None of it adds a symbol, so a program
- * that uses the conversions still loads with any conforming library. */
+/* mpi_extensions.h - what mpi.h has beyond the standard ABI. Only MPIX_Query_cuda_support adds
+ * a symbol, so a program that uses the rest still loads with any conforming library. */
 #ifndef MUSTER_MPI_EXTENSIONS_H
 #define MUSTER_MPI_EXTENSIONS_H
 
 /* IEEE's 16-bit float, and the top half of a float. The values are MPICH's. */
 #define MPIX_C_FLOAT16 ((MPI_Datatype)0x2f0)
 #define MPIX_BFLOAT16 ((MPI_Datatype)0x2f1)
+
+/* Buffers may be on a GPU if the call returns 1, as it does where CUDA's driver is installed. */
+#define MPIX_CUDA_AWARE_SUPPORT 1
+int MPIX_Query_cuda_support(void);
 
 /* Names that MPI 3.0 removed, and older solvers still use. */
 #define MPI_Address MPI_Get_address

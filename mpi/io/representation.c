@@ -8,6 +8,7 @@
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/external.h"
+#include "mpi/gpu/copy.h"
 
 struct representation {
     const char *name;
@@ -65,12 +66,14 @@ int representation_translate(const struct representation *representation, struct
 }
 
 static int convert(const struct representation *representation, void (*function)(void),
-                   struct data data, void *converted)
+                   struct data data, void *converted, bool decodes)
 {
     MPI_Count leaves = data.count * (MPI_Count)data.type->leaves;
     MPI_Datatype type = data.type->object.handle;
     if (leaves > INT_MAX && !representation->is_large)
         return error_set(MPI_ERR_VALUE_TOO_LARGE, "this much data needs MPI_Register_datarep_c");
+    struct mirror mirror = mirror_open(data);
+    data = mirror.data;
     lock_leave();
     int rc = representation->is_large
                  ? ((MPI_Datarep_conversion_function_c *)function)(
@@ -78,6 +81,7 @@ static int convert(const struct representation *representation, void (*function)
                  : ((MPI_Datarep_conversion_function *)function)(
                        data.base, type, (int)leaves, converted, 0, representation->state);
     lock_enter();
+    mirror_close(&mirror, decodes);
     return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "conversion");
 }
 
@@ -92,7 +96,7 @@ int representation_encode(const struct representation *representation, struct da
                           size_t each)
 {
     if (representation->write)
-        return convert(representation, representation->write, from, into);
+        return convert(representation, representation->write, from, into, false);
     int rc = representation->extent ? check_unconverted(from, each) : MPI_SUCCESS;
     if (!representation->extent)
         external_encode(&from, into);
@@ -111,7 +115,7 @@ int representation_decode(const struct representation *representation, struct da
     into.count = each ? (MPI_Count)(*length / each) : 0;
     *length = data_size(&into);
     if (representation->read)
-        return convert(representation, representation->read, into, from);
+        return convert(representation, representation->read, into, from, true);
     int rc = check_unconverted(into, each);
     if (rc == MPI_SUCCESS)
         data_unpack(&into, 0, from, *length);

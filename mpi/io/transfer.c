@@ -7,6 +7,7 @@
 
 #include "mpi/coll/collectives.h"
 #include "mpi/core/lock.h"
+#include "mpi/gpu/copy.h"
 #include "mpi/p2p/status.h"
 
 enum { STAGING = 4 << 20 };
@@ -62,8 +63,8 @@ static void move_piece(struct mover *m, const struct data *view, size_t start, v
     move_run(m);
 }
 
-static void move_strided(struct mover *m, const struct data *view, size_t start,
-                         const struct data *data)
+static void move_staged(struct mover *m, const struct data *view, size_t start,
+                        const struct data *data)
 {
     size_t length = data_size(data);
     char *staging = malloc(min_size(length, STAGING));
@@ -90,10 +91,10 @@ static int set_lock(const struct file *file, short type)
 static void move_all(struct mover *m, const struct data *view, size_t start,
                      const struct data *data)
 {
-    if (data_is_contiguous(data))
+    if (data_is_contiguous(data) && !data_gpu(data))
         move_piece(m, view, start, data_bytes(data), data_size(data));
     else
-        move_strided(m, view, start, data);
+        move_staged(m, view, start, data);
 }
 
 /* Accesses take turns at the whole file. A rank's threads share its lock, so they need a mutex. */

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
+#include "mpi/gpu/ferry.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 
@@ -41,6 +42,8 @@ void progress_configure(const struct pmi_job *job)
 static inline bool poll_once(bool may_run_callbacks)
 {
     bool moved = transports_progress();
+    if (UNLIKELY(ferries_busy.first))
+        moved |= ferries_poll();
     moved |= requests_advance(may_run_callbacks);
     return protocol_flush() || moved;
 }
@@ -64,6 +67,11 @@ void progress_nap(long nanoseconds)
 
 void progress_sleep(int fd, int milliseconds)
 {
+    if (UNLIKELY(ferries_busy.first)) { /* a GPU has no descriptor to wake anyone with */
+        transports_check_losses();
+        progress_nap(NAP_NS);
+        return;
+    }
     if (lock_is_on() && lock_sleep_behind_watcher(milliseconds))
         return;
     struct pollfd watched[TRANSPORTS_MOST + 2];

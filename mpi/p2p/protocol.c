@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "mpi/gpu/ferry.h"
 #include "mpi/p2p/transports.h"
 
 /* A pipeline wants several pieces in flight, each long enough to be worth a frame. */
@@ -24,6 +25,7 @@ enum frame_kind {
     FRAME_RECALLED, /* in place of a clearance */
     FRAME_QUESTION, /* whether the peer is leaving MPI */
     FRAME_LEAVING,  /* the answer, which waits until it is true */
+    FRAME_WRITTEN,  /* in place of data, which the sender has copied into the receiver's GPU */
 };
 
 struct header {
@@ -31,7 +33,7 @@ struct header {
     union {
         struct envelope envelope; /* eager, announce, recall */
         struct {
-            uint32_t id;  /* clear, data, recalled: the request at the frame's destination;
+            uint32_t id;  /* clear, data, recalled, written: the destination's request;
                            * question, leaving: the number of the question */
             uint32_t how; /* clear: an accept_result; recalled: the message's context */
         };
@@ -114,7 +116,22 @@ static void enqueue_note(int rank, struct header header, uint32_t id)
     enqueue(peer_at(rank), &note->outgoing, OUT_NOTE);
 }
 
+static inline void complete(struct transit *transit)
+{
+    if (UNLIKELY(transit->ferry))
+        ferry_finish(transit);
+    else
+        request_complete(&transit->request);
+}
+
 /* Sending frames */
+
+static bool send_staged(struct peer *peer, const struct header *header, struct transit *transit,
+                        size_t offset, size_t *length)
+{
+    const char *payload = ferry_read(transit, offset, length);
+    return payload && peer->transport->send(peer->link, header, payload, *length) == 0;
+}
 
 static bool send_part(struct peer *peer, const struct header *header, const struct data *data,
                       size_t offset, size_t length)
@@ -123,7 +140,7 @@ static bool send_part(struct peer *peer, const struct header *header, const stru
     if (data_is_contiguous(data))
         payload = address_at(data_bytes(data), (MPI_Aint)offset);
     else if (!peer->has_taken) /* once it has, the program may be done with its buffer */
-        data_pack(data, offset, packed, length);
+        data_pack_on_host(data, offset, packed, length);
     int rc = peer->transport->send(peer->link, header, payload, length);
     peer->has_taken = rc == -EINPROGRESS;
     return rc == 0;
@@ -148,7 +165,8 @@ static bool send_piece(struct peer *peer, struct transit *transit)
     size_t piece = round_up(transit->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
     piece = min_size(min_size(piece, peer->transport->max_frame), transit->agreed - transit->moved);
     struct header header = { FRAME_DATA, .id = transit->remote_id };
-    if (!send_part(peer, &header, &transit->data, transit->moved, piece))
+    if (transit->ferry ? !send_staged(peer, &header, transit, transit->moved, &piece)
+                       : !send_part(peer, &header, &transit->data, transit->moved, piece))
         return false;
     transit->moved += piece;
     return true;
@@ -179,7 +197,12 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
     bool sent = false, completes = false;
     switch (outgoing->due) {
     case OUT_EAGER:
-        completes = sent = send_eager(peer, &transit->match.envelope, &transit->data);
+        completes = sent =
+            transit->ferry
+                ? send_staged(peer,
+                              &(struct header){ FRAME_EAGER, .envelope = transit->match.envelope },
+                              transit, 0, &transit->length)
+                : send_eager(peer, &transit->match.envelope, &transit->data);
         break;
     case OUT_ANNOUNCE:
         sent = send_handshake(
@@ -202,6 +225,12 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
         sent = peer->transport->push(peer->link, &transit->ticket, &transit->transfer) == 0;
         completes = sent && transit->moved == transit->agreed;
         break;
+    case OUT_WRITTEN:
+        completes = sent =
+            peer->transport->send(peer->link,
+                                  &(struct header){ FRAME_WRITTEN, .id = transit->remote_id }, NULL,
+                                  0) == 0;
+        break;
     case OUT_NOTE:
         return send_note(peer, CONTAINER_OF(outgoing, struct note, outgoing));
     default:
@@ -212,7 +241,7 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
     if (sent)
         dequeue(peer, outgoing);
     if (completes)
-        request_complete(&transit->request);
+        complete(transit);
     return sent;
 }
 
@@ -244,16 +273,16 @@ static bool goes_eagerly(const struct peer *peer, const struct send *send, size_
 static bool has_bulk_path(const struct peer *peer, struct transit *transit, size_t length)
 {
     transit->pushes_copy = false;
-    transit->transfer = (struct transfer){ data_bytes(&transit->data), length, MEMORY_HOST };
-    return peer->transport->bulk_kinds & transit->transfer.kind &&
-           data_is_contiguous(&transit->data);
+    transit->transfer = (struct transfer){ .data = data_bytes(&transit->data), .length = length };
+    return peer->transport->offer && data_is_contiguous(&transit->data) &&
+           (!transit->ferry || ferry_pin(transit, peer->transport));
 }
 
 bool protocol_try_send(const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
     size_t length = data_size(&send->data);
-    if (peer->queue.first || !goes_eagerly(peer, send, length) ||
+    if (peer->queue.first || !goes_eagerly(peer, send, length) || data_gpu(&send->data) ||
         !send_eager(peer, &send->envelope, &send->data))
         return false;
     peer->credit -= length + ARRIVAL_OVERHEAD;
@@ -264,11 +293,14 @@ void protocol_send(struct transit *transit, const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
     transit_begin(transit, send->data, send->envelope, false);
+    ferry_begin(transit);
     transit->peer = send->peer;
     transit->id = 0;
     transit->length = data_size(&send->data);
     if (goes_eagerly(peer, send, transit->length)) {
         peer->credit -= transit->length + ARRIVAL_OVERHEAD;
+        if (UNLIKELY(transit->ferry))
+            ferry_stage(transit, transit->length);
         enqueue(peer, &transit->outgoing, OUT_EAGER);
     } else {
         transit->id = idmap_add(&awaiting, AWAITS_CLEARANCE, transit);
@@ -293,37 +325,64 @@ static void repay_credit(int rank, size_t length)
     enqueue(peer_at(rank), &peer->repayment, OUT_CREDIT);
 }
 
+static inline void store(struct transit *transit, size_t offset, const void *payload, size_t length)
+{
+    if (UNLIKELY(transit->ferry))
+        ferry_write(transit, payload, length);
+    else
+        data_unpack_on_host(&transit->data, offset, payload, length);
+}
+
 static void take_eager(struct transit *transit, int rank, const void *payload, size_t length)
 {
+    size_t kept = min_size(length, data_size(&transit->data));
     transit->length = length;
-    data_unpack(&transit->data, 0, payload, min_size(length, data_size(&transit->data)));
-    request_complete(&transit->request);
+    if (UNLIKELY(transit->ferry))
+        ferry_stage(transit, kept);
+    store(transit, 0, payload, kept);
+    complete(transit);
     repay_credit(rank, length);
+}
+
+/* The transit's ticket is the sender's offer, and becomes the answer to it. */
+static void clear(struct transit *transit)
+{
+    struct peer *peer = &peers[transit->peer];
+    struct ticket offer = transit->ticket;
+    transit->ticket.length = 0;
+    transit->how = transit->agreed ? ACCEPT_DECLINED : ACCEPT_PULLED;
+    if (transit->agreed && offer.length && has_bulk_path(peer, transit, transit->agreed))
+        transit->how =
+            peer->transport->accept(peer->link, &offer, &transit->transfer, &transit->ticket);
+    else if (transit->ferry && transit->agreed && peer->transport->shares_gpus)
+        ferry_export(transit);
+    if (transit->how == ACCEPT_DECLINED)
+        transit->id = idmap_add(&awaiting, AWAITS_DATA, transit);
+    enqueue(peer, &transit->outgoing, OUT_CLEAR);
 }
 
 static void take_announced(struct transit *transit, int rank, const struct handshake *announcement)
 {
-    struct peer *peer = peer_at(rank);
+    peer_at(rank);
     transit->peer = rank;
     transit->length = announcement->length;
     transit->agreed = min_size(transit->length, data_size(&transit->data));
     transit->moved = 0;
     transit->id = 0;
     transit->remote_id = announcement->id;
-    transit->ticket.length = 0;
-    transit->how = transit->agreed ? ACCEPT_DECLINED : ACCEPT_PULLED;
-    if (transit->agreed && announcement->ticket.length &&
-        has_bulk_path(peer, transit, transit->agreed))
-        transit->how = peer->transport->accept(peer->link, &announcement->ticket,
-                                               &transit->transfer, &transit->ticket);
-    if (transit->how == ACCEPT_DECLINED)
-        transit->id = idmap_add(&awaiting, AWAITS_DATA, transit);
-    enqueue(peer, &transit->outgoing, OUT_CLEAR);
+    transit->ticket = announcement->ticket;
+    if (UNLIKELY(transit->ferry)) {
+        ferry_stage(transit, transit->agreed);
+        ferry_then(transit, clear);
+    } else {
+        clear(transit);
+    }
 }
 
 void protocol_receive_arrival(struct transit *transit, struct data data, struct arrival *arrival)
 {
     transit_begin(transit, data, arrival->envelope, true);
+    ferry_begin(transit);
     transit->match.is_waiting = false;
     if (arrival->announced) {
         struct handshake announcement;
@@ -344,6 +403,7 @@ void protocol_receive(struct transit *transit, struct data data, struct envelope
         protocol_receive_arrival(transit, data, arrival);
     } else {
         transit_begin(transit, data, wanted, true);
+        ferry_begin(transit);
         match_post(&transit->match);
     }
 }
@@ -353,7 +413,7 @@ void protocol_cancel(struct transit *transit)
     if (transit->is_receive && transit->match.is_waiting) {
         match_withdraw(&transit->match);
         transit->request.cancelled = true;
-        request_complete(&transit->request);
+        complete(transit);
     } else if (!transit->is_receive && idmap_find(&awaiting, transit->id, AWAITS_CLEARANCE)) {
         enqueue_note(transit->peer,
                      (struct header){ FRAME_RECALL, .envelope = transit->match.envelope },
@@ -492,9 +552,32 @@ static struct transit *find_awaiting(int rank, uint32_t id, enum awaiting what)
 static void push_from_copy(struct transit *transit)
 {
     void *copy = malloc(transit->agreed);
-    if (copy)
-        transit->transfer.data = memcpy(copy, transit->transfer.data, transit->agreed);
-    transit->pushes_copy = copy;
+    if (!(transit->pushes_copy = copy))
+        return;
+    data_pack(&transit->data, 0, copy, transit->agreed);
+    transit->transfer.data = copy;
+    transit->transfer.gpu = NULL;
+}
+
+static void confirm_written(struct transit *transit)
+{
+    enqueue(&peers[transit->peer], &transit->outgoing, OUT_WRITTEN);
+}
+
+static void send_cleared(struct transit *transit)
+{
+    struct peer *peer = &peers[transit->peer];
+    if (transit->how == ACCEPT_POSTED) {
+        if (UNLIKELY(transit->request.abandoned) && peer->transport->pushes_late)
+            push_from_copy(transit);
+        enqueue(peer, &transit->outgoing, OUT_PUSH);
+    } else if (transit->ferry && peer->transport->shares_gpus && ferry_copy_to_peer(transit)) {
+        ferry_then(transit, confirm_written);
+    } else {
+        if (transit->ferry)
+            ferry_stage(transit, transit->agreed);
+        enqueue(peer, &transit->outgoing, OUT_DATA);
+    }
 }
 
 static bool on_clear(int rank, const struct header *header, const void *payload, size_t length)
@@ -513,12 +596,13 @@ static bool on_clear(int rank, const struct header *header, const void *payload,
     transit->moved = 0;
     transit->remote_id = clearance.id;
     transit->ticket = clearance.ticket;
-    if (UNLIKELY(transit->request.abandoned) && pushes && peers[rank].transport->pushes_late)
-        push_from_copy(transit);
-    if (header->how == ACCEPT_PULLED)
-        request_complete(&transit->request);
+    transit->how = pushes ? ACCEPT_POSTED : ACCEPT_DECLINED;
+    if (header->how == ACCEPT_PULLED || !transit->agreed)
+        complete(transit);
+    else if (UNLIKELY(transit->ferry))
+        ferry_then(transit, send_cleared);
     else
-        enqueue(&peers[rank], &transit->outgoing, pushes ? OUT_PUSH : OUT_DATA);
+        send_cleared(transit);
     return true;
 }
 
@@ -527,12 +611,22 @@ static bool on_data(int rank, const struct header *header, const void *payload, 
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_DATA);
     if (!transit || length > transit->agreed - transit->moved)
         return false;
-    data_unpack(&transit->data, transit->moved, payload, length);
+    store(transit, transit->moved, payload, length);
     transit->moved += length;
     if (transit->moved == transit->agreed) {
         idmap_remove(&awaiting, transit->id);
-        request_complete(&transit->request);
+        complete(transit);
     }
+    return true;
+}
+
+static bool on_written(int rank, const struct header *header)
+{
+    struct transit *transit = find_awaiting(rank, header->id, AWAITS_DATA);
+    if (!transit || !transit->ferry || !transit->ticket.length || transit->moved)
+        return false;
+    idmap_remove(&awaiting, transit->id);
+    complete(transit);
     return true;
 }
 
@@ -568,7 +662,7 @@ static bool on_recalled(int rank, const struct header *header)
         return true; /* it was cleared first */
     idmap_remove(&awaiting, transit->id);
     transit->request.cancelled = true;
-    request_complete(&transit->request);
+    complete(transit);
     return true;
 }
 
@@ -583,6 +677,8 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
         return on_clear(rank, header, payload, length);
     case FRAME_DATA:
         return on_data(rank, header, payload, length);
+    case FRAME_WRITTEN:
+        return on_written(rank, header);
     case FRAME_RECALL:
         return on_recall(rank, header, payload, length);
     case FRAME_RECALLED:
@@ -617,7 +713,7 @@ static void on_transfer_done(struct transfer *transfer)
     if (UNLIKELY(transit->pushes_copy))
         free(transfer->data);
     if (transit->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
-        request_complete(&transit->request);
+        complete(transit);
 }
 
 static void drop_queue(struct peer *peer)
@@ -647,6 +743,7 @@ int protocol_open(const struct pmi_job *job, struct cause *cause)
     peer_count = job->size;
     peers = alloc_zeroed((size_t)peer_count, sizeof *peers);
     credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / peer_count);
+    ferries_configure();
     struct transport_user upcalls = { .frame = on_frame,
                                       .transfer_done = on_transfer_done,
                                       .failed = on_failure };

@@ -9,6 +9,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "pmi/client.h"
+#include "transport/gpu/device.h"
 
 static const struct transport *const fabrics[] = { &ofi_transport, &ucx_transport };
 
@@ -40,7 +41,40 @@ static int open_one(const struct transport *transport, struct selection *selecti
     if (rc < 0)
         return cause_set(cause, rc, "%s transport: %s", transport->name, fault.text);
     selection->open[selection->count++] = transport;
-    return address.length ? publish(transport->name, address.bytes, address.length, cause) : 0;
+    if (!address.length)
+        return 0;
+    /* This byte rides on every address, to spare a round trip to the launcher. */
+    unsigned char marked[sizeof address.bytes + 1];
+    memcpy(marked, address.bytes, address.length);
+    marked[address.length] = gpu_has_driver;
+    return publish(transport->name, marked, address.length + 1, cause);
+}
+
+static int fetch(const char *name, int peer, struct transport_address *out, bool *has_gpu_driver)
+{
+    unsigned char marked[sizeof out->bytes + 1];
+    int length = pmi_client_get(name, peer, marked, sizeof marked);
+    if (length < 0)
+        return length;
+    out->length = length ? (size_t)length - 1 : 0;
+    memcpy(out->bytes, marked, out->length);
+    *has_gpu_driver = length && marked[out->length];
+    return 0;
+}
+
+static int fetch_address(const char *name, int peer, struct transport_address *out)
+{
+    return fetch(name, peer, out, &(bool){ false });
+}
+
+bool selection_peer_has_gpu_driver(const struct transport *transport, int peer)
+{
+    struct transport_address address;
+    bool has_driver = gpu_has_driver;
+    int rc = peer == user->rank ? 0 : fetch(transport->name, peer, &address, &has_driver);
+    if (rc < 0) /* a guess might differ from the other ranks' */
+        message_fatal("cannot get rank %d's address from the launcher: %s", peer, strerror(-rc));
+    return has_driver;
 }
 
 /* Some launchers would keep a rank waiting for an address that was never published. */
@@ -119,6 +153,7 @@ int selection_open(struct transport_user *for_user, struct selection *out, struc
     /* On one host a forced fabric has no other use, so the user means it to be used there. */
     bool shares_memory = is_allowed(&shm_transport) && (spans_hosts || !for_user->fabric_is_forced);
     for_user->fabric_serves_host = neighbours > 1 && !shares_memory;
+    for_user->address_of = fetch_address;
     user = for_user;
     *out = (struct selection){ .may_drain = spans_hosts || user->fabric_is_forced };
     int rc = open_one(&self_transport, out, cause);

@@ -18,6 +18,7 @@ struct outgoing {
         OUT_CLEAR,
         OUT_DATA,
         OUT_PUSH,
+        OUT_WRITTEN,
         OUT_CREDIT,
         OUT_NOTE
     } due;
@@ -27,6 +28,7 @@ struct transit {
     struct request request;
     bool is_receive;
     struct data data;
+    struct ferry *ferry; /* while that is on a GPU and in use */
     /* A send's envelope; or what a receive wants, and then what it got. */
     struct posted match;
     size_t length; /* of the whole message, which may be more than a receive has room for */
@@ -52,6 +54,7 @@ static inline void transit_begin(struct transit *transit, struct data data,
     transit->request.must_finish = !is_receive;
     transit->is_receive = is_receive;
     transit->data = data;
+    transit->ferry = NULL;
     transit->match.envelope = envelope;
 }
 

@@ -39,13 +39,17 @@ const struct transport *transports_choose(int peer)
     return transport;
 }
 
-static int fetch_address(const char *name, int peer, struct transport_address *out)
+bool transports_peer_has_gpu_driver(int peer)
 {
-    int length = pmi_client_get(name, peer, out->bytes, sizeof out->bytes);
-    if (length < 0)
-        return length;
-    out->length = (size_t)length;
-    return 0;
+    return selection_peer_has_gpu_driver(transports_choose(peer), peer);
+}
+
+bool transports_take_gpu_memory(void)
+{
+    bool takes = false;
+    for (int i = 0; i < selection.count; i++)
+        takes |= selection.open[i]->takes_gpu_memory && selection.open[i]->takes_gpu_memory();
+    return takes;
 }
 
 /* A lost peer has usually died, and the launcher then ends the job and blames the right rank. But
@@ -85,7 +89,6 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
     user.rank = job->rank;
     user.size = job->size;
     user.host_of = job->host_of;
-    user.address_of = fetch_address;
     int rc = selection_open(&user, &selection, cause);
     if (rc < 0)
         return rc;

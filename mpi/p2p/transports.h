@@ -19,6 +19,8 @@ void transports_close(void);
 void transports_expect_departures(void);
 
 const struct transport *transports_choose(int peer);
+bool transports_peer_has_gpu_driver(int peer);
+bool transports_take_gpu_memory(void);
 void transports_note_loss(int peer, const char *why);
 /* For a rank with nothing to do. Ends the job if a peer was lost long enough ago. Returns the
  * milliseconds until that is so, or -1 if none is lost. */

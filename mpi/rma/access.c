@@ -1,7 +1,5 @@
 #include "mpi/rma/access.h"
 
-#include <string.h>
-
 #include "mpi/rma/direct.h"
 #include "mpi/rma/epoch.h"
 
@@ -116,7 +114,7 @@ int rma_fetch(struct data origin, struct data result, struct aim aim, const stru
 
 int rma_swap(const void *value, const void *expected, void *result, struct aim aim, struct win *win)
 {
-    char values[2 * sizeof(__int128)];
+    char values[2 * COMMAND_WIDEST_SWAP];
     size_t size = aim.type->size;
     if (aim.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -124,8 +122,8 @@ int rma_swap(const void *value, const void *expected, void *result, struct aim a
         return error_set(MPI_ERR_TYPE, "the type is not a single number");
     if (!value || !expected)
         return error_set(MPI_ERR_BUFFER, "a buffer is a null pointer");
-    memcpy(values, value, size);
-    memcpy(values + size, expected, size);
+    data_pack(&(struct data){ (void *)value, 1, aim.type }, 0, values, size);
+    data_pack(&(struct data){ (void *)expected, 1, aim.type }, 0, values + size, size);
     return perform((struct access){ COMMAND_SWAP, data_of_bytes(values, 2 * size),
                                     .result = data_of(result, 1, aim.type) },
                    aim, win, NULL);

@@ -26,8 +26,10 @@ void access_apply(const struct access *access)
     } else if (access->kind == COMMAND_SWAP) {
         size_t size = data_size(&access->target);
         const char *values = access->origin.base;
-        if (memcmp(data_bytes(&access->target), values + size, size) == 0)
-            memcpy(data_bytes(&access->target), values, size);
+        char present[COMMAND_WIDEST_SWAP];
+        data_pack(&access->target, 0, present, size);
+        if (memcmp(present, values + size, size) == 0)
+            data_unpack(&access->target, 0, values, size);
     } else if (access->kind != COMMAND_GET) {
         op_accumulate(access->op, access->basic, &access->origin, &access->target);
     }

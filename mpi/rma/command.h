@@ -19,7 +19,7 @@ enum command_kind {
     COMMAND_LOCK_EXCLUSIVE,
 };
 
-enum { COMMAND_MOST_INSIDE = 4096 };
+enum { COMMAND_MOST_INSIDE = 4096, COMMAND_WIDEST_SWAP = 16 };
 
 struct command {
     uint16_t kind, op, basic; /* the last two are predefined handles */

@@ -153,8 +153,8 @@ static void locate_target(struct server *server, struct datatype *type)
     MPI_Aint low, high;
     int64_t bytes;
     if (head->count < 0 || __builtin_mul_overflow(head->count, type->size, &bytes) ||
-        (head->kind == COMMAND_SWAP &&
-         (head->sketch_length || head->length != 2 * (uint64_t)bytes)))
+        (head->kind == COMMAND_SWAP && (head->sketch_length || bytes > COMMAND_WIDEST_SWAP ||
+                                        head->length != 2 * (uint64_t)bytes)))
         refuse(server);
     if (!datatype_reach(type, head->count, &low, &high) ||
         __builtin_add_overflow(low, head->offset, &low) ||

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "mpi/core/runtime.h"
+#include "mpi/gpu/support.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 #include "tests/fuzz/fuzz.h"
@@ -117,6 +119,15 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
                                          .transfer_done = upcalls->transfer_done,
                                          .failed = on_failure };
     return tcp_transport.open(&rank.user, &(struct transport_address){ 0 }, cause);
+}
+
+struct pmi_job runtime_job;
+struct datatype *datatype_byte;
+size_t support_counts[PATH_COUNT];
+
+bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
+{
+    abort(); /* only for a GPU's memory */
 }
 
 const struct transport *transports_choose(int peer)

@@ -13,6 +13,7 @@
 #include "common/text.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/guarded.h"
+#include "transport/gpu/device.h"
 
 /* Under older versions of the interface, the first generations of EFA do without RDMA. */
 #define WANTED_VERSION FI_VERSION(1, 18)
@@ -53,7 +54,7 @@ static int load(struct cause *cause)
 
 /* Offering FI_MR_LOCAL would turn off EFA's cache of registrations, and FI_LOCAL_COMM turns on its
  * own shared memory, which cannot be slept on. */
-static int list_offers(struct fi_info **out)
+static int list_offers(bool for_gpus, struct fi_info **out)
 {
     struct fi_info *hints = library.dupinfo(NULL);
     if (!hints)
@@ -66,7 +67,11 @@ static int list_offers(struct fi_info **out)
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-    if (!user->fabric_is_forced)
+    if (for_gpus) {
+        hints->caps |= FI_HMEM;
+        hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    }
+    if (!user->fabric_is_forced || for_gpus)
         hints->fabric_attr->prov_name = alloc_format("efa");
     uint32_t version = library.version() < WANTED_VERSION ? library.version() : WANTED_VERSION;
     int rc = library.getinfo(version, NULL, NULL, 0, hints, out);
@@ -150,10 +155,10 @@ static int merit_of(const struct fi_info *offer)
 }
 
 /* Returns a copy, or NULL. */
-static struct fi_info *choose(struct cause *cause)
+static struct fi_info *choose(bool for_gpus, struct cause *cause)
 {
     struct fi_info *offers = NULL, *chosen = NULL;
-    int rc = list_offers(&offers);
+    int rc = list_offers(for_gpus, &offers);
     if (rc < 0 && rc != -FI_ENODATA) {
         cause_set(cause, rc, "fi_getinfo: %s", endpoint_error_text(rc));
         return NULL;
@@ -199,7 +204,12 @@ static int start(struct cause *cause)
 {
     struct endpoint *e = opening;
     int rc;
-    if (load(cause) < 0 || !(e->info = choose(cause)))
+    if (load(cause) < 0)
+        return -ENODEV;
+    /* Only EFA is asked: other providers claim FI_HMEM in builds that have no CUDA. */
+    e->takes_gpu_memory =
+        gpu_has_driver && setting_is_on(SETTING_GPU_FABRIC) && (e->info = choose(true, cause));
+    if (!e->info && !(e->info = choose(false, cause)))
         return -ENODEV;
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));

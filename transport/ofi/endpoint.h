@@ -16,6 +16,7 @@ struct endpoint {
     struct fid_cq *queue;
     struct fid_ep *ep;
     size_t longest_message;
+    bool takes_gpu_memory;
     int wait_fd; /* -1 if the provider can only be polled */
     struct cause description;
 };

@@ -12,7 +12,8 @@
 #include "common/alloc.h"
 #include "transport/fabric/courier.h"
 #include "transport/fabric/devices.h"
-#include "transport/ofi/endpoint.h"
+#include "transport/gpu/device.h"
+#include "transport/ofi/regions.h"
 
 enum {
     SLOT_SIZE = sizeof(struct docket) + TRANSPORT_MAX_FRAME,
@@ -139,6 +140,7 @@ static void post_receives(void)
 
 static void ofi_close(void)
 {
+    regions_close();
     endpoint_close(&ofi.endpoint); /* first, since it may still be using the buffers */
     for (int kind = 0; kind <= KINDS; kind++)
         LIST_EACH (node, kind < KINDS ? &ofi.spare[kind] : &ofi.posted)
@@ -259,8 +261,10 @@ static enum accept_result ofi_accept(void *from, const struct ticket *offer, str
     if (!may_post(from, RECEIVING_BULK))
         return ACCEPT_DECLINED;
     struct operation *operation = take(RECEIVING_BULK, from, into);
-    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, NULL, FI_ADDR_UNSPEC,
-                          courier_issue_tag(out), 0, &operation->context);
+    gpu_enter(into->gpu);
+    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, region_descriptor(into),
+                          FI_ADDR_UNSPEC, courier_issue_tag(out), 0, &operation->context);
+    gpu_leave(into->gpu);
     return settle(rc, from, operation) == 0 ? ACCEPT_POSTED : ACCEPT_DECLINED;
 }
 
@@ -270,9 +274,21 @@ static int ofi_push(void *to, const struct ticket *accepted, struct transfer *fr
     if (!may_post(link, SENDING_BULK))
         return -EAGAIN;
     struct operation *operation = take(SENDING_BULK, link, from);
-    return settle(fi_tsend(ofi.endpoint.ep, from->data, from->length, NULL, link->address,
-                           courier_tag_of(accepted), &operation->context),
-                  link, operation);
+    gpu_enter(from->gpu);
+    ssize_t rc = fi_tsend(ofi.endpoint.ep, from->data, from->length, region_descriptor(from),
+                          link->address, courier_tag_of(accepted), &operation->context);
+    gpu_leave(from->gpu);
+    return settle(rc, link, operation);
+}
+
+static bool ofi_takes_gpu_memory(void)
+{
+    return ofi.endpoint.takes_gpu_memory;
+}
+
+static bool ofi_pin(struct transfer *transfer)
+{
+    return region_pin(&ofi.endpoint, transfer);
 }
 
 static void take_message(const char *bytes, size_t length)
@@ -347,7 +363,9 @@ static bool ofi_progress(void)
     post_receives();
     send_receipts();
     struct fi_cq_msg_entry entries[BATCH];
+    gpu_enter(regions_gpu);
     ssize_t count = fi_cq_read(ofi.endpoint.queue, entries, BATCH);
+    gpu_leave(regions_gpu);
     if (count == -FI_EAGAIN || count == -FI_EINTR)
         return false;
     if (count == -FI_EAVAIL)
@@ -398,9 +416,11 @@ const struct transport ofi_transport = {
     .find_device = devices_find_efa,
     .agrees = ofi_agrees,
     .describe = ofi_describe,
-    .bulk_kinds = MEMORY_HOST,
     .pushes_late = true,
     .offer = ofi_offer,
     .accept = ofi_accept,
     .push = ofi_push,
+    .takes_gpu_memory = ofi_takes_gpu_memory,
+    .pin = ofi_pin,
+    .unpin = region_unpin,
 };

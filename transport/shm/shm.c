@@ -219,6 +219,7 @@ const struct transport shm_transport = {
     .btl = "sm vader shm",
     .max_frame = RING_MAX_PAYLOAD,
     .eager_limit = 16 << 10,
+    .shares_gpus = true,
     .reaches = shm_reaches,
     .open = shm_transport_open,
     .start = shm_start,

@@ -383,7 +383,6 @@ const struct transport tcp_transport = {
     .send = tcp_send,
     .progress = tcp_progress,
     .arm = tcp_arm,
-    .bulk_kinds = MEMORY_HOST,
     .offer = tcp_offer,
     .accept = tcp_accept,
     .push = tcp_push,

@@ -8,6 +8,7 @@
 #include "common/alloc.h"
 #include "transport/fabric/courier.h"
 #include "transport/fabric/devices.h"
+#include "transport/gpu/device.h"
 #include "transport/ucx/worker.h"
 
 enum { BUSY_MS = 1 }; /* not every transport's descriptor tells of room to send */
@@ -35,6 +36,8 @@ static struct {
     struct list pending, spare_frames;
     bool is_draining;
     int closing;
+    int pins;
+    struct gpu *gpu; /* while there are any. UCX needs its context current, in whichever thread */
 } ucx;
 
 static void lose(struct link *link, ucs_status_t status)
@@ -90,12 +93,14 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 
 static ucp_request_param_t call_back(struct operation *operation)
 {
+    bool is_on_gpu = operation->transfer && operation->transfer->gpu;
     return (ucp_request_param_t){ .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                   UCP_OP_ATTR_FIELD_USER_DATA |
                                                   UCP_OP_ATTR_FIELD_MEMORY_TYPE,
                                   .cb.send = on_sent,
                                   .user_data = operation,
-                                  .memory_type = UCS_MEMORY_TYPE_HOST };
+                                  .memory_type =
+                                      is_on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST };
 }
 
 /* Takes what starting an operation returned: a request, or else how it has ended already. */
@@ -224,8 +229,11 @@ static enum accept_result ucx_accept(void *link, const struct ticket *offer, str
     struct operation *bulk = new_bulk(link, into);
     ucp_request_param_t how = call_back(bulk);
     how.cb.recv = on_received;
+    const struct gpu *gpu = into->gpu;
+    gpu_enter(gpu);
     track(bulk, ucp.tag_recv_nbx(ucx.worker.handle, into->data, into->length,
                                  courier_issue_tag(out), UINT64_MAX, &how));
+    gpu_leave(gpu);
     return ACCEPT_POSTED;
 }
 
@@ -236,14 +244,42 @@ static int ucx_push(void *to, const struct ticket *accepted, struct transfer *fr
         return -EAGAIN;
     struct operation *bulk = new_bulk(link, from);
     ucp_request_param_t how = call_back(bulk);
+    const struct gpu *gpu = from->gpu;
+    gpu_enter(gpu);
     track(bulk,
           ucp.tag_send_nbx(link->ep, from->data, from->length, courier_tag_of(accepted), &how));
+    gpu_leave(gpu);
     return 0;
+}
+
+static bool ucx_takes_gpu_memory(void)
+{
+    return ucx.worker.takes_gpu_memory;
+}
+
+/* UCX keeps its own registrations. */
+static bool ucx_pin(struct transfer *transfer)
+{
+    if (!ucx.worker.takes_gpu_memory)
+        return false;
+    ucx.pins++;
+    ucx.gpu = transfer->gpu;
+    return true;
+}
+
+static void ucx_unpin(struct transfer *transfer)
+{
+    if (--ucx.pins == 0)
+        ucx.gpu = NULL;
 }
 
 static bool ucx_progress(void)
 {
-    return courier_catch_up() || ucp.worker_progress(ucx.worker.handle);
+    const struct gpu *gpu = ucx.gpu;
+    gpu_enter(gpu);
+    bool moved = courier_catch_up() || ucp.worker_progress(ucx.worker.handle);
+    gpu_leave(gpu);
+    return moved;
 }
 
 static int ucx_arm(int *milliseconds)
@@ -299,9 +335,11 @@ const struct transport ucx_transport = {
     .find_device = devices_find_infiniband,
     .agrees = ucx_agrees,
     .describe = ucx_describe,
-    .bulk_kinds = MEMORY_HOST,
     .pushes_late = true,
     .offer = ucx_offer,
     .accept = ucx_accept,
     .push = ucx_push,
+    .takes_gpu_memory = ucx_takes_gpu_memory,
+    .pin = ucx_pin,
+    .unpin = ucx_unpin,
 };

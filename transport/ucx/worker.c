@@ -9,6 +9,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "transport/fabric/guarded.h"
+#include "transport/gpu/device.h"
 
 /* The oldest version that has all that is used here. Asking for more than there is logs a warning.
  */
@@ -50,6 +51,10 @@ static int start(struct cause *cause)
         (status = ucp.worker_create(opening->context, &threads, &opening->handle)) ||
         (status = ucp.worker_get_efd(opening->handle, &opening->wait_fd)))
         return fail(cause, "start", status);
+    ucp_context_attr_t found = { .field_mask = UCP_ATTR_FIELD_MEMORY_TYPES };
+    opening->takes_gpu_memory = gpu_has_driver && setting_is_on(SETTING_GPU_FABRIC) &&
+                                ucp.context_query(opening->context, &found) == UCS_OK &&
+                                found.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     return 0;
 }
 

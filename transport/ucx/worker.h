@@ -11,7 +11,7 @@
     X(worker_create) X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler)       \
     X(worker_progress) X(worker_get_efd) X(worker_arm) X(worker_destroy)                           \
     X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(tag_send_nbx) X(tag_recv_nbx)                    \
-    X(request_cancel) X(request_free)
+    X(request_cancel) X(request_free) X(context_query)
 #define UCP_POINTER(name) __typeof__(ucp_##name) *(name);
 
 extern struct ucp_calls {
@@ -26,6 +26,7 @@ struct worker {
     ucp_context_h context;
     ucp_worker_h handle;
     int wait_fd;
+    bool takes_gpu_memory;
     struct cause description;
 };
 

@@ -1,0 +1,28 @@
+/* cache.h - keeps what is slow to make for an allocation: its mapping here, or its registration.
+ * An allocation is known by its id too, since a freed one's addresses are soon used again. */
+#pragma once
+
+#include "common/list.h"
+#include "transport/gpu/device.h"
+
+struct cached {
+    struct list_node node;
+    struct gpu *gpu;
+    int owner; /* the rank whose allocation it is */
+    struct allocation allocation;
+    int users;
+    bool is_new; /* so its user is to make the value */
+    void *value; /* NULL if that failed */
+};
+
+struct cache {
+    void (*drop)(const struct cached *entry); /* of one that has a value */
+    struct list entries;                      /* the most recently used is last */
+    size_t count, most;
+};
+
+struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
+                         struct allocation allocation);
+/* The entry may be NULL. Those that nobody uses are kept up to the setting gpu_cache_size. */
+void cache_release(struct cache *cache, struct cached *entry);
+void cache_clear(struct cache *cache);

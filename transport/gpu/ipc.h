@@ -1,0 +1,14 @@
+/* ipc.h - lets another rank of this host write straight into device memory. */
+#pragma once
+
+#include "transport/gpu/cache.h"
+#include "transport/transport.h"
+
+/* Leaves the ticket empty if that cannot be done. A rank needs no handle to write to itself. */
+void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
+                struct ticket *out);
+/* Returns where those bytes are here, or NULL. Either way, ipc_release must get `*held`. */
+char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct ticket *ticket,
+                 size_t length, struct cached **held);
+void ipc_release(struct cached *held);
+void ipc_close(void);
