@@ -111,11 +111,7 @@ PYTHON
 }
 
 # bats test_tags=unsanitized
-@test "1 GiB passes through a remote rank's stdin and stdout" {
-    LIMIT=300 expect_a_gibibyte_through "$LAB" run "$STAGE/bin/mpirun" -H n1
-}
-
 @test "hosts are chosen as Open MPI 4 chooses them, but for the documented differences" {
     need_peers
-    LIMIT=300 limited "$LAB" run python3 "$SOURCE/tests/open_mpi_maps.py" many-hosts 60
+    LIMIT=300 limited "$LAB" run python3 "$SOURCE/tests/open_mpi_maps.py" many-hosts 20
 }

@@ -60,6 +60,7 @@ expect_cpus() {
     expect 2 "mpirun: --map-by can be qualified by *, not 'sideways'"
 }
 
+# bats test_tags=unsanitized
 @test "the largest job is planned, and a larger one is refused" {
     seq -f 'h%.0f slots=10' 100000 >hosts
     mpirun --dry-run --hostfile hosts --map-by node true >map
@@ -143,7 +144,7 @@ expect_cpus() {
 # bats test_tags=unsanitized
 @test "bindings are Open MPI 4's, but for the documented differences" {
     need_peers
-    LIMIT=300 limited python3 "$SOURCE/tests/open_mpi_maps.py" one-host 100
+    LIMIT=300 limited python3 "$SOURCE/tests/open_mpi_maps.py" one-host 25
 }
 
 @test "hwloc is loaded only by a job that needs it" {

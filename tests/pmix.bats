@@ -85,6 +85,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0
 }
 
+# bats test_tags=unsanitized
 @test "400 local PMIx clients take the agent's descriptors beyond select's" {
     LIMIT=200 run mpirun -np 400 "$CLIENT" exchange
     expect 0

@@ -115,15 +115,13 @@ static bool await_default_stream(struct coll *c, const struct stage *s, int roun
     return false;
 }
 
-int coll_check(struct coll *c, const struct data *data, const char *which)
+void coll_admit(struct coll *c, const struct data *data)
 {
-    int rc = data_check(data, which);
     bool is_kept = c->holdings && c->holdings->object == (struct object *)data->type;
-    if (rc == MPI_SUCCESS && data->type != data->type->basic && !is_kept)
+    if (data->type != data->type->basic && !is_kept)
         coll_keep(c, data->type);
-    if (UNLIKELY(gpu_has_driver) && rc == MPI_SUCCESS && !c->gpu && (c->gpu = data_gpu(data)))
+    if (UNLIKELY(gpu_has_driver) && !c->gpu && (c->gpu = data_gpu(data)))
         coll_add(c, await_default_stream, &c->comm->local, data_none(), data_none());
-    return rc;
 }
 
 /* Rounds */

@@ -104,8 +104,16 @@ void *coll_array(struct coll *c, int count, size_t size);
 /* Lets a round have more than COLL_SLOTS sends and receives. */
 void coll_widen(struct coll *c, int slots);
 void coll_keep(struct coll *c, void *object);
-/* data_check, and keeps the type. It must come before any stage that uses the data. */
-int coll_check(struct coll *c, const struct data *data, const char *which);
+/* Keeps the data's type, and notes its GPU. It must come before any stage that uses the data. */
+void coll_admit(struct coll *c, const struct data *data);
+
+static inline int coll_check(struct coll *c, const struct data *data, const char *which)
+{
+    int rc = data_check(data, which);
+    if (rc == MPI_SUCCESS)
+        coll_admit(c, data);
+    return rc;
+}
 
 /* In an algorithm. Ranks are places in the stage's team. */
 
