@@ -18,3 +18,16 @@ build_efa_double() {
         need_libfabric
     fi
 }
+
+# What a compiler needs for doubles/gpu_api.h: NVIDIA's headers are used if they are there.
+GPU_CFLAGS=(-D_GNU_SOURCE -I"$SOURCE" -isystem "${CUDA_HOME:-/usr/local/cuda}/include")
+
+# build_gpu_doubles DIR - libcuda and libnccl, for LD_LIBRARY_PATH and for linking with.
+# doubles/cuda.h and doubles/nccl.h describe them.
+build_gpu_doubles() {
+    local doubles=$SOURCE/tests/doubles
+    mkdir -p "$1" &&
+        cc -shared -fPIC -g "${GPU_CFLAGS[@]}" "$doubles"/{gpu_calls,cuda_*}.c \
+            -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs -o "$1/libcuda.so.1" -pthread &&
+        ln -sf libcuda.so.1 "$1/libcuda.so"
+}

@@ -1,0 +1,33 @@
+/* cuda_hooks.h - what the double of CUDA offers to those of NCCL, EFA and UCX. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "gpu_api.h"
+
+struct cuda_view {
+    char *bytes;               /* where the CPU can reach them */
+    bool is_device;            /* or else the rest is about host memory, managed memory included */
+    bool is_managed, is_plain; /* the latter if it is from cuMemAlloc */
+    bool syncs_memops;
+    int ordinal;
+    unsigned long long id; /* of its allocation; 0 for ordinary memory */
+};
+
+/* These abort, naming `user`, if the bytes are out of bounds or freed. The second also does if
+ * work that conflicts with this use is still queued on a default stream. */
+struct cuda_view cuda_double_view(const void *address, size_t length, const char *user);
+struct cuda_view cuda_double_touch(const void *address, size_t length, bool writes,
+                                   const char *user);
+/* That of the allocation there now, or 0. */
+unsigned long long cuda_double_id(const void *address);
+/* The ordinal of that stream's device. NULL gives the current context's, or -1 if there is none. */
+int cuda_double_ordinal(CUstream stream);
+/* Queues a kernel, as a step that is tried under the lock until it returns true. */
+void cuda_double_launch(CUstream stream, bool (*step)(void *), void *argument);
+
+/* The lock is recursive. */
+int cuda_double_lock(void);
+void cuda_double_unlock(const int *unused);
+#define HOLD_CUDA_LOCK()                                                                           \
+    __attribute__((cleanup(cuda_double_unlock), unused)) const int held = cuda_double_lock()

@@ -1,0 +1,34 @@
+/* gpu_calls.h - what the doubles of CUDA and NCCL each have a copy of: counting calls, failing them
+ * on request, and reporting misuse. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/util.h"
+
+#pragma GCC visibility push(hidden)
+
+struct call {
+    const char *function;
+    char name[40]; /* without _v2 */
+    unsigned long count;
+    struct call *next;
+};
+
+/* Each double defines these: "cuda double", and "CUDA_DOUBLE_". */
+extern const char double_name[], knob_prefix[];
+/* The call that this thread is in. */
+extern _Thread_local const char *present_call;
+
+/* Prints "NAME: RULE: detail", and aborts. */
+_Noreturn void misuse(const char *rule, const char *format, ...) PRINTF_LIKE(2);
+/* That variable, after the prefix. NULL if it is empty. */
+const char *knob(const char *name);
+long knob_number(const char *name, long otherwise);
+void *allocate(size_t size);
+/* The caller holds the lock for these. The first returns true if the call is to fail. */
+bool call_count(struct call *call);
+unsigned random_below(unsigned limit);
+void calls_report(const char *ending);
+
+#pragma GCC visibility pop
