@@ -1,17 +1,61 @@
 #include "common/cpus.h"
 
-#include <sched.h>
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "common/alloc.h"
+#include "common/buffer.h"
 #include "common/cgroup.h"
 
-enum { MOST_CPUS = 8192 };
+enum { MOST_LIST_BYTES = 65536 };
+
+bool cpus_parse(const char *list, struct cpus *out)
+{
+    CPU_ZERO_S(sizeof out->mask, out->mask);
+    for (char *end; isdigit((unsigned char)*list); list = end + (*end == ',')) {
+        long first = strtol(list, &end, 10), last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        if (last < first || last >= MAX_CPUS)
+            return false;
+        for (long cpu = first; cpu <= last; cpu++)
+            CPU_SET_S((size_t)cpu, sizeof out->mask, out->mask);
+    }
+    return !*list;
+}
+
+int cpus_count(const struct cpus *cpus)
+{
+    return CPU_COUNT_S(sizeof cpus->mask, cpus->mask);
+}
+
+int cpus_in_both(const struct cpus *a, const struct cpus *b)
+{
+    struct cpus both;
+    CPU_AND_S(sizeof both.mask, both.mask, a->mask, b->mask);
+    return cpus_count(&both);
+}
+
+char *cpus_local_to(const char *pci_address)
+{
+    char *path = alloc_format("/sys/bus/pci/devices/%s/local_cpulist", pci_address);
+    for (char *at = path; *at; at++) /* CUDA writes addresses in capitals */
+        *at = (char)tolower((unsigned char)*at);
+    struct buffer file = { 0 };
+    const char *text =
+        buffer_read_file(&file, path, MOST_LIST_BYTES) == 0 ? buffer_bytes(&file) : "";
+    char *list = alloc_format("%.*s", (int)strcspn(text, "\n"), text);
+    buffer_free(&file);
+    free(path);
+    return list;
+}
 
 int cpus_usable(void)
 {
-    cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
-    int cpus = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask)
-                                                            : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    struct cpus allowed;
+    int cpus = sched_getaffinity(0, sizeof allowed.mask, allowed.mask) == 0
+                   ? cpus_count(&allowed)
+                   : (int)sysconf(_SC_NPROCESSORS_ONLN);
     int quota = cgroup_cpu_quota(NULL);
     cpus = quota < cpus ? quota : cpus;
     return cpus > 0 ? cpus : 1;

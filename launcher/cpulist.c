@@ -37,18 +37,10 @@ static bool parse_range(char *text, int *first, int *last)
 
 int cpulist_bind(const char *list)
 {
-    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
-    CPU_ZERO_S(sizeof mask, mask);
-    struct strings ranges = { 0 };
-    strings_add_words(&ranges, list, ",");
-    int first, last;
-    size_t done = 0;
-    for (; done < ranges.count && parse_range(ranges.items[done], &first, &last); done++)
-        for (int number = first; number <= last; number++)
-            CPU_SET_S((size_t)number, sizeof mask, mask);
-    int rc = done < ranges.count ? -EINVAL : 0;
-    strings_free(&ranges);
-    return rc == 0 && sched_setaffinity(0, sizeof mask, mask) < 0 ? -errno : rc;
+    struct cpus cpus;
+    if (!cpus_parse(list, &cpus))
+        return -EINVAL;
+    return sched_setaffinity(0, sizeof cpus.mask, cpus.mask) < 0 ? -errno : 0;
 }
 
 /* Finds the span of the objects that a range, or "*", names. False if there are too few. */

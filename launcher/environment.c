@@ -198,8 +198,9 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
     const struct number_variable torch[] = {
         { "RANK", rank->rank },
         { "WORLD_SIZE", launch->job_size },
-        { "LOCAL_RANK", facts->local_rank },
-        { "LOCAL_WORLD_SIZE", launch->rank_count },
+        /* Scripts use it as a device's number, and a rank's own GPUs count from 0. */
+        { "LOCAL_RANK", rank->gpus ? 0 : facts->local_rank },
+        { "LOCAL_WORLD_SIZE", rank->gpus ? 1 : launch->rank_count },
     };
     const struct number_variable own[] = {
         { "OMPI_COMM_WORLD_RANK", rank->rank },
@@ -225,6 +226,7 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
         (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||
         (rc = set_each(&launch->forced, set)) < 0 ||
         (rc = set_each(&rank->program->variables, set)) < 0 ||
+        (rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
         (rc = advise_other_libraries(launch, facts)) < 0 ||
         (rc = point_to_pmix(launch, facts->pmix_port)) < 0)
         return rc;

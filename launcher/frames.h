@@ -13,6 +13,8 @@ enum frame_type {
     /* From the agent */
     FRAME_HELLO = 1,    /* protocol version, package version, process id */
     FRAME_SURVEY,       /* see survey.h */
+    FRAME_GPUS,         /* why they cannot be listed, or ""; then for each its entry in
+                         * CUDA_VISIBLE_DEVICES and its local CPUs */
     FRAME_OUTPUT,       /* rank, stream, then bytes; no bytes means the end of the stream */
     FRAME_INPUT_TAKEN,  /* the last FRAME_INPUT is passed on; whether any rank there still reads */
     FRAME_MPI_STARTED,  /* a rank there has called MPI_Init: for the how-manieth time; by PMIx */
@@ -26,6 +28,7 @@ enum frame_type {
 
     /* From the head */
     FRAME_TAKE_SURVEY,  /* whether of the network too */
+    FRAME_LIST_GPUS,    /* the seconds allowed, then the launch that is to come */
     FRAME_LAUNCH,       /* see launch.h */
     FRAME_INPUT,        /* bytes for the ranks that read stdin; none means the end of the stream */
     FRAME_OUTPUT_TAKEN, /* a count of bytes */

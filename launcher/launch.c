@@ -62,6 +62,7 @@ void launch_encode(const struct launch *launch, struct buffer *out)
         wire_put_u32(out, (uint32_t)launch->ranks[i].rank);
         wire_put_u32(out, (uint32_t)launch->ranks[i].program_number);
         put_optional(out, launch->ranks[i].cpus);
+        put_optional(out, launch->ranks[i].gpus);
         if (starts_program(launch, i))
             put_program(out, launch->ranks[i].program);
     }
@@ -89,6 +90,7 @@ void launch_decode(struct wire_reader *in, struct launch *out)
         in->failed |= i > 0 && rank->rank <= rank[-1].rank;
         rank->program_number = wire_get_below(in, INT_MAX);
         rank->cpus = get_optional(in);
+        rank->gpus = get_optional(in);
         rank->program = starts_program(out, i) ? get_program(in) : rank[-1].program;
     }
     in->failed |= !out->rank_count;
@@ -126,6 +128,7 @@ void launch_free(struct launch *launch)
     strings_free(&launch->defaults);
     for (int i = 0; i < launch->rank_count; i++) {
         free(launch->ranks[i].cpus);
+        free(launch->ranks[i].gpus);
         if (!starts_program(launch, i))
             continue;
         program_free(launch->ranks[i].program);

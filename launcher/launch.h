@@ -3,7 +3,9 @@
 
 #include "common/wire.h"
 
-enum { MAX_RANKS = 1000000, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
+#define VISIBLE_GPUS_VARIABLE "CUDA_VISIBLE_DEVICES"
+
+enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
 
 /* What the user says about one of the job's programs. */
 struct program {
@@ -19,6 +21,7 @@ struct launch_rank {
     int program_number; /* in the whole job */
     struct program *program;
     char *cpus; /* to bind it to, as cpulist_bind takes them; or NULL */
+    char *gpus; /* its CUDA_VISIBLE_DEVICES; or NULL */
 };
 
 struct launch {
@@ -46,6 +49,6 @@ int launch_local_rank(const struct launch *launch, int rank);
 void launch_encode(const struct launch *launch, struct buffer *out);
 /* Leaves the reader failed if the message is malformed. Call launch_free either way. */
 void launch_decode(struct wire_reader *in, struct launch *out);
-/* The ranks' programs and CPUs are freed too, as they must be after launch_decode. */
+/* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_decode. */
 void launch_free(struct launch *launch);
 void program_free(struct program *program);

@@ -5,6 +5,7 @@
 #include "config.h"
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
+#include "launcher/agent/gpu_list.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/frames.h"
 #include "launcher/head/head.h"
@@ -49,6 +50,8 @@ int main(int argc, char **argv)
         message_fatal("cannot start: %s", strerror(-rc));
     if (argc >= 2 && strcmp(argv[1], AGENT_OPTION) == 0)
         return be_agent(argv + 2);
+    if (argc == 2 && strcmp(argv[1], GPU_LIST_OPTION) == 0)
+        gpu_list_answer();
 
     struct job job;
     struct cause cause;

@@ -3,6 +3,7 @@
  * array, and an object is a span of it. Objects are numbered among those that are allowed. */
 #pragma once
 
+#include "common/cpus.h"
 #include "common/message.h"
 #include "common/wire.h"
 
@@ -17,8 +18,6 @@ enum level {
     LEVEL_HOST,
     LEVEL_COUNT
 };
-
-enum { MAX_CPUS = 8192 };
 
 struct cpu {
     int number;      /* the kernel's */

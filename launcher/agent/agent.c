@@ -10,6 +10,7 @@
 #include "common/message.h"
 #include "common/procfs.h"
 #include "config.h"
+#include "launcher/agent/gpu_list.h"
 #include "launcher/agent/input.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/output.h"
@@ -103,7 +104,8 @@ static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
 
 static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
 {
-    bool precedes_launch = type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY || type == FRAME_VOUCH;
+    bool precedes_launch = type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY ||
+                           type == FRAME_LIST_GPUS || type == FRAME_VOUCH;
     if (type != FRAME_HEARTBEAT && agent.launched == precedes_launch) {
         body->failed = true;
         return;
@@ -120,6 +122,9 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
         break;
     case FRAME_TAKE_SURVEY:
         on_take_survey(body);
+        break;
+    case FRAME_LIST_GPUS:
+        gpu_list_begin(channel, body, agent.is_fork);
         break;
     case FRAME_OUTPUT_HOLD:
         on_hold(body);

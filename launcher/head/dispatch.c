@@ -75,14 +75,14 @@ static struct launch_rank *group_by_host(const struct job *job, const struct pla
         const struct placed_rank *placed = &placement->ranks[rank];
         ranks[first[placed->host] + placed->local_rank] =
             (struct launch_rank){ rank, placed->section, &job->sections[placed->section].program,
-                                  placed->cpus };
+                                  placed->cpus, placed->gpus };
     }
     free(first);
     return ranks;
 }
 
 void dispatch_launches(const struct job *job, const struct placement *placement,
-                       const struct survey *surveys, struct link *links)
+                       const struct survey *surveys, struct link *links, enum frame_type type)
 {
     char *directory = get_current_dir_name();
     struct launch shared = {
@@ -107,7 +107,10 @@ void dispatch_launches(const struct job *job, const struct placement *placement,
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
         own.host_name = public_name(job->hosts.items[h]);
-        launch_encode(&own, channel_begin(&links[h].channel, FRAME_LAUNCH));
+        struct buffer *frame = channel_begin(&links[h].channel, type);
+        if (type == FRAME_LIST_GPUS)
+            wire_put_u32(frame, (uint32_t)setting_number(SETTING_LAUNCH_TIMEOUT));
+        launch_encode(&own, frame);
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;
     }

@@ -19,6 +19,7 @@
 #include "launcher/head/summary.h"
 #include "launcher/head/watch.h"
 #include "launcher/plan/display.h"
+#include "launcher/plan/gpus.h"
 #include "launcher/status.h"
 
 static struct {
@@ -27,6 +28,7 @@ static struct {
     struct link *links;         /* for each of the job's hosts, once they are known */
     struct survey *surveys;     /* likewise, or NULL if none is needed */
     int starting, unfinished;   /* counts of links */
+    bool *owes_gpus;            /* by host, once they have been asked for */
 
     bool launched;
     struct outcome outcome;
@@ -84,22 +86,41 @@ static void on_output_error(int error)
 
 /* Starting the job */
 
-static bool plan(void)
+static bool display(void)
 {
-    struct cause cause;
-    int rc = placement_plan(head.job, head.surveys, &head.placement, &cause);
-    if (rc < 0) {
-        outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", cause.text);
-        return false;
-    }
     bool may_block = head.job->shows_map || head.job->shows_hosts || head.job->shows_bindings;
     if (may_block)
         watch_pause();
-    if ((rc = display_placement(head.job, &head.placement)) < 0)
+    int rc = display_placement(head.job, &head.placement);
+    if (rc < 0)
         on_output_error(-rc);
     if (may_block)
         watch_resume();
     return rc == 0;
+}
+
+static bool needs_gpus(void)
+{
+    return head.job->gpus_per_rank && !head.job->dry_run;
+}
+
+static bool plan(void)
+{
+    struct cause cause;
+    if (placement_plan(head.job, head.surveys, &head.placement, &cause) == 0)
+        return needs_gpus() || display();
+    outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", cause.text);
+    return false;
+}
+
+static void ask_for_gpus(void)
+{
+    head.owes_gpus = alloc_zeroed((size_t)head.job->hosts.count, sizeof(bool));
+    for (int h = 0; h < head.job->hosts.count; h++) {
+        head.owes_gpus[h] = head.placement.ranks_on[h] > 0;
+        head.starting += head.owes_gpus[h];
+    }
+    dispatch_launches(head.job, &head.placement, head.surveys, head.links, FRAME_LIST_GPUS);
 }
 
 static void launch(void)
@@ -107,6 +128,12 @@ static void launch(void)
     const struct job *job = head.job;
     struct cause cause;
     if (!head.placement.size && !plan())
+        return;
+    if (needs_gpus() && !head.owes_gpus) {
+        ask_for_gpus();
+        return;
+    }
+    if (needs_gpus() && !display())
         return;
     if (!job->dry_run &&
         output_open(job, &head.placement, head.links, on_output_error, &cause) < 0) {
@@ -121,7 +148,7 @@ static void launch(void)
     head.launched = true;
     head.has_aborted = alloc_zeroed((size_t)head.placement.size, sizeof(bool));
     stopping_note_launch();
-    dispatch_launches(job, &head.placement, head.surveys, head.links);
+    dispatch_launches(job, &head.placement, head.surveys, head.links, FRAME_LAUNCH);
     exchange_open(job, &head.placement, head.links);
     input_open(job, &head.placement, head.links);
 }
@@ -171,6 +198,26 @@ static void on_survey(int host, struct wire_reader *body)
         count_started();
 }
 
+static void on_gpus(int host, struct wire_reader *body)
+{
+    if ((body->failed = !head.owes_gpus || !head.owes_gpus[host]))
+        return;
+    head.owes_gpus[host] = false;
+    struct cause cause;
+    int rc = gpus_place(head.job, &head.placement, host, body, &cause);
+    if (body->failed)
+        return;
+    if (rc < 0) {
+        int status = rc == -ENODEV ? STATUS_CANNOT_RUN : STATUS_USAGE;
+        int ranks = head.placement.ranks_on[host], gpus = ranks * head.job->gpus_per_rank;
+        const char *name = head.links[host].host->name;
+        outcome_blame(&head.outcome, (struct failure){ "start", status, -1, .host = name },
+                      "cannot find %d GPU%s for %d rank%s on %s: %s", gpus, gpus == 1 ? "" : "s",
+                      ranks, ranks == 1 ? "" : "s", name, cause.text);
+    }
+    count_started();
+}
+
 static const char *host_name_of(int rank)
 {
     return head.job->hosts.items[head.placement.ranks[rank].host]->name;
@@ -218,8 +265,8 @@ static void on_cannot_start(int host, struct wire_reader *body)
 static void on_frame(struct link *link, enum frame_type type, struct wire_reader *body)
 {
     int host = (int)(link - head.links);
-    bool needs_launch =
-        type != FRAME_SURVEY && type != FRAME_CANNOT_START && type != FRAME_HEARTBEAT;
+    bool needs_launch = type != FRAME_SURVEY && type != FRAME_GPUS && type != FRAME_CANNOT_START &&
+                        type != FRAME_HEARTBEAT;
     if ((body->failed = needs_launch && !head.launched))
         return;
     switch (type) {
@@ -231,6 +278,9 @@ static void on_frame(struct link *link, enum frame_type type, struct wire_reader
         break;
     case FRAME_SURVEY:
         on_survey(host, body);
+        break;
+    case FRAME_GPUS:
+        on_gpus(host, body);
         break;
     case FRAME_OUTPUT:
         on_output(host, body);
@@ -383,6 +433,7 @@ int head_run(struct job *job)
     }
     free(head.links);
     free(head.surveys);
+    free(head.owes_gpus);
     free(head.has_aborted);
     rsh_close();
     input_close();

@@ -45,6 +45,7 @@ struct job {
     struct policy policy;
     struct pinned_rank *pinned;
     int pinned_count;
+    int gpus_per_rank; /* 0 to leave GPUs alone */
 
     struct strings variables; /* NAME=VALUE for every section */
     bool skips_defaults, torch_env;

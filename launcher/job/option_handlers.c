@@ -165,6 +165,11 @@ int take_width(struct parser *p)
     return take_number(p, 1, MAX_CPUS, &p->job->policy.width);
 }
 
+int take_gpus(struct parser *p)
+{
+    return take_number(p, 1, MAX_GPUS, &p->job->gpus_per_rank);
+}
+
 int take_cpu_set(struct parser *p)
 {
     int rc = cpulist_choose(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);

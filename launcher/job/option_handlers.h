@@ -10,7 +10,7 @@ option_handler take_count, take_per_host, take_one_per_host, take_per_socket, ta
     take_default_hostfile, take_oversubscribe, take_no_oversubscribe, take_app_file;
 
 option_handler take_map_by, take_rank_by, take_bind_to, take_map_shorthand, take_bind_shorthand,
-    take_ppr, take_width, take_cpu_set, take_rankfile, take_display;
+    take_ppr, take_width, take_gpus, take_cpu_set, take_rankfile, take_display;
 
 option_handler take_variable, take_section_value, take_job_value, take_section_list, take_job_list,
     take_section_none, take_directory, take_search_path;

@@ -42,13 +42,15 @@ const struct option option_table[] = {
     { "--cpus-per-rank --cpus-per-proc", "N", "the same as --map-by :PE=N", .handler = take_width, RARE },
     { "--cpu-set --cpu-list", "LIST", "use only these cores, such as 0-3,8", .handler = take_cpu_set, RARE },
     { "--use-hwthread-cpus", "", "count hardware threads, and not cores", SETS(policy.counts_hwthreads) },
+    { "--gpus-per-rank -gpus-per-proc", "N", "give each rank N GPUs of its own, nearest first",
+      .handler = take_gpus },
     { "--rankfile -rf", "FILE", "place each rank: lines like 'rank 0=a slot=0-3'", .handler = take_rankfile, RARE },
     { "--dry-run --do-not-launch", "", "print the placement, and start nothing", SETS(dry_run) },
     { "--display-map --display-devel-map --display-diffable-map -print-rank-map", "",
       "print the placement, and then run", SETS(shows_map), RARE },
     { "--display-allocation --display-devel-allocation", "", "print the hosts and their slots",
       SETS(shows_hosts), RARE },
-    { "--report-bindings", "", "print each rank's CPUs on stderr", SETS(shows_bindings) },
+    { "--report-bindings", "", "print each rank's CPUs and GPUs on stderr", SETS(shows_bindings) },
     { "--display", "LIST", "any of map, bindings and allocation", .handler = take_display, RARE },
 
     HEADING("The ranks' environment"),
@@ -131,6 +133,7 @@ const struct option option_table[] = {
     NO_EFFECT("--enable-instant-on-support --fwd-mpirun-port --no-aggregate-help "
               "--report-child-jobs-separately --use-regexp", "", "there is no such machinery"),
     NO_EFFECT("-demux --personality -topolib", "NAME", "there is only one"),
+    NO_EFFECT("--gpu-support -memory-alloc-kinds", "VALUE", "the library recognises GPU buffers itself"),
     NO_EFFECT("--tmpdir", "DIR", "mpirun makes no temporary files"),
 
     RARE_HEADING("Refused"),
@@ -139,8 +142,6 @@ const struct option option_table[] = {
     REFUSED("-rankmap --cartofile -cf", "use --rankfile"),
     REFUSED("--display-topo", "run lstopo as the program"),
     REFUSED("-membind", "run the program under numactl"),
-    REFUSED("-gpus-per-proc --gpu-support -memory-alloc-kinds",
-            "choose a GPU by OMPI_COMM_WORLD_LOCAL_RANK, and pass MPI host memory"),
     REFUSED("--append-env --prepend-env --unset-env -genvexcl -envexcl",
             "use -x NAME=VALUE, or run the program under env"),
     REFUSED("--index-argv-by-rank", "read the rank from PMI_RANK"),

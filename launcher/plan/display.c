@@ -41,8 +41,9 @@ int display_placement(const struct job *job, const struct placement *placement)
         message("warning: %s", placement->warning.text);
     for (int i = 0; job->shows_bindings && i < placement->size; i++) {
         const struct placed_rank *rank = &placement->ranks[i];
-        message("rank %d on %s is %s%s", i, job->hosts.items[rank->host]->name,
-                rank->cpus ? "bound to CPUs " : "not bound", rank->cpus ? rank->cpus : "");
+        message("rank %d on %s is %s%s%s%s", i, job->hosts.items[rank->host]->name,
+                rank->cpus ? "bound to CPUs " : "not bound", rank->cpus ? rank->cpus : "",
+                rank->gpus ? ", and has GPUs " : "", rank->gpus ? rank->gpus : "");
     }
     if (job->shows_hosts)
         print_hosts(job, placement);

@@ -222,8 +222,10 @@ int placement_plan(const struct job *job, const struct survey *surveys, struct p
 
 void placement_free(struct placement *placement)
 {
-    for (int rank = 0; rank < placement->size; rank++)
+    for (int rank = 0; rank < placement->size; rank++) {
         free(placement->ranks[rank].cpus);
+        free(placement->ranks[rank].gpus);
+    }
     free(placement->ranks);
     free(placement->ranks_on);
     free(placement->slots_on);

@@ -11,6 +11,7 @@ struct placed_rank {
     int section;
     int local_rank;
     char *cpus; /* as cpulist_bind takes them; NULL if unbound */
+    char *gpus; /* NULL unless gpus_place has set them */
 };
 
 struct placement {

@@ -25,7 +25,8 @@ static int append(struct planner *planner, int host, int section)
         planner->capacity = 2 * planner->capacity + 16;
         plan->ranks = alloc_resize(plan->ranks, (size_t)planner->capacity, sizeof *plan->ranks);
     }
-    plan->ranks[plan->size++] = (struct placed_rank){ host, section, plan->ranks_on[host]++, NULL };
+    plan->ranks[plan->size++] =
+        (struct placed_rank){ host, section, .local_rank = plan->ranks_on[host]++ };
     return 0;
 }
 

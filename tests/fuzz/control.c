@@ -6,6 +6,7 @@
 
 #include "launcher/head/exchange.h"
 #include "launcher/head/outcome.h"
+#include "launcher/plan/gpus.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A frame that the agent's own channel sends keeps a true length, however it is mutated. */
@@ -45,6 +46,18 @@ static void check_survey(struct wire_reader *body)
     survey_free(&survey);
 }
 
+static void check_gpus(struct wire_reader *body)
+{
+    struct job job = { .sections = &(struct section){ .rank_count = 2 }, .gpus_per_rank = 2 };
+    struct placed_rank ranks[] = { { .cpus = "1-2" }, { .local_rank = 1 } };
+    struct placement placement = { COUNT_OF(ranks), ranks, .ranks_on = (int[]){ 2 } };
+    int rc = gpus_place(&job, &placement, 0, body, &(struct cause){ "" });
+    for (size_t i = 0; i < COUNT_OF(ranks); i++) {
+        assert((rc == 0) == (ranks[i].gpus != NULL));
+        free(ranks[i].gpus);
+    }
+}
+
 static void check_ending(struct wire_reader *body)
 {
     struct ending ending = ending_decode(body, HOSTS);
@@ -70,6 +83,8 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
         check_ending(&body);
     else if (type == FRAME_SURVEY)
         check_survey(&body);
+    else if (type == FRAME_GPUS)
+        check_gpus(&body);
     else if (type == FRAME_PIECE || type == FRAME_CALL || type == FRAME_ANSWER)
         exchange_receive(host_of(channel), type, &body);
     else if (type == FRAME_DONE)

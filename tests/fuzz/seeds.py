@@ -113,12 +113,13 @@ def control():
     ]
     job = wire("job", "host", "(vector,(0,1,2))", 1000, 2, "/", 1, "A=b", 0, 0, 10, 0, 0)
     program = wire(1, "x", 1, "C=d", "/", "", 0)
-    yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", program, 1, 0, "")]
-    yield [frame(0, "LAUNCH", job, 2, 1, 0, "", program, 0, 0, "")]  # ranks out of order
+    yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", "2,3", program, 1, 0, "", "")]
+    yield [frame(0, "LAUNCH", job, 2, 1, 0, "", "", program, 0, 0, "", "")]  # ranks out of order
     yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(7)]
     yield [frame(0, "SURVEY", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
     yield [frame(0, "SURVEY", 8192), frame(1, "SURVEY", 1, 0, 0, 0, 0, 65535)]  # counts, no items
+    yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]
     yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
     yield [
         frame(0, "PIECE", 1, 60),

@@ -7,6 +7,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "launcher/job/hostfile.h"
+#include "launcher/plan/gpus.h"
 
 static int read_bytes(const char *bytes, size_t length, struct hosts *hosts, struct cause *cause)
 {
@@ -88,12 +89,63 @@ static void a_bad_line_is_named_with_its_cause(void **state)
     }
 }
 
+/* Each text has a word for each rank or GPU: a list, or "-" for none. */
+static void check_gpus(int each, const char *rank_cpus, const char *gpu_cpus, const char *expected)
+{
+    struct strings bound = { 0 }, local = { 0 };
+    strings_add_words(&bound, rank_cpus, " ");
+    strings_add_words(&local, gpu_cpus, " ");
+    struct buffer frame = { 0 }, text = { 0 };
+    wire_put_text(&frame, "");
+    for (size_t g = 0; g < local.count; g++) {
+        wire_put_text(&frame, (char[]){ (char)('0' + g), '\0' });
+        wire_put_text(&frame, *local.items[g] == '-' ? "" : local.items[g]);
+    }
+    struct placed_rank ranks[8];
+    int count = (int)bound.count;
+    for (int r = 0; r < count; r++)
+        ranks[r] = (struct placed_rank){ .local_rank = r,
+                                         .cpus = *bound.items[r] == '-' ? NULL : bound.items[r] };
+    struct job job = { .sections = &(struct section){ .rank_count = count },
+                       .gpus_per_rank = each };
+    struct placement placement = { count, ranks, .ranks_on = &count };
+    struct wire_reader body = wire_reader_of(&frame);
+    assert_int_equal(gpus_place(&job, &placement, 0, &body, &(struct cause){ "" }), 0);
+    for (int r = 0; r < count; r++) {
+        buffer_printf(&text, "%s%s", r ? " " : "", ranks[r].gpus);
+        free(ranks[r].gpus);
+    }
+    assert_string_equal(buffer_bytes(&text), expected);
+    buffer_free(&text);
+    buffer_free(&frame);
+    strings_free(&bound);
+    strings_free(&local);
+}
+
+static void ranks_get_the_nearest_gpus(void **state)
+{
+    const char *two_sockets = "0-3 0-3 4-7 4-7";
+    check_gpus(2, "- -", "0-3 4-7 0-3 4-7", "0,1 2,3");
+    check_gpus(1, "0 4 1 5", two_sockets, "0 2 1 3");
+    check_gpus(1, "5", two_sockets, "2");
+    check_gpus(3, "5", two_sockets, "2,3,0");
+    check_gpus(2, "0 1", "0-3 0-3 0-3 0-3", "0,1 2,3");
+    check_gpus(2, "4 5", two_sockets, "2,0 3,1");
+    check_gpus(2, "0 4", "- - - -", "0,1 2,3");
+    /* Earlier ranks that are far, unbound or only partly near */
+    check_gpus(1, "0 1 4", "0-3 4-7 8-11", "0 2 1");
+    check_gpus(1, "- 0", "0-3 4-7", "1 0");
+    check_gpus(1, "0-7 0", "0-3 4-7", "1 0");
+    check_gpus(1, "0 4", "0-7 0-3", "1 0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hostfiles_read_alike_however_they_are_saved),
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
+        cmocka_unit_test(ranks_get_the_nearest_gpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,11 +10,12 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/cpus.h"
 
 #define DEVICES "/sys/class/infiniband/"
 #define AMAZON_PCI_VENDOR "0x1d0f"
 
-enum { MOST_BYTES = 65536, MOST_CPUS = 8192 };
+enum { MOST_BYTES = 65536 };
 
 static bool file_has(const char *path, const char *text)
 {
@@ -55,19 +56,10 @@ const char *devices_find_infiniband(void)
 
 int devices_nearness(const char *pci_address)
 {
-    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
-    struct buffer list = { 0 };
-    char *path = alloc_format("/sys/bus/pci/devices/%s/local_cpulist", pci_address);
-    int near = 0;
-    if (sched_getaffinity(0, sizeof allowed, allowed) == 0 &&
-        buffer_read_file(&list, path, MOST_BYTES) == 0) {
-        for (char *at = buffer_bytes(&list); *at >= '0' && *at <= '9'; at += *at == ',') {
-            long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
-            for (long cpu = first; cpu <= last && cpu < MOST_CPUS; cpu++)
-                near += CPU_ISSET_S((size_t)cpu, sizeof allowed, allowed) != 0;
-        }
-    }
-    buffer_free(&list);
-    free(path);
-    return near;
+    struct cpus allowed, local;
+    char *list = cpus_local_to(pci_address);
+    bool is_known =
+        sched_getaffinity(0, sizeof allowed.mask, allowed.mask) == 0 && cpus_parse(list, &local);
+    free(list);
+    return is_known ? cpus_in_both(&allowed, &local) : 0;
 }

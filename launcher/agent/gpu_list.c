@@ -1,0 +1,147 @@
+#include "launcher/agent/gpu_list.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/cpus.h"
+#include "common/cuda.h"
+#include "launcher/environment.h"
+#include "launcher/process.h"
+#include "launcher/status.h"
+
+enum { ERROR_NO_DEVICE = 100, MOST_ANSWER_BYTES = 1 << 20 };
+
+static struct {
+    struct channel *head;
+    int fd, seconds;
+    bool is_fork;
+    ev_child child;
+    ev_timer limit;
+} query;
+
+static int count_devices(struct cause *cause)
+{
+    int count = 0, rc = cuda_load(cause);
+    if (rc < 0)
+        return rc;
+    CUresult error = cu.Init(0);
+    if (error == CUDA_SUCCESS)
+        error = cu.DeviceGetCount(&count);
+    if (error != CUDA_SUCCESS && error != ERROR_NO_DEVICE)
+        return cause_set(cause, -EIO, "CUDA's driver fails with %s", cuda_error_name(error));
+    return count;
+}
+
+static char *cpus_near(int ordinal)
+{
+    CUdevice device;
+    char address[32];
+    bool is_known = cu.DeviceGet(&device, ordinal) == CUDA_SUCCESS &&
+                    cu.DeviceGetPCIBusId(address, sizeof address, device) == CUDA_SUCCESS;
+    return is_known ? cpus_local_to(address) : alloc_format("%s", "");
+}
+
+void gpu_list_answer(void)
+{
+    struct cause cause = { "" };
+    struct buffer answer = { 0 };
+    struct strings listed = { 0 };
+    const char *visible = getenv(VISIBLE_GPUS_VARIABLE);
+    strings_add_words(&listed, visible ? visible : "", ", ");
+    int count = count_devices(&cause), instances = 0;
+    /* The driver may show a process just one of the MIG instances that it lists. */
+    while ((size_t)instances < listed.count && text_starts_with(listed.items[instances], "MIG-"))
+        instances++;
+    bool hides_some = count > 0 && count < instances;
+    wire_put_text(&answer, cause.text);
+    for (int i = 0; i < (hides_some ? instances : count); i++) {
+        char *ordinal = alloc_format("%d", i), *cpus = hides_some ? NULL : cpus_near(i);
+        wire_put_text(&answer, (size_t)i < listed.count ? listed.items[i] : ordinal);
+        wire_put_text(&answer, cpus ? cpus : "");
+        free(ordinal);
+        free(cpus);
+    }
+    bool is_written = buffer_write(&answer, STDIN_FILENO) > 0 && !buffer_length(&answer);
+    _exit(is_written ? 0 : STATUS_FAILED);
+}
+
+/* Without an exec, dlopen would search the agent's LD_LIBRARY_PATH and not the ranks'. */
+static int exec_child(void *launch)
+{
+    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query.is_fork, .board_fd = -1 };
+    if (environment_apply(launch, &facts) == 0)
+        process_exec(process_own_path(), (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
+    return STATUS_CANNOT_RUN;
+}
+
+/* Consumes the text. */
+static void report_problem(char *text)
+{
+    wire_put_text(channel_begin(query.head, FRAME_GPUS), text);
+    channel_end(query.head);
+    free(text);
+}
+
+static void on_limit(struct ev_loop *loop, ev_timer *limit, int events)
+{
+    ev_child_stop(loop, &query.child); /* it is killed when the head hangs up */
+    report_problem(
+        alloc_format("CUDA's driver did not answer in %d s (--launch-timeout)", query.seconds));
+}
+
+static void on_child_exit(struct ev_loop *loop, ev_child *child, int events)
+{
+    ev_child_stop(loop, child);
+    ev_timer_stop(loop, &query.limit);
+    struct buffer answer = { 0 };
+    if (WIFSIGNALED(child->rstatus))
+        report_problem(alloc_format("the process that asks CUDA's driver was killed by %s",
+                                    signal_name(WTERMSIG(child->rstatus))));
+    else if (child->rstatus || lseek(query.fd, 0, SEEK_SET) < 0 ||
+             buffer_read(&answer, query.fd, MOST_ANSWER_BYTES) <= 0)
+        report_problem(
+            alloc_format("the process that asks CUDA's driver left no answer (status %d)",
+                         WEXITSTATUS(child->rstatus)));
+    else
+        channel_send(query.head, FRAME_GPUS, buffer_bytes(&answer), buffer_length(&answer));
+    buffer_free(&answer);
+    close(query.fd);
+}
+
+static int start_child(struct launch *launch)
+{
+    if ((query.fd = memfd_create("muster-gpus", MFD_CLOEXEC)) < 0)
+        return -errno;
+    pid_t pid = process_start(&(struct process_request){
+        { query.fd, STDERR_FILENO, STDERR_FILENO }, false, exec_child, launch });
+    if (pid < 0) {
+        close(query.fd);
+        return pid;
+    }
+    ev_child_init(&query.child, on_child_exit, pid, 0);
+    ev_child_start(EV_DEFAULT, &query.child);
+    ev_timer_init(&query.limit, on_limit, query.seconds, 0);
+    ev_timer_start(EV_DEFAULT, &query.limit);
+    return 0;
+}
+
+void gpu_list_begin(struct channel *head, struct wire_reader *body, bool is_fork)
+{
+    if ((body->failed = query.head != NULL))
+        return;
+    query.head = head;
+    query.is_fork = is_fork;
+    query.seconds = wire_get_below(body, INT_MAX);
+    struct launch launch;
+    launch_decode(body, &launch);
+    int rc = body->failed ? 0 : start_child(&launch);
+    if (rc < 0)
+        report_problem(alloc_format("CUDA's driver cannot be asked: %s", strerror(-rc)));
+    launch_free(&launch);
+}

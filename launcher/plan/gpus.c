@@ -1,0 +1,131 @@
+#include "launcher/plan/gpus.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "common/cpus.h"
+
+struct gpu {
+    const char *name, *cpus;
+    bool is_taken;
+    int nearness[MAX_GPUS]; /* to each local rank */
+};
+
+/* By the share of the rank's CPUs that are local to the GPU, and then by how few those are, since
+ * Linux calls all CPUs local to a device whose place it does not know. */
+static int nearness_of(const struct placed_rank *rank, const struct gpu *gpu)
+{
+    struct cpus bound, local;
+    if (!rank->cpus || !cpus_parse(rank->cpus, &bound) || !cpus_parse(gpu->cpus, &local))
+        return 0;
+    int shared = cpus_in_both(&bound, &local);
+    if (!shared)
+        return 0;
+    return (MAX_CPUS * shared / cpus_count(&bound) + 1) * MAX_CPUS - cpus_count(&local);
+}
+
+/* The nearest pair is matched first. Ranks that are equally near take turns, so that one does not
+ * get all the near GPUs. Returns each rank's `each` choices in turn. */
+static int *match(struct gpu *gpus, int gpu_count, int rank_count, int each)
+{
+    int *chosen = alloc_zeroed(MAX_GPUS, sizeof(int)), held[MAX_GPUS] = { 0 };
+    for (int left = rank_count * each; left > 0; left--) {
+        int best = -1, taker = 0, taken = 0;
+        for (int r = 0; r < rank_count; r++) {
+            for (int g = 0; g < gpu_count && held[r] < each; g++) {
+                int near = gpus[g].is_taken ? -1 : gpus[g].nearness[r];
+                if (near > best || (near == best && near > 0 && held[r] < held[taker])) {
+                    best = near;
+                    taker = r;
+                    taken = g;
+                }
+            }
+        }
+        gpus[taken].is_taken = true;
+        chosen[taker * each + held[taker]++] = taken;
+    }
+    /* GPUs with the same CPUs go out in order, as neighbours often share a switch or a link. */
+    for (int i = 0; i < rank_count * each; i++) {
+        for (int j = i + 1; j < rank_count * each; j++) {
+            int first = chosen[i];
+            if (first > chosen[j] && strcmp(gpus[first].cpus, gpus[chosen[j]].cpus) == 0) {
+                chosen[i] = chosen[j];
+                chosen[j] = first;
+            }
+        }
+    }
+    return chosen;
+}
+
+static const char *assignment_in(const struct section *section, const char *prefix)
+{
+    const struct strings *variables = &section->program.variables;
+    for (size_t i = variables->count; i-- > 0;)
+        if (text_starts_with(variables->items[i], prefix))
+            return variables->items[i];
+    return "";
+}
+
+/* The host lists what its first rank would see. */
+static bool see_alike(const struct section *first, const struct section *other)
+{
+    static const char *const prefixes[] = { VISIBLE_GPUS_VARIABLE "=", "CUDA_DEVICE_ORDER=" };
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strcmp(assignment_in(first, prefixes[i]), assignment_in(other, prefixes[i])) != 0)
+            return false;
+    return true;
+}
+
+static int share_out(const struct job *job, struct placement *placement, int host, struct gpu *gpus,
+                     int gpu_count, struct cause *cause)
+{
+    const struct section *first = NULL;
+    struct placed_rank *end = placement->ranks + placement->size;
+    for (const struct placed_rank *rank = placement->ranks; rank < end; rank++) {
+        if (rank->host != host)
+            continue;
+        first = first ? first : &job->sections[rank->section];
+        if (!see_alike(first, &job->sections[rank->section]))
+            return cause_set(cause, -EINVAL,
+                             "its programs differ in " VISIBLE_GPUS_VARIABLE
+                             " or CUDA_DEVICE_ORDER; set those with -genv");
+        for (int g = 0; g < gpu_count; g++)
+            gpus[g].nearness[rank->local_rank] = nearness_of(rank, &gpus[g]);
+    }
+    int each = job->gpus_per_rank;
+    int *chosen = match(gpus, gpu_count, placement->ranks_on[host], each);
+    for (struct placed_rank *rank = placement->ranks; rank < end; rank++) {
+        if (rank->host != host)
+            continue;
+        struct buffer list = { 0 };
+        for (int i = 0; i < each; i++)
+            buffer_printf(&list, "%s%s", i ? "," : "",
+                          gpus[chosen[rank->local_rank * each + i]].name);
+        rank->gpus = list.memory;
+    }
+    free(chosen);
+    return 0;
+}
+
+int gpus_place(const struct job *job, struct placement *placement, int host,
+               struct wire_reader *body, struct cause *cause)
+{
+    const char *problem = wire_get_text(body);
+    struct gpu *gpus = alloc_zeroed(MAX_GPUS, sizeof *gpus);
+    int count = 0, rc;
+    for (; body->left && !body->failed && count < MAX_GPUS; count++) {
+        gpus[count].name = wire_get_text(body);
+        gpus[count].cpus = wire_get_text(body);
+        body->failed |= !*gpus[count].name;
+    }
+    if (*problem)
+        rc = cause_set(cause, -ENODEV, "%s", problem);
+    else if (body->failed || count < placement->ranks_on[host] * job->gpus_per_rank)
+        rc = cause_set(cause, -EINVAL, "%d %s visible there", count, count == 1 ? "is" : "are");
+    else
+        rc = share_out(job, placement, host, gpus, count, cause);
+    free(gpus);
+    return rc;
+}
