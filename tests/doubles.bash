@@ -29,5 +29,8 @@ build_gpu_doubles() {
     mkdir -p "$1" &&
         cc -shared -fPIC -g "${GPU_CFLAGS[@]}" "$doubles"/{gpu_calls,cuda_*}.c \
             -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,defs -o "$1/libcuda.so.1" -pthread &&
-        ln -sf libcuda.so.1 "$1/libcuda.so"
+        ln -sf libcuda.so.1 "$1/libcuda.so" &&
+        cc -shared -fPIC -g -O1 "${GPU_CFLAGS[@]}" "$doubles"/{gpu_calls,nccl_*}.c \
+            -Wl,-soname,libnccl.so.2,-Bsymbolic,-z,defs -o "$1/libnccl.so.2" "$1/libcuda.so.1" -lm &&
+        ln -sf libnccl.so.2 "$1/libnccl.so"
 }

@@ -111,7 +111,10 @@ void mapping_check(const struct region *mapping, const char *user);
 void mapping_close(struct region *mapping);
 
 /* cuda_streams.c */
+extern uint64_t running_number; /* of the step that is being tried, or else the greatest */
 CUstream stream_new(CUcontext context, bool is_blocking);
+/* Both resolve the default stream. The second always needs a current context. */
+CUstream stream_check(CUstream handle);
 CUstream stream_find(CUstream handle);
 int stream_ordinal(CUstream stream);
 /* Takes over `work`, which is from `allocate`. */

@@ -127,6 +127,11 @@ static CUcontext primary_of(CUdevice device)
     return &contexts[device];
 }
 
+uint64_t cuda_double_identity(int ordinal)
+{
+    return (uint64_t)host_number << 32 | (unsigned)primary_of(ordinal)->physical;
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
     BEGIN();
@@ -232,7 +237,7 @@ int cuda_double_ordinal(CUstream stream)
 {
     HOLD_CUDA_LOCK();
     if (stream)
-        return stream_ordinal(stream_find(stream));
+        return stream_ordinal(stream_check(stream));
     return depth && stack[depth]->id ? stack[depth]->ordinal : -1;
 }
 

@@ -37,7 +37,7 @@ struct cuda_view cuda_double_touch(const void *address, size_t length, bool writ
                                    const char *user)
 {
     HOLD_CUDA_LOCK();
-    check_turn((struct use){ (uintptr_t)address, length, writes }, UINT64_MAX, user);
+    check_turn((struct use){ (uintptr_t)address, length, writes }, running_number, user);
     return cuda_double_view(address, length, user);
 }
 

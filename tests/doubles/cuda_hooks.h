@@ -23,6 +23,8 @@ struct cuda_view cuda_double_touch(const void *address, size_t length, bool writ
 unsigned long long cuda_double_id(const void *address);
 /* The ordinal of that stream's device. NULL gives the current context's, or -1 if there is none. */
 int cuda_double_ordinal(CUstream stream);
+/* The host's number in the upper half, and the device's own in the lower. */
+uint64_t cuda_double_identity(int ordinal);
 /* Queues a kernel, as a step that is tried under the lock until it returns true. */
 void cuda_double_launch(CUstream stream, bool (*step)(void *), void *argument);
 

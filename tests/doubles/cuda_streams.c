@@ -33,6 +33,8 @@ struct CUevent_st {
     CUevent next;
 };
 
+uint64_t running_number = UINT64_MAX;
+
 static CUstream streams, ended;
 static CUevent events;
 static uint64_t last_number;
@@ -45,15 +47,20 @@ CUstream stream_new(CUcontext context, bool is_blocking)
     return streams = stream;
 }
 
-CUstream stream_find(CUstream handle)
+CUstream stream_check(CUstream handle)
 {
-    CUcontext current = need_context();
     if (!handle || handle == CU_STREAM_LEGACY)
-        return current->legacy;
+        return need_context()->legacy;
     if ((uintptr_t)handle < PAGE || handle->mark != STREAM_MARK ||
         handle->context_id != handle->context->id)
         misuse("stream", "%s was given one that is destroyed, or whose context is", present_call);
     return handle;
+}
+
+CUstream stream_find(CUstream handle)
+{
+    need_context();
+    return stream_check(handle);
 }
 
 int stream_ordinal(CUstream stream)
@@ -75,7 +82,7 @@ void cuda_double_launch(CUstream stream, bool (*step)(void *), void *argument)
     HOLD_CUDA_LOCK();
     struct work *work = allocate(sizeof *work);
     *work = (struct work){ .step = step, .argument = argument };
-    stream_add(stream_find(stream), work);
+    stream_add(stream_check(stream), work);
 }
 
 static bool is_legacy(CUstream stream)
@@ -98,7 +105,10 @@ static bool run(CUstream stream, uint64_t number, bool only_if_due)
         for (CUstream other = streams; other; other = other->next)
             if (take_turns(stream, other) && !run(other, work->number, false))
                 return false;
-        if (work->step && !work->step(work->argument))
+        running_number = work->number;
+        bool is_done = !work->step || work->step(work->argument);
+        running_number = UINT64_MAX;
+        if (!is_done)
             return false;
         copy_run(work);
         stream->first = work->next;

@@ -55,10 +55,10 @@ unsigned random_below(unsigned limit)
 
 static bool is_to_fail(const struct call *call)
 {
-    size_t length = strlen(call->name);
+    size_t length = strcspn(call->function, "_");
     for (const char *at = knob("FAIL"); at && *at; at += strcspn(at, ",")) {
         at += strspn(at, ",");
-        if (strcspn(at, ",:") == length && memcmp(at, call->name, length) == 0 &&
+        if (strcspn(at, ",:") == length && memcmp(at, call->function, length) == 0 &&
             (at[length] != ':' || strtoul(at + length + 1, NULL, 10) == call->count))
             return knob_number("FAIL_RANK", rank) == rank;
     }
@@ -79,6 +79,12 @@ bool call_count(struct call *call)
     }
     present_call = call->name;
     return may_fail && is_to_fail(call);
+}
+
+bool event_count(struct call *event)
+{
+    event->count++;
+    return is_to_fail(event);
 }
 
 void calls_report(const char *ending)

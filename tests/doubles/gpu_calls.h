@@ -26,8 +26,10 @@ _Noreturn void misuse(const char *rule, const char *format, ...) PRINTF_LIKE(2);
 const char *knob(const char *name);
 long knob_number(const char *name, long otherwise);
 void *allocate(size_t size);
-/* The caller holds the lock for these. The first returns true if the call is to fail. */
+/* The caller holds the lock for these. The first two return true if it is to fail this time;
+ * the second is for an event that is not a call, and is left out of the report. */
 bool call_count(struct call *call);
+bool event_count(struct call *event);
 unsigned random_below(unsigned limit);
 void calls_report(const char *ending);
 
