@@ -9,7 +9,10 @@ setup_file() {
     export DOUBLE=$BATS_FILE_TMPDIR/efa.so MISUSE=$BATS_FILE_TMPDIR/efa_misuse
     has_libfabric || return 0
     build_efa_double "$DOUBLE"
-    cc -D_GNU_SOURCE "$SOURCE/tests/doubles/efa_misuse.c" -o "$MISUSE" -ldl -pthread
+    build_cuda_double "$BATS_FILE_TMPDIR"
+    cc -D_GNU_SOURCE -I"$SOURCE" "$SOURCE/tests/doubles/efa_misuse.c" -o "$MISUSE" -ldl -pthread \
+        -L"$BATS_FILE_TMPDIR" -Wl,-rpath,"$BATS_FILE_TMPDIR",--disable-new-dtags -lcuda
+    unset CUDA_VISIBLE_DEVICES
     ulimit -c 0
 }
 
@@ -106,6 +109,28 @@ expect_two_hosts_to_talk() {
         'closes_only_endpoint: leak' \
         'closes_twice: closed' \
         'reads_blocking: unsupported'
+}
+
+@test "FI_HMEM is offered only on request, and its registrations can be refused" {
+    run cases lists_hmem
+    expect 0 nothing nothing
+    EFA_DOUBLE_HMEM=1 EFA_DOUBLE_REFUSE_MR=1 run cases lists_hmem moves_device_memory
+    expect 0 nothing listed 'failed: register_device*'
+}
+
+@test "device memory moves, and faults with it are caught" {
+    EFA_DOUBLE_HMEM=1 EFA_DOUBLE_LOG=/dev/stdout run cases moves_device_memory \
+        registers_beyond_allocation sends_before_default_stream
+    expect 0 '* device_regions=1 device_posts=2' 'cuda double: bounds: *' 'cuda double: race: fi_send *'
+    EFA_DOUBLE_HMEM=1 expect_caught \
+        'omits_device_descriptor: hmem: * needs its descriptor' \
+        'injects_device_memory: hmem: * injected' \
+        'registers_device_as_host: hmem: device memory was registered' \
+        'registers_host_as_device: hmem: host memory was registered' \
+        'registers_other_device: hmem: * for device 0' \
+        'keeps_freed_region: hmem: fi_send * freed' \
+        'frees_under_receive: hmem: fi_recv * freed' \
+        'leaves_region_open: close order: the domain'
 }
 
 @test "fork aborts if FI_EFA_FORK_SAFE was set too late" {

@@ -1,15 +1,15 @@
 /* cuda_hooks.h - what the double of CUDA offers to those of NCCL, EFA and UCX. */
 #pragma once
 
+#include <dlfcn.h>
 #include <stdbool.h>
 
 #include "gpu_api.h"
 
 struct cuda_view {
-    char *bytes;               /* where the CPU can reach them */
-    bool is_device;            /* or else the rest is about host memory, managed memory included */
-    bool is_managed, is_plain; /* the latter if it is from cuMemAlloc */
-    bool syncs_memops;
+    char *bytes;    /* where the CPU can reach them */
+    bool is_device; /* or else the rest is about host memory, managed memory included */
+    bool is_managed;
     int ordinal;
     unsigned long long id; /* of its allocation; 0 for ordinary memory */
 };
@@ -27,6 +27,25 @@ int cuda_double_ordinal(CUstream stream);
 uint64_t cuda_double_identity(int ordinal);
 /* Queues a kernel, as a step that is tried under the lock until it returns true. */
 void cuda_double_launch(CUstream stream, bool (*step)(void *), void *argument);
+
+/* For a double that also works without this one. They are NULL unless it is loaded already. */
+struct cuda_hooks {
+    __typeof__(cuda_double_view) *view;
+    __typeof__(cuda_double_touch) *touch;
+    __typeof__(cuda_double_id) *id;
+    __typeof__(cuda_double_ordinal) *ordinal;
+};
+
+static inline struct cuda_hooks cuda_hooks_find(void)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return (struct cuda_hooks){ NULL };
+    return (struct cuda_hooks){ dlsym(library, "cuda_double_view"),
+                                dlsym(library, "cuda_double_touch"),
+                                dlsym(library, "cuda_double_id"),
+                                dlsym(library, "cuda_double_ordinal") };
+}
 
 /* The lock is recursive. */
 int cuda_double_lock(void);

@@ -162,8 +162,6 @@ struct cuda_view cuda_double_view(const void *address, size_t length, const char
     return (struct cuda_view){ .bytes = region->bytes + ((uintptr_t)address - region->base),
                                .is_device = region->kind < MANAGED,
                                .is_managed = region->kind == MANAGED,
-                               .is_plain = region->kind == DEVICE,
-                               .syncs_memops = region->syncs_memops,
                                .ordinal = region->ordinal,
                                .id = region->id };
 }

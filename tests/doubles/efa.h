@@ -7,9 +7,12 @@
  *   EFA_DOUBLE_NICS        PCI addresses, with commas between (0000:00:06.0,0000:00:07.0)
  *   EFA_DOUBLE_DIRECT=1    list efa-direct even for hints that rule it out
  *   EFA_DOUBLE_NO_WAIT=1   refuse FI_WAIT_FD
+ *   EFA_DOUBLE_HMEM=1      offer FI_HMEM, for the device memory of the double of CUDA
+ *   EFA_DOUBLE_REFUSE_MR   refuse every Nth registration of device memory
  *   EFA_DOUBLE_SEED        picks the refusals and delays, together with PMI_RANK
  *   EFA_DOUBLE_FAIL_AFTER  lose the Nth fi_send or fi_tsend, which completes with FI_EIO
- *   EFA_DOUBLE_LOG         a file that gets each domain's counts when its fabric is closed */
+ *   EFA_DOUBLE_LOG         a file that gets each domain's counts when its fabric is closed. With
+ *                          FI_HMEM they end "device_regions=N device_posts=N" */
 #pragma once
 
 #include <pthread.h>
@@ -21,6 +24,8 @@
 #include <rdma/fi_tagged.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+
+#include "cuda_hooks.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -56,6 +61,8 @@ struct domain {
     unsigned long failing_send;
     struct operation *in_flight[CONTEXT_BUCKETS], *abandoned;
     unsigned long injects, sends, tagged_sends, eagains, reordered;
+    unsigned long device_attempts, device_regions, device_posts;
+    struct cuda_hooks cuda;
 };
 
 struct address_vector {
@@ -67,6 +74,7 @@ struct region {
     struct object object;
     uintptr_t start, end;
     uint64_t access;
+    unsigned long long allocation; /* its id, if it is device memory */
 };
 
 struct queue {
@@ -117,6 +125,14 @@ void *enter(void *handle);
 void leave(void *handle);
 /* The registration behind a descriptor, or NULL if there never was one. */
 struct region *region_find(const void *descriptor);
+
+/* efa_hmem.c */
+/* Returns the id of the allocation, or 0 for host memory. */
+unsigned long long hmem_check_region(const struct domain *domain, const struct fi_mr_attr *attr);
+/* Returns where the CPU finds the bytes. `region` is that of the descriptor, or NULL. */
+void *hmem_reach(const struct domain *domain, const char *call, uint64_t flags, void *buffer,
+                 size_t length, const struct region *region);
+void hmem_check_alive(const struct domain *domain, const char *call, const struct region *region);
 
 /* efa_traffic.c */
 extern struct fi_ops_msg message_ops;

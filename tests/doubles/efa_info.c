@@ -168,7 +168,8 @@ static bool hints_fit(const struct fi_info *hints, const struct fabric_kind *kin
 {
     const struct fi_tx_attr *tx = hints->tx_attr;
     const struct fi_rx_attr *rx = hints->rx_attr;
-    return !((hints->caps | tx->caps | rx->caps) & ~kind->caps) &&
+    bool has_hmem = setting("EFA_DOUBLE_HMEM") && hints->domain_attr->mr_mode & FI_MR_HMEM;
+    return !((hints->caps | tx->caps | rx->caps) & ~(kind->caps | (has_hmem ? FI_HMEM : 0))) &&
            (hints->mode & kind->mode) == kind->mode &&
            (hints->addr_format == FI_FORMAT_UNSPEC || hints->addr_format == FI_ADDR_EFA) &&
            (hints->ep_attr->type == FI_EP_UNSPEC || hints->ep_attr->type == FI_EP_RDM) &&
@@ -185,7 +186,7 @@ static uint64_t granted_caps(uint64_t wanted, const struct fabric_kind *kind)
     if (!wanted)
         return kind->caps;
     uint64_t caps = wanted | (wanted & DIRECTIONS ? 0 : DIRECTIONS) | (wanted & REACH ? 0 : REACH);
-    return caps & kind->caps;
+    return caps & (kind->caps | FI_HMEM);
 }
 
 /* Whatever burden the hints offer to carry is demanded, and no comfort is given unasked. */
@@ -221,7 +222,8 @@ static struct fi_info *describe(const struct fabric_kind *kind, struct nic *nic,
     domain->data_progress = FI_PROGRESS_MANUAL;
     domain->resource_mgmt = FI_RM_ENABLED;
     domain->av_type = FI_AV_TABLE;
-    domain->mr_mode = kind->mr_mode | (hints->domain_attr->mr_mode & FI_MR_LOCAL);
+    domain->mr_mode = kind->mr_mode | (hints->domain_attr->mr_mode & FI_MR_LOCAL) |
+                      (info->caps & FI_HMEM ? FI_MR_HMEM : 0);
     domain->mr_key_size = sizeof(uint32_t);
     domain->mr_iov_limit = 1;
     domain->cq_data_size = CQ_DATA_SIZE;

@@ -17,6 +17,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "gpu_api.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
 /* Posts as one should: reads the queue after each refusal. */
 #define POST(call)                                                                                 \
@@ -512,6 +514,128 @@ static void forks(void)
     wait(NULL);
 }
 
+/* Device memory, on device 1 of the double of CUDA */
+
+static CUdeviceptr device_memory;
+static struct fid_mr *device_region;
+
+static int register_device(void *start, size_t length, int device)
+{
+    struct fi_mr_attr attr = { .mr_iov = &(struct iovec){ start, length },
+                               .iov_count = 1,
+                               .access = FI_SEND | FI_RECV,
+                               .iface = FI_HMEM_CUDA,
+                               .device.cuda = device };
+    return fi_mr_regattr(domain, &attr, 0, &device_region);
+}
+
+static void open_with_device(void)
+{
+    CUcontext context;
+    CHECK(!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 1) && !cuCtxSetCurrent(context));
+    CHECK(!cuMemAlloc(&device_memory, 2));
+    hints->caps |= FI_HMEM;
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    open_all();
+    CHECK(register_device((void *)device_memory, 2, 1) == 0);
+}
+
+static void send_device_byte(void *descriptor)
+{
+    POST(fi_send(ep, (void *)device_memory, 1, descriptor, peer, &contexts[0]));
+}
+
+static void receive_device_byte(void)
+{
+    POST(fi_recv(ep, (char *)device_memory + 1, 1, fi_mr_desc(device_region), FI_ADDR_UNSPEC,
+                 &contexts[1]));
+}
+
+static void moves_device_memory(void)
+{
+    open_with_device();
+    CHECK(!cuMemsetD8(device_memory, 'x', 1) && !cuCtxSynchronize());
+    receive_device_byte();
+    send_device_byte(fi_mr_desc(device_region));
+    await(2);
+    CHECK(!cuMemcpyDtoH(incoming, device_memory + 1, 1) && incoming[0] == 'x');
+    CHECK(fi_close(&device_region->fid) == 0);
+    close_all();
+}
+
+static void lists_hmem(void)
+{
+    hints->caps |= FI_HMEM;
+    puts(look_up() ? "nothing" : "listed");
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    puts(look_up() ? "nothing" : "listed");
+}
+
+static void omits_device_descriptor(void)
+{
+    open_with_device();
+    send_device_byte(NULL);
+}
+
+static void injects_device_memory(void)
+{
+    open_with_device();
+    fi_inject(ep, (void *)device_memory, 1, peer);
+}
+
+static void registers_device_as_host(void)
+{
+    open_with_device();
+    register_memory(domain, (void *)device_memory, 1, FI_SEND);
+}
+
+static void registers_host_as_device(void)
+{
+    open_with_device();
+    register_device(outgoing, 1, 1);
+}
+
+static void registers_other_device(void)
+{
+    open_with_device();
+    register_device((void *)device_memory, 1, 0);
+}
+
+static void registers_beyond_allocation(void)
+{
+    open_with_device();
+    register_device((void *)device_memory, 3, 1);
+}
+
+static void keeps_freed_region(void)
+{
+    open_with_device();
+    CHECK(!cuMemFree(device_memory) && !cuMemAlloc(&device_memory, 2));
+    send_device_byte(fi_mr_desc(device_region));
+}
+
+static void frees_under_receive(void)
+{
+    open_with_device();
+    receive_device_byte();
+    cuMemFree(device_memory);
+    send_byte(NULL, &contexts[0]);
+    await(2);
+}
+
+static void sends_before_default_stream(void)
+{
+    open_with_device();
+    cuMemsetD8(device_memory, 'x', 1);
+    send_device_byte(fi_mr_desc(device_region));
+}
+
+static void leaves_region_open(void)
+{
+    open_with_device();
+    close_all();
+}
+
 #define CASE(name)                                                                                 \
     {                                                                                              \
 #name, name                                                                                \
@@ -560,6 +684,18 @@ static const struct {
     CASE(closes_twice),
     CASE(reads_blocking),
     CASE(forks),
+    CASE(moves_device_memory),
+    CASE(lists_hmem),
+    CASE(omits_device_descriptor),
+    CASE(injects_device_memory),
+    CASE(registers_device_as_host),
+    CASE(registers_host_as_device),
+    CASE(registers_other_device),
+    CASE(registers_beyond_allocation),
+    CASE(keeps_freed_region),
+    CASE(frees_under_receive),
+    CASE(sends_before_default_stream),
+    CASE(leaves_region_open),
 };
 
 static void run(const char *name)

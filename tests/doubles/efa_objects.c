@@ -107,11 +107,15 @@ static void log_counts(const struct object *fabric)
         if (object->parent != fabric)
             continue;
         const struct domain *domain = object->domain;
-        dprintf(
-            fd,
-            "rank=%lu domain=%s injects=%lu sends=%lu tagged_sends=%lu eagains=%lu reordered=%lu\n",
-            setting("PMI_RANK"), nic_name(object), domain->injects, domain->sends,
-            domain->tagged_sends, domain->eagains, domain->reordered);
+        char more[80] = "";
+        if (domain->info->caps & FI_HMEM)
+            snprintf(more, sizeof more, " device_regions=%lu device_posts=%lu",
+                     domain->device_regions, domain->device_posts);
+        dprintf(fd,
+                "rank=%lu domain=%s injects=%lu sends=%lu tagged_sends=%lu eagains=%lu "
+                "reordered=%lu%s\n",
+                setting("PMI_RANK"), nic_name(object), domain->injects, domain->sends,
+                domain->tagged_sends, domain->eagains, domain->reordered, more);
     }
     close(fd);
 }
@@ -369,18 +373,25 @@ static int endpoint_open(struct fid_domain *handle, struct fi_info *info, struct
 }
 
 /* A descriptor is a number, so that a stray pointer given for one is never followed. */
-static int region_open(struct fid *fid, const void *buffer, size_t length, uint64_t access,
-                       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **out,
-                       void *context)
+static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                       struct fid_mr **out)
 {
-    (void)key; /* FI_MR_PROV_KEY */
-    if (offset || flags)
-        violation("unsupported", "fi_mr_reg with an offset or flags");
-    struct region *region =
-        object_new(sizeof *region, FI_CLASS_MR, "memory region", enter(fid), NULL, context);
-    region->start = (uintptr_t)buffer;
-    region->end = region->start + length;
-    region->access = access;
+    if (attr->offset || flags || attr->iov_count != 1)
+        violation("unsupported", "a registration with an offset, flags or several parts");
+    struct domain *domain = enter(fid);
+    unsigned long long allocation = hmem_check_region(domain, attr);
+    unsigned long period = allocation ? setting("EFA_DOUBLE_REFUSE_MR") : 0;
+    if (period && ++domain->device_attempts % period == 0) {
+        leave(fid);
+        return -FI_ENOMEM;
+    }
+    domain->device_regions += allocation != 0;
+    struct region *region = object_new(sizeof *region, FI_CLASS_MR, "memory region",
+                                       &domain->object, NULL, attr->context);
+    region->start = (uintptr_t)attr->mr_iov->iov_base;
+    region->end = region->start + attr->mr_iov->iov_len;
+    region->access = attr->access;
+    region->allocation = allocation;
     *out = &region->object.handle.mr;
 
     pthread_mutex_lock(&all.lock);
@@ -397,6 +408,19 @@ static int region_open(struct fid *fid, const void *buffer, size_t length, uint6
     return 0;
 }
 
+static int region_open_plainly(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+                               uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **out,
+                               void *context)
+{
+    (void)key; /* FI_MR_PROV_KEY */
+    struct fi_mr_attr attr = { .mr_iov = &(struct iovec){ (void *)buffer, length },
+                               .iov_count = 1,
+                               .access = access,
+                               .offset = offset,
+                               .context = context };
+    return region_open(fid, &attr, flags, out);
+}
+
 struct region *region_find(const void *descriptor)
 {
     size_t index = (uintptr_t)descriptor - FIRST_DESCRIPTOR;
@@ -406,7 +430,7 @@ struct region *region_find(const void *descriptor)
     return region;
 }
 
-static struct fi_ops_mr region_ops = { .reg = region_open };
+static struct fi_ops_mr region_ops = { .reg = region_open_plainly, .regattr = region_open };
 static struct fi_ops_domain domain_ops = { .av_open = av_open,
                                            .cq_open = queue_open,
                                            .endpoint = endpoint_open };
@@ -428,6 +452,7 @@ static int domain_open(struct fid_fabric *handle, struct fi_info *info, struct f
     domain->info = real.dupinfo(info);
     domain->random = (uint64_t)setting("EFA_DOUBLE_SEED") << 24 ^ setting("PMI_RANK");
     domain->failing_send = setting("EFA_DOUBLE_FAIL_AFTER");
+    domain->cuda = cuda_hooks_find();
     pthread_mutex_init(&domain->lock, NULL);
     *out = &domain->object.handle.domain;
     (*out)->ops = &domain_ops;

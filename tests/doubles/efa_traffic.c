@@ -143,10 +143,12 @@ static void check_post(struct endpoint *endpoint, struct operation *op)
     if (op->flags & FI_INJECT) {
         if (op->length > INJECT_SIZE)
             violation("inject size", "%zu bytes, where the limit is %d", op->length, INJECT_SIZE);
+        hmem_reach(domain, op->call, op->flags, op->buffer, op->length, NULL);
         return;
     }
     check_new_context(domain, op);
     op->region = check_descriptor(domain, op);
+    op->buffer = hmem_reach(domain, op->call, op->flags, op->buffer, op->length, op->region);
     if (endpoint->queue->outstanding == endpoint->queue->size)
         violation("overrun", "more operations are outstanding than the queue's %zu",
                   endpoint->queue->size);
@@ -201,6 +203,7 @@ static void track(struct endpoint *endpoint, struct operation *op)
     endpoint->queue->outstanding++;
     if (op->region)
         op->region->object.users++;
+    domain->device_posts += op->region && op->region->allocation;
     struct fi_context2 pattern = scribble(op);
     if (context_size(domain))
         memcpy(op->context, &pattern, context_size(domain));
@@ -426,6 +429,7 @@ static struct operation *take_any_due(struct queue *queue)
 
 static struct fi_cq_err_entry deliver(struct queue *queue, struct operation *op)
 {
+    hmem_check_alive(queue->object.domain, op->call, op->region);
     if (!(op->flags & FI_INJECT))
         untrack(op);
     if (op->arrival < queue->latest_delivered)
