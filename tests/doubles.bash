@@ -12,7 +12,7 @@ need_libfabric() {
 # Bats cannot skip from setup_file, so a file that builds it there has its tests need_libfabric.
 build_efa_double() {
     if has_libfabric; then
-        cc -shared -fPIC -g -D_GNU_SOURCE -I"$SOURCE" \
+        cc -shared -fPIC -g -D_GNU_SOURCE -DWITHOUT_NVIDIA_HEADERS -I"$SOURCE" \
             "$SOURCE"/tests/doubles/efa{,_hmem,_info,_objects,_traffic}.c -o "$1" -ldl -pthread
     elif [[ -n ${BATS_TEST_TMPDIR:-} ]]; then
         need_libfabric

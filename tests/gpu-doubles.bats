@@ -9,8 +9,8 @@ load doubles
 setup_file() {
     export LD_LIBRARY_PATH=$BATS_FILE_TMPDIR MISUSE=$BATS_FILE_TMPDIR/gpu_misuse
     build_gpu_doubles "$BATS_FILE_TMPDIR"
-    cc -D_GNU_SOURCE -I"$SOURCE" "$SOURCE/tests/doubles/gpu_misuse.c" -o "$MISUSE" \
-        -L"$BATS_FILE_TMPDIR" -lnccl -lcuda -pthread
+    cc -Werror "${GPU_CFLAGS[@]}" -DWITHOUT_NVIDIA_HEADERS "$SOURCE/tests/doubles/gpu_misuse.c" \
+        -o "$MISUSE" -L"$BATS_FILE_TMPDIR" -lnccl -lcuda -pthread
     unset CUDA_VISIBLE_DEVICES
     ulimit -c 0
 }

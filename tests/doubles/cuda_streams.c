@@ -92,19 +92,28 @@ static bool is_legacy(CUstream stream)
 
 static bool take_turns(CUstream a, CUstream b)
 {
-    return a->context == b->context && a->is_blocking && b->is_blocking &&
+    return a != b && a->context == b->context && a->is_blocking && b->is_blocking &&
            is_legacy(a) != is_legacy(b);
+}
+
+static bool run(CUstream stream, uint64_t number, bool only_if_due);
+
+static bool has_turn(CUstream stream, uint64_t number)
+{
+    for (CUstream other = streams; other; other = other->next)
+        if (take_turns(stream, other) && !run(other, number, false))
+            return false;
+    return true;
 }
 
 /* Returns true once all its work up to that number is done. */
 static bool run(CUstream stream, uint64_t number, bool only_if_due)
 {
-    for (struct work *work; (work = stream->first) && work->number <= number; free(work)) {
-        if (only_if_due && work->due > stream->polls)
+    while (stream->first && stream->first->number <= number) {
+        if ((only_if_due && stream->first->due > stream->polls) ||
+            !has_turn(stream, stream->first->number))
             return false;
-        for (CUstream other = streams; other; other = other->next)
-            if (take_turns(stream, other) && !run(other, work->number, false))
-                return false;
+        struct work *work = stream->first;
         running_number = work->number;
         bool is_done = !work->step || work->step(work->argument);
         running_number = UINT64_MAX;
@@ -112,6 +121,7 @@ static bool run(CUstream stream, uint64_t number, bool only_if_due)
             return false;
         copy_run(work);
         stream->first = work->next;
+        free(work);
     }
     return true;
 }

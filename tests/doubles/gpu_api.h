@@ -3,7 +3,8 @@
  * The top of the source tree must be on that path, and this folder must not. */
 #pragma once
 
-#if __has_include(<cuda.h>)
+/* The linter always gets ours, so that it says the same everywhere. */
+#if __has_include(<cuda.h>) && !defined(WITHOUT_NVIDIA_HEADERS) && !defined(__clang_analyzer__)
 #include <cuda.h>
 #if __has_include(<nccl.h>)
 #include <nccl.h>

@@ -306,7 +306,8 @@ static void moves_each_way(void)
        ncclRecv(into + 6, 1, ncclInt8, !rank, comm, stream) ||
        ncclSend(from, 1, ncclInt8, !rank, comm, stream));
     run(ncclGroupEnd());
-    OK(cuMemcpyDtoH(pageable, b, sizeof *wanted) || memcmp(pageable, wanted[rank], sizeof *wanted));
+    OK(cuMemcpyDtoH(pageable, b, sizeof *wanted));
+    CHECK(memcmp(pageable, wanted[rank], sizeof *wanted) == 0);
 }
 
 static void survives_failure(void)

@@ -30,11 +30,11 @@ __attribute__((constructor)) static void find_cuda(void)
         misuse("setup", "the double of CUDA is not on LD_LIBRARY_PATH");
 }
 
-ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t *found)
+ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr)
 {
-    ucs_status_t status = REAL(ucp_context_query)(context, found);
-    if (status == UCS_OK && found->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES)
-        found->memory_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    ucs_status_t status = REAL(ucp_context_query)(context_p, attr);
+    if (status == UCS_OK && attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES)
+        attr->memory_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     return status;
 }
 
