@@ -89,6 +89,7 @@ expect_cpus() {
     expect_cpus "0,4 1,5 2,6 3,7" --map-by numa --bind-to core --rank-by core
     expect_cpus "0-1,4-5 0-1,4-5 2-3,6-7" -n 3 --map-by socket --rank-by core
     expect_cpus "0-1,4-5 2-3,6-7" --map-by slot:PE=2
+    expect_cpus "0-1,4-5 2-3,6-7" -n 2 --map-by ppr:2:socket:PE=2
     expect_cpus "0-1,4-5 2-3,6-7" -n 2 -bind-to core:2
     expect_cpus "0,4 2,6" --map-by ppr:1:l3cache:pe=2 --use-hwthread-cpus
     expect_cpus "0,4 1,5 2,6 3,7" -npersocket 2 --bind-to core

@@ -97,6 +97,12 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
             return cause_set(planner->cause, -EINVAL,
                              "each rank is to have %d CPUs, but on %s it is mapped to only %d",
                              policy->width, planner->job->hosts.items[rank->host]->name, taken);
+        if (policy->width && policy->per_object && loads[object.first]) {
+            /* As in Open MPI, ranks that overfill their object run on into the next. */
+            struct span rest = { locale.end, topology_all(topology).end };
+            struct span next = least_used(topology, policy->bind_level, rest, loads, chosen);
+            object = next.end && !loads[next.first] ? next : object;
+        }
         for (int cpu = object.first; cpu < object.end; cpu++)
             chosen[cpu] = true;
         if (++loads[object.first] > topology_count(topology, policy_unit(policy), object) &&
