@@ -296,3 +296,4 @@ EXTRA_DIST += Dockerfile .dockerignore examples/kubernetes tests/kubernetes.bash
 EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran
 
 include tests/fuzz/fuzz.mk
+include tests/gpu/gpu.mk

@@ -1,0 +1,137 @@
+/* Nothing may touch a buffer before the work that was on the default stream is done, and a call
+ * that does not block may not wait for that work. One that did would hang here. */
+#include "buffers.h"
+
+/* A real driver may wait for all streams when it pins memory or loads the code for a fill. */
+static void warm_up(void)
+{
+    struct buffer b = filled(SHORT, BLANK);
+    CU(cuMemsetD8Async(on_device(b.at), QUEUED_BYTE, b.length, CU_STREAM_LEGACY));
+    CHECK(ends_with(b, QUEUED));
+    pass_on(SHORT);
+    pass_on(MEDIUM);
+}
+
+static void release_and_wait(MPI_Request *request)
+{
+    for (int i = 0, is_done; i < 200; i++) {
+        MPI_Test(request, &is_done, MPI_STATUS_IGNORE);
+        CHECK(!is_done);
+        if (i % 20 == 0)
+            pause_ms(1);
+    }
+    release_stream();
+    MPI_Wait(request, MPI_STATUS_IGNORE);
+}
+
+static void a_send_waits(void)
+{
+    warm_up();
+    for (int length = SHORT; length <= MEDIUM && rank < 2; length *= MEDIUM / SHORT) {
+        struct buffer b = filled(length, rank);
+        MPI_Request request;
+        if (rank == 0) {
+            hold_stream_then_fill(b);
+            MPI_Isend(b.at, length, MPI_BYTE, 1, 0, WORLD, &request);
+            release_and_wait(&request);
+        } else {
+            MPI_Recv(b.at, length, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        }
+        CHECK(ends_with(b, QUEUED));
+    }
+}
+
+static void a_receive_waits(void)
+{
+    warm_up();
+    for (int turn = 0; turn < 4; turn++) {
+        int length = turn / 2 ? MEDIUM : SHORT, comes_first = turn % 2;
+        struct buffer b = filled(length, rank);
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (rank == 0 && comes_first)
+            MPI_Isend(b.at, length, MPI_BYTE, 1, 0, WORLD, &request);
+        if (rank == 1 && comes_first)
+            MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) {
+            hold_stream_then_fill(b);
+            MPI_Irecv(b.at, length, MPI_BYTE, 0, 0, WORLD, &request);
+        }
+        MPI_Barrier(WORLD);
+        if (rank == 0 && !comes_first)
+            MPI_Isend(b.at, length, MPI_BYTE, 1, 0, WORLD, &request);
+        if (rank == 1)
+            release_and_wait(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(ends_with(b, rank < 2 ? 0 : rank));
+    }
+}
+
+static void a_nonblocking_collective_waits(void)
+{
+    warm_up();
+    for (int length = SHORT; length <= 400 * SHORT; length *= 400) {
+        struct buffer own = filled(length, BLANK), all = filled(length, rank);
+        MPI_Request request;
+        if (rank == size - 1)
+            hold_stream_then_fill(own);
+        MPI_Iallreduce(own.at, all.at, length, MPI_UINT8_T, MPI_SUM, WORLD, &request);
+        if (rank == size - 1)
+            release_and_wait(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(ends_with(all, QUEUED));
+        discard(own);
+    }
+}
+
+/* Work that the program queues afterwards is none of the request's business. */
+static void later_work_holds_nothing_up(void)
+{
+    warm_up();
+    struct buffer out = filled(MEDIUM, rank), in = filled(MEDIUM, BLANK),
+                  all = filled(MEDIUM, rank), other = filled(SHORT, BLANK);
+    MPI_Request requests[3];
+    MPI_Isend(out.at, MEDIUM, MPI_BYTE, next, 0, WORLD, &requests[0]);
+    MPI_Irecv(in.at, MEDIUM, MPI_BYTE, previous, 0, WORLD, &requests[1]);
+    MPI_Ibcast(all.at, MEDIUM, MPI_BYTE, 0, WORLD, &requests[2]);
+    hold_stream_then_fill(other);
+    MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
+    release_stream();
+    CHECK(ends_with(in, previous) && ends_with(all, 0));
+    CHECK(ends_with(out, rank) && ends_with(other, QUEUED));
+}
+
+static void blocking_calls_wait(void)
+{
+    enum { SEND, BCAST, ALLREDUCE, PACK, REDUCE_LOCAL, CALLS };
+    warm_up();
+    for (int call = 0; call < CALLS; call++) {
+        struct buffer out = filled(MEDIUM, rank), in = filled(MEDIUM, BLANK);
+        hold_stream_then_fill(out);
+        pthread_t releaser = release_stream_soon();
+        if (call == SEND)
+            MPI_Sendrecv(out.at, MEDIUM, MPI_BYTE, next, 0, in.at, MEDIUM, MPI_BYTE, previous, 0,
+                         WORLD, MPI_STATUS_IGNORE);
+        else if (call == BCAST)
+            MPI_Bcast(rank == 0 ? out.at : in.at, MEDIUM, MPI_BYTE, 0, WORLD);
+        else if (call == ALLREDUCE)
+            MPI_Allreduce(out.at, in.at, MEDIUM, MPI_UINT8_T, MPI_MAX, WORLD);
+        else if (call == PACK)
+            MPI_Pack(out.at, MEDIUM, MPI_BYTE, in.at, MEDIUM, &(int){ 0 }, WORLD);
+        else
+            MPI_Reduce_local(out.at, in.at, MEDIUM, MPI_UINT8_T, MPI_SUM);
+        CHECK(pthread_join(releaser, NULL) == 0);
+        CHECK(ends_with(in, call == BCAST && rank == 0 ? BLANK : QUEUED) && ends_with(out, QUEUED));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        CASE(a_send_waits),
+        CASE(a_receive_waits),
+        CASE(a_nonblocking_collective_waits),
+        CASE(later_work_holds_nothing_up),
+        CASE(blocking_calls_wait),
+    };
+    return run_cases(argc, argv, cases, COUNT_OF(cases));
+}
