@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define CUDA_CONSTANTS(X)                                                                          \
-    X(CUDA_SUCCESS, 0) X(CUDA_ERROR_NOT_READY, 600)                                                \
+    X(CUDA_SUCCESS, 0) X(CUDA_ERROR_ALREADY_MAPPED, 208) X(CUDA_ERROR_NOT_READY, 600)              \
     X(CU_MEMORYTYPE_HOST, 1) X(CU_MEMORYTYPE_DEVICE, 2) X(CU_MEMORYTYPE_UNIFIED, 4)                \
     X(CU_POINTER_ATTRIBUTE_CONTEXT, 1) X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                      \
     X(CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6) X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                    \

@@ -19,7 +19,7 @@ static void dismantle(void *object)
     if (comm->lane == LANE_COLLECTIVE)
         match_close(comm->context);
     free(comm->hosts);
-    free(comm->clique);
+    clique_end(comm);
     buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);
     object_release(comm->session);
@@ -168,11 +168,9 @@ int comm_get_parent(struct comm **out)
 
 int comm_free(struct comm *comm)
 {
-    if (handle_is_predefined(comm->object.handle))
-        return object_free(comm);
-    buffered_close(&comm->buffer);
-    int rc = comm->clique ? clique_destroy(comm) : MPI_SUCCESS;
-    return rc ? rc : object_free(comm);
+    if (!handle_is_predefined(comm->object.handle))
+        buffered_close(&comm->buffer);
+    return object_free(comm);
 }
 
 int comm_disconnect(struct comm *comm)

@@ -6,10 +6,11 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/progress.h"
+
+int clique_count;
 
 static int nccl_failed(ncclResult_t result)
 {
@@ -37,18 +38,21 @@ static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
     return *rc || work == CUDA_SUCCESS;
 }
 
-static void discard(struct comm *comm, ncclResult_t (*ending)(ncclComm_t))
+/* Every rank has agreed that its work is over, so nothing is lost. ncclCommDestroy would wait for
+ * the other ranks. */
+void clique_end(struct comm *comm)
 {
     struct clique *clique = comm->clique;
-    comm->clique = NULL;
+    if (!clique)
+        return;
     if (clique->handle && gpu_is_alive(clique->gpu)) {
-        lock_leave();
         gpu_enter(clique->gpu);
-        (void)ending(clique->handle); /* at worst its memory stays until the exit */
+        (void)nccl.CommAbort(clique->handle); /* at worst its memory stays until the exit */
         gpu_leave(clique->gpu);
-        lock_enter();
     }
     free(clique);
+    comm->clique = NULL;
+    clique_count--;
 }
 
 /* Nobody aborts before the agreement, or the others might finish with data that is wrong. */
@@ -65,7 +69,7 @@ int clique_finish(struct comm *comm, ncclResult_t started)
         buffered_send_own(&send);
     }
     if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS)
-        discard(comm, nccl.CommAbort);
+        clique_end(comm);
     return rc;
 }
 
@@ -109,17 +113,10 @@ int clique_create(struct comm *comm, struct gpu *gpu)
         return rc;
     struct clique *clique = comm->clique = alloc_zeroed(1, sizeof *clique);
     clique->gpu = gpu;
+    clique_count++;
     gpu_enter(gpu);
     ncclResult_t started = nccl.CommInitRankConfig(
         &clique->handle, comm->local.size, id, comm->local.rank, (ncclConfig_t *)&NCCL_NONBLOCKING);
     gpu_leave(gpu);
     return clique_finish(comm, started);
-}
-
-/* NCCL waits there for the ranks of this host, and would make no progress for them meanwhile. */
-int clique_destroy(struct comm *comm)
-{
-    int rc = coll_barrier(comm);
-    discard(comm, nccl.CommDestroy);
-    return rc;
 }

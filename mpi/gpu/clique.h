@@ -12,10 +12,13 @@ struct clique {
     struct gpu *gpu;
 };
 
+extern int clique_count;
+
 /* These are collective, and return an error class. After an error there is no clique. */
 
 int clique_create(struct comm *comm, struct gpu *gpu);
 /* Waits for what has just been given to NCCL, with that result. */
 int clique_finish(struct comm *comm, ncclResult_t started);
-/* For MPI_Comm_free. One that lasts until MPI_Finalize is left to the process's exit. */
-int clique_destroy(struct comm *comm);
+
+/* If it has one. This waits for no other rank. */
+void clique_end(struct comm *comm);

@@ -12,7 +12,7 @@
 /* The lowest wins. */
 enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
 
-enum { UNSUPPORTED = -1 };
+enum { UNSUPPORTED = -1, MOST_CLIQUES = 8 }; /* each takes some hundred MiB of the GPU */
 
 size_t offload_least_bytes;
 static bool is_allowed;
@@ -117,7 +117,8 @@ static enum vote own_vote(const struct coll *c)
     if (!is_allowed)
         return VOTE_NEVER;
     bool suits =
-        c->gpu && c->gpu->is_primary && (!c->comm->clique || c->comm->clique->gpu == c->gpu) &&
+        c->gpu && c->gpu->is_primary &&
+        (c->comm->clique ? c->comm->clique->gpu == c->gpu : clique_count < MOST_CLIQUES) &&
         (!runtime_allows_threads() || colls_in_flight == 1) &&
         (!reduces(o) || element_of(part_of(&o->sent, 0).type) != UNSUPPORTED) &&
         suit(c, &o->sent, o->kind == OFFLOAD_REDUCE_SCATTER || o->kind == OFFLOAD_ALLTOALL) &&
@@ -233,7 +234,8 @@ bool offload_run(struct coll *c, int *rc)
         return true;
     if (vote == VOTE_YES && !comm->clique && clique_create(comm, c->gpu) != MPI_SUCCESS) {
         vote = VOTE_NEVER;
-        if (comm->local.rank == 0 && setting_is_on(SETTING_REPORT_TRANSPORTS))
+        if (comm->local.rank == 0 &&
+            (setting_is_on(SETTING_REPORT_TRANSPORTS) || *setting_text(SETTING_NCCL_LIBRARY)))
             message("a communicator does without NCCL: %s", error_detail());
     }
     if (vote == VOTE_YES)

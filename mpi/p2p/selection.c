@@ -14,6 +14,11 @@
 static const struct transport *const fabrics[] = { &ofi_transport, &ucx_transport };
 
 static const struct transport_user *user;
+static enum __attribute__((packed)) {
+    DRIVER_UNKNOWN,
+    DRIVER_ABSENT,
+    DRIVER_PRESENT
+} * drivers;                /* of GPUs, by rank */
 static struct cause reason; /* for the choice between hosts */
 
 static bool is_allowed(const struct transport *transport)
@@ -50,7 +55,7 @@ static int open_one(const struct transport *transport, struct selection *selecti
     return publish(transport->name, marked, address.length + 1, cause);
 }
 
-static int fetch(const char *name, int peer, struct transport_address *out, bool *has_gpu_driver)
+static int fetch_address(const char *name, int peer, struct transport_address *out)
 {
     unsigned char marked[sizeof out->bytes + 1];
     int length = pmi_client_get(name, peer, marked, sizeof marked);
@@ -58,23 +63,22 @@ static int fetch(const char *name, int peer, struct transport_address *out, bool
         return length;
     out->length = length ? (size_t)length - 1 : 0;
     memcpy(out->bytes, marked, out->length);
-    *has_gpu_driver = length && marked[out->length];
+    if (length)
+        drivers[peer] = marked[out->length] ? DRIVER_PRESENT : DRIVER_ABSENT;
     return 0;
 }
 
-static int fetch_address(const char *name, int peer, struct transport_address *out)
+bool selection_peer_has_gpu_driver(const struct selection *selection, int peer)
 {
-    return fetch(name, peer, out, &(bool){ false });
-}
-
-bool selection_peer_has_gpu_driver(const struct transport *transport, int peer)
-{
+    if (peer == user->rank)
+        return gpu_has_driver;
     struct transport_address address;
-    bool has_driver = gpu_has_driver;
-    int rc = peer == user->rank ? 0 : fetch(transport->name, peer, &address, &has_driver);
-    if (rc < 0) /* a guess might differ from the other ranks' */
-        message_fatal("cannot get rank %d's address from the launcher: %s", peer, strerror(-rc));
-    return has_driver;
+    for (int i = 1; i < selection->count && drivers[peer] == DRIVER_UNKNOWN; i++)
+        if (!selection->open[i]->reaches || selection->open[i]->reaches(user, peer))
+            (void)fetch_address(selection->open[i]->name, peer, &address); /* the next may do */
+    if (drivers[peer] == DRIVER_UNKNOWN) /* a guess might differ from the other ranks' */
+        message_fatal("cannot get rank %d's address from the launcher", peer);
+    return drivers[peer] == DRIVER_PRESENT;
 }
 
 /* Some launchers would keep a rank waiting for an address that was never published. */
@@ -155,6 +159,8 @@ int selection_open(struct transport_user *for_user, struct selection *out, struc
     for_user->fabric_serves_host = neighbours > 1 && !shares_memory;
     for_user->address_of = fetch_address;
     user = for_user;
+    free(drivers);
+    drivers = alloc_zeroed((size_t)user->size, sizeof *drivers);
     *out = (struct selection){ .may_drain = spans_hosts || user->fabric_is_forced };
     int rc = open_one(&self_transport, out, cause);
     if (rc == 0 && neighbours > 1 && shares_memory)

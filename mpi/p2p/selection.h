@@ -19,7 +19,6 @@ struct selection {
 int selection_open(struct transport_user *user, struct selection *out, struct cause *cause);
 /* Returns NULL if none reaches that peer. */
 const struct transport *selection_choose(const struct selection *selection, int peer);
-/* `transport` is the one that reaches that peer. */
-bool selection_peer_has_gpu_driver(const struct transport *transport, int peer);
+bool selection_peer_has_gpu_driver(const struct selection *selection, int peer);
 /* Prints what is in use, and why. */
 void selection_report(const struct selection *selection);

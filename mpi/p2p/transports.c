@@ -41,7 +41,7 @@ const struct transport *transports_choose(int peer)
 
 bool transports_peer_has_gpu_driver(int peer)
 {
-    return selection_peer_has_gpu_driver(transports_choose(peer), peer);
+    return selection_peer_has_gpu_driver(&selection, peer);
 }
 
 bool transports_take_gpu_memory(void)

@@ -4,6 +4,7 @@
 
 #include "common/alloc.h"
 #include "mpi/datatype/sketch.h"
+#include "mpi/gpu/ferry.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/rma/command.h"
@@ -24,6 +25,7 @@ struct server {
     int origin;
     struct access access;
     bool has_failed;
+    struct gpu *gpu; /* of its target, or NULL */
     void *staging;
     struct whole_command command;
 
@@ -130,19 +132,32 @@ static void fetch_and_apply(struct server *server)
     free(access->result.base);
 }
 
-static void on_data(struct server *server)
+static void apply(struct server *server)
 {
     struct access *access = &server->access;
+    gpu_settled = server->gpu;
     if (access->kind == COMMAND_GET)
         send_from_window(server, server->has_failed ? data_of_bytes(NULL, 0) : access->target);
     else if (access->kind == COMMAND_FETCH || access->kind == COMMAND_SWAP)
         fetch_and_apply(server);
     else if (!server->has_failed)
         access_apply(access);
+    gpu_settled = NULL;
     object_release(access->target.type);
     free(server->staging);
     server->staging = NULL;
     await_command(server);
+}
+
+/* Copying would block this rank, in whatever call, until its GPU's default stream was idle. */
+static void on_data(struct server *server)
+{
+    server->gpu = server->has_failed ? NULL : data_gpu(&server->access.target);
+    server->next = apply;
+    if (server->gpu)
+        ferry_await_default_stream(&server->incoming, server->gpu);
+    else
+        apply(server);
 }
 
 static void locate_target(struct server *server, struct datatype *type)

@@ -96,6 +96,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr base)
     struct region *mapping = need_base(base, 1 << IMPORTED);
     if (mapping->context != need_context())
         misuse("context", "a mapping must be closed in the one that opened it");
+    stream_finish(mapping->context->legacy); /* undocumented, but cuMemFree does */
     if (--mapping->opens == 0)
         region_free(mapping);
     return CUDA_SUCCESS;

@@ -17,7 +17,7 @@
 #define MORE_CUDA_CONSTANTS(X)                                                                     \
     X(CUDA_ERROR_INVALID_VALUE, 1) X(CUDA_ERROR_OUT_OF_MEMORY, 2) X(CUDA_ERROR_NOT_INITIALIZED, 3) \
     X(CUDA_ERROR_NO_DEVICE, 100) X(CUDA_ERROR_INVALID_DEVICE, 101)                                 \
-    X(CUDA_ERROR_INVALID_CONTEXT, 201) X(CUDA_ERROR_ALREADY_MAPPED, 208)                           \
+    X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                             \
     X(CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, 705) X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)             \
     X(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712) X(CUDA_ERROR_NOT_SUPPORTED, 801)             \
     X(CUDA_ERROR_UNKNOWN, 999) X(CU_STREAM_DEFAULT, 0) X(CU_EVENT_DEFAULT, 0)                      \
@@ -114,4 +114,5 @@ CHECK_CONSTANT(sizeof(CUmemAccessDesc), 12)
 MORE_NCCL_CONSTANTS(CHECK_CONSTANT)
 #else
 MORE_NCCL_CONSTANTS(DECLARE_CONSTANT)
+ncclResult_t ncclCommDestroy(ncclComm_t comm);
 #endif

@@ -279,7 +279,23 @@ static void communicators_come_and_go(void)
         struct buffer b = filled(MEDIUM, rank);
         MPI_Bcast(b.at, MEDIUM, MPI_BYTE, 0, comm);
         CHECK(ends_with(b, size - 1));
+        if (rank > 0) /* freeing must wait for no other rank */
+            MPI_Recv(NULL, 0, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Comm_free(&comm);
+        if (next > 0)
+            MPI_Send(NULL, 0, MPI_INT, next, 0, WORLD);
+    }
+}
+
+/* 8, which is as many as may have NCCL at once. MPI_Finalize is to end them. */
+static void many_communicators(void)
+{
+    for (int i = 0; i < 10; i++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        struct buffer b = filled(MEDIUM, rank);
+        MPI_Bcast(b.at, MEDIUM, MPI_BYTE, 0, comm);
+        CHECK(ends_with(b, 0));
     }
 }
 
@@ -323,6 +339,7 @@ int main(int argc, char **argv)
         CASE(another_is_in_flight),
         CASE(two_threads),
         CASE(communicators_come_and_go),
+        CASE(many_communicators),
         CASE(messages_move_meanwhile),
         CASE(an_error_reaches_every_rank),
     };

@@ -100,6 +100,31 @@ static void later_work_holds_nothing_up(void)
     CHECK(ends_with(out, rank) && ends_with(other, QUEUED));
 }
 
+static void a_window_waits_and_its_rank_does_not(void)
+{
+    warm_up();
+    struct buffer b = filled(SHORT, BLANK);
+    MPI_Win win;
+    MPI_Win_create(b.at, SHORT, 1, MPI_INFO_NULL, WORLD, &win);
+    if (rank == 1)
+        hold_stream_then_fill(b);
+    MPI_Barrier(WORLD);
+    MPI_Request request;
+    if (rank == 0) {
+        unsigned char old, own = 1;
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        MPI_Fetch_and_op(&own, &old, MPI_UINT8_T, 1, 0, MPI_SUM, win);
+        MPI_Win_unlock(1, win);
+        CHECK(old == QUEUED_BYTE);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    } else if (rank == 1) {
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 0, WORLD, &request);
+        release_and_wait(&request);
+    }
+    MPI_Win_free(&win);
+    discard(b);
+}
+
 static void blocking_calls_wait(void)
 {
     enum { SEND, BCAST, ALLREDUCE, PACK, REDUCE_LOCAL, CALLS };
@@ -131,6 +156,7 @@ int main(int argc, char **argv)
         CASE(a_receive_waits),
         CASE(a_nonblocking_collective_waits),
         CASE(later_work_holds_nothing_up),
+        CASE(a_window_waits_and_its_rank_does_not),
         CASE(blocking_calls_wait),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));

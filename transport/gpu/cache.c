@@ -14,6 +14,14 @@ static void evict(struct cache *cache, struct cached *entry)
     free(entry);
 }
 
+static bool try_to_evict(struct cache *cache, struct cached *entry)
+{
+    if (entry->users || (entry->value && cache->dropping_waits && gpu_is_busy(entry->gpu)))
+        return false;
+    evict(cache, entry);
+    return true;
+}
+
 static bool overlap(struct allocation a, struct allocation b)
 {
     return a.base < b.base + b.size && b.base < a.base + a.size;
@@ -27,11 +35,13 @@ struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
         struct cached *entry = CONTAINER_OF(node, struct cached, node);
         if (entry->owner != owner || !overlap(entry->allocation, allocation))
             continue;
-        if (entry->allocation.id != allocation.id && !entry->users)
-            evict(cache, entry);
-        else if (entry->allocation.id == allocation.id && entry->gpu == gpu)
-            found = entry;
+        if (entry->allocation.id == allocation.id)
+            found = entry->gpu == gpu ? entry : found;
+        else if (!try_to_evict(cache, entry))
+            return NULL;
     }
+    if (!found && cache->count > cache->most && cache->dropping_waits && gpu_is_busy(gpu))
+        return NULL;
     if (found) {
         found->is_new = false;
         list_remove(&cache->entries, &found->node);
@@ -55,9 +65,17 @@ void cache_release(struct cache *cache, struct cached *entry)
     LIST_EACH (node, &cache->entries) {
         if (cache->count <= cache->most)
             break;
-        if (!CONTAINER_OF(node, struct cached, node)->users)
-            evict(cache, CONTAINER_OF(node, struct cached, node));
+        try_to_evict(cache, CONTAINER_OF(node, struct cached, node));
     }
+}
+
+bool cache_drop_unused(struct cache *cache, int owner)
+{
+    size_t before = cache->count;
+    LIST_EACH (node, &cache->entries)
+        if (CONTAINER_OF(node, struct cached, node)->owner == owner)
+            try_to_evict(cache, CONTAINER_OF(node, struct cached, node));
+    return cache->count < before;
 }
 
 void cache_clear(struct cache *cache)

@@ -17,12 +17,16 @@ struct cached {
 
 struct cache {
     void (*drop)(const struct cached *entry); /* of one that has a value */
-    struct list entries;                      /* the most recently used is last */
+    bool dropping_waits; /* for the work on the GPU, so it is put off while there is any */
+    struct list entries; /* the most recently used is last */
     size_t count, most;
 };
 
+/* Returns NULL if something would have to be dropped first, and cannot be yet. */
 struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
                          struct allocation allocation);
 /* The entry may be NULL. Those that nobody uses are kept up to the setting gpu_cache_size. */
 void cache_release(struct cache *cache, struct cached *entry);
+/* Drops what it can of that rank's. Returns false if that is nothing. */
+bool cache_drop_unused(struct cache *cache, int owner);
 void cache_clear(struct cache *cache);

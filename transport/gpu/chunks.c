@@ -10,29 +10,34 @@ enum { PINNED_COUNT = 16 };
 
 static struct list spare[2]; /* to the host, and to the device */
 
-/* Memory of our own stays valid if the program resets the device, unlike the driver's. */
+/* Memory of our own stays valid if the program resets the device, though it is no longer pinned. */
 COLD static void pin(struct gpu *gpu)
 {
     static struct chunk chunks[PINNED_COUNT];
+    static char *memory;
+    static const struct gpu *pinner;
     size_t size = (size_t)PINNED_COUNT * CHUNK_SIZE;
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
+    if (!memory) {
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (size_t i = 0; memory != MAP_FAILED && i < PINNED_COUNT; i++) {
+            chunks[i] = (struct chunk){ .bytes = memory + i * CHUNK_SIZE, .home = &spare[i % 2] };
+            chunk_give(&chunks[i]);
+        }
+    }
+    if (memory == MAP_FAILED || (pinner && gpu_is_alive(pinner)))
         return;
+    pinner = gpu;
     gpu_enter(gpu);
     (void)cu.MemHostRegister(memory, size, CU_MEMHOSTREGISTER_PORTABLE); /* or copies are slower */
     gpu_leave(gpu);
-    for (size_t i = 0; i < PINNED_COUNT; i++) {
-        chunks[i] = (struct chunk){ .bytes = memory + i * CHUNK_SIZE, .home = &spare[i % 2] };
-        chunk_give(&chunks[i]);
-    }
 }
 
 struct chunk *chunk_take(struct gpu *gpu, enum gpu_stream direction, size_t length, bool is_needed)
 {
-    static bool has_pinned;
-    if (!has_pinned)
+    static const struct gpu *last;
+    if (gpu != last)
         pin(gpu);
-    has_pinned = true;
+    last = gpu;
     struct list *home = &spare[direction == STREAM_TO_DEVICE];
     struct chunk *chunk = NULL;
     if (home->last) {

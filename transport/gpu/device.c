@@ -60,6 +60,16 @@ bool gpu_is_alive(const struct gpu *gpu)
     return id_of(gpu->context) == gpu->id;
 }
 
+bool gpu_is_busy(const struct gpu *gpu)
+{
+    if (!gpu_is_alive(gpu))
+        return false;
+    gpu_enter(gpu);
+    CUresult result = cu.StreamQuery(CU_STREAM_LEGACY);
+    gpu_leave(gpu);
+    return result == CUDA_ERROR_NOT_READY;
+}
+
 /* Without `may_create`, returns NULL rather than create it. */
 static CUcontext primary_context(CUdevice device, bool may_create)
 {

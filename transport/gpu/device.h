@@ -52,6 +52,7 @@ struct gpu_place gpu_locate(const void *address);
 /* Returns false unless those bytes lie in one allocation that can be shared with others. */
 bool gpu_find_allocation(const void *address, size_t length, struct allocation *out);
 bool gpu_is_alive(const struct gpu *gpu);
+bool gpu_is_busy(const struct gpu *gpu); /* with work on its default stream */
 
 /* Make its context current, and the caller's again. NULL does nothing. */
 void gpu_enter(const struct gpu *gpu);

@@ -18,7 +18,7 @@ static void unmap(const struct cached *entry)
     gpu_leave(entry->gpu);
 }
 
-static struct cache mappings = { .drop = unmap };
+static struct cache mappings = { .drop = unmap, .dropping_waits = true };
 
 void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
                 struct ticket *out)
@@ -34,6 +34,16 @@ void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for
     memcpy(out->bytes, &grant, sizeof grant);
 }
 
+static bool map(struct cached *entry, CUipcMemHandle handle)
+{
+    CUdeviceptr base;
+    gpu_enter(entry->gpu);
+    CUresult result = cu.IpcOpenMemHandle(&base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    gpu_leave(entry->gpu);
+    entry->value = result == CUDA_SUCCESS ? (void *)(uintptr_t)base : NULL;
+    return result != CUDA_ERROR_ALREADY_MAPPED;
+}
+
 char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct ticket *ticket,
                  size_t length, struct cached **held)
 {
@@ -46,14 +56,12 @@ char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct ticket *
     if (is_self)
         return (char *)(uintptr_t)grant.allocation.base;
     struct cached *entry = *held = cache_use(&mappings, gpu, owner, grant.allocation);
-    if (entry->is_new) {
-        CUdeviceptr base;
-        gpu_enter(gpu);
-        if (!cu.IpcOpenMemHandle(&base, grant.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
-            entry->value = (void *)(uintptr_t)base;
-        gpu_leave(gpu);
+    if (entry && entry->is_new) {
+        /* Short allocations share a block, which a freed neighbour's mapping may be holding. */
+        if (!map(entry, grant.handle) && cache_drop_unused(&mappings, owner))
+            map(entry, grant.handle);
     }
-    return entry->value ? (char *)entry->value + grant.offset : NULL;
+    return entry && entry->value ? (char *)entry->value + grant.offset : NULL;
 }
 
 void ipc_release(struct cached *held)

@@ -19,7 +19,6 @@
     X(ncclResult_t, CommInitRankConfig, ncclComm_t *, int, ncclUniqueId, int, ncclConfig_t *)      \
     X(ncclResult_t, CommGetAsyncError, ncclComm_t, ncclResult_t *)                                 \
     X(ncclResult_t, CommAbort, ncclComm_t)                                                         \
-    X(ncclResult_t, CommDestroy, ncclComm_t)                                                       \
     X(ncclResult_t, GroupStart, void)                                                              \
     X(ncclResult_t, GroupEnd, void)                                                                \
     X(ncclResult_t, AllReduce, NCCL_ARRAYS, ncclRedOp_t, ncclComm_t, CUstream)                     \

@@ -40,9 +40,9 @@ bool region_pin(const struct endpoint *endpoint, struct transfer *transfer)
         !gpu_find_allocation(transfer->data, transfer->length, &allocation))
         return false;
     struct cached *entry = cache_use(&regions, transfer->gpu, 0, allocation);
-    if (entry->is_new)
+    if (entry && entry->is_new)
         entry->value = enrol(endpoint->domain, entry);
-    if (!entry->value) {
+    if (!entry || !entry->value) {
         cache_release(&regions, entry);
         return false;
     }
