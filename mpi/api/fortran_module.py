@@ -24,8 +24,8 @@ ARRAYS_OF = """
     partitions psizes requests sizes starts statuses subsizes types
 """
 
-# The routines that C has no use for, and so the table lacks
-ONLY_IN_FORTRAN = """\
+# The routines that C has no use for, and an extension
+NOT_IN_THE_TABLE = """\
 subroutine MPI_Sizeof(x, size, ierror) bind(C, name="mpi_sizeof")
   import
   type(*) :: x(..)
@@ -34,7 +34,9 @@ end subroutine
 subroutine MPI_F_sync_reg(buf)
   !GCC$ ATTRIBUTES NO_ARG_CHECK :: buf
   type(*) :: buf(*)
-end subroutine"""
+end subroutine
+integer function MPIX_Query_cuda_support()
+end function"""
 
 
 def standard_name(routine: Routine, parameter: Parameter) -> str:
@@ -70,7 +72,7 @@ def module(functions: list[Function]) -> Iterator[str]:
     yield "implicit none"
     yield "private :: c_int, c_ptr"
     yield from constants()
-    yield f"\ninterface\n{ONLY_IN_FORTRAN}\nend interface"
+    yield f"\ninterface\n{NOT_IN_THE_TABLE}\nend interface"
     for routine in routines(functions):
         for name in (f"MPI_{routine.function.name}", f"PMPI_{routine.function.name}"):
             yield f"\ninterface {name}" if routine.has_pointer_form else "\ninterface"

@@ -1,4 +1,4 @@
-/* support.c - the routines that only Fortran has. */
+/* support.c - the routines that only Fortran has, and the extension. */
 #include <stddef.h>
 
 #include "mpi/fortran/entry.h"
@@ -20,4 +20,9 @@ EXPORTED void mpi_sizeof(const struct descriptor *variable, int *size, int *ierr
 /* Its work is done by the caller's compiler, which must assume that the buffer has changed. */
 ENTRY(void, f_sync_reg, void *buffer)
 {
+}
+
+EXPORTED int mpix_query_cuda_support_(void)
+{
+    return MPIX_Query_cuda_support();
 }

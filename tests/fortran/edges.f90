@@ -2,10 +2,16 @@
 program edges
   use mpi
   implicit none
+  interface
+    integer(c_int) function answer_in_c() bind(C, name='MPIX_Query_cuda_support')
+      use iso_c_binding, only: c_int
+    end function
+  end interface
   character(MPI_MAX_PSET_NAME_LEN) :: name
   integer :: sent(1000), got(1000), unused, length, session, info, children, e
 
   call MPI_Init(e)
+  call check(MPIX_Query_cuda_support() == answer_in_c(), 'support for CUDA')
   sent = 7
   call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0, e)
   call MPI_Bsend(sent, size(sent), MPI_INTEGER, 0, 0, MPI_COMM_SELF, e)
