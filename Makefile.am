@@ -4,7 +4,10 @@ ACLOCAL_AMFLAGS = -I build-aux
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-unused-parameter \
 	$(WERROR_CFLAGS)
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS) $(FABRIC_CPPFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fopenmp-simd $(WARNINGS) $(LTO_CFLAGS)
+# Reductions are to be vectorised, and to give the same bits with every instruction set. Copies of
+# small structs are not: a wide load of what narrow stores have just written stalls.
+ARITHMETIC = -fopenmp-simd -fno-trapping-math -ffp-contract=off -fno-tree-slp-vectorize
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(ARITHMETIC) $(WARNINGS) $(LTO_CFLAGS)
 
 noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
 libcommon_la_SOURCES = \
@@ -24,9 +27,10 @@ libtransport_la_SOURCES = \
 	transport/fabric/guarded.h transport/gpu/cache.c transport/gpu/cache.h \
 	transport/gpu/chunks.c transport/gpu/chunks.h transport/gpu/device.c \
 	transport/gpu/device.h transport/gpu/ipc.c transport/gpu/ipc.h transport/gpu/nccl.c \
-	transport/gpu/nccl.h transport/self.c transport/shm/doorbell.c transport/shm/doorbell.h \
-	transport/shm/ring.c transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h \
-	transport/shm/shm.c transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
+	transport/gpu/nccl.h transport/self.c transport/shm/copier.c transport/shm/copier.h \
+	transport/shm/doorbell.c transport/shm/doorbell.h transport/shm/ring.c \
+	transport/shm/ring.h transport/shm/segment.c transport/shm/segment.h transport/shm/shm.c \
+	transport/tcp/dialer.c transport/tcp/dialer.h transport/tcp/listing.c \
 	transport/tcp/listing.h transport/tcp/routes.c transport/tcp/routes.h \
 	transport/tcp/silence.c transport/tcp/silence.h transport/tcp/tcp.c transport/transport.h
 liblauncher_la_SOURCES = \
@@ -130,16 +134,17 @@ libmpi_abi_la_SOURCES = \
 	mpi/gpu/offload.h mpi/gpu/pipeline.c mpi/gpu/pipeline.h mpi/gpu/reduce.c mpi/gpu/reduce.h \
 	mpi/gpu/support.c mpi/gpu/support.h mpi/io/file.c mpi/io/file.h mpi/io/representation.c \
 	mpi/io/representation.h mpi/io/transfer.c mpi/io/transfer.h mpi/io/view.c mpi/io/view.h \
-	mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/generalized.c mpi/p2p/generalized.h \
-	mpi/p2p/helper.c mpi/p2p/helper.h mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c \
-	mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h mpi/p2p/persistent.c \
-	mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h mpi/p2p/progress.c mpi/p2p/progress.h \
-	mpi/p2p/protocol.c mpi/p2p/protocol.h mpi/p2p/request.c mpi/p2p/request.h \
-	mpi/p2p/selection.c mpi/p2p/selection.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c \
-	mpi/p2p/status.h mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c \
-	mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h \
-	mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c \
-	mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
+	mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/crowding.c mpi/p2p/crowding.h \
+	mpi/p2p/generalized.c mpi/p2p/generalized.h mpi/p2p/helper.c mpi/p2p/helper.h \
+	mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c \
+	mpi/p2p/partitioned.h mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c \
+	mpi/p2p/probe.h mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c \
+	mpi/p2p/protocol.h mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/selection.c \
+	mpi/p2p/selection.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c mpi/p2p/status.h \
+	mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h \
+	mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c \
+	mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h \
+	mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
@@ -238,7 +243,6 @@ endif
 
 # Tests and benchmarks use an installation under stage/, as a user would.
 STAGE = $(abs_builddir)/stage$(prefix)
-MPICH5 = $(abs_srcdir)/build/mpich5
 
 stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
 	$(dist_completion_DATA) $(nodist_include_HEADERS)
@@ -251,7 +255,8 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
 	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
 	tests/mpi/objects tests/mpi/phases tests/mpi/requests tests/mpi/steps tests/mpi/threads \
-	tests/mpi/type_maps tests/mpi/untouched tests/mpi/volume tests/mpi/watchdog tests/mpi/windows
+	tests/mpi/type_maps tests/mpi/untouched tests/mpi/volume tests/mpi/watchdog tests/mpi/windows \
+	tests/mpi/bursts tests/mpi/vectors
 
 $(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
@@ -278,7 +283,7 @@ demo: all
 
 bench: all
 	@$(MAKE) -s stage/stamp
-	@$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --mpich5 '$(MPICH5)' $(BENCH)
+	@$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --conda '$(abs_srcdir)/build' $(BENCH)
 
 CLEANFILES += $(MPI_USERS) stage.log
 clean-local:

@@ -4,7 +4,7 @@
 
 #include "common/util.h"
 
-#define NEVER_NULL __attribute__((returns_nonnull))
+#define NEVER_NULL __attribute__((returns_nonnull, noinline))
 
 void *alloc_zeroed(size_t count, size_t size) NEVER_NULL;
 /* Like realloc: the added part is not cleared. */

@@ -7,7 +7,7 @@
 
 enum { GENERATIONS = 63 };
 
-static void append_slot(struct idmap *map)
+APART static void append_slot(struct idmap *map)
 {
     if (map->count > IDMAP_SLOT_MASK)
         message_fatal("more than %d objects exist at once", IDMAP_SLOT_MASK);
@@ -25,7 +25,8 @@ uint32_t idmap_add(struct idmap *map, int kind, void *object)
         map->first_free = map->slots[index].next_free;
     else
         append_slot(map);
-    uint32_t generation = (map->slots[index].id >> IDMAP_SLOT_BITS) % GENERATIONS + 1;
+    uint32_t last = map->slots[index].id >> IDMAP_SLOT_BITS;
+    uint32_t generation = last == GENERATIONS ? 1 : last + 1;
     uint32_t id = generation << IDMAP_SLOT_BITS | index;
     map->slots[index] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
     return id;

@@ -16,6 +16,17 @@ suite() {
 @test "point-to-point over shared memory" { suite p2p; }
 @test "point-to-point over TCP" { suite p2p --mca btl tcp,self; }
 @test "point-to-point with ranks that sleep at once" { suite p2p --mca spin_us 0; }
+
+@test "only the tail of a burst of nonblocking sends waits to share a packet" {
+    run mpirun -np 2 --mca btl tcp "$PROGRAMS/bursts"
+    expect 0 "4 cases passed on 2 ranks"
+}
+
+@test "vectorised reductions give the bits that plain ones do" {
+    run mpirun -np 1 "$PROGRAMS/vectors"
+    expect 0 "2 cases passed on 1 ranks"
+}
+
 @test "collectives over shared memory" { suite collectives; }
 @test "collectives over TCP" { suite collectives --mca btl ^vader; }
 @test "collectives with no eager messages" { suite collectives --mca eager_budget 0; }

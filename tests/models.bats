@@ -47,6 +47,20 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     done
 }
 
+@test "a short sum has the same bits whether or not the host is crowded, and ranks agree on that" {
+    for ranks in 3 6 8; do
+        set -- -np $ranks env MUSTER_HOST_CPUS=1 "$PROGRAMS/collective_model" sums_have_the_same_bits
+        run mpirun --mca coll_algorithms allreduce_direct "$@"
+        expect 0 "digest ????????" "1 cases passed on $ranks ranks"
+        [[ $output == "$(mpirun --mca coll_algorithms allreduce_doubling "$@")" ]]
+    done
+    for first in 1 64; do
+        run mpirun -np 1 env MUSTER_HOST_CPUS=$first "$PROGRAMS/collectives" : \
+            -np 3 env MUSTER_HOST_CPUS=$((65 - first)) "$PROGRAMS/collectives"
+        expect 0 "* cases passed on 4 ranks"
+    done
+}
+
 @test "a floating-point sum has the same bits in every run" {
     local first
     for algorithms in "${ALGORITHMS[@]}"; do

@@ -23,3 +23,8 @@ threads() {
     run mpirun -np 2 --bind-to none "$PROGRAMS/windows" any_thread_may_inquire
     expect 0 "1 cases passed on 2 ranks"
 }
+
+# ThreadSanitizer holds the ring to C's memory model, and so to CPUs that order less than this one.
+@test "unit: rings, doorbells and address order" {
+    limited "$BUILD/tests/unit/transport"
+}

@@ -7,5 +7,4 @@ unit() {
 
 @test "unit: buffers, the wire encoding, ids and CPU quotas" { unit common; }
 @test "unit: the PMI-1 server, the store and the process mapping" { unit pmi; }
-@test "unit: rings, doorbells and address order" { unit transport; }
 @test "unit: hostfiles" { unit job; }

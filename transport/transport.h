@@ -49,8 +49,9 @@ struct transport_user {
     bool fabric_serves_host; /* for want of shared memory */
     /* Fetches the address that `peer` got from opening the named transport. 0 or -errno. */
     int (*address_of)(const char *name, int peer, struct transport_address *out);
-    /* The header and payload are valid only during the call, and may be unaligned. */
-    void (*frame)(int peer, const void *header, const void *payload, size_t length);
+    /* The header and payload are valid only during the call, and may be unaligned. Returns
+     * whether receives are waiting, so that the next frame too is worth delivering at once. */
+    bool (*frame)(int peer, const void *header, const void *payload, size_t length);
     void (*transfer_done)(struct transfer *transfer);
     /* Nothing more will pass to or from this peer. */
     void (*failed)(int peer, const char *why);
@@ -82,6 +83,10 @@ struct transport {
      * push on this link must be the same again. So does -EINPROGRESS, but the payload has been
      * copied. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
+    /* Optional. As `send`, but deep in a burst the frame may linger in the kernel, to share a
+     * packet with the next. It then goes at the next `send` or `flush`, or else within 200 ms. */
+    int (*send_in_burst)(void *link, const void *header, const void *payload, size_t length);
+    void (*flush)(void);
     /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */
     bool (*progress)(void);
     /* Returns a descriptor that will be readable when progress, or a busy send, is worth trying

@@ -83,7 +83,8 @@ def header(functions: list[Function]) -> Iterator[str]:
 def bindings(functions: list[Function]) -> Iterator[str]:
     yield '#include "mpi/api/bindings.h"'
     for function in functions:
-        yield f"\nEXPORTED {prototype(function, 'PMPI_')}\n{{"
+        hot = "HOT " if "hot" in function.flags and not function.large else ""
+        yield f"\nEXPORTED {hot}{prototype(function, 'PMPI_')}\n{{"
         yield from (f"    {line}" for line in body_of(function))
         yield "}"
         yield f"PROFILED(MPI_{function.name});"

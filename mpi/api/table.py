@@ -38,14 +38,15 @@ def collective_forms(blocking: Function) -> Iterator[Function]:
     plan = ", ".join(filter(None, [planner, arguments]))
     request, info = Parameter("request", "request_out"), Parameter("info", "hints")
     yield replace(blocking, call=f"COLL_RUN(comm, {plan})")
+    others = replace(blocking, flags=blocking.flags - {"hot"})
     yield replace(
-        blocking,
+        others,
         name=f"I{blocking.name.lower()}",
         all_parameters=(*blocking.all_parameters, request),
         call=f"COLL_START(comm, request, {plan})",
     )
     yield replace(
-        blocking,
+        others,
         name=f"{blocking.name}_init",
         all_parameters=(*blocking.all_parameters, info, request),
         call=f"COLL_PERSIST(comm, request, {plan})",

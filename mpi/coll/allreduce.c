@@ -19,10 +19,22 @@ struct cube {
 /* Posts one of the rounds within the cube. Returns false, having posted nothing, after the last. */
 typedef bool cube_algorithm(struct coll *c, const struct stage *s, struct cube cube, int step);
 
+static inline struct cube cube_of(const struct coll *c)
+{
+    struct cube cube = { .dimensions = 31 - __builtin_clz((unsigned)c->size) };
+    cube.pairs = c->size - (1 << cube.dimensions);
+    cube.corner = c->rank < 2 * cube.pairs ? c->rank / 2 : c->rank - cube.pairs;
+    return cube;
+}
+
+static int rank_at(struct cube cube, int corner)
+{
+    return corner < cube.pairs ? 2 * corner + 1 : corner + cube.pairs;
+}
+
 static int partner_along(struct cube cube, int dimension)
 {
-    int corner = cube.corner ^ (1 << dimension);
-    return corner < cube.pairs ? 2 * corner + 1 : corner + cube.pairs;
+    return rank_at(cube, cube.corner ^ (1 << dimension));
 }
 
 static struct data partial_part(const struct coll *c, const struct stage *s, MPI_Count first,
@@ -35,10 +47,8 @@ static struct data partial_part(const struct coll *c, const struct stage *s, MPI
 static inline bool on_cube(struct coll *c, const struct stage *s, int round, cube_algorithm *inner)
 {
     coll_fold(c, s);
-    struct cube cube = { .dimensions = 31 - __builtin_clz((unsigned)c->size) };
-    cube.pairs = c->size - (1 << cube.dimensions);
+    struct cube cube = cube_of(c);
     bool is_paired = c->rank < 2 * cube.pairs;
-    cube.corner = is_paired ? c->rank / 2 : c->rank - cube.pairs;
     MPI_Count count = s->send.first.count;
     if (is_paired && c->rank % 2 == 0) {
         if (round == 0)
@@ -70,7 +80,7 @@ static bool exchange_all(struct coll *c, const struct stage *s, struct cube cube
     return true;
 }
 
-static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
+HOT static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
 {
     return on_cube(c, s, round, exchange_all);
 }
@@ -113,6 +123,45 @@ static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
     return on_cube(c, s, round, exchange_halves);
 }
 
+static void fold_operands(struct coll *c, const struct data operands[], int lower, int upper)
+{
+    op_reduce(c->op, operands[upper], operands[lower].base, operands[upper].base);
+}
+
+/* Each rank sends to all, and so needs only one turn on a CPU that it shares. It then combines in
+ * doubling's order, so that the bits do not depend on how busy the host is. */
+HOT static bool allreduce_direct(struct coll *c, const struct stage *s, int round)
+{
+    const struct data *operands = s->scratch[0];
+    if (round == 0) {
+        for (int distance = 1; distance < c->size; distance++) {
+            int from = coll_rank_at(c, -distance);
+            coll_send(c, s->send.first, coll_rank_at(c, distance));
+            coll_receive(c, operands[from], from);
+        }
+        coll_copy(c, operands[c->rank], s->send.first);
+        return true;
+    }
+    struct cube cube = cube_of(c);
+    for (int pair = 0; pair < cube.pairs; pair++)
+        fold_operands(c, operands, 2 * pair, 2 * pair + 1);
+    for (int step = 1, corners = 1 << cube.dimensions; step < corners; step *= 2)
+        for (int corner = 2 * step - 1; corner < corners; corner += 2 * step)
+            fold_operands(c, operands, rank_at(cube, corner - step), rank_at(cube, corner));
+    coll_copy(c, s->receive.first, operands[c->size - 1]);
+    return false;
+}
+
+APART static void add_direct(struct coll *c, const struct team *team, struct data own,
+                             struct data result)
+{
+    struct data *operands = coll_array(c, team->size, sizeof *operands);
+    for (int rank = 0; rank < team->size; rank++)
+        operands[rank] = coll_scratch_like(c, own);
+    coll_widen(c, 2 * (team->size - 1));
+    coll_add(c, allreduce_direct, team, own, result)->scratch[0] = operands;
+}
+
 static void add_allreduce(struct coll *c, const struct team *team, struct data own,
                           struct data result)
 {
@@ -130,6 +179,8 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
         coll_add_ring_reduction(c, ring, parts_dividing(own, ring->size), results,
                                 own.base != result.base);
         coll_add_ring_allgather(c, ring, results);
+    } else if (chosen == ALLREDUCE_DIRECT) {
+        add_direct(c, team, own, result);
     } else {
         coll_add(c, chosen == ALLREDUCE_HALVING ? allreduce_halving : allreduce_doubling, team, own,
                  result)
@@ -138,7 +189,7 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
 }
 
 /* Spares each round its own copies from the GPU and back. */
-static void add_on_host(struct coll *c, struct data own, struct data result)
+APART static void add_on_host(struct coll *c, struct data own, struct data result)
 {
     struct data copy = coll_scratch_like(c, own);
     coll_add_copy(c, own, copy);

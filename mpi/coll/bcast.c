@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
@@ -7,7 +9,7 @@ enum { SEGMENT = 64 << 10 };
 
 /* The longest steps come first, so the last and busiest rounds are between neighbouring ranks,
  * which tend to share a host. */
-static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
+HOT static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
 {
     int64_t span = 1;
     while (span < c->size)
@@ -55,16 +57,27 @@ static bool bcast_pipeline(struct coll *c, const struct stage *s, int round)
     return has_next;
 }
 
-static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data, int root)
+/* The root stands in for its host's leader, which saves a hop. */
+static const struct team *leaders_with(struct coll *c, const struct hosts *hosts, int root)
 {
     struct place origin = hosts->place_of[root];
-    bool starts_here = origin.index > 0 && origin.host == hosts->place_of[c->comm->local.rank].host;
-    if (starts_here)
-        coll_add_bcast(c, &hosts->here, data, origin.index);
-    if (hosts->here.rank == 0)
-        coll_add_bcast(c, &hosts->leaders, data, origin.host);
-    if (!starts_here)
-        coll_add_bcast(c, &hosts->here, data, 0);
+    if (origin.index == 0)
+        return &hosts->leaders;
+    struct team *team = coll_array(c, 1, sizeof *team);
+    *team = (struct team){ hosts->leaders.size, hosts->place_of[c->comm->local.rank].host,
+                           coll_array(c, hosts->leaders.size, sizeof *team->members) };
+    memcpy(team->members, hosts->leaders.members, (size_t)team->size * sizeof *team->members);
+    team->members[origin.host] = c->comm->local.members[root];
+    return team;
+}
+
+APART static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data, int root)
+{
+    struct place origin = hosts->place_of[root];
+    int leader = origin.host == hosts->place_of[c->comm->local.rank].host ? origin.index : 0;
+    if (hosts->here.rank == leader)
+        coll_add_bcast(c, leaders_with(c, hosts, root), data, origin.host);
+    coll_add_bcast(c, &hosts->here, data, leader);
 }
 
 void coll_add_bcast(struct coll *c, const struct team *team, struct data data, int root)

@@ -13,7 +13,7 @@ static const struct row {
     const char *name;
     bool is_first;
     unsigned needs;
-    int from_ranks;
+    int from_ranks, most_ranks;
     size_t from_bytes, from_bytes_a_rank, below_bytes_a_rank;
 } rows[] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", .is_first = true },
@@ -27,6 +27,8 @@ static const struct row {
                       .from_bytes_a_rank = (size_t)32 * KIB },
     [REDUCE_BY_HOST] = { "reduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_CROWDED, .from_ranks = 3,
+                           .most_ranks = 16, .below_bytes_a_rank = 64 },
     [ALLREDUCE_HALVING] = { "allreduce_halving", .from_ranks = 2, .from_bytes = (size_t)32 * KIB },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },
     /* From here, a ring's even and local traffic outweighs its extra rounds. */
@@ -74,8 +76,8 @@ int choices_configure(struct cause *cause)
 
 static bool suits(const struct row *row, int ranks, size_t bytes)
 {
-    return ranks >= row->from_ranks && bytes >= row->from_bytes &&
-           bytes >= row->from_bytes_a_rank * (size_t)ranks &&
+    return ranks >= row->from_ranks && (!row->most_ranks || ranks <= row->most_ranks) &&
+           bytes >= row->from_bytes && bytes >= row->from_bytes_a_rank * (size_t)ranks &&
            (!row->below_bytes_a_rank || bytes < row->below_bytes_a_rank * (size_t)ranks);
 }
 

@@ -54,6 +54,7 @@ struct coll {
     int stage, round, rank, size;
     const void *partial; /* a reduction's result so far */
     struct unfolded unfolded;
+    struct folding folding;
     int pending;
     struct transit *slots;
 

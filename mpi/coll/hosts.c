@@ -58,3 +58,8 @@ const struct hosts *hosts_of(struct comm *comm, const struct team *team)
         comm->hosts = survey(&comm->local);
     return comm->hosts->leaders.size < comm->hosts->all.size ? comm->hosts : NULL;
 }
+
+bool hosts_are_one(struct comm *comm, const struct team *team)
+{
+    return team == &comm->local && !hosts_of(comm, team) && comm->hosts->all.size == 0;
+}

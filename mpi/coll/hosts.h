@@ -16,3 +16,5 @@ struct hosts {
 /* Returns NULL unless the team is the communicator's local one, spans hosts, and has ranks that
  * share one. */
 const struct hosts *hosts_of(struct comm *comm, const struct team *team);
+/* Whether the team is the communicator's local one, and is all on one host. */
+bool hosts_are_one(struct comm *comm, const struct team *team);

@@ -4,6 +4,7 @@
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
 #include "mpi/gpu/offload.h"
+#include "mpi/p2p/crowding.h"
 
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 {
@@ -17,7 +18,8 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
-    return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0);
+    return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0) |
+           (crowding_is_agreed && hosts_are_one(c->comm, team) ? TRAIT_CROWDED : 0);
 }
 
 void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted)
@@ -76,6 +78,24 @@ static struct data workplace(const struct coll *c, const struct stage *s, int ro
     return data_of(s->scratch[round % 2], own.count, own.type);
 }
 
+/* Spares a long part a trip through memory, if it comes in frames. */
+static void receive_folding(struct coll *c, struct data into, struct data own, struct data out)
+{
+    const struct datatype *type = into.type;
+    coll_receive(c, into, coll_rank_at(c, -1));
+    c->folding = (struct folding){ .unit = (size_t)type->extent, .out = out.base, .own = own.base };
+    if (c->op->kernels && type == type->basic && type->dense && !c->gpu) {
+        c->folding.kernel = c->op->kernels->by_element[type->element];
+        c->slots[c->pending - 1].folding = &c->folding;
+    }
+}
+
+static struct data unfolded_rest(const struct coll *c, struct data data)
+{
+    MPI_Count done = c->folding.done ? (MPI_Count)(c->folding.done / c->folding.unit) : 0;
+    return data_part(&data, done, data.count - done);
+}
+
 /* Each part goes once round the ring, and ends at the rank that it belongs to. */
 static bool reduce_ring(struct coll *c, const struct stage *s, int round)
 {
@@ -84,12 +104,15 @@ static bool reduce_ring(struct coll *c, const struct stage *s, int round)
     struct data result = coll_part_at(c, s, &s->receive, 0);
     if (round > 0) {
         partial = workplace(c, s, round - 1);
-        op_reduce(c->op, is_last ? result : partial, own.base, partial.base);
+        op_reduce(c->op, unfolded_rest(c, is_last ? result : partial), unfolded_rest(c, own).base,
+                  unfolded_rest(c, partial).base);
     } else if (is_last) {
         coll_copy(c, result, own);
     }
     if (!is_last) {
-        coll_receive(c, workplace(c, s, round), coll_rank_at(c, -1));
+        struct data next = workplace(c, s, round);
+        receive_folding(c, next, coll_part_at(c, s, &s->send, -round - 2),
+                        round == c->size - 2 ? result : next);
         coll_send(c, partial, coll_rank_at(c, 1));
     }
     return !is_last;
@@ -143,8 +166,8 @@ static void add_by_host(struct coll *c, const struct hosts *hosts, struct data o
         coll_add_reduce(c, &hosts->here, partial, result, goal.index);
 }
 
-void coll_add_reduce(struct coll *c, const struct team *team, struct data own, struct data result,
-                     int root)
+APART void coll_add_reduce(struct coll *c, const struct team *team, struct data own,
+                           struct data result, int root)
 {
     enum algorithm chosen =
         choose(REDUCE_BINOMIAL, team->size, data_size(&own), coll_reduction_traits(c, team));

@@ -17,6 +17,7 @@
 #include "mpi/gpu/ferry.h"
 #include "mpi/gpu/offload.h"
 #include "mpi/gpu/support.h"
+#include "mpi/p2p/crowding.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/stall.h"
@@ -59,13 +60,14 @@ static int join_job(struct cause *cause)
     if (rc < 0)
         return rc;
     message_set_origin("muster: rank %d", runtime_job.rank);
-    if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0)
+    if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
+        (rc = crowding_measure(&runtime_job, cause)) < 0)
         return rc;
-    progress_configure(&runtime_job);
+    progress_configure();
     gpu_load();
     offload_configure();
     stall_show_call();
-    if ((rc = protocol_open(&runtime_job, cause)) == 0)
+    if ((rc = protocol_open(&runtime_job, cause)) == 0 && (rc = crowding_agree(cause)) == 0)
         support_report_paths();
     stall_hide();
     return rc;

@@ -43,6 +43,37 @@ static inline void move(struct stream *stream, char *memory, size_t length)
     stream->packed += length;
 }
 
+static inline __attribute__((always_inline)) void copy_rows(char *into, MPI_Aint into_step,
+                                                            const char *from, MPI_Aint from_step,
+                                                            size_t width, size_t rows)
+{
+    for (; rows; rows--, into = address_at(into, into_step), from = address_at(from, from_step))
+        memcpy(into, from, width);
+}
+
+/* With a width that the compiler knows, a row takes a few instructions and no call. */
+static void move_rows(struct stream *stream, char *memory, MPI_Aint step, size_t width, size_t rows)
+{
+    char *into = stream->packing ? stream->packed : memory,
+         *from = stream->packing ? memory : stream->packed;
+    MPI_Aint into_step = stream->packing ? (MPI_Aint)width : step,
+             from_step = stream->packing ? step : (MPI_Aint)width;
+#define ROWS_OF(known)                                                                             \
+    case known:                                                                                    \
+        copy_rows(into, into_step, from, from_step, known, rows);                                  \
+        break
+    switch (width) {
+        ROWS_OF(4);
+        ROWS_OF(8);
+        ROWS_OF(16);
+        ROWS_OF(32);
+        ROWS_OF(64);
+    default:
+        copy_rows(into, into_step, from, from_step, width, rows);
+    }
+    stream->packed += width * rows;
+}
+
 static const struct block *block_holding(const struct datatype *type, size_t offset)
 {
     size_t low = 0, high = type->block_count - 1;
@@ -57,8 +88,8 @@ static const struct block *block_holding(const struct datatype *type, size_t off
 }
 
 /* Moves a part of the data in elements of `type` that lie end to end from `base`. */
-static void walk(struct stream *stream, const struct datatype *type, const char *base,
-                 size_t offset, size_t length)
+APART static void walk(struct stream *stream, const struct datatype *type, const char *base,
+                       size_t offset, size_t length)
 {
     if (type->dense) {
         move(stream, address_at(base, type->first_byte + (MPI_Aint)offset), length);
@@ -72,6 +103,19 @@ static void walk(struct stream *stream, const struct datatype *type, const char 
     while (length) {
         size_t part = min_size(length, block->bytes - skip);
         char *start = address_at(base, (MPI_Aint)repeat * type->stride + block->displacement);
+        if (type->block_count == 1 && block->type->dense && !skip && length > part &&
+            !stream->visit) {
+            /* All but the last of the rows that are evenly spaced go at once. */
+            bool is_repeated = type->repeats > 1;
+            size_t rows =
+                min_size(length / part, is_repeated ? type->repeats - repeat : SIZE_MAX) - 1;
+            MPI_Aint step = is_repeated ? type->stride : type->extent;
+            move_rows(stream, address_at(start, block->type->first_byte), step, part, rows);
+            length -= rows * part;
+            start = address_at(start, (MPI_Aint)rows * step);
+            repeat += is_repeated ? rows : 0;
+            base = address_at(base, is_repeated ? 0 : (MPI_Aint)rows * step);
+        }
         if (block->type->dense)
             move(stream, address_at(start, block->type->first_byte + (MPI_Aint)skip), part);
         else

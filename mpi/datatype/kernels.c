@@ -4,8 +4,8 @@
 
 /* "omp simd" needs no OpenMP library. It lets the loop be vectorised though `out` may be an input.
  */
-#define KERNEL(op, held_as, Type, expression)                                                      \
-    static void op##_##held_as(void *out, const void *left, const void *right, size_t count)       \
+#define LOOP(name, attributes, Type, expression)                                                   \
+    attributes static void name(void *out, const void *left, const void *right, size_t count)      \
     {                                                                                              \
         _Pragma("omp simd") for (size_t i = 0; i < count; i++)                                     \
         {                                                                                          \
@@ -13,6 +13,39 @@
             ((Type *)out)[i] = (expression);                                                       \
         }                                                                                          \
     }
+
+#ifdef __x86_64__
+enum { WORTH_WIDER_VECTORS = 256 }; /* bytes */
+
+static bool has_avx2, has_avx512;
+
+static void look_at_cpu(void)
+{
+    has_avx2 = __builtin_cpu_supports("avx2");
+    has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+
+#define KERNEL(op, held_as, Type, expression)                                                      \
+    LOOP(op##_##held_as##_plain, , Type, expression)                                               \
+    LOOP(op##_##held_as##_avx2, __attribute__((target("avx2"))), Type, expression)                 \
+    LOOP(op##_##held_as##_avx512, __attribute__((target("avx512bw,avx512dq"))), Type, expression)  \
+    static void op##_##held_as(void *out, const void *left, const void *right, size_t count)       \
+    {                                                                                              \
+        if (sizeof(Type) > 8 || count < WORTH_WIDER_VECTORS / sizeof(Type) || !has_avx2)           \
+            op##_##held_as##_plain(out, left, right, count);                                       \
+        else if (has_avx512)                                                                       \
+            op##_##held_as##_avx512(out, left, right, count);                                      \
+        else                                                                                       \
+            op##_##held_as##_avx2(out, left, right, count);                                        \
+    }
+#else /* every 64-bit Arm has NEON */
+static void look_at_cpu(void)
+{
+}
+
+#define KERNEL(op, held_as, Type, expression) LOOP(op##_##held_as, , Type, expression)
+#endif
+
 #define ENTRY(op, held_as, Type, expression) [ELEMENT_##held_as] = op##_##held_as,
 
 /* Each list applies X, which is KERNEL or ENTRY, to a family of types. */
@@ -77,6 +110,7 @@ static const struct op_kernels rows[] = {
 void ops_predefine(void)
 {
     static struct op ops[COUNT_OF(rows)];
+    look_at_cpu();
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ops[i] = (struct op){ .object.references = 1,
                               .commutes = rows[i].categories,

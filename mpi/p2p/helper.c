@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "common/message.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/p2p/progress.h"

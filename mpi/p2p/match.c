@@ -31,7 +31,7 @@ static struct idmap contexts;
 static struct table receives = { .envelope_offset = offsetof(struct posted, envelope) };
 static struct table arrivals[] = { ARRIVALS_BY(EXACT), ARRIVALS_BY(ANY_TAG),
                                    ARRIVALS_BY(ANY_SOURCE) };
-static size_t receives_with[PATTERNS];
+static size_t receives_with[PATTERNS], wildcard_receives;
 static uint64_t next_order;
 
 /* Hash tables */
@@ -41,6 +41,11 @@ static inline struct envelope widened(struct envelope envelope, enum pattern pat
     return (struct envelope){ envelope.context,
                               pattern & ANY_SOURCE ? MPI_ANY_SOURCE : envelope.source,
                               pattern & ANY_TAG ? MPI_ANY_TAG : envelope.tag };
+}
+
+static inline bool is_same(struct envelope a, struct envelope b)
+{
+    return a.tag == b.tag && a.source == b.source && a.context == b.context;
 }
 
 static inline struct envelope key_of(const struct table *table, const struct list_node *node)
@@ -70,11 +75,11 @@ COLD static void grow(struct table *table)
     free(old.buckets);
 }
 
-static inline void table_add(struct table *table, struct list_node *node)
+static inline void table_add(struct table *table, struct list_node *node, struct envelope key)
 {
     if (UNLIKELY(table->count++ == table->size))
         grow(table);
-    list_append(bucket_of(table, key_of(table, node)), node);
+    list_append(bucket_of(table, key), node);
 }
 
 static inline void table_remove(struct table *table, struct list_node *node)
@@ -86,11 +91,8 @@ static inline void table_remove(struct table *table, struct list_node *node)
 static inline struct list_node *first_from(const struct table *table, struct list_node *node,
                                            struct envelope key)
 {
-    for (; node; node = node->next) {
-        struct envelope found = key_of(table, node);
-        if (found.tag == key.tag && found.source == key.source && found.context == key.context)
-            break;
-    }
+    while (node && !is_same(key_of(table, node), key))
+        node = node->next;
     return node;
 }
 
@@ -166,19 +168,33 @@ static enum pattern pattern_of(const struct envelope *wanted)
     return (wanted->source == MPI_ANY_SOURCE) * ANY_SOURCE + (wanted->tag == MPI_ANY_TAG) * ANY_TAG;
 }
 
+static inline void count_wildcards(const struct posted *receive, int change)
+{
+    enum pattern pattern = pattern_of(&receive->envelope);
+    if (pattern != EXACT) {
+        receives_with[pattern] += (size_t)change;
+        wildcard_receives += (size_t)change;
+    }
+}
+
 void match_post(struct posted *receive)
 {
     receive->order = next_order++;
     receive->is_waiting = true;
-    receives_with[pattern_of(&receive->envelope)]++;
-    table_add(&receives, &receive->node);
+    count_wildcards(receive, 1);
+    table_add(&receives, &receive->node, receive->envelope);
 }
 
 void match_withdraw(struct posted *receive)
 {
     receive->is_waiting = false;
-    receives_with[pattern_of(&receive->envelope)]--;
+    count_wildcards(receive, -1);
     table_remove(&receives, &receive->node);
+}
+
+bool match_has_posted(void)
+{
+    return receives.count;
 }
 
 void match_each_posted(void (*visit)(struct posted *receive, void *context), void *context)
@@ -188,11 +204,10 @@ void match_each_posted(void (*visit)(struct posted *receive, void *context), voi
             visit((struct posted *)node, context);
 }
 
-struct posted *match_take_posted(const struct envelope *message)
+APART static struct posted *take_any_fit(const struct envelope *message)
 {
     struct posted *oldest = (struct posted *)table_find(&receives, *message);
-    bool tries_wildcards = receives_with[EXACT] < receives.count && has_wildcards(message);
-    for (enum pattern pattern = ANY_TAG; tries_wildcards && pattern < PATTERNS; pattern++) {
+    for (enum pattern pattern = ANY_TAG; pattern < PATTERNS; pattern++) {
         struct posted *fit =
             receives_with[pattern]
                 ? (struct posted *)table_find(&receives, widened(*message, pattern))
@@ -203,6 +218,24 @@ struct posted *match_take_posted(const struct envelope *message)
     if (oldest)
         match_withdraw(oldest);
     return oldest;
+}
+
+struct posted *match_take_posted(const struct envelope *message)
+{
+    if (wildcard_receives && has_wildcards(message))
+        return take_any_fit(message);
+    if (!receives.count)
+        return NULL;
+    struct list *bucket = bucket_of(&receives, *message);
+    struct list_node *node = bucket->first;
+    while (node && !is_same(((struct posted *)node)->envelope, *message))
+        node = node->next;
+    if (node) {
+        ((struct posted *)node)->is_waiting = false;
+        receives.count--;
+        list_remove(bucket, node);
+    }
+    return (struct posted *)node;
 }
 
 /* Arrivals */
@@ -223,7 +256,8 @@ void match_keep(struct arrival *arrival)
     list_append(&context->arrivals[arrival->envelope.context % LANES], &arrival->nodes[ANY_BOTH]);
     for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
         if (is_filed_under(context, arrival, pattern))
-            table_add(&arrivals[pattern], &arrival->nodes[pattern]);
+            table_add(&arrivals[pattern], &arrival->nodes[pattern],
+                      widened(arrival->envelope, pattern));
 }
 
 void match_remove_arrival(struct arrival *arrival)
@@ -246,7 +280,8 @@ struct arrival *match_find_arrival(const struct envelope *wanted)
     if (pattern != EXACT && !context->files_under[pattern]) {
         context->files_under[pattern] = true;
         LIST_EACH (node, &context->arrivals[LANE_PROGRAM])
-            table_add(&arrivals[pattern], &arrival_at(node, ANY_BOTH)->nodes[pattern]);
+            table_add(&arrivals[pattern], &arrival_at(node, ANY_BOTH)->nodes[pattern],
+                      widened(arrival_at(node, ANY_BOTH)->envelope, pattern));
     }
     return arrival_at(table_find(&arrivals[pattern], *wanted), pattern);
 }

@@ -46,6 +46,7 @@ void match_reset(void);
 
 void match_post(struct posted *receive);
 void match_withdraw(struct posted *receive);
+bool match_has_posted(void);
 void match_each_posted(void (*visit)(struct posted *receive, void *context), void *context);
 /* Removes and returns the oldest receive that wants this message, or NULL. */
 struct posted *match_take_posted(const struct envelope *message);

@@ -35,14 +35,16 @@ void p2p_start_receive(struct transit *transit, struct data data, int source, in
 
 /* Returns true if the send is over, well or badly, without a request. */
 static inline bool sent_at_once(struct data data, int dest, int tag, struct comm *comm,
-                                enum send_mode mode, int *rc)
+                                enum send_mode mode, bool blocks, int *rc)
 {
     if ((*rc = data_check(&data, "send")) || dest == MPI_PROC_NULL)
         return true;
     struct send send = send_to(comm, dest, LANE_PROGRAM, tag, data);
     if (mode == SEND_BUFFERED)
         *rc = buffered_send(comm, &send);
-    return mode == SEND_BUFFERED || (mode == SEND_STANDARD && protocol_try_send(&send));
+    return mode == SEND_BUFFERED ||
+           (mode == SEND_STANDARD &&
+            (blocks ? protocol_try_send(&send) : protocol_try_send_in_burst(&send)));
 }
 
 /* Another thread may free a datatype or communicator while this one waits. */
@@ -62,7 +64,8 @@ static void finish(struct transit *transit, struct comm *comm)
 int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode)
 {
     int rc;
-    if (!sent_at_once(data, dest, tag, comm, mode, &rc)) {
+    protocol_end_burst();
+    if (!sent_at_once(data, dest, tag, comm, mode, true, &rc)) {
         struct transit transit;
         p2p_start_send(&transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
         await(&transit, comm);
@@ -76,7 +79,7 @@ int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_
 {
     int rc;
     *out = &request_already_done;
-    if (!sent_at_once(data, dest, tag, comm, mode, &rc)) {
+    if (!sent_at_once(data, dest, tag, comm, mode, false, &rc)) {
         struct transit *transit = transit_create(comm, data.type);
         p2p_start_send(transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
         *out = &transit->request;

@@ -1,17 +1,15 @@
 #include "mpi/p2p/progress.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
-#include "common/cpus.h"
 #include "common/settings.h"
-#include "common/text.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/gpu/ferry.h"
+#include "mpi/p2p/crowding.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 
@@ -19,28 +17,25 @@ enum {
     POLLS_PER_CLOCK = 16,
     /* Even with CPUs enough, the scheduler may have put the peer behind this rank. */
     YIELD_EVERY_NS = 20000,
+    /* A process that keeps the CPU for longer is computing, and is not just answering. */
+    SHORT_TURN_NS = 200000,
     /* Letting the peer run is much cheaper than sleeping and being woken by it. */
     CROWDED_YIELDS = 32,
     POLLS_PER_TEST = 256,
     NAP_NS = 50000,
 };
 
-static bool crowded; /* this host has more ranks than usable CPUs */
+static bool takes_turns; /* on one CPU, with a process that is probably the peer */
 static int64_t spin_ns;
 
-void progress_configure(const struct pmi_job *job)
+void progress_configure(void)
 {
-    int neighbours = 0, cpus;
-    for (int rank = 0; rank < job->size; rank++)
-        neighbours += job->host_of[rank] == job->host_of[job->rank];
-    if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
-        cpus = neighbours > 1 ? cpus_usable() : 1;
-    crowded = neighbours > cpus;
     spin_ns = setting_number(SETTING_SPIN_US) * 1000;
 }
 
 static inline bool poll_once(bool may_run_callbacks)
 {
+    protocol_end_burst();
     bool moved = transports_progress();
     if (UNLIKELY(ferries_busy.first))
         moved |= ferries_poll();
@@ -92,7 +87,7 @@ void progress_sleep(int fd, int milliseconds)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
 }
 
-static void rest(struct idling *idling)
+APART static void rest(struct idling *idling)
 {
     int patience = stall_before_rest(&idling->awaited);
     if (idling->naps) {
@@ -103,17 +98,27 @@ static void rest(struct idling *idling)
     }
 }
 
-static void spin(struct idling *idling)
+static void yield(int64_t now)
+{
+    static long switches;
+    struct rusage usage;
+    sched_yield();
+    bool has_switched = getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_nivcsw != switches;
+    switches = has_switched ? usage.ru_nivcsw : switches;
+    takes_turns = has_switched && now_ns() - now < SHORT_TURN_NS;
+}
+
+APART static void spin(struct idling *idling)
 {
     int64_t now = now_ns();
-    if (idling->polls == POLLS_PER_CLOCK) {
+    if (!idling->sleep_at) {
         idling->sleep_at = now + spin_ns;
         idling->yield_at = now + YIELD_EVERY_NS;
     }
     if (now >= idling->sleep_at) {
         rest(idling);
-    } else if (now >= idling->yield_at) {
-        sched_yield();
+    } else if (now >= idling->yield_at || takes_turns) {
+        yield(now);
         idling->yield_at = now + YIELD_EVERY_NS;
     }
 }
@@ -122,11 +127,12 @@ static inline void wait_alone(struct idling *idling)
 {
     if (progress_poll()) {
         idling->polls = 0;
+        idling->sleep_at = 0;
         return;
     }
     idling->polls++;
-    if (!crowded) {
-        if (idling->polls % POLLS_PER_CLOCK == 0)
+    if (!crowding_is_seen) {
+        if (takes_turns || idling->polls % POLLS_PER_CLOCK == 0)
             spin(idling);
     } else if (idling->polls <= CROWDED_YIELDS) {
         sched_yield();
@@ -135,7 +141,7 @@ static inline void wait_alone(struct idling *idling)
     }
 }
 
-void progress_wait(struct idling *idling)
+HOT APART void progress_wait(struct idling *idling)
 {
     const char *call = runtime_call; /* callbacks and other threads make calls of their own */
     if (UNLIKELY(idling->awaited.is_shown))
@@ -168,13 +174,13 @@ bool progress_catch_up(void)
     return polls > 0;
 }
 
-void progress_test(void)
+APART void progress_test(void)
 {
     if (progress_catch_up())
         return;
     transports_check_losses();
     stall_note_poll();
-    if (crowded)
+    if (crowding_is_seen)
         sched_yield(); /* the program is probably testing in a loop */
     if (lock_is_on())
         lock_offer();

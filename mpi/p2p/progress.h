@@ -6,7 +6,6 @@
 #pragma once
 
 #include "mpi/p2p/stall.h"
-#include "pmi/client.h"
 
 /* How long one wait has found nothing to do. */
 struct idling {
@@ -16,7 +15,7 @@ struct idling {
     struct awaited awaited;
 };
 
-void progress_configure(const struct pmi_job *job);
+void progress_configure(void);
 /* Does some of what can be done now. Returns false if there was nothing. */
 bool progress_poll(void);
 /* The same, but runs none of the program's code. */

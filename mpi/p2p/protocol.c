@@ -76,6 +76,8 @@ struct peer {
 /* What a request with an id is waiting for. */
 enum awaiting { AWAITS_CLEARANCE = 1, AWAITS_DATA };
 
+const struct transport *protocol_bursting;
+
 static struct peer *peers;
 static int peer_count;
 static size_t credit_per_peer;
@@ -108,7 +110,7 @@ static void enqueue(struct peer *peer, struct outgoing *outgoing, int due)
     list_append(&peer->queue, &outgoing->node);
 }
 
-static void enqueue_note(int rank, struct header header, uint32_t id)
+APART static void enqueue_note(int rank, struct header header, uint32_t id)
 {
     struct note *note = alloc_zeroed(1, sizeof *note);
     note->header = header;
@@ -245,7 +247,7 @@ static bool send_due(struct peer *peer, struct outgoing *outgoing)
     return sent;
 }
 
-static bool flush_peer(struct peer *peer)
+APART static bool flush_peer(struct peer *peer)
 {
     bool moved = false;
     while (peer->queue.first &&
@@ -278,18 +280,40 @@ static bool has_bulk_path(const struct peer *peer, struct transit *transit, size
            (!transit->ferry || ferry_pin(transit, peer->transport));
 }
 
-bool protocol_try_send(const struct send *send)
+static inline bool may_go_at_once(const struct peer *peer, const struct send *send, size_t length)
 {
-    struct peer *peer = peer_at(send->peer);
-    size_t length = data_size(&send->data);
-    if (peer->queue.first || !goes_eagerly(peer, send, length) || data_gpu(&send->data) ||
-        !send_eager(peer, &send->envelope, &send->data))
-        return false;
+    return !peer->queue.first && goes_eagerly(peer, send, length) && !data_gpu(&send->data);
+}
+
+static inline bool spend_credit(struct peer *peer, size_t length)
+{
     peer->credit -= length + ARRIVAL_OVERHEAD;
     return true;
 }
 
-void protocol_send(struct transit *transit, const struct send *send)
+bool protocol_try_send(const struct send *send)
+{
+    struct peer *peer = peer_at(send->peer);
+    size_t length = data_size(&send->data);
+    return may_go_at_once(peer, send, length) && send_eager(peer, &send->envelope, &send->data) &&
+           spend_credit(peer, length);
+}
+
+bool protocol_try_send_in_burst(const struct send *send)
+{
+    struct peer *peer = peer_at(send->peer);
+    size_t length = data_size(&send->data);
+    if (!peer->transport->send_in_burst || !data_is_contiguous(&send->data))
+        return protocol_try_send(send);
+    protocol_bursting = peer->transport;
+    return may_go_at_once(peer, send, length) &&
+           peer->transport->send_in_burst(
+               peer->link, &(struct header){ FRAME_EAGER, .envelope = send->envelope },
+               data_bytes(&send->data), length) == 0 &&
+           spend_credit(peer, length);
+}
+
+APART void protocol_send(struct transit *transit, const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
     transit_begin(transit, send->data, send->envelope, false);
@@ -298,7 +322,7 @@ void protocol_send(struct transit *transit, const struct send *send)
     transit->id = 0;
     transit->length = data_size(&send->data);
     if (goes_eagerly(peer, send, transit->length)) {
-        peer->credit -= transit->length + ARRIVAL_OVERHEAD;
+        spend_credit(peer, transit->length);
         if (UNLIKELY(transit->ferry))
             ferry_stage(transit, transit->length);
         enqueue(peer, &transit->outgoing, OUT_EAGER);
@@ -361,7 +385,8 @@ static void clear(struct transit *transit)
     enqueue(peer, &transit->outgoing, OUT_CLEAR);
 }
 
-static void take_announced(struct transit *transit, int rank, const struct handshake *announcement)
+APART static void take_announced(struct transit *transit, int rank,
+                                 const struct handshake *announcement)
 {
     peer_at(rank);
     transit->peer = rank;
@@ -527,7 +552,8 @@ static bool on_eager(int rank, const struct header *header, const void *payload,
     return true;
 }
 
-static bool on_announce(int rank, const struct header *header, const void *payload, size_t length)
+APART static bool on_announce(int rank, const struct header *header, const void *payload,
+                              size_t length)
 {
     struct handshake announcement;
     if (!is_sound(&header->envelope) || !read_handshake(payload, length, &announcement))
@@ -580,7 +606,8 @@ static void send_cleared(struct transit *transit)
     }
 }
 
-static bool on_clear(int rank, const struct header *header, const void *payload, size_t length)
+APART static bool on_clear(int rank, const struct header *header, const void *payload,
+                           size_t length)
 {
     struct handshake clearance;
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
@@ -606,12 +633,22 @@ static bool on_clear(int rank, const struct header *header, const void *payload,
     return true;
 }
 
+static bool fold(struct folding *folding, size_t offset, const void *payload, size_t length)
+{
+    if (!folding || folding->done != offset || ((uintptr_t)payload | length) % folding->unit)
+        return false;
+    folding->kernel(folding->out + offset, folding->own + offset, payload, length / folding->unit);
+    folding->done += length;
+    return true;
+}
+
 static bool on_data(int rank, const struct header *header, const void *payload, size_t length)
 {
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_DATA);
     if (!transit || length > transit->agreed - transit->moved)
         return false;
-    store(transit, transit->moved, payload, length);
+    if (!fold(transit->folding, transit->moved, payload, length))
+        store(transit, transit->moved, payload, length);
     transit->moved += length;
     if (transit->moved == transit->agreed) {
         idmap_remove(&awaiting, transit->id);
@@ -632,7 +669,8 @@ static bool on_written(int rank, const struct header *header)
 
 /* If the announcement has gone, it has been matched, and its clearance is on the way. Or else it
  * was dropped with its context: only the sender can tell, by which answer comes first. */
-static bool on_recall(int rank, const struct header *header, const void *payload, size_t length)
+APART static bool on_recall(int rank, const struct header *header, const void *payload,
+                            size_t length)
 {
     struct handshake recall, announcement;
     if (!is_sound(&header->envelope) || !read_handshake(payload, length, &recall))
@@ -655,7 +693,7 @@ static bool on_recall(int rank, const struct header *header, const void *payload
     return true;
 }
 
-static bool on_recalled(int rank, const struct header *header)
+APART static bool on_recalled(int rank, const struct header *header)
 {
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
     if (!transit || transit->match.envelope.context != header->how)
@@ -698,12 +736,13 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
     }
 }
 
-static void on_frame(int rank, const void *raw_header, const void *payload, size_t length)
+HOT static bool on_frame(int rank, const void *raw_header, const void *payload, size_t length)
 {
     struct header header;
     memcpy(&header, raw_header, sizeof header);
     if (!is_rank(rank) || !dispatch(rank, &header, payload, length))
         message_fatal("rank %d sent a malformed frame (kind %u)", rank, header.kind);
+    return match_has_posted();
 }
 
 static void on_transfer_done(struct transfer *transfer)
@@ -758,6 +797,7 @@ void protocol_drop_queues(void)
 
 void protocol_close(void)
 {
+    protocol_bursting = NULL;
     transports_close();
     is_leaving = false;
     match_reset();

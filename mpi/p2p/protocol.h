@@ -31,6 +31,8 @@ void protocol_close(void);
 
 /* Sends without a request if that can be done at once. After false, protocol_send must follow. */
 bool protocol_try_send(const struct send *send);
+/* The same, for a call that the program has yet to wait for. See protocol_end_burst. */
+bool protocol_try_send_in_burst(const struct send *send);
 /* These start a transit, which need not be initialised. It may be done when they return. */
 void protocol_send(struct transit *transit, const struct send *send);
 void protocol_receive(struct transit *transit, struct data data, struct envelope wanted);
@@ -47,6 +49,17 @@ void protocol_each_unmatched(transit_visitor *visitor, void *context);
 bool protocol_is_leaving(int rank, uint32_t question);
 /* This rank will start no more sends or receives. */
 void protocol_begin_leaving(void);
+
+extern const struct transport *protocol_bursting;
+
+/* Sends on what a burst has left lingering. Any call that waits, tests or sends blocking must. */
+static inline void protocol_end_burst(void)
+{
+    if (UNLIKELY(protocol_bursting)) {
+        protocol_bursting->flush();
+        protocol_bursting = NULL;
+    }
+}
 
 /* Sends what is queued. Returns false if nothing could go. */
 bool protocol_flush(void);

@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/p2p/status.h"
+#include "mpi/p2p/transit.h"
 
 static const struct request_kind finished = { 0 };
 
@@ -32,10 +33,16 @@ int request_deallocate(struct request *request)
     return MPI_SUCCESS;
 }
 
+/* Naming the functions of the commonest kind lets them be inlined. */
+static bool is_plain(const struct request *request)
+{
+    return request->kind == &transit_pooled;
+}
+
 static int destroy(struct request *request)
 {
     struct object *owner = request->owner;
-    int rc = request->kind->destroy(request);
+    int rc = is_plain(request) ? transit_recycle(request) : request->kind->destroy(request);
     object_release(owner);
     return rc;
 }
@@ -91,7 +98,8 @@ int request_outcome(struct request *request, MPI_Status *status)
         status_set_empty(status);
         return MPI_SUCCESS;
     }
-    int rc = request->kind->outcome(request, status);
+    int rc = is_plain(request) ? transit_outcome(request, status)
+                               : request->kind->outcome(request, status);
     if (rc != MPI_SUCCESS)
         errhandler_blame(request->owner);
     return rc;

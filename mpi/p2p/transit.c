@@ -8,7 +8,7 @@
 
 static struct request *pool; /* linked through `whole` */
 
-static int recycle(struct request *request)
+int transit_recycle(struct request *request)
 {
     object_release(((struct transit *)request)->data.type);
     request->whole = pool;
@@ -16,9 +16,9 @@ static int recycle(struct request *request)
     return MPI_SUCCESS;
 }
 
-static const struct request_kind pooled = { .outcome = transit_outcome,
-                                            .cancel = transit_cancel,
-                                            .destroy = recycle };
+const struct request_kind transit_pooled = { .outcome = transit_outcome,
+                                             .cancel = transit_cancel,
+                                             .destroy = transit_recycle };
 
 struct transit *transit_create(void *owner, struct datatype *type)
 {
@@ -26,7 +26,7 @@ struct transit *transit_create(void *owner, struct datatype *type)
     if (transit)
         pool = pool->whole;
     else
-        transit = request_create(sizeof *transit, &pooled, NULL);
+        transit = request_create(sizeof *transit, &transit_pooled, NULL);
     transit->request.handle = NULL;
     transit->request.owner = object_retain(owner);
     transit->data.type = object_retain(type);

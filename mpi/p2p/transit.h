@@ -24,11 +24,21 @@ struct outgoing {
     } due;
 };
 
+/* Lets a receive reduce its data as it comes, in place of storing it: out = own OP data. It does so
+ * for the first `done` bytes, and stores the rest. */
+struct folding {
+    void (*kernel)(void *out, const void *a, const void *b, size_t count);
+    size_t unit, done;
+    char *out;
+    const char *own;
+};
+
 struct transit {
     struct request request;
     bool is_receive;
     struct data data;
-    struct ferry *ferry; /* while that is on a GPU and in use */
+    struct ferry *ferry;     /* while that is on a GPU and in use */
+    struct folding *folding; /* NULL unless it is set once the receive has started */
     /* A send's envelope; or what a receive wants, and then what it got. */
     struct posted match;
     size_t length; /* of the whole message, which may be more than a receive has room for */
@@ -44,6 +54,9 @@ struct transit {
     struct ticket ticket;
 };
 
+extern const struct request_kind transit_pooled;
+
+int transit_recycle(struct request *request);
 struct transit *transit_create(void *owner, struct datatype *type);
 void transits_close(void);
 
@@ -55,6 +68,7 @@ static inline void transit_begin(struct transit *transit, struct data data,
     transit->is_receive = is_receive;
     transit->data = data;
     transit->ferry = NULL;
+    transit->folding = NULL;
     transit->match.envelope = envelope;
 }
 

@@ -1,7 +1,7 @@
 #include "mpi/p2p/wait.h"
 
 #include "mpi/p2p/progress.h"
-#include "mpi/p2p/request.h"
+#include "mpi/p2p/protocol.h"
 #include "mpi/p2p/status.h"
 
 enum { NONE_DONE = -1 };
@@ -13,8 +13,10 @@ static struct request *active(MPI_Request handle)
     return request && !request->inactive ? request : NULL;
 }
 
-static int check_handles(int count, const MPI_Request handles[])
+/* Sends that seem to be done may be lingering, and then no poll would follow. */
+static int begin(int count, const MPI_Request handles[])
 {
+    protocol_end_burst();
     if (count && !handles)
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
     for (int i = 0; i < count; i++)
@@ -94,7 +96,7 @@ static int await_first(enum completion how, int count, const MPI_Request handles
 int complete_any(enum completion how, int count, const MPI_Request handles[], int *index, int *flag,
                  MPI_Status *status)
 {
-    int rc = check_handles(count, handles);
+    int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     int found = await_first(how, count, handles);
@@ -110,7 +112,7 @@ int complete_any(enum completion how, int count, const MPI_Request handles[], in
 int complete_some(enum completion how, int count, const MPI_Request handles[], int *done,
                   int indices[], MPI_Status statuses[])
 {
-    int rc = check_handles(count, handles);
+    int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     if (count && !indices)
@@ -128,7 +130,7 @@ int complete_some(enum completion how, int count, const MPI_Request handles[], i
 int complete_all(enum completion how, int count, const MPI_Request handles[], int *flag,
                  MPI_Status statuses[])
 {
-    int rc = check_handles(count, handles);
+    int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     bool all_done = true, has_tested = false;

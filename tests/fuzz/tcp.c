@@ -90,7 +90,7 @@ static void connect_peer(void)
 
 /* In place of the rest of the library */
 
-static void on_frame(int peer, const void *header, const void *payload, size_t length)
+static bool on_frame(int peer, const void *header, const void *payload, size_t length)
 {
     char *copy = fuzz_copy(payload, length);
     jmp_buf malformed;
@@ -101,6 +101,7 @@ static void on_frame(int peer, const void *header, const void *payload, size_t l
         rank.protocol.frame(peer, header, copy, length);
     fuzz_on_fatal = NULL;
     free(copy);
+    return false;
 }
 
 static void on_failure(int peer, const char *why)

@@ -22,11 +22,12 @@ static void *write_frames(void *number)
 {
     int writer = *(int *)number;
     unsigned char payload[RING_MAX_PAYLOAD];
+    struct copier copier = { 0 };
     for (int i = 0; i < FRAMES; i++) {
         int header[TRANSPORT_HEADER_SIZE / sizeof(int)] = { i };
         size_t length = length_of(writer, i);
         memset(payload, writer + i, length);
-        while (ring_put(&ring, &(struct ring_frame){ writer, header, payload, length }) ==
+        while (ring_put(&ring, &(struct ring_frame){ writer, header, payload, length }, &copier) ==
                RING_FULL)
             sched_yield();
     }
@@ -37,7 +38,7 @@ static void *write_frames(void *number)
 static void reset_ring(void)
 {
     memset(&ring, 0, sizeof ring);
-    ring.tail = ring.head = ring.head_seen =
+    ring.tail = ring.read = ring.head = ring.head_seen =
         (uint64_t)(0U - 3 * RING_SLOTS) << 32 | (0U - RING_AREA);
 }
 
@@ -61,6 +62,7 @@ static void frames_from_many_writers_arrive_whole_and_in_order(void **state)
         memset(expected, frame.source + index, frame.length);
         assert_int_equal(memcmp(frame.payload, expected, frame.length), 0);
         ring_drop(&ring, &frame);
+        ring_give_room(&ring);
     }
     for (int i = 0; i < WRITERS; i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
@@ -72,13 +74,15 @@ static void only_the_first_writer_wakes_a_sleeper(void **state)
     struct ring_frame frame = { .header = (char[TRANSPORT_HEADER_SIZE]){ 0 } };
     assert_true(ring_try_sleep(&ring));
     assert_true(ring_try_sleep(&ring));
-    assert_int_equal(ring_put(&ring, &frame), RING_PUT_WAKE_READER);
+    assert_int_equal(ring_put(&ring, &frame, NULL), RING_PUT_WAKE_READER);
     assert_false(ring_try_sleep(&ring));
     for (int i = 1; i < RING_SLOTS; i++)
-        assert_int_equal(ring_put(&ring, &frame), RING_PUT);
-    assert_int_equal(ring_put(&ring, &frame), RING_FULL);
+        assert_int_equal(ring_put(&ring, &frame, NULL), RING_PUT);
+    assert_int_equal(ring_put(&ring, &frame, NULL), RING_FULL);
     assert_true(ring_peek(&ring, &frame));
     ring_drop(&ring, &frame);
+    assert_false(ring_has_room(&ring, 0));
+    ring_give_room(&ring);
     assert_true(ring_has_room(&ring, 0));
 }
 

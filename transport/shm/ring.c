@@ -5,6 +5,7 @@
 enum { LINE = 64, LENGTH_BITS = 24, LENGTH_MASK = (1 << LENGTH_BITS) - 1 };
 
 #define ASLEEP UINT64_C(1)
+#define SLOTS_AHEAD (UINT64_C(8) << 32)
 
 _Static_assert(sizeof(struct ring_slot) == LINE, "a slot is one cache line");
 
@@ -78,7 +79,18 @@ bool ring_has_room(struct ring *ring, size_t length)
     return find_room(ring, length, &tail);
 }
 
-enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame)
+/* Or each compare-and-swap of a burst would wait for the last slot's line to leave the reader. */
+static void prefetch_to_write(const struct ring_slot *slot)
+{
+#ifdef __x86_64__ /* compilers avoid it, though the few CPUs that lack it ignore it */
+    __asm__("prefetchw %0" : : "m"(*slot));
+#else
+    __builtin_prefetch(slot, 1);
+#endif
+}
+
+enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame,
+                              struct copier *copier)
 {
     uint64_t tail;
     do {
@@ -87,19 +99,22 @@ enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame)
     } while (!atomic_compare_exchange_weak(&ring->tail, &tail, advance(tail, frame->length)));
 
     /* The slot goes last and all at once, since the reader takes its line back by polling. */
-    if (frame->length)
+    if (frame->length >= COPIER_LEAST)
+        copier_copy(copier, payload_at(ring, tail, frame->length), frame->payload, frame->length);
+    else if (frame->length)
         memcpy(payload_at(ring, tail, frame->length), frame->payload, frame->length);
     struct ring_slot *slot = slot_at(ring, tail);
     slot->source = frame->source;
     memcpy(slot->header, frame->header, sizeof slot->header);
     atomic_store_explicit(&slot->stamp, lap_at(tail) | (uint32_t)frame->length,
                           memory_order_release);
+    prefetch_to_write(slot_at(ring, tail + SLOTS_AHEAD));
     return tail & ASLEEP ? RING_PUT_WAKE_READER : RING_PUT;
 }
 
 bool ring_peek(struct ring *ring, struct ring_frame *out)
 {
-    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    uint64_t head = ring->read;
     const struct ring_slot *slot = slot_at(ring, head);
     uint32_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
     size_t length = stamp & LENGTH_MASK;
@@ -114,14 +129,19 @@ bool ring_peek(struct ring *ring, struct ring_frame *out)
 
 void ring_drop(struct ring *ring, const struct ring_frame *frame)
 {
-    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    ring->read = advance(ring->read, frame->length);
+    __builtin_prefetch(slot_at(ring, ring->read));
+}
+
+void ring_give_room(struct ring *ring)
+{
     /* Sequentially consistent, because the reader next looks for writers that wait for room. */
-    atomic_store(&ring->head, advance(head, frame->length));
+    atomic_store(&ring->head, ring->read);
 }
 
 bool ring_try_sleep(struct ring *ring)
 {
-    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    uint64_t head = ring->read;
     uint64_t tail = head;
     return atomic_compare_exchange_strong(&ring->tail, &tail, head | ASLEEP) ||
            tail == (head | ASLEEP);

@@ -9,7 +9,7 @@
 #include "transport/shm/ring.h"
 #include "transport/shm/segment.h"
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, BATCH = 64 };
 
 struct inbox {
     struct ring ring;
@@ -28,6 +28,7 @@ struct link {
     bool busy;
     size_t busy_length; /* of the frame that did not fit */
     struct inbox *inbox;
+    struct copier copier;
 };
 
 static struct {
@@ -155,11 +156,11 @@ COLD static void wake(const struct link *link)
         shm.user->failed(link->peer, strerror(-rc));
 }
 
-static int shm_send(void *to, const void *header, const void *payload, size_t length)
+HOT static int shm_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct link *link = to;
     struct ring_frame frame = { shm.user->rank, header, payload, length };
-    enum ring_put_result result = ring_put(&link->inbox->ring, &frame);
+    enum ring_put_result result = ring_put(&link->inbox->ring, &frame, &link->copier);
     if (UNLIKELY(result == RING_FULL)) {
         shm.busy_links += !link->busy;
         link->busy = true;
@@ -184,14 +185,20 @@ COLD static void wake_writers(void)
             wake(&shm.links[i]);
 }
 
-/* One frame a call: if it ends the caller's wait, the next can be received without a copy. */
-static bool shm_progress(void)
+/* A frame that no receive is waiting for would be copied aside, so it is left for a later call. */
+HOT static bool shm_progress(void)
 {
+    struct ring *ring = &shm.inbox->ring;
     struct ring_frame frame;
-    if (!ring_peek(&shm.inbox->ring, &frame))
+    if (!ring_peek(ring, &frame))
         return false;
-    shm.user->frame(frame.source, frame.header, frame.payload, frame.length);
-    ring_drop(&shm.inbox->ring, &frame);
+    for (int count = 1;; count++) {
+        bool wants_more = shm.user->frame(frame.source, frame.header, frame.payload, frame.length);
+        ring_drop(ring, &frame);
+        if (!wants_more || count == BATCH || frame.length > RING_INLINE || !ring_peek(ring, &frame))
+            break;
+    }
+    ring_give_room(ring);
     if (atomic_load(&shm.inbox->room_wanted))
         wake_writers();
     return true;

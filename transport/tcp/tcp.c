@@ -14,13 +14,21 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/idmap.h"
+#include "common/list.h"
 #include "transport/tcp/dialer.h"
 #include "transport/tcp/silence.h"
 
 enum {
     READ_SIZE = 16 << 10,
+    /* A call holds the socket's lock, and acknowledgements and packets wait for that. */
+    MOST_SENT = 256 << 10,
+    MOST_RECEIVED = 128 << 10,
     JOIN_LIMIT = 1024,  /* up to here, one more copy costs less than sendmsg does over send */
     SURVEY_NS = 100000, /* how long a lone connection may be read without looking for callers */
+    /* A frame lingers only after so many, each so soon after the last. Fewer may be a halo
+     * exchange, which should travel while the program computes. */
+    BURST_LENGTH = 8,
+    BURST_GAP_NS = 10000,
 };
 
 /* What precedes each payload on the stream, in the sender's byte order. */
@@ -41,6 +49,10 @@ struct link {
     struct transfer *filling;
     size_t filled;
     int silent_seconds;
+    int burst;
+    int64_t burst_at;
+    bool lingers;
+    struct list_node in_lingering;
 };
 
 static struct {
@@ -51,6 +63,7 @@ static struct {
     struct idmap accepted;    /* transfers awaiting a push; the kind is the peer plus one */
     int connections;
     struct link *first;
+    struct list lingering;
     bool reads_directly;
     int64_t next_survey;
 } tcp;
@@ -119,6 +132,14 @@ COLD static void lose_silent_links(void)
     set_timer();
 }
 
+/* Setting this again sends what is waiting. */
+static void send_without_delay(struct link *link)
+{
+    if (link->fd >= 0 &&
+        setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
+        lose(link, strerror(errno));
+}
+
 static void on_connected(int peer, int fd)
 {
     struct link *link = link_to(peer);
@@ -128,8 +149,7 @@ static void on_connected(int peer, int fd)
         set_timer();
     }
     read_directly(false);
-    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
-        lose(link, strerror(errno));
+    send_without_delay(link);
     update_watch(link);
 }
 
@@ -181,34 +201,45 @@ static void *tcp_connect(int peer)
 static ssize_t write_rest(const struct link *link, const struct prefix *prefix, const char *payload,
                           size_t length)
 {
+    int flags = MSG_NOSIGNAL | (link->lingers ? MSG_MORE : 0);
     if (link->sent >= sizeof *prefix) {
         size_t done = link->sent - sizeof *prefix;
-        return send(link->fd, payload + done, length - done, MSG_NOSIGNAL);
+        return send(link->fd, payload + done, min_size(length - done, MOST_SENT), flags);
     }
     if (length <= JOIN_LIMIT) {
         char joined[sizeof *prefix + JOIN_LIMIT];
         memcpy(joined, prefix, sizeof *prefix);
         if (length)
             memcpy(joined + sizeof *prefix, payload, length);
-        return send(link->fd, joined + link->sent, sizeof *prefix + length - link->sent,
-                    MSG_NOSIGNAL);
+        return send(link->fd, joined + link->sent, sizeof *prefix + length - link->sent, flags);
     }
     struct iovec parts[] = { { (char *)prefix + link->sent, sizeof *prefix - link->sent },
-                             { (void *)payload, length } };
-    return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL);
+                             { (void *)payload, min_size(length, MOST_SENT) } };
+    return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, flags);
+}
+
+static void set_lingering(struct link *link, bool lingers)
+{
+    if (lingers != link->lingers)
+        (lingers ? list_append : list_remove)(&tcp.lingering, &link->in_lingering);
+    link->lingers = lingers;
 }
 
 static int write_out(struct link *link, const struct prefix *prefix, const void *payload,
-                     size_t length)
+                     size_t length, bool lingers)
 {
     if (link->fd < 0)
         return -EAGAIN;
-    ssize_t count = write_rest(link, prefix, payload, length);
+    set_lingering(link, lingers);
+    ssize_t count;
+    do {
+        count = write_rest(link, prefix, payload, length);
+        link->sent += count > 0 ? (size_t)count : 0;
+    } while (count >= MOST_SENT && link->sent < sizeof *prefix + length);
     if (count < 0 && errno != EAGAIN) {
         lose(link, strerror(errno));
         return -EAGAIN;
     }
-    link->sent += count > 0 ? (size_t)count : 0;
     bool busy = link->sent < sizeof *prefix + length;
     if (!busy)
         link->sent = 0;
@@ -217,11 +248,37 @@ static int write_out(struct link *link, const struct prefix *prefix, const void 
     return busy ? -EAGAIN : 0;
 }
 
-static int tcp_send(void *link, const void *header, const void *payload, size_t length)
+static int write_frame(struct link *link, const void *header, const void *payload, size_t length,
+                       bool lingers)
 {
     struct prefix prefix = { .length = (uint32_t)length };
     memcpy(prefix.header, header, sizeof prefix.header);
-    return write_out(link, &prefix, payload, length);
+    return write_out(link, &prefix, payload, length, lingers);
+}
+
+static int tcp_send(void *link, const void *header, const void *payload, size_t length)
+{
+    return write_frame(link, header, payload, length, false);
+}
+
+static int tcp_send_in_burst(void *to, const void *header, const void *payload, size_t length)
+{
+    struct link *link = to;
+    link->burst =
+        now_ns() - link->burst_at > BURST_GAP_NS ? 1 : link->burst + (link->burst <= BURST_LENGTH);
+    int rc = write_frame(link, header, payload, length, link->burst > BURST_LENGTH);
+    link->burst_at = now_ns();
+    return rc;
+}
+
+static void tcp_flush(void)
+{
+    LIST_EACH (node, &tcp.lingering) {
+        struct link *link = CONTAINER_OF(node, struct link, in_lingering);
+        link->burst = 0;
+        set_lingering(link, false);
+        send_without_delay(link);
+    }
 }
 
 static void tcp_offer(void *link, const struct transfer *from, struct ticket *out)
@@ -244,7 +301,7 @@ static int tcp_push(void *link, const struct ticket *accepted, struct transfer *
 {
     struct prefix prefix = { .length = BULK };
     memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
-    int rc = write_out(link, &prefix, from->data, from->length);
+    int rc = write_out(link, &prefix, from->data, from->length, false);
     if (rc == 0)
         tcp.user->transfer_done(from);
     return rc;
@@ -316,7 +373,7 @@ static bool read_in(struct link *link)
         return false;
     if (link->filling) {
         size_t count = read_some(link, (char *)link->filling->data + link->filled,
-                                 link->filling->length - link->filled);
+                                 min_size(link->filling->length - link->filled, MOST_RECEIVED));
         count_filled(link, count);
         return count;
     }
@@ -381,6 +438,8 @@ const struct transport tcp_transport = {
     .close = tcp_close,
     .connect = tcp_connect,
     .send = tcp_send,
+    .send_in_burst = tcp_send_in_burst,
+    .flush = tcp_flush,
     .progress = tcp_progress,
     .arm = tcp_arm,
     .offer = tcp_offer,
