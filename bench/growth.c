@@ -1,11 +1,9 @@
 /* growth.c - how the cost of many waiting messages, or of many communicators, grows with their
- * number. On two ranks, rank 0 prints "measured NAME MICROSECONDS" for each measure. */
-#include <mpi.h>
-#include <stdio.h>
+ * number. It runs on two ranks. */
+#include "bench.h"
 
 enum { MOST = 100000 };
 
-static int rank;
 static int values[MOST];
 static MPI_Request requests[MOST];
 static MPI_Comm comms[MOST];
@@ -14,7 +12,7 @@ static void send_all(int count)
 {
     for (int i = 0; i < count; i++) {
         values[i] = i;
-        MPI_Isend(&values[i], 1, MPI_INT, 0, i, MPI_COMM_WORLD, &requests[i]);
+        MPI_Isend(&values[i], 1, MPI_INT, 0, i, WORLD, &requests[i]);
     }
 }
 
@@ -23,8 +21,7 @@ static void receive_all(int count)
 {
     for (int i = count - 1; i >= 0; i--) {
         values[i] = -1;
-        MPI_Irecv(&values[i], 1, MPI_INT, i % 2 ? 1 : MPI_ANY_SOURCE, i, MPI_COMM_WORLD,
-                  &requests[i]);
+        MPI_Irecv(&values[i], 1, MPI_INT, i % 2 ? 1 : MPI_ANY_SOURCE, i, WORLD, &requests[i]);
     }
 }
 
@@ -33,13 +30,12 @@ static void exchange(int count, int first_rank)
     void (*begin)(int) = rank == 0 ? receive_all : send_all;
     if (rank == first_rank)
         begin(count);
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(WORLD);
     if (rank != first_rank)
         begin(count);
     MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
     for (int i = 0; i < count; i++)
-        if (values[i] != i)
-            MPI_Abort(MPI_COMM_WORLD, 1);
+        require(values[i] == i, "wrong data");
 }
 
 static void posted(int count)
@@ -55,7 +51,7 @@ static void unexpected(int count)
 static void communicators(int count)
 {
     for (int i = 0; i < count; i++)
-        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+        MPI_Comm_dup(WORLD, &comms[i]);
     for (int i = 0; i < count; i++)
         MPI_Barrier(comms[i]);
     for (int i = 0; i < count; i++)
@@ -69,20 +65,20 @@ int main(int argc, char **argv)
         void (*run)(int count);
         int most;
     } measures[] = {
-        { "posted", posted, MOST },
-        { "unexpected", unexpected, MOST },
+        { "posted_receives", posted, MOST },
+        { "unexpected_messages", unexpected, MOST },
         { "communicators", communicators, MOST / 10 },
     };
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    join_job(&argc, &argv);
     for (size_t i = 0; i < sizeof measures / sizeof *measures; i++) {
         for (int count = measures[i].most / 10; count <= measures[i].most; count *= 10) {
-            MPI_Barrier(MPI_COMM_WORLD);
+            MPI_Barrier(WORLD);
             double start = MPI_Wtime();
             measures[i].run(count);
-            if (rank == 0)
-                printf("measured %s-%d %.1f\n", measures[i].name, count,
-                       (MPI_Wtime() - start) * 1e6);
+            double taken = MPI_Wtime() - start;
+            char name[64];
+            snprintf(name, sizeof name, "%s-%d", measures[i].name, count);
+            report(name, taken * 1e6);
         }
     }
     MPI_Finalize();

@@ -1,0 +1,226 @@
+"""What is measured. A suite's `measure` runs one MPI once, and gives a value for each row."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from contenders import LAB, MUSTER, Layout, Mpi, run
+
+Values = dict[str, float]
+APART = "/apart"  # follows a row's name where the cores shared no cache; see line.h
+KIB, MIB = 1 << 10, 1 << 20
+PAIR, TWO_HOSTS = Layout(2), Layout(2, hosts=2)
+OVER_OFI = "--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include tcp;ofi_rxm"
+# Open MPI leaves UCX alone on ordinary network cards unless it is told not to.
+OVER_UCX = (
+    "--mca pml ucx --mca btl self -x UCX_TLS=tcp,self -x UCX_NET_DEVICES=eth0"
+    " --mca pml_ucx_tls any --mca pml_ucx_devices any"
+)
+KINDS = {
+    "latency": "latency",
+    "rewritten": "latency with buffers rewritten",
+    "strided": "latency of a vector of 64 B blocks",
+    "window": "each message in a window of 64",
+    "allreduce": "allreduce",
+    "bcast": "broadcast",
+    "alltoall": "alltoall",
+    "shuffle": "alltoall with buffers rewritten",
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    measure: Callable[[Mpi], Values]
+    bare: Callable[[str], Values] | None = None  # takes the path of bare.c's program
+    hosts: int = 0
+    most_rounds: int = 1000
+
+
+def size_name(count: int) -> str:
+    unit, name = next(u for u in ((MIB, "MiB"), (KIB, "KiB"), (1, "B")) if count >= u[0])
+    return f"{count // unit} {name}"
+
+
+def row_name(place: str, kind: str, count: int) -> str:
+    return f"{place}: {KINDS[kind]}, {size_name(count)}"
+
+
+def measured(command: list[str]) -> Values:
+    rows = [line.split() for line in run(command).splitlines()]
+    return {row[1]: float(row[2]) for row in rows if row[:1] == ["measured"]}
+
+
+def microseconds(command: list[str]) -> float:
+    start = time.perf_counter()
+    run(command)
+    return (time.perf_counter() - start) * 1e6
+
+
+def messages(place: str, layout: Layout, fabric: str = "", **sizes: tuple[int, ...]) -> Suite:
+    rows = {f"{kind}-{n}": row_name(place, kind, n) for kind in sizes for n in sizes[kind]}
+
+    def named(values: Values) -> Values:
+        parts = ((name.partition("/"), value) for name, value in values.items())
+        return {rows[name] + slash + state: value for (name, slash, state), value in parts}
+
+    def measure(mpi: Mpi) -> Values:
+        if fabric and mpi.name not in (MUSTER, "Open MPI 4"):
+            return {}
+        command = mpi.command(layout, "messages")
+        if fabric:  # both take the same options, and so use the same provider or UCX transport
+            options = f"--allow-run-as-root -H n1,n2 --bind-to none {fabric}".split()
+            command = [LAB, "run", *mpi.mpirun, *options, command[-1]]
+        with tempfile.NamedTemporaryFile() as line:
+            line.truncate(4 * KIB)
+            probe = ["--line", line.name] if layout.ranks == 2 else []
+            return named(measured([*command, *probe, *rows]))
+
+    def bare(program: str) -> Values:
+        names = [name for name in rows if name.startswith("latency")]
+        return named(measured([program, "tcp" if layout.hosts else "shm", *names]))
+
+    return Suite(measure, bare if "latency" in sizes and not fabric else None, layout.hosts)
+
+
+def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int = 1000) -> Suite:
+    def bare(path: str) -> Values:
+        logins = f"for i in $(seq {layout.hosts}); do ssh n$i true & done; wait"
+        spawn = (
+            [LAB, "run", "sh", "-c", logins] if layout.hosts else [path, "spawn", str(layout.ranks)]
+        )
+        return {row: microseconds(spawn)}
+
+    def measure(mpi: Mpi) -> Values:
+        return {row: microseconds(mpi.command(layout, program))}
+
+    return Suite(measure, None if program == "poisson" else bare, layout.hosts, most_rounds)
+
+
+def hosted(muster: Mpi) -> Suite:
+    def measure(mpi: Mpi) -> Values:
+        """Muster's column has its launcher, with the peer's program and options."""
+        pairs = [(peer, muster) for peer in guests] if mpi == muster else [(mpi, mpi)]
+        return {
+            f"A job of {peer.name}, under each launcher": microseconds(
+                replace(peer, mpirun=launcher.mpirun).command(PAIR, "job")
+            )
+            for peer, launcher in pairs
+            if peer.name in [guest.name for guest in guests] and peer.folder.is_dir()
+        }
+
+    folders = muster.folder.parent
+    guests = [
+        Mpi(f"{family} 4", family, [], [mpirun], folders / f"{family} 4".replace(" ", "-"))
+        for family, mpirun in (("Open MPI", "mpirun.openmpi"), ("MPICH", "mpirun.mpich"))
+    ]
+    return Suite(measure)
+
+
+def failure(mpi: Mpi) -> Values:
+    with tempfile.NamedTemporaryFile("r") as death:
+        output = run(mpi.command(TWO_HOSTS, "job", "failure", death.name), should_fail=True)
+        ended_at = time.monotonic()
+        if not (died_at := death.read()):
+            raise RuntimeError(output)
+    return {"From a rank's death to the end of the job": (ended_at - float(died_at)) * 1e6}
+
+
+def memory(mpi: Mpi) -> Values:
+    resident = measured(mpi.command(PAIR, "job", "memory"))["resident"]
+    return {"Resident memory of a rank after init (KiB)": resident}
+
+
+def idle(mpi: Mpi) -> Values:
+    values = measured(mpi.command(PAIR, "job", "idle"))
+    return {
+        "CPU of a rank that is blocked for a second (%)": values["idle"],
+        "From a send to the waking of a blocked rank": values["waking"],
+    }
+
+
+@contextlib.contextmanager
+def one_cpu_quota() -> Iterator[Path]:
+    """Gives the file that a process writes its id in, to be held to one CPU's time."""
+    version_1 = Path("/sys/fs/cgroup/cpu")
+    group = (version_1 if version_1.is_dir() else version_1.parent) / f"muster-bench-{os.getpid()}"
+    group.mkdir()
+    try:
+        (group / ("cpu.cfs_quota_us" if version_1.is_dir() else "cpu.max")).write_text("100000")
+        yield group / "cgroup.procs"
+    finally:
+        group.rmdir()
+
+
+def quota(mpi: Mpi) -> Values:
+    with one_cpu_quota() as members:
+        enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(members)]
+        step = measured([*enter, *mpi.command(PAIR, "job", "uneven")])["uneven"]
+    return {"One rank's 1 ms step while another waits, with a quota of one CPU": step}
+
+
+def growth(mpi: Mpi) -> Values:
+    """Muster alone: the question is how its cost for many compares with that for a tenth."""
+    if mpi.name != MUSTER:
+        return {}
+    values = {
+        "{1} {0}".format(*name.split("-")).replace("_", " "): value
+        for name, value in measured(mpi.command(PAIR, "growth")).items()
+    }
+    for ranks in (25, 250):
+        weights = measured(mpi.command(Layout(ranks), "job", "memory"))
+        values[f"KiB a rank after init, of {ranks}"] = weights["share"]
+        values[f"KiB a rank after an alltoall, of {ranks}"] = weights["share-after"]
+        values[f"Time a rank, of {ranks}"] = microseconds(mpi.command(Layout(ranks), "job")) / ranks
+    return values
+
+
+def all_suites(muster: Mpi) -> dict[str, Suite]:
+    usual, longer = (8, 4 * KIB, 64 * KIB, MIB), (8, 4 * KIB, 64 * KIB, 4 * MIB)
+    every = tuple(1 << power for power in range(27))
+    ends = (8, 4 * MIB)
+    return {
+        "job": whole_job("Whole job: 2 ranks", PAIR),
+        "job-64": whole_job("Whole job: 64 ranks", Layout(64), most_rounds=3),
+        "job-128": whole_job("Whole job: 128 hosts", Layout(128, hosts=128), most_rounds=3),
+        "launch": whole_job("Starting 4 x `/bin/true`", Layout(4), "/bin/true"),
+        "guests": hosted(muster),
+        "failure": Suite(failure, hosts=2),
+        "shm": messages(
+            "Shared memory", PAIR, latency=usual, rewritten=usual, window=(8, MIB), strided=(MIB,)
+        ),
+        "collectives": messages(
+            "One host",
+            PAIR,
+            allreduce=(8, 64 * KIB, 4 * MIB),
+            bcast=longer,
+            alltoall=longer,
+            shuffle=longer[2:],
+        ),
+        "crowd": messages("8 ranks", Layout(8), allreduce=(8,)),
+        "tcp": messages(
+            "TCP", TWO_HOSTS, latency=usual, window=(8,), allreduce=longer, bcast=longer
+        ),
+        "tcp-8": replace(
+            messages("TCP, 4 hosts of 2", Layout(8, hosts=4), allreduce=longer, bcast=longer),
+            most_rounds=7,
+        ),
+        "ofi": messages(
+            "libfabric", TWO_HOSTS, OVER_OFI, latency=usual, window=(8,), allreduce=ends
+        ),
+        "ucx": messages("UCX", TWO_HOSTS, OVER_UCX, latency=usual, window=(8,), allreduce=ends),
+        "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
+        "memory": Suite(memory, most_rounds=3),
+        "idle": Suite(idle, most_rounds=3),
+        "quota": Suite(quota, most_rounds=3),
+        "growth": Suite(growth, most_rounds=5),
+        "sizes": replace(messages("Shared memory, by size", PAIR, latency=every), most_rounds=7),
+        "tcp-sizes": replace(messages("TCP, by size", TWO_HOSTS, latency=every), most_rounds=5),
+        "collective-sizes": replace(
+            messages("One host, by size", PAIR, allreduce=every[3:], bcast=every, alltoall=every),
+            most_rounds=3,
+        ),
+    }
