@@ -1,6 +1,6 @@
 /* bare.c - the limits that the machine sets, with no MPI. It prints as messages.c does.
  *
- *     bare shm NAME...    8 bytes through one cache line; longer ones as one memcpy
+ *     bare shm NAME...    one cache line, and for more than 8 bytes one memcpy too
  *     bare tcp NAME...    ping-pong over loopback, spinning on recv
  *     bare spawn N        starts N processes of /bin/true and waits for them
  */
@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #include "line.h"
+
+enum { PIECE = 128 << 10 };
 
 static int side; /* 1 in the child */
 
@@ -50,8 +52,7 @@ static void reap(int count)
 
 static void hop_in_memory(char *shared, char *own, size_t bytes)
 {
-    if (bytes <= sizeof(long))
-        line_there_and_back(shared, side);
+    line_there_and_back(shared, side);
     for (int i = 0; bytes > sizeof(long) && side == 0 && i < 2; i++) {
         memcpy(own + bytes, own, bytes);
         __asm__ volatile("" ::: "memory");
@@ -62,8 +63,9 @@ static void hop_over_tcp(int fd, char *own, size_t bytes)
 {
     for (int sends = side == 0, step = 0; step < 2; step++, sends = !sends) {
         for (size_t done = 0; done < bytes;) {
-            ssize_t count = sends ? send(fd, own + done, bytes - done, MSG_DONTWAIT)
-                                  : recv(fd, own + bytes + done, bytes - done, MSG_DONTWAIT);
+            size_t piece = bytes - done < PIECE ? bytes - done : PIECE;
+            ssize_t count = sends ? send(fd, own + done, piece, MSG_DONTWAIT)
+                                  : recv(fd, own + bytes + done, piece, MSG_DONTWAIT);
             require(count > 0 || (count < 0 && errno == EAGAIN), "the connection");
             done += count > 0 ? (size_t)count : 0;
         }

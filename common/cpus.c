@@ -52,8 +52,13 @@ char *cpus_local_to(const char *pci_address)
 
 int cpus_usable(void)
 {
+    return cpus_usable_by(0);
+}
+
+int cpus_usable_by(pid_t process)
+{
     struct cpus allowed;
-    int cpus = sched_getaffinity(0, sizeof allowed.mask, allowed.mask) == 0
+    int cpus = sched_getaffinity(process, sizeof allowed.mask, allowed.mask) == 0
                    ? cpus_count(&allowed)
                    : (int)sysconf(_SC_NPROCESSORS_ONLN);
     int quota = cgroup_cpu_quota(NULL);

@@ -23,3 +23,5 @@ char *cpus_local_to(const char *pci_address);
 
 /* The CPUs in the affinity mask, or the cgroup's CPU quota rounded up if that is less. */
 int cpus_usable(void);
+/* The same with another process's mask. */
+int cpus_usable_by(pid_t process);

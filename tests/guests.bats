@@ -161,6 +161,32 @@ hosts_our_programs_across() {
     eventually lab_is_idle n1 n2
 }
 
+@test "ranks that another launcher has bound do not take their host to be crowded" {
+    need_peers
+    (($(nproc) > 1)) || skip "this needs two CPUs"
+    # A rank on a crowded host never spins, and so would sleep.
+    cat >waits.c <<'C'
+#include <mpi.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+static long sleeps(void) { struct rusage usage; getrusage(RUSAGE_SELF, &usage); return usage.ru_nvcsw; }
+int main(void) {
+    int rank;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Barrier(MPI_COMM_WORLD);
+    long before = sleeps();
+    for (int i = 0; i < 20; i++) { if (rank) usleep(20000); MPI_Barrier(MPI_COMM_WORLD); }
+    if (!rank) puts(sleeps() - before < 5 ? "spun" : "slept");
+    return MPI_Finalize();
+}
+C
+    mpicc waits.c -o waits
+    MUSTER_SPIN_US=60000000 run limited mpirun.mpich -bind-to core -n 2 ./waits
+    expect 0 spun
+}
+
 @test "our programs run under Hydra" {
     hosts_our_programs mpirun.mpich -n
     hosts_our_programs_across mpirun.mpich -hosts n1:2,n2:1 -n

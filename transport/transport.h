@@ -84,7 +84,7 @@ struct transport {
      * copied. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
     /* Optional. As `send`, but deep in a burst the frame may linger in the kernel, to share a
-     * packet with the next. It then goes at the next `send` or `flush`, or else within 200 ms. */
+     * packet with the next. It then goes at the next `send` or `flush`, or else on a timer. */
     int (*send_in_burst)(void *link, const void *header, const void *payload, size_t length);
     void (*flush)(void);
     /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */

@@ -217,6 +217,7 @@ static void end(struct coll *c)
 int coll_run(struct coll *c, int planned)
 {
     int rc = take_tag(c, planned);
+    protocol_end_burst();
     colls_in_flight++;
     if (rc == MPI_SUCCESS && !(UNLIKELY(c->offload) && offload_run(c, &rc))) {
         while (post_next_round(c))

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/cpus.h"
 #include "common/text.h"
@@ -28,8 +29,9 @@ int crowding_measure(const struct pmi_job *job, struct cause *cause)
     for (int rank = 0; rank < job->size; rank++)
         if (job->host_of[rank] == job->host_of[job->rank] && neighbours++ == 0)
             first_neighbour = rank;
+    /* Another launcher may have bound this rank to one CPU of those that it has itself. */
     if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
-        cpus = neighbours > 1 ? cpus_usable() : 1;
+        cpus = neighbours > 1 ? cpus_usable_by(getppid()) : 1;
     crowding_is_seen = neighbours > cpus;
     if (neighbours < FEWEST_THAT_AGREE || job->rank != first_neighbour)
         return 0;

@@ -33,6 +33,7 @@ static MPI_Message claim_arrival(struct arrival *arrival, struct comm *comm)
 static struct arrival *search(const struct comm *comm, const struct envelope *wanted, bool waits)
 {
     struct arrival *arrival;
+    protocol_end_burst();
     for (struct idling idling = { .awaited = { .probed = wanted, .owner = &comm->object } };
          !(arrival = match_find_arrival(wanted)) && waits;)
         progress_wait(&idling);

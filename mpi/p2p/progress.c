@@ -159,6 +159,7 @@ HOT APART void progress_wait(struct idling *idling)
 
 void progress_until(const struct request *request, const void *owner)
 {
+    protocol_end_burst();
     if (request->done)
         return;
     for (struct idling idling = { .awaited = { .request = request, .owner = owner } };

@@ -27,26 +27,38 @@ static void start_sends(int first, int end)
     }
 }
 
-/* Rank 0 takes the step, which sends so many and returns whether anything lingers. The kernel may
- * hold data back for reasons of its own, or send it early, so one try that goes as wanted will do.
- */
+/* Rank 0 takes the step, which sends so many and returns whether anything lingers. */
+static bool try_step(bool (*step)(void), int count)
+{
+    for (int i = 0; i < BURST; i++)
+        requests[i] = MPI_REQUEST_NULL;
+    MPI_Barrier(WORLD);
+    int lingers = rank == 0 && step();
+    MPI_Waitall(BURST, requests, statuses);
+    for (int i = 0, value; rank == 1 && i < count; i++) {
+        MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(value == i);
+    }
+    MPI_Bcast(&lingers, 1, MPI_INT, 0, WORLD);
+    return lingers;
+}
+
+/* A burst needs speed, and the kernel may send it early, so one try that goes as wanted will do. */
 static void expect(bool (*step)(void), int count, bool wanted)
 {
-    int is_seen = false;
-    for (int try = 0; try < TRIES && !is_seen; try++) {
-        for (int i = 0; i < BURST; i++)
-            requests[i] = MPI_REQUEST_NULL;
-        MPI_Barrier(WORLD);
-        if (rank == 0)
-            is_seen = step() == wanted;
-        MPI_Waitall(BURST, requests, statuses);
-        for (int i = 0, value; rank == 1 && i < count; i++) {
-            MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
-            CHECK(value == i);
-        }
-        MPI_Bcast(&is_seen, 1, MPI_INT, 0, WORLD);
-    }
-    CHECK(is_seen);
+    int try = 0;
+    while (try < TRIES && try_step(step, count) != wanted)
+        try++;
+    CHECK(try < TRIES);
+}
+
+/* Now and then the kernel holds data back for reasons of its own. */
+static void expect_no_lingering(bool (*step)(void), int count)
+{
+    int held = 0;
+    for (int try = 0; try < 20; try++)
+        held += try_step(step, count);
+    CHECK(held < 10);
 }
 
 static bool burst(void)
@@ -83,6 +95,44 @@ static bool burst_and_send(void)
     return !lingered || anything_lingers();
 }
 
+static bool burst_and_collective(void)
+{
+    bool lingered = burst();
+    MPI_Barrier(MPI_COMM_SELF);
+    return !lingered || anything_lingers();
+}
+
+/* Neither call has to wait. */
+static bool burst_and_receive(bool probes)
+{
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    bool lingered = burst();
+    if (probes)
+        MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    bool lingers = probes && anything_lingers();
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    return !lingered || lingers || anything_lingers();
+}
+
+static bool burst_and_probe(void)
+{
+    return burst_and_receive(true);
+}
+
+static bool burst_and_recv(void)
+{
+    return burst_and_receive(false);
+}
+
+static bool lone_after_a_wait(void)
+{
+    start_sends(0, FEW);
+    MPI_Waitall(FEW, requests, statuses);
+    start_sends(FEW, FEW + 1);
+    return anything_lingers();
+}
+
 static bool few(void)
 {
     bool lingers = false;
@@ -116,18 +166,22 @@ static void a_long_burst_shares_packets(void)
     expect(burst, BURST, true);
 }
 
-static void a_wait_a_test_or_a_blocking_send_ends_it(void)
+static void any_call_that_waits_or_tests_ends_it(void)
 {
     expect(burst_and_wait, BURST, false);
     expect(burst_and_test, BURST, false);
     expect(burst_and_send, BURST, false);
+    expect(burst_and_recv, BURST, false);
+    expect(burst_and_probe, BURST, false);
+    expect(burst_and_collective, BURST, false);
 }
 
 static void blocking_lone_and_few_sends_go_at_once(void)
 {
-    expect(blocking_sends, BURST, false);
-    expect(sends_between_work, BURST, false);
-    expect(few, FEW, false);
+    expect_no_lingering(blocking_sends, BURST);
+    expect_no_lingering(sends_between_work, BURST);
+    expect_no_lingering(few, FEW);
+    expect_no_lingering(lone_after_a_wait, FEW + 1);
 }
 
 /* Rank 0 makes no call until rank 1, which has then had everything, creates a file. */
@@ -147,7 +201,7 @@ static void the_end_of_a_burst_arrives_while_its_sender_computes(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(a_long_burst_shares_packets), CASE(a_wait_a_test_or_a_blocking_send_ends_it),
+        CASE(a_long_burst_shares_packets), CASE(any_call_that_waits_or_tests_ends_it),
         CASE(blocking_lone_and_few_sends_go_at_once),
         CASE(the_end_of_a_burst_arrives_while_its_sender_computes)
     };

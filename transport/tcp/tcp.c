@@ -50,6 +50,7 @@ struct link {
     size_t filled;
     int silent_seconds;
     int burst;
+    unsigned burst_flushes; /* the count of flushes when it began */
     int64_t burst_at;
     bool lingers;
     struct list_node in_lingering;
@@ -64,6 +65,7 @@ static struct {
     int connections;
     struct link *first;
     struct list lingering;
+    unsigned flushes;
     bool reads_directly;
     int64_t next_survey;
 } tcp;
@@ -264,8 +266,10 @@ static int tcp_send(void *link, const void *header, const void *payload, size_t 
 static int tcp_send_in_burst(void *to, const void *header, const void *payload, size_t length)
 {
     struct link *link = to;
-    link->burst =
-        now_ns() - link->burst_at > BURST_GAP_NS ? 1 : link->burst + (link->burst <= BURST_LENGTH);
+    if (link->burst_flushes != tcp.flushes || now_ns() - link->burst_at > BURST_GAP_NS)
+        link->burst = 0;
+    link->burst += link->burst <= BURST_LENGTH;
+    link->burst_flushes = tcp.flushes;
     int rc = write_frame(link, header, payload, length, link->burst > BURST_LENGTH);
     link->burst_at = now_ns();
     return rc;
@@ -273,9 +277,9 @@ static int tcp_send_in_burst(void *to, const void *header, const void *payload, 
 
 static void tcp_flush(void)
 {
+    tcp.flushes++;
     LIST_EACH (node, &tcp.lingering) {
         struct link *link = CONTAINER_OF(node, struct link, in_lingering);
-        link->burst = 0;
         set_lingering(link, false);
         send_without_delay(link);
     }
