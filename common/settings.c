@@ -81,6 +81,7 @@ static const struct {
                                           "HYDRA_LAUNCH_EXTRA_ARGS "
                                           "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
     [SETTING_KUBECTL] = { .name = "kubectl", .fallback = "kubectl" },
+    [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
                                  .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
                                  .form = &interfaces },

@@ -9,6 +9,7 @@
 
 #include "common/message.h"
 #include "common/procfs.h"
+#include "common/settings.h"
 #include "config.h"
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/input.h"
@@ -18,6 +19,7 @@
 #include "launcher/agent/rendezvous.h"
 #include "launcher/agent/report.h"
 #include "launcher/agent/states.h"
+#include "launcher/environment.h"
 #include "launcher/status.h"
 #include "launcher/survey.h"
 #include "pmi/board.h"
@@ -39,12 +41,22 @@ static struct {
     ev_signal signals[COUNT_OF(passed_on)], vouching;
 } agent;
 
+/* A remote agent has inherited neither Muster's settings nor libpmix's. */
+static void adopt_settings(void)
+{
+    int rc = environment_adopt_settings(&agent.launch);
+    const char *name = setting_text(SETTING_AGENT_NAME);
+    if (rc < 0 || (*name && prctl(PR_SET_NAME, name) < 0))
+        message_fatal("cannot take the job's settings: %s", strerror(rc < 0 ? -rc : errno));
+}
+
 static void on_launch(struct wire_reader *body)
 {
     agent.launched = true;
     launch_decode(body, &agent.launch);
     if (body->failed)
         return;
+    adopt_settings();
     rendezvous_open(&agent.head, &agent.launch);
     rank_input_open(&agent.head);
     rank_output_open(&agent.head, agent.launch.rank_count);

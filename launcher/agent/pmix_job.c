@@ -10,7 +10,6 @@
 #include "common/alloc.h"
 #include "common/cpus.h"
 #include "launcher/agent/keeper.h"
-#include "launcher/environment.h"
 #include "launcher/machine.h"
 #include "pmi/mapping.h"
 
@@ -92,12 +91,9 @@ int pmix_job_make(const struct launch *launch, struct wire_reader *description,
         out->local_cpus[i] = launch->ranks[i].cpus;
     if (!read_layout(launch, description, out))
         return cause_set(cause, -EPROTO, "the job's description is malformed");
-    /* A remote agent has inherited neither pmix_library nor libpmix's own settings. */
-    int rc = environment_adopt_settings(launch);
-    if (rc < 0)
-        return cause_set(cause, rc, "%s", strerror(-rc));
     hwloc_topology_t machine;
-    if ((rc = machine_load(&machine, machine_has_devices(), cause)) < 0)
+    int rc = machine_load(&machine, machine_has_devices(), cause);
+    if (rc < 0)
         return rc;
     out->topology = machine;
     out->folder = make_folder();
