@@ -172,31 +172,47 @@ bin_SCRIPTS = mpicc mpicxx
 CLEANFILES = $(bin_SCRIPTS)
 WRAP = sed -e "s|@bin_to_include[@]|$$(realpath -ms --relative-to='$(bindir)' '$(includedir)')|" \
 	-e "s|@bin_to_lib[@]|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|" \
-	-e 's|@flags[@]|$(WRAPPED_FLAGS)|; s|@libraries[@]|$(WRAPPED_LIBRARIES)|'
+	-e "s|@lib_to_include[@]|$$(realpath -ms --relative-to='$(libdir)' '$(includedir)')|" \
+	-e 's|@flags[@]|$(WRAPPED_FLAGS)|; s|@libraries[@]|$(WRAPPED_LIBRARIES)|; s|@version[@]|$(VERSION)|'
 
 mpicc: mpi/wrappers/wrapper.in Makefile
-	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|; s|@compiler[@]|$(CC)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|g; s|@compiler[@]|$(CC)|' $< >$@ && chmod +x $@
 
 mpicxx: mpi/wrappers/wrapper.in Makefile
-	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CXX|; s|@compiler[@]|$(CXX)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CXX|g; s|@compiler[@]|$(CXX)|' $< >$@ && chmod +x $@
 
-dist_man_MANS = man/mpirun.1 man/mpicc.1 man/muster-info.1
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = muster.pc
+CLEANFILES += muster.pc muster-fort.pc
+
+muster.pc muster-fort.pc: mpi/wrappers/muster.pc.in Makefile
+	$(AM_V_GEN)$(WRAP) $< >$@
+
+dist_man_MANS = man/mpirun.1 man/mpicc.1 man/muster-info.1 man/muster-hostfile.5
+dist_doc_DATA = LICENSE
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = launcher/completion/mpirun
 
-install-data-hook:
-	$(LN_S) -f mpirun '$(DESTDIR)$(completiondir)/mpiexec'
+# Open MPI's names are on no search path until a user puts them there, so they hide nothing.
+opt_in = $(libdir)/muster-open-mpi
 
-install-exec-hook:
-	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/mpiexec'
-	$(LN_S) -f mpirun '$(DESTDIR)$(bindir)/muster-agent'
-	$(LN_S) -f mpicxx '$(DESTDIR)$(bindir)/mpic++'
-	$(LN_S) -f libmpi_abi.so.1 '$(DESTDIR)$(libdir)/libmpi.so'
+# Other names for what is installed, as LINK:TARGET.
+LINKS = '$(bindir)/mpiexec:mpirun' '$(bindir)/muster-agent:mpirun' '$(bindir)/mpic++:mpicxx' \
+	'$(bindir)/mpiCC:mpicxx' '$(libdir)/libmpi.so:libmpi_abi.so.1' '$(completiondir)/mpiexec:mpirun' \
+	'$(pkgconfigdir)/mpi.pc:muster.pc' '$(pkgconfigdir)/mpi-c.pc:muster.pc' \
+	'$(pkgconfigdir)/mpi-cxx.pc:muster.pc' '$(man1dir)/mpiexec.1:mpirun.1' \
+	'$(man1dir)/mpicxx.1:mpicc.1' '$(man1dir)/mpic++.1:mpicc.1' \
+	'$(opt_in)/ompi-c.pc:../pkgconfig/muster.pc' '$(opt_in)/ompi-cxx.pc:../pkgconfig/muster.pc' \
+	"$(opt_in)/ompi_info:$$(realpath -ms --relative-to='$(opt_in)' '$(bindir)')/muster-info"
+
+install-data-hook:
+	for link in $(LINKS); do \
+	    $(MKDIR_P) '$(DESTDIR)'"$${link%/*:*}" && $(LN_S) -f "$${link##*:}" '$(DESTDIR)'"$${link%:*}" || exit; \
+	done
 
 uninstall-hook:
-	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec muster-agent mpic++
-	rm -f '$(DESTDIR)$(libdir)/libmpi.so' '$(DESTDIR)$(completiondir)/mpiexec'
+	for link in $(LINKS); do rm -f '$(DESTDIR)'"$${link%:*}" || exit; done
 
 # Fortran
 FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h \
@@ -211,10 +227,10 @@ $(FORTRAN_GENERATED): $(API) mpi/include/mpi.h
 mpi/fortran/mpi.mod: $(srcdir)/mpi/fortran/mpi.f90
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FC) -fsyntax-only -J$(@D) $< && touch $@
 
-mpifort: WRAPPED_FLAGS = $(MPIFORT_FLAGS)
-mpifort: WRAPPED_LIBRARIES = -lmpi_abi_fortran
+mpifort muster-fort.pc: WRAPPED_FLAGS = $(MPIFORT_FLAGS)
+mpifort muster-fort.pc: WRAPPED_LIBRARIES = -lmpi_abi_fortran
 mpifort: mpi/wrappers/wrapper.in Makefile
-	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|FC|; s|@compiler[@]|$(FC)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|FC|g; s|@compiler[@]|$(FC)|' $< >$@ && chmod +x $@
 
 if HAVE_FORTRAN
 BUILT_SOURCES += $(FORTRAN_GENERATED)
@@ -231,21 +247,17 @@ libmpi_abi_fortran_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN' -Wl,--
 # Installing links the library again, so only libcommon's part is left for the linker to compile.
 libmpi_abi_fortran_la_CFLAGS = $(filter-out $(LTO_CFLAGS),$(AM_CFLAGS))
 libmpi_abi_fortran_la_LDFLAGS += $(LTO_CFLAGS)
-
-install-exec-local:
-	$(MKDIR_P) '$(DESTDIR)$(bindir)'
-	$(LN_S) -f mpifort '$(DESTDIR)$(bindir)/mpif90'
-	$(LN_S) -f mpifort '$(DESTDIR)$(bindir)/mpif77'
-
-uninstall-local:
-	rm -f '$(DESTDIR)$(bindir)/mpif90' '$(DESTDIR)$(bindir)/mpif77'
+pkgconfig_DATA += muster-fort.pc
+LINKS += '$(bindir)/mpif90:mpifort' '$(bindir)/mpif77:mpifort' '$(man1dir)/mpifort.1:mpicc.1' \
+	'$(man1dir)/mpif90.1:mpicc.1' '$(man1dir)/mpif77.1:mpicc.1' '$(pkgconfigdir)/mpi-fort.pc:muster-fort.pc' \
+	'$(opt_in)/ompi-fort.pc:../pkgconfig/muster-fort.pc'
 endif
 
 # Tests and benchmarks use an installation under stage/, as a user would.
 STAGE = $(abs_builddir)/stage$(prefix)
 
 stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
-	$(dist_completion_DATA) $(nodist_include_HEADERS)
+	$(dist_completion_DATA) $(nodist_include_HEADERS) $(pkgconfig_DATA) $(dist_man_MANS)
 	$(AM_V_GEN)rm -rf stage && \
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
@@ -289,16 +301,12 @@ CLEANFILES += $(MPI_USERS) stage.log
 clean-local:
 	rm -rf stage
 
-EXTRA_DIST = $(API) mpi/api/exports.map mpi/wrappers/wrapper.in bootstrap README.md docs \
-	bench $(MPI_USERS:=.c) tests/mpi/harness.h \
-	tests/unit/unit.h tests/fixtures tests/lab tests/run tests/helpers.bash tests/open_mpi_maps.py \
-	tests/soak.py \
-	tests/apps tests/guests.bash tests/models.bash tests/mpi/guest.c tests/mpi/type_model.h tests/pmix \
-	$(wildcard $(srcdir)/tests/*.bats)
-EXTRA_DIST += tests/doubles tests/doubles.bash tests/kubernetes.bash tests/transports.bash
-EXTRA_DIST += tests/steps.bash tests/stranger.py
-EXTRA_DIST += Dockerfile .dockerignore examples/kubernetes tests/kubernetes.bash
-EXTRA_DIST += mpi/fortran/mpif.h mpi/fortran/mpi.f90 examples/heat.f90 tests/fortran
+# Folders in which nothing is built go whole.
+EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootstrap debian docs \
+	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
+	tests/fortran tests/lab tests/pmix tests/run \
+	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
+	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
 include tests/fuzz/fuzz.mk
 include tests/gpu/gpu.mk

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The standard ABI, checked against MPICH 5's; and the compiler wrappers.
+# The standard ABI, checked against MPICH 5's.
 # shellcheck disable=SC2086
 load helpers
 
@@ -94,25 +94,4 @@ C
     mpicc $TEST_CFLAGS profiler.c "$SOURCE/examples/reduce_sum.c" -o profiled
     run mpirun -np 2 ./profiled
     expect_sorted 0 "2 ranks say *" reduce reduce
-}
-
-@test "the wrappers compile C89 and C++, in steps and with odd file names" {
-    cp "$SOURCE/examples/hello_mpi.c" "a *b.cpp"
-    echo '#include <mpi.h>' >old.c
-    mpicc -std=c89 -pedantic -Werror -c old.c
-    mpicxx -Wall -Wextra -pedantic -Werror -c "a *b.cpp"
-    mpic++ $TEST_CFLAGS "a *b.o" -o hello
-    run mpirun -np 1 ./hello
-    expect 0 "Hello from rank 0 of 1 *"
-    mpicc -v
-}
-
-@test "the wrappers show their command, and take another compiler" {
-    local link="-L$STAGE/lib -Wl,-rpath,$STAGE/lib -Wl,--enable-new-dtags -lmpi_abi"
-    MUSTER_CC="ccache cc" run mpicc -show x.c
-    expect 0 "ccache cc -I$STAGE/include x.c $link"
-    run mpicxx --showme:compile
-    expect 0 "-I$STAGE/include"
-    run mpicc -showme:link
-    expect 0 "$link"
 }

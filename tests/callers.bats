@@ -145,6 +145,16 @@ SCRIPT
     expect_lines "[1,0]<stdout>:n1" "[1,1]<stdout>:n2"
 }
 
+@test "SageMaker's orted and DeepSpeed's ompi_info are there for those who ask, and for nobody else" {
+    run lab_mpirun -H n1,n2 sh -c 'cat /proc/$PPID/comm'
+    expect 0 muster-agent muster-agent
+    MUSTER_AGENT_NAME=orted run lab_mpirun -H n1,n2 sh -c 'cat /proc/$PPID/comm'
+    expect 0 orted orted
+    [[ ! -e $STAGE/bin/orted && ! -e $STAGE/bin/ompi_info ]]
+    PATH=$STAGE/lib/muster-open-mpi:$PATH run ompi_info --built
+    expect 0 "Muster *"
+}
+
 @test "DeepSpeed's openmpi launcher, on a host with no eth0" {
     "$LAB" on n3 sh -ec 'ip link set eth0 down; ip link set eth0 name ens5; ip link set ens5 up'
     printf 'n2 slots=2\nn3 slots=1\n' >hostfile

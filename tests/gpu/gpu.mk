@@ -15,4 +15,4 @@ clean-local: clean-gpu
 clean-gpu:
 	@rm -rf gpu-kit gpu-doubles
 
-EXTRA_DIST += tests/gpu examples/gpu_allreduce.c examples/gpu_ping_pong.c
+EXTRA_DIST += tests/gpu
