@@ -25,7 +25,7 @@ expect_it_works() {
 
 @test "the tarball has every file but those of development" {
     run comm -23 <(git -C "$CLONE" ls-files | sort) <(tar tf "$CLONE"/muster-*.tar.gz | cut -d/ -f2- | sort)
-    expect_sorted 0 .ci/lint .ci/run .clang-format .clang-tidy .gitignore ruff.toml
+    expect_sorted 0 .gitignore .ci/lint .ci/run .clang-format .clang-tidy ruff.toml
 }
 
 @test "make distcheck passes" {
@@ -34,10 +34,10 @@ expect_it_works() {
 
 @test "the tarball builds with no Python or autotools, and DESTDIR and uninstall work" {
     unpack
-    mkdir tools
-    ln -s /usr/bin/* tools/
-    rm tools/{python,auto,aclocal,libtool,m4}*
-    PATH=$PWD/tools sh -ec './configure --quiet --prefix=/opt/muster; make; make install DESTDIR="$PWD/root"'
+    mkdir commands
+    ln -s /usr/bin/* commands/
+    rm commands/{python,auto,aclocal,libtool,m4}*
+    PATH=$PWD/commands sh -ec './configure --quiet --prefix=/opt/muster; make; make install DESTDIR="$PWD/root"'
     [[ $(ls root) == opt && -x root/opt/muster/bin/mpifort ]]
     expect_it_works root/opt/muster
     run find root -xtype l
