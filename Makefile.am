@@ -135,16 +135,17 @@ libmpi_abi_la_SOURCES = \
 	mpi/gpu/support.c mpi/gpu/support.h mpi/io/file.c mpi/io/file.h mpi/io/representation.c \
 	mpi/io/representation.h mpi/io/transfer.c mpi/io/transfer.h mpi/io/view.c mpi/io/view.h \
 	mpi/p2p/buffered.c mpi/p2p/buffered.h mpi/p2p/crowding.c mpi/p2p/crowding.h \
-	mpi/p2p/generalized.c mpi/p2p/generalized.h mpi/p2p/helper.c mpi/p2p/helper.h \
-	mpi/p2p/match.c mpi/p2p/match.h mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c \
-	mpi/p2p/partitioned.h mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c \
-	mpi/p2p/probe.h mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c \
-	mpi/p2p/protocol.h mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/selection.c \
-	mpi/p2p/selection.h mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c mpi/p2p/status.h \
-	mpi/p2p/transit.c mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h \
-	mpi/p2p/wait.c mpi/p2p/wait.h mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c \
-	mpi/rma/command.h mpi/rma/direct.c mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h \
-	mpi/rma/server.c mpi/rma/server.h mpi/rma/window.c mpi/rma/window.h
+	mpi/p2p/frame.h mpi/p2p/generalized.c mpi/p2p/generalized.h mpi/p2p/helper.c \
+	mpi/p2p/helper.h mpi/p2p/leaving.c mpi/p2p/leaving.h mpi/p2p/match.c mpi/p2p/match.h \
+	mpi/p2p/p2p.c mpi/p2p/p2p.h mpi/p2p/partitioned.c mpi/p2p/partitioned.h mpi/p2p/peers.c \
+	mpi/p2p/peers.h mpi/p2p/persistent.c mpi/p2p/persistent.h mpi/p2p/probe.c mpi/p2p/probe.h \
+	mpi/p2p/progress.c mpi/p2p/progress.h mpi/p2p/protocol.c mpi/p2p/protocol.h \
+	mpi/p2p/request.c mpi/p2p/request.h mpi/p2p/selection.c mpi/p2p/selection.h \
+	mpi/p2p/stall.c mpi/p2p/stall.h mpi/p2p/status.c mpi/p2p/status.h mpi/p2p/transit.c \
+	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
+	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
+	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
+	mpi/rma/window.c mpi/rma/window.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \

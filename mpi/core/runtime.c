@@ -18,6 +18,8 @@
 #include "mpi/gpu/offload.h"
 #include "mpi/gpu/support.h"
 #include "mpi/p2p/crowding.h"
+#include "mpi/p2p/leaving.h"
+#include "mpi/p2p/peers.h"
 #include "mpi/p2p/progress.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/stall.h"
@@ -114,9 +116,9 @@ static int meet_other_ranks(void)
 /* No rank may close its transports while another still needs it. */
 static int await_other_ranks(void)
 {
-    protocol_begin_leaving();
+    leaving_begin();
     for (struct idling idling = { .awaited.sends = ALL_SENDS };
-         !protocol_is_quiet() || requests_have_unfinished_sends();)
+         !peers_are_quiet() || requests_have_unfinished_sends();)
         progress_wait(&idling);
     ferries_close(); /* before their owners can free what is mapped here */
     support_report_counts();
@@ -135,7 +137,7 @@ static int stop(void)
 {
     int rc = await_other_ranks();
     if (rc == 0) {
-        protocol_drop_queues();
+        peers_drop_queues();
         handles_each(HANDLE_REQUEST, request_revoke);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
             handles_each(kind, object_revoke);

@@ -10,6 +10,7 @@
 #include "mpi/core/runtime.h"
 #include "mpi/gpu/ferry.h"
 #include "mpi/p2p/crowding.h"
+#include "mpi/p2p/peers.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 
@@ -40,7 +41,7 @@ static inline bool poll_once(bool may_run_callbacks)
     if (UNLIKELY(ferries_busy.first))
         moved |= ferries_poll();
     moved |= requests_advance(may_run_callbacks);
-    return protocol_flush() || moved;
+    return peers_flush() || moved;
 }
 
 bool progress_poll(void)

@@ -1,268 +1,23 @@
 #include "mpi/p2p/protocol.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/alloc.h"
-#include "common/settings.h"
 #include "mpi/gpu/ferry.h"
+#include "mpi/p2p/leaving.h"
+#include "mpi/p2p/peers.h"
 #include "mpi/p2p/transports.h"
-
-/* A pipeline wants several pieces in flight, each long enough to be worth a frame. */
-enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
 
 /* What an unreceived message takes beyond its payload, with malloc's share. It costs credit too. */
 enum { ARRIVAL_OVERHEAD = sizeof(struct arrival) + 24 };
-
-enum frame_kind {
-    FRAME_EAGER = 1,
-    FRAME_ANNOUNCE,
-    FRAME_CLEAR,
-    FRAME_DATA,
-    FRAME_CREDIT,
-    FRAME_RECALL,   /* of an announcement, which it repeats */
-    FRAME_RECALLED, /* in place of a clearance */
-    FRAME_QUESTION, /* whether the peer is leaving MPI */
-    FRAME_LEAVING,  /* the answer, which waits until it is true */
-    FRAME_WRITTEN,  /* in place of data, which the sender has copied into the receiver's GPU */
-};
-
-struct header {
-    uint32_t kind;
-    union {
-        struct envelope envelope; /* eager, announce, recall */
-        struct {
-            uint32_t id;  /* clear, data, recalled, written: the destination's request;
-                           * question, leaving: the number of the question */
-            uint32_t how; /* clear: an accept_result; recalled: the message's context */
-        };
-        uint32_t credit;
-    };
-};
-
-/* The payload of an announcement and of its clearance. The ticket's unused end is not sent. */
-struct handshake {
-    uint64_t length;
-    uint32_t id; /* the request at the frame's origin */
-    struct ticket ticket;
-};
-
-#define HANDSHAKE_FIXED offsetof(struct handshake, ticket.bytes)
-
-_Static_assert(sizeof(struct header) == TRANSPORT_HEADER_SIZE, "a header fills its space");
-
-/* A frame that belongs to no request. */
-struct note {
-    struct outgoing outgoing;
-    struct header header;
-    struct handshake handshake;
-};
-
-struct peer {
-    const struct transport *transport; /* NULL until first used */
-    void *link;
-    struct list queue;
-    struct list_node in_backlog; /* while the queue is not empty */
-    size_t credit;               /* eager bytes that we may still send */
-    size_t owed;                 /* eager bytes of the peer's that we have since consumed */
-    struct outgoing repayment;
-    uint32_t repaying;
-    bool has_taken;     /* the transport has a copy of the frame that is due */
-    bool is_only_asked; /* the link is still being made, and just for a question */
-    uint32_t asked, answered, unanswered; /* numbers of questions: two of ours, and the peer's */
-};
 
 /* What a request with an id is waiting for. */
 enum awaiting { AWAITS_CLEARANCE = 1, AWAITS_DATA };
 
 const struct transport *protocol_bursting;
 
-static struct peer *peers;
-static int peer_count;
-static size_t credit_per_peer;
-static struct list backlog;
-static bool is_leaving;
 static struct idmap awaiting;
-static char packed[TRANSPORT_MAX_FRAME];
-
-COLD static void connect_peer(int rank)
-{
-    struct peer *peer = &peers[rank];
-    peer->transport = transports_choose(rank);
-    peer->link = peer->transport->connect(rank);
-    peer->credit = credit_per_peer;
-}
-
-static struct peer *peer_at(int rank)
-{
-    if (UNLIKELY(!peers[rank].transport))
-        connect_peer(rank);
-    return &peers[rank];
-}
-
-static void enqueue(struct peer *peer, struct outgoing *outgoing, int due)
-{
-    if (!peer->queue.first)
-        list_append(&backlog, &peer->in_backlog);
-    outgoing->due = due;
-    peer->is_only_asked = false;
-    list_append(&peer->queue, &outgoing->node);
-}
-
-APART static void enqueue_note(int rank, struct header header, uint32_t id)
-{
-    struct note *note = alloc_zeroed(1, sizeof *note);
-    note->header = header;
-    note->handshake.id = id;
-    enqueue(peer_at(rank), &note->outgoing, OUT_NOTE);
-}
-
-static inline void complete(struct transit *transit)
-{
-    if (UNLIKELY(transit->ferry))
-        ferry_finish(transit);
-    else
-        request_complete(&transit->request);
-}
-
-/* Sending frames */
-
-static bool send_staged(struct peer *peer, const struct header *header, struct transit *transit,
-                        size_t offset, size_t *length)
-{
-    const char *payload = ferry_read(transit, offset, length);
-    return payload && peer->transport->send(peer->link, header, payload, *length) == 0;
-}
-
-static bool send_part(struct peer *peer, const struct header *header, const struct data *data,
-                      size_t offset, size_t length)
-{
-    const char *payload = packed;
-    if (data_is_contiguous(data))
-        payload = address_at(data_bytes(data), (MPI_Aint)offset);
-    else if (!peer->has_taken) /* once it has, the program may be done with its buffer */
-        data_pack_on_host(data, offset, packed, length);
-    int rc = peer->transport->send(peer->link, header, payload, length);
-    peer->has_taken = rc == -EINPROGRESS;
-    return rc == 0;
-}
-
-static bool send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data)
-{
-    struct header header = { FRAME_EAGER, .envelope = *envelope };
-    return send_part(peer, &header, data, 0, data_size(data));
-}
-
-static bool send_handshake(struct peer *peer, const struct header *header,
-                           const struct transit *transit, size_t length)
-{
-    struct handshake handshake = { length, transit->id, transit->ticket };
-    return peer->transport->send(peer->link, header, &handshake,
-                                 HANDSHAKE_FIXED + handshake.ticket.length) == 0;
-}
-
-static bool send_piece(struct peer *peer, struct transit *transit)
-{
-    size_t piece = round_up(transit->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
-    piece = min_size(min_size(piece, peer->transport->max_frame), transit->agreed - transit->moved);
-    struct header header = { FRAME_DATA, .id = transit->remote_id };
-    if (transit->ferry ? !send_staged(peer, &header, transit, transit->moved, &piece)
-                       : !send_part(peer, &header, &transit->data, transit->moved, piece))
-        return false;
-    transit->moved += piece;
-    return true;
-}
-
-static void dequeue(struct peer *peer, struct outgoing *outgoing)
-{
-    outgoing->due = OUT_NOTHING;
-    list_remove(&peer->queue, &outgoing->node);
-    if (!peer->queue.first)
-        list_remove(&backlog, &peer->in_backlog);
-}
-
-static bool send_note(struct peer *peer, struct note *note)
-{
-    if (peer->transport->send(peer->link, &note->header, &note->handshake, HANDSHAKE_FIXED) != 0)
-        return false;
-    peer->is_only_asked = false;
-    dequeue(peer, &note->outgoing);
-    free(note);
-    return true;
-}
-
-/* Sends the frame that is due. Returns false if the transport is busy. */
-static bool send_due(struct peer *peer, struct outgoing *outgoing)
-{
-    struct transit *transit = CONTAINER_OF(outgoing, struct transit, outgoing); /* usually */
-    bool sent = false, completes = false;
-    switch (outgoing->due) {
-    case OUT_EAGER:
-        completes = sent =
-            transit->ferry
-                ? send_staged(peer,
-                              &(struct header){ FRAME_EAGER, .envelope = transit->match.envelope },
-                              transit, 0, &transit->length)
-                : send_eager(peer, &transit->match.envelope, &transit->data);
-        break;
-    case OUT_ANNOUNCE:
-        sent = send_handshake(
-            peer, &(struct header){ FRAME_ANNOUNCE, .envelope = transit->match.envelope }, transit,
-            transit->length);
-        break;
-    case OUT_CLEAR:
-        sent = send_handshake(
-            peer, &(struct header){ FRAME_CLEAR, .id = transit->remote_id, .how = transit->how },
-            transit, transit->agreed);
-        /* A transport may have sent this, and had the data, while it was still answering "busy". */
-        completes = sent && (transit->how == ACCEPT_PULLED || transit->moved == transit->agreed);
-        break;
-    case OUT_DATA:
-        completes = sent = send_piece(peer, transit);
-        if (transit->moved < transit->agreed)
-            return sent;
-        break;
-    case OUT_PUSH:
-        sent = peer->transport->push(peer->link, &transit->ticket, &transit->transfer) == 0;
-        completes = sent && transit->moved == transit->agreed;
-        break;
-    case OUT_WRITTEN:
-        completes = sent =
-            peer->transport->send(peer->link,
-                                  &(struct header){ FRAME_WRITTEN, .id = transit->remote_id }, NULL,
-                                  0) == 0;
-        break;
-    case OUT_NOTE:
-        return send_note(peer, CONTAINER_OF(outgoing, struct note, outgoing));
-    default:
-        sent = peer->transport->send(peer->link,
-                                     &(struct header){ FRAME_CREDIT, .credit = peer->repaying },
-                                     NULL, 0) == 0;
-    }
-    if (sent)
-        dequeue(peer, outgoing);
-    if (completes)
-        complete(transit);
-    return sent;
-}
-
-APART static bool flush_peer(struct peer *peer)
-{
-    bool moved = false;
-    while (peer->queue.first &&
-           send_due(peer, CONTAINER_OF(peer->queue.first, struct outgoing, node)))
-        moved = true;
-    return moved;
-}
-
-bool protocol_flush(void)
-{
-    bool moved = false;
-    LIST_EACH (node, &backlog)
-        moved |= flush_peer(CONTAINER_OF(node, struct peer, in_backlog));
-    return moved;
-}
 
 /* Starting a send */
 
@@ -295,8 +50,8 @@ bool protocol_try_send(const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
     size_t length = data_size(&send->data);
-    return may_go_at_once(peer, send, length) && send_eager(peer, &send->envelope, &send->data) &&
-           spend_credit(peer, length);
+    return may_go_at_once(peer, send, length) &&
+           peer_send_eager(peer, &send->envelope, &send->data) && spend_credit(peer, length);
 }
 
 bool protocol_try_send_in_burst(const struct send *send)
@@ -325,15 +80,15 @@ APART void protocol_send(struct transit *transit, const struct send *send)
         spend_credit(peer, transit->length);
         if (UNLIKELY(transit->ferry))
             ferry_stage(transit, transit->length);
-        enqueue(peer, &transit->outgoing, OUT_EAGER);
+        peer_enqueue(peer, &transit->outgoing, OUT_EAGER);
     } else {
         transit->id = idmap_add(&awaiting, AWAITS_CLEARANCE, transit);
         transit->ticket.length = 0;
         if (has_bulk_path(peer, transit, transit->length))
             peer->transport->offer(peer->link, &transit->transfer, &transit->ticket);
-        enqueue(peer, &transit->outgoing, OUT_ANNOUNCE);
+        peer_enqueue(peer, &transit->outgoing, OUT_ANNOUNCE);
     }
-    flush_peer(peer);
+    peer_flush(peer);
 }
 
 /* A receive meets its message */
@@ -342,11 +97,11 @@ static void repay_credit(int rank, size_t length)
 {
     struct peer *peer = &peers[rank];
     peer->owed += length + ARRIVAL_OVERHEAD;
-    if (peer->owed <= credit_per_peer / 4 || peer->repayment.due != OUT_NOTHING)
+    if (peer->owed <= peer_full_credit / 4 || peer->repayment.due != OUT_NOTHING)
         return;
     peer->repaying = (uint32_t)peer->owed;
     peer->owed = 0;
-    enqueue(peer_at(rank), &peer->repayment, OUT_CREDIT);
+    peer_enqueue(peer_at(rank), &peer->repayment, OUT_CREDIT);
 }
 
 static inline void store(struct transit *transit, size_t offset, const void *payload, size_t length)
@@ -364,7 +119,7 @@ static void take_eager(struct transit *transit, int rank, const void *payload, s
     if (UNLIKELY(transit->ferry))
         ferry_stage(transit, kept);
     store(transit, 0, payload, kept);
-    complete(transit);
+    transit_complete(transit);
     repay_credit(rank, length);
 }
 
@@ -382,7 +137,7 @@ static void clear(struct transit *transit)
         ferry_export(transit);
     if (transit->how == ACCEPT_DECLINED)
         transit->id = idmap_add(&awaiting, AWAITS_DATA, transit);
-    enqueue(peer, &transit->outgoing, OUT_CLEAR);
+    peer_enqueue(peer, &transit->outgoing, OUT_CLEAR);
 }
 
 APART static void take_announced(struct transit *transit, int rank,
@@ -416,7 +171,7 @@ void protocol_receive_arrival(struct transit *transit, struct data data, struct 
     } else {
         take_eager(transit, arrival->peer, arrival->payload, arrival->length);
     }
-    flush_peer(&peers[arrival->peer]);
+    peer_flush(&peers[arrival->peer]);
     free(arrival);
 }
 
@@ -438,12 +193,12 @@ void protocol_cancel(struct transit *transit)
     if (transit->is_receive && transit->match.is_waiting) {
         match_withdraw(&transit->match);
         transit->request.cancelled = true;
-        complete(transit);
+        transit_complete(transit);
     } else if (!transit->is_receive && idmap_find(&awaiting, transit->id, AWAITS_CLEARANCE)) {
-        enqueue_note(transit->peer,
-                     (struct header){ FRAME_RECALL, .envelope = transit->match.envelope },
-                     transit->id);
-        flush_peer(&peers[transit->peer]);
+        peer_enqueue_note(transit->peer,
+                          (struct header){ FRAME_RECALL, .envelope = transit->match.envelope },
+                          transit->id);
+        peer_flush(&peers[transit->peer]);
     }
 }
 
@@ -466,34 +221,6 @@ void protocol_each_unmatched(transit_visitor *visitor, void *context)
     for (uint32_t i = 0; i < awaiting.count; i++)
         if (awaiting.slots[i].kind == AWAITS_CLEARANCE)
             visitor(idmap_find(&awaiting, awaiting.slots[i].id, AWAITS_CLEARANCE), context);
-}
-
-bool protocol_is_leaving(int rank, uint32_t question)
-{
-    struct peer *peer = &peers[rank];
-    if (peer->asked < question) {
-        bool is_unused = !peer->transport || peer->is_only_asked;
-        peer->asked = question;
-        enqueue_note(rank, (struct header){ FRAME_QUESTION, .id = question }, 0);
-        peer->is_only_asked = is_unused;
-        flush_peer(peer);
-    }
-    return peer->answered >= question;
-}
-
-static void answer_if_leaving(int rank)
-{
-    if (!is_leaving || !peers[rank].unanswered)
-        return;
-    enqueue_note(rank, (struct header){ FRAME_LEAVING, .id = peers[rank].unanswered }, 0);
-    peers[rank].unanswered = 0;
-}
-
-void protocol_begin_leaving(void)
-{
-    is_leaving = true;
-    for (int rank = 0; rank < peer_count; rank++)
-        answer_if_leaving(rank);
 }
 
 /* Frames from peers. Each handler returns false if the frame is malformed. They only queue what
@@ -587,7 +314,7 @@ static void push_from_copy(struct transit *transit)
 
 static void confirm_written(struct transit *transit)
 {
-    enqueue(&peers[transit->peer], &transit->outgoing, OUT_WRITTEN);
+    peer_enqueue(&peers[transit->peer], &transit->outgoing, OUT_WRITTEN);
 }
 
 static void send_cleared(struct transit *transit)
@@ -596,13 +323,13 @@ static void send_cleared(struct transit *transit)
     if (transit->how == ACCEPT_POSTED) {
         if (UNLIKELY(transit->request.abandoned) && peer->transport->pushes_late)
             push_from_copy(transit);
-        enqueue(peer, &transit->outgoing, OUT_PUSH);
+        peer_enqueue(peer, &transit->outgoing, OUT_PUSH);
     } else if (transit->ferry && peer->transport->shares_gpus && ferry_copy_to_peer(transit)) {
         ferry_then(transit, confirm_written);
     } else {
         if (transit->ferry)
             ferry_stage(transit, transit->agreed);
-        enqueue(peer, &transit->outgoing, OUT_DATA);
+        peer_enqueue(peer, &transit->outgoing, OUT_DATA);
     }
 }
 
@@ -625,7 +352,7 @@ APART static bool on_clear(int rank, const struct header *header, const void *pa
     transit->ticket = clearance.ticket;
     transit->how = pushes ? ACCEPT_POSTED : ACCEPT_DECLINED;
     if (header->how == ACCEPT_PULLED || !transit->agreed)
-        complete(transit);
+        transit_complete(transit);
     else if (UNLIKELY(transit->ferry))
         ferry_then(transit, send_cleared);
     else
@@ -652,7 +379,7 @@ static bool on_data(int rank, const struct header *header, const void *payload, 
     transit->moved += length;
     if (transit->moved == transit->agreed) {
         idmap_remove(&awaiting, transit->id);
-        complete(transit);
+        transit_complete(transit);
     }
     return true;
 }
@@ -663,7 +390,7 @@ static bool on_written(int rank, const struct header *header)
     if (!transit || !transit->ferry || !transit->ticket.length || transit->moved)
         return false;
     idmap_remove(&awaiting, transit->id);
-    complete(transit);
+    transit_complete(transit);
     return true;
 }
 
@@ -677,7 +404,7 @@ APART static bool on_recall(int rank, const struct header *header, const void *p
         return false;
     struct header answer = { FRAME_RECALLED, .id = recall.id, .how = header->envelope.context };
     if (!match_is_open(header->envelope.context))
-        enqueue_note(rank, answer, 0);
+        peer_enqueue_note(rank, answer, 0);
     struct arrival *arrival = match_find_arrival(&header->envelope);
     for (; arrival; arrival = match_next_arrival(arrival)) {
         if (!arrival->announced || arrival->peer != rank)
@@ -686,7 +413,7 @@ APART static bool on_recall(int rank, const struct header *header, const void *p
         if (announcement.id == recall.id) {
             match_remove_arrival(arrival);
             free(arrival);
-            enqueue_note(rank, answer, 0);
+            peer_enqueue_note(rank, answer, 0);
             break;
         }
     }
@@ -700,7 +427,7 @@ APART static bool on_recalled(int rank, const struct header *header)
         return true; /* it was cleared first */
     idmap_remove(&awaiting, transit->id);
     transit->request.cancelled = true;
-    complete(transit);
+    transit_complete(transit);
     return true;
 }
 
@@ -722,8 +449,7 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
     case FRAME_RECALLED:
         return on_recalled(rank, header);
     case FRAME_QUESTION:
-        peers[rank].unanswered = header->id;
-        answer_if_leaving(rank);
+        leaving_on_question(rank, header->id);
         return true;
     case FRAME_LEAVING:
         peers[rank].answered = header->id;
@@ -752,18 +478,7 @@ static void on_transfer_done(struct transfer *transfer)
     if (UNLIKELY(transit->pushes_copy))
         free(transfer->data);
     if (transit->outgoing.due == OUT_NOTHING) /* or else send_due completes it */
-        complete(transit);
-}
-
-static void drop_queue(struct peer *peer)
-{
-    while (peer->queue.first) {
-        struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
-        bool is_note = outgoing->due == OUT_NOTE;
-        dequeue(peer, outgoing);
-        if (is_note)
-            free(CONTAINER_OF(outgoing, struct note, outgoing));
-    }
+        transit_complete(transit);
 }
 
 /* The program may have no need of a peer that only a question was meant for. */
@@ -773,15 +488,13 @@ static void on_failure(int rank, const char *why)
         transports_note_loss(rank, why);
         return;
     }
-    drop_queue(&peers[rank]);
+    peer_drop_queue(&peers[rank]);
     peers[rank] = (struct peer){ .asked = UINT32_MAX };
 }
 
 int protocol_open(const struct pmi_job *job, struct cause *cause)
 {
-    peer_count = job->size;
-    peers = alloc_zeroed((size_t)peer_count, sizeof *peers);
-    credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / peer_count);
+    peers_open(job->size);
     ferries_configure();
     struct transport_user upcalls = { .frame = on_frame,
                                       .transfer_done = on_transfer_done,
@@ -789,24 +502,13 @@ int protocol_open(const struct pmi_job *job, struct cause *cause)
     return transports_open(job, &upcalls, cause);
 }
 
-void protocol_drop_queues(void)
-{
-    LIST_EACH (node, &backlog)
-        drop_queue(CONTAINER_OF(node, struct peer, in_backlog));
-}
-
 void protocol_close(void)
 {
     protocol_bursting = NULL;
     transports_close();
-    is_leaving = false;
+    leaving_reset();
     match_reset();
     transits_close();
     idmap_free(&awaiting);
-    free(peers);
-}
-
-bool protocol_is_quiet(void)
-{
-    return !backlog.first;
+    peers_close();
 }

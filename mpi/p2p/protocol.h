@@ -25,8 +25,6 @@ static inline struct send send_to(const struct comm *comm, int rank, enum lane l
 }
 
 int protocol_open(const struct pmi_job *job, struct cause *cause);
-/* Once every rank has finished, whatever is still queued is an answer that nobody needs. */
-void protocol_drop_queues(void);
 void protocol_close(void);
 
 /* Sends without a request if that can be done at once. After false, protocol_send must follow. */
@@ -44,11 +42,6 @@ void protocol_cancel(struct transit *transit);
 typedef void transit_visitor(const struct transit *transit, void *context);
 /* Visits the receives that have no message, and the announced sends that have no receive. */
 void protocol_each_unmatched(transit_visitor *visitor, void *context);
-/* Asks a peer, once for each number, which must rise. The answer follows the peer's last message,
- * and its replies to all that went before the question. */
-bool protocol_is_leaving(int rank, uint32_t question);
-/* This rank will start no more sends or receives. */
-void protocol_begin_leaving(void);
 
 extern const struct transport *protocol_bursting;
 
@@ -60,8 +53,3 @@ static inline void protocol_end_burst(void)
         protocol_bursting = NULL;
     }
 }
-
-/* Sends what is queued. Returns false if nothing could go. */
-bool protocol_flush(void);
-/* True if no frame is queued. */
-bool protocol_is_quiet(void);

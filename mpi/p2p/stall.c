@@ -6,6 +6,7 @@
 
 #include "common/buffer.h"
 #include "mpi/core/runtime.h"
+#include "mpi/p2p/leaving.h"
 #include "mpi/p2p/protocol.h"
 
 #define LOOK_EVERY_NS (100 * NS_PER_MS)
@@ -44,8 +45,7 @@ static bool is_between_two(const struct envelope *envelope)
 
 static bool has_finalized(int peer, const struct awaited *awaited)
 {
-    return awaited->question && peer != runtime_job.rank &&
-           protocol_is_leaving(peer, awaited->question);
+    return awaited->question && peer != runtime_job.rank && leaving_ask(peer, awaited->question);
 }
 
 static bool other_threads_may_call(void)

@@ -5,6 +5,7 @@
 #include "mpi/datatype/sketch.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
+#include "mpi/p2p/peers.h"
 #include "mpi/p2p/progress.h"
 
 /* A command costs this much memory beyond its data, at one end or the other. */
@@ -146,7 +147,7 @@ int command_access(struct win *win, int rank, const struct access *access, struc
         }
         end_errand(errand, out);
     }
-    if (!protocol_is_quiet() || requests_have_unfinished_sends())
+    if (!peers_are_quiet() || requests_have_unfinished_sends())
         progress_poll(); /* or a long epoch would pile up its commands */
     keep_pace(win, rank);
     return MPI_SUCCESS;

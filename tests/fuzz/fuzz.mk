@@ -11,6 +11,7 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	transport/ucx/%,$(filter %.c, \
 	$(libcommon_la_SOURCES) $(libpmi_la_SOURCES) $(libtransport_la_SOURCES) \
 	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/p2p/match.c mpi/p2p/protocol.c \
+	mpi/p2p/leaving.c mpi/p2p/peers.c \
 	mpi/gpu/copy.c mpi/gpu/ferry.c mpi/gpu/pipeline.c
 FUZZ_STAND_INS = access buffer_read_file message_fatal setenv setting_ignore_whole_variables
 FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)

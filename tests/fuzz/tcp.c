@@ -10,6 +10,7 @@
 #include "common/alloc.h"
 #include "mpi/core/runtime.h"
 #include "mpi/gpu/support.h"
+#include "mpi/p2p/peers.h"
 #include "mpi/p2p/protocol.h"
 #include "mpi/p2p/transports.h"
 #include "tests/fuzz/fuzz.h"
@@ -237,7 +238,7 @@ static void settle(void)
         free_transits(true);
         tcp_transport.arm(&(int){ 0 }); /* so that what progress does depends less on the clock */
         moved = tcp_transport.progress();
-        moved |= protocol_flush();
+        moved |= peers_flush();
         moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;
     }
 }
@@ -257,7 +258,7 @@ static void close_protocol(void)
 {
     rank.transport.send = drop_frame;
     rank.transport.push = drop_transfer;
-    protocol_flush();
+    peers_flush();
     for (int i = 0; i < rank.started; i++)
         if (rank.transits[i] && rank.transits[i]->is_receive)
             protocol_cancel(rank.transits[i]);
