@@ -16,7 +16,7 @@ struct openpmix_calls openpmix;
 static const struct dynamic_symbol calls[] = { OPENPMIX_CLIENT_CALLS(ROW)
                                                    OPENPMIX_SERVER_CALLS(ROW) };
 #define ONE_MORE(name) 1,
-static const char client_calls[] = { OPENPMIX_CLIENT_CALLS(ONE_MORE) };
+enum { CLIENT_CALLS = sizeof((char[]){ OPENPMIX_CLIENT_CALLS(ONE_MORE) }) };
 
 struct attempt {
     bool as_server, loaded;
@@ -26,7 +26,7 @@ struct attempt {
 static bool try_path(const char *path, struct attempt *attempt)
 {
     struct cause later_fault;
-    size_t needed = attempt->as_server ? COUNT_OF(calls) : COUNT_OF(client_calls);
+    size_t needed = attempt->as_server ? COUNT_OF(calls) : CLIENT_CALLS;
     attempt->loaded =
         dynamic_load(path, calls, needed,
                      *attempt->first_fault.text ? &later_fault : &attempt->first_fault) == 0;

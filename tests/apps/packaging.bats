@@ -37,7 +37,7 @@ expect_it_works() {
     mkdir commands
     ln -s /usr/bin/* commands/
     rm commands/{python,auto,aclocal,libtool,m4}*
-    PATH=$PWD/commands sh -ec './configure --quiet --prefix=/opt/muster; make; make install DESTDIR="$PWD/root"'
+    PATH=$PWD/commands sh -ec './configure --quiet --prefix=/opt/muster CFLAGS=-O0; make; make install DESTDIR="$PWD/root"'
     [[ $(ls root) == opt && -x root/opt/muster/bin/mpifort ]]
     expect_it_works root/opt/muster
     run find root -xtype l
@@ -79,7 +79,7 @@ expect_it_works() {
     home=$(mktemp -d /var/tmp/muster-user-XXXXXX)
     cd "$home" && unpack
     [[ $EUID != 0 ]] || chown -R 65534 .
-    run "${user[@]}" env HOME="$home" PATH=/usr/bin:/bin sh -ec './bootstrap install ~/muster >&2
+    run "${user[@]}" env CFLAGS=-O0 HOME="$home" PATH=/usr/bin:/bin sh -ec './bootstrap install ~/muster >&2
         muster/bin/mpicc examples/hello_mpi.c -o hello; muster/bin/mpirun -np 2 ./hello'
     rm -rf "$home"
     [[ $status == 0 && $output == *"Hello from rank 1 of 2"* ]]
