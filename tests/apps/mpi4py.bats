@@ -3,25 +3,20 @@
 # shellcheck disable=SC2154
 load ../helpers
 load ../transports
+load python
 
-VERSION=4.1.2
-HOME_OF_SUITE=$BUILD/mpi4py
-PYTHON=$HOME_OF_SUITE/bin/python
+PYTHON=$BUILD/mpi4py/bin/python
+SUITE=$BUILD/mpi4py-suite
 
-build_mpi4py() {
-    local pip=("$PYTHON" -m pip --quiet --disable-pip-version-check --no-cache-dir)
-    python3 -m venv --clear "$HOME_OF_SUITE"
-    cd "$HOME_OF_SUITE" || return
-    "${pip[@]}" install -r "$SOURCE/tests/apps/mpi4py-requirements.txt"
-    "${pip[@]}" download --no-binary :all: --no-deps --no-build-isolation "mpi4py==$VERSION"
-    tar xf "mpi4py-$VERSION.tar.gz"
-    MPICC=$STAGE/bin/mpicc CFLAGS='-O0 -g0' \
-        "${pip[@]}" install --no-deps --no-build-isolation "./mpi4py-$VERSION"
-    touch "built-$VERSION"
+fetch_suite() {
+    pip_in "$BUILD/mpi4py" download --no-cache-dir --no-binary :all: --no-deps --no-build-isolation \
+        --dest "$SUITE" "mpi4py==$MPI4PY_VERSION"
+    tar -C "$SUITE" --strip-components=1 -xf "$SUITE/mpi4py-$MPI4PY_VERSION.tar.gz"
 }
 
 setup_file() {
-    [[ -e $HOME_OF_SUITE/built-$VERSION ]] || build_mpi4py
+    venv_on_muster "$BUILD/mpi4py" "$APPS/mpi4py-requirements.txt"
+    make_once "$SUITE" "$MPI4PY_VERSION" fetch_suite
     lab_up 2
 }
 
@@ -31,7 +26,7 @@ teardown_file() { lab_down; }
 suite_passes() {
     local ranks=$1 log
     shift
-    LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$HOME_OF_SUITE/mpi4py-$VERSION/test/main.py" \
+    LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$SUITE/test/main.py" \
         --no-builddir -v -e 'test_(spawn|dynproc|ulfm|util_pool)' ||
         { grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
     for ((rank = 0; rank < ranks; rank++)); do

@@ -1,0 +1,35 @@
+# Python environments, each in a folder of its own under $BUILD.
+# shellcheck disable=SC2154,SC2034
+
+APPS=$SOURCE/tests/apps
+MPI4PY_VERSION=4.1.2
+export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+
+# make_once FOLDER PINS COMMAND... - fills the folder, unless that was done with the same pins.
+make_once() {
+    local folder=$1 pins=$2
+    shift 2
+    [[ -e $folder/pins && $(<"$folder/pins") == "$pins" ]] && return
+    rm -rf "$folder"
+    "$@"
+    echo "$pins" >"$folder/pins"
+}
+
+# pip_in FOLDER ARGUMENT...
+pip_in() {
+    timeout 1800 "$1/bin/python" -m pip "${@:2}" 3>&-
+}
+
+# venv_on_muster FOLDER REQUIREMENTS - those packages, and mpi4py built by our mpicc.
+venv_on_muster() {
+    make_once "$1" "$MPI4PY_VERSION $(<"$2")" build_venv_on_muster "$@"
+}
+
+# The cache is this build's own, so mpi4py is compiled once, and never comes from another MPI.
+build_venv_on_muster() {
+    local tools=$APPS/mpi4py-requirements.txt
+    python3 -m venv "$1"
+    pip_in "$1" install --no-cache-dir -r "$2"
+    PIP_CONSTRAINT=$tools PIP_BUILD_CONSTRAINT=$tools PIP_CACHE_DIR=$BUILD/pip-cache CFLAGS='-O0 -g0' \
+        pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
+}
