@@ -2,6 +2,10 @@
 #include "mpi/datatype/half.h"
 #include "mpi/datatype/op.h"
 
+#ifdef __clang__ /* some types, such as long double, have no vectors */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 /* "omp simd" needs no OpenMP library. It lets the loop be vectorised though `out` may be an input.
  */
 #define LOOP(name, attributes, Type, expression)                                                   \
