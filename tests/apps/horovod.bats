@@ -143,6 +143,7 @@ expect_training_through_horovodrun() {
 }
 
 # MPICH 5 has the standard ABI too, so the peer runs the very same Horovod and TensorFlow.
+# TRAINING gives the script other options.
 @test "Horovod on our library trains on two pods, as under v2beta1, and beside MPICH" {
     need_cluster
     need_conda mpich5
@@ -158,7 +159,7 @@ expect_training_through_horovodrun() {
     ours=$speed
 
     # Hydra's proxies call back, and this launcher's name does not resolve: -iface gives an address.
-    # The pods share a kernel, so UCX is told not to take them for one host.
+    # UCX is held to TCP, because the pods share a kernel.
     LIBRARY=$(realpath "$MPICH5/lib/libmpi_abi.so.1")
     on_pods "$MPICH5/lib" "$MPICH5/bin/mpiexec" -n 2 -iface eth0 -genv UCX_TLS tcp,self \
         -hosts job-worker-0.job.default.svc,job-worker-1.job.default.svc "${train[@]}"
