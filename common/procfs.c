@@ -37,12 +37,11 @@ struct procfs_status procfs_status(pid_t pid)
     struct buffer stat = { 0 };
     struct strings fields = { 0 };
     /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
-    const char *name = read_about(pid, "stat", &stat) ? strchr(buffer_bytes(&stat), '(') : NULL;
-    const char *name_end = name ? strrchr(name, ')') : NULL;
+    const char *name_end =
+        read_about(pid, "stat", &stat) ? strrchr(buffer_bytes(&stat), ')') : NULL;
     if (name_end)
         strings_add_words(&fields, name_end + 1, " ");
     if (fields.count > FLAGS_FIELD) {
-        snprintf(status.name, sizeof status.name, "%.*s", (int)(name_end - name - 1), name + 1);
         status.parent = (pid_t)strtol(fields.items[PARENT_FIELD], NULL, 10);
         status.is_stopped = strchr("Tt", *fields.items[0]);
         status.is_ending = strtol(fields.items[FLAGS_FIELD], NULL, 10) & (PF_EXITING | PF_SIGNALED);
@@ -50,6 +49,15 @@ struct procfs_status procfs_status(pid_t pid)
     strings_free(&fields);
     buffer_free(&stat);
     return status;
+}
+
+bool procfs_has_first_argument(pid_t pid, const char *argument)
+{
+    struct buffer words = { 0 };
+    size_t start = read_about(pid, "cmdline", &words) ? strlen(buffer_bytes(&words)) + 1 : SIZE_MAX;
+    bool has = start < buffer_length(&words) && strcmp(buffer_bytes(&words) + start, argument) == 0;
+    buffer_free(&words);
+    return has;
 }
 
 bool procfs_descends_from(pid_t pid, pid_t ancestor)

@@ -42,8 +42,8 @@ is_stopped() {
 
 # TCP resends after 3.2 s and then 6.4 s, so this channel is silent for longer than the timeout.
 # bats test_tags=unsanitized
-@test "a shorter outage loses nothing" {
-    start_chatter --host-timeout 6
+@test "a shorter outage loses nothing, whatever the agents are named" {
+    start_chatter --host-timeout 6 --mca agent_name orted
     "$LAB" cut n2
     sleep 3.7
     "$LAB" mend n2

@@ -103,8 +103,8 @@ static void on_tick(struct pulse *pulse)
 static void on_vouch(struct wire_reader *body)
 {
     pid_t pid = wire_get_below(body, INT_MAX);
-    struct procfs_status earlier = procfs_status(pid);
-    if (strcmp(earlier.name, AGENT_NAME) == 0 && !earlier.is_stopped &&
+    /* Its name tells nothing, since agent_name may have changed it. */
+    if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
         kill(pid, VOUCHING_SIGNAL) == 0)
         channel_send(&agent.head, FRAME_VOUCHED, NULL, 0);
 }
