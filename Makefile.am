@@ -121,9 +121,8 @@ libmpi_abi_la_SOURCES = \
 	mpi/core/handles.h mpi/core/hints.c mpi/core/hints.h mpi/core/info.c mpi/core/info.h \
 	mpi/core/inquiry.c mpi/core/inquiry.h mpi/core/lock.c mpi/core/lock.h mpi/core/memory.c \
 	mpi/core/memory.h mpi/core/numbers.h mpi/core/object.c mpi/core/object.h \
-	mpi/core/runtime.c mpi/core/runtime.h mpi/core/session.c mpi/core/session.h \
-	mpi/core/tool.c mpi/core/tool.h mpi/datatype/data.c mpi/datatype/data.h \
-	mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
+	mpi/core/runtime.c mpi/core/runtime.h mpi/core/tool.c mpi/core/tool.h mpi/datatype/data.c \
+	mpi/datatype/data.h mpi/datatype/datatype.c mpi/datatype/datatype.h mpi/datatype/derived.c \
 	mpi/datatype/derived.h mpi/datatype/element.h mpi/datatype/external.c \
 	mpi/datatype/external.h mpi/datatype/grid.c mpi/datatype/grid.h mpi/datatype/half.h \
 	mpi/datatype/kernels.c mpi/datatype/layout.c mpi/datatype/layout.h mpi/datatype/lookup.c \
@@ -145,7 +144,8 @@ libmpi_abi_la_SOURCES = \
 	mpi/p2p/transit.h mpi/p2p/transports.c mpi/p2p/transports.h mpi/p2p/wait.c mpi/p2p/wait.h \
 	mpi/rma/access.c mpi/rma/access.h mpi/rma/command.c mpi/rma/command.h mpi/rma/direct.c \
 	mpi/rma/direct.h mpi/rma/epoch.c mpi/rma/epoch.h mpi/rma/server.c mpi/rma/server.h \
-	mpi/rma/window.c mpi/rma/window.h
+	mpi/rma/window.c mpi/rma/window.h mpi/start/lifecycle.c mpi/start/lifecycle.h \
+	mpi/start/session.c mpi/start/session.h
 libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
@@ -204,6 +204,7 @@ LINKS = '$(bindir)/mpiexec:mpirun' '$(bindir)/muster-agent:mpirun' '$(bindir)/mp
 	'$(pkgconfigdir)/mpi.pc:muster.pc' '$(pkgconfigdir)/mpi-c.pc:muster.pc' \
 	'$(pkgconfigdir)/mpi-cxx.pc:muster.pc' '$(man1dir)/mpiexec.1:mpirun.1' \
 	'$(man1dir)/mpicxx.1:mpicc.1' '$(man1dir)/mpic++.1:mpicc.1' \
+	'$(opt_in)/ompi.pc:../pkgconfig/muster.pc' \
 	'$(opt_in)/ompi-c.pc:../pkgconfig/muster.pc' '$(opt_in)/ompi-cxx.pc:../pkgconfig/muster.pc' \
 	"$(opt_in)/ompi_info:$$(realpath -ms --relative-to='$(opt_in)' '$(bindir)')/muster-info"
 
@@ -214,6 +215,7 @@ install-data-hook:
 
 uninstall-hook:
 	for link in $(LINKS); do rm -f '$(DESTDIR)'"$${link%:*}" || exit; done
+	test ! -d '$(DESTDIR)$(opt_in)' || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(opt_in)'
 
 # Fortran
 FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h \

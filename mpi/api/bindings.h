@@ -14,7 +14,6 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/memory.h"
 #include "mpi/core/runtime.h"
-#include "mpi/core/session.h"
 #include "mpi/core/tool.h"
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/lookup.h"
@@ -29,6 +28,8 @@
 #include "mpi/p2p/wait.h"
 #include "mpi/rma/access.h"
 #include "mpi/rma/epoch.h"
+#include "mpi/start/lifecycle.h"
+#include "mpi/start/session.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 /* A profiler can define the MPI_ name and reach ours through the PMPI_ one. */

@@ -1,52 +1,27 @@
 #include "mpi/core/runtime.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "common/settings.h"
-#include "mpi/coll/choice.h"
-#include "mpi/comm/comm.h"
-#include "mpi/comm/group.h"
-#include "mpi/core/inquiry.h"
-#include "mpi/core/lock.h"
-#include "mpi/datatype/op.h"
-#include "mpi/gpu/ferry.h"
-#include "mpi/gpu/offload.h"
-#include "mpi/gpu/support.h"
-#include "mpi/p2p/crowding.h"
-#include "mpi/p2p/leaving.h"
-#include "mpi/p2p/peers.h"
-#include "mpi/p2p/progress.h"
-#include "mpi/p2p/protocol.h"
-#include "mpi/p2p/stall.h"
-#include "mpi/p2p/transports.h"
+#include "mpi/core/error.h"
 #include "pmi/abort.h"
 
 struct pmi_job runtime_job;
 const char *runtime_call;
-
-static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world_phase;
-static bool is_running, has_threads;
-static int sessions;
-static pid_t session_process; /* 0 unless there has been a session */
-static int thread_level;
-static pthread_t main_thread;
+struct runtime_state runtime_state;
 
 int runtime_check_world(void)
 {
-    if (world_phase == RUNNING)
+    if (runtime_state.phase == WORLD_RUNNING)
         return MPI_SUCCESS;
-    return error_set(MPI_ERR_OTHER, world_phase == FINISHED ? "called after MPI_Finalize"
-                                                            : "called before MPI_Init");
+    return error_set(MPI_ERR_OTHER, runtime_state.phase == WORLD_FINISHED
+                                        ? "called after MPI_Finalize"
+                                        : "called before MPI_Init");
 }
 
 int runtime_check(void)
 {
-    return is_running ? MPI_SUCCESS : runtime_check_world();
+    return runtime_state.is_running ? MPI_SUCCESS : runtime_check_world();
 }
 
 void runtime_end_job(int code)
@@ -56,187 +31,15 @@ void runtime_end_job(int code)
     _exit(abort_exit_status(code));
 }
 
-static int join_job(struct cause *cause)
-{
-    int rc = pmi_client_open(&runtime_job, cause);
-    if (rc < 0)
-        return rc;
-    message_set_origin("muster: rank %d", runtime_job.rank);
-    if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
-        (rc = crowding_measure(&runtime_job, cause)) < 0)
-        return rc;
-    progress_configure();
-    gpu_load();
-    offload_configure();
-    stall_show_call();
-    if ((rc = protocol_open(&runtime_job, cause)) == 0 && (rc = crowding_agree(cause)) == 0)
-        support_report_paths();
-    stall_hide();
-    return rc;
-}
-
-static int start(int level)
-{
-    if (level == MPI_THREAD_MULTIPLE && !has_threads) {
-        int rc = lock_add_need();
-        if (rc != MPI_SUCCESS)
-            return rc;
-        has_threads = true;
-    }
-    if (is_running)
-        return MPI_SUCCESS;
-    struct cause cause;
-    if (join_job(&cause) < 0)
-        return error_set(MPI_ERR_OTHER, "%s", cause.text);
-    datatypes_predefine();
-    ops_predefine();
-    groups_predefine();
-    comms_open();
-    if (world_phase == NOT_STARTED) /* some programs use them with only a session */
-        comms_predefine();
-    requests_open();
-    is_running = true;
-    return MPI_SUCCESS;
-}
-
-/* The launcher's fence costs no new connections, as a barrier would. */
-static int meet_other_ranks(void)
-{
-    int rc = pmi_client_fence_begin();
-    if (rc < 0)
-        return rc;
-    stall_show_call();
-    while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
-        if (!progress_poll())
-            progress_sleep(pmi_client_fd(), -1);
-    stall_hide();
-    return rc;
-}
-
-/* No rank may close its transports while another still needs it. */
-static int await_other_ranks(void)
-{
-    leaving_begin();
-    for (struct idling idling = { .awaited.sends = ALL_SENDS };
-         !peers_are_quiet() || requests_have_unfinished_sends();)
-        progress_wait(&idling);
-    ferries_close(); /* before their owners can free what is mapped here */
-    support_report_counts();
-    if (runtime_job.size == 1)
-        return 0;
-    transports_expect_departures();
-    int rc = meet_other_ranks();
-    if (rc < 0 || !transports_need_draining())
-        return rc;
-    for (struct idling idling = { 0 }; !transports_drain();)
-        progress_wait(&idling);
-    return meet_other_ranks();
-}
-
-static int stop(void)
-{
-    int rc = await_other_ranks();
-    if (rc == 0) {
-        peers_drop_queues();
-        handles_each(HANDLE_REQUEST, request_revoke);
-        for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
-            handles_each(kind, object_revoke);
-        comms_close();
-        protocol_close();
-        is_running = false;
-        rc = pmi_client_close();
-    }
-    return rc < 0 ? error_set(MPI_ERR_OTHER, "lost the launcher: %s", strerror(-rc)) : MPI_SUCCESS;
-}
-
-/* A program may end its sessions in place of calling MPI_Finalize. If it has failed, the others may
- * never come, so it does not wait for them. */
-static void stop_at_exit(int status, void *unused)
-{
-    if (getpid() != session_process || status != 0)
-        return;
-    lock_enter();
-    runtime_call = "exit";
-    if (is_running && (sessions == 0 || world_phase == FINISHED) && stop() != MPI_SUCCESS)
-        message("%s", error_detail());
-    lock_leave();
-}
-
-#ifdef __GLIBC__
-static int watch_for_exit(void)
-{
-    return on_exit(stop_at_exit, NULL);
-}
-#else
-static void stop_at_any_exit(void)
-{
-    stop_at_exit(0, NULL);
-}
-
-static int watch_for_exit(void)
-{
-    return atexit(stop_at_any_exit);
-}
-#endif
-
-int runtime_open_session(int level)
-{
-    runtime_call = "MPI_Session_init";
-    int rc = start(level);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    if (!session_process && watch_for_exit() != 0)
-        return error_set(MPI_ERR_NO_MEM, "cannot register an exit handler");
-    session_process = getpid();
-    sessions++;
-    return MPI_SUCCESS;
-}
-
-void runtime_close_session(void)
-{
-    sessions--;
-}
-
-int runtime_init(int required, int *provided)
-{
-    if (world_phase != NOT_STARTED)
-        return error_set(MPI_ERR_OTHER, "MPI can be initialised only once");
-    thread_level = required <= MPI_THREAD_SINGLE       ? MPI_THREAD_SINGLE
-                   : required <= MPI_THREAD_FUNNELED   ? MPI_THREAD_FUNNELED
-                   : required <= MPI_THREAD_SERIALIZED ? MPI_THREAD_SERIALIZED
-                                                       : MPI_THREAD_MULTIPLE;
-    runtime_call = "MPI_Init";
-    int rc = start(thread_level);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    inquiry_note_start();
-    main_thread = pthread_self();
-    world_phase = RUNNING;
-    if (provided)
-        *provided = thread_level;
-    return MPI_SUCCESS;
-}
-
-int runtime_finalize(void)
-{
-    runtime_call = "MPI_Finalize";
-    int rc;
-    if ((rc = runtime_check_world()) || (rc = comms_withdraw_predefined()))
-        return rc;
-    rc = sessions ? MPI_SUCCESS : stop();
-    world_phase = FINISHED;
-    return rc;
-}
-
 int runtime_initialized(int *flag)
 {
-    *flag = world_phase != NOT_STARTED;
+    *flag = runtime_state.phase != WORLD_NOT_STARTED;
     return MPI_SUCCESS;
 }
 
 int runtime_finalized(int *flag)
 {
-    *flag = world_phase == FINISHED;
+    *flag = runtime_state.phase == WORLD_FINISHED;
     return MPI_SUCCESS;
 }
 
@@ -247,19 +50,19 @@ int runtime_abort(int code)
 
 int runtime_query_thread(int *provided)
 {
-    *provided = world_phase == RUNNING ? thread_level
-                : has_threads          ? MPI_THREAD_MULTIPLE
-                                       : MPI_THREAD_SERIALIZED;
+    *provided = runtime_state.phase == WORLD_RUNNING ? runtime_state.thread_level
+                : runtime_state.has_threads          ? MPI_THREAD_MULTIPLE
+                                                     : MPI_THREAD_SERIALIZED;
     return MPI_SUCCESS;
 }
 
 bool runtime_allows_threads(void)
 {
-    return has_threads;
+    return runtime_state.has_threads;
 }
 
 int runtime_is_thread_main(int *flag)
 {
-    *flag = pthread_equal(pthread_self(), main_thread) != 0;
+    *flag = pthread_equal(pthread_self(), runtime_state.main_thread) != 0;
     return runtime_check_world();
 }

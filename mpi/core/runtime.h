@@ -1,11 +1,17 @@
-/* runtime.h - starting and ending MPI in this process.
- * MPI_Init and each session use the same runtime. If a session is its last user it lasts until the
- * process exits, since another session may follow, and its end has to wait for the whole job. */
+/* runtime.h - this process's place in its job, and whether MPI runs. start/ changes them. */
 #pragma once
 
 #include <mpi.h>
+#include <pthread.h>
 
 #include "pmi/client.h"
+
+extern struct runtime_state {
+    _Atomic enum { WORLD_NOT_STARTED, WORLD_RUNNING, WORLD_FINISHED } phase;
+    bool is_running, has_threads; /* for the world, or for a session */
+    int thread_level;
+    pthread_t main_thread;
+} runtime_state;
 
 /* Valid while the runtime runs. */
 extern struct pmi_job runtime_job;
@@ -18,12 +24,6 @@ int runtime_check_world(void);
 /* Ends every rank of the job, with `code` as its exit status. */
 _Noreturn void runtime_end_job(int code);
 
-/* Call these between lock_enter and lock_leave. */
-int runtime_open_session(int thread_level);
-void runtime_close_session(void);
-
-int runtime_init(int required, int *provided);
-int runtime_finalize(void);
 int runtime_initialized(int *flag);
 int runtime_finalized(int *flag);
 int runtime_abort(int code);

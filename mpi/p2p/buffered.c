@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "mpi/core/session.h"
 #include "mpi/p2p/progress.h"
+#include "mpi/start/session.h"
 
 struct send_buffer {
     void *memory;

@@ -1,4 +1,4 @@
-#include "mpi/core/session.h"
+#include "mpi/start/session.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/p2p/buffered.h"
+#include "mpi/start/lifecycle.h"
 
 static const char *const set_names[] = { "mpi://WORLD", "mpi://SELF" };
 
@@ -29,7 +30,7 @@ static int open_session(MPI_Info hints_handle, struct errhandler *handler, MPI_S
     if (!hints && hints_handle != MPI_INFO_NULL)
         return object_refuse(hints_handle, HANDLE_INFO, "info");
     int level, rc;
-    if ((rc = level_asked_for(hints, &level)) || (rc = runtime_open_session(level)))
+    if ((rc = level_asked_for(hints, &level)) || (rc = lifecycle_open_session(level)))
         return rc;
     struct session *session = object_create(sizeof *session, HANDLE_SESSION, NULL);
     session->object.errhandler = object_retain(handler);
@@ -59,7 +60,7 @@ int session_finalize(struct session *session)
 {
     buffered_close(&session->buffer);
     object_withdraw(session);
-    runtime_close_session();
+    lifecycle_close_session();
     return MPI_SUCCESS;
 }
 
