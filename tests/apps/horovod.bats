@@ -4,6 +4,7 @@
 load ../helpers
 load ../kubernetes
 load operator/operator
+load python
 
 VERSION=0.28.1
 PINS=$SOURCE/tests/apps/horovod
@@ -17,30 +18,24 @@ PATIENCE=600
 OPTIONS=(-bind-to none -map-by slot -x NCCL_DEBUG=INFO -x LD_LIBRARY_PATH -x PATH
     -mca pml ob1 -mca btl ^openib)
 
-# Each installation ends with a copy of its pins, so that new pins start it afresh.
 install_prebuilt() {
-    ! cmp -s "$PINS/conda.txt" "$PREBUILT/pins" || return 0
-    rm -rf "$PREBUILT"
     timeout 1800 micromamba create -y -q -p "$PREBUILT" --override-channels -c conda-forge \
         --file "$PINS/conda.txt"
-    cp "$PINS/conda.txt" "$PREBUILT/pins"
 }
 
 install_compiled() {
-    local pip=(timeout 3600 "$COMPILED/bin/pip" --quiet --disable-pip-version-check --no-cache-dir)
-    ! cmp -s "$PINS/requirements.txt" "$COMPILED/pins" || return 0
-    "$SYSTEM_PYTHON" -m venv --clear "$COMPILED"
-    "${pip[@]}" install -r "$PINS/requirements.txt"
+    "$SYSTEM_PYTHON" -m venv "$COMPILED"
+    pip_in "$COMPILED" install --no-cache-dir -r "$PINS/requirements.txt"
     MAKEFLAGS=-j$(nproc) HOROVOD_WITH_MPI=1 HOROVOD_WITH_TENSORFLOW=1 HOROVOD_WITHOUT_GLOO=1 \
         HOROVOD_WITHOUT_PYTORCH=1 HOROVOD_WITHOUT_MXNET=1 \
-        "${pip[@]}" install --no-deps --no-build-isolation "horovod==$VERSION"
-    cp "$PINS/requirements.txt" "$COMPILED/pins"
+        pip_in "$COMPILED" install --no-cache-dir --no-deps --no-build-isolation "horovod==$VERSION"
 }
 
 setup_file() {
     if "$LAB" check >/dev/null; then
-        if type micromamba &>/dev/null; then install_prebuilt; fi
-        if [[ -x $SYSTEM_PYTHON ]]; then install_compiled; fi
+        ! type micromamba &>/dev/null || make_once "$PREBUILT" "$(<"$PINS/conda.txt")" install_prebuilt
+        [[ ! -x $SYSTEM_PYTHON ]] ||
+            make_once "$COMPILED" "$(interface_digest) $(<"$PINS/requirements.txt")" install_compiled
     fi
     lab_up 2
     cluster_up

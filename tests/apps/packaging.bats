@@ -47,7 +47,7 @@ expect_it_works() {
     expect 0
 }
 
-@test "one command installs from a git URL" {
+@test "it installs from a git URL" {
     git clone -q "file://$SOURCE" source
     source/bootstrap install muster
     rm -rf source

@@ -20,9 +20,14 @@ pip_in() {
     timeout 1800 "$1/bin/python" -m pip "${@:2}" 3>&-
 }
 
+# What is built on Muster is built again when this changes.
+interface_digest() {
+    cat "$STAGE"/include/*.h "$STAGE/bin/mpicc" | cksum | cut -d' ' -f1
+}
+
 # venv_on_muster FOLDER REQUIREMENTS - those packages, and mpi4py built by our mpicc.
 venv_on_muster() {
-    make_once "$1" "$MPI4PY_VERSION $(<"$2")" build_venv_on_muster "$@"
+    make_once "$1" "$MPI4PY_VERSION $(interface_digest) $(<"$2")" build_venv_on_muster "$@"
 }
 
 # The cache is this build's own, so mpi4py is compiled once, and never comes from another MPI.
@@ -30,6 +35,6 @@ build_venv_on_muster() {
     local tools=$APPS/mpi4py-requirements.txt
     python3 -m venv "$1"
     pip_in "$1" install --no-cache-dir -r "$2"
-    PIP_CONSTRAINT=$tools PIP_BUILD_CONSTRAINT=$tools PIP_CACHE_DIR=$BUILD/pip-cache CFLAGS='-O0 -g0' \
-        pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
+    PIP_CONSTRAINT=$tools PIP_BUILD_CONSTRAINT=$tools PIP_CACHE_DIR=$BUILD/pip-cache/$(interface_digest) \
+        CFLAGS='-O0 -g0' pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
 }

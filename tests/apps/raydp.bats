@@ -33,20 +33,27 @@ job_is_gone() {
     for pid in $("$LAB" pids n1) $("$LAB" pids n2); do
         ! grep -qs 'mpirun\|muster-agent\|mpi_worker' "/proc/$pid/cmdline" || return 1
     done
-    no_marked_processes
 }
 
 # job_runs FORM GREETING - Ray chooses which host comes first.
 job_runs() {
-    LIMIT=180 run -0 limited "$LAB" on n1 "$RAY/python" "$APPS/raydp_job.py" "$1"
-    [[ $output != *'mpirun failed'* && $output != *'mpirun: '* ]]
+    start_job timeout 180 "$LAB" on n1 "$RAY/python" "$APPS/raydp_job.py" "$1"
+    until [[ -e results ]] || has_ended "$job"; do sleep 0.1; done
     eventually job_is_gone
+    run -1 has_ended "$job"
+    touch looked
+    finish_job
+    [[ $status == 0 && $output != *'mpirun failed'* && $output != *'mpirun: '* ]]
+    eventually no_marked_processes
     local first=10.77.0.1 second=10.77.0.2
     grep -qF "rank 0, 0 on $first" results || first=10.77.0.2 second=10.77.0.1
     run cat results
     expect 0 "rank "{"0, 0","1, 1"}" on $first: 6 from Muster, $2" \
         "rank "{"2, 0","3, 1"}" on $second: 6 from Muster, $2"
-    [[ -z $("$LAB" on n1 ls -A /dev/shm && "$LAB" on n2 ls -A /dev/shm) ]]
+    for host in n1 n2; do
+        run "$LAB" on $host ls -A /dev/shm
+        expect 0
+    done
 }
 
 @test "RayDP runs an allreduce with mpi_type openmpi" { job_runs openmpi None; }

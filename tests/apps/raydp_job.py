@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import ray
 from raydp.mpi import create_mpi_job
@@ -41,3 +42,7 @@ results = job.run(add_ranks)
 job.stop()
 with open("results", "w") as file:
     print(*results, sep="\n", file=file)
+
+# The test looks for what is left while the driver still lives.
+while not os.path.exists("looked"):
+    time.sleep(0.1)
