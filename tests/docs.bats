@@ -4,7 +4,7 @@
 load helpers
 
 @test "every message that the troubleshooting page quotes is in the source" {
-    grep -oP '^\| \K`[^|]*' "$SOURCE/docs/troubleshooting.md" | grep -oP '`\K[^`,][^`]*(?=`)' >quoted
+    grep -oP '^\| \K[^|]*' "$SOURCE/docs/troubleshooting.md" | grep -o '`[^`]*`' | tr -d '`' >quoted
     [[ $(wc -l <quoted) -gt 30 ]]
     # A long string is split over lines.
     find "$SOURCE"/{common,launcher,mpi,pmi,transport} -name '*.[ch]' -exec cat {} + |

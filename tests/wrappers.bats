@@ -39,6 +39,9 @@ load helpers
 -compile_info|clang -I$STAGE/include
 -link-info -cc=gcc|gcc -I$STAGE/include -L$STAGE/lib * -lmpi_abi
 TABLE
+    MUSTER_CC=mpicc limited mpicc -c "$SOURCE/examples/hello_mpi.c"
+    run mpicc -cc= x.c
+    expect 2 "mpicc: the compiler's name is empty; see man mpicc"
     run mpicc --showme:colour
     expect 2 "mpicc: unknown option '-showme:colour'; see man mpicc"
 }

@@ -21,8 +21,8 @@ static const struct {
     { "*Permission denied (*",
       { PROSPECT_HOPELESS, "it refused every key; check the user name and its authorized_keys" } },
     { "*Host key verification failed*",
-      { PROSPECT_HOPELESS, "its key is unknown or has changed; put it in known_hosts, or give ssh "
-                           "-o StrictHostKeyChecking=accept-new" } },
+      { PROSPECT_HOPELESS, "its key is unknown or has changed; put the right one in known_hosts, "
+                           "or for a new host give ssh -o StrictHostKeyChecking=accept-new" } },
 
     { "*(Forbidden)*",
       { PROSPECT_HOPELESS,
