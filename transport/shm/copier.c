@@ -25,7 +25,8 @@ void copier_copy(struct copier *copier, void *into, const void *from, size_t len
 {
     size_t position = copier->position, trial = position / TRIAL;
     /* The reader then has to fetch from memory, so bypassing must be far faster. On an EPYC it
-     * is up to 2.2 times as fast within a die, where it loses overall, and from 3.3 between dies. */
+     * is up to 2.2 times as fast within a die, where it loses overall, and from 3.3 between dies.
+     */
     bool bypasses = trial < 2 ? trial : copier->best[1] < copier->best[0] / 5 * 2;
     bool is_timed = trial < 2 && position % TRIAL >= RING_AREA;
     int64_t start = is_timed ? now_ns() : 0;
