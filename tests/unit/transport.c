@@ -38,8 +38,10 @@ static void *write_frames(void *number)
 static void reset_ring(void)
 {
     memset(&ring, 0, sizeof ring);
-    ring.tail = ring.read = ring.head = ring.head_seen =
-        (uint64_t)(0U - 3 * RING_SLOTS) << 32 | (0U - RING_AREA);
+    ring.read = (uint64_t)(0U - 3 * RING_SLOTS) << 32 | (0U - RING_AREA);
+    ring.tail = ring.read;
+    ring.head = ring.read;
+    ring.head_seen = ring.read;
 }
 
 static void frames_from_many_writers_arrive_whole_and_in_order(void **state)
