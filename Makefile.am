@@ -45,23 +45,23 @@ liblauncher_la_SOURCES = \
 	launcher/agent/pmix_service.h launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/rendezvous.c launcher/agent/rendezvous.h launcher/agent/report.h \
 	launcher/agent/states.c launcher/agent/states.h launcher/calls.c launcher/calls.h \
-	launcher/channel.c launcher/channel.h launcher/cpulist.c launcher/cpulist.h \
-	launcher/ending.c launcher/ending.h launcher/environment.c launcher/environment.h \
-	launcher/frames.h launcher/head/callback.c launcher/head/callback.h launcher/head/census.c \
-	launcher/head/census.h launcher/head/command.c launcher/head/command.h \
-	launcher/head/diagnosis.c launcher/head/diagnosis.h launcher/head/dispatch.c \
-	launcher/head/dispatch.h launcher/head/exchange.c launcher/head/exchange.h \
-	launcher/head/fence.c launcher/head/fence.h launcher/head/head.c launcher/head/head.h \
-	launcher/head/input.c launcher/head/input.h launcher/head/inquest.c \
-	launcher/head/inquest.h launcher/head/kubectl.c launcher/head/kubectl.h \
-	launcher/head/labels.c launcher/head/labels.h launcher/head/latecomers.c \
-	launcher/head/latecomers.h launcher/head/lines.c launcher/head/lines.h \
-	launcher/head/link.c launcher/head/link.h launcher/head/names.c launcher/head/names.h \
-	launcher/head/outcome.c launcher/head/outcome.h launcher/head/output.c \
-	launcher/head/output.h launcher/head/pods.c launcher/head/pods.h launcher/head/rsh.c \
-	launcher/head/rsh.h launcher/head/stopping.c launcher/head/stopping.h \
-	launcher/head/summary.c launcher/head/summary.h launcher/head/watch.c \
-	launcher/head/watch.h launcher/head/writer.c launcher/head/writer.h \
+	launcher/channel.c launcher/channel.h launcher/cpu_choice.c launcher/cpu_choice.h \
+	launcher/cpulist.c launcher/cpulist.h launcher/ending.c launcher/ending.h \
+	launcher/environment.c launcher/environment.h launcher/frames.h launcher/head/callback.c \
+	launcher/head/callback.h launcher/head/census.c launcher/head/census.h \
+	launcher/head/command.c launcher/head/command.h launcher/head/diagnosis.c \
+	launcher/head/diagnosis.h launcher/head/dispatch.c launcher/head/dispatch.h \
+	launcher/head/exchange.c launcher/head/exchange.h launcher/head/fence.c \
+	launcher/head/fence.h launcher/head/head.c launcher/head/head.h launcher/head/input.c \
+	launcher/head/input.h launcher/head/inquest.c launcher/head/inquest.h \
+	launcher/head/kubectl.c launcher/head/kubectl.h launcher/head/labels.c \
+	launcher/head/labels.h launcher/head/latecomers.c launcher/head/latecomers.h \
+	launcher/head/lines.c launcher/head/lines.h launcher/head/link.c launcher/head/link.h \
+	launcher/head/names.c launcher/head/names.h launcher/head/outcome.c \
+	launcher/head/outcome.h launcher/head/output.c launcher/head/output.h launcher/head/pods.c \
+	launcher/head/pods.h launcher/head/rsh.c launcher/head/rsh.h launcher/head/stopping.c \
+	launcher/head/stopping.h launcher/head/summary.c launcher/head/summary.h \
+	launcher/head/watch.c launcher/head/watch.h launcher/head/writer.c launcher/head/writer.h \
 	launcher/job/allocation.c launcher/job/allocation.h launcher/job/help.c \
 	launcher/job/help.h launcher/job/hostfile.c launcher/job/hostfile.h launcher/job/hosts.c \
 	launcher/job/hosts.h launcher/job/job.h launcher/job/locality.c launcher/job/locality.h \

@@ -16,7 +16,7 @@ struct section {
 /* One line of a rankfile. */
 struct pinned_rank {
     int host;   /* an index into the job's hosts */
-    char *cpus; /* as cpulist_choose takes them; or NULL */
+    char *cpus; /* as cpu_choice_mark takes them; or NULL */
 };
 
 /* How the ranks' output is labelled, and where it goes. */

@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/cpulist.h"
+#include "launcher/cpu_choice.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/job/variables.h"
 
@@ -172,7 +172,7 @@ int take_gpus(struct parser *p)
 
 int take_cpu_set(struct parser *p)
 {
-    int rc = cpulist_choose(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);
+    int rc = cpu_choice_mark(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);
     return rc < 0 ? rc : store_text(p, &p->job->policy.cpu_set, p->values[0]);
 }
 

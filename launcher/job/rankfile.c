@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/cpulist.h"
+#include "launcher/cpu_choice.h"
 #include "launcher/job/textfile.h"
 
 struct reading {
@@ -63,7 +63,7 @@ static int read_line(void *context, char *line, struct cause *cause)
     if (!line || (strcasecmp(key, "slot") != 0 && strcasecmp(key, "slots") != 0))
         return cause_set(cause, -EINVAL, "expected slot=CPUS after the host, not '%.40s'", key);
     entry->cpus = alloc_format("%s", text_trim(line));
-    return cpulist_choose(entry->cpus, NULL, LEVEL_CORE, NULL, cause);
+    return cpu_choice_mark(entry->cpus, NULL, LEVEL_CORE, NULL, cause);
 }
 
 int rankfile_read(const char *path, struct job *job, struct cause *cause)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "launcher/cpu_choice.h"
 #include "launcher/cpulist.h"
 #include "launcher/plan/planner.h"
 
@@ -116,8 +117,8 @@ static int choose_as_pinned(struct planner *planner, int rank, bool *chosen)
 {
     const struct pinned_rank *pinned = &planner->job->pinned[rank];
     struct cause fault;
-    if (cpulist_choose(pinned->cpus, &planner->topologies[pinned->host],
-                       policy_unit(&planner->policy), chosen, &fault) == 0)
+    if (cpu_choice_mark(pinned->cpus, &planner->topologies[pinned->host],
+                        policy_unit(&planner->policy), chosen, &fault) == 0)
         return 0;
     return cause_set(planner->cause, -EINVAL, "rank %d on %s: %s", rank,
                      planner->job->hosts.items[pinned->host]->name, fault.text);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/cpulist.h"
+#include "launcher/cpu_choice.h"
 #include "launcher/plan/planner.h"
 
 static bool counts_depend_on_hosts(const struct job *job)
@@ -41,8 +41,8 @@ static int take_topology(struct planner *planner, int host, const struct topolog
     const struct policy *policy = &planner->policy;
     bool *chosen = alloc_zeroed((size_t)surveyed->count, sizeof(bool));
     struct cause fault;
-    int rc = cpulist_choose(policy->cpu_set ? policy->cpu_set : "*", surveyed, policy_unit(policy),
-                            chosen, &fault);
+    int rc = cpu_choice_mark(policy->cpu_set ? policy->cpu_set : "*", surveyed, policy_unit(policy),
+                             chosen, &fault);
     if (rc == 0)
         topology_narrow(surveyed, chosen, &planner->topologies[host]);
     else
