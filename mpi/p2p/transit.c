@@ -64,7 +64,8 @@ int transit_outcome(struct request *request, MPI_Status *status)
     status_set(status, got->source, got->tag, min_size(transit->length, room));
     if (transit->length <= room)
         return MPI_SUCCESS;
-    return error_set(MPI_ERR_TRUNCATE, "rank %d sent %zu bytes, but the receive has room for %zu",
+    return error_set(MPI_ERR_TRUNCATE,
+                     "rank %d of the communicator sent %zu bytes, but the receive has room for %zu",
                      got->source, transit->length, room);
 }
 
