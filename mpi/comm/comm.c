@@ -8,7 +8,6 @@
 #include "mpi/core/attribute.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
-#include "mpi/gpu/clique.h"
 #include "mpi/p2p/buffered.h"
 
 static struct comm *world, *self;
@@ -19,7 +18,7 @@ static void dismantle(void *object)
     if (comm->lane == LANE_COLLECTIVE)
         match_close(comm->context);
     free(comm->hosts);
-    clique_end(comm);
+    object_release(comm->clique);
     buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);
     object_release(comm->session);

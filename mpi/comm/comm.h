@@ -20,6 +20,12 @@ struct team {
 
 bool team_spans_hosts(const struct team *team);
 
+/* What the communicators of one session share. */
+struct session {
+    struct object object;
+    struct send_buffer *buffer; /* or NULL */
+};
+
 struct comm {
     struct object object;
     struct team local;

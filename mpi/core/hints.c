@@ -1,6 +1,6 @@
 #include "mpi/core/hints.h"
 
-#include "mpi/gpu/support.h"
+#include "transport/gpu/device.h"
 
 static const struct {
     enum handle_kind kind;
@@ -44,6 +44,7 @@ int hints_get(void *owner, struct info **out)
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (known[i].kind == object->kind && !info_value(*out, known[i].key))
             info_put(*out, known[i].key, "%s", known[i].fallback);
-    info_put(*out, "mpi_memory_alloc_kinds", "%s", support_memory_kinds());
+    info_put(*out, "mpi_memory_alloc_kinds", "mpi,system%s",
+             gpu_has_driver ? ",cuda,cuda:device,cuda:managed,cuda:host" : "");
     return rc;
 }

@@ -40,18 +40,14 @@ static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
 
 /* Every rank has agreed that its work is over, so nothing is lost. ncclCommDestroy would wait for
  * the other ranks. */
-void clique_end(struct comm *comm)
+static void dismantle(void *object)
 {
-    struct clique *clique = comm->clique;
-    if (!clique)
-        return;
+    struct clique *clique = object;
     if (clique->handle && gpu_is_alive(clique->gpu)) {
         gpu_enter(clique->gpu);
         (void)nccl.CommAbort(clique->handle); /* at worst its memory stays until the exit */
         gpu_leave(clique->gpu);
     }
-    free(clique);
-    comm->clique = NULL;
     clique_count--;
 }
 
@@ -68,8 +64,10 @@ int clique_finish(struct comm *comm, ncclResult_t started)
         send.envelope.source = alarm.source;
         buffered_send_own(&send);
     }
-    if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS)
-        clique_end(comm);
+    if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS) {
+        object_release(comm->clique);
+        comm->clique = NULL;
+    }
     return rc;
 }
 
@@ -111,7 +109,7 @@ int clique_create(struct comm *comm, struct gpu *gpu)
         (rc = coll_agree(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
         (rc = COLL_RUN(comm, plan_bcast, data_of_bytes(&id, sizeof id), 0)))
         return rc;
-    struct clique *clique = comm->clique = alloc_zeroed(1, sizeof *clique);
+    struct clique *clique = comm->clique = object_create(sizeof *clique, HANDLE_HIDDEN, dismantle);
     clique->gpu = gpu;
     clique_count++;
     gpu_enter(gpu);

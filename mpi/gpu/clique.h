@@ -8,6 +8,7 @@
 #include "transport/gpu/nccl.h"
 
 struct clique {
+    struct object object;
     ncclComm_t handle;
     struct gpu *gpu;
 };
@@ -19,6 +20,3 @@ extern int clique_count;
 int clique_create(struct comm *comm, struct gpu *gpu);
 /* Waits for what has just been given to NCCL, with that result. */
 int clique_finish(struct comm *comm, ncclResult_t started);
-
-/* If it has one. This waits for no other rank. */
-void clique_end(struct comm *comm);

@@ -16,11 +16,6 @@ __attribute__((visibility("default"))) int MPIX_Query_cuda_support(void)
     return gpu_has_driver;
 }
 
-const char *support_memory_kinds(void)
-{
-    return gpu_has_driver ? "mpi,system,cuda,cuda:device,cuda:managed,cuda:host" : "mpi,system";
-}
-
 void support_report_paths(void)
 {
     if (!gpu_has_driver || runtime_job.rank != 0 || !setting_is_on(SETTING_REPORT_TRANSPORTS))

@@ -8,8 +8,6 @@ enum gpu_path { PATH_NONE, PATH_IPC, PATH_STAGED, PATH_FABRIC, PATH_NCCL, PATH_C
 /* This rank's sends, receives and collectives so far. */
 extern size_t support_counts[PATH_COUNT];
 
-/* The value of the info key mpi_memory_alloc_kinds. */
-const char *support_memory_kinds(void);
 /* For --report-transports: what may be used, and at the end what was. */
 void support_report_paths(void);
 void support_report_counts(void);

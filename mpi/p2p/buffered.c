@@ -4,7 +4,6 @@
 
 #include "common/alloc.h"
 #include "mpi/p2p/progress.h"
-#include "mpi/start/session.h"
 
 struct send_buffer {
     void *memory;

@@ -1,14 +1,10 @@
 /* session.h - sessions, and their process sets: mpi://WORLD and mpi://SELF. */
 #pragma once
 
+#include "mpi/comm/comm.h"
 #include "mpi/comm/group.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/info.h"
-
-struct session {
-    struct object object;
-    struct send_buffer *buffer; /* or NULL */
-};
 
 /* Takes handles and the lock itself, since threads may call it before there is any locking. */
 int session_init(MPI_Info hints, MPI_Errhandler handler, MPI_Session *out);
