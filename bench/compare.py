@@ -17,7 +17,7 @@ from pathlib import Path
 
 import chart
 from contenders import BARE, LAB, MUSTER, SOURCE, Mpi, installed_mpis, run
-from suites import APART, Suite, Values, all_suites, row_name
+from suites import APART, MOVED, Suite, Values, all_suites, row_name
 
 PROGRAMS = ("messages.c", "job.c", "growth.c", "../examples/poisson.c")
 
@@ -55,12 +55,21 @@ def measure(name: str, runners: dict[str, Callable[[], Values]], rounds: int) ->
     }
 
 
+def obstacle(suite: Suite) -> str:
+    if suite.hosts:
+        try:
+            run([LAB, "check"])
+        except RuntimeError as reason:
+            return str(reason)
+    return "it needs root" if suite.needs_root and os.geteuid() != 0 else ""
+
+
 def run_suite(name: str, suite: Suite, mpis: list[Mpi], bare: str, rounds: int) -> Medians:
     runners: dict[str, Callable[[], Values]] = {m.name: partial(suite.measure, m) for m in mpis}
     if suite.bare:
         runners[BARE] = partial(suite.bare, bare)
-    if (suite.hosts or name == "quota") and os.geteuid() != 0:
-        print(f"Skipping {name}, which needs root", file=sys.stderr)
+    if reason := obstacle(suite):
+        print(f"Skipping {name}: {reason}", file=sys.stderr)
         return {}
     with lab(suite.hosts) if suite.hosts else contextlib.nullcontext():
         return measure(name, runners, min(rounds, suite.most_rounds))
@@ -119,7 +128,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     print("|---|" + "--:|" * len(columns))
     for name in options.only or suites:
         results = run_suite(name, suites[name], mpis, bare, options.rounds)
-        for row in dict.fromkeys(key.removesuffix(APART).removesuffix("/moved") for key in results):
+        for row in dict.fromkeys(key.removesuffix(APART).removesuffix(MOVED) for key in results):
             print_row(results, row, names)
         if name == "sizes" and options.chart:
             draw_chart(results, mpis, options.chart)

@@ -12,6 +12,7 @@ from contenders import LAB, MUSTER, Layout, Mpi, run
 
 Values = dict[str, float]
 APART = "/apart"  # follows a row's name where the cores shared no cache; see line.h
+MOVED = "/moved"  # likewise, where that changed meanwhile
 KIB, MIB = 1 << 10, 1 << 20
 PAIR, TWO_HOSTS = Layout(2), Layout(2, hosts=2)
 OVER_OFI = "--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include tcp;ofi_rxm"
@@ -38,6 +39,7 @@ class Suite:
     bare: Callable[[str], Values] | None = None  # takes the path of bare.c's program
     hosts: int = 0
     most_rounds: int = 1000
+    needs_root: bool = False
 
 
 def size_name(count: int) -> str:
@@ -215,7 +217,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
         "memory": Suite(memory, most_rounds=3),
         "idle": Suite(idle, most_rounds=3),
-        "quota": Suite(quota, most_rounds=3),
+        "quota": Suite(quota, most_rounds=3, needs_root=True),
         "growth": Suite(growth, most_rounds=5),
         "sizes": replace(messages("Shared memory, by size", PAIR, latency=every), most_rounds=7),
         "tcp-sizes": replace(messages("TCP, by size", TWO_HOSTS, latency=every), most_rounds=5),
