@@ -102,12 +102,13 @@ expect_it_works() {
         update-alternatives --set mpirun /usr/bin/mpirun.muster >&2
         update-alternatives --set mpi /usr/bin/mpicc.muster >&2
         mpirun --version | head -1
+        zgrep -l Muster /usr/share/man/man1/{mpiexec,mpif90}.1.gz
         mpicc source/examples/hello_mpi.c -o hello && mpif90 source/examples/heat.f90 -o heat
         mpiexec -n 2 ./hello | sort && mpirun -np 2 ./heat
         dpkg --purge muster >&2
         mpirun --version | head -1
         find changes/usr changes/etc -name "*muster*"'
-    expect 0 "mpirun (Open MPI) 4*" "mpirun (Muster) *" \
+    expect 0 "mpirun (Open MPI) 4*" "mpirun (Muster) *" "*/mpiexec.1.gz" "*/mpif90.1.gz" \
         "Hello from rank "{0,1}" of 2 *" "After 2000 steps *" "mpirun (Open MPI) 4*"
     [[ $(dpkg-deb --field muster_*.deb Version) == "$(mpicc --showme:version | cut -d' ' -f2)" ]]
 }
