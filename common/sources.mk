@@ -1,0 +1,17 @@
+libcommon_la_SOURCES = \
+	common/alloc.c common/alloc.h \
+	common/buffer.c common/buffer.h \
+	common/cgroup.c common/cgroup.h \
+	common/cpus.c common/cpus.h \
+	common/cuda.c common/cuda.h \
+	common/dynamic.c common/dynamic.h \
+	common/idmap.c common/idmap.h \
+	common/list.h \
+	common/message.c common/message.h \
+	common/netaddr.c common/netaddr.h \
+	common/procfs.c common/procfs.h \
+	common/settings.c common/settings.h \
+	common/text.c common/text.h \
+	common/token.h \
+	common/util.h \
+	common/wire.c common/wire.h

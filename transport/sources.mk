@@ -1,0 +1,34 @@
+libtransport_la_SOURCES = \
+	transport/fabric/absent.c \
+	transport/fabric/courier.c transport/fabric/courier.h \
+	transport/fabric/devices.c transport/fabric/devices.h \
+	transport/fabric/guarded.c transport/fabric/guarded.h \
+	transport/gpu/cache.c transport/gpu/cache.h \
+	transport/gpu/chunks.c transport/gpu/chunks.h \
+	transport/gpu/device.c transport/gpu/device.h \
+	transport/gpu/ipc.c transport/gpu/ipc.h \
+	transport/gpu/nccl.c transport/gpu/nccl.h \
+	transport/self.c \
+	transport/shm/copier.c transport/shm/copier.h \
+	transport/shm/doorbell.c transport/shm/doorbell.h \
+	transport/shm/ring.c transport/shm/ring.h \
+	transport/shm/segment.c transport/shm/segment.h \
+	transport/shm/shm.c \
+	transport/tcp/dialer.c transport/tcp/dialer.h \
+	transport/tcp/listing.c transport/tcp/listing.h \
+	transport/tcp/routes.c transport/tcp/routes.h \
+	transport/tcp/silence.c transport/tcp/silence.h \
+	transport/tcp/tcp.c \
+	transport/transport.h
+
+if HAVE_LIBFABRIC
+libtransport_la_SOURCES += \
+	transport/ofi/endpoint.c transport/ofi/endpoint.h \
+	transport/ofi/ofi.c \
+	transport/ofi/regions.c transport/ofi/regions.h
+endif
+if HAVE_UCX
+libtransport_la_SOURCES += \
+	transport/ucx/ucx.c \
+	transport/ucx/worker.c transport/ucx/worker.h
+endif
