@@ -7,7 +7,7 @@
 
 enum { GENERATIONS = 63 };
 
-APART static void append_slot(struct idmap *map)
+NOINLINE static void append_slot(struct idmap *map)
 {
     if (map->count > IDMAP_SLOT_MASK)
         message_fatal("more than %d objects exist at once", IDMAP_SLOT_MASK);

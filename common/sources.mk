@@ -14,4 +14,5 @@ libcommon_la_SOURCES = \
 	common/text.c common/text.h \
 	common/token.h \
 	common/util.h \
+	common/wait_table.c common/wait_table.h \
 	common/wire.c common/wire.h

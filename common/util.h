@@ -9,10 +9,10 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((cold, noinline))
-/* A HOT function takes in all that it calls, up to those that are COLD or APART. Passing structs
- * through the stack would otherwise cost a short message more than its own work does. */
-#define HOT __attribute__((flatten))
-#define APART __attribute__((noinline))
+/* A FLATTEN function takes in all that it calls, up to those that are COLD or NOINLINE. Passing
+ * structs through the stack would otherwise cost a short message more than its own work does. */
+#define FLATTEN __attribute__((flatten))
+#define NOINLINE __attribute__((noinline))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 #define NS_PER_MS INT64_C(1000000)

@@ -10,7 +10,7 @@
 #include "common/alloc.h"
 #include "common/cpus.h"
 #include "common/settings.h"
-#include "pmi/board.h"
+#include "common/wait_table.h"
 #include "pmi/pmix/server.h"
 
 /* clang-format off */
@@ -216,7 +216,7 @@ int environment_apply(const struct launch *launch, const struct rank_facts *fact
         { "MPI_LOCALRANKID", facts->local_rank },
         { "MPI_LOCALNRANKS", launch->rank_count },
         { HOST_CPUS_VARIABLE, facts->host_cpus },
-        { BOARD_VARIABLE, facts->board_fd },
+        { WAIT_TABLE_VARIABLE, facts->wait_table_fd },
     };
     bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
     int rc;

@@ -6,7 +6,7 @@
 struct rank_facts {
     int local_rank, pmi_fd, pmix_port, host_cpus;
     bool has_defaults; /* its agent is a fork of the head, and so inherited them */
-    int board_fd;
+    int wait_table_fd;
 };
 
 /* In the head: adds this process's variables to the launch's `forced` and `defaults`. */

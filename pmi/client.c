@@ -77,9 +77,9 @@ void pmi_client_abort(int code)
         protocol->abort(code);
 }
 
-bool pmi_client_complain(enum complaint complaint, int peer, const char *detail)
+bool pmi_client_report_error(enum error_report error_report, int peer, const char *detail)
 {
-    return protocol && job.board && protocol->complain(complaint, peer, detail) == 0;
+    return protocol && job.wait_table && protocol->report_error(error_report, peer, detail) == 0;
 }
 
 int pmi_client_number(enum pmi_number which)

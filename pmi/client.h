@@ -6,13 +6,13 @@
 #include <stdbool.h>
 
 #include "common/message.h"
+#include "common/wait_table.h"
 #include "pmi/abort.h"
-#include "pmi/board.h"
 
 struct pmi_job {
     int rank, size;
-    int *host_of;              /* for each rank, a number that the ranks of one host share */
-    struct board_entry *board; /* this rank's; NULL except under Muster's mpirun */
+    int *host_of; /* for each rank, a number that the ranks of one host share */
+    struct wait_table_entry *wait_table; /* this rank's; NULL except under Muster's mpirun */
 };
 
 /* The names of the jobs of Muster's mpirun start with this. */
@@ -24,7 +24,7 @@ int pmi_client_close(void);
 /* Asks the launcher, if there is one, to end the job. */
 void pmi_client_abort(int code);
 /* Asks it to end the job and blame a peer. Returns false if the launcher knows no such request. */
-bool pmi_client_complain(enum complaint complaint, int peer, const char *detail);
+bool pmi_client_report_error(enum error_report error_report, int peer, const char *detail);
 
 enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
 /* Negative if the launcher does not say. */

@@ -125,13 +125,13 @@ static int greet(void)
     return learn_hosts();
 }
 
-static void join_board(struct pmi_job *job)
+static void join_wait_table(struct pmi_job *job)
 {
     int local_rank = 0;
     for (int rank = 0; rank < job->rank; rank++)
         local_rank += job->host_of[rank] == job->host_of[job->rank];
-    if (!job->board && text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
-        job->board = board_join(local_rank);
+    if (!job->wait_table && text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
+        job->wait_table = wait_table_join(local_rank);
 }
 
 static int join_launcher(struct pmi_job *out, struct cause *cause)
@@ -152,7 +152,7 @@ static int join_launcher(struct pmi_job *out, struct cause *cause)
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
     int rc = greet();
     if (rc == 0)
-        join_board(job);
+        join_wait_table(job);
     *out = *job;
     return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
 }
@@ -173,10 +173,10 @@ static void abort_job(int code)
     (void)send_request(); /* if the launcher is gone, so is the job */
 }
 
-static int complain(enum complaint complaint, int peer, const char *detail)
+static int report_error(enum error_report error_report, int peer, const char *detail)
 {
-    buffer_printf(&client.request, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n", complaint,
-                  peer, (int)strcspn(detail, "\n"), detail);
+    buffer_printf(&client.request, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n",
+                  error_report, peer, (int)strcspn(detail, "\n"), detail);
     return send_request();
 }
 
@@ -231,5 +231,5 @@ static int socket_fd(void)
 
 const struct pmi_protocol pmi1_protocol = {
     join_launcher, leave,     abort_job, put,        get,
-    fence_begin,   fence_end, socket_fd, get_number, complain,
+    fence_begin,   fence_end, socket_fd, get_number, report_error,
 };

@@ -111,13 +111,13 @@ static void note_abort(struct exchange *x)
         x->server->abort_code = 1;
 }
 
-static void note_complaint(struct exchange *x)
+static void note_error_report(struct exchange *x)
 {
-    int kind = COMPLAINT_UNREACHABLE;
+    int kind = ERROR_REPORT_UNREACHABLE;
     x->server->accused = x->server->rank;
-    text_to_int(pmi1_line_get(&x->request, "kind"), 0, COMPLAINTS - 1, &kind);
+    text_to_int(pmi1_line_get(&x->request, "kind"), 0, ERROR_REPORT_KINDS - 1, &kind);
     text_to_int(pmi1_line_get(&x->request, "peer"), 0, INT_MAX, &x->server->accused);
-    x->server->complaint = (enum complaint)kind;
+    x->server->error_report = (enum error_report)kind;
     x->server->detail = pmi1_line_get(&x->request, "value");
 }
 
@@ -137,7 +137,7 @@ static const struct {
     { "get_appnum", PMI1_ANSWERED, answer_program, NULL },
     { "finalize", PMI1_FINALIZE, NULL, "finalize_ack" },
     { "abort", PMI1_ABORT, note_abort, NULL },
-    { "muster_complaint", PMI1_COMPLAINT, note_complaint, NULL },
+    { "muster_complaint", PMI1_ERROR_REPORT, note_error_report, NULL },
     { "publish_name", PMI1_REQUEST, ask_publish, NULL },
     { "unpublish_name", PMI1_REQUEST, ask_unpublish, NULL },
     { "lookup_name", PMI1_REQUEST, ask_look_up, NULL },

@@ -14,8 +14,8 @@ struct pmi1_server {
     int rank, program_number;
     struct buffer input, output;
 
-    int abort_code;           /* after PMI1_ABORT */
-    enum complaint complaint; /* after PMI1_COMPLAINT, with the next two */
+    int abort_code;                 /* after PMI1_ABORT */
+    enum error_report error_report; /* after PMI1_ERROR_REPORT, with the next two */
     int accused;
     const char *detail;             /* it lies in `input` */
     enum request_kind request_kind; /* after PMI1_REQUEST, with its body */
@@ -33,7 +33,7 @@ enum pmi1_event {
     PMI1_REQUEST, /* the answer is the job's to give: see pmi1_server_complete */
     PMI1_FINALIZE,
     PMI1_ABORT,
-    PMI1_COMPLAINT,
+    PMI1_ERROR_REPORT,
     PMI1_MALFORMED,
 };
 

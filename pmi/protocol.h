@@ -17,8 +17,8 @@ struct pmi_protocol {
     int (*fence_end)(bool wait);
     int (*fd)(void);
     int (*number)(enum pmi_number which);
-    int (*complain)(enum complaint complaint, int peer,
-                    const char *detail); /* if there is a board */
+    int (*report_error)(enum error_report error_report, int peer,
+                        const char *detail); /* if there is a board */
 };
 
 extern const struct pmi_protocol pmi1_protocol, openpmix_protocol;

@@ -1,6 +1,5 @@
 libpmi_la_SOURCES = \
 	pmi/abort.h \
-	pmi/board.c pmi/board.h \
 	pmi/client.c pmi/client.h \
 	pmi/mapping.c pmi/mapping.h \
 	pmi/pmi1_client.c \

@@ -10,6 +10,7 @@
 #include "common/message.h"
 #include "common/procfs.h"
 #include "common/settings.h"
+#include "common/wait_table.h"
 #include "config.h"
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/input.h"
@@ -22,7 +23,6 @@
 #include "launcher/environment.h"
 #include "launcher/status.h"
 #include "launcher/survey.h"
-#include "pmi/board.h"
 
 /* The timeout until the head has named its own. */
 enum { FIRST_TIMEOUT_SECONDS = 60 };
@@ -37,7 +37,7 @@ static struct {
     bool is_fork, launched;
     struct pulse pulse;
     struct launch launch;
-    int board;
+    int wait_table;
     ev_signal signals[COUNT_OF(passed_on)], vouching;
 } agent;
 
@@ -60,8 +60,8 @@ static void on_launch(struct wire_reader *body)
     rendezvous_open(&agent.head, &agent.launch);
     rank_input_open(&agent.head);
     rank_output_open(&agent.head, agent.launch.rank_count);
-    agent.board = board_create(agent.launch.rank_count); /* ranks can do without */
-    ranks_start(&agent.pulse, &agent.launch, agent.is_fork, agent.board);
+    agent.wait_table = wait_table_create(agent.launch.rank_count); /* ranks can do without */
+    ranks_start(&agent.pulse, &agent.launch, agent.is_fork, agent.wait_table);
 }
 
 static void on_take_survey(struct wire_reader *body)
@@ -130,7 +130,7 @@ static void on_frame(struct channel *channel, enum frame_type type, struct wire_
         on_vouch(body);
         break;
     case FRAME_ASK_STATES:
-        states_report(channel, agent.launch.rank_count, agent.board);
+        states_report(channel, agent.launch.rank_count, agent.wait_table);
         break;
     case FRAME_TAKE_SURVEY:
         on_take_survey(body);

@@ -12,7 +12,7 @@ struct exec_failure {
 struct exec_request {
     const struct launch *launch;
     int local_rank;
-    int pmi_fd, pmix_port, board_fd;
+    int pmi_fd, pmix_port, wait_table_fd;
     bool is_fork; /* the agent is a fork of the head */
     int host_cpus;
     struct exec_failure *failure;

@@ -74,7 +74,7 @@ void gpu_list_answer(void)
 /* Without an exec, dlopen would search the agent's LD_LIBRARY_PATH and not the ranks'. */
 static int exec_child(void *launch)
 {
-    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query.is_fork, .board_fd = -1 };
+    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query.is_fork, .wait_table_fd = -1 };
     if (environment_apply(launch, &facts) == 0)
         process_exec(process_own_path(), (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
     return STATUS_CANNOT_RUN;

@@ -101,11 +101,12 @@ static void expect_mpich_files(void)
     free(pattern);
 }
 
-static void pass_on_complaint(const struct pmi1_server *server)
+static void pass_on_error_report(const struct pmi1_server *server)
 {
     bool is_sound = server->accused < service.shared->launch->job_size;
-    enum rank_ending kind =
-        server->complaint == COMPLAINT_FINALIZED ? ENDING_PEER_FINALIZED : ENDING_PEER_UNREACHABLE;
+    enum rank_ending kind = server->error_report == ERROR_REPORT_FINALIZED
+                                ? ENDING_PEER_FINALIZED
+                                : ENDING_PEER_UNREACHABLE;
     report_in_full(service.shared->head.channel,
                    (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI, server->accused,
                                     .detail = server->detail });
@@ -127,8 +128,8 @@ static void serve(struct client *client)
             if (!service.shared->inits[false])
                 expect_mpich_files();
             rendezvous_note_init(local_rank, false);
-        } else if (event == PMI1_COMPLAINT) {
-            pass_on_complaint(server);
+        } else if (event == PMI1_ERROR_REPORT) {
+            pass_on_error_report(server);
         } else if (event == PMI1_FINALIZE) {
             service.shared->finalizes[local_rank]++;
         } else if (event == PMI1_FENCE) {

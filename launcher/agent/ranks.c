@@ -192,7 +192,7 @@ static int start_one(struct exec_request exec)
     return 0;
 }
 
-void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int board)
+void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int wait_table)
 {
     ranks.head = head->channel;
     ranks.launch = launch;
@@ -207,7 +207,7 @@ void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, 
     int rc = ranks.failures == MAP_FAILED ? -errno : watch_children();
     struct exec_request exec = { .launch = launch,
                                  .is_fork = is_fork,
-                                 .board_fd = board,
+                                 .wait_table_fd = wait_table,
                                  .host_cpus = cpus_usable(),
                                  .pmix_port = pmix_service_port() };
     while (rc == 0 && (exec.local_rank = ranks.started) < launch->rank_count) {

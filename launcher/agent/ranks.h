@@ -6,7 +6,7 @@
 #include "launcher/launch.h"
 #include "launcher/pulse.h"
 
-void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int board);
+void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int wait_table);
 /* Returns 0 unless it is running. */
 pid_t ranks_pid(int local_rank);
 /* Signals each rank's process group. `ending` says that SIGKILL will follow if need be. */

@@ -3,14 +3,14 @@
 #include <stdio.h>
 
 #include "common/procfs.h"
+#include "common/wait_table.h"
 #include "launcher/agent/pmi1_service.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/agent/rendezvous.h"
-#include "pmi/board.h"
 
 #define STILL_POLLING_NS NS_PER_SECOND
 
-static const char *state_of(int local_rank, const struct board_entry *entry, bool has_entries,
+static const char *state_of(int local_rank, const struct wait_table_entry *entry, bool has_entries,
                             struct wait_text *wait)
 {
     pid_t pid = ranks_pid(local_rank);
@@ -18,7 +18,7 @@ static const char *state_of(int local_rank, const struct board_entry *entry, boo
         return "exited";
     if (procfs_status(pid).is_stopped)
         return "stopped";
-    if (entry->state == BOARD_WAITING) {
+    if (entry->state == WAIT_STATE_WAITING) {
         *wait = entry->wait;
         return "waiting in ";
     }
@@ -26,7 +26,7 @@ static const char *state_of(int local_rank, const struct board_entry *entry, boo
         snprintf(wait->before, sizeof wait->before, "%s", entry->polling_call);
         return "polling with ";
     }
-    if (entry->state == BOARD_RUNNING)
+    if (entry->state == WAIT_STATE_RUNNING)
         return "running, and not waiting in MPI";
     if (pmi1_service_is_in_fence(local_rank))
         return "waiting for all ranks to start, or to finish";
@@ -35,17 +35,17 @@ static const char *state_of(int local_rank, const struct board_entry *entry, boo
                : "running or waiting; only Muster's library tells which";
 }
 
-void states_report(struct channel *head, int rank_count, int board)
+void states_report(struct channel *head, int rank_count, int wait_table)
 {
-    struct board_entry entry;
+    struct wait_table_entry entry;
     bool has_entries = false;
     for (int i = 0; i < rank_count && !has_entries; i++)
-        has_entries = board_read(board, i, &entry) && entry.state != BOARD_UNUSED;
+        has_entries = wait_table_read(wait_table, i, &entry) && entry.state != WAIT_STATE_UNUSED;
     struct buffer *frame = channel_begin(head, FRAME_STATES);
     for (int i = 0; i < rank_count; i++) {
-        struct wait_text wait = { .peer = BOARD_NO_PEER };
-        if (!board_read(board, i, &entry))
-            entry = (struct board_entry){ .state = BOARD_UNUSED };
+        struct wait_text wait = { .peer = WAIT_NO_PEER };
+        if (!wait_table_read(wait_table, i, &entry))
+            entry = (struct wait_table_entry){ .state = WAIT_STATE_UNUSED };
         const char *state = state_of(i, &entry, has_entries, &wait);
         char before[2 * sizeof wait.before];
         snprintf(before, sizeof before, "%s%s", state, wait.before);

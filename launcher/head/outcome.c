@@ -142,16 +142,16 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
         break;
     case ENDING_PEER_UNREACHABLE:
         if (!outcome->interrupt) /* peers may leave once they are told to */
-            outcome_blame(outcome, as(who, "network", COMPLAINT_STATUS),
+            outcome_blame(outcome, as(who, "network", ERROR_REPORT_STATUS),
                           "rank %d on %s cannot reach rank %d on %s: %s", rank, host, number,
                           peer_host, ending->detail);
         break;
     case ENDING_PEER_FINALIZED:
-        outcome_blame(
-            outcome,
-            (struct failure){ "early_finalize", COMPLAINT_STATUS, number, peer_host, .at = who.at },
-            "rank %d on %s called MPI_Finalize while rank %d on %s was waiting in %s", number,
-            peer_host, rank, host, ending->detail);
+        outcome_blame(outcome,
+                      (struct failure){ "early_finalize", ERROR_REPORT_STATUS, number, peer_host,
+                                        .at = who.at },
+                      "rank %d on %s called MPI_Finalize while rank %d on %s was waiting in %s",
+                      number, peer_host, rank, host, ending->detail);
         break;
     default:
         outcome_blame(outcome, as(who, "protocol", STATUS_FAILED),

@@ -80,7 +80,7 @@ static bool exchange_all(struct coll *c, const struct stage *s, struct cube cube
     return true;
 }
 
-HOT static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
+FLATTEN static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
 {
     return on_cube(c, s, round, exchange_all);
 }
@@ -130,7 +130,7 @@ static void fold_operands(struct coll *c, const struct data operands[], int lowe
 
 /* Each rank sends to all, and so needs only one turn on a CPU that it shares. It then combines in
  * doubling's order, so that the bits do not depend on how busy the host is. */
-HOT static bool allreduce_direct(struct coll *c, const struct stage *s, int round)
+FLATTEN static bool allreduce_direct(struct coll *c, const struct stage *s, int round)
 {
     const struct data *operands = s->scratch[0];
     if (round == 0) {
@@ -152,8 +152,8 @@ HOT static bool allreduce_direct(struct coll *c, const struct stage *s, int roun
     return false;
 }
 
-APART static void add_direct(struct coll *c, const struct team *team, struct data own,
-                             struct data result)
+NOINLINE static void add_direct(struct coll *c, const struct team *team, struct data own,
+                                struct data result)
 {
     struct data *operands = coll_array(c, team->size, sizeof *operands);
     for (int rank = 0; rank < team->size; rank++)
@@ -189,7 +189,7 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
 }
 
 /* Spares each round its own copies from the GPU and back. */
-APART static void add_on_host(struct coll *c, struct data own, struct data result)
+NOINLINE static void add_on_host(struct coll *c, struct data own, struct data result)
 {
     struct data copy = coll_scratch_like(c, own);
     coll_add_copy(c, own, copy);

@@ -2,7 +2,7 @@
 #include "mpi/coll/collectives.h"
 #include "mpi/gpu/offload.h"
 
-HOT static bool alltoall_pairwise(struct coll *c, const struct stage *s, int round)
+FLATTEN static bool alltoall_pairwise(struct coll *c, const struct stage *s, int round)
 {
     int distance = 1 + round * (COLL_SLOTS / 2);
     for (int end = distance + COLL_SLOTS / 2; distance < end && distance < c->size; distance++) {

@@ -2,7 +2,7 @@
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
 
-HOT static bool barrier_dissemination(struct coll *c, const struct stage *s, int round)
+FLATTEN static bool barrier_dissemination(struct coll *c, const struct stage *s, int round)
 {
     int64_t step = INT64_C(1) << round;
     if (step < c->size) {

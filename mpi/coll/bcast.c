@@ -9,7 +9,7 @@ enum { SEGMENT = 64 << 10 };
 
 /* The longest steps come first, so the last and busiest rounds are between neighbouring ranks,
  * which tend to share a host. */
-HOT static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
+FLATTEN static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
 {
     int64_t span = 1;
     while (span < c->size)
@@ -71,7 +71,8 @@ static const struct team *leaders_with(struct coll *c, const struct hosts *hosts
     return team;
 }
 
-APART static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data, int root)
+NOINLINE static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data,
+                                 int root)
 {
     struct place origin = hosts->place_of[root];
     int leader = origin.host == hosts->place_of[c->comm->local.rank].host ? origin.index : 0;

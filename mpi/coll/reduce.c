@@ -166,8 +166,8 @@ static void add_by_host(struct coll *c, const struct hosts *hosts, struct data o
         coll_add_reduce(c, &hosts->here, partial, result, goal.index);
 }
 
-APART void coll_add_reduce(struct coll *c, const struct team *team, struct data own,
-                           struct data result, int root)
+NOINLINE void coll_add_reduce(struct coll *c, const struct team *team, struct data own,
+                              struct data result, int root)
 {
     enum algorithm chosen =
         choose(REDUCE_BINOMIAL, team->size, data_size(&own), coll_reduction_traits(c, team));

@@ -12,7 +12,7 @@
 
 static struct comm *world, *self;
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct comm *comm = object;
     if (comm->lane == LANE_COLLECTIVE)
@@ -28,7 +28,7 @@ struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size
 {
     size_t members = (size_t)size + (size_t)remote_size;
     struct comm *comm =
-        object_create(sizeof *comm + members * sizeof(struct member), HANDLE_COMM, dismantle);
+        object_create(sizeof *comm + members * sizeof(struct member), HANDLE_COMM, destructor);
     comm->local = comm->remote = (struct team){ size, MPI_UNDEFINED, (struct member *)(comm + 1) };
     if (remote_size)
         comm->remote = (struct team){ remote_size, MPI_UNDEFINED, comm->local.members + size };

@@ -13,7 +13,7 @@ void groups_predefine(void)
     object_predefine(&empty, HANDLE_GROUP, MPI_GROUP_EMPTY, "MPI_GROUP_EMPTY");
 }
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     object_release(((struct group *)object)->session);
 }
@@ -21,7 +21,7 @@ static void dismantle(void *object)
 struct group *group_begin(int most, struct session *session)
 {
     struct group *group =
-        object_create(sizeof *group + (size_t)most * sizeof(int), HANDLE_GROUP, dismantle);
+        object_create(sizeof *group + (size_t)most * sizeof(int), HANDLE_GROUP, destructor);
     group->session = object_retain(session);
     group->rank = MPI_UNDEFINED;
     return group;

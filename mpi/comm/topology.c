@@ -6,7 +6,7 @@
 #include "common/alloc.h"
 #include "mpi/comm/create.h"
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct topology *t = object;
     int *arrays[] = { t->sources.ranks,
@@ -23,7 +23,7 @@ static void dismantle(void *object)
 
 struct topology *topology_create(int kind)
 {
-    struct topology *topology = object_create(sizeof *topology, HANDLE_HIDDEN, dismantle);
+    struct topology *topology = object_create(sizeof *topology, HANDLE_HIDDEN, destructor);
     topology->kind = kind;
     return topology;
 }

@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct info *info = object;
     strings_free(&info->keys);
@@ -16,7 +16,7 @@ static void dismantle(void *object)
 
 struct info *info_new(void)
 {
-    return object_create(sizeof(struct info), HANDLE_INFO, dismantle);
+    return object_create(sizeof(struct info), HANDLE_INFO, destructor);
 }
 
 static int index_of(const struct info *info, const char *key)

@@ -12,8 +12,8 @@
 
 extern atomic_bool lock_is_needed;
 
-void lock_take(void) APART;
-void lock_give(void) APART;
+void lock_take(void) NOINLINE;
+void lock_give(void) NOINLINE;
 
 static inline bool lock_is_on(void)
 {
@@ -41,9 +41,9 @@ void lock_drop_need(void);
 
 /* Counts how often the lock has gone to another thread. */
 unsigned lock_changes_of_hands(void);
-void lock_wake_sleepers(void) APART;
+void lock_wake_sleepers(void) NOINLINE;
 /* Lets a thread that wants the lock have it first. */
-void lock_offer(void) APART;
+void lock_offer(void) NOINLINE;
 /* Only one thread may watch the transports. If another does, sleeps until woken, or for that
  * long unless it is -1, and returns true. */
 bool lock_sleep_behind_watcher(int milliseconds);

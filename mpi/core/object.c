@@ -29,10 +29,11 @@ static const struct {
     [HANDLE_KEYVAL] = { NULL, "MPI_KEYVAL_INVALID", MPI_ERR_KEYVAL },
 };
 
-void *object_create(size_t size, enum handle_kind kind, void (*dismantle)(void *object))
+void *object_create(size_t size, enum handle_kind kind, void (*destructor)(void *object))
 {
     struct object *object = alloc_zeroed(1, size);
-    *object = (struct object){ .kind = kind, .references = 1, .dismantle = dismantle, .name = "" };
+    *object =
+        (struct object){ .kind = kind, .references = 1, .destructor = destructor, .name = "" };
     return object;
 }
 
@@ -54,8 +55,8 @@ static void strip(struct object *object)
 
 void object_destroy(struct object *object)
 {
-    if (object->dismantle)
-        object->dismantle(object);
+    if (object->destructor)
+        object->destructor(object);
     if (object->handle)
         handle_destroy(object->handle);
     strip(object);

@@ -11,8 +11,8 @@ struct object {
     void *handle; /* NULL until the program is given one */
     enum handle_kind kind;
     int references;
-    int holds;                       /* the references that are the program's */
-    void (*dismantle)(void *object); /* frees what it owns, but not itself; or NULL */
+    int holds;                        /* the references that are the program's */
+    void (*destructor)(void *object); /* frees what it owns, but not itself; or NULL */
 
     /* Where the kind has them */
     struct errhandler *errhandler;
@@ -23,7 +23,7 @@ struct object {
 };
 
 /* Returns `size` bytes of zeros that start with an object, which has one reference. */
-void *object_create(size_t size, enum handle_kind kind, void (*dismantle)(void *object));
+void *object_create(size_t size, enum handle_kind kind, void (*destructor)(void *object));
 /* Gives an object that has a reference of the caller's a handle of the standard's. */
 void object_predefine(void *any, enum handle_kind kind, const void *handle, const char *name);
 void object_destroy(struct object *object) COLD;

@@ -88,8 +88,8 @@ static const struct block *block_holding(const struct datatype *type, size_t off
 }
 
 /* Moves a part of the data in elements of `type` that lie end to end from `base`. */
-APART static void walk(struct stream *stream, const struct datatype *type, const char *base,
-                       size_t offset, size_t length)
+NOINLINE static void walk(struct stream *stream, const struct datatype *type, const char *base,
+                          size_t offset, size_t length)
 {
     if (type->dense) {
         move(stream, address_at(base, type->first_byte + (MPI_Aint)offset), length);

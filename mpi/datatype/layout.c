@@ -27,7 +27,7 @@ MPI_Aint layout_product(struct layout *b, MPI_Count x, MPI_Count y)
     return 0;
 }
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct datatype *type = object;
     for (size_t i = 0; i < type->block_count; i++)
@@ -38,7 +38,7 @@ static void dismantle(void *object)
 
 struct layout layout_begin(MPI_Count most_blocks)
 {
-    struct layout b = { .type = object_create(sizeof *b.type, HANDLE_DATATYPE, dismantle) };
+    struct layout b = { .type = object_create(sizeof *b.type, HANDLE_DATATYPE, destructor) };
     b.type->gapless = true;
     b.type->alignment = b.type->repeats = 1;
     if (!(b.type->blocks = calloc(most_blocks ? (size_t)most_blocks : 1, sizeof(struct block))))

@@ -45,8 +45,9 @@ static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const st
     }
 }
 
-APART static void reduce_streams(const struct op *op, struct datatype *basic,
-                                 const struct data *out, const struct data *a, const struct data *b)
+NOINLINE static void reduce_streams(const struct op *op, struct datatype *basic,
+                                    const struct data *out, const struct data *a,
+                                    const struct data *b)
 {
     size_t length = min_size(data_size(a), data_size(b));
     if (!length)
@@ -67,7 +68,7 @@ APART static void reduce_streams(const struct op *op, struct datatype *basic,
         kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
 }
 
-APART static void call_program(const struct op *op, struct data operand, struct data result)
+NOINLINE static void call_program(const struct op *op, struct data operand, struct data result)
 {
     struct mirror input = mirror_open(operand), output = mirror_open(result);
     struct data from = input.data, into = output.data;

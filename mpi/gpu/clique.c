@@ -40,7 +40,7 @@ static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
 
 /* Every rank has agreed that its work is over, so nothing is lost. ncclCommDestroy would wait for
  * the other ranks. */
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct clique *clique = object;
     if (clique->handle && gpu_is_alive(clique->gpu)) {
@@ -109,7 +109,7 @@ int clique_create(struct comm *comm, struct gpu *gpu)
         (rc = coll_agree(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
         (rc = COLL_RUN(comm, plan_bcast, data_of_bytes(&id, sizeof id), 0)))
         return rc;
-    struct clique *clique = comm->clique = object_create(sizeof *clique, HANDLE_HIDDEN, dismantle);
+    struct clique *clique = comm->clique = object_create(sizeof *clique, HANDLE_HIDDEN, destructor);
     clique->gpu = gpu;
     clique_count++;
     gpu_enter(gpu);

@@ -28,7 +28,7 @@ struct slice {
 void slice_start_copy(struct slice slice, bool packs, struct gpu *gpu, enum gpu_stream stream);
 /* Waits for the default stream, and then for the copy. Returns false if both ends are the host's.
  */
-bool slice_copy_on_gpu(struct slice slice, bool packs) APART;
+bool slice_copy_on_gpu(struct slice slice, bool packs) NOINLINE;
 
 /* A buffer for code that can only work on the host's memory: the original, if it is there. */
 struct mirror {

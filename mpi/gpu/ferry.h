@@ -14,10 +14,10 @@ extern struct list ferries_busy;
 
 void ferries_configure(void);
 /* Returns false if nothing could be done. */
-bool ferries_poll(void) APART;
+bool ferries_poll(void) NOINLINE;
 void ferries_close(void);
 
-void ferry_create(struct transit *transit, struct gpu_place place) APART;
+void ferry_create(struct transit *transit, struct gpu_place place) NOINLINE;
 
 /* Gives a transit that has just begun a ferry, if it needs one. */
 static inline void ferry_begin(struct transit *transit)
@@ -35,13 +35,13 @@ void ferry_await_default_stream(struct transit *transit, struct gpu *gpu);
 /* A later poll takes the step, once the default stream and the ferry's own copy are done. */
 void ferry_then(struct transit *transit, transit_step *step);
 /* Completes the request, once all that was written has arrived. */
-void ferry_finish(struct transit *transit) APART;
+void ferry_finish(struct transit *transit) NOINLINE;
 
 /* Staging. Say first how many bytes there are in all. */
-void ferry_stage(struct transit *transit, size_t length) APART;
+void ferry_stage(struct transit *transit, size_t length) NOINLINE;
 /* As pipeline_peek. */
 const char *ferry_read(struct transit *transit, size_t offset, size_t *length);
-void ferry_write(struct transit *transit, const char *bytes, size_t length) APART;
+void ferry_write(struct transit *transit, const char *bytes, size_t length) NOINLINE;
 
 /* Returns whether the transport's bulk path can now take the transit's transfer. */
 bool ferry_pin(struct transit *transit, const struct transport *transport);

@@ -22,7 +22,7 @@ struct offload {
 extern size_t offload_least_bytes;
 
 void offload_configure(void);
-void offload_propose(struct coll *c, struct offload offload) APART;
+void offload_propose(struct coll *c, struct offload offload) NOINLINE;
 
 /* For a planner. `bytes` is the same at every rank, and the rest initialises a struct offload. */
 #define OFFLOAD(c, bytes, ...)                                                                     \
@@ -31,4 +31,4 @@ void offload_propose(struct coll *c, struct offload offload) APART;
          : (void)0)
 
 /* Holds the vote on what was proposed. Returns false if the planned stages must run after all. */
-bool offload_run(struct coll *c, int *rc) APART;
+bool offload_run(struct coll *c, int *rc) NOINLINE;

@@ -57,7 +57,7 @@ static const char *without_driver(const char *path)
 
 /* Opening and closing */
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct file *file = object;
     if (file->fd >= 0)
@@ -127,7 +127,7 @@ static int open_everywhere(struct file *file)
 
 int file_open(struct comm *comm, const char *path, int mode, struct file **out)
 {
-    struct file *file = object_create(sizeof *file, HANDLE_FILE, dismantle);
+    struct file *file = object_create(sizeof *file, HANDLE_FILE, destructor);
     file->object.errhandler = object_retain(errhandler_null_file.errhandler);
     file->path = alloc_format("%s", without_driver(path));
     file->fd = -1;

@@ -76,7 +76,7 @@ static bool has_room(const struct send_buffer *buffer, size_t length)
     return buffer->memory == MPI_BUFFER_AUTOMATIC || length <= buffer->size - buffer->used;
 }
 
-APART int buffered_send(struct comm *comm, const struct send *send)
+NOINLINE int buffered_send(struct comm *comm, const struct send *send)
 {
     struct send_buffer *buffer = comm->buffer;
     if (!buffer)

@@ -204,7 +204,7 @@ void match_each_posted(void (*visit)(struct posted *receive, void *context), voi
             visit((struct posted *)node, context);
 }
 
-APART static struct posted *take_any_fit(const struct envelope *message)
+NOINLINE static struct posted *take_any_fit(const struct envelope *message)
 {
     struct posted *oldest = (struct posted *)table_find(&receives, *message);
     for (enum pattern pattern = ANY_TAG; pattern < PATTERNS; pattern++) {

@@ -44,12 +44,12 @@ static inline void transit_complete(struct transit *transit)
 
 void peer_enqueue(struct peer *peer, struct outgoing *outgoing, int due);
 /* For a frame that belongs to no request. */
-void peer_enqueue_note(int rank, struct header header, uint32_t id) APART;
+void peer_enqueue_note(int rank, struct header header, uint32_t id) NOINLINE;
 /* Passes the queue, which must be empty. Returns false if the transport is busy. */
 bool peer_send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data);
 
 /* These send what is queued, and return false if nothing could go. */
-bool peer_flush(struct peer *peer) APART;
+bool peer_flush(struct peer *peer) NOINLINE;
 bool peers_flush(void);
 /* True if no frame is queued. */
 bool peers_are_quiet(void);

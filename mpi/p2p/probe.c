@@ -12,7 +12,7 @@ struct claim {
     struct arrival *arrival;
 };
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct claim *claim = object;
     object_release(claim->comm);
@@ -23,7 +23,7 @@ static MPI_Message claim_arrival(struct arrival *arrival, struct comm *comm)
 {
     if (!arrival)
         return MPI_MESSAGE_NULL;
-    struct claim *claim = object_create(sizeof *claim, HANDLE_MESSAGE, dismantle);
+    struct claim *claim = object_create(sizeof *claim, HANDLE_MESSAGE, destructor);
     match_remove_arrival(arrival);
     claim->arrival = arrival;
     claim->comm = object_retain(comm);

@@ -88,7 +88,7 @@ void progress_sleep(int fd, int milliseconds)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
 }
 
-APART static void rest(struct idling *idling)
+NOINLINE static void rest(struct idling *idling)
 {
     int patience = stall_before_rest(&idling->awaited);
     if (idling->naps) {
@@ -109,7 +109,7 @@ static void yield(int64_t now)
     takes_turns = has_switched && now_ns() - now < SHORT_TURN_NS;
 }
 
-APART static void spin(struct idling *idling)
+NOINLINE static void spin(struct idling *idling)
 {
     int64_t now = now_ns();
     if (!idling->sleep_at) {
@@ -142,7 +142,7 @@ static inline void wait_alone(struct idling *idling)
     }
 }
 
-HOT APART void progress_wait(struct idling *idling)
+FLATTEN NOINLINE void progress_wait(struct idling *idling)
 {
     const char *call = runtime_call; /* callbacks and other threads make calls of their own */
     if (UNLIKELY(idling->awaited.is_shown))
@@ -176,7 +176,7 @@ bool progress_catch_up(void)
     return polls > 0;
 }
 
-APART void progress_test(void)
+NOINLINE void progress_test(void)
 {
     if (progress_catch_up())
         return;

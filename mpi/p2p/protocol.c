@@ -68,7 +68,7 @@ bool protocol_try_send_in_burst(const struct send *send)
            spend_credit(peer, length);
 }
 
-APART void protocol_send(struct transit *transit, const struct send *send)
+NOINLINE void protocol_send(struct transit *transit, const struct send *send)
 {
     struct peer *peer = peer_at(send->peer);
     transit_begin(transit, send->data, send->envelope, false);
@@ -140,8 +140,8 @@ static void clear(struct transit *transit)
     peer_enqueue(peer, &transit->outgoing, OUT_CLEAR);
 }
 
-APART static void take_announced(struct transit *transit, int rank,
-                                 const struct handshake *announcement)
+NOINLINE static void take_announced(struct transit *transit, int rank,
+                                    const struct handshake *announcement)
 {
     peer_at(rank);
     transit->peer = rank;
@@ -279,8 +279,8 @@ static bool on_eager(int rank, const struct header *header, const void *payload,
     return true;
 }
 
-APART static bool on_announce(int rank, const struct header *header, const void *payload,
-                              size_t length)
+NOINLINE static bool on_announce(int rank, const struct header *header, const void *payload,
+                                 size_t length)
 {
     struct handshake announcement;
     if (!is_sound(&header->envelope) || !read_handshake(payload, length, &announcement))
@@ -333,8 +333,8 @@ static void send_cleared(struct transit *transit)
     }
 }
 
-APART static bool on_clear(int rank, const struct header *header, const void *payload,
-                           size_t length)
+NOINLINE static bool on_clear(int rank, const struct header *header, const void *payload,
+                              size_t length)
 {
     struct handshake clearance;
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
@@ -396,8 +396,8 @@ static bool on_written(int rank, const struct header *header)
 
 /* If the announcement has gone, it has been matched, and its clearance is on the way. Or else it
  * was dropped with its context: only the sender can tell, by which answer comes first. */
-APART static bool on_recall(int rank, const struct header *header, const void *payload,
-                            size_t length)
+NOINLINE static bool on_recall(int rank, const struct header *header, const void *payload,
+                               size_t length)
 {
     struct handshake recall, announcement;
     if (!is_sound(&header->envelope) || !read_handshake(payload, length, &recall))
@@ -420,7 +420,7 @@ APART static bool on_recall(int rank, const struct header *header, const void *p
     return true;
 }
 
-APART static bool on_recalled(int rank, const struct header *header)
+NOINLINE static bool on_recalled(int rank, const struct header *header)
 {
     struct transit *transit = find_awaiting(rank, header->id, AWAITS_CLEARANCE);
     if (!transit || transit->match.envelope.context != header->how)
@@ -462,7 +462,7 @@ static bool dispatch(int rank, const struct header *header, const void *payload,
     }
 }
 
-HOT static bool on_frame(int rank, const void *raw_header, const void *payload, size_t length)
+FLATTEN static bool on_frame(int rank, const void *raw_header, const void *payload, size_t length)
 {
     struct header header;
     memcpy(&header, raw_header, sizeof header);

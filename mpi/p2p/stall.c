@@ -20,9 +20,9 @@ enum { MOST_LOOKED_AT = 32 };
 struct need {
     bool exists, is_receive;
     struct envelope envelope;
-    int peer; /* or BOARD_NO_PEER */
+    int peer; /* or WAIT_NO_PEER */
     const struct comm *comm;
-    int finalized_peer; /* which shows that it cannot come; or BOARD_NO_PEER */
+    int finalized_peer; /* which shows that it cannot come; or WAIT_NO_PEER */
 };
 
 struct search {
@@ -57,11 +57,11 @@ static bool other_threads_may_call(void)
 /* Asks one rank at a time. Returns the last of them if all have finalized. */
 static int last_to_finalize(const struct team *senders, const struct awaited *awaited)
 {
-    int last = BOARD_NO_PEER;
+    int last = WAIT_NO_PEER;
     for (int i = 0; i < senders->size; i++) {
         int peer = senders->members[i].peer;
         if (peer == runtime_job.rank ? other_threads_may_call() : !has_finalized(peer, awaited))
-            return BOARD_NO_PEER;
+            return WAIT_NO_PEER;
         last = peer == runtime_job.rank ? last : peer;
     }
     return last;
@@ -72,21 +72,21 @@ static int sender_of(const struct envelope *wanted, const struct comm *comm)
     if (!is_between_two(wanted))
         return wanted->source;
     return comm && wanted->source != MPI_ANY_SOURCE ? comm->remote.members[wanted->source].peer
-                                                    : BOARD_NO_PEER;
+                                                    : WAIT_NO_PEER;
 }
 
 /* Keeps the first need, unless a later one is hopeless. */
 static void consider(struct search *search, const struct envelope *envelope, bool is_receive,
                      int peer)
 {
-    struct need need = { true, is_receive, *envelope, peer, search->comm, BOARD_NO_PEER };
-    if (search->found.exists && search->found.finalized_peer != BOARD_NO_PEER)
+    struct need need = { true, is_receive, *envelope, peer, search->comm, WAIT_NO_PEER };
+    if (search->found.exists && search->found.finalized_peer != WAIT_NO_PEER)
         return;
-    if (peer != BOARD_NO_PEER && has_finalized(peer, search->awaited))
+    if (peer != WAIT_NO_PEER && has_finalized(peer, search->awaited))
         need.finalized_peer = peer;
-    else if (peer == BOARD_NO_PEER && need.comm)
+    else if (peer == WAIT_NO_PEER && need.comm)
         need.finalized_peer = last_to_finalize(&need.comm->remote, search->awaited);
-    if (!search->found.exists || need.finalized_peer != BOARD_NO_PEER)
+    if (!search->found.exists || need.finalized_peer != WAIT_NO_PEER)
         search->found = need;
 }
 
@@ -107,9 +107,7 @@ static void consider_transit(const struct transit *transit, void *context)
 static struct need need_of_request(const struct awaited *awaited, const struct request *request,
                                    const struct object *owner)
 {
-    struct search search = {
-        awaited, request, as_comm(owner), { .finalized_peer = BOARD_NO_PEER }
-    };
+    struct search search = { awaited, request, as_comm(owner), { .finalized_peer = WAIT_NO_PEER } };
     protocol_each_unmatched(consider_transit, &search);
     return search.found;
 }
@@ -118,23 +116,23 @@ static struct need need_of_request(const struct awaited *awaited, const struct r
 static struct need need_of_handle(const struct awaited *awaited, const struct request *request)
 {
     struct need need = need_of_request(awaited, request, request->owner);
-    if (need.finalized_peer != BOARD_NO_PEER && need.is_receive && is_between_two(&need.envelope) &&
+    if (need.finalized_peer != WAIT_NO_PEER && need.is_receive && is_between_two(&need.envelope) &&
         other_threads_may_call())
-        need.finalized_peer = BOARD_NO_PEER;
+        need.finalized_peer = WAIT_NO_PEER;
     return need;
 }
 
 /* Returns the first that settles whether the wait is hopeless, or else the first of all. */
 static struct need need_of_handles(const struct awaited *awaited)
 {
-    struct need first = { .finalized_peer = BOARD_NO_PEER };
+    struct need first = { .finalized_peer = WAIT_NO_PEER };
     for (int i = 0, seen = 0; i < awaited->count && (!awaited->needs_all || seen < MOST_LOOKED_AT);
          i++) {
         const struct request *request = handle_find(awaited->handles[i], HANDLE_REQUEST);
         if (!request || request->inactive || request->done)
             continue;
         struct need need = need_of_handle(awaited, request);
-        if ((need.finalized_peer != BOARD_NO_PEER) == awaited->needs_all)
+        if ((need.finalized_peer != WAIT_NO_PEER) == awaited->needs_all)
             return need;
         first = seen++ ? first : need;
     }
@@ -164,12 +162,12 @@ static void name_comm(const struct comm *comm, struct buffer *out)
 static struct wait_text describe(const struct awaited *awaited, const struct need *need)
 {
     bool has_peer = need->exists && is_between_two(&need->envelope);
-    struct wait_text text = { .peer = has_peer ? need->peer : BOARD_NO_PEER };
+    struct wait_text text = { .peer = has_peer ? need->peer : WAIT_NO_PEER };
     const char *direction = !has_peer ? "" : need->is_receive ? " to receive from" : " to send to";
     snprintf(text.before, sizeof text.before, "%s%s", runtime_call, direction);
     struct buffer after = { 0 };
     bool is_internal = need->comm && !need->comm->object.handle; /* as a window's is */
-    if (has_peer && need->peer == BOARD_NO_PEER)
+    if (has_peer && need->peer == WAIT_NO_PEER)
         buffer_printf(&after, " any rank");
     if (has_peer && need->envelope.tag == MPI_ANY_TAG)
         buffer_printf(&after, ", any tag");
@@ -184,19 +182,19 @@ static struct wait_text describe(const struct awaited *awaited, const struct nee
 static _Noreturn void give_up(const struct wait_text *text, int finalized_peer)
 {
     struct cause wait;
-    cause_set(&wait, 0, "%s%s%s", text->before, text->peer == BOARD_NO_PEER ? "" : " it",
+    cause_set(&wait, 0, "%s%s%s", text->before, text->peer == WAIT_NO_PEER ? "" : " it",
               text->after);
     fflush(NULL); /* before the launcher ends this rank */
-    if (!pmi_client_complain(COMPLAINT_FINALIZED, finalized_peer, wait.text))
+    if (!pmi_client_report_error(ERROR_REPORT_FINALIZED, finalized_peer, wait.text))
         message("rank %d called MPI_Finalize while this one was waiting in %s", finalized_peer,
                 wait.text);
-    runtime_end_job(COMPLAINT_STATUS);
+    runtime_end_job(ERROR_REPORT_STATUS);
 }
 
-static void set_state(enum board_state state)
+static void set_state(enum wait_table_state state)
 {
-    if (runtime_job.board)
-        atomic_store_explicit(&runtime_job.board->state, state, memory_order_release);
+    if (runtime_job.wait_table)
+        atomic_store_explicit(&runtime_job.wait_table->state, state, memory_order_release);
 }
 
 COLD static void look(struct awaited *awaited, int64_t now)
@@ -206,12 +204,12 @@ COLD static void look(struct awaited *awaited, int64_t now)
         awaited->question = ++questions;
     struct need need = need_of(awaited);
     struct wait_text text = describe(awaited, &need);
-    if (need.finalized_peer != BOARD_NO_PEER)
+    if (need.finalized_peer != WAIT_NO_PEER)
         give_up(&text, need.finalized_peer);
-    if (runtime_job.board)
-        runtime_job.board->wait = text;
+    if (runtime_job.wait_table)
+        runtime_job.wait_table->wait = text;
     awaited->is_shown = true;
-    set_state(BOARD_WAITING);
+    set_state(WAIT_STATE_WAITING);
 }
 
 int stall_before_rest(struct awaited *awaited)
@@ -234,30 +232,31 @@ int stall_before_rest(struct awaited *awaited)
 
 void stall_show_again(void)
 {
-    set_state(BOARD_WAITING);
+    set_state(WAIT_STATE_WAITING);
 }
 
 void stall_hide(void)
 {
-    set_state(BOARD_RUNNING);
+    set_state(WAIT_STATE_RUNNING);
 }
 
 void stall_show_call(void)
 {
-    if (runtime_job.board)
-        runtime_job.board->wait = describe(&(struct awaited){ 0 }, &(struct need){ 0 });
-    set_state(BOARD_WAITING);
+    if (runtime_job.wait_table)
+        runtime_job.wait_table->wait = describe(&(struct awaited){ 0 }, &(struct need){ 0 });
+    set_state(WAIT_STATE_WAITING);
 }
 
 void stall_note_poll(void)
 {
     static const char *shown;
-    struct board_entry *board = runtime_job.board;
+    struct wait_table_entry *wait_table = runtime_job.wait_table;
     struct timespec now;
-    if (!board || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+    if (!wait_table || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
         return;
     if (shown != runtime_call)
-        memccpy(board->polling_call, shown = runtime_call, '\0', sizeof board->polling_call);
-    atomic_store_explicit(&board->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
+        memccpy(wait_table->polling_call, shown = runtime_call, '\0',
+                sizeof wait_table->polling_call);
+    atomic_store_explicit(&wait_table->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
                           memory_order_relaxed);
 }

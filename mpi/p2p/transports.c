@@ -76,10 +76,11 @@ int transports_check_losses(void)
     int64_t left = loss.blame_at - now_ns();
     if (left > 0)
         return (int)(left / NS_PER_MS + 1);
-    if ((loss.is_reported = pmi_client_complain(COMPLAINT_UNREACHABLE, loss.peer, loss.cause.text)))
+    if ((loss.is_reported =
+             pmi_client_report_error(ERROR_REPORT_UNREACHABLE, loss.peer, loss.cause.text)))
         return -1;
     message("cannot reach rank %d: %s", loss.peer, loss.cause.text);
-    runtime_end_job(COMPLAINT_STATUS);
+    runtime_end_job(ERROR_REPORT_STATUS);
 }
 
 int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,

@@ -21,7 +21,7 @@ static struct target *own_target(struct win *win)
     return &win->targets[win->comm->local.rank];
 }
 
-static void dismantle(void *object)
+static void destructor(void *object)
 {
     struct win *win = object;
     if (win->has_helper)
@@ -82,7 +82,7 @@ int window_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, const st
                   struct comm *comm, struct win **out)
 {
     struct win *win = object_create(sizeof *win + (size_t)comm->local.size * sizeof(struct target),
-                                    HANDLE_WIN, dismantle);
+                                    HANDLE_WIN, destructor);
     bool allocates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
     win->object.errhandler = object_retain(&errhandler_fatal);
     win->flavor = flavor;

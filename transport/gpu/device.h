@@ -48,7 +48,7 @@ extern _Thread_local const struct gpu *gpu_settled;
 
 /* Tries once, unless the setting gpu is off. Returns what was found, or why nothing was. */
 const char *gpu_load(void);
-struct gpu_place gpu_locate(const void *address) APART;
+struct gpu_place gpu_locate(const void *address) NOINLINE;
 /* Returns false unless those bytes lie in one allocation that can be shared with others. */
 bool gpu_find_allocation(const void *address, size_t length, struct allocation *out);
 bool gpu_is_alive(const struct gpu *gpu);

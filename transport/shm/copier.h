@@ -18,4 +18,4 @@ struct copier {
 };
 
 /* `into` is aligned to a cache line. A release that follows publishes the data. */
-void copier_copy(struct copier *copier, void *into, const void *from, size_t length) APART;
+void copier_copy(struct copier *copier, void *into, const void *from, size_t length) NOINLINE;

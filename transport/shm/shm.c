@@ -156,7 +156,7 @@ COLD static void wake(const struct link *link)
         shm.user->failed(link->peer, strerror(-rc));
 }
 
-HOT static int shm_send(void *to, const void *header, const void *payload, size_t length)
+FLATTEN static int shm_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct link *link = to;
     struct ring_frame frame = { shm.user->rank, header, payload, length };
@@ -186,7 +186,7 @@ COLD static void wake_writers(void)
 }
 
 /* A frame that no receive is waiting for would be copied aside, so it is left for a later call. */
-HOT static bool shm_progress(void)
+FLATTEN static bool shm_progress(void)
 {
     struct ring *ring = &shm.inbox->ring;
     struct ring_frame frame;

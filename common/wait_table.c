@@ -1,4 +1,4 @@
-#include "pmi/board.h"
+#include "common/wait_table.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,10 +15,10 @@ enum { SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
 
 static size_t offset_of_entry(int local_rank)
 {
-    return (size_t)local_rank * sizeof(struct board_entry);
+    return (size_t)local_rank * sizeof(struct wait_table_entry);
 }
 
-int board_create(int rank_count)
+int wait_table_create(int rank_count)
 {
     int fd = memfd_create("waits", MFD_ALLOW_SEALING);
     if (fd < 0)
@@ -31,7 +31,7 @@ int board_create(int rank_count)
     return rc;
 }
 
-bool board_read(int fd, int local_rank, struct board_entry *out)
+bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out)
 {
     if (pread(fd, out, sizeof *out, (off_t)offset_of_entry(local_rank)) != sizeof *out)
         return false;
@@ -41,16 +41,17 @@ bool board_read(int fd, int local_rank, struct board_entry *out)
     return true;
 }
 
-struct board_entry *board_join(int local_rank)
+struct wait_table_entry *wait_table_join(int local_rank)
 {
     int fd, seals;
     struct stat status;
     size_t length = offset_of_entry(local_rank + 1);
-    if (!text_to_int(getenv(BOARD_VARIABLE), 0, INT_MAX, &fd) ||
+    if (!text_to_int(getenv(WAIT_TABLE_VARIABLE), 0, INT_MAX, &fd) ||
         (seals = fcntl(fd, F_GET_SEALS)) < 0 || (seals & SEALS) != SEALS ||
         fstat(fd, &status) < 0 || (size_t)status.st_size < length)
         return NULL;
-    struct board_entry *entries = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    struct wait_table_entry *entries =
+        mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     return entries == MAP_FAILED ? NULL : &entries[local_rank];
 }

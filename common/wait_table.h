@@ -1,4 +1,4 @@
-/* board.h - where each rank of a host writes what it waits for, so that its agent can tell the
+/* wait_table.h - where each rank of a host writes what it waits for, so that its agent can tell the
  * user. It is shared memory that ranks inherit. Writing costs no system call, and the agent can
  * read it whatever state the rank is in. A reading may be torn, so it is good only for showing. */
 #pragma once
@@ -7,9 +7,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define BOARD_VARIABLE "MUSTER_BOARD_FD"
+#define WAIT_TABLE_VARIABLE "MUSTER_BOARD_FD"
 
-enum { BOARD_NO_PEER = -1 };
+enum { WAIT_NO_PEER = -1 };
 
 /* It reads: `before`, then the peer if there is one, then `after`. */
 struct wait_text {
@@ -18,15 +18,19 @@ struct wait_text {
     char after[124];
 };
 
-struct board_entry {
-    _Atomic enum board_state { BOARD_UNUSED, BOARD_RUNNING, BOARD_WAITING } state;
+struct wait_table_entry {
+    _Atomic enum wait_table_state {
+        WAIT_STATE_UNUSED,
+        WAIT_STATE_RUNNING,
+        WAIT_STATE_WAITING
+    } state;
     struct wait_text wait;
     char polling_call[48];
     _Atomic int64_t polled_at; /* when that call last found nothing, as now_ns() tells time */
 };
 
 /* Returns an inheritable descriptor, or -errno. */
-int board_create(int rank_count);
-bool board_read(int fd, int local_rank, struct board_entry *out);
+int wait_table_create(int rank_count);
+bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);
 /* Maps a rank's entry for good. Returns NULL if there is no board. */
-struct board_entry *board_join(int local_rank);
+struct wait_table_entry *wait_table_join(int local_rank);
