@@ -3,7 +3,8 @@ ACLOCAL_AMFLAGS = -I build-aux
 # Callbacks and ABI entry points have fixed signatures, so unused parameters are routine.
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-unused-parameter \
 	$(WERROR_CFLAGS)
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS) $(FABRIC_CPPFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS) $(FABRIC_CPPFLAGS) \
+	$(ASSERT_CPPFLAGS)
 # Reductions are to be vectorised, and to give the same bits with every instruction set. Copies of
 # small structs are not: a wide load of what narrow stores have just written stalls.
 ARITHMETIC = -fopenmp-simd -fno-trapping-math -ffp-contract=off -fno-tree-slp-vectorize

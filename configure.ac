@@ -124,5 +124,10 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AC_SUBST([WERROR_CFLAGS])
 
+AC_ARG_ENABLE([assertions],
+  [AS_HELP_STRING([--enable-assertions], [check internal invariants, at some cost in speed])])
+AS_IF([test "$enable_assertions" = yes], [ASSERT_CPPFLAGS=-DCHECK_ASSERTIONS])
+AC_SUBST([ASSERT_CPPFLAGS])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

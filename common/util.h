@@ -1,6 +1,7 @@
 /* util.h - small macros and the clock, used everywhere. */
 #pragma once
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -14,6 +15,13 @@
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+/* States an invariant. Only a build configured with --enable-assertions checks it. */
+#ifdef CHECK_ASSERTIONS
+#define ASSERT(condition) assert(condition)
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
 
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)

@@ -3,7 +3,7 @@ FUZZ_CC = clang
 FUZZ_TARGETS = control hostfile options pmi1 tcp
 FUZZ_SECONDS = 180
 FUZZ_RUNS = 4000
-FUZZ_CFLAGS = -O0 -gline-tables-only
+FUZZ_CFLAGS = -DCHECK_ASSERTIONS -O0 -gline-tables-only
 FUZZ_SANITIZE = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
 # A target takes from the archive only what it needs and does not define itself.
