@@ -83,7 +83,7 @@ def header(functions: list[Function]) -> Iterator[str]:
 def bindings(functions: list[Function]) -> Iterator[str]:
     yield '#include "mpi/api/bindings.h"'
     for function in functions:
-        hot = "HOT " if "hot" in function.flags and not function.large else ""
+        hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
         yield f"\nEXPORTED {hot}{prototype(function, 'PMPI_')}\n{{"
         yield from (f"    {line}" for line in body_of(function))
         yield "}"
