@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/hash.h"
 #include "launcher/agent/keeper.h"
 #include "launcher/agent/report.h"
 #include "launcher/process.h"
@@ -93,9 +94,7 @@ static void on_answer(void *context, int error, struct wire_reader *answer)
  * of the job's name, and the host's number. */
 static void expect_mpich_files(void)
 {
-    uint32_t hash = 2166136261U;
-    for (const char *letter = service.shared->launch->job_name; *letter; letter++)
-        hash = (hash ^ (unsigned char)*letter) * 16777619U;
+    uint32_t hash = hash_fnv1a(service.shared->launch->job_name);
     char *pattern = alloc_format("mpich_???_%x_%d", hash, service.own_host);
     keeper_add_files("/dev/shm/", pattern);
     free(pattern);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "common/hash.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/comm/create.h"
 #include "mpi/core/hints.h"
@@ -49,15 +50,6 @@ int meeting_within(struct comm *parent, const struct group *group, int tag, stru
     return error_set(MPI_ERR_GROUP, "the group has a process that the communicator lacks");
 }
 
-/* FNV-1a */
-static unsigned hash_of(const char *text)
-{
-    unsigned hash = 2166136261U;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 16777619U;
-    return hash;
-}
-
 static void invite(struct team *team, const struct group *group)
 {
     for (int i = 0; i < team->size; i++)
@@ -69,8 +61,8 @@ static int meet_by_name(const struct group *local, const struct group *remote, c
 {
     if (local->rank == MPI_UNDEFINED)
         return error_set(MPI_ERR_GROUP, "this process is not in the group");
-    struct comm *place =
-        venue(NULL, comms_common_context(), local->size, remote ? remote->size : 0, hash_of(tag));
+    struct comm *place = venue(NULL, comms_common_context(), local->size, remote ? remote->size : 0,
+                               hash_fnv1a(tag));
     place->session = object_retain(local->session);
     comm_set_rank(place, local->rank);
     invite(&place->local, local);

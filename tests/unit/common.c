@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "common/cgroup.h"
+#include "common/hash.h"
 #include "common/idmap.h"
 #include "common/netaddr.h"
 #include "common/text.h"
@@ -54,6 +55,13 @@ static void numbers_are_read_whole(void **state)
     assert_int_equal(value, 3);
     assert_true(text_to_int("010", -5, 10, &value) && value == 10);
     assert_true(text_to_int("-5", -5, 10, &value) && value == -5);
+}
+
+static void the_hash_is_fnv1a(void **state)
+{
+    assert_int_equal(hash_fnv1a(""), 0x811c9dc5);
+    assert_int_equal(hash_fnv1a("a"), 0xe40c292c);
+    assert_int_equal(hash_fnv1a("foobar"), 0xbf9cf968);
 }
 
 static void words_are_quoted_as_in_a_shell(void **state)
@@ -170,6 +178,7 @@ int main(void)
         cmocka_unit_test(a_buffer_keeps_its_bytes_in_order),
         cmocka_unit_test(a_reader_fails_at_every_cut),
         cmocka_unit_test(numbers_are_read_whole),
+        cmocka_unit_test(the_hash_is_fnv1a),
         cmocka_unit_test(words_are_quoted_as_in_a_shell),
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
         cmocka_unit_test(malformed_subnets_and_ports_are_noticed),
