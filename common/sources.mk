@@ -8,6 +8,7 @@ libcommon_la_SOURCES = \
 	common/hash.h \
 	common/idmap.c common/idmap.h \
 	common/list.h \
+	common/listener.c common/listener.h \
 	common/message.c common/message.h \
 	common/netaddr.c common/netaddr.h \
 	common/procfs.c common/procfs.h \

@@ -1,10 +1,16 @@
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "common/cgroup.h"
 #include "common/hash.h"
 #include "common/idmap.h"
+#include "common/listener.h"
 #include "common/netaddr.h"
 #include "common/text.h"
 #include "common/wire.h"
@@ -172,6 +178,147 @@ static void the_nearest_count_of_oom_kills_is_read(void **state)
             cases[i].kills);
 }
 
+enum { PATIENCE_MS = 10000 };
+
+/* A listener on loopback, and what it last returned. */
+struct test_server {
+    struct listener *listener;
+    struct sockaddr_in address;
+    struct listener_hello hello;
+};
+
+static struct test_server open_server(struct listener_options options)
+{
+    struct test_server server = { .address = { .sin_family = AF_INET,
+                                               .sin_addr.s_addr = htonl(INADDR_LOOPBACK) } };
+    struct sockaddr *address = (struct sockaddr *)&server.address;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    assert_int_equal(bind(fd, address, sizeof server.address), 0);
+    assert_int_equal(listen(fd, SOMAXCONN), 0);
+    assert_int_equal(getsockname(fd, address, &(socklen_t){ sizeof server.address }), 0);
+    assert_int_equal(listener_create(fd, options, &server.listener), 0);
+    return server;
+}
+
+static int connect_to(const struct test_server *server)
+{
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(connect(fd, (struct sockaddr *)&server->address, sizeof server->address), 0);
+    return fd;
+}
+
+static bool is_readable(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) == 1;
+}
+
+static int accept_when_ready(struct test_server *server, int max_pending)
+{
+    assert_true(is_readable(listener_fd(server->listener), PATIENCE_MS));
+    return listener_accept(server->listener, max_pending, &server->hello);
+}
+
+static int connect_silently(struct test_server *server, int max_pending)
+{
+    int fd = connect_to(server);
+    assert_int_equal(accept_when_ready(server, max_pending), -EAGAIN);
+    return fd;
+}
+
+static void say(int fd, const char *text)
+{
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+}
+
+static void expect_to_read(int fd, const char *text)
+{
+    char bytes[16] = "";
+    assert_true(is_readable(fd, PATIENCE_MS));
+    assert_int_equal(read(fd, bytes, sizeof bytes - 1), strlen(text));
+    assert_string_equal(bytes, text);
+    close(fd);
+}
+
+static void expect_hangup(int fd)
+{
+    expect_to_read(fd, "");
+}
+
+static void a_listener_reads_a_whole_hello_and_no_more(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    int client = connect_silently(&server, 1);
+    say(client, "hel");
+    assert_int_equal(accept_when_ready(&server, 1), -EAGAIN);
+    say(client, "lo, more");
+    int fd = accept_when_ready(&server, 1);
+    assert_int_equal(server.hello.length, 5);
+    assert_memory_equal(server.hello.bytes, "hello", 5);
+    assert_true(fcntl(fd, F_GETFL) & O_NONBLOCK);
+    assert_false(is_readable(listener_fd(server.listener), 0));
+    expect_to_read(fd, ", more");
+    close(client);
+
+    close(connect_silently(&server, 1));
+    assert_int_equal(accept_when_ready(&server, 1), -EAGAIN);
+    assert_false(listener_evict_oldest(server.listener));
+    listener_destroy(server.listener);
+}
+
+static void a_listener_that_peeks_leaves_the_hello_unread(void **state)
+{
+    struct test_server server = open_server((struct listener_options){
+        .hello_length = LISTENER_MAX_HELLO, .peeks = true, .gives_blocking_sockets = true });
+    int client = connect_silently(&server, 1);
+    say(client, "hello");
+    int fd = accept_when_ready(&server, 1);
+    assert_int_equal(server.hello.length, 5);
+    assert_memory_equal(server.hello.bytes, "hello", 5);
+    assert_false(fcntl(fd, F_GETFL) & O_NONBLOCK);
+    expect_to_read(fd, "hello");
+    close(client);
+    listener_destroy(server.listener);
+}
+
+static void a_listener_evicts_the_oldest_silent_connection(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    int first = connect_silently(&server, 2), second = connect_silently(&server, 2);
+    assert_false(is_readable(first, 0));
+    int third = connect_silently(&server, 2);
+    expect_hangup(first);
+    assert_false(is_readable(second, 0));
+    listener_destroy(server.listener);
+    expect_hangup(second);
+    expect_hangup(third);
+}
+
+static void a_listener_makes_room_when_descriptors_run_out(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    int silent = connect_silently(&server, 9), client = connect_to(&server);
+    int late = socket(AF_INET, SOCK_STREAM, 0), lowest_free = dup(late);
+    close(lowest_free);
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)lowest_free, usual.rlim_max }), 0);
+
+    say(client, "hello");
+    int fd;
+    while ((fd = accept_when_ready(&server, 9)) == -EAGAIN)
+        continue;
+    assert_int_equal(connect(late, (struct sockaddr *)&server.address, sizeof server.address), 0);
+    assert_int_equal(accept_when_ready(&server, 9), -EMFILE);
+
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    expect_hangup(silent);
+    assert_int_equal(close(fd), 0);
+    expect_hangup(client);
+    close(late);
+    listener_destroy(server.listener);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +332,10 @@ int main(void)
         cmocka_unit_test(stale_ids_find_nothing),
         cmocka_unit_test(the_tightest_quota_counts),
         cmocka_unit_test(the_nearest_count_of_oom_kills_is_read),
+        cmocka_unit_test(a_listener_reads_a_whole_hello_and_no_more),
+        cmocka_unit_test(a_listener_that_peeks_leaves_the_hello_unread),
+        cmocka_unit_test(a_listener_evicts_the_oldest_silent_connection),
+        cmocka_unit_test(a_listener_makes_room_when_descriptors_run_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
