@@ -23,7 +23,7 @@ static bool has_pmi1_socket(void)
 }
 
 /* Running as a job of one under a launcher would quietly give N copies of rank 0. */
-static int refuse_other_launchers(bool under_own, struct cause *cause)
+static int refuse_unsupported_launcher(bool under_muster, struct cause *cause)
 {
     static const struct {
         const char *variable, *remedy;
@@ -37,7 +37,8 @@ static int refuse_other_launchers(bool under_own, struct cause *cause)
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         const char *value = getenv(signs[i].variable);
         int size;
-        if (signs[i].is_size ? !under_own && text_to_int(value, 2, INT_MAX, &size) : value != NULL)
+        if (signs[i].is_size ? !under_muster && text_to_int(value, 2, INT_MAX, &size)
+                             : value != NULL)
             return cause_set(cause, -EPROTONOSUPPORT,
                              "the launcher sets %s but offers neither PMI_FD nor PMIx; %s, or "
                              "unset it to run this program alone",
@@ -49,11 +50,11 @@ static int refuse_other_launchers(bool under_own, struct cause *cause)
 int pmi_client_open(struct pmi_job *out, struct cause *cause)
 {
     const char *name = getenv("PMIX_NAMESPACE");
-    bool under_own = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
+    bool under_muster = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
     const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi1_protocol : NULL;
-    if (name && !under_own && !has_pmi1_socket())
+    if (name && !under_muster && !has_pmi1_socket())
         chosen = &openpmix_protocol; /* any PMI_FD is left over from an enclosing job */
-    int rc = chosen ? chosen->open(&job, cause) : refuse_other_launchers(under_own, cause);
+    int rc = chosen ? chosen->open(&job, cause) : refuse_unsupported_launcher(under_muster, cause);
     if (rc < 0)
         return rc;
     if (!chosen)
@@ -88,13 +89,13 @@ int pmi_client_number(enum pmi_number which)
 }
 
 /* A long value goes in parts, each of which starts by saying whether another follows. */
-enum { PART = PMI_MAX_BLOB - 1 };
+enum { PART = PMI_PROTOCOL_MAX_VALUE - 1 };
 
 int pmi_client_put(const char *name, const void *value, size_t length)
 {
     int rc = 0;
     for (size_t done = 0; rc == 0 && (done < length || !done); done += PART) {
-        char key[32], part[PMI_MAX_BLOB] = { (char)(length - done > PART) };
+        char key[32], part[PMI_PROTOCOL_MAX_VALUE] = { (char)(length - done > PART) };
         snprintf(key, sizeof key, "%s%zu", name, done / PART);
         memcpy(part + 1, (const char *)value + done, min_size(length - done, PART));
         rc = protocol->put(key, part, 1 + min_size(length - done, PART));
@@ -105,7 +106,7 @@ int pmi_client_put(const char *name, const void *value, size_t length)
 int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
 {
     for (size_t done = 0;; done += PART) {
-        char key[32], part[PMI_MAX_BLOB];
+        char key[32], part[PMI_PROTOCOL_MAX_VALUE];
         snprintf(key, sizeof key, "%s%zu", name, done / PART);
         int length = protocol->get(key, rank, part, sizeof part) - 1;
         if (length < 0 || done + (size_t)length > capacity || (*part && length != PART))

@@ -91,17 +91,17 @@ static int call(const char *expected)
     return !*result || strcmp(result, "0") == 0 ? 0 : -ENOENT;
 }
 
-static int ask_for(const char *key)
+static int get_key(const char *key)
 {
     buffer_printf(&client.request, "cmd=get kvsname=%s key=%s\n", client.job_name, key);
     return call("get_result");
 }
 
-static int learn_hosts(void)
+static int get_host_map(void)
 {
-    int rc = ask_for(MAPPING_KEY);
+    int rc = get_key(MAPPING_KEY);
     if (rc == -ENOENT)
-        rc = ask_for(LONG_MAPPING_KEY);
+        rc = get_key(LONG_MAPPING_KEY);
     if (rc < 0 && rc != -ENOENT)
         return rc;
     const char *mapping = rc == 0 ? pmi1_line_get(&client.answer, "value") : "";
@@ -112,7 +112,7 @@ static int learn_hosts(void)
     return 0;
 }
 
-static int greet(void)
+static int handshake(void)
 {
     buffer_printf(&client.request, "cmd=init pmi_version=1 pmi_subversion=1\n");
     int rc = call("response_to_init");
@@ -122,7 +122,7 @@ static int greet(void)
     if ((rc = call("my_kvsname")) < 0)
         return rc;
     client.job_name = alloc_format("%s", pmi1_line_get(&client.answer, "kvsname"));
-    return learn_hosts();
+    return get_host_map();
 }
 
 static void join_wait_table(struct pmi_job *job)
@@ -134,7 +134,7 @@ static void join_wait_table(struct pmi_job *job)
         job->wait_table = wait_table_join(local_rank);
 }
 
-static int join_launcher(struct pmi_job *out, struct cause *cause)
+static int open_client(struct pmi_job *out, struct cause *cause)
 {
     struct pmi_job *job = &client.job;
     int fd;
@@ -150,14 +150,14 @@ static int join_launcher(struct pmi_job *out, struct cause *cause)
                          fd);
     client.fd = fd;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    int rc = greet();
+    int rc = handshake();
     if (rc == 0)
         join_wait_table(job);
     *out = *job;
     return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
 }
 
-static int leave(void)
+static int close_client(void)
 {
     buffer_printf(&client.request, "cmd=finalize\n");
     int rc = call("finalize_ack");
@@ -193,7 +193,7 @@ static int get_number(enum pmi_number which)
 
 static int put(const char *name, const void *blob, size_t length)
 {
-    char hex[2 * PMI_MAX_BLOB + 1];
+    char hex[2 * PMI_PROTOCOL_MAX_VALUE + 1];
     text_to_hex(blob, length, hex);
     buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
                   client.job_name, name, client.job.rank, hex);
@@ -230,6 +230,6 @@ static int socket_fd(void)
 }
 
 const struct pmi_protocol pmi1_protocol = {
-    join_launcher, leave,     abort_job, put,        get,
-    fence_begin,   fence_end, socket_fd, get_number, report_error,
+    open_client, close_client, abort_job, put,        get,
+    fence_begin, fence_end,    socket_fd, get_number, report_error,
 };

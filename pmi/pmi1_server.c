@@ -11,41 +11,41 @@
 
 enum { MAX_REQUEST = PMI1_MAX_NAME + PMI1_MAX_KEY + PMI1_MAX_VALUE + 1024 };
 
-struct exchange {
+struct command_context {
     struct pmi1_server *server;
     struct pmi1_line request;
     struct buffer *output;
 };
 
-static void answer_init(struct exchange *x)
+static void answer_init(struct command_context *x)
 {
     bool known = strcmp(pmi1_line_get(&x->request, "pmi_version"), "1") == 0;
     buffer_printf(x->output, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
                   known ? 0 : -1);
 }
 
-static void answer_maxes(struct exchange *x)
+static void answer_maxes(struct command_context *x)
 {
     buffer_printf(x->output, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n",
                   PMI1_MAX_NAME, PMI1_MAX_KEY, PMI1_MAX_VALUE);
 }
 
-static void answer_name(struct exchange *x)
+static void answer_name(struct command_context *x)
 {
     buffer_printf(x->output, "cmd=my_kvsname kvsname=%s\n", x->server->job_name);
 }
 
-static void answer_universe(struct exchange *x)
+static void answer_universe(struct command_context *x)
 {
     buffer_printf(x->output, "cmd=universe_size size=%d\n", x->server->universe_size);
 }
 
-static void answer_program(struct exchange *x)
+static void answer_program(struct command_context *x)
 {
     buffer_printf(x->output, "cmd=appnum appnum=%d\n", x->server->program_number);
 }
 
-static void answer_put(struct exchange *x)
+static void answer_put(struct command_context *x)
 {
     const char *key = pmi1_line_get(&x->request, "key");
     const char *value = pmi1_line_get(&x->request, "value");
@@ -57,7 +57,7 @@ static void answer_put(struct exchange *x)
     buffer_printf(x->output, "cmd=put_result rc=0 msg=success\n");
 }
 
-static void answer_get(struct exchange *x)
+static void answer_get(struct command_context *x)
 {
     const char *value = store_get(x->server->store, pmi1_line_get(&x->request, "key"));
     if (value)
@@ -66,20 +66,20 @@ static void answer_get(struct exchange *x)
         buffer_printf(x->output, "cmd=get_result rc=-1 msg=key_not_found\n");
 }
 
-static struct buffer *begin_request(struct exchange *x, enum request_kind kind)
+static struct buffer *begin_request(struct command_context *x, enum request_kind kind)
 {
     x->server->request_kind = kind;
     buffer_clear(&x->server->request);
     return &x->server->request;
 }
 
-static void put_service(struct exchange *x)
+static void put_service(struct command_context *x)
 {
     char *name = (char *)pmi1_line_get(&x->request, "service");
     wire_put_strings(&x->server->request, &(struct strings){ &name, 1 });
 }
 
-static void ask_publish(struct exchange *x)
+static void forward_publish(struct command_context *x)
 {
     struct buffer *body = begin_request(x, REQUEST_PUBLISH);
     char *value = alloc_format(PUBLISHED_STRING "%s", pmi1_line_get(&x->request, "port"));
@@ -90,7 +90,7 @@ static void ask_publish(struct exchange *x)
     free(value);
 }
 
-static void ask_look_up(struct exchange *x)
+static void forward_look_up(struct command_context *x)
 {
     struct buffer *body = begin_request(x, REQUEST_LOOK_UP);
     wire_put_u32(body, 0);
@@ -98,20 +98,20 @@ static void ask_look_up(struct exchange *x)
     put_service(x);
 }
 
-static void ask_unpublish(struct exchange *x)
+static void forward_unpublish(struct command_context *x)
 {
     wire_put_u32(begin_request(x, REQUEST_UNPUBLISH), (uint32_t)x->server->rank);
     put_service(x);
 }
 
-static void note_abort(struct exchange *x)
+static void parse_abort(struct command_context *x)
 {
     if (!text_to_int(pmi1_line_get(&x->request, "exitcode"), INT_MIN, INT_MAX,
                      &x->server->abort_code))
         x->server->abort_code = 1;
 }
 
-static void note_error_report(struct exchange *x)
+static void parse_error_report(struct command_context *x)
 {
     int kind = ERROR_REPORT_UNREACHABLE;
     x->server->accused = x->server->rank;
@@ -124,7 +124,7 @@ static void note_error_report(struct exchange *x)
 static const struct {
     const char *name;
     enum pmi1_event event;
-    void (*answer)(struct exchange *x);
+    void (*answer)(struct command_context *x);
     const char *fixed_answer;
 } commands[] = {
     { "get", PMI1_ANSWERED, answer_get, NULL },
@@ -136,11 +136,11 @@ static const struct {
     { "get_universe_size", PMI1_ANSWERED, answer_universe, NULL },
     { "get_appnum", PMI1_ANSWERED, answer_program, NULL },
     { "finalize", PMI1_FINALIZE, NULL, "finalize_ack" },
-    { "abort", PMI1_ABORT, note_abort, NULL },
-    { "muster_complaint", PMI1_ERROR_REPORT, note_error_report, NULL },
-    { "publish_name", PMI1_REQUEST, ask_publish, NULL },
-    { "unpublish_name", PMI1_REQUEST, ask_unpublish, NULL },
-    { "lookup_name", PMI1_REQUEST, ask_look_up, NULL },
+    { "abort", PMI1_ABORT, parse_abort, NULL },
+    { "muster_complaint", PMI1_ERROR_REPORT, parse_error_report, NULL },
+    { "publish_name", PMI1_REQUEST, forward_publish, NULL },
+    { "unpublish_name", PMI1_REQUEST, forward_unpublish, NULL },
+    { "lookup_name", PMI1_REQUEST, forward_look_up, NULL },
 };
 
 /* A spawn has a block of lines for each program, and one answer after the last. */
@@ -165,7 +165,7 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
         refuse_spawn(server, text);
         return PMI1_ANSWERED;
     }
-    struct exchange x = { .server = server, .output = &server->output };
+    struct command_context x = { .server = server, .output = &server->output };
     pmi1_line_parse(text, &x.request);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].name, pmi1_line_get(&x.request, "cmd")) != 0)

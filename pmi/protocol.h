@@ -4,7 +4,7 @@
 #include "pmi/client.h"
 
 /* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
-enum { PMI_MAX_BLOB = 500 };
+enum { PMI_PROTOCOL_MAX_VALUE = 500 };
 
 struct pmi_protocol {
     /* Fills in the job, allocating its host_of. */

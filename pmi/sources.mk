@@ -13,13 +13,13 @@ libpmi_la_SOURCES = \
 if HAVE_PMIX
 libpmi_la_SOURCES += \
 	pmi/pmix/client.c \
-	pmi/pmix/library.c pmi/pmix/library.h
+	pmi/pmix/openpmix.c pmi/pmix/openpmix.h
 liblauncher_la_SOURCES += \
-	pmi/pmix/gate.c pmi/pmix/gate.h \
+	pmi/pmix/accept_shim.c pmi/pmix/accept_shim.h \
 	pmi/pmix/job_data.c pmi/pmix/job_data.h \
+	pmi/pmix/published.c pmi/pmix/published.h \
 	pmi/pmix/server.c \
-	pmi/pmix/upcalls.c pmi/pmix/upcalls.h \
-	pmi/pmix/values.c pmi/pmix/values.h
+	pmi/pmix/server_module.c pmi/pmix/server_module.h
 else
 libpmi_la_SOURCES += \
 	pmi/pmix/absent.c

@@ -8,7 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
-#include "pmi/pmix/library.h"
+#include "pmi/pmix/openpmix.h"
 #include "pmi/protocol.h"
 #include "pmi/store.h"
 
@@ -16,7 +16,7 @@ enum { FETCH_SECONDS = 60 };
 
 static struct {
     pmix_proc_t self;
-    int fence_over; /* an eventfd, which libpmix's thread writes */
+    int fence_done; /* an eventfd, which libpmix's thread writes */
     _Atomic pmix_status_t fence_status;
 } client;
 
@@ -84,10 +84,10 @@ static int get(const char *name, int rank, void *blob, size_t capacity)
     return length;
 }
 
-static void on_fence_over(pmix_status_t status, void *unused)
+static void on_fence_done(pmix_status_t status, void *unused)
 {
     client.fence_status = status;
-    if (eventfd_write(client.fence_over, 1) < 0)
+    if (eventfd_write(client.fence_done, 1) < 0)
         message_fatal("cannot end a fence: %s", strerror(errno));
 }
 
@@ -97,30 +97,30 @@ static int fence_begin(void)
     collect = openpmix_info(PMIX_COLLECT_DATA, OPENPMIX_VALUE(BOOL, flag, true));
     pmix_status_t status = openpmix.Commit();
     if (status == PMIX_SUCCESS)
-        status = openpmix.Fence_nb(NULL, 0, &collect, 1, on_fence_over, NULL);
+        status = openpmix.Fence_nb(NULL, 0, &collect, 1, on_fence_done, NULL);
     if (status == PMIX_OPERATION_SUCCEEDED)
-        on_fence_over(status = PMIX_SUCCESS, NULL);
+        on_fence_done(status = PMIX_SUCCESS, NULL);
     return status == PMIX_SUCCESS ? 0 : -ECONNRESET;
 }
 
 static int fence_end(bool wait)
 {
-    struct pollfd watched = { .fd = client.fence_over, .events = POLLIN };
+    struct pollfd watched = { .fd = client.fence_done, .events = POLLIN };
     eventfd_t count;
     if ((wait && TEMP_FAILURE_RETRY(poll(&watched, 1, -1)) < 0) ||
-        eventfd_read(client.fence_over, &count) < 0)
+        eventfd_read(client.fence_done, &count) < 0)
         return -errno;
     return client.fence_status == PMIX_SUCCESS ? 0 : -ECONNRESET;
 }
 
 static int fence_fd(void)
 {
-    return client.fence_over;
+    return client.fence_done;
 }
 
 /* The list of neighbours is second best: under Open MPI 4's mpirun, libpmix 5 and 6 give every rank
  * that of the last host. */
-static int name_own_host(int rank, char *text, size_t capacity)
+static int identify_host(int rank, char *text, size_t capacity)
 {
     int node = look_up_number((pmix_rank_t)rank, PMIX_NODEID);
     if (node >= 0)
@@ -136,10 +136,10 @@ static int name_own_host(int rank, char *text, size_t capacity)
 
 /* Not every launcher says where the other ranks are, so each rank publishes its own host. A host's
  * number is its lowest rank. */
-static int learn_hosts(struct pmi_job *job)
+static int get_host_map(struct pmi_job *job)
 {
     char name[32], number[16];
-    int length = name_own_host(job->rank, name, sizeof name), rc;
+    int length = identify_host(job->rank, name, sizeof name), rc;
     if ((rc = put("host", name, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
         (rc = fence_end(true)) < 0)
         return rc;
@@ -158,12 +158,12 @@ static int learn_hosts(struct pmi_job *job)
     return length < 0 ? length : 0;
 }
 
-static int join_launcher(struct pmi_job *job, struct cause *cause)
+static int open_client(struct pmi_job *job, struct cause *cause)
 {
     struct cause fault;
     if (openpmix_load(false, &fault) < 0)
         return cause_set(cause, -ENOENT, "the launcher speaks PMIx, but %s", fault.text);
-    if ((client.fence_over = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    if ((client.fence_done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return cause_from_errno(cause, "cannot make an eventfd");
     pmix_status_t status = openpmix.Init(&client.self, NULL, 0);
     if (status != PMIX_SUCCESS)
@@ -174,14 +174,14 @@ static int join_launcher(struct pmi_job *job, struct cause *cause)
     if (job->rank < 0 || job->rank >= job->size)
         return cause_set(cause, -EPROTO, "the launcher's PMIx server describes no job");
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    int rc = job->size > 1 ? learn_hosts(job) : 0;
+    int rc = job->size > 1 ? get_host_map(job) : 0;
     return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
 }
 
-static int leave(void)
+static int close_client(void)
 {
     pmix_status_t status = openpmix.Finalize(NULL, 0);
-    close(client.fence_over);
+    close(client.fence_done);
     return status == PMIX_SUCCESS ? 0 : -ECONNRESET;
 }
 
@@ -191,5 +191,6 @@ static void abort_job(int code)
 }
 
 const struct pmi_protocol openpmix_protocol = {
-    join_launcher, leave, abort_job, put, get, fence_begin, fence_end, fence_fd, get_number, NULL,
+    open_client, close_client, abort_job, put,        get,
+    fence_begin, fence_end,    fence_fd,  get_number, NULL,
 };

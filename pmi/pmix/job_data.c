@@ -122,7 +122,7 @@ static void add_hosts(struct infos *infos, const struct openpmix_job *job, const
     }
 }
 
-static pmix_status_t settled(pmix_status_t status)
+static pmix_status_t normalise_status(pmix_status_t status)
 {
     return status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
 }
@@ -149,11 +149,11 @@ pmix_status_t job_data_register(const struct openpmix_job *job)
     add_maps(&infos, job);
 
     pmix_proc_t process = openpmix_process(job->name, 0);
-    pmix_status_t status = settled(openpmix.server_register_nspace(
+    pmix_status_t status = normalise_status(openpmix.server_register_nspace(
         process.nspace, counts[job->own_host], infos.items, infos.count, NULL, NULL));
     for (; status == PMIX_SUCCESS && process.rank < (pmix_rank_t)job->size; process.rank++)
         if (job->host_of[process.rank] == job->own_host)
-            status = settled(
+            status = normalise_status(
                 openpmix.server_register_client(&process, geteuid(), getegid(), NULL, NULL, NULL));
     free(counts);
     free_infos(infos.items, infos.count);

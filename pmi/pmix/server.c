@@ -4,15 +4,15 @@
 #include <signal.h>
 
 #include "common/alloc.h"
-#include "pmi/pmix/gate.h"
+#include "pmi/pmix/accept_shim.h"
 #include "pmi/pmix/job_data.h"
-#include "pmi/pmix/upcalls.h"
+#include "pmi/pmix/server_module.h"
 
 static int port; /* of libpmix's own listener */
 
 /* The ranks' variables were written before the library was loaded, so it must agree with them.
  * An enclosing job's variables, or settings for the listener, would make it differ. */
-static int fix_components(void)
+static int select_components(void)
 {
     for (char **variable = environ; *variable;) {
         bool is_setting = text_starts_with(*variable, "PMIX_MCA_");
@@ -57,15 +57,15 @@ static pmix_status_t start_library(const struct openpmix_job *job, void (*wake)(
     sigset_t all, previous; /* its threads must leave signals to this one */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pmix_status_t status = openpmix.server_init(upcalls_open(job->name, job->size, wake), infos,
-                                                COUNT_OF(infos) - !job->folder);
+    pmix_status_t status = openpmix.server_init(server_module_open(job->name, job->size, wake),
+                                                infos, COUNT_OF(infos) - !job->folder);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     free(name);
     return status;
 }
 
 /* The library tells its port only in the variables that it would give a rank. */
-static pmix_status_t learn_port(const struct openpmix_job *job)
+static pmix_status_t find_port(const struct openpmix_job *job)
 {
     pmix_proc_t local = openpmix_process(job->name, 0);
     while (job->host_of[local.rank] != job->own_host)
@@ -83,30 +83,30 @@ static pmix_status_t learn_port(const struct openpmix_job *job)
 
 static int adopt(int fd)
 {
-    return gate_admit(fd, port);
+    return accept_shim_admit(fd, port);
 }
 
 static void stop(void)
 {
     (void)openpmix.server_finalize(); /* this process is about to end */
-    upcalls_close();
+    server_module_close();
 }
 
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
                                                     void (*wake)(void), struct cause *cause)
 {
-    static const struct openpmix_server server = { adopt, upcalls_fetch, upcalls_take,
-                                                   upcalls_complete, stop };
+    static const struct openpmix_server server = { adopt, server_module_fetch, server_module_take,
+                                                   server_module_complete, stop };
     int rc;
     if (openpmix_load(true, cause) < 0)
         return NULL;
-    if ((rc = gate_check()) < 0 || (rc = fix_components()) < 0) {
+    if ((rc = accept_shim_check()) < 0 || (rc = select_components()) < 0) {
         cause_set(cause, rc, "cannot confine libpmix's listener: %s", strerror(-rc));
         return NULL;
     }
     pmix_status_t status = start_library(job, wake);
     if (status == PMIX_SUCCESS && (status = job_data_register(job)) == PMIX_SUCCESS &&
-        (status = learn_port(job)) == PMIX_SUCCESS)
+        (status = find_port(job)) == PMIX_SUCCESS)
         return &server;
     cause_set(cause, -EIO, "libpmix says %s", openpmix.Error_string(status));
     return NULL;

@@ -1,4 +1,4 @@
-#include "pmi/pmix/library.h"
+#include "pmi/pmix/openpmix.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,48 +18,48 @@ static const struct dynamic_symbol calls[] = { OPENPMIX_CLIENT_CALLS(ROW)
 #define ONE_MORE(name) 1,
 enum { CLIENT_CALLS = sizeof((char[]){ OPENPMIX_CLIENT_CALLS(ONE_MORE) }) };
 
-struct attempt {
+struct search {
     bool as_server, loaded;
     struct cause first_fault;
 };
 
-static bool try_path(const char *path, struct attempt *attempt)
+static bool try_path(const char *path, struct search *search)
 {
     struct cause later_fault;
-    size_t needed = attempt->as_server ? COUNT_OF(calls) : CLIENT_CALLS;
-    attempt->loaded =
+    size_t needed = search->as_server ? COUNT_OF(calls) : CLIENT_CALLS;
+    search->loaded =
         dynamic_load(path, calls, needed,
-                     *attempt->first_fault.text ? &later_fault : &attempt->first_fault) == 0;
-    return attempt->loaded;
+                     *search->first_fault.text ? &later_fault : &search->first_fault) == 0;
+    return search->loaded;
 }
 
-static void try_borrowing(pid_t pid, void *context)
+static void try_peer_library(pid_t pid, void *context)
 {
-    struct attempt *attempt = context;
-    if (attempt->loaded || !(attempt->as_server ? procfs_descends_from(pid, getpid())
-                                                : procfs_descends_from(getpid(), pid)))
+    struct search *search = context;
+    if (search->loaded || !(search->as_server ? procfs_descends_from(pid, getpid())
+                                              : procfs_descends_from(getpid(), pid)))
         return;
     char *path = procfs_mapped_file(pid, "libpmix.so");
     if (path)
-        try_path(path, attempt);
+        try_path(path, search);
     free(path);
 }
 
 int openpmix_load(bool as_server, struct cause *cause)
 {
-    struct attempt attempt = { .as_server = as_server };
+    struct search search = { .as_server = as_server };
     const char *named = setting_text(SETTING_PMIX_LIBRARY);
     if (*named)
-        try_path(named, &attempt);
-    else if (!(*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" SONAME, &attempt)) &&
-             !try_path(SONAME, &attempt))
-        procfs_each_process(try_borrowing, &attempt);
-    if (attempt.loaded)
+        try_path(named, &search);
+    else if (!(*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" SONAME, &search)) &&
+             !try_path(SONAME, &search))
+        procfs_each_process(try_peer_library, &search);
+    if (search.loaded)
         return 0;
     return cause_set(cause, -ENOENT,
                      "libpmix cannot be loaded (%s); install it, or name it in the setting "
                      "pmix_library",
-                     attempt.first_fault.text);
+                     search.first_fault.text);
 }
 
 pmix_info_t openpmix_info(const char *key, pmix_value_t value)

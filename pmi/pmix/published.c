@@ -1,4 +1,4 @@
-#include "pmi/pmix/values.h"
+#include "pmi/pmix/published.h"
 
 #include "common/alloc.h"
 #include "pmi/request.h"
@@ -27,7 +27,7 @@ static size_t number_size(long type)
     return type >= 0 && (size_t)type < COUNT_OF(sizes) ? sizes[type] : 0;
 }
 
-bool value_encode(const pmix_value_t *value, struct buffer *out)
+bool published_encode(const pmix_value_t *value, struct buffer *out)
 {
     char *text;
     if (value->type == PMIX_STRING) {
@@ -47,7 +47,7 @@ bool value_encode(const pmix_value_t *value, struct buffer *out)
     return true;
 }
 
-bool value_decode(const char *text, pmix_value_t *out)
+bool published_decode(const char *text, pmix_value_t *out)
 {
     if (text_starts_with(text, PUBLISHED_STRING)) {
         *out = OPENPMIX_VALUE(STRING, string, alloc_format("%s", text + 1));
@@ -66,7 +66,7 @@ bool value_decode(const char *text, pmix_value_t *out)
     return text_from_hex(hex, out->data.bo.bytes, out->data.bo.size) >= 0;
 }
 
-void value_free(pmix_value_t *value)
+void published_free(pmix_value_t *value)
 {
     if (value->type == PMIX_STRING)
         free(value->data.string);

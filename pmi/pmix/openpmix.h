@@ -1,4 +1,4 @@
-/* library.h - libpmix, loaded when it is first needed. Only the calls below are used, and none of
+/* openpmix.h - libpmix, loaded when it is first needed. Only the calls below are used, and none of
  * its macros, which call other functions in some versions. */
 #pragma once
 

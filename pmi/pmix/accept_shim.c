@@ -1,4 +1,4 @@
-#include "pmi/pmix/gate.h"
+#include "pmi/pmix/accept_shim.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,10 +15,10 @@ static struct buffer admitted; /* a queue of descriptors */
 
 static int accept_admitted(int listener, struct sockaddr *address, socklen_t *restrict length)
 {
-    int knock = accept4(listener, address, length, SOCK_CLOEXEC), fd = -1;
-    if (knock < 0)
+    int wake_up = accept4(listener, address, length, SOCK_CLOEXEC), fd = -1;
+    if (wake_up < 0)
         return -1;
-    close(knock);
+    close(wake_up);
     pthread_mutex_lock(&lock);
     if (buffer_length(&admitted)) {
         memcpy(&fd, buffer_bytes(&admitted), sizeof fd);
@@ -33,12 +33,12 @@ static int accept_admitted(int listener, struct sockaddr *address, socklen_t *re
 extern __typeof__(accept_admitted) exported_accept __asm__("accept")
     __attribute__((alias("accept_admitted"), visibility("default")));
 
-int gate_check(void)
+int accept_shim_check(void)
 {
     return dlsym(RTLD_DEFAULT, "accept") == (void *)accept_admitted ? 0 : -ENOSYS;
 }
 
-int gate_admit(int fd, int port)
+int accept_shim_admit(int fd, int port)
 {
     pthread_mutex_lock(&lock);
     buffer_append(&admitted, &fd, sizeof fd);
@@ -46,10 +46,10 @@ int gate_admit(int fd, int port)
     struct sockaddr_in address = { .sin_family = AF_INET,
                                    .sin_port = htons((uint16_t)port),
                                    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-    int knock = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (knock < 0)
+    int wake_up = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (wake_up < 0)
         return -errno;
-    int rc = connect(knock, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
-    close(knock);
+    int rc = connect(wake_up, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
+    close(wake_up);
     return rc;
 }

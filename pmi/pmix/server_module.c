@@ -1,4 +1,4 @@
-#include "pmi/pmix/upcalls.h"
+#include "pmi/pmix/server_module.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/list.h"
-#include "pmi/pmix/values.h"
+#include "pmi/pmix/published.h"
 
 struct pending {
     struct upcall upcall;
@@ -194,7 +194,7 @@ static pmix_status_t on_publish(const pmix_proc_t *owner, const pmix_info_t info
         if (text_starts_with(infos[i].key, "pmix")) /* reserved for directives */
             continue;
         wire_put_text(&body, infos[i].key);
-        if (!value_encode(&infos[i].value, &body)) {
+        if (!published_encode(&infos[i].value, &body)) {
             buffer_free(&body);
             return PMIX_ERR_NOT_SUPPORTED;
         }
@@ -263,7 +263,7 @@ static void on_fetched(pmix_status_t status, char *data, size_t length, void *ra
 
 /* On the launcher's thread */
 
-pmix_server_module_t *upcalls_open(const char *job_name, int job_size, void (*wake)(void))
+pmix_server_module_t *server_module_open(const char *job_name, int job_size, void (*wake)(void))
 {
     static struct {
         pmix_server_module_t module;
@@ -289,7 +289,7 @@ pmix_server_module_t *upcalls_open(const char *job_name, int job_size, void (*wa
     return &padded.module;
 }
 
-void upcalls_fetch(int rank)
+void server_module_fetch(int rank)
 {
     pmix_proc_t owner = openpmix_process(host.job.nspace, (pmix_rank_t)rank);
     void *context = (void *)(intptr_t)rank;
@@ -298,7 +298,7 @@ void upcalls_fetch(int rank)
         on_fetched(status, NULL, 0, context);
 }
 
-struct upcall *upcalls_take(void)
+struct upcall *server_module_take(void)
 {
     pthread_mutex_lock(&host.lock);
     struct list_node *node = host.queued.first;
@@ -343,11 +343,11 @@ static void deliver_names(const struct pending *pending, int error, struct wire_
         pmix_pdata_t *entry = &found[count++];
         snprintf(entry->key, sizeof entry->key, "%s", wire_get_text(answer));
         entry->proc = openpmix_process(host.job.nspace, wire_get_u32(answer));
-        answer->failed |= !value_decode(wire_get_text(answer), &entry->value);
+        answer->failed |= !published_decode(wire_get_text(answer), &entry->value);
     }
     pending->on_names(status_of(answer->failed ? EPROTO : error), found, count, pending->context);
     while (count)
-        value_free(&found[--count].value);
+        published_free(&found[--count].value);
     free(found);
 }
 
@@ -358,7 +358,7 @@ static void discard(struct pending *pending)
     free(pending);
 }
 
-void upcalls_complete(struct upcall *upcall, int error, struct wire_reader *answer)
+void server_module_complete(struct upcall *upcall, int error, struct wire_reader *answer)
 {
     struct pending *pending = CONTAINER_OF(upcall, struct pending, upcall);
     if (pending->on_done)
@@ -372,9 +372,9 @@ void upcalls_complete(struct upcall *upcall, int error, struct wire_reader *answ
     discard(pending);
 }
 
-void upcalls_close(void)
+void server_module_close(void)
 {
-    while (upcalls_take())
+    while (server_module_take())
         continue;
     LIST_EACH (node, &host.taken)
         discard(CONTAINER_OF(node, struct pending, node));
