@@ -4,12 +4,14 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/message.h"
 #include "common/wait_table.h"
 #include "pmi/abort.h"
 
 struct pmi_job {
+    uint32_t id; /* the same at every rank, and different between jobs; 0 with no launcher */
     int rank, size;
     int *host_of; /* for each rank, a number that the ranks of one host share */
     struct wait_table_entry *wait_table; /* this rank's; NULL except under Muster's mpirun */

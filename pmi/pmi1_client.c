@@ -11,6 +11,7 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/hash.h"
 #include "common/text.h"
 #include "pmi/mapping.h"
 #include "pmi/pmi1_line.h"
@@ -122,6 +123,7 @@ static int handshake(void)
     if ((rc = call("my_kvsname")) < 0)
         return rc;
     client.job_name = alloc_format("%s", pmi1_line_get(&client.answer, "kvsname"));
+    client.job.id = hash_fnv1a(client.job_name);
     return get_host_map();
 }
 

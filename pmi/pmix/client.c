@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "common/alloc.h"
+#include "common/hash.h"
 #include "common/text.h"
 #include "pmi/pmix/openpmix.h"
 #include "pmi/protocol.h"
@@ -171,6 +172,7 @@ static int open_client(struct pmi_job *job, struct cause *cause)
                          openpmix.Error_string(status));
     job->size = look_up_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     job->rank = (int)client.self.rank;
+    job->id = hash_fnv1a(client.self.nspace);
     if (job->rank < 0 || job->rank >= job->size)
         return cause_set(cause, -EPROTO, "the launcher's PMIx server describes no job");
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
