@@ -12,6 +12,8 @@ libmpi_abi_la_SOURCES = \
 	mpi/coll/collectives.h \
 	mpi/coll/direct.c \
 	mpi/coll/hosts.c mpi/coll/hosts.h \
+	mpi/coll/nccl_coll.c mpi/coll/nccl_coll.h \
+	mpi/coll/nccl_comm.c mpi/coll/nccl_comm.h \
 	mpi/coll/neighbour.c \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
@@ -45,6 +47,9 @@ libmpi_abi_la_SOURCES = \
 	mpi/datatype/derived.c mpi/datatype/derived.h \
 	mpi/datatype/element.h \
 	mpi/datatype/external.c mpi/datatype/external.h \
+	mpi/datatype/gpu_copy.c mpi/datatype/gpu_copy.h \
+	mpi/datatype/gpu_pipeline.c mpi/datatype/gpu_pipeline.h \
+	mpi/datatype/gpu_reduce.c mpi/datatype/gpu_reduce.h \
 	mpi/datatype/grid.c mpi/datatype/grid.h \
 	mpi/datatype/half.h \
 	mpi/datatype/kernels.c \
@@ -55,38 +60,33 @@ libmpi_abi_la_SOURCES = \
 	mpi/datatype/predefined.c \
 	mpi/datatype/recipe.c mpi/datatype/recipe.h \
 	mpi/datatype/sketch.c mpi/datatype/sketch.h \
-	mpi/gpu/clique.c mpi/gpu/clique.h \
-	mpi/gpu/copy.c mpi/gpu/copy.h \
-	mpi/gpu/ferry.c mpi/gpu/ferry.h \
-	mpi/gpu/offload.c mpi/gpu/offload.h \
-	mpi/gpu/pipeline.c mpi/gpu/pipeline.h \
-	mpi/gpu/reduce.c mpi/gpu/reduce.h \
-	mpi/gpu/support.c mpi/gpu/support.h \
+	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \
+	mpi/engine/frame.h \
+	mpi/engine/gpu_stats.c mpi/engine/gpu_stats.h \
+	mpi/engine/gpu_transfer.c mpi/engine/gpu_transfer.h \
+	mpi/engine/match.c mpi/engine/match.h \
+	mpi/engine/oversubscription.c mpi/engine/oversubscription.h \
+	mpi/engine/p2p_request.c mpi/engine/p2p_request.h \
+	mpi/engine/peer.c mpi/engine/peer.h \
+	mpi/engine/progress.c mpi/engine/progress.h \
+	mpi/engine/progress_thread.c mpi/engine/progress_thread.h \
+	mpi/engine/protocol.c mpi/engine/protocol.h \
+	mpi/engine/request.c mpi/engine/request.h \
+	mpi/engine/selection.c mpi/engine/selection.h \
+	mpi/engine/status.c mpi/engine/status.h \
+	mpi/engine/transport_set.c mpi/engine/transport_set.h \
+	mpi/engine/wait_state.c mpi/engine/wait_state.h \
 	mpi/io/file.c mpi/io/file.h \
 	mpi/io/representation.c mpi/io/representation.h \
 	mpi/io/transfer.c mpi/io/transfer.h \
 	mpi/io/view.c mpi/io/view.h \
 	mpi/p2p/buffered.c mpi/p2p/buffered.h \
-	mpi/p2p/crowding.c mpi/p2p/crowding.h \
-	mpi/p2p/frame.h \
+	mpi/p2p/completion.c mpi/p2p/completion.h \
 	mpi/p2p/generalized.c mpi/p2p/generalized.h \
-	mpi/p2p/helper.c mpi/p2p/helper.h \
-	mpi/p2p/leaving.c mpi/p2p/leaving.h \
-	mpi/p2p/match.c mpi/p2p/match.h \
 	mpi/p2p/p2p.c mpi/p2p/p2p.h \
 	mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
-	mpi/p2p/peers.c mpi/p2p/peers.h \
 	mpi/p2p/persistent.c mpi/p2p/persistent.h \
 	mpi/p2p/probe.c mpi/p2p/probe.h \
-	mpi/p2p/progress.c mpi/p2p/progress.h \
-	mpi/p2p/protocol.c mpi/p2p/protocol.h \
-	mpi/p2p/request.c mpi/p2p/request.h \
-	mpi/p2p/selection.c mpi/p2p/selection.h \
-	mpi/p2p/stall.c mpi/p2p/stall.h \
-	mpi/p2p/status.c mpi/p2p/status.h \
-	mpi/p2p/transit.c mpi/p2p/transit.h \
-	mpi/p2p/transports.c mpi/p2p/transports.h \
-	mpi/p2p/wait.c mpi/p2p/wait.h \
 	mpi/rma/access.c mpi/rma/access.h \
 	mpi/rma/command.c mpi/rma/command.h \
 	mpi/rma/direct.c mpi/rma/direct.h \

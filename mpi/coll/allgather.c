@@ -1,7 +1,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
-#include "mpi/gpu/offload.h"
+#include "mpi/coll/nccl_coll.h"
 
 /* Parts that lie end to end, as one. */
 static struct data run_of(const struct parts *parts, int first, int count)

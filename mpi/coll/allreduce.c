@@ -5,7 +5,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
-#include "mpi/gpu/offload.h"
+#include "mpi/coll/nccl_coll.h"
 
 enum { MOST_MOVED_WHOLE = 256 << 10 }; /* from a GPU; a pipeline gains nothing below this */
 

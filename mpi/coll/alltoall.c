@@ -1,6 +1,6 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/gpu/offload.h"
+#include "mpi/coll/nccl_coll.h"
 
 FLATTEN static bool alltoall_pairwise(struct coll *c, const struct stage *s, int round)
 {

@@ -3,7 +3,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
-#include "mpi/gpu/offload.h"
+#include "mpi/coll/nccl_coll.h"
 
 enum { SEGMENT = 64 << 10 };
 

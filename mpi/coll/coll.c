@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/coll/nccl_coll.h"
 #include "mpi/core/runtime.h"
-#include "mpi/gpu/ferry.h"
-#include "mpi/gpu/offload.h"
-#include "mpi/p2p/progress.h"
-#include "mpi/p2p/protocol.h"
-#include "mpi/p2p/status.h"
+#include "mpi/engine/gpu_transfer.h"
+#include "mpi/engine/progress.h"
+#include "mpi/engine/protocol.h"
+#include "mpi/engine/status.h"
 
 /* Something to let go of at the end: an object, or this very block of the heap. */
 struct holding {

@@ -9,7 +9,7 @@
 
 #include "mpi/comm/comm.h"
 #include "mpi/datatype/op.h"
-#include "mpi/p2p/transit.h"
+#include "mpi/engine/p2p_request.h"
 
 enum { COLL_SLOTS = 16, COLL_STAGES = 11 };
 

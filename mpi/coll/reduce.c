@@ -3,8 +3,8 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
-#include "mpi/gpu/offload.h"
-#include "mpi/p2p/crowding.h"
+#include "mpi/coll/nccl_coll.h"
+#include "mpi/engine/oversubscription.h"
 
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 {

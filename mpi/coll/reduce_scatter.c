@@ -1,7 +1,7 @@
 #include "mpi/coll/choice.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
-#include "mpi/gpu/offload.h"
+#include "mpi/coll/nccl_coll.h"
 
 /* The same parts, in another buffer. */
 static struct parts moved(struct coll *c, struct parts parts, struct data from, struct data to)

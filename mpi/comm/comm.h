@@ -4,7 +4,7 @@
 #pragma once
 
 #include "mpi/core/object.h"
-#include "mpi/p2p/match.h"
+#include "mpi/engine/match.h"
 
 struct member {
     int peer; /* the rank in the whole job */

@@ -3,7 +3,7 @@
 
 #include "mpi/comm/group.h"
 #include "mpi/core/info.h"
-#include "mpi/p2p/request.h"
+#include "mpi/engine/request.h"
 
 /* For the library's own use: it has no attributes, hints or topology. */
 int comm_clone(struct comm *parent, struct comm **out);

@@ -3,7 +3,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "mpi/gpu/copy.h"
+#include "mpi/datatype/gpu_copy.h"
 
 struct stream {
     char *packed;

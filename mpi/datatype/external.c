@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "mpi/gpu/copy.h"
+#include "mpi/datatype/gpu_copy.h"
 
 struct conversion {
     unsigned char *external;

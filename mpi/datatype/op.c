@@ -4,8 +4,8 @@
 #include <stdalign.h>
 
 #include "mpi/core/lock.h"
-#include "mpi/gpu/copy.h"
-#include "mpi/gpu/reduce.h"
+#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/gpu_reduce.h"
 
 enum { CHUNK = 4096 };
 

@@ -8,7 +8,7 @@
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/external.h"
-#include "mpi/gpu/copy.h"
+#include "mpi/datatype/gpu_copy.h"
 
 struct representation {
     const char *name;

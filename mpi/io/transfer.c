@@ -7,8 +7,8 @@
 
 #include "mpi/coll/collectives.h"
 #include "mpi/core/lock.h"
-#include "mpi/gpu/copy.h"
-#include "mpi/p2p/status.h"
+#include "mpi/datatype/gpu_copy.h"
+#include "mpi/engine/status.h"
 
 enum { STAGING = 4 << 20 };
 

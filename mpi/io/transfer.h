@@ -2,8 +2,8 @@
  * call. */
 #pragma once
 
+#include "mpi/engine/request.h"
 #include "mpi/io/file.h"
-#include "mpi/p2p/request.h"
 
 enum io_direction { IO_READ, IO_WRITE };
 enum io_place { IO_AT_OFFSET, IO_AT_OWN, IO_AT_SHARED, IO_IN_ORDER };

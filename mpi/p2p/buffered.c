@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "mpi/p2p/progress.h"
+#include "mpi/engine/progress.h"
 
 struct send_buffer {
     void *memory;

@@ -3,7 +3,7 @@
  * never fragments. Each function takes the place where its owner keeps the buffer. */
 #pragma once
 
-#include "mpi/p2p/protocol.h"
+#include "mpi/engine/protocol.h"
 
 extern struct send_buffer *buffered_for_process;
 

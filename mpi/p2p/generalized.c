@@ -1,7 +1,7 @@
 #include "mpi/p2p/generalized.h"
 
 #include "mpi/core/lock.h"
-#include "mpi/p2p/status.h"
+#include "mpi/engine/status.h"
 
 struct generalized {
     struct request request;

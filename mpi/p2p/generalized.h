@@ -1,7 +1,7 @@
 /* generalized.h - requests that the program completes itself. */
 #pragma once
 
-#include "mpi/p2p/request.h"
+#include "mpi/engine/request.h"
 
 int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *free_state,
                       MPI_Grequest_cancel_function *cancel, void *state, struct request **out);

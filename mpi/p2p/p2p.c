@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
-#include "mpi/p2p/progress.h"
 
 /* A send and a receive as one request. */
 struct exchange {

@@ -1,7 +1,7 @@
 /* p2p.h - sending and receiving. */
 #pragma once
 
-#include "mpi/p2p/protocol.h"
+#include "mpi/engine/protocol.h"
 
 /* A ready send is a standard one. */
 enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "mpi/core/errhandler.h"
+#include "mpi/engine/progress.h"
+#include "mpi/engine/status.h"
 #include "mpi/p2p/buffered.h"
-#include "mpi/p2p/progress.h"
-#include "mpi/p2p/status.h"
 
 /* The two ends pair up in the order that they were made, and may start in any other. So a new
  * receive invites its sender, naming a negative tag that is the pair's own. */

@@ -2,7 +2,7 @@
  * partition is ready. */
 #pragma once
 
-#include "mpi/p2p/protocol.h"
+#include "mpi/engine/protocol.h"
 
 /* `data` is one partition. */
 int partitioned_create(struct data data, int partitions, int rank, int tag, struct comm *comm,

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "mpi/core/errhandler.h"
-#include "mpi/p2p/progress.h"
-#include "mpi/p2p/status.h"
+#include "mpi/engine/progress.h"
+#include "mpi/engine/status.h"
 
 struct claim {
     struct object object;

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "mpi/datatype/sketch.h"
+#include "mpi/engine/peer.h"
+#include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
-#include "mpi/p2p/peers.h"
-#include "mpi/p2p/progress.h"
 
 /* A command costs this much memory beyond its data, at one end or the other. */
 enum { COMMAND_OVERHEAD = 512, MOST_UNCONFIRMED = 1 << 20 };

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "mpi/datatype/op.h"
-#include "mpi/p2p/request.h"
+#include "mpi/engine/request.h"
 #include "mpi/rma/window.h"
 
 enum command_kind {

@@ -8,8 +8,8 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/p2p/progress.h"
-#include "mpi/p2p/transports.h"
+#include "mpi/engine/progress.h"
+#include "mpi/engine/transport_set.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/segment.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "mpi/coll/collectives.h"
+#include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/p2p/probe.h"
-#include "mpi/p2p/progress.h"
 #include "mpi/rma/command.h"
 #include "mpi/rma/direct.h"
 

@@ -4,7 +4,7 @@
 
 #include "common/alloc.h"
 #include "mpi/datatype/sketch.h"
-#include "mpi/gpu/ferry.h"
+#include "mpi/engine/gpu_transfer.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/rma/command.h"

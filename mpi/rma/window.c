@@ -11,7 +11,7 @@
 #include "mpi/core/errhandler.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/memory.h"
-#include "mpi/p2p/helper.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/rma/direct.h"
 #include "mpi/rma/epoch.h"
 #include "mpi/rma/server.h"

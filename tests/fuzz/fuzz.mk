@@ -10,9 +10,9 @@ FUZZ_SANITIZE = -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/% \
 	transport/ucx/%,$(filter %.c, \
 	$(libcommon_la_SOURCES) $(libpmi_la_SOURCES) $(libtransport_la_SOURCES) \
-	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/p2p/match.c mpi/p2p/protocol.c \
-	mpi/p2p/leaving.c mpi/p2p/peers.c \
-	mpi/gpu/copy.c mpi/gpu/ferry.c mpi/gpu/pipeline.c
+	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/engine/match.c mpi/engine/protocol.c \
+	mpi/engine/finalize_query.c mpi/engine/peer.c \
+	mpi/datatype/gpu_copy.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c
 FUZZ_STAND_INS = access buffer_read_file message_fatal setenv setting_ignore_whole_variables
 FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)
 

@@ -142,7 +142,7 @@ def control():
 
 def tcp():
     steps = enum("tests/fuzz/tcp.c", "step")
-    kinds = enum("mpi/p2p/frame.h", "frame_kind")
+    kinds = enum("mpi/engine/frame.h", "frame_kind")
     answers = enum("transport/transport.h", "accept_result")
     first_id, bulk, tag = 1 << 24, 0xFFFFFFFF, 5
     context = first_id * 4

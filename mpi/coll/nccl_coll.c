@@ -1,0 +1,246 @@
+#include "mpi/coll/nccl_coll.h"
+
+#include "common/settings.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/coll/nccl_comm.h"
+#include "mpi/core/runtime.h"
+#include "mpi/datatype/gpu_copy.h"
+#include "mpi/engine/gpu_stats.h"
+#include "mpi/engine/progress.h"
+#include "mpi/engine/transport_set.h"
+
+/* The lowest wins. */
+enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
+
+enum { UNSUPPORTED = -1, MOST_CLIQUES = 8 }; /* each takes some hundred MiB of the GPU */
+
+size_t offload_least_bytes;
+static bool is_allowed;
+
+void offload_configure(void)
+{
+    offload_least_bytes = (size_t)setting_number(SETTING_GPU_NCCL_FROM);
+    is_allowed = gpu_has_driver && setting_is_on(SETTING_GPU_NCCL);
+}
+
+static int operation_of(const struct op *op)
+{
+    MPI_Op handle = op->object.handle;
+    return handle == MPI_SUM    ? ncclSum
+           : handle == MPI_PROD ? ncclProd
+           : handle == MPI_MAX  ? ncclMax
+           : handle == MPI_MIN  ? ncclMin
+                                : UNSUPPORTED;
+}
+
+static int element_of(const struct datatype *type)
+{
+    static const struct {
+        enum element ours;
+        int theirs;
+    } elements[] = {
+        { ELEMENT_I8, ncclInt8 },       { ELEMENT_U8, ncclUint8 },
+        { ELEMENT_I32, ncclInt32 },     { ELEMENT_U32, ncclUint32 },
+        { ELEMENT_I64, ncclInt64 },     { ELEMENT_U64, ncclUint64 },
+        { ELEMENT_HALF, ncclFloat16 },  { ELEMENT_BFLOAT, ncclBfloat16 },
+        { ELEMENT_FLOAT, ncclFloat32 }, { ELEMENT_DOUBLE, ncclFloat64 },
+    };
+    for (size_t i = 0; type->basic && i < COUNT_OF(elements); i++)
+        if (elements[i].ours == type->basic->element)
+            return elements[i].theirs;
+    return UNSUPPORTED;
+}
+
+static bool reduces(const struct offload *offload)
+{
+    return offload->kind <= OFFLOAD_REDUCE_SCATTER;
+}
+
+/* Where the first rank has no driver nobody votes, so a job without GPUs sends nothing more. */
+void offload_propose(struct coll *c, struct offload offload)
+{
+    struct comm *comm = c->comm;
+    if (comm->nccl_use == NCCL_UNCONSIDERED)
+        comm->nccl_use = comm->local.size > 1 && !comm_is_inter(comm) &&
+                                 comm->lane == LANE_COLLECTIVE &&
+                                 transports_peer_has_gpu_driver(comm->local.members[0].peer)
+                             ? NCCL_BY_VOTE
+                             : NCCL_NEVER;
+    if (comm->nccl_use == NCCL_NEVER || (reduces(&offload) && operation_of(c->op) == UNSUPPORTED))
+        return;
+    struct offload *kept = coll_array(c, 1, sizeof *kept);
+    *kept = offload;
+    c->offload = kept;
+}
+
+/* Voting */
+
+/* Whether each part is an array on the collective's GPU. Even parts must be one array together. */
+static bool suit(const struct coll *c, const struct parts *parts, bool is_divided)
+{
+    for (int i = 0; i < (parts->each ? c->comm->local.size : 1); i++) {
+        struct data part = part_of(parts, i);
+        struct gpu_place place = data_place(&part);
+        size_t alignment = reduces(c->offload) && part.count ? part.type->basic->size : 1;
+        if (data_size(&part) &&
+            (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&part) ||
+             (is_divided && !parts->each && !part.type->dense) ||
+             (uintptr_t)data_bytes(&part) % alignment))
+            return false;
+    }
+    return true;
+}
+
+static struct data own_share(const struct coll *c)
+{
+    return part_of(&c->offload->sent, c->comm->local.rank);
+}
+
+/* NCCL works in place only on a rank's own part, from where the result must then be copied. */
+static bool suits_place(const struct coll *c)
+{
+    const struct offload *o = c->offload;
+    struct data own = part_of(&o->received, c->comm->local.rank);
+    if (o->kind >= OFFLOAD_ALLGATHER && data_size(&o->sent.first) != data_size(&own))
+        return false; /* an error, which the stages report */
+    if (!o->is_in_place || o->kind == OFFLOAD_ALLTOALL)
+        return !o->is_in_place;
+    struct data share = own_share(c);
+    size_t distance = (size_t)(data_bytes(&share) - data_bytes(&o->received.first));
+    return distance == 0 || distance >= data_size(&share);
+}
+
+/* Two NCCL communicators can deadlock unless all ranks start their work in one order. */
+static enum vote own_vote(const struct coll *c)
+{
+    const struct offload *o = c->offload;
+    if (!is_allowed)
+        return VOTE_NEVER;
+    bool suits =
+        c->gpu && c->gpu->is_primary &&
+        (c->comm->clique ? c->comm->clique->gpu == c->gpu : clique_count < MOST_CLIQUES) &&
+        (!runtime_allows_threads() || colls_in_flight == 1) &&
+        (!reduces(o) || element_of(part_of(&o->sent, 0).type) != UNSUPPORTED) &&
+        suit(c, &o->sent, o->kind == OFFLOAD_REDUCE_SCATTER || o->kind == OFFLOAD_ALLTOALL) &&
+        suit(c, &o->received, o->kind >= OFFLOAD_ALLGATHER) && suits_place(c);
+    return suits ? VOTE_YES : VOTE_NO;
+}
+
+/* Running */
+
+/* The arguments that NCCL's calls share. What is not reduced goes as bytes. */
+struct order {
+    ncclDataType_t type;
+    size_t unit;
+    ncclRedOp_t op;
+    ncclComm_t comm;
+    CUstream stream;
+};
+
+static char *bytes_of(struct data data)
+{
+    return data_size(&data) ? data_bytes(&data) : NULL;
+}
+
+static size_t count_of(struct data data, struct order how)
+{
+    return data_size(&data) / how.unit;
+}
+
+/* Rank `i`'s share of a collective that NCCL has no one call for. */
+static ncclResult_t start_share(const struct coll *c, struct order how, int i, struct data into)
+{
+    struct data sent = part_of(&c->offload->sent, i), received = part_of(&c->offload->received, i);
+    bool is_own = i == c->comm->local.rank;
+    if (!data_size(c->offload->kind == OFFLOAD_REDUCE_SCATTER ? &sent : &received))
+        return ncclSuccess;
+    if (c->offload->kind == OFFLOAD_REDUCE_SCATTER)
+        return nccl.Reduce(bytes_of(sent), is_own ? bytes_of(into) : NULL, count_of(sent, how),
+                           how.type, how.op, i, how.comm, how.stream);
+    size_t count = count_of(received, how);
+    if (c->offload->kind == OFFLOAD_ALLGATHER)
+        return nccl.Broadcast(bytes_of(is_own ? sent : received), bytes_of(received), count,
+                              how.type, i, how.comm, how.stream);
+    ncclResult_t result = nccl.Send(bytes_of(sent), count, how.type, i, how.comm, how.stream);
+    return result ? result
+                  : nccl.Recv(bytes_of(received), count, how.type, i, how.comm, how.stream);
+}
+
+static ncclResult_t start_shares(const struct coll *c, struct order how, struct data into)
+{
+    ncclResult_t result = nccl.GroupStart();
+    if (result != ncclSuccess)
+        return result;
+    for (int i = 0; i < c->comm->local.size && (!result || result == ncclInProgress); i++)
+        result = start_share(c, how, i, into);
+    ncclResult_t ended = nccl.GroupEnd();
+    return !result || result == ncclInProgress ? ended : result;
+}
+
+static ncclResult_t start(const struct coll *c, struct data into)
+{
+    const struct offload *o = c->offload;
+    struct data sent = part_of(&o->sent, 0);
+    struct order how = { ncclUint8, 1, ncclSum, c->comm->clique->handle,
+                         c->gpu->streams[STREAM_NCCL] };
+    if (reduces(o)) {
+        how.type = (ncclDataType_t)element_of(sent.type);
+        how.unit = sent.type->basic->size;
+        how.op = (ncclRedOp_t)operation_of(c->op);
+    }
+    const char *from = bytes_of(sent);
+    size_t count = count_of(sent, how);
+    if (o->kind == OFFLOAD_ALLTOALL || o->sent.each || o->received.each)
+        return start_shares(c, how, into);
+    switch (o->kind) {
+    case OFFLOAD_ALLREDUCE:
+        return nccl.AllReduce(from, bytes_of(into), count, how.type, how.op, how.comm, how.stream);
+    case OFFLOAD_REDUCE:
+        return nccl.Reduce(from, bytes_of(into), count, how.type, how.op, o->root, how.comm,
+                           how.stream);
+    case OFFLOAD_REDUCE_SCATTER:
+        return nccl.ReduceScatter(from, bytes_of(into), count, how.type, how.op, how.comm,
+                                  how.stream);
+    case OFFLOAD_BCAST:
+        return nccl.Broadcast(from, bytes_of(into), count, how.type, o->root, how.comm, how.stream);
+    default:
+        return nccl.AllGather(from, bytes_of(into), count, how.type, how.comm, how.stream);
+    }
+}
+
+static int run(struct coll *c)
+{
+    const struct offload *o = c->offload;
+    CUevent gate = gpu_gate(c->gpu);
+    for (struct idling idling = { .naps = true }; !gpu_has_passed(c->gpu, &gate);)
+        progress_wait(&idling);
+    struct data into = o->is_in_place ? own_share(c) : o->received.first;
+    gpu_enter(c->gpu);
+    ncclResult_t started = start(c, into);
+    gpu_leave(c->gpu);
+    int rc = clique_finish(c->comm, started);
+    if (rc == MPI_SUCCESS && o->is_in_place)
+        data_copy(&o->received.first, &into);
+    support_counts[PATH_NCCL] += rc == MPI_SUCCESS;
+    return rc;
+}
+
+bool offload_run(struct coll *c, int *rc)
+{
+    struct comm *comm = c->comm;
+    int vote = own_vote(c);
+    if ((*rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&vote, 1, datatype_of(MPI_INT)),
+                        handle_find(MPI_MIN, HANDLE_OP))))
+        return true;
+    if (vote == VOTE_YES && !comm->clique && clique_create(comm, c->gpu) != MPI_SUCCESS) {
+        vote = VOTE_NEVER;
+        if (comm->local.rank == 0 &&
+            (setting_is_on(SETTING_REPORT_TRANSPORTS) || *setting_text(SETTING_NCCL_LIBRARY)))
+            message("a communicator does without NCCL: %s", error_detail());
+    }
+    if (vote == VOTE_YES)
+        *rc = run(c);
+    if (vote == VOTE_NEVER || *rc)
+        comm->nccl_use = NCCL_NEVER;
+    return vote == VOTE_YES;
+}

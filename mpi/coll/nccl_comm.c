@@ -1,0 +1,120 @@
+#include "mpi/coll/nccl_comm.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "mpi/coll/collectives.h"
+#include "mpi/core/runtime.h"
+#include "mpi/engine/progress.h"
+#include "mpi/p2p/buffered.h"
+
+int clique_count;
+
+static int nccl_failed(ncclResult_t result)
+{
+    const char *detail = nccl.GetLastError(NULL);
+    return error_set(MPI_ERR_OTHER, "NCCL failed: %s%s%s", nccl.GetErrorString(result),
+                     detail && *detail ? ": " : "", detail ? detail : "");
+}
+
+/* Returns true once this rank's part is over, and then sets `*rc` if it failed. */
+static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
+{
+    CUresult work = CUDA_ERROR_NOT_READY;
+    gpu_enter(clique->gpu);
+    if (state == ncclSuccess || state == ncclInProgress) {
+        ncclResult_t asked = nccl.CommGetAsyncError(clique->handle, &state);
+        state = asked == ncclSuccess ? state : asked;
+    }
+    if (state == ncclSuccess) /* only now is the work on the stream */
+        work = cu.StreamQuery(clique->gpu->streams[STREAM_NCCL]);
+    gpu_leave(clique->gpu);
+    if (state != ncclSuccess && state != ncclInProgress)
+        *rc = nccl_failed(state);
+    else if (work != CUDA_SUCCESS && work != CUDA_ERROR_NOT_READY)
+        *rc = error_set(MPI_ERR_OTHER, "NCCL's work on the GPU failed: %s", cuda_error_name(work));
+    return *rc || work == CUDA_SUCCESS;
+}
+
+/* Every rank has agreed that its work is over, so nothing is lost. ncclCommDestroy would wait for
+ * the other ranks. */
+static void destructor(void *object)
+{
+    struct clique *clique = object;
+    if (clique->handle && gpu_is_alive(clique->gpu)) {
+        gpu_enter(clique->gpu);
+        (void)nccl.CommAbort(clique->handle); /* at worst its memory stays until the exit */
+        gpu_leave(clique->gpu);
+    }
+    clique_count--;
+}
+
+/* Nobody aborts before the agreement, or the others might finish with data that is wrong. */
+int clique_finish(struct comm *comm, ncclResult_t started)
+{
+    int tag = (int)(comm->next_tag++ & INT_MAX), rc = MPI_SUCCESS;
+    const struct envelope alarm = { comm->context | LANE_COLLECTIVE, 0, tag };
+    for (struct idling idling = { .naps = true };
+         !has_ended(comm->clique, started, &rc) && !match_find_arrival(&alarm);)
+        progress_wait(&idling);
+    for (int rank = 0; rc && rank < comm->local.size; rank++) {
+        struct send send = send_to(comm, rank, LANE_COLLECTIVE, tag, data_none());
+        send.envelope.source = alarm.source;
+        buffered_send_own(&send);
+    }
+    if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS) {
+        object_release(comm->clique);
+        comm->clique = NULL;
+    }
+    return rc;
+}
+
+/* NCCL would find this out too, but only after taking seconds to start. */
+static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
+{
+    const struct team *team = &comm->local;
+    CUuuid *uuids = alloc_zeroed((size_t)team->size, sizeof *uuids);
+    CUresult result = cu.DeviceGetUuid(&uuids[team->rank], gpu->device);
+    int rc = COLL_RUN(comm, plan_share, uuids, sizeof *uuids);
+    if (!rc && result != CUDA_SUCCESS)
+        rc = error_set(MPI_ERR_OTHER, "cannot identify the GPU: %s", cuda_error_name(result));
+    for (int rank = 0; !rc && rank < team->rank && !getenv("NCCL_MULTI_RANK_GPU_ENABLE"); rank++) {
+        int peer = team->members[rank].peer;
+        if (runtime_job.host_of[peer] == runtime_job.host_of[runtime_job.rank] &&
+            memcmp(&uuids[rank], &uuids[team->rank], sizeof *uuids) == 0)
+            rc = error_set(MPI_ERR_OTHER, "ranks %d and %d share a GPU", peer, runtime_job.rank);
+    }
+    free(uuids);
+    return rc;
+}
+
+static int load(const struct gpu *gpu, ncclUniqueId *id_if_first)
+{
+    struct cause cause;
+    if (nccl_load(&cause) < 0)
+        return error_set(MPI_ERR_OTHER, "%s", cause.text);
+    gpu_enter(gpu);
+    ncclResult_t result = id_if_first ? nccl.GetUniqueId(id_if_first) : ncclSuccess;
+    gpu_leave(gpu);
+    return result == ncclSuccess ? MPI_SUCCESS : nccl_failed(result);
+}
+
+int clique_create(struct comm *comm, struct gpu *gpu)
+{
+    ncclUniqueId id;
+    int rc;
+    if ((rc = coll_agree(comm, check_own_gpu(comm, gpu))) ||
+        (rc = coll_agree(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
+        (rc = COLL_RUN(comm, plan_bcast, data_of_bytes(&id, sizeof id), 0)))
+        return rc;
+    struct clique *clique = comm->clique = object_create(sizeof *clique, HANDLE_HIDDEN, destructor);
+    clique->gpu = gpu;
+    clique_count++;
+    gpu_enter(gpu);
+    ncclResult_t started = nccl.CommInitRankConfig(
+        &clique->handle, comm->local.size, id, comm->local.rank, (ncclConfig_t *)&NCCL_NONBLOCKING);
+    gpu_leave(gpu);
+    return clique_finish(comm, started);
+}

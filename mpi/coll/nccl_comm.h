@@ -1,0 +1,22 @@
+/* nccl_comm.h - the NCCL communicator beside an MPI one.
+ * NCCL leaves the other ranks waiting for ever when one fails. So that one raises an alarm by
+ * message, and every step ends with all ranks agreeing on how it went. */
+#pragma once
+
+#include "mpi/comm/comm.h"
+#include "transport/gpu/device.h"
+#include "transport/gpu/nccl.h"
+
+struct clique {
+    struct object object;
+    ncclComm_t handle;
+    struct gpu *gpu;
+};
+
+extern int clique_count;
+
+/* These are collective, and return an error class. After an error there is no clique. */
+
+int clique_create(struct comm *comm, struct gpu *gpu);
+/* Waits for what has just been given to NCCL, with that result. */
+int clique_finish(struct comm *comm, ncclResult_t started);

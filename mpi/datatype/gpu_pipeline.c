@@ -1,0 +1,113 @@
+#include "mpi/datatype/gpu_pipeline.h"
+
+#include <sched.h>
+
+#include "transport/gpu/chunks.h"
+
+enum { DEPTH = 4, SHORTEST_CHUNK = 64 << 10 };
+
+static struct chunk *chunk_at(struct list_node *node)
+{
+    return node ? CONTAINER_OF(node, struct chunk, node) : NULL;
+}
+
+void pipeline_open(struct pipeline *p, struct data data, struct gpu *gpu)
+{
+    *p = (struct pipeline){ .data = data, .gpu = gpu, .gate = gpu_gate(gpu) };
+}
+
+static struct chunk *add_chunk(struct pipeline *p, enum gpu_stream direction, bool is_needed)
+{
+    size_t each = min_size(round_up(p->length / DEPTH + 1, SHORTEST_CHUNK), CHUNK_SIZE);
+    struct chunk *chunk =
+        chunk_take(p->gpu, direction, min_size(each, p->length - p->reached), is_needed);
+    if (chunk) {
+        chunk->offset = p->reached;
+        p->reached += chunk->length;
+        list_append(&p->chunks, &chunk->node);
+        p->count++;
+    }
+    return chunk;
+}
+
+static void drop_first(struct pipeline *p)
+{
+    struct chunk *chunk = chunk_at(p->chunks.first);
+    list_remove(&p->chunks, &chunk->node);
+    p->count--;
+    chunk_give(chunk);
+}
+
+void pipeline_close(struct pipeline *p)
+{
+    gpu_forget(p->gpu, &p->gate);
+    while (p->chunks.first) /* the last to be read */
+        drop_first(p);
+}
+
+static void start_copy(struct pipeline *p, struct chunk *chunk, enum gpu_stream direction)
+{
+    slice_start_copy((struct slice){ &p->data, chunk->offset, chunk->length, chunk->bytes },
+                     direction == STREAM_TO_HOST, p->gpu, direction);
+    chunk->copied = gpu_mark(p->gpu, direction);
+    chunk->is_copying = true;
+}
+
+static void fetch(struct pipeline *p, bool is_awaited)
+{
+    struct chunk *chunk;
+    while (p->count < DEPTH && p->reached < p->length && gpu_has_passed(p->gpu, &p->gate) &&
+           (chunk = add_chunk(p, STREAM_TO_HOST, is_awaited && !p->count)))
+        start_copy(p, chunk, STREAM_TO_HOST);
+}
+
+void pipeline_fetch(struct pipeline *p)
+{
+    fetch(p, false);
+}
+
+const char *pipeline_peek(struct pipeline *p, size_t offset, size_t *length)
+{
+    struct chunk *chunk = chunk_at(p->chunks.first);
+    if (chunk && offset == chunk->offset + chunk->length)
+        drop_first(p);
+    fetch(p, true);
+    if (!(chunk = chunk_at(p->chunks.first)) || !gpu_has_passed(p->gpu, &chunk->copied))
+        return NULL;
+    *length = min_size(*length, chunk->offset + chunk->length - offset);
+    return chunk->bytes + (offset - chunk->offset);
+}
+
+bool pipeline_flush(struct pipeline *p)
+{
+    if (!gpu_has_passed(p->gpu, &p->gate))
+        return false;
+    LIST_EACH (node, &p->chunks)
+        if (!chunk_at(node)->is_copying && chunk_at(node)->filled == chunk_at(node)->length)
+            start_copy(p, chunk_at(node), STREAM_TO_DEVICE);
+    struct chunk *chunk;
+    while ((chunk = chunk_at(p->chunks.first)) && chunk->is_copying &&
+           gpu_has_passed(p->gpu, &chunk->copied))
+        drop_first(p);
+    return !chunk;
+}
+
+/* Waiting is brief, since only a pipeline whose gate is open is given more than one chunk. */
+char *pipeline_room(struct pipeline *p, size_t *length)
+{
+    struct chunk *chunk = chunk_at(p->chunks.last);
+    if (!chunk || chunk->filled == chunk->length) {
+        while (!pipeline_flush(p) && p->count == DEPTH)
+            sched_yield();
+        chunk = add_chunk(p, STREAM_TO_DEVICE, true);
+    }
+    *length = min_size(*length, chunk->length - chunk->filled);
+    return chunk->bytes + chunk->filled;
+}
+
+void pipeline_fill(struct pipeline *p, size_t length)
+{
+    struct chunk *chunk = chunk_at(p->chunks.last);
+    if ((chunk->filled += length) == chunk->length)
+        pipeline_flush(p);
+}

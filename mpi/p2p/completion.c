@@ -1,0 +1,152 @@
+#include "mpi/p2p/completion.h"
+
+#include "mpi/engine/progress.h"
+#include "mpi/engine/protocol.h"
+#include "mpi/engine/status.h"
+
+enum { NONE_DONE = -1 };
+
+/* Returns NULL if it is null or inactive. */
+static struct request *active(MPI_Request handle)
+{
+    struct request *request = handle_find(handle, HANDLE_REQUEST);
+    return request && !request->inactive ? request : NULL;
+}
+
+/* Sends that seem to be done may be lingering, and then no poll would follow. */
+static int begin(int count, const MPI_Request handles[])
+{
+    protocol_end_burst();
+    if (count && !handles)
+        return error_set(MPI_ERR_ARG, "requests is a null pointer");
+    for (int i = 0; i < count; i++)
+        if (handles[i] != MPI_REQUEST_NULL && !handle_find(handles[i], HANDLE_REQUEST))
+            return object_refuse(handles[i], HANDLE_REQUEST, "a request");
+    return MPI_SUCCESS;
+}
+
+/* Ends a request that is done, or not active. */
+static int retire(enum completion how, const MPI_Request *handle, MPI_Status *status)
+{
+    struct request *request = handle ? active(*handle) : NULL;
+    if (!request) {
+        status_set_empty(status);
+        if (status != MPI_STATUS_IGNORE)
+            status->MPI_ERROR = MPI_SUCCESS;
+        return MPI_SUCCESS;
+    }
+    int rc = request_outcome(request, status);
+    if (how == COMPLETE_PEEK)
+        return rc;
+    if (request->persistent) {
+        request->inactive = true;
+        return rc;
+    }
+    *(MPI_Request *)handle = MPI_REQUEST_NULL; /* only the calls that peek have constant ones */
+    int freed = request_free(request);
+    return rc ? rc : freed;
+}
+
+/* Takes the first `count` handles, or those at `indices`. */
+static int retire_many(enum completion how, int count, const MPI_Request handles[],
+                       const int indices[], MPI_Status statuses[])
+{
+    int result = MPI_SUCCESS;
+    for (int i = 0; i < count; i++) {
+        MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
+        int rc = retire(how, &handles[indices ? indices[i] : i], status);
+        /* The error fields are written only if the call fails, and then all of them are. */
+        if (rc != MPI_SUCCESS && result == MPI_SUCCESS) {
+            result = MPI_ERR_IN_STATUS;
+            for (int earlier = 0; status != MPI_STATUS_IGNORE && earlier < i; earlier++)
+                statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+        }
+        if (result != MPI_SUCCESS && status != MPI_STATUS_IGNORE)
+            status->MPI_ERROR = rc;
+    }
+    return result;
+}
+
+/* Returns an index, NONE_DONE, or MPI_UNDEFINED if none is active. */
+static int first_done(int count, const MPI_Request handles[])
+{
+    int result = MPI_UNDEFINED;
+    for (int i = 0; i < count; i++) {
+        const struct request *request = active(handles[i]);
+        if (request && request->done)
+            return i;
+        if (request)
+            result = NONE_DONE;
+    }
+    return result;
+}
+
+static int await_first(enum completion how, int count, const MPI_Request handles[])
+{
+    int found;
+    for (struct idling idling = { .awaited = { .handles = handles, .count = count } };
+         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETE_WAIT;)
+        progress_wait(&idling);
+    if (found != NONE_DONE)
+        return found;
+    progress_test();
+    return first_done(count, handles);
+}
+
+int complete_any(enum completion how, int count, const MPI_Request handles[], int *index, int *flag,
+                 MPI_Status *status)
+{
+    int rc = begin(count, handles);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    int found = await_first(how, count, handles);
+    if (flag)
+        *flag = found != NONE_DONE;
+    if (index)
+        *index = found == NONE_DONE ? MPI_UNDEFINED : found;
+    if (found == NONE_DONE)
+        return MPI_SUCCESS;
+    return retire(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
+}
+
+int complete_some(enum completion how, int count, const MPI_Request handles[], int *done,
+                  int indices[], MPI_Status statuses[])
+{
+    int rc = begin(count, handles);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    if (count && !indices)
+        return error_set(MPI_ERR_ARG, "indices is a null pointer");
+    progress_catch_up(); /* so that a busy peer cannot starve the others */
+    *done = await_first(how, count, handles) == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+    for (int i = 0; i < count; i++) {
+        const struct request *request = active(handles[i]);
+        if (request && request->done)
+            indices[(*done)++] = i;
+    }
+    return retire_many(how, *done, handles, indices, statuses);
+}
+
+int complete_all(enum completion how, int count, const MPI_Request handles[], int *flag,
+                 MPI_Status statuses[])
+{
+    int rc = begin(count, handles);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    bool all_done = true, has_tested = false;
+    for (int i = 0; i < count && all_done; i++) {
+        const struct request *request = active(handles[i]);
+        if (!request || request->done)
+            continue;
+        for (struct idling idling = { .awaited = { .handles = &handles[i], count - i, true } };
+             how == COMPLETE_WAIT && !request->done;)
+            progress_wait(&idling);
+        if (!request->done && !has_tested)
+            progress_test();
+        has_tested = true;
+        all_done = request->done;
+    }
+    if (flag)
+        *flag = all_done;
+    return all_done ? retire_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
+}

@@ -1,7 +1,0 @@
-/* helper.h - the thread that makes progress while the program computes. It runs only while
- * something needs it. */
-#pragma once
-
-/* Returns an error class. */
-int helper_add_need(void);
-void helper_drop_need(void);
