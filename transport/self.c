@@ -34,19 +34,19 @@ static int self_send(void *link, const void *header, const void *payload, size_t
     return 0;
 }
 
-static void self_offer(void *link, const struct transfer *from, struct ticket *out)
+static void self_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = sizeof from->data;
     memcpy(out->bytes, &from->data, sizeof from->data);
 }
 
-static enum accept_result self_accept(void *link, const struct ticket *offer, struct transfer *into,
-                                      struct ticket *out)
+static enum bulk_result self_accept(void *link, const struct bulk_descriptor *offer,
+                                    struct bulk_transfer *into, struct bulk_descriptor *out)
 {
     const void *source;
     memcpy(&source, offer->bytes, sizeof source);
     memmove(into->data, source, into->length);
-    return ACCEPT_PULLED;
+    return BULK_PULLED;
 }
 
 const struct transport self_transport = {

@@ -22,23 +22,23 @@ struct transport_address {
 };
 
 /* What one end of a bulk transfer tells the other, in the layer above's own frames. */
-struct ticket {
+struct bulk_descriptor {
     uint8_t length;
     unsigned char bytes[103];
 };
 
 /* One end of a bulk transfer. It stays in place until the transfer is over. */
-struct transfer {
+struct bulk_transfer {
     void *data;
     size_t length;
     struct gpu *gpu;    /* NULL for the host's memory */
     struct cached *pin; /* the transport's */
 };
 
-enum accept_result {
-    ACCEPT_DECLINED, /* frames must carry the data */
-    ACCEPT_PULLED,   /* the data has arrived; the sender only needs to be told */
-    ACCEPT_POSTED,   /* the sender must push; transfer_done follows */
+enum bulk_result {
+    BULK_DECLINED, /* frames must carry the data */
+    BULK_PULLED,   /* the data has arrived; the sender only needs to be told */
+    BULK_POSTED,   /* the sender must push; transfer_done follows */
 };
 
 /* What the layer above gives to a transport. */
@@ -52,7 +52,7 @@ struct transport_user {
     /* The header and payload are valid only during the call, and may be unaligned. Returns
      * whether receives are waiting, so that the next frame too is worth delivering at once. */
     bool (*frame)(int peer, const void *header, const void *payload, size_t length);
-    void (*transfer_done)(struct transfer *transfer);
+    void (*transfer_done)(struct bulk_transfer *transfer);
     /* Nothing more will pass to or from this peer. */
     void (*failed)(int peer, const char *why);
 };
@@ -105,17 +105,17 @@ struct transport {
      * pushes if asked to. Either end may decline, and frames then carry the data. */
     bool pushes_late; /* a push may be done only after its receiver has the data */
     /* Declines by leaving the ticket empty. */
-    void (*offer)(void *link, const struct transfer *from, struct ticket *out);
-    enum accept_result (*accept)(void *link, const struct ticket *offer, struct transfer *into,
-                                 struct ticket *out);
+    void (*offer)(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out);
+    enum bulk_result (*accept)(void *link, const struct bulk_descriptor *offer,
+                               struct bulk_transfer *into, struct bulk_descriptor *out);
     /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before it returns. */
-    int (*push)(void *link, const struct ticket *accepted, struct transfer *from);
+    int (*push)(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from);
 
     /* Optional, for a bulk path that may take a GPU's memory. Each end of such a transfer must be
      * pinned first, which may be refused, and unpinned after. */
     bool (*takes_gpu_memory)(void);
-    bool (*pin)(struct transfer *transfer);
-    void (*unpin)(struct transfer *transfer);
+    bool (*pin)(struct bulk_transfer *transfer);
+    void (*unpin)(struct bulk_transfer *transfer);
 };
 
 extern const struct transport self_transport, shm_transport, ofi_transport, ucx_transport,

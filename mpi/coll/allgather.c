@@ -84,8 +84,8 @@ int plan_allgather(struct coll *c, struct data own, const struct spread *all)
         return MPI_SUCCESS;
     }
     struct data own_part = part_of(&parts, team->rank);
-    OFFLOAD(c, parts_size(&parts, team->size), OFFLOAD_ALLGATHER,
-            .sent.first = in_place ? own_part : own, .received = parts);
+    NCCL_COLL_PROPOSE(c, parts_size(&parts, team->size), NCCL_COLL_ALLGATHER,
+                      .sent.first = in_place ? own_part : own, .received = parts);
     if (!in_place)
         coll_add_copy(c, own, own_part);
     add_allgather(c, parts);

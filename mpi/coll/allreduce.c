@@ -207,7 +207,8 @@ int plan_allreduce(struct coll *c, const void *sent, struct data result, struct 
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
-        OFFLOAD(c, data_size(&own), OFFLOAD_ALLREDUCE, .sent.first = own, .received.first = result);
+        NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
+                          .received.first = result);
         if (UNLIKELY(c->gpu) && (data_size(&own) <= MOST_MOVED_WHOLE || !op->kernels))
             add_on_host(c, own, result);
         else

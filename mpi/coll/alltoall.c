@@ -57,8 +57,8 @@ int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread
         (!in_place && (rc = spread_divide(c, sent, team->size, "send", &out))))
         return rc;
     size_t bytes = parts_size(&in, team->size);
-    OFFLOAD(c, in.each ? 0 : bytes, OFFLOAD_ALLTOALL, .sent = in_place ? in : out, .received = in,
-            .is_in_place = in_place);
+    NCCL_COLL_PROPOSE(c, in.each ? 0 : bytes, NCCL_COLL_ALLTOALL, .sent = in_place ? in : out,
+                      .received = in, .is_in_place = in_place);
     if (comm_is_inter(c->comm)) {
         coll_add_exchange(c, team, out, team, in);
     } else if (choose(ALLTOALL_PAIRWISE, team->size, bytes, in.each ? 0 : TRAIT_EVEN) ==

@@ -114,8 +114,8 @@ int plan_bcast(struct coll *c, struct data data, int root)
         coll_add_send(c, &comm->remote, data, 0);
         return MPI_SUCCESS;
     }
-    OFFLOAD(c, data_size(&data), OFFLOAD_BCAST, .sent.first = data, .received.first = data,
-            .root = root);
+    NCCL_COLL_PROPOSE(c, data_size(&data), NCCL_COLL_BCAST, .sent.first = data,
+                      .received.first = data, .root = root);
     if (comm_is_inter(comm) && comm->local.rank == 0)
         coll_add_receive(c, &comm->remote, data, root);
     coll_add_bcast(c, &comm->local, data, comm_is_inter(comm) ? 0 : root);

@@ -27,7 +27,7 @@ static const struct row {
                       .from_bytes_a_rank = (size_t)32 * KIB },
     [REDUCE_BY_HOST] = { "reduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_CROWDED, .from_ranks = 3,
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OVERSUBSCRIBED, .from_ranks = 3,
                            .most_ranks = 16, .below_bytes_a_rank = 64 },
     [ALLREDUCE_HALVING] = { "allreduce_halving", .from_ranks = 2, .from_bytes = (size_t)32 * KIB },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },

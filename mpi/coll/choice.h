@@ -36,9 +36,9 @@ enum algorithm {
 /* What an algorithm may need of a call. */
 enum trait {
     TRAIT_COMMUTES = 1 << 0,
-    TRAIT_HOSTS = 1 << 1,   /* hosts_of has an answer */
-    TRAIT_EVEN = 1 << 2,    /* every rank's part has the same size */
-    TRAIT_CROWDED = 1 << 3, /* all are on one host, which has more ranks than CPUs */
+    TRAIT_HOSTS = 1 << 1,          /* hosts_of has an answer */
+    TRAIT_EVEN = 1 << 2,           /* every rank's part has the same size */
+    TRAIT_OVERSUBSCRIBED = 1 << 3, /* all are on one host, which has more ranks than CPUs */
 };
 
 /* Reads the setting coll_algorithms. Returns 0 or -EINVAL. */

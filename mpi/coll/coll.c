@@ -29,7 +29,7 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->stage = c->round = c->pending = c->stage_count = 0;
     c->slots = c->own_slots;
     c->gpu = NULL;
-    c->offload = NULL;
+    c->nccl_coll = NULL;
     c->holdings = NULL;
     c->small_used = 0;
 }
@@ -111,7 +111,7 @@ void coll_keep(struct coll *c, void *object)
 static bool await_default_stream(struct coll *c, const struct stage *s, int round)
 {
     gpu_settled = NULL;
-    ferry_await_default_stream(&c->slots[c->pending++], c->gpu);
+    gpu_transfer_await_default_stream(&c->slots[c->pending++], c->gpu);
     return false;
 }
 
@@ -129,16 +129,17 @@ void coll_admit(struct coll *c, const struct data *data)
 void coll_send(struct coll *c, struct data data, int to)
 {
     const struct member *member = &c->stages[c->stage].team->members[to];
-    struct send send = {
-        data, member->peer, { member->context | c->comm->lane, runtime_job.rank, c->tag }, false
-    };
+    struct send_args send = { data,
+                              member->peer,
+                              { member->context | c->comm->subcontext, runtime_job.rank, c->tag },
+                              false };
     if (!protocol_try_send(&send))
         protocol_send(&c->slots[c->pending++], &send);
 }
 
 void coll_receive_from(struct coll *c, struct data data, const struct member *from)
 {
-    struct envelope wanted = { c->comm->context | c->comm->lane, from->peer, c->tag };
+    struct envelope wanted = { c->comm->context | c->comm->subcontext, from->peer, c->tag };
     protocol_receive(&c->slots[c->pending++], data, wanted);
 }
 
@@ -160,7 +161,7 @@ void coll_copy(struct coll *c, struct data into, struct data from)
 static bool post_next_round(struct coll *c)
 {
     for (int i = 0; i < c->pending; i++) {
-        int rc = transit_outcome(&c->slots[i].request, MPI_STATUS_IGNORE);
+        int rc = p2p_request_outcome(&c->slots[i].request, MPI_STATUS_IGNORE);
         if (UNLIKELY(rc))
             fail(c, rc);
     }
@@ -197,7 +198,7 @@ static int take_tag(struct coll *c, int planned)
     if (planned || (planned = result(c)))
         return planned;
     c->tag = (int)(c->comm->next_tag & INT_MAX);
-    c->comm->next_tag += c->comm->lane == LANE_COLLECTIVE;
+    c->comm->next_tag += c->comm->subcontext == SUBCONTEXT_COLLECTIVE;
     return MPI_SUCCESS;
 }
 
@@ -219,7 +220,7 @@ int coll_run(struct coll *c, int planned)
     int rc = take_tag(c, planned);
     protocol_end_burst();
     colls_in_flight++;
-    if (rc == MPI_SUCCESS && !(UNLIKELY(c->offload) && offload_run(c, &rc))) {
+    if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc))) {
         while (post_next_round(c))
             for (int i = 0; i < c->pending; i++)
                 progress_until(&c->slots[i].request, c->comm);
@@ -235,8 +236,8 @@ static void advance(struct request *request)
     struct coll *c = (struct coll *)request;
     while (post_next_round(c)) {
         for (int i = 0; i < c->pending; i++)
-            request_add_part(request, &c->slots[i].request);
-        if (request->parts)
+            request_add_child(request, &c->slots[i].request);
+        if (request->children)
             return;
     }
     colls_in_flight--;

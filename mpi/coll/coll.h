@@ -46,24 +46,24 @@ struct coll {
     struct comm *comm;
     const struct op *op;
     int tag, error;
-    char *detail;                  /* of an error that has to wait to be reported */
-    struct gpu *gpu;               /* of the first buffer that is on one, or NULL */
-    const struct offload *offload; /* what NCCL might do in place of the stages, or NULL */
+    char *detail;                      /* of an error that has to wait to be reported */
+    struct gpu *gpu;                   /* of the first buffer that is on one, or NULL */
+    const struct nccl_coll *nccl_coll; /* what NCCL might do in place of the stages, or NULL */
 
     /* Where it has got to. `rank` and `size` are those of the stage's team. */
     int stage, round, rank, size;
     const void *partial; /* a reduction's result so far */
     struct unfolded unfolded;
-    struct folding folding;
+    struct fused_reduction fused;
     int pending;
-    struct transit *slots;
+    struct p2p_request *slots;
 
     int stage_count;
     struct holding *holdings;
     size_t small_used;
     struct stage stages[COLL_STAGES];
     alignas(max_align_t) char small[1024];
-    struct transit own_slots[COLL_SLOTS];
+    struct p2p_request own_slots[COLL_SLOTS];
 };
 
 extern int colls_in_flight;

@@ -14,12 +14,12 @@ enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
 
 enum { UNSUPPORTED = -1, MOST_CLIQUES = 8 }; /* each takes some hundred MiB of the GPU */
 
-size_t offload_least_bytes;
+size_t nccl_coll_least_bytes;
 static bool is_allowed;
 
-void offload_configure(void)
+void nccl_coll_configure(void)
 {
-    offload_least_bytes = (size_t)setting_number(SETTING_GPU_NCCL_FROM);
+    nccl_coll_least_bytes = (size_t)setting_number(SETTING_GPU_NCCL_FROM);
     is_allowed = gpu_has_driver && setting_is_on(SETTING_GPU_NCCL);
 }
 
@@ -51,26 +51,26 @@ static int element_of(const struct datatype *type)
     return UNSUPPORTED;
 }
 
-static bool reduces(const struct offload *offload)
+static bool reduces(const struct nccl_coll *nccl_coll)
 {
-    return offload->kind <= OFFLOAD_REDUCE_SCATTER;
+    return nccl_coll->kind <= NCCL_COLL_REDUCE_SCATTER;
 }
 
 /* Where the first rank has no driver nobody votes, so a job without GPUs sends nothing more. */
-void offload_propose(struct coll *c, struct offload offload)
+void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 {
     struct comm *comm = c->comm;
     if (comm->nccl_use == NCCL_UNCONSIDERED)
         comm->nccl_use = comm->local.size > 1 && !comm_is_inter(comm) &&
-                                 comm->lane == LANE_COLLECTIVE &&
-                                 transports_peer_has_gpu_driver(comm->local.members[0].peer)
+                                 comm->subcontext == SUBCONTEXT_COLLECTIVE &&
+                                 transport_set_peer_has_gpu_driver(comm->local.members[0].peer)
                              ? NCCL_BY_VOTE
                              : NCCL_NEVER;
-    if (comm->nccl_use == NCCL_NEVER || (reduces(&offload) && operation_of(c->op) == UNSUPPORTED))
+    if (comm->nccl_use == NCCL_NEVER || (reduces(&nccl_coll) && operation_of(c->op) == UNSUPPORTED))
         return;
-    struct offload *kept = coll_array(c, 1, sizeof *kept);
-    *kept = offload;
-    c->offload = kept;
+    struct nccl_coll *kept = coll_array(c, 1, sizeof *kept);
+    *kept = nccl_coll;
+    c->nccl_coll = kept;
 }
 
 /* Voting */
@@ -81,7 +81,7 @@ static bool suit(const struct coll *c, const struct parts *parts, bool is_divide
     for (int i = 0; i < (parts->each ? c->comm->local.size : 1); i++) {
         struct data part = part_of(parts, i);
         struct gpu_place place = data_place(&part);
-        size_t alignment = reduces(c->offload) && part.count ? part.type->basic->size : 1;
+        size_t alignment = reduces(c->nccl_coll) && part.count ? part.type->basic->size : 1;
         if (data_size(&part) &&
             (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&part) ||
              (is_divided && !parts->each && !part.type->dense) ||
@@ -93,17 +93,17 @@ static bool suit(const struct coll *c, const struct parts *parts, bool is_divide
 
 static struct data own_share(const struct coll *c)
 {
-    return part_of(&c->offload->sent, c->comm->local.rank);
+    return part_of(&c->nccl_coll->sent, c->comm->local.rank);
 }
 
 /* NCCL works in place only on a rank's own part, from where the result must then be copied. */
 static bool suits_place(const struct coll *c)
 {
-    const struct offload *o = c->offload;
+    const struct nccl_coll *o = c->nccl_coll;
     struct data own = part_of(&o->received, c->comm->local.rank);
-    if (o->kind >= OFFLOAD_ALLGATHER && data_size(&o->sent.first) != data_size(&own))
+    if (o->kind >= NCCL_COLL_ALLGATHER && data_size(&o->sent.first) != data_size(&own))
         return false; /* an error, which the stages report */
-    if (!o->is_in_place || o->kind == OFFLOAD_ALLTOALL)
+    if (!o->is_in_place || o->kind == NCCL_COLL_ALLTOALL)
         return !o->is_in_place;
     struct data share = own_share(c);
     size_t distance = (size_t)(data_bytes(&share) - data_bytes(&o->received.first));
@@ -113,16 +113,16 @@ static bool suits_place(const struct coll *c)
 /* Two NCCL communicators can deadlock unless all ranks start their work in one order. */
 static enum vote own_vote(const struct coll *c)
 {
-    const struct offload *o = c->offload;
+    const struct nccl_coll *o = c->nccl_coll;
     if (!is_allowed)
         return VOTE_NEVER;
     bool suits =
         c->gpu && c->gpu->is_primary &&
-        (c->comm->clique ? c->comm->clique->gpu == c->gpu : clique_count < MOST_CLIQUES) &&
+        (c->comm->nccl_comm ? c->comm->nccl_comm->gpu == c->gpu : nccl_comm_count < MOST_CLIQUES) &&
         (!runtime_allows_threads() || colls_in_flight == 1) &&
         (!reduces(o) || element_of(part_of(&o->sent, 0).type) != UNSUPPORTED) &&
-        suit(c, &o->sent, o->kind == OFFLOAD_REDUCE_SCATTER || o->kind == OFFLOAD_ALLTOALL) &&
-        suit(c, &o->received, o->kind >= OFFLOAD_ALLGATHER) && suits_place(c);
+        suit(c, &o->sent, o->kind == NCCL_COLL_REDUCE_SCATTER || o->kind == NCCL_COLL_ALLTOALL) &&
+        suit(c, &o->received, o->kind >= NCCL_COLL_ALLGATHER) && suits_place(c);
     return suits ? VOTE_YES : VOTE_NO;
 }
 
@@ -150,15 +150,16 @@ static size_t count_of(struct data data, struct order how)
 /* Rank `i`'s share of a collective that NCCL has no one call for. */
 static ncclResult_t start_share(const struct coll *c, struct order how, int i, struct data into)
 {
-    struct data sent = part_of(&c->offload->sent, i), received = part_of(&c->offload->received, i);
+    struct data sent = part_of(&c->nccl_coll->sent, i),
+                received = part_of(&c->nccl_coll->received, i);
     bool is_own = i == c->comm->local.rank;
-    if (!data_size(c->offload->kind == OFFLOAD_REDUCE_SCATTER ? &sent : &received))
+    if (!data_size(c->nccl_coll->kind == NCCL_COLL_REDUCE_SCATTER ? &sent : &received))
         return ncclSuccess;
-    if (c->offload->kind == OFFLOAD_REDUCE_SCATTER)
+    if (c->nccl_coll->kind == NCCL_COLL_REDUCE_SCATTER)
         return nccl.Reduce(bytes_of(sent), is_own ? bytes_of(into) : NULL, count_of(sent, how),
                            how.type, how.op, i, how.comm, how.stream);
     size_t count = count_of(received, how);
-    if (c->offload->kind == OFFLOAD_ALLGATHER)
+    if (c->nccl_coll->kind == NCCL_COLL_ALLGATHER)
         return nccl.Broadcast(bytes_of(is_own ? sent : received), bytes_of(received), count,
                               how.type, i, how.comm, how.stream);
     ncclResult_t result = nccl.Send(bytes_of(sent), count, how.type, i, how.comm, how.stream);
@@ -179,9 +180,9 @@ static ncclResult_t start_shares(const struct coll *c, struct order how, struct 
 
 static ncclResult_t start(const struct coll *c, struct data into)
 {
-    const struct offload *o = c->offload;
+    const struct nccl_coll *o = c->nccl_coll;
     struct data sent = part_of(&o->sent, 0);
-    struct order how = { ncclUint8, 1, ncclSum, c->comm->clique->handle,
+    struct order how = { ncclUint8, 1, ncclSum, c->comm->nccl_comm->handle,
                          c->gpu->streams[STREAM_NCCL] };
     if (reduces(o)) {
         how.type = (ncclDataType_t)element_of(sent.type);
@@ -190,18 +191,18 @@ static ncclResult_t start(const struct coll *c, struct data into)
     }
     const char *from = bytes_of(sent);
     size_t count = count_of(sent, how);
-    if (o->kind == OFFLOAD_ALLTOALL || o->sent.each || o->received.each)
+    if (o->kind == NCCL_COLL_ALLTOALL || o->sent.each || o->received.each)
         return start_shares(c, how, into);
     switch (o->kind) {
-    case OFFLOAD_ALLREDUCE:
+    case NCCL_COLL_ALLREDUCE:
         return nccl.AllReduce(from, bytes_of(into), count, how.type, how.op, how.comm, how.stream);
-    case OFFLOAD_REDUCE:
+    case NCCL_COLL_REDUCE:
         return nccl.Reduce(from, bytes_of(into), count, how.type, how.op, o->root, how.comm,
                            how.stream);
-    case OFFLOAD_REDUCE_SCATTER:
+    case NCCL_COLL_REDUCE_SCATTER:
         return nccl.ReduceScatter(from, bytes_of(into), count, how.type, how.op, how.comm,
                                   how.stream);
-    case OFFLOAD_BCAST:
+    case NCCL_COLL_BCAST:
         return nccl.Broadcast(from, bytes_of(into), count, how.type, o->root, how.comm, how.stream);
     default:
         return nccl.AllGather(from, bytes_of(into), count, how.type, how.comm, how.stream);
@@ -210,29 +211,29 @@ static ncclResult_t start(const struct coll *c, struct data into)
 
 static int run(struct coll *c)
 {
-    const struct offload *o = c->offload;
+    const struct nccl_coll *o = c->nccl_coll;
     CUevent gate = gpu_gate(c->gpu);
-    for (struct idling idling = { .naps = true }; !gpu_has_passed(c->gpu, &gate);)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { .naps = true }; !gpu_has_passed(c->gpu, &gate);)
+        progress_wait(&waiter);
     struct data into = o->is_in_place ? own_share(c) : o->received.first;
     gpu_enter(c->gpu);
     ncclResult_t started = start(c, into);
     gpu_leave(c->gpu);
-    int rc = clique_finish(c->comm, started);
+    int rc = nccl_comm_finish(c->comm, started);
     if (rc == MPI_SUCCESS && o->is_in_place)
         data_copy(&o->received.first, &into);
-    support_counts[PATH_NCCL] += rc == MPI_SUCCESS;
+    gpu_stats_counts[GPU_PATH_NCCL] += rc == MPI_SUCCESS;
     return rc;
 }
 
-bool offload_run(struct coll *c, int *rc)
+bool nccl_coll_run(struct coll *c, int *rc)
 {
     struct comm *comm = c->comm;
     int vote = own_vote(c);
     if ((*rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&vote, 1, datatype_of(MPI_INT)),
                         handle_find(MPI_MIN, HANDLE_OP))))
         return true;
-    if (vote == VOTE_YES && !comm->clique && clique_create(comm, c->gpu) != MPI_SUCCESS) {
+    if (vote == VOTE_YES && !comm->nccl_comm && nccl_comm_create(comm, c->gpu) != MPI_SUCCESS) {
         vote = VOTE_NEVER;
         if (comm->local.rank == 0 &&
             (setting_is_on(SETTING_REPORT_TRANSPORTS) || *setting_text(SETTING_NCCL_LIBRARY)))

@@ -5,30 +5,30 @@
 #include "mpi/coll/coll.h"
 
 /* Buffers that have no part for each rank are `first` alone. */
-struct offload {
+struct nccl_coll {
     enum {
-        OFFLOAD_ALLREDUCE,
-        OFFLOAD_REDUCE,
-        OFFLOAD_REDUCE_SCATTER,
-        OFFLOAD_BCAST,
-        OFFLOAD_ALLGATHER,
-        OFFLOAD_ALLTOALL
+        NCCL_COLL_ALLREDUCE,
+        NCCL_COLL_REDUCE,
+        NCCL_COLL_REDUCE_SCATTER,
+        NCCL_COLL_BCAST,
+        NCCL_COLL_ALLGATHER,
+        NCCL_COLL_ALLTOALL
     } kind;
     struct parts sent, received;
     int root;
     bool is_in_place; /* for reduce-scatter and alltoall */
 };
 
-extern size_t offload_least_bytes;
+extern size_t nccl_coll_least_bytes;
 
-void offload_configure(void);
-void offload_propose(struct coll *c, struct offload offload) NOINLINE;
+void nccl_coll_configure(void);
+void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll) NOINLINE;
 
 /* For a planner. `bytes` is the same at every rank, and the rest initialises a struct offload. */
-#define OFFLOAD(c, bytes, ...)                                                                     \
-    (UNLIKELY((bytes) >= offload_least_bytes)                                                      \
-         ? offload_propose(c, (struct offload){ .kind = __VA_ARGS__ })                             \
+#define NCCL_COLL_PROPOSE(c, bytes, ...)                                                           \
+    (UNLIKELY((bytes) >= nccl_coll_least_bytes)                                                    \
+         ? nccl_coll_propose(c, (struct nccl_coll){ .kind = __VA_ARGS__ })                         \
          : (void)0)
 
 /* Holds the vote on what was proposed. Returns false if the planned stages must run after all. */
-bool offload_run(struct coll *c, int *rc) NOINLINE;
+bool nccl_coll_run(struct coll *c, int *rc) NOINLINE;

@@ -10,7 +10,7 @@
 #include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 
-int clique_count;
+int nccl_comm_count;
 
 static int nccl_failed(ncclResult_t result)
 {
@@ -20,17 +20,17 @@ static int nccl_failed(ncclResult_t result)
 }
 
 /* Returns true once this rank's part is over, and then sets `*rc` if it failed. */
-static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
+static bool has_ended(const struct nccl_comm *nccl_comm, ncclResult_t state, int *rc)
 {
     CUresult work = CUDA_ERROR_NOT_READY;
-    gpu_enter(clique->gpu);
+    gpu_enter(nccl_comm->gpu);
     if (state == ncclSuccess || state == ncclInProgress) {
-        ncclResult_t asked = nccl.CommGetAsyncError(clique->handle, &state);
+        ncclResult_t asked = nccl.CommGetAsyncError(nccl_comm->handle, &state);
         state = asked == ncclSuccess ? state : asked;
     }
     if (state == ncclSuccess) /* only now is the work on the stream */
-        work = cu.StreamQuery(clique->gpu->streams[STREAM_NCCL]);
-    gpu_leave(clique->gpu);
+        work = cu.StreamQuery(nccl_comm->gpu->streams[STREAM_NCCL]);
+    gpu_leave(nccl_comm->gpu);
     if (state != ncclSuccess && state != ncclInProgress)
         *rc = nccl_failed(state);
     else if (work != CUDA_SUCCESS && work != CUDA_ERROR_NOT_READY)
@@ -42,31 +42,32 @@ static bool has_ended(const struct clique *clique, ncclResult_t state, int *rc)
  * the other ranks. */
 static void destructor(void *object)
 {
-    struct clique *clique = object;
-    if (clique->handle && gpu_is_alive(clique->gpu)) {
-        gpu_enter(clique->gpu);
-        (void)nccl.CommAbort(clique->handle); /* at worst its memory stays until the exit */
-        gpu_leave(clique->gpu);
+    struct nccl_comm *nccl_comm = object;
+    if (nccl_comm->handle && gpu_is_alive(nccl_comm->gpu)) {
+        gpu_enter(nccl_comm->gpu);
+        (void)nccl.CommAbort(nccl_comm->handle); /* at worst its memory stays until the exit */
+        gpu_leave(nccl_comm->gpu);
     }
-    clique_count--;
+    nccl_comm_count--;
 }
 
 /* Nobody aborts before the agreement, or the others might finish with data that is wrong. */
-int clique_finish(struct comm *comm, ncclResult_t started)
+int nccl_comm_finish(struct comm *comm, ncclResult_t started)
 {
     int tag = (int)(comm->next_tag++ & INT_MAX), rc = MPI_SUCCESS;
-    const struct envelope alarm = { comm->context | LANE_COLLECTIVE, 0, tag };
-    for (struct idling idling = { .naps = true };
-         !has_ended(comm->clique, started, &rc) && !match_find_arrival(&alarm);)
-        progress_wait(&idling);
+    const struct envelope alarm = { comm->context | SUBCONTEXT_COLLECTIVE, 0, tag };
+    for (struct progress_waiter waiter = { .naps = true };
+         !has_ended(comm->nccl_comm, started, &rc) && !match_find_unexpected(&alarm);)
+        progress_wait(&waiter);
     for (int rank = 0; rc && rank < comm->local.size; rank++) {
-        struct send send = send_to(comm, rank, LANE_COLLECTIVE, tag, data_none());
+        struct send_args send =
+            protocol_send_args(comm, rank, SUBCONTEXT_COLLECTIVE, tag, data_none());
         send.envelope.source = alarm.source;
         buffered_send_own(&send);
     }
     if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS) {
-        object_release(comm->clique);
-        comm->clique = NULL;
+        object_release(comm->nccl_comm);
+        comm->nccl_comm = NULL;
     }
     return rc;
 }
@@ -101,7 +102,7 @@ static int load(const struct gpu *gpu, ncclUniqueId *id_if_first)
     return result == ncclSuccess ? MPI_SUCCESS : nccl_failed(result);
 }
 
-int clique_create(struct comm *comm, struct gpu *gpu)
+int nccl_comm_create(struct comm *comm, struct gpu *gpu)
 {
     ncclUniqueId id;
     int rc;
@@ -109,12 +110,14 @@ int clique_create(struct comm *comm, struct gpu *gpu)
         (rc = coll_agree(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
         (rc = COLL_RUN(comm, plan_bcast, data_of_bytes(&id, sizeof id), 0)))
         return rc;
-    struct clique *clique = comm->clique = object_create(sizeof *clique, HANDLE_HIDDEN, destructor);
-    clique->gpu = gpu;
-    clique_count++;
+    struct nccl_comm *nccl_comm = comm->nccl_comm =
+        object_create(sizeof *nccl_comm, HANDLE_HIDDEN, destructor);
+    nccl_comm->gpu = gpu;
+    nccl_comm_count++;
     gpu_enter(gpu);
-    ncclResult_t started = nccl.CommInitRankConfig(
-        &clique->handle, comm->local.size, id, comm->local.rank, (ncclConfig_t *)&NCCL_NONBLOCKING);
+    ncclResult_t started =
+        nccl.CommInitRankConfig(&nccl_comm->handle, comm->local.size, id, comm->local.rank,
+                                (ncclConfig_t *)&NCCL_NONBLOCKING);
     gpu_leave(gpu);
-    return clique_finish(comm, started);
+    return nccl_comm_finish(comm, started);
 }

@@ -7,16 +7,16 @@
 #include "transport/gpu/device.h"
 #include "transport/gpu/nccl.h"
 
-struct clique {
+struct nccl_comm {
     struct object object;
     ncclComm_t handle;
     struct gpu *gpu;
 };
 
-extern int clique_count;
+extern int nccl_comm_count;
 
 /* These are collective, and return an error class. After an error there is no clique. */
 
-int clique_create(struct comm *comm, struct gpu *gpu);
+int nccl_comm_create(struct comm *comm, struct gpu *gpu);
 /* Waits for what has just been given to NCCL, with that result. */
-int clique_finish(struct comm *comm, ncclResult_t started);
+int nccl_comm_finish(struct comm *comm, ncclResult_t started);

@@ -19,7 +19,7 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
     return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0) |
-           (crowding_is_agreed && hosts_are_one(c->comm, team) ? TRAIT_CROWDED : 0);
+           (oversubscription_agreed && hosts_are_one(c->comm, team) ? TRAIT_OVERSUBSCRIBED : 0);
 }
 
 void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted)
@@ -83,16 +83,17 @@ static void receive_folding(struct coll *c, struct data into, struct data own, s
 {
     const struct datatype *type = into.type;
     coll_receive(c, into, coll_rank_at(c, -1));
-    c->folding = (struct folding){ .unit = (size_t)type->extent, .out = out.base, .own = own.base };
+    c->fused =
+        (struct fused_reduction){ .unit = (size_t)type->extent, .out = out.base, .own = own.base };
     if (c->op->kernels && type == type->basic && type->dense && !c->gpu) {
-        c->folding.kernel = c->op->kernels->by_element[type->element];
-        c->slots[c->pending - 1].folding = &c->folding;
+        c->fused.kernel = c->op->kernels->by_element[type->element];
+        c->slots[c->pending - 1].fused = &c->fused;
     }
 }
 
 static struct data unfolded_rest(const struct coll *c, struct data data)
 {
-    MPI_Count done = c->folding.done ? (MPI_Count)(c->folding.done / c->folding.unit) : 0;
+    MPI_Count done = c->fused.done ? (MPI_Count)(c->fused.done / c->fused.unit) : 0;
     return data_part(&data, done, data.count - done);
 }
 
@@ -200,8 +201,8 @@ int plan_reduce(struct coll *c, const void *sent, struct data result, struct op 
         data_of(receives && sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
     if ((rc = coll_check(c, &own, "send")) || (rc = coll_use_op(c, op, own.type)))
         return rc;
-    OFFLOAD(c, data_size(&own), OFFLOAD_REDUCE, .sent.first = own,
-            .received.first = receives ? result : data_none(), .root = root);
+    NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_REDUCE, .sent.first = own,
+                      .received.first = receives ? result : data_none(), .root = root);
     bool relays = comm_is_inter(comm) && comm->local.rank == 0;
     if (relays)
         result = coll_scratch_like(c, own);

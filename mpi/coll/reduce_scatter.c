@@ -64,8 +64,8 @@ int plan_reduce_scatter(struct coll *c, const struct spread *sent, void *result,
     whole.base = input.first.base;
     for (int i = 0; i < team->size; i++)
         whole.count += i == team->rank ? 0 : part_of(&parts, i).count;
-    OFFLOAD(c, data_size(&whole), OFFLOAD_REDUCE_SCATTER, .sent = parts, .received.first = share,
-            .is_in_place = in_place);
+    NCCL_COLL_PROPOSE(c, data_size(&whole), NCCL_COLL_REDUCE_SCATTER, .sent = parts,
+                      .received.first = share, .is_in_place = in_place);
     if (!is_inter && choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, parts_size(&parts, team->size),
                             coll_reduction_traits(c, team)) == REDUCE_SCATTER_RING)
         add_ring(c, parts, share, in_place);

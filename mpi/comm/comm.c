@@ -15,10 +15,10 @@ static struct comm *world, *self;
 static void destructor(void *object)
 {
     struct comm *comm = object;
-    if (comm->lane == LANE_COLLECTIVE)
-        match_close(comm->context);
+    if (comm->subcontext == SUBCONTEXT_COLLECTIVE)
+        match_close_context(comm->context);
     free(comm->hosts);
-    object_release(comm->clique);
+    object_release(comm->nccl_comm);
     buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);
     object_release(comm->session);
@@ -33,7 +33,7 @@ struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size
     if (remote_size)
         comm->remote = (struct team){ remote_size, MPI_UNDEFINED, comm->local.members + size };
     comm->context = context;
-    comm->lane = LANE_COLLECTIVE;
+    comm->subcontext = SUBCONTEXT_COLLECTIVE;
     comm->object.errhandler = object_retain(parent ? parent->object.errhandler : &errhandler_fatal);
     comm->session = parent ? object_retain(parent->session) : NULL;
     return comm;
@@ -58,7 +58,7 @@ void comm_set_rank(struct comm *comm, int rank)
 /* Every rank opens these contexts first and in the same order, so their ids are the same. */
 static struct comm *span(int first_peer, int size)
 {
-    struct comm *comm = comm_allocate(NULL, match_open(), size, 0);
+    struct comm *comm = comm_allocate(NULL, match_open_context(), size, 0);
     for (int i = 0; i < size; i++)
         comm->local.members[i] = (struct member){ first_peer + i, comm->context };
     comm_set_rank(comm, runtime_job.rank - first_peer);
@@ -96,8 +96,8 @@ int comms_withdraw_predefined(void)
     buffered_close(&self->buffer);
     buffered_close(&world->buffer);
     buffered_close(&buffered_for_process);
-    object_revoke(self);
-    object_revoke(world);
+    object_discard(self);
+    object_discard(world);
     return MPI_SUCCESS;
 }
 

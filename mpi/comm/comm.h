@@ -31,13 +31,13 @@ struct comm {
     struct team local;
     struct team remote; /* whom its messages go to: `local`, except in an intercommunicator */
     uint32_t context;
-    enum lane lane;    /* of its collectives */
-    unsigned next_tag; /* likewise */
+    enum subcontext subcontext; /* of its collectives */
+    unsigned next_tag;          /* likewise */
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 
     /* Any of these may be NULL */
     struct hosts *hosts;
-    struct clique *clique;
+    struct nccl_comm *nccl_comm;
     struct topology *topology;
     struct send_buffer *buffer;
     struct session *session;

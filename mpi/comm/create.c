@@ -19,7 +19,7 @@ struct candidate {
 
 static struct comm *twin_of(const struct comm *parent)
 {
-    struct comm *comm = comm_allocate(parent, match_open(), parent->local.size,
+    struct comm *comm = comm_allocate(parent, match_open_context(), parent->local.size,
                                       comm_is_inter(parent) ? parent->remote.size : 0);
     comm_set_rank(comm, parent->local.rank);
     comm->local.members[comm->local.rank] = (struct member){ runtime_job.rank, comm->context };
@@ -103,7 +103,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
 {
     if (color < 0 && color != MPI_UNDEFINED)
         return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
-    uint32_t context = match_open();
+    uint32_t context = match_open_context();
     struct candidate *all;
     int rc = stand(parent, color, key, context, &all);
     struct candidate *remote = all + parent->local.size;
@@ -117,7 +117,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
             enrol(*out, &(*out)->remote, remote);
     } else {
         *out = NULL;
-        match_close(context);
+        match_close_context(context);
     }
     free(all);
     return rc;
@@ -177,7 +177,7 @@ int comm_merge(struct comm *inter, int high, struct comm **out)
     int rc = comm_check_inter(inter, true), size = inter->local.size + inter->remote.size;
     if (rc != MPI_SUCCESS)
         return rc;
-    struct comm *comm = comm_allocate(inter, match_open(), size, 0);
+    struct comm *comm = comm_allocate(inter, match_open_context(), size, 0);
     bool leads_later = inter->local.members[0].peer > inter->remote.members[0].peer;
     struct candidate *all;
     rc = stand(inter, 0, (high ? 2 : 0) + leads_later, comm->context, &all);

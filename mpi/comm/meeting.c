@@ -16,7 +16,7 @@ static struct comm *venue(const struct comm *parent, uint32_t context, int size,
                           unsigned tag)
 {
     struct comm *comm = comm_allocate(parent, context, size, remote_size);
-    comm->lane = LANE_MEETING;
+    comm->subcontext = SUBCONTEXT_BOOTSTRAP;
     comm->next_tag = tag;
     return comm;
 }
@@ -132,7 +132,7 @@ static int introduce(struct comm *local, int leader, struct comm *line, struct c
                    data_of_bytes(&remote_size, sizeof remote_size));
     if (rc != MPI_SUCCESS || remote_size < 1 || remote_size > runtime_job.size)
         return error_set(MPI_ERR_OTHER, "the other leader is not in the same call");
-    struct comm *comm = comm_allocate(local, match_open(), size, remote_size);
+    struct comm *comm = comm_allocate(local, match_open_context(), size, remote_size);
     comm_set_rank(comm, local->local.rank);
     comm->local.members[comm->local.rank] = (struct member){ runtime_job.rank, comm->context };
     if ((rc = COLL_RUN(local, plan_share, comm->local.members, sizeof(struct member))) ||

@@ -103,7 +103,7 @@ int object_free(void *any)
     return rc;
 }
 
-void object_revoke(void *any)
+void object_discard(void *any)
 {
     struct object *object = any;
     if (handle_is_predefined(object->handle)) {

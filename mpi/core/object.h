@@ -50,7 +50,7 @@ void object_withdraw(void *any);
 /* MPI_Comm_free and its like. */
 int object_free(void *any);
 /* Takes back every handle, and runs no callback. */
-void object_revoke(void *any);
+void object_discard(void *any);
 
 /* Takes a handle, since a null one has a name too. */
 int object_get_name(const void *handle, enum handle_kind kind, char *name, int *length);

@@ -11,12 +11,12 @@ static struct chunk *chunk_at(struct list_node *node)
     return node ? CONTAINER_OF(node, struct chunk, node) : NULL;
 }
 
-void pipeline_open(struct pipeline *p, struct data data, struct gpu *gpu)
+void gpu_pipeline_open(struct gpu_pipeline *p, struct data data, struct gpu *gpu)
 {
-    *p = (struct pipeline){ .data = data, .gpu = gpu, .gate = gpu_gate(gpu) };
+    *p = (struct gpu_pipeline){ .data = data, .gpu = gpu, .gate = gpu_gate(gpu) };
 }
 
-static struct chunk *add_chunk(struct pipeline *p, enum gpu_stream direction, bool is_needed)
+static struct chunk *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction, bool is_needed)
 {
     size_t each = min_size(round_up(p->length / DEPTH + 1, SHORTEST_CHUNK), CHUNK_SIZE);
     struct chunk *chunk =
@@ -30,7 +30,7 @@ static struct chunk *add_chunk(struct pipeline *p, enum gpu_stream direction, bo
     return chunk;
 }
 
-static void drop_first(struct pipeline *p)
+static void drop_first(struct gpu_pipeline *p)
 {
     struct chunk *chunk = chunk_at(p->chunks.first);
     list_remove(&p->chunks, &chunk->node);
@@ -38,14 +38,14 @@ static void drop_first(struct pipeline *p)
     chunk_give(chunk);
 }
 
-void pipeline_close(struct pipeline *p)
+void gpu_pipeline_close(struct gpu_pipeline *p)
 {
     gpu_forget(p->gpu, &p->gate);
     while (p->chunks.first) /* the last to be read */
         drop_first(p);
 }
 
-static void start_copy(struct pipeline *p, struct chunk *chunk, enum gpu_stream direction)
+static void start_copy(struct gpu_pipeline *p, struct chunk *chunk, enum gpu_stream direction)
 {
     slice_start_copy((struct slice){ &p->data, chunk->offset, chunk->length, chunk->bytes },
                      direction == STREAM_TO_HOST, p->gpu, direction);
@@ -53,7 +53,7 @@ static void start_copy(struct pipeline *p, struct chunk *chunk, enum gpu_stream 
     chunk->is_copying = true;
 }
 
-static void fetch(struct pipeline *p, bool is_awaited)
+static void fetch(struct gpu_pipeline *p, bool is_awaited)
 {
     struct chunk *chunk;
     while (p->count < DEPTH && p->reached < p->length && gpu_has_passed(p->gpu, &p->gate) &&
@@ -61,12 +61,12 @@ static void fetch(struct pipeline *p, bool is_awaited)
         start_copy(p, chunk, STREAM_TO_HOST);
 }
 
-void pipeline_fetch(struct pipeline *p)
+void gpu_pipeline_fetch(struct gpu_pipeline *p)
 {
     fetch(p, false);
 }
 
-const char *pipeline_peek(struct pipeline *p, size_t offset, size_t *length)
+const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *length)
 {
     struct chunk *chunk = chunk_at(p->chunks.first);
     if (chunk && offset == chunk->offset + chunk->length)
@@ -78,7 +78,7 @@ const char *pipeline_peek(struct pipeline *p, size_t offset, size_t *length)
     return chunk->bytes + (offset - chunk->offset);
 }
 
-bool pipeline_flush(struct pipeline *p)
+bool gpu_pipeline_flush(struct gpu_pipeline *p)
 {
     if (!gpu_has_passed(p->gpu, &p->gate))
         return false;
@@ -93,11 +93,11 @@ bool pipeline_flush(struct pipeline *p)
 }
 
 /* Waiting is brief, since only a pipeline whose gate is open is given more than one chunk. */
-char *pipeline_room(struct pipeline *p, size_t *length)
+char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length)
 {
     struct chunk *chunk = chunk_at(p->chunks.last);
     if (!chunk || chunk->filled == chunk->length) {
-        while (!pipeline_flush(p) && p->count == DEPTH)
+        while (!gpu_pipeline_flush(p) && p->count == DEPTH)
             sched_yield();
         chunk = add_chunk(p, STREAM_TO_DEVICE, true);
     }
@@ -105,9 +105,9 @@ char *pipeline_room(struct pipeline *p, size_t *length)
     return chunk->bytes + chunk->filled;
 }
 
-void pipeline_fill(struct pipeline *p, size_t length)
+void gpu_pipeline_fill(struct gpu_pipeline *p, size_t length)
 {
     struct chunk *chunk = chunk_at(p->chunks.last);
     if ((chunk->filled += length) == chunk->length)
-        pipeline_flush(p);
+        gpu_pipeline_flush(p);
 }

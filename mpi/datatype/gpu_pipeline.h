@@ -6,7 +6,7 @@
 #include "common/list.h"
 #include "mpi/datatype/gpu_copy.h"
 
-struct pipeline {
+struct gpu_pipeline {
     struct data data;
     struct gpu *gpu;
     CUevent gate;
@@ -16,17 +16,17 @@ struct pipeline {
     int count;
 };
 
-void pipeline_open(struct pipeline *p, struct data data, struct gpu *gpu);
-void pipeline_close(struct pipeline *p);
+void gpu_pipeline_open(struct gpu_pipeline *p, struct data data, struct gpu *gpu);
+void gpu_pipeline_close(struct gpu_pipeline *p);
 
 /* Starts on the next chunks, if it can. */
-void pipeline_fetch(struct pipeline *p);
+void gpu_pipeline_fetch(struct gpu_pipeline *p);
 /* Returns the bytes from `offset`, and may lower `*length`; or NULL if they are still on the way.
  * Those before it are let go. */
-const char *pipeline_peek(struct pipeline *p, size_t offset, size_t *length);
+const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *length);
 
 /* Returns where to write the next bytes, and may lower `*length`. Then say how many were. */
-char *pipeline_room(struct pipeline *p, size_t *length);
-void pipeline_fill(struct pipeline *p, size_t length);
+char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length);
+void gpu_pipeline_fill(struct gpu_pipeline *p, size_t length);
 /* Returns true once the gate is open, and all that was written has arrived. */
-bool pipeline_flush(struct pipeline *p);
+bool gpu_pipeline_flush(struct gpu_pipeline *p);

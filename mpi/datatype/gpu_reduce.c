@@ -4,19 +4,19 @@
 
 #include "mpi/datatype/gpu_pipeline.h"
 
-static struct pipeline open_operand(const struct data *data, size_t length)
+static struct gpu_pipeline open_operand(const struct data *data, size_t length)
 {
-    struct pipeline p = { .data = *data, .gpu = data_gpu(data), .length = length };
+    struct gpu_pipeline p = { .data = *data, .gpu = data_gpu(data), .length = length };
     gpu_finish_default_stream(p.gpu);
     return p;
 }
 
-static const char *read_operand(struct pipeline *p, size_t offset, size_t *length)
+static const char *read_operand(struct gpu_pipeline *p, size_t offset, size_t *length)
 {
     if (!p->gpu)
         return data_bytes(&p->data) + offset;
     const char *bytes;
-    while (!(bytes = pipeline_peek(p, offset, length)))
+    while (!(bytes = gpu_pipeline_peek(p, offset, length)))
         sched_yield();
     return bytes;
 }
@@ -25,21 +25,21 @@ static const char *read_operand(struct pipeline *p, size_t offset, size_t *lengt
 void reduce_through_host(op_kernel *kernel, size_t element_size, const struct data *out,
                          const struct data *a, const struct data *b, size_t length)
 {
-    struct pipeline left = open_operand(a, length), right = open_operand(b, length),
-                    result = open_operand(out, length);
+    struct gpu_pipeline left = open_operand(a, length), right = open_operand(b, length),
+                        result = open_operand(out, length);
     if (right.gpu)
-        pipeline_fetch(&right);
+        gpu_pipeline_fetch(&right);
     for (size_t offset = 0, part; offset < length; offset += part) {
         part = length - offset;
         const char *lefts = read_operand(&left, offset, &part);
         const char *rights = read_operand(&right, offset, &part);
-        char *results = result.gpu ? pipeline_room(&result, &part) : data_bytes(out) + offset;
+        char *results = result.gpu ? gpu_pipeline_room(&result, &part) : data_bytes(out) + offset;
         kernel(results, lefts, rights, part / element_size);
         if (result.gpu)
-            pipeline_fill(&result, part);
+            gpu_pipeline_fill(&result, part);
     }
-    while (!pipeline_flush(&result))
+    while (!gpu_pipeline_flush(&result))
         sched_yield();
-    pipeline_close(&left);
-    pipeline_close(&right);
+    gpu_pipeline_close(&left);
+    gpu_pipeline_close(&right);
 }

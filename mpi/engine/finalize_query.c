@@ -4,13 +4,13 @@
 
 static bool is_leaving;
 
-bool leaving_ask(int rank, uint32_t question)
+bool finalize_query_ask(int rank, uint32_t question)
 {
     struct peer *peer = &peers[rank];
     if (peer->asked < question) {
         bool is_unused = !peer->transport || peer->is_only_asked;
         peer->asked = question;
-        peer_enqueue_note(rank, (struct header){ FRAME_QUESTION, .id = question }, 0);
+        peer_enqueue_note(rank, (struct frame_header){ FRAME_FINALIZE_QUERY, .id = question }, 0);
         peer->is_only_asked = is_unused;
         peer_flush(peer);
     }
@@ -21,24 +21,25 @@ static void answer_if_leaving(int rank)
 {
     if (!is_leaving || !peers[rank].unanswered)
         return;
-    peer_enqueue_note(rank, (struct header){ FRAME_LEAVING, .id = peers[rank].unanswered }, 0);
+    peer_enqueue_note(
+        rank, (struct frame_header){ FRAME_FINALIZE_REPLY, .id = peers[rank].unanswered }, 0);
     peers[rank].unanswered = 0;
 }
 
-void leaving_begin(void)
+void finalize_query_begin(void)
 {
     is_leaving = true;
     for (int rank = 0; rank < peer_count; rank++)
         answer_if_leaving(rank);
 }
 
-void leaving_on_question(int rank, uint32_t question)
+void finalize_query_on_question(int rank, uint32_t question)
 {
     peers[rank].unanswered = question;
     answer_if_leaving(rank);
 }
 
-void leaving_reset(void)
+void finalize_query_reset(void)
 {
     is_leaving = false;
 }

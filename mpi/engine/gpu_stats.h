@@ -3,11 +3,18 @@
 
 #include <stddef.h>
 
-enum gpu_path { PATH_NONE, PATH_IPC, PATH_STAGED, PATH_FABRIC, PATH_NCCL, PATH_COUNT };
+enum gpu_path {
+    GPU_PATH_NONE,
+    GPU_PATH_IPC,
+    GPU_PATH_STAGED,
+    GPU_PATH_FABRIC,
+    GPU_PATH_NCCL,
+    GPU_PATH_COUNT
+};
 
 /* This rank's sends, receives and collectives so far. */
-extern size_t support_counts[PATH_COUNT];
+extern size_t gpu_stats_counts[GPU_PATH_COUNT];
 
 /* For --report-transports: what may be used, and at the end what was. */
-void support_report_paths(void);
-void support_report_counts(void);
+void gpu_stats_report_paths(void);
+void gpu_stats_report_counts(void);

@@ -10,173 +10,173 @@
 #include "mpi/engine/gpu_stats.h"
 #include "transport/gpu/ipc.h"
 
-struct ferry {
+struct gpu_transfer {
     struct list_node node;
     bool is_busy;
-    struct transit *transit;
+    struct p2p_request *req;
     enum memory_kind kind;
-    struct pipeline pipeline;
-    transit_step *step; /* NULL while a sender is staging */
+    struct gpu_pipeline pipeline;
+    p2p_request_step *step; /* NULL while a sender is staging */
     enum gpu_path path;
     struct cached *mapping;
     const struct transport *pinned_by;
 };
 
-struct list ferries_busy;
+struct list gpu_transfers_busy;
 
 static bool uses_ipc;
 
-void ferries_configure(void)
+void gpu_transfers_configure(void)
 {
     uses_ipc = setting_is_on(SETTING_GPU_IPC);
 }
 
-void ferry_create(struct transit *transit, struct gpu_place place)
+void gpu_transfer_create(struct p2p_request *req, struct gpu_place place)
 {
-    struct ferry *ferry = transit->ferry = alloc_zeroed(1, sizeof *ferry);
-    ferry->transit = transit;
-    ferry->kind = place.kind;
-    pipeline_open(&ferry->pipeline, transit->data, place.gpu);
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer = alloc_zeroed(1, sizeof *gpu_transfer);
+    gpu_transfer->req = req;
+    gpu_transfer->kind = place.kind;
+    gpu_pipeline_open(&gpu_transfer->pipeline, req->data, place.gpu);
 }
 
-static void set_busy(struct ferry *ferry, bool is_busy)
+static void set_busy(struct gpu_transfer *gpu_transfer, bool is_busy)
 {
-    if (is_busy != ferry->is_busy)
-        (is_busy ? list_append : list_remove)(&ferries_busy, &ferry->node);
-    ferry->is_busy = is_busy;
+    if (is_busy != gpu_transfer->is_busy)
+        (is_busy ? list_append : list_remove)(&gpu_transfers_busy, &gpu_transfer->node);
+    gpu_transfer->is_busy = is_busy;
 }
 
-void ferry_then(struct transit *transit, transit_step *step)
+void gpu_transfer_then(struct p2p_request *req, p2p_request_step *step)
 {
-    transit->ferry->step = step;
-    set_busy(transit->ferry, true);
+    req->gpu_transfer->step = step;
+    set_busy(req->gpu_transfer, true);
 }
 
-static void end(struct transit *transit)
+static void end(struct p2p_request *req)
 {
-    struct ferry *ferry = transit->ferry;
-    support_counts[transit->request.cancelled ? PATH_NONE : ferry->path]++;
-    set_busy(ferry, false);
-    pipeline_close(&ferry->pipeline);
-    ipc_release(ferry->mapping);
-    if (ferry->pinned_by)
-        ferry->pinned_by->unpin(&transit->transfer);
-    free(ferry);
-    transit->ferry = NULL;
-    request_complete(&transit->request);
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
+    gpu_stats_counts[req->request.cancelled ? GPU_PATH_NONE : gpu_transfer->path]++;
+    set_busy(gpu_transfer, false);
+    gpu_pipeline_close(&gpu_transfer->pipeline);
+    ipc_release(gpu_transfer->mapping);
+    if (gpu_transfer->pinned_by)
+        gpu_transfer->pinned_by->unpin(&req->transfer);
+    free(gpu_transfer);
+    req->gpu_transfer = NULL;
+    request_complete(&req->request);
 }
 
-void ferry_finish(struct transit *transit)
+void gpu_transfer_finish(struct p2p_request *req)
 {
-    struct ferry *ferry = transit->ferry;
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
     /* A transport that is reporting the end of a transfer must not be asked to unpin it. */
-    if (ferry->pinned_by || (transit->is_receive && ferry->pipeline.count)) {
-        if (!transit->is_receive)
-            pipeline_close(&ferry->pipeline);
-        ferry_then(transit, end);
+    if (gpu_transfer->pinned_by || (req->is_receive && gpu_transfer->pipeline.count)) {
+        if (!req->is_receive)
+            gpu_pipeline_close(&gpu_transfer->pipeline);
+        gpu_transfer_then(req, end);
     } else {
-        end(transit);
+        end(req);
     }
 }
 
-void ferry_await_default_stream(struct transit *transit, struct gpu *gpu)
+void gpu_transfer_await_default_stream(struct p2p_request *req, struct gpu *gpu)
 {
-    transit_begin(transit, data_none(), (struct envelope){ 0 }, false);
-    ferry_create(transit, (struct gpu_place){ MEMORY_DEVICE, gpu });
-    if (transit->ferry->pipeline.gate)
-        ferry_then(transit, end);
+    p2p_request_begin(req, data_none(), (struct envelope){ 0 }, false);
+    gpu_transfer_create(req, (struct gpu_place){ MEMORY_DEVICE, gpu });
+    if (req->gpu_transfer->pipeline.gate)
+        gpu_transfer_then(req, end);
     else
-        end(transit);
+        end(req);
 }
 
-bool ferries_poll(void)
+bool gpu_transfers_poll(void)
 {
     bool moved = false;
-    LIST_EACH (node, &ferries_busy) {
-        struct ferry *ferry = CONTAINER_OF(node, struct ferry, node);
-        if (!ferry->step) {
-            pipeline_fetch(&ferry->pipeline);
-        } else if (pipeline_flush(&ferry->pipeline)) {
-            set_busy(ferry, false);
-            ferry->step(ferry->transit); /* which changes no other ferry */
+    LIST_EACH (node, &gpu_transfers_busy) {
+        struct gpu_transfer *gpu_transfer = CONTAINER_OF(node, struct gpu_transfer, node);
+        if (!gpu_transfer->step) {
+            gpu_pipeline_fetch(&gpu_transfer->pipeline);
+        } else if (gpu_pipeline_flush(&gpu_transfer->pipeline)) {
+            set_busy(gpu_transfer, false);
+            gpu_transfer->step(gpu_transfer->req); /* which changes no other ferry */
             moved = true;
         }
     }
     return moved;
 }
 
-void ferries_close(void)
+void gpu_transfers_close(void)
 {
-    ferries_busy = (struct list){ 0 };
+    gpu_transfers_busy = (struct list){ 0 };
     ipc_close();
 }
 
-void ferry_stage(struct transit *transit, size_t length)
+void gpu_transfer_stage(struct p2p_request *req, size_t length)
 {
-    struct ferry *ferry = transit->ferry;
-    ferry->pipeline.length = length;
-    if (transit->is_receive)
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
+    gpu_transfer->pipeline.length = length;
+    if (req->is_receive)
         return;
-    ferry->path = PATH_STAGED;
-    ferry_then(transit, NULL);
-    pipeline_fetch(&ferry->pipeline);
+    gpu_transfer->path = GPU_PATH_STAGED;
+    gpu_transfer_then(req, NULL);
+    gpu_pipeline_fetch(&gpu_transfer->pipeline);
 }
 
-const char *ferry_read(struct transit *transit, size_t offset, size_t *length)
+const char *gpu_transfer_read(struct p2p_request *req, size_t offset, size_t *length)
 {
-    return pipeline_peek(&transit->ferry->pipeline, offset, length);
+    return gpu_pipeline_peek(&req->gpu_transfer->pipeline, offset, length);
 }
 
-void ferry_write(struct transit *transit, const char *bytes, size_t length)
+void gpu_transfer_write(struct p2p_request *req, const char *bytes, size_t length)
 {
-    struct ferry *ferry = transit->ferry;
-    ferry->path = PATH_STAGED;
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
+    gpu_transfer->path = GPU_PATH_STAGED;
     for (size_t offset = 0, part; offset < length; offset += part) {
         part = length - offset;
-        char *room = pipeline_room(&ferry->pipeline, &part);
+        char *room = gpu_pipeline_room(&gpu_transfer->pipeline, &part);
         memcpy(room, bytes + offset, part);
-        pipeline_fill(&ferry->pipeline, part);
+        gpu_pipeline_fill(&gpu_transfer->pipeline, part);
     }
 }
 
-bool ferry_pin(struct transit *transit, const struct transport *transport)
+bool gpu_transfer_pin(struct p2p_request *req, const struct transport *transport)
 {
-    struct ferry *ferry = transit->ferry;
-    transit->transfer.gpu = ferry->pipeline.gpu;
-    if (ferry->kind != MEMORY_DEVICE || !transport->pin || !transport->pin(&transit->transfer))
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
+    req->transfer.gpu = gpu_transfer->pipeline.gpu;
+    if (gpu_transfer->kind != MEMORY_DEVICE || !transport->pin || !transport->pin(&req->transfer))
         return false;
-    ferry->pinned_by = transport;
-    ferry->path = PATH_FABRIC;
+    gpu_transfer->pinned_by = transport;
+    gpu_transfer->path = GPU_PATH_FABRIC;
     return true;
 }
 
-static bool may_use_ipc(const struct transit *transit)
+static bool may_use_ipc(const struct p2p_request *req)
 {
-    return uses_ipc && (transit->ferry->kind == MEMORY_DEVICE || transit->peer == runtime_job.rank);
+    return uses_ipc && (req->gpu_transfer->kind == MEMORY_DEVICE || req->peer == runtime_job.rank);
 }
 
-void ferry_export(struct transit *transit)
+void gpu_transfer_export(struct p2p_request *req)
 {
-    if (!may_use_ipc(transit) || !data_is_contiguous(&transit->data))
+    if (!may_use_ipc(req) || !data_is_contiguous(&req->data))
         return;
-    ipc_export(transit->ferry->pipeline.gpu, data_bytes(&transit->data), transit->agreed,
-               transit->peer == runtime_job.rank, &transit->ticket);
-    transit->ferry->path = PATH_IPC; /* unless frames come after all */
+    ipc_export(req->gpu_transfer->pipeline.gpu, data_bytes(&req->data), req->agreed,
+               req->peer == runtime_job.rank, &req->descriptor);
+    req->gpu_transfer->path = GPU_PATH_IPC; /* unless frames come after all */
 }
 
-bool ferry_copy_to_peer(struct transit *transit)
+bool gpu_transfer_copy_to_peer(struct p2p_request *req)
 {
-    struct ferry *ferry = transit->ferry;
-    struct gpu *gpu = ferry->pipeline.gpu;
-    char *target = may_use_ipc(transit)
-                       ? ipc_import(gpu, transit->peer, transit->peer == runtime_job.rank,
-                                    &transit->ticket, transit->agreed, &ferry->mapping)
+    struct gpu_transfer *gpu_transfer = req->gpu_transfer;
+    struct gpu *gpu = gpu_transfer->pipeline.gpu;
+    char *target = may_use_ipc(req)
+                       ? ipc_import(gpu, req->peer, req->peer == runtime_job.rank, &req->descriptor,
+                                    req->agreed, &gpu_transfer->mapping)
                        : NULL;
     if (!target)
         return false;
-    slice_start_copy((struct slice){ &transit->data, 0, transit->agreed, target }, true, gpu,
+    slice_start_copy((struct slice){ &req->data, 0, req->agreed, target }, true, gpu,
                      STREAM_TO_PEER);
-    ferry->pipeline.gate = gpu_mark(gpu, STREAM_TO_PEER);
-    ferry->path = PATH_IPC;
+    gpu_transfer->pipeline.gate = gpu_mark(gpu, STREAM_TO_PEER);
+    gpu_transfer->path = GPU_PATH_IPC;
     return true;
 }

@@ -7,46 +7,46 @@
 #include "mpi/datatype/gpu_copy.h"
 #include "mpi/engine/p2p_request.h"
 
-typedef void transit_step(struct transit *transit);
+typedef void p2p_request_step(struct p2p_request *req);
 
 /* Those that only polling can move on. */
-extern struct list ferries_busy;
+extern struct list gpu_transfers_busy;
 
-void ferries_configure(void);
+void gpu_transfers_configure(void);
 /* Returns false if nothing could be done. */
-bool ferries_poll(void) NOINLINE;
-void ferries_close(void);
+bool gpu_transfers_poll(void) NOINLINE;
+void gpu_transfers_close(void);
 
-void ferry_create(struct transit *transit, struct gpu_place place) NOINLINE;
+void gpu_transfer_create(struct p2p_request *req, struct gpu_place place) NOINLINE;
 
 /* Gives a transit that has just begun a ferry, if it needs one. */
-static inline void ferry_begin(struct transit *transit)
+static inline void gpu_transfer_begin(struct p2p_request *req)
 {
-    struct gpu_place place = data_place(&transit->data);
+    struct gpu_place place = data_place(&req->data);
     if (UNLIKELY(place.gpu))
-        ferry_create(transit, place);
+        gpu_transfer_create(req, place);
 }
 
 /* Starts a transit that moves nothing, and is done when the default stream's present work is. */
-void ferry_await_default_stream(struct transit *transit, struct gpu *gpu);
+void gpu_transfer_await_default_stream(struct p2p_request *req, struct gpu *gpu);
 
 /* The rest are for a transit that has a ferry. */
 
 /* A later poll takes the step, once the default stream and the ferry's own copy are done. */
-void ferry_then(struct transit *transit, transit_step *step);
+void gpu_transfer_then(struct p2p_request *req, p2p_request_step *step);
 /* Completes the request, once all that was written has arrived. */
-void ferry_finish(struct transit *transit) NOINLINE;
+void gpu_transfer_finish(struct p2p_request *req) NOINLINE;
 
 /* Staging. Say first how many bytes there are in all. */
-void ferry_stage(struct transit *transit, size_t length) NOINLINE;
-/* As pipeline_peek. */
-const char *ferry_read(struct transit *transit, size_t offset, size_t *length);
-void ferry_write(struct transit *transit, const char *bytes, size_t length) NOINLINE;
+void gpu_transfer_stage(struct p2p_request *req, size_t length) NOINLINE;
+/* As gpu_pipeline_peek. */
+const char *gpu_transfer_read(struct p2p_request *req, size_t offset, size_t *length);
+void gpu_transfer_write(struct p2p_request *req, const char *bytes, size_t length) NOINLINE;
 
 /* Returns whether the transport's bulk path can now take the transit's transfer. */
-bool ferry_pin(struct transit *transit, const struct transport *transport);
+bool gpu_transfer_pin(struct p2p_request *req, const struct transport *transport);
 
 /* For a peer on this host. The first fills in the transit's ticket, or leaves it empty. The second
  * starts copying to where that says, or returns false. */
-void ferry_export(struct transit *transit);
-bool ferry_copy_to_peer(struct transit *transit);
+void gpu_transfer_export(struct p2p_request *req);
+bool gpu_transfer_copy_to_peer(struct p2p_request *req);

@@ -18,17 +18,17 @@ struct table {
 };
 
 struct context {
-    struct list arrivals[LANES]; /* the file for ANY_BOTH */
+    struct list arrivals[SUBCONTEXTS]; /* the file for ANY_BOTH */
     bool files_under[PATTERNS];
 };
 
 #define ARRIVALS_BY(which)                                                                         \
     [which] = { .pattern = (which),                                                                \
-                .envelope_offset =                                                                 \
-                    offsetof(struct arrival, envelope) - offsetof(struct arrival, nodes[which]) }
+                .envelope_offset = offsetof(struct unexpected_message, envelope) -                 \
+                                   offsetof(struct unexpected_message, nodes[which]) }
 
 static struct idmap contexts;
-static struct table receives = { .envelope_offset = offsetof(struct posted, envelope) };
+static struct table receives = { .envelope_offset = offsetof(struct posted_receive, envelope) };
 static struct table arrivals[] = { ARRIVALS_BY(EXACT), ARRIVALS_BY(ANY_TAG),
                                    ARRIVALS_BY(ANY_SOURCE) };
 static size_t receives_with[PATTERNS], wildcard_receives;
@@ -112,47 +112,48 @@ static void table_clear(struct table *table)
 
 static struct context *context_of(const struct envelope *envelope)
 {
-    return idmap_find(&contexts, envelope->context / LANES, CONTEXT_KIND);
+    return idmap_find(&contexts, envelope->context / SUBCONTEXTS, CONTEXT_KIND);
 }
 
 static bool has_wildcards(const struct envelope *envelope)
 {
-    return envelope->context % LANES == LANE_PROGRAM;
+    return envelope->context % SUBCONTEXTS == SUBCONTEXT_P2P;
 }
 
-static struct arrival *arrival_at(struct list_node *node, enum pattern pattern)
+static struct unexpected_message *arrival_at(struct list_node *node, enum pattern pattern)
 {
-    return node ? (struct arrival *)(node - pattern) : NULL;
+    return node ? (struct unexpected_message *)(node - pattern) : NULL;
 }
 
-uint32_t match_open(void)
+uint32_t match_open_context(void)
 {
-    return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(1, sizeof(struct context))) * LANES;
+    return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(1, sizeof(struct context))) *
+           SUBCONTEXTS;
 }
 
-bool match_is_open(uint32_t context)
+bool match_context_is_open(uint32_t context)
 {
     return context_of(&(struct envelope){ .context = context }) != NULL;
 }
 
-void match_close(uint32_t id)
+void match_close_context(uint32_t id)
 {
     struct context *context = context_of(&(struct envelope){ .context = id });
-    for (int lane = 0; lane < LANES; lane++) {
-        LIST_EACH (node, &context->arrivals[lane]) {
-            match_remove_arrival(arrival_at(node, ANY_BOTH));
+    for (int subcontext = 0; subcontext < SUBCONTEXTS; subcontext++) {
+        LIST_EACH (node, &context->arrivals[subcontext]) {
+            match_remove_unexpected(arrival_at(node, ANY_BOTH));
             free(arrival_at(node, ANY_BOTH));
         }
     }
     free(context);
-    idmap_remove(&contexts, id / LANES);
+    idmap_remove(&contexts, id / SUBCONTEXTS);
 }
 
 void match_reset(void)
 {
     for (uint32_t i = 0; i < contexts.count; i++)
         if (contexts.slots[i].kind == CONTEXT_KIND)
-            match_close(contexts.slots[i].id * LANES);
+            match_close_context(contexts.slots[i].id * SUBCONTEXTS);
     idmap_free(&contexts);
     table_clear(&receives);
     for (size_t i = 0; i < COUNT_OF(arrivals); i++)
@@ -168,7 +169,7 @@ static enum pattern pattern_of(const struct envelope *wanted)
     return (wanted->source == MPI_ANY_SOURCE) * ANY_SOURCE + (wanted->tag == MPI_ANY_TAG) * ANY_TAG;
 }
 
-static inline void count_wildcards(const struct posted *receive, int change)
+static inline void count_wildcards(const struct posted_receive *receive, int change)
 {
     enum pattern pattern = pattern_of(&receive->envelope);
     if (pattern != EXACT) {
@@ -177,7 +178,7 @@ static inline void count_wildcards(const struct posted *receive, int change)
     }
 }
 
-void match_post(struct posted *receive)
+void match_post(struct posted_receive *receive)
 {
     receive->order = next_order++;
     receive->is_waiting = true;
@@ -185,7 +186,7 @@ void match_post(struct posted *receive)
     table_add(&receives, &receive->node, receive->envelope);
 }
 
-void match_withdraw(struct posted *receive)
+void match_withdraw(struct posted_receive *receive)
 {
     receive->is_waiting = false;
     count_wildcards(receive, -1);
@@ -197,20 +198,20 @@ bool match_has_posted(void)
     return receives.count;
 }
 
-void match_each_posted(void (*visit)(struct posted *receive, void *context), void *context)
+void match_each_posted(void (*visit)(struct posted_receive *receive, void *context), void *context)
 {
     for (size_t i = 0; i < receives.size; i++)
         LIST_EACH (node, &receives.buckets[i])
-            visit((struct posted *)node, context);
+            visit((struct posted_receive *)node, context);
 }
 
-NOINLINE static struct posted *take_any_fit(const struct envelope *message)
+NOINLINE static struct posted_receive *take_any_fit(const struct envelope *message)
 {
-    struct posted *oldest = (struct posted *)table_find(&receives, *message);
+    struct posted_receive *oldest = (struct posted_receive *)table_find(&receives, *message);
     for (enum pattern pattern = ANY_TAG; pattern < PATTERNS; pattern++) {
-        struct posted *fit =
+        struct posted_receive *fit =
             receives_with[pattern]
-                ? (struct posted *)table_find(&receives, widened(*message, pattern))
+                ? (struct posted_receive *)table_find(&receives, widened(*message, pattern))
                 : NULL;
         if (fit && (!oldest || fit->order < oldest->order))
             oldest = fit;
@@ -220,7 +221,7 @@ NOINLINE static struct posted *take_any_fit(const struct envelope *message)
     return oldest;
 }
 
-struct posted *match_take_posted(const struct envelope *message)
+struct posted_receive *match_take_posted(const struct envelope *message)
 {
     if (wildcard_receives && has_wildcards(message))
         return take_any_fit(message);
@@ -228,66 +229,69 @@ struct posted *match_take_posted(const struct envelope *message)
         return NULL;
     struct list *bucket = bucket_of(&receives, *message);
     struct list_node *node = bucket->first;
-    while (node && !is_same(((struct posted *)node)->envelope, *message))
+    while (node && !is_same(((struct posted_receive *)node)->envelope, *message))
         node = node->next;
     if (node) {
-        ((struct posted *)node)->is_waiting = false;
+        ((struct posted_receive *)node)->is_waiting = false;
         receives.count--;
         list_remove(bucket, node);
     }
-    return (struct posted *)node;
+    return (struct posted_receive *)node;
 }
 
 /* Arrivals */
 
-static bool is_filed_under(const struct context *context, const struct arrival *arrival,
-                           enum pattern pattern)
+static bool is_filed_under(const struct context *context,
+                           const struct unexpected_message *unexpected, enum pattern pattern)
 {
-    return pattern == EXACT || (context->files_under[pattern] && has_wildcards(&arrival->envelope));
+    return pattern == EXACT ||
+           (context->files_under[pattern] && has_wildcards(&unexpected->envelope));
 }
 
-void match_keep(struct arrival *arrival)
+void match_add_unexpected(struct unexpected_message *unexpected)
 {
-    struct context *context = context_of(&arrival->envelope);
+    struct context *context = context_of(&unexpected->envelope);
     if (!context) {
-        free(arrival);
+        free(unexpected);
         return;
     }
-    list_append(&context->arrivals[arrival->envelope.context % LANES], &arrival->nodes[ANY_BOTH]);
+    list_append(&context->arrivals[unexpected->envelope.context % SUBCONTEXTS],
+                &unexpected->nodes[ANY_BOTH]);
     for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
-        if (is_filed_under(context, arrival, pattern))
-            table_add(&arrivals[pattern], &arrival->nodes[pattern],
-                      widened(arrival->envelope, pattern));
+        if (is_filed_under(context, unexpected, pattern))
+            table_add(&arrivals[pattern], &unexpected->nodes[pattern],
+                      widened(unexpected->envelope, pattern));
 }
 
-void match_remove_arrival(struct arrival *arrival)
+void match_remove_unexpected(struct unexpected_message *unexpected)
 {
-    struct context *context = context_of(&arrival->envelope);
-    list_remove(&context->arrivals[arrival->envelope.context % LANES], &arrival->nodes[ANY_BOTH]);
+    struct context *context = context_of(&unexpected->envelope);
+    list_remove(&context->arrivals[unexpected->envelope.context % SUBCONTEXTS],
+                &unexpected->nodes[ANY_BOTH]);
     for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
-        if (is_filed_under(context, arrival, pattern))
-            table_remove(&arrivals[pattern], &arrival->nodes[pattern]);
+        if (is_filed_under(context, unexpected, pattern))
+            table_remove(&arrivals[pattern], &unexpected->nodes[pattern]);
 }
 
-struct arrival *match_find_arrival(const struct envelope *wanted)
+struct unexpected_message *match_find_unexpected(const struct envelope *wanted)
 {
     if (arrivals[EXACT].count == 0)
         return NULL;
     enum pattern pattern = pattern_of(wanted);
     struct context *context = context_of(wanted);
     if (pattern == ANY_BOTH)
-        return arrival_at(context->arrivals[LANE_PROGRAM].first, ANY_BOTH);
+        return arrival_at(context->arrivals[SUBCONTEXT_P2P].first, ANY_BOTH);
     if (pattern != EXACT && !context->files_under[pattern]) {
         context->files_under[pattern] = true;
-        LIST_EACH (node, &context->arrivals[LANE_PROGRAM])
+        LIST_EACH (node, &context->arrivals[SUBCONTEXT_P2P])
             table_add(&arrivals[pattern], &arrival_at(node, ANY_BOTH)->nodes[pattern],
                       widened(arrival_at(node, ANY_BOTH)->envelope, pattern));
     }
     return arrival_at(table_find(&arrivals[pattern], *wanted), pattern);
 }
 
-struct arrival *match_next_arrival(const struct arrival *arrival)
+struct unexpected_message *match_next_unexpected(const struct unexpected_message *unexpected)
 {
-    return arrival_at(first_from(&arrivals[EXACT], arrival->nodes[EXACT].next, arrival->envelope),
-                      EXACT);
+    return arrival_at(
+        first_from(&arrivals[EXACT], unexpected->nodes[EXACT].next, unexpected->envelope), EXACT);
 }

@@ -11,7 +11,13 @@
 
 /* Added to a context's id. Messages in different lanes never meet, and only the first lane has
  * wildcards. */
-enum lane { LANE_PROGRAM, LANE_COLLECTIVE, LANE_PARTITIONED, LANE_MEETING, LANES };
+enum subcontext {
+    SUBCONTEXT_P2P,
+    SUBCONTEXT_COLLECTIVE,
+    SUBCONTEXT_PARTITIONED,
+    SUBCONTEXT_BOOTSTRAP,
+    SUBCONTEXTS
+};
 
 struct envelope {
     uint32_t context;
@@ -20,7 +26,7 @@ struct envelope {
 };
 
 /* A receive that waits for its message. */
-struct posted {
+struct posted_receive {
     struct list_node node;
     struct envelope envelope;
     bool is_waiting;
@@ -28,7 +34,7 @@ struct posted {
 };
 
 /* A message that waits for its receive. It comes from malloc. */
-struct arrival {
+struct unexpected_message {
     struct list_node nodes[4]; /* one for each choice of wildcards */
     struct envelope envelope;
     int peer;
@@ -37,24 +43,24 @@ struct arrival {
     char payload[];
 };
 
-uint32_t match_open(void);
-bool match_is_open(uint32_t context);
+uint32_t match_open_context(void);
+bool match_context_is_open(uint32_t context);
 /* Frees the context's arrivals. It must have no posted receives that are still wanted. */
-void match_close(uint32_t id);
+void match_close_context(uint32_t id);
 /* Forgets everything, so that ids start again. */
 void match_reset(void);
 
-void match_post(struct posted *receive);
-void match_withdraw(struct posted *receive);
+void match_post(struct posted_receive *receive);
+void match_withdraw(struct posted_receive *receive);
 bool match_has_posted(void);
-void match_each_posted(void (*visit)(struct posted *receive, void *context), void *context);
+void match_each_posted(void (*visit)(struct posted_receive *receive, void *context), void *context);
 /* Removes and returns the oldest receive that wants this message, or NULL. */
-struct posted *match_take_posted(const struct envelope *message);
+struct posted_receive *match_take_posted(const struct envelope *message);
 
 /* Takes ownership. A message for a context that has closed is dropped. */
-void match_keep(struct arrival *arrival);
+void match_add_unexpected(struct unexpected_message *unexpected);
 /* Returns the oldest arrival that a receive with this envelope would get, or NULL. */
-struct arrival *match_find_arrival(const struct envelope *wanted);
+struct unexpected_message *match_find_unexpected(const struct envelope *wanted);
 /* The next with the same envelope, or NULL. */
-struct arrival *match_next_arrival(const struct arrival *arrival);
-void match_remove_arrival(struct arrival *arrival);
+struct unexpected_message *match_next_unexpected(const struct unexpected_message *unexpected);
+void match_remove_unexpected(struct unexpected_message *unexpected);

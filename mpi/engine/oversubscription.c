@@ -12,7 +12,7 @@
 
 enum { FEWEST_THAT_AGREE = 3 }; /* two ranks have no choice to make */
 
-bool crowding_is_seen, crowding_is_agreed;
+bool oversubscription_seen, oversubscription_agreed;
 
 static int neighbours, first_neighbour;
 
@@ -22,7 +22,7 @@ static int outcome(int rc, struct cause *cause)
                   : 0;
 }
 
-int crowding_measure(const struct pmi_job *job, struct cause *cause)
+int oversubscription_measure(const struct pmi_job *job, struct cause *cause)
 {
     int cpus;
     neighbours = 0;
@@ -32,16 +32,16 @@ int crowding_measure(const struct pmi_job *job, struct cause *cause)
     /* Another launcher may have bound this rank to one CPU of those that it has itself. */
     if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
         cpus = neighbours > 1 ? cpus_usable_by(getppid()) : 1;
-    crowding_is_seen = neighbours > cpus;
+    oversubscription_seen = neighbours > cpus;
     if (neighbours < FEWEST_THAT_AGREE || job->rank != first_neighbour)
         return 0;
-    return outcome(pmi_client_put(KEY, &(char){ (char)crowding_is_seen }, 1), cause);
+    return outcome(pmi_client_put(KEY, &(char){ (char)oversubscription_seen }, 1), cause);
 }
 
-int crowding_agree(struct cause *cause)
+int oversubscription_agree(struct cause *cause)
 {
     char verdict = 0;
     int rc = neighbours < FEWEST_THAT_AGREE ? 0 : pmi_client_get(KEY, first_neighbour, &verdict, 1);
-    crowding_is_agreed = verdict;
+    oversubscription_agreed = verdict;
     return outcome(rc, cause);
 }

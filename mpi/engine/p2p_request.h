@@ -14,33 +14,33 @@ struct outgoing {
     enum {
         OUT_NOTHING,
         OUT_EAGER,
-        OUT_ANNOUNCE,
-        OUT_CLEAR,
+        OUT_RTS,
+        OUT_CTS,
         OUT_DATA,
         OUT_PUSH,
-        OUT_WRITTEN,
+        OUT_FIN,
         OUT_CREDIT,
-        OUT_NOTE
+        OUT_CONTROL
     } due;
 };
 
 /* Lets a receive reduce its data as it comes, in place of storing it: out = own OP data. It does so
  * for the first `done` bytes, and stores the rest. */
-struct folding {
+struct fused_reduction {
     void (*kernel)(void *out, const void *a, const void *b, size_t count);
     size_t unit, done;
     char *out;
     const char *own;
 };
 
-struct transit {
+struct p2p_request {
     struct request request;
     bool is_receive;
     struct data data;
-    struct ferry *ferry;     /* while that is on a GPU and in use */
-    struct folding *folding; /* NULL unless it is set once the receive has started */
+    struct gpu_transfer *gpu_transfer; /* while that is on a GPU and in use */
+    struct fused_reduction *fused;     /* NULL unless it is set once the receive has started */
     /* A send's envelope; or what a receive wants, and then what it got. */
-    struct posted match;
+    struct posted_receive match;
     size_t length; /* of the whole message, which may be more than a receive has room for */
 
     /* For protocol.c */
@@ -48,32 +48,32 @@ struct transit {
     struct outgoing outgoing;
     size_t agreed, moved; /* bytes */
     uint32_t id, remote_id;
-    enum accept_result how;
+    enum bulk_result how;
     bool pushes_copy;
-    struct transfer transfer;
-    struct ticket ticket;
+    struct bulk_transfer transfer;
+    struct bulk_descriptor descriptor;
 };
 
-extern const struct request_kind transit_pooled;
+extern const struct request_kind p2p_request_pooled;
 
-int transit_recycle(struct request *request);
-struct transit *transit_create(void *owner, struct datatype *type);
-void transits_close(void);
+int p2p_request_recycle(struct request *request);
+struct p2p_request *p2p_request_create(void *owner, struct datatype *type);
+void p2p_requests_close(void);
 
-static inline void transit_begin(struct transit *transit, struct data data,
-                                 struct envelope envelope, bool is_receive)
+static inline void p2p_request_begin(struct p2p_request *req, struct data data,
+                                     struct envelope envelope, bool is_receive)
 {
-    request_begin(&transit->request);
-    transit->request.must_finish = !is_receive;
-    transit->is_receive = is_receive;
-    transit->data = data;
-    transit->ferry = NULL;
-    transit->folding = NULL;
-    transit->match.envelope = envelope;
+    request_begin(&req->request);
+    req->request.must_finish = !is_receive;
+    req->is_receive = is_receive;
+    req->data = data;
+    req->gpu_transfer = NULL;
+    req->fused = NULL;
+    req->match.envelope = envelope;
 }
 
 /* Starts and completes one whose peer is MPI_PROC_NULL. */
-void transit_skip(struct transit *transit, struct data data, bool is_receive);
+void p2p_request_skip(struct p2p_request *req, struct data data, bool is_receive);
 /* These suit any kind of request that starts with a transit. */
-int transit_outcome(struct request *request, MPI_Status *status);
-int transit_cancel(struct request *request);
+int p2p_request_outcome(struct request *request, MPI_Status *status);
+int p2p_request_cancel(struct request *request);

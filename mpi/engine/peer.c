@@ -13,8 +13,8 @@ enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
 /* A frame that belongs to no request. */
 struct note {
     struct outgoing outgoing;
-    struct header header;
-    struct handshake handshake;
+    struct frame_header header;
+    struct rendezvous_header handshake;
 };
 
 struct peer *peers;
@@ -39,7 +39,7 @@ void peers_close(void)
 void peer_connect(int rank)
 {
     struct peer *peer = &peers[rank];
-    peer->transport = transports_choose(rank);
+    peer->transport = transport_set_choose(rank);
     peer->link = peer->transport->connect(rank);
     peer->credit = peer_full_credit;
 }
@@ -53,24 +53,24 @@ void peer_enqueue(struct peer *peer, struct outgoing *outgoing, int due)
     list_append(&peer->queue, &outgoing->node);
 }
 
-void peer_enqueue_note(int rank, struct header header, uint32_t id)
+void peer_enqueue_note(int rank, struct frame_header header, uint32_t id)
 {
     struct note *note = alloc_zeroed(1, sizeof *note);
     note->header = header;
     note->handshake.id = id;
-    peer_enqueue(peer_at(rank), &note->outgoing, OUT_NOTE);
+    peer_enqueue(peer_at(rank), &note->outgoing, OUT_CONTROL);
 }
 
 /* Sending frames */
 
-static bool send_staged(struct peer *peer, const struct header *header, struct transit *transit,
-                        size_t offset, size_t *length)
+static bool send_staged(struct peer *peer, const struct frame_header *header,
+                        struct p2p_request *req, size_t offset, size_t *length)
 {
-    const char *payload = ferry_read(transit, offset, length);
+    const char *payload = gpu_transfer_read(req, offset, length);
     return payload && peer->transport->send(peer->link, header, payload, *length) == 0;
 }
 
-static bool send_part(struct peer *peer, const struct header *header, const struct data *data,
+static bool send_part(struct peer *peer, const struct frame_header *header, const struct data *data,
                       size_t offset, size_t length)
 {
     const char *payload = packed;
@@ -85,27 +85,27 @@ static bool send_part(struct peer *peer, const struct header *header, const stru
 
 bool peer_send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data)
 {
-    struct header header = { FRAME_EAGER, .envelope = *envelope };
+    struct frame_header header = { FRAME_EAGER, .envelope = *envelope };
     return send_part(peer, &header, data, 0, data_size(data));
 }
 
-static bool send_handshake(struct peer *peer, const struct header *header,
-                           const struct transit *transit, size_t length)
+static bool send_handshake(struct peer *peer, const struct frame_header *header,
+                           const struct p2p_request *req, size_t length)
 {
-    struct handshake handshake = { length, transit->id, transit->ticket };
+    struct rendezvous_header handshake = { length, req->id, req->descriptor };
     return peer->transport->send(peer->link, header, &handshake,
-                                 HANDSHAKE_FIXED + handshake.ticket.length) == 0;
+                                 RENDEZVOUS_FIXED + handshake.descriptor.length) == 0;
 }
 
-static bool send_piece(struct peer *peer, struct transit *transit)
+static bool send_piece(struct peer *peer, struct p2p_request *req)
 {
-    size_t piece = round_up(transit->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
-    piece = min_size(min_size(piece, peer->transport->max_frame), transit->agreed - transit->moved);
-    struct header header = { FRAME_DATA, .id = transit->remote_id };
-    if (transit->ferry ? !send_staged(peer, &header, transit, transit->moved, &piece)
-                       : !send_part(peer, &header, &transit->data, transit->moved, piece))
+    size_t piece = round_up(req->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
+    piece = min_size(min_size(piece, peer->transport->max_frame), req->agreed - req->moved);
+    struct frame_header header = { FRAME_DATA, .id = req->remote_id };
+    if (req->gpu_transfer ? !send_staged(peer, &header, req, req->moved, &piece)
+                          : !send_part(peer, &header, &req->data, req->moved, piece))
         return false;
-    transit->moved += piece;
+    req->moved += piece;
     return true;
 }
 
@@ -119,7 +119,7 @@ static void dequeue(struct peer *peer, struct outgoing *outgoing)
 
 static bool send_note(struct peer *peer, struct note *note)
 {
-    if (peer->transport->send(peer->link, &note->header, &note->handshake, HANDSHAKE_FIXED) != 0)
+    if (peer->transport->send(peer->link, &note->header, &note->handshake, RENDEZVOUS_FIXED) != 0)
         return false;
     peer->is_only_asked = false;
     dequeue(peer, &note->outgoing);
@@ -130,55 +130,55 @@ static bool send_note(struct peer *peer, struct note *note)
 /* Sends the frame that is due. Returns false if the transport is busy. */
 static bool send_due(struct peer *peer, struct outgoing *outgoing)
 {
-    struct transit *transit = CONTAINER_OF(outgoing, struct transit, outgoing); /* usually */
+    struct p2p_request *req = CONTAINER_OF(outgoing, struct p2p_request, outgoing); /* usually */
     bool sent = false, completes = false;
     switch (outgoing->due) {
     case OUT_EAGER:
         completes = sent =
-            transit->ferry
-                ? send_staged(peer,
-                              &(struct header){ FRAME_EAGER, .envelope = transit->match.envelope },
-                              transit, 0, &transit->length)
-                : peer_send_eager(peer, &transit->match.envelope, &transit->data);
+            req->gpu_transfer
+                ? send_staged(
+                      peer, &(struct frame_header){ FRAME_EAGER, .envelope = req->match.envelope },
+                      req, 0, &req->length)
+                : peer_send_eager(peer, &req->match.envelope, &req->data);
         break;
-    case OUT_ANNOUNCE:
-        sent = send_handshake(
-            peer, &(struct header){ FRAME_ANNOUNCE, .envelope = transit->match.envelope }, transit,
-            transit->length);
+    case OUT_RTS:
+        sent = send_handshake(peer,
+                              &(struct frame_header){ FRAME_RTS, .envelope = req->match.envelope },
+                              req, req->length);
         break;
-    case OUT_CLEAR:
+    case OUT_CTS:
         sent = send_handshake(
-            peer, &(struct header){ FRAME_CLEAR, .id = transit->remote_id, .how = transit->how },
-            transit, transit->agreed);
+            peer, &(struct frame_header){ FRAME_CTS, .id = req->remote_id, .how = req->how }, req,
+            req->agreed);
         /* A transport may have sent this, and had the data, while it was still answering "busy". */
-        completes = sent && (transit->how == ACCEPT_PULLED || transit->moved == transit->agreed);
+        completes = sent && (req->how == BULK_PULLED || req->moved == req->agreed);
         break;
     case OUT_DATA:
-        completes = sent = send_piece(peer, transit);
-        if (transit->moved < transit->agreed)
+        completes = sent = send_piece(peer, req);
+        if (req->moved < req->agreed)
             return sent;
         break;
     case OUT_PUSH:
-        sent = peer->transport->push(peer->link, &transit->ticket, &transit->transfer) == 0;
-        completes = sent && transit->moved == transit->agreed;
+        sent = peer->transport->push(peer->link, &req->descriptor, &req->transfer) == 0;
+        completes = sent && req->moved == req->agreed;
         break;
-    case OUT_WRITTEN:
+    case OUT_FIN:
         completes = sent =
             peer->transport->send(peer->link,
-                                  &(struct header){ FRAME_WRITTEN, .id = transit->remote_id }, NULL,
+                                  &(struct frame_header){ FRAME_FIN, .id = req->remote_id }, NULL,
                                   0) == 0;
         break;
-    case OUT_NOTE:
+    case OUT_CONTROL:
         return send_note(peer, CONTAINER_OF(outgoing, struct note, outgoing));
     default:
-        sent = peer->transport->send(peer->link,
-                                     &(struct header){ FRAME_CREDIT, .credit = peer->repaying },
-                                     NULL, 0) == 0;
+        sent = peer->transport->send(
+                   peer->link, &(struct frame_header){ FRAME_CREDIT, .credit = peer->repaying },
+                   NULL, 0) == 0;
     }
     if (sent)
         dequeue(peer, outgoing);
     if (completes)
-        transit_complete(transit);
+        p2p_request_complete(req);
     return sent;
 }
 
@@ -208,7 +208,7 @@ void peer_drop_queue(struct peer *peer)
 {
     while (peer->queue.first) {
         struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
-        bool is_note = outgoing->due == OUT_NOTE;
+        bool is_note = outgoing->due == OUT_CONTROL;
         dequeue(peer, outgoing);
         if (is_note)
             free(CONTAINER_OF(outgoing, struct note, outgoing));

@@ -34,17 +34,17 @@ static inline struct peer *peer_at(int rank)
     return &peers[rank];
 }
 
-static inline void transit_complete(struct transit *transit)
+static inline void p2p_request_complete(struct p2p_request *req)
 {
-    if (UNLIKELY(transit->ferry))
-        ferry_finish(transit);
+    if (UNLIKELY(req->gpu_transfer))
+        gpu_transfer_finish(req);
     else
-        request_complete(&transit->request);
+        request_complete(&req->request);
 }
 
 void peer_enqueue(struct peer *peer, struct outgoing *outgoing, int due);
 /* For a frame that belongs to no request. */
-void peer_enqueue_note(int rank, struct header header, uint32_t id) NOINLINE;
+void peer_enqueue_note(int rank, struct frame_header header, uint32_t id) NOINLINE;
 /* Passes the queue, which must be empty. Returns false if the transport is busy. */
 bool peer_send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data);
 

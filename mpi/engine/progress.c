@@ -37,9 +37,9 @@ void progress_configure(void)
 static inline bool poll_once(bool may_run_callbacks)
 {
     protocol_end_burst();
-    bool moved = transports_progress();
-    if (UNLIKELY(ferries_busy.first))
-        moved |= ferries_poll();
+    bool moved = transport_set_progress();
+    if (UNLIKELY(gpu_transfers_busy.first))
+        moved |= gpu_transfers_poll();
     moved |= requests_advance(may_run_callbacks);
     return peers_flush() || moved;
 }
@@ -49,7 +49,7 @@ bool progress_poll(void)
     return poll_once(true);
 }
 
-bool progress_poll_as_helper(void)
+bool progress_poll_without_callbacks(void)
 {
     return poll_once(false);
 }
@@ -63,18 +63,18 @@ void progress_nap(long nanoseconds)
 
 void progress_sleep(int fd, int milliseconds)
 {
-    if (UNLIKELY(ferries_busy.first)) { /* a GPU has no descriptor to wake anyone with */
-        transports_check_losses();
+    if (UNLIKELY(gpu_transfers_busy.first)) { /* a GPU has no descriptor to wake anyone with */
+        transport_set_check_losses();
         progress_nap(NAP_NS);
         return;
     }
     if (lock_is_on() && lock_sleep_behind_watcher(milliseconds))
         return;
-    struct pollfd watched[TRANSPORTS_MOST + 2];
-    int patience = transports_check_losses();
+    struct pollfd watched[TRANSPORT_SET_MAX + 2];
+    int patience = transport_set_check_losses();
     if (patience < 0 || (milliseconds >= 0 && milliseconds < patience))
         patience = milliseconds;
-    int rc = transports_arm(watched, &patience);
+    int rc = transport_set_arm(watched, &patience);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
         if (lock_is_on())
@@ -88,11 +88,11 @@ void progress_sleep(int fd, int milliseconds)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
 }
 
-NOINLINE static void rest(struct idling *idling)
+NOINLINE static void rest(struct progress_waiter *waiter)
 {
-    int patience = stall_before_rest(&idling->awaited);
-    if (idling->naps) {
-        transports_check_losses();
+    int patience = wait_state_before_rest(&waiter->state);
+    if (waiter->naps) {
+        transport_set_check_losses();
         progress_nap(NAP_NS);
     } else {
         progress_sleep(-1, patience);
@@ -109,52 +109,52 @@ static void yield(int64_t now)
     takes_turns = has_switched && now_ns() - now < SHORT_TURN_NS;
 }
 
-NOINLINE static void spin(struct idling *idling)
+NOINLINE static void spin(struct progress_waiter *waiter)
 {
     int64_t now = now_ns();
-    if (!idling->sleep_at) {
-        idling->sleep_at = now + spin_ns;
-        idling->yield_at = now + YIELD_EVERY_NS;
+    if (!waiter->sleep_at) {
+        waiter->sleep_at = now + spin_ns;
+        waiter->yield_at = now + YIELD_EVERY_NS;
     }
-    if (now >= idling->sleep_at) {
-        rest(idling);
-    } else if (now >= idling->yield_at || takes_turns) {
+    if (now >= waiter->sleep_at) {
+        rest(waiter);
+    } else if (now >= waiter->yield_at || takes_turns) {
         yield(now);
-        idling->yield_at = now + YIELD_EVERY_NS;
+        waiter->yield_at = now + YIELD_EVERY_NS;
     }
 }
 
-static inline void wait_alone(struct idling *idling)
+static inline void wait_alone(struct progress_waiter *waiter)
 {
     if (progress_poll()) {
-        idling->polls = 0;
-        idling->sleep_at = 0;
+        waiter->polls = 0;
+        waiter->sleep_at = 0;
         return;
     }
-    idling->polls++;
-    if (!crowding_is_seen) {
-        if (takes_turns || idling->polls % POLLS_PER_CLOCK == 0)
-            spin(idling);
-    } else if (idling->polls <= CROWDED_YIELDS) {
+    waiter->polls++;
+    if (!oversubscription_seen) {
+        if (takes_turns || waiter->polls % POLLS_PER_CLOCK == 0)
+            spin(waiter);
+    } else if (waiter->polls <= CROWDED_YIELDS) {
         sched_yield();
     } else {
-        rest(idling);
+        rest(waiter);
     }
 }
 
-FLATTEN NOINLINE void progress_wait(struct idling *idling)
+FLATTEN NOINLINE void progress_wait(struct progress_waiter *waiter)
 {
     const char *call = runtime_call; /* callbacks and other threads make calls of their own */
-    if (UNLIKELY(idling->awaited.is_shown))
-        stall_show_again();
-    wait_alone(idling);
+    if (UNLIKELY(waiter->state.is_shown))
+        wait_state_show_again();
+    wait_alone(waiter);
     if (lock_is_on()) {
-        if (idling->polls <= 1) /* this thread has just done something */
+        if (waiter->polls <= 1) /* this thread has just done something */
             lock_wake_sleepers();
         lock_offer(); /* last, so that the caller looks again before it can sleep */
     }
-    if (UNLIKELY(idling->awaited.is_shown)) /* only the caller knows whether the wait goes on */
-        stall_hide();
+    if (UNLIKELY(waiter->state.is_shown)) /* only the caller knows whether the wait goes on */
+        wait_state_hide();
     runtime_call = call;
 }
 
@@ -163,9 +163,9 @@ void progress_until(const struct request *request, const void *owner)
     protocol_end_burst();
     if (request->done)
         return;
-    for (struct idling idling = { .awaited = { .request = request, .owner = owner } };
+    for (struct progress_waiter waiter = { .state = { .request = request, .owner = owner } };
          !request->done;)
-        progress_wait(&idling);
+        progress_wait(&waiter);
 }
 
 bool progress_catch_up(void)
@@ -180,9 +180,9 @@ NOINLINE void progress_test(void)
 {
     if (progress_catch_up())
         return;
-    transports_check_losses();
-    stall_note_poll();
-    if (crowding_is_seen)
+    transport_set_check_losses();
+    wait_state_note_poll();
+    if (oversubscription_seen)
         sched_yield(); /* the program is probably testing in a loop */
     if (lock_is_on())
         lock_offer();

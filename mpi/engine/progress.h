@@ -8,22 +8,22 @@
 #include "mpi/engine/wait_state.h"
 
 /* How long one wait has found nothing to do. */
-struct idling {
+struct progress_waiter {
     unsigned polls;
     bool naps; /* since what it waits for is no message, and wakes nobody */
     int64_t sleep_at, yield_at;
-    struct awaited awaited;
+    struct wait_state state;
 };
 
 void progress_configure(void);
 /* Does some of what can be done now. Returns false if there was nothing. */
 bool progress_poll(void);
 /* The same, but runs none of the program's code. */
-bool progress_poll_as_helper(void);
+bool progress_poll_without_callbacks(void);
 /* The same, until little or nothing is left. */
 bool progress_catch_up(void);
 /* One step of a wait. Other threads may run meanwhile. */
-void progress_wait(struct idling *idling);
+void progress_wait(struct progress_waiter *waiter);
 /* `owner` is the object that the request belongs to, or NULL. */
 void progress_until(const struct request *request, const void *owner);
 /* The progress that a call makes when it tests and must not block. */

@@ -19,7 +19,7 @@ static void *help(void *own_term)
 {
     lock_enter();
     for (unsigned hands = lock_changes_of_hands(); term == (uintptr_t)own_term;) {
-        if (progress_poll_as_helper()) {
+        if (progress_poll_without_callbacks()) {
             lock_wake_sleepers();
             lock_offer();
         } else if (hands != lock_changes_of_hands()) {
@@ -48,7 +48,7 @@ static int start_thread(void)
     return rc;
 }
 
-int helper_add_need(void)
+int progress_thread_add_need(void)
 {
     if (needs == 0) {
         int rc = lock_add_need();
@@ -63,7 +63,7 @@ int helper_add_need(void)
     return MPI_SUCCESS;
 }
 
-void helper_drop_need(void)
+void progress_thread_drop_need(void)
 {
     if (--needs > 0)
         return;

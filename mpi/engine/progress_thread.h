@@ -3,5 +3,5 @@
 #pragma once
 
 /* Returns an error class. */
-int helper_add_need(void);
-void helper_drop_need(void);
+int progress_thread_add_need(void);
+void progress_thread_drop_need(void);

@@ -36,13 +36,13 @@ int request_deallocate(struct request *request)
 /* Naming the functions of the commonest kind lets them be inlined. */
 static bool is_plain(const struct request *request)
 {
-    return request->kind == &transit_pooled;
+    return request->kind == &p2p_request_pooled;
 }
 
 static int destroy(struct request *request)
 {
     struct object *owner = request->owner;
-    int rc = is_plain(request) ? transit_recycle(request) : request->kind->destroy(request);
+    int rc = is_plain(request) ? p2p_request_recycle(request) : request->kind->destroy(request);
     object_release(owner);
     return rc;
 }
@@ -50,18 +50,18 @@ static int destroy(struct request *request)
 void request_complete(struct request *request)
 {
     request->done = true;
-    if (UNLIKELY(request->whole)) {
-        request_let_go(request->whole);
+    if (UNLIKELY(request->parent)) {
+        request_release_hold(request->parent);
     } else if (UNLIKELY(request->abandoned)) {
         unfinished_sends -= request->must_finish;
         (void)destroy(request); /* there is nobody to tell */
     }
 }
 
-void request_let_go(struct request *whole)
+void request_release_hold(struct request *parent)
 {
-    if (--whole->parts == 0)
-        list_append(&ready[whole->runs_callbacks], &whole->in_ready);
+    if (--parent->children == 0)
+        list_append(&ready[parent->runs_callbacks], &parent->in_ready);
 }
 
 static bool advance_first(struct list *list)
@@ -98,7 +98,7 @@ int request_outcome(struct request *request, MPI_Status *status)
         status_set_empty(status);
         return MPI_SUCCESS;
     }
-    int rc = is_plain(request) ? transit_outcome(request, status)
+    int rc = is_plain(request) ? p2p_request_outcome(request, status)
                                : request->kind->outcome(request, status);
     if (rc != MPI_SUCCESS)
         errhandler_blame(request->owner);
@@ -118,7 +118,7 @@ int request_free(struct request *request)
     return MPI_SUCCESS;
 }
 
-void request_revoke(void *any)
+void request_discard(void *any)
 {
     struct request *request = any;
     handle_destroy(request->handle);

@@ -21,12 +21,12 @@ struct request {
     bool done;
     bool abandoned; /* nobody waits for it, so it is destroyed when done */
     bool cancelled;
-    struct request *whole;
+    struct request *parent;
 
     bool persistent, inactive;
     bool must_finish;    /* MPI_Finalize waits for it, even if it is abandoned */
     bool runs_callbacks; /* so the helper thread must not advance it */
-    int parts;
+    int children;
     const struct request_kind *kind;
     MPI_Request handle;
     struct object *owner; /* whose handler gets its error; a reference, or NULL */
@@ -46,7 +46,7 @@ int request_deallocate(struct request *request);
 static inline void request_begin(struct request *request)
 {
     request->done = request->abandoned = request->cancelled = false;
-    request->whole = NULL;
+    request->parent = NULL;
 }
 
 static inline struct request *request_make_persistent(struct request *request)
@@ -58,19 +58,19 @@ static inline struct request *request_make_persistent(struct request *request)
 void request_complete(struct request *request);
 
 /* Hold the whole while its parts are started, or an early one could seem to be the last. */
-static inline void request_hold(struct request *whole)
+static inline void request_hold(struct request *parent)
 {
-    whole->parts++;
+    parent->children++;
 }
 
-void request_let_go(struct request *whole);
+void request_release_hold(struct request *parent);
 
 /* Call it straight after starting the part. */
-static inline void request_add_part(struct request *whole, struct request *part)
+static inline void request_add_child(struct request *parent, struct request *part)
 {
     if (!part->done) {
-        part->whole = whole;
-        whole->parts++;
+        part->parent = parent;
+        parent->children++;
     }
 }
 
@@ -85,6 +85,6 @@ int request_outcome(struct request *request, MPI_Status *status);
 /* MPI_Request_free, and how any request ends. */
 int request_free(struct request *request);
 /* Ends one that the program still has when MPI ends. */
-void request_revoke(void *any);
+void request_discard(void *any);
 
 int request_cancel(struct request *request);

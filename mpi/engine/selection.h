@@ -7,10 +7,10 @@
 
 #include "transport/transport.h"
 
-enum { TRANSPORTS_MOST = 4 }; /* that one rank has open */
+enum { TRANSPORT_SET_MAX = 4 }; /* that one rank has open */
 
 struct selection {
-    const struct transport *open[TRANSPORTS_MOST]; /* in order of preference */
+    const struct transport *open[TRANSPORT_SET_MAX]; /* in order of preference */
     int count;
     bool may_drain; /* some rank may have a transport that needs it; all ranks say the same */
 };

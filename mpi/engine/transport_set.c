@@ -15,7 +15,7 @@ enum { BLAME_MARGIN_SECONDS = 2, FAIR_TURN = 16 };
 
 static struct transport_user user;
 static struct selection selection;
-static const struct transport *polled[TRANSPORTS_MOST];
+static const struct transport *polled[TRANSPORT_SET_MAX];
 static int polled_count;
 static bool last_stands_by;
 static bool departures_expected;
@@ -26,7 +26,7 @@ static struct {
     struct cause cause;
 } loss;
 
-const struct transport *transports_choose(int peer)
+const struct transport *transport_set_choose(int peer)
 {
     const struct transport *transport = selection_choose(&selection, peer);
     if (!transport) {
@@ -39,12 +39,12 @@ const struct transport *transports_choose(int peer)
     return transport;
 }
 
-bool transports_peer_has_gpu_driver(int peer)
+bool transport_set_peer_has_gpu_driver(int peer)
 {
     return selection_peer_has_gpu_driver(&selection, peer);
 }
 
-bool transports_take_gpu_memory(void)
+bool transport_set_take_gpu_memory(void)
 {
     bool takes = false;
     for (int i = 0; i < selection.count; i++)
@@ -55,7 +55,7 @@ bool transports_take_gpu_memory(void)
 /* A lost peer has usually died, and the launcher then ends the job and blames the right rank. But
  * a wrapper may put that off, and this rank may be using its grace period. So it complains only if
  * it outlasts that. */
-void transports_note_loss(int peer, const char *why)
+void transport_set_note_loss(int peer, const char *why)
 {
     if (peer == user.rank) {
         message("%s", why);
@@ -69,7 +69,7 @@ void transports_note_loss(int peer, const char *why)
     cause_set(&loss.cause, 0, "%s", why);
 }
 
-int transports_check_losses(void)
+int transport_set_check_losses(void)
 {
     if (!loss.blame_at || loss.is_reported)
         return -1;
@@ -83,8 +83,8 @@ int transports_check_losses(void)
     runtime_end_job(ERROR_REPORT_STATUS);
 }
 
-int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
-                    struct cause *cause)
+int transport_set_open(const struct pmi_job *job, const struct transport_user *upcalls,
+                       struct cause *cause)
 {
     user = *upcalls;
     user.rank = job->rank;
@@ -111,12 +111,12 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
     return 0;
 }
 
-bool transports_need_draining(void)
+bool transport_set_need_draining(void)
 {
     return selection.may_drain;
 }
 
-bool transports_drain(void)
+bool transport_set_drain(void)
 {
     bool is_drained = true;
     for (int i = 0; i < selection.count; i++)
@@ -124,7 +124,7 @@ bool transports_drain(void)
     return is_drained;
 }
 
-void transports_close(void)
+void transport_set_close(void)
 {
     for (int i = 0; i < selection.count; i++)
         selection.open[i]->close();
@@ -132,7 +132,7 @@ void transports_close(void)
     departures_expected = false;
 }
 
-void transports_expect_departures(void)
+void transport_set_expect_departures(void)
 {
     departures_expected = true;
 }
@@ -149,7 +149,7 @@ static bool is_turn_of_standby(void)
 
 /* Stops at the first that had work, to spare shared memory a network's system call. Now and then
  * all get a turn, so that none can starve. */
-bool transports_progress(void)
+bool transport_set_progress(void)
 {
     static unsigned calls;
     bool moved = false, everyone = ++calls % FAIR_TURN == 0;
@@ -161,7 +161,7 @@ bool transports_progress(void)
     return moved;
 }
 
-int transports_arm(struct pollfd out[TRANSPORTS_MOST], int *milliseconds)
+int transport_set_arm(struct pollfd out[TRANSPORT_SET_MAX], int *milliseconds)
 {
     int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
     for (int i = 0; i < polled_count; i++) {

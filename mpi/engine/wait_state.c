@@ -26,7 +26,7 @@ struct need {
 };
 
 struct search {
-    const struct awaited *awaited;
+    const struct wait_state *state;
     const struct request *request; /* NULL for sends */
     const struct comm *comm;
     struct need found;
@@ -39,13 +39,13 @@ static const struct comm *as_comm(const struct object *owner)
 
 static bool is_between_two(const struct envelope *envelope)
 {
-    return envelope->context % LANES == LANE_PROGRAM ||
-           envelope->context % LANES == LANE_PARTITIONED;
+    return envelope->context % SUBCONTEXTS == SUBCONTEXT_P2P ||
+           envelope->context % SUBCONTEXTS == SUBCONTEXT_PARTITIONED;
 }
 
-static bool has_finalized(int peer, const struct awaited *awaited)
+static bool has_finalized(int peer, const struct wait_state *state)
 {
-    return awaited->question && peer != runtime_job.rank && leaving_ask(peer, awaited->question);
+    return state->question && peer != runtime_job.rank && finalize_query_ask(peer, state->question);
 }
 
 static bool other_threads_may_call(void)
@@ -55,12 +55,12 @@ static bool other_threads_may_call(void)
 }
 
 /* Asks one rank at a time. Returns the last of them if all have finalized. */
-static int last_to_finalize(const struct team *senders, const struct awaited *awaited)
+static int last_to_finalize(const struct team *senders, const struct wait_state *state)
 {
     int last = WAIT_NO_PEER;
     for (int i = 0; i < senders->size; i++) {
         int peer = senders->members[i].peer;
-        if (peer == runtime_job.rank ? other_threads_may_call() : !has_finalized(peer, awaited))
+        if (peer == runtime_job.rank ? other_threads_may_call() : !has_finalized(peer, state))
             return WAIT_NO_PEER;
         last = peer == runtime_job.rank ? last : peer;
     }
@@ -82,40 +82,40 @@ static void consider(struct search *search, const struct envelope *envelope, boo
     struct need need = { true, is_receive, *envelope, peer, search->comm, WAIT_NO_PEER };
     if (search->found.exists && search->found.finalized_peer != WAIT_NO_PEER)
         return;
-    if (peer != WAIT_NO_PEER && has_finalized(peer, search->awaited))
+    if (peer != WAIT_NO_PEER && has_finalized(peer, search->state))
         need.finalized_peer = peer;
     else if (peer == WAIT_NO_PEER && need.comm)
-        need.finalized_peer = last_to_finalize(&need.comm->remote, search->awaited);
+        need.finalized_peer = last_to_finalize(&need.comm->remote, search->state);
     if (!search->found.exists || need.finalized_peer != WAIT_NO_PEER)
         search->found = need;
 }
 
-static void consider_transit(const struct transit *transit, void *context)
+static void consider_request(const struct p2p_request *req, void *context)
 {
     struct search *search = context;
-    const struct request *whole = &transit->request;
-    while (whole != search->request && whole->whole)
-        whole = whole->whole;
-    const struct envelope *envelope = &transit->match.envelope;
+    const struct request *parent = &req->request;
+    while (parent != search->request && parent->parent)
+        parent = parent->parent;
+    const struct envelope *envelope = &req->match.envelope;
     bool is_awaited_send =
-        !transit->is_receive && (search->awaited->sends == ALL_SENDS || transit->request.abandoned);
-    if (search->request ? whole == search->request : is_awaited_send)
-        consider(search, envelope, transit->is_receive,
-                 transit->is_receive ? sender_of(envelope, search->comm) : transit->peer);
+        !req->is_receive && (search->state->sends == ALL_SENDS || req->request.abandoned);
+    if (search->request ? parent == search->request : is_awaited_send)
+        consider(search, envelope, req->is_receive,
+                 req->is_receive ? sender_of(envelope, search->comm) : req->peer);
 }
 
-static struct need need_of_request(const struct awaited *awaited, const struct request *request,
+static struct need need_of_request(const struct wait_state *state, const struct request *request,
                                    const struct object *owner)
 {
-    struct search search = { awaited, request, as_comm(owner), { .finalized_peer = WAIT_NO_PEER } };
-    protocol_each_unmatched(consider_transit, &search);
+    struct search search = { state, request, as_comm(owner), { .finalized_peer = WAIT_NO_PEER } };
+    protocol_each_unmatched(consider_request, &search);
     return search.found;
 }
 
 /* Another thread may cancel a receive that the program holds. */
-static struct need need_of_handle(const struct awaited *awaited, const struct request *request)
+static struct need need_of_handle(const struct wait_state *state, const struct request *request)
 {
-    struct need need = need_of_request(awaited, request, request->owner);
+    struct need need = need_of_request(state, request, request->owner);
     if (need.finalized_peer != WAIT_NO_PEER && need.is_receive && is_between_two(&need.envelope) &&
         other_threads_may_call())
         need.finalized_peer = WAIT_NO_PEER;
@@ -123,30 +123,30 @@ static struct need need_of_handle(const struct awaited *awaited, const struct re
 }
 
 /* Returns the first that settles whether the wait is hopeless, or else the first of all. */
-static struct need need_of_handles(const struct awaited *awaited)
+static struct need need_of_handles(const struct wait_state *state)
 {
     struct need first = { .finalized_peer = WAIT_NO_PEER };
-    for (int i = 0, seen = 0; i < awaited->count && (!awaited->needs_all || seen < MOST_LOOKED_AT);
+    for (int i = 0, seen = 0; i < state->count && (!state->needs_all || seen < MOST_LOOKED_AT);
          i++) {
-        const struct request *request = handle_find(awaited->handles[i], HANDLE_REQUEST);
+        const struct request *request = handle_find(state->handles[i], HANDLE_REQUEST);
         if (!request || request->inactive || request->done)
             continue;
-        struct need need = need_of_handle(awaited, request);
-        if ((need.finalized_peer != WAIT_NO_PEER) == awaited->needs_all)
+        struct need need = need_of_handle(state, request);
+        if ((need.finalized_peer != WAIT_NO_PEER) == state->needs_all)
             return need;
         first = seen++ ? first : need;
     }
     return first;
 }
 
-static struct need need_of(const struct awaited *awaited)
+static struct need need_of(const struct wait_state *state)
 {
-    if (awaited->request || awaited->sends)
-        return need_of_request(awaited, awaited->request, awaited->owner);
-    if (!awaited->probed)
-        return need_of_handles(awaited);
-    struct search search = { awaited, .comm = as_comm(awaited->owner) };
-    consider(&search, awaited->probed, true, sender_of(awaited->probed, search.comm));
+    if (state->request || state->sends)
+        return need_of_request(state, state->request, state->owner);
+    if (!state->probed)
+        return need_of_handles(state);
+    struct search search = { state, .comm = as_comm(state->owner) };
+    consider(&search, state->probed, true, sender_of(state->probed, search.comm));
     return search.found;
 }
 
@@ -159,7 +159,7 @@ static void name_comm(const struct comm *comm, struct buffer *out)
 }
 
 /* A collective's own peers and tags would only keep ranks in the same call from looking alike. */
-static struct wait_text describe(const struct awaited *awaited, const struct need *need)
+static struct wait_text describe(const struct wait_state *state, const struct need *need)
 {
     bool has_peer = need->exists && is_between_two(&need->envelope);
     struct wait_text text = { .peer = has_peer ? need->peer : WAIT_NO_PEER };
@@ -171,9 +171,9 @@ static struct wait_text describe(const struct awaited *awaited, const struct nee
         buffer_printf(&after, " any rank");
     if (has_peer && need->envelope.tag == MPI_ANY_TAG)
         buffer_printf(&after, ", any tag");
-    else if (has_peer && need->envelope.context % LANES == LANE_PROGRAM && !is_internal)
+    else if (has_peer && need->envelope.context % SUBCONTEXTS == SUBCONTEXT_P2P && !is_internal)
         buffer_printf(&after, ", tag %d", need->envelope.tag);
-    name_comm(need->exists ? need->comm : as_comm(awaited->owner), &after);
+    name_comm(need->exists ? need->comm : as_comm(state->owner), &after);
     snprintf(text.after, sizeof text.after, "%s", buffer_bytes(&after));
     buffer_free(&after);
     return text;
@@ -197,57 +197,56 @@ static void set_state(enum wait_table_state state)
         atomic_store_explicit(&runtime_job.wait_table->state, state, memory_order_release);
 }
 
-COLD static void look(struct awaited *awaited, int64_t now)
+COLD static void look(struct wait_state *state, int64_t now)
 {
     static uint32_t questions;
-    if (!awaited->question && now - awaited->since >= ASK_AFTER_NS)
-        awaited->question = ++questions;
-    struct need need = need_of(awaited);
-    struct wait_text text = describe(awaited, &need);
+    if (!state->question && now - state->since >= ASK_AFTER_NS)
+        state->question = ++questions;
+    struct need need = need_of(state);
+    struct wait_text text = describe(state, &need);
     if (need.finalized_peer != WAIT_NO_PEER)
         give_up(&text, need.finalized_peer);
     if (runtime_job.wait_table)
         runtime_job.wait_table->wait = text;
-    awaited->is_shown = true;
+    state->is_shown = true;
     set_state(WAIT_STATE_WAITING);
 }
 
-int stall_before_rest(struct awaited *awaited)
+int wait_state_before_rest(struct wait_state *state)
 {
     int64_t now = now_ns();
-    if (!awaited->since) {
-        awaited->since = now;
-        awaited->next_look = now + LOOK_EVERY_NS;
+    if (!state->since) {
+        state->since = now;
+        state->next_look = now + LOOK_EVERY_NS;
     }
-    int64_t wake_at = awaited->next_look;
-    if (now >= awaited->next_look) {
-        look(awaited, now);
-        awaited->next_look = now + LOOK_EVERY_NS;
+    int64_t wake_at = state->next_look;
+    if (now >= state->next_look) {
+        look(state, now);
+        state->next_look = now + LOOK_EVERY_NS;
         /* After that only a frame can bring news, or else the end of another thread. */
-        wake_at =
-            (runtime_allows_threads() && awaited->question ? now : awaited->since) + ASK_AFTER_NS;
+        wake_at = (runtime_allows_threads() && state->question ? now : state->since) + ASK_AFTER_NS;
     }
     return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
 }
 
-void stall_show_again(void)
+void wait_state_show_again(void)
 {
     set_state(WAIT_STATE_WAITING);
 }
 
-void stall_hide(void)
+void wait_state_hide(void)
 {
     set_state(WAIT_STATE_RUNNING);
 }
 
-void stall_show_call(void)
+void wait_state_show_call(void)
 {
     if (runtime_job.wait_table)
-        runtime_job.wait_table->wait = describe(&(struct awaited){ 0 }, &(struct need){ 0 });
+        runtime_job.wait_table->wait = describe(&(struct wait_state){ 0 }, &(struct need){ 0 });
     set_state(WAIT_STATE_WAITING);
 }
 
-void stall_note_poll(void)
+void wait_state_note_poll(void)
 {
     static const char *shown;
     struct wait_table_entry *wait_table = runtime_job.wait_table;

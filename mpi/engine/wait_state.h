@@ -7,7 +7,7 @@
 #include "mpi/engine/request.h"
 
 /* What a wait is for. With all zeros, only its call is shown. */
-struct awaited {
+struct wait_state {
     const struct request *request;
     const MPI_Request *handles;
     int count;
@@ -22,10 +22,10 @@ struct awaited {
 };
 
 /* Call it before each sleep. Returns the most milliseconds that this should last, or -1. */
-int stall_before_rest(struct awaited *awaited);
+int wait_state_before_rest(struct wait_state *state);
 /* Shows a wait for the launcher. */
-void stall_show_call(void);
-void stall_hide(void);
-void stall_show_again(void);
+void wait_state_show_call(void);
+void wait_state_hide(void);
+void wait_state_show_again(void);
 /* A call that tests has found nothing. */
-void stall_note_poll(void);
+void wait_state_note_poll(void);

@@ -13,7 +13,7 @@ struct send_buffer {
 
 /* A message, or a flush that ends once the messages before it have. */
 struct entry {
-    struct transit transit;
+    struct p2p_request req;
     struct send_buffer *buffer;
     struct list_node node;
     bool is_flush;
@@ -29,7 +29,7 @@ static void end_flushes(struct send_buffer *buffer)
         if (!entry->is_flush)
             break;
         list_remove(&buffer->entries, &entry->node);
-        request_complete(&entry->transit.request);
+        request_complete(&entry->req.request);
     }
 }
 
@@ -37,14 +37,14 @@ static int end_message(struct request *request)
 {
     struct entry *entry = (struct entry *)request;
     if (entry->buffer) {
-        entry->buffer->used -= data_size(&entry->transit.data);
+        entry->buffer->used -= data_size(&entry->req.data);
         list_remove(&entry->buffer->entries, &entry->node);
         end_flushes(entry->buffer);
     }
     return request_deallocate(request);
 }
 
-static int send_copy(struct send_buffer *buffer, const struct send *send)
+static int send_copy(struct send_buffer *buffer, const struct send_args *send)
 {
     static const struct request_kind kind = { .destroy = end_message };
     if (protocol_try_send(send))
@@ -53,19 +53,19 @@ static int send_copy(struct send_buffer *buffer, const struct send *send)
     struct entry *entry = malloc(sizeof *entry + length);
     if (!entry)
         return error_no_memory(length);
-    *entry = (struct entry){ .transit.request.kind = &kind, .buffer = buffer };
-    struct send copied = *send;
+    *entry = (struct entry){ .req.request.kind = &kind, .buffer = buffer };
+    struct send_args copied = *send;
     copied.data = data_of_bytes(entry->copy, length);
     data_copy(&copied.data, &send->data);
     if (buffer) {
         buffer->used += length;
         list_append(&buffer->entries, &entry->node);
     }
-    protocol_send(&entry->transit, &copied);
-    return request_free(&entry->transit.request);
+    protocol_send(&entry->req, &copied);
+    return request_free(&entry->req.request);
 }
 
-void buffered_send_own(const struct send *send)
+void buffered_send_own(const struct send_args *send)
 {
     if (send_copy(NULL, send) != MPI_SUCCESS)
         message_fatal("%s", error_detail());
@@ -76,7 +76,7 @@ static bool has_room(const struct send_buffer *buffer, size_t length)
     return buffer->memory == MPI_BUFFER_AUTOMATIC || length <= buffer->size - buffer->used;
 }
 
-NOINLINE int buffered_send(struct comm *comm, const struct send *send)
+NOINLINE int buffered_send(struct comm *comm, const struct send_args *send)
 {
     struct send_buffer *buffer = comm->buffer;
     if (!buffer)
@@ -109,7 +109,7 @@ int buffered_flush(struct send_buffer **place, struct request **out)
 {
     static const struct request_kind kind = { .destroy = request_deallocate };
     struct entry *entry = request_create(sizeof *entry, &kind, NULL);
-    struct request *request = &entry->transit.request;
+    struct request *request = &entry->req.request;
     entry->is_flush = true;
     request->done = !*place || !(*place)->entries.first;
     if (!request->done)
@@ -118,8 +118,8 @@ int buffered_flush(struct send_buffer **place, struct request **out)
         *out = request;
         return MPI_SUCCESS;
     }
-    for (struct idling idling = { .awaited.sends = ABANDONED_SENDS }; !request->done;)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { .state.sends = ABANDONED_SENDS }; !request->done;)
+        progress_wait(&waiter);
     return request_free(request);
 }
 
@@ -127,9 +127,9 @@ void buffered_close(struct send_buffer **place)
 {
     struct send_buffer *buffer = *place;
     *place = NULL;
-    for (struct idling idling = { .awaited.sends = ABANDONED_SENDS };
+    for (struct progress_waiter waiter = { .state.sends = ABANDONED_SENDS };
          buffer && buffer->entries.first;)
-        progress_wait(&idling);
+        progress_wait(&waiter);
     free(buffer);
 }
 

@@ -8,9 +8,9 @@
 extern struct send_buffer *buffered_for_process;
 
 /* Uses the buffer of the communicator, or else of its session, or else of the process. */
-int buffered_send(struct comm *comm, const struct send *send);
+int buffered_send(struct comm *comm, const struct send_args *send);
 /* For the library's own short messages, which need no buffer. */
-void buffered_send_own(const struct send *send);
+void buffered_send_own(const struct send_args *send);
 
 int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size);
 /* `memory` points to a pointer. */

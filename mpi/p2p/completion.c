@@ -36,7 +36,7 @@ static int retire(enum completion how, const MPI_Request *handle, MPI_Status *st
         return MPI_SUCCESS;
     }
     int rc = request_outcome(request, status);
-    if (how == COMPLETE_PEEK)
+    if (how == COMPLETION_PEEK)
         return rc;
     if (request->persistent) {
         request->inactive = true;
@@ -84,17 +84,17 @@ static int first_done(int count, const MPI_Request handles[])
 static int await_first(enum completion how, int count, const MPI_Request handles[])
 {
     int found;
-    for (struct idling idling = { .awaited = { .handles = handles, .count = count } };
-         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETE_WAIT;)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { .state = { .handles = handles, .count = count } };
+         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETION_WAIT;)
+        progress_wait(&waiter);
     if (found != NONE_DONE)
         return found;
     progress_test();
     return first_done(count, handles);
 }
 
-int complete_any(enum completion how, int count, const MPI_Request handles[], int *index, int *flag,
-                 MPI_Status *status)
+int completion_any(enum completion how, int count, const MPI_Request handles[], int *index,
+                   int *flag, MPI_Status *status)
 {
     int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
@@ -109,8 +109,8 @@ int complete_any(enum completion how, int count, const MPI_Request handles[], in
     return retire(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
 }
 
-int complete_some(enum completion how, int count, const MPI_Request handles[], int *done,
-                  int indices[], MPI_Status statuses[])
+int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
+                    int indices[], MPI_Status statuses[])
 {
     int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
@@ -127,8 +127,8 @@ int complete_some(enum completion how, int count, const MPI_Request handles[], i
     return retire_many(how, *done, handles, indices, statuses);
 }
 
-int complete_all(enum completion how, int count, const MPI_Request handles[], int *flag,
-                 MPI_Status statuses[])
+int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
+                   MPI_Status statuses[])
 {
     int rc = begin(count, handles);
     if (rc != MPI_SUCCESS)
@@ -138,9 +138,11 @@ int complete_all(enum completion how, int count, const MPI_Request handles[], in
         const struct request *request = active(handles[i]);
         if (!request || request->done)
             continue;
-        for (struct idling idling = { .awaited = { .handles = &handles[i], count - i, true } };
-             how == COMPLETE_WAIT && !request->done;)
-            progress_wait(&idling);
+        for (struct progress_waiter waiter = { .state = { .handles = &handles[i],
+                                                          count - i,
+                                                          true } };
+             how == COMPLETION_WAIT && !request->done;)
+            progress_wait(&waiter);
         if (!request->done && !has_tested)
             progress_test();
         has_tested = true;

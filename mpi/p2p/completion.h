@@ -4,15 +4,15 @@
 #include <mpi.h>
 
 enum completion {
-    COMPLETE_WAIT,
-    COMPLETE_TEST,
-    COMPLETE_PEEK, /* tests, and leaves the requests and handles as they are */
+    COMPLETION_WAIT,
+    COMPLETION_TEST,
+    COMPLETION_PEEK, /* tests, and leaves the requests and handles as they are */
 };
 
 /* `index` and `flag` may be NULL. */
-int complete_any(enum completion how, int count, const MPI_Request handles[], int *index, int *flag,
-                 MPI_Status *status);
-int complete_all(enum completion how, int count, const MPI_Request handles[], int *flag,
-                 MPI_Status statuses[]);
-int complete_some(enum completion how, int count, const MPI_Request handles[], int *done,
-                  int indices[], MPI_Status statuses[]);
+int completion_any(enum completion how, int count, const MPI_Request handles[], int *index,
+                   int *flag, MPI_Status *status);
+int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
+                   MPI_Status statuses[]);
+int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
+                    int indices[], MPI_Status statuses[]);

@@ -8,29 +8,29 @@
 /* A send and a receive as one request. */
 struct exchange {
     struct request request;
-    struct transit out, in;
+    struct p2p_request out, in;
     void *copy; /* of what is sent, if the receive replaces it */
 };
 
-void p2p_start_send(struct transit *transit, struct data data, int dest, int tag,
+void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag,
                     const struct comm *comm, bool synchronous)
 {
     if (dest == MPI_PROC_NULL) {
-        transit_skip(transit, data, false);
+        p2p_request_skip(req, data, false);
         return;
     }
-    struct send send = send_to(comm, dest, LANE_PROGRAM, tag, data);
+    struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
     send.synchronous = synchronous;
-    protocol_send(transit, &send);
+    protocol_send(req, &send);
 }
 
-void p2p_start_receive(struct transit *transit, struct data data, int source, int tag,
+void p2p_start_receive(struct p2p_request *req, struct data data, int source, int tag,
                        const struct comm *comm)
 {
     if (source == MPI_PROC_NULL)
-        transit_skip(transit, data, true);
+        p2p_request_skip(req, data, true);
     else
-        protocol_receive(transit, data, (struct envelope){ comm->context, source, tag });
+        protocol_receive(req, data, (struct envelope){ comm->context, source, tag });
 }
 
 /* Returns true if the send is over, well or badly, without a request. */
@@ -39,7 +39,7 @@ static inline bool sent_at_once(struct data data, int dest, int tag, struct comm
 {
     if ((*rc = data_check(&data, "send")) || dest == MPI_PROC_NULL)
         return true;
-    struct send send = send_to(comm, dest, LANE_PROGRAM, tag, data);
+    struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
     if (mode == SEND_BUFFERED)
         *rc = buffered_send(comm, &send);
     return mode == SEND_BUFFERED ||
@@ -48,16 +48,16 @@ static inline bool sent_at_once(struct data data, int dest, int tag, struct comm
 }
 
 /* Another thread may free a datatype or communicator while this one waits. */
-static void await(struct transit *transit, struct comm *comm)
+static void await(struct p2p_request *req, struct comm *comm)
 {
     object_retain(comm);
-    object_retain(transit->data.type);
-    progress_until(&transit->request, comm);
+    object_retain(req->data.type);
+    progress_until(&req->request, comm);
 }
 
-static void finish(struct transit *transit, struct comm *comm)
+static void finish(struct p2p_request *req, struct comm *comm)
 {
-    object_release(transit->data.type);
+    object_release(req->data.type);
     object_release(comm);
 }
 
@@ -66,10 +66,10 @@ int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_m
     int rc;
     protocol_end_burst();
     if (!sent_at_once(data, dest, tag, comm, mode, true, &rc)) {
-        struct transit transit;
-        p2p_start_send(&transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
-        await(&transit, comm);
-        finish(&transit, comm);
+        struct p2p_request req;
+        p2p_start_send(&req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
+        await(&req, comm);
+        finish(&req, comm);
     }
     return rc;
 }
@@ -80,18 +80,18 @@ int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_
     int rc;
     *out = &request_already_done;
     if (!sent_at_once(data, dest, tag, comm, mode, false, &rc)) {
-        struct transit *transit = transit_create(comm, data.type);
-        p2p_start_send(transit, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
-        *out = &transit->request;
+        struct p2p_request *req = p2p_request_create(comm, data.type);
+        p2p_start_send(req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
+        *out = &req->request;
     }
     return rc;
 }
 
-static int await_receive(struct transit *transit, struct comm *comm, MPI_Status *status)
+static int await_receive(struct p2p_request *req, struct comm *comm, MPI_Status *status)
 {
-    await(transit, comm);
-    int rc = transit_outcome(&transit->request, status);
-    finish(transit, comm);
+    await(req, comm);
+    int rc = p2p_request_outcome(&req->request, status);
+    finish(req, comm);
     return rc;
 }
 
@@ -100,9 +100,9 @@ int p2p_recv(struct data data, int source, int tag, struct comm *comm, MPI_Statu
     int rc = data_check(&data, "receive");
     if (rc != MPI_SUCCESS)
         return rc;
-    struct transit transit;
-    p2p_start_receive(&transit, data, source, tag, comm);
-    return await_receive(&transit, comm, status);
+    struct p2p_request req;
+    p2p_start_receive(&req, data, source, tag, comm);
+    return await_receive(&req, comm, status);
 }
 
 int p2p_irecv(struct data data, int source, int tag, struct comm *comm, struct request **out)
@@ -110,9 +110,9 @@ int p2p_irecv(struct data data, int source, int tag, struct comm *comm, struct r
     int rc = data_check(&data, "receive");
     if (rc != MPI_SUCCESS)
         return rc;
-    struct transit *transit = transit_create(comm, data.type);
-    p2p_start_receive(transit, data, source, tag, comm);
-    *out = &transit->request;
+    struct p2p_request *req = p2p_request_create(comm, data.type);
+    p2p_start_receive(req, data, source, tag, comm);
+    *out = &req->request;
     return MPI_SUCCESS;
 }
 
@@ -128,19 +128,19 @@ int p2p_sendrecv(struct data sent, int dest, int send_tag, struct data data, int
     int rc = check_both(&sent, &data);
     if (rc != MPI_SUCCESS)
         return rc;
-    struct transit transit;
-    p2p_start_receive(&transit, data, source, tag, comm);
+    struct p2p_request req;
+    p2p_start_receive(&req, data, source, tag, comm);
     object_retain(comm); /* the send may wait too */
     object_retain(data.type);
     (void)p2p_send(sent, dest, send_tag, comm, SEND_STANDARD); /* only its check can fail */
-    rc = await_receive(&transit, comm, status);
-    finish(&transit, comm);
+    rc = await_receive(&req, comm, status);
+    finish(&req, comm);
     return rc;
 }
 
 static int exchange_outcome(struct request *request, MPI_Status *status)
 {
-    return transit_outcome(&((struct exchange *)request)->in.request, status);
+    return p2p_request_outcome(&((struct exchange *)request)->in.request, status);
 }
 
 static int exchange_destroy(struct request *request)
@@ -158,18 +158,18 @@ static struct request *start_exchange(struct data sent, int dest, int send_tag, 
     static const struct request_kind kind = { .outcome = exchange_outcome,
                                               .destroy = exchange_destroy };
     struct exchange *exchange = request_create(sizeof *exchange, &kind, comm);
-    struct request *whole = &exchange->request;
-    whole->must_finish = true;
+    struct request *parent = &exchange->request;
+    parent->must_finish = true;
     exchange->copy = copy;
     object_retain(sent.type);
     object_retain(data.type);
-    request_hold(whole);
+    request_hold(parent);
     p2p_start_receive(&exchange->in, data, source, tag, comm);
-    request_add_part(whole, &exchange->in.request);
+    request_add_child(parent, &exchange->in.request);
     p2p_start_send(&exchange->out, sent, dest, send_tag, comm, false);
-    request_add_part(whole, &exchange->out.request);
-    request_let_go(whole);
-    return whole;
+    request_add_child(parent, &exchange->out.request);
+    request_release_hold(parent);
+    return parent;
 }
 
 int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, int source, int tag,

@@ -7,9 +7,9 @@
 enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };
 
 /* These two take checked data, and a rank that may be MPI_PROC_NULL. */
-void p2p_start_send(struct transit *transit, struct data data, int dest, int tag,
+void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag,
                     const struct comm *comm, bool synchronous);
-void p2p_start_receive(struct transit *transit, struct data data, int source, int tag,
+void p2p_start_receive(struct p2p_request *req, struct data data, int source, int tag,
                        const struct comm *comm);
 
 /* Waits for a request that the program never sees, and ends it. */

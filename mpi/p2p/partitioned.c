@@ -12,7 +12,7 @@
  * receive invites its sender, naming a negative tag that is the pair's own. */
 struct partitioned {
     struct request request;
-    struct transit invitation, transit;
+    struct p2p_request invitation, req;
     struct data data;
     bool is_receive;
     enum { GATHERING, MOVING, DISCARDED } phase;
@@ -40,17 +40,18 @@ static void advance(struct request *request)
     }
     p->phase = MOVING;
     if (p->rank == MPI_PROC_NULL) {
-        transit_skip(&p->transit, p->data, p->is_receive);
+        p2p_request_skip(&p->req, p->data, p->is_receive);
     } else if (p->is_receive) {
         protocol_receive(
-            &p->transit, p->data,
-            (struct envelope){ comm_of(p)->context | LANE_PARTITIONED, p->rank, p->own_tag });
+            &p->req, p->data,
+            (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->own_tag });
     } else {
-        struct send send = send_to(comm_of(p), p->rank, LANE_PARTITIONED, p->own_tag, p->data);
-        protocol_send(&p->transit, &send);
+        struct send_args send =
+            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->own_tag, p->data);
+        protocol_send(&p->req, &send);
     }
-    request_add_part(request, &p->transit.request);
-    if (p->transit.request.done)
+    request_add_child(request, &p->req.request);
+    if (p->req.request.done)
         request_complete(request);
 }
 
@@ -61,10 +62,10 @@ static int start(struct request *request)
     p->phase = GATHERING;
     memset(p->is_ready, 0, (size_t)p->partitions);
     if (!p->is_receive) {
-        request->parts += p->partitions;
-        request_add_part(request, &p->invitation.request);
+        request->children += p->partitions;
+        request_add_child(request, &p->invitation.request);
     }
-    if (request->parts == 0)
+    if (request->children == 0)
         advance(request);
     return MPI_SUCCESS;
 }
@@ -72,7 +73,7 @@ static int start(struct request *request)
 static int outcome(struct request *request, MPI_Status *status)
 {
     struct partitioned *p = (struct partitioned *)request;
-    int rc = transit_outcome(&p->transit.request, status);
+    int rc = p2p_request_outcome(&p->req.request, status);
     if (p->is_receive && p->rank != MPI_PROC_NULL && status != MPI_STATUS_IGNORE)
         status->MPI_TAG = p->tag;
     return rc;
@@ -87,7 +88,7 @@ static int destroy(struct request *request)
     /* Its invitation must still be taken, or the next sender would get it. */
     p->phase = DISCARDED;
     object_retain(request->owner);
-    request_add_part(request, &p->invitation.request);
+    request_add_child(request, &p->invitation.request);
     return MPI_SUCCESS;
 }
 
@@ -100,15 +101,16 @@ static void pair_up(struct partitioned *p)
     static unsigned pairs;
     struct data own_tag = data_of_bytes(&p->own_tag, sizeof p->own_tag);
     if (p->rank == MPI_PROC_NULL) {
-        transit_skip(&p->invitation, own_tag, true);
+        p2p_request_skip(&p->invitation, own_tag, true);
     } else if (p->is_receive) {
         p->own_tag = -1 - (int)(pairs++ & INT_MAX);
-        struct send send = send_to(comm_of(p), p->rank, LANE_PARTITIONED, p->tag, own_tag);
+        struct send_args send =
+            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->tag, own_tag);
         buffered_send_own(&send);
     } else {
         protocol_receive(
             &p->invitation, own_tag,
-            (struct envelope){ comm_of(p)->context | LANE_PARTITIONED, p->rank, p->tag });
+            (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->tag });
     }
 }
 
@@ -156,9 +158,9 @@ static int mark_ready(int partition, struct request *request)
     if (rc != MPI_SUCCESS)
         return rc;
     ((struct partitioned *)request)->is_ready[partition] = true;
-    if (request->parts == 2 && !((struct partitioned *)request)->invitation.request.done)
+    if (request->children == 2 && !((struct partitioned *)request)->invitation.request.done)
         progress_test(); /* for the invitation, so that the data can leave now */
-    if (--request->parts == 0)
+    if (--request->children == 0)
         advance(request);
     return MPI_SUCCESS;
 }

@@ -4,7 +4,7 @@
 #include "mpi/p2p/buffered.h"
 
 struct persistent {
-    struct transit transit;
+    struct p2p_request req;
     int rank, tag;
     enum send_mode mode;
 };
@@ -13,35 +13,36 @@ static int start(struct request *request)
 {
     struct persistent *p = (struct persistent *)request;
     struct comm *comm = (struct comm *)request->owner;
-    struct data data = p->transit.data;
-    if (p->transit.is_receive)
-        p2p_start_receive(&p->transit, data, p->rank, p->tag, comm);
+    struct data data = p->req.data;
+    if (p->req.is_receive)
+        p2p_start_receive(&p->req, data, p->rank, p->tag, comm);
     else if (p->mode == SEND_BUFFERED)
         return p2p_send(data, p->rank, p->tag, comm, SEND_BUFFERED);
     else
-        p2p_start_send(&p->transit, data, p->rank, p->tag, comm, p->mode == SEND_SYNCHRONOUS);
+        p2p_start_send(&p->req, data, p->rank, p->tag, comm, p->mode == SEND_SYNCHRONOUS);
     return MPI_SUCCESS;
 }
 
 static int destroy(struct request *request)
 {
-    object_release(((struct transit *)request)->data.type);
+    object_release(((struct p2p_request *)request)->data.type);
     return request_deallocate(request);
 }
 
 static int create(struct persistent wanted, struct comm *comm, struct request **out)
 {
-    static const struct request_kind kind = {
-        .start = start, .outcome = transit_outcome, .cancel = transit_cancel, .destroy = destroy
-    };
-    int rc = data_check(&wanted.transit.data, wanted.transit.is_receive ? "receive" : "send");
+    static const struct request_kind kind = { .start = start,
+                                              .outcome = p2p_request_outcome,
+                                              .cancel = p2p_request_cancel,
+                                              .destroy = destroy };
+    int rc = data_check(&wanted.req.data, wanted.req.is_receive ? "receive" : "send");
     if (rc != MPI_SUCCESS)
         return rc;
     struct persistent *p = request_create(sizeof *p, &kind, comm);
-    wanted.transit.request = p->transit.request;
+    wanted.req.request = p->req.request;
     *p = wanted;
-    object_retain(p->transit.data.type);
-    *out = request_make_persistent(&p->transit.request);
+    object_retain(p->req.data.type);
+    *out = request_make_persistent(&p->req.request);
     return MPI_SUCCESS;
 }
 

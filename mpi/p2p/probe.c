@@ -9,53 +9,55 @@
 struct claim {
     struct object object;
     struct comm *comm;
-    struct arrival *arrival;
+    struct unexpected_message *unexpected;
 };
 
 static void destructor(void *object)
 {
     struct claim *claim = object;
     object_release(claim->comm);
-    free(claim->arrival);
+    free(claim->unexpected);
 }
 
-static MPI_Message claim_arrival(struct arrival *arrival, struct comm *comm)
+static MPI_Message claim_arrival(struct unexpected_message *unexpected, struct comm *comm)
 {
-    if (!arrival)
+    if (!unexpected)
         return MPI_MESSAGE_NULL;
     struct claim *claim = object_create(sizeof *claim, HANDLE_MESSAGE, destructor);
-    match_remove_arrival(arrival);
-    claim->arrival = arrival;
+    match_remove_unexpected(unexpected);
+    claim->unexpected = unexpected;
     claim->comm = object_retain(comm);
     return object_publish(claim);
 }
 
-static struct arrival *search(const struct comm *comm, const struct envelope *wanted, bool waits)
+static struct unexpected_message *search(const struct comm *comm, const struct envelope *wanted,
+                                         bool waits)
 {
-    struct arrival *arrival;
+    struct unexpected_message *unexpected;
     protocol_end_burst();
-    for (struct idling idling = { .awaited = { .probed = wanted, .owner = &comm->object } };
-         !(arrival = match_find_arrival(wanted)) && waits;)
-        progress_wait(&idling);
-    if (arrival)
-        return arrival;
+    for (struct progress_waiter waiter = { .state = { .probed = wanted, .owner = &comm->object } };
+         !(unexpected = match_find_unexpected(wanted)) && waits;)
+        progress_wait(&waiter);
+    if (unexpected)
+        return unexpected;
     progress_test();
-    return match_find_arrival(wanted);
+    return match_find_unexpected(wanted);
 }
 
-int probe(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
-          MPI_Status *status)
+int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
+                  MPI_Status *status)
 {
-    struct arrival *arrival = NULL;
+    struct unexpected_message *unexpected = NULL;
     object_retain(comm);
     if (source == MPI_PROC_NULL)
         status_set(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
-    else if ((arrival = search(comm, &(struct envelope){ comm->context, source, tag }, !found)))
-        status_set(status, arrival->envelope.source, arrival->envelope.tag, arrival->length);
+    else if ((unexpected = search(comm, &(struct envelope){ comm->context, source, tag }, !found)))
+        status_set(status, unexpected->envelope.source, unexpected->envelope.tag,
+                   unexpected->length);
     if (found)
-        *found = arrival || source == MPI_PROC_NULL;
+        *found = unexpected || source == MPI_PROC_NULL;
     if (claim)
-        *claim = source == MPI_PROC_NULL ? MPI_MESSAGE_NO_PROC : claim_arrival(arrival, comm);
+        *claim = source == MPI_PROC_NULL ? MPI_MESSAGE_NO_PROC : claim_arrival(unexpected, comm);
     object_release(comm);
     return MPI_SUCCESS;
 }
@@ -71,16 +73,16 @@ int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
         errhandler_blame(comm);
         return rc;
     }
-    struct transit *transit = transit_create(comm, data.type);
+    struct p2p_request *req = p2p_request_create(comm, data.type);
     if (claim) {
-        protocol_receive_arrival(transit, data, claim->arrival);
-        claim->arrival = NULL;
+        protocol_receive_matched(req, data, claim->unexpected);
+        claim->unexpected = NULL;
         object_withdraw(claim);
     } else {
-        transit_skip(transit, data, true);
+        p2p_request_skip(req, data, true);
     }
     *handle = MPI_MESSAGE_NULL;
-    *out = &transit->request;
+    *out = &req->request;
     return MPI_SUCCESS;
 }
 

@@ -15,7 +15,7 @@ enum { COMMAND_OVERHEAD = 512, MOST_UNCONFIRMED = 1 << 20 };
 struct errand {
     struct request request;
     struct target *target;
-    struct transit body, reply;
+    struct p2p_request body, reply;
     int answer;
 };
 
@@ -71,12 +71,12 @@ static void expect_reply(struct errand *errand, struct comm *comm, int rank, enu
 {
     object_retain(into.type);
     p2p_start_receive(&errand->reply, into, rank, tag, comm);
-    request_add_part(&errand->request, &errand->reply.request);
+    request_add_child(&errand->request, &errand->reply.request);
 }
 
 static void end_errand(struct errand *errand, struct request **out)
 {
-    request_let_go(&errand->request);
+    request_release_hold(&errand->request);
     if (out)
         *out = &errand->request;
     else
@@ -86,7 +86,8 @@ static void end_errand(struct errand *errand, struct request **out)
 static void send_copy(struct win *win, int rank, enum window_tag tag, const void *bytes,
                       size_t length)
 {
-    struct send send = send_to(win->comm, rank, LANE_PROGRAM, tag, data_of_bytes(bytes, length));
+    struct send_args send =
+        protocol_send_args(win->comm, rank, SUBCONTEXT_P2P, tag, data_of_bytes(bytes, length));
     buffered_send_own(&send);
 }
 
@@ -122,8 +123,9 @@ static int send_command(struct win *win, int rank, const struct access *access)
 static void keep_pace(struct win *win, int rank)
 {
     struct target *target = &win->targets[rank];
-    for (struct idling idling = { 0 }; target->unconfirmed > MOST_UNCONFIRMED && target->in_flight;)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { 0 };
+         target->unconfirmed > MOST_UNCONFIRMED && target->in_flight;)
+        progress_wait(&waiter);
     if (target->unconfirmed > MOST_UNCONFIRMED)
         command_control(win, rank, COMMAND_FLUSH);
 }
@@ -143,7 +145,7 @@ int command_access(struct win *win, int rank, const struct access *access, struc
         if (has_body) {
             object_retain(access->origin.type);
             p2p_start_send(&errand->body, access->origin, rank, TAG_BODY, win->comm, false);
-            request_add_part(&errand->request, &errand->body.request);
+            request_add_child(&errand->request, &errand->body.request);
         }
         end_errand(errand, out);
     }

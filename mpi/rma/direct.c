@@ -24,7 +24,7 @@ bool direct_suits(const struct win *win)
 {
     for (int rank = 0; rank < window_size(win); rank++)
         if (rank != win->comm->local.rank &&
-            transports_choose(win->comm->local.members[rank].peer) != &shm_transport)
+            transport_set_choose(win->comm->local.members[rank].peer) != &shm_transport)
             return false;
     return true;
 }
@@ -58,9 +58,9 @@ static int pass_round(struct comm *comm, int fd, int doorbell, const struct lett
     }
     if (comm->local.rank == 0)
         return fd;
-    for (struct idling idling = { .naps = true };
+    for (struct progress_waiter waiter = { .naps = true };
          poll(&(struct pollfd){ .fd = doorbell, .events = POLLIN }, 1, 0) == 0;)
-        progress_wait(&idling);
+        progress_wait(&waiter);
     return doorbell_take_fd(doorbell, &boxes[comm->local.rank].token);
 }
 
@@ -126,8 +126,8 @@ static bool try_lock(struct guard *guard, bool exclusive)
 
 void direct_lock(struct guard *guard, bool exclusive)
 {
-    for (struct idling idling = { .naps = true }; !try_lock(guard, exclusive);)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { .naps = true }; !try_lock(guard, exclusive);)
+        progress_wait(&waiter);
 }
 
 void direct_unlock(struct guard *guard)

@@ -24,8 +24,8 @@ static void order_memory(void)
 static void await_errands(struct win *win, int first, int end)
 {
     for (int rank = first; rank < end; rank++)
-        for (struct idling idling = { 0 }; win->targets[rank].in_flight;)
-            progress_wait(&idling);
+        for (struct progress_waiter waiter = { 0 }; win->targets[rank].in_flight;)
+            progress_wait(&waiter);
     order_memory();
 }
 
@@ -107,7 +107,8 @@ static void notify(struct win *win, const struct group *ranks, enum window_tag t
 {
     order_memory();
     for (int i = 0; i < ranks->size; i++) {
-        struct send send = send_to(win->comm, ranks->peers[i], LANE_PROGRAM, tag, data_none());
+        struct send_args send =
+            protocol_send_args(win->comm, ranks->peers[i], SUBCONTEXT_P2P, tag, data_none());
         buffered_send_own(&send);
     }
 }
@@ -159,7 +160,7 @@ int epoch_await(struct win *win, int *flag)
         return out_of_turn("there has been no MPI_Win_post");
     for (; win->completions < win->exposed_to->size; win->completions++) {
         int rank = win->exposed_to->peers[win->completions], rc;
-        if ((rc = probe(rank, TAG_COMPLETE, win->comm, flag, NULL, MPI_STATUS_IGNORE)) ||
+        if ((rc = probe_message(rank, TAG_COMPLETE, win->comm, flag, NULL, MPI_STATUS_IGNORE)) ||
             (flag && !*flag) || (rc = hear(win, rank, TAG_COMPLETE)))
             return rc;
     }
@@ -185,8 +186,8 @@ static void acquire(struct win *win, int rank)
         await_errands(win, rank, rank + 1);
         target->lock = LOCK_HELD;
     }
-    for (struct idling idling = { 0 }; target->lock == LOCK_ASKED;) /* by another thread */
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { 0 }; target->lock == LOCK_ASKED;) /* by another thread */
+        progress_wait(&waiter);
 }
 
 int epoch_admit(struct win *win, int rank)

@@ -18,7 +18,7 @@ struct waiter {
 struct server {
     struct request request;
     struct win *win;
-    struct transit incoming;
+    struct p2p_request incoming;
     void (*next)(struct server *server); /* once that has come */
 
     /* The command in hand */
@@ -43,7 +43,7 @@ static void await(struct server *server, struct data into, int source, enum wind
 
 static void reply(struct server *server, int rank, enum window_tag tag, struct data data)
 {
-    struct send send = send_to(server->win->comm, rank, LANE_PROGRAM, tag, data);
+    struct send_args send = protocol_send_args(server->win->comm, rank, SUBCONTEXT_P2P, tag, data);
     buffered_send_own(&send);
 }
 
@@ -111,9 +111,9 @@ static void await_command(struct server *server)
 
 static void send_from_window(struct server *server, struct data data)
 {
-    struct transit *transit = transit_create(server->win->comm, data.type);
-    p2p_start_send(transit, data, server->origin, TAG_REPLY, server->win->comm, false);
-    (void)request_free(&transit->request); /* it has no callback to fail */
+    struct p2p_request *req = p2p_request_create(server->win->comm, data.type);
+    p2p_start_send(req, data, server->origin, TAG_REPLY, server->win->comm, false);
+    (void)request_free(&req->request); /* it has no callback to fail */
 }
 
 /* The reply goes last, since it tells the origin that the change has been made. */
@@ -155,7 +155,7 @@ static void on_data(struct server *server)
     server->gpu = server->has_failed ? NULL : data_gpu(&server->access.target);
     server->next = apply;
     if (server->gpu)
-        ferry_await_default_stream(&server->incoming, server->gpu);
+        gpu_transfer_await_default_stream(&server->incoming, server->gpu);
     else
         apply(server);
 }
@@ -248,7 +248,7 @@ static void advance(struct request *request)
     struct server *server = (struct server *)request;
     while (server->incoming.request.done)
         server->next(server);
-    request_add_part(request, &server->incoming.request);
+    request_add_child(request, &server->incoming.request);
 }
 
 struct server *server_open(struct win *win)

@@ -35,15 +35,15 @@ static int join_job(struct cause *cause)
         return rc;
     message_set_origin("muster: rank %d", runtime_job.rank);
     if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
-        (rc = crowding_measure(&runtime_job, cause)) < 0)
+        (rc = oversubscription_measure(&runtime_job, cause)) < 0)
         return rc;
     progress_configure();
     gpu_load();
-    offload_configure();
-    stall_show_call();
-    if ((rc = protocol_open(&runtime_job, cause)) == 0 && (rc = crowding_agree(cause)) == 0)
-        support_report_paths();
-    stall_hide();
+    nccl_coll_configure();
+    wait_state_show_call();
+    if ((rc = protocol_open(&runtime_job, cause)) == 0 && (rc = oversubscription_agree(cause)) == 0)
+        gpu_stats_report_paths();
+    wait_state_hide();
     return rc;
 }
 
@@ -77,31 +77,31 @@ static int meet_other_ranks(void)
     int rc = pmi_client_fence_begin();
     if (rc < 0)
         return rc;
-    stall_show_call();
+    wait_state_show_call();
     while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
         if (!progress_poll())
             progress_sleep(pmi_client_fd(), -1);
-    stall_hide();
+    wait_state_hide();
     return rc;
 }
 
 /* No rank may close its transports while another still needs it. */
 static int await_other_ranks(void)
 {
-    leaving_begin();
-    for (struct idling idling = { .awaited.sends = ALL_SENDS };
+    finalize_query_begin();
+    for (struct progress_waiter waiter = { .state.sends = ALL_SENDS };
          !peers_are_quiet() || requests_have_unfinished_sends();)
-        progress_wait(&idling);
-    ferries_close(); /* before their owners can free what is mapped here */
-    support_report_counts();
+        progress_wait(&waiter);
+    gpu_transfers_close(); /* before their owners can free what is mapped here */
+    gpu_stats_report_counts();
     if (runtime_job.size == 1)
         return 0;
-    transports_expect_departures();
+    transport_set_expect_departures();
     int rc = meet_other_ranks();
-    if (rc < 0 || !transports_need_draining())
+    if (rc < 0 || !transport_set_need_draining())
         return rc;
-    for (struct idling idling = { 0 }; !transports_drain();)
-        progress_wait(&idling);
+    for (struct progress_waiter waiter = { 0 }; !transport_set_drain();)
+        progress_wait(&waiter);
     return meet_other_ranks();
 }
 
@@ -110,9 +110,9 @@ static int stop(void)
     int rc = await_other_ranks();
     if (rc == 0) {
         peers_drop_queues();
-        handles_each(HANDLE_REQUEST, request_revoke);
+        handles_each(HANDLE_REQUEST, request_discard);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
-            handles_each(kind, object_revoke);
+            handles_each(kind, object_discard);
         comms_close();
         protocol_close();
         runtime_state.is_running = false;

@@ -143,7 +143,7 @@ def control():
 def tcp():
     steps = enum("tests/fuzz/tcp.c", "step")
     kinds = enum("mpi/engine/frame.h", "frame_kind")
-    answers = enum("transport/transport.h", "accept_result")
+    answers = enum("transport/transport.h", "bulk_result")
     first_id, bulk, tag = 1 << 24, 0xFFFFFFFF, 5
     context = first_id * 4
     envelope = wire(context, 1, tag)
@@ -161,7 +161,7 @@ def tcp():
         return wire(length, 0, 9, bytes([len(ticket)]), ticket)
 
     def clear(answer, *offer):
-        return frame("CLEAR", first_id, answers["ACCEPT_" + answer], 0, handshake(*offer))
+        return frame("CTS", first_id, answers["BULK_" + answer], 0, handshake(*offer))
 
     yield [
         step("WRITE_BYTES", 600, kinds["FRAME_EAGER"]),
@@ -173,20 +173,20 @@ def tcp():
     ]
     yield [
         start("RECEIVE", 8),
-        frame("ANNOUNCE", envelope, handshake(8, b"\0")),
+        frame("RTS", envelope, handshake(8, b"\0")),
         step("WRITE_BYTES", bulk, first_id, 0, 0, 0, b"half"),
         step("WRITE_BYTES", b"rest"),
     ]
     yield [
-        frame("ANNOUNCE", envelope, handshake(8)),
+        frame("RTS", envelope, handshake(8)),
         start("RECEIVE", 6, spaced=1),
         frame("DATA", first_id, 0, 0, b"one"),
         frame("DATA", first_id, 0, 0, b"two"),
     ]
     yield [start("SEND", 5000), clear("POSTED", 5000, wire(first_id)), start("SEND", 1)]
     yield [start("SEND", 20000), clear("DECLINED", 20000), frame("CREDIT", 100, 0, 0)]
-    yield [start("SEND", 4, mode=1), step("CANCEL"), frame("RECALLED", first_id, context, 0)]
-    yield [frame("ANNOUNCE", envelope, handshake(8)), frame("RECALL", envelope, handshake(0))]
+    yield [start("SEND", 4, mode=1), step("CANCEL"), frame("CANCEL_ACK", first_id, context, 0)]
+    yield [frame("RTS", envelope, handshake(8)), frame("CANCEL", envelope, handshake(0))]
     yield [step("HANG_UP"), start("SEND", 4)]
     addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
     yield [step("LISTING_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]

@@ -34,7 +34,7 @@ static struct {
     void (*connected)(int peer, int fd);
     int dialer_fd, peer_fd;
     uint32_t context;
-    struct transit *transits[MAX_TRANSITS]; /* NULL once done */
+    struct p2p_request *transits[MAX_TRANSITS]; /* NULL once done */
     int started;
     bool has_ended; /* as a rank does on a malformed frame */
 } rank;
@@ -110,8 +110,8 @@ static void on_failure(int peer, const char *why)
     assert(peer == PEER);
 }
 
-int transports_open(const struct pmi_job *job, const struct transport_user *upcalls,
-                    struct cause *cause)
+int transport_set_open(const struct pmi_job *job, const struct transport_user *upcalls,
+                       struct cause *cause)
 {
     rank.transport = tcp_transport;
     rank.protocol = *upcalls;
@@ -125,28 +125,28 @@ int transports_open(const struct pmi_job *job, const struct transport_user *upca
 
 struct pmi_job runtime_job;
 struct datatype *datatype_byte;
-size_t support_counts[PATH_COUNT];
+size_t gpu_stats_counts[GPU_PATH_COUNT];
 
 bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
 {
     abort(); /* only for a GPU's memory */
 }
 
-const struct transport *transports_choose(int peer)
+const struct transport *transport_set_choose(int peer)
 {
     return &rank.transport;
 }
 
-void transports_note_loss(int peer, const char *why)
+void transport_set_note_loss(int peer, const char *why)
 {
 }
 
-void transports_close(void)
+void transport_set_close(void)
 {
     tcp_transport.close();
 }
 
-void transits_close(void)
+void p2p_requests_close(void)
 {
 }
 
@@ -182,13 +182,13 @@ static void start_transit(struct wire_reader part, bool is_receive)
     struct data data = data_of(alloc_zeroed((size_t)count, (size_t)type->extent), count, type);
     struct envelope envelope = { rank.context, PEER, fuzz_take_choice(&part, 256) };
     int mode = fuzz_take_choice(&part, 4);
-    struct transit *transit = rank.transits[rank.started++] = alloc_zeroed(1, sizeof *transit);
+    struct p2p_request *req = rank.transits[rank.started++] = alloc_zeroed(1, sizeof *req);
     if (is_receive) {
         envelope.source = mode & 1 ? MPI_ANY_SOURCE : envelope.source;
         envelope.tag = mode & 2 ? MPI_ANY_TAG : envelope.tag;
-        protocol_receive(transit, data, envelope);
+        protocol_receive(req, data, envelope);
     } else {
-        protocol_send(transit, &(struct send){ data, PEER, envelope, .synchronous = mode });
+        protocol_send(req, &(struct send_args){ data, PEER, envelope, .synchronous = mode });
     }
 }
 
@@ -221,9 +221,9 @@ static void take_step(struct wire_reader part)
     } else if ((step == RECEIVE || step == SEND) && rank.started < MAX_TRANSITS) {
         start_transit(part, step == RECEIVE);
     } else if (step == CANCEL) {
-        struct transit *transit = rank.transits[fuzz_take_choice(&part, MAX_TRANSITS)];
-        if (transit)
-            protocol_cancel(transit);
+        struct p2p_request *req = rank.transits[fuzz_take_choice(&part, MAX_TRANSITS)];
+        if (req)
+            protocol_cancel(req);
     } else if (step == HANG_UP) {
         shutdown(rank.peer_fd, SHUT_WR);
     } else if (step == LISTING_ARRIVES) {
@@ -248,7 +248,8 @@ static int drop_frame(void *link, const void *header, const void *payload, size_
     return 0;
 }
 
-static int drop_transfer(void *link, const struct ticket *accepted, struct transfer *from)
+static int drop_transfer(void *link, const struct bulk_descriptor *accepted,
+                         struct bulk_transfer *from)
 {
     return 0;
 }
@@ -273,7 +274,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     setenv("MUSTER_EAGER_BUDGET", "4096", true); /* so that credit runs out */
     if (protocol_open(&(struct pmi_job){ 0, 2, (int[]){ 0, 1 } }, &(struct cause){ "" }) < 0)
         abort();
-    rank.context = match_open();
+    rank.context = match_open_context();
     connect_peer();
     struct wire_reader input = { data, size, false }, part;
     while (!rank.has_ended && fuzz_take_part(&input, &part)) {

@@ -179,16 +179,16 @@ bool courier_catch_up(void)
     return true;
 }
 
-uint64_t courier_issue_tag(struct ticket *out)
+uint64_t courier_issue_tag(struct bulk_descriptor *out)
 {
     uint64_t tag = ++courier.last_tag & ((UINT64_C(1) << 48) - 1);
     memcpy(out->bytes, &tag, out->length = sizeof tag);
     return tag;
 }
 
-uint64_t courier_tag_of(const struct ticket *ticket)
+uint64_t courier_tag_of(const struct bulk_descriptor *descriptor)
 {
     uint64_t tag = 0;
-    memcpy(&tag, ticket->bytes, min_size(ticket->length, sizeof tag));
+    memcpy(&tag, descriptor->bytes, min_size(descriptor->length, sizeof tag));
     return tag;
 }

@@ -59,5 +59,5 @@ bool courier_catch_up(void);
 bool courier_is_behind(void);
 
 /* A fresh tag of 48 bits for a bulk transfer to this rank, which is also put in the ticket. */
-uint64_t courier_issue_tag(struct ticket *out);
-uint64_t courier_tag_of(const struct ticket *ticket);
+uint64_t courier_issue_tag(struct bulk_descriptor *out);
+uint64_t courier_tag_of(const struct bulk_descriptor *descriptor);

@@ -8,7 +8,8 @@ struct grant {
     CUipcMemHandle handle;
 };
 
-_Static_assert(sizeof(struct grant) <= sizeof((struct ticket){ 0 }.bytes), "a ticket holds it");
+_Static_assert(sizeof(struct grant) <= sizeof((struct bulk_descriptor){ 0 }.bytes),
+               "a ticket holds it");
 
 static void unmap(const struct cached *entry)
 {
@@ -21,7 +22,7 @@ static void unmap(const struct cached *entry)
 static struct cache mappings = { .drop = unmap, .dropping_waits = true };
 
 void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
-                struct ticket *out)
+                struct bulk_descriptor *out)
 {
     struct grant grant = { .allocation = { (uintptr_t)address, length, 0 } };
     gpu_enter(gpu);
@@ -44,13 +45,13 @@ static bool map(struct cached *entry, CUipcMemHandle handle)
     return result != CUDA_ERROR_ALREADY_MAPPED;
 }
 
-char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct ticket *ticket,
+char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_descriptor *descriptor,
                  size_t length, struct cached **held)
 {
     struct grant grant;
-    memcpy(&grant, ticket->bytes, sizeof grant);
+    memcpy(&grant, descriptor->bytes, sizeof grant);
     *held = NULL;
-    if (ticket->length != sizeof grant || grant.offset > grant.allocation.size ||
+    if (descriptor->length != sizeof grant || grant.offset > grant.allocation.size ||
         length > grant.allocation.size - grant.offset)
         return NULL;
     if (is_self)

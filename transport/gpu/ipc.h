@@ -6,9 +6,9 @@
 
 /* Leaves the ticket empty if that cannot be done. A rank needs no handle to write to itself. */
 void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
-                struct ticket *out);
+                struct bulk_descriptor *out);
 /* Returns where those bytes are here, or NULL. Either way, ipc_release must get `*held`. */
-char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct ticket *ticket,
+char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_descriptor *descriptor,
                  size_t length, struct cached **held);
 void ipc_release(struct cached *held);
 void ipc_close(void);

@@ -53,7 +53,7 @@ struct operation {
     struct list_node node;
     enum kind kind;
     struct link *link;
-    struct transfer *transfer;
+    struct bulk_transfer *transfer;
     char slot[]; /* for frames */
 };
 
@@ -74,7 +74,7 @@ static struct {
     char joined[UNATTENDED_SIZE + sizeof(struct docket)];
 } ofi;
 
-static struct operation *take(enum kind kind, struct link *link, struct transfer *transfer)
+static struct operation *take(enum kind kind, struct link *link, struct bulk_transfer *transfer)
 {
     struct operation *operation;
     if (ofi.spare[kind].last) {
@@ -249,26 +249,26 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
     return link->is_attended ? -EINPROGRESS : 0;
 }
 
-static void ofi_offer(void *link, const struct transfer *from, struct ticket *out)
+static void ofi_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = from->length <= ofi.endpoint.longest_message;
     out->bytes[0] = 0;
 }
 
-static enum accept_result ofi_accept(void *from, const struct ticket *offer, struct transfer *into,
-                                     struct ticket *out)
+static enum bulk_result ofi_accept(void *from, const struct bulk_descriptor *offer,
+                                   struct bulk_transfer *into, struct bulk_descriptor *out)
 {
     if (!may_post(from, RECEIVING_BULK))
-        return ACCEPT_DECLINED;
+        return BULK_DECLINED;
     struct operation *operation = take(RECEIVING_BULK, from, into);
     gpu_enter(into->gpu);
     ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, region_descriptor(into),
                           FI_ADDR_UNSPEC, courier_issue_tag(out), 0, &operation->context);
     gpu_leave(into->gpu);
-    return settle(rc, from, operation) == 0 ? ACCEPT_POSTED : ACCEPT_DECLINED;
+    return settle(rc, from, operation) == 0 ? BULK_POSTED : BULK_DECLINED;
 }
 
-static int ofi_push(void *to, const struct ticket *accepted, struct transfer *from)
+static int ofi_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
     struct link *link = to;
     if (!may_post(link, SENDING_BULK))
@@ -286,7 +286,7 @@ static bool ofi_takes_gpu_memory(void)
     return ofi.endpoint.takes_gpu_memory;
 }
 
-static bool ofi_pin(struct transfer *transfer)
+static bool ofi_pin(struct bulk_transfer *transfer)
 {
     return region_pin(&ofi.endpoint, transfer);
 }
@@ -322,7 +322,7 @@ static void send_receipts(void)
 
 static void complete(struct operation *operation, size_t length)
 {
-    struct transfer *transfer = operation->transfer;
+    struct bulk_transfer *transfer = operation->transfer;
     if (operation->kind == RECEIVING_FRAME)
         take_message(operation->slot, length);
     else if (operation->kind == SENDING_FRAME && operation->link->attended == operation)

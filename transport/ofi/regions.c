@@ -33,7 +33,7 @@ static struct fid_mr *enrol(struct fid_domain *domain, const struct cached *entr
     return is_done ? region : NULL;
 }
 
-bool region_pin(const struct endpoint *endpoint, struct transfer *transfer)
+bool region_pin(const struct endpoint *endpoint, struct bulk_transfer *transfer)
 {
     struct allocation allocation;
     if (!endpoint->takes_gpu_memory ||
@@ -52,14 +52,14 @@ bool region_pin(const struct endpoint *endpoint, struct transfer *transfer)
     return true;
 }
 
-void region_unpin(struct transfer *transfer)
+void region_unpin(struct bulk_transfer *transfer)
 {
     cache_release(&regions, transfer->pin);
     if (--pins == 0)
         regions_gpu = NULL;
 }
 
-void *region_descriptor(const struct transfer *transfer)
+void *region_descriptor(const struct bulk_transfer *transfer)
 {
     return transfer->gpu ? fi_mr_desc(transfer->pin->value) : NULL;
 }

@@ -46,7 +46,7 @@ struct link {
     uint32_t watched; /* its events in the epoll set; 0 if it is not in it */
     bool awaits_room;
     struct buffer input;
-    struct transfer *filling;
+    struct bulk_transfer *filling;
     size_t filled;
     int silent_seconds;
     int burst;
@@ -285,23 +285,23 @@ static void tcp_flush(void)
     }
 }
 
-static void tcp_offer(void *link, const struct transfer *from, struct ticket *out)
+static void tcp_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = 1; /* there is nothing to say but "yes" */
     out->bytes[0] = 0;
 }
 
-static enum accept_result tcp_accept(void *from, const struct ticket *offer, struct transfer *into,
-                                     struct ticket *out)
+static enum bulk_result tcp_accept(void *from, const struct bulk_descriptor *offer,
+                                   struct bulk_transfer *into, struct bulk_descriptor *out)
 {
     const struct link *link = from;
     uint32_t id = idmap_add(&tcp.accepted, link->peer + 1, into);
     out->length = sizeof id;
     memcpy(out->bytes, &id, sizeof id);
-    return ACCEPT_POSTED;
+    return BULK_POSTED;
 }
 
-static int tcp_push(void *link, const struct ticket *accepted, struct transfer *from)
+static int tcp_push(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
     struct prefix prefix = { .length = BULK };
     memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
@@ -313,7 +313,7 @@ static int tcp_push(void *link, const struct ticket *accepted, struct transfer *
 
 static void count_filled(struct link *link, size_t count)
 {
-    struct transfer *transfer = link->filling;
+    struct bulk_transfer *transfer = link->filling;
     link->filled += count;
     if (link->filled < transfer->length)
         return;

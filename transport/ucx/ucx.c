@@ -25,7 +25,7 @@ struct operation {
     struct list_node node;
     void *request;
     struct link *link;
-    struct transfer *transfer; /* NULL for a frame */
+    struct bulk_transfer *transfer; /* NULL for a frame */
     struct docket docket;
     char payload[]; /* the caller's may be gone before the frame is */
 };
@@ -65,7 +65,7 @@ static ucs_status_t on_frame(void *unused, const void *docket, size_t docket_len
 
 static void finish(struct operation *operation, ucs_status_t status)
 {
-    struct transfer *transfer = operation->transfer;
+    struct bulk_transfer *transfer = operation->transfer;
     if (status)
         lose(operation->link, status);
     if (!transfer) {
@@ -210,21 +210,21 @@ static int ucx_send(void *to, const void *header, const void *payload, size_t le
     return 0;
 }
 
-static void ucx_offer(void *link, const struct transfer *from, struct ticket *out)
+static void ucx_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = 1;
     out->bytes[0] = 0;
 }
 
-static struct operation *new_bulk(struct link *link, struct transfer *transfer)
+static struct operation *new_bulk(struct link *link, struct bulk_transfer *transfer)
 {
     struct operation *bulk = alloc_zeroed(1, sizeof *bulk);
     *bulk = (struct operation){ .link = link, .transfer = transfer };
     return bulk;
 }
 
-static enum accept_result ucx_accept(void *link, const struct ticket *offer, struct transfer *into,
-                                     struct ticket *out)
+static enum bulk_result ucx_accept(void *link, const struct bulk_descriptor *offer,
+                                   struct bulk_transfer *into, struct bulk_descriptor *out)
 {
     struct operation *bulk = new_bulk(link, into);
     ucp_request_param_t how = call_back(bulk);
@@ -234,10 +234,10 @@ static enum accept_result ucx_accept(void *link, const struct ticket *offer, str
     track(bulk, ucp.tag_recv_nbx(ucx.worker.handle, into->data, into->length,
                                  courier_issue_tag(out), UINT64_MAX, &how));
     gpu_leave(gpu);
-    return ACCEPT_POSTED;
+    return BULK_POSTED;
 }
 
-static int ucx_push(void *to, const struct ticket *accepted, struct transfer *from)
+static int ucx_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
     struct link *link = to;
     if (!is_usable(link))
@@ -258,7 +258,7 @@ static bool ucx_takes_gpu_memory(void)
 }
 
 /* UCX keeps its own registrations. */
-static bool ucx_pin(struct transfer *transfer)
+static bool ucx_pin(struct bulk_transfer *transfer)
 {
     if (!ucx.worker.takes_gpu_memory)
         return false;
@@ -267,7 +267,7 @@ static bool ucx_pin(struct transfer *transfer)
     return true;
 }
 
-static void ucx_unpin(struct transfer *transfer)
+static void ucx_unpin(struct bulk_transfer *transfer)
 {
     if (--ucx.pins == 0)
         ucx.gpu = NULL;
