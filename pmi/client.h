@@ -1,6 +1,11 @@
-/* client.h - how a rank finds its job: PMI-1 over the socket in PMI_FD, or else PMIx.
- * With no launcher the job is this process alone, and it may not put, get or fence.
- * Functions return 0 or -errno. */
+/* client.h - a rank's connection to its launcher, through which it finds the rest of its job.
+ *
+ * It speaks PMI-1 if the launcher offers a socket in PMI_FD, and PMIx otherwise. PMI-1 comes first
+ * because it needs no library. With no launcher, the job is this process alone (a singleton), which
+ * must not put, get or fence.
+ *
+ * A process has one launcher, so the client's state is static. The caller serialises the calls.
+ * Functions return 0 or -errno unless they say otherwise. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,35 +16,40 @@
 #include "pmi/abort.h"
 
 struct pmi_job {
-    uint32_t id; /* the same at every rank, and different between jobs; 0 with no launcher */
     int rank, size;
     int *host_of; /* for each rank, a number that the ranks of one host share */
     struct wait_table_entry *wait_table; /* this rank's; NULL except under Muster's mpirun */
+    /* A hash of the PMI-1 kvsname or the PMIx namespace, so it is the same at every rank. Two jobs
+     * have the same id only by a chance of one in 2^32. A singleton's is 0. */
+    uint32_t id;
 };
 
-/* The names of the jobs of Muster's mpirun start with this. */
+/* Muster's mpirun starts each job's name with this, which is how a rank recognises it. */
 #define PMI_OWN_JOB_PREFIX "muster-"
 
+/* Connects to the launcher and describes the job. It may be called again after pmi_client_close. */
 int pmi_client_open(struct pmi_job *out, struct cause *cause);
-/* Tells the launcher that this rank has finished in good order. Frees the job's host_of. */
+/* Tells the launcher that this rank has finalized. Frees the job's host_of. */
 int pmi_client_close(void);
 /* Asks the launcher, if there is one, to end the job. */
 void pmi_client_abort(int code);
-/* Asks it to end the job and blame a peer. Returns false if the launcher knows no such request. */
+/* Asks the launcher to end the job, and to name `peer` as the cause. Returns false if the launcher
+ * is not Muster's or cannot be reached, and then the caller must abort instead. */
 bool pmi_client_report_error(enum error_report error_report, int peer, const char *detail);
 
+/* The values of MPI_APPNUM and MPI_UNIVERSE_SIZE. */
 enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
-/* Negative if the launcher does not say. */
+/* Returns the number, or a negative value if the launcher does not give it. */
 int pmi_client_number(enum pmi_number which);
 
-/* Publishes this rank's value for `name`. Others see it after the next fence. */
+/* Publishes this rank's value for `name`, of any length. Others see it after the next fence. */
 int pmi_client_put(const char *name, const void *value, size_t length);
-/* Fetches a rank's value. Returns its length, or -ENOENT if it published none. */
+/* Fetches a rank's value. Returns its length, or -ENOENT if the rank published none. */
 int pmi_client_get(const char *name, int rank, void *value, size_t capacity);
 
-/* A fence in two steps, so that messages can keep moving while the other ranks arrive.
- * pmi_client_fence_end returns -EAGAIN, unless told to wait, until they all have; the descriptor
- * becomes readable when it is worth asking again. */
+/* A fence takes two steps, so that messages can keep moving while the other ranks arrive. Unless it
+ * is told to wait, pmi_client_fence_end returns -EAGAIN until all ranks have begun the fence. */
 int pmi_client_fence_begin(void);
 int pmi_client_fence_end(bool wait);
+/* A descriptor that becomes readable when pmi_client_fence_end is worth calling again. */
 int pmi_client_fd(void);
