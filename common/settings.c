@@ -2,38 +2,43 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "common/netaddr.h"
 #include "common/text.h"
 
 enum { MAX_NAME = 256 };
 
-struct form {
-    bool (*fits)(const char *text);
+/* What a text setting must look like. */
+struct setting_syntax {
+    bool (*accepts)(const char *text);
     const char *description;
 };
 
-static const struct form interfaces = { netaddr_filter_is_valid,
-                                        "interfaces or subnets, such as eth0,10.1.0.0/16" };
-static const struct form ports = { netaddr_ports_are_valid,
-                                   "ports up to 65535, such as 50000:50099" };
+static const struct setting_syntax interfaces = {
+    netaddr_filter_is_valid, "interfaces or subnets, such as eth0,10.1.0.0/16"
+};
+static const struct setting_syntax ports = { netaddr_ports_are_valid,
+                                             "ports up to 65535, such as 50000:50099" };
 
 static const struct {
     const char *name;
-    const char *other_names; /* MCA names in lower case, and whole variables in upper case */
-    const char *fallback;
-    long least, most; /* both 0 for text */
-    const struct form *form;
+    /* Aliases, the strongest first: MCA names in lower case, and whole variables in upper case. */
+    const char *other_names;
+    const char *fallback; /* the default */
+    long least, most;     /* the range of a number; both 0 if the setting is not one */
+    const struct setting_syntax *syntax; /* NULL if any text will do */
 } table[SETTING_COUNT] = {
     [SETTING_PML] = { .name = "pml" },
     [SETTING_BTL] = { .name = "btl" },
     [SETTING_TCP_IF_INCLUDE] = { .name = "btl_tcp_if_include",
                                  .other_names = "HYDRA_IFACE I_MPI_HYDRA_IFACE",
-                                 .form = &interfaces },
-    [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude", .form = &interfaces },
+                                 .syntax = &interfaces },
+    [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude", .syntax = &interfaces },
     [SETTING_TCP_PORT_MIN] = { .name = "btl_tcp_port_min_v4",
                                .other_names = "btl_tcp_port_min_v6",
                                .most = 65535 },
@@ -44,7 +49,7 @@ static const struct {
     [SETTING_PORT_RANGE] = { .name = "port_range",
                              .other_names = "MPIR_CVAR_CH3_PORT_RANGE MPIR_CVAR_PORT_RANGE "
                                             "MPICH_PORT_RANGE I_MPI_PORT_RANGE",
-                             .form = &ports },
+                             .syntax = &ports },
     [SETTING_MTL] = { .name = "mtl" },
     [SETTING_OFI_INCLUDE] = { .name = "mtl_ofi_provider_include",
                               .other_names = "opal_common_ofi_provider_include" },
@@ -66,7 +71,7 @@ static const struct {
     [SETTING_GPU_FABRIC] = { .name = "gpu_fabric", .fallback = "1" },
     [SETTING_GPU_CACHE_SIZE] = { .name = "gpu_cache_size", .fallback = "64", .most = 65536 },
     [SETTING_GPU_NCCL] = { .name = "gpu_nccl", .fallback = "1" },
-    /* The vote is a collective too, and must be too short to be voted on. */
+    /* Ranks agree on using NCCL with an allreduce, which must itself stay below this size. */
     [SETTING_GPU_NCCL_FROM] = { .name = "gpu_nccl_from",
                                 .fallback = "65536",
                                 .least = 1024,
@@ -84,14 +89,14 @@ static const struct {
     [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
                                  .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
-                                 .form = &interfaces },
+                                 .syntax = &interfaces },
     [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude",
                                  .other_names = "prte_if_exclude",
-                                 .form = &interfaces },
+                                 .syntax = &interfaces },
     [SETTING_OOB_PORTS] = { .name = "oob_tcp_dynamic_ipv4_ports",
                             .other_names = "oob_tcp_dynamic_ipv6_ports "
                                            "MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE",
-                            .form = &ports },
+                            .syntax = &ports },
     [SETTING_LAUNCH_TIMEOUT] = { .name = "launch_timeout",
                                  .fallback = "60",
                                  .least = 1,
@@ -150,53 +155,109 @@ static const struct {
                                 .other_names = "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST" },
 };
 
-static bool ignores_whole_variables[SETTING_COUNT];
-
-struct variable {
-    char name[MAX_NAME + 16];
+/* A parsed value. It never changes and is not freed, so any thread may read it without a lock. */
+struct setting_value {
+    struct setting_value *next; /* among all the values that the setting has had */
+    long number;
+    bool is_on;
+    char text[];
 };
 
-static struct variable variable_for(const char *prefix, const char *name, size_t length)
+/* The settings mirror the environment, so like it they are one a process. */
+static struct {
+    const struct setting_value *_Atomic current; /* NULL until it is read from the environment */
+    struct setting_value *history;
+    bool ignores_whole_variables;
+} states[SETTING_COUNT];
+
+static pthread_mutex_t history_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct variable_name {
+    char text[MAX_NAME + 16];
+};
+
+static struct variable_name variable_for(const char *prefix, const char *name, size_t length)
 {
-    struct variable variable;
-    snprintf(variable.name, sizeof variable.name, "%s%.*s", prefix, (int)length, name);
+    struct variable_name variable;
+    ASSERT(strlen(prefix) + length < sizeof variable.text);
+    *(char *)mempcpy(stpcpy(variable.text, prefix), name, length) = '\0';
     return variable;
 }
 
-static struct variable own_variable(enum setting setting)
+static struct variable_name own_variable(enum setting setting)
 {
-    struct variable variable = variable_for("MUSTER_", table[setting].name, MAX_NAME);
-    for (char *letter = variable.name; *letter; letter++)
+    const char *name = table[setting].name;
+    struct variable_name variable = variable_for("MUSTER_", name, strlen(name));
+    for (char *letter = variable.text; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     return variable;
 }
 
-static const char *get(struct variable variable)
+/* An empty variable counts as unset. */
+static const char *get(struct variable_name variable)
 {
-    const char *value = getenv(variable.name);
+    const char *value = getenv(variable.text);
     return value && *value ? value : NULL;
 }
 
-static const char *get_by_name(const char *name, size_t length)
+static const char *get_by_mca_name(const char *name, size_t length)
 {
     const char *value = get(variable_for("OMPI_MCA_", name, length));
     return value ? value : get(variable_for("PRTE_MCA_", name, length));
 }
 
+/* Returns the value of the strongest of a setting's variables, or NULL if none is set. */
 static const char *look_up(enum setting setting)
 {
     const char *value = get(own_variable(setting)), *names = table[setting].other_names;
     if (!value)
-        value = get_by_name(table[setting].name, MAX_NAME);
+        value = get_by_mca_name(table[setting].name, strlen(table[setting].name));
     while (!value && names && *(names += strspn(names, " "))) {
         size_t length = strcspn(names, " ");
         if (!isupper((unsigned char)*names))
-            value = get_by_name(names, length);
-        else if (!ignores_whole_variables[setting])
+            value = get_by_mca_name(names, length);
+        else if (!states[setting].ignores_whole_variables)
             value = get(variable_for("", names, length));
         names += length;
     }
     return value;
+}
+
+static struct setting_value *parse(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    struct setting_value *value = alloc_zeroed(1, sizeof *value + size);
+    memcpy(value->text, text, size);
+    value->number = strtol(text, NULL, 10);
+    value->is_on = *text && !text_has_word("0 false False FALSE no off disabled", text);
+    return value;
+}
+
+/* Reads a setting from the environment. An earlier value with the same text is used again, so that
+ * loading many times takes no more memory. */
+static NOINLINE const struct setting_value *load(enum setting setting)
+{
+    pthread_mutex_lock(&history_lock);
+    const char *text = look_up(setting);
+    if (!text)
+        text = table[setting].fallback ? table[setting].fallback : "";
+    struct setting_value *value = states[setting].history;
+    while (value && strcmp(value->text, text) != 0)
+        value = value->next;
+    if (!value) {
+        value = parse(text);
+        value->next = states[setting].history;
+        states[setting].history = value;
+    }
+    states[setting].current = value;
+    pthread_mutex_unlock(&history_lock);
+    return value;
+}
+
+static const struct setting_value *value_of(enum setting setting)
+{
+    const struct setting_value *value = states[setting].current;
+    return value ? value : load(setting);
 }
 
 const char *setting_name(enum setting setting)
@@ -206,47 +267,69 @@ const char *setting_name(enum setting setting)
 
 const char *setting_text(enum setting setting)
 {
-    const char *value = look_up(setting);
-    if (!value)
-        value = table[setting].fallback;
-    return value ? value : "";
+    return value_of(setting)->text;
 }
 
 bool setting_is_on(enum setting setting)
 {
-    const char *value = setting_text(setting);
-    return *value && !text_has_word("0 false False FALSE no off disabled", value);
-}
-
-void setting_ignore_whole_variables(enum setting setting)
-{
-    ignores_whole_variables[setting] = true;
+    return value_of(setting)->is_on;
 }
 
 long setting_number(enum setting setting)
 {
-    return strtol(setting_text(setting), NULL, 10);
+    ASSERT(table[setting].most);
+    return value_of(setting)->number;
 }
 
-int settings_check(struct cause *cause)
+static int check(enum setting s, struct cause *cause)
 {
-    for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        const char *text = table[s].most || table[s].form ? setting_text(s) : "";
-        long number;
-        if (table[s].form && !table[s].form->fits(text))
-            return cause_set(cause, -EINVAL, "the setting %s needs %s, not '%s'", table[s].name,
-                             table[s].form->description, text);
-        if (table[s].most && *text && !text_to_long(text, table[s].least, table[s].most, &number))
-            return cause_set(cause, -EINVAL,
-                             "the setting %s needs a whole number from %ld to %ld, not '%s'",
-                             table[s].name, table[s].least, table[s].most, text);
-    }
+    const char *text = setting_text(s);
+    long number;
+    if (table[s].syntax && !table[s].syntax->accepts(text))
+        return cause_set(cause, -EINVAL, "the setting %s needs %s, not '%s'", table[s].name,
+                         table[s].syntax->description, text);
+    if (table[s].most && *text && !text_to_long(text, table[s].least, table[s].most, &number))
+        return cause_set(cause, -EINVAL,
+                         "the setting %s needs a whole number from %ld to %ld, not '%s'",
+                         table[s].name, table[s].least, table[s].most, text);
     return 0;
 }
 
-static int set(struct variable variable, const char *value, bool overwrite)
+int settings_load(struct cause *cause)
 {
-    return setenv(variable.name, value, overwrite) < 0 ? -errno : 0;
+    int rc = 0;
+    settings_invalidate();
+    for (enum setting s = 0; s < SETTING_COUNT && rc == 0; s++)
+        rc = check(s, cause);
+    return rc;
+}
+
+void settings_invalidate(void)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++)
+        states[s].current = NULL;
+}
+
+void settings_reset(void)
+{
+    settings_invalidate();
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        states[s].ignores_whole_variables = false;
+        for (struct setting_value *value; (value = states[s].history); free(value))
+            states[s].history = value->next;
+    }
+}
+
+void setting_ignore_whole_variables(enum setting setting)
+{
+    states[setting].ignores_whole_variables = true;
+    states[setting].current = NULL;
+}
+
+static int set_by_mca_name(const char *name, const char *value, bool overwrite)
+{
+    struct variable_name variable = variable_for("OMPI_MCA_", name, strlen(name));
+    return setenv(variable.text, value, overwrite) < 0 ? -errno : 0;
 }
 
 int setting_export(const char *name, const char *value, bool overwrite)
@@ -259,10 +342,10 @@ int setting_export(const char *name, const char *value, bool overwrite)
             continue;
         if (!overwrite && look_up(s))
             return 0;
-        /* Its first name outranks the others, once ours is out of the way. */
-        if (unsetenv(own_variable(s).name) < 0 ||
-            set(variable_for("OMPI_MCA_", table[s].name, MAX_NAME), value, true) < 0)
+        states[s].current = NULL;
+        /* Only MUSTER_NAME outranks the main MCA name, so this value wins once that is unset. */
+        if (unsetenv(own_variable(s).text) < 0 || set_by_mca_name(table[s].name, value, true) < 0)
             return -errno;
     }
-    return set(variable_for("OMPI_MCA_", name, MAX_NAME), value, overwrite);
+    return set_by_mca_name(name, value, overwrite);
 }

@@ -1,6 +1,12 @@
 /* settings.h - every setting of the launcher and the library, in one table.
+ *
  * A setting NAME is read from MUSTER_NAME (upper case), then from OMPI_MCA_NAME and PRTE_MCA_NAME,
- * then under its other names. `mpirun --mca NAME VALUE` sets OMPI_MCA_NAME. */
+ * then under its aliases. `mpirun --mca NAME VALUE` sets OMPI_MCA_NAME.
+ *
+ * Each setting is read and parsed once, because getenv is slow, and is unsafe while another thread
+ * of the program calls setenv. settings_load does that for all of them: the launcher calls it when
+ * it has read its options, and the library whenever MPI starts. A setting that is needed sooner is
+ * read on first use. Any thread may call the accessors at any time. */
 #pragma once
 
 #include <stdbool.h>
@@ -75,24 +81,30 @@ enum setting {
     SETTING_ENV_LIST,
     SETTING_ENV_LIST_DELIMITER,
     SETTING_TIMEOUT,
-    /* Known only so that they are not dropped in silence */
+    /* Not honoured, and read only to warn of that */
     SETTING_ABORT_ON_FAILURE,
     SETTING_INTEL_PINNING,
     SETTING_COUNT
 };
 
-/* Checks the value of every setting that has a form. Returns 0 or -EINVAL. */
-int settings_check(struct cause *cause);
+/* Reads every setting anew from the environment, and checks it. Returns 0 or -EINVAL. */
+int settings_load(struct cause *cause);
+/* Has each setting read anew on its next use. Call it after changing the environment directly. */
+void settings_invalidate(void);
+/* For tests: returns to the state at the start of the process. Texts handed out are freed. */
+void settings_reset(void);
+
 const char *setting_name(enum setting setting);
-/* Returns "" if it is unset and has no default. */
+/* Returns "" if it is unset and has no default. The text stays valid if the setting changes. */
 const char *setting_text(enum setting setting);
-/* Whether it is set to anything but a way of saying no. */
+/* True unless it is empty or a word for no, such as 0, false or off. */
 bool setting_is_on(enum setting setting);
-/* From now on, reads a setting only under its MCA names. */
-void setting_ignore_whole_variables(enum setting setting);
-/* Call settings_check first. */
+/* Returns 0 if it is unset and has no default. It is in range if settings_load has succeeded. */
 long setting_number(enum setting setting);
 
-/* Sets NAME in this process's environment; it need not be one of ours. Without `overwrite`, a value
- * that it has under any of its names stays. Returns 0 or -errno. */
+/* Sets OMPI_MCA_NAME in this process's environment, for the accessors and for the ranks. NAME need
+ * not be one of ours. Without `overwrite`, a value that the setting has under any of its names
+ * stays. Returns 0 or -errno. */
 int setting_export(const char *name, const char *value, bool overwrite);
+/* From now on, ignores the aliases that are other MPIs' own variables, such as HYDRA_LAUNCHER. */
+void setting_ignore_whole_variables(enum setting setting);

@@ -109,7 +109,9 @@ static int set_if_setting(const char *name, const char *value)
 
 int environment_adopt_settings(const struct launch *launch)
 {
-    return set_each(&launch->forced, set_if_setting);
+    int rc = set_each(&launch->forced, set_if_setting);
+    settings_invalidate();
+    return rc;
 }
 
 static int leave_enclosing_job(void)
@@ -146,6 +148,7 @@ static int set_numbers(const struct number_variable *variables, size_t count)
 /* One environment that Open MPI, MPICH and Intel MPI can all start in. Users may overrule it. */
 static int advise_other_libraries(const struct launch *launch, const struct rank_facts *facts)
 {
+    settings_invalidate(); /* the rank's own variables may name a binding policy */
     bool is_crowded = launch->rank_count > facts->host_cpus;
     const struct {
         const char *name, *value;

@@ -5,6 +5,6 @@ unit() {
     cd "$SOURCE/tests" && limited "$BUILD/tests/unit/$1"
 }
 
-@test "unit: buffers, the wire encoding, ids and CPU quotas" { unit common; }
+@test "unit: buffers, the wire encoding, ids, CPU quotas, settings and the listener" { unit common; }
 @test "unit: the PMI-1 server, the store and the process mapping" { unit pmi; }
 @test "unit: hostfiles" { unit job; }

@@ -81,7 +81,7 @@ static void show_host(void)
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
         printf("  %s =%s%s\n", setting_name(setting), *setting_text(setting) ? " " : "",
                setting_text(setting));
-    if (settings_check(&cause) < 0)
+    if (settings_load(&cause) < 0)
         printf("Jobs will not start: %s\n", cause.text);
 }
 

@@ -180,7 +180,7 @@ static int take_defaults(struct parser *p)
 {
     struct job *job = p->job;
     int rc = mca_files_read(&p->tune_files, job, p->cause);
-    if (rc < 0 || (rc = settings_check(p->cause)) < 0)
+    if (rc < 0 || (rc = settings_load(p->cause)) < 0)
         return rc;
     ignore_foreign_launcher();
     struct policy stated = job->policy;

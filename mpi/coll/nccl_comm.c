@@ -81,7 +81,8 @@ static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
     int rc = COLL_RUN(comm, plan_share, uuids, sizeof *uuids);
     if (!rc && result != CUDA_SUCCESS)
         rc = error_set(MPI_ERR_OTHER, "cannot identify the GPU: %s", cuda_error_name(result));
-    for (int rank = 0; !rc && rank < team->rank && !getenv("NCCL_MULTI_RANK_GPU_ENABLE"); rank++) {
+    bool may_share = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+    for (int rank = 0; !rc && rank < team->rank && !may_share; rank++) {
         int peer = team->members[rank].peer;
         if (runtime_job.host_of[peer] == runtime_job.host_of[runtime_job.rank] &&
             memcmp(&uuids[rank], &uuids[team->rank], sizeof *uuids) == 0)

@@ -34,7 +34,7 @@ static int join_job(struct cause *cause)
     if (rc < 0)
         return rc;
     message_set_origin("muster: rank %d", runtime_job.rank);
-    if ((rc = settings_check(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
+    if ((rc = settings_load(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
         (rc = oversubscription_measure(&runtime_job, cause)) < 0)
         return rc;
     progress_configure();

@@ -55,6 +55,7 @@ void fuzz_set_files(struct wire_reader parts)
 void fuzz_clear_environment(void)
 {
     clearenv();
+    settings_reset();
     strings_free(&assignments);
     setenv("HOME", "/", true); /* or `environ` would be NULL, as it never is after exec */
 }
@@ -100,12 +101,6 @@ int stand_in_setenv(const char *name, const char *value, int overwrite)
     strings_add(&assignments, assignment);
     free(assignment);
     return putenv(assignments.items[assignments.count - 1]);
-}
-
-/* It cannot be undone, so one input would change the next. */
-STAND_IN(setting_ignore_whole_variables);
-void stand_in_setting_ignore_whole_variables(enum setting setting)
-{
 }
 
 /* After _exit, libFuzzer would not save the input. */

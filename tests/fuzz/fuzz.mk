@@ -13,7 +13,7 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/engine/match.c mpi/engine/protocol.c \
 	mpi/engine/finalize_query.c mpi/engine/peer.c \
 	mpi/datatype/gpu_copy.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c
-FUZZ_STAND_INS = access buffer_read_file message_fatal setenv setting_ignore_whole_variables
+FUZZ_STAND_INS = access buffer_read_file message_fatal setenv
 FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)
 
 fuzz/objects/%.o: $(srcdir)/%.c | $(srcdir)/mpi/include/mpi_functions.h

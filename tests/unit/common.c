@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "common/idmap.h"
 #include "common/listener.h"
 #include "common/netaddr.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "common/wire.h"
 
@@ -178,6 +180,101 @@ static void the_nearest_count_of_oom_kills_is_read(void **state)
             cases[i].kills);
 }
 
+static int clear_settings(void **state)
+{
+    settings_reset();
+    return clearenv();
+}
+
+static void put(const char *variable, const char *value)
+{
+    assert_int_equal(setenv(variable, value, true), 0);
+}
+
+static void settings_change_only_when_they_are_loaded(void **state)
+{
+    struct cause cause;
+    static char assignment[] = "MUSTER_SPIN_US=7";
+    assert_int_equal(putenv(assignment), 0);
+    assert_int_equal(settings_load(&cause), 0);
+    assignment[sizeof assignment - 2] = '8';
+    put("MUSTER_GPU", "off");
+    const char *first = setting_text(SETTING_SPIN_US);
+    assert_int_equal(setting_number(SETTING_SPIN_US), 7);
+    assert_true(setting_is_on(SETTING_GPU));
+
+    assert_int_equal(settings_load(&cause), 0);
+    assert_int_equal(setting_number(SETTING_SPIN_US), 8);
+    assert_false(setting_is_on(SETTING_GPU));
+    assert_string_equal(first, "7");
+
+    put("MUSTER_SPIN_US", "7");
+    settings_invalidate();
+    assert_ptr_equal(setting_text(SETTING_SPIN_US), first);
+}
+
+static void the_strongest_name_of_a_setting_counts(void **state)
+{
+    static const char *const weakest_first[] = { "HYDRA_LAUNCHER_EXEC", "OMPI_MCA_plm_ssh_agent",
+                                                 "PRTE_MCA_plm_rsh_agent", "OMPI_MCA_plm_rsh_agent",
+                                                 "MUSTER_PLM_RSH_AGENT" };
+    assert_string_equal(setting_text(SETTING_RSH_AGENT), "");
+    for (size_t i = 0; i < COUNT_OF(weakest_first); i++) {
+        put(weakest_first[i], weakest_first[i]);
+        settings_invalidate();
+        assert_string_equal(setting_text(SETTING_RSH_AGENT), weakest_first[i]);
+    }
+}
+
+static void the_launcher_sees_its_own_changes_to_settings(void **state)
+{
+    put("HYDRA_LAUNCHER_EXEC", "srun");
+    assert_string_equal(setting_text(SETTING_RSH_AGENT), "srun");
+    setting_ignore_whole_variables(SETTING_RSH_AGENT);
+    assert_string_equal(setting_text(SETTING_RSH_AGENT), "");
+    assert_int_equal(setting_export("plm_ssh_agent", "first", false), 0);
+    assert_int_equal(setting_export("plm_rsh_agent", "second", false), 0);
+    assert_string_equal(setting_text(SETTING_RSH_AGENT), "first");
+    put("MUSTER_PLM_RSH_AGENT", "third");
+    assert_int_equal(setting_export("orte_rsh_agent", "fourth", true), 0);
+    assert_string_equal(setting_text(SETTING_RSH_AGENT), "fourth");
+}
+
+static void loading_refuses_a_malformed_setting(void **state)
+{
+    struct cause cause;
+    put("MUSTER_GRACE", "10s");
+    assert_int_equal(settings_load(&cause), -EINVAL);
+    assert_contains(cause.text, "grace needs a whole number from 0 to 86400, not '10s'");
+    put("MUSTER_GRACE", "");
+    put("MPICH_PORT_RANGE", "9:8");
+    assert_int_equal(settings_load(&cause), -EINVAL);
+    assert_contains(cause.text, "port_range needs ports");
+    assert_int_equal(setting_number(SETTING_GRACE), 10);
+}
+
+static void *count_wrong_readings(void *count)
+{
+    for (int turn = 0; turn < 20000; turn++)
+        *(int *)count += strcmp(setting_text(SETTING_BTL), "self,tcp") != 0;
+    return NULL;
+}
+
+static void settings_can_be_read_while_they_are_loaded(void **state)
+{
+    put("MUSTER_BTL", "self,tcp");
+    pthread_t readers[2];
+    int wrong[2] = { 0 };
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        assert_int_equal(pthread_create(&readers[i], NULL, count_wrong_readings, &wrong[i]), 0);
+    for (int turn = 0; turn < 200; turn++)
+        assert_int_equal(settings_load(&(struct cause){ "" }), 0);
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        assert_int_equal(pthread_join(readers[i], NULL), 0);
+        assert_int_equal(wrong[i], 0);
+    }
+}
+
 enum { PATIENCE_MS = 10000 };
 
 /* A listener on loopback, and what it last returned. */
@@ -332,6 +429,11 @@ int main(void)
         cmocka_unit_test(stale_ids_find_nothing),
         cmocka_unit_test(the_tightest_quota_counts),
         cmocka_unit_test(the_nearest_count_of_oom_kills_is_read),
+        cmocka_unit_test_setup(settings_change_only_when_they_are_loaded, clear_settings),
+        cmocka_unit_test_setup(the_strongest_name_of_a_setting_counts, clear_settings),
+        cmocka_unit_test_setup(the_launcher_sees_its_own_changes_to_settings, clear_settings),
+        cmocka_unit_test_setup(loading_refuses_a_malformed_setting, clear_settings),
+        cmocka_unit_test_setup(settings_can_be_read_while_they_are_loaded, clear_settings),
         cmocka_unit_test(a_listener_reads_a_whole_hello_and_no_more),
         cmocka_unit_test(a_listener_that_peeks_leaves_the_hello_unread),
         cmocka_unit_test(a_listener_evicts_the_oldest_silent_connection),

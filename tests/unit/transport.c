@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "common/buffer.h"
+#include "common/settings.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
 #include "transport/tcp/routes.h"
@@ -149,11 +150,11 @@ static void refusals_end_a_dial_sooner_than_silence(void **state)
         routes_note_failure(&routes, 1, EHOSTUNREACH);
     }
     routes_note_failure(&routes, 1, ECONNREFUSED);
-    assert_int_equal(setenv("MUSTER_HOST_TIMEOUT", "20", 1), 0);
+    assert_int_equal(setting_export("host_timeout", "20", true), 0);
     assert_false(routes_are_hopeless(&routes));
     routes.seconds = 23;
     assert_true(routes_are_hopeless(&routes));
-    assert_int_equal(setenv("MUSTER_HOST_TIMEOUT", "0", 1), 0);
+    assert_int_equal(setting_export("host_timeout", "0", true), 0);
     assert_false(routes_are_hopeless(&routes));
     routes_note_failure(&routes, 1, ROUTE_WRONG_ANSWER);
     assert_true(routes_are_hopeless(&routes));
