@@ -6,13 +6,13 @@
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
 #include "launcher/agent/gpu_list.h"
-#include "launcher/agent/keeper.h"
-#include "launcher/frames.h"
+#include "launcher/agent/reaper.h"
+#include "launcher/control/control.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
 #include "launcher/job/options.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 
 static int act(struct job *job)
 {

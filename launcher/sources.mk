@@ -3,50 +3,51 @@ liblauncher_la_SOURCES = \
 	launcher/agent/connect.c launcher/agent/connect.h \
 	launcher/agent/exec.c launcher/agent/exec.h \
 	launcher/agent/gpu_list.c launcher/agent/gpu_list.h \
-	launcher/agent/input.c launcher/agent/input.h \
-	launcher/agent/keeper.c launcher/agent/keeper.h \
 	launcher/agent/oom.c launcher/agent/oom.h \
-	launcher/agent/output.c launcher/agent/output.h \
-	launcher/agent/peer_uid.c launcher/agent/peer_uid.h \
-	launcher/agent/pmi1_service.c launcher/agent/pmi1_service.h \
-	launcher/agent/pmix_door.c launcher/agent/pmix_door.h \
-	launcher/agent/pmix_job.c launcher/agent/pmix_job.h \
-	launcher/agent/pmix_service.c launcher/agent/pmix_service.h \
+	launcher/agent/pmi/peer_uid.c launcher/agent/pmi/peer_uid.h \
+	launcher/agent/pmi/pmi1_service.c launcher/agent/pmi/pmi1_service.h \
+	launcher/agent/pmi/pmi_service.c launcher/agent/pmi/pmi_service.h \
+	launcher/agent/pmi/pmix_job.c launcher/agent/pmi/pmix_job.h \
+	launcher/agent/pmi/pmix_listener.c launcher/agent/pmi/pmix_listener.h \
+	launcher/agent/pmi/pmix_service.c launcher/agent/pmi/pmix_service.h \
+	launcher/agent/rank_input.c launcher/agent/rank_input.h \
+	launcher/agent/rank_output.c launcher/agent/rank_output.h \
+	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
-	launcher/agent/rendezvous.c launcher/agent/rendezvous.h \
+	launcher/agent/reaper.c launcher/agent/reaper.h \
 	launcher/agent/report.h \
-	launcher/agent/states.c launcher/agent/states.h \
-	launcher/calls.c launcher/calls.h \
-	launcher/channel.c launcher/channel.h \
-	launcher/cpu_choice.c launcher/cpu_choice.h \
-	launcher/cpulist.c launcher/cpulist.h \
-	launcher/ending.c launcher/ending.h \
-	launcher/environment.c launcher/environment.h \
-	launcher/frames.h \
-	launcher/head/callback.c launcher/head/callback.h \
-	launcher/head/census.c launcher/head/census.h \
-	launcher/head/command.c launcher/head/command.h \
-	launcher/head/diagnosis.c launcher/head/diagnosis.h \
-	launcher/head/dispatch.c launcher/head/dispatch.h \
-	launcher/head/exchange.c launcher/head/exchange.h \
-	launcher/head/fence.c launcher/head/fence.h \
+	launcher/control/channel.c launcher/control/channel.h \
+	launcher/control/control.h \
+	launcher/control/ending.c launcher/control/ending.h \
+	launcher/control/environment.c launcher/control/environment.h \
+	launcher/control/heartbeat.c launcher/control/heartbeat.h \
+	launcher/control/host_info.c launcher/control/host_info.h \
+	launcher/control/launch_message.c launcher/control/launch_message.h \
+	launcher/control/rpc.c launcher/control/rpc.h \
+	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
+	launcher/head/backend/command.c launcher/head/backend/command.h \
+	launcher/head/backend/connect_back.c launcher/head/backend/connect_back.h \
+	launcher/head/backend/diagnosis.c launcher/head/backend/diagnosis.h \
+	launcher/head/backend/heartbeat_monitor.c launcher/head/backend/heartbeat_monitor.h \
+	launcher/head/backend/kubectl.c launcher/head/backend/kubectl.h \
+	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
+	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
+	launcher/head/backend/pods.c launcher/head/backend/pods.h \
+	launcher/head/backend/rsh.c launcher/head/backend/rsh.h \
 	launcher/head/head.c launcher/head/head.h \
-	launcher/head/input.c launcher/head/input.h \
-	launcher/head/inquest.c launcher/head/inquest.h \
-	launcher/head/kubectl.c launcher/head/kubectl.h \
-	launcher/head/labels.c launcher/head/labels.h \
-	launcher/head/latecomers.c launcher/head/latecomers.h \
-	launcher/head/lines.c launcher/head/lines.h \
-	launcher/head/link.c launcher/head/link.h \
-	launcher/head/names.c launcher/head/names.h \
+	launcher/head/launch_builder.c launcher/head/launch_builder.h \
 	launcher/head/outcome.c launcher/head/outcome.h \
-	launcher/head/output.c launcher/head/output.h \
-	launcher/head/pods.c launcher/head/pods.h \
-	launcher/head/rsh.c launcher/head/rsh.h \
+	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
+	launcher/head/report/summary.c launcher/head/report/summary.h \
+	launcher/head/service/fence.c launcher/head/service/fence.h \
+	launcher/head/service/names.c launcher/head/service/names.h \
+	launcher/head/service/rpc_server.c launcher/head/service/rpc_server.h \
+	launcher/head/stdio/input.c launcher/head/stdio/input.h \
+	launcher/head/stdio/labels.c launcher/head/stdio/labels.h \
+	launcher/head/stdio/lines.c launcher/head/stdio/lines.h \
+	launcher/head/stdio/output.c launcher/head/stdio/output.h \
+	launcher/head/stdio/writer.c launcher/head/stdio/writer.h \
 	launcher/head/stopping.c launcher/head/stopping.h \
-	launcher/head/summary.c launcher/head/summary.h \
-	launcher/head/watch.c launcher/head/watch.h \
-	launcher/head/writer.c launcher/head/writer.h \
 	launcher/job/allocation.c launcher/job/allocation.h \
 	launcher/job/help.c launcher/job/help.h \
 	launcher/job/hostfile.c launcher/job/hostfile.h \
@@ -61,18 +62,17 @@ liblauncher_la_SOURCES = \
 	launcher/job/rankfile.c launcher/job/rankfile.h \
 	launcher/job/textfile.c launcher/job/textfile.h \
 	launcher/job/variables.c launcher/job/variables.h \
-	launcher/launch.c launcher/launch.h \
-	launcher/lazy_hwloc.c launcher/lazy_hwloc.h \
-	launcher/machine.c launcher/machine.h \
+	launcher/os/cpu_choice.c launcher/os/cpu_choice.h \
+	launcher/os/cpulist.c launcher/os/cpulist.h \
+	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
+	launcher/os/machine.c launcher/os/machine.h \
+	launcher/os/process.c launcher/os/process.h \
+	launcher/os/status.h \
+	launcher/os/topology.c launcher/os/topology.h \
 	launcher/plan/binding.c \
 	launcher/plan/display.c launcher/plan/display.h \
 	launcher/plan/gpus.c launcher/plan/gpus.h \
 	launcher/plan/placement.c launcher/plan/placement.h \
 	launcher/plan/planner.h \
 	launcher/plan/share.c \
-	launcher/plan/torch.c launcher/plan/torch.h \
-	launcher/process.c launcher/process.h \
-	launcher/pulse.c launcher/pulse.h \
-	launcher/status.h \
-	launcher/survey.c launcher/survey.h \
-	launcher/topology.c launcher/topology.h
+	launcher/plan/torch.c launcher/plan/torch.h

@@ -10,7 +10,7 @@
 #include "common/netaddr.h"
 #include "common/text.h"
 #include "common/token.h"
-#include "launcher/channel.h"
+#include "launcher/control/channel.h"
 
 enum {
     MOST_ADDRESSES = 16,

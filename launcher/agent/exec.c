@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/cpulist.h"
-#include "launcher/environment.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/control/environment.h"
+#include "launcher/os/cpulist.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 
 PRINTF_LIKE(3)
 static int fail(const struct exec_request *request, int status, const char *format, ...)

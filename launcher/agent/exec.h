@@ -1,7 +1,7 @@
 /* exec.h - turns a new child of the agent into a rank. */
 #pragma once
 
-#include "launcher/launch.h"
+#include "launcher/control/launch_message.h"
 
 /* Why that failed. It lies in memory that the child shares with the agent. */
 struct exec_failure {

@@ -11,9 +11,9 @@
 #include "common/alloc.h"
 #include "common/cpus.h"
 #include "common/cuda.h"
-#include "launcher/environment.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/control/environment.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 
 enum { ERROR_NO_DEVICE = 100, MOST_ANSWER_BYTES = 1 << 20 };
 

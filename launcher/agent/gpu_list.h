@@ -2,7 +2,7 @@
  * driver, so the agent never loads it and never waits for it. */
 #pragma once
 
-#include "launcher/channel.h"
+#include "launcher/control/channel.h"
 
 /* The option that makes mpirun that child. */
 #define GPU_LIST_OPTION "--agent-list-gpus"

@@ -13,14 +13,14 @@
 #include "common/cpus.h"
 #include "common/procfs.h"
 #include "launcher/agent/exec.h"
-#include "launcher/agent/input.h"
 #include "launcher/agent/oom.h"
-#include "launcher/agent/output.h"
-#include "launcher/agent/pmi1_service.h"
-#include "launcher/agent/pmix_service.h"
+#include "launcher/agent/pmi/pmi1_service.h"
+#include "launcher/agent/pmi/pmix_service.h"
+#include "launcher/agent/rank_input.h"
+#include "launcher/agent/rank_output.h"
 #include "launcher/agent/report.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 
 #define LINGER_STEP_SECONDS 1.0
 

@@ -3,8 +3,8 @@
  * is sent FRAME_DONE. */
 #pragma once
 
-#include "launcher/launch.h"
-#include "launcher/pulse.h"
+#include "launcher/control/heartbeat.h"
+#include "launcher/control/launch_message.h"
 
 void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int wait_table);
 /* Returns 0 unless it is running. */

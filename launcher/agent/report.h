@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "launcher/channel.h"
-#include "launcher/ending.h"
+#include "launcher/control/channel.h"
+#include "launcher/control/ending.h"
 
 static inline void report_in_full(struct channel *head, struct ending ending)
 {

@@ -7,20 +7,20 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/head/census.h"
-#include "launcher/head/dispatch.h"
-#include "launcher/head/exchange.h"
-#include "launcher/head/input.h"
-#include "launcher/head/inquest.h"
-#include "launcher/head/latecomers.h"
-#include "launcher/head/output.h"
-#include "launcher/head/pods.h"
+#include "launcher/head/backend/heartbeat_monitor.h"
+#include "launcher/head/backend/pending_hosts.h"
+#include "launcher/head/backend/pod_status.h"
+#include "launcher/head/backend/pods.h"
+#include "launcher/head/launch_builder.h"
+#include "launcher/head/report/hang_report.h"
+#include "launcher/head/report/summary.h"
+#include "launcher/head/service/rpc_server.h"
+#include "launcher/head/stdio/input.h"
+#include "launcher/head/stdio/output.h"
 #include "launcher/head/stopping.h"
-#include "launcher/head/summary.h"
-#include "launcher/head/watch.h"
+#include "launcher/os/status.h"
 #include "launcher/plan/display.h"
 #include "launcher/plan/gpus.h"
-#include "launcher/status.h"
 
 static struct {
     struct job *job;

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "common/message.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 #include "pmi/abort.h"
 
 /* Peers see a dead process's connections close before its death can be reported. So an end that

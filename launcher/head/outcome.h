@@ -3,7 +3,7 @@
  * others are usually its effects. */
 #pragma once
 
-#include "launcher/ending.h"
+#include "launcher/control/ending.h"
 
 struct failure {
     const char *cause; /* one word, for programs; NULL while the job is going well */

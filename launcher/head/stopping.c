@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "common/settings.h"
-#include "launcher/head/watch.h"
-#include "launcher/process.h"
-#include "launcher/status.h"
+#include "launcher/head/backend/heartbeat_monitor.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
 
 /* How long agents get to finish after SIGKILL, and a reader to take the last output. */
 #define LAST_WAIT_SECONDS 3.0

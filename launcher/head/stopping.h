@@ -1,7 +1,7 @@
 /* stopping.h - signals, from the user to the ranks, and the steps by which a job is ended. */
 #pragma once
 
-#include "launcher/head/link.h"
+#include "launcher/head/backend/agent_link.h"
 #include "launcher/head/outcome.h"
 
 /* `on_quit` is called for SIGQUIT. */

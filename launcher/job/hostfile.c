@@ -6,8 +6,8 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
+#include "launcher/control/launch_message.h"
 #include "launcher/job/textfile.h"
-#include "launcher/launch.h"
 
 #define SPACE " \t"
 

@@ -8,8 +8,8 @@
 #include "common/alloc.h"
 #include "common/netaddr.h"
 #include "common/text.h"
+#include "launcher/control/launch_message.h"
 #include "launcher/job/locality.h"
-#include "launcher/launch.h"
 
 enum { MAX_NAME = 320 };
 

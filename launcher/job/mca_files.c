@@ -9,7 +9,7 @@
 #include "common/settings.h"
 #include "launcher/job/textfile.h"
 #include "launcher/job/variables.h"
-#include "launcher/process.h"
+#include "launcher/os/process.h"
 
 /* Within one file the last line wins, so its settings are collected and then set backwards. */
 struct file {

@@ -7,9 +7,9 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/cpu_choice.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/job/variables.h"
+#include "launcher/os/cpu_choice.h"
 
 static int refuse_value(struct parser *p, const char *value, const char *expected)
 {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/launch.h"
+#include "launcher/control/launch_message.h"
 
 #define OBJECTS "hwthread, core, l1cache, l2cache, l3cache, numa, socket, package"
 

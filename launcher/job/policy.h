@@ -1,7 +1,7 @@
 /* policy.h - how ranks are to be mapped, numbered and bound, and the words that say so. */
 #pragma once
 
-#include "launcher/topology.h"
+#include "launcher/os/topology.h"
 
 struct policy {
     /* Which host each rank goes to */

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/cpu_choice.h"
 #include "launcher/job/textfile.h"
+#include "launcher/os/cpu_choice.h"
 
 struct reading {
     struct job *job;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "launcher/cpu_choice.h"
-#include "launcher/cpulist.h"
+#include "launcher/os/cpu_choice.h"
+#include "launcher/os/cpulist.h"
 #include "launcher/plan/planner.h"
 
 bool binding_is_wanted(const struct policy *policy)

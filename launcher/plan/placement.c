@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/cpu_choice.h"
+#include "launcher/os/cpu_choice.h"
 #include "launcher/plan/planner.h"
 
 static bool counts_depend_on_hosts(const struct job *job)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "launcher/head/exchange.h"
 #include "launcher/head/outcome.h"
+#include "launcher/head/service/rpc_server.h"
 #include "launcher/plan/gpus.h"
 #include "tests/fuzz/fuzz.h"
 

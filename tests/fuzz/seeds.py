@@ -94,7 +94,7 @@ def pmi1():
 
 def control():
     steps = enum("tests/fuzz/control.c", "step")
-    frames = enum("launcher/frames.h", "frame_type")
+    frames = enum("launcher/control/control.h", "frame_type")
     requests = enum("pmi/request.h", "request_kind")
 
     def step(host, name, *fields):

@@ -1,0 +1,111 @@
+#include "launcher/agent/reaper.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <glob.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/buffer.h"
+#include "common/message.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
+
+enum { MOST_PATTERNS = 4, STOPPED_POLL_MS = 200 };
+
+static char (*patterns)[2 * PATH_MAX]; /* in shared memory; the unused ones are empty */
+static int pattern_count;
+
+int keeper_prepare(void)
+{
+    patterns = mmap(NULL, MOST_PATTERNS * sizeof *patterns, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return patterns == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : 0;
+}
+
+void keeper_add_files(const char *folder, const char *pattern)
+{
+    struct buffer text = { 0 };
+    for (; *folder; folder++)
+        buffer_printf(&text, "%s%c", strchr("\\*?[", *folder) ? "\\" : "", *folder);
+    buffer_printf(&text, "%s", pattern);
+    if (pattern_count < MOST_PATTERNS && buffer_length(&text) < sizeof *patterns) {
+        /* The first byte goes last: half a path, left by a kill, could name something else. */
+        char *slot = patterns[pattern_count++];
+        memcpy(slot + 1, buffer_bytes(&text) + 1, buffer_length(&text));
+        __atomic_store_n(slot, *buffer_bytes(&text), __ATOMIC_RELEASE);
+    }
+    buffer_free(&text);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    if (remove(path) < 0 && errno != ENOENT)
+        message("cannot remove %s: %s", path, strerror(errno));
+    return 0;
+}
+
+void keeper_remove_files(void)
+{
+    for (int i = 0; i < pattern_count; i++) {
+        glob_t found;
+        if (!*patterns[i] || glob(patterns[i], GLOB_NOSORT, NULL, &found) != 0)
+            continue;
+        for (char **path = found.gl_pathv; *path; path++)
+            if (nftw(*path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
+                errno != ENOENT)
+                message("cannot remove %s: %s", *path, strerror(errno));
+        globfree(&found);
+    }
+}
+
+void keeper_clean_up(void)
+{
+    process_kill_descendants(getsid(0));
+    pattern_count = MOST_PATTERNS;
+    keeper_remove_files();
+}
+
+/* An agent that is stopped would never notice that the head has given it up. */
+static int await_agent(pid_t agent, int channel)
+{
+    for (bool is_stopped = false;;) {
+        int status = 0;
+        pid_t changed =
+            waitpid(agent, &status, WUNTRACED | WCONTINUED | (is_stopped ? WNOHANG : 0));
+        if (changed < 0 && errno != EINTR)
+            message_fatal("cannot wait for the agent: %s", strerror(errno));
+        if (changed > 0 && (WIFEXITED(status) || WIFSIGNALED(status)))
+            return status;
+        is_stopped = changed > 0 ? WIFSTOPPED(status) : is_stopped;
+        if (is_stopped && poll(&(struct pollfd){ channel, POLLRDHUP, 0 }, 1, STOPPED_POLL_MS) > 0)
+            (void)kill(agent, SIGKILL); /* it is this process's child */
+    }
+}
+
+int keeper_fork_agent(int channel)
+{
+    int rc = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -errno : keeper_prepare();
+    pid_t agent = rc < 0 ? -1 : fork();
+    if (agent < 0)
+        return rc < 0 ? rc : -errno;
+    if (agent == 0) /* apart, so that killing one's group spares the other */
+        return setsid() < 0 ? -errno : 0;
+    static const int ignored[] = { SIGTERM, SIGINT, SIGHUP }; /* which the agent passes on */
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        (void)signal(ignored[i], SIG_IGN);
+    (void)prctl(PR_SET_NAME, "muster-keeper");
+    int status = await_agent(agent, channel);
+    if (status != 0)
+        keeper_clean_up();
+    if (WIFSIGNALED(status))
+        dprintf(STDERR_FILENO, "its agent was killed by %s\n", signal_name(WTERMSIG(status)));
+    _exit(WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));
+}

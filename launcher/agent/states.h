@@ -1,7 +1,0 @@
-/* states.h - says what each of this host's ranks is doing. */
-#pragma once
-
-#include "launcher/channel.h"
-
-/* Sends FRAME_STATES. `board` is the descriptor of common/wait_table.h, or is negative. */
-void states_report(struct channel *head, int rank_count, int wait_table);

@@ -1,0 +1,237 @@
+#include "launcher/control/environment.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/cpus.h"
+#include "common/settings.h"
+#include "common/wait_table.h"
+#include "pmi/pmix/server.h"
+
+/* clang-format off */
+static const char *const mpi_settings[] = {
+    "MUSTER_*", "OMPI_MCA_*", "PMIX_MCA_*", "MPIR_CVAR_*", "I_MPI_*", NULL
+};
+
+/* They would make a rank join the job that mpirun itself is a rank of. */
+static const char *const of_enclosing_job[] = {
+    "PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "HYDI_*", NULL
+};
+
+/* What an agent tells other MPI libraries about one job on one host. */
+static const char *const of_one_host[] = {
+    "OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch", NULL
+};
+
+static const char *const never_forwarded[] = {
+    /* The host and the login */
+    "HOST", "HOSTNAME", "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PWD", "OLDPWD", "SHLVL", "_",
+    "TMPDIR", "DISPLAY", "XAUTHORITY", "KRB5CCNAME", "SSH_*", "SUDO_*", "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*", "DBUS_*", "TMUX*",
+    /* Its GPUs */
+    "*_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "GPU_DEVICE_ORDINAL",
+    /* An enclosing allocation */
+    "SLURM_*", "SLURMD_*", "PBS_*", "LSB_*", "FLUX_*",
+    /* What callers leave out on purpose */
+    "BASH_FUNC_*", "K_MPI_JOB_ROLE", "_HOROVOD_SECRET_KEY", NULL
+};
+
+static const char *const search_paths[] = { "PATH", "LD_LIBRARY_PATH", NULL };
+/* clang-format on */
+
+static bool matches(const char *const *patterns, const char *name)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static char *name_of(const char *assignment)
+{
+    return alloc_format("%.*s", (int)strcspn(assignment, "="), assignment);
+}
+
+void environment_collect(struct launch *launch)
+{
+    bool is_nested = getenv("PMIX_NAMESPACE");
+    for (char **variable = environ; *variable; variable++) {
+        char *name = name_of(*variable);
+        bool is_stale = is_nested && matches(of_one_host, name);
+        if (matches(mpi_settings, name) && !is_stale)
+            strings_add(&launch->forced, *variable);
+        else if (!matches(of_enclosing_job, name) && !matches(never_forwarded, name) && !is_stale)
+            strings_add(&launch->defaults, *variable);
+        free(name);
+    }
+}
+
+static int set(const char *name, const char *value)
+{
+    return setenv(name, value, 1) < 0 ? -errno : 0;
+}
+
+static int set_default(const char *name, const char *value)
+{
+    const char *own = getenv(name);
+    if (!own)
+        return set(name, value);
+    if (!matches(search_paths, name) || !*value || strcmp(own, value) == 0)
+        return 0;
+    char *joined = alloc_format("%s%s%s", value, *own ? ":" : "", own);
+    int rc = set(name, joined);
+    free(joined);
+    return rc;
+}
+
+static int set_each(const struct strings *assignments, int (*setter)(const char *, const char *))
+{
+    int rc = 0;
+    for (size_t i = 0; i < assignments->count && rc == 0; i++) {
+        char *name = name_of(assignments->items[i]);
+        const char *equals = assignments->items[i] + strlen(name);
+        if (*name && *equals)
+            rc = setter(name, equals + 1);
+        free(name);
+    }
+    return rc;
+}
+
+static int set_if_setting(const char *name, const char *value)
+{
+    return matches(mpi_settings, name) ? set(name, value) : 0;
+}
+
+int environment_adopt_settings(const struct launch *launch)
+{
+    int rc = set_each(&launch->forced, set_if_setting);
+    settings_invalidate();
+    return rc;
+}
+
+static int leave_enclosing_job(void)
+{
+    int rc = 0;
+    for (char **variable = environ; *variable && rc == 0;) {
+        char *name = name_of(*variable);
+        if (strchr(*variable, '=') &&
+            (matches(of_enclosing_job, name) || matches(of_one_host, name)))
+            rc = unsetenv(name) < 0 ? -errno : 0; /* the next moves into its place */
+        else
+            variable++;
+        free(name);
+    }
+    return rc;
+}
+
+struct number_variable {
+    const char *name;
+    int value;
+};
+
+static int set_numbers(const struct number_variable *variables, size_t count)
+{
+    int rc = 0;
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", variables[i].value);
+        rc = set(variables[i].name, text);
+    }
+    return rc;
+}
+
+/* One environment that Open MPI, MPICH and Intel MPI can all start in. Users may overrule it. */
+static int advise_other_libraries(const struct launch *launch, const struct rank_facts *facts)
+{
+    settings_invalidate(); /* the rank's own variables may name a binding policy */
+    bool is_crowded = launch->rank_count > facts->host_cpus;
+    const struct {
+        const char *name, *value;
+        bool applies;
+    } advice[] = {
+        { "OMPI_MCA_schizo", "ompi", true },    /* or Open MPI 4 runs as a job of one */
+        { "MPIR_CVAR_PMI_VERSION", "1", true }, /* MPICH 5 will not choose between the two */
+        { "OMPI_MCA_mpi_oversubscribe", "1", is_crowded },
+        { "I_MPI_WAIT_MODE", "1", is_crowded },
+        { "OMPI_MCA_orte_bound_at_launch", "1",
+          launch->ranks[facts->local_rank].cpus || *setting_text(SETTING_BIND_TO) },
+    };
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (advice[i].applies && setenv(advice[i].name, advice[i].value, 0) < 0)
+            return -errno;
+    return 0;
+}
+
+/* What libpmix's server would have set, had it been running. */
+static int point_to_pmix(const struct launch *launch, int port)
+{
+    char *address =
+        alloc_format("%s" OPENPMIX_SERVER_SUFFIX ".0;tcp4://127.0.0.1:%d", launch->job_name, port);
+    const char *const variables[][2] = {
+        { "PMIX_NAMESPACE", launch->job_name },
+        { "PMIX_HOSTNAME", launch->host_name },
+        { "PMIX_SERVER_URI41", address },
+        { "PMIX_SERVER_URI4", address },
+        { "PMIX_SERVER_URI3", address },
+        { "PMIX_SERVER_URI21", address },
+        { "PMIX_SERVER_URI2", address },
+        { "PMIX_GDS_MODULE", "hash" },
+        { "PMIX_SECURITY_MODE", "native" },
+        { "PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC" },
+    };
+    int rc = 0;
+    for (size_t i = 0; i < COUNT_OF(variables) && rc == 0; i++)
+        rc = set(variables[i][0], variables[i][1]);
+    free(address);
+    /* The server offers one component of each of these, so any other choice could only fail. */
+    static const char *const fixed[] = { "PMIX_MCA_gds", "PMIX_MCA_psec", "PMIX_MCA_ptl" };
+    for (size_t i = 0; i < COUNT_OF(fixed) && rc == 0; i++)
+        rc = unsetenv(fixed[i]) < 0 ? -errno : 0;
+    return rc;
+}
+
+int environment_apply(const struct launch *launch, const struct rank_facts *facts)
+{
+    const struct launch_rank *rank = &launch->ranks[facts->local_rank];
+    const struct number_variable torch[] = {
+        { "RANK", rank->rank },
+        { "WORLD_SIZE", launch->job_size },
+        /* Scripts use it as a device's number, and a rank's own GPUs count from 0. */
+        { "LOCAL_RANK", rank->gpus ? 0 : facts->local_rank },
+        { "LOCAL_WORLD_SIZE", rank->gpus ? 1 : launch->rank_count },
+    };
+    const struct number_variable own[] = {
+        { "OMPI_COMM_WORLD_RANK", rank->rank },
+        { "OMPI_COMM_WORLD_SIZE", launch->job_size },
+        { "OMPI_COMM_WORLD_LOCAL_RANK", facts->local_rank },
+        { "OMPI_COMM_WORLD_LOCAL_SIZE", launch->rank_count },
+        { "OMPI_COMM_WORLD_NODE_RANK", facts->local_rank },
+        { "OMPI_UNIVERSE_SIZE", launch->universe_size },
+        { "PMIX_RANK", rank->rank },
+        { "PMI_RANK", rank->rank },
+        { "PMI_SIZE", launch->job_size },
+        { "PMI_FD", facts->pmi_fd },
+        { "MPI_LOCALRANKID", facts->local_rank },
+        { "MPI_LOCALNRANKS", launch->rank_count },
+        { HOST_CPUS_VARIABLE, facts->host_cpus },
+        { WAIT_TABLE_VARIABLE, facts->wait_table_fd },
+    };
+    bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
+    int rc;
+    /* Each step, but for the advice, outranks those before it. */
+    if ((rc = leave_enclosing_job()) < 0 ||
+        (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
+        (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||
+        (rc = set_each(&launch->forced, set)) < 0 ||
+        (rc = set_each(&rank->program->variables, set)) < 0 ||
+        (rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
+        (rc = advise_other_libraries(launch, facts)) < 0 ||
+        (rc = point_to_pmix(launch, facts->pmix_port)) < 0)
+        return rc;
+    return set_numbers(own, COUNT_OF(own));
+}

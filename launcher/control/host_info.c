@@ -1,0 +1,125 @@
+#include "launcher/control/host_info.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/cgroup.h"
+#include "launcher/os/machine.h"
+
+enum { MAX_INTERFACES = 65536 };
+
+/* A level that the machine lacks is taken to be the nearest that it has. */
+static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum level level)
+{
+    static const hwloc_obj_type_t types[] = {
+        [LEVEL_CORE] = HWLOC_OBJ_CORE,       [LEVEL_L1] = HWLOC_OBJ_L1CACHE,
+        [LEVEL_L2] = HWLOC_OBJ_L2CACHE,      [LEVEL_L3] = HWLOC_OBJ_L3CACHE,
+        [LEVEL_PACKAGE] = HWLOC_OBJ_PACKAGE,
+    };
+    if (level == LEVEL_HWTHREAD)
+        return thread;
+    if (level == LEVEL_NUMA) { /* memory hangs beside the tree, not in it */
+        while (thread->parent && !thread->memory_arity)
+            thread = thread->parent;
+        return thread;
+    }
+    hwloc_obj_t found = hwloc_get_ancestor_obj_by_type(machine, types[level], thread);
+    if (found || level == LEVEL_PACKAGE)
+        return found;
+    return object_at(machine, thread, level == LEVEL_L3 ? LEVEL_PACKAGE : level - 1);
+}
+
+static void list_cpus(hwloc_topology_t machine, hwloc_const_cpuset_t allowed, struct topology *out)
+{
+    out->cpus = alloc_zeroed(MAX_CPUS, sizeof(struct cpu));
+    hwloc_obj_t thread = NULL, previous = NULL;
+    while ((thread = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_PU, thread))) {
+        if (thread->os_index >= MAX_CPUS || !hwloc_bitmap_isset(allowed, thread->os_index))
+            continue;
+        struct cpu *cpu = &out->cpus[out->count++];
+        cpu->number = (int)thread->os_index;
+        for (enum level level = 0; level < LEVEL_HOST; level++)
+            if (!previous ||
+                object_at(machine, thread, level) != object_at(machine, previous, level))
+                cpu->starts |= 1U << level;
+        previous = thread;
+    }
+}
+
+static int read_topology(struct topology *out, struct cause *cause)
+{
+    hwloc_topology_t machine;
+    int rc = machine_load(&machine, false, cause);
+    if (rc < 0)
+        return rc;
+    hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
+    if (!allowed || hwloc_get_cpubind(machine, allowed, HWLOC_CPUBIND_THREAD) < 0)
+        rc = cause_from_errno(cause, "cannot read the topology");
+    else
+        list_cpus(machine, allowed, out);
+    hwloc_bitmap_free(allowed);
+    hwloc_topology_destroy(machine);
+    if (rc == 0 && out->count == 0)
+        return cause_set(cause, -ENODEV, "hwloc finds no usable CPU");
+    return rc;
+}
+
+static int read_network(struct survey *out, struct cause *cause)
+{
+    int count = netaddr_list(&out->interfaces);
+    if (count < 0)
+        return cause_from_errno(cause, "cannot list the network interfaces");
+    out->interface_count = count;
+    int fd = netaddr_listen(&out->free_port);
+    if (fd < 0)
+        return cause_set(cause, fd, "cannot find a free port: %s", strerror(-fd));
+    close(fd);
+    return 0;
+}
+
+int survey_take(struct survey *out, bool with_network, struct cause *cause)
+{
+    *out = (struct survey){ .cpu_quota = cgroup_cpu_quota(NULL) };
+    int rc = read_topology(&out->topology, cause);
+    return rc == 0 && with_network ? read_network(out, cause) : rc;
+}
+
+void survey_encode(const struct survey *survey, struct buffer *out)
+{
+    topology_encode(&survey->topology, out);
+    wire_put_u32(out, (uint32_t)survey->cpu_quota - 1);
+    wire_put_u32(out, survey->free_port);
+    wire_put_u32(out, (uint32_t)survey->interface_count);
+    for (int i = 0; i < survey->interface_count; i++) {
+        char address[INET6_ADDRSTRLEN];
+        netaddr_format(&survey->interfaces[i].address, address);
+        wire_put_text(out, address);
+        wire_put_u32(out, (uint32_t)survey->interfaces[i].prefix_bits);
+        wire_put_text(out, survey->interfaces[i].name);
+    }
+}
+
+void survey_decode(struct wire_reader *in, struct survey *out)
+{
+    topology_decode(in, &out->topology);
+    out->cpu_quota = wire_get_below(in, INT_MAX) + 1;
+    out->free_port = (uint16_t)wire_get_below(in, UINT16_MAX + 1);
+    out->interface_count = wire_get_count(in, MAX_INTERFACES);
+    out->interfaces = alloc_zeroed((size_t)out->interface_count, sizeof *out->interfaces);
+    for (int i = 0; i < out->interface_count; i++) {
+        struct netaddr_interface *interface = &out->interfaces[i];
+        if (!netaddr_parse(wire_get_text(in), &interface->address))
+            in->failed = true;
+        interface->prefix_bits = wire_get_below(in, 128 + 1);
+        snprintf(interface->name, sizeof interface->name, "%s", wire_get_text(in));
+    }
+}
+
+void survey_free(struct survey *survey)
+{
+    topology_free(&survey->topology);
+    free(survey->interfaces);
+}

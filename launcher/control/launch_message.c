@@ -1,0 +1,138 @@
+#include "launcher/control/launch_message.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "common/alloc.h"
+
+static void put_optional(struct buffer *out, const char *text)
+{
+    wire_put_text(out, text ? text : "");
+}
+
+static char *get_optional(struct wire_reader *in)
+{
+    const char *text = wire_get_text(in);
+    return *text ? alloc_format("%s", text) : NULL;
+}
+
+static void put_program(struct buffer *out, const struct program *program)
+{
+    wire_put_strings(out, &program->argv);
+    wire_put_strings(out, &program->variables);
+    put_optional(out, program->directory);
+    put_optional(out, program->search_path);
+    wire_put_u32(out, program->skips_defaults);
+}
+
+static struct program *get_program(struct wire_reader *in)
+{
+    struct program *program = alloc_zeroed(1, sizeof *program);
+    wire_get_strings(in, &program->argv);
+    wire_get_strings(in, &program->variables);
+    program->directory = get_optional(in);
+    program->search_path = get_optional(in);
+    program->skips_defaults = wire_get_u32(in);
+    in->failed |= !program->argv.count;
+    return program;
+}
+
+/* A program is sent once, with the first of its ranks, and the rest share it. */
+static bool starts_program(const struct launch *launch, int i)
+{
+    return i == 0 || launch->ranks[i].program_number != launch->ranks[i - 1].program_number;
+}
+
+void launch_encode(const struct launch *launch, struct buffer *out)
+{
+    wire_put_text(out, launch->job_name);
+    wire_put_text(out, launch->host_name);
+    wire_put_text(out, launch->mapping);
+    wire_put_u32(out, (uint32_t)launch->job_size);
+    wire_put_u32(out, (uint32_t)launch->universe_size);
+    wire_put_text(out, launch->directory);
+    wire_put_strings(out, &launch->forced);
+    wire_put_strings(out, &launch->defaults);
+    wire_put_u32(out, (uint32_t)launch->stdin_rank);
+    wire_put_u32(out, (uint32_t)launch->grace);
+    wire_put_u32(out, launch->merges_stderr);
+    wire_put_u32(out, launch->sets_torch_ranks);
+    wire_put_u32(out, (uint32_t)launch->rank_count);
+    for (int i = 0; i < launch->rank_count; i++) {
+        wire_put_u32(out, (uint32_t)launch->ranks[i].rank);
+        wire_put_u32(out, (uint32_t)launch->ranks[i].program_number);
+        put_optional(out, launch->ranks[i].cpus);
+        put_optional(out, launch->ranks[i].gpus);
+        if (starts_program(launch, i))
+            put_program(out, launch->ranks[i].program);
+    }
+}
+
+void launch_decode(struct wire_reader *in, struct launch *out)
+{
+    *out = (struct launch){ .job_name = wire_get_copy(in) };
+    out->host_name = wire_get_copy(in);
+    out->mapping = wire_get_copy(in);
+    out->job_size = wire_get_below(in, MAX_RANKS + 1);
+    out->universe_size = (int)wire_get_u32(in);
+    out->directory = wire_get_copy(in);
+    wire_get_strings(in, &out->forced);
+    wire_get_strings(in, &out->defaults);
+    out->stdin_rank = (int)wire_get_u32(in);
+    out->grace = wire_get_below(in, INT_MAX);
+    out->merges_stderr = wire_get_u32(in);
+    out->sets_torch_ranks = wire_get_u32(in);
+    out->rank_count = wire_get_count(in, out->job_size + 1);
+    out->ranks = alloc_zeroed((size_t)out->rank_count, sizeof *out->ranks);
+    for (int i = 0; i < out->rank_count; i++) {
+        struct launch_rank *rank = &out->ranks[i];
+        rank->rank = wire_get_below(in, out->job_size);
+        in->failed |= i > 0 && rank->rank <= rank[-1].rank;
+        rank->program_number = wire_get_below(in, INT_MAX);
+        rank->cpus = get_optional(in);
+        rank->gpus = get_optional(in);
+        rank->program = starts_program(out, i) ? get_program(in) : rank[-1].program;
+    }
+    in->failed |= !out->rank_count;
+}
+
+static int compare_ranks(const void *rank, const void *entry)
+{
+    return *(const int *)rank - ((const struct launch_rank *)entry)->rank;
+}
+
+int launch_local_rank(const struct launch *launch, int rank)
+{
+    const struct launch_rank *found =
+        rank < 0 ? NULL
+                 : bsearch(&rank, launch->ranks, (size_t)launch->rank_count, sizeof *found,
+                           compare_ranks);
+    return found ? (int)(found - launch->ranks) : -1;
+}
+
+void program_free(struct program *program)
+{
+    strings_free(&program->argv);
+    strings_free(&program->variables);
+    free(program->directory);
+    free(program->search_path);
+}
+
+void launch_free(struct launch *launch)
+{
+    free(launch->job_name);
+    free(launch->host_name);
+    free(launch->mapping);
+    free(launch->directory);
+    strings_free(&launch->forced);
+    strings_free(&launch->defaults);
+    for (int i = 0; i < launch->rank_count; i++) {
+        free(launch->ranks[i].cpus);
+        free(launch->ranks[i].gpus);
+        if (!starts_program(launch, i))
+            continue;
+        program_free(launch->ranks[i].program);
+        free(launch->ranks[i].program);
+    }
+    free(launch->ranks);
+}

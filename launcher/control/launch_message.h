@@ -1,0 +1,54 @@
+/* launch_message.h - what the head tells an agent to start: the body of FRAME_LAUNCH. */
+#pragma once
+
+#include "common/wire.h"
+
+#define VISIBLE_GPUS_VARIABLE "CUDA_VISIBLE_DEVICES"
+
+enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
+
+/* What the user says about one of the job's programs. */
+struct program {
+    struct strings argv;
+    struct strings variables; /* NAME=VALUE, which outrank all others */
+    char *directory;          /* it must exist; or NULL */
+    char *search_path;        /* folders to try before PATH; or NULL */
+    bool skips_defaults;      /* it gets none of the launch's `defaults` */
+};
+
+struct launch_rank {
+    int rank;
+    int program_number; /* in the whole job */
+    struct program *program;
+    char *cpus; /* to bind it to, as cpulist_bind takes them; or NULL */
+    char *gpus; /* its CUDA_VISIBLE_DEVICES; or NULL */
+};
+
+struct launch {
+    char *job_name, *host_name;
+    char *mapping; /* see pmi/mapping.h */
+    int job_size, universe_size;
+    char *directory;
+    struct strings forced;   /* NAME=VALUE that ranks get whatever their host has */
+    struct strings defaults; /* NAME=VALUE for where their host has no value */
+    int stdin_rank;          /* or STDIN_TO_ALL or STDIN_TO_NONE */
+    int grace;               /* seconds */
+    bool merges_stderr, sets_torch_ranks;
+    int rank_count;
+    struct launch_rank *ranks; /* this host's, in rising order */
+};
+
+static inline bool launch_reads_stdin(int stdin_rank, int rank)
+{
+    return stdin_rank == STDIN_TO_ALL || stdin_rank == rank;
+}
+
+/* Returns -1 if that rank is not on this host. */
+int launch_local_rank(const struct launch *launch, int rank);
+
+void launch_encode(const struct launch *launch, struct buffer *out);
+/* Leaves the reader failed if the message is malformed. Call launch_free either way. */
+void launch_decode(struct wire_reader *in, struct launch *out);
+/* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_decode. */
+void launch_free(struct launch *launch);
+void program_free(struct program *program);

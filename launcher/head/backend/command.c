@@ -1,0 +1,136 @@
+#include "launcher/head/backend/command.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "launcher/os/process.h"
+#include "launcher/os/status.h"
+
+enum { STDERR_KEPT = 4096 };
+
+struct invocation {
+    char *path;
+    char *const *words;
+};
+
+static bool read_stderr(struct command *command)
+{
+    struct buffer *tail = &command->stderr_tail;
+    ssize_t count = buffer_read(tail, command->stderr_reader.fd, 16 * (size_t)STDERR_KEPT);
+    if (buffer_length(tail) > STDERR_KEPT)
+        buffer_consume(tail, buffer_length(tail) - STDERR_KEPT);
+    return count > 0 || count == -EAGAIN;
+}
+
+void command_close_stderr(struct command *command)
+{
+    if (!ev_is_active(&command->stderr_reader))
+        return;
+    read_stderr(command);
+    ev_io_stop(EV_DEFAULT, &command->stderr_reader);
+    close(command->stderr_reader.fd);
+}
+
+void command_forget_stderr(struct command *command)
+{
+    if (ev_is_active(&command->stderr_reader))
+        read_stderr(command);
+    buffer_clear(&command->stderr_tail);
+}
+
+static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
+{
+    struct command *command = CONTAINER_OF(io, struct command, stderr_reader);
+    if (!read_stderr(command))
+        command_close_stderr(command);
+}
+
+static int invoke(void *context)
+{
+    const struct invocation *invocation = context;
+    int rc = process_exec(invocation->path, invocation->words);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", invocation->path, strerror(-rc));
+    return STATUS_FAILED;
+}
+
+static int start_found(struct command *command, struct invocation *invocation)
+{
+    int ends[2], errors[2] = { -1, -1 };
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    int rc = pipe2(errors, O_CLOEXEC) < 0 ? -errno : fd_pair_keep(errors, 0);
+    if (rc == 0) {
+        ev_io_init(&command->stderr_reader, on_stderr, errors[0], EV_READ);
+        ev_io_start(EV_DEFAULT, &command->stderr_reader);
+        /* In a session of its own, it gets no Ctrl-C, which the head passes on by itself. */
+        rc = process_start(
+            &(struct process_request){ { ends[1], ends[1], errors[1] }, true, invoke, invocation });
+        close(errors[1]);
+    }
+    close(ends[1]);
+    if (rc < 0) {
+        close(ends[0]);
+        return rc;
+    }
+    ev_child_set(&command->child, rc, 0);
+    ev_child_start(EV_DEFAULT, &command->child);
+    return ends[0];
+}
+
+int command_start(struct command *command, const struct strings *words)
+{
+    command_close_stderr(command);
+    buffer_clear(&command->stderr_tail);
+    struct invocation invocation = { .words = words->items };
+    int rc = process_find(words->items[0], NULL, false, &invocation.path);
+    rc = rc < 0 ? rc : start_found(command, &invocation);
+    free(invocation.path);
+    return rc;
+}
+
+void command_kill(const struct command *command)
+{
+    if (!ev_is_active(&command->child))
+        return;
+    /* It may not lead its group yet. Either call fails only if there is nothing to kill. */
+    (void)kill(-command->child.pid, SIGKILL);
+    (void)kill(command->child.pid, SIGKILL);
+}
+
+/* Returns where the last line that ends by `*end` starts, and moves `*end` to its end. */
+static size_t find_last_line(const char *text, size_t *end)
+{
+    while (*end > 0 && isspace((unsigned char)text[*end - 1]))
+        --*end;
+    const char *newline = memrchr(text, '\n', *end);
+    return newline ? (size_t)(newline - text) + 1 : 0;
+}
+
+char *command_last_words(const struct command *command, const char *name)
+{
+    /* What kubectl says after the line that matters */
+    static const char *const fillers[] = { "command terminated with exit code", "See 'kubectl" };
+    const char *text = buffer_bytes(&command->stderr_tail);
+    size_t end = buffer_length(&command->stderr_tail), start = find_last_line(text, &end);
+    for (size_t i = 0; i < COUNT_OF(fillers); i++) {
+        if (end - start >= strlen(fillers[i]) && text_starts_with(text + start, fillers[i])) {
+            end = start;
+            start = find_last_line(text, &end);
+        }
+    }
+    int status = command->child.rstatus;
+    if (end > start)
+        return alloc_format("%.*s", (int)(end - start), text + start);
+    if (WIFSIGNALED(status))
+        return alloc_format("%s was killed by %s", name, signal_name(WTERMSIG(status)));
+    return alloc_format("%s exited with status %d", name, WEXITSTATUS(status));
+}

@@ -1,0 +1,84 @@
+#include "launcher/head/backend/kubectl.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "launcher/head/backend/rsh.h"
+#include "launcher/os/process.h"
+
+enum { READ_SIZE = 64 << 10 };
+
+static void stop_reading(struct query *query)
+{
+    if (!ev_is_active(&query->reader))
+        return;
+    ev_io_stop(EV_DEFAULT, &query->reader);
+    close(query->reader.fd);
+}
+
+static bool read_more(struct query *query)
+{
+    ssize_t count = buffer_read(&query->output, query->reader.fd, READ_SIZE);
+    if (count <= 0 && count != -EAGAIN)
+        stop_reading(query);
+    return count > 0;
+}
+
+static void on_output(struct ev_loop *loop, ev_io *io, int events)
+{
+    read_more(CONTAINER_OF(io, struct query, reader));
+}
+
+static void on_exit_of_kubectl(struct ev_loop *loop, ev_child *child, int events)
+{
+    struct query *query = CONTAINER_OF(child, struct query, command.child);
+    ev_child_stop(loop, child);
+    while (ev_is_active(&query->reader) && read_more(query))
+        continue;
+    stop_reading(query);
+    command_close_stderr(&query->command);
+    char *output =
+        alloc_format("%.*s", (int)buffer_length(&query->output), buffer_bytes(&query->output));
+    char *problem = command_last_words(&query->command, rsh_name());
+    query->answered(query, child->rstatus ? NULL : output, problem);
+    free(output);
+    free(problem);
+}
+
+void query_start(struct query *query, const char *which, const char *fields)
+{
+    struct strings words = { 0 };
+    char *format = alloc_format("--output=jsonpath=%s", fields);
+    rsh_kubectl("get pods", &words);
+    strings_add(&words, which);
+    strings_add(&words, format);
+    buffer_clear(&query->output);
+    ev_init(&query->command.child, on_exit_of_kubectl);
+    int fd = command_start(&query->command, &words), rc = fd < 0 ? fd : fd_set_nonblocking(fd);
+    strings_free(&words);
+    free(format);
+    if (fd >= 0) {
+        ev_io_init(&query->reader, on_output, fd, EV_READ);
+        ev_io_start(EV_DEFAULT, &query->reader);
+    }
+    if (rc < 0) {
+        struct cause problem;
+        cause_set(&problem, rc, "cannot run %s: %s", rsh_name(), strerror(-rc));
+        query_free(query);
+        query->answered(query, NULL, problem.text);
+    }
+}
+
+void query_free(struct query *query)
+{
+    command_kill(&query->command);
+    if (ev_is_active(&query->command.child))
+        ev_child_stop(EV_DEFAULT, &query->command.child);
+    command_close_stderr(&query->command);
+    stop_reading(query);
+    buffer_free(&query->command.stderr_tail);
+    buffer_free(&query->output);
+}

@@ -1,0 +1,121 @@
+#include "launcher/head/backend/pod_status.h"
+
+#include <string.h>
+
+#include "launcher/head/backend/kubectl.h"
+
+/* A pod's status lags behind its container's death. */
+#define PATIENCE_SECONDS 2.5
+#define ASK_EVERY_SECONDS 0.3
+
+/* Times of deletion and creation, and why it failed; then each container's ends, late and latest.
+ */
+#define FIELDS                                                                                     \
+    "{.metadata.deletionTimestamp} {.metadata.creationTimestamp} {.status.reason}"                 \
+    "{range .status.containerStatuses[*]}"                                                         \
+    ";{.name} {.state.terminated.finishedAt} {.state.terminated.reason}"                           \
+    ";{.name} {.lastState.terminated.finishedAt} {.lastState.terminated.reason}{end}"
+
+static struct {
+    const char *pod, *container;
+    char since[32]; /* in the API's form, which sorts as text */
+    struct outcome *outcome;
+    struct query query;
+    bool seems_well;
+    ev_timer again, deadline;
+} inquest;
+
+static void finish(void)
+{
+    ev_timer_stop(EV_DEFAULT, &inquest.again);
+    ev_timer_stop(EV_DEFAULT, &inquest.deadline);
+    query_free(&inquest.query);
+}
+
+/* Each record has three words, any of which may be empty. */
+static bool take_record(char **rest, const char *words[3])
+{
+    char *record = strsep(rest, ";");
+    for (int i = 0; i < 3; i++)
+        if (!(words[i] = strsep(&record, " ")))
+            return false;
+    return true;
+}
+
+static bool explain_by_container(char *records)
+{
+    for (const char *words[3]; take_record(&records, words);) {
+        const char *name = words[0], *ended_at = words[1], *reason = words[2];
+        if (strcmp(ended_at, inquest.since) < 0 ||
+            (inquest.container && strcmp(name, inquest.container) != 0))
+            continue;
+        if (strcmp(reason, "OOMKilled") == 0)
+            outcome_remark(inquest.outcome, "a container of %s was killed: out of memory",
+                           inquest.pod);
+        else
+            outcome_remark(inquest.outcome, "the container %s of %s has ended: %s", name,
+                           inquest.pod, reason);
+        return true;
+    }
+    return false;
+}
+
+static bool explain(char *records)
+{
+    const char *words[3];
+    if (!take_record(&records, words) || *words[0])
+        outcome_remark(inquest.outcome, "the pod %s was deleted", inquest.pod);
+    else if (strcmp(words[1], inquest.since) > 0)
+        outcome_remark(inquest.outcome, "the pod %s was deleted, and another has its name",
+                       inquest.pod);
+    else if (*words[2])
+        outcome_remark(inquest.outcome, "the pod %s has ended: %s", inquest.pod, words[2]);
+    else
+        return explain_by_container(records);
+    return true;
+}
+
+static void on_status(struct query *query, char *output, const char *problem)
+{
+    if ((!output && !strstr(problem, "(NotFound)")) || explain(output)) {
+        finish();
+        return;
+    }
+    inquest.seems_well = true;
+    ev_timer_again(EV_DEFAULT, &inquest.again);
+}
+
+static void ask(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    ev_timer_stop(loop, timer);
+    query_start(&inquest.query, inquest.pod, FIELDS);
+}
+
+static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    if (inquest.seems_well)
+        outcome_remark(inquest.outcome, "the API server reports no change in the pod %s",
+                       inquest.pod);
+    finish();
+}
+
+void inquest_begin(const char *pod, const char *container, time_t well_at, struct outcome *outcome)
+{
+    struct tm parts;
+    if (inquest.pod || !gmtime_r(&well_at, &parts))
+        return;
+    strftime(inquest.since, sizeof inquest.since, "%FT%TZ", &parts);
+    inquest.pod = pod;
+    inquest.container = container;
+    inquest.outcome = outcome;
+    inquest.query.answered = on_status;
+    ev_timer_init(&inquest.deadline, on_deadline, PATIENCE_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &inquest.deadline);
+    ev_timer_init(&inquest.again, ask, 0, ASK_EVERY_SECONDS);
+    ask(EV_DEFAULT, &inquest.again, 0);
+}
+
+bool inquest_is_under_way(void)
+{
+    return ev_is_active(&inquest.deadline);
+}

@@ -1,0 +1,11 @@
+/* pod_status.h - asks Kubernetes what became of a pod that was lost, since kubectl exec does not
+ * say.
+ */
+#pragma once
+
+#include "launcher/head/outcome.h"
+
+/* Only the first is asked about. What has happened to it since `well_at` becomes a remark.
+ * `container` may be NULL. */
+void inquest_begin(const char *pod, const char *container, time_t well_at, struct outcome *outcome);
+bool inquest_is_under_way(void);

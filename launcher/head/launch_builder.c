@@ -1,0 +1,118 @@
+#include "launcher/head/launch_builder.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "launcher/control/environment.h"
+#include "launcher/plan/torch.h"
+#include "pmi/client.h"
+#include "pmi/mapping.h"
+
+/* Hosts are numbered without gaps, in the order of their first ranks, as MPICH expects.
+ * Returns each host's number plus one. */
+static int *number_hosts(const struct placement *placement, int host_count)
+{
+    int *number_of = alloc_zeroed((size_t)host_count, sizeof(int));
+    for (int rank = 0, used = 0; rank < placement->size; rank++) {
+        int *number = &number_of[placement->ranks[rank].host];
+        *number = *number ? *number : ++used;
+    }
+    return number_of;
+}
+
+static char *encode_mapping(const struct placement *placement, int host_count)
+{
+    int *number_of = number_hosts(placement, host_count);
+    int *numbers = alloc_zeroed((size_t)placement->size, sizeof(int));
+    for (int rank = 0; rank < placement->size; rank++)
+        numbers[rank] = number_of[placement->ranks[rank].host] - 1;
+    char *mapping = mapping_encode(numbers, placement->size);
+    free(numbers);
+    free(number_of);
+    return mapping;
+}
+
+/* Libraries show this as the processor's name, so it must mean the same on every host. */
+static char *public_name(const struct host *host)
+{
+    static char own[HOST_NAME_MAX + 1];
+    bool is_vague = host->is_local && (*own || gethostname(own, sizeof own - 1) == 0);
+    return is_vague ? own : host->name;
+}
+
+void dispatch_describe(const struct job *job, const struct placement *placement, struct buffer *out)
+{
+    int *number_of = number_hosts(placement, job->hosts.count);
+    struct strings names = { alloc_zeroed((size_t)job->hosts.count, sizeof(char *)), 0 };
+    for (int h = 0; h < job->hosts.count; h++) {
+        if (!number_of[h])
+            continue;
+        names.items[number_of[h] - 1] = public_name(job->hosts.items[h]);
+        names.count++;
+    }
+    wire_put_strings(out, &names);
+    for (int section = 0, rank = 0; rank < placement->size; section++) {
+        int first = rank;
+        while (rank < placement->size && placement->ranks[rank].section == section)
+            rank++;
+        wire_put_u32(out, (uint32_t)(rank - first));
+    }
+    free(names.items);
+    free(number_of);
+}
+
+/* Returns all ranks, sorted by host. They borrow from the job and the placement. */
+static struct launch_rank *group_by_host(const struct job *job, const struct placement *placement)
+{
+    int *first = alloc_zeroed((size_t)job->hosts.count, sizeof(int));
+    for (int h = 1; h < job->hosts.count; h++)
+        first[h] = first[h - 1] + placement->ranks_on[h - 1];
+    struct launch_rank *ranks = alloc_zeroed((size_t)placement->size, sizeof *ranks);
+    for (int rank = 0; rank < placement->size; rank++) {
+        const struct placed_rank *placed = &placement->ranks[rank];
+        ranks[first[placed->host] + placed->local_rank] =
+            (struct launch_rank){ rank, placed->section, &job->sections[placed->section].program,
+                                  placed->cpus, placed->gpus };
+    }
+    free(first);
+    return ranks;
+}
+
+void dispatch_launches(const struct job *job, const struct placement *placement,
+                       const struct survey *surveys, struct link *links, enum frame_type type)
+{
+    char *directory = get_current_dir_name();
+    struct launch shared = {
+        .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
+        .mapping = encode_mapping(placement, job->hosts.count),
+        .job_size = placement->size,
+        .universe_size = job->universe_size ? job->universe_size : placement->size,
+        .directory = directory ? directory : alloc_format("%s", ""),
+        .stdin_rank = job->stdin_rank,
+        .grace = (int)setting_number(SETTING_GRACE),
+        .merges_stderr = job->output.merges_stderr,
+        .sets_torch_ranks = job->torch_env,
+        .ranks = group_by_host(job, placement),
+    };
+    environment_collect(&shared);
+    if (job->torch_env)
+        torch_add_meeting_place(job, placement, surveys, &shared.forced);
+    strings_add_all(&shared.forced, &job->variables);
+
+    struct launch own = shared;
+    for (int h = 0; h < job->hosts.count; h++) {
+        if (!(own.rank_count = placement->ranks_on[h]))
+            continue;
+        own.host_name = public_name(job->hosts.items[h]);
+        struct buffer *frame = channel_begin(&links[h].channel, type);
+        if (type == FRAME_LIST_GPUS)
+            wire_put_u32(frame, (uint32_t)setting_number(SETTING_LAUNCH_TIMEOUT));
+        launch_encode(&own, frame);
+        channel_end(&links[h].channel);
+        own.ranks += own.rank_count;
+    }
+    launch_free(&shared); /* whose rank_count is 0, so that nothing borrowed is freed */
+}

@@ -1,0 +1,149 @@
+#include "launcher/head/report/summary.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "launcher/os/process.h"
+
+/* Raise it only when a field goes, or changes its meaning. */
+enum { SUMMARY_FORMAT = 1 };
+
+static struct ending *exits; /* by rank; `at` is 0 until there is one */
+static int64_t started_at;
+
+/* Names such as /dev/stdout lead to a file that holds the ranks' output. Returns -1 for others. */
+static int own_descriptor(const char *path)
+{
+    struct stat file, own;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (stat(path, &file) == 0 && fstat(fd, &own) == 0 && file.st_dev == own.st_dev &&
+            file.st_ino == own.st_ino)
+            return fd;
+    return -1;
+}
+
+int summary_prepare(const char *path)
+{
+    started_at = now_ns();
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd >= 0) /* if mpirun is killed, no file says so better than an empty one */
+        return close(fd) < 0 || unlink(path) < 0 ? -errno : 0;
+    if (errno != EEXIST || access(path, W_OK) < 0)
+        return -errno;
+    return own_descriptor(path) >= 0 || truncate(path, 0) == 0 || errno == EINVAL ? 0 : -errno;
+}
+
+void summary_note(const struct placement *placement, const struct ending *ending)
+{
+    if (!started_at || !ending_is_exit(ending))
+        return;
+    exits = exits ? exits : alloc_zeroed((size_t)placement->size, sizeof *exits);
+    exits[ending->rank] = *ending;
+}
+
+/* Returns 0 unless a character of well-formed UTF-8, beyond ASCII, starts here. */
+static int sequence_length(const unsigned char *text)
+{
+    int length = *text < 0xc2 || *text > 0xf4 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
+    for (int i = 1; i < length; i++)
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+    bool is_out_of_range = length && (text[1] < (*text == 0xe0   ? 0xa0
+                                                 : *text == 0xf0 ? 0x90
+                                                                 : 0) ||
+                                      text[1] > (*text == 0xed   ? 0x9f
+                                                 : *text == 0xf4 ? 0x8f
+                                                                 : 0xff));
+    return is_out_of_range ? 0 : length;
+}
+
+static void put_text(struct buffer *out, const char *lead, const char *text)
+{
+    buffer_printf(out, "%s%s", lead, text ? "\"" : "null");
+    if (!text)
+        return;
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        int length = sequence_length(at);
+        if (length)
+            buffer_append(out, at, (size_t)length);
+        else if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            buffer_printf(out, "\\u%04x", *at < 0x80 ? *at : 0xfffd);
+        else
+            buffer_append(out, at, 1);
+        at += length ? length - 1 : 0;
+    }
+    buffer_printf(out, "\"");
+}
+
+static void put_number(struct buffer *out, const char *name, bool is_known, double number)
+{
+    buffer_printf(out, is_known ? ", \"%s\": %.15g" : ", \"%s\": null", name, number);
+}
+
+static double seconds(int64_t nanoseconds)
+{
+    int64_t microseconds = nanoseconds / 1000;
+    return (double)microseconds / 1e6;
+}
+
+static void put_rank(struct buffer *out, const struct job *job, const struct placement *placement,
+                     int rank)
+{
+    const struct placed_rank *placed = &placement->ranks[rank];
+    struct ending end = exits ? exits[rank] : (struct ending){ 0 };
+    buffer_printf(out, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
+    put_text(out, ", \"host\": ", job->hosts.items[placed->host]->name);
+    put_number(out, "local_rank", true, placed->local_rank);
+    put_text(out, ", \"cpus\": ", placed->cpus);
+    put_text(out, ", \"program\": ", job->sections[placed->section].program.argv.items[0]);
+    put_number(out, "exit_code", end.at && end.kind != ENDING_SIGNAL,
+               end.kind == ENDING_STATUS ? end.number : 0);
+    put_text(out, ", \"signal\": ", end.kind == ENDING_SIGNAL ? signal_name(end.number) : NULL);
+    put_number(out, "seconds", end.at, seconds(end.wall_ns));
+    put_number(out, "cpu_seconds", end.at, seconds(end.cpu_ns));
+    put_number(out, "peak_memory_bytes", end.at, (double)end.peak_bytes);
+    buffer_printf(out, "}");
+}
+
+static void put_failure(struct buffer *out, const struct failure *failure)
+{
+    put_text(out, failure->cause ? "{\"cause\": " : "", failure->cause);
+    if (!failure->cause)
+        return;
+    put_number(out, "rank", failure->rank >= 0, failure->rank);
+    put_text(out, ", \"host\": ", failure->host);
+    put_text(out, ", \"message\": ", failure->report);
+    buffer_printf(out, "}");
+}
+
+int summary_write(const struct job *job, const struct placement *placement,
+                  const struct outcome *outcome)
+{
+    struct buffer json = { 0 };
+    buffer_printf(&json, "{\n  \"format\": %d", SUMMARY_FORMAT);
+    put_number(&json, "status", true, outcome->failure.status);
+    put_number(&json, "seconds", true, seconds(now_ns() - started_at));
+    buffer_printf(&json, ",\n  \"first_failure\": ");
+    put_failure(&json, &outcome->failure);
+    buffer_printf(&json, ",\n  \"ranks\": [");
+    for (int rank = 0; rank < placement->size; rank++)
+        put_rank(&json, job, placement, rank);
+    buffer_printf(&json, "\n  ]\n}\n");
+    int own = own_descriptor(job->summary);
+    int fd = own >= 0
+                 ? dup(own)
+                 : open(job->summary, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
+    ssize_t rc = fd < 0 ? -errno : 0;
+    while (rc >= 0 && buffer_length(&json))
+        rc = buffer_write(&json, fd);
+    if (fd >= 0 && close(fd) < 0 && rc >= 0)
+        rc = -errno;
+    buffer_free(&json);
+    free(exits);
+    return rc < 0 ? (int)rc : 0;
+}

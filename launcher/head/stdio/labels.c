@@ -1,0 +1,78 @@
+#include "launcher/head/stdio/labels.h"
+
+#include <stdio.h>
+
+#include "common/alloc.h"
+
+/* Programs parse these forms, which are Open MPI 4's. Its first job is number 1. */
+#define TAG "[1,%d]<%s>:"
+#define JOB_FOLDER "/1"
+
+static const char *const stream_names[STREAM_COUNT] = { "stdout", "stderr" };
+static int64_t started;
+
+void labels_start_clock(void)
+{
+    started = now_ns();
+}
+
+bool labels_are_wanted(const struct output_style *style)
+{
+    return style->tagged || style->timestamped || style->prefix_pattern;
+}
+
+static void append_expanded(const char *pattern, struct speaker speaker, struct buffer *out)
+{
+    for (; *pattern; pattern++) {
+        switch (*pattern == '%' ? *++pattern : '%') {
+        case 'r':
+            buffer_printf(out, "%d", speaker.rank);
+            break;
+        case 'h':
+            buffer_printf(out, "%s", speaker.host_name);
+            break;
+        case 'p':
+            buffer_printf(out, "%d", speaker.host);
+            break;
+        case 'g':
+            buffer_printf(out, "0");
+            break;
+        case 't':
+            buffer_printf(out, "%lld", (long long)((now_ns() - started) / 1000000000));
+            break;
+        default:
+            buffer_printf(out, "%c", *pattern);
+        }
+    }
+}
+
+void labels_append(const struct output_style *style, struct speaker speaker, struct buffer *out)
+{
+    const char *name = stream_names[speaker.stream];
+    char date[64];
+    struct tm now;
+    if (style->timestamped && localtime_r(&(time_t){ time(NULL) }, &now) &&
+        strftime(date, sizeof date, "%a %b %e %H:%M:%S %Y", &now))
+        buffer_printf(out, "%s", date);
+    if (style->tagged)
+        buffer_printf(out, TAG, speaker.rank, name);
+    else if (style->timestamped)
+        buffer_printf(out, "<%s>:", name);
+    if (style->prefix_pattern)
+        append_expanded(style->prefix_pattern, speaker, out);
+}
+
+char *labels_expand(const char *pattern, struct speaker speaker)
+{
+    struct buffer text = { 0 };
+    append_expanded(pattern, speaker, &text);
+    return text.memory;
+}
+
+char *labels_copy_path(const struct output_style *style, struct speaker speaker, int job_size)
+{
+    int digits = snprintf(NULL, 0, "%d", job_size);
+    return alloc_format("%s%s/rank.%0*d/%s", style->folder,
+                        style->folder_lacks_job ? "" : JOB_FOLDER, digits, speaker.rank,
+                        stream_names[speaker.stream]);
+}

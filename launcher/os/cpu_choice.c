@@ -1,0 +1,60 @@
+#include "launcher/os/cpu_choice.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Reads "3" or "3-5", in place. */
+static bool parse_range(char *text, int *first, int *last)
+{
+    const char *start = strsep(&text, "-");
+    return text_to_int(start, 0, MAX_CPUS - 1, first) &&
+           text_to_int(text ? text : start, *first, MAX_CPUS - 1, last);
+}
+
+/* Finds the span of the objects that a range, or "*", names. False if there are too few. */
+static bool find_range(const struct topology *topology, enum level level, const int range[2],
+                       struct span *span)
+{
+    if (range[0] < 0)
+        return true;
+    struct span last = topology_object(topology, level, *span, range[1]);
+    *span = (struct span){ topology_object(topology, level, *span, range[0]).first, last.end };
+    return last.end > 0;
+}
+
+static bool parse_range_or_all(char *text, int range[2])
+{
+    range[0] = -1;
+    return strcmp(text, "*") == 0 || parse_range(text, &range[0], &range[1]);
+}
+
+int cpu_choice_mark(const char *list, const struct topology *topology, enum level unit,
+                    bool *chosen, struct cause *cause)
+{
+    struct strings items = { 0 };
+    strings_add_words(&items, list, ",; ");
+    bool well_formed = items.count > 0, exists = true;
+    int packages[2] = { -1 }, units[2];
+    for (size_t i = 0; i < items.count && well_formed && exists; i++) {
+        char *item = items.items[i];
+        well_formed = (!strchr(item, ':') || parse_range_or_all(strsep(&item, ":"), packages)) &&
+                      parse_range_or_all(item, units);
+        if (!well_formed || !topology)
+            continue;
+        struct span span = topology_all(topology);
+        exists = find_range(topology, LEVEL_PACKAGE, packages, &span) &&
+                 find_range(topology, unit, units, &span);
+        for (int cpu = span.first; exists && cpu < span.end; cpu++)
+            chosen[cpu] = true;
+    }
+    strings_free(&items);
+    if (!well_formed)
+        return cause_set(cause, -EINVAL, "'%.80s' is not a list of CPUs, such as 0-3,6 or 1:0-1",
+                         list);
+    if (!exists)
+        return cause_set(cause, -EINVAL, "'%.80s' goes beyond the %d usable %s in %d packages",
+                         list, topology_count(topology, unit, topology_all(topology)),
+                         unit == LEVEL_CORE ? "cores" : "hardware threads",
+                         topology_count(topology, LEVEL_PACKAGE, topology_all(topology)));
+    return 0;
+}

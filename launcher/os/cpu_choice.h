@@ -1,0 +1,10 @@
+/* cpu_choice.h - the CPUs that a user names, in --cpu-set or a rankfile. */
+#pragma once
+
+#include "launcher/os/topology.h"
+
+/* Marks the CPUs that a user's list means, such as "0-2,5", "1:0-1" or "0:*;1:3". The numbers count
+ * objects of level `unit`, within the package last named before a colon. With no topology, only
+ * the syntax is checked. Returns 0 or -EINVAL. */
+int cpu_choice_mark(const char *list, const struct topology *topology, enum level unit,
+                    bool *chosen, struct cause *cause);

@@ -1,0 +1,43 @@
+#include "launcher/os/machine.h"
+
+#include <glob.h>
+#include <stdlib.h>
+
+#include "launcher/os/lazy_hwloc.h"
+
+/* hwloc's plugins take longer to load than all the rest, and Linux lists PCI devices without. */
+static int open_without_plugins(hwloc_topology_t *out)
+{
+    static const char plugins[] = "HWLOC_PLUGINS_PATH";
+    bool theirs = getenv(plugins);
+    if (setenv(plugins, "/nonexistent", 0) < 0)
+        return -1;
+    int rc = hwloc_topology_init(out);
+    return !theirs && unsetenv(plugins) < 0 ? -1 : rc;
+}
+
+int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause)
+{
+    int rc = lazy_hwloc_load(cause);
+    if (rc < 0)
+        return rc;
+    if (open_without_plugins(out) < 0)
+        return cause_from_errno(cause, "cannot start hwloc");
+    /* That component visits every CPU in turn. This fails only where it does not exist. */
+    (void)hwloc_topology_set_components(*out, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    if ((!with_devices ||
+         hwloc_topology_set_io_types_filter(*out, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0) &&
+        hwloc_topology_load(*out) == 0)
+        return 0;
+    rc = cause_from_errno(cause, "cannot read the topology");
+    hwloc_topology_destroy(*out);
+    return rc;
+}
+
+bool machine_has_devices(void)
+{
+    glob_t found = { 0 };
+    int rc = glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &found); /* EFA is there too */
+    globfree(&found);
+    return rc == 0;
+}

@@ -1,0 +1,178 @@
+#include "launcher/os/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/buffer.h"
+#include "common/procfs.h"
+#include "launcher/os/status.h"
+
+static struct rlimit inherited_file_limit;
+
+int process_prepare(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return -errno;
+    if (getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 ||
+        signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
+        return -errno;
+    rlim_t most = inherited_file_limit.rlim_max;
+    /* If this is refused, a job that needs more descriptors will say so. */
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+    return 0;
+}
+
+const char *process_own_path(void)
+{
+    static char path[PATH_MAX];
+    if (!*path && readlink("/proc/self/exe", path, sizeof path - 1) < 0)
+        *path = '\0';
+    return path;
+}
+
+/* Consumes `path`. */
+static int try_program(char *path, char **out)
+{
+    struct stat status;
+    int rc = 0;
+    if (stat(path, &status) < 0 || access(path, X_OK) < 0)
+        rc = -errno;
+    else if (S_ISDIR(status.st_mode))
+        rc = -EISDIR;
+    if (rc == 0)
+        *out = path;
+    else
+        free(path);
+    return rc;
+}
+
+int process_find(const char *name, const char *first, bool also_here, char **out)
+{
+    if (strchr(name, '/'))
+        return try_program(alloc_format("%s", name), out);
+    const char *path = getenv("PATH");
+    char *folders = alloc_format("%s%s%s%s", first ? first : "", first ? ":" : "",
+                                 path ? path : "/usr/bin:/bin", also_here ? ":." : "");
+    int result = -ENOENT;
+    for (char *rest = folders, *folder; *name && result && (folder = strsep(&rest, ":"));) {
+        char *candidate = alloc_format("%s/%s", *folder ? folder : ".", name);
+        bool exists = access(candidate, F_OK) == 0;
+        int rc = try_program(candidate, out);
+        if (exists && rc != -EISDIR)
+            result = rc;
+    }
+    free(folders);
+    return result;
+}
+
+static bool prepare_child(const struct process_request *request, pid_t parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+        (request->new_session ? setsid() : setpgid(0, 0)) < 0)
+        return false;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (dup2(request->stdio[fd], fd) < 0)
+            return false;
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL); /* refused for those that cannot be changed */
+    sigset_t none;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+int process_exec(const char *path, char *const *argv)
+{
+    if (setrlimit(RLIMIT_NOFILE, &inherited_file_limit) == 0)
+        execv(path, argv);
+    return -errno;
+}
+
+pid_t process_start(const struct process_request *request)
+{
+    sigset_t all, previous; /* the child must not run this process's handlers */
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, &previous) < 0)
+        return -errno;
+    pid_t parent = getpid(), child = fork();
+    if (child == 0)
+        _exit(prepare_child(request, parent) ? request->run(request->context) : STATUS_CANNOT_RUN);
+    if (child < 0)
+        child = -errno;
+    else if (!request->new_session)
+        (void)setpgid(child, child); /* whichever of the two is first succeeds */
+    sigprocmask(SIG_SETMASK, &previous, NULL);
+    return child;
+}
+
+struct sweep {
+    pid_t spared_session;
+    struct buffer killed; /* ids */
+};
+
+static void kill_if_child(pid_t pid, void *context)
+{
+    struct sweep *sweep = context;
+    if (procfs_status(pid).parent == getpid() && getsid(pid) != sweep->spared_session &&
+        kill(pid, SIGKILL) == 0)
+        buffer_append(&sweep->killed, &pid, sizeof pid);
+}
+
+void process_kill_descendants(pid_t spared_session)
+{
+    struct sweep sweep = { .spared_session = spared_session };
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (pid > 0)
+            continue;
+        procfs_each_process(kill_if_child, &sweep);
+        if (!buffer_length(&sweep.killed))
+            break;
+        for (; buffer_length(&sweep.killed); buffer_consume(&sweep.killed, sizeof pid)) {
+            memcpy(&pid, buffer_bytes(&sweep.killed), sizeof pid);
+            (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0)); /* its children are then ours */
+        }
+    }
+    buffer_free(&sweep.killed);
+}
+
+const char *signal_name(int signal)
+{
+#define NAME(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAME(SIGHUP),  NAME(SIGINT),  NAME(SIGQUIT), NAME(SIGILL),  NAME(SIGTRAP), NAME(SIGABRT),
+        NAME(SIGBUS),  NAME(SIGFPE),  NAME(SIGKILL), NAME(SIGUSR1), NAME(SIGSEGV), NAME(SIGUSR2),
+        NAME(SIGPIPE), NAME(SIGALRM), NAME(SIGTERM), NAME(SIGXCPU), NAME(SIGXFSZ), NAME(SIGSYS),
+    };
+    static char numbered[32];
+    if (signal >= 0 && (size_t)signal < COUNT_OF(names) && names[signal])
+        return names[signal];
+    snprintf(numbered, sizeof numbered, "signal %d", signal);
+    return numbered;
+}
+
+int fd_set_nonblocking(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+int fd_pair_keep(int ends[2], int kept)
+{
+    int rc = fd_set_nonblocking(ends[kept]);
+    if (rc < 0) {
+        close(ends[0]);
+        close(ends[1]);
+    }
+    return rc;
+}
