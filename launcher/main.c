@@ -36,7 +36,7 @@ static int be_agent(char **words)
     message_set_origin(AGENT_NAME);
     if (connect_to_head(words, &in, &out, &cause) < 0)
         message_fatal("%s", cause.text);
-    int rc = keeper_fork_agent(in);
+    int rc = reaper_fork_agent(in);
     if (rc < 0)
         message_fatal("cannot start: %s", strerror(-rc));
     return agent_run(in, out, false);

@@ -35,8 +35,8 @@ static const int passed_on[] = { SIGTERM, SIGINT, SIGHUP };
 static struct {
     struct channel head;
     bool is_fork, launched;
-    struct pulse pulse;
-    struct launch launch;
+    struct heartbeat heartbeat;
+    struct launch_message launch;
     int wait_table;
     ev_signal signals[COUNT_OF(passed_on)], vouching;
 } agent;
@@ -53,28 +53,28 @@ static void adopt_settings(void)
 static void on_launch(struct wire_reader *body)
 {
     agent.launched = true;
-    launch_decode(body, &agent.launch);
+    launch_message_decode(body, &agent.launch);
     if (body->failed)
         return;
     adopt_settings();
-    rendezvous_open(&agent.head, &agent.launch);
+    pmi_service_open(&agent.head, &agent.launch);
     rank_input_open(&agent.head);
     rank_output_open(&agent.head, agent.launch.rank_count);
     agent.wait_table = wait_table_create(agent.launch.rank_count); /* ranks can do without */
-    ranks_start(&agent.pulse, &agent.launch, agent.is_fork, agent.wait_table);
+    ranks_start(&agent.heartbeat, &agent.launch, agent.is_fork, agent.wait_table);
 }
 
-static void on_take_survey(struct wire_reader *body)
+static void on_ask_host_info(struct wire_reader *body)
 {
-    struct survey survey;
+    struct host_info host_info;
     struct cause cause;
-    if (survey_take(&survey, wire_get_u32(body), &cause) < 0) {
+    if (host_info_gather(&host_info, wire_get_u32(body), &cause) < 0) {
         report_cannot_start(&agent.head, STATUS_CANNOT_RUN, "place ranks", cause.text);
     } else {
-        survey_encode(&survey, channel_begin(&agent.head, FRAME_SURVEY));
+        host_info_encode(&host_info, channel_begin(&agent.head, CONTROL_HOST_INFO));
         channel_end(&agent.head);
     }
-    survey_free(&survey);
+    host_info_free(&host_info);
 }
 
 static void on_hold(struct wire_reader *body)
@@ -87,16 +87,16 @@ static void on_hold(struct wire_reader *body)
 static void on_heartbeat(struct wire_reader *body)
 {
     int timeout = wire_get_below(body, INT_MAX);
-    if (timeout != agent.pulse.timeout)
-        pulse_set(&agent.pulse, timeout);
+    if (timeout != agent.heartbeat.timeout)
+        heartbeat_set(&agent.heartbeat, timeout);
 }
 
 /* A fork of the head learns of its death for certain, so it may be silent for any time. */
-static void on_tick(struct pulse *pulse)
+static void on_tick(struct heartbeat *heartbeat)
 {
-    if (pulse->silent_ticks < PULSE_TICKS || agent.is_fork)
+    if (heartbeat->silent_ticks < HEARTBEAT_TICKS || agent.is_fork)
         return;
-    message("it heard nothing from mpirun for %d s, and ended its ranks", pulse->timeout);
+    message("it heard nothing from mpirun for %d s, and ended its ranks", heartbeat->timeout);
     ev_break(EV_DEFAULT, EVBREAK_ALL);
 }
 
@@ -106,7 +106,7 @@ static void on_vouch(struct wire_reader *body)
     /* Its name tells nothing, since agent_name may have changed it. */
     if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
         kill(pid, VOUCHING_SIGNAL) == 0)
-        channel_send(&agent.head, FRAME_VOUCHED, NULL, 0);
+        channel_send(&agent.head, CONTROL_VOUCHED, NULL, 0);
 }
 
 static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
@@ -114,53 +114,53 @@ static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
     agent.head.has_heard = true;
 }
 
-static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
+static void on_frame(struct channel *channel, enum control_type type, struct wire_reader *body)
 {
-    bool precedes_launch = type == FRAME_LAUNCH || type == FRAME_TAKE_SURVEY ||
-                           type == FRAME_LIST_GPUS || type == FRAME_VOUCH;
-    if (type != FRAME_HEARTBEAT && agent.launched == precedes_launch) {
+    bool precedes_launch = type == CONTROL_LAUNCH || type == CONTROL_ASK_HOST_INFO ||
+                           type == CONTROL_LIST_GPUS || type == CONTROL_VOUCH;
+    if (type != CONTROL_HEARTBEAT && agent.launched == precedes_launch) {
         body->failed = true;
         return;
     }
     switch (type) {
-    case FRAME_HEARTBEAT:
+    case CONTROL_HEARTBEAT:
         on_heartbeat(body);
         break;
-    case FRAME_VOUCH:
+    case CONTROL_VOUCH:
         on_vouch(body);
         break;
-    case FRAME_ASK_STATES:
-        states_report(channel, agent.launch.rank_count, agent.wait_table);
+    case CONTROL_ASK_STATES:
+        rank_states_report(channel, agent.launch.rank_count, agent.wait_table);
         break;
-    case FRAME_TAKE_SURVEY:
-        on_take_survey(body);
+    case CONTROL_ASK_HOST_INFO:
+        on_ask_host_info(body);
         break;
-    case FRAME_LIST_GPUS:
+    case CONTROL_LIST_GPUS:
         gpu_list_begin(channel, body, agent.is_fork);
         break;
-    case FRAME_OUTPUT_HOLD:
+    case CONTROL_OUTPUT_HOLD:
         on_hold(body);
         break;
-    case FRAME_LAUNCH:
+    case CONTROL_LAUNCH:
         on_launch(body);
         break;
-    case FRAME_INPUT:
+    case CONTROL_INPUT:
         rank_input_give(body->next, body->left);
         break;
-    case FRAME_OUTPUT_TAKEN:
+    case CONTROL_OUTPUT_TAKEN:
         rank_output_taken((size_t)wire_get_below(body, INT_MAX));
         break;
-    case FRAME_SIGNAL: {
+    case CONTROL_SIGNAL: {
         int signal = wire_get_below(body, NSIG);
         bool ending = wire_get_u32(body);
         if (!body->failed)
             ranks_signal(signal, ending);
         break;
     }
-    case FRAME_PIECE:
-    case FRAME_CALL:
-    case FRAME_ANSWER:
-        rendezvous_receive(type, body);
+    case CONTROL_PIECE:
+    case CONTROL_CALL:
+    case CONTROL_ANSWER:
+        pmi_service_receive(type, body);
         break;
     default:
         body->failed = true;
@@ -197,22 +197,22 @@ int agent_run(int in, int out, bool is_fork)
     }
     ev_signal_init(&agent.vouching, on_vouched_for, VOUCHING_SIGNAL);
     ev_signal_start(EV_DEFAULT, &agent.vouching);
-    struct buffer *hello = channel_begin(&agent.head, FRAME_HELLO);
-    wire_put_u32(hello, PROTOCOL_VERSION);
+    struct buffer *hello = channel_begin(&agent.head, CONTROL_HELLO);
+    wire_put_u32(hello, CONTROL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
     wire_put_u32(hello, (uint32_t)getpid());
     channel_end(&agent.head);
-    agent.pulse = (struct pulse){ .channel = &agent.head, .on_tick = on_tick };
+    agent.heartbeat = (struct heartbeat){ .channel = &agent.head, .on_tick = on_tick };
     if (!is_fork)
-        pulse_set(&agent.pulse, FIRST_TIMEOUT_SECONDS);
+        heartbeat_set(&agent.heartbeat, FIRST_TIMEOUT_SECONDS);
 
     ev_run(EV_DEFAULT, 0);
     ranks_close();
     rank_input_close();
     rank_output_close();
-    rendezvous_close();
-    keeper_remove_files();
-    launch_free(&agent.launch);
+    pmi_service_close();
+    reaper_remove_files();
+    launch_message_free(&agent.launch);
     channel_free(&agent.head);
     return 0;
 }

@@ -20,7 +20,7 @@ enum {
     GIVE_UP_SECONDS = 30
 };
 
-struct attempt {
+struct head_connection {
     const char *address;
     struct token heard;
     size_t length;
@@ -28,11 +28,11 @@ struct attempt {
     const char *failure;
 };
 
-struct search {
+struct head_search {
     struct token knock, answer;
     int port;
     int count, started;
-    struct attempt attempts[MOST_ADDRESSES];
+    struct head_connection attempts[MOST_ADDRESSES];
     struct pollfd polled[MOST_ADDRESSES + 1]; /* the last is stdin; -1 where there is no hope */
 };
 
@@ -46,7 +46,7 @@ static int take_stdio(int *in, int *out, struct cause *cause)
     return 0;
 }
 
-static bool parse(char **words, struct search *search)
+static bool parse(char **words, struct head_search *search)
 {
     if (!words[1] || !words[2] ||
         text_from_hex(words[0], &search->knock, sizeof search->knock) != sizeof search->knock ||
@@ -60,7 +60,7 @@ static bool parse(char **words, struct search *search)
     return text_to_int(words[0], 1, UINT16_MAX, &search->port);
 }
 
-static void start_attempt(struct search *search, int i)
+static void start_attempt(struct head_search *search, int i)
 {
     search->attempts[i].length = 0;
     search->attempts[i].knocks++;
@@ -73,9 +73,9 @@ static void start_attempt(struct search *search, int i)
 }
 
 /* Returns true once the head has answered on this attempt. */
-static bool advance(struct search *search, int i)
+static bool advance(struct head_search *search, int i)
 {
-    struct attempt *attempt = &search->attempts[i];
+    struct head_connection *attempt = &search->attempts[i];
     struct pollfd *polled = &search->polled[i];
     bool knocking = polled->events == POLLOUT;
     ssize_t count = knocking ? send(polled->fd, &search->knock, sizeof search->knock, MSG_NOSIGNAL)
@@ -96,7 +96,7 @@ static bool advance(struct search *search, int i)
     return false;
 }
 
-static bool has_hope(const struct search *search)
+static bool has_hope(const struct head_search *search)
 {
     for (size_t i = 0; i < COUNT_OF(search->polled); i++)
         if (search->polled[i].fd >= 0)
@@ -105,7 +105,7 @@ static bool has_hope(const struct search *search)
 }
 
 /* Returns the index in `polled` of what leads to the head, or -1. */
-static int find_head(struct search *search)
+static int find_head(struct head_search *search)
 {
     struct pollfd *input = &search->polled[MOST_ADDRESSES];
     int64_t deadline = now_ns() + GIVE_UP_SECONDS * INT64_C(1000000000);
@@ -131,7 +131,7 @@ static int find_head(struct search *search)
 
 int connect_to_head(char **words, int *in, int *out, struct cause *cause)
 {
-    struct search search = { 0 };
+    struct head_search search = { 0 };
     if (!*words)
         return take_stdio(in, out, cause);
     if (!parse(words, &search))

@@ -10,7 +10,7 @@ struct exec_failure {
 };
 
 struct exec_request {
-    const struct launch *launch;
+    const struct launch_message *launch;
     int local_rank;
     int pmi_fd, pmix_port, wait_table_fd;
     bool is_fork; /* the agent is a fork of the head */

@@ -83,7 +83,7 @@ static int exec_child(void *launch)
 /* Consumes the text. */
 static void report_problem(char *text)
 {
-    wire_put_text(channel_begin(query.head, FRAME_GPUS), text);
+    wire_put_text(channel_begin(query.head, CONTROL_GPUS), text);
     channel_end(query.head);
     free(text);
 }
@@ -109,12 +109,12 @@ static void on_child_exit(struct ev_loop *loop, ev_child *child, int events)
             alloc_format("the process that asks CUDA's driver left no answer (status %d)",
                          WEXITSTATUS(child->rstatus)));
     else
-        channel_send(query.head, FRAME_GPUS, buffer_bytes(&answer), buffer_length(&answer));
+        channel_send(query.head, CONTROL_GPUS, buffer_bytes(&answer), buffer_length(&answer));
     buffer_free(&answer);
     close(query.fd);
 }
 
-static int start_child(struct launch *launch)
+static int start_child(struct launch_message *launch)
 {
     if ((query.fd = memfd_create("muster-gpus", MFD_CLOEXEC)) < 0)
         return -errno;
@@ -138,10 +138,10 @@ void gpu_list_begin(struct channel *head, struct wire_reader *body, bool is_fork
     query.head = head;
     query.is_fork = is_fork;
     query.seconds = wire_get_below(body, INT_MAX);
-    struct launch launch;
-    launch_decode(body, &launch);
+    struct launch_message launch;
+    launch_message_decode(body, &launch);
     int rc = body->failed ? 0 : start_child(&launch);
     if (rc < 0)
         report_problem(alloc_format("CUDA's driver cannot be asked: %s", strerror(-rc)));
-    launch_free(&launch);
+    launch_message_free(&launch);
 }

@@ -9,7 +9,7 @@
 #include "common/list.h"
 #include "launcher/os/process.h"
 
-struct reader {
+struct stdin_pipe {
     struct list_node node;
     ev_io io;    /* active while it has some of the piece to take */
     size_t sent; /* of the piece */
@@ -22,7 +22,7 @@ static struct {
     int busy;
 } input;
 
-static void remove_reader(struct reader *reader)
+static void remove_reader(struct stdin_pipe *reader)
 {
     ev_io_stop(EV_DEFAULT, &reader->io);
     close(reader->io.fd);
@@ -35,13 +35,13 @@ static void report_if_taken(void)
     if (input.busy > 0)
         return;
     buffer_clear(&input.piece);
-    wire_put_u32(channel_begin(input.head, FRAME_INPUT_TAKEN), input.readers.first != NULL);
+    wire_put_u32(channel_begin(input.head, CONTROL_INPUT_TAKEN), input.readers.first != NULL);
     channel_end(input.head);
 }
 
 static void on_writable(struct ev_loop *loop, ev_io *io, int events)
 {
-    struct reader *reader = CONTAINER_OF(io, struct reader, io);
+    struct stdin_pipe *reader = CONTAINER_OF(io, struct stdin_pipe, io);
     size_t length = buffer_length(&input.piece);
     ssize_t count = write(io->fd, buffer_bytes(&input.piece) + reader->sent, length - reader->sent);
     if (count < 0 ? errno == EAGAIN : (reader->sent += (size_t)count) < length)
@@ -69,7 +69,7 @@ int rank_input_add(bool reads)
     int rc = pipe2(ends, O_CLOEXEC) < 0 ? -errno : fd_pair_keep(ends, 1);
     if (rc < 0)
         return rc;
-    struct reader *reader = alloc_zeroed(1, sizeof *reader);
+    struct stdin_pipe *reader = alloc_zeroed(1, sizeof *reader);
     ev_io_init(&reader->io, on_writable, ends[1], EV_WRITE);
     list_append(&input.readers, &reader->node);
     return ends[0];
@@ -83,7 +83,7 @@ void rank_input_give(const char *bytes, size_t length)
     }
     buffer_append(&input.piece, bytes, length);
     LIST_EACH (node, &input.readers) {
-        struct reader *reader = CONTAINER_OF(node, struct reader, node);
+        struct stdin_pipe *reader = CONTAINER_OF(node, struct stdin_pipe, node);
         reader->sent = 0;
         ev_io_start(EV_DEFAULT, &reader->io);
         input.busy++;
@@ -94,6 +94,6 @@ void rank_input_give(const char *bytes, size_t length)
 void rank_input_close(void)
 {
     LIST_EACH (node, &input.readers)
-        remove_reader(CONTAINER_OF(node, struct reader, node));
+        remove_reader(CONTAINER_OF(node, struct stdin_pipe, node));
     buffer_free(&input.piece);
 }

@@ -52,7 +52,7 @@ static void close_output(struct output *output)
 
 static void send_bytes(const struct output *output, const char *bytes, size_t length)
 {
-    struct buffer *frame = channel_begin(streams.head, FRAME_OUTPUT);
+    struct buffer *frame = channel_begin(streams.head, CONTROL_OUTPUT);
     wire_put_u32(frame, (uint32_t)output->rank);
     wire_put_u32(frame, (uint32_t)((output - streams.outputs) % STREAM_COUNT));
     buffer_append(frame, bytes, length);

@@ -30,18 +30,18 @@ static const char *state_of(int local_rank, const struct wait_table_entry *entry
         return "running, and not waiting in MPI";
     if (pmi1_service_is_in_fence(local_rank))
         return "waiting for all ranks to start, or to finish";
-    return has_entries || !rendezvous_is_in_use()
+    return has_entries || !pmi_service_is_in_use()
                ? "running, without having called MPI_Init"
                : "running or waiting; only Muster's library tells which";
 }
 
-void states_report(struct channel *head, int rank_count, int wait_table)
+void rank_states_report(struct channel *head, int rank_count, int wait_table)
 {
     struct wait_table_entry entry;
     bool has_entries = false;
     for (int i = 0; i < rank_count && !has_entries; i++)
         has_entries = wait_table_read(wait_table, i, &entry) && entry.state != WAIT_STATE_UNUSED;
-    struct buffer *frame = channel_begin(head, FRAME_STATES);
+    struct buffer *frame = channel_begin(head, CONTROL_STATES);
     for (int i = 0; i < rank_count; i++) {
         struct wait_text wait = { .peer = WAIT_NO_PEER };
         if (!wait_table_read(wait_table, i, &entry))

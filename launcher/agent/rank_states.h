@@ -3,5 +3,5 @@
 
 #include "launcher/control/channel.h"
 
-/* Sends FRAME_STATES. `board` is the descriptor of common/wait_table.h, or is negative. */
-void states_report(struct channel *head, int rank_count, int wait_table);
+/* Sends CONTROL_STATES. `board` is the descriptor of common/wait_table.h, or is negative. */
+void rank_states_report(struct channel *head, int rank_count, int wait_table);

@@ -33,7 +33,7 @@ struct child {
 
 static struct {
     struct channel *head;
-    const struct launch *launch;
+    const struct launch_message *launch;
     struct child *children;        /* by local rank */
     struct exec_failure *failures; /* likewise, in memory shared with the children */
     int started, running;
@@ -61,7 +61,7 @@ static void on_rank_exit(int local_rank, int status, const struct rusage *usage)
     struct child *child = &ranks.children[local_rank];
     child->is_running = false;
     ranks.running--;
-    int finalizes = rendezvous_remove_rank(local_rank); /* reports an abort, if it sent one */
+    int finalizes = pmi_service_remove_rank(local_rank); /* reports an abort, if it sent one */
     const struct exec_failure *failure = &ranks.failures[local_rank];
     if (failure->status) {
         report_failure(local_rank, failure->status, failure->why);
@@ -154,7 +154,7 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
     ev_timer_stop(loop, &ranks.linger);
     ev_prepare_stop(loop, check);
     process_kill_descendants(PROCESS_SPARE_NONE);
-    wire_put_u32(channel_begin(ranks.head, FRAME_DONE), pmix_service_holds_data());
+    wire_put_u32(channel_begin(ranks.head, CONTROL_DONE), pmix_service_holds_data());
     channel_end(ranks.head);
 }
 
@@ -162,7 +162,7 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
 static int open_descriptors(int local_rank, int fds[4])
 {
     int rank = ranks.launch->ranks[local_rank].rank;
-    if ((fds[0] = rank_input_add(launch_reads_stdin(ranks.launch->stdin_rank, rank))) < 0)
+    if ((fds[0] = rank_input_add(launch_message_reads_stdin(ranks.launch->stdin_rank, rank))) < 0)
         return 0;
     if ((fds[1] = rank_output_add(local_rank, rank, STREAM_STDOUT)) < 0)
         return 1;
@@ -192,7 +192,8 @@ static int start_one(struct exec_request exec)
     return 0;
 }
 
-void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, int wait_table)
+void ranks_start(struct heartbeat *head, const struct launch_message *launch, bool is_fork,
+                 int wait_table)
 {
     ranks.head = head->channel;
     ranks.launch = launch;
@@ -214,7 +215,7 @@ void ranks_start(struct pulse *head, const struct launch *launch, bool is_fork, 
         rc = start_one(exec);
         if (exec.local_rank == 0) /* while the first is still starting */
             oom_watch();
-        pulse_beat_if_due(head);
+        heartbeat_send_if_due(head);
     }
     if (rc < 0)
         report_failure(ranks.started, STATUS_CANNOT_RUN, strerror(-rc));

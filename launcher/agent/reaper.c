@@ -23,14 +23,14 @@ enum { MOST_PATTERNS = 4, STOPPED_POLL_MS = 200 };
 static char (*patterns)[2 * PATH_MAX]; /* in shared memory; the unused ones are empty */
 static int pattern_count;
 
-int keeper_prepare(void)
+int reaper_prepare(void)
 {
     patterns = mmap(NULL, MOST_PATTERNS * sizeof *patterns, PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return patterns == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : 0;
 }
 
-void keeper_add_files(const char *folder, const char *pattern)
+void reaper_add_files(const char *folder, const char *pattern)
 {
     struct buffer text = { 0 };
     for (; *folder; folder++)
@@ -52,7 +52,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-void keeper_remove_files(void)
+void reaper_remove_files(void)
 {
     for (int i = 0; i < pattern_count; i++) {
         glob_t found;
@@ -66,11 +66,11 @@ void keeper_remove_files(void)
     }
 }
 
-void keeper_clean_up(void)
+void reaper_clean_up(void)
 {
     process_kill_descendants(getsid(0));
     pattern_count = MOST_PATTERNS;
-    keeper_remove_files();
+    reaper_remove_files();
 }
 
 /* An agent that is stopped would never notice that the head has given it up. */
@@ -90,9 +90,9 @@ static int await_agent(pid_t agent, int channel)
     }
 }
 
-int keeper_fork_agent(int channel)
+int reaper_fork_agent(int channel)
 {
-    int rc = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -errno : keeper_prepare();
+    int rc = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -errno : reaper_prepare();
     pid_t agent = rc < 0 ? -1 : fork();
     if (agent < 0)
         return rc < 0 ? rc : -errno;
@@ -104,7 +104,7 @@ int keeper_fork_agent(int channel)
     (void)prctl(PR_SET_NAME, "muster-keeper");
     int status = await_agent(agent, channel);
     if (status != 0)
-        keeper_clean_up();
+        reaper_clean_up();
     if (WIFSIGNALED(status))
         dprintf(STDERR_FILENO, "its agent was killed by %s\n", signal_name(WTERMSIG(status)));
     _exit(WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));

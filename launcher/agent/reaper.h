@@ -6,12 +6,12 @@
 #include <stdbool.h>
 
 /* Call it before forking the agent. Returns 0 or -errno. */
-int keeper_prepare(void);
+int reaper_prepare(void);
 /* Returns only in the agent, or with -errno. `channel` is the descriptor that the agent reads. */
-int keeper_fork_agent(int channel);
+int reaper_fork_agent(int channel);
 /* Kills the adopted processes, but for those of the keeper's own session, and removes the files. */
-void keeper_clean_up(void);
+void reaper_clean_up(void);
 
 /* For the agent. `pattern` is as for glob, and may match folders; `folder` is taken as it is. */
-void keeper_add_files(const char *folder, const char *pattern);
-void keeper_remove_files(void);
+void reaper_add_files(const char *folder, const char *pattern);
+void reaper_remove_files(void);

@@ -10,7 +10,7 @@
 static inline void report_in_full(struct channel *head, struct ending ending)
 {
     ending.at = now_ns();
-    ending_encode(&ending, channel_begin(head, FRAME_RANK_ENDED));
+    ending_encode(&ending, channel_begin(head, CONTROL_RANK_ENDED));
     channel_end(head);
 }
 
@@ -23,7 +23,7 @@ static inline void report_ending(struct channel *head, int rank, enum rank_endin
 static inline void report_cannot_start(struct channel *head, int status, const char *what,
                                        const char *why)
 {
-    struct buffer *frame = channel_begin(head, FRAME_CANNOT_START);
+    struct buffer *frame = channel_begin(head, CONTROL_CANNOT_START);
     wire_put_u32(frame, (uint32_t)status);
     wire_put_text(frame, what);
     wire_put_text(frame, why);
@@ -39,6 +39,6 @@ static inline void report_warning(struct channel *head, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    wire_put_text(channel_begin(head, FRAME_WARNING), text);
+    wire_put_text(channel_begin(head, CONTROL_WARNING), text);
     channel_end(head);
 }

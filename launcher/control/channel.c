@@ -33,7 +33,7 @@ static void deliver(struct channel *channel)
     while (channel->is_open && buffer_length(&channel->input) >= HEADER) {
         struct wire_reader body = wire_reader_of(&channel->input);
         size_t length = (size_t)wire_get_below(&body, CHANNEL_MAX_BODY);
-        enum frame_type type = wire_get_u32(&body);
+        enum control_type type = wire_get_u32(&body);
         if (length > body.left)
             return;
         body.left = length;
@@ -109,7 +109,7 @@ void channel_free(struct channel *channel)
     buffer_free(&channel->output);
 }
 
-struct buffer *channel_begin(struct channel *channel, enum frame_type type)
+struct buffer *channel_begin(struct channel *channel, enum control_type type)
 {
     if (!channel->sent_marker)
         buffer_append(&channel->output, marker, sizeof marker);
@@ -129,7 +129,7 @@ void channel_end(struct channel *channel)
         flush(channel);
 }
 
-void channel_send(struct channel *channel, enum frame_type type, const void *body, size_t length)
+void channel_send(struct channel *channel, enum control_type type, const void *body, size_t length)
 {
     buffer_append(channel_begin(channel, type), body, length);
     channel_end(channel);

@@ -15,7 +15,7 @@ enum { CHANNEL_PROBE = 0x02 };
 
 struct channel {
     /* Either may close the channel. A frame whose reader is left failed is malformed. */
-    void (*on_frame)(struct channel *channel, enum frame_type type, struct wire_reader *body);
+    void (*on_frame)(struct channel *channel, enum control_type type, struct wire_reader *body);
     /* The channel is closed by now. `why` is NULL if the other end closed it. */
     void (*on_lost)(struct channel *channel, const char *why);
 
@@ -35,6 +35,6 @@ void channel_free(struct channel *channel);
 
 /* Append the body to the result, then call channel_end. On a closed channel the frame is dropped.
  */
-struct buffer *channel_begin(struct channel *channel, enum frame_type type);
+struct buffer *channel_begin(struct channel *channel, enum control_type type);
 void channel_end(struct channel *channel);
-void channel_send(struct channel *channel, enum frame_type type, const void *body, size_t length);
+void channel_send(struct channel *channel, enum control_type type, const void *body, size_t length);

@@ -1,4 +1,4 @@
-/* ending.h - how a rank has ended, or has asked for the job to: the body of FRAME_RANK_ENDED. */
+/* ending.h - how a rank has ended, or has asked for the job to: the body of CONTROL_RANK_ENDED. */
 #pragma once
 
 #include "common/wire.h"

@@ -57,7 +57,7 @@ static char *name_of(const char *assignment)
     return alloc_format("%.*s", (int)strcspn(assignment, "="), assignment);
 }
 
-void environment_collect(struct launch *launch)
+void environment_collect(struct launch_message *launch)
 {
     bool is_nested = getenv("PMIX_NAMESPACE");
     for (char **variable = environ; *variable; variable++) {
@@ -107,7 +107,7 @@ static int set_if_setting(const char *name, const char *value)
     return matches(mpi_settings, name) ? set(name, value) : 0;
 }
 
-int environment_adopt_settings(const struct launch *launch)
+int environment_adopt_settings(const struct launch_message *launch)
 {
     int rc = set_each(&launch->forced, set_if_setting);
     settings_invalidate();
@@ -146,7 +146,8 @@ static int set_numbers(const struct number_variable *variables, size_t count)
 }
 
 /* One environment that Open MPI, MPICH and Intel MPI can all start in. Users may overrule it. */
-static int advise_other_libraries(const struct launch *launch, const struct rank_facts *facts)
+static int advise_other_libraries(const struct launch_message *launch,
+                                  const struct rank_facts *facts)
 {
     settings_invalidate(); /* the rank's own variables may name a binding policy */
     bool is_crowded = launch->rank_count > facts->host_cpus;
@@ -168,7 +169,7 @@ static int advise_other_libraries(const struct launch *launch, const struct rank
 }
 
 /* What libpmix's server would have set, had it been running. */
-static int point_to_pmix(const struct launch *launch, int port)
+static int point_to_pmix(const struct launch_message *launch, int port)
 {
     char *address =
         alloc_format("%s" OPENPMIX_SERVER_SUFFIX ".0;tcp4://127.0.0.1:%d", launch->job_name, port);
@@ -195,7 +196,7 @@ static int point_to_pmix(const struct launch *launch, int port)
     return rc;
 }
 
-int environment_apply(const struct launch *launch, const struct rank_facts *facts)
+int environment_apply(const struct launch_message *launch, const struct rank_facts *facts)
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
     const struct number_variable torch[] = {

@@ -10,8 +10,8 @@ struct rank_facts {
 };
 
 /* In the head: adds this process's variables to the launch's `forced` and `defaults`. */
-void environment_collect(struct launch *launch);
+void environment_collect(struct launch_message *launch);
 /* In an agent: takes the job's MPI settings as its own. Returns 0 or -errno. */
-int environment_adopt_settings(const struct launch *launch);
+int environment_adopt_settings(const struct launch_message *launch);
 /* In a new rank: makes this process's environment the rank's. Returns 0 or -errno. */
-int environment_apply(const struct launch *launch, const struct rank_facts *facts);
+int environment_apply(const struct launch_message *launch, const struct rank_facts *facts);

@@ -1,42 +1,42 @@
 #include "launcher/control/heartbeat.h"
 
-static void beat(struct pulse *pulse)
+static void beat(struct heartbeat *heartbeat)
 {
-    struct buffer *frame = channel_begin(pulse->channel, FRAME_HEARTBEAT);
-    wire_put_u32(frame, (uint32_t)pulse->timeout);
-    wire_put_i64(frame, pulse->last_beat = now_ns());
-    channel_end(pulse->channel);
+    struct buffer *frame = channel_begin(heartbeat->channel, CONTROL_HEARTBEAT);
+    wire_put_u32(frame, (uint32_t)heartbeat->timeout);
+    wire_put_i64(frame, heartbeat->last_beat = now_ns());
+    channel_end(heartbeat->channel);
 }
 
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    struct pulse *pulse = CONTAINER_OF(timer, struct pulse, timer);
-    if (!buffer_length(&pulse->channel->output))
-        beat(pulse);
-    if (pulse->channel->has_heard)
-        pulse->silent_ticks = 1;
-    else if (pulse->silent_ticks < PULSE_TICKS)
-        pulse->silent_ticks++;
-    pulse->channel->has_heard = false;
-    if (!pulse->channel->is_open)
+    struct heartbeat *heartbeat = CONTAINER_OF(timer, struct heartbeat, timer);
+    if (!buffer_length(&heartbeat->channel->output))
+        beat(heartbeat);
+    if (heartbeat->channel->has_heard)
+        heartbeat->silent_ticks = 1;
+    else if (heartbeat->silent_ticks < HEARTBEAT_TICKS)
+        heartbeat->silent_ticks++;
+    heartbeat->channel->has_heard = false;
+    if (!heartbeat->channel->is_open)
         ev_timer_stop(loop, timer);
     else
-        pulse->on_tick(pulse);
+        heartbeat->on_tick(heartbeat);
 }
 
-void pulse_set(struct pulse *pulse, int timeout)
+void heartbeat_set(struct heartbeat *heartbeat, int timeout)
 {
-    pulse->timeout = timeout;
-    pulse->silent_ticks = 0;
-    beat(pulse);
-    ev_set_cb(&pulse->timer, on_timer);
-    pulse->timer.repeat = (double)timeout / PULSE_TICKS;
-    ev_timer_again(EV_DEFAULT, &pulse->timer);
+    heartbeat->timeout = timeout;
+    heartbeat->silent_ticks = 0;
+    beat(heartbeat);
+    ev_set_cb(&heartbeat->timer, on_timer);
+    heartbeat->timer.repeat = (double)timeout / HEARTBEAT_TICKS;
+    ev_timer_again(EV_DEFAULT, &heartbeat->timer);
 }
 
-void pulse_beat_if_due(struct pulse *pulse)
+void heartbeat_send_if_due(struct heartbeat *heartbeat)
 {
-    if (pulse->timeout &&
-        now_ns() - pulse->last_beat > pulse->timeout * NS_PER_SECOND / PULSE_TICKS)
-        beat(pulse);
+    if (heartbeat->timeout &&
+        now_ns() - heartbeat->last_beat > heartbeat->timeout * NS_PER_SECOND / HEARTBEAT_TICKS)
+        beat(heartbeat);
 }

@@ -6,11 +6,11 @@
 #include "launcher/control/channel.h"
 
 /* A silence of this many ticks is the whole timeout. */
-enum { PULSE_TICKS = 20 };
+enum { HEARTBEAT_TICKS = 20 };
 
-struct pulse {
+struct heartbeat {
     struct channel *channel;
-    void (*on_tick)(struct pulse *pulse);
+    void (*on_tick)(struct heartbeat *heartbeat);
 
     int timeout; /* seconds; 0 while it is stopped */
     int silent_ticks;
@@ -19,6 +19,6 @@ struct pulse {
 };
 
 /* Sends a heartbeat, and starts afresh. With 0, it tells the other end to expect no more. */
-void pulse_set(struct pulse *pulse, int timeout);
+void heartbeat_set(struct heartbeat *heartbeat, int timeout);
 /* For work that keeps this process from its event loop. */
-void pulse_beat_if_due(struct pulse *pulse);
+void heartbeat_send_if_due(struct heartbeat *heartbeat);

@@ -67,7 +67,7 @@ static int read_topology(struct topology *out, struct cause *cause)
     return rc;
 }
 
-static int read_network(struct survey *out, struct cause *cause)
+static int read_network(struct host_info *out, struct cause *cause)
 {
     int count = netaddr_list(&out->interfaces);
     if (count < 0)
@@ -80,29 +80,29 @@ static int read_network(struct survey *out, struct cause *cause)
     return 0;
 }
 
-int survey_take(struct survey *out, bool with_network, struct cause *cause)
+int host_info_gather(struct host_info *out, bool with_network, struct cause *cause)
 {
-    *out = (struct survey){ .cpu_quota = cgroup_cpu_quota(NULL) };
+    *out = (struct host_info){ .cpu_quota = cgroup_cpu_quota(NULL) };
     int rc = read_topology(&out->topology, cause);
     return rc == 0 && with_network ? read_network(out, cause) : rc;
 }
 
-void survey_encode(const struct survey *survey, struct buffer *out)
+void host_info_encode(const struct host_info *host_info, struct buffer *out)
 {
-    topology_encode(&survey->topology, out);
-    wire_put_u32(out, (uint32_t)survey->cpu_quota - 1);
-    wire_put_u32(out, survey->free_port);
-    wire_put_u32(out, (uint32_t)survey->interface_count);
-    for (int i = 0; i < survey->interface_count; i++) {
+    topology_encode(&host_info->topology, out);
+    wire_put_u32(out, (uint32_t)host_info->cpu_quota - 1);
+    wire_put_u32(out, host_info->free_port);
+    wire_put_u32(out, (uint32_t)host_info->interface_count);
+    for (int i = 0; i < host_info->interface_count; i++) {
         char address[INET6_ADDRSTRLEN];
-        netaddr_format(&survey->interfaces[i].address, address);
+        netaddr_format(&host_info->interfaces[i].address, address);
         wire_put_text(out, address);
-        wire_put_u32(out, (uint32_t)survey->interfaces[i].prefix_bits);
-        wire_put_text(out, survey->interfaces[i].name);
+        wire_put_u32(out, (uint32_t)host_info->interfaces[i].prefix_bits);
+        wire_put_text(out, host_info->interfaces[i].name);
     }
 }
 
-void survey_decode(struct wire_reader *in, struct survey *out)
+void host_info_decode(struct wire_reader *in, struct host_info *out)
 {
     topology_decode(in, &out->topology);
     out->cpu_quota = wire_get_below(in, INT_MAX) + 1;
@@ -118,8 +118,8 @@ void survey_decode(struct wire_reader *in, struct survey *out)
     }
 }
 
-void survey_free(struct survey *survey)
+void host_info_free(struct host_info *host_info)
 {
-    topology_free(&survey->topology);
-    free(survey->interfaces);
+    topology_free(&host_info->topology);
+    free(host_info->interfaces);
 }

@@ -1,10 +1,11 @@
-/* host_info.h - what an agent finds out about its host when asked: the body of FRAME_SURVEY. */
+/* host_info.h - what an agent finds out about its host when asked: the body of CONTROL_HOST_INFO.
+ */
 #pragma once
 
 #include "common/netaddr.h"
 #include "launcher/os/topology.h"
 
-struct survey {
+struct host_info {
     struct topology topology;
     int cpu_quota; /* INT_MAX if there is none */
     struct netaddr_interface *interfaces;
@@ -13,8 +14,8 @@ struct survey {
 };
 
 /* In the agent. hwloc's own variables, such as HWLOC_SYNTHETIC, can stand in for the machine.
- * Returns 0 or -errno. Call survey_free either way, and after survey_decode. */
-int survey_take(struct survey *out, bool with_network, struct cause *cause);
-void survey_encode(const struct survey *survey, struct buffer *out);
-void survey_decode(struct wire_reader *in, struct survey *out);
-void survey_free(struct survey *survey);
+ * Returns 0 or -errno. Call host_info_free either way, and after host_info_decode. */
+int host_info_gather(struct host_info *out, bool with_network, struct cause *cause);
+void host_info_encode(const struct host_info *host_info, struct buffer *out);
+void host_info_decode(struct wire_reader *in, struct host_info *out);
+void host_info_free(struct host_info *host_info);

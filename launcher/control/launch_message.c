@@ -38,12 +38,12 @@ static struct program *get_program(struct wire_reader *in)
 }
 
 /* A program is sent once, with the first of its ranks, and the rest share it. */
-static bool starts_program(const struct launch *launch, int i)
+static bool starts_program(const struct launch_message *launch, int i)
 {
     return i == 0 || launch->ranks[i].program_number != launch->ranks[i - 1].program_number;
 }
 
-void launch_encode(const struct launch *launch, struct buffer *out)
+void launch_message_encode(const struct launch_message *launch, struct buffer *out)
 {
     wire_put_text(out, launch->job_name);
     wire_put_text(out, launch->host_name);
@@ -68,9 +68,9 @@ void launch_encode(const struct launch *launch, struct buffer *out)
     }
 }
 
-void launch_decode(struct wire_reader *in, struct launch *out)
+void launch_message_decode(struct wire_reader *in, struct launch_message *out)
 {
-    *out = (struct launch){ .job_name = wire_get_copy(in) };
+    *out = (struct launch_message){ .job_name = wire_get_copy(in) };
     out->host_name = wire_get_copy(in);
     out->mapping = wire_get_copy(in);
     out->job_size = wire_get_below(in, MAX_RANKS + 1);
@@ -101,7 +101,7 @@ static int compare_ranks(const void *rank, const void *entry)
     return *(const int *)rank - ((const struct launch_rank *)entry)->rank;
 }
 
-int launch_local_rank(const struct launch *launch, int rank)
+int launch_message_local_rank(const struct launch_message *launch, int rank)
 {
     const struct launch_rank *found =
         rank < 0 ? NULL
@@ -118,7 +118,7 @@ void program_free(struct program *program)
     free(program->search_path);
 }
 
-void launch_free(struct launch *launch)
+void launch_message_free(struct launch_message *launch)
 {
     free(launch->job_name);
     free(launch->host_name);

@@ -1,4 +1,4 @@
-/* launch_message.h - what the head tells an agent to start: the body of FRAME_LAUNCH. */
+/* launch_message.h - what the head tells an agent to start: the body of CONTROL_LAUNCH. */
 #pragma once
 
 #include "common/wire.h"
@@ -24,7 +24,7 @@ struct launch_rank {
     char *gpus; /* its CUDA_VISIBLE_DEVICES; or NULL */
 };
 
-struct launch {
+struct launch_message {
     char *job_name, *host_name;
     char *mapping; /* see pmi/mapping.h */
     int job_size, universe_size;
@@ -38,17 +38,17 @@ struct launch {
     struct launch_rank *ranks; /* this host's, in rising order */
 };
 
-static inline bool launch_reads_stdin(int stdin_rank, int rank)
+static inline bool launch_message_reads_stdin(int stdin_rank, int rank)
 {
     return stdin_rank == STDIN_TO_ALL || stdin_rank == rank;
 }
 
 /* Returns -1 if that rank is not on this host. */
-int launch_local_rank(const struct launch *launch, int rank);
+int launch_message_local_rank(const struct launch_message *launch, int rank);
 
-void launch_encode(const struct launch *launch, struct buffer *out);
-/* Leaves the reader failed if the message is malformed. Call launch_free either way. */
-void launch_decode(struct wire_reader *in, struct launch *out);
-/* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_decode. */
-void launch_free(struct launch *launch);
+void launch_message_encode(const struct launch_message *launch, struct buffer *out);
+/* Leaves the reader failed if the message is malformed. Call launch_message_free either way. */
+void launch_message_decode(struct wire_reader *in, struct launch_message *out);
+/* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_message_decode. */
+void launch_message_free(struct launch_message *launch);
 void program_free(struct program *program);

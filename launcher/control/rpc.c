@@ -8,75 +8,74 @@
 enum { PIECE = 1 << 20, A_CALL = 1, MAX_ERRNO = 4096 };
 
 struct call {
-    calls_on_answer *on_answer;
+    rpc_on_answer *on_answer;
     void *context;
 };
 
-static void send_with(struct calls *calls, const struct buffer *body, enum frame_type type,
-                      uint32_t ticket, uint32_t number)
+static void send_with(struct rpc *rpc, const struct buffer *body, enum control_type type,
+                      uint32_t call_id, uint32_t number)
 {
     size_t sent = 0, length = body ? buffer_length(body) : 0;
     for (; length - sent > PIECE; sent += PIECE)
-        channel_send(calls->channel, FRAME_PIECE, buffer_bytes(body) + sent, PIECE);
-    struct buffer *frame = channel_begin(calls->channel, type);
-    wire_put_u32(frame, ticket);
+        channel_send(rpc->channel, CONTROL_PIECE, buffer_bytes(body) + sent, PIECE);
+    struct buffer *frame = channel_begin(rpc->channel, type);
+    wire_put_u32(frame, call_id);
     wire_put_u32(frame, number);
     if (length)
         buffer_append(frame, buffer_bytes(body) + sent, length - sent);
-    channel_end(calls->channel);
+    channel_end(rpc->channel);
 }
 
-void calls_make(struct calls *calls, enum request_kind kind, const struct buffer *body,
-                calls_on_answer *on_answer, void *context)
+void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body,
+              rpc_on_answer *on_answer, void *context)
 {
     struct call *call = alloc_zeroed(1, sizeof *call);
     *call = (struct call){ on_answer, context };
-    send_with(calls, body, FRAME_CALL, idmap_add(&calls->unanswered, A_CALL, call), kind);
+    send_with(rpc, body, CONTROL_CALL, idmap_add(&rpc->unanswered, A_CALL, call), kind);
 }
 
-void calls_answer(struct calls *calls, uint32_t ticket, int error, const struct buffer *body)
+void rpc_answer(struct rpc *rpc, uint32_t call_id, int error, const struct buffer *body)
 {
-    send_with(calls, body, FRAME_ANSWER, ticket, (uint32_t)error);
+    send_with(rpc, body, CONTROL_ANSWER, call_id, (uint32_t)error);
 }
 
-static bool deliver_answer(struct calls *calls, uint32_t ticket, int error,
-                           struct wire_reader *body)
+static bool deliver_answer(struct rpc *rpc, uint32_t call_id, int error, struct wire_reader *body)
 {
-    struct call *call = idmap_find(&calls->unanswered, ticket, A_CALL);
+    struct call *call = idmap_find(&rpc->unanswered, call_id, A_CALL);
     if (!call)
         return false;
-    idmap_remove(&calls->unanswered, ticket);
+    idmap_remove(&rpc->unanswered, call_id);
     call->on_answer(call->context, error, body);
     free(call);
     return true;
 }
 
-void calls_receive(struct calls *calls, enum frame_type type, struct wire_reader *frame)
+void rpc_receive(struct rpc *rpc, enum control_type type, struct wire_reader *frame)
 {
-    uint32_t ticket = 0;
+    uint32_t call_id = 0;
     int number = 0;
-    if (type != FRAME_PIECE) {
-        ticket = wire_get_u32(frame);
-        number = wire_get_below(frame, type == FRAME_CALL ? REQUEST_KINDS : MAX_ERRNO);
+    if (type != CONTROL_PIECE) {
+        call_id = wire_get_u32(frame);
+        number = wire_get_below(frame, type == CONTROL_CALL ? REQUEST_KINDS : MAX_ERRNO);
     }
-    buffer_append(&calls->joined, frame->next, frame->left);
-    if (type == FRAME_PIECE || frame->failed)
+    buffer_append(&rpc->joined, frame->next, frame->left);
+    if (type == CONTROL_PIECE || frame->failed)
         return;
-    struct buffer whole = calls->joined;
-    calls->joined = (struct buffer){ 0 };
+    struct buffer whole = rpc->joined;
+    rpc->joined = (struct buffer){ 0 };
     struct wire_reader body = wire_reader_of(&whole);
-    if (type == FRAME_CALL)
-        calls->on_call(calls, ticket, (enum request_kind)number, &body);
-    else if (!deliver_answer(calls, ticket, number, &body))
+    if (type == CONTROL_CALL)
+        rpc->on_call(rpc, call_id, (enum request_kind)number, &body);
+    else if (!deliver_answer(rpc, call_id, number, &body))
         body.failed = true;
     frame->failed = body.failed;
     buffer_free(&whole);
 }
 
-void calls_close(struct calls *calls)
+void rpc_close(struct rpc *rpc)
 {
-    for (uint32_t i = 0; i < calls->unanswered.count; i++)
-        deliver_answer(calls, calls->unanswered.slots[i].id, ESRCH, &(struct wire_reader){ 0 });
-    idmap_free(&calls->unanswered);
-    buffer_free(&calls->joined);
+    for (uint32_t i = 0; i < rpc->unanswered.count; i++)
+        deliver_answer(rpc, rpc->unanswered.slots[i].id, ESRCH, &(struct wire_reader){ 0 });
+    idmap_free(&rpc->unanswered);
+    buffer_free(&rpc->joined);
 }

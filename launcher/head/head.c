@@ -24,11 +24,11 @@
 
 static struct {
     struct job *job;
-    struct placement placement; /* its size is 0 until it is made */
-    struct link *links;         /* for each of the job's hosts, once they are known */
-    struct survey *surveys;     /* likewise, or NULL if none is needed */
-    int starting, unfinished;   /* counts of links */
-    bool *owes_gpus;            /* by host, once they have been asked for */
+    struct placement placement;   /* its size is 0 until it is made */
+    struct agent_link *links;     /* for each of the job's hosts, once they are known */
+    struct host_info *host_infos; /* likewise, or NULL if none is needed */
+    int starting, unfinished;     /* counts of links */
+    bool *owes_gpus;              /* by host, once they have been asked for */
 
     bool launched;
     struct outcome outcome;
@@ -42,12 +42,13 @@ static struct {
 static void show_states(void)
 {
     if (head.launched) {
-        census_begin(head.job, &head.placement, head.links);
+        hang_report_begin(head.job, &head.placement, head.links);
         return;
     }
-    char *missing = latecomers_list(head.links, head.links ? head.job->hosts.count : 0);
-    watch_message("no rank has started%s%s%s", *missing || *pods_missing() ? "; waiting for " : "",
-                  missing, pods_missing());
+    char *missing = pending_hosts_list(head.links, head.links ? head.job->hosts.count : 0);
+    heartbeat_monitor_message("no rank has started%s%s%s",
+                              *missing || *pods_missing() ? "; waiting for " : "", missing,
+                              pods_missing());
     free(missing);
 }
 
@@ -65,10 +66,10 @@ static void review(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     if (head.outcome.failure.cause)
         stopping_begin();
-    if (head.unfinished > 0 || inquest_is_under_way() ||
+    if (head.unfinished > 0 || pod_status_is_under_way() ||
         !(head.links || head.outcome.failure.cause))
         return;
-    census_finish();
+    hang_report_finish();
     output_finish(head.outcome.failure.report);
     /* Only someone who has asked mpirun to stop would rather lose output than wait for it. */
     if (output_is_written() || (head.outcome.interrupt && stopping_has_given_up()))
@@ -90,12 +91,12 @@ static bool display(void)
 {
     bool may_block = head.job->shows_map || head.job->shows_hosts || head.job->shows_bindings;
     if (may_block)
-        watch_pause();
+        heartbeat_monitor_pause();
     int rc = display_placement(head.job, &head.placement);
     if (rc < 0)
         on_output_error(-rc);
     if (may_block)
-        watch_resume();
+        heartbeat_monitor_resume();
     return rc == 0;
 }
 
@@ -107,7 +108,7 @@ static bool needs_gpus(void)
 static bool plan(void)
 {
     struct cause cause;
-    if (placement_plan(head.job, head.surveys, &head.placement, &cause) == 0)
+    if (placement_plan(head.job, head.host_infos, &head.placement, &cause) == 0)
         return needs_gpus() || display();
     outcome_fail(&head.outcome, "usage", STATUS_USAGE, "%s", cause.text);
     return false;
@@ -120,7 +121,7 @@ static void ask_for_gpus(void)
         head.owes_gpus[h] = head.placement.ranks_on[h] > 0;
         head.starting += head.owes_gpus[h];
     }
-    dispatch_launches(head.job, &head.placement, head.surveys, head.links, FRAME_LIST_GPUS);
+    launch_builder_send(head.job, &head.placement, head.host_infos, head.links, CONTROL_LIST_GPUS);
 }
 
 static void launch(void)
@@ -142,14 +143,14 @@ static void launch(void)
     }
     for (int h = 0; h < job->hosts.count; h++)
         if (!head.placement.ranks_on[h] || job->dry_run)
-            link_release(&head.links[h]);
+            agent_link_release(&head.links[h]);
     if (job->dry_run)
         return;
     head.launched = true;
     head.has_aborted = alloc_zeroed((size_t)head.placement.size, sizeof(bool));
     stopping_note_launch();
-    dispatch_launches(job, &head.placement, head.surveys, head.links, FRAME_LAUNCH);
-    exchange_open(job, &head.placement, head.links);
+    launch_builder_send(job, &head.placement, head.host_infos, head.links, CONTROL_LAUNCH);
+    rpc_server_open(job, &head.placement, head.links);
     input_open(job, &head.placement, head.links);
 }
 
@@ -159,41 +160,41 @@ static void count_started(void)
         launch();
 }
 
-static void on_link_ready(struct link *link)
+static void on_link_ready(struct agent_link *link)
 {
-    watch_begin((int)(link - head.links));
-    if (!head.surveys) {
+    heartbeat_monitor_begin((int)(link - head.links));
+    if (!head.host_infos) {
         count_started();
         return;
     }
-    wire_put_u32(channel_begin(&link->channel, FRAME_TAKE_SURVEY), head.job->torch_env);
+    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), head.job->torch_env);
     channel_end(&link->channel);
 }
 
-static void on_link_ended(struct link *link, const char *problem)
+static void on_link_ended(struct agent_link *link, const char *problem)
 {
     head.unfinished--;
     input_taken((int)(link - head.links), false);
     if (problem && (head.launched || !head.outcome.failure.cause)) {
         outcome_host_lost(&head.outcome, link->host->name, problem, !link->fell_silent);
-        char *others = latecomers_list(head.links, link->timed_out ? head.job->hosts.count : 0);
+        char *others = pending_hosts_list(head.links, link->timed_out ? head.job->hosts.count : 0);
         if (*others)
             outcome_remark(&head.outcome, "also missing: %s", others);
         free(others);
         if (link->agent_pid && rsh_is_kubectl() && !link->host->is_local)
-            inquest_begin(link->host->name, head.job->kubernetes.container, link->answered_at,
-                          &head.outcome);
+            pod_status_begin(link->host->name, head.job->kubernetes.container, link->answered_at,
+                             &head.outcome);
     }
-    exchange_host_done((int)(link - head.links), false);
+    rpc_server_host_done((int)(link - head.links), false);
 }
 
 /* Frames from agents */
 
-static void on_survey(int host, struct wire_reader *body)
+static void on_host_info(int host, struct wire_reader *body)
 {
-    if ((body->failed = !head.surveys || head.surveys[host].topology.cpus))
+    if ((body->failed = !head.host_infos || head.host_infos[host].topology.cpus))
         return;
-    survey_decode(body, &head.surveys[host]);
+    host_info_decode(body, &head.host_infos[host]);
     if (!body->failed)
         count_started();
 }
@@ -236,7 +237,7 @@ static void on_rank_ended(int host, struct wire_reader *body)
     struct ending ending = ending_decode(body, head.placement.size);
     if ((body->failed |= head.placement.ranks[ending.rank].host != host))
         return;
-    ending.at = watch_convert_time(host, ending.at);
+    ending.at = heartbeat_monitor_convert_time(host, ending.at);
     ending.was_told |= head.has_aborted[ending.rank]; /* its exit is then no news */
     head.has_aborted[ending.rank] |= !ending_is_exit(&ending);
     summary_note(&head.placement, &ending);
@@ -262,52 +263,52 @@ static void on_cannot_start(int host, struct wire_reader *body)
                       "cannot %s on %s: %s", what, name, why);
 }
 
-static void on_frame(struct link *link, enum frame_type type, struct wire_reader *body)
+static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)
 {
     int host = (int)(link - head.links);
-    bool needs_launch = type != FRAME_SURVEY && type != FRAME_GPUS && type != FRAME_CANNOT_START &&
-                        type != FRAME_HEARTBEAT;
+    bool needs_launch = type != CONTROL_HOST_INFO && type != CONTROL_GPUS &&
+                        type != CONTROL_CANNOT_START && type != CONTROL_HEARTBEAT;
     if ((body->failed = needs_launch && !head.launched))
         return;
     switch (type) {
-    case FRAME_HEARTBEAT:
-        watch_take_heartbeat(host, body);
+    case CONTROL_HEARTBEAT:
+        heartbeat_monitor_take_heartbeat(host, body);
         break;
-    case FRAME_STATES:
-        census_take(host, body);
+    case CONTROL_STATES:
+        hang_report_take(host, body);
         break;
-    case FRAME_SURVEY:
-        on_survey(host, body);
+    case CONTROL_HOST_INFO:
+        on_host_info(host, body);
         break;
-    case FRAME_GPUS:
+    case CONTROL_GPUS:
         on_gpus(host, body);
         break;
-    case FRAME_OUTPUT:
+    case CONTROL_OUTPUT:
         on_output(host, body);
         break;
-    case FRAME_INPUT_TAKEN:
+    case CONTROL_INPUT_TAKEN:
         input_taken(host, wire_get_u32(body));
         break;
-    case FRAME_MPI_STARTED:
+    case CONTROL_MPI_STARTED:
         on_mpi_started(body);
         break;
-    case FRAME_RANK_ENDED:
+    case CONTROL_RANK_ENDED:
         on_rank_ended(host, body);
         break;
-    case FRAME_CANNOT_START:
+    case CONTROL_CANNOT_START:
         on_cannot_start(host, body);
         break;
-    case FRAME_WARNING:
+    case CONTROL_WARNING:
         if (!head.job->quiet)
             output_message("warning: on %s, %s", link->host->name, wire_get_text(body));
         break;
-    case FRAME_PIECE:
-    case FRAME_CALL:
-    case FRAME_ANSWER:
-        exchange_receive(host, type, body);
+    case CONTROL_PIECE:
+    case CONTROL_CALL:
+    case CONTROL_ANSWER:
+        rpc_server_receive(host, type, body);
         break;
-    case FRAME_DONE:
-        exchange_host_done(host, wire_get_u32(body));
+    case CONTROL_DONE:
+        rpc_server_host_done(host, wire_get_u32(body));
         break;
     default:
         body->failed = true;
@@ -326,13 +327,13 @@ static bool prepare_hosts(void)
     const struct hosts *hosts = &head.job->hosts;
     head.links = alloc_zeroed((size_t)hosts->count, sizeof *head.links);
     bool must_ask =
-        placement_needs_surveys(head.job) && !(hosts->count == 1 && placement_skips(head.job, 0));
+        placement_needs_host_info(head.job) && !(hosts->count == 1 && placement_skips(head.job, 0));
     if (!must_ask && (!plan() || head.job->dry_run))
         return false;
     if (must_ask || head.job->torch_env)
-        head.surveys = alloc_zeroed((size_t)hosts->count, sizeof *head.surveys);
+        head.host_infos = alloc_zeroed((size_t)hosts->count, sizeof *head.host_infos);
     for (int h = 0; h < hosts->count; h++) {
-        int rc = hosts->items[h]->is_local && is_needed(h) ? link_fork_local_agent() : 0;
+        int rc = hosts->items[h]->is_local && is_needed(h) ? agent_link_fork_local_agent() : 0;
         if (rc < 0) {
             outcome_fail(&head.outcome, "start", STATUS_CANNOT_RUN, "cannot fork: %s",
                          strerror(-rc));
@@ -344,16 +345,16 @@ static bool prepare_hosts(void)
 
 static void reach_hosts(void)
 {
-    static const struct link_events events = { on_link_ready, on_frame, on_link_ended };
+    static const struct agent_link_events events = { on_link_ready, on_frame, on_link_ended };
     const struct hosts *hosts = &head.job->hosts;
     stopping_note_links(head.links, hosts->count);
-    watch_open(head.links, hosts->count);
+    heartbeat_monitor_open(head.links, hosts->count);
     if (!head.job->quiet)
-        latecomers_watch(head.links, hosts->count);
+        pending_hosts_watch(head.links, hosts->count);
     for (int h = 0; h < hosts->count; h++) {
         if (!is_needed(h))
             continue;
-        link_start(&head.links[h], hosts->items[h], &events, head.job->verbose);
+        agent_link_start(&head.links[h], hosts->items[h], &events, head.job->verbose);
         head.starting++;
         head.unfinished++;
     }
@@ -384,8 +385,8 @@ static void run(void)
         reach_hosts();
     ev_run(EV_DEFAULT, 0);
     pods_close();
-    watch_close();
-    link_bury_local_agent();
+    heartbeat_monitor_close();
+    agent_link_bury_local_agent();
 }
 
 static void conclude(const char *summary)
@@ -425,14 +426,14 @@ int head_run(struct job *job)
         run();
     conclude(rc < 0 ? NULL : job->summary);
 
-    exchange_close();
+    rpc_server_close();
     for (int h = 0; head.links && h < job->hosts.count; h++) {
-        link_free(&head.links[h]);
-        if (head.surveys)
-            survey_free(&head.surveys[h]);
+        agent_link_free(&head.links[h]);
+        if (head.host_infos)
+            host_info_free(&head.host_infos[h]);
     }
     free(head.links);
-    free(head.surveys);
+    free(head.host_infos);
     free(head.owes_gpus);
     free(head.has_aborted);
     rsh_close();

@@ -43,7 +43,8 @@ static char *public_name(const struct host *host)
     return is_vague ? own : host->name;
 }
 
-void dispatch_describe(const struct job *job, const struct placement *placement, struct buffer *out)
+void launch_builder_describe(const struct job *job, const struct placement *placement,
+                             struct buffer *out)
 {
     int *number_of = number_hosts(placement, job->hosts.count);
     struct strings names = { alloc_zeroed((size_t)job->hosts.count, sizeof(char *)), 0 };
@@ -81,11 +82,12 @@ static struct launch_rank *group_by_host(const struct job *job, const struct pla
     return ranks;
 }
 
-void dispatch_launches(const struct job *job, const struct placement *placement,
-                       const struct survey *surveys, struct link *links, enum frame_type type)
+void launch_builder_send(const struct job *job, const struct placement *placement,
+                         const struct host_info *host_infos, struct agent_link *links,
+                         enum control_type type)
 {
     char *directory = get_current_dir_name();
-    struct launch shared = {
+    struct launch_message shared = {
         .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
         .mapping = encode_mapping(placement, job->hosts.count),
         .job_size = placement->size,
@@ -99,20 +101,20 @@ void dispatch_launches(const struct job *job, const struct placement *placement,
     };
     environment_collect(&shared);
     if (job->torch_env)
-        torch_add_meeting_place(job, placement, surveys, &shared.forced);
+        torch_add_meeting_place(job, placement, host_infos, &shared.forced);
     strings_add_all(&shared.forced, &job->variables);
 
-    struct launch own = shared;
+    struct launch_message own = shared;
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
         own.host_name = public_name(job->hosts.items[h]);
         struct buffer *frame = channel_begin(&links[h].channel, type);
-        if (type == FRAME_LIST_GPUS)
+        if (type == CONTROL_LIST_GPUS)
             wire_put_u32(frame, (uint32_t)setting_number(SETTING_LAUNCH_TIMEOUT));
-        launch_encode(&own, frame);
+        launch_message_encode(&own, frame);
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;
     }
-    launch_free(&shared); /* whose rank_count is 0, so that nothing borrowed is freed */
+    launch_message_free(&shared); /* whose rank_count is 0, so that nothing borrowed is freed */
 }

@@ -13,7 +13,7 @@
 static const int handled[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP };
 
 static struct {
-    struct link *links;
+    struct agent_link *links;
     int count;
     struct outcome *outcome;
     void (*on_quit)(void);
@@ -29,14 +29,14 @@ static void signal_ranks(int signal, bool ending)
 {
     stop.was_sent[signal] = true;
     for (int h = 0; h < stop.count; h++) {
-        struct link *link = &stop.links[h];
-        if (stop.launched && link->state == LINK_READY) {
-            struct buffer *frame = channel_begin(&link->channel, FRAME_SIGNAL);
+        struct agent_link *link = &stop.links[h];
+        if (stop.launched && link->state == AGENT_LINK_READY) {
+            struct buffer *frame = channel_begin(&link->channel, CONTROL_SIGNAL);
             wire_put_u32(frame, (uint32_t)signal);
             wire_put_u32(frame, ending);
             channel_end(&link->channel);
         } else if (ending) {
-            link_release(link);
+            agent_link_release(link);
         }
     }
 }
@@ -52,14 +52,14 @@ static void give_up(void)
 {
     stop.stage = GIVEN_UP;
     for (int h = 0; h < stop.count; h++) {
-        struct link *link = &stop.links[h];
+        struct agent_link *link = &stop.links[h];
         if (link->channel.is_open) {
             struct cause problem;
             cause_set(&problem, 0, "gave up on %s, whose ranks are not known to have ended",
                       link->host->name);
             outcome_host_lost(stop.outcome, link->host->name, problem.text, false);
         }
-        link_release(link);
+        agent_link_release(link);
     }
 }
 
@@ -81,7 +81,7 @@ static void escalate(int first_signal, const char *why_kill)
 static void on_stage_over(struct ev_loop *loop, ev_timer *timer, int events)
 {
     bool was_waiting = stop.awaits_silent_host;
-    stop.awaits_silent_host = stop.stage == KILLING && watch_finds_silence();
+    stop.awaits_silent_host = stop.stage == KILLING && heartbeat_monitor_finds_silence();
     if (stop.awaits_silent_host || was_waiting)
         start_timer(LAST_WAIT_SECONDS);
     else
@@ -92,11 +92,11 @@ static void on_stage_over(struct ev_loop *loop, ev_timer *timer, int events)
 static void suspend(ev_signal *watcher)
 {
     signal_ranks(SIGTSTP, false);
-    watch_pause();
+    heartbeat_monitor_pause();
     ev_signal_stop(EV_DEFAULT, watcher);
     (void)raise(SIGTSTP); /* ignored if there is no shell that could continue this process */
     ev_signal_start(EV_DEFAULT, watcher);
-    watch_resume();
+    heartbeat_monitor_resume();
     signal_ranks(SIGCONT, false);
 }
 
@@ -131,7 +131,7 @@ static bool is_ignored(int signal)
     return sigaction(signal, NULL, &inherited) == 0 && inherited.sa_handler == SIG_IGN;
 }
 
-void stopping_note_links(struct link *links, int count)
+void stopping_note_links(struct agent_link *links, int count)
 {
     stop.links = links;
     stop.count = count;

@@ -6,7 +6,7 @@
 
 /* `on_quit` is called for SIGQUIT. */
 void stopping_open(struct outcome *outcome, void (*on_quit)(void));
-void stopping_note_links(struct link *links, int count);
+void stopping_note_links(struct agent_link *links, int count);
 /* From now on there are ranks to signal. */
 void stopping_note_launch(void);
 /* Starts to end the job, unless that has begun. */

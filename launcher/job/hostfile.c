@@ -67,7 +67,7 @@ static int read_field(char **rest, struct mention *mention, const char **user, s
                      "unknown field '%.40s'; there are slots, max_slots, port and username", key);
 }
 
-struct reading {
+struct hostfile_parser {
     struct hosts *hosts;
     bool in_comment;
 };
@@ -91,7 +91,7 @@ static void blank_out_comments(char *line, bool *in_comment)
 
 static int read_line(void *context, char *line, struct cause *cause)
 {
-    struct reading *reading = context;
+    struct hostfile_parser *reading = context;
     blank_out_comments(line, &reading->in_comment);
     if (!*(line = text_trim(line)))
         return 0;
@@ -111,7 +111,7 @@ static int read_line(void *context, char *line, struct cause *cause)
 
 int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause)
 {
-    struct reading reading = { hosts, false };
+    struct hostfile_parser reading = { hosts, false };
     hosts->from_file = true;
     int rc = textfile_read(path, "hostfile", read_line, &reading, cause);
     if (rc == 0 && reading.in_comment)

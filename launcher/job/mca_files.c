@@ -12,12 +12,13 @@
 #include "launcher/os/process.h"
 
 /* Within one file the last line wins, so its settings are collected and then set backwards. */
-struct file {
+struct mca_file {
     struct strings settings; /* a name, its value, a name, ... */
     struct strings variables;
 };
 
-static int add_setting(struct file *file, const char *name, const char *value, struct cause *cause)
+static int add_setting(struct mca_file *file, const char *name, const char *value,
+                       struct cause *cause)
 {
     if (!*name || strpbrk(name, " \t="))
         return cause_set(cause, -EINVAL, "'%.80s' is not the name of a setting", name);
@@ -26,7 +27,7 @@ static int add_setting(struct file *file, const char *name, const char *value, s
     return 0;
 }
 
-static int read_options(struct file *file, const char *line, struct cause *cause)
+static int read_options(struct mca_file *file, const char *line, struct cause *cause)
 {
     struct strings words = { 0 };
     int rc =
@@ -68,7 +69,7 @@ static int read_line(void *file, char *line, struct cause *cause)
 
 static int read_file(const char *path, struct job *job, struct cause *cause)
 {
-    struct file file = { 0 };
+    struct mca_file file = { 0 };
     int rc = textfile_read(path, "settings file", read_line, &file, cause);
     for (size_t end = file.settings.count; rc == 0 && end > 0; end -= 2)
         if ((rc = setting_export(file.settings.items[end - 2], file.settings.items[end - 1],

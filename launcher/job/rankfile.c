@@ -8,13 +8,14 @@
 #include "launcher/job/textfile.h"
 #include "launcher/os/cpu_choice.h"
 
-struct reading {
+struct rankfile_parser {
     struct job *job;
     int capacity;
     int listed_hosts; /* before the file added any */
 };
 
-static int find_host(struct reading *reading, const char *name, int *out, struct cause *cause)
+static int find_host(struct rankfile_parser *reading, const char *name, int *out,
+                     struct cause *cause)
 {
     struct hosts *hosts = &reading->job->hosts;
     if (name[0] == '+') {
@@ -32,7 +33,7 @@ static int find_host(struct reading *reading, const char *name, int *out, struct
                             cause);
 }
 
-static struct pinned_rank *entry_for(struct reading *reading, int rank)
+static struct pinned_rank *entry_for(struct rankfile_parser *reading, int rank)
 {
     struct job *job = reading->job;
     if (rank >= reading->capacity) {
@@ -68,7 +69,7 @@ static int read_line(void *context, char *line, struct cause *cause)
 
 int rankfile_read(const char *path, struct job *job, struct cause *cause)
 {
-    struct reading reading = { .job = job, .listed_hosts = job->hosts.count };
+    struct rankfile_parser reading = { .job = job, .listed_hosts = job->hosts.count };
     int rc = textfile_read(path, "rankfile", read_line, &reading, cause);
     for (int rank = 0; rc == 0 && (rank == 0 || rank < job->pinned_count); rank++)
         if (!job->pinned_count || job->pinned[rank].host == UNSTATED)

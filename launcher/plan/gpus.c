@@ -7,7 +7,7 @@
 #include "common/alloc.h"
 #include "common/cpus.h"
 
-struct gpu {
+struct listed_gpu {
     const char *name, *cpus;
     bool is_taken;
     int nearness[MAX_GPUS]; /* to each local rank */
@@ -15,7 +15,7 @@ struct gpu {
 
 /* By the share of the rank's CPUs that are local to the GPU, and then by how few those are, since
  * Linux calls all CPUs local to a device whose place it does not know. */
-static int nearness_of(const struct placed_rank *rank, const struct gpu *gpu)
+static int nearness_of(const struct placed_rank *rank, const struct listed_gpu *gpu)
 {
     struct cpus bound, local;
     if (!rank->cpus || !cpus_parse(rank->cpus, &bound) || !cpus_parse(gpu->cpus, &local))
@@ -28,7 +28,7 @@ static int nearness_of(const struct placed_rank *rank, const struct gpu *gpu)
 
 /* The nearest pair is matched first. Ranks that are equally near take turns, so that one does not
  * get all the near GPUs. Returns each rank's `each` choices in turn. */
-static int *match(struct gpu *gpus, int gpu_count, int rank_count, int each)
+static int *match(struct listed_gpu *gpus, int gpu_count, int rank_count, int each)
 {
     int *chosen = alloc_zeroed(MAX_GPUS, sizeof(int)), held[MAX_GPUS] = { 0 };
     for (int left = rank_count * each; left > 0; left--) {
@@ -78,8 +78,8 @@ static bool see_alike(const struct section *first, const struct section *other)
     return true;
 }
 
-static int share_out(const struct job *job, struct placement *placement, int host, struct gpu *gpus,
-                     int gpu_count, struct cause *cause)
+static int share_out(const struct job *job, struct placement *placement, int host,
+                     struct listed_gpu *gpus, int gpu_count, struct cause *cause)
 {
     const struct section *first = NULL;
     struct placed_rank *end = placement->ranks + placement->size;
@@ -113,7 +113,7 @@ int gpus_place(const struct job *job, struct placement *placement, int host,
                struct wire_reader *body, struct cause *cause)
 {
     const char *problem = wire_get_text(body);
-    struct gpu *gpus = alloc_zeroed(MAX_GPUS, sizeof *gpus);
+    struct listed_gpu *gpus = alloc_zeroed(MAX_GPUS, sizeof *gpus);
     int count = 0, rc;
     for (; body->left && !body->failed && count < MAX_GPUS; count++) {
         gpus[count].name = wire_get_text(body);

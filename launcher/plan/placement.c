@@ -24,7 +24,7 @@ static bool counts_depend_on_hosts(const struct job *job)
              policy->per_object || job->pinned_count || (job->hosts.count == 1 && all_counted));
 }
 
-bool placement_needs_surveys(const struct job *job)
+bool placement_needs_host_info(const struct job *job)
 {
     const struct policy *policy = &job->policy;
     for (int rank = 0; rank < job->pinned_count; rank++)
@@ -60,20 +60,20 @@ int placement_slots_from_cpus(const struct policy *policy, const struct topology
     return slots ? slots : 1;
 }
 
-static int size_up_hosts(struct planner *planner, const struct survey *surveys)
+static int size_up_hosts(struct planner *planner, const struct host_info *host_infos)
 {
     for (int h = 0; h < planner->job->hosts.count; h++) {
         int *slots = &planner->plan.slots_on[h];
         *slots = planner->job->hosts.items[h]->slots;
         if (*slots == UNSTATED && planner->policy.default_slots)
             *slots = planner->policy.default_slots;
-        if (!surveys || placement_skips(planner->job, h))
+        if (!host_infos || placement_skips(planner->job, h))
             continue;
-        if (take_topology(planner, h, &surveys[h].topology) < 0)
+        if (take_topology(planner, h, &host_infos[h].topology) < 0)
             return -EINVAL;
         if (*slots == UNSTATED)
             *slots = placement_slots_from_cpus(&planner->policy, &planner->topologies[h],
-                                               surveys[h].cpu_quota);
+                                               host_infos[h].cpu_quota);
     }
     return 0;
 }
@@ -179,10 +179,10 @@ static void number_ranks(struct planner *planner)
     free(sorted);
 }
 
-static int plan(struct planner *planner, const struct survey *surveys)
+static int plan(struct planner *planner, const struct host_info *host_infos)
 {
     const struct job *job = planner->job;
-    int rc = size_up_hosts(planner, surveys);
+    int rc = size_up_hosts(planner, host_infos);
     for (int section = 0; section < job->section_count && rc == 0; section++)
         rc = share_section(planner, section);
     if (rc < 0 || (rc = check_slots(planner)) < 0)
@@ -196,20 +196,20 @@ static int plan(struct planner *planner, const struct survey *surveys)
     return rc;
 }
 
-int placement_plan(const struct job *job, const struct survey *surveys, struct placement *out,
+int placement_plan(const struct job *job, const struct host_info *host_infos, struct placement *out,
                    struct cause *cause)
 {
     size_t hosts = (size_t)job->hosts.count;
     struct planner planner = {
         .job = job,
         .policy = job->policy,
-        .topologies = surveys ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
+        .topologies = host_infos ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
         .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),
                   .slots_on = alloc_zeroed(hosts, sizeof(int)) },
         .cause = cause,
     };
-    int rc = plan(&planner, surveys);
-    for (size_t h = 0; surveys && h < hosts; h++)
+    int rc = plan(&planner, host_infos);
+    for (size_t h = 0; host_infos && h < hosts; h++)
         topology_free(&planner.topologies[h]);
     free(planner.topologies);
     free(planner.anchors);

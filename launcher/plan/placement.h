@@ -22,9 +22,9 @@ struct placement {
 };
 
 /* Whether the hosts must be surveyed first. */
-bool placement_needs_surveys(const struct job *job);
+bool placement_needs_host_info(const struct job *job);
 /* `surveys` has one for each host, or is NULL if they are not needed. Returns 0 or -EINVAL. */
-int placement_plan(const struct job *job, const struct survey *surveys, struct placement *out,
+int placement_plan(const struct job *job, const struct host_info *host_infos, struct placement *out,
                    struct cause *cause);
 void placement_free(struct placement *placement);
 /* The slots of a host that states none. */

@@ -10,7 +10,7 @@
 /* How likely the other hosts are to reach an address: more for each that shares its subnet, and
  * not at all if one has that same address, as each has docker0's. */
 static long reach_of(const struct in6_addr *address, const struct job *job,
-                     const struct placement *placement, const struct survey *surveys)
+                     const struct placement *placement, const struct host_info *host_infos)
 {
     long neighbours = 0;
     bool named = false, unique = true;
@@ -22,9 +22,9 @@ static long reach_of(const struct in6_addr *address, const struct job *job,
             continue;
         }
         bool shares_subnet = false;
-        for (int i = 0; placement->ranks_on[h] && i < surveys[h].interface_count; i++) {
-            unique &= !IN6_ARE_ADDR_EQUAL(address, &surveys[h].interfaces[i].address);
-            shares_subnet |= netaddr_in_subnet(address, &surveys[h].interfaces[i]);
+        for (int i = 0; placement->ranks_on[h] && i < host_infos[h].interface_count; i++) {
+            unique &= !IN6_ARE_ADDR_EQUAL(address, &host_infos[h].interfaces[i].address);
+            shares_subnet |= netaddr_in_subnet(address, &host_infos[h].interfaces[i]);
         }
         neighbours += shares_subnet;
     }
@@ -35,10 +35,10 @@ static long reach_of(const struct in6_addr *address, const struct job *job,
 }
 
 void torch_add_meeting_place(const struct job *job, const struct placement *placement,
-                             const struct survey *surveys, struct strings *variables)
+                             const struct host_info *host_infos, struct strings *variables)
 {
     int host = placement->ranks[0].host;
-    const struct survey *master = &surveys[host];
+    const struct host_info *master = &host_infos[host];
     struct netaddr_interface *own = alloc_zeroed((size_t)master->interface_count, sizeof *own);
     memcpy(own, master->interfaces, (size_t)master->interface_count * sizeof *own);
     int count = netaddr_filter(own, master->interface_count, setting_text(SETTING_TCP_IF_INCLUDE),
@@ -46,7 +46,7 @@ void torch_add_meeting_place(const struct job *job, const struct placement *plac
     char address[INET6_ADDRSTRLEN] = "127.0.0.1";
     long best = 0;
     for (int i = 0; i < count && placement->ranks_on[host] < placement->size; i++) {
-        long reach = reach_of(&own[i].address, job, placement, surveys);
+        long reach = reach_of(&own[i].address, job, placement, host_infos);
         if (reach > best) {
             best = reach;
             netaddr_format(&own[i].address, address);

@@ -13,37 +13,37 @@
 enum step { WRITE_BYTES, SEND_FRAME, HANG_UP, STEPS };
 enum { HOSTS = 3 };
 
-static struct link links[HOSTS];
+static struct agent_link links[HOSTS];
 static struct channel agents[HOSTS];
 
 /* In place of link.c, which has processes. */
-void link_release(struct link *link)
+void agent_link_release(struct agent_link *link)
 {
     channel_close(&link->channel);
 }
 
 static void check_launch(struct wire_reader *body)
 {
-    struct launch launch;
+    struct launch_message launch;
     int length = (int)body->left;
-    launch_decode(body, &launch);
+    launch_message_decode(body, &launch);
     assert(launch.rank_count <= length);
     for (int i = 0; !body->failed && i < launch.rank_count; i++) {
         const struct launch_rank *rank = &launch.ranks[i];
         assert(rank->rank < launch.job_size && rank->program->argv.count);
-        assert(launch_local_rank(&launch, rank->rank) == i);
+        assert(launch_message_local_rank(&launch, rank->rank) == i);
     }
-    launch_free(&launch);
+    launch_message_free(&launch);
 }
 
-static void check_survey(struct wire_reader *body)
+static void check_host_info(struct wire_reader *body)
 {
-    struct survey survey = { 0 };
+    struct host_info host_info = { 0 };
     int length = (int)body->left;
-    survey_decode(body, &survey);
-    assert(survey.topology.count + survey.interface_count <= length);
-    assert(body->failed || (survey.topology.count > 0 && survey.cpu_quota > 0));
-    survey_free(&survey);
+    host_info_decode(body, &host_info);
+    assert(host_info.topology.count + host_info.interface_count <= length);
+    assert(body->failed || (host_info.topology.count > 0 && host_info.cpu_quota > 0));
+    host_info_free(&host_info);
 }
 
 static void check_gpus(struct wire_reader *body)
@@ -70,35 +70,35 @@ static void check_ending(struct wire_reader *body)
 
 static int host_of(struct channel *channel)
 {
-    return (int)(CONTAINER_OF(channel, struct link, channel) - links);
+    return (int)(CONTAINER_OF(channel, struct agent_link, channel) - links);
 }
 
-static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *frame)
+static void on_frame(struct channel *channel, enum control_type type, struct wire_reader *frame)
 {
     char *copy = fuzz_copy(frame->next, frame->left);
     struct wire_reader body = { copy, frame->left, false };
-    if (type == FRAME_LAUNCH)
+    if (type == CONTROL_LAUNCH)
         check_launch(&body);
-    else if (type == FRAME_RANK_ENDED)
+    else if (type == CONTROL_RANK_ENDED)
         check_ending(&body);
-    else if (type == FRAME_SURVEY)
-        check_survey(&body);
-    else if (type == FRAME_GPUS)
+    else if (type == CONTROL_HOST_INFO)
+        check_host_info(&body);
+    else if (type == CONTROL_GPUS)
         check_gpus(&body);
-    else if (type == FRAME_PIECE || type == FRAME_CALL || type == FRAME_ANSWER)
-        exchange_receive(host_of(channel), type, &body);
-    else if (type == FRAME_DONE)
-        exchange_host_done(host_of(channel), wire_get_u32(&body));
+    else if (type == CONTROL_PIECE || type == CONTROL_CALL || type == CONTROL_ANSWER)
+        rpc_server_receive(host_of(channel), type, &body);
+    else if (type == CONTROL_DONE)
+        rpc_server_host_done(host_of(channel), wire_get_u32(&body));
     frame->failed = body.failed;
     free(copy);
 }
 
 static void on_lost(struct channel *channel, const char *why)
 {
-    exchange_host_done(host_of(channel), false);
+    rpc_server_host_done(host_of(channel), false);
 }
 
-static void on_frame_from_head(struct channel *agent, enum frame_type type,
+static void on_frame_from_head(struct channel *agent, enum control_type type,
                                struct wire_reader *body)
 {
 }
@@ -115,7 +115,7 @@ static void take_step(struct wire_reader part, const int *agent_fds)
     if (step == HANG_UP) {
         channel_close(&agents[host]);
     } else if (step == SEND_FRAME) {
-        enum frame_type type = fuzz_take_choice(&part, 256);
+        enum control_type type = fuzz_take_choice(&part, 256);
         channel_send(&agents[host], type, part.next, part.left);
     } else if (agents[host].is_open) {
         (void)send(agent_fds[host], part.next, part.left, 0); /* the head may have hung up */
@@ -126,7 +126,7 @@ static void take_step(struct wire_reader part, const int *agent_fds)
 static int connect_agent(int host)
 {
     int ends[2];
-    links[host] = (struct link){ .channel = { .on_frame = on_frame, .on_lost = on_lost } };
+    links[host] = (struct agent_link){ .channel = { .on_frame = on_frame, .on_lost = on_lost } };
     agents[host] = (struct channel){ .on_frame = on_frame_from_head, .on_lost = on_head_lost };
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 ||
         channel_open(&links[host].channel, ends[0], ends[0]) < 0 ||
@@ -151,12 +151,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     int agent_fds[HOSTS];
     for (int host = 0; host < HOSTS; host++)
         agent_fds[host] = connect_agent(host);
-    exchange_open(&job, &placement, links);
+    rpc_server_open(&job, &placement, links);
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);)
         take_step(part, agent_fds);
     for (int host = 0; host < HOSTS; host++)
-        exchange_host_done(host, true);
-    exchange_close();
+        rpc_server_host_done(host, true);
+    rpc_server_close();
     for (int host = 0; host < HOSTS; host++) {
         channel_free(&links[host].channel);
         channel_free(&agents[host]);

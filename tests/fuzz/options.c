@@ -60,21 +60,21 @@ static void place(const struct job *job, struct wire_reader machine)
     do
         cpus[count] = (struct cpu){ count, (unsigned)fuzz_take_choice(&machine, 1 << LEVEL_HOST) };
     while (++count < LARGEST_MACHINE && machine.left);
-    struct survey *surveys = alloc_zeroed((size_t)job->hosts.count, sizeof *surveys);
+    struct host_info *host_infos = alloc_zeroed((size_t)job->hosts.count, sizeof *host_infos);
     for (int h = 0; h < job->hosts.count; h++)
         if (!placement_skips(job, h))
-            surveys[h] = (struct survey){ .topology = { count, cpus }, .cpu_quota = INT_MAX };
+            host_infos[h] = (struct host_info){ .topology = { count, cpus }, .cpu_quota = INT_MAX };
 
     struct placement placement;
     struct cause cause;
     bool has_no_host = job->hosts.count == 1 && placement_skips(job, 0);
-    bool is_surveyed = placement_needs_surveys(job) && !has_no_host;
-    if (placement_plan(job, is_surveyed ? surveys : NULL, &placement, &cause) == 0) {
+    bool has_host_info = placement_needs_host_info(job) && !has_no_host;
+    if (placement_plan(job, has_host_info ? host_infos : NULL, &placement, &cause) == 0) {
         check_placement(job, &placement);
         display_placement(job, &placement);
         placement_free(&placement);
     }
-    free(surveys);
+    free(host_infos);
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)

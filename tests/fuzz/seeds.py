@@ -94,21 +94,21 @@ def pmi1():
 
 def control():
     steps = enum("tests/fuzz/control.c", "step")
-    frames = enum("launcher/control/control.h", "frame_type")
+    frames = enum("launcher/control/control.h", "control_type")
     requests = enum("pmi/request.h", "request_kind")
 
     def step(host, name, *fields):
         return wire(bytes([host, steps[name]]), *fields)
 
     def frame(host, name, *fields):
-        return step(host, "SEND_FRAME", bytes([frames["FRAME_" + name]]), *fields)
+        return step(host, "SEND_FRAME", bytes([frames["CONTROL_" + name]]), *fields)
 
     def call(host, name, *fields):
         return frame(host, "CALL", 7, requests["REQUEST_" + name], *fields)
 
     yield [
         step(0, "WRITE_BYTES", b"a shell's chatter\n\0MUS"),
-        step(0, "WRITE_BYTES", b"TER\1\0", 8, frames["FRAME_CALL"], 7),
+        step(0, "WRITE_BYTES", b"TER\1\0", 8, frames["CONTROL_CALL"], 7),
         step(0, "WRITE_BYTES", requests["REQUEST_DESCRIBE"]),
     ]
     job = wire("job", "host", "(vector,(0,1,2))", 1000, 2, "/", 1, "A=b", 0, 0, 10, 0, 0)
@@ -117,8 +117,8 @@ def control():
     yield [frame(0, "LAUNCH", job, 2, 1, 0, "", "", program, 0, 0, "", "")]  # ranks out of order
     yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(7)]
-    yield [frame(0, "SURVEY", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
-    yield [frame(0, "SURVEY", 8192), frame(1, "SURVEY", 1, 0, 0, 0, 0, 65535)]  # counts, no items
+    yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
+    yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]  # counts, no items
     yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]
     yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
     yield [

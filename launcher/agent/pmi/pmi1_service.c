@@ -24,7 +24,7 @@ struct client {
 };
 
 static struct {
-    struct rendezvous *shared;
+    struct pmi_service *shared;
     struct store store;
     struct client *clients;
     int count, in_fence;
@@ -78,7 +78,7 @@ static void enter_fence(struct client *client)
     request_begin_fence(&body, FENCE_PMI1, 0, NULL, 0);
     buffer_append(&body, buffer_bytes(journal), buffer_length(journal));
     buffer_clear(journal);
-    calls_make(&service.shared->head, REQUEST_FENCE, &body, on_fence_over, NULL);
+    rpc_call(&service.shared->head, REQUEST_FENCE, &body, on_fence_over, NULL);
     buffer_free(&body);
 }
 
@@ -96,7 +96,7 @@ static void expect_mpich_files(void)
 {
     uint32_t hash = hash_fnv1a(service.shared->launch->job_name);
     char *pattern = alloc_format("mpich_???_%x_%d", hash, service.own_host);
-    keeper_add_files("/dev/shm/", pattern);
+    reaper_add_files("/dev/shm/", pattern);
     free(pattern);
 }
 
@@ -114,7 +114,7 @@ static void pass_on_error_report(const struct pmi1_server *server)
 static void serve(struct client *client)
 {
     struct pmi1_server *server = &client->server;
-    struct calls *head = &service.shared->head;
+    struct rpc *head = &service.shared->head;
     int local_rank = (int)(client - service.clients);
     for (enum pmi1_event event; (event = pmi1_server_step(server));) {
         if (event == PMI1_MALFORMED || (event == PMI1_FENCE && client->in_fence) ||
@@ -126,7 +126,7 @@ static void serve(struct client *client)
         if (event == PMI1_INIT) {
             if (!service.shared->inits[false])
                 expect_mpich_files();
-            rendezvous_note_init(local_rank, false);
+            pmi_service_note_init(local_rank, false);
         } else if (event == PMI1_ERROR_REPORT) {
             pass_on_error_report(server);
         } else if (event == PMI1_FINALIZE) {
@@ -137,7 +137,7 @@ static void serve(struct client *client)
             report_ending(head->channel, server->rank, ENDING_ABORT, server->abort_code);
         } else if (event == PMI1_REQUEST) {
             client->in_request = true;
-            calls_make(head, server->request_kind, &server->request, on_answer, client);
+            rpc_call(head, server->request_kind, &server->request, on_answer, client);
         }
     }
 }
@@ -161,7 +161,7 @@ static void on_ready(struct ev_loop *loop, ev_io *io, int events)
 }
 
 /* Without MAPPING_KEY, other libraries compare host names instead. */
-static void preset_mapping(const struct launch *launch)
+static void preset_mapping(const struct launch_message *launch)
 {
     int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
     if (mapping_decode(launch->mapping, launch->job_size, host_of) == 0) {
@@ -175,7 +175,7 @@ static void preset_mapping(const struct launch *launch)
     free(host_of);
 }
 
-void pmi1_service_open(struct rendezvous *shared)
+void pmi1_service_open(struct pmi_service *shared)
 {
     service.shared = shared;
     service.count = shared->launch->rank_count;
@@ -201,7 +201,7 @@ int pmi1_service_add_rank(int local_rank)
     int rc = fd_pair_keep(ends, 0);
     if (rc < 0)
         return rc;
-    const struct launch *launch = service.shared->launch;
+    const struct launch_message *launch = service.shared->launch;
     struct client *client = &service.clients[local_rank];
     client->server = (struct pmi1_server){
         .store = &service.store,

@@ -4,7 +4,7 @@
 
 #include "launcher/agent/pmi/pmi_service.h"
 
-void pmi1_service_open(struct rendezvous *shared);
+void pmi1_service_open(struct pmi_service *shared);
 void pmi1_service_close(void);
 /* Returns the rank's end of its socket, or -errno. */
 int pmi1_service_add_rank(int local_rank);

@@ -22,7 +22,7 @@ static char *make_folder(void)
             continue;
         char *path = alloc_format("%s/muster.XXXXXX", parents[i]);
         if (mkdtemp(path)) {
-            keeper_add_files(path, "");
+            reaper_add_files(path, "");
             char *inner = alloc_format("%s" OPENPMIX_RANKS_FOLDER, path);
             (void)mkdir(inner, S_IRWXU); /* a rank that needs it tries again, and says why not */
             free(inner);
@@ -51,12 +51,12 @@ static void expect_open_mpi_files(const char *job_name)
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         char *pattern =
             alloc_format("%s_segment.*.%u.%x.*", versions[i].name, geteuid(), versions[i].job);
-        keeper_add_files("/dev/shm/", pattern);
+        reaper_add_files("/dev/shm/", pattern);
         free(pattern);
     }
 }
 
-static bool read_layout(const struct launch *launch, struct wire_reader *in,
+static bool read_layout(const struct launch_message *launch, struct wire_reader *in,
                         struct openpmix_job *job)
 {
     wire_get_strings(in, &job->hosts);
@@ -77,7 +77,7 @@ static bool read_layout(const struct launch *launch, struct wire_reader *in,
     return local == launch->rank_count;
 }
 
-int pmix_job_make(const struct launch *launch, struct wire_reader *description,
+int pmix_job_make(const struct launch_message *launch, struct wire_reader *description,
                   struct openpmix_job *out, struct cause *cause)
 {
     *out = (struct openpmix_job){

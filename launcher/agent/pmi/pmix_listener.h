@@ -8,7 +8,8 @@
 /* `on_guest` gets, and owns, each connection of the job's own user whose first message names the
  * job. That message is still unread. The head is warned if another user names it.
  * Returns the port, or -errno. */
-int pmix_door_open(struct channel *head, const struct launch *launch, void (*on_guest)(int fd));
+int pmix_listener_open(struct channel *head, const struct launch_message *launch,
+                       void (*on_guest)(int fd));
 /* Frees some descriptors that select() can take, which libpmix's listener needs. */
-void pmix_door_make_room(void);
-void pmix_door_close(void);
+void pmix_listener_make_room(void);
+void pmix_listener_close(void);

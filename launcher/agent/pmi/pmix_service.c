@@ -20,12 +20,12 @@
 struct fetch {
     struct list_node node;
     int local_rank;
-    uint32_t ticket;
+    uint32_t call_id;
     bool is_overdue;
 };
 
 static struct {
-    struct rendezvous *shared;
+    struct pmi_service *shared;
     int port;
     bool is_wanted;
     struct buffer guests; /* descriptors, while they wait for the server */
@@ -47,7 +47,7 @@ static void fail(const char *why)
 
 static void finish_fetch(struct fetch *fetch, int error, const struct buffer *data)
 {
-    calls_answer(&service.shared->head, fetch->ticket, error, data);
+    rpc_answer(&service.shared->head, fetch->call_id, error, data);
     list_remove(&service.fetches, &fetch->node);
     free(fetch);
 }
@@ -71,10 +71,10 @@ static void submit(const struct fetch *fetch)
         service.server->fetch(service.shared->launch->ranks[fetch->local_rank].rank);
 }
 
-void pmix_service_fetch(int local_rank, uint32_t ticket)
+void pmix_service_fetch(int local_rank, uint32_t call_id)
 {
     struct fetch *fetch = alloc_zeroed(1, sizeof *fetch);
-    *fetch = (struct fetch){ .local_rank = local_rank, .ticket = ticket };
+    *fetch = (struct fetch){ .local_rank = local_rank, .call_id = call_id };
     list_append(&service.fetches, &fetch->node);
     ev_timer_start(EV_DEFAULT, &service.patience);
     submit(fetch);
@@ -91,7 +91,7 @@ static void act_on(const struct upcall *upcall, int local_rank)
 {
     switch (upcall->kind) {
     case UPCALL_CONNECTED:
-        rendezvous_note_init(local_rank, true);
+        pmi_service_note_init(local_rank, true);
         break;
     case UPCALL_FINALIZED:
         service.shared->finalizes[local_rank]++;
@@ -122,11 +122,11 @@ static void take_upcalls(void)
 {
     for (struct upcall *upcall; service.server && (upcall = service.server->take());) {
         if (upcall->kind == UPCALL_REQUEST) {
-            calls_make(&service.shared->head, (enum request_kind)upcall->number, &upcall->body,
-                       on_answer, upcall);
+            rpc_call(&service.shared->head, (enum request_kind)upcall->number, &upcall->body,
+                     on_answer, upcall);
             continue;
         }
-        int local_rank = launch_local_rank(service.shared->launch, upcall->rank);
+        int local_rank = launch_message_local_rank(service.shared->launch, upcall->rank);
         if (local_rank >= 0)
             act_on(upcall, local_rank);
         service.server->complete(upcall, local_rank < 0 ? ENOENT : 0, NULL);
@@ -163,7 +163,7 @@ static void on_description(void *unused, int error, struct wire_reader *descript
     if (error)
         return;
     ev_async_start(EV_DEFAULT, &service.wake);
-    pmix_door_make_room();
+    pmix_listener_make_room();
     if (pmix_job_make(service.shared->launch, description, &service.job, &cause) < 0 ||
         !(service.server = openpmix_server_start(&service.job, wake_from_any_thread, &cause)))
         fail(cause.text);
@@ -176,23 +176,23 @@ static void on_guest(int fd)
 {
     buffer_append(&service.guests, &fd, sizeof fd);
     if (!service.is_wanted)
-        calls_make(&service.shared->head, REQUEST_DESCRIBE, NULL, on_description, NULL);
+        rpc_call(&service.shared->head, REQUEST_DESCRIBE, NULL, on_description, NULL);
     service.is_wanted = true;
     admit_guests();
 }
 
-void pmix_service_open(struct rendezvous *shared)
+void pmix_service_open(struct pmi_service *shared)
 {
     service.shared = shared;
     service.has_exited = alloc_zeroed((size_t)shared->launch->rank_count, sizeof(bool));
     ev_async_init(&service.wake, on_wake);
     ev_timer_init(&service.patience, on_patience, FETCH_PATIENCE_SECONDS, FETCH_PATIENCE_SECONDS);
-    service.port = pmix_door_open(shared->head.channel, shared->launch, on_guest);
+    service.port = pmix_listener_open(shared->head.channel, shared->launch, on_guest);
 }
 
 void pmix_service_close(void)
 {
-    pmix_door_close();
+    pmix_listener_close();
     LIST_EACH (node, &service.fetches)
         finish_fetch(CONTAINER_OF(node, struct fetch, node), ENOENT, NULL);
     if (service.server)

@@ -40,10 +40,10 @@ static struct {
     bool has_failed;
 } local_agent;
 
-static void start_remote(struct link *link);
+static void start_remote(struct agent_link *link);
 
 /* Keeps the first problem. Consumes `problem`. */
-static void note_problem(struct link *link, char *problem)
+static void note_problem(struct agent_link *link, char *problem)
 {
     if (link->problem)
         free(problem);
@@ -51,24 +51,24 @@ static void note_problem(struct link *link, char *problem)
         link->problem = problem;
 }
 
-static void set_deadline(struct link *link, double seconds)
+static void set_deadline(struct agent_link *link, double seconds)
 {
     ev_timer_stop(EV_DEFAULT, &link->deadline);
     ev_timer_set(&link->deadline, seconds, 0);
     ev_timer_start(EV_DEFAULT, &link->deadline);
 }
 
-static void set_attempting(struct link *link, bool is_attempting)
+static void set_attempting(struct agent_link *link, bool is_attempting)
 {
     attempts += is_attempting - link->is_attempting;
     link->is_attempting = is_attempting;
 }
 
-static struct diagnosis diagnose_link(const struct link *link, const char *words)
+static struct diagnosis diagnose_link(const struct agent_link *link, const char *words)
 {
-    if (link->state != LINK_STARTING || link->host->is_local)
+    if (link->state != AGENT_LINK_STARTING || link->host->is_local)
         return (struct diagnosis){ PROSPECT_HOPELESS, NULL };
-    struct diagnosis diagnosis = diagnose(words);
+    struct diagnosis diagnosis = diagnosis_of(words);
     int status =
         WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
     if (diagnosis.prospect == PROSPECT_UNKNOWN &&
@@ -77,7 +77,7 @@ static struct diagnosis diagnose_link(const struct link *link, const char *words
     return diagnosis;
 }
 
-static char *explain(const struct link *link, const char *words, struct diagnosis diagnosis)
+static char *explain(const struct agent_link *link, const char *words, struct diagnosis diagnosis)
 {
     const char *name = link->host->name, *prefix = rsh_agent_at(AGENT_AT_PREFIX);
     const struct buffer *errors = &link->command.stderr_tail;
@@ -89,22 +89,22 @@ static char *explain(const struct link *link, const char *words, struct diagnosi
                             had_choice ? "; is another --container meant?" : "");
     if (link->called_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
-    if (rsh_is_kubectl() && link->state == LINK_READY && text_starts_with(words, rsh_name()))
+    if (rsh_is_kubectl() && link->state == AGENT_LINK_READY && text_starts_with(words, rsh_name()))
         return alloc_format("lost %s: kubectl's stream has ended",
                             name); /* its status means nothing */
     if (diagnosis.meaning)
         return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, words);
-    return alloc_format("%s %s: %s", link->state == LINK_READY ? "lost" : "cannot reach", name,
-                        words);
+    return alloc_format("%s %s: %s", link->state == AGENT_LINK_READY ? "lost" : "cannot reach",
+                        name, words);
 }
 
 static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
 {
     ev_timer_stop(loop, timer);
-    start_remote(CONTAINER_OF(timer, struct link, retry));
+    start_remote(CONTAINER_OF(timer, struct agent_link, retry));
 }
 
-static void retry_later(struct link *link, const char *words, const char *meaning)
+static void retry_later(struct agent_link *link, const char *words, const char *meaning)
 {
     double pause = link->delay ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
     link->retry.repeat = pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS;
@@ -115,7 +115,7 @@ static void retry_later(struct link *link, const char *words, const char *meanin
     link->last_refusal = alloc_format("%s", words);
 }
 
-static bool try_next_place(struct link *link)
+static bool try_next_place(struct agent_link *link)
 {
     if (link->place + 1 == AGENT_PLACES)
         return false;
@@ -126,7 +126,7 @@ static bool try_next_place(struct link *link)
 }
 
 /* Returns false if there is to be no other attempt, and then notes why. */
-static bool try_again(struct link *link)
+static bool try_again(struct agent_link *link)
 {
     char *words =
         command_last_words(&link->command, link->host->is_local ? "its agent" : rsh_name());
@@ -141,14 +141,14 @@ static bool try_again(struct link *link)
 }
 
 /* A remote command may close its streams, or return, as soon as the agent has started. */
-static bool may_yet_call_back(const struct link *link)
+static bool may_yet_call_back(const struct agent_link *link)
 {
-    return link->callback.is_expected &&
+    return link->connect_back.is_expected &&
            (ev_is_active(&link->command.child) || link->command.child.rstatus == 0);
 }
 
 /* Called when the channel or the process has gone. */
-static void wind_down(struct link *link)
+static void wind_down(struct agent_link *link)
 {
     if (link->called_back && link->channel.is_open)
         return;
@@ -169,15 +169,15 @@ static void wind_down(struct link *link)
     if (!link->released && !link->problem && try_again(link))
         return;
     local_agent.has_failed |= link->host->is_local && link->command.child.rstatus;
-    callback_cancel(&link->callback);
-    link->state = LINK_ENDED;
+    connect_back_cancel(&link->connect_back);
+    link->state = AGENT_LINK_ENDED;
     link->events->ended(link, link->released ? NULL : link->problem);
 }
 
-static void abandon(struct link *link)
+static void abandon(struct agent_link *link)
 {
     ev_timer_stop(EV_DEFAULT, &link->retry);
-    callback_cancel(&link->callback);
+    connect_back_cancel(&link->connect_back);
     channel_close(&link->channel);
     command_kill(&link->command);
     wind_down(link);
@@ -185,8 +185,8 @@ static void abandon(struct link *link)
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    struct link *link = CONTAINER_OF(timer, struct link, deadline);
-    bool timed_out = link->state == LINK_STARTING && ev_now(loop) >= link->give_up_at - 0.01;
+    struct agent_link *link = CONTAINER_OF(timer, struct agent_link, deadline);
+    bool timed_out = link->state == AGENT_LINK_STARTING && ev_now(loop) >= link->give_up_at - 0.01;
     if (may_yet_call_back(link) && !timed_out) {
         if (!try_next_place(link))
             set_deadline(link, link->give_up_at - ev_now(loop));
@@ -208,58 +208,58 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 static void on_process_exit(struct ev_loop *loop, ev_child *child, int events)
 {
     ev_child_stop(loop, child);
-    wind_down(CONTAINER_OF(child, struct link, command.child));
+    wind_down(CONTAINER_OF(child, struct agent_link, command.child));
 }
 
 static void on_channel_lost(struct channel *channel, const char *why)
 {
-    struct link *link = CONTAINER_OF(channel, struct link, channel);
+    struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
     if (why)
         note_problem(link, alloc_format("lost %s: %s", link->host->name, why));
     wind_down(link);
 }
 
-static void on_hello(struct link *link, struct wire_reader *body)
+static void on_hello(struct agent_link *link, struct wire_reader *body)
 {
     uint32_t protocol = wire_get_u32(body);
     const char *version = wire_get_text(body);
-    if (!body->failed && protocol != PROTOCOL_VERSION) {
+    if (!body->failed && protocol != CONTROL_VERSION) {
         note_problem(link, alloc_format("%s has Muster %.32s (protocol %u), which cannot work with "
                                         "this one, %s (protocol %d)",
                                         link->host->name, version, protocol, PACKAGE_VERSION,
-                                        PROTOCOL_VERSION));
+                                        CONTROL_VERSION));
         abandon(link);
         return;
     }
     link->agent_pid = wire_get_below(body, INT_MAX);
     if (body->failed)
         return;
-    callback_cancel(&link->callback);
+    connect_back_cancel(&link->connect_back);
     if (ev_is_active(&link->command.child) || link->called_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
-        watch_message("%s has answered%s", link->host->name,
-                      link->called_back ? ", by connecting back" : "");
+        heartbeat_monitor_message("%s has answered%s", link->host->name,
+                                  link->called_back ? ", by connecting back" : "");
     command_forget_stderr(&link->command); /* banners and warnings explain no later failure */
     set_attempting(link, false);
     link->answered_at = time(NULL);
-    link->state = LINK_READY;
+    link->state = AGENT_LINK_READY;
     link->events->ready(link);
 }
 
-static void on_frame(struct channel *channel, enum frame_type type, struct wire_reader *body)
+static void on_frame(struct channel *channel, enum control_type type, struct wire_reader *body)
 {
-    struct link *link = CONTAINER_OF(channel, struct link, channel);
-    if (link->state == LINK_READY)
+    struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
+    if (link->state == AGENT_LINK_READY)
         link->events->frame(link, type, body);
-    else if (type == FRAME_HELLO)
+    else if (type == CONTROL_HELLO)
         on_hello(link, body);
     else
         body->failed = true;
 }
 
 /* Takes over the descriptor, even if it fails. */
-static int open_channel(struct link *link, int fd)
+static int open_channel(struct agent_link *link, int fd)
 {
     set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
     int rc = channel_open(&link->channel, fd, fd);
@@ -268,17 +268,17 @@ static int open_channel(struct link *link, int fd)
     return rc;
 }
 
-static void fail_to_start(struct link *link, const char *what, const char *object, int rc)
+static void fail_to_start(struct agent_link *link, const char *what, const char *object, int rc)
 {
     note_problem(link, alloc_format("cannot reach %s: cannot %s %s: %s", link->host->name, what,
                                     object, strerror(-rc)));
-    callback_cancel(&link->callback);
+    connect_back_cancel(&link->connect_back);
     set_deadline(link, 0);
 }
 
-static void on_called_back(struct callback *callback, int fd)
+static void on_called_back(struct connect_back *connect_back, int fd)
 {
-    struct link *link = CONTAINER_OF(callback, struct link, callback);
+    struct agent_link *link = CONTAINER_OF(connect_back, struct agent_link, connect_back);
     channel_close(&link->channel);
     link->called_back = true;
     int rc = open_channel(link, fd);
@@ -291,11 +291,11 @@ static void show_command(const struct strings *words)
     struct buffer line = { 0 };
     for (size_t i = 0; i < words->count; i++)
         buffer_printf(&line, " %s", words->items[i]);
-    watch_message("running%s", buffer_bytes(&line));
+    heartbeat_monitor_message("running%s", buffer_bytes(&line));
     buffer_free(&line);
 }
 
-static int run_command(struct link *link, const struct strings *words)
+static int run_command(struct agent_link *link, const struct strings *words)
 {
     int fd = command_start(&link->command, words);
     if (fd < 0)
@@ -305,7 +305,7 @@ static int run_command(struct link *link, const struct strings *words)
     return open_channel(link, fd);
 }
 
-static void start_remote(struct link *link)
+static void start_remote(struct agent_link *link)
 {
     if (rsh_is_kubectl() && attempts >= MOST_KUBECTL_ATTEMPTS) {
         link->retry.repeat = link->delay ? link->retry.repeat : TURN_POLL_SECONDS;
@@ -319,7 +319,7 @@ static void start_remote(struct link *link)
     rsh_command(link->host, link->place, &words);
     if (link->verbose)
         show_command(&words);
-    int rc = rsh_carries_channel() ? 0 : callback_expect(&link->callback, &words);
+    int rc = rsh_carries_channel() ? 0 : connect_back_expect(&link->connect_back, &words);
     if (rc < 0)
         fail_to_start(link, "listen for", "its agent", rc);
     else if ((rc = run_command(link, &words)) < 0)
@@ -327,10 +327,10 @@ static void start_remote(struct link *link)
     strings_free(&words);
 }
 
-int link_fork_local_agent(void)
+int agent_link_fork_local_agent(void)
 {
     int ends[2];
-    if (keeper_prepare() < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (reaper_prepare() < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     pid_t pid = fork();
     if (pid == 0) {
@@ -348,24 +348,24 @@ int link_fork_local_agent(void)
     return rc;
 }
 
-void link_bury_local_agent(void)
+void agent_link_bury_local_agent(void)
 {
     if (local_agent.has_failed)
-        keeper_clean_up();
+        reaper_clean_up();
 }
 
-void link_start(struct link *link, const struct host *host, const struct link_events *events,
-                bool verbose)
+void agent_link_start(struct agent_link *link, const struct host *host,
+                      const struct agent_link_events *events, bool verbose)
 {
     ev_now_update(EV_DEFAULT);
-    *link = (struct link){ .host = host,
-                           .state = LINK_STARTING,
-                           .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
-                           .events = events,
-                           .verbose = verbose,
-                           .callback.connected = on_called_back,
-                           .give_up_at = ev_now(EV_DEFAULT) +
-                                         (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
+    *link = (struct agent_link){ .host = host,
+                                 .state = AGENT_LINK_STARTING,
+                                 .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
+                                 .events = events,
+                                 .verbose = verbose,
+                                 .connect_back.connected = on_called_back,
+                                 .give_up_at = ev_now(EV_DEFAULT) +
+                                               (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
     ev_init(&link->command.child, on_process_exit);
     ev_init(&link->deadline, on_deadline);
     ev_init(&link->retry, on_retry);
@@ -381,20 +381,20 @@ void link_start(struct link *link, const struct host *host, const struct link_ev
     ev_feed_signal_event(EV_DEFAULT, SIGCHLD); /* in case it died before the loop existed */
 }
 
-void link_release(struct link *link)
+void agent_link_release(struct agent_link *link)
 {
-    if (link->released || link->state == LINK_UNUSED || link->state == LINK_ENDED)
+    if (link->released || link->state == AGENT_LINK_UNUSED || link->state == AGENT_LINK_ENDED)
         return;
     link->released = true;
     ev_timer_stop(EV_DEFAULT, &link->retry);
-    callback_cancel(&link->callback);
+    connect_back_cancel(&link->connect_back);
     channel_close(&link->channel);
-    if (link->state == LINK_STARTING)
+    if (link->state == AGENT_LINK_STARTING)
         command_kill(&link->command);
     set_deadline(link, ev_is_active(&link->command.child) ? LINGER_SECONDS : 0);
 }
 
-void link_lose(struct link *link, int silent_seconds)
+void agent_link_lose(struct agent_link *link, int silent_seconds)
 {
     link->fell_silent = true;
     note_problem(link, alloc_format("lost %s: nothing was heard from it for %d s", link->host->name,
@@ -402,9 +402,9 @@ void link_lose(struct link *link, int silent_seconds)
     abandon(link);
 }
 
-void link_free(struct link *link)
+void agent_link_free(struct agent_link *link)
 {
-    if (link->state != LINK_UNUSED) {
+    if (link->state != AGENT_LINK_UNUSED) {
         ev_timer_stop(EV_DEFAULT, &link->deadline);
         ev_child_stop(EV_DEFAULT, &link->command.child);
         command_close_stderr(&link->command);

@@ -8,22 +8,22 @@
 #include "launcher/head/backend/connect_back.h"
 #include "launcher/head/backend/rsh.h"
 
-struct link;
+struct agent_link;
 
-struct link_events {
+struct agent_link_events {
     /* The agent has answered. */
-    void (*ready)(struct link *link);
-    void (*frame)(struct link *link, enum frame_type type, struct wire_reader *body);
+    void (*ready)(struct agent_link *link);
+    void (*frame)(struct agent_link *link, enum control_type type, struct wire_reader *body);
     /* `problem` is a sentence for the user, or NULL if the link was released first. */
-    void (*ended)(struct link *link, const char *problem);
+    void (*ended)(struct agent_link *link, const char *problem);
 };
 
-struct link {
+struct agent_link {
     const struct host *host;
     struct channel channel;
     const char *delay; /* why the last attempt to reach the host failed; or NULL */
     time_t answered_at;
-    enum { LINK_UNUSED, LINK_STARTING, LINK_READY, LINK_ENDED } state;
+    enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
     int agent_pid;    /* on its host */
     bool timed_out;   /* before the agent answered */
     bool fell_silent; /* afterwards */
@@ -32,24 +32,24 @@ struct link {
     bool called_back;   /* so the channel no longer depends on the process */
     bool is_attempting; /* it counts against the limit on attempts at once */
     enum agent_place place;
-    const struct link_events *events;
-    struct callback callback;
+    const struct agent_link_events *events;
+    struct connect_back connect_back;
     struct command command;
     ev_tstamp give_up_at;
     ev_timer deadline, retry;
     char *problem, *last_refusal;
 };
 
-/* Forks the local host's agent. Call it before the event loop exists, and then link_start.
+/* Forks the local host's agent. Call it before the event loop exists, and then agent_link_start.
  * Returns 0 or -errno. */
-int link_fork_local_agent(void);
+int agent_link_fork_local_agent(void);
 /* Once every link has ended: clears up after the local agent, if it did not end in good order. */
-void link_bury_local_agent(void);
+void agent_link_bury_local_agent(void);
 /* Failure is reported through `ended`, but never before this returns. */
-void link_start(struct link *link, const struct host *host, const struct link_events *events,
-                bool verbose);
+void agent_link_start(struct agent_link *link, const struct host *host,
+                      const struct agent_link_events *events, bool verbose);
 /* Tells the agent that it is no longer needed, or stops trying to reach it. */
-void link_release(struct link *link);
+void agent_link_release(struct agent_link *link);
 /* Gives up a host that has gone silent. */
-void link_lose(struct link *link, int silent_seconds);
-void link_free(struct link *link);
+void agent_link_lose(struct agent_link *link, int silent_seconds);
+void agent_link_free(struct agent_link *link);

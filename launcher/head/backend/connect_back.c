@@ -39,11 +39,11 @@ static int dismiss(struct caller *caller)
     return fd;
 }
 
-static struct callback *find_expected(const struct token *knock)
+static struct connect_back *find_expected(const struct token *knock)
 {
     LIST_EACH (node, &state.expected)
-        if (token_equal(&CONTAINER_OF(node, struct callback, node)->knock, knock))
-            return CONTAINER_OF(node, struct callback, node);
+        if (token_equal(&CONTAINER_OF(node, struct connect_back, node)->knock, knock))
+            return CONTAINER_OF(node, struct connect_back, node);
     return NULL;
 }
 
@@ -56,15 +56,15 @@ static void on_knock(struct ev_loop *loop, ev_io *io, int events)
         return;
     if (count > 0 && (caller->length += (size_t)count) < sizeof caller->shown)
         return;
-    struct callback *callback = count > 0 ? find_expected(&caller->shown) : NULL;
+    struct connect_back *connect_back = count > 0 ? find_expected(&caller->shown) : NULL;
     int fd = dismiss(caller);
-    if (!callback || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-        send(fd, &callback->answer, sizeof callback->answer, MSG_NOSIGNAL) < 0) {
+    if (!connect_back || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+        send(fd, &connect_back->answer, sizeof connect_back->answer, MSG_NOSIGNAL) < 0) {
         close(fd);
         return;
     }
-    callback_cancel(callback);
-    callback->connected(callback, fd);
+    connect_back_cancel(connect_back);
+    connect_back->connected(connect_back, fd);
 }
 
 static void on_caller(struct ev_loop *loop, ev_io *io, int events)
@@ -127,22 +127,22 @@ static int start_listening(void)
     return 0;
 }
 
-int callback_expect(struct callback *callback, struct strings *words)
+int connect_back_expect(struct connect_back *connect_back, struct strings *words)
 {
-    if (!callback->is_expected) {
+    if (!connect_back->is_expected) {
         int rc;
-        if ((rc = token_create(&callback->knock)) < 0 ||
-            (rc = token_create(&callback->answer)) < 0 ||
+        if ((rc = token_create(&connect_back->knock)) < 0 ||
+            (rc = token_create(&connect_back->answer)) < 0 ||
             (!state.expected_count && (rc = start_listening()) < 0))
             return rc;
-        callback->is_expected = true;
-        list_append(&state.expected, &callback->node);
+        connect_back->is_expected = true;
+        list_append(&state.expected, &connect_back->node);
         state.expected_count++;
     }
     char text[2 * sizeof(struct token) + 1];
-    text_to_hex(&callback->knock, sizeof callback->knock, text);
+    text_to_hex(&connect_back->knock, sizeof connect_back->knock, text);
     strings_add(words, text);
-    text_to_hex(&callback->answer, sizeof callback->answer, text);
+    text_to_hex(&connect_back->answer, sizeof connect_back->answer, text);
     strings_add(words, text);
     snprintf(text, sizeof text, "%d", state.port);
     strings_add(words, text);
@@ -151,12 +151,12 @@ int callback_expect(struct callback *callback, struct strings *words)
     return 0;
 }
 
-void callback_cancel(struct callback *callback)
+void connect_back_cancel(struct connect_back *connect_back)
 {
-    if (!callback->is_expected)
+    if (!connect_back->is_expected)
         return;
-    callback->is_expected = false;
-    list_remove(&state.expected, &callback->node);
+    connect_back->is_expected = false;
+    list_remove(&state.expected, &connect_back->node);
     if (--state.expected_count > 0)
         return;
     LIST_EACH (node, &state.callers)

@@ -7,15 +7,15 @@
 #include "common/text.h"
 #include "common/token.h"
 
-struct callback {
+struct connect_back {
     struct list_node node;
     bool is_expected;
     struct token knock, answer;
-    void (*connected)(struct callback *callback, int fd);
+    void (*connected)(struct connect_back *connect_back, int fd);
 };
 
 /* Set `connected` first. Adds the words that follow AGENT_OPTION. Called again, it gives the same
  * tokens. Returns 0 or -errno. */
-int callback_expect(struct callback *callback, struct strings *words);
+int connect_back_expect(struct connect_back *connect_back, struct strings *words);
 /* Voids the token. The head stops listening once it expects nobody. */
-void callback_cancel(struct callback *callback);
+void connect_back_cancel(struct connect_back *connect_back);

@@ -46,7 +46,7 @@ static const struct {
     { "*Connection closed by*", { PROSPECT_LATE, "sshd hung up" } },
 };
 
-struct diagnosis diagnose(const char *last_line)
+struct diagnosis diagnosis_of(const char *last_line)
 {
     for (size_t i = 0; i < COUNT_OF(table); i++)
         if (fnmatch(table[i].pattern, last_line, FNM_CASEFOLD) == 0)

@@ -13,4 +13,4 @@ struct diagnosis {
     const char *meaning; /* in a few words; or NULL */
 };
 
-struct diagnosis diagnose(const char *last_line);
+struct diagnosis diagnosis_of(const char *last_line);

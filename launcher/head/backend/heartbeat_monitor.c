@@ -16,13 +16,13 @@ enum { DRIFT = 1000 };
 static const int probe_ticks[] = { 1, 6, 9 };
 
 struct probe {
-    struct link link;
+    struct agent_link link;
     struct watched *owner;
 };
 
 struct watched {
-    struct link *link;
-    struct pulse pulse;
+    struct agent_link *link;
+    struct heartbeat heartbeat;
     int suspect_ticks;         /* 0 unless a second agent is wanted */
     bool is_vouched_for;       /* in this silence */
     struct probe *probes;      /* NULL until needed */
@@ -33,126 +33,129 @@ static struct {
     struct watched *hosts;
     int count, timeout;
     ev_tstamp paused_at;
-} watch;
+} monitor;
 
 static void end_suspicion(struct watched *host)
 {
     host->suspect_ticks = 0;
     for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
-        link_release(&host->probes[i].link);
+        agent_link_release(&host->probes[i].link);
 }
 
-static void on_probe_ready(struct link *link)
+static void on_probe_ready(struct agent_link *link)
 {
     int pid = CONTAINER_OF(link, struct probe, link)->owner->link->agent_pid;
-    wire_put_u32(channel_begin(&link->channel, FRAME_VOUCH), (uint32_t)pid);
+    wire_put_u32(channel_begin(&link->channel, CONTROL_VOUCH), (uint32_t)pid);
     channel_end(&link->channel);
 }
 
-static void on_probe_frame(struct link *link, enum frame_type type, struct wire_reader *body)
+static void on_probe_frame(struct agent_link *link, enum control_type type,
+                           struct wire_reader *body)
 {
     struct watched *host = CONTAINER_OF(link, struct probe, link)->owner;
-    if (type != FRAME_VOUCHED)
+    if (type != CONTROL_VOUCHED)
         return;
     host->is_vouched_for = true;
-    host->pulse.silent_ticks = 1;
+    host->heartbeat.silent_ticks = 1;
     end_suspicion(host);
 }
 
-static void on_probe_ended(struct link *link, const char *problem)
+static void on_probe_ended(struct agent_link *link, const char *problem)
 {
 }
 
 static void start_probe(struct watched *host, size_t number)
 {
-    static const struct link_events events = { on_probe_ready, on_probe_frame, on_probe_ended };
+    static const struct agent_link_events events = { on_probe_ready, on_probe_frame,
+                                                     on_probe_ended };
     if (!host->probes)
         host->probes = alloc_zeroed(COUNT_OF(probe_ticks), sizeof *host->probes);
     struct probe *probe = &host->probes[number];
-    if (probe->link.state != LINK_UNUSED && probe->link.state != LINK_ENDED)
+    if (probe->link.state != AGENT_LINK_UNUSED && probe->link.state != AGENT_LINK_ENDED)
         return;
-    link_free(&probe->link);
+    agent_link_free(&probe->link);
     probe->owner = host;
-    link_start(&probe->link, host->link->host, &events, false);
+    agent_link_start(&probe->link, host->link->host, &events, false);
 }
 
 /* Probing goes on even if the host is heard again, since it may not yet be hearing us. */
-static void on_tick(struct pulse *pulse)
+static void on_tick(struct heartbeat *heartbeat)
 {
-    struct watched *host = CONTAINER_OF(pulse, struct watched, pulse);
-    host->is_vouched_for &= pulse->silent_ticks > 1;
-    if (host->suspect_ticks || (pulse->silent_ticks == PULSE_TICKS / 2 && !host->is_vouched_for &&
-                                !host->link->host->is_local))
+    struct watched *host = CONTAINER_OF(heartbeat, struct watched, heartbeat);
+    host->is_vouched_for &= heartbeat->silent_ticks > 1;
+    if (host->suspect_ticks || (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 &&
+                                !host->is_vouched_for && !host->link->host->is_local))
         host->suspect_ticks++;
     for (size_t i = 0; i < COUNT_OF(probe_ticks); i++)
         if (host->suspect_ticks == probe_ticks[i])
             start_probe(host, i);
-    if (host->suspect_ticks > PULSE_TICKS / 2)
+    if (host->suspect_ticks > HEARTBEAT_TICKS / 2)
         end_suspicion(host);
-    if (pulse->silent_ticks == PULSE_TICKS)
-        link_lose(host->link, watch.timeout);
+    if (heartbeat->silent_ticks == HEARTBEAT_TICKS)
+        agent_link_lose(host->link, monitor.timeout);
 }
 
-void watch_open(struct link *links, int count)
+void heartbeat_monitor_open(struct agent_link *links, int count)
 {
-    watch.hosts = alloc_zeroed((size_t)count, sizeof *watch.hosts);
-    watch.count = count;
-    watch.timeout = (int)setting_number(SETTING_HOST_TIMEOUT);
+    monitor.hosts = alloc_zeroed((size_t)count, sizeof *monitor.hosts);
+    monitor.count = count;
+    monitor.timeout = (int)setting_number(SETTING_HOST_TIMEOUT);
     for (int h = 0; h < count; h++)
-        watch.hosts[h] = (struct watched){ &links[h], .pulse = { .channel = &links[h].channel,
-                                                                 .on_tick = on_tick } };
+        monitor.hosts[h] = (struct watched){ &links[h], .heartbeat = { .channel = &links[h].channel,
+                                                                       .on_tick = on_tick } };
 }
 
-void watch_begin(int host)
+void heartbeat_monitor_begin(int host)
 {
-    pulse_set(&watch.hosts[host].pulse, watch.timeout);
+    heartbeat_set(&monitor.hosts[host].heartbeat, monitor.timeout);
 }
 
-void watch_take_heartbeat(int host, struct wire_reader *body)
+void heartbeat_monitor_take_heartbeat(int host, struct wire_reader *body)
 {
     wire_get_u32(body);
-    watch_convert_time(host, wire_get_i64(body));
+    heartbeat_monitor_convert_time(host, wire_get_i64(body));
 }
 
-int64_t watch_convert_time(int host, int64_t reading)
+int64_t heartbeat_monitor_convert_time(int host, int64_t reading)
 {
-    struct watched *watched = &watch.hosts[host];
+    struct watched *watched = &monitor.hosts[host];
     int64_t now = now_ns(), best = watched->offset + (now - watched->offset_at) / DRIFT;
     watched->offset = watched->offset_at && best < now - reading ? best : now - reading;
     watched->offset_at = now;
     return reading + watched->offset;
 }
 
-bool watch_finds_silence(void)
+bool heartbeat_monitor_finds_silence(void)
 {
-    for (const struct watched *host = watch.hosts; host < watch.hosts + watch.count; host++)
-        if (host->link->channel.is_open && (host->pulse.silent_ticks > 2 || host->is_vouched_for))
+    for (const struct watched *host = monitor.hosts; host < monitor.hosts + monitor.count; host++)
+        if (host->link->channel.is_open &&
+            (host->heartbeat.silent_ticks > 2 || host->is_vouched_for))
             return true;
     return false;
 }
 
-void watch_pause(void)
+void heartbeat_monitor_pause(void)
 {
-    watch.paused_at = ev_time();
-    for (int h = 0; h < watch.count; h++)
-        if (watch.hosts[h].link->channel.is_open)
-            pulse_set(&watch.hosts[h].pulse, 0);
-    if (watch.count)
+    monitor.paused_at = ev_time();
+    for (int h = 0; h < monitor.count; h++)
+        if (monitor.hosts[h].link->channel.is_open)
+            heartbeat_set(&monitor.hosts[h].heartbeat, 0);
+    if (monitor.count)
         ev_suspend(EV_DEFAULT);
 }
 
-void watch_resume(void)
+void heartbeat_monitor_resume(void)
 {
-    if (watch.count)
+    if (monitor.count)
         ev_resume(EV_DEFAULT);
-    for (int h = 0; h < watch.count; h++) {
-        watch.hosts[h].link->give_up_at += ev_now(EV_DEFAULT) - watch.paused_at;
-        if (watch.hosts[h].link->state == LINK_READY)
-            watch_begin(h);
+    for (int h = 0; h < monitor.count; h++) {
+        monitor.hosts[h].link->give_up_at += ev_now(EV_DEFAULT) - monitor.paused_at;
+        if (monitor.hosts[h].link->state == AGENT_LINK_READY)
+            heartbeat_monitor_begin(h);
     }
 }
 
-void watch_message(const char *format, ...)
+void heartbeat_monitor_message(const char *format, ...)
 {
     char text[2048];
     va_list args;
@@ -161,22 +164,22 @@ void watch_message(const char *format, ...)
     va_end(args);
     bool may_block = poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) <= 0;
     if (may_block)
-        watch_pause();
+        heartbeat_monitor_pause();
     message("%s", text);
     if (may_block)
-        watch_resume();
+        heartbeat_monitor_resume();
 }
 
-void watch_close(void)
+void heartbeat_monitor_close(void)
 {
-    for (int h = 0; h < watch.count; h++) {
-        struct watched *host = &watch.hosts[h];
-        ev_timer_stop(EV_DEFAULT, &host->pulse.timer);
+    for (int h = 0; h < monitor.count; h++) {
+        struct watched *host = &monitor.hosts[h];
+        ev_timer_stop(EV_DEFAULT, &host->heartbeat.timer);
         end_suspicion(host);
         for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
-            link_free(&host->probes[i].link);
+            agent_link_free(&host->probes[i].link);
     }
-    for (int h = 0; h < watch.count; h++)
-        free(watch.hosts[h].probes);
-    free(watch.hosts);
+    for (int h = 0; h < monitor.count; h++)
+        free(monitor.hosts[h].probes);
+    free(monitor.hosts);
 }

@@ -9,16 +9,16 @@
 
 #include "launcher/head/backend/agent_link.h"
 
-void watch_open(struct link *links, int count);
+void heartbeat_monitor_open(struct agent_link *links, int count);
 /* For a link that has become ready. */
-void watch_begin(int host);
-void watch_take_heartbeat(int host, struct wire_reader *body);
+void heartbeat_monitor_begin(int host);
+void heartbeat_monitor_take_heartbeat(int host, struct wire_reader *body);
 /* Turns a reading of a host's clock, just received, into one of ours. It is never too early. */
-int64_t watch_convert_time(int host, int64_t reading);
-bool watch_finds_silence(void);
+int64_t heartbeat_monitor_convert_time(int host, int64_t reading);
+bool heartbeat_monitor_finds_silence(void);
 /* Around a time in which this process may do nothing at all. */
-void watch_pause(void);
-void watch_resume(void);
+void heartbeat_monitor_pause(void);
+void heartbeat_monitor_resume(void);
 /* message(), which may block, without seeming lost to the agents. */
-void watch_message(const char *format, ...) PRINTF_LIKE(1);
-void watch_close(void);
+void heartbeat_monitor_message(const char *format, ...) PRINTF_LIKE(1);
+void heartbeat_monitor_close(void);

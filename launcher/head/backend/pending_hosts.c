@@ -10,19 +10,19 @@
 enum { MOST_NAMED = 4, REPEAT_SECONDS = 10 };
 
 static struct {
-    const struct link *links;
+    const struct agent_link *links;
     int count, seconds, spoke_at;
     ev_timer timer;
 } late;
 
-static const char *reason_of(const struct link *link)
+static const char *reason_of(const struct agent_link *link)
 {
-    if (link->state != LINK_STARTING || link->released)
+    if (link->state != AGENT_LINK_STARTING || link->released)
         return NULL;
     return link->delay ? link->delay : "no answer yet";
 }
 
-static void list_with_reason(const struct link *links, int count, const char *reason,
+static void list_with_reason(const struct agent_link *links, int count, const char *reason,
                              struct buffer *out)
 {
     int found = 0;
@@ -39,7 +39,7 @@ static void list_with_reason(const struct link *links, int count, const char *re
     buffer_printf(out, " (%s)", reason);
 }
 
-char *latecomers_list(const struct link *links, int count)
+char *pending_hosts_list(const struct agent_link *links, int count)
 {
     struct buffer list = { 0 };
     for (int h = 0; h < count; h++) {
@@ -66,13 +66,13 @@ static void on_second(struct ev_loop *loop, ev_timer *timer, int events)
         ev_timer_stop(loop, timer);
     } else if (late.seconds - late.spoke_at >= REPEAT_SECONDS || (was_refused && !late.spoke_at)) {
         late.spoke_at = late.seconds;
-        char *list = latecomers_list(late.links, late.count);
-        watch_message("waiting up to %ld s more for %s", left, list);
+        char *list = pending_hosts_list(late.links, late.count);
+        heartbeat_monitor_message("waiting up to %ld s more for %s", left, list);
         free(list);
     }
 }
 
-void latecomers_watch(const struct link *links, int count)
+void pending_hosts_watch(const struct agent_link *links, int count)
 {
     late.links = links;
     late.count = count;

@@ -3,6 +3,6 @@
 
 #include "launcher/head/backend/agent_link.h"
 
-void latecomers_watch(const struct link *links, int count);
+void pending_hosts_watch(const struct agent_link *links, int count);
 /* Such as "a, b (no route); c (no answer yet)", or "" if none is missing. The caller frees it. */
-char *latecomers_list(const struct link *links, int count);
+char *pending_hosts_list(const struct agent_link *links, int count);

@@ -23,13 +23,13 @@ static struct {
     struct query query;
     bool seems_well;
     ev_timer again, deadline;
-} inquest;
+} pod_status;
 
 static void finish(void)
 {
-    ev_timer_stop(EV_DEFAULT, &inquest.again);
-    ev_timer_stop(EV_DEFAULT, &inquest.deadline);
-    query_free(&inquest.query);
+    ev_timer_stop(EV_DEFAULT, &pod_status.again);
+    ev_timer_stop(EV_DEFAULT, &pod_status.deadline);
+    query_free(&pod_status.query);
 }
 
 /* Each record has three words, any of which may be empty. */
@@ -46,15 +46,15 @@ static bool explain_by_container(char *records)
 {
     for (const char *words[3]; take_record(&records, words);) {
         const char *name = words[0], *ended_at = words[1], *reason = words[2];
-        if (strcmp(ended_at, inquest.since) < 0 ||
-            (inquest.container && strcmp(name, inquest.container) != 0))
+        if (strcmp(ended_at, pod_status.since) < 0 ||
+            (pod_status.container && strcmp(name, pod_status.container) != 0))
             continue;
         if (strcmp(reason, "OOMKilled") == 0)
-            outcome_remark(inquest.outcome, "a container of %s was killed: out of memory",
-                           inquest.pod);
+            outcome_remark(pod_status.outcome, "a container of %s was killed: out of memory",
+                           pod_status.pod);
         else
-            outcome_remark(inquest.outcome, "the container %s of %s has ended: %s", name,
-                           inquest.pod, reason);
+            outcome_remark(pod_status.outcome, "the container %s of %s has ended: %s", name,
+                           pod_status.pod, reason);
         return true;
     }
     return false;
@@ -64,12 +64,12 @@ static bool explain(char *records)
 {
     const char *words[3];
     if (!take_record(&records, words) || *words[0])
-        outcome_remark(inquest.outcome, "the pod %s was deleted", inquest.pod);
-    else if (strcmp(words[1], inquest.since) > 0)
-        outcome_remark(inquest.outcome, "the pod %s was deleted, and another has its name",
-                       inquest.pod);
+        outcome_remark(pod_status.outcome, "the pod %s was deleted", pod_status.pod);
+    else if (strcmp(words[1], pod_status.since) > 0)
+        outcome_remark(pod_status.outcome, "the pod %s was deleted, and another has its name",
+                       pod_status.pod);
     else if (*words[2])
-        outcome_remark(inquest.outcome, "the pod %s has ended: %s", inquest.pod, words[2]);
+        outcome_remark(pod_status.outcome, "the pod %s has ended: %s", pod_status.pod, words[2]);
     else
         return explain_by_container(records);
     return true;
@@ -81,41 +81,42 @@ static void on_status(struct query *query, char *output, const char *problem)
         finish();
         return;
     }
-    inquest.seems_well = true;
-    ev_timer_again(EV_DEFAULT, &inquest.again);
+    pod_status.seems_well = true;
+    ev_timer_again(EV_DEFAULT, &pod_status.again);
 }
 
 static void ask(struct ev_loop *loop, ev_timer *timer, int events)
 {
     ev_timer_stop(loop, timer);
-    query_start(&inquest.query, inquest.pod, FIELDS);
+    query_start(&pod_status.query, pod_status.pod, FIELDS);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    if (inquest.seems_well)
-        outcome_remark(inquest.outcome, "the API server reports no change in the pod %s",
-                       inquest.pod);
+    if (pod_status.seems_well)
+        outcome_remark(pod_status.outcome, "the API server reports no change in the pod %s",
+                       pod_status.pod);
     finish();
 }
 
-void inquest_begin(const char *pod, const char *container, time_t well_at, struct outcome *outcome)
+void pod_status_begin(const char *pod, const char *container, time_t well_at,
+                      struct outcome *outcome)
 {
     struct tm parts;
-    if (inquest.pod || !gmtime_r(&well_at, &parts))
+    if (pod_status.pod || !gmtime_r(&well_at, &parts))
         return;
-    strftime(inquest.since, sizeof inquest.since, "%FT%TZ", &parts);
-    inquest.pod = pod;
-    inquest.container = container;
-    inquest.outcome = outcome;
-    inquest.query.answered = on_status;
-    ev_timer_init(&inquest.deadline, on_deadline, PATIENCE_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &inquest.deadline);
-    ev_timer_init(&inquest.again, ask, 0, ASK_EVERY_SECONDS);
-    ask(EV_DEFAULT, &inquest.again, 0);
+    strftime(pod_status.since, sizeof pod_status.since, "%FT%TZ", &parts);
+    pod_status.pod = pod;
+    pod_status.container = container;
+    pod_status.outcome = outcome;
+    pod_status.query.answered = on_status;
+    ev_timer_init(&pod_status.deadline, on_deadline, PATIENCE_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &pod_status.deadline);
+    ev_timer_init(&pod_status.again, ask, 0, ASK_EVERY_SECONDS);
+    ask(EV_DEFAULT, &pod_status.again, 0);
 }
 
-bool inquest_is_under_way(void)
+bool pod_status_is_under_way(void)
 {
-    return ev_is_active(&inquest.deadline);
+    return ev_is_active(&pod_status.deadline);
 }

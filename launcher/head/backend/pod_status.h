@@ -7,5 +7,6 @@
 
 /* Only the first is asked about. What has happened to it since `well_at` becomes a remark.
  * `container` may be NULL. */
-void inquest_begin(const char *pod, const char *container, time_t well_at, struct outcome *outcome);
-bool inquest_is_under_way(void);
+void pod_status_begin(const char *pod, const char *container, time_t well_at,
+                      struct outcome *outcome);
+bool pod_status_is_under_way(void);

@@ -31,7 +31,7 @@ static struct {
     /* One pod is asked for its slots, and the others are taken to be alike. */
     int slots; /* 0 until known */
     struct host sample;
-    struct link link;
+    struct agent_link link;
 } pods;
 
 static void decide(void);
@@ -41,29 +41,30 @@ static void fail(const char *problem)
     outcome_fail(pods.outcome, "host", STATUS_HOST_LOST, "%s", problem);
 }
 
-static void on_sample_ready(struct link *link)
+static void on_sample_ready(struct agent_link *link)
 {
-    wire_put_u32(channel_begin(&link->channel, FRAME_TAKE_SURVEY), false);
+    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), false);
     channel_end(&link->channel);
 }
 
-static void on_sample_frame(struct link *link, enum frame_type type, struct wire_reader *body)
+static void on_sample_frame(struct agent_link *link, enum control_type type,
+                            struct wire_reader *body)
 {
-    if (type == FRAME_HEARTBEAT)
+    if (type == CONTROL_HEARTBEAT)
         return;
-    struct survey survey = { 0 };
-    if (type == FRAME_SURVEY)
-        survey_decode(body, &survey);
+    struct host_info host_info = { 0 };
+    if (type == CONTROL_HOST_INFO)
+        host_info_decode(body, &host_info);
     /* If it cannot say, the job's own survey will tell the user why. */
-    pods.slots =
-        type != FRAME_SURVEY || body->failed
-            ? MAX_RANKS
-            : placement_slots_from_cpus(&pods.job->policy, &survey.topology, survey.cpu_quota);
-    survey_free(&survey);
-    link_release(link);
+    pods.slots = type != CONTROL_HOST_INFO || body->failed
+                     ? MAX_RANKS
+                     : placement_slots_from_cpus(&pods.job->policy, &host_info.topology,
+                                                 host_info.cpu_quota);
+    host_info_free(&host_info);
+    agent_link_release(link);
 }
 
-static void on_sample_ended(struct link *link, const char *problem)
+static void on_sample_ended(struct agent_link *link, const char *problem)
 {
     if (problem)
         fail(problem);
@@ -74,14 +75,15 @@ static void on_sample_ended(struct link *link, const char *problem)
 /* One that is no longer listed is given up, and the next listing chooses another. */
 static void keep_sampling(void)
 {
-    static const struct link_events events = { on_sample_ready, on_sample_frame, on_sample_ended };
-    if (pods.link.state == LINK_UNUSED || pods.link.state == LINK_ENDED) {
-        link_free(&pods.link);
+    static const struct agent_link_events events = { on_sample_ready, on_sample_frame,
+                                                     on_sample_ended };
+    if (pods.link.state == AGENT_LINK_UNUSED || pods.link.state == AGENT_LINK_ENDED) {
+        agent_link_free(&pods.link);
         free(pods.sample.name);
         pods.sample.name = alloc_format("%s", pods.running.items[0]);
-        link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
+        agent_link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
     } else if (pods.link.delay && strcmp(pods.sample.name, pods.running.items[0]) != 0) {
-        link_release(&pods.link);
+        agent_link_release(&pods.link);
     }
     cause_set(&pods.missing, 0, "%s (%s)", pods.sample.name,
               pods.link.delay ? pods.link.delay : "no answer yet");
@@ -129,7 +131,7 @@ static void add_hosts(void)
     ev_timer_stop(EV_DEFAULT, &pods.deadline);
     ev_timer_stop(EV_DEFAULT, &pods.again);
     query_free(&pods.query);
-    link_release(&pods.link);
+    agent_link_release(&pods.link);
     *pods.missing.text = '\0';
     for (size_t i = 0; i < pods.running.count; i++) {
         struct mention mention = { pods.running.items[i], UNSTATED, UNSTATED,
@@ -169,7 +171,7 @@ static void decide(void)
     double left = ev_timer_remaining(EV_DEFAULT, &pods.deadline);
     if (!pods.job->quiet && (wanted || pods.link.delay) && left >= 1 &&
         ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS) {
-        watch_message("waiting up to %d s more for %s", (int)left, pods.missing.text);
+        heartbeat_monitor_message("waiting up to %d s more for %s", (int)left, pods.missing.text);
         pods.spoke_at = ev_now(EV_DEFAULT);
     }
     if (!ev_is_active(&pods.query.command.child))
@@ -179,7 +181,7 @@ static void decide(void)
 /* An API server that has answered once is forgiven a lapse. */
 static void on_no_listing(const char *problem)
 {
-    struct diagnosis diagnosis = diagnose(problem);
+    struct diagnosis diagnosis = diagnosis_of(problem);
     if (pods.has_listed && diagnosis.prospect != PROSPECT_HOPELESS) {
         cause_set(&pods.missing, 0, "a list of pods: %s", problem);
         ev_timer_again(EV_DEFAULT, &pods.again);
@@ -262,8 +264,8 @@ void pods_close(void)
     if (!pods.job)
         return;
     query_free(&pods.query);
-    link_release(&pods.link);
-    link_free(&pods.link);
+    agent_link_release(&pods.link);
+    agent_link_free(&pods.link);
     free(pods.sample.name);
     strings_free(&pods.running);
 }

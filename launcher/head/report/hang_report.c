@@ -20,11 +20,11 @@ struct state {
 static struct {
     const struct job *job;
     const struct placement *placement;
-    const struct link *links;
+    const struct agent_link *links;
     struct state *states; /* by rank; NULL unless a census is under way */
     int awaited;
     ev_timer patience;
-} census;
+} hang_report;
 
 static int compare_texts(const struct state *a, const struct state *b)
 {
@@ -50,7 +50,7 @@ static int compare_lines(const void *first, const void *second)
 /* The shorter way round the ring of all ranks. */
 static int distance_to_peer(const struct state *state)
 {
-    int size = census.placement->size, distance = (state->peer - state->rank + size) % size;
+    int size = hang_report.placement->size, distance = (state->peer - state->rank + size) % size;
     return distance > size / 2 ? distance - size : distance;
 }
 
@@ -75,7 +75,7 @@ static void fold(struct state *states, int count)
 
 static void print_line(const struct state *states, int count)
 {
-    const struct placed_rank *ranks = census.placement->ranks;
+    const struct placed_rank *ranks = hang_report.placement->ranks;
     struct buffer line = { 0 };
     buffer_printf(&line, count > 1 ? "ranks " : "rank ");
     int i = 0, host = ranks[states->rank].host;
@@ -91,7 +91,7 @@ static void print_line(const struct state *states, int count)
     for (i = 0; i < count && ranks[states[i].rank].host == host;)
         i++;
     if (i == count)
-        buffer_printf(&line, " on %s", census.job->hosts.items[host]->name);
+        buffer_printf(&line, " on %s", hang_report.job->hosts.items[host]->name);
     buffer_printf(&line, ": %s", states->before);
     if (states->is_relative)
         buffer_printf(&line, " rank%+d", distance_to_peer(states));
@@ -101,14 +101,14 @@ static void print_line(const struct state *states, int count)
     buffer_free(&line);
 }
 
-void census_finish(void)
+void hang_report_finish(void)
 {
-    struct state *states = census.states;
+    struct state *states = hang_report.states;
     if (!states)
         return;
-    int size = census.placement->size;
+    int size = hang_report.placement->size;
     for (int rank = 0; rank < size; rank++) {
-        const struct link *link = &census.links[census.placement->ranks[rank].host];
+        const struct agent_link *link = &hang_report.links[hang_report.placement->ranks[rank].host];
         const char *guess = link->released ? "exited" : "unknown; the host does not answer";
         if (!states[rank].before)
             states[rank] = (struct state){ rank, -1, alloc_format("%s", guess),
@@ -133,48 +133,49 @@ void census_finish(void)
         free(states[i].after);
     }
     free(states);
-    census.states = NULL;
-    ev_timer_stop(EV_DEFAULT, &census.patience);
+    hang_report.states = NULL;
+    ev_timer_stop(EV_DEFAULT, &hang_report.patience);
 }
 
 static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    census_finish();
+    hang_report_finish();
 }
 
-void census_begin(const struct job *job, const struct placement *placement, struct link *links)
+void hang_report_begin(const struct job *job, const struct placement *placement,
+                       struct agent_link *links)
 {
-    if (census.states)
+    if (hang_report.states)
         return;
-    census.job = job;
-    census.placement = placement;
-    census.links = links;
-    census.states = alloc_zeroed((size_t)placement->size, sizeof *census.states);
-    census.awaited = 0;
+    hang_report.job = job;
+    hang_report.placement = placement;
+    hang_report.links = links;
+    hang_report.states = alloc_zeroed((size_t)placement->size, sizeof *hang_report.states);
+    hang_report.awaited = 0;
     for (int h = 0; h < job->hosts.count; h++) {
         if (!links[h].channel.is_open)
             continue;
-        channel_send(&links[h].channel, FRAME_ASK_STATES, NULL, 0);
-        census.awaited += placement->ranks_on[h];
+        channel_send(&links[h].channel, CONTROL_ASK_STATES, NULL, 0);
+        hang_report.awaited += placement->ranks_on[h];
     }
-    ev_timer_init(&census.patience, on_patience_over, PATIENCE_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &census.patience);
+    ev_timer_init(&hang_report.patience, on_patience_over, PATIENCE_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &hang_report.patience);
 }
 
-void census_take(int host, struct wire_reader *body)
+void hang_report_take(int host, struct wire_reader *body)
 {
-    if (!census.states)
+    if (!hang_report.states)
         return;
-    for (int rank = 0; rank < census.placement->size; rank++) {
-        struct state *state = &census.states[rank];
-        if (census.placement->ranks[rank].host != host || state->before)
+    for (int rank = 0; rank < hang_report.placement->size; rank++) {
+        struct state *state = &hang_report.states[rank];
+        if (hang_report.placement->ranks[rank].host != host || state->before)
             continue;
         *state = (struct state){ rank, .before = wire_get_copy(body) };
         uint32_t peer = wire_get_u32(body);
-        state->peer = peer < (uint32_t)census.placement->size ? (int)peer : -1;
+        state->peer = peer < (uint32_t)hang_report.placement->size ? (int)peer : -1;
         state->after = wire_get_copy(body);
-        census.awaited--;
+        hang_report.awaited--;
     }
-    if (census.awaited == 0)
-        census_finish();
+    if (hang_report.awaited == 0)
+        hang_report_finish();
 }

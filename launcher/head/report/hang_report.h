@@ -5,8 +5,9 @@
 #include "launcher/plan/placement.h"
 
 /* Asks the agents, and prints once they have answered, or have had a second to. */
-void census_begin(const struct job *job, const struct placement *placement, struct link *links);
-/* Takes a FRAME_STATES. */
-void census_take(int host, struct wire_reader *body);
+void hang_report_begin(const struct job *job, const struct placement *placement,
+                       struct agent_link *links);
+/* Takes a CONTROL_STATES. */
+void hang_report_take(int host, struct wire_reader *body);
 /* Prints now, if one is under way. */
-void census_finish(void);
+void hang_report_finish(void);

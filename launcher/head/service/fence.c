@@ -10,7 +10,7 @@
 
 struct part {
     enum { NO_MEMBER, AWAITED, ENTERED } state;
-    uint32_t ticket;
+    uint32_t call_id;
     struct buffer bytes;
 };
 
@@ -26,16 +26,16 @@ struct fence {
 
 static struct {
     const struct placement *placement;
-    struct calls *calls;
+    struct rpc *rpc;
     int host_count;
     bool *is_gone;
     struct list open; /* oldest first */
 } fences;
 
-void fence_open(const struct placement *placement, struct calls *calls, int host_count)
+void fence_open(const struct placement *placement, struct rpc *rpc, int host_count)
 {
     fences.placement = placement;
-    fences.calls = calls;
+    fences.rpc = rpc;
     fences.host_count = host_count;
     fences.is_gone = alloc_zeroed((size_t)host_count, sizeof(bool));
 }
@@ -50,7 +50,7 @@ static void finish(struct fence *fence, int error)
     }
     for (int h = 0; h < fences.host_count; h++)
         if (fence->parts[h].state == ENTERED)
-            calls_answer(&fences.calls[h], fence->parts[h].ticket, error, &all);
+            rpc_answer(&fences.rpc[h], fence->parts[h].call_id, error, &all);
     buffer_free(&all);
     ev_timer_stop(EV_DEFAULT, &fence->limit);
     list_remove(&fences.open, &fence->node);
@@ -94,7 +94,7 @@ static struct fence *find_or_add(enum fence_purpose purpose, struct wire_reader 
     return fence;
 }
 
-void fence_enter(int host, uint32_t ticket, struct wire_reader *body)
+void fence_enter(int host, uint32_t call_id, struct wire_reader *body)
 {
     const struct placement *placement = fences.placement;
     enum fence_purpose purpose = (enum fence_purpose)wire_get_below(body, FENCE_PURPOSES);
@@ -108,7 +108,7 @@ void fence_enter(int host, uint32_t ticket, struct wire_reader *body)
     group.left -= body->left;
 
     struct fence *fence = find_or_add(purpose, group, host);
-    fence->parts[host] = (struct part){ .state = ENTERED, .ticket = ticket };
+    fence->parts[host] = (struct part){ .state = ENTERED, .call_id = call_id };
     buffer_append(&fence->parts[host].bytes, body->next, body->left);
     if (--fence->awaited == 0 || fence->is_doomed) {
         finish(fence, fence->is_doomed ? ESRCH : 0);

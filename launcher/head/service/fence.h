@@ -6,9 +6,9 @@
 #include "launcher/plan/placement.h"
 
 /* `calls` has an entry for each host. */
-void fence_open(const struct placement *placement, struct calls *calls, int host_count);
+void fence_open(const struct placement *placement, struct rpc *rpc, int host_count);
 /* Takes a REQUEST_FENCE. */
-void fence_enter(int host, uint32_t ticket, struct wire_reader *body);
+void fence_enter(int host, uint32_t call_id, struct wire_reader *body);
 /* Fails every fence, now or later, that would wait for that host. */
 void fence_forget_host(int host);
 void fence_close(void);

@@ -8,7 +8,7 @@
 #include "common/alloc.h"
 #include "common/list.h"
 
-struct entry {
+struct published_name {
     struct list_node node;
     char *name, *value;
     uint32_t owner;
@@ -17,23 +17,23 @@ struct entry {
 
 struct question {
     struct list_node node;
-    struct calls *asker;
-    uint32_t ticket, awaited;
+    struct rpc *asker;
+    uint32_t call_id, awaited;
     struct strings names;
     ev_timer limit;
 };
 
 static struct list entries, questions;
 
-static struct entry *find(const char *name)
+static struct published_name *find(const char *name)
 {
     LIST_EACH (node, &entries)
-        if (strcmp(CONTAINER_OF(node, struct entry, node)->name, name) == 0)
-            return CONTAINER_OF(node, struct entry, node);
+        if (strcmp(CONTAINER_OF(node, struct published_name, node)->name, name) == 0)
+            return CONTAINER_OF(node, struct published_name, node);
     return NULL;
 }
 
-static void remove_entry(struct entry *entry)
+static void remove_entry(struct published_name *entry)
 {
     list_remove(&entries, &entry->node);
     free(entry->name);
@@ -43,7 +43,7 @@ static void remove_entry(struct entry *entry)
 
 static void finish(struct question *question, int error, const struct buffer *answer)
 {
-    calls_answer(question->asker, question->ticket, error, answer);
+    rpc_answer(question->asker, question->call_id, error, answer);
     ev_timer_stop(EV_DEFAULT, &question->limit);
     list_remove(&questions, &question->node);
     strings_free(&question->names);
@@ -59,7 +59,7 @@ static void answer_if_ready(struct question *question)
         return;
     struct buffer answer = { 0 };
     for (size_t i = 0; i < question->names.count; i++) {
-        struct entry *entry = find(question->names.items[i]);
+        struct published_name *entry = find(question->names.items[i]);
         if (!entry)
             continue;
         wire_put_text(&answer, entry->name);
@@ -72,22 +72,22 @@ static void answer_if_ready(struct question *question)
     buffer_free(&answer);
 }
 
-void names_publish(struct calls *asker, uint32_t ticket, struct wire_reader *body)
+void names_publish(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
 {
-    struct entry model = { .owner = wire_get_u32(body) };
+    struct published_name model = { .owner = wire_get_u32(body) };
     model.is_read_once = wire_get_u32(body);
     struct wire_reader pairs = *body;
     bool is_taken = false;
     for (; body->left && !body->failed; wire_get_text(body))
         is_taken |= find(wire_get_text(body)) != NULL;
     while (pairs.left && !body->failed && !is_taken) {
-        struct entry *entry = alloc_zeroed(1, sizeof *entry);
+        struct published_name *entry = alloc_zeroed(1, sizeof *entry);
         *entry = model;
         entry->name = wire_get_copy(&pairs);
         entry->value = wire_get_copy(&pairs);
         list_append(&entries, &entry->node);
     }
-    calls_answer(asker, ticket, is_taken ? EEXIST : 0, NULL);
+    rpc_answer(asker, call_id, is_taken ? EEXIST : 0, NULL);
     LIST_EACH (node, &questions)
         answer_if_ready(CONTAINER_OF(node, struct question, node));
 }
@@ -97,11 +97,11 @@ static void on_limit(struct ev_loop *loop, ev_timer *timer, int events)
     finish(CONTAINER_OF(timer, struct question, limit), ETIMEDOUT, NULL);
 }
 
-void names_look_up(struct calls *asker, uint32_t ticket, struct wire_reader *body)
+void names_look_up(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
 {
     struct question *question = alloc_zeroed(1, sizeof *question);
     *question =
-        (struct question){ .asker = asker, .ticket = ticket, .awaited = wire_get_u32(body) };
+        (struct question){ .asker = asker, .call_id = call_id, .awaited = wire_get_u32(body) };
     int seconds = wire_get_below(body, INT_MAX);
     wire_get_strings(body, &question->names);
     list_append(&questions, &question->node);
@@ -111,14 +111,14 @@ void names_look_up(struct calls *asker, uint32_t ticket, struct wire_reader *bod
     answer_if_ready(question);
 }
 
-void names_unpublish(struct calls *asker, uint32_t ticket, struct wire_reader *body)
+void names_unpublish(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
 {
     uint32_t owner = wire_get_u32(body);
     struct strings names = { 0 };
     wire_get_strings(body, &names);
     size_t removed = 0;
     LIST_EACH (node, &entries) {
-        struct entry *entry = CONTAINER_OF(node, struct entry, node);
+        struct published_name *entry = CONTAINER_OF(node, struct published_name, node);
         bool is_named = names.count == 0;
         for (size_t i = 0; i < names.count; i++)
             is_named |= strcmp(names.items[i], entry->name) == 0;
@@ -127,7 +127,7 @@ void names_unpublish(struct calls *asker, uint32_t ticket, struct wire_reader *b
             removed++;
         }
     }
-    calls_answer(asker, ticket, removed < names.count ? ENOENT : 0, NULL);
+    rpc_answer(asker, call_id, removed < names.count ? ENOENT : 0, NULL);
     strings_free(&names);
 }
 
@@ -136,5 +136,5 @@ void names_close(void)
     LIST_EACH (node, &questions)
         finish(CONTAINER_OF(node, struct question, node), ESRCH, NULL);
     LIST_EACH (node, &entries)
-        remove_entry(CONTAINER_OF(node, struct entry, node));
+        remove_entry(CONTAINER_OF(node, struct published_name, node));
 }

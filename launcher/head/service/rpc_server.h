@@ -6,9 +6,10 @@
 #include "launcher/plan/placement.h"
 
 /* `links` has an entry for each of the job's hosts. */
-void exchange_open(const struct job *job, const struct placement *placement, struct link *links);
-/* Takes a FRAME_PIECE, FRAME_CALL or FRAME_ANSWER. */
-void exchange_receive(int host, enum frame_type type, struct wire_reader *body);
+void rpc_server_open(const struct job *job, const struct placement *placement,
+                     struct agent_link *links);
+/* Takes a CONTROL_PIECE, CONTROL_CALL or CONTROL_ANSWER. */
+void rpc_server_receive(int host, enum control_type type, struct wire_reader *body);
 /* The host's ranks are gone. If it `holds_data`, its link is kept until every host is done. */
-void exchange_host_done(int host, bool holds_data);
-void exchange_close(void);
+void rpc_server_host_done(int host, bool holds_data);
+void rpc_server_close(void);

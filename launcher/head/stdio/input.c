@@ -14,7 +14,7 @@
 enum appetite { WANTS_NONE, WANTS_MORE, IS_BUSY, APPETITES };
 
 static struct {
-    struct link *links;
+    struct agent_link *links;
     enum appetite *appetites; /* for each host */
     int count, counts[APPETITES];
     ev_io reader;
@@ -52,7 +52,7 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     for (int host = 0; host < input.count; host++) {
         if (input.appetites[host] != WANTS_MORE)
             continue;
-        channel_send(&input.links[host].channel, FRAME_INPUT, bytes, error ? 0 : (size_t)count);
+        channel_send(&input.links[host].channel, CONTROL_INPUT, bytes, error ? 0 : (size_t)count);
         set_appetite(host, count > 0 ? IS_BUSY : WANTS_NONE);
     }
 }
@@ -62,13 +62,13 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
     read_if_wanted();
 }
 
-void input_open(const struct job *job, const struct placement *placement, struct link *links)
+void input_open(const struct job *job, const struct placement *placement, struct agent_link *links)
 {
     input.links = links;
     input.counts[WANTS_NONE] = input.count = job->hosts.count;
     input.appetites = alloc_zeroed((size_t)input.count, sizeof *input.appetites);
     for (int rank = 0; rank < placement->size; rank++)
-        if (launch_reads_stdin(job->stdin_rank, rank))
+        if (launch_message_reads_stdin(job->stdin_rank, rank))
             set_appetite(placement->ranks[rank].host, WANTS_MORE);
     signal(SIGTTIN, SIG_IGN); /* so that a read in the background fails, and does not stop us */
     ev_init(&input.retry, on_retry);

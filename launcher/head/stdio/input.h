@@ -5,7 +5,7 @@
 #include "launcher/head/backend/agent_link.h"
 #include "launcher/plan/placement.h"
 
-void input_open(const struct job *job, const struct placement *placement, struct link *links);
+void input_open(const struct job *job, const struct placement *placement, struct agent_link *links);
 /* A host has passed on the last piece, or has ended. */
 void input_taken(int host, bool wants_more);
 void input_close(void);

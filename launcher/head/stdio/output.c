@@ -16,7 +16,7 @@
 #include "launcher/head/stdio/writer.h"
 
 /* Sources that lead to the same file, by whatever name, share one of these. */
-struct file {
+struct output_file {
     dev_t device;
     ino_t inode;
     int fd;
@@ -32,7 +32,7 @@ struct rank_stream {
 static struct {
     const struct job *job;
     const struct placement *placement;
-    struct link *links;
+    struct agent_link *links;
     void (*on_error)(int error);
     struct rank_stream *streams; /* STREAM_COUNT for each rank */
     size_t stream_count;
@@ -57,7 +57,7 @@ static void hold_back(struct source *source, bool held)
         return;
     struct speaker speaker = speaker_of(CONTAINER_OF(source, struct rank_stream, source));
     struct channel *channel = &output.links[speaker.host].channel;
-    struct buffer *frame = channel_begin(channel, FRAME_OUTPUT_HOLD);
+    struct buffer *frame = channel_begin(channel, CONTROL_OUTPUT_HOLD);
     wire_put_u32(frame, (uint32_t)output.placement->ranks[speaker.rank].local_rank);
     wire_put_u32(frame, speaker.stream);
     wire_put_u32(frame, held);
@@ -76,7 +76,7 @@ static void label_again(struct source *source)
 
 static int compare_files(const void *first, const void *second)
 {
-    const struct file *a = first, *b = second;
+    const struct output_file *a = first, *b = second;
     if (a->device != b->device)
         return a->device < b->device ? -1 : 1;
     return (a->inode > b->inode) - (a->inode < b->inode);
@@ -88,12 +88,12 @@ static int attach(struct source *source, int fd)
     struct stat status;
     if (fstat(fd, &status) < 0)
         return -errno;
-    struct file *file = alloc_zeroed(1, sizeof *file);
-    *file = (struct file){
+    struct output_file *file = alloc_zeroed(1, sizeof *file);
+    *file = (struct output_file){
         status.st_dev, status.st_ino, fd, { .hold_back = hold_back, .label_again = label_again }
     };
     lines_open(&file->destination);
-    struct file **known = tsearch(file, &output.files, compare_files);
+    struct output_file **known = tsearch(file, &output.files, compare_files);
     if (!known)
         message_fatal("out of memory");
     if (*known != file) {
@@ -155,7 +155,7 @@ static void take(int host)
         return;
     }
     struct channel *channel = &output.links[host].channel;
-    wire_put_u32(channel_begin(channel, FRAME_OUTPUT_TAKEN), (uint32_t)output.untaken[host]);
+    wire_put_u32(channel_begin(channel, CONTROL_OUTPUT_TAKEN), (uint32_t)output.untaken[host]);
     channel_end(channel);
     output.untaken[host] = 0;
 }
@@ -171,7 +171,7 @@ static void on_written(int error)
         take(host);
 }
 
-int output_open(const struct job *job, const struct placement *placement, struct link *links,
+int output_open(const struct job *job, const struct placement *placement, struct agent_link *links,
                 void (*on_error)(int error), struct cause *cause)
 {
     output.job = job;

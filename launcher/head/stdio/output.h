@@ -5,7 +5,7 @@
 #include "launcher/plan/placement.h"
 
 /* Creates any files. `on_error` gets the errno of a failed write. Returns 0 or -errno. */
-int output_open(const struct job *job, const struct placement *placement, struct link *links,
+int output_open(const struct job *job, const struct placement *placement, struct agent_link *links,
                 void (*on_error)(int error), struct cause *cause);
 /* No bytes means the end of the stream. */
 void output_add(int rank, enum stream which, const char *bytes, size_t length);
