@@ -2,6 +2,7 @@ libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h \
 	common/buffer.c common/buffer.h \
 	common/cgroup.c common/cgroup.h \
+	common/connect_race.c common/connect_race.h \
 	common/cpus.c common/cpus.h \
 	common/cuda.c common/cuda.h \
 	common/dynamic.c common/dynamic.h \

@@ -4,11 +4,13 @@
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/cgroup.h"
+#include "common/connect_race.h"
 #include "common/hash.h"
 #include "common/idmap.h"
 #include "common/listener.h"
@@ -390,16 +392,24 @@ static void a_listener_evicts_the_oldest_silent_connection(void **state)
     expect_hangup(third);
 }
 
-static void a_listener_makes_room_when_descriptors_run_out(void **state)
+/* Returns the limit that applied until now. */
+static struct rlimit forbid_more_descriptors(void)
 {
-    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
-    int silent = connect_silently(&server, 9), client = connect_to(&server);
-    int late = socket(AF_INET, SOCK_STREAM, 0), lowest_free = dup(late);
+    int lowest_free = dup(STDOUT_FILENO);
     close(lowest_free);
     struct rlimit usual;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
     assert_int_equal(
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)lowest_free, usual.rlim_max }), 0);
+    return usual;
+}
+
+static void a_listener_makes_room_when_descriptors_run_out(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    int silent = connect_silently(&server, 9), client = connect_to(&server);
+    int late = socket(AF_INET, SOCK_STREAM, 0);
+    struct rlimit usual = forbid_more_descriptors();
 
     say(client, "hello");
     int fd;
@@ -413,6 +423,122 @@ static void a_listener_makes_room_when_descriptors_run_out(void **state)
     assert_int_equal(close(fd), 0);
     expect_hangup(client);
     close(late);
+    listener_destroy(server.listener);
+}
+
+/* A race with `count` attempts, all of which lead to the server. */
+static struct connect_race race_to(const struct test_server *server, int count)
+{
+    struct connect_race race = { .epoll = epoll_create1(0),
+                                 .port = ntohs(server->address.sin_port),
+                                 .hello = "hello",
+                                 .hello_length = 5 };
+    memcpy(&race.reply, "the right token!", sizeof race.reply);
+    struct in6_addr loopback;
+    assert_true(netaddr_parse("127.0.0.1", &loopback));
+    while (race.count < count)
+        connect_race_add(&race, &loopback);
+    return race;
+}
+
+static struct connect_attempt *advance_when_ready(struct connect_race *race)
+{
+    struct epoll_event event;
+    assert_int_equal(epoll_wait(race->epoll, &event, 1, PATIENCE_MS), 1);
+    assert_ptr_equal(event.data.ptr, race);
+    return connect_race_advance(race);
+}
+
+/* Returns the server's end of the attempt that was just started, once its hello has arrived. */
+static int accept_attempt(struct test_server *server, struct connect_race *race)
+{
+    assert_null(advance_when_ready(race));
+    int fd;
+    while ((fd = accept_when_ready(server, 1)) == -EAGAIN)
+        continue;
+    assert_memory_equal(server->hello.bytes, "hello", 5);
+    return fd;
+}
+
+static void the_attempt_that_gets_the_right_reply_wins_a_race(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    struct connect_race race = race_to(&server, 4);
+    int ends[3];
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        connect_race_start_next(&race);
+        ends[i] = accept_attempt(&server, &race);
+    }
+    assert_int_equal(connect_race_count(&race, CONNECT_AWAITING_REPLY), 3);
+
+    say(ends[1], "the wrong token!");
+    assert_ptr_equal(advance_when_ready(&race), &race.attempts[1]);
+    assert_int_equal(race.attempts[1].error, CONNECT_WRONG_REPLY);
+    expect_hangup(ends[1]);
+
+    say(ends[2], "the right ");
+    assert_null(advance_when_ready(&race));
+    say(ends[2], "token!, more");
+    assert_ptr_equal(advance_when_ready(&race), &race.attempts[2]);
+    assert_int_equal(race.attempts[2].state, CONNECT_WON);
+    int fd = connect_race_finish(&race);
+    assert_false(is_readable(race.epoll, 0));
+    expect_to_read(fd, ", more");
+    expect_hangup(ends[0]);
+    assert_int_equal(race.attempts[3].starts, 0);
+    close(ends[2]);
+    close(race.epoll);
+    listener_destroy(server.listener);
+}
+
+static void a_race_tells_refusals_from_other_failures(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    struct connect_race race = race_to(&server, 1);
+    struct connect_attempt *attempt = &race.attempts[0];
+    for (int refusals = 1; refusals <= 2; refusals++) {
+        assert_true(connect_race_start(&race, attempt));
+        int end = accept_attempt(&server, &race);
+        say(end, "the wrong token!");
+        assert_ptr_equal(advance_when_ready(&race), attempt);
+        assert_int_equal(attempt->refusals, refusals);
+        expect_hangup(end);
+    }
+
+    assert_true(connect_race_start(&race, attempt));
+    close(accept_attempt(&server, &race));
+    assert_ptr_equal(advance_when_ready(&race), attempt);
+    assert_int_equal(attempt->error, CONNECT_NO_REPLY);
+    assert_int_equal(attempt->refusals, 0);
+
+    assert_true(connect_race_start(&race, attempt));
+    int end = accept_attempt(&server, &race);
+    connect_race_abandon(&race, attempt, ETIMEDOUT);
+    expect_hangup(end);
+    assert_int_equal(attempt->error, ETIMEDOUT);
+    assert_int_equal(attempt->starts, 4);
+    assert_int_equal(connect_race_finish(&race), -1);
+    close(race.epoll);
+    listener_destroy(server.listener);
+}
+
+static void a_race_takes_a_descriptor_from_a_silent_connection(void **state)
+{
+    struct test_server server = open_server((struct listener_options){ .hello_length = 5 });
+    struct connect_race race = race_to(&server, 3);
+    race.listener = server.listener;
+    int silent = connect_silently(&server, 1);
+    struct rlimit usual = forbid_more_descriptors();
+    connect_race_start_next(&race);
+    connect_race_start_next(&race);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+
+    expect_hangup(silent);
+    assert_int_equal(race.attempts[0].state, CONNECT_CONNECTING);
+    assert_int_equal(race.attempts[1].error, EMFILE);
+    assert_int_equal(race.attempts[2].error, EMFILE);
+    assert_int_equal(connect_race_finish(&race), -1);
+    close(race.epoll);
     listener_destroy(server.listener);
 }
 
@@ -438,6 +564,9 @@ int main(void)
         cmocka_unit_test(a_listener_that_peeks_leaves_the_hello_unread),
         cmocka_unit_test(a_listener_evicts_the_oldest_silent_connection),
         cmocka_unit_test(a_listener_makes_room_when_descriptors_run_out),
+        cmocka_unit_test(the_attempt_that_gets_the_right_reply_wins_a_race),
+        cmocka_unit_test(a_race_tells_refusals_from_other_failures),
+        cmocka_unit_test(a_race_takes_a_descriptor_from_a_silent_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
