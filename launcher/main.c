@@ -6,12 +6,12 @@
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
 #include "launcher/agent/gpu_list.h"
-#include "launcher/agent/reaper.h"
 #include "launcher/control/control.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
 #include "launcher/job/options.h"
 #include "launcher/os/process.h"
+#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 static int act(struct job *job)

@@ -14,15 +14,13 @@ liblauncher_la_SOURCES = \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
-	launcher/agent/reaper.c launcher/agent/reaper.h \
-	launcher/agent/report.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/control.h \
 	launcher/control/ending.c launcher/control/ending.h \
 	launcher/control/environment.c launcher/control/environment.h \
 	launcher/control/heartbeat.c launcher/control/heartbeat.h \
-	launcher/control/host_info.c launcher/control/host_info.h \
 	launcher/control/launch_message.c launcher/control/launch_message.h \
+	launcher/control/notify.h \
 	launcher/control/rpc.c launcher/control/rpc.h \
 	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
 	launcher/head/backend/command.c launcher/head/backend/command.h \
@@ -59,20 +57,24 @@ liblauncher_la_SOURCES = \
 	launcher/job/option_table.c launcher/job/option_table.h \
 	launcher/job/options.c launcher/job/options.h \
 	launcher/job/policy.c launcher/job/policy.h \
+	launcher/job/program.c launcher/job/program.h \
 	launcher/job/rankfile.c launcher/job/rankfile.h \
 	launcher/job/textfile.c launcher/job/textfile.h \
 	launcher/job/variables.c launcher/job/variables.h \
 	launcher/os/cpu_choice.c launcher/os/cpu_choice.h \
 	launcher/os/cpulist.c launcher/os/cpulist.h \
+	launcher/os/fd.c launcher/os/fd.h \
+	launcher/os/host_info.c launcher/os/host_info.h \
 	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
 	launcher/os/machine.c launcher/os/machine.h \
 	launcher/os/process.c launcher/os/process.h \
+	launcher/os/reaper.c launcher/os/reaper.h \
 	launcher/os/status.h \
 	launcher/os/topology.c launcher/os/topology.h \
 	launcher/plan/binding.c \
 	launcher/plan/display.c launcher/plan/display.h \
 	launcher/plan/gpus.c launcher/plan/gpus.h \
+	launcher/plan/mapper.c \
 	launcher/plan/placement.c launcher/plan/placement.h \
 	launcher/plan/planner.h \
-	launcher/plan/share.c \
 	launcher/plan/torch.c launcher/plan/torch.h

@@ -18,10 +18,10 @@
 #include "launcher/agent/rank_output.h"
 #include "launcher/agent/rank_states.h"
 #include "launcher/agent/ranks.h"
-#include "launcher/agent/reaper.h"
-#include "launcher/agent/report.h"
 #include "launcher/control/environment.h"
-#include "launcher/control/host_info.h"
+#include "launcher/control/notify.h"
+#include "launcher/os/host_info.h"
+#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 /* The timeout until the head has named its own. */
@@ -69,7 +69,7 @@ static void on_ask_host_info(struct wire_reader *body)
     struct host_info host_info;
     struct cause cause;
     if (host_info_gather(&host_info, wire_get_u32(body), &cause) < 0) {
-        report_cannot_start(&agent.head, STATUS_CANNOT_RUN, "place ranks", cause.text);
+        notify_cannot_start(&agent.head, STATUS_CANNOT_RUN, "place ranks", cause.text);
     } else {
         host_info_encode(&host_info, channel_begin(&agent.head, CONTROL_HOST_INFO));
         channel_end(&agent.head);

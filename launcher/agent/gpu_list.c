@@ -102,7 +102,7 @@ static void on_child_exit(struct ev_loop *loop, ev_child *child, int events)
     struct buffer answer = { 0 };
     if (WIFSIGNALED(child->rstatus))
         report_problem(alloc_format("the process that asks CUDA's driver was killed by %s",
-                                    signal_name(WTERMSIG(child->rstatus))));
+                                    process_signal_name(WTERMSIG(child->rstatus))));
     else if (child->rstatus || lseek(query.fd, 0, SEEK_SET) < 0 ||
              buffer_read(&answer, query.fd, MOST_ANSWER_BYTES) <= 0)
         report_problem(

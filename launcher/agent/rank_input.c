@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/list.h"
-#include "launcher/os/process.h"
+#include "launcher/os/fd.h"
 
 struct stdin_pipe {
     struct list_node node;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "launcher/os/process.h"
+#include "launcher/os/fd.h"
 
 enum {
     READ_SIZE = 32 << 10,

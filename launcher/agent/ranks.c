@@ -18,7 +18,7 @@
 #include "launcher/agent/pmi/pmix_service.h"
 #include "launcher/agent/rank_input.h"
 #include "launcher/agent/rank_output.h"
-#include "launcher/agent/report.h"
+#include "launcher/control/notify.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
@@ -47,7 +47,7 @@ static struct {
 static void report_failure(int local_rank, int status, const char *why)
 {
     char *what = alloc_format("start %s", ranks.launch->ranks[local_rank].program->argv.items[0]);
-    report_cannot_start(ranks.head, status, what, why);
+    notify_cannot_start(ranks.head, status, what, why);
     free(what);
 }
 
@@ -68,7 +68,7 @@ static void on_rank_exit(int local_rank, int status, const struct rusage *usage)
         return;
     }
     bool was_killed = WIFSIGNALED(status);
-    report_in_full(
+    notify_ending_in_full(
         ranks.head,
         (struct ending){
             .rank = ranks.launch->ranks[local_rank].rank,
@@ -137,7 +137,7 @@ static void on_linger_over(struct ev_loop *loop, ev_timer *timer, int events)
     if (rank_output_is_waiting() || has_grace_left() || (!ranks.ending && --ranks.linger_left > 0))
         return;
     if (!ranks.ending)
-        report_warning(ranks.head,
+        notify_warning(ranks.head,
                        "killed processes that kept the ranks' output open beyond the grace period");
     process_kill_descendants(PROCESS_SPARE_NONE);
     rank_output_drain();

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/os/process.h"
+#include "launcher/os/fd.h"
 
 enum { HEADER = 8, READ_SIZE = 64 << 10 };
 

@@ -110,14 +110,6 @@ int launch_message_local_rank(const struct launch_message *launch, int rank)
     return found ? (int)(found - launch->ranks) : -1;
 }
 
-void program_free(struct program *program)
-{
-    strings_free(&program->argv);
-    strings_free(&program->variables);
-    free(program->directory);
-    free(program->search_path);
-}
-
 void launch_message_free(struct launch_message *launch)
 {
     free(launch->job_name);

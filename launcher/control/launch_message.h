@@ -2,19 +2,7 @@
 #pragma once
 
 #include "common/wire.h"
-
-#define VISIBLE_GPUS_VARIABLE "CUDA_VISIBLE_DEVICES"
-
-enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
-
-/* What the user says about one of the job's programs. */
-struct program {
-    struct strings argv;
-    struct strings variables; /* NAME=VALUE, which outrank all others */
-    char *directory;          /* it must exist; or NULL */
-    char *search_path;        /* folders to try before PATH; or NULL */
-    bool skips_defaults;      /* it gets none of the launch's `defaults` */
-};
+#include "launcher/job/program.h"
 
 struct launch_rank {
     int rank;
@@ -51,4 +39,3 @@ void launch_message_encode(const struct launch_message *launch, struct buffer *o
 void launch_message_decode(struct wire_reader *in, struct launch_message *out);
 /* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_message_decode. */
 void launch_message_free(struct launch_message *launch);
-void program_free(struct program *program);

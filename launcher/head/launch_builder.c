@@ -101,7 +101,7 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
     };
     environment_collect(&shared);
     if (job->torch_env)
-        torch_add_meeting_place(job, placement, host_infos, &shared.forced);
+        torch_add_master_address(job, placement, host_infos, &shared.forced);
     strings_add_all(&shared.forced, &job->variables);
 
     struct launch_message own = shared;

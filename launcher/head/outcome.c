@@ -88,7 +88,7 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
     who = as(who, "signal", STATUS_SIGNAL_BASE + (number & 0x7f));
     if (number == outcome->interrupt)
         outcome_blame(outcome, (struct failure){ "interrupt", who.status, -1, .at = who.at },
-                      "the job was ended by %s", signal_name(number));
+                      "the job was ended by %s", process_signal_name(number));
     else if (number == SIGKILL && ending->was_told && outcome->killed_because)
         outcome_blame(outcome, who, "rank %d on %s was killed by SIGKILL, %s", who.rank, who.host,
                       outcome->killed_because);
@@ -98,7 +98,7 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
                       who.rank, who.host, (long long)(ending->peak_bytes >> 20));
     else
         outcome_blame(outcome, who, "rank %d on %s was killed by %s", who.rank, who.host,
-                      signal_name(number));
+                      process_signal_name(number));
 }
 
 static int64_t shift_of(const struct ending *ending)

@@ -114,7 +114,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
         outcome->interrupt = signal;
         if (!stop.launched)
             outcome_fail(outcome, "interrupt", STATUS_SIGNAL_BASE + signal,
-                         "the job was ended by %s", signal_name(signal));
+                         "the job was ended by %s", process_signal_name(signal));
         escalate(signal, "at another Ctrl-C");
     } else {
         /* Some callers signal both mpirun and its group, so only Ctrl-C means more when repeated.

@@ -75,7 +75,7 @@ static int use_this_machine(struct job *job, struct cause *cause)
             "--hostfile <(scontrol show hostnames), or -H localhost for this one alone",
             nodes);
     return hosts_add(&job->hosts,
-                     &(struct mention){ "localhost", UNSTATED, UNSTATED, .bare_slots = UNSTATED },
+                     &(struct host_spec){ "localhost", UNSTATED, UNSTATED, .bare_slots = UNSTATED },
                      cause);
 }
 
@@ -93,13 +93,13 @@ static int settle_slots(struct policy *policy, struct cause *cause)
 
     /* Open MPI's ways of choosing hosts outrank Hydra's. */
     if (policy->hosts_by != HOSTS_BY_SLOT || policy->per_host || policy->per_object) {
-        policy->per_host = policy->per_host ? policy->per_host : policy->wrap_step;
-        policy->wrap_step = 0;
+        policy->per_host = policy->per_host ? policy->per_host : policy->ppn;
+        policy->ppn = 0;
         policy->wraps = false;
     }
     const char *step = setting_text(SETTING_HYDRA_PPN);
-    if (policy->wraps && !policy->wrap_step && *step && !text_has_word("all allcores", step) &&
-        !text_to_int(step, 1, MAX_RANKS, &policy->wrap_step))
+    if (policy->wraps && !policy->ppn && *step && !text_has_word("all allcores", step) &&
+        !text_to_int(step, 1, MAX_RANKS, &policy->ppn))
         return cause_set(cause, -EINVAL, "I_MPI_PERHOST must be a number, not '%s'", step);
     return 0;
 }

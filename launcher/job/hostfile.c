@@ -6,7 +6,7 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
-#include "launcher/control/launch_message.h"
+#include "launcher/job/program.h"
 #include "launcher/job/textfile.h"
 
 #define SPACE " \t"
@@ -16,14 +16,14 @@ static const struct {
     size_t offset;
     int least, most;
 } keys[] = {
-    { "slots", offsetof(struct mention, slots), 0, MAX_RANKS },
-    { "cpu", offsetof(struct mention, slots), 0, MAX_RANKS },
-    { "count", offsetof(struct mention, slots), 0, MAX_RANKS },
-    { "max_slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
-    { "max-slots", offsetof(struct mention, max_slots), 0, MAX_RANKS },
-    { "slots_max", offsetof(struct mention, max_slots), 0, MAX_RANKS },
-    { "slots-max", offsetof(struct mention, max_slots), 0, MAX_RANKS },
-    { "port", offsetof(struct mention, port), 1, 65535 },
+    { "slots", offsetof(struct host_spec, slots), 0, MAX_RANKS },
+    { "cpu", offsetof(struct host_spec, slots), 0, MAX_RANKS },
+    { "count", offsetof(struct host_spec, slots), 0, MAX_RANKS },
+    { "max_slots", offsetof(struct host_spec, max_slots), 0, MAX_RANKS },
+    { "max-slots", offsetof(struct host_spec, max_slots), 0, MAX_RANKS },
+    { "slots_max", offsetof(struct host_spec, max_slots), 0, MAX_RANKS },
+    { "slots-max", offsetof(struct host_spec, max_slots), 0, MAX_RANKS },
+    { "port", offsetof(struct host_spec, port), 1, 65535 },
 };
 
 /* Cuts off the next word, and the spaces after it. */
@@ -37,7 +37,8 @@ static char *take_word(char **rest)
     return word;
 }
 
-static int read_field(char **rest, struct mention *mention, const char **user, struct cause *cause)
+static int read_field(char **rest, struct host_spec *mention, const char **user,
+                      struct cause *cause)
 {
     char *key = *rest;
     size_t length = strcspn(key, SPACE "=");
@@ -95,7 +96,7 @@ static int read_line(void *context, char *line, struct cause *cause)
     blank_out_comments(line, &reading->in_comment);
     if (!*(line = text_trim(line)))
         return 0;
-    struct mention mention;
+    struct host_spec mention;
     const char *user = NULL;
     int rc = hosts_parse_word(take_word(&line), &mention, cause);
     while (rc == 0 && *line)

@@ -8,8 +8,8 @@
 #include "common/alloc.h"
 #include "common/netaddr.h"
 #include "common/text.h"
-#include "launcher/control/launch_message.h"
 #include "launcher/job/locality.h"
+#include "launcher/job/program.h"
 
 enum { MAX_NAME = 320 };
 
@@ -60,7 +60,7 @@ static struct host *find(const struct hosts *hosts, const struct host *key)
 struct host *hosts_find(const struct hosts *hosts, const char *name)
 {
     struct host *host = find(hosts, &(struct host){ .name = (char *)name, .port = ANY_PORT });
-    return !host && is_this_machine(name) ? hosts->local : host;
+    return !host && locality_is_this_machine(name) ? hosts->local : host;
 }
 
 /* Makes room for one more, by doubling. */
@@ -116,7 +116,7 @@ static struct host *take_in(struct hosts *hosts, const struct host *named, bool 
     return host;
 }
 
-int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *cause)
+int hosts_add(struct hosts *hosts, const struct host_spec *mention, struct cause *cause)
 {
     if (check_name(mention->name, cause) < 0)
         return -EINVAL;
@@ -128,7 +128,8 @@ int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *
         .name = (char *)mention->name,
         .port = mention->port,
         /* With a port of its own, an address of this machine leads to some container. */
-        .is_local = !mention->port && !mention->is_elsewhere && is_this_machine(mention->name),
+        .is_local =
+            !mention->port && !mention->is_elsewhere && locality_is_this_machine(mention->name),
         .slots = slots == UNSTATED ? mention->bare_slots : slots,
         .slots_stated = slots != UNSTATED,
         .max_slots = mention->max_slots,
@@ -152,9 +153,9 @@ int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause)
     return 0;
 }
 
-int hosts_parse_word(char *word, struct mention *out, struct cause *cause)
+int hosts_parse_word(char *word, struct host_spec *out, struct cause *cause)
 {
-    *out = (struct mention){ word, UNSTATED, UNSTATED, .bare_slots = UNSTATED };
+    *out = (struct host_spec){ word, UNSTATED, UNSTATED, .bare_slots = UNSTATED };
     char *colon = strrchr(word, ':'), *bracket = strchr(word, ']');
     if (*word == '[' && bracket && (!bracket[1] || bracket + 1 == colon)) {
         out->name = word + 1;
@@ -179,7 +180,7 @@ int hosts_add_list(struct hosts *hosts, const char *list, struct cause *cause)
     strings_add_words(&words, list, ", \t\r\n");
     int rc = words.count ? 0 : cause_set(cause, -EINVAL, "no host is named");
     for (size_t i = 0; i < words.count && rc == 0; i++) {
-        struct mention mention;
+        struct host_spec mention;
         rc = hosts_parse_word(words.items[i], &mention, cause);
         mention.bare_slots = 1;
         if (rc == 0)

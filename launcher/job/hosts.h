@@ -37,7 +37,7 @@ struct hosts {
 };
 
 /* One naming of a host. */
-struct mention {
+struct host_spec {
     const char *name;
     int slots, max_slots; /* or UNSTATED */
     int port;
@@ -46,9 +46,9 @@ struct mention {
 };
 
 /* These return 0 or -EINVAL. */
-int hosts_add(struct hosts *hosts, const struct mention *mention, struct cause *cause);
+int hosts_add(struct hosts *hosts, const struct host_spec *mention, struct cause *cause);
 /* Takes apart NAME, NAME:SLOTS, an IPv6 address, or [ADDRESS]:SLOTS, in place. */
-int hosts_parse_word(char *word, struct mention *out, struct cause *cause);
+int hosts_parse_word(char *word, struct host_spec *out, struct cause *cause);
 /* Adds a list such as "a,b:4". */
 int hosts_add_list(struct hosts *hosts, const char *list, struct cause *cause);
 /* Adds the hosts of `part` and gives them their index in `all`. Slots from -H add up; a hostfile

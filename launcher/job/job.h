@@ -1,9 +1,9 @@
 /* job.h - what the user asked for: options, files and environment as one description. */
 #pragma once
 
-#include "launcher/control/launch_message.h"
 #include "launcher/job/hosts.h"
 #include "launcher/job/policy.h"
+#include "launcher/job/program.h"
 
 /* One program of the job: the part of a command line between colons. */
 struct section {

@@ -45,7 +45,7 @@ static const struct strings *own_names(void)
     return &names;
 }
 
-bool is_this_machine(const char *name)
+bool locality_is_this_machine(const char *name)
 {
     struct in6_addr address;
     if (strcmp(name, "localhost") == 0)

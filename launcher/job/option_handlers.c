@@ -68,7 +68,7 @@ int take_per_socket(struct parser *p)
 int take_ppn(struct parser *p)
 {
     p->job->policy.wraps = true;
-    return take_number(p, 1, MAX_RANKS, &p->job->policy.wrap_step);
+    return take_number(p, 1, MAX_RANKS, &p->job->policy.ppn);
 }
 
 int take_round_robin(struct parser *p)

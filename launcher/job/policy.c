@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/control/launch_message.h"
+#include "launcher/job/program.h"
 
 #define OBJECTS "hwthread, core, l1cache, l2cache, l3cache, numa, socket, package"
 
@@ -192,7 +192,7 @@ void policy_take_defaults(struct policy *stated, struct policy *defaults)
         stated->bind_level = defaults->bind_level;
         stated->overload = defaults->overload;
     }
-    if (!stated->map_stated && !stated->per_host && !stated->wrap_step && !stated->file) {
+    if (!stated->map_stated && !stated->per_host && !stated->ppn && !stated->file) {
         stated->map_stated = defaults->map_stated;
         stated->hosts_by = defaults->hosts_by;
         stated->map_level = defaults->map_level;

@@ -6,9 +6,9 @@
 struct policy {
     /* Which host each rank goes to */
     enum { HOSTS_BY_SLOT, HOSTS_BY_NODE, HOSTS_BY_SPAN, HOSTS_BY_LINE } hosts_by;
-    bool wraps;    /* as Hydra does: take each turn's slots in order, and start again at the end */
-    int wrap_step; /* -ppn: the slots of every turn; or 0 */
-    int per_host;  /* -N: or 0 */
+    bool wraps;   /* as Hydra does: take each turn's slots in order, and start again at the end */
+    int ppn;      /* -ppn: the slots of every turn; or 0 */
+    int per_host; /* -N: or 0 */
     enum { OVERSUBSCRIBE_WARNS, OVERSUBSCRIBE_FREELY, OVERSUBSCRIBE_NEVER } oversubscribe;
     bool skips_local;
     int default_slots; /* or 0 for the host's CPUs */

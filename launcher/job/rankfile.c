@@ -27,10 +27,11 @@ static int find_host(struct rankfile_parser *reading, const char *name, int *out
     }
     const struct host *host = hosts_find(hosts, name);
     *out = host ? host->index : hosts->count;
-    return host ? 0
-                : hosts_add(hosts,
-                            &(struct mention){ name, UNSTATED, UNSTATED, .bare_slots = MAX_RANKS },
-                            cause);
+    return host
+               ? 0
+               : hosts_add(hosts,
+                           &(struct host_spec){ name, UNSTATED, UNSTATED, .bare_slots = MAX_RANKS },
+                           cause);
 }
 
 static struct pinned_rank *entry_for(struct rankfile_parser *reading, int rank)

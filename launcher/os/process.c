@@ -146,7 +146,7 @@ void process_kill_descendants(pid_t spared_session)
     buffer_free(&sweep.killed);
 }
 
-const char *signal_name(int signal)
+const char *process_signal_name(int signal)
 {
 #define NAME(signal) [signal] = #signal
     static const char *const names[] = {
@@ -159,20 +159,4 @@ const char *signal_name(int signal)
         return names[signal];
     snprintf(numbered, sizeof numbered, "signal %d", signal);
     return numbered;
-}
-
-int fd_set_nonblocking(int fd)
-{
-    int flags = fcntl(fd, F_GETFL);
-    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
-}
-
-int fd_pair_keep(int ends[2], int kept)
-{
-    int rc = fd_set_nonblocking(ends[kept]);
-    if (rc < 0) {
-        close(ends[0]);
-        close(ends[1]);
-    }
-    return rc;
 }

@@ -36,7 +36,4 @@ enum { PROCESS_SPARE_NONE = -2 };
 void process_kill_descendants(pid_t spared_session);
 
 /* Such as "SIGSEGV". The result lasts until the next call. */
-const char *signal_name(int signal);
-int fd_set_nonblocking(int fd);
-/* Makes ends[kept] nonblocking. On failure it closes both, and returns -errno. */
-int fd_pair_keep(int ends[2], int kept);
+const char *process_signal_name(int signal);

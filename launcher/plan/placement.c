@@ -88,7 +88,7 @@ static int check_slots(struct planner *planner)
             return cause_set(planner->cause, -EINVAL,
                              "%d ranks would run on %s, whose max_slots is %d", ranks, host->name,
                              host->max_slots);
-        if (slots == UNSTATED || ranks <= slots || policy->wrap_step)
+        if (slots == UNSTATED || ranks <= slots || policy->ppn)
             continue;
         if (policy->oversubscribe == OVERSUBSCRIBE_NEVER)
             return cause_set(

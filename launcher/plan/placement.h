@@ -3,8 +3,8 @@
  * (binding.c), and then numbered. */
 #pragma once
 
-#include "launcher/control/host_info.h"
 #include "launcher/job/job.h"
+#include "launcher/os/host_info.h"
 
 struct placed_rank {
     int host; /* an index into the job's hosts */

@@ -34,8 +34,8 @@ static long reach_of(const struct in6_addr *address, const struct job *job,
     return unique ? 2 + preference : 1;
 }
 
-void torch_add_meeting_place(const struct job *job, const struct placement *placement,
-                             const struct host_info *host_infos, struct strings *variables)
+void torch_add_master_address(const struct job *job, const struct placement *placement,
+                              const struct host_info *host_infos, struct strings *variables)
 {
     int host = placement->ranks[0].host;
     const struct host_info *master = &host_infos[host];

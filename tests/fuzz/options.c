@@ -18,7 +18,7 @@ enum { LARGEST_COUNT = 100, LARGEST_MACHINE = 32 };
 static bool is_small(const struct job *job)
 {
     const struct policy *policy = &job->policy;
-    int sum = policy->per_host + policy->per_object + policy->wrap_step + policy->default_slots;
+    int sum = policy->per_host + policy->per_object + policy->ppn + policy->default_slots;
     bool all_counted = true;
     for (int i = 0; i < job->section_count && sum <= LARGEST_COUNT; i++) {
         sum += job->sections[i].rank_count;

@@ -8,9 +8,9 @@
 
 #include "common/alloc.h"
 #include "common/hash.h"
-#include "launcher/agent/reaper.h"
-#include "launcher/agent/report.h"
-#include "launcher/os/process.h"
+#include "launcher/control/notify.h"
+#include "launcher/os/fd.h"
+#include "launcher/os/reaper.h"
 #include "pmi/mapping.h"
 #include "pmi/pmi1_server.h"
 
@@ -106,9 +106,9 @@ static void pass_on_error_report(const struct pmi1_server *server)
     enum rank_ending kind = server->error_report == ERROR_REPORT_FINALIZED
                                 ? ENDING_PEER_FINALIZED
                                 : ENDING_PEER_UNREACHABLE;
-    report_in_full(service.shared->head.channel,
-                   (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI, server->accused,
-                                    .detail = server->detail });
+    notify_ending_in_full(service.shared->head.channel,
+                          (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI,
+                                           server->accused, .detail = server->detail });
 }
 
 static void serve(struct client *client)
@@ -119,7 +119,7 @@ static void serve(struct client *client)
     for (enum pmi1_event event; (event = pmi1_server_step(server));) {
         if (event == PMI1_MALFORMED || (event == PMI1_FENCE && client->in_fence) ||
             (event == PMI1_REQUEST && client->in_request)) {
-            report_ending(head->channel, server->rank, ENDING_BAD_PMI, 0);
+            notify_ending(head->channel, server->rank, ENDING_BAD_PMI, 0);
             disconnect(client);
             return;
         }
@@ -134,7 +134,7 @@ static void serve(struct client *client)
         } else if (event == PMI1_FENCE) {
             enter_fence(client);
         } else if (event == PMI1_ABORT) {
-            report_ending(head->channel, server->rank, ENDING_ABORT, server->abort_code);
+            notify_ending(head->channel, server->rank, ENDING_ABORT, server->abort_code);
         } else if (event == PMI1_REQUEST) {
             client->in_request = true;
             rpc_call(head, server->request_kind, &server->request, on_answer, client);

@@ -9,8 +9,8 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
-#include "launcher/agent/reaper.h"
 #include "launcher/os/machine.h"
+#include "launcher/os/reaper.h"
 #include "pmi/mapping.h"
 
 /* Returns NULL where nothing can be written, which some libraries do not mind. */

@@ -12,7 +12,7 @@
 #include "common/alloc.h"
 #include "common/list.h"
 #include "launcher/agent/pmi/peer_uid.h"
-#include "launcher/agent/report.h"
+#include "launcher/control/notify.h"
 #include "launcher/os/status.h"
 
 enum { RESERVED = 24, SPARE_CALLERS = 64, DEFER_SECONDS = 3 };
@@ -60,7 +60,7 @@ static bool is_own_user(int fd)
     if (uid == geteuid())
         return true;
     if (!listener.has_warned)
-        report_warning(listener.head, "a PMIx connection from user %u was refused", uid);
+        notify_warning(listener.head, "a PMIx connection from user %u was refused", uid);
     listener.has_warned = true;
     return false;
 }
@@ -99,7 +99,7 @@ static void on_knock(struct ev_loop *loop, ev_io *acceptor, int events)
         if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED ||
             (errno == EMFILE && turn_away_oldest()))
             return;
-        report_cannot_start(listener.head, STATUS_CANNOT_RUN, "serve PMIx", strerror(errno));
+        notify_cannot_start(listener.head, STATUS_CANNOT_RUN, "serve PMIx", strerror(errno));
         pmix_listener_close();
         return;
     }

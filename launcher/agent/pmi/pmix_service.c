@@ -10,7 +10,7 @@
 #include "launcher/agent/pmi/pmix_job.h"
 #include "launcher/agent/pmi/pmix_listener.h"
 #include "launcher/agent/rank_output.h"
-#include "launcher/agent/report.h"
+#include "launcher/control/notify.h"
 #include "launcher/os/status.h"
 
 /* libpmix waits for ever for data that a rank never committed. Once the rank is gone, this is how
@@ -39,7 +39,7 @@ static struct {
 
 static void fail(const char *why)
 {
-    report_cannot_start(service.shared->head.channel, STATUS_CANNOT_RUN,
+    notify_cannot_start(service.shared->head.channel, STATUS_CANNOT_RUN,
                         "serve PMIx, which a rank needs,", why);
 }
 
@@ -97,7 +97,7 @@ static void act_on(const struct upcall *upcall, int local_rank)
         service.shared->finalizes[local_rank]++;
         break;
     case UPCALL_ABORT:
-        report_ending(service.shared->head.channel, upcall->rank, ENDING_ABORT, upcall->number);
+        notify_ending(service.shared->head.channel, upcall->rank, ENDING_ABORT, upcall->number);
         break;
     case UPCALL_LOG: {
         bool is_error = upcall->number == STDERR_FILENO && !service.shared->launch->merges_stderr;

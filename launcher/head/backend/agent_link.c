@@ -13,10 +13,10 @@
 #include "common/settings.h"
 #include "config.h"
 #include "launcher/agent/agent.h"
-#include "launcher/agent/reaper.h"
 #include "launcher/head/backend/diagnosis.h"
 #include "launcher/head/backend/heartbeat_monitor.h"
 #include "launcher/os/process.h"
+#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 /* How long the process may outlast the channel, or the channel the process. */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "launcher/os/fd.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
@@ -131,6 +132,6 @@ char *command_last_words(const struct command *command, const char *name)
     if (end > start)
         return alloc_format("%.*s", (int)(end - start), text + start);
     if (WIFSIGNALED(status))
-        return alloc_format("%s was killed by %s", name, signal_name(WTERMSIG(status)));
+        return alloc_format("%s was killed by %s", name, process_signal_name(WTERMSIG(status)));
     return alloc_format("%s exited with status %d", name, WEXITSTATUS(status));
 }

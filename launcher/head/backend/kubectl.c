@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "launcher/head/backend/rsh.h"
-#include "launcher/os/process.h"
+#include "launcher/os/fd.h"
 
 enum { READ_SIZE = 64 << 10 };
 

@@ -104,7 +104,7 @@ static int pods_wanted(void)
     const struct policy *policy = &pods.job->policy;
     int ranks = ranks_wanted(), running = (int)pods.running.count;
     int matching = running + pods.pending ? running + pods.pending : 1;
-    int each = policy->per_host ? policy->per_host : policy->wrap_step;
+    int each = policy->per_host ? policy->per_host : policy->ppn;
     if (!each && policy->map_level == LEVEL_HOST)
         each = policy->per_object;
     if (ranks && each)
@@ -134,8 +134,8 @@ static void add_hosts(void)
     agent_link_release(&pods.link);
     *pods.missing.text = '\0';
     for (size_t i = 0; i < pods.running.count; i++) {
-        struct mention mention = { pods.running.items[i], UNSTATED, UNSTATED,
-                                   .bare_slots = UNSTATED, .is_elsewhere = true };
+        struct host_spec mention = { pods.running.items[i], UNSTATED, UNSTATED,
+                                     .bare_slots = UNSTATED, .is_elsewhere = true };
         if (hosts_add(&pods.job->hosts, &mention, &cause) < 0) {
             fail(cause.text);
             return;

@@ -103,7 +103,8 @@ static void put_rank(struct buffer *out, const struct job *job, const struct pla
     put_text(out, ", \"program\": ", job->sections[placed->section].program.argv.items[0]);
     put_number(out, "exit_code", end.at && end.kind != ENDING_SIGNAL,
                end.kind == ENDING_STATUS ? end.number : 0);
-    put_text(out, ", \"signal\": ", end.kind == ENDING_SIGNAL ? signal_name(end.number) : NULL);
+    put_text(out,
+             ", \"signal\": ", end.kind == ENDING_SIGNAL ? process_signal_name(end.number) : NULL);
     put_number(out, "seconds", end.at, seconds(end.wall_ns));
     put_number(out, "cpu_seconds", end.at, seconds(end.cpu_ns));
     put_number(out, "peak_memory_bytes", end.at, (double)end.peak_bytes);

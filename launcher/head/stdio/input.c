@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "launcher/control/launch_message.h"
 #include "launcher/head/stdio/output.h"
 
 #define BACKGROUND_RETRY_SECONDS 0.5

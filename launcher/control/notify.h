@@ -1,4 +1,4 @@
-/* report.h - tells the head how a rank has ended, or why it did not begin. */
+/* notify.h - tells the head how a rank has ended, or why it did not begin. */
 #pragma once
 
 #include <stdarg.h>
@@ -7,20 +7,20 @@
 #include "launcher/control/channel.h"
 #include "launcher/control/ending.h"
 
-static inline void report_in_full(struct channel *head, struct ending ending)
+static inline void notify_ending_in_full(struct channel *head, struct ending ending)
 {
     ending.at = now_ns();
     ending_encode(&ending, channel_begin(head, CONTROL_RANK_ENDED));
     channel_end(head);
 }
 
-static inline void report_ending(struct channel *head, int rank, enum rank_ending kind, int number)
+static inline void notify_ending(struct channel *head, int rank, enum rank_ending kind, int number)
 {
-    report_in_full(head, (struct ending){ .rank = rank, .kind = kind, .number = number });
+    notify_ending_in_full(head, (struct ending){ .rank = rank, .kind = kind, .number = number });
 }
 
 /* The head prints "cannot WHAT on HOST: WHY". */
-static inline void report_cannot_start(struct channel *head, int status, const char *what,
+static inline void notify_cannot_start(struct channel *head, int status, const char *what,
                                        const char *why)
 {
     struct buffer *frame = channel_begin(head, CONTROL_CANNOT_START);
@@ -32,7 +32,7 @@ static inline void report_cannot_start(struct channel *head, int status, const c
 
 /* The head prints "warning: on HOST, TEXT". */
 PRINTF_LIKE(2)
-static inline void report_warning(struct channel *head, const char *format, ...)
+static inline void notify_warning(struct channel *head, const char *format, ...)
 {
     char text[256];
     va_list args;

@@ -1,4 +1,4 @@
-/* share.c - which hosts a program's ranks go to. */
+/* mapper.c - which hosts a program's ranks go to. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -57,7 +57,7 @@ static int turn_length(const struct planner *planner, const struct turn *turn)
         return 0;
     if (planner->policy.hosts_by == HOSTS_BY_LINE)
         return 1;
-    return planner->policy.wrap_step ? planner->policy.wrap_step : turn->slots;
+    return planner->policy.ppn ? planner->policy.ppn : turn->slots;
 }
 
 static int take_turns(struct planner *planner, const struct hosts *hosts, struct cursor *cursor,

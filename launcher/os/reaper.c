@@ -1,4 +1,4 @@
-#include "launcher/agent/reaper.h"
+#include "launcher/os/reaper.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -106,6 +106,7 @@ int reaper_fork_agent(int channel)
     if (status != 0)
         reaper_clean_up();
     if (WIFSIGNALED(status))
-        dprintf(STDERR_FILENO, "its agent was killed by %s\n", signal_name(WTERMSIG(status)));
+        dprintf(STDERR_FILENO, "its agent was killed by %s\n",
+                process_signal_name(WTERMSIG(status)));
     _exit(WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));
 }

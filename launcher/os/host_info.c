@@ -1,4 +1,4 @@
-#include "launcher/control/host_info.h"
+#include "launcher/os/host_info.h"
 
 #include <errno.h>
 #include <limits.h>

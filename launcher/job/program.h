@@ -1,0 +1,19 @@
+/* program.h - the part of a job's description that reaches the agents, and the limits on a job. */
+#pragma once
+
+#include "common/text.h"
+
+#define VISIBLE_GPUS_VARIABLE "CUDA_VISIBLE_DEVICES"
+
+enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
+
+/* What the user says about one of the job's programs. */
+struct program {
+    struct strings argv;
+    struct strings variables; /* NAME=VALUE, which outrank all others */
+    char *directory;          /* it must exist; or NULL */
+    char *search_path;        /* folders to try before PATH; or NULL */
+    bool skips_defaults;      /* it gets none of the launch's `defaults` */
+};
+
+void program_free(struct program *program);
