@@ -51,9 +51,9 @@ int pmi_client_open(struct pmi_job *out, struct cause *cause)
 {
     const char *name = getenv("PMIX_NAMESPACE");
     bool under_muster = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
-    const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi1_protocol : NULL;
+    const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi_protocol_pmi1 : NULL;
     if (name && !under_muster && !has_pmi1_socket())
-        chosen = &openpmix_protocol; /* any PMI_FD is left over from an enclosing job */
+        chosen = &pmi_protocol_pmix; /* any PMI_FD is left over from an enclosing job */
     int rc = chosen ? chosen->open(&job, cause) : refuse_unsupported_launcher(under_muster, cause);
     if (rc < 0)
         return rc;

@@ -4,7 +4,7 @@
 
 #define MAPPING_KEY "PMI_process_mapping"
 /* Where Muster's mpirun puts one that is longer than other clients have room for. */
-#define LONG_MAPPING_KEY "muster-mapping"
+#define MAPPING_LONG_KEY "muster-mapping"
 
 /* The caller frees the result. */
 char *mapping_encode(const int *host_of, int size);

@@ -102,7 +102,7 @@ static int get_host_map(void)
 {
     int rc = get_key(MAPPING_KEY);
     if (rc == -ENOENT)
-        rc = get_key(LONG_MAPPING_KEY);
+        rc = get_key(MAPPING_LONG_KEY);
     if (rc < 0 && rc != -ENOENT)
         return rc;
     const char *mapping = rc == 0 ? pmi1_line_get(&client.answer, "value") : "";
@@ -231,7 +231,7 @@ static int socket_fd(void)
     return client.fd;
 }
 
-const struct pmi_protocol pmi1_protocol = {
+const struct pmi_protocol pmi_protocol_pmi1 = {
     open_client, close_client, abort_job, put,        get,
     fence_begin, fence_end,    socket_fd, get_number, report_error,
 };

@@ -114,9 +114,9 @@ static void parse_abort(struct command_context *x)
 static void parse_error_report(struct command_context *x)
 {
     int kind = ERROR_REPORT_UNREACHABLE;
-    x->server->accused = x->server->rank;
+    x->server->peer = x->server->rank;
     text_to_int(pmi1_line_get(&x->request, "kind"), 0, ERROR_REPORT_KINDS - 1, &kind);
-    text_to_int(pmi1_line_get(&x->request, "peer"), 0, INT_MAX, &x->server->accused);
+    text_to_int(pmi1_line_get(&x->request, "peer"), 0, INT_MAX, &x->server->peer);
     x->server->error_report = (enum error_report)kind;
     x->server->detail = pmi1_line_get(&x->request, "value");
 }
@@ -148,11 +148,11 @@ static void refuse_spawn(struct pmi1_server *server, const char *line)
 {
     static const char total[] = "totspawns=";
     if (text_starts_with(line, total))
-        text_to_int(line + strlen(total), 1, INT_MAX, &server->spawn_parts);
-    server->in_spawn = strcmp(line, "endcmd") != 0;
-    if (server->in_spawn || ++server->spawn_parts_seen < server->spawn_parts)
+        text_to_int(line + strlen(total), 1, INT_MAX, &server->spawn_blocks);
+    server->in_spawn_block = strcmp(line, "endcmd") != 0;
+    if (server->in_spawn_block || ++server->spawn_blocks_seen < server->spawn_blocks)
         return;
-    server->spawn_parts_seen = 0;
+    server->spawn_blocks_seen = 0;
     buffer_printf(&server->output, "cmd=spawn_result rc=-1 msg=not_supported\n");
 }
 
@@ -161,7 +161,7 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
     char *text = buffer_take_line(&server->input);
     if (!text)
         return buffer_length(&server->input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
-    if (server->in_spawn || strcmp(text, "mcmd=spawn") == 0) {
+    if (server->in_spawn_block || strcmp(text, "mcmd=spawn") == 0) {
         refuse_spawn(server, text);
         return PMI1_ANSWERED;
     }

@@ -16,13 +16,13 @@ struct pmi1_server {
 
     int abort_code;                 /* after PMI1_ABORT */
     enum error_report error_report; /* after PMI1_ERROR_REPORT, with the next two */
-    int accused;
+    int peer;
     const char *detail;             /* it lies in `input` */
     enum request_kind request_kind; /* after PMI1_REQUEST, with its body */
     struct buffer request;
 
-    bool in_spawn; /* the one request of several lines */
-    int spawn_parts, spawn_parts_seen;
+    bool in_spawn_block; /* the one request of several lines */
+    int spawn_blocks, spawn_blocks_seen;
 };
 
 enum pmi1_event {

@@ -21,4 +21,4 @@ struct pmi_protocol {
                         const char *detail); /* if there is a board */
 };
 
-extern const struct pmi_protocol pmi1_protocol, openpmix_protocol;
+extern const struct pmi_protocol pmi_protocol_pmi1, pmi_protocol_pmix;

@@ -13,22 +13,22 @@
 static void join_hostfile(struct section *section)
 {
     if (!section->hosts.count) {
-        section->hosts = section->filed;
-        section->filed = (struct hosts){ 0 };
+        section->hosts = section->hostfile_hosts;
+        section->hostfile_hosts = (struct hosts){ 0 };
     }
-    for (int i = 0; i < section->hosts.count && section->filed.count; i++) {
+    for (int i = 0; i < section->hosts.count && section->hostfile_hosts.count; i++) {
         struct host *host = section->hosts.items[i];
-        const struct host *filed = hosts_find(&section->filed, host->name);
-        if (!filed)
+        const struct host *described = hosts_find(&section->hostfile_hosts, host->name);
+        if (!described)
             continue;
-        host->port = filed->port;
-        host->is_local = filed->is_local;
-        host->max_slots = filed->max_slots;
+        host->port = described->port;
+        host->is_local = described->is_local;
+        host->max_slots = described->max_slots;
     }
-    hosts_free(&section->filed);
+    hosts_free(&section->hostfile_hosts);
 }
 
-int allocation_share(struct job *job, struct section *section, struct cause *cause)
+int allocation_promote(struct job *job, struct section *section, struct cause *cause)
 {
     join_hostfile(section);
     int rc = hosts_merge(&job->hosts, &section->hosts, cause);
@@ -46,7 +46,7 @@ static int gather_named_hosts(struct job *job, struct cause *cause)
     /* So that turns carry on from one program to the next. */
     bool in_turns = job->policy.wraps || job->policy.hosts_by == HOSTS_BY_LINE;
     if (in_turns && naming == 1 && !job->hosts.count && job->sections[0].hosts.count)
-        return allocation_share(job, &job->sections[0], cause);
+        return allocation_promote(job, &job->sections[0], cause);
     for (int i = 0; i < job->section_count && rc == 0; i++)
         rc = hosts_merge(&job->hosts, &job->sections[i].hosts, cause);
     return rc;
@@ -79,7 +79,7 @@ static int use_this_machine(struct job *job, struct cause *cause)
                      cause);
 }
 
-static int settle_slots(struct policy *policy, struct cause *cause)
+static int resolve_slots(struct policy *policy, struct cause *cause)
 {
     const char *slots = setting_text(SETTING_DEFAULT_SLOTS);
     policy->counts_hwthreads |=
@@ -104,7 +104,7 @@ static int settle_slots(struct policy *policy, struct cause *cause)
     return 0;
 }
 
-int allocation_settle(struct job *job, struct cause *cause)
+int allocation_resolve(struct job *job, struct cause *cause)
 {
     const struct policy *policy = &job->policy;
     bool by_line = policy->hosts_by == HOSTS_BY_LINE;
@@ -119,7 +119,7 @@ int allocation_settle(struct job *job, struct cause *cause)
         return job->hosts.count || policy->file
                    ? cause_set(cause, -EINVAL,
                                "--pods chooses the hosts, so no others can be named")
-                   : settle_slots(&job->policy, cause);
+                   : resolve_slots(&job->policy, cause);
     if (rc == 0 && !job->hosts.count)
         rc = take_default_hosts(job, cause);
     if (rc == 0 && policy->file && !by_line)
@@ -135,5 +135,5 @@ int allocation_settle(struct job *job, struct cause *cause)
     /* A pod with this machine's name may be in another namespace, or want another container. */
     if (job->kubernetes.is_used && job->hosts.local)
         job->hosts.local->is_local = strcmp(job->hosts.local->name, "localhost") == 0;
-    return rc < 0 ? rc : settle_slots(&job->policy, cause);
+    return rc < 0 ? rc : resolve_slots(&job->policy, cause);
 }

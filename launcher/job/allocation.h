@@ -5,6 +5,6 @@
 #include "launcher/job/job.h"
 
 /* Makes a section's hosts the whole job's. */
-int allocation_share(struct job *job, struct section *section, struct cause *cause);
+int allocation_promote(struct job *job, struct section *section, struct cause *cause);
 /* Call it last, when options and settings are known. */
-int allocation_settle(struct job *job, struct cause *cause);
+int allocation_resolve(struct job *job, struct cause *cause);

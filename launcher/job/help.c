@@ -21,7 +21,7 @@ static int print_words(FILE *out, const char *text, size_t most, int column, int
     return column;
 }
 
-static void print_option(FILE *out, const struct option *option, bool all)
+static void print_option(FILE *out, const struct option_def *option, bool all)
 {
     size_t spellings = all ? SIZE_MAX : strlen(option->spellings) < HELP_COLUMN - 8 ? 2 : 1;
     int column = print_words(out, option->spellings, spellings, fprintf(out, " "), 2);
@@ -37,8 +37,8 @@ void help_print(FILE *out, bool all)
 {
     fprintf(out, "Usage: mpirun [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]\n"
                  "Options take one dash or two. See also: man mpirun\n");
-    for (size_t i = 0; i < option_count; i++) {
-        const struct option *option = &option_table[i];
+    for (size_t i = 0; i < option_table_size; i++) {
+        const struct option_def *option = &option_table[i];
         if (!all && option->kind != OPTION_COMMON)
             continue;
         if (option->spellings)
@@ -69,7 +69,7 @@ int help_suggest(const char *spelling, struct cause *cause)
     const char *name = spelling + strspn(spelling, "-");
     size_t nearest = min_size(strlen(name) / 3 + 2, strlen(name));
     cause_set(cause, 0, "unknown option '%s'; see mpirun --help", spelling);
-    for (size_t i = 0; i < option_count; i++) {
+    for (size_t i = 0; i < option_table_size; i++) {
         struct strings known = { 0 };
         if (option_table[i].spellings && option_table[i].kind != OPTION_REFUSED)
             strings_add_words(&known, option_table[i].spellings, " ");

@@ -37,8 +37,7 @@ static char *take_word(char **rest)
     return word;
 }
 
-static int read_field(char **rest, struct host_spec *mention, const char **user,
-                      struct cause *cause)
+static int read_field(char **rest, struct host_spec *spec, const char **user, struct cause *cause)
 {
     char *key = *rest;
     size_t length = strcspn(key, SPACE "=");
@@ -56,7 +55,7 @@ static int read_field(char **rest, struct host_spec *mention, const char **user,
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (strcasecmp(key, keys[i].name) != 0)
             continue;
-        int *field = (int *)((char *)mention + keys[i].offset);
+        int *field = (int *)((char *)spec + keys[i].offset);
         if (*field >= keys[i].least)
             return cause_set(cause, -EINVAL, "%s is given twice", keys[i].name);
         if (!text_to_int(value, keys[i].least, keys[i].most, field))
@@ -92,30 +91,30 @@ static void blank_out_comments(char *line, bool *in_comment)
 
 static int read_line(void *context, char *line, struct cause *cause)
 {
-    struct hostfile_parser *reading = context;
-    blank_out_comments(line, &reading->in_comment);
+    struct hostfile_parser *parser = context;
+    blank_out_comments(line, &parser->in_comment);
     if (!*(line = text_trim(line)))
         return 0;
-    struct host_spec mention;
+    struct host_spec spec;
     const char *user = NULL;
-    int rc = hosts_parse_word(take_word(&line), &mention, cause);
+    int rc = hosts_parse_word(take_word(&line), &spec, cause);
     while (rc == 0 && *line)
-        rc = read_field(&line, &mention, &user, cause);
+        rc = read_field(&line, &spec, &user, cause);
     if (rc < 0)
         return rc;
-    char *name = alloc_format("%s%s%s", user ? user : "", user ? "@" : "", mention.name);
-    mention.name = name;
-    rc = hosts_add(reading->hosts, &mention, cause);
+    char *name = alloc_format("%s%s%s", user ? user : "", user ? "@" : "", spec.name);
+    spec.name = name;
+    rc = hosts_add(parser->hosts, &spec, cause);
     free(name);
     return rc;
 }
 
 int hostfile_read(const char *path, struct hosts *hosts, struct cause *cause)
 {
-    struct hostfile_parser reading = { hosts, false };
+    struct hostfile_parser parser = { hosts, false };
     hosts->from_file = true;
-    int rc = textfile_read(path, "hostfile", read_line, &reading, cause);
-    if (rc == 0 && reading.in_comment)
+    int rc = textfile_read(path, "hostfile", read_line, &parser, cause);
+    if (rc == 0 && parser.in_comment)
         return cause_set(cause, -EINVAL, "the hostfile %s ends inside a comment", path);
     if (rc == 0 && hosts->count == 0)
         return cause_set(cause, -EINVAL, "the hostfile %s names no host", path);

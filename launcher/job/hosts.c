@@ -84,10 +84,10 @@ static struct host *append(struct hosts *hosts, const struct host *model)
     return host;
 }
 
-static void add_turn(struct hosts *hosts, struct host *host, int slots)
+static void add_entry(struct hosts *hosts, struct host *host, int slots)
 {
-    hosts->turns = grown(hosts->turns, hosts->turn_count, sizeof *hosts->turns);
-    hosts->turns[hosts->turn_count++] = (struct turn){ host, slots };
+    hosts->entries = grown(hosts->entries, hosts->entry_count, sizeof *hosts->entries);
+    hosts->entries[hosts->entry_count++] = (struct host_entry){ host, slots };
 }
 
 static int capped_sum(int a, int b)
@@ -96,8 +96,8 @@ static int capped_sum(int a, int b)
 }
 
 /* Returns the list's own host, or NULL if the list is full. */
-static struct host *take_in(struct hosts *hosts, const struct host *named, bool adds_slots,
-                            struct cause *cause)
+static struct host *find_or_append(struct hosts *hosts, const struct host *named, bool adds_slots,
+                                   struct cause *cause)
 {
     struct host *host = find(hosts, named);
     if (!host && hosts->count == MAX_HOSTS) {
@@ -116,40 +116,39 @@ static struct host *take_in(struct hosts *hosts, const struct host *named, bool 
     return host;
 }
 
-int hosts_add(struct hosts *hosts, const struct host_spec *mention, struct cause *cause)
+int hosts_add(struct hosts *hosts, const struct host_spec *spec, struct cause *cause)
 {
-    if (check_name(mention->name, cause) < 0)
+    if (check_name(spec->name, cause) < 0)
         return -EINVAL;
-    int slots = mention->slots == UNSTATED ? mention->max_slots : mention->slots;
-    if (mention->max_slots != UNSTATED && slots > mention->max_slots)
+    int slots = spec->slots == UNSTATED ? spec->max_slots : spec->slots;
+    if (spec->max_slots != UNSTATED && slots > spec->max_slots)
         return cause_set(cause, -EINVAL, "slots (%d) is more than max_slots (%d)", slots,
-                         mention->max_slots);
+                         spec->max_slots);
     struct host named = {
-        .name = (char *)mention->name,
-        .port = mention->port,
+        .name = (char *)spec->name,
+        .port = spec->port,
         /* With a port of its own, an address of this machine leads to some container. */
-        .is_local =
-            !mention->port && !mention->is_elsewhere && locality_is_this_machine(mention->name),
-        .slots = slots == UNSTATED ? mention->bare_slots : slots,
+        .is_local = !spec->port && !spec->is_elsewhere && locality_is_this_machine(spec->name),
+        .slots = slots == UNSTATED ? spec->bare_slots : slots,
         .slots_stated = slots != UNSTATED,
-        .max_slots = mention->max_slots,
+        .max_slots = spec->max_slots,
     };
-    struct host *host = take_in(hosts, &named, true, cause);
+    struct host *host = find_or_append(hosts, &named, true, cause);
     if (host)
-        add_turn(hosts, host, abs(slots));
+        add_entry(hosts, host, abs(slots));
     return host ? 0 : -EINVAL;
 }
 
 int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause)
 {
     for (int i = 0; i < part->count; i++) {
-        const struct host *host = take_in(all, part->items[i], !part->from_file, cause);
+        const struct host *host = find_or_append(all, part->items[i], !part->from_file, cause);
         if (!host)
             return -EINVAL;
         part->items[i]->index = host->index;
     }
-    for (int i = 0; i < part->turn_count; i++)
-        add_turn(all, all->items[part->turns[i].host->index], part->turns[i].slots);
+    for (int i = 0; i < part->entry_count; i++)
+        add_entry(all, all->items[part->entries[i].host->index], part->entries[i].slots);
     return 0;
 }
 
@@ -180,11 +179,11 @@ int hosts_add_list(struct hosts *hosts, const char *list, struct cause *cause)
     strings_add_words(&words, list, ", \t\r\n");
     int rc = words.count ? 0 : cause_set(cause, -EINVAL, "no host is named");
     for (size_t i = 0; i < words.count && rc == 0; i++) {
-        struct host_spec mention;
-        rc = hosts_parse_word(words.items[i], &mention, cause);
-        mention.bare_slots = 1;
+        struct host_spec spec;
+        rc = hosts_parse_word(words.items[i], &spec, cause);
+        spec.bare_slots = 1;
         if (rc == 0)
-            rc = hosts_add(hosts, &mention, cause);
+            rc = hosts_add(hosts, &spec, cause);
     }
     strings_free(&words);
     return rc;
@@ -200,6 +199,6 @@ void hosts_free(struct hosts *hosts)
 {
     tdestroy(hosts->by_name, free_host);
     free(hosts->items);
-    free(hosts->turns);
+    free(hosts->entries);
     *hosts = (struct hosts){ 0 };
 }

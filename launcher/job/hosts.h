@@ -19,7 +19,7 @@ struct host {
 };
 
 /* A host's place in the list as it was written, repeats included. */
-struct turn {
+struct host_entry {
     struct host *host;
     int slots; /* 1 if unstated */
 };
@@ -28,8 +28,8 @@ struct turn {
 struct hosts {
     struct host **items;
     int count;
-    struct turn *turns;
-    int turn_count;
+    struct host_entry *entries;
+    int entry_count;
     bool from_file;
 
     void *by_name;
@@ -46,7 +46,7 @@ struct host_spec {
 };
 
 /* These return 0 or -EINVAL. */
-int hosts_add(struct hosts *hosts, const struct host_spec *mention, struct cause *cause);
+int hosts_add(struct hosts *hosts, const struct host_spec *spec, struct cause *cause);
 /* Takes apart NAME, NAME:SLOTS, an IPv6 address, or [ADDRESS]:SLOTS, in place. */
 int hosts_parse_word(char *word, struct host_spec *out, struct cause *cause);
 /* Adds a list such as "a,b:4". */

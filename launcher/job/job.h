@@ -8,13 +8,13 @@
 /* One program of the job: the part of a command line between colons. */
 struct section {
     struct program program;
-    int rank_count;     /* 0 if unstated */
-    struct hosts hosts; /* if there are none, it may use all the job's */
-    struct hosts filed; /* from its hostfile, until parsing is over */
+    int rank_count;              /* 0 if unstated */
+    struct hosts hosts;          /* if there are none, it may use all the job's */
+    struct hosts hostfile_hosts; /* from its hostfile, until parsing is over */
 };
 
 /* One line of a rankfile. */
-struct pinned_rank {
+struct rankfile_entry {
     int host;   /* an index into the job's hosts */
     char *cpus; /* as cpu_choice_mark takes them; or NULL */
 };
@@ -43,8 +43,8 @@ struct job {
     struct hosts hosts;     /* once parsing is over, those of every section too */
     char *default_hostfile; /* from the command line; or NULL */
     struct policy policy;
-    struct pinned_rank *pinned;
-    int pinned_count;
+    struct rankfile_entry *rankfile;
+    int rankfile_size;
     int gpus_per_rank; /* 0 to leave GPUs alone */
 
     struct strings variables; /* NAME=VALUE for every section */

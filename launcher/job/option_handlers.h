@@ -3,22 +3,25 @@
 
 #include "launcher/job/option_table.h"
 
-typedef int option_handler(struct parser *parser);
+typedef int option_handler(struct option_parser *parser);
 
-option_handler take_count, take_per_host, take_one_per_host, take_per_socket, take_ppn,
-    take_round_robin, take_hosts, take_hostfile, take_hydra_hosts, take_hydra_hostfile,
-    take_default_hostfile, take_oversubscribe, take_no_oversubscribe, take_app_file;
+option_handler option_rank_count, option_per_host, option_one_per_host, option_per_socket,
+    option_ppn, option_round_robin, option_hosts, option_hostfile, option_hydra_hosts,
+    option_hydra_hostfile, option_default_hostfile, option_oversubscribe, option_no_oversubscribe,
+    option_app_file;
 
-option_handler take_map_by, take_rank_by, take_bind_to, take_map_shorthand, take_bind_shorthand,
-    take_ppr, take_width, take_gpus, take_cpu_set, take_rankfile, take_display;
+option_handler option_map_by, option_rank_by, option_bind_to, option_map_shorthand,
+    option_bind_shorthand, option_ppr, option_cpus_per_rank, option_gpus, option_cpu_set,
+    option_rankfile, option_display;
 
-option_handler take_variable, take_section_value, take_job_value, take_section_list, take_job_list,
-    take_section_none, take_directory, take_search_path;
+option_handler option_variable, option_section_value, option_job_value, option_section_list,
+    option_job_list, option_section_none, option_directory, option_search_path;
 
-option_handler take_setting, take_pmix_setting, take_tune_files, take_interface, take_launcher,
-    take_rsh_agent, take_rsh_args, take_launch_timeout, take_host_timeout, take_grace,
-    take_report_transports, take_pods, take_container, take_kubectl_option, take_summary,
-    take_prefix, take_resource_manager, take_timeout, take_universe_size;
+option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,
+    option_launcher, option_rsh_agent, option_rsh_args, option_launch_timeout, option_host_timeout,
+    option_grace, option_report_transports, option_pods, option_container, option_kubectl_option,
+    option_summary, option_prefix, option_resource_manager, option_timeout, option_universe_size;
 
-option_handler take_rank_prefix, take_prefix_pattern, take_stdout_pattern, take_stderr_pattern,
-    take_output_folder, take_output, take_stdin, take_help, take_version;
+option_handler option_rank_prefix, option_prefix_pattern, option_stdout_pattern,
+    option_stderr_pattern, option_output_folder, option_output, option_stdin, option_help,
+    option_version;

@@ -13,11 +13,11 @@
 #include "launcher/job/textfile.h"
 #include "launcher/job/variables.h"
 
-static const struct option *find_option(const char *spelling)
+static const struct option_def *find_option(const char *spelling)
 {
     const char *name = spelling + 1 + (spelling[1] == '-');
     size_t length = strlen(name);
-    for (size_t i = 0; i < option_count; i++) {
+    for (size_t i = 0; i < option_table_size; i++) {
         for (const char *known = option_table[i].spellings; known && *known;) {
             known += strspn(known, " -");
             size_t known_length = strcspn(known, " ");
@@ -29,7 +29,7 @@ static const struct option *find_option(const char *spelling)
     return NULL;
 }
 
-static int apply(struct parser *p, const struct option *option)
+static int apply(struct option_parser *p, const struct option_def *option)
 {
     if (option->flag)
         *(bool *)((char *)p->job + option->flag) = true;
@@ -37,11 +37,11 @@ static int apply(struct parser *p, const struct option *option)
 }
 
 /* Takes one option and its values. Returns how many words that was, or -errno. */
-static int take_option(struct parser *p, char **words)
+static int take_option(struct option_parser *p, char **words)
 {
     char *joined = words[0];
     p->spelling = strsep(&joined, "=");
-    const struct option *option = find_option(p->spelling);
+    const struct option_def *option = find_option(p->spelling);
     if (!option)
         return help_suggest(p->spelling, p->cause);
     if (option->kind == OPTION_REFUSED)
@@ -62,7 +62,7 @@ static int take_option(struct parser *p, char **words)
 }
 
 /* Options before any program, as before --app or on a line of their own, go to the next one. */
-static void open_section(struct parser *p)
+static void open_section(struct option_parser *p)
 {
     struct job *job = p->job;
     if (p->section && !p->section->program.argv.count)
@@ -73,7 +73,7 @@ static void open_section(struct parser *p)
     *p->section = (struct section){ 0 };
 }
 
-static int take_sections(struct parser *p, char **words)
+static int take_sections(struct option_parser *p, char **words)
 {
     while (*words && p->job->action == JOB_RUN) {
         open_section(p);
@@ -98,7 +98,7 @@ static int take_sections(struct parser *p, char **words)
 
 static int take_app_line(void *parser, char *line, struct cause *cause)
 {
-    struct parser *p = parser;
+    struct option_parser *p = parser;
     struct cause *outer = p->cause;
     struct strings words = { 0 };
     p->cause = cause;
@@ -138,9 +138,9 @@ static const struct {
     { SETTING_HYDRA_LAUNCHER, "-launcher" },
 };
 
-static int take_implied(struct parser *p, enum setting setting, const char *spelling)
+static int take_implied(struct option_parser *p, enum setting setting, const char *spelling)
 {
-    const struct option *option = find_option(spelling);
+    const struct option_def *option = find_option(spelling);
     if (p->given[option - option_table] ||
         !(*option->values ? *setting_text(setting) : setting_is_on(setting)))
         return 0;
@@ -176,7 +176,7 @@ static void warn_of_unheeded_settings(const struct job *job)
             "warning: I_MPI_PIN_DOMAIN and I_MPI_PIN_PROCESSOR_LIST have no effect; use --bind-to");
 }
 
-static int take_defaults(struct parser *p)
+static int take_defaults(struct option_parser *p)
 {
     struct job *job = p->job;
     int rc = mca_files_read(&p->tune_files, job, p->cause);
@@ -187,7 +187,7 @@ static int take_defaults(struct parser *p)
     job->policy = POLICY_DEFAULT;
     for (size_t i = 0; i < COUNT_OF(implied) && rc == 0; i++)
         rc = take_implied(p, implied[i].setting, implied[i].option);
-    policy_take_defaults(&stated, &job->policy);
+    policy_apply_defaults(&stated, &job->policy);
     job->policy = stated;
     if (rc < 0)
         return rc;
@@ -198,7 +198,7 @@ static int take_defaults(struct parser *p)
 }
 
 /* What comes before --app on the command line is for every program in the file. */
-static int share_leading_options(struct parser *p)
+static int share_leading_options(struct option_parser *p)
 {
     struct section *leading = p->section;
     struct program *program = &leading->program;
@@ -207,10 +207,10 @@ static int share_leading_options(struct parser *p)
                          p->app_file);
     strings_add_all(&p->job->variables, &program->variables);
     strings_free(&program->variables);
-    return allocation_share(p->job, leading, p->cause);
+    return allocation_promote(p->job, leading, p->cause);
 }
 
-static int parse(struct parser *p, char **words)
+static int parse(struct option_parser *p, char **words)
 {
     open_section(p);
     int rc = take_sections(p, words);
@@ -230,15 +230,15 @@ static int parse(struct parser *p, char **words)
     for (int i = 0; i < p->job->section_count; i++)
         p->job->sections[i].program.skips_defaults |=
             p->job->skips_defaults || p->job->kubernetes.is_used;
-    return rc < 0 ? rc : allocation_settle(p->job, p->cause);
+    return rc < 0 ? rc : allocation_resolve(p->job, p->cause);
 }
 
 int options_parse(char **words, struct job *job, struct cause *cause)
 {
     *job = (struct job){ .policy = POLICY_DEFAULT };
-    struct parser parser = { .job = job,
-                             .cause = cause,
-                             .given = alloc_zeroed(option_count, sizeof(bool)) };
+    struct option_parser parser = { .job = job,
+                                    .cause = cause,
+                                    .given = alloc_zeroed(option_table_size, sizeof(bool)) };
     int rc = parse(&parser, words);
     strings_free(&parser.tune_files);
     free(parser.app_file);
@@ -251,12 +251,12 @@ void options_free(struct job *job)
     for (int i = 0; i < job->section_count; i++) {
         program_free(&job->sections[i].program);
         hosts_free(&job->sections[i].hosts);
-        hosts_free(&job->sections[i].filed);
+        hosts_free(&job->sections[i].hostfile_hosts);
     }
     free(job->sections);
-    for (int i = 0; i < job->pinned_count; i++)
-        free(job->pinned[i].cpus);
-    free(job->pinned);
+    for (int i = 0; i < job->rankfile_size; i++)
+        free(job->rankfile[i].cpus);
+    free(job->rankfile);
     hosts_free(&job->hosts);
     strings_free(&job->variables);
     strings_free(&job->kubernetes.options);

@@ -62,7 +62,7 @@ static char *take_qualifier(char **rest)
 static bool parse_map_qualifier(struct policy *policy, const char *word)
 {
     if (value_of(word, "pe"))
-        return text_to_int(value_of(word, "pe"), 1, MAX_CPUS, &policy->width);
+        return text_to_int(value_of(word, "pe"), 1, MAX_CPUS, &policy->cpus_per_rank);
     if (value_of(word, "pe-list"))
         replace(&policy->cpu_set, value_of(word, "pe-list"));
     else if (value_of(word, "file"))
@@ -130,12 +130,12 @@ int policy_parse_rank(struct policy *policy, const char *text, struct cause *cau
     policy->rank_level = LEVEL_COUNT;
     policy->rank_by = is(word, "slot")   ? RANK_BY_SLOT
                       : is(word, "node") ? RANK_BY_NODE
-                                         : RANK_ROUND;
-    if (policy->rank_by != RANK_ROUND || parse_level(word, &policy->rank_level))
+                                         : RANK_BY_OBJECT;
+    if (policy->rank_by != RANK_BY_OBJECT || parse_level(word, &policy->rank_level))
         word = take_qualifier(&rest);
     bool known = !rest && (!word || is(word, "span") || is(word, "fill"));
-    if (word && policy->rank_by == RANK_ROUND)
-        policy->rank_by = is(word, "span") ? RANK_SPAN : RANK_FILL;
+    if (word && policy->rank_by == RANK_BY_OBJECT)
+        policy->rank_by = is(word, "span") ? RANK_BY_SPAN : RANK_BY_FILL;
     free(copy);
     if (!known)
         return cause_set(cause, -EINVAL,
@@ -154,7 +154,8 @@ static bool parse_bind_qualifier(struct policy *policy, const char *word)
     else if (is(word, "ordered"))
         policy->bind = BIND_TO_EACH_CPU;
     else if (!is(word, "if-supported")) /* Hydra's core:2 */
-        return policy->bind_level <= LEVEL_CORE && text_to_int(word, 1, MAX_CPUS, &policy->width);
+        return policy->bind_level <= LEVEL_CORE &&
+               text_to_int(word, 1, MAX_CPUS, &policy->cpus_per_rank);
     return true;
 }
 
@@ -185,9 +186,9 @@ static char *taken(char **field)
     return text;
 }
 
-void policy_take_defaults(struct policy *stated, struct policy *defaults)
+void policy_apply_defaults(struct policy *stated, struct policy *defaults)
 {
-    if (stated->bind == BIND_UNSTATED && !stated->file && !stated->width) {
+    if (stated->bind == BIND_UNSTATED && !stated->file && !stated->cpus_per_rank) {
         stated->bind = defaults->bind;
         stated->bind_level = defaults->bind_level;
         stated->overload = defaults->overload;
@@ -206,8 +207,8 @@ void policy_take_defaults(struct policy *stated, struct policy *defaults)
     }
     if (stated->oversubscribe == OVERSUBSCRIBE_WARNS)
         stated->oversubscribe = defaults->oversubscribe;
-    if (!stated->width)
-        stated->width = defaults->width;
+    if (!stated->cpus_per_rank)
+        stated->cpus_per_rank = defaults->cpus_per_rank;
     if (!stated->cpu_set)
         stated->cpu_set = taken(&defaults->cpu_set);
     stated->skips_local |= defaults->skips_local;

@@ -18,11 +18,18 @@ struct policy {
     bool map_stated;
     enum level map_level; /* ranks go round these objects */
     int per_object;       /* ppr: fill each with this many; or 0 */
-    int width;            /* PE: the CPUs for each rank; or 0 */
+    int cpus_per_rank;    /* PE: the CPUs for each rank; or 0 */
     bool counts_hwthreads;
     char *cpu_set; /* or NULL */
 
-    enum { RANK_AS_MAPPED, RANK_BY_SLOT, RANK_BY_NODE, RANK_ROUND, RANK_SPAN, RANK_FILL } rank_by;
+    enum {
+        RANK_AS_MAPPED,
+        RANK_BY_SLOT,
+        RANK_BY_NODE,
+        RANK_BY_OBJECT,
+        RANK_BY_SPAN,
+        RANK_BY_FILL
+    } rank_by;
     enum level rank_level; /* for the last three; LEVEL_COUNT means the map's */
 
     enum { BIND_UNSTATED, BIND_NONE, BIND_TO_LEVEL, BIND_TO_EACH_CPU } bind;
@@ -38,7 +45,7 @@ int policy_parse_rank(struct policy *policy, const char *text, struct cause *cau
 int policy_parse_bind(struct policy *policy, const char *text, struct cause *cause);
 
 /* Fills in from `defaults`, which it consumes, whatever does not go against what is stated. */
-void policy_take_defaults(struct policy *stated, struct policy *defaults);
+void policy_apply_defaults(struct policy *stated, struct policy *defaults);
 
 /* What one CPU is, in counts and lists of them. */
 static inline enum level policy_unit(const struct policy *policy)

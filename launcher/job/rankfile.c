@@ -14,16 +14,16 @@ struct rankfile_parser {
     int listed_hosts; /* before the file added any */
 };
 
-static int find_host(struct rankfile_parser *reading, const char *name, int *out,
+static int find_host(struct rankfile_parser *parser, const char *name, int *out,
                      struct cause *cause)
 {
-    struct hosts *hosts = &reading->job->hosts;
+    struct hosts *hosts = &parser->job->hosts;
     if (name[0] == '+') {
         if (tolower((unsigned char)name[1]) == 'n' &&
-            text_to_int(name + 2, 0, reading->listed_hosts - 1, out))
+            text_to_int(name + 2, 0, parser->listed_hosts - 1, out))
             return 0;
         return cause_set(cause, -EINVAL, "'%.40s' is not one of the %d hosts listed", name,
-                         reading->listed_hosts);
+                         parser->listed_hosts);
     }
     const struct host *host = hosts_find(hosts, name);
     *out = host ? host->index : hosts->count;
@@ -34,16 +34,17 @@ static int find_host(struct rankfile_parser *reading, const char *name, int *out
                            cause);
 }
 
-static struct pinned_rank *entry_for(struct rankfile_parser *reading, int rank)
+static struct rankfile_entry *entry_for(struct rankfile_parser *parser, int rank)
 {
-    struct job *job = reading->job;
-    if (rank >= reading->capacity) {
-        reading->capacity = 2 * rank + 1;
-        job->pinned = alloc_resize(job->pinned, (size_t)reading->capacity, sizeof *job->pinned);
+    struct job *job = parser->job;
+    if (rank >= parser->capacity) {
+        parser->capacity = 2 * rank + 1;
+        job->rankfile =
+            alloc_resize(job->rankfile, (size_t)parser->capacity, sizeof *job->rankfile);
     }
-    while (job->pinned_count <= rank)
-        job->pinned[job->pinned_count++] = (struct pinned_rank){ .host = UNSTATED };
-    return &job->pinned[rank];
+    while (job->rankfile_size <= rank)
+        job->rankfile[job->rankfile_size++] = (struct rankfile_entry){ .host = UNSTATED };
+    return &job->rankfile[rank];
 }
 
 static int read_line(void *context, char *line, struct cause *cause)
@@ -54,7 +55,7 @@ static int read_line(void *context, char *line, struct cause *cause)
     if (!line || strncasecmp(head, "rank", 4) != 0 ||
         !text_to_int(text_trim(head + 4), 0, MAX_RANKS - 1, &rank))
         return cause_set(cause, -EINVAL, "expected a line such as 'rank 0=host slot=0-3'");
-    struct pinned_rank *entry = entry_for(context, rank);
+    struct rankfile_entry *entry = entry_for(context, rank);
     if (entry->host != UNSTATED)
         return cause_set(cause, -EINVAL, "rank %d is given twice", rank);
     line = text_trim(line);
@@ -70,10 +71,10 @@ static int read_line(void *context, char *line, struct cause *cause)
 
 int rankfile_read(const char *path, struct job *job, struct cause *cause)
 {
-    struct rankfile_parser reading = { .job = job, .listed_hosts = job->hosts.count };
-    int rc = textfile_read(path, "rankfile", read_line, &reading, cause);
-    for (int rank = 0; rc == 0 && (rank == 0 || rank < job->pinned_count); rank++)
-        if (!job->pinned_count || job->pinned[rank].host == UNSTATED)
+    struct rankfile_parser parser = { .job = job, .listed_hosts = job->hosts.count };
+    int rc = textfile_read(path, "rankfile", read_line, &parser, cause);
+    for (int rank = 0; rc == 0 && (rank == 0 || rank < job->rankfile_size); rank++)
+        if (!job->rankfile_size || job->rankfile[rank].host == UNSTATED)
             rc = cause_set(cause, -EINVAL, "the rankfile %s has no line for rank %d", path, rank);
     return rc;
 }

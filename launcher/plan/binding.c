@@ -13,29 +13,30 @@ bool binding_is_wanted(const struct policy *policy)
 {
     if (policy->cpu_set || policy->bind != BIND_UNSTATED)
         return policy->cpu_set || policy->bind != BIND_NONE;
-    return policy->width || policy->map_level != LEVEL_HOST;
+    return policy->cpus_per_rank || policy->map_level != LEVEL_HOST;
 }
 
-void binding_settle(struct policy *policy, int size)
+void binding_resolve_defaults(struct policy *policy, int size)
 {
     bool to_level = policy->bind == BIND_TO_LEVEL;
-    if (!policy->map_stated && to_level && !policy->width && !policy->per_host && !policy->wraps)
+    if (!policy->map_stated && to_level && !policy->cpus_per_rank && !policy->per_host &&
+        !policy->wraps)
         policy->map_level = size > 2 ? LEVEL_NUMA : policy_unit(policy); /* as in Open MPI */
-    if (policy->width && to_level && policy->bind_level > LEVEL_CORE)
-        policy->width = 0; /* the whole object is wider still */
-    if (policy->width && policy->map_level <= LEVEL_CORE && !policy->per_object)
+    if (policy->cpus_per_rank && to_level && policy->bind_level > LEVEL_CORE)
+        policy->cpus_per_rank = 0; /* the whole object is wider still */
+    if (policy->cpus_per_rank && policy->map_level <= LEVEL_CORE && !policy->per_object)
         policy->map_level = LEVEL_HOST; /* one CPU could not hold it */
     if (policy->bind == BIND_NONE) {
         policy->bind_level = LEVEL_HOST; /* that is, the CPU set */
-        policy->width = 0;
+        policy->cpus_per_rank = 0;
     } else if (!to_level) {
-        bool each = policy->width || policy->bind == BIND_TO_EACH_CPU;
+        bool each = policy->cpus_per_rank || policy->bind == BIND_TO_EACH_CPU;
         policy->bind_level = each ? policy_unit(policy) : policy->map_level;
     }
 }
 
 /* The object that the `nth` rank on a host is mapped to. */
-static struct span locate(const struct planner *planner, int host, int nth)
+static struct span locale_of(const struct planner *planner, int host, int nth)
 {
     const struct policy *policy = &planner->policy;
     const struct topology *topology = &planner->topologies[host];
@@ -45,11 +46,11 @@ static struct span locate(const struct planner *planner, int host, int nth)
 }
 
 /* Where that rank counts as being when ranks are numbered: those of one object spread over it. */
-static int spread(const struct planner *planner, int host, int nth)
+static int home_cpu_of(const struct planner *planner, int host, int nth)
 {
     const struct policy *policy = &planner->policy;
     const struct topology *topology = &planner->topologies[host];
-    struct span locale = locate(planner, host, nth);
+    struct span locale = locale_of(planner, host, nth);
     int objects = topology_count(topology, policy->map_level, topology_all(topology));
     int turn = policy->per_object ? nth % policy->per_object : nth / objects;
     if (policy->map_level == LEVEL_HOST || policy->map_level <= LEVEL_CORE)
@@ -90,15 +91,16 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
 {
     const struct policy *policy = &planner->policy;
     const struct topology *topology = &planner->topologies[rank->host];
-    struct span locale = locate(planner, rank->host, rank->local_rank);
+    struct span locale = locale_of(planner, rank->host, rank->local_rank);
     int rc = 0;
-    for (int taken = 0; rc == 0 && (taken == 0 || taken < policy->width); taken++) {
+    for (int taken = 0; rc == 0 && (taken == 0 || taken < policy->cpus_per_rank); taken++) {
         struct span object = least_used(topology, policy->bind_level, locale, loads, chosen);
         if (!object.end)
             return cause_set(planner->cause, -EINVAL,
                              "each rank is to have %d CPUs, but on %s it is mapped to only %d",
-                             policy->width, planner->job->hosts.items[rank->host]->name, taken);
-        if (policy->width && policy->per_object && loads[object.first]) {
+                             policy->cpus_per_rank, planner->job->hosts.items[rank->host]->name,
+                             taken);
+        if (policy->cpus_per_rank && policy->per_object && loads[object.first]) {
             /* As in Open MPI, ranks that overfill their object run on into the next. */
             struct span rest = { locale.end, topology_all(topology).end };
             struct span next = least_used(topology, policy->bind_level, rest, loads, chosen);
@@ -113,15 +115,15 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
     return rc;
 }
 
-static int choose_as_pinned(struct planner *planner, int rank, bool *chosen)
+static int choose_from_rankfile(struct planner *planner, int rank, bool *chosen)
 {
-    const struct pinned_rank *pinned = &planner->job->pinned[rank];
+    const struct rankfile_entry *entry = &planner->job->rankfile[rank];
     struct cause fault;
-    if (cpu_choice_mark(pinned->cpus, &planner->topologies[pinned->host],
+    if (cpu_choice_mark(entry->cpus, &planner->topologies[entry->host],
                         policy_unit(&planner->policy), chosen, &fault) == 0)
         return 0;
     return cause_set(planner->cause, -EINVAL, "rank %d on %s: %s", rank,
-                     planner->job->hosts.items[pinned->host]->name, fault.text);
+                     planner->job->hosts.items[entry->host]->name, fault.text);
 }
 
 int binding_assign(struct planner *planner)
@@ -129,24 +131,25 @@ int binding_assign(struct planner *planner)
     const struct job *job = planner->job;
     if (!planner->topologies)
         return 0;
-    planner->anchors = alloc_zeroed((size_t)planner->plan.size, sizeof(int));
+    planner->home_cpus = alloc_zeroed((size_t)planner->plan.size, sizeof(int));
     int **loads = alloc_zeroed((size_t)job->hosts.count, sizeof(int *)), rc = 0;
     for (int i = 0; i < planner->plan.size && rc == 0; i++) {
         struct placed_rank *rank = &planner->plan.ranks[i];
-        planner->anchors[i] = spread(planner, rank->host, rank->local_rank);
-        bool is_pinned = job->pinned_count && job->pinned[i].cpus && job->policy.bind != BIND_NONE;
-        if (!is_pinned && !binding_is_wanted(&job->policy))
+        planner->home_cpus[i] = home_cpu_of(planner, rank->host, rank->local_rank);
+        bool has_cpus =
+            job->rankfile_size && job->rankfile[i].cpus && job->policy.bind != BIND_NONE;
+        if (!has_cpus && !binding_is_wanted(&job->policy))
             continue;
         const struct topology *topology = &planner->topologies[rank->host];
         if (!loads[rank->host])
             loads[rank->host] = alloc_zeroed((size_t)topology->count, sizeof(int));
         bool *chosen = alloc_zeroed((size_t)topology->count, sizeof(bool));
-        rc = is_pinned ? choose_as_pinned(planner, i, chosen)
-                       : choose_by_policy(planner, rank, loads[rank->host], chosen);
+        rc = has_cpus ? choose_from_rankfile(planner, i, chosen)
+                      : choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
-        for (int cpu = 0; rc == 0 && !is_pinned && !chosen[planner->anchors[i]]; cpu++)
-            planner->anchors[i] = cpu; /* it is bound elsewhere in its object */
+        for (int cpu = 0; rc == 0 && !has_cpus && !chosen[planner->home_cpus[i]]; cpu++)
+            planner->home_cpus[i] = cpu; /* it is bound elsewhere in its object */
         free(chosen);
     }
     for (int host = 0; host < job->hosts.count; host++)

@@ -69,7 +69,7 @@ static const char *assignment_in(const struct section *section, const char *pref
 }
 
 /* The host lists what its first rank would see. */
-static bool see_alike(const struct section *first, const struct section *other)
+static bool see_same_gpus(const struct section *first, const struct section *other)
 {
     static const char *const prefixes[] = { VISIBLE_GPUS_VARIABLE "=", "CUDA_DEVICE_ORDER=" };
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -78,8 +78,8 @@ static bool see_alike(const struct section *first, const struct section *other)
     return true;
 }
 
-static int share_out(const struct job *job, struct placement *placement, int host,
-                     struct listed_gpu *gpus, int gpu_count, struct cause *cause)
+static int assign_gpus(const struct job *job, struct placement *placement, int host,
+                       struct listed_gpu *gpus, int gpu_count, struct cause *cause)
 {
     const struct section *first = NULL;
     struct placed_rank *end = placement->ranks + placement->size;
@@ -87,7 +87,7 @@ static int share_out(const struct job *job, struct placement *placement, int hos
         if (rank->host != host)
             continue;
         first = first ? first : &job->sections[rank->section];
-        if (!see_alike(first, &job->sections[rank->section]))
+        if (!see_same_gpus(first, &job->sections[rank->section]))
             return cause_set(cause, -EINVAL,
                              "its programs differ in " VISIBLE_GPUS_VARIABLE
                              " or CUDA_DEVICE_ORDER; set those with -genv");
@@ -125,7 +125,7 @@ int gpus_place(const struct job *job, struct placement *placement, int host,
     else if (body->failed || count < placement->ranks_on[host] * job->gpus_per_rank)
         rc = cause_set(cause, -EINVAL, "%d %s visible there", count, count == 1 ? "is" : "are");
     else
-        rc = share_out(job, placement, host, gpus, count, cause);
+        rc = assign_gpus(job, placement, host, gpus, count, cause);
     free(gpus);
     return rc;
 }

@@ -6,7 +6,7 @@
 #include "launcher/plan/planner.h"
 
 /* One section's view of its hosts. The arrays are in the order of its list. */
-struct share {
+struct distribution {
     const struct hosts *hosts;
     int *limits, *counts;
 };
@@ -40,40 +40,40 @@ static int no_slots(struct planner *planner)
 static int follow_rankfile(struct planner *planner, int section, int wanted)
 {
     const struct job *job = planner->job;
-    int end = wanted ? planner->plan.size + wanted : job->pinned_count, rc = 0;
-    if (end > job->pinned_count || end == planner->plan.size)
+    int end = wanted ? planner->plan.size + wanted : job->rankfile_size, rc = 0;
+    if (end > job->rankfile_size || end == planner->plan.size)
         return cause_set(planner->cause, -EINVAL, "the rankfile has no line for rank %d",
-                         job->pinned_count);
+                         job->rankfile_size);
     while (rc == 0 && planner->plan.size < end) {
-        int host = job->pinned[planner->plan.size].host;
+        int host = job->rankfile[planner->plan.size].host;
         rc = placement_skips(job, host) ? no_slots(planner) : append(planner, host, section);
     }
     return rc;
 }
 
-static int turn_length(const struct planner *planner, const struct turn *turn)
+static int entry_slots(const struct planner *planner, const struct host_entry *entry)
 {
-    if (placement_skips(planner->job, turn->host->index))
+    if (placement_skips(planner->job, entry->host->index))
         return 0;
     if (planner->policy.hosts_by == HOSTS_BY_LINE)
         return 1;
-    return planner->policy.ppn ? planner->policy.ppn : turn->slots;
+    return planner->policy.ppn ? planner->policy.ppn : entry->slots;
 }
 
-static int take_turns(struct planner *planner, const struct hosts *hosts, struct cursor *cursor,
-                      int section, int wanted)
+static int map_by_entry(struct planner *planner, const struct hosts *hosts, struct cursor *cursor,
+                        int section, int wanted)
 {
-    long once_round = 0;
-    for (int i = 0; i < hosts->turn_count && (!wanted || !once_round); i++)
-        once_round += turn_length(planner, &hosts->turns[i]);
-    if (once_round == 0)
+    long one_pass = 0;
+    for (int i = 0; i < hosts->entry_count && (!wanted || !one_pass); i++)
+        one_pass += entry_slots(planner, &hosts->entries[i]);
+    if (one_pass == 0)
         return no_slots(planner);
     int rc = 0;
-    for (long left = wanted ? wanted : once_round; left > 0 && rc == 0; left--) {
-        while (cursor->used >= turn_length(planner, &hosts->turns[cursor->turn]))
-            *cursor = (struct cursor){ (cursor->turn + 1) % hosts->turn_count, 0 };
+    for (long left = wanted ? wanted : one_pass; left > 0 && rc == 0; left--) {
+        while (cursor->used >= entry_slots(planner, &hosts->entries[cursor->entry]))
+            *cursor = (struct cursor){ (cursor->entry + 1) % hosts->entry_count, 0 };
         cursor->used++;
-        rc = append(planner, hosts->turns[cursor->turn].host->index, section);
+        rc = append(planner, hosts->entries[cursor->entry].host->index, section);
     }
     return rc;
 }
@@ -121,18 +121,18 @@ static int room_on(const struct planner *planner, const struct host *listed)
 
 /* Gives out up to `wanted` ranks, one to each host in turn, until all are at their limits.
  * These three return how many are left over. */
-static int deal(struct share *share, int wanted)
+static int map_by_node(struct distribution *dist, int wanted)
 {
-    int count = share->hosts->count;
+    int count = dist->hosts->count;
     int *open = alloc_zeroed((size_t)count, sizeof(int));
     for (int i = 0; i < count; i++)
         open[i] = i;
     while (count > 0 && wanted > 0) {
         int still_open = 0;
         for (int i = 0; i < count && wanted > 0; i++) {
-            if (share->counts[open[i]] >= share->limits[open[i]])
+            if (dist->counts[open[i]] >= dist->limits[open[i]])
                 continue;
-            share->counts[open[i]]++;
+            dist->counts[open[i]]++;
             wanted--;
             open[still_open++] = open[i];
         }
@@ -143,51 +143,51 @@ static int deal(struct share *share, int wanted)
 }
 
 /* Fills each host before the next. */
-static int fill(struct share *share, int wanted)
+static int map_by_slot(struct distribution *dist, int wanted)
 {
-    for (int i = 0; i < share->hosts->count; i++) {
-        share->counts[i] = wanted < share->limits[i] ? wanted : share->limits[i];
-        wanted -= share->counts[i];
+    for (int i = 0; i < dist->hosts->count; i++) {
+        dist->counts[i] = wanted < dist->limits[i] ? wanted : dist->limits[i];
+        wanted -= dist->counts[i];
     }
     return wanted;
 }
 
 /* Treats the objects of all hosts as one row, and spreads the ranks evenly along it. */
-static int span(const struct planner *planner, struct share *share, int wanted)
+static int map_by_span(const struct planner *planner, struct distribution *dist, int wanted)
 {
     long objects = 0;
-    for (int i = 0; i < share->hosts->count; i++)
-        objects += share->limits[i] ? objects_on(planner, share->hosts->items[i]->index) : 0;
+    for (int i = 0; i < dist->hosts->count; i++)
+        objects += dist->limits[i] ? objects_on(planner, dist->hosts->items[i]->index) : 0;
     long each = objects ? wanted / objects : 0, extra = objects ? wanted % objects : 0;
-    for (int i = 0; i < share->hosts->count; i++) {
-        long own = share->limits[i] ? objects_on(planner, share->hosts->items[i]->index) : 0;
+    for (int i = 0; i < dist->hosts->count; i++) {
+        long own = dist->limits[i] ? objects_on(planner, dist->hosts->items[i]->index) : 0;
         long more = extra < own ? extra : own, count = each * own + more;
         extra -= more;
-        share->counts[i] = count < share->limits[i] ? (int)count : share->limits[i];
-        wanted -= share->counts[i];
+        dist->counts[i] = count < dist->limits[i] ? (int)count : dist->limits[i];
+        wanted -= dist->counts[i];
     }
-    return deal(share, wanted);
+    return map_by_node(dist, wanted);
 }
 
 /* Ranks beyond the slots are spread evenly; by node, all the ranks then are. */
-static int oversubscribe(struct planner *planner, struct share *share, int left)
+static int oversubscribe(struct planner *planner, struct distribution *dist, int left)
 {
     bool any = false, is_stated = planner->policy.per_host || planner->policy.per_object;
-    for (int i = 0; i < share->hosts->count; i++) {
-        int host = share->hosts->items[i]->index;
-        if (!is_usable(planner, share->hosts->items[i]))
+    for (int i = 0; i < dist->hosts->count; i++) {
+        int host = dist->hosts->items[i]->index;
+        if (!is_usable(planner, dist->hosts->items[i]))
             continue;
         any = true;
         if (planner->policy.hosts_by == HOSTS_BY_NODE && !is_stated) {
-            left += share->counts[i];
-            share->counts[i] = 0;
+            left += dist->counts[i];
+            dist->counts[i] = 0;
         }
         long most =
             is_stated ? stated_for(planner, host) : planner->job->hosts.items[host]->max_slots;
-        share->limits[i] =
+        dist->limits[i] =
             most == UNSTATED ? MAX_RANKS : clamped(most - planner->plan.ranks_on[host]);
     }
-    if ((left = deal(share, left)) == 0)
+    if ((left = map_by_node(dist, left)) == 0)
         return 0;
     if (!any)
         return no_slots(planner);
@@ -195,26 +195,26 @@ static int oversubscribe(struct planner *planner, struct share *share, int left)
                      is_stated ? "the number stated for each host" : "max_slots", left);
 }
 
-static int count_ranks(struct planner *planner, struct share *share, int wanted)
+static int count_ranks(struct planner *planner, struct distribution *dist, int wanted)
 {
     long room = 0;
-    for (int i = 0; i < share->hosts->count; i++)
-        room += share->limits[i] = room_on(planner, share->hosts->items[i]);
+    for (int i = 0; i < dist->hosts->count; i++)
+        room += dist->limits[i] = room_on(planner, dist->hosts->items[i]);
     if (!wanted && room > MAX_RANKS)
         return too_many(planner);
     if (!wanted && !(wanted = (int)room))
         return no_slots(planner);
     int left;
     if (planner->policy.hosts_by == HOSTS_BY_NODE)
-        left = deal(share, wanted);
+        left = map_by_node(dist, wanted);
     else if (planner->policy.hosts_by == HOSTS_BY_SPAN)
-        left = span(planner, share, wanted);
+        left = map_by_span(planner, dist, wanted);
     else
-        left = fill(share, wanted);
-    return left ? oversubscribe(planner, share, left) : 0;
+        left = map_by_slot(dist, wanted);
+    return left ? oversubscribe(planner, dist, left) : 0;
 }
 
-int share_section(struct planner *planner, int section)
+int mapper_map_section(struct planner *planner, int section)
 {
     const struct job *job = planner->job;
     const struct section *own = &job->sections[section];
@@ -222,20 +222,20 @@ int share_section(struct planner *planner, int section)
     int wanted = own->rank_count;
     if (!wanted && job->section_count > 1 && !own->hosts.count && !planner->policy.wraps)
         wanted = 1;
-    if (job->pinned_count)
+    if (job->rankfile_size)
         return follow_rankfile(planner, section, wanted);
     if (planner->policy.wraps || planner->policy.hosts_by == HOSTS_BY_LINE)
-        return take_turns(planner, hosts,
-                          own->hosts.count ? &(struct cursor){ 0 } : &planner->cursor, section,
-                          wanted);
+        return map_by_entry(planner, hosts,
+                            own->hosts.count ? &(struct cursor){ 0 } : &planner->cursor, section,
+                            wanted);
 
-    struct share share = { hosts, alloc_zeroed((size_t)hosts->count, sizeof(int)),
-                           alloc_zeroed((size_t)hosts->count, sizeof(int)) };
-    int rc = count_ranks(planner, &share, wanted);
+    struct distribution dist = { hosts, alloc_zeroed((size_t)hosts->count, sizeof(int)),
+                                 alloc_zeroed((size_t)hosts->count, sizeof(int)) };
+    int rc = count_ranks(planner, &dist, wanted);
     for (int i = 0; i < hosts->count; i++)
-        for (int n = 0; n < share.counts[i] && rc == 0; n++)
+        for (int n = 0; n < dist.counts[i] && rc == 0; n++)
             rc = append(planner, hosts->items[i]->index, section);
-    free(share.limits);
-    free(share.counts);
+    free(dist.limits);
+    free(dist.counts);
     return rc;
 }

@@ -21,30 +21,30 @@ static bool counts_depend_on_hosts(const struct job *job)
     if (policy->oversubscribe == OVERSUBSCRIBE_NEVER || job->shows_hosts)
         return true;
     return !(policy->wraps || policy->hosts_by == HOSTS_BY_LINE || policy->per_host ||
-             policy->per_object || job->pinned_count || (job->hosts.count == 1 && all_counted));
+             policy->per_object || job->rankfile_size || (job->hosts.count == 1 && all_counted));
 }
 
 bool placement_needs_host_info(const struct job *job)
 {
     const struct policy *policy = &job->policy;
-    for (int rank = 0; rank < job->pinned_count; rank++)
-        if (job->pinned[rank].cpus)
+    for (int rank = 0; rank < job->rankfile_size; rank++)
+        if (job->rankfile[rank].cpus)
             return true;
-    return binding_is_wanted(policy) || policy->rank_by >= RANK_ROUND ||
+    return binding_is_wanted(policy) || policy->rank_by >= RANK_BY_OBJECT ||
            (policy->map_level != LEVEL_HOST &&
             (policy->per_object || policy->hosts_by == HOSTS_BY_SPAN)) ||
            counts_depend_on_hosts(job);
 }
 
-static int take_topology(struct planner *planner, int host, const struct topology *surveyed)
+static int take_topology(struct planner *planner, int host, const struct topology *whole)
 {
     const struct policy *policy = &planner->policy;
-    bool *chosen = alloc_zeroed((size_t)surveyed->count, sizeof(bool));
+    bool *chosen = alloc_zeroed((size_t)whole->count, sizeof(bool));
     struct cause fault;
-    int rc = cpu_choice_mark(policy->cpu_set ? policy->cpu_set : "*", surveyed, policy_unit(policy),
+    int rc = cpu_choice_mark(policy->cpu_set ? policy->cpu_set : "*", whole, policy_unit(policy),
                              chosen, &fault);
     if (rc == 0)
-        topology_narrow(surveyed, chosen, &planner->topologies[host]);
+        topology_narrow(whole, chosen, &planner->topologies[host]);
     else
         cause_set(planner->cause, rc, "--cpu-set on %s: %s", planner->job->hosts.items[host]->name,
                   fault.text);
@@ -56,11 +56,11 @@ int placement_slots_from_cpus(const struct policy *policy, const struct topology
                               int quota)
 {
     int cpus = topology_count(topology, policy_unit(policy), topology_all(topology));
-    int slots = (quota < cpus ? quota : cpus) / (policy->width ? policy->width : 1);
+    int slots = (quota < cpus ? quota : cpus) / (policy->cpus_per_rank ? policy->cpus_per_rank : 1);
     return slots ? slots : 1;
 }
 
-static int size_up_hosts(struct planner *planner, const struct host_info *host_infos)
+static int count_slots(struct planner *planner, const struct host_info *host_infos)
 {
     for (int h = 0; h < planner->job->hosts.count; h++) {
         int *slots = &planner->plan.slots_on[h];
@@ -130,11 +130,11 @@ static struct sortable sortable_for(const struct planner *planner, int i, struct
     const struct policy *policy = &planner->policy;
     struct placed_rank rank = planner->plan.ranks[i];
     int object = 0, cpus = 1;
-    if (policy->rank_by >= RANK_ROUND) {
+    if (policy->rank_by >= RANK_BY_OBJECT) {
         const struct topology *topology = &planner->topologies[rank.host];
         enum level level =
             policy->rank_level == LEVEL_COUNT ? policy->map_level : policy->rank_level;
-        object = topology_around(topology, level, planner->anchors[i]).first;
+        object = topology_around(topology, level, planner->home_cpus[i]).first;
         cpus = topology->count;
     }
     if (!tally->on_object || tally->section != rank.section) {
@@ -142,9 +142,9 @@ static struct sortable sortable_for(const struct planner *planner, int i, struct
         *tally = (struct tally){ rank.section, i, alloc_zeroed((size_t)cpus, sizeof(int)) };
     }
     int nth = tally->on_object[object]++;
-    if (policy->rank_by == RANK_BY_NODE || policy->rank_by == RANK_SPAN)
+    if (policy->rank_by == RANK_BY_NODE || policy->rank_by == RANK_BY_SPAN)
         return (struct sortable){ { rank.section, nth, tally->order, object }, rank };
-    if (policy->rank_by == RANK_FILL)
+    if (policy->rank_by == RANK_BY_FILL)
         return (struct sortable){ { rank.section, tally->order, object, nth }, rank };
     return (struct sortable){ { rank.section, tally->order, nth, object }, rank };
 }
@@ -158,10 +158,10 @@ static void number_ranks(struct planner *planner)
         policy->rank_by = RANK_BY_NODE;
     if (policy->rank_by == RANK_AS_MAPPED && policy->hosts_by == HOSTS_BY_SPAN &&
         planner->topologies) {
-        policy->rank_by = RANK_FILL;
+        policy->rank_by = RANK_BY_FILL;
         policy->rank_level = policy->map_level;
     }
-    if (policy->rank_by == RANK_AS_MAPPED || planner->job->pinned_count)
+    if (policy->rank_by == RANK_AS_MAPPED || planner->job->rankfile_size)
         return;
     struct tally *tallies = alloc_zeroed(hosts, sizeof *tallies);
     struct sortable *sorted = alloc_zeroed((size_t)plan->size, sizeof *sorted);
@@ -182,15 +182,15 @@ static void number_ranks(struct planner *planner)
 static int plan(struct planner *planner, const struct host_info *host_infos)
 {
     const struct job *job = planner->job;
-    int rc = size_up_hosts(planner, host_infos);
+    int rc = count_slots(planner, host_infos);
     for (int section = 0; section < job->section_count && rc == 0; section++)
-        rc = share_section(planner, section);
+        rc = mapper_map_section(planner, section);
     if (rc < 0 || (rc = check_slots(planner)) < 0)
         return rc;
     if (job->stdin_rank >= planner->plan.size)
         return cause_set(planner->cause, -EINVAL, "--stdin names rank %d, but the job has %d ranks",
                          job->stdin_rank, planner->plan.size);
-    binding_settle(&planner->policy, planner->plan.size);
+    binding_resolve_defaults(&planner->policy, planner->plan.size);
     if ((rc = binding_assign(planner)) == 0)
         number_ranks(planner);
     return rc;
@@ -212,7 +212,7 @@ int placement_plan(const struct job *job, const struct host_info *host_infos, st
     for (size_t h = 0; host_infos && h < hosts; h++)
         topology_free(&planner.topologies[h]);
     free(planner.topologies);
-    free(planner.anchors);
+    free(planner.home_cpus);
     if (rc == 0)
         *out = planner.plan;
     else

@@ -21,7 +21,7 @@ struct placement {
     struct cause warning;     /* empty if there is none */
 };
 
-/* Whether the hosts must be surveyed first. */
+/* Whether the hosts must be whole first. */
 bool placement_needs_host_info(const struct job *job);
 /* `surveys` has one for each host, or is NULL if they are not needed. Returns 0 or -EINVAL. */
 int placement_plan(const struct job *job, const struct host_info *host_infos, struct placement *out,

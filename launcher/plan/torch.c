@@ -9,8 +9,8 @@
 
 /* How likely the other hosts are to reach an address: more for each that shares its subnet, and
  * not at all if one has that same address, as each has docker0's. */
-static long reach_of(const struct in6_addr *address, const struct job *job,
-                     const struct placement *placement, const struct host_info *host_infos)
+static long reachability(const struct in6_addr *address, const struct job *job,
+                         const struct placement *placement, const struct host_info *host_infos)
 {
     long neighbours = 0;
     bool named = false, unique = true;
@@ -46,7 +46,7 @@ void torch_add_master_address(const struct job *job, const struct placement *pla
     char address[INET6_ADDRSTRLEN] = "127.0.0.1";
     long best = 0;
     for (int i = 0; i < count && placement->ranks_on[host] < placement->size; i++) {
-        long reach = reach_of(&own[i].address, job, placement, host_infos);
+        long reach = reachability(&own[i].address, job, placement, host_infos);
         if (reach > best) {
             best = reach;
             netaddr_format(&own[i].address, address);

@@ -11,7 +11,7 @@ static int refuse(struct pmi_job *job, struct cause *cause)
     return cause_set(cause, -ENOSYS, "the launcher speaks PMIx, but " WHY);
 }
 
-const struct pmi_protocol openpmix_protocol = { .open = refuse };
+const struct pmi_protocol pmi_protocol_pmix = { .open = refuse };
 
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
                                                     void (*wake)(void), struct cause *cause)

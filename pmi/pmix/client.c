@@ -192,7 +192,7 @@ static void abort_job(int code)
     (void)openpmix.Abort(code, "MPI_Abort", NULL, 0); /* if the launcher is gone, so is the job */
 }
 
-const struct pmi_protocol openpmix_protocol = {
+const struct pmi_protocol pmi_protocol_pmix = {
     open_client, close_client, abort_job, put,        get,
     fence_begin, fence_end,    fence_fd,  get_number, NULL,
 };

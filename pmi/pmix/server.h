@@ -30,11 +30,11 @@ struct upcall {
     enum upcall_kind {
         UPCALL_CONNECTED,
         UPCALL_FINALIZED,
-        UPCALL_ABORT,    /* `number` is the code */
-        UPCALL_LOG,      /* `body` is text, for the descriptor `number` */
-        UPCALL_REQUEST,  /* `body` is that of the request of kind `number` */
-        UPCALL_FETCHED,  /* `body` is what `rank` has committed, unless `number` is an errno */
-        UPCALL_UNSERVED, /* completing it refuses it */
+        UPCALL_ABORT,       /* `number` is the code */
+        UPCALL_LOG,         /* `body` is text, for the descriptor `number` */
+        UPCALL_REQUEST,     /* `body` is that of the request of kind `number` */
+        UPCALL_FETCHED,     /* `body` is what `rank` has committed, unless `number` is an errno */
+        UPCALL_UNSUPPORTED, /* completing it refuses it */
     } kind;
     int rank, number;
     struct buffer body;

@@ -249,8 +249,8 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               const pmix_proc_t members[], size_t count, const pmix_info_t infos[],
                               size_t info_count, pmix_info_cbfunc_t done, void *context)
 {
-    return post(
-        (struct pending){ .upcall.kind = UPCALL_UNSERVED, .on_refused = done, .context = context });
+    return post((struct pending){
+        .upcall.kind = UPCALL_UNSUPPORTED, .on_refused = done, .context = context });
 }
 
 static void on_fetched(pmix_status_t status, char *data, size_t length, void *rank)

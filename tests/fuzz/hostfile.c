@@ -17,8 +17,8 @@ static void check_hosts(const struct hosts *hosts)
         /* The name goes to ssh, and perhaps through a shell. */
         assert(*host->name && *host->name != '-' && !strpbrk(host->name, " \t\n\"'`$;&|<>()*\\"));
     }
-    for (int i = 0; i < hosts->turn_count; i++)
-        assert(hosts->turns[i].host == hosts->items[hosts->turns[i].host->index]);
+    for (int i = 0; i < hosts->entry_count; i++)
+        assert(hosts->entries[i].host == hosts->items[hosts->entries[i].host->index]);
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
@@ -37,8 +37,8 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     if (hosts_add_list(&listed, list, &cause) == 0)
         hosts_merge(&job.hosts, &listed, &cause);
     if (rankfile_read("2", &job, &cause) == 0)
-        for (int rank = 0; rank < job.pinned_count; rank++)
-            assert(job.pinned[rank].host >= 0 && job.pinned[rank].host < job.hosts.count);
+        for (int rank = 0; rank < job.rankfile_size; rank++)
+            assert(job.rankfile[rank].host >= 0 && job.rankfile[rank].host < job.hosts.count);
     check_hosts(&job.hosts);
 
     hosts_free(&listed);

@@ -24,8 +24,8 @@ static bool is_small(const struct job *job)
         sum += job->sections[i].rank_count;
         all_counted &= job->sections[i].rank_count > 0;
     }
-    for (int i = 0; i < job->hosts.turn_count && sum <= LARGEST_COUNT; i++)
-        sum += all_counted ? 0 : job->hosts.turns[i].slots;
+    for (int i = 0; i < job->hosts.entry_count && sum <= LARGEST_COUNT; i++)
+        sum += all_counted ? 0 : job->hosts.entries[i].slots;
     return sum <= LARGEST_COUNT;
 }
 

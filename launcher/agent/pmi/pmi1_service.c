@@ -102,13 +102,13 @@ static void expect_mpich_files(void)
 
 static void pass_on_error_report(const struct pmi1_server *server)
 {
-    bool is_sound = server->accused < service.shared->launch->job_size;
+    bool is_sound = server->peer < service.shared->launch->job_size;
     enum rank_ending kind = server->error_report == ERROR_REPORT_FINALIZED
                                 ? ENDING_PEER_FINALIZED
                                 : ENDING_PEER_UNREACHABLE;
     notify_ending_in_full(service.shared->head.channel,
                           (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI,
-                                           server->accused, .detail = server->detail });
+                                           server->peer, .detail = server->detail });
 }
 
 static void serve(struct client *client)
@@ -171,7 +171,7 @@ static void preset_mapping(const struct launch_message *launch)
         free(full);
         service.own_host = host_of[launch->ranks[0].rank];
     }
-    store_preset(&service.store, LONG_MAPPING_KEY, launch->mapping);
+    store_preset(&service.store, MAPPING_LONG_KEY, launch->mapping);
     free(host_of);
 }
 
