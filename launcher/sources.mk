@@ -27,17 +27,17 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/connect_back.c launcher/head/backend/connect_back.h \
 	launcher/head/backend/diagnosis.c launcher/head/backend/diagnosis.h \
 	launcher/head/backend/heartbeat_monitor.c launcher/head/backend/heartbeat_monitor.h \
-	launcher/head/backend/kubectl.c launcher/head/backend/kubectl.h \
 	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
+	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
-	launcher/head/backend/rsh.c launcher/head/backend/rsh.h \
+	launcher/head/backend/ssh.c launcher/head/backend/ssh.h \
 	launcher/head/head.c launcher/head/head.h \
-	launcher/head/launch_builder.c launcher/head/launch_builder.h \
-	launcher/head/outcome.c launcher/head/outcome.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
+	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \
+	launcher/head/service/launch_builder.c launcher/head/service/launch_builder.h \
 	launcher/head/service/names.c launcher/head/service/names.h \
 	launcher/head/service/rpc_server.c launcher/head/service/rpc_server.h \
 	launcher/head/stdio/input.c launcher/head/stdio/input.h \

@@ -106,7 +106,7 @@ static void on_vouch(struct wire_reader *body)
     /* Its name tells nothing, since agent_name may have changed it. */
     if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
         kill(pid, VOUCHING_SIGNAL) == 0)
-        channel_send(&agent.head, CONTROL_VOUCHED, NULL, 0);
+        channel_send(&agent.head, CONTROL_AGENT_ALIVE, NULL, 0);
 }
 
 static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
@@ -117,7 +117,7 @@ static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
 static void on_frame(struct channel *channel, enum control_type type, struct wire_reader *body)
 {
     bool precedes_launch = type == CONTROL_LAUNCH || type == CONTROL_ASK_HOST_INFO ||
-                           type == CONTROL_LIST_GPUS || type == CONTROL_VOUCH;
+                           type == CONTROL_LIST_GPUS || type == CONTROL_CHECK_AGENT;
     if (type != CONTROL_HEARTBEAT && agent.launched == precedes_launch) {
         body->failed = true;
         return;
@@ -126,7 +126,7 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
     case CONTROL_HEARTBEAT:
         on_heartbeat(body);
         break;
-    case CONTROL_VOUCH:
+    case CONTROL_CHECK_AGENT:
         on_vouch(body);
         break;
     case CONTROL_ASK_STATES:

@@ -23,7 +23,7 @@ enum control_type {
     CONTROL_CANNOT_START, /* exit status, what could not be done, why */
     CONTROL_WARNING,      /* text */
     CONTROL_STATES,       /* for each rank there: text, a peer or -1, and text to follow that */
-    CONTROL_VOUCHED,      /* the answer to CONTROL_VOUCH, if that agent is running */
+    CONTROL_AGENT_ALIVE,  /* the answer to CONTROL_CHECK_AGENT, if that agent is running */
     CONTROL_DONE,         /* its ranks are gone; whether it holds data that others may fetch.
                            * The head acknowledges it by closing the channel. */
 
@@ -36,7 +36,7 @@ enum control_type {
     CONTROL_OUTPUT_HOLD,  /* local rank, stream, whether to stop reading it or to go on */
     CONTROL_SIGNAL,       /* signal, whether the job is ending */
     CONTROL_ASK_STATES,
-    CONTROL_VOUCH, /* the process id of an earlier agent, to be told that the head is alive */
+    CONTROL_CHECK_AGENT, /* the process id of an earlier agent, to be told that the head is alive */
 
     /* Both ways; see heartbeat.h */
     CONTROL_HEARTBEAT, /* the seconds of silence that mean its sender is lost, or 0; its clock */

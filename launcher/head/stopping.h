@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 
 /* `on_quit` is called for SIGQUIT. */
 void stopping_open(struct outcome *outcome, void (*on_quit)(void));

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/plan/gpus.h"
 #include "tests/fuzz/fuzz.h"

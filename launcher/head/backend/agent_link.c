@@ -23,7 +23,7 @@
 #define LINGER_SECONDS 3.0
 
 /* How long to wait for an agent whose remote command has returned, before looking elsewhere. */
-#define CALL_BACK_SECONDS 5.0
+#define CONNECT_BACK_SECONDS 5.0
 
 #define FIRST_RETRY_SECONDS 0.1
 #define LONGEST_RETRY_SECONDS 1.0
@@ -67,13 +67,13 @@ static void set_attempting(struct agent_link *link, bool is_attempting)
 static struct diagnosis diagnose_link(const struct agent_link *link, const char *words)
 {
     if (link->state != AGENT_LINK_STARTING || link->host->is_local)
-        return (struct diagnosis){ PROSPECT_HOPELESS, NULL };
+        return (struct diagnosis){ VERDICT_FATAL, NULL };
     struct diagnosis diagnosis = diagnosis_of(words);
     int status =
         WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
-    if (diagnosis.prospect == PROSPECT_UNKNOWN &&
+    if (diagnosis.verdict == VERDICT_UNKNOWN &&
         (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN))
-        diagnosis.prospect = PROSPECT_NO_AGENT;
+        diagnosis.verdict = VERDICT_NO_AGENT;
     return diagnosis;
 }
 
@@ -83,11 +83,11 @@ static char *explain(const struct agent_link *link, const char *words, struct di
     const struct buffer *errors = &link->command.stderr_tail;
     bool had_choice = rsh_is_kubectl() && memmem(buffer_bytes(errors), buffer_length(errors),
                                                  "Default", strlen("Default"));
-    if (diagnosis.prospect == PROSPECT_NO_AGENT)
+    if (diagnosis.verdict == VERDICT_NO_AGENT)
         return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH%s", name,
                             prefix ? prefix : process_own_path(), AGENT_NAME,
                             had_choice ? "; is another --container meant?" : "");
-    if (link->called_back && !buffer_length(&link->command.stderr_tail))
+    if (link->connected_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
     if (rsh_is_kubectl() && link->state == AGENT_LINK_READY && text_starts_with(words, rsh_name()))
         return alloc_format("lost %s: kubectl's stream has ended",
@@ -106,13 +106,13 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void retry_later(struct agent_link *link, const char *words, const char *meaning)
 {
-    double pause = link->delay ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
+    double pause = link->retry_reason ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
     link->retry.repeat = pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS;
     ev_timer_again(EV_DEFAULT, &link->retry);
     set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
-    link->delay = meaning;
-    free(link->last_refusal);
-    link->last_refusal = alloc_format("%s", words);
+    link->retry_reason = meaning;
+    free(link->last_error);
+    link->last_error = alloc_format("%s", words);
 }
 
 static bool try_next_place(struct agent_link *link)
@@ -129,34 +129,34 @@ static bool try_next_place(struct agent_link *link)
 static bool try_again(struct agent_link *link)
 {
     char *words =
-        command_last_words(&link->command, link->host->is_local ? "its agent" : rsh_name());
+        command_last_line(&link->command, link->host->is_local ? "its agent" : rsh_name());
     struct diagnosis diagnosis = diagnose_link(link, words);
-    bool tries = diagnosis.prospect == PROSPECT_LATE;
+    bool tries = diagnosis.verdict == VERDICT_RETRY;
     if (tries)
         retry_later(link, words, diagnosis.meaning);
-    else if (!(tries = diagnosis.prospect == PROSPECT_NO_AGENT && try_next_place(link)))
+    else if (!(tries = diagnosis.verdict == VERDICT_NO_AGENT && try_next_place(link)))
         link->problem = explain(link, words, diagnosis);
     free(words);
     return tries;
 }
 
 /* A remote command may close its streams, or return, as soon as the agent has started. */
-static bool may_yet_call_back(const struct agent_link *link)
+static bool may_yet_connect_back(const struct agent_link *link)
 {
     return link->connect_back.is_expected &&
            (ev_is_active(&link->command.child) || link->command.child.rstatus == 0);
 }
 
 /* Called when the channel or the process has gone. */
-static void wind_down(struct agent_link *link)
+static void end_if_gone(struct agent_link *link)
 {
-    if (link->called_back && link->channel.is_open)
+    if (link->connected_back && link->channel.is_open)
         return;
-    if (may_yet_call_back(link)) {
+    if (may_yet_connect_back(link)) {
         double left = link->give_up_at - ev_now(EV_DEFAULT);
-        set_deadline(link, ev_is_active(&link->command.child) || left < CALL_BACK_SECONDS
+        set_deadline(link, ev_is_active(&link->command.child) || left < CONNECT_BACK_SECONDS
                                ? left
-                               : CALL_BACK_SECONDS);
+                               : CONNECT_BACK_SECONDS);
         return;
     }
     if (link->channel.is_open || ev_is_active(&link->command.child)) {
@@ -180,22 +180,22 @@ static void abandon(struct agent_link *link)
     connect_back_cancel(&link->connect_back);
     channel_close(&link->channel);
     command_kill(&link->command);
-    wind_down(link);
+    end_if_gone(link);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct agent_link *link = CONTAINER_OF(timer, struct agent_link, deadline);
     bool timed_out = link->state == AGENT_LINK_STARTING && ev_now(loop) >= link->give_up_at - 0.01;
-    if (may_yet_call_back(link) && !timed_out) {
+    if (may_yet_connect_back(link) && !timed_out) {
         if (!try_next_place(link))
             set_deadline(link, link->give_up_at - ev_now(loop));
         return;
     }
     long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
-    if ((link->timed_out = timed_out) && link->delay)
+    if ((link->timed_out = timed_out) && link->retry_reason)
         note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", link->host->name,
-                                        link->last_refusal, limit));
+                                        link->last_error, limit));
     else if (timed_out)
         note_problem(
             link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name, limit,
@@ -208,7 +208,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 static void on_process_exit(struct ev_loop *loop, ev_child *child, int events)
 {
     ev_child_stop(loop, child);
-    wind_down(CONTAINER_OF(child, struct agent_link, command.child));
+    end_if_gone(CONTAINER_OF(child, struct agent_link, command.child));
 }
 
 static void on_channel_lost(struct channel *channel, const char *why)
@@ -216,7 +216,7 @@ static void on_channel_lost(struct channel *channel, const char *why)
     struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
     if (why)
         note_problem(link, alloc_format("lost %s: %s", link->host->name, why));
-    wind_down(link);
+    end_if_gone(link);
 }
 
 static void on_hello(struct agent_link *link, struct wire_reader *body)
@@ -235,11 +235,11 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     if (body->failed)
         return;
     connect_back_cancel(&link->connect_back);
-    if (ev_is_active(&link->command.child) || link->called_back)
+    if (ev_is_active(&link->command.child) || link->connected_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
         heartbeat_monitor_message("%s has answered%s", link->host->name,
-                                  link->called_back ? ", by connecting back" : "");
+                                  link->connected_back ? ", by connecting back" : "");
     command_forget_stderr(&link->command); /* banners and warnings explain no later failure */
     set_attempting(link, false);
     link->answered_at = time(NULL);
@@ -276,11 +276,11 @@ static void fail_to_start(struct agent_link *link, const char *what, const char 
     set_deadline(link, 0);
 }
 
-static void on_called_back(struct connect_back *connect_back, int fd)
+static void on_connected_back(struct connect_back *connect_back, int fd)
 {
     struct agent_link *link = CONTAINER_OF(connect_back, struct agent_link, connect_back);
     channel_close(&link->channel);
-    link->called_back = true;
+    link->connected_back = true;
     int rc = open_channel(link, fd);
     if (rc < 0)
         fail_to_start(link, "use", "its connection", rc);
@@ -308,7 +308,7 @@ static int run_command(struct agent_link *link, const struct strings *words)
 static void start_remote(struct agent_link *link)
 {
     if (rsh_is_kubectl() && attempts >= MOST_KUBECTL_ATTEMPTS) {
-        link->retry.repeat = link->delay ? link->retry.repeat : TURN_POLL_SECONDS;
+        link->retry.repeat = link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS;
         ev_timer_again(EV_DEFAULT, &link->retry);
         set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
         return;
@@ -363,7 +363,7 @@ void agent_link_start(struct agent_link *link, const struct host *host,
                                  .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
                                  .events = events,
                                  .verbose = verbose,
-                                 .connect_back.connected = on_called_back,
+                                 .connect_back.connected = on_connected_back,
                                  .give_up_at = ev_now(EV_DEFAULT) +
                                                (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
     ev_init(&link->command.child, on_process_exit);
@@ -412,5 +412,5 @@ void agent_link_free(struct agent_link *link)
     channel_free(&link->channel);
     buffer_free(&link->command.stderr_tail);
     free(link->problem);
-    free(link->last_refusal);
+    free(link->last_error);
 }

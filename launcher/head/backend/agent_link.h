@@ -6,7 +6,7 @@
 #include "launcher/control/channel.h"
 #include "launcher/head/backend/command.h"
 #include "launcher/head/backend/connect_back.h"
-#include "launcher/head/backend/rsh.h"
+#include "launcher/head/backend/ssh.h"
 
 struct agent_link;
 
@@ -21,7 +21,7 @@ struct agent_link_events {
 struct agent_link {
     const struct host *host;
     struct channel channel;
-    const char *delay; /* why the last attempt to reach the host failed; or NULL */
+    const char *retry_reason; /* why the last attempt to reach the host failed; or NULL */
     time_t answered_at;
     enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
     int agent_pid;    /* on its host */
@@ -29,15 +29,15 @@ struct agent_link {
     bool fell_silent; /* afterwards */
 
     bool verbose, released;
-    bool called_back;   /* so the channel no longer depends on the process */
-    bool is_attempting; /* it counts against the limit on attempts at once */
+    bool connected_back; /* so the channel no longer depends on the process */
+    bool is_attempting;  /* it counts against the limit on attempts at once */
     enum agent_place place;
     const struct agent_link_events *events;
     struct connect_back connect_back;
     struct command command;
     ev_tstamp give_up_at;
     ev_timer deadline, retry;
-    char *problem, *last_refusal;
+    char *problem, *last_error;
 };
 
 /* Forks the local host's agent. Call it before the event loop exists, and then agent_link_start.

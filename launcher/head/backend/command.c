@@ -116,7 +116,7 @@ static size_t find_last_line(const char *text, size_t *end)
     return newline ? (size_t)(newline - text) + 1 : 0;
 }
 
-char *command_last_words(const struct command *command, const char *name)
+char *command_last_line(const struct command *command, const char *name)
 {
     /* What kubectl says after the line that matters */
     static const char *const fillers[] = { "command terminated with exit code", "See 'kubectl" };

@@ -22,4 +22,4 @@ void command_forget_stderr(struct command *command);
 /* Takes what stderr still holds, and closes it. */
 void command_close_stderr(struct command *command);
 /* Its last line on stderr, or else how it ended, calling it `name`. The caller frees it. */
-char *command_last_words(const struct command *command, const char *name);
+char *command_last_line(const struct command *command, const char *name);

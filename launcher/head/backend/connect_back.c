@@ -10,7 +10,7 @@
 #include "common/netaddr.h"
 #include "common/settings.h"
 
-enum { MOST_ADDRESSES = 16, SPARE_CALLERS = 64 };
+enum { MAX_ADDRESSES = 16, SPARE_CALLERS = 64 };
 
 /* A connection that has not yet knocked. */
 struct caller {
@@ -95,7 +95,7 @@ static int list_addresses(void)
     for (enum netaddr_class wanted = 0; wanted < NETADDR_CLASSES; wanted++) {
         if (wanted == NETADDR_LOOPBACK && state.addresses.count)
             break;
-        for (int i = 0; i < count && state.addresses.count < MOST_ADDRESSES; i++) {
+        for (int i = 0; i < count && state.addresses.count < MAX_ADDRESSES; i++) {
             char text[INET6_ADDRSTRLEN];
             netaddr_format(&own[i].address, text);
             if (netaddr_classify(&own[i].address) == wanted)

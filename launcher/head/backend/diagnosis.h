@@ -1,15 +1,15 @@
 /* diagnosis.h - what it means when a remote command fails with a certain line on stderr. */
 #pragma once
 
-enum prospect {
-    PROSPECT_UNKNOWN,
-    PROSPECT_HOPELESS,
-    PROSPECT_LATE,     /* the host may yet come up */
-    PROSPECT_NO_AGENT, /* at the place that was tried */
+enum verdict {
+    VERDICT_UNKNOWN,
+    VERDICT_FATAL,
+    VERDICT_RETRY,    /* the host may yet come up */
+    VERDICT_NO_AGENT, /* at the place that was tried */
 };
 
 struct diagnosis {
-    enum prospect prospect;
+    enum verdict verdict;
     const char *meaning; /* in a few words; or NULL */
 };
 

@@ -17,27 +17,28 @@ static const int probe_ticks[] = { 1, 6, 9 };
 
 struct probe {
     struct agent_link link;
-    struct watched *owner;
+    struct monitored_host *owner;
 };
 
-struct watched {
+struct monitored_host {
     struct agent_link *link;
     struct heartbeat heartbeat;
-    int suspect_ticks;         /* 0 unless a second agent is wanted */
-    bool is_vouched_for;       /* in this silence */
-    struct probe *probes;      /* NULL until needed */
-    int64_t offset, offset_at; /* of its clock, and the least delay; and when that was seen */
+    int probing_ticks;       /* 0 unless a second agent is wanted */
+    bool is_confirmed_alive; /* in this silence */
+    struct probe *probes;    /* NULL until needed */
+    int64_t offset,
+        offset_at; /* of its clock, and the least retry_reason; and when that was seen */
 };
 
 static struct {
-    struct watched *hosts;
+    struct monitored_host *hosts;
     int count, timeout;
     ev_tstamp paused_at;
 } monitor;
 
-static void end_suspicion(struct watched *host)
+static void stop_probing(struct monitored_host *host)
 {
-    host->suspect_ticks = 0;
+    host->probing_ticks = 0;
     for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
         agent_link_release(&host->probes[i].link);
 }
@@ -45,26 +46,26 @@ static void end_suspicion(struct watched *host)
 static void on_probe_ready(struct agent_link *link)
 {
     int pid = CONTAINER_OF(link, struct probe, link)->owner->link->agent_pid;
-    wire_put_u32(channel_begin(&link->channel, CONTROL_VOUCH), (uint32_t)pid);
+    wire_put_u32(channel_begin(&link->channel, CONTROL_CHECK_AGENT), (uint32_t)pid);
     channel_end(&link->channel);
 }
 
 static void on_probe_frame(struct agent_link *link, enum control_type type,
                            struct wire_reader *body)
 {
-    struct watched *host = CONTAINER_OF(link, struct probe, link)->owner;
-    if (type != CONTROL_VOUCHED)
+    struct monitored_host *host = CONTAINER_OF(link, struct probe, link)->owner;
+    if (type != CONTROL_AGENT_ALIVE)
         return;
-    host->is_vouched_for = true;
+    host->is_confirmed_alive = true;
     host->heartbeat.silent_ticks = 1;
-    end_suspicion(host);
+    stop_probing(host);
 }
 
 static void on_probe_ended(struct agent_link *link, const char *problem)
 {
 }
 
-static void start_probe(struct watched *host, size_t number)
+static void start_probe(struct monitored_host *host, size_t number)
 {
     static const struct agent_link_events events = { on_probe_ready, on_probe_frame,
                                                      on_probe_ended };
@@ -81,16 +82,16 @@ static void start_probe(struct watched *host, size_t number)
 /* Probing goes on even if the host is heard again, since it may not yet be hearing us. */
 static void on_tick(struct heartbeat *heartbeat)
 {
-    struct watched *host = CONTAINER_OF(heartbeat, struct watched, heartbeat);
-    host->is_vouched_for &= heartbeat->silent_ticks > 1;
-    if (host->suspect_ticks || (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 &&
-                                !host->is_vouched_for && !host->link->host->is_local))
-        host->suspect_ticks++;
+    struct monitored_host *host = CONTAINER_OF(heartbeat, struct monitored_host, heartbeat);
+    host->is_confirmed_alive &= heartbeat->silent_ticks > 1;
+    if (host->probing_ticks || (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 &&
+                                !host->is_confirmed_alive && !host->link->host->is_local))
+        host->probing_ticks++;
     for (size_t i = 0; i < COUNT_OF(probe_ticks); i++)
-        if (host->suspect_ticks == probe_ticks[i])
+        if (host->probing_ticks == probe_ticks[i])
             start_probe(host, i);
-    if (host->suspect_ticks > HEARTBEAT_TICKS / 2)
-        end_suspicion(host);
+    if (host->probing_ticks > HEARTBEAT_TICKS / 2)
+        stop_probing(host);
     if (heartbeat->silent_ticks == HEARTBEAT_TICKS)
         agent_link_lose(host->link, monitor.timeout);
 }
@@ -101,8 +102,9 @@ void heartbeat_monitor_open(struct agent_link *links, int count)
     monitor.count = count;
     monitor.timeout = (int)setting_number(SETTING_HOST_TIMEOUT);
     for (int h = 0; h < count; h++)
-        monitor.hosts[h] = (struct watched){ &links[h], .heartbeat = { .channel = &links[h].channel,
-                                                                       .on_tick = on_tick } };
+        monitor.hosts[h] =
+            (struct monitored_host){ &links[h], .heartbeat = { .channel = &links[h].channel,
+                                                               .on_tick = on_tick } };
 }
 
 void heartbeat_monitor_begin(int host)
@@ -118,7 +120,7 @@ void heartbeat_monitor_take_heartbeat(int host, struct wire_reader *body)
 
 int64_t heartbeat_monitor_convert_time(int host, int64_t reading)
 {
-    struct watched *watched = &monitor.hosts[host];
+    struct monitored_host *watched = &monitor.hosts[host];
     int64_t now = now_ns(), best = watched->offset + (now - watched->offset_at) / DRIFT;
     watched->offset = watched->offset_at && best < now - reading ? best : now - reading;
     watched->offset_at = now;
@@ -127,9 +129,10 @@ int64_t heartbeat_monitor_convert_time(int host, int64_t reading)
 
 bool heartbeat_monitor_finds_silence(void)
 {
-    for (const struct watched *host = monitor.hosts; host < monitor.hosts + monitor.count; host++)
+    for (const struct monitored_host *host = monitor.hosts; host < monitor.hosts + monitor.count;
+         host++)
         if (host->link->channel.is_open &&
-            (host->heartbeat.silent_ticks > 2 || host->is_vouched_for))
+            (host->heartbeat.silent_ticks > 2 || host->is_confirmed_alive))
             return true;
     return false;
 }
@@ -173,9 +176,9 @@ void heartbeat_monitor_message(const char *format, ...)
 void heartbeat_monitor_close(void)
 {
     for (int h = 0; h < monitor.count; h++) {
-        struct watched *host = &monitor.hosts[h];
+        struct monitored_host *host = &monitor.hosts[h];
         ev_timer_stop(EV_DEFAULT, &host->heartbeat.timer);
-        end_suspicion(host);
+        stop_probing(host);
         for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
             agent_link_free(&host->probes[i].link);
     }

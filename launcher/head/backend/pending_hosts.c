@@ -7,7 +7,7 @@
 #include "common/settings.h"
 #include "launcher/head/backend/heartbeat_monitor.h"
 
-enum { MOST_NAMED = 4, REPEAT_SECONDS = 10 };
+enum { MAX_NAMED = 4, REPEAT_SECONDS = 10 };
 
 static struct {
     const struct agent_link *links;
@@ -19,7 +19,7 @@ static const char *reason_of(const struct agent_link *link)
 {
     if (link->state != AGENT_LINK_STARTING || link->released)
         return NULL;
-    return link->delay ? link->delay : "no answer yet";
+    return link->retry_reason ? link->retry_reason : "no answer yet";
 }
 
 static void list_with_reason(const struct agent_link *links, int count, const char *reason,
@@ -28,14 +28,14 @@ static void list_with_reason(const struct agent_link *links, int count, const ch
     int found = 0;
     for (int h = 0; h < count; h++)
         if (reason_of(&links[h]) && strcmp(reason_of(&links[h]), reason) == 0 &&
-            ++found <= MOST_NAMED)
+            ++found <= MAX_NAMED)
             buffer_printf(out, "%s%s",
                           found > 1            ? ", "
                           : buffer_length(out) ? "; "
                                                : "",
                           links[h].host->name);
-    if (found > MOST_NAMED)
-        buffer_printf(out, " and %d more", found - MOST_NAMED);
+    if (found > MAX_NAMED)
+        buffer_printf(out, " and %d more", found - MAX_NAMED);
     buffer_printf(out, " (%s)", reason);
 }
 
@@ -59,7 +59,7 @@ static void on_second(struct ev_loop *loop, ev_timer *timer, int events)
     bool is_starting = false, was_refused = false;
     for (int h = 0; h < late.count; h++) {
         is_starting |= reason_of(&late.links[h]) != NULL;
-        was_refused |= reason_of(&late.links[h]) && late.links[h].delay;
+        was_refused |= reason_of(&late.links[h]) && late.links[h].retry_reason;
     }
     long left = setting_number(SETTING_LAUNCH_TIMEOUT) - ++late.seconds;
     if (!is_starting || left <= 0) {

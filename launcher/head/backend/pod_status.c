@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "launcher/head/backend/kubectl.h"
+#include "launcher/head/backend/pod_query.h"
 
 /* A pod's status lags behind its container's death. */
-#define PATIENCE_SECONDS 2.5
+#define TIMEOUT_SECONDS 2.5
 #define ASK_EVERY_SECONDS 0.3
 
 /* Times of deletion and creation, and why it failed; then each container's ends, late and latest.
@@ -20,7 +20,7 @@ static struct {
     const char *pod, *container;
     char since[32]; /* in the API's form, which sorts as text */
     struct outcome *outcome;
-    struct query query;
+    struct pod_query query;
     bool seems_well;
     ev_timer again, deadline;
 } pod_status;
@@ -29,7 +29,7 @@ static void finish(void)
 {
     ev_timer_stop(EV_DEFAULT, &pod_status.again);
     ev_timer_stop(EV_DEFAULT, &pod_status.deadline);
-    query_free(&pod_status.query);
+    pod_query_free(&pod_status.query);
 }
 
 /* Each record has three words, any of which may be empty. */
@@ -75,7 +75,7 @@ static bool explain(char *records)
     return true;
 }
 
-static void on_status(struct query *query, char *output, const char *problem)
+static void on_status(struct pod_query *query, char *output, const char *problem)
 {
     if ((!output && !strstr(problem, "(NotFound)")) || explain(output)) {
         finish();
@@ -88,7 +88,7 @@ static void on_status(struct query *query, char *output, const char *problem)
 static void ask(struct ev_loop *loop, ev_timer *timer, int events)
 {
     ev_timer_stop(loop, timer);
-    query_start(&pod_status.query, pod_status.pod, FIELDS);
+    pod_query_start(&pod_status.query, pod_status.pod, FIELDS);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
@@ -110,7 +110,7 @@ void pod_status_begin(const char *pod, const char *container, time_t well_at,
     pod_status.container = container;
     pod_status.outcome = outcome;
     pod_status.query.answered = on_status;
-    ev_timer_init(&pod_status.deadline, on_deadline, PATIENCE_SECONDS, 0);
+    ev_timer_init(&pod_status.deadline, on_deadline, TIMEOUT_SECONDS, 0);
     ev_timer_start(EV_DEFAULT, &pod_status.deadline);
     ev_timer_init(&pod_status.again, ask, 0, ASK_EVERY_SECONDS);
     ask(EV_DEFAULT, &pod_status.again, 0);

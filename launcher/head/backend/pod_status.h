@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 
 /* Only the first is asked about. What has happened to it since `well_at` becomes a remark.
  * `container` may be NULL. */

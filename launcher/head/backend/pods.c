@@ -8,7 +8,7 @@
 #include "launcher/head/backend/agent_link.h"
 #include "launcher/head/backend/diagnosis.h"
 #include "launcher/head/backend/heartbeat_monitor.h"
-#include "launcher/head/backend/kubectl.h"
+#include "launcher/head/backend/pod_query.h"
 #include "launcher/os/status.h"
 #include "launcher/plan/placement.h"
 
@@ -19,7 +19,7 @@ static struct {
     struct job *job;
     struct outcome *outcome;
     void (*on_found)(void);
-    struct query query;
+    struct pod_query query;
     ev_timer again, deadline;
     ev_tstamp spoke_at;
 
@@ -82,11 +82,11 @@ static void keep_sampling(void)
         free(pods.sample.name);
         pods.sample.name = alloc_format("%s", pods.running.items[0]);
         agent_link_start(&pods.link, &pods.sample, &events, pods.job->verbose);
-    } else if (pods.link.delay && strcmp(pods.sample.name, pods.running.items[0]) != 0) {
+    } else if (pods.link.retry_reason && strcmp(pods.sample.name, pods.running.items[0]) != 0) {
         agent_link_release(&pods.link);
     }
     cause_set(&pods.missing, 0, "%s (%s)", pods.sample.name,
-              pods.link.delay ? pods.link.delay : "no answer yet");
+              pods.link.retry_reason ? pods.link.retry_reason : "no answer yet");
 }
 
 /* Returns 0 if the pods are to decide. */
@@ -130,7 +130,7 @@ static void add_hosts(void)
     struct cause cause;
     ev_timer_stop(EV_DEFAULT, &pods.deadline);
     ev_timer_stop(EV_DEFAULT, &pods.again);
-    query_free(&pods.query);
+    pod_query_free(&pods.query);
     agent_link_release(&pods.link);
     *pods.missing.text = '\0';
     for (size_t i = 0; i < pods.running.count; i++) {
@@ -169,7 +169,7 @@ static void decide(void)
     else
         keep_sampling();
     double left = ev_timer_remaining(EV_DEFAULT, &pods.deadline);
-    if (!pods.job->quiet && (wanted || pods.link.delay) && left >= 1 &&
+    if (!pods.job->quiet && (wanted || pods.link.retry_reason) && left >= 1 &&
         ev_now(EV_DEFAULT) >= pods.spoke_at + SPEAK_EVERY_SECONDS) {
         heartbeat_monitor_message("waiting up to %d s more for %s", (int)left, pods.missing.text);
         pods.spoke_at = ev_now(EV_DEFAULT);
@@ -182,7 +182,7 @@ static void decide(void)
 static void on_no_listing(const char *problem)
 {
     struct diagnosis diagnosis = diagnosis_of(problem);
-    if (pods.has_listed && diagnosis.prospect != PROSPECT_HOPELESS) {
+    if (pods.has_listed && diagnosis.verdict != VERDICT_FATAL) {
         cause_set(&pods.missing, 0, "a list of pods: %s", problem);
         ev_timer_again(EV_DEFAULT, &pods.again);
     } else if (diagnosis.meaning) {
@@ -195,7 +195,7 @@ static void on_no_listing(const char *problem)
 
 /* A line is NAME PHASE|DELETED AT|TROUBLES, where the last has a container's reason for waiting, or
  * its exit status. A pod whose container keeps crashing is "Running" too. */
-static void on_listing(struct query *query, char *output, const char *problem)
+static void on_listing(struct pod_query *query, char *output, const char *problem)
 {
     if (!output) {
         on_no_listing(problem);
@@ -229,7 +229,7 @@ static void ask(struct ev_loop *loop, ev_timer *timer, int events)
         "{.status.containerStatuses[%s].state.terminated.exitCode}{'\\n'}{end}",
         which, which);
     free(which);
-    query_start(&pods.query, selector, fields);
+    pod_query_start(&pods.query, selector, fields);
     free(fields);
     free(selector);
 }
@@ -263,7 +263,7 @@ void pods_close(void)
 {
     if (!pods.job)
         return;
-    query_free(&pods.query);
+    pod_query_free(&pods.query);
     agent_link_release(&pods.link);
     agent_link_free(&pods.link);
     free(pods.sample.name);

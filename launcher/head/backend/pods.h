@@ -1,7 +1,7 @@
 /* pods.h - finds the hosts of --pods: it waits until enough matching pods are running. */
 #pragma once
 
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 #include "launcher/job/job.h"
 
 /* Adds them to the job's hosts, in natural order, and calls `on_found`; or else fails the outcome.

@@ -6,9 +6,9 @@
 #include "common/alloc.h"
 #include "launcher/head/stdio/output.h"
 
-#define PATIENCE_SECONDS 1.0
+#define TIMEOUT_SECONDS 1.0
 
-enum { MOST_LIST_LENGTH = 400 };
+enum { MAX_LIST_LENGTH = 400 };
 
 struct state {
     int rank, peer; /* the peer may be -1 */
@@ -23,7 +23,7 @@ static struct {
     const struct agent_link *links;
     struct state *states; /* by rank; NULL unless a census is under way */
     int awaited;
-    ev_timer patience;
+    ev_timer timeout;
 } hang_report;
 
 static int compare_texts(const struct state *a, const struct state *b)
@@ -79,7 +79,7 @@ static void print_line(const struct state *states, int count)
     struct buffer line = { 0 };
     buffer_printf(&line, count > 1 ? "ranks " : "rank ");
     int i = 0, host = ranks[states->rank].host;
-    for (int last; i < count && buffer_length(&line) < MOST_LIST_LENGTH; i = last + 1) {
+    for (int last; i < count && buffer_length(&line) < MAX_LIST_LENGTH; i = last + 1) {
         for (last = i; last + 1 < count && states[last + 1].rank == states[last].rank + 1;)
             last++;
         buffer_printf(&line, "%s%d", i ? "," : "", states[i].rank);
@@ -134,10 +134,10 @@ void hang_report_finish(void)
     }
     free(states);
     hang_report.states = NULL;
-    ev_timer_stop(EV_DEFAULT, &hang_report.patience);
+    ev_timer_stop(EV_DEFAULT, &hang_report.timeout);
 }
 
-static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 {
     hang_report_finish();
 }
@@ -158,8 +158,8 @@ void hang_report_begin(const struct job *job, const struct placement *placement,
         channel_send(&links[h].channel, CONTROL_ASK_STATES, NULL, 0);
         hang_report.awaited += placement->ranks_on[h];
     }
-    ev_timer_init(&hang_report.patience, on_patience_over, PATIENCE_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &hang_report.patience);
+    ev_timer_init(&hang_report.timeout, on_timeout, TIMEOUT_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &hang_report.timeout);
 }
 
 void hang_report_take(int host, struct wire_reader *body)

@@ -1,7 +1,7 @@
 /* summary.h - the outcome of a job as JSON, for --summary. */
 #pragma once
 
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 #include "launcher/plan/placement.h"
 
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.

@@ -20,7 +20,7 @@ struct fence {
     struct buffer group; /* its ranks, as they were sent */
     struct part *parts;  /* for each host */
     int awaited;
-    bool is_doomed;
+    bool lacks_host;
     ev_timer limit;
 };
 
@@ -68,7 +68,7 @@ static void await(struct fence *fence, int host)
 {
     fence->awaited += fence->parts[host].state == NO_MEMBER;
     fence->parts[host].state = AWAITED;
-    fence->is_doomed |= fences.is_gone[host];
+    fence->lacks_host |= fences.is_gone[host];
 }
 
 static struct fence *find_or_add(enum fence_purpose purpose, struct wire_reader group, int host)
@@ -110,8 +110,8 @@ void fence_enter(int host, uint32_t call_id, struct wire_reader *body)
     struct fence *fence = find_or_add(purpose, group, host);
     fence->parts[host] = (struct part){ .state = ENTERED, .call_id = call_id };
     buffer_append(&fence->parts[host].bytes, body->next, body->left);
-    if (--fence->awaited == 0 || fence->is_doomed) {
-        finish(fence, fence->is_doomed ? ESRCH : 0);
+    if (--fence->awaited == 0 || fence->lacks_host) {
+        finish(fence, fence->lacks_host ? ESRCH : 0);
     } else if (seconds && !ev_is_active(&fence->limit)) {
         ev_timer_set(&fence->limit, seconds, 0);
         ev_timer_start(EV_DEFAULT, &fence->limit);

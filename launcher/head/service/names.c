@@ -15,15 +15,15 @@ struct published_name {
     bool is_read_once;
 };
 
-struct question {
+struct lookup {
     struct list_node node;
-    struct rpc *asker;
+    struct rpc *caller;
     uint32_t call_id, awaited;
     struct strings names;
     ev_timer limit;
 };
 
-static struct list entries, questions;
+static struct list entries, lookups;
 
 static struct published_name *find(const char *name)
 {
@@ -41,25 +41,25 @@ static void remove_entry(struct published_name *entry)
     free(entry);
 }
 
-static void finish(struct question *question, int error, const struct buffer *answer)
+static void finish(struct lookup *lookup, int error, const struct buffer *answer)
 {
-    rpc_answer(question->asker, question->call_id, error, answer);
-    ev_timer_stop(EV_DEFAULT, &question->limit);
-    list_remove(&questions, &question->node);
-    strings_free(&question->names);
-    free(question);
+    rpc_answer(lookup->caller, lookup->call_id, error, answer);
+    ev_timer_stop(EV_DEFAULT, &lookup->limit);
+    list_remove(&lookups, &lookup->node);
+    strings_free(&lookup->names);
+    free(lookup);
 }
 
-static void answer_if_ready(struct question *question)
+static void answer_if_ready(struct lookup *lookup)
 {
     uint32_t found = 0;
-    for (size_t i = 0; i < question->names.count; i++)
-        found += find(question->names.items[i]) != NULL;
-    if (found < question->awaited)
+    for (size_t i = 0; i < lookup->names.count; i++)
+        found += find(lookup->names.items[i]) != NULL;
+    if (found < lookup->awaited)
         return;
     struct buffer answer = { 0 };
-    for (size_t i = 0; i < question->names.count; i++) {
-        struct published_name *entry = find(question->names.items[i]);
+    for (size_t i = 0; i < lookup->names.count; i++) {
+        struct published_name *entry = find(lookup->names.items[i]);
         if (!entry)
             continue;
         wire_put_text(&answer, entry->name);
@@ -68,11 +68,11 @@ static void answer_if_ready(struct question *question)
         if (entry->is_read_once)
             remove_entry(entry);
     }
-    finish(question, found ? 0 : ENOENT, &answer);
+    finish(lookup, found ? 0 : ENOENT, &answer);
     buffer_free(&answer);
 }
 
-void names_publish(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+void names_publish(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
     struct published_name model = { .owner = wire_get_u32(body) };
     model.is_read_once = wire_get_u32(body);
@@ -87,31 +87,31 @@ void names_publish(struct rpc *asker, uint32_t call_id, struct wire_reader *body
         entry->value = wire_get_copy(&pairs);
         list_append(&entries, &entry->node);
     }
-    rpc_answer(asker, call_id, is_taken ? EEXIST : 0, NULL);
-    LIST_EACH (node, &questions)
-        answer_if_ready(CONTAINER_OF(node, struct question, node));
+    rpc_answer(caller, call_id, is_taken ? EEXIST : 0, NULL);
+    LIST_EACH (node, &lookups)
+        answer_if_ready(CONTAINER_OF(node, struct lookup, node));
 }
 
 static void on_limit(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    finish(CONTAINER_OF(timer, struct question, limit), ETIMEDOUT, NULL);
+    finish(CONTAINER_OF(timer, struct lookup, limit), ETIMEDOUT, NULL);
 }
 
-void names_look_up(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+void names_look_up(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
-    struct question *question = alloc_zeroed(1, sizeof *question);
-    *question =
-        (struct question){ .asker = asker, .call_id = call_id, .awaited = wire_get_u32(body) };
+    struct lookup *lookup = alloc_zeroed(1, sizeof *lookup);
+    *lookup =
+        (struct lookup){ .caller = caller, .call_id = call_id, .awaited = wire_get_u32(body) };
     int seconds = wire_get_below(body, INT_MAX);
-    wire_get_strings(body, &question->names);
-    list_append(&questions, &question->node);
-    ev_timer_init(&question->limit, on_limit, seconds, 0);
+    wire_get_strings(body, &lookup->names);
+    list_append(&lookups, &lookup->node);
+    ev_timer_init(&lookup->limit, on_limit, seconds, 0);
     if (seconds)
-        ev_timer_start(EV_DEFAULT, &question->limit);
-    answer_if_ready(question);
+        ev_timer_start(EV_DEFAULT, &lookup->limit);
+    answer_if_ready(lookup);
 }
 
-void names_unpublish(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+void names_unpublish(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
     uint32_t owner = wire_get_u32(body);
     struct strings names = { 0 };
@@ -127,14 +127,14 @@ void names_unpublish(struct rpc *asker, uint32_t call_id, struct wire_reader *bo
             removed++;
         }
     }
-    rpc_answer(asker, call_id, removed < names.count ? ENOENT : 0, NULL);
+    rpc_answer(caller, call_id, removed < names.count ? ENOENT : 0, NULL);
     strings_free(&names);
 }
 
 void names_close(void)
 {
-    LIST_EACH (node, &questions)
-        finish(CONTAINER_OF(node, struct question, node), ESRCH, NULL);
+    LIST_EACH (node, &lookups)
+        finish(CONTAINER_OF(node, struct lookup, node), ESRCH, NULL);
     LIST_EACH (node, &entries)
         remove_entry(CONTAINER_OF(node, struct published_name, node));
 }

@@ -4,7 +4,7 @@
 
 #include "launcher/control/rpc.h"
 
-void names_publish(struct rpc *asker, uint32_t call_id, struct wire_reader *body);
-void names_look_up(struct rpc *asker, uint32_t call_id, struct wire_reader *body);
-void names_unpublish(struct rpc *asker, uint32_t call_id, struct wire_reader *body);
+void names_publish(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
+void names_look_up(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
+void names_unpublish(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
 void names_close(void);

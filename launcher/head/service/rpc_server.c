@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "launcher/head/launch_builder.h"
 #include "launcher/head/service/fence.h"
+#include "launcher/head/service/launch_builder.h"
 #include "launcher/head/service/names.h"
 
 static struct {
@@ -18,7 +18,7 @@ static struct {
 } server;
 
 struct forwarded {
-    struct rpc *asker;
+    struct rpc *caller;
     uint32_t call_id;
 };
 
@@ -27,41 +27,41 @@ static void on_fetched(void *context, int error, struct wire_reader *body)
     struct forwarded *call = context;
     struct buffer answer = { 0 };
     buffer_append(&answer, body->next, body->left);
-    rpc_answer(call->asker, call->call_id, error ? ENOENT : 0, &answer);
+    rpc_answer(call->caller, call->call_id, error ? ENOENT : 0, &answer);
     buffer_free(&answer);
     free(call);
 }
 
-static void forward_fetch(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+static void forward_fetch(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
     int rank = wire_get_below(body, server.placement->size);
     struct rpc *owner = &server.rpc[server.placement->ranks[rank].host];
     if (!owner->channel->is_open) {
-        rpc_answer(asker, call_id, ENOENT, NULL);
+        rpc_answer(caller, call_id, ENOENT, NULL);
         return;
     }
     struct forwarded *call = alloc_zeroed(1, sizeof *call);
-    *call = (struct forwarded){ asker, call_id };
+    *call = (struct forwarded){ caller, call_id };
     struct buffer request = { 0 };
     wire_put_u32(&request, (uint32_t)rank);
     rpc_call(owner, REQUEST_FETCH, &request, on_fetched, call);
     buffer_free(&request);
 }
 
-static void describe(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+static void describe(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
     struct buffer answer = { 0 };
     launch_builder_describe(server.job, server.placement, &answer);
-    rpc_answer(asker, call_id, 0, &answer);
+    rpc_answer(caller, call_id, 0, &answer);
     buffer_free(&answer);
 }
 
-static void enter_fence(struct rpc *asker, uint32_t call_id, struct wire_reader *body)
+static void enter_fence(struct rpc *caller, uint32_t call_id, struct wire_reader *body)
 {
-    fence_enter((int)(asker - server.rpc), call_id, body);
+    fence_enter((int)(caller - server.rpc), call_id, body);
 }
 
-static void on_call(struct rpc *asker, uint32_t call_id, enum request_kind kind,
+static void on_call(struct rpc *caller, uint32_t call_id, enum request_kind kind,
                     struct wire_reader *body)
 {
     static void (*const servers[REQUEST_KINDS])(struct rpc *, uint32_t, struct wire_reader *) = {
@@ -69,7 +69,7 @@ static void on_call(struct rpc *asker, uint32_t call_id, enum request_kind kind,
         [REQUEST_PUBLISH] = names_publish,     [REQUEST_LOOK_UP] = names_look_up,
         [REQUEST_UNPUBLISH] = names_unpublish, [REQUEST_DESCRIBE] = describe,
     };
-    servers[kind](asker, call_id, body);
+    servers[kind](caller, call_id, body);
 }
 
 void rpc_server_open(const struct job *job, const struct placement *placement,

@@ -12,20 +12,20 @@
 
 #define BACKGROUND_RETRY_SECONDS 0.5
 
-enum appetite { WANTS_NONE, WANTS_MORE, IS_BUSY, APPETITES };
+enum demand { WANTS_NONE, WANTS_MORE, IS_BUSY, DEMANDS };
 
 static struct {
     struct agent_link *links;
-    enum appetite *appetites; /* for each host */
-    int count, counts[APPETITES];
+    enum demand *demands; /* for each host */
+    int count, counts[DEMANDS];
     ev_io reader;
     ev_timer retry;
 } input;
 
-static void set_appetite(int host, enum appetite appetite)
+static void set_demand(int host, enum demand demand)
 {
-    input.counts[input.appetites[host]]--;
-    input.counts[input.appetites[host] = appetite]++;
+    input.counts[input.demands[host]]--;
+    input.counts[input.demands[host] = demand]++;
 }
 
 static void read_if_wanted(void)
@@ -51,10 +51,10 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     if (error && error != EBADF) /* nohup leaves stdin open for writing only */
         output_message("cannot read stdin: %s", strerror(error));
     for (int host = 0; host < input.count; host++) {
-        if (input.appetites[host] != WANTS_MORE)
+        if (input.demands[host] != WANTS_MORE)
             continue;
         channel_send(&input.links[host].channel, CONTROL_INPUT, bytes, error ? 0 : (size_t)count);
-        set_appetite(host, count > 0 ? IS_BUSY : WANTS_NONE);
+        set_demand(host, count > 0 ? IS_BUSY : WANTS_NONE);
     }
 }
 
@@ -67,10 +67,10 @@ void input_open(const struct job *job, const struct placement *placement, struct
 {
     input.links = links;
     input.counts[WANTS_NONE] = input.count = job->hosts.count;
-    input.appetites = alloc_zeroed((size_t)input.count, sizeof *input.appetites);
+    input.demands = alloc_zeroed((size_t)input.count, sizeof *input.demands);
     for (int rank = 0; rank < placement->size; rank++)
         if (launch_message_reads_stdin(job->stdin_rank, rank))
-            set_appetite(placement->ranks[rank].host, WANTS_MORE);
+            set_demand(placement->ranks[rank].host, WANTS_MORE);
     signal(SIGTTIN, SIG_IGN); /* so that a read in the background fails, and does not stop us */
     ev_init(&input.retry, on_retry);
     ev_io_init(&input.reader, on_readable, STDIN_FILENO, EV_READ);
@@ -79,13 +79,13 @@ void input_open(const struct job *job, const struct placement *placement, struct
 
 void input_taken(int host, bool wants_more)
 {
-    if (!input.appetites || input.appetites[host] == WANTS_NONE)
+    if (!input.demands || input.demands[host] == WANTS_NONE)
         return;
-    set_appetite(host, wants_more ? WANTS_MORE : WANTS_NONE);
+    set_demand(host, wants_more ? WANTS_MORE : WANTS_NONE);
     read_if_wanted();
 }
 
 void input_close(void)
 {
-    free(input.appetites);
+    free(input.demands);
 }

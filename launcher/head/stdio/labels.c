@@ -21,18 +21,18 @@ bool labels_are_wanted(const struct output_style *style)
     return style->tagged || style->timestamped || style->prefix_pattern;
 }
 
-static void append_expanded(const char *pattern, struct speaker speaker, struct buffer *out)
+static void append_expanded(const char *pattern, struct label_fields fields, struct buffer *out)
 {
     for (; *pattern; pattern++) {
         switch (*pattern == '%' ? *++pattern : '%') {
         case 'r':
-            buffer_printf(out, "%d", speaker.rank);
+            buffer_printf(out, "%d", fields.rank);
             break;
         case 'h':
-            buffer_printf(out, "%s", speaker.host_name);
+            buffer_printf(out, "%s", fields.host_name);
             break;
         case 'p':
-            buffer_printf(out, "%d", speaker.host);
+            buffer_printf(out, "%d", fields.host);
             break;
         case 'g':
             buffer_printf(out, "0");
@@ -46,33 +46,33 @@ static void append_expanded(const char *pattern, struct speaker speaker, struct 
     }
 }
 
-void labels_append(const struct output_style *style, struct speaker speaker, struct buffer *out)
+void labels_append(const struct output_style *style, struct label_fields fields, struct buffer *out)
 {
-    const char *name = stream_names[speaker.stream];
+    const char *name = stream_names[fields.stream];
     char date[64];
     struct tm now;
     if (style->timestamped && localtime_r(&(time_t){ time(NULL) }, &now) &&
         strftime(date, sizeof date, "%a %b %e %H:%M:%S %Y", &now))
         buffer_printf(out, "%s", date);
     if (style->tagged)
-        buffer_printf(out, TAG, speaker.rank, name);
+        buffer_printf(out, TAG, fields.rank, name);
     else if (style->timestamped)
         buffer_printf(out, "<%s>:", name);
     if (style->prefix_pattern)
-        append_expanded(style->prefix_pattern, speaker, out);
+        append_expanded(style->prefix_pattern, fields, out);
 }
 
-char *labels_expand(const char *pattern, struct speaker speaker)
+char *labels_expand(const char *pattern, struct label_fields fields)
 {
     struct buffer text = { 0 };
-    append_expanded(pattern, speaker, &text);
+    append_expanded(pattern, fields, &text);
     return text.memory;
 }
 
-char *labels_copy_path(const struct output_style *style, struct speaker speaker, int job_size)
+char *labels_copy_path(const struct output_style *style, struct label_fields fields, int job_size)
 {
     int digits = snprintf(NULL, 0, "%d", job_size);
     return alloc_format("%s%s/rank.%0*d/%s", style->folder,
-                        style->folder_lacks_job ? "" : JOB_FOLDER, digits, speaker.rank,
-                        stream_names[speaker.stream]);
+                        style->folder_lacks_job ? "" : JOB_FOLDER, digits, fields.rank,
+                        stream_names[fields.stream]);
 }

@@ -4,7 +4,7 @@
 #include "launcher/control/control.h"
 #include "launcher/job/job.h"
 
-struct speaker {
+struct label_fields {
     int rank;
     enum stream stream;
     int host;
@@ -15,7 +15,8 @@ struct speaker {
 void labels_start_clock(void);
 bool labels_are_wanted(const struct output_style *style);
 /* Appends what starts each line now. */
-void labels_append(const struct output_style *style, struct speaker speaker, struct buffer *out);
+void labels_append(const struct output_style *style, struct label_fields fields,
+                   struct buffer *out);
 /* The caller frees these. */
-char *labels_expand(const char *pattern, struct speaker speaker);
-char *labels_copy_path(const struct output_style *style, struct speaker speaker, int job_size);
+char *labels_expand(const char *pattern, struct label_fields fields);
+char *labels_copy_path(const struct output_style *style, struct label_fields fields, int job_size);

@@ -4,8 +4,8 @@
 
 #include "launcher/head/stdio/writer.h"
 
-#define PATIENCE_SECONDS 1.0
-#define BAR_PATIENCE_SECONDS 0.1
+#define TIMEOUT_SECONDS 1.0
+#define BAR_TIMEOUT_SECONDS 0.1
 
 enum {
     HOLD_BACK_FROM = 1 << 20, /* bytes held in all */
@@ -14,7 +14,7 @@ enum {
     IDLE_CAPACITY = 4096,
 };
 
-static void set_held_back(struct source *source, bool held)
+static void set_held_back(struct lines_source *source, bool held)
 {
     if (source->is_held_back != held)
         source->destination->hold_back(source, held);
@@ -29,7 +29,7 @@ static bool is_bar(const char *bytes, size_t length)
            !memchr(bytes, '\0', length);
 }
 
-static void emit(struct destination *to, struct source *source, size_t length)
+static void emit(struct lines_destination *to, struct lines_source *source, size_t length)
 {
     const char *bytes = buffer_bytes(&source->held);
     if (source->was_broken)
@@ -53,7 +53,7 @@ static void emit(struct destination *to, struct source *source, size_t length)
     set_held_back(source, false);
 }
 
-void lines_break(struct destination *to)
+void lines_break(struct lines_destination *to)
 {
     if (!to->mid_line)
         return;
@@ -63,19 +63,20 @@ void lines_break(struct destination *to)
 }
 
 /* How much of what a source holds is whole lines. */
-static size_t whole_lines(const struct source *source)
+static size_t whole_lines(const struct lines_source *source)
 {
     const char *bytes = buffer_bytes(&source->held);
     const char *last = memrchr(bytes, '\n', buffer_length(&source->held));
     return last ? (size_t)(last - bytes) + 1 : 0;
 }
 
-static struct source *source_of(struct list_node *node)
+static struct lines_source *source_of(struct list_node *node)
 {
-    return CONTAINER_OF(node, struct source, node);
+    return CONTAINER_OF(node, struct lines_source, node);
 }
 
-static void emit_over_others(struct destination *to, struct source *source, size_t length)
+static void emit_over_others(struct lines_destination *to, struct lines_source *source,
+                             size_t length)
 {
     const char *bytes = buffer_bytes(&source->held);
     bool redraws = is_bar(bytes, length) &&
@@ -88,9 +89,9 @@ static void emit_over_others(struct destination *to, struct source *source, size
 }
 
 /* Passes on all whole lines, then all progress bars, and then one unfinished line. */
-static void serve_waiting(struct destination *to)
+static void serve_waiting(struct lines_destination *to)
 {
-    ev_timer_stop(EV_DEFAULT, &to->patience);
+    ev_timer_stop(EV_DEFAULT, &to->timeout);
     LIST_EACH (node, &to->waiting) {
         size_t length = whole_lines(source_of(node));
         if (length)
@@ -107,25 +108,24 @@ static void serve_waiting(struct destination *to)
                          buffer_length(&source_of(to->waiting.first)->held));
 }
 
-static void pump(struct destination *to)
+static void pump(struct lines_destination *to)
 {
-    struct source *owner = to->mid_line;
+    struct lines_source *owner = to->mid_line;
     if (owner && buffer_length(&owner->held)) {
         size_t length = whole_lines(owner);
         emit(to, owner, length ? length : buffer_length(&owner->held));
     }
     while (to->waiting.first && (!to->mid_line || to->mid_line->ended))
         serve_waiting(to);
-    if (to->waiting.first && !ev_is_active(&to->patience)) {
-        to->patience.repeat =
-            to->unfinished == PLAIN_LINE ? PATIENCE_SECONDS : BAR_PATIENCE_SECONDS;
-        ev_timer_again(EV_DEFAULT, &to->patience);
+    if (to->waiting.first && !ev_is_active(&to->timeout)) {
+        to->timeout.repeat = to->unfinished == PLAIN_LINE ? TIMEOUT_SECONDS : BAR_TIMEOUT_SECONDS;
+        ev_timer_again(EV_DEFAULT, &to->timeout);
     }
 }
 
-static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    struct destination *to = CONTAINER_OF(timer, struct destination, patience);
+    struct lines_destination *to = CONTAINER_OF(timer, struct lines_destination, timeout);
     bool excused = to->line_is_growing || !writer_has_room();
     to->line_is_growing = !writer_has_room();
     if (excused)
@@ -134,14 +134,14 @@ static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events)
     pump(to);
 }
 
-void lines_open(struct destination *destination)
+void lines_open(struct lines_destination *destination)
 {
-    ev_init(&destination->patience, on_patience_over);
+    ev_init(&destination->timeout, on_timeout);
 }
 
-void lines_add(struct source *source, const char *bytes, size_t length)
+void lines_add(struct lines_source *source, const char *bytes, size_t length)
 {
-    struct destination *to = source->destination;
+    struct lines_destination *to = source->destination;
     source->ended = length == 0;
     if (length && !buffer_length(&source->held))
         list_append(&to->waiting, &source->node);

@@ -10,32 +10,32 @@
 #include "common/list.h"
 
 /* One stream of one rank. */
-struct source {
+struct lines_source {
     int fd;
-    struct destination *destination;
+    struct lines_destination *destination;
 
     struct list_node node; /* in `waiting`, while it holds something */
     struct buffer held;
     bool ended, is_held_back, was_broken;
 };
 
-struct destination {
+struct lines_destination {
     /* Asks for a source to send no more for now, or to go on. */
-    void (*hold_back)(struct source *source, bool held);
+    void (*hold_back)(struct lines_source *source, bool held);
     /* Writes again whatever starts the source's lines, after one was broken. */
-    void (*label_again)(struct source *source);
+    void (*label_again)(struct lines_source *source);
 
-    struct source *mid_line; /* whose line is unfinished */
+    struct lines_source *mid_line; /* whose line is unfinished */
     struct list waiting;
     size_t held;
-    ev_timer patience;
+    ev_timer timeout;
     enum { PLAIN_LINE, BAR, BAR_AT_MARGIN } unfinished;
     bool line_is_growing; /* since the timer last ran */
 };
 
 /* Set the callbacks, and clear the rest, first. */
-void lines_open(struct destination *destination);
+void lines_open(struct lines_destination *destination);
 /* No bytes means the end of the stream. */
-void lines_add(struct source *source, const char *bytes, size_t length);
+void lines_add(struct lines_source *source, const char *bytes, size_t length);
 /* Ends an unfinished line. */
-void lines_break(struct destination *to);
+void lines_break(struct lines_destination *to);

@@ -20,12 +20,12 @@ struct output_file {
     dev_t device;
     ino_t inode;
     int fd;
-    struct destination destination;
+    struct lines_destination destination;
 };
 
 struct rank_stream {
-    struct source source; /* its fd is -1 if there is only the copy */
-    int copy_fd;          /* or -1 */
+    struct lines_source source; /* its fd is -1 if there is only the copy */
+    int copy_fd;                /* or -1 */
     bool mid_line;
 };
 
@@ -36,38 +36,38 @@ static struct {
     void (*on_error)(int error);
     struct rank_stream *streams; /* STREAM_COUNT for each rank */
     size_t stream_count;
-    struct source own; /* mpirun's messages */
+    struct lines_source own; /* mpirun's messages */
     void *files;
     size_t *untaken; /* for each host */
     bool stalled;
     struct buffer labelled;
 } output;
 
-static struct speaker speaker_of(const struct rank_stream *stream)
+static struct label_fields fields_of(const struct rank_stream *stream)
 {
     int index = (int)(stream - output.streams), rank = index / STREAM_COUNT;
     int host = output.placement->ranks[rank].host;
-    return (struct speaker){ rank, index % STREAM_COUNT, host,
-                             output.job->hosts.items[host]->name };
+    return (struct label_fields){ rank, index % STREAM_COUNT, host,
+                                  output.job->hosts.items[host]->name };
 }
 
-static void hold_back(struct source *source, bool held)
+static void hold_back(struct lines_source *source, bool held)
 {
     if (source == &output.own)
         return;
-    struct speaker speaker = speaker_of(CONTAINER_OF(source, struct rank_stream, source));
-    struct channel *channel = &output.links[speaker.host].channel;
+    struct label_fields fields = fields_of(CONTAINER_OF(source, struct rank_stream, source));
+    struct channel *channel = &output.links[fields.host].channel;
     struct buffer *frame = channel_begin(channel, CONTROL_OUTPUT_HOLD);
-    wire_put_u32(frame, (uint32_t)output.placement->ranks[speaker.rank].local_rank);
-    wire_put_u32(frame, speaker.stream);
+    wire_put_u32(frame, (uint32_t)output.placement->ranks[fields.rank].local_rank);
+    wire_put_u32(frame, fields.stream);
     wire_put_u32(frame, held);
     channel_end(channel);
 }
 
-static void label_again(struct source *source)
+static void label_again(struct lines_source *source)
 {
     struct buffer label = { 0 };
-    labels_append(&output.job->output, speaker_of(CONTAINER_OF(source, struct rank_stream, source)),
+    labels_append(&output.job->output, fields_of(CONTAINER_OF(source, struct rank_stream, source)),
                   &label);
     if (buffer_length(&label))
         writer_write(source->fd, buffer_bytes(&label), buffer_length(&label));
@@ -83,7 +83,7 @@ static int compare_files(const void *first, const void *second)
 }
 
 /* Leads a source to the file behind `fd`. If it has been seen, a new descriptor is not needed. */
-static int attach(struct source *source, int fd)
+static int attach(struct lines_source *source, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
@@ -105,7 +105,7 @@ static int attach(struct source *source, int fd)
     } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && ftruncate(fd, 0) < 0) {
         return -errno; /* not on opening: the name may be another for mpirun's own stdout */
     }
-    *source = (struct source){ .fd = fd, .destination = &(*known)->destination };
+    *source = (struct lines_source){ .fd = fd, .destination = &(*known)->destination };
     return 0;
 }
 
@@ -123,24 +123,24 @@ static int create(char *path, int flags, struct cause *cause)
     return fd;
 }
 
-static int open_stream(struct rank_stream *stream, const struct source standard[STREAM_COUNT],
+static int open_stream(struct rank_stream *stream, const struct lines_source standard[STREAM_COUNT],
                        struct cause *cause)
 {
     const struct output_style *style = &output.job->output;
-    struct speaker speaker = speaker_of(stream);
-    *stream = (struct rank_stream){ standard[speaker.stream], -1, false };
-    if (style->merges_stderr && speaker.stream == STREAM_STDERR)
+    struct label_fields fields = fields_of(stream);
+    *stream = (struct rank_stream){ standard[fields.stream], -1, false };
+    if (style->merges_stderr && fields.stream == STREAM_STDERR)
         return 0;
     if (style->folder &&
         (stream->copy_fd =
-             create(labels_copy_path(style, speaker, output.placement->size), O_TRUNC, cause)) < 0)
+             create(labels_copy_path(style, fields, output.placement->size), O_TRUNC, cause)) < 0)
         return stream->copy_fd;
     if (style->folder && style->folder_only)
         stream->source.fd = -1;
-    if (!style->file_patterns[speaker.stream])
+    if (!style->file_patterns[fields.stream])
         return 0;
-    const char *pattern = style->file_patterns[speaker.stream];
-    int fd = create(labels_expand(pattern, speaker), 0, cause);
+    const char *pattern = style->file_patterns[fields.stream];
+    int fd = create(labels_expand(pattern, fields), 0, cause);
     if (fd < 0)
         return fd;
     return attach(&stream->source, fd) < 0 ? cause_from_errno(cause, pattern) : 0;
@@ -182,7 +182,7 @@ int output_open(const struct job *job, const struct placement *placement, struct
     output.streams = alloc_zeroed((size_t)placement->size * STREAM_COUNT, sizeof *output.streams);
     writer_open(on_written);
     labels_start_clock();
-    struct source standard[STREAM_COUNT];
+    struct lines_source standard[STREAM_COUNT];
     if (attach(&standard[STREAM_STDOUT], STDOUT_FILENO) < 0 ||
         attach(&standard[STREAM_STDERR], STDERR_FILENO) < 0)
         return cause_from_errno(cause, "fstat");
@@ -196,7 +196,7 @@ int output_open(const struct job *job, const struct placement *placement, struct
 static void label_lines(struct rank_stream *stream, const char *bytes, size_t length)
 {
     struct buffer label = { 0 };
-    labels_append(&output.job->output, speaker_of(stream), &label);
+    labels_append(&output.job->output, fields_of(stream), &label);
     buffer_clear(&output.labelled);
     for (const char *end = bytes + length; bytes < end;) {
         const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));

@@ -12,7 +12,7 @@
 #include "common/buffer.h"
 #include "common/message.h"
 
-enum { MOST_BACKLOG = 1 << 20 };
+enum { MAX_BACKLOG = 1 << 20 };
 
 /* Precedes each run of bytes in the queue. */
 struct run {
@@ -24,7 +24,7 @@ static struct {
     void (*on_progress)(int error);
     ev_async progress;
     ev_prepare before_waiting;
-    bool started, has_news;
+    bool started, has_new_bytes;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work;
@@ -90,9 +90,9 @@ static void start_thread(void)
 /* Waking the thread once for each turn of the loop lets it write in larger pieces. */
 static void wake_thread(struct ev_loop *loop, ev_prepare *prepare, int events)
 {
-    if (!writer.has_news)
+    if (!writer.has_new_bytes)
         return;
-    writer.has_news = false;
+    writer.has_new_bytes = false;
     if (writer.started)
         pthread_cond_signal(&writer.work);
     else
@@ -133,7 +133,7 @@ void writer_write(int fd, const void *bytes, size_t length)
     buffer_append(&writer.queue, bytes, length);
     writer.backlog += length;
     pthread_mutex_unlock(&writer.lock);
-    writer.has_news = true;
+    writer.has_new_bytes = true;
 }
 
 size_t writer_backlog(void)
@@ -146,5 +146,5 @@ size_t writer_backlog(void)
 
 bool writer_has_room(void)
 {
-    return writer_backlog() < MOST_BACKLOG;
+    return writer_backlog() < MAX_BACKLOG;
 }

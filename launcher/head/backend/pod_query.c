@@ -1,4 +1,4 @@
-#include "launcher/head/backend/kubectl.h"
+#include "launcher/head/backend/pod_query.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "launcher/head/backend/rsh.h"
+#include "launcher/head/backend/ssh.h"
 #include "launcher/os/fd.h"
 
 enum { READ_SIZE = 64 << 10 };
 
-static void stop_reading(struct query *query)
+static void stop_reading(struct pod_query *query)
 {
     if (!ev_is_active(&query->reader))
         return;
@@ -19,7 +19,7 @@ static void stop_reading(struct query *query)
     close(query->reader.fd);
 }
 
-static bool read_more(struct query *query)
+static bool read_more(struct pod_query *query)
 {
     ssize_t count = buffer_read(&query->output, query->reader.fd, READ_SIZE);
     if (count <= 0 && count != -EAGAIN)
@@ -29,12 +29,12 @@ static bool read_more(struct query *query)
 
 static void on_output(struct ev_loop *loop, ev_io *io, int events)
 {
-    read_more(CONTAINER_OF(io, struct query, reader));
+    read_more(CONTAINER_OF(io, struct pod_query, reader));
 }
 
-static void on_exit_of_kubectl(struct ev_loop *loop, ev_child *child, int events)
+static void on_kubectl_exit(struct ev_loop *loop, ev_child *child, int events)
 {
-    struct query *query = CONTAINER_OF(child, struct query, command.child);
+    struct pod_query *query = CONTAINER_OF(child, struct pod_query, command.child);
     ev_child_stop(loop, child);
     while (ev_is_active(&query->reader) && read_more(query))
         continue;
@@ -42,13 +42,13 @@ static void on_exit_of_kubectl(struct ev_loop *loop, ev_child *child, int events
     command_close_stderr(&query->command);
     char *output =
         alloc_format("%.*s", (int)buffer_length(&query->output), buffer_bytes(&query->output));
-    char *problem = command_last_words(&query->command, rsh_name());
+    char *problem = command_last_line(&query->command, rsh_name());
     query->answered(query, child->rstatus ? NULL : output, problem);
     free(output);
     free(problem);
 }
 
-void query_start(struct query *query, const char *which, const char *fields)
+void pod_query_start(struct pod_query *query, const char *which, const char *fields)
 {
     struct strings words = { 0 };
     char *format = alloc_format("--output=jsonpath=%s", fields);
@@ -56,7 +56,7 @@ void query_start(struct query *query, const char *which, const char *fields)
     strings_add(&words, which);
     strings_add(&words, format);
     buffer_clear(&query->output);
-    ev_init(&query->command.child, on_exit_of_kubectl);
+    ev_init(&query->command.child, on_kubectl_exit);
     int fd = command_start(&query->command, &words), rc = fd < 0 ? fd : fd_set_nonblocking(fd);
     strings_free(&words);
     free(format);
@@ -67,12 +67,12 @@ void query_start(struct query *query, const char *which, const char *fields)
     if (rc < 0) {
         struct cause problem;
         cause_set(&problem, rc, "cannot run %s: %s", rsh_name(), strerror(-rc));
-        query_free(query);
+        pod_query_free(query);
         query->answered(query, NULL, problem.text);
     }
 }
 
-void query_free(struct query *query)
+void pod_query_free(struct pod_query *query)
 {
     command_kill(&query->command);
     if (ev_is_active(&query->command.child))

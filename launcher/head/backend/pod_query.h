@@ -1,12 +1,12 @@
-/* kubectl.h - asks kubectl about pods, without blocking. */
+/* pod_query.h - asks kubectl about pods, without blocking. */
 #pragma once
 
 #include "launcher/head/backend/command.h"
 
 /* All zeros but for the callback is one that is not under way. */
-struct query {
+struct pod_query {
     /* Gets kubectl's output; or NULL, and why there is none. */
-    void (*answered)(struct query *query, char *output, const char *problem);
+    void (*answered)(struct pod_query *query, char *output, const char *problem);
 
     struct command command;
     ev_io reader;
@@ -14,6 +14,6 @@ struct query {
 };
 
 /* `which` is one word: a pod's name, or an option. `fields` is a JSONPath template. */
-void query_start(struct query *query, const char *which, const char *fields);
+void pod_query_start(struct pod_query *query, const char *which, const char *fields);
 /* Abandons it, if it is under way. */
-void query_free(struct query *query);
+void pod_query_free(struct pod_query *query);

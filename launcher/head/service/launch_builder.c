@@ -1,4 +1,4 @@
-#include "launcher/head/launch_builder.h"
+#include "launcher/head/service/launch_builder.h"
 
 #include <limits.h>
 #include <stdlib.h>

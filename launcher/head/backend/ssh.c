@@ -1,4 +1,4 @@
-#include "launcher/head/backend/rsh.h"
+#include "launcher/head/backend/ssh.h"
 
 #include <errno.h>
 #include <stdio.h>

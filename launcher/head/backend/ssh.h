@@ -1,4 +1,4 @@
-/* rsh.h - the command that starts an agent on another host: ssh, kubectl, or a stand-in. */
+/* ssh.h - the command that starts an agent on another host: ssh, kubectl, or a stand-in. */
 #pragma once
 
 #include "launcher/job/job.h"

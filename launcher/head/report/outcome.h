@@ -24,8 +24,8 @@ struct outcome {
     int inits;       /* the most MPI_Init calls that any rank has made */
     int inits_by[2]; /* the same, through PMI-1 and through PMIx */
     struct failure
-        early_leaver; /* of the ranks that have exited, the one with fewest MPI_Finalize calls */
-    int leaver_finalizes;
+        early_exit; /* of the ranks that have exited, the one with fewest MPI_Finalize calls */
+    int early_exit_finalizes;
 };
 
 /* For a failure of no one rank or host. `format` may be NULL if the user needs no explanation. */

@@ -1,4 +1,4 @@
-#include "launcher/head/outcome.h"
+#include "launcher/head/report/outcome.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -12,11 +12,11 @@
 
 /* Peers see a dead process's connections close before its death can be reported. So an end that
  * cannot be a reaction counts as earlier than it was, and one that must be as later. */
-#define BLOW_SHIFT_NS (-1000 * NS_PER_MS)
+#define KILLED_SHIFT_NS (-1000 * NS_PER_MS)
 #define LOST_HOST_SHIFT_NS (-500 * NS_PER_MS)
-#define EARLY_LEAVER_SHIFT_NS (-250 * NS_PER_MS)
+#define EARLY_EXIT_SHIFT_NS (-250 * NS_PER_MS)
 #define LIBRARY_ABORT_SHIFT_NS (250 * NS_PER_MS)
-#define OBEDIENCE_SHIFT_NS (1000 * NS_PER_MS)
+#define TOLD_TO_END_SHIFT_NS (1000 * NS_PER_MS)
 
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
@@ -65,12 +65,12 @@ void outcome_remark(struct outcome *outcome, const char *format, ...)
 
 /* Exiting with status 0 is a failure only if MPI would wait for that rank, which may turn out
  * later. A rank that was told to stop is not blamed for doing so. */
-static void check_early_leaver(struct outcome *outcome)
+static void check_early_exit(struct outcome *outcome)
 {
-    const struct failure *leaver = &outcome->early_leaver;
-    if (leaver->cause && outcome->inits > outcome->leaver_finalizes && !outcome->interrupt)
-        outcome_blame(outcome, *leaver, "rank %d on %s exited %s", leaver->rank, leaver->host,
-                      outcome->leaver_finalizes
+    const struct failure *early = &outcome->early_exit;
+    if (early->cause && outcome->inits > outcome->early_exit_finalizes && !outcome->interrupt)
+        outcome_blame(outcome, *early, "rank %d on %s exited %s", early->rank, early->host,
+                      outcome->early_exit_finalizes
                           ? "without finishing as many MPI programs as another"
                           : "without calling MPI_Finalize");
 }
@@ -104,13 +104,13 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
 static int64_t shift_of(const struct ending *ending)
 {
     if (ending->was_told)
-        return OBEDIENCE_SHIFT_NS;
+        return TOLD_TO_END_SHIFT_NS;
     if (ending->kind == ENDING_SIGNAL && ending->number != SIGABRT && ending->number != SIGPIPE)
-        return BLOW_SHIFT_NS;
+        return KILLED_SHIFT_NS;
     /* MPICH and Intel MPI abort on losing a peer, with a code that no program would choose. */
     if (ending->kind == ENDING_ABORT && ending->number > UINT16_MAX)
         return LIBRARY_ABORT_SHIFT_NS;
-    return ending->kind == ENDING_SUCCESS ? EARLY_LEAVER_SHIFT_NS : 0;
+    return ending->kind == ENDING_SUCCESS ? EARLY_EXIT_SHIFT_NS : 0;
 }
 
 void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, const char *host,
@@ -120,11 +120,11 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
     struct failure who = { .rank = rank, .host = host, .at = ending->at + shift_of(ending) };
     switch (ending->kind) {
     case ENDING_SUCCESS:
-        if (!outcome->early_leaver.cause || number < outcome->leaver_finalizes) {
-            outcome->early_leaver = as(who, "no_finalize", STATUS_FAILED);
-            outcome->leaver_finalizes = number;
+        if (!outcome->early_exit.cause || number < outcome->early_exit_finalizes) {
+            outcome->early_exit = as(who, "no_finalize", STATUS_FAILED);
+            outcome->early_exit_finalizes = number;
         }
-        check_early_leaver(outcome);
+        check_early_exit(outcome);
         break;
     case ENDING_STATUS:
         outcome_blame(
@@ -176,7 +176,7 @@ bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)
         return false;
     outcome->inits_by[by_pmix] = inits;
     outcome->inits = inits > outcome->inits ? inits : outcome->inits;
-    check_early_leaver(outcome);
+    check_early_exit(outcome);
     return outcome->inits_by[!by_pmix] == inits;
 }
 
