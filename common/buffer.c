@@ -84,9 +84,9 @@ char *buffer_take_line(struct buffer *buffer)
     return line;
 }
 
-ssize_t buffer_read(struct buffer *buffer, int fd, size_t most)
+ssize_t buffer_read(struct buffer *buffer, int fd, size_t max)
 {
-    ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(buffer, most), most));
+    ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(buffer, max), max));
     if (count < 0)
         return -errno;
     buffer_commit(buffer, (size_t)count);
@@ -102,7 +102,7 @@ ssize_t buffer_write(struct buffer *buffer, int fd)
     return count;
 }
 
-int buffer_read_file(struct buffer *buffer, const char *path, size_t most)
+int buffer_read_file(struct buffer *buffer, const char *path, size_t max)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -110,7 +110,7 @@ int buffer_read_file(struct buffer *buffer, const char *path, size_t most)
     ssize_t count;
     do
         count = buffer_read(buffer, fd, 16384);
-    while (count > 0 && buffer_length(buffer) <= most);
+    while (count > 0 && buffer_length(buffer) <= max);
     close(fd);
     *buffer_reserve(buffer, 1) = '\0';
     return count > 0 ? -EFBIG : (int)count;

@@ -36,8 +36,8 @@ void buffer_free(struct buffer *buffer);
 char *buffer_take_line(struct buffer *buffer);
 
 /* One read that appends, and one write that consumes. They return a count, or -errno. */
-ssize_t buffer_read(struct buffer *buffer, int fd, size_t most);
+ssize_t buffer_read(struct buffer *buffer, int fd, size_t max);
 ssize_t buffer_write(struct buffer *buffer, int fd);
-/* Appends a whole file, which may be a pipe. Returns 0, -EFBIG beyond `most` bytes, or -errno.
+/* Appends a whole file, which may be a pipe. Returns 0, -EFBIG beyond `max` bytes, or -errno.
  * A NUL follows the contents but is not counted. */
-int buffer_read_file(struct buffer *buffer, const char *path, size_t most);
+int buffer_read_file(struct buffer *buffer, const char *path, size_t max);

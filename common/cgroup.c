@@ -8,17 +8,18 @@
 #include "common/buffer.h"
 #include "common/text.h"
 
-enum { MOST_FILE_BYTES = 65536 };
+enum { MAX_FILE_BYTES = 65536 };
 
-typedef void folder_visitor(const char *folder, bool v2, long *result);
+typedef void group_visitor(const char *directory, bool v2, long *result);
 
 /* Reads the two numbers after `label`. What is absent, or is "max", reads as 0. */
-static bool read_numbers(const char *folder, const char *file, const char *label, long numbers[2])
+static bool read_numbers(const char *directory, const char *file, const char *label,
+                         long numbers[2])
 {
     struct buffer text = { 0 };
-    char *path = alloc_format("%s/%s", folder, file);
+    char *path = alloc_format("%s/%s", directory, file);
     char *at =
-        buffer_read_file(&text, path, MOST_FILE_BYTES) ? NULL : strstr(buffer_bytes(&text), label);
+        buffer_read_file(&text, path, MAX_FILE_BYTES) ? NULL : strstr(buffer_bytes(&text), label);
     numbers[0] = at ? strtol(at + strlen(label), &at, 10) : 0;
     numbers[1] = at ? strtol(at, NULL, 10) : 0;
     free(path);
@@ -27,13 +28,13 @@ static bool read_numbers(const char *folder, const char *file, const char *label
 }
 
 /* Goes from each group upwards, which also finds a container's own, mounted as the root. */
-static long visit_folders(const struct cgroups *cgroups, const char *controller,
-                          folder_visitor *visit, long result)
+static long visit_groups(const struct cgroups *cgroups, const char *controller,
+                         group_visitor *visit, long result)
 {
     struct buffer own = { 0 };
     const char *root = cgroups ? cgroups->root : "/sys/fs/cgroup";
     struct strings lines = { 0 };
-    if (cgroups || buffer_read_file(&own, "/proc/self/cgroup", MOST_FILE_BYTES) == 0)
+    if (cgroups || buffer_read_file(&own, "/proc/self/cgroup", MAX_FILE_BYTES) == 0)
         strings_add_words(&lines, cgroups ? cgroups->membership : buffer_bytes(&own), "\n");
     for (size_t i = 0; i < lines.count; i++) {
         char *group = lines.items[i]; /* ID:CONTROLLERS:GROUP */
@@ -42,47 +43,48 @@ static long visit_folders(const struct cgroups *cgroups, const char *controller,
         if (!group || (*controllers && !text_has_word(controllers, controller)))
             continue;
         bool v2 = !*controllers;
-        char *folder = alloc_format("%s%s%s%s/", root, v2 ? "" : "/", v2 ? "" : controller, group);
-        for (char *slash; (slash = strrchr(folder + strlen(root), '/'));) {
+        char *directory =
+            alloc_format("%s%s%s%s/", root, v2 ? "" : "/", v2 ? "" : controller, group);
+        for (char *slash; (slash = strrchr(directory + strlen(root), '/'));) {
             *slash = '\0';
-            visit(folder, v2, &result);
+            visit(directory, v2, &result);
         }
-        free(folder);
+        free(directory);
     }
     strings_free(&lines);
     buffer_free(&own);
     return result;
 }
 
-static void tighten_quota(const char *folder, bool v2, long *tightest)
+static void tighten_quota(const char *directory, bool v2, long *tightest)
 {
     long quota[2];
-    read_numbers(folder, v2 ? "cpu.max" : "cpu.cfs_quota_us", "", quota);
+    read_numbers(directory, v2 ? "cpu.max" : "cpu.cfs_quota_us", "", quota);
     if (quota[0] <= 0)
         return;
     long period[2] = { quota[1] };
     if (!v2)
-        read_numbers(folder, "cpu.cfs_period_us", "", period);
+        read_numbers(directory, "cpu.cfs_period_us", "", period);
     if (period[0] > 0 && (quota[0] - 1) / period[0] < *tightest)
         *tightest = (quota[0] - 1) / period[0] + 1;
 }
 
 int cgroup_cpu_quota(const struct cgroups *cgroups)
 {
-    return (int)visit_folders(cgroups, "cpu", tighten_quota, INT_MAX);
+    return (int)visit_groups(cgroups, "cpu", tighten_quota, INT_MAX);
 }
 
-static void find_oom_kills(const char *folder, bool v2, long *kills)
+static void find_oom_kills(const char *directory, bool v2, long *kills)
 {
     long numbers[2];
-    if (*kills < 0 &&
-        read_numbers(folder, v2 ? "memory.events" : "memory.oom_control", "\noom_kill ", numbers))
+    if (*kills < 0 && read_numbers(directory, v2 ? "memory.events" : "memory.oom_control",
+                                   "\noom_kill ", numbers))
         *kills = numbers[0];
 }
 
 long cgroup_oom_kills(const struct cgroups *cgroups)
 {
-    long kills[2] = { visit_folders(cgroups, "memory", find_oom_kills, -1) };
+    long kills[2] = { visit_groups(cgroups, "memory", find_oom_kills, -1) };
     if (kills[0] < 0) /* v2's root has no count of its own */
         read_numbers("/proc", "vmstat", "\noom_kill ", kills);
     return kills[0];

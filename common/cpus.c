@@ -9,7 +9,7 @@
 #include "common/buffer.h"
 #include "common/cgroup.h"
 
-enum { MOST_LIST_BYTES = 65536 };
+enum { MAX_LIST_BYTES = 65536 };
 
 bool cpus_parse(const char *list, struct cpus *out)
 {
@@ -29,7 +29,7 @@ int cpus_count(const struct cpus *cpus)
     return CPU_COUNT_S(sizeof cpus->mask, cpus->mask);
 }
 
-int cpus_in_both(const struct cpus *a, const struct cpus *b)
+int cpus_count_shared(const struct cpus *a, const struct cpus *b)
 {
     struct cpus both;
     CPU_AND_S(sizeof both.mask, both.mask, a->mask, b->mask);
@@ -43,7 +43,7 @@ char *cpus_local_to(const char *pci_address)
         *at = (char)tolower((unsigned char)*at);
     struct buffer file = { 0 };
     const char *text =
-        buffer_read_file(&file, path, MOST_LIST_BYTES) == 0 ? buffer_bytes(&file) : "";
+        buffer_read_file(&file, path, MAX_LIST_BYTES) == 0 ? buffer_bytes(&file) : "";
     char *list = alloc_format("%.*s", (int)strcspn(text, "\n"), text);
     buffer_free(&file);
     free(path);

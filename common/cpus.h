@@ -17,7 +17,7 @@ struct cpus {
 /* Reads the kernel's form of list, as in "0-3,8". False if it is malformed. */
 bool cpus_parse(const char *list, struct cpus *out);
 int cpus_count(const struct cpus *cpus);
-int cpus_in_both(const struct cpus *a, const struct cpus *b);
+int cpus_count_shared(const struct cpus *a, const struct cpus *b);
 /* The list that sysfs has for the PCI device at this address, or "". The caller frees it. */
 char *cpus_local_to(const char *pci_address);
 

@@ -70,17 +70,17 @@ struct cuda_memcpy2d {
 #define CHECK_CONSTANT(name, value) _Static_assert((name) == (value), #name);
 
 #ifdef CUDA_VERSION
-#define CHECK_PLACE(field)                                                                         \
+#define CHECK_OFFSET(field)                                                                        \
     CHECK_CONSTANT(offsetof(CUDA_MEMCPY2D, field), offsetof(struct cuda_memcpy2d, field))
 CUDA_CONSTANTS(CHECK_CONSTANT)
-CHECK_PLACE(srcMemoryType)
-CHECK_PLACE(srcDevice)
-CHECK_PLACE(srcPitch)
-CHECK_PLACE(dstMemoryType)
-CHECK_PLACE(dstDevice)
-CHECK_PLACE(dstPitch)
-CHECK_PLACE(WidthInBytes)
-CHECK_PLACE(Height)
+CHECK_OFFSET(srcMemoryType)
+CHECK_OFFSET(srcDevice)
+CHECK_OFFSET(srcPitch)
+CHECK_OFFSET(dstMemoryType)
+CHECK_OFFSET(dstDevice)
+CHECK_OFFSET(dstPitch)
+CHECK_OFFSET(WidthInBytes)
+CHECK_OFFSET(Height)
 #else
 CUDA_CONSTANTS(DECLARE_CONSTANT)
 #define CU_STREAM_LEGACY ((CUstream)1)

@@ -72,15 +72,15 @@ static bool parse_subnet(const char *word, struct netaddr_interface *out)
     char address[INET6_ADDRSTRLEN + 1];
     size_t length = strcspn(word, "/");
     snprintf(address, sizeof address, "%.*s", (int)length, word);
-    int most = strchr(address, ':') ? 128 : 32, bits = most;
+    int max_bits = strchr(address, ':') ? 128 : 32, bits = max_bits;
     for (int zeros = 1; zeros < 4 && word[length] && !netaddr_parse(address, &out->address);
          zeros++)
         snprintf(address, sizeof address, "%.*s%.*s", (int)length, word, 2 * zeros,
                  ".0.0.0"); /* 10.1/16 */
     if (!netaddr_parse(address, &out->address) ||
-        (word[length] && !text_to_int(word + length + 1, 0, most, &bits)))
+        (word[length] && !text_to_int(word + length + 1, 0, max_bits, &bits)))
         return false;
-    out->prefix_bits = 128 - most + bits;
+    out->prefix_bits = 128 - max_bits + bits;
     return true;
 }
 
@@ -208,7 +208,7 @@ int netaddr_of_peer(int fd, struct in6_addr *address, uint16_t *port)
     return 0;
 }
 
-static int listen_on(const struct in6_addr *any, uint16_t wanted, uint16_t *port)
+static int listen_on_wildcard(const struct in6_addr *any, uint16_t wanted, uint16_t *port)
 {
     union socket_address address;
     socklen_t length = to_socket(any, wanted, &address);
@@ -230,20 +230,20 @@ static int listen_on(const struct in6_addr *any, uint16_t wanted, uint16_t *port
     return fd;
 }
 
-static int listen_at(uint16_t wanted, uint16_t *port)
+static int listen_at_port(uint16_t wanted, uint16_t *port)
 {
     struct in6_addr any_v4 = map_v4((struct in_addr){ INADDR_ANY });
-    int fd = listen_on(&in6addr_any, wanted, port);
-    return fd >= 0 || fd == -EADDRINUSE ? fd : listen_on(&any_v4, wanted, port);
+    int fd = listen_on_wildcard(&in6addr_any, wanted, port);
+    return fd >= 0 || fd == -EADDRINUSE ? fd : listen_on_wildcard(&any_v4, wanted, port);
 }
 
 int netaddr_listen(uint16_t *port)
 {
-    return listen_at(0, port);
+    return listen_at_port(0, port);
 }
 
 /* Takes the first range off a list. Returns false at its end, or where it is malformed. */
-static bool take_ports(const char **list, int *first, int *last)
+static bool take_port_range(const char **list, int *first, int *last)
 {
     char range[16];
     size_t length = strcspn(*list, ",");
@@ -267,7 +267,7 @@ bool netaddr_ports_are_valid(const char *ports)
     if (allows_any_port(ports))
         return true;
     for (int first, last; *ports;)
-        if (!take_ports(&ports, &first, &last))
+        if (!take_port_range(&ports, &first, &last))
             return false;
     return true;
 }
@@ -279,9 +279,9 @@ int netaddr_listen_within(const char *ports, uint16_t *port)
     int fd = -EINVAL, first, last;
     /* Two processes that ask for a port at the same instant may both be refused it. */
     for (int pass = 0; pass < 3; pass++)
-        for (const char *rest = ports; take_ports(&rest, &first, &last);)
+        for (const char *rest = ports; take_port_range(&rest, &first, &last);)
             for (int wanted = first; wanted <= last; wanted++)
-                if ((fd = listen_at((uint16_t)wanted, port)) != -EADDRINUSE && fd != -EACCES)
+                if ((fd = listen_at_port((uint16_t)wanted, port)) != -EADDRINUSE && fd != -EACCES)
                     return fd;
     return fd;
 }

@@ -23,7 +23,7 @@ void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context)
     closedir(processes);
 }
 
-static bool read_about(pid_t pid, const char *name, struct buffer *out)
+static bool read_proc_file(pid_t pid, const char *name, struct buffer *out)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
@@ -38,7 +38,7 @@ struct procfs_status procfs_status(pid_t pid)
     struct strings fields = { 0 };
     /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
     const char *name_end =
-        read_about(pid, "stat", &stat) ? strrchr(buffer_bytes(&stat), ')') : NULL;
+        read_proc_file(pid, "stat", &stat) ? strrchr(buffer_bytes(&stat), ')') : NULL;
     if (name_end)
         strings_add_words(&fields, name_end + 1, " ");
     if (fields.count > FLAGS_FIELD) {
@@ -54,7 +54,8 @@ struct procfs_status procfs_status(pid_t pid)
 bool procfs_has_first_argument(pid_t pid, const char *argument)
 {
     struct buffer words = { 0 };
-    size_t start = read_about(pid, "cmdline", &words) ? strlen(buffer_bytes(&words)) + 1 : SIZE_MAX;
+    size_t start =
+        read_proc_file(pid, "cmdline", &words) ? strlen(buffer_bytes(&words)) + 1 : SIZE_MAX;
     bool has = start < buffer_length(&words) && strcmp(buffer_bytes(&words) + start, argument) == 0;
     buffer_free(&words);
     return has;
@@ -72,7 +73,7 @@ char *procfs_mapped_file(pid_t pid, const char *prefix)
 {
     struct buffer maps = { 0 };
     char *found = NULL;
-    if (read_about(pid, "maps", &maps))
+    if (read_proc_file(pid, "maps", &maps))
         for (const char *line; !found && (line = buffer_take_line(&maps));)
             if (strchr(line, '/') && text_starts_with(strrchr(line, '/') + 1, prefix))
                 found = alloc_format("%s", strchr(line, '/'));

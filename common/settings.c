@@ -28,114 +28,115 @@ static const struct setting_syntax ports = { netaddr_ports_are_valid,
 static const struct {
     const char *name;
     /* Aliases, the strongest first: MCA names in lower case, and whole variables in upper case. */
-    const char *other_names;
-    const char *fallback; /* the default */
-    long least, most;     /* the range of a number; both 0 if the setting is not one */
+    const char *aliases;
+    const char *default_text; /* the default */
+    long min, max;            /* the range of a number; both 0 if the setting is not one */
     const struct setting_syntax *syntax; /* NULL if any text will do */
 } table[SETTING_COUNT] = {
     [SETTING_PML] = { .name = "pml" },
     [SETTING_BTL] = { .name = "btl" },
     [SETTING_TCP_IF_INCLUDE] = { .name = "btl_tcp_if_include",
-                                 .other_names = "HYDRA_IFACE I_MPI_HYDRA_IFACE",
+                                 .aliases = "HYDRA_IFACE I_MPI_HYDRA_IFACE",
                                  .syntax = &interfaces },
     [SETTING_TCP_IF_EXCLUDE] = { .name = "btl_tcp_if_exclude", .syntax = &interfaces },
     [SETTING_TCP_PORT_MIN] = { .name = "btl_tcp_port_min_v4",
-                               .other_names = "btl_tcp_port_min_v6",
-                               .most = 65535 },
+                               .aliases = "btl_tcp_port_min_v6",
+                               .max = 65535 },
     [SETTING_TCP_PORT_COUNT] = { .name = "btl_tcp_port_range_v4",
-                                 .other_names = "btl_tcp_port_range_v6",
-                                 .least = 1,
-                                 .most = 65536 },
+                                 .aliases = "btl_tcp_port_range_v6",
+                                 .min = 1,
+                                 .max = 65536 },
     [SETTING_PORT_RANGE] = { .name = "port_range",
-                             .other_names = "MPIR_CVAR_CH3_PORT_RANGE MPIR_CVAR_PORT_RANGE "
-                                            "MPICH_PORT_RANGE I_MPI_PORT_RANGE",
+                             .aliases = "MPIR_CVAR_CH3_PORT_RANGE MPIR_CVAR_PORT_RANGE "
+                                        "MPICH_PORT_RANGE I_MPI_PORT_RANGE",
                              .syntax = &ports },
     [SETTING_MTL] = { .name = "mtl" },
     [SETTING_OFI_INCLUDE] = { .name = "mtl_ofi_provider_include",
-                              .other_names = "opal_common_ofi_provider_include" },
+                              .aliases = "opal_common_ofi_provider_include" },
     [SETTING_OFI_EXCLUDE] = { .name = "mtl_ofi_provider_exclude",
-                              .other_names = "opal_common_ofi_provider_exclude" },
+                              .aliases = "opal_common_ofi_provider_exclude" },
     [SETTING_OFI_LIBRARY] = { .name = "ofi_library" },
     [SETTING_UCX_LIBRARY] = { .name = "ucx_library" },
     [SETTING_REPORT_TRANSPORTS] = { .name = "report_transports" },
-    [SETTING_SPIN_US] = { .name = "spin_us", .fallback = "500", .most = 60000000 },
-    [SETTING_EAGER_BUDGET] = { .name = "eager_budget", .fallback = "67108864", .most = 2147483647 },
+    [SETTING_SPIN_US] = { .name = "spin_us", .default_text = "500", .max = 60000000 },
+    [SETTING_EAGER_BUDGET] = { .name = "eager_budget",
+                               .default_text = "67108864",
+                               .max = 2147483647 },
     [SETTING_COLL_ALGORITHMS] = { .name = "coll_algorithms" },
     [SETTING_PMIX_LIBRARY] = { .name = "pmix_library" },
     [SETTING_GPU] = { .name = "gpu",
-                      .other_names = "opal_cuda_support mpi_cuda_support MPIR_CVAR_ENABLE_GPU",
-                      .fallback = "1" },
+                      .aliases = "opal_cuda_support mpi_cuda_support MPIR_CVAR_ENABLE_GPU",
+                      .default_text = "1" },
     [SETTING_GPU_IPC] = { .name = "gpu_ipc",
-                          .other_names = "btl_smcuda_use_cuda_ipc",
-                          .fallback = "1" },
-    [SETTING_GPU_FABRIC] = { .name = "gpu_fabric", .fallback = "1" },
-    [SETTING_GPU_CACHE_SIZE] = { .name = "gpu_cache_size", .fallback = "64", .most = 65536 },
-    [SETTING_GPU_NCCL] = { .name = "gpu_nccl", .fallback = "1" },
+                          .aliases = "btl_smcuda_use_cuda_ipc",
+                          .default_text = "1" },
+    [SETTING_GPU_FABRIC] = { .name = "gpu_fabric", .default_text = "1" },
+    [SETTING_GPU_CACHE_SIZE] = { .name = "gpu_cache_size", .default_text = "64", .max = 65536 },
+    [SETTING_GPU_NCCL] = { .name = "gpu_nccl", .default_text = "1" },
     /* Ranks agree on using NCCL with an allreduce, which must itself stay below this size. */
     [SETTING_GPU_NCCL_FROM] = { .name = "gpu_nccl_from",
-                                .fallback = "65536",
-                                .least = 1024,
-                                .most = 2147483647 },
+                                .default_text = "65536",
+                                .min = 1024,
+                                .max = 2147483647 },
     [SETTING_NCCL_LIBRARY] = { .name = "nccl_library" },
 
     [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",
-                            .other_names = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "
-                                           "HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC" },
+                            .aliases = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "
+                                       "HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC" },
     [SETTING_RSH_ARGS] = { .name = "plm_rsh_args",
-                           .other_names = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
-                                          "HYDRA_LAUNCH_EXTRA_ARGS "
-                                          "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
-    [SETTING_KUBECTL] = { .name = "kubectl", .fallback = "kubectl" },
+                           .aliases = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
+                                      "HYDRA_LAUNCH_EXTRA_ARGS "
+                                      "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
+    [SETTING_KUBECTL] = { .name = "kubectl", .default_text = "kubectl" },
     [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
-                                 .other_names = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
+                                 .aliases = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
                                  .syntax = &interfaces },
     [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude",
-                                 .other_names = "prte_if_exclude",
+                                 .aliases = "prte_if_exclude",
                                  .syntax = &interfaces },
     [SETTING_OOB_PORTS] = { .name = "oob_tcp_dynamic_ipv4_ports",
-                            .other_names = "oob_tcp_dynamic_ipv6_ports "
-                                           "MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE",
+                            .aliases = "oob_tcp_dynamic_ipv6_ports "
+                                       "MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE",
                             .syntax = &ports },
     [SETTING_LAUNCH_TIMEOUT] = { .name = "launch_timeout",
-                                 .fallback = "60",
-                                 .least = 1,
-                                 .most = 86400 },
-    [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .fallback = "20", .most = 86400 },
-    [SETTING_GRACE] = { .name = "grace", .fallback = "10", .most = 86400 },
+                                 .default_text = "60",
+                                 .min = 1,
+                                 .max = 86400 },
+    [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .default_text = "20", .max = 86400 },
+    [SETTING_GRACE] = { .name = "grace", .default_text = "10", .max = 86400 },
 
-    [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .other_names = "mca_param_files" },
+    [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
-                                   .other_names =
+                                   .aliases =
                                        "prte_default_hostfile PBS_NODEFILE LSB_DJOB_HOSTFILE" },
     [SETTING_DEFAULT_HOSTS] = { .name = "orte_default_dash_host",
-                                .other_names = "prte_default_dash_host" },
+                                .aliases = "prte_default_dash_host" },
     [SETTING_DEFAULT_SLOTS] = { .name = "orte_set_default_slots",
-                                .other_names = "prte_set_default_slots" },
+                                .aliases = "prte_set_default_slots" },
     [SETTING_HYDRA_HOSTFILE] = { .name = "hydra_host_file",
-                                 .other_names = "HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE" },
-    [SETTING_HYDRA_PPN] = { .name = "hydra_ppn", .other_names = "I_MPI_PERHOST" },
+                                 .aliases = "HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE" },
+    [SETTING_HYDRA_PPN] = { .name = "hydra_ppn", .aliases = "I_MPI_PERHOST" },
     [SETTING_HYDRA_LAUNCHER] = { .name = "hydra_launcher",
-                                 .other_names = "HYDRA_LAUNCHER HYDRA_BOOTSTRAP "
-                                                "I_MPI_HYDRA_BOOTSTRAP" },
-    [SETTING_PER_HOST] = { .name = "rmaps_ppr_n_pernode", .other_names = "rmaps_base_n_pernode" },
-    [SETTING_ONE_PER_HOST] = { .name = "rmaps_ppr_pernode", .other_names = "rmaps_base_pernode" },
-    [SETTING_PER_SOCKET] = { .name = "rmaps_ppr_n_persocket",
-                             .other_names = "rmaps_base_n_persocket" },
-    [SETTING_PPR] = { .name = "rmaps_ppr_pattern", .other_names = "rmaps_base_pattern" },
+                                 .aliases = "HYDRA_LAUNCHER HYDRA_BOOTSTRAP "
+                                            "I_MPI_HYDRA_BOOTSTRAP" },
+    [SETTING_PER_HOST] = { .name = "rmaps_ppr_n_pernode", .aliases = "rmaps_base_n_pernode" },
+    [SETTING_ONE_PER_HOST] = { .name = "rmaps_ppr_pernode", .aliases = "rmaps_base_pernode" },
+    [SETTING_PER_SOCKET] = { .name = "rmaps_ppr_n_persocket", .aliases = "rmaps_base_n_persocket" },
+    [SETTING_PPR] = { .name = "rmaps_ppr_pattern", .aliases = "rmaps_base_pattern" },
     [SETTING_BY_NODE] = { .name = "rmaps_base_bynode" },
     [SETTING_NO_LOCAL] = { .name = "rmaps_base_no_schedule_local" },
-    [SETTING_RANKFILE] = { .name = "rmaps_rank_file_path", .other_names = "orte_rankfile" },
-    [SETTING_WIDTH] = { .name = "rmaps_base_cpus_per_rank",
-                        .other_names = "rmaps_base_cpus_per_proc" },
+    [SETTING_RANKFILE] = { .name = "rmaps_rank_file_path", .aliases = "orte_rankfile" },
+    [SETTING_CPUS_PER_RANK] = { .name = "rmaps_base_cpus_per_rank",
+                                .aliases = "rmaps_base_cpus_per_proc" },
     [SETTING_CPU_SET] = { .name = "hwloc_base_cpu_list",
-                          .other_names = "hwloc_base_cpu_set hwloc_default_cpu_list" },
+                          .aliases = "hwloc_base_cpu_set hwloc_default_cpu_list" },
     [SETTING_MAP_BY] = { .name = "rmaps_base_mapping_policy",
-                         .other_names = "rmaps_default_mapping_policy HYDRA_MAPPING" },
+                         .aliases = "rmaps_default_mapping_policy HYDRA_MAPPING" },
     [SETTING_RANK_BY] = { .name = "rmaps_base_ranking_policy",
-                          .other_names = "rmaps_default_ranking_policy" },
+                          .aliases = "rmaps_default_ranking_policy" },
     [SETTING_BIND_TO] = { .name = "hwloc_base_binding_policy",
-                          .other_names = "hwloc_default_binding_policy HYDRA_BINDING" },
+                          .aliases = "hwloc_default_binding_policy HYDRA_BINDING" },
     [SETTING_HWTHREAD_CPUS] = { .name = "hwloc_base_use_hwthreads_as_cpus" },
     [SETTING_OVERSUBSCRIBE] = { .name = "rmaps_base_oversubscribe" },
     [SETTING_NO_OVERSUBSCRIBE] = { .name = "rmaps_base_no_oversubscribe" },
@@ -145,14 +146,13 @@ static const struct {
     [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output" },
     [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output" },
     [SETTING_ENV_LIST] = { .name = "mca_base_env_list" },
-    [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .fallback = ";" },
+    [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .default_text = ";" },
     [SETTING_TIMEOUT] = { .name = "timeout",
-                          .other_names =
-                              "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
+                          .aliases = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
 
-    [SETTING_ABORT_ON_FAILURE] = { .name = "orte_abort_on_non_zero_status", .fallback = "1" },
+    [SETTING_ABORT_ON_FAILURE] = { .name = "orte_abort_on_non_zero_status", .default_text = "1" },
     [SETTING_INTEL_PINNING] = { .name = "intel_pinning",
-                                .other_names = "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST" },
+                                .aliases = "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST" },
 };
 
 /* A parsed value. It never changes and is not freed, so any thread may read it without a lock. */
@@ -194,7 +194,7 @@ static struct variable_name own_variable(enum setting setting)
 }
 
 /* An empty variable counts as unset. */
-static const char *get(struct variable_name variable)
+static const char *get_variable(struct variable_name variable)
 {
     const char *value = getenv(variable.text);
     return value && *value ? value : NULL;
@@ -202,14 +202,14 @@ static const char *get(struct variable_name variable)
 
 static const char *get_by_mca_name(const char *name, size_t length)
 {
-    const char *value = get(variable_for("OMPI_MCA_", name, length));
-    return value ? value : get(variable_for("PRTE_MCA_", name, length));
+    const char *value = get_variable(variable_for("OMPI_MCA_", name, length));
+    return value ? value : get_variable(variable_for("PRTE_MCA_", name, length));
 }
 
 /* Returns the value of the strongest of a setting's variables, or NULL if none is set. */
 static const char *look_up(enum setting setting)
 {
-    const char *value = get(own_variable(setting)), *names = table[setting].other_names;
+    const char *value = get_variable(own_variable(setting)), *names = table[setting].aliases;
     if (!value)
         value = get_by_mca_name(table[setting].name, strlen(table[setting].name));
     while (!value && names && *(names += strspn(names, " "))) {
@@ -217,7 +217,7 @@ static const char *look_up(enum setting setting)
         if (!isupper((unsigned char)*names))
             value = get_by_mca_name(names, length);
         else if (!states[setting].ignores_whole_variables)
-            value = get(variable_for("", names, length));
+            value = get_variable(variable_for("", names, length));
         names += length;
     }
     return value;
@@ -240,7 +240,7 @@ static NOINLINE const struct setting_value *load(enum setting setting)
     pthread_mutex_lock(&history_lock);
     const char *text = look_up(setting);
     if (!text)
-        text = table[setting].fallback ? table[setting].fallback : "";
+        text = table[setting].default_text ? table[setting].default_text : "";
     struct setting_value *value = states[setting].history;
     while (value && strcmp(value->text, text) != 0)
         value = value->next;
@@ -277,21 +277,21 @@ bool setting_is_on(enum setting setting)
 
 long setting_number(enum setting setting)
 {
-    ASSERT(table[setting].most);
+    ASSERT(table[setting].max);
     return value_of(setting)->number;
 }
 
-static int check(enum setting s, struct cause *cause)
+static int check_value(enum setting s, struct cause *cause)
 {
     const char *text = setting_text(s);
     long number;
     if (table[s].syntax && !table[s].syntax->accepts(text))
         return cause_set(cause, -EINVAL, "the setting %s needs %s, not '%s'", table[s].name,
                          table[s].syntax->description, text);
-    if (table[s].most && *text && !text_to_long(text, table[s].least, table[s].most, &number))
+    if (table[s].max && *text && !text_to_long(text, table[s].min, table[s].max, &number))
         return cause_set(cause, -EINVAL,
                          "the setting %s needs a whole number from %ld to %ld, not '%s'",
-                         table[s].name, table[s].least, table[s].most, text);
+                         table[s].name, table[s].min, table[s].max, text);
     return 0;
 }
 
@@ -300,7 +300,7 @@ int settings_load(struct cause *cause)
     int rc = 0;
     settings_invalidate();
     for (enum setting s = 0; s < SETTING_COUNT && rc == 0; s++)
-        rc = check(s, cause);
+        rc = check_value(s, cause);
     return rc;
 }
 
@@ -338,7 +338,7 @@ int setting_export(const char *name, const char *value, bool overwrite)
         return -EINVAL;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (strcmp(table[s].name, name) != 0 &&
-            !(table[s].other_names && text_has_word(table[s].other_names, name)))
+            !(table[s].aliases && text_has_word(table[s].aliases, name)))
             continue;
         if (!overwrite && look_up(s))
             return 0;

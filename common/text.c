@@ -7,23 +7,23 @@
 
 #include "common/alloc.h"
 
-bool text_to_long(const char *text, long least, long most, long *out)
+bool text_to_long(const char *text, long min, long max, long *out)
 {
     if (!text || !isdigit((unsigned char)text[text[0] == '-']))
         return false;
     char *end;
     errno = 0;
     long value = strtol(text, &end, 10);
-    if (errno || *end || value < least || value > most)
+    if (errno || *end || value < min || value > max)
         return false;
     *out = value;
     return true;
 }
 
-bool text_to_int(const char *text, int least, int most, int *out)
+bool text_to_int(const char *text, int min, int max, int *out)
 {
     long value;
-    if (!text_to_long(text, least, most, &value))
+    if (!text_to_long(text, min, max, &value))
         return false;
     *out = (int)value;
     return true;
@@ -87,7 +87,7 @@ char *text_trim(char *text)
     return text;
 }
 
-static void add_part(struct strings *strings, const char *text, size_t length)
+static void add_substring(struct strings *strings, const char *text, size_t length)
 {
     strings->items = alloc_resize(strings->items, strings->count + 2, sizeof(char *));
     strings->items[strings->count++] = alloc_format("%.*s", (int)length, text);
@@ -96,7 +96,7 @@ static void add_part(struct strings *strings, const char *text, size_t length)
 
 void strings_add(struct strings *strings, const char *text)
 {
-    add_part(strings, text, strlen(text));
+    add_substring(strings, text, strlen(text));
 }
 
 void strings_add_all(struct strings *strings, const struct strings *more)
@@ -109,7 +109,7 @@ void strings_add_words(struct strings *strings, const char *text, const char *se
 {
     while (*(text += strspn(text, separators))) {
         size_t length = strcspn(text, separators);
-        add_part(strings, text, length);
+        add_substring(strings, text, length);
         text += length;
     }
 }
@@ -130,7 +130,7 @@ bool strings_add_quoted(struct strings *strings, const char *text)
             else
                 word[length++] = *text;
         }
-        add_part(strings, word, length);
+        add_substring(strings, word, length);
     }
     free(word);
     return !quote;

@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* True if all of `text`, which may be NULL, is a decimal number from `least` to `most`. */
-bool text_to_long(const char *text, long least, long most, long *out);
-bool text_to_int(const char *text, int least, int most, int *out);
+/* True if all of `text`, which may be NULL, is a decimal number from `min` to `max`. */
+bool text_to_long(const char *text, long min, long max, long *out);
+bool text_to_int(const char *text, int min, int max, int *out);
 bool text_starts_with(const char *text, const char *prefix);
 /* True if `word` is one of the words of `list`, which commas or spaces separate. */
 bool text_has_word(const char *list, const char *word);

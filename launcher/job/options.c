@@ -121,7 +121,7 @@ static const struct {
     { SETTING_BY_NODE, "--bynode" },
     { SETTING_NO_LOCAL, "--nolocal" },
     { SETTING_RANKFILE, "--rankfile" },
-    { SETTING_WIDTH, "--cpus-per-rank" },
+    { SETTING_CPUS_PER_RANK, "--cpus-per-rank" },
     { SETTING_CPU_SET, "--cpu-set" },
     { SETTING_MAP_BY, "--map-by" },
     { SETTING_RANK_BY, "--rank-by" },

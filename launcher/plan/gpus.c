@@ -20,7 +20,7 @@ static int nearness_of(const struct placed_rank *rank, const struct listed_gpu *
     struct cpus bound, local;
     if (!rank->cpus || !cpus_parse(rank->cpus, &bound) || !cpus_parse(gpu->cpus, &local))
         return 0;
-    int shared = cpus_in_both(&bound, &local);
+    int shared = cpus_count_shared(&bound, &local);
     if (!shared)
         return 0;
     return (MAX_CPUS * shared / cpus_count(&bound) + 1) * MAX_CPUS - cpus_count(&local);

@@ -61,5 +61,5 @@ int devices_nearness(const char *pci_address)
     bool is_known =
         sched_getaffinity(0, sizeof allowed.mask, allowed.mask) == 0 && cpus_parse(list, &local);
     free(list);
-    return is_known ? cpus_in_both(&allowed, &local) : 0;
+    return is_known ? cpus_count_shared(&allowed, &local) : 0;
 }
