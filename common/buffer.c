@@ -21,7 +21,7 @@ char *buffer_reserve(struct buffer *buffer, size_t length)
         buffer->start = 0;
         buffer->end = held;
     }
-    /* Leaving as much free as is held keeps the cost of moving and growing linear. */
+    /* Leave as much room as the buffer holds, so that each byte is moved only a few times. */
     if (!buffer->memory || buffer->capacity < 2 * held + length) {
         buffer->capacity = round_up(2 * held + length, 256);
         buffer->memory = alloc_resize(buffer->memory, buffer->capacity, 1);
@@ -31,6 +31,7 @@ char *buffer_reserve(struct buffer *buffer, size_t length)
 
 void buffer_commit(struct buffer *buffer, size_t length)
 {
+    ASSERT(length <= buffer->capacity - buffer->end);
     buffer->end += length;
 }
 
@@ -57,6 +58,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 void buffer_consume(struct buffer *buffer, size_t length)
 {
+    ASSERT(length <= buffer_length(buffer));
     buffer->start += length;
     if (buffer->start == buffer->end)
         buffer_clear(buffer);

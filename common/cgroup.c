@@ -12,7 +12,8 @@ enum { MAX_FILE_BYTES = 65536 };
 
 typedef void group_visitor(const char *directory, bool v2, long *result);
 
-/* Reads the two numbers after `label`. What is absent, or is "max", reads as 0. */
+/* Reads the two numbers that follow `label` in a file. One that is absent, or is "max", reads as 0.
+ * Returns false if the file or the label is missing. */
 static bool read_numbers(const char *directory, const char *file, const char *label,
                          long numbers[2])
 {
@@ -27,7 +28,9 @@ static bool read_numbers(const char *directory, const char *file, const char *la
     return at;
 }
 
-/* Goes from each group upwards, which also finds a container's own, mounted as the root. */
+/* Visits the directory of each group that has the controller, and then those of its ancestors. In a
+ * container the group's path may not exist, but its files are then at the root, which comes last.
+ * `result` is the value that the visitor starts from. */
 static long visit_groups(const struct cgroups *cgroups, const char *controller,
                          group_visitor *visit, long result)
 {
@@ -85,7 +88,7 @@ static void find_oom_kills(const char *directory, bool v2, long *kills)
 long cgroup_oom_kills(const struct cgroups *cgroups)
 {
     long kills[2] = { visit_groups(cgroups, "memory", find_oom_kills, -1) };
-    if (kills[0] < 0) /* v2's root has no count of its own */
+    if (kills[0] < 0) /* the root group of v2 has no memory.events */
         read_numbers("/proc", "vmstat", "\noom_kill ", kills);
     return kills[0];
 }

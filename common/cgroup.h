@@ -1,13 +1,15 @@
 /* cgroup.h - limits and counts from control groups, v1 or v2. */
 #pragma once
 
-/* Which groups a process is in. NULL in place of one of these means this process. */
+/* Which groups a process is in. Only tests make one: a NULL pointer means this process's groups. */
 struct cgroups {
     const char *membership; /* in the form of /proc/self/cgroup */
     const char *root;       /* where the hierarchies are mounted */
 };
 
-/* The tightest quota, in whole CPUs, on those groups and their ancestors; or INT_MAX. */
+/* Returns the lowest CPU quota of the groups and their ancestors, rounded up to whole CPUs, or
+ * INT_MAX if there is none. */
 int cgroup_cpu_quota(const struct cgroups *cgroups);
-/* How many processes the kernel has killed there for lack of memory. */
+/* Returns how many processes the OOM killer has killed in the nearest group that counts them, or
+ * on the whole host if none does. */
 long cgroup_oom_kills(const struct cgroups *cgroups);

@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <stdbool.h>
 
-/* Where an agent tells its ranks the count for the whole host. A rank's own affinity would
- * mislead it when a wrapper such as numactl has bound it. */
+/* The variable in which an agent tells its ranks how many CPUs the job may use on their host. A
+ * rank cannot tell that from its own affinity, which is narrower if it has been bound. */
 #define HOST_CPUS_VARIABLE "MUSTER_HOST_CPUS"
 
 enum { MAX_CPUS = 8192 };
@@ -17,11 +17,13 @@ struct cpus {
 /* Reads the kernel's form of list, as in "0-3,8". False if it is malformed. */
 bool cpus_parse(const char *list, struct cpus *out);
 int cpus_count(const struct cpus *cpus);
+/* How many CPUs are in both sets. */
 int cpus_count_shared(const struct cpus *a, const struct cpus *b);
-/* The list that sysfs has for the PCI device at this address, or "". The caller frees it. */
+/* Returns the list of the CPUs that are nearest to a PCI device, or "" if sysfs does not say. The
+ * caller frees it. */
 char *cpus_local_to(const char *pci_address);
 
-/* The CPUs in the affinity mask, or the cgroup's CPU quota rounded up if that is less. */
+/* Returns how many CPUs are in the affinity mask, or the cgroup's CPU quota if that is less. */
 int cpus_usable(void);
-/* The same with another process's mask. */
+/* As cpus_usable, but with another process's affinity mask. */
 int cpus_usable_by(pid_t process);

@@ -22,7 +22,7 @@ int cuda_load(struct cause *cause)
     struct cause load_error;
     if (dynamic_load(LIBRARY, symbols, COUNT_OF(symbols), &load_error) < 0)
         return cause_set(cause, -ENOENT, "CUDA's driver cannot be loaded (%s)", load_error.text);
-    (void)dynamic_load(LIBRARY, newer, COUNT_OF(newer), &load_error); /* their callers do without */
+    (void)dynamic_load(LIBRARY, newer, COUNT_OF(newer), &load_error); /* they are optional */
     int version = 0;
     if (cu.DriverGetVersion(&version) != CUDA_SUCCESS || version <= 0)
         return cause_set(cause, -ENOENT, LIBRARY " is the toolkit's stub, and not a driver");

@@ -1,5 +1,6 @@
 /* cuda.h - the part of CUDA's driver API that Muster calls, through `cu`, so that building needs no
- * toolkit. After NVIDIA's own header, this one checks itself against it. */
+ * toolkit. If NVIDIA's cuda.h was included first, as in a test, this header uses its types and
+ * checks its own constants, layouts and prototypes against it. */
 #pragma once
 
 #include "common/message.h"
@@ -16,7 +17,8 @@
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_EVENT_DISABLE_TIMING, 2)                                     \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1) X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)
 
-/* The name, the suffix of the version that is wanted, and the parameters. */
+/* Each row has a function's name without "cu", the suffix of the version that we call, and the types
+ * of its parameters. */
 #define CUDA_CALLS(X)                                                                              \
     X(Init, , unsigned)                                                                            \
     X(DriverGetVersion, , int *)                                                                   \
@@ -48,10 +50,11 @@
     X(IpcOpenMemHandle, _v2, CUdeviceptr *, CUipcMemHandle, unsigned)                              \
     X(IpcCloseMemHandle, , CUdeviceptr)
 
-/* NULL with a driver for CUDA 11. */
+/* A driver for CUDA 11 lacks these, and their pointers are then NULL. */
 #define CUDA_NEWER_CALLS(X) X(CtxGetId, , CUcontext, unsigned long long *)
 /* clang-format on */
 
+/* The layout of CUDA_MEMCPY2D. */
 struct cuda_memcpy2d {
     size_t srcXInBytes, srcY;
     unsigned srcMemoryType;
@@ -105,6 +108,7 @@ typedef struct {
 CUDA_CALLS(CUDA_PROTOTYPE)
 CUDA_NEWER_CALLS(CUDA_PROTOTYPE)
 
+/* cu.Init is cuInit, and so on. The driver is loaded once for each process, so this is global. */
 extern struct cuda_calls {
     CUDA_CALLS(CUDA_POINTER)
     CUDA_NEWER_CALLS(CUDA_POINTER)
@@ -112,4 +116,5 @@ extern struct cuda_calls {
 
 /* Loads the driver, without initialising it. Returns its version, as 13000 for 13.0, or -ENOENT. */
 int cuda_load(struct cause *cause);
+/* Returns a name such as "CUDA_ERROR_NOT_READY". The driver must be loaded. */
 const char *cuda_error_name(CUresult error);

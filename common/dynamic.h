@@ -6,9 +6,10 @@
 
 struct dynamic_symbol {
     const char *name;
-    void **address;
+    void **address; /* where to store the symbol's address */
 };
 
-/* Returns 0 or -ENOENT. */
+/* Loads a library and looks up its symbols in order. Returns 0, or -ENOENT if the library or a
+ * symbol is missing. */
 int dynamic_load(const char *path, const struct dynamic_symbol *symbols, size_t count,
                  struct cause *cause);

@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 #include "common/message.h"
 
+/* They count from 1, since generation 0 is that of the fixed ids. */
 enum { GENERATIONS = 63 };
 
 NOINLINE static void append_slot(struct idmap *map)
@@ -47,6 +48,7 @@ void idmap_set_kind(struct idmap *map, uint32_t id, int kind)
 void idmap_remove(struct idmap *map, uint32_t id)
 {
     uint32_t index = id & IDMAP_SLOT_MASK;
+    ASSERT(index < map->count && map->slots[index].id == id && map->slots[index].kind);
     map->slots[index].kind = 0;
     map->slots[index].next_free = map->first_free;
     map->first_free = index + 1;

@@ -14,7 +14,7 @@ struct list {
     struct list_node *first, *last;
 };
 
-/* The body may remove the current node, but no other. */
+/* Loops over the nodes, first to last. The body may remove the current node, but no other. */
 #define LIST_EACH(node, list)                                                                      \
     for (struct list_node * (node) = (list)->first, *following;                                    \
          (node) && (following = (node)->next, true); (node) = following)
@@ -29,7 +29,7 @@ static inline void list_append(struct list *list, struct list_node *node)
     list->last = node;
 }
 
-/* `before` may be NULL, for the front. */
+/* Inserts `node` after `before`, or at the front if that is NULL. */
 static inline void list_insert_after(struct list *list, struct list_node *before,
                                      struct list_node *node)
 {

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A process has one stderr and one name on it. */
 static char origin[64] = "muster";
 
 void message_set_origin(const char *format, ...)

@@ -1,4 +1,4 @@
-/* message.h - one-line messages for the user, on stderr. */
+/* message.h - one-line messages for the user, on stderr, and the causes that go into them. */
 #pragma once
 
 #include "common/util.h"
@@ -7,7 +7,7 @@
 void message_set_origin(const char *format, ...) PRINTF_LIKE(1);
 /* Prints "ORIGIN: TEXT\n" in one write, so that lines from several processes do not mix. */
 void message(const char *format, ...) PRINTF_LIKE(1) COLD;
-/* Prints a message and exits with status 1. For failures that leave no way to go on. */
+/* Prints a message and exits with status 1. It is for failures that leave no way to go on. */
 _Noreturn void message_fatal(const char *format, ...) PRINTF_LIKE(1) COLD;
 
 /* Why something failed, written by the code that knows the cause for the code that reports it. */

@@ -10,7 +10,7 @@
 #include "common/alloc.h"
 #include "common/text.h"
 
-enum { V4_OFFSET = 12 };
+enum { V4_OFFSET = 12 }; /* where a mapped address holds its four bytes of IPv4 */
 
 union socket_address {
     struct sockaddr any;
@@ -66,7 +66,7 @@ int netaddr_list(struct netaddr_interface **out)
     return count;
 }
 
-/* Takes ADDRESS or ADDRESS/BITS. */
+/* Reads ADDRESS or ADDRESS/BITS. The latter may leave out trailing zeros, as 10.1/16 does. */
 static bool parse_subnet(const char *word, struct netaddr_interface *out)
 {
     char address[INET6_ADDRSTRLEN + 1];
@@ -75,8 +75,7 @@ static bool parse_subnet(const char *word, struct netaddr_interface *out)
     int max_bits = strchr(address, ':') ? 128 : 32, bits = max_bits;
     for (int zeros = 1; zeros < 4 && word[length] && !netaddr_parse(address, &out->address);
          zeros++)
-        snprintf(address, sizeof address, "%.*s%.*s", (int)length, word, 2 * zeros,
-                 ".0.0.0"); /* 10.1/16 */
+        snprintf(address, sizeof address, "%.*s%.*s", (int)length, word, 2 * zeros, ".0.0.0");
     if (!netaddr_parse(address, &out->address) ||
         (word[length] && !text_to_int(word + length + 1, 0, max_bits, &bits)))
         return false;
@@ -230,6 +229,7 @@ static int listen_on_wildcard(const struct in6_addr *any, uint16_t wanted, uint1
     return fd;
 }
 
+/* One IPv6 socket serves both families. Plain IPv4 is for hosts on which IPv6 is disabled. */
 static int listen_at_port(uint16_t wanted, uint16_t *port)
 {
     struct in6_addr any_v4 = map_v4((struct in_addr){ INADDR_ANY });
@@ -256,7 +256,7 @@ static bool take_port_range(const char **list, int *first, int *last)
     return true;
 }
 
-/* Open MPI takes -1 for that. */
+/* In Open MPI's settings, -1 means any port. */
 static bool allows_any_port(const char *ports)
 {
     return !*ports || strcmp(ports, "-1") == 0;
@@ -277,7 +277,8 @@ int netaddr_listen_within(const char *ports, uint16_t *port)
     if (allows_any_port(ports))
         return netaddr_listen(port);
     int fd = -EINVAL, first, last;
-    /* Two processes that ask for a port at the same instant may both be refused it. */
+    /* Two processes that ask for a port at the same instant may both be refused it, so the list is
+     * tried more than once. */
     for (int pass = 0; pass < 3; pass++)
         for (const char *rest = ports; take_port_range(&rest, &first, &last);)
             for (int wanted = first; wanted <= last; wanted++)

@@ -32,11 +32,12 @@ static bool read_proc_file(pid_t pid, const char *name, struct buffer *out)
 
 struct procfs_status procfs_status(pid_t pid)
 {
+    /* The fields count from STATE, and the flags are the kernel's own. */
     enum { PARENT_FIELD = 1, FLAGS_FIELD = 6, PF_EXITING = 0x4, PF_SIGNALED = 0x400 };
     struct procfs_status status = { 0 };
     struct buffer stat = { 0 };
     struct strings fields = { 0 };
-    /* "PID (NAME) STATE PARENT ...", where the name may hold anything */
+    /* The file reads "PID (NAME) STATE PARENT ...", and the name may hold spaces and brackets. */
     const char *name_end =
         read_proc_file(pid, "stat", &stat) ? strrchr(buffer_bytes(&stat), ')') : NULL;
     if (name_end)

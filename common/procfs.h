@@ -1,21 +1,25 @@
-/* procfs.h - what /proc says about other processes. One that has gone has no parent and no files.
- */
+/* procfs.h - what /proc says about other processes.
+ * A process may end at any moment, so that is no error: the answer is then zero, false or NULL. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* Calls `visit` for each process that is visible to this one. */
 void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context);
 
 struct procfs_status {
     pid_t parent;
-    bool is_stopped;
-    bool is_ending; /* nothing can change any more how it ends */
+    bool is_stopped; /* by a signal or a debugger */
+    bool is_ending;  /* it is already exiting, so a signal can no longer change its status */
 };
 
-/* All zeros if there is no such process. */
+/* Returns all zeros if there is no such process. */
 struct procfs_status procfs_status(pid_t pid);
+/* Whether the process's argv[1] is `argument`. */
 bool procfs_has_first_argument(pid_t pid, const char *argument);
+/* Whether `ancestor` is the process's parent, or its parent's parent, and so on. */
 bool procfs_descends_from(pid_t pid, pid_t ancestor);
-/* The path of a mapped file whose name starts with `prefix`, or NULL. The caller frees it. */
+/* Returns the path of a file that the process has mapped, and whose name starts with `prefix`, or
+ * NULL. The caller frees it. */
 char *procfs_mapped_file(pid_t pid, const char *prefix);

@@ -29,8 +29,8 @@ static const struct {
     const char *name;
     /* Aliases, the strongest first: MCA names in lower case, and whole variables in upper case. */
     const char *aliases;
-    const char *default_text; /* the default */
-    long min, max;            /* the range of a number; both 0 if the setting is not one */
+    const char *default_text;
+    long min, max; /* the range of a number; both 0 if the setting is not one */
     const struct setting_syntax *syntax; /* NULL if any text will do */
 } table[SETTING_COUNT] = {
     [SETTING_PML] = { .name = "pml" },
@@ -163,13 +163,14 @@ struct setting_value {
     char text[];
 };
 
-/* The settings mirror the environment, so like it they are one a process. */
+/* The settings mirror the environment, so like it they exist once in each process. */
 static struct {
     const struct setting_value *_Atomic current; /* NULL until it is read from the environment */
-    struct setting_value *history;
-    bool ignores_whole_variables;
+    struct setting_value *history;               /* every value that it has had */
+    bool ignores_whole_variables;                /* see setting_ignore_whole_variables */
 } states[SETTING_COUNT];
 
+/* Two threads may be the first to use a setting at the same time. */
 static pthread_mutex_t history_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct variable_name {
@@ -184,6 +185,7 @@ static struct variable_name variable_for(const char *prefix, const char *name, s
     return variable;
 }
 
+/* Returns MUSTER_NAME. */
 static struct variable_name own_variable(enum setting setting)
 {
     const char *name = table[setting].name;

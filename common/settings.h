@@ -89,11 +89,13 @@ enum setting {
 
 /* Reads every setting anew from the environment, and checks it. Returns 0 or -EINVAL. */
 int settings_load(struct cause *cause);
-/* Has each setting read anew on its next use. Call it after changing the environment directly. */
+/* Makes each setting be read again on its next use. Call it after changing the environment
+ * directly. */
 void settings_invalidate(void);
 /* For tests: returns to the state at the start of the process. Texts handed out are freed. */
 void settings_reset(void);
 
+/* Returns its main MCA name, such as "btl_tcp_if_include". */
 const char *setting_name(enum setting setting);
 /* Returns "" if it is unset and has no default. The text stays valid if the setting changes. */
 const char *setting_text(enum setting setting);

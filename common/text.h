@@ -4,23 +4,26 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* True if all of `text`, which may be NULL, is a decimal number from `min` to `max`. */
+/* These two return true, and set `*out`, only if all of `text` is a decimal number from `min` to
+ * `max`. `text` may be NULL. */
 bool text_to_long(const char *text, long min, long max, long *out);
 bool text_to_int(const char *text, int min, int max, int *out);
 bool text_starts_with(const char *text, const char *prefix);
 /* True if `word` is one of the words of `list`, which commas or spaces separate. */
 bool text_has_word(const char *list, const char *word);
-/* Open MPI's lists: empty allows everything, "a,b" only those, and "^a,b" all but those. Any of
- * `names`, which spaces or semicolons separate, may stand for the thing in question. */
+/* Whether a list in Open MPI's style allows a component. An empty list allows all, "a,b" only
+ * those, and "^a,b" all but those. `names` has the component's names, separated by spaces or
+ * semicolons, and the list may use any one of them, or the whole text. */
 bool text_list_allows(const char *list, const char *names);
-/* `out` needs room for two digits a byte, and a NUL. */
+/* Writes lower-case hexadecimal. `out` needs room for two digits for each byte, and a NUL. */
 void text_to_hex(const void *bytes, size_t length, char *out);
-/* Returns the number of bytes, or -1 if the text is malformed or too long. */
+/* Reverses text_to_hex. Returns the number of bytes, or -1 if the text is malformed or too long. */
 int text_from_hex(const char *text, void *bytes, size_t capacity);
 /* Cuts the spaces and tabs off both ends, in place. */
 char *text_trim(char *text);
 
-/* Owns its strings. Once it has any, a NULL follows them, as exec wants. */
+/* A growing list of strings, which owns copies of them. All zeros is an empty list. Unless it is
+ * empty, a NULL follows the items, so that they can be given to exec. */
 struct strings {
     char **items;
     size_t count;
@@ -28,10 +31,10 @@ struct strings {
 
 void strings_add(struct strings *strings, const char *text);
 void strings_add_all(struct strings *strings, const struct strings *more);
-/* Adds each word of `text` that characters of `separators` divide. */
+/* Splits `text` at any of the characters in `separators`, and adds the words that are not empty. */
 void strings_add_words(struct strings *strings, const char *text, const char *separators);
 /* Adds words as a shell would divide them: quotes group, a backslash protects a space or a quote,
- * and a word that starts with # ends the text. Nothing is expanded. False if a quote is left open.
- */
+ * and a word that starts with # ends the text. Nothing is expanded. Returns false if a quote is
+ * left open. */
 bool strings_add_quoted(struct strings *strings, const char *text);
 void strings_free(struct strings *strings);

@@ -13,11 +13,11 @@ struct token {
 /* Returns 0 or -errno. */
 static inline int token_create(struct token *out)
 {
-    /* A request this short is never cut off. */
+    /* getrandom always fills a request as short as this one. */
     return TEMP_FAILURE_RETRY(getrandom(out->bytes, sizeof out->bytes, 0)) < 0 ? -errno : 0;
 }
 
-/* Takes the same time wherever the two differ. */
+/* Compares in constant time, so that timing tells a guesser nothing. */
 static inline bool token_equal(const struct token *a, const struct token *b)
 {
     unsigned difference = 0;

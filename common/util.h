@@ -7,13 +7,16 @@
 #include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+/* Returns the struct of this `type` whose `member` is at `pointer`. */
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* Marks a function that rarely runs, to keep it and the branches to it off the hot path. */
 #define COLD __attribute__((cold, noinline))
-/* A FLATTEN function takes in all that it calls, up to those that are COLD or NOINLINE. Passing
- * structs through the stack would otherwise cost a short message more than its own work does. */
+/* Inlines everything that a function calls, except what is COLD or NOINLINE. On the path of a short
+ * message, passing structs from call to call would otherwise cost more than the work itself. */
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
+/* Has the compiler check a format string, whose position among the parameters counts from 1. */
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 /* States an invariant. Only a build configured with --enable-assertions checks it. */
@@ -36,6 +39,7 @@ static inline size_t round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+/* The monotonic clock. All processes of a host share it. */
 static inline int64_t now_ns(void)
 {
     struct timespec now = { 0 };

@@ -10,7 +10,8 @@
 
 #include "common/text.h"
 
-/* They also tell the board from whatever a wrapper may have put in its place. */
+/* The seals fix the table's size. They also tell it from any other file that a wrapper script may
+ * have opened at the same descriptor. */
 enum { SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
 
 static size_t offset_of_entry(int local_rank)

@@ -1,36 +1,41 @@
 /* wait_table.h - where each rank of a host writes what it waits for, so that its agent can tell the
  * user. It is shared memory that ranks inherit. Writing costs no system call, and the agent can
- * read it whatever state the rank is in. A reading may be torn, so it is good only for showing. */
+ * read it whatever state the rank is in. There is no lock, so an entry may be read while half
+ * written: show it to the user, but decide nothing by it. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The variable that gives a rank the table's descriptor. */
 #define WAIT_TABLE_VARIABLE "MUSTER_BOARD_FD"
 
 enum { WAIT_NO_PEER = -1 };
 
-/* It reads: `before`, then the peer if there is one, then `after`. */
+/* Describes a wait: `before`, then the peer if there is one, then `after`. The peer is kept apart
+ * from the text so that the report can merge ranks that differ only in their peers. */
 struct wait_text {
     char before[64];
-    int32_t peer; /* a rank of the job */
+    int32_t peer; /* a rank of the job, or WAIT_NO_PEER */
     char after[124];
 };
 
 struct wait_table_entry {
     _Atomic enum wait_table_state {
-        WAIT_STATE_UNUSED,
+        WAIT_STATE_UNUSED, /* the rank has not attached to the table */
         WAIT_STATE_RUNNING,
         WAIT_STATE_WAITING
     } state;
-    struct wait_text wait;
-    char polling_call[48];
-    _Atomic int64_t polled_at; /* when that call last found nothing, as now_ns() tells time */
+    struct wait_text wait;     /* valid in WAIT_STATE_WAITING */
+    char polling_call[48];     /* the last call, such as MPI_Test, that polled and found nothing */
+    _Atomic int64_t polled_at; /* when it did so, by now_ns() */
 };
 
-/* Returns an inheritable descriptor, or -errno. */
+/* For the agent. Returns a descriptor that ranks will inherit, or -errno. */
 int wait_table_create(int rank_count);
+/* For the agent. Copies an entry, and terminates its texts. Returns false if it cannot be read. */
 bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);
-/* Maps a rank's entry for good. Returns NULL if there is no board. */
+/* For a rank. Maps its entry until the process ends, and closes the descriptor. Returns NULL if it
+ * inherited no table. */
 struct wait_table_entry *wait_table_join(int local_rank);
