@@ -3,9 +3,11 @@ liblauncher_la_SOURCES = \
 	launcher/agent/connect.c launcher/agent/connect.h \
 	launcher/agent/exec.c launcher/agent/exec.h \
 	launcher/agent/gpu_list.c launcher/agent/gpu_list.h \
+	launcher/agent/local_job.c launcher/agent/local_job.h \
 	launcher/agent/oom.c launcher/agent/oom.h \
 	launcher/agent/pmi/peer_uid.c launcher/agent/pmi/peer_uid.h \
 	launcher/agent/pmi/pmi1_service.c launcher/agent/pmi/pmi1_service.h \
+	launcher/agent/pmi/pmi_context.c launcher/agent/pmi/pmi_context.h \
 	launcher/agent/pmi/pmi_service.c launcher/agent/pmi/pmi_service.h \
 	launcher/agent/pmi/pmix_job.c launcher/agent/pmi/pmix_job.h \
 	launcher/agent/pmi/pmix_listener.c launcher/agent/pmi/pmix_listener.h \

@@ -1,10 +1,16 @@
-/* abort.h - what the launcher and the library agree on about ending a job. */
+/* abort.h - the two ways in which a rank ends its job, as the launcher and the library see them.
+ * An abort carries an exit code. An error report is Muster's extension of PMI-1: it names a peer,
+ * so that mpirun can blame the rank that caused the failure and not the one that noticed it. */
 #pragma once
 
-/* What a rank may hold against another. Only Muster's launcher hears complaints. */
-enum error_report { ERROR_REPORT_UNREACHABLE, ERROR_REPORT_FINALIZED, ERROR_REPORT_KINDS };
+enum error_report {
+    ERROR_REPORT_UNREACHABLE, /* the peer cannot be reached */
+    ERROR_REPORT_FINALIZED,   /* the peer has called MPI_Finalize, so a wait for it cannot end */
+    ERROR_REPORT_KINDS
+};
 
-/* The job's exit status after one. It is MPI_ERR_OTHER, as where a rank has to abort instead. */
+/* The job's exit status after an error report. It is MPI_ERR_OTHER, which is also the code that the
+ * rank aborts with under a launcher that takes no reports. */
 enum { ERROR_REPORT_STATUS = 16 };
 
 /* An exit status has eight bits, and a code such as 256 must not read as success. */

@@ -22,12 +22,14 @@ static bool has_pmi1_socket(void)
            S_ISSOCK(status.st_mode);
 }
 
-/* Running as a job of one under a launcher would quietly give N copies of rank 0. */
+/* Looks for a launcher that speaks neither protocol. Running as a singleton under one would quietly
+ * give N copies of rank 0. */
 static int refuse_unsupported_launcher(bool under_muster, struct cause *cause)
 {
     static const struct {
         const char *variable, *remedy;
-        bool is_size; /* which only matters above 1, and which Muster's mpirun sets or inherits */
+        /* A size matters only above 1, and not under Muster's mpirun, which sets or inherits it. */
+        bool is_size;
     } signs[] = {
         { "PMI_PORT", "leave out -pmi-port", false },
         { "SLURM_STEP_NUM_TASKS", "give srun --mpi=pmix or --mpi=pmi2", true },
@@ -88,11 +90,13 @@ int pmi_client_number(enum pmi_number which)
     return protocol ? protocol->number(which) : -ENOENT;
 }
 
-/* A long value goes in parts, each of which starts by saying whether another follows. */
+/* Launchers limit the length of a value, so a long one goes in parts, under the keys NAME0, NAME1
+ * and so on. The first byte of each part says whether another follows. */
 enum { PART = PMI_PROTOCOL_MAX_VALUE - 1 };
 
 int pmi_client_put(const char *name, const void *value, size_t length)
 {
+    ASSERT(protocol);
     int rc = 0;
     for (size_t done = 0; rc == 0 && (done < length || !done); done += PART) {
         char key[32], part[PMI_PROTOCOL_MAX_VALUE] = { (char)(length - done > PART) };
@@ -105,6 +109,7 @@ int pmi_client_put(const char *name, const void *value, size_t length)
 
 int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
 {
+    ASSERT(protocol && rank >= 0 && rank < job.size);
     for (size_t done = 0;; done += PART) {
         char key[32], part[PMI_PROTOCOL_MAX_VALUE];
         snprintf(key, sizeof key, "%s%zu", name, done / PART);
@@ -119,6 +124,7 @@ int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
 
 int pmi_client_fence_begin(void)
 {
+    ASSERT(protocol);
     return protocol->fence_begin();
 }
 

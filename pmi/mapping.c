@@ -24,8 +24,10 @@ static bool repeats(const int *host_of, int period, int size)
     return true;
 }
 
+/* Each block covers as many consecutive hosts as have equally long runs of ranks. */
 static char *encode(const int *host_of, int size, bool in_full)
 {
+    ASSERT(size > 0);
     struct buffer text = { 0 };
     buffer_printf(&text, "(vector");
     int rank = 0;

@@ -1,4 +1,6 @@
-/* pmi1_client.c - PMI-1, over the socket in PMI_FD: Muster, Hydra, Slurm and Flux. */
+/* pmi1_client.c - the PMI-1 client, for Muster's mpirun, Hydra, Slurm and Flux.
+ * It sends a line on the socket in PMI_FD and waits for the answer. Only a fence is asynchronous.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -19,13 +21,14 @@
 
 enum { MAX_ANSWER = 16 << 20 };
 
+/* A process has one launcher, and so one client. */
 static struct {
     int fd;
     struct pmi_job job;
-    char *job_name;
+    char *job_name; /* the kvsname */
     struct buffer input, request;
     struct pmi1_line answer; /* points into `input` */
-    bool fence_released;
+    bool fence_released;     /* barrier_out has arrived since the last barrier_in */
 } client = { .fd = -1 };
 
 static int await(short events, bool wait)
@@ -75,7 +78,7 @@ static int read_answer(bool wait)
     return 0;
 }
 
-/* Sends client.request and reads its answer. A refusal is -ENOENT. */
+/* Sends client.request and reads its answer. Returns -ENOENT if the launcher refuses it. */
 static int call(const char *expected)
 {
     int rc = send_request();
@@ -83,7 +86,7 @@ static int call(const char *expected)
         return rc;
     do
         rc = read_answer(true);
-    while (rc == 0 && answer_is("barrier_out")); /* a look-up can cross the end of a fence */
+    while (rc == 0 && answer_is("barrier_out")); /* a fence may end during a call */
     if (rc < 0)
         return rc;
     if (!answer_is(expected))
@@ -109,7 +112,7 @@ static int get_host_map(void)
     if (*mapping)
         return mapping_decode(mapping, client.job.size, client.job.host_of);
     for (int rank = 0; rank < client.job.size; rank++)
-        client.job.host_of[rank] = rank; /* unknown, so share nothing */
+        client.job.host_of[rank] = rank; /* without a mapping, assume that no host is shared */
     return 0;
 }
 
@@ -127,6 +130,7 @@ static int handshake(void)
     return get_host_map();
 }
 
+/* The table can be mapped only once, so a client that is opened again keeps its entry. */
 static void join_wait_table(struct pmi_job *job)
 {
     int local_rank = 0;
@@ -163,7 +167,7 @@ static int close_client(void)
 {
     buffer_printf(&client.request, "cmd=finalize\n");
     int rc = call("finalize_ack");
-    free(client.job_name); /* the socket stays, for a session that may follow */
+    free(client.job_name); /* the socket stays open, for an MPI session that may follow */
     buffer_free(&client.input);
     buffer_free(&client.request);
     return rc;
@@ -195,6 +199,7 @@ static int get_number(enum pmi_number which)
 
 static int put(const char *name, const void *blob, size_t length)
 {
+    ASSERT(length <= PMI_PROTOCOL_MAX_VALUE);
     char hex[2 * PMI_PROTOCOL_MAX_VALUE + 1];
     text_to_hex(blob, length, hex);
     buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
@@ -232,6 +237,14 @@ static int socket_fd(void)
 }
 
 const struct pmi_protocol pmi_protocol_pmi1 = {
-    open_client, close_client, abort_job, put,        get,
-    fence_begin, fence_end,    socket_fd, get_number, report_error,
+    .open = open_client,
+    .close = close_client,
+    .abort = abort_job,
+    .put = put,
+    .get = get,
+    .fence_begin = fence_begin,
+    .fence_end = fence_end,
+    .fd = socket_fd,
+    .number = get_number,
+    .report_error = report_error,
 };

@@ -11,121 +11,125 @@
 
 enum { MAX_REQUEST = PMI1_MAX_NAME + PMI1_MAX_KEY + PMI1_MAX_VALUE + 1024 };
 
+/* What the handler of one command works on. */
 struct command_context {
     struct pmi1_server *server;
     struct pmi1_line request;
     struct buffer *output;
 };
 
-static void answer_init(struct command_context *x)
+static void answer_init(struct command_context *command)
 {
-    bool known = strcmp(pmi1_line_get(&x->request, "pmi_version"), "1") == 0;
-    buffer_printf(x->output, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
+    bool known = strcmp(pmi1_line_get(&command->request, "pmi_version"), "1") == 0;
+    buffer_printf(command->output, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d\n",
                   known ? 0 : -1);
 }
 
-static void answer_maxes(struct command_context *x)
+static void answer_maxes(struct command_context *command)
 {
-    buffer_printf(x->output, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n",
+    buffer_printf(command->output, "cmd=maxes kvsname_max=%d keylen_max=%d vallen_max=%d\n",
                   PMI1_MAX_NAME, PMI1_MAX_KEY, PMI1_MAX_VALUE);
 }
 
-static void answer_name(struct command_context *x)
+static void answer_name(struct command_context *command)
 {
-    buffer_printf(x->output, "cmd=my_kvsname kvsname=%s\n", x->server->job_name);
+    buffer_printf(command->output, "cmd=my_kvsname kvsname=%s\n", command->server->config.job_name);
 }
 
-static void answer_universe(struct command_context *x)
+static void answer_universe(struct command_context *command)
 {
-    buffer_printf(x->output, "cmd=universe_size size=%d\n", x->server->universe_size);
+    buffer_printf(command->output, "cmd=universe_size size=%d\n",
+                  command->server->config.universe_size);
 }
 
-static void answer_program(struct command_context *x)
+static void answer_program(struct command_context *command)
 {
-    buffer_printf(x->output, "cmd=appnum appnum=%d\n", x->server->program_number);
+    buffer_printf(command->output, "cmd=appnum appnum=%d\n",
+                  command->server->config.program_number);
 }
 
-static void answer_put(struct command_context *x)
+static void answer_put(struct command_context *command)
 {
-    const char *key = pmi1_line_get(&x->request, "key");
-    const char *value = pmi1_line_get(&x->request, "value");
+    const char *key = pmi1_line_get(&command->request, "key");
+    const char *value = pmi1_line_get(&command->request, "value");
     if (!*key || strlen(key) > PMI1_MAX_KEY || strlen(value) > PMI1_MAX_VALUE) {
-        buffer_printf(x->output, "cmd=put_result rc=-1 msg=bad_key_or_value\n");
+        buffer_printf(command->output, "cmd=put_result rc=-1 msg=bad_key_or_value\n");
         return;
     }
-    store_put(x->server->store, key, value);
-    buffer_printf(x->output, "cmd=put_result rc=0 msg=success\n");
+    store_put(command->server->config.store, key, value);
+    buffer_printf(command->output, "cmd=put_result rc=0 msg=success\n");
 }
 
-static void answer_get(struct command_context *x)
+static void answer_get(struct command_context *command)
 {
-    const char *value = store_get(x->server->store, pmi1_line_get(&x->request, "key"));
+    const char *value =
+        store_get(command->server->config.store, pmi1_line_get(&command->request, "key"));
     if (value)
-        buffer_printf(x->output, "cmd=get_result rc=0 msg=success value=%s\n", value);
+        buffer_printf(command->output, "cmd=get_result rc=0 msg=success value=%s\n", value);
     else
-        buffer_printf(x->output, "cmd=get_result rc=-1 msg=key_not_found\n");
+        buffer_printf(command->output, "cmd=get_result rc=-1 msg=key_not_found\n");
 }
 
-static struct buffer *begin_request(struct command_context *x, enum request_kind kind)
+static struct buffer *begin_request(struct command_context *command, enum request_kind kind)
 {
-    x->server->request_kind = kind;
-    buffer_clear(&x->server->request);
-    return &x->server->request;
+    command->server->request_kind = kind;
+    buffer_clear(&command->server->request);
+    return &command->server->request;
 }
 
-static void put_service(struct command_context *x)
+static void put_service(struct command_context *command)
 {
-    char *name = (char *)pmi1_line_get(&x->request, "service");
-    wire_put_strings(&x->server->request, &(struct strings){ &name, 1 });
+    char *name = (char *)pmi1_line_get(&command->request, "service");
+    wire_put_strings(&command->server->request, &(struct strings){ &name, 1 });
 }
 
-static void forward_publish(struct command_context *x)
+static void forward_publish(struct command_context *command)
 {
-    struct buffer *body = begin_request(x, REQUEST_PUBLISH);
-    char *value = alloc_format(PUBLISHED_STRING "%s", pmi1_line_get(&x->request, "port"));
-    wire_put_u32(body, (uint32_t)x->server->rank);
-    wire_put_u32(body, false);
-    wire_put_text(body, pmi1_line_get(&x->request, "service"));
+    struct buffer *body = begin_request(command, REQUEST_PUBLISH);
+    char *value = alloc_format(PUBLISHED_STRING "%s", pmi1_line_get(&command->request, "port"));
+    wire_put_u32(body, (uint32_t)command->server->config.rank);
+    wire_put_u32(body, false); /* a look-up does not remove the name */
+    wire_put_text(body, pmi1_line_get(&command->request, "service"));
     wire_put_text(body, value);
     free(value);
 }
 
-static void forward_look_up(struct command_context *x)
+static void forward_look_up(struct command_context *command)
 {
-    struct buffer *body = begin_request(x, REQUEST_LOOK_UP);
-    wire_put_u32(body, 0);
-    wire_put_u32(body, 0);
-    put_service(x);
+    struct buffer *body = begin_request(command, REQUEST_LOOK_UP);
+    wire_put_u32(body, 0); /* wait for no name */
+    wire_put_u32(body, 0); /* no timeout */
+    put_service(command);
 }
 
-static void forward_unpublish(struct command_context *x)
+static void forward_unpublish(struct command_context *command)
 {
-    wire_put_u32(begin_request(x, REQUEST_UNPUBLISH), (uint32_t)x->server->rank);
-    put_service(x);
+    wire_put_u32(begin_request(command, REQUEST_UNPUBLISH), (uint32_t)command->server->config.rank);
+    put_service(command);
 }
 
-static void parse_abort(struct command_context *x)
+static void parse_abort(struct command_context *command)
 {
-    if (!text_to_int(pmi1_line_get(&x->request, "exitcode"), INT_MIN, INT_MAX,
-                     &x->server->abort_code))
-        x->server->abort_code = 1;
+    if (!text_to_int(pmi1_line_get(&command->request, "exitcode"), INT_MIN, INT_MAX,
+                     &command->server->abort_code))
+        command->server->abort_code = 1;
 }
 
-static void parse_error_report(struct command_context *x)
+static void parse_error_report(struct command_context *command)
 {
     int kind = ERROR_REPORT_UNREACHABLE;
-    x->server->peer = x->server->rank;
-    text_to_int(pmi1_line_get(&x->request, "kind"), 0, ERROR_REPORT_KINDS - 1, &kind);
-    text_to_int(pmi1_line_get(&x->request, "peer"), 0, INT_MAX, &x->server->peer);
-    x->server->error_report = (enum error_report)kind;
-    x->server->detail = pmi1_line_get(&x->request, "value");
+    command->server->peer = command->server->config.rank;
+    text_to_int(pmi1_line_get(&command->request, "kind"), 0, ERROR_REPORT_KINDS - 1, &kind);
+    text_to_int(pmi1_line_get(&command->request, "peer"), 0, INT_MAX, &command->server->peer);
+    command->server->error_report = (enum error_report)kind;
+    command->server->detail = pmi1_line_get(&command->request, "value");
 }
 
 static const struct {
     const char *name;
     enum pmi1_event event;
-    void (*answer)(struct command_context *x);
-    const char *fixed_answer;
+    void (*handle)(struct command_context *command); /* or NULL */
+    const char *fixed_answer;                        /* an answer that has no fields; or NULL */
 } commands[] = {
     { "get", PMI1_ANSWERED, answer_get, NULL },
     { "put", PMI1_ANSWERED, answer_put, NULL },
@@ -143,7 +147,7 @@ static const struct {
     { "lookup_name", PMI1_REQUEST, forward_look_up, NULL },
 };
 
-/* A spawn has a block of lines for each program, and one answer after the last. */
+/* Skips a spawn's blocks, and refuses it once, after the last of them. */
 static void refuse_spawn(struct pmi1_server *server, const char *line)
 {
     static const char total[] = "totspawns=";
@@ -165,15 +169,15 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
         refuse_spawn(server, text);
         return PMI1_ANSWERED;
     }
-    struct command_context x = { .server = server, .output = &server->output };
-    pmi1_line_parse(text, &x.request);
+    struct command_context command = { .server = server, .output = &server->output };
+    pmi1_line_parse(text, &command.request);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i].name, pmi1_line_get(&x.request, "cmd")) != 0)
+        if (strcmp(commands[i].name, pmi1_line_get(&command.request, "cmd")) != 0)
             continue;
-        if (commands[i].answer)
-            commands[i].answer(&x);
+        if (commands[i].handle)
+            commands[i].handle(&command);
         if (commands[i].fixed_answer)
-            buffer_printf(x.output, "cmd=%s\n", commands[i].fixed_answer);
+            buffer_printf(command.output, "cmd=%s\n", commands[i].fixed_answer);
         return commands[i].event;
     }
     return PMI1_MALFORMED;
@@ -191,10 +195,11 @@ void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_rea
         [REQUEST_LOOK_UP] = "lookup",
         [REQUEST_UNPUBLISH] = "unpublish",
     };
+    ASSERT(names[server->request_kind]);
     buffer_printf(&server->output, "cmd=%s_result", names[server->request_kind]);
     if (!error && server->request_kind == REQUEST_LOOK_UP) {
-        wire_get_text(answer);
-        wire_get_u32(answer);
+        wire_get_text(answer); /* the name */
+        wire_get_u32(answer);  /* its owner */
         const char *value = wire_get_text(answer);
         if (text_starts_with(value, PUBLISHED_STRING) && !strpbrk(value, " \n"))
             buffer_printf(&server->output, " port=%s", value + 1);
@@ -205,9 +210,17 @@ void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_rea
     buffer_printf(&server->output, " rc=%d msg=%s\n", error != 0, error ? why : "success");
 }
 
-void pmi1_server_free(struct pmi1_server *server)
+struct pmi1_server *pmi1_server_create(struct pmi1_config config)
+{
+    struct pmi1_server *server = alloc_zeroed(1, sizeof *server);
+    server->config = config;
+    return server;
+}
+
+void pmi1_server_destroy(struct pmi1_server *server)
 {
     buffer_free(&server->input);
     buffer_free(&server->output);
     buffer_free(&server->request);
+    free(server);
 }

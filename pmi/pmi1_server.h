@@ -1,46 +1,59 @@
-/* pmi1_server.h - answers a rank's PMI-1 requests from the store.
- * It does no I/O: the caller moves the bytes and acts on the events. */
+/* pmi1_server.h - the server's side of one rank's PMI-1 connection.
+ *
+ * It does no I/O, so that tests and the fuzzer can drive it. The caller appends what the rank sent
+ * to `input`, calls pmi1_server_step until that returns PMI1_IDLE, acts on each event, and sends
+ * `output` to the rank. Puts and gets are answered from the host's key-value store. */
 #pragma once
 
 #include "pmi/abort.h"
 #include "pmi/request.h"
 #include "pmi/store.h"
 
-/* The server's side of one rank's connection. */
-struct pmi1_server {
-    struct store *store;
-    const char *job_name;
+/* What the server tells its rank. The store and the name must outlive the server. */
+struct pmi1_config {
+    struct store *store;  /* shared by the host's ranks */
+    const char *job_name; /* the kvsname */
     int universe_size;
     int rank, program_number;
+};
+
+struct pmi1_server {
+    struct pmi1_config config;
     struct buffer input, output;
 
-    int abort_code;                 /* after PMI1_ABORT */
-    enum error_report error_report; /* after PMI1_ERROR_REPORT, with the next two */
-    int peer;
-    const char *detail;             /* it lies in `input` */
-    enum request_kind request_kind; /* after PMI1_REQUEST, with its body */
-    struct buffer request;
+    /* Set by PMI1_ABORT */
+    int abort_code;
+    /* Set by PMI1_ERROR_REPORT */
+    enum error_report error_report;
+    int peer;           /* the rank that is blamed; the caller must check its range */
+    const char *detail; /* it points into `input` */
+    /* Set by PMI1_REQUEST */
+    enum request_kind request_kind;
+    struct buffer request; /* the request's body */
 
-    bool in_spawn_block; /* the one request of several lines */
+    /* A spawn is the only request of several lines. It has a block of lines for each program. */
+    bool in_spawn_block;
     int spawn_blocks, spawn_blocks_seen;
 };
 
 enum pmi1_event {
-    PMI1_IDLE = 0, /* no whole request is waiting */
-    PMI1_ANSWERED, /* nothing for the caller to do */
+    PMI1_IDLE = 0, /* no whole line is waiting */
+    PMI1_ANSWERED, /* the caller has nothing to do */
     PMI1_INIT,
-    PMI1_FENCE,   /* the answer is due once all ranks are in: see pmi1_server_release */
-    PMI1_REQUEST, /* the answer is the job's to give: see pmi1_server_complete */
+    PMI1_FENCE,   /* call pmi1_server_release once all ranks have entered the fence */
+    PMI1_REQUEST, /* send the request to the head, and give its answer to pmi1_server_complete */
     PMI1_FINALIZE,
     PMI1_ABORT,
     PMI1_ERROR_REPORT,
-    PMI1_MALFORMED,
+    PMI1_MALFORMED, /* the caller should close the connection */
 };
 
-/* Consumes one request from `input` and appends its answer to `output`. */
+struct pmi1_server *pmi1_server_create(struct pmi1_config config);
+void pmi1_server_destroy(struct pmi1_server *server);
+
+/* Consumes one line of `input`. If the answer is known at once, it appends that to `output`. */
 enum pmi1_event pmi1_server_step(struct pmi1_server *server);
 /* Appends the answer that lets a rank out of a fence. */
 void pmi1_server_release(struct pmi1_server *server);
-/* Appends the answer to the last PMI1_REQUEST, from one in request.h's form. */
+/* Appends the answer to the last PMI1_REQUEST. `error` and `answer` are the head's. */
 void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_reader *answer);
-void pmi1_server_free(struct pmi1_server *server);

@@ -1,4 +1,5 @@
-/* protocol.h - one way for a rank to talk to its launcher. client.h describes the operations. */
+/* protocol.h - the operations that PMI-1 and PMIx each implement for client.c.
+ * Their contracts are those of the functions in client.h, except as noted here. */
 #pragma once
 
 #include "pmi/client.h"
@@ -7,18 +8,19 @@
 enum { PMI_PROTOCOL_MAX_VALUE = 500 };
 
 struct pmi_protocol {
-    /* Fills in the job, allocating its host_of. */
+    /* Fills in the job. It allocates host_of, which client.c frees. */
     int (*open)(struct pmi_job *job, struct cause *cause);
     int (*close)(void);
     void (*abort)(int code);
-    int (*put)(const char *name, const void *blob, size_t length);
-    int (*get)(const char *name, int rank, void *blob, size_t capacity);
+    /* A value has at most PMI_PROTOCOL_MAX_VALUE bytes. */
+    int (*put)(const char *name, const void *value, size_t length);
+    int (*get)(const char *name, int rank, void *value, size_t capacity);
     int (*fence_begin)(void);
     int (*fence_end)(bool wait);
     int (*fd)(void);
     int (*number)(enum pmi_number which);
-    int (*report_error)(enum error_report error_report, int peer,
-                        const char *detail); /* if there is a board */
+    /* Called only under Muster's mpirun, so a protocol that is never used there leaves it NULL. */
+    int (*report_error)(enum error_report error_report, int peer, const char *detail);
 };
 
 extern const struct pmi_protocol pmi_protocol_pmi1, pmi_protocol_pmix;

@@ -1,34 +1,39 @@
-/* request.h - what a host asks of the whole job on behalf of its ranks, whichever protocol they
- * speak. Bodies are in wire.h's encoding. An answer is an errno value, or 0 and a body. */
+/* request.h - what an agent asks of the head on behalf of its ranks, whichever protocol they speak.
+ * Bodies are in wire.h's encoding. An answer is an errno value, or 0 and a body. */
 #pragma once
 
 #include "common/wire.h"
 
 enum request_kind {
-    /* Purpose, seconds to wait, a count of ranks (0 for all), those in rising order, then the
-     * host's bytes. Answer: all hosts' bytes, end to end; ESRCH if a host is gone; or ETIMEDOUT. */
+    /* Body: the purpose; a timeout in seconds; a count of ranks, or 0 for the whole job; those
+     * ranks in rising order; and then this host's data. Answer: every host's data, end to end.
+     * ESRCH if a host is gone, or ETIMEDOUT. */
     REQUEST_FENCE,
-    /* A rank. Its host answers with the bytes that it has committed, or ENOENT. */
+    /* Body: a rank. The head passes the request to that rank's agent (PMIx's direct modex).
+     * Answer: the data that the rank has committed. ENOENT if it ended without any. */
     REQUEST_FETCH,
-    /* Owner, whether the first look-up removes them, then pairs of name and value. Or EEXIST. */
+    /* Body: the owner's rank; whether the first look-up removes the names; pairs of name and value.
+     * Answer: nothing. EEXIST if a name is taken. */
     REQUEST_PUBLISH,
-    /* How many to wait for, seconds to wait, and the names. Answer: name, owner and value of each
-     * that is found; ENOENT if none is; or ETIMEDOUT. */
+    /* Body: how many of the names to wait for; a timeout in seconds; the names.
+     * Answer: the name, owner and value of each that is found. ENOENT if none is, or ETIMEDOUT. */
     REQUEST_LOOK_UP,
-    /* Owner, and the names; none means all of that owner's. Or ENOENT. */
+    /* Body: the owner's rank; the names, or none for all of that owner's.
+     * Answer: nothing. ENOENT if they were not published. */
     REQUEST_UNPUBLISH,
-    /* Answer: the hosts' names, in the order of the mapping, then each program's rank count. */
+    /* Body: nothing.
+     * Answer: the hosts' names, in the order of the mapping, and each program's count of ranks. */
     REQUEST_DESCRIBE,
     REQUEST_KINDS
 };
 
-/* Fences meet only others of the same purpose. */
+/* The head matches only fences that have the same purpose and the same ranks. */
 enum fence_purpose { FENCE_PMI1, FENCE_PMIX, FENCE_CONNECT, FENCE_DISCONNECT, FENCE_PURPOSES };
 
 /* A published value is text. This letter starts one that is a plain string. */
 #define PUBLISHED_STRING "s"
 
-/* 0 seconds means no limit. */
+/* Writes a REQUEST_FENCE's body up to the host's data. A timeout of 0 means none. */
 static inline void request_begin_fence(struct buffer *out, enum fence_purpose purpose, int seconds,
                                        const int *ranks, size_t count)
 {

@@ -25,4 +25,5 @@ libpmi_la_SOURCES += \
 	pmi/pmix/absent.c
 endif
 liblauncher_la_SOURCES += \
-	pmi/pmix/server.h
+	pmi/pmix/server.h \
+	pmi/pmix/upcall.h

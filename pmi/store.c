@@ -8,10 +8,27 @@
 #include "common/alloc.h"
 #include "common/message.h"
 
+struct store {
+    void *tree;            /* of entries, for tsearch */
+    struct buffer journal; /* a key and a value for each put */
+};
+
 /* An entry is one allocation, "KEY\0VALUE\0", so it compares as its key. */
 static int compare_keys(const void *a, const void *b)
 {
     return strcmp(a, b);
+}
+
+struct store *store_create(void)
+{
+    return alloc_zeroed(1, sizeof(struct store));
+}
+
+void store_destroy(struct store *store)
+{
+    tdestroy(store->tree, free);
+    buffer_free(&store->journal);
+    free(store);
 }
 
 void store_preset(struct store *store, const char *key, const char *value)
@@ -39,21 +56,20 @@ const char *store_get(const struct store *store, const char *key)
     return place ? *place + strlen(key) + 1 : NULL;
 }
 
+void store_take_journal(struct store *store, struct buffer *out)
+{
+    buffer_append(out, buffer_bytes(&store->journal), buffer_length(&store->journal));
+    buffer_clear(&store->journal);
+}
+
 int store_merge(struct store *store, struct wire_reader journals)
 {
     while (journals.left) {
         const char *key = wire_get_text(&journals);
         const char *value = wire_get_text(&journals);
-        if (journals.failed || strchr(value, '\n')) /* which would end a get's answer early */
+        if (journals.failed || strchr(value, '\n')) /* it would end a get's answer early */
             return -EPROTO;
         store_preset(store, key, value);
     }
     return 0;
-}
-
-void store_free(struct store *store)
-{
-    tdestroy(store->tree, free);
-    store->tree = NULL;
-    buffer_free(&store->journal);
 }

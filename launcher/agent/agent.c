@@ -5,166 +5,207 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/message.h"
 #include "common/procfs.h"
 #include "common/settings.h"
-#include "common/wait_table.h"
 #include "config.h"
 #include "launcher/agent/gpu_list.h"
-#include "launcher/agent/pmi/pmi_service.h"
-#include "launcher/agent/rank_input.h"
-#include "launcher/agent/rank_output.h"
+#include "launcher/agent/local_job.h"
 #include "launcher/agent/rank_states.h"
-#include "launcher/agent/ranks.h"
 #include "launcher/control/environment.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/host_info.h"
-#include "launcher/os/reaper.h"
+#include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
-/* The timeout until the head has named its own. */
+/* How long the head may be silent, until its first heartbeat gives the job's own timeout. */
 enum { FIRST_TIMEOUT_SECONDS = 60 };
 
-/* How one agent tells another that the head is alive. By default it does nothing. */
-enum { VOUCHING_SIGNAL = SIGURG };
+/* A second agent on this host sends this signal to say that the head is alive; see on_check_agent.
+ * A process that gets it by mistake ignores it by default. */
+enum { HEAD_ALIVE_SIGNAL = SIGURG };
 
-static const int passed_on[] = { SIGTERM, SIGINT, SIGHUP };
+static const int forwarded_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
-static struct {
+struct agent {
     struct channel head;
-    bool is_fork, launched;
     struct heartbeat heartbeat;
-    struct launch_message launch;
-    int wait_table;
-    ev_signal signals[COUNT_OF(passed_on)], vouching;
-} agent;
+    bool is_fork;
+    struct gpu_list *gpu_list; /* NULL until the head asks for it */
+    struct local_job *job;     /* NULL until the launch */
+    ev_signal signals[COUNT_OF(forwarded_signals)], head_alive;
+};
+
+/* It is static because a signal handler has no context. Its `data` is the agent. */
+static ev_async child_exited;
+
+static void reap_children(struct ev_loop *loop, ev_async *watcher, int events)
+{
+    struct agent *agent = watcher->data;
+    int status;
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        ranks_handle_exit(agent->job->ranks, pid, status, &usage);
+}
+
+static void on_sigchld(int number)
+{
+    int error = errno;
+    ev_async_send(EV_DEFAULT_UC, &child_exited);
+    errno = error;
+}
+
+/* Replaces libev's reaping, which would discard each rank's use of resources. An ev_child no longer
+ * works after this. */
+static void watch_children(struct agent *agent)
+{
+    ev_async_init(&child_exited, reap_children);
+    child_exited.data = agent;
+    /* The lowest priority lets an abort reach the head before the exits that it causes. */
+    ev_set_priority(&child_exited, EV_MINPRI);
+    ev_async_start(EV_DEFAULT, &child_exited);
+    struct sigaction action = { .sa_handler = on_sigchld, .sa_flags = SA_RESTART | SA_NOCLDSTOP };
+    if (sigaction(SIGCHLD, &action, NULL) < 0)
+        message_fatal("cannot start: %s", strerror(errno));
+}
 
 /* A remote agent has inherited neither Muster's settings nor libpmix's. */
-static void adopt_settings(void)
+static void adopt_settings(const struct launch_message *launch)
 {
-    int rc = environment_adopt_settings(&agent.launch);
+    int rc = environment_adopt_settings(launch);
     const char *name = setting_text(SETTING_AGENT_NAME);
     if (rc < 0 || (*name && prctl(PR_SET_NAME, name) < 0))
         message_fatal("cannot take the job's settings: %s", strerror(rc < 0 ? -rc : errno));
 }
 
-static void on_launch(struct wire_reader *body)
+static void on_launch(struct agent *agent, struct wire_reader *body)
 {
-    agent.launched = true;
-    launch_message_decode(body, &agent.launch);
-    if (body->failed)
+    struct launch_message launch;
+    launch_message_decode(body, &launch);
+    if (body->failed) {
+        launch_message_free(&launch);
         return;
-    adopt_settings();
-    pmi_service_open(&agent.head, &agent.launch);
-    rank_input_open(&agent.head);
-    rank_output_open(&agent.head, agent.launch.rank_count);
-    agent.wait_table = wait_table_create(agent.launch.rank_count); /* ranks can do without */
-    ranks_start(&agent.heartbeat, &agent.launch, agent.is_fork, agent.wait_table);
+    }
+    adopt_settings(&launch);
+    watch_children(agent);
+    agent->job = local_job_create(&agent->heartbeat, launch, agent->is_fork);
 }
 
-static void on_ask_host_info(struct wire_reader *body)
+static void on_ask_host_info(struct agent *agent, struct wire_reader *body)
 {
     struct host_info host_info;
     struct cause cause;
     if (host_info_gather(&host_info, wire_get_u32(body), &cause) < 0) {
-        notify_cannot_start(&agent.head, STATUS_CANNOT_RUN, "place ranks", cause.text);
+        notify_cannot_start(&agent->head, STATUS_CANNOT_RUN, "place ranks", cause.text);
     } else {
-        host_info_encode(&host_info, channel_begin(&agent.head, CONTROL_HOST_INFO));
-        channel_end(&agent.head);
+        host_info_encode(&host_info, channel_begin(&agent->head, CONTROL_HOST_INFO));
+        channel_end(&agent->head);
     }
     host_info_free(&host_info);
 }
 
-static void on_hold(struct wire_reader *body)
+static void on_hold(struct local_job *job, struct wire_reader *body)
 {
-    int local_rank = wire_get_below(body, agent.launch.rank_count);
+    int local_rank = wire_get_below(body, job->launch.rank_count);
     enum stream stream = (enum stream)wire_get_below(body, STREAM_COUNT);
-    rank_output_hold(local_rank, stream, wire_get_u32(body));
+    rank_output_hold(job->output, local_rank, stream, wire_get_u32(body));
 }
 
-static void on_heartbeat(struct wire_reader *body)
+static void on_heartbeat(struct agent *agent, struct wire_reader *body)
 {
     int timeout = wire_get_below(body, INT_MAX);
-    if (timeout != agent.heartbeat.timeout)
-        heartbeat_set(&agent.heartbeat, timeout);
+    if (timeout != agent->heartbeat.timeout)
+        heartbeat_set(&agent->heartbeat, timeout);
 }
 
-/* A fork of the head learns of its death for certain, so it may be silent for any time. */
+/* A fork of the head sees its channel close if the head dies, so it needs no timeout. */
 static void on_tick(struct heartbeat *heartbeat)
 {
-    if (heartbeat->silent_ticks < HEARTBEAT_TICKS || agent.is_fork)
+    const struct agent *agent = CONTAINER_OF(heartbeat, struct agent, heartbeat);
+    if (heartbeat->silent_ticks < HEARTBEAT_TICKS || agent->is_fork)
         return;
     message("it heard nothing from mpirun for %d s, and ended its ranks", heartbeat->timeout);
     ev_break(EV_DEFAULT, EVBREAK_ALL);
 }
 
-static void on_vouch(struct wire_reader *body)
+/* When a channel falls silent, the head starts a second agent on that host, over a new connection.
+ * This runs in the second agent. If the first is still running, it tells each of the two that the
+ * other is alive. */
+static void on_check_agent(struct agent *agent, struct wire_reader *body)
 {
     pid_t pid = wire_get_below(body, INT_MAX);
-    /* Its name tells nothing, since agent_name may have changed it. */
+    /* The process is recognised by its argument, since the setting agent_name can change its name.
+     */
     if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
-        kill(pid, VOUCHING_SIGNAL) == 0)
-        channel_send(&agent.head, CONTROL_AGENT_ALIVE, NULL, 0);
+        kill(pid, HEAD_ALIVE_SIGNAL) == 0)
+        channel_send(&agent->head, CONTROL_AGENT_ALIVE, NULL, 0);
 }
 
-static void on_vouched_for(struct ev_loop *loop, ev_signal *watcher, int events)
+static void on_head_alive(struct ev_loop *loop, ev_signal *watcher, int events)
 {
-    agent.head.has_heard = true;
+    CONTAINER_OF(watcher, struct agent, head_alive)->head.has_heard = true;
 }
 
-static void on_frame(struct channel *channel, enum control_type type, struct wire_reader *body)
+static void on_frame_before_launch(struct agent *agent, enum control_type type,
+                                   struct wire_reader *body)
 {
-    bool precedes_launch = type == CONTROL_LAUNCH || type == CONTROL_ASK_HOST_INFO ||
-                           type == CONTROL_LIST_GPUS || type == CONTROL_CHECK_AGENT;
-    if (type != CONTROL_HEARTBEAT && agent.launched == precedes_launch) {
+    if (type == CONTROL_LAUNCH)
+        on_launch(agent, body);
+    else if (type == CONTROL_ASK_HOST_INFO)
+        on_ask_host_info(agent, body);
+    else if (type == CONTROL_LIST_GPUS && !agent->gpu_list)
+        agent->gpu_list = gpu_list_create(&agent->head, body, agent->is_fork);
+    else if (type == CONTROL_CHECK_AGENT)
+        on_check_agent(agent, body);
+    else
         body->failed = true;
-        return;
-    }
+}
+
+static void on_frame_for_job(struct channel *head, struct local_job *job, enum control_type type,
+                             struct wire_reader *body)
+{
     switch (type) {
-    case CONTROL_HEARTBEAT:
-        on_heartbeat(body);
-        break;
-    case CONTROL_CHECK_AGENT:
-        on_vouch(body);
-        break;
     case CONTROL_ASK_STATES:
-        rank_states_report(channel, agent.launch.rank_count, agent.wait_table);
-        break;
-    case CONTROL_ASK_HOST_INFO:
-        on_ask_host_info(body);
-        break;
-    case CONTROL_LIST_GPUS:
-        gpu_list_begin(channel, body, agent.is_fork);
-        break;
-    case CONTROL_OUTPUT_HOLD:
-        on_hold(body);
-        break;
-    case CONTROL_LAUNCH:
-        on_launch(body);
+        rank_states_report(head, job);
         break;
     case CONTROL_INPUT:
-        rank_input_give(body->next, body->left);
+        rank_input_give(job->input, body->next, body->left);
+        break;
+    case CONTROL_OUTPUT_HOLD:
+        on_hold(job, body);
         break;
     case CONTROL_OUTPUT_TAKEN:
-        rank_output_taken((size_t)wire_get_below(body, INT_MAX));
+        rank_output_acknowledge(job->output, (size_t)wire_get_below(body, INT_MAX));
         break;
     case CONTROL_SIGNAL: {
         int signal = wire_get_below(body, NSIG);
         bool ending = wire_get_u32(body);
         if (!body->failed)
-            ranks_signal(signal, ending);
+            ranks_signal(job->ranks, signal, ending);
         break;
     }
     case CONTROL_PIECE:
     case CONTROL_CALL:
     case CONTROL_ANSWER:
-        pmi_service_receive(type, body);
+        pmi_service_receive(job->pmi, type, body);
         break;
     default:
         body->failed = true;
     }
+}
+
+static void on_frame(struct channel *head, enum control_type type, struct wire_reader *body)
+{
+    struct agent *agent = CONTAINER_OF(head, struct agent, head);
+    if (type == CONTROL_HEARTBEAT)
+        on_heartbeat(agent, body);
+    else if (agent->job)
+        on_frame_for_job(head, agent->job, type, body);
+    else
+        on_frame_before_launch(agent, type, body);
 }
 
 static void on_head_lost(struct channel *channel, const char *why)
@@ -174,45 +215,60 @@ static void on_head_lost(struct channel *channel, const char *why)
     ev_break(EV_DEFAULT, EVBREAK_ALL);
 }
 
+/* The ranks get the signal. If it ends them, the head ends the job as for any other failure. */
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
-    if (agent.launched)
-        ranks_signal(watcher->signum, false); /* the head decides what their ending means */
+    struct agent *agent = watcher->data;
+    if (agent->job)
+        ranks_signal(agent->job->ranks, watcher->signum, false);
     else
         ev_break(loop, EVBREAK_ALL);
 }
 
-int agent_run(int in, int out, bool is_fork)
+static void watch_signals(struct agent *agent)
 {
-    message_set_origin(AGENT_NAME);
-    agent.is_fork = is_fork;
-    agent.head = (struct channel){ .on_frame = on_frame, .on_lost = on_head_lost };
-    /* As subreaper it inherits the ranks' orphans, and so can end them. */
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
-        !ev_default_loop(EVFLAG_NOENV) || channel_open(&agent.head, in, out) < 0)
-        message_fatal("cannot start: %s", strerror(errno));
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
-        ev_signal_init(&agent.signals[i], on_signal, passed_on[i]);
-        ev_signal_start(EV_DEFAULT, &agent.signals[i]);
+    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++) {
+        ev_signal_init(&agent->signals[i], on_signal, forwarded_signals[i]);
+        agent->signals[i].data = agent;
+        ev_signal_start(EV_DEFAULT, &agent->signals[i]);
     }
-    ev_signal_init(&agent.vouching, on_vouched_for, VOUCHING_SIGNAL);
-    ev_signal_start(EV_DEFAULT, &agent.vouching);
-    struct buffer *hello = channel_begin(&agent.head, CONTROL_HELLO);
+    ev_signal_init(&agent->head_alive, on_head_alive, HEAD_ALIVE_SIGNAL);
+    ev_signal_start(EV_DEFAULT, &agent->head_alive);
+}
+
+static void send_hello(struct channel *head)
+{
+    struct buffer *hello = channel_begin(head, CONTROL_HELLO);
     wire_put_u32(hello, CONTROL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
     wire_put_u32(hello, (uint32_t)getpid());
-    channel_end(&agent.head);
-    agent.heartbeat = (struct heartbeat){ .channel = &agent.head, .on_tick = on_tick };
+    channel_end(head);
+}
+
+int agent_run(int in, int out, bool is_fork)
+{
+    /* A process has one agent. Its signal watchers stay active until the process exits, so that a
+     * late signal cannot interrupt the cleaning up. */
+    static struct agent agent;
+    agent = (struct agent){
+        .head = { .on_frame = on_frame, .on_lost = on_head_lost },
+        .heartbeat = { .channel = &agent.head, .on_tick = on_tick },
+        .is_fork = is_fork,
+    };
+    message_set_origin(AGENT_NAME);
+    /* As a subreaper the agent inherits the ranks' orphans, and so can end them. */
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
+        !ev_default_loop(EVFLAG_NOENV) || channel_open(&agent.head, in, out) < 0)
+        message_fatal("cannot start: %s", strerror(errno));
+    watch_signals(&agent);
+    send_hello(&agent.head);
     if (!is_fork)
         heartbeat_set(&agent.heartbeat, FIRST_TIMEOUT_SECONDS);
 
     ev_run(EV_DEFAULT, 0);
-    ranks_close();
-    rank_input_close();
-    rank_output_close();
-    pmi_service_close();
-    reaper_remove_files();
-    launch_message_free(&agent.launch);
+    local_job_destroy(agent.job);
+    gpu_list_destroy(agent.gpu_list);
+    process_kill_descendants(PROCESS_SPARE_NONE); /* a child that was listing GPUs may be stuck */
     channel_free(&agent.head);
     return 0;
 }

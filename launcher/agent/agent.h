@@ -1,8 +1,14 @@
 /* agent.h - the process that starts and watches one host's ranks, at the head's command.
- * However the channel ends, the agent leaves no process behind. */
+ *
+ * It greets the head, and answers what the head needs to know to place the ranks. On CONTROL_LAUNCH
+ * it makes a local_job, and from then on it passes each frame to the part of that which it
+ * concerns. It runs until the channel closes or goes silent, and then leaves no process behind.
+ *
+ * What belongs to the whole process is here: the event loop, the signals, and reaping children. */
 #pragma once
 
 #include <stdbool.h>
 
-/* `is_fork` says that this is a fork of the head. Returns the exit status. */
+/* `in` and `out` lead to the head. `is_fork` says that this process is a fork of the head, and so
+ * is on its host and has its environment. Returns the exit status. */
 int agent_run(int in, int out, bool is_fork);

@@ -4,41 +4,27 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "common/buffer.h"
+#include "common/connect_race.h"
 #include "common/netaddr.h"
 #include "common/text.h"
-#include "common/token.h"
 #include "launcher/control/channel.h"
 
 enum {
-    MOST_ADDRESSES = 16,
     STDIN_HEAD_START_MS = 500,
     NEXT_ADDRESS_MS = 200,
-    MOST_KNOCKS = 8, /* in a flood of strangers, the head may hang up before it hears one */
+    MAX_STARTS = 8, /* for one address: in a flood of strangers, the head may evict the agent */
     GIVE_UP_SECONDS = 30
 };
 
-struct head_connection {
-    const char *address;
-    struct token heard;
-    size_t length;
-    int knocks;
-    const char *failure;
-};
+enum route { ROUTE_NONE, ROUTE_STDIO, ROUTE_SOCKET };
 
-struct head_search {
-    struct token knock, answer;
-    int port;
-    int count, started;
-    struct head_connection attempts[MOST_ADDRESSES];
-    struct pollfd polled[MOST_ADDRESSES + 1]; /* the last is stdin; -1 where there is no hope */
-};
-
+/* Moves the channel to other descriptors, so that nothing can print into it by mistake. */
 static int take_stdio(int *in, int *out, struct cause *cause)
 {
-    /* The channel moves out of the way, so that nothing stray can be written into it. */
     if ((*in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 ||
         (*out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 ||
         dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
@@ -46,109 +32,94 @@ static int take_stdio(int *in, int *out, struct cause *cause)
     return 0;
 }
 
-static bool parse(char **words, struct head_search *search)
+static bool parse(char **words, struct token *hello, struct connect_race *race)
 {
-    if (!words[1] || !words[2] ||
-        text_from_hex(words[0], &search->knock, sizeof search->knock) != sizeof search->knock ||
-        text_from_hex(words[1], &search->answer, sizeof search->answer) != sizeof search->answer)
+    int port;
+    if (!words[1] || !words[2] || text_from_hex(words[0], hello, sizeof *hello) != sizeof *hello ||
+        text_from_hex(words[1], &race->reply, sizeof race->reply) != sizeof race->reply ||
+        !text_to_int(words[2], 1, UINT16_MAX, &port))
         return false;
-    for (words += 2; search->count < MOST_ADDRESSES && words[search->count + 1]; search->count++)
-        search->attempts[search->count].address = words[search->count + 1];
-    for (int i = 0; i < MOST_ADDRESSES; i++)
-        search->polled[i].fd = -1;
-    search->polled[MOST_ADDRESSES] = (struct pollfd){ STDIN_FILENO, POLLIN, 0 };
-    return text_to_int(words[0], 1, UINT16_MAX, &search->port);
+    race->port = (uint16_t)port;
+    for (words += 3; *words && race->count < CONNECT_RACE_MAX_ADDRESSES; words++) {
+        struct in6_addr address;
+        if (!netaddr_parse(*words, &address))
+            return false;
+        connect_race_add(race, &address);
+    }
+    return true;
 }
 
-static void start_attempt(struct head_search *search, int i)
+/* Returns true once the head has answered. */
+static bool advance(struct connect_race *race)
 {
-    search->attempts[i].length = 0;
-    search->attempts[i].knocks++;
-    struct in6_addr address;
-    int fd = netaddr_parse(search->attempts[i].address, &address)
-                 ? netaddr_connect(&address, (uint16_t)search->port)
-                 : -EINVAL;
-    search->attempts[i].failure = strerror(fd < 0 ? -fd : ETIMEDOUT);
-    search->polled[i] = (struct pollfd){ fd < 0 ? -1 : fd, POLLOUT, 0 };
-}
-
-/* Returns true once the head has answered on this attempt. */
-static bool advance(struct head_search *search, int i)
-{
-    struct head_connection *attempt = &search->attempts[i];
-    struct pollfd *polled = &search->polled[i];
-    bool knocking = polled->events == POLLOUT;
-    ssize_t count = knocking ? send(polled->fd, &search->knock, sizeof search->knock, MSG_NOSIGNAL)
-                             : recv(polled->fd, attempt->heard.bytes + attempt->length,
-                                    sizeof attempt->heard - attempt->length, 0);
-    polled->events = POLLIN;
-    if (count > 0 && (knocking || (attempt->length += (size_t)count) < sizeof attempt->heard))
-        return false;
-    if (count > 0 && token_equal(&attempt->heard, &search->answer) &&
-        setsockopt(polled->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0)
-        return true;
-    bool hung_up = count == 0 || (count < 0 && (errno == ECONNRESET || errno == EPIPE));
-    attempt->failure = count < 0 ? strerror(errno) : "not accepted";
-    close(polled->fd);
-    polled->fd = -1;
-    if (hung_up && attempt->knocks < MOST_KNOCKS)
-        start_attempt(search, i);
-    return false;
-}
-
-static bool has_hope(const struct head_search *search)
-{
-    for (size_t i = 0; i < COUNT_OF(search->polled); i++)
-        if (search->polled[i].fd >= 0)
+    for (struct connect_attempt *ended; (ended = connect_race_advance(race));) {
+        if (ended->state == CONNECT_WON)
             return true;
+        bool hung_up =
+            ended->error == CONNECT_NO_REPLY || ended->error == ECONNRESET || ended->error == EPIPE;
+        if (hung_up && ended->starts < MAX_STARTS)
+            connect_race_start(race, ended);
+    }
     return false;
 }
 
-/* Returns the index in `polled` of what leads to the head, or -1. */
-static int find_head(struct head_search *search)
+static enum route find_head(struct connect_race *race)
 {
-    struct pollfd *input = &search->polled[MOST_ADDRESSES];
-    int64_t deadline = now_ns() + GIVE_UP_SECONDS * INT64_C(1000000000);
-    while (now_ns() < deadline && (has_hope(search) || search->started < search->count)) {
-        int wait = search->started ? NEXT_ADDRESS_MS : STDIN_HEAD_START_MS;
-        int ready = has_hope(search) ? poll(search->polled, COUNT_OF(search->polled), wait) : 0;
+    struct pollfd polled[] = { { race->epoll, POLLIN, 0 }, { STDIN_FILENO, POLLIN, 0 } };
+    struct pollfd *sockets = &polled[0], *input = &polled[1];
+    for (int64_t deadline = now_ns() + GIVE_UP_SECONDS * NS_PER_SECOND; now_ns() < deadline;) {
+        bool is_waiting = input->fd >= 0 || connect_race_count(race, CONNECT_IDLE) < race->count;
+        if (!is_waiting && race->started == race->count)
+            break;
+        int wait = race->started ? NEXT_ADDRESS_MS : STDIN_HEAD_START_MS;
+        int ready = is_waiting ? poll(polled, COUNT_OF(polled), wait) : 0;
         if (ready < 0 && errno != EINTR)
-            return -1;
-        if (ready == 0 && search->started < search->count)
-            start_attempt(search, search->started++);
-        for (int i = 0; ready > 0 && i < search->started; i++)
-            if (search->polled[i].revents && advance(search, i))
-                return i;
+            break;
+        if (ready == 0)
+            connect_race_start_next(race);
+        if (ready > 0 && sockets->revents && advance(race))
+            return ROUTE_SOCKET;
         if (ready <= 0 || !input->revents)
             continue;
         char byte;
         if (read(STDIN_FILENO, &byte, 1) == 1 && byte == CHANNEL_PROBE)
-            return MOST_ADDRESSES;
-        input->fd = -1;
+            return ROUTE_STDIO;
+        input->fd = -1; /* stdin does not lead to the head */
     }
-    return -1;
+    return ROUTE_NONE;
+}
+
+static int describe_failures(const struct connect_race *race, char **addresses, struct cause *cause)
+{
+    struct buffer failures = { 0 };
+    for (int i = 0; i < race->started; i++) {
+        int error = race->attempts[i].state == CONNECT_IDLE ? race->attempts[i].error : ETIMEDOUT;
+        buffer_printf(&failures, "%s %s (%s)", i ? "," : "", addresses[i],
+                      error < 0 ? "not accepted" : strerror(error));
+    }
+    cause_set(cause, 0, "there is no stdin, and mpirun's port %d cannot be reached at%s",
+              race->port, buffer_bytes(&failures));
+    buffer_free(&failures);
+    return -EHOSTUNREACH;
 }
 
 int connect_to_head(char **words, int *in, int *out, struct cause *cause)
 {
-    struct head_search search = { 0 };
     if (!*words)
         return take_stdio(in, out, cause);
-    if (!parse(words, &search))
+    struct token hello;
+    struct connect_race race = { .hello = &hello, .hello_length = sizeof hello };
+    if (!parse(words, &hello, &race))
         return cause_set(cause, -EINVAL, "the command line is damaged");
-    int found = find_head(&search);
-    struct buffer failures = { 0 };
-    for (int i = 0; i < search.started; i++) {
-        buffer_printf(&failures, "%s %s (%s)", i ? "," : "", search.attempts[i].address,
-                      search.attempts[i].failure);
-        if (i != found && search.polled[i].fd >= 0)
-            close(search.polled[i].fd);
-    }
-    cause_set(cause, 0, "there is no stdin, and mpirun's port %d cannot be reached at%s",
-              search.port, buffer_bytes(&failures));
-    buffer_free(&failures);
-    if (found == MOST_ADDRESSES)
+    if ((race.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return cause_from_errno(cause, "cannot connect back");
+    enum route route = find_head(&race);
+    int rc = route == ROUTE_NONE ? describe_failures(&race, words + 3, cause) : 0;
+    *in = *out = connect_race_finish(&race);
+    close(race.epoll);
+    if (route == ROUTE_STDIO)
         return take_stdio(in, out, cause);
-    *in = *out = found < 0 ? -1 : search.polled[found].fd;
-    return found < 0 ? -EHOSTUNREACH : 0;
+    if (rc == 0) /* without this option the channel is only slower */
+        (void)setsockopt(*in, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    return rc;
 }

@@ -23,8 +23,9 @@ static int fail(const struct exec_request *request, int status, const char *form
     return request->failure->status = status;
 }
 
-/* In a large job the descriptor's number would be beyond the rank's limit, and beyond select.
- * This takes the lowest that the rank would not inherit anyway. Returns it, or -1. */
+/* Moves a descriptor to the lowest number that the rank would not inherit anyway, and lets it
+ * survive the exec. In a large job its own number would be beyond the rank's limit on open files,
+ * and beyond what select() takes. Returns the new number, or -1. */
 static int keep_low(int fd)
 {
     int low = STDERR_FILENO + 1;
@@ -43,6 +44,7 @@ static int change_directory(const char *directory)
     return rc;
 }
 
+/* Records why the exec failed. `found` says that the program's file exists. */
 static int explain(const struct exec_request *request, const char *name, int error, bool found)
 {
     char here[256];

@@ -1,9 +1,11 @@
-/* exec.h - turns a new child of the agent into a rank. */
+/* exec.h - turns a new child of the agent into a rank: it sets the directory, the CPUs and the
+ * environment, and executes the program. */
 #pragma once
 
 #include "launcher/control/launch_message.h"
 
-/* Why that failed. It lies in memory that the child shares with the agent. */
+/* Why a child could not become a rank. It lies in memory that the child shares with the agent,
+ * which reads it when the child exits. So the agent need not wait for each exec. */
 struct exec_failure {
     int status; /* for mpirun to exit with; 0 if nothing failed */
     char why[508];
@@ -12,11 +14,14 @@ struct exec_failure {
 struct exec_request {
     const struct launch_message *launch;
     int local_rank;
-    int pmi_fd, pmix_port, wait_table_fd;
-    bool is_fork; /* the agent is a fork of the head */
-    int host_cpus;
+    int pmi_fd;        /* the rank's end of its PMI-1 socket */
+    int pmix_port;     /* 0 if there is none */
+    int wait_table_fd; /* negative if there is none */
+    bool is_fork;      /* the agent is a fork of the head */
+    int host_cpus;     /* how many CPUs the ranks of this host can use */
     struct exec_failure *failure;
 };
 
-/* For process_start. It returns only on failure, with an exit status. */
+/* The `run` function for process_start, given an exec_request. It returns only on failure, with an
+ * exit status. */
 int exec_rank(void *context);

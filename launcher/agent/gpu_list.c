@@ -15,15 +15,17 @@
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
-enum { ERROR_NO_DEVICE = 100, MOST_ANSWER_BYTES = 1 << 20 };
+enum { ERROR_NO_DEVICE = 100, MAX_ANSWER_BYTES = 1 << 20 };
 
-static struct {
+struct gpu_list {
     struct channel *head;
-    int fd, seconds;
+    struct launch_message launch; /* it gives the child its environment */
     bool is_fork;
+    int fd;      /* a memfd for the child's answer; or -1 */
+    int seconds; /* the child's time limit */
     ev_child child;
     ev_timer limit;
-} query;
+};
 
 static int count_devices(struct cause *cause)
 {
@@ -55,7 +57,8 @@ void gpu_list_answer(void)
     const char *visible = getenv(VISIBLE_GPUS_VARIABLE);
     strings_add_words(&listed, visible ? visible : "", ", ");
     int count = count_devices(&cause), instances = 0;
-    /* The driver may show a process just one of the MIG instances that it lists. */
+    /* The driver may show a process only one of the MIG instances that the variable lists. Each can
+     * still go to a rank of its own, so then the variable is believed. */
     while ((size_t)instances < listed.count && text_starts_with(listed.items[instances], "MIG-"))
         instances++;
     bool hides_some = count > 0 && count < instances;
@@ -72,76 +75,85 @@ void gpu_list_answer(void)
 }
 
 /* Without an exec, dlopen would search the agent's LD_LIBRARY_PATH and not the ranks'. */
-static int exec_child(void *launch)
+static int exec_child(void *context)
 {
-    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query.is_fork, .wait_table_fd = -1 };
-    if (environment_apply(launch, &facts) == 0)
+    const struct gpu_list *query = context;
+    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query->is_fork, .wait_table_fd = -1 };
+    if (environment_apply(&query->launch, &facts) == 0)
         process_exec(process_own_path(), (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
     return STATUS_CANNOT_RUN;
 }
 
-/* Consumes the text. */
-static void report_problem(char *text)
+/* Frees the text. */
+static void report_problem(const struct gpu_list *query, char *text)
 {
-    wire_put_text(channel_begin(query.head, CONTROL_GPUS), text);
-    channel_end(query.head);
+    wire_put_text(channel_begin(query->head, CONTROL_GPUS), text);
+    channel_end(query->head);
     free(text);
 }
 
 static void on_limit(struct ev_loop *loop, ev_timer *limit, int events)
 {
-    ev_child_stop(loop, &query.child); /* it is killed when the head hangs up */
-    report_problem(
-        alloc_format("CUDA's driver did not answer in %d s (--launch-timeout)", query.seconds));
+    struct gpu_list *query = CONTAINER_OF(limit, struct gpu_list, limit);
+    ev_child_stop(loop, &query->child); /* the agent kills the child as it exits */
+    report_problem(query, alloc_format("CUDA's driver did not answer in %d s (--launch-timeout)",
+                                       query->seconds));
 }
 
 static void on_child_exit(struct ev_loop *loop, ev_child *child, int events)
 {
+    struct gpu_list *query = CONTAINER_OF(child, struct gpu_list, child);
     ev_child_stop(loop, child);
-    ev_timer_stop(loop, &query.limit);
+    ev_timer_stop(loop, &query->limit);
     struct buffer answer = { 0 };
     if (WIFSIGNALED(child->rstatus))
-        report_problem(alloc_format("the process that asks CUDA's driver was killed by %s",
-                                    process_signal_name(WTERMSIG(child->rstatus))));
-    else if (child->rstatus || lseek(query.fd, 0, SEEK_SET) < 0 ||
-             buffer_read(&answer, query.fd, MOST_ANSWER_BYTES) <= 0)
+        report_problem(query, alloc_format("the process that asks CUDA's driver was killed by %s",
+                                           process_signal_name(WTERMSIG(child->rstatus))));
+    else if (child->rstatus || lseek(query->fd, 0, SEEK_SET) < 0 ||
+             buffer_read(&answer, query->fd, MAX_ANSWER_BYTES) <= 0)
         report_problem(
-            alloc_format("the process that asks CUDA's driver left no answer (status %d)",
-                         WEXITSTATUS(child->rstatus)));
+            query, alloc_format("the process that asks CUDA's driver left no answer (status %d)",
+                                WEXITSTATUS(child->rstatus)));
     else
-        channel_send(query.head, CONTROL_GPUS, buffer_bytes(&answer), buffer_length(&answer));
+        channel_send(query->head, CONTROL_GPUS, buffer_bytes(&answer), buffer_length(&answer));
     buffer_free(&answer);
-    close(query.fd);
 }
 
-static int start_child(struct launch_message *launch)
+static int start_child(struct gpu_list *query)
 {
-    if ((query.fd = memfd_create("muster-gpus", MFD_CLOEXEC)) < 0)
+    if ((query->fd = memfd_create("muster-gpus", MFD_CLOEXEC)) < 0)
         return -errno;
     pid_t pid = process_start(&(struct process_request){
-        { query.fd, STDERR_FILENO, STDERR_FILENO }, false, exec_child, launch });
-    if (pid < 0) {
-        close(query.fd);
+        { query->fd, STDERR_FILENO, STDERR_FILENO }, false, exec_child, query });
+    if (pid < 0)
         return pid;
-    }
-    ev_child_init(&query.child, on_child_exit, pid, 0);
-    ev_child_start(EV_DEFAULT, &query.child);
-    ev_timer_init(&query.limit, on_limit, query.seconds, 0);
-    ev_timer_start(EV_DEFAULT, &query.limit);
+    ev_child_init(&query->child, on_child_exit, pid, 0);
+    ev_child_start(EV_DEFAULT, &query->child);
+    ev_timer_init(&query->limit, on_limit, query->seconds, 0);
+    ev_timer_start(EV_DEFAULT, &query->limit);
     return 0;
 }
 
-void gpu_list_begin(struct channel *head, struct wire_reader *body, bool is_fork)
+struct gpu_list *gpu_list_create(struct channel *head, struct wire_reader *body, bool is_fork)
 {
-    if ((body->failed = query.head != NULL))
-        return;
-    query.head = head;
-    query.is_fork = is_fork;
-    query.seconds = wire_get_below(body, INT_MAX);
-    struct launch_message launch;
-    launch_message_decode(body, &launch);
-    int rc = body->failed ? 0 : start_child(&launch);
+    struct gpu_list *query = alloc_zeroed(1, sizeof *query);
+    *query = (struct gpu_list){ .head = head, .is_fork = is_fork, .fd = -1 };
+    query->seconds = wire_get_below(body, INT_MAX);
+    launch_message_decode(body, &query->launch);
+    int rc = body->failed ? 0 : start_child(query);
     if (rc < 0)
-        report_problem(alloc_format("CUDA's driver cannot be asked: %s", strerror(-rc)));
-    launch_message_free(&launch);
+        report_problem(query, alloc_format("CUDA's driver cannot be asked: %s", strerror(-rc)));
+    return query;
+}
+
+void gpu_list_destroy(struct gpu_list *query)
+{
+    if (!query)
+        return;
+    ev_child_stop(EV_DEFAULT, &query->child);
+    ev_timer_stop(EV_DEFAULT, &query->limit);
+    if (query->fd >= 0)
+        close(query->fd);
+    launch_message_free(&query->launch);
+    free(query);
 }

@@ -1,8 +1,13 @@
-/* oom.h - whether the kernel has lately killed a process here for lack of memory. Nothing else
- * tells such a death from any other SIGKILL. */
+/* oom.h - whether the kernel has recently killed a process in this cgroup for lack of memory.
+ * A rank's exit status does not tell such a death from any other SIGKILL, so the monitor samples
+ * the cgroup's count of these kills. */
 #pragma once
 
 #include <stdbool.h>
 
-void oom_watch(void);
-bool oom_has_struck(void);
+struct oom_monitor;
+
+/* Kills from before this call do not count. */
+struct oom_monitor *oom_monitor_create(void);
+void oom_monitor_destroy(struct oom_monitor *monitor);
+bool oom_monitor_saw_kill(const struct oom_monitor *monitor);

@@ -4,16 +4,17 @@
 
 #include "common/procfs.h"
 #include "common/wait_table.h"
-#include "launcher/agent/pmi/pmi1_service.h"
-#include "launcher/agent/pmi/pmi_service.h"
-#include "launcher/agent/ranks.h"
 
+/* A rank counts as polling if a call such as MPI_Test found nothing this recently. */
 #define STILL_POLLING_NS NS_PER_SECOND
 
-static const char *state_of(int local_rank, const struct wait_table_entry *entry, bool has_entries,
+/* Returns the start of the rank's description, and fills in `wait` with the rest. `has_entries`
+ * says that some rank here uses the wait table, and so that the job runs on Muster's library. */
+static const char *state_of(const struct local_job *job, int local_rank,
+                            const struct wait_table_entry *entry, bool has_entries,
                             struct wait_text *wait)
 {
-    pid_t pid = ranks_pid(local_rank);
+    pid_t pid = ranks_pid(job->ranks, local_rank);
     if (!pid)
         return "exited";
     if (procfs_status(pid).is_stopped)
@@ -28,15 +29,16 @@ static const char *state_of(int local_rank, const struct wait_table_entry *entry
     }
     if (entry->state == WAIT_STATE_RUNNING)
         return "running, and not waiting in MPI";
-    if (pmi1_service_is_in_fence(local_rank))
+    if (pmi_service_is_in_fence(job->pmi, local_rank))
         return "waiting for all ranks to start, or to finish";
-    return has_entries || !pmi_service_is_in_use()
+    return has_entries || !pmi_service_is_in_use(job->pmi)
                ? "running, without having called MPI_Init"
                : "running or waiting; only Muster's library tells which";
 }
 
-void rank_states_report(struct channel *head, int rank_count, int wait_table)
+void rank_states_report(struct channel *head, const struct local_job *job)
 {
+    int rank_count = job->launch.rank_count, wait_table = job->wait_table;
     struct wait_table_entry entry;
     bool has_entries = false;
     for (int i = 0; i < rank_count && !has_entries; i++)
@@ -46,7 +48,7 @@ void rank_states_report(struct channel *head, int rank_count, int wait_table)
         struct wait_text wait = { .peer = WAIT_NO_PEER };
         if (!wait_table_read(wait_table, i, &entry))
             entry = (struct wait_table_entry){ .state = WAIT_STATE_UNUSED };
-        const char *state = state_of(i, &entry, has_entries, &wait);
+        const char *state = state_of(job, i, &entry, has_entries, &wait);
         char before[2 * sizeof wait.before];
         snprintf(before, sizeof before, "%s%s", state, wait.before);
         wire_put_text(frame, before);

@@ -1,7 +1,8 @@
-/* rank_states.h - says what each of this host's ranks is doing. */
+/* rank_states.h - says what each of a job's ranks on this host is doing, for the head's hang
+ * report. It reads the wait table and /proc, so it needs nothing from the ranks themselves. */
 #pragma once
 
-#include "launcher/control/channel.h"
+#include "launcher/agent/local_job.h"
 
-/* Sends CONTROL_STATES. `board` is the descriptor of common/wait_table.h, or is negative. */
-void rank_states_report(struct channel *head, int rank_count, int wait_table);
+/* Sends CONTROL_STATES. */
+void rank_states_report(struct channel *head, const struct local_job *job);

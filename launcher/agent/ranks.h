@@ -1,16 +1,43 @@
-/* ranks.h - the life of this host's rank processes. Each leads a process group of its own.
- * Once they have ended and their output is sent, whatever they left behind is killed and the head
- * is sent CONTROL_DONE. */
+/* ranks.h - starts, signals and outlives the processes of one job's ranks on this host.
+ *
+ * Each rank leads a process group of its own. Once all have exited and their output has ended,
+ * whatever they left running is killed, and the head is sent CONTROL_DONE.
+ *
+ * An orphan does not show which job it came from, so that last step kills every descendant of this
+ * process. Jobs may therefore follow one another, but jobs that overlap would have to put it off
+ * until the last of them ends. */
 #pragma once
 
+#include <sys/resource.h>
+
+#include "launcher/agent/pmi/pmi_service.h"
+#include "launcher/agent/rank_input.h"
+#include "launcher/agent/rank_output.h"
 #include "launcher/control/heartbeat.h"
 #include "launcher/control/launch_message.h"
 
-void ranks_start(struct heartbeat *head, const struct launch_message *launch, bool is_fork,
-                 int wait_table);
-/* Returns 0 unless it is running. */
-pid_t ranks_pid(int local_rank);
-/* Signals each rank's process group. `ending` says that SIGKILL will follow if need be. */
-void ranks_signal(int signal, bool ending);
+/* What the ranks are connected to. It must all outlive them. */
+struct ranks_config {
+    struct heartbeat *heartbeat; /* of the channel to the head */
+    const struct launch_message *launch;
+    struct rank_input *input;
+    struct rank_output *output;
+    struct pmi_service *pmi;
+    int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
+    bool is_fork;   /* the agent is a fork of the head */
+};
+
+struct ranks;
+
+/* Starts the ranks. If one cannot be started, it tells the head and starts no more. */
+struct ranks *ranks_create(struct ranks_config config);
 /* Kills whatever still runs. */
-void ranks_close(void);
+void ranks_destroy(struct ranks *ranks);
+
+/* Takes what wait4 said of any child of this process. If that was a rank, it tells the head. */
+void ranks_handle_exit(struct ranks *ranks, pid_t pid, int status, const struct rusage *usage);
+/* Signals each rank's process group. `ending` says that the job is being ended, and that SIGKILL
+ * will follow if need be. */
+void ranks_signal(struct ranks *ranks, int signal, bool ending);
+/* Returns 0 unless that rank is running. */
+pid_t ranks_pid(const struct ranks *ranks, int local_rank);

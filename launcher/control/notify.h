@@ -1,4 +1,5 @@
-/* notify.h - tells the head how a rank has ended, or why it did not begin. */
+/* notify.h - the frames in which an agent tells the head of a rank's end, a failure or a warning.
+ */
 #pragma once
 
 #include <stdarg.h>

@@ -18,14 +18,17 @@
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
-enum { MOST_PATTERNS = 4, STOPPED_POLL_MS = 200 };
+enum {
+    MAX_PATTERNS = 4, /* the job's folder, and the shared memory of MPICH and of two Open MPIs */
+    STOPPED_POLL_MS = 200
+};
 
 static char (*patterns)[2 * PATH_MAX]; /* in shared memory; the unused ones are empty */
 static int pattern_count;
 
 int reaper_prepare(void)
 {
-    patterns = mmap(NULL, MOST_PATTERNS * sizeof *patterns, PROT_READ | PROT_WRITE,
+    patterns = mmap(NULL, MAX_PATTERNS * sizeof *patterns, PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return patterns == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : 0;
 }
@@ -36,8 +39,9 @@ void reaper_add_files(const char *folder, const char *pattern)
     for (; *folder; folder++)
         buffer_printf(&text, "%s%c", strchr("\\*?[", *folder) ? "\\" : "", *folder);
     buffer_printf(&text, "%s", pattern);
-    if (pattern_count < MOST_PATTERNS && buffer_length(&text) < sizeof *patterns) {
-        /* The first byte goes last: half a path, left by a kill, could name something else. */
+    if (pattern_count < MAX_PATTERNS && buffer_length(&text) < sizeof *patterns) {
+        /* The first byte is written last. If the agent were killed halfway through, the start of
+         * the path could name something else. */
         char *slot = patterns[pattern_count++];
         memcpy(slot + 1, buffer_bytes(&text) + 1, buffer_length(&text));
         __atomic_store_n(slot, *buffer_bytes(&text), __ATOMIC_RELEASE);
@@ -64,16 +68,19 @@ void reaper_remove_files(void)
                 message("cannot remove %s: %s", *path, strerror(errno));
         globfree(&found);
     }
+    while (pattern_count)
+        *patterns[--pattern_count] = '\0';
 }
 
 void reaper_clean_up(void)
 {
     process_kill_descendants(getsid(0));
-    pattern_count = MOST_PATTERNS;
+    pattern_count = MAX_PATTERNS; /* only the agent knew how many it had added */
     reaper_remove_files();
 }
 
-/* An agent that is stopped would never notice that the head has given it up. */
+/* Returns the agent's wait status. A stopped agent would never notice that the head has closed the
+ * channel, so the reaper watches for that and kills it. */
 static int await_agent(pid_t agent, int channel)
 {
     for (bool is_stopped = false;;) {
@@ -96,9 +103,9 @@ int reaper_fork_agent(int channel)
     pid_t agent = rc < 0 ? -1 : fork();
     if (agent < 0)
         return rc < 0 ? rc : -errno;
-    if (agent == 0) /* apart, so that killing one's group spares the other */
+    if (agent == 0) /* in a session of its own, so that killing one's group spares the other */
         return setsid() < 0 ? -errno : 0;
-    static const int ignored[] = { SIGTERM, SIGINT, SIGHUP }; /* which the agent passes on */
+    static const int ignored[] = { SIGTERM, SIGINT, SIGHUP }; /* the agent forwards these */
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         (void)signal(ignored[i], SIG_IGN);
     (void)prctl(PR_SET_NAME, "muster-keeper");

@@ -1,17 +1,24 @@
-/* reaper.h - sees to it that a killed agent leaves nothing behind. The agent's parent is its
- * keeper: it adopts the ranks' orphans, and shares a list of the job's files. The head keeps the
- * local agent, which saves short jobs a fork. */
+/* reaper.h - makes sure that an agent which is killed leaves no process or file behind.
+ *
+ * The agent's parent is its reaper. As a subreaper it adopts the ranks if the agent dies, and the
+ * two share a list of the job's files in memory. A remote agent forks to get such a parent. The
+ * head is the reaper of the local agent, which saves a short job one fork.
+ *
+ * A process has one parent, so the list is static. */
 #pragma once
 
-#include <stdbool.h>
-
-/* Call it before forking the agent. Returns 0 or -errno. */
+/* Makes this process the reaper of an agent that it will fork. Returns 0 or -errno. */
 int reaper_prepare(void);
-/* Returns only in the agent, or with -errno. `channel` is the descriptor that the agent reads. */
+/* Forks, and returns 0 in the child, which is to be the agent; or returns -errno. The parent waits,
+ * cleans up, and exits with the agent's status. `channel` is the descriptor that the agent reads.
+ */
 int reaper_fork_agent(int channel);
-/* Kills the adopted processes, but for those of the keeper's own session, and removes the files. */
+/* In the reaper: kills the adopted processes, except those of its own session, and removes the
+ * files. */
 void reaper_clean_up(void);
 
-/* For the agent. `pattern` is as for glob, and may match folders; `folder` is taken as it is. */
+/* In the agent: lists files to be removed. `pattern` is as for glob, and may match folders. It is
+ * appended to `folder`, which is taken literally. The list has room for one job's patterns. */
 void reaper_add_files(const char *folder, const char *pattern);
+/* Removes the listed files, and empties the list. */
 void reaper_remove_files(void);

@@ -1,4 +1,5 @@
-/* absent.c - takes the place of this folder in a build without libpmix's headers. */
+/* absent.c - replaces the rest of this folder in a build without libpmix's headers. A job that
+ * needs PMIx then fails with the reason, and every other job runs. */
 #include <errno.h>
 
 #include "pmi/pmix/server.h"
@@ -14,7 +15,8 @@ static int refuse(struct pmi_job *job, struct cause *cause)
 const struct pmi_protocol pmi_protocol_pmix = { .open = refuse };
 
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
-                                                    void (*wake)(void), struct cause *cause)
+                                                    void (*wake)(void *context), void *context,
+                                                    struct cause *cause)
 {
     cause_set(cause, -ENOSYS, WHY);
     return NULL;

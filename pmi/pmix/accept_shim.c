@@ -13,23 +13,31 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer admitted; /* a queue of descriptors */
 
-static int accept_admitted(int listener, struct sockaddr *address, socklen_t *restrict length)
+/* Returns -1 if the queue is empty. */
+static int take_admitted(void)
 {
-    int wake_up = accept4(listener, address, length, SOCK_CLOEXEC), fd = -1;
-    if (wake_up < 0)
-        return -1;
-    close(wake_up);
+    int fd = -1;
     pthread_mutex_lock(&lock);
     if (buffer_length(&admitted)) {
         memcpy(&fd, buffer_bytes(&admitted), sizeof fd);
         buffer_consume(&admitted, sizeof fd);
     }
     pthread_mutex_unlock(&lock);
-    errno = EAGAIN;
     return fd;
 }
 
-/* Under another C name, since C libraries differ in how they declare it. */
+static int accept_admitted(int listener, struct sockaddr *address, socklen_t *restrict length)
+{
+    int wake_up = accept4(listener, address, length, SOCK_CLOEXEC);
+    if (wake_up < 0)
+        return -1;
+    close(wake_up);
+    int fd = take_admitted();
+    errno = EAGAIN; /* for when the queue is empty, as after a stranger has connected */
+    return fd;
+}
+
+/* The symbol is "accept" but the C name is not, since C libraries differ in how they declare it. */
 extern __typeof__(accept_admitted) exported_accept __asm__("accept")
     __attribute__((alias("accept_admitted"), visibility("default")));
 
@@ -52,4 +60,11 @@ int accept_shim_admit(int fd, int port)
     int rc = connect(wake_up, (struct sockaddr *)&address, sizeof address) < 0 ? -errno : 0;
     close(wake_up);
     return rc;
+}
+
+void accept_shim_drain(void)
+{
+    for (int fd; (fd = take_admitted()) >= 0;)
+        close(fd);
+    buffer_free(&admitted);
 }

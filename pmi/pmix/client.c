@@ -1,4 +1,4 @@
-/* client.c - PMIx, through libpmix: Open MPI's mpirun, and srun --mpi=pmix. */
+/* client.c - the PMIx client, for Open MPI's mpirun and srun --mpi=pmix. It uses libpmix. */
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -15,13 +15,14 @@
 
 enum { FETCH_SECONDS = 60 };
 
+/* libpmix allows one client in a process. */
 static struct {
     pmix_proc_t self;
     int fence_done; /* an eventfd, which libpmix's thread writes */
     _Atomic pmix_status_t fence_status;
 } client;
 
-/* Only numbers, strings and bytes are asked for. */
+/* Frees a value from PMIx_Get. This file asks only for numbers, strings and bytes. */
 static void release(pmix_value_t *value)
 {
     if (value && value->type == PMIX_STRING)
@@ -35,7 +36,8 @@ static void release(pmix_value_t *value)
 static pmix_value_t *look_up(pmix_rank_t rank, const char *key, pmix_data_type_t type)
 {
     pmix_proc_t owner = openpmix_process(client.self.nspace, rank);
-    /* Some servers fetch a rank's values only now, although the fence was told to collect them. */
+    /* Some servers fetch a rank's puts only now, although the fence was told to collect them, so
+     * those may take time. The job's own data is either here already or absent. */
     pmix_info_t limit =
         type == PMIX_BYTE_OBJECT
             ? openpmix_info(PMIX_TIMEOUT, OPENPMIX_VALUE(INT, integer, FETCH_SECONDS))
@@ -119,8 +121,9 @@ static int fence_fd(void)
     return client.fence_done;
 }
 
-/* The list of neighbours is second best: under Open MPI 4's mpirun, libpmix 5 and 6 give every rank
- * that of the last host. */
+/* Writes a text that only the ranks of this host share, and returns its length. PMIX_LOCAL_PEERS is
+ * the second choice, because under Open MPI 4's mpirun, libpmix 5 and 6 give every rank the list of
+ * the last host. */
 static int identify_host(int rank, char *text, size_t capacity)
 {
     int node = look_up_number((pmix_rank_t)rank, PMIX_NODEID);
@@ -144,18 +147,18 @@ static int get_host_map(struct pmi_job *job)
     if ((rc = put("host", name, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
         (rc = fence_end(true)) < 0)
         return rc;
-    struct store numbers = { 0 };
+    struct store *numbers = store_create(); /* from a host's text to its number */
     for (int rank = 0; rank < job->size; rank++) {
         if ((length = get("host", rank, name, sizeof name - 1)) < 0)
             break;
         name[length] = '\0';
-        if (text_to_int(store_get(&numbers, name), 0, rank, &job->host_of[rank]))
+        if (text_to_int(store_get(numbers, name), 0, rank, &job->host_of[rank]))
             continue;
         job->host_of[rank] = rank;
         snprintf(number, sizeof number, "%d", rank);
-        store_preset(&numbers, name, number);
+        store_preset(numbers, name, number);
     }
-    store_free(&numbers);
+    store_destroy(numbers);
     return length < 0 ? length : 0;
 }
 
@@ -193,6 +196,13 @@ static void abort_job(int code)
 }
 
 const struct pmi_protocol pmi_protocol_pmix = {
-    open_client, close_client, abort_job, put,        get,
-    fence_begin, fence_end,    fence_fd,  get_number, NULL,
+    .open = open_client,
+    .close = close_client,
+    .abort = abort_job,
+    .put = put,
+    .get = get,
+    .fence_begin = fence_begin,
+    .fence_end = fence_end,
+    .fd = fence_fd,
+    .number = get_number,
 };

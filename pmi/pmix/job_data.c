@@ -12,7 +12,7 @@ struct infos {
 
 static void add(struct infos *infos, const char *key, pmix_value_t value)
 {
-    if ((infos->count & (infos->count - 1)) == 0)
+    if ((infos->count & (infos->count - 1)) == 0) /* it grows at each power of two */
         infos->items = alloc_resize(infos->items, 2 * infos->count + 1, sizeof *infos->items);
     infos->items[infos->count++] = openpmix_info(key, value);
 }
@@ -53,8 +53,8 @@ static void free_infos(pmix_info_t *items, size_t count)
     free(items);
 }
 
-/* From these libpmix derives each host's ranks, their count and their leader. They are given raw,
- * because its compact form may reorder the hosts. */
+/* From these maps libpmix derives each host's ranks, their count and their leader. They are given
+ * as plain lists, because libpmix's compressed form may reorder the hosts. */
 static void add_maps(struct infos *infos, const struct openpmix_job *job)
 {
     struct buffer hosts = { 0 }, ranks = { 0 }, *on = alloc_zeroed(job->hosts.count, sizeof *on);
@@ -115,13 +115,14 @@ static void add_hosts(struct infos *infos, const struct openpmix_job *job, const
         add_owned(&about, PMIX_HOSTNAME, alloc_format("%s", job->hosts.items[host]));
         add_number(&about, PMIX_NODEID, host);
         add_number(&about, PMIX_NODE_SIZE, counts[host]);
-        /* Open MPI asks only whether it is there. */
+        /* Open MPI tests only for the presence of this key, so it cannot be set to false. */
         if (host == job->own_host && job->is_oversubscribed)
             add(&about, PMIX_NODE_OVERSUBSCRIBED, OPENPMIX_VALUE(BOOL, flag, true));
         add_list(infos, PMIX_NODE_INFO_ARRAY, about);
     }
 }
 
+/* libpmix has a second code for success, which says that no callback will follow. */
 static pmix_status_t normalise_status(pmix_status_t status)
 {
     return status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;

@@ -1,8 +1,9 @@
-/* job_data.h - tells the server library about the job, its hosts, its programs and its ranks. */
+/* job_data.h - describes a job to libpmix's server: its hosts, its programs and its ranks.
+ * Clients read this with PMIx_Get as they start, so it is registered before any is admitted. */
 #pragma once
 
 #include "pmi/pmix/openpmix.h"
 #include "pmi/pmix/server.h"
 
-/* Registers the job and this host's ranks. */
+/* Registers the job as a namespace, and this host's ranks as its clients. */
 pmix_status_t job_data_register(const struct openpmix_job *job);

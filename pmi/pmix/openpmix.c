@@ -20,7 +20,7 @@ enum { CLIENT_CALLS = sizeof((char[]){ OPENPMIX_CLIENT_CALLS(ONE_MORE) }) };
 
 struct search {
     bool as_server, loaded;
-    struct cause first_fault;
+    struct cause first_fault; /* the one to report, since later paths are only guesses */
 };
 
 static bool try_path(const char *path, struct search *search)

@@ -1,5 +1,6 @@
-/* openpmix.h - libpmix, loaded when it is first needed. Only the calls below are used, and none of
- * its macros, which call other functions in some versions. */
+/* openpmix.h - libpmix, which is loaded only when a job needs it, and then stays for the life of
+ * the process. Call it as openpmix.Get(...) and so on. Do not use its macros: in some versions they
+ * expand to calls, which would not link. */
 #pragma once
 
 #include <pmix.h>
@@ -23,12 +24,12 @@ extern struct openpmix_calls {
     OPENPMIX_SERVER_CALLS(OPENPMIX_POINTER)
 } openpmix;
 
-/* Loads the library that the setting pmix_library names, or the system's. Failing that, it borrows
- * the one of a process that it is to talk to: a descendant for a server, an ancestor for a client.
- * Returns 0 or -ENOENT. */
+/* Loads the library that the setting pmix_library names, or else the system's. If the system has
+ * none, it loads the file that the other side has mapped: a server looks at its descendants, and a
+ * client at its ancestors. Returns 0 or -ENOENT. */
 int openpmix_load(bool as_server, struct cause *cause);
 
-/* An attribute that borrows whatever its value points to. */
+/* Makes an attribute. It does not copy what the value points to. */
 pmix_info_t openpmix_info(const char *key, pmix_value_t value);
 #define OPENPMIX_VALUE(kind, member, content)                                                      \
     ((pmix_value_t){ .type = PMIX_##kind, .data.member = (content) })

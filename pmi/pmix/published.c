@@ -3,7 +3,7 @@
 #include "common/alloc.h"
 #include "pmi/request.h"
 
-/* Other values are "TYPE:HEX", where the bytes are those of a byte object or of a number. */
+/* Returns 0 unless the type is that of a number. */
 static size_t number_size(long type)
 {
     static const unsigned char sizes[] = {

@@ -1,4 +1,6 @@
-/* published.h - published PMIx values, as the text that the job's table of names holds. */
+/* published.h - converts the values of PMIx_Publish to and from the text that the head stores.
+ * A string has the same form as under PMI-1, so a rank of either protocol can look it up. Any other
+ * value is "TYPE:HEX", where the bytes are those of a byte object or of a number. */
 #pragma once
 
 #include "common/wire.h"

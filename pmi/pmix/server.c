@@ -10,8 +10,9 @@
 
 static int port; /* of libpmix's own listener */
 
-/* The ranks' variables were written before the library was loaded, so it must agree with them.
- * An enclosing job's variables, or settings for the listener, would make it differ. */
+/* The ranks started before libpmix was loaded, with variables that name its components, so it must
+ * choose those same ones. This also removes what could change its listener: the settings for that,
+ * and the variables of a job that encloses this one. */
 static int select_components(void)
 {
     for (char **variable = environ; *variable;) {
@@ -22,7 +23,7 @@ static int select_components(void)
             continue;
         }
         char *name = alloc_format("%.*s", (int)strcspn(*variable, "="), *variable);
-        int rc = unsetenv(name) < 0 ? -errno : 0; /* the next moves into its place */
+        int rc = unsetenv(name) < 0 ? -errno : 0; /* the next variable moves into this slot */
         free(name);
         if (rc < 0)
             return rc;
@@ -30,7 +31,8 @@ static int select_components(void)
     static const char *const choices[][2] = {
         { "PMIX_MCA_gds", "hash" },
         { "PMIX_MCA_psec", "native" },
-        { "PMIX_MCA_psensor", "^file,heartbeat" }, /* they accept any request, served or not */
+        /* These sensors would accept requests for monitoring, which the agent does not serve. */
+        { "PMIX_MCA_psensor", "^file,heartbeat" },
     };
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (setenv(choices[i][0], choices[i][1], 1) < 0)
@@ -38,9 +40,9 @@ static int select_components(void)
     return 0;
 }
 
-static pmix_status_t start_library(const struct openpmix_job *job, void (*wake)(void))
+static pmix_status_t start_library(const struct openpmix_job *job, pmix_server_module_t *module)
 {
-    static pmix_topology_t topology = { .source = "hwloc" };
+    static pmix_topology_t topology = { .source = "hwloc" }; /* libpmix may keep the pointer */
     topology.topology = job->topology;
     char *name = alloc_format("%s" OPENPMIX_SERVER_SUFFIX, job->name);
     pmix_info_t infos[] = {
@@ -52,19 +54,19 @@ static pmix_status_t start_library(const struct openpmix_job *job, void (*wake)(
         openpmix_info(PMIX_NODEID, OPENPMIX_VALUE(UINT32, uint32, (uint32_t)job->own_host)),
         openpmix_info(PMIX_TOPOLOGY2, OPENPMIX_VALUE(TOPO, topo, &topology)),
         openpmix_info(PMIX_SERVER_SHARE_TOPOLOGY, OPENPMIX_VALUE(BOOL, flag, true)),
+        /* This one is last, so that it can be left out. */
         openpmix_info(PMIX_SERVER_TMPDIR, OPENPMIX_VALUE(STRING, string, job->folder)),
     };
-    sigset_t all, previous; /* its threads must leave signals to this one */
+    sigset_t all, previous; /* libpmix's threads inherit the mask, and so get no signals */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pmix_status_t status = openpmix.server_init(server_module_open(job->name, job->size, wake),
-                                                infos, COUNT_OF(infos) - !job->folder);
+    pmix_status_t status = openpmix.server_init(module, infos, COUNT_OF(infos) - !job->folder);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     free(name);
     return status;
 }
 
-/* The library tells its port only in the variables that it would give a rank. */
+/* libpmix reveals its port only in the variables that it would give a rank. */
 static pmix_status_t find_port(const struct openpmix_job *job)
 {
     pmix_proc_t local = openpmix_process(job->name, 0);
@@ -88,12 +90,15 @@ static int adopt(int fd)
 
 static void stop(void)
 {
-    (void)openpmix.server_finalize(); /* this process is about to end */
+    (void)openpmix.server_finalize(); /* the job is over, so a failure changes nothing */
     server_module_close();
+    accept_shim_drain();
+    port = 0;
 }
 
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
-                                                    void (*wake)(void), struct cause *cause)
+                                                    void (*wake)(void *context), void *context,
+                                                    struct cause *cause)
 {
     static const struct openpmix_server server = { adopt, server_module_fetch, server_module_take,
                                                    server_module_complete, stop };
@@ -104,10 +109,15 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
         cause_set(cause, rc, "cannot confine libpmix's listener: %s", strerror(-rc));
         return NULL;
     }
-    pmix_status_t status = start_library(job, wake);
-    if (status == PMIX_SUCCESS && (status = job_data_register(job)) == PMIX_SUCCESS &&
+    pmix_status_t status = start_library(job, server_module_open(job, wake, context));
+    bool is_running = status == PMIX_SUCCESS;
+    if (is_running && (status = job_data_register(job)) == PMIX_SUCCESS &&
         (status = find_port(job)) == PMIX_SUCCESS)
         return &server;
     cause_set(cause, -EIO, "libpmix says %s", openpmix.Error_string(status));
+    if (is_running)
+        stop();
+    else
+        server_module_close();
     return NULL;
 }

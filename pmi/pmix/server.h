@@ -1,57 +1,53 @@
-/* server.h - OpenPMIx's server library, serving one host's ranks.
- * It runs a thread of its own. Whatever it needs from its host is queued as an upcall, for the
- * launcher's thread to take and to complete. There is one in a process. */
+/* server.h - libpmix's server, which serves PMIx to the ranks of one host.
+ *
+ * It runs on a thread of its own. Whatever it needs from the agent is queued as an upcall, which
+ * the agent's thread takes and later completes. So the agent needs no locks.
+ *
+ * libpmix keeps its server in global variables, so only one can run in a process at a time, and the
+ * state here, in server_module.c and in accept_shim.c is static. Jobs that ran at the same time
+ * would have to share it, each as a namespace. */
 #pragma once
 
 #include "common/message.h"
+#include "pmi/pmix/upcall.h"
 #include "pmi/request.h"
 
-/* The server's own name is the job's with this added. */
+/* The server's own namespace is the job's with this added. */
 #define OPENPMIX_SERVER_SUFFIX "-server"
-/* The ranks' part of the job's folder. Open MPI 4 has it removed when a rank finalizes, which must
- * spare the server's files. */
+/* The ranks get only this subfolder of the job's folder. Open MPI 4 has its folder removed when a
+ * rank finalizes, and the server's files must survive that. */
 #define OPENPMIX_RANKS_FOLDER "/ranks"
 
 struct openpmix_job {
-    const char *name;
+    const char *name; /* the namespace */
     int size, universe_size;
     int *host_of; /* for each rank, an index into `hosts` */
     struct strings hosts;
-    int own_host;
+    int own_host; /* an index into `hosts` */
     int program_count;
-    int *program_sizes;
+    int *program_sizes;      /* for each program, its count of ranks */
     const char **local_cpus; /* for each rank of this host, as in "0-3,8"; NULL if it is unbound */
-    bool is_oversubscribed;
-    void *topology; /* hwloc's; it must outlive the server */
-    char *folder;   /* for temporary files; or NULL */
+    bool is_oversubscribed;  /* this host has more ranks than CPUs */
+    void *topology;          /* hwloc's; it must outlive the server */
+    char *folder;            /* for temporary files; or NULL */
 };
 
-struct upcall {
-    enum upcall_kind {
-        UPCALL_CONNECTED,
-        UPCALL_FINALIZED,
-        UPCALL_ABORT,       /* `number` is the code */
-        UPCALL_LOG,         /* `body` is text, for the descriptor `number` */
-        UPCALL_REQUEST,     /* `body` is that of the request of kind `number` */
-        UPCALL_FETCHED,     /* `body` is what `rank` has committed, unless `number` is an errno */
-        UPCALL_UNSUPPORTED, /* completing it refuses it */
-    } kind;
-    int rank, number;
-    struct buffer body;
-};
-
+/* The operations of a running server. */
 struct openpmix_server {
-    /* Hands over a rank's connection, which the caller has vetted. Returns 0 or -errno. */
+    /* Hands over a rank's connection, which the caller has checked. Returns 0 or -errno. */
     int (*adopt)(int fd);
     /* Leads to an UPCALL_FETCHED once that rank, of this host, has committed its data. */
     void (*fetch)(int rank);
-    /* Returns NULL if none is waiting. */
+    /* Returns the oldest upcall, or NULL if none is waiting. */
     struct upcall *(*take)(void);
-    /* Frees the upcall. `error` and `answer` are as in request.h. */
+    /* Answers an upcall and frees it. `error` and `answer` have the form of the head's answers. */
     void (*complete)(struct upcall *upcall, int error, struct wire_reader *answer);
+    /* Ends the server's threads, closes its sockets and frees the upcalls that are left. */
     void (*stop)(void);
 };
 
-/* `wake` is called, on any thread, when an upcall is waiting. Returns NULL on failure. */
+/* Loads libpmix and starts its server. `wake` is called, on any thread, when an upcall is waiting,
+ * until the server is stopped. On failure it returns NULL, and `wake` is not called again. */
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
-                                                    void (*wake)(void), struct cause *cause);
+                                                    void (*wake)(void *context), void *context,
+                                                    struct cause *cause);

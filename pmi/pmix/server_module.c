@@ -9,6 +9,7 @@
 #include "common/list.h"
 #include "pmi/pmix/published.h"
 
+/* An upcall, with the callback that gives libpmix its answer. */
 struct pending {
     struct upcall upcall;
     struct list_node node;
@@ -23,9 +24,11 @@ struct pending {
 static struct {
     pmix_proc_t job;
     int size;
-    void (*wake)(void);
-    pthread_mutex_t lock; /* for `queued` */
-    struct list queued, taken;
+    void (*wake)(void *context);
+    void *wake_context;
+    pthread_mutex_t lock; /* guards `queued` */
+    struct list queued;
+    struct list taken; /* by the agent's thread, and not yet completed */
 } host = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* On libpmix's thread */
@@ -37,7 +40,7 @@ static pmix_status_t post(struct pending model)
     pthread_mutex_lock(&host.lock);
     list_append(&host.queued, &pending->node);
     pthread_mutex_unlock(&host.lock);
-    host.wake();
+    host.wake(host.wake_context);
     return PMIX_SUCCESS;
 }
 
@@ -64,7 +67,7 @@ static const pmix_value_t *find(const pmix_info_t *infos, size_t count, const ch
     return NULL;
 }
 
-/* 0 if it is absent, or anything but a positive integer. */
+/* Returns 0 if the value is absent, or is anything but a positive integer. */
 static int count_in(const pmix_value_t *value)
 {
     bool is_int = value && (value->type == PMIX_INT || value->type == PMIX_INT32 ||
@@ -86,7 +89,7 @@ static pmix_status_t on_finalized(const pmix_proc_t *process, void *object, pmix
                                   .context = context });
 }
 
-/* Whichever ranks it names, the job ends. */
+/* The whole job ends, whichever ranks the abort names. */
 static pmix_status_t on_abort(const pmix_proc_t *process, void *object, int code, const char *text,
                               pmix_proc_t targets[], size_t count, pmix_op_cbfunc_t done,
                               void *context)
@@ -108,7 +111,7 @@ static void on_log(const pmix_proc_t *process, const pmix_info_t entries[], size
         buffer_printf(&line.upcall.body, "%s%s", text, text[strlen(text) - 1] == '\n' ? "" : "\n");
         post(line);
     }
-    /* Completing it here would deadlock libpmix. */
+    /* An empty upcall carries the callback, since calling it here would deadlock libpmix. */
     post((struct pending){ about_rank(UPCALL_LOG, process, STDERR_FILENO), .on_done = done,
                            .context = context });
 }
@@ -118,7 +121,8 @@ static int compare_ranks(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* Hosts must describe a group alike, in whatever order their ranks listed it. */
+/* The head matches fences by their members, so the list is sorted and made unique: ranks on
+ * different hosts may have given it in different orders. */
 static pmix_status_t post_fence(enum fence_purpose purpose, const pmix_proc_t *members,
                                 size_t count, const pmix_value_t *timeout, pmix_byte_object_t data,
                                 struct pending pending)
@@ -155,11 +159,11 @@ static pmix_status_t on_fence(const pmix_proc_t members[], size_t count, const p
                    (pmix_byte_object_t){ data, length },
                    (struct pending){ .on_data = done, .context = context });
     if (status == PMIX_SUCCESS)
-        free(data); /* the host's from now on */
+        free(data); /* libpmix gives up the data when the call succeeds */
     return status;
 }
 
-/* Within one job, everyone knows everyone already. */
+/* Within one job every rank has the others' data already, so connect and disconnect are fences. */
 #define FENCE_AS(name, purpose)                                                                    \
     static pmix_status_t name(const pmix_proc_t members[], size_t count,                           \
                               const pmix_info_t infos[], size_t info_count, pmix_op_cbfunc_t done, \
@@ -216,6 +220,7 @@ static pmix_status_t on_lookup(const pmix_proc_t *asker, char **keys, const pmix
 {
     struct strings names = borrow_keys(keys);
     const pmix_value_t *wait = find(infos, count, PMIX_WAIT);
+    /* PMIX_WAIT is a count of names to wait for, or a flag or 0 for all of them. */
     size_t awaited = count_in(wait) ? min_size((size_t)count_in(wait), names.count) : names.count;
     struct buffer body = { 0 };
     wire_put_u32(&body, wait && (wait->type != PMIX_BOOL || wait->data.flag) ? awaited : 0);
@@ -244,7 +249,8 @@ static pmix_status_t on_job_control(const pmix_proc_t *asker, const pmix_proc_t 
     return PMIX_ERR_NOT_SUPPORTED;
 }
 
-/* Where this callback is absent or fails, libpmix 5 answers only the last of a host's members. */
+/* Groups are not supported. But if this callback is absent or fails at once, libpmix 5 tells only
+ * the last of a host's members so, and the others hang. So it is refused later, as an upcall. */
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               const pmix_proc_t members[], size_t count, const pmix_info_t infos[],
                               size_t info_count, pmix_info_cbfunc_t done, void *context)
@@ -261,9 +267,10 @@ static void on_fetched(pmix_status_t status, char *data, size_t length, void *ra
     post((struct pending){ .upcall = upcall });
 }
 
-/* On the launcher's thread */
+/* On the agent's thread */
 
-pmix_server_module_t *server_module_open(const char *job_name, int job_size, void (*wake)(void))
+pmix_server_module_t *server_module_open(const struct openpmix_job *job,
+                                         void (*wake)(void *context), void *context)
 {
     static struct {
         pmix_server_module_t module;
@@ -280,12 +287,14 @@ pmix_server_module_t *server_module_open(const char *job_name, int job_size, voi
                              .disconnect = on_disconnect,
                              .log = on_log,
                              .job_control = on_job_control } };
-    /* The others refuse by themselves, without waiting for the members. */
+    /* Other versions refuse a group by themselves, without waiting for its members. */
     if (strstr(openpmix.Get_version(), "PMIx 5."))
         padded.module.group = on_group;
-    host.job = openpmix_process(job_name, PMIX_RANK_WILDCARD);
-    host.size = job_size;
+    ASSERT(!host.wake);
+    host.job = openpmix_process(job->name, PMIX_RANK_WILDCARD);
+    host.size = job->size;
     host.wake = wake;
+    host.wake_context = context;
     return &padded.module;
 }
 
@@ -378,4 +387,5 @@ void server_module_close(void)
         continue;
     LIST_EACH (node, &host.taken)
         discard(CONTAINER_OF(node, struct pending, node));
+    host.wake = NULL;
 }

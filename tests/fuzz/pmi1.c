@@ -11,7 +11,7 @@
 enum step { RANK_WRITES, HEAD_ANSWERS, FENCE_ENDS, MAPPING_ARRIVES, STEPS };
 
 struct client {
-    struct pmi1_server server;
+    struct pmi1_server *server;
     bool in_request, is_dropped;
 };
 
@@ -25,15 +25,17 @@ static void take_answer(struct pmi1_server *server)
 
 static void serve(struct client *client, struct wire_reader bytes)
 {
-    struct pmi1_server *server = &client->server;
+    struct pmi1_server *server = client->server;
     buffer_append(&server->input, bytes.next, bytes.left);
     for (enum pmi1_event event; !client->is_dropped && (event = pmi1_server_step(server));) {
         client->is_dropped = event == PMI1_MALFORMED;
         client->in_request |= event == PMI1_REQUEST;
         if (event == PMI1_FENCE) {
-            int rc = store_merge(server->store, wire_reader_of(&server->store->journal));
+            struct buffer journal = { 0 };
+            store_take_journal(server->config.store, &journal);
+            int rc = store_merge(server->config.store, wire_reader_of(&journal));
             assert(rc == 0);
-            buffer_clear(&server->store->journal);
+            buffer_free(&journal);
             pmi1_server_release(server);
         }
         take_answer(server);
@@ -45,9 +47,9 @@ static void complete(struct client *client, struct wire_reader answer)
     static const int errors[] = { 0, EEXIST, ENOENT };
     int error = errors[fuzz_take_choice(&answer, COUNT_OF(errors))];
     if (client->in_request)
-        pmi1_server_complete(&client->server, error, &answer);
+        pmi1_server_complete(client->server, error, &answer);
     client->in_request = false;
-    take_answer(&client->server);
+    take_answer(client->server);
 }
 
 static void check_mapping(struct wire_reader part)
@@ -69,8 +71,9 @@ static void check_mapping(struct wire_reader part)
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
-    struct store store = { 0 };
-    struct client client = { .server = { .store = &store, .job_name = "job" } };
+    struct store *store = store_create();
+    struct client client = { .server = pmi1_server_create(
+                                 (struct pmi1_config){ .store = store, .job_name = "job" }) };
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);) {
         char *copy = fuzz_copy(part.next, part.left);
         part.next = copy;
@@ -80,12 +83,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         else if (step == HEAD_ANSWERS)
             complete(&client, part);
         else if (step == FENCE_ENDS)
-            store_merge(&store, part);
+            store_merge(store, part);
         else
             check_mapping(part);
         free(copy);
     }
-    pmi1_server_free(&client.server);
-    store_free(&store);
+    pmi1_server_destroy(client.server);
+    store_destroy(store);
     return 0;
 }

@@ -1,12 +1,18 @@
 #include "tests/unit/unit.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "launcher/agent/local_job.h"
 #include "launcher/job/hostfile.h"
+#include "launcher/os/process.h"
+#include "launcher/os/reaper.h"
 #include "launcher/plan/gpus.h"
 
 static int read_bytes(const char *bytes, size_t length, struct hosts *hosts, struct cause *cause)
@@ -139,6 +145,121 @@ static void ranks_get_the_nearest_gpus(void **state)
     check_gpus(1, "0 4", "0-7 0-3", "1 0");
 }
 
+static size_t count_descriptors(void)
+{
+    glob_t found;
+    assert_int_equal(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found), 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* A job of one rank, and both ends of its channel. The test plays the head. */
+struct test_job {
+    struct channel head, agent;
+    struct heartbeat heartbeat;
+    struct local_job *job;
+    struct buffer output;
+    bool is_done;
+};
+
+static void on_agent_frame(struct channel *head, enum control_type type, struct wire_reader *body)
+{
+    struct test_job *test = CONTAINER_OF(head, struct test_job, head);
+    assert_int_not_equal(type, CONTROL_CANNOT_START);
+    test->is_done |= type == CONTROL_DONE;
+    if (type != CONTROL_OUTPUT)
+        return;
+    assert_int_equal(wire_get_u32(body), 0);
+    assert_int_equal(wire_get_u32(body), STREAM_STDOUT);
+    buffer_printf(&test->output, "%.*s", (int)body->left, body->next);
+}
+
+/* The rank reads a line, and prints it with its job's name and with what its store had before. It
+ * then waits for the end of its stdin. */
+static void start_job(struct test_job *test, const char *name)
+{
+    static const char script[] = "ask() { echo \"cmd=$*\" >&$PMI_FD; read -r -u $PMI_FD; }\n"
+                                 "read -r line; ask init pmi_version=1\n"
+                                 "ask get key=k; before=${REPLY##*=}; ask put key=k value=$line\n"
+                                 "ask get_my_kvsname; echo $line ${REPLY##*=} $before; cat";
+    int ends[2];
+    *test = (struct test_job){ .head.on_frame = on_agent_frame, .heartbeat.channel = &test->agent };
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    assert_int_equal(channel_open(&test->head, ends[0], ends[0]), 0);
+    assert_int_equal(channel_open(&test->agent, ends[1], ends[1]), 0);
+    struct launch_message launch = {
+        .job_name = alloc_format("%s", name),
+        .host_name = alloc_format("localhost"),
+        .mapping = alloc_format("(vector,(0,1,1))"),
+        .directory = alloc_format("/"),
+        .job_size = 1,
+        .merges_stderr = true,
+        .rank_count = 1,
+        .ranks = alloc_zeroed(1, sizeof *launch.ranks),
+    };
+    launch.ranks->program = alloc_zeroed(1, sizeof(struct program));
+    strings_add_words(&launch.ranks->program->argv, "bash -c", " ");
+    strings_add(&launch.ranks->program->argv, script);
+    test->job = local_job_create(&test->heartbeat, launch, true);
+}
+
+static void check_job(struct test_job *test, const char *input, const char *expected)
+{
+    rank_input_give(test->job->input, input, strlen(input));
+    while (!strchr(buffer_bytes(&test->output), '\n'))
+        ev_run(EV_DEFAULT, EVRUN_ONCE);
+    assert_string_equal(buffer_bytes(&test->output), expected);
+}
+
+static void destroy_job(struct test_job *test)
+{
+    local_job_destroy(test->job);
+    channel_free(&test->agent);
+    channel_free(&test->head);
+    buffer_free(&test->output);
+}
+
+static void local_jobs_share_nothing_and_leave_nothing(void **state)
+{
+    assert_int_equal(process_prepare(), 0);
+    assert_int_equal(reaper_prepare(), 0);
+    assert_non_null(ev_default_loop(EVFLAG_NOENV));
+    signal(SIGCHLD, SIG_DFL); /* the test reaps, as the agent does, and libev must not */
+    size_t descriptors = count_descriptors();
+
+    /* Two jobs side by side, which are destroyed while they run */
+    struct test_job first, second;
+    start_job(&first, "first");
+    start_job(&second, "second");
+    assert_int_not_equal(pmi_service_pmix_port(first.job->pmi),
+                         pmi_service_pmix_port(second.job->pmi));
+    check_job(&second, "b\n", "b second key_not_found\n");
+    assert_false(pmi_service_is_in_use(first.job->pmi));
+    check_job(&first, "a\n", "a first key_not_found\n");
+    destroy_job(&first);
+    destroy_job(&second);
+    assert_int_equal(count_descriptors(), descriptors);
+
+    /* A later job, which runs to its end */
+    struct test_job third;
+    start_job(&third, "third");
+    check_job(&third, "c\n", "c third key_not_found\n");
+    rank_input_give(third.job->input, "", 0);
+    int status;
+    struct rusage usage;
+    pid_t pid = wait4(-1, &status, 0, &usage);
+    assert_int_equal(pid, ranks_pid(third.job->ranks, 0));
+    ranks_handle_exit(third.job->ranks, pid, status, &usage);
+    while (!third.is_done)
+        ev_run(EV_DEFAULT, EVRUN_ONCE);
+    destroy_job(&third);
+
+    assert_int_equal(count_descriptors(), descriptors);
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+    assert_false(ev_run(EV_DEFAULT, EVRUN_NOWAIT)); /* no watcher is left active */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +267,7 @@ int main(void)
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
         cmocka_unit_test(ranks_get_the_nearest_gpus),
+        cmocka_unit_test(local_jobs_share_nothing_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -49,60 +49,65 @@ static void malformed_mappings_are_refused(void **state)
 static void exchange(struct store *store, const char *request, enum pmi1_event event,
                      const char *answer)
 {
-    struct pmi1_server server = { store, "job", .universe_size = 4, .program_number = 2 };
-    buffer_printf(&server.input, "%s", request);
-    enum pmi1_event last = pmi1_server_step(&server);
-    while (last == PMI1_ANSWERED && buffer_length(&server.input))
-        last = pmi1_server_step(&server);
+    struct pmi1_server *server = pmi1_server_create(
+        (struct pmi1_config){ store, "job", .universe_size = 4, .program_number = 2 });
+    buffer_printf(&server->input, "%s", request);
+    enum pmi1_event last = pmi1_server_step(server);
+    while (last == PMI1_ANSWERED && buffer_length(&server->input))
+        last = pmi1_server_step(server);
     assert_int_equal(last, event);
-    assert_string_equal(buffer_bytes(&server.output), answer);
-    assert_int_equal(server.abort_code, event == PMI1_ABORT ? 7 : 0);
-    pmi1_server_free(&server);
+    assert_string_equal(buffer_bytes(&server->output), answer);
+    assert_int_equal(server->abort_code, event == PMI1_ABORT ? 7 : 0);
+    pmi1_server_destroy(server);
 }
 
 static void each_request_has_its_answer(void **state)
 {
-    struct store store = { 0 };
-    exchange(&store, "cmd=init pmi_version=1 pmi_subversion=1\n", PMI1_INIT,
+    struct store *store = store_create();
+    exchange(store, "cmd=init pmi_version=1 pmi_subversion=1\n", PMI1_INIT,
              "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
-    exchange(&store, "cmd=get_my_kvsname\n", PMI1_ANSWERED, "cmd=my_kvsname kvsname=job\n");
-    exchange(&store, "cmd=get_appnum\n", PMI1_ANSWERED, "cmd=appnum appnum=2\n");
-    exchange(&store, "cmd=get_universe_size\n", PMI1_ANSWERED, "cmd=universe_size size=4\n");
-    exchange(&store, "cmd=get kvsname=job key=k\n", PMI1_ANSWERED,
+    exchange(store, "cmd=get_my_kvsname\n", PMI1_ANSWERED, "cmd=my_kvsname kvsname=job\n");
+    exchange(store, "cmd=get_appnum\n", PMI1_ANSWERED, "cmd=appnum appnum=2\n");
+    exchange(store, "cmd=get_universe_size\n", PMI1_ANSWERED, "cmd=universe_size size=4\n");
+    exchange(store, "cmd=get kvsname=job key=k\n", PMI1_ANSWERED,
              "cmd=get_result rc=-1 msg=key_not_found\n");
-    exchange(&store, "cmd=put key=\n", PMI1_ANSWERED,
-             "cmd=put_result rc=-1 msg=bad_key_or_value\n");
-    exchange(&store, "cmd=barrier_in\n", PMI1_FENCE, "");
-    exchange(&store, "cmd=abort exitcode=7 message=abort\n", PMI1_ABORT, "");
-    exchange(&store, "cmd=finalize\n", PMI1_FINALIZE, "cmd=finalize_ack\n");
-    exchange(&store, "cmd=lookup_name service=a\n", PMI1_REQUEST, "");
-    exchange(&store, "mcmd=spawn\ntotspawns=2\nendcmd\nmcmd=spawn\ntotspawns=2\nendcmd\n",
+    exchange(store, "cmd=put key=\n", PMI1_ANSWERED, "cmd=put_result rc=-1 msg=bad_key_or_value\n");
+    exchange(store, "cmd=barrier_in\n", PMI1_FENCE, "");
+    exchange(store, "cmd=abort exitcode=7 message=abort\n", PMI1_ABORT, "");
+    exchange(store, "cmd=finalize\n", PMI1_FINALIZE, "cmd=finalize_ack\n");
+    exchange(store, "cmd=lookup_name service=a\n", PMI1_REQUEST, "");
+    exchange(store, "mcmd=spawn\ntotspawns=2\nendcmd\nmcmd=spawn\ntotspawns=2\nendcmd\n",
              PMI1_ANSWERED, "cmd=spawn_result rc=-1 msg=not_supported\n");
-    exchange(&store, "cmd=final", PMI1_IDLE, "");
-    exchange(&store, "GET / HTTP/1.1\n", PMI1_MALFORMED, "");
+    exchange(store, "cmd=final", PMI1_IDLE, "");
+    exchange(store, "GET / HTTP/1.1\n", PMI1_MALFORMED, "");
 
     char endless[10000] = "";
-    exchange(&store, memset(endless, 'x', sizeof endless - 1), PMI1_MALFORMED, "");
-    store_free(&store);
+    exchange(store, memset(endless, 'x', sizeof endless - 1), PMI1_MALFORMED, "");
+    store_destroy(store);
 }
 
 static void a_journal_carries_puts_to_another_host(void **state)
 {
-    struct store here = { 0 }, there = { 0 };
+    struct store *here = store_create(), *there = store_create();
     const char *stored = "cmd=put_result rc=0 msg=success\n";
-    store_preset(&here, "private", "1");
-    exchange(&here, "cmd=put kvsname=job key=a/b value=old\n", PMI1_ANSWERED, stored);
-    exchange(&here, "cmd=put kvsname=job key=a/b value=x=#$ [y]\n", PMI1_ANSWERED, stored);
-    struct wire_reader journal = wire_reader_of(&here.journal);
-    assert_int_equal(store_merge(&there, journal), 0);
-    exchange(&there, "cmd=get kvsname=job key=a/b\n", PMI1_ANSWERED,
+    store_preset(here, "private", "1");
+    exchange(here, "cmd=put kvsname=job key=a/b value=old\n", PMI1_ANSWERED, stored);
+    exchange(here, "cmd=put kvsname=job key=a/b value=x=#$ [y]\n", PMI1_ANSWERED, stored);
+    struct buffer puts = { 0 }, later = { 0 };
+    store_take_journal(here, &puts);
+    struct wire_reader journal = wire_reader_of(&puts);
+    assert_int_equal(store_merge(there, journal), 0);
+    exchange(there, "cmd=get kvsname=job key=a/b\n", PMI1_ANSWERED,
              "cmd=get_result rc=0 msg=success value=x=#$ [y]\n");
-    assert_null(store_get(&there, "private"));
-    assert_int_equal(buffer_length(&there.journal), 0);
+    assert_null(store_get(there, "private"));
+    store_take_journal(here, &later);
+    store_take_journal(there, &later);
+    assert_int_equal(buffer_length(&later), 0);
     journal.left--;
-    assert_int_equal(store_merge(&there, journal), -EPROTO);
-    store_free(&here);
-    store_free(&there);
+    assert_int_equal(store_merge(there, journal), -EPROTO);
+    buffer_free(&puts);
+    store_destroy(here);
+    store_destroy(there);
 }
 
 int main(void)

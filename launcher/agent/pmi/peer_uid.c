@@ -49,7 +49,7 @@ static int ask_netlink(const struct sockaddr_in *peer, const struct sockaddr_in 
     return found ? 0 : -ENOENT;
 }
 
-/* Far slower, but sandboxes and kernels without tcp_diag have only this. */
+/* This is far slower, but it is all that sandboxes and kernels without tcp_diag have. */
 static int search_proc(const struct sockaddr_in *peer, const struct sockaddr_in *own, uid_t *out)
 {
     FILE *table = fopen("/proc/net/tcp", "re");

@@ -1,4 +1,5 @@
-/* peer_uid.h - asks the kernel who is at the other end of a loopback TCP connection. */
+/* peer_uid.h - asks the kernel which user is at the other end of a loopback TCP connection.
+ * SO_PEERCRED would tell that only for a Unix socket, and libpmix uses TCP. */
 #pragma once
 
 #include <sys/types.h>

@@ -14,22 +14,25 @@
 #include "pmi/mapping.h"
 #include "pmi/pmi1_server.h"
 
-/* Some clients have a buffer of this size, whatever they are told. */
+/* Some MPI libraries read a value into a buffer of this size, whatever limit they are told. */
 enum { SAFE_VALUE_LENGTH = 960 };
 
+/* One rank's connection. */
 struct client {
-    ev_io io; /* active while the socket is open */
-    struct pmi1_server server;
+    struct pmi1_service *service;
+    struct pmi1_server *server; /* NULL until the rank is added */
+    ev_io io;                   /* active while the socket is open */
     bool in_fence, in_request;
 };
 
-static struct {
-    struct pmi_service *shared;
-    struct store store;
-    struct client *clients;
-    int count, in_fence;
-    int own_host; /* its number in the mapping */
-} service;
+struct pmi1_service {
+    struct pmi_context *context;
+    struct store *store;
+    struct client *clients; /* by local rank */
+    int count;              /* of clients */
+    int in_fence;           /* how many of them have entered the current fence */
+    int own_host;           /* this host's number in the mapping */
+};
 
 static void disconnect(struct client *client)
 {
@@ -39,15 +42,16 @@ static void disconnect(struct client *client)
     close(client->io.fd);
 }
 
-/* A client that does not read its answers is not read from, which bounds their memory. */
+/* Sends what answers it can. Nothing is read from a client until it has taken them all, so one that
+ * never reads cannot make them pile up. */
 static void flush(struct client *client)
 {
     if (!ev_is_active(&client->io))
         return;
-    struct buffer *output = &client->server.output;
+    struct buffer *output = &client->server->output;
     ssize_t count = buffer_length(output) ? buffer_write(output, client->io.fd) : 0;
     if (count < 0 && count != -EAGAIN)
-        buffer_clear(output); /* it has gone, and its exit will be reported */
+        buffer_clear(output); /* the rank has gone, and its exit will be reported */
     int events = buffer_length(output) ? EV_WRITE : EV_READ;
     if (client->io.events & events)
         return;
@@ -56,29 +60,31 @@ static void flush(struct client *client)
     ev_io_start(EV_DEFAULT, &client->io);
 }
 
-/* PMI-1 has no failed fence. One fails only when ranks have left early, which ends the job. */
-static void on_fence_over(void *unused, int error, struct wire_reader *journals)
+/* PMI-1 cannot say that a fence has failed, so the ranks are left waiting. That happens only when
+ * some rank has left early, and then the head ends the job. */
+static void on_fence_over(void *context, int error, struct wire_reader *journals)
 {
-    if (error || (journals->failed = store_merge(&service.store, *journals) < 0))
+    struct pmi1_service *service = context;
+    if (error || (journals->failed = store_merge(service->store, *journals) < 0))
         return;
-    service.in_fence = 0;
-    for (int i = 0; i < service.count; i++) {
-        service.clients[i].in_fence = false;
-        pmi1_server_release(&service.clients[i].server);
-        flush(&service.clients[i]);
+    service->in_fence = 0;
+    for (int i = 0; i < service->count; i++) {
+        service->clients[i].in_fence = false;
+        pmi1_server_release(service->clients[i].server);
+        flush(&service->clients[i]);
     }
 }
 
 static void enter_fence(struct client *client)
 {
+    struct pmi1_service *service = client->service;
     client->in_fence = true;
-    if (++service.in_fence < service.count)
+    if (++service->in_fence < service->count)
         return;
-    struct buffer body = { 0 }, *journal = &service.store.journal;
+    struct buffer body = { 0 };
     request_begin_fence(&body, FENCE_PMI1, 0, NULL, 0);
-    buffer_append(&body, buffer_bytes(journal), buffer_length(journal));
-    buffer_clear(journal);
-    rpc_call(&service.shared->head, REQUEST_FENCE, &body, on_fence_over, NULL);
+    store_take_journal(service->store, &body);
+    rpc_call(&service->context->head, REQUEST_FENCE, &body, on_fence_over, service);
     buffer_free(&body);
 }
 
@@ -86,55 +92,57 @@ static void on_answer(void *context, int error, struct wire_reader *answer)
 {
     struct client *client = context;
     client->in_request = false;
-    pmi1_server_complete(&client->server, error, answer);
+    pmi1_server_complete(client->server, error, answer);
     flush(client);
 }
 
-/* MPICH 5 removes its shared memory only in MPI_Finalize. It names the files after the FNV-1a hash
- * of the job's name, and the host's number. */
-static void expect_mpich_files(void)
+/* MPICH 5 removes its shared memory only in MPI_Finalize, so a failed job would leave it behind. It
+ * names the files after the FNV-1a hash of the job's name, and the host's number. */
+static void register_mpich_files(const struct pmi1_service *service)
 {
-    uint32_t hash = hash_fnv1a(service.shared->launch->job_name);
-    char *pattern = alloc_format("mpich_???_%x_%d", hash, service.own_host);
+    uint32_t hash = hash_fnv1a(service->context->launch->job_name);
+    char *pattern = alloc_format("mpich_???_%x_%d", hash, service->own_host);
     reaper_add_files("/dev/shm/", pattern);
     free(pattern);
 }
 
-static void pass_on_error_report(const struct pmi1_server *server)
+static void forward_error_report(const struct pmi_context *context,
+                                 const struct pmi1_server *server)
 {
-    bool is_sound = server->peer < service.shared->launch->job_size;
+    bool is_valid = server->peer < context->launch->job_size;
     enum rank_ending kind = server->error_report == ERROR_REPORT_FINALIZED
                                 ? ENDING_PEER_FINALIZED
                                 : ENDING_PEER_UNREACHABLE;
-    notify_ending_in_full(service.shared->head.channel,
-                          (struct ending){ server->rank, is_sound ? kind : ENDING_BAD_PMI,
+    notify_ending_in_full(context->head.channel,
+                          (struct ending){ server->config.rank, is_valid ? kind : ENDING_BAD_PMI,
                                            server->peer, .detail = server->detail });
 }
 
 static void serve(struct client *client)
 {
-    struct pmi1_server *server = &client->server;
-    struct rpc *head = &service.shared->head;
-    int local_rank = (int)(client - service.clients);
+    struct pmi1_server *server = client->server;
+    struct pmi_context *context = client->service->context;
+    struct rpc *head = &context->head;
+    int local_rank = (int)(client - client->service->clients);
     for (enum pmi1_event event; (event = pmi1_server_step(server));) {
         if (event == PMI1_MALFORMED || (event == PMI1_FENCE && client->in_fence) ||
             (event == PMI1_REQUEST && client->in_request)) {
-            notify_ending(head->channel, server->rank, ENDING_BAD_PMI, 0);
+            notify_ending(head->channel, server->config.rank, ENDING_BAD_PMI, 0);
             disconnect(client);
             return;
         }
         if (event == PMI1_INIT) {
-            if (!service.shared->inits[false])
-                expect_mpich_files();
-            pmi_service_note_init(local_rank, false);
+            if (!context->inits[PMI_DIALECT_PMI1])
+                register_mpich_files(client->service);
+            pmi_context_count_init(context, local_rank, PMI_DIALECT_PMI1);
         } else if (event == PMI1_ERROR_REPORT) {
-            pass_on_error_report(server);
+            forward_error_report(context, server);
         } else if (event == PMI1_FINALIZE) {
-            service.shared->finalizes[local_rank]++;
+            context->finalizes[local_rank]++;
         } else if (event == PMI1_FENCE) {
             enter_fence(client);
         } else if (event == PMI1_ABORT) {
-            notify_ending(head->channel, server->rank, ENDING_ABORT, server->abort_code);
+            notify_ending(head->channel, server->config.rank, ENDING_ABORT, server->abort_code);
         } else if (event == PMI1_REQUEST) {
             client->in_request = true;
             rpc_call(head, server->request_kind, &server->request, on_answer, client);
@@ -142,9 +150,10 @@ static void serve(struct client *client)
     }
 }
 
+/* Returns whether anything was read. */
 static bool read_requests(struct client *client)
 {
-    ssize_t count = buffer_read(&client->server.input, client->io.fd, 4096);
+    ssize_t count = buffer_read(&client->server->input, client->io.fd, 4096);
     if (count > 0)
         serve(client);
     else if (count != -EAGAIN)
@@ -160,40 +169,46 @@ static void on_ready(struct ev_loop *loop, ev_io *io, int events)
     flush(client);
 }
 
-/* Without MAPPING_KEY, other libraries compare host names instead. */
-static void preset_mapping(const struct launch_message *launch)
+/* A mapping that is too long for other libraries is left out, and they compare host names instead.
+ */
+static void preset_mapping(struct pmi1_service *service, const struct launch_message *launch)
 {
     int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
     if (mapping_decode(launch->mapping, launch->job_size, host_of) == 0) {
         char *full = mapping_encode_in_full(host_of, launch->job_size);
         if (strlen(full) <= SAFE_VALUE_LENGTH)
-            store_preset(&service.store, MAPPING_KEY, full);
+            store_preset(service->store, MAPPING_KEY, full);
         free(full);
-        service.own_host = host_of[launch->ranks[0].rank];
+        service->own_host = host_of[launch->ranks[0].rank];
     }
-    store_preset(&service.store, MAPPING_LONG_KEY, launch->mapping);
+    store_preset(service->store, MAPPING_LONG_KEY, launch->mapping);
     free(host_of);
 }
 
-void pmi1_service_open(struct pmi_service *shared)
+struct pmi1_service *pmi1_service_create(struct pmi_context *context)
 {
-    service.shared = shared;
-    service.count = shared->launch->rank_count;
-    service.clients = alloc_zeroed((size_t)service.count, sizeof *service.clients);
-    preset_mapping(shared->launch);
+    struct pmi1_service *service = alloc_zeroed(1, sizeof *service);
+    service->context = context;
+    service->store = store_create();
+    service->count = context->launch->rank_count;
+    service->clients = alloc_zeroed((size_t)service->count, sizeof *service->clients);
+    preset_mapping(service, context->launch);
+    return service;
 }
 
-void pmi1_service_close(void)
+void pmi1_service_destroy(struct pmi1_service *service)
 {
-    for (int i = 0; i < service.count; i++) {
-        disconnect(&service.clients[i]);
-        pmi1_server_free(&service.clients[i].server);
+    for (int i = 0; i < service->count; i++) {
+        disconnect(&service->clients[i]);
+        if (service->clients[i].server)
+            pmi1_server_destroy(service->clients[i].server);
     }
-    free(service.clients);
-    store_free(&service.store);
+    free(service->clients);
+    store_destroy(service->store);
+    free(service);
 }
 
-int pmi1_service_add_rank(int local_rank)
+int pmi1_service_add_rank(struct pmi1_service *service, int local_rank)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -201,29 +216,31 @@ int pmi1_service_add_rank(int local_rank)
     int rc = fd_pair_keep(ends, 0);
     if (rc < 0)
         return rc;
-    const struct launch_message *launch = service.shared->launch;
-    struct client *client = &service.clients[local_rank];
-    client->server = (struct pmi1_server){
-        .store = &service.store,
+    const struct launch_message *launch = service->context->launch;
+    struct client *client = &service->clients[local_rank];
+    ASSERT(!client->server);
+    client->service = service;
+    client->server = pmi1_server_create((struct pmi1_config){
+        .store = service->store,
         .job_name = launch->job_name,
         .universe_size = launch->universe_size,
         .rank = launch->ranks[local_rank].rank,
         .program_number = launch->ranks[local_rank].program_number,
-    };
+    });
     ev_io_init(&client->io, on_ready, ends[0], EV_READ);
     ev_io_start(EV_DEFAULT, &client->io);
     return ends[1];
 }
 
-bool pmi1_service_is_in_fence(int local_rank)
+bool pmi1_service_is_in_fence(const struct pmi1_service *service, int local_rank)
 {
-    return service.clients[local_rank].in_fence;
+    return service->clients[local_rank].in_fence;
 }
 
-void pmi1_service_remove_rank(int local_rank)
+void pmi1_service_remove_rank(struct pmi1_service *service, int local_rank)
 {
-    struct client *client = &service.clients[local_rank];
+    struct client *client = &service->clients[local_rank];
     while (ev_is_active(&client->io) && read_requests(client))
-        buffer_clear(&client->server.output);
+        buffer_clear(&client->server->output);
     disconnect(client);
 }

@@ -1,12 +1,17 @@
-/* pmi1_service.h - serves PMI-1 to this host's ranks, on a socket for each.
- * A fence costs the host one exchange with the head, however many ranks and keys it has. */
+/* pmi1_service.h - serves PMI-1 to one job's ranks on this host, on a socket for each.
+ * It does the I/O for pmi/pmi1_server.h, and acts on its events. A fence costs the host one
+ * exchange with the head, however many ranks and keys it has. */
 #pragma once
 
-#include "launcher/agent/pmi/pmi_service.h"
+#include "launcher/agent/pmi/pmi_context.h"
 
-void pmi1_service_open(struct pmi_service *shared);
-void pmi1_service_close(void);
-/* Returns the rank's end of its socket, or -errno. */
-int pmi1_service_add_rank(int local_rank);
-bool pmi1_service_is_in_fence(int local_rank);
-void pmi1_service_remove_rank(int local_rank);
+struct pmi1_service;
+
+struct pmi1_service *pmi1_service_create(struct pmi_context *context);
+void pmi1_service_destroy(struct pmi1_service *service);
+
+/* Returns the rank's end of its socket, which the caller closes, or -errno. */
+int pmi1_service_add_rank(struct pmi1_service *service, int local_rank);
+/* Serves what an exited rank left in its socket, and closes that. */
+void pmi1_service_remove_rank(struct pmi1_service *service, int local_rank);
+bool pmi1_service_is_in_fence(const struct pmi1_service *service, int local_rank);

@@ -6,59 +6,83 @@
 #include "launcher/agent/pmi/pmi1_service.h"
 #include "launcher/agent/pmi/pmix_service.h"
 
-static struct pmi_service shared;
+struct pmi_service {
+    struct pmi_context context;
+    struct pmi1_service *pmi1;
+    struct pmix_service *pmix;
+};
 
+/* The only request that the head makes of an agent is another host's fetch. */
 static void on_call(struct rpc *head, uint32_t call_id, enum request_kind kind,
                     struct wire_reader *body)
 {
-    int local_rank = launch_message_local_rank(shared.launch, wire_get_below(body, MAX_RANKS));
+    struct pmi_service *service = CONTAINER_OF(head, struct pmi_service, context.head);
+    int local_rank =
+        launch_message_local_rank(service->context.launch, wire_get_below(body, MAX_RANKS));
     if (!(body->failed |= kind != REQUEST_FETCH || local_rank < 0))
-        pmix_service_fetch(local_rank, call_id);
+        pmix_service_fetch(service->pmix, local_rank, call_id);
 }
 
-void pmi_service_open(struct channel *head, const struct launch_message *launch)
+struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
+                                       pmi_logger *log, void *log_context)
 {
-    shared.head = (struct rpc){ .channel = head, .on_call = on_call };
-    shared.launch = launch;
-    shared.finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int));
-    pmi1_service_open(&shared);
-    pmix_service_open(&shared);
+    struct pmi_service *service = alloc_zeroed(1, sizeof *service);
+    service->context = (struct pmi_context){
+        .head = { .channel = head, .on_call = on_call },
+        .launch = launch,
+        .log = log,
+        .log_context = log_context,
+        .finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int)),
+    };
+    service->pmi1 = pmi1_service_create(&service->context);
+    service->pmix = pmix_service_create(&service->context);
+    return service;
 }
 
-void pmi_service_close(void)
+void pmi_service_destroy(struct pmi_service *service)
 {
-    if (!shared.launch)
-        return;
-    rpc_close(&shared.head);
-    pmi1_service_close();
-    pmix_service_close();
-    free(shared.finalizes);
+    /* This goes first, because it calls back into both services for each unanswered request. */
+    rpc_close(&service->context.head);
+    pmi1_service_destroy(service->pmi1);
+    pmix_service_destroy(service->pmix);
+    free(service->context.finalizes);
+    free(service);
 }
 
-void pmi_service_receive(enum control_type type, struct wire_reader *body)
+int pmi_service_add_rank(struct pmi_service *service, int local_rank)
 {
-    rpc_receive(&shared.head, type, body);
+    return pmi1_service_add_rank(service->pmi1, local_rank);
 }
 
-int pmi_service_remove_rank(int local_rank)
+int pmi_service_remove_rank(struct pmi_service *service, int local_rank)
 {
-    pmi1_service_remove_rank(local_rank);
-    pmix_service_remove_rank(local_rank);
-    return shared.finalizes[local_rank];
+    pmi1_service_remove_rank(service->pmi1, local_rank);
+    pmix_service_remove_rank(service->pmix, local_rank);
+    return service->context.finalizes[local_rank];
 }
 
-bool pmi_service_is_in_use(void)
+void pmi_service_receive(struct pmi_service *service, enum control_type type,
+                         struct wire_reader *body)
 {
-    return shared.inits[false] || shared.inits[true];
+    rpc_receive(&service->context.head, type, body);
 }
 
-void pmi_service_note_init(int local_rank, bool by_pmix)
+int pmi_service_pmix_port(const struct pmi_service *service)
 {
-    if (shared.finalizes[local_rank] < shared.inits[by_pmix])
-        return;
-    shared.inits[by_pmix] = shared.finalizes[local_rank] + 1;
-    struct buffer *frame = channel_begin(shared.head.channel, CONTROL_MPI_STARTED);
-    wire_put_u32(frame, (uint32_t)shared.inits[by_pmix]);
-    wire_put_u32(frame, by_pmix);
-    channel_end(shared.head.channel);
+    return pmix_service_port(service->pmix);
+}
+
+bool pmi_service_is_in_use(const struct pmi_service *service)
+{
+    return service->context.inits[PMI_DIALECT_PMI1] || service->context.inits[PMI_DIALECT_PMIX];
+}
+
+bool pmi_service_is_in_fence(const struct pmi_service *service, int local_rank)
+{
+    return pmi1_service_is_in_fence(service->pmi1, local_rank);
+}
+
+bool pmi_service_holds_data(const struct pmi_service *service)
+{
+    return pmix_service_is_running(service->pmix);
 }

@@ -1,25 +1,30 @@
-/* pmi_service.h - lets this host's ranks find their job, by PMI-1 or PMIx as each prefers. */
+/* pmi_service.h - lets one job's ranks on this host find each other, by PMI-1 or by PMIx.
+ * Both are always offered, and each rank's MPI library takes the one that it knows. This is the
+ * only header that the rest of the agent needs from this folder. */
 #pragma once
 
-#include "launcher/control/launch_message.h"
-#include "launcher/control/rpc.h"
+#include "launcher/agent/pmi/pmi_context.h"
 
-/* What the two protocols' servers share. */
-struct pmi_service {
-    struct rpc head;
-    const struct launch_message *launch;
-    int *finalizes; /* for each local rank, how often it has left MPI in good order */
-    int inits[2];   /* the most that any rank has made, by PMI-1 and by PMIx */
-};
+struct pmi_service;
 
-void pmi_service_open(struct channel *head, const struct launch_message *launch);
-void pmi_service_close(void);
-/* Takes a CONTROL_PIECE, CONTROL_CALL or CONTROL_ANSWER. */
-void pmi_service_receive(enum control_type type, struct wire_reader *body);
-/* Serves what a rank sent before it exited. Returns how often it had finalized. */
-int pmi_service_remove_rank(int local_rank);
-/* Whether any rank here has joined the job. */
-bool pmi_service_is_in_use(void);
+/* `head` and `launch` must outlive the service. */
+struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
+                                       pmi_logger *log, void *log_context);
+void pmi_service_destroy(struct pmi_service *service);
 
-/* For the servers: a rank has joined. One that is a script may do so several times. */
-void pmi_service_note_init(int local_rank, bool by_pmix);
+/* Returns the rank's end of its PMI-1 socket, which the caller closes, or -errno. */
+int pmi_service_add_rank(struct pmi_service *service, int local_rank);
+/* Serves what a rank sent before it exited, such as an abort. Returns how often it finalized. */
+int pmi_service_remove_rank(struct pmi_service *service, int local_rank);
+/* Takes one of rpc.h's frames from the head. */
+void pmi_service_receive(struct pmi_service *service, enum control_type type,
+                         struct wire_reader *body);
+
+/* The port for the ranks' PMIx variables. It is 0 if there is no loopback interface. */
+int pmi_service_pmix_port(const struct pmi_service *service);
+/* Whether any rank here has initialized. */
+bool pmi_service_is_in_use(const struct pmi_service *service);
+/* Whether a rank is waiting in a PMI-1 fence. */
+bool pmi_service_is_in_fence(const struct pmi_service *service, int local_rank);
+/* Whether other hosts might still fetch PMIx data from this one, after its ranks have ended. */
+bool pmi_service_holds_data(const struct pmi_service *service);

@@ -13,7 +13,7 @@
 #include "launcher/os/reaper.h"
 #include "pmi/mapping.h"
 
-/* Returns NULL where nothing can be written, which some libraries do not mind. */
+/* Returns NULL if no folder is writable. Some MPI libraries run without one. */
 static char *make_folder(void)
 {
     const char *const parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
@@ -33,9 +33,10 @@ static char *make_folder(void)
     return NULL;
 }
 
-/* Open MPI has libpmix remove its shared memory, which a killed agent cannot see to. Each version
- * names it after a part of the one-at-a-time hash of the job's name. */
-static void expect_open_mpi_files(const char *job_name)
+/* Open MPI relies on libpmix to remove its shared memory, which does not happen if the agent is
+ * killed. Versions 4 and 5 name the files after different parts of Jenkins's one-at-a-time hash of
+ * the job's name. */
+static void register_open_mpi_files(const char *job_name)
 {
     uint32_t hash = 0;
     for (; *job_name; job_name++) {
@@ -56,6 +57,7 @@ static void expect_open_mpi_files(const char *job_name)
     }
 }
 
+/* Returns false if the description is malformed, or disagrees with the launch message. */
 static bool read_layout(const struct launch_message *launch, struct wire_reader *in,
                         struct openpmix_job *job)
 {
@@ -97,7 +99,7 @@ int pmix_job_make(const struct launch_message *launch, struct wire_reader *descr
         return rc;
     out->topology = machine;
     out->folder = make_folder();
-    expect_open_mpi_files(launch->job_name);
+    register_open_mpi_files(launch->job_name);
     return 0;
 }
 

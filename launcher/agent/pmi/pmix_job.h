@@ -1,4 +1,5 @@
-/* pmix_job.h - gathers what the PMIx server must know, and owns the job's temporary folder. */
+/* pmix_job.h - gathers what libpmix's server must know about a job: from the launch message, from
+ * the head, and from hwloc. It also makes the job's temporary folder, which the reaper removes. */
 #pragma once
 
 #include "launcher/control/launch_message.h"
@@ -8,5 +9,5 @@
  * Call pmix_job_free either way. */
 int pmix_job_make(const struct launch_message *launch, struct wire_reader *description,
                   struct openpmix_job *out, struct cause *cause);
-/* Removes the folder, with whatever the ranks left in it. */
+/* Call it only once the server has stopped, since that uses the topology. */
 void pmix_job_free(struct openpmix_job *job);

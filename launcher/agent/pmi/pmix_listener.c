@@ -10,108 +10,79 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/list.h"
+#include "common/listener.h"
 #include "launcher/agent/pmi/peer_uid.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/status.h"
 
-enum { RESERVED = 24, SPARE_CALLERS = 64, DEFER_SECONDS = 3 };
-
-/* A connection that has not yet spoken. */
-struct pmix_caller {
-    struct list_node node;
-    ev_io io;
+enum {
+    LOW_FDS = 24,
+    SPARE_PENDING = 64, /* silent connections that may wait, beyond one for each rank */
+    DEFER_SECONDS = 3,
 };
 
-static struct {
+struct pmix_listener {
     struct channel *head;
     const struct launch_message *launch;
-    void (*on_guest)(int fd);
-    ev_io listener;
-    struct list callers;
-    int caller_count;
-    int reserved[RESERVED], reserved_count;
+    pmix_listener_on_client *on_client;
+    void *context;
+    struct listener *port; /* NULL once accepting has failed */
+    ev_io io;
+    int low_fds[LOW_FDS], low_fd_count; /* copies of the listening socket */
     bool has_warned;
-} listener;
+};
 
-static int dismiss(struct pmix_caller *caller)
+void pmix_listener_release_low_fds(struct pmix_listener *listener)
 {
-    int fd = caller->io.fd;
-    ev_io_stop(EV_DEFAULT, &caller->io);
-    list_remove(&listener.callers, &caller->node);
-    listener.caller_count--;
-    free(caller);
-    return fd;
+    while (listener->low_fd_count)
+        close(listener->low_fds[--listener->low_fd_count]);
 }
 
-static bool turn_away_oldest(void)
+static void stop_listening(struct pmix_listener *listener)
 {
-    if (!listener.callers.first)
-        return false;
-    close(dismiss(CONTAINER_OF(listener.callers.first, struct pmix_caller, node)));
-    return true;
+    pmix_listener_release_low_fds(listener);
+    ev_io_stop(EV_DEFAULT, &listener->io);
+    listener_destroy(listener->port);
+    listener->port = NULL;
 }
 
-static bool is_own_user(int fd)
+static bool is_own_user(struct pmix_listener *listener, int fd)
 {
     uid_t uid = 0;
     if (peer_uid(fd, &uid) < 0)
         return false;
     if (uid == geteuid())
         return true;
-    if (!listener.has_warned)
-        notify_warning(listener.head, "a PMIx connection from user %u was refused", uid);
-    listener.has_warned = true;
+    if (!listener->has_warned)
+        notify_warning(listener->head, "a PMIx connection from user %u was refused", uid);
+    listener->has_warned = true;
     return false;
 }
 
-/* Versions of libpmix lay their first message out differently, but all write it in one piece, with
- * the client's namespace as a C string. The user comes second, since it can be slow to find. */
-static void on_first_message(struct ev_loop *loop, ev_io *io, int events)
+/* Versions of libpmix lay out their first message differently, but all write it in one piece, with
+ * the client's namespace as a C string. The user is checked second, since that can be slow. */
+static void on_readable(struct ev_loop *loop, ev_io *io, int events)
 {
-    char bytes[1024];
-    ssize_t count = recv(io->fd, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
-    if (count < 0 && errno == EAGAIN)
+    struct pmix_listener *listener = CONTAINER_OF(io, struct pmix_listener, io);
+    struct listener_hello hello;
+    int fd = listener_accept(listener->port, listener->launch->rank_count + SPARE_PENDING, &hello);
+    if (fd == -EAGAIN)
         return;
-    int fd = dismiss(CONTAINER_OF(io, struct pmix_caller, io));
-    const char *name = listener.launch->job_name;
-    if (count > 0 && memmem(bytes, (size_t)count, name, strlen(name) + 1) && is_own_user(fd))
-        listener.on_guest(fd);
-    else
-        close(fd);
-}
-
-static void await_first_message(int fd)
-{
-    if (listener.caller_count >= listener.launch->rank_count + SPARE_CALLERS)
-        turn_away_oldest();
-    struct pmix_caller *caller = alloc_zeroed(1, sizeof *caller);
-    list_append(&listener.callers, &caller->node);
-    listener.caller_count++;
-    ev_io_init(&caller->io, on_first_message, fd, EV_READ);
-    ev_io_start(EV_DEFAULT, &caller->io);
-}
-
-static void on_knock(struct ev_loop *loop, ev_io *acceptor, int events)
-{
-    int fd = accept4(acceptor->fd, NULL, NULL, SOCK_CLOEXEC);
+    const char *name = listener->launch->job_name;
     if (fd < 0) {
-        if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED ||
-            (errno == EMFILE && turn_away_oldest()))
-            return;
-        notify_cannot_start(listener.head, STATUS_CANNOT_RUN, "serve PMIx", strerror(errno));
-        pmix_listener_close();
-        return;
+        notify_cannot_start(listener->head, STATUS_CANNOT_RUN, "serve PMIx", strerror(-fd));
+        stop_listening(listener);
+    } else if (memmem(hello.bytes, hello.length, name, strlen(name) + 1) &&
+               is_own_user(listener, fd)) {
+        listener->on_client(listener->context, fd);
+    } else {
+        close(fd);
     }
-    await_first_message(fd);
 }
 
-int pmix_listener_open(struct channel *head, const struct launch_message *launch,
-                       void (*on_guest)(int fd))
+/* Returns the socket, or -errno. */
+static int listen_on_loopback(int *port)
 {
-    listener.launch = launch;
-    listener.head = head;
-    listener.on_guest = on_guest;
     struct sockaddr_in address = { .sin_family = AF_INET,
                                    .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
     socklen_t length = sizeof address;
@@ -124,29 +95,42 @@ int pmix_listener_open(struct channel *head, const struct launch_message *launch
         close(fd);
         return rc;
     }
-    /* Where this works, a rank is accepted only once it has spoken, and so is never turned away. */
+    /* Where this option works, a rank is accepted only once it has spoken, and so is never evicted.
+     */
     (void)setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ DEFER_SECONDS }, sizeof(int));
-    ev_io_init(&listener.listener, on_knock, fd, EV_READ);
-    ev_io_start(EV_DEFAULT, &listener.listener);
-    for (int copy;
-         listener.reserved_count < RESERVED && (copy = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0;)
-        listener.reserved[listener.reserved_count++] = copy;
-    return ntohs(address.sin_port);
+    *port = ntohs(address.sin_port);
+    return fd;
 }
 
-void pmix_listener_make_room(void)
+int pmix_listener_create(struct channel *head, const struct launch_message *launch,
+                         pmix_listener_on_client *on_client, void *context,
+                         struct pmix_listener **out)
 {
-    while (listener.reserved_count)
-        close(listener.reserved[--listener.reserved_count]);
+    /* libpmix reads the hello itself, and expects a socket that blocks. */
+    struct listener_options options = { .hello_length = LISTENER_MAX_HELLO,
+                                        .peeks = true,
+                                        .gives_blocking_sockets = true };
+    struct listener *port = NULL;
+    int number = 0, fd = listen_on_loopback(&number);
+    int rc = fd < 0 ? fd : listener_create(fd, options, &port);
+    if (rc < 0)
+        return rc;
+    struct pmix_listener *listener = alloc_zeroed(1, sizeof *listener);
+    *listener = (struct pmix_listener){
+        .head = head, .launch = launch, .on_client = on_client, .context = context, .port = port
+    };
+    ev_io_init(&listener->io, on_readable, listener_fd(port), EV_READ);
+    ev_io_start(EV_DEFAULT, &listener->io);
+    for (int copy; listener->low_fd_count < LOW_FDS && (copy = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0;)
+        listener->low_fds[listener->low_fd_count++] = copy;
+    *out = listener;
+    return number;
 }
 
-void pmix_listener_close(void)
+void pmix_listener_destroy(struct pmix_listener *listener)
 {
-    pmix_listener_make_room();
-    LIST_EACH (node, &listener.callers)
-        close(dismiss(CONTAINER_OF(node, struct pmix_caller, node)));
-    if (!ev_is_active(&listener.listener))
+    if (!listener)
         return;
-    ev_io_stop(EV_DEFAULT, &listener.listener);
-    close(listener.listener.fd);
+    stop_listening(listener);
+    free(listener);
 }

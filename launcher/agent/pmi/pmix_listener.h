@@ -1,15 +1,24 @@
 /* pmix_listener.h - the loopback port that ranks are told is their PMIx server's.
- * Listening costs a job next to nothing, and the server need not exist until someone comes. */
+ * Listening costs a job next to nothing, so libpmix need not be loaded until a rank connects. The
+ * listener also keeps strangers from libpmix, which would believe the uid that a client states. */
 #pragma once
 
 #include "launcher/control/channel.h"
 #include "launcher/control/launch_message.h"
 
-/* `on_guest` gets, and owns, each connection of the job's own user whose first message names the
- * job. That message is still unread. The head is warned if another user names it.
- * Returns the port, or -errno. */
-int pmix_listener_open(struct channel *head, const struct launch_message *launch,
-                       void (*on_guest)(int fd));
-/* Frees some descriptors that select() can take, which libpmix's listener needs. */
-void pmix_listener_make_room(void);
-void pmix_listener_close(void);
+struct pmix_listener;
+
+/* Gets, and then owns, each connection of the job's own user whose first message names the job.
+ * That message is still unread. */
+typedef void pmix_listener_on_client(void *context, int fd);
+
+/* The head is warned, once, if another user names the job. Returns the port, or -errno. */
+int pmix_listener_create(struct channel *head, const struct launch_message *launch,
+                         pmix_listener_on_client *on_client, void *context,
+                         struct pmix_listener **out);
+void pmix_listener_destroy(struct pmix_listener *listener);
+
+/* libpmix's listener uses select(), which takes only descriptors below 1024, and in a large job the
+ * ranks' pipes would use all of those. So some are reserved before the ranks start. Call this to
+ * free them just before libpmix starts. */
+void pmix_listener_release_low_fds(struct pmix_listener *listener);

@@ -9,106 +9,112 @@
 #include "common/list.h"
 #include "launcher/agent/pmi/pmix_job.h"
 #include "launcher/agent/pmi/pmix_listener.h"
-#include "launcher/agent/rank_output.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/status.h"
 
-/* libpmix waits for ever for data that a rank never committed. Once the rank is gone, this is how
- * long it gets to find what there is. */
-#define FETCH_PATIENCE_SECONDS 1.0
+/* libpmix waits for ever for data that a rank never committed. So once the rank has exited, libpmix
+ * gets one or two of these intervals to answer, and then the fetch fails. */
+#define FETCH_CHECK_SECONDS 1.0
 
+/* Another host's request for the data of a rank here. */
 struct fetch {
     struct list_node node;
     int local_rank;
     uint32_t call_id;
-    bool is_overdue;
+    bool is_overdue; /* the rank had already exited at the last check */
 };
 
-static struct {
-    struct pmi_service *shared;
-    int port;
-    bool is_wanted;
-    struct buffer guests; /* descriptors, while they wait for the server */
+struct pmix_service {
+    struct pmi_context *context;
+    struct pmix_listener *listener; /* NULL if it could not listen */
+    int port;                       /* or -errno */
+    bool has_asked_head;            /* for the job's description */
+    struct buffer waiting_fds;      /* connections that came before the server was running */
     struct openpmix_job job;
     const struct openpmix_server *server; /* NULL until it runs */
-    ev_async wake;
-    bool *has_exited; /* by local rank */
+    ev_async wake;                        /* libpmix's thread has queued an upcall */
+    bool *has_exited;                     /* by local rank */
     struct list fetches;
-    ev_timer patience;
-} service;
+    ev_timer fetch_timer; /* active while there are fetches */
+};
 
-static void fail(const char *why)
+static void fail(const struct pmix_service *service, const char *why)
 {
-    notify_cannot_start(service.shared->head.channel, STATUS_CANNOT_RUN,
+    notify_cannot_start(service->context->head.channel, STATUS_CANNOT_RUN,
                         "serve PMIx, which a rank needs,", why);
 }
 
 /* Other hosts' fetches */
 
-static void finish_fetch(struct fetch *fetch, int error, const struct buffer *data)
+static void finish_fetch(struct pmix_service *service, struct fetch *fetch, int error,
+                         const struct buffer *data)
 {
-    rpc_answer(&service.shared->head, fetch->call_id, error, data);
-    list_remove(&service.fetches, &fetch->node);
+    rpc_answer(&service->context->head, fetch->call_id, error, data);
+    list_remove(&service->fetches, &fetch->node);
     free(fetch);
 }
 
-static void on_patience(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_fetch_timer(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    LIST_EACH (node, &service.fetches) {
+    struct pmix_service *service = CONTAINER_OF(timer, struct pmix_service, fetch_timer);
+    LIST_EACH (node, &service->fetches) {
         struct fetch *fetch = CONTAINER_OF(node, struct fetch, node);
         if (fetch->is_overdue)
-            finish_fetch(fetch, ENOENT, NULL);
+            finish_fetch(service, fetch, ENOENT, NULL);
         else
-            fetch->is_overdue = service.has_exited[fetch->local_rank];
+            fetch->is_overdue = service->has_exited[fetch->local_rank];
     }
-    if (!service.fetches.first)
+    if (!service->fetches.first)
         ev_timer_stop(loop, timer);
 }
 
-static void submit(const struct fetch *fetch)
+static void submit(const struct pmix_service *service, const struct fetch *fetch)
 {
-    if (service.server)
-        service.server->fetch(service.shared->launch->ranks[fetch->local_rank].rank);
+    if (service->server)
+        service->server->fetch(service->context->launch->ranks[fetch->local_rank].rank);
 }
 
-void pmix_service_fetch(int local_rank, uint32_t call_id)
+void pmix_service_fetch(struct pmix_service *service, int local_rank, uint32_t call_id)
 {
     struct fetch *fetch = alloc_zeroed(1, sizeof *fetch);
     *fetch = (struct fetch){ .local_rank = local_rank, .call_id = call_id };
-    list_append(&service.fetches, &fetch->node);
-    ev_timer_start(EV_DEFAULT, &service.patience);
-    submit(fetch);
+    list_append(&service->fetches, &fetch->node);
+    ev_timer_start(EV_DEFAULT, &service->fetch_timer);
+    submit(service, fetch);
 }
 
 /* Upcalls */
 
-static void on_answer(void *upcall, int error, struct wire_reader *answer)
+static void on_answer(void *context, int error, struct wire_reader *answer)
 {
-    service.server->complete(upcall, error, answer);
+    struct upcall *upcall = context;
+    const struct pmix_service *service = upcall->context;
+    service->server->complete(upcall, error, answer);
 }
 
-static void act_on(const struct upcall *upcall, int local_rank)
+static void act_on(struct pmix_service *service, const struct upcall *upcall, int local_rank)
 {
     switch (upcall->kind) {
     case UPCALL_CONNECTED:
-        pmi_service_note_init(local_rank, true);
+        pmi_context_count_init(service->context, local_rank, PMI_DIALECT_PMIX);
         break;
     case UPCALL_FINALIZED:
-        service.shared->finalizes[local_rank]++;
+        service->context->finalizes[local_rank]++;
         break;
     case UPCALL_ABORT:
-        notify_ending(service.shared->head.channel, upcall->rank, ENDING_ABORT, upcall->number);
+        notify_ending(service->context->head.channel, upcall->rank, ENDING_ABORT, upcall->number);
         break;
     case UPCALL_LOG: {
-        bool is_error = upcall->number == STDERR_FILENO && !service.shared->launch->merges_stderr;
-        rank_output_insert(local_rank, is_error ? STREAM_STDERR : STREAM_STDOUT, &upcall->body);
+        bool is_error = upcall->number == STDERR_FILENO && !service->context->launch->merges_stderr;
+        service->context->log(service->context->log_context, local_rank,
+                              is_error ? STREAM_STDERR : STREAM_STDOUT, &upcall->body);
         break;
     }
     case UPCALL_FETCHED:
-        LIST_EACH (node, &service.fetches) {
+        LIST_EACH (node, &service->fetches) {
             struct fetch *fetch = CONTAINER_OF(node, struct fetch, node);
             if (fetch->local_rank == local_rank) {
-                finish_fetch(fetch, upcall->number, &upcall->body);
+                finish_fetch(service, fetch, upcall->number, &upcall->body);
                 break;
             }
         }
@@ -118,102 +124,125 @@ static void act_on(const struct upcall *upcall, int local_rank)
     }
 }
 
-static void take_upcalls(void)
+static void take_upcalls(struct pmix_service *service)
 {
-    for (struct upcall *upcall; service.server && (upcall = service.server->take());) {
+    for (struct upcall *upcall; service->server && (upcall = service->server->take());) {
         if (upcall->kind == UPCALL_REQUEST) {
-            rpc_call(&service.shared->head, (enum request_kind)upcall->number, &upcall->body,
+            upcall->context = service;
+            rpc_call(&service->context->head, (enum request_kind)upcall->number, &upcall->body,
                      on_answer, upcall);
             continue;
         }
-        int local_rank = launch_message_local_rank(service.shared->launch, upcall->rank);
+        int local_rank = launch_message_local_rank(service->context->launch, upcall->rank);
         if (local_rank >= 0)
-            act_on(upcall, local_rank);
-        service.server->complete(upcall, local_rank < 0 ? ENOENT : 0, NULL);
+            act_on(service, upcall, local_rank);
+        service->server->complete(upcall, local_rank < 0 ? ENOENT : 0, NULL);
     }
 }
 
 static void on_wake(struct ev_loop *loop, ev_async *wake, int events)
 {
-    take_upcalls();
+    take_upcalls(CONTAINER_OF(wake, struct pmix_service, wake));
 }
 
-static void wake_from_any_thread(void)
+static void wake_from_any_thread(void *context)
 {
-    ev_async_send(EV_DEFAULT, &service.wake);
+    struct pmix_service *service = context;
+    ev_async_send(EV_DEFAULT, &service->wake);
 }
 
 /* Starting the server */
 
-static void admit_guests(void)
+/* Returns -1 if no connection is waiting. */
+static int take_waiting_fd(struct pmix_service *service)
 {
-    for (int fd; service.server && buffer_length(&service.guests);) {
-        memcpy(&fd, buffer_bytes(&service.guests), sizeof fd);
-        buffer_consume(&service.guests, sizeof fd);
-        int rc = service.server->adopt(fd);
+    int fd = -1;
+    if (buffer_length(&service->waiting_fds)) {
+        memcpy(&fd, buffer_bytes(&service->waiting_fds), sizeof fd);
+        buffer_consume(&service->waiting_fds, sizeof fd);
+    }
+    return fd;
+}
+
+static void admit_clients(struct pmix_service *service)
+{
+    for (int fd; service->server && (fd = take_waiting_fd(service)) >= 0;) {
+        int rc = service->server->adopt(fd);
         if (rc < 0)
-            fail(strerror(-rc));
+            fail(service, strerror(-rc));
     }
 }
 
-/* If this fails, the guests are left waiting: the job's end says more than their errors would. */
-static void on_description(void *unused, int error, struct wire_reader *description)
+/* If the server cannot start, the clients are left waiting until the head ends the job. Its message
+ * gives the cause, and the errors that they would print do not. */
+static void on_description(void *context, int error, struct wire_reader *description)
 {
+    struct pmix_service *service = context;
     struct cause cause;
     if (error)
         return;
-    ev_async_start(EV_DEFAULT, &service.wake);
-    pmix_listener_make_room();
-    if (pmix_job_make(service.shared->launch, description, &service.job, &cause) < 0 ||
-        !(service.server = openpmix_server_start(&service.job, wake_from_any_thread, &cause)))
-        fail(cause.text);
-    admit_guests();
-    LIST_EACH (node, &service.fetches)
-        submit(CONTAINER_OF(node, struct fetch, node));
+    ev_async_start(EV_DEFAULT, &service->wake);
+    pmix_listener_release_low_fds(service->listener);
+    if (pmix_job_make(service->context->launch, description, &service->job, &cause) < 0 ||
+        !(service->server =
+              openpmix_server_start(&service->job, wake_from_any_thread, service, &cause)))
+        fail(service, cause.text);
+    admit_clients(service);
+    LIST_EACH (node, &service->fetches)
+        submit(service, CONTAINER_OF(node, struct fetch, node));
 }
 
-static void on_guest(int fd)
+static void on_client(void *context, int fd)
 {
-    buffer_append(&service.guests, &fd, sizeof fd);
-    if (!service.is_wanted)
-        rpc_call(&service.shared->head, REQUEST_DESCRIBE, NULL, on_description, NULL);
-    service.is_wanted = true;
-    admit_guests();
+    struct pmix_service *service = context;
+    buffer_append(&service->waiting_fds, &fd, sizeof fd);
+    if (!service->has_asked_head)
+        rpc_call(&service->context->head, REQUEST_DESCRIBE, NULL, on_description, service);
+    service->has_asked_head = true;
+    admit_clients(service);
 }
 
-void pmix_service_open(struct pmi_service *shared)
+struct pmix_service *pmix_service_create(struct pmi_context *context)
 {
-    service.shared = shared;
-    service.has_exited = alloc_zeroed((size_t)shared->launch->rank_count, sizeof(bool));
-    ev_async_init(&service.wake, on_wake);
-    ev_timer_init(&service.patience, on_patience, FETCH_PATIENCE_SECONDS, FETCH_PATIENCE_SECONDS);
-    service.port = pmix_listener_open(shared->head.channel, shared->launch, on_guest);
+    struct pmix_service *service = alloc_zeroed(1, sizeof *service);
+    service->context = context;
+    service->has_exited = alloc_zeroed((size_t)context->launch->rank_count, sizeof(bool));
+    ev_async_init(&service->wake, on_wake);
+    ev_timer_init(&service->fetch_timer, on_fetch_timer, FETCH_CHECK_SECONDS, FETCH_CHECK_SECONDS);
+    service->port = pmix_listener_create(context->head.channel, context->launch, on_client, service,
+                                         &service->listener);
+    return service;
 }
 
-void pmix_service_close(void)
+void pmix_service_destroy(struct pmix_service *service)
 {
-    pmix_listener_close();
-    LIST_EACH (node, &service.fetches)
-        finish_fetch(CONTAINER_OF(node, struct fetch, node), ENOENT, NULL);
-    if (service.server)
-        service.server->stop();
-    pmix_job_free(&service.job);
-    buffer_free(&service.guests);
-    free(service.has_exited);
+    pmix_listener_destroy(service->listener);
+    LIST_EACH (node, &service->fetches)
+        finish_fetch(service, CONTAINER_OF(node, struct fetch, node), ENOENT, NULL);
+    if (service->server)
+        service->server->stop();
+    ev_async_stop(EV_DEFAULT, &service->wake);
+    ev_timer_stop(EV_DEFAULT, &service->fetch_timer);
+    pmix_job_free(&service->job);
+    for (int fd; (fd = take_waiting_fd(service)) >= 0;)
+        close(fd);
+    buffer_free(&service->waiting_fds);
+    free(service->has_exited);
+    free(service);
 }
 
-int pmix_service_port(void)
+int pmix_service_port(const struct pmix_service *service)
 {
-    return service.port < 0 ? 0 : service.port;
+    return service->port < 0 ? 0 : service->port;
 }
 
-bool pmix_service_holds_data(void)
+bool pmix_service_is_running(const struct pmix_service *service)
 {
-    return service.server;
+    return service->server;
 }
 
-void pmix_service_remove_rank(int local_rank)
+void pmix_service_remove_rank(struct pmix_service *service, int local_rank)
 {
-    take_upcalls();
-    service.has_exited[local_rank] = true;
+    take_upcalls(service);
+    service->has_exited[local_rank] = true;
 }

@@ -1,0 +1,51 @@
+#include "launcher/agent/local_job.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/wait_table.h"
+#include "launcher/os/reaper.h"
+
+static void log_for_rank(void *output, int local_rank, enum stream stream,
+                         const struct buffer *text)
+{
+    rank_output_insert(output, local_rank, stream, text);
+}
+
+struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
+                                   bool is_fork)
+{
+    struct local_job *job = alloc_zeroed(1, sizeof *job);
+    job->launch = launch;
+    job->input = rank_input_create(heartbeat->channel);
+    job->output = rank_output_create(heartbeat->channel, launch.rank_count);
+    job->pmi = pmi_service_create(heartbeat->channel, &job->launch, log_for_rank, job->output);
+    /* If this fails the job still runs, and a hang report only says less. */
+    job->wait_table = wait_table_create(launch.rank_count);
+    job->ranks = ranks_create((struct ranks_config){
+        .heartbeat = heartbeat,
+        .launch = &job->launch,
+        .input = job->input,
+        .output = job->output,
+        .pmi = job->pmi,
+        .wait_table = job->wait_table,
+        .is_fork = is_fork,
+    });
+    return job;
+}
+
+void local_job_destroy(struct local_job *job)
+{
+    if (!job)
+        return;
+    ranks_destroy(job->ranks);
+    if (job->wait_table >= 0)
+        close(job->wait_table);
+    pmi_service_destroy(job->pmi);
+    rank_output_destroy(job->output);
+    rank_input_destroy(job->input);
+    reaper_remove_files();
+    launch_message_free(&job->launch);
+    free(job);
+}

@@ -1,0 +1,20 @@
+/* local_job.h - the part of one job that runs on this host: its ranks, and all that serves them. */
+#pragma once
+
+#include "launcher/agent/ranks.h"
+
+struct local_job {
+    struct launch_message launch;
+    struct pmi_service *pmi;
+    struct rank_input *input;
+    struct rank_output *output;
+    int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
+    struct ranks *ranks;
+};
+
+/* Takes over `launch`, and starts the ranks. Failures go to the head, on the heartbeat's channel.
+ * The caller reaps this process's children, and passes each to ranks_handle_exit. */
+struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
+                                   bool is_fork);
+/* Kills whatever still runs, and removes the job's files. */
+void local_job_destroy(struct local_job *job);

@@ -1,0 +1,27 @@
+/* pmi_context.h - what one job's PMI-1 and PMIx services have in common: the connection to the
+ * head, and the count of how often the ranks have initialized and finalized MPI.
+ *
+ * A rank that is a script may run several MPI programs in turn. The head compares the counts, to
+ * tell a rank that has finished from one that has left while the others wait for it. */
+#pragma once
+
+#include "launcher/control/launch_message.h"
+#include "launcher/control/rpc.h"
+
+enum pmi_dialect { PMI_DIALECT_PMI1, PMI_DIALECT_PMIX, PMI_DIALECTS };
+
+/* Writes text to a rank's stream as if the rank had, for PMIx_Log. */
+typedef void pmi_logger(void *context, int local_rank, enum stream stream,
+                        const struct buffer *text);
+
+struct pmi_context {
+    struct rpc head;
+    const struct launch_message *launch;
+    pmi_logger *log;
+    void *log_context;
+    int *finalizes;          /* for each local rank, how often it has finalized */
+    int inits[PMI_DIALECTS]; /* the most times that any local rank has initialized */
+};
+
+/* Records that a rank has initialized, and tells the head if it is the first here to get so far. */
+void pmi_context_count_init(struct pmi_context *context, int local_rank, enum pmi_dialect dialect);
