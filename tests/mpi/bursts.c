@@ -1,22 +1,117 @@
-/* What lingers in the kernel after sends over TCP, on two ranks. Muster alone promises this. */
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
+/* Which sends over TCP the library asks the kernel to hold back, on two ranks. Muster holds back
+ * the tail of a burst of nonblocking sends, so that the messages share packets.
+ *
+ * Nothing here depends on speed. This program defines clock_gettime, so it decides how far apart
+ * the sends seem to be. It also defines send, sendmsg and setsockopt, so it sees each request to
+ * hold data back or to release it. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "harness.h"
+#include "processes.h"
 
-enum { BURST = 40, FEW = 8, TRIES = 1000, MOST_FDS = 64 };
+enum {
+    BURST = 40,
+    FEW = 8, /* the messages at the start of a burst that go at once */
+    WORK_NS = 50000,
+    NS_PER_SECOND = 1000000000,
+};
 
 static MPI_Request requests[BURST];
 static MPI_Status statuses[BURST];
 static int values[BURST];
 
-static bool anything_lingers(void)
+static int64_t frozen_ns; /* what the monotonic clock reads, or 0 while it runs */
+static int64_t skipped_ns;
+
+static int writes, held_writes; /* to TCP sockets, since the clock was frozen */
+static int holding_fd = -1;     /* the socket whose last write has not been released */
+
+int clock_gettime(clockid_t clock, struct timespec *now)
 {
-    int unsent;
-    for (int fd = 0; fd < MOST_FDS; fd++)
-        if (ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent)
-            return true;
-    return false;
+    int rc = (int)syscall(SYS_clock_gettime, clock, now);
+    if (rc == 0 && clock == CLOCK_MONOTONIC) {
+        int64_t ns = frozen_ns ? frozen_ns : now->tv_sec * NS_PER_SECOND + now->tv_nsec;
+        ns += skipped_ns;
+        *now = (struct timespec){ ns / NS_PER_SECOND, ns % NS_PER_SECOND };
+    }
+    return rc;
+}
+
+/* Returns -1 if the socket is not TCP's. */
+static int tcp_option(int fd, int name)
+{
+    int value;
+    socklen_t length = sizeof value;
+    return getsockopt(fd, IPPROTO_TCP, name, &value, &length) < 0 ? -1 : value;
+}
+
+/* The kernel may hold a write back for MSG_MORE, for TCP_CORK, or by Nagle's algorithm. */
+static void note_write(int fd, int flags)
+{
+    int no_delay = tcp_option(fd, TCP_NODELAY);
+    if (no_delay < 0)
+        return;
+    bool is_held = (flags & MSG_MORE) || !no_delay || tcp_option(fd, TCP_CORK);
+    writes++;
+    held_writes += is_held;
+    if (is_held || fd == holding_fd)
+        holding_fd = is_held ? fd : -1;
+}
+
+ssize_t send(int fd, const void *bytes, size_t length, int flags)
+{
+    note_write(fd, flags);
+    return syscall(SYS_sendto, fd, bytes, length, flags, NULL, 0);
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    note_write(fd, flags);
+    return syscall(SYS_sendmsg, fd, message, flags);
+}
+
+/* Setting TCP_NODELAY makes the kernel send what it holds, as tcp(7) says. */
+int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    if (fd == holding_fd && level == IPPROTO_TCP && name == TCP_NODELAY && *(const int *)value)
+        holding_fd = -1;
+    return (int)syscall(SYS_setsockopt, fd, level, name, value, length);
+}
+
+static bool data_is_held(void)
+{
+    return holding_fd >= 0;
+}
+
+static void freeze_clock(void)
+{
+    struct timespec now;
+    CHECK(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now) == 0);
+    frozen_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    writes = held_writes = 0;
+}
+
+/* Rank 0 takes the step with its clock frozen. The step sends `count` messages, one write each, of
+ * which `held` are to be held back. Rank 1 receives them. */
+static void check_step(void (*step)(void), int count, int held)
+{
+    for (int i = 0; i < BURST; i++)
+        requests[i] = MPI_REQUEST_NULL;
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        freeze_clock();
+        step();
+        frozen_ns = 0;
+        CHECK(writes == count && held_writes == held);
+    }
+    for (int i = 0, value; rank == 1 && i < count; i++) {
+        MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(value == i);
+    }
+    MPI_Waitall(BURST, requests, statuses);
 }
 
 static void start_sends(int first, int end)
@@ -27,183 +122,136 @@ static void start_sends(int first, int end)
     }
 }
 
-/* Rank 0 takes the step, which sends so many and returns whether anything lingers. */
-static bool try_step(bool (*step)(void), int count)
-{
-    for (int i = 0; i < BURST; i++)
-        requests[i] = MPI_REQUEST_NULL;
-    MPI_Barrier(WORLD);
-    int lingers = rank == 0 && step();
-    MPI_Waitall(BURST, requests, statuses);
-    for (int i = 0, value; rank == 1 && i < count; i++) {
-        MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
-        CHECK(value == i);
-    }
-    MPI_Bcast(&lingers, 1, MPI_INT, 0, WORLD);
-    return lingers;
-}
-
-/* A burst needs speed, and the kernel may send it early, so one try that goes as wanted will do. */
-static void expect(bool (*step)(void), int count, bool wanted)
-{
-    int try = 0;
-    while (try < TRIES && try_step(step, count) != wanted)
-        try++;
-    CHECK(try < TRIES);
-}
-
-/* Now and then the kernel holds data back for reasons of its own. */
-static void expect_no_lingering(bool (*step)(void), int count)
-{
-    int held = 0;
-    for (int try = 0; try < 20; try++)
-        held += try_step(step, count);
-    CHECK(held < 10);
-}
-
-static bool burst(void)
+static void burst(void)
 {
     start_sends(0, BURST);
-    return anything_lingers();
-}
-
-/* For the steps after which nothing may linger: a try counts only if something did before. */
-static bool burst_of_all_but_one(void)
-{
-    start_sends(0, BURST - 1);
-    return anything_lingers();
-}
-
-static bool burst_and_wait(void)
-{
-    bool lingered = burst();
-    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
-    return !lingered || anything_lingers();
-}
-
-static bool burst_and_test(void)
-{
-    bool lingered = burst();
-    MPI_Testall(BURST, requests, &(int){ 0 }, statuses);
-    return !lingered || anything_lingers();
-}
-
-static bool burst_and_send(void)
-{
-    bool lingered = burst_of_all_but_one();
-    MPI_Send(&(int){ BURST - 1 }, 1, MPI_INT, 1, 0, WORLD);
-    return !lingered || anything_lingers();
-}
-
-static bool burst_and_collective(void)
-{
-    bool lingered = burst();
-    MPI_Barrier(MPI_COMM_SELF);
-    return !lingered || anything_lingers();
-}
-
-/* Neither call has to wait. */
-static bool burst_and_receive(bool probes)
-{
-    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
-    MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
-    bool lingered = burst();
-    if (probes)
-        MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
-    bool lingers = probes && anything_lingers();
-    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
-    return !lingered || lingers || anything_lingers();
-}
-
-static bool burst_and_probe(void)
-{
-    return burst_and_receive(true);
-}
-
-static bool burst_and_recv(void)
-{
-    return burst_and_receive(false);
-}
-
-static bool lone_after_a_wait(void)
-{
-    start_sends(0, FEW);
-    MPI_Waitall(FEW, requests, statuses);
-    start_sends(FEW, FEW + 1);
-    return anything_lingers();
-}
-
-static bool few(void)
-{
-    bool lingers = false;
-    for (int i = 0; i < FEW; i++) {
-        start_sends(i, i + 1);
-        lingers |= anything_lingers();
-    }
-    return lingers;
-}
-
-static bool blocking_sends(void)
-{
-    for (int i = 0; i < BURST; i++)
-        MPI_Send(&i, 1, MPI_INT, 1, 0, WORLD);
-    return anything_lingers();
-}
-
-static bool sends_between_work(void)
-{
-    bool lingers = false;
-    for (int i = 0; i < BURST; i++) {
-        start_sends(i, i + 1);
-        lingers |= anything_lingers();
-        nanosleep(&(struct timespec){ .tv_nsec = 50000 }, NULL);
-    }
-    return lingers;
+    CHECK(data_is_held());
 }
 
 static void a_long_burst_shares_packets(void)
 {
-    expect(burst, BURST, true);
+    check_step(burst, BURST, BURST - FEW);
 }
 
-static void any_call_that_waits_or_tests_ends_it(void)
+static void burst_then_wait(void)
 {
-    expect(burst_and_wait, BURST, false);
-    expect(burst_and_test, BURST, false);
-    expect(burst_and_send, BURST, false);
-    expect(burst_and_recv, BURST, false);
-    expect(burst_and_probe, BURST, false);
-    expect(burst_and_collective, BURST, false);
+    burst();
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    CHECK(!data_is_held());
 }
 
-static void blocking_lone_and_few_sends_go_at_once(void)
+static void burst_then_test(void)
 {
-    expect_no_lingering(blocking_sends, BURST);
-    expect_no_lingering(sends_between_work, BURST);
-    expect_no_lingering(few, FEW);
-    expect_no_lingering(lone_after_a_wait, FEW + 1);
+    burst();
+    MPI_Testall(BURST, requests, &(int){ 0 }, statuses);
+    CHECK(!data_is_held());
 }
 
-/* Rank 0 makes no call until rank 1, which has then had everything, creates a file. */
-static void the_end_of_a_burst_arrives_while_its_sender_computes(void)
+static void burst_then_send(void)
 {
-    FILE *sign = NULL;
-    if (rank == 0)
-        burst();
-    for (int i = 0; rank == 1 && i < BURST; i++)
-        MPI_Recv(&values[i], 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
-    while (!(sign = fopen("arrived", rank == 0 ? "r" : "w")))
-        pause_ms(1);
-    CHECK(fclose(sign) == 0);
-    MPI_Waitall(rank == 0 ? BURST : 0, requests, statuses);
+    burst();
+    MPI_Send(&(int){ BURST }, 1, MPI_INT, 1, 0, WORLD);
+    CHECK(!data_is_held());
+}
+
+static void burst_then_collective(void)
+{
+    burst();
+    MPI_Barrier(MPI_COMM_SELF);
+    CHECK(!data_is_held());
+}
+
+/* A receive or a probe that finds its message there need not poll, and must still end the burst. */
+static void queue_a_message_to_self(void)
+{
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+static void burst_then_receive(void)
+{
+    queue_a_message_to_self();
+    burst();
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    CHECK(!data_is_held());
+}
+
+static void burst_then_probe(void)
+{
+    queue_a_message_to_self();
+    burst();
+    MPI_Probe(0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    CHECK(!data_is_held());
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+static void any_call_that_waits_or_tests_ends_the_burst(void)
+{
+    check_step(burst_then_wait, BURST, BURST - FEW);
+    check_step(burst_then_test, BURST, BURST - FEW);
+    check_step(burst_then_send, BURST + 1, BURST - FEW);
+    check_step(burst_then_receive, BURST, BURST - FEW);
+    check_step(burst_then_probe, BURST, BURST - FEW);
+    check_step(burst_then_collective, BURST, BURST - FEW);
+}
+
+static void blocking_sends(void)
+{
+    for (int i = 0; i < BURST; i++)
+        MPI_Send(&i, 1, MPI_INT, 1, 0, WORLD);
+}
+
+static void sends_between_work(void)
+{
+    for (int i = 0; i < BURST; i++) {
+        start_sends(i, i + 1);
+        skipped_ns += WORK_NS;
+    }
+}
+
+static void few_sends(void)
+{
+    start_sends(0, FEW);
+}
+
+static void one_send_after_a_wait(void)
+{
+    start_sends(0, FEW);
+    MPI_Waitall(FEW, requests, statuses);
+    start_sends(FEW, FEW + 1);
+}
+
+static void other_sends_go_at_once(void)
+{
+    check_step(blocking_sends, BURST, 0);
+    check_step(sends_between_work, BURST, 0);
+    check_step(few_sends, FEW, 0);
+    check_step(one_send_after_a_wait, FEW + 1, 0);
+}
+
+/* Rank 0 makes no call until rank 1 has everything, so only the kernel can send the tail. */
+static void burst_then_compute(void)
+{
+    burst();
+    AWAIT(file_exists("arrived"));
+}
+
+static void the_tail_arrives_while_its_sender_computes(void)
+{
+    check_step(burst_then_compute, BURST, BURST - FEW);
+    if (rank == 1) {
+        FILE *sign = fopen("arrived", "w");
+        CHECK(sign && fclose(sign) == 0);
+    }
 }
 
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(a_long_burst_shares_packets), CASE(any_call_that_waits_or_tests_ends_it),
-        CASE(blocking_lone_and_few_sends_go_at_once),
-        CASE(the_end_of_a_burst_arrives_while_its_sender_computes)
+        CASE(a_long_burst_shares_packets),
+        CASE(any_call_that_waits_or_tests_ends_the_burst),
+        CASE(other_sends_go_at_once),
+        CASE(the_tail_arrives_while_its_sender_computes),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }
