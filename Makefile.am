@@ -153,10 +153,8 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
 	tests/mpi/type_maps tests/mpi/untouched tests/mpi/volume tests/mpi/watchdog tests/mpi/windows \
 	tests/mpi/bursts tests/mpi/vectors
 
-$(MPI_USERS): %: $(srcdir)/%.c $(srcdir)/tests/mpi/harness.h | stage/stamp
+$(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
-
-tests/mpi/type_maps: $(srcdir)/tests/mpi/type_model.h
 
 check_PROGRAMS = tests/unit/common tests/unit/job tests/unit/pmi tests/unit/transport
 LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lcmocka
@@ -187,7 +185,7 @@ clean-local:
 # Folders in which nothing is built go whole.
 EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootstrap debian docs \
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
-	tests/fortran tests/lab tests/pmix tests/run \
+	tests/bin tests/fortran tests/lab tests/pmix tests/run \
 	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
 	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 

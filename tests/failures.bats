@@ -22,16 +22,16 @@ from_summary() {
 }
 
 @test "a death is blamed, and not the peer whose reaction is reported sooner" {
-    # Rank 1 dies while its agent is stopped. Rank 0 notices, and only then lets that agent go on.
+    # Rank 1 dies while its agent is stopped, and rank 0 reacts. SIGTERM then shows that mpirun has
+    # heard of the reaction, and only at that point does a child of rank 0 let the agent go on.
     mkfifo line
     die_and_react() {
         run lab_mpirun -H n1,n2 bash -c 'if [ $PMI_RANK = 1 ]; then
                 exec 7>line; echo $PPID >&7; kill -STOP $PPID; eval "$1"
             fi
             agent=$(<line)
-            trap "" TERM
-            (sleep 0.02; kill -CONT $agent) &
-            eval "$2"; sleep 0.1' bash "$@"
+            read -r < <(sleep 600 & trap "kill -CONT $agent" TERM; echo armed; wait)
+            eval "$2"; exec sleep 600' bash "$@"
     }
     die_and_react 'kill -SEGV $$' 'exit 1'
     expect 139 "mpirun: rank 1 on n2 was killed by SIGSEGV"
@@ -41,25 +41,28 @@ from_summary() {
 
 @test "an abort is blamed, and not the peer that exits on noticing it" {
     mkfifo line
-    run lab_mpirun -H n1:2 bash -c 'if [ $PMI_RANK = 1 ]; then cat line; exit 1; fi
+    run lab_mpirun -H n1:2 bash -c 'if [ $PMI_RANK = 1 ]; then echo $$ >peer; cat line; exit 1; fi
         exec 7>line; kill -STOP $PPID; echo cmd=abort exitcode=7 >&$PMI_FD; exec 7>&-
-        sleep 0.1; kill -CONT $PPID'
+        eventually has_ended $(<peer); kill -CONT $PPID'
     expect 7 "mpirun: rank 0 on n1 aborted the job with code 7"
 }
 
 @test "a wrapper may outlive its program, and then gives the status" {
+    # The 1.5 s are what is tested: rank 0 has lost its peer, and must not complain meanwhile.
     run lab_mpirun -H n1,n2 bash -c '"$0" die & wait $! 2>&-; sleep 1.5; exit 3' "$PROGRAMS/scenario"
     expect 3 "mpirun: rank 1 on n2 exited with status 3"
 }
 
 @test "the earlier failure is blamed, though news of it comes later" {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c \
-        'echo ready; until [ -e go$PMI_RANK ]; do sleep 0.01; done; echo last; exit 1$PMI_RANK'
+        'echo $$ >pid$PMI_RANK; echo ready; eventually test -e go$PMI_RANK; echo last; exit 1$PMI_RANK'
     eventually has_lines 2 ready
     "$LAB" cut n2
     touch go1
-    sleep 0.4
+    eventually is_reaped "$(<pid1)"
+    sleep 0.3 # how much earlier it failed; mpirun knows a host's clock only to within a frame's delay
     touch go0
+    eventually is_reaped "$(<pid0)"
     eventually has_lines 1 last
     "$LAB" mend n2
     finish_job
@@ -67,9 +70,9 @@ from_summary() {
 }
 
 @test "all output from before a failure arrives, even for a reader that outwaits the grace period" {
-    lab_mpirun -H n1,n2 --grace 0 sh -c 'seq 100000 >&$((PMI_RANK + 1)); touch done$PMI_RANK
-        [ $PMI_RANK = 0 ] && exec sleep 600; until [ -e done0 ]; do sleep 0.01; done; exit 3' 2>errors |
-        { sleep 1 && cat; } >out
+    lab_mpirun -H n1,n2 --grace 0 sh -c 'seq 100000 >&$((PMI_RANK + 1)); echo $$ >done$PMI_RANK
+        [ $PMI_RANK = 0 ] && exec sleep 600; eventually test -s done0; exit 3' 2>errors |
+        { eventually test -s done0 && eventually is_reaped "$(<done0)" && eventually job_is_blocked && cat; } >out
     seq 100000 | cmp - out
     { seq 100000 && echo "mpirun: rank 1 on n2 exited with status 3"; } | cmp - errors
 }
@@ -98,7 +101,7 @@ from_summary() {
 @test "signals reach every rank, which may take the grace period to save its work" {
     for signal in TERM INT HUP; do
         start_job "$LAB" run "$STAGE/bin/mpirun" -H head,n1,n2 bash -c 'trap "echo one" USR1; trap "echo two" USR2
-            trap "echo saving; until [ -e saved ]; do sleep 0.01; done; exit 0" $0
+            trap "echo saving; eventually test -e saved; exit 0" $0
             echo ready; while :; do read -rt 0.05 <> <(:); done' $signal
         eventually has_lines 3 ready
         kill -USR1 "$job"
@@ -152,15 +155,14 @@ from_summary() {
 }
 
 @test "the summary has the placement, each rank's end and the first failure" {
-    run lab_mpirun -H n1:2,n2 --summary summary python3 -c 'import os, sys, time
+    run lab_mpirun -H n1:2,n2 --summary summary python3 -c 'import os, subprocess, sys, time
 rank = int(os.environ["PMI_RANK"])
 if rank == 2:
     held = b"x" * (200 << 20)
-    while not os.path.exists("done"):
-        time.sleep(0.01)
-    time.sleep(0.3)
+    time.sleep(0.3)  # a duration for the summary to report
+    subprocess.check_call("eventually test -s pid && eventually is_reaped $(cat pid)", shell=True)
     sys.exit(3)
-open("done", "w") if rank == 0 else time.sleep(600)'
+print(os.getpid(), file=open("pid", "w")) if rank == 0 else time.sleep(600)'
     run from_summary 's["format"], s["status"], s["first_failure"]'
     expect 0 "1 3 {'cause': 'exit', 'rank': 2, 'host': 'n2', 'message': 'rank 2 on n2 exited with status 3'}"
     run from_summary '*(tuple(r[k] for k in ("rank", "host", "local_rank", "exit_code", "signal")) for r in s["ranks"])'

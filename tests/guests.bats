@@ -164,7 +164,7 @@ hosts_our_programs_across() {
 @test "ranks that another launcher has bound do not take their host to be crowded" {
     need_peers
     (($(nproc) > 1)) || skip "this needs two CPUs"
-    # A rank on a crowded host never spins, and so would sleep.
+    # Rank 1 is 20 ms late for each barrier. On an oversubscribed host, rank 0 would sleep meanwhile.
     cat >waits.c <<'C'
 #include <mpi.h>
 #include <stdio.h>

@@ -6,12 +6,13 @@ load helpers
 setup_file() { lab_up 2; }
 teardown_file() { lab_down; }
 
-# Asks until the ranks have settled. Sets $output to the last answer.
+# shows_states LINE... - asks mpirun for one report, and compares it with the lines. A wait shows
+# only once it has lasted a while, so tests ask `eventually`. The file "mismatch" has any difference.
 shows_states() {
     local before
     before=$(wc -l <log)
     kill -QUIT "$job"
-    sleep 0.3
+    eventually has_lines $((before + 1)) '' && eventually are_asleep "$job" || return
     status=0
     output=$(tail -n +$((before + 1)) log)
     expect 0 "$@" >mismatch

@@ -8,8 +8,9 @@ EXAMPLES=$BUILD/examples
 CONDA=$SOURCE/build # where ./bootstrap puts environments from conda-forge
 MPICH5=$CONDA/mpich5
 LAB=$SOURCE/tests/lab/ssh-lab
-PATH=$STAGE/bin:$PATH
+PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # the tester's own settings stay out
+load "$SOURCE/tests/waiting"
 
 setup() {
     [[ -z ${SSH_LAB:-} ]] || need_lab
@@ -53,24 +54,17 @@ finish_job() {
     output=$(<log)
 }
 
-has_ended() {
-    [[ ! -e /proc/$1 || $(cut -d' ' -f3 "/proc/$1/stat") == Z ]] 2>/dev/null
-}
-
 no_marked_processes() {
     [[ -z $(marked_processes) ]]
 }
 
-has_lines() {
-    [[ $(grep -c "$2" log) -ge $1 ]]
-}
-
-eventually() {
-    local deadline=$((SECONDS + 30))
-    until "$@"; do
-        ((SECONDS < deadline)) || return 1
-        sleep 0.02
-    done
+# The test's processes are all asleep, and have written nothing since the last call. With
+# `eventually`, this waits until a reader that takes nothing has brought the whole job to a halt.
+job_is_blocked() {
+    local before=${bytes_written:-} pid pids
+    mapfile -t pids < <(marked_processes)
+    bytes_written=$(for pid in "${pids[@]}"; do grep -s wchar "/proc/$pid/io" || true; done)
+    [[ $bytes_written && $bytes_written == "$before" ]] && are_asleep "${pids[@]}"
 }
 
 # expect STATUS LINE... - the status and the whole output; each line is a pattern.
@@ -157,7 +151,8 @@ expect_map() {
     expect 0 "$expected"
 }
 
-# Pipes 1 GiB through a rank, to a reader that starts late. The command is mpirun and its options.
+# Pipes 1 GiB through a rank, to a reader that starts only when the job can take no more.
+# The command is mpirun and its options.
 expect_a_gibibyte_through() {
     head -c 1048583 /dev/urandom >block # no power of two, so that a slip shows
     gibibyte() { for _ in {1..1024}; do cat block; done; }
@@ -165,7 +160,8 @@ expect_a_gibibyte_through() {
     local peaks='for p in $PPID $(cat head); do grep VmHWM /proc/$p/status; done >peaks'
     # shellcheck disable=SC2016
     gibibyte | limited sh -c 'echo $$ >head; exec "$@"' sh env ASAN_OPTIONS=quarantine_size_mb=1 \
-        "$@" sh -c "cat; $peaks" | { sleep 1 && cmp - <(gibibyte); }
+        "$@" sh -c "cat; $peaks" |
+        { eventually has_input && eventually job_is_blocked && cmp - <(gibibyte); }
     cat peaks
     [[ $(awk '$2 < 32768' peaks | wc -l) == 2 ]]
 }

@@ -102,6 +102,7 @@ start_sleepers() {
 }
 
 @test "8 MB of final output survives a slow reader" {
+    # The reader takes 5 MiB a second.
     kube_mpirun --launcher kubectl -H worker-0 seq 1200000 |
         while dd bs=1M count=1 iflag=fullblock status=none | tee -a out | grep -c '' >/dev/null; do sleep 0.2; done
     seq 1200000 | cmp - out

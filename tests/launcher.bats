@@ -106,11 +106,12 @@ load helpers
 
 @test "a rank that ignores SIGTERM is killed after the grace period" {
     run mpirun -np 2 --mca grace 1 sh -c 'trap "" TERM; touch $PMI_RANK
-        [ $PMI_RANK = 0 ] && sleep 600; until [ -e 0 ]; do sleep 0.01; done; exit 3'
+        [ $PMI_RANK = 0 ] && sleep 600; eventually test -e 0; exit 3'
     expect 3 "mpirun: rank 1 on localhost exited with status 3"
 }
 
 @test "background writers get the grace period, and what is left then is ended" {
+    # The 2 s are what is tested: the writer outlives its rank by more than one of the agent's checks.
     run mpirun -np 1 bash -c 'setsid sleep 600 >/dev/null 2>&1 & exec > >(sleep 2; cat); echo late'
     expect 0 late
     run mpirun -np 2 --mca grace 1 sh -c 'sleep 600 & echo started'

@@ -126,13 +126,14 @@ SUM="2 ranks say * = 500000500000"
     begin unanswered n5,n6 "ready send" "ready compute_until=mended receive" MUSTER_HOST_TIMEOUT=1
     begin full_window n5,n6 "send ready send_pile" "receive ready compute_until=mended receive_pile" \
         MUSTER_HOST_TIMEOUT=1
+    eventually has_full_window n5
     "$LAB" on n1 ip neighbour flush dev eth0
     "$LAB" on n2 ip link set eth0 arp off
     drop 3 4
     touch cut
     eventually has_socket n3 state syn-sent dport = :5300
     kill -STOP "$(pid_of stopped 0)"
-    sleep 5
+    sleep 5 # the length of the outage
     has_full_window n5
     "$LAB" on n2 ip link set eth0 arp on
     restore 3 4

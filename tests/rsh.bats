@@ -92,7 +92,7 @@ write_rsh() {
     # n2's command first calls the head with garbage, with silence, and with n1's used token.
     write_rsh 'if [ $1 = n1 ]; then echo "${@:2}" >used; exec ssh -n "$@"; fi
         exec 7<>/dev/tcp/$7/$6 8<>/dev/tcp/$7/$6 && echo "GET / HTTP/1.1 garbage" >&8
-        until grep -q "n1 has answered" log; do sleep 0.02; done
+        eventually has_lines 1 "n1 has answered"
         $(<used) </dev/null 2>replayed
         exec ssh -n "$@"'
     start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1,n2 hostname
@@ -109,7 +109,7 @@ write_rsh() {
     write_rsh 'setsid -f ssh -n "$@" &>/dev/null'
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c 'sleep 600 & echo ready; wait'
     eventually has_lines 2 ready
-    sleep 6 # longer than a remote command may outlast its channel
+    sleep 6 # longer than any time limit that mpirun sets when a remote command returns
     kill -0 "$job"
     kill -KILL "$job"
     eventually lab_is_idle n1 n2

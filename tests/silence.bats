@@ -19,10 +19,6 @@ finish_chatter() {
     awk '$2 ~ /^sa(ys|id)$/ && $3 != n[$1]++ { exit 1 } $2 == "said" { ends++ } END { exit ends != 3 }' log
 }
 
-is_stopped() {
-    [[ $(ps -o stat= -p "$1") == T* ]]
-}
-
 @test "a host whose cable is pulled is named, and ends its own ranks" {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n3 --host-timeout 2 sh -c 'sleep 600 & echo ready; wait'
     eventually has_lines 2 ready
@@ -45,7 +41,7 @@ is_stopped() {
 @test "a shorter outage loses nothing, whatever the agents are named" {
     start_chatter --host-timeout 6 --mca agent_name orted
     "$LAB" cut n2
-    sleep 3.7
+    sleep 3.7 # the length of the outage
     "$LAB" mend n2
     finish_chatter
 }
@@ -59,14 +55,15 @@ is_stopped() {
     local rank
     rank=$(ps -o pid=,comm= -p "$("$LAB" pids n2 | xargs)" | awk '$2 == "scenario" { print $1 }')
     eventually is_stopped "$rank"
-    sleep 3
+    sleep 2.5 # longer than the timeout
     kill -CONT "$job"
     finish_chatter
 }
 
 @test "a blocked stdout and busy hosts lose nothing" {
+    # Most ranks spin, and the reader takes nothing, for longer than the timeout.
     lab_mpirun -H n1:8,n2:8 --host-timeout 2 bash -c '((PMI_RANK % 8)) || exec seq 500000
-        while ((SECONDS < 3)); do :; done' | { sleep 3 && wc -l; } >count
+        while ((SECONDS < 3)); do :; done' | { eventually has_input && sleep 2.5 && wc -l; } >count
     [[ ${PIPESTATUS[0]} == 0 && $(<count) == 1000000 ]]
 }
 

@@ -18,8 +18,8 @@ teardown_file() { lab_down; }
 
 @test "a host whose cable is plugged in late is waited for" {
     "$LAB" cut n2
-    start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 hostname
-    sleep 0.3
+    start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1,n2 hostname
+    eventually has_lines 1 'running .* n2 '
     kill -QUIT "$job"
     eventually has_lines 1 'no rank has started; waiting for.* n2 (no'
     "$LAB" mend n2
@@ -74,15 +74,21 @@ teardown_file() { lab_down; }
     expect 0 n1
 }
 
+# is_writing_to_stderr PID - it is blocked in a system call whose first argument is 2.
+is_writing_to_stderr() {
+    [[ $(cut -d' ' -f2 "/proc/$1/syscall") == 0x2 ]]
+}
+
 @test "a late host is waited for even if ssh is quiet, and stderr is blocked" {
     mkfifo errors
     exec 7<>errors
-    timeout 0.2 cat /dev/zero >errors || true
+    run -1 dd if=/dev/zero of=errors oflag=nonblock # fills the pipe
     start_job sh -c 'exec "$@" 2>errors' sh "$LAB" run "$STAGE/bin/mpirun" -H n1,later --host-timeout 2 \
         --mca plm_rsh_args -q hostname
-    sleep 3.5
+    eventually is_writing_to_stderr "$job"
+    sleep 2.3 # longer than the timeout
     "$LAB" name n3 later
-    timeout 0.2 cat errors >/dev/null || true
+    run -1 dd if=errors of=/dev/null iflag=nonblock # empties it
     finish_job
     expect_sorted 0 n1 n3
 }

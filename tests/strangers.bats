@@ -67,7 +67,7 @@ variable_of() {
 }
 
 @test "an agent connects back through a scan, garbage and a flood" {
-    printf '#!/bin/bash\necho "$6" >port; until [ -e go ]; do sleep 0.02; done; exec ssh -n "$@"\n' >rsh
+    printf '#!/bin/bash\necho "$6" >port; eventually test -e go; exec ssh -n "$@"\n' >rsh
     chmod +x rsh
     start_job prlimit --nofile=128 "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 --mca plm_rsh_agent ./rsh hostname
     eventually test -s port
@@ -93,7 +93,7 @@ variable_of() {
 
 @test "PMIx clients are served while strangers are at our port and at libpmix's" {
     start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 "$CLIENT" linger : \
-        -np 1 sh -c 'until [ -e late ]; do sleep 0.02; done; exec "$0" linger' "$CLIENT"
+        -np 1 sh -c 'eventually test -e late; exec "$0" linger' "$CLIENT"
     eventually has_lines 1 ready
     local agent ports
     agent=$(cut -d' ' -f2 log)
@@ -112,7 +112,7 @@ variable_of() {
 @test "garbage and descriptors at the doorbells do not disturb shared memory" {
     # Rank 1 is pestered while it waits in MPI_Init for the memory that rank 0 will make.
     start_job "$LAB" on n1 "$STAGE/bin/mpirun" \
-        -np 1 sh -c 'until [ -e go ]; do sleep 0.02; done; exec "$0" send_pile receive' "$PROGRAMS/steps" : \
+        -np 1 sh -c 'eventually test -e go; exec "$0" send_pile receive' "$PROGRAMS/steps" : \
         -np 1 sh -c 'echo $$ >pid; exec "$0" receive_pile send' "$PROGRAMS/steps"
     has_doorbell() { [[ -s pid && $("$LAB" on n1 ss -Hxap) == *u_dgr*"pid=$(<pid),"* ]]; }
     eventually has_doorbell

@@ -9,13 +9,17 @@ load helpers
 }
 
 @test "lines written in pieces do not mix" {
-    run mpirun -np 3 sh -c 'printf "$PMI_RANK starts"; sleep 0.1; printf " and"; sleep 0.1; echo " ends"'
+    # A PMI barrier makes every rank write one piece before any rank writes the next.
+    run mpirun -np 3 bash -c 'barrier() { echo cmd=barrier_in >&$PMI_FD; read -ru $PMI_FD; }
+        barrier; printf "$PMI_RANK starts"; barrier; printf " and"; barrier; echo " ends"'
     expect_sorted 0 "0 starts and ends" "1 starts and ends" "2 starts and ends"
 }
 
 @test "long lines from many ranks stay whole, even for a slow reader" {
+    # The reader stalls for more than twice the second after which mpirun breaks an unfinished line.
     mpirun -np 4 sh -c 'line=$(head -c 100000 /dev/zero | tr "\0" $PMI_RANK)
-        for i in $(seq 20); do echo $line; echo $line >&2; done' 2>&1 | { sleep 2.5 && cat; } >out
+        for i in $(seq 20); do echo $line; echo $line >&2; done' 2>&1 |
+        { eventually has_input && sleep 2.3 && cat; } >out
     run awk '{ seen[$0]++ } END { for (line in seen) print length(line), seen[line] }' out
     expect 0 "100000 40" "100000 40" "100000 40" "100000 40"
 }
@@ -27,8 +31,9 @@ load helpers
 }
 
 @test "an unfinished line is shown at once, and does not hold others back for ever" {
-    run mpirun -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf prompt; touch asked; sleep 600; fi
-        until [ -e asked ]; do sleep 0.01; done; sleep 0.2; echo other; sleep 2; exit 3'
+    start_job "$STAGE/bin/mpirun" -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf prompt; exec sleep 600; fi
+        eventually has_lines 1 prompt && echo other && eventually has_lines 1 other && exit 3'
+    finish_job
     expect 3 prompt other "mpirun: rank 1 *"
 }
 
@@ -72,7 +77,8 @@ load helpers
     start_job sh -c 'exec "$@" >blocked' sh "$STAGE/bin/mpirun" -np 1 --mca grace 0 \
         sh -c 'echo ready >>log; head -c 30000000 /dev/zero; touch finished'
     eventually has_lines 1 ready
-    sleep 1
+    eventually has_input <&7
+    eventually job_is_blocked
     kill "$job"
     finish_job
     [[ $status == 143 || $status == 137 ]] && [[ ! -e finished ]]
@@ -105,8 +111,9 @@ load helpers
 }
 
 @test "a line that had to be broken is labelled again" {
-    run mpirun -l -np 2 sh -c 'if [ $PMI_RANK = 0 ]; then printf a; touch asked; sleep 3; echo c; exit; fi
-        until [ -e asked ]; do sleep 0.01; done; sleep 0.2; echo b'
+    start_job "$STAGE/bin/mpirun" -l -np 1 sh -c 'printf a; eventually has_lines 1 b && echo c' : \
+        -np 1 sh -c 'eventually has_lines 1 a && echo b'
+    finish_job
     expect 0 "\[0\] a" "\[1\] b" "\[0\] c"
 }
 
@@ -119,6 +126,7 @@ print("line"); sys.stderr.write("\r10%\r20%"); sys.stderr.flush(); time.sleep(60
     finish_job
 }
 
+# In the next two tests, each of 64 ranks redraws its bar twice a second, and never ends.
 shows_64_bars() {
     [[ $(grep -o 'bar[0-9]*\.' log | sort -u | wc -l) == 64 ]]
 }

@@ -40,14 +40,14 @@ has_state() {
     pod veteran "$(runs sh -c "[ -e $K8S_LAB_DIR/shared/once ] && exec sleep 9999; touch $K8S_LAB_DIR/shared/once; exit 1")"
     eventually has_state veteran restartCount 1
     await_pods veteran
-    sleep 1 # times are to the second
+    sleep 1 # the API server gives times in whole seconds, and the restart must predate the job
     run kube_mpirun --launcher kubectl -H veteran sh -c 'kill -KILL $PPID'
     expect 125 "mpirun: lost veteran: its agent was killed by SIGKILL" "mpirun: the API server reports no change in the pod veteran"
 
     start_job "$K8S" run "$STAGE/bin/mpirun" --launcher kubectl -H veteran sh -c 'echo ready; exec sleep 600'
     eventually has_lines 1 ready
     kill -STOP "$job"
-    sleep 1
+    sleep 1 # likewise, the new pod must be younger than the job
     kubectl delete pod veteran --now
     pod veteran
     kill -CONT "$job"

@@ -33,8 +33,8 @@ need_two_cores() {
 }
 
 @test "as PID 1, mpirun reaps orphans, its ranks' and others'" {
-    # A process that nobody reaps stays in /proc.
-    local orphan='pid=$(sleep 0.2 >/dev/null & echo $!)
+    # The orphan ends once its parent has. A process that nobody reaps stays in /proc.
+    local orphan='pid=$(sh -c "while [ -e /proc/\$\$ ]; do sleep 0.1; done >/dev/null & echo \$!")
         timeout 20 sh -c "while [ -e /proc/$pid ]; do sleep 0.1; done" && echo reaped'
     start_launcher -- -n 1 sh -c "$orphan; until [ -e $SHARED/reaped ]; do sleep 0.1; done"
     eventually pod_says "$launcher" reaped

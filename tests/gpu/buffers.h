@@ -251,7 +251,7 @@ static inline void release_stream(void)
 
 static inline void *release_after_a_pause(void *unused)
 {
-    pause_ms(20);
+    pause_ms(20); /* how long the imagined kernel runs */
     release_stream();
     return NULL;
 }

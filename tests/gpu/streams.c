@@ -12,6 +12,7 @@ static void warm_up(void)
     pass_on(MEDIUM);
 }
 
+/* The request must stay incomplete while the stream is held, which is for at least 10 ms. */
 static void release_and_wait(MPI_Request *request)
 {
     for (int i = 0, is_done; i < 200; i++) {

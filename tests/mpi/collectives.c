@@ -135,7 +135,7 @@ static void every_collective(void)
     vary(alltoall_once);
 }
 
-/* The tests' hosts share one clock. */
+/* One rank after another is 10 ms late. The tests' hosts share one clock, so times compare. */
 static void nobody_leaves_a_barrier_early(void)
 {
     for (int late = 0; late < size; late += 1 + size / 3) {

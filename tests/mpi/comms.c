@@ -103,7 +103,7 @@ static void inquiries(void)
     CHECK(MPI_Is_thread_main(&flag) == MPI_SUCCESS && flag);
     CHECK(MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_SINGLE);
     double start = MPI_Wtime();
-    pause_ms(2);
+    pause_ms(2); /* time for MPI_Wtime to measure */
     CHECK(MPI_Wtime() - start >= 0.002 - MPI_Wtick() && MPI_Wtick() > 0);
 }
 

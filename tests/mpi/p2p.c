@@ -1,4 +1,5 @@
-#include "harness.h"
+/* Point-to-point messages: lengths, matching order, probes, tests and waits. */
+#include "waiting.h"
 
 /* Around each boundary between the paths of the transports. */
 static const int lengths[] = { 0,     1,     8,     39,    40,      41,      64,
@@ -148,13 +149,13 @@ static void flood_a_sleeping_receiver(void)
 {
     enum { FLOOD = 3000, WORDS = 300 };
     int message[WORDS] = { 0 };
+    CHECK(others_fall_asleep(0));
     for (int i = 0; rank != 0 && i < FLOOD; i++) {
         message[0] = i;
         MPI_Send(message, 1 + i % WORDS, MPI_INT, 0, 0, WORLD);
     }
     if (rank != 0)
         return;
-    pause_ms(50);
     int *counts = allocate(size, sizeof(int));
     for (int i = 0; i < FLOOD * (size - 1); i++) {
         MPI_Status status;
@@ -185,10 +186,14 @@ static void a_probe_behind_many_messages(void)
     free(requests);
 }
 
+/* The first delays make a message arrive at about the time when its receiver stops spinning. The
+ * last message is sent only when every receiver is asleep. */
 static void a_sleeping_receiver_wakes(void)
 {
-    for (int delay = 0; delay < 6 && size > 1; delay++) {
+    enum { LAST = 4 };
+    for (int delay = 0; delay <= LAST && size > 1; delay++) {
         int value = delay;
+        CHECK(delay < LAST || others_fall_asleep(0));
         if (rank == 0) {
             pause_ms(delay);
             MPI_Send(&value, 1, MPI_INT, next, 0, WORLD);

@@ -14,7 +14,7 @@ int main(int argc, char **argv)
         values[COUNT - 1] = round;
         MPI_Allreduce(MPI_IN_PLACE, values, COUNT, MPI_INT, MPI_SUM, WORLD);
         CHECK(values[COUNT - 1] == round * size);
-        pause_ms(3);
+        pause_ms(3); /* makes this phase long enough for a fault to land in it */
     }
     printf("finalizing\n");
     MPI_Finalize();

@@ -4,11 +4,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "harness.h"
+#include "waiting.h"
 
 static int acts(void)
 {
     return rank == size - 1;
+}
+
+static _Noreturn void sleep_for_ever(void)
+{
+    for (;;)
+        pause();
 }
 
 static void abort_7(void)
@@ -73,8 +79,7 @@ static void hang(void)
     MPI_Barrier(WORLD);
     if (acts()) {
         printf("ready\n");
-        for (;;)
-            pause();
+        sleep_for_ever();
     }
 }
 
@@ -102,7 +107,7 @@ static void deadlock(void)
         for (int found = 0; !found; pause_ms(20))
             MPI_Iprobe(0, 0, WORLD, &found, MPI_STATUS_IGNORE);
     } else if (rank == 9) {
-        pause_ms(600000);
+        sleep_for_ever();
     }
 }
 
@@ -165,7 +170,8 @@ static void second_request_in_vain(void)
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
-/* The workers have nothing to say to each other. */
+/* The workers have nothing to say to each other. They wait so long for the last rank that each
+ * sends the other a finalize query, and has time to give up on connecting. */
 static void star(void)
 {
     if (acts())
@@ -178,7 +184,8 @@ static void star(void)
     exit(0);
 }
 
-/* Rank 0 asks rank 1 whether it has finalized, and only later has something to send it. */
+/* Rank 0 waits for more than a second, so it asks rank 1 whether it has finalized. Only later does
+ * it have a message for rank 1. */
 static void ask_then_send(void)
 {
     if (rank == 0) {
@@ -188,10 +195,11 @@ static void ask_then_send(void)
         pause_ms(1500);
         MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
     }
-    pause_ms(600000);
+    sleep_for_ever();
 }
 
-/* Rank 0 waits long for rank 1, in ways that a finalized last rank must not spoil. */
+/* Rank 0 waits twice for rank 1, each time for longer than the second after which it sends finalize
+ * queries. The last rank has finalized, which must not end either wait. */
 static void patience(void)
 {
     int values[2], index;
@@ -216,7 +224,7 @@ static void patience(void)
     exit(0);
 }
 
-/* Keeps messages and output flowing until the file "stop" exists. */
+/* Keeps messages and output flowing until the file "stop" exists, at 50 rounds a second. */
 static void chatter(void)
 {
     announce_readiness();
@@ -229,11 +237,12 @@ static void chatter(void)
     printf("%d said %d\n", rank, round);
 }
 
-/* Only a rank that went to sleep has given up the CPU of its own accord. */
+/* Only a rank that goes to sleep makes a voluntary context switch. It must then stay asleep, and
+ * not wake again and again during the half second for which the last rank is late. */
 static void wait_long(void)
 {
-    MPI_Barrier(WORLD);
     struct rusage before, after;
+    (void)others_fall_asleep(size - 1); /* a rank that did not will say so below */
     CHECK(getrusage(RUSAGE_SELF, &before) == 0);
     if (acts())
         pause_ms(500);
@@ -277,14 +286,14 @@ static void note_signal(int number)
     told_to_stop = 1;
 }
 
-/* Rank 0 leaves at SIGTERM. The other makes MPI calls for longer, as a checkpoint might. */
+/* Rank 0 exits at SIGTERM. The other goes on making MPI calls, as a checkpoint might. Its 3 s are
+ * longer than a rank would put up with a lost peer if there were no grace period. */
 static void checkpoint(void)
 {
     signal(SIGTERM, note_signal);
     MPI_Barrier(WORLD);
     printf("ready\n");
-    while (!told_to_stop)
-        pause_ms(10);
+    AWAIT(told_to_stop);
     for (int i = 0, found; acts() && i < 30; i++) {
         pause_ms(100);
         MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);

@@ -2,8 +2,10 @@
 #define THREAD_LEVEL MPI_THREAD_MULTIPLE
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include "harness.h"
+#include "processes.h"
 
 enum { THREADS = 4, LONG = 70000 };
 
@@ -111,11 +113,21 @@ static void each_message_is_claimed_once(void)
 
 static MPI_Request task, unwanted, tasks_twin, unwanted_twin;
 
+static _Atomic pid_t thread_ids[THREADS];
+
+/* Waits until each thread from `first` to the last but one is asleep. Other MPIs spin instead. */
+static void await_sleepers(int first)
+{
+    for (int i = first; i < THREADS - 1; i++)
+        AWAIT(thread_ids[i] && (is_asleep(thread_ids[i]) || !is_muster()));
+}
+
 /* Nothing comes from another rank, so only the last thread can wake the rest. */
 static void sleep_or_wake(int thread)
 {
     MPI_Status status;
     int cancelled;
+    thread_ids[thread] = (pid_t)syscall(SYS_gettid);
     if (thread == 0) {
         MPI_Wait(&task, MPI_STATUS_IGNORE);
     } else if (thread == 1) {
@@ -126,11 +138,11 @@ static void sleep_or_wake(int thread)
         MPI_Probe(0, MPI_ANY_TAG, MPI_COMM_SELF, &status);
         MPI_Recv(NULL, 0, MPI_INT, 0, status.MPI_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     } else {
-        pause_ms(10);
+        await_sleepers(0);
         MPI_Grequest_complete(tasks_twin);
-        pause_ms(5);
+        await_sleepers(1);
         MPI_Cancel(&unwanted_twin);
-        pause_ms(5);
+        await_sleepers(2);
         MPI_Ssend(NULL, 0, MPI_INT, 0, 5, MPI_COMM_SELF);
     }
 }

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "harness.h"
+#include "waiting.h"
 
 enum { MIB = 1 << 20 };
 
@@ -40,7 +40,7 @@ static void flood(void)
     free(data);
 }
 
-/* One long epoch, whose target is busy at first. */
+/* One long epoch, whose target makes no MPI call until the origins can issue no more. */
 static void flood_a_window(void)
 {
     enum { COUNT = 1000, TIMES = 30000 };
@@ -53,8 +53,7 @@ static void flood_a_window(void)
     MPI_Info_free(&hints);
     long before = peak_mib();
     MPI_Win_fence(0, win);
-    if (rank == 0)
-        pause_ms(300);
+    CHECK(others_fall_asleep(0));
     for (int i = 0; i < TIMES && rank > 0; i++)
         MPI_Accumulate(ones, COUNT, MPI_INT, 0, 0, COUNT, MPI_INT, MPI_SUM, win);
     MPI_Win_fence(0, win);

@@ -9,7 +9,7 @@ static MPI_Request request;
 static void *watch(void *action)
 {
     MPI_Request copy = request;
-    pause_ms(1500);
+    pause_ms(1500); /* longer than the second after which a waiting rank sends a finalize query */
     if (strcmp(action, "cancel") == 0)
         MPI_Cancel(&copy);
     return NULL;

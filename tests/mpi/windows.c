@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "harness.h"
+#include "processes.h"
 
 enum { CELLS = 40000, MOST_RANKS = 64, TURNS = 40 };
 
@@ -267,8 +268,7 @@ static void check_passive_progress(struct window *w)
 {
     long one = 1;
     if (rank == 0) {
-        while (*(volatile long *)&w->cells[CELLS - 1] < size - 1)
-            pause_ms(1);
+        AWAIT(*(volatile long *)&w->cells[CELLS - 1] >= size - 1);
         return;
     }
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);

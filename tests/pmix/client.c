@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "../mpi/processes.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : check_failed(#condition, __LINE__))
 #define OK(call) CHECK((call) == PMIX_SUCCESS)
 
@@ -85,12 +87,48 @@ static void big(void)
         CHECK(theirs.bytes[i] == (char)rand_r(&seed));
 }
 
-/* With no fence. The last rank comes late, and the first has long gone when it asks. */
+/* The lab's hosts share their files and their process ids, so a file can tell the last rank which
+ * process to watch. Every other rank calls this just before it blocks or exits. */
+static void show_pid(void)
+{
+    char path[32], pid[32];
+    snprintf(path, sizeof path, "pid-%u", self.rank);
+    snprintf(pid, sizeof pid, "%d", getpid());
+    CHECK(symlink(pid, path) == 0);
+}
+
+static pid_t await_pid(pmix_rank_t rank)
+{
+    char path[32], pid[32] = "";
+    snprintf(path, sizeof path, "pid-%u", rank);
+    AWAIT(readlink(path, pid, sizeof pid - 1) > 0);
+    CHECK(unlink(path) == 0);
+    return (pid_t)strtol(pid, NULL, 10);
+}
+
+/* Waits until each rank from `first` to the last but one is blocked in its request. */
+static void await_requests(pmix_rank_t first)
+{
+    for (pmix_rank_t rank = first; rank < size - 1; rank++) {
+        pid_t pid = await_pid(rank);
+        AWAIT(is_asleep(pid));
+    }
+}
+
+/* Gets with no fence. The last rank puts its value only when the others have asked for it, and it
+ * asks for rank 0's value only when rank 0 has exited. */
 static void direct(void)
 {
-    if (self.rank == size - 1)
-        usleep(300000);
+    if (self.rank == size - 1) {
+        pid_t first = await_pid(0);
+        AWAIT(!task_state(first));
+        await_requests(1);
+    }
     put_number("number", 100 + self.rank);
+    if (self.rank < size - 1) {
+        show_pid();
+        CHECK(self.rank == 0 || get(size - 1, "number")->data.uint32 == 100 + size - 1);
+    }
     for (pmix_rank_t rank = 0; self.rank > 0 && rank < size; rank++)
         CHECK(get(rank, "number")->data.uint32 == 100 + rank);
 }
@@ -168,9 +206,11 @@ static void names(void)
         attribute("real", (pmix_value_t){ PMIX_DOUBLE, .data.dval = 0.25 }),
     };
     if (self.rank == size - 1) {
-        usleep(200000);
+        await_requests(0);
         OK(PMIx_Publish(published, 3));
         CHECK(PMIx_Publish(published, 1) == PMIX_ERR_DUPLICATE_KEY);
+    } else {
+        show_pid();
     }
     OK(look_up("text", patient, 1, &found));
     CHECK(strcmp(found.value.data.string, "a b") == 0 && found.proc.rank == size - 1);
@@ -228,8 +268,7 @@ static void unserved(void)
 static void linger(void)
 {
     printf("ready %d %s\n", getppid(), get(PMIX_RANK_WILDCARD, PMIX_TMPDIR)->data.string);
-    while (access("go", F_OK) < 0)
-        usleep(10000);
+    AWAIT(file_exists("go"));
 }
 
 int main(int argc, char **argv)
