@@ -12,6 +12,8 @@ libcommon_la_SOURCES = \
 	common/listener.c common/listener.h \
 	common/message.c common/message.h \
 	common/netaddr.c common/netaddr.h \
+	common/peer_map.c common/peer_map.h \
+	common/proc_table.c common/proc_table.h \
 	common/procfs.c common/procfs.h \
 	common/settings.c common/settings.h \
 	common/text.c common/text.h \
