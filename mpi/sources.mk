@@ -21,15 +21,17 @@ libmpi_abi_la_SOURCES = \
 	mpi/coll/scan.c \
 	mpi/coll/spread.c mpi/coll/spread.h \
 	mpi/comm/cart.c \
-	mpi/comm/comm.c mpi/comm/comm.h \
 	mpi/comm/create.c mpi/comm/create.h \
 	mpi/comm/graph.c \
 	mpi/comm/group.c mpi/comm/group.h \
+	mpi/comm/lifetime.c mpi/comm/lifetime.h \
 	mpi/comm/meeting.c mpi/comm/meeting.h \
 	mpi/comm/topology.c mpi/comm/topology.h \
 	mpi/core/abi.c mpi/core/abi.h \
 	mpi/core/attribute.c mpi/core/attribute.h \
 	mpi/core/attribute_fortran.h \
+	mpi/core/comm.c mpi/core/comm.h \
+	mpi/core/envelope.h \
 	mpi/core/errhandler.c mpi/core/errhandler.h \
 	mpi/core/error.c mpi/core/error.h \
 	mpi/core/handles.c mpi/core/handles.h \
@@ -60,6 +62,8 @@ libmpi_abi_la_SOURCES = \
 	mpi/datatype/predefined.c \
 	mpi/datatype/recipe.c mpi/datatype/recipe.h \
 	mpi/datatype/sketch.c mpi/datatype/sketch.h \
+	mpi/engine/credit.c mpi/engine/credit.h \
+	mpi/engine/engine.c mpi/engine/engine.h \
 	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \
 	mpi/engine/frame.h \
 	mpi/engine/gpu_stats.c mpi/engine/gpu_stats.h \
@@ -71,6 +75,7 @@ libmpi_abi_la_SOURCES = \
 	mpi/engine/progress.c mpi/engine/progress.h \
 	mpi/engine/progress_thread.c mpi/engine/progress_thread.h \
 	mpi/engine/protocol.c mpi/engine/protocol.h \
+	mpi/engine/rendezvous.c mpi/engine/rendezvous.h \
 	mpi/engine/request.c mpi/engine/request.h \
 	mpi/engine/selection.c mpi/engine/selection.h \
 	mpi/engine/status.c mpi/engine/status.h \

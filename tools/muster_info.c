@@ -10,32 +10,37 @@
 #include "transport/gpu/nccl.h"
 #include "transport/transport.h"
 
-static void ignore_failure(int peer, const char *why)
+static void ignore_failure(struct transport_user *user, int peer, const char *why)
 {
 }
 
-/* Opens it as a rank would that the user has told to. */
-static void show_fabric(const struct transport *fabric, bool is_built)
+/* Opens the fabric as a job of one rank would if the settings forced it. */
+static void try_fabric(const struct transport_ops *ops)
 {
-    const struct transport_user user = {
-        .size = 1, .host_of = (const int[]){ 0 }, .fabric_is_forced = true, .failed = ignore_failure
-    };
+    struct proc_table *procs = proc_table_create((struct proc_name){ 0 }, 1, (const int[]){ 0 });
+    struct transport_user user = { procs, .fabric_is_forced = true, .failed = ignore_failure };
+    struct transport *fabric;
     struct transport_address address;
     struct cause cause;
-    const char *device = fabric->find_device();
-    printf("  %s: %s; %s%s\n", fabric->name, is_built ? "built" : "not built",
-           device ? "device " : "no device, so used only if forced", device ? device : "");
-    if (!is_built)
-        return;
-    if (fabric->open(&user, &address, &cause) < 0) {
+    if (ops->create(&user, &fabric, &address, &cause) < 0) {
         printf("       does not work: %s\n", cause.text);
-        return;
+    } else {
+        printf("       works: %s%s\n", ops->fabric.describe(fabric),
+               !gpu_has_driver                 ? ""
+               : ops->gpu.takes_memory(fabric) ? "; takes GPU buffers as they are"
+                                               : "; GPU buffers are staged");
+        ops->destroy(fabric);
     }
-    printf("       works: %s%s\n", fabric->describe(),
-           !gpu_has_driver              ? ""
-           : fabric->takes_gpu_memory() ? "; takes GPU buffers as they are"
-                                        : "; GPU buffers are staged");
-    fabric->close();
+    proc_table_destroy(procs);
+}
+
+static void show_fabric(const struct transport_ops *ops, bool is_built)
+{
+    const char *device = ops->fabric.find_device();
+    printf("  %s: %s; %s%s\n", ops->name, is_built ? "built" : "not built",
+           device ? "device " : "no device, so used only if forced", device ? device : "");
+    if (is_built)
+        try_fabric(ops);
 }
 
 static void show_gpus(void)

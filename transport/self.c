@@ -1,39 +1,49 @@
-/* self.c - a rank's messages to itself. Frames are delivered inside `send`. */
+/* self.c - a process's frames to itself, which are delivered inside `send`.
+ * It has one link, so the transport serves as that too. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "transport/transport.h"
 
-static const struct transport_user *user;
+struct self {
+    struct transport transport;
+    struct transport_user *user;
+};
 
-static bool self_reaches(const struct transport_user *asker, int peer)
+static bool self_reaches(const struct proc_table *procs, int peer)
 {
-    return peer == asker->rank;
+    return peer == procs->self;
 }
 
-static int self_open(const struct transport_user *opener, struct transport_address *out,
-                     struct cause *cause)
+static int self_create(struct transport_user *user, struct transport **out,
+                       struct transport_address *address, struct cause *cause)
 {
-    user = opener;
-    out->length = 0;
+    struct self *self = alloc_zeroed(1, sizeof *self);
+    *self = (struct self){ { &self_transport }, user };
+    *out = &self->transport;
+    address->length = 0;
     return 0;
 }
 
-static void self_close(void)
+static void self_destroy(struct transport *transport)
 {
-    user = NULL;
+    free(transport);
 }
 
-static void *self_connect(int peer)
+static void *self_connect(struct transport *transport, int peer)
 {
-    return NULL;
+    return transport;
 }
 
 static int self_send(void *link, const void *header, const void *payload, size_t length)
 {
-    user->frame(user->rank, header, payload, length);
+    struct transport_user *user = ((struct self *)link)->user;
+    user->frame(user, user->procs->self, header, payload, length);
     return 0;
 }
 
+/* The offer is just the buffer's address, so that the receiver can copy from it. */
 static void self_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = sizeof from->data;
@@ -49,16 +59,15 @@ static enum bulk_result self_accept(void *link, const struct bulk_descriptor *of
     return BULK_PULLED;
 }
 
-const struct transport self_transport = {
+const struct transport_ops self_transport = {
     .name = "self",
-    .max_frame = TRANSPORT_MAX_FRAME,
-    .eager_limit = TRANSPORT_MAX_FRAME,
-    .shares_gpus = true,
+    .is_local = true,
     .reaches = self_reaches,
-    .open = self_open,
-    .close = self_close,
-    .connect = self_connect,
-    .send = self_send,
-    .offer = self_offer,
-    .accept = self_accept,
+    .create = self_create,
+    .destroy = self_destroy,
+    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+                .eager_limit = TRANSPORT_MAX_FRAME,
+                .connect = self_connect,
+                .send = self_send },
+    .bulk = { .offer = self_offer, .accept = self_accept },
 };

@@ -1,27 +1,34 @@
-/* transport.h - moves bytes between ranks, knowing nothing of MPI.
+/* transport.h - the interface to whatever moves bytes between processes. It knows nothing of MPI.
  *
- * A transport carries frames: a fixed header and a payload. They reach one upcall reliably and,
- * from each peer, in the order sent. It may also have a bulk path for contiguous data.
- * Nothing here blocks once `start` has returned. The caller serialises all calls, and upcalls
- * never call back into a transport, except that `frame` may call `connect` and `accept`. */
+ * A transport carries frames, each a fixed header and a payload. They reach one upcall reliably,
+ * and those from one peer arrive in the order in which they were sent. A transport may also have a
+ * bulk path, which moves contiguous data without frames and promises no order relative to them.
+ *
+ * Nothing here blocks once `start` has returned. The caller serialises all calls. An upcall never
+ * calls back into a transport, except that `frame` may call `connect` and `accept`.
+ *
+ * Peers are indices into the user's process table, and differ from one process to the next. So a
+ * transport never sends one; it identifies a process by its name (see common/proc_table.h). */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/message.h"
+#include "common/proc_table.h"
 
 enum { TRANSPORT_HEADER_SIZE = 16, TRANSPORT_MAX_FRAME = 65536 };
 
 /* What `arm` returns if the transport can only be polled. */
 enum { TRANSPORT_NO_DESCRIPTOR = INT32_MAX };
 
-/* What a peer needs in order to connect. Only the transport that made it can read it. */
+/* What a peer needs in order to connect. Only the same kind of transport can read it. */
 struct transport_address {
     size_t length;
     unsigned char bytes[4096];
 };
 
-/* What one end of a bulk transfer tells the other, in the layer above's own frames. */
+/* What one end of a bulk transfer tells the other. The user carries it in its own frames, which
+ * are the RTS and the CTS of a rendezvous. */
 struct bulk_descriptor {
     uint8_t length;
     unsigned char bytes[103];
@@ -32,7 +39,7 @@ struct bulk_transfer {
     void *data;
     size_t length;
     struct gpu *gpu;    /* NULL for the host's memory */
-    struct cached *pin; /* the transport's */
+    struct cached *pin; /* the transport's own record of a pinned GPU buffer */
 };
 
 enum bulk_result {
@@ -41,82 +48,115 @@ enum bulk_result {
     BULK_POSTED,   /* the sender must push; transfer_done follows */
 };
 
-/* What the layer above gives to a transport. */
+/* What the layer above gives to a transport. It stays in place until the transport is destroyed,
+ * so the layer can embed it in its own object and find that again in an upcall. */
 struct transport_user {
-    int rank, size;
-    const int *host_of;
-    bool fabric_is_forced;   /* the user asked for it, so it need not have special hardware */
-    bool fabric_serves_host; /* for want of shared memory */
-    /* Fetches the address that `peer` got from opening the named transport. 0 or -errno. */
-    int (*address_of)(const char *name, int peer, struct transport_address *out);
-    /* The header and payload are valid only during the call, and may be unaligned. Returns
-     * whether receives are waiting, so that the next frame too is worth delivering at once. */
-    bool (*frame)(int peer, const void *header, const void *payload, size_t length);
-    void (*transfer_done)(struct bulk_transfer *transfer);
-    /* Nothing more will pass to or from this peer. */
-    void (*failed)(int peer, const char *why);
+    const struct proc_table *procs;
+    bool fabric_is_forced;   /* the settings ask for a fabric, so it may lack special hardware */
+    bool fabric_serves_host; /* shared memory is off, so a fabric must reach local peers too */
+    /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. */
+    int (*address_of)(struct transport_user *user, const char *name, int peer,
+                      struct transport_address *out);
+    /* Delivers a frame. The header and payload are valid only during the call, and may be
+     * unaligned. Returns true if receives are still posted, in which case the next frame is worth
+     * delivering at once. */
+    bool (*frame)(struct transport_user *user, int peer, const void *header, const void *payload,
+                  size_t length);
+    void (*transfer_done)(struct transport_user *user, struct bulk_transfer *transfer);
+    /* Nothing more will pass to or from this peer. If the peer is this process, the transport
+     * itself has failed. */
+    void (*failed)(struct transport_user *user, int peer, const char *why);
 };
 
+/* Each transport's own object starts with this. */
 struct transport {
-    const char *name;
-    /* The words that select it in the settings of these names; NULL where any value will do */
-    const char *pml, *mtl, *btl;
-    size_t max_frame;   /* the longest payload */
-    size_t eager_limit; /* beyond this a round trip costs less than an extra copy */
-    bool shares_gpus;   /* with its peers, which are on this host */
+    const struct transport_ops *ops;
+};
 
-    bool (*reaches)(const struct transport_user *user, int peer); /* NULL if it reaches any */
-    /* `open` and `start` return 0 or -errno. `start`, optional, runs once all have opened. */
-    int (*open)(const struct transport_user *user, struct transport_address *out,
-                struct cause *cause);
-    int (*start)(struct cause *cause);
-    /* Call these only when no peer needs anything more from this rank. `drain`, optional, returns
-     * true once it has let go of its peers, all of which must make progress until then. */
-    bool (*drain)(void);
-    void (*close)(void);
-
-    /* Returns the link to a peer, on first use. Trouble is reported through `failed`. If the
-     * link was never made, calling this again tries, or fails, again. */
-    void *(*connect)(int peer);
+/* Sending frames. A link is the transport's state for one peer, and lasts as long as it does. */
+struct transport_frame_ops {
+    size_t max_payload;
+    size_t eager_limit; /* beyond this length, a round trip costs less than an extra copy */
+    /* Returns the link to a peer, and starts to connect it. A failure is reported through `failed`.
+     * If the link was never established, another call tries again or reports the failure again. */
+    void *(*connect)(struct transport *transport, int peer);
     /* Returns 0 once the frame will arrive with no more help from this process; or, for a short
-     * one, once libfabric has it. -EAGAIN means busy: a part may have gone, so the next send or
-     * push on this link must be the same again. So does -EINPROGRESS, but the payload has been
-     * copied. */
+     * frame over libfabric, once that library has it.
+     *
+     * -EAGAIN means that the link is busy. A part of the frame may have gone, so the next send or
+     * push on this link must be the same frame again. -EINPROGRESS means the same, except that the
+     * payload has been copied and will not be read again. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
-    /* Optional. As `send`, but deep in a burst the frame may linger in the kernel, to share a
-     * packet with the next. It then goes at the next `send` or `flush`, or else on a timer. */
+    /* Optional. As `send`, but deep in a burst the frame may stay in the kernel, to share a packet
+     * with the next. It then leaves at the next `send` or `flush`, or else on a timer. */
     int (*send_in_burst)(void *link, const void *header, const void *payload, size_t length);
-    void (*flush)(void);
-    /* Delivers some of what has arrived. Returns false if there was nothing to do. Optional. */
-    bool (*progress)(void);
-    /* Returns a descriptor that will be readable when progress, or a busy send, is worth trying
-     * again, or -EAGAIN if that is so already. It lowers `*milliseconds` if that is not to be
-     * relied on for longer. Needed by a transport that has `progress`. */
-    int (*arm)(int *milliseconds);
+    void (*flush)(struct transport *transport);
+};
 
-    /* Only a fabric has these. Returns the name of a device that is worth its library, or NULL. */
-    const char *(*find_device)(void);
-    /* Whether a peer with this address can be reached. The peer comes to the same answer. */
-    bool (*agrees)(const struct transport_address *peer);
-    /* What it runs on, once it is open. */
-    const char *(*describe)(void);
+/* Receiving, and waiting. A transport that delivers inside `send` has neither. */
+struct transport_progress_ops {
+    /* Delivers some of what has arrived. Returns false if there was nothing to do. */
+    bool (*poll)(struct transport *transport);
+    /* Prepares for sleep. Returns a descriptor that becomes readable when `poll`, or a send that
+     * was busy, is worth trying again; or -EAGAIN if that is so already. It lowers `*milliseconds`
+     * if the descriptor cannot be relied on for so long. */
+    int (*arm)(struct transport *transport, int *milliseconds);
+};
 
-    /* The bulk path, which is optional. The sender offers, the receiver accepts, and the sender
-     * pushes if asked to. Either end may decline, and frames then carry the data. */
-    bool pushes_late; /* a push may be done only after its receiver has the data */
-    /* Declines by leaving the ticket empty. */
+/* The bulk path, which is optional. The sender offers, the receiver accepts, and the sender pushes
+ * if it is asked to. Either end may decline, and frames then carry the data. */
+struct transport_bulk_ops {
+    bool pushes_late; /* the sender may hear transfer_done only after the receiver has the data */
+    /* Declines by leaving `out` empty. */
     void (*offer)(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out);
     enum bulk_result (*accept)(void *link, const struct bulk_descriptor *offer,
                                struct bulk_transfer *into, struct bulk_descriptor *out);
-    /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before it returns. */
+    /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before this returns. */
     int (*push)(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from);
-
-    /* Optional, for a bulk path that may take a GPU's memory. Each end of such a transfer must be
-     * pinned first, which may be refused, and unpinned after. */
-    bool (*takes_gpu_memory)(void);
-    bool (*pin)(struct bulk_transfer *transfer);
-    void (*unpin)(struct bulk_transfer *transfer);
 };
 
-extern const struct transport self_transport, shm_transport, ofi_transport, ucx_transport,
+/* GPU memory on the bulk path, which is optional. Each end of such a transfer must be pinned first,
+ * which may be refused, and unpinned afterwards. */
+struct transport_gpu_ops {
+    bool (*takes_memory)(const struct transport *transport);
+    bool (*pin)(struct transport *transport, struct bulk_transfer *transfer);
+    void (*unpin)(struct transport *transport, struct bulk_transfer *transfer);
+};
+
+/* What only a fabric has, which is to say libfabric and UCX. */
+struct transport_fabric_ops {
+    /* Returns the name of a device for which the fabric's library is worth loading, or NULL. */
+    const char *(*find_device)(void);
+    /* Whether a peer with this address can be reached. The peer comes to the same answer. */
+    bool (*agrees)(const struct transport *transport, const struct transport_address *peer);
+    /* The provider and the device in use, for messages. */
+    const char *(*describe)(const struct transport *transport);
+};
+
+struct transport_ops {
+    const char *name;
+    /* The words that select it in the settings of these names, or NULL where any value will do. */
+    const char *pml, *mtl, *btl;
+    bool is_local; /* its peers are on this host, so they can map each other's GPU memory */
+
+    /* NULL if it can reach every peer. */
+    bool (*reaches)(const struct proc_table *procs, int peer);
+    /* Makes the transport, and gives the address for the user to publish. Returns 0 or -errno. */
+    int (*create)(struct transport_user *user, struct transport **out,
+                  struct transport_address *address, struct cause *cause);
+    /* Optional. Runs once every process's address can be fetched. Returns 0 or -errno. */
+    int (*start)(struct transport *transport, struct cause *cause);
+    /* Call these two only when no peer needs anything more from this process. `drain` is optional.
+     * It returns true once all links are closed, and the peers must make progress until then. */
+    bool (*drain)(struct transport *transport);
+    void (*destroy)(struct transport *transport);
+
+    struct transport_frame_ops frames;
+    struct transport_progress_ops progress;
+    struct transport_bulk_ops bulk;
+    struct transport_gpu_ops gpu;
+    struct transport_fabric_ops fabric;
+};
+
+extern const struct transport_ops self_transport, shm_transport, ofi_transport, ucx_transport,
     tcp_transport;

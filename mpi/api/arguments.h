@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "mpi/comm/comm.h"
+#include "mpi/comm/lifetime.h"
 #include "mpi/core/errhandler.h"
 
 static inline int check_pointer(const void *pointer, const char *name)

@@ -5,7 +5,6 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/nccl_coll.h"
-#include "mpi/core/runtime.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/protocol.h"
@@ -111,7 +110,7 @@ void coll_keep(struct coll *c, void *object)
 static bool await_default_stream(struct coll *c, const struct stage *s, int round)
 {
     gpu_settled = NULL;
-    gpu_transfer_await_default_stream(&c->slots[c->pending++], c->gpu);
+    gpu_transfer_await_default_stream(c->comm->engine, &c->slots[c->pending++], c->gpu);
     return false;
 }
 
@@ -129,9 +128,11 @@ void coll_admit(struct coll *c, const struct data *data)
 void coll_send(struct coll *c, struct data data, int to)
 {
     const struct member *member = &c->stages[c->stage].team->members[to];
-    struct send_args send = { data,
+    struct send_args send = { c->comm->engine,
+                              data,
                               member->peer,
-                              { member->context | c->comm->subcontext, runtime_job.rank, c->tag },
+                              { member->context | c->comm->subcontext, FRAME_SOURCE_IS_SENDER,
+                                c->tag },
                               false };
     if (!protocol_try_send(&send))
         protocol_send(&c->slots[c->pending++], &send);
@@ -140,7 +141,7 @@ void coll_send(struct coll *c, struct data data, int to)
 void coll_receive_from(struct coll *c, struct data data, const struct member *from)
 {
     struct envelope wanted = { c->comm->context | c->comm->subcontext, from->peer, c->tag };
-    protocol_receive(&c->slots[c->pending++], data, wanted);
+    protocol_receive(c->comm->engine, &c->slots[c->pending++], data, wanted);
 }
 
 void coll_receive(struct coll *c, struct data data, int from)
@@ -218,7 +219,7 @@ static void end(struct coll *c)
 int coll_run(struct coll *c, int planned)
 {
     int rc = take_tag(c, planned);
-    protocol_end_burst();
+    protocol_end_burst(c->comm->engine);
     colls_in_flight++;
     if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc))) {
         while (post_next_round(c))
@@ -274,7 +275,9 @@ struct coll *coll_create(struct comm *comm)
         .start = start, .advance = advance, .outcome = outcome, .destroy = destroy
     };
     struct coll *c = alloc_resize(NULL, 1, sizeof *c);
-    c->request = (struct request){ .kind = &kind, .owner = object_retain(comm), .done = true };
+    c->request = (struct request){
+        .engine = comm->engine, .kind = &kind, .owner = object_retain(comm), .done = true
+    };
     c->op = NULL;
     coll_begin(c, comm);
     return c;

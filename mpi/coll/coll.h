@@ -2,12 +2,12 @@
  * A call is planned as a few stages, each an algorithm on a team of ranks. An algorithm is a
  * function that posts round k and never waits. It returns whether it has another round, for which
  * it is called once this one is complete. So one body serves the blocking, nonblocking and
- * persistent forms. Messages name their source by its rank in the job, so all teams share a tag. */
+ * persistent forms. Messages are matched by the peer that sent them, so all teams share a tag. */
 #pragma once
 
 #include <stdalign.h>
 
-#include "mpi/comm/comm.h"
+#include "mpi/core/comm.h"
 #include "mpi/datatype/op.h"
 #include "mpi/engine/p2p_request.h"
 

@@ -3,23 +3,32 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "mpi/core/runtime.h"
+#include "mpi/engine/engine.h"
 
-static int host_at(const struct team *team, int rank)
+static int host_at(const struct comm *comm, int rank)
 {
-    return runtime_job.host_of[team->members[rank].peer];
+    return proc_host_of(comm->engine->procs, comm->local.members[rank].peer);
 }
 
-static int compare_ranks(const void *first, const void *second, void *team)
+bool hosts_are_several(const struct comm *comm)
+{
+    for (int rank = 1; rank < comm->local.size; rank++)
+        if (host_at(comm, rank) != host_at(comm, 0))
+            return true;
+    return false;
+}
+
+static int compare_ranks(const void *first, const void *second, void *comm)
 {
     int a = *(const int *)first, b = *(const int *)second;
-    return host_at(team, a) != host_at(team, b) ? host_at(team, a) - host_at(team, b) : a - b;
+    return host_at(comm, a) != host_at(comm, b) ? host_at(comm, a) - host_at(comm, b) : a - b;
 }
 
 /* One block, so that the communicator can simply free it. */
-COLD static struct hosts *survey(struct team *team)
+COLD static struct hosts *survey(struct comm *comm)
 {
-    size_t size = team_spans_hosts(team) ? (size_t)team->size : 0;
+    const struct team *team = &comm->local;
+    size_t size = hosts_are_several(comm) ? (size_t)team->size : 0;
     struct hosts *hosts = alloc_zeroed(
         1, sizeof *hosts + size * (2 * sizeof(struct member) + sizeof(struct place) + sizeof(int)));
     struct member *members = (struct member *)(hosts + 1);
@@ -30,15 +39,15 @@ COLD static struct hosts *survey(struct team *team)
     hosts->order = order;
     for (size_t i = 0; i < size; i++)
         order[i] = (int)i;
-    qsort_r(order, size, sizeof *order, compare_ranks, team);
+    qsort_r(order, size, sizeof *order, compare_ranks, comm);
     for (int i = 0, first = 0; i < (int)size; i++) {
         members[i] = team->members[order[i]];
-        if (i == 0 || host_at(team, order[i]) != host_at(team, order[first])) {
+        if (i == 0 || host_at(comm, order[i]) != host_at(comm, order[first])) {
             first = i;
             hosts->leaders.members[hosts->leaders.size++] = members[i];
         }
         hosts->place_of[order[i]] = (struct place){ hosts->leaders.size - 1, i - first };
-        hosts->here.size += host_at(team, order[i]) == host_at(team, team->rank);
+        hosts->here.size += host_at(comm, order[i]) == host_at(comm, team->rank);
         if (order[i] != team->rank)
             continue;
         hosts->all.rank = i;
@@ -55,7 +64,7 @@ const struct hosts *hosts_of(struct comm *comm, const struct team *team)
     if (team != &comm->local)
         return NULL;
     if (UNLIKELY(!comm->hosts))
-        comm->hosts = survey(&comm->local);
+        comm->hosts = survey(comm);
     return comm->hosts->leaders.size < comm->hosts->all.size ? comm->hosts : NULL;
 }
 

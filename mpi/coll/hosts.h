@@ -1,7 +1,7 @@
 /* hosts.h - a communicator's ranks, by the host that they are on. */
 #pragma once
 
-#include "mpi/comm/comm.h"
+#include "mpi/core/comm.h"
 
 struct hosts {
     struct team here;    /* on this rank's host, in rank order */
@@ -13,6 +13,8 @@ struct hosts {
     } * place_of;
 };
 
+/* Whether the communicator's local ranks are on more than one host. */
+bool hosts_are_several(const struct comm *comm);
 /* Returns NULL unless the team is the communicator's local one, spans hosts, and has ranks that
  * share one. */
 const struct hosts *hosts_of(struct comm *comm, const struct team *team);

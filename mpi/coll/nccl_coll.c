@@ -7,7 +7,7 @@
 #include "mpi/datatype/gpu_copy.h"
 #include "mpi/engine/gpu_stats.h"
 #include "mpi/engine/progress.h"
-#include "mpi/engine/transport_set.h"
+#include "mpi/engine/selection.h"
 
 /* The lowest wins. */
 enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
@@ -61,11 +61,12 @@ void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 {
     struct comm *comm = c->comm;
     if (comm->nccl_use == NCCL_UNCONSIDERED)
-        comm->nccl_use = comm->local.size > 1 && !comm_is_inter(comm) &&
-                                 comm->subcontext == SUBCONTEXT_COLLECTIVE &&
-                                 transport_set_peer_has_gpu_driver(comm->local.members[0].peer)
-                             ? NCCL_BY_VOTE
-                             : NCCL_NEVER;
+        comm->nccl_use =
+            comm->local.size > 1 && !comm_is_inter(comm) &&
+                    comm->subcontext == SUBCONTEXT_COLLECTIVE &&
+                    selection_peer_has_gpu_driver(comm->engine, comm->local.members[0].peer)
+                ? NCCL_BY_VOTE
+                : NCCL_NEVER;
     if (comm->nccl_use == NCCL_NEVER || (reduces(&nccl_coll) && operation_of(c->op) == UNSUPPORTED))
         return;
     struct nccl_coll *kept = coll_array(c, 1, sizeof *kept);
@@ -214,7 +215,7 @@ static int run(struct coll *c)
     const struct nccl_coll *o = c->nccl_coll;
     CUevent gate = gpu_gate(c->gpu);
     for (struct progress_waiter waiter = { .naps = true }; !gpu_has_passed(c->gpu, &gate);)
-        progress_wait(&waiter);
+        progress_wait(c->comm->engine, &waiter);
     struct data into = o->is_in_place ? own_share(c) : o->received.first;
     gpu_enter(c->gpu);
     ncclResult_t started = start(c, into);

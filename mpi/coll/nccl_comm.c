@@ -6,7 +6,6 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 
@@ -57,8 +56,9 @@ int nccl_comm_finish(struct comm *comm, ncclResult_t started)
     int tag = (int)(comm->next_tag++ & INT_MAX), rc = MPI_SUCCESS;
     const struct envelope alarm = { comm->context | SUBCONTEXT_COLLECTIVE, 0, tag };
     for (struct progress_waiter waiter = { .naps = true };
-         !has_ended(comm->nccl_comm, started, &rc) && !match_find_unexpected(&alarm);)
-        progress_wait(&waiter);
+         !has_ended(comm->nccl_comm, started, &rc) &&
+         !match_find_unexpected(&comm->engine->matcher, &alarm);)
+        progress_wait(comm->engine, &waiter);
     for (int rank = 0; rc && rank < comm->local.size; rank++) {
         struct send_args send =
             protocol_send_args(comm, rank, SUBCONTEXT_COLLECTIVE, tag, data_none());
@@ -75,6 +75,7 @@ int nccl_comm_finish(struct comm *comm, ncclResult_t started)
 /* NCCL would find this out too, but only after taking seconds to start. */
 static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
 {
+    const struct proc_table *procs = comm->engine->procs;
     const struct team *team = &comm->local;
     CUuuid *uuids = alloc_zeroed((size_t)team->size, sizeof *uuids);
     CUresult result = cu.DeviceGetUuid(&uuids[team->rank], gpu->device);
@@ -84,9 +85,10 @@ static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
     bool may_share = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
     for (int rank = 0; !rc && rank < team->rank && !may_share; rank++) {
         int peer = team->members[rank].peer;
-        if (runtime_job.host_of[peer] == runtime_job.host_of[runtime_job.rank] &&
+        if (proc_is_local(procs, peer) &&
             memcmp(&uuids[rank], &uuids[team->rank], sizeof *uuids) == 0)
-            rc = error_set(MPI_ERR_OTHER, "ranks %d and %d share a GPU", peer, runtime_job.rank);
+            rc = error_set(MPI_ERR_OTHER, "ranks %d and %d share a GPU",
+                           proc_name_of(procs, peer).rank, proc_name_of(procs, procs->self).rank);
     }
     free(uuids);
     return rc;

@@ -3,7 +3,7 @@
  * message, and every step ends with all ranks agreeing on how it went. */
 #pragma once
 
-#include "mpi/comm/comm.h"
+#include "mpi/core/comm.h"
 #include "transport/gpu/device.h"
 #include "transport/gpu/nccl.h"
 

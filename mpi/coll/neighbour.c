@@ -1,6 +1,5 @@
 /* neighbour.c - collectives with the neighbours in a communicator's topology. */
 #include "mpi/coll/collectives.h"
-#include "mpi/comm/topology.h"
 
 static const struct team *team_of(struct coll *c, const struct neighbours *neighbours)
 {
@@ -35,7 +34,7 @@ static int plan_exchange(struct coll *c, struct parts sent, const struct spread 
 
 int plan_neighbour_allgather(struct coll *c, struct data own, const struct spread *received)
 {
-    int rc = topology_check(c->comm, MPI_UNDEFINED);
+    int rc = comm_check_topology(c->comm, MPI_UNDEFINED);
     if (rc == MPI_SUCCESS && c->comm->topology->destinations.count)
         rc = coll_check(c, &own, "send");
     return rc ? rc : plan_exchange(c, (struct parts){ .first = own }, received);
@@ -46,7 +45,7 @@ int plan_neighbour_alltoall(struct coll *c, const struct spread *sent,
 {
     struct parts parts;
     int rc;
-    if ((rc = topology_check(c->comm, MPI_UNDEFINED)) ||
+    if ((rc = comm_check_topology(c->comm, MPI_UNDEFINED)) ||
         (rc = spread_divide(c, sent, c->comm->topology->destinations.count, "send", &parts)))
         return rc;
     return plan_exchange(c, parts, received);

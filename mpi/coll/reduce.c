@@ -4,7 +4,6 @@
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hosts.h"
 #include "mpi/coll/nccl_coll.h"
-#include "mpi/engine/oversubscription.h"
 
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 {
@@ -19,7 +18,9 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
     return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0) |
-           (oversubscription_agreed && hosts_are_one(c->comm, team) ? TRAIT_OVERSUBSCRIBED : 0);
+           (c->comm->engine->is_oversubscribed_for_all && hosts_are_one(c->comm, team)
+                ? TRAIT_OVERSUBSCRIBED
+                : 0);
 }
 
 void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted)

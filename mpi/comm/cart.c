@@ -85,7 +85,7 @@ int cart_create(struct comm *parent, int dimensions, const int sizes[], const in
 
 static int check_grid(const struct comm *comm, const void *array)
 {
-    int rc = topology_check(comm, MPI_CART);
+    int rc = comm_check_topology(comm, MPI_CART);
     if (rc == MPI_SUCCESS && comm->topology->dimensions && !array)
         return error_set(MPI_ERR_ARG, "an array is a null pointer");
     return rc;
@@ -119,7 +119,7 @@ int cart_map(const struct comm *comm, int dimensions, const int sizes[], int *ra
 
 int cart_dimensions(const struct comm *comm, int *dimensions)
 {
-    int rc = topology_check(comm, MPI_CART);
+    int rc = comm_check_topology(comm, MPI_CART);
     if (rc == MPI_SUCCESS)
         *dimensions = comm->topology->dimensions;
     return rc;
@@ -163,7 +163,7 @@ int cart_rank(const struct comm *comm, const int coordinates[], int *rank)
 
 int cart_shift(const struct comm *comm, int dimension, int distance, int *source, int *dest)
 {
-    int rc = topology_check(comm, MPI_CART);
+    int rc = comm_check_topology(comm, MPI_CART);
     if (rc != MPI_SUCCESS)
         return rc;
     if (dimension < 0 || dimension >= comm->topology->dimensions)

@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/inquiry.h"
@@ -19,10 +20,11 @@ struct candidate {
 
 static struct comm *twin_of(const struct comm *parent)
 {
-    struct comm *comm = comm_allocate(parent, match_open_context(), parent->local.size,
-                                      comm_is_inter(parent) ? parent->remote.size : 0);
+    struct comm *comm =
+        comm_allocate(parent->engine, parent, match_open_context(&parent->engine->matcher),
+                      parent->local.size, comm_is_inter(parent) ? parent->remote.size : 0);
     comm_set_rank(comm, parent->local.rank);
-    comm->local.members[comm->local.rank] = (struct member){ runtime_job.rank, comm->context };
+    comm->local.members[comm->local.rank] = (struct member){ runtime_procs->self, comm->context };
     return comm;
 }
 
@@ -85,7 +87,7 @@ static void enrol(struct comm *comm, struct team *team, const struct candidate *
 {
     for (int i = 0; i < team->size; i++) {
         team->members[i] = chosen[i].member;
-        if (team == &comm->local && chosen[i].member.peer == runtime_job.rank)
+        if (team == &comm->local && chosen[i].member.peer == runtime_procs->self)
             comm_set_rank(comm, i);
     }
 }
@@ -95,7 +97,7 @@ static int stand(struct comm *parent, int color, int key, uint32_t context, stru
 {
     *out = alloc_zeroed((size_t)parent->local.size + (size_t)parent->remote.size, sizeof **out);
     (*out)[parent->local.rank] =
-        (struct candidate){ { runtime_job.rank, context }, color, key, parent->local.rank };
+        (struct candidate){ { runtime_procs->self, context }, color, key, parent->local.rank };
     return COLL_RUN(parent, plan_share, *out, sizeof **out);
 }
 
@@ -103,7 +105,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
 {
     if (color < 0 && color != MPI_UNDEFINED)
         return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
-    uint32_t context = match_open_context();
+    uint32_t context = match_open_context(&parent->engine->matcher);
     struct candidate *all;
     int rc = stand(parent, color, key, context, &all);
     struct candidate *remote = all + parent->local.size;
@@ -111,13 +113,13 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
     int size = shortlist(all, parent->local.size, color);
     int remote_size = is_inter ? shortlist(remote, parent->remote.size, color) : 0;
     if (rc == MPI_SUCCESS && size && (remote_size || !is_inter)) {
-        *out = comm_allocate(parent, context, size, remote_size);
+        *out = comm_allocate(parent->engine, parent, context, size, remote_size);
         enrol(*out, &(*out)->local, all);
         if (is_inter)
             enrol(*out, &(*out)->remote, remote);
     } else {
         *out = NULL;
-        match_close_context(context);
+        match_close_context(&parent->engine->matcher, context);
     }
     free(all);
     return rc;
@@ -133,12 +135,12 @@ static int guided_color(const struct info *hints, int host)
         return host;
     if (set && strcasecmp(set, "mpi://WORLD") == 0)
         return 0;
-    return set && strcasecmp(set, "mpi://SELF") == 0 ? runtime_job.rank : MPI_UNDEFINED;
+    return set && strcasecmp(set, "mpi://SELF") == 0 ? runtime_procs->self : MPI_UNDEFINED;
 }
 
 int comm_split_type(struct comm *parent, int type, int key, struct info *hints, struct comm **out)
 {
-    int host = runtime_job.host_of[runtime_job.rank];
+    int host = proc_host_of(runtime_procs, runtime_procs->self);
     switch (type) {
     case MPI_COMM_TYPE_SHARED:
         return comm_split(parent, host, key, out);
@@ -146,10 +148,9 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
         return comm_split(parent, guided_color(hints, host), key, out);
     case MPI_COMM_TYPE_HW_UNGUIDED:
-        if (team_spans_hosts(&parent->local) && hints)
+        if (hosts_are_several(parent) && hints)
             info_put(hints, "mpi_hw_resource_type", HOST_RESOURCE);
-        return comm_split(parent, team_spans_hosts(&parent->local) ? host : MPI_UNDEFINED, key,
-                          out);
+        return comm_split(parent, hosts_are_several(parent) ? host : MPI_UNDEFINED, key, out);
     case MPI_UNDEFINED:
         return comm_split(parent, MPI_UNDEFINED, key, out);
     default:
@@ -177,7 +178,8 @@ int comm_merge(struct comm *inter, int high, struct comm **out)
     int rc = comm_check_inter(inter, true), size = inter->local.size + inter->remote.size;
     if (rc != MPI_SUCCESS)
         return rc;
-    struct comm *comm = comm_allocate(inter, match_open_context(), size, 0);
+    struct comm *comm =
+        comm_allocate(inter->engine, inter, match_open_context(&inter->engine->matcher), size, 0);
     bool leads_later = inter->local.members[0].peer > inter->remote.members[0].peer;
     struct candidate *all;
     rc = stand(inter, 0, (high ? 2 : 0) + leads_later, comm->context, &all);

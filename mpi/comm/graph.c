@@ -59,7 +59,7 @@ int graph_create(struct comm *parent, int nodes, const int index[], const int ed
 
 int graph_size(const struct comm *comm, int *nodes, int *edges)
 {
-    int rc = topology_check(comm, MPI_GRAPH);
+    int rc = comm_check_topology(comm, MPI_GRAPH);
     if (rc == MPI_SUCCESS) {
         *nodes = comm->local.size;
         *edges = comm->topology->index[*nodes - 1];
@@ -79,7 +79,8 @@ int graph_get(const struct comm *comm, int index_room, int edge_room, int index[
 int graph_degree(const struct comm *comm, int rank, int *degree)
 {
     int rc;
-    if (!(rc = topology_check(comm, MPI_GRAPH)) && !(rc = check_ranks(&rank, 1, comm->local.size)))
+    if (!(rc = comm_check_topology(comm, MPI_GRAPH)) &&
+        !(rc = check_ranks(&rank, 1, comm->local.size)))
         *degree = neighbours_of(comm->topology, rank).count;
     return rc;
 }
@@ -207,7 +208,7 @@ int graph_from_edges(struct comm *parent, int count, const int sources[], const 
 
 int graph_own_degrees(const struct comm *comm, int *in_degree, int *out_degree, int *is_weighted)
 {
-    int rc = topology_check(comm, MPI_DIST_GRAPH);
+    int rc = comm_check_topology(comm, MPI_DIST_GRAPH);
     if (rc == MPI_SUCCESS) {
         *in_degree = comm->topology->sources.count;
         *out_degree = comm->topology->destinations.count;
@@ -231,7 +232,7 @@ int graph_own_neighbours(const struct comm *comm, int source_room, int sources[]
 {
     const struct topology *graph = comm->topology;
     int rc;
-    if ((rc = topology_check(comm, MPI_DIST_GRAPH)) ||
+    if ((rc = comm_check_topology(comm, MPI_DIST_GRAPH)) ||
         (rc = report_side(graph, &graph->sources, source_room, sources, source_weights)))
         return rc;
     return report_side(graph, &graph->destinations, destination_room, destinations,

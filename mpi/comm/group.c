@@ -29,7 +29,7 @@ struct group *group_begin(int most, struct session *session)
 
 void group_add(struct group *group, int peer)
 {
-    if (peer == runtime_job.rank)
+    if (peer == runtime_procs->self)
         group->rank = group->size;
     group->peers[group->size++] = peer;
 }
@@ -43,8 +43,8 @@ int group_finish(struct group *group, struct group **out)
 
 int *group_places(const struct group *group)
 {
-    int *places = alloc_zeroed((size_t)runtime_job.size, sizeof *places);
-    for (int peer = 0; peer < runtime_job.size; peer++)
+    int *places = alloc_zeroed((size_t)runtime_procs->count, sizeof *places);
+    for (int peer = 0; peer < runtime_procs->count; peer++)
         places[peer] = MPI_UNDEFINED;
     for (int i = 0; i < group->size; i++)
         places[group->peers[i]] = i;

@@ -1,7 +1,7 @@
 /* group.h - groups: lists of the job's ranks. */
 #pragma once
 
-#include "mpi/comm/comm.h"
+#include "mpi/comm/lifetime.h"
 
 struct group {
     struct object object;

@@ -15,7 +15,7 @@
 static struct comm *venue(const struct comm *parent, uint32_t context, int size, int remote_size,
                           unsigned tag)
 {
-    struct comm *comm = comm_allocate(parent, context, size, remote_size);
+    struct comm *comm = comm_allocate(runtime_engine, parent, context, size, remote_size);
     comm->subcontext = SUBCONTEXT_BOOTSTRAP;
     comm->next_tag = tag;
     return comm;
@@ -130,11 +130,12 @@ static int introduce(struct comm *local, int leader, struct comm *line, struct c
     int size = local->local.size, remote_size = 0;
     int rc = relay(local, leader, line, data_of_bytes(&size, sizeof size),
                    data_of_bytes(&remote_size, sizeof remote_size));
-    if (rc != MPI_SUCCESS || remote_size < 1 || remote_size > runtime_job.size)
+    if (rc != MPI_SUCCESS || remote_size < 1 || remote_size > runtime_procs->count)
         return error_set(MPI_ERR_OTHER, "the other leader is not in the same call");
-    struct comm *comm = comm_allocate(local, match_open_context(), size, remote_size);
+    struct comm *comm = comm_allocate(
+        local->engine, local, match_open_context(&local->engine->matcher), size, remote_size);
     comm_set_rank(comm, local->local.rank);
-    comm->local.members[comm->local.rank] = (struct member){ runtime_job.rank, comm->context };
+    comm->local.members[comm->local.rank] = (struct member){ runtime_procs->self, comm->context };
     if ((rc = COLL_RUN(local, plan_share, comm->local.members, sizeof(struct member))) ||
         (rc = relay(local, leader, line, members_of(&comm->local), members_of(&comm->remote))))
         object_release(comm);

@@ -42,17 +42,6 @@ int topology_split(struct comm *parent, int size, struct comm **out)
     return rc ? rc : comm_split(parent, rank < size ? 0 : MPI_UNDEFINED, rank, out);
 }
 
-int topology_check(const struct comm *comm, int kind)
-{
-    if (comm->topology && (kind == MPI_UNDEFINED || comm->topology->kind == kind))
-        return MPI_SUCCESS;
-    return error_set(MPI_ERR_TOPOLOGY, "the communicator has no %stopology",
-                     kind == MPI_CART         ? "Cartesian "
-                     : kind == MPI_GRAPH      ? "graph "
-                     : kind == MPI_DIST_GRAPH ? "distributed graph "
-                                              : "");
-}
-
 int topology_report(const int values[], int count, int room, int out[])
 {
     if (room < 0 || (room && count && !out))

@@ -1,33 +1,13 @@
 /* topology.h - the shape that a communicator may have. Ranks are never reordered. */
 #pragma once
 
-#include "mpi/comm/comm.h"
-
-struct neighbours {
-    int count;
-    int *ranks, *weights;
-};
-
-/* It never changes, so duplicates share it. */
-struct topology {
-    struct object object;
-    int kind;
-    struct neighbours sources, destinations; /* this rank's, in the order of its buffers */
-    bool is_weighted;
-
-    int dimensions; /* a grid's */
-    int *sizes, *periods;
-
-    int *index, *edges; /* a whole graph's */
-};
+#include "mpi/comm/lifetime.h"
 
 struct topology *topology_create(int kind);
 /* A copy for a topology to own; zeros if `values` is NULL. */
 int *topology_array(const int values[], int count);
 /* Gives the first `size` ranks a communicator, and the rest NULL. */
 int topology_split(struct comm *parent, int size, struct comm **out);
-/* `kind` may be MPI_UNDEFINED, for any. */
-int topology_check(const struct comm *comm, int kind);
 /* Copies as many values as there are and as fit. */
 int topology_report(const int values[], int count, int room, int out[]);
 

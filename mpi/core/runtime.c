@@ -6,7 +6,8 @@
 #include "mpi/core/error.h"
 #include "pmi/abort.h"
 
-struct pmi_job runtime_job;
+struct engine *runtime_engine;
+const struct proc_table *runtime_procs;
 const char *runtime_call;
 struct runtime_state runtime_state;
 

@@ -4,6 +4,7 @@
 #include <mpi.h>
 #include <pthread.h>
 
+#include "common/proc_table.h"
 #include "pmi/client.h"
 
 extern struct runtime_state {
@@ -14,7 +15,8 @@ extern struct runtime_state {
 } runtime_state;
 
 /* Valid while the runtime runs. */
-extern struct pmi_job runtime_job;
+extern struct engine *runtime_engine;
+extern const struct proc_table *runtime_procs; /* that engine's */
 /* The name of the call that the holder of the library's lock is in. */
 extern const char *runtime_call;
 

@@ -1,45 +1,51 @@
 #include "mpi/engine/finalize_query.h"
 
-#include "mpi/engine/peer.h"
-
-static bool is_leaving;
-
-bool finalize_query_ask(int rank, uint32_t question)
+bool finalize_query_ask(struct peer *peer, uint32_t query)
 {
-    struct peer *peer = &peers[rank];
-    if (peer->asked < question) {
-        bool is_unused = !peer->transport || peer->is_only_asked;
-        peer->asked = question;
-        peer_enqueue_note(rank, (struct frame_header){ FRAME_FINALIZE_QUERY, .id = question }, 0);
-        peer->is_only_asked = is_unused;
+    if (peer->finalize_query.sent < query) {
+        bool is_unused = !peer->ops || peer->finalize_query.is_only_use;
+        peer->finalize_query.sent = query;
+        peer_enqueue_control(peer, (struct frame_header){ FRAME_FINALIZE_QUERY, .query = query },
+                             0);
+        peer->finalize_query.is_only_use = is_unused;
         peer_flush(peer);
     }
-    return peer->answered >= question;
+    return peer->finalize_query.answered >= query;
 }
 
-static void answer_if_leaving(int rank)
+static void reply_if_finalizing(struct peer *peer)
 {
-    if (!is_leaving || !peers[rank].unanswered)
+    uint32_t query = peer->finalize_query.unanswered;
+    if (!peer->engine->is_finalizing || !query)
         return;
-    peer_enqueue_note(
-        rank, (struct frame_header){ FRAME_FINALIZE_REPLY, .id = peers[rank].unanswered }, 0);
-    peers[rank].unanswered = 0;
+    peer_enqueue_control(peer, (struct frame_header){ FRAME_FINALIZE_REPLY, .query = query }, 0);
+    peer->finalize_query.unanswered = 0;
 }
 
-void finalize_query_begin(void)
+void finalize_query_on_query(struct peer *peer, uint32_t query)
 {
-    is_leaving = true;
-    for (int rank = 0; rank < peer_count; rank++)
-        answer_if_leaving(rank);
+    peer->finalize_query.unanswered = query;
+    reply_if_finalizing(peer);
 }
 
-void finalize_query_on_question(int rank, uint32_t question)
+void finalize_query_start_replying(struct engine *engine)
 {
-    peers[rank].unanswered = question;
-    answer_if_leaving(rank);
+    engine->is_finalizing = true;
+    for (int index = 0; index < engine->peers.capacity; index++) {
+        struct peer *peer = peer_map_get(&engine->peers, index);
+        if (peer)
+            reply_if_finalizing(peer);
+    }
 }
 
-void finalize_query_reset(void)
+bool finalize_query_excuses_failure(struct peer *peer)
 {
-    is_leaving = false;
+    if (!peer->finalize_query.is_only_use)
+        return false;
+    peer_drop_queue(peer);
+    peer->ops = NULL;
+    peer->payload_is_copied = false;
+    peer->finalize_query.is_only_use = false;
+    peer->finalize_query.sent = UINT32_MAX; /* so that it is never asked again */
+    return true;
 }

@@ -1,14 +1,19 @@
-/* finalize_query.h - lets a rank that has waited long learn whether its peer is in MPI_Finalize. */
+/* finalize_query.h - lets a process that has waited long ask whether its peer is in MPI_Finalize.
+ *
+ * The peer holds its reply until that is true, so there is no "no". The reply is queued behind the
+ * peer's last message, and behind its answers to all that we sent before the query. So if a wait is
+ * still unmatched when the reply comes, it can never end; wait_state.h then reports the mistake. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "mpi/engine/peer.h"
 
-/* Asks a peer, once for each number, which must rise. Returns true once it is known to be leaving.
- * The answer follows the peer's last message, and its replies to all that went before the question.
- */
-bool finalize_query_ask(int rank, uint32_t question);
-void finalize_query_on_question(int rank, uint32_t question);
-/* This rank will start no more sends or receives. */
-void finalize_query_begin(void);
-void finalize_query_reset(void);
+/* Sends the query, unless one with this number or a higher one has gone to the peer already.
+ * Returns true once the peer has replied to it. */
+bool finalize_query_ask(struct peer *peer, uint32_t query);
+/* Handles a FRAME_FINALIZE_QUERY. */
+void finalize_query_on_query(struct peer *peer, uint32_t query) NOINLINE;
+/* This process will start no more sends or receives, so it replies to queries from now on. */
+void finalize_query_start_replying(struct engine *engine);
+/* Called when a link fails. The program may never need a peer that only a query was meant for. If
+ * this is such a link, it is forgotten, to be tried again on real use, and this returns true. */
+bool finalize_query_excuses_failure(struct peer *peer);

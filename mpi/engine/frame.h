@@ -1,39 +1,49 @@
-/* frame.h - what ranks send each other, over any transport. protocol.h says when. */
+/* frame.h - the frames that engines send each other, over any transport. protocol.h says when.
+ * Fields are in the sender's byte order, since all hosts of a job share one. */
 #pragma once
 
 #include "mpi/engine/match.h"
 #include "transport/transport.h"
 
 enum frame_kind {
-    FRAME_EAGER = 1,
-    FRAME_RTS,
-    FRAME_CTS,
-    FRAME_DATA,
-    FRAME_CREDIT,
-    FRAME_CANCEL,         /* of an announcement, which it repeats */
-    FRAME_CANCEL_ACK,     /* in place of a clearance */
-    FRAME_FINALIZE_QUERY, /* whether the peer is leaving MPI */
-    FRAME_FINALIZE_REPLY, /* the answer, which waits until it is true */
-    FRAME_FIN, /* in place of data, which the sender has copied into the receiver's GPU */
+    /*                       Header              Payload */
+    FRAME_EAGER = 1,      /* envelope            the whole message */
+    FRAME_RTS,            /* envelope            rendezvous_header */
+    FRAME_CTS,            /* request, result     rendezvous_header */
+    FRAME_DATA,           /* request             the next fragment of the message */
+    FRAME_CREDIT,         /* credit */
+    FRAME_CANCEL,         /* the RTS's envelope  rendezvous_header, with only the request */
+    FRAME_CANCEL_ACK,     /* request, context */
+    FRAME_FINALIZE_QUERY, /* query */
+    FRAME_FINALIZE_REPLY, /* query */
+    FRAME_FIN,            /* request */
 };
+
+/* As an envelope's source, this stands for the process that sends the frame. The receiver replaces
+ * it with its own peer for that process. Collectives use it, so that they can run on any team of a
+ * communicator's ranks without sending a peer, which would mean nothing at the other end. */
+enum { FRAME_SOURCE_IS_SENDER = INT32_MAX };
 
 struct frame_header {
     uint32_t kind;
     union {
-        struct envelope envelope; /* eager, announce, recall */
+        struct envelope envelope;
         struct {
-            uint32_t id;  /* clear, data, recalled, written: the destination's request;
-                           * question, leaving: the number of the question */
-            uint32_t how; /* clear: an bulk_result; recalled: the message's context */
+            uint32_t request; /* the id of the request at the frame's destination */
+            union {
+                uint32_t result;  /* an enum bulk_result: how the data is to move */
+                uint32_t context; /* of the message that was cancelled */
+            };
         };
-        uint32_t credit;
+        uint32_t credit; /* in bytes */
+        uint32_t query;  /* its number */
     };
 };
 
-/* The payload of an announcement and of its clearance. The ticket's unused end is not sent. */
+/* The payload of an RTS and of its CTS. The unused end of the descriptor is not sent. */
 struct rendezvous_header {
-    uint64_t length;
-    uint32_t id; /* the request at the frame's origin */
+    uint64_t length;  /* in an RTS, of the message; in a CTS, of the part that the receive takes */
+    uint32_t request; /* the id of the request at the frame's origin */
     struct bulk_descriptor descriptor;
 };
 

@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "common/settings.h"
-#include "mpi/core/runtime.h"
-#include "mpi/engine/transport_set.h"
 #include "transport/gpu/device.h"
 
 size_t gpu_stats_counts[GPU_PATH_COUNT];
@@ -16,13 +14,13 @@ __attribute__((visibility("default"))) int MPIX_Query_cuda_support(void)
     return gpu_has_driver;
 }
 
-void gpu_stats_report_paths(void)
+void gpu_stats_report_paths(const struct engine *engine)
 {
-    if (!gpu_has_driver || runtime_job.rank != 0 || !setting_is_on(SETTING_REPORT_TRANSPORTS))
+    if (!gpu_has_driver || engine_self(engine) != 0 || !setting_is_on(SETTING_REPORT_TRANSPORTS))
         return;
     message("GPU buffers, with %s: %s over shm, %s over the network, and %s for long collectives",
             gpu_load(), setting_is_on(SETTING_GPU_IPC) ? "IPC" : "staging",
-            transport_set_take_gpu_memory() ? "no copy" : "staging",
+            transport_set_takes_gpu_memory(&engine->transports) ? "no copy" : "staging",
             setting_is_on(SETTING_GPU_NCCL) ? "NCCL" : "messages");
 }
 

@@ -1,7 +1,7 @@
-/* gpu_stats.h - what a program and its user are told about GPUs. */
+/* gpu_stats.h - counts the paths that GPU buffers take, for --report-transports. */
 #pragma once
 
-#include <stddef.h>
+#include "mpi/engine/engine.h"
 
 enum gpu_path {
     GPU_PATH_NONE,
@@ -12,9 +12,10 @@ enum gpu_path {
     GPU_PATH_COUNT
 };
 
-/* This rank's sends, receives and collectives so far. */
+/* How many of this process's sends, receives and collectives have taken each path. */
 extern size_t gpu_stats_counts[GPU_PATH_COUNT];
 
-/* For --report-transports: what may be used, and at the end what was. */
-void gpu_stats_report_paths(void);
+/* At the start, rank 0 prints which paths may be used. */
+void gpu_stats_report_paths(const struct engine *engine);
+/* At the end, each rank prints its counts, and resets them. */
 void gpu_stats_report_counts(void);

@@ -4,32 +4,21 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "common/settings.h"
-#include "mpi/core/runtime.h"
 #include "mpi/datatype/gpu_pipeline.h"
 #include "mpi/engine/gpu_stats.h"
 #include "transport/gpu/ipc.h"
 
 struct gpu_transfer {
-    struct list_node node;
+    struct list_node node; /* in the engine's list, while it is busy */
     bool is_busy;
     struct p2p_request *req;
     enum memory_kind kind;
     struct gpu_pipeline pipeline;
-    p2p_request_step *step; /* NULL while a sender is staging */
+    p2p_request_step *step; /* NULL while a sender is staging its data */
     enum gpu_path path;
-    struct cached *mapping;
-    const struct transport *pinned_by;
+    struct cached *mapping;      /* of the receiver's buffer, on the IPC path */
+    struct transport *pinned_by; /* on the fabric path */
 };
-
-struct list gpu_transfers_busy;
-
-static bool uses_ipc;
-
-void gpu_transfers_configure(void)
-{
-    uses_ipc = setting_is_on(SETTING_GPU_IPC);
-}
 
 void gpu_transfer_create(struct p2p_request *req, struct gpu_place place)
 {
@@ -41,8 +30,9 @@ void gpu_transfer_create(struct p2p_request *req, struct gpu_place place)
 
 static void set_busy(struct gpu_transfer *gpu_transfer, bool is_busy)
 {
+    struct list *busy = &gpu_transfer->req->request.engine->gpu_transfers;
     if (is_busy != gpu_transfer->is_busy)
-        (is_busy ? list_append : list_remove)(&gpu_transfers_busy, &gpu_transfer->node);
+        (is_busy ? list_append : list_remove)(busy, &gpu_transfer->node);
     gpu_transfer->is_busy = is_busy;
 }
 
@@ -60,7 +50,7 @@ static void end(struct p2p_request *req)
     gpu_pipeline_close(&gpu_transfer->pipeline);
     ipc_release(gpu_transfer->mapping);
     if (gpu_transfer->pinned_by)
-        gpu_transfer->pinned_by->unpin(&req->transfer);
+        gpu_transfer->pinned_by->ops->gpu.unpin(gpu_transfer->pinned_by, &req->transfer);
     free(gpu_transfer);
     req->gpu_transfer = NULL;
     request_complete(&req->request);
@@ -69,7 +59,8 @@ static void end(struct p2p_request *req)
 void gpu_transfer_finish(struct p2p_request *req)
 {
     struct gpu_transfer *gpu_transfer = req->gpu_transfer;
-    /* A transport that is reporting the end of a transfer must not be asked to unpin it. */
+    /* We may be inside the transport's upcall, where it must not be asked to unpin. So that waits
+     * for the next poll, as does a receive whose last copy to the GPU is still running. */
     if (gpu_transfer->pinned_by || (req->is_receive && gpu_transfer->pipeline.count)) {
         if (!req->is_receive)
             gpu_pipeline_close(&gpu_transfer->pipeline);
@@ -79,9 +70,11 @@ void gpu_transfer_finish(struct p2p_request *req)
     }
 }
 
-void gpu_transfer_await_default_stream(struct p2p_request *req, struct gpu *gpu)
+void gpu_transfer_await_default_stream(struct engine *engine, struct p2p_request *req,
+                                       struct gpu *gpu)
 {
-    p2p_request_begin(req, data_none(), (struct envelope){ 0 }, false);
+    p2p_request_begin(engine, req, data_none(), (struct envelope){ 0 }, false);
+    req->state = P2P_COMPLETE;
     gpu_transfer_create(req, (struct gpu_place){ MEMORY_DEVICE, gpu });
     if (req->gpu_transfer->pipeline.gate)
         gpu_transfer_then(req, end);
@@ -89,25 +82,25 @@ void gpu_transfer_await_default_stream(struct p2p_request *req, struct gpu *gpu)
         end(req);
 }
 
-bool gpu_transfers_poll(void)
+bool gpu_transfer_poll_all(struct engine *engine)
 {
     bool moved = false;
-    LIST_EACH (node, &gpu_transfers_busy) {
+    LIST_EACH (node, &engine->gpu_transfers) {
         struct gpu_transfer *gpu_transfer = CONTAINER_OF(node, struct gpu_transfer, node);
         if (!gpu_transfer->step) {
             gpu_pipeline_fetch(&gpu_transfer->pipeline);
         } else if (gpu_pipeline_flush(&gpu_transfer->pipeline)) {
             set_busy(gpu_transfer, false);
-            gpu_transfer->step(gpu_transfer->req); /* which changes no other ferry */
+            gpu_transfer->step(gpu_transfer->req); /* which leaves the rest of the list alone */
             moved = true;
         }
     }
     return moved;
 }
 
-void gpu_transfers_close(void)
+void gpu_transfer_close_all(struct engine *engine)
 {
-    gpu_transfers_busy = (struct list){ 0 };
+    engine->gpu_transfers = (struct list){ 0 };
     ipc_close();
 }
 
@@ -139,29 +132,38 @@ void gpu_transfer_write(struct p2p_request *req, const char *bytes, size_t lengt
     }
 }
 
-bool gpu_transfer_pin(struct p2p_request *req, const struct transport *transport)
+bool gpu_transfer_pin(struct p2p_request *req)
 {
+    struct transport *transport = req->peer->transport;
     struct gpu_transfer *gpu_transfer = req->gpu_transfer;
     req->transfer.gpu = gpu_transfer->pipeline.gpu;
-    if (gpu_transfer->kind != MEMORY_DEVICE || !transport->pin || !transport->pin(&req->transfer))
+    if (gpu_transfer->kind != MEMORY_DEVICE || !transport->ops->gpu.pin ||
+        !transport->ops->gpu.pin(transport, &req->transfer))
         return false;
     gpu_transfer->pinned_by = transport;
     gpu_transfer->path = GPU_PATH_FABRIC;
     return true;
 }
 
+static bool is_to_self(const struct p2p_request *req)
+{
+    return req->peer->index == engine_self(req->request.engine);
+}
+
+/* Managed memory cannot be exported, but a process needs no handle for its own. */
 static bool may_use_ipc(const struct p2p_request *req)
 {
-    return uses_ipc && (req->gpu_transfer->kind == MEMORY_DEVICE || req->peer == runtime_job.rank);
+    return req->request.engine->uses_gpu_ipc &&
+           (req->gpu_transfer->kind == MEMORY_DEVICE || is_to_self(req));
 }
 
 void gpu_transfer_export(struct p2p_request *req)
 {
     if (!may_use_ipc(req) || !data_is_contiguous(&req->data))
         return;
-    ipc_export(req->gpu_transfer->pipeline.gpu, data_bytes(&req->data), req->agreed,
-               req->peer == runtime_job.rank, &req->descriptor);
-    req->gpu_transfer->path = GPU_PATH_IPC; /* unless frames come after all */
+    ipc_export(req->gpu_transfer->pipeline.gpu, data_bytes(&req->data), req->accepted,
+               is_to_self(req), &req->descriptor);
+    req->gpu_transfer->path = GPU_PATH_IPC; /* gpu_transfer_write corrects it if frames come */
 }
 
 bool gpu_transfer_copy_to_peer(struct p2p_request *req)
@@ -169,12 +171,12 @@ bool gpu_transfer_copy_to_peer(struct p2p_request *req)
     struct gpu_transfer *gpu_transfer = req->gpu_transfer;
     struct gpu *gpu = gpu_transfer->pipeline.gpu;
     char *target = may_use_ipc(req)
-                       ? ipc_import(gpu, req->peer, req->peer == runtime_job.rank, &req->descriptor,
-                                    req->agreed, &gpu_transfer->mapping)
+                       ? ipc_import(gpu, req->peer->index, is_to_self(req), &req->descriptor,
+                                    req->accepted, &gpu_transfer->mapping)
                        : NULL;
     if (!target)
         return false;
-    slice_start_copy((struct slice){ &req->data, 0, req->agreed, target }, true, gpu,
+    slice_start_copy((struct slice){ &req->data, 0, req->accepted, target }, true, gpu,
                      STREAM_TO_PEER);
     gpu_transfer->pipeline.gate = gpu_mark(gpu, STREAM_TO_PEER);
     gpu_transfer->path = GPU_PATH_IPC;

@@ -4,43 +4,22 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "common/idmap.h"
 
 enum { CONTEXT_KIND = 1, FIRST_BUCKETS = 64, TAG_RUN = 64 };
-enum pattern { EXACT, ANY_TAG, ANY_SOURCE, ANY_BOTH, PATTERNS };
 
-/* Entries with one key are in one bucket, oldest first. */
-struct table {
-    struct list *buckets;
-    size_t size, count;
-    enum pattern pattern;   /* what an entry's key leaves out */
-    size_t envelope_offset; /* from an entry's node */
+struct match_context {
+    /* All its unexpected messages, oldest first, which is also the queue for MATCH_ANY_BOTH. */
+    struct list unexpected[SUBCONTEXTS];
+    bool uses[MATCH_PATTERNS]; /* a receive has looked for a message with these wildcards */
 };
-
-struct context {
-    struct list arrivals[SUBCONTEXTS]; /* the file for ANY_BOTH */
-    bool files_under[PATTERNS];
-};
-
-#define ARRIVALS_BY(which)                                                                         \
-    [which] = { .pattern = (which),                                                                \
-                .envelope_offset = offsetof(struct unexpected_message, envelope) -                 \
-                                   offsetof(struct unexpected_message, nodes[which]) }
-
-static struct idmap contexts;
-static struct table receives = { .envelope_offset = offsetof(struct posted_receive, envelope) };
-static struct table arrivals[] = { ARRIVALS_BY(EXACT), ARRIVALS_BY(ANY_TAG),
-                                   ARRIVALS_BY(ANY_SOURCE) };
-static size_t receives_with[PATTERNS], wildcard_receives;
-static uint64_t next_order;
 
 /* Hash tables */
 
-static inline struct envelope widened(struct envelope envelope, enum pattern pattern)
+static inline struct envelope with_wildcards(struct envelope envelope, enum match_pattern pattern)
 {
     return (struct envelope){ envelope.context,
-                              pattern & ANY_SOURCE ? MPI_ANY_SOURCE : envelope.source,
-                              pattern & ANY_TAG ? MPI_ANY_TAG : envelope.tag };
+                              pattern & MATCH_ANY_SOURCE ? MPI_ANY_SOURCE : envelope.source,
+                              pattern & MATCH_ANY_TAG ? MPI_ANY_TAG : envelope.tag };
 }
 
 static inline bool is_same(struct envelope a, struct envelope b)
@@ -48,14 +27,15 @@ static inline bool is_same(struct envelope a, struct envelope b)
     return a.tag == b.tag && a.source == b.source && a.context == b.context;
 }
 
-static inline struct envelope key_of(const struct table *table, const struct list_node *node)
+static inline struct envelope key_of(const struct match_table *table, const struct list_node *node)
 {
-    return widened(*(const struct envelope *)((const char *)node + table->envelope_offset),
-                   table->pattern);
+    return with_wildcards(*(const struct envelope *)((const char *)node + table->envelope_offset),
+                          table->pattern);
 }
 
-/* Neighbouring tags get neighbouring buckets, which is kinder to the cache. */
-static inline struct list *bucket_of(const struct table *table, struct envelope key)
+/* Programs often use consecutive tags. Each run of TAG_RUN tags gets consecutive buckets, so that
+ * they share cache lines. */
+static inline struct list *bucket_of(const struct match_table *table, struct envelope key)
 {
     uint64_t mixed = ((uint64_t)key.context * 0x9e3779b1U + (uint32_t)key.source) * 0x85ebca77U +
                      (uint32_t)key.tag / TAG_RUN;
@@ -64,9 +44,9 @@ static inline struct list *bucket_of(const struct table *table, struct envelope 
     return &table->buckets[hash & (table->size - 1)];
 }
 
-COLD static void grow(struct table *table)
+COLD static void grow(struct match_table *table)
 {
-    struct table old = *table;
+    struct match_table old = *table;
     table->size = old.size ? 4 * old.size : FIRST_BUCKETS;
     table->buckets = alloc_zeroed(table->size, sizeof *table->buckets);
     for (size_t i = 0; i < old.size; i++)
@@ -75,20 +55,21 @@ COLD static void grow(struct table *table)
     free(old.buckets);
 }
 
-static inline void table_add(struct table *table, struct list_node *node, struct envelope key)
+static inline void table_add(struct match_table *table, struct list_node *node, struct envelope key)
 {
     if (UNLIKELY(table->count++ == table->size))
         grow(table);
     list_append(bucket_of(table, key), node);
 }
 
-static inline void table_remove(struct table *table, struct list_node *node)
+static inline void table_remove(struct match_table *table, struct list_node *node)
 {
+    ASSERT(table->count > 0);
     table->count--;
     list_remove(bucket_of(table, key_of(table, node)), node);
 }
 
-static inline struct list_node *first_from(const struct table *table, struct list_node *node,
+static inline struct list_node *first_from(const struct match_table *table, struct list_node *node,
                                            struct envelope key)
 {
     while (node && !is_same(key_of(table, node), key))
@@ -96,202 +77,212 @@ static inline struct list_node *first_from(const struct table *table, struct lis
     return node;
 }
 
-static inline struct list_node *table_find(const struct table *table, struct envelope key)
+static inline struct list_node *table_find(const struct match_table *table, struct envelope key)
 {
     return table->count ? first_from(table, bucket_of(table, key)->first, key) : NULL;
 }
 
-static void table_clear(struct table *table)
-{
-    free(table->buckets);
-    table->buckets = NULL;
-    table->size = table->count = 0;
-}
-
 /* Contexts */
 
-static struct context *context_of(const struct envelope *envelope)
+static struct match_context *find_context(const struct matcher *matcher, uint32_t context)
 {
-    return idmap_find(&contexts, envelope->context / SUBCONTEXTS, CONTEXT_KIND);
+    return idmap_find(&matcher->contexts, context / SUBCONTEXTS, CONTEXT_KIND);
 }
 
-static bool has_wildcards(const struct envelope *envelope)
+static bool allows_wildcards(const struct envelope *envelope)
 {
-    return envelope->context % SUBCONTEXTS == SUBCONTEXT_P2P;
+    return envelope_subcontext(envelope) == SUBCONTEXT_P2P;
 }
 
-static struct unexpected_message *arrival_at(struct list_node *node, enum pattern pattern)
+/* Returns the message whose node for this pattern is `node`, which may be NULL. */
+static struct unexpected_message *message_at(struct list_node *node, enum match_pattern pattern)
 {
     return node ? (struct unexpected_message *)(node - pattern) : NULL;
 }
 
-uint32_t match_open_context(void)
+uint32_t match_open_context(struct matcher *matcher)
 {
-    return idmap_add(&contexts, CONTEXT_KIND, alloc_zeroed(1, sizeof(struct context))) *
-           SUBCONTEXTS;
+    struct match_context *state = alloc_zeroed(1, sizeof *state);
+    return idmap_add(&matcher->contexts, CONTEXT_KIND, state) * SUBCONTEXTS;
 }
 
-bool match_context_is_open(uint32_t context)
+bool match_context_is_open(const struct matcher *matcher, uint32_t context)
 {
-    return context_of(&(struct envelope){ .context = context }) != NULL;
+    return find_context(matcher, context) != NULL;
 }
 
-void match_close_context(uint32_t id)
+void match_close_context(struct matcher *matcher, uint32_t context)
 {
-    struct context *context = context_of(&(struct envelope){ .context = id });
+    struct match_context *state = find_context(matcher, context);
+    ASSERT(state);
     for (int subcontext = 0; subcontext < SUBCONTEXTS; subcontext++) {
-        LIST_EACH (node, &context->arrivals[subcontext]) {
-            match_remove_unexpected(arrival_at(node, ANY_BOTH));
-            free(arrival_at(node, ANY_BOTH));
+        LIST_EACH (node, &state->unexpected[subcontext]) {
+            match_remove_unexpected(matcher, message_at(node, MATCH_ANY_BOTH));
+            free(message_at(node, MATCH_ANY_BOTH));
         }
     }
-    free(context);
-    idmap_remove(&contexts, id / SUBCONTEXTS);
+    free(state);
+    idmap_remove(&matcher->contexts, context / SUBCONTEXTS);
 }
 
-void match_reset(void)
+void match_init(struct matcher *matcher)
 {
-    for (uint32_t i = 0; i < contexts.count; i++)
-        if (contexts.slots[i].kind == CONTEXT_KIND)
-            match_close_context(contexts.slots[i].id * SUBCONTEXTS);
-    idmap_free(&contexts);
-    table_clear(&receives);
-    for (size_t i = 0; i < COUNT_OF(arrivals); i++)
-        table_clear(&arrivals[i]);
-}
-
-/* Receives */
-
-static enum pattern pattern_of(const struct envelope *wanted)
-{
-    if (!has_wildcards(wanted))
-        return EXACT;
-    return (wanted->source == MPI_ANY_SOURCE) * ANY_SOURCE + (wanted->tag == MPI_ANY_TAG) * ANY_TAG;
-}
-
-static inline void count_wildcards(const struct posted_receive *receive, int change)
-{
-    enum pattern pattern = pattern_of(&receive->envelope);
-    if (pattern != EXACT) {
-        receives_with[pattern] += (size_t)change;
-        wildcard_receives += (size_t)change;
+    *matcher =
+        (struct matcher){ .posted.envelope_offset = offsetof(struct posted_receive, envelope) };
+    for (enum match_pattern pattern = MATCH_EXACT; pattern < MATCH_ANY_BOTH; pattern++) {
+        matcher->unexpected[pattern].pattern = pattern;
+        matcher->unexpected[pattern].envelope_offset =
+            offsetof(struct unexpected_message, envelope) - pattern * sizeof(struct list_node);
     }
 }
 
-void match_post(struct posted_receive *receive)
+void match_free(struct matcher *matcher)
 {
-    receive->order = next_order++;
-    receive->is_waiting = true;
-    count_wildcards(receive, 1);
-    table_add(&receives, &receive->node, receive->envelope);
+    for (uint32_t i = 0; i < matcher->contexts.count; i++)
+        if (matcher->contexts.slots[i].kind == CONTEXT_KIND)
+            match_close_context(matcher, matcher->contexts.slots[i].id * SUBCONTEXTS);
+    idmap_free(&matcher->contexts);
+    free(matcher->posted.buckets);
+    for (size_t i = 0; i < COUNT_OF(matcher->unexpected); i++)
+        free(matcher->unexpected[i].buckets);
 }
 
-void match_withdraw(struct posted_receive *receive)
+/* The posted queue */
+
+static enum match_pattern pattern_of(const struct envelope *wanted)
 {
-    receive->is_waiting = false;
-    count_wildcards(receive, -1);
-    table_remove(&receives, &receive->node);
+    if (!allows_wildcards(wanted))
+        return MATCH_EXACT;
+    return (wanted->source == MPI_ANY_SOURCE) * MATCH_ANY_SOURCE +
+           (wanted->tag == MPI_ANY_TAG) * MATCH_ANY_TAG;
 }
 
-bool match_has_posted(void)
+static inline void count_wildcards(struct matcher *matcher, const struct posted_receive *receive,
+                                   int change)
 {
-    return receives.count;
+    enum match_pattern pattern = pattern_of(&receive->envelope);
+    if (pattern != MATCH_EXACT) {
+        matcher->posted_with[pattern] += (size_t)change;
+        matcher->posted_with_wildcards += (size_t)change;
+    }
 }
 
-void match_each_posted(void (*visit)(struct posted_receive *receive, void *context), void *context)
+void match_post(struct matcher *matcher, struct posted_receive *receive)
 {
-    for (size_t i = 0; i < receives.size; i++)
-        LIST_EACH (node, &receives.buckets[i])
+    receive->sequence = matcher->next_sequence++;
+    count_wildcards(matcher, receive, 1);
+    table_add(&matcher->posted, &receive->node, receive->envelope);
+}
+
+void match_remove_posted(struct matcher *matcher, struct posted_receive *receive)
+{
+    count_wildcards(matcher, receive, -1);
+    table_remove(&matcher->posted, &receive->node);
+}
+
+void match_each_posted(const struct matcher *matcher,
+                       void (*visit)(struct posted_receive *receive, void *context), void *context)
+{
+    for (size_t i = 0; i < matcher->posted.size; i++)
+        LIST_EACH (node, &matcher->posted.buckets[i])
             visit((struct posted_receive *)node, context);
 }
 
-NOINLINE static struct posted_receive *take_any_fit(const struct envelope *message)
+NOINLINE static struct posted_receive *take_oldest_of_any_pattern(struct matcher *matcher,
+                                                                  const struct envelope *message)
 {
-    struct posted_receive *oldest = (struct posted_receive *)table_find(&receives, *message);
-    for (enum pattern pattern = ANY_TAG; pattern < PATTERNS; pattern++) {
-        struct posted_receive *fit =
-            receives_with[pattern]
-                ? (struct posted_receive *)table_find(&receives, widened(*message, pattern))
-                : NULL;
-        if (fit && (!oldest || fit->order < oldest->order))
-            oldest = fit;
+    struct posted_receive *oldest = NULL;
+    for (enum match_pattern pattern = MATCH_EXACT; pattern < MATCH_PATTERNS; pattern++) {
+        if (pattern != MATCH_EXACT && !matcher->posted_with[pattern])
+            continue;
+        struct posted_receive *found = (struct posted_receive *)table_find(
+            &matcher->posted, with_wildcards(*message, pattern));
+        if (found && (!oldest || found->sequence < oldest->sequence))
+            oldest = found;
     }
     if (oldest)
-        match_withdraw(oldest);
+        match_remove_posted(matcher, oldest);
     return oldest;
 }
 
-struct posted_receive *match_take_posted(const struct envelope *message)
+struct posted_receive *match_take_posted(struct matcher *matcher, const struct envelope *message)
 {
-    if (wildcard_receives && has_wildcards(message))
-        return take_any_fit(message);
-    if (!receives.count)
+    if (matcher->posted_with_wildcards && allows_wildcards(message))
+        return take_oldest_of_any_pattern(matcher, message);
+    if (!matcher->posted.count)
         return NULL;
-    struct list *bucket = bucket_of(&receives, *message);
+    /* Every short message comes this way, so it finds and removes with one hash. */
+    struct list *bucket = bucket_of(&matcher->posted, *message);
     struct list_node *node = bucket->first;
     while (node && !is_same(((struct posted_receive *)node)->envelope, *message))
         node = node->next;
     if (node) {
-        ((struct posted_receive *)node)->is_waiting = false;
-        receives.count--;
+        matcher->posted.count--;
         list_remove(bucket, node);
     }
     return (struct posted_receive *)node;
 }
 
-/* Arrivals */
+/* The unexpected queue */
 
-static bool is_filed_under(const struct context *context,
-                           const struct unexpected_message *unexpected, enum pattern pattern)
+static bool is_filed_under(const struct match_context *state,
+                           const struct unexpected_message *message, enum match_pattern pattern)
 {
-    return pattern == EXACT ||
-           (context->files_under[pattern] && has_wildcards(&unexpected->envelope));
+    return pattern == MATCH_EXACT || (state->uses[pattern] && allows_wildcards(&message->envelope));
 }
 
-void match_add_unexpected(struct unexpected_message *unexpected)
+static void file_under(struct matcher *matcher, struct unexpected_message *message,
+                       enum match_pattern pattern)
 {
-    struct context *context = context_of(&unexpected->envelope);
-    if (!context) {
-        free(unexpected);
+    table_add(&matcher->unexpected[pattern], &message->nodes[pattern],
+              with_wildcards(message->envelope, pattern));
+}
+
+void match_add_unexpected(struct matcher *matcher, struct unexpected_message *message)
+{
+    struct match_context *state = find_context(matcher, message->envelope.context);
+    if (!state) {
+        free(message);
         return;
     }
-    list_append(&context->arrivals[unexpected->envelope.context % SUBCONTEXTS],
-                &unexpected->nodes[ANY_BOTH]);
-    for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
-        if (is_filed_under(context, unexpected, pattern))
-            table_add(&arrivals[pattern], &unexpected->nodes[pattern],
-                      widened(unexpected->envelope, pattern));
+    list_append(&state->unexpected[envelope_subcontext(&message->envelope)],
+                &message->nodes[MATCH_ANY_BOTH]);
+    for (enum match_pattern pattern = MATCH_EXACT; pattern < MATCH_ANY_BOTH; pattern++)
+        if (is_filed_under(state, message, pattern))
+            file_under(matcher, message, pattern);
 }
 
-void match_remove_unexpected(struct unexpected_message *unexpected)
+void match_remove_unexpected(struct matcher *matcher, struct unexpected_message *message)
 {
-    struct context *context = context_of(&unexpected->envelope);
-    list_remove(&context->arrivals[unexpected->envelope.context % SUBCONTEXTS],
-                &unexpected->nodes[ANY_BOTH]);
-    for (enum pattern pattern = EXACT; pattern < ANY_BOTH; pattern++)
-        if (is_filed_under(context, unexpected, pattern))
-            table_remove(&arrivals[pattern], &unexpected->nodes[pattern]);
+    struct match_context *state = find_context(matcher, message->envelope.context);
+    list_remove(&state->unexpected[envelope_subcontext(&message->envelope)],
+                &message->nodes[MATCH_ANY_BOTH]);
+    for (enum match_pattern pattern = MATCH_EXACT; pattern < MATCH_ANY_BOTH; pattern++)
+        if (is_filed_under(state, message, pattern))
+            table_remove(&matcher->unexpected[pattern], &message->nodes[pattern]);
 }
 
-struct unexpected_message *match_find_unexpected(const struct envelope *wanted)
+struct unexpected_message *match_find_unexpected(struct matcher *matcher,
+                                                 const struct envelope *wanted)
 {
-    if (arrivals[EXACT].count == 0)
+    if (matcher->unexpected[MATCH_EXACT].count == 0)
         return NULL;
-    enum pattern pattern = pattern_of(wanted);
-    struct context *context = context_of(wanted);
-    if (pattern == ANY_BOTH)
-        return arrival_at(context->arrivals[SUBCONTEXT_P2P].first, ANY_BOTH);
-    if (pattern != EXACT && !context->files_under[pattern]) {
-        context->files_under[pattern] = true;
-        LIST_EACH (node, &context->arrivals[SUBCONTEXT_P2P])
-            table_add(&arrivals[pattern], &arrival_at(node, ANY_BOTH)->nodes[pattern],
-                      widened(arrival_at(node, ANY_BOTH)->envelope, pattern));
+    enum match_pattern pattern = pattern_of(wanted);
+    struct match_context *state = find_context(matcher, wanted->context);
+    if (pattern == MATCH_ANY_BOTH)
+        return message_at(state->unexpected[SUBCONTEXT_P2P].first, MATCH_ANY_BOTH);
+    if (pattern != MATCH_EXACT && !state->uses[pattern]) {
+        state->uses[pattern] = true;
+        LIST_EACH (node, &state->unexpected[SUBCONTEXT_P2P])
+            file_under(matcher, message_at(node, MATCH_ANY_BOTH), pattern);
     }
-    return arrival_at(table_find(&arrivals[pattern], *wanted), pattern);
+    return message_at(table_find(&matcher->unexpected[pattern], *wanted), pattern);
 }
 
-struct unexpected_message *match_next_unexpected(const struct unexpected_message *unexpected)
+struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
+                                                 const struct unexpected_message *message)
 {
-    return arrival_at(
-        first_from(&arrivals[EXACT], unexpected->nodes[EXACT].next, unexpected->envelope), EXACT);
+    return message_at(first_from(&matcher->unexpected[MATCH_EXACT],
+                                 message->nodes[MATCH_EXACT].next, message->envelope),
+                      MATCH_EXACT);
 }

@@ -1,66 +1,87 @@
 /* match.h - pairs messages with receives, in MPI's order, whichever transport brought them.
- * Both are filed in hash tables by context, source and tag, so a match takes the same time however
- * many are waiting. A receive is filed with its wildcards, and order numbers decide between those
- * that fit. Messages are filed under a wildcard only in contexts where a receive has used it. */
+ *
+ * A receive that finds no message waits in the posted queue, and a message that finds no receive
+ * waits in the unexpected queue. Both queues are hash tables keyed by context, source and tag, so a
+ * match takes the same time however long they are. Entries with equal keys stay in order of age.
+ *
+ * A receive is filed under its own key, wildcards and all. So a message looks under up to four
+ * keys, and takes the receive with the lowest sequence number. A message is filed under its exact
+ * key, and under a key with a wildcard only once a receive in its context has used that wildcard.
+ * So a receive looks under one key, and a program without wildcards does not pay for them. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
+#include "common/idmap.h"
 #include "common/list.h"
+#include "mpi/core/envelope.h"
 
-/* Added to a context's id. Messages in different lanes never meet, and only the first lane has
- * wildcards. */
-enum subcontext {
-    SUBCONTEXT_P2P,
-    SUBCONTEXT_COLLECTIVE,
-    SUBCONTEXT_PARTITIONED,
-    SUBCONTEXT_BOOTSTRAP,
-    SUBCONTEXTS
-};
+/* Which wildcards a key has. The values are bits. */
+enum match_pattern { MATCH_EXACT, MATCH_ANY_TAG, MATCH_ANY_SOURCE, MATCH_ANY_BOTH, MATCH_PATTERNS };
 
-struct envelope {
-    uint32_t context;
-    int32_t source;
-    int32_t tag;
-};
-
-/* A receive that waits for its message. */
+/* An entry of the posted queue. It is part of its request. */
 struct posted_receive {
     struct list_node node;
     struct envelope envelope;
-    bool is_waiting;
-    uint64_t order;
+    uint64_t sequence;
 };
 
-/* A message that waits for its receive. It comes from malloc. */
+/* An entry of the unexpected queue. It comes from malloc. */
 struct unexpected_message {
-    struct list_node nodes[4]; /* one for each choice of wildcards */
+    struct list_node nodes[MATCH_PATTERNS];
     struct envelope envelope;
     int peer;
-    size_t length;  /* of the whole message */
-    bool announced; /* the payload is an announcement, and the data is still with the sender */
+    size_t length; /* of the whole message */
+    bool is_rts;   /* the payload is a rendezvous_header, and the data is still with the sender */
     char payload[];
 };
 
-uint32_t match_open_context(void);
-bool match_context_is_open(uint32_t context);
-/* Frees the context's arrivals. It must have no posted receives that are still wanted. */
-void match_close_context(uint32_t id);
-/* Forgets everything, so that ids start again. */
-void match_reset(void);
+struct match_table {
+    struct list *buckets;
+    size_t size, count;
+    enum match_pattern pattern; /* the wildcards that turn an entry's envelope into its key */
+    size_t envelope_offset;     /* from an entry's node */
+};
 
-void match_post(struct posted_receive *receive);
-void match_withdraw(struct posted_receive *receive);
-bool match_has_posted(void);
-void match_each_posted(void (*visit)(struct posted_receive *receive, void *context), void *context);
-/* Removes and returns the oldest receive that wants this message, or NULL. */
-struct posted_receive *match_take_posted(const struct envelope *message);
+/* Only match.c uses the fields. */
+struct matcher {
+    struct match_table posted;
+    size_t posted_with[MATCH_PATTERNS]; /* counts of the posted receives that have wildcards */
+    size_t posted_with_wildcards;
+    uint64_t next_sequence;
+    /* By pattern. For MATCH_ANY_BOTH each context has a plain list instead. */
+    struct match_table unexpected[MATCH_ANY_BOTH];
+    struct idmap contexts;
+};
 
-/* Takes ownership. A message for a context that has closed is dropped. */
-void match_add_unexpected(struct unexpected_message *unexpected);
-/* Returns the oldest arrival that a receive with this envelope would get, or NULL. */
-struct unexpected_message *match_find_unexpected(const struct envelope *wanted);
-/* The next with the same envelope, or NULL. */
-struct unexpected_message *match_next_unexpected(const struct unexpected_message *unexpected);
-void match_remove_unexpected(struct unexpected_message *unexpected);
+void match_init(struct matcher *matcher);
+/* Frees the unexpected messages too. */
+void match_free(struct matcher *matcher);
+
+/* Returns a new context id. Matchers that open and close contexts in the same order give the same
+ * ids. */
+uint32_t match_open_context(struct matcher *matcher);
+bool match_context_is_open(const struct matcher *matcher, uint32_t context);
+/* Frees the context's unexpected messages. It must have no posted receive that is still wanted. */
+void match_close_context(struct matcher *matcher, uint32_t context);
+
+void match_post(struct matcher *matcher, struct posted_receive *receive);
+void match_remove_posted(struct matcher *matcher, struct posted_receive *receive);
+/* Removes and returns the oldest receive that wants a message with this envelope, or NULL. */
+struct posted_receive *match_take_posted(struct matcher *matcher, const struct envelope *message);
+void match_each_posted(const struct matcher *matcher,
+                       void (*visit)(struct posted_receive *receive, void *context), void *context);
+
+static inline bool match_has_posted(const struct matcher *matcher)
+{
+    return matcher->posted.count;
+}
+
+/* Takes ownership. A message for a context that is not open is dropped. */
+void match_add_unexpected(struct matcher *matcher, struct unexpected_message *message);
+/* Returns the oldest message that a receive with this envelope would get, or NULL. */
+struct unexpected_message *match_find_unexpected(struct matcher *matcher,
+                                                 const struct envelope *wanted);
+/* Returns the next oldest with the same envelope, or NULL. */
+struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
+                                                 const struct unexpected_message *message);
+/* The caller then owns the message. */
+void match_remove_unexpected(struct matcher *matcher, struct unexpected_message *message);

@@ -7,41 +7,52 @@
 
 #include "common/cpus.h"
 #include "common/text.h"
+#include "pmi/client.h"
 
-#define KEY "crowded"
+#define KEY "oversubscribed"
 
-enum { FEWEST_THAT_AGREE = 3 }; /* two ranks have no choice to make */
+/* With fewer ranks on a host no collective's algorithm depends on the answer, so none is shared. */
+enum { FEWEST_THAT_AGREE = 3 };
 
-bool oversubscription_seen, oversubscription_agreed;
+struct local_ranks {
+    int count, first;
+};
 
-static int neighbours, first_neighbour;
+static struct local_ranks find_local_ranks(const struct proc_table *procs)
+{
+    struct local_ranks local = { 0 };
+    for (int peer = 0; peer < procs->world_size; peer++)
+        if (proc_is_local(procs, peer) && local.count++ == 0)
+            local.first = peer;
+    return local;
+}
 
-static int outcome(int rc, struct cause *cause)
+static int check_store(int rc, struct cause *cause)
 {
     return rc < 0 ? cause_set(cause, rc, "cannot reach the launcher's store: %s", strerror(-rc))
                   : 0;
 }
 
-int oversubscription_measure(const struct pmi_job *job, struct cause *cause)
+int oversubscription_measure(struct engine *engine, struct cause *cause)
 {
+    struct local_ranks local = find_local_ranks(engine->procs);
+    /* Muster's agent passes the count of CPUs. Another launcher may have bound this rank to one
+     * CPU, so there we count the CPUs that the launcher itself may use. */
     int cpus;
-    neighbours = 0;
-    for (int rank = 0; rank < job->size; rank++)
-        if (job->host_of[rank] == job->host_of[job->rank] && neighbours++ == 0)
-            first_neighbour = rank;
-    /* Another launcher may have bound this rank to one CPU of those that it has itself. */
     if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
-        cpus = neighbours > 1 ? cpus_usable_by(getppid()) : 1;
-    oversubscription_seen = neighbours > cpus;
-    if (neighbours < FEWEST_THAT_AGREE || job->rank != first_neighbour)
+        cpus = local.count > 1 ? cpus_usable_by(getppid()) : 1;
+    engine->is_oversubscribed = local.count > cpus;
+    if (local.count < FEWEST_THAT_AGREE || engine_self(engine) != local.first)
         return 0;
-    return outcome(pmi_client_put(KEY, &(char){ (char)oversubscription_seen }, 1), cause);
+    return check_store(pmi_client_put(KEY, &(char){ (char)engine->is_oversubscribed }, 1), cause);
 }
 
-int oversubscription_agree(struct cause *cause)
+int oversubscription_agree(struct engine *engine, struct cause *cause)
 {
-    char verdict = 0;
-    int rc = neighbours < FEWEST_THAT_AGREE ? 0 : pmi_client_get(KEY, first_neighbour, &verdict, 1);
-    oversubscription_agreed = verdict;
-    return outcome(rc, cause);
+    struct local_ranks local = find_local_ranks(engine->procs);
+    int first_rank = proc_name_of(engine->procs, local.first).rank;
+    char answer = 0;
+    int rc = local.count < FEWEST_THAT_AGREE ? 0 : pmi_client_get(KEY, first_rank, &answer, 1);
+    engine->is_oversubscribed_for_all = answer;
+    return check_store(rc, cause);
 }

@@ -1,13 +1,11 @@
-/* oversubscription.h - whether this host has more ranks than usable CPUs. */
+/* oversubscription.h - finds out whether this host has more ranks than usable CPUs.
+ * The answer decides how a rank waits, and which algorithm some collectives use. */
 #pragma once
 
-#include "pmi/client.h"
+#include "mpi/engine/engine.h"
 
-/* As this rank sees it, which decides how it waits. */
-extern bool oversubscription_seen;
-/* As the host's first rank does. Ranks may be bound differently, and must choose one algorithm. */
-extern bool oversubscription_agreed;
-
-/* These go before and after the job's first fence. */
-int oversubscription_measure(const struct pmi_job *job, struct cause *cause);
-int oversubscription_agree(struct cause *cause);
+/* Sets engine->is_oversubscribed. The host's first rank also publishes it, so call this before the
+ * job's first fence. Returns 0 or -errno. */
+int oversubscription_measure(struct engine *engine, struct cause *cause);
+/* After that fence, sets engine->is_oversubscribed_for_all. Returns 0 or -errno. */
+int oversubscription_agree(struct engine *engine, struct cause *cause);

@@ -2,52 +2,42 @@
 
 #include <stdlib.h>
 
-#include "common/alloc.h"
+#include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/status.h"
-
-static struct request *pool; /* linked through `whole` */
-
-int p2p_request_recycle(struct request *request)
-{
-    object_release(((struct p2p_request *)request)->data.type);
-    request->parent = pool;
-    pool = request;
-    return MPI_SUCCESS;
-}
 
 const struct request_kind p2p_request_pooled = { .outcome = p2p_request_outcome,
                                                  .cancel = p2p_request_cancel,
                                                  .destroy = p2p_request_recycle };
 
-struct p2p_request *p2p_request_create(void *owner, struct datatype *type)
+struct p2p_request *p2p_request_create(struct engine *engine, void *owner, struct datatype *type)
 {
-    struct p2p_request *req = (struct p2p_request *)pool;
+    struct p2p_request *req = (struct p2p_request *)engine->free_requests;
     if (req)
-        pool = pool->parent;
+        engine->free_requests = req->request.parent;
     else
-        req = request_create(sizeof *req, &p2p_request_pooled, NULL);
+        req = request_create(engine, sizeof *req, &p2p_request_pooled, NULL);
     req->request.handle = NULL;
     req->request.owner = object_retain(owner);
     req->data.type = object_retain(type);
     return req;
 }
 
-void p2p_requests_close(void)
+int p2p_request_recycle(struct request *request)
 {
-    while (pool) {
-        struct request *next = pool->parent;
-        free(pool);
-        pool = next;
-    }
+    object_release(((struct p2p_request *)request)->data.type);
+    request->parent = request->engine->free_requests;
+    request->engine->free_requests = request;
+    return MPI_SUCCESS;
 }
 
-void p2p_request_skip(struct p2p_request *req, struct data data, bool is_receive)
+void p2p_request_free_pool(struct engine *engine)
 {
-    p2p_request_begin(req, data, (struct envelope){ .source = MPI_PROC_NULL, .tag = MPI_ANY_TAG },
-                      is_receive);
-    req->length = 0;
-    req->request.done = true;
+    while (engine->free_requests) {
+        struct request *next = engine->free_requests->parent;
+        free(engine->free_requests);
+        engine->free_requests = next;
+    }
 }
 
 int p2p_request_outcome(struct request *request, MPI_Status *status)
@@ -74,4 +64,41 @@ int p2p_request_cancel(struct request *request)
     if (!request->done)
         protocol_cancel((struct p2p_request *)request);
     return MPI_SUCCESS;
+}
+
+void p2p_request_skip(struct engine *engine, struct p2p_request *req, struct data data,
+                      bool is_receive)
+{
+    struct envelope envelope = { .source = MPI_PROC_NULL, .tag = MPI_ANY_TAG };
+    p2p_request_begin(engine, req, data, envelope, is_receive);
+    req->length = 0;
+    req->state = P2P_COMPLETE;
+    req->request.done = true;
+}
+
+bool p2p_request_send_range(struct p2p_request *req, const struct frame_header *header,
+                            size_t offset, size_t *length)
+{
+    if (!req->gpu_transfer)
+        return peer_send_data(req->peer, header, &req->data, offset, *length);
+    const char *staged = gpu_transfer_read(req, offset, length);
+    return staged && peer_send(req->peer, header, staged, *length);
+}
+
+void p2p_request_store(struct p2p_request *req, size_t offset, const void *payload, size_t length)
+{
+    ASSERT(offset + length <= data_size(&req->data));
+    if (UNLIKELY(req->gpu_transfer))
+        gpu_transfer_write(req, payload, length);
+    else
+        data_unpack_on_host(&req->data, offset, payload, length);
+}
+
+void p2p_request_complete(struct p2p_request *req)
+{
+    req->state = P2P_COMPLETE;
+    if (UNLIKELY(req->gpu_transfer))
+        gpu_transfer_finish(req);
+    else
+        request_complete(&req->request);
 }

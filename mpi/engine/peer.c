@@ -4,219 +4,127 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "common/settings.h"
-#include "mpi/engine/transport_set.h"
 
-/* A pipeline wants several pieces in flight, each long enough to be worth a frame. */
-enum { PIECES_WANTED = 8, SHORTEST_PIECE = 8 << 10 };
-
-/* A frame that belongs to no request. */
-struct note {
-    struct outgoing outgoing;
+struct control_frame {
+    struct queued_frame queued;
     struct frame_header header;
-    struct rendezvous_header handshake;
+    struct rendezvous_header payload;
 };
 
-struct peer *peers;
-int peer_count;
-size_t peer_full_credit;
-
-static struct list backlog;
-static char packed[TRANSPORT_MAX_FRAME];
-
-void peers_open(int count)
+struct peer *peer_create(struct engine *engine, int index)
 {
-    peer_count = count;
-    peers = alloc_zeroed((size_t)peer_count, sizeof *peers);
-    peer_full_credit = (size_t)(setting_number(SETTING_EAGER_BUDGET) / peer_count);
+    ASSERT(index < engine->procs->count);
+    struct peer *peer = alloc_zeroed(1, sizeof *peer);
+    peer->engine = engine;
+    peer->index = index;
+    peer->credit.available = engine->credit_per_peer;
+    peer_map_put(&engine->peers, index, peer);
+    return peer;
 }
 
-void peers_close(void)
+void peer_connect(struct peer *peer)
 {
-    free(peers);
+    struct transport *transport = transport_set_choose(&peer->engine->transports, peer->index);
+    peer->link = transport->ops->frames.connect(transport, peer->index);
+    peer->transport = transport;
+    peer->ops = transport->ops;
 }
 
-void peer_connect(int rank)
+void peer_free_all(struct engine *engine)
 {
-    struct peer *peer = &peers[rank];
-    peer->transport = transport_set_choose(rank);
-    peer->link = peer->transport->connect(rank);
-    peer->credit = peer_full_credit;
+    ASSERT(peer_queues_are_empty(engine));
+    for (int index = 0; index < engine->peers.capacity; index++)
+        free(peer_map_get(&engine->peers, index));
+    peer_map_free(&engine->peers);
 }
 
-void peer_enqueue(struct peer *peer, struct outgoing *outgoing, int due)
+void peer_enqueue(struct peer *peer, struct queued_frame *queued, frame_sender *send)
 {
+    if (UNLIKELY(!peer->ops))
+        peer_connect(peer);
     if (!peer->queue.first)
-        list_append(&backlog, &peer->in_backlog);
-    outgoing->due = due;
-    peer->is_only_asked = false;
-    list_append(&peer->queue, &outgoing->node);
+        list_append(&peer->engine->backlog, &peer->in_backlog);
+    queued->send = send;
+    peer->finalize_query.is_only_use = false;
+    list_append(&peer->queue, &queued->node);
 }
 
-void peer_enqueue_note(int rank, struct frame_header header, uint32_t id)
+void peer_dequeue(struct peer *peer, struct queued_frame *queued)
 {
-    struct note *note = alloc_zeroed(1, sizeof *note);
-    note->header = header;
-    note->handshake.id = id;
-    peer_enqueue(peer_at(rank), &note->outgoing, OUT_CONTROL);
+    ASSERT(peer->queue.first == &queued->node);
+    list_remove(&peer->queue, &queued->node);
+    if (!peer->queue.first)
+        list_remove(&peer->engine->backlog, &peer->in_backlog);
 }
 
-/* Sending frames */
-
-static bool send_staged(struct peer *peer, const struct frame_header *header,
-                        struct p2p_request *req, size_t offset, size_t *length)
+static bool send_control_frame(struct peer *peer, struct queued_frame *queued)
 {
-    const char *payload = gpu_transfer_read(req, offset, length);
-    return payload && peer->transport->send(peer->link, header, payload, *length) == 0;
-}
-
-static bool send_part(struct peer *peer, const struct frame_header *header, const struct data *data,
-                      size_t offset, size_t length)
-{
-    const char *payload = packed;
-    if (data_is_contiguous(data))
-        payload = address_at(data_bytes(data), (MPI_Aint)offset);
-    else if (!peer->has_taken) /* once it has, the program may be done with its buffer */
-        data_pack_on_host(data, offset, packed, length);
-    int rc = peer->transport->send(peer->link, header, payload, length);
-    peer->has_taken = rc == -EINPROGRESS;
-    return rc == 0;
-}
-
-bool peer_send_eager(struct peer *peer, const struct envelope *envelope, const struct data *data)
-{
-    struct frame_header header = { FRAME_EAGER, .envelope = *envelope };
-    return send_part(peer, &header, data, 0, data_size(data));
-}
-
-static bool send_handshake(struct peer *peer, const struct frame_header *header,
-                           const struct p2p_request *req, size_t length)
-{
-    struct rendezvous_header handshake = { length, req->id, req->descriptor };
-    return peer->transport->send(peer->link, header, &handshake,
-                                 RENDEZVOUS_FIXED + handshake.descriptor.length) == 0;
-}
-
-static bool send_piece(struct peer *peer, struct p2p_request *req)
-{
-    size_t piece = round_up(req->agreed / PIECES_WANTED + 1, SHORTEST_PIECE);
-    piece = min_size(min_size(piece, peer->transport->max_frame), req->agreed - req->moved);
-    struct frame_header header = { FRAME_DATA, .id = req->remote_id };
-    if (req->gpu_transfer ? !send_staged(peer, &header, req, req->moved, &piece)
-                          : !send_part(peer, &header, &req->data, req->moved, piece))
+    struct control_frame *frame = CONTAINER_OF(queued, struct control_frame, queued);
+    if (!peer_send(peer, &frame->header, &frame->payload, RENDEZVOUS_FIXED))
         return false;
-    req->moved += piece;
+    peer->finalize_query.is_only_use = false; /* the link is up, so losing it is a real failure */
+    peer_dequeue(peer, queued);
+    free(frame);
     return true;
 }
 
-static void dequeue(struct peer *peer, struct outgoing *outgoing)
+void peer_enqueue_control(struct peer *peer, struct frame_header header, uint32_t request)
 {
-    outgoing->due = OUT_NOTHING;
-    list_remove(&peer->queue, &outgoing->node);
-    if (!peer->queue.first)
-        list_remove(&backlog, &peer->in_backlog);
+    struct control_frame *frame = alloc_zeroed(1, sizeof *frame);
+    frame->header = header;
+    frame->payload.request = request;
+    peer_enqueue(peer, &frame->queued, send_control_frame);
 }
 
-static bool send_note(struct peer *peer, struct note *note)
+static struct queued_frame *first_queued(const struct peer *peer)
 {
-    if (peer->transport->send(peer->link, &note->header, &note->handshake, RENDEZVOUS_FIXED) != 0)
-        return false;
-    peer->is_only_asked = false;
-    dequeue(peer, &note->outgoing);
-    free(note);
-    return true;
-}
-
-/* Sends the frame that is due. Returns false if the transport is busy. */
-static bool send_due(struct peer *peer, struct outgoing *outgoing)
-{
-    struct p2p_request *req = CONTAINER_OF(outgoing, struct p2p_request, outgoing); /* usually */
-    bool sent = false, completes = false;
-    switch (outgoing->due) {
-    case OUT_EAGER:
-        completes = sent =
-            req->gpu_transfer
-                ? send_staged(
-                      peer, &(struct frame_header){ FRAME_EAGER, .envelope = req->match.envelope },
-                      req, 0, &req->length)
-                : peer_send_eager(peer, &req->match.envelope, &req->data);
-        break;
-    case OUT_RTS:
-        sent = send_handshake(peer,
-                              &(struct frame_header){ FRAME_RTS, .envelope = req->match.envelope },
-                              req, req->length);
-        break;
-    case OUT_CTS:
-        sent = send_handshake(
-            peer, &(struct frame_header){ FRAME_CTS, .id = req->remote_id, .how = req->how }, req,
-            req->agreed);
-        /* A transport may have sent this, and had the data, while it was still answering "busy". */
-        completes = sent && (req->how == BULK_PULLED || req->moved == req->agreed);
-        break;
-    case OUT_DATA:
-        completes = sent = send_piece(peer, req);
-        if (req->moved < req->agreed)
-            return sent;
-        break;
-    case OUT_PUSH:
-        sent = peer->transport->push(peer->link, &req->descriptor, &req->transfer) == 0;
-        completes = sent && req->moved == req->agreed;
-        break;
-    case OUT_FIN:
-        completes = sent =
-            peer->transport->send(peer->link,
-                                  &(struct frame_header){ FRAME_FIN, .id = req->remote_id }, NULL,
-                                  0) == 0;
-        break;
-    case OUT_CONTROL:
-        return send_note(peer, CONTAINER_OF(outgoing, struct note, outgoing));
-    default:
-        sent = peer->transport->send(
-                   peer->link, &(struct frame_header){ FRAME_CREDIT, .credit = peer->repaying },
-                   NULL, 0) == 0;
-    }
-    if (sent)
-        dequeue(peer, outgoing);
-    if (completes)
-        p2p_request_complete(req);
-    return sent;
+    return (struct queued_frame *)peer->queue.first;
 }
 
 bool peer_flush(struct peer *peer)
 {
     bool moved = false;
-    while (peer->queue.first &&
-           send_due(peer, CONTAINER_OF(peer->queue.first, struct outgoing, node)))
+    for (struct queued_frame *first; (first = first_queued(peer)) && first->send(peer, first);)
         moved = true;
     return moved;
 }
 
-bool peers_flush(void)
+bool peer_flush_all(struct engine *engine)
 {
     bool moved = false;
-    LIST_EACH (node, &backlog)
+    LIST_EACH (node, &engine->backlog)
         moved |= peer_flush(CONTAINER_OF(node, struct peer, in_backlog));
     return moved;
 }
 
-bool peers_are_quiet(void)
-{
-    return !backlog.first;
-}
-
 void peer_drop_queue(struct peer *peer)
 {
-    while (peer->queue.first) {
-        struct outgoing *outgoing = CONTAINER_OF(peer->queue.first, struct outgoing, node);
-        bool is_note = outgoing->due == OUT_CONTROL;
-        dequeue(peer, outgoing);
-        if (is_note)
-            free(CONTAINER_OF(outgoing, struct note, outgoing));
+    LIST_EACH (node, &peer->queue) {
+        struct queued_frame *queued = CONTAINER_OF(node, struct queued_frame, node);
+        peer_dequeue(peer, queued);
+        if (queued->send == send_control_frame)
+            free(CONTAINER_OF(queued, struct control_frame, queued));
     }
 }
 
-void peers_drop_queues(void)
+void peer_drop_all_queues(struct engine *engine)
 {
-    LIST_EACH (node, &backlog)
+    LIST_EACH (node, &engine->backlog)
         peer_drop_queue(CONTAINER_OF(node, struct peer, in_backlog));
+}
+
+bool peer_send_data(struct peer *peer, const struct frame_header *header, const struct data *data,
+                    size_t offset, size_t length)
+{
+    ASSERT(length <= peer->ops->frames.max_payload);
+    const char *payload = peer->engine->pack_buffer;
+    /* If the transport has a copy, the frame may have arrived already, and the program may have
+     * heard so and freed its buffer. So a repeated send must not pack from that buffer again. */
+    if (data_is_contiguous(data))
+        payload = address_at(data_bytes(data), (MPI_Aint)offset);
+    else if (!peer->payload_is_copied)
+        data_pack_on_host(data, offset, peer->engine->pack_buffer, length);
+    int rc = peer->ops->frames.send(peer->link, header, payload, length);
+    peer->payload_is_copied = rc == -EINPROGRESS;
+    return rc == 0;
 }

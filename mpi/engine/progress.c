@@ -5,54 +5,68 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "common/settings.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/gpu_transfer.h"
-#include "mpi/engine/oversubscription.h"
-#include "mpi/engine/peer.h"
 #include "mpi/engine/protocol.h"
-#include "mpi/engine/transport_set.h"
 
 enum {
-    POLLS_PER_CLOCK = 16,
-    /* Even with CPUs enough, the scheduler may have put the peer behind this rank. */
+    POLLS_PER_CLOCK_READING = 16,
+    /* Even on a host with enough CPUs, the scheduler may have put the peer on this rank's CPU. */
     YIELD_EVERY_NS = 20000,
-    /* A process that keeps the CPU for longer is computing, and is not just answering. */
+    /* A process that gives the CPU back within this time was answering us, and not computing. */
     SHORT_TURN_NS = 200000,
-    /* Letting the peer run is much cheaper than sleeping and being woken by it. */
-    CROWDED_YIELDS = 32,
+    /* On an oversubscribed host, letting the peer run is much cheaper than being woken by it. */
+    YIELDS_BEFORE_SLEEP = 32,
     POLLS_PER_TEST = 256,
     NAP_NS = 50000,
 };
 
-static bool takes_turns; /* on one CPU, with a process that is probably the peer */
-static int64_t spin_ns;
+/* The last yield let another process run briefly, which was probably the peer. While that is so,
+ * spinning only delays it. This describes the process's CPU, so it is not part of an engine. */
+static bool shares_cpu;
 
-void progress_configure(void)
+static inline bool poll_once(struct engine *engine, bool may_run_callbacks)
 {
-    spin_ns = setting_number(SETTING_SPIN_US) * 1000;
+    protocol_end_burst(engine);
+    bool moved = transport_set_poll(&engine->transports);
+    if (UNLIKELY(engine->gpu_transfers.first))
+        moved |= gpu_transfer_poll_all(engine);
+    moved |= request_advance_ready(engine, may_run_callbacks);
+    return peer_flush_all(engine) || moved;
 }
 
-static inline bool poll_once(bool may_run_callbacks)
+bool progress_poll(struct engine *engine)
 {
-    protocol_end_burst();
-    bool moved = transport_set_progress();
-    if (UNLIKELY(gpu_transfers_busy.first))
-        moved |= gpu_transfers_poll();
-    moved |= requests_advance(may_run_callbacks);
-    return peers_flush() || moved;
+    return poll_once(engine, true);
 }
 
-bool progress_poll(void)
+bool progress_poll_without_callbacks(struct engine *engine)
 {
-    return poll_once(true);
+    return poll_once(engine, false);
 }
 
-bool progress_poll_without_callbacks(void)
+bool progress_catch_up(struct engine *engine)
 {
-    return poll_once(false);
+    int polls = 0;
+    while (polls < POLLS_PER_TEST && progress_poll(engine))
+        polls++;
+    return polls > 0;
 }
+
+NOINLINE void progress_test(struct engine *engine)
+{
+    if (progress_catch_up(engine))
+        return;
+    transport_set_check_loss(&engine->transports);
+    wait_state_note_test(engine);
+    if (engine->is_oversubscribed)
+        sched_yield(); /* the program is probably testing in a loop */
+    if (lock_is_on())
+        lock_offer();
+}
+
+/* Sleeping */
 
 void progress_nap(long nanoseconds)
 {
@@ -61,129 +75,118 @@ void progress_nap(long nanoseconds)
     lock_enter();
 }
 
-void progress_sleep(int fd, int milliseconds)
+void progress_sleep(struct engine *engine, int fd, int milliseconds)
 {
-    if (UNLIKELY(gpu_transfers_busy.first)) { /* a GPU has no descriptor to wake anyone with */
-        transport_set_check_losses();
+    if (UNLIKELY(engine->gpu_transfers.first)) { /* a GPU has no descriptor to wake us with */
+        transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
         return;
     }
     if (lock_is_on() && lock_sleep_behind_watcher(milliseconds))
         return;
-    struct pollfd watched[TRANSPORT_SET_MAX + 2];
-    int patience = transport_set_check_losses();
-    if (patience < 0 || (milliseconds >= 0 && milliseconds < patience))
-        patience = milliseconds;
-    int rc = transport_set_arm(watched, &patience);
+    struct pollfd watched[TRANSPORT_SET_MAX + 2]; /* with `fd`, and one for the lock */
+    int timeout = transport_set_check_loss(&engine->transports);
+    if (timeout < 0 || (milliseconds >= 0 && milliseconds < timeout))
+        timeout = milliseconds;
+    int rc = transport_set_arm(&engine->transports, watched, &timeout);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
         if (lock_is_on())
-            rc = lock_watch(watched, rc + 1, patience);
+            rc = lock_watch(watched, rc + 1, timeout);
         else
-            rc = poll(watched, (nfds_t)rc + 1, patience) < 0 ? -errno : 0;
+            rc = poll(watched, (nfds_t)rc + 1, timeout) < 0 ? -errno : 0;
     }
     if (rc == -EAGAIN)
-        sched_yield(); /* perhaps to a peer that is halfway through writing a frame */
+        sched_yield(); /* the work may be a frame that a peer on this CPU is still writing */
     else if (rc < 0 && rc != -EINTR)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
 }
 
-NOINLINE static void rest(struct progress_waiter *waiter)
+/* Waiting */
+
+NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter *waiter)
 {
-    int patience = wait_state_before_rest(&waiter->state);
+    int timeout = wait_state_before_sleep(engine, &waiter->state);
     if (waiter->naps) {
-        transport_set_check_losses();
+        transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
     } else {
-        progress_sleep(-1, patience);
+        progress_sleep(engine, -1, timeout);
     }
 }
 
-static void yield(int64_t now)
+/* The kernel counts a yield as an involuntary switch only if another process really ran. */
+static void yield_and_detect_sharing(int64_t now)
 {
     static long switches;
     struct rusage usage;
     sched_yield();
     bool has_switched = getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_nivcsw != switches;
     switches = has_switched ? usage.ru_nivcsw : switches;
-    takes_turns = has_switched && now_ns() - now < SHORT_TURN_NS;
+    shares_cpu = has_switched && now_ns() - now < SHORT_TURN_NS;
 }
 
-NOINLINE static void spin(struct progress_waiter *waiter)
+NOINLINE static void spin_or_sleep(struct engine *engine, struct progress_waiter *waiter)
 {
     int64_t now = now_ns();
     if (!waiter->sleep_at) {
-        waiter->sleep_at = now + spin_ns;
+        waiter->sleep_at = now + engine->spin_ns;
         waiter->yield_at = now + YIELD_EVERY_NS;
     }
     if (now >= waiter->sleep_at) {
-        rest(waiter);
-    } else if (now >= waiter->yield_at || takes_turns) {
-        yield(now);
+        sleep_in_wait(engine, waiter);
+    } else if (now >= waiter->yield_at || shares_cpu) {
+        yield_and_detect_sharing(now);
         waiter->yield_at = now + YIELD_EVERY_NS;
     }
 }
 
-static inline void wait_alone(struct progress_waiter *waiter)
+static inline void poll_or_idle(struct engine *engine, struct progress_waiter *waiter)
 {
-    if (progress_poll()) {
-        waiter->polls = 0;
+    if (progress_poll(engine)) {
+        waiter->idle_polls = 0;
         waiter->sleep_at = 0;
         return;
     }
-    waiter->polls++;
-    if (!oversubscription_seen) {
-        if (takes_turns || waiter->polls % POLLS_PER_CLOCK == 0)
-            spin(waiter);
-    } else if (waiter->polls <= CROWDED_YIELDS) {
+    waiter->idle_polls++;
+    if (!engine->is_oversubscribed) {
+        if (shares_cpu || waiter->idle_polls % POLLS_PER_CLOCK_READING == 0)
+            spin_or_sleep(engine, waiter);
+    } else if (waiter->idle_polls <= YIELDS_BEFORE_SLEEP) {
         sched_yield();
     } else {
-        rest(waiter);
+        sleep_in_wait(engine, waiter);
     }
 }
 
-FLATTEN NOINLINE void progress_wait(struct progress_waiter *waiter)
+FLATTEN NOINLINE void progress_wait(struct engine *engine, struct progress_waiter *waiter)
 {
-    const char *call = runtime_call; /* callbacks and other threads make calls of their own */
+    const char *call = runtime_call; /* callbacks and other threads overwrite it meanwhile */
+    /* Only the caller knows whether the wait goes on after this step. So a long wait is shown
+     * during each step, and hidden again before we return. */
     if (UNLIKELY(waiter->state.is_shown))
-        wait_state_show_again();
-    wait_alone(waiter);
+        wait_state_show_again(engine);
+    poll_or_idle(engine, waiter);
     if (lock_is_on()) {
-        if (waiter->polls <= 1) /* this thread has just done something */
+        /* This thread has just done something, which other threads may be waiting for. */
+        if (waiter->idle_polls <= 1)
             lock_wake_sleepers();
-        lock_offer(); /* last, so that the caller looks again before it can sleep */
+        /* Another thread may complete our request here. This comes last, so that the caller looks
+         * at the request again before we can next sleep. */
+        lock_offer();
     }
-    if (UNLIKELY(waiter->state.is_shown)) /* only the caller knows whether the wait goes on */
-        wait_state_hide();
+    if (UNLIKELY(waiter->state.is_shown))
+        wait_state_hide(engine);
     runtime_call = call;
 }
 
 void progress_until(const struct request *request, const void *owner)
 {
-    protocol_end_burst();
+    struct engine *engine = request->engine;
+    protocol_end_burst(engine);
     if (request->done)
         return;
     for (struct progress_waiter waiter = { .state = { .request = request, .owner = owner } };
          !request->done;)
-        progress_wait(&waiter);
-}
-
-bool progress_catch_up(void)
-{
-    int polls = 0;
-    while (polls < POLLS_PER_TEST && progress_poll())
-        polls++;
-    return polls > 0;
-}
-
-NOINLINE void progress_test(void)
-{
-    if (progress_catch_up())
-        return;
-    transport_set_check_losses();
-    wait_state_note_poll();
-    if (oversubscription_seen)
-        sched_yield(); /* the program is probably testing in a loop */
-    if (lock_is_on())
-        lock_offer();
+        progress_wait(engine, &waiter);
 }

@@ -1,34 +1,40 @@
-/* progress.h - how a rank waits: it spins briefly, then sleeps in the kernel.
+/* progress.h - polling, which is what moves messages, and how a process waits.
  *
- *     for (struct idling idling = { 0 }; !done;)
- *         progress_wait(&idling);
+ * A wait spins for the setting spin_us, and then sleeps in the kernel until a transport has work.
+ * On an oversubscribed host it yields a few times instead of spinning. Write a wait like this:
+ *
+ *     for (struct progress_waiter waiter = { 0 }; !done;)
+ *         progress_wait(engine, &waiter);
  */
 #pragma once
 
 #include "mpi/engine/wait_state.h"
 
-/* How long one wait has found nothing to do. */
+/* The state of one wait. */
 struct progress_waiter {
-    unsigned polls;
-    bool naps; /* since what it waits for is no message, and wakes nobody */
-    int64_t sleep_at, yield_at;
-    struct wait_state state;
+    unsigned idle_polls; /* in a row */
+    /* Set this if what is awaited is not a message, and so would not end a sleep. The wait then
+     * sleeps only for short naps. */
+    bool naps;
+    int64_t sleep_at, yield_at; /* when the spinning ends, and when it next yields the CPU */
+    struct wait_state state;    /* what is awaited, for the report of a hung job */
 };
 
-void progress_configure(void);
 /* Does some of what can be done now. Returns false if there was nothing. */
-bool progress_poll(void);
+bool progress_poll(struct engine *engine);
 /* The same, but runs none of the program's code. */
-bool progress_poll_without_callbacks(void);
-/* The same, until little or nothing is left. */
-bool progress_catch_up(void);
-/* One step of a wait. Other threads may run meanwhile. */
-void progress_wait(struct progress_waiter *waiter);
-/* `owner` is the object that the request belongs to, or NULL. */
-void progress_until(const struct request *request, const void *owner);
+bool progress_poll_without_callbacks(struct engine *engine);
+/* Polls until little or nothing is left to do. Returns false if there was nothing. */
+bool progress_catch_up(struct engine *engine);
 /* The progress that a call makes when it tests and must not block. */
-void progress_test(void);
-/* Sleeps until there may be something to do, `fd` is readable, or the time is up.
- * Either may be -1. */
-void progress_sleep(int fd, int milliseconds);
+void progress_test(struct engine *engine);
+
+/* One step of a wait. Other threads may take the library's lock meanwhile. */
+void progress_wait(struct engine *engine, struct progress_waiter *waiter);
+/* Waits until the request is done. `owner` is the object that it belongs to, or NULL. */
+void progress_until(const struct request *request, const void *owner);
+/* Sleeps until there may be something to do, `fd` is readable, or the time is up. Either may be -1.
+ */
+void progress_sleep(struct engine *engine, int fd, int milliseconds);
+/* Sleeps for a fixed time, without the library's lock. */
 void progress_nap(long nanoseconds);

@@ -1,33 +1,35 @@
 #include "mpi/engine/progress_thread.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 
-#include "common/message.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/engine/progress.h"
 
-enum { ASIDE_NS = 1000000 };
+enum { BACK_OFF_NS = 1000000 };
 
-static int needs;
-static pthread_t thread;
-static uintptr_t term; /* a thread leaves when the one that it was started for is over */
-
-static void *help(void *own_term)
+/* A new thread may have been started for a new user before the old one has noticed its release. */
+static bool is_wanted(const struct progress_thread *progress_thread)
 {
+    return progress_thread->users > 0 && pthread_equal(progress_thread->thread, pthread_self());
+}
+
+static void *run(void *argument)
+{
+    struct engine *engine = argument;
     lock_enter();
-    for (unsigned hands = lock_changes_of_hands(); term == (uintptr_t)own_term;) {
-        if (progress_poll_without_callbacks()) {
+    for (unsigned handovers = lock_changes_of_hands(); is_wanted(&engine->progress_thread);) {
+        if (progress_poll_without_callbacks(engine)) {
             lock_wake_sleepers();
             lock_offer();
-        } else if (hands != lock_changes_of_hands()) {
-            /* The program is calling MPI, and watching would make every message a wake-up. */
-            hands = lock_changes_of_hands();
-            progress_nap(ASIDE_NS);
+        } else if (handovers != lock_changes_of_hands()) {
+            /* The program is calling MPI, and so makes its own progress. If we slept on the
+             * transports now, each of its messages would wake us. */
+            handovers = lock_changes_of_hands();
+            progress_nap(BACK_OFF_NS);
         } else {
-            progress_sleep(-1, -1);
+            progress_sleep(engine, -1, -1);
             lock_offer();
         }
     }
@@ -35,42 +37,42 @@ static void *help(void *own_term)
     return NULL;
 }
 
-/* Signals stay with the program's own threads. Returns an errno. */
-static int start_thread(void)
+/* The thread blocks all signals, so that they go to the program's own. Returns an errno. */
+static int start_thread(struct engine *engine)
 {
     sigset_t all, before;
     sigfillset(&all);
     int rc = pthread_sigmask(SIG_SETMASK, &all, &before);
     if (rc != 0)
         return rc;
-    rc = pthread_create(&thread, NULL, help, (void *)term);
+    rc = pthread_create(&engine->progress_thread.thread, NULL, run, engine);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL); /* fails only if the first did */
     return rc;
 }
 
-int progress_thread_add_need(void)
+int progress_thread_acquire(struct engine *engine)
 {
-    if (needs == 0) {
+    if (engine->progress_thread.users == 0) {
         int rc = lock_add_need();
         if (rc != MPI_SUCCESS)
             return rc;
-        if ((rc = start_thread()) != 0) {
+        if ((rc = start_thread(engine)) != 0) {
             lock_drop_need();
             return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
         }
     }
-    needs++;
+    engine->progress_thread.users++;
     return MPI_SUCCESS;
 }
 
-void progress_thread_drop_need(void)
+void progress_thread_release(struct engine *engine)
 {
-    if (--needs > 0)
+    ASSERT(engine->progress_thread.users > 0);
+    if (--engine->progress_thread.users > 0)
         return;
-    pthread_t leaving = thread;
-    term++;
+    pthread_t thread = engine->progress_thread.thread;
     lock_leave();
-    int rc = pthread_join(leaving, NULL);
+    int rc = pthread_join(thread, NULL);
     if (rc != 0)
         message_fatal("cannot end a thread: %s", strerror(rc));
     lock_enter();

@@ -7,21 +7,21 @@
 #include "mpi/engine/p2p_request.h"
 #include "mpi/engine/status.h"
 
-static const struct request_kind finished = { 0 };
+static const struct request_kind already_done = { 0 };
 
-struct request request_already_done = { .done = true, .kind = &finished };
+struct request request_already_done = { .done = true, .kind = &already_done };
 
-static struct list ready[2]; /* by `runs_callbacks` */
-static size_t unfinished_sends;
-
-void requests_open(void)
+void request_predefine(struct engine *engine)
 {
+    request_already_done.engine = engine;
     request_already_done.handle = handle_create(HANDLE_REQUEST, &request_already_done);
 }
 
-void *request_create(size_t size, const struct request_kind *kind, void *owner)
+void *request_create(struct engine *engine, size_t size, const struct request_kind *kind,
+                     void *owner)
 {
     struct request *request = alloc_zeroed(1, size);
+    request->engine = engine;
     request->kind = kind;
     request->owner = object_retain(owner);
     return request;
@@ -33,8 +33,9 @@ int request_deallocate(struct request *request)
     return MPI_SUCCESS;
 }
 
-/* Naming the functions of the commonest kind lets them be inlined. */
-static bool is_plain(const struct request *request)
+/* Most requests are pooled sends and receives. Calling that kind's functions by name, and not
+ * through `kind`, lets the compiler inline them. */
+static bool is_pooled(const struct request *request)
 {
     return request->kind == &p2p_request_pooled;
 }
@@ -42,26 +43,28 @@ static bool is_plain(const struct request *request)
 static int destroy(struct request *request)
 {
     struct object *owner = request->owner;
-    int rc = is_plain(request) ? p2p_request_recycle(request) : request->kind->destroy(request);
+    int rc = is_pooled(request) ? p2p_request_recycle(request) : request->kind->destroy(request);
     object_release(owner);
     return rc;
 }
 
 void request_complete(struct request *request)
 {
+    ASSERT(!request->done);
     request->done = true;
     if (UNLIKELY(request->parent)) {
         request_release_hold(request->parent);
     } else if (UNLIKELY(request->abandoned)) {
-        unfinished_sends -= request->must_finish;
+        request->engine->abandoned_sends -= request->must_finish;
         (void)destroy(request); /* there is nobody to tell */
     }
 }
 
 void request_release_hold(struct request *parent)
 {
+    ASSERT(parent->children > 0);
     if (--parent->children == 0)
-        list_append(&ready[parent->runs_callbacks], &parent->in_ready);
+        list_append(&parent->engine->ready[parent->runs_callbacks], &parent->in_ready);
 }
 
 static bool advance_first(struct list *list)
@@ -74,15 +77,10 @@ static bool advance_first(struct list *list)
     return true;
 }
 
-bool requests_advance(bool may_run_callbacks)
+bool request_advance_ready(struct engine *engine, bool may_run_callbacks)
 {
-    bool moved = advance_first(&ready[false]);
-    return (may_run_callbacks && advance_first(&ready[true])) || moved;
-}
-
-bool requests_have_unfinished_sends(void)
-{
-    return unfinished_sends > 0;
+    bool moved = advance_first(&engine->ready[false]);
+    return (may_run_callbacks && advance_first(&engine->ready[true])) || moved;
 }
 
 MPI_Request request_publish(struct request *request)
@@ -98,8 +96,8 @@ int request_outcome(struct request *request, MPI_Status *status)
         status_set_empty(status);
         return MPI_SUCCESS;
     }
-    int rc = is_plain(request) ? p2p_request_outcome(request, status)
-                               : request->kind->outcome(request, status);
+    int rc = is_pooled(request) ? p2p_request_outcome(request, status)
+                                : request->kind->outcome(request, status);
     if (rc != MPI_SUCCESS)
         errhandler_blame(request->owner);
     return rc;
@@ -114,7 +112,7 @@ int request_free(struct request *request)
     if (request->done)
         return destroy(request);
     request->abandoned = true;
-    unfinished_sends += request->must_finish;
+    request->engine->abandoned_sends += request->must_finish;
     return MPI_SUCCESS;
 }
 
@@ -122,6 +120,7 @@ void request_discard(void *any)
 {
     struct request *request = any;
     handle_destroy(request->handle);
+    /* Destroying a generalized request would run the program's free function. */
     bool may_call_back = request->runs_callbacks && !request->persistent;
     if (request->done && !may_call_back && request != &request_already_done)
         (void)destroy(request); /* fails only in a callback */

@@ -2,174 +2,177 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <string.h>
 
 #include "common/settings.h"
 #include "mpi/core/error.h"
 #include "mpi/core/runtime.h"
 
-enum { BLAME_MARGIN_SECONDS = 2, FAIR_TURN = 16 };
+enum {
+    REPORT_MARGIN_SECONDS = 2,
+    POLL_ALL_EVERY = 16,
+    STANDBY_POLL_NS = 50000,
+};
 
-/* How often TCP is polled while it only stands by for hosts that lack the fabric. */
-#define STANDBY_NS 50000
-
-static struct transport_user user;
-static struct selection selection;
-static const struct transport *polled[TRANSPORT_SET_MAX];
-static int polled_count;
-static bool last_stands_by;
-static bool departures_expected;
-static struct {
-    int64_t blame_at; /* 0 while no peer is lost */
-    bool is_reported;
-    int peer;
-    struct cause cause;
-} loss;
-
-const struct transport *transport_set_choose(int peer)
+static int rank_of(const struct transport_set *set, int peer)
 {
-    const struct transport *transport = selection_choose(&selection, peer);
-    if (!transport) {
-        message("rank %d has not opened the same fabric and provider, and the settings pml and btl "
-                "leave no other way to it",
-                peer);
-        runtime_end_job(MPI_ERR_OTHER);
-    }
-    last_stands_by = last_stands_by && transport != polled[polled_count - 1];
-    return transport;
+    return proc_name_of(set->user->procs, peer).rank;
 }
 
-bool transport_set_peer_has_gpu_driver(int peer)
+int transport_set_add(struct transport_set *set, const struct transport_ops *ops,
+                      struct transport_address *address, struct cause *cause)
 {
-    return selection_peer_has_gpu_driver(&selection, peer);
-}
-
-bool transport_set_take_gpu_memory(void)
-{
-    bool takes = false;
-    for (int i = 0; i < selection.count; i++)
-        takes |= selection.open[i]->takes_gpu_memory && selection.open[i]->takes_gpu_memory();
-    return takes;
-}
-
-/* A lost peer has usually died, and the launcher then ends the job and blames the right rank. But
- * a wrapper may put that off, and this rank may be using its grace period. So it complains only if
- * it outlasts that. */
-void transport_set_note_loss(int peer, const char *why)
-{
-    if (peer == user.rank) {
-        message("%s", why);
-        runtime_end_job(MPI_ERR_OTHER);
-    }
-    if (departures_expected || loss.blame_at)
-        return;
-    long delay = setting_number(SETTING_GRACE) + BLAME_MARGIN_SECONDS;
-    loss.blame_at = now_ns() + delay * NS_PER_SECOND;
-    loss.peer = peer;
-    cause_set(&loss.cause, 0, "%s", why);
-}
-
-int transport_set_check_losses(void)
-{
-    if (!loss.blame_at || loss.is_reported)
-        return -1;
-    int64_t left = loss.blame_at - now_ns();
-    if (left > 0)
-        return (int)(left / NS_PER_MS + 1);
-    if ((loss.is_reported =
-             pmi_client_report_error(ERROR_REPORT_UNREACHABLE, loss.peer, loss.cause.text)))
-        return -1;
-    message("cannot reach rank %d: %s", loss.peer, loss.cause.text);
-    runtime_end_job(ERROR_REPORT_STATUS);
-}
-
-int transport_set_open(const struct pmi_job *job, const struct transport_user *upcalls,
-                       struct cause *cause)
-{
-    user = *upcalls;
-    user.rank = job->rank;
-    user.size = job->size;
-    user.host_of = job->host_of;
-    int rc = selection_open(&user, &selection, cause);
+    ASSERT(set->count < TRANSPORT_SET_MAX);
+    struct cause fault;
+    address->length = 0;
+    int rc = ops->create(set->user, &set->open[set->count], address, &fault);
     if (rc < 0)
-        return rc;
-    if (job->size > 1 &&
-        ((rc = pmi_client_fence_begin()) < 0 || (rc = pmi_client_fence_end(true)) < 0))
-        return cause_set(cause, rc, "cannot exchange addresses through the launcher: %s",
-                         strerror(-rc));
-    for (int i = 0; i < selection.count; i++) {
-        const struct transport *transport = selection.open[i];
-        struct cause fault;
-        if (transport->start && (rc = transport->start(&fault)) < 0)
-            return cause_set(cause, rc, "%s transport: %s", transport->name, fault.text);
-        last_stands_by = polled_count && polled[polled_count - 1]->agrees;
-        if (transport->progress)
-            polled[polled_count++] = transport;
-    }
-    if (job->rank == 0 && setting_is_on(SETTING_REPORT_TRANSPORTS))
-        selection_report(&selection);
+        return cause_set(cause, rc, "%s transport: %s", ops->name, fault.text);
+    set->count++;
     return 0;
 }
 
-bool transport_set_need_draining(void)
+int transport_set_start(struct transport_set *set, struct cause *cause)
 {
-    return selection.may_drain;
+    for (int i = 0; i < set->count; i++) {
+        struct transport *transport = set->open[i];
+        struct cause fault;
+        int rc = transport->ops->start ? transport->ops->start(transport, &fault) : 0;
+        if (rc < 0)
+            return cause_set(cause, rc, "%s transport: %s", transport->ops->name, fault.text);
+        set->last_stands_by = i > 0 && set->open[i - 1]->ops->fabric.agrees;
+        if (transport->ops->progress.poll)
+            set->polled[set->polled_count++] = transport;
+    }
+    return 0;
 }
 
-bool transport_set_drain(void)
+bool transport_set_drain(struct transport_set *set)
 {
     bool is_drained = true;
-    for (int i = 0; i < selection.count; i++)
-        is_drained &= !selection.open[i]->drain || selection.open[i]->drain();
+    for (int i = 0; i < set->count; i++)
+        is_drained &= !set->open[i]->ops->drain || set->open[i]->ops->drain(set->open[i]);
     return is_drained;
 }
 
-void transport_set_close(void)
+void transport_set_close(struct transport_set *set)
 {
-    for (int i = 0; i < selection.count; i++)
-        selection.open[i]->close();
-    polled_count = 0;
-    departures_expected = false;
+    for (int i = 0; i < set->count; i++)
+        set->open[i]->ops->destroy(set->open[i]);
+    set->count = set->polled_count = 0;
 }
 
-void transport_set_expect_departures(void)
+/* Choosing */
+
+static bool reaches(const struct transport_set *set, const struct transport *transport, int peer)
 {
-    departures_expected = true;
+    const struct transport_ops *ops = transport->ops;
+    if (!ops->fabric.agrees)
+        return !ops->reaches || ops->reaches(set->user->procs, peer);
+    struct transport_address address;
+    return set->user->address_of(set->user, ops->name, peer, &address) == 0 &&
+           ops->fabric.agrees(transport, &address);
 }
 
-static bool is_turn_of_standby(void)
+struct transport *transport_set_find(const struct transport_set *set, int peer)
 {
-    static int64_t next_turn;
+    for (int i = 0; i < set->count; i++)
+        if (reaches(set, set->open[i], peer))
+            return set->open[i];
+    return NULL;
+}
+
+struct transport *transport_set_choose(struct transport_set *set, int peer)
+{
+    struct transport *transport = transport_set_find(set, peer);
+    if (!transport) {
+        message("rank %d has not opened the same fabric and provider, and the settings pml and btl "
+                "leave no other way to it",
+                rank_of(set, peer));
+        runtime_end_job(MPI_ERR_OTHER);
+    }
+    if (set->last_stands_by && transport == set->polled[set->polled_count - 1])
+        set->last_stands_by = false;
+    return transport;
+}
+
+bool transport_set_takes_gpu_memory(const struct transport_set *set)
+{
+    for (int i = 0; i < set->count; i++)
+        if (set->open[i]->ops->gpu.takes_memory &&
+            set->open[i]->ops->gpu.takes_memory(set->open[i]))
+            return true;
+    return false;
+}
+
+/* Polling */
+
+static bool is_standby_due(struct transport_set *set)
+{
     int64_t now = now_ns();
-    if (now < next_turn)
+    if (now < set->standby_poll_at)
         return false;
-    next_turn = now + STANDBY_NS;
+    set->standby_poll_at = now + STANDBY_POLL_NS;
     return true;
 }
 
-/* Stops at the first that had work, to spare shared memory a network's system call. Now and then
- * all get a turn, so that none can starve. */
-bool transport_set_progress(void)
+/* Stops at the first transport that had work, so that a message in shared memory does not wait for
+ * the network's system call. Now and then all are polled, so that none can starve. */
+bool transport_set_poll(struct transport_set *set)
 {
-    static unsigned calls;
-    bool moved = false, everyone = ++calls % FAIR_TURN == 0;
-    int count = polled_count;
-    if (UNLIKELY(last_stands_by) && !(everyone = is_turn_of_standby() || everyone))
+    bool moved = false, polls_all = ++set->polls % POLL_ALL_EVERY == 0;
+    int count = set->polled_count;
+    if (UNLIKELY(set->last_stands_by) && !(polls_all = is_standby_due(set) || polls_all))
         count--;
-    for (int i = 0; i < count && (everyone || !moved); i++)
-        moved |= polled[i]->progress();
+    for (int i = 0; i < count && (polls_all || !moved); i++)
+        moved |= set->polled[i]->ops->progress.poll(set->polled[i]);
     return moved;
 }
 
-int transport_set_arm(struct pollfd out[TRANSPORT_SET_MAX], int *milliseconds)
+int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET_MAX],
+                      int *milliseconds)
 {
     int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
-    for (int i = 0; i < polled_count; i++) {
-        int fd = polled[i]->arm(&most);
+    for (int i = 0; i < set->polled_count; i++) {
+        int fd = set->polled[i]->ops->progress.arm(set->polled[i], &most);
         if (fd < 0)
             return fd;
         out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };
     }
     *milliseconds = most == INT_MAX ? -1 : most;
-    return polled_count;
+    return set->polled_count;
+}
+
+/* Lost peers */
+
+/* A lost peer has usually died. The launcher then ends the job and names that rank, which is the
+ * better report. But a wrapper script may delay it, and this rank may then be using its grace
+ * period to save its work. So this rank reports the loss only if it is still alive after that. */
+void transport_set_note_loss(struct transport_set *set, int peer, const char *why)
+{
+    if (peer == set->user->procs->self) {
+        message("%s", why);
+        runtime_end_job(MPI_ERR_OTHER);
+    }
+    if (set->peers_may_exit || set->loss.report_at)
+        return;
+    long delay = setting_number(SETTING_GRACE) + REPORT_MARGIN_SECONDS;
+    set->loss.report_at = now_ns() + delay * NS_PER_SECOND;
+    set->loss.peer = peer;
+    cause_set(&set->loss.cause, 0, "%s", why);
+}
+
+int transport_set_check_loss(struct transport_set *set)
+{
+    if (!set->loss.report_at || set->loss.is_reported)
+        return -1;
+    int64_t left = set->loss.report_at - now_ns();
+    if (left > 0)
+        return (int)(left / NS_PER_MS + 1);
+    int rank = rank_of(set, set->loss.peer);
+    set->loss.is_reported =
+        pmi_client_report_error(ERROR_REPORT_UNREACHABLE, rank, set->loss.cause.text);
+    if (set->loss.is_reported)
+        return -1;
+    message("cannot reach rank %d: %s", rank, set->loss.cause.text);
+    runtime_end_job(ERROR_REPORT_STATUS);
 }

@@ -1,31 +1,59 @@
-/* transport_set.h - drives the transports that selection.h has opened. */
+/* transport_set.h - an engine's open transports: which one reaches a peer, polling them all, and
+ * what happens when one loses a peer. selection.h decides which are opened. */
 #pragma once
 
 #include <poll.h>
 
-#include "mpi/engine/selection.h"
-#include "pmi/client.h"
+#include "transport/transport.h"
 
-/* Opens those that some peer needs, and exchanges addresses. `upcalls` gives `frame`,
- * `transfer_done` and `failed`. Returns 0 or -errno. */
-int transport_set_open(const struct pmi_job *job, const struct transport_user *upcalls,
-                       struct cause *cause);
-/* If so, then once all ranks have finished, each must drain, and then wait for all the others. */
-bool transport_set_need_draining(void);
-/* Returns true when that is done. */
-bool transport_set_drain(void);
-void transport_set_close(void);
-/* From here on, a peer that goes away has merely finished first. */
-void transport_set_expect_departures(void);
+enum { TRANSPORT_SET_MAX = 4 }; /* self, shm, one fabric and tcp */
 
-const struct transport *transport_set_choose(int peer);
-bool transport_set_peer_has_gpu_driver(int peer);
-bool transport_set_take_gpu_memory(void);
-void transport_set_note_loss(int peer, const char *why);
-/* For a rank with nothing to do. Ends the job if a peer was lost long enough ago. Returns the
- * milliseconds until that is so, or -1 if none is lost. */
-int transport_set_check_losses(void);
-bool transport_set_progress(void);
-/* Fills in what to sleep on and returns the count, or -EAGAIN if there is work to do. It may
- * shorten the time to sleep, where -1 is for ever. */
-int transport_set_arm(struct pollfd out[TRANSPORT_SET_MAX], int *milliseconds);
+struct transport_set {
+    struct transport_user *user;
+    struct transport *open[TRANSPORT_SET_MAX]; /* in order of preference */
+    int count;
+
+    struct transport *polled[TRANSPORT_SET_MAX]; /* those of them that need polling */
+    int polled_count;
+    unsigned polls;
+    /* TCP stands by while a fabric reaches every peer used so far. It is then polled seldom. */
+    bool last_stands_by;
+    int64_t standby_poll_at;
+
+    bool peers_may_exit; /* all are in MPI_Finalize, so losing one is no failure */
+    struct {
+        int64_t report_at; /* 0 while no peer is lost */
+        bool is_reported;
+        int peer;
+        struct cause cause;
+    } loss; /* the first one */
+};
+
+/* Creates a transport, which is preferred to all that are added after it, and gives its address.
+ * Returns 0 or -errno. */
+int transport_set_add(struct transport_set *set, const struct transport_ops *ops,
+                      struct transport_address *address, struct cause *cause);
+/* Call it once every process's addresses can be fetched. Returns 0 or -errno. */
+int transport_set_start(struct transport_set *set, struct cause *cause);
+/* Closes the links of those transports that need their peers' help for it. Returns true when that
+ * is done; until then, keep making progress. */
+bool transport_set_drain(struct transport_set *set);
+void transport_set_close(struct transport_set *set);
+
+/* Returns the best transport that reaches the peer, or NULL. The peer chooses the same. */
+struct transport *transport_set_find(const struct transport_set *set, int peer);
+/* The same, for a peer that is about to be used. If there is none, it ends the job. */
+struct transport *transport_set_choose(struct transport_set *set, int peer);
+bool transport_set_takes_gpu_memory(const struct transport_set *set);
+
+/* Returns false if there was nothing to do. */
+bool transport_set_poll(struct transport_set *set);
+/* Fills in the descriptors to sleep on and returns their count, or -EAGAIN if there is work to do.
+ * It may shorten the time to sleep, where -1 is for ever. */
+int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET_MAX],
+                      int *milliseconds);
+
+void transport_set_note_loss(struct transport_set *set, int peer, const char *why);
+/* For a process with nothing to do. Ends the job if a peer was lost long enough ago. Returns the
+ * milliseconds until that will be so, or -1 if there is no loss to report. */
+int transport_set_check_loss(struct transport_set *set);

@@ -9,148 +9,171 @@
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/protocol.h"
 
-#define LOOK_EVERY_NS (100 * NS_PER_MS)
-/* Asking may take a connection that the job would not otherwise make. */
-#define ASK_AFTER_NS NS_PER_SECOND
+#define CHECK_EVERY_NS (100 * NS_PER_MS)
+/* A query may take a connection that the job would not otherwise make, so it is not sent early. */
+#define QUERY_AFTER_NS NS_PER_SECOND
 
-/* Of the requests of an MPI_Waitall. Each look goes through all unmatched messages. */
-enum { MOST_LOOKED_AT = 32 };
+/* Each request of an MPI_Waitall that is checked costs a pass over all unmatched messages. */
+enum { MOST_REQUESTS_CHECKED = 32 };
 
-/* A message that a wait cannot end without. */
-struct need {
+/* An unmatched send or receive that a wait cannot end without. */
+struct awaited {
     bool exists, is_receive;
     struct envelope envelope;
-    int peer; /* or WAIT_NO_PEER */
+    int peer; /* or WAIT_NO_PEER, for MPI_ANY_SOURCE */
     const struct comm *comm;
-    int finalized_peer; /* which shows that it cannot come; or WAIT_NO_PEER */
+    int finalized_peer; /* whose MPI_Finalize shows that it can never match; or WAIT_NO_PEER */
 };
 
-struct search {
+/* A search for what one request, or one probe, is waiting for. */
+struct awaited_search {
+    struct engine *engine;
     const struct wait_state *state;
-    const struct request *request; /* NULL for sends */
+    const struct request *request; /* NULL when waiting for sends */
     const struct comm *comm;
-    struct need found;
+    struct awaited found;
 };
+
+static const struct awaited nothing = { .finalized_peer = WAIT_NO_PEER };
+
+static bool is_hopeless(const struct awaited *awaited)
+{
+    return awaited->finalized_peer != WAIT_NO_PEER;
+}
 
 static const struct comm *as_comm(const struct object *owner)
 {
     return owner && owner->kind == HANDLE_COMM ? (const struct comm *)owner : NULL;
 }
 
-static bool is_between_two(const struct envelope *envelope)
+static bool is_point_to_point(const struct envelope *envelope)
 {
-    return envelope->context % SUBCONTEXTS == SUBCONTEXT_P2P ||
-           envelope->context % SUBCONTEXTS == SUBCONTEXT_PARTITIONED;
+    return envelope_subcontext(envelope) == SUBCONTEXT_P2P ||
+           envelope_subcontext(envelope) == SUBCONTEXT_PARTITIONED;
 }
 
-static bool has_finalized(int peer, const struct wait_state *state)
+/* Finding what a wait is for */
+
+static bool has_finalized(const struct awaited_search *search, int peer)
 {
-    return state->question && peer != runtime_job.rank && finalize_query_ask(peer, state->question);
+    return search->state->query && peer != engine_self(search->engine) &&
+           finalize_query_ask(peer_get(search->engine, peer), search->state->query);
 }
 
 static bool other_threads_may_call(void)
 {
-    struct stat tasks; /* a link for each thread, and two more */
+    struct stat tasks; /* the folder has a link for each thread, and two more */
     return runtime_allows_threads() && (stat("/proc/self/task", &tasks) < 0 || tasks.st_nlink != 3);
 }
 
-/* Asks one rank at a time. Returns the last of them if all have finalized. */
-static int last_to_finalize(const struct team *senders, const struct wait_state *state)
+/* For MPI_ANY_SOURCE. If every possible sender has finalized, returns the last of them. It queries
+ * one at a time, so that a long wait does not connect to every rank. */
+static int last_to_finalize(const struct awaited_search *search, const struct team *senders)
 {
     int last = WAIT_NO_PEER;
     for (int i = 0; i < senders->size; i++) {
         int peer = senders->members[i].peer;
-        if (peer == runtime_job.rank ? other_threads_may_call() : !has_finalized(peer, state))
+        bool is_self = peer == engine_self(search->engine);
+        if (is_self ? other_threads_may_call() : !has_finalized(search, peer))
             return WAIT_NO_PEER;
-        last = peer == runtime_job.rank ? last : peer;
+        last = is_self ? last : peer;
     }
     return last;
 }
 
 static int sender_of(const struct envelope *wanted, const struct comm *comm)
 {
-    if (!is_between_two(wanted))
-        return wanted->source;
+    if (!is_point_to_point(wanted))
+        return wanted->source; /* a collective's source is a peer already */
     return comm && wanted->source != MPI_ANY_SOURCE ? comm->remote.members[wanted->source].peer
                                                     : WAIT_NO_PEER;
 }
 
-/* Keeps the first need, unless a later one is hopeless. */
-static void consider(struct search *search, const struct envelope *envelope, bool is_receive,
-                     int peer)
+/* The search keeps the first message that can never match, or else the first of all. */
+static void consider(struct awaited_search *search, const struct envelope *envelope,
+                     bool is_receive, int peer)
 {
-    struct need need = { true, is_receive, *envelope, peer, search->comm, WAIT_NO_PEER };
-    if (search->found.exists && search->found.finalized_peer != WAIT_NO_PEER)
+    if (is_hopeless(&search->found))
         return;
-    if (peer != WAIT_NO_PEER && has_finalized(peer, search->state))
-        need.finalized_peer = peer;
-    else if (peer == WAIT_NO_PEER && need.comm)
-        need.finalized_peer = last_to_finalize(&need.comm->remote, search->state);
-    if (!search->found.exists || need.finalized_peer != WAIT_NO_PEER)
-        search->found = need;
+    struct awaited awaited = { true, is_receive, *envelope, peer, search->comm, WAIT_NO_PEER };
+    if (peer != WAIT_NO_PEER && has_finalized(search, peer))
+        awaited.finalized_peer = peer;
+    else if (peer == WAIT_NO_PEER && awaited.comm)
+        awaited.finalized_peer = last_to_finalize(search, &awaited.comm->remote);
+    if (!search->found.exists || is_hopeless(&awaited))
+        search->found = awaited;
+}
+
+static bool descends_from(const struct request *request, const struct request *ancestor)
+{
+    while (request && request != ancestor)
+        request = request->parent;
+    return request;
 }
 
 static void consider_request(const struct p2p_request *req, void *context)
 {
-    struct search *search = context;
-    const struct request *parent = &req->request;
-    while (parent != search->request && parent->parent)
-        parent = parent->parent;
+    struct awaited_search *search = context;
     const struct envelope *envelope = &req->match.envelope;
     bool is_awaited_send =
-        !req->is_receive && (search->state->sends == ALL_SENDS || req->request.abandoned);
-    if (search->request ? parent == search->request : is_awaited_send)
+        !req->is_receive && (search->state->sends == WAIT_ALL_SENDS || req->request.abandoned);
+    if (search->request ? descends_from(&req->request, search->request) : is_awaited_send)
         consider(search, envelope, req->is_receive,
-                 req->is_receive ? sender_of(envelope, search->comm) : req->peer);
+                 req->is_receive ? sender_of(envelope, search->comm) : req->peer->index);
 }
 
-static struct need need_of_request(const struct wait_state *state, const struct request *request,
-                                   const struct object *owner)
+static struct awaited awaited_by_request(struct engine *engine, const struct wait_state *state,
+                                         const struct request *request, const struct object *owner)
 {
-    struct search search = { state, request, as_comm(owner), { .finalized_peer = WAIT_NO_PEER } };
-    protocol_each_unmatched(consider_request, &search);
+    struct awaited_search search = { engine, state, request, as_comm(owner), nothing };
+    protocol_each_unmatched(engine, consider_request, &search);
     return search.found;
 }
 
-/* Another thread may cancel a receive that the program holds. */
-static struct need need_of_handle(const struct wait_state *state, const struct request *request)
+/* A receive that the program has a handle for is not hopeless while another thread could cancel it.
+ */
+static struct awaited awaited_by_handle(struct engine *engine, const struct wait_state *state,
+                                        const struct request *request)
 {
-    struct need need = need_of_request(state, request, request->owner);
-    if (need.finalized_peer != WAIT_NO_PEER && need.is_receive && is_between_two(&need.envelope) &&
+    struct awaited awaited = awaited_by_request(engine, state, request, request->owner);
+    if (is_hopeless(&awaited) && awaited.is_receive && is_point_to_point(&awaited.envelope) &&
         other_threads_may_call())
-        need.finalized_peer = WAIT_NO_PEER;
-    return need;
+        awaited.finalized_peer = WAIT_NO_PEER;
+    return awaited;
 }
 
-/* Returns the first that settles whether the wait is hopeless, or else the first of all. */
-static struct need need_of_handles(const struct wait_state *state)
+/* One hopeless request makes a wait for all hopeless, and one that is not saves a wait for any.
+ * Returns the first request that decides the matter in that way, or else the first of all. */
+static struct awaited awaited_by_handles(struct engine *engine, const struct wait_state *state)
 {
-    struct need first = { .finalized_peer = WAIT_NO_PEER };
-    for (int i = 0, seen = 0; i < state->count && (!state->needs_all || seen < MOST_LOOKED_AT);
-         i++) {
+    struct awaited first = nothing;
+    for (int i = 0, seen = 0;
+         i < state->count && (!state->needs_all || seen < MOST_REQUESTS_CHECKED); i++) {
         const struct request *request = handle_find(state->handles[i], HANDLE_REQUEST);
         if (!request || request->inactive || request->done)
             continue;
-        struct need need = need_of_handle(state, request);
-        if ((need.finalized_peer != WAIT_NO_PEER) == state->needs_all)
-            return need;
-        first = seen++ ? first : need;
+        struct awaited awaited = awaited_by_handle(engine, state, request);
+        if (is_hopeless(&awaited) == state->needs_all)
+            return awaited;
+        first = seen++ ? first : awaited;
     }
     return first;
 }
 
-static struct need need_of(const struct wait_state *state)
+static struct awaited find_awaited(struct engine *engine, const struct wait_state *state)
 {
     if (state->request || state->sends)
-        return need_of_request(state, state->request, state->owner);
+        return awaited_by_request(engine, state, state->request, state->owner);
     if (!state->probed)
-        return need_of_handles(state);
-    struct search search = { state, .comm = as_comm(state->owner) };
+        return awaited_by_handles(engine, state);
+    struct awaited_search search = { engine, state, NULL, as_comm(state->owner), nothing };
     consider(&search, state->probed, true, sender_of(state->probed, search.comm));
     return search.found;
 }
 
-static void name_comm(const struct comm *comm, struct buffer *out)
+/* Reporting it */
+
+static void print_comm(const struct comm *comm, struct buffer *out)
 {
     if (comm && comm->object.name && *comm->object.name)
         buffer_printf(out, ", on %s", comm->object.name);
@@ -158,104 +181,111 @@ static void name_comm(const struct comm *comm, struct buffer *out)
         buffer_printf(out, ", on a communicator of %d ranks", comm->local.size);
 }
 
-/* A collective's own peers and tags would only keep ranks in the same call from looking alike. */
-static struct wait_text describe(const struct wait_state *state, const struct need *need)
+/* A collective's peers and tags are left out, so that mpirun can group the ranks that are in the
+ * same call into one line. */
+static struct wait_text describe(const struct engine *engine, const struct wait_state *state,
+                                 const struct awaited *awaited)
 {
-    bool has_peer = need->exists && is_between_two(&need->envelope);
-    struct wait_text text = { .peer = has_peer ? need->peer : WAIT_NO_PEER };
-    const char *direction = !has_peer ? "" : need->is_receive ? " to receive from" : " to send to";
-    snprintf(text.before, sizeof text.before, "%s%s", runtime_call, direction);
+    bool has_peer = awaited->exists && is_point_to_point(&awaited->envelope);
+    struct wait_text text = { .peer = WAIT_NO_PEER };
+    if (has_peer && awaited->peer != WAIT_NO_PEER)
+        text.peer = proc_name_of(engine->procs, awaited->peer).rank;
+    const char *direction = awaited->is_receive ? " to receive from" : " to send to";
+    snprintf(text.before, sizeof text.before, "%s%s", runtime_call, has_peer ? direction : "");
     struct buffer after = { 0 };
-    bool is_internal = need->comm && !need->comm->object.handle; /* as a window's is */
-    if (has_peer && need->peer == WAIT_NO_PEER)
+    bool is_internal = awaited->comm && !awaited->comm->object.handle; /* as a window's is */
+    if (has_peer && awaited->peer == WAIT_NO_PEER)
         buffer_printf(&after, " any rank");
-    if (has_peer && need->envelope.tag == MPI_ANY_TAG)
+    if (has_peer && awaited->envelope.tag == MPI_ANY_TAG)
         buffer_printf(&after, ", any tag");
-    else if (has_peer && need->envelope.context % SUBCONTEXTS == SUBCONTEXT_P2P && !is_internal)
-        buffer_printf(&after, ", tag %d", need->envelope.tag);
-    name_comm(need->exists ? need->comm : as_comm(state->owner), &after);
+    else if (has_peer && envelope_subcontext(&awaited->envelope) == SUBCONTEXT_P2P && !is_internal)
+        buffer_printf(&after, ", tag %d", awaited->envelope.tag);
+    print_comm(awaited->exists ? awaited->comm : as_comm(state->owner), &after);
     snprintf(text.after, sizeof text.after, "%s", buffer_bytes(&after));
     buffer_free(&after);
     return text;
 }
 
-static _Noreturn void give_up(const struct wait_text *text, int finalized_peer)
+static _Noreturn void end_hopeless_wait(const struct wait_text *text, int finalized_rank)
 {
     struct cause wait;
     cause_set(&wait, 0, "%s%s%s", text->before, text->peer == WAIT_NO_PEER ? "" : " it",
               text->after);
     fflush(NULL); /* before the launcher ends this rank */
-    if (!pmi_client_report_error(ERROR_REPORT_FINALIZED, finalized_peer, wait.text))
-        message("rank %d called MPI_Finalize while this one was waiting in %s", finalized_peer,
+    if (!pmi_client_report_error(ERROR_REPORT_FINALIZED, finalized_rank, wait.text))
+        message("rank %d called MPI_Finalize while this one was waiting in %s", finalized_rank,
                 wait.text);
     runtime_end_job(ERROR_REPORT_STATUS);
 }
 
-static void set_state(enum wait_table_state state)
+static void set_state(struct engine *engine, enum wait_table_state state)
 {
-    if (runtime_job.wait_table)
-        atomic_store_explicit(&runtime_job.wait_table->state, state, memory_order_release);
+    if (engine->wait_table)
+        atomic_store_explicit(&engine->wait_table->state, state, memory_order_release);
 }
 
-COLD static void look(struct wait_state *state, int64_t now)
+static void show(struct engine *engine, const struct wait_text *text)
 {
-    static uint32_t questions;
-    if (!state->question && now - state->since >= ASK_AFTER_NS)
-        state->question = ++questions;
-    struct need need = need_of(state);
-    struct wait_text text = describe(state, &need);
-    if (need.finalized_peer != WAIT_NO_PEER)
-        give_up(&text, need.finalized_peer);
-    if (runtime_job.wait_table)
-        runtime_job.wait_table->wait = text;
+    if (engine->wait_table)
+        engine->wait_table->wait = *text;
+    set_state(engine, WAIT_STATE_WAITING);
+}
+
+COLD static void check_wait(struct engine *engine, struct wait_state *state, int64_t now)
+{
+    if (!state->query && now - state->since >= QUERY_AFTER_NS)
+        state->query = ++engine->last_finalize_query;
+    struct awaited awaited = find_awaited(engine, state);
+    struct wait_text text = describe(engine, state, &awaited);
+    if (is_hopeless(&awaited))
+        end_hopeless_wait(&text, proc_name_of(engine->procs, awaited.finalized_peer).rank);
     state->is_shown = true;
-    set_state(WAIT_STATE_WAITING);
+    show(engine, &text);
 }
 
-int wait_state_before_rest(struct wait_state *state)
+int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
 {
     int64_t now = now_ns();
     if (!state->since) {
         state->since = now;
-        state->next_look = now + LOOK_EVERY_NS;
+        state->next_check = now + CHECK_EVERY_NS;
     }
-    int64_t wake_at = state->next_look;
-    if (now >= state->next_look) {
-        look(state, now);
-        state->next_look = now + LOOK_EVERY_NS;
-        /* After that only a frame can bring news, or else the end of another thread. */
-        wake_at = (runtime_allows_threads() && state->question ? now : state->since) + ASK_AFTER_NS;
+    int64_t wake_at = state->next_check;
+    if (now >= state->next_check) {
+        check_wait(engine, state, now);
+        state->next_check = now + CHECK_EVERY_NS;
+        /* Wake once more, to send the queries. After that only a frame can change the answer, and
+         * it wakes us. But the end of another thread does not, so with threads we keep checking. */
+        wake_at = (runtime_allows_threads() && state->query ? now : state->since) + QUERY_AFTER_NS;
     }
     return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
 }
 
-void wait_state_show_again(void)
+void wait_state_show_again(struct engine *engine)
 {
-    set_state(WAIT_STATE_WAITING);
+    set_state(engine, WAIT_STATE_WAITING);
 }
 
-void wait_state_hide(void)
+void wait_state_hide(struct engine *engine)
 {
-    set_state(WAIT_STATE_RUNNING);
+    set_state(engine, WAIT_STATE_RUNNING);
 }
 
-void wait_state_show_call(void)
+void wait_state_show_call(struct engine *engine)
 {
-    if (runtime_job.wait_table)
-        runtime_job.wait_table->wait = describe(&(struct wait_state){ 0 }, &(struct need){ 0 });
-    set_state(WAIT_STATE_WAITING);
+    struct wait_text text = describe(engine, &(struct wait_state){ 0 }, &nothing);
+    show(engine, &text);
 }
 
-void wait_state_note_poll(void)
+void wait_state_note_test(struct engine *engine)
 {
-    static const char *shown;
-    struct wait_table_entry *wait_table = runtime_job.wait_table;
+    static const char *shown; /* a process has one entry in the table, whichever engine writes it */
+    struct wait_table_entry *entry = engine->wait_table;
     struct timespec now;
-    if (!wait_table || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+    if (!entry || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
         return;
     if (shown != runtime_call)
-        memccpy(wait_table->polling_call, shown = runtime_call, '\0',
-                sizeof wait_table->polling_call);
-    atomic_store_explicit(&wait_table->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
+        memccpy(entry->polling_call, shown = runtime_call, '\0', sizeof entry->polling_call);
+    atomic_store_explicit(&entry->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
                           memory_order_relaxed);
 }

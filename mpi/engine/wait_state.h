@@ -1,31 +1,36 @@
-/* wait_state.h - what a rank does about a wait that lasts. It shows the wait on its agent's board,
- * and later asks the peer whether it has finalized. If so the wait could never end, so the job
- * does. A short wait pays for none of this. */
+/* wait_state.h - what a rank does about a wait that lasts. A short wait pays for none of this.
+ *
+ * After 0.1 s it describes the wait in its agent's wait table, from which mpirun reports a hung
+ * job. After 1 s it asks the awaited peer whether it is in MPI_Finalize (finalize_query.h). If it
+ * is, the wait can never end, so the rank ends the job with a message that names both sides. */
 #pragma once
 
-#include "mpi/engine/match.h"
 #include "mpi/engine/request.h"
 
-/* What a wait is for. With all zeros, only its call is shown. */
+/* The caller says what it waits for in one of four ways. With all zeros, only its call is shown. */
 struct wait_state {
     const struct request *request;
-    const MPI_Request *handles;
-    int count;
-    bool needs_all; /* of the handles, and not just any */
-    enum { NO_SENDS, ABANDONED_SENDS, ALL_SENDS } sends;
     const struct envelope *probed;
     const struct object *owner; /* of `request` or `probed` */
 
-    int64_t since, next_look;
-    uint32_t question;
-    bool is_shown;
+    const MPI_Request *handles;
+    int count;
+    bool needs_all; /* of the handles, and not just any one */
+
+    enum { WAIT_NO_SENDS, WAIT_ABANDONED_SENDS, WAIT_ALL_SENDS } sends;
+
+    /* The rest belongs to wait_state.c. */
+    int64_t since, next_check;
+    uint32_t query; /* the number of this wait's finalize queries, once it sends any */
+    bool is_shown;  /* the wait table describes this wait */
 };
 
-/* Call it before each sleep. Returns the most milliseconds that this should last, or -1. */
-int wait_state_before_rest(struct wait_state *state);
-/* Shows a wait for the launcher. */
-void wait_state_show_call(void);
-void wait_state_hide(void);
-void wait_state_show_again(void);
-/* A call that tests has found nothing. */
-void wait_state_note_poll(void);
+/* Call it before each sleep. Returns the most milliseconds that the sleep should last, or -1. */
+int wait_state_before_sleep(struct engine *engine, struct wait_state *state);
+/* Shows just the current call as waiting, for a wait that is not for a message. */
+void wait_state_show_call(struct engine *engine);
+/* These mark the rank as running, and as waiting again for what it last described. */
+void wait_state_hide(struct engine *engine);
+void wait_state_show_again(struct engine *engine);
+/* Records that a call such as MPI_Test found nothing, so that a report can name a polling loop. */
+void wait_state_note_test(struct engine *engine);

@@ -254,7 +254,7 @@ int io_start(struct file *file, enum io_direction direction, enum io_place place
     int rc = io_transfer(file, direction, place, offset, data, &outcome);
     if (rc != MPI_SUCCESS)
         return rc;
-    struct finished *finished = request_create(sizeof *finished, &kind, NULL);
+    struct finished *finished = request_create(file->comm->engine, sizeof *finished, &kind, NULL);
     finished->request.done = true;
     finished->outcome = outcome;
     *out = &finished->request;

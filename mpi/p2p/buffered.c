@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 
 struct send_buffer {
@@ -85,7 +86,7 @@ NOINLINE int buffered_send(struct comm *comm, const struct send_args *send)
     if (!buffer)
         return error_set(MPI_ERR_BUFFER, "no buffer is attached");
     size_t length = data_size(&send->data);
-    while (!has_room(buffer, length) && progress_poll())
+    while (!has_room(buffer, length) && progress_poll(comm->engine))
         continue;
     if (!has_room(buffer, length))
         return error_set(MPI_ERR_BUFFER, "the message has %zu bytes, but the buffer has %zu left",
@@ -108,7 +109,7 @@ int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size)
 int buffered_flush(struct send_buffer **place, struct request **out)
 {
     static const struct request_kind kind = { .destroy = request_deallocate };
-    struct entry *entry = request_create(sizeof *entry, &kind, NULL);
+    struct entry *entry = request_create(runtime_engine, sizeof *entry, &kind, NULL);
     struct request *request = &entry->req.request;
     entry->is_flush = true;
     request->done = !*place || !(*place)->entries.first;
@@ -118,8 +119,8 @@ int buffered_flush(struct send_buffer **place, struct request **out)
         *out = request;
         return MPI_SUCCESS;
     }
-    for (struct progress_waiter waiter = { .state.sends = ABANDONED_SENDS }; !request->done;)
-        progress_wait(&waiter);
+    for (struct progress_waiter waiter = { .state.sends = WAIT_ABANDONED_SENDS }; !request->done;)
+        progress_wait(runtime_engine, &waiter);
     return request_free(request);
 }
 
@@ -127,9 +128,9 @@ void buffered_close(struct send_buffer **place)
 {
     struct send_buffer *buffer = *place;
     *place = NULL;
-    for (struct progress_waiter waiter = { .state.sends = ABANDONED_SENDS };
+    for (struct progress_waiter waiter = { .state.sends = WAIT_ABANDONED_SENDS };
          buffer && buffer->entries.first;)
-        progress_wait(&waiter);
+        progress_wait(runtime_engine, &waiter);
     free(buffer);
 }
 

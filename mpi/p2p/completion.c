@@ -1,5 +1,6 @@
 #include "mpi/p2p/completion.h"
 
+#include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/status.h"
@@ -16,7 +17,7 @@ static struct request *active(MPI_Request handle)
 /* Sends that seem to be done may be lingering, and then no poll would follow. */
 static int begin(int count, const MPI_Request handles[])
 {
-    protocol_end_burst();
+    protocol_end_burst(runtime_engine);
     if (count && !handles)
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
     for (int i = 0; i < count; i++)
@@ -86,10 +87,10 @@ static int await_first(enum completion how, int count, const MPI_Request handles
     int found;
     for (struct progress_waiter waiter = { .state = { .handles = handles, .count = count } };
          (found = first_done(count, handles)) == NONE_DONE && how == COMPLETION_WAIT;)
-        progress_wait(&waiter);
+        progress_wait(runtime_engine, &waiter);
     if (found != NONE_DONE)
         return found;
-    progress_test();
+    progress_test(runtime_engine);
     return first_done(count, handles);
 }
 
@@ -117,7 +118,7 @@ int completion_some(enum completion how, int count, const MPI_Request handles[],
         return rc;
     if (count && !indices)
         return error_set(MPI_ERR_ARG, "indices is a null pointer");
-    progress_catch_up(); /* so that a busy peer cannot starve the others */
+    progress_catch_up(runtime_engine); /* so that a busy peer cannot starve the others */
     *done = await_first(how, count, handles) == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
         const struct request *request = active(handles[i]);
@@ -142,9 +143,9 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
                                                           count - i,
                                                           true } };
              how == COMPLETION_WAIT && !request->done;)
-            progress_wait(&waiter);
+            progress_wait(runtime_engine, &waiter);
         if (!request->done && !has_tested)
-            progress_test();
+            progress_test(runtime_engine);
         has_tested = true;
         all_done = request->done;
     }

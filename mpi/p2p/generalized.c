@@ -1,6 +1,7 @@
 #include "mpi/p2p/generalized.h"
 
 #include "mpi/core/lock.h"
+#include "mpi/core/runtime.h"
 #include "mpi/engine/status.h"
 
 struct generalized {
@@ -55,7 +56,7 @@ static const struct request_kind kind = { .outcome = outcome,
 int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *free_state,
                       MPI_Grequest_cancel_function *cancel, void *state, struct request **out)
 {
-    struct generalized *g = request_create(sizeof *g, &kind, NULL);
+    struct generalized *g = request_create(runtime_engine, sizeof *g, &kind, NULL);
     *g = (struct generalized){ g->request, query, free_state, cancel, .state = state };
     g->request.runs_callbacks = true;
     list_append(&incomplete, &g->in_incomplete);

@@ -16,7 +16,7 @@ void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag
                     const struct comm *comm, bool synchronous)
 {
     if (dest == MPI_PROC_NULL) {
-        p2p_request_skip(req, data, false);
+        p2p_request_skip(comm->engine, req, data, false);
         return;
     }
     struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
@@ -28,9 +28,9 @@ void p2p_start_receive(struct p2p_request *req, struct data data, int source, in
                        const struct comm *comm)
 {
     if (source == MPI_PROC_NULL)
-        p2p_request_skip(req, data, true);
+        p2p_request_skip(comm->engine, req, data, true);
     else
-        protocol_receive(req, data, (struct envelope){ comm->context, source, tag });
+        protocol_receive(comm->engine, req, data, (struct envelope){ comm->context, source, tag });
 }
 
 /* Returns true if the send is over, well or badly, without a request. */
@@ -64,7 +64,7 @@ static void finish(struct p2p_request *req, struct comm *comm)
 int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_mode mode)
 {
     int rc;
-    protocol_end_burst();
+    protocol_end_burst(comm->engine);
     if (!sent_at_once(data, dest, tag, comm, mode, true, &rc)) {
         struct p2p_request req;
         p2p_start_send(&req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
@@ -80,7 +80,7 @@ int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_
     int rc;
     *out = &request_already_done;
     if (!sent_at_once(data, dest, tag, comm, mode, false, &rc)) {
-        struct p2p_request *req = p2p_request_create(comm, data.type);
+        struct p2p_request *req = p2p_request_create(comm->engine, comm, data.type);
         p2p_start_send(req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
         *out = &req->request;
     }
@@ -110,7 +110,7 @@ int p2p_irecv(struct data data, int source, int tag, struct comm *comm, struct r
     int rc = data_check(&data, "receive");
     if (rc != MPI_SUCCESS)
         return rc;
-    struct p2p_request *req = p2p_request_create(comm, data.type);
+    struct p2p_request *req = p2p_request_create(comm->engine, comm, data.type);
     p2p_start_receive(req, data, source, tag, comm);
     *out = &req->request;
     return MPI_SUCCESS;
@@ -157,7 +157,7 @@ static struct request *start_exchange(struct data sent, int dest, int send_tag, 
 {
     static const struct request_kind kind = { .outcome = exchange_outcome,
                                               .destroy = exchange_destroy };
-    struct exchange *exchange = request_create(sizeof *exchange, &kind, comm);
+    struct exchange *exchange = request_create(comm->engine, sizeof *exchange, &kind, comm);
     struct request *parent = &exchange->request;
     parent->must_finish = true;
     exchange->copy = copy;

@@ -40,10 +40,10 @@ static void advance(struct request *request)
     }
     p->phase = MOVING;
     if (p->rank == MPI_PROC_NULL) {
-        p2p_request_skip(&p->req, p->data, p->is_receive);
+        p2p_request_skip(p->request.engine, &p->req, p->data, p->is_receive);
     } else if (p->is_receive) {
         protocol_receive(
-            &p->req, p->data,
+            p->request.engine, &p->req, p->data,
             (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->own_tag });
     } else {
         struct send_args send =
@@ -101,7 +101,7 @@ static void pair_up(struct partitioned *p)
     static unsigned pairs;
     struct data own_tag = data_of_bytes(&p->own_tag, sizeof p->own_tag);
     if (p->rank == MPI_PROC_NULL) {
-        p2p_request_skip(&p->invitation, own_tag, true);
+        p2p_request_skip(p->request.engine, &p->invitation, own_tag, true);
     } else if (p->is_receive) {
         p->own_tag = -1 - (int)(pairs++ & INT_MAX);
         struct send_args send =
@@ -109,7 +109,7 @@ static void pair_up(struct partitioned *p)
         buffered_send_own(&send);
     } else {
         protocol_receive(
-            &p->invitation, own_tag,
+            p->request.engine, &p->invitation, own_tag,
             (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->tag });
     }
 }
@@ -124,7 +124,8 @@ int partitioned_create(struct data data, int partitions, int rank, int tag, stru
     int rc = data_check(&data, is_receive ? "receive" : "send");
     if (rc != MPI_SUCCESS)
         return rc;
-    struct partitioned *p = request_create(sizeof *p + (size_t)partitions, &kind, comm);
+    struct partitioned *p =
+        request_create(comm->engine, sizeof *p + (size_t)partitions, &kind, comm);
     object_retain(data.type);
     p->data = data;
     p->is_receive = is_receive;
@@ -159,7 +160,7 @@ static int mark_ready(int partition, struct request *request)
         return rc;
     ((struct partitioned *)request)->is_ready[partition] = true;
     if (request->children == 2 && !((struct partitioned *)request)->invitation.request.done)
-        progress_test(); /* for the invitation, so that the data can leave now */
+        progress_test(request->engine); /* for the invitation, so that the data can leave now */
     if (--request->children == 0)
         advance(request);
     return MPI_SUCCESS;
@@ -185,7 +186,7 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
 {
     int rc = request ? check(request, true, partition) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS && request && !request->done)
-        progress_test();
+        progress_test(request->engine);
     *flag = !request || request->done;
     return rc;
 }

@@ -38,7 +38,7 @@ static int create(struct persistent wanted, struct comm *comm, struct request **
     int rc = data_check(&wanted.req.data, wanted.req.is_receive ? "receive" : "send");
     if (rc != MPI_SUCCESS)
         return rc;
-    struct persistent *p = request_create(sizeof *p, &kind, comm);
+    struct persistent *p = request_create(comm->engine, sizeof *p, &kind, comm);
     wanted.req.request = p->req.request;
     *p = wanted;
     object_retain(p->req.data.type);

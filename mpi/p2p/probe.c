@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "mpi/core/errhandler.h"
+#include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/status.h"
 
@@ -24,7 +25,7 @@ static MPI_Message claim_arrival(struct unexpected_message *unexpected, struct c
     if (!unexpected)
         return MPI_MESSAGE_NULL;
     struct claim *claim = object_create(sizeof *claim, HANDLE_MESSAGE, destructor);
-    match_remove_unexpected(unexpected);
+    match_remove_unexpected(&comm->engine->matcher, unexpected);
     claim->unexpected = unexpected;
     claim->comm = object_retain(comm);
     return object_publish(claim);
@@ -34,14 +35,14 @@ static struct unexpected_message *search(const struct comm *comm, const struct e
                                          bool waits)
 {
     struct unexpected_message *unexpected;
-    protocol_end_burst();
+    protocol_end_burst(comm->engine);
     for (struct progress_waiter waiter = { .state = { .probed = wanted, .owner = &comm->object } };
-         !(unexpected = match_find_unexpected(wanted)) && waits;)
-        progress_wait(&waiter);
+         !(unexpected = match_find_unexpected(&comm->engine->matcher, wanted)) && waits;)
+        progress_wait(comm->engine, &waiter);
     if (unexpected)
         return unexpected;
-    progress_test();
-    return match_find_unexpected(wanted);
+    progress_test(comm->engine);
+    return match_find_unexpected(&comm->engine->matcher, wanted);
 }
 
 int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
@@ -73,13 +74,13 @@ int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
         errhandler_blame(comm);
         return rc;
     }
-    struct p2p_request *req = p2p_request_create(comm, data.type);
+    struct p2p_request *req = p2p_request_create(runtime_engine, comm, data.type);
     if (claim) {
-        protocol_receive_matched(req, data, claim->unexpected);
+        protocol_receive_matched(runtime_engine, req, data, claim->unexpected);
         claim->unexpected = NULL;
         object_withdraw(claim);
     } else {
-        p2p_request_skip(req, data, true);
+        p2p_request_skip(runtime_engine, req, data, true);
     }
     *handle = MPI_MESSAGE_NULL;
     *out = &req->request;

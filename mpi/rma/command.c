@@ -59,7 +59,7 @@ static int destroy(struct request *request)
 static struct errand *begin_errand(struct win *win, int rank)
 {
     static const struct request_kind kind = { .advance = finish, .destroy = destroy };
-    struct errand *errand = request_create(sizeof *errand, &kind, win);
+    struct errand *errand = request_create(win->comm->engine, sizeof *errand, &kind, win);
     errand->target = &win->targets[rank];
     errand->target->in_flight++;
     request_hold(&errand->request);
@@ -125,7 +125,7 @@ static void keep_pace(struct win *win, int rank)
     struct target *target = &win->targets[rank];
     for (struct progress_waiter waiter = { 0 };
          target->unconfirmed > MOST_UNCONFIRMED && target->in_flight;)
-        progress_wait(&waiter);
+        progress_wait(win->comm->engine, &waiter);
     if (target->unconfirmed > MOST_UNCONFIRMED)
         command_control(win, rank, COMMAND_FLUSH);
 }
@@ -149,8 +149,8 @@ int command_access(struct win *win, int rank, const struct access *access, struc
         }
         end_errand(errand, out);
     }
-    if (!peers_are_quiet() || requests_have_unfinished_sends())
-        progress_poll(); /* or a long epoch would pile up its commands */
+    if (!peer_queues_are_empty(win->comm->engine) || win->comm->engine->abandoned_sends)
+        progress_poll(win->comm->engine); /* or a long epoch would pile up its commands */
     keep_pace(win, rank);
     return MPI_SUCCESS;
 }

@@ -8,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hosts.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/transport_set.h"
 #include "transport/shm/doorbell.h"
@@ -24,7 +25,9 @@ bool direct_suits(const struct win *win)
 {
     for (int rank = 0; rank < window_size(win); rank++)
         if (rank != win->comm->local.rank &&
-            transport_set_choose(win->comm->local.members[rank].peer) != &shm_transport)
+            transport_set_choose(&win->comm->engine->transports,
+                                 win->comm->local.members[rank].peer)
+                    ->ops != &shm_transport)
             return false;
     return true;
 }
@@ -60,7 +63,7 @@ static int pass_round(struct comm *comm, int fd, int doorbell, const struct lett
         return fd;
     for (struct progress_waiter waiter = { .naps = true };
          poll(&(struct pollfd){ .fd = doorbell, .events = POLLIN }, 1, 0) == 0;)
-        progress_wait(&waiter);
+        progress_wait(comm->engine, &waiter);
     return doorbell_take_fd(doorbell, &boxes[comm->local.rank].token);
 }
 
@@ -87,7 +90,7 @@ static int map_segment(struct win *win, size_t size, char **out)
 {
     struct cause cause;
     int fd = -1, rc = size ? MPI_SUCCESS : error_no_memory(SIZE_MAX);
-    if (team_spans_hosts(&win->comm->local))
+    if (hosts_are_several(win->comm))
         rc = sharing_failed("its ranks are on several hosts");
     if (!rc && win->comm->local.rank == 0 && (fd = segment_create(size, &cause)) < 0)
         rc = sharing_failed(cause.text);
@@ -124,10 +127,10 @@ static bool try_lock(struct guard *guard, bool exclusive)
            atomic_compare_exchange_strong(&guard->holders, &holders, exclusive ? -1 : holders + 1);
 }
 
-void direct_lock(struct guard *guard, bool exclusive)
+void direct_lock(struct engine *engine, struct guard *guard, bool exclusive)
 {
     for (struct progress_waiter waiter = { .naps = true }; !try_lock(guard, exclusive);)
-        progress_wait(&waiter);
+        progress_wait(engine, &waiter);
 }
 
 void direct_unlock(struct guard *guard)

@@ -8,7 +8,7 @@ bool direct_suits(const struct win *win);
 /* Collective. If it fails, it does at every rank. */
 int direct_map(struct win *win);
 
-void direct_lock(struct guard *guard, bool exclusive);
+void direct_lock(struct engine *engine, struct guard *guard, bool exclusive);
 void direct_unlock(struct guard *guard);
 /* Accumulations are atomic because they take turns. */
 void direct_begin_atomic(struct guard *guard);

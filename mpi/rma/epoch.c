@@ -25,7 +25,7 @@ static void await_errands(struct win *win, int first, int end)
 {
     for (int rank = first; rank < end; rank++)
         for (struct progress_waiter waiter = { 0 }; win->targets[rank].in_flight;)
-            progress_wait(&waiter);
+            progress_wait(win->comm->engine, &waiter);
     order_memory();
 }
 
@@ -53,7 +53,7 @@ static int flush(struct win *win, int first, int end, bool remotely)
 static int flush_and_give_way(struct win *win, int first, int end, bool remotely)
 {
     int rc = flush(win, first, end, remotely);
-    progress_test();
+    progress_test(win->comm->engine);
     return rc;
 }
 
@@ -180,14 +180,14 @@ static void acquire(struct win *win, int rank)
     if (target->lock == LOCK_DUE) {
         target->lock = LOCK_ASKED;
         if (win->guards)
-            direct_lock(&win->guards[rank], exclusive);
+            direct_lock(win->comm->engine, &win->guards[rank], exclusive);
         else
             command_control(win, rank, exclusive ? COMMAND_LOCK_EXCLUSIVE : COMMAND_LOCK_SHARED);
         await_errands(win, rank, rank + 1);
         target->lock = LOCK_HELD;
     }
     for (struct progress_waiter waiter = { 0 }; target->lock == LOCK_ASKED;) /* by another thread */
-        progress_wait(&waiter);
+        progress_wait(win->comm->engine, &waiter);
 }
 
 int epoch_admit(struct win *win, int rank)
@@ -295,6 +295,6 @@ int epoch_flush_all(struct win *win, bool remotely)
 int epoch_sync(struct win *win)
 {
     order_memory();
-    progress_test();
+    progress_test(win->comm->engine);
     return MPI_SUCCESS;
 }

@@ -111,7 +111,8 @@ static void await_command(struct server *server)
 
 static void send_from_window(struct server *server, struct data data)
 {
-    struct p2p_request *req = p2p_request_create(server->win->comm, data.type);
+    struct p2p_request *req =
+        p2p_request_create(server->request.engine, server->win->comm, data.type);
     p2p_start_send(req, data, server->origin, TAG_REPLY, server->win->comm, false);
     (void)request_free(&req->request); /* it has no callback to fail */
 }
@@ -155,7 +156,7 @@ static void on_data(struct server *server)
     server->gpu = server->has_failed ? NULL : data_gpu(&server->access.target);
     server->next = apply;
     if (server->gpu)
-        gpu_transfer_await_default_stream(&server->incoming, server->gpu);
+        gpu_transfer_await_default_stream(server->request.engine, &server->incoming, server->gpu);
     else
         apply(server);
 }
@@ -254,8 +255,8 @@ static void advance(struct request *request)
 struct server *server_open(struct win *win)
 {
     static const struct request_kind kind = { .advance = advance, .destroy = request_deallocate };
-    struct server *server =
-        request_create(sizeof *server + (size_t)window_size(win) * sizeof(int), &kind, NULL);
+    struct server *server = request_create(
+        win->comm->engine, sizeof *server + (size_t)window_size(win) * sizeof(int), &kind, NULL);
     server->win = win;
     await_command(server);
     advance(&server->request);
@@ -265,9 +266,9 @@ struct server *server_open(struct win *win)
 void server_close(struct server *server)
 {
     /* It is busy only if MPI is ending under a window in use, and is never advanced again. */
-    if (!server || server->next != on_command || !server->incoming.match.is_waiting)
+    if (!server || server->next != on_command || server->incoming.state != P2P_POSTED)
         return;
-    match_withdraw(&server->incoming.match);
+    match_remove_posted(&server->request.engine->matcher, &server->incoming.match);
     LIST_EACH (node, &server->waiters)
         free(CONTAINER_OF(node, struct waiter, node));
     free(server);

@@ -25,7 +25,7 @@ static void destructor(void *object)
 {
     struct win *win = object;
     if (win->has_helper)
-        progress_thread_drop_need();
+        progress_thread_release(win->comm->engine);
     server_close(win->server);
     if (win->guards)
         munmap(win->guards, win->mapped);
@@ -62,7 +62,7 @@ static int serve(struct win *win, const struct info *hints)
     else if (own_target(win)->size && !win->base)
         rc = error_set(MPI_ERR_BASE, "the base is a null pointer");
     if (rc == MPI_SUCCESS && window_size(win) > 1 && !info_is_true(hints, "no_locks"))
-        win->has_helper = (rc = progress_thread_add_need()) == MPI_SUCCESS;
+        win->has_helper = (rc = progress_thread_acquire(win->comm->engine)) == MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         win->server = server_open(win);
     return coll_agree(win->comm, rc);

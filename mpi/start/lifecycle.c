@@ -9,8 +9,8 @@
 #include "common/settings.h"
 #include "mpi/coll/choice.h"
 #include "mpi/coll/nccl_coll.h"
-#include "mpi/comm/comm.h"
 #include "mpi/comm/group.h"
+#include "mpi/comm/lifetime.h"
 #include "mpi/core/inquiry.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
@@ -21,29 +21,36 @@
 #include "mpi/engine/oversubscription.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
-#include "mpi/engine/protocol.h"
-#include "mpi/engine/transport_set.h"
+#include "mpi/engine/selection.h"
 #include "mpi/engine/wait_state.h"
 
 static int sessions;
 static pid_t session_process; /* 0 unless there has been a session */
 
+/* Connects to the launcher, makes the engine, and opens its transports. Returns 0 or -errno. */
 static int join_job(struct cause *cause)
 {
-    int rc = pmi_client_open(&runtime_job, cause);
+    struct pmi_job job;
+    int rc = pmi_client_open(&job, cause);
     if (rc < 0)
         return rc;
-    message_set_origin("muster: rank %d", runtime_job.rank);
-    if ((rc = settings_load(cause)) < 0 || (rc = choices_configure(cause)) < 0 ||
-        (rc = oversubscription_measure(&runtime_job, cause)) < 0)
+    message_set_origin("muster: rank %d", job.rank);
+    if ((rc = settings_load(cause)) < 0 || (rc = choices_configure(cause)) < 0)
         return rc;
-    progress_configure();
+    struct proc_name self = { job.id, job.rank };
+    struct engine *engine = engine_create(proc_table_create(self, job.size, job.host_of));
+    engine->wait_table = job.wait_table;
+    runtime_engine = engine;
+    runtime_procs = engine->procs;
+    if ((rc = oversubscription_measure(engine, cause)) < 0)
+        return rc;
     gpu_load();
     nccl_coll_configure();
-    wait_state_show_call();
-    if ((rc = protocol_open(&runtime_job, cause)) == 0 && (rc = oversubscription_agree(cause)) == 0)
-        gpu_stats_report_paths();
-    wait_state_hide();
+    wait_state_show_call(engine);
+    if ((rc = selection_open_transports(engine, cause)) == 0 &&
+        (rc = oversubscription_agree(engine, cause)) == 0)
+        gpu_stats_report_paths(engine);
+    wait_state_hide(engine);
     return rc;
 }
 
@@ -63,58 +70,63 @@ static int start(int level)
     datatypes_predefine();
     ops_predefine();
     groups_predefine();
-    comms_open();
+    comms_open(runtime_engine);
     if (runtime_state.phase == WORLD_NOT_STARTED) /* some programs use them with only a session */
         comms_predefine();
-    requests_open();
+    request_predefine(runtime_engine);
     runtime_state.is_running = true;
     return MPI_SUCCESS;
 }
 
-/* The launcher's fence costs no new connections, as a barrier would. */
-static int meet_other_ranks(void)
+/* Waits for all ranks, and keeps messages moving meanwhile. It uses the launcher's fence, since a
+ * barrier would open connections that the job may not have needed. */
+static int fence(struct engine *engine)
 {
     int rc = pmi_client_fence_begin();
     if (rc < 0)
         return rc;
-    wait_state_show_call();
+    wait_state_show_call(engine);
     while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
-        if (!progress_poll())
-            progress_sleep(pmi_client_fd(), -1);
-    wait_state_hide();
+        if (!progress_poll(engine))
+            progress_sleep(engine, pmi_client_fd(), -1);
+    wait_state_hide(engine);
     return rc;
 }
 
-/* No rank may close its transports while another still needs it. */
-static int await_other_ranks(void)
+/* No rank may close its transports while another still needs it. So each finishes its own sends
+ * and then waits for the others. Transports that close with their peers' help need a second wait.
+ */
+static int await_other_ranks(struct engine *engine)
 {
-    finalize_query_begin();
-    for (struct progress_waiter waiter = { .state.sends = ALL_SENDS };
-         !peers_are_quiet() || requests_have_unfinished_sends();)
-        progress_wait(&waiter);
-    gpu_transfers_close(); /* before their owners can free what is mapped here */
+    finalize_query_start_replying(engine);
+    for (struct progress_waiter waiter = { .state.sends = WAIT_ALL_SENDS };
+         !peer_queues_are_empty(engine) || engine->abandoned_sends;)
+        progress_wait(engine, &waiter);
+    gpu_transfer_close_all(engine); /* before other ranks can free the memory that we have mapped */
     gpu_stats_report_counts();
-    if (runtime_job.size == 1)
+    if (engine->procs->world_size == 1)
         return 0;
-    transport_set_expect_departures();
-    int rc = meet_other_ranks();
-    if (rc < 0 || !transport_set_need_draining())
+    engine->transports.peers_may_exit = true;
+    int rc = fence(engine);
+    if (rc < 0 || !selection_may_need_draining(engine))
         return rc;
-    for (struct progress_waiter waiter = { 0 }; !transport_set_drain();)
-        progress_wait(&waiter);
-    return meet_other_ranks();
+    for (struct progress_waiter waiter = { 0 }; !transport_set_drain(&engine->transports);)
+        progress_wait(engine, &waiter);
+    return fence(engine);
 }
 
 static int stop(void)
 {
-    int rc = await_other_ranks();
+    int rc = await_other_ranks(runtime_engine);
     if (rc == 0) {
-        peers_drop_queues();
+        peer_drop_all_queues(runtime_engine); /* first, since requests may be in them */
         handles_each(HANDLE_REQUEST, request_discard);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
             handles_each(kind, object_discard);
         comms_close();
-        protocol_close();
+        engine_destroy(runtime_engine);
+        runtime_engine = NULL;
+        runtime_procs = NULL;
         runtime_state.is_running = false;
         rc = pmi_client_close();
     }

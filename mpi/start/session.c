@@ -83,8 +83,8 @@ static int find_set(const char *name, int *first, int *size)
     bool is_world = strcasecmp(name, set_names[0]) == 0;
     if (!is_world && strcasecmp(name, set_names[1]) != 0)
         return error_set(MPI_ERR_ARG, "there is no process set '%s'", name);
-    *first = is_world ? 0 : runtime_job.rank;
-    *size = is_world ? runtime_job.size : 1;
+    *first = is_world ? 0 : runtime_procs->self;
+    *size = is_world ? runtime_procs->world_size : 1;
     return MPI_SUCCESS;
 }
 

@@ -1,8 +1,8 @@
 /* session.h - sessions, and their process sets: mpi://WORLD and mpi://SELF. */
 #pragma once
 
-#include "mpi/comm/comm.h"
 #include "mpi/comm/group.h"
+#include "mpi/comm/lifetime.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/info.h"
 

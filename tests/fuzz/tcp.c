@@ -8,18 +8,16 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "mpi/core/runtime.h"
 #include "mpi/engine/gpu_stats.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/protocol.h"
-#include "mpi/engine/transport_set.h"
 #include "tests/fuzz/fuzz.h"
 #include "transport/tcp/dialer.h"
 #include "transport/tcp/listing.h"
 
 /* WRITE_FRAME puts a true length before the header and payload, however they are mutated. */
 enum step { WRITE_BYTES, WRITE_FRAME, RECEIVE, SEND, CANCEL, HANG_UP, LISTING_ARRIVES, STEPS };
-enum { PEER = 1, MAX_TRANSITS = 16, MAX_COUNT = 1 << 17 };
+enum { PEER = 1, MAX_REQUESTS = 16, MAX_COUNT = 1 << 17 };
 
 static struct datatype bytes = { .size = 1, .extent = 1, .dense = true };
 static struct datatype spaced_bytes = { .size = 1,
@@ -29,19 +27,19 @@ static struct datatype spaced_bytes = { .size = 1,
                                         .blocks = &(struct block){ .bytes = 1, .type = &bytes } };
 
 static struct {
-    struct transport transport;
-    struct transport_user user, protocol;
+    struct engine *engine;
+    struct transport *transport;
     void (*connected)(int peer, int fd);
     int dialer_fd, peer_fd;
     uint32_t context;
-    struct p2p_request *transits[MAX_TRANSITS]; /* NULL once done */
+    struct p2p_request *requests[MAX_REQUESTS]; /* NULL once done */
     int started;
     bool has_ended; /* as a rank does on a malformed frame */
 } rank;
 
 /* In place of the dialer */
 
-int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
+int dialer_open(struct transport_user *user, void (*connected)(int peer, int fd),
                 struct transport_address *out, struct cause *cause)
 {
     rank.connected = connected;
@@ -91,7 +89,8 @@ static void connect_peer(void)
 
 /* In place of the rest of the library */
 
-static bool on_frame(int peer, const void *header, const void *payload, size_t length)
+static bool on_frame(struct transport_user *user, int peer, const void *header, const void *payload,
+                     size_t length)
 {
     char *copy = fuzz_copy(payload, length);
     jmp_buf malformed;
@@ -99,31 +98,30 @@ static bool on_frame(int peer, const void *header, const void *payload, size_t l
     if (setjmp(malformed))
         rank.has_ended = true;
     if (!rank.has_ended)
-        rank.protocol.frame(peer, header, copy, length);
+        protocol_on_frame(user, peer, header, copy, length);
     fuzz_on_fatal = NULL;
     free(copy);
     return false;
 }
 
-static void on_failure(int peer, const char *why)
+static void on_failure(struct transport_user *user, int peer, const char *why)
 {
     assert(peer == PEER);
 }
 
-int transport_set_open(const struct pmi_job *job, const struct transport_user *upcalls,
-                       struct cause *cause)
+static void open_engine(void)
 {
-    rank.transport = tcp_transport;
-    rank.protocol = *upcalls;
-    rank.user = (struct transport_user){ .size = job->size,
-                                         .host_of = job->host_of,
-                                         .frame = on_frame,
-                                         .transfer_done = upcalls->transfer_done,
-                                         .failed = on_failure };
-    return tcp_transport.open(&rank.user, &(struct transport_address){ 0 }, cause);
+    rank.engine = engine_create(proc_table_create((struct proc_name){ 0 }, 2, (int[]){ 0, 1 }));
+    rank.engine->user.frame = on_frame;
+    rank.engine->user.failed = on_failure;
+    struct cause cause;
+    if (transport_set_add(&rank.engine->transports, &tcp_transport,
+                          &(struct transport_address){ 0 }, &cause) < 0)
+        abort();
+    rank.transport = rank.engine->transports.open[0];
+    rank.context = match_open_context(&rank.engine->matcher);
 }
 
-struct pmi_job runtime_job;
 struct datatype *datatype_byte;
 size_t gpu_stats_counts[GPU_PATH_COUNT];
 
@@ -132,23 +130,20 @@ bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low,
     abort(); /* only for a GPU's memory */
 }
 
-const struct transport *transport_set_choose(int peer)
-{
-    return &rank.transport;
-}
-
-void transport_set_note_loss(int peer, const char *why)
-{
-}
-
-void transport_set_close(void)
-{
-    tcp_transport.close();
-}
-
-void p2p_requests_close(void)
-{
-}
+/* The engine refers to these, but no step here reaches them. */
+#define NEVER_CALLED(name)                                                                         \
+    void never_##name(void) __asm__(#name);                                                        \
+    void never_##name(void)                                                                        \
+    {                                                                                              \
+        abort();                                                                                   \
+    }
+NEVER_CALLED(error_describe)
+NEVER_CALLED(object_destroy)
+NEVER_CALLED(pmi_client_report_error)
+NEVER_CALLED(progress_thread_release)
+NEVER_CALLED(request_create)
+NEVER_CALLED(runtime_end_job)
+NEVER_CALLED(status_set_cancelled)
 
 void request_complete(struct request *request)
 {
@@ -156,39 +151,35 @@ void request_complete(struct request *request)
     request->done = true;
 }
 
-void error_describe(const char *format, ...)
-{
-    abort();
-}
-
 /* Steps */
 
 /* At once, so that ASan sees any later use. */
-static void free_transits(bool only_done)
+static void free_requests(bool only_done)
 {
     for (int i = 0; i < rank.started; i++) {
-        if (!rank.transits[i] || (only_done && !rank.transits[i]->request.done))
+        if (!rank.requests[i] || (only_done && !rank.requests[i]->request.done))
             continue;
-        free(rank.transits[i]->data.base);
-        free(rank.transits[i]);
-        rank.transits[i] = NULL;
+        free(rank.requests[i]->data.base);
+        free(rank.requests[i]);
+        rank.requests[i] = NULL;
     }
 }
 
-static void start_transit(struct wire_reader part, bool is_receive)
+static void start_request(struct wire_reader part, bool is_receive)
 {
     struct datatype *type = fuzz_take_choice(&part, 2) ? &spaced_bytes : &bytes;
     int count = wire_get_below(&part, type->dense ? MAX_COUNT : 256);
     struct data data = data_of(alloc_zeroed((size_t)count, (size_t)type->extent), count, type);
     struct envelope envelope = { rank.context, PEER, fuzz_take_choice(&part, 256) };
     int mode = fuzz_take_choice(&part, 4);
-    struct p2p_request *req = rank.transits[rank.started++] = alloc_zeroed(1, sizeof *req);
+    struct p2p_request *req = rank.requests[rank.started++] = alloc_zeroed(1, sizeof *req);
     if (is_receive) {
         envelope.source = mode & 1 ? MPI_ANY_SOURCE : envelope.source;
         envelope.tag = mode & 2 ? MPI_ANY_TAG : envelope.tag;
-        protocol_receive(req, data, envelope);
+        protocol_receive(rank.engine, req, data, envelope);
     } else {
-        protocol_send(req, &(struct send_args){ data, PEER, envelope, .synchronous = mode });
+        protocol_send(
+            req, &(struct send_args){ rank.engine, data, PEER, envelope, .synchronous = mode });
     }
 }
 
@@ -218,10 +209,10 @@ static void take_step(struct wire_reader part)
         write_as_peer(&(uint32_t){ (uint32_t)part.left - TRANSPORT_HEADER_SIZE }, sizeof(uint32_t));
     if (step == WRITE_FRAME || step == WRITE_BYTES) {
         write_as_peer(part.next, part.left);
-    } else if ((step == RECEIVE || step == SEND) && rank.started < MAX_TRANSITS) {
-        start_transit(part, step == RECEIVE);
+    } else if ((step == RECEIVE || step == SEND) && rank.started < MAX_REQUESTS) {
+        start_request(part, step == RECEIVE);
     } else if (step == CANCEL) {
-        struct p2p_request *req = rank.transits[fuzz_take_choice(&part, MAX_TRANSITS)];
+        struct p2p_request *req = rank.requests[fuzz_take_choice(&part, MAX_REQUESTS)];
         if (req)
             protocol_cancel(req);
     } else if (step == HANG_UP) {
@@ -235,10 +226,11 @@ static void settle(void)
 {
     static char discarded[MAX_COUNT];
     for (bool moved = true; moved && !rank.has_ended;) {
-        free_transits(true);
-        tcp_transport.arm(&(int){ 0 }); /* so that what progress does depends less on the clock */
-        moved = tcp_transport.progress();
-        moved |= peers_flush();
+        free_requests(true);
+        tcp_transport.progress.arm(
+            rank.transport, &(int){ 0 }); /* so that what progress does depends less on the clock */
+        moved = tcp_transport.progress.poll(rank.transport);
+        moved |= peer_flush_all(rank.engine);
         moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;
     }
 }
@@ -257,14 +249,16 @@ static int drop_transfer(void *link, const struct bulk_descriptor *accepted,
 /* Nothing may be left queued or posted, even if the connection is lost. */
 static void close_protocol(void)
 {
-    rank.transport.send = drop_frame;
-    rank.transport.push = drop_transfer;
-    peers_flush();
+    struct transport_ops dropping = tcp_transport;
+    dropping.frames.send = drop_frame;
+    dropping.bulk.push = drop_transfer;
+    peer_get_connected(rank.engine, PEER)->ops = &dropping;
+    peer_flush_all(rank.engine);
     for (int i = 0; i < rank.started; i++)
-        if (rank.transits[i] && rank.transits[i]->is_receive)
-            protocol_cancel(rank.transits[i]);
-    protocol_close();
-    free_transits(false);
+        if (rank.requests[i] && rank.requests[i]->is_receive)
+            protocol_cancel(rank.requests[i]);
+    engine_destroy(rank.engine);
+    free_requests(false);
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size)
@@ -272,9 +266,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     memset(&rank, 0, sizeof rank);
     fuzz_clear_environment();
     setenv("MUSTER_EAGER_BUDGET", "4096", true); /* so that credit runs out */
-    if (protocol_open(&(struct pmi_job){ 0, 2, (int[]){ 0, 1 } }, &(struct cause){ "" }) < 0)
-        abort();
-    rank.context = match_open_context();
+    open_engine();
     connect_peer();
     struct wire_reader input = { data, size, false }, part;
     while (!rank.has_ended && fuzz_take_part(&input, &part)) {

@@ -6,21 +6,23 @@
 #include "transport/transport.h"
 
 #if !HAVE_LIBFABRIC || !HAVE_UCX
-static int refuse(const struct transport_user *user, struct transport_address *out,
-                  struct cause *cause)
+static int refuse(struct transport_user *user, struct transport **out,
+                  struct transport_address *address, struct cause *cause)
 {
     return cause_set(cause, -ENOSYS, "this build of Muster lacks it");
 }
 #endif
 
 #if !HAVE_LIBFABRIC
-const struct transport ofi_transport = {
-    .name = "ofi", .pml = "cm", .mtl = "ofi", .open = refuse, .find_device = devices_find_efa
-};
+const struct transport_ops ofi_transport = { .name = "ofi",
+                                             .pml = "cm",
+                                             .mtl = "ofi",
+                                             .create = refuse,
+                                             .fabric.find_device = devices_find_efa };
 #endif
 
 #if !HAVE_UCX
-const struct transport ucx_transport = {
-    .name = "ucx", .pml = "ucx", .open = refuse, .find_device = devices_find_infiniband
+const struct transport_ops ucx_transport = {
+    .name = "ucx", .pml = "ucx", .create = refuse, .fabric.find_device = devices_find_infiniband
 };
 #endif

@@ -14,14 +14,14 @@ struct early_frame {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport_user *user;
     uint64_t key, last_tag;
     size_t link_size;
     struct route **routes; /* by peer; NULL until used */
     bool is_behind;
 } courier;
 
-int courier_open(const struct transport_user *user, size_t link_size, struct transport_address *out,
+int courier_open(struct transport_user *user, size_t link_size, struct transport_address *out,
                  struct cause *cause)
 {
     struct token secret;
@@ -31,14 +31,14 @@ int courier_open(const struct transport_user *user, size_t link_size, struct tra
     memcpy(&courier.last_tag, secret.bytes + sizeof courier.key, sizeof courier.last_tag);
     courier.user = user;
     courier.link_size = link_size;
-    courier.routes = alloc_zeroed((size_t)user->size, sizeof(struct route *));
+    courier.routes = alloc_zeroed((size_t)user->procs->count, sizeof(struct route *));
     memcpy(out->bytes, &courier.key, out->length = sizeof courier.key);
     return 0;
 }
 
 void courier_close(void)
 {
-    for (int peer = 0; courier.routes && peer < courier.user->size; peer++) {
+    for (int peer = 0; courier.routes && peer < courier.user->procs->count; peer++) {
         if (courier.routes[peer])
             LIST_EACH (node, &courier.routes[peer]->early)
                 free(node);
@@ -71,8 +71,9 @@ const void *courier_rest_of(const struct transport_address *address, size_t leas
 bool courier_look_up(const char *name, struct route *route, struct transport_address *out)
 {
     route->is_known = true;
-    if (courier.user->address_of(name, route->peer, out) < 0 || !courier_rest_of(out, 1)) {
-        courier.user->failed(route->peer, "it has no address on this fabric");
+    if (courier.user->address_of(courier.user, name, route->peer, out) < 0 ||
+        !courier_rest_of(out, 1)) {
+        courier.user->failed(courier.user, route->peer, "it has no address on this fabric");
         return false;
     }
     memcpy(&route->key, out->bytes, sizeof route->key);
@@ -82,7 +83,7 @@ bool courier_look_up(const char *name, struct route *route, struct transport_add
 
 struct docket courier_docket(const struct route *route, const void *header)
 {
-    struct docket docket = { route->key, courier.user->rank, route->sent, { 0 } };
+    struct docket docket = { route->key, courier.user->procs->self, route->sent, { 0 } };
     memcpy(docket.header, header, sizeof docket.header);
     return docket;
 }
@@ -114,15 +115,17 @@ static void deliver_kept(struct route *route)
         struct early_frame *frame = (struct early_frame *)node;
         list_remove(&route->early, node);
         route->delivered++;
-        courier.user->frame(route->peer, frame->docket.header, frame->payload, frame->length);
+        courier.user->frame(courier.user, route->peer, frame->docket.header, frame->payload,
+                            frame->length);
         free(frame);
     }
 }
 
 static struct route *route_from(uint64_t key, int source)
 {
-    return key == courier.key && source >= 0 && source < courier.user->size ? courier_link(source)
-                                                                            : NULL;
+    return key == courier.key && source >= 0 && source < courier.user->procs->count
+               ? courier_link(source)
+               : NULL;
 }
 
 void *courier_receive(const void *raw_docket, const void *payload, size_t length)
@@ -137,14 +140,14 @@ void *courier_receive(const void *raw_docket, const void *payload, size_t length
         return route;
     }
     route->delivered++;
-    courier.user->frame(docket.source, docket.header, payload, length);
+    courier.user->frame(courier.user, docket.source, docket.header, payload, length);
     deliver_kept(route);
     return route;
 }
 
 struct receipt courier_receipt(const struct route *route)
 {
-    return (struct receipt){ route->key, courier.user->rank, route->delivered };
+    return (struct receipt){ route->key, courier.user->procs->self, route->delivered };
 }
 
 /* Receipts may overtake each other too. */
@@ -173,7 +176,7 @@ bool courier_catch_up(void)
     if (!courier.is_behind)
         return false;
     courier.is_behind = false;
-    for (int peer = 0; peer < courier.user->size; peer++)
+    for (int peer = 0; peer < courier.user->procs->count; peer++)
         if (courier.routes[peer])
             deliver_kept(courier.routes[peer]);
     return true;

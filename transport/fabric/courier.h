@@ -32,7 +32,7 @@ struct route {
 };
 
 /* Starts the address with this rank's key. Links are of `link_size`. Returns 0 or -errno. */
-int courier_open(const struct transport_user *user, size_t link_size, struct transport_address *out,
+int courier_open(struct transport_user *user, size_t link_size, struct transport_address *out,
                  struct cause *cause);
 void courier_close(void);
 /* Makes the link, with all zeros after its route, if need be. */

@@ -27,7 +27,7 @@ static struct {
     CALLS(POINTER)
 } library;
 
-static const struct transport_user *user;
+static struct transport_user *user;
 static struct endpoint *opening;
 
 const char *endpoint_error_text(int error)
@@ -119,8 +119,8 @@ static struct fi_info *choose_nic(struct fi_info *first)
         count = nearness > nearest ? 1 : count + (nearness == nearest);
         nearest = nearness > nearest ? nearness : nearest;
     }
-    for (int rank = 0; count && rank < user->rank; rank++)
-        turn = (turn + (user->host_of[rank] == user->host_of[user->rank])) % count;
+    for (int rank = 0; count && rank < user->procs->self; rank++)
+        turn = (turn + (proc_is_local(user->procs, rank))) % count;
     for (struct fi_info *offer = first; offer; offer = offer->next)
         if (nearness_of(offer, first) == nearest && turn-- == 0)
             return offer;
@@ -219,7 +219,7 @@ static int start(struct cause *cause)
                              : e->info->ep_attr->max_msg_size;
     struct fi_av_attr peers = { .type = e->info->domain_attr->av_type == FI_AV_MAP ? FI_AV_MAP
                                                                                    : FI_AV_TABLE,
-                                .count = (size_t)user->size };
+                                .count = (size_t)user->procs->count };
     if ((rc = library.fabric(e->info->fabric_attr, &e->fabric, NULL)) < 0 ||
         (rc = fi_domain(e->fabric, e->info, &e->domain, NULL)) < 0 ||
         (rc = fi_av_open(e->domain, &peers, &e->peers, NULL)) < 0 || (rc = open_queue(e)) < 0 ||
@@ -232,7 +232,7 @@ static int start(struct cause *cause)
     return 0;
 }
 
-int endpoint_open(const struct transport_user *for_user, struct endpoint *out, struct cause *cause)
+int endpoint_open(struct transport_user *for_user, struct endpoint *out, struct cause *cause)
 {
     /* Without the last, EFA on an older kernel aborts at fork(). With huge pages it aborts at once.
      */

@@ -22,6 +22,6 @@ struct endpoint {
 };
 
 /* Returns 0 or -errno. Call endpoint_close either way. */
-int endpoint_open(const struct transport_user *user, struct endpoint *out, struct cause *cause);
+int endpoint_open(struct transport_user *user, struct endpoint *out, struct cause *cause);
 void endpoint_close(struct endpoint *endpoint);
 const char *endpoint_error_text(int error);

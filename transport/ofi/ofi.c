@@ -63,7 +63,8 @@ struct published {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport transport;
+    struct transport_user *user;
     struct endpoint endpoint;
     struct published own;
     struct list posted, spare[KINDS], debtors;
@@ -107,7 +108,7 @@ COLD static void lose(struct link *link, int error, const char *detail)
         link->is_usable = false;
         link->error = error;
     }
-    ofi.user->failed(link ? link->route.peer : ofi.user->rank, why.text);
+    ofi.user->failed(ofi.user, link ? link->route.peer : ofi.user->procs->self, why.text);
 }
 
 /* Takes the result of posting. `operation` may be NULL. Returns 0 or -EAGAIN. */
@@ -138,7 +139,7 @@ static void post_receives(void)
     }
 }
 
-static void ofi_close(void)
+static void ofi_destroy(struct transport *transport)
 {
     regions_close();
     endpoint_close(&ofi.endpoint); /* first, since it may still be using the buffers */
@@ -162,15 +163,17 @@ static int publish(struct transport_address *out, struct cause *cause)
     return rc < 0 ? cause_set(cause, rc, "fi_getname: %s", endpoint_error_text(rc)) : 0;
 }
 
-static int ofi_open(const struct transport_user *user, struct transport_address *out,
-                    struct cause *cause)
+static int ofi_create(struct transport_user *user, struct transport **transport,
+                      struct transport_address *out, struct cause *cause)
 {
+    ofi.transport.ops = &ofi_transport;
+    *transport = &ofi.transport;
     ofi.user = user;
     int rc;
     if ((rc = endpoint_open(user, &ofi.endpoint, cause)) < 0 ||
         (rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
         (rc = publish(out, cause)) < 0) {
-        ofi_close();
+        ofi_destroy(*transport);
         return rc;
     }
     post_receives();
@@ -178,18 +181,18 @@ static int ofi_open(const struct transport_user *user, struct transport_address 
     return 0;
 }
 
-static bool ofi_agrees(const struct transport_address *peer)
+static bool ofi_agrees(const struct transport *transport, const struct transport_address *peer)
 {
     const void *theirs = courier_rest_of(peer, sizeof ofi.own);
     return theirs && memcmp(theirs, &ofi.own, sizeof ofi.own) == 0;
 }
 
-static const char *ofi_describe(void)
+static const char *ofi_describe(const struct transport *transport)
 {
     return ofi.endpoint.description.text;
 }
 
-static void *ofi_connect(int peer)
+static void *ofi_connect(struct transport *transport, int peer)
 {
     struct link *link = courier_link(peer);
     struct transport_address address = { 0 };
@@ -281,14 +284,19 @@ static int ofi_push(void *to, const struct bulk_descriptor *accepted, struct bul
     return settle(rc, link, operation);
 }
 
-static bool ofi_takes_gpu_memory(void)
+static bool ofi_takes_gpu_memory(const struct transport *transport)
 {
     return ofi.endpoint.takes_gpu_memory;
 }
 
-static bool ofi_pin(struct bulk_transfer *transfer)
+static bool ofi_pin(struct transport *transport, struct bulk_transfer *transfer)
 {
     return region_pin(&ofi.endpoint, transfer);
+}
+
+static void ofi_unpin(struct transport *transport, struct bulk_transfer *transfer)
+{
+    region_unpin(transfer);
 }
 
 static void take_message(const char *bytes, size_t length)
@@ -308,7 +316,8 @@ static void take_message(const char *bytes, size_t length)
 static void send_receipts(void)
 {
     LIST_EACH (node, &ofi.debtors) {
-        struct link *link = ofi_connect(CONTAINER_OF(node, struct link, in_debtors)->route.peer);
+        struct link *link =
+            ofi_connect(&ofi.transport, CONTAINER_OF(node, struct link, in_debtors)->route.peer);
         struct receipt receipt = courier_receipt(&link->route);
         if (link->is_usable &&
             settle(fi_inject(ofi.endpoint.ep, &receipt, sizeof receipt, link->address), link,
@@ -329,7 +338,7 @@ static void complete(struct operation *operation, size_t length)
         operation->link->attended = NULL;
     retire(operation);
     if (transfer)
-        ofi.user->transfer_done(transfer);
+        ofi.user->transfer_done(ofi.user, transfer);
 }
 
 /* A frame that fails to arrive is its sender's to report, and may be a stranger's. An injected one
@@ -357,7 +366,7 @@ COLD static void take_error(void)
 }
 
 /* Receives are posted again first, and not after a frame, which someone may be waiting for. */
-static bool ofi_progress(void)
+static bool ofi_poll(struct transport *transport)
 {
     ofi.was_refused = false;
     post_receives();
@@ -379,7 +388,7 @@ static bool ofi_progress(void)
     return count != 0;
 }
 
-static int ofi_arm(int *milliseconds)
+static int ofi_arm(struct transport *transport, int *milliseconds)
 {
     int64_t now = now_ns();
     ofi.moved_at = ofi.has_moved ? now : ofi.moved_at;
@@ -401,26 +410,18 @@ static int ofi_arm(int *milliseconds)
     return can_sleep ? ofi.endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
 }
 
-const struct transport ofi_transport = {
+const struct transport_ops ofi_transport = {
     .name = "ofi",
     .pml = "cm",
     .mtl = "ofi",
-    .max_frame = TRANSPORT_MAX_FRAME,
-    .eager_limit = TRANSPORT_MAX_FRAME,
-    .open = ofi_open,
-    .close = ofi_close,
-    .connect = ofi_connect,
-    .send = ofi_send,
-    .progress = ofi_progress,
-    .arm = ofi_arm,
-    .find_device = devices_find_efa,
-    .agrees = ofi_agrees,
-    .describe = ofi_describe,
-    .pushes_late = true,
-    .offer = ofi_offer,
-    .accept = ofi_accept,
-    .push = ofi_push,
-    .takes_gpu_memory = ofi_takes_gpu_memory,
-    .pin = ofi_pin,
-    .unpin = region_unpin,
+    .create = ofi_create,
+    .destroy = ofi_destroy,
+    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+                .eager_limit = TRANSPORT_MAX_FRAME,
+                .connect = ofi_connect,
+                .send = ofi_send },
+    .progress = { .poll = ofi_poll, .arm = ofi_arm },
+    .bulk = { .pushes_late = true, .offer = ofi_offer, .accept = ofi_accept, .push = ofi_push },
+    .gpu = { .takes_memory = ofi_takes_gpu_memory, .pin = ofi_pin, .unpin = ofi_unpin },
+    .fabric = { .find_device = devices_find_efa, .agrees = ofi_agrees, .describe = ofi_describe },
 };

@@ -32,7 +32,8 @@ struct link {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport transport;
+    struct transport_user *user;
     struct address address;
     int doorbell;
     struct link *links; /* to every rank of this host, in rank order */
@@ -43,23 +44,25 @@ static struct {
     size_t segment_size;
 } shm;
 
-static bool shm_reaches(const struct transport_user *user, int peer)
+static bool shm_reaches(const struct proc_table *procs, int peer)
 {
-    return user->host_of[peer] == user->host_of[user->rank];
+    return proc_is_local(procs, peer);
 }
 
-static int shm_transport_open(const struct transport_user *user, struct transport_address *out,
-                              struct cause *cause)
+static int shm_create(struct transport_user *user, struct transport **transport,
+                      struct transport_address *out, struct cause *cause)
 {
+    shm.transport.ops = &shm_transport;
+    *transport = &shm.transport;
     if (token_create(&shm.address.token) < 0)
         return cause_from_errno(cause, "getrandom");
     if ((shm.doorbell = doorbell_open(&shm.address.doorbell)) < 0)
         return cause_set(cause, shm.doorbell, "cannot open a socket: %s", strerror(-shm.doorbell));
     shm.user = user;
-    for (int peer = 0; peer < user->size; peer++) {
-        if (!shm_reaches(user, peer))
+    for (int peer = 0; peer < user->procs->count; peer++) {
+        if (!shm_reaches(user->procs, peer))
             continue;
-        if (peer == user->rank)
+        if (peer == user->procs->self)
             shm.own_index = shm.count;
         shm.links = alloc_resize(shm.links, shm.count + 1, sizeof *shm.links);
         shm.links[shm.count++] = (struct link){ .peer = peer };
@@ -72,7 +75,7 @@ static int shm_transport_open(const struct transport_user *user, struct transpor
 static int look_up(int peer, struct address *out, struct cause *cause)
 {
     struct transport_address published;
-    if (shm.user->address_of(shm_transport.name, peer, &published) < 0 ||
+    if (shm.user->address_of(shm.user, shm_transport.name, peer, &published) < 0 ||
         published.length != sizeof *out)
         return cause_set(cause, -EPROTO, "rank %d does not use it; is its btl setting the same?",
                          peer);
@@ -115,7 +118,7 @@ static int receive_segment(struct cause *cause)
     return fd < 0 ? cause_set(cause, fd, "cannot receive shared memory: %s", strerror(-fd)) : fd;
 }
 
-static int shm_start(struct cause *cause)
+static int shm_start(struct transport *transport, struct cause *cause)
 {
     size_t inbox_size = round_up(sizeof(struct inbox) + shm.count * sizeof(_Atomic bool), PAGE);
     shm.segment_size = shm.count * inbox_size;
@@ -131,7 +134,7 @@ static int shm_start(struct cause *cause)
     return 0;
 }
 
-static void shm_close(void)
+static void shm_destroy(struct transport *transport)
 {
     munmap(shm.segment, shm.segment_size);
     close(shm.doorbell);
@@ -144,7 +147,7 @@ static int compare_peers(const void *peer, const void *link)
     return *(const int *)peer - ((const struct link *)link)->peer;
 }
 
-static void *shm_connect(int peer)
+static void *shm_connect(struct transport *transport, int peer)
 {
     return bsearch(&peer, shm.links, shm.count, sizeof *shm.links, compare_peers);
 }
@@ -153,13 +156,13 @@ COLD static void wake(const struct link *link)
 {
     int rc = doorbell_ring(shm.doorbell, &link->inbox->doorbell);
     if (rc < 0)
-        shm.user->failed(link->peer, strerror(-rc));
+        shm.user->failed(shm.user, link->peer, strerror(-rc));
 }
 
 FLATTEN static int shm_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct link *link = to;
-    struct ring_frame frame = { shm.user->rank, header, payload, length };
+    struct ring_frame frame = { shm.user->procs->self, header, payload, length };
     enum ring_put_result result = ring_put(&link->inbox->ring, &frame, &link->copier);
     if (UNLIKELY(result == RING_FULL)) {
         shm.busy_links += !link->busy;
@@ -186,14 +189,15 @@ COLD static void wake_writers(void)
 }
 
 /* A frame that no receive is waiting for would be copied aside, so it is left for a later call. */
-FLATTEN static bool shm_progress(void)
+FLATTEN static bool shm_poll(struct transport *transport)
 {
     struct ring *ring = &shm.inbox->ring;
     struct ring_frame frame;
     if (!ring_peek(ring, &frame))
         return false;
     for (int count = 1;; count++) {
-        bool wants_more = shm.user->frame(frame.source, frame.header, frame.payload, frame.length);
+        bool wants_more =
+            shm.user->frame(shm.user, frame.source, frame.header, frame.payload, frame.length);
         ring_drop(ring, &frame);
         if (!wants_more || count == BATCH || frame.length > RING_INLINE || !ring_peek(ring, &frame))
             break;
@@ -204,7 +208,7 @@ FLATTEN static bool shm_progress(void)
     return true;
 }
 
-static int shm_arm(int *milliseconds)
+static int shm_arm(struct transport *transport, int *milliseconds)
 {
     int rc = doorbell_reset(shm.doorbell);
     if (rc < 0)
@@ -221,18 +225,17 @@ static int shm_arm(int *milliseconds)
     return ring_try_sleep(&shm.inbox->ring) ? shm.doorbell : -EAGAIN;
 }
 
-const struct transport shm_transport = {
+const struct transport_ops shm_transport = {
     .name = "shm",
     .btl = "sm vader shm",
-    .max_frame = RING_MAX_PAYLOAD,
-    .eager_limit = 16 << 10,
-    .shares_gpus = true,
+    .is_local = true,
     .reaches = shm_reaches,
-    .open = shm_transport_open,
+    .create = shm_create,
     .start = shm_start,
-    .close = shm_close,
-    .connect = shm_connect,
-    .send = shm_send,
-    .progress = shm_progress,
-    .arm = shm_arm,
+    .destroy = shm_destroy,
+    .frames = { .max_payload = RING_MAX_PAYLOAD,
+                .eager_limit = 16 << 10,
+                .connect = shm_connect,
+                .send = shm_send },
+    .progress = { .poll = shm_poll, .arm = shm_arm },
 };

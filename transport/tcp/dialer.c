@@ -51,7 +51,7 @@ struct dial {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport_user *user;
     void (*connected)(int peer, int fd);
     int epoll, listener, timer, timer_ms;
     struct netaddr_interface *interfaces;
@@ -72,7 +72,7 @@ static void fail_locally(const char *what)
 {
     struct cause cause;
     cause_from_errno(&cause, what);
-    dialer.user->failed(dialer.user->rank, cause.text);
+    dialer.user->failed(dialer.user, dialer.user->procs->self, cause.text);
 }
 
 /* Frees an attempt that is in no list, and returns its socket. */
@@ -142,7 +142,7 @@ static void succeed(struct attempt *attempt)
 /* A new socket's buffer is empty, so a greeting goes whole or not at all. */
 static int greet(int fd, const struct token *token)
 {
-    struct greeting greeting = { dialer.user->rank, *token };
+    struct greeting greeting = { dialer.user->procs->self, *token };
     return send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
@@ -246,12 +246,12 @@ static void on_knock(struct attempt *attempt)
 {
     int peer = attempt->heard.from;
     if (!token_equal(&attempt->heard.token, &dialer.listing.knock) || peer < 0 ||
-        peer >= dialer.user->size || dialer.is_connected[peer]) {
+        peer >= dialer.user->procs->count || dialer.is_connected[peer]) {
         close(detach(attempt));
         return;
     }
     struct dial *dial = find_dial(peer);
-    if (!dial || peer < dialer.user->rank || !has_knocked(dial)) {
+    if (!dial || peer < dialer.user->procs->self || !has_knocked(dial)) {
         answer(attempt);
     } else if (dial->held) {
         close(detach(attempt));
@@ -321,7 +321,7 @@ static void on_caller(void)
     }
     if (attempt)
         on_readable(attempt);
-    if (dialer.accepted_count > dialer.user->size + SPARE_CALLERS)
+    if (dialer.accepted_count > dialer.user->procs->count + SPARE_CALLERS)
         turn_away_oldest();
 }
 
@@ -354,7 +354,7 @@ static void give_up(struct dial *dial)
     routes_explain(&dial->routes, &cause);
     int peer = dial->peer;
     end_dial(dial);
-    dialer.user->failed(peer, cause.text);
+    dialer.user->failed(dialer.user, peer, cause.text);
 }
 
 /* Seconds are counted here and not read from a clock, so that a spell in which this process was
@@ -416,17 +416,17 @@ void dialer_progress(void)
 
 void dialer_dial(int peer)
 {
-    const struct transport_user *user = dialer.user;
+    struct transport_user *user = dialer.user;
     struct transport_address published;
     struct listing listing;
     if (dialer.is_connected[peer] || find_dial(peer))
         return;
-    if (user->address_of(tcp_transport.name, peer, &published) < 0 ||
+    if (user->address_of(user, tcp_transport.name, peer, &published) < 0 ||
         !listing_decode(&published, &listing)) {
-        user->failed(peer, "it has no TCP address; is its btl setting the same?");
+        user->failed(user, peer, "it has no TCP address; is its btl setting the same?");
         return;
     }
-    listing_order(&listing, user->host_of[peer] == user->host_of[user->rank], dialer.interfaces,
+    listing_order(&listing, proc_is_local(user->procs, peer), dialer.interfaces,
                   dialer.interface_count);
     struct dial *dial = alloc_zeroed(1, sizeof *dial);
     *dial = (struct dial){ .peer = peer, .routes.listing = listing };
@@ -470,12 +470,13 @@ static int listen_in_range(struct cause *cause)
                      ports, strerror(-fd), setting_name(range));
 }
 
-int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
+int dialer_open(struct transport_user *user, void (*connected)(int peer, int fd),
                 struct transport_address *out, struct cause *cause)
 {
     dialer.user = user;
     dialer.connected = connected;
-    allow_more_descriptors(2 * (rlim_t)user->size + SPARE_CALLERS); /* both ends may dial at once */
+    allow_more_descriptors(2 * (rlim_t)user->procs->count +
+                           SPARE_CALLERS); /* both ends may dial at once */
     if (token_create(&dialer.listing.knock) < 0 || token_create(&dialer.listing.answer) < 0)
         return cause_from_errno(cause, "getrandom");
     if ((dialer.interface_count = netaddr_list(&dialer.interfaces)) < 0)
@@ -487,7 +488,7 @@ int dialer_open(const struct transport_user *user, void (*connected)(int peer, i
         watch(EPOLL_CTL_ADD, dialer.listener, EPOLLIN, &dialer.listener) < 0 ||
         watch(EPOLL_CTL_ADD, dialer.timer, EPOLLIN, &dialer.timer) < 0)
         return cause_from_errno(cause, "cannot watch for connections");
-    dialer.is_connected = alloc_zeroed((size_t)user->size, sizeof(bool));
+    dialer.is_connected = alloc_zeroed((size_t)user->procs->count, sizeof(bool));
     dialer.interface_count =
         netaddr_filter(dialer.interfaces, dialer.interface_count,
                        setting_text(SETTING_TCP_IF_INCLUDE), setting_text(SETTING_TCP_IF_EXCLUDE));

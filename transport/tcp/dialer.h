@@ -11,7 +11,7 @@
 
 /* Starts listening. `connected` is given each proven socket, dialled or accepted.
  * Returns a descriptor that is readable when dialer_progress has work, or -errno. */
-int dialer_open(const struct transport_user *user, void (*connected)(int peer, int fd),
+int dialer_open(struct transport_user *user, void (*connected)(int peer, int fd),
                 struct transport_address *out, struct cause *cause);
 /* Does nothing for a peer that is being dialled, or has ever connected. */
 void dialer_dial(int peer);

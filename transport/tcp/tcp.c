@@ -57,7 +57,8 @@ struct link {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport transport;
+    struct transport_user *user;
     int epoll;
     int timer, timer_seconds; /* for noticing peers that have gone silent */
     struct link **links;      /* by peer; NULL until used */
@@ -85,7 +86,7 @@ COLD static void lose(struct link *link, const char *why)
     (void)watch(link, 0); /* fails only if adding it did */
     close(link->fd);
     link->fd = -1;
-    tcp.user->failed(link->peer, why);
+    tcp.user->failed(tcp.user, link->peer, why);
 }
 
 static void update_watch(struct link *link)
@@ -117,12 +118,12 @@ static void set_timer(void)
 {
     struct itimerspec when = { .it_value.tv_sec = tcp.timer_seconds };
     if (timerfd_settime(tcp.timer, 0, &when, NULL) < 0)
-        tcp.user->failed(tcp.user->rank, strerror(errno));
+        tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
 }
 
 COLD static void lose_silent_links(void)
 {
-    for (int peer = 0; peer < tcp.user->size; peer++) {
+    for (int peer = 0; peer < tcp.user->procs->count; peer++) {
         struct link *link = tcp.links[peer];
         struct cause cause;
         if (link && link->fd >= 0 &&
@@ -155,9 +156,11 @@ static void on_connected(int peer, int fd)
     update_watch(link);
 }
 
-static int tcp_open(const struct transport_user *user, struct transport_address *out,
-                    struct cause *cause)
+static int tcp_create(struct transport_user *user, struct transport **transport,
+                      struct transport_address *out, struct cause *cause)
 {
+    tcp.transport.ops = &tcp_transport;
+    *transport = &tcp.transport;
     int dialer = dialer_open(user, on_connected, out, cause);
     if (dialer < 0)
         return dialer;
@@ -170,14 +173,14 @@ static int tcp_open(const struct transport_user *user, struct transport_address 
         return cause_from_errno(cause, "cannot watch connections");
     tcp.user = user;
     tcp.timer_seconds = silence_period();
-    tcp.links = alloc_zeroed((size_t)user->size, sizeof(struct link *));
+    tcp.links = alloc_zeroed((size_t)user->procs->count, sizeof(struct link *));
     return 0;
 }
 
-static void tcp_close(void)
+static void tcp_destroy(struct transport *transport)
 {
     dialer_close();
-    for (int peer = 0; peer < tcp.user->size; peer++) {
+    for (int peer = 0; peer < tcp.user->procs->count; peer++) {
         struct link *link = tcp.links[peer];
         if (!link)
             continue;
@@ -193,7 +196,7 @@ static void tcp_close(void)
     memset(&tcp, 0, sizeof tcp);
 }
 
-static void *tcp_connect(int peer)
+static void *tcp_connect(struct transport *transport, int peer)
 {
     struct link *link = link_to(peer);
     dialer_dial(peer);
@@ -275,7 +278,7 @@ static int tcp_send_in_burst(void *to, const void *header, const void *payload, 
     return rc;
 }
 
-static void tcp_flush(void)
+static void tcp_flush(struct transport *transport)
 {
     tcp.flushes++;
     LIST_EACH (node, &tcp.lingering) {
@@ -307,7 +310,7 @@ static int tcp_push(void *link, const struct bulk_descriptor *accepted, struct b
     memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
     int rc = write_out(link, &prefix, from->data, from->length, false);
     if (rc == 0)
-        tcp.user->transfer_done(from);
+        tcp.user->transfer_done(tcp.user, from);
     return rc;
 }
 
@@ -318,7 +321,7 @@ static void count_filled(struct link *link, size_t count)
     if (link->filled < transfer->length)
         return;
     link->filling = NULL;
-    tcp.user->transfer_done(transfer);
+    tcp.user->transfer_done(tcp.user, transfer);
 }
 
 static void begin_bulk(struct link *link, const struct prefix *prefix)
@@ -353,7 +356,8 @@ static size_t deliver(struct link *link)
         } else if (buffer_length(&link->input) < whole) {
             return whole - buffer_length(&link->input);
         } else {
-            tcp.user->frame(link->peer, prefix.header, bytes + sizeof prefix, prefix.length);
+            tcp.user->frame(tcp.user, link->peer, prefix.header, bytes + sizeof prefix,
+                            prefix.length);
             buffer_consume(&link->input, whole);
         }
     }
@@ -398,7 +402,7 @@ static bool survey(void)
     struct epoll_event events[32];
     int ready = epoll_wait(tcp.epoll, events, COUNT_OF(events), 0);
     if (ready < 0 && errno != EINTR)
-        tcp.user->failed(tcp.user->rank, strerror(errno));
+        tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
     for (int i = 0; i < ready; i++) {
         if (!events[i].data.ptr)
             dialer_progress();
@@ -410,7 +414,7 @@ static bool survey(void)
     return ready > 0;
 }
 
-static bool tcp_progress(void)
+static bool tcp_poll(struct transport *transport)
 {
     if (tcp.connections != 1)
         return survey();
@@ -425,28 +429,25 @@ static bool tcp_progress(void)
     return read_in(tcp.first);
 }
 
-static int tcp_arm(int *milliseconds)
+static int tcp_arm(struct transport *transport, int *milliseconds)
 {
     read_directly(false);
     tcp.next_survey = 0;
     return tcp.epoll;
 }
 
-const struct transport tcp_transport = {
+const struct transport_ops tcp_transport = {
     .name = "tcp",
     .pml = "ob1",
     .btl = "tcp",
-    .max_frame = TRANSPORT_MAX_FRAME,
-    .eager_limit = TRANSPORT_MAX_FRAME,
-    .open = tcp_open,
-    .close = tcp_close,
-    .connect = tcp_connect,
-    .send = tcp_send,
-    .send_in_burst = tcp_send_in_burst,
-    .flush = tcp_flush,
-    .progress = tcp_progress,
-    .arm = tcp_arm,
-    .offer = tcp_offer,
-    .accept = tcp_accept,
-    .push = tcp_push,
+    .create = tcp_create,
+    .destroy = tcp_destroy,
+    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+                .eager_limit = TRANSPORT_MAX_FRAME,
+                .connect = tcp_connect,
+                .send = tcp_send,
+                .send_in_burst = tcp_send_in_burst,
+                .flush = tcp_flush },
+    .progress = { .poll = tcp_poll, .arm = tcp_arm },
+    .bulk = { .offer = tcp_offer, .accept = tcp_accept, .push = tcp_push },
 };

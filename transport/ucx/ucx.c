@@ -31,7 +31,8 @@ struct operation {
 };
 
 static struct {
-    const struct transport_user *user;
+    struct transport transport;
+    struct transport_user *user;
     struct worker worker;
     struct list pending, spare_frames;
     bool is_draining;
@@ -46,7 +47,7 @@ static void lose(struct link *link, ucs_status_t status)
     cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx.worker.description.text);
     link->failure = status;
     if (!ucx.is_draining)
-        ucx.user->failed(link->route.peer, why.text);
+        ucx.user->failed(ucx.user, link->route.peer, why.text);
 }
 
 static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
@@ -75,7 +76,7 @@ static void finish(struct operation *operation, ucs_status_t status)
     }
     free(operation);
     if (!status && !ucx.is_draining)
-        ucx.user->transfer_done(transfer);
+        ucx.user->transfer_done(ucx.user, transfer);
 }
 
 static void on_sent(void *request, ucs_status_t status, void *operation)
@@ -113,7 +114,7 @@ static void track(struct operation *operation, ucs_status_ptr_t result)
         finish(operation, UCS_PTR_STATUS(result));
 }
 
-static void ucx_close(void)
+static void ucx_destroy(struct transport *transport)
 {
     worker_close(&ucx.worker);
     LIST_EACH (node, &ucx.pending)
@@ -124,28 +125,30 @@ static void ucx_close(void)
     memset(&ucx, 0, sizeof ucx);
 }
 
-static int ucx_open(const struct transport_user *user, struct transport_address *out,
-                    struct cause *cause)
+static int ucx_create(struct transport_user *user, struct transport **transport,
+                      struct transport_address *out, struct cause *cause)
 {
+    ucx.transport.ops = &ucx_transport;
+    *transport = &ucx.transport;
     ucx.user = user;
     int rc;
     if ((rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
         (rc = worker_open(user, on_frame, &ucx.worker, out, cause)) < 0)
-        ucx_close();
+        ucx_destroy(*transport);
     return rc;
 }
 
-static bool ucx_agrees(const struct transport_address *peer)
+static bool ucx_agrees(const struct transport *transport, const struct transport_address *peer)
 {
     return courier_rest_of(peer, 1);
 }
 
-static const char *ucx_describe(void)
+static const char *ucx_describe(const struct transport *transport)
 {
     return ucx.worker.description.text;
 }
 
-static void *ucx_connect(int peer)
+static void *ucx_connect(struct transport *transport, int peer)
 {
     struct link *link = courier_link(peer);
     if (link->failure) /* the caller may have let that pass */
@@ -252,13 +255,13 @@ static int ucx_push(void *to, const struct bulk_descriptor *accepted, struct bul
     return 0;
 }
 
-static bool ucx_takes_gpu_memory(void)
+static bool ucx_takes_gpu_memory(const struct transport *transport)
 {
     return ucx.worker.takes_gpu_memory;
 }
 
 /* UCX keeps its own registrations. */
-static bool ucx_pin(struct bulk_transfer *transfer)
+static bool ucx_pin(struct transport *transport, struct bulk_transfer *transfer)
 {
     if (!ucx.worker.takes_gpu_memory)
         return false;
@@ -267,13 +270,13 @@ static bool ucx_pin(struct bulk_transfer *transfer)
     return true;
 }
 
-static void ucx_unpin(struct bulk_transfer *transfer)
+static void ucx_unpin(struct transport *transport, struct bulk_transfer *transfer)
 {
     if (--ucx.pins == 0)
         ucx.gpu = NULL;
 }
 
-static bool ucx_progress(void)
+static bool ucx_poll(struct transport *transport)
 {
     const struct gpu *gpu = ucx.gpu;
     gpu_enter(gpu);
@@ -282,7 +285,7 @@ static bool ucx_progress(void)
     return moved;
 }
 
-static int ucx_arm(int *milliseconds)
+static int ucx_arm(struct transport *transport, int *milliseconds)
 {
     if (courier_is_behind())
         return -EAGAIN;
@@ -301,7 +304,7 @@ static void on_closed(void *request, ucs_status_t status, void *unused)
 }
 
 /* Closing an endpoint flushes it, which takes its peer's help. */
-static bool ucx_drain(void)
+static bool ucx_drain(struct transport *transport)
 {
     if (ucx.is_draining)
         return ucx.closing == 0;
@@ -309,7 +312,7 @@ static bool ucx_drain(void)
     LIST_EACH (node, &ucx.pending)
         ucp.request_cancel(ucx.worker.handle, ((struct operation *)node)->request);
     ucp_request_param_t how = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_closed };
-    for (int peer = 0; peer < ucx.user->size; peer++) {
+    for (int peer = 0; peer < ucx.user->procs->count; peer++) {
         struct link *link = courier_find_link(peer);
         if (!link || !link->ep)
             continue;
@@ -320,26 +323,20 @@ static bool ucx_drain(void)
     return ucx.closing == 0;
 }
 
-const struct transport ucx_transport = {
+const struct transport_ops ucx_transport = {
     .name = "ucx",
     .pml = "ucx",
-    .max_frame = TRANSPORT_MAX_FRAME,
-    .eager_limit = TRANSPORT_MAX_FRAME,
-    .open = ucx_open,
+    .create = ucx_create,
     .drain = ucx_drain,
-    .close = ucx_close,
-    .connect = ucx_connect,
-    .send = ucx_send,
-    .progress = ucx_progress,
-    .arm = ucx_arm,
-    .find_device = devices_find_infiniband,
-    .agrees = ucx_agrees,
-    .describe = ucx_describe,
-    .pushes_late = true,
-    .offer = ucx_offer,
-    .accept = ucx_accept,
-    .push = ucx_push,
-    .takes_gpu_memory = ucx_takes_gpu_memory,
-    .pin = ucx_pin,
-    .unpin = ucx_unpin,
+    .destroy = ucx_destroy,
+    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+                .eager_limit = TRANSPORT_MAX_FRAME,
+                .connect = ucx_connect,
+                .send = ucx_send },
+    .progress = { .poll = ucx_poll, .arm = ucx_arm },
+    .bulk = { .pushes_late = true, .offer = ucx_offer, .accept = ucx_accept, .push = ucx_push },
+    .gpu = { .takes_memory = ucx_takes_gpu_memory, .pin = ucx_pin, .unpin = ucx_unpin },
+    .fabric = { .find_device = devices_find_infiniband,
+                .agrees = ucx_agrees,
+                .describe = ucx_describe },
 };

@@ -101,12 +101,12 @@ static int append_address(ucp_worker_h worker, struct transport_address *out, st
                             "its address is too long; choose fewer devices with UCX_NET_DEVICES");
 }
 
-int worker_open(const struct transport_user *user, ucp_am_recv_callback_t on_frame,
-                struct worker *out, struct transport_address *address, struct cause *cause)
+int worker_open(struct transport_user *user, ucp_am_recv_callback_t on_frame, struct worker *out,
+                struct transport_address *address, struct cause *cause)
 {
     static const char *const defaults[] = { "UCX_ERROR_SIGNALS", "", "UCX_DEBUG_SIGNO", "0", NULL };
     opening = out;
-    peer_count = (size_t)user->size;
+    peer_count = (size_t)user->procs->count;
     int rc = guarded_start(defaults, start, cause);
     if (rc < 0)
         return rc;

@@ -31,6 +31,6 @@ struct worker {
 };
 
 /* Appends the worker's address. Returns 0 or -errno. Call worker_close either way. */
-int worker_open(const struct transport_user *user, ucp_am_recv_callback_t on_frame,
-                struct worker *out, struct transport_address *address, struct cause *cause);
+int worker_open(struct transport_user *user, ucp_am_recv_callback_t on_frame, struct worker *out,
+                struct transport_address *address, struct cause *cause);
 void worker_close(struct worker *worker);

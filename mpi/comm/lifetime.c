@@ -1,4 +1,4 @@
-#include "mpi/comm/comm.h"
+#include "mpi/comm/lifetime.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@ static void destructor(void *object)
 {
     struct comm *comm = object;
     if (comm->subcontext == SUBCONTEXT_COLLECTIVE)
-        match_close_context(comm->context);
+        match_close_context(&comm->engine->matcher, comm->context);
     free(comm->hosts);
     object_release(comm->nccl_comm);
     buffered_close(&comm->buffer); /* of one that the program never freed */
@@ -24,7 +24,8 @@ static void destructor(void *object)
     object_release(comm->session);
 }
 
-struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size, int remote_size)
+struct comm *comm_allocate(struct engine *engine, const struct comm *parent, uint32_t context,
+                           int size, int remote_size)
 {
     size_t members = (size_t)size + (size_t)remote_size;
     struct comm *comm =
@@ -32,20 +33,12 @@ struct comm *comm_allocate(const struct comm *parent, uint32_t context, int size
     comm->local = comm->remote = (struct team){ size, MPI_UNDEFINED, (struct member *)(comm + 1) };
     if (remote_size)
         comm->remote = (struct team){ remote_size, MPI_UNDEFINED, comm->local.members + size };
+    comm->engine = engine;
     comm->context = context;
     comm->subcontext = SUBCONTEXT_COLLECTIVE;
     comm->object.errhandler = object_retain(parent ? parent->object.errhandler : &errhandler_fatal);
     comm->session = parent ? object_retain(parent->session) : NULL;
     return comm;
-}
-
-bool team_spans_hosts(const struct team *team)
-{
-    const int *host_of = runtime_job.host_of;
-    for (int i = 1; i < team->size; i++)
-        if (host_of[team->members[i].peer] != host_of[team->members[0].peer])
-            return true;
-    return false;
 }
 
 void comm_set_rank(struct comm *comm, int rank)
@@ -56,19 +49,19 @@ void comm_set_rank(struct comm *comm, int rank)
 }
 
 /* Every rank opens these contexts first and in the same order, so their ids are the same. */
-static struct comm *span(int first_peer, int size)
+static struct comm *span(struct engine *engine, int first_peer, int size)
 {
-    struct comm *comm = comm_allocate(NULL, match_open_context(), size, 0);
+    struct comm *comm = comm_allocate(engine, NULL, match_open_context(&engine->matcher), size, 0);
     for (int i = 0; i < size; i++)
         comm->local.members[i] = (struct member){ first_peer + i, comm->context };
-    comm_set_rank(comm, runtime_job.rank - first_peer);
+    comm_set_rank(comm, engine_self(engine) - first_peer);
     return comm;
 }
 
-void comms_open(void)
+void comms_open(struct engine *engine)
 {
-    world = span(0, runtime_job.size);
-    self = span(runtime_job.rank, 1);
+    world = span(engine, 0, engine->procs->world_size);
+    self = span(engine, engine_self(engine), 1);
 }
 
 void comms_close(void)
@@ -98,37 +91,6 @@ int comms_withdraw_predefined(void)
     buffered_close(&buffered_for_process);
     object_discard(self);
     object_discard(world);
-    return MPI_SUCCESS;
-}
-
-int comm_check_inter(const struct comm *comm, bool wanted)
-{
-    if (comm_is_inter(comm) == wanted)
-        return MPI_SUCCESS;
-    return error_set(MPI_ERR_COMM, "this call needs an %scommunicator", wanted ? "inter" : "intra");
-}
-
-int comm_rank(const struct comm *comm, int *rank)
-{
-    *rank = comm->local.rank;
-    return MPI_SUCCESS;
-}
-
-int comm_size(const struct comm *comm, int *size)
-{
-    *size = comm->local.size;
-    return MPI_SUCCESS;
-}
-
-int comm_remote_size(const struct comm *comm, int *size)
-{
-    *size = comm->remote.size;
-    return comm_check_inter(comm, true);
-}
-
-int comm_test_inter(const struct comm *comm, int *flag)
-{
-    *flag = comm_is_inter(comm);
     return MPI_SUCCESS;
 }
 

@@ -1,0 +1,50 @@
+#include "mpi/engine/engine.h"
+
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "mpi/engine/finalize_query.h"
+#include "mpi/engine/progress_thread.h"
+#include "mpi/engine/protocol.h"
+#include "mpi/engine/rendezvous.h"
+
+static void on_link_failed(struct transport_user *user, int peer, const char *why)
+{
+    struct engine *engine = engine_of_user(user);
+    if (!finalize_query_excuses_failure(peer_get(engine, peer)))
+        transport_set_note_loss(&engine->transports, peer, why);
+}
+
+struct engine *engine_create(struct proc_table *procs)
+{
+    struct engine *engine = alloc_zeroed(1, sizeof *engine);
+    engine->procs = procs;
+    engine->user = (struct transport_user){ .procs = procs,
+                                            .frame = protocol_on_frame,
+                                            .transfer_done = rendezvous_on_transfer_done,
+                                            .failed = on_link_failed };
+    engine->transports.user = &engine->user;
+    match_init(&engine->matcher);
+    engine->credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / procs->world_size);
+    engine->pack_buffer = alloc_resize(NULL, 1, TRANSPORT_MAX_FRAME);
+    engine->uses_gpu_ipc = setting_is_on(SETTING_GPU_IPC);
+    engine->spin_ns = setting_number(SETTING_SPIN_US) * 1000;
+    return engine;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    /* A window that was still in use when MPI ended has never released the thread. */
+    while (engine->progress_thread.users > 0)
+        progress_thread_release(engine);
+    peer_drop_all_queues(engine);
+    transport_set_close(&engine->transports);
+    match_free(&engine->matcher);
+    p2p_request_free_pool(engine);
+    idmap_free(&engine->rendezvous);
+    peer_free_all(engine);
+    free(engine->pack_buffer);
+    proc_table_destroy(engine->procs);
+    free(engine);
+}

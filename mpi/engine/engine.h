@@ -1,0 +1,73 @@
+/* engine.h - one process's message engine: everything between a send or receive and a transport.
+ *
+ *   protocol.h       how a message travels, eagerly or by rendezvous. Start reading there.
+ *   rendezvous.h     the RTS, CTS and data frames of a long message, and cancelling it
+ *   credit.h         flow control, which bounds the unexpected messages that a receiver holds
+ *   match.h          the posted-receive queue and the unexpected queue
+ *   peer.h           the link to each other process, and the frames queued on it
+ *   request.h        operations in flight, and how they complete
+ *   progress.h       polling, and how a process waits
+ *   transport_set.h  the open transports; selection.h decides which those are
+ *
+ * All their state is in `struct engine`. An MPI process has one, runtime_engine, and tests/sim runs
+ * a thousand in one process. The caller holds the library's lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/idmap.h"
+#include "common/peer_map.h"
+#include "mpi/engine/match.h"
+#include "mpi/engine/transport_set.h"
+
+struct engine {
+    struct transport_user user; /* what the transports see of the engine */
+    struct proc_table *procs;
+    struct transport_set transports;
+    struct matcher matcher;
+
+    struct peer_map peers;      /* a struct peer for each that has been sent to or heard from */
+    struct list backlog;        /* the peers that have frames queued */
+    struct transport *bursting; /* the one that may be holding frames back, or NULL */
+    size_t credit_per_peer;     /* what each peer starts with; see credit.h */
+    struct idmap rendezvous;    /* the requests that a peer may name in a frame, by id */
+    char *pack_buffer;          /* holds one frame's payload of non-contiguous data */
+
+    struct list ready[2];          /* requests to advance, indexed by their `runs_callbacks` */
+    size_t abandoned_sends;        /* freed by the program, and not yet complete */
+    struct request *free_requests; /* the pool of p2p requests, linked through `parent` */
+
+    struct list gpu_transfers; /* those that only polling can move on */
+    bool uses_gpu_ipc;
+
+    int64_t spin_ns; /* how long a wait spins before it sleeps */
+    /* Whether this host has more ranks than usable CPUs. Ranks may be bound differently, so each
+     * waits by its own view, but collectives choose by the view of the host's first rank. */
+    bool is_oversubscribed, is_oversubscribed_for_all;
+    struct wait_table_entry *wait_table; /* where long waits are shown, or NULL */
+
+    bool is_finalizing;           /* this process will start no more sends or receives */
+    uint32_t last_finalize_query; /* the number that the latest long wait took for its queries */
+
+    struct progress_thread {
+        int users;
+        pthread_t thread;
+    } progress_thread;
+};
+
+/* Takes ownership of `procs`. The caller then sets user.address_of and adds the transports. */
+struct engine *engine_create(struct proc_table *procs);
+/* Destroys the transports too. No peer may need anything more, and requests that are still active
+ * are forgotten. */
+void engine_destroy(struct engine *engine);
+
+static inline struct engine *engine_of_user(struct transport_user *user)
+{
+    return CONTAINER_OF(user, struct engine, user);
+}
+
+/* The peer that is this process. */
+static inline int engine_self(const struct engine *engine)
+{
+    return engine->procs->self;
+}
