@@ -9,7 +9,8 @@
 #include "launcher/job/hostfile.h"
 #include "launcher/job/rankfile.h"
 
-/* With both, -H chooses hosts and slots, and the hostfile still tells their ports and limits. */
+/* If a section has both -H and a hostfile, -H chooses the hosts and their slots, and the hostfile
+ * only adds their ports and limits. */
 static void join_hostfile(struct section *section)
 {
     if (!section->hosts.count) {
@@ -43,9 +44,10 @@ static int gather_named_hosts(struct job *job, struct cause *cause)
         join_hostfile(&job->sections[i]);
         naming += job->sections[i].hosts.count > 0;
     }
-    /* So that turns carry on from one program to the next. */
-    bool in_turns = job->policy.wraps || job->policy.hosts_by == HOSTS_BY_LINE;
-    if (in_turns && naming == 1 && !job->hosts.count && job->sections[0].hosts.count)
+    /* When ranks follow the entries of the job's only host list, that list is given to the job, so
+     * that each program carries on from the entry at which the one before it stopped. */
+    bool follows_entries = job->policy.wraps || job->policy.hosts_by == HOSTS_BY_LINE;
+    if (follows_entries && naming == 1 && !job->hosts.count && job->sections[0].hosts.count)
         return allocation_promote(job, &job->sections[0], cause);
     for (int i = 0; i < job->section_count && rc == 0; i++)
         rc = hosts_merge(&job->hosts, &job->sections[i].hosts, cause);
@@ -64,6 +66,7 @@ static int take_default_hosts(struct job *job, struct cause *cause)
     return *path && strcmp(path, "none") != 0 ? hostfile_read(path, &job->hosts, cause) : 0;
 }
 
+/* Under a Slurm allocation of several nodes, running on this one alone is probably a mistake. */
 static int use_this_machine(struct job *job, struct cause *cause)
 {
     const char *count = getenv("SLURM_JOB_NUM_NODES");
@@ -91,7 +94,7 @@ static int resolve_slots(struct policy *policy, struct cause *cause)
                          "the setting %s takes a number, cores or hwthreads, not '%s'",
                          setting_name(SETTING_DEFAULT_SLOTS), slots);
 
-    /* Open MPI's ways of choosing hosts outrank Hydra's. */
+    /* If one of Open MPI's policies is given, it overrides Hydra's, and -ppn then means -N. */
     if (policy->hosts_by != HOSTS_BY_SLOT || policy->per_host || policy->per_object) {
         policy->per_host = policy->per_host ? policy->per_host : policy->ppn;
         policy->ppn = 0;
@@ -109,13 +112,13 @@ int allocation_resolve(struct job *job, struct cause *cause)
     const struct policy *policy = &job->policy;
     bool by_line = policy->hosts_by == HOSTS_BY_LINE;
     int rc = 0;
-    if (policy->file && by_line) { /* it takes the place of -H */
+    if (policy->file && by_line) { /* the file of --map-by seq replaces -H */
         hosts_free(&job->sections[0].hosts);
         rc = hostfile_read(policy->file, &job->sections[0].hosts, cause);
     }
     if (rc == 0)
         rc = gather_named_hosts(job, cause);
-    if (rc == 0 && job->kubernetes.selector) /* the head adds them, once they run */
+    if (rc == 0 && job->kubernetes.selector) /* the head adds the pods later */
         return job->hosts.count || policy->file
                    ? cause_set(cause, -EINVAL,
                                "--pods chooses the hosts, so no others can be named")
@@ -132,7 +135,8 @@ int allocation_resolve(struct job *job, struct cause *cause)
         if (!job->hosts.items[i]->is_local)
             rc = cause_set(cause, -EINVAL, "the launcher 'fork' cannot reach %s",
                            job->hosts.items[i]->name);
-    /* A pod with this machine's name may be in another namespace, or want another container. */
+    /* A pod with this machine's name may be in another namespace, or another of its containers may
+     * be meant. So it is reached through kubectl like the rest. */
     if (job->kubernetes.is_used && job->hosts.local)
         job->hosts.local->is_local = strcmp(job->hosts.local->name, "localhost") == 0;
     return rc < 0 ? rc : resolve_slots(&job->policy, cause);

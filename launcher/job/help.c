@@ -23,6 +23,7 @@ static int print_words(FILE *out, const char *text, size_t most, int column, int
 
 static void print_option(FILE *out, const struct option_def *option, bool all)
 {
+    /* The short help shows two spellings if there is room, and otherwise one. */
     size_t spellings = all ? SIZE_MAX : strlen(option->spellings) < HELP_COLUMN - 8 ? 2 : 1;
     int column = print_words(out, option->spellings, spellings, fprintf(out, " "), 2);
     column = print_words(out, option->values, SIZE_MAX, column, 2);
@@ -48,6 +49,7 @@ void help_print(FILE *out, bool all)
     }
 }
 
+/* Levenshtein's distance, computed one row at a time. */
 static size_t edit_distance(const char *a, const char *b)
 {
     size_t row[64], length = min_size(strlen(b), COUNT_OF(row) - 1);
@@ -67,6 +69,7 @@ static size_t edit_distance(const char *a, const char *b)
 int help_suggest(const char *spelling, struct cause *cause)
 {
     const char *name = spelling + strspn(spelling, "-");
+    /* A suggestion must differ in no more than about a third of its letters. */
     size_t nearest = min_size(strlen(name) / 3 + 2, strlen(name));
     cause_set(cause, 0, "unknown option '%s'; see mpirun --help", spelling);
     for (size_t i = 0; i < option_table_size; i++) {

@@ -37,6 +37,7 @@ static char *take_word(char **rest)
     return word;
 }
 
+/* Reads one KEY=VALUE, with any spaces around the =, and advances `rest` beyond it. */
 static int read_field(char **rest, struct host_spec *spec, const char **user, struct cause *cause)
 {
     char *key = *rest;
@@ -56,6 +57,7 @@ static int read_field(char **rest, struct host_spec *spec, const char **user, st
         if (strcasecmp(key, keys[i].name) != 0)
             continue;
         int *field = (int *)((char *)spec + keys[i].offset);
+        /* A field that is not yet given is below its least value. */
         if (*field >= keys[i].least)
             return cause_set(cause, -EINVAL, "%s is given twice", keys[i].name);
         if (!text_to_int(value, keys[i].least, keys[i].most, field))
@@ -72,7 +74,8 @@ struct hostfile_parser {
     bool in_comment;
 };
 
-/* Open MPI takes C's comments too. */
+/* Besides #, Open MPI allows both of C's kinds of comment. `in_comment` carries a block comment
+ * over to the next line. */
 static void blank_out_comments(char *line, bool *in_comment)
 {
     for (; *line; line++) {

@@ -1,4 +1,5 @@
-/* hostfile.h - one host a line: NAME[:SLOTS] [slots=N] [max_slots=N] [port=N] [username=U] */
+/* hostfile.h - reads a hostfile, in Open MPI's form or in Hydra's. Each line names one host:
+ *     NAME[:SLOTS] [slots=N] [max_slots=N] [port=N] [username=U] */
 #pragma once
 
 #include "launcher/job/hosts.h"

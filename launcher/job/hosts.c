@@ -13,11 +13,11 @@
 
 enum { MAX_NAME = 320 };
 
-/* Nothing in a name can mean anything to a shell that an rsh agent passes it through. */
+/* The remote command may pass a name through a shell, so none of these means anything to one. */
 static const char name_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                       "0123456789._-@:%+";
 
-/* As in [USER@]ADDRESS[%ZONE]. */
+/* Whether a name has the form [USER@]IPV6_ADDRESS[%ZONE]. */
 static bool is_ipv6(const char *name)
 {
     const char *start = strrchr(name, '@') ? strrchr(name, '@') + 1 : name;
@@ -63,7 +63,7 @@ struct host *hosts_find(const struct hosts *hosts, const char *name)
     return !host && locality_is_this_machine(name) ? hosts->local : host;
 }
 
-/* Makes room for one more, by doubling. */
+/* Makes room for one more item. The capacity is implicit: the array grows at each power of two. */
 static void *grown(void *array, int count, size_t size)
 {
     return count & (count - 1) ? array : alloc_resize(array, 2 * (size_t)count + 1, size);
@@ -90,6 +90,7 @@ static void add_entry(struct hosts *hosts, struct host *host, int slots)
     hosts->entries[hosts->entry_count++] = (struct host_entry){ host, slots };
 }
 
+/* A sum stops just above MAX_RANKS, so that it cannot overflow. */
 static int capped_sum(int a, int b)
 {
     return a + b > MAX_RANKS ? MAX_RANKS + 1 : a + b;
@@ -108,7 +109,8 @@ static struct host *find_or_append(struct hosts *hosts, const struct host *named
         return append(hosts, named);
     if (!adds_slots)
         return host;
-    host->slots = capped_sum(abs(host->slots), abs(named->slots)); /* unstated now counts as 1 */
+    /* Once a host is named twice, each entry that states no slots counts as one: abs(UNSTATED). */
+    host->slots = capped_sum(abs(host->slots), abs(named->slots));
     host->slots_stated |= named->slots_stated;
     host->max_slots = host->max_slots == UNSTATED || named->max_slots == UNSTATED
                           ? UNSTATED
@@ -127,7 +129,7 @@ int hosts_add(struct hosts *hosts, const struct host_spec *spec, struct cause *c
     struct host named = {
         .name = (char *)spec->name,
         .port = spec->port,
-        /* With a port of its own, an address of this machine leads to some container. */
+        /* If this machine is named with a port, a container's sshd is meant. */
         .is_local = !spec->port && !spec->is_elsewhere && locality_is_this_machine(spec->name),
         .slots = slots == UNSTATED ? spec->bare_slots : slots,
         .slots_stated = slots != UNSTATED,

@@ -1,5 +1,7 @@
-/* hosts.h - a list of hosts, in the order first named.
- * Names are opaque. A host named again gets more slots, and so do other names for this machine. */
+/* hosts.h - a list of hosts, in the order in which they were first named.
+ * Names are not resolved. Naming a host again adds to its slots, and all the names of this machine
+ * count as one host. The list also keeps each entry as it was written, since Hydra's placement and
+ * --map-by seq follow that order. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,15 +12,15 @@ enum { MAX_HOSTS = 100000, UNSTATED = -1 };
 
 struct host {
     char *name;
-    int port; /* for ssh; 0 for the default */
-    bool is_local;
+    int port;          /* for ssh; 0 for the default */
+    bool is_local;     /* it is this machine, so no remote command is needed */
     int slots;         /* UNSTATED: as many as it has usable cores */
     bool slots_stated; /* the user gave a number, so going beyond it deserves a warning */
     int max_slots;     /* or UNSTATED */
     int index;         /* in the job's list; or, until it is merged into that, in its own */
 };
 
-/* A host's place in the list as it was written, repeats included. */
+/* One item of a host list, or one line of a hostfile. Several may name the same host. */
 struct host_entry {
     struct host *host;
     int slots; /* 1 if unstated */
@@ -26,33 +28,34 @@ struct host_entry {
 
 /* All zeros is an empty list. */
 struct hosts {
-    struct host **items;
+    struct host **items; /* the distinct hosts */
     int count;
     struct host_entry *entries;
     int entry_count;
     bool from_file;
 
-    void *by_name;
-    struct host *local;
+    void *by_name;      /* a tsearch tree, which owns the hosts */
+    struct host *local; /* this machine; or NULL */
 };
 
-/* One naming of a host. */
+/* What one entry says about its host, as the input of hosts_add. */
 struct host_spec {
     const char *name;
     int slots, max_slots; /* or UNSTATED */
     int port;
-    int bare_slots;    /* what it counts for if it is the first, and states no slots */
-    bool is_elsewhere; /* whatever its name */
+    int bare_slots;    /* the slots of a new host, if the entry states none */
+    bool is_elsewhere; /* it is not this machine, even if it has this one's name */
 };
 
-/* These return 0 or -EINVAL. */
+/* These four return 0 or -EINVAL. */
 int hosts_add(struct hosts *hosts, const struct host_spec *spec, struct cause *cause);
-/* Takes apart NAME, NAME:SLOTS, an IPv6 address, or [ADDRESS]:SLOTS, in place. */
+/* Parses NAME, NAME:SLOTS, an IPv6 address, or [ADDRESS]:SLOTS. It changes `word`, and `out` points
+ * into it. */
 int hosts_parse_word(char *word, struct host_spec *out, struct cause *cause);
 /* Adds a list such as "a,b:4". */
 int hosts_add_list(struct hosts *hosts, const char *list, struct cause *cause);
-/* Adds the hosts of `part` and gives them their index in `all`. Slots from -H add up; a hostfile
- * describes its hosts, so naming it twice adds nothing. */
+/* Adds the hosts of `part` to `all`, and sets their `index` to that in `all`. Slots from -H add up.
+ * Those from a hostfile do not, since two programs may name the same file. */
 int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause);
 
 /* Finds a host by name, whatever its port; or returns NULL. */

@@ -1,19 +1,21 @@
-/* job.h - what the user asked for: options, files and environment as one description. */
+/* job.h - what the user asked for, gathered from options, files and the environment.
+ * options.h builds it. It says nothing yet about which rank runs where; plan/ decides that. */
 #pragma once
 
 #include "launcher/job/hosts.h"
 #include "launcher/job/policy.h"
 #include "launcher/job/program.h"
 
-/* One program of the job: the part of a command line between colons. */
+/* One program of the job, from the part of a command line between colons. Open MPI calls this an
+ * app context. Its index is the MPI_APPNUM of its ranks. */
 struct section {
     struct program program;
     int rank_count;              /* 0 if unstated */
     struct hosts hosts;          /* if there are none, it may use all the job's */
-    struct hosts hostfile_hosts; /* from its hostfile, until parsing is over */
+    struct hosts hostfile_hosts; /* merged into `hosts` once parsing is over */
 };
 
-/* One line of a rankfile. */
+/* Where a rankfile puts one rank. */
 struct rankfile_entry {
     int host;   /* an index into the job's hosts */
     char *cpus; /* as cpu_choice_mark takes them; or NULL */
@@ -22,16 +24,17 @@ struct rankfile_entry {
 /* How the ranks' output is labelled, and where it goes. */
 struct output_style {
     bool tagged, timestamped, merges_stderr;
-    char *prefix_pattern;
+    char *prefix_pattern;   /* what each line starts with; or NULL */
     char *file_patterns[2]; /* for stdout and stderr, in place of mpirun's own */
     char *folder;           /* for a copy of each stream */
-    bool folder_lacks_job, folder_only;
+    bool folder_lacks_job;  /* nojobid: the copies' paths leave out the job's number */
+    bool folder_only;       /* nocopy: the streams go to the folder and nowhere else */
 };
 
 /* How pods are reached. */
 struct kubernetes {
     bool is_used;
-    char *selector;         /* which stands for the job's hosts; or NULL */
+    char *selector;         /* the labels that choose the pods; or NULL */
     struct strings options; /* for every kubectl command */
     char *container;        /* or NULL */
 };
@@ -43,19 +46,20 @@ struct job {
     struct hosts hosts;     /* once parsing is over, those of every section too */
     char *default_hostfile; /* from the command line; or NULL */
     struct policy policy;
-    struct rankfile_entry *rankfile;
-    int rankfile_size;
-    int gpus_per_rank; /* 0 to leave GPUs alone */
+    struct rankfile_entry *rankfile; /* by rank */
+    int rankfile_size;               /* 0 without a rankfile */
+    int gpus_per_rank;               /* 0 to leave GPUs alone */
 
     struct strings variables; /* NAME=VALUE for every section */
-    bool skips_defaults, torch_env;
+    bool skips_defaults;      /* ranks get only the variables that are named */
+    bool torch_env;
     struct output_style output;
-    int stdin_rank;
+    int stdin_rank;    /* or STDIN_TO_ALL or STDIN_TO_NONE */
     int timeout;       /* seconds, or 0 */
-    int universe_size; /* 0 for the job's size */
+    int universe_size; /* 0 for the job's size, or -1 for infinite */
     char *prefix;      /* where Muster is on other hosts; or NULL */
     char *summary;     /* a path; or NULL */
-    bool local_only;
+    bool local_only;   /* the launcher is "fork", so no other host may be named */
     struct kubernetes kubernetes;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;

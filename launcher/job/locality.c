@@ -40,7 +40,7 @@ static const struct strings *own_names(void)
     char own[HOST_NAME_MAX + 1];
     if (gethostname(own, sizeof own) == 0)
         strings_add(&names, own);
-    struct cause unused; /* without the file there are just no more names */
+    struct cause unused; /* without the file, the host name is enough */
     (void)textfile_read("/etc/hosts", "file", add_own_names, &names, &unused);
     return &names;
 }

@@ -11,7 +11,8 @@
 #include "launcher/job/variables.h"
 #include "launcher/os/process.h"
 
-/* Within one file the last line wins, so its settings are collected and then set backwards. */
+/* What one file says. Its last line for a setting must win, but the first value to be exported
+ * stays. So the settings are collected, and then exported in reverse. */
 struct mca_file {
     struct strings settings; /* a name, its value, a name, ... */
     struct strings variables;
@@ -57,6 +58,7 @@ static int read_line(void *file, char *line, struct cause *cause)
     if (!line)
         return cause_set(cause, -EINVAL, "expected NAME = VALUE");
     char *value = text_trim(line);
+    /* A value ends at its closing quote, or else at a # that follows a space. */
     char *end = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
     if (end)
         value++;
@@ -76,7 +78,7 @@ static int read_file(const char *path, struct job *job, struct cause *cause)
                                  false)) < 0)
             cause_set(cause, rc, "%s: cannot set %.80s: %s", path, file.settings.items[end - 2],
                       strerror(-rc));
-    /* Later variables outrank earlier ones, so the file's go first. */
+    /* In a list of variables the later ones win, so the file's go before those already there. */
     strings_add_all(&file.variables, &job->variables);
     strings_free(&job->variables);
     job->variables = file.variables;

@@ -24,6 +24,7 @@ static int parse_number(struct option_parser *p, int least, int most, int *out)
                      least, most, p->values[0]);
 }
 
+/* Replaces `*field` with a copy of the text, which must not be empty. */
 static int store_text(struct option_parser *p, char **field, const char *text)
 {
     if (!*text)
@@ -33,7 +34,8 @@ static int store_text(struct option_parser *p, char **field, const char *text)
     return 0;
 }
 
-static int export(struct option_parser *p, const char *name, const char *value)
+/* Sets a setting in this process's environment, over any value that it has. */
+static int export_setting(struct option_parser *p, const char *name, const char *value)
 {
     if (setting_export(name, value, true) < 0)
         return cause_set(p->cause, -EINVAL, "'%s' is not the name of a setting", name);
@@ -87,6 +89,8 @@ int option_hostfile(struct option_parser *p)
     return hostfile_read(p->values[0], &p->section->hostfile_hosts, p->cause);
 }
 
+/* Hydra's -hosts and -f apply to the whole job, and bring Hydra's way of placing ranks with them.
+ */
 int option_hydra_hosts(struct option_parser *p)
 {
     p->job->policy.wraps = true;
@@ -140,13 +144,13 @@ int option_bind_to(struct option_parser *p)
     return policy_parse_bind(&p->job->policy, p->values[0], p->cause);
 }
 
-/* --bynode and its like */
+/* The policy is the end of the spelling, as in --bynode. */
 int option_map_shorthand(struct option_parser *p)
 {
     return policy_parse_map(&p->job->policy, strstr(p->spelling, "by") + 2, p->cause);
 }
 
-/* --bind-to-core and its like */
+/* The object is the end of the spelling, as in --bind-to-core. */
 int option_bind_shorthand(struct option_parser *p)
 {
     return policy_parse_bind(&p->job->policy, strrchr(p->spelling, '-') + 1, p->cause);
@@ -172,6 +176,7 @@ int option_gpus(struct option_parser *p)
 
 int option_cpu_set(struct option_parser *p)
 {
+    /* Only the syntax can be checked before the hosts' CPUs are known. */
     int rc = cpu_choice_mark(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);
     return rc < 0 ? rc : store_text(p, &p->job->policy.cpu_set, p->values[0]);
 }
@@ -196,7 +201,7 @@ static int parse_words(struct option_parser *p,
     return rc;
 }
 
-/* Open MPI 5 takes any start of a word, in either case. */
+/* Open MPI 5 accepts any prefix of a word, in upper or lower case. */
 static bool abbreviates(const char *word, const char *whole)
 {
     return strncasecmp(word, whole, strlen(word)) == 0;
@@ -240,6 +245,7 @@ int option_section_none(struct option_parser *p)
     return 0;
 }
 
+/* -envlist and -genvlist pass the variables that they name, and no others. */
 int option_section_list(struct option_parser *p)
 {
     option_section_none(p);
@@ -266,7 +272,7 @@ int option_search_path(struct option_parser *p)
 
 int option_setting(struct option_parser *p)
 {
-    return export(p, p->values[0], p->values[1]);
+    return export_setting(p, p->values[0], p->values[1]);
 }
 
 int option_pmix_setting(struct option_parser *p)
@@ -285,13 +291,13 @@ int option_tune_files(struct option_parser *p)
 
 int option_interface(struct option_parser *p)
 {
-    int rc = export(p, setting_name(SETTING_TCP_IF_INCLUDE), p->values[0]);
-    return rc < 0 ? rc : export(p, setting_name(SETTING_OOB_IF_INCLUDE), p->values[0]);
+    int rc = export_setting(p, setting_name(SETTING_TCP_IF_INCLUDE), p->values[0]);
+    return rc < 0 ? rc : export_setting(p, setting_name(SETTING_OOB_IF_INCLUDE), p->values[0]);
 }
 
 int option_report_transports(struct option_parser *p)
 {
-    return export(p, setting_name(SETTING_REPORT_TRANSPORTS), "1");
+    return export_setting(p, setting_name(SETTING_REPORT_TRANSPORTS), "1");
 }
 
 int option_launcher(struct option_parser *p)
@@ -300,6 +306,7 @@ int option_launcher(struct option_parser *p)
     p->names_other_launcher = strcmp(name, "kubectl") != 0;
     p->job->local_only = strcmp(name, "fork") == 0;
     p->job->kubernetes.is_used |= strcmp(name, "kubectl") == 0;
+    /* This is only a default, so that -launcher-exec wins whichever comes first. */
     if (strcmp(name, "rsh") == 0)
         return setting_export(setting_name(SETTING_RSH_AGENT), name, false);
     return text_has_word("ssh kubectl fork", name)
@@ -320,7 +327,7 @@ int option_container(struct option_parser *p)
     return store_text(p, &p->job->kubernetes.container, p->values[0]);
 }
 
-/* One that kubectl spells the same. */
+/* These options are passed on to kubectl, which spells them the same. */
 int option_kubectl_option(struct option_parser *p)
 {
     if (!*p->values[0])
@@ -334,19 +341,20 @@ int option_kubectl_option(struct option_parser *p)
 
 int option_rsh_agent(struct option_parser *p)
 {
-    return export(p, setting_name(SETTING_RSH_AGENT), p->values[0]);
+    return export_setting(p, setting_name(SETTING_RSH_AGENT), p->values[0]);
 }
 
 int option_rsh_args(struct option_parser *p)
 {
-    return export(p, setting_name(SETTING_RSH_ARGS), p->values[0]);
+    return export_setting(p, setting_name(SETTING_RSH_ARGS), p->values[0]);
 }
 
+/* Checks the number here, so that an error names the option and not the setting. */
 static int parse_seconds(struct option_parser *p, enum setting setting, int least)
 {
     enum { A_DAY = 86400 };
     int unused, rc = parse_number(p, least, A_DAY, &unused);
-    return rc < 0 ? rc : export(p, setting_name(setting), p->values[0]);
+    return rc < 0 ? rc : export_setting(p, setting_name(setting), p->values[0]);
 }
 
 int option_launch_timeout(struct option_parser *p)
@@ -402,6 +410,7 @@ int option_rank_prefix(struct option_parser *p)
     return store_text(p, &p->job->output.prefix_pattern, "[%r] ");
 }
 
+/* Checks the % codes of a pattern. They are expanded for each rank later. */
 static int parse_pattern(struct option_parser *p, char **field)
 {
     for (const char *at = p->values[0]; (at = strchr(at, '%')); at += 2)
@@ -454,7 +463,7 @@ int option_output(struct option_parser *p)
 
 int option_output_folder(struct option_parser *p)
 {
-    /* Any other colon is part of the path. */
+    /* Strip the qualifiers, as in DIR:nocopy,nojobid. Any other colon is part of the path. */
     for (char *end; (end = strrchr(p->values[0], ':'));) {
         char *word = strrchr(end, ',') ? strrchr(end, ',') : end;
         if (strcasecmp(word + 1, "nocopy") != 0 && strcasecmp(word + 1, "nojobid") != 0)

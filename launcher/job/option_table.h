@@ -1,31 +1,32 @@
-/* option_table.h - every option of every dialect, once. It drives parsing and help, and tests hold
- * the man page to it. Each is implemented, or has no effect here, or is refused with advice. */
+/* option_table.h - every option of Open MPI's and Hydra's launchers, and Muster's own, in one
+ * table. The table drives parsing and --help, and a test checks the man page against it. An option
+ * is implemented, or is accepted with no effect, or is refused with advice. */
 #pragma once
 
 #include "launcher/job/job.h"
 
-/* A command line being read. */
+/* The state of parsing one command line. */
 struct option_parser {
     struct job *job;
-    struct section *section;
+    struct section *section; /* the one that options now apply to */
     struct cause *cause;
-    const char *spelling; /* of the option in hand, as typed */
-    char *values[2];
-    struct strings tune_files;
-    char *app_file;
-    bool names_other_launcher; /* than kubectl */
-    bool *given;               /* for each row of the table */
+    const char *spelling;      /* of the current option, as it was typed */
+    char *values[2];           /* of the current option */
+    struct strings tune_files; /* from --tune; they are read after the command line */
+    char *app_file;            /* from --app; or NULL */
+    bool names_other_launcher; /* --launcher was given, and is not kubectl */
+    bool *given;               /* for each row of the table, whether the user gave that option */
 };
 
+/* One row of the table. An option with neither a handler nor a flag has no effect. */
 struct option_def {
-    const char *spellings; /* each works with one dash or two */
-    /* A word for each value. "NAME VALUE" after -env may also be one word, NAME=VALUE. */
-    const char *values;
-    const char *help;                             /* or, if it is refused, what to do instead */
-    int (*handler)(struct option_parser *parser); /* returns 0 or -errno */
-    size_t flag; /* or the offset in `struct job` of a bool to set; with neither, no effect */
-    enum { OPTION_COMMON, OPTION_RARE, OPTION_REFUSED } kind;
-    bool joins_values;
+    const char *spellings; /* separated by spaces; each works with one dash or two */
+    const char *values;    /* a word for each value that it takes, as --help shows them */
+    const char *help;      /* for a refused option, what to do instead */
+    int (*handler)(struct option_parser *parser); /* see option_handlers.h; or NULL */
+    size_t flag; /* the offset in `struct job` of a bool to set; or 0 */
+    enum { OPTION_COMMON, OPTION_RARE, OPTION_REFUSED } kind; /* --help shows the common ones */
+    bool joins_values; /* its two values may also be given as one word, NAME=VALUE */
 };
 
 /* A row with no spellings is a heading. */

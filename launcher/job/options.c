@@ -61,7 +61,8 @@ static int take_option(struct option_parser *p, char **words)
     return rc < 0 ? rc : taken;
 }
 
-/* Options before any program, as before --app or on a line of their own, go to the next one. */
+/* Starts a new section, unless the current one still has no program. So options that come before
+ * --app, or on a line of their own in its file, apply to the next program. */
 static void open_section(struct option_parser *p)
 {
     struct job *job = p->job;
@@ -73,6 +74,7 @@ static void open_section(struct option_parser *p)
     *p->section = (struct section){ 0 };
 }
 
+/* Parses [OPTION...] PROGRAM [ARGUMENT...], and again after each ":". */
 static int take_sections(struct option_parser *p, char **words)
 {
     while (*words && p->job->action == JOB_RUN) {
@@ -138,6 +140,7 @@ static const struct {
     { SETTING_HYDRA_LAUNCHER, "-launcher" },
 };
 
+/* Applies the option that a setting stands for, unless the command line gave it. */
 static int take_implied(struct option_parser *p, enum setting setting, const char *spelling)
 {
     const struct option_def *option = find_option(spelling);
@@ -155,7 +158,8 @@ static int take_implied(struct option_parser *p, enum setting setting, const cha
                      setting_name(setting), fault.text);
 }
 
-/* Slurm, for one, points Hydra at itself in every job, with arguments that ssh would refuse. */
+/* Slurm sets Hydra's launcher variables in every job, to srun and its arguments. Those arguments
+ * would break ssh, so the variables are ignored when they name a launcher that Muster lacks. */
 static void ignore_foreign_launcher(void)
 {
     const char *launcher = setting_text(SETTING_HYDRA_LAUNCHER);
@@ -166,7 +170,7 @@ static void ignore_foreign_launcher(void)
     setting_ignore_whole_variables(SETTING_RSH_ARGS);
 }
 
-static void warn_of_unheeded_settings(const struct job *job)
+static void warn_of_ignored_settings(const struct job *job)
 {
     if (!setting_is_on(SETTING_ABORT_ON_FAILURE))
         message("warning: %s is off, but a failing rank always ends the job",
@@ -183,6 +187,8 @@ static int take_defaults(struct option_parser *p)
     if (rc < 0 || (rc = settings_load(p->cause)) < 0)
         return rc;
     ignore_foreign_launcher();
+    /* The settings are parsed into a policy of their own, so that they cannot override any part of
+     * the one from the command line. */
     struct policy stated = job->policy;
     job->policy = POLICY_DEFAULT;
     for (size_t i = 0; i < COUNT_OF(implied) && rc == 0; i++)
@@ -192,12 +198,13 @@ static int take_defaults(struct option_parser *p)
     if (rc < 0)
         return rc;
     if (!job->quiet)
-        warn_of_unheeded_settings(job);
+        warn_of_ignored_settings(job);
     return variables_add_defaults(&job->variables, setting_text(SETTING_ENV_LIST),
                                   setting_text(SETTING_ENV_LIST_DELIMITER), p->cause);
 }
 
-/* What comes before --app on the command line is for every program in the file. */
+/* Variables and hosts that come before --app on the command line apply to every program in the
+ * file. */
 static int share_leading_options(struct option_parser *p)
 {
     struct section *leading = p->section;
@@ -226,7 +233,8 @@ static int parse(struct option_parser *p, char **words)
         return cause_set(p->cause, -EINVAL,
                          "options about pods need --launcher kubectl, and no other");
     rc = take_defaults(p);
-    /* A pod has its own variables, and mpirun's may be those of someone's laptop. */
+    /* A pod has its own variables, and mpirun's may be those of a laptop, so they are not
+     * forwarded. */
     for (int i = 0; i < p->job->section_count; i++)
         p->job->sections[i].program.skips_defaults |=
             p->job->skips_defaults || p->job->kubernetes.is_used;

@@ -47,7 +47,8 @@ static void replace(char **field, const char *text)
     *field = alloc_format("%s", text);
 }
 
-/* Qualifiers follow colons or commas, except that a comma before a digit continues a list. */
+/* Cuts off the next word, or returns NULL at the end. Words are separated by colons or commas,
+ * except that a comma before a digit is part of a list of CPUs. */
 static char *take_qualifier(char **rest)
 {
     char *word = *rest, *end = word;
@@ -80,7 +81,7 @@ static bool parse_map_qualifier(struct policy *policy, const char *word)
     else if (is(word, "span"))
         policy->hosts_by = HOSTS_BY_SPAN;
     else
-        return !*word || is(word, "inherit") || is(word, "noinherit"); /* for spawned jobs */
+        return !*word || is(word, "inherit") || is(word, "noinherit"); /* no effect without spawn */
     return true;
 }
 
@@ -179,7 +180,8 @@ int policy_parse_bind(struct policy *policy, const char *text, struct cause *cau
     return 0;
 }
 
-static char *taken(char **field)
+/* Moves a string out of a field. */
+static char *move_text(char **field)
 {
     char *text = *field;
     *field = NULL;
@@ -199,7 +201,7 @@ void policy_apply_defaults(struct policy *stated, struct policy *defaults)
         stated->map_level = defaults->map_level;
         stated->per_host = defaults->per_host;
         stated->per_object = defaults->per_object;
-        stated->file = taken(&defaults->file);
+        stated->file = move_text(&defaults->file);
     }
     if (stated->rank_by == RANK_AS_MAPPED) {
         stated->rank_by = defaults->rank_by;
@@ -210,7 +212,7 @@ void policy_apply_defaults(struct policy *stated, struct policy *defaults)
     if (!stated->cpus_per_rank)
         stated->cpus_per_rank = defaults->cpus_per_rank;
     if (!stated->cpu_set)
-        stated->cpu_set = taken(&defaults->cpu_set);
+        stated->cpu_set = move_text(&defaults->cpu_set);
     stated->skips_local |= defaults->skips_local;
     stated->counts_hwthreads |= defaults->counts_hwthreads;
     free(defaults->file);

@@ -1,39 +1,54 @@
-/* policy.h - how ranks are to be mapped, numbered and bound, and the words that say so. */
+/* policy.h - how ranks are to be mapped to hosts, numbered and bound, and the parsers of
+ * --map-by, --rank-by and --bind-to. A zero in a number means that it is unstated. */
 #pragma once
 
 #include "launcher/os/topology.h"
 
 struct policy {
     /* Which host each rank goes to */
-    enum { HOSTS_BY_SLOT, HOSTS_BY_NODE, HOSTS_BY_SPAN, HOSTS_BY_LINE } hosts_by;
-    bool wraps;   /* as Hydra does: take each turn's slots in order, and start again at the end */
-    int ppn;      /* -ppn: the slots of every turn; or 0 */
-    int per_host; /* -N: or 0 */
+    enum {
+        HOSTS_BY_SLOT, /* fill each host before the next */
+        HOSTS_BY_NODE, /* one rank to each host in turn */
+        HOSTS_BY_SPAN, /* evenly over the objects of all hosts */
+        HOSTS_BY_LINE, /* --map-by seq: one rank for each entry of the host list */
+    } hosts_by;
+    bool wraps;   /* as Hydra does: fill each entry of the host list, and start again at the end */
+    int ppn;      /* -ppn: the ranks for each entry, in place of its slots */
+    int per_host; /* -N: the ranks for each host */
     enum { OVERSUBSCRIBE_WARNS, OVERSUBSCRIBE_FREELY, OVERSUBSCRIBE_NEVER } oversubscribe;
-    bool skips_local;
-    int default_slots; /* or 0 for the host's CPUs */
+    bool skips_local;  /* --nolocal */
+    int default_slots; /* for a host that states none; otherwise its CPUs are counted */
     char *file;        /* a rankfile, or with HOSTS_BY_LINE a hostfile; or NULL */
 
-    /* Where on that host */
+    /* Where on its host */
     bool map_stated;
-    enum level map_level; /* ranks go round these objects */
-    int per_object;       /* ppr: fill each with this many; or 0 */
-    int cpus_per_rank;    /* PE: the CPUs for each rank; or 0 */
-    bool counts_hwthreads;
-    char *cpu_set; /* or NULL */
+    enum level map_level;  /* ranks are mapped round-robin to the objects of this level */
+    int per_object;        /* ppr:N: each object gets this many before the next gets any */
+    int cpus_per_rank;     /* PE=N */
+    bool counts_hwthreads; /* a CPU is a hardware thread, and not a core */
+    char *cpu_set;         /* the only CPUs to use, as cpu_choice_mark takes them; or NULL */
 
+    /* The order in which the mapped ranks are numbered. From RANK_BY_OBJECT on, it depends on the
+     * hosts' topologies. */
     enum {
         RANK_AS_MAPPED,
-        RANK_BY_SLOT,
-        RANK_BY_NODE,
-        RANK_BY_OBJECT,
-        RANK_BY_SPAN,
-        RANK_BY_FILL
+        RANK_BY_SLOT,   /* host by host */
+        RANK_BY_NODE,   /* round-robin over the hosts */
+        RANK_BY_OBJECT, /* host by host, and round-robin over each host's objects */
+        RANK_BY_SPAN,   /* round-robin over the objects of all hosts */
+        RANK_BY_FILL,   /* host by host, and object by object */
     } rank_by;
-    enum level rank_level; /* for the last three; LEVEL_COUNT means the map's */
+    enum level rank_level; /* the level of those objects; LEVEL_COUNT means map_level */
 
-    enum { BIND_UNSTATED, BIND_NONE, BIND_TO_LEVEL, BIND_TO_EACH_CPU } bind;
+    /* Which CPUs each rank is bound to */
+    enum {
+        BIND_UNSTATED,
+        BIND_NONE,
+        BIND_TO_LEVEL,    /* to an object of bind_level */
+        BIND_TO_EACH_CPU, /* :ordered: to one CPU each, in order */
+    } bind;
     enum level bind_level;
+    /* What to do if more ranks are bound to an object than it has CPUs. */
     enum { OVERLOAD_WARNS, OVERLOAD_FREELY, OVERLOAD_NEVER } overload;
 };
 
@@ -44,10 +59,11 @@ int policy_parse_map(struct policy *policy, const char *text, struct cause *caus
 int policy_parse_rank(struct policy *policy, const char *text, struct cause *cause);
 int policy_parse_bind(struct policy *policy, const char *text, struct cause *cause);
 
-/* Fills in from `defaults`, which it consumes, whatever does not go against what is stated. */
+/* Copies from `defaults` whatever does not conflict with `stated`, and frees the rest of
+ * `defaults`. */
 void policy_apply_defaults(struct policy *stated, struct policy *defaults);
 
-/* What one CPU is, in counts and lists of them. */
+/* The level that counts as one CPU. */
 static inline enum level policy_unit(const struct policy *policy)
 {
     return policy->counts_hwthreads ? LEVEL_HWTHREAD : LEVEL_CORE;

@@ -10,10 +10,11 @@
 
 struct rankfile_parser {
     struct job *job;
-    int capacity;
-    int listed_hosts; /* before the file added any */
+    int capacity;     /* of job->rankfile */
+    int listed_hosts; /* how many the job had before the file added any */
 };
 
+/* A host that only the rankfile names has no limit on its slots. */
 static int find_host(struct rankfile_parser *parser, const char *name, int *out,
                      struct cause *cause)
 {
@@ -34,6 +35,7 @@ static int find_host(struct rankfile_parser *parser, const char *name, int *out,
                            cause);
 }
 
+/* Lines may come in any order, so a rank's host is UNSTATED until its line is read. */
 static struct rankfile_entry *entry_for(struct rankfile_parser *parser, int rank)
 {
     struct job *job = parser->job;

@@ -39,7 +39,8 @@ static void convert_utf16(struct buffer *text)
     *text = converted;
 }
 
-/* Drops byte-order marks, which concatenation leaves anywhere, and what web pages add. */
+/* Makes every line end in \n. It drops byte-order marks, which joining files can leave anywhere,
+ * and cleans up the zero-width and no-break spaces that come with text copied from a web page. */
 static void normalise(char *text)
 {
     static const struct {

@@ -1,14 +1,17 @@
-/* variables.h - the variables that a user names for the ranks. */
+/* variables.h - builds lists of the environment variables that a user names for the ranks.
+ * Each item is NAME=VALUE, and a later item overrides an earlier one. Functions return 0 or
+ * -EINVAL. */
 #pragma once
 
 #include "common/message.h"
 #include "common/text.h"
 
-/* These add NAME=VALUE to a list, and return 0 or -EINVAL. */
+/* Adds a variable with this value. */
 int variables_set(struct strings *list, const char *name, const char *value, struct cause *cause);
-/* Takes NAME=VALUE, or NAME or PREFIX* for this process's own. An unset name adds nothing, since
- * callers name variables that their shell then drops. */
+/* Adds NAME=VALUE, or copies NAME or every PREFIX* from this process's environment. A name that is
+ * not set is no error, since tools that call mpirun name variables that their shell has dropped. */
 int variables_add(struct strings *list, const char *text, struct cause *cause);
-/* The same for each item of a list, but they go first, so that what is there outranks them. */
+/* Does the same for each of `items`, but puts them first, so that those in the list override them.
+ */
 int variables_add_defaults(struct strings *list, const char *items, const char *separators,
                            struct cause *cause);

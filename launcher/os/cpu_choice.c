@@ -11,7 +11,8 @@ static bool parse_range(char *text, int *first, int *last)
            text_to_int(text ? text : start, *first, MAX_CPUS - 1, last);
 }
 
-/* Finds the span of the objects that a range, or "*", names. False if there are too few. */
+/* Narrows `span` to the objects in it that a range names. A range that starts at -1 is "*", and
+ * leaves it whole. Returns false if there are too few objects. */
 static bool find_range(const struct topology *topology, enum level level, const int range[2],
                        struct span *span)
 {

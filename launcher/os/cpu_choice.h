@@ -1,4 +1,6 @@
-/* cpu_choice.h - the CPUs that a user names, in --cpu-set or a rankfile. */
+/* cpu_choice.h - parses the lists of CPUs that a user writes, in --cpu-set or a rankfile.
+ * Their numbers are logical: they count usable objects in the machine's order. cpulist.h has the
+ * kernel's numbers. */
 #pragma once
 
 #include "launcher/os/topology.h"

@@ -11,7 +11,8 @@
 
 enum { MAX_INTERFACES = 65536 };
 
-/* A level that the machine lacks is taken to be the nearest that it has. */
+/* Returns the object of a level that holds a hardware thread. Where the machine lacks the level,
+ * the package stands in for an L3 cache, and the next level down for the others. */
 static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum level level)
 {
     static const hwloc_obj_type_t types[] = {
@@ -21,7 +22,7 @@ static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum 
     };
     if (level == LEVEL_HWTHREAD)
         return thread;
-    if (level == LEVEL_NUMA) { /* memory hangs beside the tree, not in it */
+    if (level == LEVEL_NUMA) { /* hwloc attaches memory to an ancestor */
         while (thread->parent && !thread->memory_arity)
             thread = thread->parent;
         return thread;

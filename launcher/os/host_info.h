@@ -1,5 +1,5 @@
-/* host_info.h - what an agent finds out about its host when asked: the body of CONTROL_HOST_INFO.
- */
+/* host_info.h - what an agent finds out about its host, for the head to place ranks by.
+ * Its encoding is the body of CONTROL_HOST_INFO. */
 #pragma once
 
 #include "common/netaddr.h"
@@ -7,10 +7,11 @@
 
 struct host_info {
     struct topology topology;
-    int cpu_quota; /* INT_MAX if there is none */
+    int cpu_quota; /* how many CPUs the cgroup allows; INT_MAX if it sets no limit */
+    /* These are gathered only `with_network`, for --torch-env. */
     struct netaddr_interface *interfaces;
     int interface_count;
-    uint16_t free_port;
+    uint16_t free_port; /* a TCP port that was unused at the time */
 };
 
 /* In the agent. hwloc's own variables, such as HWLOC_SYNTHETIC, can stand in for the machine.

@@ -1,6 +1,8 @@
-/* lazy_hwloc.h - hwloc, loaded when a job first needs it.
- * Linking it would add a tenth to the start of every job. So this program has its own hwloc_*
- * functions, which pass the call on, and which hwloc's inline ones can use too. */
+/* lazy_hwloc.h - loads hwloc when a job first needs it.
+ * Linking it would make every job start a tenth slower. So this program defines the hwloc_*
+ * functions that it uses, and each forwards to the loaded library. Callers use hwloc.h as usual,
+ * including its inline functions. A loaded library belongs to the process, so the pointers are
+ * static. */
 #pragma once
 
 #include "common/message.h"

@@ -1,4 +1,5 @@
-/* machine.h - this host, as hwloc sees it. Its own variables, such as HWLOC_SYNTHETIC, apply. */
+/* machine.h - loads hwloc's view of this host as quickly as it can be had.
+ * hwloc's own variables, such as HWLOC_SYNTHETIC, apply. */
 #pragma once
 
 #include <hwloc.h>
@@ -6,7 +7,9 @@
 
 #include "common/message.h"
 
-/* Finding devices takes ten times as long as the rest. Returns 0 or -errno. */
+/* The caller destroys the topology. Finding I/O devices takes ten times as long as all the rest.
+ * Returns 0 or -errno. */
 int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause);
-/* Whether there are fabric adapters, among which a library would choose the nearest. */
+/* Whether this host has fabric adapters. An MPI library needs the devices only to find the nearest.
+ */
 bool machine_has_devices(void);

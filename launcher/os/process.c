@@ -18,6 +18,8 @@
 #include "common/procfs.h"
 #include "launcher/os/status.h"
 
+/* The limit belongs to the process. Children get it back, since some programs fail with a high one.
+ */
 static struct rlimit inherited_file_limit;
 
 int process_prepare(void)
@@ -42,7 +44,7 @@ const char *process_own_path(void)
     return path;
 }
 
-/* Consumes `path`. */
+/* If `path` can be executed it moves to `*out`, and otherwise it is freed. */
 static int try_program(char *path, char **out)
 {
     struct stat status;
@@ -70,6 +72,8 @@ int process_find(const char *name, const char *first, bool also_here, char **out
         char *candidate = alloc_format("%s/%s", *folder ? folder : ".", name);
         bool exists = access(candidate, F_OK) == 0;
         int rc = try_program(candidate, out);
+        /* As in a shell, a file that cannot be executed is the error only if no later one can be.
+         */
         if (exists && rc != -EISDIR)
             result = rc;
     }
@@ -79,6 +83,7 @@ int process_find(const char *name, const char *first, bool also_here, char **out
 
 static bool prepare_child(const struct process_request *request, pid_t parent)
 {
+    /* The parent may have died before the signal was asked for, so that is checked afterwards. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
         (request->new_session ? setsid() : setpgid(0, 0)) < 0)
         return false;
@@ -111,14 +116,14 @@ pid_t process_start(const struct process_request *request)
     if (child < 0)
         child = -errno;
     else if (!request->new_session)
-        (void)setpgid(child, child); /* whichever of the two is first succeeds */
+        (void)setpgid(child, child); /* the child does this too; either may run first */
     sigprocmask(SIG_SETMASK, &previous, NULL);
     return child;
 }
 
 struct sweep {
     pid_t spared_session;
-    struct buffer killed; /* ids */
+    struct buffer killed; /* their pid_t values */
 };
 
 static void kill_if_child(pid_t pid, void *context)

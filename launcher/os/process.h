@@ -1,4 +1,4 @@
-/* process.h - starting child processes, for the head and the agent alike. */
+/* process.h - finds programs, and starts and kills child processes, for the head and the agent. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,8 +18,8 @@ const char *process_own_path(void);
 int process_find(const char *name, const char *first, bool also_here, char **out);
 
 struct process_request {
-    int stdio[3];
-    bool new_session; /* so it has no terminal; otherwise it has just a new process group */
+    int stdio[3];     /* the child's stdin, stdout and stderr */
+    bool new_session; /* with no terminal; otherwise it gets only a new process group */
     /* Runs in the child and ends in process_exec, or else returns an exit status. */
     int (*run)(void *context);
     void *context;
@@ -28,12 +28,14 @@ struct process_request {
 /* Returns the child's id, or -errno. It does not wait for the exec. The child is killed if this
  * process dies. */
 pid_t process_start(const struct process_request *request);
-/* Returns only on failure, with -errno. */
+/* Restores the limit on open files, and executes the program. Returns only on failure, with -errno.
+ */
 int process_exec(const char *path, char *const *argv);
-/* Kills and reaps every child, and every orphan that this process adopts meanwhile, but for
- * those in one session, or PROCESS_SPARE_NONE. */
+
 enum { PROCESS_SPARE_NONE = -2 };
+/* Kills and reaps every child, and then every orphan that this process adopts as a result. It
+ * spares those in one session, unless that is PROCESS_SPARE_NONE. */
 void process_kill_descendants(pid_t spared_session);
 
-/* Such as "SIGSEGV". The result lasts until the next call. */
+/* Returns a name such as "SIGSEGV". The result lasts until the next call. */
 const char *process_signal_name(int signal);

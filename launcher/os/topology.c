@@ -11,6 +11,7 @@ static bool starts(const struct topology *topology, enum level level, int cpu)
 
 struct span topology_around(const struct topology *topology, enum level level, int cpu)
 {
+    ASSERT(cpu >= 0 && cpu < topology->count);
     struct span span = { cpu, cpu + 1 };
     while (!starts(topology, level, span.first))
         span.first--;
@@ -39,7 +40,7 @@ struct span topology_object(const struct topology *topology, enum level level, s
 void topology_narrow(const struct topology *topology, const bool *chosen, struct topology *out)
 {
     *out = (struct topology){ .cpus = alloc_zeroed((size_t)topology->count, sizeof(struct cpu)) };
-    unsigned started = 0;
+    unsigned started = 0; /* the objects that began at CPUs which were left out */
     for (int cpu = 0; cpu < topology->count; cpu++) {
         started |= topology->cpus[cpu].starts;
         if (!chosen[cpu])
@@ -47,6 +48,7 @@ void topology_narrow(const struct topology *topology, const bool *chosen, struct
         out->cpus[out->count++] = (struct cpu){ topology->cpus[cpu].number, started };
         started = 0;
     }
+    ASSERT(out->count > 0);
 }
 
 void topology_encode(const struct topology *topology, struct buffer *out)

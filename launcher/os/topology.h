@@ -1,6 +1,7 @@
 /* topology.h - the CPUs that a host lets the job use, in the machine's own order.
- * In that order every core, cache and package is a run of neighbours, so the whole tree is one
- * array, and an object is a span of it. Objects are numbered among those that are allowed. */
+ * In that order each core, cache and package is a run of adjacent CPUs. So hwloc's tree can be kept
+ * as one array of hardware threads, in which an object is a span. Objects with no usable CPU are
+ * left out, and so are not counted. */
 #pragma once
 
 #include "common/cpus.h"
@@ -29,14 +30,16 @@ struct topology {
     struct cpu *cpus;
 };
 
+/* The CPUs from index `first` up to, but not including, `end`. */
 struct span {
     int first, end;
 };
 
-/* The object that holds a CPU, given by its place in the array. */
+/* The object of a level that holds the CPU at this index. */
 struct span topology_around(const struct topology *topology, enum level level, int cpu);
-/* These two deal with the objects that overlap `within`. Past the last, the span is empty. */
+/* How many objects of a level overlap `within`. */
 int topology_count(const struct topology *topology, enum level level, struct span within);
+/* One of those objects, counting from 0. Beyond the last, the span is empty. */
 struct span topology_object(const struct topology *topology, enum level level, struct span within,
                             int index);
 
@@ -45,7 +48,7 @@ static inline struct span topology_all(const struct topology *topology)
     return (struct span){ 0, topology->count };
 }
 
-/* Makes a copy with only the chosen CPUs, of which there must be one. */
+/* Makes a copy with only the chosen CPUs, of which there must be at least one. */
 void topology_narrow(const struct topology *topology, const bool *chosen, struct topology *out);
 
 void topology_encode(const struct topology *topology, struct buffer *out);

@@ -1,6 +1,7 @@
-/* binding.c - where on its host each rank goes.
- * A rank is mapped to an object, and then bound to the least used object of the binding level that
- * overlaps it: the one around it, or one of those within. */
+/* binding.c - decides where on its host each rank goes, and which CPUs it is bound to.
+ * A rank is first mapped to an object of the mapping level, its locale. It is then bound to the
+ * least used object of the binding level that overlaps the locale: the one around it, or one within
+ * it. With PE=N it takes N such objects. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -23,11 +24,11 @@ void binding_resolve_defaults(struct policy *policy, int size)
         !policy->wraps)
         policy->map_level = size > 2 ? LEVEL_NUMA : policy_unit(policy); /* as in Open MPI */
     if (policy->cpus_per_rank && to_level && policy->bind_level > LEVEL_CORE)
-        policy->cpus_per_rank = 0; /* the whole object is wider still */
+        policy->cpus_per_rank = 0; /* binding to a larger object overrides PE */
     if (policy->cpus_per_rank && policy->map_level <= LEVEL_CORE && !policy->per_object)
-        policy->map_level = LEVEL_HOST; /* one CPU could not hold it */
+        policy->map_level = LEVEL_HOST; /* a locale of one CPU is too small for PE */
     if (policy->bind == BIND_NONE) {
-        policy->bind_level = LEVEL_HOST; /* that is, the CPU set */
+        policy->bind_level = LEVEL_HOST; /* so it is bound only to --cpu-set, if any */
         policy->cpus_per_rank = 0;
     } else if (!to_level) {
         bool each = policy->cpus_per_rank || policy->bind == BIND_TO_EACH_CPU;
@@ -45,7 +46,7 @@ static struct span locale_of(const struct planner *planner, int host, int nth)
     return topology_object(topology, policy->map_level, topology_all(topology), index % objects);
 }
 
-/* Where that rank counts as being when ranks are numbered: those of one object spread over it. */
+/* The home CPU of the `nth` rank on a host. Ranks with the same locale take its cores in turn. */
 static int home_cpu_of(const struct planner *planner, int host, int nth)
 {
     const struct policy *policy = &planner->policy;
@@ -59,7 +60,8 @@ static int home_cpu_of(const struct planner *planner, int host, int nth)
     return topology_object(topology, LEVEL_CORE, locale, turn % cores).first;
 }
 
-/* `loads` has, at each object's first CPU, the ranks bound to it. */
+/* Returns the least loaded object that overlaps `within` and is not yet chosen, or an empty span.
+ * `loads` counts each object's ranks, at the index of its first CPU. */
 static struct span least_used(const struct topology *topology, enum level level, struct span within,
                               const int *loads, const bool *chosen)
 {
@@ -86,6 +88,7 @@ static int note_overload(struct planner *planner, int host)
     return 0;
 }
 
+/* Marks a rank's CPUs in `chosen`, and adds them to its host's `loads`. */
 static int choose_by_policy(struct planner *planner, const struct placed_rank *rank, int *loads,
                             bool *chosen)
 {
@@ -148,8 +151,10 @@ int binding_assign(struct planner *planner)
                       : choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
+        /* If the rank is bound away from its home CPU, the first of its own CPUs becomes its home.
+         */
         for (int cpu = 0; rc == 0 && !has_cpus && !chosen[planner->home_cpus[i]]; cpu++)
-            planner->home_cpus[i] = cpu; /* it is bound elsewhere in its object */
+            planner->home_cpus[i] = cpu;
         free(chosen);
     }
     for (int host = 0; host < job->hosts.count; host++)

@@ -1,4 +1,4 @@
-/* display.h - shows a placement to the user. */
+/* display.h - prints a placement, for --dry-run, --display-map, --report-bindings and the like. */
 #pragma once
 
 #include "launcher/plan/placement.h"

@@ -8,13 +8,15 @@
 #include "common/cpus.h"
 
 struct listed_gpu {
-    const char *name, *cpus;
+    const char *name; /* as in CUDA_VISIBLE_DEVICES */
+    const char *cpus; /* those that are local to it */
     bool is_taken;
     int nearness[MAX_GPUS]; /* to each local rank */
 };
 
-/* By the share of the rank's CPUs that are local to the GPU, and then by how few those are, since
- * Linux calls all CPUs local to a device whose place it does not know. */
+/* A score that is higher for a nearer GPU, and 0 if nothing is near. The fraction of the rank's
+ * CPUs that are local to the GPU counts most. Among equals, a GPU with fewer local CPUs is nearer,
+ * since Linux calls every CPU local to a device whose place it does not know. */
 static int nearness_of(const struct placed_rank *rank, const struct listed_gpu *gpu)
 {
     struct cpus bound, local;
@@ -26,8 +28,9 @@ static int nearness_of(const struct placed_rank *rank, const struct listed_gpu *
     return (MAX_CPUS * shared / cpus_count(&bound) + 1) * MAX_CPUS - cpus_count(&local);
 }
 
-/* The nearest pair is matched first. Ranks that are equally near take turns, so that one does not
- * get all the near GPUs. Returns each rank's `each` choices in turn. */
+/* Greedily matches the nearest pair of rank and GPU that is left. Ranks that are equally near take
+ * turns, so that one does not get all the near GPUs. Returns `each` GPUs for local rank 0, then for
+ * local rank 1, and so on. */
 static int *match(struct listed_gpu *gpus, int gpu_count, int rank_count, int each)
 {
     int *chosen = alloc_zeroed(MAX_GPUS, sizeof(int)), held[MAX_GPUS] = { 0 };
@@ -59,6 +62,7 @@ static int *match(struct listed_gpu *gpus, int gpu_count, int rank_count, int ea
     return chosen;
 }
 
+/* Returns the section's last variable that starts with `prefix`, or "". */
 static const char *assignment_in(const struct section *section, const char *prefix)
 {
     const struct strings *variables = &section->program.variables;
@@ -68,7 +72,8 @@ static const char *assignment_in(const struct section *section, const char *pref
     return "";
 }
 
-/* The host lists what its first rank would see. */
+/* The agent lists the GPUs as its first rank would see them, so the other programs must see the
+ * same. */
 static bool see_same_gpus(const struct section *first, const struct section *other)
 {
     static const char *const prefixes[] = { VISIBLE_GPUS_VARIABLE "=", "CUDA_DEVICE_ORDER=" };

@@ -1,14 +1,24 @@
-/* mapper.c - which hosts a program's ranks go to. */
+/* mapper.c - maps a section's ranks to hosts, in one of three ways.
+ *
+ *  - A rankfile names each rank's host.
+ *  - Hydra's policy and --map-by seq walk the entries of the host list, in the order written.
+ *  - Open MPI's other policies first count the ranks for each host: by slot, by node or by span.
+ * Ranks for which no slot is left are then spread evenly over the hosts.
+ *
+ * Throughout, `wanted` is a number of ranks. As a section's count, 0 means as many as there is room
+ * for. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
 #include "launcher/plan/planner.h"
 
-/* One section's view of its hosts. The arrays are in the order of its list. */
+/* How many of one section's ranks go to each of its hosts. The arrays are in the order of `hosts`.
+ */
 struct distribution {
     const struct hosts *hosts;
-    int *limits, *counts;
+    int *limits; /* the most that each may get */
+    int *counts; /* how many each has got */
 };
 
 static int too_many(struct planner *planner)
@@ -51,6 +61,7 @@ static int follow_rankfile(struct planner *planner, int section, int wanted)
     return rc;
 }
 
+/* How many ranks an entry of the host list takes in one pass. */
 static int entry_slots(const struct planner *planner, const struct host_entry *entry)
 {
     if (placement_skips(planner->job, entry->host->index))
@@ -60,6 +71,7 @@ static int entry_slots(const struct planner *planner, const struct host_entry *e
     return planner->policy.ppn ? planner->policy.ppn : entry->slots;
 }
 
+/* Fills the entries in order from `cursor`, and starts again after the last. */
 static int map_by_entry(struct planner *planner, const struct hosts *hosts, struct cursor *cursor,
                         int section, int wanted)
 {
@@ -78,6 +90,7 @@ static int map_by_entry(struct planner *planner, const struct hosts *hosts, stru
     return rc;
 }
 
+/* How many objects of the mapping level a host has. */
 static int objects_on(const struct planner *planner, int host)
 {
     if (planner->policy.map_level == LEVEL_HOST)
@@ -86,8 +99,9 @@ static int objects_on(const struct planner *planner, int host)
     return topology_count(topology, planner->policy.map_level, topology_all(topology));
 }
 
-/* The ranks that -N or ppr states for a host, or 0. */
-static long stated_for(const struct planner *planner, int host)
+/* How many ranks -N or ppr asks for on a host, or 0 if neither is given. With both, the lower
+ * counts. */
+static long stated_ranks_on(const struct planner *planner, int host)
 {
     const struct policy *policy = &planner->policy;
     long by_objects = policy->per_object ? (long)policy->per_object * objects_on(planner, host) : 0;
@@ -105,22 +119,23 @@ static int clamped(long ranks)
     return ranks < 0 ? 0 : ranks > MAX_RANKS ? MAX_RANKS + 1 : (int)ranks;
 }
 
-/* What a host takes before it is oversubscribed. A stated number counts afresh for each program,
- * and outranks the slots until they are all used. */
+/* How many more ranks a host takes before it is oversubscribed. If it has any free slot, a number
+ * from -N or ppr applies in full, to each section anew. Otherwise the limit is the free slots, and
+ * no more than this section's own list gives the host. */
 static int room_on(const struct planner *planner, const struct host *listed)
 {
     int host = listed->index, slots = planner->plan.slots_on[host];
     long room = (slots == UNSTATED ? MAX_RANKS : slots) - planner->plan.ranks_on[host];
     if (!is_usable(planner, listed) || room <= 0)
         return 0;
-    long stated = stated_for(planner, host);
+    long stated = stated_ranks_on(planner, host);
     return clamped(stated                                              ? stated
                    : listed->slots != UNSTATED && listed->slots < room ? listed->slots
                                                                        : room);
 }
 
-/* Gives out up to `wanted` ranks, one to each host in turn, until all are at their limits.
- * These three return how many are left over. */
+/* Gives one rank to each host in turn, skipping those at their limits. This function and the next
+ * two return how many ranks are left over. */
 static int map_by_node(struct distribution *dist, int wanted)
 {
     int count = dist->hosts->count;
@@ -152,7 +167,7 @@ static int map_by_slot(struct distribution *dist, int wanted)
     return wanted;
 }
 
-/* Treats the objects of all hosts as one row, and spreads the ranks evenly along it. */
+/* Spreads the ranks evenly over the objects of all hosts, as if they were one machine's. */
 static int map_by_span(const struct planner *planner, struct distribution *dist, int wanted)
 {
     long objects = 0;
@@ -169,7 +184,8 @@ static int map_by_span(const struct planner *planner, struct distribution *dist,
     return map_by_node(dist, wanted);
 }
 
-/* Ranks beyond the slots are spread evenly; by node, all the ranks then are. */
+/* Places the ranks that found no slot, by raising the limits to max_slots, or to the number from -N
+ * or ppr. They are spread evenly. When mapping by node all the ranks are, whatever the slots. */
 static int oversubscribe(struct planner *planner, struct distribution *dist, int left)
 {
     bool any = false, is_stated = planner->policy.per_host || planner->policy.per_object;
@@ -183,7 +199,7 @@ static int oversubscribe(struct planner *planner, struct distribution *dist, int
             dist->counts[i] = 0;
         }
         long most =
-            is_stated ? stated_for(planner, host) : planner->job->hosts.items[host]->max_slots;
+            is_stated ? stated_ranks_on(planner, host) : planner->job->hosts.items[host]->max_slots;
         dist->limits[i] =
             most == UNSTATED ? MAX_RANKS : clamped(most - planner->plan.ranks_on[host]);
     }
@@ -195,7 +211,7 @@ static int oversubscribe(struct planner *planner, struct distribution *dist, int
                      is_stated ? "the number stated for each host" : "max_slots", left);
 }
 
-static int count_ranks(struct planner *planner, struct distribution *dist, int wanted)
+static int distribute(struct planner *planner, struct distribution *dist, int wanted)
 {
     long room = 0;
     for (int i = 0; i < dist->hosts->count; i++)
@@ -220,6 +236,7 @@ int mapper_map_section(struct planner *planner, int section)
     const struct section *own = &job->sections[section];
     const struct hosts *hosts = own->hosts.count ? &own->hosts : &job->hosts;
     int wanted = own->rank_count;
+    /* One of several programs, with no count and no hosts of its own, gets one rank. */
     if (!wanted && job->section_count > 1 && !own->hosts.count && !planner->policy.wraps)
         wanted = 1;
     if (job->rankfile_size)
@@ -231,7 +248,7 @@ int mapper_map_section(struct planner *planner, int section)
 
     struct distribution dist = { hosts, alloc_zeroed((size_t)hosts->count, sizeof(int)),
                                  alloc_zeroed((size_t)hosts->count, sizeof(int)) };
-    int rc = count_ranks(planner, &dist, wanted);
+    int rc = distribute(planner, &dist, wanted);
     for (int i = 0; i < hosts->count; i++)
         for (int n = 0; n < dist.counts[i] && rc == 0; n++)
             rc = append(planner, hosts->items[i]->index, section);

@@ -8,6 +8,7 @@
 #include "launcher/os/cpu_choice.h"
 #include "launcher/plan/planner.h"
 
+/* Whether the number of CPUs matters, on some host that states no slots. */
 static bool counts_depend_on_hosts(const struct job *job)
 {
     const struct policy *policy = &job->policy;
@@ -36,6 +37,7 @@ bool placement_needs_host_info(const struct job *job)
            counts_depend_on_hosts(job);
 }
 
+/* Keeps the part of a host that --cpu-set allows. */
 static int take_topology(struct planner *planner, int host, const struct topology *whole)
 {
     const struct policy *policy = &planner->policy;
@@ -78,6 +80,7 @@ static int count_slots(struct planner *planner, const struct host_info *host_inf
     return 0;
 }
 
+/* Refuses, or warns of, a host with more ranks than slots. -ppn overrides the slots. */
 static int check_slots(struct planner *planner)
 {
     const struct policy *policy = &planner->policy;
@@ -104,7 +107,8 @@ static int check_slots(struct planner *planner)
     return 0;
 }
 
-/* Numbering sorts the ranks by these keys. */
+/* Ranking sorts the ranks by four keys. The first is the section. The others are the rank's host,
+ * its object, and its place among that object's ranks, in an order that depends on the policy. */
 struct sortable {
     int keys[4];
     struct placed_rank rank;
@@ -119,10 +123,10 @@ static int compare_keys(const void *first, const void *second)
     return 0;
 }
 
-/* What numbering has seen of one host in the current section. */
+/* Counts one host's ranks in the current section, to make their keys. */
 struct tally {
-    int section, order; /* `order` is the host's place among the section's hosts */
-    int *on_object;     /* ranks so far, at each object's first CPU */
+    int section, order; /* `order` sorts the section's hosts by their first ranks */
+    int *on_object;     /* each object's ranks so far, at the index of its first CPU */
 };
 
 static struct sortable sortable_for(const struct planner *planner, int i, struct tally *tally)
@@ -154,6 +158,7 @@ static void number_ranks(struct planner *planner)
     struct placement *plan = &planner->plan;
     struct policy *policy = &planner->policy;
     size_t hosts = (size_t)planner->job->hosts.count;
+    /* The mapper lists ranks host by host, so these two mappings need a ranking to match them. */
     if (policy->rank_by == RANK_AS_MAPPED && policy->hosts_by == HOSTS_BY_NODE)
         policy->rank_by = RANK_BY_NODE;
     if (policy->rank_by == RANK_AS_MAPPED && policy->hosts_by == HOSTS_BY_SPAN &&

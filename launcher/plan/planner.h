@@ -1,31 +1,36 @@
-/* planner.h - the state that the steps of placement share. Steps return 0 or -EINVAL. */
+/* planner.h - the state that the steps of placement.h share, and the steps themselves.
+ * It is private to this folder. A step returns 0, or -EINVAL with `cause` filled in. */
 #pragma once
 
 #include "launcher/plan/placement.h"
 
-/* How far a list of hosts has been gone through, turn by turn. */
+/* A position in the entries of a host list. */
 struct cursor {
-    int entry, used;
+    int entry; /* the one that is being filled */
+    int used;  /* how many ranks it has been given */
 };
 
 struct planner {
     const struct job *job;
-    struct policy policy;        /* the job's, with its defaults worked out */
-    struct topology *topologies; /* for each host, within the CPU set; NULL if not whole */
-    struct placement plan;
-    int capacity;
-    int *home_cpus;       /* for each rank, the CPU that stands for its place; NULL if not whole */
-    struct cursor cursor; /* in the job's own list */
+    struct policy policy; /* a copy of the job's, in which the steps resolve defaults */
+    /* For each host, the CPUs within --cpu-set. NULL if the placement needs no host_info. */
+    struct topology *topologies;
+    struct placement plan; /* the result so far; ranks are in order of mapping until numbered */
+    int capacity;          /* of plan.ranks */
+    /* For each rank, an index into its host's CPUs. Ranking by object takes the rank to be in the
+     * object around that CPU, whether or not it is bound. NULL if `topologies` is. */
+    int *home_cpus;
+    struct cursor cursor; /* in the job's host list, where the next section carries on */
     struct cause *cause;
 };
 
-/* Appends a section's ranks to the plan, with their hosts only. */
+/* Appends a section's ranks to the plan, with their hosts but no CPUs. */
 int mapper_map_section(struct planner *planner, int section);
 
-/* Whether a policy gives ranks CPUs. */
+/* Whether the policy binds ranks. */
 bool binding_is_wanted(const struct policy *policy);
-/* Works out the policy's defaults, which depend on the size of the job. */
+/* Resolves the levels of mapping and binding, whose defaults depend on the job's size. */
 void binding_resolve_defaults(struct policy *policy, int size);
-/* Gives every rank its CPUs and its anchor. Until ranks are numbered, `local_rank` is the order of
- * mapping. */
+/* Gives every rank its home CPU, and the CPUs that it is bound to. It runs before ranking, so a
+ * rank's `local_rank` is still its place in the order of mapping. */
 int binding_assign(struct planner *planner);

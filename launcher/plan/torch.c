@@ -7,8 +7,10 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 
-/* How likely the other hosts are to reach an address: more for each that shares its subnet, and
- * not at all if one has that same address, as each has docker0's. */
+/* Scores how likely the other hosts are to reach this address of rank 0's host. Loopback scores 0.
+ * An address that another host has too, as each has docker0's, scores 1. Of the rest, the best is
+ * the one by which the user named the host, and then the one whose subnet most hosts share. IPv4
+ * wins a tie. */
 static long reachability(const struct in6_addr *address, const struct job *job,
                          const struct placement *placement, const struct host_info *host_infos)
 {

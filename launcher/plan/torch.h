@@ -1,8 +1,9 @@
-/* torch.h - where PyTorch's ranks are to meet, for --torch-env. */
+/* torch.h - chooses the address at which PyTorch's ranks find rank 0, for --torch-env. */
 #pragma once
 
 #include "launcher/plan/placement.h"
 
-/* Adds MASTER_ADDR and MASTER_PORT. The hosts with ranks must have had their networks whole. */
+/* Adds MASTER_ADDR and MASTER_PORT. Each host with ranks must have its interfaces in `host_infos`.
+ */
 void torch_add_master_address(const struct job *job, const struct placement *placement,
                               const struct host_info *host_infos, struct strings *variables);
