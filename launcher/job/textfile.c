@@ -1,42 +1,49 @@
 #include "launcher/job/textfile.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #include "common/buffer.h"
 #include "common/text.h"
 
-static void append_utf8(struct buffer *out, uint32_t code)
+/* PowerShell's ">" writes UTF-16 with a byte-order mark. Returns NULL for any other file. */
+static const char *utf16_encoding_of(const struct buffer *text)
 {
-    static const unsigned char lead[] = { 0x00, 0xc0, 0xe0, 0xf0 };
-    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    buffer_append(out, &(unsigned char){ lead[following] | code >> 6 * following }, 1);
-    while (following--)
-        buffer_append(out, &(unsigned char){ 0x80 | (code >> 6 * following & 0x3f) }, 1);
+    if (buffer_length(text) % 2)
+        return NULL;
+    if (text_starts_with(buffer_bytes(text), "\xfe\xff"))
+        return "UTF-16BE";
+    return text_starts_with(buffer_bytes(text), "\xff\xfe") ? "UTF-16LE" : NULL;
 }
 
-/* PowerShell's ">" writes UTF-16. iconv would need modules that small images leave out. */
-static void convert_utf16(struct buffer *text)
+/* Returns 0, or -errno if the C library lacks the encoding. */
+static int convert_utf16(struct buffer *text, const char *encoding)
 {
-    const unsigned char *bytes = (const unsigned char *)buffer_bytes(text);
-    size_t length = buffer_length(text);
-    bool big_endian = text_starts_with(buffer_bytes(text), "\xfe\xff");
-    if (length % 2 || (!big_endian && !text_starts_with(buffer_bytes(text), "\xff\xfe")))
-        return;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return -errno;
     struct buffer converted = { 0 };
-    uint32_t high_surrogate = 0;
-    for (size_t i = 0; i < length; i += 2) {
-        uint32_t unit = (uint32_t)bytes[i + !big_endian] << 8 | bytes[i + big_endian];
-        if ((unit & 0xfc00) == 0xd800)
-            high_surrogate = unit & 0x3ff;
-        else if ((unit & 0xfc00) == 0xdc00)
-            append_utf8(&converted, 0x10000 + (high_surrogate << 10 | (unit & 0x3ff)));
-        else
-            append_utf8(&converted, unit);
+    size_t left = buffer_length(text), room = left / 2 * 3; /* the most that UTF-8 can need */
+    char *in = buffer_bytes(text), *start = buffer_reserve(&converted, room + 1), *out = start;
+    /* iconv stops at half a surrogate pair, which must do no harm in a comment. A first half is
+     * skipped. A second half becomes U+FFFD, which no name or number can contain. */
+    while (iconv(converter, &in, &left, &out, &room) == (size_t)-1) {
+        ASSERT(errno != E2BIG && left >= 2 && room >= 3);
+        unsigned char high_byte = (unsigned char)in[strcmp(encoding, "UTF-16LE") == 0];
+        if (high_byte >= 0xdc) { /* second halves start at U+DC00 */
+            out = stpcpy(out, "\xef\xbf\xbd");
+            room -= 3;
+        }
+        in += 2;
+        left -= 2;
     }
-    *buffer_reserve(&converted, 1) = '\0';
+    iconv_close(converter);
+    *out = '\0';
+    buffer_commit(&converted, (size_t)(out - start));
     buffer_free(text);
     *text = converted;
+    return 0;
 }
 
 /* Makes every line end in \n. It drops byte-order marks, which joining files can leave anywhere,
@@ -83,9 +90,11 @@ int textfile_read(const char *path, const char *kind, textfile_line_reader *read
 {
     struct buffer text = { 0 };
     int rc = buffer_read_file(&text, path, TEXTFILE_MAX_BYTES);
-    if (rc == 0)
-        convert_utf16(&text);
-    if (rc == -EFBIG) {
+    const char *encoding = rc == 0 ? utf16_encoding_of(&text) : NULL;
+    if (encoding && (rc = convert_utf16(&text, encoding)) < 0) {
+        cause_set(cause, rc, "cannot convert the %s %s from %s (iconv: %s); save it as UTF-8", kind,
+                  path, encoding, strerror(-rc));
+    } else if (rc == -EFBIG) {
         cause_set(cause, rc, "the %s %s is larger than %d MiB", kind, path,
                   TEXTFILE_MAX_BYTES >> 20);
     } else if (rc < 0) {

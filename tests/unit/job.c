@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <uchar.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -56,6 +57,42 @@ static void hostfiles_read_alike_however_they_are_saved(void **state)
                 clean);
     CHECK_HOSTS("// c\na /* x */ slots=2 // y\n/* c:1\n d */ b:3 /**/\n", clean);
     CHECK_HOSTS("a\nb slots=1\na\nb:2\n", clean);
+}
+
+/* Reads the text as a hostfile in UTF-16, in each byte order, without its last `cut` bytes.
+ * `expected` is the last host's name, or a part of the error. */
+static void check_utf16(const char16_t *text, size_t cut, int result, const char *expected)
+{
+    for (int is_big_endian = 0; is_big_endian < 2; is_big_endian++) {
+        struct buffer bytes = { 0 };
+        for (const char16_t *unit = text; *unit; unit++)
+            buffer_append(&bytes, &(uint16_t){ is_big_endian ? htobe16(*unit) : htole16(*unit) },
+                          2);
+        struct hosts hosts = { 0 };
+        struct cause cause;
+        assert_int_equal(
+            read_bytes(buffer_bytes(&bytes), buffer_length(&bytes) - cut, &hosts, &cause), result);
+        if (result == 0)
+            assert_string_equal(hosts.items[hosts.count - 1]->name, expected);
+        else
+            assert_contains(cause.text, expected);
+        hosts_free(&hosts);
+        buffer_free(&bytes);
+    }
+}
+
+static void utf16_is_read_in_both_byte_orders(void **state)
+{
+    check_utf16(u"\ufeffa\r\n\ufeffb\u00a0slots=2\r\n", 0, 0, "b");
+    check_utf16(u"\ufeff\u20ac\U0001f600", 0, -EINVAL, ":1: '\u20ac\U0001f600' is not a host name");
+    check_utf16(u"\ufeff", 0, -EINVAL, "names no host");
+    /* No byte-order mark, and an odd length */
+    check_utf16(u"a\n", 0, -EINVAL, "is not a text file");
+    check_utf16(u"\ufeffa\nb\n", 1, -EINVAL, "is not a text file");
+    /* Halves of surrogate pairs */
+    check_utf16(u"\ufeff# \xdc00 \xd800 \nb\n\xd800", 0, 0, "b");
+    check_utf16(u"\ufeffn\xd800o", 0, 0, "no");
+    check_utf16(u"\ufeffn\xdc00o", 0, -EINVAL, ":1: 'n\ufffdo' is not a host name");
 }
 
 static void hostfiles_name_hosts_in_many_ways(void **state)
@@ -264,6 +301,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hostfiles_read_alike_however_they_are_saved),
+        cmocka_unit_test(utf16_is_read_in_both_byte_orders),
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
         cmocka_unit_test(ranks_get_the_nearest_gpus),
