@@ -2,24 +2,24 @@ libmpi_abi_la_SOURCES = \
 	mpi/api/arguments.h \
 	mpi/api/bindings.h \
 	mpi/api/raise.c mpi/api/raise.h \
+	mpi/coll/algorithm.c mpi/coll/algorithm.h \
 	mpi/coll/allgather.c \
 	mpi/coll/allreduce.c \
 	mpi/coll/alltoall.c \
 	mpi/coll/barrier.c \
 	mpi/coll/bcast.c \
-	mpi/coll/choice.c mpi/coll/choice.h \
+	mpi/coll/buffer_layout.c mpi/coll/buffer_layout.h \
 	mpi/coll/coll.c mpi/coll/coll.h \
 	mpi/coll/collectives.h \
-	mpi/coll/direct.c \
-	mpi/coll/hosts.c mpi/coll/hosts.h \
+	mpi/coll/gather_scatter.c \
+	mpi/coll/hierarchy.c mpi/coll/hierarchy.h \
+	mpi/coll/linear.c \
 	mpi/coll/nccl_coll.c mpi/coll/nccl_coll.h \
 	mpi/coll/nccl_comm.c mpi/coll/nccl_comm.h \
 	mpi/coll/neighbour.c \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
-	mpi/coll/rooted.c \
 	mpi/coll/scan.c \
-	mpi/coll/spread.c mpi/coll/spread.h \
 	mpi/comm/cart.c \
 	mpi/comm/create.c mpi/comm/create.h \
 	mpi/comm/graph.c \

@@ -22,7 +22,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 @test "messages match in the standard's order" { check_matching; }
 
 @test "every algorithm is among those that the tests force" {
-    diff <(grep -oP '\] = \{ "\K\w+' "$SOURCE/mpi/coll/choice.c" | sort) \
+    diff <(grep -oP '\] = \{ "\K\w+' "$SOURCE/mpi/coll/algorithm.c" | sort) \
         <(tr ', ' '\n' <<<"${ALGORITHMS[*]} $BY_HOST" | sort -u)
 }
 

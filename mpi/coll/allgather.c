@@ -1,20 +1,20 @@
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
 /* Parts that lie end to end, as one. */
-static struct data run_of(const struct parts *parts, int first, int count)
+static struct data run_of(const struct blocks *blocks, int first, int count)
 {
-    struct data run = part_of(parts, first);
-    for (int i = 1; parts->each && i < count; i++)
-        run.count += parts->each[first + i].count;
-    if (!parts->each)
+    struct data run = blocks_at(blocks, first);
+    for (int i = 1; blocks->each && i < count; i++)
+        run.count += blocks->each[first + i].count;
+    if (!blocks->each)
         run.count *= count;
     return run;
 }
 
-/* Moves a run of parts, as two messages if it wraps round the end of the buffer. */
+/* Moves a run of blocks, as two messages if it wraps round the end of the buffer. */
 static void move_run(struct coll *c, const struct stage *s,
                      void (*move)(struct coll *, struct data, int), int first, int count, int peer)
 {
@@ -40,12 +40,12 @@ static bool allgather_ring(struct coll *c, const struct stage *s, int round)
 {
     if (c->size == 1)
         return false;
-    coll_receive(c, coll_part_at(c, s, &s->receive, -round - 1), coll_rank_at(c, -1));
-    coll_send(c, coll_part_at(c, s, &s->receive, -round), coll_rank_at(c, 1));
+    coll_receive(c, coll_block_at(c, s, &s->receive, -round - 1), coll_rank_at(c, -1));
+    coll_send(c, coll_block_at(c, s, &s->receive, -round), coll_rank_at(c, 1));
     return round + 2 < c->size;
 }
 
-struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, struct parts all)
+struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, struct blocks all)
 {
     struct stage *s = coll_add(c, allgather_ring, team, all.first, all.first);
     s->receive = all;
@@ -53,16 +53,17 @@ struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, s
 }
 
 /* This rank's part is in place already. */
-static void add_allgather(struct coll *c, struct parts all)
+static void add_allgather(struct coll *c, struct blocks all)
 {
     const struct team *team = &c->comm->local;
-    if (choose(ALLGATHER_BRUCK, team->size, parts_size(&all, team->size), 0) == ALLGATHER_RING) {
-        const struct hosts *hosts = hosts_of(c->comm, team);
-        coll_add_ring_allgather(c, hosts ? &hosts->all : team, all)->order =
-            hosts ? hosts->order : NULL;
+    if (algorithm_choose(ALLGATHER_BRUCK, team->size, blocks_size(&all, team->size), 0) ==
+        ALLGATHER_RING) {
+        const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
+        coll_add_ring_allgather(c, hierarchy ? &hierarchy->all : team, all)->order =
+            hierarchy ? hierarchy->order : NULL;
         return;
     }
-    struct parts runs = all.each ? parts_packed_like(c, &all, team->size) : all;
+    struct blocks runs = all.each ? coll_packed_blocks(c, &all, team->size) : all;
     if (all.each)
         coll_add_copy(c, all.each[team->rank], runs.each[team->rank]);
     coll_add(c, allgather_bruck, team, runs.first, runs.first)->receive = runs;
@@ -70,34 +71,34 @@ static void add_allgather(struct coll *c, struct parts all)
         coll_add_copies(c, runs, all);
 }
 
-int plan_allgather(struct coll *c, struct data own, const struct spread *all)
+int coll_plan_allgather(struct coll *c, struct data own, const struct buffer_layout *all)
 {
     const struct team *team = &c->comm->remote;
     bool in_place = own.base == MPI_IN_PLACE && !comm_is_inter(c->comm);
-    struct parts parts;
+    struct blocks blocks;
     int rc;
-    if ((rc = spread_divide(c, all, team->size, "receive", &parts)) ||
+    if ((rc = buffer_layout_to_blocks(c, all, team->size, "receive", &blocks)) ||
         (!in_place && (rc = coll_check(c, &own, "send"))))
         return rc;
     if (comm_is_inter(c->comm)) {
-        coll_add_exchange(c, team, (struct parts){ .first = own }, team, parts);
+        coll_add_exchange(c, team, (struct blocks){ .first = own }, team, blocks);
         return MPI_SUCCESS;
     }
-    struct data own_part = part_of(&parts, team->rank);
-    NCCL_COLL_PROPOSE(c, parts_size(&parts, team->size), NCCL_COLL_ALLGATHER,
-                      .sent.first = in_place ? own_part : own, .received = parts);
+    struct data own_block = blocks_at(&blocks, team->rank);
+    NCCL_COLL_PROPOSE(c, blocks_size(&blocks, team->size), NCCL_COLL_ALLGATHER,
+                      .sent.first = in_place ? own_block : own, .received = blocks);
     if (!in_place)
-        coll_add_copy(c, own, own_part);
-    add_allgather(c, parts);
+        coll_add_copy(c, own, own_block);
+    add_allgather(c, blocks);
     return MPI_SUCCESS;
 }
 
-int plan_share(struct coll *c, void *all, size_t size)
+int coll_plan_allgather_bytes(struct coll *c, void *all, size_t size)
 {
     struct data ours = data_of_bytes(all, size * (size_t)c->comm->local.size);
-    add_allgather(c, parts_dividing(ours, c->comm->local.size));
+    add_allgather(c, blocks_split(ours, c->comm->local.size));
     if (comm_is_inter(c->comm))
-        coll_add_relay(c, ours,
-                       data_part(&ours, ours.count, (MPI_Count)size * c->comm->remote.size));
+        coll_add_leader_exchange(
+            c, ours, data_part(&ours, ours.count, (MPI_Count)size * c->comm->remote.size));
     return MPI_SUCCESS;
 }

@@ -2,9 +2,9 @@
  * combine the same operands in the same order. So all ranks get the same bits. */
 #include <stdio.h>
 
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
 enum { MOST_MOVED_WHOLE = 256 << 10 }; /* from a GPU; a pipeline gains nothing below this */
@@ -46,7 +46,7 @@ static struct data partial_part(const struct coll *c, const struct stage *s, MPI
 
 static inline bool on_cube(struct coll *c, const struct stage *s, int round, cube_algorithm *inner)
 {
-    coll_fold(c, s);
+    coll_reduce_received(c, s);
     struct cube cube = cube_of(c);
     bool is_paired = c->rank < 2 * cube.pairs;
     MPI_Count count = s->send.first.count;
@@ -58,7 +58,7 @@ static inline bool on_cube(struct coll *c, const struct stage *s, int round, cub
         return round == 0;
     }
     if (is_paired && round == 0) {
-        coll_receive_partial(c, s, (struct unfolded){ c->rank - 1, 0, count });
+        coll_receive_partial(c, s, (struct unreduced){ c->rank - 1, 0, count });
         return true;
     }
     if (inner(c, s, cube, round - is_paired))
@@ -76,7 +76,7 @@ static bool exchange_all(struct coll *c, const struct stage *s, struct cube cube
         return false;
     MPI_Count count = s->send.first.count;
     coll_send(c, partial_part(c, s, 0, count), partner_along(cube, step));
-    coll_receive_partial(c, s, (struct unfolded){ partner_along(cube, step), 0, count });
+    coll_receive_partial(c, s, (struct unreduced){ partner_along(cube, step), 0, count });
     return true;
 }
 
@@ -86,9 +86,9 @@ FLATTEN static bool allreduce_doubling(struct coll *c, const struct stage *s, in
 }
 
 /* The elements that a corner is left with after so many halvings. */
-static struct unfolded share_of(int corner, int halvings, MPI_Count count)
+static struct unreduced share_of(int corner, int halvings, MPI_Count count)
 {
-    struct unfolded share = { .count = count };
+    struct unreduced share = { .count = count };
     for (int i = 0; i < halvings; i++) {
         MPI_Count lower = share.count / 2;
         share.first += corner >> i & 1 ? lower : 0;
@@ -104,8 +104,8 @@ static bool exchange_halves(struct coll *c, const struct stage *s, struct cube c
     bool reduces = step < cube.dimensions;
     int dimension = reduces ? step : 2 * cube.dimensions - 1 - step;
     MPI_Count count = s->send.first.count;
-    struct unfolded ours = share_of(cube.corner, dimension + 1, count);
-    struct unfolded theirs = share_of(cube.corner ^ (1 << dimension), dimension + 1, count);
+    struct unreduced ours = share_of(cube.corner, dimension + 1, count);
+    struct unreduced theirs = share_of(cube.corner ^ (1 << dimension), dimension + 1, count);
     ours.from = partner_along(cube, dimension);
     if (reduces) {
         coll_receive_partial(c, s, ours);
@@ -123,7 +123,7 @@ static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
     return on_cube(c, s, round, exchange_halves);
 }
 
-static void fold_operands(struct coll *c, const struct data operands[], int lower, int upper)
+static void reduce_operands(struct coll *c, const struct data operands[], int lower, int upper)
 {
     op_reduce(c->op, operands[upper], operands[lower].base, operands[upper].base);
 }
@@ -144,10 +144,10 @@ FLATTEN static bool allreduce_direct(struct coll *c, const struct stage *s, int 
     }
     struct cube cube = cube_of(c);
     for (int pair = 0; pair < cube.pairs; pair++)
-        fold_operands(c, operands, 2 * pair, 2 * pair + 1);
+        reduce_operands(c, operands, 2 * pair, 2 * pair + 1);
     for (int step = 1, corners = 1 << cube.dimensions; step < corners; step *= 2)
         for (int corner = 2 * step - 1; corner < corners; corner += 2 * step)
-            fold_operands(c, operands, rank_at(cube, corner - step), rank_at(cube, corner));
+            reduce_operands(c, operands, rank_at(cube, corner - step), rank_at(cube, corner));
     coll_copy(c, s->receive.first, operands[c->size - 1]);
     return false;
 }
@@ -158,25 +158,25 @@ NOINLINE static void add_direct(struct coll *c, const struct team *team, struct 
     struct data *operands = coll_array(c, team->size, sizeof *operands);
     for (int rank = 0; rank < team->size; rank++)
         operands[rank] = coll_scratch_like(c, own);
-    coll_widen(c, 2 * (team->size - 1));
+    coll_reserve_slots(c, 2 * (team->size - 1));
     coll_add(c, allreduce_direct, team, own, result)->scratch[0] = operands;
 }
 
 static void add_allreduce(struct coll *c, const struct team *team, struct data own,
                           struct data result)
 {
-    const struct hosts *hosts = hosts_of(c->comm, team);
-    enum algorithm chosen =
-        choose(ALLREDUCE_DOUBLING, team->size, data_size(&own), coll_reduction_traits(c, team));
-    if (hosts && chosen == ALLREDUCE_BY_HOST) {
-        coll_add_reduce(c, &hosts->here, own, result, 0);
-        if (hosts->here.rank == 0)
-            add_allreduce(c, &hosts->leaders, result, result);
-        coll_add_bcast(c, &hosts->here, result, 0);
+    const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
+    enum algorithm chosen = algorithm_choose(ALLREDUCE_DOUBLING, team->size, data_size(&own),
+                                             coll_reduction_traits(c, team));
+    if (hierarchy && chosen == ALLREDUCE_BY_HOST) {
+        coll_add_reduce(c, &hierarchy->here, own, result, 0);
+        if (hierarchy->here.rank == 0)
+            add_allreduce(c, &hierarchy->leaders, result, result);
+        coll_add_bcast(c, &hierarchy->here, result, 0);
     } else if (chosen == ALLREDUCE_RING) {
-        const struct team *ring = hosts ? &hosts->all : team;
-        struct parts results = parts_dividing(result, ring->size);
-        coll_add_ring_reduction(c, ring, parts_dividing(own, ring->size), results,
+        const struct team *ring = hierarchy ? &hierarchy->all : team;
+        struct blocks results = blocks_split(result, ring->size);
+        coll_add_ring_reduction(c, ring, blocks_split(own, ring->size), results,
                                 own.base != result.base);
         coll_add_ring_allgather(c, ring, results);
     } else if (chosen == ALLREDUCE_DIRECT) {
@@ -197,7 +197,7 @@ NOINLINE static void add_on_host(struct coll *c, struct data own, struct data re
     coll_add_copy(c, copy, result);
 }
 
-int plan_allreduce(struct coll *c, const void *sent, struct data result, struct op *op)
+int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, struct op *op)
 {
     struct comm *comm = c->comm;
     bool in_place = sent == MPI_IN_PLACE && !comm_is_inter(comm);
@@ -217,23 +217,24 @@ int plan_allreduce(struct coll *c, const void *sent, struct data result, struct 
     }
     struct data ours = comm->local.rank == 0 ? coll_scratch_like(c, own) : own;
     coll_add_reduce(c, &comm->local, own, ours, 0);
-    coll_add_relay(c, ours, result);
+    coll_add_leader_exchange(c, ours, result);
     return MPI_SUCCESS;
 }
 
 /* Every rank gets the cause, since whichever reports it first may end the job. */
-int coll_agree(struct comm *comm, int error)
+int coll_propagate_error(struct comm *comm, int error)
 {
     struct {
         int error, rank;
     } worst = { error, comm->local.rank };
-    int rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_2INT)),
-                      handle_find(MPI_MAXLOC, HANDLE_OP));
+    int rc =
+        COLL_RUN(comm, coll_plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_2INT)),
+                 handle_find(MPI_MAXLOC, HANDLE_OP));
     if (rc || !worst.error)
         return error ? error : rc;
     char cause[ERROR_DETAIL_SIZE] = "";
     snprintf(cause, sizeof cause, "%s", error_detail());
-    rc = COLL_RUN(comm, plan_bcast, data_of_bytes(cause, sizeof cause), worst.rank);
+    rc = COLL_RUN(comm, coll_plan_bcast, data_of_bytes(cause, sizeof cause), worst.rank);
     if (error || rc)
         return error ? error : rc;
     return error_set(worst.error, "at rank %d: %.*s", comm->local.members[worst.rank].peer,

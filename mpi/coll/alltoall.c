@@ -1,4 +1,4 @@
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/nccl_coll.h"
 
@@ -7,34 +7,34 @@ FLATTEN static bool alltoall_pairwise(struct coll *c, const struct stage *s, int
     int distance = 1 + round * (COLL_SLOTS / 2);
     for (int end = distance + COLL_SLOTS / 2; distance < end && distance < c->size; distance++) {
         int from = coll_rank_at(c, -distance), to = coll_rank_at(c, distance);
-        coll_receive(c, part_of(&s->receive, from), from);
-        coll_send(c, part_of(&s->send, to), to);
+        coll_receive(c, blocks_at(&s->receive, from), from);
+        coll_send(c, blocks_at(&s->send, to), to);
     }
     if (round == 0)
-        coll_copy(c, part_of(&s->receive, c->rank), part_of(&s->send, c->rank));
+        coll_copy(c, blocks_at(&s->receive, c->rank), blocks_at(&s->send, c->rank));
     return distance < c->size;
 }
 
 /* Part i has i places to go, and makes one hop for each bit of i. The first scratch space holds
- * the parts, and the second those that leave in this round and then those that come. */
+ * the blocks, and the second those that leave in this round and then those that come. */
 static bool alltoall_bruck(struct coll *c, const struct stage *s, int round)
 {
     MPI_Count each = (MPI_Count)data_size(&s->receive.first);
-    struct parts held = { data_of_bytes(s->scratch[0], (size_t)each), .step = each };
-    struct parts leaving = { data_of_bytes(s->scratch[1], (size_t)each), .step = each };
-    struct parts coming = { part_of(&leaving, c->size / 2), .step = each };
+    struct blocks held = { data_of_bytes(s->scratch[0], (size_t)each), .step = each };
+    struct blocks leaving = { data_of_bytes(s->scratch[1], (size_t)each), .step = each };
+    struct blocks coming = { blocks_at(&leaving, c->size / 2), .step = each };
     int64_t hop = INT64_C(1) << round;
     int moving = 0;
     for (int i = 0, came = 0; i < c->size; i++) {
         if (round == 0)
-            coll_copy(c, part_of(&held, i), part_of(&s->send, coll_rank_at(c, i)));
+            coll_copy(c, blocks_at(&held, i), blocks_at(&s->send, coll_rank_at(c, i)));
         else if (i & hop / 2)
-            coll_copy(c, part_of(&held, i), part_of(&coming, came++));
+            coll_copy(c, blocks_at(&held, i), blocks_at(&coming, came++));
         if (i & hop)
-            coll_copy(c, part_of(&leaving, moving++), part_of(&held, i));
+            coll_copy(c, blocks_at(&leaving, moving++), blocks_at(&held, i));
     }
     for (int i = 0; i < c->size && !moving; i++)
-        coll_copy(c, part_of(&s->receive, coll_rank_at(c, -i)), part_of(&held, i));
+        coll_copy(c, blocks_at(&s->receive, coll_rank_at(c, -i)), blocks_at(&held, i));
     if (moving) {
         coll_receive(c, data_part(&coming.first, 0, moving * each), coll_rank_at(c, -hop));
         coll_send(c, data_part(&leaving.first, 0, moving * each), coll_rank_at(c, hop));
@@ -42,34 +42,35 @@ static bool alltoall_bruck(struct coll *c, const struct stage *s, int round)
     return moving;
 }
 
-void coll_add_alltoall(struct coll *c, struct parts sent, struct parts received)
+void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks received)
 {
-    coll_add_parts(c, alltoall_pairwise, &c->comm->local, sent, received);
+    coll_add_blocks(c, alltoall_pairwise, &c->comm->local, sent, received);
 }
 
-int plan_alltoall(struct coll *c, const struct spread *sent, const struct spread *received)
+int coll_plan_alltoall(struct coll *c, const struct buffer_layout *sent,
+                       const struct buffer_layout *received)
 {
     const struct team *team = &c->comm->remote;
-    bool in_place = spread_is_in_place(sent) && !comm_is_inter(c->comm);
-    struct parts out = { 0 }, in;
+    bool in_place = buffer_layout_is_in_place(sent) && !comm_is_inter(c->comm);
+    struct blocks out = { 0 }, in;
     int rc;
-    if ((rc = spread_divide(c, received, team->size, "receive", &in)) ||
-        (!in_place && (rc = spread_divide(c, sent, team->size, "send", &out))))
+    if ((rc = buffer_layout_to_blocks(c, received, team->size, "receive", &in)) ||
+        (!in_place && (rc = buffer_layout_to_blocks(c, sent, team->size, "send", &out))))
         return rc;
-    size_t bytes = parts_size(&in, team->size);
+    size_t bytes = blocks_size(&in, team->size);
     NCCL_COLL_PROPOSE(c, in.each ? 0 : bytes, NCCL_COLL_ALLTOALL, .sent = in_place ? in : out,
                       .received = in, .is_in_place = in_place);
     if (comm_is_inter(c->comm)) {
         coll_add_exchange(c, team, out, team, in);
-    } else if (choose(ALLTOALL_PAIRWISE, team->size, bytes, in.each ? 0 : TRAIT_EVEN) ==
-               ALLTOALL_BRUCK) {
+    } else if (algorithm_choose(ALLTOALL_PAIRWISE, team->size, bytes,
+                                in.each ? 0 : TRAIT_UNIFORM) == ALLTOALL_BRUCK) {
         struct stage *s =
-            coll_add_parts(c, alltoall_bruck, &c->comm->local, in_place ? in : out, in);
+            coll_add_blocks(c, alltoall_bruck, &c->comm->local, in_place ? in : out, in);
         s->scratch[0] = coll_scratch(c, bytes);
         s->scratch[1] = coll_scratch(c, bytes);
     } else {
         if (in_place)
-            coll_add_copies(c, in, out = parts_packed_like(c, &in, team->size));
+            coll_add_copies(c, in, out = coll_packed_blocks(c, &in, team->size));
         coll_add_alltoall(c, out, in);
     }
     return MPI_SUCCESS;

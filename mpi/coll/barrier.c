@@ -1,6 +1,6 @@
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 
 FLATTEN static bool barrier_dissemination(struct coll *c, const struct stage *s, int round)
 {
@@ -17,24 +17,25 @@ static void add_dissemination(struct coll *c, const struct team *team)
     coll_add(c, barrier_dissemination, team, data_none(), data_none());
 }
 
-int plan_barrier(struct coll *c)
+int coll_plan_barrier(struct coll *c)
 {
     const struct team *team = &c->comm->local;
-    const struct hosts *hosts = hosts_of(c->comm, team);
-    if (hosts && choose(BARRIER_DISSEMINATION, team->size, 0, TRAIT_HOSTS) == BARRIER_BY_HOST) {
-        add_dissemination(c, &hosts->here);
-        if (hosts->here.rank == 0)
-            add_dissemination(c, &hosts->leaders);
-        coll_add_bcast(c, &hosts->here, data_none(), 0);
+    const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
+    if (hierarchy && algorithm_choose(BARRIER_DISSEMINATION, team->size, 0, TRAIT_HIERARCHY) ==
+                         BARRIER_BY_HOST) {
+        add_dissemination(c, &hierarchy->here);
+        if (hierarchy->here.rank == 0)
+            add_dissemination(c, &hierarchy->leaders);
+        coll_add_bcast(c, &hierarchy->here, data_none(), 0);
     } else {
         add_dissemination(c, team);
     }
     if (comm_is_inter(c->comm))
-        coll_add_relay(c, data_none(), data_none());
+        coll_add_leader_exchange(c, data_none(), data_none());
     return MPI_SUCCESS;
 }
 
 int coll_barrier(struct comm *comm)
 {
-    return COLL_RUN(comm, plan_barrier);
+    return COLL_RUN(comm, coll_plan_barrier);
 }

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
 enum { SEGMENT = 64 << 10 };
@@ -58,36 +58,36 @@ static bool bcast_pipeline(struct coll *c, const struct stage *s, int round)
 }
 
 /* The root stands in for its host's leader, which saves a hop. */
-static const struct team *leaders_with(struct coll *c, const struct hosts *hosts, int root)
+static const struct team *leaders_with(struct coll *c, const struct hierarchy *hierarchy, int root)
 {
-    struct place origin = hosts->place_of[root];
+    struct place origin = hierarchy->place_of[root];
     if (origin.index == 0)
-        return &hosts->leaders;
+        return &hierarchy->leaders;
     struct team *team = coll_array(c, 1, sizeof *team);
-    *team = (struct team){ hosts->leaders.size, hosts->place_of[c->comm->local.rank].host,
-                           coll_array(c, hosts->leaders.size, sizeof *team->members) };
-    memcpy(team->members, hosts->leaders.members, (size_t)team->size * sizeof *team->members);
+    *team = (struct team){ hierarchy->leaders.size, hierarchy->place_of[c->comm->local.rank].host,
+                           coll_array(c, hierarchy->leaders.size, sizeof *team->members) };
+    memcpy(team->members, hierarchy->leaders.members, (size_t)team->size * sizeof *team->members);
     team->members[origin.host] = c->comm->local.members[root];
     return team;
 }
 
-NOINLINE static void add_by_host(struct coll *c, const struct hosts *hosts, struct data data,
-                                 int root)
+NOINLINE static void add_by_host(struct coll *c, const struct hierarchy *hierarchy,
+                                 struct data data, int root)
 {
-    struct place origin = hosts->place_of[root];
-    int leader = origin.host == hosts->place_of[c->comm->local.rank].host ? origin.index : 0;
-    if (hosts->here.rank == leader)
-        coll_add_bcast(c, leaders_with(c, hosts, root), data, origin.host);
-    coll_add_bcast(c, &hosts->here, data, leader);
+    struct place origin = hierarchy->place_of[root];
+    int leader = origin.host == hierarchy->place_of[c->comm->local.rank].host ? origin.index : 0;
+    if (hierarchy->here.rank == leader)
+        coll_add_bcast(c, leaders_with(c, hierarchy, root), data, origin.host);
+    coll_add_bcast(c, &hierarchy->here, data, leader);
 }
 
 void coll_add_bcast(struct coll *c, const struct team *team, struct data data, int root)
 {
-    const struct hosts *hosts = hosts_of(c->comm, team);
-    enum algorithm chosen =
-        choose(BCAST_BINOMIAL, team->size, data_size(&data), hosts ? TRAIT_HOSTS : 0);
-    if (hosts && chosen == BCAST_BY_HOST) {
-        add_by_host(c, hosts, data, root);
+    const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
+    enum algorithm chosen = algorithm_choose(BCAST_BINOMIAL, team->size, data_size(&data),
+                                             hierarchy ? TRAIT_HIERARCHY : 0);
+    if (hierarchy && chosen == BCAST_BY_HOST) {
+        add_by_host(c, hierarchy, data, root);
         return;
     }
     struct stage *s =
@@ -97,14 +97,14 @@ void coll_add_bcast(struct coll *c, const struct team *team, struct data data, i
         s->scratch[i] = coll_scratch(c, SEGMENT);
 }
 
-void coll_add_relay(struct coll *c, struct data ours, struct data theirs)
+void coll_add_leader_exchange(struct coll *c, struct data ours, struct data theirs)
 {
     if (c->comm->local.rank == 0)
-        coll_add_swap(c, &c->comm->remote, ours, theirs);
+        coll_add_sendrecv(c, &c->comm->remote, ours, theirs);
     coll_add_bcast(c, &c->comm->local, theirs, 0);
 }
 
-int plan_bcast(struct coll *c, struct data data, int root)
+int coll_plan_bcast(struct coll *c, struct data data, int root)
 {
     struct comm *comm = c->comm;
     int rc = root == MPI_PROC_NULL ? MPI_SUCCESS : coll_check(c, &data, "broadcast");

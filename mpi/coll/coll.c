@@ -11,12 +11,12 @@
 #include "mpi/engine/status.h"
 
 /* Something to let go of at the end: an object, or this very block of the heap. */
-struct holding {
-    alignas(max_align_t) struct holding *next;
+struct resource {
+    alignas(max_align_t) struct resource *next;
     struct object *object;
 };
 
-int colls_in_flight;
+int coll_active_count;
 
 /* Planning */
 
@@ -29,7 +29,7 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->slots = c->own_slots;
     c->gpu = NULL;
     c->nccl_coll = NULL;
-    c->holdings = NULL;
+    c->resources = NULL;
     c->small_used = 0;
 }
 
@@ -43,8 +43,8 @@ struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct t
     s->algorithm = algorithm;
     s->senders = s->team = team;
     s->root = 0;
-    s->send = (struct parts){ .first = send };
-    s->receive = (struct parts){ .first = receive };
+    s->send = (struct blocks){ .first = send };
+    s->receive = (struct blocks){ .first = receive };
     s->scratch[0] = s->scratch[1] = NULL;
     s->order = NULL;
     return s;
@@ -58,10 +58,10 @@ static void fail(struct coll *c, int error)
     c->detail = alloc_format("%s", error_detail());
 }
 
-static void hold(struct coll *c, struct holding *holding, struct object *object)
+static void hold(struct coll *c, struct resource *resource, struct object *object)
 {
-    *holding = (struct holding){ c->holdings, object };
-    c->holdings = holding;
+    *resource = (struct resource){ c->resources, object };
+    c->resources = resource;
 }
 
 void *coll_scratch(struct coll *c, size_t size)
@@ -71,13 +71,13 @@ void *coll_scratch(struct coll *c, size_t size)
         c->small_used += round_up(size, alignof(max_align_t));
         return memory;
     }
-    struct holding *holding = size < PTRDIFF_MAX / 2 ? malloc(sizeof *holding + size) : NULL;
-    if (!holding) {
+    struct resource *resource = size < PTRDIFF_MAX / 2 ? malloc(sizeof *resource + size) : NULL;
+    if (!resource) {
         fail(c, error_no_memory(size));
         return NULL;
     }
-    hold(c, holding, NULL);
-    return holding + 1;
+    hold(c, resource, NULL);
+    return resource + 1;
 }
 
 struct data coll_scratch_like(struct coll *c, struct data shape)
@@ -95,15 +95,15 @@ void *coll_array(struct coll *c, int count, size_t size)
     return array;
 }
 
-void coll_widen(struct coll *c, int slots)
+void coll_reserve_slots(struct coll *c, int slots)
 {
     if (slots > COLL_SLOTS)
         c->slots = coll_array(c, slots, sizeof *c->slots);
 }
 
-void coll_keep(struct coll *c, void *object)
+void coll_retain(struct coll *c, void *object)
 {
-    hold(c, coll_array(c, 1, sizeof(struct holding)), object_retain(object));
+    hold(c, coll_array(c, 1, sizeof(struct resource)), object_retain(object));
 }
 
 /* Once, so that work which the program queues after a nonblocking call does not hold it up. */
@@ -114,11 +114,11 @@ static bool await_default_stream(struct coll *c, const struct stage *s, int roun
     return false;
 }
 
-void coll_admit(struct coll *c, const struct data *data)
+void coll_use_data(struct coll *c, const struct data *data)
 {
-    bool is_kept = c->holdings && c->holdings->object == (struct object *)data->type;
+    bool is_kept = c->resources && c->resources->object == (struct object *)data->type;
     if (data->type != data->type->basic && !is_kept)
-        coll_keep(c, data->type);
+        coll_retain(c, data->type);
     if (UNLIKELY(gpu_has_driver) && !c->gpu && (c->gpu = data_gpu(data)))
         coll_add(c, await_default_stream, &c->comm->local, data_none(), data_none());
 }
@@ -174,7 +174,7 @@ static bool post_next_round(struct coll *c)
         c->rank = s->team->rank;
         c->size = s->team->size;
         c->partial = s->send.first.base;
-        c->unfolded.from = -1;
+        c->unreduced.from = -1;
     }
     if (UNLIKELY(c->gpu))
         gpu_settled = c->gpu;
@@ -205,12 +205,12 @@ static int take_tag(struct coll *c, int planned)
 
 static void end(struct coll *c)
 {
-    for (struct holding *holding = c->holdings, *next; holding; holding = next) {
-        next = holding->next;
-        if (holding->object)
-            object_release(holding->object);
+    for (struct resource *resource = c->resources, *next; resource; resource = next) {
+        next = resource->next;
+        if (resource->object)
+            object_release(resource->object);
         else
-            free(holding);
+            free(resource);
     }
     free(c->detail);
     object_release(c->comm);
@@ -220,14 +220,14 @@ int coll_run(struct coll *c, int planned)
 {
     int rc = take_tag(c, planned);
     protocol_end_burst(c->comm->engine);
-    colls_in_flight++;
+    coll_active_count++;
     if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc))) {
         while (post_next_round(c))
             for (int i = 0; i < c->pending; i++)
                 progress_until(&c->slots[i].request, c->comm);
         rc = result(c);
     }
-    colls_in_flight--;
+    coll_active_count--;
     end(c);
     return rc;
 }
@@ -241,7 +241,7 @@ static void advance(struct request *request)
         if (request->children)
             return;
     }
-    colls_in_flight--;
+    coll_active_count--;
     request_complete(request);
 }
 
@@ -252,7 +252,7 @@ static int start(struct request *request)
     free(c->detail);
     c->detail = NULL;
     c->error = c->stage = 0;
-    colls_in_flight++;
+    coll_active_count++;
     advance(request);
     return MPI_SUCCESS;
 }

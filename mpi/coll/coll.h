@@ -14,11 +14,11 @@
 enum { COLL_SLOTS = 16, COLL_STAGES = 11 };
 
 /* A buffer with a part for each rank. A buffer that is not divided is `first` alone. */
-struct parts {
+struct blocks {
     struct data first;
     MPI_Count step;    /* elements from one part to the next */
-    MPI_Count longer;  /* this many parts have one element more */
-    struct data *each; /* in place of all that, for parts of any size and place */
+    MPI_Count longer;  /* this many blocks have one element more */
+    struct data *each; /* in place of all that, for blocks of any size and place */
 };
 
 struct coll;
@@ -29,14 +29,14 @@ struct stage {
     coll_algorithm *algorithm;
     const struct team *team;
     int root;
-    struct parts send, receive;
+    struct blocks send, receive;
     void *scratch[2];
     const int *order; /* the part of each member of the team, if it is not in rank order */
     const struct team *senders; /* if they are not `team` */
 };
 
 /* Data that has been asked for, and is yet to be folded into the result. */
-struct unfolded {
+struct unreduced {
     int from; /* -1 if there is none */
     MPI_Count first, count;
 };
@@ -53,20 +53,20 @@ struct coll {
     /* Where it has got to. `rank` and `size` are those of the stage's team. */
     int stage, round, rank, size;
     const void *partial; /* a reduction's result so far */
-    struct unfolded unfolded;
+    struct unreduced unreduced;
     struct fused_reduction fused;
     int pending;
     struct p2p_request *slots;
 
     int stage_count;
-    struct holding *holdings;
+    struct resource *resources;
     size_t small_used;
     struct stage stages[COLL_STAGES];
     alignas(max_align_t) char small[1024];
     struct p2p_request own_slots[COLL_SLOTS];
 };
 
-extern int colls_in_flight;
+extern int coll_active_count;
 
 /* Running. A planner takes the `struct coll` and adds stages, or returns an error class. */
 
@@ -94,8 +94,8 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
 /* The planner fills in what else the algorithm reads. */
 struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct team *team,
                        struct data send, struct data receive);
-struct stage *coll_add_parts(struct coll *c, coll_algorithm *algorithm, const struct team *team,
-                             struct parts sent, struct parts received);
+struct stage *coll_add_blocks(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                              struct blocks sent, struct blocks received);
 /* Without memory it returns NULL, and the collective fails before it starts. */
 void *coll_scratch(struct coll *c, size_t size);
 /* Room for data with this count and type. */
@@ -103,16 +103,16 @@ struct data coll_scratch_like(struct coll *c, struct data shape);
 /* For bookkeeping. */
 void *coll_array(struct coll *c, int count, size_t size);
 /* Lets a round have more than COLL_SLOTS sends and receives. */
-void coll_widen(struct coll *c, int slots);
-void coll_keep(struct coll *c, void *object);
+void coll_reserve_slots(struct coll *c, int slots);
+void coll_retain(struct coll *c, void *object);
 /* Keeps the data's type, and notes its GPU. It must come before any stage that uses the data. */
-void coll_admit(struct coll *c, const struct data *data);
+void coll_use_data(struct coll *c, const struct data *data);
 
 static inline int coll_check(struct coll *c, const struct data *data, const char *which)
 {
     int rc = data_check(data, which);
     if (rc == MPI_SUCCESS)
-        coll_admit(c, data);
+        coll_use_data(c, data);
     return rc;
 }
 
@@ -135,19 +135,19 @@ static inline int coll_rank_at(const struct coll *c, int64_t distance)
     return (int)rank;
 }
 
-static inline struct data part_of(const struct parts *parts, int index)
+static inline struct data blocks_at(const struct blocks *blocks, int index)
 {
-    if (parts->each)
-        return parts->each[index];
-    return data_part(&parts->first,
-                     index * parts->step + (index < parts->longer ? index : parts->longer),
-                     parts->first.count + (index < parts->longer));
+    if (blocks->each)
+        return blocks->each[index];
+    return data_part(&blocks->first,
+                     index * blocks->step + (index < blocks->longer ? index : blocks->longer),
+                     blocks->first.count + (index < blocks->longer));
 }
 
 /* The part of the member `distance` places further round the ring. */
-static inline struct data coll_part_at(const struct coll *c, const struct stage *s,
-                                       const struct parts *parts, int64_t distance)
+static inline struct data coll_block_at(const struct coll *c, const struct stage *s,
+                                        const struct blocks *blocks, int64_t distance)
 {
     int place = coll_rank_at(c, distance);
-    return part_of(parts, s->order ? s->order[place] : place);
+    return blocks_at(blocks, s->order ? s->order[place] : place);
 }

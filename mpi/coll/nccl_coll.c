@@ -12,7 +12,7 @@
 /* The lowest wins. */
 enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
 
-enum { UNSUPPORTED = -1, MOST_CLIQUES = 8 }; /* each takes some hundred MiB of the GPU */
+enum { UNSUPPORTED = -1, MOST_NCCL_COMMS = 8 }; /* each takes some hundred MiB of the GPU */
 
 size_t nccl_coll_least_bytes;
 static bool is_allowed;
@@ -76,16 +76,16 @@ void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 
 /* Voting */
 
-/* Whether each part is an array on the collective's GPU. Even parts must be one array together. */
-static bool suit(const struct coll *c, const struct parts *parts, bool is_divided)
+/* Whether each part is an array on the collective's GPU. Even blocks must be one array together. */
+static bool suit(const struct coll *c, const struct blocks *blocks, bool is_divided)
 {
-    for (int i = 0; i < (parts->each ? c->comm->local.size : 1); i++) {
-        struct data part = part_of(parts, i);
+    for (int i = 0; i < (blocks->each ? c->comm->local.size : 1); i++) {
+        struct data part = blocks_at(blocks, i);
         struct gpu_place place = data_place(&part);
         size_t alignment = reduces(c->nccl_coll) && part.count ? part.type->basic->size : 1;
         if (data_size(&part) &&
             (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&part) ||
-             (is_divided && !parts->each && !part.type->dense) ||
+             (is_divided && !blocks->each && !part.type->dense) ||
              (uintptr_t)data_bytes(&part) % alignment))
             return false;
     }
@@ -94,14 +94,14 @@ static bool suit(const struct coll *c, const struct parts *parts, bool is_divide
 
 static struct data own_share(const struct coll *c)
 {
-    return part_of(&c->nccl_coll->sent, c->comm->local.rank);
+    return blocks_at(&c->nccl_coll->sent, c->comm->local.rank);
 }
 
 /* NCCL works in place only on a rank's own part, from where the result must then be copied. */
 static bool suits_place(const struct coll *c)
 {
     const struct nccl_coll *o = c->nccl_coll;
-    struct data own = part_of(&o->received, c->comm->local.rank);
+    struct data own = blocks_at(&o->received, c->comm->local.rank);
     if (o->kind >= NCCL_COLL_ALLGATHER && data_size(&o->sent.first) != data_size(&own))
         return false; /* an error, which the stages report */
     if (!o->is_in_place || o->kind == NCCL_COLL_ALLTOALL)
@@ -119,9 +119,10 @@ static enum vote own_vote(const struct coll *c)
         return VOTE_NEVER;
     bool suits =
         c->gpu && c->gpu->is_primary &&
-        (c->comm->nccl_comm ? c->comm->nccl_comm->gpu == c->gpu : nccl_comm_count < MOST_CLIQUES) &&
-        (!runtime_allows_threads() || colls_in_flight == 1) &&
-        (!reduces(o) || element_of(part_of(&o->sent, 0).type) != UNSUPPORTED) &&
+        (c->comm->nccl_comm ? c->comm->nccl_comm->gpu == c->gpu
+                            : nccl_comm_count < MOST_NCCL_COMMS) &&
+        (!runtime_allows_threads() || coll_active_count == 1) &&
+        (!reduces(o) || element_of(blocks_at(&o->sent, 0).type) != UNSUPPORTED) &&
         suit(c, &o->sent, o->kind == NCCL_COLL_REDUCE_SCATTER || o->kind == NCCL_COLL_ALLTOALL) &&
         suit(c, &o->received, o->kind >= NCCL_COLL_ALLGATHER) && suits_place(c);
     return suits ? VOTE_YES : VOTE_NO;
@@ -151,8 +152,8 @@ static size_t count_of(struct data data, struct order how)
 /* Rank `i`'s share of a collective that NCCL has no one call for. */
 static ncclResult_t start_share(const struct coll *c, struct order how, int i, struct data into)
 {
-    struct data sent = part_of(&c->nccl_coll->sent, i),
-                received = part_of(&c->nccl_coll->received, i);
+    struct data sent = blocks_at(&c->nccl_coll->sent, i),
+                received = blocks_at(&c->nccl_coll->received, i);
     bool is_own = i == c->comm->local.rank;
     if (!data_size(c->nccl_coll->kind == NCCL_COLL_REDUCE_SCATTER ? &sent : &received))
         return ncclSuccess;
@@ -182,7 +183,7 @@ static ncclResult_t start_shares(const struct coll *c, struct order how, struct 
 static ncclResult_t start(const struct coll *c, struct data into)
 {
     const struct nccl_coll *o = c->nccl_coll;
-    struct data sent = part_of(&o->sent, 0);
+    struct data sent = blocks_at(&o->sent, 0);
     struct order how = { ncclUint8, 1, ncclSum, c->comm->nccl_comm->handle,
                          c->gpu->streams[STREAM_NCCL] };
     if (reduces(o)) {
@@ -231,8 +232,8 @@ bool nccl_coll_run(struct coll *c, int *rc)
 {
     struct comm *comm = c->comm;
     int vote = own_vote(c);
-    if ((*rc = COLL_RUN(comm, plan_allreduce, MPI_IN_PLACE, data_of(&vote, 1, datatype_of(MPI_INT)),
-                        handle_find(MPI_MIN, HANDLE_OP))))
+    if ((*rc = COLL_RUN(comm, coll_plan_allreduce, MPI_IN_PLACE,
+                        data_of(&vote, 1, datatype_of(MPI_INT)), handle_find(MPI_MIN, HANDLE_OP))))
         return true;
     if (vote == VOTE_YES && !comm->nccl_comm && nccl_comm_create(comm, c->gpu) != MPI_SUCCESS) {
         vote = VOTE_NEVER;

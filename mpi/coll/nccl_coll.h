@@ -14,7 +14,7 @@ struct nccl_coll {
         NCCL_COLL_ALLGATHER,
         NCCL_COLL_ALLTOALL
     } kind;
-    struct parts sent, received;
+    struct blocks sent, received;
     int root;
     bool is_in_place; /* for reduce-scatter and alltoall */
 };

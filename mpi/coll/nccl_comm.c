@@ -65,7 +65,7 @@ int nccl_comm_finish(struct comm *comm, ncclResult_t started)
         send.envelope.source = alarm.source;
         buffered_send_own(&send);
     }
-    if ((rc = coll_agree(comm, rc)) != MPI_SUCCESS) {
+    if ((rc = coll_propagate_error(comm, rc)) != MPI_SUCCESS) {
         object_release(comm->nccl_comm);
         comm->nccl_comm = NULL;
     }
@@ -79,7 +79,7 @@ static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
     const struct team *team = &comm->local;
     CUuuid *uuids = alloc_zeroed((size_t)team->size, sizeof *uuids);
     CUresult result = cu.DeviceGetUuid(&uuids[team->rank], gpu->device);
-    int rc = COLL_RUN(comm, plan_share, uuids, sizeof *uuids);
+    int rc = COLL_RUN(comm, coll_plan_allgather_bytes, uuids, sizeof *uuids);
     if (!rc && result != CUDA_SUCCESS)
         rc = error_set(MPI_ERR_OTHER, "cannot identify the GPU: %s", cuda_error_name(result));
     bool may_share = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
@@ -109,9 +109,9 @@ int nccl_comm_create(struct comm *comm, struct gpu *gpu)
 {
     ncclUniqueId id;
     int rc;
-    if ((rc = coll_agree(comm, check_own_gpu(comm, gpu))) ||
-        (rc = coll_agree(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
-        (rc = COLL_RUN(comm, plan_bcast, data_of_bytes(&id, sizeof id), 0)))
+    if ((rc = coll_propagate_error(comm, check_own_gpu(comm, gpu))) ||
+        (rc = coll_propagate_error(comm, load(gpu, comm->local.rank == 0 ? &id : NULL))) ||
+        (rc = COLL_RUN(comm, coll_plan_bcast, data_of_bytes(&id, sizeof id), 0)))
         return rc;
     struct nccl_comm *nccl_comm = comm->nccl_comm =
         object_create(sizeof *nccl_comm, HANDLE_HIDDEN, destructor);

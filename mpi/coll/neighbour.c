@@ -14,15 +14,16 @@ static const struct team *team_of(struct coll *c, const struct neighbours *neigh
     return team;
 }
 
-static int plan_exchange(struct coll *c, struct parts sent, const struct spread *received)
+static int plan_exchange(struct coll *c, struct blocks sent, const struct buffer_layout *received)
 {
     const struct topology *topology = c->comm->topology;
-    struct parts parts;
-    int count = topology->sources.count, rc = spread_divide(c, received, count, "receive", &parts);
+    struct blocks blocks;
+    int count = topology->sources.count,
+        rc = buffer_layout_to_blocks(c, received, count, "receive", &blocks);
     if (rc != MPI_SUCCESS)
         return rc;
     struct stage *s = coll_add_exchange(c, team_of(c, &topology->destinations), sent,
-                                        team_of(c, &topology->sources), parts);
+                                        team_of(c, &topology->sources), blocks);
     if (topology->kind == MPI_CART) { /* what is sent first, downwards, arrives from above */
         int *order = coll_array(c, count, sizeof *order);
         for (int i = 0; i < count; i++)
@@ -32,21 +33,23 @@ static int plan_exchange(struct coll *c, struct parts sent, const struct spread 
     return MPI_SUCCESS;
 }
 
-int plan_neighbour_allgather(struct coll *c, struct data own, const struct spread *received)
+int coll_plan_neighbour_allgather(struct coll *c, struct data own,
+                                  const struct buffer_layout *received)
 {
     int rc = comm_check_topology(c->comm, MPI_UNDEFINED);
     if (rc == MPI_SUCCESS && c->comm->topology->destinations.count)
         rc = coll_check(c, &own, "send");
-    return rc ? rc : plan_exchange(c, (struct parts){ .first = own }, received);
+    return rc ? rc : plan_exchange(c, (struct blocks){ .first = own }, received);
 }
 
-int plan_neighbour_alltoall(struct coll *c, const struct spread *sent,
-                            const struct spread *received)
+int coll_plan_neighbour_alltoall(struct coll *c, const struct buffer_layout *sent,
+                                 const struct buffer_layout *received)
 {
-    struct parts parts;
+    struct blocks blocks;
     int rc;
     if ((rc = comm_check_topology(c->comm, MPI_UNDEFINED)) ||
-        (rc = spread_divide(c, sent, c->comm->topology->destinations.count, "send", &parts)))
+        (rc = buffer_layout_to_blocks(c, sent, c->comm->topology->destinations.count, "send",
+                                      &blocks)))
         return rc;
-    return plan_exchange(c, parts, received);
+    return plan_exchange(c, blocks, received);
 }

@@ -1,8 +1,8 @@
 /* reduce.c - reduce, and what all reductions share. The order of operands depends only on ranks and
  * hosts, so a result has the same bits in every run. */
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
@@ -11,27 +11,28 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
     if (!op)
         return error_set(MPI_ERR_OP, "op is not an operation");
     if (!op->kernels)
-        coll_keep(c, op);
+        coll_retain(c, op);
     return op_check(op, type);
 }
 
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
-    return (c->op->commutes ? TRAIT_COMMUTES : 0) | (hosts_of(c->comm, team) ? TRAIT_HOSTS : 0) |
-           (c->comm->engine->is_oversubscribed_for_all && hosts_are_one(c->comm, team)
+    return (c->op->commutes ? TRAIT_COMMUTES : 0) |
+           (hierarchy_of(c->comm, team) ? TRAIT_HIERARCHY : 0) |
+           (c->comm->engine->is_oversubscribed_for_all && hierarchy_is_one_host(c->comm, team)
                 ? TRAIT_OVERSUBSCRIBED
                 : 0);
 }
 
-void coll_receive_partial(struct coll *c, const struct stage *s, struct unfolded wanted)
+void coll_receive_partial(struct coll *c, const struct stage *s, struct unreduced wanted)
 {
-    c->unfolded = wanted;
+    c->unreduced = wanted;
     coll_receive(c, data_of(s->scratch[0], wanted.count, s->send.first.type), wanted.from);
 }
 
-void coll_fold(struct coll *c, const struct stage *s)
+void coll_reduce_received(struct coll *c, const struct stage *s)
 {
-    struct unfolded got = c->unfolded;
+    struct unreduced got = c->unreduced;
     if (got.from < 0)
         return;
     const void *own = address_at(c->partial, got.first * s->send.first.type->extent);
@@ -39,13 +40,13 @@ void coll_fold(struct coll *c, const struct stage *s)
     op_reduce(c->op, data_part(&s->receive.first, got.first, got.count),
               is_lower ? s->scratch[0] : own, is_lower ? own : s->scratch[0]);
     c->partial = s->receive.first.base;
-    c->unfolded.from = -1;
+    c->unreduced.from = -1;
 }
 
 /* It keeps the ranks' order if the root is rank 0. */
 static bool reduce_binomial(struct coll *c, const struct stage *s, int round)
 {
-    coll_fold(c, s);
+    coll_reduce_received(c, s);
     struct data partial = data_of(c->partial, s->send.first.count, s->send.first.type);
     int64_t step = INT64_C(1) << round;
     int from_root = coll_rank_at(c, -s->root);
@@ -54,7 +55,7 @@ static bool reduce_binomial(struct coll *c, const struct stage *s, int round)
     else if (from_root & step)
         coll_send(c, partial, coll_rank_at(c, -step));
     else if (from_root + step < c->size)
-        coll_receive_partial(c, s, (struct unfolded){ coll_rank_at(c, step), 0, partial.count });
+        coll_receive_partial(c, s, (struct unreduced){ coll_rank_at(c, step), 0, partial.count });
     return step < c->size && !(from_root & step);
 }
 
@@ -74,13 +75,13 @@ static void add_binomial(struct coll *c, const struct team *team, struct data ow
 static struct data workplace(const struct coll *c, const struct stage *s, int round)
 {
     if (!s->scratch[0])
-        return coll_part_at(c, s, &s->receive, -round - 2);
-    struct data own = coll_part_at(c, s, &s->send, -round - 2);
+        return coll_block_at(c, s, &s->receive, -round - 2);
+    struct data own = coll_block_at(c, s, &s->send, -round - 2);
     return data_of(s->scratch[round % 2], own.count, own.type);
 }
 
 /* Spares a long part a trip through memory, if it comes in frames. */
-static void receive_folding(struct coll *c, struct data into, struct data own, struct data out)
+static void receive_reducing(struct coll *c, struct data into, struct data own, struct data out)
 {
     const struct datatype *type = into.type;
     coll_receive(c, into, coll_rank_at(c, -1));
@@ -92,7 +93,7 @@ static void receive_folding(struct coll *c, struct data into, struct data own, s
     }
 }
 
-static struct data unfolded_rest(const struct coll *c, struct data data)
+static struct data unreduced_rest(const struct coll *c, struct data data)
 {
     MPI_Count done = c->fused.done ? (MPI_Count)(c->fused.done / c->fused.unit) : 0;
     return data_part(&data, done, data.count - done);
@@ -101,32 +102,32 @@ static struct data unfolded_rest(const struct coll *c, struct data data)
 /* Each part goes once round the ring, and ends at the rank that it belongs to. */
 static bool reduce_ring(struct coll *c, const struct stage *s, int round)
 {
-    struct data own = coll_part_at(c, s, &s->send, -round - 1), partial = own;
+    struct data own = coll_block_at(c, s, &s->send, -round - 1), partial = own;
     bool is_last = round == c->size - 1;
-    struct data result = coll_part_at(c, s, &s->receive, 0);
+    struct data result = coll_block_at(c, s, &s->receive, 0);
     if (round > 0) {
         partial = workplace(c, s, round - 1);
-        op_reduce(c->op, unfolded_rest(c, is_last ? result : partial), unfolded_rest(c, own).base,
-                  unfolded_rest(c, partial).base);
+        op_reduce(c->op, unreduced_rest(c, is_last ? result : partial), unreduced_rest(c, own).base,
+                  unreduced_rest(c, partial).base);
     } else if (is_last) {
         coll_copy(c, result, own);
     }
     if (!is_last) {
         struct data next = workplace(c, s, round);
-        receive_folding(c, next, coll_part_at(c, s, &s->send, -round - 2),
-                        round == c->size - 2 ? result : next);
+        receive_reducing(c, next, coll_block_at(c, s, &s->send, -round - 2),
+                         round == c->size - 2 ? result : next);
         coll_send(c, partial, coll_rank_at(c, 1));
     }
     return !is_last;
 }
 
-struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, struct parts own,
-                                      struct parts results, bool in_results)
+struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, struct blocks own,
+                                      struct blocks results, bool in_results)
 {
     struct stage *s = coll_add(c, reduce_ring, team, own.first, results.first);
     s->send = own;
     s->receive = results;
-    struct data longest = part_of(&own, 0);
+    struct data longest = blocks_at(&own, 0);
     for (int i = 1; own.each && i < team->size; i++)
         longest = own.each[i].count > longest.count ? own.each[i] : longest;
     /* The CPU does the arithmetic, so partial results are better not kept on a GPU. */
@@ -138,43 +139,43 @@ struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, s
 static void add_ring(struct coll *c, const struct team *team, struct data own, struct data result,
                      int root)
 {
-    struct parts parts = parts_dividing(own, team->size);
+    struct blocks blocks = blocks_split(own, team->size);
     if (team->rank == root) {
-        struct parts results = parts_dividing(result, team->size);
-        coll_add_ring_reduction(c, team, parts, results, own.base != result.base);
+        struct blocks results = blocks_split(result, team->size);
+        coll_add_ring_reduction(c, team, blocks, results, own.base != result.base);
         coll_add_receives(c, team, results);
     } else {
-        struct data share = coll_scratch_like(c, part_of(&parts, team->rank));
-        coll_add_ring_reduction(c, team, parts, (struct parts){ .first = share }, false);
+        struct data share = coll_scratch_like(c, blocks_at(&blocks, team->rank));
+        coll_add_ring_reduction(c, team, blocks, (struct blocks){ .first = share }, false);
         coll_add_send(c, team, share, root);
     }
 }
 
 /* A root that does not lead its host comes last, after that leader has heard from the others. */
-static void add_by_host(struct coll *c, const struct hosts *hosts, struct data own,
+static void add_by_host(struct coll *c, const struct hierarchy *hierarchy, struct data own,
                         struct data result, int root)
 {
-    struct place goal = hosts->place_of[root];
-    bool leads = hosts->here.rank == 0;
-    bool ends_here = goal.index > 0 && goal.host == hosts->place_of[c->comm->local.rank].host;
+    struct place goal = hierarchy->place_of[root];
+    bool leads = hierarchy->here.rank == 0;
+    bool ends_here = goal.index > 0 && goal.host == hierarchy->place_of[c->comm->local.rank].host;
     struct data partial = !leads                        ? own
                           : root == c->comm->local.rank ? result
                                                         : coll_scratch_like(c, own);
     if (!ends_here)
-        coll_add_reduce(c, &hosts->here, own, partial, 0);
+        coll_add_reduce(c, &hierarchy->here, own, partial, 0);
     if (leads)
-        coll_add_reduce(c, &hosts->leaders, ends_here ? own : partial, partial, goal.host);
+        coll_add_reduce(c, &hierarchy->leaders, ends_here ? own : partial, partial, goal.host);
     if (ends_here)
-        coll_add_reduce(c, &hosts->here, partial, result, goal.index);
+        coll_add_reduce(c, &hierarchy->here, partial, result, goal.index);
 }
 
 NOINLINE void coll_add_reduce(struct coll *c, const struct team *team, struct data own,
                               struct data result, int root)
 {
-    enum algorithm chosen =
-        choose(REDUCE_BINOMIAL, team->size, data_size(&own), coll_reduction_traits(c, team));
+    enum algorithm chosen = algorithm_choose(REDUCE_BINOMIAL, team->size, data_size(&own),
+                                             coll_reduction_traits(c, team));
     if (chosen == REDUCE_BY_HOST) {
-        add_by_host(c, hosts_of(c->comm, team), own, result, root);
+        add_by_host(c, hierarchy_of(c->comm, team), own, result, root);
     } else if (chosen == REDUCE_RING) {
         add_ring(c, team, own, result, root);
     } else if (c->op->commutes || root == 0) {
@@ -189,7 +190,7 @@ NOINLINE void coll_add_reduce(struct coll *c, const struct team *team, struct da
     }
 }
 
-int plan_reduce(struct coll *c, const void *sent, struct data result, struct op *op, int root)
+int coll_plan_reduce(struct coll *c, const void *sent, struct data result, struct op *op, int root)
 {
     struct comm *comm = c->comm;
     bool receives = root == MPI_ROOT || root == comm->remote.rank;

@@ -5,13 +5,13 @@ static bool scan_doubling(struct coll *c, const struct stage *s, int round)
 {
     if (round == 0)
         coll_copy(c, s->receive.first, s->send.first);
-    coll_fold(c, s);
+    coll_reduce_received(c, s);
     int64_t step = INT64_C(1) << round;
     if (c->rank + step < c->size)
         coll_send(c, s->receive.first, (int)(c->rank + step));
     if (c->rank >= step)
         coll_receive_partial(c, s,
-                             (struct unfolded){ (int)(c->rank - step), 0, s->send.first.count });
+                             (struct unreduced){ (int)(c->rank - step), 0, s->send.first.count });
     return step < c->size;
 }
 
@@ -24,7 +24,8 @@ static bool shift_up(struct coll *c, const struct stage *s, int round)
     return false;
 }
 
-int plan_scan(struct coll *c, const void *sent, struct data result, struct op *op, bool exclusive)
+int coll_plan_scan(struct coll *c, const void *sent, struct data result, struct op *op,
+                   bool exclusive)
 {
     const struct team *team = &c->comm->local;
     struct data own = data_of(sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);

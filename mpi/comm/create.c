@@ -6,7 +6,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/inquiry.h"
@@ -30,8 +30,8 @@ static struct comm *twin_of(const struct comm *parent)
 
 static int plan_introductions(struct coll *c, struct comm *twin)
 {
-    coll_keep(c, twin);
-    return plan_share(c, twin->local.members, sizeof(struct member));
+    coll_retain(c, twin);
+    return coll_plan_allgather_bytes(c, twin->local.members, sizeof(struct member));
 }
 
 static int hand_over(int rc, struct comm *comm, struct comm **out)
@@ -98,7 +98,7 @@ static int stand(struct comm *parent, int color, int key, uint32_t context, stru
     *out = alloc_zeroed((size_t)parent->local.size + (size_t)parent->remote.size, sizeof **out);
     (*out)[parent->local.rank] =
         (struct candidate){ { runtime_procs->self, context }, color, key, parent->local.rank };
-    return COLL_RUN(parent, plan_share, *out, sizeof **out);
+    return COLL_RUN(parent, coll_plan_allgather_bytes, *out, sizeof **out);
 }
 
 int comm_split(struct comm *parent, int color, int key, struct comm **out)
@@ -148,9 +148,9 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
         return comm_split(parent, guided_color(hints, host), key, out);
     case MPI_COMM_TYPE_HW_UNGUIDED:
-        if (hosts_are_several(parent) && hints)
+        if (hierarchy_spans_hosts(parent) && hints)
             info_put(hints, "mpi_hw_resource_type", HOST_RESOURCE);
-        return comm_split(parent, hosts_are_several(parent) ? host : MPI_UNDEFINED, key, out);
+        return comm_split(parent, hierarchy_spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
     case MPI_UNDEFINED:
         return comm_split(parent, MPI_UNDEFINED, key, out);
     default:

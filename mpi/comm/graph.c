@@ -128,7 +128,7 @@ static int plan_delivery(struct coll *c, const struct buffer *letters, const MPI
                          char *inbox)
 {
     int size = c->comm->local.size;
-    struct parts sent = coll_list_parts(c, size), received = coll_list_parts(c, size);
+    struct blocks sent = coll_list_blocks(c, size), received = coll_list_blocks(c, size);
     for (int i = 0; i < size; inbox += lengths[i++]) {
         sent.each[i] = data_of_bytes(buffer_bytes(&letters[i]), buffer_length(&letters[i]));
         received.each[i] = data_of_bytes(inbox, (size_t)lengths[i]);
@@ -144,8 +144,8 @@ static int deliver(struct comm *comm, const struct buffer *letters, struct buffe
     MPI_Count *lengths = alloc_zeroed(size, sizeof *lengths);
     for (size_t i = 0; i < size; i++)
         lengths[i] = (MPI_Count)buffer_length(&letters[i]);
-    int rc = COLL_RUN(comm, plan_alltoall, EVEN(MPI_IN_PLACE, 0, NULL),
-                      EVEN(lengths, sizeof *lengths, datatype_byte));
+    int rc = COLL_RUN(comm, coll_plan_alltoall, BUFFER_LAYOUT_UNIFORM(MPI_IN_PLACE, 0, NULL),
+                      BUFFER_LAYOUT_UNIFORM(lengths, sizeof *lengths, datatype_byte));
     for (size_t i = 0; i < size; i++)
         total += (size_t)lengths[i];
     if (!rc &&

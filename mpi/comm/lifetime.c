@@ -17,7 +17,7 @@ static void destructor(void *object)
     struct comm *comm = object;
     if (comm->subcontext == SUBCONTEXT_COLLECTIVE)
         match_close_context(&comm->engine->matcher, comm->context);
-    free(comm->hosts);
+    free(comm->hierarchy);
     object_release(comm->nccl_comm);
     buffered_close(&comm->buffer); /* of one that the program never freed */
     object_release(comm->topology);

@@ -108,7 +108,7 @@ int meeting_of_groups(const struct group *local, int leader, const struct group 
 
 static int plan_swap(struct coll *c, struct data ours, struct data theirs)
 {
-    coll_add_swap(c, &c->comm->remote, ours, theirs);
+    coll_add_sendrecv(c, &c->comm->remote, ours, theirs);
     return MPI_SUCCESS;
 }
 
@@ -117,7 +117,7 @@ static int relay(struct comm *local, int leader, struct comm *line, struct data 
                  struct data theirs)
 {
     int rc = line ? COLL_RUN(line, plan_swap, ours, theirs) : MPI_SUCCESS;
-    return rc ? rc : COLL_RUN(local, plan_bcast, theirs, leader);
+    return rc ? rc : COLL_RUN(local, coll_plan_bcast, theirs, leader);
 }
 
 static struct data members_of(const struct team *team)
@@ -136,7 +136,8 @@ static int introduce(struct comm *local, int leader, struct comm *line, struct c
         local->engine, local, match_open_context(&local->engine->matcher), size, remote_size);
     comm_set_rank(comm, local->local.rank);
     comm->local.members[comm->local.rank] = (struct member){ runtime_procs->self, comm->context };
-    if ((rc = COLL_RUN(local, plan_share, comm->local.members, sizeof(struct member))) ||
+    if ((rc = COLL_RUN(local, coll_plan_allgather_bytes, comm->local.members,
+                       sizeof(struct member))) ||
         (rc = relay(local, leader, line, members_of(&comm->local), members_of(&comm->remote))))
         object_release(comm);
     else

@@ -37,7 +37,7 @@ struct comm {
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 
     /* Any of these may be NULL. */
-    struct hosts *hosts;
+    struct hierarchy *hierarchy;
     struct nccl_comm *nccl_comm;
     struct topology *topology;
     struct send_buffer *buffer;

@@ -114,13 +114,13 @@ static int create_pointer(struct file *file)
 static int open_everywhere(struct file *file)
 {
     int rc = check_mode(file->mode);
-    if ((rc = coll_agree(file->comm, rc || !is_first(file) ? rc : open_descriptor(file))))
+    if ((rc = coll_propagate_error(file->comm, rc || !is_first(file) ? rc : open_descriptor(file))))
         return rc;
     if (!is_first(file))
         rc = open_descriptor(file);
     if (rc == MPI_SUCCESS && file->mode & MPI_MODE_APPEND)
         rc = file_get_size(file, &file->position);
-    if ((rc = coll_agree(file->comm, rc)) || (rc = create_pointer(file)))
+    if ((rc = coll_propagate_error(file->comm, rc)) || (rc = create_pointer(file)))
         return rc;
     return coll_barrier(file->comm);
 }
@@ -161,7 +161,7 @@ static int sync_own_writes(struct file *file)
 
 int file_sync(struct file *file)
 {
-    return coll_agree(file->comm, sync_own_writes(file));
+    return coll_propagate_error(file->comm, sync_own_writes(file));
 }
 
 /* It ends even if it fails, since its descriptor has. */
@@ -177,7 +177,7 @@ int file_close(struct file *file)
     if (deletes && is_first(file) && unlinkat(file->directory, file->path, 0) < 0 &&
         errno != ENOENT)
         rc = file_error(file->path, errno);
-    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS)
+    if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS)
         errhandler_blame(file);
     object_withdraw(file);
     return rc;
@@ -207,13 +207,13 @@ int file_set_size(struct file *file, MPI_Offset size, bool reserves)
     int rc = size < 0 ? error_set(MPI_ERR_ARG, "the size is negative") : MPI_SUCCESS;
     if (file->mode & MPI_MODE_RDONLY)
         rc = error_set(MPI_ERR_READ_ONLY, "%s is open only for reading", file->path);
-    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS)
+    if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS)
         return rc;
     if (is_first(file) && !reserves)
         rc = checked(file, ftruncate(file->fd, size));
     else if (is_first(file) && size && (rc = posix_fallocate(file->fd, 0, size)))
         rc = file_error(file->path, rc);
-    return coll_agree(file->comm, rc);
+    return coll_propagate_error(file->comm, rc);
 }
 
 int file_get_mode(const struct file *file, int *mode)
@@ -274,7 +274,7 @@ int file_seek_shared(struct file *file, MPI_Offset offset, int whence)
     if (!rc && is_first(file) && !(rc = file_update_shared(file, MPI_NO_OP, 0, &position)) &&
         !(rc = position_after_seek(file, position, offset, whence, &position)))
         rc = file_update_shared(file, MPI_REPLACE, position, &position);
-    return coll_agree(file->comm, rc);
+    return coll_propagate_error(file->comm, rc);
 }
 
 int file_get_position(const struct file *file, MPI_Offset *offset)
@@ -295,7 +295,7 @@ int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *e
     struct view view = { 0 };
     if (rc == MPI_SUCCESS)
         rc = view_set(&view, displacement, etype, filetype, representation);
-    if ((rc = coll_agree(file->comm, rc)) != MPI_SUCCESS) {
+    if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS) {
         view_clear(&view);
         return rc;
     }

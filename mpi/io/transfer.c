@@ -159,11 +159,11 @@ static int take_turn(struct file *file, MPI_Offset etypes, MPI_Offset *position)
     struct datatype *type = datatype_of(MPI_OFFSET);
     MPI_Offset up_to_here = 0, start = 0;
     int last = file->comm->local.size - 1;
-    int rc = COLL_RUN(file->comm, plan_scan, &etypes, data_of(&up_to_here, 1, type),
+    int rc = COLL_RUN(file->comm, coll_plan_scan, &etypes, data_of(&up_to_here, 1, type),
                       handle_find(MPI_SUM, HANDLE_OP), false);
     if (rc == MPI_SUCCESS && file->comm->local.rank == last)
         rc = file_update_shared(file, MPI_SUM, up_to_here, &start);
-    int told = COLL_RUN(file->comm, plan_bcast, data_of(&start, 1, type), last);
+    int told = COLL_RUN(file->comm, coll_plan_bcast, data_of(&start, 1, type), last);
     *position = start + up_to_here - etypes;
     return rc ? rc : told;
 }

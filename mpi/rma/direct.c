@@ -8,7 +8,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hosts.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/transport_set.h"
 #include "transport/shm/doorbell.h"
@@ -73,8 +73,8 @@ static int obtain(struct comm *comm, int *fd, int error)
     struct letterbox *boxes = alloc_zeroed((size_t)comm->local.size, sizeof *boxes);
     struct letterbox *own = &boxes[comm->local.rank];
     int doorbell = token_create(&own->token) < 0 ? -errno : doorbell_open(&own->name);
-    int rc = coll_agree(comm, doorbell < 0 ? sharing_failed(strerror(-doorbell)) : error);
-    if (rc || (rc = COLL_RUN(comm, plan_share, boxes, sizeof *boxes))) {
+    int rc = coll_propagate_error(comm, doorbell < 0 ? sharing_failed(strerror(-doorbell)) : error);
+    if (rc || (rc = COLL_RUN(comm, coll_plan_allgather_bytes, boxes, sizeof *boxes))) {
         if (*fd >= 0)
             close(*fd);
     } else {
@@ -90,7 +90,7 @@ static int map_segment(struct win *win, size_t size, char **out)
 {
     struct cause cause;
     int fd = -1, rc = size ? MPI_SUCCESS : error_no_memory(SIZE_MAX);
-    if (hosts_are_several(win->comm))
+    if (hierarchy_spans_hosts(win->comm))
         rc = sharing_failed("its ranks are on several hosts");
     if (!rc && win->comm->local.rank == 0 && (fd = segment_create(size, &cause)) < 0)
         rc = sharing_failed(cause.text);
@@ -100,7 +100,7 @@ static int map_segment(struct win *win, size_t size, char **out)
         rc = sharing_failed(strerror(-fd));
     else if (!(*out = segment_map(fd, size, &cause)))
         rc = error_set(MPI_ERR_NO_MEM, "%s", cause.text);
-    if ((rc = coll_agree(win->comm, rc)) != MPI_SUCCESS && *out)
+    if ((rc = coll_propagate_error(win->comm, rc)) != MPI_SUCCESS && *out)
         munmap(*out, size);
     return rc;
 }

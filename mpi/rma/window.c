@@ -42,7 +42,7 @@ static int share_shapes(struct win *win, MPI_Aint size, MPI_Aint unit)
     MPI_Aint(*shapes)[2] = alloc_zeroed((size_t)window_size(win), sizeof *shapes);
     shapes[win->comm->local.rank][0] = size;
     shapes[win->comm->local.rank][1] = unit;
-    int rc = COLL_RUN(win->comm, plan_share, shapes, sizeof *shapes);
+    int rc = COLL_RUN(win->comm, coll_plan_allgather_bytes, shapes, sizeof *shapes);
     for (int rank = 0; rank < window_size(win) && rc == MPI_SUCCESS; rank++) {
         win->targets[rank] = (struct target){ .size = shapes[rank][0], .unit = shapes[rank][1] };
         if (shapes[rank][0] < 0)
@@ -65,7 +65,7 @@ static int serve(struct win *win, const struct info *hints)
         win->has_helper = (rc = progress_thread_acquire(win->comm->engine)) == MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         win->server = server_open(win);
-    return coll_agree(win->comm, rc);
+    return coll_propagate_error(win->comm, rc);
 }
 
 static int furnish(struct win *win, const struct info *hints)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/settings.h"
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 #include "mpi/coll/nccl_coll.h"
 #include "mpi/comm/group.h"
 #include "mpi/comm/lifetime.h"
@@ -35,7 +35,7 @@ static int join_job(struct cause *cause)
     if (rc < 0)
         return rc;
     message_set_origin("muster: rank %d", job.rank);
-    if ((rc = settings_load(cause)) < 0 || (rc = choices_configure(cause)) < 0)
+    if ((rc = settings_load(cause)) < 0 || (rc = algorithm_configure(cause)) < 0)
         return rc;
     struct proc_name self = { job.id, job.rank };
     struct engine *engine = engine_create(proc_table_create(self, job.size, job.host_of));

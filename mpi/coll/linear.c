@@ -1,4 +1,4 @@
-/* direct.c - stages that move data straight to where it belongs. */
+/* linear.c - stages that move data straight to where it belongs. */
 #include "mpi/coll/collectives.h"
 
 static bool copy_one(struct coll *c, const struct stage *s, int round)
@@ -15,12 +15,12 @@ void coll_add_copy(struct coll *c, struct data from, struct data into)
 static bool copy_each(struct coll *c, const struct stage *s, int round)
 {
     for (int i = 0; i < c->size; i++)
-        coll_copy(c, part_of(&s->receive, i), part_of(&s->send, i));
+        coll_copy(c, blocks_at(&s->receive, i), blocks_at(&s->send, i));
     return false;
 }
 
-struct stage *coll_add_parts(struct coll *c, coll_algorithm *algorithm, const struct team *team,
-                             struct parts sent, struct parts received)
+struct stage *coll_add_blocks(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                              struct blocks sent, struct blocks received)
 {
     struct stage *s = coll_add(c, algorithm, team, sent.first, received.first);
     s->send = sent;
@@ -28,9 +28,9 @@ struct stage *coll_add_parts(struct coll *c, coll_algorithm *algorithm, const st
     return s;
 }
 
-void coll_add_copies(struct coll *c, struct parts from, struct parts into)
+void coll_add_copies(struct coll *c, struct blocks from, struct blocks into)
 {
-    coll_add_parts(c, copy_each, &c->comm->local, from, into);
+    coll_add_blocks(c, copy_each, &c->comm->local, from, into);
 }
 
 static bool send_one(struct coll *c, const struct stage *s, int round)
@@ -61,18 +61,19 @@ static bool swap(struct coll *c, const struct stage *s, int round)
     return send_one(c, s, round);
 }
 
-void coll_add_swap(struct coll *c, const struct team *team, struct data ours, struct data theirs)
+void coll_add_sendrecv(struct coll *c, const struct team *team, struct data ours,
+                       struct data theirs)
 {
     coll_add(c, swap, team, ours, theirs);
 }
 
-static bool move_window(struct coll *c, const struct parts *parts, int round,
+static bool move_window(struct coll *c, const struct blocks *blocks, int round,
                         void (*move)(struct coll *, struct data, int))
 {
     int rank = round * COLL_SLOTS;
     for (int end = rank + COLL_SLOTS; rank < end && rank < c->size; rank++)
         if (rank != c->rank)
-            move(c, part_of(parts, rank), rank);
+            move(c, blocks_at(blocks, rank), rank);
     return rank < c->size;
 }
 
@@ -81,9 +82,9 @@ static bool send_each(struct coll *c, const struct stage *s, int round)
     return move_window(c, &s->send, round, coll_send);
 }
 
-void coll_add_sends(struct coll *c, const struct team *team, struct parts parts)
+void coll_add_sends(struct coll *c, const struct team *team, struct blocks blocks)
 {
-    coll_add_parts(c, send_each, team, parts, parts);
+    coll_add_blocks(c, send_each, team, blocks, blocks);
 }
 
 static bool receive_each(struct coll *c, const struct stage *s, int round)
@@ -91,9 +92,9 @@ static bool receive_each(struct coll *c, const struct stage *s, int round)
     return move_window(c, &s->receive, round, coll_receive);
 }
 
-void coll_add_receives(struct coll *c, const struct team *team, struct parts parts)
+void coll_add_receives(struct coll *c, const struct team *team, struct blocks blocks)
 {
-    coll_add_parts(c, receive_each, team, parts, parts);
+    coll_add_blocks(c, receive_each, team, blocks, blocks);
 }
 
 /* `order` is that of the receives, which matters where one rank is a neighbour twice. */
@@ -102,19 +103,19 @@ static bool exchange(struct coll *c, const struct stage *s, int round)
     for (int i = 0; i < s->senders->size; i++) {
         int from = s->order ? s->order[i] : i;
         if (s->senders->members[from].peer != MPI_PROC_NULL)
-            coll_receive_from(c, part_of(&s->receive, from), &s->senders->members[from]);
+            coll_receive_from(c, blocks_at(&s->receive, from), &s->senders->members[from]);
     }
     for (int to = 0; to < c->size; to++)
         if (s->team->members[to].peer != MPI_PROC_NULL)
-            coll_send(c, part_of(&s->send, to), to);
+            coll_send(c, blocks_at(&s->send, to), to);
     return false;
 }
 
-struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct parts sent,
-                                const struct team *senders, struct parts received)
+struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct blocks sent,
+                                const struct team *senders, struct blocks received)
 {
-    coll_widen(c, receivers->size + senders->size);
-    struct stage *s = coll_add_parts(c, exchange, receivers, sent, received);
+    coll_reserve_slots(c, receivers->size + senders->size);
+    struct stage *s = coll_add_blocks(c, exchange, receivers, sent, received);
     s->senders = senders;
     return s;
 }

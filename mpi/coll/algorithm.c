@@ -1,4 +1,4 @@
-#include "mpi/coll/choice.h"
+#include "mpi/coll/algorithm.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,20 +17,20 @@ static const struct row {
     size_t from_bytes, from_bytes_a_rank, below_bytes_a_rank;
 } rows[] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", .is_first = true },
-    [BARRIER_BY_HOST] = { "barrier_by_host", .needs = TRAIT_HOSTS },
+    [BARRIER_BY_HOST] = { "barrier_by_host", .needs = TRAIT_HIERARCHY },
     [BCAST_BINOMIAL] = { "bcast_binomial", .is_first = true },
     /* A binary tree sends everything twice, and a binomial one once for each level. */
     [BCAST_PIPELINE] = { "bcast_pipeline", .from_ranks = 5, .from_bytes = (size_t)512 * KIB },
-    [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HOSTS },
+    [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HIERARCHY },
     [REDUCE_BINOMIAL] = { "reduce_binomial", .is_first = true },
     [REDUCE_RING] = { "reduce_ring", .needs = TRAIT_COMMUTES, .from_ranks = 3,
                       .from_bytes_a_rank = (size_t)32 * KIB },
-    [REDUCE_BY_HOST] = { "reduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },
+    [REDUCE_BY_HOST] = { "reduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
     [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OVERSUBSCRIBED, .from_ranks = 3,
                            .most_ranks = 16, .below_bytes_a_rank = 64 },
     [ALLREDUCE_HALVING] = { "allreduce_halving", .from_ranks = 2, .from_bytes = (size_t)32 * KIB },
-    [ALLREDUCE_BY_HOST] = { "allreduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HOSTS },
+    [ALLREDUCE_BY_HOST] = { "allreduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HIERARCHY },
     /* From here, a ring's even and local traffic outweighs its extra rounds. */
     [ALLREDUCE_RING] = { "allreduce_ring", .needs = TRAIT_COMMUTES, .from_ranks = 2,
                          .from_bytes_a_rank = (size_t)16 * KIB },
@@ -38,22 +38,22 @@ static const struct row {
     [REDUCE_SCATTER_RING] = { "reduce_scatter_ring", .needs = TRAIT_COMMUTES, .from_ranks = 2,
                               .from_bytes_a_rank = KIB },
     [GATHER_LINEAR] = { "gather_linear", .is_first = true },
-    [GATHER_BINOMIAL] = { "gather_binomial", .needs = TRAIT_EVEN, .from_ranks = 16,
+    [GATHER_BINOMIAL] = { "gather_binomial", .needs = TRAIT_UNIFORM, .from_ranks = 16,
                           .below_bytes_a_rank = KIB },
     [SCATTER_LINEAR] = { "scatter_linear", .is_first = true },
-    [SCATTER_BINOMIAL] = { "scatter_binomial", .needs = TRAIT_EVEN, .from_ranks = 16,
+    [SCATTER_BINOMIAL] = { "scatter_binomial", .needs = TRAIT_UNIFORM, .from_ranks = 16,
                            .below_bytes_a_rank = KIB },
     [ALLGATHER_BRUCK] = { "allgather_bruck", .is_first = true },
     [ALLGATHER_RING] = { "allgather_ring", .from_bytes_a_rank = (size_t)16 * KIB },
     [ALLTOALL_PAIRWISE] = { "alltoall_pairwise", .is_first = true },
-    [ALLTOALL_BRUCK] = { "alltoall_bruck", .needs = TRAIT_EVEN, .from_ranks = 16,
+    [ALLTOALL_BRUCK] = { "alltoall_bruck", .needs = TRAIT_UNIFORM, .from_ranks = 16,
                          .below_bytes_a_rank = 256 },
     [ALGORITHM_COUNT] = { "", .is_first = true },
 };
 
 static bool is_forced[ALGORITHM_COUNT];
 
-int choices_configure(struct cause *cause)
+int algorithm_configure(struct cause *cause)
 {
     struct strings names = { 0 };
     strings_add_words(&names, setting_text(SETTING_COLL_ALGORITHMS), ", ");
@@ -81,7 +81,7 @@ static bool suits(const struct row *row, int ranks, size_t bytes)
            (!row->below_bytes_a_rank || bytes < row->below_bytes_a_rank * (size_t)ranks);
 }
 
-enum algorithm choose(enum algorithm first, int ranks, size_t bytes, unsigned traits)
+enum algorithm algorithm_choose(enum algorithm first, int ranks, size_t bytes, unsigned traits)
 {
     enum algorithm chosen = first;
     for (enum algorithm next = first + 1; !rows[next].is_first && !is_forced[chosen]; next++)

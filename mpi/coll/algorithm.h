@@ -1,4 +1,4 @@
-/* choice.h - which algorithm a collective uses. It depends only on what all ranks agree on. */
+/* algorithm.h - which algorithm a collective uses. It depends only on what all ranks agree on. */
 #pragma once
 
 #include <stdbool.h>
@@ -36,12 +36,12 @@ enum algorithm {
 /* What an algorithm may need of a call. */
 enum trait {
     TRAIT_COMMUTES = 1 << 0,
-    TRAIT_HOSTS = 1 << 1,          /* hosts_of has an answer */
-    TRAIT_EVEN = 1 << 2,           /* every rank's part has the same size */
+    TRAIT_HIERARCHY = 1 << 1,      /* hierarchy_of has an answer */
+    TRAIT_UNIFORM = 1 << 2,        /* every rank's part has the same size */
     TRAIT_OVERSUBSCRIBED = 1 << 3, /* all are on one host, which has more ranks than CPUs */
 };
 
 /* Reads the setting coll_algorithms. Returns 0 or -EINVAL. */
-int choices_configure(struct cause *cause);
-/* `bytes` is the size of the whole buffer, or of all the parts that one rank handles. */
-enum algorithm choose(enum algorithm first, int ranks, size_t bytes, unsigned traits);
+int algorithm_configure(struct cause *cause);
+/* `bytes` is the size of the whole buffer, or of all the blocks that one rank handles. */
+enum algorithm algorithm_choose(enum algorithm first, int ranks, size_t bytes, unsigned traits);

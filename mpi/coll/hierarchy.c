@@ -1,0 +1,75 @@
+#include "mpi/coll/hierarchy.h"
+
+#include <stdlib.h>
+
+#include "common/alloc.h"
+#include "mpi/engine/engine.h"
+
+static int host_at(const struct comm *comm, int rank)
+{
+    return proc_host_of(comm->engine->procs, comm->local.members[rank].peer);
+}
+
+bool hierarchy_spans_hosts(const struct comm *comm)
+{
+    for (int rank = 1; rank < comm->local.size; rank++)
+        if (host_at(comm, rank) != host_at(comm, 0))
+            return true;
+    return false;
+}
+
+static int compare_ranks(const void *first, const void *second, void *comm)
+{
+    int a = *(const int *)first, b = *(const int *)second;
+    return host_at(comm, a) != host_at(comm, b) ? host_at(comm, a) - host_at(comm, b) : a - b;
+}
+
+/* One block, so that the communicator can simply free it. */
+COLD static struct hierarchy *build(struct comm *comm)
+{
+    const struct team *team = &comm->local;
+    size_t size = hierarchy_spans_hosts(comm) ? (size_t)team->size : 0;
+    struct hierarchy *hierarchy =
+        alloc_zeroed(1, sizeof *hierarchy + size * (2 * sizeof(struct member) +
+                                                    sizeof(struct place) + sizeof(int)));
+    struct member *members = (struct member *)(hierarchy + 1);
+    hierarchy->all = (struct team){ (int)size, MPI_UNDEFINED, members };
+    hierarchy->leaders = (struct team){ 0, MPI_UNDEFINED, members + size };
+    hierarchy->place_of = (struct place *)(members + 2 * size);
+    int *order = (int *)(hierarchy->place_of + size);
+    hierarchy->order = order;
+    for (size_t i = 0; i < size; i++)
+        order[i] = (int)i;
+    qsort_r(order, size, sizeof *order, compare_ranks, comm);
+    for (int i = 0, first = 0; i < (int)size; i++) {
+        members[i] = team->members[order[i]];
+        if (i == 0 || host_at(comm, order[i]) != host_at(comm, order[first])) {
+            first = i;
+            hierarchy->leaders.members[hierarchy->leaders.size++] = members[i];
+        }
+        hierarchy->place_of[order[i]] = (struct place){ hierarchy->leaders.size - 1, i - first };
+        hierarchy->here.size += host_at(comm, order[i]) == host_at(comm, team->rank);
+        if (order[i] != team->rank)
+            continue;
+        hierarchy->all.rank = i;
+        hierarchy->here.rank = i - first;
+        hierarchy->here.members = members + first;
+        if (i == first)
+            hierarchy->leaders.rank = hierarchy->leaders.size - 1;
+    }
+    return hierarchy;
+}
+
+const struct hierarchy *hierarchy_of(struct comm *comm, const struct team *team)
+{
+    if (team != &comm->local)
+        return NULL;
+    if (UNLIKELY(!comm->hierarchy))
+        comm->hierarchy = build(comm);
+    return comm->hierarchy->leaders.size < comm->hierarchy->all.size ? comm->hierarchy : NULL;
+}
+
+bool hierarchy_is_one_host(struct comm *comm, const struct team *team)
+{
+    return team == &comm->local && !hierarchy_of(comm, team) && comm->hierarchy->all.size == 0;
+}
