@@ -1,6 +1,5 @@
 /* pmi1_client.c - the PMI-1 client, for Muster's mpirun, Hydra, Slurm and Flux.
- * It sends a line on the socket in PMI_FD and waits for the answer. Only a fence is asynchronous.
- */
+ * It sends a line on the socket in PMI_FD and, except in a fence, waits for the answer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

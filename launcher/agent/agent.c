@@ -137,8 +137,7 @@ static void on_tick(struct heartbeat *heartbeat)
 static void on_check_agent(struct agent *agent, struct wire_reader *body)
 {
     pid_t pid = wire_get_below(body, INT_MAX);
-    /* The process is recognised by its argument, since the setting agent_name can change its name.
-     */
+    /* An agent is known by its argument, since the setting agent_name can change its name. */
     if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
         kill(pid, HEAD_ALIVE_SIGNAL) == 0)
         channel_send(&agent->head, CONTROL_AGENT_ALIVE, NULL, 0);

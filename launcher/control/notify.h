@@ -1,5 +1,4 @@
-/* notify.h - the frames in which an agent tells the head of a rank's end, a failure or a warning.
- */
+/* notify.h - how an agent tells the head of a rank's end, a failure or a warning. */
 #pragma once
 
 #include <stdarg.h>

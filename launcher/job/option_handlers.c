@@ -89,8 +89,7 @@ int option_hostfile(struct option_parser *p)
     return hostfile_read(p->values[0], &p->section->hostfile_hosts, p->cause);
 }
 
-/* Hydra's -hosts and -f apply to the whole job, and bring Hydra's way of placing ranks with them.
- */
+/* Hydra's -hosts and -f apply to the whole job, and select Hydra's way of placing ranks. */
 int option_hydra_hosts(struct option_parser *p)
 {
     p->job->policy.wraps = true;

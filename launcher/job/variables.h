@@ -11,7 +11,6 @@ int variables_set(struct strings *list, const char *name, const char *value, str
 /* Adds NAME=VALUE, or copies NAME or every PREFIX* from this process's environment. A name that is
  * not set is no error, since tools that call mpirun name variables that their shell has dropped. */
 int variables_add(struct strings *list, const char *text, struct cause *cause);
-/* Does the same for each of `items`, but puts them first, so that those in the list override them.
- */
+/* Does the same for each of `items`, but puts them first, so that the others override them. */
 int variables_add_defaults(struct strings *list, const char *items, const char *separators,
                            struct cause *cause);

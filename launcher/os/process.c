@@ -18,8 +18,7 @@
 #include "common/procfs.h"
 #include "launcher/os/status.h"
 
-/* The limit belongs to the process. Children get it back, since some programs fail with a high one.
- */
+/* Children get this limit back, since some programs fail with a high one. */
 static struct rlimit inherited_file_limit;
 
 int process_prepare(void)
@@ -72,8 +71,7 @@ int process_find(const char *name, const char *first, bool also_here, char **out
         char *candidate = alloc_format("%s/%s", *folder ? folder : ".", name);
         bool exists = access(candidate, F_OK) == 0;
         int rc = try_program(candidate, out);
-        /* As in a shell, a file that cannot be executed is the error only if no later one can be.
-         */
+        /* As in a shell, the search goes on past a file that cannot be executed. */
         if (exists && rc != -EISDIR)
             result = rc;
     }

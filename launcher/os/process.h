@@ -28,8 +28,7 @@ struct process_request {
 /* Returns the child's id, or -errno. It does not wait for the exec. The child is killed if this
  * process dies. */
 pid_t process_start(const struct process_request *request);
-/* Restores the limit on open files, and executes the program. Returns only on failure, with -errno.
- */
+/* Restores the limit on open files, and executes the program. It returns only -errno. */
 int process_exec(const char *path, char *const *argv);
 
 enum { PROCESS_SPARE_NONE = -2 };

@@ -108,7 +108,7 @@ int reaper_fork_agent(int channel)
     static const int ignored[] = { SIGTERM, SIGINT, SIGHUP }; /* the agent forwards these */
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         (void)signal(ignored[i], SIG_IGN);
-    (void)prctl(PR_SET_NAME, "muster-keeper");
+    (void)prctl(PR_SET_NAME, "muster-keeper"); /* the name that the manual gives it */
     int status = await_agent(agent, channel);
     if (status != 0)
         reaper_clean_up();

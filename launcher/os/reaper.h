@@ -10,8 +10,7 @@
 /* Makes this process the reaper of an agent that it will fork. Returns 0 or -errno. */
 int reaper_prepare(void);
 /* Forks, and returns 0 in the child, which is to be the agent; or returns -errno. The parent waits,
- * cleans up, and exits with the agent's status. `channel` is the descriptor that the agent reads.
- */
+ * cleans up, and exits with the agent's status. `channel` is what the agent reads. */
 int reaper_fork_agent(int channel);
 /* In the reaper: kills the adopted processes, except those of its own session, and removes the
  * files. */

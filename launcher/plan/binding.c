@@ -151,8 +151,7 @@ int binding_assign(struct planner *planner)
                       : choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
-        /* If the rank is bound away from its home CPU, the first of its own CPUs becomes its home.
-         */
+        /* A rank that is bound away from its home CPU takes its own first CPU as its home. */
         for (int cpu = 0; rc == 0 && !has_cpus && !chosen[planner->home_cpus[i]]; cpu++)
             planner->home_cpus[i] = cpu;
         free(chosen);

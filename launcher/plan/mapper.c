@@ -13,8 +13,7 @@
 #include "common/alloc.h"
 #include "launcher/plan/planner.h"
 
-/* How many of one section's ranks go to each of its hosts. The arrays are in the order of `hosts`.
- */
+/* How many of a section's ranks go to each of its hosts. The arrays follow `hosts`. */
 struct distribution {
     const struct hosts *hosts;
     int *limits; /* the most that each may get */

@@ -3,7 +3,6 @@
 
 #include "launcher/plan/placement.h"
 
-/* Adds MASTER_ADDR and MASTER_PORT. Each host with ranks must have its interfaces in `host_infos`.
- */
+/* Adds MASTER_ADDR and MASTER_PORT. `host_infos` must have the interfaces of each host in use. */
 void torch_add_master_address(const struct job *job, const struct placement *placement,
                               const struct host_info *host_infos, struct strings *variables);

@@ -169,8 +169,7 @@ static void on_ready(struct ev_loop *loop, ev_io *io, int events)
     flush(client);
 }
 
-/* A mapping that is too long for other libraries is left out, and they compare host names instead.
- */
+/* If the mapping is too long for other libraries, it is left out and they compare host names. */
 static void preset_mapping(struct pmi1_service *service, const struct launch_message *launch)
 {
     int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));

@@ -95,8 +95,7 @@ static int listen_on_loopback(int *port)
         close(fd);
         return rc;
     }
-    /* Where this option works, a rank is accepted only once it has spoken, and so is never evicted.
-     */
+    /* Where this option works, a rank is accepted only once it has spoken, so it is not evicted. */
     (void)setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ DEFER_SECONDS }, sizeof(int));
     *port = ntohs(address.sin_port);
     return fd;
