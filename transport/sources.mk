@@ -1,16 +1,16 @@
 libtransport_la_SOURCES = \
 	transport/fabric/absent.c \
-	transport/fabric/courier.c transport/fabric/courier.h \
 	transport/fabric/devices.c transport/fabric/devices.h \
-	transport/fabric/guarded.c transport/fabric/guarded.h \
-	transport/gpu/cache.c transport/gpu/cache.h \
-	transport/gpu/chunks.c transport/gpu/chunks.h \
+	transport/fabric/reorder.c transport/fabric/reorder.h \
+	transport/fabric/signal_guard.c transport/fabric/signal_guard.h \
+	transport/gpu/bounce.c transport/gpu/bounce.h \
 	transport/gpu/device.c transport/gpu/device.h \
 	transport/gpu/ipc.c transport/gpu/ipc.h \
 	transport/gpu/nccl.c transport/gpu/nccl.h \
+	transport/gpu/reg_cache.c transport/gpu/reg_cache.h \
 	transport/self.c \
-	transport/shm/copier.c transport/shm/copier.h \
 	transport/shm/doorbell.c transport/shm/doorbell.h \
+	transport/shm/nontemporal.c transport/shm/nontemporal.h \
 	transport/shm/ring.c transport/shm/ring.h \
 	transport/shm/segment.c transport/shm/segment.h \
 	transport/shm/shm.c \
@@ -24,8 +24,8 @@ libtransport_la_SOURCES = \
 if HAVE_LIBFABRIC
 libtransport_la_SOURCES += \
 	transport/ofi/endpoint.c transport/ofi/endpoint.h \
-	transport/ofi/ofi.c \
-	transport/ofi/regions.c transport/ofi/regions.h
+	transport/ofi/mr_cache.c transport/ofi/mr_cache.h \
+	transport/ofi/ofi.c
 endif
 if HAVE_UCX
 libtransport_la_SOURCES += \

@@ -38,8 +38,8 @@ struct bulk_descriptor {
 struct bulk_transfer {
     void *data;
     size_t length;
-    struct gpu *gpu;    /* NULL for the host's memory */
-    struct cached *pin; /* the transport's own record of a pinned GPU buffer */
+    struct gpu *gpu;             /* NULL for the host's memory */
+    struct reg_cache_entry *pin; /* the transport's own record of a pinned GPU buffer */
 };
 
 enum bulk_result {

@@ -109,7 +109,7 @@ void coll_retain(struct coll *c, void *object)
 /* Once, so that work which the program queues after a nonblocking call does not hold it up. */
 static bool await_default_stream(struct coll *c, const struct stage *s, int round)
 {
-    gpu_settled = NULL;
+    gpu_synchronized = NULL;
     gpu_transfer_await_default_stream(c->comm->engine, &c->slots[c->pending++], c->gpu);
     return false;
 }
@@ -177,13 +177,13 @@ static bool post_next_round(struct coll *c)
         c->unreduced.from = -1;
     }
     if (UNLIKELY(c->gpu))
-        gpu_settled = c->gpu;
+        gpu_synchronized = c->gpu;
     if (!s->algorithm(c, s, c->round++)) {
         c->stage++;
         c->round = 0;
     }
     if (UNLIKELY(c->gpu))
-        gpu_settled = NULL;
+        gpu_synchronized = NULL;
     return true;
 }
 

@@ -214,8 +214,8 @@ static ncclResult_t start(const struct coll *c, struct data into)
 static int run(struct coll *c)
 {
     const struct nccl_coll *o = c->nccl_coll;
-    CUevent gate = gpu_gate(c->gpu);
-    for (struct progress_waiter waiter = { .naps = true }; !gpu_has_passed(c->gpu, &gate);)
+    CUevent gate = gpu_event_record_default(c->gpu);
+    for (struct progress_waiter waiter = { .naps = true }; !gpu_event_test(c->gpu, &gate);)
         progress_wait(c->comm->engine, &waiter);
     struct data into = o->is_in_place ? own_share(c) : o->received.first;
     gpu_enter(c->gpu);

@@ -13,8 +13,8 @@ struct collector {
 
 static void hand_over(struct collector *c)
 {
-    struct rows out = { c->packed, c->first, c->width, c->count, c->width, c->pitch };
-    struct rows in = { c->first, c->packed, c->width, c->count, c->pitch, c->width };
+    struct gpu_rows out = { c->packed, c->first, c->width, c->count, c->width, c->pitch };
+    struct gpu_rows in = { c->first, c->packed, c->width, c->count, c->pitch, c->width };
     if (c->count)
         gpu_copy(c->gpu, c->stream, c->packs ? &out : &in);
     c->packed += c->width * c->count;

@@ -2,25 +2,26 @@
 
 #include <sched.h>
 
-#include "transport/gpu/chunks.h"
+#include "transport/gpu/bounce.h"
 
 enum { DEPTH = 4, SHORTEST_CHUNK = 64 << 10 };
 
-static struct chunk *chunk_at(struct list_node *node)
+static struct bounce_buffer *chunk_at(struct list_node *node)
 {
-    return node ? CONTAINER_OF(node, struct chunk, node) : NULL;
+    return node ? CONTAINER_OF(node, struct bounce_buffer, node) : NULL;
 }
 
 void gpu_pipeline_open(struct gpu_pipeline *p, struct data data, struct gpu *gpu)
 {
-    *p = (struct gpu_pipeline){ .data = data, .gpu = gpu, .gate = gpu_gate(gpu) };
+    *p = (struct gpu_pipeline){ .data = data, .gpu = gpu, .gate = gpu_event_record_default(gpu) };
 }
 
-static struct chunk *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction, bool is_needed)
+static struct bounce_buffer *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction,
+                                       bool is_needed)
 {
-    size_t each = min_size(round_up(p->length / DEPTH + 1, SHORTEST_CHUNK), CHUNK_SIZE);
-    struct chunk *chunk =
-        chunk_take(p->gpu, direction, min_size(each, p->length - p->reached), is_needed);
+    size_t each = min_size(round_up(p->length / DEPTH + 1, SHORTEST_CHUNK), BOUNCE_BUFFER_SIZE);
+    struct bounce_buffer *chunk =
+        bounce_get(p->gpu, direction, min_size(each, p->length - p->reached), is_needed);
     if (chunk) {
         chunk->offset = p->reached;
         p->reached += chunk->length;
@@ -32,31 +33,32 @@ static struct chunk *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction
 
 static void drop_first(struct gpu_pipeline *p)
 {
-    struct chunk *chunk = chunk_at(p->chunks.first);
+    struct bounce_buffer *chunk = chunk_at(p->chunks.first);
     list_remove(&p->chunks, &chunk->node);
     p->count--;
-    chunk_give(chunk);
+    bounce_put(chunk);
 }
 
 void gpu_pipeline_close(struct gpu_pipeline *p)
 {
-    gpu_forget(p->gpu, &p->gate);
+    gpu_event_release(p->gpu, &p->gate);
     while (p->chunks.first) /* the last to be read */
         drop_first(p);
 }
 
-static void start_copy(struct gpu_pipeline *p, struct chunk *chunk, enum gpu_stream direction)
+static void start_copy(struct gpu_pipeline *p, struct bounce_buffer *chunk,
+                       enum gpu_stream direction)
 {
     slice_start_copy((struct slice){ &p->data, chunk->offset, chunk->length, chunk->bytes },
                      direction == STREAM_TO_HOST, p->gpu, direction);
-    chunk->copied = gpu_mark(p->gpu, direction);
+    chunk->copied = gpu_event_record(p->gpu, direction);
     chunk->is_copying = true;
 }
 
 static void fetch(struct gpu_pipeline *p, bool is_awaited)
 {
-    struct chunk *chunk;
-    while (p->count < DEPTH && p->reached < p->length && gpu_has_passed(p->gpu, &p->gate) &&
+    struct bounce_buffer *chunk;
+    while (p->count < DEPTH && p->reached < p->length && gpu_event_test(p->gpu, &p->gate) &&
            (chunk = add_chunk(p, STREAM_TO_HOST, is_awaited && !p->count)))
         start_copy(p, chunk, STREAM_TO_HOST);
 }
@@ -68,11 +70,11 @@ void gpu_pipeline_fetch(struct gpu_pipeline *p)
 
 const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *length)
 {
-    struct chunk *chunk = chunk_at(p->chunks.first);
+    struct bounce_buffer *chunk = chunk_at(p->chunks.first);
     if (chunk && offset == chunk->offset + chunk->length)
         drop_first(p);
     fetch(p, true);
-    if (!(chunk = chunk_at(p->chunks.first)) || !gpu_has_passed(p->gpu, &chunk->copied))
+    if (!(chunk = chunk_at(p->chunks.first)) || !gpu_event_test(p->gpu, &chunk->copied))
         return NULL;
     *length = min_size(*length, chunk->offset + chunk->length - offset);
     return chunk->bytes + (offset - chunk->offset);
@@ -80,14 +82,14 @@ const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *len
 
 bool gpu_pipeline_flush(struct gpu_pipeline *p)
 {
-    if (!gpu_has_passed(p->gpu, &p->gate))
+    if (!gpu_event_test(p->gpu, &p->gate))
         return false;
     LIST_EACH (node, &p->chunks)
         if (!chunk_at(node)->is_copying && chunk_at(node)->filled == chunk_at(node)->length)
             start_copy(p, chunk_at(node), STREAM_TO_DEVICE);
-    struct chunk *chunk;
+    struct bounce_buffer *chunk;
     while ((chunk = chunk_at(p->chunks.first)) && chunk->is_copying &&
-           gpu_has_passed(p->gpu, &chunk->copied))
+           gpu_event_test(p->gpu, &chunk->copied))
         drop_first(p);
     return !chunk;
 }
@@ -95,7 +97,7 @@ bool gpu_pipeline_flush(struct gpu_pipeline *p)
 /* Waiting is brief, since only a pipeline whose gate is open is given more than one chunk. */
 char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length)
 {
-    struct chunk *chunk = chunk_at(p->chunks.last);
+    struct bounce_buffer *chunk = chunk_at(p->chunks.last);
     if (!chunk || chunk->filled == chunk->length) {
         while (!gpu_pipeline_flush(p) && p->count == DEPTH)
             sched_yield();
@@ -107,7 +109,7 @@ char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length)
 
 void gpu_pipeline_fill(struct gpu_pipeline *p, size_t length)
 {
-    struct chunk *chunk = chunk_at(p->chunks.last);
+    struct bounce_buffer *chunk = chunk_at(p->chunks.last);
     if ((chunk->filled += length) == chunk->length)
         gpu_pipeline_flush(p);
 }

@@ -16,8 +16,8 @@ struct gpu_transfer {
     struct gpu_pipeline pipeline;
     p2p_request_step *step; /* NULL while a sender is staging its data */
     enum gpu_path path;
-    struct cached *mapping;      /* of the receiver's buffer, on the IPC path */
-    struct transport *pinned_by; /* on the fabric path */
+    struct reg_cache_entry *mapping; /* of the receiver's buffer, on the IPC path */
+    struct transport *pinned_by;     /* on the fabric path */
 };
 
 void gpu_transfer_create(struct p2p_request *req, struct gpu_place place)
@@ -178,7 +178,7 @@ bool gpu_transfer_copy_to_peer(struct p2p_request *req)
         return false;
     slice_start_copy((struct slice){ &req->data, 0, req->accepted, target }, true, gpu,
                      STREAM_TO_PEER);
-    gpu_transfer->pipeline.gate = gpu_mark(gpu, STREAM_TO_PEER);
+    gpu_transfer->pipeline.gate = gpu_event_record(gpu, STREAM_TO_PEER);
     gpu_transfer->path = GPU_PATH_IPC;
     return true;
 }

@@ -136,14 +136,14 @@ static void fetch_and_apply(struct server *server)
 static void apply(struct server *server)
 {
     struct access *access = &server->access;
-    gpu_settled = server->gpu;
+    gpu_synchronized = server->gpu;
     if (access->kind == COMMAND_GET)
         send_from_window(server, server->has_failed ? data_of_bytes(NULL, 0) : access->target);
     else if (access->kind == COMMAND_FETCH || access->kind == COMMAND_SWAP)
         fetch_and_apply(server);
     else if (!server->has_failed)
         access_apply(access);
-    gpu_settled = NULL;
+    gpu_synchronized = NULL;
     object_release(access->target.type);
     free(server->staging);
     server->staging = NULL;

@@ -23,12 +23,12 @@ static void *write_frames(void *number)
 {
     int writer = *(int *)number;
     unsigned char payload[RING_MAX_PAYLOAD];
-    struct copier copier = { 0 };
+    struct nontemporal_tuner tuner = { 0 };
     for (int i = 0; i < FRAMES; i++) {
         int header[TRANSPORT_HEADER_SIZE / sizeof(int)] = { i };
         size_t length = length_of(writer, i);
         memset(payload, writer + i, length);
-        while (ring_put(&ring, &(struct ring_frame){ writer, header, payload, length }, &copier) ==
+        while (ring_put(&ring, &(struct ring_frame){ writer, header, payload, length }, &tuner) ==
                RING_FULL)
             sched_yield();
     }
@@ -64,8 +64,8 @@ static void frames_from_many_writers_arrive_whole_and_in_order(void **state)
         assert_int_equal(frame.length, length_of(frame.source, index));
         memset(expected, frame.source + index, frame.length);
         assert_int_equal(memcmp(frame.payload, expected, frame.length), 0);
-        ring_drop(&ring, &frame);
-        ring_give_room(&ring);
+        ring_consume(&ring, &frame);
+        ring_release(&ring);
     }
     for (int i = 0; i < WRITERS; i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
@@ -83,9 +83,9 @@ static void only_the_first_writer_wakes_a_sleeper(void **state)
         assert_int_equal(ring_put(&ring, &frame, NULL), RING_PUT);
     assert_int_equal(ring_put(&ring, &frame, NULL), RING_FULL);
     assert_true(ring_peek(&ring, &frame));
-    ring_drop(&ring, &frame);
+    ring_consume(&ring, &frame);
     assert_false(ring_has_room(&ring, 0));
-    ring_give_room(&ring);
+    ring_release(&ring);
     assert_true(ring_has_room(&ring, 0));
 }
 

@@ -8,7 +8,7 @@
 #define MUST(name, ...) must(cu.name(__VA_ARGS__), "cu" #name)
 
 bool gpu_has_driver;
-_Thread_local const struct gpu *gpu_settled;
+_Thread_local const struct gpu *gpu_synchronized;
 
 static struct cause finding;
 static struct gpu *_Atomic known;
@@ -145,14 +145,14 @@ struct gpu_place gpu_locate(const void *address)
     return (struct gpu_place){ kind, gpu ? gpu : add(context, id) };
 }
 
-bool gpu_find_allocation(const void *address, size_t length, struct allocation *out)
+bool gpu_find_allocation(const void *address, size_t length, struct gpu_allocation *out)
 {
     static CUpointer_attribute asked[] = { CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
                                            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
                                            CU_POINTER_ATTRIBUTE_BUFFER_ID };
     unsigned is_plain = 0;
-    *out = (struct allocation){ 0 };
+    *out = (struct gpu_allocation){ 0 };
     void *answers[] = { &is_plain, &out->base, &out->size, &out->id };
     return !cu.PointerGetAttributes(COUNT_OF(asked), asked, answers, (uintptr_t)address) &&
            is_plain && (uintptr_t)address - out->base + length <= out->size;
@@ -160,7 +160,7 @@ bool gpu_find_allocation(const void *address, size_t length, struct allocation *
 
 /* Copies */
 
-void gpu_copy(struct gpu *gpu, enum gpu_stream stream, const struct rows *rows)
+void gpu_copy(struct gpu *gpu, enum gpu_stream stream, const struct gpu_rows *rows)
 {
     CUDA_MEMCPY2D all = { .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
                           .srcDevice = (uintptr_t)rows->from,
@@ -193,7 +193,7 @@ void gpu_finish_copies(struct gpu *gpu, enum gpu_stream stream)
 
 void gpu_finish_default_stream(struct gpu *gpu)
 {
-    if (gpu && gpu != gpu_settled)
+    if (gpu && gpu != gpu_synchronized)
         synchronise(gpu, CU_STREAM_LEGACY);
 }
 
@@ -212,7 +212,7 @@ static CUevent record(struct gpu *gpu, CUstream stream)
     return event;
 }
 
-CUevent gpu_mark(struct gpu *gpu, enum gpu_stream stream)
+CUevent gpu_event_record(struct gpu *gpu, enum gpu_stream stream)
 {
     gpu_enter(gpu);
     CUevent event = record(gpu, gpu->streams[stream]);
@@ -220,9 +220,9 @@ CUevent gpu_mark(struct gpu *gpu, enum gpu_stream stream)
     return event;
 }
 
-CUevent gpu_gate(struct gpu *gpu)
+CUevent gpu_event_record_default(struct gpu *gpu)
 {
-    if (gpu == gpu_settled)
+    if (gpu == gpu_synchronized)
         return NULL;
     gpu_enter(gpu);
     bool is_idle = cu.StreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
@@ -231,14 +231,14 @@ CUevent gpu_gate(struct gpu *gpu)
     return event;
 }
 
-void gpu_forget(struct gpu *gpu, CUevent *event)
+void gpu_event_release(struct gpu *gpu, CUevent *event)
 {
     if (*event)
         gpu->spare_events[gpu->spare_count++] = *event;
     *event = NULL;
 }
 
-bool gpu_has_passed(struct gpu *gpu, CUevent *event)
+bool gpu_event_test(struct gpu *gpu, CUevent *event)
 {
     if (!*event)
         return true;
@@ -248,6 +248,6 @@ bool gpu_has_passed(struct gpu *gpu, CUevent *event)
     if (result == CUDA_ERROR_NOT_READY)
         return false;
     must(result, "cuEventQuery");
-    gpu_forget(gpu, event);
+    gpu_event_release(gpu, event);
     return true;
 }

@@ -2,16 +2,16 @@
 
 #include <string.h>
 
-struct grant {
-    struct allocation allocation;
+struct ipc_descriptor {
+    struct gpu_allocation allocation;
     uint64_t offset;
     CUipcMemHandle handle;
 };
 
-_Static_assert(sizeof(struct grant) <= sizeof((struct bulk_descriptor){ 0 }.bytes),
-               "a ticket holds it");
+_Static_assert(sizeof(struct ipc_descriptor) <= sizeof((struct bulk_descriptor){ 0 }.bytes),
+               "a bulk descriptor holds it");
 
-static void unmap(const struct cached *entry)
+static void unmap(const struct reg_cache_entry *entry)
 {
     if (!gpu_is_alive(entry->gpu) || cu.CtxPushCurrent(entry->gpu->context) != CUDA_SUCCESS)
         return;                                          /* the mapping went with its context */
@@ -19,12 +19,12 @@ static void unmap(const struct cached *entry)
     gpu_leave(entry->gpu);
 }
 
-static struct cache mappings = { .drop = unmap, .dropping_waits = true };
+static struct reg_cache mappings = { .drop = unmap, .dropping_waits = true };
 
 void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
                 struct bulk_descriptor *out)
 {
-    struct grant grant = { .allocation = { (uintptr_t)address, length, 0 } };
+    struct ipc_descriptor grant = { .allocation = { (uintptr_t)address, length, 0 } };
     gpu_enter(gpu);
     bool is_exported =
         is_for_self || (gpu_find_allocation(address, length, &grant.allocation) &&
@@ -35,7 +35,7 @@ void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for
     memcpy(out->bytes, &grant, sizeof grant);
 }
 
-static bool map(struct cached *entry, CUipcMemHandle handle)
+static bool map(struct reg_cache_entry *entry, CUipcMemHandle handle)
 {
     CUdeviceptr base;
     gpu_enter(entry->gpu);
@@ -46,9 +46,9 @@ static bool map(struct cached *entry, CUipcMemHandle handle)
 }
 
 char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_descriptor *descriptor,
-                 size_t length, struct cached **held)
+                 size_t length, struct reg_cache_entry **held)
 {
-    struct grant grant;
+    struct ipc_descriptor grant;
     memcpy(&grant, descriptor->bytes, sizeof grant);
     *held = NULL;
     if (descriptor->length != sizeof grant || grant.offset > grant.allocation.size ||
@@ -56,21 +56,22 @@ char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_des
         return NULL;
     if (is_self)
         return (char *)(uintptr_t)grant.allocation.base;
-    struct cached *entry = *held = cache_use(&mappings, gpu, owner, grant.allocation);
+    struct reg_cache_entry *entry = *held =
+        reg_cache_acquire(&mappings, gpu, owner, grant.allocation);
     if (entry && entry->is_new) {
         /* Short allocations share a block, which a freed neighbour's mapping may be holding. */
-        if (!map(entry, grant.handle) && cache_drop_unused(&mappings, owner))
+        if (!map(entry, grant.handle) && reg_cache_evict_unused(&mappings, owner))
             map(entry, grant.handle);
     }
     return entry && entry->value ? (char *)entry->value + grant.offset : NULL;
 }
 
-void ipc_release(struct cached *held)
+void ipc_release(struct reg_cache_entry *held)
 {
-    cache_release(&mappings, held);
+    reg_cache_release(&mappings, held);
 }
 
 void ipc_close(void)
 {
-    cache_clear(&mappings);
+    reg_cache_clear(&mappings);
 }

@@ -12,7 +12,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "transport/fabric/devices.h"
-#include "transport/fabric/guarded.h"
+#include "transport/fabric/signal_guard.h"
 #include "transport/gpu/device.h"
 
 /* Under older versions of the interface, the first generations of EFA do without RDMA. */
@@ -249,7 +249,7 @@ int endpoint_open(struct transport_user *for_user, struct endpoint *out, struct 
     user = for_user;
     opening = out;
     *out = (struct endpoint){ .wait_fd = -1 };
-    return guarded_start(defaults, start, cause);
+    return signal_guard_run(defaults, start, cause);
 }
 
 void endpoint_close(struct endpoint *endpoint)

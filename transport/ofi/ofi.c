@@ -10,26 +10,26 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "transport/fabric/courier.h"
 #include "transport/fabric/devices.h"
+#include "transport/fabric/reorder.h"
 #include "transport/gpu/device.h"
-#include "transport/ofi/regions.h"
+#include "transport/ofi/mr_cache.h"
 
 enum {
-    SLOT_SIZE = sizeof(struct docket) + TRANSPORT_MAX_FRAME,
+    SLOT_SIZE = sizeof(struct reorder_header) + TRANSPORT_MAX_FRAME,
     /* A longer frame may need its sender's help on the way, so it is "busy" until it has gone. */
-    UNATTENDED_SIZE = 8 << 10,
+    MAX_SHORT_PAYLOAD = 8 << 10,
     /* Providers take in frames without limit, and keep a whole buffer for each until it is read. */
     WINDOW = 256,
-    RECEIPT_EVERY = WINDOW / 4,
+    ACK_EVERY = WINDOW / 4,
     BATCH = 16,
     IDLE_MS = 20, /* not every provider's descriptor tells of a new connection */
 };
 
 /* Without a descriptor to sleep on, how long after the last completion to keep polling. A bulk
  * transfer needs polling throughout, and has none until its end. */
-#define EAGERNESS_NS (10 * NS_PER_MS)
-#define BULK_EAGERNESS_NS (2 * NS_PER_SECOND)
+#define SPIN_NS (10 * NS_PER_MS)
+#define BULK_SPIN_NS (2 * NS_PER_SECOND)
 
 enum kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KINDS };
 
@@ -37,22 +37,22 @@ enum kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KINDS 
 enum { MOST_RECEIVES = 32, MOST_OF_A_KIND = 128 };
 _Static_assert(KINDS *MOST_OF_A_KIND <= ENDPOINT_QUEUE_SIZE, "the queue holds every completion");
 
-struct link {
-    struct route route;
+struct ofi_link {
+    struct reorder_link base;
     fi_addr_t address;
-    uint32_t receipted;          /* of the frames delivered here */
-    struct list_node in_debtors; /* while a receipt is due */
-    bool owes_receipt, is_usable;
-    int error;                  /* once it is lost */
-    bool is_attended;           /* a long frame has been taken, and the caller not yet told */
-    struct operation *attended; /* that frame, until it has gone */
+    uint32_t last_ack;            /* of the frames delivered here */
+    struct list_node in_acks_due; /* while a ack is due */
+    bool is_ack_due, is_usable;
+    int error;                    /* once it is lost */
+    bool has_long_frame;          /* a long frame has been taken, and the caller not yet told */
+    struct operation *long_frame; /* that frame, until it has gone */
 };
 
 struct operation {
     struct fi_context2 context; /* the provider's, until the completion */
     struct list_node node;
     enum kind kind;
-    struct link *link;
+    struct ofi_link *link;
     struct bulk_transfer *transfer;
     char slot[]; /* for frames */
 };
@@ -67,15 +67,16 @@ static struct {
     struct transport_user *user;
     struct endpoint endpoint;
     struct published own;
-    struct list posted, spare[KINDS], debtors;
+    struct list posted, spare[KINDS], acks_due;
     int counts[KINDS]; /* of those that are posted */
     bool was_refused, has_moved;
     int64_t moved_at;
     int last_peer;
-    char joined[UNATTENDED_SIZE + sizeof(struct docket)];
+    char inject_buffer[MAX_SHORT_PAYLOAD + sizeof(struct reorder_header)];
 } ofi;
 
-static struct operation *take(enum kind kind, struct link *link, struct bulk_transfer *transfer)
+static struct operation *get_operation(enum kind kind, struct ofi_link *link,
+                                       struct bulk_transfer *transfer)
 {
     struct operation *operation;
     if (ofi.spare[kind].last) {
@@ -92,14 +93,14 @@ static struct operation *take(enum kind kind, struct link *link, struct bulk_tra
     return operation;
 }
 
-static void retire(struct operation *operation)
+static void put_operation(struct operation *operation)
 {
     list_remove(&ofi.posted, &operation->node);
     list_append(&ofi.spare[operation->kind], &operation->node);
     ofi.counts[operation->kind]--;
 }
 
-COLD static void lose(struct link *link, int error, const char *detail)
+COLD static void fail_link(struct ofi_link *link, int error, const char *detail)
 {
     struct cause why;
     cause_set(&why, 0, "%s, over %s%s%s", endpoint_error_text(error), ofi.endpoint.description.text,
@@ -108,18 +109,18 @@ COLD static void lose(struct link *link, int error, const char *detail)
         link->is_usable = false;
         link->error = error;
     }
-    ofi.user->failed(ofi.user, link ? link->route.peer : ofi.user->procs->self, why.text);
+    ofi.user->failed(ofi.user, link ? link->base.peer : ofi.user->procs->self, why.text);
 }
 
 /* Takes the result of posting. `operation` may be NULL. Returns 0 or -EAGAIN. */
-static int settle(ssize_t rc, struct link *link, struct operation *operation)
+static int check_post(ssize_t rc, struct ofi_link *link, struct operation *operation)
 {
     if (rc == 0)
         return 0;
     if (operation)
-        retire(operation);
+        put_operation(operation);
     if (rc != -FI_EAGAIN) {
-        lose(link, (int)rc, NULL);
+        fail_link(link, (int)rc, NULL);
         return -EAGAIN;
     }
     ofi.was_refused = true;
@@ -131,22 +132,22 @@ static int settle(ssize_t rc, struct link *link, struct operation *operation)
 static void post_receives(void)
 {
     while (ofi.counts[RECEIVING_FRAME] < MOST_RECEIVES) {
-        struct operation *operation = take(RECEIVING_FRAME, NULL, NULL);
-        if (settle(fi_recv(ofi.endpoint.ep, operation->slot, SLOT_SIZE, NULL, FI_ADDR_UNSPEC,
-                           &operation->context),
-                   NULL, operation) < 0)
+        struct operation *operation = get_operation(RECEIVING_FRAME, NULL, NULL);
+        if (check_post(fi_recv(ofi.endpoint.ep, operation->slot, SLOT_SIZE, NULL, FI_ADDR_UNSPEC,
+                               &operation->context),
+                       NULL, operation) < 0)
             return;
     }
 }
 
 static void ofi_destroy(struct transport *transport)
 {
-    regions_close();
+    mr_cache_clear();
     endpoint_close(&ofi.endpoint); /* first, since it may still be using the buffers */
     for (int kind = 0; kind <= KINDS; kind++)
         LIST_EACH (node, kind < KINDS ? &ofi.spare[kind] : &ofi.posted)
             free(CONTAINER_OF(node, struct operation, node));
-    courier_close();
+    reorder_free();
     memset(&ofi, 0, sizeof ofi);
 }
 
@@ -171,7 +172,7 @@ static int ofi_create(struct transport_user *user, struct transport **transport,
     ofi.user = user;
     int rc;
     if ((rc = endpoint_open(user, &ofi.endpoint, cause)) < 0 ||
-        (rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
+        (rc = reorder_init(user, sizeof(struct ofi_link), out, cause)) < 0 ||
         (rc = publish(out, cause)) < 0) {
         ofi_destroy(*transport);
         return rc;
@@ -183,7 +184,7 @@ static int ofi_create(struct transport_user *user, struct transport **transport,
 
 static bool ofi_agrees(const struct transport *transport, const struct transport_address *peer)
 {
-    const void *theirs = courier_rest_of(peer, sizeof ofi.own);
+    const void *theirs = reorder_fabric_address(peer, sizeof ofi.own);
     return theirs && memcmp(theirs, &ofi.own, sizeof ofi.own) == 0;
 }
 
@@ -194,62 +195,62 @@ static const char *ofi_describe(const struct transport *transport)
 
 static void *ofi_connect(struct transport *transport, int peer)
 {
-    struct link *link = courier_link(peer);
+    struct ofi_link *link = reorder_get_link(peer);
     struct transport_address address = { 0 };
     if (link->error) /* the caller may have let that pass */
-        lose(link, link->error, NULL);
-    if (link->route.is_known || !courier_look_up(ofi_transport.name, &link->route, &address))
+        fail_link(link, link->error, NULL);
+    if (link->base.is_known || !reorder_fetch_address(ofi_transport.name, &link->base, &address))
         return link;
     int inserted = fi_av_insert(ofi.endpoint.peers, address.bytes + sizeof ofi.own, 1,
                                 &link->address, 0, NULL);
     if (!(link->is_usable = inserted == 1))
-        lose(link, inserted < 0 ? inserted : FI_EINVAL, "its address is refused");
+        fail_link(link, inserted < 0 ? inserted : FI_EINVAL, "its address is refused");
     return link;
 }
 
-static size_t join(char *out, const struct link *link, const void *header, const void *payload,
-                   size_t length)
+static size_t pack_frame(char *out, const struct ofi_link *link, const void *header,
+                         const void *payload, size_t length)
 {
-    struct docket docket = courier_docket(&link->route, header);
-    memcpy(out, &docket, sizeof docket);
+    struct reorder_header sequence_header = reorder_make_header(&link->base, header);
+    memcpy(out, &sequence_header, sizeof sequence_header);
     if (length)
-        memcpy(out + sizeof docket, payload, length);
-    return sizeof docket + length;
+        memcpy(out + sizeof sequence_header, payload, length);
+    return sizeof sequence_header + length;
 }
 
-static bool may_post(const struct link *link, enum kind kind)
+static bool may_post(const struct ofi_link *link, enum kind kind)
 {
     return link->is_usable && ofi.counts[kind] < MOST_OF_A_KIND;
 }
 
 static int ofi_send(void *to, const void *header, const void *payload, size_t length)
 {
-    struct link *link = to;
-    if (UNLIKELY(link->is_attended)) {
-        link->is_attended = link->attended || !link->is_usable;
-        return link->is_attended ? -EINPROGRESS : 0;
+    struct ofi_link *link = to;
+    if (UNLIKELY(link->has_long_frame)) {
+        link->has_long_frame = link->long_frame || !link->is_usable;
+        return link->has_long_frame ? -EINPROGRESS : 0;
     }
-    if (!may_post(link, SENDING_FRAME) || link->route.sent - link->route.confirmed >= WINDOW)
+    if (!may_post(link, SENDING_FRAME) || link->base.sent - link->base.acked >= WINDOW)
         return -EAGAIN;
     struct operation *operation = NULL;
     ssize_t rc;
-    if (length <= UNATTENDED_SIZE &&
-        sizeof(struct docket) + length <= ofi.endpoint.info->tx_attr->inject_size) {
-        rc = fi_inject(ofi.endpoint.ep, ofi.joined, join(ofi.joined, link, header, payload, length),
-                       link->address);
-        ofi.last_peer = link->route.peer;
+    if (length <= MAX_SHORT_PAYLOAD &&
+        sizeof(struct reorder_header) + length <= ofi.endpoint.info->tx_attr->inject_size) {
+        rc = fi_inject(ofi.endpoint.ep, ofi.inject_buffer,
+                       pack_frame(ofi.inject_buffer, link, header, payload, length), link->address);
+        ofi.last_peer = link->base.peer;
     } else {
-        operation = take(SENDING_FRAME, link, NULL);
+        operation = get_operation(SENDING_FRAME, link, NULL);
         rc = fi_send(ofi.endpoint.ep, operation->slot,
-                     join(operation->slot, link, header, payload, length), NULL, link->address,
-                     &operation->context);
+                     pack_frame(operation->slot, link, header, payload, length), NULL,
+                     link->address, &operation->context);
     }
-    if (settle(rc, link, operation) < 0)
+    if (check_post(rc, link, operation) < 0)
         return -EAGAIN;
-    link->route.sent++;
-    link->is_attended = length > UNATTENDED_SIZE;
-    link->attended = link->is_attended ? operation : NULL;
-    return link->is_attended ? -EINPROGRESS : 0;
+    link->base.sent++;
+    link->has_long_frame = length > MAX_SHORT_PAYLOAD;
+    link->long_frame = link->has_long_frame ? operation : NULL;
+    return link->has_long_frame ? -EINPROGRESS : 0;
 }
 
 static void ofi_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
@@ -263,25 +264,25 @@ static enum bulk_result ofi_accept(void *from, const struct bulk_descriptor *off
 {
     if (!may_post(from, RECEIVING_BULK))
         return BULK_DECLINED;
-    struct operation *operation = take(RECEIVING_BULK, from, into);
+    struct operation *operation = get_operation(RECEIVING_BULK, from, into);
     gpu_enter(into->gpu);
-    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, region_descriptor(into),
-                          FI_ADDR_UNSPEC, courier_issue_tag(out), 0, &operation->context);
+    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, mr_cache_descriptor(into),
+                          FI_ADDR_UNSPEC, reorder_issue_tag(out), 0, &operation->context);
     gpu_leave(into->gpu);
-    return settle(rc, from, operation) == 0 ? BULK_POSTED : BULK_DECLINED;
+    return check_post(rc, from, operation) == 0 ? BULK_POSTED : BULK_DECLINED;
 }
 
 static int ofi_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
-    struct link *link = to;
+    struct ofi_link *link = to;
     if (!may_post(link, SENDING_BULK))
         return -EAGAIN;
-    struct operation *operation = take(SENDING_BULK, link, from);
+    struct operation *operation = get_operation(SENDING_BULK, link, from);
     gpu_enter(from->gpu);
-    ssize_t rc = fi_tsend(ofi.endpoint.ep, from->data, from->length, region_descriptor(from),
-                          link->address, courier_tag_of(accepted), &operation->context);
+    ssize_t rc = fi_tsend(ofi.endpoint.ep, from->data, from->length, mr_cache_descriptor(from),
+                          link->address, reorder_tag_of(accepted), &operation->context);
     gpu_leave(from->gpu);
-    return settle(rc, link, operation);
+    return check_post(rc, link, operation);
 }
 
 static bool ofi_takes_gpu_memory(const struct transport *transport)
@@ -291,41 +292,40 @@ static bool ofi_takes_gpu_memory(const struct transport *transport)
 
 static bool ofi_pin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    return region_pin(&ofi.endpoint, transfer);
+    return mr_cache_pin(&ofi.endpoint, transfer);
 }
 
 static void ofi_unpin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    region_unpin(transfer);
+    mr_cache_unpin(transfer);
 }
 
 static void take_message(const char *bytes, size_t length)
 {
-    if (length == sizeof(struct receipt))
-        courier_take_receipt(bytes);
-    if (length < sizeof(struct docket) || length > SLOT_SIZE)
+    if (length == sizeof(struct reorder_ack))
+        reorder_receive_ack(bytes);
+    if (length < sizeof(struct reorder_header) || length > SLOT_SIZE)
         return;
-    struct link *link =
-        courier_receive(bytes, bytes + sizeof(struct docket), length - sizeof(struct docket));
-    if (link && !link->owes_receipt && link->route.delivered - link->receipted >= RECEIPT_EVERY) {
-        link->owes_receipt = true;
-        list_append(&ofi.debtors, &link->in_debtors);
+    struct ofi_link *link = reorder_receive(bytes, bytes + sizeof(struct reorder_header),
+                                            length - sizeof(struct reorder_header));
+    if (link && !link->is_ack_due && link->base.delivered - link->last_ack >= ACK_EVERY) {
+        link->is_ack_due = true;
+        list_append(&ofi.acks_due, &link->in_acks_due);
     }
 }
 
-static void send_receipts(void)
+static void send_acks(void)
 {
-    LIST_EACH (node, &ofi.debtors) {
-        struct link *link =
-            ofi_connect(&ofi.transport, CONTAINER_OF(node, struct link, in_debtors)->route.peer);
-        struct receipt receipt = courier_receipt(&link->route);
+    LIST_EACH (node, &ofi.acks_due) {
+        struct ofi_link *link = ofi_connect(
+            &ofi.transport, CONTAINER_OF(node, struct ofi_link, in_acks_due)->base.peer);
+        struct reorder_ack ack = reorder_make_ack(&link->base);
         if (link->is_usable &&
-            settle(fi_inject(ofi.endpoint.ep, &receipt, sizeof receipt, link->address), link,
-                   NULL) < 0)
+            check_post(fi_inject(ofi.endpoint.ep, &ack, sizeof ack, link->address), link, NULL) < 0)
             continue;
-        link->receipted = receipt.delivered;
-        link->owes_receipt = false;
-        list_remove(&ofi.debtors, node);
+        link->last_ack = ack.delivered;
+        link->is_ack_due = false;
+        list_remove(&ofi.acks_due, node);
     }
 }
 
@@ -334,9 +334,9 @@ static void complete(struct operation *operation, size_t length)
     struct bulk_transfer *transfer = operation->transfer;
     if (operation->kind == RECEIVING_FRAME)
         take_message(operation->slot, length);
-    else if (operation->kind == SENDING_FRAME && operation->link->attended == operation)
-        operation->link->attended = NULL;
-    retire(operation);
+    else if (operation->kind == SENDING_FRAME && operation->link->long_frame == operation)
+        operation->link->long_frame = NULL;
+    put_operation(operation);
     if (transfer)
         ofi.user->transfer_done(ofi.user, transfer);
 }
@@ -357,12 +357,12 @@ COLD static void take_error(void)
                                                         entry.err_data, detail, sizeof detail)
                                        : NULL;
     if (!operation)
-        lose(courier_link(ofi.last_peer), entry.err,
-             "that rank was the last to be sent to, but an earlier one may be at fault");
+        fail_link(reorder_get_link(ofi.last_peer), entry.err,
+                  "that rank was the last to be sent to, but an earlier one may be at fault");
     else if (operation->kind != RECEIVING_FRAME)
-        lose(operation->link, entry.err, why);
+        fail_link(operation->link, entry.err, why);
     if (operation)
-        retire(operation);
+        put_operation(operation);
 }
 
 /* Receives are posted again first, and not after a frame, which someone may be waiting for. */
@@ -370,20 +370,20 @@ static bool ofi_poll(struct transport *transport)
 {
     ofi.was_refused = false;
     post_receives();
-    send_receipts();
+    send_acks();
     struct fi_cq_msg_entry entries[BATCH];
-    gpu_enter(regions_gpu);
+    gpu_enter(mr_cache_gpu);
     ssize_t count = fi_cq_read(ofi.endpoint.queue, entries, BATCH);
-    gpu_leave(regions_gpu);
+    gpu_leave(mr_cache_gpu);
     if (count == -FI_EAGAIN || count == -FI_EINTR)
         return false;
     if (count == -FI_EAVAIL)
         take_error();
     else if (count < 0)
-        lose(NULL, (int)count, "reading its completions");
+        fail_link(NULL, (int)count, "reading its completions");
     for (ssize_t i = 0; i < count; i++)
         complete(entries[i].op_context, entries[i].len);
-    send_receipts();
+    send_acks();
     ofi.has_moved = true;
     return count != 0;
 }
@@ -403,7 +403,7 @@ static int ofi_arm(struct transport *transport, int *milliseconds)
             return -EAGAIN;
         can_sleep = rc == 0;
     }
-    if (!can_sleep && now - ofi.moved_at < (has_bulk ? BULK_EAGERNESS_NS : EAGERNESS_NS))
+    if (!can_sleep && now - ofi.moved_at < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
         return -EAGAIN;
     int most = can_sleep && !is_busy ? IDLE_MS : 1;
     *milliseconds = *milliseconds < most ? *milliseconds : most;

@@ -90,7 +90,7 @@ static void prefetch_to_write(const struct ring_slot *slot)
 }
 
 enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame,
-                              struct copier *copier)
+                              struct nontemporal_tuner *tuner)
 {
     uint64_t tail;
     do {
@@ -99,8 +99,9 @@ enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame,
     } while (!atomic_compare_exchange_weak(&ring->tail, &tail, advance(tail, frame->length)));
 
     /* The slot goes last and all at once, since the reader takes its line back by polling. */
-    if (frame->length >= COPIER_LEAST)
-        copier_copy(copier, payload_at(ring, tail, frame->length), frame->payload, frame->length);
+    if (frame->length >= NONTEMPORAL_MIN_LENGTH)
+        nontemporal_copy_if_faster(tuner, payload_at(ring, tail, frame->length), frame->payload,
+                                   frame->length);
     else if (frame->length)
         memcpy(payload_at(ring, tail, frame->length), frame->payload, frame->length);
     struct ring_slot *slot = slot_at(ring, tail);
@@ -127,13 +128,13 @@ bool ring_peek(struct ring *ring, struct ring_frame *out)
     return true;
 }
 
-void ring_drop(struct ring *ring, const struct ring_frame *frame)
+void ring_consume(struct ring *ring, const struct ring_frame *frame)
 {
     ring->read = advance(ring->read, frame->length);
     __builtin_prefetch(slot_at(ring, ring->read));
 }
 
-void ring_give_room(struct ring *ring)
+void ring_release(struct ring *ring)
 {
     /* Sequentially consistent, because the reader next looks for writers that wait for room. */
     atomic_store(&ring->head, ring->read);

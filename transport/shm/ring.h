@@ -10,7 +10,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include "transport/shm/copier.h"
+#include "transport/shm/nontemporal.h"
 #include "transport/transport.h"
 
 enum {
@@ -18,7 +18,7 @@ enum {
     RING_INLINE = 40,
     RING_MAX_PAYLOAD = 32 << 10,
     RING_AREA = 8 * RING_MAX_PAYLOAD,
-    RING_APART = 128, /* CPUs fetch cache lines in pairs */
+    RING_ALIGNMENT = 128, /* CPUs fetch cache lines in pairs */
 };
 
 struct ring_slot {
@@ -30,11 +30,11 @@ struct ring_slot {
 
 /* A position is slots << 32 | bytes of the area, each counted from the start and wrapping. */
 struct ring {
-    alignas(RING_APART) _Atomic uint64_t tail; /* its lowest bit says that the reader sleeps */
+    alignas(RING_ALIGNMENT) _Atomic uint64_t tail; /* its lowest bit says that the reader sleeps */
     _Atomic uint64_t head_seen; /* the writers' copy, which spares them the reader's line */
-    alignas(RING_APART) _Atomic uint64_t head;
-    alignas(RING_APART) uint64_t read; /* the reader's own, which may be ahead of the head */
-    alignas(RING_APART) struct ring_slot slots[RING_SLOTS];
+    alignas(RING_ALIGNMENT) _Atomic uint64_t head;
+    alignas(RING_ALIGNMENT) uint64_t read; /* the reader's own, which may be ahead of the head */
+    alignas(RING_ALIGNMENT) struct ring_slot slots[RING_SLOTS];
     unsigned char area[RING_AREA];
 };
 
@@ -47,13 +47,13 @@ struct ring_frame {
 enum ring_put_result { RING_FULL, RING_PUT, RING_PUT_WAKE_READER };
 
 enum ring_put_result ring_put(struct ring *ring, const struct ring_frame *frame,
-                              struct copier *copier);
+                              struct nontemporal_tuner *tuner);
 bool ring_has_room(struct ring *ring, size_t length);
 
-/* Shows the oldest frame in place, if there is one. ring_drop then moves past it. */
+/* Shows the oldest frame in place, if there is one. ring_consume then moves past it. */
 bool ring_peek(struct ring *ring, struct ring_frame *out);
-void ring_drop(struct ring *ring, const struct ring_frame *frame);
+void ring_consume(struct ring *ring, const struct ring_frame *frame);
 /* Frees the room of the frames that have been dropped. */
-void ring_give_room(struct ring *ring);
+void ring_release(struct ring *ring);
 /* Makes the next put ask for a wake-up. Fails if a frame is there or is being written. */
 bool ring_try_sleep(struct ring *ring);

@@ -23,12 +23,12 @@ struct address {
     struct token token;
 };
 
-struct link {
+struct shm_link {
     int peer;
     bool busy;
     size_t busy_length; /* of the frame that did not fit */
     struct inbox *inbox;
-    struct copier copier;
+    struct nontemporal_tuner tuner;
 };
 
 static struct {
@@ -36,7 +36,7 @@ static struct {
     struct transport_user *user;
     struct address address;
     int doorbell;
-    struct link *links; /* to every rank of this host, in rank order */
+    struct shm_link *links; /* to every rank of this host, in rank order */
     size_t count, own_index;
     size_t busy_links;
     struct inbox *inbox;
@@ -65,7 +65,7 @@ static int shm_create(struct transport_user *user, struct transport **transport,
         if (peer == user->procs->self)
             shm.own_index = shm.count;
         shm.links = alloc_resize(shm.links, shm.count + 1, sizeof *shm.links);
-        shm.links[shm.count++] = (struct link){ .peer = peer };
+        shm.links[shm.count++] = (struct shm_link){ .peer = peer };
     }
     out->length = sizeof shm.address;
     memcpy(out->bytes, &shm.address, sizeof shm.address);
@@ -144,7 +144,7 @@ static void shm_destroy(struct transport *transport)
 
 static int compare_peers(const void *peer, const void *link)
 {
-    return *(const int *)peer - ((const struct link *)link)->peer;
+    return *(const int *)peer - ((const struct shm_link *)link)->peer;
 }
 
 static void *shm_connect(struct transport *transport, int peer)
@@ -152,7 +152,7 @@ static void *shm_connect(struct transport *transport, int peer)
     return bsearch(&peer, shm.links, shm.count, sizeof *shm.links, compare_peers);
 }
 
-COLD static void wake(const struct link *link)
+COLD static void wake(const struct shm_link *link)
 {
     int rc = doorbell_ring(shm.doorbell, &link->inbox->doorbell);
     if (rc < 0)
@@ -161,9 +161,9 @@ COLD static void wake(const struct link *link)
 
 FLATTEN static int shm_send(void *to, const void *header, const void *payload, size_t length)
 {
-    struct link *link = to;
+    struct shm_link *link = to;
     struct ring_frame frame = { shm.user->procs->self, header, payload, length };
-    enum ring_put_result result = ring_put(&link->inbox->ring, &frame, &link->copier);
+    enum ring_put_result result = ring_put(&link->inbox->ring, &frame, &link->tuner);
     if (UNLIKELY(result == RING_FULL)) {
         shm.busy_links += !link->busy;
         link->busy = true;
@@ -198,11 +198,11 @@ FLATTEN static bool shm_poll(struct transport *transport)
     for (int count = 1;; count++) {
         bool wants_more =
             shm.user->frame(shm.user, frame.source, frame.header, frame.payload, frame.length);
-        ring_drop(ring, &frame);
+        ring_consume(ring, &frame);
         if (!wants_more || count == BATCH || frame.length > RING_INLINE || !ring_peek(ring, &frame))
             break;
     }
-    ring_give_room(ring);
+    ring_release(ring);
     if (atomic_load(&shm.inbox->room_wanted))
         wake_writers();
     return true;
@@ -214,7 +214,7 @@ static int shm_arm(struct transport *transport, int *milliseconds)
     if (rc < 0)
         return rc;
     for (size_t i = 0; shm.busy_links && i < shm.count; i++) {
-        const struct link *link = &shm.links[i];
+        const struct shm_link *link = &shm.links[i];
         if (!link->busy)
             continue;
         atomic_store(&link->inbox->waits_for_room[shm.own_index], true);

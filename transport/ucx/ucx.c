@@ -6,17 +6,17 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "transport/fabric/courier.h"
 #include "transport/fabric/devices.h"
+#include "transport/fabric/reorder.h"
 #include "transport/gpu/device.h"
 #include "transport/ucx/worker.h"
 
 enum { BUSY_MS = 1 }; /* not every transport's descriptor tells of room to send */
 
-struct link {
-    struct route route;   /* paused while the caller has yet to hear that a frame has gone */
-    ucp_ep_h ep;          /* NULL until the first send, and once it is closing */
-    ucs_status_t failure; /* UCS_OK until it is lost */
+struct ucx_link {
+    struct reorder_link base; /* paused while the caller has yet to hear that a frame has gone */
+    ucp_ep_h ep;              /* NULL until the first send, and once it is closing */
+    ucs_status_t failure;     /* UCS_OK until it is lost */
     bool is_sending;
 };
 
@@ -24,9 +24,9 @@ struct link {
 struct operation {
     struct list_node node;
     void *request;
-    struct link *link;
+    struct ucx_link *link;
     struct bulk_transfer *transfer; /* NULL for a frame */
-    struct docket docket;
+    struct reorder_header sequence_header;
     char payload[]; /* the caller's may be gone before the frame is */
 };
 
@@ -41,26 +41,26 @@ static struct {
     struct gpu *gpu; /* while there are any. UCX needs its context current, in whichever thread */
 } ucx;
 
-static void lose(struct link *link, ucs_status_t status)
+static void fail_link(struct ucx_link *link, ucs_status_t status)
 {
     struct cause why;
     cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx.worker.description.text);
     link->failure = status;
     if (!ucx.is_draining)
-        ucx.user->failed(ucx.user, link->route.peer, why.text);
+        ucx.user->failed(ucx.user, link->base.peer, why.text);
 }
 
 static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
 {
-    lose(link, status);
+    fail_link(link, status);
 }
 
-static ucs_status_t on_frame(void *unused, const void *docket, size_t docket_length, void *payload,
-                             size_t length, const ucp_am_recv_param_t *how)
+static ucs_status_t on_frame(void *unused, const void *sequence_header, size_t header_length,
+                             void *payload, size_t length, const ucp_am_recv_param_t *how)
 {
-    if (docket_length == sizeof(struct docket) && !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) &&
-        !ucx.is_draining)
-        courier_receive(docket, payload, length);
+    if (header_length == sizeof(struct reorder_header) &&
+        !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && !ucx.is_draining)
+        reorder_receive(sequence_header, payload, length);
     return UCS_OK;
 }
 
@@ -68,7 +68,7 @@ static void finish(struct operation *operation, ucs_status_t status)
 {
     struct bulk_transfer *transfer = operation->transfer;
     if (status)
-        lose(operation->link, status);
+        fail_link(operation->link, status);
     if (!transfer) {
         operation->link->is_sending = false;
         list_append(&ucx.spare_frames, &operation->node);
@@ -121,7 +121,7 @@ static void ucx_destroy(struct transport *transport)
         free(node);
     LIST_EACH (node, &ucx.spare_frames)
         free(node);
-    courier_close();
+    reorder_free();
     memset(&ucx, 0, sizeof ucx);
 }
 
@@ -132,7 +132,7 @@ static int ucx_create(struct transport_user *user, struct transport **transport,
     *transport = &ucx.transport;
     ucx.user = user;
     int rc;
-    if ((rc = courier_open(user, sizeof(struct link), out, cause)) < 0 ||
+    if ((rc = reorder_init(user, sizeof(struct ucx_link), out, cause)) < 0 ||
         (rc = worker_open(user, on_frame, &ucx.worker, out, cause)) < 0)
         ucx_destroy(*transport);
     return rc;
@@ -140,7 +140,7 @@ static int ucx_create(struct transport_user *user, struct transport **transport,
 
 static bool ucx_agrees(const struct transport *transport, const struct transport_address *peer)
 {
-    return courier_rest_of(peer, 1);
+    return reorder_fabric_address(peer, 1);
 }
 
 static const char *ucx_describe(const struct transport *transport)
@@ -150,17 +150,17 @@ static const char *ucx_describe(const struct transport *transport)
 
 static void *ucx_connect(struct transport *transport, int peer)
 {
-    struct link *link = courier_link(peer);
+    struct ucx_link *link = reorder_get_link(peer);
     if (link->failure) /* the caller may have let that pass */
-        lose(link, link->failure);
+        fail_link(link, link->failure);
     return link;
 }
 
 /* Not in `connect`, which may run inside one of UCX's callbacks. */
-COLD static bool create_ep(struct link *link)
+COLD static bool create_ep(struct ucx_link *link)
 {
     struct transport_address address = { 0 };
-    if (link->route.is_known || !courier_look_up(ucx_transport.name, &link->route, &address))
+    if (link->base.is_known || !reorder_fetch_address(ucx_transport.name, &link->base, &address))
         return false;
     ucp_ep_params_t wanted = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
@@ -170,46 +170,48 @@ COLD static bool create_ep(struct link *link)
     ucs_status_t status = ucp.ep_create(ucx.worker.handle, &wanted, &link->ep);
     if (status) {
         link->ep = NULL;
-        lose(link, status);
+        fail_link(link, status);
     }
     return link->ep;
 }
 
-static bool is_usable(struct link *link)
+static bool is_usable(struct ucx_link *link)
 {
     return !link->failure && (link->ep || create_ep(link));
 }
 
-static void start_frame(struct link *link, const void *header, const void *payload, size_t length)
+static void start_frame(struct ucx_link *link, const void *header, const void *payload,
+                        size_t length)
 {
     struct operation *frame = (struct operation *)ucx.spare_frames.last;
     if (frame)
         list_remove(&ucx.spare_frames, &frame->node);
     else
         frame = alloc_resize(NULL, 1, sizeof *frame + TRANSPORT_MAX_FRAME);
-    *frame = (struct operation){ .link = link, .docket = courier_docket(&link->route, header) };
+    *frame = (struct operation){ .link = link,
+                                 .sequence_header = reorder_make_header(&link->base, header) };
     if (length)
         memcpy(frame->payload, payload, length);
     ucp_request_param_t how = call_back(frame);
     how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     how.flags = UCP_AM_SEND_FLAG_EAGER;
-    link->route.sent++;
-    link->route.is_paused = link->is_sending = true;
-    track(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->docket, sizeof frame->docket,
-                                 frame->payload, length, &how));
+    link->base.sent++;
+    link->base.is_paused = link->is_sending = true;
+    track(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->sequence_header,
+                                 sizeof frame->sequence_header, frame->payload, length, &how));
 }
 
-/* The route is paused meanwhile, or the reply to a frame could overtake the news that it went. */
+/* The base is paused meanwhile, or the reply to a frame could overtake the news that it went. */
 static int ucx_send(void *to, const void *header, const void *payload, size_t length)
 {
-    struct link *link = to;
+    struct ucx_link *link = to;
     if (!is_usable(link))
         return -EAGAIN;
-    if (!link->route.is_paused)
+    if (!link->base.is_paused)
         start_frame(link, header, payload, length);
     if (link->is_sending || link->failure)
         return -EINPROGRESS;
-    courier_resume(&link->route);
+    reorder_resume(&link->base);
     return 0;
 }
 
@@ -219,7 +221,7 @@ static void ucx_offer(void *link, const struct bulk_transfer *from, struct bulk_
     out->bytes[0] = 0;
 }
 
-static struct operation *new_bulk(struct link *link, struct bulk_transfer *transfer)
+static struct operation *new_bulk(struct ucx_link *link, struct bulk_transfer *transfer)
 {
     struct operation *bulk = alloc_zeroed(1, sizeof *bulk);
     *bulk = (struct operation){ .link = link, .transfer = transfer };
@@ -235,14 +237,14 @@ static enum bulk_result ucx_accept(void *link, const struct bulk_descriptor *off
     const struct gpu *gpu = into->gpu;
     gpu_enter(gpu);
     track(bulk, ucp.tag_recv_nbx(ucx.worker.handle, into->data, into->length,
-                                 courier_issue_tag(out), UINT64_MAX, &how));
+                                 reorder_issue_tag(out), UINT64_MAX, &how));
     gpu_leave(gpu);
     return BULK_POSTED;
 }
 
 static int ucx_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
-    struct link *link = to;
+    struct ucx_link *link = to;
     if (!is_usable(link))
         return -EAGAIN;
     struct operation *bulk = new_bulk(link, from);
@@ -250,7 +252,7 @@ static int ucx_push(void *to, const struct bulk_descriptor *accepted, struct bul
     const struct gpu *gpu = from->gpu;
     gpu_enter(gpu);
     track(bulk,
-          ucp.tag_send_nbx(link->ep, from->data, from->length, courier_tag_of(accepted), &how));
+          ucp.tag_send_nbx(link->ep, from->data, from->length, reorder_tag_of(accepted), &how));
     gpu_leave(gpu);
     return 0;
 }
@@ -280,14 +282,14 @@ static bool ucx_poll(struct transport *transport)
 {
     const struct gpu *gpu = ucx.gpu;
     gpu_enter(gpu);
-    bool moved = courier_catch_up() || ucp.worker_progress(ucx.worker.handle);
+    bool moved = reorder_deliver_backlog() || ucp.worker_progress(ucx.worker.handle);
     gpu_leave(gpu);
     return moved;
 }
 
 static int ucx_arm(struct transport *transport, int *milliseconds)
 {
-    if (courier_is_behind())
+    if (reorder_has_backlog())
         return -EAGAIN;
     ucs_status_t status = ucp.worker_arm(ucx.worker.handle);
     if (status == UCS_ERR_BUSY)
@@ -313,7 +315,7 @@ static bool ucx_drain(struct transport *transport)
         ucp.request_cancel(ucx.worker.handle, ((struct operation *)node)->request);
     ucp_request_param_t how = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_closed };
     for (int peer = 0; peer < ucx.user->procs->count; peer++) {
-        struct link *link = courier_find_link(peer);
+        struct ucx_link *link = reorder_find_link(peer);
         if (!link || !link->ep)
             continue;
         ucs_status_ptr_t result = ucp.ep_close_nbx(link->ep, &how);

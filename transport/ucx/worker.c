@@ -8,7 +8,7 @@
 #include "common/dynamic.h"
 #include "common/settings.h"
 #include "common/text.h"
-#include "transport/fabric/guarded.h"
+#include "transport/fabric/signal_guard.h"
 #include "transport/gpu/device.h"
 
 /* The oldest version that has all that is used here. Asking for more than there is logs a warning.
@@ -107,7 +107,7 @@ int worker_open(struct transport_user *user, ucp_am_recv_callback_t on_frame, st
     static const char *const defaults[] = { "UCX_ERROR_SIGNALS", "", "UCX_DEBUG_SIGNO", "0", NULL };
     opening = out;
     peer_count = (size_t)user->procs->count;
-    int rc = guarded_start(defaults, start, cause);
+    int rc = signal_guard_run(defaults, start, cause);
     if (rc < 0)
         return rc;
     /* As in a container that sees the device, but was not given it. */

@@ -1,13 +1,13 @@
-/* chunks.h - the host memory through which device data is staged.
+/* bounce.h - the host memory through which device data is staged.
  * Pinning takes a millisecond, so a few chunks are pinned once. Each direction has its own. */
 #pragma once
 
 #include "common/list.h"
 #include "transport/gpu/device.h"
 
-enum { CHUNK_SIZE = 512 << 10 };
+enum { BOUNCE_BUFFER_SIZE = 512 << 10 };
 
-struct chunk {
+struct bounce_buffer {
     struct list_node node;
     char *bytes;
     struct list *home; /* NULL unless it is one of the few */
@@ -20,5 +20,6 @@ struct chunk {
 
 /* With no pinned one free, returns NULL; or if `is_needed`, a slower one, so that nobody starves.
  */
-struct chunk *chunk_take(struct gpu *gpu, enum gpu_stream direction, size_t length, bool is_needed);
-void chunk_give(struct chunk *chunk);
+struct bounce_buffer *bounce_get(struct gpu *gpu, enum gpu_stream direction, size_t length,
+                                 bool is_needed);
+void bounce_put(struct bounce_buffer *chunk);

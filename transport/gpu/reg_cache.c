@@ -1,11 +1,11 @@
-#include "transport/gpu/cache.h"
+#include "transport/gpu/reg_cache.h"
 
 #include <stdlib.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
 
-static void evict(struct cache *cache, struct cached *entry)
+static void evict(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
     if (entry->value)
         cache->drop(entry);
@@ -14,7 +14,7 @@ static void evict(struct cache *cache, struct cached *entry)
     free(entry);
 }
 
-static bool try_to_evict(struct cache *cache, struct cached *entry)
+static bool try_to_evict(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
     if (entry->users || (entry->value && cache->dropping_waits && gpu_is_busy(entry->gpu)))
         return false;
@@ -22,17 +22,17 @@ static bool try_to_evict(struct cache *cache, struct cached *entry)
     return true;
 }
 
-static bool overlap(struct allocation a, struct allocation b)
+static bool overlap(struct gpu_allocation a, struct gpu_allocation b)
 {
     return a.base < b.base + b.size && b.base < a.base + a.size;
 }
 
-struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
-                         struct allocation allocation)
+struct reg_cache_entry *reg_cache_acquire(struct reg_cache *cache, struct gpu *gpu, int owner,
+                                          struct gpu_allocation allocation)
 {
-    struct cached *found = NULL;
+    struct reg_cache_entry *found = NULL;
     LIST_EACH (node, &cache->entries) {
-        struct cached *entry = CONTAINER_OF(node, struct cached, node);
+        struct reg_cache_entry *entry = CONTAINER_OF(node, struct reg_cache_entry, node);
         if (entry->owner != owner || !overlap(entry->allocation, allocation))
             continue;
         if (entry->allocation.id == allocation.id)
@@ -47,8 +47,9 @@ struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
         list_remove(&cache->entries, &found->node);
     } else {
         found = alloc_zeroed(1, sizeof *found);
-        *found =
-            (struct cached){ .gpu = gpu, .owner = owner, .allocation = allocation, .is_new = true };
+        *found = (struct reg_cache_entry){
+            .gpu = gpu, .owner = owner, .allocation = allocation, .is_new = true
+        };
         cache->count++;
         cache->most = (size_t)setting_number(SETTING_GPU_CACHE_SIZE);
     }
@@ -57,7 +58,7 @@ struct cached *cache_use(struct cache *cache, struct gpu *gpu, int owner,
     return found;
 }
 
-void cache_release(struct cache *cache, struct cached *entry)
+void reg_cache_release(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
     if (!entry)
         return;
@@ -65,21 +66,21 @@ void cache_release(struct cache *cache, struct cached *entry)
     LIST_EACH (node, &cache->entries) {
         if (cache->count <= cache->most)
             break;
-        try_to_evict(cache, CONTAINER_OF(node, struct cached, node));
+        try_to_evict(cache, CONTAINER_OF(node, struct reg_cache_entry, node));
     }
 }
 
-bool cache_drop_unused(struct cache *cache, int owner)
+bool reg_cache_evict_unused(struct reg_cache *cache, int owner)
 {
     size_t before = cache->count;
     LIST_EACH (node, &cache->entries)
-        if (CONTAINER_OF(node, struct cached, node)->owner == owner)
-            try_to_evict(cache, CONTAINER_OF(node, struct cached, node));
+        if (CONTAINER_OF(node, struct reg_cache_entry, node)->owner == owner)
+            try_to_evict(cache, CONTAINER_OF(node, struct reg_cache_entry, node));
     return cache->count < before;
 }
 
-void cache_clear(struct cache *cache)
+void reg_cache_clear(struct reg_cache *cache)
 {
     LIST_EACH (node, &cache->entries)
-        evict(cache, CONTAINER_OF(node, struct cached, node));
+        evict(cache, CONTAINER_OF(node, struct reg_cache_entry, node));
 }

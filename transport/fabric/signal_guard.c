@@ -1,4 +1,4 @@
-#include "transport/fabric/guarded.h"
+#include "transport/fabric/signal_guard.h"
 
 #include <signal.h>
 #include <stdbool.h>
@@ -6,8 +6,8 @@
 
 enum { STANDARD_SIGNALS = 32 };
 
-int guarded_start(const char *const *defaults, int (*start)(struct cause *cause),
-                  struct cause *cause)
+int signal_guard_run(const char *const *defaults, int (*start)(struct cause *cause),
+                     struct cause *cause)
 {
     for (; *defaults; defaults += 2)
         if (setenv(defaults[0], defaults[1], false) < 0)

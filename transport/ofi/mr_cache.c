@@ -1,22 +1,23 @@
-#include "transport/ofi/regions.h"
+#include "transport/ofi/mr_cache.h"
 
 #include <rdma/fi_domain.h>
 
-#include "transport/gpu/cache.h"
+#include "transport/gpu/reg_cache.h"
 
-struct gpu *regions_gpu;
+struct gpu *mr_cache_gpu;
 
 static int pins;
 
-static void deregister(const struct cached *entry)
+static void deregister(const struct reg_cache_entry *entry)
 {
     (void)fi_close(entry->value); /* at worst it stays until the exit */
 }
 
-static struct cache regions = { .drop = deregister };
+static struct reg_cache regions = { .drop = deregister };
 
 /* Returns NULL if it is refused. */
-static struct fid_mr *enrol(struct fid_domain *domain, const struct cached *entry)
+static struct fid_mr *register_allocation(struct fid_domain *domain,
+                                          const struct reg_cache_entry *entry)
 {
     struct iovec whole = { (void *)(uintptr_t)entry->allocation.base, entry->allocation.size };
     struct fi_mr_attr wanted = { .mr_iov = &whole,
@@ -33,40 +34,40 @@ static struct fid_mr *enrol(struct fid_domain *domain, const struct cached *entr
     return is_done ? region : NULL;
 }
 
-bool region_pin(const struct endpoint *endpoint, struct bulk_transfer *transfer)
+bool mr_cache_pin(const struct endpoint *endpoint, struct bulk_transfer *transfer)
 {
-    struct allocation allocation;
+    struct gpu_allocation allocation;
     if (!endpoint->takes_gpu_memory ||
         !gpu_find_allocation(transfer->data, transfer->length, &allocation))
         return false;
-    struct cached *entry = cache_use(&regions, transfer->gpu, 0, allocation);
+    struct reg_cache_entry *entry = reg_cache_acquire(&regions, transfer->gpu, 0, allocation);
     if (entry && entry->is_new)
-        entry->value = enrol(endpoint->domain, entry);
+        entry->value = register_allocation(endpoint->domain, entry);
     if (!entry || !entry->value) {
-        cache_release(&regions, entry);
+        reg_cache_release(&regions, entry);
         return false;
     }
     transfer->pin = entry;
-    regions_gpu = transfer->gpu;
+    mr_cache_gpu = transfer->gpu;
     pins++;
     return true;
 }
 
-void region_unpin(struct bulk_transfer *transfer)
+void mr_cache_unpin(struct bulk_transfer *transfer)
 {
-    cache_release(&regions, transfer->pin);
+    reg_cache_release(&regions, transfer->pin);
     if (--pins == 0)
-        regions_gpu = NULL;
+        mr_cache_gpu = NULL;
 }
 
-void *region_descriptor(const struct bulk_transfer *transfer)
+void *mr_cache_descriptor(const struct bulk_transfer *transfer)
 {
     return transfer->gpu ? fi_mr_desc(transfer->pin->value) : NULL;
 }
 
-void regions_close(void)
+void mr_cache_clear(void)
 {
-    cache_clear(&regions);
+    reg_cache_clear(&regions);
     pins = 0;
-    regions_gpu = NULL;
+    mr_cache_gpu = NULL;
 }

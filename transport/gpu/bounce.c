@@ -1,4 +1,4 @@
-#include "transport/gpu/chunks.h"
+#include "transport/gpu/bounce.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -13,15 +13,16 @@ static struct list spare[2]; /* to the host, and to the device */
 /* Memory of our own stays valid if the program resets the device, though it is no longer pinned. */
 COLD static void pin(struct gpu *gpu)
 {
-    static struct chunk chunks[PINNED_COUNT];
+    static struct bounce_buffer chunks[PINNED_COUNT];
     static char *memory;
     static const struct gpu *pinner;
-    size_t size = (size_t)PINNED_COUNT * CHUNK_SIZE;
+    size_t size = (size_t)PINNED_COUNT * BOUNCE_BUFFER_SIZE;
     if (!memory) {
         memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (size_t i = 0; memory != MAP_FAILED && i < PINNED_COUNT; i++) {
-            chunks[i] = (struct chunk){ .bytes = memory + i * CHUNK_SIZE, .home = &spare[i % 2] };
-            chunk_give(&chunks[i]);
+            chunks[i] = (struct bounce_buffer){ .bytes = memory + i * BOUNCE_BUFFER_SIZE,
+                                                .home = &spare[i % 2] };
+            bounce_put(&chunks[i]);
         }
     }
     if (memory == MAP_FAILED || (pinner && gpu_is_alive(pinner)))
@@ -32,27 +33,28 @@ COLD static void pin(struct gpu *gpu)
     gpu_leave(gpu);
 }
 
-struct chunk *chunk_take(struct gpu *gpu, enum gpu_stream direction, size_t length, bool is_needed)
+struct bounce_buffer *bounce_get(struct gpu *gpu, enum gpu_stream direction, size_t length,
+                                 bool is_needed)
 {
     static const struct gpu *last;
     if (gpu != last)
         pin(gpu);
     last = gpu;
     struct list *home = &spare[direction == STREAM_TO_DEVICE];
-    struct chunk *chunk = NULL;
+    struct bounce_buffer *chunk = NULL;
     if (home->last) {
-        chunk = CONTAINER_OF(home->last, struct chunk, node);
+        chunk = CONTAINER_OF(home->last, struct bounce_buffer, node);
         list_remove(home, home->last);
-        *chunk = (struct chunk){ .bytes = chunk->bytes, .home = home, .length = length };
+        *chunk = (struct bounce_buffer){ .bytes = chunk->bytes, .home = home, .length = length };
     } else if (is_needed) {
         size_t head = round_up(sizeof *chunk, alignof(max_align_t));
         chunk = alloc_resize(NULL, 1, head + length);
-        *chunk = (struct chunk){ .bytes = (char *)chunk + head, .length = length };
+        *chunk = (struct bounce_buffer){ .bytes = (char *)chunk + head, .length = length };
     }
     return chunk;
 }
 
-void chunk_give(struct chunk *chunk)
+void bounce_put(struct bounce_buffer *chunk)
 {
     if (chunk->home)
         list_append(chunk->home, &chunk->node);

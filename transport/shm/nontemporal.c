@@ -1,4 +1,4 @@
-#include "transport/shm/copier.h"
+#include "transport/shm/nontemporal.h"
 
 #include <string.h>
 
@@ -21,13 +21,14 @@ static void copy_past_cache(char *into, const char *from, size_t length)
     _mm_sfence();
 }
 
-void copier_copy(struct copier *copier, void *into, const void *from, size_t length)
+void nontemporal_copy_if_faster(struct nontemporal_tuner *tuner, void *into, const void *from,
+                                size_t length)
 {
-    size_t position = copier->position, trial = position / TRIAL;
+    size_t position = tuner->position, trial = position / TRIAL;
     /* The reader then has to fetch from memory, so bypassing must be far faster. On an EPYC it
      * is up to 2.2 times as fast within a die, where it loses overall, and from 3.3 between dies.
      */
-    bool bypasses = trial < 2 ? trial : copier->best[1] < copier->best[0] / 5 * 2;
+    bool bypasses = trial < 2 ? trial : tuner->best[1] < tuner->best[0] / 5 * 2;
     bool is_timed = trial < 2 && position % TRIAL >= RING_AREA;
     int64_t start = is_timed ? now_ns() : 0;
     if (bypasses)
@@ -36,14 +37,15 @@ void copier_copy(struct copier *copier, void *into, const void *from, size_t len
         memcpy(into, from, length);
     if (is_timed) { /* the least, since any one copy may have been interrupted */
         uint32_t taken = (uint32_t)min_size(((size_t)(now_ns() - start) << 16) / length, INT32_MAX);
-        if (!copier->best[trial] || taken < copier->best[trial])
-            copier->best[trial] = taken;
+        if (!tuner->best[trial] || taken < tuner->best[trial])
+            tuner->best[trial] = taken;
     }
-    if ((copier->position += length) >= CYCLE)
-        *copier = (struct copier){ 0 };
+    if ((tuner->position += length) >= CYCLE)
+        *tuner = (struct nontemporal_tuner){ 0 };
 }
 #else
-void copier_copy(struct copier *copier, void *into, const void *from, size_t length)
+void nontemporal_copy_if_faster(struct nontemporal_tuner *tuner, void *into, const void *from,
+                                size_t length)
 {
     memcpy(into, from, length);
 }
