@@ -22,10 +22,10 @@ libmpi_abi_la_SOURCES = \
 	mpi/coll/scan.c \
 	mpi/comm/cart.c \
 	mpi/comm/create.c mpi/comm/create.h \
+	mpi/comm/create_group.c mpi/comm/create_group.h \
 	mpi/comm/graph.c \
 	mpi/comm/group.c mpi/comm/group.h \
 	mpi/comm/lifetime.c mpi/comm/lifetime.h \
-	mpi/comm/meeting.c mpi/comm/meeting.h \
 	mpi/comm/topology.c mpi/comm/topology.h \
 	mpi/core/abi.c mpi/core/abi.h \
 	mpi/core/attribute.c mpi/core/attribute.h \
@@ -81,9 +81,9 @@ libmpi_abi_la_SOURCES = \
 	mpi/engine/status.c mpi/engine/status.h \
 	mpi/engine/transport_set.c mpi/engine/transport_set.h \
 	mpi/engine/wait_state.c mpi/engine/wait_state.h \
+	mpi/io/datarep.c mpi/io/datarep.h \
 	mpi/io/file.c mpi/io/file.h \
-	mpi/io/representation.c mpi/io/representation.h \
-	mpi/io/transfer.c mpi/io/transfer.h \
+	mpi/io/io.c mpi/io/io.h \
 	mpi/io/view.c mpi/io/view.h \
 	mpi/p2p/buffered.c mpi/p2p/buffered.h \
 	mpi/p2p/completion.c mpi/p2p/completion.h \
@@ -92,11 +92,11 @@ libmpi_abi_la_SOURCES = \
 	mpi/p2p/partitioned.c mpi/p2p/partitioned.h \
 	mpi/p2p/persistent.c mpi/p2p/persistent.h \
 	mpi/p2p/probe.c mpi/p2p/probe.h \
-	mpi/rma/access.c mpi/rma/access.h \
-	mpi/rma/command.c mpi/rma/command.h \
-	mpi/rma/direct.c mpi/rma/direct.h \
+	mpi/rma/am_origin.c mpi/rma/am_origin.h \
+	mpi/rma/am_server.c mpi/rma/am_server.h \
 	mpi/rma/epoch.c mpi/rma/epoch.h \
-	mpi/rma/server.c mpi/rma/server.h \
+	mpi/rma/rma.c mpi/rma/rma.h \
+	mpi/rma/shm_window.c mpi/rma/shm_window.h \
 	mpi/rma/window.c mpi/rma/window.h \
 	mpi/start/lifecycle.c mpi/start/lifecycle.h \
 	mpi/start/session.c mpi/start/session.h

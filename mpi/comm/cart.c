@@ -4,7 +4,7 @@
 #include "mpi/comm/create.h"
 #include "mpi/comm/topology.h"
 
-enum { MOST_FACTORS = 31 };
+enum { MAX_FACTORS = 31 };
 
 static int stride_of(const struct topology *grid, int dimension)
 {
@@ -28,7 +28,7 @@ static int shifted(const struct topology *grid, int rank, int dimension, int64_t
     return rank + ((int)((to % size + size) % size) - from) * stride_of(grid, dimension);
 }
 
-static void give_grid(struct comm *comm, struct topology *grid)
+static void attach_grid(struct comm *comm, struct topology *grid)
 {
     int count = 2 * grid->dimensions, *ranks = topology_array(NULL, count);
     for (int i = 0; i < count; i++)
@@ -38,7 +38,7 @@ static void give_grid(struct comm *comm, struct topology *grid)
     comm->topology = grid;
 }
 
-static struct topology *grid_with_room(int dimensions)
+static struct topology *create_grid(int dimensions)
 {
     struct topology *grid = topology_create(MPI_CART);
     grid->sizes = topology_array(NULL, dimensions);
@@ -76,10 +76,10 @@ int cart_create(struct comm *parent, int dimensions, const int sizes[], const in
     if ((rc = count_nodes(parent, dimensions, sizes, &nodes)) ||
         (rc = topology_split(parent, nodes, out)) || !*out)
         return rc;
-    struct topology *grid = grid_with_room(dimensions);
+    struct topology *grid = create_grid(dimensions);
     for (int i = 0; i < dimensions; i++)
         add_dimension(grid, sizes[i], periods[i]);
-    give_grid(*out, grid);
+    attach_grid(*out, grid);
     return MPI_SUCCESS;
 }
 
@@ -97,7 +97,7 @@ int cart_sub(struct comm *parent, const int keeps[], struct comm **out)
     if (rc != MPI_SUCCESS)
         return rc;
     const struct topology *whole = parent->topology;
-    struct topology *grid = grid_with_room(whole->dimensions);
+    struct topology *grid = create_grid(whole->dimensions);
     for (int i = 0; i < whole->dimensions; i++) {
         if (keeps[i]) {
             add_dimension(grid, whole->sizes[i], whole->periods[i]);
@@ -105,7 +105,7 @@ int cart_sub(struct comm *parent, const int keeps[], struct comm **out)
         }
     }
     if ((rc = comm_split(parent, corner, rank, out)) == MPI_SUCCESS)
-        give_grid(*out, grid);
+        attach_grid(*out, grid);
     else
         object_release(grid);
     return rc;
@@ -125,29 +125,29 @@ int cart_dimensions(const struct comm *comm, int *dimensions)
     return rc;
 }
 
-int cart_coordinates(const struct comm *comm, int rank, int room, int coordinates[])
+int cart_coordinates(const struct comm *comm, int rank, int capacity, int coordinates[])
 {
     int rc = check_grid(comm, coordinates);
     if (rc != MPI_SUCCESS)
         return rc;
     if (rank < 0 || rank >= comm->local.size)
         return error_set(MPI_ERR_RANK, "rank %d is not in the grid", rank);
-    if (room < comm->topology->dimensions)
-        return error_set(MPI_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", room,
+    if (capacity < comm->topology->dimensions)
+        return error_set(MPI_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", capacity,
                          comm->topology->dimensions);
     for (int i = 0; i < comm->topology->dimensions; i++)
         coordinates[i] = coordinate_of(comm->topology, rank, i);
     return MPI_SUCCESS;
 }
 
-int cart_get(const struct comm *comm, int room, int sizes[], int periods[], int coordinates[])
+int cart_get(const struct comm *comm, int capacity, int sizes[], int periods[], int coordinates[])
 {
     const struct topology *grid = comm->topology;
     int rc;
-    if ((rc = cart_coordinates(comm, comm->local.rank, room, coordinates)) ||
-        (rc = topology_report(grid->sizes, grid->dimensions, room, sizes)))
+    if ((rc = cart_coordinates(comm, comm->local.rank, capacity, coordinates)) ||
+        (rc = topology_copy_out(grid->sizes, grid->dimensions, capacity, sizes)))
         return rc;
-    return topology_report(grid->periods, grid->dimensions, room, periods);
+    return topology_copy_out(grid->periods, grid->dimensions, capacity, periods);
 }
 
 int cart_rank(const struct comm *comm, const int coordinates[], int *rank)
@@ -179,7 +179,7 @@ struct factoring {
     int count;
     int divisors[1600]; /* no int has more; in rising order */
     int divisor_count;
-    int trial[MOST_FACTORS], best[MOST_FACTORS];
+    int trial[MAX_FACTORS], best[MAX_FACTORS];
     int best_spread;
 };
 
@@ -221,7 +221,7 @@ static void list_divisors(struct factoring *f, int number)
             f->divisors[f->divisor_count++] = number / f->divisors[i];
 }
 
-int cart_balance(int nodes, int dimensions, int sizes[])
+int cart_dims_create(int nodes, int dimensions, int sizes[])
 {
     if (nodes < 1 || dimensions < 0 || (dimensions && !sizes))
         return error_set(MPI_ERR_ARG, "nnodes is below 1, ndims is negative or dims is missing");
@@ -231,7 +231,7 @@ int cart_balance(int nodes, int dimensions, int sizes[])
         if (sizes[i] < 0 || (sizes[i] && left % sizes[i]))
             return error_set(MPI_ERR_DIMS, "the sizes given do not divide %d", nodes);
         left /= sizes[i] ? sizes[i] : 1;
-        f.count += !sizes[i] && f.count < MOST_FACTORS;
+        f.count += !sizes[i] && f.count < MAX_FACTORS;
     }
     if (!f.count)
         return left == 1 ? MPI_SUCCESS

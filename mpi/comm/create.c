@@ -13,12 +13,12 @@
 #include "mpi/core/runtime.h"
 
 /* A context is opened before the others hear of it, since a faster rank may send on it at once. */
-struct candidate {
+struct split_entry {
     struct member member;
     int color, key, parent_rank;
 };
 
-static struct comm *twin_of(const struct comm *parent)
+static struct comm *allocate_duplicate(const struct comm *parent)
 {
     struct comm *comm =
         comm_allocate(parent->engine, parent, match_open_context(&parent->engine->matcher),
@@ -28,13 +28,13 @@ static struct comm *twin_of(const struct comm *parent)
     return comm;
 }
 
-static int plan_introductions(struct coll *c, struct comm *twin)
+static int plan_context_exchange(struct coll *c, struct comm *duplicate)
 {
-    coll_retain(c, twin);
-    return coll_plan_allgather_bytes(c, twin->local.members, sizeof(struct member));
+    coll_retain(c, duplicate);
+    return coll_plan_allgather_bytes(c, duplicate->local.members, sizeof(struct member));
 }
 
-static int hand_over(int rc, struct comm *comm, struct comm **out)
+static int output_or_release(int rc, struct comm *comm, struct comm **out)
 {
     if (rc == MPI_SUCCESS)
         *out = comm;
@@ -43,47 +43,47 @@ static int hand_over(int rc, struct comm *comm, struct comm **out)
     return rc;
 }
 
-int comm_clone(struct comm *parent, struct comm **out)
+int comm_dup_internal(struct comm *parent, struct comm **out)
 {
-    struct comm *comm = twin_of(parent);
-    return hand_over(COLL_RUN(parent, plan_introductions, comm), comm, out);
+    struct comm *comm = allocate_duplicate(parent);
+    return output_or_release(COLL_RUN(parent, plan_context_exchange, comm), comm, out);
 }
 
 int comm_dup(struct comm *parent, const struct info *hints, struct comm **out,
              struct request **request)
 {
-    struct comm *comm = twin_of(parent);
+    struct comm *comm = allocate_duplicate(parent);
     comm->topology = object_retain(parent->topology);
     int rc;
     if ((rc = hints_set(comm, hints)) ||
-        (rc = request ? COLL_START(parent, request, plan_introductions, comm)
-                      : COLL_RUN(parent, plan_introductions, comm)))
-        return hand_over(rc, comm, out);
+        (rc = request ? COLL_START(parent, request, plan_context_exchange, comm)
+                      : COLL_RUN(parent, plan_context_exchange, comm)))
+        return output_or_release(rc, comm, out);
     if ((rc = attributes_copy(&parent->object, &comm->object)) && request)
         (void)request_free(*request); /* it has no callback to fail */
-    return hand_over(rc, comm, out);
+    return output_or_release(rc, comm, out);
 }
 
-static int compare_candidates(const void *first, const void *second)
+static int compare_entries(const void *first, const void *second)
 {
-    const struct candidate *a = first, *b = second;
+    const struct split_entry *a = first, *b = second;
     if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
     return a->parent_rank - b->parent_rank;
 }
 
 /* Moves those of one color to the front, in their new order, and counts them. */
-static int shortlist(struct candidate *all, int count, int color)
+static int select_color(struct split_entry *all, int count, int color)
 {
     int kept = 0;
     for (int i = 0; i < count && color != MPI_UNDEFINED; i++)
         if (all[i].color == color)
             all[kept++] = all[i];
-    qsort(all, (size_t)kept, sizeof *all, compare_candidates);
+    qsort(all, (size_t)kept, sizeof *all, compare_entries);
     return kept;
 }
 
-static void enrol(struct comm *comm, struct team *team, const struct candidate *chosen)
+static void fill_team(struct comm *comm, struct team *team, const struct split_entry *chosen)
 {
     for (int i = 0; i < team->size; i++) {
         team->members[i] = chosen[i].member;
@@ -93,11 +93,12 @@ static void enrol(struct comm *comm, struct team *team, const struct candidate *
 }
 
 /* Gives the local group's candidates, then any remote group's. The caller frees them. */
-static int stand(struct comm *parent, int color, int key, uint32_t context, struct candidate **out)
+static int exchange_entries(struct comm *parent, int color, int key, uint32_t context,
+                            struct split_entry **out)
 {
     *out = alloc_zeroed((size_t)parent->local.size + (size_t)parent->remote.size, sizeof **out);
     (*out)[parent->local.rank] =
-        (struct candidate){ { runtime_procs->self, context }, color, key, parent->local.rank };
+        (struct split_entry){ { runtime_procs->self, context }, color, key, parent->local.rank };
     return COLL_RUN(parent, coll_plan_allgather_bytes, *out, sizeof **out);
 }
 
@@ -106,17 +107,17 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
     if (color < 0 && color != MPI_UNDEFINED)
         return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
     uint32_t context = match_open_context(&parent->engine->matcher);
-    struct candidate *all;
-    int rc = stand(parent, color, key, context, &all);
-    struct candidate *remote = all + parent->local.size;
+    struct split_entry *all;
+    int rc = exchange_entries(parent, color, key, context, &all);
+    struct split_entry *remote = all + parent->local.size;
     bool is_inter = comm_is_inter(parent);
-    int size = shortlist(all, parent->local.size, color);
-    int remote_size = is_inter ? shortlist(remote, parent->remote.size, color) : 0;
+    int size = select_color(all, parent->local.size, color);
+    int remote_size = is_inter ? select_color(remote, parent->remote.size, color) : 0;
     if (rc == MPI_SUCCESS && size && (remote_size || !is_inter)) {
         *out = comm_allocate(parent->engine, parent, context, size, remote_size);
-        enrol(*out, &(*out)->local, all);
+        fill_team(*out, &(*out)->local, all);
         if (is_inter)
-            enrol(*out, &(*out)->remote, remote);
+            fill_team(*out, &(*out)->remote, remote);
     } else {
         *out = NULL;
         match_close_context(&parent->engine->matcher, context);
@@ -180,11 +181,11 @@ int comm_merge(struct comm *inter, int high, struct comm **out)
         return rc;
     struct comm *comm =
         comm_allocate(inter->engine, inter, match_open_context(&inter->engine->matcher), size, 0);
-    bool leads_later = inter->local.members[0].peer > inter->remote.members[0].peer;
-    struct candidate *all;
-    rc = stand(inter, 0, (high ? 2 : 0) + leads_later, comm->context, &all);
-    shortlist(all, size, 0);
-    enrol(comm, &comm->local, all);
+    bool goes_second = inter->local.members[0].peer > inter->remote.members[0].peer;
+    struct split_entry *all;
+    rc = exchange_entries(inter, 0, (high ? 2 : 0) + goes_second, comm->context, &all);
+    select_color(all, size, 0);
+    fill_team(comm, &comm->local, all);
     free(all);
-    return hand_over(rc, comm, out);
+    return output_or_release(rc, comm, out);
 }

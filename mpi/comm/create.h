@@ -6,7 +6,7 @@
 #include "mpi/engine/request.h"
 
 /* For the library's own use: it has no attributes, hints or topology. */
-int comm_clone(struct comm *parent, struct comm **out);
+int comm_dup_internal(struct comm *parent, struct comm **out);
 
 /* Blocks if `request` is NULL. */
 int comm_dup(struct comm *parent, const struct info *hints, struct comm **out,

@@ -67,13 +67,14 @@ int graph_size(const struct comm *comm, int *nodes, int *edges)
     return rc;
 }
 
-int graph_get(const struct comm *comm, int index_room, int edge_room, int index[], int edges[])
+int graph_get(const struct comm *comm, int index_capacity, int edge_capacity, int index[],
+              int edges[])
 {
     int nodes, edge_count, rc;
     if ((rc = graph_size(comm, &nodes, &edge_count)) ||
-        (rc = topology_report(comm->topology->index, nodes, index_room, index)))
+        (rc = topology_copy_out(comm->topology->index, nodes, index_capacity, index)))
         return rc;
-    return topology_report(comm->topology->edges, edge_count, edge_room, edges);
+    return topology_copy_out(comm->topology->edges, edge_count, edge_capacity, edges);
 }
 
 int graph_degree(const struct comm *comm, int rank, int *degree)
@@ -85,12 +86,12 @@ int graph_degree(const struct comm *comm, int rank, int *degree)
     return rc;
 }
 
-int graph_neighbours(const struct comm *comm, int rank, int room, int neighbours[])
+int graph_neighbours(const struct comm *comm, int rank, int capacity, int neighbours[])
 {
     int degree, rc = graph_degree(comm, rank, &degree);
     return rc ? rc
-              : topology_report(neighbours_of(comm->topology, rank).ranks, degree, room,
-                                neighbours);
+              : topology_copy_out(neighbours_of(comm->topology, rank).ranks, degree, capacity,
+                                  neighbours);
 }
 
 /* Distributed graphs */
@@ -102,9 +103,9 @@ static int check_neighbours(const struct comm *comm, struct neighbours given)
     return check_ranks(given.ranks, given.count, comm->local.size);
 }
 
-int graph_from_neighbours(struct comm *parent, int in_degree, const int sources[],
-                          const int *source_weights, int out_degree, const int destinations[],
-                          const int *destination_weights, struct comm **out)
+int graph_dist_create_adjacent(struct comm *parent, int in_degree, const int sources[],
+                               const int *source_weights, int out_degree, const int destinations[],
+                               const int *destination_weights, struct comm **out)
 {
     struct neighbours from = { in_degree, (int *)sources, (int *)source_weights };
     struct neighbours to = { out_degree, (int *)destinations, (int *)destination_weights };
@@ -124,42 +125,42 @@ struct edge_end {
     int other, weight, is_outgoing;
 };
 
-static int plan_delivery(struct coll *c, const struct buffer *letters, const MPI_Count *lengths,
-                         char *inbox)
+static int plan_edge_exchange(struct coll *c, const struct buffer *outgoing,
+                              const MPI_Count *lengths, char *incoming)
 {
     int size = c->comm->local.size;
     struct blocks sent = coll_list_blocks(c, size), received = coll_list_blocks(c, size);
-    for (int i = 0; i < size; inbox += lengths[i++]) {
-        sent.each[i] = data_of_bytes(buffer_bytes(&letters[i]), buffer_length(&letters[i]));
-        received.each[i] = data_of_bytes(inbox, (size_t)lengths[i]);
+    for (int i = 0; i < size; incoming += lengths[i++]) {
+        sent.each[i] = data_of_bytes(buffer_bytes(&outgoing[i]), buffer_length(&outgoing[i]));
+        received.each[i] = data_of_bytes(incoming, (size_t)lengths[i]);
     }
     coll_add_alltoall(c, sent, received);
     return MPI_SUCCESS;
 }
 
 /* Sends each rank its letter, and appends those that come. */
-static int deliver(struct comm *comm, const struct buffer *letters, struct buffer *inbox)
+static int exchange_edges(struct comm *comm, const struct buffer *outgoing, struct buffer *incoming)
 {
     size_t size = (size_t)comm->local.size, total = 0;
     MPI_Count *lengths = alloc_zeroed(size, sizeof *lengths);
     for (size_t i = 0; i < size; i++)
-        lengths[i] = (MPI_Count)buffer_length(&letters[i]);
+        lengths[i] = (MPI_Count)buffer_length(&outgoing[i]);
     int rc = COLL_RUN(comm, coll_plan_alltoall, BUFFER_LAYOUT_UNIFORM(MPI_IN_PLACE, 0, NULL),
                       BUFFER_LAYOUT_UNIFORM(lengths, sizeof *lengths, datatype_byte));
     for (size_t i = 0; i < size; i++)
         total += (size_t)lengths[i];
-    if (!rc &&
-        !(rc = COLL_RUN(comm, plan_delivery, letters, lengths, buffer_reserve(inbox, total + 1))))
-        buffer_commit(inbox, total);
+    if (!rc && !(rc = COLL_RUN(comm, plan_edge_exchange, outgoing, lengths,
+                               buffer_reserve(incoming, total + 1))))
+        buffer_commit(incoming, total);
     free(lengths);
     return rc;
 }
 
-static int create_from_ends(struct comm *parent, const struct buffer *inbox, bool is_weighted,
+static int create_from_ends(struct comm *parent, const struct buffer *incoming, bool is_weighted,
                             struct comm **out)
 {
-    const struct edge_end *ends = (const void *)buffer_bytes(inbox);
-    int count = (int)(buffer_length(inbox) / sizeof *ends);
+    const struct edge_end *ends = (const void *)buffer_bytes(incoming);
+    int count = (int)(buffer_length(incoming) / sizeof *ends);
     int rc = topology_split(parent, parent->local.size, out);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -176,8 +177,8 @@ static int create_from_ends(struct comm *parent, const struct buffer *inbox, boo
     return MPI_SUCCESS;
 }
 
-int graph_from_edges(struct comm *parent, int count, const int sources[], const int degrees[],
-                     const int destinations[], const int *weights, struct comm **out)
+int graph_dist_create(struct comm *parent, int count, const int sources[], const int degrees[],
+                      const int destinations[], const int *weights, struct comm **out)
 {
     int size = parent->local.size, edges = 0, rc;
     if ((rc = comm_check_inter(parent, false)) || (rc = check_ranks(sources, count, size)))
@@ -188,25 +189,25 @@ int graph_from_edges(struct comm *parent, int count, const int sources[], const 
     if ((rc = check_neighbours(parent,
                                (struct neighbours){ edges, (int *)destinations, (int *)weights })))
         return rc;
-    struct buffer *letters = alloc_zeroed((size_t)size, sizeof *letters), inbox = { 0 };
+    struct buffer *outgoing = alloc_zeroed((size_t)size, sizeof *outgoing), incoming = { 0 };
     for (int i = 0, edge = 0; i < count; i++) {
         for (int end = edge + degrees[i]; edge < end; edge++) {
             int weight = weights == MPI_UNWEIGHTED ? 1 : weights[edge], to = destinations[edge];
             struct edge_end tail = { to, weight, true }, head = { sources[i], weight, false };
-            buffer_append(&letters[sources[i]], &tail, sizeof tail);
-            buffer_append(&letters[to], &head, sizeof head);
+            buffer_append(&outgoing[sources[i]], &tail, sizeof tail);
+            buffer_append(&outgoing[to], &head, sizeof head);
         }
     }
-    if ((rc = deliver(parent, letters, &inbox)) == MPI_SUCCESS)
-        rc = create_from_ends(parent, &inbox, weights != MPI_UNWEIGHTED, out);
+    if ((rc = exchange_edges(parent, outgoing, &incoming)) == MPI_SUCCESS)
+        rc = create_from_ends(parent, &incoming, weights != MPI_UNWEIGHTED, out);
     for (int i = 0; i < size; i++)
-        buffer_free(&letters[i]);
-    free(letters);
-    buffer_free(&inbox);
+        buffer_free(&outgoing[i]);
+    free(outgoing);
+    buffer_free(&incoming);
     return rc;
 }
 
-int graph_own_degrees(const struct comm *comm, int *in_degree, int *out_degree, int *is_weighted)
+int graph_dist_degrees(const struct comm *comm, int *in_degree, int *out_degree, int *is_weighted)
 {
     int rc = comm_check_topology(comm, MPI_DIST_GRAPH);
     if (rc == MPI_SUCCESS) {
@@ -217,24 +218,24 @@ int graph_own_degrees(const struct comm *comm, int *in_degree, int *out_degree, 
     return rc;
 }
 
-static int report_side(const struct topology *graph, const struct neighbours *side, int room,
-                       int ranks[], int *weights)
+static int copy_out_side(const struct topology *graph, const struct neighbours *side, int capacity,
+                         int ranks[], int *weights)
 {
-    int rc = topology_report(side->ranks, side->count, room, ranks);
+    int rc = topology_copy_out(side->ranks, side->count, capacity, ranks);
     if (rc || !graph->is_weighted || weights == MPI_UNWEIGHTED || weights == MPI_WEIGHTS_EMPTY)
         return rc;
-    return topology_report(side->weights, side->count, room, weights);
+    return topology_copy_out(side->weights, side->count, capacity, weights);
 }
 
-int graph_own_neighbours(const struct comm *comm, int source_room, int sources[],
-                         int *source_weights, int destination_room, int destinations[],
-                         int *destination_weights)
+int graph_dist_neighbours(const struct comm *comm, int source_capacity, int sources[],
+                          int *source_weights, int destination_capacity, int destinations[],
+                          int *destination_weights)
 {
     const struct topology *graph = comm->topology;
     int rc;
     if ((rc = comm_check_topology(comm, MPI_DIST_GRAPH)) ||
-        (rc = report_side(graph, &graph->sources, source_room, sources, source_weights)))
+        (rc = copy_out_side(graph, &graph->sources, source_capacity, sources, source_weights)))
         return rc;
-    return report_side(graph, &graph->destinations, destination_room, destinations,
-                       destination_weights);
+    return copy_out_side(graph, &graph->destinations, destination_capacity, destinations,
+                         destination_weights);
 }

@@ -8,7 +8,7 @@
 
 static struct group empty = { .object.references = 1, .rank = MPI_UNDEFINED };
 
-void groups_predefine(void)
+void group_predefine(void)
 {
     object_predefine(&empty, HANDLE_GROUP, MPI_GROUP_EMPTY, "MPI_GROUP_EMPTY");
 }
@@ -51,7 +51,7 @@ int *group_places(const struct group *group)
     return places;
 }
 
-static struct group *of_team(const struct team *team, struct session *session)
+static struct group *group_of_team(const struct team *team, struct session *session)
 {
     struct group *group = group_begin(team->size, session);
     for (int i = 0; i < team->size; i++)
@@ -63,7 +63,7 @@ int group_of_comm(const struct comm *comm, bool remote, struct group **out)
 {
     int rc = remote ? comm_check_inter(comm, true) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
-        *out = of_team(remote ? &comm->remote : &comm->local, comm->session);
+        *out = group_of_team(remote ? &comm->remote : &comm->local, comm->session);
     return rc;
 }
 
@@ -111,7 +111,7 @@ int group_translate(const struct group *from, int count, const int ranks[], cons
     return rc;
 }
 
-static int likeness(const struct group *a, const struct group *b)
+static int compare_groups(const struct group *a, const struct group *b)
 {
     if (a->size != b->size)
         return MPI_UNEQUAL;
@@ -126,15 +126,15 @@ static int likeness(const struct group *a, const struct group *b)
 
 int group_compare(const struct group *a, const struct group *b, int *result)
 {
-    *result = likeness(a, b);
+    *result = compare_groups(a, b);
     return MPI_SUCCESS;
 }
 
-/* The answers rise as the likeness falls, so this gives the worse of the two. */
-static int least_likeness(const struct team *a, const struct team *b, int so_far)
+/* The answers rise as the compare_groups falls, so this gives the worse of the two. */
+static int compare_teams(const struct team *a, const struct team *b, int so_far)
 {
-    struct group *first = of_team(a, NULL), *second = of_team(b, NULL);
-    int found = likeness(first, second);
+    struct group *first = group_of_team(a, NULL), *second = group_of_team(b, NULL);
+    int found = compare_groups(first, second);
     object_release(first);
     object_release(second);
     return found > so_far ? found : so_far;
@@ -142,8 +142,8 @@ static int least_likeness(const struct team *a, const struct team *b, int so_far
 
 int group_compare_comms(const struct comm *a, const struct comm *b, int *result)
 {
-    *result = least_likeness(&a->local, &b->local, a == b ? MPI_IDENT : MPI_CONGRUENT);
-    *result = least_likeness(&a->remote, &b->remote, *result);
+    *result = compare_teams(&a->local, &b->local, a == b ? MPI_IDENT : MPI_CONGRUENT);
+    *result = compare_teams(&a->remote, &b->remote, *result);
     return MPI_SUCCESS;
 }
 
@@ -158,16 +158,17 @@ static void add_if(struct group *group, const struct group *from, const struct g
 }
 
 int group_combine(const struct group *a, const struct group *b, struct group **out,
-                  enum set_operation operation)
+                  enum group_operation operation)
 {
     struct group *group = group_begin(a->size + b->size, a->session ? a->session : b->session);
-    add_if(group, a, operation == SET_UNION ? &empty : b, operation == SET_INTERSECTION);
-    if (operation == SET_UNION)
+    add_if(group, a, operation == GROUP_UNION ? &empty : b, operation == GROUP_INTERSECTION);
+    if (operation == GROUP_UNION)
         add_if(group, b, a, false);
     return group_finish(group, out);
 }
 
-static int choose(const struct group *group, int64_t rank, bool is_chosen[], struct group *chosen)
+static int add_chosen(const struct group *group, int64_t rank, bool is_chosen[],
+                      struct group *chosen)
 {
     int rc = check_member(group, rank);
     if (rc != MPI_SUCCESS)
@@ -193,11 +194,11 @@ static int select_from(const struct group *group, int count, const int ranks[], 
             rc = error_set(MPI_ERR_ARG, "a range's stride is 0");
         for (int64_t rank = range[0]; !rc && (stride > 0 ? rank <= last : rank >= last);
              rank += stride)
-            rc = choose(group, rank, is_chosen, chosen);
+            rc = add_chosen(group, rank, is_chosen, chosen);
     }
     if (rc == MPI_SUCCESS)
         rc = includes ? group_finish(object_retain(chosen), out)
-                      : group_combine(group, chosen, out, SET_DIFFERENCE);
+                      : group_combine(group, chosen, out, GROUP_DIFFERENCE);
     object_release(chosen);
     free(is_chosen);
     return rc;

@@ -11,9 +11,9 @@ struct group {
     int peers[];
 };
 
-enum set_operation { SET_UNION, SET_INTERSECTION, SET_DIFFERENCE };
+enum group_operation { GROUP_UNION, GROUP_INTERSECTION, GROUP_DIFFERENCE };
 
-void groups_predefine(void);
+void group_predefine(void);
 
 struct group *group_begin(int most, struct session *session);
 void group_add(struct group *group, int peer);
@@ -30,7 +30,7 @@ int group_translate(const struct group *from, int count, const int ranks[], cons
 int group_compare(const struct group *a, const struct group *b, int *result);
 int group_compare_comms(const struct comm *a, const struct comm *b, int *result);
 int group_combine(const struct group *a, const struct group *b, struct group **out,
-                  enum set_operation operation);
+                  enum group_operation operation);
 int group_select(const struct group *group, int count, const int ranks[], struct group **out,
                  bool includes);
 int group_select_ranges(const struct group *group, int count, int ranges[][3], struct group **out,

@@ -49,7 +49,7 @@ void comm_set_rank(struct comm *comm, int rank)
 }
 
 /* Every rank opens these contexts first and in the same order, so their ids are the same. */
-static struct comm *span(struct engine *engine, int first_peer, int size)
+static struct comm *create_predefined(struct engine *engine, int first_peer, int size)
 {
     struct comm *comm = comm_allocate(engine, NULL, match_open_context(&engine->matcher), size, 0);
     for (int i = 0; i < size; i++)
@@ -58,30 +58,30 @@ static struct comm *span(struct engine *engine, int first_peer, int size)
     return comm;
 }
 
-void comms_open(struct engine *engine)
+void comm_open_predefined(struct engine *engine)
 {
-    world = span(engine, 0, engine->procs->world_size);
-    self = span(engine, engine_self(engine), 1);
+    world = create_predefined(engine, 0, engine->procs->world_size);
+    self = create_predefined(engine, engine_self(engine), 1);
 }
 
-void comms_close(void)
+void comm_close_predefined(void)
 {
     object_release(world);
     object_release(self);
 }
 
-uint32_t comms_common_context(void)
+uint32_t comm_bootstrap_context(void)
 {
     return self->context;
 }
 
-void comms_predefine(void)
+void comm_publish_predefined(void)
 {
     object_predefine(world, HANDLE_COMM, MPI_COMM_WORLD, "MPI_COMM_WORLD");
     object_predefine(self, HANDLE_COMM, MPI_COMM_SELF, "MPI_COMM_SELF");
 }
 
-int comms_withdraw_predefined(void)
+int comm_withdraw_predefined(void)
 {
     int rc;
     if ((rc = attributes_delete_all(&self->object)) || (rc = attributes_delete_all(&world->object)))

@@ -4,13 +4,13 @@
 
 #include "mpi/core/comm.h"
 
-void comms_open(struct engine *engine);
-void comms_close(void);
+void comm_open_predefined(struct engine *engine);
+void comm_close_predefined(void);
 /* MPI_COMM_WORLD and MPI_COMM_SELF have handles only between these two. */
-void comms_predefine(void);
-int comms_withdraw_predefined(void);
+void comm_publish_predefined(void);
+int comm_withdraw_predefined(void);
 /* A context that has the same id on every rank, for ranks that share no communicator yet. */
-uint32_t comms_common_context(void);
+uint32_t comm_bootstrap_context(void);
 
 /* The caller fills in the members and its rank. `remote_size` is 0 but for an intercommunicator.
  * It owns the context from now on. It inherits from `parent`, which may be NULL. */

@@ -42,11 +42,11 @@ int topology_split(struct comm *parent, int size, struct comm **out)
     return rc ? rc : comm_split(parent, rank < size ? 0 : MPI_UNDEFINED, rank, out);
 }
 
-int topology_report(const int values[], int count, int room, int out[])
+int topology_copy_out(const int values[], int count, int capacity, int out[])
 {
-    if (room < 0 || (room && count && !out))
+    if (capacity < 0 || (capacity && count && !out))
         return error_set(MPI_ERR_ARG, "an array is a null pointer, or its length is negative");
-    for (int i = 0; i < count && i < room; i++)
+    for (int i = 0; i < count && i < capacity; i++)
         out[i] = values[i];
     return MPI_SUCCESS;
 }

@@ -13,8 +13,8 @@
 #include "mpi/core/errhandler.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/lock.h"
-#include "mpi/rma/access.h"
 #include "mpi/rma/epoch.h"
+#include "mpi/rma/rma.h"
 
 enum { DIRECTIONS = MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY };
 
@@ -66,7 +66,7 @@ static void destructor(void *object)
         close(file->directory);
     free(file->path);
     view_clear(&file->view);
-    object_release(file->pointer);
+    object_release(file->shared_pointer);
     object_release(file->comm);
 }
 
@@ -95,23 +95,23 @@ static int open_descriptor(struct file *file)
     return checked(file, file->fd);
 }
 
-static int create_pointer(struct file *file)
+static int create_shared_pointer(struct file *file)
 {
     struct info *hints = info_new();
     if (!is_first(file)) /* nobody accesses it, so it needs no helper thread */
         info_put(hints, "no_locks", "true");
     MPI_Offset *shared = NULL;
     int rc = window_create(MPI_WIN_FLAVOR_ALLOCATE, &shared, is_first(file) ? sizeof *shared : 0, 1,
-                           hints, file->comm, &file->pointer);
+                           hints, file->comm, &file->shared_pointer);
     object_release(hints);
     if (rc != MPI_SUCCESS)
         return rc;
     if (is_first(file) && shared)
         *shared = file->position;
-    return epoch_lock_all(MPI_MODE_NOCHECK, file->pointer);
+    return epoch_lock_all(MPI_MODE_NOCHECK, file->shared_pointer);
 }
 
-static int open_everywhere(struct file *file)
+static int open_on_all_ranks(struct file *file)
 {
     int rc = check_mode(file->mode);
     if ((rc = coll_propagate_error(file->comm, rc || !is_first(file) ? rc : open_descriptor(file))))
@@ -120,7 +120,7 @@ static int open_everywhere(struct file *file)
         rc = open_descriptor(file);
     if (rc == MPI_SUCCESS && file->mode & MPI_MODE_APPEND)
         rc = file_get_size(file, &file->position);
-    if ((rc = coll_propagate_error(file->comm, rc)) || (rc = create_pointer(file)))
+    if ((rc = coll_propagate_error(file->comm, rc)) || (rc = create_shared_pointer(file)))
         return rc;
     return coll_barrier(file->comm);
 }
@@ -132,13 +132,13 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     file->path = alloc_format("%s", without_driver(path));
     file->fd = -1;
     file->directory = AT_FDCWD;
-    file->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    file->atomic_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     file->mode = mode;
     hints_state(file, "filename", file->path);
     int rc;
     if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native")) ||
-        (rc = comm_check_inter(comm, false)) || (rc = comm_clone(comm, &file->comm)) ||
-        (rc = open_everywhere(file))) {
+        (rc = comm_check_inter(comm, false)) || (rc = comm_dup_internal(comm, &file->comm)) ||
+        (rc = open_on_all_ranks(file))) {
         object_release(file);
         errhandler_blame(&errhandler_null_file);
         return rc;
@@ -172,7 +172,8 @@ int file_close(struct file *file)
     if (close(file->fd) < 0 && rc == MPI_SUCCESS)
         rc = file_error(file->path, errno);
     file->fd = -1;
-    if ((ended = epoch_unlock_all(file->pointer)) || (ended = epoch_close(file->pointer)))
+    if ((ended = epoch_unlock_all(file->shared_pointer)) ||
+        (ended = epoch_close(file->shared_pointer)))
         rc = ended;
     if (deletes && is_first(file) && unlinkat(file->directory, file->path, 0) < 0 &&
         errno != ENOENT)
@@ -236,12 +237,13 @@ int file_set_atomicity(struct file *file, int flag)
 
 /* Positions */
 
-int file_update_shared(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old)
+int file_update_shared_pointer(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old)
 {
     struct datatype *type = datatype_of(MPI_OFFSET);
-    int rc = rma_fetch(data_of(&operand, 1, type), data_of(old, 1, type), AIM(0, 0, 1, type),
-                       handle_find(op, HANDLE_OP), file->pointer, NULL);
-    return rc ? rc : epoch_flush(0, file->pointer, true);
+    int rc = rma_get_accumulate(data_of(&operand, 1, type), data_of(old, 1, type),
+                                RMA_TARGET(0, 0, 1, type), handle_find(op, HANDLE_OP),
+                                file->shared_pointer, NULL);
+    return rc ? rc : epoch_flush(0, file->shared_pointer, true);
 }
 
 static int position_after_seek(const struct file *file, MPI_Offset current, MPI_Offset offset,
@@ -271,9 +273,10 @@ int file_seek_shared(struct file *file, MPI_Offset offset, int whence)
 {
     MPI_Offset position = 0;
     int rc = coll_barrier(file->comm);
-    if (!rc && is_first(file) && !(rc = file_update_shared(file, MPI_NO_OP, 0, &position)) &&
+    if (!rc && is_first(file) &&
+        !(rc = file_update_shared_pointer(file, MPI_NO_OP, 0, &position)) &&
         !(rc = position_after_seek(file, position, offset, whence, &position)))
-        rc = file_update_shared(file, MPI_REPLACE, position, &position);
+        rc = file_update_shared_pointer(file, MPI_REPLACE, position, &position);
     return coll_propagate_error(file->comm, rc);
 }
 
@@ -284,17 +287,17 @@ int file_get_position(const struct file *file, MPI_Offset *offset)
 }
 
 int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *etype,
-                  struct datatype *filetype, const char *representation)
+                  struct datatype *filetype, const char *datarep)
 {
     MPI_Offset position = 0;
     int rc = MPI_SUCCESS;
     if (displacement == MPI_DISPLACEMENT_CURRENT && file->mode & MPI_MODE_SEQUENTIAL &&
         !(rc = coll_barrier(file->comm)) &&
-        !(rc = file_update_shared(file, MPI_NO_OP, 0, &position)))
+        !(rc = file_update_shared_pointer(file, MPI_NO_OP, 0, &position)))
         rc = view_byte_offset(&file->view, position, &displacement);
     struct view view = { 0 };
     if (rc == MPI_SUCCESS)
-        rc = view_set(&view, displacement, etype, filetype, representation);
+        rc = view_set(&view, displacement, etype, filetype, datarep);
     if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS) {
         view_clear(&view);
         return rc;

@@ -15,19 +15,19 @@ struct file {
     int fd, mode;
     int directory; /* where `path` starts, for deleting it after a chdir; or AT_FDCWD */
     bool is_atomic, needs_sync;
-    pthread_mutex_t turn; /* of a thread, in atomic mode */
+    pthread_mutex_t atomic_mutex; /* of a thread, in atomic mode */
     struct view view;
-    MPI_Offset position; /* in etypes */
-    struct win *pointer; /* the first rank has the shared position */
+    MPI_Offset position;        /* in etypes */
+    struct win *shared_pointer; /* the first rank has the shared position */
 
-    bool has_begun; /* a split collective, whose outcome this is: */
-    MPI_Status outcome;
+    bool in_split_collective; /* a split collective, whose outcome this is: */
+    MPI_Status split_status;
 };
 
 /* Records an errno as the cause, and returns its class. */
 int file_error(const char *path, int number);
 /* Applies MPI_SUM, MPI_REPLACE or MPI_NO_OP to the shared position, and gives its old value. */
-int file_update_shared(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old);
+int file_update_shared_pointer(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old);
 
 int file_open(struct comm *comm, const char *path, int mode, struct file **out);
 int file_close(struct file *file);
@@ -40,7 +40,7 @@ int file_get_atomicity(const struct file *file, int *flag);
 int file_set_atomicity(struct file *file, int flag);
 
 int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *etype,
-                  struct datatype *filetype, const char *representation);
+                  struct datatype *filetype, const char *datarep);
 int file_seek(struct file *file, MPI_Offset offset, int whence);
 int file_seek_shared(struct file *file, MPI_Offset offset, int whence);
 int file_get_position(const struct file *file, MPI_Offset *offset);

@@ -7,10 +7,10 @@
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/p2p/probe.h"
-#include "mpi/rma/command.h"
-#include "mpi/rma/direct.h"
+#include "mpi/rma/am_origin.h"
+#include "mpi/rma/shm_window.h"
 
-#define out_of_turn(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
+#define sync_error(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
 
 /* Completing operations, to the ranks from `first` up to `end` */
 
@@ -21,10 +21,10 @@ static void order_memory(void)
 #endif
 }
 
-static void await_errands(struct win *win, int first, int end)
+static void wait_local_completion(struct win *win, int first, int end)
 {
     for (int rank = first; rank < end; rank++)
-        for (struct progress_waiter waiter = { 0 }; win->targets[rank].in_flight;)
+        for (struct progress_waiter waiter = { 0 }; win->ranks[rank].in_flight;)
             progress_wait(win->comm->engine, &waiter);
     order_memory();
 }
@@ -41,16 +41,16 @@ static int take_error(struct win *win)
 static int flush(struct win *win, int first, int end, bool remotely)
 {
     for (int rank = first; rank < end && remotely; rank++) {
-        if (win->targets[rank].needs_flush)
-            command_control(win, rank, COMMAND_FLUSH);
-        win->targets[rank].needs_flush = false;
+        if (win->ranks[rank].needs_flush)
+            am_origin_send_control(win, rank, RMA_FLUSH);
+        win->ranks[rank].needs_flush = false;
     }
-    await_errands(win, first, end);
+    wait_local_completion(win, first, end);
     return take_error(win);
 }
 
 /* Programs poll a window by flushing or unlocking in a loop, so others must get their turn. */
-static int flush_and_give_way(struct win *win, int first, int end, bool remotely)
+static int flush_and_poll(struct win *win, int first, int end, bool remotely)
 {
     int rc = flush(win, first, end, remotely);
     progress_test(win->comm->engine);
@@ -62,9 +62,9 @@ static int flush_and_give_way(struct win *win, int first, int end, bool remotely
 static int check_no_epoch(const struct win *win)
 {
     if (win->locks || win->locks_all)
-        return out_of_turn("the window is locked");
+        return sync_error("the window is locked");
     if (win->accessed || win->exposed_to)
-        return out_of_turn("MPI_Win_start or MPI_Win_post has not been ended");
+        return sync_error("MPI_Win_start or MPI_Win_post has not been ended");
     return MPI_SUCCESS;
 }
 
@@ -113,7 +113,7 @@ static void notify(struct win *win, const struct group *ranks, enum window_tag t
     }
 }
 
-static int hear(struct win *win, int rank, enum window_tag tag)
+static int receive_notification(struct win *win, int rank, enum window_tag tag)
 {
     return p2p_recv(data_none(), rank, tag, win->comm, MPI_STATUS_IGNORE);
 }
@@ -121,7 +121,7 @@ static int hear(struct win *win, int rank, enum window_tag tag)
 int epoch_post(struct group *group, struct win *win)
 {
     if (win->exposed_to)
-        return out_of_turn("the last MPI_Win_post has not been ended");
+        return sync_error("the last MPI_Win_post has not been ended");
     int rc = within_window(win, group, &win->exposed_to);
     win->completions = 0;
     if (rc == MPI_SUCCESS)
@@ -132,11 +132,11 @@ int epoch_post(struct group *group, struct win *win)
 int epoch_start(struct group *group, struct win *win)
 {
     if (win->accessed || win->locks || win->locks_all)
-        return out_of_turn("the window is being accessed already");
+        return sync_error("the window is being accessed already");
     int rc = within_window(win, group, &win->accessed);
     for (int i = 0; rc == MPI_SUCCESS && win->accessed && i < win->accessed->size; i++) {
-        rc = hear(win, win->accessed->peers[i], TAG_POST);
-        win->targets[win->accessed->peers[i]].is_started = true;
+        rc = receive_notification(win, win->accessed->peers[i], TAG_POST);
+        win->ranks[win->accessed->peers[i]].is_started = true;
     }
     return rc;
 }
@@ -144,24 +144,24 @@ int epoch_start(struct group *group, struct win *win)
 int epoch_complete(struct win *win)
 {
     if (!win->accessed)
-        return out_of_turn("there has been no MPI_Win_start");
+        return sync_error("there has been no MPI_Win_start");
     int rc = flush(win, 0, window_size(win), true);
     notify(win, win->accessed, TAG_COMPLETE);
     for (int i = 0; i < win->accessed->size; i++)
-        win->targets[win->accessed->peers[i]].is_started = false;
+        win->ranks[win->accessed->peers[i]].is_started = false;
     object_release(win->accessed);
     win->accessed = NULL;
     return rc;
 }
 
-int epoch_await(struct win *win, int *flag)
+int epoch_wait(struct win *win, int *flag)
 {
     if (!win->exposed_to)
-        return out_of_turn("there has been no MPI_Win_post");
+        return sync_error("there has been no MPI_Win_post");
     for (; win->completions < win->exposed_to->size; win->completions++) {
         int rank = win->exposed_to->peers[win->completions], rc;
         if ((rc = probe_message(rank, TAG_COMPLETE, win->comm, flag, NULL, MPI_STATUS_IGNORE)) ||
-            (flag && !*flag) || (rc = hear(win, rank, TAG_COMPLETE)))
+            (flag && !*flag) || (rc = receive_notification(win, rank, TAG_COMPLETE)))
             return rc;
     }
     if (flag)
@@ -175,34 +175,35 @@ int epoch_await(struct win *win, int *flag)
 
 static void acquire(struct win *win, int rank)
 {
-    struct target *target = &win->targets[rank];
+    struct window_rank *target = &win->ranks[rank];
     bool exclusive = target->lock_type == MPI_LOCK_EXCLUSIVE;
-    if (target->lock == LOCK_DUE) {
-        target->lock = LOCK_ASKED;
-        if (win->guards)
-            direct_lock(win->comm->engine, &win->guards[rank], exclusive);
+    if (target->lock == LOCK_DEFERRED) {
+        target->lock = LOCK_REQUESTED;
+        if (win->shm_locks)
+            shm_window_lock(win->comm->engine, &win->shm_locks[rank], exclusive);
         else
-            command_control(win, rank, exclusive ? COMMAND_LOCK_EXCLUSIVE : COMMAND_LOCK_SHARED);
-        await_errands(win, rank, rank + 1);
+            am_origin_send_control(win, rank, exclusive ? RMA_LOCK_EXCLUSIVE : RMA_LOCK_SHARED);
+        wait_local_completion(win, rank, rank + 1);
         target->lock = LOCK_HELD;
     }
-    for (struct progress_waiter waiter = { 0 }; target->lock == LOCK_ASKED;) /* by another thread */
+    for (struct progress_waiter waiter = { 0 };
+         target->lock == LOCK_REQUESTED;) /* by another thread */
         progress_wait(win->comm->engine, &waiter);
 }
 
-int epoch_admit(struct win *win, int rank)
+int epoch_check_access(struct win *win, int rank)
 {
-    const struct target *target = &win->targets[rank];
+    const struct window_rank *target = &win->ranks[rank];
     if (!target->lock_type && !target->is_started && !win->is_fenced)
-        return out_of_turn("rank %d is accessed outside any lock, fence or MPI_Win_start", rank);
+        return sync_error("rank %d is accessed outside any lock, fence or MPI_Win_start", rank);
     acquire(win, rank);
     return MPI_SUCCESS;
 }
 
 static void note_lock(struct win *win, int rank, int type, int assertion)
 {
-    win->targets[rank].lock_type = type;
-    win->targets[rank].lock = assertion & MPI_MODE_NOCHECK ? LOCK_NEEDLESS : LOCK_DUE;
+    win->ranks[rank].lock_type = type;
+    win->ranks[rank].lock = assertion & MPI_MODE_NOCHECK ? LOCK_NOT_NEEDED : LOCK_DEFERRED;
 }
 
 int epoch_lock(int type, int rank, int assertion, struct win *win)
@@ -212,8 +213,8 @@ int epoch_lock(int type, int rank, int assertion, struct win *win)
     int rc = rank == MPI_PROC_NULL ? MPI_SUCCESS : window_check_rank(win, rank);
     if (rc != MPI_SUCCESS || rank == MPI_PROC_NULL)
         return rc;
-    if (win->targets[rank].lock_type || win->accessed)
-        return out_of_turn("rank %d is locked or being accessed already", rank);
+    if (win->ranks[rank].lock_type || win->accessed)
+        return sync_error("rank %d is locked or being accessed already", rank);
     win->locks++;
     note_lock(win, rank, type, assertion);
     acquire(win, rank);
@@ -224,11 +225,11 @@ int epoch_lock(int type, int rank, int assertion, struct win *win)
 int epoch_lock_all(int assertion, struct win *win)
 {
     if (win->locks || win->locks_all || win->accessed)
-        return out_of_turn("the window is locked or being accessed already");
+        return sync_error("the window is locked or being accessed already");
     win->locks_all = true;
     for (int rank = 0; rank < window_size(win); rank++) {
         note_lock(win, rank, MPI_LOCK_SHARED, assertion);
-        if (win->guards || rank == win->comm->local.rank)
+        if (win->shm_locks || rank == win->comm->local.rank)
             acquire(win, rank);
     }
     return MPI_SUCCESS;
@@ -236,32 +237,32 @@ int epoch_lock_all(int assertion, struct win *win)
 
 static int release(struct win *win, int first, int end)
 {
-    await_errands(win, first, end); /* a get may still be reading */
+    wait_local_completion(win, first, end); /* a get may still be reading */
     for (int rank = first; rank < end; rank++) {
-        struct target *target = &win->targets[rank];
-        if (target->lock == LOCK_HELD && win->guards) {
-            direct_unlock(&win->guards[rank]);
+        struct window_rank *target = &win->ranks[rank];
+        if (target->lock == LOCK_HELD && win->shm_locks) {
+            shm_window_unlock(&win->shm_locks[rank]);
         } else if (target->lock == LOCK_HELD) {
-            command_control(win, rank, COMMAND_UNLOCK);
+            am_origin_send_control(win, rank, RMA_UNLOCK);
             target->needs_flush = false;
         }
-        target->lock = LOCK_NEEDLESS;
+        target->lock = LOCK_NOT_NEEDED;
         target->lock_type = 0;
     }
-    return flush_and_give_way(win, first, end, true);
+    return flush_and_poll(win, first, end, true);
 }
 
 static int check_locked(const struct win *win, int rank)
 {
     int rc = window_check_rank(win, rank);
-    return rc || win->targets[rank].lock_type ? rc : out_of_turn("rank %d is not locked", rank);
+    return rc || win->ranks[rank].lock_type ? rc : sync_error("rank %d is not locked", rank);
 }
 
 int epoch_unlock(int rank, struct win *win)
 {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    int rc = win->locks_all ? out_of_turn("the window needs MPI_Win_unlock_all")
+    int rc = win->locks_all ? sync_error("the window needs MPI_Win_unlock_all")
                             : check_locked(win, rank);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -272,7 +273,7 @@ int epoch_unlock(int rank, struct win *win)
 int epoch_unlock_all(struct win *win)
 {
     if (!win->locks_all)
-        return out_of_turn("there has been no MPI_Win_lock_all");
+        return sync_error("there has been no MPI_Win_lock_all");
     win->locks_all = false;
     return release(win, 0, window_size(win));
 }
@@ -282,14 +283,14 @@ int epoch_flush(int rank, struct win *win, bool remotely)
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     int rc = check_locked(win, rank);
-    return rc ? rc : flush_and_give_way(win, rank, rank + 1, remotely);
+    return rc ? rc : flush_and_poll(win, rank, rank + 1, remotely);
 }
 
 int epoch_flush_all(struct win *win, bool remotely)
 {
     if (!win->locks && !win->locks_all)
-        return out_of_turn("the window is not locked");
-    return flush_and_give_way(win, 0, window_size(win), remotely);
+        return sync_error("the window is not locked");
+    return flush_and_poll(win, 0, window_size(win), remotely);
 }
 
 int epoch_sync(struct win *win)

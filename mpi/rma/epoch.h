@@ -5,7 +5,7 @@
 #include "mpi/rma/window.h"
 
 /* Returns an error unless the rank may be accessed now. It may wait for a lock. */
-int epoch_admit(struct win *win, int rank);
+int epoch_check_access(struct win *win, int rank);
 /* Collective: leaves the window ready to be freed. */
 int epoch_close(struct win *win);
 
@@ -15,7 +15,7 @@ int epoch_post(struct group *group, struct win *win);
 int epoch_start(struct group *group, struct win *win);
 int epoch_complete(struct win *win);
 /* Waits if `flag` is NULL. */
-int epoch_await(struct win *win, int *flag);
+int epoch_wait(struct win *win, int *flag);
 
 int epoch_lock(int type, int rank, int assertion, struct win *win);
 int epoch_unlock(int rank, struct win *win);

@@ -12,23 +12,23 @@
 #include "mpi/core/hints.h"
 #include "mpi/core/memory.h"
 #include "mpi/engine/progress_thread.h"
-#include "mpi/rma/direct.h"
+#include "mpi/rma/am_server.h"
 #include "mpi/rma/epoch.h"
-#include "mpi/rma/server.h"
+#include "mpi/rma/shm_window.h"
 
-static struct target *own_target(struct win *win)
+static struct window_rank *own_rank(struct win *win)
 {
-    return &win->targets[win->comm->local.rank];
+    return &win->ranks[win->comm->local.rank];
 }
 
 static void destructor(void *object)
 {
     struct win *win = object;
-    if (win->has_helper)
+    if (win->uses_progress_thread)
         progress_thread_release(win->comm->engine);
-    server_close(win->server);
-    if (win->guards)
-        munmap(win->guards, win->mapped);
+    am_server_destroy(win->server);
+    if (win->shm_locks)
+        munmap(win->shm_locks, win->mapped);
     else if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
         free(win->base);
     free(win->regions);
@@ -37,52 +37,54 @@ static void destructor(void *object)
     object_release(win->comm);
 }
 
-static int share_shapes(struct win *win, MPI_Aint size, MPI_Aint unit)
+static int exchange_sizes(struct win *win, MPI_Aint size, MPI_Aint unit)
 {
-    MPI_Aint(*shapes)[2] = alloc_zeroed((size_t)window_size(win), sizeof *shapes);
-    shapes[win->comm->local.rank][0] = size;
-    shapes[win->comm->local.rank][1] = unit;
-    int rc = COLL_RUN(win->comm, coll_plan_allgather_bytes, shapes, sizeof *shapes);
+    MPI_Aint(*sizes)[2] = alloc_zeroed((size_t)window_size(win), sizeof *sizes);
+    sizes[win->comm->local.rank][0] = size;
+    sizes[win->comm->local.rank][1] = unit;
+    int rc = COLL_RUN(win->comm, coll_plan_allgather_bytes, sizes, sizeof *sizes);
     for (int rank = 0; rank < window_size(win) && rc == MPI_SUCCESS; rank++) {
-        win->targets[rank] = (struct target){ .size = shapes[rank][0], .unit = shapes[rank][1] };
-        if (shapes[rank][0] < 0)
+        win->ranks[rank] = (struct window_rank){ .size = sizes[rank][0], .unit = sizes[rank][1] };
+        if (sizes[rank][0] < 0)
             rc = error_set(MPI_ERR_SIZE, "rank %d gives a negative size", rank);
-        else if (shapes[rank][1] < 1)
+        else if (sizes[rank][1] < 1)
             rc = error_set(MPI_ERR_DISP, "rank %d gives a displacement unit below 1", rank);
     }
-    free(shapes);
+    free(sizes);
     return rc;
 }
 
-static int serve(struct win *win, const struct info *hints)
+static int set_up_active_messages(struct win *win, const struct info *hints)
 {
     int rc = MPI_SUCCESS;
     if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
-        rc = memory_allocate(own_target(win)->size, hints, &win->base);
-    else if (own_target(win)->size && !win->base)
+        rc = memory_allocate(own_rank(win)->size, hints, &win->base);
+    else if (own_rank(win)->size && !win->base)
         rc = error_set(MPI_ERR_BASE, "the base is a null pointer");
     if (rc == MPI_SUCCESS && window_size(win) > 1 && !info_is_true(hints, "no_locks"))
-        win->has_helper = (rc = progress_thread_acquire(win->comm->engine)) == MPI_SUCCESS;
+        win->uses_progress_thread =
+            (rc = progress_thread_acquire(win->comm->engine)) == MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
-        win->server = server_open(win);
+        win->server = am_server_create(win);
     return coll_propagate_error(win->comm, rc);
 }
 
-static int furnish(struct win *win, const struct info *hints)
+static int set_up_memory(struct win *win, const struct info *hints)
 {
     if (win->flavor == MPI_WIN_FLAVOR_SHARED)
-        return direct_map(win);
-    if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE && direct_suits(win) &&
-        direct_map(win) == MPI_SUCCESS)
+        return shm_window_map(win);
+    if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE && shm_window_is_possible(win) &&
+        shm_window_map(win) == MPI_SUCCESS)
         return MPI_SUCCESS;
-    return serve(win, hints);
+    return set_up_active_messages(win, hints);
 }
 
 int window_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, const struct info *hints,
                   struct comm *comm, struct win **out)
 {
-    struct win *win = object_create(sizeof *win + (size_t)comm->local.size * sizeof(struct target),
-                                    HANDLE_WIN, destructor);
+    struct win *win =
+        object_create(sizeof *win + (size_t)comm->local.size * sizeof(struct window_rank),
+                      HANDLE_WIN, destructor);
     bool allocates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
     win->object.errhandler = object_retain(&errhandler_fatal);
     win->flavor = flavor;
@@ -90,8 +92,8 @@ int window_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, const st
     win->unit = unit > INT_MAX ? MPI_UNDEFINED : (int)unit;
     int rc;
     if ((rc = comm_check_inter(comm, false)) || (rc = hints_set(win, hints)) ||
-        (rc = comm_clone(comm, &win->comm)) || (rc = share_shapes(win, size, unit)) ||
-        (rc = furnish(win, hints))) {
+        (rc = comm_dup_internal(comm, &win->comm)) || (rc = exchange_sizes(win, size, unit)) ||
+        (rc = set_up_memory(win, hints))) {
         object_release(win);
         return rc;
     }
@@ -115,15 +117,15 @@ int window_check_rank(const struct win *win, int rank)
                      window_size(win) - 1);
 }
 
-static MPI_Aint start_of(const struct region *region)
+static MPI_Aint start_of(const struct window_region *region)
 {
     return (MPI_Aint)region->base;
 }
 
-bool window_holds(const struct win *win, MPI_Aint low, MPI_Aint high)
+bool window_contains(const struct win *win, MPI_Aint low, MPI_Aint high)
 {
     if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC)
-        return low >= 0 && high <= win->targets[win->comm->local.rank].size;
+        return low >= 0 && high <= win->ranks[win->comm->local.rank].size;
     /* One datatype may reach into several regions, so only the ends can be checked. */
     bool has_low = false, has_high = false;
     for (size_t i = 0; i < win->region_count && !(has_low && has_high); i++) {
@@ -149,7 +151,7 @@ int window_attach(struct win *win, void *base, MPI_Aint size)
     if (size < 0)
         return error_set(MPI_ERR_SIZE, "the size is negative (%lld)", (long long)size);
     win->regions = alloc_resize(win->regions, win->region_count + 1, sizeof *win->regions);
-    win->regions[win->region_count++] = (struct region){ base, size };
+    win->regions[win->region_count++] = (struct window_region){ base, size };
     return MPI_SUCCESS;
 }
 
@@ -165,15 +167,16 @@ int window_detach(struct win *win, const void *base)
     return rc ? rc : error_set(MPI_ERR_RMA_ATTACH, "no memory is attached at that address");
 }
 
-int window_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit, void *base)
+int window_shared_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit,
+                        void *base)
 {
     if (rank == MPI_PROC_NULL)
-        for (rank = 0; rank < window_size(win) - 1 && win->targets[rank].size == 0;)
+        for (rank = 0; rank < window_size(win) - 1 && win->ranks[rank].size == 0;)
             rank++;
     int rc;
     if ((rc = check_dynamic(win, false)) || (rc = window_check_rank(win, rank)))
         return rc;
-    const struct target *target = &win->targets[rank];
+    const struct window_rank *target = &win->ranks[rank];
     char *memory = rank == win->comm->local.rank ? win->base : target->base;
     *size = memory ? target->size : 0;
     *unit = target->unit;
@@ -186,7 +189,7 @@ int window_get_attribute(struct win *win, int key, void *value, int *found)
     static int model = MPI_WIN_UNIFIED;
     if (key < MPI_WIN_BASE || key > MPI_WIN_MODEL)
         return attribute_get(win, key, value, found);
-    void *values[] = { win->base, &win->unit, &own_target(win)->size, &win->flavor, &model };
+    void *values[] = { win->base, &win->unit, &own_rank(win)->size, &win->flavor, &model };
     *(void **)value = values[key - MPI_WIN_BASE];
     *found = true;
     return MPI_SUCCESS;

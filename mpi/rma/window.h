@@ -10,28 +10,28 @@
 #include "mpi/core/info.h"
 
 /* On the window's own communicator */
-enum window_tag { TAG_COMMAND, TAG_BODY, TAG_REPLY, TAG_GRANT, TAG_POST, TAG_COMPLETE };
+enum window_tag { TAG_HEADER, TAG_BODY, TAG_REPLY, TAG_GRANT, TAG_POST, TAG_COMPLETE };
 
 /* A rank's locks, in a direct window's shared memory. */
-struct guard {
+struct shm_lock {
     alignas(128) atomic_int holders; /* -1 for an exclusive lock */
     atomic_bool is_accumulating;
 };
 
 /* What this rank knows of another, or of itself. */
-struct target {
+struct window_rank {
     MPI_Aint size, unit;
     char *base; /* in a direct window */
 
     bool is_started; /* by MPI_Win_start */
     int lock_type;   /* as the program asked, or 0 */
-    enum { LOCK_NEEDLESS, LOCK_DUE, LOCK_ASKED, LOCK_HELD } lock;
+    enum { LOCK_NOT_NEEDED, LOCK_DEFERRED, LOCK_REQUESTED, LOCK_HELD } lock;
     bool needs_flush;
     int in_flight;
     size_t unconfirmed; /* bytes of commands since the last flush, lock or unlock */
 };
 
-struct region {
+struct window_region {
     char *base;
     MPI_Aint size;
 };
@@ -42,11 +42,11 @@ struct win {
     void *base;
     int flavor, unit;
 
-    struct guard *guards; /* the start of a direct window's memory; otherwise NULL */
+    struct shm_lock *shm_locks; /* the start of a direct window's memory; otherwise NULL */
     size_t mapped;
-    struct server *server;
-    bool has_helper;
-    struct region *regions; /* that are attached to a dynamic one */
+    struct am_server *server;
+    bool uses_progress_thread;
+    struct window_region *regions; /* that are attached to a dynamic one */
     size_t region_count;
 
     bool is_fenced, locks_all;
@@ -54,7 +54,7 @@ struct win {
     struct group *accessed, *exposed_to; /* between start and complete, and post and wait */
     int completions;                     /* heard so far from `exposed_to` */
     int error;                           /* a target's, until a synchronising call reports it */
-    struct target targets[];
+    struct window_rank ranks[];
 };
 
 static inline int window_size(const struct win *win)
@@ -64,7 +64,7 @@ static inline int window_size(const struct win *win)
 
 int window_check_rank(const struct win *win, int rank);
 /* Whether these bytes, counted from a dynamic window's MPI_BOTTOM or another's base, are its. */
-bool window_holds(const struct win *win, MPI_Aint low, MPI_Aint high);
+bool window_contains(const struct win *win, MPI_Aint low, MPI_Aint high);
 
 /* `base` is the memory for MPI_WIN_FLAVOR_CREATE. For the two that allocate, it points to a
  * pointer. */
@@ -73,5 +73,6 @@ int window_create(int flavor, void *base, MPI_Aint size, MPI_Aint unit, const st
 int window_free(struct win *win);
 int window_attach(struct win *win, void *base, MPI_Aint size);
 int window_detach(struct win *win, const void *base);
-int window_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit, void *base);
+int window_shared_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit,
+                        void *base);
 int window_get_attribute(struct win *win, int key, void *value, int *found);

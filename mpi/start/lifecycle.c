@@ -69,10 +69,10 @@ static int start(int level)
         return error_set(MPI_ERR_OTHER, "%s", cause.text);
     datatypes_predefine();
     ops_predefine();
-    groups_predefine();
-    comms_open(runtime_engine);
+    group_predefine();
+    comm_open_predefined(runtime_engine);
     if (runtime_state.phase == WORLD_NOT_STARTED) /* some programs use them with only a session */
-        comms_predefine();
+        comm_publish_predefined();
     request_predefine(runtime_engine);
     runtime_state.is_running = true;
     return MPI_SUCCESS;
@@ -123,7 +123,7 @@ static int stop(void)
         handles_each(HANDLE_REQUEST, request_discard);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
             handles_each(kind, object_discard);
-        comms_close();
+        comm_close_predefined();
         engine_destroy(runtime_engine);
         runtime_engine = NULL;
         runtime_procs = NULL;
@@ -206,7 +206,7 @@ int lifecycle_finalize(void)
 {
     runtime_call = "MPI_Finalize";
     int rc;
-    if ((rc = runtime_check_world()) || (rc = comms_withdraw_predefined()))
+    if ((rc = runtime_check_world()) || (rc = comm_withdraw_predefined()))
         return rc;
     rc = sessions ? MPI_SUCCESS : stop();
     runtime_state.phase = WORLD_FINISHED;

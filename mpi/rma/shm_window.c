@@ -1,4 +1,4 @@
-#include "mpi/rma/direct.h"
+#include "mpi/rma/shm_window.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -16,12 +16,12 @@
 
 enum { PAGE = 4096 };
 
-struct letterbox {
+struct fd_receiver {
     struct doorbell_name name;
     struct token token;
 };
 
-bool direct_suits(const struct win *win)
+bool shm_window_is_possible(const struct win *win)
 {
     for (int rank = 0; rank < window_size(win); rank++)
         if (rank != win->comm->local.rank &&
@@ -35,12 +35,12 @@ bool direct_suits(const struct win *win)
 /* Returns the size of it all, or 0 if that overflows. Sets each rank's base as if it were at 0. */
 static size_t lay_out(struct win *win)
 {
-    size_t end = round_up((size_t)window_size(win) * sizeof(struct guard), PAGE);
+    size_t end = round_up((size_t)window_size(win) * sizeof(struct shm_lock), PAGE);
     for (int rank = 0; rank < window_size(win); rank++) {
         if (win->flavor != MPI_WIN_FLAVOR_SHARED)
             end = round_up(end, PAGE);
-        win->targets[rank].base = (char *)end;
-        if ((end += (size_t)win->targets[rank].size) > PTRDIFF_MAX)
+        win->ranks[rank].base = (char *)end;
+        if ((end += (size_t)win->ranks[rank].size) > PTRDIFF_MAX)
             return 0;
     }
     return end;
@@ -52,10 +52,11 @@ static int sharing_failed(const char *why)
 }
 
 /* The first rank gives `fd` to the others. Returns it, or -errno. */
-static int pass_round(struct comm *comm, int fd, int doorbell, const struct letterbox *boxes)
+static int distribute_fd(struct comm *comm, int fd, int doorbell,
+                         const struct fd_receiver *receivers)
 {
     for (int rank = 1; comm->local.rank == 0 && rank < comm->local.size; rank++) {
-        int rc = doorbell_give_fd(doorbell, &boxes[rank].name, &boxes[rank].token, fd);
+        int rc = doorbell_give_fd(doorbell, &receivers[rank].name, &receivers[rank].token, fd);
         if (rc < 0) /* the others would wait for ever */
             message_fatal("cannot share a window's memory: %s", strerror(-rc));
     }
@@ -64,25 +65,25 @@ static int pass_round(struct comm *comm, int fd, int doorbell, const struct lett
     for (struct progress_waiter waiter = { .naps = true };
          poll(&(struct pollfd){ .fd = doorbell, .events = POLLIN }, 1, 0) == 0;)
         progress_wait(comm->engine, &waiter);
-    return doorbell_take_fd(doorbell, &boxes[comm->local.rank].token);
+    return doorbell_take_fd(doorbell, &receivers[comm->local.rank].token);
 }
 
 /* Returns an error class, having closed `fd` or replaced it with the first rank's. */
-static int obtain(struct comm *comm, int *fd, int error)
+static int share_fd(struct comm *comm, int *fd, int error)
 {
-    struct letterbox *boxes = alloc_zeroed((size_t)comm->local.size, sizeof *boxes);
-    struct letterbox *own = &boxes[comm->local.rank];
+    struct fd_receiver *receivers = alloc_zeroed((size_t)comm->local.size, sizeof *receivers);
+    struct fd_receiver *own = &receivers[comm->local.rank];
     int doorbell = token_create(&own->token) < 0 ? -errno : doorbell_open(&own->name);
     int rc = coll_propagate_error(comm, doorbell < 0 ? sharing_failed(strerror(-doorbell)) : error);
-    if (rc || (rc = COLL_RUN(comm, coll_plan_allgather_bytes, boxes, sizeof *boxes))) {
+    if (rc || (rc = COLL_RUN(comm, coll_plan_allgather_bytes, receivers, sizeof *receivers))) {
         if (*fd >= 0)
             close(*fd);
     } else {
-        *fd = pass_round(comm, *fd, doorbell, boxes);
+        *fd = distribute_fd(comm, *fd, doorbell, receivers);
     }
     if (doorbell >= 0)
         close(doorbell);
-    free(boxes);
+    free(receivers);
     return rc;
 }
 
@@ -94,7 +95,7 @@ static int map_segment(struct win *win, size_t size, char **out)
         rc = sharing_failed("its ranks are on several hosts");
     if (!rc && win->comm->local.rank == 0 && (fd = segment_create(size, &cause)) < 0)
         rc = sharing_failed(cause.text);
-    if ((rc = obtain(win->comm, &fd, rc)) != MPI_SUCCESS)
+    if ((rc = share_fd(win->comm, &fd, rc)) != MPI_SUCCESS)
         return rc;
     if (fd < 0)
         rc = sharing_failed(strerror(-fd));
@@ -105,49 +106,49 @@ static int map_segment(struct win *win, size_t size, char **out)
     return rc;
 }
 
-int direct_map(struct win *win)
+int shm_window_map(struct win *win)
 {
     char *memory = NULL;
     size_t size = lay_out(win);
     int rc = map_segment(win, size, &memory);
     for (int rank = 0; rank < window_size(win); rank++)
-        win->targets[rank].base = rc ? NULL : address_at(memory, (MPI_Aint)win->targets[rank].base);
+        win->ranks[rank].base = rc ? NULL : address_at(memory, (MPI_Aint)win->ranks[rank].base);
     if (rc == MPI_SUCCESS) {
-        win->guards = (struct guard *)memory;
+        win->shm_locks = (struct shm_lock *)memory;
         win->mapped = size;
-        win->base = win->targets[win->comm->local.rank].base;
+        win->base = win->ranks[win->comm->local.rank].base;
     }
     return rc;
 }
 
-static bool try_lock(struct guard *guard, bool exclusive)
+static bool try_lock(struct shm_lock *lock, bool exclusive)
 {
-    int holders = atomic_load(&guard->holders);
+    int holders = atomic_load(&lock->holders);
     return (exclusive ? holders == 0 : holders >= 0) &&
-           atomic_compare_exchange_strong(&guard->holders, &holders, exclusive ? -1 : holders + 1);
+           atomic_compare_exchange_strong(&lock->holders, &holders, exclusive ? -1 : holders + 1);
 }
 
-void direct_lock(struct engine *engine, struct guard *guard, bool exclusive)
+void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive)
 {
-    for (struct progress_waiter waiter = { .naps = true }; !try_lock(guard, exclusive);)
+    for (struct progress_waiter waiter = { .naps = true }; !try_lock(lock, exclusive);)
         progress_wait(engine, &waiter);
 }
 
-void direct_unlock(struct guard *guard)
+void shm_window_unlock(struct shm_lock *lock)
 {
-    if (atomic_load(&guard->holders) < 0)
-        atomic_store(&guard->holders, 0);
+    if (atomic_load(&lock->holders) < 0)
+        atomic_store(&lock->holders, 0);
     else
-        atomic_fetch_sub(&guard->holders, 1);
+        atomic_fetch_sub(&lock->holders, 1);
 }
 
-void direct_begin_atomic(struct guard *guard)
+void shm_window_begin_atomic(struct shm_lock *lock)
 {
-    while (atomic_exchange_explicit(&guard->is_accumulating, true, memory_order_acquire))
+    while (atomic_exchange_explicit(&lock->is_accumulating, true, memory_order_acquire))
         sched_yield(); /* its holder is waiting for nothing, except perhaps a CPU */
 }
 
-void direct_end_atomic(struct guard *guard)
+void shm_window_end_atomic(struct shm_lock *lock)
 {
-    atomic_store_explicit(&guard->is_accumulating, false, memory_order_release);
+    atomic_store_explicit(&lock->is_accumulating, false, memory_order_release);
 }

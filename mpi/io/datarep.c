@@ -1,0 +1,141 @@
+#include "mpi/io/datarep.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "mpi/core/errhandler.h"
+#include "mpi/core/lock.h"
+#include "mpi/datatype/derived.h"
+#include "mpi/datatype/external.h"
+#include "mpi/datatype/gpu_copy.h"
+
+struct datarep {
+    const char *name;
+    const struct datarep *next;
+
+    /* The program's own */
+    MPI_Datarep_extent_function *extent;
+    void (*read)(void), (*write)(void);
+    void *state;
+    bool is_large;
+};
+
+static const struct datarep external32 = { .name = "external32" };
+static const struct datarep internal = { "internal", .next = &external32 };
+static const struct datarep native = { "native", .next = &internal };
+static const struct datarep *known = &native;
+
+int datarep_find(const char *name, const struct datarep **out)
+{
+    for (*out = known; *out; *out = (*out)->next)
+        if (strcmp((*out)->name, name) == 0)
+            return MPI_SUCCESS;
+    return error_set(MPI_ERR_UNSUPPORTED_DATAREP, "there is no data representation '%s'", name);
+}
+
+const char *datarep_name(const struct datarep *datarep)
+{
+    return datarep->name;
+}
+
+bool datarep_is_native(const struct datarep *datarep)
+{
+    return datarep == &native || datarep == &internal;
+}
+
+static int size_in_file(void *context, const struct datatype *leaf, MPI_Aint *size)
+{
+    const struct datarep *datarep = context;
+    *size = (MPI_Aint)leaf->external_size;
+    if (!datarep->extent)
+        return MPI_SUCCESS;
+    lock_leave();
+    int rc = datarep->extent(leaf->object.handle, size, datarep->state);
+    lock_enter();
+    return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "extent");
+}
+
+int datarep_translate(const struct datarep *datarep, struct datatype *type, struct datatype **out)
+{
+    if (!datarep_is_native(datarep))
+        return datatype_translate(type, size_in_file, (void *)datarep, out);
+    *out = object_retain(type);
+    return MPI_SUCCESS;
+}
+
+static int convert(const struct datarep *datarep, void (*function)(void), struct data data,
+                   void *converted, bool decodes)
+{
+    MPI_Count leaves = data.count * (MPI_Count)data.type->leaves;
+    MPI_Datatype type = data.type->object.handle;
+    if (leaves > INT_MAX && !datarep->is_large)
+        return error_set(MPI_ERR_VALUE_TOO_LARGE, "this much data needs MPI_Register_datarep_c");
+    struct mirror mirror = mirror_open(data);
+    data = mirror.data;
+    lock_leave();
+    int rc = datarep->is_large
+                 ? ((MPI_Datarep_conversion_function_c *)function)(data.base, type, leaves,
+                                                                   converted, 0, datarep->state)
+                 : ((MPI_Datarep_conversion_function *)function)(data.base, type, (int)leaves,
+                                                                 converted, 0, datarep->state);
+    lock_enter();
+    mirror_close(&mirror, decodes);
+    return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "conversion");
+}
+
+static int check_unconverted(struct data data, size_t stored_size)
+{
+    if (stored_size == data.type->size)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_CONVERSION, "the representation changes sizes, but does not convert");
+}
+
+int datarep_encode(const struct datarep *datarep, struct data from, void *into, size_t stored_size)
+{
+    if (datarep->write)
+        return convert(datarep, datarep->write, from, into, false);
+    int rc = datarep->extent ? check_unconverted(from, stored_size) : MPI_SUCCESS;
+    if (!datarep->extent)
+        external_encode(&from, into);
+    else if (rc == MPI_SUCCESS)
+        data_pack(&from, 0, into, data_size(&from));
+    return rc;
+}
+
+int datarep_decode(const struct datarep *datarep, struct data into, void *from, size_t stored_size,
+                   size_t *length)
+{
+    if (!datarep->extent) {
+        *length = external_decode(&into, from, *length);
+        return MPI_SUCCESS;
+    }
+    into.count = stored_size ? (MPI_Count)(*length / stored_size) : 0;
+    *length = data_size(&into);
+    if (datarep->read)
+        return convert(datarep, datarep->read, into, from, true);
+    int rc = check_unconverted(into, stored_size);
+    if (rc == MPI_SUCCESS)
+        data_unpack(&into, 0, from, *length);
+    return rc;
+}
+
+int datarep_register(const char *name, void (*read)(void), void (*write)(void),
+                     MPI_Datarep_extent_function *extent, void *state, bool is_large)
+{
+    int rc = MPI_SUCCESS;
+    if (!extent || !*name || strlen(name) >= MPI_MAX_DATAREP_STRING)
+        rc = error_set(MPI_ERR_ARG, "it needs an extent function, and a name of 1 to %d characters",
+                       MPI_MAX_DATAREP_STRING - 1);
+    else if (datarep_find(name, &(const struct datarep *){ NULL }) == MPI_SUCCESS)
+        rc = error_set(MPI_ERR_DUP_DATAREP, "the data representation '%s' exists already", name);
+    if (rc != MPI_SUCCESS) {
+        errhandler_blame(&errhandler_null_file);
+        return rc;
+    }
+    struct datarep *added = alloc_zeroed(1, sizeof *added);
+    *added =
+        (struct datarep){ alloc_format("%s", name), known, extent, read, write, state, is_large };
+    known = added;
+    return MPI_SUCCESS;
+}
