@@ -70,7 +70,7 @@ muster.pc muster-fort.pc: mpi/wrappers/muster.pc.in Makefile
 	$(AM_V_GEN)$(WRAP) $< >$@
 
 dist_man_MANS = man/mpirun.1 man/mpicc.1 man/muster-info.1 man/muster-hostfile.5
-dist_doc_DATA = LICENSE
+dist_doc_DATA = CHANGELOG.md LICENSE
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = launcher/completion/mpirun
@@ -184,6 +184,7 @@ clean-local:
 
 # Folders in which nothing is built go whole.
 EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootstrap debian docs \
+	CHANGELOG.md CONTRIBUTING.md \
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
 	tests/bin tests/fortran tests/lab tests/pmix tests/run \
 	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \

@@ -22,7 +22,7 @@ static void check(CUresult result)
     MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-/* The ranks of a host take its GPUs in turn. */
+/* Assigns the host's GPUs to its ranks round-robin. */
 static void choose_gpu(void)
 {
     MPI_Comm host;
@@ -56,7 +56,7 @@ int main(int argc, char **argv)
         values[i] = (float)rank + 1;
     check(cuMemcpyHtoD(gradients, values, sizeof values));
 
-    /* MPI waits for what is on the default stream. Synchronise any other stream first. */
+    /* Muster waits for work on the default stream. Synchronise any other stream yourself. */
     MPI_Allreduce(MPI_IN_PLACE, (void *)gradients, COUNT, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 
     check(cuMemcpyDtoH(values, gradients, sizeof values));

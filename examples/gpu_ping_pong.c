@@ -19,7 +19,7 @@ static void check(CUresult result)
     MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-/* The ranks of a host take its GPUs in turn. */
+/* Assigns the host's GPUs to its ranks round-robin. */
 static void choose_gpu(void)
 {
     MPI_Comm host;
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
     check(cuMemAlloc(&message, LONGEST));
     check(cuMemsetD8(message, 0, LONGEST));
     for (int bytes = 1; bytes <= LONGEST && rank < 2; bytes *= 32) {
-        round_trip(rank, (void *)message, bytes); /* the first prepares the path */
+        round_trip(rank, (void *)message, bytes); /* an untimed warm-up */
         double start = MPI_Wtime();
         for (int trip = 0; trip < TRIPS; trip++)
             round_trip(rank, (void *)message, bytes);

@@ -1,5 +1,5 @@
 ! Solves the heat equation, u_t = u_xx, on a rod whose ends are held at zero, by explicit steps.
-! Each rank has a stretch of the rod and swaps its end points with its neighbours.
+! Each rank owns a segment of the rod, and exchanges its end points with its neighbours.
 ! The exact solution is known, so the program checks its answer.
 !
 !     mpifort -O2 heat.f90 -o heat && mpirun -np 4 ./heat
@@ -19,7 +19,7 @@ program heat
   call MPI_Comm_rank(rod, rank, ierror)
   call MPI_Cart_shift(rod, 0, 1, left, right, ierror)
 
-  ! The point beyond each end of the stretch is the rod's end, or a neighbour's point.
+  ! The halo point at each end of the segment holds the rod's boundary or a neighbour's value.
   first = rank*points/ranks + 1
   last = (rank + 1)*points/ranks
   start = [(sin(pi*i*dx), i=first, last)]

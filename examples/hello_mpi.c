@@ -1,4 +1,4 @@
-/* Each rank says where it runs.
+/* Each rank prints its number and the name of its host.
  *
  *     mpicc hello_mpi.c -o hello_mpi && mpirun -np 4 ./hello_mpi
  */

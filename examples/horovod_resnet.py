@@ -72,7 +72,7 @@ def main() -> None:
     broadcast = hvd.callbacks.BroadcastGlobalVariablesCallback(0)
     model.fit(data, steps_per_epoch=2, callbacks=[broadcast], verbose=0)
 
-    # The running statistics of batch normalisation are each rank's own, so they are left out.
+    # Only trainable weights are compared, because batch normalisation statistics differ by rank.
     before = digest(model.trainable_weights)
     start = time.perf_counter()
     model.fit(data, steps_per_epoch=options.steps, verbose=0)

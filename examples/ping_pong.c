@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     }
 
     for (int bytes = 1; bytes <= LONGEST && rank < 2; bytes *= 32) {
-        round_trip(rank, bytes); /* the first makes the connection */
+        round_trip(rank, bytes); /* an untimed warm-up, which also connects the ranks */
         double start = MPI_Wtime();
         for (int trip = 0; trip < TRIPS; trip++)
             round_trip(rank, bytes);

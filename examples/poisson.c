@@ -1,5 +1,5 @@
 /* Solves Poisson's equation, -u_xx - u_yy = f, on the unit square by conjugate gradients.
- * Each rank has a band of the grid's rows and swaps its edge rows with its neighbours.
+ * Each rank owns a band of the grid's rows, and exchanges halo rows with its neighbours.
  * The exact solution is known, so the program checks its answer.
  *
  *     mpicc -O2 poisson.c -o poisson -lm && mpirun -np 4 ./poisson
@@ -9,12 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 200 }; /* inner points along each side */
+enum { N = 200 }; /* the number of interior points along each side */
 
 #define SPACING (1.0 / (N + 1))
 #define TOLERANCE 1e-10
 
-/* A field has a border of one point all round: the square's edge, or a neighbour's row. */
+/* Each field has a halo one point wide, which holds the square's boundary or a neighbour's row. */
 typedef double row[N + 2];
 
 static int first_row, rows, above, below;

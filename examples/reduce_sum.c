@@ -1,4 +1,4 @@
-/* The ranks share out the numbers from 1 to a million, and add them up.
+/* Each rank adds its share of the numbers from 1 to a million, and MPI_Reduce totals the sums.
  *
  *     mpicc reduce_sum.c -o reduce_sum && mpirun -np 4 ./reduce_sum
  */

@@ -16,7 +16,7 @@ load helpers
 
 @test "every link in the manual leads to a file, and to a heading of it" {
     local page link path count=0
-    for page in "$SOURCE"/README.md "$SOURCE"/docs/*.md; do
+    for page in "$SOURCE"/*.md "$SOURCE"/docs/*.md; do
         while read -r link; do
             echo "$page: $link"
             path=${page%/*}/${link%%#*}

@@ -1,8 +1,9 @@
 # Horovod training on two pods, under Kubeflow's mpi-operator.
 #
-# Build "muster-horovod" FROM the Dockerfile's "devel" target. It must hold python3, a framework,
-# Horovod built with HOROVOD_WITH_MPI=1, and your script as /home/mpiuser/train.py.
-# Ranks start through sshd, so they get neither the image's ENV nor a worker's env: use -x.
+# Build the image "muster-horovod" FROM the Dockerfile's "devel" target. It must contain python3, a
+# framework such as TensorFlow, Horovod built with HOROVOD_WITH_MPI=1, and your script as
+# /home/mpiuser/train.py. The ranks are started through sshd, so they inherit neither the image's
+# ENV nor the worker container's env. Pass the variables that they need with -x.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:

@@ -1,7 +1,7 @@
 # OSU's latency and broadcast benchmarks between two pods, under Kubeflow's mpi-operator.
 #
-# Build "muster-osu" FROM the Dockerfile's image. It must have osu_latency and osu_bcast on its PATH,
-# in /usr/local/bin, compiled with the mpicc of the "devel" target.
+# Build the image "muster-osu" FROM the Dockerfile's image. Compile osu_latency and osu_bcast with
+# the mpicc of the "devel" target, and put them in /usr/local/bin so that they are on the PATH.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:

@@ -1,8 +1,9 @@
-# A latency run between two pods, with no operator, sshd or keys. "muster" is the Dockerfile's image.
+# Measures the latency between two pods, without an operator, sshd or ssh keys.
+# The image "muster" is the one that the Dockerfile builds.
 #
 #   kubectl apply -f without-operator.yaml
 #   kubectl logs -f job/muster-launcher
-#   kubectl delete -f without-operator.yaml     # the workers stay until then
+#   kubectl delete -f without-operator.yaml     # the workers keep running until you do this
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -25,11 +26,11 @@ spec:
       - name: worker
         image: muster
         imagePullPolicy: IfNotPresent
-        # Under mpirun, unlike alone, sleep ends at the pod's SIGTERM.
+        # As process 1, sleep would ignore the pod's SIGTERM, so it runs under mpirun.
         args: [-n, "1", sleep, infinity]
         resources:
           requests: {cpu: 250m, memory: 128Mi}
-          limits: {cpu: 1, memory: 512Mi} # a slot for each CPU
+          limits: {cpu: 1, memory: 512Mi} # the pod gets one slot for each CPU
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -44,7 +45,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: muster-launcher
-# With more replicas, name them here too.
+# If you add replicas, add their names to both resourceNames lists.
 rules:
 - apiGroups: [""]
   resources: [pods]
