@@ -14,10 +14,10 @@ libtransport_la_SOURCES = \
 	transport/shm/ring.c transport/shm/ring.h \
 	transport/shm/segment.c transport/shm/segment.h \
 	transport/shm/shm.c \
-	transport/tcp/dialer.c transport/tcp/dialer.h \
-	transport/tcp/listing.c transport/tcp/listing.h \
-	transport/tcp/routes.c transport/tcp/routes.h \
-	transport/tcp/silence.c transport/tcp/silence.h \
+	transport/tcp/address.c transport/tcp/address.h \
+	transport/tcp/connector.c transport/tcp/connector.h \
+	transport/tcp/liveness.c transport/tcp/liveness.h \
+	transport/tcp/retry.c transport/tcp/retry.h \
 	transport/tcp/tcp.c \
 	transport/transport.h
 

@@ -189,7 +189,7 @@ def tcp():
     yield [frame("RTS", envelope, handshake(8)), frame("CANCEL", envelope, handshake(0))]
     yield [step("HANG_UP"), start("SEND", 4)]
     addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
-    yield [step("LISTING_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]
+    yield [step("ADDRESS_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]
 
 
 def option_words():

@@ -12,11 +12,11 @@
 #include "mpi/engine/peer.h"
 #include "mpi/engine/protocol.h"
 #include "tests/fuzz/fuzz.h"
-#include "transport/tcp/dialer.h"
-#include "transport/tcp/listing.h"
+#include "transport/tcp/address.h"
+#include "transport/tcp/connector.h"
 
 /* WRITE_FRAME puts a true length before the header and payload, however they are mutated. */
-enum step { WRITE_BYTES, WRITE_FRAME, RECEIVE, SEND, CANCEL, HANG_UP, LISTING_ARRIVES, STEPS };
+enum step { WRITE_BYTES, WRITE_FRAME, RECEIVE, SEND, CANCEL, HANG_UP, ADDRESS_ARRIVES, STEPS };
 enum { PEER = 1, MAX_REQUESTS = 16, MAX_COUNT = 1 << 17 };
 
 static struct datatype bytes = { .size = 1, .extent = 1, .dense = true };
@@ -30,33 +30,33 @@ static struct {
     struct engine *engine;
     struct transport *transport;
     void (*connected)(int peer, int fd);
-    int dialer_fd, peer_fd;
+    int connector_eventfd, peer_fd;
     uint32_t context;
     struct p2p_request *requests[MAX_REQUESTS]; /* NULL once done */
     int started;
     bool has_ended; /* as a rank does on a malformed frame */
 } rank;
 
-/* In place of the dialer */
+/* In place of the connector */
 
-int dialer_open(struct transport_user *user, void (*connected)(int peer, int fd),
-                struct transport_address *out, struct cause *cause)
+int connector_create(struct transport_user *user, void (*connected)(int peer, int fd),
+                     struct transport_address *out, struct cause *cause)
 {
     rank.connected = connected;
-    return rank.dialer_fd = eventfd(0, 0);
+    return rank.connector_eventfd = eventfd(0, 0);
 }
 
-void dialer_dial(int peer)
+void connector_connect(int peer)
 {
 }
 
-void dialer_progress(void)
+void connector_progress(void)
 {
 }
 
-void dialer_close(void)
+void connector_destroy(void)
 {
-    close(rank.dialer_fd);
+    close(rank.connector_eventfd);
 }
 
 /* Each write leaves at once, and closing leaves no port waiting. */
@@ -183,17 +183,17 @@ static void start_request(struct wire_reader part, bool is_receive)
     }
 }
 
-static void check_listing(struct wire_reader part)
+static void check_address(struct wire_reader part)
 {
     static const struct netaddr_interface own = { .address.s6_addr = { 0xfd }, .prefix_bits = 8 };
     bool same_host = fuzz_take_choice(&part, 2);
     struct transport_address address = { .length = min_size(part.left, sizeof address.bytes) };
     memcpy(address.bytes, part.next, address.length);
-    struct listing listing;
-    if (!listing_decode(&address, &listing))
+    struct tcp_address listing;
+    if (!tcp_address_decode(&address, &listing))
         return;
     int count = listing.count;
-    listing_order(&listing, same_host, &own, 1);
+    tcp_address_sort(&listing, same_host, &own, 1);
     assert(listing.count <= count && (listing.count || !count));
 }
 
@@ -217,8 +217,8 @@ static void take_step(struct wire_reader part)
             protocol_cancel(req);
     } else if (step == HANG_UP) {
         shutdown(rank.peer_fd, SHUT_WR);
-    } else if (step == LISTING_ARRIVES) {
-        check_listing(part);
+    } else if (step == ADDRESS_ARRIVES) {
+        check_address(part);
     }
 }
 

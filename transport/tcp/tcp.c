@@ -15,16 +15,17 @@
 #include "common/buffer.h"
 #include "common/idmap.h"
 #include "common/list.h"
-#include "transport/tcp/dialer.h"
-#include "transport/tcp/silence.h"
+#include "transport/tcp/connector.h"
+#include "transport/tcp/liveness.h"
 
 enum {
     READ_SIZE = 16 << 10,
     /* A call holds the socket's lock, and acknowledgements and packets wait for that. */
-    MOST_SENT = 256 << 10,
-    MOST_RECEIVED = 128 << 10,
-    JOIN_LIMIT = 1024,  /* up to here, one more copy costs less than sendmsg does over send */
-    SURVEY_NS = 100000, /* how long a lone connection may be read without looking for callers */
+    MAX_SEND_SIZE = 256 << 10,
+    MAX_RECEIVE_SIZE = 128 << 10,
+    JOIN_LIMIT = 1024, /* up to here, one more copy costs less than sendmsg does over send */
+    EPOLL_INTERVAL_NS =
+        100000, /* how long a lone connection may be read without looking for callers */
     /* A frame lingers only after so many, each so soon after the last. Fewer may be a halo
      * exchange, which should travel while the program computes. */
     BURST_LENGTH = 8,
@@ -32,28 +33,29 @@ enum {
 };
 
 /* What precedes each payload on the stream, in the sender's byte order. */
-struct prefix {
-    uint32_t length;                             /* of a frame's payload, or BULK */
-    unsigned char header[TRANSPORT_HEADER_SIZE]; /* for BULK, it starts with the transfer's id */
+struct record_header {
+    uint32_t length; /* of a frame's payload, or BULK_RECORD */
+    unsigned char
+        header[TRANSPORT_HEADER_SIZE]; /* for BULK_RECORD, it starts with the transfer's id */
 };
 
-#define BULK UINT32_MAX
+#define BULK_RECORD UINT32_MAX
 
-struct link {
+struct tcp_link {
     int peer;
     int fd;           /* -1 until connected, and again once lost */
     size_t sent;      /* of the frame or transfer that was answered "busy" */
     uint32_t watched; /* its events in the epoll set; 0 if it is not in it */
-    bool awaits_room;
+    bool is_blocked;
     struct buffer input;
-    struct bulk_transfer *filling;
-    size_t filled;
+    struct bulk_transfer *receiving;
+    size_t received;
     int silent_seconds;
     int burst;
     unsigned burst_flushes; /* the count of flushes when it began */
     int64_t burst_at;
-    bool lingers;
-    struct list_node in_lingering;
+    bool is_corked;
+    struct list_node corked_node;
 };
 
 static struct {
@@ -61,17 +63,17 @@ static struct {
     struct transport_user *user;
     int epoll;
     int timer, timer_seconds; /* for noticing peers that have gone silent */
-    struct link **links;      /* by peer; NULL until used */
+    struct tcp_link **links;  /* by peer; NULL until used */
     struct idmap accepted;    /* transfers awaiting a push; the kind is the peer plus one */
     int connections;
-    struct link *first;
-    struct list lingering;
+    struct tcp_link *first;
+    struct list corked;
     unsigned flushes;
     bool reads_directly;
-    int64_t next_survey;
+    int64_t next_epoll_ns;
 } tcp;
 
-static int watch(struct link *link, uint32_t events)
+static int watch(struct tcp_link *link, uint32_t events)
 {
     int operation = !link->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
     if (events == link->watched)
@@ -81,7 +83,7 @@ static int watch(struct link *link, uint32_t events)
                      &(struct epoll_event){ .events = events, .data.ptr = link });
 }
 
-COLD static void lose(struct link *link, const char *why)
+COLD static void fail_link(struct tcp_link *link, const char *why)
 {
     (void)watch(link, 0); /* fails only if adding it did */
     close(link->fd);
@@ -89,11 +91,11 @@ COLD static void lose(struct link *link, const char *why)
     tcp.user->failed(tcp.user, link->peer, why);
 }
 
-static void update_watch(struct link *link)
+static void update_watch(struct tcp_link *link)
 {
-    uint32_t events = link->awaits_room ? EPOLLIN | EPOLLOUT : EPOLLIN;
+    uint32_t events = link->is_blocked ? EPOLLIN | EPOLLOUT : EPOLLIN;
     if (link->fd >= 0 && watch(link, tcp.reads_directly ? 0 : events) < 0)
-        lose(link, strerror(errno));
+        fail_link(link, strerror(errno));
 }
 
 /* A lone connection is read without asking epoll, which saves a system call. It leaves the set
@@ -105,11 +107,11 @@ static void read_directly(bool directly)
         update_watch(tcp.first);
 }
 
-static struct link *link_to(int peer)
+static struct tcp_link *link_to(int peer)
 {
     if (!tcp.links[peer]) {
-        tcp.links[peer] = alloc_zeroed(1, sizeof(struct link));
-        *tcp.links[peer] = (struct link){ .peer = peer, .fd = -1 };
+        tcp.links[peer] = alloc_zeroed(1, sizeof(struct tcp_link));
+        *tcp.links[peer] = (struct tcp_link){ .peer = peer, .fd = -1 };
     }
     return tcp.links[peer];
 }
@@ -121,31 +123,31 @@ static void set_timer(void)
         tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
 }
 
-COLD static void lose_silent_links(void)
+COLD static void check_liveness(void)
 {
     for (int peer = 0; peer < tcp.user->procs->count; peer++) {
-        struct link *link = tcp.links[peer];
+        struct tcp_link *link = tcp.links[peer];
         struct cause cause;
         if (link && link->fd >= 0 &&
-            silence_is_too_long(link->fd, tcp.timer_seconds, &link->silent_seconds)) {
-            silence_explain(link->fd, link->silent_seconds, &cause);
-            lose(link, cause.text);
+            liveness_has_timed_out(link->fd, tcp.timer_seconds, &link->silent_seconds)) {
+            liveness_explain(link->fd, link->silent_seconds, &cause);
+            fail_link(link, cause.text);
         }
     }
     set_timer();
 }
 
 /* Setting this again sends what is waiting. */
-static void send_without_delay(struct link *link)
+static void send_without_delay(struct tcp_link *link)
 {
     if (link->fd >= 0 &&
         setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
-        lose(link, strerror(errno));
+        fail_link(link, strerror(errno));
 }
 
 static void on_connected(int peer, int fd)
 {
-    struct link *link = link_to(peer);
+    struct tcp_link *link = link_to(peer);
     link->fd = fd;
     if (tcp.connections++ == 0) {
         tcp.first = link;
@@ -161,27 +163,27 @@ static int tcp_create(struct transport_user *user, struct transport **transport,
 {
     tcp.transport.ops = &tcp_transport;
     *transport = &tcp.transport;
-    int dialer = dialer_open(user, on_connected, out, cause);
-    if (dialer < 0)
-        return dialer;
+    int connector = connector_create(user, on_connected, out, cause);
+    if (connector < 0)
+        return connector;
     if ((tcp.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, dialer, &(struct epoll_event){ .events = EPOLLIN }) <
+        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, connector, &(struct epoll_event){ .events = EPOLLIN }) <
             0 ||
         (tcp.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
         epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, tcp.timer,
                   &(struct epoll_event){ EPOLLIN, { &tcp.timer } }) < 0)
         return cause_from_errno(cause, "cannot watch connections");
     tcp.user = user;
-    tcp.timer_seconds = silence_period();
-    tcp.links = alloc_zeroed((size_t)user->procs->count, sizeof(struct link *));
+    tcp.timer_seconds = liveness_period();
+    tcp.links = alloc_zeroed((size_t)user->procs->count, sizeof(struct tcp_link *));
     return 0;
 }
 
 static void tcp_destroy(struct transport *transport)
 {
-    dialer_close();
+    connector_destroy();
     for (int peer = 0; peer < tcp.user->procs->count; peer++) {
-        struct link *link = tcp.links[peer];
+        struct tcp_link *link = tcp.links[peer];
         if (!link)
             continue;
         if (link->fd >= 0)
@@ -198,18 +200,18 @@ static void tcp_destroy(struct transport *transport)
 
 static void *tcp_connect(struct transport *transport, int peer)
 {
-    struct link *link = link_to(peer);
-    dialer_dial(peer);
+    struct tcp_link *link = link_to(peer);
+    connector_connect(peer);
     return link;
 }
 
-static ssize_t write_rest(const struct link *link, const struct prefix *prefix, const char *payload,
-                          size_t length)
+static ssize_t send_rest(const struct tcp_link *link, const struct record_header *prefix,
+                         const char *payload, size_t length)
 {
-    int flags = MSG_NOSIGNAL | (link->lingers ? MSG_MORE : 0);
+    int flags = MSG_NOSIGNAL | (link->is_corked ? MSG_MORE : 0);
     if (link->sent >= sizeof *prefix) {
         size_t done = link->sent - sizeof *prefix;
-        return send(link->fd, payload + done, min_size(length - done, MOST_SENT), flags);
+        return send(link->fd, payload + done, min_size(length - done, MAX_SEND_SIZE), flags);
     }
     if (length <= JOIN_LIMIT) {
         char joined[sizeof *prefix + JOIN_LIMIT];
@@ -219,61 +221,61 @@ static ssize_t write_rest(const struct link *link, const struct prefix *prefix, 
         return send(link->fd, joined + link->sent, sizeof *prefix + length - link->sent, flags);
     }
     struct iovec parts[] = { { (char *)prefix + link->sent, sizeof *prefix - link->sent },
-                             { (void *)payload, min_size(length, MOST_SENT) } };
+                             { (void *)payload, min_size(length, MAX_SEND_SIZE) } };
     return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, flags);
 }
 
-static void set_lingering(struct link *link, bool lingers)
+static void set_corked(struct tcp_link *link, bool lingers)
 {
-    if (lingers != link->lingers)
-        (lingers ? list_append : list_remove)(&tcp.lingering, &link->in_lingering);
-    link->lingers = lingers;
+    if (lingers != link->is_corked)
+        (lingers ? list_append : list_remove)(&tcp.corked, &link->corked_node);
+    link->is_corked = lingers;
 }
 
-static int write_out(struct link *link, const struct prefix *prefix, const void *payload,
-                     size_t length, bool lingers)
+static int send_record(struct tcp_link *link, const struct record_header *prefix,
+                       const void *payload, size_t length, bool lingers)
 {
     if (link->fd < 0)
         return -EAGAIN;
-    set_lingering(link, lingers);
+    set_corked(link, lingers);
     ssize_t count;
     do {
-        count = write_rest(link, prefix, payload, length);
+        count = send_rest(link, prefix, payload, length);
         link->sent += count > 0 ? (size_t)count : 0;
-    } while (count >= MOST_SENT && link->sent < sizeof *prefix + length);
+    } while (count >= MAX_SEND_SIZE && link->sent < sizeof *prefix + length);
     if (count < 0 && errno != EAGAIN) {
-        lose(link, strerror(errno));
+        fail_link(link, strerror(errno));
         return -EAGAIN;
     }
     bool busy = link->sent < sizeof *prefix + length;
     if (!busy)
         link->sent = 0;
-    link->awaits_room = busy;
+    link->is_blocked = busy;
     update_watch(link);
     return busy ? -EAGAIN : 0;
 }
 
-static int write_frame(struct link *link, const void *header, const void *payload, size_t length,
-                       bool lingers)
+static int send_frame(struct tcp_link *link, const void *header, const void *payload, size_t length,
+                      bool lingers)
 {
-    struct prefix prefix = { .length = (uint32_t)length };
+    struct record_header prefix = { .length = (uint32_t)length };
     memcpy(prefix.header, header, sizeof prefix.header);
-    return write_out(link, &prefix, payload, length, lingers);
+    return send_record(link, &prefix, payload, length, lingers);
 }
 
 static int tcp_send(void *link, const void *header, const void *payload, size_t length)
 {
-    return write_frame(link, header, payload, length, false);
+    return send_frame(link, header, payload, length, false);
 }
 
 static int tcp_send_in_burst(void *to, const void *header, const void *payload, size_t length)
 {
-    struct link *link = to;
+    struct tcp_link *link = to;
     if (link->burst_flushes != tcp.flushes || now_ns() - link->burst_at > BURST_GAP_NS)
         link->burst = 0;
     link->burst += link->burst <= BURST_LENGTH;
     link->burst_flushes = tcp.flushes;
-    int rc = write_frame(link, header, payload, length, link->burst > BURST_LENGTH);
+    int rc = send_frame(link, header, payload, length, link->burst > BURST_LENGTH);
     link->burst_at = now_ns();
     return rc;
 }
@@ -281,9 +283,9 @@ static int tcp_send_in_burst(void *to, const void *header, const void *payload, 
 static void tcp_flush(struct transport *transport)
 {
     tcp.flushes++;
-    LIST_EACH (node, &tcp.lingering) {
-        struct link *link = CONTAINER_OF(node, struct link, in_lingering);
-        set_lingering(link, false);
+    LIST_EACH (node, &tcp.corked) {
+        struct tcp_link *link = CONTAINER_OF(node, struct tcp_link, corked_node);
+        set_corked(link, false);
         send_without_delay(link);
     }
 }
@@ -297,7 +299,7 @@ static void tcp_offer(void *link, const struct bulk_transfer *from, struct bulk_
 static enum bulk_result tcp_accept(void *from, const struct bulk_descriptor *offer,
                                    struct bulk_transfer *into, struct bulk_descriptor *out)
 {
-    const struct link *link = from;
+    const struct tcp_link *link = from;
     uint32_t id = idmap_add(&tcp.accepted, link->peer + 1, into);
     out->length = sizeof id;
     memcpy(out->bytes, &id, sizeof id);
@@ -306,53 +308,53 @@ static enum bulk_result tcp_accept(void *from, const struct bulk_descriptor *off
 
 static int tcp_push(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
-    struct prefix prefix = { .length = BULK };
+    struct record_header prefix = { .length = BULK_RECORD };
     memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
-    int rc = write_out(link, &prefix, from->data, from->length, false);
+    int rc = send_record(link, &prefix, from->data, from->length, false);
     if (rc == 0)
         tcp.user->transfer_done(tcp.user, from);
     return rc;
 }
 
-static void count_filled(struct link *link, size_t count)
+static void advance_bulk(struct tcp_link *link, size_t count)
 {
-    struct bulk_transfer *transfer = link->filling;
-    link->filled += count;
-    if (link->filled < transfer->length)
+    struct bulk_transfer *transfer = link->receiving;
+    link->received += count;
+    if (link->received < transfer->length)
         return;
-    link->filling = NULL;
+    link->receiving = NULL;
     tcp.user->transfer_done(tcp.user, transfer);
 }
 
-static void begin_bulk(struct link *link, const struct prefix *prefix)
+static void begin_bulk(struct tcp_link *link, const struct record_header *prefix)
 {
     uint32_t id;
     memcpy(&id, prefix->header, sizeof id);
-    if (!(link->filling = idmap_find(&tcp.accepted, id, link->peer + 1))) {
-        lose(link, "it sent data that was not asked for");
+    if (!(link->receiving = idmap_find(&tcp.accepted, id, link->peer + 1))) {
+        fail_link(link, "it sent data that was not asked for");
         return;
     }
     idmap_remove(&tcp.accepted, id);
     buffer_consume(&link->input, sizeof *prefix);
-    size_t early = min_size(buffer_length(&link->input), link->filling->length);
-    memcpy(link->filling->data, buffer_bytes(&link->input), early);
+    size_t early = min_size(buffer_length(&link->input), link->receiving->length);
+    memcpy(link->receiving->data, buffer_bytes(&link->input), early);
     buffer_consume(&link->input, early);
-    link->filled = 0;
-    count_filled(link, early);
+    link->received = 0;
+    advance_bulk(link, early);
 }
 
 /* Delivers every whole frame. Returns how many bytes the next is known to lack. */
-static size_t deliver(struct link *link)
+static size_t deliver(struct tcp_link *link)
 {
-    struct prefix prefix;
+    struct record_header prefix;
     while (link->fd >= 0 && buffer_length(&link->input) >= sizeof prefix) {
         const char *bytes = buffer_bytes(&link->input);
         memcpy(&prefix, bytes, sizeof prefix);
         size_t whole = sizeof prefix + prefix.length;
-        if (prefix.length == BULK) {
+        if (prefix.length == BULK_RECORD) {
             begin_bulk(link, &prefix);
         } else if (prefix.length > TRANSPORT_MAX_FRAME) {
-            lose(link, "it sent a frame that is too long");
+            fail_link(link, "it sent a frame that is too long");
         } else if (buffer_length(&link->input) < whole) {
             return whole - buffer_length(&link->input);
         } else {
@@ -365,30 +367,31 @@ static size_t deliver(struct link *link)
 }
 
 /* Returns how much was read: 0 if nothing is there or the connection is lost. */
-static size_t read_some(struct link *link, void *into, size_t most)
+static size_t receive_some(struct tcp_link *link, void *into, size_t most)
 {
     ssize_t count = recv(link->fd, into, most, 0);
     if (count > 0)
         return (size_t)count;
     if (count == 0 || errno != EAGAIN)
-        lose(link, count ? strerror(errno) : "it closed the connection");
+        fail_link(link, count ? strerror(errno) : "it closed the connection");
     return 0;
 }
 
-static bool read_in(struct link *link)
+static bool receive(struct tcp_link *link)
 {
     if (link->fd < 0)
         return false;
-    if (link->filling) {
-        size_t count = read_some(link, (char *)link->filling->data + link->filled,
-                                 min_size(link->filling->length - link->filled, MOST_RECEIVED));
-        count_filled(link, count);
+    if (link->receiving) {
+        size_t count =
+            receive_some(link, (char *)link->receiving->data + link->received,
+                         min_size(link->receiving->length - link->received, MAX_RECEIVE_SIZE));
+        advance_bulk(link, count);
         return count;
     }
     /* A short first read keeps most of a bulk transfer out of the buffer. */
     bool moved = false;
     for (size_t wanted = READ_SIZE; wanted; wanted = deliver(link)) {
-        size_t count = read_some(link, buffer_reserve(&link->input, wanted), wanted);
+        size_t count = receive_some(link, buffer_reserve(&link->input, wanted), wanted);
         if (!count)
             break;
         buffer_commit(&link->input, count);
@@ -397,7 +400,7 @@ static bool read_in(struct link *link)
     return moved;
 }
 
-static bool survey(void)
+static bool handle_events(void)
 {
     struct epoll_event events[32];
     int ready = epoll_wait(tcp.epoll, events, COUNT_OF(events), 0);
@@ -405,11 +408,11 @@ static bool survey(void)
         tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
     for (int i = 0; i < ready; i++) {
         if (!events[i].data.ptr)
-            dialer_progress();
+            connector_progress();
         else if (events[i].data.ptr == &tcp.timer)
-            lose_silent_links();
+            check_liveness();
         else if (events[i].events & ~(uint32_t)EPOLLOUT)
-            read_in(events[i].data.ptr);
+            receive(events[i].data.ptr);
     }
     return ready > 0;
 }
@@ -417,22 +420,22 @@ static bool survey(void)
 static bool tcp_poll(struct transport *transport)
 {
     if (tcp.connections != 1)
-        return survey();
+        return handle_events();
     int64_t now = now_ns();
-    if (now >= tcp.next_survey) {
-        if (tcp.next_survey) /* not straight after a sleep, since another may follow */
+    if (now >= tcp.next_epoll_ns) {
+        if (tcp.next_epoll_ns) /* not straight after a sleep, since another may follow */
             read_directly(true);
-        tcp.next_survey = now + SURVEY_NS;
-        if (survey())
+        tcp.next_epoll_ns = now + EPOLL_INTERVAL_NS;
+        if (handle_events())
             return true;
     }
-    return read_in(tcp.first);
+    return receive(tcp.first);
 }
 
 static int tcp_arm(struct transport *transport, int *milliseconds)
 {
     read_directly(false);
-    tcp.next_survey = 0;
+    tcp.next_epoll_ns = 0;
     return tcp.epoll;
 }
 

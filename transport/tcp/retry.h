@@ -1,24 +1,24 @@
-/* routes.h - how each of a peer's addresses has fared, when to give up, and what to say then. */
+/* retry.h - how each of a peer's addresses has fared, when to give up, and what to say then. */
 #pragma once
 
-#include "transport/tcp/listing.h"
+#include "transport/tcp/address.h"
 
 /* Failures that have no errno. */
 enum { ROUTE_NO_ANSWER = -1, ROUTE_WRONG_ANSWER = -2 };
 
-struct routes {
-    struct listing listing;
+struct retry {
+    struct tcp_address listing;
     int tried;   /* the addresses from here on have had no attempt yet */
     int seconds; /* spent trying with no sign of the peer */
     struct {
         bool is_busy; /* an attempt is under way */
         int error;    /* of the latest that failed */
         int refusals; /* in a row */
-    } each[LISTING_MAX_ADDRESSES];
+    } each[TCP_ADDRESS_MAX_IPS];
 };
 
-void routes_note_failure(struct routes *routes, int address, int error);
+void retry_note_failure(struct retry *routes, int address, int error);
 /* True a little after host_timeout, or once every address has refused outright, and again. */
-bool routes_are_hopeless(const struct routes *routes);
+bool retry_is_hopeless(const struct retry *routes);
 /* Names the port, each address with its error, and the remedy, in under 400 bytes. */
-void routes_explain(const struct routes *routes, struct cause *cause);
+void retry_explain(const struct retry *routes, struct cause *cause);

@@ -1,4 +1,4 @@
-#include "transport/tcp/dialer.h"
+#include "transport/tcp/connector.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +11,8 @@
 #include "common/alloc.h"
 #include "common/list.h"
 #include "common/settings.h"
-#include "transport/tcp/routes.h"
-#include "transport/tcp/silence.h"
+#include "transport/tcp/liveness.h"
+#include "transport/tcp/retry.h"
 
 enum {
     NEXT_ADDRESS_MS = 250,
@@ -23,7 +23,7 @@ enum {
 };
 
 /* The knock and the answer have the same form. */
-struct greeting {
+struct hello {
     int32_t from;
     struct token token;
 };
@@ -33,18 +33,18 @@ struct attempt {
     struct list_node node;
     int fd;
     enum { CONNECTING, KNOCKED, ACCEPTED, HELD } state;
-    struct dial *dial; /* NULL while ACCEPTED */
-    int address;       /* its index in the dial's listing */
-    int seconds;       /* for which it has heard nothing from the peer's host */
-    struct greeting heard;
+    struct handshake *dial; /* NULL while ACCEPTED */
+    int address;            /* its index in the dial's listing */
+    int seconds;            /* for which it has heard nothing from the peer's host */
+    struct hello heard;
     size_t heard_length;
 };
 
 /* Our effort to reach one peer. */
-struct dial {
+struct handshake {
     struct list_node node;
     int peer;
-    struct routes routes;
+    struct retry routes;
     int since_retry_ms;
     struct list attempts;
     struct attempt *held;
@@ -56,23 +56,23 @@ static struct {
     int epoll, listener, timer, timer_ms;
     struct netaddr_interface *interfaces;
     int interface_count;
-    struct listing listing;
+    struct tcp_address listing;
     struct list dials, accepted;
     int accepted_count;
     bool *is_connected;
-} dialer;
+} connector;
 
 static int watch(int operation, int fd, uint32_t events, void *tag)
 {
     struct epoll_event event = { .events = events, .data.ptr = tag };
-    return epoll_ctl(dialer.epoll, operation, fd, &event) < 0 ? -errno : 0;
+    return epoll_ctl(connector.epoll, operation, fd, &event) < 0 ? -errno : 0;
 }
 
 static void fail_locally(const char *what)
 {
     struct cause cause;
     cause_from_errno(&cause, what);
-    dialer.user->failed(dialer.user, dialer.user->procs->self, cause.text);
+    connector.user->failed(connector.user, connector.user->procs->self, cause.text);
 }
 
 /* Frees an attempt that is in no list, and returns its socket. */
@@ -88,8 +88,8 @@ static int release(struct attempt *attempt)
 
 static struct attempt *take_accepted(struct list_node *node)
 {
-    list_remove(&dialer.accepted, node);
-    dialer.accepted_count--;
+    list_remove(&connector.accepted, node);
+    connector.accepted_count--;
     return CONTAINER_OF(node, struct attempt, node);
 }
 
@@ -111,20 +111,20 @@ static void close_attempts(struct list *attempts)
         close(detach(CONTAINER_OF(node, struct attempt, node)));
 }
 
-static void end_dial(struct dial *dial)
+static void end_dial(struct handshake *dial)
 {
     close_attempts(&dial->attempts);
     if (dial->held)
         close(detach(dial->held));
-    list_remove(&dialer.dials, &dial->node);
+    list_remove(&connector.dials, &dial->node);
     free(dial);
 }
 
-static struct dial *find_dial(int peer)
+static struct handshake *find_dial(int peer)
 {
-    LIST_EACH (node, &dialer.dials)
-        if (CONTAINER_OF(node, struct dial, node)->peer == peer)
-            return CONTAINER_OF(node, struct dial, node);
+    LIST_EACH (node, &connector.dials)
+        if (CONTAINER_OF(node, struct handshake, node)->peer == peer)
+            return CONTAINER_OF(node, struct handshake, node);
     return NULL;
 }
 
@@ -132,24 +132,24 @@ static void succeed(struct attempt *attempt)
 {
     int peer = attempt->heard.from;
     int fd = detach(attempt);
-    struct dial *dial = find_dial(peer);
+    struct handshake *dial = find_dial(peer);
     if (dial)
         end_dial(dial);
-    dialer.is_connected[peer] = true;
-    dialer.connected(peer, fd);
+    connector.is_connected[peer] = true;
+    connector.connected(peer, fd);
 }
 
 /* A new socket's buffer is empty, so a greeting goes whole or not at all. */
 static int greet(int fd, const struct token *token)
 {
-    struct greeting greeting = { dialer.user->procs->self, *token };
+    struct hello greeting = { connector.user->procs->self, *token };
     return send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 /* Returns false if the caller has gone. */
 static bool answer(struct attempt *attempt)
 {
-    if (greet(attempt->fd, &dialer.listing.answer) < 0) {
+    if (greet(attempt->fd, &connector.listing.reply_token) < 0) {
         close(detach(attempt));
         return false;
     }
@@ -157,7 +157,7 @@ static bool answer(struct attempt *attempt)
     return true;
 }
 
-static int add_attempt(int fd, struct dial *dial, struct attempt **out)
+static int add_attempt(int fd, struct handshake *dial, struct attempt **out)
 {
     struct attempt *attempt = alloc_zeroed(1, sizeof *attempt);
     *attempt = (struct attempt){ .fd = fd, .state = dial ? CONNECTING : ACCEPTED, .dial = dial };
@@ -166,8 +166,8 @@ static int add_attempt(int fd, struct dial *dial, struct attempt **out)
         free(attempt);
         return rc;
     }
-    list_append(dial ? &dial->attempts : &dialer.accepted, &attempt->node);
-    dialer.accepted_count += !dial;
+    list_append(dial ? &dial->attempts : &connector.accepted, &attempt->node);
+    connector.accepted_count += !dial;
     *out = attempt;
     return 0;
 }
@@ -175,15 +175,15 @@ static int add_attempt(int fd, struct dial *dial, struct attempt **out)
 /* Silent strangers must not use up the descriptors. If this was a peer, it will call again. */
 static bool turn_away_oldest(void)
 {
-    if (!dialer.accepted.first)
+    if (!connector.accepted.first)
         return false;
-    close(release(take_accepted(dialer.accepted.first)));
+    close(release(take_accepted(connector.accepted.first)));
     return true;
 }
 
-static bool start_attempt(struct dial *dial, int address)
+static bool start_attempt(struct handshake *dial, int address)
 {
-    const struct listing *listing = &dial->routes.listing;
+    const struct tcp_address *listing = &dial->routes.listing;
     int fd;
     do
         fd = netaddr_connect(&listing->addresses[address], listing->port);
@@ -197,23 +197,23 @@ static bool start_attempt(struct dial *dial, int address)
     }
     if (fd >= 0)
         close(fd);
-    routes_note_failure(&dial->routes, address, -rc);
+    retry_note_failure(&dial->routes, address, -rc);
     return false;
 }
 
-static bool has_untried(const struct dial *dial)
+static bool has_untried(const struct handshake *dial)
 {
     return dial->routes.tried < dial->routes.listing.count;
 }
 
-static void try_next_address(struct dial *dial)
+static void try_next_address(struct handshake *dial)
 {
     while (has_untried(dial))
         if (start_attempt(dial, dial->routes.tried++))
             return;
 }
 
-static bool has_knocked(const struct dial *dial)
+static bool has_knocked(const struct handshake *dial)
 {
     LIST_EACH (node, &dial->attempts)
         if (CONTAINER_OF(node, struct attempt, node)->state == KNOCKED)
@@ -224,19 +224,19 @@ static bool has_knocked(const struct dial *dial)
 static void abandon(struct attempt *attempt, int error)
 {
     if (attempt->state == CONNECTING || attempt->state == KNOCKED)
-        routes_note_failure(&attempt->dial->routes, attempt->address, error);
+        retry_note_failure(&attempt->dial->routes, attempt->address, error);
     close(detach(attempt));
 }
 
 /* Returns true if that has ended the dial. */
-static bool fall_back_on_held(struct dial *dial)
+static bool fall_back_on_held(struct handshake *dial)
 {
     return dial->held && !has_knocked(dial) && answer(dial->held);
 }
 
 static void abandon_and_go_on(struct attempt *attempt, int error)
 {
-    struct dial *dial = attempt->dial;
+    struct handshake *dial = attempt->dial;
     abandon(attempt, error);
     if (dial && !fall_back_on_held(dial))
         try_next_address(dial);
@@ -245,13 +245,13 @@ static void abandon_and_go_on(struct attempt *attempt, int error)
 static void on_knock(struct attempt *attempt)
 {
     int peer = attempt->heard.from;
-    if (!token_equal(&attempt->heard.token, &dialer.listing.knock) || peer < 0 ||
-        peer >= dialer.user->procs->count || dialer.is_connected[peer]) {
+    if (!token_equal(&attempt->heard.token, &connector.listing.hello_token) || peer < 0 ||
+        peer >= connector.user->procs->count || connector.is_connected[peer]) {
         close(detach(attempt));
         return;
     }
-    struct dial *dial = find_dial(peer);
-    if (!dial || peer < dialer.user->procs->self || !has_knocked(dial)) {
+    struct handshake *dial = find_dial(peer);
+    if (!dial || peer < connector.user->procs->self || !has_knocked(dial)) {
         answer(attempt);
     } else if (dial->held) {
         close(detach(attempt));
@@ -266,7 +266,7 @@ static void on_knock(struct attempt *attempt)
 static void on_answer(struct attempt *attempt)
 {
     if (attempt->heard.from == attempt->dial->peer &&
-        token_equal(&attempt->heard.token, &attempt->dial->routes.listing.answer))
+        token_equal(&attempt->heard.token, &attempt->dial->routes.listing.reply_token))
         succeed(attempt);
     else
         abandon_and_go_on(attempt, ROUTE_WRONG_ANSWER);
@@ -275,7 +275,7 @@ static void on_answer(struct attempt *attempt)
 /* Returns 0, -EAGAIN while it is still connecting, or why it could not connect. */
 static int knock(struct attempt *attempt)
 {
-    int rc = greet(attempt->fd, &attempt->dial->routes.listing.knock);
+    int rc = greet(attempt->fd, &attempt->dial->routes.listing.hello_token);
     if (rc == 0 && (rc = watch(EPOLL_CTL_MOD, attempt->fd, EPOLLIN, attempt)) == 0) {
         attempt->state = KNOCKED;
         attempt->seconds = 0;
@@ -308,7 +308,7 @@ static void on_readable(struct attempt *attempt)
 
 static void on_caller(void)
 {
-    int fd = accept4(dialer.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(connector.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     struct attempt *attempt = NULL;
     if (fd < 0) {
         /* The other errors belong to that one caller. */
@@ -321,15 +321,15 @@ static void on_caller(void)
     }
     if (attempt)
         on_readable(attempt);
-    if (dialer.accepted_count > dialer.user->procs->count + SPARE_CALLERS)
+    if (connector.accepted_count > connector.user->procs->count + SPARE_CALLERS)
         turn_away_oldest();
 }
 
 static void set_timer(int ms)
 {
     struct itimerspec when = { .it_value = { ms / 1000, ms % 1000 * 1000000L } };
-    dialer.timer_ms = ms;
-    if (timerfd_settime(dialer.timer, 0, &when, NULL) < 0)
+    connector.timer_ms = ms;
+    if (timerfd_settime(connector.timer, 0, &when, NULL) < 0)
         fail_locally("timerfd_settime");
 }
 
@@ -340,7 +340,7 @@ static void age_attempt(struct attempt *attempt)
     if (attempt->state == CONNECTING) {
         if ((rc = knock(attempt)) == -EAGAIN)
             rc = ++attempt->seconds < CONNECT_SECONDS ? 0 : -ETIMEDOUT;
-    } else if (silence_is_too_long(attempt->fd, 1, &attempt->seconds)) {
+    } else if (liveness_has_timed_out(attempt->fd, 1, &attempt->seconds)) {
         attempt->dial->routes.seconds += attempt->seconds;
         rc = -ETIMEDOUT;
     }
@@ -348,18 +348,18 @@ static void age_attempt(struct attempt *attempt)
         abandon(attempt, -rc);
 }
 
-static void give_up(struct dial *dial)
+static void give_up(struct handshake *dial)
 {
     struct cause cause;
-    routes_explain(&dial->routes, &cause);
+    retry_explain(&dial->routes, &cause);
     int peer = dial->peer;
     end_dial(dial);
-    dialer.user->failed(dialer.user, peer, cause.text);
+    connector.user->failed(connector.user, peer, cause.text);
 }
 
 /* Seconds are counted here and not read from a clock, so that a spell in which this process was
  * stopped or was computing counts as one at most. */
-static void retry(struct dial *dial)
+static void retry(struct handshake *dial)
 {
     dial->since_retry_ms = 0;
     LIST_EACH (node, &dial->attempts)
@@ -368,7 +368,7 @@ static void retry(struct dial *dial)
         return;
     if (!has_knocked(dial)) { /* or else the peer is just busy */
         dial->routes.seconds++;
-        if (routes_are_hopeless(&dial->routes)) {
+        if (retry_is_hopeless(&dial->routes)) {
             give_up(dial);
             return;
         }
@@ -381,9 +381,9 @@ static void retry(struct dial *dial)
 static void on_timer(void)
 {
     bool more = false;
-    LIST_EACH (node, &dialer.dials) {
-        struct dial *dial = CONTAINER_OF(node, struct dial, node);
-        dial->since_retry_ms += dialer.timer_ms;
+    LIST_EACH (node, &connector.dials) {
+        struct handshake *dial = CONTAINER_OF(node, struct handshake, node);
+        dial->since_retry_ms += connector.timer_ms;
         if (has_untried(dial)) {
             try_next_address(dial);
             more |= has_untried(dial);
@@ -391,48 +391,48 @@ static void on_timer(void)
             retry(dial);
         }
     }
-    set_timer(more ? NEXT_ADDRESS_MS : dialer.dials.first ? RETRY_MS : 0);
+    set_timer(more ? NEXT_ADDRESS_MS : connector.dials.first ? RETRY_MS : 0);
 }
 
-void dialer_progress(void)
+void connector_progress(void)
 {
     /* One event at a time, since handling one can free the attempts that others point at. */
     for (int turn = 0; turn < 64; turn++) {
         struct epoll_event event;
-        int ready = epoll_wait(dialer.epoll, &event, 1, 0);
+        int ready = epoll_wait(connector.epoll, &event, 1, 0);
         if (ready < 0 && errno != EINTR)
             fail_locally("epoll_wait");
         if (ready <= 0)
             return;
         struct attempt *attempt = event.data.ptr;
-        if (event.data.ptr == &dialer.listener)
+        if (event.data.ptr == &connector.listener)
             on_caller();
-        else if (event.data.ptr == &dialer.timer)
+        else if (event.data.ptr == &connector.timer)
             on_timer();
         else
             (attempt->state == CONNECTING ? on_connected : on_readable)(attempt);
     }
 }
 
-void dialer_dial(int peer)
+void connector_connect(int peer)
 {
-    struct transport_user *user = dialer.user;
+    struct transport_user *user = connector.user;
     struct transport_address published;
-    struct listing listing;
-    if (dialer.is_connected[peer] || find_dial(peer))
+    struct tcp_address listing;
+    if (connector.is_connected[peer] || find_dial(peer))
         return;
     if (user->address_of(user, tcp_transport.name, peer, &published) < 0 ||
-        !listing_decode(&published, &listing)) {
+        !tcp_address_decode(&published, &listing)) {
         user->failed(user, peer, "it has no TCP address; is its btl setting the same?");
         return;
     }
-    listing_order(&listing, proc_is_local(user->procs, peer), dialer.interfaces,
-                  dialer.interface_count);
-    struct dial *dial = alloc_zeroed(1, sizeof *dial);
-    *dial = (struct dial){ .peer = peer, .routes.listing = listing };
-    list_append(&dialer.dials, &dial->node);
+    tcp_address_sort(&listing, proc_is_local(user->procs, peer), connector.interfaces,
+                     connector.interface_count);
+    struct handshake *dial = alloc_zeroed(1, sizeof *dial);
+    *dial = (struct handshake){ .peer = peer, .routes.listing = listing };
+    list_append(&connector.dials, &dial->node);
     try_next_address(dial);
-    if (dialer.timer_ms != NEXT_ADDRESS_MS) /* or a run of new dials would keep putting it off */
+    if (connector.timer_ms != NEXT_ADDRESS_MS) /* or a run of new dials would keep putting it off */
         set_timer(NEXT_ADDRESS_MS);
 }
 
@@ -460,7 +460,7 @@ static int listen_in_range(struct cause *cause)
         ports = counted;
         range = SETTING_TCP_PORT_COUNT;
     }
-    int fd = netaddr_listen_within(ports, &dialer.listing.port);
+    int fd = netaddr_listen_within(ports, &connector.listing.port);
     if (fd >= 0)
         return fd;
     if (!*ports)
@@ -470,42 +470,43 @@ static int listen_in_range(struct cause *cause)
                      ports, strerror(-fd), setting_name(range));
 }
 
-int dialer_open(struct transport_user *user, void (*connected)(int peer, int fd),
-                struct transport_address *out, struct cause *cause)
+int connector_create(struct transport_user *user, void (*connected)(int peer, int fd),
+                     struct transport_address *out, struct cause *cause)
 {
-    dialer.user = user;
-    dialer.connected = connected;
+    connector.user = user;
+    connector.connected = connected;
     allow_more_descriptors(2 * (rlim_t)user->procs->count +
                            SPARE_CALLERS); /* both ends may dial at once */
-    if (token_create(&dialer.listing.knock) < 0 || token_create(&dialer.listing.answer) < 0)
+    if (token_create(&connector.listing.hello_token) < 0 ||
+        token_create(&connector.listing.reply_token) < 0)
         return cause_from_errno(cause, "getrandom");
-    if ((dialer.interface_count = netaddr_list(&dialer.interfaces)) < 0)
+    if ((connector.interface_count = netaddr_list(&connector.interfaces)) < 0)
         return cause_from_errno(cause, "cannot list the network interfaces");
-    if ((dialer.listener = listen_in_range(cause)) < 0)
-        return dialer.listener;
-    if ((dialer.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (dialer.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
-        watch(EPOLL_CTL_ADD, dialer.listener, EPOLLIN, &dialer.listener) < 0 ||
-        watch(EPOLL_CTL_ADD, dialer.timer, EPOLLIN, &dialer.timer) < 0)
+    if ((connector.listener = listen_in_range(cause)) < 0)
+        return connector.listener;
+    if ((connector.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (connector.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        watch(EPOLL_CTL_ADD, connector.listener, EPOLLIN, &connector.listener) < 0 ||
+        watch(EPOLL_CTL_ADD, connector.timer, EPOLLIN, &connector.timer) < 0)
         return cause_from_errno(cause, "cannot watch for connections");
-    dialer.is_connected = alloc_zeroed((size_t)user->procs->count, sizeof(bool));
-    dialer.interface_count =
-        netaddr_filter(dialer.interfaces, dialer.interface_count,
+    connector.is_connected = alloc_zeroed((size_t)user->procs->count, sizeof(bool));
+    connector.interface_count =
+        netaddr_filter(connector.interfaces, connector.interface_count,
                        setting_text(SETTING_TCP_IF_INCLUDE), setting_text(SETTING_TCP_IF_EXCLUDE));
-    listing_fill(&dialer.listing, dialer.interfaces, dialer.interface_count);
-    listing_encode(&dialer.listing, out);
-    return dialer.epoll;
+    tcp_address_set_ips(&connector.listing, connector.interfaces, connector.interface_count);
+    tcp_address_encode(&connector.listing, out);
+    return connector.epoll;
 }
 
-void dialer_close(void)
+void connector_destroy(void)
 {
-    LIST_EACH (node, &dialer.dials)
-        end_dial(CONTAINER_OF(node, struct dial, node));
-    close_attempts(&dialer.accepted);
-    close(dialer.listener);
-    close(dialer.timer);
-    close(dialer.epoll);
-    free(dialer.interfaces);
-    free(dialer.is_connected);
-    memset(&dialer, 0, sizeof dialer);
+    LIST_EACH (node, &connector.dials)
+        end_dial(CONTAINER_OF(node, struct handshake, node));
+    close_attempts(&connector.accepted);
+    close(connector.listener);
+    close(connector.timer);
+    close(connector.epoll);
+    free(connector.interfaces);
+    free(connector.is_connected);
+    memset(&connector, 0, sizeof connector);
 }

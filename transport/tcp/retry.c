@@ -1,4 +1,4 @@
-#include "transport/tcp/routes.h"
+#include "transport/tcp/retry.h"
 
 #include <string.h>
 
@@ -19,14 +19,14 @@ static bool is_refusal(int error)
            error == EMFILE || error == ROUTE_WRONG_ANSWER;
 }
 
-void routes_note_failure(struct routes *routes, int address, int error)
+void retry_note_failure(struct retry *routes, int address, int error)
 {
     routes->each[address].is_busy = false;
     routes->each[address].error = error;
     routes->each[address].refusals = is_refusal(error) ? routes->each[address].refusals + 1 : 0;
 }
 
-bool routes_are_hopeless(const struct routes *routes)
+bool retry_is_hopeless(const struct retry *routes)
 {
     bool all_refuse = true;
     for (int i = 0; i < routes->listing.count; i++)
@@ -44,7 +44,7 @@ static const char *describe(int error)
     return strerror(error ? error : ETIMEDOUT);
 }
 
-void routes_explain(const struct routes *routes, struct cause *cause)
+void retry_explain(const struct retry *routes, struct cause *cause)
 {
     struct buffer list = { 0 };
     int shown = 0, count = routes->listing.count;

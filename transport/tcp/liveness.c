@@ -1,4 +1,4 @@
-#include "transport/tcp/silence.h"
+#include "transport/tcp/liveness.h"
 
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -6,7 +6,7 @@
 #include "common/netaddr.h"
 #include "common/settings.h"
 
-int silence_period(void)
+int liveness_period(void)
 {
     return (int)(setting_number(SETTING_HOST_TIMEOUT) + 9) / 10;
 }
@@ -19,7 +19,7 @@ static bool awaits_answer(const struct tcp_info *info)
            (info->tcpi_retransmits && info->tcpi_last_data_sent <= info->tcpi_last_ack_recv);
 }
 
-bool silence_is_too_long(int fd, int period, int *seconds)
+bool liveness_has_timed_out(int fd, int period, int *seconds)
 {
     struct tcp_info info = { 0 };
     socklen_t length = sizeof info;
@@ -34,7 +34,7 @@ bool silence_is_too_long(int fd, int period, int *seconds)
     return outage && *seconds > 2 * outage + period;
 }
 
-void silence_explain(int fd, int seconds, struct cause *cause)
+void liveness_explain(int fd, int seconds, struct cause *cause)
 {
     struct in6_addr address;
     uint16_t port = 0;

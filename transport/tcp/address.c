@@ -1,17 +1,18 @@
-#include "transport/tcp/listing.h"
+#include "transport/tcp/address.h"
 
 #include <string.h>
 
 enum preference { BEST, IN_OUR_SUBNET, ROUTED, ALSO_OURS, LAST_RESORT, PREFERENCES };
 
-_Static_assert(sizeof(struct listing) <= sizeof((struct transport_address){ 0 }.bytes),
+_Static_assert(sizeof(struct tcp_address) <= sizeof((struct transport_address){ 0 }.bytes),
                "a listing fits in an address");
 
-void listing_fill(struct listing *listing, const struct netaddr_interface *own, int own_count)
+void tcp_address_set_ips(struct tcp_address *listing, const struct netaddr_interface *own,
+                         int own_count)
 {
     listing->count = 0;
     for (enum netaddr_class wanted = 0; wanted < NETADDR_CLASSES; wanted++) {
-        int room = LISTING_MAX_ADDRESSES - (wanted != NETADDR_LOOPBACK);
+        int room = TCP_ADDRESS_MAX_IPS - (wanted != NETADDR_LOOPBACK);
         for (int i = 0; i < own_count && listing->count < room; i++)
             if (netaddr_classify(&own[i].address) == wanted)
                 listing->addresses[listing->count++] = own[i].address;
@@ -20,16 +21,16 @@ void listing_fill(struct listing *listing, const struct netaddr_interface *own, 
 
 static size_t encoded_length(size_t count)
 {
-    return offsetof(struct listing, addresses) + count * sizeof(struct in6_addr);
+    return offsetof(struct tcp_address, addresses) + count * sizeof(struct in6_addr);
 }
 
-void listing_encode(const struct listing *listing, struct transport_address *out)
+void tcp_address_encode(const struct tcp_address *listing, struct transport_address *out)
 {
     out->length = encoded_length(listing->count);
     memcpy(out->bytes, listing, out->length);
 }
 
-bool listing_decode(const struct transport_address *published, struct listing *out)
+bool tcp_address_decode(const struct transport_address *published, struct tcp_address *out)
 {
     if (published->length < encoded_length(0) || published->length > sizeof *out)
         return false;
@@ -52,10 +53,10 @@ static enum preference preference_of(const struct in6_addr *address, bool same_h
     return preference;
 }
 
-void listing_order(struct listing *listing, bool same_host, const struct netaddr_interface *own,
-                   int own_count)
+void tcp_address_sort(struct tcp_address *listing, bool same_host,
+                      const struct netaddr_interface *own, int own_count)
 {
-    const struct listing unordered = *listing;
+    const struct tcp_address unordered = *listing;
     listing->count = 0;
     for (enum preference wanted = BEST; wanted < (listing->count ? ALSO_OURS : PREFERENCES);
          wanted++)
