@@ -15,7 +15,7 @@ import sys
 import time
 
 SILENT = 300  # for each port
-GARBAGE = [b"\0", b"GET / HTTP/1.1\r\n\r\n", bytes(16), bytes(20), b"\xff" * 20, os.urandom(70000)]
+GARBAGE = [b"\0", b"GET / HTTP/1.1\r\n\r\n", bytes(16), bytes(24), b"\xff" * 24, os.urandom(70000)]
 
 
 def keep_on(action):

@@ -8,3 +8,4 @@ unit() {
 @test "unit: buffers, the wire encoding, ids, CPU quotas, settings and the listener" { unit common; }
 @test "unit: the PMI-1 server, the store and the process mapping" { unit pmi; }
 @test "unit: hostfiles" { unit job; }
+@test "unit: the TCP transport, its handshake and its addresses" { unit tcp; }

@@ -29,38 +29,48 @@ static struct datatype spaced_bytes = { .size = 1,
 static struct {
     struct engine *engine;
     struct transport *transport;
-    void (*connected)(int peer, int fd);
-    int connector_eventfd, peer_fd;
+    connector_callback *connected;
+    void *connected_context;
+    int connector_eventfd; /* it never becomes readable */
+    int peer_fd;           /* rank 1's end of the connection */
     uint32_t context;
     struct p2p_request *requests[MAX_REQUESTS]; /* NULL once done */
     int started;
     bool has_ended; /* as a rank does on a malformed frame */
 } rank;
 
-/* In place of the connector */
+/* Stand-ins for the connector, so that an input starts after the handshake */
 
-int connector_create(struct transport_user *user, void (*connected)(int peer, int fd),
-                     struct transport_address *out, struct cause *cause)
+int connector_create(struct transport_user *user, connector_callback *connected, void *context,
+                     struct connector **out, struct transport_address *address, struct cause *cause)
 {
     rank.connected = connected;
-    return rank.connector_eventfd = eventfd(0, 0);
+    rank.connected_context = context;
+    rank.connector_eventfd = eventfd(0, 0);
+    *out = NULL;
+    return rank.connector_eventfd < 0 ? -errno : 0;
 }
 
-void connector_connect(int peer)
+int connector_fd(const struct connector *connector)
+{
+    return rank.connector_eventfd;
+}
+
+void connector_connect(struct connector *connector, int peer)
 {
 }
 
-void connector_progress(void)
+void connector_progress(struct connector *connector)
 {
 }
 
-void connector_destroy(void)
+void connector_destroy(struct connector *connector)
 {
     close(rank.connector_eventfd);
 }
 
-/* Each write leaves at once, and closing leaves no port waiting. */
-static int tuned(long fd)
+/* Makes each write leave at once, and close leave no port in TIME_WAIT. Returns the socket. */
+static int tune_socket(long fd)
 {
     struct linger reset = { .l_onoff = true };
     if (setsockopt((int)fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
@@ -82,12 +92,13 @@ static void connect_peer(void)
         abort();
     /* libFuzzer's alarm would interrupt a blocking connect. */
     rank.peer_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    if (connect(tuned(rank.peer_fd), name, length) < 0 && errno != EINPROGRESS)
+    if (connect(tune_socket(rank.peer_fd), name, length) < 0 && errno != EINPROGRESS)
         abort();
-    rank.connected(PEER, tuned(TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_NONBLOCK))));
+    int fd = tune_socket(TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_NONBLOCK)));
+    rank.connected(rank.connected_context, PEER, fd);
 }
 
-/* In place of the rest of the library */
+/* Stand-ins for the rest of the library */
 
 static bool on_frame(struct transport_user *user, int peer, const void *header, const void *payload,
                      size_t length)
@@ -153,7 +164,7 @@ void request_complete(struct request *request)
 
 /* Steps */
 
-/* At once, so that ASan sees any later use. */
+/* A request is freed as soon as it is done, so that ASan sees any later use. */
 static void free_requests(bool only_done)
 {
     for (int i = 0; i < rank.started; i++) {
@@ -187,14 +198,14 @@ static void check_address(struct wire_reader part)
 {
     static const struct netaddr_interface own = { .address.s6_addr = { 0xfd }, .prefix_bits = 8 };
     bool same_host = fuzz_take_choice(&part, 2);
-    struct transport_address address = { .length = min_size(part.left, sizeof address.bytes) };
-    memcpy(address.bytes, part.next, address.length);
-    struct tcp_address listing;
-    if (!tcp_address_decode(&address, &listing))
+    struct transport_address published = { .length = min_size(part.left, sizeof published.bytes) };
+    memcpy(published.bytes, part.next, published.length);
+    struct tcp_address address;
+    if (!tcp_address_decode(&published, &address))
         return;
-    int count = listing.count;
-    tcp_address_sort(&listing, same_host, &own, 1);
-    assert(listing.count <= count && (listing.count || !count));
+    int count = address.count;
+    tcp_address_sort(&address, same_host, &own, 1);
+    assert(address.count <= count && (address.count || !count));
 }
 
 static void write_as_peer(const void *data, size_t length)
@@ -222,13 +233,14 @@ static void take_step(struct wire_reader part)
     }
 }
 
+/* Makes progress until nothing moves, and discards what rank 0 sends. */
 static void settle(void)
 {
     static char discarded[MAX_COUNT];
     for (bool moved = true; moved && !rank.has_ended;) {
         free_requests(true);
-        tcp_transport.progress.arm(
-            rank.transport, &(int){ 0 }); /* so that what progress does depends less on the clock */
+        /* After arming, what poll does no longer depends on the clock. */
+        tcp_transport.progress.arm(rank.transport, &(int){ 0 });
         moved = tcp_transport.progress.poll(rank.transport);
         moved |= peer_flush_all(rank.engine);
         moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;
@@ -246,7 +258,7 @@ static int drop_transfer(void *link, const struct bulk_descriptor *accepted,
     return 0;
 }
 
-/* Nothing may be left queued or posted, even if the connection is lost. */
+/* The engine must be destroyed with nothing queued or posted, even if the connection is lost. */
 static void close_protocol(void)
 {
     struct transport_ops dropping = tcp_transport;

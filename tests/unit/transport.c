@@ -3,11 +3,8 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include "common/buffer.h"
-#include "common/settings.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
-#include "transport/tcp/retry.h"
 
 enum { WRITERS = 3, FRAMES = 20000 };
 
@@ -101,84 +98,12 @@ static void a_descriptor_is_taken_only_with_the_token(void **state)
     assert_int_equal(write(doorbell_take_fd(taker, &right), "x", 1), 1);
 }
 
-static struct netaddr_interface interface(const char *text, int v4_prefix)
-{
-    struct netaddr_interface result = { .prefix_bits = 96 + v4_prefix };
-    assert_true(netaddr_parse(text, &result.address));
-    return result;
-}
-
-static void check_order(struct tcp_address listing, bool same_host, const char *expected)
-{
-    const struct netaddr_interface own[] = { interface("127.0.0.1", 8), interface("172.17.0.1", 16),
-                                             interface("10.1.0.5", 24) };
-    tcp_address_sort(&listing, same_host, own, COUNT_OF(own));
-    struct buffer order = { 0 };
-    for (int i = 0; i < listing.count; i++) {
-        char text[INET6_ADDRSTRLEN];
-        netaddr_format(&listing.addresses[i], text);
-        buffer_printf(&order, "%s ", text);
-    }
-    assert_string_equal(buffer_bytes(&order), expected);
-    buffer_free(&order);
-}
-
-static void the_likeliest_address_is_tried_first(void **state)
-{
-    const struct netaddr_interface theirs[] = { interface("127.0.0.1", 8),
-                                                interface("172.17.0.1", 16),
-                                                interface("10.2.0.6", 24),
-                                                interface("10.1.0.6", 24) };
-    struct tcp_address sent = { 0 }, received;
-    struct transport_address published;
-    tcp_address_set_ips(&sent, theirs, COUNT_OF(theirs));
-    tcp_address_encode(&sent, &published);
-    assert_true(tcp_address_decode(&published, &received));
-    check_order(received, false, "10.1.0.6 10.2.0.6 ");
-    check_order(received, true, "127.0.0.1 10.1.0.6 10.2.0.6 ");
-    published.length--;
-    assert_false(tcp_address_decode(&published, &received));
-    tcp_address_set_ips(&sent, theirs, 2); /* this machine under another name */
-    check_order(sent, false, "172.17.0.1 ");
-}
-
-static void refusals_end_a_dial_sooner_than_silence(void **state)
-{
-    struct retry routes = { .listing.count = 2, .seconds = 20 };
-    for (int turn = 0; turn < 2; turn++) {
-        retry_note_failure(&routes, 0, ECONNREFUSED);
-        retry_note_failure(&routes, 1, EHOSTUNREACH);
-    }
-    retry_note_failure(&routes, 1, ECONNREFUSED);
-    assert_int_equal(setting_export("host_timeout", "20", true), 0);
-    assert_false(retry_is_hopeless(&routes));
-    routes.seconds = 23;
-    assert_true(retry_is_hopeless(&routes));
-    assert_int_equal(setting_export("host_timeout", "0", true), 0);
-    assert_false(retry_is_hopeless(&routes));
-    retry_note_failure(&routes, 1, ROUTE_WRONG_ANSWER);
-    assert_true(retry_is_hopeless(&routes));
-}
-
-static void a_long_list_of_failures_keeps_its_remedy(void **state)
-{
-    struct retry routes = { .listing = { .port = 65535, .count = TCP_ADDRESS_MAX_IPS } };
-    memset(routes.listing.addresses, 0xfd, sizeof routes.listing.addresses);
-    struct cause cause;
-    retry_explain(&routes, &cause);
-    assert_in_range(strlen(cause.text), 1, 399);
-    assert_non_null(strstr(cause.text, "fdfd (Connection timed out) and 21 more; let "));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_from_many_writers_arrive_whole_and_in_order),
         cmocka_unit_test(only_the_first_writer_wakes_a_sleeper),
         cmocka_unit_test(a_descriptor_is_taken_only_with_the_token),
-        cmocka_unit_test(the_likeliest_address_is_tried_first),
-        cmocka_unit_test(refusals_end_a_dial_sooner_than_silence),
-        cmocka_unit_test(a_long_list_of_failures_keeps_its_remedy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

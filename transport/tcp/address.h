@@ -1,28 +1,37 @@
-/* address.h - what a rank publishes so that others can dial it, and the order in which to try. */
+/* address.h - what a process publishes so that its peers can connect to it over TCP, and the order
+ * in which a peer tries the IP addresses in it. */
 #pragma once
 
+#include "common/connect_race.h"
 #include "common/netaddr.h"
-#include "common/token.h"
 #include "transport/transport.h"
 
-enum { TCP_ADDRESS_MAX_IPS = 24 };
+enum { TCP_ADDRESS_MAX_IPS = CONNECT_RACE_MAX_ADDRESSES };
 
+/* It is published as it lies in memory, without the unused end of `ips`. The tokens are secrets of
+ * the job, and connector.h explains their use. */
 struct tcp_address {
-    struct token hello_token; /* a caller shows this, to prove that it belongs to the job */
-    struct token reply_token; /* the listener shows this, to prove that it is the rank */
+    struct token hello_token; /* a connecting peer sends this, to prove that it got the address */
+    struct token reply_token; /* this process answers with this, to prove that it is the owner */
     uint16_t port;
-    uint16_t count;
-    struct in6_addr addresses[TCP_ADDRESS_MAX_IPS];
+    uint16_t count; /* of `ips` */
+    struct in6_addr ips[TCP_ADDRESS_MAX_IPS];
 };
 
-/* Lists this host's addresses, IPv4 first, keeping the last place for loopback. */
-void tcp_address_set_ips(struct tcp_address *listing, const struct netaddr_interface *own,
+/* Listens on a port that the settings allow, and sets the address's port and tokens. Returns the
+ * socket or -errno. */
+int tcp_address_listen(struct tcp_address *address, struct cause *cause);
+/* Sets the IP addresses from this host's interfaces: IPv4, then IPv6, then loopback. If they do not
+ * all fit, the last place is kept for loopback. */
+void tcp_address_set_ips(struct tcp_address *address, const struct netaddr_interface *own,
                          int own_count);
-void tcp_address_encode(const struct tcp_address *listing, struct transport_address *out);
+void tcp_address_encode(const struct tcp_address *address, struct transport_address *out);
+/* Returns false if what was published is malformed. */
 bool tcp_address_decode(const struct transport_address *published, struct tcp_address *out);
 
-/* Puts a peer's likeliest addresses first. On this host those are the loopback ones, and on another
- * those in one of our subnets. Addresses that we have too (docker0's, loopback) would show the
- * knock to some process of this host, so another host's are dropped unless it has no better. */
-void tcp_address_sort(struct tcp_address *listing, bool same_host,
+/* Sorts a peer's IP addresses, the most likely to work first: loopback if the peer is on this host,
+ * then those in one of our subnets, then the rest. An address that this host has too, such as
+ * docker0's or a remote peer's loopback, leads back here and would give the peer's token to some
+ * local process. So those are dropped unless the peer has no others. */
+void tcp_address_sort(struct tcp_address *address, bool same_host,
                       const struct netaddr_interface *own, int own_count);

@@ -11,9 +11,10 @@ int liveness_period(void)
     return (int)(setting_number(SETTING_HOST_TIMEOUT) + 9) / 10;
 }
 
-/* A busy reader's kernel answers each probe of its full window. They come up to two minutes apart,
- * so one that is lost means nothing. */
-static bool awaits_answer(const struct tcp_info *info)
+/* Whether the kernel is retransmitting or probing, and getting no answer. If the reader is only
+ * busy, its kernel answers each probe of the full window. Probes come up to two minutes apart, so a
+ * single lost one must not count. */
+static bool awaits_ack(const struct tcp_info *info)
 {
     return info->tcpi_probes > 1 ||
            (info->tcpi_retransmits && info->tcpi_last_data_sent <= info->tcpi_last_ack_recv);
@@ -23,15 +24,17 @@ bool liveness_has_timed_out(int fd, int period, int *seconds)
 {
     struct tcp_info info = { 0 };
     socklen_t length = sizeof info;
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0 || !awaits_answer(&info)) {
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0 || !awaits_ack(&info)) {
         *seconds = 0;
         return false;
     }
-    /* The last acknowledgement alone will not do: the connection may have been idle since. */
+    /* The time since the last acknowledgement is only an upper bound, because the connection may
+     * have been idle for most of it. */
     *seconds = (int)min_size((size_t)*seconds + (size_t)period, info.tcpi_last_ack_recv / 1000);
-    /* The kernel doubles its pauses, so it may resend as long after an outage as that lasted. */
-    long outage = setting_number(SETTING_HOST_TIMEOUT);
-    return outage && *seconds > 2 * outage + period;
+    /* The kernel doubles the pause between retransmissions, so the first one after an outage may
+     * come as long after its end as the outage lasted. */
+    long timeout = setting_number(SETTING_HOST_TIMEOUT);
+    return timeout && *seconds > 2 * timeout + period;
 }
 
 void liveness_explain(int fd, int seconds, struct cause *cause)

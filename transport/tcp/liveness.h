@@ -1,14 +1,16 @@
-/* liveness.h - notices that the host at the other end of a connection no longer acknowledges.
- * The kernel would take a quarter of an hour. TCP_USER_TIMEOUT would also end a connection whose
- * reader is only busy, so the kernel's counters are looked at now and then instead. */
+/* liveness.h - notices that the host at the other end of a connection has stopped acknowledging.
+ * The kernel would take a quarter of an hour to give up. TCP_USER_TIMEOUT is faster, but it also
+ * ends a connection whose reader is only busy computing. So we sample TCP_INFO periodically. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/message.h"
 
-/* How many seconds apart to look. 0 if there is no limit. */
+/* Returns the seconds between checks: a tenth of host_timeout, or 0 if that sets no limit. */
 int liveness_period(void);
-/* Call it at most every `period` seconds. It keeps count in `*seconds`, which starts at 0. */
+/* Returns true once data has gone unacknowledged for too long. Call it at most once every `period`
+ * seconds. It counts that time in `*seconds`, which the caller keeps and starts at 0. */
 bool liveness_has_timed_out(int fd, int period, int *seconds);
+/* Describes such a timeout for the user, with the peer's address and the remedy. */
 void liveness_explain(int fd, int seconds, struct cause *cause);

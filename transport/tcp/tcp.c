@@ -1,6 +1,21 @@
-/* tcp.c - frames and bulk transfers over one TCP connection for each pair of ranks.
- * Nothing is buffered on the way out: a send goes from the caller's memory to the kernel, and
- * answers "busy" until all of it has. A bulk transfer is also received straight into place. */
+/* tcp.c - frames and bulk transfers over one TCP connection for each pair of processes.
+ *
+ * connector.h makes the connections. After its handshake, each direction is a stream of records,
+ * in the sender's byte order. A record is a frame, or all the data of one bulk transfer:
+ *
+ *             4 bytes       16 bytes
+ *           +-------------+------------------------+- - - - - - - - - - - - - - - - - - -+
+ *     frame | length      | the user's header      | payload of `length` bytes           |
+ *           +-------------+-------------+----------+- - - - - - - - - - - - - - - - - - -+
+ *     bulk  | BULK_RECORD | transfer id | zeros    | as many bytes as the receiver asked |
+ *           +-------------+-------------+----------+- - - - - - - - - - - - - - - - - - -+
+ *
+ * The receiver of a bulk transfer chooses the id in `accept`, and the user's CTS carries it to the
+ * sender. The id tells the receiver both the buffer and the length, so it reads straight into
+ * place.
+ *
+ * Nothing is buffered on the way out. A send goes from the caller's memory to the kernel, and
+ * returns -EAGAIN until the whole record has gone; the link remembers how much of it has. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -15,252 +30,252 @@
 #include "common/buffer.h"
 #include "common/idmap.h"
 #include "common/list.h"
+#include "common/peer_map.h"
 #include "transport/tcp/connector.h"
 #include "transport/tcp/liveness.h"
 
 enum {
-    READ_SIZE = 16 << 10,
-    /* A call holds the socket's lock, and acknowledgements and packets wait for that. */
+    /* The first read is short, so that little of a bulk record goes through the input buffer. */
+    FIRST_READ_SIZE = 16 << 10,
+    /* A system call holds the socket's lock, which delays packets and acknowledgements. So long
+     * data is moved in pieces of these sizes. */
     MAX_SEND_SIZE = 256 << 10,
     MAX_RECEIVE_SIZE = 128 << 10,
-    JOIN_LIMIT = 1024, /* up to here, one more copy costs less than sendmsg does over send */
-    EPOLL_INTERVAL_NS =
-        100000, /* how long a lone connection may be read without looking for callers */
-    /* A frame lingers only after so many, each so soon after the last. Fewer may be a halo
-     * exchange, which should travel while the program computes. */
+    /* Up to this length, copying a payload next to its header for send is cheaper than sendmsg. */
+    MAX_COPIED_PAYLOAD = 1024,
+    /* While the only link is read directly, epoll is still asked this often. */
+    EPOLL_INTERVAL_NS = 100000,
+    /* A link is corked once more than BURST_LENGTH frames have come, each within BURST_GAP_NS of
+     * the last. Fewer may be a halo exchange, which must travel while the program computes. */
     BURST_LENGTH = 8,
     BURST_GAP_NS = 10000,
 };
 
-/* What precedes each payload on the stream, in the sender's byte order. */
 struct record_header {
-    uint32_t length; /* of a frame's payload, or BULK_RECORD */
-    unsigned char
-        header[TRANSPORT_HEADER_SIZE]; /* for BULK_RECORD, it starts with the transfer's id */
+    uint32_t length;                                  /* of a frame's payload, or BULK_RECORD */
+    unsigned char user_header[TRANSPORT_HEADER_SIZE]; /* in a bulk record, the transfer's id */
 };
 
 #define BULK_RECORD UINT32_MAX
 
 struct tcp_link {
+    struct tcp *tcp;
     int peer;
-    int fd;           /* -1 until connected, and again once lost */
-    size_t sent;      /* of the frame or transfer that was answered "busy" */
-    uint32_t watched; /* its events in the epoll set; 0 if it is not in it */
-    bool is_blocked;
-    struct buffer input;
-    struct bulk_transfer *receiving;
-    size_t received;
-    int silent_seconds;
-    int burst;
-    unsigned burst_flushes; /* the count of flushes when it began */
-    int64_t burst_at;
-    bool is_corked;
+    int fd;                  /* -1 until the link is connected, and again once it has failed */
+    uint32_t watched_events; /* 0 if the socket is not in the epoll set */
+    int unacked_seconds;     /* liveness.h's count */
+
+    size_t sent;     /* bytes of the record for which a send has returned -EAGAIN */
+    bool is_blocked; /* the socket's buffer was full, so room in it should end a sleep */
+
+    struct buffer input;             /* what has been read and is not yet a whole frame */
+    struct bulk_transfer *receiving; /* the bulk record that is arriving, if any */
+    size_t received;                 /* bytes of it */
+
+    int burst_length;           /* frames so far; it stops counting just above BURST_LENGTH */
+    unsigned burst_flush_count; /* the transport's flush_count during the burst */
+    int64_t burst_last_ns;      /* when its latest frame was sent */
+    bool is_corked;             /* the last send had MSG_MORE, so the kernel may be holding it */
     struct list_node corked_node;
 };
 
-static struct {
-    struct transport transport;
+struct tcp {
+    struct transport base;
     struct transport_user *user;
-    int epoll;
-    int timer, timer_seconds; /* for noticing peers that have gone silent */
-    struct tcp_link **links;  /* by peer; NULL until used */
-    struct idmap accepted;    /* transfers awaiting a push; the kind is the peer plus one */
-    int connections;
-    struct tcp_link *first;
-    struct list corked;
-    unsigned flushes;
-    bool reads_directly;
-    int64_t next_epoll_ns;
-} tcp;
+    struct connector *connector;
+    int epoll; /* an event's pointer is `&connector`, `&liveness_timer`, or a link */
+    int liveness_timer;
+    int liveness_period; /* in seconds */
 
+    struct peer_map links;
+    struct idmap posted;  /* bulk transfers that we have accepted, and whose record has not begun */
+    struct list corked;   /* the links that the next flush must uncork */
+    unsigned flush_count; /* a flush ends every burst, just by changing this */
+
+    /* See set_direct_reads. */
+    int connection_count; /* links that have ever been connected */
+    struct tcp_link *first_connected;
+    bool reads_directly;
+    int64_t next_epoll_ns; /* 0 after a sleep */
+};
+
+static struct tcp *tcp_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct tcp, base);
+}
+
+/* Links */
+
+static struct tcp_link *link_to(struct tcp *tcp, int peer)
+{
+    struct tcp_link *link = peer_map_get(&tcp->links, peer);
+    if (!link) {
+        link = alloc_zeroed(1, sizeof *link);
+        *link = (struct tcp_link){ .tcp = tcp, .peer = peer, .fd = -1 };
+        peer_map_put(&tcp->links, peer, link);
+    }
+    return link;
+}
+
+/* Returns 0, or -1 with errno set. */
 static int watch(struct tcp_link *link, uint32_t events)
 {
-    int operation = !link->watched ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
-    if (events == link->watched)
+    if (events == link->watched_events)
         return 0;
-    link->watched = events;
-    return epoll_ctl(tcp.epoll, operation, link->fd,
+    int operation = !link->watched_events ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
+    link->watched_events = events;
+    return epoll_ctl(link->tcp->epoll, operation, link->fd,
                      &(struct epoll_event){ .events = events, .data.ptr = link });
 }
 
+/* A link that has failed is never connected again, since data may have been lost. */
 COLD static void fail_link(struct tcp_link *link, const char *why)
 {
-    (void)watch(link, 0); /* fails only if adding it did */
+    ASSERT(link->fd >= 0);
+    (void)watch(link, 0); /* this fails only if the socket was never added */
     close(link->fd);
     link->fd = -1;
-    tcp.user->failed(tcp.user, link->peer, why);
+    link->tcp->user->failed(link->tcp->user, link->peer, why);
+}
+
+/* Reports a failure of this process, which errno describes. */
+COLD static void fail_locally(struct tcp *tcp)
+{
+    tcp->user->failed(tcp->user, tcp->user->procs->self, strerror(errno));
 }
 
 static void update_watch(struct tcp_link *link)
 {
     uint32_t events = link->is_blocked ? EPOLLIN | EPOLLOUT : EPOLLIN;
-    if (link->fd >= 0 && watch(link, tcp.reads_directly ? 0 : events) < 0)
+    if (link->fd >= 0 && watch(link, link->tcp->reads_directly ? 0 : events) < 0)
         fail_link(link, strerror(errno));
 }
 
-/* A lone connection is read without asking epoll, which saves a system call. It leaves the set
- * meanwhile, or each arriving packet would pay for waking it. */
-static void read_directly(bool directly)
+/* While a process has only one connection and is spinning, it reads that socket without asking
+ * epoll first, which saves a system call for each message. The socket leaves the epoll set
+ * meanwhile, so that the kernel need not update the set for each packet. */
+static void set_direct_reads(struct tcp *tcp, bool reads_directly)
 {
-    tcp.reads_directly = directly;
-    if (tcp.first)
-        update_watch(tcp.first);
+    ASSERT(!reads_directly || tcp->connection_count == 1);
+    tcp->reads_directly = reads_directly;
+    if (tcp->first_connected)
+        update_watch(tcp->first_connected);
 }
 
-static struct tcp_link *link_to(int peer)
-{
-    if (!tcp.links[peer]) {
-        tcp.links[peer] = alloc_zeroed(1, sizeof(struct tcp_link));
-        *tcp.links[peer] = (struct tcp_link){ .peer = peer, .fd = -1 };
-    }
-    return tcp.links[peer];
-}
-
-static void set_timer(void)
-{
-    struct itimerspec when = { .it_value.tv_sec = tcp.timer_seconds };
-    if (timerfd_settime(tcp.timer, 0, &when, NULL) < 0)
-        tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
-}
-
-COLD static void check_liveness(void)
-{
-    for (int peer = 0; peer < tcp.user->procs->count; peer++) {
-        struct tcp_link *link = tcp.links[peer];
-        struct cause cause;
-        if (link && link->fd >= 0 &&
-            liveness_has_timed_out(link->fd, tcp.timer_seconds, &link->silent_seconds)) {
-            liveness_explain(link->fd, link->silent_seconds, &cause);
-            fail_link(link, cause.text);
-        }
-    }
-    set_timer();
-}
-
-/* Setting this again sends what is waiting. */
-static void send_without_delay(struct tcp_link *link)
+/* Turns Nagle's algorithm off. Even if it is off already, this sends what MSG_MORE held back. */
+static void set_nodelay(struct tcp_link *link)
 {
     if (link->fd >= 0 &&
         setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
         fail_link(link, strerror(errno));
 }
 
-static void on_connected(int peer, int fd)
+static void set_liveness_timer(struct tcp *tcp)
 {
-    struct tcp_link *link = link_to(peer);
+    struct itimerspec when = { .it_value.tv_sec = tcp->liveness_period };
+    if (timerfd_settime(tcp->liveness_timer, 0, &when, NULL) < 0)
+        fail_locally(tcp);
+}
+
+COLD static void check_liveness(struct tcp *tcp)
+{
+    for (int peer = 0; peer < tcp->links.capacity; peer++) {
+        struct tcp_link *link = peer_map_get(&tcp->links, peer);
+        if (link && link->fd >= 0 &&
+            liveness_has_timed_out(link->fd, tcp->liveness_period, &link->unacked_seconds)) {
+            struct cause cause;
+            liveness_explain(link->fd, link->unacked_seconds, &cause);
+            fail_link(link, cause.text);
+        }
+    }
+    set_liveness_timer(tcp);
+}
+
+static void on_connected(void *context, int peer, int fd)
+{
+    struct tcp *tcp = context;
+    struct tcp_link *link = link_to(tcp, peer);
+    ASSERT(link->fd < 0 && !link->sent);
     link->fd = fd;
-    if (tcp.connections++ == 0) {
-        tcp.first = link;
-        set_timer();
+    if (tcp->connection_count++ == 0) {
+        tcp->first_connected = link;
+        set_liveness_timer(tcp);
     }
-    read_directly(false);
-    send_without_delay(link);
+    set_direct_reads(tcp, false);
+    set_nodelay(link);
     update_watch(link);
-}
-
-static int tcp_create(struct transport_user *user, struct transport **transport,
-                      struct transport_address *out, struct cause *cause)
-{
-    tcp.transport.ops = &tcp_transport;
-    *transport = &tcp.transport;
-    int connector = connector_create(user, on_connected, out, cause);
-    if (connector < 0)
-        return connector;
-    if ((tcp.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, connector, &(struct epoll_event){ .events = EPOLLIN }) <
-            0 ||
-        (tcp.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
-        epoll_ctl(tcp.epoll, EPOLL_CTL_ADD, tcp.timer,
-                  &(struct epoll_event){ EPOLLIN, { &tcp.timer } }) < 0)
-        return cause_from_errno(cause, "cannot watch connections");
-    tcp.user = user;
-    tcp.timer_seconds = liveness_period();
-    tcp.links = alloc_zeroed((size_t)user->procs->count, sizeof(struct tcp_link *));
-    return 0;
-}
-
-static void tcp_destroy(struct transport *transport)
-{
-    connector_destroy();
-    for (int peer = 0; peer < tcp.user->procs->count; peer++) {
-        struct tcp_link *link = tcp.links[peer];
-        if (!link)
-            continue;
-        if (link->fd >= 0)
-            close(link->fd);
-        buffer_free(&link->input);
-        free(link);
-    }
-    close(tcp.timer);
-    close(tcp.epoll);
-    free(tcp.links);
-    idmap_free(&tcp.accepted);
-    memset(&tcp, 0, sizeof tcp);
 }
 
 static void *tcp_connect(struct transport *transport, int peer)
 {
-    struct tcp_link *link = link_to(peer);
-    connector_connect(peer);
-    return link;
+    struct tcp *tcp = tcp_of(transport);
+    connector_connect(tcp->connector, peer);
+    return link_to(tcp, peer);
 }
 
-static ssize_t send_rest(const struct tcp_link *link, const struct record_header *prefix,
+/* Sending */
+
+/* Makes one system call to send what is left of a record, and returns its result. */
+static ssize_t send_rest(const struct tcp_link *link, const struct record_header *header,
                          const char *payload, size_t length)
 {
     int flags = MSG_NOSIGNAL | (link->is_corked ? MSG_MORE : 0);
-    if (link->sent >= sizeof *prefix) {
-        size_t done = link->sent - sizeof *prefix;
+    if (link->sent >= sizeof *header) {
+        size_t done = link->sent - sizeof *header;
         return send(link->fd, payload + done, min_size(length - done, MAX_SEND_SIZE), flags);
     }
-    if (length <= JOIN_LIMIT) {
-        char joined[sizeof *prefix + JOIN_LIMIT];
-        memcpy(joined, prefix, sizeof *prefix);
+    if (length <= MAX_COPIED_PAYLOAD) {
+        char record[sizeof *header + MAX_COPIED_PAYLOAD];
+        memcpy(record, header, sizeof *header);
         if (length)
-            memcpy(joined + sizeof *prefix, payload, length);
-        return send(link->fd, joined + link->sent, sizeof *prefix + length - link->sent, flags);
+            memcpy(record + sizeof *header, payload, length);
+        return send(link->fd, record + link->sent, sizeof *header + length - link->sent, flags);
     }
-    struct iovec parts[] = { { (char *)prefix + link->sent, sizeof *prefix - link->sent },
+    struct iovec parts[] = { { (char *)header + link->sent, sizeof *header - link->sent },
                              { (void *)payload, min_size(length, MAX_SEND_SIZE) } };
     return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, flags);
 }
 
-static void set_corked(struct tcp_link *link, bool lingers)
+static void set_corked(struct tcp_link *link, bool is_corked)
 {
-    if (lingers != link->is_corked)
-        (lingers ? list_append : list_remove)(&tcp.corked, &link->corked_node);
-    link->is_corked = lingers;
+    if (is_corked != link->is_corked)
+        (is_corked ? list_append : list_remove)(&link->tcp->corked, &link->corked_node);
+    link->is_corked = is_corked;
 }
 
-static int send_record(struct tcp_link *link, const struct record_header *prefix,
-                       const void *payload, size_t length, bool lingers)
+/* Returns 0 once the kernel has the whole record, and otherwise -EAGAIN, even on a failed link. */
+static int send_record(struct tcp_link *link, const struct record_header *header,
+                       const void *payload, size_t length, bool cork)
 {
     if (link->fd < 0)
         return -EAGAIN;
-    set_corked(link, lingers);
+    size_t total = sizeof *header + length;
+    ASSERT(link->sent < total);
+    set_corked(link, cork);
     ssize_t count;
+    /* A piece that is cut short means that the socket's buffer is full. */
     do {
-        count = send_rest(link, prefix, payload, length);
+        count = send_rest(link, header, payload, length);
         link->sent += count > 0 ? (size_t)count : 0;
-    } while (count >= MAX_SEND_SIZE && link->sent < sizeof *prefix + length);
+    } while (count >= MAX_SEND_SIZE && link->sent < total);
     if (count < 0 && errno != EAGAIN) {
         fail_link(link, strerror(errno));
         return -EAGAIN;
     }
-    bool busy = link->sent < sizeof *prefix + length;
-    if (!busy)
+    link->is_blocked = link->sent < total;
+    if (!link->is_blocked)
         link->sent = 0;
-    link->is_blocked = busy;
     update_watch(link);
-    return busy ? -EAGAIN : 0;
+    return link->is_blocked ? -EAGAIN : 0;
 }
 
-static int send_frame(struct tcp_link *link, const void *header, const void *payload, size_t length,
-                      bool lingers)
+static int send_frame(struct tcp_link *link, const void *user_header, const void *payload,
+                      size_t length, bool cork)
 {
-    struct record_header prefix = { .length = (uint32_t)length };
-    memcpy(prefix.header, header, sizeof prefix.header);
-    return send_record(link, &prefix, payload, length, lingers);
+    ASSERT(length <= TRANSPORT_MAX_FRAME);
+    struct record_header header = { .length = (uint32_t)length };
+    memcpy(header.user_header, user_header, sizeof header.user_header);
+    return send_record(link, &header, payload, length, cork);
 }
 
 static int tcp_send(void *link, const void *header, const void *payload, size_t length)
@@ -271,28 +286,39 @@ static int tcp_send(void *link, const void *header, const void *payload, size_t 
 static int tcp_send_in_burst(void *to, const void *header, const void *payload, size_t length)
 {
     struct tcp_link *link = to;
-    if (link->burst_flushes != tcp.flushes || now_ns() - link->burst_at > BURST_GAP_NS)
-        link->burst = 0;
-    link->burst += link->burst <= BURST_LENGTH;
-    link->burst_flushes = tcp.flushes;
-    int rc = send_frame(link, header, payload, length, link->burst > BURST_LENGTH);
-    link->burst_at = now_ns();
+    unsigned flush_count = link->tcp->flush_count;
+    if (link->burst_flush_count != flush_count || now_ns() - link->burst_last_ns > BURST_GAP_NS)
+        link->burst_length = 0;
+    link->burst_length += link->burst_length <= BURST_LENGTH;
+    link->burst_flush_count = flush_count;
+    int rc = send_frame(link, header, payload, length, link->burst_length > BURST_LENGTH);
+    link->burst_last_ns = now_ns();
     return rc;
 }
 
 static void tcp_flush(struct transport *transport)
 {
-    tcp.flushes++;
-    LIST_EACH (node, &tcp.corked) {
+    struct tcp *tcp = tcp_of(transport);
+    tcp->flush_count++;
+    LIST_EACH (node, &tcp->corked) {
         struct tcp_link *link = CONTAINER_OF(node, struct tcp_link, corked_node);
         set_corked(link, false);
-        send_without_delay(link);
+        set_nodelay(link);
     }
 }
 
+/* Bulk transfers */
+
+/* A transfer's kind in `posted`, which keeps one peer from using the id that another was given. */
+static int posted_kind(const struct tcp_link *link)
+{
+    return link->peer + 1;
+}
+
+/* The receiver needs to know nothing, but an empty descriptor would decline the transfer. */
 static void tcp_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
-    out->length = 1; /* there is nothing to say but "yes" */
+    out->length = 1;
     out->bytes[0] = 0;
 }
 
@@ -300,76 +326,85 @@ static enum bulk_result tcp_accept(void *from, const struct bulk_descriptor *off
                                    struct bulk_transfer *into, struct bulk_descriptor *out)
 {
     const struct tcp_link *link = from;
-    uint32_t id = idmap_add(&tcp.accepted, link->peer + 1, into);
+    uint32_t id = idmap_add(&link->tcp->posted, posted_kind(link), into);
     out->length = sizeof id;
     memcpy(out->bytes, &id, sizeof id);
     return BULK_POSTED;
 }
 
-static int tcp_push(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
+static int tcp_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
-    struct record_header prefix = { .length = BULK_RECORD };
-    memcpy(prefix.header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
-    int rc = send_record(link, &prefix, from->data, from->length, false);
+    struct tcp_link *link = to;
+    struct record_header header = { .length = BULK_RECORD };
+    memcpy(header.user_header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
+    int rc = send_record(link, &header, from->data, from->length, false);
     if (rc == 0)
-        tcp.user->transfer_done(tcp.user, from);
+        link->tcp->user->transfer_done(link->tcp->user, from);
     return rc;
 }
 
+/* Notes that `count` more bytes of the bulk record are in place. */
 static void advance_bulk(struct tcp_link *link, size_t count)
 {
     struct bulk_transfer *transfer = link->receiving;
     link->received += count;
+    ASSERT(link->received <= transfer->length);
     if (link->received < transfer->length)
         return;
     link->receiving = NULL;
-    tcp.user->transfer_done(tcp.user, transfer);
+    link->tcp->user->transfer_done(link->tcp->user, transfer);
 }
 
-static void begin_bulk(struct tcp_link *link, const struct record_header *prefix)
+/* Takes a bulk record's header out of the input buffer, with any data that was read along with it.
+ */
+static void begin_bulk(struct tcp_link *link, const struct record_header *header)
 {
     uint32_t id;
-    memcpy(&id, prefix->header, sizeof id);
-    if (!(link->receiving = idmap_find(&tcp.accepted, id, link->peer + 1))) {
+    memcpy(&id, header->user_header, sizeof id);
+    if (!(link->receiving = idmap_find(&link->tcp->posted, id, posted_kind(link)))) {
         fail_link(link, "it sent data that was not asked for");
         return;
     }
-    idmap_remove(&tcp.accepted, id);
-    buffer_consume(&link->input, sizeof *prefix);
-    size_t early = min_size(buffer_length(&link->input), link->receiving->length);
-    memcpy(link->receiving->data, buffer_bytes(&link->input), early);
-    buffer_consume(&link->input, early);
+    idmap_remove(&link->tcp->posted, id);
+    buffer_consume(&link->input, sizeof *header);
+    size_t buffered = min_size(buffer_length(&link->input), link->receiving->length);
+    memcpy(link->receiving->data, buffer_bytes(&link->input), buffered);
+    buffer_consume(&link->input, buffered);
     link->received = 0;
-    advance_bulk(link, early);
+    advance_bulk(link, buffered);
 }
 
-/* Delivers every whole frame. Returns how many bytes the next is known to lack. */
-static size_t deliver(struct tcp_link *link)
+/* Receiving */
+
+/* Handles the records in the input buffer. If it ends within a frame's payload, this returns how
+ * many bytes of that are missing, and otherwise 0. */
+static size_t deliver_records(struct tcp_link *link)
 {
-    struct record_header prefix;
-    while (link->fd >= 0 && buffer_length(&link->input) >= sizeof prefix) {
+    struct transport_user *user = link->tcp->user;
+    struct record_header header;
+    while (link->fd >= 0 && buffer_length(&link->input) >= sizeof header) {
+        ASSERT(!link->receiving);
         const char *bytes = buffer_bytes(&link->input);
-        memcpy(&prefix, bytes, sizeof prefix);
-        size_t whole = sizeof prefix + prefix.length;
-        if (prefix.length == BULK_RECORD) {
-            begin_bulk(link, &prefix);
-        } else if (prefix.length > TRANSPORT_MAX_FRAME) {
+        memcpy(&header, bytes, sizeof header);
+        size_t total = sizeof header + header.length;
+        if (header.length == BULK_RECORD) {
+            begin_bulk(link, &header);
+        } else if (header.length > TRANSPORT_MAX_FRAME) {
             fail_link(link, "it sent a frame that is too long");
-        } else if (buffer_length(&link->input) < whole) {
-            return whole - buffer_length(&link->input);
+        } else if (buffer_length(&link->input) < total) {
+            return total - buffer_length(&link->input);
         } else {
-            tcp.user->frame(tcp.user, link->peer, prefix.header, bytes + sizeof prefix,
-                            prefix.length);
-            buffer_consume(&link->input, whole);
+            user->frame(user, link->peer, header.user_header, bytes + sizeof header, header.length);
+            buffer_consume(&link->input, total);
         }
     }
     return 0;
 }
 
-/* Returns how much was read: 0 if nothing is there or the connection is lost. */
-static size_t receive_some(struct tcp_link *link, void *into, size_t most)
+/* Returns how many bytes were read, which is 0 if none have arrived or the link has failed. */
+static size_t receive_some(struct tcp_link *link, void *into, size_t max)
 {
-    ssize_t count = recv(link->fd, into, most, 0);
+    ssize_t count = recv(link->fd, into, max, 0);
     if (count > 0)
         return (size_t)count;
     if (count == 0 || errno != EAGAIN)
@@ -377,40 +412,42 @@ static size_t receive_some(struct tcp_link *link, void *into, size_t most)
     return 0;
 }
 
+/* Returns true if anything was read. */
 static bool receive(struct tcp_link *link)
 {
     if (link->fd < 0)
         return false;
     if (link->receiving) {
-        size_t count =
-            receive_some(link, (char *)link->receiving->data + link->received,
-                         min_size(link->receiving->length - link->received, MAX_RECEIVE_SIZE));
+        size_t left = link->receiving->length - link->received;
+        size_t count = receive_some(link, (char *)link->receiving->data + link->received,
+                                    min_size(left, MAX_RECEIVE_SIZE));
         advance_bulk(link, count);
-        return count;
+        return count > 0;
     }
-    /* A short first read keeps most of a bulk transfer out of the buffer. */
-    bool moved = false;
-    for (size_t wanted = READ_SIZE; wanted; wanted = deliver(link)) {
+    bool has_read = false;
+    for (size_t wanted = FIRST_READ_SIZE; wanted; wanted = deliver_records(link)) {
         size_t count = receive_some(link, buffer_reserve(&link->input, wanted), wanted);
         if (!count)
             break;
         buffer_commit(&link->input, count);
-        moved = true;
+        has_read = true;
     }
-    return moved;
+    return has_read;
 }
 
-static bool handle_events(void)
+/* Returns true if epoll had any event. EPOLLOUT needs no handling here: it only ends a sleep, and
+ * the user then tries its send again. */
+static bool handle_events(struct tcp *tcp)
 {
     struct epoll_event events[32];
-    int ready = epoll_wait(tcp.epoll, events, COUNT_OF(events), 0);
+    int ready = epoll_wait(tcp->epoll, events, COUNT_OF(events), 0);
     if (ready < 0 && errno != EINTR)
-        tcp.user->failed(tcp.user, tcp.user->procs->self, strerror(errno));
+        fail_locally(tcp);
     for (int i = 0; i < ready; i++) {
-        if (!events[i].data.ptr)
-            connector_progress();
-        else if (events[i].data.ptr == &tcp.timer)
-            check_liveness();
+        if (events[i].data.ptr == &tcp->connector)
+            connector_progress(tcp->connector);
+        else if (events[i].data.ptr == &tcp->liveness_timer)
+            check_liveness(tcp);
         else if (events[i].events & ~(uint32_t)EPOLLOUT)
             receive(events[i].data.ptr);
     }
@@ -419,24 +456,81 @@ static bool handle_events(void)
 
 static bool tcp_poll(struct transport *transport)
 {
-    if (tcp.connections != 1)
-        return handle_events();
+    struct tcp *tcp = tcp_of(transport);
+    if (tcp->connection_count != 1)
+        return handle_events(tcp);
     int64_t now = now_ns();
-    if (now >= tcp.next_epoll_ns) {
-        if (tcp.next_epoll_ns) /* not straight after a sleep, since another may follow */
-            read_directly(true);
-        tcp.next_epoll_ns = now + EPOLL_INTERVAL_NS;
-        if (handle_events())
+    if (now >= tcp->next_epoll_ns) {
+        /* Just after a sleep another is likely, so the socket stays in the epoll set for now. */
+        if (tcp->next_epoll_ns)
+            set_direct_reads(tcp, true);
+        tcp->next_epoll_ns = now + EPOLL_INTERVAL_NS;
+        if (handle_events(tcp))
             return true;
     }
-    return receive(tcp.first);
+    return receive(tcp->first_connected);
 }
 
 static int tcp_arm(struct transport *transport, int *milliseconds)
 {
-    read_directly(false);
-    tcp.next_epoll_ns = 0;
-    return tcp.epoll;
+    struct tcp *tcp = tcp_of(transport);
+    set_direct_reads(tcp, false);
+    tcp->next_epoll_ns = 0;
+    return tcp->epoll;
+}
+
+/* The transport as a whole */
+
+static void tcp_destroy(struct transport *transport)
+{
+    struct tcp *tcp = tcp_of(transport);
+    connector_destroy(tcp->connector);
+    for (int peer = 0; peer < tcp->links.capacity; peer++) {
+        struct tcp_link *link = peer_map_get(&tcp->links, peer);
+        if (!link)
+            continue;
+        if (link->fd >= 0)
+            close(link->fd);
+        buffer_free(&link->input);
+        free(link);
+    }
+    if (tcp->liveness_timer >= 0)
+        close(tcp->liveness_timer);
+    if (tcp->epoll >= 0)
+        close(tcp->epoll);
+    peer_map_free(&tcp->links);
+    idmap_free(&tcp->posted);
+    free(tcp);
+}
+
+static int create_epoll_set(struct tcp *tcp, struct cause *cause)
+{
+    if ((tcp->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (tcp->liveness_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        epoll_ctl(tcp->epoll, EPOLL_CTL_ADD, connector_fd(tcp->connector),
+                  &(struct epoll_event){ EPOLLIN, { &tcp->connector } }) < 0 ||
+        epoll_ctl(tcp->epoll, EPOLL_CTL_ADD, tcp->liveness_timer,
+                  &(struct epoll_event){ EPOLLIN, { &tcp->liveness_timer } }) < 0)
+        return cause_from_errno(cause, "cannot watch connections");
+    return 0;
+}
+
+static int tcp_create(struct transport_user *user, struct transport **out,
+                      struct transport_address *address, struct cause *cause)
+{
+    struct tcp *tcp = alloc_zeroed(1, sizeof *tcp);
+    *tcp = (struct tcp){ .base.ops = &tcp_transport,
+                         .user = user,
+                         .epoll = -1,
+                         .liveness_timer = -1,
+                         .liveness_period = liveness_period() };
+    int rc = connector_create(user, on_connected, tcp, &tcp->connector, address, cause);
+    if (rc < 0 || (rc = create_epoll_set(tcp, cause)) < 0) {
+        tcp_destroy(&tcp->base);
+        return rc;
+    }
+    *out = &tcp->base;
+    return 0;
 }
 
 const struct transport_ops tcp_transport = {
