@@ -10,7 +10,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpi/include $(PMIX_CPPFLAGS) $(FABRIC_CP
 ARITHMETIC = -fopenmp-simd -fno-trapping-math -ffp-contract=off -fno-tree-slp-vectorize
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(ARITHMETIC) $(WARNINGS) $(LTO_CFLAGS)
 
-noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la
+noinst_LTLIBRARIES = libcommon.la libpmi.la libtransport.la liblauncher.la libmpi_internal.la
 include common/sources.mk
 include transport/sources.mk
 include launcher/sources.mk
@@ -26,7 +26,7 @@ mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS)
 mpirun_LDFLAGS = -Wl,-z,now
 
 lib_LTLIBRARIES = libmpi_abi.la
-libmpi_abi_la_LIBADD = libtransport.la libpmi.la libcommon.la
+libmpi_abi_la_LIBADD = libmpi_internal.la libtransport.la libpmi.la libcommon.la
 # It may leave an exit handler, so it is never unloaded.
 libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/api/exports.map
@@ -193,3 +193,4 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 
 include tests/fuzz/fuzz.mk
 include tests/gpu/gpu.mk
+include tests/sim/sim.mk

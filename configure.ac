@@ -45,6 +45,8 @@ AC_DEFINE_UNQUOTED([PMIX_LIBDIR], ["$pmix_libdir"], [Where to look for libpmix f
 AM_CONDITIONAL([HAVE_PMIX], [test $have_pmix = yes])
 AC_DEFINE_UNQUOTED([HAVE_PMIX], [$(test $have_pmix = no; echo $?)], [Whether PMIx is built.])
 AC_SEARCH_LIBS([dlopen], [dl])
+# musl keeps makecontext, which tests/sim uses, in a library of its own.
+AC_CHECK_LIB([ucontext], [makecontext], [AC_SUBST([UCONTEXT_LIBS], [-lucontext])])
 
 dnl MUSTER_FABRIC(option, NAME, header, what shows that it is new enough, least version)
 dnl As with PMIx, only the headers are needed to build.

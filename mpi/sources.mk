@@ -1,7 +1,10 @@
 libmpi_abi_la_SOURCES = \
 	mpi/api/arguments.h \
 	mpi/api/bindings.h \
-	mpi/api/raise.c mpi/api/raise.h \
+	mpi/api/raise.c mpi/api/raise.h
+
+# The rest is a library of its own, so that tests/sim can call its hidden functions.
+libmpi_internal_la_SOURCES = \
 	mpi/coll/algorithm.c mpi/coll/algorithm.h \
 	mpi/coll/allgather.c \
 	mpi/coll/allreduce.c \

@@ -26,7 +26,7 @@ struct engine *engine_create(struct proc_table *procs)
                                             .failed = on_link_failed };
     engine->transports.user = &engine->user;
     match_init(&engine->matcher);
-    engine->credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / procs->world_size);
+    engine->credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / procs->count);
     engine->pack_buffer = alloc_resize(NULL, 1, TRANSPORT_MAX_FRAME);
     engine->uses_gpu_ipc = setting_is_on(SETTING_GPU_IPC);
     engine->spin_ns = setting_number(SETTING_SPIN_US) * 1000;

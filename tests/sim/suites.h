@@ -1,0 +1,5 @@
+/* suites.h - the tests that run on the simulator. Each function returns how many of its own failed.
+ */
+#pragma once
+
+int run_engine_tests(void);
