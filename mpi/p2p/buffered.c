@@ -13,7 +13,7 @@ struct send_buffer {
 };
 
 /* A message, or a flush that ends once the messages before it have. */
-struct entry {
+struct buffered_entry {
     struct p2p_request req;
     struct send_buffer *buffer;
     struct list_node node;
@@ -26,7 +26,8 @@ struct send_buffer *buffered_for_process;
 static void end_flushes(struct send_buffer *buffer)
 {
     while (buffer->entries.first) {
-        struct entry *entry = CONTAINER_OF(buffer->entries.first, struct entry, node);
+        struct buffered_entry *entry =
+            CONTAINER_OF(buffer->entries.first, struct buffered_entry, node);
         if (!entry->is_flush)
             break;
         list_remove(&buffer->entries, &entry->node);
@@ -36,7 +37,7 @@ static void end_flushes(struct send_buffer *buffer)
 
 static int end_message(struct request *request)
 {
-    struct entry *entry = (struct entry *)request;
+    struct buffered_entry *entry = (struct buffered_entry *)request;
     if (entry->buffer) {
         entry->buffer->used -= data_size(&entry->req.data);
         list_remove(&entry->buffer->entries, &entry->node);
@@ -45,16 +46,19 @@ static int end_message(struct request *request)
     return request_deallocate(request);
 }
 
-static int send_copy(struct send_buffer *buffer, const struct send_args *send)
+/* Returns NULL without memory. */
+static struct buffered_entry *allocate_message(const struct send_args *send)
+{
+    return malloc(sizeof(struct buffered_entry) + data_size(&send->data));
+}
+
+/* Sends from the entry's copy of the data. The entry is freed when the send completes. */
+static void send_copy(struct buffered_entry *entry, struct send_buffer *buffer,
+                      const struct send_args *send)
 {
     static const struct request_kind kind = { .destroy = end_message };
-    if (protocol_try_send(send))
-        return MPI_SUCCESS;
     size_t length = data_size(&send->data);
-    struct entry *entry = malloc(sizeof *entry + length);
-    if (!entry)
-        return error_no_memory(length);
-    *entry = (struct entry){ .req.request.kind = &kind, .buffer = buffer };
+    *entry = (struct buffered_entry){ .req.request.kind = &kind, .buffer = buffer };
     struct send_args copied = *send;
     copied.data = data_of_bytes(entry->copy, length);
     data_copy(&copied.data, &send->data);
@@ -63,13 +67,19 @@ static int send_copy(struct send_buffer *buffer, const struct send_args *send)
         list_append(&buffer->entries, &entry->node);
     }
     protocol_send(&entry->req, &copied);
-    return request_free(&entry->req.request);
+    (void)request_free(&entry->req.request); /* it has no callback to fail */
 }
 
 void buffered_send_own(const struct send_args *send)
 {
-    if (send_copy(NULL, send) != MPI_SUCCESS)
+    if (protocol_try_send(send))
+        return;
+    struct buffered_entry *entry = allocate_message(send);
+    if (!entry) {
+        (void)error_no_memory(data_size(&send->data));
         message_fatal("%s", error_detail());
+    }
+    send_copy(entry, NULL, send);
 }
 
 static bool has_room(const struct send_buffer *buffer, size_t length)
@@ -91,7 +101,15 @@ NOINLINE int buffered_send(struct comm *comm, const struct send_args *send)
     if (!has_room(buffer, length))
         return error_set(MPI_ERR_BUFFER, "the message has %zu bytes, but the buffer has %zu left",
                          length, buffer->size - buffer->used);
-    return send_copy(buffer, send);
+    /* The memory comes first, since a send that has been tried must not be given up. */
+    struct buffered_entry *entry = allocate_message(send);
+    if (!entry)
+        return error_no_memory(length);
+    if (protocol_try_send(send))
+        free(entry);
+    else
+        send_copy(entry, buffer, send);
+    return MPI_SUCCESS;
 }
 
 int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size)
@@ -109,7 +127,7 @@ int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size)
 int buffered_flush(struct send_buffer **place, struct request **out)
 {
     static const struct request_kind kind = { .destroy = request_deallocate };
-    struct entry *entry = request_create(runtime_engine, sizeof *entry, &kind, NULL);
+    struct buffered_entry *entry = request_create(runtime_engine, sizeof *entry, &kind, NULL);
     struct request *request = &entry->req.request;
     entry->is_flush = true;
     request->done = !*place || !(*place)->entries.first;
