@@ -20,7 +20,7 @@ int main(int argc, char **argv)
     /* All ranks share the predefined objects, and the table of handles. */
     datatypes_predefine();
     ops_predefine();
-    groups_predefine();
+    group_predefine();
     request_predefine(NULL);
     runtime_state.is_running = true;
     for (size_t i = 0; argc == 2 && i < COUNT_OF(suites); i++)
