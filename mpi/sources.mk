@@ -37,7 +37,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/envelope.h \
 	mpi/core/errhandler.c mpi/core/errhandler.h \
 	mpi/core/error.c mpi/core/error.h \
-	mpi/core/handles.c mpi/core/handles.h \
+	mpi/core/handle.c mpi/core/handle.h \
 	mpi/core/hints.c mpi/core/hints.h \
 	mpi/core/info.c mpi/core/info.h \
 	mpi/core/inquiry.c mpi/core/inquiry.h \

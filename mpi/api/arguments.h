@@ -59,7 +59,7 @@ static inline int check_receive_tag(int tag)
 /* It tells the compiler that a refusal is never a success. */
 static inline int refuse(const void *handle, enum handle_kind kind, const char *name)
 {
-    int error = object_refuse(handle, kind, name);
+    int error = object_invalid_handle(handle, kind, name);
     if (error == MPI_SUCCESS)
         __builtin_unreachable();
     return error;

@@ -59,7 +59,7 @@ int comm_dup(struct comm *parent, const struct info *hints, struct comm **out,
         (rc = request ? COLL_START(parent, request, plan_context_exchange, comm)
                       : COLL_RUN(parent, plan_context_exchange, comm)))
         return output_or_release(rc, comm, out);
-    if ((rc = attributes_copy(&parent->object, &comm->object)) && request)
+    if ((rc = attribute_copy_all(&parent->object, &comm->object)) && request)
         (void)request_free(*request); /* it has no callback to fail */
     return output_or_release(rc, comm, out);
 }
@@ -131,8 +131,8 @@ static int guided_color(const struct info *hints, int host)
 {
     const char *resource = info_value(hints, "mpi_hw_resource_type");
     const char *set = info_value(hints, "mpi_pset_name");
-    if (resource &&
-        (strcmp(resource, "mpi_shared_memory") == 0 || strcmp(resource, HOST_RESOURCE) == 0))
+    if (resource && (strcmp(resource, "mpi_shared_memory") == 0 ||
+                     strcmp(resource, INQUIRY_HOST_RESOURCE) == 0))
         return host;
     if (set && strcasecmp(set, "mpi://WORLD") == 0)
         return 0;
@@ -150,7 +150,7 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
         return comm_split(parent, guided_color(hints, host), key, out);
     case MPI_COMM_TYPE_HW_UNGUIDED:
         if (hierarchy_spans_hosts(parent) && hints)
-            info_put(hints, "mpi_hw_resource_type", HOST_RESOURCE);
+            info_put(hints, "mpi_hw_resource_type", INQUIRY_HOST_RESOURCE);
         return comm_split(parent, hierarchy_spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
     case MPI_UNDEFINED:
         return comm_split(parent, MPI_UNDEFINED, key, out);

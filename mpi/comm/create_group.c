@@ -83,8 +83,8 @@ int comm_create_from_group(const struct group *group, const char *tag, const str
     int rc = errhandler_check(handler, HANDLE_COMM);
     if (rc != MPI_SUCCESS || group->size == 0)
         return rc;
-    return errhandler_blame_unborn(handler, MPI_COMM_NULL,
-                                   create_from_groups(group, NULL, tag, hints, handler, out));
+    return errhandler_use_given(handler, MPI_COMM_NULL,
+                                create_from_groups(group, NULL, tag, hints, handler, out));
 }
 
 static int check_leader(int leader, int size)
@@ -105,7 +105,7 @@ int comm_create_inter_from_groups(const struct group *local, int leader, const s
         return rc;
     if (!(rc = check_leader(leader, local->size)))
         rc = create_from_groups(local, remote, tag, hints, handler, out);
-    return errhandler_blame_unborn(handler, MPI_COMM_NULL, rc);
+    return errhandler_use_given(handler, MPI_COMM_NULL, rc);
 }
 
 static int plan_swap(struct coll *c, struct data ours, struct data theirs)
@@ -158,7 +158,7 @@ int comm_create_inter(struct comm *local, int leader, MPI_Comm bridge_handle, in
         return create_inter(local, leader, NULL, out);
     struct comm *bridge = handle_find(bridge_handle, HANDLE_COMM);
     if (!bridge)
-        return object_refuse(bridge_handle, HANDLE_COMM, "peer_comm");
+        return object_invalid_handle(bridge_handle, HANDLE_COMM, "peer_comm");
     if ((rc = check_leader(remote_leader, bridge->remote.size)) != MPI_SUCCESS)
         return rc;
     struct comm *leaders = create_bootstrap(NULL, bridge->context, 1, 1, (unsigned)tag);

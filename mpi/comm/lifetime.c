@@ -84,7 +84,7 @@ void comm_publish_predefined(void)
 int comm_withdraw_predefined(void)
 {
     int rc;
-    if ((rc = attributes_delete_all(&self->object)) || (rc = attributes_delete_all(&world->object)))
+    if ((rc = attribute_delete_all(&self->object)) || (rc = attribute_delete_all(&world->object)))
         return rc;
     buffered_close(&self->buffer);
     buffered_close(&world->buffer);

@@ -56,8 +56,8 @@ static int key_of(const struct keyval *keyval)
     return handle_toint(keyval->object.handle);
 }
 
-int keyval_create(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void), int *key,
-                  void *state)
+int attribute_create_keyval(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void),
+                            int *key, void *state)
 {
     struct keyval *keyval = object_create(sizeof *keyval, HANDLE_KEYVAL, NULL);
     keyval->owner_kind = owner_kind;
@@ -80,7 +80,7 @@ static int find_keyval(int key, enum handle_kind owner_kind, struct keyval **out
     return MPI_SUCCESS;
 }
 
-int keyval_free(enum handle_kind owner_kind, int *key)
+int attribute_free_keyval(enum handle_kind owner_kind, int *key)
 {
     /* A deletion callback may free its own key, each time that it runs. */
     struct keyval *keyval = handle_find(handle_fromint(*key), HANDLE_HIDDEN);
@@ -225,7 +225,7 @@ static int copy_one(const struct object *from, const struct attribute *attribute
     return error_from_callback(rc, "attribute copying");
 }
 
-int attributes_copy(struct object *from, struct object *into)
+int attribute_copy_all(struct object *from, struct object *into)
 {
     struct list snapshot = { 0 }; /* since the callbacks may change the original */
     LIST_EACH (node, &from->attributes) {
@@ -243,7 +243,7 @@ int attributes_copy(struct object *from, struct object *into)
 }
 
 /* The newest goes first, as the standard asks of MPI_COMM_SELF. */
-int attributes_delete_all(struct object *owner)
+int attribute_delete_all(struct object *owner)
 {
     int rc = MPI_SUCCESS;
     while (owner->attributes.last && rc == MPI_SUCCESS)
@@ -251,7 +251,7 @@ int attributes_delete_all(struct object *owner)
     return rc;
 }
 
-void attributes_drop(struct object *owner)
+void attribute_drop_all(struct object *owner)
 {
     LIST_EACH (node, &owner->attributes)
         detach(&owner->attributes, CONTAINER_OF(node, struct attribute, node));

@@ -5,9 +5,9 @@
 #include "mpi/core/object.h"
 
 /* `copy` and `delete` have the types that the standard gives for that kind of owner. */
-int keyval_create(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void), int *key,
-                  void *state);
-int keyval_free(enum handle_kind owner_kind, int *key);
+int attribute_create_keyval(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void),
+                            int *key, void *state);
+int attribute_free_keyval(enum handle_kind owner_kind, int *key);
 
 int attribute_set(void *owner, int key, void *value);
 /* `value` points to a pointer. */
@@ -15,6 +15,6 @@ int attribute_get(void *owner, int key, void *value, int *found);
 int attribute_delete(void *owner, int key);
 
 /* These two run the program's callbacks. */
-int attributes_copy(struct object *from, struct object *into);
-int attributes_delete_all(struct object *owner);
-void attributes_drop(struct object *owner);
+int attribute_copy_all(struct object *from, struct object *into);
+int attribute_delete_all(struct object *owner);
+void attribute_drop_all(struct object *owner);

@@ -22,18 +22,18 @@ __attribute__((constructor)) static void predefine(void)
     object_predefine(&returning, HANDLE_ERRHANDLER, MPI_ERRORS_RETURN, "");
 }
 
-void errhandler_blame(void *owner)
+void errhandler_use_owner(void *owner)
 {
     if (!blamed)
         blamed = object_retain(owner);
 }
 
-int errhandler_blame_unborn(struct errhandler *handler, const void *null_handle, int error)
+int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error)
 {
     static _Thread_local struct object unborn;
     if (error != MPI_SUCCESS) {
         unborn = (struct object){ (void *)null_handle, .references = 1, .errhandler = handler };
-        errhandler_blame(&unborn);
+        errhandler_use_owner(&unborn);
     }
     return error;
 }

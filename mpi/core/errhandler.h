@@ -18,9 +18,9 @@ extern struct errhandler errhandler_fatal;
 extern struct object errhandler_null_file;
 
 /* Chooses whose handler gets this thread's error, in a call whose arguments do not say. */
-void errhandler_blame(void *owner);
+void errhandler_use_owner(void *owner);
 /* The same for a call that is given the handler of an object that it has failed to create. */
-int errhandler_blame_unborn(struct errhandler *handler, const void *null_handle, int error);
+int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error);
 /* Who gets an error that has no owner: MPI_COMM_SELF; or, while its handler is the default one,
  * MPI_COMM_WORLD, as programs from before MPI 4 expect. NULL if they do not exist. */
 struct object *errhandler_default_owner(void);

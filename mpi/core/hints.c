@@ -20,7 +20,7 @@ static const struct {
     { HANDLE_WIN, "alloc_shared_noncontig", "false" },
 };
 
-void hints_state(void *owner, const char *key, const char *value)
+void hints_record(void *owner, const char *key, const char *value)
 {
     struct object *object = owner;
     if (!object->hints)
@@ -33,7 +33,7 @@ int hints_set(void *owner, const struct info *given)
     const struct object *object = owner;
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (known[i].kind == object->kind && info_value(given, known[i].key))
-            hints_state(owner, known[i].key, info_value(given, known[i].key));
+            hints_record(owner, known[i].key, info_value(given, known[i].key));
     return MPI_SUCCESS;
 }
 

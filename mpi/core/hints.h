@@ -7,5 +7,5 @@
 /* `given` may be NULL. */
 int hints_set(void *owner, const struct info *given);
 /* Records a fact about the object, for hints_get. */
-void hints_state(void *owner, const char *key, const char *value);
+void hints_record(void *owner, const char *key, const char *value);
 int hints_get(void *owner, struct info **out);

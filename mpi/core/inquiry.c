@@ -58,7 +58,7 @@ static void describe_process(struct info *info)
         info_put(info, "maxprocs", "%s", size);
 }
 
-void inquiry_note_start(void)
+void inquiry_fill_environment(void)
 {
     if (!environment.keys.count)
         describe_process(&environment);
@@ -66,13 +66,13 @@ void inquiry_note_start(void)
 
 int inquiry_environment(struct info **out)
 {
-    inquiry_note_start();
+    inquiry_fill_environment();
     return info_dup(&environment, out);
 }
 
 int inquiry_hardware(struct info **out)
 {
-    info_put(*out = info_new(), HOST_RESOURCE, "true");
+    info_put(*out = info_new(), INQUIRY_HOST_RESOURCE, "true");
     return MPI_SUCCESS;
 }
 

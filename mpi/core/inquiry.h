@@ -4,11 +4,11 @@
 #include "mpi/core/info.h"
 
 /* What MPI_Get_hw_resource_info calls a host, which is the only hardware that ranks know of. */
-#define HOST_RESOURCE "muster://Host"
+#define INQUIRY_HOST_RESOURCE "muster://Host"
 
 const char *inquiry_thread_name(int level);
 /* Fills in MPI_INFO_ENV. */
-void inquiry_note_start(void);
+void inquiry_fill_environment(void);
 
 int inquiry_version(int *version, int *subversion);
 int inquiry_library_version(char *text, int *length);

@@ -72,7 +72,7 @@ static void take(void)
     last_holder = &is_held;
 }
 
-unsigned lock_changes_of_hands(void)
+unsigned lock_handovers(void)
 {
     return changes_of_hands;
 }
@@ -116,7 +116,7 @@ void lock_give(void)
     unlock();
 }
 
-int lock_add_need(void)
+int lock_add_user(void)
 {
     if (needs == 0) {
         if ((bell = eventfd(0, EFD_CLOEXEC)) < 0)
@@ -128,7 +128,7 @@ int lock_add_need(void)
     return MPI_SUCCESS;
 }
 
-void lock_drop_need(void)
+void lock_remove_user(void)
 {
     if (--needs > 0)
         return;
@@ -137,7 +137,7 @@ void lock_drop_need(void)
     unlock();
 }
 
-void lock_offer(void)
+void lock_yield(void)
 {
     if (contenders == 0)
         return;
@@ -152,7 +152,7 @@ void lock_offer(void)
     take();
 }
 
-bool lock_sleep_behind_watcher(int milliseconds)
+bool lock_sleep_as_follower(int milliseconds)
 {
     if (!has_watcher)
         return false;
@@ -165,7 +165,7 @@ bool lock_sleep_behind_watcher(int milliseconds)
     return true;
 }
 
-int lock_watch(struct pollfd *watched, int count, int milliseconds)
+int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds)
 {
     watched[count] = (struct pollfd){ .fd = bell, .events = POLLIN };
     has_watcher = true;

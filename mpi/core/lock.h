@@ -34,18 +34,18 @@ static inline void lock_leave(void)
 }
 
 /* Counts the reasons for locking. Call them between lock_enter and lock_leave. */
-int lock_add_need(void);
-void lock_drop_need(void);
+int lock_add_user(void);
+void lock_remove_user(void);
 
 /* The rest are for a waiting thread, while the lock is on. */
 
 /* Counts how often the lock has gone to another thread. */
-unsigned lock_changes_of_hands(void);
+unsigned lock_handovers(void);
 void lock_wake_sleepers(void) NOINLINE;
 /* Lets a thread that wants the lock have it first. */
-void lock_offer(void) NOINLINE;
+void lock_yield(void) NOINLINE;
 /* Only one thread may watch the transports. If another does, sleeps until woken, or for that
  * long unless it is -1, and returns true. */
-bool lock_sleep_behind_watcher(int milliseconds);
+bool lock_sleep_as_follower(int milliseconds);
 /* poll(), as the watcher, which other threads can interrupt. `watched` has room for one more. */
-int lock_watch(struct pollfd *watched, int count, int milliseconds);
+int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds);

@@ -48,7 +48,7 @@ void object_predefine(void *any, enum handle_kind kind, const void *handle, cons
 
 static void strip(struct object *object)
 {
-    attributes_drop(object);
+    attribute_drop_all(object);
     free(object->given_name);
     object->given_name = NULL;
 }
@@ -97,7 +97,7 @@ int object_free(void *any)
     if (handle_is_predefined(object->handle) && !is_lent)
         return error_set(kinds[object->kind].error, "%s is predefined and cannot be freed",
                          object->name);
-    int rc = object->holds == 1 ? attributes_delete_all(object) : MPI_SUCCESS;
+    int rc = object->holds == 1 ? attribute_delete_all(object) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         object_withdraw(object);
     return rc;
@@ -121,7 +121,7 @@ int object_get_name(const void *handle, enum handle_kind kind, char *name, int *
 {
     const struct object *object = handle_find(handle, kind);
     if (!object && handle != kinds[kind].null)
-        return object_refuse(handle, kind, "the handle");
+        return object_invalid_handle(handle, kind, "the handle");
     *length =
         snprintf(name, MPI_MAX_OBJECT_NAME, "%s", object ? object->name : kinds[kind].null_name);
     return MPI_SUCCESS;
@@ -138,7 +138,7 @@ int object_set_name(void *any, const char *name)
     return MPI_SUCCESS;
 }
 
-int object_refuse(const void *handle, enum handle_kind kind, const char *parameter)
+int object_invalid_handle(const void *handle, enum handle_kind kind, const char *parameter)
 {
     bool is_worldly = handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF;
     bool too_soon_or_late = is_worldly ? runtime_check_world() != MPI_SUCCESS

@@ -5,7 +5,7 @@
 
 #include "common/list.h"
 #include "mpi/core/error.h"
-#include "mpi/core/handles.h"
+#include "mpi/core/handle.h"
 
 struct object {
     void *handle; /* NULL until the program is given one */
@@ -57,4 +57,4 @@ int object_get_name(const void *handle, enum handle_kind kind, char *name, int *
 int object_set_name(void *any, const char *name);
 
 /* Records why a handle was refused, and returns the kind's error class. */
-int object_refuse(const void *handle, enum handle_kind kind, const char *parameter) COLD;
+int object_invalid_handle(const void *handle, enum handle_kind kind, const char *parameter) COLD;

@@ -15,19 +15,19 @@ int tool_init(int required, int *provided)
     return MPI_SUCCESS;
 }
 
-int tool_refuse(int code)
+int tool_result(int code)
 {
     return users > 0 ? code : MPI_T_ERR_NOT_INITIALIZED;
 }
 
 static int check(const void *pointer)
 {
-    return tool_refuse(pointer ? MPI_SUCCESS : MPI_T_ERR_INVALID);
+    return tool_result(pointer ? MPI_SUCCESS : MPI_T_ERR_INVALID);
 }
 
 int tool_finalize(void)
 {
-    int rc = tool_refuse(MPI_SUCCESS);
+    int rc = tool_result(MPI_SUCCESS);
     users -= rc == MPI_SUCCESS;
     return rc;
 }
@@ -49,12 +49,12 @@ int tool_open_session(MPI_T_pvar_session *out)
 int tool_close_session(MPI_T_pvar_session *session)
 {
     if (!session || (char *)*session != &empty_session)
-        return tool_refuse(MPI_T_ERR_INVALID_SESSION);
+        return tool_result(MPI_T_ERR_INVALID_SESSION);
     *session = MPI_T_PVAR_SESSION_NULL;
     return check(session);
 }
 
 int tool_control(MPI_T_pvar_handle handle)
 {
-    return tool_refuse(handle == MPI_T_PVAR_ALL_HANDLES ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE);
+    return tool_result(handle == MPI_T_PVAR_ALL_HANDLES ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE);
 }

@@ -92,7 +92,7 @@ int datatype_dup(struct datatype *old, struct datatype **out)
     if (rc != MPI_SUCCESS)
         return rc;
     (*out)->committed = old->committed;
-    if ((rc = attributes_copy(&old->object, &(*out)->object)) != MPI_SUCCESS)
+    if ((rc = attribute_copy_all(&old->object, &(*out)->object)) != MPI_SUCCESS)
         object_release(*out);
     return rc;
 }

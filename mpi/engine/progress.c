@@ -63,7 +63,7 @@ NOINLINE void progress_test(struct engine *engine)
     if (engine->is_oversubscribed)
         sched_yield(); /* the program is probably testing in a loop */
     if (lock_is_on())
-        lock_offer();
+        lock_yield();
 }
 
 /* Sleeping */
@@ -82,7 +82,7 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
         progress_nap(NAP_NS);
         return;
     }
-    if (lock_is_on() && lock_sleep_behind_watcher(milliseconds))
+    if (lock_is_on() && lock_sleep_as_follower(milliseconds))
         return;
     struct pollfd watched[TRANSPORT_SET_MAX + 2]; /* with `fd`, and one for the lock */
     int timeout = transport_set_check_loss(&engine->transports);
@@ -92,7 +92,7 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
         if (lock_is_on())
-            rc = lock_watch(watched, rc + 1, timeout);
+            rc = lock_sleep_as_poller(watched, rc + 1, timeout);
         else
             rc = poll(watched, (nfds_t)rc + 1, timeout) < 0 ? -errno : 0;
     }
@@ -173,7 +173,7 @@ FLATTEN NOINLINE void progress_wait(struct engine *engine, struct progress_waite
             lock_wake_sleepers();
         /* Another thread may complete our request here. This comes last, so that the caller looks
          * at the request again before we can next sleep. */
-        lock_offer();
+        lock_yield();
     }
     if (UNLIKELY(waiter->state.is_shown))
         wait_state_hide(engine);

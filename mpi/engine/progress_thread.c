@@ -19,18 +19,18 @@ static void *run(void *argument)
 {
     struct engine *engine = argument;
     lock_enter();
-    for (unsigned handovers = lock_changes_of_hands(); is_wanted(&engine->progress_thread);) {
+    for (unsigned handovers = lock_handovers(); is_wanted(&engine->progress_thread);) {
         if (progress_poll_without_callbacks(engine)) {
             lock_wake_sleepers();
-            lock_offer();
-        } else if (handovers != lock_changes_of_hands()) {
+            lock_yield();
+        } else if (handovers != lock_handovers()) {
             /* The program is calling MPI, and so makes its own progress. If we slept on the
              * transports now, each of its messages would wake us. */
-            handovers = lock_changes_of_hands();
+            handovers = lock_handovers();
             progress_nap(BACK_OFF_NS);
         } else {
             progress_sleep(engine, -1, -1);
-            lock_offer();
+            lock_yield();
         }
     }
     lock_leave();
@@ -53,11 +53,11 @@ static int start_thread(struct engine *engine)
 int progress_thread_acquire(struct engine *engine)
 {
     if (engine->progress_thread.users == 0) {
-        int rc = lock_add_need();
+        int rc = lock_add_user();
         if (rc != MPI_SUCCESS)
             return rc;
         if ((rc = start_thread(engine)) != 0) {
-            lock_drop_need();
+            lock_remove_user();
             return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
         }
     }
@@ -76,5 +76,5 @@ void progress_thread_release(struct engine *engine)
     if (rc != 0)
         message_fatal("cannot end a thread: %s", strerror(rc));
     lock_enter();
-    lock_drop_need();
+    lock_remove_user();
 }

@@ -99,7 +99,7 @@ int request_outcome(struct request *request, MPI_Status *status)
     int rc = is_pooled(request) ? p2p_request_outcome(request, status)
                                 : request->kind->outcome(request, status);
     if (rc != MPI_SUCCESS)
-        errhandler_blame(request->owner);
+        errhandler_use_owner(request->owner);
     return rc;
 }
 

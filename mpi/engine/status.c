@@ -16,13 +16,13 @@ int status_count(const MPI_Status *status, const struct datatype *type, MPI_Coun
     return MPI_SUCCESS;
 }
 
-int status_leaves(const MPI_Status *status, const struct datatype *type, MPI_Count *count)
+int status_elements(const MPI_Status *status, const struct datatype *type, MPI_Count *count)
 {
     *count = datatype_leaves_in(type, bytes_of(status));
     return MPI_SUCCESS;
 }
 
-int status_set_leaves(MPI_Status *status, const struct datatype *type, MPI_Count count)
+int status_set_elements(MPI_Status *status, const struct datatype *type, MPI_Count count)
 {
     if (count < 0)
         return error_set(MPI_ERR_COUNT, "the count is negative (%lld)", (long long)count);

@@ -29,7 +29,7 @@ static inline int status_put(int *field, int value)
 }
 
 int status_count(const MPI_Status *status, const struct datatype *type, MPI_Count *count);
-int status_leaves(const MPI_Status *status, const struct datatype *type, MPI_Count *count);
-int status_set_leaves(MPI_Status *status, const struct datatype *type, MPI_Count count);
+int status_elements(const MPI_Status *status, const struct datatype *type, MPI_Count *count);
+int status_set_elements(MPI_Status *status, const struct datatype *type, MPI_Count count);
 int status_cancelled(const MPI_Status *status, int *flag);
 int status_set_cancelled(MPI_Status *status, int flag);

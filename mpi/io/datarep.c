@@ -130,7 +130,7 @@ int datarep_register(const char *name, void (*read)(void), void (*write)(void),
     else if (datarep_find(name, &(const struct datarep *){ NULL }) == MPI_SUCCESS)
         rc = error_set(MPI_ERR_DUP_DATAREP, "the data representation '%s' exists already", name);
     if (rc != MPI_SUCCESS) {
-        errhandler_blame(&errhandler_null_file);
+        errhandler_use_owner(&errhandler_null_file);
         return rc;
     }
     struct datarep *added = alloc_zeroed(1, sizeof *added);

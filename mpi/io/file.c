@@ -134,13 +134,13 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     file->directory = AT_FDCWD;
     file->atomic_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     file->mode = mode;
-    hints_state(file, "filename", file->path);
+    hints_record(file, "filename", file->path);
     int rc;
     if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native")) ||
         (rc = comm_check_inter(comm, false)) || (rc = comm_dup_internal(comm, &file->comm)) ||
         (rc = open_on_all_ranks(file))) {
         object_release(file);
-        errhandler_blame(&errhandler_null_file);
+        errhandler_use_owner(&errhandler_null_file);
         return rc;
     }
     *out = file;
@@ -179,7 +179,7 @@ int file_close(struct file *file)
         errno != ENOENT)
         rc = file_error(file->path, errno);
     if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS)
-        errhandler_blame(file);
+        errhandler_use_owner(file);
     object_withdraw(file);
     return rc;
 }
@@ -188,7 +188,7 @@ int file_delete(const char *path)
 {
     if (unlink(without_driver(path)) == 0)
         return MPI_SUCCESS;
-    errhandler_blame(&errhandler_null_file);
+    errhandler_use_owner(&errhandler_null_file);
     return file_error(path, errno);
 }
 

@@ -22,7 +22,7 @@ static int begin(int count, const MPI_Request handles[])
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
     for (int i = 0; i < count; i++)
         if (handles[i] != MPI_REQUEST_NULL && !handle_find(handles[i], HANDLE_REQUEST))
-            return object_refuse(handles[i], HANDLE_REQUEST, "a request");
+            return object_invalid_handle(handles[i], HANDLE_REQUEST, "a request");
     return MPI_SUCCESS;
 }
 

@@ -149,7 +149,7 @@ static int check(struct request *request, bool is_receive, int partition)
     else if (!is_receive && (request->inactive || p->is_ready[partition]))
         rc = error_set(MPI_ERR_REQUEST, "partition %d is not active", partition);
     if (rc != MPI_SUCCESS)
-        errhandler_blame(request->owner);
+        errhandler_use_owner(request->owner);
     return rc;
 }
 

@@ -67,7 +67,7 @@ int persistent_start(struct request *request)
     if (rc == MPI_SUCCESS)
         request->inactive = false;
     else
-        errhandler_blame(request->owner);
+        errhandler_use_owner(request->owner);
     return rc;
 }
 
@@ -79,7 +79,7 @@ int persistent_start_all(int count, const MPI_Request handles[])
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         struct request *request = handle_find(handles[i], HANDLE_REQUEST);
         rc = request ? persistent_start(request)
-                     : object_refuse(handles[i], HANDLE_REQUEST, "a request");
+                     : object_invalid_handle(handles[i], HANDLE_REQUEST, "a request");
     }
     return rc;
 }

@@ -67,11 +67,11 @@ int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
 {
     struct claim *claim = handle_find(*handle, HANDLE_MESSAGE);
     if (!claim && *handle != MPI_MESSAGE_NO_PROC)
-        return object_refuse(*handle, HANDLE_MESSAGE, "message");
+        return object_invalid_handle(*handle, HANDLE_MESSAGE, "message");
     struct comm *comm = claim ? claim->comm : NULL;
     int rc = data_check(&data, "receive");
     if (rc != MPI_SUCCESS) {
-        errhandler_blame(comm);
+        errhandler_use_owner(comm);
         return rc;
     }
     struct p2p_request *req = p2p_request_create(runtime_engine, comm, data.type);

@@ -57,7 +57,7 @@ static int join_job(struct cause *cause)
 static int start(int level)
 {
     if (level == MPI_THREAD_MULTIPLE && !runtime_state.has_threads) {
-        int rc = lock_add_need();
+        int rc = lock_add_user();
         if (rc != MPI_SUCCESS)
             return rc;
         runtime_state.has_threads = true;
@@ -120,9 +120,9 @@ static int stop(void)
     int rc = await_other_ranks(runtime_engine);
     if (rc == 0) {
         peer_drop_all_queues(runtime_engine); /* first, since requests may be in them */
-        handles_each(HANDLE_REQUEST, request_discard);
+        handle_each(HANDLE_REQUEST, request_discard);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)
-            handles_each(kind, object_discard);
+            handle_each(kind, object_discard);
         comm_close_predefined();
         engine_destroy(runtime_engine);
         runtime_engine = NULL;
@@ -194,7 +194,7 @@ int lifecycle_init(int required, int *provided)
     int rc = start(runtime_state.thread_level);
     if (rc != MPI_SUCCESS)
         return rc;
-    inquiry_note_start();
+    inquiry_fill_environment();
     runtime_state.main_thread = pthread_self();
     runtime_state.phase = WORLD_RUNNING;
     if (provided)

@@ -28,13 +28,13 @@ static int open_session(MPI_Info hints_handle, struct errhandler *handler, MPI_S
 {
     const struct info *hints = handle_find(hints_handle, HANDLE_INFO);
     if (!hints && hints_handle != MPI_INFO_NULL)
-        return object_refuse(hints_handle, HANDLE_INFO, "info");
+        return object_invalid_handle(hints_handle, HANDLE_INFO, "info");
     int level, rc;
     if ((rc = level_asked_for(hints, &level)) || (rc = lifecycle_open_session(level)))
         return rc;
     struct session *session = object_create(sizeof *session, HANDLE_SESSION, NULL);
     session->object.errhandler = object_retain(handler);
-    hints_state(session, "thread_level", inquiry_thread_name(level));
+    hints_record(session, "thread_level", inquiry_thread_name(level));
     *out = object_publish(session);
     return MPI_SUCCESS;
 }
@@ -49,9 +49,9 @@ int session_init(MPI_Info hints, MPI_Errhandler handler_handle, MPI_Session *out
                                      ? &errhandler_fatal
                                      : handle_find(handler_handle, HANDLE_ERRHANDLER);
     int rc = handler ? errhandler_check(handler, HANDLE_SESSION)
-                     : object_refuse(handler_handle, HANDLE_ERRHANDLER, "errhandler");
+                     : object_invalid_handle(handler_handle, HANDLE_ERRHANDLER, "errhandler");
     if (rc == MPI_SUCCESS)
-        rc = errhandler_blame_unborn(handler, MPI_SESSION_NULL, open_session(hints, handler, out));
+        rc = errhandler_use_given(handler, MPI_SESSION_NULL, open_session(hints, handler, out));
     (void)pthread_mutex_unlock(&starting); /* cannot fail for its holder */
     return rc;                             /* the entry point leaves the library's lock */
 }
@@ -64,13 +64,13 @@ int session_finalize(struct session *session)
     return MPI_SUCCESS;
 }
 
-int session_count_sets(int *count)
+int session_count_psets(int *count)
 {
     *count = COUNT_OF(set_names);
     return MPI_SUCCESS;
 }
 
-int session_name_set(int index, int *length, char *name)
+int session_name_pset(int index, int *length, char *name)
 {
     if (index < 0 || (size_t)index >= COUNT_OF(set_names))
         return error_set(MPI_ERR_ARG, "there is no process set number %d", index);
@@ -88,7 +88,7 @@ static int find_set(const char *name, int *first, int *size)
     return MPI_SUCCESS;
 }
 
-int session_describe_set(const char *name, struct info **out)
+int session_describe_pset(const char *name, struct info **out)
 {
     int first, size, rc = find_set(name, &first, &size);
     if (rc == MPI_SUCCESS)

@@ -1,4 +1,4 @@
-#include "mpi/core/handles.h"
+#include "mpi/core/handle.h"
 
 enum { LAST_PREDEFINED = 0x3ff };
 
@@ -34,7 +34,7 @@ void handle_destroy(const void *handle)
         idmap_remove(&handle_table, (uint32_t)handle_toint(handle));
 }
 
-void handles_each(enum handle_kind kind, void (*visit)(void *object))
+void handle_each(enum handle_kind kind, void (*visit)(void *object))
 {
     for (uint32_t i = 0; i < handle_table.count; i++)
         if (handle_table.slots[i].kind == (int)kind)

@@ -1,4 +1,4 @@
-/* handles.h - the one table from a program's handles to the library's objects.
+/* handle.h - the one table from a program's handles to the library's objects.
  * A handle is a number and is never dereferenced, so a freed or wrong one is an error and not a
  * crash. */
 #pragma once
@@ -40,7 +40,7 @@ void *handle_create(enum handle_kind kind, void *object);
 void handle_set_kind(const void *handle, enum handle_kind kind);
 void handle_destroy(const void *handle);
 /* Visits every object of a kind. The visitor may destroy handles. */
-void handles_each(enum handle_kind kind, void (*visit)(void *object));
+void handle_each(enum handle_kind kind, void (*visit)(void *object));
 
 bool handle_is_predefined(const void *handle);
 int handle_toint(const void *handle);
