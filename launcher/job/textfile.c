@@ -7,43 +7,29 @@
 #include "common/buffer.h"
 #include "common/text.h"
 
-/* PowerShell's ">" writes UTF-16 with a byte-order mark. Returns NULL for any other file. */
-static const char *utf16_encoding_of(const struct buffer *text)
+/* PowerShell's ">" writes UTF-16 with a byte-order mark. */
+static bool is_utf16(const struct buffer *text)
 {
-    if (buffer_length(text) % 2)
-        return NULL;
-    if (text_starts_with(buffer_bytes(text), "\xfe\xff"))
-        return "UTF-16BE";
-    return text_starts_with(buffer_bytes(text), "\xff\xfe") ? "UTF-16LE" : NULL;
+    return text_starts_with(buffer_bytes(text), "\xff\xfe") ||
+           text_starts_with(buffer_bytes(text), "\xfe\xff");
 }
 
-/* Returns 0, or -errno if the C library lacks the encoding. */
-static int convert_utf16(struct buffer *text, const char *encoding)
+/* Converts the text to UTF-8. Returns 0, -EILSEQ, or the error from iconv_open. */
+static int convert_utf16(struct buffer *text)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return -errno;
     struct buffer converted = { 0 };
     size_t left = buffer_length(text), room = left / 2 * 3; /* the most that UTF-8 can need */
     char *in = buffer_bytes(text), *start = buffer_reserve(&converted, room + 1), *out = start;
-    /* iconv stops at half a surrogate pair, which must do no harm in a comment. A first half is
-     * skipped. A second half becomes U+FFFD, which no name or number can contain. */
-    while (iconv(converter, &in, &left, &out, &room) == (size_t)-1) {
-        ASSERT(errno != E2BIG && left >= 2 && room >= 3);
-        unsigned char high_byte = (unsigned char)in[strcmp(encoding, "UTF-16LE") == 0];
-        if (high_byte >= 0xdc) { /* second halves start at U+DC00 */
-            out = stpcpy(out, "\xef\xbf\xbd");
-            room -= 3;
-        }
-        in += 2;
-        left -= 2;
-    }
+    int rc = iconv(converter, &in, &left, &out, &room) == (size_t)-1 ? -EILSEQ : 0;
     iconv_close(converter);
     *out = '\0';
     buffer_commit(&converted, (size_t)(out - start));
     buffer_free(text);
     *text = converted;
-    return 0;
+    return rc;
 }
 
 /* Makes every line end in \n. It drops byte-order marks, which joining files can leave anywhere,
@@ -90,10 +76,10 @@ int textfile_read(const char *path, const char *kind, textfile_line_reader *read
 {
     struct buffer text = { 0 };
     int rc = buffer_read_file(&text, path, TEXTFILE_MAX_BYTES);
-    const char *encoding = rc == 0 ? utf16_encoding_of(&text) : NULL;
-    if (encoding && (rc = convert_utf16(&text, encoding)) < 0) {
-        cause_set(cause, rc, "cannot convert the %s %s from %s (iconv: %s); save it as UTF-8", kind,
-                  path, encoding, strerror(-rc));
+    if (rc == 0 && is_utf16(&text) && (rc = convert_utf16(&text)) < 0) {
+        rc =
+            cause_set(cause, -EINVAL, "cannot read the %s %s as UTF-16: %s; save it as UTF-8", kind,
+                      path, rc == -EILSEQ ? "it is damaged" : "the C library cannot convert that");
     } else if (rc == -EFBIG) {
         cause_set(cause, rc, "the %s %s is larger than %d MiB", kind, path,
                   TEXTFILE_MAX_BYTES >> 20);

@@ -86,13 +86,11 @@ static void utf16_is_read_in_both_byte_orders(void **state)
     check_utf16(u"\ufeffa\r\n\ufeffb\u00a0slots=2\r\n", 0, 0, "b");
     check_utf16(u"\ufeff\u20ac\U0001f600", 0, -EINVAL, ":1: '\u20ac\U0001f600' is not a host name");
     check_utf16(u"\ufeff", 0, -EINVAL, "names no host");
-    /* No byte-order mark, and an odd length */
-    check_utf16(u"a\n", 0, -EINVAL, "is not a text file");
-    check_utf16(u"\ufeffa\nb\n", 1, -EINVAL, "is not a text file");
-    /* Halves of surrogate pairs */
-    check_utf16(u"\ufeff# \xdc00 \xd800 \nb\n\xd800", 0, 0, "b");
-    check_utf16(u"\ufeffn\xd800o", 0, 0, "no");
-    check_utf16(u"\ufeffn\xdc00o", 0, -EINVAL, ":1: 'n\ufffdo' is not a host name");
+    check_utf16(u"a\n", 0, -EINVAL, "is not a text file"); /* no byte-order mark */
+    check_utf16(u"\ufeffa\nb\n", 1, -EINVAL, "as UTF-16: it is damaged");
+    /* Half a surrogate pair must not be skipped, which would make this the host "no". */
+    check_utf16(u"\ufeffn\xd800o", 0, -EINVAL, "as UTF-16: it is damaged");
+    check_utf16(u"\ufeffn\xdc00o", 0, -EINVAL, "as UTF-16: it is damaged");
 }
 
 static void hostfiles_name_hosts_in_many_ways(void **state)
