@@ -32,13 +32,13 @@ static struct attribute_value from_c(void *pointer)
     return (struct attribute_value){ FORM_POINTER, .as.pointer = pointer };
 }
 
-/* C is given a pointer to a number that Fortran set. */
+/* The standard says that C gets a pointer to a number that Fortran set. */
 static void *for_c(struct attribute_value *value)
 {
     return value->form == FORM_POINTER ? value->as.pointer : &value->as;
 }
 
-/* Fortran is given, as a number, a pointer that C set. */
+/* Fortran gets a pointer that C set as a number, which the union provides. */
 static MPI_Aint number_in(struct attribute_value value)
 {
     return value.form == FORM_INTEGER ? value.as.integer : value.as.address;
@@ -129,10 +129,11 @@ static int call_delete(struct keyval *keyval, void *owner, struct attribute_valu
     return rc;
 }
 
-/* It is off the list meanwhile, since the callback may change the owner's attributes. */
+/* The attribute is off the list while its callback runs, since that may change the owner's
+ * attributes. If the callback fails, the attribute stays. */
 static int delete_one(struct object *owner, struct attribute *attribute)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it supposes that a last node has a next */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it assumes that a last node has a next */
     struct keyval *keyval = attribute->keyval;
     int rc = MPI_SUCCESS;
     list_remove(&owner->attributes, &attribute->node);

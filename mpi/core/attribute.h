@@ -1,5 +1,6 @@
 /* attribute.h - the values that programs attach to communicators, datatypes and windows.
- * A key is a handle as an integer. The predefined keys are their owners' business. */
+ * A key is a handle as an integer. Predefined keys, such as MPI_TAG_UB, are answered by the module
+ * of the object that has them, and never reach this one. */
 #pragma once
 
 #include "mpi/core/object.h"
@@ -14,7 +15,8 @@ int attribute_set(void *owner, int key, void *value);
 int attribute_get(void *owner, int key, void *value, int *found);
 int attribute_delete(void *owner, int key);
 
-/* These two run the program's callbacks. */
+/* These two run the program's callbacks, and stop at the first that fails. */
 int attribute_copy_all(struct object *from, struct object *into);
 int attribute_delete_all(struct object *owner);
+/* Runs no callback. */
 void attribute_drop_all(struct object *owner);

@@ -12,9 +12,10 @@ struct object errhandler_null_file = {
     .handle = MPI_FILE_NULL, .kind = HANDLE_FILE, .references = 1, .errhandler = &returning
 };
 
-static _Thread_local struct object *blamed;
+static _Thread_local struct object *chosen_owner;
 
-/* Sessions are given a handler before anything else has run. */
+/* This runs when the library is loaded, because MPI_Session_init takes a handler before MPI starts.
+ */
 __attribute__((constructor)) static void predefine(void)
 {
     object_predefine(&errhandler_fatal, HANDLE_ERRHANDLER, MPI_ERRORS_ARE_FATAL, "");
@@ -24,16 +25,17 @@ __attribute__((constructor)) static void predefine(void)
 
 void errhandler_use_owner(void *owner)
 {
-    if (!blamed)
-        blamed = object_retain(owner);
+    if (!chosen_owner)
+        chosen_owner = object_retain(owner);
 }
 
 int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error)
 {
-    static _Thread_local struct object unborn;
+    static _Thread_local struct object placeholder;
     if (error != MPI_SUCCESS) {
-        unborn = (struct object){ (void *)null_handle, .references = 1, .errhandler = handler };
-        errhandler_use_owner(&unborn);
+        placeholder =
+            (struct object){ (void *)null_handle, .references = 1, .errhandler = handler };
+        errhandler_use_owner(&placeholder);
     }
     return error;
 }
@@ -62,12 +64,12 @@ struct object *errhandler_default_owner(void)
 
 void errhandler_run(const char *call, struct object *owner, int error)
 {
-    struct object *culprit = blamed;
-    blamed = NULL;
-    if (culprit)
-        owner = culprit;
+    struct object *chosen = chosen_owner;
+    chosen_owner = NULL;
+    if (chosen)
+        owner = chosen;
     invoke(call, owner ? owner : errhandler_default_owner(), error);
-    object_release(culprit);
+    object_release(chosen);
 }
 
 int errhandler_check(const struct errhandler *handler, enum handle_kind owner_kind)

@@ -9,7 +9,7 @@ typedef void errhandler_function(void **owner, int *code, ...);
 struct errhandler {
     struct object object;
     bool is_fatal;
-    enum handle_kind owner_kind; /* for one of the program's */
+    enum handle_kind owner_kind; /* these two are set only in a handler that the program made */
     errhandler_function *function;
 };
 
@@ -17,16 +17,20 @@ extern struct errhandler errhandler_fatal;
 /* MPI_FILE_NULL, whose handler new files get, and which takes the errors of calls with no file. */
 extern struct object errhandler_null_file;
 
-/* Chooses whose handler gets this thread's error, in a call whose arguments do not say. */
+/* Sends this thread's next error to the owner's handler. It is for calls, such as MPI_Wait, whose
+ * arguments do not name the object that the error belongs to. The first choice in a call stands. */
 void errhandler_use_owner(void *owner);
-/* The same for a call that is given the handler of an object that it has failed to create. */
+/* For a call that creates an object and is given its handler. If `error` is a failure, it goes to
+ * that handler, with `null_handle` as its object. Returns `error`. */
 int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error);
-/* Who gets an error that has no owner: MPI_COMM_SELF; or, while its handler is the default one,
- * MPI_COMM_WORLD, as programs from before MPI 4 expect. NULL if they do not exist. */
+/* Returns the object whose handler gets an error that has no owner. That is MPI_COMM_SELF, but
+ * while it has the default handler it is MPI_COMM_WORLD, as programs from before MPI 4 expect.
+ * Returns NULL before MPI_Init and after MPI_Finalize. */
 struct object *errhandler_default_owner(void);
 /* Hands the error that was recorded last to a handler. `owner` may be NULL. */
 void errhandler_run(const char *call, struct object *owner, int error) COLD;
 
+/* Returns an error class unless the handler may be set on this kind of object. */
 int errhandler_check(const struct errhandler *handler, enum handle_kind owner_kind);
 
 int errhandler_create(enum handle_kind owner_kind, void (*function)(void), struct errhandler **out);

@@ -78,16 +78,16 @@ static const struct {
 
 enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
 
-/* A class or code of the program's. */
-struct added {
+/* An error class or code that the program has added. A class is its own `class`. */
+struct user_error {
     bool exists;
     int class;
-    int codes; /* of a class */
+    int codes; /* for a class, how many codes have been added to it */
     char *text;
 };
 
 static _Thread_local char detail[ERROR_DETAIL_SIZE];
-static struct added *added;
+static struct user_error *added;
 static int added_count;
 
 int error_last_class = MPI_ERR_LASTCODE;
@@ -110,7 +110,7 @@ static bool is_standard(int code)
     return code >= 0 && (size_t)code < COUNT_OF(classes);
 }
 
-static struct added *find_added(int code)
+static struct user_error *find_added(int code)
 {
     bool exists =
         code >= FIRST_ADDED && code - FIRST_ADDED < added_count && added[code - FIRST_ADDED].exists;
@@ -119,7 +119,7 @@ static struct added *find_added(int code)
 
 const char *error_name(int code)
 {
-    const struct added *own = find_added(code);
+    const struct user_error *own = find_added(code);
     if (is_standard(code))
         return classes[code].name;
     return own && own->text ? own->text : "the program's own error";
@@ -137,7 +137,7 @@ int error_no_memory(size_t bytes)
 
 int error_class_of(int code, int *class)
 {
-    const struct added *own = find_added(code);
+    const struct user_error *own = find_added(code);
     if (!own && !is_standard(code) && code != MPI_ERR_LASTCODE)
         return error_set(MPI_ERR_ARG, "%d is not an error code", code);
     *class = own ? own->class : code;
@@ -146,7 +146,7 @@ int error_class_of(int code, int *class)
 
 int error_string(int code, char *text, int *length)
 {
-    const struct added *own = find_added(code);
+    const struct user_error *own = find_added(code);
     int rc = error_class_of(code, &(int){ 0 });
     if (is_standard(code))
         *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s: %s", classes[code].name,
@@ -159,7 +159,7 @@ int error_string(int code, char *text, int *length)
 static int add(int class)
 {
     added = alloc_resize(added, (size_t)added_count + 1, sizeof *added);
-    added[added_count] = (struct added){ .exists = true, .class = class };
+    added[added_count] = (struct user_error){ .exists = true, .class = class };
     return FIRST_ADDED + added_count++;
 }
 
@@ -187,7 +187,7 @@ static int not_added(int code, const char *what)
 
 int error_add_string(int code, const char *text)
 {
-    struct added *own = find_added(code);
+    struct user_error *own = find_added(code);
     if (!own)
         return not_added(code, "code");
     free(own->text);
@@ -197,7 +197,7 @@ int error_add_string(int code, const char *text)
 
 static int remove_added(int code, bool is_class)
 {
-    struct added *own = find_added(code);
+    struct user_error *own = find_added(code);
     if (!own || (own->class == code) != is_class)
         return not_added(code, is_class ? "class" : "code");
     if (own->text)
@@ -224,7 +224,7 @@ int error_remove_code(int code)
 
 int error_remove_string(int code)
 {
-    struct added *own = find_added(code);
+    struct user_error *own = find_added(code);
     if (!own || !own->text)
         return not_added(code, "string");
     free(own->text);

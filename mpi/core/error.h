@@ -15,8 +15,9 @@ void error_describe(const char *format, ...) PRINTF_LIKE(1) COLD;
 #define error_set(class, ...) (error_describe(__VA_ARGS__), (class))
 /* The cause that this thread recorded last. */
 const char *error_detail(void);
+/* Such as "MPI_ERR_RANK". */
 const char *error_name(int code);
-/* Passes on what a callback of the program's returned. */
+/* Returns `code`, which one of the program's callbacks returned, and records a failure's cause. */
 int error_from_callback(int code, const char *callback);
 int error_no_memory(size_t bytes);
 

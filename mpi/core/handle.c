@@ -1,5 +1,6 @@
 #include "mpi/core/handle.h"
 
+/* The ABI reserves the values up to this one for its constants. */
 enum { LAST_PREDEFINED = 0x3ff };
 
 struct idmap handle_table;

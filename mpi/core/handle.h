@@ -9,11 +9,11 @@
 #include "common/idmap.h"
 
 enum handle_kind {
-    /* These need no MPI_Init */
+    /* These exist without MPI_Init */
     HANDLE_ERRHANDLER = 1,
     HANDLE_INFO,
     HANDLE_SESSION,
-    /* These end when MPI does */
+    /* These are discarded when MPI ends, in this order, so that each goes before what it uses */
     HANDLE_REQUEST,
     HANDLE_MESSAGE,
     HANDLE_FILE,
@@ -23,7 +23,7 @@ enum handle_kind {
     HANDLE_GROUP,
     HANDLE_OP,
     HANDLE_KEYVAL,
-    /* Freed by the program, but still in use inside */
+    /* The program has freed the handle, but the library still uses the object */
     HANDLE_HIDDEN,
 };
 
@@ -35,6 +35,7 @@ static inline void *handle_find(const void *handle, enum handle_kind kind)
     return idmap_find(&handle_table, (uintptr_t)handle, kind);
 }
 
+/* Binds one of the ABI's constant handles to its object. */
 void handle_predefine(const void *handle, enum handle_kind kind, void *object);
 void *handle_create(enum handle_kind kind, void *object);
 void handle_set_kind(const void *handle, enum handle_kind kind);

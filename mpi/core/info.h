@@ -10,11 +10,12 @@ struct info {
 };
 
 struct info *info_new(void);
-/* Returns NULL if the key is not there. */
+/* Returns NULL if the key is not there, or if `info` is NULL. */
 const char *info_value(const struct info *info, const char *key);
 bool info_is_true(const struct info *info, const char *key);
 void info_put(struct info *info, const char *key, const char *format, ...) PRINTF_LIKE(3);
-/* MPI's way to return text: `length` gives the room, and gets the room that all of it needs. */
+/* Returns text as MPI_Info_get_string does. On entry `*length` is the size of `out`, and on return
+ * it is the size that the whole text needs. */
 void info_copy_text(const char *text, int *length, char *out);
 
 int info_create(struct info **out);

@@ -41,7 +41,8 @@ static void describe_command(struct info *info)
     buffer_free(&line);
 }
 
-/* It is the same before, during and after MPI. What cannot be found is left out. */
+/* This needs no launcher, so MPI_Info_create_env works before MPI_Init. A value that cannot be
+ * found is left out. */
 static void describe_process(struct info *info)
 {
     char folder[MPI_MAX_INFO_VAL];

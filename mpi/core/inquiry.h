@@ -17,5 +17,5 @@ int inquiry_hardware(struct info **out);
 int inquiry_environment(struct info **out);
 double inquiry_time(void);
 double inquiry_tick(void);
-/* MPI_Pcontrol is for profilers to define. */
+/* MPI_Pcontrol, which does nothing unless a profiler replaces it. */
 int inquiry_profile_control(int level);

@@ -46,7 +46,7 @@ void object_predefine(void *any, enum handle_kind kind, const void *handle, cons
     handle_predefine(handle, kind, object);
 }
 
-static void strip(struct object *object)
+static void drop_attributes_and_name(struct object *object)
 {
     attribute_drop_all(object);
     free(object->given_name);
@@ -59,7 +59,7 @@ void object_destroy(struct object *object)
         object->destructor(object);
     if (object->handle)
         handle_destroy(object->handle);
-    strip(object);
+    drop_attributes_and_name(object);
     object_release(object->errhandler);
     object_release(object->hints);
     free(object);
@@ -75,7 +75,7 @@ void *object_publish(void *any)
     if (!object->handle)
         object->handle = handle_create(object->kind, object);
     handle_set_kind(object->handle, object->kind);
-    object->holds++;
+    object->program_references++;
     return object->handle;
 }
 
@@ -84,7 +84,7 @@ void object_withdraw(void *any)
     struct object *object = any;
     if (handle_is_predefined(object->handle))
         return;
-    if (--object->holds == 0)
+    if (--object->program_references == 0)
         handle_set_kind(object->handle, HANDLE_HIDDEN);
     object_release(object);
 }
@@ -92,12 +92,13 @@ void object_withdraw(void *any)
 int object_free(void *any)
 {
     struct object *object = any;
-    /* Calls return these like any other, so programs must be able to free them. */
-    bool is_lent = object->kind == HANDLE_ERRHANDLER || object->kind == HANDLE_GROUP;
-    if (handle_is_predefined(object->handle) && !is_lent)
+    /* Calls such as MPI_Comm_get_errhandler return predefined objects of these kinds, and the
+     * standard tells the program to free what it gets. */
+    bool may_be_freed = object->kind == HANDLE_ERRHANDLER || object->kind == HANDLE_GROUP;
+    if (handle_is_predefined(object->handle) && !may_be_freed)
         return error_set(kinds[object->kind].error, "%s is predefined and cannot be freed",
                          object->name);
-    int rc = object->holds == 1 ? attribute_delete_all(object) : MPI_SUCCESS;
+    int rc = object->program_references == 1 ? attribute_delete_all(object) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         object_withdraw(object);
     return rc;
@@ -108,11 +109,11 @@ void object_discard(void *any)
     struct object *object = any;
     if (handle_is_predefined(object->handle)) {
         handle_destroy(object->handle);
-        strip(object);
+        drop_attributes_and_name(object);
     }
-    if (object->holds > 0) {
-        object->references -= object->holds - 1;
-        object->holds = 1;
+    if (object->program_references > 0) {
+        object->references -= object->program_references - 1;
+        object->program_references = 1;
         object_withdraw(object);
     }
 }
@@ -140,10 +141,10 @@ int object_set_name(void *any, const char *name)
 
 int object_invalid_handle(const void *handle, enum handle_kind kind, const char *parameter)
 {
-    bool is_worldly = handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF;
-    bool too_soon_or_late = is_worldly ? runtime_check_world() != MPI_SUCCESS
-                                       : kind >= HANDLE_REQUEST && runtime_check() != MPI_SUCCESS;
-    if (!too_soon_or_late) /* or else that is the cause to give */
+    bool needs_world = handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF;
+    bool too_soon_or_late = needs_world ? runtime_check_world() != MPI_SUCCESS
+                                        : kind >= HANDLE_REQUEST && runtime_check() != MPI_SUCCESS;
+    if (!too_soon_or_late) /* in that case, the check has recorded the cause */
         error_describe("%s is %s", parameter,
                        handle == kinds[kind].null ? kinds[kind].null_name
                                                   : "not valid, or has been freed");

@@ -11,20 +11,21 @@ struct object {
     void *handle; /* NULL until the program is given one */
     enum handle_kind kind;
     int references;
-    int holds;                        /* the references that are the program's */
+    int program_references;           /* how many of those are handles that the program holds */
     void (*destructor)(void *object); /* frees what it owns, but not itself; or NULL */
 
-    /* Where the kind has them */
+    /* Not every kind of object uses these. */
     struct errhandler *errhandler;
     const char *name;
-    char *given_name;
+    char *given_name; /* the memory of `name`, if the program set that */
     struct info *hints;
     struct list attributes;
 };
 
 /* Returns `size` bytes of zeros that start with an object, which has one reference. */
 void *object_create(size_t size, enum handle_kind kind, void (*destructor)(void *object));
-/* Gives an object that has a reference of the caller's a handle of the standard's. */
+/* Binds one of the ABI's constant handles to the object. The handle holds no reference, so the
+ * caller keeps one. */
 void object_predefine(void *any, enum handle_kind kind, const void *handle, const char *name);
 void object_destroy(struct object *object) COLD;
 
@@ -44,17 +45,18 @@ static inline void object_release(void *any)
         object_destroy(object);
 }
 
-/* Turns a reference into a handle of the program's, and back. */
+/* object_publish turns the caller's reference into a handle for the program. object_withdraw takes
+ * a handle back, and drops its reference. */
 void *object_publish(void *any);
 void object_withdraw(void *any);
 /* MPI_Comm_free and its like. */
 int object_free(void *any);
-/* Takes back every handle, and runs no callback. */
+/* Takes back every handle when MPI ends, and runs no callback. */
 void object_discard(void *any);
 
 /* Takes a handle, since a null one has a name too. */
 int object_get_name(const void *handle, enum handle_kind kind, char *name, int *length);
 int object_set_name(void *any, const char *name);
 
-/* Records why a handle was refused, and returns the kind's error class. */
+/* Records why a handle is not valid, and returns the error class for its kind. */
 int object_invalid_handle(const void *handle, enum handle_kind kind, const char *parameter) COLD;

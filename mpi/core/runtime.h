@@ -1,4 +1,5 @@
-/* runtime.h - this process's place in its job, and whether MPI runs. start/ changes them. */
+/* runtime.h - whether MPI is running in this process, and its engine. Only start/ changes them.
+ * The runtime runs from the first MPI_Init or MPI_Session_init; lifecycle.h says when it ends. */
 #pragma once
 
 #include <mpi.h>
@@ -9,7 +10,7 @@
 
 extern struct runtime_state {
     _Atomic enum { WORLD_NOT_STARTED, WORLD_RUNNING, WORLD_FINISHED } phase;
-    bool is_running, has_threads; /* for the world, or for a session */
+    bool is_running, has_threads; /* whether for MPI_Init or for a session */
     int thread_level;
     pthread_t main_thread;
 } runtime_state;
@@ -20,8 +21,9 @@ extern const struct proc_table *runtime_procs; /* that engine's */
 /* The name of the call that the holder of the library's lock is in. */
 extern const char *runtime_call;
 
-/* These return an error unless the runtime runs; or unless MPI_Init has started it. */
+/* Returns an error class unless the runtime runs. */
 int runtime_check(void);
+/* Returns an error class unless we are between MPI_Init and MPI_Finalize. */
 int runtime_check_world(void);
 /* Ends every rank of the job, with `code` as its exit status. */
 _Noreturn void runtime_end_job(int code);

@@ -1,6 +1,6 @@
 #include "mpi/engine/status.h"
 
-enum { CANCELLED = 2 }; /* its place in MPI_internal, after the bytes */
+enum { CANCELLED = 2 }; /* its index in MPI_internal, after the count of bytes */
 
 static MPI_Count bytes_of(const MPI_Status *status)
 {

@@ -22,6 +22,7 @@ static inline void status_set_empty(MPI_Status *status)
     status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
 }
 
+/* For MPI_Status_set_source and the like, which store one field. */
 static inline int status_put(int *field, int value)
 {
     *field = value;

@@ -1,6 +1,7 @@
-/* buffered.h - sends from a copy of the data.
- * An attached buffer only sets how many bytes may be in flight: the copies are on the heap, so it
- * never fragments. Each function takes the place where its owner keeps the buffer. */
+/* buffered.h - buffered sends (MPI_Bsend), which send from a copy of the data.
+ * The copies are on the heap, and an attached buffer only sets how many bytes may be in flight, so
+ * it never fragments. A communicator, a session and the process can each have a buffer; `place`
+ * points to the owner's pointer to it. */
 #pragma once
 
 #include "mpi/engine/protocol.h"
@@ -15,7 +16,8 @@ void buffered_send_own(const struct send_args *send);
 int buffered_attach(struct send_buffer **place, void *memory, MPI_Count size);
 /* `memory` points to a pointer. */
 int buffered_detach(struct send_buffer **place, void *memory, MPI_Count *size);
-/* Waits if `out` is NULL. */
+/* Gives a request that completes when the messages now in the buffer have gone. If `out` is NULL,
+ * waits for that instead. */
 int buffered_flush(struct send_buffer **place, struct request **out);
-/* Detaches the buffer, if there is one. */
+/* Waits for the messages to go, and detaches the buffer, if there is one. */
 void buffered_close(struct send_buffer **place);

@@ -14,8 +14,9 @@ static struct request *active(MPI_Request handle)
     return request && !request->inactive ? request : NULL;
 }
 
-/* Sends that seem to be done may be lingering, and then no poll would follow. */
-static int begin(int count, const MPI_Request handles[])
+/* Checks the handles. It also ends any burst: the requests may all be done, so that this call never
+ * polls, while the transport still holds their frames back. */
+static int begin_call(int count, const MPI_Request handles[])
 {
     protocol_end_burst(runtime_engine);
     if (count && !handles)
@@ -26,8 +27,9 @@ static int begin(int count, const MPI_Request handles[])
     return MPI_SUCCESS;
 }
 
-/* Ends a request that is done, or not active. */
-static int retire(enum completion how, const MPI_Request *handle, MPI_Status *status)
+/* Reports a request that is done, and frees it or makes it inactive. A handle that is absent, null
+ * or inactive gives an empty status. */
+static int complete_one(enum completion how, const MPI_Request *handle, MPI_Status *status)
 {
     struct request *request = handle ? active(*handle) : NULL;
     if (!request) {
@@ -43,19 +45,19 @@ static int retire(enum completion how, const MPI_Request *handle, MPI_Status *st
         request->inactive = true;
         return rc;
     }
-    *(MPI_Request *)handle = MPI_REQUEST_NULL; /* only the calls that peek have constant ones */
+    *(MPI_Request *)handle = MPI_REQUEST_NULL; /* it is constant only for COMPLETION_PEEK */
     int freed = request_free(request);
     return rc ? rc : freed;
 }
 
 /* Takes the first `count` handles, or those at `indices`. */
-static int retire_many(enum completion how, int count, const MPI_Request handles[],
-                       const int indices[], MPI_Status statuses[])
+static int complete_many(enum completion how, int count, const MPI_Request handles[],
+                         const int indices[], MPI_Status statuses[])
 {
     int result = MPI_SUCCESS;
     for (int i = 0; i < count; i++) {
         MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
-        int rc = retire(how, &handles[indices ? indices[i] : i], status);
+        int rc = complete_one(how, &handles[indices ? indices[i] : i], status);
         /* The error fields are written only if the call fails, and then all of them are. */
         if (rc != MPI_SUCCESS && result == MPI_SUCCESS) {
             result = MPI_ERR_IN_STATUS;
@@ -97,7 +99,7 @@ static int await_first(enum completion how, int count, const MPI_Request handles
 int completion_any(enum completion how, int count, const MPI_Request handles[], int *index,
                    int *flag, MPI_Status *status)
 {
-    int rc = begin(count, handles);
+    int rc = begin_call(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     int found = await_first(how, count, handles);
@@ -107,31 +109,32 @@ int completion_any(enum completion how, int count, const MPI_Request handles[], 
         *index = found == NONE_DONE ? MPI_UNDEFINED : found;
     if (found == NONE_DONE)
         return MPI_SUCCESS;
-    return retire(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
+    return complete_one(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
 }
 
 int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
                     int indices[], MPI_Status statuses[])
 {
-    int rc = begin(count, handles);
+    int rc = begin_call(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     if (count && !indices)
         return error_set(MPI_ERR_ARG, "indices is a null pointer");
-    progress_catch_up(runtime_engine); /* so that a busy peer cannot starve the others */
+    progress_catch_up(
+        runtime_engine); /* so that one busy peer's requests are not the only ones ever done */
     *done = await_first(how, count, handles) == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
         const struct request *request = active(handles[i]);
         if (request && request->done)
             indices[(*done)++] = i;
     }
-    return retire_many(how, *done, handles, indices, statuses);
+    return complete_many(how, *done, handles, indices, statuses);
 }
 
 int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
                    MPI_Status statuses[])
 {
-    int rc = begin(count, handles);
+    int rc = begin_call(count, handles);
     if (rc != MPI_SUCCESS)
         return rc;
     bool all_done = true, has_tested = false;
@@ -151,5 +154,5 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
     }
     if (flag)
         *flag = all_done;
-    return all_done ? retire_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
+    return all_done ? complete_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
 }

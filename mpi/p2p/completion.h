@@ -1,4 +1,5 @@
-/* completion.h - completing requests. These take handles, which may be null or inactive. */
+/* completion.h - MPI_Wait, MPI_Test and MPI_Request_get_status, for one request, any, all or some.
+ * They take handles, which may be null or inactive. */
 #pragma once
 
 #include <mpi.h>

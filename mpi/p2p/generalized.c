@@ -13,7 +13,8 @@ struct generalized {
     struct list_node in_incomplete;
 };
 
-/* The program may free one first, and complete it through a copy of the handle. */
+/* The program may call MPI_Request_free first, and then complete the request through a copy of its
+ * handle, which the table of handles no longer knows. So we keep a list to search. */
 static struct list incomplete;
 
 static int outcome(struct request *request, MPI_Status *status)

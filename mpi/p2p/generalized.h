@@ -1,4 +1,4 @@
-/* generalized.h - requests that the program completes itself. */
+/* generalized.h - generalized requests, which the program completes itself. */
 #pragma once
 
 #include "mpi/engine/request.h"

@@ -6,7 +6,7 @@
 #include "mpi/p2p/buffered.h"
 
 /* A send and a receive as one request. */
-struct exchange {
+struct sendrecv {
     struct request request;
     struct p2p_request out, in;
     void *copy; /* of what is sent, if the receive replaces it */
@@ -33,7 +33,7 @@ void p2p_start_receive(struct p2p_request *req, struct data data, int source, in
         protocol_receive(comm->engine, req, data, (struct envelope){ comm->context, source, tag });
 }
 
-/* Returns true if the send is over, well or badly, without a request. */
+/* Returns true if the send has succeeded or failed already, and so needs no request. */
 static inline bool sent_at_once(struct data data, int dest, int tag, struct comm *comm,
                                 enum send_mode mode, bool blocks, int *rc)
 {
@@ -47,15 +47,16 @@ static inline bool sent_at_once(struct data data, int dest, int tag, struct comm
             (blocks ? protocol_try_send(&send) : protocol_try_send_in_burst(&send)));
 }
 
-/* Another thread may free a datatype or communicator while this one waits. */
-static void await(struct p2p_request *req, struct comm *comm)
+/* Another thread may free the datatype or the communicator while this one waits, so it holds a
+ * reference to each until release_objects. */
+static void retain_and_wait(struct p2p_request *req, struct comm *comm)
 {
     object_retain(comm);
     object_retain(req->data.type);
     progress_until(&req->request, comm);
 }
 
-static void finish(struct p2p_request *req, struct comm *comm)
+static void release_objects(struct p2p_request *req, struct comm *comm)
 {
     object_release(req->data.type);
     object_release(comm);
@@ -68,8 +69,8 @@ int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_m
     if (!sent_at_once(data, dest, tag, comm, mode, true, &rc)) {
         struct p2p_request req;
         p2p_start_send(&req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
-        await(&req, comm);
-        finish(&req, comm);
+        retain_and_wait(&req, comm);
+        release_objects(&req, comm);
     }
     return rc;
 }
@@ -89,9 +90,9 @@ int p2p_isend(struct data data, int dest, int tag, struct comm *comm, enum send_
 
 static int await_receive(struct p2p_request *req, struct comm *comm, MPI_Status *status)
 {
-    await(req, comm);
+    retain_and_wait(req, comm);
     int rc = p2p_request_outcome(&req->request, status);
-    finish(req, comm);
+    release_objects(req, comm);
     return rc;
 }
 
@@ -134,40 +135,40 @@ int p2p_sendrecv(struct data sent, int dest, int send_tag, struct data data, int
     object_retain(data.type);
     (void)p2p_send(sent, dest, send_tag, comm, SEND_STANDARD); /* only its check can fail */
     rc = await_receive(&req, comm, status);
-    finish(&req, comm);
+    release_objects(&req, comm);
     return rc;
 }
 
-static int exchange_outcome(struct request *request, MPI_Status *status)
+static int sendrecv_outcome(struct request *request, MPI_Status *status)
 {
-    return p2p_request_outcome(&((struct exchange *)request)->in.request, status);
+    return p2p_request_outcome(&((struct sendrecv *)request)->in.request, status);
 }
 
-static int exchange_destroy(struct request *request)
+static int sendrecv_destroy(struct request *request)
 {
-    struct exchange *exchange = (struct exchange *)request;
-    object_release(exchange->out.data.type);
-    object_release(exchange->in.data.type);
-    free(exchange->copy);
+    struct sendrecv *sendrecv = (struct sendrecv *)request;
+    object_release(sendrecv->out.data.type);
+    object_release(sendrecv->in.data.type);
+    free(sendrecv->copy);
     return request_deallocate(request);
 }
 
-static struct request *start_exchange(struct data sent, int dest, int send_tag, struct data data,
+static struct request *start_sendrecv(struct data sent, int dest, int send_tag, struct data data,
                                       int source, int tag, struct comm *comm, void *copy)
 {
-    static const struct request_kind kind = { .outcome = exchange_outcome,
-                                              .destroy = exchange_destroy };
-    struct exchange *exchange = request_create(comm->engine, sizeof *exchange, &kind, comm);
-    struct request *parent = &exchange->request;
+    static const struct request_kind kind = { .outcome = sendrecv_outcome,
+                                              .destroy = sendrecv_destroy };
+    struct sendrecv *sendrecv = request_create(comm->engine, sizeof *sendrecv, &kind, comm);
+    struct request *parent = &sendrecv->request;
     parent->must_finish = true;
-    exchange->copy = copy;
+    sendrecv->copy = copy;
     object_retain(sent.type);
     object_retain(data.type);
     request_hold(parent);
-    p2p_start_receive(&exchange->in, data, source, tag, comm);
-    request_add_child(parent, &exchange->in.request);
-    p2p_start_send(&exchange->out, sent, dest, send_tag, comm, false);
-    request_add_child(parent, &exchange->out.request);
+    p2p_start_receive(&sendrecv->in, data, source, tag, comm);
+    request_add_child(parent, &sendrecv->in.request);
+    p2p_start_send(&sendrecv->out, sent, dest, send_tag, comm, false);
+    request_add_child(parent, &sendrecv->out.request);
     request_release_hold(parent);
     return parent;
 }
@@ -177,7 +178,7 @@ int p2p_isendrecv(struct data sent, int dest, int send_tag, struct data data, in
 {
     int rc = check_both(&sent, &data);
     if (rc == MPI_SUCCESS)
-        *out = start_exchange(sent, dest, send_tag, data, source, tag, comm, NULL);
+        *out = start_sendrecv(sent, dest, send_tag, data, source, tag, comm, NULL);
     return rc;
 }
 
@@ -198,7 +199,7 @@ int p2p_isendrecv_replace(struct data data, int dest, int send_tag, int source, 
     void *copy = NULL;
     int rc = copy_for_sending(&data, &copy);
     if (copy)
-        *out = start_exchange(data_of_bytes(copy, data_size(&data)), dest, send_tag, data, source,
+        *out = start_sendrecv(data_of_bytes(copy, data_size(&data)), dest, send_tag, data, source,
                               tag, comm, copy);
     return rc;
 }

@@ -8,15 +8,19 @@
 #include "mpi/engine/status.h"
 #include "mpi/p2p/buffered.h"
 
-/* The two ends pair up in the order that they were made, and may start in any other. So a new
- * receive invites its sender, naming a negative tag that is the pair's own. */
+/* Partitioned requests match in the order in which they were created, but may be started in any
+ * other. So when a receive is created, it sends its sender a setup message under the program's tag.
+ * That holds a negative tag which is unique to the pair, and the data always travels under it.
+ *
+ * A send's children are its partitions that are not ready yet, and the setup message. When none is
+ * left, `advance` sends the data. */
 struct partitioned {
     struct request request;
-    struct p2p_request invitation, req;
+    struct p2p_request setup, req;
     struct data data;
     bool is_receive;
-    enum { GATHERING, MOVING, DISCARDED } phase;
-    int rank, tag, own_tag;
+    enum { AWAITING_PARTITIONS, TRANSFERRING, FREED } phase;
+    int rank, tag, data_tag;
     int partitions;
     bool is_ready[];
 };
@@ -29,25 +33,25 @@ static struct comm *comm_of(const struct partitioned *p)
 static void advance(struct request *request)
 {
     struct partitioned *p = (struct partitioned *)request;
-    if (p->phase == DISCARDED) {
+    if (p->phase == FREED) {
         object_release(request->owner);
         request_deallocate(request);
         return;
     }
-    if (p->phase == MOVING) {
+    if (p->phase == TRANSFERRING) {
         request_complete(request);
         return;
     }
-    p->phase = MOVING;
+    p->phase = TRANSFERRING;
     if (p->rank == MPI_PROC_NULL) {
         p2p_request_skip(p->request.engine, &p->req, p->data, p->is_receive);
     } else if (p->is_receive) {
-        protocol_receive(
-            p->request.engine, &p->req, p->data,
-            (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->own_tag });
+        protocol_receive(p->request.engine, &p->req, p->data,
+                         (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank,
+                                            p->data_tag });
     } else {
         struct send_args send =
-            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->own_tag, p->data);
+            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->data_tag, p->data);
         protocol_send(&p->req, &send);
     }
     request_add_child(request, &p->req.request);
@@ -59,11 +63,11 @@ static int start(struct request *request)
 {
     struct partitioned *p = (struct partitioned *)request;
     request_begin(request);
-    p->phase = GATHERING;
+    p->phase = AWAITING_PARTITIONS;
     memset(p->is_ready, 0, (size_t)p->partitions);
     if (!p->is_receive) {
         request->children += p->partitions;
-        request_add_child(request, &p->invitation.request);
+        request_add_child(request, &p->setup.request);
     }
     if (request->children == 0)
         advance(request);
@@ -83,12 +87,12 @@ static int destroy(struct request *request)
 {
     struct partitioned *p = (struct partitioned *)request;
     object_release(p->data.type);
-    if (p->is_receive || p->invitation.request.done)
+    if (p->is_receive || p->setup.request.done)
         return request_deallocate(request);
-    /* Its invitation must still be taken, or the next sender would get it. */
-    p->phase = DISCARDED;
+    /* The setup message must still be received, or the next request with this tag would get it. */
+    p->phase = FREED;
     object_retain(request->owner);
-    request_add_child(request, &p->invitation.request);
+    request_add_child(request, &p->setup.request);
     return MPI_SUCCESS;
 }
 
@@ -96,20 +100,20 @@ static const struct request_kind kind = {
     .start = start, .advance = advance, .outcome = outcome, .destroy = destroy
 };
 
-static void pair_up(struct partitioned *p)
+static void exchange_setup(struct partitioned *p)
 {
     static unsigned pairs;
-    struct data own_tag = data_of_bytes(&p->own_tag, sizeof p->own_tag);
+    struct data data_tag = data_of_bytes(&p->data_tag, sizeof p->data_tag);
     if (p->rank == MPI_PROC_NULL) {
-        p2p_request_skip(p->request.engine, &p->invitation, own_tag, true);
+        p2p_request_skip(p->request.engine, &p->setup, data_tag, true);
     } else if (p->is_receive) {
-        p->own_tag = -1 - (int)(pairs++ & INT_MAX);
+        p->data_tag = -1 - (int)(pairs++ & INT_MAX);
         struct send_args send =
-            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->tag, own_tag);
+            protocol_send_args(comm_of(p), p->rank, SUBCONTEXT_PARTITIONED, p->tag, data_tag);
         buffered_send_own(&send);
     } else {
         protocol_receive(
-            p->request.engine, &p->invitation, own_tag,
+            p->request.engine, &p->setup, data_tag,
             (struct envelope){ comm_of(p)->context | SUBCONTEXT_PARTITIONED, p->rank, p->tag });
     }
 }
@@ -132,7 +136,7 @@ int partitioned_create(struct data data, int partitions, int rank, int tag, stru
     p->rank = rank;
     p->tag = tag;
     p->partitions = partitions;
-    pair_up(p);
+    exchange_setup(p);
     *out = request_make_persistent(&p->request);
     return MPI_SUCCESS;
 }
@@ -159,8 +163,8 @@ static int mark_ready(int partition, struct request *request)
     if (rc != MPI_SUCCESS)
         return rc;
     ((struct partitioned *)request)->is_ready[partition] = true;
-    if (request->children == 2 && !((struct partitioned *)request)->invitation.request.done)
-        progress_test(request->engine); /* for the invitation, so that the data can leave now */
+    if (request->children == 2 && !((struct partitioned *)request)->setup.request.done)
+        progress_test(request->engine); /* for the setup message, so the data can go now */
     if (--request->children == 0)
         advance(request);
     return MPI_SUCCESS;

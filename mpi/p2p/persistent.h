@@ -1,4 +1,4 @@
-/* persistent.h - sends and receives that are started again and again. */
+/* persistent.h - persistent sends and receives, and MPI_Start. */
 #pragma once
 
 #include "mpi/p2p/p2p.h"

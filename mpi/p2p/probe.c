@@ -7,7 +7,8 @@
 #include "mpi/engine/progress.h"
 #include "mpi/engine/status.h"
 
-struct claim {
+/* What an MPI_Message names. */
+struct matched_message {
     struct object object;
     struct comm *comm;
     struct unexpected_message *unexpected;
@@ -15,20 +16,20 @@ struct claim {
 
 static void destructor(void *object)
 {
-    struct claim *claim = object;
-    object_release(claim->comm);
-    free(claim->unexpected);
+    struct matched_message *matched = object;
+    object_release(matched->comm);
+    free(matched->unexpected);
 }
 
-static MPI_Message claim_arrival(struct unexpected_message *unexpected, struct comm *comm)
+static MPI_Message take_message(struct unexpected_message *unexpected, struct comm *comm)
 {
     if (!unexpected)
         return MPI_MESSAGE_NULL;
-    struct claim *claim = object_create(sizeof *claim, HANDLE_MESSAGE, destructor);
+    struct matched_message *matched = object_create(sizeof *matched, HANDLE_MESSAGE, destructor);
     match_remove_unexpected(&comm->engine->matcher, unexpected);
-    claim->unexpected = unexpected;
-    claim->comm = object_retain(comm);
-    return object_publish(claim);
+    matched->unexpected = unexpected;
+    matched->comm = object_retain(comm);
+    return object_publish(matched);
 }
 
 static struct unexpected_message *search(const struct comm *comm, const struct envelope *wanted,
@@ -45,7 +46,7 @@ static struct unexpected_message *search(const struct comm *comm, const struct e
     return match_find_unexpected(&comm->engine->matcher, wanted);
 }
 
-int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
+int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *handle,
                   MPI_Status *status)
 {
     struct unexpected_message *unexpected = NULL;
@@ -57,28 +58,28 @@ int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Messag
                    unexpected->length);
     if (found)
         *found = unexpected || source == MPI_PROC_NULL;
-    if (claim)
-        *claim = source == MPI_PROC_NULL ? MPI_MESSAGE_NO_PROC : claim_arrival(unexpected, comm);
+    if (handle)
+        *handle = source == MPI_PROC_NULL ? MPI_MESSAGE_NO_PROC : take_message(unexpected, comm);
     object_release(comm);
     return MPI_SUCCESS;
 }
 
 int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
 {
-    struct claim *claim = handle_find(*handle, HANDLE_MESSAGE);
-    if (!claim && *handle != MPI_MESSAGE_NO_PROC)
+    struct matched_message *matched = handle_find(*handle, HANDLE_MESSAGE);
+    if (!matched && *handle != MPI_MESSAGE_NO_PROC)
         return object_invalid_handle(*handle, HANDLE_MESSAGE, "message");
-    struct comm *comm = claim ? claim->comm : NULL;
+    struct comm *comm = matched ? matched->comm : NULL;
     int rc = data_check(&data, "receive");
     if (rc != MPI_SUCCESS) {
         errhandler_use_owner(comm);
         return rc;
     }
     struct p2p_request *req = p2p_request_create(runtime_engine, comm, data.type);
-    if (claim) {
-        protocol_receive_matched(runtime_engine, req, data, claim->unexpected);
-        claim->unexpected = NULL;
-        object_withdraw(claim);
+    if (matched) {
+        protocol_receive_matched(runtime_engine, req, data, matched->unexpected);
+        matched->unexpected = NULL;
+        object_withdraw(matched);
     } else {
         p2p_request_skip(runtime_engine, req, data, true);
     }
@@ -87,9 +88,9 @@ int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
     return MPI_SUCCESS;
 }
 
-int probe_receive(struct data data, MPI_Message *claim, MPI_Status *status)
+int probe_receive(struct data data, MPI_Message *handle, MPI_Status *status)
 {
     struct request *request = NULL;
-    int rc = probe_ireceive(data, claim, &request);
+    int rc = probe_ireceive(data, handle, &request);
     return request ? p2p_finish(request, status) : rc;
 }

@@ -1,10 +1,11 @@
-/* probe.h - looking for messages, and claiming one to receive later. */
+/* probe.h - MPI_Probe and MPI_Mprobe, which look in the unexpected queue, and MPI_Mrecv. */
 #pragma once
 
 #include "mpi/p2p/p2p.h"
 
-/* Waits if `found` is NULL, and claims the message unless `claim` is. */
-int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *claim,
+/* Waits for a message if `found` is NULL. If `handle` is not NULL this is a matched probe, which
+ * takes the message out of the queue, so that only MPI_Mrecv can receive it. */
+int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Message *handle,
                   MPI_Status *status);
-int probe_receive(struct data data, MPI_Message *claim, MPI_Status *status);
+int probe_receive(struct data data, MPI_Message *handle, MPI_Status *status);
 int probe_ireceive(struct data data, MPI_Message *handle, struct request **out);

@@ -25,7 +25,7 @@
 #include "mpi/engine/wait_state.h"
 
 static int sessions;
-static pid_t session_process; /* 0 unless there has been a session */
+static pid_t session_process; /* the process that opened a session, or 0 if none has */
 
 /* Connects to the launcher, makes the engine, and opens its transports. Returns 0 or -errno. */
 static int join_job(struct cause *cause)
@@ -71,7 +71,7 @@ static int start(int level)
     ops_predefine();
     group_predefine();
     comm_open_predefined(runtime_engine);
-    if (runtime_state.phase == WORLD_NOT_STARTED) /* some programs use them with only a session */
+    if (runtime_state.phase == WORLD_NOT_STARTED) /* programs use them with only a session too */
         comm_publish_predefined();
     request_predefine(runtime_engine);
     runtime_state.is_running = true;
@@ -133,8 +133,9 @@ static int stop(void)
     return rc < 0 ? error_set(MPI_ERR_OTHER, "lost the launcher: %s", strerror(-rc)) : MPI_SUCCESS;
 }
 
-/* A program may end its sessions in place of calling MPI_Finalize. If it has failed, the others may
- * never come, so it does not wait for them. */
+/* Ends the runtime of a program that used sessions, and so need not call MPI_Finalize. A rank that
+ * exits with a failure skips this, because the other ranks might never reach the fence. So does a
+ * forked child. */
 static void stop_at_exit(int status, void *unused)
 {
     if (getpid() != session_process || status != 0)

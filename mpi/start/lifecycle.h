@@ -1,6 +1,11 @@
 /* lifecycle.h - starting and ending every part of MPI in this process.
- * MPI_Init and each session use the same runtime. If a session is its last user it lasts until the
- * process exits, since another session may follow, and its end has to wait for the whole job. */
+ *
+ * MPI_Init and all sessions share one runtime. The first of them connects to the launcher, makes
+ * the engine, opens the transports and exchanges their addresses in a fence of the whole job.
+ *
+ * MPI_Finalize ends the runtime, unless a session is open. MPI_Session_finalize never does, since
+ * ending it waits for the whole job and another session may follow. An exit handler ends it then.
+ */
 #pragma once
 
 /* Call these between lock_enter and lock_leave. */

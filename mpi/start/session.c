@@ -15,13 +15,15 @@ static const char *const set_names[] = { "mpi://WORLD", "mpi://SELF" };
 
 static int level_asked_for(const struct info *hints, int *out)
 {
+    static const int levels[] = { MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_FUNNELED,
+                                  MPI_THREAD_SINGLE };
     const char *asked = info_value(hints, "thread_level");
-    for (*out = MPI_THREAD_MULTIPLE; asked && strcmp(asked, inquiry_thread_name(*out)) != 0;) {
-        if (*out == MPI_THREAD_SINGLE)
-            return error_set(MPI_ERR_INFO_VALUE, "'%s' is not a thread level", asked);
-        *out = *out == MPI_THREAD_FUNNELED ? MPI_THREAD_SINGLE : *out / 2;
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        *out = levels[i];
+        if (!asked || strcmp(asked, inquiry_thread_name(*out)) == 0)
+            return MPI_SUCCESS;
     }
-    return MPI_SUCCESS;
+    return error_set(MPI_ERR_INFO_VALUE, "'%s' is not a thread level", asked);
 }
 
 static int open_session(MPI_Info hints_handle, struct errhandler *handler, MPI_Session *out)

@@ -6,7 +6,8 @@
 #include "mpi/core/errhandler.h"
 #include "mpi/core/info.h"
 
-/* Takes handles and the lock itself, since threads may call it before there is any locking. */
+/* Threads may call this at once, before the library's lock is on. So it has a mutex of its own, and
+ * resolves its handles and enters the library's lock only once it holds that. */
 int session_init(MPI_Info hints, MPI_Errhandler handler, MPI_Session *out);
 int session_finalize(struct session *session);
 int session_count_psets(int *count);
