@@ -1,4 +1,4 @@
-/* bare.c - the limits that the machine sets, with no MPI. It prints as messages.c does.
+/* bare.c - measures the machine's own limits, with no MPI. It prints as messages.c does.
  *
  *     bare shm NAME...    one cache line, and for more than 8 bytes one memcpy too
  *     bare tcp NAME...    ping-pong over loopback, spinning on recv
@@ -30,7 +30,7 @@ static void require(int condition, const char *what)
     }
 }
 
-/* Each side gets a CPU of its own, or spinning would take whole time slices. */
+/* Forks, and gives each side its own CPUs. On one CPU, spinning would waste whole time slices. */
 static void split(void)
 {
     cpu_set_t allowed, own;

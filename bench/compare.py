@@ -56,6 +56,7 @@ def measure(name: str, runners: dict[str, Callable[[], Values]], rounds: int) ->
 
 
 def obstacle(suite: Suite) -> str:
+    """Returns why the suite cannot run on this machine, or "" if it can."""
     if suite.hosts:
         try:
             run([LAB, "check"])
@@ -80,6 +81,7 @@ def figure(value: float) -> str:
 
 
 def ratio(medians: Values, everyone: set[str]) -> str:
+    """Muster's time over the fastest peer's, or "" unless every MPI has a time."""
     peers = everyone - {MUSTER, BARE}
     if not peers or not peers | {MUSTER} <= set(medians):
         return ""
@@ -91,7 +93,7 @@ def states(results: Medians, row: str) -> tuple[Values, Values]:
 
 
 def shown(results: Medians, row: str) -> Values:
-    """Times from cores that share a cache, unless some MPI had none."""
+    """Returns the times from cores that share a cache, unless some MPI has no such time."""
     near, apart = states(results, row)
     return near if set(near) >= set(apart) - {BARE} else apart
 

@@ -20,7 +20,7 @@ class Layout:
     hosts: int = 0  # of the lab; with none, the job is local
 
     @property
-    def is_crowded(self) -> bool:
+    def is_oversubscribed(self) -> bool:
         return self.ranks > len(os.sched_getaffinity(0))
 
 
@@ -33,15 +33,16 @@ class Mpi:
     folder: Path  # of its programs
 
     def options(self, layout: Layout) -> list[str]:
-        """Peers get ob1, no needless transport, and binding or else yielding."""
+        """Peers load only the transports in use. They bind, or yield when oversubscribed."""
         each = layout.ranks // max(layout.hosts, 1)
         hosts = ",".join(f"n{host + 1}:{each}" for host in range(layout.hosts))
-        binding = "none" if layout.hosts or layout.is_crowded else "core"
+        binding = "none" if layout.hosts or layout.is_oversubscribed else "core"
         words = f"-n {layout.ranks}"
         if self.family == "Open MPI":
             words += f" --allow-run-as-root --mca pml ob1 --bind-to {binding}"
             words += "" if hosts else " --mca btl self,vader"
-            words += " --oversubscribe --mca mpi_yield_when_idle 1" if layout.is_crowded else ""
+            if layout.is_oversubscribed:
+                words += " --oversubscribe --mca mpi_yield_when_idle 1"
         if self.family == "MPICH":
             # The lab's hosts share a kernel, so UCX would otherwise use shared memory between them.
             words += f" -bind-to {binding}" + (" -genv UCX_TLS tcp,self" if hosts else "")

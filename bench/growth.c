@@ -16,7 +16,7 @@ static void send_all(int count)
     }
 }
 
-/* In the order that makes a search from the oldest longest. Half of them take any source. */
+/* Posts in reverse order, the worst case for a linear search. Half of them take any source. */
 static void receive_all(int count)
 {
     for (int i = count - 1; i >= 0; i--) {

@@ -51,7 +51,7 @@ static double kibibytes(const char *path, const char *field)
     return value;
 }
 
-/* With each shared page divided among its users, and with the page tables. */
+/* The proportional set size, which divides a shared page among its users, plus page tables. */
 static double own_share(void)
 {
     return kibibytes("/proc/self/smaps_rollup", "Pss:") + kibibytes("/proc/self/status", "VmPTE:");
@@ -63,7 +63,7 @@ static void report_mean(const char *name, double own)
     report(name, own / size);
 }
 
-static void weigh(void)
+static void measure_memory(void)
 {
     double resident = kibibytes("/proc/self/status", "VmRSS:"), share = own_share();
     report_mean("resident", resident);
@@ -79,8 +79,8 @@ static void weigh(void)
     free(parts);
 }
 
-/* Returns at rank 0 how long the message took, which rank 1 sends after a pause. */
-static double await_sleeper(long milliseconds)
+/* Rank 1 sends a message after a pause. Returns, at rank 0, how long the message took. */
+static double time_late_message(long milliseconds)
 {
     double sent_at;
     MPI_Barrier(WORLD);
@@ -98,10 +98,10 @@ static void idle(void)
 {
     require(size == 2, "this needs two ranks");
     double delays[WAKINGS], used = -seconds_on(CLOCK_PROCESS_CPUTIME_ID);
-    await_sleeper(1000);
+    time_late_message(1000);
     report("idle", 100 * (used + seconds_on(CLOCK_PROCESS_CPUTIME_ID)));
     for (int i = 0; i < WAKINGS; i++)
-        delays[i] = await_sleeper(20);
+        delays[i] = time_late_message(20);
     report("waking", median(delays, WAKINGS) * 1e6);
 }
 
@@ -126,7 +126,7 @@ int main(int argc, char **argv)
     else if (argc == 3 && strcmp(argv[1], "failure") == 0)
         fail_while_awaited(argv[2]);
     else if (strcmp(argv[1], "memory") == 0)
-        weigh();
+        measure_memory();
     else if (strcmp(argv[1], "idle") == 0)
         idle();
     else if (strcmp(argv[1], "uneven") == 0)

@@ -1,5 +1,6 @@
-/* line.h - times one cache line between two processes. That tells whether their cores share a
- * cache, which in a virtual machine changes by the second, and moves some results threefold. */
+/* line.h - times a cache line's trip between two processes, to tell whether their cores share a
+ * cache. Cores that share none are called "apart". In a virtual machine this changes from second to
+ * second, and it changes some results threefold. */
 #pragma once
 
 #include <sched.h>
@@ -31,6 +32,7 @@ static inline void line_there_and_back(char *shared, int side)
         atomic_store_explicit(lines[1], turn, memory_order_release);
 }
 
+/* Both sides call this. It takes the majority of several samples, as any one may be interrupted. */
 static inline int line_is_apart(char *shared, int side)
 {
     enum { TRIES = 9, TRIPS = 100 };
@@ -44,7 +46,7 @@ static inline int line_is_apart(char *shared, int side)
     return slow > TRIES / 2;
 }
 
-/* What follows a measure's name, given the answers from before it and after. */
+/* Returns the suffix for a measurement's name, given line_is_apart() from before it and after. */
 static inline const char *line_verdict(int was_apart, int is_apart)
 {
     return was_apart != is_apart ? "/moved" : is_apart ? "/apart" : "";

@@ -1,5 +1,5 @@
 /* messages.c - times each argument, which is KIND-BYTES, in microseconds for each operation.
- * With "--line FILE" first, two ranks on one kernel also say whether their cores were apart. */
+ * With "--line FILE" first, two ranks on one kernel also say whether their cores shared a cache. */
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -47,7 +47,7 @@ static int latency(size_t bytes)
     return 2;
 }
 
-/* As programs do: every byte is written before it is sent, and read once it has come. */
+/* As in a real program, every byte is written before it is sent, and read once it has come. */
 static int rewritten(size_t bytes)
 {
     memset(out, (int)++serial, bytes);
@@ -99,7 +99,7 @@ static int allreduce(size_t bytes)
     return 1;
 }
 
-/* The root goes round, or it would run ahead and only throughput would be measured. */
+/* The root rotates. A fixed root would run ahead, and only throughput would be measured. */
 static int bcast(size_t bytes)
 {
     int root = (int)(++serial % (unsigned)size);
@@ -132,7 +132,7 @@ static int shuffle(size_t bytes)
 static const struct kind {
     const char *name;
     int (*step)(size_t bytes);
-    int parts; /* of that many bytes, in a buffer; 0 is one for each rank */
+    int parts; /* how many messages a buffer holds; 0 means one for each rank */
     int is_for_two;
 } kinds[] = {
     { "latency", latency, 1, 1 },    { "rewritten", rewritten, 1, 1 }, { "strided", strided, 2, 1 },
@@ -168,7 +168,7 @@ static double measure(const struct kind *kind, size_t bytes)
     return median(times, batches);
 }
 
-/* The stamps have shown that each message came. This shows that all of the last one did. */
+/* The stamps check only the ends of each message. This checks every byte of the last one. */
 static void check_whole(const struct kind *kind, size_t bytes, size_t room)
 {
     for (size_t i = 0; kind->step == allreduce && i < bytes / sizeof(double); i++)

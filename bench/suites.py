@@ -12,7 +12,7 @@ from contenders import LAB, MUSTER, Layout, Mpi, run
 
 Values = dict[str, float]
 APART = "/apart"  # follows a row's name where the cores shared no cache; see line.h
-MOVED = "/moved"  # likewise, where that changed meanwhile
+MOVED = "/moved"  # follows it where that changed during the measurement
 KIB, MIB = 1 << 10, 1 << 20
 PAIR, TWO_HOSTS = Layout(2), Layout(2, hosts=2)
 OVER_OFI = "--mca pml cm --mca mtl ofi --mca btl self --mca mtl_ofi_provider_include tcp;ofi_rxm"
@@ -165,7 +165,7 @@ def quota(mpi: Mpi) -> Values:
 
 
 def growth(mpi: Mpi) -> Values:
-    """Muster alone: the question is how its cost for many compares with that for a tenth."""
+    """Measures Muster alone, to compare the cost of many objects with that of a tenth as many."""
     if mpi.name != MUSTER:
         return {}
     values = {

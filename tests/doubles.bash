@@ -1,4 +1,5 @@
-# Stand-ins for hardware that the tests do not have. Load it after helpers.
+# Builds the test doubles, which stand in for hardware that the tests do not have.
+# Load this file after helpers.
 
 has_libfabric() {
     cc -E -include rdma/fabric.h - </dev/null &>/dev/null
@@ -8,8 +9,8 @@ need_libfabric() {
     has_libfabric || lacks fabrics "this needs libfabric's headers (libfabric-dev)"
 }
 
-# build_efa_double OUTPUT - a library to load in place of libfabric; doubles/efa.h describes it.
-# Bats cannot skip from setup_file, so a file that builds it there has its tests need_libfabric.
+# build_efa_double OUTPUT - builds a library to load in place of libfabric; see doubles/efa.h.
+# Bats cannot skip from setup_file, so if a file builds it there, its tests must call need_libfabric.
 build_efa_double() {
     if has_libfabric; then
         cc -shared -fPIC -g -D_GNU_SOURCE -DWITHOUT_NVIDIA_HEADERS -I"$SOURCE" \
@@ -22,7 +23,7 @@ build_efa_double() {
 # What a compiler needs for doubles/gpu_api.h: NVIDIA's headers are used if they are there.
 GPU_CFLAGS=(-D_GNU_SOURCE -I"$SOURCE" -isystem "${CUDA_HOME:-/usr/local/cuda}/include")
 
-# build_cuda_double DIR - libcuda, for LD_LIBRARY_PATH and for linking with; see doubles/cuda.h.
+# build_cuda_double DIR - builds a libcuda to link with and to load; see doubles/cuda.h.
 build_cuda_double() {
     mkdir -p "$1" &&
         cc -shared -fPIC -g "${GPU_CFLAGS[@]}" "$SOURCE"/tests/doubles/{gpu_calls,cuda_*}.c \
@@ -30,7 +31,7 @@ build_cuda_double() {
         ln -sf libcuda.so.1 "$1/libcuda.so"
 }
 
-# build_gpu_doubles DIR - that and libnccl; see doubles/nccl.h.
+# build_gpu_doubles DIR - builds libcuda and libnccl; see doubles/nccl.h.
 build_gpu_doubles() {
     build_cuda_double "$1" &&
         cc -shared -fPIC -g -O1 "${GPU_CFLAGS[@]}" "$SOURCE"/tests/doubles/{gpu_calls,nccl_*}.c \

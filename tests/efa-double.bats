@@ -47,11 +47,11 @@ expect_two_hosts_to_talk() {
     expect_sorted 0 "rank="{0,1}" $counts eagains=[1-9]* reordered=[1-9]*"
 }
 
-@test "a correct program runs between two hosts, and the log says what it went through" {
+@test "a correct program runs between two hosts, and the log counts its refusals and reorderings" {
     expect_two_hosts_to_talk
 }
 
-@test "the same holds over libfabric 2" {
+@test "a correct program runs between two hosts over libfabric 2" {
     need_conda fabrics
     EFA_DOUBLE_REAL=$CONDA/fabrics/lib/libfabric.so.1 expect_two_hosts_to_talk
 }
@@ -138,7 +138,7 @@ expect_two_hosts_to_talk() {
     expect 134 'efa double: fork: *'
 }
 
-@test "programs fail that trust completion order, drop refused sends or sleep carelessly" {
+@test "programs fail that trust completion order, drop refused sends or sleep without fi_trywait" {
     run cases trusts_completion_order drops_refused_sends sleeps_without_trywait waits_without_fd
     expect 0 'failed: receive_order*' 'failed: lost == 0' 'failed: wakes_within*' \
         polling 'efa double: sleep: *'

@@ -82,7 +82,7 @@ but tcp to 1 of the 2 *"
     expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
 }
 
-@test "on EFA, ranks take turns among the nearest NICs, and meet refusals and reordering" {
+@test "on EFA, ranks take turns among the nearest NICs, and survive FI_EAGAIN and reordered completions" {
     use_transport efa-double
     local pci=$BATS_TEST_TMPDIR/pci
     mkdir -p "$pci"/0000:00:0{6,7,8}.0
@@ -129,7 +129,7 @@ but tcp to 1 of the 2 *"
     done
 }
 
-@test "a provider over IP keeps off docker0" {
+@test "a provider over IP does not use docker0" {
     need_fabrics
     for host in n1 n2; do
         "$LAB" on $host sh -ec "ip link add docker0 type bridge; ip link set docker0 up
@@ -141,9 +141,9 @@ but tcp to 1 of the 2 *"
     expect_sorted 0 "$SUM" "$REPORT * ofi (* on eth0, *) between hosts, *"
 }
 
-@test "a peer that could not be asked a question is reported when it is needed" {
+@test "a peer that a finalize query could not reach is reported once a message needs it" {
     need_fabrics
-    run lab_mpirun -H n1:2,n2 --map-by node --grace 0 --mca pml ucx -x UCX_TLS=self "$PROGRAMS/scenario" ask_then_send
+    run lab_mpirun -H n1:2,n2 --map-by node --grace 0 --mca pml ucx -x UCX_TLS=self "$PROGRAMS/scenario" query_then_send
     output=${lines[-1]}
     expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: *"
 }

@@ -47,13 +47,13 @@ from_summary() {
     expect 7 "mpirun: rank 0 on n1 aborted the job with code 7"
 }
 
-@test "a wrapper may outlive its program, and then gives the status" {
+@test "a wrapper script that outlives its program gives the rank's status" {
     # The 1.5 s are what is tested: rank 0 has lost its peer, and must not complain meanwhile.
     run lab_mpirun -H n1,n2 bash -c '"$0" die & wait $! 2>&-; sleep 1.5; exit 3' "$PROGRAMS/scenario"
     expect 3 "mpirun: rank 1 on n2 exited with status 3"
 }
 
-@test "the earlier failure is blamed, though news of it comes later" {
+@test "the earlier failure is blamed, though it is reported later" {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c \
         'echo $$ >pid$PMI_RANK; echo ready; eventually test -e go$PMI_RANK; echo last; exit 1$PMI_RANK'
     eventually has_lines 2 ready
@@ -69,7 +69,7 @@ from_summary() {
     expect 11 ready ready last last "mpirun: rank 1 on n2 exited with status 11"
 }
 
-@test "all output from before a failure arrives, even for a reader that outwaits the grace period" {
+@test "all output from before a failure arrives, even if it is read after the grace period" {
     lab_mpirun -H n1,n2 --grace 0 sh -c 'seq 100000 >&$((PMI_RANK + 1)); echo $$ >done$PMI_RANK
         [ $PMI_RANK = 0 ] && exec sleep 600; eventually test -s done0; exit 3' 2>errors |
         { eventually test -s done0 && eventually is_reaped "$(<done0)" && eventually job_is_blocked && cat; } >out
@@ -77,7 +77,7 @@ from_summary() {
     { seq 100000 && echo "mpirun: rank 1 on n2 exited with status 3"; } | cmp - errors
 }
 
-@test "a rank that is killed for lack of memory is said to be" {
+@test "a rank that is killed for lack of memory is reported as out of memory" {
     local group limit=memory.limit_in_bytes
     group=/sys/fs/cgroup/memory$(grep -oP ':memory:\K.*' /proc/self/cgroup)/muster-test-$$
     mkdir "$group" || skip "this needs to make a cgroup of version 1; a unit test reads version 2's counts"
@@ -117,7 +117,7 @@ from_summary() {
     done
 }
 
-@test "the end of the grace period kills, and so does a second Ctrl-C" {
+@test "ranks are killed at the end of the grace period, or at a second Ctrl-C" {
     local stubborn=(bash -c 'trap "echo no" INT TERM; echo ready; while :; do read -rt 0.05 <> <(:); done')
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 --grace 1 "${stubborn[@]}"
     eventually has_lines 2 ready
@@ -134,19 +134,19 @@ from_summary() {
     expect 137 ready ready no no "mpirun: rank ? on n? was killed by SIGKILL, at another Ctrl-C"
 }
 
-@test "no process outlives a killed head, agent or keeper" {
+@test "no process outlives a killed head, agent or reaper" {
     local victim
-    for victim in job head n1 keeper; do
+    for victim in job head n1 reaper; do
         start_job "$LAB" run "$STAGE/bin/mpirun" -H head,n1,n2 sh -c 'echo $PPID >$(hostname)
             setsid sh -c "setsid sleep 600 & sleep 600" & sleep 600 & echo ready; wait'
         eventually has_lines 3 ready
         echo "$job" >job
-        ps -o ppid= -p "$(<n2)" >keeper
+        ps -o ppid= -p "$(<n2)" >reaper
         kill -KILL $(($(<$victim)))
         finish_job
         case $victim in
         job) expect 137 ready{,,} ;;
-        keeper) expect 125 ready{,,} "mpirun: lost n2: *" ;;
+        reaper) expect 125 ready{,,} "mpirun: lost n2: *" ;;
         *) expect 125 ready{,,} "mpirun: lost $victim: its agent was killed by SIGKILL" ;;
         esac
         eventually lab_is_idle n1 n2
@@ -154,7 +154,7 @@ from_summary() {
     done
 }
 
-@test "the summary has the placement, each rank's end and the first failure" {
+@test "the summary has the placement, how each rank ended and the first failure" {
     run lab_mpirun -H n1:2,n2 --summary summary python3 -c 'import os, subprocess, sys, time
 rank = int(os.environ["PMI_RANK"])
 if rank == 2:

@@ -5,7 +5,8 @@
 load helpers
 load doubles
 
-# The program is built without NVIDIA's headers, so that both sets of declarations are tried.
+# The doubles use NVIDIA's headers if they are there, and this program never does, so that both sets
+# of declarations are compiled.
 setup_file() {
     export LD_LIBRARY_PATH=$BATS_FILE_TMPDIR MISUSE=$BATS_FILE_TMPDIR/gpu_misuse
     build_gpu_doubles "$BATS_FILE_TMPDIR"
@@ -35,7 +36,7 @@ expect_caught() {
         {pool,mapped}' type=2 managed=0 context=0 ipc=0'
 }
 
-@test "the knobs choose devices, count calls and make them fail" {
+@test "the doubles' variables choose devices, count calls and make them fail" {
     CUDA_DOUBLE_PCI=0000:0A:00.0,0000:0B:00.0,0000:0C:00.0 CUDA_VISIBLE_DEVICES=2,GPU-00d0,3,1 \
         CUDA_DOUBLE_COUNTS=1 run limited "$MISUSE" lists_devices
     expect 0 CUDA_ERROR_NOT_INITIALIZED CUDA_SUCCESS 0000:0{C,A}:00.0 \

@@ -13,7 +13,7 @@ setup_file() {
 
 teardown_file() { lab_down; }
 
-# Only one test needs the lab.
+# Only one test needs the lab, so this replaces the setup that would skip them all without it.
 setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 @test "a program can ask about CUDA, and the report says how GPU buffers move" { rows_pass queries; }
@@ -34,7 +34,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 # bats test_tags=unsanitized
-@test "EFA takes device memory as it is" {
+@test "the EFA double takes device memory with no staging" {
     need_lab
     use_efa_with_hmem
     WITHIN=("$LAB" run)
@@ -42,7 +42,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 # bats test_tags=unsanitized
-@test "UCX with CUDA takes device memory as it is" {
+@test "the UCX double takes device memory with no staging" {
     use_ucx_with_cuda
     rows_pass direct_network -- "${OVER[@]}" -x UCX_NET_DEVICES=lo
 }
@@ -56,7 +56,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0 "1 cases passed on 3 ranks"
 }
 
-# The lines of muster-info about GPUs, given these variables.
+# Prints the lines of muster-info about GPUs, given these variables.
 gpu_info() {
     limited MUSTER_{OFI,UCX}_LIBRARY=none "$@" "$STAGE/bin/muster-info" |
         sed -n '/^GPUs:/,/^Fabrics:/ { /^ /p }'
@@ -77,7 +77,7 @@ gpu_info() {
     expect 0 "  driver: the setting gpu is off"
 }
 
-# expect_no_driver FOLDER REASON - where the folder has a libcuda.so.1 that is of no use.
+# expect_no_driver FOLDER REASON - the folder has a libcuda.so.1 that cannot be used.
 expect_no_driver() {
     LD_LIBRARY_PATH=$1 run mpirun -np 1 "$KIT/programs/query"
     expect 0 "support 0 then 0, kinds mpi,system."

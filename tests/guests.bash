@@ -23,7 +23,7 @@ guest_runs_across() {
     eventually lab_is_idle n1 n2
 }
 
-# Each library adds lines of its own. Ours comes last.
+# An abort and an early exit are each blamed. The other MPI prints lines too, but mpirun's is last.
 guest_fails_well() {
     local launch=$1 host=$2 guest=$3
     shift 3

@@ -45,7 +45,7 @@ build() {
     expect_sorted 0 "1 cases passed on 2 ranks" "rank "{0,1}" of 2, 1 here, program 0"
 }
 
-# leaves_no_file OPTION...
+# leaves_no_file OPTION... - /dev/shm and TMPDIR are empty after a rank or an agent is killed.
 leaves_no_file() {
     local host case
     mkdir tmp
@@ -135,7 +135,7 @@ leaves_no_file() {
     expect 0 "cmd=get_result * value=(vector,(0,2,1),(0,1,1))"
 }
 
-# hosts_our_programs COMMAND... - a launcher, up to its count of ranks.
+# hosts_our_programs COMMAND... - the command is another launcher's, and ends in its -n.
 hosts_our_programs() {
     run limited "$@" 3 "$PROGRAMS/scenario" show_sharing
     expect_sorted 0 "1 cases passed on 3 ranks" "rank "{0..2}" shares"
@@ -151,7 +151,7 @@ in_lab() {
     return "${PIPESTATUS[0]}"
 }
 
-# The same, for a launcher that has two slots on n1 and one on n2.
+# Like hosts_our_programs, for a launcher that has two slots on n1 and one on n2.
 hosts_our_programs_across() {
     need_lab
     run in_lab "$@" 3 "$PROGRAMS/scenario" show_sharing
@@ -161,7 +161,7 @@ hosts_our_programs_across() {
     eventually lab_is_idle n1 n2
 }
 
-@test "ranks that another launcher has bound do not take their host to be crowded" {
+@test "ranks that another launcher has bound do not take their host to be oversubscribed" {
     need_peers
     (($(nproc) > 1)) || skip "this needs two CPUs"
     # Rank 1 is 20 ms late for each barrier. On an oversubscribed host, rank 0 would sleep meanwhile.

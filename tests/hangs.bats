@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Jobs that would wait for ever.
+# Jobs that hang: the report of what each rank waits for, and waits for a rank that has finalized.
 # shellcheck disable=SC2016,SC2154
 load helpers
 
@@ -18,7 +18,7 @@ shows_states() {
     expect 0 "$@" >mismatch
 }
 
-@test "SIGQUIT shows what each rank waits for, folded, and the job goes on" {
+@test "SIGQUIT shows what each rank waits for, with like ranks on one line, and the job goes on" {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1:5,n2:5 "$PROGRAMS/scenario" deadlock
     eventually has_lines 10 ready
     eventually shows_states \
@@ -35,7 +35,7 @@ shows_states() {
     [[ $status == 143 ]]
 }
 
-@test "--timeout shows the same, and ends the job" {
+@test "--timeout shows what each rank waits for, and ends the job" {
     run lab_mpirun -H n1:2,n2:2 --timeout 3 "$PROGRAMS/scenario" ring_deadlock
     expect 124 ready{,,,} "mpirun: ranks 0-3: waiting in MPI_Recv to receive from rank-1, tag 1, on MPI_COMM_WORLD" \
         "mpirun: the job was ended at its time limit of 3 s"
@@ -57,28 +57,28 @@ shows_states() {
 
 @test "waiting for a rank that has finalized ends the job, and blames that rank" {
     local blame="mpirun: rank 1 on n? called MPI_Finalize while rank 0 on n1 was waiting in"
-    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" receive_in_vain
+    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" receive_with_finalized_peer
     expect 16 "$blame MPI_Recv to receive from it, tag 3, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" barrier_in_vain
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" barrier_with_finalized_peer
     expect 16 "$blame MPI_Barrier, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" probe_in_vain
+    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" probe_with_finalized_peer
     expect 16 "$blame MPI_Probe to receive from any rank, tag 3, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" send_in_vain
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" send_with_finalized_peer
     expect 16 "$blame MPI_Finalize to send to it, tag 3"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" detach_in_vain
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" detach_with_finalized_peer
     expect 16 "$blame MPI_Buffer_detach to send to it, tag 3"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" second_request_in_vain
+    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" second_request_with_finalized_peer
     expect 16 "$blame MPI_Waitall to receive from it, tag 3, on MPI_COMM_WORLD"
 }
 
-@test "the same holds under another launcher" {
+@test "waiting for a rank that has finalized ends the job under Hydra too" {
     need_peers
-    run limited mpirun.mpich -n 2 sh -c 'exec "$0" receive_in_vain 2>>errors' "$PROGRAMS/scenario"
+    run limited mpirun.mpich -n 2 sh -c 'exec "$0" receive_with_finalized_peer 2>>errors' "$PROGRAMS/scenario"
     [[ $status != 0 && $(<errors) == *"rank 0: rank 1 called MPI_Finalize while this one was waiting in MPI_Recv"* ]]
 }
 
 @test "a wait that another rank can still end is left alone" {
-    run lab_mpirun -H n1:2,n2 "$PROGRAMS/scenario" patience
+    run lab_mpirun -H n1:2,n2 "$PROGRAMS/scenario" waits_that_can_end
     expect 0 "got 1 from request 1, then 2"
 }
 
@@ -90,9 +90,9 @@ shows_states() {
 }
 
 # bats test_tags=unsanitized
-@test "asking a rank that is out of reach, and never needed, does no harm" {
+@test "a finalize query to an unreachable rank does no harm if no message needs that rank" {
     "$LAB" on n1 ip route add prohibit 10.77.0.2
     "$LAB" on n2 ip route add prohibit 10.77.0.1
-    run lab_mpirun -H n1,n2,head --grace 0 "$PROGRAMS/scenario" star
+    run lab_mpirun -H n1,n2,head --grace 0 "$PROGRAMS/scenario" idle_workers
     expect 0
 }

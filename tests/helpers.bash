@@ -1,4 +1,5 @@
-# What the Bats files share. `run` sets $output and $status.
+# What all the Bats files share: running mpirun, checking its output, and the SSH lab.
+# Bats's own `run` sets $output and $status, which `expect` then checks.
 # shellcheck disable=SC2154,SC2034
 bats_require_minimum_version 1.5.0
 
@@ -9,8 +10,8 @@ CONDA=$SOURCE/build # where ./bootstrap puts environments from conda-forge
 MPICH5=$CONDA/mpich5
 LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
-export MUSTER_MCA_BASE_PARAM_FILES=none # the tester's own settings stay out
-load "$SOURCE/tests/waiting"
+export MUSTER_MCA_BASE_PARAM_FILES=none # keeps the tester's own settings out of the tests
+load "$SOURCE/tests/waiting.bash"
 
 setup() {
     [[ -z ${SSH_LAB:-} ]] || need_lab
@@ -27,11 +28,12 @@ teardown() {
     return 1
 }
 
+# Lists the processes that this test started. They all inherit the variable TEST_MARK.
 marked_processes() {
     grep -lszxF "TEST_MARK=$BATS_TEST_TMPDIR" /proc/[0-9]*/environ | cut -d/ -f3
 }
 
-# Runs a command under a time limit, marked as this test's.
+# Runs a command with this test's mark, and ends it after $LIMIT seconds (60).
 limited() {
     timeout --kill-after=5 "${LIMIT:-60}" env "TEST_MARK=$BATS_TEST_TMPDIR" "$@" 3>&-
 }
@@ -67,7 +69,7 @@ job_is_blocked() {
     [[ $bytes_written && $bytes_written == "$before" ]] && are_asleep "${pids[@]}"
 }
 
-# expect STATUS LINE... - the status and the whole output; each line is a pattern.
+# expect STATUS LINE... - checks the status and the whole output. Each line is a glob pattern.
 expect() {
     local expected=$1 pattern
     shift
@@ -80,7 +82,7 @@ expect() {
     return 1
 }
 
-# The same, where ranks print in any order.
+# Like `expect`, but sorts the output first, since ranks print in any order.
 expect_sorted() {
     output=$(LC_ALL=C sort -V <<<"$output")
     expect "$@"
@@ -98,11 +100,13 @@ need_conda() {
         lacks conda "build/$1 is missing; ./bootstrap installs it if there is micromamba"
 }
 
+# Prints the number of a CPU that this process may use.
 any_cpu() {
     grep -oP '^Cpus_allowed_list:\s*\K\d+' /proc/self/status
 }
 
-# For a file's setup_file and teardown_file. Its tests then skip where there can be no lab.
+# lab_up HOSTS and lab_down are for a file's setup_file and teardown_file.
+# The file's tests skip on a machine that cannot run the lab.
 lab_up() {
     export SSH_LAB=muster-test-$$
     if "$LAB" check >/dev/null; then "$LAB" up "$1" 3>&-; fi
@@ -129,7 +133,7 @@ lab_is_idle() {
     done
 }
 
-# Writes ./rsh, a remote shell that runs some commands of the test's own before mpirun's.
+# wrap_ssh COMMANDS - writes ./rsh, an ssh that runs those commands on the host before mpirun's.
 wrap_ssh() {
     # shellcheck disable=SC2016
     printf '#!/bin/bash\nhost=$1\nshift\nexec ssh "$host" %q"; $*"\n' "$1" >rsh
@@ -141,7 +145,7 @@ need_peers() {
         lacks peers "this needs Debian's mpirun.openmpi and mpirun.mpich"
 }
 
-# expect_map 'HOST[:CPUS] ...' OPTION... - what --dry-run says of each rank in turn.
+# expect_map 'HOST[:CPUS] ...' OPTION... - checks where --dry-run puts each rank, in rank order.
 expect_map() {
     local expected=$1
     shift
@@ -154,7 +158,7 @@ expect_map() {
 # Pipes 1 GiB through a rank, to a reader that starts only when the job can take no more.
 # The command is mpirun and its options.
 expect_a_gibibyte_through() {
-    head -c 1048583 /dev/urandom >block # no power of two, so that a slip shows
+    head -c 1048583 /dev/urandom >block # not a power of two, so that a lost or repeated piece shows
     gibibyte() { for _ in {1..1024}; do cat block; done; }
     # shellcheck disable=SC2016
     local peaks='for p in $PPID $(cat head); do grep VmHWM /proc/$p/status; done >peaks'

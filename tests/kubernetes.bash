@@ -2,7 +2,8 @@
 # shellcheck disable=SC2154,SC2034
 K8S=$SOURCE/tests/lab/k8s-lab
 
-# For a file's setup_file and teardown_file. Its tests then skip where there can be no cluster.
+# cluster_up and cluster_down are for a file's setup_file and teardown_file.
+# The file's tests skip on a machine that cannot run the cluster.
 cluster_up() {
     export K8S_LAB_DIR=/var/tmp/muster-k8s-$$ K8S_LAB_MOUNTS=$BUILD
     if "$K8S" check >/dev/null; then "$K8S" up 3>&-; fi
@@ -24,12 +25,12 @@ kubectl() {
     limited "$K8S" run kubectl "$@"
 }
 
-# mpirun outside the cluster, with an administrator's kubeconfig.
+# Runs mpirun outside the cluster, with an administrator's kubeconfig.
 kube_mpirun() {
     limited "$K8S" run "$STAGE/bin/mpirun" "$@"
 }
 
-# Succeeds if the pods run nothing but their first process. The dead do not count: it reaps nothing.
+# Succeeds if the pods run nothing but their first process. It reaps nothing, so zombies do not count.
 pods_are_idle() {
     local pod
     for pod; do
@@ -37,12 +38,12 @@ pods_are_idle() {
     done
 }
 
-# container FIELDS - a patch of a lab pod's container.
+# container FIELDS - prints a patch of a lab pod's container.
 container() {
     echo "spec: {containers: [{name: worker, $1}]}"
 }
 
-# runs WORD... - a patch that makes this the pod's first process. Kubernetes reads $$ as $.
+# runs WORD... - prints a patch that makes this command the pod's first process. Kubernetes reads $$ as $.
 runs() {
     local word list=
     for word; do
@@ -80,7 +81,7 @@ finish_pod() {
     output=$(kubectl logs "$1")
 }
 
-# start_launcher PATCH... -- ARGUMENT... - mpirun as the first process of a new pod, $launcher.
+# start_launcher PATCH... -- ARGUMENT... - starts mpirun as the first process of a new pod, $launcher.
 start_launcher() {
     local patches=('spec: {restartPolicy: Never}')
     while [[ $1 != -- ]]; do patches+=("$1") && shift; done

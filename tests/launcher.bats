@@ -32,7 +32,7 @@ load helpers
     expect 2 "mpirun: max_slots leaves 1 of the ranks asked for with no place"
 }
 
-@test "a bad command line is named" {
+@test "a mistake in the command line is reported" {
     run mpirun --hostfle hosts true
     expect 2 "mpirun: unknown option '--hostfle'; did you mean --hostfile\?"
     run mpirun --frobnicate true
@@ -47,7 +47,7 @@ load helpers
     expect 2 "mpirun: no program is named; see mpirun --help"
 }
 
-@test "a bad hostfile is named, with the line" {
+@test "a mistake in a hostfile is reported, with its line" {
     printf 'localhost slots=2\nlocalhost slots=two\n' >hosts
     run mpirun -hostfile hosts true
     expect 2 "mpirun: hosts:2: slots must be a number from 0 to 1000000, not 'two'"

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2154
 load helpers
 
-# Runs a suite alone, and then at sizes with and without CPUs to spare.
+# suite PROGRAM OPTION... - runs it on one rank, and on several, with and without oversubscription.
 suite() {
     local program=$1 ranks
     shift
@@ -15,7 +15,7 @@ suite() {
 
 @test "point-to-point over shared memory" { suite p2p; }
 @test "point-to-point over TCP" { suite p2p --mca btl tcp,self; }
-@test "point-to-point with ranks that sleep at once" { suite p2p --mca spin_us 0; }
+@test "point-to-point with ranks that never spin" { suite p2p --mca spin_us 0; }
 
 @test "only the tail of a burst of nonblocking sends waits to share a packet" {
     run mpirun -np 2 --mca btl tcp "$PROGRAMS/bursts"
@@ -32,12 +32,12 @@ suite() {
 @test "collectives with no eager messages" { suite collectives --mca eager_budget 0; }
 @test "datatypes over shared memory" { suite datatypes; }
 @test "datatypes over TCP" { suite datatypes --mca btl tcp; }
-@test "communicators" { suite comms; }
+@test "communicators are split, duplicated and freed" { suite comms; }
 @test "errors that return, over shared memory" { suite errors; }
 @test "errors that return, over TCP" { suite errors --mca btl tcp; }
 
-# Runs a suite alone, over shared memory, and over TCP.
-briefly() {
+# short_suite PROGRAM - runs it on one rank, over shared memory, and over TCP.
+short_suite() {
     local options
     for options in 1 4 "3 --mca btl tcp"; do
         # shellcheck disable=SC2086
@@ -46,13 +46,13 @@ briefly() {
     done
 }
 
-@test "send modes and requests" { briefly requests; }
-@test "groups and topologies" { briefly groups; }
-@test "attributes, names, hints and error handlers" { briefly objects; }
-@test "windows" { briefly windows; }
-@test "files" { briefly files; }
+@test "send modes and requests" { short_suite requests; }
+@test "groups and topologies" { short_suite groups; }
+@test "attributes, names, hints and error handlers" { short_suite objects; }
+@test "one-sided communication" { short_suite windows; }
+@test "MPI-IO" { short_suite files; }
 
-@test "16-bit floating-point numbers" {
+@test "reductions of 16-bit floating-point numbers round correctly" {
     run mpirun -np 2 "$PROGRAMS/halves"
     expect 0 "2 cases passed on 2 ranks"
 }
@@ -70,7 +70,7 @@ briefly() {
 }
 
 @test "MPI_Finalize frees what the program has left" {
-    run mpirun -np 2 "$PROGRAMS/lifetime" init litter finalize
+    run mpirun -np 2 "$PROGRAMS/lifetime" init leak finalize
     expect 0 "3 steps passed on 2 ranks"
 }
 

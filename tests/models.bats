@@ -47,7 +47,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     done
 }
 
-@test "a short sum has the same bits whether or not the host is crowded, and ranks agree on that" {
+@test "a short sum has the same bits whether or not the host is oversubscribed, and ranks agree on that" {
     for ranks in 3 6 8; do
         set -- -np $ranks env MUSTER_HOST_CPUS=1 "$PROGRAMS/collective_model" sums_have_the_same_bits
         run mpirun --mca coll_algorithms allreduce_direct "$@"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# How ranks find each other, and what they do when the network fails them.
+# How ranks connect over TCP, and what they do when the network fails.
 # shellcheck disable=SC2016,SC2034,SC2154
 load helpers
 load steps
@@ -7,7 +7,7 @@ load steps
 setup_file() { lab_up 8; }
 teardown_file() { lab_down; }
 
-# Makes all that one host sends to another vanish, until `restore`. Takes the hosts' numbers.
+# drop FROM TO - discards every packet from one host to another, until `restore`. Takes their numbers.
 drop() {
     "$LAB" on "n$1" ip neighbour replace "10.77.0.$2" dev eth0 lladdr 02:00:00:00:ff:ff
 }
@@ -16,6 +16,7 @@ restore() {
     "$LAB" on "n$1" ip neighbour delete "10.77.0.$2" dev eth0
 }
 
+# has_full_window HOST - a sender there is probing a peer's zero TCP window.
 has_full_window() {
     [[ $("$LAB" on "$1" ss -Htno) == *persist* ]]
 }
@@ -113,8 +114,8 @@ SUM="2 ranks say * = 500000500000"
 
 # bats test_tags=unsanitized
 @test "a short outage, a stopped rank and a busy peer all lose nothing" {
-    local first="ready compute_until=cut send" second="ready poll_until=mended receive" # which never dials
-    # The outage lasts 5 s. That outlasts ARP, and the patience of ranks whose host_timeout is 1.
+    local first="ready compute_until=cut send" second="ready poll_until=mended receive" # the second never connects
+    # The outage lasts 5 s. That is longer than ARP tries for, and than a host_timeout of 1 allows.
     begin no_arp n1,n2 "$first" "$second" MUSTER_HOST_TIMEOUT=6
     begin no_syn n3,n4 "$first" "$second" MUSTER_HOST_TIMEOUT=6
     begin no_limit n3,n4 "$first" "$second" MUSTER_HOST_TIMEOUT=0
@@ -124,7 +125,7 @@ SUM="2 ranks say * = 500000500000"
     begin established n3,n4 "send ready compute_until=cut send receive" "receive ready receive send" \
         MUSTER_HOST_TIMEOUT=6
     begin unanswered n5,n6 "ready send" "ready compute_until=mended receive" MUSTER_HOST_TIMEOUT=1
-    begin full_window n5,n6 "send ready send_pile" "receive ready compute_until=mended receive_pile" \
+    begin full_window n5,n6 "send ready send_many" "receive ready compute_until=mended receive_many" \
         MUSTER_HOST_TIMEOUT=1
     eventually has_full_window n5
     "$LAB" on n1 ip neighbour flush dev eth0
@@ -143,16 +144,16 @@ SUM="2 ranks say * = 500000500000"
 }
 
 # bats test_tags=unsanitized
-@test "ranks that cannot connect, or are parted later, name both ends and the addresses" {
+@test "ranks that cannot connect, or are cut off later, name both ends and the addresses" {
     "$LAB" on n2 ip address add 10.77.0.102/24 dev eth0
     "$LAB" on n1 sh -ec "ip route add prohibit 10.77.0.2; ip route add prohibit 10.77.0.102"
     begin refused n1,n2 "ready send" "ready poll_until=never" MUSTER_HOST_TIMEOUT=0 MUSTER_PORT_RANGE=5400
     begin silent n3,n4 "ready compute_until=cut send" "ready poll_until=never" MUSTER_HOST_TIMEOUT=1
-    begin parted n3,n4 "send receive ready compute_until=cut send receive" "receive send ready receive send" \
+    begin cut_off n3,n4 "send receive ready compute_until=cut send receive" "receive send ready receive send" \
         MUSTER_HOST_TIMEOUT=1
-    begin parted_when_full n3,n4 "send ready send_pile receive" "receive ready compute_until=never" \
+    begin cut_off_when_full n3,n4 "send ready send_many receive" "receive ready compute_until=never" \
         MUSTER_HOST_TIMEOUT=1
-    begin parted_at_the_end n3,n4 "send receive ready compute_until=cut send" \
+    begin cut_off_at_the_end n3,n4 "send receive ready compute_until=cut send" \
         "receive send ready compute_until=cut receive" MUSTER_HOST_TIMEOUT=1
     eventually has_full_window n3
     drop 3 4
@@ -163,7 +164,7 @@ SUM="2 ranks say * = 500000500000"
 10.77.0.102 (Permission denied); *"
     finish silent
     expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: tried port * at 10.77.0.[34] (Connection timed out); *"
-    for name in parted parted_when_full parted_at_the_end; do
+    for name in cut_off cut_off_when_full cut_off_at_the_end; do
         finish $name
         expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: * at 10.77.0.[34] has acknowledged nothing for 4 s; *"
     done

@@ -136,7 +136,7 @@ own_options() {
     SLURM_JOB_NUM_NODES=1 expect_map localhost -np 1 true
 }
 
-@test "the Hydra variables that Slurm sets in every job are passed over" {
+@test "the Hydra variables that Slurm sets in every job are ignored" {
     export HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher
     export I_MPI_HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher
     run mpirun -np 1 echo ran
@@ -156,7 +156,7 @@ own_options() {
     expect 0 line line
 }
 
-@test "settings that cannot be heeded say so" {
+@test "settings that cannot be honoured are reported" {
     I_MPI_PIN_DOMAIN=omp run mpirun -n 1 --mca orte_abort_on_non_zero_status 0 true
     expect 0 "mpirun: warning: orte_abort_on_non_zero_status is off, but *" "mpirun: warning: I_MPI_PIN_DOMAIN *"
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# The PMIx server, as a plain client of libpmix sees it. MUSTER_PMIX_LIBRARY tries another server,
-# and CLIENT_LIBS another client.
+# The PMIx server, as a plain client of libpmix sees it. Set MUSTER_PMIX_LIBRARY to test with another
+# libpmix as the server, and CLIENT_LIBS to link the client with another.
 # shellcheck disable=SC2016,SC2154
 load helpers
 
@@ -31,7 +31,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     done
 }
 
-@test "PMIx waits for nothing that cannot come" {
+@test "a PMIx get or fence fails if the rank that it needs has left" {
     need_lab
     for case in never_committed fence_alone; do
         run lab_mpirun -H n1,n2 "$CLIENT" $case
@@ -53,19 +53,19 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 @test "PMIx shares the topology, and says what is bound or oversubscribed" {
     run mpirun -np 1 --bind-to hwthread "$CLIENT" locality
-    expect 0 "roomy *HT[0-9]*"
+    expect 0 "not-oversubscribed *HT[0-9]*"
     run limited taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2 "$CLIENT" locality
-    expect 0 "crowded unbound" "crowded unbound"
+    expect 0 "oversubscribed unbound" "oversubscribed unbound"
 }
 
-@test "other libraries are told of binding and crowding, and a nested job starts afresh" {
+@test "other libraries are told of binding and oversubscription, and a nested job starts afresh" {
     local show='echo ${OMPI_MCA_orte_bound_at_launch-} ${OMPI_MCA_mpi_oversubscribe-} ${I_MPI_WAIT_MODE-} .'
-    local crowded=(taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2)
+    local one_cpu=(taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2)
     run mpirun -np 1 --bind-to core sh -c "$show"
     expect 0 "1 ."
-    run limited "${crowded[@]}" -x I_MPI_WAIT_MODE=0 sh -c "$show"
+    run limited "${one_cpu[@]}" -x I_MPI_WAIT_MODE=0 sh -c "$show"
     expect 0 "1 0 ." "1 0 ."
-    run limited "${crowded[@]}" mpirun -np 1 sh -c 'echo ${OMPI_MCA_mpi_oversubscribe-no}'
+    run limited "${one_cpu[@]}" mpirun -np 1 sh -c 'echo ${OMPI_MCA_mpi_oversubscribe-no}'
     expect 0 no no
 }
 
@@ -86,19 +86,19 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 # bats test_tags=unsanitized
-@test "400 local PMIx clients take the agent's descriptors beyond select's" {
+@test "400 local PMIx clients work, with more descriptors in the agent than select can take" {
     LIMIT=200 run mpirun -np 400 "$CLIENT" exchange
     expect 0
 }
 
 @test "neither our port nor libpmix's lets another user in" {
     need_lab
-    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 sh -c 'env >variables; exec "$0" linger' "$CLIENT"
+    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 sh -c 'env >variables; exec "$0" stay_connected' "$CLIENT"
     eventually has_lines 1 ready
     local port ports
     ports=$("$LAB" on n1 ss -Hltn src 127.0.0.1 | grep -oP '127.0.0.1:\K\d+')
     [[ $(wc -l <<<"$ports") == 2 ]]
-    # A client that says it is root, as anyone's can.
+    # Any user's client can claim to be root, as this one does.
     echo 'int geteuid(void) { return 0; } int getegid(void) { return 0; }
         int getuid(void) { return 0; } int getgid(void) { return 0; }' | cc -shared -x c - -o liar.so
     stranger() {
@@ -120,7 +120,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 @test "the PMIx server's folder goes, even when mpirun is killed" {
     mkdir tmp
-    TMPDIR=$PWD/tmp start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" linger
+    TMPDIR=$PWD/tmp start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" stay_connected
     eventually has_lines 1 "ready .* $PWD/tmp/muster"
     touch "$(cut -d' ' -f3 log)/left"
     kill -KILL "$job"
@@ -128,7 +128,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     rmdir tmp
 }
 
-@test "libpmix is loaded only when a rank needs it, and then missed by name" {
+@test "libpmix is loaded only when a rank needs it, and is named if it is missing" {
     export MUSTER_PMIX_LIBRARY=/no/libpmix.so
     run mpirun -np 2 "$EXAMPLES/reduce_sum"
     expect 0 "2 ranks say *"

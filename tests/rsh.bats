@@ -62,7 +62,7 @@ write_rsh() {
     expect 0 2222
 }
 
-@test "the remote command line survives no shell, one or two, and holds nothing of the job's" {
+@test "the remote command line survives no shell, one or two, and holds no argument or variable of the job" {
     export SECRET=hunter2
     for rsh in 'exec "$LAB" on "$@"' 'exec ssh "$@"' 'exec ssh $1 "sh -c \"${*:2}\""'; do
         write_rsh "LAB=$LAB; echo \"\$*\" >words; $rsh"
@@ -88,8 +88,8 @@ write_rsh() {
     eventually no_marked_processes
 }
 
-@test "a token works once, and strangers do not disturb the launch" {
-    # n2's command first calls the head with garbage, with silence, and with n1's used token.
+@test "a connect-back token works once, and strangers do not disturb the launch" {
+    # n2's command first connects to the head three times: it sends nothing, garbage, and n1's used token.
     write_rsh 'if [ $1 = n1 ]; then echo "${@:2}" >used; exec ssh -n "$@"; fi
         exec 7<>/dev/tcp/$7/$6 8<>/dev/tcp/$7/$6 && echo "GET / HTTP/1.1 garbage" >&8
         eventually has_lines 1 "n1 has answered"

@@ -1,11 +1,13 @@
 #!/usr/bin/env bats
-# Hosts that go silent, and pauses that must not be taken for that.
+# Heartbeats between mpirun and its agents. A host that stops answering is reported as lost,
+# and an outage or a pause that is shorter or deliberate is not.
 # shellcheck disable=SC2016,SC2154
 load helpers
 
 setup_file() { lab_up 3; }
 teardown_file() { lab_down; }
 
+# start_chatter OPTION... - starts a job on three hosts that prints numbered lines until it is told.
 start_chatter() {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H head,n1,n2 "$@" "$PROGRAMS/scenario" chatter
     eventually has_lines 3 'says 0'
@@ -19,7 +21,7 @@ finish_chatter() {
     awk '$2 ~ /^sa(ys|id)$/ && $3 != n[$1]++ { exit 1 } $2 == "said" { ends++ } END { exit ends != 3 }' log
 }
 
-@test "a host whose cable is pulled is named, and ends its own ranks" {
+@test "a host that is cut off is reported as lost, and ends its own ranks" {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n3 --host-timeout 2 sh -c 'sleep 600 & echo ready; wait'
     eventually has_lines 2 ready
     "$LAB" cut n3
@@ -28,7 +30,7 @@ finish_chatter() {
     eventually lab_is_idle n1 n3
 }
 
-@test "a stopped agent counts as a silent host, and its ranks are ended" {
+@test "a stopped agent counts as a lost host, and its ranks are ended" {
     for host in head n2; do
         run lab_mpirun -H n1,$host --host-timeout 2 sh -c '[ $PMI_RANK = 0 ] || kill -STOP $PPID; sleep 600'
         expect 125 "mpirun: lost $host: nothing was heard from it for 2 s"
@@ -36,9 +38,10 @@ finish_chatter() {
     done
 }
 
-# TCP resends after 3.2 s and then 6.4 s, so this channel is silent for longer than the timeout.
+# TCP resends after 3.2 s and then 6.4 s, so the channel is silent for longer than the timeout.
+# mpirun must find out through a second ssh that the agent is alive.
 # bats test_tags=unsanitized
-@test "a shorter outage loses nothing, whatever the agents are named" {
+@test "an outage shorter than the timeout loses nothing, whatever the agents are named" {
     start_chatter --host-timeout 6 --mca agent_name orted
     "$LAB" cut n2
     sleep 3.7 # the length of the outage
@@ -47,7 +50,7 @@ finish_chatter() {
 }
 
 @test "Ctrl-Z stops every rank, for longer than the timeout, and loses nothing" {
-    set -m # or there would be nobody to continue the job, and the signal would be ignored
+    set -m # without job control the process group is orphaned, and the kernel ignores SIGTSTP
     start_chatter --host-timeout 2
     set +m
     kill -TSTP "$job"
@@ -60,7 +63,7 @@ finish_chatter() {
     finish_chatter
 }
 
-@test "a blocked stdout and busy hosts lose nothing" {
+@test "a blocked stdout and busy hosts do not stop the heartbeats, and lose no output" {
     # Most ranks spin, and the reader takes nothing, for longer than the timeout.
     lab_mpirun -H n1:8,n2:8 --host-timeout 2 bash -c '((PMI_RANK % 8)) || exec seq 500000
         while ((SECONDS < 3)); do :; done' | { eventually has_input && sleep 2.5 && wc -l; } >count

@@ -3,7 +3,7 @@
 usage: soak.py MPIRUN PROGRAM SEED JOBS
 
 No job may hang, leave a process, exit 0 after failing, or fail from a harmless pause.
-The seed fixes the faults and their times, but the scheduler still has its say.
+The seed fixes the faults and their times, but not how the processes are scheduled.
 """
 
 import collections
@@ -20,11 +20,11 @@ from pathlib import Path
 LAB = Path(__file__).parent / "lab" / "ssh-lab"
 RANKS = 6
 PHASES = ["starting", "working", "finalizing", "done"]
-PATIENCE = 30
+TIME_LIMIT = 30
 
 
 def lab(*words):
-    return subprocess.check_output([LAB, *words], text=True, timeout=PATIENCE)
+    return subprocess.check_output([LAB, *words], text=True, timeout=TIME_LIMIT)
 
 
 def processes(hosts=("head", "n1", "n2")):
@@ -44,7 +44,7 @@ def state(pid):
 
 
 def eventually(condition, pause=0.001):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIME_LIMIT
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -74,7 +74,7 @@ def inject(rng, job, action, target):
         host = rng.choice(["n1", "n2"])
         lab("cut", host)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            job.wait(0.3 if action == "pause" else PATIENCE)
+            job.wait(0.3 if action == "pause" else TIME_LIMIT)
         lab("mend", host)
         return False if action == "pause" else None
     if action in ("TERM", "INT"):
@@ -82,7 +82,7 @@ def inject(rng, job, action, target):
         return None
     pid = freeze(rng, target)
     if pid and action == "pause":
-        time.sleep(0.3)
+        time.sleep(0.3)  # the length of the pause
         send(pid, signal.SIGCONT)
     elif pid and action == "kill":
         send(pid, signal.SIGKILL)
@@ -127,7 +127,7 @@ def run_one(rng, mpirun, program):
         log = Path(file.name)
         job = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         eventually(lambda: not phase or phase in log.read_text() or job.poll() is not None)
-        time.sleep(delay)
+        time.sleep(delay)  # the random moment of the fault
         must_fail = inject(random.Random(rng.random()), job, action, target)
         if not eventually(lambda: job.poll() is not None, 0.01):
             problem = "it hung"
@@ -146,7 +146,7 @@ def run_one(rng, mpirun, program):
 
 def main():
     mpirun, program, seed, jobs = sys.argv[1:]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # or the jobs might ignore it
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # jobs would inherit SIG_IGN
     rng = random.Random(int(seed))
     ends = collections.Counter(run_one(rng, mpirun, program) for _ in range(int(jobs)))
     print(", ".join(f"{count} x {end}" for end, count in sorted(ends.items())))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Hosts that are late, or that will never let a job in.
+# Starting a job on hosts that are not ready yet, or that refuse it.
 # shellcheck disable=SC2016,SC2034,SC2154
 load helpers
 
@@ -16,7 +16,7 @@ teardown_file() { lab_down; }
         "mpirun: waiting up to 5? s more for late (name does not resolve); n3 (sshd is not listening)" n1 n2 n3
 }
 
-@test "a host whose cable is plugged in late is waited for" {
+@test "a host whose network comes up late is waited for" {
     "$LAB" cut n2
     start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1,n2 hostname
     eventually has_lines 1 'running .* n2 '
@@ -64,7 +64,7 @@ teardown_file() { lab_down; }
     expect 125 "mpirun: cannot reach n1: *error while loading shared libraries: libX.so.6*"
 }
 
-@test "a login banner and a shell's chatter do not disturb the channel" {
+@test "a login banner and a shell's start-up output do not disturb the channel" {
     echo 'Connection closed by order. Permission denied (to most).' >banner
     "$LAB" sshd n2 2203 -o "Banner=$PWD/banner" 3>&-
     run lab_mpirun -hostfile <(echo n2 slots=1 port=2203) --mca plm_rsh_args '-o LogLevel=INFO' hostname

@@ -1,4 +1,4 @@
-# Jobs of tests/mpi/steps on lab hosts. Each has a name, so that several can wait side by side.
+# Runs jobs of tests/mpi/steps on lab hosts. Each job has a name, so several can run at once.
 # shellcheck disable=SC2154,SC2034
 declare -gA job_ids
 
@@ -22,13 +22,14 @@ pid_of() {
     grep -oP "^rank $2 is ready as \K\d+" "$1.log"
 }
 
-# Waits for a job, and sets $status and $output.
+# finish NAME - waits for that job, and sets $status and $output.
 finish() {
     status=0
     wait "${job_ids[$1]}" || status=$?
     output=$(sed '/is ready/d' "$1.log")
 }
 
+# expect_done NAME... - each of those jobs succeeds.
 expect_done() {
     local name
     for name; do
@@ -37,12 +38,12 @@ expect_done() {
     done
 }
 
-# ports_of HOST PID - where a process listens.
+# ports_of HOST PID - prints the TCP ports at which that process listens.
 ports_of() {
     "$LAB" on "$1" ss -Hltnp | awk -v pid="pid=$2," 'index($0, pid) { sub(/.*:/, "", $4); print $4 }'
 }
 
-# has_socket HOST FILTER...
+# has_socket HOST FILTER... - some TCP socket there matches that filter of `ss`.
 has_socket() {
     [[ -n $("$LAB" on "$1" ss -Htn "${@:2}") ]]
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Whatever else reaches a job's sockets neither disturbs the job nor joins it.
+# A stranger is any process that connects to a job's sockets and is not part of that job.
+# It must neither disturb the job nor join it.
 # shellcheck disable=SC2016,SC2154
 load helpers
 load steps
@@ -13,14 +14,14 @@ setup_file() {
 
 teardown_file() { lab_down; }
 
-# pester HOST ARGUMENT... - runs stranger.py there until `leave`, and returns once it is under way.
-pester() {
+# start_stranger HOST ARGUMENT... - runs stranger.py there until `stop_stranger`, and returns once it is under way.
+start_stranger() {
     limited "$LAB" on "$1" python3 "$SOURCE/tests/stranger.py" "${@:2}" >stranger.log 3>&- &
     stranger=$!
     eventually grep -qs ready stranger.log
 }
 
-leave() {
+stop_stranger() {
     touch leave
     wait "$stranger"
 }
@@ -29,29 +30,29 @@ variable_of() {
     grep -zoP "^$2=\K.*" "/proc/$1/environ" | tr -d '\0'
 }
 
-@test "a rank's port outlasts a scan, garbage and a flood, and a peer that is crowded out calls again" {
+@test "a rank's port survives a scan, garbage and a flood, and a peer that was evicted connects again" {
     begin job n1,n2 "post ready compute_until=go receive" "ready poll_until=counted receive send"
     local port pid
     pid=$(pid_of job 1)
     port=$(ports_of n2 "$pid")
     prlimit --pid "$pid" --nofile=128
-    pester n3 10.77.0.2 "$port"
+    start_stranger n3 10.77.0.2 "$port"
     eventually has_socket n1 state close-wait dport = ":$port"
     touch go
     eventually has_socket n1 state established dport = ":$port"
     (($(find "/proc/$pid/fd" -type l | wc -l) < 64))
     touch counted
     expect_done job
-    leave
+    stop_stranger
 }
 
-@test "a rank with few descriptors to spare gives strangers' to its peer" {
+@test "a rank that is short of descriptors evicts strangers to accept its peer" {
     begin job n1,n2 "ready compute_until=go send" "ready poll_until=go receive"
     prlimit --pid "$(pid_of job 1)" --nofile=24
-    pester n3 10.77.0.2 "$(ports_of n2 "$(pid_of job 1)")"
+    start_stranger n3 10.77.0.2 "$(ports_of n2 "$(pid_of job 1)")"
     touch go
     expect_done job
-    leave
+    stop_stranger
 }
 
 @test "a rank of another job is turned away, and finds its own peer" {
@@ -71,56 +72,56 @@ variable_of() {
     chmod +x rsh
     start_job prlimit --nofile=128 "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 --mca plm_rsh_agent ./rsh hostname
     eventually test -s port
-    pester n3 10.77.0.254 "$(<port)"
+    start_stranger n3 10.77.0.254 "$(<port)"
     touch go
     finish_job
     expect_sorted 0 n1 n2
-    leave
+    stop_stranger
 }
 
 @test "strangers of the job's own user, and another job's client, do not even start the PMIx server" {
     MUSTER_PMIX_LIBRARY=/no/libpmix.so begin job n1,n2 "ready compute_until=go send" "ready receive"
     local address
     address=$(variable_of "$(pid_of job 0)" PMIX_SERVER_URI4)
-    pester n1 127.0.0.1 "${address##*:}"
+    start_stranger n1 127.0.0.1 "${address##*:}"
     run limited "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 \
         env PMIX_SERVER_URI{2,21,3,4,41}="$address" "$CLIENT" describe
     [[ $status == 1 && $output == *"not true: (PMIx_Init"* ]]
     touch go
     expect_done job
-    leave
+    stop_stranger
 }
 
 @test "PMIx clients are served while strangers are at our port and at libpmix's" {
-    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 "$CLIENT" linger : \
-        -np 1 sh -c 'eventually test -e late; exec "$0" linger' "$CLIENT"
+    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 "$CLIENT" stay_connected : \
+        -np 1 sh -c 'eventually test -e late; exec "$0" stay_connected' "$CLIENT"
     eventually has_lines 1 ready
     local agent ports
     agent=$(cut -d' ' -f2 log)
     mapfile -t ports < <(ports_of n1 "$agent")
     [[ ${#ports[@]} == 2 ]]
-    pester n1 127.0.0.1 "${ports[@]}"
+    start_stranger n1 127.0.0.1 "${ports[@]}"
     touch late
     eventually has_lines 2 ready
     (($(find "/proc/$agent/fd" -type l | wc -l) < 150))
     touch go
     finish_job
     expect 0 "ready *" "ready *"
-    leave
+    stop_stranger
 }
 
 @test "garbage and descriptors at the doorbells do not disturb shared memory" {
-    # Rank 1 is pestered while it waits in MPI_Init for the memory that rank 0 will make.
+    # The stranger writes to rank 1 while it waits in MPI_Init for the memory that rank 0 will make.
     start_job "$LAB" on n1 "$STAGE/bin/mpirun" \
-        -np 1 sh -c 'eventually test -e go; exec "$0" send_pile receive' "$PROGRAMS/steps" : \
-        -np 1 sh -c 'echo $$ >pid; exec "$0" receive_pile send' "$PROGRAMS/steps"
+        -np 1 sh -c 'eventually test -e go; exec "$0" send_many receive' "$PROGRAMS/steps" : \
+        -np 1 sh -c 'echo $$ >pid; exec "$0" receive_many send' "$PROGRAMS/steps"
     has_doorbell() { [[ -s pid && $("$LAB" on n1 ss -Hxap) == *u_dgr*"pid=$(<pid),"* ]]; }
     eventually has_doorbell
-    pester n1 doorbell "$(<pid)"
+    start_stranger n1 doorbell "$(<pid)"
     touch go
     finish_job
     expect 0 "done"
-    leave
+    stop_stranger
 }
 
 @test "no command line or verbose message holds a forwarded value or the job's name" {
@@ -139,7 +140,7 @@ variable_of() {
         finish_job
         [[ $status == 0 && $output == *running* ]]
         run -1 grep -Ff secrets commands log
-        run -1 grep -E '[0-9a-f]{32}' log # nor a call-back token
+        run -1 grep -E '[0-9a-f]{32}' log # nor a connect-back token
         [[ $rsh != ssh ]] || run -1 grep -E '[0-9a-f]{32}' commands
         rm go log
     done

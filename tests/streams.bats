@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 load helpers
 
-@test "stdout and stderr stay apart" {
+@test "stdout and stderr stay separate" {
     mpirun -np 2 sh -c 'echo out; echo err >&2' >out 2>err
     [[ $(<out) == $'out\nout' && $(<err) == $'err\nerr' ]]
 }
@@ -140,7 +140,7 @@ shows_64_bars() {
     finish_job
 }
 
-@test "a progress bar that has piled up is still a bar" {
+@test "many redrawings that arrive in one piece still count as a progress bar" {
     start_job "$STAGE/bin/mpirun" -np 64 sh -c 'while :; do
         printf "\r%1100s" "" "" "" "" "bar$PMI_RANK."; sleep 0.5; done'
     eventually shows_64_bars
@@ -148,7 +148,7 @@ shows_64_bars() {
     finish_job
 }
 
-@test "--output-filename copies each stream, and the patterns divert them" {
+@test "--output-filename copies each stream, and -outfile-pattern and -errfile-pattern redirect them" {
     local speak=(sh -c 'echo out$PMI_RANK; echo err$PMI_RANK >&2')
     run mpirun -np 10 --output-filename logs/run "${speak[@]}"
     [[ $status == 0 && ${#lines[@]} == 20 && $(cat logs/run/1/rank.03/std{out,err}) == $'out3\nerr3' ]]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# MPI_THREAD_MULTIPLE, and the helper thread. .ci/run runs this file under ThreadSanitizer too.
+# MPI_THREAD_MULTIPLE, and the progress thread. .ci/run runs this file under ThreadSanitizer too.
 # shellcheck disable=SC2154
 load helpers
 
@@ -9,12 +9,12 @@ threads() {
     expect 0 "8 cases passed on $1 ranks"
 }
 
-@test "threads share a rank that is alone" { threads 1; }
-@test "threads share ranks over shared memory" { threads 2; }
-@test "threads share ranks over TCP" { threads 3 --mca btl tcp; }
-@test "threads share ranks that sleep at once" { threads 2 --mca spin_us 0; }
+@test "threads call MPI at once, in a job of one rank" { threads 1; }
+@test "threads call MPI at once, over shared memory" { threads 2; }
+@test "threads call MPI at once, over TCP" { threads 3 --mca btl tcp; }
+@test "threads call MPI at once, in ranks that never spin" { threads 2 --mca spin_us 0; }
 
-@test "the helper thread shares a rank with a program that has no threads" {
+@test "the progress thread runs beside a program that has no threads of its own" {
     run mpirun -np 2 --mca btl tcp "$PROGRAMS/windows" requests
     expect 0 "1 cases passed on 2 ranks"
 }
@@ -24,7 +24,7 @@ threads() {
     expect 0 "1 cases passed on 2 ranks"
 }
 
-# ThreadSanitizer holds the ring to C's memory model, and so to CPUs that order less than this one.
+# ThreadSanitizer checks the ring against C's memory model, which covers weakly ordered CPUs too.
 @test "unit: rings, doorbells and address order" {
     limited "$BUILD/tests/unit/transport"
 }

@@ -1,9 +1,10 @@
-# The ways in which messages can cross between lab hosts, and the suite that each must pass.
+# The transports that can carry messages between lab hosts, and the suite that each must pass.
 # shellcheck disable=SC2154,SC2034
 
-NEWER=$CONDA/fabrics/lib # conda-forge's libfabric and UCX; the others are the system's
+NEWER=$CONDA/fabrics/lib # conda-forge's libfabric and UCX; the other rows use the system's
 
-# NAME | what --report-transports says | options. UCX would otherwise share the lab's memory.
+# NAME | what --report-transports says | mpirun's options
+# UCX is held to TCP, because the lab's hosts share a kernel and it would use shared memory.
 TRANSPORTS="\
 tcp|tcp|--mca pml ob1
 ofi-rxm|ofi (tcp;ofi_rxm on eth0, libfabric *)|--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm
@@ -28,7 +29,7 @@ use_transport() {
     read -ra OVER <<<"$options"
 }
 
-# passes HOSTS PROGRAM [ARGUMENT...] - over the transport in use, which must be the one reported.
+# passes HOSTS PROGRAM [ARGUMENT...] - the program passes, and reports the transport in use.
 passes() {
     echo "$*"
     run lab_mpirun -H "$1" --report-transports "${OVER[@]}" "$PROGRAMS/$2" "${@:3}"
@@ -46,7 +47,7 @@ whole_suite_passes() {
     done
     passes n1,n2 halves
     passes n1,n2 lifetime open init finalize close
-    passes n1,n2 lifetime init litter finalize
+    passes n1,n2 lifetime init leak finalize
     passes n1,n2,n3 volume flood
     # rxm makes buffers 1,024 at a time, which at their usual size is more than this case allows.
     FI_OFI_RXM_BUFFER_SIZE=8192 passes n1,n2 volume flood_a_window

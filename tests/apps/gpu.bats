@@ -38,7 +38,7 @@ staged_over() {
     done
 }
 
-@test "the suites pass with ranks that sleep at once, and with no eager messages" {
+@test "the suites pass with ranks that never spin, and with no eager messages" {
     rows_pass suites_anywhere -- --mca spin_us 0
     rows_pass suites_anywhere -- --mca eager_budget 0
 }

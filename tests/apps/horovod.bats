@@ -153,7 +153,7 @@ expect_training_through_horovodrun() {
     expect_training job-worker-{0,1}
     ours=$speed
 
-    # Hydra's proxies call back, and this launcher's name does not resolve: -iface gives an address.
+    # Hydra's proxies connect back, and this launcher's name does not resolve: -iface gives an address.
     # UCX is held to TCP, because the pods share a kernel.
     LIBRARY=$(realpath "$MPICH5/lib/libmpi_abi.so.1")
     on_pods "$MPICH5/lib" "$MPICH5/bin/mpiexec" -n 2 -iface eth0 -genv UCX_TLS tcp,self \

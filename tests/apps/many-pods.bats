@@ -22,7 +22,7 @@ has_state() {
     [[ $(kubectl get pod "$1" -o "jsonpath={.status.containerStatuses[0].$2}") == "$3" ]]
 }
 
-@test "--pods passes over a pod that keeps crashing, and outlasts a lapse of the API server" {
+@test "--pods skips a pod that keeps crashing, and retries when the API server fails once" {
     "$K8S" pods 2 3>&-
     pod crasher "$(runs false)"
     eventually has_state crasher state.waiting.reason CrashLoopBackOff
@@ -36,7 +36,7 @@ has_state() {
     expect_sorted 0 "mpirun: waiting up to * for pods with chosen (1 running, 1 pending, 2 needed)" worker-{0,1}
 }
 
-@test "an old restart is not blamed for a loss, and a pod that was replaced is said to be" {
+@test "an old restart is not blamed for a loss, and a pod that was replaced is reported as such" {
     pod veteran "$(runs sh -c "[ -e $K8S_LAB_DIR/shared/once ] && exec sleep 9999; touch $K8S_LAB_DIR/shared/once; exit 1")"
     eventually has_state veteran restartCount 1
     await_pods veteran

@@ -27,7 +27,7 @@ teardown_file() { lab_down; }
     check_collectives lab_mpirun -H n1:7,n2:1,n3:9 --mca coll_algorithms "$BY_HOST"
 }
 
-@test "threads keep at it for longer" {
+@test "the threaded tests pass with many more iterations" {
     for settings in "btl sm" "btl tcp" "spin_us 0" "eager_budget 0"; do
         # shellcheck disable=SC2086
         run mpirun -np 3 --mca $settings "$PROGRAMS/threads"

@@ -38,7 +38,7 @@ job_is_gone() {
 # job_runs FORM GREETING - Ray chooses which host comes first.
 job_runs() {
     start_job timeout 180 "$LAB" on n1 "$RAY/python" "$APPS/raydp_job.py" "$1"
-    until [[ -e results ]] || has_ended "$job"; do sleep 0.1; done
+    until [[ -e results ]] || has_ended "$job"; do sleep 0.1; done # the job has its own time limit
     eventually job_is_gone
     run -1 has_ended "$job"
     touch looked

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What the quick tests do too, in greater amounts.
+# Larger runs of two quick tests: a long stream, and random placements.
 # shellcheck disable=SC2154
 load ../helpers
 

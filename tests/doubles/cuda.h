@@ -1,7 +1,7 @@
-/* cuda.h - a stand-in for CUDA's driver, libcuda.so.1, for tests.
+/* cuda.h - a test double of CUDA's driver, libcuda.so.1.
  * The CPU faults on device memory, which starts full of 0xA5. Queued work runs as late as the API
  * allows: once it is waited for, or after up to three polls. Misuse gets one line, "cuda double:
- * RULE: detail", and SIGABRT; what a careful caller may try, and do without, gets an error code.
+ * RULE: detail", and SIGABRT. A call that a correct program may try and see fail returns an error.
  *
  *   CUDA_DOUBLE_DEVICES    how many each host has (8, or as many as CUDA_DOUBLE_PCI lists)
  *   CUDA_DOUBLE_PCI        their bus ids, with commas between (0000:10:00.0,0000:11:00.0,...)
@@ -15,7 +15,7 @@
  *   SEED                   picks the delays, together with OMPI_COMM_WORLD_RANK
  *
  * It has no kernels, and no contexts but the primary ones. Memory from cuMemCreate keeps its
- * contents only while it is mapped. nccl.h has the knobs of the double of NCCL. */
+ * contents only while it is mapped. nccl.h lists the variables of the NCCL double. */
 #pragma once
 
 #include "cuda_hooks.h"
@@ -23,7 +23,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { POISON = 0xA5, PAGE = 4096, PIECE = 2 << 20, PREFACE = 512 };
+enum { POISON = 0xA5, PAGE = 4096, PIECE = 2 << 20, HEADER_SIZE = 512 };
 
 struct CUctx_st {
     unsigned long long id; /* 0 unless it is active */
@@ -34,7 +34,7 @@ struct CUctx_st {
 enum kind { DEVICE, POOLED, RESERVED, IMPORTED, MANAGED, PINNED, REGISTERED };
 
 /* What an IPC handle holds. */
-struct grant {
+struct ipc_handle {
     uint64_t mark, id, offset, size;
     uint32_t host;
     int pid, fd, physical;
@@ -44,12 +44,12 @@ struct region {
     enum kind kind;
     CUdeviceptr base;
     size_t size;
-    char *bytes; /* where the CPU finds them. Device memory's PREFACE starts with its grant */
+    char *bytes; /* where the CPU finds them; device memory has its IPC handle just before */
     unsigned long long id;
     CUcontext context; /* NULL if none owns it */
     int ordinal;
     bool syncs_memops;
-    struct grant grant; /* IMPORTED */
+    struct ipc_handle ipc_handle; /* IMPORTED */
     int opens;
     struct piece { /* RESERVED: one for every PIECE bytes */
         unsigned long long id;
@@ -57,7 +57,7 @@ struct region {
     } pieces[];
 };
 
-/* A copy, a fill, or else a step to be tried until it returns true. */
+/* Queued work: a copy, a fill, or a function that is called until it returns true. */
 struct work {
     struct span {
         CUdeviceptr address;
@@ -97,7 +97,7 @@ extern CUdeviceptr arena;
 /* NULL for ordinary memory, and for a device address that is not allocated. */
 struct region *region_at(CUdeviceptr address);
 struct region *need_base(CUdeviceptr address, unsigned kinds);
-/* Gives it a place among the device addresses. NULL if there is no room. */
+/* Makes a region at a free device address. Returns NULL if there is no room. */
 struct region *region_place(enum kind kind, size_t size, CUcontext context);
 void region_free(struct region *region);
 void regions_free(CUcontext context);
@@ -111,7 +111,7 @@ void mapping_check(const struct region *mapping, const char *user);
 void mapping_close(struct region *mapping);
 
 /* cuda_streams.c */
-extern uint64_t running_number; /* of the step that is being tried, or else the greatest */
+extern uint64_t running_number; /* of the work that is running, or else the highest so far */
 CUstream stream_new(CUcontext context, bool is_blocking);
 /* Both resolve the default stream. The second always needs a current context. */
 CUstream stream_check(CUstream handle);
@@ -119,11 +119,11 @@ CUstream stream_find(CUstream handle);
 int stream_ordinal(CUstream stream);
 /* Takes over `work`, which is from `allocate`. */
 void stream_add(CUstream stream, struct work *work);
-/* Runs what it can of it now. Returns whether that was all. */
+/* Runs as much of the stream's work as can run now. Returns whether that was all of it. */
 bool stream_hurry(CUstream stream);
 void stream_finish(CUstream stream);
 void streams_end(CUcontext context);
-/* The first work on any default stream, if it is earlier than `number`, that `matches`. */
+/* Returns the first work on any default stream that is earlier than `number` and `matches`. */
 const struct work *default_work(bool (*matches)(const struct work *, const void *),
                                 const void *argument, uint64_t number);
 void await(bool (*is_done)(void *), void *argument);

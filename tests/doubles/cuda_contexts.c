@@ -9,7 +9,7 @@
 
 enum { MAX_DEVICES = 64, MAX_DEPTH = 16 };
 
-const char double_name[] = "cuda double", knob_prefix[] = "CUDA_DOUBLE_";
+const char double_name[] = "cuda double", variable_prefix[] = "CUDA_DOUBLE_";
 int device_count;
 uint32_t host_number;
 
@@ -82,7 +82,7 @@ static bool is_named(int physical, const char *name, size_t length)
     return strncmp(text, name, length) == 0;
 }
 
-/* The list ends at the first entry that is not one device. One named twice hides them all. */
+/* The list ends at the first entry that is not one device. A repeated device hides them all. */
 static int find_visible(int present)
 {
     const char *list = getenv("CUDA_VISIBLE_DEVICES"), *name;
@@ -113,9 +113,9 @@ CUresult cuInit(unsigned flags)
     for (const char *at = host; *at; at++)
         host_number = host_number * 131 + (unsigned char)*at;
     int listed = 0;
-    while (item_of(knob("PCI"), listed))
+    while (item_of(variable("PCI"), listed))
         listed++;
-    long present = knob_number("DEVICES", listed ? listed : 8);
+    long present = variable_number("DEVICES", listed ? listed : 8);
     device_count = find_visible(present < MAX_DEVICES ? (int)present : MAX_DEVICES);
     return device_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
@@ -160,7 +160,7 @@ CUresult cuDeviceGetPCIBusId(char *text, int room, CUdevice device)
 {
     BEGIN();
     int physical = primary_of(device)->physical;
-    const char *given = item_of(knob("PCI"), physical);
+    const char *given = item_of(variable("PCI"), physical);
     if (given)
         snprintf(text, (size_t)room, "%.*s", (int)strcspn(given, ","), given);
     else

@@ -8,7 +8,7 @@
 
 struct cuda_view {
     char *bytes;    /* where the CPU can reach them */
-    bool is_device; /* or else the rest is about host memory, managed memory included */
+    bool is_device; /* false for host memory and for managed memory */
     bool is_managed;
     int ordinal;
     unsigned long long id; /* of its allocation; 0 for ordinary memory */
@@ -19,7 +19,7 @@ struct cuda_view {
 struct cuda_view cuda_double_view(const void *address, size_t length, const char *user);
 struct cuda_view cuda_double_touch(const void *address, size_t length, bool writes,
                                    const char *user);
-/* That of the allocation there now, or 0. */
+/* Returns the id of the allocation at that address, or 0. */
 unsigned long long cuda_double_id(const void *address);
 /* The ordinal of that stream's device. NULL gives the current context's, or -1 if there is none. */
 int cuda_double_ordinal(CUstream stream);
@@ -28,7 +28,7 @@ uint64_t cuda_double_identity(int ordinal);
 /* Queues a kernel, as a step that is tried under the lock until it returns true. */
 void cuda_double_launch(CUstream stream, bool (*step)(void *), void *argument);
 
-/* For a double that also works without this one. They are NULL unless it is loaded already. */
+/* For doubles that also work without the CUDA double. The hooks are NULL unless it is loaded. */
 struct cuda_hooks {
     __typeof__(cuda_double_view) *view;
     __typeof__(cuda_double_touch) *touch;

@@ -20,62 +20,65 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr base)
     if (!region || region->kind != DEVICE)
         return CUDA_ERROR_INVALID_VALUE;
     need_base(base, 1 << DEVICE);
-    struct grant grant = { MARK,        region->id, base - arena, region->size,
-                           host_number, getpid(),   store_fd,     region->context->physical };
-    if (memcmp(region->bytes - PREFACE, &grant, sizeof grant) != 0)
-        memcpy(region->bytes - PREFACE, &grant, sizeof grant);
+    struct ipc_handle ipc_handle = { MARK,         region->id,
+                                     base - arena, region->size,
+                                     host_number,  getpid(),
+                                     store_fd,     region->context->physical };
+    if (memcmp(region->bytes - HEADER_SIZE, &ipc_handle, sizeof ipc_handle) != 0)
+        memcpy(region->bytes - HEADER_SIZE, &ipc_handle, sizeof ipc_handle);
     *handle = (CUipcMemHandle){ 0 };
-    memcpy(handle->reserved + sizeof *handle - sizeof grant, &grant, sizeof grant);
+    memcpy(handle->reserved + sizeof *handle - sizeof ipc_handle, &ipc_handle, sizeof ipc_handle);
     return CUDA_SUCCESS;
 }
 
 void mapping_check(const struct region *mapping, const char *user)
 {
-    if (memcmp(mapping->bytes - PREFACE, &mapping->grant, sizeof mapping->grant) != 0)
+    if (memcmp(mapping->bytes - HEADER_SIZE, &mapping->ipc_handle, sizeof mapping->ipc_handle) != 0)
         misuse("stale", "%s uses memory that its exporter has freed", user);
 }
 
-static char *map(const struct grant *grant)
+static char *map(const struct ipc_handle *ipc_handle)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", grant->pid, grant->fd);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", ipc_handle->pid, ipc_handle->fd);
     int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return NULL;
-    char *start = mmap(NULL, PREFACE + grant->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-                       (off_t)grant->offset - PREFACE);
+    char *start = mmap(NULL, HEADER_SIZE + ipc_handle->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                       (off_t)ipc_handle->offset - HEADER_SIZE);
     close(fd);
-    return start == MAP_FAILED ? NULL : start + PREFACE;
+    return start == MAP_FAILED ? NULL : start + HEADER_SIZE;
 }
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr *out, CUipcMemHandle handle, unsigned flags)
 {
     BEGIN();
     CUcontext context = need_context();
-    struct grant grant;
-    memcpy(&grant, handle.reserved + sizeof handle - sizeof grant, sizeof grant);
-    if (grant.mark != MARK || grant.host != host_number || grant.pid == getpid())
+    struct ipc_handle ipc_handle;
+    memcpy(&ipc_handle, handle.reserved + sizeof handle - sizeof ipc_handle, sizeof ipc_handle);
+    if (ipc_handle.mark != MARK || ipc_handle.host != host_number || ipc_handle.pid == getpid())
         misuse("handle", "it must come from another process on this host");
-    if (grant.physical != context->physical && flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+    if (ipc_handle.physical != context->physical && flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
         return CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
     struct region *mapping = NULL;
     for (struct region *r = region_next(NULL); r; r = region_next(r)) {
-        if (r->grant.pid != grant.pid || r->grant.offset >= grant.offset + grant.size ||
-            grant.offset >= r->grant.offset + r->grant.size)
+        if (r->ipc_handle.pid != ipc_handle.pid ||
+            r->ipc_handle.offset >= ipc_handle.offset + ipc_handle.size ||
+            ipc_handle.offset >= r->ipc_handle.offset + r->ipc_handle.size)
             continue;
-        if (r->grant.id != grant.id)
+        if (r->ipc_handle.id != ipc_handle.id)
             return CUDA_ERROR_ALREADY_MAPPED;
         if (r->context == context)
             mapping = r;
     }
     if (!mapping) {
-        char *bytes = map(&grant);
+        char *bytes = map(&ipc_handle);
         if (!bytes)
             return CUDA_ERROR_INVALID_VALUE; /* the exporter has ended */
-        if (!(mapping = region_place(IMPORTED, grant.size, context)))
+        if (!(mapping = region_place(IMPORTED, ipc_handle.size, context)))
             misuse("setup", "out of device addresses");
         mapping->bytes = bytes;
-        mapping->grant = grant;
+        mapping->ipc_handle = ipc_handle;
         most_open += ++open_count > most_open;
     }
     mapping_check(mapping, present_call);
@@ -86,7 +89,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *out, CUipcMemHandle handle, unsigned fl
 
 void mapping_close(struct region *mapping)
 {
-    munmap(mapping->bytes - PREFACE, PREFACE + mapping->size);
+    munmap(mapping->bytes - HEADER_SIZE, HEADER_SIZE + mapping->size);
     open_count--;
 }
 

@@ -81,8 +81,8 @@ static void open_arena(void)
     arena = (uintptr_t)addresses;
 }
 
-/* The first gap that fits, so that a freed address comes back at once. Mappings have a half of
- * their own, so that none gets its exporter's address. */
+/* Takes the first gap that fits, so that a freed address is reused at once. IPC mappings have their
+ * own half of the arena, so that none gets its exporter's address. */
 struct region *region_place(enum kind kind, size_t size, CUcontext context)
 {
     if (!arena)
@@ -90,10 +90,10 @@ struct region *region_place(enum kind kind, size_t size, CUcontext context)
     CUdeviceptr free_from = arena + (kind == IMPORTED ? ARENA_SIZE / 2 : 0), base;
     CUdeviceptr limit = free_from + ARENA_SIZE / 2;
     for (size_t i = first_after(free_from);; i++) {
-        base = kind == RESERVED ? round_up(free_from + 1, PIECE) : free_from + PREFACE;
+        base = kind == RESERVED ? round_up(free_from + 1, PIECE) : free_from + HEADER_SIZE;
         if (size > ARENA_SIZE || base + size > limit)
             return NULL;
-        if (i == count || base + size + PREFACE <= regions[i]->base)
+        if (i == count || base + size + HEADER_SIZE <= regions[i]->base)
             break;
         free_from = round_up(regions[i]->base + regions[i]->size, PAGE);
     }
@@ -110,9 +110,9 @@ void poison(char *bytes, size_t size)
 void region_free(struct region *region)
 {
     if (region->kind == DEVICE)
-        memset(region->bytes - PREFACE, 0, sizeof(struct grant));
+        memset(region->bytes - HEADER_SIZE, 0, sizeof(struct ipc_handle));
     if (region->kind == DEVICE && region->size > MOST_POISONED)
-        madvise(region->bytes - PREFACE, region->size, MADV_REMOVE);
+        madvise(region->bytes - HEADER_SIZE, region->size, MADV_REMOVE);
     if (region->kind == IMPORTED)
         mapping_close(region);
     if (region->kind == MANAGED || region->kind == PINNED)
@@ -326,7 +326,7 @@ CUresult cuMemFreeAsync(CUdeviceptr base, CUstream stream)
     return CUDA_SUCCESS;
 }
 
-/* Virtual memory. A handle is the number of pieces, and then the device. */
+/* Virtual memory. A handle encodes the number of pieces and the device. */
 
 CUresult cuMemGetAllocationGranularity(size_t *size, const CUmemAllocationProp *properties,
                                        CUmemAllocationGranularity_flags option)

@@ -13,7 +13,7 @@ enum {
     EVENT_MARK = 0xe7e4
 };
 
-/* Neither is ever freed, so that late use can be named. */
+/* Streams and events are never freed, so that use after their end can be reported. */
 struct CUstream_st {
     int mark;
     CUcontext context;
@@ -153,7 +153,7 @@ bool stream_hurry(CUstream stream)
 void await(bool (*is_done)(void *), void *argument)
 {
     for (int64_t start = now_ns(); !is_done(argument);) {
-        if (now_ns() - start > knob_number("TIMEOUT", 40) * NS_PER_SECOND)
+        if (now_ns() - start > variable_number("TIMEOUT", 40) * NS_PER_SECOND)
             misuse("blocked", "%s waits for work that does not end", present_call);
         poll_others(NULL);
         cuda_double_unlock(NULL);

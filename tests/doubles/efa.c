@@ -66,10 +66,10 @@ static void *find_symbol(void *library, const char *name)
     return symbol;
 }
 
-/* At load time, so that the real library's side effects come when the caller expects them. */
+/* This runs at load time, so that the real library's side effects come when they are expected. */
 __attribute__((constructor)) static void load_real_library(void)
 {
-    setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0); /* or each endpoint fills thousands of buffers */
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0); /* the default costs thousands of buffers each */
     const char *path = getenv("EFA_DOUBLE_REAL");
     void *library = dlopen(path && *path ? path : "libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)

@@ -1,7 +1,7 @@
-/* efa.h - a stand-in for libfabric on a machine with EFA, for tests.
- * It reports EFA's attributes, moves the data with the real library's tcp;ofi_rxm, and takes every
- * liberty that the API gives a provider. A caller that breaks a rule gets one line, "efa double:
- * RULE: detail", and SIGABRT.
+/* efa.h - a test double of libfabric on a machine with EFA.
+ * It reports EFA's attributes, moves the data with the real library's tcp;ofi_rxm, and refuses,
+ * delays and reorders as much as the API allows. A caller that breaks a rule gets one line, "efa
+ * double: RULE: detail", and SIGABRT.
  *
  *   EFA_DOUBLE_REAL        the real library (libfabric.so.1)
  *   EFA_DOUBLE_NICS        PCI addresses, with commas between (0000:00:06.0,0000:00:07.0)
@@ -33,7 +33,7 @@ enum { INJECT_SIZE = 4096, SEND_QUEUE_SIZE = 4096, RECEIVE_QUEUE_SIZE = 8192 };
 enum { CONTEXT_BUCKETS = 4093, MAX_HELD = 256 };
 enum direction { SENDING, RECEIVING };
 
-/* What every handle points to. It is never freed, so that use after fi_close can be named. */
+/* What every handle points to. It is never freed, so that use after fi_close can be reported. */
 struct object {
     union {
         struct fid fid;
@@ -116,7 +116,7 @@ void refuse_the_rest(void *table, size_t size);
 
 /* efa_info.c */
 /* The real provider on an interface that is not loopback, or NULL. */
-struct fi_info *carrier_info(void);
+struct fi_info *real_provider_info(void);
 bool nic_exists(const char *domain_name);
 
 /* efa_objects.c */

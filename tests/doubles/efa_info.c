@@ -37,7 +37,7 @@ static struct nic {
     char name[32], domain_name[40];
 } nics[MAX_NICS];
 static int nic_count;
-static struct fi_info *carrier;
+static struct fi_info *real_provider;
 
 /* The real fi_dupinfo and fi_freeinfo call these. A NIC lasts for ever, so copies share it. */
 static int nic_control(struct fid *fid, int command, void *argument)
@@ -111,9 +111,9 @@ static void find_carrier(void)
         setenv("FI_PROVIDER", saved, 1);
     free(saved);
 
-    for (struct fi_info *info = list; info && !carrier; info = info->next)
+    for (struct fi_info *info = list; info && !real_provider; info = info->next)
         if (info->src_addr && !is_loopback(info->src_addr))
-            carrier = real.dupinfo(info);
+            real_provider = real.dupinfo(info);
     real.freeinfo(list);
     real.freeinfo(hints);
 }
@@ -124,11 +124,11 @@ static void discover(void)
     find_carrier();
 }
 
-struct fi_info *carrier_info(void)
+struct fi_info *real_provider_info(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, discover);
-    return carrier;
+    return real_provider;
 }
 
 bool nic_exists(const char *domain_name)
@@ -189,7 +189,7 @@ static uint64_t granted_caps(uint64_t wanted, const struct fabric_kind *kind)
     return caps & (kind->caps | FI_HMEM);
 }
 
-/* Whatever burden the hints offer to carry is demanded, and no comfort is given unasked. */
+/* Requires every mode bit that the hints allow, and gives no capability that they omit. */
 static struct fi_info *describe(const struct fabric_kind *kind, struct nic *nic,
                                 const struct fi_info *hints, uint32_t version)
 {
@@ -231,7 +231,7 @@ static struct fi_info *describe(const struct fabric_kind *kind, struct nic *nic,
 
     info->fabric_attr->name = strdup(kind->name);
     info->fabric_attr->prov_name = strdup("efa");
-    info->fabric_attr->prov_version = carrier->fabric_attr->prov_version;
+    info->fabric_attr->prov_version = real_provider->fabric_attr->prov_version;
     info->fabric_attr->api_version = version;
     return info;
 }
@@ -249,7 +249,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
                    hints->fabric_attr))
         violation("unsupported", "hints that did not come from fi_dupinfo(NULL)");
     if (!admits_efa(getenv("FI_PROVIDER")) ||
-        (hints && !admits_efa(hints->fabric_attr->prov_name)) || !carrier_info())
+        (hints && !admits_efa(hints->fabric_attr->prov_name)) || !real_provider_info())
         return -FI_ENODATA;
 
     struct fi_info *blank = real.dupinfo(NULL), **end = info;

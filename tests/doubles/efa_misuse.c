@@ -20,7 +20,7 @@
 #include "gpu_api.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
-/* Posts as one should: reads the queue after each refusal. */
+/* Posts correctly, by reading the completion queue after each FI_EAGAIN. */
 #define POST(call)                                                                                 \
     while (is_refused(call))                                                                       \
     progress()
@@ -461,6 +461,7 @@ static void races(void)
     read_for_ever(NULL);
 }
 
+/* This must time out, since the double wakes only a caller that has called fi_trywait. */
 static void sleeps_without_trywait(void)
 {
     open_all();

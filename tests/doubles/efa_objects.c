@@ -12,7 +12,8 @@
 
 enum { DEFAULT_QUEUE_SIZE = 1024, FIRST_DESCRIPTOR = 0xde5c000 };
 
-/* Marked at both ends and with zeros inside, so that one cut short or sent as text is caught. */
+/* An endpoint's address. It has a mark at each end and zeros inside, so that the double notices one
+ * that was cut short or sent as a string. */
 struct name {
     uint64_t head;
     struct sockaddr_in real;
@@ -159,7 +160,7 @@ static int object_close(struct fid *fid)
     return 0;
 }
 
-/* A program that ends in a hurry may close nothing. One that starts to close must finish. */
+/* A program that aborts may close nothing, but one that closes an object must close them all. */
 __attribute__((destructor)) static void check_all_closed(void)
 {
     if (all.closer != getpid())
@@ -204,7 +205,7 @@ static void endpoint_enable(struct endpoint *endpoint)
     if (endpoint->enabled)
         violation("state", "fi_enable was called twice");
     struct fid_ep *ep;
-    require_success(fi_endpoint(endpoint->object.parent->real, carrier_info(), &ep, NULL),
+    require_success(fi_endpoint(endpoint->object.parent->real, real_provider_info(), &ep, NULL),
                     "fi_endpoint");
     endpoint->object.real = ep;
     require_success(fi_ep_bind(ep, endpoint->av->object.real, 0), "fi_ep_bind");
@@ -445,7 +446,7 @@ static int domain_open(struct fid_fabric *handle, struct fi_info *info, struct f
     if (!nic_exists(info->domain_attr->name))
         return -FI_EINVAL;
     struct fid_domain *real_domain;
-    require_success(fi_domain(fabric->real, carrier_info(), &real_domain, NULL), "fi_domain");
+    require_success(fi_domain(fabric->real, real_provider_info(), &real_domain, NULL), "fi_domain");
     struct domain *domain =
         object_new(sizeof *domain, FI_CLASS_DOMAIN, "domain", fabric, real_domain, context);
     domain->object.domain = domain;
@@ -482,10 +483,11 @@ int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *con
 {
     note_call();
     require_full_fabric(attr);
-    if (!attr->name || strcmp(attr->name, "efa") != 0 || !carrier_info())
+    if (!attr->name || strcmp(attr->name, "efa") != 0 || !real_provider_info())
         return -FI_ENODEV;
     struct fid_fabric *real_fabric;
-    require_success(real.fabric(carrier_info()->fabric_attr, &real_fabric, NULL), "fi_fabric");
+    require_success(real.fabric(real_provider_info()->fabric_attr, &real_fabric, NULL),
+                    "fi_fabric");
     *fabric =
         object_new(sizeof(struct object), FI_CLASS_FABRIC, "fabric", NULL, real_fabric, context);
     (*fabric)->ops = &fabric_ops;

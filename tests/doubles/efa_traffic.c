@@ -10,7 +10,7 @@
 
 enum {
     REFUSAL_ODDS = 16,
-    PATIENCE = 10000, /* fruitless calls in a row that count as spinning */
+    SPIN_LIMIT = 10000, /* fruitless calls in a row that count as spinning */
     CHECKED_BYTES = 65536,
     SAMPLE_BYTES = 64,
 };
@@ -88,8 +88,9 @@ static struct operation *find_operation(struct domain *domain, const void *conte
     return op;
 }
 
-/* It differs by operation and by word, so that overlapping contexts are caught too. */
-static struct fi_context2 scribble(const struct operation *op)
+/* What the double writes in a context that it owns. The pattern differs by operation and by word,
+ * so that overlapping contexts are caught too. */
+static struct fi_context2 context_pattern(const struct operation *op)
 {
     struct fi_context2 pattern;
     for (size_t i = 0; i < count_of(pattern.internal); i++)
@@ -204,7 +205,7 @@ static void track(struct endpoint *endpoint, struct operation *op)
     if (op->region)
         op->region->object.users++;
     domain->device_posts += op->region && op->region->allocation;
-    struct fi_context2 pattern = scribble(op);
+    struct fi_context2 pattern = context_pattern(op);
     if (context_size(domain))
         memcpy(op->context, &pattern, context_size(domain));
     if (op->flags & FI_SEND) {
@@ -218,7 +219,7 @@ static void untrack(struct operation *op)
 {
     struct endpoint *endpoint = op->endpoint;
     struct domain *domain = endpoint->object.domain;
-    struct fi_context2 pattern = scribble(op);
+    struct fi_context2 pattern = context_pattern(op);
     if (context_size(domain) && memcmp(op->context, &pattern, context_size(domain)) != 0)
         violation("modified context", "that of an unfinished %s was written to", op->call);
     if (op->flags & FI_SEND && checksum(op->buffer, op->length) != op->checksum)
@@ -271,9 +272,9 @@ static ssize_t post(struct fid_ep *ep, struct operation *request)
     ssize_t rc = is_busy(endpoint, direction) ? -FI_EAGAIN : start(endpoint, request);
     if (rc == -FI_EAGAIN) {
         endpoint->object.domain->eagains++;
-        if (++endpoint->queue->refusals[direction] == PATIENCE)
+        if (++endpoint->queue->refusals[direction] == SPIN_LIMIT)
             violation("spin", "%s was refused %d times, and the queue was not read", request->call,
-                      PATIENCE);
+                      SPIN_LIMIT);
     }
     leave(ep);
     return rc;
@@ -460,7 +461,7 @@ static ssize_t queue_read(struct fid_cq *cq, void *entries, size_t room)
             memcpy((char *)entries + count++ * queue->entry_size, &entry, queue->entry_size);
         }
     }
-    if (queue->failed && ++queue->ignored_errors == PATIENCE)
+    if (queue->failed && ++queue->ignored_errors == SPIN_LIMIT)
         violation("unread error", "-FI_EAVAIL was not followed by fi_cq_readerr");
     ssize_t rc = count ? (ssize_t)count : queue->failed ? -FI_EAVAIL : -FI_EAGAIN;
     wake_sleeper(queue);
@@ -495,7 +496,7 @@ static const char *queue_strerror(struct fid_cq *cq, int error, const void *data
     return text;
 }
 
-/* Left until the first fi_trywait, so that a caller who never makes one is never woken. */
+/* This waits for the first fi_trywait, so a caller that makes none is never woken. */
 static void watch_real_fd(struct queue *queue)
 {
     int fd;

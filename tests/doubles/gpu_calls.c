@@ -26,17 +26,17 @@ void misuse(const char *rule, const char *format, ...)
     abort();
 }
 
-const char *knob(const char *name)
+const char *variable(const char *name)
 {
     char whole[64];
-    snprintf(whole, sizeof whole, "%s%s", knob_prefix, name);
+    snprintf(whole, sizeof whole, "%s%s", variable_prefix, name);
     const char *text = getenv(whole);
     return text && *text ? text : NULL;
 }
 
-long knob_number(const char *name, long otherwise)
+long variable_number(const char *name, long otherwise)
 {
-    const char *text = knob(name);
+    const char *text = variable(name);
     return text ? strtol(text, NULL, 10) : otherwise;
 }
 
@@ -56,11 +56,11 @@ unsigned random_below(unsigned limit)
 static bool is_to_fail(const struct call *call)
 {
     size_t length = strcspn(call->function, "_");
-    for (const char *at = knob("FAIL"); at && *at; at += strcspn(at, ",")) {
+    for (const char *at = variable("FAIL"); at && *at; at += strcspn(at, ",")) {
         at += strspn(at, ",");
         if (strcspn(at, ",:") == length && memcmp(at, call->function, length) == 0 &&
             (at[length] != ':' || strtoul(at + length + 1, NULL, 10) == call->count))
-            return knob_number("FAIL_RANK", rank) == rank;
+            return variable_number("FAIL_RANK", rank) == rank;
     }
     return false;
 }
@@ -75,7 +75,7 @@ bool call_count(struct call *call)
             link = &(*link)->next;
         call->next = *link;
         *link = call;
-        may_fail = knob("FAIL");
+        may_fail = variable("FAIL");
     }
     present_call = call->name;
     return may_fail && is_to_fail(call);
@@ -89,7 +89,7 @@ bool event_count(struct call *event)
 
 void calls_report(const char *ending)
 {
-    if (!knob_number("COUNTS", 0) || getpid() != loader)
+    if (!variable_number("COUNTS", 0) || getpid() != loader)
         return;
     char line[4096] = "";
     size_t length = 0;

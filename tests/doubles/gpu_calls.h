@@ -16,15 +16,15 @@ struct call {
 };
 
 /* Each double defines these: "cuda double", and "CUDA_DOUBLE_". */
-extern const char double_name[], knob_prefix[];
+extern const char double_name[], variable_prefix[];
 /* The call that this thread is in. */
 extern _Thread_local const char *present_call;
 
 /* Prints "NAME: RULE: detail", and aborts. */
 _Noreturn void misuse(const char *rule, const char *format, ...) PRINTF_LIKE(2);
-/* That variable, after the prefix. NULL if it is empty. */
-const char *knob(const char *name);
-long knob_number(const char *name, long otherwise);
+/* Returns the environment variable with the double's prefix and that name, or NULL if empty. */
+const char *variable(const char *name);
+long variable_number(const char *name, long otherwise);
 void *allocate(size_t size);
 /* The caller holds the lock for these. The first two return true if it is to fail this time;
  * the second is for an event that is not a call, and is left out of the report. */

@@ -258,8 +258,8 @@ static void reduce(ncclDataType_t type, ncclRedOp_t op, int root)
     run(ncclReduce(POINTER(a), POINTER(b), 1, type, op, root, comm, stream));
 }
 
-/* The other rank is still there when rank 0 finds a fault. */
-static void linger(void)
+/* Keeps rank 1 alive, so that it is still there when rank 0 finds a fault. */
+static void keep_partner(void)
 {
     while (rank == 1)
         pause();
@@ -378,8 +378,8 @@ static void survives_failure(void)
     X(differs_in_op, join_two, reduce(ncclInt32, rank ? ncclMin : ncclMax, 0))                     \
     X(differs_in_root, join_two, reduce(ncclInt32, ncclSum, rank))                                 \
     X(differs_in_call, join_two, rank ? run(sum(a, b, 1)) : reduce(ncclInt32, ncclSum, 0))         \
-    X(sums_alone, join_two, linger(), lose_patience(), run(sum(a, b, 1)))                          \
-    X(destroys_alone, join_two, linger(), lose_patience(), ncclCommDestroy(comm))
+    X(sums_alone, join_two, keep_partner(), set_zero_timeout(), run(sum(a, b, 1)))                          \
+    X(destroys_alone, join_two, keep_partner(), set_zero_timeout(), ncclCommDestroy(comm))
 /* clang-format on */
 
 static void nothing(void)
@@ -398,7 +398,7 @@ static void join_two(void)
     OK(join(2));
 }
 
-static void lose_patience(void)
+static void set_zero_timeout(void)
 {
     setenv("NCCL_DOUBLE_TIMEOUT", "0", 1);
 }

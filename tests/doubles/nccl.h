@@ -1,5 +1,5 @@
-/* nccl.h - a stand-in for libnccl.so.2, over the double of CUDA, for tests.
- * Ranks meet in a memfd, so they must see each other's processes. Work ends only once every rank
+/* nccl.h - a test double of libnccl.so.2, built on the CUDA double.
+ * Ranks share a memfd, so they must see each other's processes. Work ends only once every rank
  * that it involves has run it, and a rank that fails or aborts leaves the others waiting. Misuse
  * gets one line, "nccl double: RULE: detail", and SIGABRT. Two ranks on one GPU get
  * ncclInvalidUsage, unless NCCL_MULTI_RANK_GPU_ENABLE=1.
@@ -17,11 +17,11 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_RANKS = 64, MAX_ORDERS = 2 * MAX_RANKS };
+enum { MAX_RANKS = 64, MAX_OPERATIONS = 2 * MAX_RANKS };
 enum kind { ALL_REDUCE, REDUCE, REDUCE_SCATTER, BROADCAST, ALL_GATHER, SEND, RECEIVE };
 
 /* What the ranks must agree on. */
-struct terms {
+struct signature {
     enum kind kind;
     ncclDataType_t type;
     ncclRedOp_t op;
@@ -29,8 +29,8 @@ struct terms {
     size_t count;
 };
 
-struct order {
-    struct terms terms;
+struct operation {
+    struct signature signature;
     int peer; /* of a send or a receive */
     struct buffer {
         const char *address;
@@ -40,19 +40,19 @@ struct order {
 };
 
 /* The start of the memfd. Each rank's outgoing bytes are far beyond it. */
-struct board {
+struct segment {
     struct member {
         uint64_t gpu;
         _Atomic int size; /* 0 until it has joined */
         _Atomic bool has_left;
     } members[MAX_RANKS];
-    struct lane {
+    struct queue {
         _Atomic unsigned posted, taken;
-        struct notice {
-            struct terms terms;
+        struct header {
+            struct signature signature;
             int64_t offset;
-        } notices[MAX_ORDERS];
-    } lanes[2][MAX_RANKS][MAX_RANKS]; /* for collectives and for sends, by sender and receiver */
+        } headers[MAX_OPERATIONS];
+    } queues[2][MAX_RANKS][MAX_RANKS]; /* for collectives and for sends, by sender and receiver */
 };
 
 /* A group, or a call outside one. */
@@ -61,25 +61,25 @@ struct batch {
     CUstream stream;
     bool is_lost;
     int64_t start;              /* 0 until it runs */
-    int count, done, next_rank; /* the last is how far the present order has come */
-    struct order orders[MAX_ORDERS];
+    int count, done, next_rank; /* `next_rank` is how far the current operation has come */
+    struct operation operations[MAX_OPERATIONS];
 };
 
-/* It is never freed, so that late use can be named. */
+/* It is never freed, so that use after its end can be reported. */
 struct ncclComm {
     bool is_open, blocks, has_joined, has_launched, fails_to_join;
     int rank, size, ordinal, fd;
     ncclResult_t state;
     unsigned polls_left;
     int64_t start;
-    struct board *board;
+    struct segment *segment;
     struct batch *unlaunched;
     int in_flight;
     ncclComm_t older;
 };
 
 /* nccl_comms.c */
-/* Takes the lock until the call returns, counts it, and sets `fails` if it is to. */
+/* Takes the lock until the call returns, counts the call, and sets `fails` if it is to fail. */
 #define BEGIN()                                                                                    \
     static struct call this_call = { .function = __func__ };                                       \
     HOLD_CUDA_LOCK();                                                                              \
@@ -87,11 +87,11 @@ struct ncclComm {
 void need_ready(ncclComm_t comm);
 ncclResult_t fail(ncclComm_t comm, ncclResult_t result, const char *why);
 ncclResult_t batch_submit(struct batch *batch);
-void check_patience(int64_t start, const char *call, int rank);
+void check_timeout(int64_t start, const char *call, int rank);
 
 /* nccl_exchange.c */
 size_t type_size(ncclDataType_t type);
-/* The kernel. It frees the batch when it returns true. */
+/* Stands in for the kernel. It frees the batch when it returns true. */
 bool batch_step(void *argument);
 
 #pragma GCC visibility pop

@@ -17,7 +17,7 @@ struct id {
     int pid, fd, mark;
 };
 
-const char double_name[] = "nccl double", knob_prefix[] = "NCCL_DOUBLE_";
+const char double_name[] = "nccl double", variable_prefix[] = "NCCL_DOUBLE_";
 
 static ncclComm_t newest;
 static const char *last_error = "";
@@ -30,9 +30,9 @@ ncclResult_t fail(ncclComm_t comm, ncclResult_t result, const char *why)
     return result;
 }
 
-void check_patience(int64_t start, const char *call, int rank)
+void check_timeout(int64_t start, const char *call, int rank)
 {
-    long seconds = knob_number("TIMEOUT", 30);
+    long seconds = variable_number("TIMEOUT", 30);
     if (now_ns() - start > seconds * NS_PER_SECOND)
         misuse("hang", "%s has waited %ld s for rank %d", call, seconds, rank);
 }
@@ -73,7 +73,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *out)
         return fail(NULL, ncclSystemError, NULL);
     struct stat file;
     int fd = memfd_create("nccl double", MFD_CLOEXEC);
-    if (fd < 0 || ftruncate(fd, sizeof(struct board)) || fstat(fd, &file))
+    if (fd < 0 || ftruncate(fd, sizeof(struct segment)) || fstat(fd, &file))
         misuse("setup", "cannot make a memfd: %m");
     struct id id = { file.st_ino, getpid(), fd, ID_MARK };
     *out = (ncclUniqueId){ 0 };
@@ -81,8 +81,9 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *out)
     return ncclSuccess;
 }
 
-/* The maker's descriptor goes to its communicator. Returns -1 once that has ended. */
-static int open_board(struct id id)
+/* In the process that made the id, the first communicator takes over the memfd's descriptor.
+ * Returns -1 once that communicator has ended. */
+static int open_segment(struct id id)
 {
     char path[64];
     struct stat file;
@@ -97,10 +98,11 @@ static int open_board(struct id id)
 
 static void join(ncclComm_t comm)
 {
-    comm->board = mmap(NULL, sizeof *comm->board, PROT_READ | PROT_WRITE, MAP_SHARED, comm->fd, 0);
-    if (comm->board == MAP_FAILED)
+    comm->segment =
+        mmap(NULL, sizeof *comm->segment, PROT_READ | PROT_WRITE, MAP_SHARED, comm->fd, 0);
+    if (comm->segment == MAP_FAILED)
         misuse("setup", "cannot map the memfd: %m");
-    struct member *own = &comm->board->members[comm->rank];
+    struct member *own = &comm->segment->members[comm->rank];
     if (own->size)
         misuse("rank", "%d has joined with this id before", comm->rank);
     own->gpu = cuda_double_identity(comm->ordinal);
@@ -111,13 +113,13 @@ static ncclResult_t see_who_joined(ncclComm_t comm)
 {
     if (comm->fails_to_join)
         return fail(comm, ncclSystemError, NULL);
-    if (!comm->board)
+    if (!comm->segment)
         return fail(comm, ncclRemoteError, "the maker of the id has gone");
-    const struct member *members = comm->board->members;
+    const struct member *members = comm->segment->members;
     const char *shares = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
     for (int rank = 0; rank < comm->size; rank++) {
         if (!members[rank].size) {
-            check_patience(comm->start, "ncclCommInitRankConfig", rank);
+            check_timeout(comm->start, "ncclCommInitRankConfig", rank);
             return ncclInProgress;
         }
         if (members[rank].size != comm->size)
@@ -186,7 +188,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *out, int size, ncclUniqueId uniq
                                .rank = rank,
                                .size = size,
                                .ordinal = cuda_double_ordinal(NULL),
-                               .fd = open_board(id),
+                               .fd = open_segment(id),
                                .start = now_ns(),
                                .older = newest };
     newest = comm;
@@ -239,15 +241,15 @@ static void end(ncclComm_t comm, bool waits)
 {
     comm->is_open = false;
     free(comm->unlaunched);
-    if (!comm->board)
+    if (!comm->segment)
         return;
-    struct member *members = comm->board->members, *own = &members[comm->rank];
+    struct member *members = comm->segment->members, *own = &members[comm->rank];
     own->has_left = true;
     int64_t since = now_ns();
     for (int rank = 0; waits && rank < comm->size; rank++)
         for (; members[rank].gpu >> 32 == own->gpu >> 32 && !members[rank].has_left; nap())
-            check_patience(since, "ncclCommDestroy", rank);
-    munmap(comm->board, sizeof *comm->board);
+            check_timeout(since, "ncclCommDestroy", rank);
+    munmap(comm->segment, sizeof *comm->segment);
     close(comm->fd);
 }
 

@@ -1,5 +1,6 @@
-/* nccl_exchange.c - the kernel. It copies what the rank contributes into the memfd and posts a
- * notice to each rank involved, takes theirs in order, and ends once its own have been taken. */
+/* nccl_exchange.c - what stands in for NCCL's kernel. It copies the rank's data into the memfd, and
+ * queues a header for each rank involved. It takes their headers in turn, and ends once all of its
+ * own have been taken. */
 #include "nccl.h"
 
 #include <math.h>
@@ -79,35 +80,37 @@ static void transfer(int fd, bool writes, char *bytes, size_t length, int64_t of
             misuse("setup", "cannot use the memfd: %m");
 }
 
-static struct lane *lane_of(ncclComm_t comm, enum kind kind, int sender, int receiver)
+static struct queue *queue_of(ncclComm_t comm, enum kind kind, int sender, int receiver)
 {
-    return &comm->board->lanes[kind >= SEND][sender][receiver];
+    return &comm->segment->queues[kind >= SEND][sender][receiver];
 }
 
 static void post(const struct batch *batch)
 {
     ncclComm_t comm = batch->comm;
     int64_t offset = (comm->rank + 1) * OUTBOX_SIZE;
-    for (const struct order *order = batch->orders; order < batch->orders + batch->count; order++) {
-        struct buffer from = order->from;
-        enum kind kind = order->terms.kind;
+    for (const struct operation *operation = batch->operations;
+         operation < batch->operations + batch->count; operation++) {
+        struct buffer from = operation->from;
+        enum kind kind = operation->signature.kind;
         transfer(comm->fd, true,
-                 cuda_double_touch(from.address, from.length, false, order->call).bytes,
+                 cuda_double_touch(from.address, from.length, false, operation->call).bytes,
                  from.length, offset);
         for (int rank = 0; rank < comm->size; rank++) {
-            if (kind == RECEIVE || (kind == SEND && rank != order->peer))
+            if (kind == RECEIVE || (kind == SEND && rank != operation->peer))
                 continue;
-            struct lane *lane = lane_of(comm, kind, comm->rank, rank);
-            lane->notices[lane->posted % MAX_ORDERS] = (struct notice){ order->terms, offset };
-            lane->posted++;
+            struct queue *queue = queue_of(comm, kind, comm->rank, rank);
+            queue->headers[queue->posted % MAX_OPERATIONS] =
+                (struct header){ operation->signature, offset };
+            queue->posted++;
         }
         offset += (int64_t)from.length;
     }
 }
 
-static void compare(const struct order *order, struct terms theirs, int rank)
+static void compare(const struct operation *operation, struct signature theirs, int rank)
 {
-    struct terms own = order->terms;
+    struct signature own = operation->signature;
     const char *what = theirs.kind != (own.kind == RECEIVE ? SEND : own.kind) ? "call"
                        : theirs.count != own.count                            ? "count"
                        : theirs.type != own.type                              ? "type"
@@ -115,58 +118,60 @@ static void compare(const struct order *order, struct terms theirs, int rank)
                        : theirs.root != own.root                              ? "root"
                                                                               : NULL;
     if (what)
-        misuse("mismatch", "%s met another %s on rank %d", order->call, what, rank);
+        misuse("mismatch", "%s met another %s on rank %d", operation->call, what, rank);
 }
 
-static void absorb(ncclComm_t comm, const struct order *order, int rank, int64_t offset)
+static void receive_from(ncclComm_t comm, const struct operation *operation, int rank,
+                         int64_t offset)
 {
     static uint64_t chunk[CHUNK / sizeof(uint64_t)];
-    struct terms terms = order->terms;
-    if (!order->into.length || (terms.kind == BROADCAST && rank != terms.root))
+    struct signature signature = operation->signature;
+    if (!operation->into.length || (signature.kind == BROADCAST && rank != signature.root))
         return;
-    size_t unit = type_size(terms.type), part = terms.count * unit;
+    size_t unit = type_size(signature.type), part = signature.count * unit;
     char *into =
-        cuda_double_touch(order->into.address, order->into.length, true, order->call).bytes;
-    into += terms.kind == ALL_GATHER ? rank * part : 0;
-    offset += terms.kind == REDUCE_SCATTER ? comm->rank * (int64_t)part : 0;
-    if (terms.kind > REDUCE_SCATTER || rank == 0) {
+        cuda_double_touch(operation->into.address, operation->into.length, true, operation->call)
+            .bytes;
+    into += signature.kind == ALL_GATHER ? rank * part : 0;
+    offset += signature.kind == REDUCE_SCATTER ? comm->rank * (int64_t)part : 0;
+    if (signature.kind > REDUCE_SCATTER || rank == 0) {
         transfer(comm->fd, false, into, part, offset);
         return;
     }
     for (size_t at = 0; at < part; at += CHUNK) {
         size_t length = min_size(CHUNK, part - at);
         transfer(comm->fd, false, (char *)chunk, length, offset + (int64_t)at);
-        combine(into + at, chunk, length / unit, terms.type, terms.op);
+        combine(into + at, chunk, length / unit, signature.type, signature.op);
     }
 }
 
-/* These return the rank that is awaited, or -1. */
-static int take_notices(struct batch *batch)
+/* The next two return the rank that this one must wait for, or -1. */
+static int take_headers(struct batch *batch)
 {
     ncclComm_t comm = batch->comm;
     for (; batch->done < batch->count; batch->done++, batch->next_rank = 0) {
-        const struct order *order = &batch->orders[batch->done];
-        enum kind kind = order->terms.kind;
+        const struct operation *operation = &batch->operations[batch->done];
+        enum kind kind = operation->signature.kind;
         for (int rank; (rank = batch->next_rank) < comm->size; batch->next_rank++) {
-            struct lane *lane = lane_of(comm, kind, rank, comm->rank);
-            if (kind == SEND || (kind == RECEIVE && rank != order->peer))
+            struct queue *queue = queue_of(comm, kind, rank, comm->rank);
+            if (kind == SEND || (kind == RECEIVE && rank != operation->peer))
                 continue;
-            if (lane->taken == lane->posted)
+            if (queue->taken == queue->posted)
                 return rank;
-            const struct notice *notice = &lane->notices[lane->taken % MAX_ORDERS];
-            compare(order, notice->terms, rank);
-            absorb(comm, order, rank, notice->offset);
-            lane->taken++;
+            const struct header *header = &queue->headers[queue->taken % MAX_OPERATIONS];
+            compare(operation, header->signature, rank);
+            receive_from(comm, operation, rank, header->offset);
+            queue->taken++;
         }
     }
     return -1;
 }
 
-static int find_laggard(ncclComm_t comm)
+static int find_slow_reader(ncclComm_t comm)
 {
     for (int i = 0; i < 2 * comm->size; i++) {
-        const struct lane *lane = &comm->board->lanes[i % 2][comm->rank][i / 2];
-        if (lane->taken != lane->posted)
+        const struct queue *queue = &comm->segment->queues[i % 2][comm->rank][i / 2];
+        if (queue->taken != queue->posted)
             return i / 2;
     }
     return -1;
@@ -180,9 +185,9 @@ bool batch_step(void *argument)
         if (!batch->start && !batch->is_lost)
             post(batch);
         batch->start = batch->start ? batch->start : now_ns();
-        int awaited = batch->is_lost ? comm->rank : take_notices(batch);
-        if (awaited >= 0 || (awaited = find_laggard(comm)) >= 0) {
-            check_patience(batch->start, batch->orders[0].call, awaited);
+        int awaited = batch->is_lost ? comm->rank : take_headers(batch);
+        if (awaited >= 0 || (awaited = find_slow_reader(comm)) >= 0) {
+            check_timeout(batch->start, batch->operations[0].call, awaited);
             return false;
         }
     }

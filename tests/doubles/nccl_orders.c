@@ -30,14 +30,14 @@ static bool overlap(struct buffer a, struct buffer b)
 }
 
 /* In place, the shorter buffer is the rank's own part of the longer. */
-static void check_overlap(const struct batch *batch, const struct order *order)
+static void check_overlap(const struct batch *batch, const struct operation *operation)
 {
-    struct buffer from = order->from, into = order->into;
+    struct buffer from = operation->from, into = operation->into;
     size_t own = (size_t)batch->comm->rank * min_size(from.length, into.length);
     if (overlap(from, into) && from.address + (from.length > into.length ? own : 0) !=
                                    into.address + (into.length > from.length ? own : 0))
         misuse("overlap", "the buffers of %s do, and are not in place", present_call);
-    for (const struct order *other = batch->orders; other < order; other++)
+    for (const struct operation *other = batch->operations; other < operation; other++)
         if (overlap(into, other->from) || overlap(into, other->into) || overlap(from, other->into))
             misuse("overlap", "%s and %s in one group share bytes that one writes", other->call,
                    present_call);
@@ -59,26 +59,27 @@ static ncclResult_t close_group(void)
     return error;
 }
 
-static void measure(ncclComm_t comm, struct order *order)
+static void measure(ncclComm_t comm, struct operation *operation)
 {
-    enum kind kind = order->terms.kind;
-    size_t part = order->terms.count * type_size(order->terms.type), all = part * comm->size;
-    bool is_root = order->terms.root == comm->rank;
+    enum kind kind = operation->signature.kind;
+    size_t part = operation->signature.count * type_size(operation->signature.type),
+           all = part * comm->size;
+    bool is_root = operation->signature.root == comm->rank;
     bool reads = kind != RECEIVE && (kind != BROADCAST || is_root);
     bool writes = kind != SEND && (kind != REDUCE || is_root);
-    order->from.length = !reads ? 0 : kind == REDUCE_SCATTER ? all : part;
-    order->into.length = !writes ? 0 : kind == ALL_GATHER ? all : part;
+    operation->from.length = !reads ? 0 : kind == REDUCE_SCATTER ? all : part;
+    operation->into.length = !writes ? 0 : kind == ALL_GATHER ? all : part;
 }
 
 static ncclResult_t add(bool fails, ncclComm_t comm, CUstream stream, const void *from, void *into,
-                        struct terms terms)
+                        struct signature signature)
 {
     need_ready(comm);
-    if ((unsigned)terms.type > ncclBfloat16 || (unsigned)terms.op > ncclMin)
-        misuse("unsupported", "%s with type %d and operation %d", present_call, (int)terms.type,
-               (int)terms.op);
-    if (terms.root < 0 || terms.root >= comm->size)
-        misuse("rank", "%s names %d, of %d", present_call, terms.root, comm->size);
+    if ((unsigned)signature.type > ncclBfloat16 || (unsigned)signature.op > ncclMin)
+        misuse("unsupported", "%s with type %d and operation %d", present_call, (int)signature.type,
+               (int)signature.op);
+    if (signature.root < 0 || signature.root >= comm->size)
+        misuse("rank", "%s names %d, of %d", present_call, signature.root, comm->size);
     if (cuda_double_ordinal(stream) != comm->ordinal)
         misuse("stream", "%s was given one of another device", present_call);
     if (!group.batch) {
@@ -87,17 +88,18 @@ static ncclResult_t add(bool fails, ncclComm_t comm, CUstream stream, const void
         group.batch->stream = stream;
     }
     struct batch *batch = group.batch;
-    if (batch->comm != comm || batch->stream != stream || batch->count == MAX_ORDERS)
+    if (batch->comm != comm || batch->stream != stream || batch->count == MAX_OPERATIONS)
         misuse("unsupported", "a group takes one communicator, one stream and %d calls",
-               MAX_ORDERS);
-    struct order *order = &batch->orders[batch->count++];
-    *order = (struct order){ terms, terms.root, { from, 0 }, { into, 0 }, present_call };
-    if (terms.kind == RECEIVE)
-        order->terms.root = comm->rank;
-    measure(comm, order);
-    check_buffer(comm, order->from, type_size(terms.type));
-    check_buffer(comm, order->into, type_size(terms.type));
-    check_overlap(batch, order);
+               MAX_OPERATIONS);
+    struct operation *operation = &batch->operations[batch->count++];
+    *operation =
+        (struct operation){ signature, signature.root, { from, 0 }, { into, 0 }, present_call };
+    if (signature.kind == RECEIVE)
+        operation->signature.root = comm->rank;
+    measure(comm, operation);
+    check_buffer(comm, operation->from, type_size(signature.type));
+    check_buffer(comm, operation->into, type_size(signature.type));
+    check_overlap(batch, operation);
     if (fails)
         group.error = fail(NULL, ncclSystemError, NULL);
     if (group.depth)
@@ -125,7 +127,7 @@ ncclResult_t ncclGroupEnd(void)
 
 #define ADD(from, into, kind, op, root)                                                            \
     BEGIN();                                                                                       \
-    return add(fails, comm, stream, from, into, (struct terms){ kind, type, op, root, count })
+    return add(fails, comm, stream, from, into, (struct signature){ kind, type, op, root, count })
 
 ncclResult_t ncclAllReduce(const void *from, void *into, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, CUstream stream)

@@ -1,6 +1,7 @@
 /* ucx_cuda.c - makes the real libucp look built with CUDA, for the device memory of its double.
  * The calls that are not here are found in libucp, which this is linked with. Misuse gets one
- * line, "ucx double: RULE: detail", and SIGABRT. It has no knobs, as UCX warns of unknown ones. */
+ * line, "ucx double: RULE: detail", and SIGABRT. It has no variables of its own, because UCX warns
+ * of unknown ones. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
@@ -17,7 +18,7 @@ struct watch {
     unsigned long long allocation;
 };
 
-const char double_name[] = "ucx double", knob_prefix[] = "";
+const char double_name[] = "ucx double", variable_prefix[] = "";
 
 static struct cuda_hooks cuda;
 static atomic_int unfinished;

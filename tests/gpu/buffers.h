@@ -12,7 +12,8 @@
 
 enum memory { HOST, PINNED, DEVICE, MANAGED, POOL, VMM, MEMORIES };
 enum { GUARD = 256, GUARD_BYTE = 0x3c };
-/* Eager everywhere, a few short chunks, and more full chunks than a pipeline holds. */
+/* SHORT is eager on every transport, MEDIUM is a few short chunks, and LONG is more full chunks
+ * than a pipeline holds. */
 enum { SHORT = 1000, MEDIUM = 100000, LONG = (5 << 19) + 8 };
 
 struct buffer {
@@ -158,7 +159,7 @@ static inline struct buffer buffer_of(const void *bytes, size_t length)
     return buffer_in(usual_kind(), bytes, length);
 }
 
-/* Seeds, beside those of patterned(). */
+/* Special seeds: BLANK gives zeros, and QUEUED gives what hold_stream_then_fill() writes. */
 enum { BLANK = -1, QUEUED = -2, QUEUED_BYTE = 0x11 };
 
 static inline unsigned char *bytes_for(size_t length, int seed)
@@ -203,7 +204,7 @@ static inline bool holds(struct buffer b, int seed)
     return is_equal;
 }
 
-/* These discard it too. */
+/* These check a buffer, and then discard it. */
 
 static inline bool ends_as(struct buffer b, const void *expected)
 {
@@ -256,7 +257,7 @@ static inline void *release_after_a_pause(void *unused)
     return NULL;
 }
 
-/* For a call that blocks. Join the thread afterwards. */
+/* Releases the stream from a thread, for a call that blocks. The caller joins the thread. */
 static inline pthread_t release_stream_soon(void)
 {
     pthread_t thread;

@@ -1,14 +1,15 @@
 # Runs the kit of GPU tests against the doubles. Load it after helpers and doubles.
 # shellcheck disable=SC2154
 
-# For setup_file.
+# Builds the kit and the doubles. It is for setup_file.
 build_kit() {
     export KIT=$BATS_FILE_TMPDIR/kit DOUBLES=$BATS_FILE_TMPDIR/doubles
     "$SOURCE/tests/gpu/pack" "$KIT" "$DOUBLES"
     ulimit -c 0
 }
 
-# rows_pass GROUP... [-- MPIRUN OPTION...] - none may skip. $WITHIN is a command to run them under.
+# rows_pass GROUP... [-- MPIRUN OPTION...] - every row of those groups passes, and none skips.
+# $WITHIN, if set, is a command to run them under.
 rows_pass() {
     LIMIT=900 run limited "${WITHIN[@]}" env LIMIT=60 "$KIT/run" --doubles "$DOUBLES" "$@"
     [[ $status == 0 && ${lines[-1]} == [1-9]*' passed, 0 failed, 0 skipped' ]]

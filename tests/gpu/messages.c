@@ -159,8 +159,7 @@ static void between_every_two_kinds(void)
     }
 }
 
-/* There are 16 pinned chunks. The receives are posted backwards, so the first sends wait longest.
- */
+/* There are 16 pinned chunks. Receives are posted backwards, so the first sends wait longest. */
 static void more_in_flight_than_chunks(void)
 {
     enum { COUNT = 40 };

@@ -1,10 +1,11 @@
-/* Collectives that NCCL may take. Each case says how many it should, for tests/gpu/table to check.
+/* Collectives on GPU buffers, which the library may hand to NCCL. The comment on each case says how
+ * many of its calls NCCL should take, and tests/gpu/table checks that count.
  * The variable THREADS asks for MPI_THREAD_MULTIPLE. */
 #define THREAD_LEVEL (getenv("THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE)
 
 #include "buffers.h"
 
-enum { COUNT = 16384, MOST_RANKS = 16 }; /* of ints, the least that is offloaded by default */
+enum { COUNT = 16384, MOST_RANKS = 16 }; /* COUNT ints are the least that NCCL takes by default */
 
 static int value_at(int from, int index)
 {
@@ -43,13 +44,23 @@ static void sum_on(MPI_Comm comm, enum memory kind, int count)
     discard(b);
 }
 
-/* 1 */
+/* NCCL takes 1. */
 static void a_sum(void)
 {
     sum_on(WORLD, usual_kind(), COUNT);
 }
 
-enum call { ALLREDUCE, REDUCE, BLOCKS, SHARES, ALLGATHER, ALLGATHERV, BCAST, ALLTOALL, CALLS };
+enum call {
+    ALLREDUCE,
+    REDUCE,
+    REDUCE_SCATTER_BLOCK,
+    REDUCE_SCATTER,
+    ALLGATHER,
+    ALLGATHERV,
+    BCAST,
+    ALLTOALL,
+    CALLS
+};
 
 static void collective(enum call call, bool in_place)
 {
@@ -69,10 +80,10 @@ static void collective(enum call call, bool in_place)
         MPI_Reduce(rank == root ? sent : own.at, rank == root ? result.at : NULL, COUNT, MPI_INT,
                    MPI_SUM, root, WORLD);
         EXPECT(result, all, i < COUNT && rank == root ? sum_at(i) : value_at(rank, i));
-    } else if (call == BLOCKS) {
+    } else if (call == REDUCE_SCATTER_BLOCK) {
         MPI_Reduce_scatter_block(sent, result.at, COUNT, MPI_INT, MPI_SUM, WORLD);
         EXPECT(result, COUNT, sum_at(rank * COUNT + i));
-    } else if (call == SHARES) {
+    } else if (call == REDUCE_SCATTER) {
         MPI_Reduce_scatter(sent, result.at, counts, MPI_INT, MPI_SUM, WORLD);
         EXPECT(result, counts[rank], sum_at(starts[rank] + i));
     } else if (call == ALLGATHER) {
@@ -101,7 +112,7 @@ static void collective(enum call call, bool in_place)
     discard(result);
 }
 
-/* 14 */
+/* NCCL takes 14. */
 static void each_collective(void)
 {
     for (enum call call = 0; call < CALLS; call++) {
@@ -153,7 +164,7 @@ static int64_t fold(const struct number *n, MPI_Op op, int index)
     return a;
 }
 
-/* 40 */
+/* NCCL takes 40. */
 static void each_type_and_operation(void)
 {
     const MPI_Op ops[] = { MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX };
@@ -181,7 +192,7 @@ static void add(void *in, void *out, int *count, MPI_Datatype *type)
         ((int *)out)[i] += ((int *)in)[i];
 }
 
-/* 1, the last: a refusal is not for ever. */
+/* NCCL takes only the last, which shows that the refusals before it have no lasting effect. */
 static void what_nccl_cannot_take(void)
 {
     sum_on(WORLD, DEVICE, COUNT - 1);
@@ -218,7 +229,7 @@ static void what_nccl_cannot_take(void)
     a_sum();
 }
 
-/* 2 */
+/* NCCL takes 2. */
 static void the_default_stream_comes_first(void)
 {
     a_sum();
@@ -230,7 +241,7 @@ static void the_default_stream_comes_first(void)
     discard(own);
 }
 
-/* 1 with THREADS, or else 2. */
+/* NCCL takes 2, or 1 with THREADS. */
 static void another_is_in_flight(void)
 {
     MPI_Comm other;
@@ -255,7 +266,7 @@ static void *sum_repeatedly(void *comm)
     return NULL;
 }
 
-/* Any number. It needs THREADS. */
+/* NCCL takes at least 1. This case needs THREADS. */
 static void two_threads(void)
 {
     MPI_Comm comms[2];
@@ -270,7 +281,7 @@ static void two_threads(void)
     MPI_Comm_free(&comms[1]);
 }
 
-/* 3, each on a communicator of its own, whose ranks run backwards. */
+/* NCCL takes 3, each on a communicator of its own, whose ranks are in reverse order. */
 static void communicators_come_and_go(void)
 {
     for (int i = 0; i < 3; i++) {
@@ -287,7 +298,7 @@ static void communicators_come_and_go(void)
     }
 }
 
-/* 8, which is as many as may have NCCL at once. MPI_Finalize is to end them. */
+/* NCCL takes 8, since only 8 communicators may use it at once. MPI_Finalize must end them. */
 static void many_communicators(void)
 {
     for (int i = 0; i < 10; i++) {
@@ -299,7 +310,7 @@ static void many_communicators(void)
     }
 }
 
-/* 1. A peer that has yet to come needs this rank's progress to get there. */
+/* NCCL takes 1. Rank 1 reaches the collective only if rank 0 makes progress while inside it. */
 static void messages_move_meanwhile(void)
 {
     struct buffer b = filled(MEDIUM, rank);
@@ -313,7 +324,7 @@ static void messages_move_meanwhile(void)
     CHECK(ends_with(b, rank < 2 ? 0 : rank));
 }
 
-/* 2: before the second, which is made to fail, and on a new communicator. */
+/* NCCL takes 2: the first sum, and the one on a new communicator. The second is made to fail. */
 static void an_error_reaches_every_rank(void)
 {
     MPI_Comm comm;

@@ -1,7 +1,7 @@
 /* One-sided calls, local reductions and files, with buffers on a GPU. */
 #include "buffers.h"
 
-/* Within a command, and beyond an eager message. */
+/* Data that travels with the RMA header, and data that needs a rendezvous. */
 static const int counts[] = { 10, 30000 };
 
 /* Element i is `first + i * step`. */
@@ -174,7 +174,7 @@ static void local_reductions(void)
 }
 
 /* Each element ends in padding, and the longer array is not moved whole. */
-static void locations(void)
+static void maxloc_of_padded_pairs(void)
 {
     for (int turn = 0; turn < COUNT_OF(counts); turn++) {
         struct {
@@ -242,7 +242,7 @@ int main(int argc, char **argv)
         CASE(a_strided_target),
         CASE(atomics_on_a_passive_target),
         CASE(local_reductions),
-        CASE(locations),
+        CASE(maxloc_of_padded_pairs),
         CASE(long_reductions),
         CASE(files),
     };

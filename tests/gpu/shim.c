@@ -1,23 +1,24 @@
-/* Preloaded into a program of tests/mpi, gives the library a twin of each call's buffers in GPU
- * memory, and copies back what has changed once the call or its request is complete. */
+/* Runs the programs of tests/mpi on GPU buffers. When preloaded, it copies each call's buffers to
+ * GPU memory, and gives the library those copies. It copies back what has changed once the call or
+ * its request is complete. */
 #include "buffers.h"
 
-enum { MOST_TWINS = 4096 };
+enum { MOST_COPIES = 4096 };
 
 /* The bytes that a call may touch, counted from the address that it was given. */
-struct reach {
+struct range {
     MPI_Aint low, high;
 };
 
-static struct twin {
+static struct gpu_copy {
     char *host, *before;
     struct buffer buffer;
     enum { THIS_CALL, REQUEST, FENCE, NEVER } until;
     MPI_Request request;
-} twins[MOST_TWINS];
-static int twin_count;
+} copies[MOST_COPIES];
+static int copy_count;
 
-static struct reach widen(struct reach r, MPI_Aint start, MPI_Count count, MPI_Datatype type)
+static struct range widen(struct range r, MPI_Aint start, MPI_Count count, MPI_Datatype type)
 {
     MPI_Aint lb, extent, true_lb, true_extent;
     if (count <= 0)
@@ -27,13 +28,13 @@ static struct reach widen(struct reach r, MPI_Aint start, MPI_Count count, MPI_D
     MPI_Aint last = (count - 1) * extent, low = start + true_lb + (last < 0 ? last : 0),
              high = low + true_extent + labs(last);
     if (r.low == r.high)
-        return (struct reach){ low, high };
-    return (struct reach){ low < r.low ? low : r.low, high > r.high ? high : r.high };
+        return (struct range){ low, high };
+    return (struct range){ low < r.low ? low : r.low, high > r.high ? high : r.high };
 }
 
-static struct reach one(MPI_Count count, MPI_Datatype type)
+static struct range one(MPI_Count count, MPI_Datatype type)
 {
-    return widen((struct reach){ 0, 0 }, 0, count, type);
+    return widen((struct range){ 0, 0 }, 0, count, type);
 }
 
 static MPI_Aint extent_of(MPI_Datatype type)
@@ -43,24 +44,24 @@ static MPI_Aint extent_of(MPI_Datatype type)
     return extent;
 }
 
-static void *lend(const void *address, struct reach r)
+static void *copy_to_gpu(const void *address, struct range r)
 {
     size_t length = (size_t)(r.high - r.low);
     char *host = (char *)((uintptr_t)address + (uintptr_t)r.low);
     if (!length)
         return (void *)address;
-    CHECK(twin_count < MOST_TWINS);
-    struct twin *t = &twins[twin_count++];
-    *t = (struct twin){ host, memcpy(allocate(length, 1), host, length), buffer_of(host, length),
-                        THIS_CALL, MPI_REQUEST_NULL };
+    CHECK(copy_count < MOST_COPIES);
+    struct gpu_copy *t = &copies[copy_count++];
+    *t = (struct gpu_copy){ host, memcpy(allocate(length, 1), host, length),
+                            buffer_of(host, length), THIS_CALL, MPI_REQUEST_NULL };
     return (void *)((uintptr_t)t->buffer.at - (uintptr_t)r.low);
 }
 
 /* The programs pass NULL for a buffer that does not count, whose other arguments may be junk. */
-#define LEND(address, reach)                                                                       \
-    (!(address) || (address) == MPI_IN_PLACE ? (void *)(address) : lend(address, reach))
+#define ON_GPU(address, range)                                                                     \
+    (!(address) || (address) == MPI_IN_PLACE ? (void *)(address) : copy_to_gpu(address, range))
 
-static void bring_back(const struct twin *t)
+static void copy_back(const struct gpu_copy *t)
 {
     char *after = fetch(t->buffer);
     if (memcmp(after, t->before, t->buffer.length) != 0)
@@ -68,29 +69,29 @@ static void bring_back(const struct twin *t)
     free(after);
 }
 
-static void end_twins(unsigned until, MPI_Request request, bool persists)
+static void end_copies(unsigned until, MPI_Request request, bool persists)
 {
-    for (int i = twin_count - 1; i >= 0; i--) {
-        if (twins[i].until != until || twins[i].request != request)
+    for (int i = copy_count - 1; i >= 0; i--) {
+        if (copies[i].until != until || copies[i].request != request)
             continue;
-        bring_back(&twins[i]);
+        copy_back(&copies[i]);
         if (persists)
             continue;
-        discard(twins[i].buffer);
-        free(twins[i].before);
-        twins[i] = twins[--twin_count];
+        discard(copies[i].buffer);
+        free(copies[i].before);
+        copies[i] = copies[--copy_count];
     }
 }
 
 static int returned(int rc)
 {
-    end_twins(THIS_CALL, MPI_REQUEST_NULL, false);
+    end_copies(THIS_CALL, MPI_REQUEST_NULL, false);
     return rc;
 }
 
 static int keep_until(unsigned until, const MPI_Request *request, int rc)
 {
-    for (struct twin *t = twins; t < twins + twin_count; t++) {
+    for (struct gpu_copy *t = copies; t < copies + copy_count; t++) {
         if (t->until == THIS_CALL) {
             t->until = until;
             t->request = request ? *request : MPI_REQUEST_NULL;
@@ -117,11 +118,11 @@ static MPI_Request *copy_of(int count, const MPI_Request *requests)
     return memcpy(allocate(count, sizeof *requests), requests, count * sizeof *requests);
 }
 
-static int sweep(int count, MPI_Request *before, const MPI_Request *after, int rc)
+static int end_completed(int count, MPI_Request *before, const MPI_Request *after, int rc)
 {
     for (int i = 0; i < count; i++)
         if (before[i] != after[i])
-            end_twins(REQUEST, before[i], false);
+            end_copies(REQUEST, before[i], false);
     free(before);
     return rc;
 }
@@ -131,7 +132,8 @@ static int sweep(int count, MPI_Request *before, const MPI_Request *after, int r
     int MPI_##Name(int count, MPI_Request *requests, LIST parameters)                              \
     {                                                                                              \
         MPI_Request *before = copy_of(count, requests);                                            \
-        return sweep(count, before, requests, PMPI_##Name(count, requests, LIST arguments));       \
+        return end_completed(count, before, requests,                                              \
+                             PMPI_##Name(count, requests, LIST arguments));                        \
     }
 
 COMPLETION(Waitall, (MPI_Status * statuses), (statuses))
@@ -142,29 +144,29 @@ COMPLETION(Testany, (int *index, int *flag, MPI_Status *status), (index, flag, s
 int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     MPI_Request *before = copy_of(1, request);
-    return sweep(1, before, request, PMPI_Test(request, flag, status));
+    return end_completed(1, before, request, PMPI_Test(request, flag, status));
 }
 
 int MPI_Wait(MPI_Request *request, MPI_Status *status)
 {
     MPI_Request before = *request;
     int rc = PMPI_Wait(request, status);
-    end_twins(REQUEST, before, before == *request);
+    end_copies(REQUEST, before, before == *request);
     return rc;
 }
 
 int MPI_Start(MPI_Request *request)
 {
-    for (struct twin *t = twins; t < twins + twin_count; t++)
+    for (struct gpu_copy *t = copies; t < copies + copy_count; t++)
         if (t->until == REQUEST && t->request == *request)
             store(t->buffer, memcpy(t->before, t->host, t->buffer.length));
     return PMPI_Start(request);
 }
 
-/* Nothing says when it is done with its buffers. */
+/* Nothing says when a freed request is done with its buffers. */
 int MPI_Request_free(MPI_Request *request)
 {
-    for (struct twin *t = twins; t < twins + twin_count; t++)
+    for (struct gpu_copy *t = copies; t < copies + copy_count; t++)
         if (t->until == REQUEST && t->request == *request)
             t->until = NEVER;
     return PMPI_Request_free(request);
@@ -191,8 +193,8 @@ int MPI_Request_free(MPI_Request *request)
 /* clang-format off */
 #define OUT(Count) const void *out, Count out_count, MPI_Datatype out_type
 #define IN(Count) void *in, Count in_count, MPI_Datatype in_type
-#define OUT_TIMES(n) LEND(out, one((MPI_Count)out_count * (n), out_type)), out_count, out_type
-#define IN_TIMES(n) LEND(in, one((MPI_Count)in_count * (n), in_type)), in_count, in_type
+#define OUT_TIMES(n) ON_GPU(out, one((MPI_Count)out_count * (n), out_type)), out_count, out_type
+#define IN_TIMES(n) ON_GPU(in, one((MPI_Count)in_count * (n), in_type)), in_count, in_type
 #define PEER int peer, int tag, MPI_Comm comm
 #define TARGET int peer, MPI_Aint place, int count, MPI_Datatype type
 
@@ -210,7 +212,7 @@ BLOCKING(Sendrecv, (OUT(int), int to, int out_tag, IN(int), PEER, MPI_Status *st
 BLOCKING(Sendrecv_replace, (IN(int), int to, int out_tag, PEER, MPI_Status *status),
          IN_TIMES(1), to, out_tag, peer, tag, comm, status)
 
-#define PACKED LEND(packed, one(room, MPI_BYTE)), room, position
+#define PACKED ON_GPU(packed, one(room, MPI_BYTE)), room, position
 BLOCKING(Pack, (OUT(int), void *packed, int room, int *position, MPI_Comm comm),
          OUT_TIMES(1), PACKED, comm)
 BLOCKING(Unpack, (const void *packed, int room, int *position, IN(int), MPI_Comm comm),
@@ -238,7 +240,7 @@ FENCED(Get_accumulate, (OUT(int), IN(int), TARGET, MPI_Op op),
 int MPI_Win_fence(int assertions, MPI_Win win)
 {
     int rc = PMPI_Win_fence(assertions, win);
-    end_twins(FENCE, MPI_REQUEST_NULL, false);
+    end_copies(FENCE, MPI_REQUEST_NULL, false);
     return rc;
 }
 
@@ -282,7 +284,7 @@ static int own_rank(MPI_Comm comm)
 /* `start`, `count` and `type` are expressions in i. */
 #define PARTS(n, start, count, type)                                                               \
     __extension__({                                                                                \
-        struct reach all = { 0, 0 };                                                               \
+        struct range all = { 0, 0 };                                                               \
         for (int i = 0; i < (n); i++)                                                              \
             all = widen(all, start, count, type);                                                  \
         all;                                                                                       \
@@ -299,10 +301,10 @@ static int own_rank(MPI_Comm comm)
 /* clang-format off */
 #define SPREAD(side, C, D) void *(side), const C *side##_counts, const D *side##_starts
 #define VARIED(side, n)                                                                            \
-    LEND(side, PARTS(n, side##_starts[i] * extent_of(side##_type), side##_counts[i], side##_type)),\
+    ON_GPU(side, PARTS(n, side##_starts[i] * extent_of(side##_type), side##_counts[i], side##_type)),\
     side##_counts, side##_starts, side##_type
 #define MIXED(side, n)                                                                             \
-    LEND(side, PARTS(n, side##_starts[i], side##_counts[i], side##_types[i])),                     \
+    ON_GPU(side, PARTS(n, side##_starts[i], side##_counts[i], side##_types[i])),                     \
     side##_counts, side##_starts, side##_types
 
 #define BCAST(C, D) IN(C), int root
@@ -322,7 +324,7 @@ static int own_rank(MPI_Comm comm)
 #define SHARES(C, D) const void *out, void *in, const C *counts, MPI_Datatype type, MPI_Op op
 
 #define OPERANDS(whole, share)                                                                     \
-    LEND(out, one(whole, type)), LEND(in, one(out == MPI_IN_PLACE ? (whole) : (share), type))
+    ON_GPU(out, one(whole, type)), ON_GPU(in, one(out == MPI_IN_PLACE ? (whole) : (share), type))
 #define TOTAL                                                                                      \
     __extension__({                                                                                \
         MPI_Count total = 0;                                                                       \
@@ -330,7 +332,7 @@ static int own_rank(MPI_Comm comm)
             total += counts[i];                                                                    \
         total;                                                                                     \
     })
-#define REDUCTION LEND(out, one(count, type)), LEND(in, one(count, type)), count, type, op
+#define REDUCTION ON_GPU(out, one(count, type)), ON_GPU(in, one(count, type)), count, type, op
 
 COLLECTIVE(Bcast, bcast, BCAST, IN_TIMES(1), root)
 COLLECTIVE(Gather, gather, ROOTED, OUT_TIMES(1), IN_TIMES(peers(comm)), root)

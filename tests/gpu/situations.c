@@ -1,5 +1,6 @@
-/* Cases that each need a job of their own, because they count on CUDA's state or are counted.
- * The variable TIMES repeats the messages of some. */
+/* Which path a GPU buffer takes, and what happens as CUDA's contexts come and go. Each case needs a
+ * job of its own: it depends on CUDA's state, or tests/gpu/table counts its calls.
+ * The variable TIMES repeats the messages of some cases. */
 #define THREAD_LEVEL MPI_THREAD_MULTIPLE
 
 #include "buffers.h"
@@ -104,8 +105,7 @@ static void freed_receives(void)
     }
 }
 
-/* The buffer that receives is on a device whose context is not current, and whose stream is held.
- */
+/* The receive buffer is on a device whose context is not current, and whose stream is held. */
 static void two_devices_in_a_rank(void)
 {
     struct buffer out = filled(MEDIUM, 0), in;

@@ -84,7 +84,7 @@ static void a_nonblocking_collective_waits(void)
     }
 }
 
-/* Work that the program queues afterwards is none of the request's business. */
+/* A request must not wait for work that the program queues after starting it. */
 static void later_work_holds_nothing_up(void)
 {
     warm_up();

@@ -33,7 +33,7 @@ enum kind {
 enum form { BLOCKING, NONBLOCKING, PERSISTENT, LARGE_COUNTS, FORMS };
 
 static struct layout {
-    int elements, span, at[2]; /* of a pair; the last two in words */
+    int elements, span, at[2]; /* of one pair; `span` and `at` are in words */
     MPI_Datatype type;
 } layouts[] = { { 2, 2, { 0, 1 }, MPI_UNSIGNED },
                 { 1, 2, { 0, 1 }, NULL },
@@ -41,12 +41,12 @@ static struct layout {
                 { 1, 4, { 2, 1 }, NULL } };
 
 /* The ranks in a communicator, by their ranks in the world. */
-struct party {
+struct membership {
     MPI_Comm comm;
     int rank, size, is_inter;
     bool is_first;                /* of an intercommunicator's groups */
-    int count, peers[MOST_RANKS]; /* whom it hears from */
-    int slot_flip;                /* what comes in slot i of a neighbourhood left from i ^ this */
+    int count, peers[MOST_RANKS]; /* the ranks that this one receives from */
+    int slot_flip;                /* a neighbour sends from slot i ^ this into slot i */
 };
 
 struct part {
@@ -66,7 +66,7 @@ struct side {
 };
 
 struct trial {
-    const struct party *party;
+    const struct membership *membership;
     enum kind kind;
     enum form form;
     int scale, root, salt, round;
@@ -143,7 +143,7 @@ static unsigned word_of(const struct trial *t, const struct part *part, int inde
         return word_sent(t, part->from, part->to, index);
     unsigned result = 0;
     for (int i = 0; i < t->operands; i++) {
-        unsigned word = word_sent(t, t->party->peers[i], EVERYONE, 2 * t->offset + index);
+        unsigned word = word_sent(t, t->membership->peers[i], EVERYONE, 2 * t->offset + index);
         result = i && t->op == composition ? compose(result, word) : result + word;
     }
     return result;
@@ -167,7 +167,7 @@ static void add_sized_part(struct trial *t, struct side *side, int from, int to,
     side->parts[i] = (struct part){ from, to, pairs, layout, 0 };
 }
 
-/* An amount is the same both ways, as an exchange in place needs. */
+/* Two ranks send each other the same amount, as an exchange in place needs. */
 static void add_part(struct trial *t, struct side *side, int from, int to)
 {
     unsigned choice = mix(t->salt + from + to, from * to);
@@ -179,7 +179,7 @@ static void add_part(struct trial *t, struct side *side, int from, int to)
 
 static void plan_reduction(struct trial *t, bool sends, bool receives)
 {
-    const struct party *p = t->party;
+    const struct membership *p = t->membership;
     int total = t->scale, share = t->scale, n = p->size;
     t->operands = t->kind == SCAN ? p->rank + 1 : t->kind == EXSCAN ? p->rank : p->count;
     if (t->kind == REDUCE_SCATTER || t->kind == REDUCE_SCATTER_BLOCK) {
@@ -200,7 +200,7 @@ static void plan_reduction(struct trial *t, bool sends, bool receives)
 
 static void plan(struct trial *t)
 {
-    const struct party *p = t->party;
+    const struct membership *p = t->membership;
     bool is_root = p->is_inter ? t->root == MPI_ROOT : t->root == p->rank;
     bool takes_part = t->root >= 0;
     int root = takes_part ? p->peers[t->root] : rank;
@@ -231,8 +231,8 @@ static void plan(struct trial *t)
     }
 }
 
-/* Parts of varied sizes lie backwards, with gaps. */
-static void furnish(const struct trial *t, struct side *side, bool is_divided)
+/* Allocates the buffer, and sets its counts. Parts of varied sizes lie backwards, with gaps. */
+static void allocate_side(const struct trial *t, struct side *side, bool is_divided)
 {
     for (int k = 0; k < side->count; k++) {
         int i = is_varied(t) ? side->count - 1 - k : k;
@@ -276,7 +276,8 @@ static void check_side(const struct trial *t, const struct side *side, const uns
     bool is_right = memcmp(words, expected, bytes) == 0;
     if (!is_right)
         fprintf(stderr, "kind %d, form %d, scale %d, root %d, in place %d, rank %d of %d\n",
-                t->kind, t->form, t->scale, t->root, t->in_place, t->party->rank, t->party->size);
+                t->kind, t->form, t->scale, t->root, t->in_place, t->membership->rank,
+                t->membership->size);
     CHECK(is_right);
     free(expected);
 }
@@ -284,7 +285,7 @@ static void check_side(const struct trial *t, const struct side *side, const uns
 static void check_outputs(const struct trial *t)
 {
     bool is_overwritten = t->in_place && is_reduction(t);
-    if (t->kind != EXSCAN || t->party->rank > 0)
+    if (t->kind != EXSCAN || t->membership->rank > 0)
         check_side(t, &t->in, is_overwritten ? t->out.words : t->in.words);
     if (!is_overwritten)
         check_side(t, &t->out, t->out.words);
@@ -293,12 +294,12 @@ static void check_outputs(const struct trial *t)
 /* The calls */
 
 #define FORMS_OF(Name, name, ...)                                                                  \
-    (t->form == BLOCKING ? MPI_##Name(__VA_ARGS__, t->party->comm)                                 \
+    (t->form == BLOCKING ? MPI_##Name(__VA_ARGS__, t->membership->comm)                            \
      : t->form == NONBLOCKING                                                                      \
-         ? MPI_I##name(__VA_ARGS__, t->party->comm, &t->request)                                   \
-         : MPI_##Name##_init(__VA_ARGS__, t->party->comm, MPI_INFO_NULL, &t->request))
+         ? MPI_I##name(__VA_ARGS__, t->membership->comm, &t->request)                              \
+         : MPI_##Name##_init(__VA_ARGS__, t->membership->comm, MPI_INFO_NULL, &t->request))
 #define EVEN(Name, name, ...)                                                                      \
-    (t->form == LARGE_COUNTS ? MPI_##Name##_c(__VA_ARGS__, t->party->comm)                         \
+    (t->form == LARGE_COUNTS ? MPI_##Name##_c(__VA_ARGS__, t->membership->comm)                    \
                              : FORMS_OF(Name, name, __VA_ARGS__))
 #define ONE(side) (side).counts[0], (side).types[0]
 #define MANY(side) (side).counts, (side).displacements
@@ -306,7 +307,7 @@ static void check_outputs(const struct trial *t)
 
 static int call_varied(struct trial *t, void *out, void *in)
 {
-    MPI_Comm comm = t->party->comm;
+    MPI_Comm comm = t->membership->comm;
     MPI_Datatype out_type = t->out.types[0], in_type = t->in.types[0];
     bool large = t->form == LARGE_COUNTS;
     switch (t->kind) {
@@ -360,13 +361,14 @@ static int call_reduction(struct trial *t, void *out, void *in)
     case REDUCE_SCATTER_BLOCK:
         return EVEN(Reduce_scatter_block, reduce_scatter_block, out, in, ONE(*side), t->op);
     case REDUCE_SCATTER:
-        for (int i = 0; i < t->party->size; i++)
+        for (int i = 0; i < t->membership->size; i++)
             t->out.large_counts[i] = t->out.counts[i] =
                 t->out.displacements[i] * side->parts[0].layout->elements;
-        return t->form == LARGE_COUNTS ? MPI_Reduce_scatter_c(out, in, t->out.large_counts,
-                                                              side->types[0], t->op, t->party->comm)
-                                       : FORMS_OF(Reduce_scatter, reduce_scatter, out, in,
-                                                  t->out.counts, side->types[0], t->op);
+        return t->form == LARGE_COUNTS
+                   ? MPI_Reduce_scatter_c(out, in, t->out.large_counts, side->types[0], t->op,
+                                          t->membership->comm)
+                   : FORMS_OF(Reduce_scatter, reduce_scatter, out, in, t->out.counts,
+                              side->types[0], t->op);
     case SCAN:
         return EVEN(Scan, scan, out, in, ONE(*side), t->op);
     default:
@@ -403,9 +405,9 @@ static int call(struct trial *t)
 
 /* Trials */
 
-static void begin(struct trial *t, const struct party *p, enum kind kind, uint64_t *state)
+static void begin(struct trial *t, const struct membership *p, enum kind kind, uint64_t *state)
 {
-    /* In pairs. The largest are beyond an eager message, and three segments of a pipeline. */
+    /* Lengths, in pairs. The largest needs a rendezvous, and three segments of a pipeline. */
     static const int scales[] = { 0, 1, 1, 2, 3, 7, 20, 150, 2100 }, largest = 17000;
     const MPI_Op ops[] = { MPI_SUM, addition, composition };
     *t = (struct trial){ p, kind, .request = MPI_REQUEST_NULL };
@@ -421,9 +423,10 @@ static void begin(struct trial *t, const struct party *p, enum kind kind, uint64
     if (p->is_inter && random_below(state, 2) == p->is_first)
         t->root = t->salt % p->size == p->rank ? MPI_ROOT : MPI_PROC_NULL;
     plan(t);
-    furnish(t, &t->out,
-            kind == SCATTERV || kind == ALLTOALLV || is_mixed(t) || kind == NEIGHBOUR_ALLTOALLV);
-    furnish(t, &t->in, kind != SCATTERV);
+    allocate_side(t, &t->out,
+                  kind == SCATTERV || kind == ALLTOALLV || is_mixed(t) ||
+                      kind == NEIGHBOUR_ALLTOALLV);
+    allocate_side(t, &t->in, kind != SCATTERV);
     write_inputs(t);
     call(t);
     if (t->form == PERSISTENT)
@@ -446,8 +449,8 @@ static void finish(struct trial *t)
     free(t->in.words);
 }
 
-/* Those that do not block are all in flight together. Frees the communicator. */
-static void try_kinds(struct party *p, enum kind first, enum kind last, int seed)
+/* The nonblocking calls are all in flight together. Frees the communicator. */
+static void try_kinds(struct membership *p, enum kind first, enum kind last, int seed)
 {
     static struct trial trials[KINDS];
     uint64_t state = mix(number_from("SEED"), seed);
@@ -463,9 +466,9 @@ static void try_kinds(struct party *p, enum kind first, enum kind last, int seed
     MPI_Comm_free(&p->comm);
 }
 
-static struct party party_of(MPI_Comm comm)
+static struct membership party_of(MPI_Comm comm)
 {
-    struct party p = { .comm = comm };
+    struct membership p = { .comm = comm };
     MPI_Group world, peers;
     MPI_Comm_rank(comm, &p.rank);
     MPI_Comm_size(comm, &p.size);
@@ -494,7 +497,7 @@ static void define_types_and_operations(void)
     MPI_Op_create_c(add_all, true, &addition);
 }
 
-/* The ranks below the cut, and the rest; for every other cut, out of order. */
+/* Splits the world into the ranks below the cut and the rest. Every other cut reorders them. */
 static MPI_Comm side_of(int cut)
 {
     MPI_Comm comm;
@@ -506,7 +509,7 @@ static void communicators_of_every_size(void)
 {
     define_types_and_operations();
     for (int cut = 0; cut <= size / 2; cut++) {
-        struct party p = party_of(side_of(cut));
+        struct membership p = party_of(side_of(cut));
         try_kinds(&p, BCAST, EXSCAN, p.size);
     }
 }
@@ -519,7 +522,7 @@ static void intercommunicators(void)
         MPI_Comm_split(WORLD, rank < cut, rank, &local);
         MPI_Intercomm_create(local, 0, WORLD, rank < cut ? cut : 0, 7, &inter);
         MPI_Comm_free(&local);
-        struct party p = party_of(inter);
+        struct membership p = party_of(inter);
         p.is_first = rank < cut;
         try_kinds(&p, BCAST, REDUCE_SCATTER, cut);
     }
@@ -530,7 +533,7 @@ static void neighbourhoods(void)
 {
     define_types_and_operations();
     int sizes[3] = { 0 }, sources[3], destinations[3];
-    struct party grid = { .count = 6, .slot_flip = 1 }, graph = { .count = 3 };
+    struct membership grid = { .count = 6, .slot_flip = 1 }, graph = { .count = 3 };
     MPI_Dims_create(size, 3, sizes);
     MPI_Cart_create(WORLD, 3, sizes, (int[]){ size % 2, true, false }, false, &grid.comm);
     for (int i = 0; i < 6; i += 2)

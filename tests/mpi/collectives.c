@@ -1,9 +1,10 @@
+/* The blocking collectives, with each length that takes a different path, and each reduction. */
 #include <complex.h>
 #include <stdbool.h>
 
 #include "harness.h"
 
-/* Nothing, inline, eager, announced, and enough for the ring on up to 17 ranks. */
+/* Empty, inline, eager, rendezvous, and long enough for the ring algorithms on up to 17 ranks. */
 static const int counts[] = { 0, 1, 7, 1000, 20001, 80003 };
 
 static int value_of(int from, int to, int index)

@@ -1,3 +1,4 @@
+/* Splitting, duplicating and freeing communicators, and the inquiry functions. */
 #include "harness.h"
 
 static void check_members(MPI_Comm comm, int expected_size, int first, int step)

@@ -1,3 +1,4 @@
+/* Derived datatypes in messages, against a flat list of where their elements lie. */
 #include <stddef.h>
 
 #include "harness.h"

@@ -1,4 +1,5 @@
-/* Unlike the other suites, this one is for Muster alone: not every MPI survives these mistakes. */
+/* Mistakes in a program's calls, which must return the right error class.
+ * Unlike the other suites, this one is for Muster alone: not every MPI survives these mistakes. */
 #include "harness.h"
 
 static void return_errors(void)

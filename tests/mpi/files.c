@@ -1,4 +1,4 @@
-/* Files, in the working directory. */
+/* MPI-IO, on files in the working directory. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -10,7 +10,7 @@ static const struct format {
     int fraction_bits, bias, infinity;
 } formats[] = { { MPIX_C_FLOAT16, 10, 15, 0x7c00 }, { MPIX_BFLOAT16, 7, 127, 0x7f80 } };
 
-/* Rising. Infinity is here the number that would have come next, as rounding needs. */
+/* In ascending order. Infinity's entry is the number that would come next, which rounding needs. */
 static double magnitudes[SIGN];
 
 static void list_magnitudes(const struct format *f)
@@ -29,7 +29,7 @@ static double value_of(const struct format *f, int bits)
     return bits & SIGN ? -magnitude : magnitude;
 }
 
-/* To the nearest, and ties to even. */
+/* Whether `bits` is `exact`, rounded to the nearest number with ties to even. */
 static bool rounds_to(const struct format *f, double exact, int bits)
 {
     int rest = bits % SIGN;
@@ -42,7 +42,7 @@ static bool rounds_to(const struct format *f, double exact, int bits)
            (rest % 2 ? low < magnitude && magnitude < high : low <= magnitude && magnitude <= high);
 }
 
-/* Every number, with operands that leave it alone, with its neighbours, and with random ones. */
+/* Combines every number with 0, 1, a half, its neighbour, its negative and random numbers. */
 static void every_number_is_rounded_correctly(void)
 {
     static uint16_t left[ALL], right[ALL], result[ALL];

@@ -48,14 +48,15 @@ static inline int random_below(uint64_t *state, int limit)
     return (int)((*state >> 33) % (uint64_t)limit);
 }
 
-/* The variable SEED picks other random cases, and EFFORT multiplies their number. */
+/* Returns the variable as a number, or 1 if it is not set. By convention, SEED picks other random
+ * cases, and EFFORT multiplies their number. */
 static inline int number_from(const char *variable)
 {
     const char *text = getenv(variable);
     return text ? (int)strtol(text, NULL, 10) : 1;
 }
 
-/* For checks of what the standard leaves to each library. */
+/* Guards the checks of behaviour that the standard leaves to each library. */
 static inline bool is_muster(void)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -63,6 +64,7 @@ static inline bool is_muster(void)
     return strncmp(version, "Muster", 6) == 0;
 }
 
+/* Test data that differs by offset and by seed, so that a misplaced byte is noticed. */
 static inline unsigned char pattern_at(size_t offset, int seed)
 {
     return (unsigned char)(offset * 7 + (offset >> 8) * 13 + (offset >> 16) + (size_t)seed * 31);
@@ -84,6 +86,7 @@ static inline int has_pattern(const unsigned char *bytes, size_t length, int see
     return 1;
 }
 
+/* For tests in which passing time is the point. To wait for an event, see processes.h. */
 static inline void pause_ms(long milliseconds)
 {
     nanosleep(&(struct timespec){ milliseconds / 1000, milliseconds % 1000 * 1000000 }, NULL);

@@ -1,10 +1,10 @@
 /* Starts and ends MPI in the order that the arguments give, and uses it after each step:
- * "init", "finalize", and "open" and "close" for a session. "litter" leaves objects for the end to
- * free. The name of an MPI function calls it, whether or not MPI is running. */
+ * "init", "finalize", and "open" and "close" for a session. "leak" makes objects and leaves them
+ * for MPI_Finalize to free. The name of an MPI function calls it, whether or not MPI is running. */
 #include "harness.h"
 
 static MPI_Session sessions[4];
-static int session_count, farewells;
+static int session_count, deletions;
 
 static void use(MPI_Comm comm)
 {
@@ -47,11 +47,11 @@ static void use_session(MPI_Session session)
 }
 
 /* MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first, while MPI still works. */
-static int say_farewell(MPI_Comm comm, int key, void *value, void *state)
+static int note_deletion(MPI_Comm comm, int key, void *value, void *state)
 {
     int finalized;
     MPI_Finalized(&finalized);
-    CHECK(!finalized && (intptr_t)value == 1 - farewells++);
+    CHECK(!finalized && (intptr_t)value == 1 - deletions++);
     use(WORLD);
     return MPI_SUCCESS;
 }
@@ -61,7 +61,7 @@ static void initialize(void)
     MPI_Init(NULL, NULL);
     for (intptr_t i = 0; i < 2; i++) {
         int key;
-        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_farewell, &key, NULL);
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, note_deletion, &key, NULL);
         MPI_Comm_set_attr(MPI_COMM_SELF, key, (void *)i);
         MPI_Comm_free_keyval(&key);
     }
@@ -71,8 +71,8 @@ static void keep_right(void *in, void *out, int *count, MPI_Datatype *type)
 {
 }
 
-/* A leak checker judges what becomes of these. */
-static void litter(void)
+/* In a sanitized build, the leak checker fails the test unless MPI_Finalize frees these. */
+static void leak(void)
 {
     static int cell;
     MPI_Comm comm;
@@ -116,13 +116,13 @@ int main(int argc, char **argv)
             has_begun = true;
         } else if (strcmp(argv[i], "finalize") == 0) {
             MPI_Finalize();
-            CHECK(farewells == 2);
+            CHECK(deletions == 2);
             has_ended = true;
         } else if (strcmp(argv[i], "open") == 0) {
             CHECK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &sessions[session_count++]) ==
                   MPI_SUCCESS);
-        } else if (strcmp(argv[i], "litter") == 0) {
-            litter();
+        } else if (strcmp(argv[i], "leak") == 0) {
+            leak();
         } else if (strncmp(argv[i], "MPI_", 4) == 0) {
             call(argv[i]);
         } else {

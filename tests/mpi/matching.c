@@ -202,7 +202,8 @@ static void direct(void)
 {
     message_count = receive_count = 0;
     for (int step = 0; step < STEPS; step++) {
-        int choice = random_below(&state, 20), sends = step / 200 % 2 ? 11 : 4; /* in tides */
+        int choice = random_below(&state, 20),
+            sends = step / 200 % 2 ? 11 : 4; /* fill, then drain */
         if (choice < sends)
             send_one();
         else if (choice < 14)

@@ -1,7 +1,7 @@
 /* Point-to-point messages: lengths, matching order, probes, tests and waits. */
 #include "waiting.h"
 
-/* Around each boundary between the paths of the transports. */
+/* Lengths on both sides of each threshold in the transports, such as the eager limits. */
 static const int lengths[] = { 0,     1,     8,     39,    40,      41,      64,
                                1024,  1025,  8192,  16384, 16385,   32768,   32769,
                                65535, 65536, 65537, 99999, 1 << 18, 1 << 20, (3 << 20) + 1 };
@@ -13,7 +13,7 @@ static void check_status(const MPI_Status *status, int source, int tag, int byte
     CHECK(status->MPI_SOURCE == source && status->MPI_TAG == tag && count == bytes);
 }
 
-/* It is first, so both ends of every pair connect at the same moment. */
+/* This case runs first, so both ends of every pair connect at the same moment. */
 static void everyone_to_everyone(void)
 {
     int *in = allocate(size, sizeof(int));
@@ -145,7 +145,7 @@ static void random_receives_follow_the_model(void)
 }
 
 /* The senders fill rank 0's ring or socket and fall asleep, so it has to wake them. */
-static void flood_a_sleeping_receiver(void)
+static void blocked_senders_are_woken(void)
 {
     enum { FLOOD = 3000, WORDS = 300 };
     int message[WORDS] = { 0 };
@@ -165,7 +165,8 @@ static void flood_a_sleeping_receiver(void)
     free(counts);
 }
 
-/* If a probe searched the queue afresh for each arrival, this would outlast the time limit. */
+/* If a probe searched the unexpected queue afresh for each message, this would outlast the time
+ * limit. */
 static void a_probe_behind_many_messages(void)
 {
     enum { MANY = 300000 };
@@ -299,7 +300,7 @@ int main(int argc, char **argv)
         CASE(every_length_probed_first),
         CASE(the_older_receive_wins),
         CASE(random_receives_follow_the_model),
-        CASE(flood_a_sleeping_receiver),
+        CASE(blocked_senders_are_woken),
         CASE(a_probe_behind_many_messages),
         CASE(a_sleeping_receiver_wakes),
         CASE(synchronous_sends_wait_for_their_receive),

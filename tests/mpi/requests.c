@@ -29,7 +29,7 @@ static void expect_pattern(int length, int tag, MPI_Comm comm)
     free(in);
 }
 
-/* From memory that is gone before anyone receives. */
+/* Sends from memory that is freed before anyone receives. */
 static void send_buffered(int length, int tag, MPI_Comm comm)
 {
     unsigned char *out = patterned(length, rank + tag);

@@ -1,12 +1,12 @@
-/* Behaves, or misbehaves, as its argument says, for tests that watch a job from outside.
- * The last rank acts, and the others wait for it. */
+/* Jobs that fail, hang or print something, for tests that watch a job from outside. The argument
+ * names the case. In most, the last rank fails or is late, and the others wait in a barrier. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "waiting.h"
 
-static int acts(void)
+static int is_last_rank(void)
 {
     return rank == size - 1;
 }
@@ -19,7 +19,7 @@ static _Noreturn void sleep_for_ever(void)
 
 static void abort_7(void)
 {
-    if (acts()) {
+    if (is_last_rank()) {
         printf("last words");
         MPI_Abort(WORLD, 7);
     }
@@ -27,41 +27,41 @@ static void abort_7(void)
 
 static void abort_256(void)
 {
-    if (acts())
+    if (is_last_rank())
         MPI_Abort(WORLD, 256);
 }
 
 static void die(void)
 {
     MPI_Barrier(WORLD); /* so that its peers have connections to lose */
-    if (acts())
+    if (is_last_rank())
         raise(SIGKILL);
 }
 
 static void leave(void)
 {
-    if (acts())
+    if (is_last_rank())
         _exit(0);
 }
 
 static void bad_rank(void)
 {
-    if (acts())
+    if (is_last_rank())
         MPI_Send(&rank, 1, MPI_INT, 99, 0, WORLD);
 }
 
-/* Only the first rank tries to open it. */
+/* Only rank 0 calls open(2), so the last rank's error has to come from there. */
 static void missing_file(void)
 {
     MPI_File file;
-    if (acts())
+    if (is_last_rank())
         MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     MPI_File_open(WORLD, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
 }
 
 static void unsupported(void)
 {
-    if (acts())
+    if (is_last_rank())
         MPI_Close_port("port");
 }
 
@@ -69,7 +69,7 @@ static void unsupported_returns(void)
 {
     MPI_Comm other;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (int i = 0; i < 2 && acts(); i++)
+    for (int i = 0; i < 2 && is_last_rank(); i++)
         CHECK(MPI_Comm_accept("port", MPI_INFO_NULL, 0, WORLD, &other) ==
               MPI_ERR_UNSUPPORTED_OPERATION);
 }
@@ -77,25 +77,25 @@ static void unsupported_returns(void)
 static void hang(void)
 {
     MPI_Barrier(WORLD);
-    if (acts()) {
+    if (is_last_rank()) {
         printf("ready\n");
         sleep_for_ever();
     }
 }
 
-static void announce_readiness(void)
+static void say_ready(void)
 {
     MPI_Barrier(WORLD);
     printf("ready\n");
 }
 
-/* Each of 10 ranks is stuck in a way that only some others share. */
+/* Ten ranks are stuck in different ways, some of them alike, to test how the report groups them. */
 static void deadlock(void)
 {
     MPI_Comm ring;
     MPI_Comm_split(WORLD, rank < 3, 0, &ring);
     MPI_Request request;
-    announce_readiness();
+    say_ready();
     if (rank < 3) {
         MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % 3, 4, ring);
     } else if (rank == 3 || rank == 5) {
@@ -113,58 +113,60 @@ static void deadlock(void)
 
 static void ring_deadlock(void)
 {
-    announce_readiness();
+    say_ready();
     MPI_Recv(&rank, 1, MPI_INT, (rank + size - 1) % size, 1, WORLD, MPI_STATUS_IGNORE);
 }
 
-static void finalize_if_acting(void)
+static void finalize_if_last(void)
 {
-    if (!acts())
+    if (!is_last_rank())
         return;
     MPI_Finalize();
     exit(0);
 }
 
-static void barrier_in_vain(void)
+/* In the next cases, the other ranks wait for the last, which has called MPI_Finalize. */
+
+static void barrier_with_finalized_peer(void)
 {
-    finalize_if_acting();
+    finalize_if_last();
 }
 
-static void receive_in_vain(void)
+static void receive_with_finalized_peer(void)
 {
-    finalize_if_acting();
+    finalize_if_last();
     MPI_Recv(&rank, 1, MPI_INT, size - 1, 3, WORLD, MPI_STATUS_IGNORE);
 }
 
-static void probe_in_vain(void)
+static void probe_with_finalized_peer(void)
 {
-    finalize_if_acting();
+    finalize_if_last();
     MPI_Probe(MPI_ANY_SOURCE, 3, WORLD, MPI_STATUS_IGNORE);
 }
 
-static void send_in_vain(void)
+static void send_with_finalized_peer(void)
 {
     MPI_Request request;
-    finalize_if_acting();
+    finalize_if_last();
     MPI_Issend(&rank, 1, MPI_INT, size - 1, 3, WORLD, &request);
     MPI_Request_free(&request);
     MPI_Finalize();
 }
 
-static void detach_in_vain(void)
+static void detach_with_finalized_peer(void)
 {
     enum { LENGTH = 1 << 20 };
     static char room[2 * LENGTH], message[LENGTH];
-    finalize_if_acting();
+    finalize_if_last();
     MPI_Buffer_attach(room, sizeof room);
     MPI_Bsend(message, LENGTH, MPI_BYTE, size - 1, 3, WORLD);
     MPI_Buffer_detach(&(void *){ NULL }, &(int){ 0 });
 }
 
-static void second_request_in_vain(void)
+static void second_request_with_finalized_peer(void)
 {
     MPI_Request requests[2];
-    finalize_if_acting();
+    finalize_if_last();
     MPI_Irecv(NULL, 0, MPI_INT, rank, 2, WORLD, &requests[0]);
     MPI_Irecv(NULL, 0, MPI_INT, size - 1, 3, WORLD, &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
@@ -172,13 +174,13 @@ static void second_request_in_vain(void)
 
 /* The workers have nothing to say to each other. They wait so long for the last rank that each
  * sends the other a finalize query, and has time to give up on connecting. */
-static void star(void)
+static void idle_workers(void)
 {
-    if (acts())
+    if (is_last_rank())
         pause_ms(6500);
-    for (int worker = 0; acts() && worker < rank; worker++)
+    for (int worker = 0; is_last_rank() && worker < rank; worker++)
         MPI_Send(NULL, 0, MPI_INT, worker, 0, WORLD);
-    if (!acts())
+    if (!is_last_rank())
         MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Finalize();
     exit(0);
@@ -186,12 +188,12 @@ static void star(void)
 
 /* Rank 0 waits for more than a second, so it asks rank 1 whether it has finalized. Only later does
  * it have a message for rank 1. */
-static void ask_then_send(void)
+static void query_then_send(void)
 {
     if (rank == 0) {
         MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
-    } else if (acts()) {
+    } else if (is_last_rank()) {
         pause_ms(1500);
         MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
     }
@@ -200,11 +202,11 @@ static void ask_then_send(void)
 
 /* Rank 0 waits twice for rank 1, each time for longer than the second after which it sends finalize
  * queries. The last rank has finalized, which must not end either wait. */
-static void patience(void)
+static void waits_that_can_end(void)
 {
     int values[2], index;
     MPI_Request requests[2];
-    if (acts())
+    if (is_last_rank())
         MPI_Send(&rank, 1, MPI_INT, 0, 2, WORLD);
     for (int i = 0; rank == 1 && i < 2; i++) {
         pause_ms(1400);
@@ -227,7 +229,7 @@ static void patience(void)
 /* Keeps messages and output flowing until the file "stop" exists, at 50 rounds a second. */
 static void chatter(void)
 {
-    announce_readiness();
+    say_ready();
     int round = 0;
     for (int stops = 0; !stops; pause_ms(20)) {
         stops = access("stop", F_OK) == 0;
@@ -244,30 +246,30 @@ static void wait_long(void)
     struct rusage before, after;
     (void)others_fall_asleep(size - 1); /* a rank that did not will say so below */
     CHECK(getrusage(RUSAGE_SELF, &before) == 0);
-    if (acts())
+    if (is_last_rank())
         pause_ms(500);
     MPI_Barrier(WORLD);
     CHECK(getrusage(RUSAGE_SELF, &after) == 0);
     CHECK(after.ru_nvcsw > before.ru_nvcsw && after.ru_nvcsw < before.ru_nvcsw + 50);
 }
 
-/* With a budget of 64 KiB for two ranks, 32 KiB may go unasked, and more once that is consumed. */
+/* With a budget of 64 KiB for two ranks, 32 KiB go eagerly, and more once those are received. */
 static void check_eager_sends(int length, int least, int most)
 {
     enum { SENDS = 1000 };
     static char message[1024];
     MPI_Request requests[SENDS];
-    for (int i = 0; acts() && i < SENDS; i++)
+    for (int i = 0; is_last_rank() && i < SENDS; i++)
         MPI_Isend(message, length, MPI_BYTE, 0, 0, WORLD, &requests[i]);
     MPI_Barrier(WORLD);
     int sent = 0;
-    for (int i = 0, done; acts() && i < SENDS; i++, sent += done)
+    for (int i = 0, done; is_last_rank() && i < SENDS; i++, sent += done)
         MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
-    CHECK(!acts() || (sent >= least && sent <= most));
+    CHECK(!is_last_rank() || (sent >= least && sent <= most));
     MPI_Barrier(WORLD);
-    for (int i = 0; !acts() && i < SENDS; i++)
+    for (int i = 0; !is_last_rank() && i < SENDS; i++)
         MPI_Recv(message, length, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
-    if (acts())
+    if (is_last_rank())
         MPI_Waitall(SENDS, requests, MPI_STATUSES_IGNORE);
     MPI_Barrier(WORLD);
 }
@@ -294,7 +296,7 @@ static void checkpoint(void)
     MPI_Barrier(WORLD);
     printf("ready\n");
     AWAIT(told_to_stop);
-    for (int i = 0, found; acts() && i < 30; i++) {
+    for (int i = 0, found; is_last_rank() && i < 30; i++) {
         pause_ms(100);
         MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
     }
@@ -322,7 +324,7 @@ static void show_sharing(void)
 static void show_fabrics(void)
 {
     MPI_Barrier(WORLD);
-    if (acts())
+    if (is_last_rank())
         printf("loaded:%s%s\n", has_mapped("/libfabric.") ? " libfabric" : "",
                has_mapped("/libuc") ? " UCX" : "");
 }
@@ -332,7 +334,7 @@ static void show_library(void)
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(version, &length);
-    if (acts())
+    if (is_last_rank())
         printf("%.*s\n", (int)strcspn(version, " \t\n"), version);
 }
 
@@ -355,15 +357,15 @@ int main(int argc, char **argv)
         CASE(show_library),
         CASE(deadlock),
         CASE(ring_deadlock),
-        CASE(barrier_in_vain),
-        CASE(receive_in_vain),
-        CASE(probe_in_vain),
-        CASE(send_in_vain),
-        CASE(patience),
-        CASE(detach_in_vain),
-        CASE(second_request_in_vain),
-        CASE(star),
-        CASE(ask_then_send),
+        CASE(barrier_with_finalized_peer),
+        CASE(receive_with_finalized_peer),
+        CASE(probe_with_finalized_peer),
+        CASE(send_with_finalized_peer),
+        CASE(waits_that_can_end),
+        CASE(detach_with_finalized_peer),
+        CASE(second_request_with_finalized_peer),
+        CASE(idle_workers),
+        CASE(query_then_send),
         CASE(show_fabrics),
         CASE(chatter),
     };

@@ -4,7 +4,7 @@
 
 #include "harness.h"
 
-enum { LENGTH = 60000, PILE = 400 /* messages that go unasked, and overfill TCP's buffers */ };
+enum { LENGTH = 60000, MANY = 400 /* eager messages that overfill TCP's buffers */ };
 
 static void send_some(int count)
 {
@@ -14,7 +14,7 @@ static void send_some(int count)
     free(bytes);
 }
 
-/* Begins to connect, and leaves it at that. */
+/* Starts a send, and so a connection, and makes no further progress on either. */
 static void post_send(void)
 {
     static unsigned char bytes[LENGTH];
@@ -33,6 +33,7 @@ static void receive_some(int count)
     CHECK(has_pattern(bytes, LENGTH, rank ^ 1));
 }
 
+/* The test that runs this program sets the time limit, since some files are never meant to come. */
 static void await_file(const char *path, bool in_mpi)
 {
     for (int found; access(path, F_OK) < 0; pause_ms(5))
@@ -54,12 +55,12 @@ static void take_step(const char *step)
         post_send();
     else if (strcmp(step, "send") == 0)
         send_some(1);
-    else if (strcmp(step, "send_pile") == 0)
-        send_some(PILE);
+    else if (strcmp(step, "send_many") == 0)
+        send_some(MANY);
     else if (strcmp(step, "receive") == 0)
         receive_some(1);
-    else if (strcmp(step, "receive_pile") == 0)
-        receive_some(PILE);
+    else if (strcmp(step, "receive_many") == 0)
+        receive_some(MANY);
     else if (strncmp(step, "compute_until=", 14) == 0 || strncmp(step, "poll_until=", 11) == 0)
         await_file(strchr(step, '=') + 1, *step == 'p');
     else

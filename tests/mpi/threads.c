@@ -233,7 +233,7 @@ static void call_mpi_on_error(MPI_Comm *comm, int *error, ...)
     MPI_Barrier(*comm);
 }
 
-/* As libraries do, it keeps a communicator of its own inside the program's. */
+/* Caches a private communicator as an attribute of the program's, as libraries do. */
 static void use_callbacks(int thread)
 {
     int key, frees = 0;
@@ -262,7 +262,7 @@ static void callbacks_call_mpi(void)
 
 static MPI_Win common_window;
 
-/* The helper thread comes and goes with the windows. */
+/* The progress thread comes and goes with the windows. */
 static void use_own_window(int thread)
 {
     for (int turn = 0; turn < turns(4); turn++) {

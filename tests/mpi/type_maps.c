@@ -9,9 +9,9 @@ struct sample {
     size_t span, length; /* bytes of memory, and of data */
     size_t *places;      /* in that memory, of each byte of data */
     bool overlaps, rises;
-    unsigned char *memory; /* a pattern */
-    unsigned char *packed; /* its data */
-    unsigned char *sparse; /* its data in place, and zeros elsewhere */
+    unsigned char *memory; /* filled with a pattern */
+    unsigned char *packed; /* the data, packed */
+    unsigned char *sparse; /* the data in place, and zeros elsewhere */
 };
 
 static void *buffer_in(const struct sample *s, const void *memory)
@@ -81,7 +81,7 @@ static void for_samples(struct generator g, int turns, bool (*check)(const struc
     CHECK(used > turns / 4);
 }
 
-/* Clears it too, for the next use. */
+/* Compares `got` with `expected`, and clears it for the next use. */
 static bool take_equal(unsigned char *got, const unsigned char *expected, size_t length)
 {
     bool is_equal = memcmp(got, expected, length) == 0 && got[length] == 0;
@@ -209,7 +209,7 @@ static void messages(void)
 
 static MPI_Win window;
 
-/* Attaches zeros, and gives the address of the next rank's as that of a buffer. */
+/* Attaches zeroed memory to the window, and sets `target` to the next rank's buffer address. */
 static unsigned char *expose(const struct sample *s, MPI_Aint *target)
 {
     unsigned char *memory = allocate(s->span, 1);

@@ -69,7 +69,7 @@ static MPI_Aint extent_of(const struct model *model)
     return model->ub - model->lb;
 }
 
-/* Adds copies of `old`, end to end. Leaves beyond the most are only counted. */
+/* Adds copies of `old`, end to end. Leaves that do not fit are only counted. */
 static void place(struct model *model, const struct model *old, MPI_Aint at, int copies)
 {
     for (; copies > 0; copies--, at += extent_of(old)) {

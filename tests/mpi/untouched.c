@@ -1,5 +1,5 @@
-/* Whatever MPI loads must leave the program's signal handlers alone, let it fork, and
- * keep off a buffer whose message is known to have arrived. */
+/* MPI and the fabric libraries that it loads must leave the program's signal handlers alone, let
+ * it fork, and not touch a send buffer once its message is known to have arrived. */
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>

@@ -1,4 +1,5 @@
-/* Very much data. Run one case at a time. */
+/* Floods of messages, and one message beyond 4 GiB. Run one case at a time, because the cases
+ * measure the process's peak memory. */
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -62,7 +63,7 @@ static void flood_a_window(void)
     MPI_Win_free(&win);
 }
 
-/* Maps one block over and over, so that it needs little memory. The last has memory of its own. */
+/* Maps one block over and over, so that it needs little memory. The last block is separate. */
 static unsigned char *map_repeating(size_t blocks, size_t block)
 {
     unsigned char *all = mmap(NULL, blocks * block, PROT_READ | PROT_WRITE,

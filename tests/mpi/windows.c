@@ -1,4 +1,4 @@
-/* Every way to synchronise, on every kind of window. */
+/* One-sided communication: every way to synchronise, on every kind of window. */
 #define THREAD_LEVEL MPI_THREAD_FUNNELED
 
 #include <pthread.h>
@@ -15,7 +15,7 @@ struct window {
     MPI_Aint starts[MOST_RANKS], unit;
 };
 
-/* Within a command, beyond one, and beyond an eager message. */
+/* Data that travels with the RMA header, data in an eager message, and data by rendezvous. */
 static const int counts[] = { 1, 1000, CELLS };
 static long out[CELLS], in[CELLS];
 
@@ -225,7 +225,8 @@ static long read_cell(struct window *w, int target, int index)
     return value;
 }
 
-/* Everyone counts at rank 0: by tickets, by swapping, with arrays, and under its lock. */
+/* Every rank increments counters at rank 0: by fetch-and-op, by compare-and-swap, by accumulating
+ * arrays, and under a lock. */
 static void check_contention(struct window *w)
 {
     enum { TICKET, SWAPPED, LOCKED, ARRAY, LENGTH = 1000 };

@@ -8,7 +8,7 @@
 #define CHECK(condition) ((condition) ? (void)0 : check_failed(#condition, __LINE__))
 #define OK(call) CHECK((call) == PMIX_SUCCESS)
 
-enum { BIG = 1500000 }; /* more than one piece of the channel */
+enum { BIG = 1500000 }; /* bytes; more than the control channel sends in one frame */
 
 static pmix_proc_t self;
 static pmix_rank_t size;
@@ -140,8 +140,7 @@ static void never_committed(void)
     CHECK(self.rank > 0 || PMIx_Get(&owner, "nothing", NULL, 0, &value) != PMIX_SUCCESS);
 }
 
-/* The even ranks fence twice while the odd ones fence once. Each lists its group in its own order.
- */
+/* Even ranks fence twice while odd ones fence once. Each lists its group in a different order. */
 static void groups(void)
 {
     pmix_proc_t members[64];
@@ -182,11 +181,12 @@ static void locality(void)
     pmix_proc_t all = process(PMIX_RANK_WILDCARD);
     pmix_info_t optional = flag(PMIX_OPTIONAL);
     pmix_value_t *value;
-    bool is_crowded =
+    bool is_oversubscribed =
         PMIx_Get(&all, PMIX_NODE_OVERSUBSCRIBED, &optional, 1, &value) == PMIX_SUCCESS;
     bool is_bound = PMIx_Get(&self, PMIX_LOCALITY_STRING, &optional, 1, &value) == PMIX_SUCCESS;
     CHECK(strstr(get(all.rank, "pmix.hwlocxml2")->data.string, "<topology"));
-    printf("%s %s\n", is_crowded ? "crowded" : "roomy", is_bound ? value->data.string : "unbound");
+    printf("%s %s\n", is_oversubscribed ? "oversubscribed" : "not-oversubscribed",
+           is_bound ? value->data.string : "unbound");
 }
 
 static pmix_status_t look_up(const char *key, pmix_info_t *infos, size_t count, pmix_pdata_t *out)
@@ -264,8 +264,8 @@ static void unserved(void)
     CHECK(PMIx_Query_info(&query, 1, &results, &count) != PMIX_SUCCESS);
 }
 
-/* Stays until the file "go" exists. */
-static void linger(void)
+/* Stays connected until the file "go" exists. */
+static void stay_connected(void)
 {
     printf("ready %d %s\n", getppid(), get(PMIX_RANK_WILDCARD, PMIX_TMPDIR)->data.string);
     AWAIT(file_exists("go"));
@@ -277,13 +277,19 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } cases[] = {
-        { "exchange", exchange }, { "big", big },
-        { "direct", direct },     { "never_committed", never_committed },
-        { "groups", groups },     { "fence_alone", fence_alone },
-        { "describe", describe }, { "locality", locality },
-        { "names", names },       { "log", log_lines },
-        { "abort_7", abort_7 },   { "unserved", unserved },
-        { "linger", linger },
+        { "exchange", exchange },
+        { "big", big },
+        { "direct", direct },
+        { "never_committed", never_committed },
+        { "groups", groups },
+        { "fence_alone", fence_alone },
+        { "describe", describe },
+        { "locality", locality },
+        { "names", names },
+        { "log", log_lines },
+        { "abort_7", abort_7 },
+        { "unserved", unserved },
+        { "stay_connected", stay_connected },
     };
     size_t chosen = 0;
     while (argc == 2 && chosen < sizeof cases / sizeof *cases &&
