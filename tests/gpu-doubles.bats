@@ -118,10 +118,3 @@ expect_caught() {
         expect 134 "${pair#*:}*"
     done
 }
-
-@test "our declarations of CUDA and NCCL agree with NVIDIA's headers" {
-    local include=${CUDA_HOME:-/usr/local/cuda}/include
-    [[ -e $include/cuda.h && -e $include/nccl.h ]] || skip "this needs cuda.h and nccl.h in $include"
-    cc -fsyntax-only -Werror "${GPU_CFLAGS[@]}" -I"$BUILD" -I"$SOURCE/mpi/include" \
-        -include cuda.h -include nccl.h "$SOURCE"/{common/cuda,{transport,mpi}/gpu/*}.c
-}

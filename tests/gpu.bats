@@ -96,3 +96,12 @@ expect_no_driver() {
     ln -s "${stubs[0]}" libcuda.so.1
     expect_no_driver "$PWD" "libcuda.so.1 is the toolkit's stub, and not a driver"
 }
+
+# bats test_tags=unsanitized
+@test "our declarations of CUDA and NCCL agree with NVIDIA's headers" {
+    local include=${CUDA_HOME:-/usr/local/cuda}/include sources
+    [[ -e $include/cuda.h && -e $include/nccl.h ]] || skip "this needs cuda.h and nccl.h in $include"
+    mapfile -t sources < <(cd "$SOURCE" && find common mpi transport -name '*.c' | grep -E 'cuda|gpu|nccl')
+    cc -fsyntax-only -Werror "${GPU_CFLAGS[@]}" -I"$BUILD" -I"$SOURCE/mpi/include" \
+        -include cuda.h -include nccl.h "${sources[@]/#/$SOURCE/}"
+}
