@@ -57,17 +57,24 @@ shows_states() {
 
 @test "waiting for a rank that has finalized ends the job, and blames that rank" {
     local blame="mpirun: rank 1 on n? called MPI_Finalize while rank 0 on n1 was waiting in"
-    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" receive_with_finalized_peer
+    local name
+    for name in receive probe; do
+        start_named $name lab_mpirun -H n1,n2 "$PROGRAMS/scenario" ${name}_with_finalized_peer
+    done
+    for name in barrier send detach second_request; do
+        start_named $name lab_mpirun -H n1:2 "$PROGRAMS/scenario" ${name}_with_finalized_peer
+    done
+    finish_named receive
     expect 16 "$blame MPI_Recv to receive from it, tag 3, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" barrier_with_finalized_peer
+    finish_named barrier
     expect 16 "$blame MPI_Barrier, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" probe_with_finalized_peer
+    finish_named probe
     expect 16 "$blame MPI_Probe to receive from any rank, tag 3, on MPI_COMM_WORLD"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" send_with_finalized_peer
+    finish_named send
     expect 16 "$blame MPI_Finalize to send to it, tag 3"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" detach_with_finalized_peer
+    finish_named detach
     expect 16 "$blame MPI_Buffer_detach to send to it, tag 3"
-    run lab_mpirun -H n1:2 "$PROGRAMS/scenario" second_request_with_finalized_peer
+    finish_named second_request
     expect 16 "$blame MPI_Waitall to receive from it, tag 3, on MPI_COMM_WORLD"
 }
 
@@ -83,9 +90,11 @@ shows_states() {
 }
 
 @test "a wait is left alone for as long as another thread could cancel it" {
-    run mpirun -np 2 "$PROGRAMS/watchdog" cancel
+    start_named cancel mpirun -np 2 "$PROGRAMS/watchdog" cancel
+    start_named leave mpirun -np 2 "$PROGRAMS/watchdog" leave
+    finish_named cancel
     expect 0
-    run mpirun -np 2 "$PROGRAMS/watchdog" leave
+    finish_named leave
     expect 16 "mpirun: rank 1 on localhost called MPI_Finalize while * MPI_Wait *"
 }
 

@@ -56,6 +56,22 @@ finish_job() {
     output=$(<log)
 }
 
+# For jobs that mostly wait, and so can run side by side. Each has a name.
+declare -gA job_ids
+
+# start_named NAME COMMAND... - starts a time-limited command, with its output in "NAME.log".
+start_named() {
+    "${@:2}" >"$1.log" 2>&1 3>&- &
+    job_ids[$1]=$!
+}
+
+# finish_named NAME - waits for that command, and sets $status and $output.
+finish_named() {
+    status=0
+    wait "${job_ids[$1]}" || status=$?
+    output=$(<"$1.log")
+}
+
 no_marked_processes() {
     [[ -z $(marked_processes) ]]
 }
@@ -159,7 +175,7 @@ expect_map() {
 # The command is mpirun and its options.
 expect_a_gibibyte_through() {
     head -c 1048583 /dev/urandom >block # not a power of two, so that a lost or repeated piece shows
-    gibibyte() { for _ in {1..1024}; do cat block; done; }
+    gibibyte() { printf 'block\n%.0s' {1..1024} | xargs cat; }
     # shellcheck disable=SC2016
     local peaks='for p in $PPID $(cat head); do grep VmHWM /proc/$p/status; done >peaks'
     # shellcheck disable=SC2016

@@ -78,9 +78,8 @@ SUM="2 ranks say * = 500000500000"
         "OMPI_MCA_btl_tcp_port_min_v6=5100 OMPI_MCA_btl_tcp_port_range_v6=2" \
         {MPIR_CVAR_CH3,MPICH,I_MPI}_PORT_RANGE=5100:5101; do
         # shellcheck disable=SC2086
-        limited "$LAB" on n1 env $range "$STAGE/bin/mpirun" --mca btl tcp \
-            -np 1 "$PROGRAMS/steps" send ready poll_until=go : -np 1 "$PROGRAMS/steps" receive ready >range.log 3>&- &
-        job_ids[range]=$!
+        start_named range limited "$LAB" on n1 env $range "$STAGE/bin/mpirun" --mca btl tcp \
+            -np 1 "$PROGRAMS/steps" send ready poll_until=go : -np 1 "$PROGRAMS/steps" receive ready
         eventually are_ready range
         [[ $({ ports_of n1 "$(pid_of range 0)" && ports_of n1 "$(pid_of range 1)"; } | sort | xargs) == "5100 5101" ]]
         touch go

@@ -32,10 +32,14 @@ finish_chatter() {
 
 @test "a stopped agent counts as a lost host, and its ranks are ended" {
     for host in head n2; do
-        run lab_mpirun -H n1,$host --host-timeout 2 sh -c '[ $PMI_RANK = 0 ] || kill -STOP $PPID; sleep 600'
-        expect 125 "mpirun: lost $host: nothing was heard from it for 2 s"
-        eventually lab_is_idle n1 n2
+        start_named $host lab_mpirun -H n1,$host --host-timeout 2 \
+            sh -c '[ $PMI_RANK = 0 ] || kill -STOP $PPID; sleep 600'
     done
+    for host in head n2; do
+        finish_named $host
+        expect 125 "mpirun: lost $host: nothing was heard from it for 2 s"
+    done
+    eventually lab_is_idle n1 n2
 }
 
 # TCP resends after 3.2 s and then 6.4 s, so the channel is silent for longer than the timeout.

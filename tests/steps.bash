@@ -1,15 +1,12 @@
 # Runs jobs of tests/mpi/steps on lab hosts. Each job has a name, so several can run at once.
 # shellcheck disable=SC2154,SC2034
-declare -gA job_ids
 
 # begin NAME HOST,HOST 'STEPS OF RANK 0' 'STEPS OF RANK 1' [VARIABLE=VALUE...]
 # Returns once both ranks have reached the step "ready". The variables are for the ranks alone.
 begin() {
     local name=$1 hosts=$2 rank=(env "${@:5}" "$PROGRAMS/steps")
     # shellcheck disable=SC2086
-    limited "$LAB" run "$STAGE/bin/mpirun" --mca grace 1 -H "$hosts" \
-        -np 1 "${rank[@]}" $3 : -np 1 "${rank[@]}" $4 >"$name.log" 2>&1 3>&- &
-    job_ids[$name]=$!
+    start_named "$name" lab_mpirun --mca grace 1 -H "$hosts" -np 1 "${rank[@]}" $3 : -np 1 "${rank[@]}" $4
     eventually are_ready "$name"
 }
 
@@ -22,10 +19,9 @@ pid_of() {
     grep -oP "^rank $2 is ready as \K\d+" "$1.log"
 }
 
-# finish NAME - waits for that job, and sets $status and $output.
+# finish NAME - like finish_named, but leaves out the lines of the step "ready".
 finish() {
-    status=0
-    wait "${job_ids[$1]}" || status=$?
+    finish_named "$1"
     output=$(sed '/is ready/d' "$1.log")
 }
 
