@@ -40,10 +40,12 @@ from_summary() {
 }
 
 @test "an abort is blamed, and not the peer that exits on noticing it" {
+    # The agent is stopped while both things happen, so it learns of them at the same moment.
     mkfifo line
     run lab_mpirun -H n1:2 bash -c 'if [ $PMI_RANK = 1 ]; then echo $$ >peer; cat line; exit 1; fi
-        exec 7>line; kill -STOP $PPID; echo cmd=abort exitcode=7 >&$PMI_FD; exec 7>&-
-        eventually has_ended $(<peer); kill -CONT $PPID'
+        exec 7>line; kill -STOP $PPID; eventually is_stopped $PPID
+        echo cmd=abort exitcode=7 >&$PMI_FD; exec 7>&-
+        eventually has_ended $(<peer); kill -CONT $PPID; exec sleep 600'
     expect 7 "mpirun: rank 0 on n1 aborted the job with code 7"
 }
 

@@ -23,19 +23,19 @@ static MPI_Request requests[BURST];
 static MPI_Status statuses[BURST];
 static int values[BURST];
 
-static int64_t frozen_ns; /* what the monotonic clock reads, or 0 while it runs */
-static int64_t skipped_ns;
+static int64_t frozen_ns;  /* what the monotonic clock reads, or 0 while it runs */
+static int64_t skipped_ns; /* added to every reading, to stand for time spent computing */
 
 static int writes, held_writes; /* to TCP sockets, since the clock was frozen */
 static int holding_fd = -1;     /* the socket whose last write has not been released */
 
-int clock_gettime(clockid_t clock, struct timespec *now)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    int rc = (int)syscall(SYS_clock_gettime, clock, now);
-    if (rc == 0 && clock == CLOCK_MONOTONIC) {
-        int64_t ns = frozen_ns ? frozen_ns : now->tv_sec * NS_PER_SECOND + now->tv_nsec;
+    int rc = (int)syscall(SYS_clock_gettime, clock_id, tp);
+    if (rc == 0 && clock_id == CLOCK_MONOTONIC) {
+        int64_t ns = frozen_ns ? frozen_ns : tp->tv_sec * NS_PER_SECOND + tp->tv_nsec;
         ns += skipped_ns;
-        *now = (struct timespec){ ns / NS_PER_SECOND, ns % NS_PER_SECOND };
+        *tp = (struct timespec){ ns / NS_PER_SECOND, ns % NS_PER_SECOND };
     }
     return rc;
 }
@@ -61,10 +61,10 @@ static void note_write(int fd, int flags)
         holding_fd = is_held ? fd : -1;
 }
 
-ssize_t send(int fd, const void *bytes, size_t length, int flags)
+ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     note_write(fd, flags);
-    return syscall(SYS_sendto, fd, bytes, length, flags, NULL, 0);
+    return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
@@ -74,11 +74,11 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 }
 
 /* Setting TCP_NODELAY makes the kernel send what it holds, as tcp(7) says. */
-int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
 {
-    if (fd == holding_fd && level == IPPROTO_TCP && name == TCP_NODELAY && *(const int *)value)
+    if (fd == holding_fd && level == IPPROTO_TCP && optname == TCP_NODELAY && *(const int *)optval)
         holding_fd = -1;
-    return (int)syscall(SYS_setsockopt, fd, level, name, value, length);
+    return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
 }
 
 static bool data_is_held(void)
@@ -154,6 +154,15 @@ static void burst_then_send(void)
     CHECK(!data_is_held());
 }
 
+/* This send does not go through the burst's socket, and must still release what that holds. */
+static void burst_then_send_elsewhere(void)
+{
+    burst();
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    CHECK(!data_is_held());
+    MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
 static void burst_then_collective(void)
 {
     burst();
@@ -190,6 +199,7 @@ static void any_call_that_waits_or_tests_ends_the_burst(void)
     check_step(burst_then_wait, BURST, BURST - FEW);
     check_step(burst_then_test, BURST, BURST - FEW);
     check_step(burst_then_send, BURST + 1, BURST - FEW);
+    check_step(burst_then_send_elsewhere, BURST, BURST - FEW);
     check_step(burst_then_receive, BURST, BURST - FEW);
     check_step(burst_then_probe, BURST, BURST - FEW);
     check_step(burst_then_collective, BURST, BURST - FEW);

@@ -114,12 +114,13 @@ static void each_message_is_claimed_once(void)
 static MPI_Request task, unwanted, tasks_twin, unwanted_twin;
 
 static _Atomic pid_t thread_ids[THREADS];
+static bool waits_spin; /* as they do in other MPIs */
 
-/* Waits until each thread from `first` to the last but one is asleep. Other MPIs spin instead. */
+/* Waits until each thread from `first` to the last but one is asleep. */
 static void await_sleepers(int first)
 {
     for (int i = first; i < THREADS - 1; i++)
-        AWAIT(thread_ids[i] && (is_asleep(thread_ids[i]) || !is_muster()));
+        AWAIT(thread_ids[i] && (waits_spin || is_asleep(thread_ids[i])));
 }
 
 /* Nothing comes from another rank, so only the last thread can wake the rest. */
@@ -169,6 +170,7 @@ static void blocked_threads_are_woken_by_others(void)
     MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 99, WORLD, &unwanted);
     tasks_twin = task;
     unwanted_twin = unwanted;
+    waits_spin = !is_muster();
     in_threads(sleep_or_wake);
     CHECK(told == rank);
 }
