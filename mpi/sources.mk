@@ -47,24 +47,25 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/object.c mpi/core/object.h \
 	mpi/core/runtime.c mpi/core/runtime.h \
 	mpi/core/tool.c mpi/core/tool.h \
+	mpi/datatype/array_type.c mpi/datatype/array_type.h \
 	mpi/datatype/data.c mpi/datatype/data.h \
+	mpi/datatype/data_gpu.c mpi/datatype/data_gpu.h \
 	mpi/datatype/datatype.c mpi/datatype/datatype.h \
 	mpi/datatype/derived.c mpi/datatype/derived.h \
 	mpi/datatype/element.h \
-	mpi/datatype/external.c mpi/datatype/external.h \
-	mpi/datatype/gpu_copy.c mpi/datatype/gpu_copy.h \
+	mpi/datatype/external32.c mpi/datatype/external32.h \
+	mpi/datatype/flattened_type.c mpi/datatype/flattened_type.h \
 	mpi/datatype/gpu_pipeline.c mpi/datatype/gpu_pipeline.h \
 	mpi/datatype/gpu_reduce.c mpi/datatype/gpu_reduce.h \
-	mpi/datatype/grid.c mpi/datatype/grid.h \
 	mpi/datatype/half.h \
-	mpi/datatype/kernels.c \
-	mpi/datatype/layout.c mpi/datatype/layout.h \
-	mpi/datatype/lookup.c mpi/datatype/lookup.h \
+	mpi/datatype/host_copy.c mpi/datatype/host_copy.h \
 	mpi/datatype/op.c mpi/datatype/op.h \
+	mpi/datatype/op_kernels.c \
 	mpi/datatype/pack.c mpi/datatype/pack.h \
 	mpi/datatype/predefined.c \
-	mpi/datatype/recipe.c mpi/datatype/recipe.h \
-	mpi/datatype/sketch.c mpi/datatype/sketch.h \
+	mpi/datatype/type_builder.c mpi/datatype/type_builder.h \
+	mpi/datatype/type_contents.c mpi/datatype/type_contents.h \
+	mpi/datatype/type_match.c mpi/datatype/type_match.h \
 	mpi/engine/credit.c mpi/engine/credit.h \
 	mpi/engine/engine.c mpi/engine/engine.h \
 	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \

@@ -6,19 +6,20 @@
 #include "mpi/comm/lifetime.h"
 #include "mpi/core/errhandler.h"
 
-static inline int check_pointer(const void *pointer, const char *name)
+static inline int arguments_check_pointer(const void *pointer, const char *name)
 {
     return pointer ? MPI_SUCCESS : error_set(MPI_ERR_ARG, "%s is a null pointer", name);
 }
 
-static inline int check_count(MPI_Count count, const char *name)
+static inline int arguments_check_count(MPI_Count count, const char *name)
 {
     if (count >= 0)
         return MPI_SUCCESS;
     return error_set(MPI_ERR_COUNT, "%s is negative (%lld)", name, (long long)count);
 }
 
-static inline int check_rank(int rank, const struct comm *comm, int error, const char *name)
+static inline int arguments_check_rank(int rank, const struct comm *comm, int error,
+                                       const char *name)
 {
     if (rank >= 0 && rank < comm->remote.size)
         return MPI_SUCCESS;
@@ -26,38 +27,41 @@ static inline int check_rank(int rank, const struct comm *comm, int error, const
                      comm_is_inter(comm) ? "remote group" : "communicator", comm->remote.size - 1);
 }
 
-static inline int check_peer(int rank, const struct comm *comm, const char *name)
+static inline int arguments_check_peer(int rank, const struct comm *comm, const char *name)
 {
-    return rank == MPI_PROC_NULL ? MPI_SUCCESS : check_rank(rank, comm, MPI_ERR_RANK, name);
+    return rank == MPI_PROC_NULL ? MPI_SUCCESS
+                                 : arguments_check_rank(rank, comm, MPI_ERR_RANK, name);
 }
 
-static inline int check_source(int rank, const struct comm *comm)
+static inline int arguments_check_source(int rank, const struct comm *comm)
 {
-    return rank == MPI_ANY_SOURCE ? MPI_SUCCESS : check_peer(rank, comm, "source");
+    return rank == MPI_ANY_SOURCE ? MPI_SUCCESS : arguments_check_peer(rank, comm, "source");
 }
 
-static inline int check_root(int rank, const struct comm *comm)
+static inline int arguments_check_root(int rank, const struct comm *comm)
 {
     if (comm_is_inter(comm) && (rank == MPI_ROOT || rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
-    return check_rank(rank, comm, MPI_ERR_ROOT, "root");
+    return arguments_check_rank(rank, comm, MPI_ERR_ROOT, "root");
 }
 
-static inline int check_send_tag(int tag)
+static inline int arguments_check_send_tag(int tag)
 {
     return tag >= 0 ? MPI_SUCCESS : error_set(MPI_ERR_TAG, "the tag is negative (%d)", tag);
 }
 
-static inline int check_receive_tag(int tag)
+static inline int arguments_check_receive_tag(int tag)
 {
-    return tag == MPI_ANY_TAG ? MPI_SUCCESS : check_send_tag(tag);
+    return tag == MPI_ANY_TAG ? MPI_SUCCESS : arguments_check_send_tag(tag);
 }
 
-#define RESOLVE(handle, kind, object, name)                                                        \
-    (((object) = handle_find(handle, kind)) ? MPI_SUCCESS : refuse(handle, kind, name))
+#define ARGUMENTS_RESOLVE(handle, kind, object, name)                                              \
+    (((object) = handle_find(handle, kind)) ? MPI_SUCCESS                                          \
+                                            : arguments_refuse_handle(handle, kind, name))
 
 /* It tells the compiler that a refusal is never a success. */
-static inline int refuse(const void *handle, enum handle_kind kind, const char *name)
+static inline int arguments_refuse_handle(const void *handle, enum handle_kind kind,
+                                          const char *name)
 {
     int error = object_invalid_handle(handle, kind, name);
     if (error == MPI_SUCCESS)
@@ -65,18 +69,18 @@ static inline int refuse(const void *handle, enum handle_kind kind, const char *
     return error;
 }
 
-static inline void *file_or_null(void *file)
+static inline void *arguments_file_object(void *file)
 {
     return file ? file : &errhandler_null_file;
 }
 
-static inline int load_count(MPI_Count *into, MPI_Count count)
+static inline int arguments_load_count(MPI_Count *into, MPI_Count count)
 {
     *into = count;
     return MPI_SUCCESS;
 }
 
 /* A count that does not fit in an int is reported as MPI_UNDEFINED. */
-#define STORE_COUNT(out, count)                                                                    \
+#define ARGUMENTS_STORE_COUNT(out, count)                                                          \
     (*(out) = _Generic((out), int * : (count) > INT_MAX ? MPI_UNDEFINED : (int)(count),            \
                        default  : (count)))

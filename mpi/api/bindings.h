@@ -16,8 +16,8 @@
 #include "mpi/core/runtime.h"
 #include "mpi/core/tool.h"
 #include "mpi/datatype/derived.h"
-#include "mpi/datatype/lookup.h"
 #include "mpi/datatype/pack.h"
+#include "mpi/datatype/type_match.h"
 #include "mpi/engine/status.h"
 #include "mpi/io/io.h"
 #include "mpi/p2p/buffered.h"
@@ -33,4 +33,5 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 /* A profiler can define the MPI_ name and reach ours through the PMPI_ one. */
-#define PROFILED(name) EXPORTED __attribute__((weak, alias("P" #name))) extern __typeof__(name) name
+#define PROFILING_ALIAS(name)                                                                      \
+    EXPORTED __attribute__((weak, alias("P" #name))) extern __typeof__(name) name

@@ -68,7 +68,7 @@ def entry_point(routine: Routine) -> Iterator[str]:
     yield from (f"    {line};" for line in body_of(routine))
     yield "}"
     if routine.has_pointer_form:
-        yield f"SYNONYM({name}_cptr, {name});"
+        yield f"ENTRY_SYNONYM({name}_cptr, {name});"
 
 
 def entry_points(functions: list[Function]) -> Iterator[str]:

@@ -27,7 +27,7 @@ INTEGER, INTEGERS, LOGICAL = "integer :: {p}", "integer :: {p}(*)", "logical :: 
 ADDRESS = "integer(MPI_ADDRESS_KIND) :: {p}"
 TEXT, PROCEDURE = "character(*) :: {p}", "external :: {p}"
 ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p}\ntype(*) :: {p}(*)"
-STATUS = FortranKind("integer :: {p}(MPI_STATUS_SIZE)", argument="status_of({p})")
+STATUS = FortranKind("integer :: {p}(MPI_STATUS_SIZE)", argument="convert_status({p})")
 
 
 def text_in(convert: str) -> FortranKind:
@@ -35,8 +35,10 @@ def text_in(convert: str) -> FortranKind:
 
 
 def handles_in(length: str, after: str = "") -> FortranKind:
-    before = f"struct handles {{p}}_; handles_load(&{{p}}_, {{p}}, {length})"
-    return FortranKind(INTEGERS, "int", "(void *){p}_.items", before, after + "handles_free(&{p}_)")
+    before = f"struct convert_handles {{p}}_; convert_handles_load(&{{p}}_, {{p}}, {length})"
+    return FortranKind(
+        INTEGERS, "int", "(void *){p}_.items", before, after + "convert_handles_free(&{p}_)"
+    )
 
 
 # Each key is a list of kinds.
@@ -48,7 +50,7 @@ ROWS = {
     "int_out count_out count_inout unit_out": FortranKind(INTEGER),
     "ints ints_out counts displs": FortranKind(INTEGERS),
     "ranges": FortranKind("integer :: {p}(3, *)", argument="(int (*)[3]){p}"),
-    "weights weights_out": FortranKind(INTEGERS, argument="weights_of({p})"),
+    "weights weights_out": FortranKind(INTEGERS, argument="convert_weights({p})"),
     "double": FortranKind("real(8) :: {p}", "double"),
     "aint bytes": FortranKind(ADDRESS, "MPI_Aint", "*{p}"),
     "aint_out bytes_out bytes_inout pointer_out": FortranKind(ADDRESS, "MPI_Aint"),
@@ -63,27 +65,31 @@ ROWS = {
     "flags flags_out": FortranKind(LOGICAL + "(*)"),
     # Requests are numbered from 1.
     "index_out": FortranKind(
-        INTEGER, before="*{p} = MPI_UNDEFINED", after="count_from_one({p}, 1)"
+        INTEGER, before="*{p} = MPI_UNDEFINED", after="convert_indices_c2f({p}, 1)"
     ),
     "indices_out": FortranKind(
-        INTEGERS, before="*outcount = 0", after="count_from_one({p}, *outcount)"
+        INTEGERS, before="*outcount = 0", after="convert_indices_c2f({p}, *outcount)"
     ),
     "status status_inout status_out": STATUS,
     "statuses_out": replace(STATUS, fortran="integer :: {p}(MPI_STATUS_SIZE, *)"),
     # Memory and text
-    "inbuf outbuf pointer": FortranKind(ANYTHING, "void", "buffer_of({p})"),
+    "inbuf outbuf pointer": FortranKind(ANYTHING, "void", "convert_buffer({p})"),
     "buffer_out": FortranKind(ANYTHING, "void", "&{p}_", "void *{p}_"),  # not returned
-    "text": text_in("text_load({p}, {p}_size)"),
-    "word": text_in("word_load({p}, {p}_size)"),
+    "text": text_in("convert_string_f2c({p}, {p}_size)"),
+    "word": text_in("convert_trimmed_string_f2c({p}, {p}_size)"),
     "text_out maybe_text_out": FortranKind(
         TEXT,
         "char",
-        "text_blank({p}_)",
-        "char {p}_[LONGEST_TEXT]",
-        "text_store({p}, {p}_size, {p}_)",
+        "convert_string_prepare({p}_)",
+        "char {p}_[CONVERT_MAX_STRING]",
+        "convert_string_c2f({p}, {p}_size, {p}_)",
     ),
     "text_length_inout": FortranKind(  # only C counts a terminator
-        INTEGER, "int", "&{p}_", "int {p}_ = with_terminator(*{p})", "if ({p}_ > 0) *{p} = {p}_ - 1"
+        INTEGER,
+        "int",
+        "&{p}_",
+        "int {p}_ = convert_length_f2c(*{p})",
+        "if ({p}_ > 0) *{p} = {p}_ - 1",
     ),
     "argc argc_inout argv_inout own_argv variadic": FortranKind("", argument="0"),
     # Only calls that spawn have these, and the library refuses them unread.
@@ -92,12 +98,14 @@ ROWS = {
     "infos": FortranKind(INTEGERS, argument="NULL"),
     # Arrays of handles
     "requests types": handles_in("*{first}"),
-    "requests_inout": handles_in("*{first}", "handles_store({p}, &{p}_); "),
-    "types_out": handles_in("*max_datatypes", "handles_store({p}, &{p}_); "),
-    "types_to_peers": handles_in("buffer_of(sendbuf) == MPI_IN_PLACE ? 0 : count_peers(*comm)"),
-    "types_from_peers": handles_in("count_peers(*comm)"),
-    "types_to_neighbours": handles_in("count_neighbours(*comm).out"),
-    "types_from_neighbours": handles_in("count_neighbours(*comm).in"),
+    "requests_inout": handles_in("*{first}", "convert_handles_store({p}, &{p}_); "),
+    "types_out": handles_in("*max_datatypes", "convert_handles_store({p}, &{p}_); "),
+    "types_to_peers": handles_in(
+        "convert_buffer(sendbuf) == MPI_IN_PLACE ? 0 : convert_count_peers(*comm)"
+    ),
+    "types_from_peers": handles_in("convert_count_peers(*comm)"),
+    "types_to_neighbours": handles_in("convert_count_neighbours(*comm).out"),
+    "types_from_neighbours": handles_in("convert_count_neighbours(*comm).in"),
     # Attributes, and the state that callbacks are given
     "attribute attribute_out": FortranKind(ADDRESS, by_hand=True),
     "old_attribute old_attribute_out": FortranKind(INTEGER, by_hand=True),
@@ -112,16 +120,18 @@ for name in KINDS:
         )
 
 for name, (c_type, _) in HANDLES.items():
-    by_value = FortranKind(INTEGER, argument="handle_of(*{p})")
+    by_value = FortranKind(INTEGER, argument="convert_handle_f2c(*{p})")
     out = FortranKind(
         INTEGER,
         "int",
         "&{p}_",
         f"{c_type} {{p}}_ = {c_type.upper()}_NULL",
-        "*{p} = number_of({p}_)",
+        "*{p} = convert_handle_c2f({p}_)",
     )
     inout = replace(
-        out, before=f"{c_type} {{p}}_ = handle_of(*{{p}})", after="handle_update({p}, {p}_)"
+        out,
+        before=f"{c_type} {{p}}_ = convert_handle_f2c(*{{p}})",
+        after="convert_handle_update({p}, {p}_)",
     )
     FORTRAN_KINDS |= dict.fromkeys([name, f"maybe_{name}", f"{name}_handle"], by_value)
     FORTRAN_KINDS |= dict.fromkeys([f"{name}_out", f"{name}_handle_out"], out)

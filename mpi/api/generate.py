@@ -87,7 +87,7 @@ def bindings(functions: list[Function]) -> Iterator[str]:
         yield f"\nEXPORTED {hot}{prototype(function, 'PMPI_')}\n{{"
         yield from (f"    {line}" for line in body_of(function))
         yield "}"
-        yield f"PROFILED(MPI_{function.name});"
+        yield f"PROFILING_ALIAS(MPI_{function.name});"
 
 
 def main() -> None:

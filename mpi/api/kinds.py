@@ -19,8 +19,8 @@ class Kind:
     absent: str = ""  # what the function is given where the call has no such parameter
 
 
-NOT_NULL = ('check_pointer({p}, "{p}")',)
-NOT_NEGATIVE = ('check_count({p}, "{p}")',)
+NOT_NULL = ('arguments_check_pointer({p}, "{p}")',)
+NOT_NEGATIVE = ('arguments_check_count({p}, "{p}")',)
 
 
 def pointer(c: str) -> Kind:
@@ -33,8 +33,8 @@ def wide_out(c: str, large: str, after: str) -> Kind:
 
 
 def wide_inout(c: str, large: str) -> Kind:
-    loaded = (*NOT_NULL, "load_count(&{p}_, *{p})")
-    return replace(wide_out(c, large, "STORE_COUNT({p}, {p}_)"), checks=loaded)
+    loaded = (*NOT_NULL, "arguments_load_count(&{p}_, *{p})")
+    return replace(wide_out(c, large, "ARGUMENTS_STORE_COUNT({p}, {p}_)"), checks=loaded)
 
 
 def callback(c: str, large: str = "") -> Kind:
@@ -72,7 +72,7 @@ KINDS: dict[str, Kind] = {
     "count": Kind("int {p}", "MPI_Count {p}", checks=NOT_NEGATIVE),
     "maybe_count": Kind("int {p}", "MPI_Count {p}"),  # the function checks it where it matters
     "stride": Kind("int {p}", "MPI_Count {p}"),
-    "count_out": wide_out("int *{p}", "MPI_Count *{p}", "STORE_COUNT({p}, {p}_)"),
+    "count_out": wide_out("int *{p}", "MPI_Count *{p}", "ARGUMENTS_STORE_COUNT({p}, {p}_)"),
     "count_inout": wide_inout("int *{p}", "MPI_Count *{p}"),
     "counts": numbers("const int {p}[]", "const MPI_Count {p}[]"),
     "displs": numbers("const int {p}[]", "const MPI_Aint {p}[]"),
@@ -81,16 +81,16 @@ KINDS: dict[str, Kind] = {
     "bytes_inout": wide_inout("MPI_Aint *{p}", "MPI_Count *{p}"),
     "byte_displs": numbers("const MPI_Aint {p}[]", "const MPI_Count {p}[]"),
     "unit": Kind("int {p}", "MPI_Aint {p}"),
-    "unit_out": wide_out("int *{p}", "MPI_Aint *{p}", "STORE_COUNT({p}, {p}_)"),
+    "unit_out": wide_out("int *{p}", "MPI_Aint *{p}", "ARGUMENTS_STORE_COUNT({p}, {p}_)"),
     "large_only_count": Kind("", "MPI_Count {p}", absent="0"),
     "large_only_count_out": Kind("", "MPI_Count *{p}", checks=NOT_NULL, absent="NULL"),
     "large_only_counts_out": Kind("", "MPI_Count {p}[]", absent="NULL"),
     # Envelopes
-    "dest": Kind("int {p}", checks=('check_peer({p}, comm_, "{p}")',)),
-    "source": Kind("int {p}", checks=("check_source({p}, comm_)",)),
-    "root": Kind("int {p}", checks=("check_root({p}, comm_)",)),
-    "sendtag": Kind("int {p}", checks=("check_send_tag({p})",)),
-    "recvtag": Kind("int {p}", checks=("check_receive_tag({p})",)),
+    "dest": Kind("int {p}", checks=('arguments_check_peer({p}, comm_, "{p}")',)),
+    "source": Kind("int {p}", checks=("arguments_check_source({p}, comm_)",)),
+    "root": Kind("int {p}", checks=("arguments_check_root({p}, comm_)",)),
+    "sendtag": Kind("int {p}", checks=("arguments_check_send_tag({p})",)),
+    "recvtag": Kind("int {p}", checks=("arguments_check_receive_tag({p})",)),
     "status": pointer("const MPI_Status *{p}"),
     "status_inout": pointer("MPI_Status *{p}"),
     "status_out": Kind("MPI_Status *{p}"),
@@ -146,7 +146,7 @@ HANDLES = {
     "type": ("MPI_Datatype", "datatype"),
     "win": ("MPI_Win", "win"),
 }
-OWNERS = {"comm": "{p}_", "win": "{p}_", "session": "{p}_", "file": "file_or_null({p}_)"}
+OWNERS = {"comm": "{p}_", "win": "{p}_", "session": "{p}_", "file": "arguments_file_object({p}_)"}
 
 
 def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
@@ -162,7 +162,7 @@ def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
     local, null = f"struct {struct} *{{p}}_ = NULL", f"{c.upper()}_NULL"
 
     def resolved(handle: str) -> str:
-        return f'RESOLVE({handle}, HANDLE_{struct.upper()}, {{p}}_, "{{p}}")'
+        return f'ARGUMENTS_RESOLVE({handle}, HANDLE_{struct.upper()}, {{p}}_, "{{p}}")'
 
     by_value = Kind(f"{c} {{p}}", "", local, (resolved("{p}"),), "{p}_", owner=OWNERS.get(name, ""))
     by_pointer = replace(by_value, c=f"{c} *{{p}}", checks=(*NOT_NULL, resolved("*{p}")))
@@ -183,7 +183,7 @@ for handle, (c_type, struct_name) in HANDLES.items():
 
 KINDS |= {
     "hints": KINDS["maybe_info"],
-    "file_or_null": replace(KINDS["maybe_file"], argument="file_or_null({p}_)"),
+    "file_or_null": replace(KINDS["maybe_file"], argument="arguments_file_object({p}_)"),
     # NULL if invalid: the function complains where it matters
     "maybe_type": Kind("MPI_Datatype {p}", argument="datatype_of({p})"),
     "maybe_op": Kind("MPI_Op {p}", argument="handle_find({p}, HANDLE_OP)"),

@@ -32,7 +32,7 @@ static struct data segment(const struct stage *s, int index)
 {
     size_t offset = (size_t)index * SEGMENT;
     char *place = s->scratch[0] ? s->scratch[index % 2]
-                                : address_at(data_bytes(&s->receive.first), (MPI_Aint)offset);
+                                : data_address(data_bytes(&s->receive.first), (MPI_Aint)offset);
     return data_of_bytes(place, min_size(SEGMENT, data_size(&s->receive.first) - offset));
 }
 

@@ -31,12 +31,12 @@ int buffer_layout_to_blocks(struct coll *c, const struct buffer_layout *layout, 
     MPI_Count next = 0;
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         struct data part =
-            data_given(layout->first.base, numbers_at(layout->counts, i), layout->first.type);
+            data_from_args(layout->first.base, numbers_at(layout->counts, i), layout->first.type);
         if (layout->form == BUFFER_FORM_W && part.count)
             part.type = datatype_of(layout->types[i]);
         MPI_Count place = layout->displacements.width ? numbers_at(layout->displacements, i) : next;
         MPI_Aint unit = layout->form == BUFFER_FORM_W || !part.type ? 1 : part.type->extent;
-        out->each[i] = data_of(address_at(part.base, place * unit), part.count, part.type);
+        out->each[i] = data_of(data_address(part.base, place * unit), part.count, part.type);
         /* With MPI_BOTTOM, a displacement in bytes may be the address. */
         rc = coll_check(c, layout->form == BUFFER_FORM_W && part.count ? &out->each[i] : &part,
                         which);
@@ -68,7 +68,7 @@ struct blocks coll_packed_blocks(struct coll *c, const struct blocks *blocks, in
     for (int i = 0; i < count; i++) {
         struct data part = blocks_at(blocks, i);
         packed.each[i] = data_of_bytes(next, data_size(&part));
-        next = address_at(next, packed.each[i].count);
+        next = data_address(next, packed.each[i].count);
     }
     return packed;
 }

@@ -13,7 +13,7 @@ struct buffer_layout {
 };
 
 #define BUFFER_LAYOUT_UNIFORM(base, count, type)                                                   \
-    (&(struct buffer_layout){ BUFFER_FORM_UNIFORM, .first = data_given(base, count, type) })
+    (&(struct buffer_layout){ BUFFER_FORM_UNIFORM, .first = data_from_args(base, count, type) })
 #define BUFFER_LAYOUT_V(base, counts, displacements, type)                                         \
     (&(struct buffer_layout){                                                                      \
         BUFFER_FORM_V, { (void *)(base), 0, type }, counts, displacements, NULL })

@@ -84,7 +84,7 @@ struct data coll_scratch_like(struct coll *c, struct data shape)
 {
     MPI_Aint low;
     size_t size = data_footprint(&shape, &low);
-    return data_of(address_at(coll_scratch(c, size), -low), shape.count, shape.type);
+    return data_of(data_address(coll_scratch(c, size), -low), shape.count, shape.type);
 }
 
 void *coll_array(struct coll *c, int count, size_t size)

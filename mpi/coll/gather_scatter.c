@@ -12,7 +12,8 @@ static int subtree_size(int size, int64_t from_root)
 
 static struct data held(const struct stage *s, size_t each, int64_t first, int blocks)
 {
-    return data_of_bytes(address_at(s->scratch[0], first * (MPI_Aint)each), (size_t)blocks * each);
+    return data_of_bytes(data_address(s->scratch[0], first * (MPI_Aint)each),
+                         (size_t)blocks * each);
 }
 
 static bool gather_binomial(struct coll *c, const struct stage *s, int round)

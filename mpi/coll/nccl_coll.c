@@ -4,7 +4,7 @@
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/nccl_comm.h"
 #include "mpi/core/runtime.h"
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 #include "mpi/engine/gpu_stats.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/selection.h"
@@ -81,7 +81,7 @@ static bool suit(const struct coll *c, const struct blocks *blocks, bool is_divi
 {
     for (int i = 0; i < (blocks->each ? c->comm->local.size : 1); i++) {
         struct data part = blocks_at(blocks, i);
-        struct gpu_place place = data_place(&part);
+        struct gpu_place place = data_gpu_locate(&part);
         size_t alignment = reduces(c->nccl_coll) && part.count ? part.type->basic->size : 1;
         if (data_size(&part) &&
             (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&part) ||

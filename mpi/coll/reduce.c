@@ -35,7 +35,7 @@ void coll_reduce_received(struct coll *c, const struct stage *s)
     struct unreduced got = c->unreduced;
     if (got.from < 0)
         return;
-    const void *own = address_at(c->partial, got.first * s->send.first.type->extent);
+    const void *own = data_address(c->partial, got.first * s->send.first.type->extent);
     bool is_lower = got.from < c->rank;
     op_reduce(c->op, data_part(&s->receive.first, got.first, got.count),
               is_lower ? s->scratch[0] : own, is_lower ? own : s->scratch[0]);

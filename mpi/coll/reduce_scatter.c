@@ -6,11 +6,11 @@
 /* The same blocks, in another buffer. */
 static struct blocks moved(struct coll *c, struct blocks blocks, struct data from, struct data to)
 {
-    MPI_Aint distance = address_diff((MPI_Aint)to.base, (MPI_Aint)from.base);
+    MPI_Aint distance = datatype_aint_diff((MPI_Aint)to.base, (MPI_Aint)from.base);
     struct blocks result = coll_list_blocks(c, c->comm->local.size);
     for (int i = 0; i < c->comm->local.size; i++) {
         result.each[i] = blocks_at(&blocks, i);
-        result.each[i].base = address_at(result.each[i].base, distance);
+        result.each[i].base = data_address(result.each[i].base, distance);
     }
     return result;
 }
@@ -59,7 +59,8 @@ int coll_plan_reduce_scatter(struct coll *c, const struct buffer_layout *sent, v
     int rc = buffer_layout_to_blocks(c, &input, team->size, "send", &blocks);
     if (rc != MPI_SUCCESS)
         return rc;
-    struct data share = data_given(result, blocks_at(&blocks, team->rank).count, input.first.type);
+    struct data share =
+        data_from_args(result, blocks_at(&blocks, team->rank).count, input.first.type);
     if ((rc = coll_check(c, &share, "receive")) || (rc = coll_use_op(c, op, share.type)))
         return rc;
     struct data whole = share;

@@ -3,15 +3,15 @@
 #include <stdalign.h>
 #include <string.h>
 
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 
-struct stream {
+struct convertor {
     char *packed;
     bool packing;
     data_visitor *visit; /* if it is set, nothing is moved, and `packed` is its context */
 };
 
-int data_explain(const struct data *data, const char *which)
+int data_check_slow(const struct data *data, const char *which)
 {
     int64_t bytes;
     if (data->count < 0)
@@ -30,34 +30,35 @@ int data_explain(const struct data *data, const char *which)
     return MPI_SUCCESS;
 }
 
-static inline void move(struct stream *stream, char *memory, size_t length)
+static inline void move(struct convertor *convertor, char *memory, size_t length)
 {
-    if (UNLIKELY(stream->visit)) {
-        stream->visit(stream->packed, memory, length);
+    if (UNLIKELY(convertor->visit)) {
+        convertor->visit(convertor->packed, memory, length);
         return;
     }
-    if (stream->packing)
-        memcpy(stream->packed, memory, length);
+    if (convertor->packing)
+        memcpy(convertor->packed, memory, length);
     else
-        memcpy(memory, stream->packed, length);
-    stream->packed += length;
+        memcpy(memory, convertor->packed, length);
+    convertor->packed += length;
 }
 
 static inline __attribute__((always_inline)) void copy_rows(char *into, MPI_Aint into_step,
                                                             const char *from, MPI_Aint from_step,
                                                             size_t width, size_t rows)
 {
-    for (; rows; rows--, into = address_at(into, into_step), from = address_at(from, from_step))
+    for (; rows; rows--, into = data_address(into, into_step), from = data_address(from, from_step))
         memcpy(into, from, width);
 }
 
 /* With a width that the compiler knows, a row takes a few instructions and no call. */
-static void move_rows(struct stream *stream, char *memory, MPI_Aint step, size_t width, size_t rows)
+static void move_rows(struct convertor *convertor, char *memory, MPI_Aint step, size_t width,
+                      size_t rows)
 {
-    char *into = stream->packing ? stream->packed : memory,
-         *from = stream->packing ? memory : stream->packed;
-    MPI_Aint into_step = stream->packing ? (MPI_Aint)width : step,
-             from_step = stream->packing ? step : (MPI_Aint)width;
+    char *into = convertor->packing ? convertor->packed : memory,
+         *from = convertor->packing ? memory : convertor->packed;
+    MPI_Aint into_step = convertor->packing ? (MPI_Aint)width : step,
+             from_step = convertor->packing ? step : (MPI_Aint)width;
 #define ROWS_OF(known)                                                                             \
     case known:                                                                                    \
         copy_rows(into, into_step, from, from_step, known, rows);                                  \
@@ -71,10 +72,10 @@ static void move_rows(struct stream *stream, char *memory, MPI_Aint step, size_t
     default:
         copy_rows(into, into_step, from, from_step, width, rows);
     }
-    stream->packed += width * rows;
+    convertor->packed += width * rows;
 }
 
-static const struct block *block_holding(const struct datatype *type, size_t offset)
+static const struct datatype_block *find_block(const struct datatype *type, size_t offset)
 {
     size_t low = 0, high = type->block_count - 1;
     while (low < high) {
@@ -88,38 +89,38 @@ static const struct block *block_holding(const struct datatype *type, size_t off
 }
 
 /* Moves a part of the data in elements of `type` that lie end to end from `base`. */
-NOINLINE static void walk(struct stream *stream, const struct datatype *type, const char *base,
-                          size_t offset, size_t length)
+NOINLINE static void walk(struct convertor *convertor, const struct datatype *type,
+                          const char *base, size_t offset, size_t length)
 {
     if (type->dense) {
-        move(stream, address_at(base, type->first_byte + (MPI_Aint)offset), length);
+        move(convertor, data_address(base, type->first_byte + (MPI_Aint)offset), length);
         return;
     }
     size_t repeat_size = type->size / type->repeats;
     size_t repeat = offset % type->size / repeat_size;
-    const struct block *block = block_holding(type, offset % repeat_size);
+    const struct datatype_block *block = find_block(type, offset % repeat_size);
     size_t skip = offset % repeat_size - block->offset;
-    base = address_at(base, (MPI_Aint)(offset / type->size) * type->extent);
+    base = data_address(base, (MPI_Aint)(offset / type->size) * type->extent);
     while (length) {
         size_t part = min_size(length, block->bytes - skip);
-        char *start = address_at(base, (MPI_Aint)repeat * type->stride + block->displacement);
+        char *start = data_address(base, (MPI_Aint)repeat * type->stride + block->displacement);
         if (type->block_count == 1 && block->type->dense && !skip && length > part &&
-            !stream->visit) {
+            !convertor->visit) {
             /* All but the last of the rows that are evenly spaced go at once. */
             bool is_repeated = type->repeats > 1;
             size_t rows =
                 min_size(length / part, is_repeated ? type->repeats - repeat : SIZE_MAX) - 1;
             MPI_Aint step = is_repeated ? type->stride : type->extent;
-            move_rows(stream, address_at(start, block->type->first_byte), step, part, rows);
+            move_rows(convertor, data_address(start, block->type->first_byte), step, part, rows);
             length -= rows * part;
-            start = address_at(start, (MPI_Aint)rows * step);
+            start = data_address(start, (MPI_Aint)rows * step);
             repeat += is_repeated ? rows : 0;
-            base = address_at(base, is_repeated ? 0 : (MPI_Aint)rows * step);
+            base = data_address(base, is_repeated ? 0 : (MPI_Aint)rows * step);
         }
         if (block->type->dense)
-            move(stream, address_at(start, block->type->first_byte + (MPI_Aint)skip), part);
+            move(convertor, data_address(start, block->type->first_byte + (MPI_Aint)skip), part);
         else
-            walk(stream, block->type, start, skip, part);
+            walk(convertor, block->type, start, skip, part);
         length -= part;
         skip = 0;
         if (++block < type->blocks + type->block_count)
@@ -128,14 +129,14 @@ NOINLINE static void walk(struct stream *stream, const struct datatype *type, co
         if (++repeat < type->repeats)
             continue;
         repeat = 0;
-        base = address_at(base, type->extent);
+        base = data_address(base, type->extent);
     }
 }
 
 void data_pack_on_host(const struct data *from, size_t offset, void *packed, size_t length)
 {
     if (length)
-        walk(&(struct stream){ packed, true, NULL }, from->type, from->base, offset, length);
+        walk(&(struct convertor){ packed, true, NULL }, from->type, from->base, offset, length);
 }
 
 void data_unpack_on_host(const struct data *into, size_t offset, const void *packed, size_t length)
@@ -145,21 +146,22 @@ void data_unpack_on_host(const struct data *into, size_t offset, const void *pac
     if (into->type->dense)
         memcpy(data_bytes(into) + offset, packed, length);
     else
-        walk(&(struct stream){ (char *)packed, false, NULL }, into->type, into->base, offset,
+        walk(&(struct convertor){ (char *)packed, false, NULL }, into->type, into->base, offset,
              length);
 }
 
 void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
 {
     if (!UNLIKELY(gpu_has_driver) || !length ||
-        !slice_copy_on_gpu((struct slice){ from, offset, length, packed }, true))
+        !data_gpu_try_copy((struct data_gpu_segment){ from, offset, length, packed }, true))
         data_pack_on_host(from, offset, packed, length);
 }
 
 void data_unpack(const struct data *into, size_t offset, const void *packed, size_t length)
 {
     if (!UNLIKELY(gpu_has_driver) || !length ||
-        !slice_copy_on_gpu((struct slice){ into, offset, length, (char *)packed }, false))
+        !data_gpu_try_copy((struct data_gpu_segment){ into, offset, length, (char *)packed },
+                           false))
         data_unpack_on_host(into, offset, packed, length);
 }
 
@@ -167,7 +169,7 @@ void data_each_run(const struct data *data, size_t offset, size_t length, data_v
                    void *context)
 {
     if (length)
-        walk(&(struct stream){ context, false, visit }, data->type, data->base, offset, length);
+        walk(&(struct convertor){ context, false, visit }, data->type, data->base, offset, length);
 }
 
 void data_copy(const struct data *into, const struct data *from)
@@ -196,7 +198,7 @@ size_t data_footprint(const struct data *shape, MPI_Aint *low)
     *low = 0;
     if (type == type->basic)
         return (size_t)(shape->count * type->extent);
-    if (!datatype_reach(type, shape->count, low, &high))
+    if (!datatype_span(type, shape->count, low, &high))
         return SIZE_MAX;
     /* A program's operation may assign whole structs, padding and all. */
     MPI_Aint before = type->true_lb - type->lb, after = type->lb + type->extent - type->true_ub;

@@ -1,5 +1,5 @@
 /* data.h - a program's buffer, seen as the stream of bytes that its datatype selects.
- * Any part of the stream can be reached directly, so a message moves piece by piece. */
+ * Any part of the stream can be next_offset directly, so a message moves piece by piece. */
 #pragma once
 
 #include "mpi/datatype/datatype.h"
@@ -17,7 +17,7 @@ static inline struct data data_of(const void *base, MPI_Count count, struct data
 }
 
 /* A program's arguments, not yet checked. Other MPIs let it send nothing with MPI_DATATYPE_NULL. */
-static inline struct data data_given(const void *base, MPI_Count count, struct datatype *type)
+static inline struct data data_from_args(const void *base, MPI_Count count, struct datatype *type)
 {
     return data_of(base, count, type || count ? type : datatype_byte);
 }
@@ -32,7 +32,7 @@ static inline struct data data_none(void)
     return data_of_bytes(NULL, 0);
 }
 
-int data_explain(const struct data *data, const char *which) COLD;
+int data_check_slow(const struct data *data, const char *which) COLD;
 
 /* Returns an error class. `which` names the buffer, as in "send". */
 static inline int data_check(const struct data *data, const char *which)
@@ -42,8 +42,8 @@ static inline int data_check(const struct data *data, const char *which)
         data->base != MPI_IN_PLACE &&
         !__builtin_mul_overflow(data->count, data->type->size, &bytes))
         return MPI_SUCCESS;
-    int rc = data_explain(data, which);
-    return rc || data->type ? rc : MPI_ERR_TYPE; /* says to analysers what data_explain does */
+    int rc = data_check_slow(data, which);
+    return rc || data->type ? rc : MPI_ERR_TYPE; /* says to analysers what data_check_slow does */
 }
 
 static inline size_t data_size(const struct data *data)
@@ -52,26 +52,26 @@ static inline size_t data_size(const struct data *data)
 }
 
 /* With MPI_BOTTOM the base is null and the offset is the address. */
-static inline char *address_at(const void *base, MPI_Aint offset)
+static inline char *data_address(const void *base, MPI_Aint offset)
 {
     return (char *)((uintptr_t)base + (uintptr_t)offset);
 }
 
 static inline bool data_is_contiguous(const struct data *data)
 {
-    return data->type->dense || (data->count == 1 && data->type->gapless);
+    return data->type->dense || (data->count == 1 && data->type->contiguous);
 }
 
 /* Where the bytes of contiguous data are. */
 static inline char *data_bytes(const struct data *data)
 {
-    return address_at(data->base, data->type->first_byte);
+    return data_address(data->base, data->type->first_byte);
 }
 
 /* `count` elements, from element `first` on. */
 static inline struct data data_part(const struct data *data, MPI_Count first, MPI_Count count)
 {
-    return data_of(address_at(data->base, first * data->type->extent), count, data->type);
+    return data_of(data_address(data->base, first * data->type->extent), count, data->type);
 }
 
 /* These move bytes `offset` to `offset + length` of the stream. Either end may be on a GPU. */

@@ -1,24 +1,24 @@
 #include "mpi/datatype/datatype.h"
 
-static MPI_Count measure(const struct datatype *type, bool in_bytes)
+static MPI_Count amount_in(const struct datatype *type, bool in_bytes)
 {
-    return (MPI_Count)(in_bytes ? type->size : type->leaves);
+    return (MPI_Count)(in_bytes ? type->size : type->basic_elements);
 }
 
-static MPI_Count convert(const struct datatype *type, MPI_Count amount, bool from_bytes)
+static MPI_Count convert_amount(const struct datatype *type, MPI_Count amount, bool from_bytes)
 {
     if (!type->size)
         return 0;
     MPI_Count repeats = type->block_count ? (MPI_Count)type->repeats : 1;
-    MPI_Count unit = measure(type, from_bytes) / repeats;
-    MPI_Count result = amount / unit * (measure(type, !from_bytes) / repeats);
+    MPI_Count unit = amount_in(type, from_bytes) / repeats;
+    MPI_Count result = amount / unit * (amount_in(type, !from_bytes) / repeats);
     amount %= unit;
     for (size_t i = 0; i < type->block_count && amount; i++) {
-        const struct block *block = &type->blocks[i];
+        const struct datatype_block *block = &type->blocks[i];
         MPI_Count whole =
-            (MPI_Count)(block->bytes / block->type->size) * measure(block->type, from_bytes);
+            (MPI_Count)(block->bytes / block->type->size) * amount_in(block->type, from_bytes);
         MPI_Count taken = amount < whole ? amount : whole;
-        MPI_Count converted = convert(block->type, taken, from_bytes);
+        MPI_Count converted = convert_amount(block->type, taken, from_bytes);
         if (converted == MPI_UNDEFINED)
             return MPI_UNDEFINED;
         result += converted;
@@ -27,17 +27,17 @@ static MPI_Count convert(const struct datatype *type, MPI_Count amount, bool fro
     return amount ? MPI_UNDEFINED : result;
 }
 
-MPI_Count datatype_leaves_in(const struct datatype *type, MPI_Count bytes)
+MPI_Count datatype_basic_elements_in(const struct datatype *type, MPI_Count bytes)
 {
-    return convert(type, bytes, true);
+    return convert_amount(type, bytes, true);
 }
 
-MPI_Count datatype_bytes_in(const struct datatype *type, MPI_Count leaves)
+MPI_Count datatype_bytes_in(const struct datatype *type, MPI_Count basic_elements)
 {
-    return convert(type, leaves, false);
+    return convert_amount(type, basic_elements, false);
 }
 
-bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
+bool datatype_span(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
 {
     MPI_Aint last;
     *low = *high = 0;
@@ -73,18 +73,18 @@ int datatype_commit(struct datatype *type)
     return MPI_SUCCESS;
 }
 
-int address_of(const void *location, MPI_Aint *address)
+int datatype_get_address(const void *location, MPI_Aint *address)
 {
     *address = (MPI_Aint)location;
     return MPI_SUCCESS;
 }
 
-MPI_Aint address_add(MPI_Aint base, MPI_Aint displacement)
+MPI_Aint datatype_aint_add(MPI_Aint base, MPI_Aint displacement)
 {
     return (MPI_Aint)((uintptr_t)base + (uintptr_t)displacement);
 }
 
-MPI_Aint address_diff(MPI_Aint a, MPI_Aint b)
+MPI_Aint datatype_aint_diff(MPI_Aint a, MPI_Aint b)
 {
     return (MPI_Aint)((uintptr_t)a - (uintptr_t)b);
 }

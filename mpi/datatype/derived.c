@@ -4,8 +4,8 @@
 
 #include "common/alloc.h"
 #include "mpi/core/attribute.h"
-#include "mpi/datatype/grid.h"
-#include "mpi/datatype/layout.h"
+#include "mpi/datatype/array_type.h"
+#include "mpi/datatype/type_builder.h"
 
 #define ONE(number) NUMBERS(&(number))
 #define ARGUMENTS(...) ((struct numbers[]){ __VA_ARGS__ })
@@ -16,74 +16,75 @@ static bool counts_in_elements(int combiner)
            combiner == MPI_COMBINER_INDEXED_BLOCK;
 }
 
-static void add_list(struct layout *b, const struct recipe *recipe)
+static void add_indexed_blocks(struct type_builder *b, const struct type_contents *contents)
 {
-    bool one_length = recipe->combiner == MPI_COMBINER_INDEXED_BLOCK ||
-                      recipe->combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    const MPI_Count *lengths = recipe->numbers + 1;
-    const MPI_Count *displacements = lengths + (one_length ? 1 : recipe->width);
-    for (MPI_Count i = 0; i < recipe->width && !b->error; i++) {
-        struct datatype *old = recipe->types[recipe->combiner == MPI_COMBINER_STRUCT ? i : 0];
-        MPI_Aint unit = counts_in_elements(recipe->combiner) ? old->extent : 1;
-        layout_add(b, layout_product(b, displacements[i], unit), lengths[one_length ? 0 : i], old);
+    bool one_length = contents->combiner == MPI_COMBINER_INDEXED_BLOCK ||
+                      contents->combiner == MPI_COMBINER_HINDEXED_BLOCK;
+    const MPI_Count *lengths = contents->numbers + 1;
+    const MPI_Count *displacements = lengths + (one_length ? 1 : contents->array_length);
+    for (MPI_Count i = 0; i < contents->array_length && !b->error; i++) {
+        struct datatype *old = contents->types[contents->combiner == MPI_COMBINER_STRUCT ? i : 0];
+        MPI_Aint unit = counts_in_elements(contents->combiner) ? old->extent : 1;
+        type_builder_add(b, type_builder_product(b, displacements[i], unit),
+                         lengths[one_length ? 0 : i], old);
     }
-    if (recipe->combiner == MPI_COMBINER_STRUCT)
-        layout_pad(b);
+    if (contents->combiner == MPI_COMBINER_STRUCT)
+        type_builder_pad(b);
 }
 
-static int build(const struct recipe *recipe, struct datatype **out)
+static int build(const struct type_contents *contents, struct datatype **out)
 {
-    if (recipe->combiner == MPI_COMBINER_SUBARRAY)
-        return grid_subarray(recipe, out);
-    if (recipe->combiner == MPI_COMBINER_DARRAY)
-        return grid_darray(recipe, out);
-    const MPI_Count *numbers = recipe->numbers;
-    struct datatype *old = recipe->types[0];
-    struct layout b = layout_begin(recipe->width);
-    switch (recipe->combiner) {
+    if (contents->combiner == MPI_COMBINER_SUBARRAY)
+        return array_type_subarray(contents, out);
+    if (contents->combiner == MPI_COMBINER_DARRAY)
+        return array_type_darray(contents, out);
+    const MPI_Count *numbers = contents->numbers;
+    struct datatype *old = contents->types[0];
+    struct type_builder b = type_builder_begin(contents->array_length);
+    switch (contents->combiner) {
     case MPI_COMBINER_DUP:
-        layout_add(&b, 0, 1, old);
+        type_builder_add(&b, 0, 1, old);
         break;
     case MPI_COMBINER_CONTIGUOUS:
-        layout_add(&b, 0, numbers[0], old);
+        type_builder_add(&b, 0, numbers[0], old);
         break;
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR: {
-        MPI_Aint unit = counts_in_elements(recipe->combiner) ? old->extent : 1;
-        layout_add(&b, 0, numbers[0] ? numbers[1] : 0, old);
-        layout_repeat(&b, numbers[0], layout_product(&b, numbers[2], unit));
+        MPI_Aint unit = counts_in_elements(contents->combiner) ? old->extent : 1;
+        type_builder_add(&b, 0, numbers[0] ? numbers[1] : 0, old);
+        type_builder_repeat(&b, numbers[0], type_builder_product(&b, numbers[2], unit));
         break;
     }
     case MPI_COMBINER_RESIZED:
-        layout_add(&b, 0, 1, old);
-        layout_set_bounds(&b, numbers[0], numbers[1]);
+        type_builder_add(&b, 0, 1, old);
+        type_builder_set_bounds(&b, numbers[0], numbers[1]);
         break;
     default:
-        add_list(&b, recipe);
+        add_indexed_blocks(&b, contents);
     }
-    return layout_finish(&b, out);
+    return type_builder_finish(&b, out);
 }
 
-/* Takes the recipe over. */
-static int follow(struct recipe *recipe, int error, struct datatype **out)
+/* Takes the contents over. */
+static int build_and_attach(struct type_contents *contents, int error, struct datatype **out)
 {
-    int rc = error ? error : build(recipe, out);
+    int rc = error ? error : build(contents, out);
     if (rc == MPI_SUCCESS)
-        (*out)->recipe = recipe;
+        (*out)->contents = contents;
     else
-        recipe_free(recipe);
+        type_contents_free(contents);
     return rc;
 }
 
-static int derive(int combiner, bool is_large, MPI_Count width, const struct numbers *arguments,
-                  struct datatype *old, struct datatype **out)
+static int derive(int combiner, bool is_large, MPI_Count array_length,
+                  const struct numbers *arguments, struct datatype *old, struct datatype **out)
 {
-    struct recipe *recipe;
-    int rc = recipe_record(combiner, is_large, width, arguments, &recipe);
+    struct type_contents *contents;
+    int rc = type_contents_record(combiner, is_large, array_length, arguments, &contents);
     if (rc != MPI_SUCCESS)
         return rc;
-    recipe->types[recipe->type_count++] = object_retain(old);
-    return follow(recipe, MPI_SUCCESS, out);
+    contents->types[contents->type_count++] = object_retain(old);
+    return build_and_attach(contents, MPI_SUCCESS, out);
 }
 
 int datatype_dup(struct datatype *old, struct datatype **out)
@@ -126,15 +127,15 @@ int datatype_struct(MPI_Count count, struct numbers lengths, struct numbers disp
 {
     if (count && !types)
         return error_set(MPI_ERR_ARG, "an array is a null pointer");
-    struct recipe *recipe;
-    int rc = recipe_record(MPI_COMBINER_STRUCT, is_large, count,
-                           ARGUMENTS(ONE(count), lengths, displacements), &recipe);
+    struct type_contents *contents;
+    int rc = type_contents_record(MPI_COMBINER_STRUCT, is_large, count,
+                                  ARGUMENTS(ONE(count), lengths, displacements), &contents);
     if (rc != MPI_SUCCESS)
         return rc;
     for (MPI_Count i = 0; i < count && rc == MPI_SUCCESS; i++)
-        if (!(recipe->types[recipe->type_count++] = object_retain(datatype_of(types[i]))))
+        if (!(contents->types[contents->type_count++] = object_retain(datatype_of(types[i]))))
             rc = error_set(MPI_ERR_TYPE, "types[%lld] is not a datatype", (long long)i);
-    return follow(recipe, rc, out);
+    return build_and_attach(contents, rc, out);
 }
 
 int datatype_subarray(int dimensions, struct numbers sizes, struct numbers subsizes,
@@ -161,36 +162,36 @@ int datatype_resized(struct datatype *old, MPI_Count lb, MPI_Count extent, struc
     return derive(MPI_COMBINER_RESIZED, is_large, 0, ARGUMENTS(ONE(lb), ONE(extent)), old, out);
 }
 
-static bool stands_for_fortran_kind(const struct datatype *type)
+static bool is_f90_type(const struct datatype *type)
 {
-    return type->recipe && type->recipe->combiner >= MPI_COMBINER_F90_REAL &&
-           type->recipe->combiner <= MPI_COMBINER_F90_INTEGER;
+    return type->contents && type->contents->combiner >= MPI_COMBINER_F90_REAL &&
+           type->contents->combiner <= MPI_COMBINER_F90_INTEGER;
 }
 
 int datatype_free(struct datatype *type)
 {
-    if (stands_for_fortran_kind(type))
+    if (is_f90_type(type))
         return error_set(MPI_ERR_TYPE, "a type from MPI_Type_create_f90_* cannot be freed");
     return object_free(type);
 }
 
-int datatype_translate(const struct datatype *type, leaf_sizer *size_of, void *context,
+int datatype_translate(const struct datatype *type, datatype_size_function *size_of, void *context,
                        struct datatype **out)
 {
-    if (!type->recipe || stands_for_fortran_kind(type)) {
+    if (!type->contents || is_f90_type(type)) {
         MPI_Aint size;
         int rc = size_of(context, type, &size);
         return rc ? rc : datatype_contiguous(size, datatype_byte, out, true);
     }
-    struct recipe twin = *type->recipe;
-    twin.types = alloc_zeroed((size_t)twin.type_count, sizeof *twin.types);
+    struct type_contents translated = *type->contents;
+    translated.types = alloc_zeroed((size_t)translated.type_count, sizeof *translated.types);
     int rc = MPI_SUCCESS;
-    for (MPI_Count i = 0; i < twin.type_count && rc == MPI_SUCCESS; i++)
-        rc = datatype_translate(type->recipe->types[i], size_of, context, &twin.types[i]);
+    for (MPI_Count i = 0; i < translated.type_count && rc == MPI_SUCCESS; i++)
+        rc = datatype_translate(type->contents->types[i], size_of, context, &translated.types[i]);
     if (rc == MPI_SUCCESS)
-        rc = build(&twin, out);
-    for (MPI_Count i = 0; i < twin.type_count; i++)
-        object_release(twin.types[i]);
-    free(twin.types);
+        rc = build(&translated, out);
+    for (MPI_Count i = 0; i < translated.type_count; i++)
+        object_release(translated.types[i]);
+    free(translated.types);
     return rc;
 }

@@ -1,7 +1,7 @@
 /* derived.h - the datatype constructors. `is_large` says that the call was the _c form. */
 #pragma once
 
-#include "mpi/datatype/recipe.h"
+#include "mpi/datatype/type_contents.h"
 
 int datatype_dup(struct datatype *old, struct datatype **out);
 int datatype_contiguous(MPI_Count count, struct datatype *old, struct datatype **out,
@@ -26,7 +26,7 @@ int datatype_resized(struct datatype *old, MPI_Count lb, MPI_Count extent, struc
 int datatype_free(struct datatype *type);
 
 /* Gives the bytes that a predefined type takes in some other representation. */
-typedef int leaf_sizer(void *context, const struct datatype *leaf, MPI_Aint *size);
+typedef int datatype_size_function(void *context, const struct datatype *basic, MPI_Aint *size);
 /* Makes what the same constructors would have made from predefined types of those sizes. */
-int datatype_translate(const struct datatype *type, leaf_sizer *size_of, void *context,
+int datatype_translate(const struct datatype *type, datatype_size_function *size_of, void *context,
                        struct datatype **out);

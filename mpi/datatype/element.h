@@ -45,7 +45,7 @@ enum element {
 };
 
 /* The groups by which the standard says which operation applies to which type. */
-enum category {
+enum element_category {
     CATEGORY_INTEGER = 1 << 0,
     CATEGORY_FLOATING = 1 << 1,
     CATEGORY_COMPLEX = 1 << 2,

@@ -4,7 +4,7 @@
 
 #include "transport/gpu/bounce.h"
 
-enum { DEPTH = 4, SHORTEST_CHUNK = 64 << 10 };
+enum { DEPTH = 4, MIN_CHUNK_SIZE = 64 << 10 };
 
 static struct bounce_buffer *chunk_at(struct list_node *node)
 {
@@ -13,18 +13,20 @@ static struct bounce_buffer *chunk_at(struct list_node *node)
 
 void gpu_pipeline_open(struct gpu_pipeline *p, struct data data, struct gpu *gpu)
 {
-    *p = (struct gpu_pipeline){ .data = data, .gpu = gpu, .gate = gpu_event_record_default(gpu) };
+    *p = (struct gpu_pipeline){ .data = data,
+                                .gpu = gpu,
+                                .ready_event = gpu_event_record_default(gpu) };
 }
 
 static struct bounce_buffer *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction,
                                        bool is_needed)
 {
-    size_t each = min_size(round_up(p->length / DEPTH + 1, SHORTEST_CHUNK), BOUNCE_BUFFER_SIZE);
+    size_t each = min_size(round_up(p->length / DEPTH + 1, MIN_CHUNK_SIZE), BOUNCE_BUFFER_SIZE);
     struct bounce_buffer *chunk =
-        bounce_get(p->gpu, direction, min_size(each, p->length - p->reached), is_needed);
+        bounce_get(p->gpu, direction, min_size(each, p->length - p->next_offset), is_needed);
     if (chunk) {
-        chunk->offset = p->reached;
-        p->reached += chunk->length;
+        chunk->offset = p->next_offset;
+        p->next_offset += chunk->length;
         list_append(&p->chunks, &chunk->node);
         p->count++;
     }
@@ -41,7 +43,7 @@ static void drop_first(struct gpu_pipeline *p)
 
 void gpu_pipeline_close(struct gpu_pipeline *p)
 {
-    gpu_event_release(p->gpu, &p->gate);
+    gpu_event_release(p->gpu, &p->ready_event);
     while (p->chunks.first) /* the last to be read */
         drop_first(p);
 }
@@ -49,8 +51,9 @@ void gpu_pipeline_close(struct gpu_pipeline *p)
 static void start_copy(struct gpu_pipeline *p, struct bounce_buffer *chunk,
                        enum gpu_stream direction)
 {
-    slice_start_copy((struct slice){ &p->data, chunk->offset, chunk->length, chunk->bytes },
-                     direction == STREAM_TO_HOST, p->gpu, direction);
+    data_gpu_start_copy(
+        (struct data_gpu_segment){ &p->data, chunk->offset, chunk->length, chunk->bytes },
+        direction == STREAM_TO_HOST, p->gpu, direction);
     chunk->copied = gpu_event_record(p->gpu, direction);
     chunk->is_copying = true;
 }
@@ -58,7 +61,8 @@ static void start_copy(struct gpu_pipeline *p, struct bounce_buffer *chunk,
 static void fetch(struct gpu_pipeline *p, bool is_awaited)
 {
     struct bounce_buffer *chunk;
-    while (p->count < DEPTH && p->reached < p->length && gpu_event_test(p->gpu, &p->gate) &&
+    while (p->count < DEPTH && p->next_offset < p->length &&
+           gpu_event_test(p->gpu, &p->ready_event) &&
            (chunk = add_chunk(p, STREAM_TO_HOST, is_awaited && !p->count)))
         start_copy(p, chunk, STREAM_TO_HOST);
 }
@@ -82,7 +86,7 @@ const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *len
 
 bool gpu_pipeline_flush(struct gpu_pipeline *p)
 {
-    if (!gpu_event_test(p->gpu, &p->gate))
+    if (!gpu_event_test(p->gpu, &p->ready_event))
         return false;
     LIST_EACH (node, &p->chunks)
         if (!chunk_at(node)->is_copying && chunk_at(node)->filled == chunk_at(node)->length)

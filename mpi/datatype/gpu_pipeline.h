@@ -4,14 +4,14 @@
 #pragma once
 
 #include "common/list.h"
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 
 struct gpu_pipeline {
     struct data data;
     struct gpu *gpu;
-    CUevent gate;
-    size_t length;  /* to be moved; set it before the first of them is */
-    size_t reached; /* by the chunks so far */
+    CUevent ready_event;
+    size_t length;      /* to be moved; set it before the first of them is */
+    size_t next_offset; /* by the chunks so far */
     struct list chunks;
     int count;
 };

@@ -22,8 +22,8 @@ static const char *read_operand(struct gpu_pipeline *p, size_t offset, size_t *l
 }
 
 /* All three pipelines divide the length alike, at multiples of every element's size. */
-void reduce_through_host(op_kernel *kernel, size_t element_size, const struct data *out,
-                         const struct data *a, const struct data *b, size_t length)
+void gpu_reduce_on_host(op_kernel *kernel, size_t element_size, const struct data *out,
+                        const struct data *a, const struct data *b, size_t length)
 {
     struct gpu_pipeline left = open_operand(a, length), right = open_operand(b, length),
                         result = open_operand(out, length);

@@ -4,5 +4,5 @@
 #include "mpi/datatype/op.h"
 
 /* out = a OP b, over `length` bytes of elements without gaps. A buffer on the host is an array. */
-void reduce_through_host(op_kernel *kernel, size_t element_size, const struct data *out,
-                         const struct data *a, const struct data *b, size_t length);
+void gpu_reduce_on_host(op_kernel *kernel, size_t element_size, const struct data *out,
+                        const struct data *a, const struct data *b, size_t length);

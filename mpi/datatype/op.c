@@ -4,8 +4,9 @@
 #include <stdalign.h>
 
 #include "mpi/core/lock.h"
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 #include "mpi/datatype/gpu_reduce.h"
+#include "mpi/datatype/host_copy.h"
 
 enum { CHUNK = 4096 };
 
@@ -45,9 +46,9 @@ static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const st
     }
 }
 
-NOINLINE static void reduce_streams(const struct op *op, struct datatype *basic,
-                                    const struct data *out, const struct data *a,
-                                    const struct data *b)
+NOINLINE static void reduce_any_layout(const struct op *op, struct datatype *basic,
+                                       const struct data *out, const struct data *a,
+                                       const struct data *b)
 {
     size_t length = min_size(data_size(a), data_size(b));
     if (!length)
@@ -63,14 +64,15 @@ NOINLINE static void reduce_streams(const struct op *op, struct datatype *basic,
     if (!are_arrays)
         reduce_in_chunks(kernel, basic, out, a, b, length);
     else if (has_gpu)
-        reduce_through_host(kernel, basic->size, out, a, b, length / basic->size * basic->size);
+        gpu_reduce_on_host(kernel, basic->size, out, a, b, length / basic->size * basic->size);
     else
         kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
 }
 
-NOINLINE static void call_program(const struct op *op, struct data operand, struct data result)
+NOINLINE static void call_user_function(const struct op *op, struct data operand,
+                                        struct data result)
 {
-    struct mirror input = mirror_open(operand), output = mirror_open(result);
+    struct host_copy input = host_copy_open(operand), output = host_copy_open(result);
     struct data from = input.data, into = output.data;
     MPI_Datatype handle = object_publish(object_retain(into.type)); /* it may have been freed */
     lock_leave();
@@ -83,8 +85,8 @@ NOINLINE static void call_program(const struct op *op, struct data operand, stru
             op->function(in, out, &(int){ (int)count }, &(MPI_Datatype){ handle });
     }
     lock_enter();
-    mirror_close(&input, false);
-    mirror_close(&output, true);
+    host_copy_close(&input, false);
+    host_copy_close(&output, true);
     object_withdraw(into.type);
 }
 
@@ -95,13 +97,13 @@ void op_reduce(const struct op *op, struct data out, const void *a, const void *
         !(UNLIKELY(gpu_has_driver) && (data_gpu(&out) || data_gpu(&left) || data_gpu(&right)))) {
         op->kernels->by_element[out.type->element](out.base, a, b, (size_t)out.count);
     } else if (op->kernels) {
-        reduce_streams(op, out.type->basic, &out, &left, &right);
+        reduce_any_layout(op, out.type->basic, &out, &left, &right);
     } else if (out.base == a) {
-        call_program(op, left, right);
+        call_user_function(op, left, right);
         data_copy(&out, &right);
     } else {
         data_copy(&out, &right);
-        call_program(op, left, out);
+        call_user_function(op, left, out);
     }
 }
 
@@ -111,7 +113,7 @@ void op_accumulate(const struct op *op, struct datatype *basic, const struct dat
     if (op->object.handle == MPI_REPLACE)
         data_copy(into, from);
     else if (op->object.handle != MPI_NO_OP)
-        reduce_streams(op, basic, into, from, into);
+        reduce_any_layout(op, basic, into, from, into);
 }
 
 int op_create(void (*function)(void), int commutes, struct op **out, bool is_large)

@@ -21,7 +21,7 @@ struct op {
     MPI_User_function_c *large_function;
 };
 
-void ops_predefine(void);
+void op_predefine_all(void);
 /* Whether the operation can reduce the type. Returns an error class. */
 int op_check(const struct op *op, const struct datatype *type);
 /* out = a OP b, all shaped as `out`. It may be `b`; or it may be `a`, and then `b` is spoiled. */

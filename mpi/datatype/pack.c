@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "mpi/datatype/external.h"
+#include "mpi/datatype/external32.h"
 
 int pack_size(const char *representation, MPI_Count count, const struct datatype *type,
               MPI_Count *size)
@@ -40,24 +40,24 @@ int pack_data(const char *representation, struct data from, void *into, MPI_Coun
     if (rc != MPI_SUCCESS)
         return rc;
     if (representation)
-        external_encode(&from, address_at(into, *position));
+        external32_encode(&from, data_address(into, *position));
     else
-        data_pack(&from, 0, address_at(into, *position), (size_t)size);
+        data_pack(&from, 0, data_address(into, *position), (size_t)size);
     *position += size;
     return MPI_SUCCESS;
 }
 
-int pack_undo(const char *representation, const void *from, MPI_Count length, MPI_Count *position,
-              struct data into)
+int pack_unpack_data(const char *representation, const void *from, MPI_Count length,
+                     MPI_Count *position, struct data into)
 {
     MPI_Count size;
     int rc = check(representation, &into, from, length, *position, &size);
     if (rc != MPI_SUCCESS)
         return rc;
     if (representation)
-        external_decode(&into, address_at(from, *position), (size_t)size);
+        external32_decode(&into, data_address(from, *position), (size_t)size);
     else
-        data_unpack(&into, 0, address_at(from, *position), (size_t)size);
+        data_unpack(&into, 0, data_address(from, *position), (size_t)size);
     *position += size;
     return MPI_SUCCESS;
 }

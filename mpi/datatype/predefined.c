@@ -11,7 +11,7 @@ struct row {
     const char *name;
     size_t extent, alignment;
     enum element element;
-    enum category category;
+    enum element_category category;
     size_t external_size;      /* where external32 fixes another */
     MPI_Datatype value, index; /* of a pair */
     size_t index_offset;
@@ -114,26 +114,28 @@ static const struct row rows[] = {
 };
 
 static struct datatype types[COUNT_OF(rows)];
-static struct block pair_blocks[COUNT_OF(rows)][2];
+static struct datatype_block pair_blocks[COUNT_OF(rows)][2];
 
 struct datatype *datatype_byte = &types[0];
 
 /* The padding in a pair is not data. */
-static void lay_out_pair(struct datatype *type, const struct row *row, struct block blocks[2])
+static void lay_out_pair(struct datatype *type, const struct row *row,
+                         struct datatype_block blocks[2])
 {
     struct datatype *value = datatype_of(row->value), *index = datatype_of(row->index);
     type->size = value->size + index->size;
     type->external_size = value->external_size + index->external_size;
     type->true_ub = (MPI_Aint)(row->index_offset + index->size);
-    type->gapless = row->index_offset == value->size;
+    type->contiguous = row->index_offset == value->size;
     type->dense = type->size == row->extent;
-    type->leaves = type->block_count = 2;
+    type->basic_elements = type->block_count = 2;
     type->blocks = blocks;
-    blocks[0] = (struct block){ .bytes = value->size, .type = value };
-    blocks[1] = (struct block){ (MPI_Aint)row->index_offset, index->size, value->size, index };
+    blocks[0] = (struct datatype_block){ .bytes = value->size, .type = value };
+    blocks[1] =
+        (struct datatype_block){ (MPI_Aint)row->index_offset, index->size, value->size, index };
 }
 
-void datatypes_predefine(void)
+void datatype_predefine_all(void)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const struct row *row = &rows[i];
@@ -143,11 +145,11 @@ void datatypes_predefine(void)
             .external_size = row->external_size ? row->external_size : row->extent,
             .extent = (MPI_Aint)row->extent,
             .true_ub = (MPI_Aint)row->extent,
-            .gapless = true,
+            .contiguous = true,
             .dense = true,
             .committed = true,
             .alignment = row->alignment,
-            .leaves = 1,
+            .basic_elements = 1,
             .repeats = 1,
             .basic = &types[i],
             .element = row->element,

@@ -76,7 +76,7 @@ void gpu_transfer_await_default_stream(struct engine *engine, struct p2p_request
     p2p_request_begin(engine, req, data_none(), (struct envelope){ 0 }, false);
     req->state = P2P_COMPLETE;
     gpu_transfer_create(req, (struct gpu_place){ MEMORY_DEVICE, gpu });
-    if (req->gpu_transfer->pipeline.gate)
+    if (req->gpu_transfer->pipeline.ready_event)
         gpu_transfer_then(req, end);
     else
         end(req);
@@ -176,9 +176,9 @@ bool gpu_transfer_copy_to_peer(struct p2p_request *req)
                        : NULL;
     if (!target)
         return false;
-    slice_start_copy((struct slice){ &req->data, 0, req->accepted, target }, true, gpu,
-                     STREAM_TO_PEER);
-    gpu_transfer->pipeline.gate = gpu_event_record(gpu, STREAM_TO_PEER);
+    data_gpu_start_copy((struct data_gpu_segment){ &req->data, 0, req->accepted, target }, true,
+                        gpu, STREAM_TO_PEER);
+    gpu_transfer->pipeline.ready_event = gpu_event_record(gpu, STREAM_TO_PEER);
     gpu_transfer->path = GPU_PATH_IPC;
     return true;
 }

@@ -10,7 +10,7 @@
  * Nothing here blocks for that: the request names its next step, and a later poll takes it. */
 #pragma once
 
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 #include "mpi/engine/p2p_request.h"
 
 typedef void p2p_request_step(struct p2p_request *req);
@@ -25,7 +25,7 @@ void gpu_transfer_create(struct p2p_request *req, struct gpu_place place) NOINLI
 /* Gives a request that has just begun its gpu_transfer, if its buffer is on a GPU. */
 static inline void gpu_transfer_begin(struct p2p_request *req)
 {
-    struct gpu_place place = data_place(&req->data);
+    struct gpu_place place = data_gpu_locate(&req->data);
     if (UNLIKELY(place.gpu))
         gpu_transfer_create(req, place);
 }

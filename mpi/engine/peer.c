@@ -121,7 +121,7 @@ bool peer_send_data(struct peer *peer, const struct frame_header *header, const 
     /* If the transport has a copy, the frame may have arrived already, and the program may have
      * heard so and freed its buffer. So a repeated send must not pack from that buffer again. */
     if (data_is_contiguous(data))
-        payload = address_at(data_bytes(data), (MPI_Aint)offset);
+        payload = data_address(data_bytes(data), (MPI_Aint)offset);
     else if (!peer->payload_is_copied)
         data_pack_on_host(data, offset, peer->engine->pack_buffer, length);
     int rc = peer->ops->frames.send(peer->link, header, payload, length);

@@ -18,7 +18,7 @@ int status_count(const MPI_Status *status, const struct datatype *type, MPI_Coun
 
 int status_elements(const MPI_Status *status, const struct datatype *type, MPI_Count *count)
 {
-    *count = datatype_leaves_in(type, bytes_of(status));
+    *count = datatype_basic_elements_in(type, bytes_of(status));
     return MPI_SUCCESS;
 }
 

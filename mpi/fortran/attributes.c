@@ -34,7 +34,7 @@ static MPI_Aint predefined_value(int key, const void *pointer)
           int *ierror)                                                                             \
     {                                                                                              \
         struct fortran_attribute attribute = { *key, ADDRESS(*value) };                            \
-        *ierror = PMPI_##Name##_set_attr(handle_of(*owner), FORTRAN_KEY, &attribute);              \
+        *ierror = PMPI_##Name##_set_attr(convert_handle_f2c(*owner), FORTRAN_KEY, &attribute);     \
     }                                                                                              \
     ENTRY(void, name##_get_attr, const int *owner, const int *key, MPI_Aint *value, int *found,    \
           int *ierror)                                                                             \
@@ -42,8 +42,9 @@ static MPI_Aint predefined_value(int key, const void *pointer)
         struct fortran_attribute attribute = { *key, ADDRESS(0) };                                 \
         void *pointer = NULL;                                                                      \
         *ierror = is_predefined(*key)                                                              \
-                      ? PMPI_##Name##_get_attr(handle_of(*owner), *key, &pointer, found)           \
-                      : PMPI_##Name##_get_attr(handle_of(*owner), FORTRAN_KEY, &attribute, found); \
+                      ? PMPI_##Name##_get_attr(convert_handle_f2c(*owner), *key, &pointer, found)  \
+                      : PMPI_##Name##_get_attr(convert_handle_f2c(*owner), FORTRAN_KEY,            \
+                                               &attribute, found);                                 \
         if (*ierror == MPI_SUCCESS && *found)                                                      \
             *value = pointer ? predefined_value(*key, pointer) : attribute.value.as.address;       \
     }
@@ -62,7 +63,7 @@ ENTRY(void, attribute_create_keyval, procedure *copy, procedure *delete, int *ke
 ENTRY(void, attr_put, const int *comm, const int *key, const int *value, int *ierror)
 {
     struct fortran_attribute attribute = { *key, INTEGER(*value) };
-    *ierror = PMPI_Attr_put(handle_of(*comm), FORTRAN_KEY, &attribute);
+    *ierror = PMPI_Attr_put(convert_handle_f2c(*comm), FORTRAN_KEY, &attribute);
 }
 
 ENTRY(void, attr_get, const int *comm, const int *key, int *value, int *found, int *ierror)
@@ -103,11 +104,11 @@ ENTRY(void, comm_dup_fn, int *owner, int *key, MPI_Aint *state, const MPI_Aint *
     *ierror = MPI_SUCCESS;
 }
 
-SYNONYM(type_dup_fn, comm_dup_fn);
-SYNONYM(win_dup_fn, comm_dup_fn);
-SYNONYM(comm_null_copy_fn, null_copy_fn);
-SYNONYM(type_null_copy_fn, null_copy_fn);
-SYNONYM(win_null_copy_fn, null_copy_fn);
-SYNONYM(comm_null_delete_fn, null_delete_fn);
-SYNONYM(type_null_delete_fn, null_delete_fn);
-SYNONYM(win_null_delete_fn, null_delete_fn);
+ENTRY_SYNONYM(type_dup_fn, comm_dup_fn);
+ENTRY_SYNONYM(win_dup_fn, comm_dup_fn);
+ENTRY_SYNONYM(comm_null_copy_fn, null_copy_fn);
+ENTRY_SYNONYM(type_null_copy_fn, null_copy_fn);
+ENTRY_SYNONYM(win_null_copy_fn, null_copy_fn);
+ENTRY_SYNONYM(comm_null_delete_fn, null_delete_fn);
+ENTRY_SYNONYM(type_null_delete_fn, null_delete_fn);
+ENTRY_SYNONYM(win_null_delete_fn, null_delete_fn);

@@ -47,7 +47,7 @@ ENTRY(void, grequest_start, query_function *query, free_function *free_state,
     *g = (struct generalized){ query, free_state, cancel, state };
     MPI_Request handle = MPI_REQUEST_NULL;
     *ierror = PMPI_Grequest_start(query_request, free_request, cancel_request, g, &handle);
-    *request = number_of(handle);
+    *request = convert_handle_c2f(handle);
     if (*ierror != MPI_SUCCESS)
         free(g);
 }
@@ -56,35 +56,36 @@ typedef void conversion_function(void *memory, int *type, int *count, void *file
                                  MPI_Offset *position, MPI_Aint *state, int *error);
 typedef void extent_function(int *type, MPI_Aint *extent, MPI_Aint *state, int *error);
 
-struct representation {
+struct datarep {
     conversion_function *read, *write;
     extent_function *extent;
     MPI_Aint state;
 };
 
-static int convert_read(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset position,
+static int datarep_read(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset position,
                         void *context)
 {
-    struct representation *r = context;
+    struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->read(memory, &(int){ number_of(type) }, &count, file, &position, &r->state, &error);
+    r->read(memory, &(int){ convert_handle_c2f(type) }, &count, file, &position, &r->state, &error);
     return error;
 }
 
-static int convert_written(void *memory, MPI_Datatype type, int count, void *file,
-                           MPI_Offset position, void *context)
+static int datarep_write(void *memory, MPI_Datatype type, int count, void *file,
+                         MPI_Offset position, void *context)
 {
-    struct representation *r = context;
+    struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->write(memory, &(int){ number_of(type) }, &count, file, &position, &r->state, &error);
+    r->write(memory, &(int){ convert_handle_c2f(type) }, &count, file, &position, &r->state,
+             &error);
     return error;
 }
 
-static int extent_in_file(MPI_Datatype type, MPI_Aint *extent, void *context)
+static int datarep_extent(MPI_Datatype type, MPI_Aint *extent, void *context)
 {
-    struct representation *r = context;
+    struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->extent(&(int){ number_of(type) }, extent, &r->state, &error);
+    r->extent(&(int){ convert_handle_c2f(type) }, extent, &r->state, &error);
     return error;
 }
 
@@ -99,12 +100,12 @@ ENTRY(void, register_datarep, const char *name, conversion_function *read,
       conversion_function *write, extent_function *extent, const MPI_Aint *state, int *ierror,
       size_t name_size)
 {
-    struct representation *r = alloc_zeroed(1, sizeof *r); /* a representation is never removed */
-    *r = (struct representation){ read, write, extent, *state };
-    char *c_name = text_load(name, name_size);
-    *ierror = PMPI_Register_datarep(c_name, read == mpi_conversion_fn_null_ ? NULL : convert_read,
-                                    write == mpi_conversion_fn_null_ ? NULL : convert_written,
-                                    extent_in_file, r);
+    struct datarep *r = alloc_zeroed(1, sizeof *r); /* a representation is never removed */
+    *r = (struct datarep){ read, write, extent, *state };
+    char *c_name = convert_string_f2c(name, name_size);
+    *ierror = PMPI_Register_datarep(c_name, read == mpi_conversion_fn_null_ ? NULL : datarep_read,
+                                    write == mpi_conversion_fn_null_ ? NULL : datarep_write,
+                                    datarep_extent, r);
     free(c_name);
     if (*ierror != MPI_SUCCESS)
         free(r);

@@ -16,7 +16,7 @@ EXPORTED __attribute__((common, aligned(64))) struct {
 EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = muster_special_.status_ignore;
 EXPORTED MPI_Fint *MPI_F_STATUSES_IGNORE = muster_special_.statuses_ignore;
 
-void *buffer_of(void *buffer)
+void *convert_buffer(void *buffer)
 {
     return buffer == &muster_special_.bottom             ? MPI_BOTTOM
            : buffer == &muster_special_.in_place         ? MPI_IN_PLACE
@@ -24,7 +24,7 @@ void *buffer_of(void *buffer)
                                                          : buffer;
 }
 
-int *weights_of(int *weights)
+int *convert_weights(int *weights)
 {
     return weights == &muster_special_.unweighted      ? MPI_UNWEIGHTED
            : weights == &muster_special_.weights_empty ? MPI_WEIGHTS_EMPTY
@@ -32,97 +32,98 @@ int *weights_of(int *weights)
 }
 
 /* Programs mix the two up, and C does not tell them apart. */
-MPI_Status *status_of(int *status)
+MPI_Status *convert_status(int *status)
 {
     if (status == muster_special_.status_ignore || status == muster_special_.statuses_ignore)
         return MPI_STATUS_IGNORE;
     return (MPI_Status *)status;
 }
 
-void handle_update(int *number, const void *handle)
+void convert_handle_update(int *number, const void *handle)
 {
-    if (*number != number_of(handle))
-        *number = number_of(handle);
+    if (*number != convert_handle_c2f(handle))
+        *number = convert_handle_c2f(handle);
 }
 
-void handles_load(struct handles *handles, const int numbers[], int count)
+void convert_handles_load(struct convert_handles *handles, const int numbers[], int count)
 {
     handles->count = count;
     handles->items = handles->few;
     if (count > (int)COUNT_OF(handles->few))
         handles->items = alloc_zeroed((size_t)count, sizeof(void *));
     for (int i = 0; i < count; i++)
-        handles->items[i] = handle_of(numbers[i]);
+        handles->items[i] = convert_handle_f2c(numbers[i]);
 }
 
-void handles_store(int numbers[], const struct handles *handles)
+void convert_handles_store(int numbers[], const struct convert_handles *handles)
 {
     for (int i = 0; i < handles->count; i++)
-        handle_update(&numbers[i], handles->items[i]);
+        convert_handle_update(&numbers[i], handles->items[i]);
 }
 
-void handles_free(struct handles *handles)
+void convert_handles_free(struct convert_handles *handles)
 {
     if (handles->items != handles->few)
         free(handles->items);
 }
 
-int count_peers(int comm)
+int convert_count_peers(int comm)
 {
     int is_inter, size = 0;
-    if (PMPI_Comm_test_inter(handle_of(comm), &is_inter) == MPI_SUCCESS)
-        (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(handle_of(comm), &size);
+    if (PMPI_Comm_test_inter(convert_handle_f2c(comm), &is_inter) == MPI_SUCCESS)
+        (is_inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(convert_handle_f2c(comm), &size);
     return size;
 }
 
-struct degrees count_neighbours(int comm)
+struct convert_degrees convert_count_neighbours(int comm)
 {
     int topology = MPI_UNDEFINED, count = 0, rank;
-    struct degrees degrees = { 0 };
-    PMPI_Topo_test(handle_of(comm), &topology);
+    struct convert_degrees degrees = { 0 };
+    PMPI_Topo_test(convert_handle_f2c(comm), &topology);
     if (topology == MPI_CART) {
-        PMPI_Cartdim_get(handle_of(comm), &count);
+        PMPI_Cartdim_get(convert_handle_f2c(comm), &count);
         degrees.in = degrees.out = 2 * count;
     } else if (topology == MPI_GRAPH) {
-        PMPI_Comm_rank(handle_of(comm), &rank);
-        PMPI_Graph_neighbors_count(handle_of(comm), rank, &count);
+        PMPI_Comm_rank(convert_handle_f2c(comm), &rank);
+        PMPI_Graph_neighbors_count(convert_handle_f2c(comm), rank, &count);
         degrees.in = degrees.out = count;
     } else if (topology == MPI_DIST_GRAPH) {
-        PMPI_Dist_graph_neighbors_count(handle_of(comm), &degrees.in, &degrees.out, &(int){ 0 });
+        PMPI_Dist_graph_neighbors_count(convert_handle_f2c(comm), &degrees.in, &degrees.out,
+                                        &(int){ 0 });
     }
     return degrees;
 }
 
-void count_from_one(int indices[], int count)
+void convert_indices_c2f(int indices[], int count)
 {
     for (int i = 0; i < count; i++)
         if (indices[i] != MPI_UNDEFINED)
             indices[i]++;
 }
 
-char *text_load(const char *text, size_t size)
+char *convert_string_f2c(const char *text, size_t size)
 {
     while (size > 0 && text[size - 1] == ' ')
         size--;
     return memcpy(alloc_zeroed(size + 1, 1), text, size);
 }
 
-char *word_load(const char *text, size_t size)
+char *convert_trimmed_string_f2c(const char *text, size_t size)
 {
     size_t blanks = 0;
     while (blanks < size && text[blanks] == ' ')
         blanks++;
-    return text_load(text + blanks, size - blanks);
+    return convert_string_f2c(text + blanks, size - blanks);
 }
 
-char *text_blank(char room[LONGEST_TEXT])
+char *convert_string_prepare(char room[CONVERT_MAX_STRING])
 {
-    return memset(room, ' ', LONGEST_TEXT);
+    return memset(room, ' ', CONVERT_MAX_STRING);
 }
 
-void text_store(char *text, size_t size, const char room[LONGEST_TEXT])
+void convert_string_c2f(char *text, size_t size, const char room[CONVERT_MAX_STRING])
 {
-    size_t length = strnlen(room, LONGEST_TEXT);
-    if (length < LONGEST_TEXT)
+    size_t length = strnlen(room, CONVERT_MAX_STRING);
+    if (length < CONVERT_MAX_STRING)
         memcpy(memset(text, ' ', size), room, min_size(length, size));
 }

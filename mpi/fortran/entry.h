@@ -8,16 +8,16 @@
 typedef void procedure(void);
 
 #define EXPORTED __attribute__((visibility("default")))
-#define ALIAS(name, original)                                                                      \
+#define ENTRY_ALIAS(name, original)                                                                \
     EXPORTED __attribute__((weak, alias(#original))) __typeof__(original) name
 
 /* Begins the definition of pmpi_NAME_. A profiler can replace its alias, mpi_NAME_. */
 #define ENTRY(result, name, ...)                                                                   \
     EXPORTED result pmpi_##name##_(__VA_ARGS__);                                                   \
-    ALIAS(mpi_##name##_, pmpi_##name##_);                                                          \
+    ENTRY_ALIAS(mpi_##name##_, pmpi_##name##_);                                                    \
     result pmpi_##name##_(__VA_ARGS__)
 
 /* Gives an entry point of the same file a second name. */
-#define SYNONYM(name, original)                                                                    \
-    ALIAS(pmpi_##name##_, pmpi_##original##_);                                                     \
-    ALIAS(mpi_##name##_, pmpi_##original##_)
+#define ENTRY_SYNONYM(name, original)                                                              \
+    ENTRY_ALIAS(pmpi_##name##_, pmpi_##original##_);                                               \
+    ENTRY_ALIAS(mpi_##name##_, pmpi_##original##_)

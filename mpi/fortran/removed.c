@@ -17,28 +17,28 @@ static MPI_Aint *widen(const int numbers[], int count)
 ENTRY(void, address, void *location, int *address, int *ierror)
 {
     MPI_Aint wide = 0;
-    *ierror = PMPI_Get_address(buffer_of(location), &wide);
+    *ierror = PMPI_Get_address(convert_buffer(location), &wide);
     *address = (int)wide;
 }
 
 ENTRY(void, type_extent, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(handle_of(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
     *result = (int)extent;
 }
 
 ENTRY(void, type_lb, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(handle_of(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
     *result = (int)lower;
 }
 
 ENTRY(void, type_ub, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(handle_of(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
     *result = (int)(lower + extent);
 }
 
@@ -46,8 +46,8 @@ ENTRY(void, type_hvector, const int *count, const int *length, const int *stride
       int *type, int *ierror)
 {
     MPI_Datatype made = MPI_DATATYPE_NULL;
-    *ierror = PMPI_Type_create_hvector(*count, *length, *stride, handle_of(*old), &made);
-    *type = number_of(made);
+    *ierror = PMPI_Type_create_hvector(*count, *length, *stride, convert_handle_f2c(*old), &made);
+    *type = convert_handle_c2f(made);
 }
 
 ENTRY(void, type_hindexed, const int *count, const int lengths[], const int displacements[],
@@ -55,8 +55,8 @@ ENTRY(void, type_hindexed, const int *count, const int lengths[], const int disp
 {
     MPI_Datatype made = MPI_DATATYPE_NULL;
     MPI_Aint *wide = widen(displacements, *count);
-    *ierror = PMPI_Type_create_hindexed(*count, lengths, wide, handle_of(*old), &made);
-    *type = number_of(made);
+    *ierror = PMPI_Type_create_hindexed(*count, lengths, wide, convert_handle_f2c(*old), &made);
+    *type = convert_handle_c2f(made);
     free(wide);
 }
 
@@ -65,11 +65,11 @@ ENTRY(void, type_struct, const int *count, const int lengths[], const int displa
 {
     MPI_Datatype made = MPI_DATATYPE_NULL;
     MPI_Aint *wide = widen(displacements, *count);
-    struct handles members;
-    handles_load(&members, types, *count);
+    struct convert_handles members;
+    convert_handles_load(&members, types, *count);
     *ierror = PMPI_Type_create_struct(*count, lengths, wide, (void *)members.items, &made);
-    *type = number_of(made);
-    handles_free(&members);
+    *type = convert_handle_c2f(made);
+    convert_handles_free(&members);
     free(wide);
 }
 
@@ -77,17 +77,17 @@ ENTRY(void, errhandler_create, MPI_Comm_errhandler_function *function, int *hand
 {
     MPI_Errhandler made = MPI_ERRHANDLER_NULL;
     *ierror = PMPI_Comm_create_errhandler(function, &made);
-    *handler = number_of(made);
+    *handler = convert_handle_c2f(made);
 }
 
 ENTRY(void, errhandler_get, const int *comm, int *handler, int *ierror)
 {
     MPI_Errhandler found = MPI_ERRHANDLER_NULL;
-    *ierror = PMPI_Comm_get_errhandler(handle_of(*comm), &found);
-    *handler = number_of(found);
+    *ierror = PMPI_Comm_get_errhandler(convert_handle_f2c(*comm), &found);
+    *handler = convert_handle_c2f(found);
 }
 
 ENTRY(void, errhandler_set, const int *comm, const int *handler, int *ierror)
 {
-    *ierror = PMPI_Comm_set_errhandler(handle_of(*comm), handle_of(*handler));
+    *ierror = PMPI_Comm_set_errhandler(convert_handle_f2c(*comm), convert_handle_f2c(*handler));
 }

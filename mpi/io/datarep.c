@@ -7,8 +7,8 @@
 #include "mpi/core/errhandler.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
-#include "mpi/datatype/external.h"
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/external32.h"
+#include "mpi/datatype/host_copy.h"
 
 struct datarep {
     const char *name;
@@ -67,12 +67,12 @@ int datarep_translate(const struct datarep *datarep, struct datatype *type, stru
 static int convert(const struct datarep *datarep, void (*function)(void), struct data data,
                    void *converted, bool decodes)
 {
-    MPI_Count leaves = data.count * (MPI_Count)data.type->leaves;
+    MPI_Count leaves = data.count * (MPI_Count)data.type->basic_elements;
     MPI_Datatype type = data.type->object.handle;
     if (leaves > INT_MAX && !datarep->is_large)
         return error_set(MPI_ERR_VALUE_TOO_LARGE, "this much data needs MPI_Register_datarep_c");
-    struct mirror mirror = mirror_open(data);
-    data = mirror.data;
+    struct host_copy copy = host_copy_open(data);
+    data = copy.data;
     lock_leave();
     int rc = datarep->is_large
                  ? ((MPI_Datarep_conversion_function_c *)function)(data.base, type, leaves,
@@ -80,7 +80,7 @@ static int convert(const struct datarep *datarep, void (*function)(void), struct
                  : ((MPI_Datarep_conversion_function *)function)(data.base, type, (int)leaves,
                                                                  converted, 0, datarep->state);
     lock_enter();
-    mirror_close(&mirror, decodes);
+    host_copy_close(&copy, decodes);
     return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "conversion");
 }
 
@@ -97,7 +97,7 @@ int datarep_encode(const struct datarep *datarep, struct data from, void *into, 
         return convert(datarep, datarep->write, from, into, false);
     int rc = datarep->extent ? check_unconverted(from, stored_size) : MPI_SUCCESS;
     if (!datarep->extent)
-        external_encode(&from, into);
+        external32_encode(&from, into);
     else if (rc == MPI_SUCCESS)
         data_pack(&from, 0, into, data_size(&from));
     return rc;
@@ -107,7 +107,7 @@ int datarep_decode(const struct datarep *datarep, struct data into, void *from, 
                    size_t *length)
 {
     if (!datarep->extent) {
-        *length = external_decode(&into, from, *length);
+        *length = external32_decode(&into, from, *length);
         return MPI_SUCCESS;
     }
     into.count = stored_size ? (MPI_Count)(*length / stored_size) : 0;

@@ -7,7 +7,7 @@
 
 #include "mpi/coll/collectives.h"
 #include "mpi/core/lock.h"
-#include "mpi/datatype/gpu_copy.h"
+#include "mpi/datatype/data_gpu.h"
 #include "mpi/engine/status.h"
 
 enum { STAGING_SIZE = 4 << 20 };

@@ -35,7 +35,7 @@ void view_clear(struct view *view)
 
 struct data view_data(const struct view *view)
 {
-    return data_of(address_at(NULL, view->displacement), 1, view->stored_filetype);
+    return data_of(data_address(NULL, view->displacement), 1, view->stored_filetype);
 }
 
 int view_check_reach(const struct view *view, MPI_Offset position, size_t length)
@@ -49,8 +49,8 @@ int view_check_reach(const struct view *view, MPI_Offset position, size_t length
     if (length &&
         (__builtin_mul_overflow(position, view->etype_size, &end) ||
          __builtin_add_overflow(end, length, &end) ||
-         !datatype_reach(view->stored_filetype,
-                         (end - 1) / (int64_t)view->stored_filetype->size + 1, &low, &high) ||
+         !datatype_span(view->stored_filetype, (end - 1) / (int64_t)view->stored_filetype->size + 1,
+                        &low, &high) ||
          high > INT64_MAX - view->displacement))
         return error_set(MPI_ERR_ARG, "offset %lld is beyond any file", (long long)position);
     return MPI_SUCCESS;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "mpi/datatype/sketch.h"
+#include "mpi/datatype/flattened_type.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
@@ -97,7 +97,7 @@ static int send_header(struct win *win, int rank, const struct rma_op *op)
     const struct data *target = &op->target;
     struct buffer sketch = { 0 };
     bool is_contiguous = data_is_contiguous(target);
-    int rc = is_contiguous ? MPI_SUCCESS : sketch_write(target->type, &sketch);
+    int rc = is_contiguous ? MPI_SUCCESS : flattened_type_write(target->type, &sketch);
     message.header = (struct rma_header){
         .kind = op->kind,
         .reduction = op->reduction ? (uint16_t)handle_toint(op->reduction->object.handle) : 0,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "mpi/datatype/sketch.h"
+#include "mpi/datatype/flattened_type.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
@@ -164,7 +164,7 @@ static void locate_target(struct am_server *server, struct datatype *type)
 {
     const struct rma_header *header = &server->message.header;
     struct data *target = &server->op.target;
-    *target = data_of(address_at(server->win->base, header->offset), header->count, type);
+    *target = data_of(data_address(server->win->base, header->offset), header->count, type);
     MPI_Aint low, high;
     int64_t bytes;
     if (header->count < 0 || __builtin_mul_overflow(header->count, type->size, &bytes) ||
@@ -172,7 +172,7 @@ static void locate_target(struct am_server *server, struct datatype *type)
          (header->sketch_length || bytes > RMA_MAX_SWAP_SIZE ||
           header->length != 2 * (uint64_t)bytes)))
         refuse(server);
-    if (!datatype_reach(type, header->count, &low, &high) ||
+    if (!datatype_span(type, header->count, &low, &high) ||
         __builtin_add_overflow(low, header->offset, &low) ||
         __builtin_add_overflow(high, header->offset, &high) ||
         !window_contains(server->win, low, high))
@@ -201,7 +201,7 @@ static void take_data(struct am_server *server, struct datatype *type)
 static void on_sketch(struct am_server *server)
 {
     struct datatype *type = server->incoming.length == server->message.header.sketch_length
-                                ? sketch_read(server->staging, server->incoming.length)
+                                ? flattened_type_read(server->staging, server->incoming.length)
                                 : NULL;
     free(server->staging);
     server->staging = NULL;

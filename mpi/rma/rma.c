@@ -11,7 +11,7 @@ static int check_range(const struct win *win, struct rma_target target, MPI_Aint
     if (target.displacement < 0 && !is_dynamic)
         return error_set(MPI_ERR_DISP, "the displacement is negative");
     if (__builtin_mul_overflow(target.displacement, state->unit, offset) ||
-        !datatype_reach(target.type, target.count, &low, &high) ||
+        !datatype_span(target.type, target.count, &low, &high) ||
         (!is_dynamic && (low < -*offset || high > state->size - *offset)))
         return error_set(MPI_ERR_RMA_RANGE, "the access is outside the %lld bytes of rank %d",
                          (long long)state->size, target.rank);
@@ -34,7 +34,7 @@ static int check_lengths(const struct rma_op *op)
 static void apply_in_shared_memory(struct win *win, int rank, struct rma_op *op)
 {
     bool is_atomic = op->kind >= RMA_ACCUMULATE;
-    op->target.base = address_at(win->ranks[rank].base, (MPI_Aint)op->target.base);
+    op->target.base = data_address(win->ranks[rank].base, (MPI_Aint)op->target.base);
     if (is_atomic)
         shm_window_begin_atomic(&win->shm_locks[rank]);
     rma_op_apply(op);
@@ -57,7 +57,7 @@ static int perform(struct rma_op op, struct rma_target target, struct win *win,
         (rc = window_check_rank(win, target.rank)) || (rc = epoch_check_access(win, target.rank)) ||
         data_size(&op.target) == 0 || (rc = check_range(win, target, &offset)))
         return rc;
-    op.target.base = address_at(NULL, offset);
+    op.target.base = data_address(NULL, offset);
     if (!win->shm_locks)
         return am_origin_send_op(win, target.rank, &op, out);
     apply_in_shared_memory(win, target.rank, &op);
@@ -122,7 +122,7 @@ int rma_compare_and_swap(const void *value, const void *expected, void *result,
     size_t size = target.type->size;
     if (target.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    if (target.type->leaves != 1 || !target.type->dense || 2 * size > sizeof values)
+    if (target.type->basic_elements != 1 || !target.type->dense || 2 * size > sizeof values)
         return error_set(MPI_ERR_TYPE, "the type is not a single number");
     if (!value || !expected)
         return error_set(MPI_ERR_BUFFER, "a buffer is a null pointer");

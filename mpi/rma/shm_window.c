@@ -112,7 +112,7 @@ int shm_window_map(struct win *win)
     size_t size = lay_out(win);
     int rc = map_segment(win, size, &memory);
     for (int rank = 0; rank < window_size(win); rank++)
-        win->ranks[rank].base = rc ? NULL : address_at(memory, (MPI_Aint)win->ranks[rank].base);
+        win->ranks[rank].base = rc ? NULL : data_address(memory, (MPI_Aint)win->ranks[rank].base);
     if (rc == MPI_SUCCESS) {
         win->shm_locks = (struct shm_lock *)memory;
         win->mapped = size;

@@ -67,8 +67,8 @@ static int start(int level)
     struct cause cause;
     if (join_job(&cause) < 0)
         return error_set(MPI_ERR_OTHER, "%s", cause.text);
-    datatypes_predefine();
-    ops_predefine();
+    datatype_predefine_all();
+    op_predefine_all();
     group_predefine();
     comm_open_predefined(runtime_engine);
     if (runtime_state.phase == WORLD_NOT_STARTED) /* programs use them with only a session too */

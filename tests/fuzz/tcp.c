@@ -24,7 +24,8 @@ static struct datatype spaced_bytes = { .size = 1,
                                         .extent = 2,
                                         .repeats = 1,
                                         .block_count = 1,
-                                        .blocks = &(struct block){ .bytes = 1, .type = &bytes } };
+                                        .blocks = &(struct datatype_block){ .bytes = 1,
+                                                                            .type = &bytes } };
 
 static struct {
     struct engine *engine;
@@ -136,7 +137,7 @@ static void open_engine(void)
 struct datatype *datatype_byte;
 size_t gpu_stats_counts[GPU_PATH_COUNT];
 
-bool datatype_reach(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
+bool datatype_span(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
 {
     abort(); /* only for a GPU's memory */
 }

@@ -18,8 +18,8 @@ static const struct {
 int main(int argc, char **argv)
 {
     /* All ranks share the predefined objects, and the table of handles. */
-    datatypes_predefine();
-    ops_predefine();
+    datatype_predefine_all();
+    op_predefine_all();
     group_predefine();
     request_predefine(NULL);
     runtime_state.is_running = true;

@@ -1,4 +1,4 @@
-/* kernels.c - the predefined operations, each with a loop for each type. */
+/* op_kernels.c - the predefined operations, each with a loop for each type. */
 #include "mpi/datatype/half.h"
 #include "mpi/datatype/op.h"
 
@@ -19,11 +19,11 @@
     }
 
 #ifdef __x86_64__
-enum { WORTH_WIDER_VECTORS = 256 }; /* bytes */
+enum { WIDE_VECTOR_MIN_SIZE = 256 }; /* bytes */
 
 static bool has_avx2, has_avx512;
 
-static void look_at_cpu(void)
+static void detect_cpu_features(void)
 {
     has_avx2 = __builtin_cpu_supports("avx2");
     has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
@@ -35,7 +35,7 @@ static void look_at_cpu(void)
     LOOP(op##_##held_as##_avx512, __attribute__((target("avx512bw,avx512dq"))), Type, expression)  \
     static void op##_##held_as(void *out, const void *left, const void *right, size_t count)       \
     {                                                                                              \
-        if (sizeof(Type) > 8 || count < WORTH_WIDER_VECTORS / sizeof(Type) || !has_avx2)           \
+        if (sizeof(Type) > 8 || count < WIDE_VECTOR_MIN_SIZE / sizeof(Type) || !has_avx2)          \
             op##_##held_as##_plain(out, left, right, count);                                       \
         else if (has_avx512)                                                                       \
             op##_##held_as##_avx512(out, left, right, count);                                      \
@@ -43,7 +43,7 @@ static void look_at_cpu(void)
             op##_##held_as##_avx2(out, left, right, count);                                        \
     }
 #else /* every 64-bit Arm has NEON */
-static void look_at_cpu(void)
+static void detect_cpu_features(void)
 {
 }
 
@@ -111,10 +111,10 @@ static const struct op_kernels rows[] = {
 };
 /* clang-format on */
 
-void ops_predefine(void)
+void op_predefine_all(void)
 {
     static struct op ops[COUNT_OF(rows)];
-    look_at_cpu();
+    detect_cpu_features();
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         ops[i] = (struct op){ .object.references = 1,
                               .commutes = rows[i].categories,

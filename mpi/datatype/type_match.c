@@ -1,10 +1,10 @@
-#include "mpi/datatype/lookup.h"
+#include "mpi/datatype/type_match.h"
 
 #include <float.h>
 
 #include "common/alloc.h"
-#include "mpi/datatype/layout.h"
-#include "mpi/datatype/recipe.h"
+#include "mpi/datatype/type_builder.h"
+#include "mpi/datatype/type_contents.h"
 
 static const struct {
     int class;
@@ -35,10 +35,10 @@ static const struct {
 static const int integer_ranges[] = { 2, 4, 9, 18, 38 };
 
 /* The same arguments must give the same handle. Those of an earlier runtime are no longer valid. */
-static MPI_Datatype *kinds_made;
-static size_t kinds_made_count;
+static MPI_Datatype *f90_types;
+static size_t f90_type_count;
 
-int lookup_by_size(int class, int size, struct datatype **out)
+int type_match_size(int class, int size, struct datatype **out)
 {
     for (size_t i = 0; i < COUNT_OF(by_size); i++) {
         for (size_t k = 0; k < COUNT_OF(by_size[i].types) && by_size[i].class == class; k++) {
@@ -52,7 +52,8 @@ int lookup_by_size(int class, int size, struct datatype **out)
     return error_set(MPI_ERR_ARG, "no type of class %d has %d bytes", class, size);
 }
 
-int lookup_pair(const struct datatype *value, const struct datatype *index, struct datatype **out)
+int type_match_pair(const struct datatype *value, const struct datatype *index,
+                    struct datatype **out)
 {
     *out = NULL;
     for (size_t i = 0; i < COUNT_OF(pairs) && !*out; i++) {
@@ -63,7 +64,7 @@ int lookup_pair(const struct datatype *value, const struct datatype *index, stru
     return MPI_SUCCESS;
 }
 
-static struct datatype *holder_of(int combiner, int precision, int range)
+static struct datatype *f90_basic_type(int combiner, int precision, int range)
 {
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
         return NULL;
@@ -77,40 +78,40 @@ static struct datatype *holder_of(int combiner, int precision, int range)
     return NULL;
 }
 
-static struct datatype *made_before(const struct recipe *recipe)
+static struct datatype *find_f90_type(const struct type_contents *contents)
 {
-    for (size_t i = 0; i < kinds_made_count; i++) {
-        struct datatype *type = datatype_of(kinds_made[i]);
-        if (type && type->recipe && type->recipe->combiner == recipe->combiner &&
-            type->recipe->numbers[0] == recipe->numbers[0] &&
-            type->recipe->numbers[1] == recipe->numbers[1])
+    for (size_t i = 0; i < f90_type_count; i++) {
+        struct datatype *type = datatype_of(f90_types[i]);
+        if (type && type->contents && type->contents->combiner == contents->combiner &&
+            type->contents->numbers[0] == contents->numbers[0] &&
+            type->contents->numbers[1] == contents->numbers[1])
             return type;
     }
     return NULL;
 }
 
-int lookup_kind(int combiner, int precision, int range, struct datatype **out)
+int type_match_f90(int combiner, int precision, int range, struct datatype **out)
 {
-    struct datatype *holder = holder_of(combiner, precision, range);
-    if (!holder)
+    struct datatype *basic = f90_basic_type(combiner, precision, range);
+    if (!basic)
         return error_set(MPI_ERR_ARG, "no Fortran kind has that precision and range");
     struct numbers arguments[] = { NUMBERS(&precision), NUMBERS(&range) };
-    struct recipe *recipe;
-    int rc = recipe_record(combiner, false, 0, arguments + (combiner == MPI_COMBINER_F90_INTEGER),
-                           &recipe);
+    struct type_contents *contents;
+    int rc = type_contents_record(combiner, false, 0,
+                                  arguments + (combiner == MPI_COMBINER_F90_INTEGER), &contents);
     if (rc != MPI_SUCCESS)
         return rc;
-    if ((*out = object_retain(made_before(recipe)))) {
-        recipe_free(recipe);
+    if ((*out = object_retain(find_f90_type(contents)))) {
+        type_contents_free(contents);
         return MPI_SUCCESS;
     }
-    struct layout b = layout_begin(1);
-    layout_add(&b, 0, 1, holder);
-    b.type->recipe = recipe;
+    struct type_builder b = type_builder_begin(1);
+    type_builder_add(&b, 0, 1, basic);
+    b.type->contents = contents;
     b.type->committed = true;
-    if ((rc = layout_finish(&b, out)) != MPI_SUCCESS)
+    if ((rc = type_builder_finish(&b, out)) != MPI_SUCCESS)
         return rc;
-    kinds_made = alloc_resize(kinds_made, kinds_made_count + 1, sizeof *kinds_made);
-    kinds_made[kinds_made_count++] = object_publish(object_retain(*out));
+    f90_types = alloc_resize(f90_types, f90_type_count + 1, sizeof *f90_types);
+    f90_types[f90_type_count++] = object_publish(object_retain(*out));
     return MPI_SUCCESS;
 }

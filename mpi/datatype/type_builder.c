@@ -1,0 +1,154 @@
+#include "mpi/datatype/type_builder.h"
+
+#include <stdlib.h>
+
+#include "mpi/datatype/type_contents.h"
+
+static void overflow(struct type_builder *b)
+{
+    b->error = error_set(MPI_ERR_ARG, "the datatype is larger than the address space");
+}
+
+static MPI_Aint checked_sum(struct type_builder *b, MPI_Aint x, MPI_Aint y)
+{
+    MPI_Aint result;
+    if (!__builtin_add_overflow(x, y, &result))
+        return result;
+    overflow(b);
+    return 0;
+}
+
+MPI_Aint type_builder_product(struct type_builder *b, MPI_Count x, MPI_Count y)
+{
+    MPI_Aint result;
+    if (!__builtin_mul_overflow(x, y, &result))
+        return result;
+    overflow(b);
+    return 0;
+}
+
+static void destructor(void *object)
+{
+    struct datatype *type = object;
+    for (size_t i = 0; i < type->block_count; i++)
+        object_release(type->blocks[i].type);
+    free(type->blocks);
+    type_contents_free(type->contents);
+}
+
+struct type_builder type_builder_begin(MPI_Count max_blocks)
+{
+    struct type_builder b = { .type = object_create(sizeof *b.type, HANDLE_DATATYPE, destructor) };
+    b.type->contiguous = true;
+    b.type->alignment = b.type->repeats = 1;
+    if (!(b.type->blocks =
+              calloc(max_blocks ? (size_t)max_blocks : 1, sizeof(struct datatype_block))))
+        b.error = error_set(MPI_ERR_NO_MEM, "no memory for %lld blocks", (long long)max_blocks);
+    return b;
+}
+
+/* Widens bounds to hold `count` copies of what they hold, `step` bytes apart. */
+static void repeat_bounds(struct type_builder *b, MPI_Aint *lb, MPI_Aint *ub, MPI_Count count,
+                          MPI_Aint step)
+{
+    MPI_Aint *moved = step < 0 ? lb : ub;
+    *moved = checked_sum(b, *moved, type_builder_product(b, count - 1, step));
+}
+
+static void widen_bounds(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
+                         const struct datatype *old)
+{
+    /* Bounds that were set outrank those that come from data. */
+    if (!old->resized && (b->type->resized || !old->size))
+        return;
+    bool first = !b->bounded || old->resized != b->type->resized;
+    MPI_Aint lb = checked_sum(b, displacement, old->lb), ub = checked_sum(b, lb, old->extent);
+    repeat_bounds(b, &lb, &ub, length, old->extent);
+    b->lb = first || lb < b->lb ? lb : b->lb;
+    b->ub = first || ub > b->ub ? ub : b->ub;
+    b->bounded = true;
+    b->type->resized = old->resized;
+}
+
+static void widen_true_bounds(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
+                              const struct datatype *old)
+{
+    struct datatype *type = b->type;
+    MPI_Aint lb = checked_sum(b, displacement, old->true_lb),
+             ub = checked_sum(b, displacement, old->true_ub);
+    repeat_bounds(b, &lb, &ub, length, old->extent);
+    type->true_lb = type->block_count == 0 || lb < type->true_lb ? lb : type->true_lb;
+    type->true_ub = type->block_count == 0 || ub > type->true_ub ? ub : type->true_ub;
+}
+
+void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
+                      struct datatype *old)
+{
+    if (length < 0)
+        b->error = error_set(MPI_ERR_COUNT, "a block length is negative (%lld)", (long long)length);
+    if (b->error || length == 0)
+        return;
+    widen_bounds(b, displacement, length, old);
+    if (!old->size)
+        return;
+    widen_true_bounds(b, displacement, length, old);
+    struct datatype *type = b->type;
+    MPI_Aint bytes = type_builder_product(b, length, (MPI_Count)old->size);
+    MPI_Aint start = checked_sum(b, displacement, old->first_byte);
+    if (type->block_count == 0)
+        type->first_byte = b->run_end = start;
+    type->basic = type->block_count == 0 || type->basic == old->basic ? old->basic : NULL;
+    type->contiguous &= start == b->run_end && (length == 1 ? old->contiguous : old->dense);
+    b->run_end = checked_sum(b, start, bytes);
+    type->blocks[type->block_count++] =
+        (struct datatype_block){ displacement, (size_t)bytes, type->size, object_retain(old) };
+    type->size = (size_t)checked_sum(b, (MPI_Aint)type->size, bytes);
+    type->basic_elements += (size_t)length * old->basic_elements;
+    type->external_size += (size_t)length * old->external_size;
+    type->alignment = old->alignment > type->alignment ? old->alignment : type->alignment;
+}
+
+void type_builder_repeat(struct type_builder *b, MPI_Count repeats, MPI_Aint stride)
+{
+    struct datatype *type = b->type;
+    type->repeats = (size_t)repeats;
+    type->stride = stride;
+    type->contiguous &= repeats == 1 || stride == (MPI_Aint)type->size;
+    type->size = (size_t)type_builder_product(b, (MPI_Count)type->size, repeats);
+    type->basic_elements *= (size_t)repeats;
+    type->external_size *= (size_t)repeats;
+    if (b->bounded)
+        repeat_bounds(b, &b->lb, &b->ub, repeats, stride);
+    if (type->size)
+        repeat_bounds(b, &type->true_lb, &type->true_ub, repeats, stride);
+}
+
+void type_builder_pad(struct type_builder *b)
+{
+    size_t extent = (size_t)b->ub - (size_t)b->lb;
+    if (!b->type->resized)
+        b->ub = checked_sum(b, b->ub, (MPI_Aint)(round_up(extent, b->type->alignment) - extent));
+}
+
+void type_builder_set_bounds(struct type_builder *b, MPI_Aint lb, MPI_Aint extent)
+{
+    b->type->resized = true;
+    b->lb = lb;
+    b->ub = checked_sum(b, lb, extent);
+}
+
+int type_builder_finish(struct type_builder *b, struct datatype **out)
+{
+    struct datatype *type = b->type;
+    type->lb = b->lb;
+    type->extent = checked_sum(b, b->ub, type_builder_product(b, b->lb, -1));
+    (void)checked_sum(
+        b, type->true_ub,
+        type_builder_product(b, type->true_lb, -1)); /* the true extent must fit too */
+    type->dense = !type->size || (type->contiguous && type->extent == (MPI_Aint)type->size);
+    if (b->error)
+        object_release(type);
+    else
+        *out = type;
+    return b->error;
+}
