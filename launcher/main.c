@@ -1,4 +1,7 @@
+/* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h)
+ * or an agent's child that lists GPUs, as its first argument says. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,11 +17,24 @@
 #include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
+static int run_job(struct job *job)
+{
+    struct head *head = head_create();
+    int status = head_run(head, job);
+    /* The job is over, so a late signal must not replace its exit status. */
+    sigset_t all;
+    sigfillset(&all);
+    (void)sigprocmask(SIG_BLOCK, &all, NULL); /* It fails only for invalid arguments. */
+    head_destroy(head);
+    return status;
+}
+
+/* Does what the command line asks for, and returns the exit status. */
 static int act(struct job *job)
 {
     if (job->action == JOB_RUN)
-        return head_run(job);
-    if (job->action == JOB_SHOW_VERSION) /* callers look for "Open MPI" to choose a dialect */
+        return run_job(job);
+    if (job->action == JOB_SHOW_VERSION) /* Callers look for "Open MPI" to choose a dialect. */
         printf("mpirun (%s) %s\nIt accepts Open MPI command lines.\n", PACKAGE_NAME,
                PACKAGE_VERSION);
     else
@@ -29,6 +45,7 @@ static int act(struct job *job)
     return STATUS_FAILED;
 }
 
+/* `words` are those after AGENT_OPTION. They say how to connect back, if there are any. */
 static int be_agent(char **words)
 {
     int in, out;

@@ -24,16 +24,19 @@ liblauncher_la_SOURCES = \
 	launcher/control/launch_message.c launcher/control/launch_message.h \
 	launcher/control/notify.h \
 	launcher/control/rpc.c launcher/control/rpc.h \
+	launcher/head/attempt.c launcher/head/attempt.h \
 	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
+	launcher/head/backend/backend.c launcher/head/backend/backend.h \
 	launcher/head/backend/command.c launcher/head/backend/command.h \
 	launcher/head/backend/connect_back.c launcher/head/backend/connect_back.h \
-	launcher/head/backend/diagnosis.c launcher/head/backend/diagnosis.h \
 	launcher/head/backend/heartbeat_monitor.c launcher/head/backend/heartbeat_monitor.h \
+	launcher/head/backend/kubectl.c \
+	launcher/head/backend/local.c \
 	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
-	launcher/head/backend/ssh.c launcher/head/backend/ssh.h \
+	launcher/head/backend/ssh.c \
 	launcher/head/head.c launcher/head/head.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \

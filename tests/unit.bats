@@ -9,3 +9,4 @@ unit() {
 @test "unit: the PMI-1 server, the store and the process mapping" { unit pmi; }
 @test "unit: hostfiles" { unit job; }
 @test "unit: the TCP transport, its handshake and its addresses" { unit tcp; }
+@test "unit: the head runs one attempt after another, and its writer reports failures" { unit head; }

@@ -17,6 +17,7 @@ static void lose(struct channel *channel, const char *why)
     channel->on_lost(channel, why);
 }
 
+/* Returns true once the marker is consumed. Until then, it keeps only what could be its start. */
 static bool skip_to_marker(struct buffer *input)
 {
     size_t length = buffer_length(input);
@@ -28,6 +29,7 @@ static bool skip_to_marker(struct buffer *input)
     return found;
 }
 
+/* Hands on every whole frame that has arrived. */
 static void deliver(struct channel *channel)
 {
     while (channel->is_open && buffer_length(&channel->input) >= HEADER) {
@@ -62,8 +64,9 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 static void flush(struct channel *channel)
 {
     ssize_t count = channel->is_open ? buffer_write(&channel->output, channel->writer.fd) : -EPIPE;
+    /* A failure is left for the reader to report, after the frames that arrived before it. */
     if (count < 0 && count != -EAGAIN)
-        buffer_clear(&channel->output); /* the reader reports the loss, after the last frames */
+        buffer_clear(&channel->output);
     if (buffer_length(&channel->output))
         ev_io_start(EV_DEFAULT, &channel->writer);
     else
@@ -115,13 +118,14 @@ struct buffer *channel_begin(struct channel *channel, enum control_type type)
         buffer_append(&channel->output, marker, sizeof marker);
     channel->sent_marker = true;
     channel->frame_start = buffer_length(&channel->output);
-    wire_put_u32(&channel->output, 0);
+    wire_put_u32(&channel->output, 0); /* channel_end fills in the length. */
     wire_put_u32(&channel->output, type);
     return &channel->output;
 }
 
 void channel_end(struct channel *channel)
 {
+    ASSERT(buffer_length(&channel->output) >= channel->frame_start + HEADER);
     uint32_t length =
         htole32((uint32_t)(buffer_length(&channel->output) - channel->frame_start - HEADER));
     memcpy(buffer_bytes(&channel->output) + channel->frame_start, &length, sizeof length);

@@ -1,6 +1,8 @@
 /* channel.h - frames between the head and an agent, over any pair of descriptors.
- * A frame is a length, a type and a body. Sending never blocks. Each end first sends a marker, and
- * skips whatever precedes the other's, such as the chatter of a shell's start-up files. */
+ *
+ * A frame is the length of its body, its type (control.h), and the body. Sending never blocks: what
+ * cannot be written is queued. Each end first sends a marker, and skips whatever precedes the
+ * other's, such as the output of a shell's start-up files. */
 #pragma once
 
 #include <ev.h>
@@ -13,28 +15,31 @@ enum { CHANNEL_MAX_BODY = 64 << 20 };
 /* The head sends this byte at once, so that an agent can tell whether its stdin leads there. */
 enum { CHANNEL_PROBE = 0x02 };
 
+/* The owner sets the callbacks, and clears the rest. A closed channel may be opened again. */
 struct channel {
-    /* Either may close the channel. A frame whose reader is left failed is malformed. */
+    /* Gets each frame. It may close the channel, and leaves `body` failed if that is malformed. */
     void (*on_frame)(struct channel *channel, enum control_type type, struct wire_reader *body);
-    /* The channel is closed by now. `why` is NULL if the other end closed it. */
+    /* Called once the channel has closed, unless by channel_close. `why` is NULL if the other end
+     * closed it. */
     void (*on_lost)(struct channel *channel, const char *why);
 
     bool is_open, found_marker, sent_marker;
-    bool has_heard; /* set whenever bytes arrive, for someone else to clear */
+    bool has_heard; /* Set whenever bytes arrive, and cleared by the heartbeat. */
     ev_io reader, writer;
     struct buffer input, output;
     size_t frame_start; /* in `output`, of the frame being built */
 };
 
-/* Set the callbacks first. The channel owns the descriptors, which may be one and the same.
- * Returns 0 or -errno. */
+/* Returns 0 or -errno. On success the channel owns the descriptors, which may be the same one. */
 int channel_open(struct channel *channel, int in, int out);
+/* Closes the descriptors, if they are open. Frames that are still queued are dropped. */
 void channel_close(struct channel *channel);
-/* Frees the buffers. Do not call it from a callback. */
+/* Closes the channel and frees its buffers. Do not call it from one of its callbacks. */
 void channel_free(struct channel *channel);
 
-/* Append the body to the result, then call channel_end. On a closed channel the frame is dropped.
- */
+/* Starts a frame. Append its body to the result, and then call channel_end. On a closed channel the
+ * frame is dropped. */
 struct buffer *channel_begin(struct channel *channel, enum control_type type);
 void channel_end(struct channel *channel);
+/* Sends a frame whose body is at hand. */
 void channel_send(struct channel *channel, enum control_type type, const void *body, size_t length);

@@ -1,8 +1,15 @@
-/* control.h - the protocol between the head and an agent. Fields are in wire.h's encoding. */
+/* control.h - the protocol between the head and an agent. head/head.h has a diagram of a whole job.
+ *
+ * Frames travel over a channel (channel.h), and their fields are in common/wire.h's encoding: u32,
+ * i64, text, and a flag, which is a u32. "bytes" is all the rest of the frame. A frame that is
+ * malformed, or comes at the wrong time, makes its receiver close the channel.
+ *
+ * No frame ends a job. An agent kills its ranks and exits when the channel closes, so the same
+ * happens whether the head has finished or has died. */
 #pragma once
 
-/* Raise it with any change below, in ending.c, launch_message.c, host_info.c or pmi/request.h.
- * The first two fields of CONTROL_HELLO never change. */
+/* Raise it with any change below, or in ending.c, launch_message.c, os/host_info.c or
+ * pmi/request.h. The first two fields of CONTROL_HELLO never change. */
 enum { CONTROL_VERSION = 4 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
@@ -10,44 +17,94 @@ enum { CONTROL_VERSION = 4 };
 #define AGENT_NAME "muster-agent"
 
 enum control_type {
-    /* From the agent */
-    CONTROL_HELLO = 1,    /* protocol version, package version, process id */
-    CONTROL_HOST_INFO,    /* see host_info.h */
-    CONTROL_GPUS,         /* why they cannot be listed, or ""; then for each its entry in
-                           * CUDA_VISIBLE_DEVICES and its local CPUs */
-    CONTROL_OUTPUT,       /* rank, stream, then bytes; no bytes means the end of the stream */
-    CONTROL_INPUT_TAKEN,  /* the last CONTROL_INPUT is passed on; whether any rank there still reads
-                           */
-    CONTROL_MPI_STARTED,  /* a rank there has called MPI_Init: for the how-manieth time; by PMIx */
-    CONTROL_RANK_ENDED,   /* see ending.h */
-    CONTROL_CANNOT_START, /* exit status, what could not be done, why */
-    CONTROL_WARNING,      /* text */
-    CONTROL_STATES,       /* for each rank there: text, a peer or -1, and text to follow that */
-    CONTROL_AGENT_ALIVE,  /* the answer to CONTROL_CHECK_AGENT, if that agent is running */
-    CONTROL_DONE,         /* its ranks are gone; whether it holds data that others may fetch.
-                           * The head acknowledges it by closing the channel. */
+    /* From an agent to the head */
 
-    /* From the head */
-    CONTROL_ASK_HOST_INFO, /* whether of the network too */
-    CONTROL_LIST_GPUS,     /* the seconds allowed, then the launch that is to come */
-    CONTROL_LAUNCH,        /* see launch_message.h */
-    CONTROL_INPUT, /* bytes for the ranks that read stdin; none means the end of the stream */
-    CONTROL_OUTPUT_TAKEN, /* a count of bytes */
-    CONTROL_OUTPUT_HOLD,  /* local rank, stream, whether to stop reading it or to go on */
-    CONTROL_SIGNAL,       /* signal, whether the job is ending */
+    /* The agent's first frame.
+     *   u32 CONTROL_VERSION, text package version, u32 process id */
+    CONTROL_HELLO = 1,
+    /* Answers CONTROL_ASK_HOST_INFO.
+     *   a struct host_info (os/host_info.h) */
+    CONTROL_HOST_INFO,
+    /* Answers CONTROL_LIST_GPUS.
+     *   text why the GPUs cannot be listed, or ""
+     *   for each GPU: text its entry in CUDA_VISIBLE_DEVICES, text the CPUs near it */
+    CONTROL_GPUS,
+    /* What a rank has written. No bytes means the end of the stream.
+     *   u32 rank, u32 enum stream, bytes */
+    CONTROL_OUTPUT,
+    /* Acknowledges a CONTROL_INPUT, once the ranks have taken it.
+     *   flag whether any rank there still reads stdin */
+    CONTROL_INPUT_TAKEN,
+    /* A rank there has called MPI_Init.
+     *   u32 how many times it has done so, flag whether through PMIx */
+    CONTROL_MPI_STARTED,
+    /* A rank has exited, or has asked for the job to end.
+     *   a struct ending (ending.h) */
+    CONTROL_RANK_ENDED,
+    /* The agent cannot do what the job needs.
+     *   u32 mpirun's exit status, text what could not be done, text why */
+    CONTROL_CANNOT_START,
+    /* A line for the user.
+     *   text */
+    CONTROL_WARNING,
+    /* Answers CONTROL_ASK_STATES.
+     *   for each rank there: text what it is doing, u32 a peer or -1, text to follow the peer */
+    CONTROL_STATES,
+    /* Answers CONTROL_CHECK_AGENT, but only if that agent is running. No fields. */
+    CONTROL_AGENT_ALIVE,
+    /* The host's ranks are gone, and their output has been sent. The head closes the channel once
+     * the agent is no longer needed.
+     *   flag whether the agent holds PMIx data that other hosts may yet fetch */
+    CONTROL_DONE,
+
+    /* From the head to an agent. The first three, and the last, come only before the launch. */
+
+    /* Asks for the host's CPUs.
+     *   flag whether for its network interfaces and a free port too */
+    CONTROL_ASK_HOST_INFO,
+    /* Asks for the GPUs that the host's ranks would see.
+     *   u32 the seconds allowed, then the struct launch_message that is to come */
+    CONTROL_LIST_GPUS,
+    /* Starts the host's ranks.
+     *   a struct launch_message (launch_message.h) */
+    CONTROL_LAUNCH,
+    /* A piece of mpirun's stdin, for the ranks that read it. No bytes means its end.
+     *   bytes */
+    CONTROL_INPUT,
+    /* Acknowledges output, which opens the agent's OUTPUT_WINDOW again.
+     *   u32 a count of bytes */
+    CONTROL_OUTPUT_TAKEN,
+    /* Pauses one stream while its lines wait for another rank's to end.
+     *   u32 local rank, u32 enum stream, flag whether to stop reading it or to go on */
+    CONTROL_OUTPUT_HOLD,
+    /* Signals all the host's ranks.
+     *   u32 signal, flag whether the job is ending */
+    CONTROL_SIGNAL,
+    /* Asks what each rank is doing, for a hang report. No fields. */
     CONTROL_ASK_STATES,
-    CONTROL_CHECK_AGENT, /* the process id of an earlier agent, to be told that the head is alive */
+    /* Asks a second agent on a silent host to tell the first that the head is alive
+     * (head/backend/heartbeat_monitor.h).
+     *   u32 the first agent's process id */
+    CONTROL_CHECK_AGENT,
 
-    /* Both ways; see heartbeat.h */
-    CONTROL_HEARTBEAT, /* the seconds of silence that mean its sender is lost, or 0; its clock */
+    /* In both directions */
 
-    /* Both ways; see rpc.h */
-    CONTROL_PIECE,  /* bytes, to be joined into the body of the next of these two */
-    CONTROL_CALL,   /* ticket, enum request_kind */
-    CONTROL_ANSWER, /* ticket, errno value */
+    /* Shows that the sender is alive (heartbeat.h). An agent adopts the head's timeout.
+     *   u32 the seconds of silence after which the sender is lost, or 0 for no limit
+     *   i64 the sender's now_ns() */
+    CONTROL_HEARTBEAT,
+    /* Part of a long body, which goes before the bytes of the next call or answer (rpc.h).
+     *   bytes */
+    CONTROL_PIECE,
+    /* A request, as pmi/request.h describes it.
+     *   u32 call id, u32 enum request_kind, bytes */
+    CONTROL_CALL,
+    /* Answers the CONTROL_CALL with that id.
+     *   u32 call id, u32 errno value or 0, bytes */
+    CONTROL_ANSWER,
 };
 
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
-/* An agent stops reading its ranks' output while this much has not been taken. */
+/* An agent stops reading its ranks' output while this many bytes have not been acknowledged. */
 enum { OUTPUT_WINDOW = 256 << 10 };

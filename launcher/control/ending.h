@@ -1,18 +1,20 @@
-/* ending.h - how a rank has ended, or has asked for the job to: the body of CONTROL_RANK_ENDED. */
+/* ending.h - the body of CONTROL_RANK_ENDED: how a rank has exited, or why it has asked for the job
+ * to end. */
 #pragma once
 
 #include "common/wire.h"
 
+/* Each comment says what the ending's `number` is. */
 enum rank_ending {
-    /* Its process is gone */
-    ENDING_SUCCESS, /* the number is how often it called MPI_Finalize */
-    ENDING_STATUS,
-    ENDING_SIGNAL,
-    /* One of those is yet to follow */
-    ENDING_ABORT,
-    ENDING_BAD_PMI,
-    ENDING_PEER_UNREACHABLE, /* the number is the peer */
-    ENDING_PEER_FINALIZED,   /* likewise */
+    /* The rank's process is gone. */
+    ENDING_SUCCESS, /* how often it called MPI_Finalize */
+    ENDING_STATUS,  /* its exit status */
+    ENDING_SIGNAL,  /* the signal that killed it */
+    /* The rank still runs, and one of the above will follow. */
+    ENDING_ABORT,            /* the code that it gave MPI_Abort */
+    ENDING_BAD_PMI,          /* nothing */
+    ENDING_PEER_UNREACHABLE, /* the peer that it cannot reach */
+    ENDING_PEER_FINALIZED,   /* the peer that called MPI_Finalize while this rank waited for it */
     ENDING_COUNT
 };
 
@@ -20,11 +22,11 @@ struct ending {
     int rank;
     enum rank_ending kind;
     int number;
-    const char *detail; /* borrowed; may be NULL when sending */
-    int64_t at;         /* by the agent's clock */
-    bool was_told;      /* to end, before it began to */
-    bool out_of_memory; /* the kernel has just killed a process there for that */
-    int64_t wall_ns, cpu_ns, peak_bytes;
+    const char *detail; /* the network's error, or the waiting call; borrowed, and may be NULL */
+    int64_t at;         /* by the agent's now_ns() */
+    bool was_told;      /* It was signalled to end before it began to. */
+    bool out_of_memory; /* The kernel has just killed a process on that host for lack of memory. */
+    int64_t wall_ns, cpu_ns, peak_bytes; /* what a rank that has exited used */
 };
 
 static inline bool ending_is_exit(const struct ending *ending)
@@ -33,4 +35,5 @@ static inline bool ending_is_exit(const struct ending *ending)
 }
 
 void ending_encode(const struct ending *ending, struct buffer *out);
+/* Leaves the reader failed if the body is malformed. `detail` points into the body. */
 struct ending ending_decode(struct wire_reader *in, int job_size);

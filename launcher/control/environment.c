@@ -14,6 +14,7 @@
 #include "pmi/pmix/server.h"
 
 /* clang-format off */
+/* Settings must agree across a job, so they override a host's own values. */
 static const char *const mpi_settings[] = {
     "MUSTER_*", "OMPI_MCA_*", "PMIX_MCA_*", "MPIR_CVAR_*", "I_MPI_*", NULL
 };
@@ -37,10 +38,11 @@ static const char *const never_forwarded[] = {
     "*_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "GPU_DEVICE_ORDINAL",
     /* An enclosing allocation */
     "SLURM_*", "SLURMD_*", "PBS_*", "LSB_*", "FLUX_*",
-    /* What callers leave out on purpose */
+    /* What Horovod and the MPI Operator keep from their workers, and exported shell functions */
     "BASH_FUNC_*", "K_MPI_JOB_ROLE", "_HOROVOD_SECRET_KEY", NULL
 };
 
+/* For these, the launcher's value goes in front of the host's. */
 static const char *const search_paths[] = { "PATH", "LD_LIBRARY_PATH", NULL };
 /* clang-format on */
 
@@ -59,6 +61,7 @@ static char *name_of(const char *assignment)
 
 void environment_collect(struct launch_message *launch)
 {
+    /* mpirun may itself be a rank, and then has what its agent told it. */
     bool is_nested = getenv("PMIX_NAMESPACE");
     for (char **variable = environ; *variable; variable++) {
         char *name = name_of(*variable);
@@ -121,7 +124,7 @@ static int leave_enclosing_job(void)
         char *name = name_of(*variable);
         if (strchr(*variable, '=') &&
             (matches(of_enclosing_job, name) || matches(of_one_host, name)))
-            rc = unsetenv(name) < 0 ? -errno : 0; /* the next moves into its place */
+            rc = unsetenv(name) < 0 ? -errno : 0; /* The next moves into its place. */
         else
             variable++;
         free(name);
@@ -145,20 +148,21 @@ static int set_numbers(const struct number_variable *variables, size_t count)
     return rc;
 }
 
-/* One environment that Open MPI, MPICH and Intel MPI can all start in. Users may overrule it. */
+/* Makes one environment that Open MPI, MPICH and Intel MPI can all start in. A value that the user
+ * has set is kept. */
 static int advise_other_libraries(const struct launch_message *launch,
                                   const struct rank_facts *facts)
 {
-    settings_invalidate(); /* the rank's own variables may name a binding policy */
-    bool is_crowded = launch->rank_count > facts->host_cpus;
+    settings_invalidate(); /* The rank's own variables may name a binding policy. */
+    bool is_oversubscribed = launch->rank_count > facts->host_cpus;
     const struct {
         const char *name, *value;
         bool applies;
     } advice[] = {
-        { "OMPI_MCA_schizo", "ompi", true },    /* or Open MPI 4 runs as a job of one */
-        { "MPIR_CVAR_PMI_VERSION", "1", true }, /* MPICH 5 will not choose between the two */
-        { "OMPI_MCA_mpi_oversubscribe", "1", is_crowded },
-        { "I_MPI_WAIT_MODE", "1", is_crowded },
+        { "OMPI_MCA_schizo", "ompi", true },    /* Without it, Open MPI 4 runs as a singleton. */
+        { "MPIR_CVAR_PMI_VERSION", "1", true }, /* MPICH 5 refuses to choose PMI-1 or PMIx. */
+        { "OMPI_MCA_mpi_oversubscribe", "1", is_oversubscribed },
+        { "I_MPI_WAIT_MODE", "1", is_oversubscribed },
         { "OMPI_MCA_orte_bound_at_launch", "1",
           launch->ranks[facts->local_rank].cpus || *setting_text(SETTING_BIND_TO) },
     };
@@ -168,7 +172,7 @@ static int advise_other_libraries(const struct launch_message *launch,
     return 0;
 }
 
-/* What libpmix's server would have set, had it been running. */
+/* Sets what libpmix's server would set. That server is not loaded until a rank connects. */
 static int point_to_pmix(const struct launch_message *launch, int port)
 {
     char *address =
@@ -224,7 +228,7 @@ int environment_apply(const struct launch_message *launch, const struct rank_fac
     };
     bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
     int rc;
-    /* Each step, but for the advice, outranks those before it. */
+    /* Each step overrides those before it, except for the advice. */
     if ((rc = leave_enclosing_job()) < 0 ||
         (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
         (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||

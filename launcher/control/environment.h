@@ -1,12 +1,17 @@
-/* environment.h - which of the launcher's variables reach the ranks. mpirun(1) gives the rule. */
+/* environment.h - which of the launcher's variables reach the ranks, and which an agent adds.
+ * The head's half and the agent's share one set of lists. mpirun(1) gives the rule. */
 #pragma once
 
 #include "launcher/control/launch_message.h"
 
+/* What only the agent knows about a rank. */
 struct rank_facts {
-    int local_rank, pmi_fd, pmix_port, host_cpus;
-    bool has_defaults; /* its agent is a fork of the head, and so inherited them */
-    int wait_table_fd;
+    int local_rank;
+    int pmi_fd;        /* its socket for PMI-1 */
+    int pmix_port;     /* where the agent listens for PMIx, on loopback */
+    int host_cpus;     /* how many CPUs the host's ranks can use */
+    bool has_defaults; /* Its agent is a fork of the head, and so has inherited the `defaults`. */
+    int wait_table_fd; /* see common/wait_table.h */
 };
 
 /* In the head: adds this process's variables to the launch's `forced` and `defaults`. */

@@ -11,6 +11,7 @@ static void beat(struct heartbeat *heartbeat)
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct heartbeat *heartbeat = CONTAINER_OF(timer, struct heartbeat, timer);
+    /* Frames that are still queued will show as much, once they get through. */
     if (!buffer_length(&heartbeat->channel->output))
         beat(heartbeat);
     if (heartbeat->channel->has_heard)

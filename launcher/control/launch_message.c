@@ -5,6 +5,7 @@
 
 #include "common/alloc.h"
 
+/* NULL travels as the empty text. */
 static void put_optional(struct buffer *out, const char *text)
 {
     wire_put_text(out, text ? text : "");

@@ -6,21 +6,23 @@
 
 struct launch_rank {
     int rank;
-    int program_number; /* in the whole job */
-    struct program *program;
-    char *cpus; /* to bind it to, as cpulist_bind takes them; or NULL */
-    char *gpus; /* its CUDA_VISIBLE_DEVICES; or NULL */
+    int program_number;      /* in the whole job */
+    struct program *program; /* shared by the ranks with that number */
+    char *cpus;              /* to bind it to, as cpulist_bind takes them; or NULL */
+    char *gpus;              /* its CUDA_VISIBLE_DEVICES; or NULL */
 };
 
 struct launch_message {
-    char *job_name, *host_name;
-    char *mapping; /* see pmi/mapping.h */
+    char
+        *job_name; /* the same on every host; the PMI store and the PMIx namespace have this name */
+    char *host_name; /* as the ranks are to report it */
+    char *mapping;   /* every rank's host, as pmi/mapping.h encodes it */
     int job_size, universe_size;
-    char *directory;
+    char *directory;         /* mpirun's working directory; or "" */
     struct strings forced;   /* NAME=VALUE that ranks get whatever their host has */
     struct strings defaults; /* NAME=VALUE for where their host has no value */
     int stdin_rank;          /* or STDIN_TO_ALL or STDIN_TO_NONE */
-    int grace;               /* seconds */
+    int grace;               /* seconds between SIGTERM and SIGKILL */
     bool merges_stderr, sets_torch_ranks;
     int rank_count;
     struct launch_rank *ranks; /* this host's, in rising order */
@@ -31,11 +33,11 @@ static inline bool launch_message_reads_stdin(int stdin_rank, int rank)
     return stdin_rank == STDIN_TO_ALL || stdin_rank == rank;
 }
 
-/* Returns -1 if that rank is not on this host. */
+/* Returns a rank's index in `ranks`, or -1 if it is not on this host. */
 int launch_message_local_rank(const struct launch_message *launch, int rank);
 
 void launch_message_encode(const struct launch_message *launch, struct buffer *out);
 /* Leaves the reader failed if the message is malformed. Call launch_message_free either way. */
 void launch_message_decode(struct wire_reader *in, struct launch_message *out);
-/* The ranks' programs, CPUs and GPUs are freed too, as they must be after launch_message_decode. */
+/* Frees all that it points to, including the programs, CPUs and GPUs of `rank_count` ranks. */
 void launch_message_free(struct launch_message *launch);

@@ -5,15 +5,20 @@
 
 #include "common/alloc.h"
 
-enum { PIECE = 1 << 20, A_CALL = 1, MAX_ERRNO = 4096 };
+enum {
+    PIECE = 1 << 20, /* the most bytes of a body in one frame */
+    A_CALL = 1,      /* the only kind of object in the map of calls */
+    MAX_ERRNO = 4096,
+};
 
 struct call {
     rpc_on_answer *on_answer;
     void *context;
 };
 
-static void send_with(struct rpc *rpc, const struct buffer *body, enum control_type type,
-                      uint32_t call_id, uint32_t number)
+/* Sends a call or an answer. `number` is the kind of request, or the errno value. */
+static void send_in_pieces(struct rpc *rpc, const struct buffer *body, enum control_type type,
+                           uint32_t call_id, uint32_t number)
 {
     size_t sent = 0, length = body ? buffer_length(body) : 0;
     for (; length - sent > PIECE; sent += PIECE)
@@ -31,14 +36,15 @@ void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body
 {
     struct call *call = alloc_zeroed(1, sizeof *call);
     *call = (struct call){ on_answer, context };
-    send_with(rpc, body, CONTROL_CALL, idmap_add(&rpc->unanswered, A_CALL, call), kind);
+    send_in_pieces(rpc, body, CONTROL_CALL, idmap_add(&rpc->unanswered, A_CALL, call), kind);
 }
 
 void rpc_answer(struct rpc *rpc, uint32_t call_id, int error, const struct buffer *body)
 {
-    send_with(rpc, body, CONTROL_ANSWER, call_id, (uint32_t)error);
+    send_in_pieces(rpc, body, CONTROL_ANSWER, call_id, (uint32_t)error);
 }
 
+/* Returns false if there is no such call. */
 static bool deliver_answer(struct rpc *rpc, uint32_t call_id, int error, struct wire_reader *body)
 {
     struct call *call = idmap_find(&rpc->unanswered, call_id, A_CALL);
@@ -61,6 +67,7 @@ void rpc_receive(struct rpc *rpc, enum control_type type, struct wire_reader *fr
     buffer_append(&rpc->joined, frame->next, frame->left);
     if (type == CONTROL_PIECE || frame->failed)
         return;
+    /* The body is moved out, since a callback may close this end. */
     struct buffer whole = rpc->joined;
     rpc->joined = (struct buffer){ 0 };
     struct wire_reader body = wire_reader_of(&whole);

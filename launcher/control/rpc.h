@@ -6,23 +6,29 @@
 #include "launcher/control/channel.h"
 #include "pmi/request.h"
 
-/* Both kinds of callback leave the reader failed if the body is malformed. */
+/* Gets the answer to a call. `error` is an errno value, or 0. Like on_call, it leaves the reader
+ * failed if the body is malformed. */
 typedef void rpc_on_answer(void *context, int error, struct wire_reader *body);
 
+/* One end of a channel. The owner sets the first three fields, and clears the rest. */
 struct rpc {
     struct channel *channel;
+    /* Gets a call from the other end, to be answered now or later with rpc_answer. */
     void (*on_call)(struct rpc *rpc, uint32_t call_id, enum request_kind kind,
                     struct wire_reader *body);
+    void *owner;
 
-    struct idmap unanswered;
-    struct buffer joined;
+    struct idmap unanswered; /* this end's calls, by call id */
+    struct buffer joined;    /* the pieces of a body that is arriving */
 };
 
+/* Sends a request. `on_answer` is called exactly once, and never before this returns. */
 void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body,
               rpc_on_answer *on_answer, void *context);
-/* `body` may be NULL. */
+/* Answers a call from the other end. `body` may be NULL. */
 void rpc_answer(struct rpc *rpc, uint32_t call_id, int error, const struct buffer *body);
 /* Takes a CONTROL_PIECE, CONTROL_CALL or CONTROL_ANSWER. */
 void rpc_receive(struct rpc *rpc, enum control_type type, struct wire_reader *frame);
-/* Answers every call that is under way with ESRCH, and frees the rest. */
+/* Fails each of this end's unanswered calls with ESRCH, and frees the rest. It may be called
+ * again. */
 void rpc_close(struct rpc *rpc);

@@ -1,4 +1,4 @@
-/* control.c - agents send frames to the head's channels, decoders and exchange.
+/* control.c - agents send frames to the head's channels, decoders and RPC server.
  * Each part of an input is a byte that chooses a host, one that chooses a step, and its bytes. */
 #include <signal.h>
 #include <stdlib.h>
@@ -15,8 +15,9 @@ enum { HOSTS = 3 };
 
 static struct agent_link links[HOSTS];
 static struct channel agents[HOSTS];
+static struct rpc_server *server;
 
-/* In place of link.c, which has processes. */
+/* This stands in for agent_link.c, which would start processes. */
 void agent_link_release(struct agent_link *link)
 {
     channel_close(&link->channel);
@@ -86,16 +87,16 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
     else if (type == CONTROL_GPUS)
         check_gpus(&body);
     else if (type == CONTROL_PIECE || type == CONTROL_CALL || type == CONTROL_ANSWER)
-        rpc_server_receive(host_of(channel), type, &body);
+        rpc_server_receive(server, host_of(channel), type, &body);
     else if (type == CONTROL_DONE)
-        rpc_server_host_done(host_of(channel), wire_get_u32(&body));
+        rpc_server_host_done(server, host_of(channel), wire_get_u32(&body));
     frame->failed = body.failed;
     free(copy);
 }
 
 static void on_lost(struct channel *channel, const char *why)
 {
-    rpc_server_host_done(host_of(channel), false);
+    rpc_server_host_done(server, host_of(channel), false);
 }
 
 static void on_frame_from_head(struct channel *agent, enum control_type type,
@@ -151,12 +152,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     int agent_fds[HOSTS];
     for (int host = 0; host < HOSTS; host++)
         agent_fds[host] = connect_agent(host);
-    rpc_server_open(&job, &placement, links);
+    server = rpc_server_create(&job, &placement, links);
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);)
         take_step(part, agent_fds);
     for (int host = 0; host < HOSTS; host++)
-        rpc_server_host_done(host, true);
-    rpc_server_close();
+        rpc_server_host_done(server, host, true);
+    rpc_server_destroy(server);
     for (int host = 0; host < HOSTS; host++) {
         channel_free(&links[host].channel);
         channel_free(&agents[host]);

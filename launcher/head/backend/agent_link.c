@@ -1,48 +1,33 @@
 #include "launcher/head/backend/agent_link.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "config.h"
-#include "launcher/agent/agent.h"
-#include "launcher/head/backend/diagnosis.h"
-#include "launcher/head/backend/heartbeat_monitor.h"
 #include "launcher/os/process.h"
-#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
 
-/* How long to wait for an agent whose remote command has returned, before looking elsewhere. */
+/* How long to wait for an agent whose command has returned, before looking for it elsewhere. */
 #define CONNECT_BACK_SECONDS 5.0
 
+/* The pause before a command is run again doubles from the first of these to the second. */
 #define FIRST_RETRY_SECONDS 0.1
 #define LONGEST_RETRY_SECONDS 1.0
 
-/* Each kubectl takes a tenth of a second of CPU to start, and the API server limits clients. */
-enum { MOST_KUBECTL_ATTEMPTS = 16 };
+/* How often a link looks for its turn under the backend's max_starting. */
 #define TURN_POLL_SECONDS 0.05
 
-static int attempts;
+static void start_command(struct agent_link *link);
 
-static struct {
-    pid_t pid;
-    int fd;
-    bool has_failed;
-} local_agent;
-
-static void start_remote(struct agent_link *link);
-
-/* Keeps the first problem. Consumes `problem`. */
+/* Keeps only the first problem. Consumes `problem`. */
 static void note_problem(struct agent_link *link, char *problem)
 {
     if (link->problem)
@@ -58,61 +43,82 @@ static void set_deadline(struct agent_link *link, double seconds)
     ev_timer_start(EV_DEFAULT, &link->deadline);
 }
 
-static void set_attempting(struct agent_link *link, bool is_attempting)
+/* Of launch_timeout. */
+static double seconds_left(const struct agent_link *link)
 {
-    attempts += is_attempting - link->is_attempting;
-    link->is_attempting = is_attempting;
+    return link->give_up_at - ev_now(EV_DEFAULT);
 }
 
-static struct diagnosis diagnose_link(const struct agent_link *link, const char *words)
+static bool has_process(const struct agent_link *link)
 {
+    return ev_is_active(&link->command.child);
+}
+
+static void count_as_starting(struct agent_link *link, bool counts)
+{
+    link->backend->starting += counts - link->counts_as_starting;
+    link->counts_as_starting = counts;
+}
+
+/* Running the command again */
+
+static struct diagnosis diagnose(const struct agent_link *link, const char *last_line)
+{
+    /* Only a remote host that has never answered can be late, or have its agent elsewhere. */
     if (link->state != AGENT_LINK_STARTING || link->host->is_local)
-        return (struct diagnosis){ VERDICT_FATAL, NULL };
-    struct diagnosis diagnosis = diagnosis_of(words);
+        return (struct diagnosis){ .verdict = VERDICT_FATAL };
+    struct diagnosis diagnosis = backend_diagnose(last_line);
     int status =
         WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
+    /* Shells word it in many ways, but agree on these statuses. */
     if (diagnosis.verdict == VERDICT_UNKNOWN &&
         (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN))
         diagnosis.verdict = VERDICT_NO_AGENT;
     return diagnosis;
 }
 
-static char *explain(const struct agent_link *link, const char *words, struct diagnosis diagnosis)
+/* Returns the sentence for the user. The caller frees it. */
+static char *explain(const struct agent_link *link, const char *last_line,
+                     struct diagnosis diagnosis)
 {
-    const char *name = link->host->name, *prefix = rsh_agent_at(AGENT_AT_PREFIX);
-    const struct buffer *errors = &link->command.stderr_tail;
-    bool had_choice = rsh_is_kubectl() && memmem(buffer_bytes(errors), buffer_length(errors),
-                                                 "Default", strlen("Default"));
+    const struct backend *backend = link->backend;
+    const struct backend_ops *ops = backend->ops;
+    const char *name = link->host->name, *prefix = backend_agent_at(backend, AGENT_AT_PREFIX);
     if (diagnosis.verdict == VERDICT_NO_AGENT)
         return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH%s", name,
                             prefix ? prefix : process_own_path(), AGENT_NAME,
-                            had_choice ? "; is another --container meant?" : "");
+                            ops->hint_at_missing_agent ? ops->hint_at_missing_agent(&link->command)
+                                                       : "");
     if (link->connected_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
-    if (rsh_is_kubectl() && link->state == AGENT_LINK_READY && text_starts_with(words, rsh_name()))
-        return alloc_format("lost %s: kubectl's stream has ended",
-                            name); /* its status means nothing */
+    if (link->state == AGENT_LINK_READY)
+        return alloc_format("lost %s: %s", name,
+                            ops->explain_loss ? ops->explain_loss(backend, last_line) : last_line);
     if (diagnosis.meaning)
-        return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, words);
-    return alloc_format("%s %s: %s", link->state == AGENT_LINK_READY ? "lost" : "cannot reach",
-                        name, words);
+        return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, last_line);
+    return alloc_format("cannot reach %s: %s", name, last_line);
 }
 
 static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
 {
     ev_timer_stop(loop, timer);
-    start_remote(CONTAINER_OF(timer, struct agent_link, retry));
+    start_command(CONTAINER_OF(timer, struct agent_link, retry));
 }
 
-static void retry_later(struct agent_link *link, const char *words, const char *meaning)
+static void start_after(struct agent_link *link, double seconds)
+{
+    link->retry.repeat = seconds;
+    ev_timer_again(EV_DEFAULT, &link->retry);
+    set_deadline(link, seconds_left(link));
+}
+
+static void back_off(struct agent_link *link, const char *last_line, const char *meaning)
 {
     double pause = link->retry_reason ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
-    link->retry.repeat = pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS;
-    ev_timer_again(EV_DEFAULT, &link->retry);
-    set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
+    start_after(link, pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS);
     link->retry_reason = meaning;
     free(link->last_error);
-    link->last_error = alloc_format("%s", words);
+    link->last_error = alloc_format("%s", last_line);
 }
 
 static bool try_next_place(struct agent_link *link)
@@ -121,87 +127,103 @@ static bool try_next_place(struct agent_link *link)
         return false;
     link->place++;
     channel_close(&link->channel);
-    start_remote(link);
+    start_command(link);
     return true;
 }
 
-/* Returns false if there is to be no other attempt, and then notes why. */
+/* For a command that has ended unasked. Returns false, and notes why, if it is not to run again. */
 static bool try_again(struct agent_link *link)
 {
-    char *words =
-        command_last_line(&link->command, link->host->is_local ? "its agent" : rsh_name());
-    struct diagnosis diagnosis = diagnose_link(link, words);
+    char *last_line = backend_last_line(link->backend, &link->command);
+    struct diagnosis diagnosis = diagnose(link, last_line);
     bool tries = diagnosis.verdict == VERDICT_RETRY;
     if (tries)
-        retry_later(link, words, diagnosis.meaning);
+        back_off(link, last_line, diagnosis.meaning);
     else if (!(tries = diagnosis.verdict == VERDICT_NO_AGENT && try_next_place(link)))
-        link->problem = explain(link, words, diagnosis);
-    free(words);
+        link->problem = explain(link, last_line, diagnosis);
+    free(last_line);
     return tries;
 }
 
-/* A remote command may close its streams, or return, as soon as the agent has started. */
+/* Ending */
+
+/* A stand-in for ssh may close its streams, or return, as soon as the agent has started. */
 static bool may_yet_connect_back(const struct agent_link *link)
 {
     return link->connect_back.is_expected &&
-           (ev_is_active(&link->command.child) || link->command.child.rstatus == 0);
+           (has_process(link) || link->command.child.rstatus == 0);
 }
 
-/* Called when the channel or the process has gone. */
+/* Called when the channel or the process has gone. Waits for the other, if it is still there. */
 static void end_if_gone(struct agent_link *link)
 {
     if (link->connected_back && link->channel.is_open)
         return;
     if (may_yet_connect_back(link)) {
-        double left = link->give_up_at - ev_now(EV_DEFAULT);
-        set_deadline(link, ev_is_active(&link->command.child) || left < CONNECT_BACK_SECONDS
-                               ? left
-                               : CONNECT_BACK_SECONDS);
+        double left = seconds_left(link);
+        set_deadline(link, has_process(link) || left < CONNECT_BACK_SECONDS ? left
+                                                                            : CONNECT_BACK_SECONDS);
         return;
     }
-    if (link->channel.is_open || ev_is_active(&link->command.child)) {
+    if (link->channel.is_open || has_process(link)) {
         set_deadline(link, LINGER_SECONDS);
         return;
     }
     ev_timer_stop(EV_DEFAULT, &link->deadline);
     command_close_stderr(&link->command);
-    set_attempting(link, false);
+    count_as_starting(link, false);
     if (!link->released && !link->problem && try_again(link))
         return;
-    local_agent.has_failed |= link->host->is_local && link->command.child.rstatus;
     connect_back_cancel(&link->connect_back);
+    ASSERT(link->state != AGENT_LINK_ENDED && (link->released || link->problem));
     link->state = AGENT_LINK_ENDED;
     link->events->ended(link, link->released ? NULL : link->problem);
 }
 
-static void abandon(struct agent_link *link)
+/* Closes the channel, and makes sure that no other will be opened. */
+static void disconnect(struct agent_link *link)
 {
     ev_timer_stop(EV_DEFAULT, &link->retry);
     connect_back_cancel(&link->connect_back);
     channel_close(&link->channel);
+}
+
+static void abandon(struct agent_link *link)
+{
+    disconnect(link);
     command_kill(&link->command);
     end_if_gone(link);
+}
+
+static void note_timeout(struct agent_link *link)
+{
+    const char *name = link->host->name;
+    long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
+    if (link->retry_reason)
+        note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", name,
+                                        link->last_error, limit));
+    else
+        note_problem(
+            link, alloc_format("cannot reach %s: no answer in %ld s%s", name, limit,
+                               has_process(link) || link->backend->carries_channel
+                                   ? ""
+                                   : "; the remote command returned, but no agent connected back"));
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct agent_link *link = CONTAINER_OF(timer, struct agent_link, deadline);
-    bool timed_out = link->state == AGENT_LINK_STARTING && ev_now(loop) >= link->give_up_at - 0.01;
+    /* The margin is for rounding, since timers run on another clock than ev_now does. */
+    bool timed_out = link->state == AGENT_LINK_STARTING && seconds_left(link) <= 0.01;
     if (may_yet_connect_back(link) && !timed_out) {
+        /* The command returned without a word, so the agent may be missing from that place. */
         if (!try_next_place(link))
-            set_deadline(link, link->give_up_at - ev_now(loop));
+            set_deadline(link, seconds_left(link));
         return;
     }
-    long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
-    if ((link->timed_out = timed_out) && link->retry_reason)
-        note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", link->host->name,
-                                        link->last_error, limit));
-    else if (timed_out)
-        note_problem(
-            link, alloc_format("cannot reach %s: no answer in %ld s%s", link->host->name, limit,
-                               ev_is_active(&link->command.child) || rsh_carries_channel()
-                                   ? ""
-                                   : "; the remote command returned, but no agent connected back"));
+    link->timed_out = timed_out;
+    if (timed_out)
+        note_timeout(link);
     abandon(link);
 }
 
@@ -219,6 +241,8 @@ static void on_channel_lost(struct channel *channel, const char *why)
     end_if_gone(link);
 }
 
+/* Starting */
+
 static void on_hello(struct agent_link *link, struct wire_reader *body)
 {
     uint32_t protocol = wire_get_u32(body);
@@ -235,13 +259,14 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     if (body->failed)
         return;
     connect_back_cancel(&link->connect_back);
-    if (ev_is_active(&link->command.child) || link->connected_back)
+    /* If the channel depends on a process that has gone, it stays limited to LINGER_SECONDS. */
+    if (has_process(link) || link->connected_back)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
-        heartbeat_monitor_message("%s has answered%s", link->host->name,
-                                  link->connected_back ? ", by connecting back" : "");
-    command_forget_stderr(&link->command); /* banners and warnings explain no later failure */
-    set_attempting(link, false);
+        backend_notify(link->backend, BACKEND_PROGRESS, "%s has answered%s", link->host->name,
+                       link->connected_back ? ", by connecting back" : "");
+    command_forget_stderr(&link->command); /* Banners and warnings explain no later failure. */
+    count_as_starting(link, false);
     link->answered_at = time(NULL);
     link->state = AGENT_LINK_READY;
     link->events->ready(link);
@@ -258,16 +283,7 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
         body->failed = true;
 }
 
-/* Takes over the descriptor, even if it fails. */
-static int open_channel(struct agent_link *link, int fd)
-{
-    set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
-    int rc = channel_open(&link->channel, fd, fd);
-    if (rc < 0)
-        close(fd);
-    return rc;
-}
-
+/* The link ends in the loop's next turn, so that the caller sees no event. */
 static void fail_to_start(struct agent_link *link, const char *what, const char *object, int rc)
 {
     note_problem(link, alloc_format("cannot reach %s: cannot %s %s: %s", link->host->name, what,
@@ -276,109 +292,96 @@ static void fail_to_start(struct agent_link *link, const char *what, const char 
     set_deadline(link, 0);
 }
 
+/* Takes over the descriptor, even if it fails. */
+static void open_channel(struct agent_link *link, int fd)
+{
+    set_deadline(link, seconds_left(link));
+    int rc = channel_open(&link->channel, fd, fd);
+    if (rc < 0) {
+        close(fd);
+        fail_to_start(link, "use", "its connection", rc);
+    }
+}
+
 static void on_connected_back(struct connect_back *connect_back, int fd)
 {
     struct agent_link *link = CONTAINER_OF(connect_back, struct agent_link, connect_back);
     channel_close(&link->channel);
     link->connected_back = true;
-    int rc = open_channel(link, fd);
-    if (rc < 0)
-        fail_to_start(link, "use", "its connection", rc);
+    open_channel(link, fd);
 }
 
-static void show_command(const struct strings *words)
+static void show_command(struct agent_link *link, const struct strings *words)
 {
     struct buffer line = { 0 };
     for (size_t i = 0; i < words->count; i++)
         buffer_printf(&line, " %s", words->items[i]);
-    heartbeat_monitor_message("running%s", buffer_bytes(&line));
+    backend_notify(link->backend, BACKEND_PROGRESS, "running%s", buffer_bytes(&line));
     buffer_free(&line);
 }
 
-static int run_command(struct agent_link *link, const struct strings *words)
+static void run_command(struct agent_link *link, const struct strings *words)
 {
     int fd = command_start(&link->command, words);
-    if (fd < 0)
-        return fd;
-    set_attempting(link, true);
-    (void)!write(fd, &(char){ CHANNEL_PROBE }, 1); /* if it has gone, it will say why */
-    return open_channel(link, fd);
-}
-
-static void start_remote(struct agent_link *link)
-{
-    if (rsh_is_kubectl() && attempts >= MOST_KUBECTL_ATTEMPTS) {
-        link->retry.repeat = link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS;
-        ev_timer_again(EV_DEFAULT, &link->retry);
-        set_deadline(link, link->give_up_at - ev_now(EV_DEFAULT));
+    if (fd < 0) {
+        fail_to_start(link, "run", link->backend->name, fd);
         return;
     }
-    while (!rsh_agent_at(link->place))
-        link->place++; /* the last place can always be named */
+    count_as_starting(link, true);
+    /* If this fails, the command has gone, and its exit will tell why. */
+    (void)!write(fd, &(char){ CHANNEL_PROBE }, 1);
+    open_channel(link, fd);
+}
+
+static void start_command(struct agent_link *link)
+{
+    struct backend *backend = link->backend;
+    if (backend->ops->max_starting && backend->starting >= backend->ops->max_starting) {
+        start_after(link, link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS);
+        return;
+    }
+    while (!backend_agent_at(backend, link->place))
+        link->place++; /* The last place can always be named. */
     struct strings words = { 0 };
-    rsh_command(link->host, link->place, &words);
+    backend->ops->command(backend, link->host, backend_agent_at(backend, link->place), &words);
     if (link->verbose)
-        show_command(&words);
-    int rc = rsh_carries_channel() ? 0 : connect_back_expect(&link->connect_back, &words);
+        show_command(link, &words); /* before the tokens are added */
+    int rc = backend->carries_channel ? 0 : connect_back_expect(&link->connect_back, &words);
     if (rc < 0)
         fail_to_start(link, "listen for", "its agent", rc);
-    else if ((rc = run_command(link, &words)) < 0)
-        fail_to_start(link, "run", rsh_name(), rc);
+    else
+        run_command(link, &words);
     strings_free(&words);
 }
 
-int agent_link_fork_local_agent(void)
+void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
+                      const struct agent_link_events *events, void *owner, bool verbose)
 {
-    int ends[2];
-    if (reaper_prepare() < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    pid_t pid = fork();
-    if (pid == 0) {
-        close(ends[0]);
-        /* Out of the terminal's and the caller's reach, ranks get each signal once, from the head.
-         */
-        _exit(setsid() < 0 ? STATUS_FAILED : agent_run(ends[1], ends[1], true));
-    }
-    int rc = pid < 0 ? -errno : 0;
-    close(ends[1]);
-    if (rc < 0)
-        close(ends[0]);
-    local_agent.pid = pid;
-    local_agent.fd = ends[0];
-    return rc;
-}
-
-void agent_link_bury_local_agent(void)
-{
-    if (local_agent.has_failed)
-        reaper_clean_up();
-}
-
-void agent_link_start(struct agent_link *link, const struct host *host,
-                      const struct agent_link_events *events, bool verbose)
-{
+    ASSERT(link->state == AGENT_LINK_UNUSED);
     ev_now_update(EV_DEFAULT);
-    *link = (struct agent_link){ .host = host,
-                                 .state = AGENT_LINK_STARTING,
-                                 .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
-                                 .events = events,
-                                 .verbose = verbose,
-                                 .connect_back.connected = on_connected_back,
-                                 .give_up_at = ev_now(EV_DEFAULT) +
-                                               (double)setting_number(SETTING_LAUNCH_TIMEOUT) };
+    *link = (struct agent_link){
+        .owner = owner,
+        .backend = backend,
+        .host = host,
+        .state = AGENT_LINK_STARTING,
+        .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
+        .give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT),
+        .events = events,
+        .verbose = verbose,
+        .connect_back = { .server = backend->connect_back, .connected = on_connected_back },
+    };
     ev_init(&link->command.child, on_process_exit);
     ev_init(&link->deadline, on_deadline);
     ev_init(&link->retry, on_retry);
-    if (!host->is_local) {
-        start_remote(link);
+    pid_t pid = 0;
+    int fd = backend->ops->take_prestarted ? backend->ops->take_prestarted(backend, &pid) : -1;
+    if (fd < 0) {
+        start_command(link);
         return;
     }
-    ev_child_set(&link->command.child, local_agent.pid, 0);
+    ev_child_set(&link->command.child, pid, 0);
     ev_child_start(EV_DEFAULT, &link->command.child);
-    int rc = open_channel(link, local_agent.fd);
-    if (rc < 0)
-        fail_to_start(link, "run", AGENT_NAME, rc);
-    ev_feed_signal_event(EV_DEFAULT, SIGCHLD); /* in case it died before the loop existed */
+    open_channel(link, fd);
 }
 
 void agent_link_release(struct agent_link *link)
@@ -386,12 +389,10 @@ void agent_link_release(struct agent_link *link)
     if (link->released || link->state == AGENT_LINK_UNUSED || link->state == AGENT_LINK_ENDED)
         return;
     link->released = true;
-    ev_timer_stop(EV_DEFAULT, &link->retry);
-    connect_back_cancel(&link->connect_back);
-    channel_close(&link->channel);
+    disconnect(link);
     if (link->state == AGENT_LINK_STARTING)
         command_kill(&link->command);
-    set_deadline(link, ev_is_active(&link->command.child) ? LINGER_SECONDS : 0);
+    set_deadline(link, has_process(link) ? LINGER_SECONDS : 0);
 }
 
 void agent_link_lose(struct agent_link *link, int silent_seconds)
@@ -405,12 +406,14 @@ void agent_link_lose(struct agent_link *link, int silent_seconds)
 void agent_link_free(struct agent_link *link)
 {
     if (link->state != AGENT_LINK_UNUSED) {
+        agent_link_release(link);
+        count_as_starting(link, false);
         ev_timer_stop(EV_DEFAULT, &link->deadline);
-        ev_child_stop(EV_DEFAULT, &link->command.child);
-        command_close_stderr(&link->command);
+        ev_timer_stop(EV_DEFAULT, &link->retry);
+        command_free(&link->command);
     }
-    channel_free(&link->channel);
-    buffer_free(&link->command.stderr_tail);
+    channel_free(&link->channel); /* Even an unused link may have been given frames to drop. */
     free(link->problem);
     free(link->last_error);
+    *link = (struct agent_link){ 0 };
 }

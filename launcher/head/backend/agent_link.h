@@ -1,55 +1,69 @@
-/* agent_link.h - the head's link to one host: the process that is or leads to its agent, and the
- * channel. A host that may only be late is tried again until launch_timeout. A link ends once, when
- * both of those are gone. */
+/* agent_link.h - the head's link to one host's agent: the process that is the agent or leads to it
+ * (ssh, say), and the channel.
+ *
+ *     UNUSED --start--> STARTING --CONTROL_HELLO--> READY
+ *                          |                          |
+ *                          +---------> ENDED <--------+
+ *
+ * While a link is STARTING, its command is run again if the backend's diagnosis is that the host
+ * may only be late, or that the agent may be at another place, until launch_timeout. A link ends
+ * once, when its process and its channel are both gone. No event is called from inside
+ * agent_link_start or agent_link_release. */
 #pragma once
 
 #include "launcher/control/channel.h"
-#include "launcher/head/backend/command.h"
-#include "launcher/head/backend/connect_back.h"
-#include "launcher/head/backend/ssh.h"
+#include "launcher/head/backend/backend.h"
 
 struct agent_link;
 
 struct agent_link_events {
-    /* The agent has answered. */
+    /* The agent has said hello. */
     void (*ready)(struct agent_link *link);
+    /* Gets each later frame, and leaves `body` failed if it is malformed. */
     void (*frame)(struct agent_link *link, enum control_type type, struct wire_reader *body);
     /* `problem` is a sentence for the user, or NULL if the link was released first. */
     void (*ended)(struct agent_link *link, const char *problem);
 };
 
+/* All zeros is an unused link. */
 struct agent_link {
+    /* For the owner */
+    void *owner;
+    struct backend *backend;
     const struct host *host;
-    struct channel channel;
-    const char *retry_reason; /* why the last attempt to reach the host failed; or NULL */
-    time_t answered_at;
     enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
-    int agent_pid;    /* on its host */
-    bool timed_out;   /* before the agent answered */
-    bool fell_silent; /* afterwards */
+    struct channel channel;
+    const char *retry_reason; /* why the command last had to be run again; or NULL */
+    ev_tstamp give_up_at;     /* when launch_timeout runs out, by the event loop's clock */
+    time_t answered_at;       /* when the hello came */
+    int agent_pid;            /* on its host; 0 before the hello */
+    bool released;            /* agent_link_release was called */
+    bool timed_out;           /* no hello came within launch_timeout */
+    bool fell_silent;         /* agent_link_lose was called */
 
-    bool verbose, released;
-    bool connected_back; /* so the channel no longer depends on the process */
-    bool is_attempting;  /* it counts against the limit on attempts at once */
-    enum agent_place place;
+    /* Private */
     const struct agent_link_events *events;
-    struct connect_back connect_back;
+    bool verbose;
     struct command command;
-    ev_tstamp give_up_at;
-    ev_timer deadline, retry;
-    char *problem, *last_error;
+    enum agent_place place;  /* where the command looks for the agent */
+    bool counts_as_starting; /* against the backend's max_starting */
+    struct connect_back connect_back;
+    bool connected_back; /* so the channel no longer depends on the process */
+    ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
+    ev_timer retry;
+    char *last_error; /* the command's own words behind retry_reason */
+    char *problem;    /* why the link is ending; or NULL */
 };
 
-/* Forks the local host's agent. Call it before the event loop exists, and then agent_link_start.
- * Returns 0 or -errno. */
-int agent_link_fork_local_agent(void);
-/* Once every link has ended: clears up after the local agent, if it did not end in good order. */
-void agent_link_bury_local_agent(void);
-/* Failure is reported through `ended`, but never before this returns. */
-void agent_link_start(struct agent_link *link, const struct host *host,
-                      const struct agent_link_events *events, bool verbose);
-/* Tells the agent that it is no longer needed, or stops trying to reach it. */
+/* The link must be unused, or freed. Any failure is reported through `ended`. With `verbose`, it
+ * reports its steps as BACKEND_PROGRESS. */
+void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
+                      const struct agent_link_events *events, void *owner, bool verbose);
+/* Tells the agent that it is no longer needed, by closing the channel, or stops trying to reach it.
+ * It may be called in any state. */
 void agent_link_release(struct agent_link *link);
 /* Gives up a host that has gone silent. */
 void agent_link_lose(struct agent_link *link, int silent_seconds);
+/* Releases the link, without waiting for it to end, and makes it unused. Do not call it from one of
+ * the link's events. */
 void agent_link_free(struct agent_link *link);

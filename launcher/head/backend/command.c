@@ -16,13 +16,14 @@
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
-enum { STDERR_KEPT = 4096 };
+enum { STDERR_KEPT = 4096 }; /* bytes */
 
 struct invocation {
     char *path;
     char *const *words;
 };
 
+/* Returns false at the end of the stream. */
 static bool read_stderr(struct command *command)
 {
     struct buffer *tail = &command->stderr_tail;
@@ -55,6 +56,7 @@ static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
         command_close_stderr(command);
 }
 
+/* Runs in the child. */
 static int invoke(void *context)
 {
     const struct invocation *invocation = context;
@@ -72,7 +74,7 @@ static int start_found(struct command *command, struct invocation *invocation)
     if (rc == 0) {
         ev_io_init(&command->stderr_reader, on_stderr, errors[0], EV_READ);
         ev_io_start(EV_DEFAULT, &command->stderr_reader);
-        /* In a session of its own, it gets no Ctrl-C, which the head passes on by itself. */
+        /* A session of its own keeps Ctrl-C from it. The head passes that on by itself. */
         rc = process_start(
             &(struct process_request){ { ends[1], ends[1], errors[1] }, true, invoke, invocation });
         close(errors[1]);
@@ -116,22 +118,26 @@ static size_t find_last_line(const char *text, size_t *end)
     return newline ? (size_t)(newline - text) + 1 : 0;
 }
 
-char *command_last_line(const struct command *command, const char *name)
+char *command_last_line(const struct command *command, const char *name,
+                        bool (*skips)(const char *line))
 {
-    /* What kubectl says after the line that matters */
-    static const char *const fillers[] = { "command terminated with exit code", "See 'kubectl" };
     const char *text = buffer_bytes(&command->stderr_tail);
-    size_t end = buffer_length(&command->stderr_tail), start = find_last_line(text, &end);
-    for (size_t i = 0; i < COUNT_OF(fillers); i++) {
-        if (end - start >= strlen(fillers[i]) && text_starts_with(text + start, fillers[i])) {
-            end = start;
-            start = find_last_line(text, &end);
-        }
+    size_t end = buffer_length(&command->stderr_tail);
+    for (size_t start; start = find_last_line(text, &end), start < end; end = start) {
+        char *line = alloc_format("%.*s", (int)(end - start), text + start);
+        if (!skips(line))
+            return line;
+        free(line);
     }
     int status = command->child.rstatus;
-    if (end > start)
-        return alloc_format("%.*s", (int)(end - start), text + start);
     if (WIFSIGNALED(status))
         return alloc_format("%s was killed by %s", name, process_signal_name(WTERMSIG(status)));
     return alloc_format("%s exited with status %d", name, WEXITSTATUS(status));
+}
+
+void command_free(struct command *command)
+{
+    ev_child_stop(EV_DEFAULT, &command->child);
+    command_close_stderr(command);
+    buffer_free(&command->stderr_tail);
 }

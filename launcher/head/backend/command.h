@@ -1,4 +1,4 @@
-/* command.h - a program that the head runs, such as ssh: its stdin and stdout are one socket, and
+/* command.h - a program that the head runs, such as ssh. Its stdin and stdout are one socket, and
  * the end of its stderr is kept to explain a failure. */
 #pragma once
 
@@ -7,19 +7,25 @@
 #include "common/buffer.h"
 #include "common/text.h"
 
+/* All zeros is a command that has not run. One that has exited may be started again. */
 struct command {
-    ev_child
-        child; /* active until it is reaped; its callback is the owner's to set, and stops it */
+    /* Active until the process is reaped. The owner sets its callback, which must stop it. */
+    ev_child child;
     ev_io stderr_reader;
     struct buffer stderr_tail;
 };
 
-/* Returns the socket, or -errno. */
+/* Returns the socket, which the caller owns, or -errno. */
 int command_start(struct command *command, const struct strings *words);
-/* Kills it and its group, unless it has been reaped. */
+/* Kills the process and its group, unless it has been reaped. */
 void command_kill(const struct command *command);
+/* Discards what it has written on stderr so far. */
 void command_forget_stderr(struct command *command);
-/* Takes what stderr still holds, and closes it. */
+/* Reads what stderr still holds, and closes it. */
 void command_close_stderr(struct command *command);
-/* Its last line on stderr, or else how it ended, calling it `name`. The caller frees it. */
-char *command_last_line(const struct command *command, const char *name);
+/* Returns its last line on stderr that `skips` lets through. If there is none, returns how it
+ * ended, calling it `name`. The caller frees the result. */
+char *command_last_line(const struct command *command, const char *name,
+                        bool (*skips)(const char *line));
+/* Stops watching the process, without killing it, and frees the rest. */
+void command_free(struct command *command);

@@ -1,24 +1,34 @@
-/* heartbeat_monitor.h - listens for each host's heartbeats, and gives up one that is silent for
- * host_timeout.
+/* heartbeat_monitor.h - exchanges heartbeats with each host, and gives up one that is silent for
+ * host_timeout. It also learns each host's clock from them.
  *
- * TCP resends at doubling intervals, so an outage can silence a channel for twice its length. So
- * once half the time has gone, the head also tries to start a second agent on that host. If that
- * one finds the first running, it vouches for each end to the other, and both start counting anew.
- */
+ * TCP resends at doubling intervals, so an outage can silence a channel for twice its length. Once
+ * half of the timeout has gone, the head therefore probes the host by starting a second agent there
+ * on a fresh connection (CONTROL_CHECK_AGENT). If that agent finds the first one running, it tells
+ * each end that the other is alive, and both start counting anew. */
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
 
-void heartbeat_monitor_open(struct agent_link *links, int count);
-/* For a link that has become ready. */
-void heartbeat_monitor_begin(int host);
-void heartbeat_monitor_take_heartbeat(int host, struct wire_reader *body);
-/* Turns a reading of a host's clock, just received, into one of ours. It is never too early. */
-int64_t heartbeat_monitor_convert_time(int host, int64_t reading);
-bool heartbeat_monitor_finds_silence(void);
-/* Around a time in which this process may do nothing at all. */
-void heartbeat_monitor_pause(void);
-void heartbeat_monitor_resume(void);
-/* message(), which may block, without seeming lost to the agents. */
-void heartbeat_monitor_message(const char *format, ...) PRINTF_LIKE(1);
-void heartbeat_monitor_close(void);
+/* A host is an index into `links`, which need not have started yet. */
+struct heartbeat_monitor *heartbeat_monitor_create(struct agent_link *links, int count);
+/* Accepts NULL. */
+void heartbeat_monitor_destroy(struct heartbeat_monitor *monitor);
+
+/* Starts the heartbeats on a link that has become ready. */
+void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host);
+/* Takes a CONTROL_HEARTBEAT. */
+void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,
+                                      struct wire_reader *body);
+/* Turns a reading of a host's clock, which has just arrived, into one of now_ns(). The result may
+ * be late by the channel's least delay, but is never early. */
+int64_t heartbeat_monitor_convert_time(struct heartbeat_monitor *monitor, int host,
+                                       int64_t reading);
+
+/* These accept NULL, for a job whose hosts are not known yet. */
+
+/* Whether some host has gone silent, but has not been given up. */
+bool heartbeat_monitor_finds_silence(const struct heartbeat_monitor *monitor);
+/* Call these around a time in which the head may be blocked or stopped. Agents then expect no
+ * heartbeats, and the time counts against no timer and no link's launch_timeout. */
+void heartbeat_monitor_pause(struct heartbeat_monitor *monitor);
+void heartbeat_monitor_resume(struct heartbeat_monitor *monitor);

@@ -5,16 +5,19 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/head/backend/heartbeat_monitor.h"
 
 enum { MAX_NAMED = 4, REPEAT_SECONDS = 10 };
 
-static struct {
+struct pending_hosts {
     const struct agent_link *links;
-    int count, seconds, spoke_at;
+    int count;
+    struct backend *backend;
     ev_timer timer;
-} late;
+    int seconds;     /* since the start */
+    int reported_at; /* in those seconds; 0 if there has been no report */
+};
 
+/* Returns NULL if the job is not waiting for that link. */
 static const char *reason_of(const struct agent_link *link)
 {
     if (link->state != AGENT_LINK_STARTING || link->released)
@@ -39,6 +42,7 @@ static void list_with_reason(const struct agent_link *links, int count, const ch
     buffer_printf(out, " (%s)", reason);
 }
 
+/* Hosts with the same reason are listed together, where the first of them comes. */
 char *pending_hosts_list(const struct agent_link *links, int count)
 {
     struct buffer list = { 0 };
@@ -53,29 +57,41 @@ char *pending_hosts_list(const struct agent_link *links, int count)
     return text;
 }
 
-/* A start that is merely slow is worth a line only after a while. */
+/* A host that refuses is reported at once, but one that is merely slow only after a while. */
 static void on_second(struct ev_loop *loop, ev_timer *timer, int events)
 {
+    struct pending_hosts *pending = CONTAINER_OF(timer, struct pending_hosts, timer);
     bool is_starting = false, was_refused = false;
-    for (int h = 0; h < late.count; h++) {
-        is_starting |= reason_of(&late.links[h]) != NULL;
-        was_refused |= reason_of(&late.links[h]) && late.links[h].retry_reason;
+    for (int h = 0; h < pending->count; h++) {
+        is_starting |= reason_of(&pending->links[h]) != NULL;
+        was_refused |= reason_of(&pending->links[h]) && pending->links[h].retry_reason;
     }
-    long left = setting_number(SETTING_LAUNCH_TIMEOUT) - ++late.seconds;
+    long left = setting_number(SETTING_LAUNCH_TIMEOUT) - ++pending->seconds;
     if (!is_starting || left <= 0) {
         ev_timer_stop(loop, timer);
-    } else if (late.seconds - late.spoke_at >= REPEAT_SECONDS || (was_refused && !late.spoke_at)) {
-        late.spoke_at = late.seconds;
-        char *list = pending_hosts_list(late.links, late.count);
-        heartbeat_monitor_message("waiting up to %ld s more for %s", left, list);
+    } else if (pending->seconds - pending->reported_at >= REPEAT_SECONDS ||
+               (was_refused && !pending->reported_at)) {
+        pending->reported_at = pending->seconds;
+        char *list = pending_hosts_list(pending->links, pending->count);
+        backend_notify(pending->backend, BACKEND_PROGRESS, "waiting up to %ld s more for %s", left,
+                       list);
         free(list);
     }
 }
 
-void pending_hosts_watch(const struct agent_link *links, int count)
+struct pending_hosts *pending_hosts_create(const struct agent_link *links, int count,
+                                           struct backend *backend)
 {
-    late.links = links;
-    late.count = count;
-    ev_timer_init(&late.timer, on_second, 1, 1);
-    ev_timer_start(EV_DEFAULT, &late.timer);
+    struct pending_hosts *pending = alloc_zeroed(1, sizeof *pending);
+    *pending = (struct pending_hosts){ .links = links, .count = count, .backend = backend };
+    ev_timer_init(&pending->timer, on_second, 1, 1);
+    ev_timer_start(EV_DEFAULT, &pending->timer);
+    return pending;
+}
+
+void pending_hosts_destroy(struct pending_hosts *pending)
+{
+    if (pending)
+        ev_timer_stop(EV_DEFAULT, &pending->timer);
+    free(pending);
 }

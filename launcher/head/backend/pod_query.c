@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "launcher/head/backend/ssh.h"
 #include "launcher/os/fd.h"
 
 enum { READ_SIZE = 64 << 10 };
@@ -19,6 +18,7 @@ static void stop_reading(struct pod_query *query)
     close(query->reader.fd);
 }
 
+/* Returns false if there is nothing more to read for now. */
 static bool read_more(struct pod_query *query)
 {
     ssize_t count = buffer_read(&query->output, query->reader.fd, READ_SIZE);
@@ -42,7 +42,7 @@ static void on_kubectl_exit(struct ev_loop *loop, ev_child *child, int events)
     command_close_stderr(&query->command);
     char *output =
         alloc_format("%.*s", (int)buffer_length(&query->output), buffer_bytes(&query->output));
-    char *problem = command_last_line(&query->command, rsh_name());
+    char *problem = backend_last_line(query->backend, &query->command);
     query->answered(query, child->rstatus ? NULL : output, problem);
     free(output);
     free(problem);
@@ -52,7 +52,9 @@ void pod_query_start(struct pod_query *query, const char *which, const char *fie
 {
     struct strings words = { 0 };
     char *format = alloc_format("--output=jsonpath=%s", fields);
-    rsh_kubectl("get pods", &words);
+    strings_add_all(&words, &query->backend->program);
+    strings_add_words(&words, "get pods", " ");
+    strings_add_all(&words, &query->backend->arguments);
     strings_add(&words, which);
     strings_add(&words, format);
     buffer_clear(&query->output);
@@ -66,7 +68,7 @@ void pod_query_start(struct pod_query *query, const char *which, const char *fie
     }
     if (rc < 0) {
         struct cause problem;
-        cause_set(&problem, rc, "cannot run %s: %s", rsh_name(), strerror(-rc));
+        cause_set(&problem, rc, "cannot run %s: %s", query->backend->name, strerror(-rc));
         pod_query_free(query);
         query->answered(query, NULL, problem.text);
     }
@@ -75,10 +77,7 @@ void pod_query_start(struct pod_query *query, const char *which, const char *fie
 void pod_query_free(struct pod_query *query)
 {
     command_kill(&query->command);
-    if (ev_is_active(&query->command.child))
-        ev_child_stop(EV_DEFAULT, &query->command.child);
-    command_close_stderr(&query->command);
+    command_free(&query->command);
     stop_reading(query);
-    buffer_free(&query->command.stderr_tail);
     buffer_free(&query->output);
 }

@@ -1,11 +1,12 @@
-/* pod_query.h - asks kubectl about pods, without blocking. */
+/* pod_query.h - runs `kubectl get pods` for the kubectl backend, without blocking. */
 #pragma once
 
-#include "launcher/head/backend/command.h"
+#include "launcher/head/backend/backend.h"
 
-/* All zeros but for the callback is one that is not under way. */
+/* The owner sets the first two fields, and clears the rest. */
 struct pod_query {
-    /* Gets kubectl's output; or NULL, and why there is none. */
+    const struct backend *backend;
+    /* Gets kubectl's output, which it may change; or NULL, and why there is none. */
     void (*answered)(struct pod_query *query, char *output, const char *problem);
 
     struct command command;
@@ -13,7 +14,8 @@ struct pod_query {
     struct buffer output;
 };
 
-/* `which` is one word: a pod's name, or an option. `fields` is a JSONPath template. */
+/* `which` is one word: a pod's name, or an option. `fields` is a JSONPath template. If kubectl
+ * cannot be run, `answered` is called before this returns. */
 void pod_query_start(struct pod_query *query, const char *which, const char *fields);
-/* Abandons it, if it is under way. */
+/* Abandons the query, if it is under way. It may be started again. */
 void pod_query_free(struct pod_query *query);

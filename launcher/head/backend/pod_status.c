@@ -1,35 +1,39 @@
 #include "launcher/head/backend/pod_status.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "launcher/head/backend/pod_query.h"
 
-/* A pod's status lags behind its container's death. */
+/* A pod's status lags behind its container's death, so it is asked for several times. */
 #define TIMEOUT_SECONDS 2.5
 #define ASK_EVERY_SECONDS 0.3
 
-/* Times of deletion and creation, and why it failed; then each container's ends, late and latest.
- */
+/* Records that semicolons separate. The first has the pod's times of deletion and creation, and why
+ * it failed. Then each container has two, for how its present and its previous run ended: its name,
+ * the time and the reason. */
 #define FIELDS                                                                                     \
     "{.metadata.deletionTimestamp} {.metadata.creationTimestamp} {.status.reason}"                 \
     "{range .status.containerStatuses[*]}"                                                         \
     ";{.name} {.state.terminated.finishedAt} {.state.terminated.reason}"                           \
     ";{.name} {.lastState.terminated.finishedAt} {.lastState.terminated.reason}{end}"
 
-static struct {
-    const char *pod, *container;
-    char since[32]; /* in the API's form, which sorts as text */
-    struct outcome *outcome;
+struct pod_status {
+    struct backend *backend;
+    const char *pod;
+    char since[32]; /* when the pod was last well, in the API's form, which sorts as text */
     struct pod_query query;
-    bool seems_well;
+    bool seems_well; /* An answer has come, and it showed no change. */
     ev_timer again, deadline;
-} pod_status;
+};
 
-static void finish(void)
+static void finish(struct pod_status *status)
 {
-    ev_timer_stop(EV_DEFAULT, &pod_status.again);
-    ev_timer_stop(EV_DEFAULT, &pod_status.deadline);
-    pod_query_free(&pod_status.query);
+    status->backend->is_investigating = false;
+    ev_timer_stop(EV_DEFAULT, &status->again);
+    ev_timer_stop(EV_DEFAULT, &status->deadline);
+    pod_query_free(&status->query);
 }
 
 /* Each record has three words, any of which may be empty. */
@@ -42,81 +46,89 @@ static bool take_record(char **rest, const char *words[3])
     return true;
 }
 
-static bool explain_by_container(char *records)
+static bool explain_by_container(const struct pod_status *status, char *records)
 {
+    const char *container = status->backend->job->kubernetes.container;
     for (const char *words[3]; take_record(&records, words);) {
         const char *name = words[0], *ended_at = words[1], *reason = words[2];
-        if (strcmp(ended_at, pod_status.since) < 0 ||
-            (pod_status.container && strcmp(name, pod_status.container) != 0))
+        if (strcmp(ended_at, status->since) < 0 || (container && strcmp(name, container) != 0))
             continue;
         if (strcmp(reason, "OOMKilled") == 0)
-            outcome_remark(pod_status.outcome, "a container of %s was killed: out of memory",
-                           pod_status.pod);
+            backend_notify(status->backend, BACKEND_REMARK,
+                           "a container of %s was killed: out of memory", status->pod);
         else
-            outcome_remark(pod_status.outcome, "the container %s of %s has ended: %s", name,
-                           pod_status.pod, reason);
+            backend_notify(status->backend, BACKEND_REMARK, "the container %s of %s has ended: %s",
+                           name, status->pod, reason);
         return true;
     }
     return false;
 }
 
-static bool explain(char *records)
+/* Returns false if the records show no change. `records` is NULL if there is no such pod. */
+static bool explain(const struct pod_status *status, char *records)
 {
     const char *words[3];
     if (!take_record(&records, words) || *words[0])
-        outcome_remark(pod_status.outcome, "the pod %s was deleted", pod_status.pod);
-    else if (strcmp(words[1], pod_status.since) > 0)
-        outcome_remark(pod_status.outcome, "the pod %s was deleted, and another has its name",
-                       pod_status.pod);
+        backend_notify(status->backend, BACKEND_REMARK, "the pod %s was deleted", status->pod);
+    else if (strcmp(words[1], status->since) > 0)
+        backend_notify(status->backend, BACKEND_REMARK,
+                       "the pod %s was deleted, and another has its name", status->pod);
     else if (*words[2])
-        outcome_remark(pod_status.outcome, "the pod %s has ended: %s", pod_status.pod, words[2]);
+        backend_notify(status->backend, BACKEND_REMARK, "the pod %s has ended: %s", status->pod,
+                       words[2]);
     else
-        return explain_by_container(records);
+        return explain_by_container(status, records);
     return true;
 }
 
 static void on_status(struct pod_query *query, char *output, const char *problem)
 {
-    if ((!output && !strstr(problem, "(NotFound)")) || explain(output)) {
-        finish();
+    struct pod_status *status = CONTAINER_OF(query, struct pod_status, query);
+    if ((!output && !strstr(problem, "(NotFound)")) || explain(status, output)) {
+        finish(status);
         return;
     }
-    pod_status.seems_well = true;
-    ev_timer_again(EV_DEFAULT, &pod_status.again);
+    status->seems_well = true;
+    ev_timer_again(EV_DEFAULT, &status->again);
 }
 
 static void ask(struct ev_loop *loop, ev_timer *timer, int events)
 {
+    struct pod_status *status = CONTAINER_OF(timer, struct pod_status, again);
     ev_timer_stop(loop, timer);
-    pod_query_start(&pod_status.query, pod_status.pod, FIELDS);
+    pod_query_start(&status->query, status->pod, FIELDS);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    if (pod_status.seems_well)
-        outcome_remark(pod_status.outcome, "the API server reports no change in the pod %s",
-                       pod_status.pod);
-    finish();
+    struct pod_status *status = CONTAINER_OF(timer, struct pod_status, deadline);
+    if (status->seems_well)
+        backend_notify(status->backend, BACKEND_REMARK,
+                       "the API server reports no change in the pod %s", status->pod);
+    finish(status);
 }
 
-void pod_status_begin(const char *pod, const char *container, time_t well_at,
-                      struct outcome *outcome)
+struct pod_status *pod_status_create(struct backend *backend, const char *pod, time_t well_at)
 {
     struct tm parts;
-    if (pod_status.pod || !gmtime_r(&well_at, &parts))
-        return;
-    strftime(pod_status.since, sizeof pod_status.since, "%FT%TZ", &parts);
-    pod_status.pod = pod;
-    pod_status.container = container;
-    pod_status.outcome = outcome;
-    pod_status.query.answered = on_status;
-    ev_timer_init(&pod_status.deadline, on_deadline, TIMEOUT_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &pod_status.deadline);
-    ev_timer_init(&pod_status.again, ask, 0, ASK_EVERY_SECONDS);
-    ask(EV_DEFAULT, &pod_status.again, 0);
+    if (!gmtime_r(&well_at, &parts))
+        return NULL;
+    struct pod_status *status = alloc_zeroed(1, sizeof *status);
+    *status = (struct pod_status){ .backend = backend,
+                                   .pod = pod,
+                                   .query = { .backend = backend, .answered = on_status } };
+    strftime(status->since, sizeof status->since, "%FT%TZ", &parts);
+    backend->is_investigating = true;
+    ev_timer_init(&status->deadline, on_deadline, TIMEOUT_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &status->deadline);
+    ev_timer_init(&status->again, ask, 0, ASK_EVERY_SECONDS);
+    ask(EV_DEFAULT, &status->again, 0);
+    return status;
 }
 
-bool pod_status_is_under_way(void)
+void pod_status_destroy(struct pod_status *status)
 {
-    return ev_is_active(&pod_status.deadline);
+    if (status)
+        finish(status);
+    free(status);
 }

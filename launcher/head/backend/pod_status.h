@@ -1,12 +1,10 @@
-/* pod_status.h - asks Kubernetes what became of a pod that was lost, since kubectl exec does not
- * say.
- */
+/* pod_status.h - asks Kubernetes what became of a lost pod, which `kubectl exec` does not say. */
 #pragma once
 
-#include "launcher/head/report/outcome.h"
+#include "launcher/head/backend/backend.h"
 
-/* Only the first is asked about. What has happened to it since `well_at` becomes a remark.
- * `container` may be NULL. */
-void pod_status_begin(const char *pod, const char *container, time_t well_at,
-                      struct outcome *outcome);
-bool pod_status_is_under_way(void);
+/* Starts to ask, and keeps the backend's `is_investigating` set until it is done. What has happened
+ * to the pod since `well_at` becomes a BACKEND_REMARK. Returns NULL if that is not a valid time. */
+struct pod_status *pod_status_create(struct backend *backend, const char *pod, time_t well_at);
+/* Accepts NULL. */
+void pod_status_destroy(struct pod_status *status);

@@ -1,13 +1,13 @@
-/* pods.h - finds the hosts of --pods: it waits until enough matching pods are running. */
+/* pods.h - finds the hosts of --pods, by listing the matching pods until enough are running.
+ *
+ * How many are enough may depend on how many slots each has. An agent is then started in one pod,
+ * the sample, to count its CPUs, and the other pods are taken to be alike. */
 #pragma once
 
-#include "launcher/head/report/outcome.h"
-#include "launcher/job/job.h"
+#include "launcher/head/backend/backend.h"
 
-/* Adds them to the job's hosts, in natural order, and calls `on_found`; or else fails the outcome.
- */
-void pods_find(struct job *job, struct outcome *outcome, void (*on_found)(void));
-/* What it is waiting for; or "". */
-const char *pods_missing(void);
-/* Stops looking, if it still is. */
-void pods_close(void);
+/* Starts to look, and keeps the backend's `awaited` up to date. It adds the pods to the job's hosts
+ * in natural order and reports BACKEND_FOUND_HOSTS, or reports BACKEND_FAILED. */
+struct pods *pods_create(struct backend *backend);
+/* Stops looking, if it still is. Accepts NULL. */
+void pods_destroy(struct pods *pods);

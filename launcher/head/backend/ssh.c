@@ -1,5 +1,7 @@
-#include "launcher/head/backend/ssh.h"
-
+/* ssh.c - the backend for ssh, and for any stand-in that is called as `COMMAND HOST WORD...`.
+ *
+ * Little is known about a stand-in. It may give its words to no shell or to several, so it gets
+ * only plain words. It may have no stdin, so its agent is also told how to connect back. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,86 +10,59 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/control/control.h"
+#include "launcher/head/backend/backend.h"
 #include "launcher/os/process.h"
 
-static const char plain_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                       "0123456789/._-+,@";
+#define ASKS_FOR_PASSWORD                                                                          \
+    "it took no key and wants a password, which nobody can type; use ssh-copy-id"
 
-static struct {
-    struct strings command, arguments;
-    bool is_ssh;
-    const struct kubernetes *kubernetes; /* NULL unless the command is kubectl */
-    char *at_prefix;
-} rsh;
+static const struct diagnosis diagnoses[] = {
+    { "*Permission denied (*password*", VERDICT_FATAL, ASKS_FOR_PASSWORD },
+    { "*Permission denied (*keyboard-interactive*", VERDICT_FATAL, ASKS_FOR_PASSWORD },
+    { "*Permission denied (*", VERDICT_FATAL,
+      "it refused every key; check the user name and its authorized_keys" },
+    { "*Host key verification failed*", VERDICT_FATAL,
+      "its key is unknown or has changed; put the right one in known_hosts, "
+      "or for a new host give ssh -o StrictHostKeyChecking=accept-new" },
+    { "*Could not resolve hostname*", VERDICT_RETRY, "name does not resolve" },
+    { "*connect to host*Connection refused*", VERDICT_RETRY, "sshd is not listening" },
+    { "*connect to host*No route to host*", VERDICT_RETRY, "no route" },
+    { "*connect to host*Network is unreachable*", VERDICT_RETRY, "no route" },
+    { "*connect*timed out*", VERDICT_RETRY, "no answer" },
+    { "*ssh exited with status 255", VERDICT_RETRY, "ssh is told to be quiet about why" },
+    { "*Connection reset by*", VERDICT_RETRY, "sshd hung up" },
+    { "*Connection closed by*", VERDICT_RETRY, "sshd hung up" },
+    { 0 },
+};
 
-/* The setting may list alternatives, as in "ssh : rsh". */
-static bool choose_command(const char *setting)
+/* The setting may list alternatives, as in "ssh : rsh". This takes the first that is installed, or
+ * else the last. Returns false if a quote is not closed. */
+static bool choose_program(const char *setting, struct strings *program)
 {
     struct strings words = { 0 };
     bool closed = strings_add_quoted(&words, setting);
     for (size_t i = 0; i < words.count; i++) {
         char *path = NULL;
         if (strcmp(words.items[i], ":") != 0)
-            strings_add(&rsh.command, words.items[i]);
-        else if (!rsh.command.count || process_find(rsh.command.items[0], NULL, false, &path) < 0)
-            strings_free(&rsh.command);
+            strings_add(program, words.items[i]);
+        else if (!program->count || process_find(program->items[0], NULL, false, &path) < 0)
+            strings_free(program);
         else
             i = words.count;
         free(path);
     }
     strings_free(&words);
-    if (!rsh.command.count)
-        strings_add(&rsh.command, "ssh");
+    if (!program->count)
+        strings_add(program, "ssh");
     return closed;
 }
 
-static int choose_kubectl(const struct kubernetes *kubernetes, struct cause *cause)
+static bool is_real_ssh(const struct backend *backend)
 {
-    if (!strings_add_quoted(&rsh.command, setting_text(SETTING_KUBECTL)) || !rsh.command.count)
-        return cause_set(cause, -EINVAL, "the setting %s is not a command",
-                         setting_name(SETTING_KUBECTL));
-    strings_add_all(&rsh.arguments, &kubernetes->options);
-    rsh.kubernetes = kubernetes;
-    return 0;
+    return strcmp(basename(backend->name), "ssh") == 0;
 }
 
-static int choose_remote_shell(struct cause *cause)
-{
-    if (!choose_command(setting_text(SETTING_RSH_AGENT)) ||
-        !strings_add_quoted(&rsh.arguments, setting_text(SETTING_RSH_ARGS)))
-        return cause_set(cause, -EINVAL, "a quote is not closed in the setting %s or %s",
-                         setting_name(SETTING_RSH_AGENT), setting_name(SETTING_RSH_ARGS));
-    rsh.is_ssh = strcmp(basename(rsh.command.items[0]), "ssh") == 0;
-    return 0;
-}
-
-int rsh_open(const struct job *job, struct cause *cause)
-{
-    int rc = job->kubernetes.is_used ? choose_kubectl(&job->kubernetes, cause)
-                                     : choose_remote_shell(cause);
-    if (rc < 0)
-        return rc;
-    if (job->prefix)
-        rsh.at_prefix = alloc_format("%s/bin/%s", job->prefix, AGENT_NAME);
-    if (job->prefix && !rsh_agent_at(AGENT_AT_PREFIX))
-        return cause_set(cause, -EINVAL, "--prefix has characters that are not safe to give to %s",
-                         rsh_name());
-    return 0;
-}
-
-void rsh_close(void)
-{
-    strings_free(&rsh.command);
-    strings_free(&rsh.arguments);
-    free(rsh.at_prefix);
-}
-
-const char *rsh_name(void)
-{
-    return rsh.command.items[0];
-}
-
-/* ssh's -n and -f do, and may be among other letters. */
+/* ssh's -n and -f replace stdin with /dev/null, and may be grouped with other letters. */
 static bool may_drop_stdin(const struct strings *words)
 {
     for (size_t i = 0; i < words->count; i++) {
@@ -99,28 +74,18 @@ static bool may_drop_stdin(const struct strings *words)
     return false;
 }
 
-bool rsh_carries_channel(void)
+static int open_ssh(struct backend *backend, struct cause *cause)
 {
-    return rsh.kubernetes ||
-           (rsh.is_ssh && !may_drop_stdin(&rsh.command) && !may_drop_stdin(&rsh.arguments));
-}
-
-bool rsh_is_kubectl(void)
-{
-    return rsh.kubernetes;
-}
-
-static bool is_plain(const char *word)
-{
-    return !word[strspn(word, plain_characters)];
-}
-
-/* ssh gives its words to one shell, and kubectl to none. Otherwise only plain words are safe. */
-const char *rsh_agent_at(enum agent_place place)
-{
-    const char *agents[AGENT_PLACES] = { rsh.at_prefix, process_own_path(), AGENT_NAME };
-    const char *agent = agents[place];
-    return agent && *agent && (rsh.is_ssh || rsh.kubernetes || is_plain(agent)) ? agent : NULL;
+    if (!choose_program(setting_text(SETTING_RSH_AGENT), &backend->program) ||
+        !strings_add_quoted(&backend->arguments, setting_text(SETTING_RSH_ARGS)))
+        return cause_set(cause, -EINVAL, "a quote is not closed in the setting %s or %s",
+                         setting_name(SETTING_RSH_AGENT), setting_name(SETTING_RSH_ARGS));
+    backend->name = backend->program.items[0];
+    /* ssh gives its words to exactly one shell, so a path can be quoted for it. */
+    backend->takes_any_path = is_real_ssh(backend);
+    backend->carries_channel = is_real_ssh(backend) && !may_drop_stdin(&backend->program) &&
+                               !may_drop_stdin(&backend->arguments);
+    return 0;
 }
 
 static void add_quoted(struct strings *words, const char *text)
@@ -134,8 +99,8 @@ static void add_quoted(struct strings *words, const char *text)
     buffer_free(&quoted);
 }
 
-/* No terminal, which would damage frames, and no prompt that nobody sees. Without a limit on
- * connecting, TCP's pauses would grow so long as to miss a host that comes up late. */
+/* A terminal would damage frames, and nobody would see a prompt. ConnectTimeout keeps TCP's
+ * back-off from growing so long that it misses a host which comes up late. */
 static void add_ssh_options(struct strings *out)
 {
     long share = setting_number(SETTING_LAUNCH_TIMEOUT) / 4;
@@ -145,32 +110,13 @@ static void add_ssh_options(struct strings *out)
     free(options);
 }
 
-void rsh_kubectl(const char *verb, struct strings *out)
+static void command(const struct backend *backend, const struct host *host, const char *agent,
+                    struct strings *out)
 {
-    strings_add_all(out, &rsh.command);
-    strings_add_words(out, verb, " ");
-    strings_add_all(out, &rsh.arguments);
-}
-
-static void kubectl_exec(const char *pod, const char *agent, struct strings *out)
-{
-    rsh_kubectl("exec -i", out);
-    const char *container = rsh.kubernetes->container;
-    const char *words[] = { "-c", container, pod, "--", agent, AGENT_OPTION };
-    for (size_t i = container ? 0 : 2; i < COUNT_OF(words); i++)
-        strings_add(out, words[i]);
-}
-
-void rsh_command(const struct host *host, enum agent_place place, struct strings *out)
-{
-    if (rsh.kubernetes) {
-        kubectl_exec(host->name, rsh_agent_at(place), out);
-        return;
-    }
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
-    size_t before_port = rsh.is_ssh ? 1 : rsh.command.count;
-    for (size_t i = 0; i < rsh.command.count; i++) {
-        strings_add(out, rsh.command.items[i]);
+    size_t before_port = is_real_ssh(backend) ? 1 : backend->program.count;
+    for (size_t i = 0; i < backend->program.count; i++) {
+        strings_add(out, backend->program.items[i]);
         if (host->port && i + 1 == before_port) {
             char port[16];
             snprintf(port, sizeof port, "%d", host->port);
@@ -178,11 +124,16 @@ void rsh_command(const struct host *host, enum agent_place place, struct strings
             strings_add(out, port);
         }
     }
-    strings_add_all(out, &rsh.arguments);
-    if (rsh.is_ssh)
+    strings_add_all(out, &backend->arguments);
+    if (is_real_ssh(backend))
         add_ssh_options(out);
     strings_add(out, host->name);
-    const char *agent = rsh_agent_at(place);
-    (is_plain(agent) ? strings_add : add_quoted)(out, agent);
+    (backend_word_is_plain(agent) ? strings_add : add_quoted)(out, agent);
     strings_add(out, AGENT_OPTION);
 }
+
+const struct backend_ops ssh_backend = {
+    .open = open_ssh,
+    .command = command,
+    .diagnoses = diagnoses,
+};

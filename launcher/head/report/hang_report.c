@@ -4,27 +4,30 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/head/stdio/output.h"
 
+/* How long the agents have to answer. */
 #define TIMEOUT_SECONDS 1.0
 
-enum { MAX_LIST_LENGTH = 400 };
+enum { MAX_LIST_LENGTH = 400 }; /* of the list of ranks on one line, in characters */
 
+/* What one rank is doing: some text, then perhaps a peer, then more text. */
 struct state {
-    int rank, peer; /* the peer may be -1 */
+    int rank;
+    int peer; /* or -1 */
     char *before, *after;
     int first_alike;  /* the lowest rank on its line */
-    bool is_relative; /* that line gives the peer as a distance */
+    bool is_relative; /* That line gives the peer as a distance, as in "rank+1". */
 };
 
-static struct {
+struct hang_report {
     const struct job *job;
     const struct placement *placement;
-    const struct agent_link *links;
-    struct state *states; /* by rank; NULL unless a census is under way */
-    int awaited;
+    struct agent_link *links;
+    struct output *output;
+    struct state *states; /* by rank; NULL unless a report is under way */
+    int awaited;          /* ranks whose state may yet arrive */
     ev_timer timeout;
-} hang_report;
+};
 
 static int compare_texts(const struct state *a, const struct state *b)
 {
@@ -47,21 +50,23 @@ static int compare_lines(const void *first, const void *second)
     return a->first_alike != b->first_alike ? a->first_alike - b->first_alike : a->rank - b->rank;
 }
 
-/* The shorter way round the ring of all ranks. */
-static int distance_to_peer(const struct state *state)
+/* The distance is taken the shorter way round the ring of all `size` ranks. */
+static int distance_to_peer(const struct state *state, int size)
 {
-    int size = hang_report.placement->size, distance = (state->peer - state->rank + size) % size;
+    int distance = (state->peer - state->rank + size) % size;
     return distance > size / 2 ? distance - size : distance;
 }
 
-/* These differ at most in their peers. A ring or a halo exchange folds by the distance to them. */
-static void fold(struct state *states, int count)
+/* Assigns lines to states that differ at most in their peers, and are sorted by those. If all the
+ * peers are at the same distance, as in a ring or a halo exchange, they share one line. Otherwise
+ * each peer gets a line. */
+static void assign_lines(struct state *states, int count, int size)
 {
     bool is_relative = count > 2;
     int lowest = states[0].rank;
     for (int i = 0; i < count; i++) {
-        is_relative &=
-            states[i].peer >= 0 && distance_to_peer(&states[i]) == distance_to_peer(states);
+        is_relative &= states[i].peer >= 0 &&
+                       distance_to_peer(&states[i], size) == distance_to_peer(states, size);
         lowest = states[i].rank < lowest ? states[i].rank : lowest;
     }
     for (int i = 0; i < count; i++) {
@@ -73,9 +78,10 @@ static void fold(struct state *states, int count)
     }
 }
 
-static void print_line(const struct state *states, int count)
+/* Prints a line such as "ranks 0-3,8 on a: waiting in ...". The states are sorted by rank. */
+static void print_line(const struct hang_report *report, const struct state *states, int count)
 {
-    const struct placed_rank *ranks = hang_report.placement->ranks;
+    const struct placed_rank *ranks = report->placement->ranks;
     struct buffer line = { 0 };
     buffer_printf(&line, count > 1 ? "ranks " : "rank ");
     int i = 0, host = ranks[states->rank].host;
@@ -91,24 +97,35 @@ static void print_line(const struct state *states, int count)
     for (i = 0; i < count && ranks[states[i].rank].host == host;)
         i++;
     if (i == count)
-        buffer_printf(&line, " on %s", hang_report.job->hosts.items[host]->name);
+        buffer_printf(&line, " on %s", report->job->hosts.items[host]->name);
     buffer_printf(&line, ": %s", states->before);
     if (states->is_relative)
-        buffer_printf(&line, " rank%+d", distance_to_peer(states));
+        buffer_printf(&line, " rank%+d", distance_to_peer(states, report->placement->size));
     else if (states->peer >= 0)
         buffer_printf(&line, " rank %d", states->peer);
-    output_message("%s%s", buffer_bytes(&line), states->after);
+    output_message(report->output, "%s%s", buffer_bytes(&line), states->after);
     buffer_free(&line);
 }
 
-void hang_report_finish(void)
+static void drop_states(struct hang_report *report)
 {
-    struct state *states = hang_report.states;
+    for (int i = 0; report->states && i < report->placement->size; i++) {
+        free(report->states[i].before);
+        free(report->states[i].after);
+    }
+    free(report->states);
+    report->states = NULL;
+    ev_timer_stop(EV_DEFAULT, &report->timeout);
+}
+
+void hang_report_finish(struct hang_report *report)
+{
+    struct state *states = report->states;
     if (!states)
         return;
-    int size = hang_report.placement->size;
+    int size = report->placement->size;
     for (int rank = 0; rank < size; rank++) {
-        const struct agent_link *link = &hang_report.links[hang_report.placement->ranks[rank].host];
+        const struct agent_link *link = &report->links[report->placement->ranks[rank].host];
         const char *guess = link->released ? "exited" : "unknown; the host does not answer";
         if (!states[rank].before)
             states[rank] = (struct state){ rank, -1, alloc_format("%s", guess),
@@ -117,65 +134,74 @@ void hang_report_finish(void)
     qsort(states, (size_t)size, sizeof *states, compare_states);
     for (int first = 0, end = 1; first < size; end++) {
         if (end == size || compare_texts(&states[first], &states[end]) != 0) {
-            fold(&states[first], end - first);
+            assign_lines(&states[first], end - first, size);
             first = end;
         }
     }
     qsort(states, (size_t)size, sizeof *states, compare_lines);
     for (int first = 0, end = 1; first < size; end++) {
         if (end == size || states[first].first_alike != states[end].first_alike) {
-            print_line(&states[first], end - first);
+            print_line(report, &states[first], end - first);
             first = end;
         }
     }
-    for (int i = 0; i < size; i++) {
-        free(states[i].before);
-        free(states[i].after);
-    }
-    free(states);
-    hang_report.states = NULL;
-    ev_timer_stop(EV_DEFAULT, &hang_report.timeout);
+    drop_states(report);
 }
 
 static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 {
-    hang_report_finish();
+    hang_report_finish(CONTAINER_OF(timer, struct hang_report, timeout));
 }
 
-void hang_report_begin(const struct job *job, const struct placement *placement,
-                       struct agent_link *links)
+struct hang_report *hang_report_create(const struct job *job, const struct placement *placement,
+                                       struct agent_link *links, struct output *output)
 {
-    if (hang_report.states)
+    struct hang_report *report = alloc_zeroed(1, sizeof *report);
+    *report = (struct hang_report){
+        .job = job, .placement = placement, .links = links, .output = output
+    };
+    return report;
+}
+
+void hang_report_destroy(struct hang_report *report)
+{
+    if (report)
+        drop_states(report);
+    free(report);
+}
+
+void hang_report_begin(struct hang_report *report)
+{
+    const struct placement *placement = report->placement;
+    struct agent_link *links = report->links;
+    if (report->states)
         return;
-    hang_report.job = job;
-    hang_report.placement = placement;
-    hang_report.links = links;
-    hang_report.states = alloc_zeroed((size_t)placement->size, sizeof *hang_report.states);
-    hang_report.awaited = 0;
-    for (int h = 0; h < job->hosts.count; h++) {
+    report->states = alloc_zeroed((size_t)placement->size, sizeof *report->states);
+    report->awaited = 0;
+    for (int h = 0; h < report->job->hosts.count; h++) {
         if (!links[h].channel.is_open)
             continue;
         channel_send(&links[h].channel, CONTROL_ASK_STATES, NULL, 0);
-        hang_report.awaited += placement->ranks_on[h];
+        report->awaited += placement->ranks_on[h];
     }
-    ev_timer_init(&hang_report.timeout, on_timeout, TIMEOUT_SECONDS, 0);
-    ev_timer_start(EV_DEFAULT, &hang_report.timeout);
+    ev_timer_init(&report->timeout, on_timeout, TIMEOUT_SECONDS, 0);
+    ev_timer_start(EV_DEFAULT, &report->timeout);
 }
 
-void hang_report_take(int host, struct wire_reader *body)
+void hang_report_take(struct hang_report *report, int host, struct wire_reader *body)
 {
-    if (!hang_report.states)
+    if (!report->states)
         return;
-    for (int rank = 0; rank < hang_report.placement->size; rank++) {
-        struct state *state = &hang_report.states[rank];
-        if (hang_report.placement->ranks[rank].host != host || state->before)
+    for (int rank = 0; rank < report->placement->size; rank++) {
+        struct state *state = &report->states[rank];
+        if (report->placement->ranks[rank].host != host || state->before)
             continue;
         *state = (struct state){ rank, .before = wire_get_copy(body) };
         uint32_t peer = wire_get_u32(body);
-        state->peer = peer < (uint32_t)hang_report.placement->size ? (int)peer : -1;
+        state->peer = peer < (uint32_t)report->placement->size ? (int)peer : -1;
         state->after = wire_get_copy(body);
-        hang_report.awaited--;
+        report->awaited--;
     }
-    if (hang_report.awaited == 0)
-        hang_report_finish();
+    if (report->awaited == 0)
+        hang_report_finish(report);
 }

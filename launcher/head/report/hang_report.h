@@ -1,13 +1,19 @@
-/* hang_report.h - prints what every rank is doing, with ranks in the same state on one line. */
+/* hang_report.h - prints what every rank is doing, on SIGQUIT or at the job's time limit.
+ * Ranks in the same state share a line, so the report stays short for a large job. */
 #pragma once
 
-#include "launcher/head/backend/agent_link.h"
-#include "launcher/plan/placement.h"
+#include "launcher/head/stdio/output.h"
 
-/* Asks the agents, and prints once they have answered, or have had a second to. */
-void hang_report_begin(const struct job *job, const struct placement *placement,
-                       struct agent_link *links);
+/* `links` has an entry for each of the job's hosts. Reports are printed through `output`. */
+struct hang_report *hang_report_create(const struct job *job, const struct placement *placement,
+                                       struct agent_link *links, struct output *output);
+/* Drops a report that is under way. Accepts NULL. */
+void hang_report_destroy(struct hang_report *report);
+
+/* Asks the agents, unless that is under way. The report is printed once they have all answered, or
+ * after a second. */
+void hang_report_begin(struct hang_report *report);
 /* Takes a CONTROL_STATES. */
-void hang_report_take(int host, struct wire_reader *body);
-/* Prints now, if one is under way. */
-void hang_report_finish(void);
+void hang_report_take(struct hang_report *report, int host, struct wire_reader *body);
+/* Prints the report now, if one is under way. */
+void hang_report_finish(struct hang_report *report);

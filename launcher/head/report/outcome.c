@@ -10,21 +10,23 @@
 #include "launcher/os/status.h"
 #include "pmi/abort.h"
 
-/* Peers see a dead process's connections close before its death can be reported. So an end that
- * cannot be a reaction counts as earlier than it was, and one that must be as later. */
+/* Failures are ordered by time, but their times mislead: peers see a dead process's connections
+ * close, and fail in turn, before its own death can be reported. So an ending that cannot be a
+ * reaction to another counts as earlier than it was, and a likely reaction counts as later. */
 #define KILLED_SHIFT_NS (-1000 * NS_PER_MS)
 #define LOST_HOST_SHIFT_NS (-500 * NS_PER_MS)
 #define EARLY_EXIT_SHIFT_NS (-250 * NS_PER_MS)
 #define LIBRARY_ABORT_SHIFT_NS (250 * NS_PER_MS)
 #define TOLD_TO_END_SHIFT_NS (1000 * NS_PER_MS)
 
+/* Returns NULL if the format is. */
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
     char *text = NULL;
     return format && vasprintf(&text, format, args) >= 0 ? text : NULL;
 }
 
-/* Consumes the report. */
+/* Keeps the earlier of this failure and the one on record. Consumes the failure's report. */
 static void keep_earlier(struct outcome *outcome, struct failure failure)
 {
     failure.at = failure.at ? failure.at : now_ns();
@@ -75,7 +77,7 @@ static void check_early_exit(struct outcome *outcome)
                           : "without calling MPI_Finalize");
 }
 
-static struct failure as(struct failure failure, const char *cause, int status)
+static struct failure with_cause(struct failure failure, const char *cause, int status)
 {
     failure.cause = cause;
     failure.status = status;
@@ -85,7 +87,7 @@ static struct failure as(struct failure failure, const char *cause, int status)
 static void blame_signal(struct outcome *outcome, const struct ending *ending, struct failure who)
 {
     int number = ending->number;
-    who = as(who, "signal", STATUS_SIGNAL_BASE + (number & 0x7f));
+    who = with_cause(who, "signal", STATUS_SIGNAL_BASE + (number & 0x7f));
     if (number == outcome->interrupt)
         outcome_blame(outcome, (struct failure){ "interrupt", who.status, -1, .at = who.at },
                       "the job was ended by %s", process_signal_name(number));
@@ -93,7 +95,7 @@ static void blame_signal(struct outcome *outcome, const struct ending *ending, s
         outcome_blame(outcome, who, "rank %d on %s was killed by SIGKILL, %s", who.rank, who.host,
                       outcome->killed_because);
     else if (number == SIGKILL && ending->out_of_memory)
-        outcome_blame(outcome, as(who, "out_of_memory", who.status),
+        outcome_blame(outcome, with_cause(who, "out_of_memory", who.status),
                       "rank %d on %s was killed by SIGKILL: out of memory, with %lld MiB in use",
                       who.rank, who.host, (long long)(ending->peak_bytes >> 20));
     else
@@ -105,6 +107,7 @@ static int64_t shift_of(const struct ending *ending)
 {
     if (ending->was_told)
         return TOLD_TO_END_SHIFT_NS;
+    /* A rank may well get SIGABRT or SIGPIPE because a peer has gone. */
     if (ending->kind == ENDING_SIGNAL && ending->number != SIGABRT && ending->number != SIGPIPE)
         return KILLED_SHIFT_NS;
     /* MPICH and Intel MPI abort on losing a peer, with a code that no program would choose. */
@@ -121,28 +124,29 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
     switch (ending->kind) {
     case ENDING_SUCCESS:
         if (!outcome->early_exit.cause || number < outcome->early_exit_finalizes) {
-            outcome->early_exit = as(who, "no_finalize", STATUS_FAILED);
+            outcome->early_exit = with_cause(who, "no_finalize", STATUS_FAILED);
             outcome->early_exit_finalizes = number;
         }
         check_early_exit(outcome);
         break;
     case ENDING_STATUS:
-        outcome_blame(
-            outcome,
-            as(who, ending->out_of_memory ? "out_of_memory" : "exit", abort_exit_status(number)),
-            "rank %d on %s exited with status %d%s", rank, host, number,
-            ending->out_of_memory ? ", after a process there was killed: out of memory" : "");
+        outcome_blame(outcome,
+                      with_cause(who, ending->out_of_memory ? "out_of_memory" : "exit",
+                                 abort_exit_status(number)),
+                      "rank %d on %s exited with status %d%s", rank, host, number,
+                      ending->out_of_memory ? ", after a process there was killed: out of memory"
+                                            : "");
         break;
     case ENDING_SIGNAL:
         blame_signal(outcome, ending, who);
         break;
     case ENDING_ABORT:
-        outcome_blame(outcome, as(who, "abort", abort_exit_status(number)),
+        outcome_blame(outcome, with_cause(who, "abort", abort_exit_status(number)),
                       "rank %d on %s aborted the job with code %d", rank, host, number);
         break;
     case ENDING_PEER_UNREACHABLE:
-        if (!outcome->interrupt) /* peers may leave once they are told to */
-            outcome_blame(outcome, as(who, "network", ERROR_REPORT_STATUS),
+        if (!outcome->interrupt) /* Peers are free to exit once they are told to. */
+            outcome_blame(outcome, with_cause(who, "network", ERROR_REPORT_STATUS),
                           "rank %d on %s cannot reach rank %d on %s: %s", rank, host, number,
                           peer_host, ending->detail);
         break;
@@ -154,7 +158,7 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
                       number, peer_host, rank, host, ending->detail);
         break;
     default:
-        outcome_blame(outcome, as(who, "protocol", STATUS_FAILED),
+        outcome_blame(outcome, with_cause(who, "protocol", STATUS_FAILED),
                       "rank %d on %s sent a request that is not PMI-1", rank, host);
     }
 }
@@ -165,6 +169,7 @@ void outcome_host_lost(struct outcome *outcome, const char *host, const char *pr
     bool may_be_effect = outcome->failure.rank >= 0 && is_sudden;
     struct failure failure = { "host", STATUS_HOST_LOST, -1, host,
                                .at = now_ns() + (may_be_effect ? LOST_HOST_SHIFT_NS : 0) };
+    /* A lost host is worth a line even if it is not the first failure. */
     if (outcome->failure.cause && outcome->failure.at <= failure.at)
         outcome_remark(outcome, "%s", problem);
     outcome_blame(outcome, failure, "%s", problem);

@@ -2,21 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/alloc.h"
 #include "launcher/os/process.h"
 
 /* Raise it only when a field goes, or changes its meaning. */
 enum { SUMMARY_FORMAT = 1 };
 
-static struct ending *exits; /* by rank; `at` is 0 until there is one */
-static int64_t started_at;
-
-/* Names such as /dev/stdout lead to a file that holds the ranks' output. Returns -1 for others. */
+/* Returns mpirun's stdout or stderr if the path leads to the same file, as /dev/stdout does. That
+ * file holds the ranks' output, and must not be truncated. Returns -1 for any other path. */
 static int own_descriptor(const char *path)
 {
     struct stat file, own;
@@ -29,24 +25,18 @@ static int own_descriptor(const char *path)
 
 int summary_prepare(const char *path)
 {
-    started_at = now_ns();
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd >= 0) /* if mpirun is killed, no file says so better than an empty one */
+    /* A new file is removed again, so that a killed mpirun leaves no summary rather than an empty
+     * one. */
+    if (fd >= 0)
         return close(fd) < 0 || unlink(path) < 0 ? -errno : 0;
     if (errno != EEXIST || access(path, W_OK) < 0)
         return -errno;
     return own_descriptor(path) >= 0 || truncate(path, 0) == 0 || errno == EINVAL ? 0 : -errno;
 }
 
-void summary_note(const struct placement *placement, const struct ending *ending)
-{
-    if (!started_at || !ending_is_exit(ending))
-        return;
-    exits = exits ? exits : alloc_zeroed((size_t)placement->size, sizeof *exits);
-    exits[ending->rank] = *ending;
-}
-
-/* Returns 0 unless a character of well-formed UTF-8, beyond ASCII, starts here. */
+/* Returns the length of the well-formed UTF-8 character that starts here, or 0 for ASCII and for
+ * anything malformed: overlong forms, surrogates and values beyond U+10FFFF. */
 static int sequence_length(const unsigned char *text)
 {
     int length = *text < 0xc2 || *text > 0xf4 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
@@ -62,6 +52,7 @@ static int sequence_length(const unsigned char *text)
     return is_out_of_range ? 0 : length;
 }
 
+/* Appends `lead` and then a JSON string, or null. Bytes that are not UTF-8 become U+FFFD. */
 static void put_text(struct buffer *out, const char *lead, const char *text)
 {
     buffer_printf(out, "%s%s", lead, text ? "\"" : "null");
@@ -91,11 +82,11 @@ static double seconds(int64_t nanoseconds)
     return (double)microseconds / 1e6;
 }
 
-static void put_rank(struct buffer *out, const struct job *job, const struct placement *placement,
+static void put_rank(struct buffer *out, const struct job *job, const struct job_result *result,
                      int rank)
 {
-    const struct placed_rank *placed = &placement->ranks[rank];
-    struct ending end = exits ? exits[rank] : (struct ending){ 0 };
+    const struct placed_rank *placed = &result->placement.ranks[rank];
+    struct ending end = result->exits ? result->exits[rank] : (struct ending){ 0 };
     buffer_printf(out, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
     put_text(out, ", \"host\": ", job->hosts.items[placed->host]->name);
     put_number(out, "local_rank", true, placed->local_rank);
@@ -122,9 +113,9 @@ static void put_failure(struct buffer *out, const struct failure *failure)
     buffer_printf(out, "}");
 }
 
-int summary_write(const struct job *job, const struct placement *placement,
-                  const struct outcome *outcome)
+int summary_write(const struct job *job, const struct job_result *result, int64_t started_at)
 {
+    const struct outcome *outcome = &result->outcome;
     struct buffer json = { 0 };
     buffer_printf(&json, "{\n  \"format\": %d", SUMMARY_FORMAT);
     put_number(&json, "status", true, outcome->failure.status);
@@ -132,8 +123,8 @@ int summary_write(const struct job *job, const struct placement *placement,
     buffer_printf(&json, ",\n  \"first_failure\": ");
     put_failure(&json, &outcome->failure);
     buffer_printf(&json, ",\n  \"ranks\": [");
-    for (int rank = 0; rank < placement->size; rank++)
-        put_rank(&json, job, placement, rank);
+    for (int rank = 0; rank < result->placement.size; rank++)
+        put_rank(&json, job, result, rank);
     buffer_printf(&json, "\n  ]\n}\n");
     int own = own_descriptor(job->summary);
     int fd = own >= 0
@@ -145,6 +136,5 @@ int summary_write(const struct job *job, const struct placement *placement,
     if (fd >= 0 && close(fd) < 0 && rc >= 0)
         rc = -errno;
     buffer_free(&json);
-    free(exits);
     return rc < 0 ? (int)rc : 0;
 }

@@ -8,52 +8,57 @@
 #include "common/alloc.h"
 #include "common/list.h"
 
+/* One host's part in a fence. */
 struct part {
     enum { NO_MEMBER, AWAITED, ENTERED } state;
-    uint32_t call_id;
+    uint32_t call_id; /* to answer, once it has entered */
     struct buffer bytes;
 };
 
 struct fence {
+    struct fence_set *set;
     struct list_node node;
     enum fence_purpose purpose;
-    struct buffer group; /* its ranks, as they were sent */
+    struct buffer group; /* its ranks, as they were sent; empty for the whole job */
     struct part *parts;  /* for each host */
-    int awaited;
-    bool lacks_host;
+    int awaited;         /* hosts */
+    bool lacks_host;     /* One of them was gone before the fence began. */
     ev_timer limit;
 };
 
-static struct {
+struct fence_set {
     const struct placement *placement;
     struct rpc *rpc;
     int host_count;
-    bool *is_gone;
-    struct list open; /* oldest first */
-} fences;
+    bool *is_gone;    /* for each host */
+    struct list open; /* the oldest first */
+};
 
-void fence_open(const struct placement *placement, struct rpc *rpc, int host_count)
+struct fence_set *fence_set_create(const struct placement *placement, struct rpc *rpc,
+                                   int host_count)
 {
-    fences.placement = placement;
-    fences.rpc = rpc;
-    fences.host_count = host_count;
-    fences.is_gone = alloc_zeroed((size_t)host_count, sizeof(bool));
+    struct fence_set *set = alloc_zeroed(1, sizeof *set);
+    *set = (struct fence_set){ placement, rpc, host_count,
+                               .is_gone = alloc_zeroed((size_t)host_count, sizeof(bool)) };
+    return set;
 }
 
+/* Answers every host that has entered, and frees the fence. */
 static void finish(struct fence *fence, int error)
 {
+    struct fence_set *set = fence->set;
     struct buffer all = { 0 };
-    for (int h = 0; h < fences.host_count; h++) {
+    for (int h = 0; h < set->host_count; h++) {
         struct buffer *bytes = &fence->parts[h].bytes;
         buffer_append(&all, buffer_bytes(bytes), error ? 0 : buffer_length(bytes));
         buffer_free(bytes);
     }
-    for (int h = 0; h < fences.host_count; h++)
+    for (int h = 0; h < set->host_count; h++)
         if (fence->parts[h].state == ENTERED)
-            rpc_answer(&fences.rpc[h], fence->parts[h].call_id, error, &all);
+            rpc_answer(&set->rpc[h], fence->parts[h].call_id, error, &all);
     buffer_free(&all);
     ev_timer_stop(EV_DEFAULT, &fence->limit);
-    list_remove(&fences.open, &fence->node);
+    list_remove(&set->open, &fence->node);
     buffer_free(&fence->group);
     free(fence->parts);
     free(fence);
@@ -68,12 +73,15 @@ static void await(struct fence *fence, int host)
 {
     fence->awaited += fence->parts[host].state == NO_MEMBER;
     fence->parts[host].state = AWAITED;
-    fence->lacks_host |= fences.is_gone[host];
+    fence->lacks_host |= fence->set->is_gone[host];
 }
 
-static struct fence *find_or_add(enum fence_purpose purpose, struct wire_reader group, int host)
+/* Returns the oldest fence of that kind which the host has yet to enter, or a new one. The ranks in
+ * `group` have been checked. */
+static struct fence *find_or_add(struct fence_set *set, enum fence_purpose purpose,
+                                 struct wire_reader group, int host)
 {
-    LIST_EACH (node, &fences.open) {
+    LIST_EACH (node, &set->open) {
         struct fence *fence = CONTAINER_OF(node, struct fence, node);
         if (fence->purpose == purpose && fence->parts[host].state == AWAITED &&
             buffer_length(&fence->group) == group.left &&
@@ -81,22 +89,23 @@ static struct fence *find_or_add(enum fence_purpose purpose, struct wire_reader 
             return fence;
     }
     struct fence *fence = alloc_zeroed(1, sizeof *fence);
+    fence->set = set;
     fence->purpose = purpose;
-    fence->parts = alloc_zeroed((size_t)fences.host_count, sizeof *fence->parts);
+    fence->parts = alloc_zeroed((size_t)set->host_count, sizeof *fence->parts);
     buffer_append(&fence->group, group.next, group.left);
     ev_init(&fence->limit, on_limit);
-    list_append(&fences.open, &fence->node);
-    for (int h = 0; !group.left && h < fences.host_count; h++)
-        if (fences.placement->ranks_on[h])
+    list_append(&set->open, &fence->node);
+    for (int h = 0; !group.left && h < set->host_count; h++)
+        if (set->placement->ranks_on[h])
             await(fence, h);
     while (group.left)
-        await(fence, fences.placement->ranks[wire_get_u32(&group)].host);
+        await(fence, set->placement->ranks[wire_get_u32(&group)].host);
     return fence;
 }
 
-void fence_enter(int host, uint32_t call_id, struct wire_reader *body)
+void fence_enter(struct fence_set *set, int host, uint32_t call_id, struct wire_reader *body)
 {
-    const struct placement *placement = fences.placement;
+    const struct placement *placement = set->placement;
     enum fence_purpose purpose = (enum fence_purpose)wire_get_below(body, FENCE_PURPOSES);
     int seconds = wire_get_below(body, INT_MAX), count = wire_get_count(body, placement->size + 1);
     struct wire_reader group = *body;
@@ -105,9 +114,10 @@ void fence_enter(int host, uint32_t call_id, struct wire_reader *body)
         is_member |= placement->ranks[wire_get_below(body, placement->size)].host == host;
     if ((body->failed |= !is_member))
         return;
-    group.left -= body->left;
+    group.left -= body->left; /* What follows the ranks is the host's bytes. */
 
-    struct fence *fence = find_or_add(purpose, group, host);
+    struct fence *fence = find_or_add(set, purpose, group, host);
+    ASSERT(fence->parts[host].state == AWAITED && fence->awaited > 0);
     fence->parts[host] = (struct part){ .state = ENTERED, .call_id = call_id };
     buffer_append(&fence->parts[host].bytes, body->next, body->left);
     if (--fence->awaited == 0 || fence->lacks_host) {
@@ -118,19 +128,20 @@ void fence_enter(int host, uint32_t call_id, struct wire_reader *body)
     }
 }
 
-void fence_forget_host(int host)
+void fence_forget_host(struct fence_set *set, int host)
 {
-    fences.is_gone[host] = true;
-    LIST_EACH (node, &fences.open) {
+    set->is_gone[host] = true;
+    LIST_EACH (node, &set->open) {
         struct fence *fence = CONTAINER_OF(node, struct fence, node);
         if (fence->parts[host].state == AWAITED)
             finish(fence, ESRCH);
     }
 }
 
-void fence_close(void)
+void fence_set_destroy(struct fence_set *set)
 {
-    LIST_EACH (node, &fences.open)
+    LIST_EACH (node, &set->open)
         finish(CONTAINER_OF(node, struct fence, node), ESRCH);
-    free(fences.is_gone);
+    free(set->is_gone);
+    free(set);
 }

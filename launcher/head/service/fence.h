@@ -1,14 +1,20 @@
-/* fence.h - the head's part in a fence: when the bytes of every host that has a member are in,
- * each of those hosts gets them all. Fences of different groups are independent. */
+/* fence.h - the head's part in a PMI fence, which is an allgather between hosts.
+ *
+ * Each host with a member of the group sends its bytes. When all are in, each of those hosts gets
+ * them all. Fences of different groups or purposes are independent, and a host's fences of one
+ * group match the other hosts' in order. */
 #pragma once
 
 #include "launcher/control/rpc.h"
 #include "launcher/plan/placement.h"
 
-/* `calls` has an entry for each host. */
-void fence_open(const struct placement *placement, struct rpc *rpc, int host_count);
-/* Takes a REQUEST_FENCE. */
-void fence_enter(int host, uint32_t call_id, struct wire_reader *body);
+/* The fences of one job that are under way. `rpc` has an entry for each host. */
+struct fence_set *fence_set_create(const struct placement *placement, struct rpc *rpc,
+                                   int host_count);
+/* Fails those that are still open with ESRCH. */
+void fence_set_destroy(struct fence_set *set);
+
+/* Takes a REQUEST_FENCE, and answers it when the fence ends. */
+void fence_enter(struct fence_set *set, int host, uint32_t call_id, struct wire_reader *body);
 /* Fails every fence, now or later, that would wait for that host. */
-void fence_forget_host(int host);
-void fence_close(void);
+void fence_forget_host(struct fence_set *set, int host);

@@ -12,7 +12,7 @@
 #include "pmi/mapping.h"
 
 /* Hosts are numbered without gaps, in the order of their first ranks, as MPICH expects.
- * Returns each host's number plus one. */
+ * Returns each host's number plus one, or 0 for a host with no ranks. The caller frees it. */
 static int *number_hosts(const struct placement *placement, int host_count)
 {
     int *number_of = alloc_zeroed((size_t)host_count, sizeof(int));
@@ -35,12 +35,13 @@ static char *encode_mapping(const struct placement *placement, int host_count)
     return mapping;
 }
 
-/* Libraries show this as the processor's name, so it must mean the same on every host. */
+/* Libraries show this as the processor's name, so it must mean the same on every host, which a name
+ * such as localhost does not. This machine's own name serves every job, so it is static. */
 static char *public_name(const struct host *host)
 {
     static char own[HOST_NAME_MAX + 1];
-    bool is_vague = host->is_local && (*own || gethostname(own, sizeof own - 1) == 0);
-    return is_vague ? own : host->name;
+    bool uses_own = host->is_local && (*own || gethostname(own, sizeof own - 1) == 0);
+    return uses_own ? own : host->name;
 }
 
 void launch_builder_describe(const struct job *job, const struct placement *placement,
@@ -104,6 +105,7 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         torch_add_master_address(job, placement, host_infos, &shared.forced);
     strings_add_all(&shared.forced, &job->variables);
 
+    /* Each host gets the shared part, with its own name and its own slice of the ranks. */
     struct launch_message own = shared;
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
@@ -116,5 +118,5 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;
     }
-    launch_message_free(&shared); /* whose rank_count is 0, so that nothing borrowed is freed */
+    launch_message_free(&shared); /* Its rank_count is 0, so nothing borrowed is freed. */
 }

@@ -4,8 +4,9 @@
 #include "launcher/head/backend/agent_link.h"
 #include "launcher/plan/placement.h"
 
-/* `links`, and `surveys` if there are any, have one entry for each of the job's hosts. Those with
- * no ranks are sent nothing. `type` is CONTROL_LAUNCH or CONTROL_LIST_GPUS. */
+/* Sends each host that has ranks its launch message, in a CONTROL_LAUNCH or a CONTROL_LIST_GPUS.
+ * `links` has an entry for each of the job's hosts. So has `host_infos`, which may be NULL without
+ * --torch-env. */
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          const struct host_info *host_infos, struct agent_link *links,
                          enum control_type type);

@@ -1,10 +1,17 @@
-/* names.h - the names that ranks publish for one another. They last as long as the job.
- * Each function takes the request of the same name, and answers it in time. */
+/* names.h - the name service behind MPI_Publish_name and PMIx_Publish. */
 #pragma once
 
 #include "launcher/control/rpc.h"
 
-void names_publish(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
-void names_look_up(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
-void names_unpublish(struct rpc *caller, uint32_t call_id, struct wire_reader *body);
-void names_close(void);
+struct names *names_create(void);
+/* Fails the look-ups that are still waiting with ESRCH. */
+void names_destroy(struct names *names);
+
+/* Each takes the request of the same name (pmi/request.h) and answers it. A look-up may wait for
+ * its names to be published. */
+void names_publish(struct names *names, struct rpc *caller, uint32_t call_id,
+                   struct wire_reader *body);
+void names_look_up(struct names *names, struct rpc *caller, uint32_t call_id,
+                   struct wire_reader *body);
+void names_unpublish(struct names *names, struct rpc *caller, uint32_t call_id,
+                     struct wire_reader *body);

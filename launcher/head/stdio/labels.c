@@ -9,12 +9,6 @@
 #define JOB_FOLDER "/1"
 
 static const char *const stream_names[STREAM_COUNT] = { "stdout", "stderr" };
-static int64_t started;
-
-void labels_start_clock(void)
-{
-    started = now_ns();
-}
 
 bool labels_are_wanted(const struct output_style *style)
 {
@@ -34,11 +28,11 @@ static void append_expanded(const char *pattern, struct label_fields fields, str
         case 'p':
             buffer_printf(out, "%d", fields.host);
             break;
-        case 'g':
+        case 'g': /* Hydra's process group, of which there is only one */
             buffer_printf(out, "0");
             break;
         case 't':
-            buffer_printf(out, "%lld", (long long)((now_ns() - started) / 1000000000));
+            buffer_printf(out, "%lld", (long long)((now_ns() - fields.started_at) / NS_PER_SECOND));
             break;
         default:
             buffer_printf(out, "%c", *pattern);

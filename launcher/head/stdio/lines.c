@@ -2,16 +2,15 @@
 
 #include <string.h>
 
-#include "launcher/head/stdio/writer.h"
-
+/* How long an unfinished line, or a progress bar, may keep other sources waiting. */
 #define TIMEOUT_SECONDS 1.0
 #define BAR_TIMEOUT_SECONDS 0.1
 
 enum {
-    HOLD_BACK_FROM = 1 << 20, /* bytes held in all */
-    GROWING_FROM = 1024,      /* bytes in one piece: a long line on its way */
+    HOLD_BACK_FROM = 1 << 20, /* Once this much is held in all, waiting sources are held back. */
+    GROWING_FROM = 1024,      /* A piece this long is part of a long line that is on its way. */
     LONGEST_BAR = 4000,
-    IDLE_CAPACITY = 4096,
+    IDLE_CAPACITY = 4096, /* A source that holds nothing keeps no more memory than this. */
 };
 
 static void set_held_back(struct lines_source *source, bool held)
@@ -21,7 +20,8 @@ static void set_held_back(struct lines_source *source, bool held)
     source->is_held_back = held;
 }
 
-/* Text with no newline, and a carriage return near its end. Many redrawings may have piled up. */
+/* A progress bar is text with no newline, and with a carriage return near its end. It may be long,
+ * since many redrawings may have piled up. */
 static bool is_bar(const char *bytes, size_t length)
 {
     size_t last = min_size(length, LONGEST_BAR);
@@ -29,20 +29,23 @@ static bool is_bar(const char *bytes, size_t length)
            !memchr(bytes, '\0', length);
 }
 
+/* Writes the first `length` bytes that a source holds. */
 static void emit(struct lines_destination *to, struct lines_source *source, size_t length)
 {
     const char *bytes = buffer_bytes(&source->held);
+    ASSERT(length > 0 && length <= buffer_length(&source->held) && length <= to->held);
     if (source->was_broken)
         to->label_again(source);
     source->was_broken = false;
-    writer_write(source->fd, bytes, length);
+    writer_write(to->writer, source->fd, bytes, length);
     to->mid_line = bytes[length - 1] == '\n' ? NULL : source;
-    to->unfinished = !is_bar(bytes, length)      ? PLAIN_LINE
-                     : bytes[length - 1] == '\r' ? BAR_AT_MARGIN
-                                                 : BAR;
-    /* While the reader holds everyone back, the rest of a line cannot arrive either. */
+    to->unfinished = !is_bar(bytes, length)      ? LINES_PLAIN
+                     : bytes[length - 1] == '\r' ? LINES_BAR_AT_MARGIN
+                                                 : LINES_BAR;
+    /* A full writer stalls the agents, so the rest of the line is then late through no fault of its
+     * source. */
     to->line_is_growing |=
-        (length >= GROWING_FROM && to->unfinished == PLAIN_LINE) || !writer_has_room();
+        (length >= GROWING_FROM && to->unfinished == LINES_PLAIN) || !writer_has_room(to->writer);
     to->held -= length;
     buffer_consume(&source->held, length);
     list_remove(&to->waiting, &source->node);
@@ -57,7 +60,7 @@ void lines_break(struct lines_destination *to)
 {
     if (!to->mid_line)
         return;
-    writer_write(to->mid_line->fd, "\n", 1);
+    writer_write(to->writer, to->mid_line->fd, "\n", 1);
     to->mid_line->was_broken = true;
     to->mid_line = NULL;
 }
@@ -75,14 +78,15 @@ static struct lines_source *source_of(struct list_node *node)
     return CONTAINER_OF(node, struct lines_source, node);
 }
 
+/* Takes the file from any unfinished line: a bar overwrites a bar, and anything else breaks it. */
 static void emit_over_others(struct lines_destination *to, struct lines_source *source,
                              size_t length)
 {
     const char *bytes = buffer_bytes(&source->held);
-    bool redraws = is_bar(bytes, length) &&
-                   (to->unfinished == BAR_AT_MARGIN || (to->unfinished == BAR && *bytes == '\r'));
+    bool redraws = is_bar(bytes, length) && (to->unfinished == LINES_BAR_AT_MARGIN ||
+                                             (to->unfinished == LINES_BAR && *bytes == '\r'));
     if (redraws && to->mid_line)
-        source->was_broken = false; /* a label here would trail the other bar */
+        source->was_broken = false; /* A label here would trail the other bar. */
     else
         lines_break(to);
     emit(to, source, length);
@@ -108,17 +112,18 @@ static void serve_waiting(struct lines_destination *to)
                          buffer_length(&source_of(to->waiting.first)->held));
 }
 
+/* Writes whatever may go now. The unfinished line goes first, and others wait until it ends. */
 static void pump(struct lines_destination *to)
 {
-    struct lines_source *owner = to->mid_line;
-    if (owner && buffer_length(&owner->held)) {
-        size_t length = whole_lines(owner);
-        emit(to, owner, length ? length : buffer_length(&owner->held));
+    struct lines_source *current = to->mid_line;
+    if (current && buffer_length(&current->held)) {
+        size_t length = whole_lines(current);
+        emit(to, current, length ? length : buffer_length(&current->held));
     }
     while (to->waiting.first && (!to->mid_line || to->mid_line->ended))
         serve_waiting(to);
     if (to->waiting.first && !ev_is_active(&to->timeout)) {
-        to->timeout.repeat = to->unfinished == PLAIN_LINE ? TIMEOUT_SECONDS : BAR_TIMEOUT_SECONDS;
+        to->timeout.repeat = to->unfinished == LINES_PLAIN ? TIMEOUT_SECONDS : BAR_TIMEOUT_SECONDS;
         ev_timer_again(EV_DEFAULT, &to->timeout);
     }
 }
@@ -126,9 +131,9 @@ static void pump(struct lines_destination *to)
 static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct lines_destination *to = CONTAINER_OF(timer, struct lines_destination, timeout);
-    bool excused = to->line_is_growing || !writer_has_room();
-    to->line_is_growing = !writer_has_room();
-    if (excused)
+    bool may_go_on = to->line_is_growing || !writer_has_room(to->writer);
+    to->line_is_growing = !writer_has_room(to->writer);
+    if (may_go_on)
         return;
     serve_waiting(to);
     pump(to);
@@ -137,6 +142,11 @@ static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 void lines_open(struct lines_destination *destination)
 {
     ev_init(&destination->timeout, on_timeout);
+}
+
+void lines_close(struct lines_destination *destination)
+{
+    ev_timer_stop(EV_DEFAULT, &destination->timeout);
 }
 
 void lines_add(struct lines_source *source, const char *bytes, size_t length)

@@ -1,4 +1,5 @@
 /* lines.h - merges streams into one file so that lines never mix.
+ *
  * An unfinished line, such as a prompt, is shown at once, and its source then has the file to
  * itself until the line ends. If it keeps others waiting while it writes next to nothing, the line
  * is broken with a newline. Progress bars give way sooner, and redraw over one another. */
@@ -8,34 +9,42 @@
 
 #include "common/buffer.h"
 #include "common/list.h"
+#include "launcher/head/stdio/writer.h"
 
-/* One stream of one rank. */
+/* One stream of one rank. The owner sets the first two fields, clears the rest, and in the end
+ * frees `held`. */
 struct lines_source {
     int fd;
     struct lines_destination *destination;
 
-    struct list_node node; /* in `waiting`, while it holds something */
-    struct buffer held;
-    bool ended, is_held_back, was_broken;
+    struct buffer held;    /* what has arrived, and waits for its turn */
+    struct list_node node; /* in the destination's `waiting`, while it holds something */
+    bool ended;
+    bool is_held_back; /* hold_back has asked it to send no more */
+    bool was_broken;   /* A newline was put into its line, so the rest needs a label. */
 };
 
+/* One file. The owner sets the first four fields, and clears the rest. */
 struct lines_destination {
+    struct writer *writer;
+    void *owner;
     /* Asks for a source to send no more for now, or to go on. */
     void (*hold_back)(struct lines_source *source, bool held);
     /* Writes again whatever starts the source's lines, after one was broken. */
     void (*label_again)(struct lines_source *source);
 
-    struct lines_source *mid_line; /* whose line is unfinished */
-    struct list waiting;
-    size_t held;
-    ev_timer timeout;
-    enum { PLAIN_LINE, BAR, BAR_AT_MARGIN } unfinished;
+    struct lines_source *mid_line; /* whose line is unfinished; or NULL */
+    /* What that line is. A progress bar is at the margin if it ends with a carriage return. */
+    enum { LINES_PLAIN, LINES_BAR, LINES_BAR_AT_MARGIN } unfinished;
     bool line_is_growing; /* since the timer last ran */
+    struct list waiting;  /* sources, the longest waiting first */
+    size_t held;          /* the bytes that they hold in all */
+    ev_timer timeout;     /* for breaking the unfinished line */
 };
 
-/* Set the callbacks, and clear the rest, first. */
 void lines_open(struct lines_destination *destination);
+void lines_close(struct lines_destination *destination);
 /* No bytes means the end of the stream. */
 void lines_add(struct lines_source *source, const char *bytes, size_t length);
-/* Ends an unfinished line. */
+/* Ends an unfinished line, if there is one. */
 void lines_break(struct lines_destination *to);

@@ -13,7 +13,6 @@
 #include "common/alloc.h"
 #include "launcher/head/stdio/labels.h"
 #include "launcher/head/stdio/lines.h"
-#include "launcher/head/stdio/writer.h"
 
 /* Sources that lead to the same file, by whatever name, share one of these. */
 struct output_file {
@@ -24,41 +23,44 @@ struct output_file {
 };
 
 struct rank_stream {
-    struct lines_source source; /* its fd is -1 if there is only the copy */
-    int copy_fd;                /* or -1 */
-    bool mid_line;
+    struct lines_source source; /* Its fd is -1 if there is only the copy. */
+    int copy_fd;                /* of its copy in the output folder; or negative */
+    bool mid_line;              /* The next byte needs no label. */
 };
 
-static struct {
+struct output {
     const struct job *job;
     const struct placement *placement;
     struct agent_link *links;
-    void (*on_error)(int error);
+    struct writer *writer;
+    int64_t started_at;
     struct rank_stream *streams; /* STREAM_COUNT for each rank */
-    size_t stream_count;
-    struct lines_source own; /* mpirun's messages */
-    void *files;
-    size_t *untaken; /* for each host */
-    bool stalled;
-    struct buffer labelled;
-} output;
+    size_t stream_count;         /* of those that have been set up */
+    struct lines_source own;     /* mpirun's messages */
+    void *files;                 /* a search tree of struct output_file */
+    size_t *unacknowledged;      /* bytes, for each host */
+    bool stalled;                /* An acknowledgement waits for the writer to have room. */
+    struct buffer labelled;      /* scratch space */
+};
 
-static struct label_fields fields_of(const struct rank_stream *stream)
+static struct label_fields fields_of(const struct output *output, const struct rank_stream *stream)
 {
-    int index = (int)(stream - output.streams), rank = index / STREAM_COUNT;
-    int host = output.placement->ranks[rank].host;
+    int index = (int)(stream - output->streams), rank = index / STREAM_COUNT;
+    int host = output->placement->ranks[rank].host;
     return (struct label_fields){ rank, index % STREAM_COUNT, host,
-                                  output.job->hosts.items[host]->name };
+                                  output->job->hosts.items[host]->name, output->started_at };
 }
 
 static void hold_back(struct lines_source *source, bool held)
 {
-    if (source == &output.own)
+    struct output *output = source->destination->owner;
+    if (source == &output->own)
         return;
-    struct label_fields fields = fields_of(CONTAINER_OF(source, struct rank_stream, source));
-    struct channel *channel = &output.links[fields.host].channel;
+    struct label_fields fields =
+        fields_of(output, CONTAINER_OF(source, struct rank_stream, source));
+    struct channel *channel = &output->links[fields.host].channel;
     struct buffer *frame = channel_begin(channel, CONTROL_OUTPUT_HOLD);
-    wire_put_u32(frame, (uint32_t)output.placement->ranks[fields.rank].local_rank);
+    wire_put_u32(frame, (uint32_t)output->placement->ranks[fields.rank].local_rank);
     wire_put_u32(frame, fields.stream);
     wire_put_u32(frame, held);
     channel_end(channel);
@@ -66,11 +68,12 @@ static void hold_back(struct lines_source *source, bool held)
 
 static void label_again(struct lines_source *source)
 {
+    struct output *output = source->destination->owner;
     struct buffer label = { 0 };
-    labels_append(&output.job->output, fields_of(CONTAINER_OF(source, struct rank_stream, source)),
-                  &label);
+    labels_append(&output->job->output,
+                  fields_of(output, CONTAINER_OF(source, struct rank_stream, source)), &label);
     if (buffer_length(&label))
-        writer_write(source->fd, buffer_bytes(&label), buffer_length(&label));
+        writer_write(output->writer, source->fd, buffer_bytes(&label), buffer_length(&label));
     buffer_free(&label);
 }
 
@@ -82,18 +85,42 @@ static int compare_files(const void *first, const void *second)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-/* Leads a source to the file behind `fd`. If it has been seen, a new descriptor is not needed. */
-static int attach(struct lines_source *source, int fd)
+/* mpirun's own stdout and stderr stay open. So does a file that the writer may yet write to, which
+ * happens only when mpirun is about to exit. */
+static void close_file(struct output *output, int fd)
+{
+    if (fd > STDERR_FILENO && writer_is_idle(output->writer))
+        close(fd);
+}
+
+static void free_file(void *entry)
+{
+    struct output_file *file = entry;
+    lines_close(&file->destination);
+    close_file(file->destination.owner, file->fd);
+    free(file);
+}
+
+/* Leads a source to the file behind `fd`, and takes over the descriptor. If another source already
+ * leads there, they share one. Returns 0 or -errno. */
+static int attach(struct output *output, struct lines_source *source, int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0)
-        return -errno;
+    if (fstat(fd, &status) < 0) {
+        int rc = -errno;
+        close_file(output, fd);
+        return rc;
+    }
     struct output_file *file = alloc_zeroed(1, sizeof *file);
-    *file = (struct output_file){
-        status.st_dev, status.st_ino, fd, { .hold_back = hold_back, .label_again = label_again }
-    };
+    *file = (struct output_file){ status.st_dev,
+                                  status.st_ino,
+                                  fd,
+                                  { .writer = output->writer,
+                                    .owner = output,
+                                    .hold_back = hold_back,
+                                    .label_again = label_again } };
     lines_open(&file->destination);
-    struct output_file **known = tsearch(file, &output.files, compare_files);
+    struct output_file **known = tsearch(file, &output->files, compare_files);
     if (!known)
         message_fatal("out of memory");
     if (*known != file) {
@@ -103,7 +130,8 @@ static int attach(struct lines_source *source, int fd)
             fd = (*known)->fd;
         }
     } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && ftruncate(fd, 0) < 0) {
-        return -errno; /* not on opening: the name may be another for mpirun's own stdout */
+        /* O_TRUNC would have been too soon, since the name may lead to mpirun's own stdout. */
+        return -errno;
     }
     *source = (struct lines_source){ .fd = fd, .destination = &(*known)->destination };
     return 0;
@@ -114,7 +142,7 @@ static int create(char *path, int flags, struct cause *cause)
 {
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        (void)mkdir(path, 0777); /* if that matters, open fails */
+        (void)mkdir(path, 0777); /* If a failure matters, open fails too. */
     }
     int fd = open(path, O_WRONLY | O_CREAT | flags | O_NOCTTY | O_CLOEXEC, 0666);
     if (fd < 0)
@@ -123,17 +151,18 @@ static int create(char *path, int flags, struct cause *cause)
     return fd;
 }
 
-static int open_stream(struct rank_stream *stream, const struct lines_source standard[STREAM_COUNT],
-                       struct cause *cause)
+/* `standard` leads to mpirun's stdout and stderr, where a stream goes by default. */
+static int open_stream(struct output *output, struct rank_stream *stream,
+                       const struct lines_source standard[STREAM_COUNT], struct cause *cause)
 {
-    const struct output_style *style = &output.job->output;
-    struct label_fields fields = fields_of(stream);
+    const struct output_style *style = &output->job->output;
+    struct label_fields fields = fields_of(output, stream);
     *stream = (struct rank_stream){ standard[fields.stream], -1, false };
     if (style->merges_stderr && fields.stream == STREAM_STDERR)
         return 0;
     if (style->folder &&
         (stream->copy_fd =
-             create(labels_copy_path(style, fields, output.placement->size), O_TRUNC, cause)) < 0)
+             create(labels_copy_path(style, fields, output->placement->size), O_TRUNC, cause)) < 0)
         return stream->copy_fd;
     if (style->folder && style->folder_only)
         stream->source.fd = -1;
@@ -143,91 +172,108 @@ static int open_stream(struct rank_stream *stream, const struct lines_source sta
     int fd = create(labels_expand(pattern, fields), 0, cause);
     if (fd < 0)
         return fd;
-    return attach(&stream->source, fd) < 0 ? cause_from_errno(cause, pattern) : 0;
+    int rc = attach(output, &stream->source, fd);
+    return rc < 0 ? cause_set(cause, rc, "%s: %s", pattern, strerror(-rc)) : 0;
 }
 
-static void take(int host)
+/* Opens a host's window again, a quarter or more at a time, if the writer has room. */
+static void acknowledge(struct output *output, int host)
 {
-    if (output.untaken[host] < OUTPUT_WINDOW / 4)
+    if (output->unacknowledged[host] < OUTPUT_WINDOW / 4)
         return;
-    if (!writer_has_room()) {
-        output.stalled = true;
+    if (!writer_has_room(output->writer)) {
+        output->stalled = true;
         return;
     }
-    struct channel *channel = &output.links[host].channel;
-    wire_put_u32(channel_begin(channel, CONTROL_OUTPUT_TAKEN), (uint32_t)output.untaken[host]);
+    struct channel *channel = &output->links[host].channel;
+    wire_put_u32(channel_begin(channel, CONTROL_OUTPUT_TAKEN),
+                 (uint32_t)output->unacknowledged[host]);
     channel_end(channel);
-    output.untaken[host] = 0;
+    output->unacknowledged[host] = 0;
 }
 
-static void on_written(int error)
+void output_resume(struct output *output)
 {
-    if (error)
-        output.on_error(error);
-    if (!output.stalled || !writer_has_room())
+    if (!output->stalled || !writer_has_room(output->writer))
         return;
-    output.stalled = false;
-    for (int host = 0; host < output.job->hosts.count; host++)
-        take(host);
+    output->stalled = false;
+    for (int host = 0; host < output->job->hosts.count; host++)
+        acknowledge(output, host);
 }
 
-int output_open(const struct job *job, const struct placement *placement, struct agent_link *links,
-                void (*on_error)(int error), struct cause *cause)
+static int open_streams(struct output *output, struct cause *cause)
 {
-    output.job = job;
-    output.placement = placement;
-    output.links = links;
-    output.on_error = on_error;
-    output.untaken = alloc_zeroed((size_t)job->hosts.count, sizeof(size_t));
-    output.streams = alloc_zeroed((size_t)placement->size * STREAM_COUNT, sizeof *output.streams);
-    writer_open(on_written);
-    labels_start_clock();
     struct lines_source standard[STREAM_COUNT];
-    if (attach(&standard[STREAM_STDOUT], STDOUT_FILENO) < 0 ||
-        attach(&standard[STREAM_STDERR], STDERR_FILENO) < 0)
-        return cause_from_errno(cause, "fstat");
-    output.own = standard[STREAM_STDERR];
-    int rc = 0;
-    while (rc == 0 && output.stream_count < (size_t)placement->size * STREAM_COUNT)
-        rc = open_stream(&output.streams[output.stream_count++], standard, cause);
+    int rc;
+    if ((rc = attach(output, &standard[STREAM_STDOUT], STDOUT_FILENO)) < 0 ||
+        (rc = attach(output, &standard[STREAM_STDERR], STDERR_FILENO)) < 0)
+        return cause_set(cause, rc, "fstat: %s", strerror(-rc));
+    output->own = standard[STREAM_STDERR];
+    while (rc == 0 && output->stream_count < (size_t)output->placement->size * STREAM_COUNT)
+        rc = open_stream(output, &output->streams[output->stream_count++], standard, cause);
     return rc;
 }
 
-static void label_lines(struct rank_stream *stream, const char *bytes, size_t length)
+int output_create(const struct job *job, const struct placement *placement,
+                  struct agent_link *links, struct writer *writer, struct output **out,
+                  struct cause *cause)
+{
+    struct output *output = alloc_zeroed(1, sizeof *output);
+    *output = (struct output){
+        .job = job,
+        .placement = placement,
+        .links = links,
+        .writer = writer,
+        .started_at = now_ns(),
+        .streams = alloc_zeroed((size_t)placement->size * STREAM_COUNT, sizeof *output->streams),
+        .unacknowledged = alloc_zeroed((size_t)job->hosts.count, sizeof(size_t)),
+    };
+    int rc = open_streams(output, cause);
+    if (rc < 0)
+        output_destroy(output);
+    else
+        *out = output;
+    return rc;
+}
+
+/* Copies the bytes to `labelled`, with a label at the start of each line. */
+static void label_lines(struct output *output, struct rank_stream *stream, const char *bytes,
+                        size_t length)
 {
     struct buffer label = { 0 };
-    labels_append(&output.job->output, fields_of(stream), &label);
-    buffer_clear(&output.labelled);
+    labels_append(&output->job->output, fields_of(output, stream), &label);
+    buffer_clear(&output->labelled);
     for (const char *end = bytes + length; bytes < end;) {
         const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
         const char *next = newline ? newline + 1 : end;
         if (!stream->mid_line)
-            buffer_append(&output.labelled, buffer_bytes(&label), buffer_length(&label));
-        buffer_append(&output.labelled, bytes, (size_t)(next - bytes));
+            buffer_append(&output->labelled, buffer_bytes(&label), buffer_length(&label));
+        buffer_append(&output->labelled, bytes, (size_t)(next - bytes));
         stream->mid_line = !newline;
         bytes = next;
     }
     buffer_free(&label);
 }
 
-void output_add(int rank, enum stream which, const char *bytes, size_t length)
+void output_add(struct output *output, int rank, enum stream which, const char *bytes,
+                size_t length)
 {
-    struct rank_stream *stream = &output.streams[(size_t)rank * STREAM_COUNT + which];
-    int host = output.placement->ranks[rank].host;
-    output.untaken[host] += length;
-    if (labels_are_wanted(&output.job->output)) {
-        label_lines(stream, bytes, length);
-        bytes = buffer_bytes(&output.labelled);
-        length = buffer_length(&output.labelled);
+    struct rank_stream *stream = &output->streams[(size_t)rank * STREAM_COUNT + which];
+    int host = output->placement->ranks[rank].host;
+    output->unacknowledged[host] += length;
+    if (labels_are_wanted(&output->job->output)) {
+        label_lines(output, stream, bytes, length);
+        bytes = buffer_bytes(&output->labelled);
+        length = buffer_length(&output->labelled);
     }
     if (stream->copy_fd >= 0 && length)
-        writer_write(stream->copy_fd, bytes, length);
+        writer_write(output->writer, stream->copy_fd, bytes, length);
     if (stream->source.fd >= 0)
         lines_add(&stream->source, bytes, length);
-    take(host);
+    acknowledge(output, host);
 }
 
-void output_message(const char *format, ...)
+void output_message(struct output *output, const char *format, ...)
 {
     char text[1024];
     va_list args;
@@ -235,31 +281,31 @@ void output_message(const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     char *line = alloc_format("mpirun: %s\n", text);
-    lines_add(&output.own, line, strlen(line));
+    lines_add(&output->own, line, strlen(line));
     free(line);
 }
 
-void output_finish(bool before_message)
+void output_finish(struct output *output, bool before_message)
 {
-    for (size_t i = 0; i < output.stream_count; i++)
-        if (!output.streams[i].source.ended && output.streams[i].source.fd >= 0)
-            lines_add(&output.streams[i].source, NULL, 0);
-    if (before_message && output.own.destination)
-        lines_break(output.own.destination);
+    for (size_t i = 0; i < output->stream_count; i++)
+        if (!output->streams[i].source.ended && output->streams[i].source.fd >= 0)
+            lines_add(&output->streams[i].source, NULL, 0);
+    if (before_message)
+        lines_break(output->own.destination);
 }
 
-bool output_is_written(void)
+void output_destroy(struct output *output)
 {
-    return writer_backlog() == 0;
-}
-
-void output_close(void)
-{
-    for (size_t i = 0; i < output.stream_count; i++)
-        buffer_free(&output.streams[i].source.held);
-    buffer_free(&output.own.held);
-    buffer_free(&output.labelled);
-    free(output.streams);
-    free(output.untaken);
-    tdestroy(output.files, free);
+    if (!output)
+        return;
+    for (size_t i = 0; i < output->stream_count; i++) {
+        buffer_free(&output->streams[i].source.held);
+        close_file(output, output->streams[i].copy_fd);
+    }
+    tdestroy(output->files, free_file);
+    buffer_free(&output->own.held);
+    buffer_free(&output->labelled);
+    free(output->streams);
+    free(output->unacknowledged);
+    free(output);
 }

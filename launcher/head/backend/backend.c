@@ -1,0 +1,122 @@
+#include "launcher/head/backend/backend.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "launcher/control/control.h"
+#include "launcher/os/process.h"
+
+/* The backends for other hosts. A job gets the first that it has chosen, or else the last. */
+static const struct backend_ops *const table[] = { &kubectl_backend, &ssh_backend };
+
+/* These come from the agent itself, whatever started it. */
+static const struct diagnosis agent_diagnoses[] = {
+    { AGENT_NAME ":*", VERDICT_FATAL, NULL },
+    { "*error while loading shared libraries*", VERDICT_FATAL, NULL },
+    { 0 },
+};
+
+const struct backend_ops *backend_choose(const struct job *job)
+{
+    size_t row = 0;
+    while (row + 1 < COUNT_OF(table) && !table[row]->is_chosen(job))
+        row++;
+    return table[row];
+}
+
+int backend_create(const struct backend_ops *ops, struct job *job, backend_on_event *on_event,
+                   void *owner, struct backend **out, struct cause *cause)
+{
+    struct backend *backend = alloc_zeroed(1, sizeof *backend);
+    *backend = (struct backend){
+        .ops = ops,
+        .job = job,
+        .on_event = on_event,
+        .owner = owner,
+        .agent_at_prefix = job->prefix ? alloc_format("%s/bin/%s", job->prefix, AGENT_NAME) : NULL,
+        .connect_back = connect_back_server_create(),
+    };
+    int rc = ops->open(backend, cause);
+    if (rc == 0 && job->prefix && !backend_agent_at(backend, AGENT_AT_PREFIX))
+        rc = cause_set(cause, -EINVAL, "--prefix has characters that are not safe to give to %s",
+                       backend->name);
+    if (rc < 0)
+        backend_destroy(backend);
+    else
+        *out = backend;
+    return rc;
+}
+
+void backend_destroy(struct backend *backend)
+{
+    if (!backend)
+        return;
+    if (backend->ops->close)
+        backend->ops->close(backend);
+    ASSERT(backend->starting == 0);
+    connect_back_server_destroy(backend->connect_back);
+    strings_free(&backend->program);
+    strings_free(&backend->arguments);
+    free(backend->agent_at_prefix);
+    free(backend);
+}
+
+void backend_notify(struct backend *backend, enum backend_event event, const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0)
+        message_fatal("out of memory");
+    backend->on_event(backend->owner, event, text);
+    free(text);
+}
+
+bool backend_word_is_plain(const char *word)
+{
+    return !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                              "0123456789/._-+,@")];
+}
+
+const char *backend_agent_at(const struct backend *backend, enum agent_place place)
+{
+    const char *agents[AGENT_PLACES] = { backend->agent_at_prefix, process_own_path(), AGENT_NAME };
+    const char *agent = agents[place];
+    bool is_usable = agent && *agent && (backend->takes_any_path || backend_word_is_plain(agent));
+    return is_usable ? agent : NULL;
+}
+
+static const struct diagnosis *find_diagnosis(const struct diagnosis *rows, const char *line)
+{
+    for (; rows && rows->pattern; rows++)
+        if (fnmatch(rows->pattern, line, FNM_CASEFOLD) == 0)
+            return rows;
+    return NULL;
+}
+
+/* Every backend's rows are tried, because one command often wraps another. A stand-in for ssh
+ * may be a script that runs kubectl, for example. */
+struct diagnosis backend_diagnose(const char *last_line)
+{
+    const struct diagnosis *found = find_diagnosis(agent_diagnoses, last_line);
+    for (size_t row = 0; !found && row < COUNT_OF(table); row++)
+        found = find_diagnosis(table[row]->diagnoses, last_line);
+    return found ? *found : (struct diagnosis){ .verdict = VERDICT_UNKNOWN };
+}
+
+static bool is_trailer(const char *line)
+{
+    return backend_diagnose(line).verdict == VERDICT_TRAILER;
+}
+
+char *backend_last_line(const struct backend *backend, const struct command *command)
+{
+    return command_last_line(command, backend->name, is_trailer);
+}

@@ -1,0 +1,130 @@
+/* backend.h - the ways to start an agent on a host.
+ *
+ * Each way is a struct backend_ops in a file of its own: local.c for mpirun's own host, and
+ * kubectl.c and ssh.c for the others. A backend names the command that starts an agent, and says
+ * what that command's failures mean. agent_link.c runs the command, and does all that the backends
+ * have in common: retries, time limits, the hello and connecting back. No other code asks which
+ * backend is in use. To add one, write its operations and add a row to the table in backend.c.
+ *
+ * A struct backend is one attempt's use of a backend. */
+#pragma once
+
+#include "launcher/head/backend/command.h"
+#include "launcher/head/backend/connect_back.h"
+#include "launcher/job/job.h"
+
+/* The places where the agent is looked for on a host, in order. */
+enum agent_place { AGENT_AT_PREFIX, AGENT_AT_OWN_PATH, AGENT_ON_PATH, AGENT_PLACES };
+
+/* What a line on a failed command's stderr says about trying again. */
+enum verdict {
+    VERDICT_UNKNOWN,
+    VERDICT_FATAL,
+    VERDICT_RETRY,    /* The host may yet come up. */
+    VERDICT_NO_AGENT, /* The host works, but the agent is not at the place that was tried. */
+    VERDICT_TRAILER,  /* The line says nothing, and the one before it has the cause. */
+};
+
+struct diagnosis {
+    const char *pattern; /* of the line, for fnmatch, in any case */
+    enum verdict verdict;
+    const char *meaning; /* for the user, in a few words; or NULL */
+};
+
+/* What a backend tells its owner. All but the first come with a line of text for the user. */
+enum backend_event {
+    BACKEND_FOUND_HOSTS, /* find_hosts has added them to the job. */
+    BACKEND_FAILED,      /* find_hosts has given up. */
+    BACKEND_PROGRESS,    /* The line is to be printed now. */
+    BACKEND_REMARK,      /* The line adds to the report of the job's failure. */
+};
+
+typedef void backend_on_event(void *owner, enum backend_event event, const char *text);
+
+struct backend;
+
+/* Only `open` and `command` are required. */
+struct backend_ops {
+    /* Choosing */
+
+    /* Whether the job is to use this backend. The last row of the table is never asked. */
+    bool (*is_chosen)(const struct job *job);
+    /* Reads the settings, and fills in the backend's description. Returns 0 or -EINVAL. */
+    int (*open)(struct backend *backend, struct cause *cause);
+    /* Stops what is under way, and frees `state`. It is called even if `open` failed. */
+    void (*close)(struct backend *backend);
+    /* Called only for a job that names no hosts. It ends with BACKEND_FOUND_HOSTS or
+     * BACKEND_FAILED, possibly before it returns. */
+    void (*find_hosts)(struct backend *backend);
+
+    /* Starting agents */
+
+    /* Appends the words of the command that runs `agent`, with AGENT_OPTION, on `host`. */
+    void (*command)(const struct backend *backend, const struct host *host, const char *agent,
+                    struct strings *out);
+    /* How many commands may be waiting for their agent's hello at once, or 0 for any number. */
+    int max_starting;
+    /* Called once for each host that will be needed, before any link starts. It may start the
+     * agent by some means other than `command`. Returns 0 or -errno. */
+    int (*prestart)(struct backend *backend);
+    /* Hands over the process and returns the channel of a prestarted agent, or returns -1. */
+    int (*take_prestarted)(struct backend *backend, pid_t *pid);
+
+    /* Diagnosing */
+
+    /* The first row that fits decides. A row with no pattern ends the list. */
+    const struct diagnosis *diagnoses;
+    /* Returns text to follow the message that the agent is missing, or "". */
+    const char *(*hint_at_missing_agent)(const struct command *command);
+    /* Returns why a running agent was lost, given the command's last line. */
+    const char *(*explain_loss)(const struct backend *backend, const char *last_line);
+    /* Asks what has become of a lost host since `well_at`. It answers with BACKEND_REMARK. */
+    void (*investigate_loss)(struct backend *backend, const struct host *host, time_t well_at);
+};
+
+extern const struct backend_ops local_backend, kubectl_backend, ssh_backend;
+
+struct backend {
+    const struct backend_ops *ops;
+    struct job *job;
+    backend_on_event *on_event;
+    void *owner;
+
+    /* The description, which `open` fills in */
+    const char *name;                  /* of the command, in messages */
+    struct strings program, arguments; /* the command's first words, and the user's options */
+    /* The command is known to carry stdin and stdout, and to last as long as the agent. Otherwise
+     * the agent is also told how to connect back. */
+    bool carries_channel;
+    /* The agent's path arrives intact, whatever characters it has. */
+    bool takes_any_path;
+    void *state; /* the backend's own */
+
+    /* What is under way, for the owner to read */
+    struct cause awaited;  /* what find_hosts is waiting for; or empty */
+    bool is_investigating; /* investigate_loss has yet to finish */
+
+    /* Shared by the backend's links */
+    char *agent_at_prefix; /* or NULL */
+    int starting;          /* the count that max_starting limits */
+    struct connect_back_server *connect_back;
+};
+
+/* Returns the backend that reaches the job's other hosts. */
+const struct backend_ops *backend_choose(const struct job *job);
+/* Needs no event loop. Returns 0 or -EINVAL. */
+int backend_create(const struct backend_ops *ops, struct job *job, backend_on_event *on_event,
+                   void *owner, struct backend **out, struct cause *cause);
+/* Free its links first. Accepts NULL. */
+void backend_destroy(struct backend *backend);
+
+/* Formats a line and calls on_event. */
+void backend_notify(struct backend *backend, enum backend_event event, const char *format, ...)
+    PRINTF_LIKE(3);
+/* Whether a word means the same to any number of shells. */
+bool backend_word_is_plain(const char *word);
+/* Returns the agent's path, or NULL if there is no such place or it cannot be named safely. */
+const char *backend_agent_at(const struct backend *backend, enum agent_place place);
+/* Returns the line that best tells why a command ended. The caller frees it. */
+char *backend_last_line(const struct backend *backend, const struct command *command);
+struct diagnosis backend_diagnose(const char *last_line);
