@@ -35,3 +35,10 @@ load helpers
     expect_map "172.31.1.10 172.31.1.10 node2 node2 node2 node2 ana@node3 ana@node4 ana@node4 2001:db8::1 2001:db8::1" \
         --hostfile hosts true
 }
+
+@test "every source file that the manual names is there" {
+    cd "$SOURCE"
+    run -0 grep -ohP '`\K(common|launcher|mpi|pmi|tools|transport|tests)/[\w/.-]+(?=`)' ./*.md docs/*.md
+    ((${#lines[@]} > 20))
+    ls -d "${lines[@]}" >/dev/null
+}
