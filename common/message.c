@@ -1,9 +1,7 @@
 #include "common/message.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 /* A process has one stderr and one name on it. */
@@ -39,19 +37,4 @@ void message_fatal(const char *format, ...)
     print_line(format, args);
     va_end(args);
     _exit(1);
-}
-
-int cause_set(struct cause *cause, int result, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(cause->text, sizeof cause->text, format, args);
-    va_end(args);
-    return result;
-}
-
-int cause_from_errno(struct cause *cause, const char *what)
-{
-    int error = errno;
-    return cause_set(cause, -error, "%s: %s", what, strerror(error));
 }

@@ -1,6 +1,7 @@
 libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h \
 	common/buffer.c common/buffer.h \
+	common/cause.c common/cause.h \
 	common/cgroup.c common/cgroup.h \
 	common/connect_race.c common/connect_race.h \
 	common/cpus.c common/cpus.h \
@@ -16,6 +17,7 @@ libcommon_la_SOURCES = \
 	common/proc_table.c common/proc_table.h \
 	common/procfs.c common/procfs.h \
 	common/settings.c common/settings.h \
+	common/strings.c common/strings.h \
 	common/text.c common/text.h \
 	common/token.h \
 	common/util.h \
