@@ -23,10 +23,10 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
 	mpi/coll/scan.c \
-	mpi/comm/cart.c \
+	mpi/comm/cart.c mpi/comm/cart.h \
 	mpi/comm/create.c mpi/comm/create.h \
 	mpi/comm/create_group.c mpi/comm/create_group.h \
-	mpi/comm/graph.c \
+	mpi/comm/graph.c mpi/comm/graph.h \
 	mpi/comm/group.c mpi/comm/group.h \
 	mpi/comm/lifetime.c mpi/comm/lifetime.h \
 	mpi/comm/topology.c mpi/comm/topology.h \

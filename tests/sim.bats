@@ -7,3 +7,4 @@ sim() {
 }
 
 @test "simulated: matching, both protocols, flow control and cancelling" { sim engine; }
+@test "simulated: making communicators across two jobs" { sim comms; }

@@ -1,10 +1,9 @@
-/* cart.c - Cartesian topologies. The last coordinate varies fastest. */
+#include "mpi/comm/cart.h"
+
 #include <limits.h>
 
 #include "mpi/comm/create.h"
-#include "mpi/comm/topology.h"
-
-enum { MAX_FACTORS = 31 };
+#include "mpi/comm/graph.h"
 
 static int stride_of(const struct topology *grid, int dimension)
 {
@@ -19,6 +18,7 @@ static int coordinate_of(const struct topology *grid, int rank, int dimension)
     return rank / stride_of(grid, dimension) % grid->sizes[dimension];
 }
 
+/* Returns the rank that is `distance` further along a dimension, or MPI_PROC_NULL off the edge. */
 static int shifted(const struct topology *grid, int rank, int dimension, int64_t distance)
 {
     int size = grid->sizes[dimension], from = coordinate_of(grid, rank, dimension);
@@ -28,6 +28,7 @@ static int shifted(const struct topology *grid, int rank, int dimension, int64_t
     return rank + ((int)((to % size + size) % size) - from) * stride_of(grid, dimension);
 }
 
+/* The standard orders a rank's neighbours by dimension, with the lower one first in each. */
 static void attach_grid(struct comm *comm, struct topology *grid)
 {
     int count = 2 * grid->dimensions, *ranks = topology_array(NULL, count);
@@ -38,6 +39,7 @@ static void attach_grid(struct comm *comm, struct topology *grid)
     comm->topology = grid;
 }
 
+/* It has room for that many dimensions, and starts with none. */
 static struct topology *create_grid(int dimensions)
 {
     struct topology *grid = topology_create(MPI_CART);
@@ -96,6 +98,7 @@ int cart_sub(struct comm *parent, const int keeps[], struct comm **out)
     int rc = check_grid(parent, keeps), rank = parent->local.rank, corner = rank;
     if (rc != MPI_SUCCESS)
         return rc;
+    /* The color is the subgrid's corner: the rank whose kept coordinates are all 0. */
     const struct topology *whole = parent->topology;
     struct topology *grid = create_grid(whole->dimensions);
     for (int i = 0; i < whole->dimensions; i++) {
@@ -175,16 +178,20 @@ int cart_shift(const struct comm *comm, int dimension, int distance, int *source
 
 /* MPI_Dims_create */
 
+/* No int has more prime factors, or more divisors. */
+enum { MAX_FACTORS = 31, MAX_DIVISORS = 1600 };
+
+/* A search for the most even way to write a number as a product. */
 struct factoring {
-    int count;
-    int divisors[1600]; /* no int has more; in rising order */
+    int count;                  /* of the factors wanted */
+    int divisors[MAX_DIVISORS]; /* in rising order */
     int divisor_count;
-    int trial[MAX_FACTORS], best[MAX_FACTORS];
-    int best_spread;
+    int trial[MAX_FACTORS], best[MAX_FACTORS]; /* in falling order */
+    int best_spread;                           /* the greatest factor of `best` minus the least */
 };
 
-/* Tries the falling lists of factors, for the one whose ends are closest, and then whose least are
- * greatest. */
+/* Tries each way to make `left` from the factors from `place` on. The best has the least spread. Of
+ * two with the same spread, it is the one with the greater small factors. */
 static void factor(struct factoring *f, int place, int left)
 {
     if (place == f->count) {
@@ -204,6 +211,7 @@ static void factor(struct factoring *f, int place, int left)
         int64_t divisor = f->divisors[i], most = 1;
         for (int k = place; k < f->count && most < left; k++)
             most *= divisor;
+        /* Later factors are no greater than this one, so `most` bounds their product. */
         if (left % divisor || most < left || (place && f->trial[0] - divisor > f->best_spread))
             continue;
         f->trial[place] = (int)divisor;

@@ -10,28 +10,47 @@
 #include "mpi/core/attribute.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/inquiry.h"
-#include "mpi/core/runtime.h"
 
-/* A context is opened before the others hear of it, since a faster rank may send on it at once. */
-struct split_entry {
-    struct member member;
-    int color, key, parent_rank;
-};
+static struct proc_name name_at(const struct comm *comm, int index)
+{
+    return proc_name_of(comm->engine->procs, comm_members(comm)[index].peer);
+}
 
+/* Duplicating */
+
+/* It has the parent's peers, and lacks only their context ids. */
 static struct comm *allocate_duplicate(const struct comm *parent)
 {
     struct comm *comm =
         comm_allocate(parent->engine, parent, match_open_context(&parent->engine->matcher),
                       parent->local.size, comm_is_inter(parent) ? parent->remote.size : 0);
     comm_set_rank(comm, parent->local.rank);
-    comm->local.members[comm->local.rank] = (struct member){ runtime_procs->self, comm->context };
+    for (int i = 0; i < comm_member_count(parent); i++)
+        comm_members(comm)[i].peer = comm_members(parent)[i].peer;
     return comm;
+}
+
+/* The last stage of the exchange. It is a stage so that MPI_Comm_idup's request runs it too. */
+static bool store_contexts(struct coll *c, const struct stage *s, int round)
+{
+    const uint32_t *contexts = s->send.first.base;
+    struct member *members = s->receive.first.base;
+    for (int i = 0; i < comm_member_count(c->comm) && c->error == MPI_SUCCESS; i++)
+        members[i].context = contexts[i];
+    return false;
 }
 
 static int plan_context_exchange(struct coll *c, struct comm *duplicate)
 {
+    int count = comm_member_count(duplicate);
+    uint32_t *contexts = coll_array(c, count, sizeof *contexts);
+    contexts[duplicate->local.rank] = duplicate->context;
     coll_retain(c, duplicate);
-    return coll_plan_allgather_bytes(c, duplicate->local.members, sizeof(struct member));
+    int rc = coll_plan_allgather_bytes(c, contexts, sizeof *contexts);
+    coll_add(c, store_contexts, &c->comm->local,
+             data_of_bytes(contexts, (size_t)count * sizeof *contexts),
+             data_of_bytes(comm_members(duplicate), (size_t)count * sizeof(struct member)));
+    return rc;
 }
 
 static int output_or_release(int rc, struct comm *comm, struct comm **out)
@@ -59,47 +78,74 @@ int comm_dup(struct comm *parent, const struct info *hints, struct comm **out,
         (rc = request ? COLL_START(parent, request, plan_context_exchange, comm)
                       : COLL_RUN(parent, plan_context_exchange, comm)))
         return output_or_release(rc, comm, out);
+    /* Attributes come last, so that a callback that fails here leaves no other rank waiting. */
     if ((rc = attribute_copy_all(&parent->object, &comm->object)) && request)
         (void)request_free(*request); /* it has no callback to fail */
     return output_or_release(rc, comm, out);
 }
 
-static int compare_entries(const void *first, const void *second)
+/* Splitting and merging */
+
+/* What each rank sends to all the others. */
+struct split_entry {
+    uint32_t context;
+    int color, key;
+};
+
+struct split {
+    const struct comm *parent;
+    struct split_entry *entries; /* indexed like comm_members(parent) */
+    int *order;                  /* indices of those entries; see select_color */
+};
+
+/* Call free_split afterwards, even if this fails. */
+static int exchange_entries(struct comm *parent, struct split_entry own, struct split *split)
 {
-    const struct split_entry *a = first, *b = second;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return a->parent_rank - b->parent_rank;
+    size_t count = (size_t)comm_member_count(parent);
+    *split = (struct split){ parent, alloc_zeroed(count, sizeof own),
+                             alloc_zeroed(count, sizeof *split->order) };
+    split->entries[parent->local.rank] = own;
+    return COLL_RUN(parent, coll_plan_allgather_bytes, split->entries, sizeof own);
 }
 
-/* Moves those of one color to the front, in their new order, and counts them. */
-static int select_color(struct split_entry *all, int count, int color)
+static void free_split(struct split *split)
 {
-    int kept = 0;
-    for (int i = 0; i < count && color != MPI_UNDEFINED; i++)
-        if (all[i].color == color)
-            all[kept++] = all[i];
-    qsort(all, (size_t)kept, sizeof *all, compare_entries);
-    return kept;
+    free(split->entries);
+    free(split->order);
 }
 
-static void fill_team(struct comm *comm, struct team *team, const struct split_entry *chosen)
+/* Equal keys keep their order in the parent, as the standard requires. */
+static int compare_keys(const void *first, const void *second, void *context)
 {
-    for (int i = 0; i < team->size; i++) {
-        team->members[i] = chosen[i].member;
-        if (team == &comm->local && chosen[i].member.peer == runtime_procs->self)
-            comm_set_rank(comm, i);
+    const struct split_entry *entries = context;
+    int a = *(const int *)first, b = *(const int *)second;
+    if (entries[a].key != entries[b].key)
+        return entries[a].key < entries[b].key ? -1 : 1;
+    return a - b;
+}
+
+/* Finds the entries of one color among the `count` from `first` on. Writes their indices, sorted by
+ * key, from order[first] on, and returns how many there are. */
+static int select_color(struct split *split, int first, int count, int color)
+{
+    int *selected = split->order + first, found = 0;
+    for (int i = first; i < first + count && color != MPI_UNDEFINED; i++)
+        if (split->entries[i].color == color)
+            selected[found++] = i;
+    qsort_r(selected, (size_t)found, sizeof *selected, compare_keys, split->entries);
+    return found;
+}
+
+/* Fills one of the new communicator's teams with what select_color found from `first` on. */
+static void fill_team(struct comm *comm, struct team *team, const struct split *split, int first)
+{
+    for (int rank = 0; rank < team->size; rank++) {
+        int index = split->order[first + rank];
+        team->members[rank] = (struct member){ comm_members(split->parent)[index].peer,
+                                               split->entries[index].context };
+        if (index == split->parent->local.rank)
+            comm_set_rank(comm, rank);
     }
-}
-
-/* Gives the local group's candidates, then any remote group's. The caller frees them. */
-static int exchange_entries(struct comm *parent, int color, int key, uint32_t context,
-                            struct split_entry **out)
-{
-    *out = alloc_zeroed((size_t)parent->local.size + (size_t)parent->remote.size, sizeof **out);
-    (*out)[parent->local.rank] =
-        (struct split_entry){ { runtime_procs->self, context }, color, key, parent->local.rank };
-    return COLL_RUN(parent, coll_plan_allgather_bytes, *out, sizeof **out);
 }
 
 int comm_split(struct comm *parent, int color, int key, struct comm **out)
@@ -107,48 +153,61 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
     if (color < 0 && color != MPI_UNDEFINED)
         return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
     uint32_t context = match_open_context(&parent->engine->matcher);
-    struct split_entry *all;
-    int rc = exchange_entries(parent, color, key, context, &all);
-    struct split_entry *remote = all + parent->local.size;
+    struct split split;
+    int rc = exchange_entries(parent, (struct split_entry){ context, color, key }, &split);
     bool is_inter = comm_is_inter(parent);
-    int size = select_color(all, parent->local.size, color);
-    int remote_size = is_inter ? select_color(remote, parent->remote.size, color) : 0;
+    int first_remote = parent->local.size;
+    int size = select_color(&split, 0, parent->local.size, color);
+    int remote_size = is_inter ? select_color(&split, first_remote, parent->remote.size, color) : 0;
+    /* A color that only one group of an intercommunicator has makes no communicator. */
     if (rc == MPI_SUCCESS && size && (remote_size || !is_inter)) {
         *out = comm_allocate(parent->engine, parent, context, size, remote_size);
-        fill_team(*out, &(*out)->local, all);
+        fill_team(*out, &(*out)->local, &split, 0);
         if (is_inter)
-            fill_team(*out, &(*out)->remote, remote);
+            fill_team(*out, &(*out)->remote, &split, first_remote);
     } else {
         *out = NULL;
         match_close_context(&parent->engine->matcher, context);
     }
-    free(all);
+    free_split(&split);
     return rc;
 }
 
-/* The standard's answer where no such division is known is no communicator. */
-static int guided_color(const struct info *hints, int host)
+/* Turns a name into a color that all ranks agree on: the number of members whose names come before
+ * it. */
+static int color_of_name(const struct comm *comm, struct proc_name name)
+{
+    int preceding = 0;
+    for (int i = 0; i < comm_member_count(comm); i++)
+        preceding += proc_name_precedes(name_at(comm, i), name);
+    return preceding;
+}
+
+/* The standard gives no communicator for a resource or a process set that is not known. */
+static int guided_color(const struct comm *parent, const struct info *hints, int host)
 {
     const char *resource = info_value(hints, "mpi_hw_resource_type");
     const char *set = info_value(hints, "mpi_pset_name");
+    struct proc_name self = name_at(parent, parent->local.rank);
     if (resource && (strcmp(resource, "mpi_shared_memory") == 0 ||
                      strcmp(resource, INQUIRY_HOST_RESOURCE) == 0))
         return host;
     if (set && strcasecmp(set, "mpi://WORLD") == 0)
-        return 0;
-    return set && strcasecmp(set, "mpi://SELF") == 0 ? runtime_procs->self : MPI_UNDEFINED;
+        return color_of_name(parent, (struct proc_name){ self.job, 0 });
+    return set && strcasecmp(set, "mpi://SELF") == 0 ? color_of_name(parent, self) : MPI_UNDEFINED;
 }
 
 int comm_split_type(struct comm *parent, int type, int key, struct info *hints, struct comm **out)
 {
-    int host = proc_host_of(runtime_procs, runtime_procs->self);
+    /* Unlike a peer, a host has the same number in every process's table. */
+    int host = proc_host_of(parent->engine->procs, engine_self(parent->engine));
     switch (type) {
     case MPI_COMM_TYPE_SHARED:
         return comm_split(parent, host, key, out);
     case MPI_COMM_TYPE_HW_GUIDED:
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
-        return comm_split(parent, guided_color(hints, host), key, out);
-    case MPI_COMM_TYPE_HW_UNGUIDED:
+        return comm_split(parent, guided_color(parent, hints, host), key, out);
+    case MPI_COMM_TYPE_HW_UNGUIDED: /* which must give strict subsets, so one host gives none */
         if (hierarchy_spans_hosts(parent) && hints)
             info_put(hints, "mpi_hw_resource_type", INQUIRY_HOST_RESOURCE);
         return comm_split(parent, hierarchy_spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
@@ -161,31 +220,33 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
 
 int comm_create(struct comm *parent, const struct group *group, struct comm **out)
 {
-    int *places = group_places(group), found = 0;
-    for (int i = 0; i < parent->local.size; i++)
-        found += places[parent->local.members[i].peer] != MPI_UNDEFINED;
-    free(places);
-    if (found < group->size)
-        return error_set(MPI_ERR_GROUP, "the group has a process that the communicator lacks");
-    /* Ranks may give different groups, which then have no member in common. */
+    int *parent_ranks, rc = group_ranks_in(group, parent, "communicator", &parent_ranks);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    /* In an intracommunicator, ranks may give different groups, but those must be disjoint. So a
+     * group's first member tells it from the others. */
     int color = group->rank == MPI_UNDEFINED ? MPI_UNDEFINED
                 : comm_is_inter(parent)      ? 0
-                                             : group->peers[0];
+                                             : parent_ranks[0];
+    free(parent_ranks);
     return comm_split(parent, color, group->rank, out);
 }
 
 int comm_merge(struct comm *inter, int high, struct comm **out)
 {
-    int rc = comm_check_inter(inter, true), size = inter->local.size + inter->remote.size;
+    int rc = comm_check_inter(inter, true), size = comm_member_count(inter);
     if (rc != MPI_SUCCESS)
         return rc;
     struct comm *comm =
         comm_allocate(inter->engine, inter, match_open_context(&inter->engine->matcher), size, 0);
-    bool goes_second = inter->local.members[0].peer > inter->remote.members[0].peer;
-    struct split_entry *all;
-    rc = exchange_entries(inter, 0, (high ? 2 : 0) + goes_second, comm->context, &all);
-    select_color(all, size, 0);
-    fill_team(comm, &comm->local, all);
-    free(all);
+    /* The two groups' keys always differ. That matters, since each lists itself first, and so would
+     * break a tie in its own favour. */
+    bool goes_second = proc_name_precedes(name_at(inter, inter->local.size), name_at(inter, 0));
+    struct split_entry own = { comm->context, .key = (high ? 2 : 0) + goes_second };
+    struct split split;
+    rc = exchange_entries(inter, own, &split);
+    select_color(&split, 0, size, own.color);
+    fill_team(comm, &comm->local, &split, 0);
+    free_split(&split);
     return output_or_release(rc, comm, out);
 }

@@ -1,10 +1,10 @@
-/* graph.c - graph topologies: those that every rank knows whole, and distributed ones. */
+#include "mpi/comm/graph.h"
+
 #include <stdlib.h>
 
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/comm/topology.h"
 
 static int check_ranks(const int ranks[], int count, int size)
 {
@@ -16,12 +16,14 @@ static int check_ranks(const int ranks[], int count, int size)
     return MPI_SUCCESS;
 }
 
+/* The result points into the graph's own edges. */
 static struct neighbours neighbours_of(const struct topology *graph, int rank)
 {
     int first = rank ? graph->index[rank - 1] : 0;
     return (struct neighbours){ graph->index[rank] - first, graph->edges + first, NULL };
 }
 
+/* Missing ranks or weights become zeros. */
 static struct neighbours copy_of(struct neighbours given)
 {
     bool has_weights = given.weights != MPI_UNWEIGHTED && given.weights != MPI_WEIGHTS_EMPTY;
@@ -120,7 +122,7 @@ int graph_dist_create_adjacent(struct comm *parent, int in_degree, const int sou
     return MPI_SUCCESS;
 }
 
-/* What one end of an edge is told. */
+/* What the rank at one end of an edge is sent. `other` is the rank at the other end. */
 struct edge_end {
     int other, weight, is_outgoing;
 };
@@ -138,7 +140,8 @@ static int plan_edge_exchange(struct coll *c, const struct buffer *outgoing,
     return MPI_SUCCESS;
 }
 
-/* Sends each rank its letter, and appends those that come. */
+/* Sends outgoing[i] to rank i, and appends what all ranks send to this one. That takes an alltoall
+ * of the lengths, and then one of the edges. */
 static int exchange_edges(struct comm *comm, const struct buffer *outgoing, struct buffer *incoming)
 {
     size_t size = (size_t)comm->local.size, total = 0;
@@ -166,6 +169,7 @@ static int create_from_ends(struct comm *parent, const struct buffer *incoming, 
         return rc;
     struct topology *graph = (*out)->topology = topology_create(MPI_DIST_GRAPH);
     graph->is_weighted = is_weighted;
+    /* Either side gets room for all the edges, and is then filled from the start. */
     graph->sources = copy_of((struct neighbours){ .count = count });
     graph->destinations = copy_of(graph->sources);
     graph->sources.count = graph->destinations.count = 0;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "mpi/core/runtime.h"
+#include "mpi/engine/engine.h"
 
 static struct group empty = { .object.references = 1, .rank = MPI_UNDEFINED };
 
@@ -18,10 +18,11 @@ static void destructor(void *object)
     object_release(((struct group *)object)->session);
 }
 
-struct group *group_begin(int most, struct session *session)
+struct group *group_begin(struct engine *engine, int capacity, struct session *session)
 {
     struct group *group =
-        object_create(sizeof *group + (size_t)most * sizeof(int), HANDLE_GROUP, destructor);
+        object_create(sizeof *group + (size_t)capacity * sizeof(int), HANDLE_GROUP, destructor);
+    group->engine = engine;
     group->session = object_retain(session);
     group->rank = MPI_UNDEFINED;
     return group;
@@ -29,7 +30,8 @@ struct group *group_begin(int most, struct session *session)
 
 void group_add(struct group *group, int peer)
 {
-    if (peer == runtime_procs->self)
+    ASSERT(peer >= 0 && peer < group->engine->procs->count);
+    if (peer == engine_self(group->engine))
         group->rank = group->size;
     group->peers[group->size++] = peer;
 }
@@ -41,19 +43,55 @@ int group_finish(struct group *group, struct group **out)
     return MPI_SUCCESS;
 }
 
-int *group_places(const struct group *group)
+/* A group's ranks by peer, so that an operation on two groups takes linear time. */
+struct rank_map {
+    int limit;  /* above the group's highest peer */
+    int *ranks; /* which the caller frees */
+};
+
+static struct rank_map map_ranks(const struct group *group)
 {
-    int *places = alloc_zeroed((size_t)runtime_procs->count, sizeof *places);
-    for (int peer = 0; peer < runtime_procs->count; peer++)
-        places[peer] = MPI_UNDEFINED;
-    for (int i = 0; i < group->size; i++)
-        places[group->peers[i]] = i;
-    return places;
+    struct rank_map map = { 0 };
+    for (int rank = 0; rank < group->size; rank++)
+        if (group->peers[rank] >= map.limit)
+            map.limit = group->peers[rank] + 1;
+    map.ranks = alloc_zeroed((size_t)map.limit, sizeof *map.ranks);
+    for (int peer = 0; peer < map.limit; peer++)
+        map.ranks[peer] = MPI_UNDEFINED;
+    for (int rank = 0; rank < group->size; rank++)
+        map.ranks[group->peers[rank]] = rank;
+    return map;
 }
 
-static struct group *group_of_team(const struct team *team, struct session *session)
+static int rank_of(const struct rank_map *map, int peer)
 {
-    struct group *group = group_begin(team->size, session);
+    return peer < map->limit ? map->ranks[peer] : MPI_UNDEFINED;
+}
+
+int group_ranks_in(const struct group *group, const struct comm *comm, const char *what, int **out)
+{
+    struct rank_map map = map_ranks(group);
+    int *ranks = alloc_zeroed((size_t)group->size, sizeof *ranks), found = 0;
+    for (int rank = 0; rank < comm->local.size; rank++) {
+        int in_group = rank_of(&map, comm->local.members[rank].peer);
+        if (in_group != MPI_UNDEFINED) {
+            ranks[in_group] = rank;
+            found++;
+        }
+    }
+    free(map.ranks);
+    if (found < group->size) {
+        free(ranks);
+        return error_set(MPI_ERR_GROUP, "the group has a process that the %s lacks", what);
+    }
+    *out = ranks;
+    return MPI_SUCCESS;
+}
+
+static struct group *group_of_team(const struct comm *comm, bool remote)
+{
+    const struct team *team = remote ? &comm->remote : &comm->local;
+    struct group *group = group_begin(comm->engine, team->size, comm->session);
     for (int i = 0; i < team->size; i++)
         group_add(group, team->members[i].peer);
     return group;
@@ -63,7 +101,7 @@ int group_of_comm(const struct comm *comm, bool remote, struct group **out)
 {
     int rc = remote ? comm_check_inter(comm, true) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
-        *out = group_of_team(remote ? &comm->remote : &comm->local, comm->session);
+        *out = group_of_team(comm, remote);
     return rc;
 }
 
@@ -100,14 +138,14 @@ int group_translate(const struct group *from, int count, const int ranks[], cons
     int rc;
     if ((rc = check_list(count, ranks)) || (rc = check_list(count, out)))
         return rc;
-    int *places = group_places(to);
+    struct rank_map map = map_ranks(to);
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         if (ranks[i] == MPI_PROC_NULL)
             out[i] = MPI_PROC_NULL;
         else if ((rc = check_member(from, ranks[i])) == MPI_SUCCESS)
-            out[i] = places[from->peers[ranks[i]]];
+            out[i] = rank_of(&map, from->peers[ranks[i]]);
     }
-    free(places);
+    free(map.ranks);
     return rc;
 }
 
@@ -117,10 +155,11 @@ static int compare_groups(const struct group *a, const struct group *b)
         return MPI_UNEQUAL;
     if (memcmp(a->peers, b->peers, (size_t)a->size * sizeof(int)) == 0)
         return MPI_IDENT;
-    int *places = group_places(b), shared = 0;
+    struct rank_map map = map_ranks(b);
+    int shared = 0;
     for (int i = 0; i < a->size; i++)
-        shared += places[a->peers[i]] != MPI_UNDEFINED;
-    free(places);
+        shared += rank_of(&map, a->peers[i]) != MPI_UNDEFINED;
+    free(map.ranks);
     return shared == a->size ? MPI_SIMILAR : MPI_UNEQUAL;
 }
 
@@ -130,10 +169,13 @@ int group_compare(const struct group *a, const struct group *b, int *result)
     return MPI_SUCCESS;
 }
 
-/* The answers rise as the compare_groups falls, so this gives the worse of the two. */
-static int compare_teams(const struct team *a, const struct team *b, int so_far)
+/* Returns the weaker of the two teams' result and `so_far`. */
+static int compare_teams(const struct comm *a, const struct comm *b, bool remote, int so_far)
 {
-    struct group *first = group_of_team(a, NULL), *second = group_of_team(b, NULL);
+    _Static_assert(MPI_IDENT < MPI_CONGRUENT && MPI_CONGRUENT < MPI_SIMILAR &&
+                       MPI_SIMILAR < MPI_UNEQUAL,
+                   "a weaker result is a greater number");
+    struct group *first = group_of_team(a, remote), *second = group_of_team(b, remote);
     int found = compare_groups(first, second);
     object_release(first);
     object_release(second);
@@ -142,25 +184,27 @@ static int compare_teams(const struct team *a, const struct team *b, int so_far)
 
 int group_compare_comms(const struct comm *a, const struct comm *b, int *result)
 {
-    *result = compare_teams(&a->local, &b->local, a == b ? MPI_IDENT : MPI_CONGRUENT);
-    *result = compare_teams(&a->remote, &b->remote, *result);
+    *result = compare_teams(a, b, false, a == b ? MPI_IDENT : MPI_CONGRUENT);
+    *result = compare_teams(a, b, true, *result);
     return MPI_SUCCESS;
 }
 
+/* Adds the members of `from` that are in `other`, or those that are not. */
 static void add_if(struct group *group, const struct group *from, const struct group *other,
                    bool in_other)
 {
-    int *places = group_places(other);
+    struct rank_map map = map_ranks(other);
     for (int i = 0; i < from->size; i++)
-        if ((places[from->peers[i]] != MPI_UNDEFINED) == in_other)
+        if ((rank_of(&map, from->peers[i]) != MPI_UNDEFINED) == in_other)
             group_add(group, from->peers[i]);
-    free(places);
+    free(map.ranks);
 }
 
 int group_combine(const struct group *a, const struct group *b, struct group **out,
                   enum group_operation operation)
 {
-    struct group *group = group_begin(a->size + b->size, a->session ? a->session : b->session);
+    struct group *group = group_begin(a->engine ? a->engine : b->engine, a->size + b->size,
+                                      a->session ? a->session : b->session);
     add_if(group, a, operation == GROUP_UNION ? &empty : b, operation == GROUP_INTERSECTION);
     if (operation == GROUP_UNION)
         add_if(group, b, a, false);
@@ -180,12 +224,12 @@ static int add_chosen(const struct group *group, int64_t rank, bool is_chosen[],
     return MPI_SUCCESS;
 }
 
-/* Takes a list of ranks, or else one of ranges. */
+/* One of `ranks` and `ranges` is NULL. A rank counts as a range of one. */
 static int select_from(const struct group *group, int count, const int ranks[], int ranges[][3],
                        bool includes, struct group **out)
 {
     bool *is_chosen = alloc_zeroed((size_t)group->size, sizeof *is_chosen);
-    struct group *chosen = group_begin(group->size, group->session);
+    struct group *chosen = group_begin(group->engine, group->size, group->session);
     int rc = MPI_SUCCESS;
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         const int *range = ranks ? (const int[]){ ranks[i], ranks[i], 1 } : ranges[i];

@@ -10,16 +10,17 @@
 #include "mpi/core/runtime.h"
 #include "mpi/p2p/buffered.h"
 
+/* A process has one of each, since their handles are constants. */
 static struct comm *world, *self;
 
 static void destructor(void *object)
 {
     struct comm *comm = object;
-    if (comm->subcontext == SUBCONTEXT_COLLECTIVE)
+    if (comm->subcontext != SUBCONTEXT_BOOTSTRAP) /* that kind only borrows its context */
         match_close_context(&comm->engine->matcher, comm->context);
     free(comm->hierarchy);
     object_release(comm->nccl_comm);
-    buffered_close(&comm->buffer); /* of one that the program never freed */
+    buffered_close(&comm->buffer); /* in case the program never called MPI_Comm_free */
     object_release(comm->topology);
     object_release(comm->session);
 }
@@ -27,6 +28,7 @@ static void destructor(void *object)
 struct comm *comm_allocate(struct engine *engine, const struct comm *parent, uint32_t context,
                            int size, int remote_size)
 {
+    ASSERT(size > 0 && remote_size >= 0 && match_context_is_open(&engine->matcher, context));
     size_t members = (size_t)size + (size_t)remote_size;
     struct comm *comm =
         object_create(sizeof *comm + members * sizeof(struct member), HANDLE_COMM, destructor);
@@ -43,12 +45,14 @@ struct comm *comm_allocate(struct engine *engine, const struct comm *parent, uin
 
 void comm_set_rank(struct comm *comm, int rank)
 {
+    ASSERT(rank >= 0 && rank < comm->local.size);
     comm->local.rank = rank;
     if (!comm_is_inter(comm))
         comm->remote.rank = rank;
 }
 
-/* Every rank opens these contexts first and in the same order, so their ids are the same. */
+/* Every process opens these contexts first and in the same order. So they have the same ids
+ * everywhere, and need no exchange. */
 static struct comm *create_predefined(struct engine *engine, int first_peer, int size)
 {
     struct comm *comm = comm_allocate(engine, NULL, match_open_context(&engine->matcher), size, 0);
@@ -94,11 +98,13 @@ int comm_withdraw_predefined(void)
     return MPI_SUCCESS;
 }
 
+/* Returns NULL if the launcher does not say. The program gets the pointer, so the value is static.
+ */
 static int *from_launcher(enum pmi_number which)
 {
     static int numbers[2];
     int number = pmi_client_number(which);
-    if (number >= 0 && numbers[which] != number) /* other threads may be reading it */
+    if (number >= 0 && numbers[which] != number) /* write once, as threads may be reading */
         numbers[which] = number;
     return number < 0 ? NULL : &numbers[which];
 }
@@ -120,7 +126,7 @@ int comm_get_attribute(struct comm *comm, int key, void *value, int *found)
     return MPI_SUCCESS;
 }
 
-/* No job is ever spawned. */
+/* Muster has no MPI_Comm_spawn, so no job has a parent. */
 int comm_get_parent(struct comm **out)
 {
     *out = NULL;

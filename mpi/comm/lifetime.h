@@ -4,21 +4,28 @@
 
 #include "mpi/core/comm.h"
 
+/* Makes and releases the world and self communicators, when the runtime starts and stops. The
+ * engine must have opened no context yet. */
 void comm_open_predefined(struct engine *engine);
 void comm_close_predefined(void);
-/* MPI_COMM_WORLD and MPI_COMM_SELF have handles only between these two. */
+/* MPI_COMM_WORLD and MPI_COMM_SELF are valid handles only between these two. Withdrawing them runs
+ * their attributes' delete callbacks, and so can fail. */
 void comm_publish_predefined(void);
 int comm_withdraw_predefined(void);
-/* A context that has the same id on every rank, for ranks that share no communicator yet. */
+/* A context that has the same id in every process, for processes that share no communicator yet. */
 uint32_t comm_bootstrap_context(void);
 
-/* The caller fills in the members and its rank. `remote_size` is 0 but for an intercommunicator.
- * It owns the context from now on. It inherits from `parent`, which may be NULL. */
+/* Returns a communicator whose members and rank the caller fills in. `remote_size` is 0 for an
+ * intracommunicator. The communicator takes over the open context, and inherits the error handler
+ * and session of `parent`, which may be NULL. */
 struct comm *comm_allocate(struct engine *engine, const struct comm *parent, uint32_t context,
                            int size, int remote_size);
+/* Says which of the local members is this process. */
 void comm_set_rank(struct comm *comm, int rank);
 
+/* Answers for the predefined keys, such as MPI_TAG_UB, on every communicator. */
 int comm_get_attribute(struct comm *comm, int key, void *value, int *found);
 int comm_get_parent(struct comm **out);
 int comm_free(struct comm *comm);
+/* Waits for the other ranks, and then frees it. */
 int comm_disconnect(struct comm *comm);

@@ -1,22 +1,25 @@
 /* comm.h - what a communicator is. mpi/comm/ makes and frees them, since that takes collectives.
  *
  * Each rank picks its own context id for a communicator, and a message carries the id that its
- * receiver picked. So ranks never have to agree on an id that is free everywhere. */
+ * receiver picked. So the ranks never have to search for an id that is free at all of them. In
+ * return, a communicator stores an id for each rank. */
 #pragma once
 
+#include "common/util.h"
 #include "mpi/core/envelope.h"
 #include "mpi/core/object.h"
 
-/* How to address one rank of a communicator. */
+/* How to address one rank of a communicator. Never send one: only this process knows the peer. */
 struct member {
     int peer;         /* in this process's table of processes */
     uint32_t context; /* the id that the rank picked */
 };
 
-/* Some of a communicator's ranks, in an order. */
+/* An ordered set of a communicator's ranks: one of its groups, or a subset that a stage of a
+ * collective runs on. */
 struct team {
     int size;
-    int rank; /* this process's place in the team, or MPI_UNDEFINED */
+    int rank; /* this process's index in `members`, or MPI_UNDEFINED */
     struct member *members;
 };
 
@@ -30,20 +33,23 @@ struct comm {
     struct object object;
     struct engine *engine;
     struct team local;
-    struct team remote; /* whom its messages go to: `local`, except in an intercommunicator */
-    uint32_t context;   /* the id that this process picked */
-    enum subcontext subcontext; /* in which its collectives run */
-    unsigned next_tag;          /* for its next collective */
+    struct team remote;         /* where messages go; it equals `local` in an intracommunicator */
+    uint32_t context;           /* the id that this process picked */
+    enum subcontext subcontext; /* where its collectives run; see create_group.h */
+    unsigned next_tag;          /* the tag of its next collective */
+    /* Whether its collectives may go to NCCL. See mpi/coll/nccl_coll.h. */
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 
     /* Any of these may be NULL. */
-    struct hierarchy *hierarchy;
+    struct hierarchy *hierarchy; /* its ranks by host, worked out when first needed */
     struct nccl_comm *nccl_comm;
     struct topology *topology;
-    struct send_buffer *buffer;
-    struct session *session;
+    struct send_buffer *buffer; /* from MPI_Comm_attach_buffer */
+    struct session *session;    /* the one that it derives from */
 };
 
+/* The ranks at the other ends of some edges. In a Cartesian topology, `weights` is NULL and a rank
+ * may be MPI_PROC_NULL. */
 struct neighbours {
     int count;
     int *ranks, *weights;
@@ -53,7 +59,7 @@ struct neighbours {
 struct topology {
     struct object object;
     int kind;                                /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
-    struct neighbours sources, destinations; /* this rank's, in the order of its buffers */
+    struct neighbours sources, destinations; /* in the order of a neighbour collective's blocks */
     bool is_weighted;
 
     int dimensions; /* these three are for MPI_CART */
@@ -67,8 +73,20 @@ static inline bool comm_is_inter(const struct comm *comm)
     return comm->remote.members != comm->local.members;
 }
 
-/* These return an error class unless the communicator is of the kind that a call needs. The kind of
- * topology may be MPI_UNDEFINED, for any. */
+/* All the members as one array: the local group, and then an intercommunicator's remote group. */
+static inline struct member *comm_members(const struct comm *comm)
+{
+    ASSERT(!comm_is_inter(comm) || comm->remote.members == comm->local.members + comm->local.size);
+    return comm->local.members;
+}
+
+static inline int comm_member_count(const struct comm *comm)
+{
+    return comm->local.size + (comm_is_inter(comm) ? comm->remote.size : 0);
+}
+
+/* These return an error class unless the communicator is of the kind that a call needs. A `kind` of
+ * MPI_UNDEFINED accepts any topology. */
 int comm_check_inter(const struct comm *comm, bool wanted);
 int comm_check_topology(const struct comm *comm, int kind);
 

@@ -63,7 +63,7 @@ static int check_no_epoch(const struct win *win)
 {
     if (win->locks || win->locks_all)
         return sync_error("the window is locked");
-    if (win->accessed || win->exposed_to)
+    if (win->accessed.is_open || win->exposed_to.is_open)
         return sync_error("MPI_Win_start or MPI_Win_post has not been ended");
     return MPI_SUCCESS;
 }
@@ -86,29 +86,28 @@ int epoch_close(struct win *win)
 
 /* Post, start, complete and wait */
 
-/* Gives the same group, with ranks in the window in place of ranks in the job. */
-static int within_window(const struct win *win, const struct group *group, struct group **out)
+static int open_group(const struct win *win, const struct group *group, struct pscw_group *out)
 {
-    struct group *ranks = group_begin(group->size, NULL);
-    int *places = group_places(group);
-    for (int rank = 0; rank < window_size(win); rank++)
-        if (places[win->comm->local.members[rank].peer] != MPI_UNDEFINED)
-            group_add(ranks, rank);
-    free(places);
-    if (ranks->size == group->size) {
-        *out = ranks;
-        return MPI_SUCCESS;
+    int rc = group_ranks_in(group, win->comm, "window", &out->ranks);
+    if (rc == MPI_SUCCESS) {
+        out->is_open = true;
+        out->size = group->size;
     }
-    object_release(ranks);
-    return error_set(MPI_ERR_GROUP, "the group has a process that the window lacks");
+    return rc;
 }
 
-static void notify(struct win *win, const struct group *ranks, enum window_tag tag)
+static void close_group(struct pscw_group *group)
+{
+    free(group->ranks);
+    *group = (struct pscw_group){ 0 };
+}
+
+static void notify(struct win *win, const struct pscw_group *group, enum window_tag tag)
 {
     order_memory();
-    for (int i = 0; i < ranks->size; i++) {
+    for (int i = 0; i < group->size; i++) {
         struct send_args send =
-            protocol_send_args(win->comm, ranks->peers[i], SUBCONTEXT_P2P, tag, data_none());
+            protocol_send_args(win->comm, group->ranks[i], SUBCONTEXT_P2P, tag, data_none());
         buffered_send_own(&send);
     }
 }
@@ -120,54 +119,53 @@ static int receive_notification(struct win *win, int rank, enum window_tag tag)
 
 int epoch_post(struct group *group, struct win *win)
 {
-    if (win->exposed_to)
+    if (win->exposed_to.is_open)
         return sync_error("the last MPI_Win_post has not been ended");
-    int rc = within_window(win, group, &win->exposed_to);
+    int rc = open_group(win, group, &win->exposed_to);
     win->completions = 0;
     if (rc == MPI_SUCCESS)
-        notify(win, win->exposed_to, TAG_POST);
+        notify(win, &win->exposed_to, TAG_POST);
     return rc;
 }
 
 int epoch_start(struct group *group, struct win *win)
 {
-    if (win->accessed || win->locks || win->locks_all)
+    if (win->accessed.is_open || win->locks || win->locks_all)
         return sync_error("the window is being accessed already");
-    int rc = within_window(win, group, &win->accessed);
-    for (int i = 0; rc == MPI_SUCCESS && win->accessed && i < win->accessed->size; i++) {
-        rc = receive_notification(win, win->accessed->peers[i], TAG_POST);
-        win->ranks[win->accessed->peers[i]].is_started = true;
+    int rc = open_group(win, group, &win->accessed);
+    for (int i = 0; rc == MPI_SUCCESS && i < win->accessed.size; i++) {
+        int rank = win->accessed.ranks[i];
+        rc = receive_notification(win, rank, TAG_POST);
+        win->ranks[rank].is_started = true;
     }
     return rc;
 }
 
 int epoch_complete(struct win *win)
 {
-    if (!win->accessed)
+    if (!win->accessed.is_open)
         return sync_error("there has been no MPI_Win_start");
     int rc = flush(win, 0, window_size(win), true);
-    notify(win, win->accessed, TAG_COMPLETE);
-    for (int i = 0; i < win->accessed->size; i++)
-        win->ranks[win->accessed->peers[i]].is_started = false;
-    object_release(win->accessed);
-    win->accessed = NULL;
+    notify(win, &win->accessed, TAG_COMPLETE);
+    for (int i = 0; i < win->accessed.size; i++)
+        win->ranks[win->accessed.ranks[i]].is_started = false;
+    close_group(&win->accessed);
     return rc;
 }
 
 int epoch_wait(struct win *win, int *flag)
 {
-    if (!win->exposed_to)
+    if (!win->exposed_to.is_open)
         return sync_error("there has been no MPI_Win_post");
-    for (; win->completions < win->exposed_to->size; win->completions++) {
-        int rank = win->exposed_to->peers[win->completions], rc;
+    for (; win->completions < win->exposed_to.size; win->completions++) {
+        int rank = win->exposed_to.ranks[win->completions], rc;
         if ((rc = probe_message(rank, TAG_COMPLETE, win->comm, flag, NULL, MPI_STATUS_IGNORE)) ||
             (flag && !*flag) || (rc = receive_notification(win, rank, TAG_COMPLETE)))
             return rc;
     }
     if (flag)
         *flag = true;
-    object_release(win->exposed_to);
-    win->exposed_to = NULL;
+    close_group(&win->exposed_to);
     return MPI_SUCCESS;
 }
 
@@ -213,7 +211,7 @@ int epoch_lock(int type, int rank, int assertion, struct win *win)
     int rc = rank == MPI_PROC_NULL ? MPI_SUCCESS : window_check_rank(win, rank);
     if (rc != MPI_SUCCESS || rank == MPI_PROC_NULL)
         return rc;
-    if (win->ranks[rank].lock_type || win->accessed)
+    if (win->ranks[rank].lock_type || win->accessed.is_open)
         return sync_error("rank %d is locked or being accessed already", rank);
     win->locks++;
     note_lock(win, rank, type, assertion);
@@ -224,7 +222,7 @@ int epoch_lock(int type, int rank, int assertion, struct win *win)
 /* Only memory that can be loaded and stored is locked now. The rest waits for an access. */
 int epoch_lock_all(int assertion, struct win *win)
 {
-    if (win->locks || win->locks_all || win->accessed)
+    if (win->locks || win->locks_all || win->accessed.is_open)
         return sync_error("the window is locked or being accessed already");
     win->locks_all = true;
     for (int rank = 0; rank < window_size(win); rank++) {

@@ -32,8 +32,8 @@ static void destructor(void *object)
     else if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
         free(win->base);
     free(win->regions);
-    object_release(win->accessed);
-    object_release(win->exposed_to);
+    free(win->accessed.ranks);
+    free(win->exposed_to.ranks);
     object_release(win->comm);
 }
 

@@ -36,6 +36,13 @@ struct window_region {
     MPI_Aint size;
 };
 
+/* The group that was given to MPI_Win_start or MPI_Win_post, while its epoch lasts. */
+struct pscw_group {
+    bool is_open;
+    int size;
+    int *ranks; /* in the window */
+};
+
 struct win {
     struct object object;
     struct comm *comm;
@@ -51,9 +58,9 @@ struct win {
 
     bool is_fenced, locks_all;
     int locks;
-    struct group *accessed, *exposed_to; /* between start and complete, and post and wait */
-    int completions;                     /* heard so far from `exposed_to` */
-    int error;                           /* a target's, until a synchronising call reports it */
+    struct pscw_group accessed, exposed_to; /* between start and complete, and post and wait */
+    int completions;                        /* heard so far from `exposed_to` */
+    int error;                              /* a target's, until a synchronising call reports it */
     struct window_rank ranks[];
 };
 

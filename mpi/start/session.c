@@ -103,7 +103,7 @@ int session_group(struct session *session, const char *name, struct group **out)
     int first, size, rc = find_set(name, &first, &size);
     if (rc != MPI_SUCCESS)
         return rc;
-    struct group *group = group_begin(size, session);
+    struct group *group = group_begin(runtime_engine, size, session);
     for (int i = 0; i < size; i++)
         group_add(group, first + i);
     return group_finish(group, out);

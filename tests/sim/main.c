@@ -12,6 +12,7 @@ static const struct {
     const char *name;
     int (*run)(void);
 } suites[] = {
+    { "comms", run_comm_tests },
     { "engine", run_engine_tests },
 };
 

@@ -1,6 +1,7 @@
 # The simulator and the suites that run on it, which Makefile.am includes.
 check_PROGRAMS += tests/sim/sim
 tests_sim_sim_SOURCES = \
+	tests/sim/comms.c \
 	tests/sim/engine.c \
 	tests/sim/main.c \
 	tests/sim/network.c tests/sim/network.h \

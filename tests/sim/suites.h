@@ -2,4 +2,5 @@
  */
 #pragma once
 
+int run_comm_tests(void);
 int run_engine_tests(void);
