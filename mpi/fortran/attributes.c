@@ -53,7 +53,7 @@ ATTRIBUTE_CALLS(comm, Comm)
 ATTRIBUTE_CALLS(type, Type)
 ATTRIBUTE_CALLS(win, Win)
 
-ENTRY(void, attribute_create_keyval, procedure *copy, procedure *delete, int *key, const int *state,
+ENTRY(void, keyval_create, procedure *copy, procedure *delete, int *key, const int *state,
       int *ierror)
 {
     struct fortran_callbacks callbacks = { copy, delete, INTEGER(*state) };
