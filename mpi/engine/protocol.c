@@ -26,31 +26,34 @@ static inline bool may_bypass_queue(const struct peer *peer, const struct send_a
     return !peer->queue.first && is_eager(peer, send, length) && !data_gpu(&send->data);
 }
 
-bool protocol_try_send(const struct send_args *send)
+static inline bool try_send(const struct send_args *send, bool is_in_burst)
 {
     struct peer *peer = peer_get_connected(send->engine, send->peer);
     struct frame_header header = { FRAME_EAGER, .envelope = send->envelope };
     size_t length = data_size(&send->data);
-    if (!may_bypass_queue(peer, send, length) ||
-        !peer_send_data(peer, &header, &send->data, 0, length))
+    if (!may_bypass_queue(peer, send, length))
         return false;
-    credit_spend(peer, length);
-    return true;
+    bool is_sent;
+    if (is_in_burst && peer->ops->frames.send_in_burst && data_is_contiguous(&send->data)) {
+        send->engine->bursting = peer->transport;
+        is_sent = peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data),
+                                                  length) == 0;
+    } else {
+        is_sent = peer_send_data(peer, &header, &send->data, 0, length);
+    }
+    if (is_sent)
+        credit_spend(peer, length);
+    return is_sent;
+}
+
+bool protocol_try_send(const struct send_args *send)
+{
+    return try_send(send, false);
 }
 
 bool protocol_try_send_in_burst(const struct send_args *send)
 {
-    struct peer *peer = peer_get_connected(send->engine, send->peer);
-    if (!peer->ops->frames.send_in_burst || !data_is_contiguous(&send->data))
-        return protocol_try_send(send);
-    struct frame_header header = { FRAME_EAGER, .envelope = send->envelope };
-    size_t length = data_size(&send->data);
-    send->engine->bursting = peer->transport;
-    if (!may_bypass_queue(peer, send, length) ||
-        peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data), length) != 0)
-        return false;
-    credit_spend(peer, length);
-    return true;
+    return try_send(send, true);
 }
 
 static bool send_eager(struct peer *peer, struct queued_frame *queued)
