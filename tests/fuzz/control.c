@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "launcher/control/launch_message.h"
 #include "launcher/head/report/outcome.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/plan/gpus.h"
