@@ -15,6 +15,8 @@
 #include "common/idmap.h"
 #include "common/listener.h"
 #include "common/netaddr.h"
+#include "common/peer_map.h"
+#include "common/proc_table.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "common/wire.h"
@@ -146,6 +148,37 @@ static void stale_ids_find_nothing(void **state)
     assert_ptr_equal(idmap_find(&map, reused, 1), &second);
     assert_ptr_equal(idmap_find(&map, 5, 1), &fixed);
     idmap_free(&map);
+}
+
+static void a_process_table_finds_only_the_names_that_it_has(void **state)
+{
+    struct proc_table *procs = proc_table_create((struct proc_name){ 7, 1 }, 2, (int[]){ 0, 1 });
+    assert_int_equal(proc_table_add_job(procs, 3, 3, (int[]){ 1, 1, 2 }), 2);
+    assert_true(procs->self == 1 && procs->world_size == 2 && procs->count == 5);
+    for (int peer = 0; peer < procs->count; peer++) {
+        assert_int_equal(proc_table_find(procs, proc_name_of(procs, peer)), peer);
+        assert_int_equal(proc_is_local(procs, peer), peer >= 1 && peer <= 3);
+    }
+    const struct proc_name unknown[] = {
+        { 7, 2 }, { 7, -1 }, { 3, 3 }, { 3, INT32_MAX }, { 4, 0 }
+    };
+    for (size_t i = 0; i < COUNT_OF(unknown); i++)
+        assert_int_equal(proc_table_find(procs, unknown[i]), PROC_UNKNOWN);
+    proc_table_destroy(procs);
+}
+
+static void a_peer_map_keeps_its_items_as_it_grows(void **state)
+{
+    static char items[3000];
+    struct peer_map map = { 0 };
+    for (int peer = 0; peer < 3000; peer = peer < 20 ? peer + 2 : 2 * peer + 6) {
+        assert_null(peer_map_get(&map, peer));
+        peer_map_put(&map, peer, &items[peer]);
+        assert_null(peer_map_get(&map, peer + 1));
+    }
+    for (int peer = 0; peer < 3000; peer = peer < 20 ? peer + 2 : 2 * peer + 6)
+        assert_ptr_equal(peer_map_get(&map, peer), &items[peer]);
+    peer_map_free(&map);
 }
 
 static void the_tightest_quota_counts(void **state)
@@ -553,6 +586,8 @@ int main(void)
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
         cmocka_unit_test(malformed_subnets_and_ports_are_noticed),
         cmocka_unit_test(stale_ids_find_nothing),
+        cmocka_unit_test(a_process_table_finds_only_the_names_that_it_has),
+        cmocka_unit_test(a_peer_map_keeps_its_items_as_it_grows),
         cmocka_unit_test(the_tightest_quota_counts),
         cmocka_unit_test(the_nearest_count_of_oom_kills_is_read),
         cmocka_unit_test_setup(settings_change_only_when_they_are_loaded, clear_settings),
