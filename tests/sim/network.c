@@ -267,8 +267,9 @@ static int network_push(void *to, const struct bulk_descriptor *accepted,
     struct sim_link *link = to;
     SIM_CHECK(!link->busy_frame && (!link->busy_push || link->busy_push == from));
     link->from->busy_links -= link->busy_push != NULL;
-    link->busy_push = is_busy() ? from : NULL;
-    if (link->busy_push) {
+    link->busy_push = NULL;
+    if (is_busy()) {
+        link->busy_push = from;
         link->from->busy_links++;
         return -EAGAIN;
     }

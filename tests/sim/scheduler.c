@@ -12,9 +12,11 @@
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>
+#define ASAN_START_SWITCH __sanitizer_start_switch_fiber
+#define ASAN_FINISH_SWITCH __sanitizer_finish_switch_fiber
 #else
-#define __sanitizer_start_switch_fiber(saved, bottom, size) ((void)(saved))
-#define __sanitizer_finish_switch_fiber(saved, bottom, size) ((void)(saved))
+#define ASAN_START_SWITCH(saved, bottom, size) ((void)(saved))
+#define ASAN_FINISH_SWITCH(saved, bottom, size) ((void)(saved))
 #endif
 
 enum { STACK_SIZE = 128 << 10, GUARD_SIZE = 64 << 10 };
@@ -82,8 +84,7 @@ static struct coroutine *next_to_run(void)
 /* AddressSanitizer must be told of each change of stack. It is also how main's becomes known. */
 static void finish_switch(void *fake_stack)
 {
-    __sanitizer_finish_switch_fiber(fake_stack, &scheduler.previous->stack,
-                                    &scheduler.previous->stack_size);
+    ASAN_FINISH_SWITCH(fake_stack, &scheduler.previous->stack, &scheduler.previous->stack_size);
 }
 
 static void switch_away(bool for_good)
@@ -96,7 +97,7 @@ static void switch_away(bool for_good)
     void *fake_stack = NULL;
     scheduler.previous = from;
     scheduler.running = to;
-    __sanitizer_start_switch_fiber(for_good ? NULL : &fake_stack, to->stack, to->stack_size);
+    ASAN_START_SWITCH(for_good ? NULL : &fake_stack, to->stack, to->stack_size);
     if (swapcontext(&from->context, &to->context) < 0)
         message_fatal("swapcontext: %s", strerror(errno));
     finish_switch(fake_stack);
