@@ -5,8 +5,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+/* An abstract address is a zero byte followed by the name. */
 enum { ADDRESS_LENGTH = offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(struct doorbell_name) };
 
+/* A control message with room for one descriptor. */
 union rights {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
@@ -33,6 +35,7 @@ int doorbell_open(struct doorbell_name *out)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     socklen_t length = sizeof address;
     int rc = 0;
+    /* Binding to an address with no name makes the kernel choose one. */
     if (bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &length) < 0)
         rc = -errno;
@@ -46,7 +49,7 @@ int doorbell_open(struct doorbell_name *out)
     return fd;
 }
 
-static int send_ring(int fd, const struct doorbell_name *to)
+static int send_wakeup(int fd, const struct doorbell_name *to)
 {
     struct sockaddr_un address = address_of(to);
     ssize_t sent =
@@ -56,24 +59,24 @@ static int send_ring(int fd, const struct doorbell_name *to)
 
 int doorbell_ring(int doorbell, const struct doorbell_name *to)
 {
-    int rc = send_ring(doorbell, to);
+    int rc = send_wakeup(doorbell, to);
     if (rc == -EAGAIN) {
-        /* Unheard rings count against their sender, so a few hundred sleepers can use up this
-         * socket. If a fresh one is refused too, the peer has rings waiting already. */
+        /* Unread datagrams count against the sender's buffer, so a few hundred sleepers can fill
+         * it. If a fresh socket is refused too, then the peer already has wake-ups waiting. */
         int spare = new_socket();
         if (spare < 0)
             return spare;
-        rc = send_ring(spare, to);
+        rc = send_wakeup(spare, to);
         close(spare);
     }
-    /* Refused: the peer found its frame by itself and has finished since. */
+    /* ECONNREFUSED means that the peer found the frame without our help, and has since finished. */
     return rc == -EAGAIN || rc == -ECONNREFUSED ? 0 : rc;
 }
 
 int doorbell_reset(int doorbell)
 {
-    char ring;
-    return recv(doorbell, &ring, 1, MSG_DONTWAIT) < 0 && errno != EAGAIN ? -errno : 0;
+    char byte;
+    return recv(doorbell, &byte, 1, MSG_DONTWAIT) < 0 && errno != EAGAIN ? -errno : 0;
 }
 
 int doorbell_give_fd(int doorbell, const struct doorbell_name *to, const struct token *token,
@@ -85,7 +88,7 @@ int doorbell_give_fd(int doorbell, const struct doorbell_name *to, const struct 
     rights.header.cmsg_level = SOL_SOCKET;
     rights.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
-    struct msghdr parcel = {
+    struct msghdr datagram = {
         .msg_name = &address,
         .msg_namelen = ADDRESS_LENGTH,
         .msg_iov = &(struct iovec){ (void *)token, sizeof *token },
@@ -93,7 +96,7 @@ int doorbell_give_fd(int doorbell, const struct doorbell_name *to, const struct 
         .msg_control = &rights,
         .msg_controllen = sizeof rights,
     };
-    return TEMP_FAILURE_RETRY(sendmsg(doorbell, &parcel, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+    return TEMP_FAILURE_RETRY(sendmsg(doorbell, &datagram, MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
 
 int doorbell_take_fd(int doorbell, const struct token *token)
@@ -101,16 +104,17 @@ int doorbell_take_fd(int doorbell, const struct token *token)
     for (;;) {
         struct token shown = { 0 };
         union rights rights = { .space = { 0 } };
-        struct msghdr parcel = {
+        struct msghdr datagram = {
             .msg_iov = &(struct iovec){ &shown, sizeof shown },
             .msg_iovlen = 1,
             .msg_control = &rights,
             .msg_controllen = CMSG_LEN(sizeof(int)), /* the kernel closes any beyond the first */
         };
-        if (TEMP_FAILURE_RETRY(recvmsg(doorbell, &parcel, MSG_CMSG_CLOEXEC)) < 0)
+        if (TEMP_FAILURE_RETRY(recvmsg(doorbell, &datagram, MSG_CMSG_CLOEXEC)) < 0)
             return -errno;
-        int fd = -EMFILE; /* the one reason for a token to come without its descriptor */
-        if (parcel.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
+        /* The kernel drops the descriptor only if this process has too many open. */
+        int fd = -EMFILE;
+        if (datagram.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
             memcpy(&fd, CMSG_DATA(&rights.header), sizeof fd);
         if (token_equal(&shown, token))
             return fd;

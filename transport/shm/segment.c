@@ -7,7 +7,8 @@
 
 int segment_create(size_t size, struct cause *cause)
 {
-    struct rlimit limit; /* beyond it, ftruncate would raise SIGXFSZ */
+    /* Beyond the limit, ftruncate would kill the process with SIGXFSZ. */
+    struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size)
         return cause_set(cause, -EFBIG,
                          "it needs %zu KiB, which is beyond the file size limit (ulimit -f)",

@@ -1,5 +1,11 @@
-/* shm.c - frames between the ranks of one host.
- * The host's first rank creates one segment with an inbox for each rank, and hands it round. */
+/* shm.c - the shared-memory transport, between the ranks of one job on one host.
+ *
+ * The host's lowest rank creates one segment, with an inbox for each of those ranks, and hands it
+ * to the others. An inbox is a ring (see ring.h, which also explains sleeping and waking). There is
+ * no bulk path: a long message is a stream of frames, so that both sides copy at the same time.
+ *
+ * In the segment a process is known by its index, which counts the host's ranks in rank order. Each
+ * process works the indices out for itself, and maps them to its own peers. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,138 +15,179 @@
 #include "transport/shm/ring.h"
 #include "transport/shm/segment.h"
 
-enum { PAGE = 4096, BATCH = 64 };
+enum {
+    PAGE = 4096,
+    BATCH = 64, /* the most frames that one poll delivers */
+};
 
+/* One rank's part of the segment. */
 struct inbox {
     struct ring ring;
     struct doorbell_name doorbell; /* the owner sets it before it first sleeps */
-    _Atomic bool room_wanted;
-    _Atomic bool waits_for_room[]; /* for each rank of the host */
+    _Atomic bool room_wanted;      /* a flag below may be set; this spares the owner a scan */
+    _Atomic bool waits_for_room[]; /* by index: that writer may be asleep until there is room */
 };
 
-struct address {
+struct shm_address {
     struct doorbell_name doorbell;
-    struct token token;
+    struct token token; /* whoever hands us the segment must show it */
 };
 
 struct shm_link {
+    struct shm *shm;
+    struct inbox *inbox; /* the peer's */
     int peer;
-    bool busy;
-    size_t busy_length; /* of the frame that did not fit */
-    struct inbox *inbox;
+    uint32_t own_index; /* a copy of the transport's, so that a send reads only its link */
+    bool is_busy;       /* the last send found the peer's ring full */
+    size_t busy_length; /* the length of the payload that did not fit */
     struct nontemporal_tuner tuner;
 };
 
-static struct {
+struct shm {
     struct transport transport;
     struct transport_user *user;
-    struct address address;
+    struct inbox *inbox; /* our own */
+    uint32_t count;      /* how many processes share the segment, including this one */
+    uint32_t own_index;
+    uint32_t busy_count; /* how many links are busy */
     int doorbell;
-    struct shm_link *links; /* to every rank of this host, in rank order */
-    size_t count, own_index;
-    size_t busy_links;
-    struct inbox *inbox;
-    void *segment;
+    struct shm_address address;
+    void *segment; /* NULL until the transport has started */
     size_t segment_size;
-} shm;
+    struct shm_link links[]; /* by index, which is also in order of peer */
+};
 
-static bool shm_reaches(const struct proc_table *procs, int peer)
+static struct shm *shm_of(struct transport *transport)
 {
-    return proc_is_local(procs, peer);
+    return CONTAINER_OF(transport, struct shm, transport);
 }
 
-static int shm_create(struct transport_user *user, struct transport **transport,
-                      struct transport_address *out, struct cause *cause)
+static int rank_of(const struct shm_link *link)
 {
-    shm.transport.ops = &shm_transport;
-    *transport = &shm.transport;
-    if (token_create(&shm.address.token) < 0)
-        return cause_from_errno(cause, "getrandom");
-    if ((shm.doorbell = doorbell_open(&shm.address.doorbell)) < 0)
-        return cause_set(cause, shm.doorbell, "cannot open a socket: %s", strerror(-shm.doorbell));
-    shm.user = user;
-    for (int peer = 0; peer < user->procs->count; peer++) {
-        if (!shm_reaches(user->procs, peer))
-            continue;
-        if (peer == user->procs->self)
-            shm.own_index = shm.count;
-        shm.links = alloc_resize(shm.links, shm.count + 1, sizeof *shm.links);
-        shm.links[shm.count++] = (struct shm_link){ .peer = peer };
+    return proc_name_of(link->shm->user->procs, link->peer).rank;
+}
+
+/* Starting and ending */
+
+/* The segment is laid out once, when the job starts, so it has no inbox for another job's ranks. */
+static bool shm_reaches(const struct proc_table *procs, int peer)
+{
+    return peer < procs->world_size && proc_is_local(procs, peer);
+}
+
+static struct shm *allocate(struct transport_user *user)
+{
+    const struct proc_table *procs = user->procs;
+    uint32_t count = 0, own_index = 0;
+    for (int peer = 0; peer < procs->count; peer++) {
+        if (peer == procs->self)
+            own_index = count;
+        count += shm_reaches(procs, peer);
     }
-    out->length = sizeof shm.address;
-    memcpy(out->bytes, &shm.address, sizeof shm.address);
+    struct shm *shm = alloc_zeroed(1, sizeof *shm + count * sizeof(struct shm_link));
+    *shm = (struct shm){ { &shm_transport }, user, .count = count, .own_index = own_index };
+    struct shm_link *link = shm->links;
+    for (int peer = 0; peer < procs->count; peer++)
+        if (shm_reaches(procs, peer))
+            *link++ = (struct shm_link){ .shm = shm, .peer = peer, .own_index = own_index };
+    ASSERT(shm->links[own_index].peer == procs->self);
+    return shm;
+}
+
+static int shm_create(struct transport_user *user, struct transport **out,
+                      struct transport_address *address, struct cause *cause)
+{
+    struct shm_address own;
+    if (token_create(&own.token) < 0)
+        return cause_from_errno(cause, "getrandom");
+    int doorbell = doorbell_open(&own.doorbell);
+    if (doorbell < 0)
+        return cause_set(cause, doorbell, "cannot open a socket: %s", strerror(-doorbell));
+    struct shm *shm = allocate(user);
+    shm->doorbell = doorbell;
+    shm->address = own;
+    address->length = sizeof own;
+    memcpy(address->bytes, &own, sizeof own);
+    *out = &shm->transport;
     return 0;
 }
 
-static int look_up(int peer, struct address *out, struct cause *cause)
+static int fetch_address(const struct shm_link *link, struct shm_address *out, struct cause *cause)
 {
+    struct transport_user *user = link->shm->user;
     struct transport_address published;
-    if (shm.user->address_of(shm.user, shm_transport.name, peer, &published) < 0 ||
+    if (user->address_of(user, shm_transport.name, link->peer, &published) < 0 ||
         published.length != sizeof *out)
         return cause_set(cause, -EPROTO, "rank %d does not use it; is its btl setting the same?",
-                         peer);
+                         rank_of(link));
     memcpy(out, published.bytes, sizeof *out);
     return 0;
 }
 
-static int give_segment(int fd, int peer, struct cause *cause)
+static int give_segment(const struct shm_link *link, int fd, struct cause *cause)
 {
-    struct address address;
-    if (look_up(peer, &address, cause) < 0)
+    struct shm_address address;
+    if (fetch_address(link, &address, cause) < 0)
         return -EPROTO;
-    int rc = doorbell_give_fd(shm.doorbell, &address.doorbell, &address.token, fd);
+    int rc = doorbell_give_fd(link->shm->doorbell, &address.doorbell, &address.token, fd);
     if (rc < 0)
-        return cause_set(cause, rc, "cannot share memory with rank %d: %s; try --mca btl tcp", peer,
-                         strerror(-rc));
+        return cause_set(cause, rc, "cannot share memory with rank %d: %s; try --mca btl tcp",
+                         rank_of(link), strerror(-rc));
     return 0;
 }
 
-/* These two return the segment's descriptor, or -errno. */
-static int create_segment(struct cause *cause)
+/* Makes the segment and hands it to the host's other ranks. Returns its descriptor, or -errno. */
+static int create_segment(const struct shm *shm, struct cause *cause)
 {
-    int fd = segment_create(shm.segment_size, cause), rc = 0;
+    int fd = segment_create(shm->segment_size, cause), rc = 0;
     if (fd < 0)
         return fd;
-    for (size_t i = 1; i < shm.count && rc == 0; i++)
-        rc = give_segment(fd, shm.links[i].peer, cause);
+    for (uint32_t i = 1; i < shm->count && rc == 0; i++)
+        rc = give_segment(&shm->links[i], fd, cause);
     if (rc == 0)
         return fd;
     close(fd);
     return rc;
 }
 
-static int receive_segment(struct cause *cause)
+/* Waits for the segment. Returns its descriptor, or -errno. */
+static int receive_segment(const struct shm *shm, struct cause *cause)
 {
-    struct address creator;
-    if (look_up(shm.links[0].peer, &creator, cause) < 0) /* or the wait below would never end */
+    /* If the creator does not use this transport, the wait would never end. */
+    struct shm_address creator;
+    if (fetch_address(&shm->links[0], &creator, cause) < 0)
         return -EPROTO;
-    int fd = doorbell_take_fd(shm.doorbell, &shm.address.token);
+    int fd = doorbell_take_fd(shm->doorbell, &shm->address.token);
     return fd < 0 ? cause_set(cause, fd, "cannot receive shared memory: %s", strerror(-fd)) : fd;
 }
 
 static int shm_start(struct transport *transport, struct cause *cause)
 {
-    size_t inbox_size = round_up(sizeof(struct inbox) + shm.count * sizeof(_Atomic bool), PAGE);
-    shm.segment_size = shm.count * inbox_size;
-    int fd = shm.own_index == 0 ? create_segment(cause) : receive_segment(cause);
+    struct shm *shm = shm_of(transport);
+    size_t inbox_size = round_up(sizeof(struct inbox) + shm->count * sizeof(_Atomic bool), PAGE);
+    shm->segment_size = shm->count * inbox_size;
+    int fd = shm->own_index == 0 ? create_segment(shm, cause) : receive_segment(shm, cause);
     if (fd < 0)
         return fd;
-    if (!(shm.segment = segment_map(fd, shm.segment_size, cause)))
+    if (!(shm->segment = segment_map(fd, shm->segment_size, cause)))
         return -ENOMEM;
-    for (size_t i = 0; i < shm.count; i++)
-        shm.links[i].inbox = (struct inbox *)((char *)shm.segment + i * inbox_size);
-    shm.inbox = shm.links[shm.own_index].inbox;
-    shm.inbox->doorbell = shm.address.doorbell;
+    for (uint32_t i = 0; i < shm->count; i++)
+        shm->links[i].inbox = (struct inbox *)((char *)shm->segment + i * inbox_size);
+    shm->inbox = shm->links[shm->own_index].inbox;
+    shm->inbox->doorbell = shm->address.doorbell;
     return 0;
 }
 
 static void shm_destroy(struct transport *transport)
 {
-    munmap(shm.segment, shm.segment_size);
-    close(shm.doorbell);
-    free(shm.links);
-    memset(&shm, 0, sizeof shm);
+    struct shm *shm = shm_of(transport);
+    if (shm->segment)
+        munmap(shm->segment, shm->segment_size);
+    close(shm->doorbell);
+    free(shm);
 }
+
+/* Sending */
 
 static int compare_peers(const void *peer, const void *link)
 {
@@ -149,80 +196,94 @@ static int compare_peers(const void *peer, const void *link)
 
 static void *shm_connect(struct transport *transport, int peer)
 {
-    return bsearch(&peer, shm.links, shm.count, sizeof *shm.links, compare_peers);
+    struct shm *shm = shm_of(transport);
+    ASSERT(shm_reaches(shm->user->procs, peer));
+    return bsearch(&peer, shm->links, shm->count, sizeof *shm->links, compare_peers);
 }
 
 COLD static void wake(const struct shm_link *link)
 {
-    int rc = doorbell_ring(shm.doorbell, &link->inbox->doorbell);
+    const struct shm *shm = link->shm;
+    int rc = doorbell_ring(shm->doorbell, &link->inbox->doorbell);
     if (rc < 0)
-        shm.user->failed(shm.user, link->peer, strerror(-rc));
+        shm->user->failed(shm->user, link->peer, strerror(-rc));
 }
 
 FLATTEN static int shm_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct shm_link *link = to;
-    struct ring_frame frame = { shm.user->procs->self, header, payload, length };
+    struct ring_frame frame = { link->own_index, header, payload, length };
     enum ring_put_result result = ring_put(&link->inbox->ring, &frame, &link->tuner);
     if (UNLIKELY(result == RING_FULL)) {
-        shm.busy_links += !link->busy;
-        link->busy = true;
+        link->shm->busy_count += !link->is_busy;
+        link->is_busy = true;
         link->busy_length = length;
         return -EAGAIN;
     }
-    if (UNLIKELY(link->busy)) {
-        shm.busy_links--;
-        link->busy = false;
+    if (UNLIKELY(link->is_busy)) {
+        ASSERT(link->shm->busy_count > 0);
+        link->shm->busy_count--;
+        link->is_busy = false;
     }
     if (result == RING_PUT_WAKE_READER)
         wake(link);
     return 0;
 }
 
-COLD static void wake_writers(void)
+/* Receiving, and sleeping */
+
+/* Writers set their own flag before `room_wanted`, and we clear that before the scan. So a writer
+ * whom the scan misses leaves `room_wanted` set for the next poll. */
+COLD static void wake_writers(const struct shm *shm)
 {
-    atomic_store(&shm.inbox->room_wanted, false);
-    for (size_t i = 0; i < shm.count; i++)
-        if (atomic_load(&shm.inbox->waits_for_room[i]) &&
-            atomic_exchange(&shm.inbox->waits_for_room[i], false))
-            wake(&shm.links[i]);
+    atomic_store(&shm->inbox->room_wanted, false);
+    for (uint32_t i = 0; i < shm->count; i++)
+        if (atomic_load(&shm->inbox->waits_for_room[i]) &&
+            atomic_exchange(&shm->inbox->waits_for_room[i], false))
+            wake(&shm->links[i]);
 }
 
-/* A frame that no receive is waiting for would be copied aside, so it is left for a later call. */
+/* A batch ends once no receive is posted, since the next frame would be copied aside as an
+ * unexpected message. It also ends after a long frame, whose room the writer may need at once. */
 FLATTEN static bool shm_poll(struct transport *transport)
 {
-    struct ring *ring = &shm.inbox->ring;
+    struct shm *shm = shm_of(transport);
+    struct inbox *inbox = shm->inbox;
+    struct ring *ring = &inbox->ring;
     struct ring_frame frame;
-    if (!ring_peek(ring, &frame))
+    if (!ring_peek(ring, shm->count, &frame))
         return false;
-    for (int count = 1;; count++) {
-        bool wants_more =
-            shm.user->frame(shm.user, frame.source, frame.header, frame.payload, frame.length);
+    for (int delivered = 1;; delivered++) {
+        bool wants_more = shm->user->frame(shm->user, shm->links[frame.writer].peer, frame.header,
+                                           frame.payload, frame.length);
         ring_consume(ring, &frame);
-        if (!wants_more || count == BATCH || frame.length > RING_INLINE || !ring_peek(ring, &frame))
+        if (!wants_more || delivered == BATCH || frame.length > RING_INLINE ||
+            !ring_peek(ring, shm->count, &frame))
             break;
     }
     ring_release(ring);
-    if (atomic_load(&shm.inbox->room_wanted))
-        wake_writers();
+    if (atomic_load(&inbox->room_wanted))
+        wake_writers(shm);
     return true;
 }
 
+/* Asks to be woken by the reader of each ring that we found full, and by our own next writer. */
 static int shm_arm(struct transport *transport, int *milliseconds)
 {
-    int rc = doorbell_reset(shm.doorbell);
+    struct shm *shm = shm_of(transport);
+    int rc = doorbell_reset(shm->doorbell);
     if (rc < 0)
         return rc;
-    for (size_t i = 0; shm.busy_links && i < shm.count; i++) {
-        const struct shm_link *link = &shm.links[i];
-        if (!link->busy)
+    for (uint32_t i = 0; shm->busy_count && i < shm->count; i++) {
+        const struct shm_link *link = &shm->links[i];
+        if (!link->is_busy)
             continue;
-        atomic_store(&link->inbox->waits_for_room[shm.own_index], true);
+        atomic_store(&link->inbox->waits_for_room[shm->own_index], true);
         atomic_store(&link->inbox->room_wanted, true);
         if (ring_has_room(&link->inbox->ring, link->busy_length))
             return -EAGAIN;
     }
-    return ring_try_sleep(&shm.inbox->ring) ? shm.doorbell : -EAGAIN;
+    return ring_try_sleep(&shm->inbox->ring) ? shm->doorbell : -EAGAIN;
 }
 
 const struct transport_ops shm_transport = {
