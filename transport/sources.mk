@@ -1,5 +1,6 @@
 libtransport_la_SOURCES = \
 	transport/fabric/absent.c \
+	transport/fabric/bulk_tag.h \
 	transport/fabric/devices.c transport/fabric/devices.h \
 	transport/fabric/reorder.c transport/fabric/reorder.h \
 	transport/fabric/signal_guard.c transport/fabric/signal_guard.h \

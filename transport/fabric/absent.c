@@ -1,4 +1,5 @@
-/* absent.c - stands in for each fabric whose headers the build lacked. */
+/* absent.c - stands in for each fabric whose headers the build lacked.
+ * The stand-in still finds the device, so that the user is told why it goes unused. */
 #include <errno.h>
 
 #include "config.h"

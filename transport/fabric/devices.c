@@ -15,17 +15,18 @@
 #define DEVICES "/sys/class/infiniband/"
 #define AMAZON_PCI_VENDOR "0x1d0f"
 
-enum { MOST_BYTES = 65536 };
+enum { MAX_FILE_SIZE = 65536 };
 
 static bool file_has(const char *path, const char *text)
 {
     struct buffer contents = { 0 };
-    bool has =
-        buffer_read_file(&contents, path, MOST_BYTES) == 0 && strstr(buffer_bytes(&contents), text);
+    bool has = buffer_read_file(&contents, path, MAX_FILE_SIZE) == 0 &&
+               strstr(buffer_bytes(&contents), text);
     buffer_free(&contents);
     return has;
 }
 
+/* EFA is told from other RDMA devices by its PCI vendor. */
 static const char *find_rdma(bool wants_efa)
 {
     static char name[NAME_MAX + 1];

@@ -6,196 +6,205 @@
 #include "common/alloc.h"
 #include "common/token.h"
 
-struct early_frame {
+_Static_assert(sizeof(struct reorder_header) == 32, "the header has no padding");
+_Static_assert(sizeof(struct reorder_ack) == 16, "an ack has no padding");
+
+enum { KEY_SIZE = sizeof(uint64_t) };
+
+/* A frame in a backlog. */
+struct held_frame {
     struct list_node node;
-    struct reorder_header sequence_header;
+    struct reorder_header header;
     size_t length;
     char payload[];
 };
 
-static struct {
-    struct transport_user *user;
-    uint64_t key, last_tag;
-    size_t link_size;
-    struct reorder_link **links; /* by peer; NULL until used */
-    bool has_backlog;
-} reorder;
-
-int reorder_init(struct transport_user *user, size_t link_size, struct transport_address *out,
-                 struct cause *cause)
+static struct held_frame *frame_at(struct list_node *node)
 {
+    return CONTAINER_OF(node, struct held_frame, node);
+}
+
+/* Links and addresses */
+
+int reorder_init(struct reorder *reorder, struct transport_user *user, size_t link_size,
+                 struct transport_address *address, struct cause *cause)
+{
+    ASSERT(link_size >= sizeof(struct reorder_link));
     struct token secret;
     if (token_create(&secret) < 0)
         return cause_from_errno(cause, "getrandom");
-    memcpy(&reorder.key, secret.bytes, sizeof reorder.key);
-    memcpy(&reorder.last_tag, secret.bytes + sizeof reorder.key, sizeof reorder.last_tag);
-    reorder.user = user;
-    reorder.link_size = link_size;
-    reorder.links = alloc_zeroed((size_t)user->procs->count, sizeof(struct reorder_link *));
-    memcpy(out->bytes, &reorder.key, out->length = sizeof reorder.key);
+    *reorder = (struct reorder){ .user = user,
+                                 .self = proc_name_of(user->procs, user->procs->self),
+                                 .link_size = link_size };
+    memcpy(&reorder->key, secret.bytes, KEY_SIZE);
+    memcpy(address->bytes, &reorder->key, KEY_SIZE);
+    address->length = KEY_SIZE;
     return 0;
 }
 
-void reorder_free(void)
+void reorder_free(struct reorder *reorder)
 {
-    for (int peer = 0; reorder.links && peer < reorder.user->procs->count; peer++) {
-        if (reorder.links[peer])
-            LIST_EACH (node, &reorder.links[peer]->early)
-                free(node);
-        free(reorder.links[peer]);
+    for (int peer = 0; peer < reorder->links.capacity; peer++) {
+        struct reorder_link *link = peer_map_get(&reorder->links, peer);
+        if (!link)
+            continue;
+        LIST_EACH (node, &link->backlog)
+            free(frame_at(node));
+        free(link);
     }
-    free(reorder.links);
-    memset(&reorder, 0, sizeof reorder);
+    peer_map_free(&reorder->links);
 }
 
-void *reorder_get_link(int peer)
+void *reorder_get_link(struct reorder *reorder, int peer)
 {
-    if (UNLIKELY(!reorder.links[peer])) {
-        reorder.links[peer] = alloc_zeroed(1, reorder.link_size);
-        reorder.links[peer]->peer = peer;
+    ASSERT(peer < reorder->user->procs->count);
+    struct reorder_link *link = peer_map_get(&reorder->links, peer);
+    if (UNLIKELY(!link)) {
+        link = alloc_zeroed(1, reorder->link_size);
+        link->reorder = reorder;
+        link->peer = peer;
+        peer_map_put(&reorder->links, peer, link);
     }
-    return reorder.links[peer];
+    return link;
 }
 
-void *reorder_find_link(int peer)
+const void *reorder_fabric_address(const struct transport_address *address, size_t min_length)
 {
-    return reorder.links[peer];
+    return address->length < KEY_SIZE + min_length ? NULL : address->bytes + KEY_SIZE;
 }
 
-const void *reorder_fabric_address(const struct transport_address *address, size_t least)
-{
-    return address->length < sizeof reorder.key + least ? NULL
-                                                        : address->bytes + sizeof reorder.key;
-}
-
-bool reorder_fetch_address(const char *name, struct reorder_link *link,
+bool reorder_fetch_address(struct reorder_link *link, const char *name,
                            struct transport_address *out)
 {
-    link->is_known = true;
-    if (reorder.user->address_of(reorder.user, name, link->peer, out) < 0 ||
-        !reorder_fabric_address(out, 1)) {
-        reorder.user->failed(reorder.user, link->peer, "it has no address on this fabric");
+    struct transport_user *user = link->reorder->user;
+    link->is_fetched = true;
+    if (user->address_of(user, name, link->peer, out) < 0 || !reorder_fabric_address(out, 1)) {
+        user->failed(user, link->peer, "it has no address on this fabric");
         return false;
     }
-    memcpy(&link->key, out->bytes, sizeof link->key);
-    memmove(out->bytes, out->bytes + sizeof link->key, out->length -= sizeof link->key);
+    memcpy(&link->key, out->bytes, KEY_SIZE);
+    out->length -= KEY_SIZE;
+    memmove(out->bytes, out->bytes + KEY_SIZE, out->length);
     return true;
 }
 
-struct reorder_header reorder_make_header(const struct reorder_link *link, const void *header)
+/* Returns the link of whoever sent a header or an ack, or NULL if that is a stranger. */
+static struct reorder_link *identify_sender(struct reorder *reorder, uint64_t keyed_job,
+                                            int32_t rank)
 {
-    struct reorder_header sequence_header = {
-        link->key, reorder.user->procs->self, link->sent, { 0 }
-    };
-    memcpy(sequence_header.header, header, sizeof sequence_header.header);
-    return sequence_header;
+    uint64_t job = keyed_job ^ reorder->key;
+    if (job > UINT32_MAX)
+        return NULL;
+    int peer = proc_table_find(reorder->user->procs, (struct proc_name){ (uint32_t)job, rank });
+    return peer == PROC_UNKNOWN ? NULL : reorder_get_link(reorder, peer);
 }
 
-static uint32_t turn_of(const struct reorder_link *link, const struct list_node *node)
+/* Frames */
+
+struct reorder_header reorder_make_header(const struct reorder_link *link, const void *user_header)
 {
-    return ((const struct early_frame *)node)->sequence_header.number - link->delivered;
+    ASSERT(link->is_fetched);
+    struct proc_name self = link->reorder->self;
+    struct reorder_header header = { link->key ^ self.job, self.rank, link->sent, { 0 } };
+    memcpy(header.user_header, user_header, sizeof header.user_header);
+    return header;
 }
 
-COLD static void keep(struct reorder_link *link, const struct reorder_header *sequence_header,
-                      const void *payload, size_t length)
+/* How many frames must be delivered before this one. */
+static uint32_t frames_before(const struct reorder_link *link, const struct reorder_header *header)
 {
-    struct early_frame *frame = alloc_resize(NULL, 1, sizeof *frame + length);
-    frame->sequence_header = *sequence_header;
+    return header->sequence - link->delivered;
+}
+
+static void deliver(struct reorder_link *link, const struct reorder_header *header,
+                    const void *payload, size_t length)
+{
+    ASSERT(frames_before(link, header) == 0 && !link->is_paused);
+    struct transport_user *user = link->reorder->user;
+    link->delivered++;
+    user->frame(user, link->peer, header->user_header, payload, length);
+}
+
+COLD static void add_to_backlog(struct reorder_link *link, const struct reorder_header *header,
+                                const void *payload, size_t length)
+{
+    struct held_frame *frame = alloc_resize(NULL, 1, sizeof *frame + length);
+    frame->header = *header;
     frame->length = length;
     if (length)
         memcpy(frame->payload, payload, length);
-    struct list_node *before = link->early.last;
-    while (before && turn_of(link, before) > turn_of(link, &frame->node))
+    /* Frames arrive nearly in order, so the search starts at the end. */
+    struct list_node *before = link->backlog.last;
+    while (before && frames_before(link, &frame_at(before)->header) > frames_before(link, header))
         before = before->previous;
-    list_insert_after(&link->early, before, &frame->node);
+    list_insert_after(&link->backlog, before, &frame->node);
 }
 
-static void deliver_kept(struct reorder_link *link)
+/* Delivers the backlog up to its first gap. */
+static void deliver_backlog(struct reorder_link *link)
 {
-    LIST_EACH (node, &link->early) {
-        if (link->is_paused || turn_of(link, node) != 0)
+    LIST_EACH (node, &link->backlog) {
+        struct held_frame *frame = frame_at(node);
+        if (link->is_paused || frames_before(link, &frame->header) != 0)
             break;
-        struct early_frame *frame = (struct early_frame *)node;
-        list_remove(&link->early, node);
-        link->delivered++;
-        reorder.user->frame(reorder.user, link->peer, frame->sequence_header.header, frame->payload,
-                            frame->length);
+        list_remove(&link->backlog, node);
+        deliver(link, &frame->header, frame->payload, frame->length);
         free(frame);
     }
 }
 
-static struct reorder_link *link_from(uint64_t key, int source)
+void *reorder_receive(struct reorder *reorder, const void *raw_header, const void *payload,
+                      size_t length)
 {
-    return key == reorder.key && source >= 0 && source < reorder.user->procs->count
-               ? reorder_get_link(source)
-               : NULL;
-}
-
-void *reorder_receive(const void *raw_header, const void *payload, size_t length)
-{
-    struct reorder_header sequence_header;
-    memcpy(&sequence_header, raw_header, sizeof sequence_header);
-    struct reorder_link *link = link_from(sequence_header.key, sequence_header.source);
+    struct reorder_header header;
+    memcpy(&header, raw_header, sizeof header);
+    struct reorder_link *link = identify_sender(reorder, header.keyed_job, header.rank);
     if (!link || length > TRANSPORT_MAX_FRAME)
         return NULL;
-    if (UNLIKELY(sequence_header.number != link->delivered || link->is_paused)) {
-        keep(link, &sequence_header, payload, length);
-        return link;
+    if (UNLIKELY(frames_before(link, &header) != 0 || link->is_paused)) {
+        add_to_backlog(link, &header, payload, length);
+    } else {
+        deliver(link, &header, payload, length);
+        deliver_backlog(link);
     }
-    link->delivered++;
-    reorder.user->frame(reorder.user, sequence_header.source, sequence_header.header, payload,
-                        length);
-    deliver_kept(link);
     return link;
-}
-
-struct reorder_ack reorder_make_ack(const struct reorder_link *link)
-{
-    return (struct reorder_ack){ link->key, reorder.user->procs->self, link->delivered };
-}
-
-/* Acks may overtake each other too. */
-void reorder_receive_ack(const void *raw_ack)
-{
-    struct reorder_ack ack;
-    memcpy(&ack, raw_ack, sizeof ack);
-    struct reorder_link *link = link_from(ack.key, ack.source);
-    if (link && ack.delivered - link->acked <= link->sent - link->acked)
-        link->acked = ack.delivered;
 }
 
 void reorder_resume(struct reorder_link *link)
 {
     link->is_paused = false;
-    reorder.has_backlog |= link->early.first != NULL;
+    if (link->backlog.first)
+        link->reorder->has_backlog = true;
 }
 
-bool reorder_has_backlog(void)
+bool reorder_deliver_backlog(struct reorder *reorder)
 {
-    return reorder.has_backlog;
-}
-
-bool reorder_deliver_backlog(void)
-{
-    if (!reorder.has_backlog)
+    if (!reorder->has_backlog)
         return false;
-    reorder.has_backlog = false;
-    for (int peer = 0; peer < reorder.user->procs->count; peer++)
-        if (reorder.links[peer])
-            deliver_kept(reorder.links[peer]);
+    reorder->has_backlog = false;
+    for (int peer = 0; peer < reorder->links.capacity; peer++) {
+        struct reorder_link *link = peer_map_get(&reorder->links, peer);
+        if (link)
+            deliver_backlog(link);
+    }
     return true;
 }
 
-uint64_t reorder_issue_tag(struct bulk_descriptor *out)
+/* Acks */
+
+struct reorder_ack reorder_make_ack(const struct reorder_link *link)
 {
-    uint64_t tag = ++reorder.last_tag & ((UINT64_C(1) << 48) - 1);
-    memcpy(out->bytes, &tag, out->length = sizeof tag);
-    return tag;
+    ASSERT(link->is_fetched);
+    struct proc_name self = link->reorder->self;
+    return (struct reorder_ack){ link->key ^ self.job, self.rank, link->delivered };
 }
 
-uint64_t reorder_tag_of(const struct bulk_descriptor *descriptor)
+void reorder_receive_ack(struct reorder *reorder, const void *raw_ack)
 {
-    uint64_t tag = 0;
-    memcpy(&tag, descriptor->bytes, min_size(descriptor->length, sizeof tag));
-    return tag;
+    struct reorder_ack ack;
+    memcpy(&ack, raw_ack, sizeof ack);
+    struct reorder_link *link = identify_sender(reorder, ack.keyed_job, ack.rank);
+    /* The count must lie between `acked` and `sent`. One below that is an overtaken ack. */
+    if (link && ack.delivered - link->acked <= link->sent - link->acked)
+        link->acked = ack.delivered;
 }

@@ -1,65 +1,101 @@
-/* reorder.h - what the fabrics add to a frame, since their libraries promise neither its order nor
- * that its sender belongs to the job. A rank has one fabric at most. */
+/* reorder.h - delivers a fabric's frames in order, and drops those of strangers.
+ *
+ * libfabric and UCX deliver each message once, but not in the order that transport.h promises, and
+ * they accept messages from anyone. So each frame starts with a sequence header. This module makes
+ * and reads those headers, and keeps the links. It does no I/O, and it never retransmits.
+ *
+ * Order. Each link numbers its frames from 0. A frame that is next in sequence is delivered in
+ * place. One that is early is copied to the link's backlog, and delivered once the gap is filled.
+ *
+ *   sender                        receiver
+ *   frame 0 ------------------->  delivers 0
+ *   frame 1 --------.
+ *   frame 2 ---------\--------->  keeps 2 in the backlog
+ *                     `-------->  delivers 1, and then 2
+ *           <-------------------  ack: 3 frames delivered
+ *
+ * Acks. They serve only for flow control: a fabric may limit `sent - acked`, as ofi.c does. Acks
+ * are cumulative, so one that is repeated or has been overtaken is ignored. All counts wrap at
+ * 2^32, and are compared by subtraction.
+ *
+ * Senders. Each process has a random 64-bit key, which it publishes at the start of its address, so
+ * only those who can fetch that address know it. A header or an ack proves that its sender knows
+ * the receiver's key, and gives the sender's name. To keep the header to 32 bytes, which count
+ * against the provider's inject size, the key and the name's job are XORed into one word. The
+ * receiver XORs its key out again, and must be left with a job that is in its process table. So a
+ * stranger still has 64 bits to guess, and a process must add a job before that job sends to it. */
 #pragma once
 
 #include "common/list.h"
+#include "common/peer_map.h"
 #include "transport/transport.h"
 
-/* It goes before the payload, in the sender's byte order. */
+/* What precedes a frame's payload. Like the ack, it is in the sender's byte order. */
 struct reorder_header {
-    uint64_t key; /* the receiver's */
-    int32_t source;
-    uint32_t number;
-    unsigned char header[TRANSPORT_HEADER_SIZE];
+    uint64_t keyed_job; /* the receiver's key XOR the sender's job */
+    int32_t rank;       /* the sender's rank in that job */
+    uint32_t sequence;
+    unsigned char user_header[TRANSPORT_HEADER_SIZE];
 };
 
-/* Tells a sender how many of its frames have been delivered. It is shorter than any frame. */
 struct reorder_ack {
-    uint64_t key;
-    int32_t source;
-    uint32_t delivered;
+    uint64_t keyed_job; /* these two name the ack's sender, as in a header */
+    int32_t rank;
+    uint32_t delivered; /* how many of the other side's frames it has delivered */
 };
 
-/* The start of each fabric's link. */
+/* One fabric's state. The fabric embeds it in its own object. */
+struct reorder {
+    struct transport_user *user;
+    struct proc_name self;
+    uint64_t key;
+    size_t link_size;
+    struct peer_map links;
+    bool has_backlog; /* a link was resumed while it had frames waiting */
+};
+
+/* The first member of each fabric's link. The fabric finds its own object through `reorder`. */
 struct reorder_link {
+    struct reorder *reorder;
     int peer;
-    bool is_known; /* its address has been fetched */
-    uint64_t key;
-    uint32_t sent, delivered; /* counts of frames */
-    uint32_t acked;           /* of those sent, by acks */
-    struct list early;        /* those that came out of turn, in order */
-    bool is_paused;
+    bool is_fetched;     /* reorder_fetch_address has been called, successfully or not */
+    bool is_paused;      /* frames from the peer go to the backlog, even when they are next */
+    uint64_t key;        /* the peer's, once its address has been fetched */
+    uint32_t sent;       /* frames sent to the peer; the fabric counts them */
+    uint32_t acked;      /* how many of those the peer has acknowledged */
+    uint32_t delivered;  /* frames from the peer that have been given to the user */
+    struct list backlog; /* frames from the peer that are waiting, in sequence order */
 };
 
-/* Starts the address with this rank's key. Links are of `link_size`. Returns 0 or -errno. */
-int reorder_init(struct transport_user *user, size_t link_size, struct transport_address *out,
-                 struct cause *cause);
-void reorder_free(void);
-/* Makes the link, with all zeros after its link, if need be. */
-void *reorder_get_link(int peer);
-/* Returns NULL if it has not been made. */
-void *reorder_find_link(int peer);
-/* Fetches what the peer's fabric appended to its address. On failure it reports the peer as lost.
- */
-bool reorder_fetch_address(const char *name, struct reorder_link *link,
+/* Makes a key and puts it in `address`, to which the fabric then appends its own part. `link_size`
+ * is the size of the fabric's link. Returns 0 or -errno. */
+int reorder_init(struct reorder *reorder, struct transport_user *user, size_t link_size,
+                 struct transport_address *address, struct cause *cause);
+/* Frees the links and their backlogs. It also accepts a struct of all zeros. */
+void reorder_free(struct reorder *reorder);
+/* Returns the link to a peer. In a new one, the fabric's part is all zeros. */
+void *reorder_get_link(struct reorder *reorder, int peer);
+
+/* Returns the fabric's part of a published address, or NULL if it is shorter than `min_length`. */
+const void *reorder_fabric_address(const struct transport_address *address, size_t min_length);
+/* Fetches the peer's address for the transport of this name, keeps its key, and gives the fabric's
+ * part. On failure it reports the peer through the `failed` upcall, and returns false. */
+bool reorder_fetch_address(struct reorder_link *link, const char *name,
                            struct transport_address *out);
-/* The same part of an address that has been fetched; or NULL if it is shorter than `least`. */
-const void *reorder_fabric_address(const struct transport_address *address, size_t least);
 
-/* For the next frame. Count it in `sent` once it has gone. */
-struct reorder_header reorder_make_header(const struct reorder_link *link, const void *header);
-/* Delivers a frame, with any that it held up; or keeps a copy until its turn; or drops a
- * stranger's.
- * Returns the sender's link, or NULL. */
-void *reorder_receive(const void *sequence_header, const void *payload, size_t length);
+/* Returns the header for the link's next frame. Increment `sent` once the library has taken it. */
+struct reorder_header reorder_make_header(const struct reorder_link *link, const void *user_header);
+/* Takes a frame off the wire, and delivers it or adds it to the backlog. Its header may be
+ * unaligned. Returns the sender's link, or NULL if the frame was dropped. */
+void *reorder_receive(struct reorder *reorder, const void *raw_header, const void *payload,
+                      size_t length);
+
+/* Returns an ack of all the frames that have been delivered from this link. */
 struct reorder_ack reorder_make_ack(const struct reorder_link *link);
-void reorder_receive_ack(const void *ack);
-/* While a link is paused its frames are kept. reorder_deliver_backlog delivers them afterwards. */
-void reorder_resume(struct reorder_link *link);
-bool reorder_deliver_backlog(void);
-bool reorder_has_backlog(void);
+/* Takes an ack off the wire, and advances its link's `acked`. The ack may be unaligned. */
+void reorder_receive_ack(struct reorder *reorder, const void *raw_ack);
 
-/* A fresh tag of 48 bits for a bulk transfer to this rank, which is also put in the bulk
- * descriptor. */
-uint64_t reorder_issue_tag(struct bulk_descriptor *out);
-uint64_t reorder_tag_of(const struct bulk_descriptor *descriptor);
+/* Clears `is_paused`. It makes no upcall: reorder_deliver_backlog delivers what was held back. */
+void reorder_resume(struct reorder_link *link);
+/* Delivers the frames that waited on resumed links. Returns false unless `has_backlog` was set. */
+bool reorder_deliver_backlog(struct reorder *reorder);

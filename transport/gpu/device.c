@@ -5,14 +5,17 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 
+/* Calls the driver, and ends the process if the call fails. */
 #define MUST(name, ...) must(cu.name(__VA_ARGS__), "cu" #name)
 
 bool gpu_has_driver;
 _Thread_local const struct gpu *gpu_synchronized;
 
-static struct cause finding;
-static struct gpu *_Atomic known;
-static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+/* The driver and its contexts belong to the process, so this state does too. */
+static struct cause driver_status;
+/* The list only grows, at its front, so it can be searched without the lock. */
+static struct gpu *_Atomic known_gpus;
+static pthread_mutex_t known_gpus_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void must(CUresult result, const char *call)
 {
@@ -22,17 +25,18 @@ static void must(CUresult result, const char *call)
 
 static void load(void)
 {
-    int version = setting_is_on(SETTING_GPU) ? cuda_load(&finding)
-                                             : cause_set(&finding, 0, "the setting gpu is off");
+    int version = setting_is_on(SETTING_GPU)
+                      ? cuda_load(&driver_status)
+                      : cause_set(&driver_status, 0, "the setting gpu is off");
     if ((gpu_has_driver = version > 0))
-        cause_set(&finding, 0, "CUDA %d.%d", version / 1000, version % 1000 / 10);
+        cause_set(&driver_status, 0, "CUDA %d.%d", version / 1000, version % 1000 / 10);
 }
 
 const char *gpu_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, load); /* fails only for bad arguments */
-    return finding.text;
+    return driver_status.text;
 }
 
 void gpu_enter(const struct gpu *gpu)
@@ -49,6 +53,8 @@ void gpu_leave(const struct gpu *gpu)
 
 /* Contexts */
 
+/* Returns 0 if the driver is too old to have ids, and all ones if the context has been destroyed.
+ */
 static unsigned long long id_of(CUcontext context)
 {
     unsigned long long id = 0;
@@ -70,7 +76,8 @@ bool gpu_is_busy(const struct gpu *gpu)
     return result == CUDA_ERROR_NOT_READY;
 }
 
-/* Without `may_create`, returns NULL rather than create it. */
+/* Returns a device's primary context. If the program has not created it, we do so and keep the
+ * reference if `may_create`, and otherwise return NULL. */
 static CUcontext primary_context(CUdevice device, bool may_create)
 {
     CUcontext context = NULL;
@@ -85,7 +92,7 @@ static CUcontext primary_context(CUdevice device, bool may_create)
 
 static struct gpu *find(CUcontext context, unsigned long long id)
 {
-    struct gpu *gpu = known;
+    struct gpu *gpu = known_gpus;
     while (gpu && (gpu->context != context || gpu->id != id))
         gpu = gpu->next;
     return gpu;
@@ -93,24 +100,25 @@ static struct gpu *find(CUcontext context, unsigned long long id)
 
 COLD static struct gpu *add(CUcontext context, unsigned long long id)
 {
-    (void)pthread_mutex_lock(&adding); /* a plain mutex cannot fail */
+    (void)pthread_mutex_lock(&known_gpus_lock); /* a plain mutex cannot fail */
     struct gpu *gpu = find(context, id);
     if (!gpu) {
         gpu = alloc_zeroed(1, sizeof *gpu);
-        *gpu = (struct gpu){ .context = context, .id = id, .next = known };
+        *gpu = (struct gpu){ .context = context, .id = id, .next = known_gpus };
         gpu_enter(gpu);
         MUST(CtxGetDevice, &gpu->device);
         for (int i = 0; i < STREAM_COUNT; i++)
             MUST(StreamCreate, &gpu->streams[i], CU_STREAM_NON_BLOCKING);
         gpu_leave(gpu);
         gpu->is_primary = primary_context(gpu->device, false) == context;
-        known = gpu;
+        known_gpus = gpu;
     }
-    (void)pthread_mutex_unlock(&adding);
+    (void)pthread_mutex_unlock(&known_gpus_lock);
     return gpu;
 }
 
-/* Any context on its device reaches memory that has none. Some that is mapped has no device. */
+/* Chooses a context for memory that belongs to none. Any context on the memory's device will do,
+ * so the current one is preferred. A negative ordinal means that it has no device either. */
 static CUcontext borrow_context(int ordinal)
 {
     CUcontext current = NULL;
@@ -122,7 +130,8 @@ static CUcontext borrow_context(int ordinal)
     return primary_context(wanted, true);
 }
 
-/* A query fails until the program initialises CUDA, which it may do at any time. */
+/* The query fails until the program has initialised CUDA, and until then all memory is the host's.
+ * The program may do that at any time, so the failure cannot be remembered. */
 struct gpu_place gpu_locate(const void *address)
 {
     static CUpointer_attribute asked[] = { CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -151,11 +160,11 @@ bool gpu_find_allocation(const void *address, size_t length, struct gpu_allocati
                                            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
                                            CU_POINTER_ATTRIBUTE_BUFFER_ID };
-    unsigned is_plain = 0;
+    unsigned is_shareable = 0;
     *out = (struct gpu_allocation){ 0 };
-    void *answers[] = { &is_plain, &out->base, &out->size, &out->id };
+    void *answers[] = { &is_shareable, &out->base, &out->size, &out->id };
     return !cu.PointerGetAttributes(COUNT_OF(asked), asked, answers, (uintptr_t)address) &&
-           is_plain && (uintptr_t)address - out->base + length <= out->size;
+           is_shareable && (uintptr_t)address - out->base + length <= out->size;
 }
 
 /* Copies */
@@ -171,7 +180,8 @@ void gpu_copy(struct gpu *gpu, enum gpu_stream stream, const struct gpu_rows *ro
                           .WidthInBytes = rows->width,
                           .Height = rows->count };
     gpu_enter(gpu);
-    /* The driver refuses some pitches, and rows that lie in several allocations. */
+    /* The driver refuses a 2D copy with some pitches, or across allocations. Then each row is
+     * copied by itself. */
     if (rows->count == 1 || cu.Memcpy2DAsync(&all, gpu->streams[stream]) != CUDA_SUCCESS)
         for (size_t i = 0; i < rows->count; i++)
             MUST(MemcpyAsync, all.dstDevice + i * all.dstPitch, all.srcDevice + i * all.srcPitch,
@@ -199,6 +209,7 @@ void gpu_finish_default_stream(struct gpu *gpu)
 
 /* Events */
 
+/* `spare_events` grows with each new event, so that there is always room to take one back. */
 static CUevent record(struct gpu *gpu, CUstream stream)
 {
     CUevent event;
@@ -233,6 +244,7 @@ CUevent gpu_event_record_default(struct gpu *gpu)
 
 void gpu_event_release(struct gpu *gpu, CUevent *event)
 {
+    ASSERT(!*event || gpu->spare_count < gpu->event_count);
     if (*event)
         gpu->spare_events[gpu->spare_count++] = *event;
     *event = NULL;

@@ -1,7 +1,10 @@
-/* device.h - finds out where memory is, and works in its CUDA context.
- * Nothing here initialises CUDA. Copies go on streams of our own, which never wait for the
- * program's work; a gate says when that is done. A failed copy ends the process, as its data is
- * lost. Events are for whoever holds the library's lock; any thread may use the rest. */
+/* device.h - finds out where a buffer is, and copies GPU memory in the right CUDA context.
+ *
+ * Nothing here initialises CUDA; that is left to the program. Copies go on streams of our own,
+ * which never wait for the program's work. To come after that work, a caller first waits for an
+ * event on the default stream. A failed copy ends the process, because its data is lost.
+ *
+ * The caller serialises the gpu_event functions. Any thread may call the others. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,24 +12,27 @@
 #include "common/cuda.h"
 
 enum memory_kind {
-    MEMORY_HOST,
-    MEMORY_PINNED,
-    MEMORY_DEVICE,
-    MEMORY_MANAGED,
-    MEMORY_MAPPED, /* from a pool or the virtual memory API, so in pieces that no context owns */
+    MEMORY_HOST,    /* unknown to CUDA */
+    MEMORY_PINNED,  /* host memory that CUDA has page-locked */
+    MEMORY_DEVICE,  /* from cudaMalloc */
+    MEMORY_MANAGED, /* from cudaMallocManaged */
+    MEMORY_MAPPED,  /* from a pool or the virtual memory API; no context owns it */
 };
 
+/* Each kind of work has its own stream, so that none waits behind another. */
 enum gpu_stream { STREAM_TO_HOST, STREAM_TO_DEVICE, STREAM_TO_PEER, STREAM_NCCL, STREAM_COUNT };
 
-/* One context. It is never dismantled, since the program may have reset the device by then. */
+/* One CUDA context, with our streams and events in it. It is never destroyed, because the program
+ * may have reset the device by then, which leaves the handles invalid. */
 struct gpu {
     CUcontext context;
-    unsigned long long id; /* a reset changes it */
+    unsigned long long id; /* after a reset the context may have the same handle, but a new id */
     CUdevice device;
-    bool is_primary;
+    bool is_primary; /* it is the device's primary context, which CUDA's runtime uses */
     CUstream streams[STREAM_COUNT];
-    CUevent *spare_events;
-    size_t spare_count, event_count;
+    CUevent *spare_events; /* released events, kept for reuse */
+    size_t spare_count;
+    size_t event_count; /* how many events have been created in all */
     struct gpu *next;
 };
 
@@ -35,43 +41,61 @@ struct gpu_place {
     struct gpu *gpu; /* NULL if the CPU should do the copying */
 };
 
+/* The whole of what one call of cudaMalloc returned. */
 struct gpu_allocation {
     CUdeviceptr base;
     size_t size;
-    unsigned long long id; /* never used again in its process */
+    unsigned long long id; /* unlike the address, it is never reused within a process */
 };
 
-/* Unless it is set, all memory is the host's, and only gpu_load may be called. */
+/* Whether gpu_load has found a driver. If not, all memory is the host's, and nothing else here may
+ * be called, except with a NULL GPU where that is allowed. */
 extern bool gpu_has_driver;
-/* The one whose default stream this thread's present work has already waited for, or NULL. */
+/* A GPU whose default stream the current operation has already waited for, or NULL. A collective
+ * sets it, for example, so that its messages do not wait for work that the program queued later. */
 extern _Thread_local const struct gpu *gpu_synchronized;
 
-/* Tries once, unless the setting gpu is off. Returns what was found, or why nothing was. */
+/* Loads the driver on the first call, unless the setting gpu is off. Returns a text for the user,
+ * which gives the driver's version or says why there is none. */
 const char *gpu_load(void);
+/* Asks the driver what kind of memory is at this address. */
 struct gpu_place gpu_locate(const void *address) NOINLINE;
-/* Returns false unless those bytes lie in one allocation that can be shared with others. */
+/* Finds the allocation that holds all these bytes. Returns false if there is none, or if it is of a
+ * kind that CUDA IPC cannot share. */
 bool gpu_find_allocation(const void *address, size_t length, struct gpu_allocation *out);
+/* Returns false once the program has destroyed the context or reset its device. */
 bool gpu_is_alive(const struct gpu *gpu);
-bool gpu_is_busy(const struct gpu *gpu); /* with work on its default stream */
+/* Whether the default stream has unfinished work. */
+bool gpu_is_busy(const struct gpu *gpu);
 
-/* Make its context current, and the caller's again. NULL does nothing. */
+/* gpu_enter makes the context current, and gpu_leave restores the caller's. NULL does nothing. */
 void gpu_enter(const struct gpu *gpu);
 void gpu_leave(const struct gpu *gpu);
 
-/* `count` runs of `width` bytes, each a pitch after the last. Either end may be anywhere. */
+/* Copies */
+
+/* A 2D copy of `count` rows of `width` bytes. Either side may be on the host or on a GPU. */
 struct gpu_rows {
     char *into;
     const char *from;
-    size_t width, count, into_pitch, from_pitch;
+    size_t width, count;
+    size_t into_pitch, from_pitch; /* the distance from the start of one row to the next */
 };
 
+/* Queues a copy on one of our streams, and does not wait for it. */
 void gpu_copy(struct gpu *gpu, enum gpu_stream stream, const struct gpu_rows *rows);
+/* Waits for everything on one of our streams. */
 void gpu_finish_copies(struct gpu *gpu, enum gpu_stream stream);
+/* Waits for the program's default stream, unless `gpu` is NULL or is gpu_synchronized. */
 void gpu_finish_default_stream(struct gpu *gpu);
 
-/* These return an event for what is on the stream so far. NULL is one that has passed. */
+/* Events. A NULL event counts as complete. */
+
+/* Returns an event that completes with everything that is now on one of our streams. */
 CUevent gpu_event_record(struct gpu *gpu, enum gpu_stream stream);
-CUevent gpu_event_record_default(struct gpu *gpu); /* on the default stream */
-/* These take the event back, and clear it: once it has passed, and at once. */
+/* The same for the program's default stream. Returns NULL if there is nothing to wait for. */
+CUevent gpu_event_record_default(struct gpu *gpu);
+/* Returns whether the event is complete, and releases it if so. */
 bool gpu_event_test(struct gpu *gpu, CUevent *event);
+/* Takes an event back for reuse, complete or not, and sets `*event` to NULL. */
 void gpu_event_release(struct gpu *gpu, CUevent *event);

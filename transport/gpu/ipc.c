@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+/* The contents of the bulk descriptor. CUDA can export only whole allocations. */
 struct ipc_descriptor {
-    struct gpu_allocation allocation;
-    uint64_t offset;
+    struct gpu_allocation allocation; /* in the exporter's address space */
+    uint64_t offset;                  /* where the buffer starts in it */
     CUipcMemHandle handle;
 };
 
@@ -13,28 +14,32 @@ _Static_assert(sizeof(struct ipc_descriptor) <= sizeof((struct bulk_descriptor){
 
 static void unmap(const struct reg_cache_entry *entry)
 {
+    /* A context that has been destroyed took its mappings with it. */
     if (!gpu_is_alive(entry->gpu) || cu.CtxPushCurrent(entry->gpu->context) != CUDA_SUCCESS)
-        return;                                          /* the mapping went with its context */
-    (void)cu.IpcCloseMemHandle((uintptr_t)entry->value); /* at worst it stays until the exit */
+        return;
+    (void)cu.IpcCloseMemHandle((uintptr_t)entry->value); /* at worst it stays until we exit */
     gpu_leave(entry->gpu);
 }
 
-static struct reg_cache mappings = { .drop = unmap, .dropping_waits = true };
+/* There is one cache for the process, because the driver may refuse to map an allocation twice. */
+static struct reg_cache mappings = { .destroy_value = unmap, .destroy_blocks = true };
 
 void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for_self,
                 struct bulk_descriptor *out)
 {
-    struct ipc_descriptor grant = { .allocation = { (uintptr_t)address, length, 0 } };
+    struct ipc_descriptor exported = { .allocation = { (uintptr_t)address, length, 0 } };
     gpu_enter(gpu);
     bool is_exported =
-        is_for_self || (gpu_find_allocation(address, length, &grant.allocation) &&
-                        cu.IpcGetMemHandle(&grant.handle, grant.allocation.base) == CUDA_SUCCESS);
+        is_for_self ||
+        (gpu_find_allocation(address, length, &exported.allocation) &&
+         cu.IpcGetMemHandle(&exported.handle, exported.allocation.base) == CUDA_SUCCESS);
     gpu_leave(gpu);
-    grant.offset = (uintptr_t)address - grant.allocation.base;
-    out->length = is_exported ? sizeof grant : 0;
-    memcpy(out->bytes, &grant, sizeof grant);
+    exported.offset = (uintptr_t)address - exported.allocation.base;
+    out->length = is_exported ? sizeof exported : 0;
+    memcpy(out->bytes, &exported, sizeof exported);
 }
 
+/* Sets the entry's value. Returns false if it failed only because the memory is already mapped. */
 static bool map(struct reg_cache_entry *entry, CUipcMemHandle handle)
 {
     CUdeviceptr base;
@@ -48,22 +53,23 @@ static bool map(struct reg_cache_entry *entry, CUipcMemHandle handle)
 char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_descriptor *descriptor,
                  size_t length, struct reg_cache_entry **held)
 {
-    struct ipc_descriptor grant;
-    memcpy(&grant, descriptor->bytes, sizeof grant);
+    struct ipc_descriptor exported;
+    memcpy(&exported, descriptor->bytes, sizeof exported);
     *held = NULL;
-    if (descriptor->length != sizeof grant || grant.offset > grant.allocation.size ||
-        length > grant.allocation.size - grant.offset)
+    if (descriptor->length != sizeof exported || exported.offset > exported.allocation.size ||
+        length > exported.allocation.size - exported.offset)
         return NULL;
     if (is_self)
-        return (char *)(uintptr_t)grant.allocation.base;
+        return (char *)(uintptr_t)exported.allocation.base;
     struct reg_cache_entry *entry = *held =
-        reg_cache_acquire(&mappings, gpu, owner, grant.allocation);
+        reg_cache_acquire(&mappings, gpu, owner, exported.allocation);
     if (entry && entry->is_new) {
-        /* Short allocations share a block, which a freed neighbour's mapping may be holding. */
-        if (!map(entry, grant.handle) && reg_cache_evict_unused(&mappings, owner))
-            map(entry, grant.handle);
+        /* The driver packs small allocations into one block, and maps the block as a whole. So the
+         * cached mapping of a neighbour, since freed, can be in the way of this one. */
+        if (!map(entry, exported.handle) && reg_cache_evict_unused(&mappings, owner))
+            map(entry, exported.handle);
     }
-    return entry && entry->value ? (char *)entry->value + grant.offset : NULL;
+    return entry && entry->value ? (char *)entry->value + exported.offset : NULL;
 }
 
 void ipc_release(struct reg_cache_entry *held)

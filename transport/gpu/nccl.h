@@ -1,5 +1,6 @@
-/* nccl.h - the part of NCCL that Muster calls, through `nccl`, so that building needs none.
- * After NVIDIA's own header, this one checks itself against it. */
+/* nccl.h - declares the part of NCCL that Muster uses, so that the build does not need NCCL.
+ * The library is loaded on demand, and `ncclName` is then called as `nccl.Name`. If NVIDIA's own
+ * header has been included first, this one checks its declarations against that. */
 #pragma once
 
 #include "common/cuda.h"
@@ -30,7 +31,8 @@
     X(ncclResult_t, Recv, void *, size_t, ncclDataType_t, int, ncclComm_t, CUstream)
 /* clang-format on */
 
-/* As it was in 2.14, the first version that need not block. Later ones fill in the rest. */
+/* ncclConfig_t as it was in NCCL 2.14, the first version with nonblocking communicators. A later
+ * NCCL sees from `size` and `version` which fields are missing, and gives them their defaults. */
 struct nccl_config {
     size_t size;
     unsigned magic, version;
@@ -58,9 +60,11 @@ typedef struct {
 
 NCCL_CALLS(NCCL_PROTOTYPE)
 
+/* A process loads the library once, so there is one table. */
 extern struct nccl_calls {
     NCCL_CALLS(NCCL_POINTER)
 } nccl;
 
-/* Returns its version, as 22803 for 2.28.3, or -ENOENT. The program's own copy is preferred. */
+/* Loads NCCL, or finds the copy that the program has loaded already. Returns its version, as 22803
+ * for 2.28.3, or -ENOENT. */
 int nccl_load(struct cause *cause);

@@ -8,7 +8,7 @@
 static void evict(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
     if (entry->value)
-        cache->drop(entry);
+        cache->destroy_value(entry);
     list_remove(&cache->entries, &entry->node);
     cache->count--;
     free(entry);
@@ -16,7 +16,7 @@ static void evict(struct reg_cache *cache, struct reg_cache_entry *entry)
 
 static bool try_to_evict(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
-    if (entry->users || (entry->value && cache->dropping_waits && gpu_is_busy(entry->gpu)))
+    if (entry->users || (entry->value && cache->destroy_blocks && gpu_is_busy(entry->gpu)))
         return false;
     evict(cache, entry);
     return true;
@@ -37,10 +37,11 @@ struct reg_cache_entry *reg_cache_acquire(struct reg_cache *cache, struct gpu *g
             continue;
         if (entry->allocation.id == allocation.id)
             found = entry->gpu == gpu ? entry : found;
-        else if (!try_to_evict(cache, entry))
+        else if (!try_to_evict(cache, entry)) /* its allocation must have been freed */
             return NULL;
     }
-    if (!found && cache->count > cache->most && cache->dropping_waits && gpu_is_busy(gpu))
+    /* While the GPU is busy nothing can be evicted, so the cache must not grow any further. */
+    if (!found && cache->count > cache->limit && cache->destroy_blocks && gpu_is_busy(gpu))
         return NULL;
     if (found) {
         found->is_new = false;
@@ -51,7 +52,7 @@ struct reg_cache_entry *reg_cache_acquire(struct reg_cache *cache, struct gpu *g
             .gpu = gpu, .owner = owner, .allocation = allocation, .is_new = true
         };
         cache->count++;
-        cache->most = (size_t)setting_number(SETTING_GPU_CACHE_SIZE);
+        cache->limit = (size_t)setting_number(SETTING_GPU_CACHE_SIZE);
     }
     found->users++;
     list_append(&cache->entries, &found->node);
@@ -62,9 +63,10 @@ void reg_cache_release(struct reg_cache *cache, struct reg_cache_entry *entry)
 {
     if (!entry)
         return;
+    ASSERT(entry->users > 0);
     entry->users--;
     LIST_EACH (node, &cache->entries) {
-        if (cache->count <= cache->most)
+        if (cache->count <= cache->limit)
             break;
         try_to_evict(cache, CONTAINER_OF(node, struct reg_cache_entry, node));
     }

@@ -15,26 +15,25 @@
 #include "transport/fabric/signal_guard.h"
 #include "transport/gpu/device.h"
 
-/* Under older versions of the interface, the first generations of EFA do without RDMA. */
+/* If asked for an older version of the API, the first generations of EFA do not use RDMA. */
 #define WANTED_VERSION FI_VERSION(1, 18)
 
-/* The rest of its interface is inline. */
+/* The functions that we look up in the library. The rest of its API is inline in its headers. */
 #define CALLS(X) X(version) X(getinfo) X(dupinfo) X(freeinfo) X(fabric) X(strerror)
 #define POINTER(name) __typeof__(fi_##name) *(name);
 #define ROW(name) { "fi_" #name, (void **)&library.name },
 
+/* A process loads the library once, so all its endpoints share this table. */
 static struct {
     CALLS(POINTER)
 } library;
-
-static struct transport_user *user;
-static struct endpoint *opening;
 
 const char *endpoint_error_text(int error)
 {
     return library.strerror(abs(error));
 }
 
+/* If no path works, the error for the first is reported, since that is the usual place. */
 static int load(struct cause *cause)
 {
     static const struct dynamic_symbol symbols[] = { CALLS(ROW) };
@@ -52,9 +51,12 @@ static int load(struct cause *cause)
         fault.text);
 }
 
-/* Offering FI_MR_LOCAL would turn off EFA's cache of registrations, and FI_LOCAL_COMM turns on its
- * own shared memory, which cannot be slept on. */
-static int list_offers(bool for_gpus, struct fi_info **out)
+/* Choosing a provider and a NIC. Each entry that fi_getinfo returns is a candidate. */
+
+/* The hints leave out FI_MR_LOCAL, which would turn off EFA's registration cache. They ask for
+ * FI_LOCAL_COMM only if it is needed, because it turns on EFA's own shared memory, and a process
+ * cannot sleep while it waits for that. */
+static int list_candidates(const struct transport_user *user, bool for_gpus, struct fi_info **out)
 {
     struct fi_info *hints = library.dupinfo(NULL);
     if (!hints)
@@ -79,29 +81,33 @@ static int list_offers(bool for_gpus, struct fi_info **out)
     return rc;
 }
 
-static bool is_efa(const struct fi_info *offer)
+static bool is_efa(const struct fi_info *candidate)
 {
-    return strcmp(offer->fabric_attr->prov_name, "efa") == 0;
+    return strcmp(candidate->fabric_attr->prov_name, "efa") == 0;
 }
 
-/* efa-direct has EFA's provider name, but neither tags nor long messages. */
-static bool is_acceptable(const struct fi_info *offer)
+/* Applies the settings. It also refuses the fabric efa-direct, which has EFA's provider name but
+ * supports neither tags nor long messages. */
+static bool is_acceptable(const struct transport_user *user, const struct fi_info *candidate)
 {
-    const char *provider = offer->fabric_attr->prov_name, *fabric = offer->fabric_attr->name;
+    const char *provider = candidate->fabric_attr->prov_name,
+               *fabric = candidate->fabric_attr->name;
     const char *excluded = setting_text(SETTING_OFI_EXCLUDE);
     return !(fabric && strcmp(fabric, "efa-direct") == 0) &&
-           (user->fabric_is_forced || is_efa(offer)) &&
+           (user->fabric_is_forced || is_efa(candidate)) &&
            text_list_allows(setting_text(SETTING_OFI_INCLUDE), provider) &&
            !(*excluded && text_list_allows(excluded, provider));
 }
 
-/* Returns -1 unless it is a NIC of the same provider as `first`. */
-static int nearness_of(const struct fi_info *offer, const struct fi_info *first)
+/* Returns how many of our CPUs are local to the candidate's NIC. Returns -1 unless the candidate is
+ * an acceptable PCI device with the same provider as `first`. */
+static int nearness_of(const struct transport_user *user, const struct fi_info *candidate,
+                       const struct fi_info *first)
 {
-    const struct fi_bus_attr *bus = offer->nic ? offer->nic->bus_attr : NULL;
-    if (!bus || bus->bus_type != FI_BUS_PCI || !is_acceptable(offer) ||
-        offer->addr_format != first->addr_format ||
-        strcmp(offer->fabric_attr->prov_name, first->fabric_attr->prov_name) != 0)
+    const struct fi_bus_attr *bus = candidate->nic ? candidate->nic->bus_attr : NULL;
+    if (!bus || bus->bus_type != FI_BUS_PCI || !is_acceptable(user, candidate) ||
+        candidate->addr_format != first->addr_format ||
+        strcmp(candidate->fabric_attr->prov_name, first->fabric_attr->prov_name) != 0)
         return -1;
     char address[32];
     const struct fi_pci_attr *pci = &bus->attr.pci;
@@ -110,29 +116,30 @@ static int nearness_of(const struct fi_info *offer, const struct fi_info *first)
     return devices_nearness(address);
 }
 
-/* The ranks of a host take turns among the NICs that are nearest to them. */
-static struct fi_info *choose_nic(struct fi_info *first)
+/* Spreads a host's ranks round-robin over the NICs that are nearest to their CPUs. */
+static struct fi_info *choose_nic(const struct transport_user *user, struct fi_info *first)
 {
     int nearest = 0, count = 0, turn = 0;
-    for (const struct fi_info *offer = first; offer; offer = offer->next) {
-        int nearness = nearness_of(offer, first);
+    for (const struct fi_info *candidate = first; candidate; candidate = candidate->next) {
+        int nearness = nearness_of(user, candidate, first);
         count = nearness > nearest ? 1 : count + (nearness == nearest);
         nearest = nearness > nearest ? nearness : nearest;
     }
-    for (int rank = 0; count && rank < user->procs->self; rank++)
-        turn = (turn + (proc_is_local(user->procs, rank))) % count;
-    for (struct fi_info *offer = first; offer; offer = offer->next)
-        if (nearness_of(offer, first) == nearest && turn-- == 0)
-            return offer;
+    for (int peer = 0; count && peer < user->procs->self; peer++)
+        turn = (turn + proc_is_local(user->procs, peer)) % count;
+    for (struct fi_info *candidate = first; candidate; candidate = candidate->next)
+        if (nearness_of(user, candidate, first) == nearest && turn-- == 0)
+            return candidate;
     return first;
 }
 
-/* Providers over IP name a domain after its interface. Some of those lead only back to this host.
- */
-static bool is_doubtful(const struct fi_info *offer)
+/* Providers over IP name each domain after its network interface. Returns true if the settings
+ * exclude that interface, or if it probably leads only back to this host, as docker0 does. */
+static bool has_poor_interface(const struct fi_info *candidate)
 {
     static const char *const local_only[] = { "docker", "virbr", "br-" };
-    const char *name = offer->domain_attr->name, *included = setting_text(SETTING_TCP_IF_INCLUDE);
+    const char *name = candidate->domain_attr->name,
+               *included = setting_text(SETTING_TCP_IF_INCLUDE);
     if (!name || !if_nametoindex(name))
         return false;
     struct netaddr_interface *own = NULL;
@@ -148,30 +155,40 @@ static bool is_doubtful(const struct fi_info *offer)
     return !is_kept;
 }
 
-/* 0 is not good enough. */
-static int merit_of(const struct fi_info *offer)
+enum merit { MERIT_UNUSABLE, MERIT_LAST_RESORT, MERIT_GOOD, MERIT_EFA };
+
+static enum merit merit_of(const struct transport_user *user, const struct fi_info *candidate)
 {
-    return !is_acceptable(offer) ? 0 : is_efa(offer) ? 3 : is_doubtful(offer) ? 1 : 2;
+    if (!is_acceptable(user, candidate))
+        return MERIT_UNUSABLE;
+    if (is_efa(candidate))
+        return MERIT_EFA;
+    return has_poor_interface(candidate) ? MERIT_LAST_RESORT : MERIT_GOOD;
 }
 
-/* Returns a copy, or NULL. */
-static struct fi_info *choose(bool for_gpus, struct cause *cause)
+/* Returns a copy of the best candidate, or NULL. Among equals, libfabric's own order decides. */
+static struct fi_info *choose(const struct transport_user *user, bool for_gpus, struct cause *cause)
 {
-    struct fi_info *offers = NULL, *chosen = NULL;
-    int rc = list_offers(for_gpus, &offers);
+    struct fi_info *candidates = NULL, *chosen = NULL;
+    int rc = list_candidates(user, for_gpus, &candidates);
     if (rc < 0 && rc != -FI_ENODATA) {
         cause_set(cause, rc, "fi_getinfo: %s", endpoint_error_text(rc));
         return NULL;
     }
-    int best = 0;
-    for (struct fi_info *offer = rc < 0 ? NULL : offers; offer; offer = offer->next) {
-        int merit = best < 2 || is_efa(offer) ? merit_of(offer) : 0;
-        chosen = merit > best ? offer : chosen;
-        best = merit > best ? merit : best;
+    enum merit best = MERIT_UNUSABLE;
+    for (struct fi_info *candidate = rc < 0 ? NULL : candidates; candidate;
+         candidate = candidate->next) {
+        if (best >= MERIT_GOOD && !is_efa(candidate))
+            continue; /* it cannot win, and judging its interface takes system calls */
+        enum merit merit = merit_of(user, candidate);
+        if (merit > best) {
+            chosen = candidate;
+            best = merit;
+        }
     }
-    chosen = chosen ? library.dupinfo(is_efa(chosen) ? choose_nic(chosen) : chosen) : NULL;
+    chosen = chosen ? library.dupinfo(is_efa(chosen) ? choose_nic(user, chosen) : chosen) : NULL;
     if (rc == 0)
-        library.freeinfo(offers);
+        library.freeinfo(candidates);
     if (chosen)
         return chosen;
     const char *variable = getenv("FI_PROVIDER");
@@ -183,59 +200,67 @@ static struct fi_info *choose(bool for_gpus, struct cause *cause)
     return NULL;
 }
 
-/* Where EFA has a descriptor, only fi_cq_sread ever makes it unreadable again. */
-static int open_queue(struct endpoint *endpoint)
+/* Opening */
+
+/* Asks for a queue with a descriptor, and falls back on one that must be polled. EFA is always
+ * polled: where it has a descriptor, only fi_cq_sread clears it, so every sleep would end at once.
+ */
+static int open_cq(struct endpoint *endpoint)
 {
-    struct fi_cq_attr wanted = { .size = ENDPOINT_QUEUE_SIZE,
-                                 .format = FI_CQ_FORMAT_MSG,
-                                 .wait_obj = FI_WAIT_FD };
+    struct fi_cq_attr attributes = { .size = ENDPOINT_CQ_SIZE,
+                                     .format = FI_CQ_FORMAT_MSG,
+                                     .wait_obj = FI_WAIT_FD };
     if (!is_efa(endpoint->info) &&
-        fi_cq_open(endpoint->domain, &wanted, &endpoint->queue, NULL) == 0) {
-        if (fi_control(&endpoint->queue->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
+        fi_cq_open(endpoint->domain, &attributes, &endpoint->cq, NULL) == 0) {
+        if (fi_control(&endpoint->cq->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
             endpoint->wait_fd = -1;
         return 0;
     }
-    endpoint->queue = NULL;
-    wanted.wait_obj = FI_WAIT_NONE;
-    return fi_cq_open(endpoint->domain, &wanted, &endpoint->queue, NULL);
+    endpoint->cq = NULL;
+    attributes.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(endpoint->domain, &attributes, &endpoint->cq, NULL);
 }
 
-static int start(struct cause *cause)
+static int start(void *endpoint, struct cause *cause)
 {
-    struct endpoint *e = opening;
+    struct endpoint *e = endpoint;
     int rc;
     if (load(cause) < 0)
         return -ENODEV;
-    /* Only EFA is asked: other providers claim FI_HMEM in builds that have no CUDA. */
-    e->takes_gpu_memory =
-        gpu_has_driver && setting_is_on(SETTING_GPU_FABRIC) && (e->info = choose(true, cause));
-    if (!e->info && !(e->info = choose(false, cause)))
+    /* Only EFA is asked to take GPU memory. Other providers claim FI_HMEM even without CUDA. */
+    e->takes_gpu_memory = gpu_has_driver && setting_is_on(SETTING_GPU_FABRIC) &&
+                          (e->info = choose(e->user, true, cause));
+    if (!e->info && !(e->info = choose(e->user, false, cause)))
         return -ENODEV;
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
-    /* rxd claims no limit, but counts what is left to send in 32 bits, and stalls. */
-    e->longest_message = strstr(e->info->fabric_attr->prov_name, "ofi_rxd")
-                             ? UINT32_MAX
-                             : e->info->ep_attr->max_msg_size;
-    struct fi_av_attr peers = { .type = e->info->domain_attr->av_type == FI_AV_MAP ? FI_AV_MAP
-                                                                                   : FI_AV_TABLE,
-                                .count = (size_t)user->procs->count };
+    /* rxd claims to have no limit, but it counts bytes in 32 bits, and stalls on longer messages.
+     */
+    e->max_message = strstr(e->info->fabric_attr->prov_name, "ofi_rxd")
+                         ? UINT32_MAX
+                         : e->info->ep_attr->max_msg_size;
+    /* The count is only a hint, so processes that join the table later can be inserted too. */
+    struct fi_av_attr av_attributes = { .type = e->info->domain_attr->av_type == FI_AV_MAP
+                                                    ? FI_AV_MAP
+                                                    : FI_AV_TABLE,
+                                        .count = (size_t)e->user->procs->count };
     if ((rc = library.fabric(e->info->fabric_attr, &e->fabric, NULL)) < 0 ||
         (rc = fi_domain(e->fabric, e->info, &e->domain, NULL)) < 0 ||
-        (rc = fi_av_open(e->domain, &peers, &e->peers, NULL)) < 0 || (rc = open_queue(e)) < 0 ||
+        (rc = fi_av_open(e->domain, &av_attributes, &e->av, NULL)) < 0 || (rc = open_cq(e)) < 0 ||
         (rc = fi_endpoint(e->domain, e->info, &e->ep, NULL)) < 0 ||
-        (rc = fi_ep_bind(e->ep, &e->peers->fid, 0)) < 0 ||
-        (rc = fi_ep_bind(e->ep, &e->queue->fid, FI_TRANSMIT | FI_RECV)) < 0 ||
+        (rc = fi_ep_bind(e->ep, &e->av->fid, 0)) < 0 ||
+        (rc = fi_ep_bind(e->ep, &e->cq->fid, FI_TRANSMIT | FI_RECV)) < 0 ||
         (rc = fi_enable(e->ep)) < 0)
         return cause_set(cause, rc, "cannot open %s: %s", e->description.text,
                          endpoint_error_text(rc));
     return 0;
 }
 
-int endpoint_open(struct transport_user *for_user, struct endpoint *out, struct cause *cause)
+int endpoint_open(struct endpoint *endpoint, const struct transport_user *user, struct cause *cause)
 {
-    /* Without the last, EFA on an older kernel aborts at fork(). With huge pages it aborts at once.
-     */
+    /* The first two variables keep the PSM libraries from installing signal handlers. Without
+     * FI_EFA_FORK_SAFE, EFA on an older kernel aborts when the program forks. But EFA aborts at
+     * once if that is combined with huge pages, so in that case the list ends early. */
     const char *huge_pages = getenv("FI_EFA_USE_HUGE_PAGE");
     const char *defaults[] = { "IPATH_NO_BACKTRACE",
                                "1",
@@ -246,16 +271,14 @@ int endpoint_open(struct transport_user *for_user, struct endpoint *out, struct 
                                    : "FI_EFA_FORK_SAFE",
                                "1",
                                NULL };
-    user = for_user;
-    opening = out;
-    *out = (struct endpoint){ .wait_fd = -1 };
-    return signal_guard_run(defaults, start, cause);
+    *endpoint = (struct endpoint){ .user = user, .wait_fd = -1 };
+    return signal_guard_run(defaults, start, endpoint, cause);
 }
 
 void endpoint_close(struct endpoint *endpoint)
 {
-    /* Each starts with its fid, and goes before what it depends on. */
-    void *objects[] = { endpoint->ep, endpoint->queue, endpoint->peers, endpoint->domain,
+    /* Each object starts with its struct fid, and is closed before those that it depends on. */
+    void *objects[] = { endpoint->ep, endpoint->cq, endpoint->av, endpoint->domain,
                         endpoint->fabric };
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         if (objects[i])

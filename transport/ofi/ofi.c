@@ -1,6 +1,12 @@
-/* ofi.c - frames and bulk transfers over libfabric.
- * A frame is an untagged message, injected if it is short. A bulk transfer is a tagged one, which
- * the receiver posts first, so the provider is free to use RDMA and to cache registrations. */
+/* ofi.c - the transport over libfabric (OFI), which is chiefly for Amazon's EFA.
+ *
+ * A frame is an untagged message that starts with a sequence header (see fabric/reorder.h). It is
+ * injected if it is short enough, and otherwise sent from a copy. A bulk transfer is a tagged
+ * message that the receiver posts first, so the provider is free to use RDMA and to cache
+ * registrations.
+ *
+ * Providers take in unexpected messages without limit, and keep a whole buffer for each. So a
+ * sender stops at WINDOW unacknowledged frames, and the receiver acks every ACK_EVERY frames. */
 #include <errno.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
@@ -10,223 +16,290 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
 #include "transport/gpu/device.h"
 #include "transport/ofi/mr_cache.h"
 
 enum {
-    SLOT_SIZE = sizeof(struct reorder_header) + TRANSPORT_MAX_FRAME,
-    /* A longer frame may need its sender's help on the way, so it is "busy" until it has gone. */
+    FRAME_BUFFER_SIZE = sizeof(struct reorder_header) + TRANSPORT_MAX_FRAME,
+    /* The provider may need the sender to keep polling in order to move a longer frame. So the send
+     * of a long frame returns -EINPROGRESS until its completion has been read. */
     MAX_SHORT_PAYLOAD = 8 << 10,
-    /* Providers take in frames without limit, and keep a whole buffer for each until it is read. */
     WINDOW = 256,
     ACK_EVERY = WINDOW / 4,
-    BATCH = 16,
-    IDLE_MS = 20, /* not every provider's descriptor tells of a new connection */
+    BATCH = 16, /* the most completions that one poll reads */
+    /* The longest sleeps. A provider's descriptor may stay silent about a new connection, or about
+     * work in flight that needs polling. */
+    IDLE_SLEEP_MS = 20,
+    BUSY_SLEEP_MS = 1,
 };
 
-/* Without a descriptor to sleep on, how long after the last completion to keep polling. A bulk
- * transfer needs polling throughout, and has none until its end. */
+/* With no descriptor to sleep on, we keep polling for this long after the last completion. A bulk
+ * transfer gets longer, because it needs polling throughout and has no completion until its end. */
 #define SPIN_NS (10 * NS_PER_MS)
 #define BULK_SPIN_NS (2 * NS_PER_SECOND)
 
-enum kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KINDS };
+enum operation_kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BULK, KIND_COUNT };
 
-/* Each kind has its own limit, so that none can shut out another. EFA's queue must not overflow. */
-enum { MOST_RECEIVES = 32, MOST_OF_A_KIND = 128 };
-_Static_assert(KINDS *MOST_OF_A_KIND <= ENDPOINT_QUEUE_SIZE, "the queue holds every completion");
+/* Each kind of operation has its own limit, so that none can starve another. Together the limits
+ * keep the completion queue from overflowing, which EFA requires. */
+enum { POSTED_RECEIVES = 32, MAX_POSTED_PER_KIND = 128 };
+_Static_assert(MAX_POSTED_PER_KIND <= ENDPOINT_CQ_SIZE / KIND_COUNT,
+               "the queue holds every completion");
+_Static_assert(sizeof(struct reorder_ack) < sizeof(struct reorder_header),
+               "an ack can be told from a frame by its length");
 
 struct ofi_link {
     struct reorder_link base;
     fi_addr_t address;
-    uint32_t last_ack;            /* of the frames delivered here */
-    struct list_node in_acks_due; /* while a ack is due */
-    bool is_ack_due, is_usable;
-    int error;                    /* once it is lost */
-    bool has_long_frame;          /* a long frame has been taken, and the caller not yet told */
-    struct operation *long_frame; /* that frame, until it has gone */
+    bool is_usable; /* the address is in the address vector, and the link has not failed */
+    int error;      /* libfabric's number for the failure, or 0 */
+
+    uint32_t last_ack; /* the count of delivered frames in our last ack */
+    bool is_ack_due;   /* the link is in the transport's `acks_due` */
+    struct list_node in_acks_due;
+
+    bool has_long_frame; /* `send` has posted a long frame, and not yet returned 0 for it */
+    struct operation *long_frame; /* that frame's operation, or NULL once it has completed */
 };
 
+/* A send or a receive that awaits its completion. */
 struct operation {
-    struct fi_context2 context; /* the provider's, until the completion */
-    struct list_node node;
-    enum kind kind;
-    struct ofi_link *link;
-    struct bulk_transfer *transfer;
-    char slot[]; /* for frames */
+    struct fi_context2 context; /* the provider's scratch space; completions give its address */
+    struct list_node node;      /* in `posted` or in `spare` */
+    enum operation_kind kind;
+    struct ofi_link *link;          /* NULL for a frame's receive, which any peer may fill */
+    struct bulk_transfer *transfer; /* NULL for a frame */
+    char buffer[];                  /* only for a frame */
 };
 
-struct published {
-    char provider[32];
-    uint32_t format;
+/* A published address is the key, this, and the endpoint's name. Two processes can talk only if
+ * this part is equal. */
+struct provider_id {
+    char name[32];
+    uint32_t address_format;
 };
 
-static struct {
+struct ofi {
     struct transport transport;
     struct transport_user *user;
+    struct reorder reorder;
     struct endpoint endpoint;
-    struct published own;
-    struct list posted, spare[KINDS], acks_due;
-    int counts[KINDS]; /* of those that are posted */
-    bool was_refused, has_moved;
-    int64_t moved_at;
-    int last_peer;
-    char inject_buffer[MAX_SHORT_PAYLOAD + sizeof(struct reorder_header)];
-} ofi;
+    struct mr_cache mr_cache;
+    struct provider_id provider;
+    uint64_t last_tag;
 
-static struct operation *get_operation(enum kind kind, struct ofi_link *link,
-                                       struct bulk_transfer *transfer)
+    struct list posted;            /* the operations that the provider has */
+    int posted_count[KIND_COUNT];  /* how many of those are of each kind */
+    struct list spare[KIND_COUNT]; /* finished operations, kept for reuse */
+    struct list acks_due;          /* the links whose peers we owe an ack */
+    int last_inject_peer;          /* who is blamed if an injected message fails */
+
+    bool was_refused;      /* the provider has had no room for something since the last poll */
+    bool has_progressed;   /* a poll has read the completion queue since the last `arm` */
+    int64_t progressed_at; /* when `arm` last found that; it keeps the clock out of `poll` */
+
+    char inject_buffer[sizeof(struct reorder_header) + MAX_SHORT_PAYLOAD];
+};
+
+static struct ofi *ofi_of(const struct transport *transport)
 {
+    return CONTAINER_OF(transport, struct ofi, transport);
+}
+
+static struct ofi *ofi_of_link(const struct ofi_link *link)
+{
+    return CONTAINER_OF(link->base.reorder, struct ofi, reorder);
+}
+
+/* Posting operations */
+
+/* Returns an operation, which counts as posted until put_operation. */
+static struct operation *get_operation(struct ofi *ofi, enum operation_kind kind,
+                                       struct ofi_link *link, struct bulk_transfer *transfer)
+{
+    ASSERT(ofi->posted_count[kind] < MAX_POSTED_PER_KIND);
+    ASSERT((transfer != NULL) == (kind == RECEIVING_BULK || kind == SENDING_BULK));
     struct operation *operation;
-    if (ofi.spare[kind].last) {
-        operation = CONTAINER_OF(ofi.spare[kind].last, struct operation, node);
-        list_remove(&ofi.spare[kind], &operation->node);
+    if (ofi->spare[kind].last) {
+        operation = CONTAINER_OF(ofi->spare[kind].last, struct operation, node);
+        list_remove(&ofi->spare[kind], &operation->node);
     } else {
-        operation = alloc_resize(NULL, 1, sizeof *operation + (transfer ? 0 : SLOT_SIZE));
+        operation = alloc_resize(NULL, 1, sizeof *operation + (transfer ? 0 : FRAME_BUFFER_SIZE));
     }
     operation->kind = kind;
     operation->link = link;
     operation->transfer = transfer;
-    list_append(&ofi.posted, &operation->node);
-    ofi.counts[kind]++;
+    list_append(&ofi->posted, &operation->node);
+    ofi->posted_count[kind]++;
     return operation;
 }
 
-static void put_operation(struct operation *operation)
+static void put_operation(struct ofi *ofi, struct operation *operation)
 {
-    list_remove(&ofi.posted, &operation->node);
-    list_append(&ofi.spare[operation->kind], &operation->node);
-    ofi.counts[operation->kind]--;
+    ASSERT(ofi->posted_count[operation->kind] > 0);
+    list_remove(&ofi->posted, &operation->node);
+    list_append(&ofi->spare[operation->kind], &operation->node);
+    ofi->posted_count[operation->kind]--;
 }
 
-COLD static void fail_link(struct ofi_link *link, int error, const char *detail)
+/* Reports that a link has failed, or the whole transport if `link` is NULL. `detail` may be NULL.
+ */
+COLD static void fail(struct ofi *ofi, struct ofi_link *link, int error, const char *detail)
 {
     struct cause why;
-    cause_set(&why, 0, "%s, over %s%s%s", endpoint_error_text(error), ofi.endpoint.description.text,
-              detail ? ": " : "", detail ? detail : "");
+    cause_set(&why, 0, "%s, over %s%s%s", endpoint_error_text(error),
+              ofi->endpoint.description.text, detail ? ": " : "", detail ? detail : "");
     if (link) {
         link->is_usable = false;
         link->error = error;
     }
-    ofi.user->failed(ofi.user, link ? link->base.peer : ofi.user->procs->self, why.text);
+    ofi->user->failed(ofi->user, link ? link->base.peer : ofi->user->procs->self, why.text);
 }
 
-/* Takes the result of posting. `operation` may be NULL. Returns 0 or -EAGAIN. */
-static int check_post(ssize_t rc, struct ofi_link *link, struct operation *operation)
+/* Lets the provider make progress, without taking any completion from it. */
+static void drive_provider(struct ofi *ofi)
+{
+    (void)fi_cq_read(ofi->endpoint.cq, NULL, 0); /* the next poll will meet any error again */
+}
+
+/* Deals with what a posting call returned. Returns 0 if it succeeded. Otherwise it takes back the
+ * operation, if there is one, reports any real error, and returns -EAGAIN. */
+static int check_post(struct ofi *ofi, ssize_t rc, struct ofi_link *link,
+                      struct operation *operation)
 {
     if (rc == 0)
         return 0;
     if (operation)
-        put_operation(operation);
-    if (rc != -FI_EAGAIN) {
-        fail_link(link, (int)rc, NULL);
-        return -EAGAIN;
+        put_operation(ofi, operation);
+    if (rc == -FI_EAGAIN) {
+        ofi->was_refused = true;
+        drive_provider(ofi); /* so that it has room for the next try */
+    } else {
+        fail(ofi, link, (int)rc, NULL);
     }
-    ofi.was_refused = true;
-    (void)fi_cq_read(ofi.endpoint.queue, NULL,
-                     0); /* takes nothing, but lets the provider make room */
     return -EAGAIN;
 }
 
-static void post_receives(void)
+static bool may_post(const struct ofi_link *link, enum operation_kind kind)
 {
-    while (ofi.counts[RECEIVING_FRAME] < MOST_RECEIVES) {
-        struct operation *operation = get_operation(RECEIVING_FRAME, NULL, NULL);
-        if (check_post(fi_recv(ofi.endpoint.ep, operation->slot, SLOT_SIZE, NULL, FI_ADDR_UNSPEC,
-                               &operation->context),
-                       NULL, operation) < 0)
+    return link->is_usable && ofi_of_link(link)->posted_count[kind] < MAX_POSTED_PER_KIND;
+}
+
+static void post_receives(struct ofi *ofi)
+{
+    while (ofi->posted_count[RECEIVING_FRAME] < POSTED_RECEIVES) {
+        struct operation *operation = get_operation(ofi, RECEIVING_FRAME, NULL, NULL);
+        ssize_t rc = fi_recv(ofi->endpoint.ep, operation->buffer, FRAME_BUFFER_SIZE, NULL,
+                             FI_ADDR_UNSPEC, &operation->context);
+        if (check_post(ofi, rc, NULL, operation) < 0)
             return;
     }
 }
 
-static void ofi_destroy(struct transport *transport)
+/* Starting and ending */
+
+static void free_operations(const struct list *list)
 {
-    mr_cache_clear();
-    endpoint_close(&ofi.endpoint); /* first, since it may still be using the buffers */
-    for (int kind = 0; kind <= KINDS; kind++)
-        LIST_EACH (node, kind < KINDS ? &ofi.spare[kind] : &ofi.posted)
-            free(CONTAINER_OF(node, struct operation, node));
-    reorder_free();
-    memset(&ofi, 0, sizeof ofi);
+    LIST_EACH (node, list)
+        free(CONTAINER_OF(node, struct operation, node));
 }
 
-static int publish(struct transport_address *out, struct cause *cause)
+static void ofi_destroy(struct transport *transport)
 {
-    const struct fi_info *info = ofi.endpoint.info;
-    snprintf(ofi.own.provider, sizeof ofi.own.provider, "%s", info->fabric_attr->prov_name);
-    ofi.own.format = info->addr_format;
-    memcpy(out->bytes + out->length, &ofi.own, sizeof ofi.own);
-    out->length += sizeof ofi.own;
+    struct ofi *ofi = ofi_of(transport);
+    mr_cache_clear(&ofi->mr_cache);
+    endpoint_close(&ofi->endpoint); /* until now, the provider may use the operations' buffers */
+    free_operations(&ofi->posted);
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        free_operations(&ofi->spare[kind]);
+    reorder_free(&ofi->reorder);
+    free(ofi);
+}
+
+static int append_address(struct ofi *ofi, struct transport_address *out, struct cause *cause)
+{
+    const struct fi_info *info = ofi->endpoint.info;
+    snprintf(ofi->provider.name, sizeof ofi->provider.name, "%s", info->fabric_attr->prov_name);
+    ofi->provider.address_format = info->addr_format;
+    memcpy(out->bytes + out->length, &ofi->provider, sizeof ofi->provider);
+    out->length += sizeof ofi->provider;
     size_t length = sizeof out->bytes - out->length;
-    int rc = fi_getname(&ofi.endpoint.ep->fid, out->bytes + out->length, &length);
+    int rc = fi_getname(&ofi->endpoint.ep->fid, out->bytes + out->length, &length);
     out->length += length;
     return rc < 0 ? cause_set(cause, rc, "fi_getname: %s", endpoint_error_text(rc)) : 0;
 }
 
-static int ofi_create(struct transport_user *user, struct transport **transport,
-                      struct transport_address *out, struct cause *cause)
+static int ofi_create(struct transport_user *user, struct transport **out,
+                      struct transport_address *address, struct cause *cause)
 {
-    ofi.transport.ops = &ofi_transport;
-    *transport = &ofi.transport;
-    ofi.user = user;
+    struct ofi *ofi = alloc_zeroed(1, sizeof *ofi);
+    ofi->transport.ops = &ofi_transport;
+    ofi->user = user;
+    mr_cache_init(&ofi->mr_cache);
     int rc;
-    if ((rc = endpoint_open(user, &ofi.endpoint, cause)) < 0 ||
-        (rc = reorder_init(user, sizeof(struct ofi_link), out, cause)) < 0 ||
-        (rc = publish(out, cause)) < 0) {
-        ofi_destroy(*transport);
+    if ((rc = endpoint_open(&ofi->endpoint, user, cause)) < 0 ||
+        (rc = bulk_tag_init(&ofi->last_tag, cause)) < 0 ||
+        (rc = reorder_init(&ofi->reorder, user, sizeof(struct ofi_link), address, cause)) < 0 ||
+        (rc = append_address(ofi, address, cause)) < 0) {
+        ofi_destroy(&ofi->transport);
         return rc;
     }
-    post_receives();
-    (void)fi_cq_read(ofi.endpoint.queue, NULL, 0); /* only now does EFA give its NIC any buffers */
+    post_receives(ofi);
+    drive_provider(ofi); /* EFA gives its NIC no buffers until the queue is first read */
+    *out = &ofi->transport;
     return 0;
 }
 
 static bool ofi_agrees(const struct transport *transport, const struct transport_address *peer)
 {
-    const void *theirs = reorder_fabric_address(peer, sizeof ofi.own);
-    return theirs && memcmp(theirs, &ofi.own, sizeof ofi.own) == 0;
+    const void *theirs = reorder_fabric_address(peer, sizeof(struct provider_id));
+    return theirs && memcmp(theirs, &ofi_of(transport)->provider, sizeof(struct provider_id)) == 0;
 }
 
 static const char *ofi_describe(const struct transport *transport)
 {
-    return ofi.endpoint.description.text;
+    return ofi_of(transport)->endpoint.description.text;
 }
+
+/* Sending frames */
 
 static void *ofi_connect(struct transport *transport, int peer)
 {
-    struct ofi_link *link = reorder_get_link(peer);
+    struct ofi *ofi = ofi_of(transport);
+    struct ofi_link *link = reorder_get_link(&ofi->reorder, peer);
     struct transport_address address = { 0 };
-    if (link->error) /* the caller may have let that pass */
-        fail_link(link, link->error, NULL);
-    if (link->base.is_known || !reorder_fetch_address(ofi_transport.name, &link->base, &address))
+    if (link->error) /* the user may have ignored the first report, if it did not need the peer */
+        fail(ofi, link, link->error, NULL);
+    if (link->base.is_fetched || !reorder_fetch_address(&link->base, ofi_transport.name, &address))
         return link;
-    int inserted = fi_av_insert(ofi.endpoint.peers, address.bytes + sizeof ofi.own, 1,
+    int inserted = fi_av_insert(ofi->endpoint.av, address.bytes + sizeof(struct provider_id), 1,
                                 &link->address, 0, NULL);
-    if (!(link->is_usable = inserted == 1))
-        fail_link(link, inserted < 0 ? inserted : FI_EINVAL, "its address is refused");
+    link->is_usable = inserted == 1;
+    if (!link->is_usable)
+        fail(ofi, link, inserted < 0 ? inserted : FI_EINVAL, "its address is refused");
     return link;
 }
 
-static size_t pack_frame(char *out, const struct ofi_link *link, const void *header,
+/* Writes the sequence header and the payload to `out`, and returns their total length. */
+static size_t pack_frame(char *out, const struct ofi_link *link, const void *user_header,
                          const void *payload, size_t length)
 {
-    struct reorder_header sequence_header = reorder_make_header(&link->base, header);
-    memcpy(out, &sequence_header, sizeof sequence_header);
+    struct reorder_header header = reorder_make_header(&link->base, user_header);
+    memcpy(out, &header, sizeof header);
     if (length)
-        memcpy(out + sizeof sequence_header, payload, length);
-    return sizeof sequence_header + length;
-}
-
-static bool may_post(const struct ofi_link *link, enum kind kind)
-{
-    return link->is_usable && ofi.counts[kind] < MOST_OF_A_KIND;
+        memcpy(out + sizeof header, payload, length);
+    return sizeof header + length;
 }
 
 static int ofi_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct ofi_link *link = to;
-    if (UNLIKELY(link->has_long_frame)) {
+    struct ofi *ofi = ofi_of_link(link);
+    ASSERT(length <= TRANSPORT_MAX_FRAME && link->base.sent - link->base.acked <= WINDOW);
+    if (UNLIKELY(link->has_long_frame)) { /* the caller is repeating a frame that we have posted */
         link->has_long_frame = link->long_frame || !link->is_usable;
         return link->has_long_frame ? -EINPROGRESS : 0;
     }
@@ -235,17 +308,17 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
     struct operation *operation = NULL;
     ssize_t rc;
     if (length <= MAX_SHORT_PAYLOAD &&
-        sizeof(struct reorder_header) + length <= ofi.endpoint.info->tx_attr->inject_size) {
-        rc = fi_inject(ofi.endpoint.ep, ofi.inject_buffer,
-                       pack_frame(ofi.inject_buffer, link, header, payload, length), link->address);
-        ofi.last_peer = link->base.peer;
+        sizeof(struct reorder_header) + length <= ofi->endpoint.info->tx_attr->inject_size) {
+        size_t total = pack_frame(ofi->inject_buffer, link, header, payload, length);
+        rc = fi_inject(ofi->endpoint.ep, ofi->inject_buffer, total, link->address);
+        ofi->last_inject_peer = link->base.peer;
     } else {
-        operation = get_operation(SENDING_FRAME, link, NULL);
-        rc = fi_send(ofi.endpoint.ep, operation->slot,
-                     pack_frame(operation->slot, link, header, payload, length), NULL,
-                     link->address, &operation->context);
+        operation = get_operation(ofi, SENDING_FRAME, link, NULL);
+        size_t total = pack_frame(operation->buffer, link, header, payload, length);
+        rc = fi_send(ofi->endpoint.ep, operation->buffer, total, NULL, link->address,
+                     &operation->context);
     }
-    if (check_post(rc, link, operation) < 0)
+    if (check_post(ofi, rc, link, operation) < 0)
         return -EAGAIN;
     link->base.sent++;
     link->has_long_frame = length > MAX_SHORT_PAYLOAD;
@@ -253,161 +326,181 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
     return link->has_long_frame ? -EINPROGRESS : 0;
 }
 
+/* Bulk transfers */
+
+/* The offer carries nothing. It has one byte only because an empty one would decline. */
 static void ofi_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
-    out->length = from->length <= ofi.endpoint.longest_message;
+    out->length = from->length <= ofi_of_link(link)->endpoint.max_message ? 1 : 0;
     out->bytes[0] = 0;
 }
 
 static enum bulk_result ofi_accept(void *from, const struct bulk_descriptor *offer,
                                    struct bulk_transfer *into, struct bulk_descriptor *out)
 {
-    if (!may_post(from, RECEIVING_BULK))
+    struct ofi_link *link = from;
+    struct ofi *ofi = ofi_of_link(link);
+    if (!may_post(link, RECEIVING_BULK))
         return BULK_DECLINED;
-    struct operation *operation = get_operation(RECEIVING_BULK, from, into);
+    struct operation *operation = get_operation(ofi, RECEIVING_BULK, link, into);
+    uint64_t tag = bulk_tag_issue(&ofi->last_tag, out);
     gpu_enter(into->gpu);
-    ssize_t rc = fi_trecv(ofi.endpoint.ep, into->data, into->length, mr_cache_descriptor(into),
-                          FI_ADDR_UNSPEC, reorder_issue_tag(out), 0, &operation->context);
+    ssize_t rc = fi_trecv(ofi->endpoint.ep, into->data, into->length, mr_cache_descriptor(into),
+                          FI_ADDR_UNSPEC, tag, 0, &operation->context);
     gpu_leave(into->gpu);
-    return check_post(rc, from, operation) == 0 ? BULK_POSTED : BULK_DECLINED;
+    return check_post(ofi, rc, link, operation) == 0 ? BULK_POSTED : BULK_DECLINED;
 }
 
 static int ofi_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
     struct ofi_link *link = to;
+    struct ofi *ofi = ofi_of_link(link);
     if (!may_post(link, SENDING_BULK))
         return -EAGAIN;
-    struct operation *operation = get_operation(SENDING_BULK, link, from);
+    struct operation *operation = get_operation(ofi, SENDING_BULK, link, from);
     gpu_enter(from->gpu);
-    ssize_t rc = fi_tsend(ofi.endpoint.ep, from->data, from->length, mr_cache_descriptor(from),
-                          link->address, reorder_tag_of(accepted), &operation->context);
+    ssize_t rc = fi_tsend(ofi->endpoint.ep, from->data, from->length, mr_cache_descriptor(from),
+                          link->address, bulk_tag_of(accepted), &operation->context);
     gpu_leave(from->gpu);
-    return check_post(rc, link, operation);
+    return check_post(ofi, rc, link, operation);
 }
 
 static bool ofi_takes_gpu_memory(const struct transport *transport)
 {
-    return ofi.endpoint.takes_gpu_memory;
+    return ofi_of(transport)->endpoint.takes_gpu_memory;
 }
 
 static bool ofi_pin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    return mr_cache_pin(&ofi.endpoint, transfer);
+    struct ofi *ofi = ofi_of(transport);
+    return mr_cache_pin(&ofi->mr_cache, &ofi->endpoint, transfer);
 }
 
 static void ofi_unpin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    mr_cache_unpin(transfer);
+    mr_cache_unpin(&ofi_of(transport)->mr_cache, transfer);
 }
 
-static void take_message(const char *bytes, size_t length)
+/* Receiving, and sleeping */
+
+/* Handles an untagged message. Its length tells whether it is an ack, a frame or neither. */
+static void receive_message(struct ofi *ofi, const char *bytes, size_t length)
 {
+    const size_t header_size = sizeof(struct reorder_header);
     if (length == sizeof(struct reorder_ack))
-        reorder_receive_ack(bytes);
-    if (length < sizeof(struct reorder_header) || length > SLOT_SIZE)
+        reorder_receive_ack(&ofi->reorder, bytes);
+    if (length < header_size || length > FRAME_BUFFER_SIZE)
         return;
-    struct ofi_link *link = reorder_receive(bytes, bytes + sizeof(struct reorder_header),
-                                            length - sizeof(struct reorder_header));
+    struct ofi_link *link =
+        reorder_receive(&ofi->reorder, bytes, bytes + header_size, length - header_size);
     if (link && !link->is_ack_due && link->base.delivered - link->last_ack >= ACK_EVERY) {
         link->is_ack_due = true;
-        list_append(&ofi.acks_due, &link->in_acks_due);
+        list_append(&ofi->acks_due, &link->in_acks_due);
     }
 }
 
-static void send_acks(void)
+/* An ack for which the provider has no room stays due, and the next poll tries again. */
+static void send_acks(struct ofi *ofi)
 {
-    LIST_EACH (node, &ofi.acks_due) {
-        struct ofi_link *link = ofi_connect(
-            &ofi.transport, CONTAINER_OF(node, struct ofi_link, in_acks_due)->base.peer);
+    LIST_EACH (node, &ofi->acks_due) {
+        struct ofi_link *link = CONTAINER_OF(node, struct ofi_link, in_acks_due);
+        ofi_connect(&ofi->transport, link->base.peer); /* we may never have sent to this peer */
         struct reorder_ack ack = reorder_make_ack(&link->base);
-        if (link->is_usable &&
-            check_post(fi_inject(ofi.endpoint.ep, &ack, sizeof ack, link->address), link, NULL) < 0)
-            continue;
+        if (link->is_usable) {
+            ssize_t rc = fi_inject(ofi->endpoint.ep, &ack, sizeof ack, link->address);
+            if (check_post(ofi, rc, link, NULL) < 0)
+                continue;
+        }
         link->last_ack = ack.delivered;
         link->is_ack_due = false;
-        list_remove(&ofi.acks_due, node);
+        list_remove(&ofi->acks_due, node);
     }
 }
 
-static void complete(struct operation *operation, size_t length)
+static void handle_completion(struct ofi *ofi, struct operation *operation, size_t length)
 {
     struct bulk_transfer *transfer = operation->transfer;
     if (operation->kind == RECEIVING_FRAME)
-        take_message(operation->slot, length);
+        receive_message(ofi, operation->buffer, length);
     else if (operation->kind == SENDING_FRAME && operation->link->long_frame == operation)
         operation->link->long_frame = NULL;
-    put_operation(operation);
+    put_operation(ofi, operation);
     if (transfer)
-        ofi.user->transfer_done(ofi.user, transfer);
+        ofi->user->transfer_done(ofi->user, transfer);
 }
 
-/* A frame that fails to arrive is its sender's to report, and may be a stranger's. An injected one
- * fails with no context. */
-COLD static void take_error(void)
+/* An error that names none of our operations is about an injected message, which has no context.
+ * A failed receive of a frame is ignored: its sender reports that, and may be a stranger anyway. */
+COLD static void handle_error_completion(struct ofi *ofi)
 {
     char detail[128];
     struct fi_cq_err_entry entry = { 0 };
-    if (fi_cq_readerr(ofi.endpoint.queue, &entry, 0) != 1)
+    if (fi_cq_readerr(ofi->endpoint.cq, &entry, 0) != 1)
         return;
     struct operation *operation = NULL;
-    LIST_EACH (node, &ofi.posted)
+    LIST_EACH (node, &ofi->posted)
         if (&CONTAINER_OF(node, struct operation, node)->context == entry.op_context)
             operation = entry.op_context;
-    const char *why = entry.prov_errno ? fi_cq_strerror(ofi.endpoint.queue, entry.prov_errno,
+    const char *why = entry.prov_errno ? fi_cq_strerror(ofi->endpoint.cq, entry.prov_errno,
                                                         entry.err_data, detail, sizeof detail)
                                        : NULL;
     if (!operation)
-        fail_link(reorder_get_link(ofi.last_peer), entry.err,
-                  "that rank was the last to be sent to, but an earlier one may be at fault");
+        fail(ofi, reorder_get_link(&ofi->reorder, ofi->last_inject_peer), entry.err,
+             "that rank was the last to be sent to, but an earlier one may be at fault");
     else if (operation->kind != RECEIVING_FRAME)
-        fail_link(operation->link, entry.err, why);
+        fail(ofi, operation->link, entry.err, why);
     if (operation)
-        put_operation(operation);
+        put_operation(ofi, operation);
 }
 
-/* Receives are posted again first, and not after a frame, which someone may be waiting for. */
+/* Receives are reposted at the start of the next poll. Reposting one right after its frame would
+ * delay the caller, who may be waiting for just that frame. */
 static bool ofi_poll(struct transport *transport)
 {
-    ofi.was_refused = false;
-    post_receives();
-    send_acks();
+    struct ofi *ofi = ofi_of(transport);
+    ofi->was_refused = false;
+    post_receives(ofi);
+    send_acks(ofi);
     struct fi_cq_msg_entry entries[BATCH];
-    gpu_enter(mr_cache_gpu);
-    ssize_t count = fi_cq_read(ofi.endpoint.queue, entries, BATCH);
-    gpu_leave(mr_cache_gpu);
+    gpu_enter(ofi->mr_cache.gpu);
+    ssize_t count = fi_cq_read(ofi->endpoint.cq, entries, BATCH);
+    gpu_leave(ofi->mr_cache.gpu);
     if (count == -FI_EAGAIN || count == -FI_EINTR)
         return false;
     if (count == -FI_EAVAIL)
-        take_error();
+        handle_error_completion(ofi);
     else if (count < 0)
-        fail_link(NULL, (int)count, "reading its completions");
+        fail(ofi, NULL, (int)count, "reading its completions");
     for (ssize_t i = 0; i < count; i++)
-        complete(entries[i].op_context, entries[i].len);
-    send_acks();
-    ofi.has_moved = true;
+        handle_completion(ofi, entries[i].op_context, entries[i].len);
+    send_acks(ofi);
+    ofi->has_progressed = true;
     return count != 0;
 }
 
 static int ofi_arm(struct transport *transport, int *milliseconds)
 {
+    struct ofi *ofi = ofi_of(transport);
     int64_t now = now_ns();
-    ofi.moved_at = ofi.has_moved ? now : ofi.moved_at;
-    ofi.has_moved = false;
-    bool has_bulk = ofi.counts[RECEIVING_BULK] || ofi.counts[SENDING_BULK];
-    bool is_busy = ofi.was_refused || ofi.counts[SENDING_FRAME] || has_bulk;
-    bool can_sleep = ofi.endpoint.wait_fd >= 0;
+    if (ofi->has_progressed)
+        ofi->progressed_at = now;
+    ofi->has_progressed = false;
+    bool has_bulk = ofi->posted_count[RECEIVING_BULK] || ofi->posted_count[SENDING_BULK];
+    bool is_busy = ofi->was_refused || ofi->posted_count[SENDING_FRAME] || has_bulk;
+    bool can_sleep = ofi->endpoint.wait_fd >= 0;
     if (can_sleep) {
-        struct fid *queue = &ofi.endpoint.queue->fid;
-        int rc = fi_trywait(ofi.endpoint.fabric, &queue, 1);
+        struct fid *cq = &ofi->endpoint.cq->fid;
+        int rc = fi_trywait(ofi->endpoint.fabric, &cq, 1);
         if (rc == -FI_EAGAIN)
             return -EAGAIN;
         can_sleep = rc == 0;
     }
-    if (!can_sleep && now - ofi.moved_at < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
+    if (!can_sleep && now - ofi->progressed_at < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
         return -EAGAIN;
-    int most = can_sleep && !is_busy ? IDLE_MS : 1;
-    *milliseconds = *milliseconds < most ? *milliseconds : most;
-    return can_sleep ? ofi.endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
+    int limit = can_sleep && !is_busy ? IDLE_SLEEP_MS : BUSY_SLEEP_MS;
+    if (*milliseconds > limit)
+        *milliseconds = limit;
+    return can_sleep ? ofi->endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
 }
 
 const struct transport_ops ofi_transport = {

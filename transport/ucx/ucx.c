@@ -1,53 +1,88 @@
-/* ucx.c - frames as active messages, and bulk transfers as tagged ones, over UCX.
- * UCX never refuses a send; it queues it, and sends it only during later progress. So such a frame
- * is "busy" until it has gone, which also bounds the queue. */
+/* ucx.c - the transport over UCX, which is chiefly for InfiniBand and RoCE.
+ *
+ * A frame is an active message whose header is a sequence header (see fabric/reorder.h). A bulk
+ * transfer is a tagged message, which the receiver posts first.
+ *
+ * UCX never refuses a send. What it cannot send at once it queues, and that moves only while this
+ * process polls. So `send` returns -EINPROGRESS until UCX has completed the frame. That leaves at
+ * most one frame in flight on a link, which bounds the queue, and so no acks are needed.
+ *
+ * The user learns that such a frame has gone only when it repeats the `send`. But one poll can both
+ * complete the frame and bring the peer's reply, such as the CTS for an RTS, and the user would get
+ * an answer to a frame that it believes is still unsent. So the link is paused from the first
+ * `send` until the one that returns 0, and the peer's frames wait in the backlog meanwhile. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/alloc.h"
+#include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
 #include "transport/gpu/device.h"
 #include "transport/ucx/worker.h"
 
-enum { BUSY_MS = 1 }; /* not every transport's descriptor tells of room to send */
+/* The longest sleep with work in flight, since UCX's descriptor may not signal room to send. */
+enum { BUSY_SLEEP_MS = 1 };
 
 struct ucx_link {
-    struct reorder_link base; /* paused while the caller has yet to hear that a frame has gone */
-    ucp_ep_h ep;              /* NULL until the first send, and once it is closing */
-    ucs_status_t failure;     /* UCS_OK until it is lost */
-    bool is_sending;
+    struct reorder_link base;
+    ucp_ep_h ep;          /* NULL before the first send, and again once it is being closed */
+    ucs_status_t failure; /* UCS_OK unless the link has failed */
+    bool is_sending;      /* UCX has yet to complete the link's frame */
 };
 
-/* What UCX has a request for. */
+/* A frame's send, or either end of a bulk transfer. */
 struct operation {
-    struct list_node node;
-    void *request;
+    struct list_node node; /* in `pending` or in `spare_frames` */
+    void *request;         /* UCX's, while the operation is pending */
     struct ucx_link *link;
     struct bulk_transfer *transfer; /* NULL for a frame */
-    struct reorder_header sequence_header;
-    char payload[]; /* the caller's may be gone before the frame is */
+    struct reorder_header header;   /* only for a frame */
+    char payload[];                 /* a copy, since -EINPROGRESS lets the user reuse its own */
 };
 
-static struct {
+struct ucx {
     struct transport transport;
     struct transport_user *user;
+    struct reorder reorder;
     struct worker worker;
-    struct list pending, spare_frames;
-    bool is_draining;
-    int closing;
-    int pins;
-    struct gpu *gpu; /* while there are any. UCX needs its context current, in whichever thread */
-} ucx;
+    uint64_t last_tag;
+    struct list pending;      /* the operations that UCX has yet to complete */
+    struct list spare_frames; /* finished operations with room for a payload, kept for reuse */
+    bool is_draining;         /* the endpoints are being closed, so no more upcalls are made */
+    int closing_count;        /* how many endpoints have yet to finish closing */
+    int pin_count;
+    /* The GPU of the latest pinned transfer, or NULL if none is pinned. UCX needs its context to be
+     * current in whichever thread makes progress. */
+    struct gpu *gpu;
+};
+
+static struct ucx *ucx_of(const struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct ucx, transport);
+}
+
+static struct ucx *ucx_of_link(const struct ucx_link *link)
+{
+    return CONTAINER_OF(link->base.reorder, struct ucx, reorder);
+}
+
+static struct operation *operation_at(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct operation, node);
+}
+
+/* Operations, and UCX's callbacks */
 
 static void fail_link(struct ucx_link *link, ucs_status_t status)
 {
+    struct ucx *ucx = ucx_of_link(link);
     struct cause why;
-    cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx.worker.description.text);
+    cause_set(&why, 0, "%s, over %s", ucp.status_string(status), ucx->worker.description.text);
     link->failure = status;
-    if (!ucx.is_draining)
-        ucx.user->failed(ucx.user, link->base.peer, why.text);
+    if (!ucx->is_draining)
+        ucx->user->failed(ucx->user, link->base.peer, why.text);
 }
 
 static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
@@ -55,119 +90,173 @@ static void on_ep_error(void *link, ucp_ep_h ep, ucs_status_t status)
     fail_link(link, status);
 }
 
-static ucs_status_t on_frame(void *unused, const void *sequence_header, size_t header_length,
-                             void *payload, size_t length, const ucp_am_recv_param_t *how)
+/* Frames are always sent eagerly, so a rendezvous message can only be a stranger's. */
+static ucs_status_t on_frame(void *context, const void *header, size_t header_length, void *payload,
+                             size_t length, const ucp_am_recv_param_t *params)
 {
+    struct ucx *ucx = context;
     if (header_length == sizeof(struct reorder_header) &&
-        !(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && !ucx.is_draining)
-        reorder_receive(sequence_header, payload, length);
+        !(params->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && !ucx->is_draining)
+        reorder_receive(&ucx->reorder, header, payload, length);
     return UCS_OK;
 }
 
-static void finish(struct operation *operation, ucs_status_t status)
+static void finish_operation(struct operation *operation, ucs_status_t status)
 {
+    struct ucx *ucx = ucx_of_link(operation->link);
     struct bulk_transfer *transfer = operation->transfer;
     if (status)
         fail_link(operation->link, status);
     if (!transfer) {
+        ASSERT(operation->link->is_sending && operation->link->base.is_paused);
         operation->link->is_sending = false;
-        list_append(&ucx.spare_frames, &operation->node);
+        list_append(&ucx->spare_frames, &operation->node);
         return;
     }
     free(operation);
-    if (!status && !ucx.is_draining)
-        ucx.user->transfer_done(ucx.user, transfer);
+    if (!status && !ucx->is_draining)
+        ucx->user->transfer_done(ucx->user, transfer);
 }
 
-static void on_sent(void *request, ucs_status_t status, void *operation)
+static void on_completed(void *request, ucs_status_t status, void *context)
 {
+    struct operation *operation = context;
     ucp.request_free(request);
-    list_remove(&ucx.pending, &((struct operation *)operation)->node);
-    finish(operation, status);
+    list_remove(&ucx_of_link(operation->link)->pending, &operation->node);
+    finish_operation(operation, status);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
                         void *operation)
 {
-    on_sent(request, status, operation);
+    on_completed(request, status, operation);
 }
 
-static ucp_request_param_t call_back(struct operation *operation)
+/* Stating the type of memory spares UCX from finding it out. */
+static ucp_request_param_t request_params(struct operation *operation)
 {
     bool is_on_gpu = operation->transfer && operation->transfer->gpu;
     return (ucp_request_param_t){ .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                   UCP_OP_ATTR_FIELD_USER_DATA |
                                                   UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                                  .cb.send = on_sent,
+                                  .cb.send = on_completed,
                                   .user_data = operation,
                                   .memory_type =
                                       is_on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST };
 }
 
-/* Takes what starting an operation returned: a request, or else how it has ended already. */
-static void track(struct operation *operation, ucs_status_ptr_t result)
+/* Deals with what a posting call returned. That is either a request, whose callback comes later, or
+ * the status of an operation that has already ended and gets no callback. */
+static void check_post(struct operation *operation, ucs_status_ptr_t result)
 {
     operation->request = result;
     if (UCS_PTR_IS_PTR(result))
-        list_append(&ucx.pending, &operation->node);
+        list_append(&ucx_of_link(operation->link)->pending, &operation->node);
     else
-        finish(operation, UCS_PTR_STATUS(result));
+        finish_operation(operation, UCS_PTR_STATUS(result));
 }
+
+/* Starting and ending */
 
 static void ucx_destroy(struct transport *transport)
 {
-    worker_close(&ucx.worker);
-    LIST_EACH (node, &ucx.pending)
-        free(node);
-    LIST_EACH (node, &ucx.spare_frames)
-        free(node);
-    reorder_free();
-    memset(&ucx, 0, sizeof ucx);
+    struct ucx *ucx = ucx_of(transport);
+    worker_close(&ucx->worker); /* until now, UCX may use the operations and the links */
+    LIST_EACH (node, &ucx->pending)
+        free(operation_at(node));
+    LIST_EACH (node, &ucx->spare_frames)
+        free(operation_at(node));
+    reorder_free(&ucx->reorder);
+    free(ucx);
 }
 
-static int ucx_create(struct transport_user *user, struct transport **transport,
-                      struct transport_address *out, struct cause *cause)
+static int ucx_create(struct transport_user *user, struct transport **out,
+                      struct transport_address *address, struct cause *cause)
 {
-    ucx.transport.ops = &ucx_transport;
-    *transport = &ucx.transport;
-    ucx.user = user;
+    struct ucx *ucx = alloc_zeroed(1, sizeof *ucx);
+    ucx->transport.ops = &ucx_transport;
+    ucx->user = user;
     int rc;
-    if ((rc = reorder_init(user, sizeof(struct ucx_link), out, cause)) < 0 ||
-        (rc = worker_open(user, on_frame, &ucx.worker, out, cause)) < 0)
-        ucx_destroy(*transport);
-    return rc;
+    if ((rc = bulk_tag_init(&ucx->last_tag, cause)) < 0 ||
+        (rc = reorder_init(&ucx->reorder, user, sizeof(struct ucx_link), address, cause)) < 0 ||
+        (rc = worker_open(&ucx->worker, user, cause)) < 0 ||
+        (rc = worker_set_frame_handler(&ucx->worker, on_frame, ucx, cause)) < 0 ||
+        (rc = worker_append_address(&ucx->worker, address, cause)) < 0) {
+        ucx_destroy(&ucx->transport);
+        return rc;
+    }
+    *out = &ucx->transport;
+    return 0;
 }
 
+/* UCX settles the rest by itself, so it is enough that the peer has opened it too. */
 static bool ucx_agrees(const struct transport *transport, const struct transport_address *peer)
 {
-    return reorder_fabric_address(peer, 1);
+    return reorder_fabric_address(peer, 1) != NULL;
 }
 
 static const char *ucx_describe(const struct transport *transport)
 {
-    return ucx.worker.description.text;
+    return ucx_of(transport)->worker.description.text;
 }
 
+static void on_closed(void *request, ucs_status_t status, void *context)
+{
+    struct ucx *ucx = context;
+    ucp.request_free(request);
+    ASSERT(ucx->closing_count > 0);
+    ucx->closing_count--;
+}
+
+/* Closing an endpoint flushes it, and that finishes only while its peer makes progress too. */
+static bool ucx_drain(struct transport *transport)
+{
+    struct ucx *ucx = ucx_of(transport);
+    if (ucx->is_draining)
+        return ucx->closing_count == 0;
+    ucx->is_draining = true;
+    LIST_EACH (node, &ucx->pending)
+        ucp.request_cancel(ucx->worker.handle, operation_at(node)->request);
+    ucp_request_param_t params = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = on_closed,
+        .user_data = ucx,
+    };
+    for (int peer = 0; peer < ucx->reorder.links.capacity; peer++) {
+        struct ucx_link *link = peer_map_get(&ucx->reorder.links, peer);
+        if (!link || !link->ep)
+            continue;
+        ucs_status_ptr_t result = ucp.ep_close_nbx(link->ep, &params);
+        ucx->closing_count += UCS_PTR_IS_PTR(result);
+        link->ep = NULL;
+    }
+    return ucx->closing_count == 0;
+}
+
+/* Sending frames */
+
+/* This may run inside one of UCX's callbacks, so the endpoint is left for the first send to make.
+ */
 static void *ucx_connect(struct transport *transport, int peer)
 {
-    struct ucx_link *link = reorder_get_link(peer);
-    if (link->failure) /* the caller may have let that pass */
+    struct ucx_link *link = reorder_get_link(&ucx_of(transport)->reorder, peer);
+    if (link->failure) /* the user may have ignored the first report, if it did not need the peer */
         fail_link(link, link->failure);
     return link;
 }
 
-/* Not in `connect`, which may run inside one of UCX's callbacks. */
+/* Tries only once for each link. Returns false if there is no endpoint. */
 COLD static bool create_ep(struct ucx_link *link)
 {
     struct transport_address address = { 0 };
-    if (link->base.is_known || !reorder_fetch_address(ucx_transport.name, &link->base, &address))
+    if (link->base.is_fetched || !reorder_fetch_address(&link->base, ucx_transport.name, &address))
         return false;
-    ucp_ep_params_t wanted = {
+    ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = (const ucp_address_t *)address.bytes,
         .err_handler = { on_ep_error, link },
     };
-    ucs_status_t status = ucp.ep_create(ucx.worker.handle, &wanted, &link->ep);
+    ucs_status_t status = ucp.ep_create(ucx_of_link(link)->worker.handle, &params, &link->ep);
     if (status) {
         link->ep = NULL;
         fail_link(link, status);
@@ -175,46 +264,51 @@ COLD static bool create_ep(struct ucx_link *link)
     return link->ep;
 }
 
-static bool is_usable(struct ucx_link *link)
+static bool ensure_ep(struct ucx_link *link)
 {
     return !link->failure && (link->ep || create_ep(link));
 }
 
-static void start_frame(struct ucx_link *link, const void *header, const void *payload,
-                        size_t length)
+static void post_frame(struct ucx_link *link, const void *header, const void *payload,
+                       size_t length)
 {
-    struct operation *frame = (struct operation *)ucx.spare_frames.last;
-    if (frame)
-        list_remove(&ucx.spare_frames, &frame->node);
-    else
+    ASSERT(!link->is_sending && length <= TRANSPORT_MAX_FRAME);
+    struct list *spare = &ucx_of_link(link)->spare_frames;
+    struct operation *frame;
+    if (spare->last) {
+        frame = operation_at(spare->last);
+        list_remove(spare, &frame->node);
+    } else {
         frame = alloc_resize(NULL, 1, sizeof *frame + TRANSPORT_MAX_FRAME);
-    *frame = (struct operation){ .link = link,
-                                 .sequence_header = reorder_make_header(&link->base, header) };
+    }
+    *frame = (struct operation){ .link = link, .header = reorder_make_header(&link->base, header) };
     if (length)
         memcpy(frame->payload, payload, length);
-    ucp_request_param_t how = call_back(frame);
-    how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    how.flags = UCP_AM_SEND_FLAG_EAGER;
+    ucp_request_param_t params = request_params(frame);
+    params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    params.flags = UCP_AM_SEND_FLAG_EAGER;
     link->base.sent++;
     link->base.is_paused = link->is_sending = true;
-    track(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->sequence_header,
-                                 sizeof frame->sequence_header, frame->payload, length, &how));
+    check_post(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->header,
+                                      sizeof frame->header, frame->payload, length, &params));
 }
 
-/* The base is paused meanwhile, or the reply to a frame could overtake the news that it went. */
 static int ucx_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct ucx_link *link = to;
-    if (!is_usable(link))
+    if (!ensure_ep(link))
         return -EAGAIN;
-    if (!link->base.is_paused)
-        start_frame(link, header, payload, length);
+    if (!link->base.is_paused) /* on a paused link, the caller is repeating the posted frame */
+        post_frame(link, header, payload, length);
     if (link->is_sending || link->failure)
         return -EINPROGRESS;
     reorder_resume(&link->base);
     return 0;
 }
 
+/* Bulk transfers */
+
+/* The offer carries nothing. It has one byte only because an empty one would decline. */
 static void ucx_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
     out->length = 1;
@@ -231,13 +325,15 @@ static struct operation *new_bulk(struct ucx_link *link, struct bulk_transfer *t
 static enum bulk_result ucx_accept(void *link, const struct bulk_descriptor *offer,
                                    struct bulk_transfer *into, struct bulk_descriptor *out)
 {
+    struct ucx *ucx = ucx_of_link(link);
     struct operation *bulk = new_bulk(link, into);
-    ucp_request_param_t how = call_back(bulk);
-    how.cb.recv = on_received;
-    const struct gpu *gpu = into->gpu;
+    ucp_request_param_t params = request_params(bulk);
+    params.cb.recv = on_received;
+    uint64_t tag = bulk_tag_issue(&ucx->last_tag, out);
+    const struct gpu *gpu = into->gpu; /* the transfer may be over once it has been posted */
     gpu_enter(gpu);
-    track(bulk, ucp.tag_recv_nbx(ucx.worker.handle, into->data, into->length,
-                                 reorder_issue_tag(out), UINT64_MAX, &how));
+    check_post(bulk, ucp.tag_recv_nbx(ucx->worker.handle, into->data, into->length, tag, UINT64_MAX,
+                                      &params));
     gpu_leave(gpu);
     return BULK_POSTED;
 }
@@ -245,84 +341,65 @@ static enum bulk_result ucx_accept(void *link, const struct bulk_descriptor *off
 static int ucx_push(void *to, const struct bulk_descriptor *accepted, struct bulk_transfer *from)
 {
     struct ucx_link *link = to;
-    if (!is_usable(link))
+    if (!ensure_ep(link))
         return -EAGAIN;
     struct operation *bulk = new_bulk(link, from);
-    ucp_request_param_t how = call_back(bulk);
-    const struct gpu *gpu = from->gpu;
+    ucp_request_param_t params = request_params(bulk);
+    const struct gpu *gpu = from->gpu; /* the transfer may be over once it has been posted */
     gpu_enter(gpu);
-    track(bulk,
-          ucp.tag_send_nbx(link->ep, from->data, from->length, reorder_tag_of(accepted), &how));
+    check_post(
+        bulk, ucp.tag_send_nbx(link->ep, from->data, from->length, bulk_tag_of(accepted), &params));
     gpu_leave(gpu);
     return 0;
 }
 
 static bool ucx_takes_gpu_memory(const struct transport *transport)
 {
-    return ucx.worker.takes_gpu_memory;
+    return ucx_of(transport)->worker.takes_gpu_memory;
 }
 
-/* UCX keeps its own registrations. */
+/* UCX has its own registration cache, so pinning only notes which context progress will need. */
 static bool ucx_pin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    if (!ucx.worker.takes_gpu_memory)
+    struct ucx *ucx = ucx_of(transport);
+    if (!ucx->worker.takes_gpu_memory)
         return false;
-    ucx.pins++;
-    ucx.gpu = transfer->gpu;
+    ucx->pin_count++;
+    ucx->gpu = transfer->gpu;
     return true;
 }
 
 static void ucx_unpin(struct transport *transport, struct bulk_transfer *transfer)
 {
-    if (--ucx.pins == 0)
-        ucx.gpu = NULL;
+    struct ucx *ucx = ucx_of(transport);
+    ASSERT(ucx->pin_count > 0);
+    if (--ucx->pin_count == 0)
+        ucx->gpu = NULL;
 }
+
+/* Receiving, and sleeping */
 
 static bool ucx_poll(struct transport *transport)
 {
-    const struct gpu *gpu = ucx.gpu;
+    struct ucx *ucx = ucx_of(transport);
+    const struct gpu *gpu = ucx->gpu;
     gpu_enter(gpu);
-    bool moved = reorder_deliver_backlog() || ucp.worker_progress(ucx.worker.handle);
+    bool moved = reorder_deliver_backlog(&ucx->reorder) || ucp.worker_progress(ucx->worker.handle);
     gpu_leave(gpu);
     return moved;
 }
 
 static int ucx_arm(struct transport *transport, int *milliseconds)
 {
-    if (reorder_has_backlog())
+    struct ucx *ucx = ucx_of(transport);
+    if (ucx->reorder.has_backlog)
         return -EAGAIN;
-    ucs_status_t status = ucp.worker_arm(ucx.worker.handle);
+    ucs_status_t status = ucp.worker_arm(ucx->worker.handle);
     if (status == UCS_ERR_BUSY)
         return -EAGAIN;
-    if ((status || ucx.pending.first || ucx.closing) && *milliseconds > BUSY_MS)
-        *milliseconds = BUSY_MS;
-    return ucx.worker.wait_fd;
-}
-
-static void on_closed(void *request, ucs_status_t status, void *unused)
-{
-    ucp.request_free(request);
-    ucx.closing--;
-}
-
-/* Closing an endpoint flushes it, which takes its peer's help. */
-static bool ucx_drain(struct transport *transport)
-{
-    if (ucx.is_draining)
-        return ucx.closing == 0;
-    ucx.is_draining = true;
-    LIST_EACH (node, &ucx.pending)
-        ucp.request_cancel(ucx.worker.handle, ((struct operation *)node)->request);
-    ucp_request_param_t how = { .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK, .cb.send = on_closed };
-    for (int peer = 0; peer < ucx.user->procs->count; peer++) {
-        struct ucx_link *link = reorder_find_link(peer);
-        if (!link || !link->ep)
-            continue;
-        ucs_status_ptr_t result = ucp.ep_close_nbx(link->ep, &how);
-        ucx.closing += UCS_PTR_IS_PTR(result);
-        link->ep = NULL;
-    }
-    return ucx.closing == 0;
+    if ((status || ucx->pending.first || ucx->closing_count) && *milliseconds > BUSY_SLEEP_MS)
+        *milliseconds = BUSY_SLEEP_MS;
+    return ucx->worker.wait_fd;
 }
 
 const struct transport_ops ucx_transport = {

@@ -1,4 +1,5 @@
-/* worker.h - loads UCX, and opens one worker. Its calls are then made through `ucp`. */
+/* worker.h - loads UCX, and opens a UCP context with one worker.
+ * Muster is not linked with UCX, so `ucp_NAME` is called as `ucp.NAME` once a worker is open. */
 #pragma once
 
 #include <ucp/api/ucp.h>
@@ -14,23 +15,30 @@
     X(request_cancel) X(request_free) X(context_query)
 #define UCP_POINTER(name) __typeof__(ucp_##name) *(name);
 
+/* A process loads the library once, so all its workers share this table. */
 extern struct ucp_calls {
     UCP_CALLS(UCP_POINTER)
     __typeof__(ucs_status_string) *status_string;
 } ucp;
 /* clang-format on */
 
-enum { WORKER_FRAME_ID = 0 }; /* of the active message */
+enum { WORKER_FRAME_ID = 0 }; /* the id of the active message that carries a frame */
 
 struct worker {
+    const struct transport_user *user;
     ucp_context_h context;
     ucp_worker_h handle;
-    int wait_fd;
+    int wait_fd; /* readable when there is an event, after ucp_worker_arm */
     bool takes_gpu_memory;
-    struct cause description;
+    struct cause description; /* UCX's version and its best network, for messages */
 };
 
-/* Appends the worker's address. Returns 0 or -errno. Call worker_close either way. */
-int worker_open(struct transport_user *user, ucp_am_recv_callback_t on_frame, struct worker *out,
-                struct transport_address *address, struct cause *cause);
+/* Returns 0 or -errno. The worker must be all zeros. Call worker_close either way. */
+int worker_open(struct worker *worker, const struct transport_user *user, struct cause *cause);
 void worker_close(struct worker *worker);
+/* Has UCX call `handler`, with `context`, for each frame that arrives. Returns 0 or -errno. */
+int worker_set_frame_handler(struct worker *worker, ucp_am_recv_callback_t handler, void *context,
+                             struct cause *cause);
+/* Appends the worker's address to what `out` holds already. Returns 0 or -errno. */
+int worker_append_address(const struct worker *worker, struct transport_address *out,
+                          struct cause *cause);
