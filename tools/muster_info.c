@@ -1,5 +1,5 @@
-/* muster_info.c - what this build of Muster has, what of it works on this host, and the settings.
- */
+/* muster_info.c - the muster-info command.
+ * It shows what this build of Muster has, which of that works on this host, and the settings. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 #include "transport/gpu/nccl.h"
 #include "transport/transport.h"
 
+/* The fabric is only opened and closed, so it makes no other upcall. */
 static void ignore_failure(struct transport_user *user, int peer, const char *why)
 {
 }

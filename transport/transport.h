@@ -4,6 +4,14 @@
  * and those from one peer arrive in the order in which they were sent. A transport may also have a
  * bulk path, which moves contiguous data without frames and promises no order relative to them.
  *
+ * A bulk transfer is the data phase of the user's rendezvous protocol:
+ *
+ *   sender                                  receiver
+ *   offer  --- descriptor, in the RTS --->  accept
+ *   push   <-- descriptor, in the CTS ----  (if that returned BULK_POSTED)
+ *          =========== the data =========>
+ *   transfer_done                           transfer_done
+ *
  * Nothing here blocks once `start` has returned. The caller serialises all calls. An upcall never
  * calls back into a transport, except that `frame` may call `connect` and `accept`.
  *
@@ -48,7 +56,7 @@ enum bulk_result {
     BULK_POSTED,   /* the sender must push; transfer_done follows */
 };
 
-/* What the layer above gives to a transport. It stays in place until the transport is destroyed,
+/* The layer above, as a transport sees it. It stays in place until the transport is destroyed,
  * so the layer can embed it in its own object and find that again in an upcall. */
 struct transport_user {
     const struct proc_table *procs;
@@ -62,6 +70,7 @@ struct transport_user {
      * delivering at once. */
     bool (*frame)(struct transport_user *user, int peer, const void *header, const void *payload,
                   size_t length);
+    /* This end of a bulk transfer is over, so its buffer is the user's again. */
     void (*transfer_done)(struct transport_user *user, struct bulk_transfer *transfer);
     /* Nothing more will pass to or from this peer. If the peer is this process, the transport
      * itself has failed. */
@@ -73,15 +82,15 @@ struct transport {
     const struct transport_ops *ops;
 };
 
-/* Sending frames. A link is the transport's state for one peer, and lasts as long as it does. */
+/* Sending frames. A link is the transport's state for one peer. It lasts until `destroy`. */
 struct transport_frame_ops {
-    size_t max_payload;
+    size_t max_payload; /* at most TRANSPORT_MAX_FRAME */
     size_t eager_limit; /* beyond this length, a round trip costs less than an extra copy */
     /* Returns the link to a peer, and starts to connect it. A failure is reported through `failed`.
      * If the link was never established, another call tries again or reports the failure again. */
     void *(*connect)(struct transport *transport, int peer);
-    /* Returns 0 once the frame will arrive with no more help from this process; or, for a short
-     * frame over libfabric, once that library has it.
+    /* Returns 0 once the frame will arrive with no more help from this process. Over libfabric, a
+     * short frame counts as sent as soon as that library has taken it.
      *
      * -EAGAIN means that the link is busy. A part of the frame may have gone, so the next send or
      * push on this link must be the same frame again. -EINPROGRESS means the same, except that the
@@ -107,11 +116,13 @@ struct transport_progress_ops {
  * if it is asked to. Either end may decline, and frames then carry the data. */
 struct transport_bulk_ops {
     bool pushes_late; /* the sender may hear transfer_done only after the receiver has the data */
-    /* Declines by leaving `out` empty. */
+    /* Describes the sender's buffer. It declines by leaving `out` empty. */
     void (*offer)(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out);
+    /* Takes an offer into the receiver's buffer. For BULK_POSTED, `out` goes back to the sender. */
     enum bulk_result (*accept)(void *link, const struct bulk_descriptor *offer,
                                struct bulk_transfer *into, struct bulk_descriptor *out);
-    /* Returns 0 or -EAGAIN, as `send` does. transfer_done follows, perhaps before this returns. */
+    /* Starts to send the data. Returns 0, or -EAGAIN if the link is busy. After 0, transfer_done
+     * follows, perhaps before this returns. */
     int (*push)(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from);
 };
 
@@ -139,7 +150,7 @@ struct transport_ops {
     const char *pml, *mtl, *btl;
     bool is_local; /* its peers are on this host, so they can map each other's GPU memory */
 
-    /* NULL if it can reach every peer. */
+    /* Whether it can serve this peer. The function is NULL if the answer is always yes. */
     bool (*reaches)(const struct proc_table *procs, int peer);
     /* Makes the transport, and gives the address for the user to publish. Returns 0 or -errno. */
     int (*create)(struct transport_user *user, struct transport **out,
