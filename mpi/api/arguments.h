@@ -1,4 +1,6 @@
-/* arguments.h - the checks and conversions that kinds.py names. Checks return an error class. */
+/* arguments.h - the checks and conversions that the generated C entry points apply to arguments.
+ * kinds.py says which kind of parameter uses which. A check returns an error class, and records the
+ * message for it. `name` is the parameter's name, for that message. */
 #pragma once
 
 #include <limits.h>
@@ -18,6 +20,8 @@ static inline int arguments_check_count(MPI_Count count, const char *name)
     return error_set(MPI_ERR_COUNT, "%s is negative (%lld)", name, (long long)count);
 }
 
+/* Requires a rank of the remote group, which in an intracommunicator is the only group. `error` is
+ * the class to fail with. */
 static inline int arguments_check_rank(int rank, const struct comm *comm, int error,
                                        const char *name)
 {
@@ -55,11 +59,14 @@ static inline int arguments_check_receive_tag(int tag)
     return tag == MPI_ANY_TAG ? MPI_SUCCESS : arguments_check_send_tag(tag);
 }
 
+/* Sets `object` to the object behind a handle, and fails if the handle is not a valid one of that
+ * kind. */
 #define ARGUMENTS_RESOLVE(handle, kind, object, name)                                              \
     (((object) = handle_find(handle, kind)) ? MPI_SUCCESS                                          \
                                             : arguments_refuse_handle(handle, kind, name))
 
-/* It tells the compiler that a refusal is never a success. */
+/* Wraps object_refuse to tell the compiler that it never succeeds. The compiler then knows that a
+ * resolved object is not NULL. */
 static inline int arguments_refuse_handle(const void *handle, enum handle_kind kind,
                                           const char *name)
 {
@@ -69,18 +76,21 @@ static inline int arguments_refuse_handle(const void *handle, enum handle_kind k
     return error;
 }
 
+/* Returns the object that holds a file's error handler. MPI_FILE_NULL has a handler too. */
 static inline void *arguments_file_object(void *file)
 {
     return file ? file : &errhandler_null_file;
 }
 
+/* Widens an in-out count. It has the form of a check so that it can follow the check of its
+ * pointer. */
 static inline int arguments_load_count(MPI_Count *into, MPI_Count count)
 {
     *into = count;
     return MPI_SUCCESS;
 }
 
-/* A count that does not fit in an int is reported as MPI_UNDEFINED. */
+/* Stores an output count. One that does not fit in an int becomes MPI_UNDEFINED. */
 #define ARGUMENTS_STORE_COUNT(out, count)                                                          \
     (*(out) = _Generic((out), int * : (count) > INT_MAX ? MPI_UNDEFINED : (int)(count),            \
                        default  : (count)))

@@ -1,4 +1,5 @@
-/* bindings.h - everything that the generated entry points use. */
+/* bindings.h - the one header that the generated bindings.c includes.
+ * It must declare every function that api.txt names. */
 #pragma once
 
 #include "mpi/api/arguments.h"
@@ -33,6 +34,7 @@
 #include "mpi/start/session.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-/* A profiler can define the MPI_ name and reach ours through the PMPI_ one. */
+/* Defines MPI_name as a weak alias of PMPI_name. A profiler can then define the MPI_ name itself,
+ * and reach the library through the PMPI_ one. */
 #define PROFILING_ALIAS(name)                                                                      \
     EXPORTED __attribute__((weak, alias("P" #name))) extern __typeof__(name) name

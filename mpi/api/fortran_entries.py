@@ -1,4 +1,7 @@
-"""Writes the entry points that Fortran calls: C functions that convert, and call the PMPI_ one."""
+"""Writes the entry points that Fortran calls.
+
+Each is a C function that converts its arguments and calls the PMPI_ function, which checks them.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ from dataclasses import dataclass
 from fortran_kinds import FORTRAN_KINDS, FortranKind
 from table import Function, Parameter
 
+# mpif.h and the mpi module have no tool interface, large-count forms or handle conversions.
 ONLY_IN_C = re.compile(r"T_.*|.*_(c|toint|fromint)")
 
 
@@ -18,7 +22,7 @@ class Routine:
 
     @property
     def result(self) -> str:
-        """A kind's name; empty for a subroutine."""
+        """The kind of a function's result; empty for a subroutine."""
         return "" if self.function.returns == "code" else self.function.returns
 
     @property
@@ -27,12 +31,13 @@ class Routine:
 
     @property
     def parameters(self) -> list[Parameter]:
+        """The parameters that Fortran has, with ierror last."""
         own = [p for p in self.function.parameters if kind_of(p).fortran]
         return [*own, Parameter("ierror", "int_out")] if self.has_ierror else own
 
     @property
     def has_pointer_form(self) -> bool:
-        """Whether a twin, NAME_cptr, returns the address as a TYPE(C_PTR)."""
+        """Whether there is also a NAME_cptr, which returns the address as a TYPE(C_PTR)."""
         return any(p.kind_name == "pointer_out" for p in self.parameters)
 
 
@@ -41,19 +46,22 @@ def kind_of(parameter: Parameter) -> FortranKind:
 
 
 def routines(functions: list[Function]) -> list[Routine]:
+    """Returns the functions that Fortran has."""
     return [Routine(f) for f in functions if not ONLY_IN_C.fullmatch(f.name)]
 
 
 def body_of(routine: Routine) -> Iterator[str]:
+    """Yields the statements of an entry point, without semicolons."""
     parameters = routine.function.parameters
 
     def filled(part: str) -> list[str]:
+        """Returns one field of FortranKind, filled in for each parameter that has it."""
         templates = [(p.name, getattr(kind_of(p), part)) for p in parameters]
         return [text.format(p=name, first=parameters[0].name) for name, text in templates if text]
 
-    taker = "*ierror = " if routine.has_ierror else "return " if routine.result else ""
+    result_use = "*ierror = " if routine.has_ierror else "return " if routine.result else ""
     yield from filled("before")
-    yield f"{taker}PMPI_{routine.function.name}({', '.join(filled('argument'))})"
+    yield f"{result_use}PMPI_{routine.function.name}({', '.join(filled('argument'))})"
     yield from filled("after")
 
 
@@ -72,6 +80,7 @@ def entry_point(routine: Routine) -> Iterator[str]:
 
 
 def entry_points(functions: list[Function]) -> Iterator[str]:
+    """Yields the lines of entries.c, leaving out the routines that are written by hand."""
     yield '#include "mpi/fortran/convert.h"'
     yield '#include "mpi/fortran/entry.h"'
     for routine in routines(functions):

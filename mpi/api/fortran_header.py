@@ -12,9 +12,11 @@ from fortran_kinds import FORTRAN_KINDS
 from table import Function
 
 C_HEADER = Path(__file__).parent.parent / "include" / "mpi.h"
+# Matches the value of a macro in mpi.h, such as 3, (-1) or ((MPI_Comm)0x101).
 CAST_AND_NUMBER = re.compile(r"^\(?(?:\(([\w *]+)\))?(-?\d\w*)\)?$")
 
-# The library knows the variables by their addresses: see mpi/fortran/convert.c.
+# The library recognises these variables by address, so /muster_special/ must match the struct in
+# mpi/fortran/convert.c.
 ONLY_IN_FORTRAN = """\
 integer, parameter :: MPI_INTEGER_KIND = 4, MPI_ADDRESS_KIND = 8
 integer, parameter :: MPI_OFFSET_KIND = 8, MPI_COUNT_KIND = 8
@@ -35,10 +37,10 @@ common /muster_special_text/ MPI_ARGV_NULL, MPI_ARGVS_NULL"""
 
 
 def constants() -> Iterator[str]:
-    """The declarations that mpif.h and the module share."""
+    """Yields the declarations that mpif.h and the module share."""
     text = C_HEADER.read_text(encoding="utf-8")
     macros: dict[str, str] = dict(re.findall(r"^#define (MPI_(?!T_)\w+) (.+)", text, re.MULTILINE))
-    offsets = []
+    offsets = []  # these must come after the declaration of MPI_OFFSET_KIND
     for name, definition in macros.items():
         cast, digits = CAST_AND_NUMBER.findall(macros.get(definition, definition))[0]
         value = int(digits, 0)
@@ -46,7 +48,7 @@ def constants() -> Iterator[str]:
             yield f"external :: {name}"
         elif cast == "MPI_Offset":
             offsets += [f"integer(MPI_OFFSET_KIND) :: {name}", f"parameter ({name} = {value})"]
-        elif "*" not in cast:
+        elif "*" not in cast:  # special addresses are variables, in ONLY_IN_FORTRAN
             value -= name.startswith("MPI_MAX_")  # no room is needed for a terminator
             value += name in ("MPI_F_SOURCE", "MPI_F_TAG", "MPI_F_ERROR")  # indices start at 1
             yield f"integer, parameter :: {name.replace('MPI_F_', 'MPI_')} = {value}"
@@ -55,6 +57,7 @@ def constants() -> Iterator[str]:
 
 
 def mpif_h(functions: list[Function]) -> Iterator[str]:
+    """Yields the lines of mpif.h. It declares only the routines that return a value."""
     lines = list(constants())
     for routine in routines(functions):
         if routine.result:

@@ -1,7 +1,7 @@
 """How each kind of parameter is declared in Fortran, and converted for the C interface.
 
 In the templates, {p} is the parameter's name and {first} that of the call's first parameter.
-A local variable for it is called {p}_. The functions that they name are in mpi/fortran/convert.h.
+{p}_ is a local variable for its converted value. The helpers are in mpi/fortran/convert.h.
 """
 
 from dataclasses import dataclass, replace
@@ -12,36 +12,40 @@ from kinds import HANDLES, KINDS
 @dataclass(frozen=True)
 class FortranKind:
     fortran: str  # the declaration; empty if Fortran has no such parameter
-    c: str = "int"  # what the entry point is given a pointer to
-    argument: str = "{p}"  # what the C function is given
-    before: str = ""
-    after: str = ""  # runs even if the call failed
+    c: str = "int"  # the C type that the entry point gets a pointer to
+    argument: str = "{p}"  # what the PMPI_ function is passed
+    before: str = ""  # statements that run before the call
+    after: str = ""  # statements that run after it, even if it failed
     by_hand: bool = False  # an entry point with such a parameter is written in mpi/fortran/
 
     @property
     def has_hidden_length(self) -> bool:
+        """Whether gfortran passes the string's length after the other arguments."""
         return self.fortran.startswith("character")
 
 
 INTEGER, INTEGERS, LOGICAL = "integer :: {p}", "integer :: {p}(*)", "logical :: {p}"
 ADDRESS = "integer(MPI_ADDRESS_KIND) :: {p}"
 TEXT, PROCEDURE = "character(*) :: {p}", "external :: {p}"
+# A choice buffer, which accepts any type and rank.
 ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p}\ntype(*) :: {p}(*)"
 STATUS = FortranKind("integer :: {p}(MPI_STATUS_SIZE)", argument="convert_status({p})")
 
 
 def text_in(convert: str) -> FortranKind:
+    """An input string. The expression `convert` makes a C string, which is freed afterwards."""
     return FortranKind(TEXT, "char", "{p}_", f"char *{{p}}_ = {convert}", "free({p}_)")
 
 
 def handles_in(length: str, after: str = "") -> FortranKind:
+    """An array of handles. `length` is a C expression for how many there are."""
     before = f"struct convert_handles {{p}}_; convert_handles_load(&{{p}}_, {{p}}, {length})"
     return FortranKind(
         INTEGERS, "int", "(void *){p}_.items", before, after + "convert_handles_free(&{p}_)"
     )
 
 
-# Each key is a list of kinds.
+# Each key lists the kinds that share one conversion.
 ROWS = {
     # Numbers
     "int code length count maybe_count stride unit dest source root sendtag recvtag": FortranKind(
@@ -63,7 +67,7 @@ ROWS = {
     "flag": FortranKind(LOGICAL, argument="*{p}"),
     "flag_out logical logical_out": FortranKind(LOGICAL),
     "flags flags_out": FortranKind(LOGICAL + "(*)"),
-    # Requests are numbered from 1.
+    # Fortran numbers requests from 1. The outputs are preset in case the call fails.
     "index_out": FortranKind(
         INTEGER, before="*{p} = MPI_UNDEFINED", after="convert_indices_c2f({p}, 1)"
     ),
@@ -74,7 +78,7 @@ ROWS = {
     "statuses_out": replace(STATUS, fortran="integer :: {p}(MPI_STATUS_SIZE, *)"),
     # Memory and text
     "inbuf outbuf pointer": FortranKind(ANYTHING, "void", "convert_buffer({p})"),
-    "buffer_out": FortranKind(ANYTHING, "void", "&{p}_", "void *{p}_"),  # not returned
+    "buffer_out": FortranKind(ANYTHING, "void", "&{p}_", "void *{p}_"),  # Fortran gets no address
     "text": text_in("convert_string_f2c({p}, {p}_size)"),
     "word": text_in("convert_trimmed_string_f2c({p}, {p}_size)"),
     "text_out maybe_text_out": FortranKind(
@@ -84,7 +88,7 @@ ROWS = {
         "char {p}_[CONVERT_MAX_STRING]",
         "convert_string_c2f({p}, {p}_size, {p}_)",
     ),
-    "text_length_inout": FortranKind(  # only C counts a terminator
+    "text_length_inout": FortranKind(  # only C counts the terminator
         INTEGER,
         "int",
         "&{p}_",
@@ -92,7 +96,7 @@ ROWS = {
         "if ({p}_ > 0) *{p} = {p}_ - 1",
     ),
     "argc argc_inout argv_inout own_argv variadic": FortranKind("", argument="0"),
-    # Only calls that spawn have these, and the library refuses them unread.
+    # Only the spawn calls have these. They are unsupported, so nothing is converted.
     "argv": FortranKind(TEXT + "(*)", "char", "NULL"),
     "argvs": FortranKind(TEXT + "(count, *)", "char", "NULL"),
     "infos": FortranKind(INTEGERS, argument="NULL"),
@@ -106,13 +110,13 @@ ROWS = {
     "types_from_peers": handles_in("convert_count_peers(*comm)"),
     "types_to_neighbours": handles_in("convert_count_neighbours(*comm).out"),
     "types_from_neighbours": handles_in("convert_count_neighbours(*comm).in"),
-    # Attributes, and the state that callbacks are given
+    # Attribute values and callbacks' extra state. The old_ kinds belong to the deprecated calls.
     "attribute attribute_out": FortranKind(ADDRESS, by_hand=True),
     "old_attribute old_attribute_out": FortranKind(INTEGER, by_hand=True),
 }
 FORTRAN_KINDS = {name: kind for names, kind in ROWS.items() for name in names.split()}
 
-# Operations and error handlers take only pointers, so the library can call Fortran's as they are.
+# Operations and error handlers take only pointers, so the library calls Fortran's directly.
 for name in KINDS:
     if name.endswith("_function"):
         FORTRAN_KINDS[name] = FortranKind(

@@ -8,7 +8,8 @@ from fortran_header import constants
 from fortran_kinds import FORTRAN_KINDS
 from table import Function, Parameter
 
-# Calls may use the standard's names as keywords. The table's are shorter for these.
+# Programs may pass arguments by keyword, so dummy arguments must have the standard's names. These
+# tables cover the parameters that api.txt names differently.
 STANDARD_NAMES = {
     "assertion": "assert",
     "error": "err",
@@ -24,7 +25,7 @@ ARRAYS_OF = """
     partitions psizes requests sizes starts statuses subsizes types
 """
 
-# The routines that C has no use for, and an extension
+# The interfaces of the routines in mpi/fortran/support.c.
 NOT_IN_THE_TABLE = """\
 subroutine MPI_Sizeof(x, size, ierror) bind(C, name="mpi_sizeof")
   import
@@ -40,6 +41,7 @@ end function"""
 
 
 def standard_name(routine: Routine, parameter: Parameter) -> str:
+    """Returns the name that the standard gives the parameter in Fortran."""
     name, call = parameter.name, routine.function.name
     may_be_array_of = name in ARRAYS_OF.split() or call == "Comm_spawn_multiple"
     if may_be_array_of and kind_of(parameter).fortran.endswith("*)"):
@@ -52,6 +54,7 @@ def standard_name(routine: Routine, parameter: Parameter) -> str:
 
 
 def interface(routine: Routine, name: str) -> Iterator[str]:
+    """Yields the interface body for one name of a routine."""
     unit = "function" if routine.result else "subroutine"
     names = {p: standard_name(routine, p) for p in routine.parameters}
     heading = f"{unit} {name}({', '.join(names.values())})"
@@ -67,6 +70,7 @@ def interface(routine: Routine, name: str) -> Iterator[str]:
 
 
 def module(functions: list[Function]) -> Iterator[str]:
+    """Yields the lines of mpi.f90."""
     yield "module mpi"
     yield "use, intrinsic :: iso_c_binding, only: c_int, c_ptr"
     yield "implicit none"

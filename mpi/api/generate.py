@@ -1,10 +1,39 @@
-"""Turns api.txt into C and Fortran.
+"""Generates the C and Fortran bindings from api.txt.
 
-generate.py header TABLE      the prototypes that mpi.h includes
-generate.py bindings TABLE    each PMPI_ function and its weak MPI_ alias
-generate.py entries.c TABLE   the entry points that Fortran calls
-generate.py mpif.h TABLE      Fortran's header
-generate.py mpi.f90 TABLE     Fortran's module
+A row of the table names an MPI function, gives each parameter a kind, and says which C function
+implements it:
+
+    Type_size  type size:count_out -> datatype_size
+
+table.py parses the row. kinds.py says how each kind is declared, checked and passed on. From those
+this file writes the C entry point, which in outline is:
+
+    int PMPI_Type_size(MPI_Datatype type, int *size)
+    {
+        struct datatype *type_ = NULL;
+        MPI_Count size_ = 0;
+        int rc;
+        lock_enter();
+        if ((rc = ARGUMENTS_RESOLVE(type, HANDLE_DATATYPE, type_, "type")) ||
+            (rc = arguments_check_pointer(size, "size")) ||
+            (rc = runtime_check()) ||
+            (rc = datatype_size(type_, &size_)))
+            return raise_error("MPI_Type_size", NULL, rc);
+        ARGUMENTS_STORE_COUNT(size, size_);
+        lock_leave();
+        return MPI_SUCCESS;
+    }
+    PROFILING_ALIAS(MPI_Type_size);
+
+The same row gives three more things:
+
+- The last line makes MPI_Type_size a weak alias of PMPI_Type_size, for profilers to replace.
+- The kind count_out has a large-count type, so the row has a _c twin. PMPI_Type_size_c has the same
+  body and an alias of its own, but takes `MPI_Count *size`. datatype_size is written once, for
+  MPI_Count.
+- fortran_entries.py writes pmpi_type_size_(int *type, int *size, int *ierror), with the alias
+  mpi_type_size_. It converts its arguments as fortran_kinds.py says, and calls PMPI_Type_size.
+  fortran_module.py writes its interface in the mpi module.
 """
 
 import re
@@ -18,10 +47,17 @@ from fortran_module import module
 from kinds import KINDS
 from table import Function, read_table
 
+USAGE = """\
+generate.py header TABLE      the prototypes that mpi.h includes
+generate.py bindings TABLE    each PMPI_ function and its weak MPI_ alias
+generate.py entries.c TABLE   the entry points that Fortran calls
+generate.py mpif.h TABLE      Fortran's header
+generate.py mpi.f90 TABLE     Fortran's module"""
 NOTICE = "Generated from api.txt by generate.py. Do not edit."
 
 
 def prototype(function: Function, prefix: str) -> str:
+    """Returns the C declaration, with the prefix MPI_ or PMPI_ and no semicolon."""
     declarations = [
         (p.kind.large if function.large and p.kind.large else p.kind.c).format(p=p.name)
         for p in function.parameters
@@ -31,6 +67,7 @@ def prototype(function: Function, prefix: str) -> str:
 
 
 def call_of(function: Function) -> str:
+    """Returns the call to the implementation, with each parameter replaced by its C argument."""
     values = {
         p.name: p.kind.argument.format(p=p.name) if p in function.parameters else p.kind.absent
         for p in function.all_parameters
@@ -38,27 +75,33 @@ def call_of(function: Function) -> str:
     values["..."] = ", ".join(values.values())
     values["LARGE"] = str(function.large).lower()
     name, _, arguments = function.call.partition("(")
+    # Match "..." and each identifier, except a member's name after "->".
     words = r"\.\.\.|(?<!->)\b\w+"
     return name + "(" + re.sub(words, lambda word: values.get(word[0], word[0]), arguments)
 
 
 def unsupported_body(function: Function) -> Iterator[str]:
+    """Yields the body for a row that names no implementation."""
     comm = next((p.name for p in function.parameters if p.kind_name == "comm"), "NULL")
     yield "static bool named;"
     yield f'return raise_unsupported("MPI_{function.name}", {comm}, &named);'
 
 
 def checked_body(function: Function) -> Iterator[str]:
+    """Yields the usual body: lock, check, call, store the outputs and unlock."""
+    # Resolve the error handler's owner first, so that it gets the other parameters' errors.
     ordered = sorted(function.parameters, key=lambda p: not p.kind.owner)
     steps = [check.format(p=p.name) for p in ordered for check in p.kind.checks]
     owner = next((p.kind.owner.format(p=p.name) for p in ordered if p.kind.owner), "")
+    # A call with an owner needs no such check, since its handle does not resolve before MPI_Init.
     if not owner and "anytime" not in function.flags:
         steps.append("runtime_check()")
     yield from (p.kind.local.format(p=p.name) + ";" for p in ordered if p.kind.local)
     yield "int rc;"
     if "locks_itself" not in function.flags:
         yield "lock_enter();"
-    # Any thread may make the others, even while the lock is off.
+    # Any thread may make the calls excluded here, even when the lock is not in use, so they must
+    # not write to this shared variable.
     if "anytime" not in function.flags and function.name not in ("Query_thread", "Is_thread_main"):
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
@@ -75,12 +118,14 @@ def body_of(function: Function) -> Iterator[str]:
 
 
 def header(functions: list[Function]) -> Iterator[str]:
+    """Yields the lines of mpi_functions.h."""
     for prefix in ("MPI_", "PMPI_"):
         yield ""
         yield from (prototype(function, prefix) + ";" for function in functions)
 
 
 def bindings(functions: list[Function]) -> Iterator[str]:
+    """Yields the lines of bindings.c."""
     yield '#include "mpi/api/bindings.h"'
     for function in functions:
         hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
@@ -94,7 +139,7 @@ def main() -> None:
     in_c = {"header": header, "bindings": bindings, "entries.c": entry_points}
     outputs = in_c | {"mpif.h": mpif_h, "mpi.f90": module}
     if len(sys.argv) != 3 or sys.argv[1] not in outputs:
-        sys.exit(__doc__)
+        sys.exit(USAGE)
     print(f"/* {NOTICE} */" if sys.argv[1] in in_c else f"! {NOTICE}")
     print(*outputs[sys.argv[1]](read_table(Path(sys.argv[2]))), sep="\n")
 

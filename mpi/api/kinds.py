@@ -1,7 +1,11 @@
-"""The kinds of parameter in api.txt: how each is declared, checked and handed on.
+"""The kinds of parameter in api.txt: how each is declared in C, checked and passed on.
 
-In the templates, {p} is the parameter's name. A local variable for it is called {p}_.
-The functions that they name are in arguments.h.
+In the templates, {p} is the parameter's name, and {p}_ is a local variable for its converted value.
+The helpers that they call are in arguments.h. "The implementation" is the function that a row names
+after its arrow.
+
+Names follow a pattern. A plural is an array, _out is an output, and _inout is both read and
+written. A maybe_ kind lets through a value that the plain kind refuses.
 """
 
 from dataclasses import dataclass, replace
@@ -11,12 +15,12 @@ from dataclasses import dataclass, replace
 class Kind:
     c: str  # the declaration; empty if only the _c twin has the parameter
     large: str = ""  # the declaration in the _c twin, where it differs
-    local: str = ""  # declares the resolved value
-    checks: tuple[str, ...] = ()  # each yields an error class, before the call
-    argument: str = "{p}"  # what the function is given
-    after: str = ""  # runs if the call succeeded
-    owner: str = ""  # if set, it is resolved first, and this object's handler gets any failure
-    absent: str = ""  # what the function is given where the call has no such parameter
+    local: str = ""  # the declaration of {p}_, if one is needed
+    checks: tuple[str, ...] = ()  # expressions that yield an error class, run before the call
+    argument: str = "{p}"  # what the implementation is passed
+    after: str = ""  # a statement that runs if the call succeeded
+    owner: str = ""  # the object whose error handler gets the call's errors, if this names one
+    absent: str = ""  # what the implementation is passed in the form that lacks the parameter
 
 
 NOT_NULL = ('arguments_check_pointer({p}, "{p}")',)
@@ -24,26 +28,28 @@ NOT_NEGATIVE = ('arguments_check_count({p}, "{p}")',)
 
 
 def pointer(c: str) -> Kind:
+    """A pointer that must not be null."""
     return Kind(c, checks=NOT_NULL)
 
 
 def wide_out(c: str, large: str, after: str) -> Kind:
-    """An output that the function always gives as an MPI_Count."""
+    """An output that the implementation writes as an MPI_Count, and `after` stores."""
     return Kind(c, large, "MPI_Count {p}_ = 0", NOT_NULL, "&{p}_", after)
 
 
 def wide_inout(c: str, large: str) -> Kind:
+    """The same as wide_out, for a value that is also read."""
     loaded = (*NOT_NULL, "arguments_load_count(&{p}_, *{p})")
     return replace(wide_out(c, large, "ARGUMENTS_STORE_COUNT({p}, {p}_)"), checks=loaded)
 
 
 def callback(c: str, large: str = "") -> Kind:
-    """One that the function takes whatever its type."""
+    """A callback that is passed as a generic function pointer, so one body serves several types."""
     return Kind(c, large, argument="(void (*)(void)){p}")
 
 
 def numbers(c: str, large: str = "") -> Kind:
-    """An array that the function sees through a view, whatever its width."""
+    """An array that is passed as a struct numbers, which hides the width of its items."""
     return Kind(c, large, argument="NUMBERS({p})")
 
 
@@ -56,7 +62,7 @@ KINDS: dict[str, Kind] = {
     "ints_out": Kind("int {p}[]"),
     "length": Kind("int {p}", checks=NOT_NEGATIVE),
     "ranges": Kind("int {p}[][3]"),
-    # Not arrays, or compilers would object to the special addresses that these may be.
+    # Declared as pointers, because compilers warn if MPI_UNWEIGHTED is passed as an array.
     "weights": Kind("const int *{p}"),
     "weights_out": Kind("int *{p}"),
     "double": Kind("double {p}"),
@@ -66,11 +72,11 @@ KINDS: dict[str, Kind] = {
     "aints_out": Kind("MPI_Aint {p}[]"),
     "offset": Kind("MPI_Offset {p}"),
     "offset_out": pointer("MPI_Offset *{p}"),
-    "big": Kind("MPI_Count {p}"),
+    "big": Kind("MPI_Count {p}"),  # an MPI_Count even without _c
     "big_out": pointer("MPI_Count *{p}"),
     # Numbers that are wider in the _c twin
     "count": Kind("int {p}", "MPI_Count {p}", checks=NOT_NEGATIVE),
-    "maybe_count": Kind("int {p}", "MPI_Count {p}"),  # the function checks it where it matters
+    "maybe_count": Kind("int {p}", "MPI_Count {p}"),  # the implementation checks it if it is used
     "stride": Kind("int {p}", "MPI_Count {p}"),
     "count_out": wide_out("int *{p}", "MPI_Count *{p}", "ARGUMENTS_STORE_COUNT({p}, {p}_)"),
     "count_inout": wide_inout("int *{p}", "MPI_Count *{p}"),
@@ -80,12 +86,12 @@ KINDS: dict[str, Kind] = {
     "bytes_out": wide_out("MPI_Aint *{p}", "MPI_Count *{p}", "*{p} = {p}_"),
     "bytes_inout": wide_inout("MPI_Aint *{p}", "MPI_Count *{p}"),
     "byte_displs": numbers("const MPI_Aint {p}[]", "const MPI_Count {p}[]"),
-    "unit": Kind("int {p}", "MPI_Aint {p}"),
+    "unit": Kind("int {p}", "MPI_Aint {p}"),  # a window's displacement unit
     "unit_out": wide_out("int *{p}", "MPI_Aint *{p}", "ARGUMENTS_STORE_COUNT({p}, {p}_)"),
     "large_only_count": Kind("", "MPI_Count {p}", absent="0"),
     "large_only_count_out": Kind("", "MPI_Count *{p}", checks=NOT_NULL, absent="NULL"),
     "large_only_counts_out": Kind("", "MPI_Count {p}[]", absent="NULL"),
-    # Envelopes
+    # Message envelopes and statuses
     "dest": Kind("int {p}", checks=('arguments_check_peer({p}, comm_, "{p}")',)),
     "source": Kind("int {p}", checks=("arguments_check_source({p}, comm_)",)),
     "root": Kind("int {p}", checks=("arguments_check_root({p}, comm_)",)),
@@ -132,7 +138,7 @@ for tool_type in TOOL_TYPES.split():
     KINDS[f"t_{tool_type}"] = Kind(f"MPI_T_{tool_type} {{p}}")
     KINDS[f"t_{tool_type}_out"] = Kind(f"MPI_T_{tool_type} *{{p}}")
 
-# Each kind of handle, its C type, and the library's struct for it, if the bindings look it up.
+# Each type of handle, with its C type and the library's struct, if the bindings resolve it.
 HANDLES = {
     "comm": ("MPI_Comm", "comm"),
     "errhandler": ("MPI_Errhandler", "errhandler"),
@@ -146,12 +152,22 @@ HANDLES = {
     "type": ("MPI_Datatype", "datatype"),
     "win": ("MPI_Win", "win"),
 }
+# The handles that have error handlers, and the object that holds the handler.
 OWNERS = {"comm": "{p}_", "win": "{p}_", "session": "{p}_", "file": "arguments_file_object({p}_)"}
 
 
 def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
+    """Returns the kinds for one type of handle. For "comm", the main ones are:
+
+    comm          a handle that is resolved to its object
+    maybe_comm    the same, but the null handle is allowed and becomes NULL
+    comm_out      an object that the implementation outputs, for which the program gets a handle
+    comm_kept     a pointer to a handle, which is resolved and left as it is
+    comm_freed    the same, but it is set to the null handle afterwards
+    comm_handle   a handle that is passed on unresolved, as are arrays of them and comm_inout
+    """
     plain = {
-        f"{name}_handle": Kind(f"{c} {{p}}"),  # never resolved
+        f"{name}_handle": Kind(f"{c} {{p}}"),
         f"{name}_handle_out": pointer(f"{c} *{{p}}"),
         f"{name}s": Kind(f"const {c} {{p}}[]"),
         f"{name}s_out": Kind(f"{c} {{p}}[]"),
@@ -171,7 +187,7 @@ def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
     optional = f"({{p}} == {null} ? MPI_SUCCESS : {resolved('{p}')})"
     return plain | {
         name: by_value,
-        f"maybe_{name}": replace(by_value, checks=(optional,)),  # NULL for the null handle
+        f"maybe_{name}": replace(by_value, checks=(optional,)),
         f"{name}_out": Kind(f"{c} *{{p}}", "", local, NOT_NULL, "&{p}_", published),
         f"{name}_kept": by_pointer,
         f"{name}_freed": replace(by_pointer, after=f"*{{p}} = {null}"),
@@ -182,14 +198,16 @@ for handle, (c_type, struct_name) in HANDLES.items():
     KINDS |= handle_kinds(handle, c_type, struct_name)
 
 KINDS |= {
-    "hints": KINDS["maybe_info"],
+    "hints": KINDS["maybe_info"],  # an info argument that may be MPI_INFO_NULL
     "file_or_null": replace(KINDS["maybe_file"], argument="arguments_file_object({p}_)"),
-    # NULL if invalid: the function complains where it matters
+    # An invalid handle becomes NULL. These arguments are sometimes ignored, for example away from
+    # the root, so the implementation decides whether that is an error.
     "maybe_type": Kind("MPI_Datatype {p}", argument="datatype_of({p})"),
     "maybe_op": Kind("MPI_Op {p}", argument="handle_find({p}, HANDLE_OP)"),
 }
 
-# Kinds that only Fortran tells apart from the one on the left
+# In C, the kinds on the right are the same as the one on the left. Fortran converts them
+# differently: see fortran_kinds.py.
 SAME_IN_C = {
     "int": "flag argc",
     "int_out": "flag_out index_out text_length_inout",

@@ -1,9 +1,12 @@
-/* raise.h - how a failed call ends: at an error handler. Each returns the call's result. */
+/* raise.h - hands the failure of an MPI call to an error handler.
+ * Each function returns the error for the call to return, unless the handler ends the job. */
 #pragma once
 
 #include "mpi/core/error.h"
 
-/* `owner` is the object whose handler applies, or NULL. It leaves the library's lock. */
+/* Runs the error handler of `owner`, or the default one if that is NULL. The caller holds the
+ * library's lock, and this releases it. */
 int raise_error(const char *call, void *owner, int error) COLD;
-/* Names the call on stderr, once, even if errors return. `comm` may be NULL. */
+/* The body of a call that is not implemented. It names the call on stderr even if errors are set to
+ * return, but then only once: `*named` remembers that. `comm` may be NULL. */
 int raise_unsupported(const char *call, MPI_Comm comm, bool *named) COLD;

@@ -1,4 +1,4 @@
-"""Reads api.txt, whose first lines say how it is written."""
+"""Parses api.txt. The comment at the top of that file describes its syntax."""
 
 import re
 import sys
@@ -21,19 +21,23 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Function:
-    name: str
-    all_parameters: tuple[Parameter, ...]  # with those that only the _c twin has
-    returns: str  # a kind's name; empty for an error code that goes to a handler first
-    flags: frozenset[str]
-    call: str  # as in the table, always with arguments; empty if it is not supported
-    large: bool = False
+    """One C entry point. A row of the table yields up to six."""
+
+    name: str  # without the MPI_ prefix
+    all_parameters: tuple[Parameter, ...]  # including those that only the _c twin has
+    returns: str  # the result's kind; empty for an error code that goes through an error handler
+    flags: frozenset[str]  # without the @
+    call: str  # the implementation and its arguments; empty if the function is unsupported
+    large: bool = False  # whether this is a _c twin
 
     @property
     def parameters(self) -> list[Parameter]:
+        """The parameters that this form of the function has."""
         return [p for p in self.all_parameters if p.kind.c or self.large]
 
 
 def collective_forms(blocking: Function) -> Iterator[Function]:
+    """Yields the blocking, nonblocking and persistent forms, which share one planner."""
     planner, _, arguments = blocking.call[:-1].partition("(")
     plan = ", ".join(filter(None, [planner, arguments]))
     request, info = Parameter("request", "request_out"), Parameter("info", "hints")
@@ -76,5 +80,6 @@ def parse_row(row: str) -> Iterator[Function]:
 
 
 def read_table(path: Path) -> list[Function]:
+    """Returns every function, in the table's order."""
     rows = re.sub(r"\n +", " ", path.read_text(encoding="utf-8")).splitlines()
     return [f for row in rows if row.strip() and row[0] != "#" for f in parse_row(row)]

@@ -2,13 +2,17 @@
 
 #include "mpi/datatype/type_builder.h"
 
-/* What is taken along one dimension: runs of `length`, `period` apart, from `first` to `size`. */
+/* The indices that are selected in a dimension of `size`: runs of `length`, starting at `first` and
+ * repeating every `period`. The end of the dimension may cut the last run short. */
 struct selection {
     MPI_Count size, first, length, period;
 };
 
+/* Checks the arguments for one dimension, and outputs its selection. */
 typedef int selector(const struct type_contents *contents, int dimension, struct selection *out);
 
+/* Builds a type that selects from an array of `row`. It has at most two blocks: one for all the
+ * complete runs, and one for a last run that is cut short. */
 static int build_dimension(struct selection s, struct datatype *row, struct datatype **out)
 {
     MPI_Count left = s.first < s.size ? s.size - s.first : 0;
@@ -35,7 +39,8 @@ static int build_dimension(struct selection s, struct datatype *row, struct data
     return type_builder_finish(&whole, out);
 }
 
-/* Each dimension is an array of the one that varies faster. */
+/* Nests the dimensions, starting with the one that varies fastest. Each one's type is the row of
+ * the next. */
 static int build_dimensions(const struct type_contents *contents, MPI_Count order, selector *select,
                             struct datatype **out)
 {
@@ -57,6 +62,7 @@ static int build_dimensions(const struct type_contents *contents, MPI_Count orde
     return rc;
 }
 
+/* A subarray's numbers are ndims, sizes[], subsizes[], starts[] and order. */
 static int select_subarray(const struct type_contents *contents, int dimension,
                            struct selection *out)
 {
@@ -77,19 +83,22 @@ int array_type_subarray(const struct type_contents *contents, struct datatype **
                             select_subarray, out);
 }
 
+/* A darray's numbers are size, rank, ndims, gsizes[], distribs[], dargs[], psizes[] and order. This
+ * returns psizes. */
 static const MPI_Count *process_grid(const struct type_contents *contents)
 {
     return contents->numbers + 3 + 3 * contents->array_length;
 }
 
+/* Every distribution is treated as block-cyclic, with a suitable block length. */
 static int select_darray(const struct type_contents *contents, int dimension, struct selection *out)
 {
     const MPI_Count *column = contents->numbers + 3 + dimension, *grid = process_grid(contents);
     MPI_Count size = column[0], distribution = column[contents->array_length],
               length = column[2 * contents->array_length];
     MPI_Count processes = grid[dimension], coordinate = contents->numbers[1];
-    for (MPI_Count i = contents->array_length - 1; i > dimension;
-         i--) /* the grid is always in C's order */
+    /* The process grid is in row-major order, whatever the order of the array. */
+    for (MPI_Count i = contents->array_length - 1; i > dimension; i--)
         coordinate /= grid[i];
     if (size < 1 || distribution < MPI_DISTRIBUTE_NONE || distribution > MPI_DISTRIBUTE_CYCLIC)
         return error_set(MPI_ERR_ARG, "dimension %d has a bad size or distribution", dimension);

@@ -5,10 +5,11 @@
 
 #include "mpi/datatype/data_gpu.h"
 
+/* What one call of `walk` does with each run of bytes: pack it, unpack it, or visit it. */
 struct convertor {
-    char *packed;
-    bool packing;
-    data_visitor *visit; /* if it is set, nothing is moved, and `packed` is its context */
+    char *packed;        /* the next packed byte; or the context for `visit` */
+    bool packing;        /* false when unpacking */
+    data_visitor *visit; /* if set, it is called instead of copying */
 };
 
 int data_check_slow(const struct data *data, const char *which)
@@ -51,7 +52,8 @@ static inline __attribute__((always_inline)) void copy_rows(char *into, MPI_Aint
         memcpy(into, from, width);
 }
 
-/* With a width that the compiler knows, a row takes a few instructions and no call. */
+/* Packs or unpacks `rows` runs of `width` bytes that lie `step` bytes apart. Common widths get a
+ * loop of their own, in which the compiler turns memcpy into a few moves. */
 static void move_rows(struct convertor *convertor, char *memory, MPI_Aint step, size_t width,
                       size_t rows)
 {
@@ -75,6 +77,7 @@ static void move_rows(struct convertor *convertor, char *memory, MPI_Aint step, 
     convertor->packed += width * rows;
 }
 
+/* Finds, by binary search, the block that holds this packed offset within a repeat. */
 static const struct datatype_block *find_block(const struct datatype *type, size_t offset)
 {
     size_t low = 0, high = type->block_count - 1;
@@ -88,7 +91,14 @@ static const struct datatype_block *find_block(const struct datatype *type, size
     return &type->blocks[low];
 }
 
-/* Moves a part of the data in elements of `type` that lie end to end from `base`. */
+/* Handles `length` packed bytes, starting at `offset`, of an array of `type` at `base`.
+ *
+ * The start is found without visiting what comes before it. All elements have the same packed
+ * size, and so have all repeats, so two divisions give the element and the repeat. A binary search
+ * gives the block, and a recursive call does the same inside it if its type has gaps.
+ *
+ * In datatype.h's vector, offset 60 is in element 60 / 24 = 2 and repeat 60 % 24 / 8 = 1, and 4
+ * bytes into the block. Its address is base + 2 * 40 + 1 * 16 + 4. */
 NOINLINE static void walk(struct convertor *convertor, const struct datatype *type,
                           const char *base, size_t offset, size_t length)
 {
@@ -96,17 +106,21 @@ NOINLINE static void walk(struct convertor *convertor, const struct datatype *ty
         move(convertor, data_address(base, type->first_byte + (MPI_Aint)offset), length);
         return;
     }
+    ASSERT(type->size && type->block_count);
     size_t repeat_size = type->size / type->repeats;
     size_t repeat = offset % type->size / repeat_size;
     const struct datatype_block *block = find_block(type, offset % repeat_size);
     size_t skip = offset % repeat_size - block->offset;
+    ASSERT(skip < block->bytes);
     base = data_address(base, (MPI_Aint)(offset / type->size) * type->extent);
     while (length) {
         size_t part = min_size(length, block->bytes - skip);
         char *start = data_address(base, (MPI_Aint)repeat * type->stride + block->displacement);
         if (type->block_count == 1 && block->type->dense && !skip && length > part &&
             !convertor->visit) {
-            /* All but the last of the rows that are evenly spaced go at once. */
+            /* With a single dense block, the runs are evenly spaced: by the stride, or by the
+             * extent if the block is not repeated. Copy all but the last in a tight loop. The code
+             * below copies the last, and moves on to the next repeat or element. */
             bool is_repeated = type->repeats > 1;
             size_t rows =
                 min_size(length / part, is_repeated ? type->repeats - repeat : SIZE_MAX) - 1;
@@ -200,10 +214,11 @@ size_t data_footprint(const struct data *shape, MPI_Aint *low)
         return (size_t)(shape->count * type->extent);
     if (!datatype_span(type, shape->count, low, &high))
         return SIZE_MAX;
-    /* A program's operation may assign whole structs, padding and all. */
+    /* Include the padding, because a user-defined operation may assign whole structs. */
     MPI_Aint before = type->true_lb - type->lb, after = type->lb + type->extent - type->true_ub;
     *low -= before > 0 && before < type->extent ? before : 0;
     high += after > 0 && after < type->extent ? after : 0;
+    /* Keep the base as well aligned as the allocation is. */
     *low &= -(MPI_Aint)alignof(max_align_t);
     return (size_t)high - (size_t)*low;
 }

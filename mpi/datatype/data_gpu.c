@@ -1,12 +1,14 @@
 #include "mpi/datatype/data_gpu.h"
 
-/* Runs of one length at one pitch, as a vector has, go to the driver as one copy. */
+/* Runs of bytes that wait to go to the driver as one two-dimensional copy. Each call to the driver
+ * is slow, so runs of equal length at equal distances, as in a vector, are gathered first. */
 struct batch {
     struct gpu *gpu;
     enum gpu_stream stream;
     bool packs;
-    char *packed, *first;
-    size_t width, count, pitch;
+    char *packed;               /* where the batch's packed bytes start */
+    char *first;                /* the first row, in the unpacked buffer */
+    size_t width, count, pitch; /* `count` rows of `width` bytes, `pitch` bytes apart */
 };
 
 static void submit_rows(struct batch *batch)
@@ -20,6 +22,8 @@ static void submit_rows(struct batch *batch)
     batch->packed += batch->width * batch->count;
 }
 
+/* Adds a run to the batch if it extends the only row, becomes the second row and so sets the pitch,
+ * or continues the pattern. Any other run starts a new batch. */
 static void add_run(void *context, char *address, size_t length)
 {
     struct batch *batch = context;

@@ -5,6 +5,8 @@ static MPI_Count amount_in(const struct datatype *type, bool in_bytes)
     return (MPI_Count)(in_bytes ? type->size : type->basic_elements);
 }
 
+/* Converts a number of packed bytes to a number of basic elements, or the reverse. Whole repeats
+ * are converted by division, and the rest block by block. */
 static MPI_Count convert_amount(const struct datatype *type, MPI_Count amount, bool from_bytes)
 {
     if (!type->size)

@@ -7,15 +7,20 @@
 #include "mpi/datatype/array_type.h"
 #include "mpi/datatype/type_builder.h"
 
+/* These list a constructor's arguments for type_contents_record. A scalar is an array of one. */
 #define ONE(number) NUMBERS(&(number))
 #define ARGUMENTS(...) ((struct numbers[]){ __VA_ARGS__ })
 
+/* Returns true if strides and displacements are multiples of the old type's extent, and false if
+ * they are in bytes. */
 static bool counts_in_elements(int combiner)
 {
     return combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_INDEXED ||
            combiner == MPI_COMBINER_INDEXED_BLOCK;
 }
 
+/* Adds the blocks of a struct or of any indexed type. Its numbers are the count, then one block
+ * length or an array of them, then the displacements. */
 static void add_indexed_blocks(struct type_builder *b, const struct type_contents *contents)
 {
     bool one_length = contents->combiner == MPI_COMBINER_INDEXED_BLOCK ||
@@ -32,6 +37,7 @@ static void add_indexed_blocks(struct type_builder *b, const struct type_content
         type_builder_pad(b);
 }
 
+/* Builds the layout that the contents describe. The result does not refer to them. */
 static int build(const struct type_contents *contents, struct datatype **out)
 {
     if (contents->combiner == MPI_COMBINER_SUBARRAY)
@@ -49,7 +55,7 @@ static int build(const struct type_contents *contents, struct datatype **out)
         type_builder_add(&b, 0, numbers[0], old);
         break;
     case MPI_COMBINER_VECTOR:
-    case MPI_COMBINER_HVECTOR: {
+    case MPI_COMBINER_HVECTOR: { /* the numbers are the count, block length and stride */
         MPI_Aint unit = counts_in_elements(contents->combiner) ? old->extent : 1;
         type_builder_add(&b, 0, numbers[0] ? numbers[1] : 0, old);
         type_builder_repeat(&b, numbers[0], type_builder_product(&b, numbers[2], unit));
@@ -65,7 +71,8 @@ static int build(const struct type_contents *contents, struct datatype **out)
     return type_builder_finish(&b, out);
 }
 
-/* Takes the contents over. */
+/* Builds the type, unless `error` is already set. The new type owns the contents; on failure they
+ * are freed. */
 static int build_and_attach(struct type_contents *contents, int error, struct datatype **out)
 {
     int rc = error ? error : build(contents, out);
@@ -76,6 +83,7 @@ static int build_and_attach(struct type_contents *contents, int error, struct da
     return rc;
 }
 
+/* The body of every constructor that has a single old type. */
 static int derive(int combiner, bool is_large, MPI_Count array_length,
                   const struct numbers *arguments, struct datatype *old, struct datatype **out)
 {
@@ -162,6 +170,7 @@ int datatype_resized(struct datatype *old, MPI_Count lb, MPI_Count extent, struc
     return derive(MPI_COMBINER_RESIZED, is_large, 0, ARGUMENTS(ONE(lb), ONE(extent)), old, out);
 }
 
+/* The standard counts the types from MPI_Type_create_f90_* as predefined. */
 static bool is_f90_type(const struct datatype *type)
 {
     return type->contents && type->contents->combiner >= MPI_COMBINER_F90_REAL &&

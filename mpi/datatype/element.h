@@ -1,19 +1,20 @@
-/* element.h - what reductions need to know about a predefined datatype. */
+/* element.h - classifies the predefined datatypes, for reductions and conversions. */
 #pragma once
 
 #include <float.h>
 
-/* IEEE's 16-byte number, which Fortran and external32 use. */
+/* IEEE binary128, which is Fortran's REAL*16 and external32's long double. */
 #if LDBL_MANT_DIG == 113
 typedef long double quad;
 #else
 typedef __float128 quad;
 #endif
 
-/* How it is held in C. */
+/* The C type that holds a predefined datatype. Datatypes with the same one, such as MPI_INT and
+ * MPI_INTEGER, share their reduction kernels. */
 enum element {
-    ELEMENT_NONE,
-    /* In order of width, so that one can be found from a size. */
+    ELEMENT_NONE, /* it cannot be reduced */
+    /* The integers are in order of width, so that adding log2 of a size finds one. */
     ELEMENT_I8,
     ELEMENT_I16,
     ELEMENT_I32,
@@ -44,7 +45,7 @@ enum element {
     ELEMENT_COUNT
 };
 
-/* The groups by which the standard says which operation applies to which type. */
+/* The groups of types by which the standard says which operations apply to which types. */
 enum element_category {
     CATEGORY_INTEGER = 1 << 0,
     CATEGORY_FLOATING = 1 << 1,

@@ -5,12 +5,13 @@
 #include "mpi/datatype/host_copy.h"
 
 struct conversion {
-    unsigned char *external;
-    size_t left, native_bytes;
-    bool encodes;
+    unsigned char *external; /* the next byte of external32 data */
+    size_t left;             /* how many of those bytes remain */
+    size_t native_bytes;     /* the native size of what has been converted */
+    bool encodes;            /* false when decoding */
 };
 
-/* Where the byte of a given significance is, in one of this machine's numbers. */
+/* Returns the index of a byte in a native number. The least significant has significance 0. */
 static size_t byte_index(size_t significance, size_t width)
 {
     return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? width - 1 - significance : significance;
@@ -38,6 +39,8 @@ static void encode_number(const struct datatype *basic, const unsigned char *nat
 static void decode_number(const struct datatype *basic, unsigned char *native, size_t width,
                           const unsigned char *external, size_t external_width)
 {
+    /* MPI_LONG is the only signed type that is narrower in external32, and so needs its sign
+     * extended. */
     bool is_negative = basic->element == ELEMENT_I64 && external[0] & 0x80;
     for (size_t i = 0; i < width; i++)
         native[byte_index(i, width)] = i < external_width ? external[external_width - 1 - i]
@@ -51,6 +54,7 @@ static void decode_number(const struct datatype *basic, unsigned char *native, s
     }
 }
 
+/* Converts one basic element. A complex one is two numbers. */
 static void convert_basic(struct conversion *c, const struct datatype *basic, unsigned char *native)
 {
     if (c->left < basic->external_size) {
@@ -59,6 +63,7 @@ static void convert_basic(struct conversion *c, const struct datatype *basic, un
     }
     size_t numbers = basic->category == CATEGORY_COMPLEX ? 2 : 1;
     size_t width = basic->size / numbers, external_width = basic->external_size / numbers;
+    ASSERT(external_width <= width);
     for (size_t i = 0; i < numbers; i++, native += width, c->external += external_width) {
         if (c->encodes)
             encode_number(basic, native, width, c->external, external_width);
@@ -69,6 +74,7 @@ static void convert_basic(struct conversion *c, const struct datatype *basic, un
     c->native_bytes += basic->size;
 }
 
+/* Converts `count` elements at `base`, in the order of the type map. */
 static void convert(struct conversion *c, const struct datatype *type, char *base, size_t count)
 {
     for (; count && c->left && type->size; count--, base = data_address(base, type->extent)) {

@@ -1,13 +1,18 @@
-/* external32.h - the portable representation, external32: big-endian, with sizes of its own. */
+/* external32.h - converts to and from external32, the standard's portable representation.
+ * It is packed and big-endian, and fixes each type's size. For example, a long has 4 bytes, and a
+ * long double is an IEEE quad. Either buffer may be on a GPU. */
 #pragma once
 
 #include "mpi/datatype/data.h"
 
+/* Returns the bytes that the buffer takes in external32. */
 static inline size_t external32_size(const struct data *data)
 {
     return (size_t)data->count * data->type->external_size;
 }
 
+/* Writes external32_size(from) bytes. An integer that is too wide loses its high bytes. */
 void external32_encode(const struct data *from, void *into);
-/* Stops at the last whole value in `length` bytes. Returns the bytes of data that it gave. */
+/* Decodes the complete basic elements in `length` bytes, as far as `into` has room. Returns their
+ * size in the native representation. */
 size_t external32_decode(const struct data *into, const void *from, size_t length);

@@ -4,14 +4,18 @@
 
 #include "mpi/datatype/type_builder.h"
 
+/* Limits the recursion, which a malformed encoding could otherwise drive off the stack. */
 enum { MAX_DEPTH = 1000 };
 
-/* With no blocks, it is one run of `repeats` bytes at `stride`. */
+/* A type is this header followed by its blocks, in the host's byte order. A contiguous or empty
+ * type is sent with no blocks: `repeats` is then its size, and `stride` its first byte's
+ * displacement. */
 struct flattened_type {
     int64_t extent, repeats, stride, block_count;
 };
 
-/* Its type follows, unless that is the previous block's. */
+/* If `has_new_type` is set, the block's type follows it. Otherwise it has the previous block's
+ * type. `length` counts elements of that type. */
 struct flattened_block {
     int64_t displacement, length, has_new_type;
 };
@@ -48,6 +52,7 @@ int flattened_type_write(const struct datatype *type, struct buffer *out)
     return write_type(type, 0, out);
 }
 
+/* Reads the next `length` bytes. Returns false if fewer are left. */
 static bool take(struct reader *in, void *out, size_t length)
 {
     if (in->left < length)

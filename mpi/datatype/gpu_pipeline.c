@@ -4,7 +4,10 @@
 
 #include "transport/gpu/bounce.h"
 
-enum { DEPTH = 4, MIN_CHUNK_SIZE = 64 << 10 };
+enum {
+    DEPTH = 4,                 /* the most chunks that one pipeline has in use */
+    MIN_CHUNK_SIZE = 64 << 10, /* every chunk but the last is a multiple of this */
+};
 
 static struct bounce_buffer *chunk_at(struct list_node *node)
 {
@@ -18,9 +21,12 @@ void gpu_pipeline_open(struct gpu_pipeline *p, struct data data, struct gpu *gpu
                                 .ready_event = gpu_event_record_default(gpu) };
 }
 
+/* Takes a bounce buffer for the next chunk. Returns NULL if no pinned one is free, unless
+ * `is_needed`. A chunk is about 1/DEPTH of the data, so that medium messages are pipelined too. */
 static struct bounce_buffer *add_chunk(struct gpu_pipeline *p, enum gpu_stream direction,
                                        bool is_needed)
 {
+    ASSERT(p->count < DEPTH && p->next_offset < p->length);
     size_t each = min_size(round_up(p->length / DEPTH + 1, MIN_CHUNK_SIZE), BOUNCE_BUFFER_SIZE);
     struct bounce_buffer *chunk =
         bounce_get(p->gpu, direction, min_size(each, p->length - p->next_offset), is_needed);
@@ -44,7 +50,7 @@ static void drop_first(struct gpu_pipeline *p)
 void gpu_pipeline_close(struct gpu_pipeline *p)
 {
     gpu_event_release(p->gpu, &p->ready_event);
-    while (p->chunks.first) /* the last to be read */
+    while (p->chunks.first) /* a reader still holds its last chunk */
         drop_first(p);
 }
 
@@ -58,6 +64,7 @@ static void start_copy(struct gpu_pipeline *p, struct bounce_buffer *chunk,
     chunk->is_copying = true;
 }
 
+/* `is_awaited` means that the caller cannot go on without the next chunk. */
 static void fetch(struct gpu_pipeline *p, bool is_awaited)
 {
     struct bounce_buffer *chunk;
@@ -80,6 +87,7 @@ const char *gpu_pipeline_peek(struct gpu_pipeline *p, size_t offset, size_t *len
     fetch(p, true);
     if (!(chunk = chunk_at(p->chunks.first)) || !gpu_event_test(p->gpu, &chunk->copied))
         return NULL;
+    ASSERT(offset >= chunk->offset && offset < chunk->offset + chunk->length);
     *length = min_size(*length, chunk->offset + chunk->length - offset);
     return chunk->bytes + (offset - chunk->offset);
 }
@@ -98,7 +106,8 @@ bool gpu_pipeline_flush(struct gpu_pipeline *p)
     return !chunk;
 }
 
-/* Waiting is brief, since only a pipeline whose gate is open is given more than one chunk. */
+/* The wait here is only for our own copy, and never for the program's kernels: callers write more
+ * than one chunk only after `ready_event` has completed. */
 char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length)
 {
     struct bounce_buffer *chunk = chunk_at(p->chunks.last);
@@ -114,6 +123,7 @@ char *gpu_pipeline_room(struct gpu_pipeline *p, size_t *length)
 void gpu_pipeline_fill(struct gpu_pipeline *p, size_t length)
 {
     struct bounce_buffer *chunk = chunk_at(p->chunks.last);
+    ASSERT(chunk && length <= chunk->length - chunk->filled);
     if ((chunk->filled += length) == chunk->length)
         gpu_pipeline_flush(p);
 }

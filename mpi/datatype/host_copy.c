@@ -4,7 +4,8 @@
 
 #include "mpi/datatype/data_gpu.h"
 
-/* Through packed bytes, so that a strided buffer takes one copy and not one for every few runs. */
+/* Copies between the host and a GPU. Strided data is packed whole first, because data_copy would do
+ * it in small pieces, and wait for the GPU after each. */
 static void copy_across(const struct data *into, const struct data *from)
 {
     if (data_is_contiguous(from)) {

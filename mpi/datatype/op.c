@@ -8,7 +8,7 @@
 #include "mpi/datatype/gpu_reduce.h"
 #include "mpi/datatype/host_copy.h"
 
-enum { CHUNK = 4096 };
+enum { CHUNK = 4096 }; /* the bytes in each of reduce_in_chunks' buffers on the stack */
 
 int op_check(const struct op *op, const struct datatype *type)
 {
@@ -21,13 +21,16 @@ int op_check(const struct op *op, const struct datatype *type)
                      basic ? basic->object.name : "a mixture of types");
 }
 
+/* Returns true if a kernel can work on the buffer in place. */
 static bool is_array_of(const struct data *data, const struct datatype *basic)
 {
     return basic->dense && data_is_contiguous(data) &&
            ((uintptr_t)data_bytes(data) & (basic->alignment - 1)) == 0;
 }
 
-/* Whatever the layout or alignment, a kernel is given plain arrays. */
+/* Reduces buffers that are strided or misaligned, by copying them piece by piece into arrays.
+ * Packing alone would not do: a pair such as MPI_DOUBLE_INT has padding in an array, and none when
+ * it is packed. */
 static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const struct data *out,
                              const struct data *a, const struct data *b, size_t length)
 {
@@ -46,6 +49,7 @@ static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const st
     }
 }
 
+/* Applies a predefined operation to buffers of any layout, in any memory. */
 NOINLINE static void reduce_any_layout(const struct op *op, struct datatype *basic,
                                        const struct data *out, const struct data *a,
                                        const struct data *b)
@@ -54,10 +58,11 @@ NOINLINE static void reduce_any_layout(const struct op *op, struct datatype *bas
     if (!length)
         return;
     op_kernel *kernel = op->kernels->by_element[basic->element];
+    ASSERT(kernel);
     const struct data *operands[] = { out, a, b };
     bool are_arrays = basic->dense, has_gpu = false;
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
-        bool is_on_gpu = data_gpu(operands[i]); /* from where any layout comes as an array */
+        bool is_on_gpu = data_gpu(operands[i]); /* its pipeline packs it into an array */
         are_arrays = are_arrays && (is_on_gpu || is_array_of(operands[i], basic));
         has_gpu |= is_on_gpu;
     }
@@ -69,12 +74,15 @@ NOINLINE static void reduce_any_layout(const struct op *op, struct datatype *bas
         kernel(data_bytes(out), data_bytes(a), data_bytes(b), length / basic->size);
 }
 
+/* Computes result = operand OP result with a user-defined operation. One that takes an int count is
+ * called for at most INT_MAX elements at a time. */
 NOINLINE static void call_user_function(const struct op *op, struct data operand,
                                         struct data result)
 {
     struct host_copy input = host_copy_open(operand), output = host_copy_open(result);
     struct data from = input.data, into = output.data;
-    MPI_Datatype handle = object_publish(object_retain(into.type)); /* it may have been freed */
+    /* The function needs a valid handle, and the program may have freed its own by now. */
+    MPI_Datatype handle = object_publish(object_retain(into.type));
     lock_leave();
     for (MPI_Count first = 0, count; first < into.count; first += count) {
         count = op->large_function || into.count - first < INT_MAX ? into.count - first : INT_MAX;
@@ -95,6 +103,7 @@ void op_reduce(const struct op *op, struct data out, const void *a, const void *
     struct data left = data_of(a, out.count, out.type), right = data_of(b, out.count, out.type);
     if (op->kernels && out.type == out.type->basic &&
         !(UNLIKELY(gpu_has_driver) && (data_gpu(&out) || data_gpu(&left) || data_gpu(&right)))) {
+        ASSERT(op->kernels->by_element[out.type->element]);
         op->kernels->by_element[out.type->element](out.base, a, b, (size_t)out.count);
     } else if (op->kernels) {
         reduce_any_layout(op, out.type->basic, &out, &left, &right);
@@ -110,6 +119,7 @@ void op_reduce(const struct op *op, struct data out, const void *a, const void *
 void op_accumulate(const struct op *op, struct datatype *basic, const struct data *from,
                    const struct data *into)
 {
+    ASSERT(op->kernels);
     if (op->object.handle == MPI_REPLACE)
         data_copy(into, from);
     else if (op->object.handle != MPI_NO_OP)

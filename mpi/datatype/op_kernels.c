@@ -1,13 +1,20 @@
-/* op_kernels.c - the predefined operations, each with a loop for each type. */
+/* op_kernels.c - the predefined reduction operations, with a loop for each C type.
+ *
+ * OPERATIONS lists them, and gives each a family and a C operator. A family, such as ARITHMETIC,
+ * lists the types that it covers and the expression for each. The lists are expanded twice: with
+ * KERNEL to define the functions, and with ENTRY to fill the table of them.
+ *
+ * On x86-64 each loop is compiled three times, for the baseline, AVX2 and AVX-512, and the choice
+ * is made at run time. One build thus runs on any CPU. */
 #include "mpi/datatype/half.h"
 #include "mpi/datatype/op.h"
 
-#ifdef __clang__ /* some types, such as long double, have no vectors */
+#ifdef __clang__ /* it warns of loops that cannot be vectorised, such as long double's */
 #pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
-/* "omp simd" needs no OpenMP library. It lets the loop be vectorised though `out` may be an input.
- */
+/* "omp simd" lets the compiler vectorise the loop even though `out` may be one of the inputs. It
+ * needs no OpenMP library. */
 #define LOOP(name, attributes, Type, expression)                                                   \
     attributes static void name(void *out, const void *left, const void *right, size_t count)      \
     {                                                                                              \
@@ -19,9 +26,9 @@
     }
 
 #ifdef __x86_64__
-enum { WIDE_VECTOR_MIN_SIZE = 256 }; /* bytes */
+enum { WIDE_VECTOR_MIN_SIZE = 256 }; /* shorter arrays, in bytes, use the baseline loop */
 
-static bool has_avx2, has_avx512;
+static bool has_avx2, has_avx512; /* facts about the CPU, and so the same for the whole process */
 
 static void detect_cpu_features(void)
 {
@@ -42,7 +49,7 @@ static void detect_cpu_features(void)
         else                                                                                       \
             op##_##held_as##_avx2(out, left, right, count);                                        \
     }
-#else /* every 64-bit Arm has NEON */
+#else /* every 64-bit Arm CPU has NEON, so one version is enough */
 static void detect_cpu_features(void)
 {
 }
@@ -70,7 +77,7 @@ static void detect_cpu_features(void)
     X(op, SHORT_INT, struct short_int, e) X(op, LONG_DOUBLE_INT, struct long_double_int, e)        \
     X(op, FLOAT_FLOAT, struct float_float, e) X(op, DOUBLE_DOUBLE, struct double_double, e)
 
-/* Integers wrap, which C promises only of unsigned ones. */
+/* Integers are computed as unsigned, because signed overflow is undefined in C. */
 #define ARITHMETIC(X, op, OP)                                                                      \
     INTEGERS(X, op, (uint64_t)a OP (uint64_t)b) HUGE_INTEGERS(X, op, (unsigned __int128)a OP b)    \
     FLOATS(X, op, a OP b) COMPLEXES(X, op, a OP b)                                                 \
@@ -86,6 +93,7 @@ static void detect_cpu_features(void)
 #define LOCATION(X, op, OP)                                                                        \
     PAIRS(X, op, b.value OP a.value || (b.value == a.value && b.index < a.index) ? b : a)
 
+/* The categories of type that the standard allows for each family. */
 #define ARITHMETIC_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING | CATEGORY_COMPLEX)
 #define EXTREME_TAKES (CATEGORY_INTEGER | CATEGORY_FLOATING)
 #define LOGICAL_TAKES (CATEGORY_INTEGER | CATEGORY_LOGICAL)

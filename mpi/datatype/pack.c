@@ -15,6 +15,7 @@ int pack_size(const char *representation, MPI_Count count, const struct datatype
     return MPI_SUCCESS;
 }
 
+/* Checks both buffers, and outputs how many packed bytes the call will move. */
 static int check(const char *representation, const struct data *data, const void *packed,
                  MPI_Count room, MPI_Count position, MPI_Count *size)
 {

@@ -12,11 +12,12 @@ struct row {
     size_t extent, alignment;
     enum element element;
     enum element_category category;
-    size_t external_size;      /* where external32 fixes another */
-    MPI_Datatype value, index; /* of a pair */
+    size_t external_size;      /* 0 if the size is the same in external32 */
+    MPI_Datatype value, index; /* the members of a pair */
     size_t index_offset;
 };
 
+/* The distance from ELEMENT_I8 or ELEMENT_U8 to the integer of this width. */
 #define WIDTH_STEP(Type) __builtin_ctz(sizeof(Type))
 #define ROW(id, text, Type, held_as, group)                                                        \
     .handle = (id), .name = (text), .extent = sizeof(Type), .alignment = alignof(Type),            \
@@ -31,13 +32,14 @@ struct row {
 #define PAIR(id, pair, held_as, first, second)                                                     \
     { ROW(id, #id, struct pair, ELEMENT_##held_as, CATEGORY_PAIR),                                 \
       .value = (first), .index = (second), .index_offset = offsetof(struct pair, index) }
-/* Can be moved but not reduced. */
+/* A type that can be sent, but not reduced. */
 #define OPAQUE(id, Type, group) { ROW(id, #id, Type, ELEMENT_NONE, group) }
 /* clang-format on */
 
+/* MPI_BYTE comes first, for datatype_byte, and a pair comes after its members. */
 static const struct row rows[] = {
     { ROW(MPI_BYTE, "MPI_BYTE", uint8_t, ELEMENT_U8, CATEGORY_BYTE) },
-    /* The standard does not reduce MPI_CHAR, but programs do. */
+    /* The standard does not allow reductions of MPI_CHAR, but programs rely on them. */
     { ROW(MPI_CHAR, "MPI_CHAR", char, CHAR_MIN < 0 ? ELEMENT_I8 : ELEMENT_U8, CATEGORY_INTEGER) },
     SIGNED(MPI_SIGNED_CHAR, signed char),
     SIGNED(MPI_SHORT, short),
@@ -113,12 +115,13 @@ static const struct row rows[] = {
     { ROW(MPI_WCHAR, "MPI_WCHAR", wchar_t, ELEMENT_NONE, 0), .external_size = 2 },
 };
 
+/* Predefined handles have fixed values, so a process has one set of these objects. */
 static struct datatype types[COUNT_OF(rows)];
 static struct datatype_block pair_blocks[COUNT_OF(rows)][2];
 
 struct datatype *datatype_byte = &types[0];
 
-/* The padding in a pair is not data. */
+/* A pair is two blocks, as a struct type would be, so that its padding is not sent. */
 static void lay_out_pair(struct datatype *type, const struct row *row,
                          struct datatype_block blocks[2])
 {

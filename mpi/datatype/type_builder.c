@@ -41,13 +41,12 @@ struct type_builder type_builder_begin(MPI_Count max_blocks)
     struct type_builder b = { .type = object_create(sizeof *b.type, HANDLE_DATATYPE, destructor) };
     b.type->contiguous = true;
     b.type->alignment = b.type->repeats = 1;
-    if (!(b.type->blocks =
-              calloc(max_blocks ? (size_t)max_blocks : 1, sizeof(struct datatype_block))))
+    if (!(b.type->blocks = calloc(max_blocks ? (size_t)max_blocks : 1, sizeof *b.type->blocks)))
         b.error = error_set(MPI_ERR_NO_MEM, "no memory for %lld blocks", (long long)max_blocks);
     return b;
 }
 
-/* Widens bounds to hold `count` copies of what they hold, `step` bytes apart. */
+/* Widens the bounds of one item to cover `count` copies of it, `step` bytes apart. */
 static void repeat_bounds(struct type_builder *b, MPI_Aint *lb, MPI_Aint *ub, MPI_Count count,
                           MPI_Aint step)
 {
@@ -55,10 +54,12 @@ static void repeat_bounds(struct type_builder *b, MPI_Aint *lb, MPI_Aint *ub, MP
     *moved = checked_sum(b, *moved, type_builder_product(b, count - 1, step));
 }
 
+/* Widens the type's bounds to cover a new block. */
 static void widen_bounds(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
                          const struct datatype *old)
 {
-    /* Bounds that were set outrank those that come from data. */
+    /* Explicit bounds act as the standard's lb and ub markers: once any block has them, blocks
+     * without them no longer count. */
     if (!old->resized && (b->type->resized || !old->size))
         return;
     bool first = !b->bounded || old->resized != b->type->resized;
@@ -84,6 +85,7 @@ static void widen_true_bounds(struct type_builder *b, MPI_Aint displacement, MPI
 void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
                       struct datatype *old)
 {
+    ASSERT(b->type->repeats == 1);
     if (length < 0)
         b->error = error_set(MPI_ERR_COUNT, "a block length is negative (%lld)", (long long)length);
     if (b->error || length == 0)
@@ -111,6 +113,7 @@ void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count l
 void type_builder_repeat(struct type_builder *b, MPI_Count repeats, MPI_Aint stride)
 {
     struct datatype *type = b->type;
+    ASSERT(type->repeats == 1 && repeats >= 0);
     type->repeats = (size_t)repeats;
     type->stride = stride;
     type->contiguous &= repeats == 1 || stride == (MPI_Aint)type->size;
@@ -142,9 +145,9 @@ int type_builder_finish(struct type_builder *b, struct datatype **out)
     struct datatype *type = b->type;
     type->lb = b->lb;
     type->extent = checked_sum(b, b->ub, type_builder_product(b, b->lb, -1));
-    (void)checked_sum(
-        b, type->true_ub,
-        type_builder_product(b, type->true_lb, -1)); /* the true extent must fit too */
+    /* The true extent is not stored, but it must not overflow either. */
+    (void)checked_sum(b, type->true_ub, type_builder_product(b, type->true_lb, -1));
+    ASSERT(b->error || (type->size == 0) == (type->block_count == 0));
     type->dense = !type->size || (type->contiguous && type->extent == (MPI_Aint)type->size);
     if (b->error)
         object_release(type);

@@ -1,27 +1,33 @@
-/* type_builder.h - builds a datatype from blocks. The first error sticks, and type_builder_finish
- * reports it.
- */
+/* type_builder.h - builds a datatype from blocks, and works out its size, bounds and contiguity.
+ * Call begin, then add for each block, then any of repeat, pad and set_bounds, and always finish.
+ * Errors, which include any arithmetic overflow, are kept in the builder and returned by finish, so
+ * the steps between need no checks. */
 #pragma once
 
 #include "mpi/datatype/datatype.h"
 
 struct type_builder {
-    struct datatype *type;
-    int error;
-    bool bounded;
+    struct datatype *type; /* the type being built */
+    int error;             /* an error class; once it is set, no more blocks are added */
+    bool bounded;          /* some block has contributed to lb and ub */
     MPI_Aint lb, ub;
-    MPI_Aint run_end; /* where the next block must start if the data is to have no gap */
+    MPI_Aint run_end; /* where the next block must start for the type to stay contiguous */
 };
 
+/* Starts a type to which at most `max_blocks` blocks will be added. */
 struct type_builder type_builder_begin(MPI_Count max_blocks);
+/* Appends a block of `length` elements of `old`, at a displacement in bytes. */
 void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
                       struct datatype *old);
-/* Repeats all the blocks. Call it at most once, after the last is added. */
+/* Repeats the list of blocks, `stride` bytes apart. Call it at most once, after the last add. */
 void type_builder_repeat(struct type_builder *b, MPI_Count repeats, MPI_Aint stride);
-/* Rounds the extent up as the C compiler would that of a struct. */
+/* Rounds the extent up to the alignment, as a C compiler pads a struct. Explicit bounds are left as
+ * they are. */
 void type_builder_pad(struct type_builder *b);
+/* Sets explicit bounds, as MPI_Type_create_resized does. */
 void type_builder_set_bounds(struct type_builder *b, MPI_Aint lb, MPI_Aint extent);
+/* Outputs the type with one reference, or destroys it and returns the error class. */
 int type_builder_finish(struct type_builder *b, struct datatype **out);
 
-/* An overflow is the layout's error. */
+/* Returns x * y. On overflow it sets the builder's error and returns 0. */
 MPI_Aint type_builder_product(struct type_builder *b, MPI_Count x, MPI_Count y);

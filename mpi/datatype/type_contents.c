@@ -5,7 +5,8 @@
 
 #include "common/alloc.h"
 
-/* A letter for each argument: an integer, a count or an address. A capital is an array. */
+/* Each constructor's numeric arguments, one letter for each: i is always an int, c is a count and a
+ * is an address. The last two are MPI_Count in a _c call. A capital letter is an array. */
 static const char *const signatures[] = {
     [MPI_COMBINER_DUP] = "",
     [MPI_COMBINER_CONTIGUOUS] = "c",
@@ -24,6 +25,7 @@ static const char *const signatures[] = {
     [MPI_COMBINER_RESIZED] = "aa",
 };
 
+/* The arrays in which MPI_Type_get_contents returns numbers. */
 enum destination { INTEGERS, ADDRESSES, LARGE_COUNTS, DESTINATIONS };
 
 static MPI_Count length_of(char letter, MPI_Count array_length)
@@ -41,8 +43,9 @@ static enum destination destination_of(char letter, bool is_large)
 int type_contents_record(int combiner, bool is_large, MPI_Count array_length,
                          const struct numbers *arguments, struct type_contents **out)
 {
+    ASSERT((size_t)combiner < COUNT_OF(signatures) && signatures[combiner]);
     const char *signature = signatures[combiner];
-    size_t total = 1;
+    size_t total = 1; /* one spare, so that numbers[0] and numbers[1] exist for every F90 type */
     if (array_length < 0)
         return error_set(MPI_ERR_ARG, "an array's length is negative (%lld)",
                          (long long)array_length);
@@ -76,6 +79,7 @@ void type_contents_free(struct type_contents *contents)
     free(contents);
 }
 
+/* Adds to `counts` how many numbers go to each destination. */
 static void count_arguments(const struct type_contents *contents, MPI_Count counts[DESTINATIONS])
 {
     for (const char *letter = signatures[contents->combiner]; *letter; letter++)

@@ -22,7 +22,7 @@ static const MPI_Datatype pairs[] = {
     MPI_2INTEGER,  MPI_2REAL,      MPI_2DOUBLE_PRECISION,
 };
 
-/* In the order that gfortran tries them. */
+/* The kinds of REAL, in the order in which gfortran's SELECTED_REAL_KIND tries them. */
 static const struct {
     int precision, range;
     MPI_Datatype real, complex;
@@ -32,9 +32,12 @@ static const struct {
     { LDBL_DIG, -LDBL_MIN_10_EXP, MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX },
     { 33, 4931, MPI_REAL16, MPI_COMPLEX32 },
 };
+/* The decimal exponent ranges of the integer types in by_size. */
 static const int integer_ranges[] = { 2, 4, 9, 18, 38 };
 
-/* The same arguments must give the same handle. Those of an earlier runtime are no longer valid. */
+/* The F90 types made so far, since the same arguments must give the same handle. The list belongs
+ * to the process, as handles do. An entry from before the runtime last stopped is stale, so entries
+ * are handles, and are checked when they are used. */
 static MPI_Datatype *f90_types;
 static size_t f90_type_count;
 
@@ -64,6 +67,7 @@ int type_match_pair(const struct datatype *value, const struct datatype *index,
     return MPI_SUCCESS;
 }
 
+/* Returns the first predefined type with enough precision and range, or NULL. */
 static struct datatype *f90_basic_type(int combiner, int precision, int range)
 {
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)

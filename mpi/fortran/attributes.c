@@ -1,4 +1,6 @@
-/* attributes.c - Fortran's attributes, their keys, and the predefined callbacks. */
+/* attributes.c - Fortran's attribute calls, keyvals and predefined attribute callbacks.
+ * These are written by hand because an attribute must remember which language set it.
+ * mpi/core/attribute_fortran.h explains how that passes through the C interface. */
 #include <stdbool.h>
 
 #include "mpi/core/attribute_fortran.h"
@@ -14,7 +16,8 @@ static bool is_predefined(int key)
            (key >= MPI_WIN_BASE && key <= MPI_WIN_MODEL);
 }
 
-/* C is given a pointer to most predefined values, and Fortran the value itself. */
+/* For a predefined attribute other than MPI_WIN_BASE, C gets a pointer to the value, but Fortran
+ * gets the value itself. */
 static MPI_Aint predefined_value(int key, const void *pointer)
 {
     return key == MPI_WIN_BASE   ? (MPI_Aint)pointer
@@ -22,6 +25,7 @@ static MPI_Aint predefined_value(int key, const void *pointer)
                                  : *(const int *)pointer;
 }
 
+/* Defines the create_keyval, set_attr and get_attr calls for one kind of object. */
 #define ATTRIBUTE_CALLS(name, Name)                                                                \
     ENTRY(void, name##_create_keyval, procedure *copy, procedure *delete, int *key,                \
           const MPI_Aint *state, int *ierror)                                                      \
@@ -53,6 +57,7 @@ ATTRIBUTE_CALLS(comm, Comm)
 ATTRIBUTE_CALLS(type, Type)
 ATTRIBUTE_CALLS(win, Win)
 
+/* The three deprecated calls that follow take default INTEGERs instead of address-sized ones. */
 ENTRY(void, keyval_create, procedure *copy, procedure *delete, int *key, const int *state,
       int *ierror)
 {

@@ -1,5 +1,6 @@
-/* callbacks.c - generalized requests and data representations. The library is given C functions
- * that call Fortran's, and a state that says which. */
+/* callbacks.c - Fortran's generalized requests and data representations.
+ * Their callbacks have other signatures than C's. So the library is given C functions that convert
+ * the arguments, with an extra state that holds the Fortran procedures to call. */
 #include "common/alloc.h"
 #include "mpi/fortran/convert.h"
 #include "mpi/fortran/entry.h"
@@ -89,7 +90,7 @@ static int datarep_extent(MPI_Datatype type, MPI_Aint *extent, void *context)
     return error;
 }
 
-/* Only its address matters. */
+/* MPI_CONVERSION_FN_NULL. It is recognised by its address, and the library never calls it. */
 ENTRY(void, conversion_fn_null, void *memory, int *type, int *count, void *file,
       MPI_Offset *position, MPI_Aint *state, int *ierror)
 {

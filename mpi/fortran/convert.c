@@ -5,7 +5,9 @@
 #include "common/alloc.h"
 #include "mpi/fortran/entry.h"
 
-/* The common block of mpif.h and the module. With AVX-512, gfortran expects this alignment. */
+/* The common block /muster_special/, whose members must be in the order that
+ * mpi/api/fortran_header.py declares. gfortran expects this alignment when it compiles for
+ * AVX-512. */
 EXPORTED __attribute__((common, aligned(64))) struct {
     int bottom, in_place, buffer_automatic;
     int unweighted, weights_empty;
@@ -31,7 +33,8 @@ int *convert_weights(int *weights)
                                                        : weights;
 }
 
-/* Programs mix the two up, and C does not tell them apart. */
+/* Either constant is accepted in either place, because programs mix them up and in C they are
+ * equal. A Fortran status has the layout of a C one. */
 MPI_Status *convert_status(int *status)
 {
     if (status == muster_special_.status_ignore || status == muster_special_.statuses_ignore)

@@ -1,17 +1,20 @@
-/* entry.h - defines what a Fortran program calls, by gfortran's conventions: the name is in lower
- * case and ends in an underscore, arguments come by reference, and strings' lengths come last.
- * Entry points call C's PMPI_ functions, so a profiler sees each call once. */
+/* entry.h - macros that define the entry points that Fortran programs call.
+ * They follow gfortran's conventions: the name is in lower case and ends in an underscore,
+ * arguments are passed by reference, and the lengths of strings follow as hidden arguments. An
+ * entry point calls C's PMPI_ function, so that a profiler sees each call only once. */
 #pragma once
 
 #include <mpi.h>
 
+/* A Fortran procedure with any arguments. */
 typedef void procedure(void);
 
 #define EXPORTED __attribute__((visibility("default")))
 #define ENTRY_ALIAS(name, original)                                                                \
     EXPORTED __attribute__((weak, alias(#original))) __typeof__(original) name
 
-/* Begins the definition of pmpi_NAME_. A profiler can replace its alias, mpi_NAME_. */
+/* Begins the definition of pmpi_NAME_, and makes mpi_NAME_ a weak alias that a profiler can
+ * replace. */
 #define ENTRY(result, name, ...)                                                                   \
     EXPORTED result pmpi_##name##_(__VA_ARGS__);                                                   \
     ENTRY_ALIAS(mpi_##name##_, pmpi_##name##_);                                                    \

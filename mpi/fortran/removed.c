@@ -1,10 +1,11 @@
-/* removed.c - calls that MPI 3.0 removed and old solvers still make. Their addresses are default
- * INTEGERs. The module has no interfaces for them, and needs none. */
+/* removed.c - calls that MPI 3.0 removed, but that old solvers still make.
+ * Their addresses and displacements are default INTEGERs. The mpi module declares no interfaces for
+ * them, so programs call them as external procedures. */
 #include "common/alloc.h"
 #include "mpi/fortran/convert.h"
 #include "mpi/fortran/entry.h"
 
-/* Returns an array to free. */
+/* Returns the numbers as an array of MPI_Aint, which the caller frees. */
 static MPI_Aint *widen(const int numbers[], int count)
 {
     MPI_Aint *wide = alloc_zeroed(count > 0 ? (size_t)count : 0, sizeof *wide);
@@ -13,7 +14,8 @@ static MPI_Aint *widen(const int numbers[], int count)
     return wide;
 }
 
-/* Only the low half fits, which is enough for the distance between two addresses. */
+/* Only the low half of an address fits. That is enough for the usual purpose, which is to subtract
+ * two nearby addresses. */
 ENTRY(void, address, void *location, int *address, int *ierror)
 {
     MPI_Aint wide = 0;

@@ -3,15 +3,15 @@
 #ifndef MUSTER_MPI_EXTENSIONS_H
 #define MUSTER_MPI_EXTENSIONS_H
 
-/* IEEE's 16-bit float, and the top half of a float. The values are MPICH's. */
+/* Datatypes for IEEE binary16 and for bfloat16. The handles have the same values as MPICH's. */
 #define MPIX_C_FLOAT16 ((MPI_Datatype)0x2f0)
 #define MPIX_BFLOAT16 ((MPI_Datatype)0x2f1)
 
-/* Buffers may be on a GPU if the call returns 1, as it does where CUDA's driver is installed. */
+/* Returns 1 if buffers may be in GPU memory, as they may where the CUDA driver is installed. */
 #define MPIX_CUDA_AWARE_SUPPORT 1
 int MPIX_Query_cuda_support(void);
 
-/* Names that MPI 3.0 removed, and older solvers still use. */
+/* Names that MPI 3.0 removed, but that older solvers still use. */
 #define MPI_Address MPI_Get_address
 #define MPI_Errhandler_create MPI_Comm_create_errhandler
 #define MPI_Errhandler_get MPI_Comm_get_errhandler
@@ -29,10 +29,10 @@ static __inline__ int muster_type_extent(MPI_Datatype type, MPI_Aint *extent)
 
 #define MPI_Type_extent muster_type_extent
 
-/* Fortran's handles are the ABI's handles as integers. */
+/* A Fortran handle is the integer that the ABI's MPI_*_toint functions return. */
 typedef int MPI_Fint;
 
-/* These two are in the Fortran library, so a program that uses them is linked with mpifort. */
+/* These two are in the Fortran library, so link a program that uses them with mpifort. */
 extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
 
 #define MPI_Comm_c2f MPI_Comm_toint
@@ -80,6 +80,7 @@ extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
 #define PMPI_Win_c2f PMPI_Win_toint
 #define PMPI_Win_f2c PMPI_Win_fromint
 
+/* A Fortran status has the same layout as a C one, so converting it is a plain copy. */
 static __inline__ int muster_copy_status(const void *from, void *into)
 {
     unsigned i;
