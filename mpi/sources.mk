@@ -97,9 +97,11 @@ libmpi_internal_la_SOURCES = \
 	mpi/p2p/persistent.c mpi/p2p/persistent.h \
 	mpi/p2p/probe.c mpi/p2p/probe.h \
 	mpi/rma/am_origin.c mpi/rma/am_origin.h \
+	mpi/rma/am_protocol.h \
 	mpi/rma/am_server.c mpi/rma/am_server.h \
 	mpi/rma/epoch.c mpi/rma/epoch.h \
 	mpi/rma/rma.c mpi/rma/rma.h \
+	mpi/rma/rma_op.c mpi/rma/rma_op.h \
 	mpi/rma/shm_window.c mpi/rma/shm_window.h \
 	mpi/rma/window.c mpi/rma/window.h \
 	mpi/start/lifecycle.c mpi/start/lifecycle.h \

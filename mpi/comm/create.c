@@ -173,8 +173,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
     return rc;
 }
 
-/* Turns a name into a color that all ranks agree on: the number of members whose names come before
- * it. */
+/* Turns a name into a color that all ranks agree on, by counting the members that precede it. */
 static int color_of_name(const struct comm *comm, struct proc_name name)
 {
     int preceding = 0;

@@ -1,9 +1,9 @@
 /* create_group.h - makes a communicator for processes that are not just the ranks of an old one.
  *
  * These calls have no parent on which all the new ranks could exchange their context ids. So they
- * first make a bootstrap communicator, which takes no messages: it borrows a context that is open
- * already, and runs its collectives in SUBCONTEXT_BOOTSTRAP. There the program's tag, and not a
- * count of calls, keeps concurrent calls apart.
+ * first make a bootstrap communicator. That needs no exchange, because it borrows a context that is
+ * open already, and runs its collectives in SUBCONTEXT_BOOTSTRAP. There the program's tag, and not
+ * a count of calls, keeps concurrent calls apart.
  *
  *   call                                 bootstrap's ranks   context that it borrows
  *   MPI_Comm_create_group                the group           the parent's

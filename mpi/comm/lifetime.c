@@ -98,8 +98,7 @@ int comm_withdraw_predefined(void)
     return MPI_SUCCESS;
 }
 
-/* Returns NULL if the launcher does not say. The program gets the pointer, so the value is static.
- */
+/* Returns NULL if the launcher does not say. The value is static: the program keeps the pointer. */
 static int *from_launcher(enum pmi_number which)
 {
     static int numbers[2];

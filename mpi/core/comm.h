@@ -35,7 +35,7 @@ struct comm {
     struct team local;
     struct team remote;         /* where messages go; it equals `local` in an intracommunicator */
     uint32_t context;           /* the id that this process picked */
-    enum subcontext subcontext; /* where its collectives run; see create_group.h */
+    enum subcontext subcontext; /* where its collectives run */
     unsigned next_tag;          /* the tag of its next collective */
     /* Whether its collectives may go to NCCL. See mpi/coll/nccl_coll.h. */
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;

@@ -14,7 +14,7 @@ struct datarep {
     const char *name;
     const struct datarep *next;
 
-    /* The program's own */
+    /* These are set only in one that the program registered, which always has `extent`. */
     MPI_Datarep_extent_function *extent;
     void (*read)(void), (*write)(void);
     void *state;
@@ -24,6 +24,7 @@ struct datarep {
 static const struct datarep external32 = { .name = "external32" };
 static const struct datarep internal = { "internal", .next = &external32 };
 static const struct datarep native = { "native", .next = &internal };
+/* The standard registers a representation for the whole process, and never removes one. */
 static const struct datarep *known = &native;
 
 int datarep_find(const char *name, const struct datarep **out)
@@ -64,6 +65,7 @@ int datarep_translate(const struct datarep *datarep, struct datatype *type, stru
     return MPI_SUCCESS;
 }
 
+/* Runs one of the program's conversion functions, which cannot be given a GPU's memory. */
 static int convert(const struct datarep *datarep, void (*function)(void), struct data data,
                    void *converted, bool decodes)
 {
@@ -84,6 +86,7 @@ static int convert(const struct datarep *datarep, void (*function)(void), struct
     return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "conversion");
 }
 
+/* Without a conversion function the bytes are copied, so the sizes must be the same. */
 static int check_unconverted(struct data data, size_t stored_size)
 {
     if (stored_size == data.type->size)
@@ -93,6 +96,7 @@ static int check_unconverted(struct data data, size_t stored_size)
 
 int datarep_encode(const struct datarep *datarep, struct data from, void *into, size_t stored_size)
 {
+    ASSERT(!datarep_is_native(datarep));
     if (datarep->write)
         return convert(datarep, datarep->write, from, into, false);
     int rc = datarep->extent ? check_unconverted(from, stored_size) : MPI_SUCCESS;
@@ -106,6 +110,7 @@ int datarep_encode(const struct datarep *datarep, struct data from, void *into, 
 int datarep_decode(const struct datarep *datarep, struct data into, void *from, size_t stored_size,
                    size_t *length)
 {
+    ASSERT(!datarep_is_native(datarep));
     if (!datarep->extent) {
         *length = external32_decode(&into, from, *length);
         return MPI_SUCCESS;

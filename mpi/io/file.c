@@ -40,13 +40,13 @@ static int checked(const struct file *file, int result)
     return result < 0 ? file_error(file->path, errno) : MPI_SUCCESS;
 }
 
-static bool is_first(const struct file *file)
+static bool is_rank_0(const struct file *file)
 {
     return file->comm->local.rank == 0;
 }
 
-/* Other MPIs take a prefix that names a file system's driver. */
-static const char *without_driver(const char *path)
+/* Programs written for ROMIO may start a path with the name of a driver. Here all are POSIX. */
+static const char *strip_driver_prefix(const char *path)
 {
     static const char *const drivers[] = { "ufs:", "nfs:", "lustre:", "gpfs:" };
     for (size_t i = 0; i < COUNT_OF(drivers); i++)
@@ -70,6 +70,7 @@ static void destructor(void *object)
     object_release(file->comm);
 }
 
+/* MPI_MODE_WRONLY is the highest bit that a mode may have. */
 static int check_mode(int mode)
 {
     int direction = mode & DIRECTIONS;
@@ -86,9 +87,9 @@ static int open_descriptor(struct file *file)
 {
     int mode = file->mode;
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
-    if (is_first(file) && mode & MPI_MODE_CREATE)
+    if (is_rank_0(file) && mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
-    if (is_first(file) && mode & MPI_MODE_DELETE_ON_CLOSE && *file->path != '/' &&
+    if (is_rank_0(file) && mode & MPI_MODE_DELETE_ON_CLOSE && *file->path != '/' &&
         (file->directory = open(".", O_PATH | O_CLOEXEC)) < 0)
         return file_error(file->path, errno);
     file->fd = (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, 0666));
@@ -98,25 +99,28 @@ static int open_descriptor(struct file *file)
 static int create_shared_pointer(struct file *file)
 {
     struct info *hints = info_new();
-    if (!is_first(file)) /* nobody accesses it, so it needs no helper thread */
+    if (!is_rank_0(file)) /* only rank 0 is a target, so only it needs a progress thread */
         info_put(hints, "no_locks", "true");
     MPI_Offset *shared = NULL;
-    int rc = window_create(MPI_WIN_FLAVOR_ALLOCATE, &shared, is_first(file) ? sizeof *shared : 0, 1,
-                           hints, file->comm, &file->shared_pointer);
+    int rc = window_create(MPI_WIN_FLAVOR_ALLOCATE, &shared, is_rank_0(file) ? sizeof *shared : 0,
+                           1, hints, file->comm, &file->shared_pointer);
     object_release(hints);
     if (rc != MPI_SUCCESS)
         return rc;
-    if (is_first(file) && shared)
+    if (is_rank_0(file) && shared)
         *shared = file->position;
     return epoch_lock_all(MPI_MODE_NOCHECK, file->shared_pointer);
 }
 
+/* Rank 0 opens the file first, since it may have to create it. The last barrier keeps the others
+ * from using the shared pointer before rank 0 has set it. */
 static int open_on_all_ranks(struct file *file)
 {
     int rc = check_mode(file->mode);
-    if ((rc = coll_propagate_error(file->comm, rc || !is_first(file) ? rc : open_descriptor(file))))
+    if ((rc =
+             coll_propagate_error(file->comm, rc || !is_rank_0(file) ? rc : open_descriptor(file))))
         return rc;
-    if (!is_first(file))
+    if (!is_rank_0(file))
         rc = open_descriptor(file);
     if (rc == MPI_SUCCESS && file->mode & MPI_MODE_APPEND)
         rc = file_get_size(file, &file->position);
@@ -129,7 +133,7 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
 {
     struct file *file = object_create(sizeof *file, HANDLE_FILE, destructor);
     file->object.errhandler = object_retain(errhandler_null_file.errhandler);
-    file->path = alloc_format("%s", without_driver(path));
+    file->path = alloc_format("%s", strip_driver_prefix(path));
     file->fd = -1;
     file->directory = AT_FDCWD;
     file->atomic_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -164,7 +168,6 @@ int file_sync(struct file *file)
     return coll_propagate_error(file->comm, sync_own_writes(file));
 }
 
-/* It ends even if it fails, since its descriptor has. */
 int file_close(struct file *file)
 {
     bool deletes = file->mode & MPI_MODE_DELETE_ON_CLOSE;
@@ -172,10 +175,11 @@ int file_close(struct file *file)
     if (close(file->fd) < 0 && rc == MPI_SUCCESS)
         rc = file_error(file->path, errno);
     file->fd = -1;
+    /* epoch_close is a barrier, so no rank has the file open when it is deleted. */
     if ((ended = epoch_unlock_all(file->shared_pointer)) ||
         (ended = epoch_close(file->shared_pointer)))
         rc = ended;
-    if (deletes && is_first(file) && unlinkat(file->directory, file->path, 0) < 0 &&
+    if (deletes && is_rank_0(file) && unlinkat(file->directory, file->path, 0) < 0 &&
         errno != ENOENT)
         rc = file_error(file->path, errno);
     if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS)
@@ -186,7 +190,7 @@ int file_close(struct file *file)
 
 int file_delete(const char *path)
 {
-    if (unlink(without_driver(path)) == 0)
+    if (unlink(strip_driver_prefix(path)) == 0)
         return MPI_SUCCESS;
     errhandler_use_owner(&errhandler_null_file);
     return file_error(path, errno);
@@ -210,9 +214,9 @@ int file_set_size(struct file *file, MPI_Offset size, bool reserves)
         rc = error_set(MPI_ERR_READ_ONLY, "%s is open only for reading", file->path);
     if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS)
         return rc;
-    if (is_first(file) && !reserves)
+    if (is_rank_0(file) && !reserves)
         rc = checked(file, ftruncate(file->fd, size));
-    else if (is_first(file) && size && (rc = posix_fallocate(file->fd, 0, size)))
+    else if (is_rank_0(file) && size && (rc = posix_fallocate(file->fd, 0, size)))
         rc = file_error(file->path, rc);
     return coll_propagate_error(file->comm, rc);
 }
@@ -235,7 +239,7 @@ int file_set_atomicity(struct file *file, int flag)
     return coll_barrier(file->comm);
 }
 
-/* Positions */
+/* File pointers and views */
 
 int file_update_shared_pointer(struct file *file, MPI_Op op, MPI_Offset operand, MPI_Offset *old)
 {
@@ -272,8 +276,8 @@ int file_seek(struct file *file, MPI_Offset offset, int whence)
 int file_seek_shared(struct file *file, MPI_Offset offset, int whence)
 {
     MPI_Offset position = 0;
-    int rc = coll_barrier(file->comm);
-    if (!rc && is_first(file) &&
+    int rc = coll_barrier(file->comm); /* so that every rank's earlier accesses have moved it */
+    if (!rc && is_rank_0(file) &&
         !(rc = file_update_shared_pointer(file, MPI_NO_OP, 0, &position)) &&
         !(rc = position_after_seek(file, position, offset, whence, &position)))
         rc = file_update_shared_pointer(file, MPI_REPLACE, position, &position);

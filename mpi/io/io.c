@@ -12,18 +12,20 @@
 
 enum { STAGING_SIZE = 4 << 20 };
 
-/* Moves bytes between plain memory and a view, joining runs that touch. */
+/* How far a transfer between contiguous memory and a view has got. Runs of the view that touch are
+ * merged into one pending run, so that they take one system call. */
 struct io_cursor {
     int fd;
     enum io_direction direction;
-    char *memory;
-    size_t moved;
-    off_t run_start;
+    char *memory;    /* of the pending run */
+    size_t moved;    /* the bytes that have been read or written so far */
+    off_t run_start; /* the pending run's offset in the file */
     size_t run_length;
-    bool has_ended;
-    int error; /* an errno */
+    bool has_ended; /* at the end of the file or at an error, so later runs are skipped */
+    int error;      /* an errno, or 0 */
 };
 
+/* Reads or writes the pending run. */
 static void move_run(struct io_cursor *cursor)
 {
     while (cursor->run_length && !cursor->has_ended) {
@@ -56,9 +58,11 @@ static void add_run(void *context, char *address, size_t length)
     cursor->run_length += length;
 }
 
+/* Moves the next `length` bytes. `start` is where the whole transfer starts in the view's bytes. */
 static void move_piece(struct io_cursor *cursor, const struct data *view, size_t start,
                        void *memory, size_t length)
 {
+    ASSERT(cursor->run_length == 0);
     cursor->memory = memory;
     data_each_run(view, start + cursor->moved, length, add_run, cursor);
     move_run(cursor);
@@ -82,7 +86,7 @@ static void move_staged(struct io_cursor *cursor, const struct data *view, size_
     free(staging);
 }
 
-/* Returns an errno. */
+/* Locks or unlocks the whole file, waiting if need be. Returns an errno, or 0. */
 static int set_lock(const struct file *file, short type)
 {
     struct flock whole = { .l_type = type, .l_whence = SEEK_SET };
@@ -98,7 +102,8 @@ static void move_all(struct io_cursor *cursor, const struct data *view, size_t s
         move_staged(cursor, view, start, data);
 }
 
-/* Accesses take turns at the whole file. A rank's threads share its lock, so they need a mutex. */
+/* In atomic mode, each access locks the whole file. That lock belongs to the descriptor, which a
+ * rank's threads share, so a mutex keeps them apart. */
 static void move_atomically(struct file *file, struct io_cursor *cursor, const struct data *view,
                             size_t start, const struct data *data)
 {
@@ -112,7 +117,8 @@ static void move_atomically(struct file *file, struct io_cursor *cursor, const s
     (void)pthread_mutex_unlock(&file->atomic_mutex); /* cannot fail for its holder */
 }
 
-/* The data is as it is in the file. */
+/* Moves data that is in the file's representation. The system calls may take long, so it gives up
+ * the library's lock meanwhile. */
 static int move(struct file *file, enum io_direction direction, MPI_Offset position,
                 const struct data *data, size_t *moved)
 {
@@ -129,10 +135,12 @@ static int move(struct file *file, enum io_direction direction, MPI_Offset posit
     else
         move_all(&cursor, &view, start, data);
     lock_enter();
+    ASSERT(cursor.moved <= data_size(data));
     *moved = cursor.moved;
     return cursor.error ? file_error(file->path, cursor.error) : MPI_SUCCESS;
 }
 
+/* Converts the whole buffer at once. `*moved` counts bytes as they are in memory. */
 static int convert_and_move(struct file *file, enum io_direction direction, MPI_Offset position,
                             struct data data, size_t stored_size, size_t *moved)
 {
@@ -153,7 +161,8 @@ static int convert_and_move(struct file *file, enum io_direction direction, MPI_
     return rc;
 }
 
-/* The last rank moves the shared position, once it has heard from all the others. */
+/* A prefix sum gives each rank its distance from the shared pointer, and the last rank the total.
+ * That rank advances the pointer by the total, and broadcasts its old value. */
 static int advance_in_rank_order(struct file *file, MPI_Offset etypes, MPI_Offset *position)
 {
     struct datatype *type = datatype_of(MPI_OFFSET);
@@ -163,11 +172,12 @@ static int advance_in_rank_order(struct file *file, MPI_Offset etypes, MPI_Offse
                       handle_find(MPI_SUM, HANDLE_OP), false);
     if (rc == MPI_SUCCESS && file->comm->local.rank == last)
         rc = file_update_shared_pointer(file, MPI_SUM, up_to_here, &start);
-    int told = COLL_RUN(file->comm, coll_plan_bcast, data_of(&start, 1, type), last);
+    int broadcast_rc = COLL_RUN(file->comm, coll_plan_bcast, data_of(&start, 1, type), last);
     *position = start + up_to_here - etypes;
-    return rc ? rc : told;
+    return rc ? rc : broadcast_rc;
 }
 
+/* If the call uses a file pointer, moves it past `etypes` and outputs where it was. */
 static int advance_pointer(struct file *file, enum io_positioning positioning, MPI_Offset etypes,
                            MPI_Offset *position)
 {
@@ -195,6 +205,7 @@ static int check_mode(const struct file *file, enum io_direction direction,
     return MPI_SUCCESS;
 }
 
+/* Outputs the size in the file of one element of the buffer, and the etypes in the whole of it. */
 static int measure(const struct view *view, const struct data *data, size_t *stored_size,
                    MPI_Offset *etypes)
 {
@@ -220,9 +231,9 @@ int io_transfer(struct file *file, enum io_direction direction, enum io_position
     int rc;
     if (!(rc = check_mode(file, direction, positioning)) && !(rc = data_check(&data, "file's")))
         rc = measure(&file->view, &data, &stored_size, &etypes);
-    object_retain(data.type);
-    int advanced = advance_pointer(file, positioning, etypes,
-                                   &offset); /* whatever has failed, others may wait */
+    object_retain(data.type); /* another thread may free it while this one is without the lock */
+    /* Do this even after an error, since in an ordered call the other ranks are waiting. */
+    int advanced = advance_pointer(file, positioning, etypes, &offset);
     if (!rc && !(rc = advanced))
         rc = datarep_is_native(file->view.datarep)
                  ? move(file, direction, offset, &data, &moved)

@@ -35,6 +35,7 @@ void view_clear(struct view *view)
 
 struct data view_data(const struct view *view)
 {
+    ASSERT(view->stored_filetype && view->etype_size > 0);
     return data_of(data_address(NULL, view->displacement), 1, view->stored_filetype);
 }
 
@@ -56,7 +57,7 @@ int view_check_reach(const struct view *view, MPI_Offset position, size_t length
     return MPI_SUCCESS;
 }
 
-static void note_address(void *out, char *address, size_t length)
+static void store_offset(void *out, char *address, size_t length)
 {
     *(MPI_Offset *)out = (MPI_Offset)address;
 }
@@ -67,12 +68,13 @@ int view_byte_offset(const struct view *view, MPI_Offset position, MPI_Offset *o
     size_t length = view->stored_filetype->size > 0;
     int rc = view_check_reach(view, position, length);
     if (rc == MPI_SUCCESS) {
-        *offset = view->displacement;
-        data_each_run(&data, (size_t)position * view->etype_size, length, note_address, offset);
+        *offset = view->displacement; /* an empty view has no byte to visit */
+        data_each_run(&data, (size_t)position * view->etype_size, length, store_offset, offset);
     }
     return rc;
 }
 
+/* A binary search. The standard requires that a filetype's offsets never decrease. */
 MPI_Offset view_position_of_end(const struct view *view, MPI_Offset size)
 {
     MPI_Offset low = 0, high = view->stored_filetype->size ? size : 0;

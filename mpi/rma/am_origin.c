@@ -1,49 +1,35 @@
 #include "mpi/rma/am_origin.h"
 
-#include <string.h>
-
 #include "mpi/datatype/flattened_type.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
+#include "mpi/rma/am_protocol.h"
 
-/* A command costs this much memory beyond its data, at one end or the other. */
-enum { HEADER_OVERHEAD = 512, MAX_UNCONFIRMED = 1 << 20 };
+enum {
+    HEADER_OVERHEAD = 512,     /* about what a queued header takes beyond its data, at either end */
+    MAX_UNCONFIRMED = 1 << 20, /* the bytes in one of throttle's batches */
+};
 
-/* The parts of a command that take time: long data, and the reply. */
+/* An operation that is not locally complete at once, since it sends long data or gets a reply. */
 struct am_request {
     struct request request;
     struct window_rank *target;
-    struct p2p_request body, reply;
-    int answer;
+    struct p2p_request body, reply; /* its children; one that is not used has no datatype */
+    int answer; /* an error class, which is the whole reply to a control message */
 };
-
-void rma_op_apply(const struct rma_op *op)
-{
-    data_copy(&op->result, &op->target);
-    if (op->kind == RMA_PUT) {
-        data_copy(&op->target, &op->origin);
-    } else if (op->kind == RMA_COMPARE_AND_SWAP) {
-        size_t size = data_size(&op->target);
-        const char *values = op->origin.base;
-        char present[RMA_MAX_SWAP_SIZE];
-        data_pack(&op->target, 0, present, size);
-        if (memcmp(present, values + size, size) == 0)
-            data_unpack(&op->target, 0, values, size);
-    } else if (op->kind != RMA_GET) {
-        op_accumulate(op->reduction, op->basic, &op->origin, &op->target);
-    }
-}
 
 static void finish(struct request *request)
 {
     struct am_request *req = (struct am_request *)request;
     struct win *win = (struct win *)request->owner;
-    if (req->reply.data.type && req->reply.length == 0) /* none that succeeds is empty */
+    /* Operations on no bytes are never sent, so an empty reply means a failure. */
+    if (req->reply.data.type && req->reply.length == 0)
         req->answer = MPI_ERR_RMA_RANGE;
     if (req->answer != MPI_SUCCESS)
         win->error = req->answer;
+    ASSERT(req->target->in_flight > 0);
     req->target->in_flight--;
     request_complete(request);
 }
@@ -56,6 +42,7 @@ static int destroy(struct request *request)
     return request_deallocate(request);
 }
 
+/* The request cannot complete until end_request, so its children are added in between. */
 static struct am_request *begin_request(struct win *win, int rank)
 {
     static const struct request_kind kind = { .advance = finish, .destroy = destroy };
@@ -91,35 +78,36 @@ static void send_copy(struct win *win, int rank, enum window_tag tag, const void
     buffered_send_own(&send);
 }
 
+/* Sends the header with any inline data, and then any flattened type. Both are sent from copies. */
 static int send_header(struct win *win, int rank, const struct rma_op *op)
 {
     struct rma_message message;
     const struct data *target = &op->target;
-    struct buffer sketch = { 0 };
+    struct buffer flattened = { 0 };
     bool is_contiguous = data_is_contiguous(target);
-    int rc = is_contiguous ? MPI_SUCCESS : flattened_type_write(target->type, &sketch);
+    int rc = is_contiguous ? MPI_SUCCESS : flattened_type_write(target->type, &flattened);
     message.header = (struct rma_header){
         .kind = op->kind,
         .reduction = op->reduction ? (uint16_t)handle_toint(op->reduction->object.handle) : 0,
         .basic = op->basic ? (uint16_t)handle_toint(op->basic->object.handle) : 0,
         .length = data_size(&op->origin),
-        .sketch_length = buffer_length(&sketch),
+        .type_length = buffer_length(&flattened),
         .offset = (MPI_Aint)(is_contiguous ? data_bytes(target) : target->base),
         .count = is_contiguous ? (MPI_Count)data_size(target) : target->count,
     };
     size_t inline_length = message.header.length <= RMA_MAX_INLINE ? message.header.length : 0;
     data_pack(&op->origin, 0, message.data, inline_length);
-    win->ranks[rank].unconfirmed += HEADER_OVERHEAD + inline_length + buffer_length(&sketch);
+    win->ranks[rank].unconfirmed += HEADER_OVERHEAD + inline_length + buffer_length(&flattened);
     if (rc == MPI_SUCCESS)
         send_copy(win, rank, TAG_HEADER, &message, sizeof message.header + inline_length);
     if (rc == MPI_SUCCESS && !is_contiguous)
-        send_copy(win, rank, TAG_BODY, buffer_bytes(&sketch), buffer_length(&sketch));
-    buffer_free(&sketch);
+        send_copy(win, rank, TAG_BODY, buffer_bytes(&flattened), buffer_length(&flattened));
+    buffer_free(&flattened);
     return rc;
 }
 
-/* An origin can outrun a server without limit. So it asks for a reply after each batch of
- * commands, having waited for the batch before. */
+/* Nothing answers a put, so an origin could queue any number of them ahead of a slow server. To
+ * bound that memory, it sends a flush after each batch, and first waits for the previous flush. */
 static void throttle(struct win *win, int rank)
 {
     struct window_rank *target = &win->ranks[rank];
@@ -132,12 +120,13 @@ static void throttle(struct win *win, int rank)
 
 int am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct request **out)
 {
+    ASSERT(!win->shm_locks && op->kind < RMA_FLUSH && data_size(&op->target) > 0);
     int rc = send_header(win, rank, op);
     if (rc != MPI_SUCCESS)
         return rc;
     bool has_body = data_size(&op->origin) > RMA_MAX_INLINE;
-    bool has_reply = op->kind != RMA_PUT && op->kind != RMA_ACCUMULATE;
-    win->ranks[rank].needs_flush |= !has_reply;
+    bool has_reply = rma_op_fetches(op);
+    win->ranks[rank].needs_flush |= !has_reply; /* a reply proves remote completion by itself */
     if (has_body || has_reply) {
         struct am_request *req = begin_request(win, rank);
         if (has_reply)
@@ -149,14 +138,16 @@ int am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct
         }
         end_request(req, out);
     }
+    /* Move queued sends along, since an epoch may go on for long without any other poll. */
     if (!peer_queues_are_empty(win->comm->engine) || win->comm->engine->abandoned_sends)
-        progress_poll(win->comm->engine); /* or a long epoch would pile up its commands */
+        progress_poll(win->comm->engine);
     throttle(win, rank);
     return MPI_SUCCESS;
 }
 
 void am_origin_send_control(struct win *win, int rank, enum rma_kind kind)
 {
+    ASSERT(!win->shm_locks && kind >= RMA_FLUSH);
     win->ranks[rank].unconfirmed = 0;
     struct am_request *req = begin_request(win, rank);
     expect_reply(req, win->comm, rank, kind >= RMA_LOCK_SHARED ? TAG_GRANT : TAG_REPLY,

@@ -7,8 +7,10 @@
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
-#include "mpi/rma/am_origin.h"
+#include "mpi/rma/am_protocol.h"
+#include "mpi/rma/rma_op.h"
 
+/* An origin that has asked for the lock and has not been granted it. */
 struct lock_waiter {
     struct list_node node;
     int rank;
@@ -18,20 +20,20 @@ struct lock_waiter {
 struct am_server {
     struct request request;
     struct win *win;
-    struct p2p_request incoming;
-    void (*next)(struct am_server *server); /* once that has come */
+    struct p2p_request incoming;            /* what it waits for */
+    void (*next)(struct am_server *server); /* the state: it runs when `incoming` is done */
 
-    /* The command in hand */
-    int origin;
+    /* The current operation */
+    int origin; /* its rank in the window */
     struct rma_op op;
-    bool has_failed;
-    struct gpu *gpu; /* of its target, or NULL */
-    void *staging;
+    bool has_failed; /* so it must not touch the window */
+    struct gpu *gpu; /* that its target buffer is on, or NULL */
+    void *staging;   /* holds the flattened type, and later the long data of an accumulate */
     struct rma_message message;
 
-    int holders; /* of the lock; -1 for an exclusive one */
-    struct list waiters;
-    int errors[]; /* for each origin, until it next flushes */
+    int holders;         /* the number that share the lock, or -1 while it is held exclusively */
+    struct list waiters; /* oldest first */
+    int errors[];        /* by origin: an error class that it has not yet been told */
 };
 
 static void await(struct am_server *server, struct data into, int source, enum window_tag tag,
@@ -41,35 +43,37 @@ static void await(struct am_server *server, struct data into, int source, enum w
     p2p_start_receive(&server->incoming, into, source, tag, server->win->comm);
 }
 
+/* Sends a copy, so the data may change at once. */
 static void reply(struct am_server *server, int rank, enum window_tag tag, struct data data)
 {
     struct send_args send = protocol_send_args(server->win->comm, rank, SUBCONTEXT_P2P, tag, data);
     buffered_send_own(&send);
 }
 
+/* Answers a control message with the origin's pending error, or MPI_SUCCESS. */
 static void answer(struct am_server *server, int rank, enum window_tag tag)
 {
     reply(server, rank, tag, data_of_bytes(&server->errors[rank], sizeof(int)));
     server->errors[rank] = MPI_SUCCESS;
 }
 
-_Noreturn static void refuse(const struct am_server *server)
+_Noreturn static void reject_malformed(const struct am_server *server)
 {
     message_fatal("rank %d of a window sent a malformed command", server->origin);
 }
 
-/* An empty reply already says that an access was out of range, so the next flush must not. */
+/* The origin reads an empty reply as MPI_ERR_RMA_RANGE, so that error is not kept as well. */
 static void fail(struct am_server *server, int error)
 {
     server->has_failed = true;
-    bool has_reply = server->op.kind != RMA_PUT && server->op.kind != RMA_ACCUMULATE;
-    if (!has_reply || error != MPI_ERR_RMA_RANGE)
+    if (!rma_op_fetches(&server->op) || error != MPI_ERR_RMA_RANGE)
         server->errors[server->origin] = error;
 }
 
-/* The lock. A shared one does not wait behind an exclusive one, which could deadlock two ranks that
- * each lock all. */
+/* Control messages */
 
+/* A shared request may pass a waiting exclusive one. MPI_Win_lock_all takes its locks in any order,
+ * so two ranks in it could otherwise deadlock, each behind a writer that waits for the other. */
 static void grant_locks(struct am_server *server)
 {
     LIST_EACH (node, &server->waiters) {
@@ -98,16 +102,19 @@ static void control(struct am_server *server, enum rma_kind kind)
     grant_locks(server);
 }
 
-/* Accesses */
+/* Operations. The steps are in reverse order: read from on_header upwards. */
 
 static void on_header(struct am_server *server);
 
 static void await_header(struct am_server *server)
 {
+    ASSERT(!server->staging);
     await(server, data_of_bytes(&server->message, sizeof server->message), MPI_ANY_SOURCE,
           TAG_HEADER, on_header);
 }
 
+/* A long reply may still be reading the window when the server goes on. That is safe because the
+ * origin neither unlocks nor ends its epoch until the reply is complete. */
 static void send_from_window(struct am_server *server, struct data data)
 {
     struct p2p_request *req =
@@ -116,7 +123,8 @@ static void send_from_window(struct am_server *server, struct data data)
     (void)request_free(&req->request); /* it has no callback to fail */
 }
 
-/* The reply goes last, since it tells the origin that the change has been made. */
+/* The old contents go through a copy, because the reply tells the origin that the operation is
+ * complete and so must follow it. */
 static void fetch_and_apply(struct am_server *server)
 {
     struct rma_op *op = &server->op;
@@ -135,7 +143,7 @@ static void fetch_and_apply(struct am_server *server)
 static void apply(struct am_server *server)
 {
     struct rma_op *op = &server->op;
-    gpu_synchronized = server->gpu;
+    gpu_synchronized = server->gpu; /* on_data has waited for its stream */
     if (op->kind == RMA_GET)
         send_from_window(server, server->has_failed ? data_of_bytes(NULL, 0) : op->target);
     else if (op->kind == RMA_GET_ACCUMULATE || op->kind == RMA_COMPARE_AND_SWAP)
@@ -149,7 +157,8 @@ static void apply(struct am_server *server)
     await_header(server);
 }
 
-/* Copying would block this rank, in whatever call, until its GPU's default stream was idle. */
+/* A copy to or from a GPU would block until its default stream was idle, and would stall whichever
+ * call is polling. So the server first waits for the stream, as it would for a message. */
 static void on_data(struct am_server *server)
 {
     server->gpu = server->has_failed ? NULL : data_gpu(&server->op.target);
@@ -160,6 +169,7 @@ static void on_data(struct am_server *server)
         apply(server);
 }
 
+/* Works out the target buffer from the header, and checks that it is inside the window. */
 static void locate_target(struct am_server *server, struct datatype *type)
 {
     const struct rma_header *header = &server->message.header;
@@ -169,9 +179,9 @@ static void locate_target(struct am_server *server, struct datatype *type)
     int64_t bytes;
     if (header->count < 0 || __builtin_mul_overflow(header->count, type->size, &bytes) ||
         (header->kind == RMA_COMPARE_AND_SWAP &&
-         (header->sketch_length || bytes > RMA_MAX_SWAP_SIZE ||
+         (header->type_length || bytes > RMA_MAX_SWAP_SIZE ||
           header->length != 2 * (uint64_t)bytes)))
-        refuse(server);
+        reject_malformed(server);
     if (!datatype_span(type, header->count, &low, &high) ||
         __builtin_add_overflow(low, header->offset, &low) ||
         __builtin_add_overflow(high, header->offset, &high) ||
@@ -179,8 +189,8 @@ static void locate_target(struct am_server *server, struct datatype *type)
         fail(server, MPI_ERR_RMA_RANGE);
 }
 
-/* Takes the type's reference over. */
-static void take_data(struct am_server *server, struct datatype *type)
+/* Takes over the reference to the target's type. */
+static void receive_data(struct am_server *server, struct datatype *type)
 {
     struct rma_op *op = &server->op;
     size_t length = server->message.header.length;
@@ -190,6 +200,8 @@ static void take_data(struct am_server *server, struct datatype *type)
         on_data(server);
         return;
     }
+    /* A put is received in place, which leaves nothing for `apply` to copy. The data of a failed
+     * operation is received into no bytes, which discards it. */
     if (op->kind == RMA_PUT)
         op->origin = op->target;
     else if (!(op->origin.base = server->staging = malloc(length)))
@@ -198,16 +210,16 @@ static void take_data(struct am_server *server, struct datatype *type)
           TAG_BODY, on_data);
 }
 
-static void on_sketch(struct am_server *server)
+static void on_flattened_type(struct am_server *server)
 {
-    struct datatype *type = server->incoming.length == server->message.header.sketch_length
+    struct datatype *type = server->incoming.length == server->message.header.type_length
                                 ? flattened_type_read(server->staging, server->incoming.length)
                                 : NULL;
     free(server->staging);
     server->staging = NULL;
     if (!type)
-        refuse(server);
-    take_data(server, type);
+        reject_malformed(server);
+    receive_data(server, type);
 }
 
 static bool is_well_formed(const struct am_server *server)
@@ -234,16 +246,16 @@ static void on_header(struct am_server *server)
                          .reduction = handle_find(handle_fromint(header->reduction), HANDLE_OP),
                          .basic = datatype_of(handle_fromint(header->basic)) };
     if (server->origin >= window_size(server->win) || !is_well_formed(server))
-        refuse(server);
+        reject_malformed(server);
     if (header->kind >= RMA_FLUSH) {
         control(server, header->kind);
         await_header(server);
-    } else if (header->sketch_length) {
-        server->staging = alloc_resize(NULL, 1, header->sketch_length);
-        await(server, data_of_bytes(server->staging, header->sketch_length), server->origin,
-              TAG_BODY, on_sketch);
+    } else if (header->type_length) {
+        server->staging = alloc_resize(NULL, 1, header->type_length);
+        await(server, data_of_bytes(server->staging, header->type_length), server->origin, TAG_BODY,
+              on_flattened_type);
     } else {
-        take_data(server, object_retain(datatype_byte));
+        receive_data(server, object_retain(datatype_byte));
     }
 }
 
@@ -268,7 +280,8 @@ struct am_server *am_server_create(struct win *win)
 
 void am_server_destroy(struct am_server *server)
 {
-    /* It is busy only if MPI is ending under a window in use, and is never advanced again. */
+    /* A server is in the middle of an operation only if MPI is ending while the window is in use.
+     * The engine may still point to it then, so it is leaked. It is never advanced again. */
     if (!server || server->next != on_header || server->incoming.state != P2P_POSTED)
         return;
     match_remove_posted(&server->request.engine->matcher, &server->incoming.match);

@@ -12,11 +12,13 @@
 
 #define sync_error(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
 
-/* Completing operations, to the ranks from `first` up to `end` */
+/* Completing operations. These act on the targets from `first` up to, but not including, `end`. */
 
+/* Orders this rank's loads and stores of window memory with the synchronisation around them.
+ * ThreadSanitizer does not support fences, and cannot see other processes in any case. */
 static void order_memory(void)
 {
-#ifndef __SANITIZE_THREAD__ /* which refuses fences, and cannot see other processes anyway */
+#ifndef __SANITIZE_THREAD__
     atomic_thread_fence(memory_order_seq_cst);
 #endif
 }
@@ -38,6 +40,7 @@ static int take_error(struct win *win)
     return error ? error_set(error, "an access failed at its target") : MPI_SUCCESS;
 }
 
+/* All the flushes are sent before any is awaited, so that their round trips overlap. */
 static int flush(struct win *win, int first, int end, bool remotely)
 {
     for (int rank = first; rank < end && remotely; rank++) {
@@ -49,7 +52,8 @@ static int flush(struct win *win, int first, int end, bool remotely)
     return take_error(win);
 }
 
-/* Programs poll a window by flushing or unlocking in a loop, so others must get their turn. */
+/* Programs spin on a window by flushing or unlocking in a loop. A flush may have nothing to wait
+ * for, so it polls once anyway. Otherwise what the program is waiting for might never arrive. */
 static int flush_and_poll(struct win *win, int first, int end, bool remotely)
 {
     int rc = flush(win, first, end, remotely);
@@ -74,7 +78,7 @@ int epoch_fence(int assertion, struct win *win)
     if (rc != MPI_SUCCESS)
         return rc;
     int flushed = flush(win, 0, window_size(win), true);
-    rc = coll_barrier(win->comm);
+    rc = coll_barrier(win->comm); /* even after an error, since the other ranks are waiting */
     win->is_fenced = !(assertion & MPI_MODE_NOSUCCEED);
     return rc ? rc : flushed;
 }
@@ -88,6 +92,7 @@ int epoch_close(struct win *win)
 
 static int open_group(const struct win *win, const struct group *group, struct pscw_group *out)
 {
+    ASSERT(!out->is_open);
     int rc = group_ranks_in(group, win->comm, "window", &out->ranks);
     if (rc == MPI_SUCCESS) {
         out->is_open = true;
@@ -171,11 +176,13 @@ int epoch_wait(struct win *win, int *flag)
 
 /* Locks */
 
+/* Takes the lock if it is still deferred. If another thread is taking it, waits for that thread. */
 static void acquire(struct win *win, int rank)
 {
     struct window_rank *target = &win->ranks[rank];
     bool exclusive = target->lock_type == MPI_LOCK_EXCLUSIVE;
     if (target->lock == LOCK_DEFERRED) {
+        ASSERT(target->lock_type);
         target->lock = LOCK_REQUESTED;
         if (win->shm_locks)
             shm_window_lock(win->comm->engine, &win->shm_locks[rank], exclusive);
@@ -184,8 +191,7 @@ static void acquire(struct win *win, int rank)
         wait_local_completion(win, rank, rank + 1);
         target->lock = LOCK_HELD;
     }
-    for (struct progress_waiter waiter = { 0 };
-         target->lock == LOCK_REQUESTED;) /* by another thread */
+    for (struct progress_waiter waiter = { 0 }; target->lock == LOCK_REQUESTED;)
         progress_wait(win->comm->engine, &waiter);
 }
 
@@ -198,7 +204,7 @@ int epoch_check_access(struct win *win, int rank)
     return MPI_SUCCESS;
 }
 
-static void note_lock(struct win *win, int rank, int type, int assertion)
+static void defer_lock(struct win *win, int rank, int type, int assertion)
 {
     win->ranks[rank].lock_type = type;
     win->ranks[rank].lock = assertion & MPI_MODE_NOCHECK ? LOCK_NOT_NEEDED : LOCK_DEFERRED;
@@ -214,19 +220,19 @@ int epoch_lock(int type, int rank, int assertion, struct win *win)
     if (win->ranks[rank].lock_type || win->accessed.is_open)
         return sync_error("rank %d is locked or being accessed already", rank);
     win->locks++;
-    note_lock(win, rank, type, assertion);
+    defer_lock(win, rank, type, assertion);
     acquire(win, rank);
     return MPI_SUCCESS;
 }
 
-/* Only memory that can be loaded and stored is locked now. The rest waits for an access. */
 int epoch_lock_all(int assertion, struct win *win)
 {
     if (win->locks || win->locks_all || win->accessed.is_open)
         return sync_error("the window is locked or being accessed already");
     win->locks_all = true;
     for (int rank = 0; rank < window_size(win); rank++) {
-        note_lock(win, rank, MPI_LOCK_SHARED, assertion);
+        defer_lock(win, rank, MPI_LOCK_SHARED, assertion);
+        /* A load or a store makes no call that could take a deferred lock. */
         if (win->shm_locks || rank == win->comm->local.rank)
             acquire(win, rank);
     }
@@ -235,14 +241,14 @@ int epoch_lock_all(int assertion, struct win *win)
 
 static int release(struct win *win, int first, int end)
 {
-    wait_local_completion(win, first, end); /* a get may still be reading */
+    wait_local_completion(win, first, end); /* a get may still be reading the target's memory */
     for (int rank = first; rank < end; rank++) {
         struct window_rank *target = &win->ranks[rank];
         if (target->lock == LOCK_HELD && win->shm_locks) {
             shm_window_unlock(&win->shm_locks[rank]);
         } else if (target->lock == LOCK_HELD) {
             am_origin_send_control(win, rank, RMA_UNLOCK);
-            target->needs_flush = false;
+            target->needs_flush = false; /* the answer to the unlock does as well */
         }
         target->lock = LOCK_NOT_NEEDED;
         target->lock_type = 0;
@@ -264,6 +270,7 @@ int epoch_unlock(int rank, struct win *win)
                             : check_locked(win, rank);
     if (rc != MPI_SUCCESS)
         return rc;
+    ASSERT(win->locks > 0);
     win->locks--;
     return release(win, rank, rank + 1);
 }

@@ -1,12 +1,32 @@
-/* epoch.h - the calls that synchronise a window. Assertions other than MPI_MODE_NOCHECK on a lock,
- * and MPI_MODE_NOSUCCEED, change nothing. */
+/* epoch.h - the calls that synchronise a window. An origin may access a target only inside an
+ * epoch, and the call that ends the epoch completes its operations. There are three sorts.
+ *
+ * Fence. MPI_Win_fence flushes every target that needs it, and then enters a barrier. Any rank may
+ * be accessed after it, unless it was given MPI_MODE_NOSUCCEED.
+ *
+ * Post, start, complete and wait (PSCW). Two empty messages join each origin and target.
+ *
+ *     origin                               target
+ *       MPI_Win_start <------- POST ------- MPI_Win_post     The start blocks until all have come.
+ *       operations, and a flush
+ *       MPI_Win_complete ---- COMPLETE ---> MPI_Win_wait     The wait does too.
+ *
+ * Passive target. MPI_Win_lock blocks until it has the lock, which is a word in shared memory or is
+ * granted by the target's server. MPI_Win_lock_all takes at once only the locks of memory that this
+ * rank can load and store. It defers each other lock until the first operation on that rank, so a
+ * rank that is never accessed costs no message. With MPI_MODE_NOCHECK no lock is taken at all.
+ *
+ * An operation is locally complete when its buffers may be reused, and remotely complete when the
+ * target has applied it. In a shared-memory window both happen inside its call, so a flush is only
+ * a memory barrier. Assertions other than the two named here are ignored. */
 #pragma once
 
 #include "mpi/rma/window.h"
 
-/* Returns an error unless the rank may be accessed now. It may wait for a lock. */
+/* Returns an error class unless an open epoch covers the rank. It takes the lock if that was
+ * deferred, and so may block. */
 int epoch_check_access(struct win *win, int rank);
-/* Collective: leaves the window ready to be freed. */
+/* Collective. Completes every operation, so that the window can be freed. */
 int epoch_close(struct win *win);
 
 int epoch_fence(int assertion, struct win *win);
@@ -14,13 +34,14 @@ int epoch_fence(int assertion, struct win *win);
 int epoch_post(struct group *group, struct win *win);
 int epoch_start(struct group *group, struct win *win);
 int epoch_complete(struct win *win);
-/* Waits if `flag` is NULL. */
+/* MPI_Win_wait if `flag` is NULL, and otherwise MPI_Win_test. */
 int epoch_wait(struct win *win, int *flag);
 
 int epoch_lock(int type, int rank, int assertion, struct win *win);
 int epoch_unlock(int rank, struct win *win);
 int epoch_lock_all(int assertion, struct win *win);
 int epoch_unlock_all(struct win *win);
+/* These two wait for remote completion if `remotely`, and otherwise only for local completion. */
 int epoch_flush(int rank, struct win *win, bool remotely);
 int epoch_flush_all(struct win *win, bool remotely);
 int epoch_sync(struct win *win);

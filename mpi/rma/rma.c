@@ -1,12 +1,15 @@
 #include "mpi/rma/rma.h"
 
+#include "mpi/rma/am_origin.h"
 #include "mpi/rma/epoch.h"
 #include "mpi/rma/shm_window.h"
 
+/* Outputs the offset in bytes. Only the target knows what is attached to a dynamic window, so there
+ * its server checks the range. */
 static int check_range(const struct win *win, struct rma_target target, MPI_Aint *offset)
 {
     const struct window_rank *state = &win->ranks[target.rank];
-    bool is_dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC; /* whose target does the checking */
+    bool is_dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     MPI_Aint low, high;
     if (target.displacement < 0 && !is_dynamic)
         return error_set(MPI_ERR_DISP, "the displacement is negative");
@@ -50,7 +53,7 @@ static int perform(struct rma_op op, struct rma_target target, struct win *win,
     if (target.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     MPI_Aint offset;
-    op.target = data_of(win, target.count, target.type); /* any address will do for the check */
+    op.target = data_of(win, target.count, target.type); /* data_check refuses a null base */
     int rc;
     if ((rc = data_check(&op.origin, "origin")) || (rc = data_check(&op.result, "result")) ||
         (rc = data_check(&op.target, "target")) || (rc = check_lengths(&op)) ||
@@ -74,7 +77,8 @@ int rma_get(struct data result, struct rma_target target, struct win *win, struc
     return perform((struct rma_op){ RMA_GET, data_none(), .result = result }, target, win, out);
 }
 
-/* The standard wants one predefined type in both, but programs mix those of one kind and size. */
+/* The standard wants the same predefined type on both sides. Real programs mix types of the same
+ * kind and size, such as MPI_INT and MPI_INT32_T, so those pass too. */
 static bool has_like_elements(const struct data *origin, const struct datatype *target)
 {
     if (!origin->type || !origin->count || !origin->type->size || !target->size)
@@ -84,6 +88,8 @@ static bool has_like_elements(const struct data *origin, const struct datatype *
            basic->category == target->basic->category;
 }
 
+/* MPI_REPLACE and MPI_NO_OP take any type, so their types are not checked. They are the only
+ * predefined operations that do not commute. */
 static int reduce(struct rma_op op, struct rma_target target, struct win *win, struct request **out)
 {
     op.basic = target.type->basic;

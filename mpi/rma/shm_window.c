@@ -16,6 +16,7 @@
 
 enum { PAGE = 4096 };
 
+/* Where a rank wants the descriptor sent, and the secret that shows who sent it. */
 struct fd_receiver {
     struct doorbell_name name;
     struct token token;
@@ -32,7 +33,7 @@ bool shm_window_is_possible(const struct win *win)
     return true;
 }
 
-/* Returns the size of it all, or 0 if that overflows. Sets each rank's base as if it were at 0. */
+/* Returns the segment's size, or 0 if that overflows. Sets each rank's `base` to its offset. */
 static size_t lay_out(struct win *win)
 {
     size_t end = round_up((size_t)window_size(win) * sizeof(struct shm_lock), PAGE);
@@ -51,13 +52,13 @@ static int sharing_failed(const char *why)
     return error_set(MPI_ERR_RMA_SHARED, "cannot share the window's memory: %s", why);
 }
 
-/* The first rank gives `fd` to the others. Returns it, or -errno. */
+/* Rank 0 sends `fd` to the others. Returns this rank's descriptor, or -errno. */
 static int distribute_fd(struct comm *comm, int fd, int doorbell,
                          const struct fd_receiver *receivers)
 {
     for (int rank = 1; comm->local.rank == 0 && rank < comm->local.size; rank++) {
         int rc = doorbell_give_fd(doorbell, &receivers[rank].name, &receivers[rank].token, fd);
-        if (rc < 0) /* the others would wait for ever */
+        if (rc < 0) /* an error return would leave the other ranks waiting for ever */
             message_fatal("cannot share a window's memory: %s", strerror(-rc));
     }
     if (comm->local.rank == 0)
@@ -68,7 +69,8 @@ static int distribute_fd(struct comm *comm, int fd, int doorbell,
     return doorbell_take_fd(doorbell, &receivers[comm->local.rank].token);
 }
 
-/* Returns an error class, having closed `fd` or replaced it with the first rank's. */
+/* Collective, and fails everywhere if `error` is set anywhere. On failure it closes `*fd`.
+ * Otherwise it sets `*fd` as distribute_fd returns it. */
 static int share_fd(struct comm *comm, int *fd, int error)
 {
     struct fd_receiver *receivers = alloc_zeroed((size_t)comm->local.size, sizeof *receivers);
@@ -115,7 +117,7 @@ int shm_window_map(struct win *win)
         win->ranks[rank].base = rc ? NULL : data_address(memory, (MPI_Aint)win->ranks[rank].base);
     if (rc == MPI_SUCCESS) {
         win->shm_locks = (struct shm_lock *)memory;
-        win->mapped = size;
+        win->shm_size = size;
         win->base = win->ranks[win->comm->local.rank].base;
     }
     return rc;
@@ -136,6 +138,7 @@ void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusiv
 
 void shm_window_unlock(struct shm_lock *lock)
 {
+    ASSERT(atomic_load(&lock->holders) != 0);
     if (atomic_load(&lock->holders) < 0)
         atomic_store(&lock->holders, 0);
     else
@@ -145,7 +148,7 @@ void shm_window_unlock(struct shm_lock *lock)
 void shm_window_begin_atomic(struct shm_lock *lock)
 {
     while (atomic_exchange_explicit(&lock->is_accumulating, true, memory_order_acquire))
-        sched_yield(); /* its holder is waiting for nothing, except perhaps a CPU */
+        sched_yield(); /* the holder never blocks, but it may need this CPU */
 }
 
 void shm_window_end_atomic(struct shm_lock *lock)

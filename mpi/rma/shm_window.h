@@ -1,15 +1,32 @@
-/* shm_window.h - a window in memory that all its ranks map, and its locks. */
+/* shm_window.h - a window in one segment of shared memory, which all its ranks map.
+ *
+ *     | a struct shm_lock for each rank | rank 0's memory | rank 1's memory | ...
+ *
+ * Rank 0 creates the segment as a memfd, and passes the descriptor to the others over Unix sockets.
+ * MPI_Win_allocate_shared needs the ranks' memory to be contiguous. For MPI_Win_allocate, each
+ * rank's starts on a new page. The target of an operation or a lock takes no part in it. */
 #pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
 
 #include "mpi/rma/window.h"
 
-/* Whether the window's ranks reach one another through shared memory. */
+/* The locks on one rank's memory. Each rank's are in cache lines of their own. */
+struct shm_lock {
+    /* MPI_Win_lock's: the number of shared holders, or -1 while it is held exclusively. */
+    alignas(128) atomic_int holders;
+    atomic_bool is_accumulating; /* a spin lock, held for one atomic operation */
+};
+
+/* Whether this rank reaches all the others by the shm transport. All ranks get the same answer. */
 bool shm_window_is_possible(const struct win *win);
-/* Collective. If it fails, it does at every rank. */
+/* Collective. Maps the segment and sets every rank's `base`. It fails at all ranks or at none. */
 int shm_window_map(struct win *win);
 
+/* Makes progress while it waits. Waiters are not queued, so they get the lock in any order. */
 void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive);
 void shm_window_unlock(struct shm_lock *lock);
-/* Accumulations are atomic because they take turns. */
+/* These two bracket an accumulate or a compare-and-swap, to make it atomic. */
 void shm_window_begin_atomic(struct shm_lock *lock);
 void shm_window_end_atomic(struct shm_lock *lock);

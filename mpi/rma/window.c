@@ -28,7 +28,7 @@ static void destructor(void *object)
         progress_thread_release(win->comm->engine);
     am_server_destroy(win->server);
     if (win->shm_locks)
-        munmap(win->shm_locks, win->mapped);
+        munmap(win->shm_locks, win->shm_size);
     else if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
         free(win->base);
     free(win->regions);
@@ -37,6 +37,7 @@ static void destructor(void *object)
     object_release(win->comm);
 }
 
+/* Every rank checks every rank's values, so that all fail together. */
 static int exchange_sizes(struct win *win, MPI_Aint size, MPI_Aint unit)
 {
     MPI_Aint(*sizes)[2] = alloc_zeroed((size_t)window_size(win), sizeof *sizes);
@@ -66,9 +67,11 @@ static int set_up_active_messages(struct win *win, const struct info *hints)
             (rc = progress_thread_acquire(win->comm->engine)) == MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         win->server = am_server_create(win);
+    /* This also keeps any origin from starting before its target's memory is ready. */
     return coll_propagate_error(win->comm, rc);
 }
 
+/* Chooses the kind of window. MPI_Win_allocate falls back on active messages if mapping fails. */
 static int set_up_memory(struct win *win, const struct info *hints)
 {
     if (win->flavor == MPI_WIN_FLAVOR_SHARED)
@@ -170,7 +173,7 @@ int window_detach(struct win *win, const void *base)
 int window_shared_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit,
                         void *base)
 {
-    if (rank == MPI_PROC_NULL)
+    if (rank == MPI_PROC_NULL) /* which means the first rank that has any memory */
         for (rank = 0; rank < window_size(win) - 1 && win->ranks[rank].size == 0;)
             rank++;
     int rc;
@@ -189,6 +192,7 @@ int window_get_attribute(struct win *win, int key, void *value, int *found)
     static int model = MPI_WIN_UNIFIED;
     if (key < MPI_WIN_BASE || key > MPI_WIN_MODEL)
         return attribute_get(win, key, value, found);
+    /* These are in the order of their keys. */
     void *values[] = { win->base, &win->unit, &own_rank(win)->size, &win->flavor, &model };
     *(void **)value = values[key - MPI_WIN_BASE];
     *found = true;
