@@ -203,7 +203,7 @@ static void add_if(struct group *group, const struct group *from, const struct g
 int group_combine(const struct group *a, const struct group *b, struct group **out,
                   enum group_operation operation)
 {
-    struct group *group = group_begin(a->engine ? a->engine : b->engine, a->size + b->size,
+    struct group *group = group_begin(a->size ? a->engine : b->engine, a->size + b->size,
                                       a->session ? a->session : b->session);
     add_if(group, a, operation == GROUP_UNION ? &empty : b, operation == GROUP_INTERSECTION);
     if (operation == GROUP_UNION)

@@ -36,6 +36,7 @@ typedef void scenario(const struct process *self);
 /* Returns a number below `limit`. Unlike sim_random, it gives every rank the same answer. */
 static int choose(const struct sim_options *options, enum choice choice, int world_rank, int limit)
 {
+    SIM_CHECK(limit > 0);
     uint64_t bits = options->seed << 32 | (uint64_t)choice << 16 | (uint64_t)world_rank;
     for (int i = 0; i < 3; i++)
         bits = (bits ^ bits >> 29) * UINT64_C(0x9e3779b97f4a7c15) + 1;
