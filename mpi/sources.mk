@@ -11,6 +11,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/alltoall.c \
 	mpi/coll/barrier.c \
 	mpi/coll/bcast.c \
+	mpi/coll/blocks.c mpi/coll/blocks.h \
 	mpi/coll/buffer_layout.c mpi/coll/buffer_layout.h \
 	mpi/coll/coll.c mpi/coll/coll.h \
 	mpi/coll/collectives.h \

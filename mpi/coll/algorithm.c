@@ -8,53 +8,96 @@
 
 enum { KIB = 1024 };
 
-/* Of a collective's rows, the last whose conditions hold is used. */
+/* Of a collective's rows, the last whose conditions hold is used. If the setting coll_algorithms
+ * names any whose needs are met, the first of those is used instead, at any size.
+ *
+ * The thresholds come from a cost model and not from measurements, unless a row says otherwise. In
+ * the model there are p ranks and n bytes, and costs are in bytes moved. A round costs as much as
+ * moving L = 16 KiB, and each further message in it a quarter of that. A threshold is one round
+ * figure for all p. It is near the crossover at 16 to 32 ranks, or later than that where the model
+ * would favour many small rounds on a shared network.
+ *
+ * The rows that end in by_host are used whenever there is a hierarchy, unless a later row suits.
+ * Their stages choose again, for the ranks of one host or for the leaders. */
 static const struct row {
-    const char *name;
-    bool is_first;
-    unsigned needs;
-    int from_ranks, most_ranks;
-    size_t from_bytes, from_bytes_a_rank, below_bytes_a_rank;
+    const char *name;          /* as in the setting */
+    bool is_first;             /* of its collective; such a row has no conditions */
+    unsigned needs;            /* TRAIT_ bits */
+    int min_ranks, max_ranks;  /* here and below, 0 means no limit */
+    size_t min_bytes;          /* for n */
+    size_t min_bytes_per_rank; /* for n / p */
+    size_t below_bytes_per_rank;
 } rows[] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", .is_first = true },
     [BARRIER_BY_HOST] = { "barrier_by_host", .needs = TRAIT_HIERARCHY },
+
+    /* (L + n) log p */
     [BCAST_BINOMIAL] = { "bcast_binomial", .is_first = true },
-    /* A binary tree sends everything twice, and a binomial one once for each level. */
-    [BCAST_PIPELINE] = { "bcast_pipeline", .from_ranks = 5, .from_bytes = (size_t)512 * KIB },
+    /* 2n + 8L log p, used from n = 32L. The root sends the data twice, and a binomial tree's root
+     * log p times, which is no more than that below 5 ranks. */
+    [BCAST_PIPELINE] = { "bcast_pipeline", .min_ranks = 5, .min_bytes = (size_t)512 * KIB },
     [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HIERARCHY },
+
+    /* (L + n) log p */
     [REDUCE_BINOMIAL] = { "reduce_binomial", .is_first = true },
-    [REDUCE_RING] = { "reduce_ring", .needs = TRAIT_COMMUTES, .from_ranks = 3,
-                      .from_bytes_a_rank = (size_t)32 * KIB },
+    /* pL + 2n, used from n = 2pL. There it wins from 6 ranks. With 3 to 5 it is used because it
+     * divides the arithmetic among the ranks. */
+    [REDUCE_RING] = { "reduce_ring", .needs = TRAIT_COMMUTES, .min_ranks = 3,
+                      .min_bytes_per_rank = (size_t)32 * KIB },
     [REDUCE_BY_HOST] = { "reduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HIERARCHY },
+
+    /* (L + n) log p */
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OVERSUBSCRIBED, .from_ranks = 3,
-                           .most_ranks = 16, .below_bytes_a_rank = 64 },
-    [ALLREDUCE_HALVING] = { "allreduce_halving", .from_ranks = 2, .from_bytes = (size_t)32 * KIB },
+    /* This row is measured. With more ranks than CPUs, each round costs a turn on a CPU, so one
+     * round of p - 1 short messages beats log p rounds of one. */
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OVERSUBSCRIBED, .min_ranks = 3,
+                           .max_ranks = 16, .below_bytes_per_rank = 64 },
+    /* 2L log p + 2n, used from n = 2L, the crossover with doubling at 16 ranks. With fewer ranks it
+     * still does at most half of the arithmetic. */
+    [ALLREDUCE_HALVING] = { "allreduce_halving", .min_ranks = 2, .min_bytes = (size_t)32 * KIB },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", .needs = TRAIT_COMMUTES | TRAIT_HIERARCHY },
-    /* From here, a ring's even and local traffic outweighs its extra rounds. */
-    [ALLREDUCE_RING] = { "allreduce_ring", .needs = TRAIT_COMMUTES, .from_ranks = 2,
-                         .from_bytes_a_rank = (size_t)16 * KIB },
+    /* 2pL + 2n, used from n = pL. There the model gives it at most twice the cost of halving. But
+     * it uses only the links between neighbours, and reduces data as it arrives. */
+    [ALLREDUCE_RING] = { "allreduce_ring", .needs = TRAIT_COMMUTES, .min_ranks = 2,
+                         .min_bytes_per_rank = (size_t)16 * KIB },
+
+    /* (2L + n) log p + n */
     [REDUCE_SCATTER_THROUGH_ROOT] = { "reduce_scatter_through_root", .is_first = true },
-    [REDUCE_SCATTER_RING] = { "reduce_scatter_ring", .needs = TRAIT_COMMUTES, .from_ranks = 2,
-                              .from_bytes_a_rank = KIB },
+    /* pL + n, used from 1 KiB a rank, so that the root does not have to handle all the data. */
+    [REDUCE_SCATTER_RING] = { "reduce_scatter_ring", .needs = TRAIT_COMMUTES, .min_ranks = 2,
+                              .min_bytes_per_rank = KIB },
+
+    /* Linear costs pL/4 + n, and binomial L log p + 2n. Their rounds break even at 16 ranks, and
+     * the tree's extra copying limits it to short blocks. */
     [GATHER_LINEAR] = { "gather_linear", .is_first = true },
-    [GATHER_BINOMIAL] = { "gather_binomial", .needs = TRAIT_UNIFORM, .from_ranks = 16,
-                          .below_bytes_a_rank = KIB },
+    [GATHER_BINOMIAL] = { "gather_binomial", .needs = TRAIT_UNIFORM, .min_ranks = 16,
+                          .below_bytes_per_rank = KIB },
     [SCATTER_LINEAR] = { "scatter_linear", .is_first = true },
-    [SCATTER_BINOMIAL] = { "scatter_binomial", .needs = TRAIT_UNIFORM, .from_ranks = 16,
-                           .below_bytes_a_rank = KIB },
+    [SCATTER_BINOMIAL] = { "scatter_binomial", .needs = TRAIT_UNIFORM, .min_ranks = 16,
+                           .below_bytes_per_rank = KIB },
+
+    /* L log p + n */
     [ALLGATHER_BRUCK] = { "allgather_bruck", .is_first = true },
-    [ALLGATHER_RING] = { "allgather_ring", .from_bytes_a_rank = (size_t)16 * KIB },
+    /* pL + n, used from n = pL. There the model gives it at most twice the cost of Bruck's, but it
+     * uses only the links between neighbours. */
+    [ALLGATHER_RING] = { "allgather_ring", .min_bytes_per_rank = (size_t)16 * KIB },
+
+    /* pL/4 + n */
     [ALLTOALL_PAIRWISE] = { "alltoall_pairwise", .is_first = true },
-    [ALLTOALL_BRUCK] = { "alltoall_bruck", .needs = TRAIT_UNIFORM, .from_ranks = 16,
-                         .below_bytes_a_rank = 256 },
-    [ALGORITHM_COUNT] = { "", .is_first = true },
+    /* (L + n/2) log p. The rounds break even at 16 ranks, and forwarding each block several times
+     * limits it to short blocks. */
+    [ALLTOALL_BRUCK] = { "alltoall_bruck", .needs = TRAIT_UNIFORM, .min_ranks = 16,
+                         .below_bytes_per_rank = 256 },
+
+    [ALGORITHM_COUNT] = { "", .is_first = true }, /* ends the last collective's rows */
 };
 
+/* The setting, parsed. Like the settings, it is one for the process. */
 static bool is_forced[ALGORITHM_COUNT];
 
 int algorithm_configure(struct cause *cause)
 {
+    memset(is_forced, 0, sizeof is_forced);
     struct strings names = { 0 };
     strings_add_words(&names, setting_text(SETTING_COLL_ALGORITHMS), ", ");
     int rc = 0;
@@ -76,13 +119,14 @@ int algorithm_configure(struct cause *cause)
 
 static bool suits(const struct row *row, int ranks, size_t bytes)
 {
-    return ranks >= row->from_ranks && (!row->most_ranks || ranks <= row->most_ranks) &&
-           bytes >= row->from_bytes && bytes >= row->from_bytes_a_rank * (size_t)ranks &&
-           (!row->below_bytes_a_rank || bytes < row->below_bytes_a_rank * (size_t)ranks);
+    return ranks >= row->min_ranks && (!row->max_ranks || ranks <= row->max_ranks) &&
+           bytes >= row->min_bytes && bytes >= row->min_bytes_per_rank * (size_t)ranks &&
+           (!row->below_bytes_per_rank || bytes < row->below_bytes_per_rank * (size_t)ranks);
 }
 
 enum algorithm algorithm_choose(enum algorithm first, int ranks, size_t bytes, unsigned traits)
 {
+    ASSERT(first < ALGORITHM_COUNT && rows[first].is_first && ranks > 0);
     enum algorithm chosen = first;
     for (enum algorithm next = first + 1; !rows[next].is_first && !is_forced[chosen]; next++)
         if (!(rows[next].needs & ~traits) && (is_forced[next] || suits(&rows[next], ranks, bytes)))

@@ -1,11 +1,14 @@
-/* algorithm.h - which algorithm a collective uses. It depends only on what all ranks agree on. */
+/* algorithm.h - chooses the algorithm for a collective call, from the table in algorithm.c.
+ *
+ * Ranks that chose differently would hang, and they choose without communicating. So a choice may
+ * depend only on what every rank of the team knows alike. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/message.h"
 
-/* Each collective's first algorithm always works. */
+/* These are grouped by collective. The first of each group works for any call. */
 enum algorithm {
     BARRIER_DISSEMINATION,
     BARRIER_BY_HOST,
@@ -33,15 +36,17 @@ enum algorithm {
     ALGORITHM_COUNT
 };
 
-/* What an algorithm may need of a call. */
-enum trait {
-    TRAIT_COMMUTES = 1 << 0,
-    TRAIT_HIERARCHY = 1 << 1,      /* hierarchy_of has an answer */
-    TRAIT_UNIFORM = 1 << 2,        /* every rank's part has the same size */
-    TRAIT_OVERSUBSCRIBED = 1 << 3, /* all are on one host, which has more ranks than CPUs */
+/* Facts about a call. An algorithm that needs one is not used without it, even if it is forced. */
+enum algorithm_trait {
+    TRAIT_COMMUTES = 1 << 0,       /* the reduction's operation is commutative */
+    TRAIT_HIERARCHY = 1 << 1,      /* the team spans hosts, and some of its ranks share one */
+    TRAIT_UNIFORM = 1 << 2,        /* all blocks have one size: it is not a v or w form */
+    TRAIT_OVERSUBSCRIBED = 1 << 3, /* the team is on one host, which has more ranks than CPUs */
 };
 
-/* Reads the setting coll_algorithms. Returns 0 or -EINVAL. */
+/* Forces the algorithms that the setting coll_algorithms names, and no others. Returns 0 or
+ * -EINVAL. */
 int algorithm_configure(struct cause *cause);
-/* `bytes` is the size of the whole buffer, or of all the blocks that one rank handles. */
+/* Chooses among the group that starts with `first`. `bytes` is the size of the whole buffer, or of
+ * all the blocks together. `traits` has the call's TRAIT_ bits. */
 enum algorithm algorithm_choose(enum algorithm first, int ranks, size_t bytes, unsigned traits);

@@ -1,11 +1,14 @@
+/* allgather.c - MPI_Allgather and MPI_Allgatherv. Costs are for p ranks and n bytes in all the
+ * blocks together, and log p is rounded up. */
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
-/* Parts that lie end to end, as one. */
+/* Returns `count` blocks as one piece of data. They must lie end to end. */
 static struct data run_of(const struct blocks *blocks, int first, int count)
 {
+    ASSERT(count > 0 && blocks->longer == 0);
     struct data run = blocks_at(blocks, first);
     for (int i = 1; blocks->each && i < count; i++)
         run.count += blocks->each[first + i].count;
@@ -14,17 +17,24 @@ static struct data run_of(const struct blocks *blocks, int first, int count)
     return run;
 }
 
-/* Moves a run of blocks, as two messages if it wraps round the end of the buffer. */
+/* Sends or receives a run of blocks. It takes two messages if the run wraps round the end of the
+ * buffer. */
 static void move_run(struct coll *c, const struct stage *s,
-                     void (*move)(struct coll *, struct data, int), int first, int count, int peer)
+                     void (*move)(struct coll *, struct data, int), int first, int count,
+                     int partner)
 {
     int before_end = count < c->size - first ? count : c->size - first;
-    move(c, run_of(&s->receive, first, before_end), peer);
+    move(c, run_of(&s->receive, first, before_end), partner);
     if (count > before_end)
-        move(c, run_of(&s->receive, 0, count - before_end), peer);
+        move(c, run_of(&s->receive, 0, count - before_end), partner);
 }
 
-/* Bruck's algorithm, with each part put straight in its final place. */
+/* Bruck's allgather. Before round k a rank holds 2^k blocks: its own and those after it. It sends
+ * them to the rank 2^k places before it and receives as many from the rank 2^k places after it, or
+ * in the last round only those that are missing. Blocks go straight to their final places, so the
+ * usual rotation at the end is not needed.
+ *
+ * Cost: log p rounds, in which a rank sends n bytes. */
 static bool allgather_bruck(struct coll *c, const struct stage *s, int round)
 {
     int64_t held = INT64_C(1) << round;
@@ -36,6 +46,10 @@ static bool allgather_bruck(struct coll *c, const struct stage *s, int round)
     return 2 * held < c->size;
 }
 
+/* The ring allgather. In each round a rank passes to the next rank the block that it received in
+ * the round before, starting with its own.
+ *
+ * Cost: p - 1 rounds, in which a rank sends n bytes. */
 static bool allgather_ring(struct coll *c, const struct stage *s, int round)
 {
     if (c->size == 1)
@@ -52,7 +66,7 @@ struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, s
     return s;
 }
 
-/* This rank's part is in place already. */
+/* This rank's block must be in `all` by the time that these stages start. */
 static void add_allgather(struct coll *c, struct blocks all)
 {
     const struct team *team = &c->comm->local;
@@ -63,6 +77,7 @@ static void add_allgather(struct coll *c, struct blocks all)
             hierarchy ? hierarchy->order : NULL;
         return;
     }
+    /* The blocks of the v form may lie anywhere, so Bruck's algorithm works on a packed copy. */
     struct blocks runs = all.each ? coll_packed_blocks(c, &all, team->size) : all;
     if (all.each)
         coll_add_copy(c, all.each[team->rank], runs.each[team->rank]);

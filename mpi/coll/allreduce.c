@@ -1,5 +1,7 @@
-/* allreduce.c - every algorithm here either reduces an element once and copies it, or has each rank
- * combine the same operands in the same order. So all ranks get the same bits. */
+/* allreduce.c - MPI_Allreduce. Costs are for p ranks and n bytes.
+ *
+ * Every algorithm here either reduces an element at one rank and copies it to the rest, or has all
+ * ranks combine the same operands in the same order. So all ranks get the same bits. */
 #include <stdio.h>
 
 #include "mpi/coll/algorithm.h"
@@ -7,47 +9,56 @@
 #include "mpi/coll/hierarchy.h"
 #include "mpi/coll/nccl_coll.h"
 
-enum { MOST_MOVED_WHOLE = 256 << 10 }; /* from a GPU; a pipeline gains nothing below this */
+/* Data on a GPU is copied to the host whole up to this size, below which a pipeline gains nothing.
+ */
+enum { MAX_COPIED_WHOLE = 256 << 10 };
 
-/* Doubling and halving need a power of two. So the lowest ranks first pair up, the even one of each
- * pair sits out, and its partner gives it the result at the end. */
-struct cube {
-    int dimensions, pairs;
-    int corner; /* this rank's number among those that take part */
+/* Recursive doubling and halving work on a hypercube, whose size is a power of two. So the lowest
+ * ranks first pair up. The even rank of each pair gives its data to the odd one, takes no further
+ * part, and is sent the result at the end. That adds two rounds of n bytes. */
+struct hypercube {
+    int dimensions; /* log p, rounded down */
+    int pairs;      /* the ranks beyond a power of two, which is how many pairs there are */
+    int node;       /* this rank's number in the hypercube, which keeps the ranks' order */
 };
 
-/* Posts one of the rounds within the cube. Returns false, having posted nothing, after the last. */
-typedef bool cube_algorithm(struct coll *c, const struct stage *s, struct cube cube, int step);
+/* Posts one step within the hypercube. After the last, it posts nothing and returns false. */
+typedef bool hypercube_step(struct coll *c, const struct stage *s, struct hypercube cube, int step);
 
-static inline struct cube cube_of(const struct coll *c)
+static inline struct hypercube hypercube_of(const struct coll *c)
 {
-    struct cube cube = { .dimensions = 31 - __builtin_clz((unsigned)c->size) };
+    struct hypercube cube = { .dimensions = 31 - __builtin_clz((unsigned)c->size) };
     cube.pairs = c->size - (1 << cube.dimensions);
-    cube.corner = c->rank < 2 * cube.pairs ? c->rank / 2 : c->rank - cube.pairs;
+    cube.node = c->rank < 2 * cube.pairs ? c->rank / 2 : c->rank - cube.pairs;
     return cube;
 }
 
-static int rank_at(struct cube cube, int corner)
+static int rank_of_node(struct hypercube cube, int node)
 {
-    return corner < cube.pairs ? 2 * corner + 1 : corner + cube.pairs;
+    return node < cube.pairs ? 2 * node + 1 : node + cube.pairs;
 }
 
-static int partner_along(struct cube cube, int dimension)
+static int partner_along(struct hypercube cube, int dimension)
 {
-    return rank_at(cube, cube.corner ^ (1 << dimension));
+    ASSERT(dimension >= 0 && dimension < cube.dimensions);
+    return rank_of_node(cube, cube.node ^ (1 << dimension));
 }
 
-static struct data partial_part(const struct coll *c, const struct stage *s, MPI_Count first,
-                                MPI_Count count)
+/* Returns some elements of this rank's partial result. */
+static struct data partial_elements(const struct coll *c, const struct stage *s, MPI_Count first,
+                                    MPI_Count count)
 {
     struct data whole = data_of(c->partial, 0, s->send.first.type);
     return data_part(&whole, first, count);
 }
 
-static inline bool on_cube(struct coll *c, const struct stage *s, int round, cube_algorithm *inner)
+/* Posts one round: the pairing, a step of `inner`, or the return of the result to a pair's even
+ * rank. */
+static inline bool on_hypercube(struct coll *c, const struct stage *s, int round,
+                                hypercube_step *inner)
 {
     coll_reduce_received(c, s);
-    struct cube cube = cube_of(c);
+    struct hypercube cube = hypercube_of(c);
     bool is_paired = c->rank < 2 * cube.pairs;
     MPI_Count count = s->send.first.count;
     if (is_paired && c->rank % 2 == 0) {
@@ -58,7 +69,7 @@ static inline bool on_cube(struct coll *c, const struct stage *s, int round, cub
         return round == 0;
     }
     if (is_paired && round == 0) {
-        coll_receive_partial(c, s, (struct unreduced){ c->rank - 1, 0, count });
+        coll_receive_partial(c, s, (struct partial_range){ c->rank - 1, 0, count });
         return true;
     }
     if (inner(c, s, cube, round - is_paired))
@@ -70,66 +81,80 @@ static inline bool on_cube(struct coll *c, const struct stage *s, int round, cub
     return false;
 }
 
-static bool exchange_all(struct coll *c, const struct stage *s, struct cube cube, int step)
+static bool exchange_whole(struct coll *c, const struct stage *s, struct hypercube cube, int step)
 {
     if (step == cube.dimensions)
         return false;
     MPI_Count count = s->send.first.count;
-    coll_send(c, partial_part(c, s, 0, count), partner_along(cube, step));
-    coll_receive_partial(c, s, (struct unreduced){ partner_along(cube, step), 0, count });
+    coll_send(c, partial_elements(c, s, 0, count), partner_along(cube, step));
+    coll_receive_partial(c, s, (struct partial_range){ partner_along(cube, step), 0, count });
     return true;
 }
 
+/* Recursive doubling. In step k a rank exchanges its whole partial result with its neighbour along
+ * dimension k, and both reduce the two. Each result then covers twice as many ranks.
+ *
+ * Cost: log p rounds of n bytes. */
 FLATTEN static bool allreduce_doubling(struct coll *c, const struct stage *s, int round)
 {
-    return on_cube(c, s, round, exchange_all);
+    return on_hypercube(c, s, round, exchange_whole);
 }
 
-/* The elements that a corner is left with after so many halvings. */
-static struct unreduced share_of(int corner, int halvings, MPI_Count count)
+/* Returns the elements that a node is responsible for after that many halvings. */
+static struct partial_range range_after(int node, int halvings, MPI_Count count)
 {
-    struct unreduced share = { .count = count };
+    struct partial_range range = { .count = count };
     for (int i = 0; i < halvings; i++) {
-        MPI_Count lower = share.count / 2;
-        share.first += corner >> i & 1 ? lower : 0;
-        share.count = corner >> i & 1 ? share.count - lower : lower;
+        MPI_Count lower = range.count / 2;
+        range.first += node >> i & 1 ? lower : 0;
+        range.count = node >> i & 1 ? range.count - lower : lower;
     }
-    return share;
+    return range;
 }
 
-static bool exchange_halves(struct coll *c, const struct stage *s, struct cube cube, int step)
+static bool exchange_halves(struct coll *c, const struct stage *s, struct hypercube cube, int step)
 {
     if (step == 2 * cube.dimensions)
         return false;
     bool reduces = step < cube.dimensions;
     int dimension = reduces ? step : 2 * cube.dimensions - 1 - step;
     MPI_Count count = s->send.first.count;
-    struct unreduced ours = share_of(cube.corner, dimension + 1, count);
-    struct unreduced theirs = share_of(cube.corner ^ (1 << dimension), dimension + 1, count);
+    struct partial_range ours = range_after(cube.node, dimension + 1, count);
+    struct partial_range theirs = range_after(cube.node ^ (1 << dimension), dimension + 1, count);
     ours.from = partner_along(cube, dimension);
     if (reduces) {
         coll_receive_partial(c, s, ours);
-        coll_send(c, partial_part(c, s, theirs.first, theirs.count), ours.from);
+        coll_send(c, partial_elements(c, s, theirs.first, theirs.count), ours.from);
     } else {
-        coll_receive(c, partial_part(c, s, theirs.first, theirs.count), ours.from);
-        coll_send(c, partial_part(c, s, ours.first, ours.count), ours.from);
+        coll_receive(c, partial_elements(c, s, theirs.first, theirs.count), ours.from);
+        coll_send(c, partial_elements(c, s, ours.first, ours.count), ours.from);
     }
     return true;
 }
 
-/* A reduce-scatter by halving, and an allgather by doubling. */
+/* Rabenseifner's allreduce: a reduce-scatter by recursive halving, and then an allgather by
+ * recursive doubling. In each step of the first, a rank sends its neighbour one half of its range
+ * and reduces the other half, until it has 1/p of the result. The second retraces those steps, and
+ * copies the finished ranges.
+ *
+ * Cost: 2 log p rounds, in which a rank sends 2n bytes. */
 static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
 {
-    return on_cube(c, s, round, exchange_halves);
+    return on_hypercube(c, s, round, exchange_halves);
 }
 
+/* Sets operands[upper] to operands[lower] OP operands[upper]. */
 static void reduce_operands(struct coll *c, const struct data operands[], int lower, int upper)
 {
     op_reduce(c->op, operands[upper], operands[lower].base, operands[upper].base);
 }
 
-/* Each rank sends to all, and so needs only one turn on a CPU that it shares. It then combines in
- * doubling's order, so that the bits do not depend on how busy the host is. */
+/* The direct, or all-to-all, allreduce. Each rank sends its data to every other and reduces all of
+ * it itself, so on a CPU that it shares it needs only one turn. It combines the operands in
+ * recursive doubling's order, so that the result does not depend on whether the host is
+ * oversubscribed. scratch[0] is an array with a buffer for each rank's operand.
+ *
+ * Cost: one round, in which a rank sends p - 1 messages of n bytes. */
 FLATTEN static bool allreduce_direct(struct coll *c, const struct stage *s, int round)
 {
     const struct data *operands = s->scratch[0];
@@ -142,12 +167,12 @@ FLATTEN static bool allreduce_direct(struct coll *c, const struct stage *s, int 
         coll_copy(c, operands[c->rank], s->send.first);
         return true;
     }
-    struct cube cube = cube_of(c);
+    struct hypercube cube = hypercube_of(c);
     for (int pair = 0; pair < cube.pairs; pair++)
         reduce_operands(c, operands, 2 * pair, 2 * pair + 1);
-    for (int step = 1, corners = 1 << cube.dimensions; step < corners; step *= 2)
-        for (int corner = 2 * step - 1; corner < corners; corner += 2 * step)
-            reduce_operands(c, operands, rank_at(cube, corner - step), rank_at(cube, corner));
+    for (int step = 1, nodes = 1 << cube.dimensions; step < nodes; step *= 2)
+        for (int node = 2 * step - 1; node < nodes; node += 2 * step)
+            reduce_operands(c, operands, rank_of_node(cube, node - step), rank_of_node(cube, node));
     coll_copy(c, s->receive.first, operands[c->size - 1]);
     return false;
 }
@@ -169,27 +194,32 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
     enum algorithm chosen = algorithm_choose(ALLREDUCE_DOUBLING, team->size, data_size(&own),
                                              coll_reduction_traits(c, team));
     if (hierarchy && chosen == ALLREDUCE_BY_HOST) {
+        /* The hierarchical allreduce: a reduce within each host, an allreduce among the leaders,
+         * and a broadcast within each host. Only the second crosses between hosts. */
         coll_add_reduce(c, &hierarchy->here, own, result, 0);
         if (hierarchy->here.rank == 0)
             add_allreduce(c, &hierarchy->leaders, result, result);
         coll_add_bcast(c, &hierarchy->here, result, 0);
     } else if (chosen == ALLREDUCE_RING) {
+        /* The ring allreduce: a ring reduce-scatter, and then a ring allgather. It takes 2(p - 1)
+         * rounds, in which a rank sends 2n bytes. */
         const struct team *ring = hierarchy ? &hierarchy->all : team;
         struct blocks results = blocks_split(result, ring->size);
-        coll_add_ring_reduction(c, ring, blocks_split(own, ring->size), results,
-                                own.base != result.base);
+        coll_add_ring_reduce_scatter(c, ring, blocks_split(own, ring->size), results,
+                                     own.base != result.base);
         coll_add_ring_allgather(c, ring, results);
     } else if (chosen == ALLREDUCE_DIRECT) {
         add_direct(c, team, own, result);
     } else {
-        coll_add(c, chosen == ALLREDUCE_HALVING ? allreduce_halving : allreduce_doubling, team, own,
-                 result)
-            ->scratch[0] = team->size > 1 ? coll_scratch_like(c, own).base : NULL;
+        struct stage *s =
+            coll_add(c, chosen == ALLREDUCE_HALVING ? allreduce_halving : allreduce_doubling, team,
+                     own, result);
+        s->scratch[0] = team->size > 1 ? coll_scratch_like(c, own).base : NULL;
     }
 }
 
-/* Spares each round its own copies from the GPU and back. */
-NOINLINE static void add_on_host(struct coll *c, struct data own, struct data result)
+/* Copies data from a GPU once and back once, which saves doing so in every round. */
+NOINLINE static void add_in_host_memory(struct coll *c, struct data own, struct data result)
 {
     struct data copy = coll_scratch_like(c, own);
     coll_add_copy(c, own, copy);
@@ -209,21 +239,23 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
     if (!comm_is_inter(comm)) {
         NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
                           .received.first = result);
-        if (UNLIKELY(c->gpu) && (data_size(&own) <= MOST_MOVED_WHOLE || !op->kernels))
-            add_on_host(c, own, result);
+        if (UNLIKELY(c->gpu) && (data_size(&own) <= MAX_COPIED_WHOLE || !op->kernels))
+            add_in_host_memory(c, own, result);
         else
             add_allreduce(c, &comm->local, own, result);
         return MPI_SUCCESS;
     }
+    /* In an intercommunicator, each group reduces to its rank 0, and gets the other's result. */
     struct data ours = comm->local.rank == 0 ? coll_scratch_like(c, own) : own;
     coll_add_reduce(c, &comm->local, own, ours, 0);
     coll_add_leader_exchange(c, ours, result);
     return MPI_SUCCESS;
 }
 
-/* Every rank gets the cause, since whichever reports it first may end the job. */
+/* The cause is broadcast too, because whichever rank reports the error first may end the job. */
 int coll_propagate_error(struct comm *comm, int error)
 {
+    ASSERT(!comm_is_inter(comm));
     struct {
         int error, rank;
     } worst = { error, comm->local.rank };
@@ -237,6 +269,7 @@ int coll_propagate_error(struct comm *comm, int error)
     rc = COLL_RUN(comm, coll_plan_bcast, data_of_bytes(cause, sizeof cause), worst.rank);
     if (error || rc)
         return error ? error : rc;
-    return error_set(worst.error, "at rank %d: %.*s", comm->local.members[worst.rank].peer,
+    int peer = comm->local.members[worst.rank].peer;
+    return error_set(worst.error, "at rank %d: %.*s", proc_name_of(comm->engine->procs, peer).rank,
                      (int)sizeof cause, cause);
 }

@@ -1,7 +1,14 @@
+/* alltoall.c - MPI_Alltoall and its v and w forms. Costs are for p ranks and n bytes in all of one
+ * rank's blocks, and log p is rounded up. */
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/nccl_coll.h"
 
+/* The pairwise exchange. For each distance d, a rank sends to the rank d places after it and
+ * receives from the one d places before it, so no rank is the target of all at once. A round covers
+ * as many distances as it has slots for.
+ *
+ * Cost: p - 1 messages from each rank, in 2p / COLL_SLOTS rounds, and n bytes. */
 FLATTEN static bool alltoall_pairwise(struct coll *c, const struct stage *s, int round)
 {
     int distance = 1 + round * (COLL_SLOTS / 2);
@@ -15,29 +22,38 @@ FLATTEN static bool alltoall_pairwise(struct coll *c, const struct stage *s, int
     return distance < c->size;
 }
 
-/* Part i has i places to go, and makes one hop for each bit of i. The first scratch space holds
- * the blocks, and the second those that leave in this round and then those that come. */
+/* Bruck's alltoall. A rank first rotates its blocks, so that block i has i places to go. In round k
+ * it sends the blocks whose index has bit k set, in one message, to the rank 2^k places after it,
+ * and those that it receives take their places. At the end, block i is the one from i places
+ * before.
+ *
+ * scratch[0] holds the p blocks. scratch[1] holds the round's outgoing blocks in its first half,
+ * and the incoming ones in its second.
+ *
+ * Cost: log p rounds of n/2 bytes. */
 static bool alltoall_bruck(struct coll *c, const struct stage *s, int round)
 {
-    MPI_Count each = (MPI_Count)data_size(&s->receive.first);
-    struct blocks held = { data_of_bytes(s->scratch[0], (size_t)each), .step = each };
-    struct blocks leaving = { data_of_bytes(s->scratch[1], (size_t)each), .step = each };
-    struct blocks coming = { blocks_at(&leaving, c->size / 2), .step = each };
+    MPI_Count block_size = (MPI_Count)data_size(&s->receive.first);
+    struct blocks held = { data_of_bytes(s->scratch[0], (size_t)block_size), .step = block_size };
+    struct blocks outgoing = { data_of_bytes(s->scratch[1], (size_t)block_size),
+                               .step = block_size };
+    struct blocks incoming = { blocks_at(&outgoing, c->size / 2), .step = block_size };
     int64_t hop = INT64_C(1) << round;
     int moving = 0;
-    for (int i = 0, came = 0; i < c->size; i++) {
+    for (int i = 0, arrived = 0; i < c->size; i++) {
         if (round == 0)
             coll_copy(c, blocks_at(&held, i), blocks_at(&s->send, coll_rank_at(c, i)));
         else if (i & hop / 2)
-            coll_copy(c, blocks_at(&held, i), blocks_at(&coming, came++));
+            coll_copy(c, blocks_at(&held, i), blocks_at(&incoming, arrived++));
         if (i & hop)
-            coll_copy(c, blocks_at(&leaving, moving++), blocks_at(&held, i));
+            coll_copy(c, blocks_at(&outgoing, moving++), blocks_at(&held, i));
     }
+    ASSERT(moving <= c->size / 2);
     for (int i = 0; i < c->size && !moving; i++)
         coll_copy(c, blocks_at(&s->receive, coll_rank_at(c, -i)), blocks_at(&held, i));
     if (moving) {
-        coll_receive(c, data_part(&coming.first, 0, moving * each), coll_rank_at(c, -hop));
-        coll_send(c, data_part(&leaving.first, 0, moving * each), coll_rank_at(c, hop));
+        coll_receive(c, data_part(&incoming.first, 0, moving * block_size), coll_rank_at(c, -hop));
+        coll_send(c, data_part(&outgoing.first, 0, moving * block_size), coll_rank_at(c, hop));
     }
     return moving;
 }
@@ -58,6 +74,7 @@ int coll_plan_alltoall(struct coll *c, const struct buffer_layout *sent,
         (!in_place && (rc = buffer_layout_to_blocks(c, sent, team->size, "send", &out))))
         return rc;
     size_t bytes = blocks_size(&in, team->size);
+    /* In the v and w forms the size differs between ranks, so it cannot decide whether to vote. */
     NCCL_COLL_PROPOSE(c, in.each ? 0 : bytes, NCCL_COLL_ALLTOALL, .sent = in_place ? in : out,
                       .received = in, .is_in_place = in_place);
     if (comm_is_inter(c->comm)) {
@@ -69,6 +86,7 @@ int coll_plan_alltoall(struct coll *c, const struct buffer_layout *sent,
         s->scratch[0] = coll_scratch(c, bytes);
         s->scratch[1] = coll_scratch(c, bytes);
     } else {
+        /* A block may arrive before the one that it replaces has left, so send from a copy. */
         if (in_place)
             coll_add_copies(c, in, out = coll_packed_blocks(c, &in, team->size));
         coll_add_alltoall(c, out, in);

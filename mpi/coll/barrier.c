@@ -1,7 +1,13 @@
+/* barrier.c - MPI_Barrier. Costs are for p ranks, and log p is rounded up. */
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hierarchy.h"
 
+/* The dissemination barrier (Hensgen, Finkel and Manber). In round k each rank signals the rank 2^k
+ * places after it, and waits for the one 2^k places before it. After the last round it has heard
+ * from every rank, directly or through others.
+ *
+ * Cost: log p rounds, with one empty message from each rank in each. */
 FLATTEN static bool barrier_dissemination(struct coll *c, const struct stage *s, int round)
 {
     int64_t step = INT64_C(1) << round;
@@ -23,6 +29,9 @@ int coll_plan_barrier(struct coll *c)
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
     if (hierarchy && algorithm_choose(BARRIER_DISSEMINATION, team->size, 0, TRAIT_HIERARCHY) ==
                          BARRIER_BY_HOST) {
+        /* The hierarchical barrier. A barrier within each host tells its leader that all have come.
+         * The leaders hold a barrier of their own, and then each releases its host. With h hosts, h
+         * log h messages cross between them. */
         add_dissemination(c, &hierarchy->here);
         if (hierarchy->here.rank == 0)
             add_dissemination(c, &hierarchy->leaders);

@@ -10,10 +10,10 @@
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/status.h"
 
-/* Something to let go of at the end: an object, or this very block of the heap. */
-struct resource {
-    alignas(max_align_t) struct resource *next;
-    struct object *object;
+/* A reference to release, or an allocation to free, when the collective ends. */
+struct coll_resource {
+    alignas(max_align_t) struct coll_resource *next;
+    struct object *object; /* NULL for an allocation, whose bytes follow this struct */
 };
 
 int coll_active_count;
@@ -39,7 +39,7 @@ struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct t
     if (c->stage_count == COLL_STAGES)
         message_fatal("a collective has too many stages");
     struct stage *s = &c->stages[c->stage_count++];
-    /* Field by field, since clearing the whole is slower than a short collective can afford. */
+    /* The fields are set one by one, because clearing the struct first slows a short collective. */
     s->algorithm = algorithm;
     s->senders = s->team = team;
     s->root = 0;
@@ -50,6 +50,17 @@ struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct t
     return s;
 }
 
+struct stage *coll_add_blocks(struct coll *c, coll_algorithm *algorithm, const struct team *team,
+                              struct blocks sent, struct blocks received)
+{
+    struct stage *s = coll_add(c, algorithm, team, sent.first, received.first);
+    s->send = sent;
+    s->receive = received;
+    return s;
+}
+
+/* Records the first error. Its cause is copied, since other calls may overwrite this thread's
+ * record before the collective ends, and another thread may be the one that ends it. */
 static void fail(struct coll *c, int error)
 {
     if (c->error != MPI_SUCCESS)
@@ -58,9 +69,9 @@ static void fail(struct coll *c, int error)
     c->detail = alloc_format("%s", error_detail());
 }
 
-static void hold(struct coll *c, struct resource *resource, struct object *object)
+static void add_resource(struct coll *c, struct coll_resource *resource, struct object *object)
 {
-    *resource = (struct resource){ c->resources, object };
+    *resource = (struct coll_resource){ c->resources, object };
     c->resources = resource;
 }
 
@@ -71,12 +82,13 @@ void *coll_scratch(struct coll *c, size_t size)
         c->small_used += round_up(size, alignof(max_align_t));
         return memory;
     }
-    struct resource *resource = size < PTRDIFF_MAX / 2 ? malloc(sizeof *resource + size) : NULL;
+    struct coll_resource *resource =
+        size < PTRDIFF_MAX / 2 ? malloc(sizeof *resource + size) : NULL;
     if (!resource) {
         fail(c, error_no_memory(size));
         return NULL;
     }
-    hold(c, resource, NULL);
+    add_resource(c, resource, NULL);
     return resource + 1;
 }
 
@@ -95,29 +107,60 @@ void *coll_array(struct coll *c, int count, size_t size)
     return array;
 }
 
+struct blocks coll_list_blocks(struct coll *c, int count)
+{
+    return (struct blocks){ .first = data_none(),
+                            .each = coll_array(c, count, sizeof(struct data)) };
+}
+
+struct blocks coll_packed_blocks(struct coll *c, const struct blocks *blocks, int count)
+{
+    char *next = coll_scratch(c, blocks_size(blocks, count));
+    struct blocks packed = coll_list_blocks(c, count);
+    for (int i = 0; i < count; i++) {
+        struct data block = blocks_at(blocks, i);
+        packed.each[i] = data_of_bytes(next, data_size(&block));
+        next = data_address(next, packed.each[i].count);
+    }
+    return packed;
+}
+
 void coll_reserve_slots(struct coll *c, int slots)
 {
-    if (slots > COLL_SLOTS)
-        c->slots = coll_array(c, slots, sizeof *c->slots);
+    ASSERT(c->slots == c->own_slots);
+    if (slots <= COLL_SLOTS)
+        return;
+    c->slots = coll_array(c, slots, sizeof *c->slots);
+    c->reserved_slots = slots;
 }
 
 void coll_retain(struct coll *c, void *object)
 {
-    hold(c, coll_array(c, 1, sizeof(struct resource)), object_retain(object));
+    add_resource(c, coll_array(c, 1, sizeof(struct coll_resource)), object_retain(object));
 }
 
-/* Once, so that work which the program queues after a nonblocking call does not hold it up. */
+/* Returns the request for one more of this round's sends and receives. */
+static struct p2p_request *take_slot(struct coll *c)
+{
+    ASSERT(c->pending < (c->slots == c->own_slots ? COLL_SLOTS : c->reserved_slots));
+    return &c->slots[c->pending++];
+}
+
+/* Waits for the work that the program has queued on the GPU, which may be writing the buffers. It
+ * is done once, as a stage, so that work queued after a nonblocking call does not delay later
+ * rounds. */
 static bool await_default_stream(struct coll *c, const struct stage *s, int round)
 {
     gpu_synchronized = NULL;
-    gpu_transfer_await_default_stream(c->comm->engine, &c->slots[c->pending++], c->gpu);
+    gpu_transfer_await_default_stream(c->comm->engine, take_slot(c), c->gpu);
     return false;
 }
 
 void coll_use_data(struct coll *c, const struct data *data)
 {
-    bool is_kept = c->resources && c->resources->object == (struct object *)data->type;
-    if (data->type != data->type->basic && !is_kept)
+    /* The blocks of a v form all have one type, which need not be retained for each. */
+    bool is_retained = c->resources && c->resources->object == (struct object *)data->type;
+    if (data->type != data->type->basic && !is_retained)
         coll_retain(c, data->type);
     if (UNLIKELY(gpu_has_driver) && !c->gpu && (c->gpu = data_gpu(data)))
         coll_add(c, await_default_stream, &c->comm->local, data_none(), data_none());
@@ -127,6 +170,7 @@ void coll_use_data(struct coll *c, const struct data *data)
 
 void coll_send(struct coll *c, struct data data, int to)
 {
+    ASSERT(to >= 0 && to < c->size);
     const struct member *member = &c->stages[c->stage].team->members[to];
     struct send_args send = { c->comm->engine,
                               data,
@@ -135,17 +179,18 @@ void coll_send(struct coll *c, struct data data, int to)
                                 c->tag },
                               false };
     if (!protocol_try_send(&send))
-        protocol_send(&c->slots[c->pending++], &send);
+        protocol_send(take_slot(c), &send);
 }
 
 void coll_receive_from(struct coll *c, struct data data, const struct member *from)
 {
     struct envelope wanted = { c->comm->context | c->comm->subcontext, from->peer, c->tag };
-    protocol_receive(c->comm->engine, &c->slots[c->pending++], data, wanted);
+    protocol_receive(c->comm->engine, take_slot(c), data, wanted);
 }
 
 void coll_receive(struct coll *c, struct data data, int from)
 {
+    ASSERT(from >= 0 && from < c->size);
     coll_receive_from(c, data, &c->stages[c->stage].team->members[from]);
 }
 
@@ -157,14 +202,38 @@ void coll_copy(struct coll *c, struct data into, struct data from)
                           data_size(&from), data_size(&into)));
 }
 
-/* Returns false if there is none left. An error on the way does not stop a collective, since other
- * ranks depend on this one. */
+static int rank_of_peer(const struct team *team, int peer)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        if (team->members[rank].peer == peer)
+            return rank;
+    return MPI_UNDEFINED;
+}
+
+/* The engine's message would take the envelope's source for a rank, but here it is a peer. */
+COLD static void describe_truncation(const struct comm *comm, const struct p2p_request *receive)
+{
+    int peer = receive->match.envelope.source, rank = rank_of_peer(&comm->remote, peer);
+    bool is_local = rank == MPI_UNDEFINED; /* only in an intercommunicator */
+    error_describe("rank %d of the %s sent %zu bytes, but the receive has room for %zu",
+                   is_local ? rank_of_peer(&comm->local, peer) : rank,
+                   is_local ? "local group" : "communicator", receive->length,
+                   data_size(&receive->data));
+}
+
+/* Collects the errors of the last round, which must be complete, and posts the next. Returns false
+ * if there is none. An error does not stop a collective, since other ranks would wait for this
+ * one. */
 static bool post_next_round(struct coll *c)
 {
     for (int i = 0; i < c->pending; i++) {
+        ASSERT(c->slots[i].request.done);
         int rc = p2p_request_outcome(&c->slots[i].request, MPI_STATUS_IGNORE);
-        if (UNLIKELY(rc))
+        if (UNLIKELY(rc)) {
+            if (rc == MPI_ERR_TRUNCATE)
+                describe_truncation(c->comm, &c->slots[i]);
             fail(c, rc);
+        }
     }
     c->pending = 0;
     if (c->stage == c->stage_count)
@@ -187,13 +256,15 @@ static bool post_next_round(struct coll *c)
     return true;
 }
 
-/* The three ways of running */
+/* The blocking, nonblocking and persistent forms */
 
 static int result(const struct coll *c)
 {
     return c->error ? error_set(c->error, "%s", c->detail) : MPI_SUCCESS;
 }
 
+/* Returns the error of a plan that failed. Otherwise it gives the collective its tag. A bootstrap
+ * communicator keeps one tag, the program's, for all its collectives. */
 static int take_tag(struct coll *c, int planned)
 {
     if (planned || (planned = result(c)))
@@ -205,7 +276,7 @@ static int take_tag(struct coll *c, int planned)
 
 static void end(struct coll *c)
 {
-    for (struct resource *resource = c->resources, *next; resource; resource = next) {
+    for (struct coll_resource *resource = c->resources, *next; resource; resource = next) {
         next = resource->next;
         if (resource->object)
             object_release(resource->object);
@@ -232,6 +303,7 @@ int coll_run(struct coll *c, int planned)
     return rc;
 }
 
+/* Posts rounds until one has to wait. The engine calls it again when that one is complete. */
 static void advance(struct request *request)
 {
     struct coll *c = (struct coll *)request;
@@ -248,6 +320,7 @@ static void advance(struct request *request)
 static int start(struct request *request)
 {
     struct coll *c = (struct coll *)request;
+    ASSERT(c->pending == 0 && c->round == 0);
     request_begin(request);
     free(c->detail);
     c->detail = NULL;
@@ -287,7 +360,7 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
 {
     int rc = take_tag(c, planned);
     if (rc != MPI_SUCCESS) {
-        (void)request_free(&c->request); /* it has no callback to fail */
+        (void)request_free(&c->request); /* freeing this kind cannot fail */
         return rc;
     }
     c->request.runs_callbacks = c->op && !c->op->kernels;

@@ -18,36 +18,40 @@ bool hierarchy_spans_hosts(const struct comm *comm)
     return false;
 }
 
+/* Orders ranks by host, and then by rank. */
 static int compare_ranks(const void *first, const void *second, void *comm)
 {
     int a = *(const int *)first, b = *(const int *)second;
     return host_at(comm, a) != host_at(comm, b) ? host_at(comm, a) - host_at(comm, b) : a - b;
 }
 
-/* One block, so that the communicator can simply free it. */
+/* Returns one allocation, so that the communicator can simply free it. If all ranks are on one
+ * host, its teams are empty. */
 COLD static struct hierarchy *build(struct comm *comm)
 {
     const struct team *team = &comm->local;
     size_t size = hierarchy_spans_hosts(comm) ? (size_t)team->size : 0;
     struct hierarchy *hierarchy =
         alloc_zeroed(1, sizeof *hierarchy + size * (2 * sizeof(struct member) +
-                                                    sizeof(struct place) + sizeof(int)));
+                                                    sizeof(struct hierarchy_place) + sizeof(int)));
     struct member *members = (struct member *)(hierarchy + 1);
     hierarchy->all = (struct team){ (int)size, MPI_UNDEFINED, members };
     hierarchy->leaders = (struct team){ 0, MPI_UNDEFINED, members + size };
-    hierarchy->place_of = (struct place *)(members + 2 * size);
+    hierarchy->place_of = (struct hierarchy_place *)(members + 2 * size);
     int *order = (int *)(hierarchy->place_of + size);
     hierarchy->order = order;
     for (size_t i = 0; i < size; i++)
         order[i] = (int)i;
     qsort_r(order, size, sizeof *order, compare_ranks, comm);
+    /* `first` is the place in `all` at which the current host starts. */
     for (int i = 0, first = 0; i < (int)size; i++) {
         members[i] = team->members[order[i]];
         if (i == 0 || host_at(comm, order[i]) != host_at(comm, order[first])) {
             first = i;
             hierarchy->leaders.members[hierarchy->leaders.size++] = members[i];
         }
-        hierarchy->place_of[order[i]] = (struct place){ hierarchy->leaders.size - 1, i - first };
+        hierarchy->place_of[order[i]] =
+            (struct hierarchy_place){ hierarchy->leaders.size - 1, i - first };
         hierarchy->here.size += host_at(comm, order[i]) == host_at(comm, team->rank);
         if (order[i] != team->rank)
             continue;
@@ -57,6 +61,9 @@ COLD static struct hierarchy *build(struct comm *comm)
         if (i == first)
             hierarchy->leaders.rank = hierarchy->leaders.size - 1;
     }
+    ASSERT(size == 0 ||
+           (hierarchy->here.rank < hierarchy->here.size &&
+            (hierarchy->here.rank == 0) == (hierarchy->leaders.rank != MPI_UNDEFINED)));
     return hierarchy;
 }
 

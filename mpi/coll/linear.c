@@ -1,4 +1,4 @@
-/* linear.c - stages that move data straight to where it belongs. */
+/* linear.c - stages that move data straight to where it belongs, with no rank in between. */
 #include "mpi/coll/collectives.h"
 
 static bool copy_one(struct coll *c, const struct stage *s, int round)
@@ -17,15 +17,6 @@ static bool copy_each(struct coll *c, const struct stage *s, int round)
     for (int i = 0; i < c->size; i++)
         coll_copy(c, blocks_at(&s->receive, i), blocks_at(&s->send, i));
     return false;
-}
-
-struct stage *coll_add_blocks(struct coll *c, coll_algorithm *algorithm, const struct team *team,
-                              struct blocks sent, struct blocks received)
-{
-    struct stage *s = coll_add(c, algorithm, team, sent.first, received.first);
-    s->send = sent;
-    s->receive = received;
-    return s;
 }
 
 void coll_add_copies(struct coll *c, struct blocks from, struct blocks into)
@@ -55,7 +46,7 @@ void coll_add_receive(struct coll *c, const struct team *team, struct data data,
     coll_add(c, receive_one, team, data, data)->root = from;
 }
 
-static bool swap(struct coll *c, const struct stage *s, int round)
+static bool sendrecv(struct coll *c, const struct stage *s, int round)
 {
     receive_one(c, s, round);
     return send_one(c, s, round);
@@ -64,9 +55,13 @@ static bool swap(struct coll *c, const struct stage *s, int round)
 void coll_add_sendrecv(struct coll *c, const struct team *team, struct data ours,
                        struct data theirs)
 {
-    coll_add(c, swap, team, ours, theirs);
+    coll_add(c, sendrecv, team, ours, theirs);
 }
 
+/* The root's side of the linear gather and scatter. It has one message with each other rank, and
+ * posts them COLL_SLOTS to a round.
+ *
+ * Cost: p / COLL_SLOTS rounds, in which the root moves n bytes. */
 static bool move_window(struct coll *c, const struct blocks *blocks, int round,
                         void (*move)(struct coll *, struct data, int))
 {
@@ -97,7 +92,8 @@ void coll_add_receives(struct coll *c, const struct team *team, struct blocks bl
     coll_add_blocks(c, receive_each, team, blocks, blocks);
 }
 
-/* `order` is that of the receives, which matters where one rank is a neighbour twice. */
+/* Posts every receive and send in one round. Windows could deadlock here, because the ranks at the
+ * other ends list their own partners in no common order. */
 static bool exchange(struct coll *c, const struct stage *s, int round)
 {
     for (int i = 0; i < s->senders->size; i++) {

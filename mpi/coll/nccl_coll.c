@@ -9,20 +9,27 @@
 #include "mpi/engine/progress.h"
 #include "mpi/engine/selection.h"
 
-/* The lowest wins. */
-enum vote { VOTE_NEVER, VOTE_NO, VOTE_YES };
+/* The lowest vote wins. */
+enum vote {
+    VOTE_NEVER, /* not on this communicator, so there are no more votes */
+    VOTE_NO,    /* not for this call */
+    VOTE_YES
+};
 
-enum { UNSUPPORTED = -1, MOST_NCCL_COMMS = 8 }; /* each takes some hundred MiB of the GPU */
+enum { UNSUPPORTED = -1 };
+enum { MAX_NCCL_COMMS = 8 }; /* each takes some hundreds of MiB of GPU memory */
 
-size_t nccl_coll_least_bytes;
+/* These come from the settings, which are one for the process. */
+size_t nccl_coll_min_bytes;
 static bool is_allowed;
 
 void nccl_coll_configure(void)
 {
-    nccl_coll_least_bytes = (size_t)setting_number(SETTING_GPU_NCCL_FROM);
+    nccl_coll_min_bytes = (size_t)setting_number(SETTING_GPU_NCCL_FROM);
     is_allowed = gpu_has_driver && setting_is_on(SETTING_GPU_NCCL);
 }
 
+/* Returns the ncclRedOp_t, or UNSUPPORTED. */
 static int operation_of(const struct op *op)
 {
     MPI_Op handle = op->object.handle;
@@ -33,6 +40,7 @@ static int operation_of(const struct op *op)
                                 : UNSUPPORTED;
 }
 
+/* Returns the ncclDataType_t of the type's elements, or UNSUPPORTED. */
 static int element_of(const struct datatype *type)
 {
     static const struct {
@@ -56,7 +64,8 @@ static bool reduces(const struct nccl_coll *nccl_coll)
     return nccl_coll->kind <= NCCL_COLL_REDUCE_SCATTER;
 }
 
-/* Where the first rank has no driver nobody votes, so a job without GPUs sends nothing more. */
+/* If the first rank has no GPU driver, there is never a vote. Every rank can tell that from the
+ * first rank's address, so a job without GPUs sends no extra messages. */
 void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 {
     struct comm *comm = c->comm;
@@ -76,64 +85,69 @@ void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 
 /* Voting */
 
-/* Whether each part is an array on the collective's GPU. Even blocks must be one array together. */
-static bool suit(const struct coll *c, const struct blocks *blocks, bool is_divided)
+/* Whether each block is contiguous, aligned and on the collective's GPU. If `is_divided`, uniform
+ * blocks must also have no gaps between them, since NCCL takes them as one array. */
+static bool blocks_suit(const struct coll *c, const struct blocks *blocks, bool is_divided)
 {
     for (int i = 0; i < (blocks->each ? c->comm->local.size : 1); i++) {
-        struct data part = blocks_at(blocks, i);
-        struct gpu_place place = data_gpu_locate(&part);
-        size_t alignment = reduces(c->nccl_coll) && part.count ? part.type->basic->size : 1;
-        if (data_size(&part) &&
-            (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&part) ||
-             (is_divided && !blocks->each && !part.type->dense) ||
-             (uintptr_t)data_bytes(&part) % alignment))
+        struct data block = blocks_at(blocks, i);
+        struct gpu_place place = data_gpu_locate(&block);
+        size_t alignment = reduces(c->nccl_coll) && block.count ? block.type->basic->size : 1;
+        if (data_size(&block) &&
+            (place.gpu != c->gpu || place.kind == MEMORY_MANAGED || !data_is_contiguous(&block) ||
+             (is_divided && !blocks->each && !block.type->dense) ||
+             (uintptr_t)data_bytes(&block) % alignment))
             return false;
     }
     return true;
 }
 
-static struct data own_share(const struct coll *c)
+static struct data own_block(const struct coll *c)
 {
     return blocks_at(&c->nccl_coll->sent, c->comm->local.rank);
 }
 
-/* NCCL works in place only on a rank's own part, from where the result must then be copied. */
-static bool suits_place(const struct coll *c)
+/* Whether NCCL allows the way in which the two buffers overlap. It has no in-place alltoall. Its
+ * in-place reduce-scatter leaves the result in the rank's own block, and MPI wants it at the start
+ * of the buffer, so it is copied there, which needs the two to be the same or apart. */
+static bool overlap_suits(const struct coll *c)
 {
-    const struct nccl_coll *o = c->nccl_coll;
-    struct data own = blocks_at(&o->received, c->comm->local.rank);
-    if (o->kind >= NCCL_COLL_ALLGATHER && data_size(&o->sent.first) != data_size(&own))
-        return false; /* an error, which the stages report */
-    if (!o->is_in_place || o->kind == NCCL_COLL_ALLTOALL)
-        return !o->is_in_place;
-    struct data share = own_share(c);
-    size_t distance = (size_t)(data_bytes(&share) - data_bytes(&o->received.first));
-    return distance == 0 || distance >= data_size(&share);
+    const struct nccl_coll *call = c->nccl_coll;
+    struct data own = blocks_at(&call->received, c->comm->local.rank);
+    if (call->kind >= NCCL_COLL_ALLGATHER && data_size(&call->sent.first) != data_size(&own))
+        return false; /* the counts do not match, which the stages will report */
+    if (!call->is_in_place || call->kind == NCCL_COLL_ALLTOALL)
+        return !call->is_in_place;
+    struct data block = own_block(c);
+    size_t distance = (size_t)(data_bytes(&block) - data_bytes(&call->received.first));
+    return distance == 0 || distance >= data_size(&block);
 }
 
-/* Two NCCL communicators can deadlock unless all ranks start their work in one order. */
+/* Two NCCL communicators can deadlock unless all ranks start their calls in the same order. With
+ * threads that order is not known, so a rank votes no while another collective is active. */
 static enum vote own_vote(const struct coll *c)
 {
-    const struct nccl_coll *o = c->nccl_coll;
+    const struct nccl_coll *call = c->nccl_coll;
     if (!is_allowed)
         return VOTE_NEVER;
     bool suits =
         c->gpu && c->gpu->is_primary &&
         (c->comm->nccl_comm ? c->comm->nccl_comm->gpu == c->gpu
-                            : nccl_comm_count < MOST_NCCL_COMMS) &&
+                            : nccl_comm_count < MAX_NCCL_COMMS) &&
         (!runtime_allows_threads() || coll_active_count == 1) &&
-        (!reduces(o) || element_of(blocks_at(&o->sent, 0).type) != UNSUPPORTED) &&
-        suit(c, &o->sent, o->kind == NCCL_COLL_REDUCE_SCATTER || o->kind == NCCL_COLL_ALLTOALL) &&
-        suit(c, &o->received, o->kind >= NCCL_COLL_ALLGATHER) && suits_place(c);
+        (!reduces(call) || element_of(blocks_at(&call->sent, 0).type) != UNSUPPORTED) &&
+        blocks_suit(c, &call->sent,
+                    call->kind == NCCL_COLL_REDUCE_SCATTER || call->kind == NCCL_COLL_ALLTOALL) &&
+        blocks_suit(c, &call->received, call->kind >= NCCL_COLL_ALLGATHER) && overlap_suits(c);
     return suits ? VOTE_YES : VOTE_NO;
 }
 
 /* Running */
 
-/* The arguments that NCCL's calls share. What is not reduced goes as bytes. */
-struct order {
+/* The arguments that NCCL's calls have in common. Data that is not reduced goes as bytes. */
+struct nccl_args {
     ncclDataType_t type;
-    size_t unit;
+    size_t unit; /* the bytes in one element of `type` */
     ncclRedOp_t op;
     ncclComm_t comm;
     CUstream stream;
@@ -144,13 +158,14 @@ static char *bytes_of(struct data data)
     return data_size(&data) ? data_bytes(&data) : NULL;
 }
 
-static size_t count_of(struct data data, struct order how)
+static size_t count_of(struct data data, struct nccl_args args)
 {
-    return data_size(&data) / how.unit;
+    return data_size(&data) / args.unit;
 }
 
-/* Rank `i`'s share of a collective that NCCL has no one call for. */
-static ncclResult_t start_share(const struct coll *c, struct order how, int i, struct data into)
+/* Starts the transfer of rank `i`'s block. */
+static ncclResult_t start_block(const struct coll *c, struct nccl_args args, int i,
+                                struct data into)
 {
     struct data sent = blocks_at(&c->nccl_coll->sent, i),
                 received = blocks_at(&c->nccl_coll->received, i);
@@ -158,72 +173,77 @@ static ncclResult_t start_share(const struct coll *c, struct order how, int i, s
     if (!data_size(c->nccl_coll->kind == NCCL_COLL_REDUCE_SCATTER ? &sent : &received))
         return ncclSuccess;
     if (c->nccl_coll->kind == NCCL_COLL_REDUCE_SCATTER)
-        return nccl.Reduce(bytes_of(sent), is_own ? bytes_of(into) : NULL, count_of(sent, how),
-                           how.type, how.op, i, how.comm, how.stream);
-    size_t count = count_of(received, how);
+        return nccl.Reduce(bytes_of(sent), is_own ? bytes_of(into) : NULL, count_of(sent, args),
+                           args.type, args.op, i, args.comm, args.stream);
+    size_t count = count_of(received, args);
     if (c->nccl_coll->kind == NCCL_COLL_ALLGATHER)
         return nccl.Broadcast(bytes_of(is_own ? sent : received), bytes_of(received), count,
-                              how.type, i, how.comm, how.stream);
-    ncclResult_t result = nccl.Send(bytes_of(sent), count, how.type, i, how.comm, how.stream);
+                              args.type, i, args.comm, args.stream);
+    ncclResult_t result = nccl.Send(bytes_of(sent), count, args.type, i, args.comm, args.stream);
     return result ? result
-                  : nccl.Recv(bytes_of(received), count, how.type, i, how.comm, how.stream);
+                  : nccl.Recv(bytes_of(received), count, args.type, i, args.comm, args.stream);
 }
 
-static ncclResult_t start_shares(const struct coll *c, struct order how, struct data into)
+/* NCCL has no call for an alltoall or a v form, so those are a group of calls, a block at a
+ * time. */
+static ncclResult_t start_blocks(const struct coll *c, struct nccl_args args, struct data into)
 {
     ncclResult_t result = nccl.GroupStart();
     if (result != ncclSuccess)
         return result;
     for (int i = 0; i < c->comm->local.size && (!result || result == ncclInProgress); i++)
-        result = start_share(c, how, i, into);
+        result = start_block(c, args, i, into);
     ncclResult_t ended = nccl.GroupEnd();
     return !result || result == ncclInProgress ? ended : result;
 }
 
 static ncclResult_t start(const struct coll *c, struct data into)
 {
-    const struct nccl_coll *o = c->nccl_coll;
-    struct data sent = blocks_at(&o->sent, 0);
-    struct order how = { ncclUint8, 1, ncclSum, c->comm->nccl_comm->handle,
-                         c->gpu->streams[STREAM_NCCL] };
-    if (reduces(o)) {
-        how.type = (ncclDataType_t)element_of(sent.type);
-        how.unit = sent.type->basic->size;
-        how.op = (ncclRedOp_t)operation_of(c->op);
+    const struct nccl_coll *call = c->nccl_coll;
+    struct data sent = blocks_at(&call->sent, 0);
+    struct nccl_args args = { ncclUint8, 1, ncclSum, c->comm->nccl_comm->handle,
+                              c->gpu->streams[STREAM_NCCL] };
+    if (reduces(call)) {
+        args.type = (ncclDataType_t)element_of(sent.type);
+        args.unit = sent.type->basic->size;
+        args.op = (ncclRedOp_t)operation_of(c->op);
     }
     const char *from = bytes_of(sent);
-    size_t count = count_of(sent, how);
-    if (o->kind == NCCL_COLL_ALLTOALL || o->sent.each || o->received.each)
-        return start_shares(c, how, into);
-    switch (o->kind) {
+    size_t count = count_of(sent, args);
+    if (call->kind == NCCL_COLL_ALLTOALL || call->sent.each || call->received.each)
+        return start_blocks(c, args, into);
+    switch (call->kind) {
     case NCCL_COLL_ALLREDUCE:
-        return nccl.AllReduce(from, bytes_of(into), count, how.type, how.op, how.comm, how.stream);
+        return nccl.AllReduce(from, bytes_of(into), count, args.type, args.op, args.comm,
+                              args.stream);
     case NCCL_COLL_REDUCE:
-        return nccl.Reduce(from, bytes_of(into), count, how.type, how.op, o->root, how.comm,
-                           how.stream);
+        return nccl.Reduce(from, bytes_of(into), count, args.type, args.op, call->root, args.comm,
+                           args.stream);
     case NCCL_COLL_REDUCE_SCATTER:
-        return nccl.ReduceScatter(from, bytes_of(into), count, how.type, how.op, how.comm,
-                                  how.stream);
+        return nccl.ReduceScatter(from, bytes_of(into), count, args.type, args.op, args.comm,
+                                  args.stream);
     case NCCL_COLL_BCAST:
-        return nccl.Broadcast(from, bytes_of(into), count, how.type, o->root, how.comm, how.stream);
+        return nccl.Broadcast(from, bytes_of(into), count, args.type, call->root, args.comm,
+                              args.stream);
     default:
-        return nccl.AllGather(from, bytes_of(into), count, how.type, how.comm, how.stream);
+        return nccl.AllGather(from, bytes_of(into), count, args.type, args.comm, args.stream);
     }
 }
 
 static int run(struct coll *c)
 {
-    const struct nccl_coll *o = c->nccl_coll;
+    const struct nccl_coll *call = c->nccl_coll;
+    /* Work that the program has queued on the default stream may still be writing the buffers. */
     CUevent gate = gpu_event_record_default(c->gpu);
     for (struct progress_waiter waiter = { .naps = true }; !gpu_event_test(c->gpu, &gate);)
         progress_wait(c->comm->engine, &waiter);
-    struct data into = o->is_in_place ? own_share(c) : o->received.first;
+    struct data into = call->is_in_place ? own_block(c) : call->received.first;
     gpu_enter(c->gpu);
     ncclResult_t started = start(c, into);
     gpu_leave(c->gpu);
     int rc = nccl_comm_finish(c->comm, started);
-    if (rc == MPI_SUCCESS && o->is_in_place)
-        data_copy(&o->received.first, &into);
+    if (rc == MPI_SUCCESS && call->is_in_place)
+        data_copy(&call->received.first, &into);
     gpu_stats_counts[GPU_PATH_NCCL] += rc == MPI_SUCCESS;
     return rc;
 }

@@ -18,7 +18,7 @@ static int nccl_failed(ncclResult_t result)
                      detail && *detail ? ": " : "", detail ? detail : "");
 }
 
-/* Returns true once this rank's part is over, and then sets `*rc` if it failed. */
+/* Returns true once the call is over at this rank, and then sets `*rc` if it failed. */
 static bool has_ended(const struct nccl_comm *nccl_comm, ncclResult_t state, int *rc)
 {
     CUresult work = CUDA_ERROR_NOT_READY;
@@ -27,7 +27,7 @@ static bool has_ended(const struct nccl_comm *nccl_comm, ncclResult_t state, int
         ncclResult_t asked = nccl.CommGetAsyncError(nccl_comm->handle, &state);
         state = asked == ncclSuccess ? state : asked;
     }
-    if (state == ncclSuccess) /* only now is the work on the stream */
+    if (state == ncclSuccess) /* before this, NCCL may not have put its work on the stream */
         work = cu.StreamQuery(nccl_comm->gpu->streams[STREAM_NCCL]);
     gpu_leave(nccl_comm->gpu);
     if (state != ncclSuccess && state != ncclInProgress)
@@ -37,32 +37,33 @@ static bool has_ended(const struct nccl_comm *nccl_comm, ncclResult_t state, int
     return *rc || work == CUDA_SUCCESS;
 }
 
-/* Every rank has agreed that its work is over, so nothing is lost. ncclCommDestroy would wait for
- * the other ranks. */
+/* It aborts because ncclCommDestroy would wait for the other ranks. Nothing is lost, since every
+ * call has ended with all ranks reporting that it was over. */
 static void destructor(void *object)
 {
     struct nccl_comm *nccl_comm = object;
     if (nccl_comm->handle && gpu_is_alive(nccl_comm->gpu)) {
         gpu_enter(nccl_comm->gpu);
-        (void)nccl.CommAbort(nccl_comm->handle); /* at worst its memory stays until the exit */
+        (void)nccl.CommAbort(nccl_comm->handle); /* a failure only leaks memory */
         gpu_leave(nccl_comm->gpu);
     }
     nccl_comm_count--;
 }
 
-/* Nobody aborts before the agreement, or the others might finish with data that is wrong. */
+/* A rank aborts its communicator only after all know of the failure. If it aborted sooner, NCCL
+ * might complete the others' calls with wrong data. */
 int nccl_comm_finish(struct comm *comm, ncclResult_t started)
 {
     int tag = (int)(comm->next_tag++ & INT_MAX), rc = MPI_SUCCESS;
-    const struct envelope alarm = { comm->context | SUBCONTEXT_COLLECTIVE, 0, tag };
+    const struct envelope failure_notice = { comm->context | SUBCONTEXT_COLLECTIVE, 0, tag };
     for (struct progress_waiter waiter = { .naps = true };
          !has_ended(comm->nccl_comm, started, &rc) &&
-         !match_find_unexpected(&comm->engine->matcher, &alarm);)
+         !match_find_unexpected(&comm->engine->matcher, &failure_notice);)
         progress_wait(comm->engine, &waiter);
     for (int rank = 0; rc && rank < comm->local.size; rank++) {
         struct send_args send =
             protocol_send_args(comm, rank, SUBCONTEXT_COLLECTIVE, tag, data_none());
-        send.envelope.source = alarm.source;
+        send.envelope.source = failure_notice.source;
         buffered_send_own(&send);
     }
     if ((rc = coll_propagate_error(comm, rc)) != MPI_SUCCESS) {
@@ -72,7 +73,8 @@ int nccl_comm_finish(struct comm *comm, ncclResult_t started)
     return rc;
 }
 
-/* NCCL would find this out too, but only after taking seconds to start. */
+/* Fails if two ranks share a GPU. NCCL would refuse that too, but only after seconds of
+ * start-up. */
 static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
 {
     const struct proc_table *procs = comm->engine->procs;
@@ -94,6 +96,7 @@ static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
     return rc;
 }
 
+/* Loads NCCL. At the first rank, it also makes the id by which the others join. */
 static int load(const struct gpu *gpu, ncclUniqueId *id_if_first)
 {
     struct cause cause;

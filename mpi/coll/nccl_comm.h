@@ -1,6 +1,8 @@
-/* nccl_comm.h - the NCCL communicator beside an MPI one.
- * NCCL leaves the other ranks waiting for ever when one fails. So that one raises an alarm by
- * message, and every step ends with all ranks agreeing on how it went. */
+/* nccl_comm.h - the NCCL communicator that an MPI communicator makes when it first needs one.
+ *
+ * When one rank fails in a NCCL call, NCCL leaves the others waiting for ever. So a rank that fails
+ * sends the others an MPI message, which ends their waits, and every call ends with the ranks
+ * telling each other whether it succeeded. */
 #pragma once
 
 #include "mpi/core/comm.h"
@@ -13,10 +15,13 @@ struct nccl_comm {
     struct gpu *gpu;
 };
 
+/* How many this process has, which is limited because they share its GPUs' memory. */
 extern int nccl_comm_count;
 
-/* These are collective, and return an error class. After an error there is no clique. */
+/* These are collective, and return an error class.
+ * After an error, comm->nccl_comm is NULL. */
 
+/* Sets comm->nccl_comm. Each rank must have a GPU of its own. */
 int nccl_comm_create(struct comm *comm, struct gpu *gpu);
-/* Waits for what has just been given to NCCL, with that result. */
+/* Waits for the NCCL call that has just returned `started`. */
 int nccl_comm_finish(struct comm *comm, ncclResult_t started);

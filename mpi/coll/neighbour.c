@@ -1,6 +1,8 @@
-/* neighbour.c - collectives with the neighbours in a communicator's topology. */
+/* neighbour.c - the neighbourhood collectives, such as MPI_Neighbor_alltoall. Each is one round,
+ * with one message for each edge of the communicator's topology. */
 #include "mpi/coll/collectives.h"
 
+/* Returns the neighbours as a team. It may list a rank twice, and need not include this one. */
 static const struct team *team_of(struct coll *c, const struct neighbours *neighbours)
 {
     struct team *team = coll_array(c, 1, sizeof *team);
@@ -24,7 +26,10 @@ static int plan_exchange(struct coll *c, struct blocks sent, const struct buffer
         return rc;
     struct stage *s = coll_add_exchange(c, team_of(c, &topology->destinations), sent,
                                         team_of(c, &topology->sources), blocks);
-    if (topology->kind == MPI_CART) { /* what is sent first, downwards, arrives from above */
+    /* In a periodic dimension of size 1 or 2, the neighbours below and above are one rank, and its
+     * two messages match in order. It sends downwards first, and that message belongs in our block
+     * for the neighbour above. So each pair of receives is posted in reverse. */
+    if (topology->kind == MPI_CART) {
         int *order = coll_array(c, count, sizeof *order);
         for (int i = 0; i < count; i++)
             order[i] = i ^ 1;

@@ -1,5 +1,8 @@
-/* reduce.c - reduce, and what all reductions share. The order of operands depends only on ranks and
- * hosts, so a result has the same bits in every run. */
+/* reduce.c - MPI_Reduce, and what all reductions block. Costs are for p ranks and n bytes, and log
+ * p is rounded up.
+ *
+ * The order of the operands depends only on the ranks and their hosts, and never on timing. So a
+ * floating-point result has the same bits in every run. */
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/coll/hierarchy.h"
@@ -24,15 +27,17 @@ unsigned coll_reduction_traits(struct coll *c, const struct team *team)
                 : 0);
 }
 
-void coll_receive_partial(struct coll *c, const struct stage *s, struct unreduced wanted)
+void coll_receive_partial(struct coll *c, const struct stage *s, struct partial_range wanted)
 {
+    ASSERT(c->unreduced.from < 0 && wanted.from != c->rank);
+    ASSERT(wanted.first >= 0 && wanted.first + wanted.count <= s->send.first.count);
     c->unreduced = wanted;
     coll_receive(c, data_of(s->scratch[0], wanted.count, s->send.first.type), wanted.from);
 }
 
 void coll_reduce_received(struct coll *c, const struct stage *s)
 {
-    struct unreduced got = c->unreduced;
+    struct partial_range got = c->unreduced;
     if (got.from < 0)
         return;
     const void *own = data_address(c->partial, got.first * s->send.first.type->extent);
@@ -43,25 +48,31 @@ void coll_reduce_received(struct coll *c, const struct stage *s)
     c->unreduced.from = -1;
 }
 
-/* It keeps the ranks' order if the root is rank 0. */
+/* The binomial tree. In round k, a rank whose lowest set bit is k sends its partial result to the
+ * rank 2^k places before it, and is finished. The operands stay in rank order only if the root is
+ * rank 0.
+ *
+ * Cost: log p rounds of n bytes, and p - 1 messages in all. */
 static bool reduce_binomial(struct coll *c, const struct stage *s, int round)
 {
     coll_reduce_received(c, s);
     struct data partial = data_of(c->partial, s->send.first.count, s->send.first.type);
     int64_t step = INT64_C(1) << round;
-    int from_root = coll_rank_at(c, -s->root);
+    int relative = coll_rank_at(c, -s->root); /* the rank, counted from the root */
     if (step >= c->size)
         coll_copy(c, s->receive.first, partial);
-    else if (from_root & step)
+    else if (relative & step)
         coll_send(c, partial, coll_rank_at(c, -step));
-    else if (from_root + step < c->size)
-        coll_receive_partial(c, s, (struct unreduced){ coll_rank_at(c, step), 0, partial.count });
-    return step < c->size && !(from_root & step);
+    else if (relative + step < c->size)
+        coll_receive_partial(c, s,
+                             (struct partial_range){ coll_rank_at(c, step), 0, partial.count });
+    return step < c->size && !(relative & step);
 }
 
 static void add_binomial(struct coll *c, const struct team *team, struct data own,
                          struct data result, int root)
 {
+    /* Odd ranks, counted from the root, only send, so they need no scratch space. */
     bool is_leaf = (team->rank - root + team->size) % team->size % 2;
     if (team->rank != root && !is_leaf)
         result = coll_scratch_like(c, own);
@@ -71,107 +82,53 @@ static void add_binomial(struct coll *c, const struct team *team, struct data ow
         s->scratch[0] = coll_scratch_like(c, own).base;
 }
 
-/* Where the partial result for a part is received, and then added to. */
-static struct data workplace(const struct coll *c, const struct stage *s, int round)
-{
-    if (!s->scratch[0])
-        return coll_block_at(c, s, &s->receive, -round - 2);
-    struct data own = coll_block_at(c, s, &s->send, -round - 2);
-    return data_of(s->scratch[round % 2], own.count, own.type);
-}
-
-/* Spares a long part a trip through memory, if it comes in frames. */
-static void receive_reducing(struct coll *c, struct data into, struct data own, struct data out)
-{
-    const struct datatype *type = into.type;
-    coll_receive(c, into, coll_rank_at(c, -1));
-    c->fused =
-        (struct fused_reduction){ .unit = (size_t)type->extent, .out = out.base, .own = own.base };
-    if (c->op->kernels && type == type->basic && type->dense && !c->gpu) {
-        c->fused.kernel = c->op->kernels->by_element[type->element];
-        c->slots[c->pending - 1].fused = &c->fused;
-    }
-}
-
-static struct data unreduced_rest(const struct coll *c, struct data data)
-{
-    MPI_Count done = c->fused.done ? (MPI_Count)(c->fused.done / c->fused.unit) : 0;
-    return data_part(&data, done, data.count - done);
-}
-
-/* Each part goes once round the ring, and ends at the rank that it belongs to. */
-static bool reduce_ring(struct coll *c, const struct stage *s, int round)
-{
-    struct data own = coll_block_at(c, s, &s->send, -round - 1), partial = own;
-    bool is_last = round == c->size - 1;
-    struct data result = coll_block_at(c, s, &s->receive, 0);
-    if (round > 0) {
-        partial = workplace(c, s, round - 1);
-        op_reduce(c->op, unreduced_rest(c, is_last ? result : partial), unreduced_rest(c, own).base,
-                  unreduced_rest(c, partial).base);
-    } else if (is_last) {
-        coll_copy(c, result, own);
-    }
-    if (!is_last) {
-        struct data next = workplace(c, s, round);
-        receive_reducing(c, next, coll_block_at(c, s, &s->send, -round - 2),
-                         round == c->size - 2 ? result : next);
-        coll_send(c, partial, coll_rank_at(c, 1));
-    }
-    return !is_last;
-}
-
-struct stage *coll_add_ring_reduction(struct coll *c, const struct team *team, struct blocks own,
-                                      struct blocks results, bool in_results)
-{
-    struct stage *s = coll_add(c, reduce_ring, team, own.first, results.first);
-    s->send = own;
-    s->receive = results;
-    struct data longest = blocks_at(&own, 0);
-    for (int i = 1; own.each && i < team->size; i++)
-        longest = own.each[i].count > longest.count ? own.each[i] : longest;
-    /* The CPU does the arithmetic, so partial results are better not kept on a GPU. */
-    for (int i = 0; i < 2 && i < team->size - 1 && (!in_results || c->gpu); i++)
-        s->scratch[i] = coll_scratch_like(c, longest).base;
-    return s;
-}
-
+/* The ring reduce: a ring reduce-scatter, and then a linear gather of the reduced blocks.
+ *
+ * Cost: p - 1 rounds in which each rank sends n bytes, and then the root receives n more. */
 static void add_ring(struct coll *c, const struct team *team, struct data own, struct data result,
                      int root)
 {
     struct blocks blocks = blocks_split(own, team->size);
     if (team->rank == root) {
         struct blocks results = blocks_split(result, team->size);
-        coll_add_ring_reduction(c, team, blocks, results, own.base != result.base);
+        coll_add_ring_reduce_scatter(c, team, blocks, results, own.base != result.base);
         coll_add_receives(c, team, results);
     } else {
-        struct data share = coll_scratch_like(c, blocks_at(&blocks, team->rank));
-        coll_add_ring_reduction(c, team, blocks, (struct blocks){ .first = share }, false);
-        coll_add_send(c, team, share, root);
+        struct data block = coll_scratch_like(c, blocks_at(&blocks, team->rank));
+        coll_add_ring_reduce_scatter(c, team, blocks, (struct blocks){ .first = block }, false);
+        coll_add_send(c, team, block, root);
     }
 }
 
-/* A root that does not lead its host comes last, after that leader has heard from the others. */
+/* The hierarchical reduce: within each host to its leader, and then among the leaders to the root's
+ * host. One partial result leaves each other host.
+ *
+ * If the root is not its host's leader, that host does the two steps in the other order. Its leader
+ * first takes in the other hosts' results, and the reduction within the host then ends at the root,
+ * which saves a hop. */
 static void add_by_host(struct coll *c, const struct hierarchy *hierarchy, struct data own,
                         struct data result, int root)
 {
-    struct place goal = hierarchy->place_of[root];
-    bool leads = hierarchy->here.rank == 0;
-    bool ends_here = goal.index > 0 && goal.host == hierarchy->place_of[c->comm->local.rank].host;
-    struct data partial = !leads                        ? own
+    struct hierarchy_place root_place = hierarchy->place_of[root];
+    bool is_leader = hierarchy->here.rank == 0;
+    bool ends_on_host =
+        root_place.index > 0 && root_place.host == hierarchy->place_of[c->comm->local.rank].host;
+    struct data partial = !is_leader                    ? own
                           : root == c->comm->local.rank ? result
                                                         : coll_scratch_like(c, own);
-    if (!ends_here)
+    if (!ends_on_host)
         coll_add_reduce(c, &hierarchy->here, own, partial, 0);
-    if (leads)
-        coll_add_reduce(c, &hierarchy->leaders, ends_here ? own : partial, partial, goal.host);
-    if (ends_here)
-        coll_add_reduce(c, &hierarchy->here, partial, result, goal.index);
+    if (is_leader)
+        coll_add_reduce(c, &hierarchy->leaders, ends_on_host ? own : partial, partial,
+                        root_place.host);
+    if (ends_on_host)
+        coll_add_reduce(c, &hierarchy->here, partial, result, root_place.index);
 }
 
 NOINLINE void coll_add_reduce(struct coll *c, const struct team *team, struct data own,
                               struct data result, int root)
 {
+    ASSERT(root >= 0 && root < team->size);
     enum algorithm chosen = algorithm_choose(REDUCE_BINOMIAL, team->size, data_size(&own),
                                              coll_reduction_traits(c, team));
     if (chosen == REDUCE_BY_HOST) {
@@ -181,10 +138,11 @@ NOINLINE void coll_add_reduce(struct coll *c, const struct team *team, struct da
     } else if (c->op->commutes || root == 0) {
         add_binomial(c, team, own, result, root);
     } else {
-        struct data at_first = team->rank == 0 ? coll_scratch_like(c, own) : own;
-        add_binomial(c, team, own, at_first, 0);
+        /* Only a tree that is rooted at rank 0 keeps the order that this operation needs. */
+        struct data at_rank_0 = team->rank == 0 ? coll_scratch_like(c, own) : own;
+        add_binomial(c, team, own, at_rank_0, 0);
         if (team->rank == 0)
-            coll_add_send(c, team, at_first, root);
+            coll_add_send(c, team, at_rank_0, root);
         else if (team->rank == root)
             coll_add_receive(c, team, result, 0);
     }
@@ -205,11 +163,12 @@ int coll_plan_reduce(struct coll *c, const void *sent, struct data result, struc
         return rc;
     NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_REDUCE, .sent.first = own,
                       .received.first = receives ? result : data_none(), .root = root);
-    bool relays = comm_is_inter(comm) && comm->local.rank == 0;
-    if (relays)
+    /* In an intercommunicator, the group reduces to its rank 0, which sends to the root. */
+    bool sends_to_root = comm_is_inter(comm) && comm->local.rank == 0;
+    if (sends_to_root)
         result = coll_scratch_like(c, own);
     coll_add_reduce(c, &comm->local, own, result, comm_is_inter(comm) ? 0 : root);
-    if (relays)
+    if (sends_to_root)
         coll_add_send(c, &comm->remote, result, root);
     return MPI_SUCCESS;
 }

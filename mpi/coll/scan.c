@@ -1,6 +1,11 @@
+/* scan.c - MPI_Scan and MPI_Exscan. Costs are for p ranks and n bytes, and log p is rounded up. */
 #include "mpi/coll/collectives.h"
 
-/* After round k, a rank's result covers itself and the 2^(k+1) - 1 ranks before it. */
+/* The recursive doubling scan (Hillis and Steele). In round k a rank sends its partial result to
+ * the rank 2^k places after it, and combines its own with the one from 2^k places before it. Its
+ * result then covers itself and the 2^(k+1) - 1 ranks before it.
+ *
+ * Cost: log p rounds of n bytes. */
 static bool scan_doubling(struct coll *c, const struct stage *s, int round)
 {
     if (round == 0)
@@ -10,11 +15,13 @@ static bool scan_doubling(struct coll *c, const struct stage *s, int round)
     if (c->rank + step < c->size)
         coll_send(c, s->receive.first, (int)(c->rank + step));
     if (c->rank >= step)
-        coll_receive_partial(c, s,
-                             (struct unreduced){ (int)(c->rank - step), 0, s->send.first.count });
+        coll_receive_partial(
+            c, s, (struct partial_range){ (int)(c->rank - step), 0, s->send.first.count });
     return step < c->size;
 }
 
+/* A rank's exclusive scan is the inclusive scan of the rank before it. That takes one more
+ * round. */
 static bool shift_up(struct coll *c, const struct stage *s, int round)
 {
     if (c->rank > 0)
