@@ -50,11 +50,13 @@ static bool bcast_pipeline(struct coll *c, const struct stage *s, int round)
 {
     const struct data *whole = &s->receive.first;
     int64_t relative = coll_rank_at(c, -s->root); /* the rank, counted from the root */
-    bool has_next = (size_t)round * SEGMENT_SIZE < data_size(whole);
+    /* Even no data makes one segment, since a barrier releases its ranks with an empty broadcast.
+     */
+    bool has_next = round == 0 || (size_t)round * SEGMENT_SIZE < data_size(whole);
     if (has_next && relative)
         coll_receive(c, segment(s, round), coll_rank_at(c, (relative - 1) / 2 - relative));
     if (round == 0)
-        return has_next;
+        return true;
     struct data previous = segment(s, round - 1);
     size_t offset = (size_t)(round - 1) * SEGMENT_SIZE;
     if (s->scratch[0] && relative)

@@ -245,6 +245,7 @@ static bool post_next_round(struct coll *c)
         c->partial = s->send.first.base;
         c->unreduced.from = -1;
     }
+    /* The copies in this round need not wait for the default stream again. */
     if (UNLIKELY(c->gpu))
         gpu_synchronized = c->gpu;
     if (!s->algorithm(c, s, c->round++)) {
