@@ -13,6 +13,8 @@ static const struct {
     int (*run)(void);
 } suites[] = {
     { "comms", run_comm_tests },
+    { "collectives", run_collective_tests },
+    { "quadratic_collectives", run_quadratic_collective_tests },
     { "engine", run_engine_tests },
 };
 

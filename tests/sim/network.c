@@ -58,7 +58,7 @@ static struct {
 void network_open(const struct sim_options *options)
 {
     network.options = *options;
-    network.options.disturbs_one_in = options->disturbs_one_in ? options->disturbs_one_in : 2;
+    network.options.disturbs_one_in = sim_disturbs_one_in(options);
     network.nics = alloc_zeroed((size_t)options->size, sizeof *network.nics);
 }
 

@@ -14,6 +14,11 @@ void network_open(const struct sim_options *options);
 void network_close(void);
 const struct sim_counts *network_counts_of(int rank);
 
+static inline unsigned sim_disturbs_one_in(const struct sim_options *options)
+{
+    return options->disturbs_one_in ? options->disturbs_one_in : 2;
+}
+
 static inline struct proc_name sim_name_of(const struct sim_options *options, int rank)
 {
     return options->second_job && rank >= options->second_job

@@ -37,6 +37,7 @@ static struct {
     struct sim_event **events;
     size_t event_count, event_capacity;
     uint64_t random;
+    unsigned random_one_in;
 } scheduler;
 
 /* SplitMix64 */
@@ -57,12 +58,13 @@ void scheduler_post(struct sim_event *event)
     scheduler.events[scheduler.event_count++] = event;
 }
 
-/* Half of the time it takes the latest event. A chain of causes then runs far ahead of older
- * events, which a uniform choice would almost never allow. */
+/* At least half of the time it takes the latest event. A chain of causes then runs far ahead of
+ * older events, which a uniform choice would almost never allow. */
 static struct sim_event *take_event(void)
 {
     size_t last = --scheduler.event_count;
-    size_t chosen = scheduler_random(2) ? last : scheduler_random((unsigned)last + 1);
+    size_t chosen =
+        scheduler_random(scheduler.random_one_in) ? last : scheduler_random((unsigned)last + 1);
     struct sim_event *event = scheduler.events[chosen];
     scheduler.events[chosen] = scheduler.events[last];
     return event;
@@ -157,10 +159,12 @@ static void start_coroutine(struct coroutine *coroutine, void *stack)
     scheduler_post(&coroutine->resumption);
 }
 
-void scheduler_run(int count, uint64_t seed, const struct scheduler_hooks *hooks)
+void scheduler_run(int count, uint64_t seed, unsigned random_one_in,
+                   const struct scheduler_hooks *hooks)
 {
     scheduler.hooks = hooks;
     scheduler.random = seed;
+    scheduler.random_one_in = random_one_in;
     scheduler.unfinished = count;
     scheduler.running = &scheduler.main;
     scheduler.coroutines = alloc_zeroed((size_t)count, sizeof *scheduler.coroutines);

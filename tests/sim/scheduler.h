@@ -17,8 +17,10 @@ struct scheduler_hooks {
     void (*stalled)(void);     /* nothing can happen, so this must wake a coroutine, or fail */
 };
 
-/* Returns when all `count` coroutines have. */
-void scheduler_run(int count, uint64_t seed, const struct scheduler_hooks *hooks);
+/* Returns when all `count` coroutines have. One step in `random_one_in` takes an event at random,
+ * and the rest take the latest. */
+void scheduler_run(int count, uint64_t seed, unsigned random_one_in,
+                   const struct scheduler_hooks *hooks);
 void scheduler_post(struct sim_event *event);
 /* Suspends the running coroutine until it is woken. A wake-up of one that is awake is lost. */
 void scheduler_sleep(void);

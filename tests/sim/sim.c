@@ -159,7 +159,7 @@ struct sim_counts sim_run(const struct sim_options *options, sim_program *progra
     for (int rank = 0; rank < options->size; rank++)
         sim.ranks[rank].engine = make_engine(rank, options->host_of ? options->host_of : one_host);
 
-    scheduler_run(options->size, options->seed, &hooks);
+    scheduler_run(options->size, options->seed, sim_disturbs_one_in(options), &hooks);
 
     struct sim_counts total = { 0 };
     for (int rank = 0; rank < options->size; rank++) {

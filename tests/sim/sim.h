@@ -19,8 +19,9 @@ struct sim_options {
      * so the two number their peers differently. The world still has all ranks, in order. */
     int second_job;
     uint64_t seed;
-    /* One frame in this many is delayed, and one send in four times as many finds its link busy.
-     * The default is 2. A higher number makes a large run faster. */
+    /* One frame in this many is delayed, one step in this many is taken out of turn, and one send
+     * in four times as many finds its link busy. The default is 2. A higher number makes a large
+     * run faster. */
     unsigned disturbs_one_in;
     bool is_oversubscribed; /* as the collectives see it */
 };

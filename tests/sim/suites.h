@@ -3,4 +3,6 @@
 #pragma once
 
 int run_comm_tests(void);
+int run_collective_tests(void);
+int run_quadratic_collective_tests(void);
 int run_engine_tests(void);
