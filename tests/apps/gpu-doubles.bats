@@ -1,9 +1,8 @@
 #!/usr/bin/env bats
 # The doubles of CUDA, NCCL and UCX let correct programs through, and catch each fault they claim to.
-# bats file_tags=unsanitized
 # shellcheck disable=SC2154
-load helpers
-load doubles
+load ../helpers
+load ../doubles
 
 # The doubles use NVIDIA's headers if they are there, and this program never does, so that both sets
 # of declarations are compiled.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # The EFA double lets correct programs through, and catches each fault that it claims to.
 # shellcheck disable=SC2154
-load helpers
-load doubles
+load ../helpers
+load ../doubles
 
 setup_file() {
     lab_up 2
