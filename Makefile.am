@@ -145,13 +145,13 @@ stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
 
-MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson \
-	examples/reduce_sum tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes \
-	tests/mpi/errors tests/mpi/p2p tests/mpi/scenario tests/mpi/collective_model \
-	tests/mpi/files tests/mpi/groups tests/mpi/halves tests/mpi/lifetime tests/mpi/matching \
-	tests/mpi/objects tests/mpi/phases tests/mpi/requests tests/mpi/steps tests/mpi/threads \
-	tests/mpi/type_maps tests/mpi/untouched tests/mpi/volume tests/mpi/watchdog tests/mpi/windows \
-	tests/mpi/bursts tests/mpi/vectors
+MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
+	tests/mpi/bursts tests/mpi/cancelling_thread tests/mpi/collective_model \
+	tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes tests/mpi/errors tests/mpi/files \
+	tests/mpi/float16 tests/mpi/groups tests/mpi/lifetime tests/mpi/matching tests/mpi/objects \
+	tests/mpi/p2p tests/mpi/phases tests/mpi/requests tests/mpi/scenario \
+	tests/mpi/side_effects tests/mpi/simd_reductions tests/mpi/steps tests/mpi/threads \
+	tests/mpi/type_maps tests/mpi/volume tests/mpi/windows
 
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "line.h"
+#include "cache_line.h"
 
 enum { PIECE = 128 << 10 };
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "bench.h"
-#include "line.h"
+#include "cache_line.h"
 
 enum { WINDOW = 64, MOST_BATCHES = 15, LEAST_BATCHES = 3, BLOCK = 64 };
 

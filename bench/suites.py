@@ -11,7 +11,7 @@ from pathlib import Path
 from contenders import LAB, MUSTER, Layout, Mpi, run
 
 Values = dict[str, float]
-APART = "/apart"  # follows a row's name where the cores shared no cache; see line.h
+APART = "/apart"  # follows a row's name where the cores shared no cache; see cache_line.h
 MOVED = "/moved"  # follows it where that changed during the measurement
 KIB, MIB = 1 << 10, 1 << 20
 PAIR, TWO_HOSTS = Layout(2), Layout(2, hosts=2)

@@ -51,7 +51,7 @@ add_device() {
 @test "the program keeps its signal handlers and its buffers, and can fork" {
     for name in ofi-rxm efa-double ucx ucx-newer; do
         use_transport "$name"
-        IPATH_NO_BACKTRACE='' UCX_DEBUG_SIGNO=1 UCX_ERROR_SIGNALS=SEGV,BUS passes n1,n2 untouched
+        IPATH_NO_BACKTRACE='' UCX_DEBUG_SIGNO=1 UCX_ERROR_SIGNALS=SEGV,BUS passes n1,n2 side_effects
     done
 }
 

@@ -18,10 +18,10 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 @test "a program can ask about CUDA, and the report says how GPU buffers move" { rows_pass queries; }
 @test "each GPU buffer takes the path that it should, and the cache is bounded" { rows_pass paths; }
-@test "CUDA may be unused, late, reset or without a current context" { rows_pass situations; }
+@test "CUDA may be unused, late, reset or without a current context" { rows_pass contexts; }
 @test "every kind of send and receive takes GPU buffers" { rows_pass messages; }
 @test "work on the default stream comes first, and blocks no call that must not" { rows_pass streams; }
-@test "windows, local reductions and files take GPU buffers" { rows_pass others; }
+@test "windows, local reductions and files take GPU buffers" { rows_pass rma_reduce_io; }
 @test "the point-to-point and collective suites pass with GPU buffers" { rows_pass suites; }
 @test "GPU buffers are staged over TCP" { rows_pass tcp; }
 @test "a failure of IPC falls back on staging, and a failed copy ends the job" { rows_pass ipc_faults; }
@@ -48,7 +48,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 @test "ranks agree to do without NCCL when one has GPU support off" {
-    local sum=("$KIT/programs/offload" a_sum)
+    local sum=("$KIT/programs/nccl_collectives" a_sum)
     local off=(env MUSTER_GPU=0 MEMORY=host "${sum[@]}")
     LD_LIBRARY_PATH=$DOUBLES run mpirun -np 1 "${off[@]}" : -np 2 "${sum[@]}"
     expect 0 "1 cases passed on 3 ranks"

@@ -90,8 +90,8 @@ shows_states() {
 }
 
 @test "a wait is left alone for as long as another thread could cancel it" {
-    start_named cancel mpirun -np 2 "$PROGRAMS/watchdog" cancel
-    start_named leave mpirun -np 2 "$PROGRAMS/watchdog" leave
+    start_named cancel mpirun -np 2 "$PROGRAMS/cancelling_thread" cancel
+    start_named leave mpirun -np 2 "$PROGRAMS/cancelling_thread" leave
     finish_named cancel
     expect 0
     finish_named leave

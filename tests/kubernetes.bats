@@ -96,8 +96,8 @@ start_sleepers() {
 
 @test "an Open MPI program runs in pods" {
     need_peers
-    mpicc.openmpi "$SOURCE/tests/mpi/guest.c" -o "$K8S_LAB_DIR/shared/guest"
-    run kube_mpirun "${BOTH[@]}" --mca pml ob1 --mca btl self,tcp "$K8S_LAB_DIR/shared/guest" describe
+    mpicc.openmpi "$SOURCE/tests/mpi/other_mpi.c" -o "$K8S_LAB_DIR/shared/program"
+    run kube_mpirun "${BOTH[@]}" --mca pml ob1 --mca btl self,tcp "$K8S_LAB_DIR/shared/program" describe
     expect_sorted 0 "1 cases passed on 2 ranks" "rank "{0,1}" of 2, 1 here, program 0"
 }
 

@@ -23,7 +23,7 @@ suite() {
 }
 
 @test "vectorised reductions give the bits that plain ones do" {
-    run mpirun -np 1 "$PROGRAMS/vectors"
+    run mpirun -np 1 "$PROGRAMS/simd_reductions"
     expect 0 "2 cases passed on 1 ranks"
 }
 
@@ -53,7 +53,7 @@ short_suite() {
 @test "MPI-IO" { short_suite files; }
 
 @test "reductions of 16-bit floating-point numbers round correctly" {
-    run mpirun -np 2 "$PROGRAMS/halves"
+    run mpirun -np 2 "$PROGRAMS/float16"
     expect 0 "2 cases passed on 2 ranks"
 }
 

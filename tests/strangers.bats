@@ -59,12 +59,12 @@ variable_of() {
     # To n1, n3's first address is n2's. Both jobs have a rank 1 at the same port.
     "$LAB" on n2 ip address add 10.77.0.100/32 dev lo
     "$LAB" on n3 sh -ec "ip address add 10.77.0.100/32 dev lo; echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_ignore"
-    begin host n1,n2 "ready compute_until=go send" "ready receive" MUSTER_PORT_RANGE=5000:5001
-    begin guest n1,n3 "send receive ready" "receive send ready" MUSTER_PORT_RANGE=5000:5001
-    expect_done guest
+    begin own n1,n2 "ready compute_until=go send" "ready receive" MUSTER_PORT_RANGE=5000:5001
+    begin other n1,n3 "send receive ready" "receive send ready" MUSTER_PORT_RANGE=5000:5001
+    expect_done other
     has_socket n2 state time-wait src 10.77.0.100:5000
     touch go
-    expect_done host
+    expect_done own
 }
 
 @test "an agent connects back through a scan, garbage and a flood" {

@@ -45,7 +45,7 @@ whole_suite_passes() {
         matching type_maps collective_model; do
         passes n1:2,n2,n3 "$program"
     done
-    passes n1,n2 halves
+    passes n1,n2 float16
     passes n1,n2 lifetime open init finalize close
     passes n1,n2 lifetime init leak finalize
     passes n1,n2,n3 volume flood

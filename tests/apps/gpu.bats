@@ -34,7 +34,7 @@ staged_over() {
 @test "the quick rows pass with other delays and choices" {
     local seed
     for seed in {2..6}; do
-        SEED=$seed rows_pass paths situations messages streams others suites tcp nccl nccl_faults
+        SEED=$seed rows_pass paths contexts messages streams rma_reduce_io suites tcp nccl nccl_faults
     done
 }
 

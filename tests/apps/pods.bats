@@ -89,10 +89,10 @@ need_two_cores() {
 @test "a 64 MiB /dev/shm and a denied process_vm_readv need no flag, and print no warning" {
     # Whether RuntimeDefault denies it depends on the runtime's version.
     install -D "$DATA/no-process-vm.json" -t "$K8S_LAB_DIR/lib/kubelet/seccomp"
-    mpicc -O2 -D_GNU_SOURCE "$DATA/cramped.c" -o "$SHARED/cramped"
+    mpicc -O2 -D_GNU_SOURCE "$DATA/small_shm.c" -o "$SHARED/small_shm"
     run_launcher "$RESTRICTED" \
         'spec: {securityContext: {seccompProfile: {type: Localhost, localhostProfile: no-process-vm.json}}}' \
-        -- -n 2 "$SHARED/cramped"
+        -- -n 2 "$SHARED/small_shm"
     expect 0 "3 cases passed on 2 ranks"
 }
 

@@ -8,7 +8,7 @@
 
 enum { SHM = 64 << 20, LENGTH = 80 << 20 };
 
-static void the_pod_is_cramped(void)
+static void the_pod_has_its_limits(void)
 {
     struct statvfs shm;
     CHECK(statvfs("/dev/shm", &shm) == 0 && shm.f_blocks * shm.f_frsize == SHM);
@@ -45,7 +45,7 @@ static void a_large_shared_window(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = { CASE(the_pod_is_cramped), CASE(a_long_message),
+    static const struct test_case cases[] = { CASE(the_pod_has_its_limits), CASE(a_long_message),
                                               CASE(a_large_shared_window) };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

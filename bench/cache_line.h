@@ -1,6 +1,6 @@
-/* line.h - times a cache line's trip between two processes, to tell whether their cores share a
- * cache. Cores that share none are called "apart". In a virtual machine this changes from second to
- * second, and it changes some results threefold. */
+/* cache_line.h - times a cache line's trip between two processes, to tell whether their cores share
+ * a cache. Cores that share none are called "apart". In a virtual machine this changes from second
+ * to second, and it changes some results threefold. */
 #pragma once
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* nccl_orders.c - the calls that move data: the checks on their arguments, and groups. */
+/* nccl_operations.c - the calls that move data: the checks on their arguments, and groups. */
 #include "nccl.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 # bats file_tags=unsanitized
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
-load guests
+load other-mpis
 
 setup_file() { lab_up 2; }
 teardown_file() { lab_down; }
@@ -20,28 +20,28 @@ OB1_HERE=(--mca pml ob1 --mca btl "self,vader")
 OB1_ACROSS=(--mca pml ob1 --mca btl "self,vader,tcp")
 
 build() {
-    MPICH_CC=cc OMPI_CC=cc "$@" "$SOURCE/tests/mpi/guest.c" -o guest
+    MPICH_CC=cc OMPI_CC=cc "$@" "$SOURCE/tests/mpi/other_mpi.c" -o program
 }
 
 @test "Open MPI 4's programs run on one host" {
     build mpicc.openmpi
-    guest_runs_here ./guest "${OB1_HERE[@]}"
-    run mpirun -n 2 "${OB1_HERE[@]}" ./guest spawn
+    other_mpi_runs_here ./program "${OB1_HERE[@]}"
+    run mpirun -n 2 "${OB1_HERE[@]}" ./program spawn
     expect 0 "1 cases passed on 2 ranks"
-    SLURM_JOBID=1 SLURM_NODELIST=localhost run mpirun -n 2 -H localhost:2 "${OB1_HERE[@]}" ./guest names
+    SLURM_JOBID=1 SLURM_NODELIST=localhost run mpirun -n 2 -H localhost:2 "${OB1_HERE[@]}" ./program names
     expect 0 "1 cases passed on 2 ranks"
 }
 
 @test "Open MPI 4's programs run one after another in a rank" {
     build mpicc.openmpi
-    run mpirun -n 2 "${OB1_HERE[@]}" sh -c './guest names && ./guest names'
+    run mpirun -n 2 "${OB1_HERE[@]}" sh -c './program names && ./program names'
     expect 0 "1 cases passed on 2 ranks" "1 cases passed on 2 ranks"
 }
 
 @test "Open MPI 4's programs run across hosts, by direct modex too" {
     build mpicc.openmpi
-    guest_runs_across ./guest "${OB1_ACROSS[@]}"
-    run lab_mpirun -H n1,n2 --mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0 ./guest describe
+    other_mpi_runs_across ./program "${OB1_ACROSS[@]}"
+    run lab_mpirun -H n1,n2 --mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0 ./program describe
     expect_sorted 0 "1 cases passed on 2 ranks" "rank "{0,1}" of 2, 1 here, program 0"
 }
 
@@ -52,7 +52,7 @@ leaves_no_file() {
     wrap_ssh "export TMPDIR=$PWD/tmp"
     for host in head n1; do
         for case in die kill_agent; do
-            TMPDIR=$PWD/tmp run lab_mpirun -H $host:3 --mca plm_rsh_agent ./rsh "$@" ./guest $case
+            TMPDIR=$PWD/tmp run lab_mpirun -H $host:3 --mca plm_rsh_agent ./rsh "$@" ./program $case
             [[ ${lines[-1]} == *" killed by SIGKILL" ]]
             run "$LAB" on $host find /dev/shm tmp -mindepth 1
             expect 0
@@ -69,14 +69,14 @@ leaves_no_file() {
 @test "Open MPI 5's programs run on one host" {
     need_conda ompi5
     build "$CONDA/ompi5/bin/mpicc"
-    guest_runs_here ./guest "${OB1_HERE[@]}"
+    other_mpi_runs_here ./program "${OB1_HERE[@]}"
 }
 
 @test "Open MPI 5's programs run across hosts" {
     need_conda ompi5
     build "$CONDA/ompi5/bin/mpicc"
-    guest_runs_across ./guest "${OB1_ACROSS[@]}"
-    run lab_mpirun -H n1:2 "${OB1_HERE[@]}" ./guest kill_agent
+    other_mpi_runs_across ./program "${OB1_ACROSS[@]}"
+    run lab_mpirun -H n1:2 "${OB1_HERE[@]}" ./program kill_agent
     [[ $status == 125 && -z $("$LAB" on n1 ls -A /dev/shm) ]]
 }
 
@@ -86,7 +86,7 @@ leaves_no_file() {
     build "$CONDA/ompi5/bin/mpicc"
     local hidden=(limited unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"'
         "$(pkg-config --variable=libdir pmix)/libpmix.so.2")
-    run "${hidden[@]}" mpirun -n 2 "${OB1_HERE[@]}" ./guest names
+    run "${hidden[@]}" mpirun -n 2 "${OB1_HERE[@]}" ./program names
     expect 0 "1 cases passed on 2 ranks"
     run "${hidden[@]}" "$CONDA/ompi5/bin/mpirun" --allow-run-as-root --oversubscribe -n 2 \
         "$EXAMPLES/reduce_sum"
@@ -95,29 +95,29 @@ leaves_no_file() {
 
 @test "MPICH 4's programs run on one host" {
     build mpicc.mpich
-    guest_runs_here ./guest "${UCX_HERE[@]}"
+    other_mpi_runs_here ./program "${UCX_HERE[@]}"
 }
 
 # Over UCX's TCP alone, MPICH 4.0 often hangs in MPI_Finalize, under its own launcher too.
 @test "MPICH 4's programs run across hosts, and publish names" {
     build mpicc.mpich
-    guest_runs_across ./guest
-    run lab_mpirun -H n1,n2 ./guest names
+    other_mpi_runs_across ./program
+    run lab_mpirun -H n1,n2 ./program names
     expect 0 "1 cases passed on 2 ranks"
 }
 
 @test "MPICH 5's programs run on one host" {
     need_conda mpich5
     build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
-    guest_runs_here ./guest "${UCX_HERE[@]}"
-    run mpirun -n 1 "${UCX_HERE[@]}" ./guest spawn
+    other_mpi_runs_here ./program "${UCX_HERE[@]}"
+    run mpirun -n 1 "${UCX_HERE[@]}" ./program spawn
     expect 0 "1 cases passed on 1 ranks"
 }
 
 @test "MPICH 5's programs run across hosts" {
     need_conda mpich5
     build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
-    guest_runs_across ./guest "${UCX_ACROSS[@]}"
+    other_mpi_runs_across ./program "${UCX_ACROSS[@]}"
 }
 
 @test "MPICH 5 leaves no file when a rank or an agent is killed" {

@@ -2,7 +2,7 @@
 # Other MPIs' programs that take too long, or too large a download, for the quick tests.
 # shellcheck disable=SC2154
 load ../helpers
-load ../guests
+load ../other-mpis
 
 setup_file() { lab_up 2; }
 teardown_file() { lab_down; }
@@ -21,18 +21,18 @@ teardown_file() { lab_down; }
 @test "Intel MPI's programs run on one host and across hosts" {
     need_conda impi
     local home=$CONDA/impi
-    mpicc.mpich -c "$SOURCE/tests/mpi/guest.c"
-    cc guest.o "$home/lib/libmpi.so.12" "-Wl,-rpath,$home/lib" -o guest
+    mpicc.mpich -c "$SOURCE/tests/mpi/other_mpi.c"
+    cc other_mpi.o "$home/lib/libmpi.so.12" "-Wl,-rpath,$home/lib" -o program
     export I_MPI_ROOT=$home FI_PROVIDER_PATH=$home/lib FI_PROVIDER=tcp
-    guest_runs_here ./guest -genv I_MPI_FABRICS shm
-    guest_runs_across ./guest
+    other_mpi_runs_here ./program -genv I_MPI_FABRICS shm
+    other_mpi_runs_across ./program
 }
 
 # passes_with ENVIRONMENT FILTER - runs those quick tests with that environment's libpmix serving.
 passes_with() {
     need_conda "$1"
     MUSTER_PMIX_LIBRARY=$CONDA/$1/lib/libpmix.so.2 timeout --kill-after=5 900 bats \
-        "$SOURCE/tests/pmix.bats" "$SOURCE/tests/guests.bats" --filter "$2" 3>&-
+        "$SOURCE/tests/pmix.bats" "$SOURCE/tests/other-mpis.bats" --filter "$2" 3>&-
 }
 
 @test "the PMIx tests pass with libpmix 5 as the server" {
@@ -43,8 +43,8 @@ passes_with() {
 @test "the PMIx tests pass with libpmix 6 as the server" {
     local lib=$CONDA/pmix6/lib
     CLIENT_LIBS="$lib/libpmix.so.2 -Wl,-rpath,$lib" passes_with pmix6 'PMIx|libpmix|^Open MPI 5'
-    mpicc.openmpi "$SOURCE/tests/mpi/guest.c" -o guest
-    MUSTER_PMIX_LIBRARY=$lib/libpmix.so.2 run lab_mpirun -H n1:2,n2 --mca pml ob1 ./guest names
+    mpicc.openmpi "$SOURCE/tests/mpi/other_mpi.c" -o program
+    MUSTER_PMIX_LIBRARY=$lib/libpmix.so.2 run lab_mpirun -H n1:2,n2 --mca pml ob1 ./program names
     output=$(grep -v PMIX_ERR_UNPACK_READ_PAST_END_OF_BUFFER <<<"$output")
     expect 0 "1 cases passed on 3 ranks"
 }
