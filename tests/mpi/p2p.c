@@ -149,7 +149,7 @@ static void blocked_senders_are_woken(void)
 {
     enum { FLOOD = 3000, WORDS = 300 };
     int message[WORDS] = { 0 };
-    CHECK(others_fall_asleep(0));
+    await_blocked_ranks(0);
     for (int i = 0; rank != 0 && i < FLOOD; i++) {
         message[0] = i;
         MPI_Send(message, 1 + i % WORDS, MPI_INT, 0, 0, WORLD);
@@ -194,7 +194,8 @@ static void a_sleeping_receiver_wakes(void)
     enum { LAST = 4 };
     for (int delay = 0; delay <= LAST && size > 1; delay++) {
         int value = delay;
-        CHECK(delay < LAST || others_fall_asleep(0));
+        if (delay == LAST)
+            await_blocked_ranks(0);
         if (rank == 0) {
             pause_ms(delay);
             MPI_Send(&value, 1, MPI_INT, next, 0, WORLD);

@@ -244,7 +244,7 @@ static void chatter(void)
 static void wait_long(void)
 {
     struct rusage before, after;
-    (void)others_fall_asleep(size - 1); /* a rank that did not will say so below */
+    await_blocked_ranks(size - 1);
     CHECK(getrusage(RUSAGE_SELF, &before) == 0);
     if (is_last_rank())
         pause_ms(500);

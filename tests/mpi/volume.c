@@ -54,7 +54,7 @@ static void flood_a_window(void)
     MPI_Info_free(&hints);
     long before = peak_mib();
     MPI_Win_fence(0, win);
-    CHECK(others_fall_asleep(0));
+    await_blocked_ranks(0);
     for (int i = 0; i < TIMES && rank > 0; i++)
         MPI_Accumulate(ones, COUNT, MPI_INT, 0, 0, COUNT, MPI_INT, MPI_SUM, win);
     MPI_Win_fence(0, win);

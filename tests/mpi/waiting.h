@@ -4,7 +4,13 @@
 #include "harness.h"
 #include "processes.h"
 
-enum { WAITING_TAG = 32000, UNSEEN_RANK_MS = 50 };
+enum {
+    WAITING_TAG = 32000,
+    UNSEEN_RANK_MS = 50,
+    /* Muster uses far less of either before it goes to sleep. */
+    SPIN_MS = 300,
+    SPIN_SWITCHES = 200,
+};
 
 struct process {
     pid_t pid;
@@ -20,17 +26,50 @@ static inline struct process this_process(void)
     return own;
 }
 
-/* Other MPIs spin while they wait, and /proc does not show a rank on another machine or in another
- * pod. Such a rank can only be given time to block. */
-static inline bool can_see_sleep(const struct process *own, const struct process *other)
+/* /proc does not show a rank on another machine or in another pod. */
+static inline bool is_visible(const struct process *own, const struct process *other)
 {
-    return is_muster() && strcmp(own->boot_id, other->boot_id) == 0 &&
+    return strcmp(own->boot_id, other->boot_id) == 0 &&
            strcmp(own->pid_namespace, other->pid_namespace) == 0;
 }
 
+/* What a process has used while it was not asleep. */
+struct usage {
+    long cpu_ms;
+    long switches; /* times that it yielded its CPU or was preempted */
+};
+
+static inline struct usage usage_of(pid_t pid)
+{
+    static const char field[] = "nonvoluntary_ctxt_switches:";
+    clockid_t clock;
+    struct timespec used;
+    CHECK(clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0);
+    struct usage usage = { .cpu_ms = used.tv_sec * 1000 + used.tv_nsec / 1000000 };
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *file = fopen(line, "r");
+    CHECK(file);
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, field, strlen(field)) == 0)
+            usage.switches = strtol(line + strlen(field), NULL, 10);
+    fclose(file);
+    return usage;
+}
+
+/* A blocked rank usually sleeps, but it spins under other MPIs, and when UCX has a send pending.
+ * Spinning shows as CPU time on an idle machine, and as yields on a busy one. */
+static inline bool is_blocked(pid_t pid, struct usage before)
+{
+    struct usage now = usage_of(pid);
+    return is_asleep(pid) || now.cpu_ms - before.cpu_ms >= SPIN_MS ||
+           now.switches - before.switches >= SPIN_SWITCHES;
+}
+
 /* Every rank calls this. The others return at once, and must go on to a call that blocks. The
- * watcher returns when each has been seen asleep, or at the time limit, and says which it was. */
-static inline bool others_fall_asleep(int watcher)
+ * watcher returns when it has seen each of them blocked. A rank that it cannot see is only given
+ * some time. */
+static inline void await_blocked_ranks(int watcher)
 {
     struct process own = this_process(), *all = allocate(size, sizeof own);
     MPI_Gather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, watcher, WORLD);
@@ -41,16 +80,16 @@ static inline bool others_fall_asleep(int watcher)
         if (other != rank)
             MPI_Send(NULL, 0, MPI_INT, other, WAITING_TAG, WORLD);
 
-    bool is_in_time = true, saw_all = true;
-    time_t since = time(NULL);
+    bool sees_all = true;
     for (int other = 0; rank == watcher && other < size; other++) {
-        bool is_visible = can_see_sleep(&own, &all[other]);
-        saw_all &= is_visible;
-        while (other != rank && is_visible && is_in_time && !is_asleep(all[other].pid))
-            is_in_time = keep_waiting(since);
+        if (!is_visible(&own, &all[other])) {
+            sees_all = false;
+        } else if (other != rank) {
+            struct usage before = usage_of(all[other].pid);
+            AWAIT(is_blocked(all[other].pid, before));
+        }
     }
-    if (!saw_all)
+    if (!sees_all)
         pause_ms(UNSEEN_RANK_MS);
     free(all);
-    return is_in_time;
 }
