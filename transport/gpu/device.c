@@ -53,8 +53,7 @@ void gpu_leave(const struct gpu *gpu)
 
 /* Contexts */
 
-/* Returns 0 if the driver is too old to have ids, and all ones if the context has been destroyed.
- */
+/* Returns 0 if the driver is too old to have ids, and all ones for a destroyed context. */
 static unsigned long long id_of(CUcontext context)
 {
     unsigned long long id = 0;

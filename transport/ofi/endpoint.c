@@ -203,8 +203,7 @@ static struct fi_info *choose(const struct transport_user *user, bool for_gpus, 
 /* Opening */
 
 /* Asks for a queue with a descriptor, and falls back on one that must be polled. EFA is always
- * polled: where it has a descriptor, only fi_cq_sread clears it, so every sleep would end at once.
- */
+ * polled: where it has a descriptor, only fi_cq_sread clears it, so we could never sleep. */
 static int open_cq(struct endpoint *endpoint)
 {
     struct fi_cq_attr attributes = { .size = ENDPOINT_CQ_SIZE,
@@ -234,8 +233,7 @@ static int start(void *endpoint, struct cause *cause)
         return -ENODEV;
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
-    /* rxd claims to have no limit, but it counts bytes in 32 bits, and stalls on longer messages.
-     */
+    /* rxd claims to have no limit, but counts bytes in 32 bits and stalls on longer messages. */
     e->max_message = strstr(e->info->fabric_attr->prov_name, "ofi_rxd")
                          ? UINT32_MAX
                          : e->info->ep_attr->max_msg_size;

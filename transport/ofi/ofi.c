@@ -145,8 +145,7 @@ static void put_operation(struct ofi *ofi, struct operation *operation)
     ofi->posted_count[operation->kind]--;
 }
 
-/* Reports that a link has failed, or the whole transport if `link` is NULL. `detail` may be NULL.
- */
+/* Reports a failure of the link, or of the transport if `link` is NULL. `detail` may be NULL. */
 COLD static void fail(struct ofi *ofi, struct ofi_link *link, int error, const char *detail)
 {
     struct cause why;

@@ -235,8 +235,7 @@ static bool ucx_drain(struct transport *transport)
 
 /* Sending frames */
 
-/* This may run inside one of UCX's callbacks, so the endpoint is left for the first send to make.
- */
+/* This may run inside one of UCX's callbacks, so making the endpoint is left to `send`. */
 static void *ucx_connect(struct transport *transport, int peer)
 {
     struct ucx_link *link = reorder_get_link(&ucx_of(transport)->reorder, peer);
