@@ -102,20 +102,20 @@ def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int =
     return Suite(measure, None if program == "poisson" else bare, layout.hosts, most_rounds)
 
 
-def hosted(muster: Mpi) -> Suite:
+def peer_jobs(muster: Mpi) -> Suite:
     def measure(mpi: Mpi) -> Values:
         """Muster's column has its launcher, with the peer's program and options."""
-        pairs = [(peer, muster) for peer in guests] if mpi == muster else [(mpi, mpi)]
+        pairs = [(peer, muster) for peer in peers] if mpi == muster else [(mpi, mpi)]
         return {
             f"A job of {peer.name}, under each launcher": microseconds(
                 replace(peer, mpirun=launcher.mpirun).command(PAIR, "job")
             )
             for peer, launcher in pairs
-            if peer.name in [guest.name for guest in guests] and peer.folder.is_dir()
+            if peer.name in [known.name for known in peers] and peer.folder.is_dir()
         }
 
     folders = muster.folder.parent
-    guests = [
+    peers = [
         Mpi(f"{family} 4", family, [], [mpirun], folders / f"{family} 4".replace(" ", "-"))
         for family, mpirun in (("Open MPI", "mpirun.openmpi"), ("MPICH", "mpirun.mpich"))
     ]
@@ -189,7 +189,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "job-64": whole_job("Whole job: 64 ranks", Layout(64), most_rounds=3),
         "job-128": whole_job("Whole job: 128 hosts", Layout(128, hosts=128), most_rounds=3),
         "launch": whole_job("Starting 4 x `/bin/true`", Layout(4), "/bin/true"),
-        "guests": hosted(muster),
+        "peer-jobs": peer_jobs(muster),
         "failure": Suite(failure, hosts=2),
         "shm": messages(
             "Shared memory", PAIR, latency=usual, rewritten=usual, window=(8, MIB), strided=(MIB,)
@@ -202,7 +202,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
             alltoall=longer,
             shuffle=longer[2:],
         ),
-        "crowd": messages("8 ranks", Layout(8), allreduce=(8,)),
+        "oversubscribed": messages("8 ranks", Layout(8), allreduce=(8,)),
         "tcp": messages(
             "TCP", TWO_HOSTS, latency=usual, window=(8,), allreduce=longer, bcast=longer
         ),

@@ -25,6 +25,6 @@ threads() {
 }
 
 # ThreadSanitizer checks the ring against C's memory model, which covers weakly ordered CPUs too.
-@test "unit: rings, doorbells and address order" {
+@test "unit: shared memory, and putting frames back in order" {
     limited "$BUILD/tests/unit/transport"
 }

@@ -234,8 +234,8 @@ static int run(struct coll *c)
 {
     const struct nccl_coll *call = c->nccl_coll;
     /* Work that the program has queued on the default stream may still be writing the buffers. */
-    CUevent gate = gpu_event_record_default(c->gpu);
-    for (struct progress_waiter waiter = { .naps = true }; !gpu_event_test(c->gpu, &gate);)
+    CUevent ready = gpu_event_record_default(c->gpu);
+    for (struct progress_waiter waiter = { .naps = true }; !gpu_event_test(c->gpu, &ready);)
         progress_wait(c->comm->engine, &waiter);
     struct data into = call->is_in_place ? own_block(c) : call->received.first;
     gpu_enter(c->gpu);

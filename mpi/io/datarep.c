@@ -45,14 +45,14 @@ bool datarep_is_native(const struct datarep *datarep)
     return datarep == &native || datarep == &internal;
 }
 
-static int size_in_file(void *context, const struct datatype *leaf, MPI_Aint *size)
+static int size_in_file(void *context, const struct datatype *basic, MPI_Aint *size)
 {
     const struct datarep *datarep = context;
-    *size = (MPI_Aint)leaf->external_size;
+    *size = (MPI_Aint)basic->external_size;
     if (!datarep->extent)
         return MPI_SUCCESS;
     lock_leave();
-    int rc = datarep->extent(leaf->object.handle, size, datarep->state);
+    int rc = datarep->extent(basic->object.handle, size, datarep->state);
     lock_enter();
     return error_from_callback(rc ? MPI_ERR_CONVERSION : MPI_SUCCESS, "extent");
 }
