@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
-from contenders import BARE, LAB, MUSTER, SOURCE, Mpi, installed_mpis, run
+from contenders import BARE, BASELINE, LAB, MUSTER, SOURCE, Mpi, installed_peers, muster_in, run
 from suites import APART, MOVED, Suite, Values, all_suites, row_name
 
 PROGRAMS = ("messages.c", "job.c", "growth.c", "../examples/poisson.c")
@@ -113,8 +113,11 @@ def draw_chart(results: Medians, mpis: list[Mpi], path: Path) -> None:
 
 
 def compare(options: argparse.Namespace, folder: Path) -> None:
-    mpis = installed_mpis(options.muster, options.conda, folder)
-    mpis = [mpi for mpi in mpis if mpi.name not in options.without]
+    mpis = [muster_in(options.muster, MUSTER, folder)]
+    if options.baseline:
+        mpis.append(muster_in(options.baseline, BASELINE, folder))
+    else:
+        mpis += [m for m in installed_peers(options.conda, folder) if m.name not in options.without]
     suites = all_suites(mpis[0])
     if unknown := set(options.only) - set(suites):
         raise RuntimeError(f"there is no suite {unknown.pop()}; there are: {' '.join(suites)}")
@@ -125,7 +128,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         for source in (SOURCE / name for name in PROGRAMS):
             run([*mpi.mpicc, "-O2", str(source), "-o", str(mpi.folder / source.stem), "-lm"])
     names = [*(mpi.name for mpi in mpis), BARE]
-    columns = [*names, "Ratio", "Apart"]
+    columns = [*names, "Ratio", "Separate"]
     print(f"| {'Medians, in microseconds':56} |", *(f"{column:>10} |" for column in columns))
     print("|---|" + "--:|" * len(columns))
     for name in options.only or suites:
@@ -143,6 +146,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11, help="runs of each MPI (default: 11)")
     parser.add_argument("--only", nargs="+", default=[], metavar="SUITE")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
+    parser.add_argument("--baseline", type=Path, help="another Muster, in place of the peers")
     parser.add_argument("--chart", type=Path, help="where to draw the suite 'sizes', as SVG")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down

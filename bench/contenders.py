@@ -12,6 +12,7 @@ LAB = str(SOURCE.parent / "tests/lab/ssh-lab")
 TIME_LIMIT = 120
 MUSTER = "Muster"
 BARE = "No MPI"
+BASELINE = "Baseline"
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,16 @@ class Mpi:
         return [*lab, *self.mpirun, *self.options(layout), str(self.folder / program), *arguments]
 
 
-def installed_mpis(muster: Path, conda: Path, folder: Path) -> list[Mpi]:
+def muster_in(prefix: Path, name: str, folder: Path) -> Mpi:
+    return Mpi(name, MUSTER, [f"{prefix}/bin/mpicc"], [f"{prefix}/bin/mpirun"], folder / name)
+
+
+def installed_peers(conda: Path, folder: Path) -> list[Mpi]:
     def conda_cc(name: str) -> list[str]:
         compiler = ["env", "OMPI_CC=cc", "MPICH_CC=cc", f"{conda}/{name}/bin/mpicc"]
         return [*compiler, f"-Wl,-rpath,{conda}/{name}/lib"]
 
     rows = [
-        (MUSTER, MUSTER, [f"{muster}/bin/mpicc"], f"{muster}/bin/mpirun"),
         ("Open MPI 4", "Open MPI", ["mpicc.openmpi"], "mpirun.openmpi"),
         ("Open MPI 5", "Open MPI", conda_cc("ompi5"), f"{conda}/ompi5/bin/mpirun"),
         ("MPICH 4", "MPICH", ["mpicc.mpich"], "mpirun.mpich"),

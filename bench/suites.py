@@ -70,7 +70,7 @@ def messages(place: str, layout: Layout, fabric: str = "", **sizes: tuple[int, .
         return {rows[name] + slash + state: value for (name, slash, state), value in parts}
 
     def measure(mpi: Mpi) -> Values:
-        if fabric and mpi.name not in (MUSTER, "Open MPI 4"):
+        if fabric and mpi.family != MUSTER and mpi.name != "Open MPI 4":
             return {}
         command = mpi.command(layout, "messages")
         if fabric:  # both take the same options, and so use the same provider or UCX transport
@@ -166,7 +166,7 @@ def quota(mpi: Mpi) -> Values:
 
 def growth(mpi: Mpi) -> Values:
     """Measures Muster alone, to compare the cost of many objects with that of a tenth as many."""
-    if mpi.name != MUSTER:
+    if mpi.family != MUSTER:
         return {}
     values = {
         "{1} {0}".format(*name.split("-")).replace("_", " "): value
