@@ -17,7 +17,7 @@ enum { WAIT_NO_PEER = -1 };
  * from the text so that the report can merge ranks that differ only in their peers. */
 struct wait_text {
     char before[64];
-    int32_t peer; /* a rank of the job, or WAIT_NO_PEER */
+    int32_t peer_rank; /* a rank of the job, or WAIT_NO_PEER */
     char after[124];
 };
 

@@ -80,9 +80,10 @@ void pmi_client_abort(int code)
         protocol->abort(code);
 }
 
-bool pmi_client_report_error(enum error_report error_report, int peer, const char *detail)
+bool pmi_client_report_error(enum error_report error_report, int peer_rank, const char *detail)
 {
-    return protocol && job.wait_table && protocol->report_error(error_report, peer, detail) == 0;
+    return protocol && job.wait_table &&
+           protocol->report_error(error_report, peer_rank, detail) == 0;
 }
 
 int pmi_client_number(enum pmi_number which)

@@ -33,9 +33,9 @@ int pmi_client_open(struct pmi_job *out, struct cause *cause);
 int pmi_client_close(void);
 /* Asks the launcher, if there is one, to end the job. */
 void pmi_client_abort(int code);
-/* Asks the launcher to end the job, and to name `peer` as the cause. Returns false if the launcher
- * is not Muster's or cannot be reached, and then the caller must abort instead. */
-bool pmi_client_report_error(enum error_report error_report, int peer, const char *detail);
+/* Asks the launcher to end the job, and to name `peer_rank` as the cause. Returns false if the
+ * launcher is not Muster's or cannot be reached, and then the caller must abort instead. */
+bool pmi_client_report_error(enum error_report error_report, int peer_rank, const char *detail);
 
 /* The values of MPI_APPNUM and MPI_UNIVERSE_SIZE. */
 enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };

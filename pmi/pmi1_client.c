@@ -178,10 +178,10 @@ static void abort_job(int code)
     (void)send_request(); /* if the launcher is gone, so is the job */
 }
 
-static int report_error(enum error_report error_report, int peer, const char *detail)
+static int report_error(enum error_report error_report, int peer_rank, const char *detail)
 {
     buffer_printf(&client.request, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n",
-                  error_report, peer, (int)strcspn(detail, "\n"), detail);
+                  error_report, peer_rank, (int)strcspn(detail, "\n"), detail);
     return send_request();
 }
 

@@ -118,9 +118,9 @@ static void parse_abort(struct command_context *command)
 static void parse_error_report(struct command_context *command)
 {
     int kind = ERROR_REPORT_UNREACHABLE;
-    command->server->peer = command->server->config.rank;
+    command->server->peer_rank = command->server->config.rank;
     text_to_int(pmi1_line_get(&command->request, "kind"), 0, ERROR_REPORT_KINDS - 1, &kind);
-    text_to_int(pmi1_line_get(&command->request, "peer"), 0, INT_MAX, &command->server->peer);
+    text_to_int(pmi1_line_get(&command->request, "peer"), 0, INT_MAX, &command->server->peer_rank);
     command->server->error_report = (enum error_report)kind;
     command->server->detail = pmi1_line_get(&command->request, "value");
 }

@@ -25,7 +25,7 @@ struct pmi1_server {
     int abort_code;
     /* Set by PMI1_ERROR_REPORT */
     enum error_report error_report;
-    int peer;           /* the rank that is blamed; the caller must check its range */
+    int peer_rank;      /* the rank that is blamed; the caller must check its range */
     const char *detail; /* it points into `input` */
     /* Set by PMI1_REQUEST */
     enum request_kind request_kind;

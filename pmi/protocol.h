@@ -20,7 +20,7 @@ struct pmi_protocol {
     int (*fd)(void);
     int (*number)(enum pmi_number which);
     /* Called only under Muster's mpirun, so a protocol that is never used there leaves it NULL. */
-    int (*report_error)(enum error_report error_report, int peer, const char *detail);
+    int (*report_error)(enum error_report error_report, int peer_rank, const char *detail);
 };
 
 extern const struct pmi_protocol pmi_protocol_pmi1, pmi_protocol_pmix;

@@ -115,7 +115,8 @@ struct transport_progress_ops {
 /* The bulk path, which is optional. The sender offers, the receiver accepts, and the sender pushes
  * if it is asked to. Either end may decline, and frames then carry the data. */
 struct transport_bulk_ops {
-    bool pushes_late; /* the sender may hear transfer_done only after the receiver has the data */
+    bool
+        completes_late; /* the sender may hear transfer_done only after the receiver has the data */
     /* Describes the sender's buffer. It declines by leaving `out` empty. */
     void (*offer)(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out);
     /* Takes an offer into the receiver's buffer. For BULK_POSTED, `out` goes back to the sender. */

@@ -45,14 +45,14 @@ void rank_states_report(struct channel *head, const struct local_job *job)
         has_entries = wait_table_read(wait_table, i, &entry) && entry.state != WAIT_STATE_UNUSED;
     struct buffer *frame = channel_begin(head, CONTROL_STATES);
     for (int i = 0; i < rank_count; i++) {
-        struct wait_text wait = { .peer = WAIT_NO_PEER };
+        struct wait_text wait = { .peer_rank = WAIT_NO_PEER };
         if (!wait_table_read(wait_table, i, &entry))
             entry = (struct wait_table_entry){ .state = WAIT_STATE_UNUSED };
         const char *state = state_of(job, i, &entry, has_entries, &wait);
         char before[2 * sizeof wait.before];
         snprintf(before, sizeof before, "%s%s", state, wait.before);
         wire_put_text(frame, before);
-        wire_put_u32(frame, (uint32_t)wait.peer);
+        wire_put_u32(frame, (uint32_t)wait.peer_rank);
         wire_put_text(frame, wait.after);
     }
     channel_end(head);

@@ -8,11 +8,11 @@
 enum frame_kind {
     /*                       Header              Payload */
     FRAME_EAGER = 1,      /* envelope            the whole message */
-    FRAME_RTS,            /* envelope            rendezvous_header */
-    FRAME_CTS,            /* request, result     rendezvous_header */
+    FRAME_RTS,            /* envelope            rendezvous_payload */
+    FRAME_CTS,            /* request, result     rendezvous_payload */
     FRAME_DATA,           /* request             the next fragment of the message */
     FRAME_CREDIT,         /* credit */
-    FRAME_CANCEL,         /* the RTS's envelope  rendezvous_header, with only the request */
+    FRAME_CANCEL,         /* the RTS's envelope  rendezvous_payload, with only the request */
     FRAME_CANCEL_ACK,     /* request, context */
     FRAME_FINALIZE_QUERY, /* query */
     FRAME_FINALIZE_REPLY, /* query */
@@ -41,12 +41,12 @@ struct frame_header {
 };
 
 /* The payload of an RTS and of its CTS. The unused end of the descriptor is not sent. */
-struct rendezvous_header {
+struct rendezvous_payload {
     uint64_t length;  /* in an RTS, of the message; in a CTS, of the part that the receive takes */
     uint32_t request; /* the id of the request at the frame's origin */
     struct bulk_descriptor descriptor;
 };
 
-#define RENDEZVOUS_FIXED offsetof(struct rendezvous_header, descriptor.bytes)
+#define RENDEZVOUS_FIXED offsetof(struct rendezvous_payload, descriptor.bytes)
 
 _Static_assert(sizeof(struct frame_header) == TRANSPORT_HEADER_SIZE, "a header fills its space");

@@ -30,7 +30,7 @@ struct unexpected_message {
     struct envelope envelope;
     int peer;
     size_t length; /* of the whole message */
-    bool is_rts;   /* the payload is a rendezvous_header, and the data is still with the sender */
+    bool is_rts;   /* the payload is a rendezvous_payload, and the data is still with the sender */
     char payload[];
 };
 

@@ -8,7 +8,7 @@
 struct control_frame {
     struct queued_frame queued;
     struct frame_header header;
-    struct rendezvous_header payload;
+    struct rendezvous_payload payload;
 };
 
 struct peer *peer_create(struct engine *engine, int index)

@@ -110,7 +110,7 @@ void protocol_receive_matched(struct engine *engine, struct p2p_request *req, st
     p2p_request_begin(engine, req, data, message->envelope, true);
     gpu_transfer_begin(req);
     if (message->is_rts) {
-        struct rendezvous_header rts;
+        struct rendezvous_payload rts;
         memcpy(&rts, message->payload, sizeof rts);
         rendezvous_start_receive(req, peer, &rts);
     } else {
@@ -219,8 +219,8 @@ static bool on_eager(struct peer *peer, struct frame_header *header, const void 
 NOINLINE static bool on_rts(struct peer *peer, struct frame_header header, const void *payload,
                             size_t length)
 {
-    struct rendezvous_header rts;
-    if (!accept_envelope(peer, &header.envelope) || !rendezvous_read_header(payload, length, &rts))
+    struct rendezvous_payload rts;
+    if (!accept_envelope(peer, &header.envelope) || !rendezvous_read_payload(payload, length, &rts))
         return false;
     struct p2p_request *req = take_posted(peer, &header.envelope);
     if (req)

@@ -42,13 +42,14 @@ static bool prepare_bulk(struct p2p_request *req, size_t length)
            (!req->gpu_transfer || gpu_transfer_pin(req));
 }
 
-static bool send_header(const struct p2p_request *req, struct frame_header header, size_t length)
+static bool send_rts_or_cts(const struct p2p_request *req, struct frame_header header,
+                            size_t length)
 {
-    struct rendezvous_header payload = { length, req->id, req->descriptor };
+    struct rendezvous_payload payload = { length, req->id, req->descriptor };
     return peer_send(req->peer, &header, &payload, RENDEZVOUS_FIXED + payload.descriptor.length);
 }
 
-bool rendezvous_read_header(const void *payload, size_t length, struct rendezvous_header *out)
+bool rendezvous_read_payload(const void *payload, size_t length, struct rendezvous_payload *out)
 {
     if (length < RENDEZVOUS_FIXED || length > RENDEZVOUS_FIXED + sizeof out->descriptor.bytes)
         return false;
@@ -63,7 +64,7 @@ static bool send_rts(struct peer *peer, struct queued_frame *queued)
     struct p2p_request *req = p2p_request_of_queued(queued);
     ASSERT(req->state == P2P_RTS_QUEUED);
     struct frame_header header = { FRAME_RTS, .envelope = req->match.envelope };
-    if (!send_header(req, header, req->length))
+    if (!send_rts_or_cts(req, header, req->length))
         return false;
     peer_dequeue(peer, queued);
     req->state = P2P_AWAITING_CTS;
@@ -87,7 +88,7 @@ static bool send_cts(struct peer *peer, struct queued_frame *queued)
     ASSERT(req->state == P2P_CTS_QUEUED);
     struct frame_header header = { FRAME_CTS, .request = req->remote_id,
                                    .result = req->bulk_result };
-    if (!send_header(req, header, req->accepted))
+    if (!send_rts_or_cts(req, header, req->accepted))
         return false;
     peer_dequeue(peer, queued);
     /* A posted transfer can be over already: a transport may send the CTS, and receive the data,
@@ -118,7 +119,7 @@ static void queue_cts(struct p2p_request *req)
 }
 
 void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
-                              const struct rendezvous_header *rts)
+                              const struct rendezvous_payload *rts)
 {
     req->peer = peer_get_connected(peer->engine, peer->index);
     req->length = rts->length;
@@ -202,7 +203,7 @@ static void queue_data(struct p2p_request *req)
 {
     const struct transport_ops *ops = req->peer->ops;
     if (req->bulk_result == BULK_POSTED) {
-        if (UNLIKELY(req->request.abandoned) && ops->bulk.pushes_late)
+        if (UNLIKELY(req->request.abandoned) && ops->bulk.completes_late)
             push_from_copy(req);
         p2p_request_enqueue(req, P2P_PUSH_QUEUED, send_bulk);
     } else if (req->gpu_transfer && ops->is_local && gpu_transfer_copy_to_peer(req)) {
@@ -217,9 +218,9 @@ static void queue_data(struct p2p_request *req)
 bool rendezvous_on_cts(struct peer *peer, struct frame_header header, const void *payload,
                        size_t length)
 {
-    struct rendezvous_header cts;
+    struct rendezvous_payload cts;
     struct p2p_request *req = find_request(peer, header.request, P2P_AWAITING_CTS);
-    if (!req || !rendezvous_read_header(payload, length, &cts) || cts.length > req->length)
+    if (!req || !rendezvous_read_payload(payload, length, &cts) || cts.length > req->length)
         return false;
     bool wants_push = header.result == BULK_POSTED;
     bool has_offered = req->descriptor.length;
@@ -311,7 +312,7 @@ static bool drop_unexpected_rts(struct peer *peer, const struct envelope *envelo
          message = match_next_unexpected(matcher, message)) {
         if (!message->is_rts || message->peer != peer->index)
             continue;
-        struct rendezvous_header rts;
+        struct rendezvous_payload rts;
         memcpy(&rts, message->payload, sizeof rts);
         if (rts.request == id) {
             match_remove_unexpected(matcher, message);
@@ -328,8 +329,8 @@ static bool drop_unexpected_rts(struct peer *peer, const struct envelope *envelo
 bool rendezvous_on_cancel(struct peer *peer, struct envelope envelope, const void *payload,
                           size_t length)
 {
-    struct rendezvous_header cancel;
-    if (!rendezvous_read_header(payload, length, &cancel))
+    struct rendezvous_payload cancel;
+    if (!rendezvous_read_payload(payload, length, &cancel))
         return false;
     struct frame_header ack = { FRAME_CANCEL_ACK, .request = cancel.request,
                                 .context = envelope.context };

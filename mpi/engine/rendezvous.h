@@ -12,14 +12,14 @@
 void rendezvous_start_send(struct p2p_request *req);
 /* Queues the CTS of a receive that has matched this RTS, perhaps after a wait for its GPU. */
 void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
-                              const struct rendezvous_header *rts) NOINLINE;
+                              const struct rendezvous_payload *rts) NOINLINE;
 /* Asks the receiver to drop the RTS of a send that has had no CTS. */
 void rendezvous_cancel(struct p2p_request *req);
 void rendezvous_each_unmatched_send(struct engine *engine, p2p_request_visitor *visitor,
                                     void *context);
 
 /* Decodes the payload of an RTS, a CTS or a CANCEL. */
-bool rendezvous_read_header(const void *payload, size_t length, struct rendezvous_header *out);
+bool rendezvous_read_payload(const void *payload, size_t length, struct rendezvous_payload *out);
 
 bool rendezvous_on_cts(struct peer *peer, struct frame_header header, const void *payload,
                        size_t length) NOINLINE;

@@ -187,9 +187,9 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
                                  const struct awaited *awaited)
 {
     bool has_peer = awaited->exists && is_point_to_point(&awaited->envelope);
-    struct wait_text text = { .peer = WAIT_NO_PEER };
+    struct wait_text text = { .peer_rank = WAIT_NO_PEER };
     if (has_peer && awaited->peer != WAIT_NO_PEER)
-        text.peer = proc_name_of(engine->procs, awaited->peer).rank;
+        text.peer_rank = proc_name_of(engine->procs, awaited->peer).rank;
     const char *direction = awaited->is_receive ? " to receive from" : " to send to";
     snprintf(text.before, sizeof text.before, "%s%s", runtime_call, has_peer ? direction : "");
     struct buffer after = { 0 };
@@ -209,7 +209,7 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
 static _Noreturn void end_hopeless_wait(const struct wait_text *text, int finalized_rank)
 {
     struct cause wait;
-    cause_set(&wait, 0, "%s%s%s", text->before, text->peer == WAIT_NO_PEER ? "" : " it",
+    cause_set(&wait, 0, "%s%s%s", text->before, text->peer_rank == WAIT_NO_PEER ? "" : " it",
               text->after);
     fflush(NULL); /* before the launcher ends this rank */
     if (!pmi_client_report_error(ERROR_REPORT_FINALIZED, finalized_rank, wait.text))

@@ -157,11 +157,11 @@ def tcp():
     def frame(kind, *fields):
         return step("WRITE_FRAME", kinds["FRAME_" + kind], *fields)
 
-    def rendezvous_header(length, descriptor=b""):
+    def rendezvous_payload(length, descriptor=b""):
         return wire(length, 0, 9, bytes([len(descriptor)]), descriptor)
 
     def cts(answer, *offer):
-        return frame("CTS", first_id, answers["BULK_" + answer], 0, rendezvous_header(*offer))
+        return frame("CTS", first_id, answers["BULK_" + answer], 0, rendezvous_payload(*offer))
 
     yield [
         step("WRITE_BYTES", 600, kinds["FRAME_EAGER"]),
@@ -173,12 +173,12 @@ def tcp():
     ]
     yield [
         start("RECEIVE", 8),
-        frame("RTS", envelope, rendezvous_header(8, b"\0")),
+        frame("RTS", envelope, rendezvous_payload(8, b"\0")),
         step("WRITE_BYTES", bulk, first_id, 0, 0, 0, b"half"),
         step("WRITE_BYTES", b"rest"),
     ]
     yield [
-        frame("RTS", envelope, rendezvous_header(8)),
+        frame("RTS", envelope, rendezvous_payload(8)),
         start("RECEIVE", 6, spaced=1),
         frame("DATA", first_id, 0, 0, b"one"),
         frame("DATA", first_id, 0, 0, b"two"),
@@ -186,7 +186,7 @@ def tcp():
     yield [start("SEND", 5000), cts("POSTED", 5000, wire(first_id)), start("SEND", 1)]
     yield [start("SEND", 20000), cts("DECLINED", 20000), frame("CREDIT", 100, 0, 0)]
     yield [start("SEND", 4, mode=1), step("CANCEL"), frame("CANCEL_ACK", first_id, context, 0)]
-    yield [frame("RTS", envelope, rendezvous_header(8)), frame("CANCEL", envelope, rendezvous_header(0))]
+    yield [frame("RTS", envelope, rendezvous_payload(8)), frame("CANCEL", envelope, rendezvous_payload(0))]
     yield [step("HANG_UP"), start("SEND", 4)]
     addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
     yield [step("ADDRESS_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]

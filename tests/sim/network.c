@@ -153,7 +153,8 @@ static void count_frame(const struct sim_link *link, const struct sim_frame *fra
         return;
     uint64_t length = frame->length;
     if (header.kind == FRAME_RTS)
-        memcpy(&length, frame->payload + offsetof(struct rendezvous_header, length), sizeof length);
+        memcpy(&length, frame->payload + offsetof(struct rendezvous_payload, length),
+               sizeof length);
     const int *host_of = network.options.host_of;
     counts->messages++;
     counts->bytes += length;
@@ -357,7 +358,7 @@ const struct transport_ops network_transport = {
                 .connect = network_connect,
                 .send = network_send },
     .progress = { .poll = network_poll, .arm = network_arm },
-    .bulk = { .pushes_late = true,
+    .bulk = { .completes_late = true,
               .offer = network_offer,
               .accept = network_accept,
               .push = network_push },

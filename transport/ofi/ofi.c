@@ -513,7 +513,7 @@ const struct transport_ops ofi_transport = {
                 .connect = ofi_connect,
                 .send = ofi_send },
     .progress = { .poll = ofi_poll, .arm = ofi_arm },
-    .bulk = { .pushes_late = true, .offer = ofi_offer, .accept = ofi_accept, .push = ofi_push },
+    .bulk = { .completes_late = true, .offer = ofi_offer, .accept = ofi_accept, .push = ofi_push },
     .gpu = { .takes_memory = ofi_takes_gpu_memory, .pin = ofi_pin, .unpin = ofi_unpin },
     .fabric = { .find_device = devices_find_efa, .agrees = ofi_agrees, .describe = ofi_describe },
 };

@@ -412,7 +412,7 @@ const struct transport_ops ucx_transport = {
                 .connect = ucx_connect,
                 .send = ucx_send },
     .progress = { .poll = ucx_poll, .arm = ucx_arm },
-    .bulk = { .pushes_late = true, .offer = ucx_offer, .accept = ucx_accept, .push = ucx_push },
+    .bulk = { .completes_late = true, .offer = ucx_offer, .accept = ucx_accept, .push = ucx_push },
     .gpu = { .takes_memory = ucx_takes_gpu_memory, .pin = ucx_pin, .unpin = ucx_unpin },
     .fabric = { .find_device = devices_find_infiniband,
                 .agrees = ucx_agrees,

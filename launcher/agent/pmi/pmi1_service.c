@@ -109,13 +109,13 @@ static void register_mpich_files(const struct pmi1_service *service)
 static void forward_error_report(const struct pmi_context *context,
                                  const struct pmi1_server *server)
 {
-    bool is_valid = server->peer < context->launch->job_size;
+    bool is_valid = server->peer_rank < context->launch->job_size;
     enum rank_ending kind = server->error_report == ERROR_REPORT_FINALIZED
                                 ? ENDING_PEER_FINALIZED
                                 : ENDING_PEER_UNREACHABLE;
     notify_ending_in_full(context->head.channel,
                           (struct ending){ server->config.rank, is_valid ? kind : ENDING_BAD_PMI,
-                                           server->peer, .detail = server->detail });
+                                           server->peer_rank, .detail = server->detail });
 }
 
 static void serve(struct client *client)

@@ -13,7 +13,7 @@ enum { MAX_LIST_LENGTH = 400 }; /* of the list of ranks on one line, in characte
 /* What one rank is doing: some text, then perhaps a peer, then more text. */
 struct state {
     int rank;
-    int peer; /* or -1 */
+    int peer_rank; /* or -1 */
     char *before, *after;
     int first_alike;  /* the lowest rank on its line */
     bool is_relative; /* That line gives the peer as a distance, as in "rank+1". */
@@ -39,9 +39,10 @@ static int compare_states(const void *first, const void *second)
 {
     const struct state *a = first, *b = second;
     int order = compare_texts(a, b);
-    return order                ? order
-           : a->peer != b->peer ? (a->peer > b->peer) - (a->peer < b->peer)
-                                : a->rank - b->rank;
+    return order ? order
+           : a->peer_rank != b->peer_rank
+               ? (a->peer_rank > b->peer_rank) - (a->peer_rank < b->peer_rank)
+               : a->rank - b->rank;
 }
 
 static int compare_lines(const void *first, const void *second)
@@ -53,7 +54,7 @@ static int compare_lines(const void *first, const void *second)
 /* The distance is taken the shorter way round the ring of all `size` ranks. */
 static int distance_to_peer(const struct state *state, int size)
 {
-    int distance = (state->peer - state->rank + size) % size;
+    int distance = (state->peer_rank - state->rank + size) % size;
     return distance > size / 2 ? distance - size : distance;
 }
 
@@ -65,12 +66,12 @@ static void assign_lines(struct state *states, int count, int size)
     bool is_relative = count > 2;
     int lowest = states[0].rank;
     for (int i = 0; i < count; i++) {
-        is_relative &= states[i].peer >= 0 &&
+        is_relative &= states[i].peer_rank >= 0 &&
                        distance_to_peer(&states[i], size) == distance_to_peer(states, size);
         lowest = states[i].rank < lowest ? states[i].rank : lowest;
     }
     for (int i = 0; i < count; i++) {
-        bool continues = i > 0 && states[i].peer == states[i - 1].peer;
+        bool continues = i > 0 && states[i].peer_rank == states[i - 1].peer_rank;
         states[i].is_relative = is_relative;
         states[i].first_alike = is_relative ? lowest
                                 : continues ? states[i - 1].first_alike
@@ -101,8 +102,8 @@ static void print_line(const struct hang_report *report, const struct state *sta
     buffer_printf(&line, ": %s", states->before);
     if (states->is_relative)
         buffer_printf(&line, " rank%+d", distance_to_peer(states, report->placement->size));
-    else if (states->peer >= 0)
-        buffer_printf(&line, " rank %d", states->peer);
+    else if (states->peer_rank >= 0)
+        buffer_printf(&line, " rank %d", states->peer_rank);
     output_message(report->output, "%s%s", buffer_bytes(&line), states->after);
     buffer_free(&line);
 }
@@ -198,7 +199,7 @@ void hang_report_take(struct hang_report *report, int host, struct wire_reader *
             continue;
         *state = (struct state){ rank, .before = wire_get_copy(body) };
         uint32_t peer = wire_get_u32(body);
-        state->peer = peer < (uint32_t)report->placement->size ? (int)peer : -1;
+        state->peer_rank = peer < (uint32_t)report->placement->size ? (int)peer : -1;
         state->after = wire_get_copy(body);
         report->awaited--;
     }
