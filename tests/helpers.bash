@@ -44,6 +44,7 @@ mpirun() {
 
 # Starts a command that runs mpirun, with its output in the file "log", and sets $job to its id.
 start_job() {
+    : >log # the job's own redirection may come too late to hide an earlier job's lines
     env --default-signal "TEST_MARK=$BATS_TEST_TMPDIR" "$@" >log 2>&1 3>&- &
     job=$!
 }
