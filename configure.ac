@@ -1,4 +1,4 @@
-AC_INIT([Muster], [0.2.0])
+AC_INIT([Muster], [0.3.0])
 AC_CONFIG_SRCDIR([launcher/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([build-aux])

@@ -8,13 +8,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The variable that gives a rank the table's descriptor. */
+/* The variable that gives a rank the table's descriptor. The manual fixes its name. */
 #define WAIT_TABLE_VARIABLE "MUSTER_BOARD_FD"
 
 enum { WAIT_NO_PEER = -1 };
 
-/* Describes a wait: `before`, then the peer if there is one, then `after`. The peer is kept apart
- * from the text so that the report can merge ranks that differ only in their peers. */
+/* Describes a wait: `before`, then the awaited rank if there is one, then `after`. That rank is
+ * kept apart from the text, so that the report can merge lines that differ only in it. */
 struct wait_text {
     char before[64];
     int32_t peer_rank; /* a rank of the job, or WAIT_NO_PEER */

@@ -51,8 +51,8 @@ struct bulk_transfer {
 };
 
 enum bulk_result {
-    BULK_DECLINED, /* frames must carry the data */
-    BULK_PULLED,   /* the data has arrived; the sender only needs to be told */
+    BULK_DECLINED, /* the user must move the data, in frames or from one GPU to another */
+    BULK_PULLED,   /* the data has arrived, or there is none; the sender only needs to be told */
     BULK_POSTED,   /* the sender must push; transfer_done follows */
 };
 
@@ -147,7 +147,8 @@ struct transport_fabric_ops {
 
 struct transport_ops {
     const char *name;
-    /* The words that select it in the settings of these names, or NULL where any value will do. */
+    /* What a user calls it in each of the settings pml, mtl and btl. NULL means that the setting
+     * has no say over this transport. */
     const char *pml, *mtl, *btl;
     bool is_local; /* its peers are on this host, so they can map each other's GPU memory */
 

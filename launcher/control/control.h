@@ -49,7 +49,8 @@ enum control_type {
      *   text */
     CONTROL_WARNING,
     /* Answers CONTROL_ASK_STATES.
-     *   for each rank there: text what it is doing, u32 a peer or -1, text to follow the peer */
+     *   for each rank there, a sentence in three parts: text its start, such as "MPI_Recv from",
+     *   u32 the rank that it names or -1, text the rest */
     CONTROL_STATES,
     /* Answers CONTROL_CHECK_AGENT, but only if that agent is running. No fields. */
     CONTROL_AGENT_ALIVE,
@@ -58,7 +59,8 @@ enum control_type {
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */
     CONTROL_DONE,
 
-    /* From the head to an agent. The first three, and the last, come only before the launch. */
+    /* From the head to an agent. ASK_HOST_INFO, LIST_GPUS, LAUNCH and CHECK_AGENT are valid only
+     * until the agent has had its LAUNCH. */
 
     /* Asks for the host's CPUs.
      *   flag whether for its network interfaces and a free port too */

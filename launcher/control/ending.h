@@ -13,8 +13,8 @@ enum rank_ending {
     /* The rank still runs, and one of the above will follow. */
     ENDING_ABORT,            /* the code that it gave MPI_Abort */
     ENDING_BAD_PMI,          /* nothing */
-    ENDING_PEER_UNREACHABLE, /* the peer that it cannot reach */
-    ENDING_PEER_FINALIZED,   /* the peer that called MPI_Finalize while this rank waited for it */
+    ENDING_PEER_UNREACHABLE, /* the rank that it cannot reach */
+    ENDING_PEER_FINALIZED,   /* the rank that called MPI_Finalize while this one waited for it */
     ENDING_COUNT
 };
 

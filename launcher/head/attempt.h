@@ -11,8 +11,8 @@
 #include "launcher/head/stdio/writer.h"
 
 /* Does what needs no event loop: it reads the settings, places the ranks if no host must be asked
- * first, and may fork the local agent. If the job names no hosts, they are found later, and are in
- * the job for as long as the attempt lasts. */
+ * first, and may fork the local agent. If the job names no hosts, a backend may discover some
+ * later. The attempt adds those to `job`, and removes them when it is destroyed. */
 struct attempt *attempt_create(struct job *job);
 void attempt_destroy(struct attempt *attempt);
 

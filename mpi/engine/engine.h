@@ -2,7 +2,7 @@
  *
  *   protocol.h       how a message travels, eagerly or by rendezvous. Start reading there.
  *   rendezvous.h     the RTS, CTS and data frames of a long message, and cancelling it
- *   credit.h         flow control, which bounds the unexpected messages that a receiver holds
+ *   credit.h         flow control, which bounds the unexpected data that a receiver holds
  *   match.h          the posted-receive queue and the unexpected queue
  *   peer.h           the link to each other process, and the frames queued on it
  *   request.h        operations in flight, and how they complete

@@ -1,5 +1,6 @@
 /* frame.h - the frames that engines send each other, over any transport. protocol.h says when.
- * Fields are in the sender's byte order, since all hosts of a job share one. */
+ * Fields are in the sender's byte order, since all hosts of a job share one. After any change,
+ * raise CONTROL_VERSION (launcher/control/control.h), so that mpirun refuses to mix the formats. */
 #pragma once
 
 #include "mpi/engine/match.h"

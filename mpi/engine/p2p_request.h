@@ -20,8 +20,10 @@
  *
  *   A receive in   moves on when                                    to
  *   (the start)    no unexpected message matches                    POSTED
- *   POSTED, or     an eager message matches, or it is cancelled     COMPLETE
- *   (the start)    an RTS matches                                   CTS_QUEUED
+ *                  an unexpected eager message matches              COMPLETE
+ *                  an unexpected RTS matches                        CTS_QUEUED
+ *   POSTED         an eager message matches, or it is cancelled     COMPLETE
+ *                  an RTS matches                                   CTS_QUEUED
  *   CTS_QUEUED     the frame has gone, saying BULK_DECLINED         AWAITING_DATA
  *                  the frame has gone, saying BULK_POSTED           AWAITING_BULK
  *                  the frame has gone, saying BULK_PULLED           COMPLETE

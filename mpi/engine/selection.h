@@ -14,5 +14,5 @@ int selection_open_transports(struct engine *engine, struct cause *cause);
 /* Whether any rank of the job might have a transport that must be drained at the end. Every rank
  * gives the same answer, so that all or none of them enter the fence that follows the draining. */
 bool selection_may_need_draining(const struct engine *engine);
-/* This may fetch the peer's address, with which the answer is published. */
+/* Each rank publishes this along with its addresses, so the call may ask the launcher. */
 bool selection_peer_has_gpu_driver(struct engine *engine, int peer);

@@ -6,12 +6,12 @@
  * to the other. A payload beyond RING_INLINE bytes goes in a separate area, where old data can
  * never be mistaken for a stamp. All zeros is an empty ring. No function blocks.
  *
- *                  head            read                            tail
- *                   v               v                               v
- *   slots  | free  | consumed, not | published | claimed, but not  | free  |
- *          |       | yet released  |           | yet published     |       |
- *                          |             |                |
- *   area   | free  | their long payloads, in the same order        | free  |
+ *                 head               read                            tail
+ *                  v                  v                               v
+ *   slots   free   | consumed, and    | claimed by writers, and each  |   free
+ *                  | not yet released | published once it is written  |
+ *
+ * The area holds the long payloads of the same frames, in the same order.
  *
  * The three cursors are positions. A position counts slots in its high 32 bits, and bytes of the
  * area in its low 32, so one atomic word covers both. The counts only grow, wrapping at 2^32, and
