@@ -175,8 +175,8 @@ void coll_send(struct coll *c, struct data data, int to)
     struct send_args send = { c->comm->engine,
                               data,
                               member->peer,
-                              { member->context | c->comm->subcontext, FRAME_SOURCE_IS_SENDER,
-                                c->tag },
+                              { member->context | c->comm->subcontext,
+                                frame_source_of_collective(0), c->tag },
                               false };
     if (!protocol_try_send(&send))
         protocol_send(take_slot(c), &send);

@@ -15,8 +15,8 @@ enum subcontext {
 
 struct envelope {
     uint32_t context; /* the receiver's id for the communicator, plus the subcontext */
-    /* The sender's rank in the communicator. A collective sends FRAME_SOURCE_IS_SENDER instead
-     * (engine/frame.h), which the receiver replaces with its own peer for the sender. */
+    /* The sender's rank in the communicator. In a collective it is the receiver's peer for the
+     * sender instead; see frame_source_of_collective in engine/frame.h. */
     int32_t source;
     int32_t tag;
 };

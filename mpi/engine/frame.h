@@ -20,10 +20,15 @@ enum frame_kind {
     FRAME_FIN,            /* request */
 };
 
-/* As an envelope's source, this stands for the process that sends the frame. The receiver replaces
- * it with its own peer for that process. Collectives use it, so that they can run on any team of a
- * communicator's ranks without sending a peer, which would mean nothing at the other end. */
-enum { FRAME_SOURCE_IS_SENDER = INT32_MAX };
+/* A collective sends this as its envelope's source. The receiver replaces it with its own peer for
+ * the sending process, so a collective can run on any team of a communicator's ranks without
+ * sending a peer, which would mean nothing at the other end. That leaves 31 bits for a signature,
+ * which plays no part in matching, and which the receive gets in p2p_request.signature. */
+static inline int32_t frame_source_of_collective(uint32_t signature)
+{
+    ASSERT(signature <= INT32_MAX);
+    return ~(int32_t)signature;
+}
 
 struct frame_header {
     uint32_t kind;

@@ -29,8 +29,9 @@ struct unexpected_message {
     struct list_node nodes[MATCH_PATTERNS];
     struct envelope envelope;
     int peer;
-    size_t length; /* of the whole message */
-    bool is_rts;   /* the payload is a rendezvous_payload, and the data is still with the sender */
+    size_t length;      /* of the whole message */
+    uint32_t signature; /* of a collective's message */
+    bool is_rts; /* the payload is a rendezvous_payload, and the data is still with the sender */
     char payload[];
 };
 

@@ -73,7 +73,8 @@ struct p2p_request {
     struct fused_reduction *fused;     /* NULL unless the caller sets it after the start */
     /* Holds a send's envelope. For a receive it holds what is wanted, and then what matched. */
     struct posted_receive match;
-    size_t length; /* of the whole message, which may be more than a receive has room for */
+    size_t length;      /* of the whole message, which may be more than a receive has room for */
+    uint32_t signature; /* of the message that a collective's receive has matched; see frame.h */
 
     struct peer *peer; /* a receive has this only once it has matched an RTS */
     struct queued_frame queued;

@@ -108,6 +108,7 @@ void protocol_receive_matched(struct engine *engine, struct p2p_request *req, st
 {
     struct peer *peer = peer_get(engine, message->peer);
     p2p_request_begin(engine, req, data, message->envelope, true);
+    req->signature = message->signature;
     gpu_transfer_begin(req);
     if (message->is_rts) {
         struct rendezvous_payload rts;
@@ -168,18 +169,23 @@ void protocol_each_unmatched(struct engine *engine, p2p_request_visitor *visitor
 /* Frames from peers. Each handler returns false if its frame is malformed. A handler only queues
  * its reply, because a transport must not be asked to send from inside its own upcall. */
 
-/* Turns an envelope off the wire into one to match. Only a receive may have wildcards, and only
- * the library's own subcontexts have negative tags. */
-static bool accept_envelope(const struct peer *peer, struct envelope *envelope)
+/* Turns an envelope off the wire into one to match, and gives its signature. Only a receive may
+ * have wildcards, and only the library's own subcontexts have signatures or negative tags. */
+static bool accept_envelope(const struct peer *peer, struct envelope *envelope, uint32_t *signature)
 {
-    if (envelope->source == FRAME_SOURCE_IS_SENDER)
+    bool is_p2p = envelope_subcontext(envelope) == SUBCONTEXT_P2P;
+    *signature = 0;
+    if (envelope->source < 0 && !is_p2p) {
+        *signature = (uint32_t)~envelope->source;
         envelope->source = peer->index;
+    }
     return envelope->source >= 0 && envelope->source < peer->engine->procs->count &&
-           (envelope->tag >= 0 || envelope_subcontext(envelope) != SUBCONTEXT_P2P);
+           (envelope->tag >= 0 || !is_p2p);
 }
 
 /* Returns the receive that the message matches, with the message's envelope, or NULL. */
-static struct p2p_request *take_posted(struct peer *peer, const struct envelope *envelope)
+static struct p2p_request *take_posted(struct peer *peer, const struct envelope *envelope,
+                                       uint32_t signature)
 {
     struct posted_receive *posted = match_take_posted(&peer->engine->matcher, envelope);
     if (!posted)
@@ -187,16 +193,18 @@ static struct p2p_request *take_posted(struct peer *peer, const struct envelope 
     posted->envelope = *envelope;
     struct p2p_request *req = CONTAINER_OF(posted, struct p2p_request, match);
     ASSERT(req->state == P2P_POSTED);
+    req->signature = signature;
     return req;
 }
 
-static void add_unexpected(struct peer *peer, const struct frame_header *header, size_t length,
-                           const void *payload, size_t payload_length)
+static void add_unexpected(struct peer *peer, const struct frame_header *header, uint32_t signature,
+                           size_t length, const void *payload, size_t payload_length)
 {
     struct unexpected_message *message = alloc_resize(NULL, 1, sizeof *message + payload_length);
     message->envelope = header->envelope;
     message->peer = peer->index;
     message->length = length;
+    message->signature = signature;
     message->is_rts = header->kind == FRAME_RTS;
     if (payload_length)
         memcpy(message->payload, payload, payload_length);
@@ -206,13 +214,14 @@ static void add_unexpected(struct peer *peer, const struct frame_header *header,
 static bool on_eager(struct peer *peer, struct frame_header *header, const void *payload,
                      size_t length)
 {
-    if (!accept_envelope(peer, &header->envelope))
+    uint32_t signature;
+    if (!accept_envelope(peer, &header->envelope, &signature))
         return false;
-    struct p2p_request *req = take_posted(peer, &header->envelope);
+    struct p2p_request *req = take_posted(peer, &header->envelope, signature);
     if (req)
         receive_eager(req, peer, payload, length);
     else
-        add_unexpected(peer, header, length, payload, length);
+        add_unexpected(peer, header, signature, length, payload, length);
     return true;
 }
 
@@ -220,13 +229,15 @@ NOINLINE static bool on_rts(struct peer *peer, struct frame_header header, const
                             size_t length)
 {
     struct rendezvous_payload rts;
-    if (!accept_envelope(peer, &header.envelope) || !rendezvous_read_payload(payload, length, &rts))
+    uint32_t signature;
+    if (!accept_envelope(peer, &header.envelope, &signature) ||
+        !rendezvous_read_payload(payload, length, &rts))
         return false;
-    struct p2p_request *req = take_posted(peer, &header.envelope);
+    struct p2p_request *req = take_posted(peer, &header.envelope, signature);
     if (req)
         rendezvous_start_receive(req, peer, &rts);
     else
-        add_unexpected(peer, &header, rts.length, &rts, sizeof rts);
+        add_unexpected(peer, &header, signature, rts.length, &rts, sizeof rts);
     return true;
 }
 
@@ -245,7 +256,7 @@ static bool dispatch(struct peer *peer, struct frame_header *header, const void 
     case FRAME_FIN:
         return rendezvous_on_fin(peer, header->request);
     case FRAME_CANCEL:
-        return accept_envelope(peer, &header->envelope) &&
+        return accept_envelope(peer, &header->envelope, &(uint32_t){ 0 }) &&
                rendezvous_on_cancel(peer, header->envelope, payload, length);
     case FRAME_CANCEL_ACK:
         rendezvous_on_cancel_ack(peer, header->request, header->context);
