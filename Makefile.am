@@ -146,12 +146,7 @@ stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS
 	{ cat stage.log; exit 1; }
 
 MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
-	tests/mpi/bursts tests/mpi/cancelling_thread tests/mpi/collective_model \
-	tests/mpi/collectives tests/mpi/comms tests/mpi/datatypes tests/mpi/errors tests/mpi/files \
-	tests/mpi/float16 tests/mpi/groups tests/mpi/lifetime tests/mpi/matching tests/mpi/objects \
-	tests/mpi/p2p tests/mpi/phases tests/mpi/requests tests/mpi/scenario \
-	tests/mpi/side_effects tests/mpi/simd_reductions tests/mpi/steps tests/mpi/threads \
-	tests/mpi/type_maps tests/mpi/volume tests/mpi/windows
+	$(filter-out %/other_mpi,$(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/mpi/*.c)))
 
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
