@@ -85,6 +85,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/engine/selection.c mpi/engine/selection.h \
 	mpi/engine/status.c mpi/engine/status.h \
 	mpi/engine/transport_set.c mpi/engine/transport_set.h \
+	mpi/engine/unexpected.c mpi/engine/unexpected.h \
 	mpi/engine/wait_state.c mpi/engine/wait_state.h \
 	mpi/io/datarep.c mpi/io/datarep.h \
 	mpi/io/file.c mpi/io/file.h \

@@ -1,21 +1,32 @@
 /* credit.h - flow control for eager messages, by credits.
  *
- * An eager message that arrives before its receive is copied into the unexpected queue, so without
- * a limit a fast sender could exhaust a busy receiver's memory. The setting eager_budget is that
- * limit, and each of a process's peers starts with an equal share of it as credit, in bytes.
+ * A message that arrives before its receive takes the receiver's memory. The setting eager_budget
+ * limits that, for all senders together. The promise is that a short send waits for its receive
+ * only while the receiver really holds that much, however many ranks the job has.
  *
- *   1. A sender spends credit on each eager message: its length, plus CREDIT_OVERHEAD.
- *   2. The receiver counts that as consumed once a receive has taken the message.
- *   3. When over a quarter of the share has been consumed, it returns all that in a FRAME_CREDIT.
+ * So credit limits only what is on its way. Each sender has a window with each receiver, in bytes.
  *
- * A sender that lacks the credit does not wait for more. It sends the message by rendezvous, which
- * leaves the data with the sender until the receive is posted. An RTS costs no credit. */
+ *   1. The sender spends credit on each eager message: its length, plus CREDIT_OVERHEAD.
+ *   2. The receiver owes that back as soon as the message arrives, whatever becomes of it.
+ *   3. Once it owes over half the window, it returns all that in a FRAME_CREDIT, provided that its
+ *      budget has room for another window.
+ *
+ * A sender that lacks the credit does not wait for more, since the window may be smaller than the
+ * message. It sends a bufferable RTS, and the receiver fetches the data as soon as its budget has
+ * room, without waiting for a receive (unexpected.h).
+ *
+ * The windows start as equal shares of a quarter of the budget. Those of senders that run short
+ * grow, out of a second quarter. So a receiver holds at most half as much again as its budget. */
 #pragma once
 
 #include "mpi/engine/peer.h"
 
 /* What an unexpected message takes beyond its payload, with an allowance for malloc's header. */
 enum { CREDIT_OVERHEAD = sizeof(struct unexpected_message) + 24 };
+
+void credit_init(struct engine *engine);
+
+/* For the sender */
 
 static inline bool credit_covers(const struct peer *peer, size_t length)
 {
@@ -28,7 +39,23 @@ static inline void credit_spend(struct peer *peer, size_t length)
     peer->credit.available -= length + CREDIT_OVERHEAD;
 }
 
-/* A receive has taken an eager message of this length from the peer. This may queue a frame. */
-void credit_consume(struct peer *peer, size_t length);
-/* Handles a FRAME_CREDIT. Returns false if it returns more than was spent. */
+/* Looks for returned credit among the frames that have arrived, which a process that only sends
+ * would otherwise never read. */
+void credit_collect(struct peer *peer, size_t length) NOINLINE;
+/* Handles a FRAME_CREDIT. Returns false if the amount is impossible. */
 bool credit_on_return(struct peer *peer, uint32_t bytes);
+
+/* For the receiver. These may queue a frame. */
+
+/* Returns what the peer is owed, if the budget has room. */
+void credit_return(struct peer *peer) NOINLINE;
+
+static inline void credit_on_eager(struct peer *peer, size_t length)
+{
+    peer->credit.owed += length + CREDIT_OVERHEAD;
+    if (UNLIKELY(peer->credit.owed > peer->credit.window / 2))
+        credit_return(peer);
+}
+
+/* The peer has lacked the credit for a message of this length. */
+void credit_on_shortage(struct peer *peer, size_t length);

@@ -4,10 +4,12 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/rendezvous.h"
+#include "mpi/engine/unexpected.h"
 
 static void on_link_failed(struct transport_user *user, int peer, const char *why)
 {
@@ -25,8 +27,8 @@ struct engine *engine_create(struct proc_table *procs)
                                             .transfer_done = rendezvous_on_transfer_done,
                                             .failed = on_link_failed };
     engine->transports.user = &engine->user;
-    match_init(&engine->matcher);
-    engine->credit_per_peer = (size_t)(setting_number(SETTING_EAGER_BUDGET) / procs->count);
+    match_init(&engine->matcher, unexpected_on_drop);
+    credit_init(engine);
     engine->pack_buffer = alloc_resize(NULL, 1, TRANSPORT_MAX_FRAME);
     engine->uses_gpu_ipc = setting_is_on(SETTING_GPU_IPC);
     engine->spin_ns = setting_number(SETTING_SPIN_US) * 1000;
@@ -40,6 +42,7 @@ void engine_destroy(struct engine *engine)
         progress_thread_release(engine);
     peer_drop_all_queues(engine);
     transport_set_close(&engine->transports);
+    unexpected_end_prefetches(engine);
     match_free(&engine->matcher);
     p2p_request_free_pool(engine);
     idmap_free(&engine->rendezvous);

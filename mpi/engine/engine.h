@@ -4,6 +4,7 @@
  *   rendezvous.h     the RTS, CTS and data frames of a long message, and cancelling it
  *   credit.h         flow control, which bounds the unexpected data that a receiver holds
  *   match.h          the posted-receive queue and the unexpected queue
+ *   unexpected.h     what becomes of a message that arrives before its receive
  *   peer.h           the link to each other process, and the frames queued on it
  *   request.h        operations in flight, and how they complete
  *   progress.h       polling, and how a process waits
@@ -29,9 +30,20 @@ struct engine {
     struct peer_map peers;      /* a struct peer for each that has been sent to or heard from */
     struct list backlog;        /* the peers that have frames queued */
     struct transport *bursting; /* the one that may be holding frames back, or NULL */
-    size_t credit_per_peer;     /* what each peer starts with; see credit.h */
     struct idmap rendezvous;    /* the requests that a peer may name in a frame, by id */
     char *pack_buffer;          /* holds one frame's payload of non-contiguous data */
+
+    /* See credit.h. All are in bytes. */
+    struct eager_budget {
+        size_t limit, held;
+        size_t first_window; /* each peer's */
+        size_t spare;        /* by which windows may yet grow */
+    } budget;
+    /* The unexpected RTSs; see unexpected.h. */
+    struct {
+        void *unanswered; /* a tsearch tree, in which a CANCEL finds its RTS */
+        struct list to_prefetch, prefetching;
+    } unexpected;
 
     struct list ready[2];          /* requests to advance, indexed by their `runs_callbacks` */
     size_t abandoned_sends;        /* freed by the program, and not yet complete */
@@ -47,6 +59,7 @@ struct engine {
     struct wait_table_entry *wait_table; /* where long waits are shown, or NULL */
 
     bool is_finalizing;           /* this process will start no more sends or receives */
+    bool is_closing;              /* no peer needs anything more, so nothing may be sent */
     uint32_t last_finalize_query; /* the number that the latest long wait took for its queries */
 
     struct progress_thread {

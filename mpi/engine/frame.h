@@ -10,6 +10,7 @@ enum frame_kind {
     /*                       Header              Payload */
     FRAME_EAGER = 1,      /* envelope            the whole message */
     FRAME_RTS,            /* envelope            rendezvous_payload */
+    FRAME_BUFFERABLE_RTS, /* envelope            rendezvous_payload */
     FRAME_CTS,            /* request, result     rendezvous_payload */
     FRAME_DATA,           /* request             the next fragment of the message */
     FRAME_CREDIT,         /* credit */

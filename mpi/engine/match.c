@@ -69,17 +69,12 @@ static inline void table_remove(struct match_table *table, struct list_node *nod
     list_remove(bucket_of(table, key_of(table, node)), node);
 }
 
-static inline struct list_node *first_from(const struct match_table *table, struct list_node *node,
-                                           struct envelope key)
+static inline struct list_node *table_find(const struct match_table *table, struct envelope key)
 {
+    struct list_node *node = table->count ? bucket_of(table, key)->first : NULL;
     while (node && !is_same(key_of(table, node), key))
         node = node->next;
     return node;
-}
-
-static inline struct list_node *table_find(const struct match_table *table, struct envelope key)
-{
-    return table->count ? first_from(table, bucket_of(table, key)->first, key) : NULL;
 }
 
 /* Contexts */
@@ -118,17 +113,18 @@ void match_close_context(struct matcher *matcher, uint32_t context)
     for (int subcontext = 0; subcontext < SUBCONTEXTS; subcontext++) {
         LIST_EACH (node, &state->unexpected[subcontext]) {
             match_remove_unexpected(matcher, message_at(node, MATCH_ANY_BOTH));
-            free(message_at(node, MATCH_ANY_BOTH));
+            matcher->drop(matcher, message_at(node, MATCH_ANY_BOTH));
         }
     }
     free(state);
     idmap_remove(&matcher->contexts, context / SUBCONTEXTS);
 }
 
-void match_init(struct matcher *matcher)
+void match_init(struct matcher *matcher, match_dropper *drop)
 {
     *matcher =
-        (struct matcher){ .posted.envelope_offset = offsetof(struct posted_receive, envelope) };
+        (struct matcher){ .posted.envelope_offset = offsetof(struct posted_receive, envelope),
+                          .drop = drop };
     for (enum match_pattern pattern = MATCH_EXACT; pattern < MATCH_ANY_BOTH; pattern++) {
         matcher->unexpected[pattern].pattern = pattern;
         matcher->unexpected[pattern].envelope_offset =
@@ -242,7 +238,7 @@ void match_add_unexpected(struct matcher *matcher, struct unexpected_message *me
 {
     struct match_context *state = find_context(matcher, message->envelope.context);
     if (!state) {
-        free(message);
+        matcher->drop(matcher, message);
         return;
     }
     list_append(&state->unexpected[envelope_subcontext(&message->envelope)],
@@ -277,12 +273,4 @@ struct unexpected_message *match_find_unexpected(struct matcher *matcher,
             file_under(matcher, message_at(node, MATCH_ANY_BOTH), pattern);
     }
     return message_at(table_find(&matcher->unexpected[pattern], *wanted), pattern);
-}
-
-struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
-                                                 const struct unexpected_message *message)
-{
-    return message_at(first_from(&matcher->unexpected[MATCH_EXACT],
-                                 message->nodes[MATCH_EXACT].next, message->envelope),
-                      MATCH_EXACT);
 }

@@ -10,6 +10,8 @@
  * So a receive looks under one key, and a program without wildcards does not pay for them. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "common/idmap.h"
 #include "common/list.h"
 #include "mpi/core/envelope.h"
@@ -24,15 +26,15 @@ struct posted_receive {
     uint64_t sequence;
 };
 
-/* An entry of the unexpected queue. It comes from malloc. */
+/* An entry of the unexpected queue. unexpected.h makes and frees it. */
 struct unexpected_message {
     struct list_node nodes[MATCH_PATTERNS];
     struct envelope envelope;
     int peer;
     size_t length;      /* of the whole message */
     uint32_t signature; /* of a collective's message */
-    bool is_rts; /* the payload is a rendezvous_payload, and the data is still with the sender */
-    char payload[];
+    bool is_rts;        /* it came as an RTS, which the payload holds in place of the data */
+    alignas(void *) char payload[];
 };
 
 struct match_table {
@@ -41,6 +43,10 @@ struct match_table {
     enum match_pattern pattern; /* the wildcards that turn an entry's envelope into its key */
     size_t envelope_offset;     /* from an entry's node */
 };
+
+struct matcher;
+/* Takes over a message whose context is closed, and which is no longer in the queue. */
+typedef void match_dropper(struct matcher *matcher, struct unexpected_message *message);
 
 /* Only match.c uses the fields. */
 struct matcher {
@@ -51,17 +57,18 @@ struct matcher {
     /* By pattern. For MATCH_ANY_BOTH each context has a plain list instead. */
     struct match_table unexpected[MATCH_ANY_BOTH];
     struct idmap contexts;
+    match_dropper *drop;
 };
 
-void match_init(struct matcher *matcher);
-/* Frees the unexpected messages too. */
+void match_init(struct matcher *matcher, match_dropper *drop);
+/* Drops the unexpected messages too. */
 void match_free(struct matcher *matcher);
 
 /* Returns a new context id. Matchers that open and close contexts in the same order give the same
  * ids. */
 uint32_t match_open_context(struct matcher *matcher);
 bool match_context_is_open(const struct matcher *matcher, uint32_t context);
-/* Frees the context's unexpected messages. It must have no posted receive that is still wanted. */
+/* Drops the context's unexpected messages. It must have no posted receive that is still wanted. */
 void match_close_context(struct matcher *matcher, uint32_t context);
 
 void match_post(struct matcher *matcher, struct posted_receive *receive);
@@ -81,8 +88,5 @@ void match_add_unexpected(struct matcher *matcher, struct unexpected_message *me
 /* Returns the oldest message that a receive with this envelope would get, or NULL. */
 struct unexpected_message *match_find_unexpected(struct matcher *matcher,
                                                  const struct envelope *wanted);
-/* Returns the next oldest with the same envelope, or NULL. */
-struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
-                                                 const struct unexpected_message *message);
 /* The caller then owns the message. */
 void match_remove_unexpected(struct matcher *matcher, struct unexpected_message *message);

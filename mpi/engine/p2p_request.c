@@ -94,6 +94,16 @@ void p2p_request_store(struct p2p_request *req, size_t offset, const void *paylo
         data_unpack_on_host(&req->data, offset, payload, length);
 }
 
+void p2p_request_receive_whole(struct p2p_request *req, const void *message, size_t length)
+{
+    size_t kept = min_size(length, data_size(&req->data));
+    req->length = length;
+    if (UNLIKELY(req->gpu_transfer))
+        gpu_transfer_stage(req, kept);
+    p2p_request_store(req, 0, message, kept);
+    p2p_request_complete(req);
+}
+
 void p2p_request_complete(struct p2p_request *req)
 {
     req->state = P2P_COMPLETE;

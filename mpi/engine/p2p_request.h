@@ -22,6 +22,7 @@
  *   (the start)    no unexpected message matches                    POSTED
  *                  an unexpected eager message matches              COMPLETE
  *                  an unexpected RTS matches                        CTS_QUEUED
+ *                  a message matches that is being prefetched       AWAITING_PREFETCH
  *   POSTED         an eager message matches, or it is cancelled     COMPLETE
  *                  an RTS matches                                   CTS_QUEUED
  *   CTS_QUEUED     the frame has gone, saying BULK_DECLINED         AWAITING_DATA
@@ -29,6 +30,7 @@
  *                  the frame has gone, saying BULK_PULLED           COMPLETE
  *   AWAITING_DATA  the last fragment comes, or a FIN                COMPLETE
  *   AWAITING_BULK  the transport calls transfer_done                COMPLETE
+ *   AWAITING_PREFETCH  the prefetch ends (unexpected.h)             COMPLETE
  *
  * A request whose buffer is on a GPU passes through AWAITING_GPU before CTS_QUEUED, DATA_QUEUED,
  * PUSH_QUEUED and FIN_QUEUED. It is `done` a little after COMPLETE, once its last copy has ended.
@@ -52,6 +54,7 @@ enum p2p_state {
     P2P_AWAITING_BULK,
     P2P_FIN_QUEUED,
     P2P_AWAITING_GPU,
+    P2P_AWAITING_PREFETCH,
 };
 
 /* Lets a receive reduce its DATA frames as they come, instead of storing them: out = own OP data.
@@ -85,7 +88,8 @@ struct p2p_request {
     uint32_t id;        /* by which the peer's frames name this request */
     uint32_t remote_id; /* by which our frames name the peer's request */
     enum bulk_result bulk_result;
-    bool pushes_copy; /* `transfer` points to a copy of the data, from malloc */
+    bool is_bufferable; /* the send would have been eager, had there been credit */
+    bool pushes_copy;   /* `transfer` points to a copy of the data, from malloc */
     struct bulk_transfer transfer;
     struct bulk_descriptor descriptor; /* the sender's offer, and then the receiver's answer */
 };
@@ -145,5 +149,8 @@ bool p2p_request_send_range(struct p2p_request *req, const struct frame_header *
                             size_t offset, size_t *length);
 /* Writes a range of the receive's data. The ranges must come in order. */
 void p2p_request_store(struct p2p_request *req, size_t offset, const void *payload, size_t length);
+/* Completes a receive with a whole message. One that is too long for it is cut short here, and
+ * reported on completion. */
+void p2p_request_receive_whole(struct p2p_request *req, const void *message, size_t length);
 /* The request may be freed inside this, so it must not be in a queue. */
 void p2p_request_complete(struct p2p_request *req);

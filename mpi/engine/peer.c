@@ -17,7 +17,7 @@ struct peer *peer_create(struct engine *engine, int index)
     struct peer *peer = alloc_zeroed(1, sizeof *peer);
     peer->engine = engine;
     peer->index = index;
-    peer->credit.available = engine->credit_per_peer;
+    peer->credit.available = peer->credit.window = engine->budget.first_window;
     peer_map_put(&engine->peers, index, peer);
     return peer;
 }
@@ -109,6 +109,7 @@ void peer_drop_queue(struct peer *peer)
 
 void peer_drop_all_queues(struct engine *engine)
 {
+    engine->is_closing = true;
     LIST_EACH (node, &engine->backlog)
         peer_drop_queue(CONTAINER_OF(node, struct peer, in_backlog));
 }

@@ -38,7 +38,8 @@ struct peer {
     /* See credit.h. All are in bytes. */
     struct {
         size_t available;   /* what this process may still send eagerly */
-        size_t consumed;    /* what the program has received from the peer, and is yet to return */
+        size_t window;      /* what the peer may have on its way to this process */
+        size_t owed;        /* what has arrived of that, and is yet to be returned */
         uint32_t returning; /* what the queued FRAME_CREDIT returns, or 0 if none is queued */
         struct queued_frame frame;
     } credit;
@@ -87,7 +88,8 @@ static inline bool peer_queues_are_empty(const struct engine *engine)
 }
 
 void peer_drop_queue(struct peer *peer);
-/* Once every rank has finalized, whatever is still queued is a reply that nobody needs. */
+/* Once every rank has finalized, whatever is still queued is a reply that nobody needs. Nothing
+ * may be queued afterwards. */
 void peer_drop_all_queues(struct engine *engine);
 
 /* These two send one frame now, and return false if the link is busy. They are for a frame_sender,

@@ -9,6 +9,7 @@
 #include "mpi/core/runtime.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/protocol.h"
+#include "mpi/engine/unexpected.h"
 
 enum {
     POLLS_PER_CLOCK_READING = 16,
@@ -32,6 +33,8 @@ static inline bool poll_once(struct engine *engine, bool may_run_callbacks)
     bool moved = transport_set_poll(&engine->transports);
     if (UNLIKELY(engine->gpu_transfers.first))
         moved |= gpu_transfer_poll_all(engine);
+    if (UNLIKELY(engine->unexpected.to_prefetch.first))
+        moved |= unexpected_start_prefetches(engine);
     moved |= request_advance_ready(engine, may_run_callbacks);
     return peer_flush_all(engine) || moved;
 }

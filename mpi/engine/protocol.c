@@ -2,21 +2,24 @@
  * rendezvous.c has the other protocol. */
 #include "mpi/engine/protocol.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "common/alloc.h"
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/rendezvous.h"
+#include "mpi/engine/unexpected.h"
 
 /* Sending */
 
+static bool is_bufferable(const struct peer *peer, const struct send_args *send, size_t length)
+{
+    return length <= peer->ops->frames.eager_limit && !send->synchronous;
+}
+
 static bool is_eager(const struct peer *peer, const struct send_args *send, size_t length)
 {
-    return length <= peer->ops->frames.eager_limit && credit_covers(peer, length) &&
-           !send->synchronous;
+    return is_bufferable(peer, send, length) && credit_covers(peer, length);
 }
 
 /* A frame must not overtake the queue, and data on a GPU must first be copied to the host. */
@@ -77,6 +80,9 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
     gpu_transfer_begin(req);
     req->peer = peer;
     req->length = data_size(&send->data);
+    req->is_bufferable = is_bufferable(peer, send, req->length);
+    if (req->is_bufferable && !credit_covers(peer, req->length))
+        credit_collect(peer, req->length);
     if (is_eager(peer, send, req->length)) {
         credit_spend(peer, req->length);
         if (UNLIKELY(req->gpu_transfer))
@@ -90,44 +96,13 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
 
 /* Receiving */
 
-/* A message that is too long for the receive is cut short here, and reported on completion. */
-static void receive_eager(struct p2p_request *req, struct peer *peer, const void *payload,
-                          size_t length)
-{
-    size_t kept = min_size(length, data_size(&req->data));
-    req->length = length;
-    if (UNLIKELY(req->gpu_transfer))
-        gpu_transfer_stage(req, kept);
-    p2p_request_store(req, 0, payload, kept);
-    p2p_request_complete(req);
-    credit_consume(peer, length);
-}
-
-void protocol_receive_matched(struct engine *engine, struct p2p_request *req, struct data data,
-                              struct unexpected_message *message)
-{
-    struct peer *peer = peer_get(engine, message->peer);
-    p2p_request_begin(engine, req, data, message->envelope, true);
-    req->signature = message->signature;
-    gpu_transfer_begin(req);
-    if (message->is_rts) {
-        struct rendezvous_payload rts;
-        memcpy(&rts, message->payload, sizeof rts);
-        rendezvous_start_receive(req, peer, &rts);
-    } else {
-        receive_eager(req, peer, message->payload, message->length);
-    }
-    peer_flush(peer); /* a CTS or credit may have been queued */
-    free(message);
-}
-
 void protocol_receive(struct engine *engine, struct p2p_request *req, struct data data,
                       struct envelope wanted)
 {
     struct unexpected_message *message = match_find_unexpected(&engine->matcher, &wanted);
     if (message) {
-        match_remove_unexpected(&engine->matcher, message);
-        protocol_receive_matched(engine, req, data, message);
+        unexpected_take(engine, message);
+        unexpected_receive(engine, req, data, message);
     } else {
         p2p_request_begin(engine, req, data, wanted, true);
         gpu_transfer_begin(req);
@@ -197,20 +172,6 @@ static struct p2p_request *take_posted(struct peer *peer, const struct envelope 
     return req;
 }
 
-static void add_unexpected(struct peer *peer, const struct frame_header *header, uint32_t signature,
-                           size_t length, const void *payload, size_t payload_length)
-{
-    struct unexpected_message *message = alloc_resize(NULL, 1, sizeof *message + payload_length);
-    message->envelope = header->envelope;
-    message->peer = peer->index;
-    message->length = length;
-    message->signature = signature;
-    message->is_rts = header->kind == FRAME_RTS;
-    if (payload_length)
-        memcpy(message->payload, payload, payload_length);
-    match_add_unexpected(&peer->engine->matcher, message);
-}
-
 static bool on_eager(struct peer *peer, struct frame_header *header, const void *payload,
                      size_t length)
 {
@@ -219,9 +180,10 @@ static bool on_eager(struct peer *peer, struct frame_header *header, const void 
         return false;
     struct p2p_request *req = take_posted(peer, &header->envelope, signature);
     if (req)
-        receive_eager(req, peer, payload, length);
+        p2p_request_receive_whole(req, payload, length);
     else
-        add_unexpected(peer, header, signature, length, payload, length);
+        unexpected_add_eager(peer, header->envelope, signature, payload, length);
+    credit_on_eager(peer, length);
     return true;
 }
 
@@ -233,11 +195,31 @@ NOINLINE static bool on_rts(struct peer *peer, struct frame_header header, const
     if (!accept_envelope(peer, &header.envelope, &signature) ||
         !rendezvous_read_payload(payload, length, &rts))
         return false;
+    bool is_bufferable = header.kind == FRAME_BUFFERABLE_RTS;
+    if (is_bufferable && (rts.length > TRANSPORT_MAX_FRAME || rts.descriptor.length))
+        return false;
+    if (is_bufferable)
+        credit_on_shortage(peer, rts.length);
     struct p2p_request *req = take_posted(peer, &header.envelope, signature);
-    if (req)
-        rendezvous_start_receive(req, peer, &rts);
-    else
-        add_unexpected(peer, &header, signature, rts.length, &rts, sizeof rts);
+    if (!req)
+        return unexpected_add_rts(peer, header.envelope, signature, &rts, is_bufferable);
+    rendezvous_start_receive(req, peer, &rts);
+    return true;
+}
+
+/* An RTS that is no longer unexpected has been matched or prefetched, and its CTS is the answer.
+ * But if its context has been closed, it may have been dropped with that, and we cannot tell. Then
+ * we acknowledge anyway, and the sender ignores that if a CTS reached it first. */
+NOINLINE static bool on_cancel(struct peer *peer, uint32_t context, const void *payload,
+                               size_t length)
+{
+    struct rendezvous_payload cancel;
+    if (!rendezvous_read_payload(payload, length, &cancel))
+        return false;
+    struct frame_header ack = { FRAME_CANCEL_ACK, .request = cancel.request, .context = context };
+    if (!match_context_is_open(&peer->engine->matcher, context) ||
+        unexpected_cancel(peer, cancel.request))
+        peer_enqueue_control(peer, ack, 0);
     return true;
 }
 
@@ -248,6 +230,7 @@ static bool dispatch(struct peer *peer, struct frame_header *header, const void 
     case FRAME_EAGER:
         return on_eager(peer, header, payload, length);
     case FRAME_RTS:
+    case FRAME_BUFFERABLE_RTS:
         return on_rts(peer, *header, payload, length);
     case FRAME_CTS:
         return rendezvous_on_cts(peer, *header, payload, length);
@@ -256,8 +239,7 @@ static bool dispatch(struct peer *peer, struct frame_header *header, const void 
     case FRAME_FIN:
         return rendezvous_on_fin(peer, header->request);
     case FRAME_CANCEL:
-        return accept_envelope(peer, &header->envelope, &(uint32_t){ 0 }) &&
-               rendezvous_on_cancel(peer, header->envelope, payload, length);
+        return on_cancel(peer, header->envelope.context, payload, length);
     case FRAME_CANCEL_ACK:
         rendezvous_on_cancel_ack(peer, header->request, header->context);
         return true;

@@ -27,6 +27,9 @@
  *       |== a copy into its GPU's memory ==>|  BULK_DECLINED, with a CUDA IPC handle as
  *       |-- FIN --------------------------->|  the answer. See gpu_transfer.h.
  *
+ * A short message whose sender lacks the credit takes a bufferable RTS, which the receiver may
+ * answer before it has a receive (unexpected.h).
+ *
  * The offer and the answer are the transport's bulk descriptors. To cancel a send, the sender
  * follows its RTS with a CANCEL. If the RTS is still unmatched, the receiver drops it and answers
  * CANCEL_ACK. Otherwise the CTS is already on its way, and the send goes ahead.
@@ -65,13 +68,10 @@ bool protocol_try_send(const struct send_args *send);
  * shares packets. See protocol_end_burst. */
 bool protocol_try_send_in_burst(const struct send_args *send);
 
-/* These three start a request, which need not be initialised. It may be done when they return. */
+/* These two start a request, which need not be initialised. It may be done when they return. */
 void protocol_send(struct p2p_request *req, const struct send_args *send);
 void protocol_receive(struct engine *engine, struct p2p_request *req, struct data data,
                       struct envelope wanted);
-/* Receives a message that has been taken out of the unexpected queue, and frees it. */
-void protocol_receive_matched(struct engine *engine, struct p2p_request *req, struct data data,
-                              struct unexpected_message *message);
 /* The request ends as cancelled, unless it has been matched or was sent eagerly. */
 void protocol_cancel(struct p2p_request *req);
 

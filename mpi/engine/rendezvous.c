@@ -63,7 +63,8 @@ static bool send_rts(struct peer *peer, struct queued_frame *queued)
 {
     struct p2p_request *req = p2p_request_of_queued(queued);
     ASSERT(req->state == P2P_RTS_QUEUED);
-    struct frame_header header = { FRAME_RTS, .envelope = req->match.envelope };
+    struct frame_header header = { req->is_bufferable ? FRAME_BUFFERABLE_RTS : FRAME_RTS,
+                                   .envelope = req->match.envelope };
     if (!send_rts_or_cts(req, header, req->length))
         return false;
     peer_dequeue(peer, queued);
@@ -75,7 +76,7 @@ void rendezvous_start_send(struct p2p_request *req)
 {
     req->id = idmap_add(ids_of(req), SEND_ID, req);
     req->descriptor.length = 0;
-    if (prepare_bulk(req, req->length))
+    if (!req->is_bufferable && prepare_bulk(req, req->length))
         req->peer->ops->bulk.offer(req->peer->link, &req->transfer, &req->descriptor);
     p2p_request_enqueue(req, P2P_RTS_QUEUED, send_rts);
 }
@@ -301,43 +302,6 @@ void rendezvous_cancel(struct p2p_request *req)
     struct frame_header header = { FRAME_CANCEL, .envelope = req->match.envelope };
     peer_enqueue_control(req->peer, header, req->id);
     peer_flush(req->peer);
-}
-
-/* Removes the peer's RTS with this id from the unexpected queue, and returns whether it was there.
- */
-static bool drop_unexpected_rts(struct peer *peer, const struct envelope *envelope, uint32_t id)
-{
-    struct matcher *matcher = &peer->engine->matcher;
-    for (struct unexpected_message *message = match_find_unexpected(matcher, envelope); message;
-         message = match_next_unexpected(matcher, message)) {
-        if (!message->is_rts || message->peer != peer->index)
-            continue;
-        struct rendezvous_payload rts;
-        memcpy(&rts, message->payload, sizeof rts);
-        if (rts.request == id) {
-            match_remove_unexpected(matcher, message);
-            free(message);
-            return true;
-        }
-    }
-    return false;
-}
-
-/* An RTS that is no longer in the queue has been matched, and its CTS is the answer. But if its
- * context has been closed, it may have been dropped with that, and we cannot tell. Then we
- * acknowledge anyway, and the sender ignores that if a CTS reached it first. */
-bool rendezvous_on_cancel(struct peer *peer, struct envelope envelope, const void *payload,
-                          size_t length)
-{
-    struct rendezvous_payload cancel;
-    if (!rendezvous_read_payload(payload, length, &cancel))
-        return false;
-    struct frame_header ack = { FRAME_CANCEL_ACK, .request = cancel.request,
-                                .context = envelope.context };
-    if (!match_context_is_open(&peer->engine->matcher, envelope.context) ||
-        drop_unexpected_rts(peer, &envelope, cancel.request))
-        peer_enqueue_control(peer, ack, 0);
-    return true;
 }
 
 /* After a CTS, the id may be free or may name a later send. The context tells that one apart. */

@@ -1,5 +1,5 @@
 /* rendezvous.h - the rendezvous protocol: RTS, CTS, and then the data. protocol.h has its diagram,
- * and p2p_request.h its states. Only protocol.c and engine.c call this.
+ * and p2p_request.h its states. Only the engine itself calls this.
  *
  * Each end names its request to the other by an id from the engine's `rendezvous` map, and never
  * by a pointer, so a stale or malformed frame finds nothing. The functions that handle a frame
@@ -25,8 +25,6 @@ bool rendezvous_on_cts(struct peer *peer, struct frame_header header, const void
                        size_t length) NOINLINE;
 bool rendezvous_on_data(struct peer *peer, uint32_t id, const void *payload, size_t length);
 bool rendezvous_on_fin(struct peer *peer, uint32_t id) NOINLINE;
-bool rendezvous_on_cancel(struct peer *peer, struct envelope envelope, const void *payload,
-                          size_t length) NOINLINE;
 void rendezvous_on_cancel_ack(struct peer *peer, uint32_t id, uint32_t context) NOINLINE;
 /* The transports' `transfer_done` upcall. */
 void rendezvous_on_transfer_done(struct transport_user *user, struct bulk_transfer *transfer);

@@ -1,11 +1,10 @@
 #include "mpi/p2p/probe.h"
 
-#include <stdlib.h>
-
 #include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/status.h"
+#include "mpi/engine/unexpected.h"
 
 /* What an MPI_Message names. */
 struct matched_message {
@@ -17,8 +16,9 @@ struct matched_message {
 static void destructor(void *object)
 {
     struct matched_message *matched = object;
+    if (matched->unexpected)
+        unexpected_discard(matched->comm->engine, matched->unexpected);
     object_release(matched->comm);
-    free(matched->unexpected);
 }
 
 static MPI_Message take_message(struct unexpected_message *unexpected, struct comm *comm)
@@ -26,7 +26,7 @@ static MPI_Message take_message(struct unexpected_message *unexpected, struct co
     if (!unexpected)
         return MPI_MESSAGE_NULL;
     struct matched_message *matched = object_create(sizeof *matched, HANDLE_MESSAGE, destructor);
-    match_remove_unexpected(&comm->engine->matcher, unexpected);
+    unexpected_take(comm->engine, unexpected);
     matched->unexpected = unexpected;
     matched->comm = object_retain(comm);
     return object_publish(matched);
@@ -77,7 +77,7 @@ int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
     }
     struct p2p_request *req = p2p_request_create(runtime_engine, comm, data.type);
     if (matched) {
-        protocol_receive_matched(runtime_engine, req, data, matched->unexpected);
+        unexpected_receive(runtime_engine, req, data, matched->unexpected);
         matched->unexpected = NULL;
         object_withdraw(matched);
     } else {

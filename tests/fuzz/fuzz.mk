@@ -12,7 +12,7 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	$(libcommon_la_SOURCES) $(libpmi_la_SOURCES) $(libtransport_la_SOURCES) \
 	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/engine/match.c mpi/engine/protocol.c \
 	mpi/engine/credit.c mpi/engine/engine.c mpi/engine/finalize_query.c mpi/engine/p2p_request.c \
-	mpi/engine/peer.c mpi/engine/rendezvous.c mpi/engine/transport_set.c \
+	mpi/engine/peer.c mpi/engine/rendezvous.c mpi/engine/transport_set.c mpi/engine/unexpected.c \
 	mpi/datatype/data_gpu.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c
 FUZZ_STAND_INS = access buffer_read_file message_fatal setenv
 FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)

@@ -325,45 +325,144 @@ static void a_thousand_ranks_send_to_one(void **state)
     assert_int_equal(sim_run(&options, everyone_to_rank_zero, NULL).messages, 999);
 }
 
-/* Flow control. The budget gives each of the two ranks a share that holds FIT messages. */
+/* Flow control */
 
-enum { FIT = 8, FLOOD = 5 * FIT };
+enum { BUDGET = 20000, FLOOD = 300 };
 
-static void flood(struct comm *world, void *unused)
+/* A prefetched message takes a little more of the budget than an eager one. */
+enum { LEAST_COST = SHORT + CREDIT_OVERHEAD, MOST_COST = LEAST_COST + 200 };
+
+/* All the other ranks flood rank 0, and `*completed` counts their sends that need no receive. */
+static void flood(struct comm *world, void *completed)
 {
     struct message sends[FLOOD];
-    bool is_sender = world->local.rank == 0;
-    for (unsigned i = 0; is_sender && i < FLOOD; i++)
-        sends[i] = start_send(world, 1, 0, SHORT, i, SEND_STANDARD);
+    int rank = world->local.rank;
+    for (unsigned i = 0; rank > 0 && i < FLOOD; i++)
+        sends[i] = start_send(world, 0, 0, SHORT, i, SEND_STANDARD);
     sim_settle();
-    /* Only what fits has gone eagerly, and the receiver holds just an RTS for each of the rest. */
-    SIM_CHECK(!is_sender || sim_own_counts()->frames[FRAME_EAGER] == FIT);
-    SIM_CHECK(!is_sender || sim_own_counts()->frames[FRAME_RTS] == FLOOD - FIT);
+    for (unsigned i = 0; rank > 0 && i < FLOOD; i++)
+        *(size_t *)completed += sends[i].request->done;
+    size_t held = world->engine->budget.held;
+    SIM_CHECK(rank > 0 || (held >= BUDGET && held <= BUDGET * 3 / 2 + MOST_COST));
     sim_settle();
-    for (unsigned i = 0; i < FLOOD; i++) {
-        if (is_sender)
-            SIM_CHECK(!finish_send(&sends[i]));
-        else
-            receive_now(world, 0, 0, SHORT, i);
-    }
-    /* Credit comes back, so while the receiver keeps up, all further messages are eager. */
-    for (unsigned i = 0; i < FLOOD; i++) {
-        sim_settle();
-        (is_sender ? send_now : receive_now)(world, is_sender, 0, SHORT, i);
+    for (int i = 0; rank == 0 && i < FLOOD * (world->local.size - 1); i++)
+        receive_now(world, 1 + i / FLOOD, 0, SHORT, (unsigned)(i % FLOOD));
+    for (unsigned i = 0; rank > 0 && i < FLOOD; i++)
+        SIM_CHECK(!finish_send(&sends[i]));
+}
+
+static void sends_wait_once_the_receiver_holds_its_budget(void **state)
+{
+    set_eager_budget("20000");
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        size_t completed = 0;
+        struct sim_options options = { (int[]){ 2, 3, 10, 30 }[seed % 4], .seed = seed };
+        sim_run(&options, flood, &completed);
+        assert_in_range(completed, BUDGET / MOST_COST, BUDGET * 3 / 2 / LEAST_COST + 1);
     }
 }
 
-static void eager_messages_stop_at_the_budget_until_credit_returns(void **state)
+/* Ranks 0 and 1 each send almost a whole budget, with blocking sends, before they receive. */
+static void send_before_receiving(struct comm *world, void *unused)
 {
-    char *budget = alloc_format("%d", 2 * FIT * (SHORT + CREDIT_OVERHEAD));
-    set_eager_budget(budget);
-    free(budget);
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        struct sim_counts counts = run_pair(seed, flood, NULL);
-        assert_int_equal(counts.frames[FRAME_EAGER], FIT + FLOOD);
-        /* Credit is returned in batches of over a quarter of the share. */
-        assert_in_range(counts.frames[FRAME_CREDIT], 1, (FIT + FLOOD) / (FIT / 4 + 1));
+    int rank = world->local.rank;
+    for (unsigned i = 0; rank < 2 && i < 2 * (BUDGET / MOST_COST); i++)
+        (i < BUDGET / MOST_COST ? send_now : receive_now)(world, !rank, 0, SHORT,
+                                                          i % (BUDGET / MOST_COST));
+}
+
+static void one_sender_may_use_the_whole_budget_at_any_job_size(void **state)
+{
+    set_eager_budget("20000");
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        struct sim_options options = { (int[]){ 2, 20, 500 }[seed % 3], .seed = seed };
+        sim_run(&options, send_before_receiving, NULL);
     }
+}
+
+/* Rank 0 only sends, and so never polls unless a send must wait. */
+static void pairs_in_the_other_order(struct comm *world, void *unused)
+{
+    for (unsigned i = 0; i < 2 * FLOOD; i++) {
+        if (world->local.rank == 0)
+            send_now(world, 1, (int)i % 2, SHORT, i);
+        else
+            receive_now(world, 0, (int)(i ^ 1) % 2, SHORT, i ^ 1);
+        if (i % 2)
+            sim_settle();
+    }
+}
+
+static void credit_returns_while_the_receiver_keeps_up(void **state)
+{
+    set_eager_budget("20000");
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        struct sim_counts counts = run_pair(seed, pairs_in_the_other_order, NULL);
+        assert_int_equal(counts.frames[FRAME_EAGER], 2 * FLOOD);
+        /* It is returned in batches of over half the window, which is an eighth of the budget. */
+        assert_in_range(counts.frames[FRAME_CREDIT], 1, 2 * FLOOD * LEAST_COST / (BUDGET / 16));
+    }
+}
+
+static void stream_to_rank_zero(struct comm *world, void *unused)
+{
+    int rank = world->local.rank;
+    for (unsigned i = 0; i < 20; i++) {
+        if (rank < 2)
+            (rank ? send_now : receive_now)(world, !rank, 0, SIM_EAGER_LIMIT, i);
+        sim_settle();
+    }
+}
+
+static void a_window_that_is_too_small_grows(void **state)
+{
+    set_eager_budget("1000000");
+    struct sim_counts counts =
+        sim_run(&(struct sim_options){ .size = 300 }, stream_to_rank_zero, NULL);
+    assert_int_equal(counts.frames[FRAME_BUFFERABLE_RTS], 1);
+    assert_int_equal(counts.frames[FRAME_EAGER], 19);
+}
+
+/* Rank 1 closes a context before, during or after a flood of it. All the sends must end, and the
+ * budget must be whole again. */
+static void flood_a_closing_context(struct comm *world, void *unused)
+{
+    struct matcher *matcher = &world->engine->matcher;
+    uint32_t context = match_open_context(matcher);
+    if (world->local.rank == 1) {
+        SIM_OK(p2p_send(data_of_bytes(&context, sizeof context), 0, 0, world, SEND_STANDARD));
+        for (unsigned polls = sim_random(3) ? sim_random(FLOOD) : 0; polls > 0; polls--) {
+            progress_poll(world->engine);
+            sim_yield();
+        }
+        bool closes_last = sim_random(3) == 0;
+        if (!closes_last)
+            match_close_context(matcher, context);
+        receive_now(world, 0, 1, 0, 0);
+        if (closes_last)
+            match_close_context(matcher, context);
+    } else {
+        struct member *to = &world->remote.members[1];
+        uint32_t usual = to->context;
+        struct message sends[FLOOD];
+        SIM_OK(p2p_recv(data_of_bytes(&to->context, sizeof usual), 1, 0, world, MPI_STATUS_IGNORE));
+        for (unsigned i = 0; i < FLOOD; i++)
+            sends[i] = start_send(world, 1, 0, SHORT, i, SEND_STANDARD);
+        to->context = usual;
+        struct message last = start_send(world, 1, 1, 0, 0, SEND_STANDARD);
+        for (unsigned i = 0; i < FLOOD; i++)
+            SIM_CHECK(!finish_send(&sends[i]));
+        SIM_CHECK(!finish_send(&last));
+    }
+    sim_settle();
+    send_before_receiving(world, NULL);
+}
+
+static void dropped_messages_take_nothing_from_the_budget(void **state)
+{
+    set_eager_budget("20000");
+    for (uint64_t seed = 0; seed < 60; seed++)
+        run_pair(seed, flood_a_closing_context, NULL);
 }
 
 /* Cancelling */
@@ -506,8 +605,12 @@ int run_engine_tests(void)
         cmocka_unit_test(a_truncated_message_fills_the_buffer_and_no_more),
         cmocka_unit_test_teardown(mixed_traffic_matches_in_order_with_any_budget, reset_settings),
         cmocka_unit_test(a_thousand_ranks_send_to_one),
-        cmocka_unit_test_teardown(eager_messages_stop_at_the_budget_until_credit_returns,
+        cmocka_unit_test_teardown(sends_wait_once_the_receiver_holds_its_budget, reset_settings),
+        cmocka_unit_test_teardown(one_sender_may_use_the_whole_budget_at_any_job_size,
                                   reset_settings),
+        cmocka_unit_test_teardown(credit_returns_while_the_receiver_keeps_up, reset_settings),
+        cmocka_unit_test_teardown(a_window_that_is_too_small_grows, reset_settings),
+        cmocka_unit_test_teardown(dropped_messages_take_nothing_from_the_budget, reset_settings),
         cmocka_unit_test(a_cancelled_send_is_received_whole_or_not_at_all),
         cmocka_unit_test(cancelling_removes_only_its_own_request),
         cmocka_unit_test(a_finalize_reply_follows_the_peers_last_message),

@@ -149,10 +149,11 @@ static void count_frame(const struct sim_link *link, const struct sim_frame *fra
     struct frame_header header;
     memcpy(&header, frame->header, sizeof header);
     counts->frames[header.kind]++;
-    if (header.kind != FRAME_EAGER && header.kind != FRAME_RTS)
+    bool is_rts = header.kind == FRAME_RTS || header.kind == FRAME_BUFFERABLE_RTS;
+    if (header.kind != FRAME_EAGER && !is_rts)
         return;
     uint64_t length = frame->length;
-    if (header.kind == FRAME_RTS)
+    if (is_rts)
         memcpy(&length, frame->payload + offsetof(struct rendezvous_payload, length),
                sizeof length);
     const int *host_of = network.options.host_of;

@@ -100,7 +100,7 @@ static void run_rank(int rank)
         progress_wait(engine, &waiter);
     SIM_CHECK(peer_queues_are_empty(engine) && engine->abandoned_sends == 0);
     SIM_CHECK(!match_has_posted(&engine->matcher));
-    SIM_CHECK(engine->matcher.unexpected[MATCH_EXACT].count == 0);
+    SIM_CHECK(engine->matcher.unexpected[MATCH_EXACT].count == 0 && engine->budget.held == 0);
     object_release(world);
 }
 
