@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/alloc.h"
 #include "common/buffer.h"
@@ -80,4 +81,10 @@ char *procfs_mapped_file(pid_t pid, const char *prefix)
                 found = alloc_format("%s", strchr(line, '/'));
     buffer_free(&maps);
     return found;
+}
+
+int procfs_own_thread_count(void)
+{
+    struct stat tasks; /* the folder has a link for each thread, and two more */
+    return stat("/proc/self/task", &tasks) < 0 ? 0 : (int)tasks.st_nlink - 2;
 }

@@ -23,3 +23,6 @@ bool procfs_descends_from(pid_t pid, pid_t ancestor);
 /* Returns the path of a file that the process has mapped, and whose name starts with `prefix`, or
  * NULL. The caller frees it. */
 char *procfs_mapped_file(pid_t pid, const char *prefix);
+
+/* Returns how many threads this process has, or 0 if /proc does not say. */
+int procfs_own_thread_count(void);

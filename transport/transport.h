@@ -97,7 +97,8 @@ struct transport_frame_ops {
      * payload has been copied and will not be read again. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
     /* Optional. As `send`, but deep in a burst the frame may stay in the kernel, to share a packet
-     * with the next. It then leaves at the next `send` or `flush`, or else on a timer. */
+     * with the next. It then leaves at the next `send` or `flush`, so one of those must follow
+     * soon. */
     int (*send_in_burst)(void *link, const void *header, const void *payload, size_t length);
     void (*flush)(struct transport *transport);
 };

@@ -98,16 +98,18 @@ def checked_body(function: Function) -> Iterator[str]:
         steps.append("runtime_check()")
     yield from (p.kind.local.format(p=p.name) + ";" for p in ordered if p.kind.local)
     yield "int rc;"
-    if "locks_itself" not in function.flags:
+    is_lock_free = "lock_free" in function.flags
+    if "locks_itself" not in function.flags and not is_lock_free:
         yield "lock_enter();"
-    # Any thread may make the calls excluded here, even when the lock is not in use, so they must
-    # not write to this shared variable.
-    if "anytime" not in function.flags and function.name not in ("Query_thread", "Is_thread_main"):
+    # Another thread may make these calls while one waits, whose name the hang report needs.
+    if "anytime" not in function.flags and not is_lock_free:
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
-    yield f'    return raise_error("MPI_{function.name}", {owner or "NULL"}, rc);'
+    lock = "lock_enter(), " if is_lock_free else ""
+    yield f'    return {lock}raise_error("MPI_{function.name}", {owner or "NULL"}, rc);'
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)
-    yield "lock_leave();"
+    if not is_lock_free:
+        yield "lock_leave();"
     yield "return MPI_SUCCESS;"
 
 

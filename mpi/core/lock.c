@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
+#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/message.h"
+#include "common/procfs.h"
 #include "mpi/core/error.h"
 
 /* A thread spins for the lock this often, and then blocks. It never calls sched_yield, which on a
@@ -18,21 +19,25 @@ enum { TRIES_BEFORE_BLOCKING = 200 };
 
 /* A process has one lock, since it also guards what no engine owns, such as the handles. */
 
-atomic_bool lock_has_users;
+struct lock_bias lock_bias = { .is_shared = true };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local bool is_held;    /* false in a call that began before the lock came on */
-static atomic_int contenders;         /* threads that are waiting for the mutex */
+/* It is raised before the mutex is taken and lowered after it is released, so that a signal handler
+ * never waits for its own thread. */
+static _Thread_local unsigned mutex_depth;
+static atomic_int contenders;         /* threads that are waiting for the lock */
 static atomic_uint contenders_served; /* rises when one gets it; a futex for lock_yield */
 static atomic_int sleeping_yielders;  /* threads that sleep on that futex */
 static atomic_uint follower_wakeups;  /* the futex that followers sleep on */
+static atomic_bool has_membarrier;
+static _Atomic uintptr_t progress_thread;
 
-/* The mutex guards the rest. */
-static int users;
-static const bool *last_holder; /* the address of its is_held, which identifies a thread */
-static unsigned handovers;
-static int poller_eventfd = -1;
-static bool has_poller, has_woken_poller, has_followers;
+/* The lock guards the stores to the rest. */
+static uintptr_t deserves_bias;  /* the thread that started MPI, until another calls it; or 0 */
+static _Atomic uintptr_t poller; /* a thread, or 0 */
+static int poller_eventfd = -1, progress_eventfd = -1;
+static bool has_woken_poller, has_followers;
+static atomic_bool progress_thread_sleeps;
 
 /* `rc` is 0, an errno, or -1 with errno set. */
 static void must_succeed(int rc, const char *what)
@@ -56,7 +61,20 @@ static void futex_wake_all(atomic_uint *counter)
         must_succeed(errno, "cannot wake threads");
 }
 
-/* Taking and releasing the mutex */
+static int membarrier(int command)
+{
+    return (int)syscall(SYS_membarrier, command, 0, 0);
+}
+
+/* Taking and releasing the lock */
+
+static void stop_contending(void)
+{
+    contenders--;
+    contenders_served++;
+    if (sleeping_yielders > 0)
+        futex_wake_all(&contenders_served);
+}
 
 static void contend(void)
 {
@@ -66,100 +84,169 @@ static void contend(void)
         tries++;
     if (tries == TRIES_BEFORE_BLOCKING)
         must_succeed(pthread_mutex_lock(&mutex), "cannot take the library's lock");
-    contenders--;
-    contenders_served++;
-    if (sleeping_yielders > 0)
-        futex_wake_all(&contenders_served);
+    stop_contending();
 }
 
-static void acquire(void)
+static void unlock_mutex(void)
 {
-    ASSERT(!is_held);
+    must_succeed(pthread_mutex_unlock(&mutex), "cannot give up the library's lock");
+    mutex_depth = 0;
+}
+
+/* The caller holds the mutex. This waits until the biased thread is outside the library. */
+static void revoke_bias(void)
+{
+    contenders++;
+    lock_bias.is_shared = true;
+    must_succeed(membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED), "membarrier");
+    for (unsigned depth; (depth = lock_bias.depth) > 0;)
+        futex_wait(&lock_bias.depth, depth, -1);
+    stop_contending();
+}
+
+void lock_wake_revoker(void)
+{
+    futex_wake_all(&lock_bias.depth);
+}
+
+/* The caller holds the mutex, and from now on holds the lock by its bias instead. */
+static void take_bias(void)
+{
+    lock_bias.depth = mutex_depth;
+    lock_bias.thread = lock_this_thread();
+    lock_bias.is_shared = false;
+    unlock_mutex();
+}
+
+void lock_resume(unsigned depth)
+{
+    uintptr_t self = lock_this_thread();
+    mutex_depth = depth;
     if (pthread_mutex_trylock(&mutex) != 0)
         contend();
-    is_held = true;
-    handovers += last_holder != &is_held;
-    last_holder = &is_held;
+    if (!lock_is_shared() && !lock_is_biased_to_caller())
+        revoke_bias();
+    if (self == progress_thread)
+        return;
+    if (progress_thread_sleeps) {
+        progress_thread_sleeps = false;
+        must_succeed(eventfd_write(progress_eventfd, 1), "cannot wake a thread");
+    }
+    if (self == deserves_bias && has_membarrier)
+        take_bias();
+    else if (deserves_bias && self != deserves_bias)
+        lock_bias.thread = deserves_bias = 0;
 }
 
-static void release(void)
+unsigned lock_suspend(void)
 {
-    ASSERT(is_held);
-    is_held = false;
-    must_succeed(pthread_mutex_unlock(&mutex), "cannot give up the library's lock");
+    bool is_biased = lock_is_biased_to_caller();
+    unsigned depth = is_biased ? lock_bias.depth : mutex_depth;
+    ASSERT(depth > 0);
+    if (!is_biased) {
+        unlock_mutex();
+        return depth;
+    }
+    lock_bias.depth = 0;
+    if (lock_is_shared())
+        lock_wake_revoker();
+    return depth;
 }
 
-/* Any thread may make a call such as MPI_Initialized, and the last user may go while that thread
- * waits here. Its lock_leave would then do nothing, so it must not keep the mutex. */
+/* The biased thread has raised its depth, and found that another thread has or wants the lock. */
+void lock_back_off(void)
+{
+    if (lock_bias.depth > 1) /* it had the lock already */
+        return;
+    lock_bias.depth = 0;
+    lock_wake_revoker();
+    if (mutex_depth > 0) /* this is a signal handler, and its thread is in lock_resume */
+        lock_bias.depth = 1;
+    else
+        lock_resume(1);
+}
+
 void lock_enter_slowly(void)
 {
-    acquire();
-    if (!lock_has_users)
-        release();
+    if (mutex_depth > 0)
+        mutex_depth++;
+    else
+        lock_resume(1);
 }
 
 void lock_leave_slowly(void)
 {
-    if (!is_held)
-        return;
-    lock_wake_sleepers();
-    release();
-}
-
-int lock_add_user(void)
-{
-    if (users == 0) {
-        if ((poller_eventfd = eventfd(0, EFD_CLOEXEC)) < 0)
-            return error_set(MPI_ERR_OTHER, "cannot prepare for threads: %s", strerror(errno));
-        acquire();
-        lock_has_users = true;
+    ASSERT(mutex_depth > 0);
+    if (mutex_depth > 1) {
+        mutex_depth--;
+    } else {
+        lock_wake_sleepers();
+        unlock_mutex();
     }
-    users++;
-    return MPI_SUCCESS;
-}
-
-void lock_remove_user(void)
-{
-    ASSERT(users > 0);
-    if (--users > 0)
-        return;
-    close(poller_eventfd);
-    lock_has_users = false;
-    release();
-}
-
-unsigned lock_handovers(void)
-{
-    return handovers;
 }
 
 void lock_yield(void)
 {
+    /* In this order, since a contender may be served only while we hold the lock by its bias. */
+    unsigned before = contenders_served;
     if (contenders == 0)
         return;
-    unsigned before = contenders_served;
-    release();
+    unsigned depth = lock_suspend();
     for (int tries = 0; tries < TRIES_BEFORE_BLOCKING && contenders_served == before; tries++)
         continue;
     sleeping_yielders++;
     while (contenders_served == before)
         futex_wait(&contenders_served, before, -1);
     sleeping_yielders--;
-    acquire();
+    lock_resume(depth);
+}
+
+/* Starting */
+
+/* A child has only the thread that forked, so no other will ever release the lock or wake up. */
+static void reset_in_child(void)
+{
+    if (mutex_depth == 0)
+        mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (!lock_is_biased_to_caller())
+        lock_bias.depth = 0;
+    contenders = sleeping_yielders = 0;
+    poller = 0;
+    progress_thread_sleeps = false;
+}
+
+void lock_allow_bias(void)
+{
+    if (!has_membarrier)
+        has_membarrier = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
+}
+
+int lock_prepare(void)
+{
+    if (poller_eventfd >= 0)
+        return MPI_SUCCESS;
+    int rc = (poller_eventfd = eventfd(0, EFD_CLOEXEC)) < 0
+                 ? errno
+                 : pthread_atfork(NULL, NULL, reset_in_child);
+    if (rc != 0)
+        return error_set(MPI_ERR_OTHER, "cannot prepare for threads: %s", strerror(rc));
+    deserves_bias = lock_this_thread();
+    if (procfs_own_thread_count() == 1)
+        lock_allow_bias();
+    return MPI_SUCCESS;
 }
 
 /* Sleeping and waking */
 
 static void wake_poller(void)
 {
-    if (has_poller && !has_woken_poller)
+    if (poller && !has_woken_poller)
         must_succeed(eventfd_write(poller_eventfd, 1), "cannot wake a thread");
-    has_woken_poller = has_poller;
+    has_woken_poller = poller;
 }
 
 void lock_wake_sleepers(void)
 {
-    ASSERT(is_held);
     wake_poller();
     if (!has_followers)
         return;
@@ -170,29 +257,55 @@ void lock_wake_sleepers(void)
 
 bool lock_sleep_as_follower(int milliseconds)
 {
-    if (!has_poller)
+    /* If the poller is this thread, a signal handler has interrupted it, and takes its place. */
+    if (!poller || poller == lock_this_thread())
         return false;
     /* This thread has polled since the poller armed the transports, which may have disarmed them.
      * The poller must arm them again, or it might sleep through a message. */
     wake_poller();
     has_followers = true;
-    unsigned before = follower_wakeups;
-    release();
+    unsigned before = follower_wakeups, depth = lock_suspend();
     futex_wait(&follower_wakeups, before, milliseconds);
-    acquire();
+    lock_resume(depth);
     return true;
 }
 
 int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds)
 {
-    ASSERT(!has_poller);
     watched[count] = (struct pollfd){ .fd = poller_eventfd, .events = POLLIN };
-    has_poller = true;
-    release();
+    poller = lock_this_thread();
+    unsigned depth = lock_suspend();
     int rc = poll(watched, (nfds_t)count + 1, milliseconds) < 0 ? -errno : 0;
-    acquire();
+    lock_resume(depth);
     if (has_woken_poller)
         must_succeed(eventfd_read(poller_eventfd, &(eventfd_t){ 0 }), "cannot wake");
-    has_poller = has_woken_poller = false;
+    poller = 0;
+    has_woken_poller = false;
     return rc;
+}
+
+/* The progress thread */
+
+void lock_become_progress_thread(int eventfd)
+{
+    progress_eventfd = eventfd;
+    progress_thread = eventfd < 0 ? 0 : lock_this_thread();
+}
+
+bool lock_has_poller(void)
+{
+    return poller;
+}
+
+bool lock_sleep_until_wanted(struct pollfd *watched, int count, const struct timespec *timeout)
+{
+    progress_thread_sleeps = true;
+    unsigned depth = lock_suspend();
+    if (ppoll(watched, (nfds_t)count, timeout, NULL) < 0 && errno != EINTR)
+        must_succeed(errno, "cannot wait for messages");
+    if (!progress_thread_sleeps)
+        return false;
+    lock_resume(depth);
+    progress_thread_sleeps = false;
+    return true;
 }

@@ -1,9 +1,15 @@
 /* lock.h - the one lock on all of the library's state.
  *
- * The lock is on only while it has a user: MPI_THREAD_MULTIPLE, or the progress thread. Otherwise
- * lock_enter and lock_leave are each one test of a flag. Every MPI call holds the lock throughout,
- * except while it sleeps and while it runs one of the program's callbacks, which may call MPI or
- * take locks of their own.
+ * Every MPI call holds the lock, at every thread level, except while it sleeps and while it runs
+ * one of the program's callbacks, which may call MPI or take locks of their own. The lock is
+ * recursive, so that a signal handler can make an MPI call while the interrupted one holds it.
+ *
+ * Most programs call MPI from one thread, so the lock is biased to the thread that started MPI.
+ * That thread takes it with plain loads and stores: it raises `depth`, and then checks `is_shared`.
+ * Any other thread takes a mutex, sets `is_shared`, and waits until `depth` is 0. Its membarrier
+ * call in between stands in for the fence that the first thread leaves out. After the progress
+ * thread has had the lock, the biased thread takes the mutex once and gets its bias back. After any
+ * other thread has had it, all use the mutex for good.
  *
  * Any thread that waits makes progress for all, so it may complete another thread's request. Three
  * rules keep that from starving a thread or losing a wake-up:
@@ -20,47 +26,95 @@
  *                      poller                 |  lock_wake_sleepers,
  *                                             |  from whichever thread holds the lock
  *                      followers <-- futex ---+
- */
+ *
+ * The progress thread is neither of these. Whichever thread next takes the lock ends its sleep, so
+ * the program never has to wait for a message to be passed on by it. */
 #pragma once
 
 #include <poll.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
 #include "common/util.h"
 
-/* These three are only for the inline functions below. */
-extern atomic_bool lock_has_users;
+/* These are only for the inline functions below. */
+extern struct lock_bias {
+    _Atomic uintptr_t thread; /* 0 while the lock has no bias */
+    atomic_uint depth;        /* only that thread stores it */
+    atomic_bool is_shared;
+} lock_bias;
 void lock_enter_slowly(void) NOINLINE;
 void lock_leave_slowly(void) NOINLINE;
+void lock_back_off(void) COLD;
+void lock_wake_revoker(void) COLD;
 
-static inline bool lock_is_on(void)
+/* In a shared library, pthread_self or a thread-local variable would cost a function call. */
+static inline uintptr_t lock_this_thread(void)
 {
-    return UNLIKELY(atomic_load_explicit(&lock_has_users, memory_order_relaxed));
+#ifdef __x86_64__
+    uintptr_t pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#elif defined __aarch64__
+    return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
+
+static inline bool lock_is_biased_to_caller(void)
+{
+    return atomic_load_explicit(&lock_bias.thread, memory_order_relaxed) == lock_this_thread();
+}
+
+/* Whether another thread may want the lock, or be asleep until the holder wakes it. */
+static inline bool lock_is_shared(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    return UNLIKELY(atomic_load_explicit(&lock_bias.is_shared, memory_order_acquire));
+}
+
+static inline void lock_add_to_depth(int change)
+{
+    unsigned depth = atomic_load_explicit(&lock_bias.depth, memory_order_relaxed);
+    atomic_store_explicit(&lock_bias.depth, depth + (unsigned)change, memory_order_release);
 }
 
 static inline void lock_enter(void)
 {
-    if (lock_is_on())
+    if (UNLIKELY(!lock_is_biased_to_caller())) {
         lock_enter_slowly();
+        return;
+    }
+    lock_add_to_depth(1);
+    if (lock_is_shared())
+        lock_back_off();
 }
 
 /* Wakes the sleepers too, since what they wait for may have happened. */
 static inline void lock_leave(void)
 {
-    if (lock_is_on())
+    if (UNLIKELY(!lock_is_biased_to_caller())) {
         lock_leave_slowly();
+        return;
+    }
+    lock_add_to_depth(-1);
+    if (lock_is_shared())
+        lock_wake_revoker();
 }
 
-/* Call these between lock_enter and lock_leave. The first user turns the lock on, and its caller
- * then holds it. The last turns it off. lock_add_user returns an error class. */
-int lock_add_user(void);
-void lock_remove_user(void);
+/* For the thread that starts MPI, which holds the lock. Returns an error class. */
+int lock_prepare(void);
+/* Lets the lock become biased, if the kernel has membarrier. This takes microseconds in a process
+ * with one thread, and lock_prepare does it there. In any other it blocks for some milliseconds. */
+void lock_allow_bias(void);
 
 /* The rest are for a waiting thread, which holds the lock. */
 
-/* Counts how often the lock has passed from one thread to another. */
-unsigned lock_handovers(void);
+/* Gives up the lock, however often the caller has taken it, and returns that depth. */
+unsigned lock_suspend(void);
+void lock_resume(unsigned depth);
 void lock_wake_sleepers(void) NOINLINE;
 /* If another thread wants the lock, lets it have it first. */
 void lock_yield(void) NOINLINE;
@@ -69,3 +123,13 @@ void lock_yield(void) NOINLINE;
 bool lock_sleep_as_follower(int milliseconds);
 /* Calls poll() as the poller. `watched` must have room for one more. Returns 0 or -errno. */
 int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds);
+
+/* For the progress thread */
+
+/* Call it first. The eventfd is the one that ends the thread's sleeps. */
+void lock_become_progress_thread(int eventfd);
+/* Whether one of the program's threads is asleep on the transports. It needs no lock. */
+bool lock_has_poller(void);
+/* Gives up the lock, and sleeps until an event, for `timeout` unless that is NULL, or until another
+ * thread takes the lock. If one has, this returns false. Otherwise it takes the lock again. */
+bool lock_sleep_until_wanted(struct pollfd *watched, int count, const struct timespec *timeout);

@@ -6,7 +6,6 @@
 #include "common/settings.h"
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
-#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
@@ -37,9 +36,7 @@ struct engine *engine_create(struct proc_table *procs)
 
 void engine_destroy(struct engine *engine)
 {
-    /* A window that was still in use when MPI ended has never released the thread. */
-    while (engine->progress_thread.users > 0)
-        progress_thread_release(engine);
+    ASSERT(!engine->progress_thread.is_running);
     peer_drop_all_queues(engine);
     transport_set_close(&engine->transports);
     unexpected_end_prefetches(engine);

@@ -1,20 +1,22 @@
 /* engine.h - one process's message engine: everything between a send or receive and a transport.
  *
- *   protocol.h       how a message travels, eagerly or by rendezvous. Start reading there.
- *   rendezvous.h     the RTS, CTS and data frames of a long message, and cancelling it
- *   credit.h         flow control, which bounds the unexpected data that a receiver holds
- *   match.h          the posted-receive queue and the unexpected queue
- *   unexpected.h     what becomes of a message that arrives before its receive
- *   peer.h           the link to each other process, and the frames queued on it
- *   request.h        operations in flight, and how they complete
- *   progress.h       polling, and how a process waits
- *   transport_set.h  the open transports; selection.h decides which those are
+ *   protocol.h         how a message travels, eagerly or by rendezvous. Start reading there.
+ *   rendezvous.h       the RTS, CTS and data frames of a long message, and cancelling it
+ *   credit.h           flow control, which bounds the unexpected data that a receiver holds
+ *   match.h            the posted-receive queue and the unexpected queue
+ *   unexpected.h       what becomes of a message that arrives before its receive
+ *   peer.h             the link to each other process, and the frames queued on it
+ *   request.h          operations in flight, and how they complete
+ *   progress.h         polling, and how a process waits
+ *   progress_thread.h  progress while the program is outside MPI
+ *   transport_set.h    the open transports; selection.h decides which those are
  *
  * All their state is in `struct engine`. An MPI process has one, runtime_engine, and tests/sim runs
  * a thousand in one process. The caller holds the library's lock. */
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "common/idmap.h"
 #include "common/peer_map.h"
@@ -30,8 +32,9 @@ struct engine {
     struct peer_map peers;      /* a struct peer for each that has been sent to or heard from */
     struct list backlog;        /* the peers that have frames queued */
     struct transport *bursting; /* the one that may be holding frames back, or NULL */
-    struct idmap rendezvous;    /* the requests that a peer may name in a frame, by id */
-    char *pack_buffer;          /* holds one frame's payload of non-contiguous data */
+    bool may_hold_bursts;    /* a progress thread would soon end a burst that the program leaves */
+    struct idmap rendezvous; /* the requests that a peer may name in a frame, by id */
+    char *pack_buffer;       /* holds one frame's payload of non-contiguous data */
 
     /* See credit.h. All are in bytes. */
     struct eager_budget {
@@ -56,22 +59,29 @@ struct engine {
     /* Whether this host has more ranks than usable CPUs. Ranks may be bound differently, so each
      * waits by its own view, but collectives choose by the view of the host's first rank. */
     bool is_oversubscribed, is_oversubscribed_for_all;
+    int ranks_per_cpu;                   /* rounded up */
     struct wait_table_entry *wait_table; /* where long waits are shown, or NULL */
 
     bool is_finalizing;           /* this process will start no more sends or receives */
     bool is_closing;              /* no peer needs anything more, so nothing may be sent */
     uint32_t last_finalize_query; /* the number that the latest long wait took for its queries */
 
+    /* See progress_thread.h. The thread reads the atomic fields without the lock. */
     struct progress_thread {
-        int users;
-        pthread_t thread;
+        atomic_bool program_has_polled, is_stopping;
+        _Atomic enum { PROGRESS_NOTIFIED, PROGRESS_SHORT_NAP, PROGRESS_LONG_NAP } nap;
+        atomic_int windows;
+        bool is_running;
+        int eventfd;       /* ends its nap or sleep */
+        int64_t active_at; /* when it was last notified or had work */
+        pthread_t id;
     } progress_thread;
 };
 
 /* Takes ownership of `procs`. The caller then sets user.address_of and adds the transports. */
 struct engine *engine_create(struct proc_table *procs);
-/* Destroys the transports too. No peer may need anything more, and requests that are still active
- * are forgotten. */
+/* Destroys the transports too. The progress thread must have stopped, and no peer may need anything
+ * more. Requests that are still active are forgotten. */
 void engine_destroy(struct engine *engine);
 
 static inline struct engine *engine_of_user(struct transport_user *user)

@@ -42,6 +42,7 @@ int oversubscription_measure(struct engine *engine, struct cause *cause)
     if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
         cpus = local.count > 1 ? cpus_usable_by(getppid()) : 1;
     engine->is_oversubscribed = local.count > cpus;
+    engine->ranks_per_cpu = (local.count - 1) / cpus + 1;
     if (local.count < FEWEST_THAT_AGREE || engine_self(engine) != local.first)
         return 0;
     return check_store(pmi_client_put(KEY, &(char){ (char)engine->is_oversubscribed }, 1), cause);

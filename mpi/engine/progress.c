@@ -8,6 +8,7 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/gpu_transfer.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/unexpected.h"
 
@@ -27,7 +28,7 @@ enum {
  * spinning only delays it. This describes the process's CPU, so it is not part of an engine. */
 static bool shares_cpu;
 
-static inline bool poll_once(struct engine *engine, bool may_run_callbacks)
+static inline bool poll_once(struct engine *engine, bool is_program)
 {
     protocol_end_burst(engine);
     bool moved = transport_set_poll(&engine->transports);
@@ -35,16 +36,18 @@ static inline bool poll_once(struct engine *engine, bool may_run_callbacks)
         moved |= gpu_transfer_poll_all(engine);
     if (UNLIKELY(engine->unexpected.to_prefetch.first))
         moved |= unexpected_start_prefetches(engine);
-    moved |= request_advance_ready(engine, may_run_callbacks);
+    moved |= request_advance_ready(engine, is_program);
     return peer_flush_all(engine) || moved;
 }
 
 bool progress_poll(struct engine *engine)
 {
-    return poll_once(engine, true);
+    bool moved = poll_once(engine, true);
+    progress_thread_note_poll(engine); /* afterwards, since a poll may outlast the thread's nap */
+    return moved;
 }
 
-bool progress_poll_without_callbacks(struct engine *engine)
+bool progress_poll_in_background(struct engine *engine)
 {
     return poll_once(engine, false);
 }
@@ -65,7 +68,7 @@ NOINLINE void progress_test(struct engine *engine)
     wait_state_note_test(engine);
     if (engine->is_oversubscribed)
         sched_yield(); /* the program is probably testing in a loop */
-    if (lock_is_on())
+    if (lock_is_shared())
         lock_yield();
 }
 
@@ -85,7 +88,7 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
         progress_nap(NAP_NS);
         return;
     }
-    if (lock_is_on() && lock_sleep_as_follower(milliseconds))
+    if (lock_sleep_as_follower(milliseconds))
         return;
     struct pollfd watched[TRANSPORT_SET_MAX + 2]; /* with `fd`, and one for the lock */
     int timeout = transport_set_check_loss(&engine->transports);
@@ -94,10 +97,7 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
     int rc = transport_set_arm(&engine->transports, watched, &timeout);
     if (rc >= 0) {
         watched[rc] = (struct pollfd){ .fd = fd, .events = POLLIN };
-        if (lock_is_on())
-            rc = lock_sleep_as_poller(watched, rc + 1, timeout);
-        else
-            rc = poll(watched, (nfds_t)rc + 1, timeout) < 0 ? -errno : 0;
+        rc = lock_sleep_as_poller(watched, rc + 1, timeout);
     }
     if (rc == -EAGAIN)
         sched_yield(); /* the work may be a frame that a peer on this CPU is still writing */
@@ -170,7 +170,7 @@ FLATTEN NOINLINE void progress_wait(struct engine *engine, struct progress_waite
     if (UNLIKELY(waiter->state.is_shown))
         wait_state_show_again(engine);
     poll_or_idle(engine, waiter);
-    if (lock_is_on()) {
+    if (lock_is_shared()) {
         /* This thread has just done something, which other threads may be waiting for. */
         if (waiter->idle_polls <= 1)
             lock_wake_sleepers();

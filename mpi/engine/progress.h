@@ -22,8 +22,8 @@ struct progress_waiter {
 
 /* Does some of what can be done now. Returns false if there was nothing. */
 bool progress_poll(struct engine *engine);
-/* The same, but runs none of the program's code. */
-bool progress_poll_without_callbacks(struct engine *engine);
+/* The same, for the progress thread. It runs none of the program's code. */
+bool progress_poll_in_background(struct engine *engine);
 /* Polls until little or nothing is left to do. Returns false if there was nothing. */
 bool progress_catch_up(struct engine *engine);
 /* The progress that a call makes when it tests and must not block. */

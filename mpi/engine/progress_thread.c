@@ -1,80 +1,273 @@
 #include "mpi/engine/progress_thread.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
+#include "common/settings.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/engine/progress.h"
 
-enum { BACK_OFF_NS = 1000000 };
+enum {
+    /* It takes up to two naps to see that the program has left. */
+    SHORTEST_NAP_NS = 900000,
+    LONGEST_NAP_NS = 16000000,
+    NAPS_PER_QUIET_TIME = 8,
+    /* For work that has no descriptor to wait on, such as a GPU's. It doubles up to a short nap. */
+    FIRST_RETRY_NS = 20000,
+    /* A job that ends sooner would not gain what lock_allow_bias may cost. */
+    ALLOW_BIAS_AFTER_NS = 100000000,
+    STACK_SIZE = 8 << 20,
+};
 
-/* A new thread may have been started for a new user before the old one has noticed its release. */
-static bool is_wanted(const struct progress_thread *progress_thread)
+/* The libraries beneath the transports end their own work at exit, so the thread must not be in
+ * them then. It holds this mutex while it may be. */
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool is_exiting;
+static pid_t own_process; /* a forked child has no thread; 0 until one is first started */
+
+static void stop_working_at_exit(void)
 {
-    return progress_thread->users > 0 && pthread_equal(progress_thread->thread, pthread_self());
+    is_exiting = true;
+    if (getpid() == own_process && pthread_mutex_lock(&working) == 0)
+        (void)pthread_mutex_unlock(&working); /* cannot fail for its holder */
+}
+
+static bool goes_on(const struct progress_thread *thread)
+{
+    return !thread->is_stopping && !is_exiting;
+}
+
+static struct timespec timespec_of(int64_t nanoseconds)
+{
+    return (struct timespec){ nanoseconds / NS_PER_SECOND, nanoseconds % NS_PER_SECOND };
+}
+
+static void wake(const struct progress_thread *thread)
+{
+    if (eventfd_write(thread->eventfd, 1) < 0)
+        message_fatal("cannot wake a thread: %s", strerror(errno));
+}
+
+static void forget_wakeups(const struct progress_thread *thread)
+{
+    if (eventfd_read(thread->eventfd, &(eventfd_t){ 0 }) < 0 && errno != EAGAIN)
+        message_fatal("cannot wake: %s", strerror(errno));
+}
+
+/* Napping */
+
+void progress_thread_shorten_nap(struct progress_thread *thread)
+{
+    if (atomic_exchange(&thread->nap, PROGRESS_NOTIFIED) == PROGRESS_LONG_NAP)
+        wake(thread);
+}
+
+/* Where ranks share CPUs, so do their threads' wake-ups. Longer naps keep the total the same. */
+static int64_t shortest_nap(const struct engine *engine)
+{
+    return (int64_t)SHORTEST_NAP_NS * engine->ranks_per_cpu;
+}
+
+/* Returns whether the nap was the longest that it can be. */
+static bool nap(struct engine *engine)
+{
+    struct progress_thread *thread = &engine->progress_thread;
+    int64_t now = now_ns(), shortest = shortest_nap(engine);
+    int64_t longest = thread->windows ? shortest : (int64_t)LONGEST_NAP_NS * engine->ranks_per_cpu;
+    int64_t length = (now - thread->active_at) / NAPS_PER_QUIET_TIME;
+    length = length < shortest ? shortest : length > longest ? longest : length;
+    if (atomic_exchange(&thread->nap, length > shortest ? PROGRESS_LONG_NAP : PROGRESS_SHORT_NAP) ==
+        PROGRESS_NOTIFIED) {
+        thread->nap = PROGRESS_SHORT_NAP;
+        thread->active_at = now;
+        length = shortest;
+    }
+    struct timespec timeout = timespec_of(length);
+    int rc = ppoll(&(struct pollfd){ .fd = thread->eventfd, .events = POLLIN }, 1, &timeout, NULL);
+    if (rc < 0 && errno != EINTR)
+        message_fatal("cannot sleep: %s", strerror(errno));
+    if (rc > 0)
+        forget_wakeups(thread);
+    return rc == 0 && length == longest;
+}
+
+/* Taking over */
+
+/* What the thread is to sleep on, besides its eventfd. */
+struct sleep {
+    struct pollfd watched[TRANSPORT_SET_MAX + 1];
+    int count;
+    int64_t timeout_ns; /* or -1 */
+};
+
+static void prepare_sleep(struct engine *engine, struct sleep *sleep, int64_t retry_ns)
+{
+    int milliseconds = transport_set_check_loss(&engine->transports);
+    int rc = transport_set_arm(&engine->transports, sleep->watched, &milliseconds);
+    if (rc < 0 && rc != -EAGAIN)
+        message_fatal("cannot wait for messages: %s", strerror(-rc));
+    sleep->count = rc < 0 ? 0 : rc;
+    sleep->timeout_ns = milliseconds < 0 ? -1 : milliseconds * NS_PER_MS;
+    if (rc < 0 || engine->gpu_transfers.first)
+        sleep->timeout_ns = retry_ns;
+}
+
+/* Returns true if something moved, and otherwise fills in the sleep. While the program is asleep on
+ * the transports, they are left to it. */
+static bool poll_or_prepare(struct engine *engine, struct sleep *sleep, int64_t retry_ns)
+{
+    *sleep = (struct sleep){ .timeout_ns = -1 };
+    if (lock_has_poller() || pthread_mutex_lock(&working) != 0)
+        return false;
+    bool moved = !is_exiting && progress_poll_in_background(engine);
+    if (!moved && !is_exiting)
+        prepare_sleep(engine, sleep, retry_ns);
+    (void)pthread_mutex_unlock(&working); /* cannot fail for its holder */
+    return moved;
+}
+
+static void take_over(struct engine *engine)
+{
+    struct progress_thread *thread = &engine->progress_thread;
+    struct sleep sleep;
+    lock_enter();
+    for (int64_t retry_ns = FIRST_RETRY_NS; goes_on(thread) && !thread->program_has_polled;) {
+        if (poll_or_prepare(engine, &sleep, retry_ns)) {
+            thread->active_at = now_ns();
+            retry_ns = FIRST_RETRY_NS;
+            lock_wake_sleepers();
+            lock_yield();
+            continue;
+        }
+        retry_ns = 2 * retry_ns < SHORTEST_NAP_NS ? 2 * retry_ns : SHORTEST_NAP_NS;
+        struct timespec timeout = timespec_of(sleep.timeout_ns);
+        struct pollfd *own = &sleep.watched[sleep.count];
+        *own = (struct pollfd){ .fd = thread->eventfd, .events = POLLIN };
+        bool has_lock = lock_sleep_until_wanted(sleep.watched, sleep.count + 1,
+                                                sleep.timeout_ns < 0 ? NULL : &timeout);
+        if (own->revents)
+            forget_wakeups(thread);
+        if (!has_lock)
+            return;
+    }
+    lock_leave();
 }
 
 static void *run(void *argument)
 {
     struct engine *engine = argument;
-    lock_enter();
-    for (unsigned handovers = lock_handovers(); is_wanted(&engine->progress_thread);) {
-        if (progress_poll_without_callbacks(engine)) {
-            lock_wake_sleepers();
-            lock_yield();
-        } else if (handovers != lock_handovers()) {
-            /* The program is calling MPI, and so makes its own progress. If we slept on the
-             * transports now, each of its messages would wake us. */
-            handovers = lock_handovers();
-            progress_nap(BACK_OFF_NS);
-        } else {
-            progress_sleep(engine, -1, -1);
-            lock_yield();
+    struct progress_thread *thread = &engine->progress_thread;
+    (void)pthread_setname_np(pthread_self(), "muster-progress"); /* only for tools to show */
+    lock_become_progress_thread(thread->eventfd);
+    for (int64_t allow_bias_at = now_ns() + ALLOW_BIAS_AFTER_NS; goes_on(thread);) {
+        bool was_longest = nap(engine);
+        /* Parking behind a sleeping program adds a system call to its wake-up, so that waits. */
+        if (!atomic_exchange(&thread->program_has_polled, false) &&
+            (was_longest || !lock_has_poller()))
+            take_over(engine);
+        if (now_ns() > allow_bias_at && goes_on(thread)) {
+            lock_allow_bias();
+            allow_bias_at = INT64_MAX;
         }
     }
-    lock_leave();
+    lock_become_progress_thread(-1);
     return NULL;
 }
 
-/* The thread blocks all signals, so that they go to the program's own. Returns an errno. */
-static int start_thread(struct engine *engine)
+/* Starting and stopping. The functions that return an int return an errno. */
+
+/* `ulimit -s` may give a default stack that is too small or too large, but a program with much
+ * thread-local data needs that default. */
+static int create_with_stack(struct engine *engine)
+{
+    pthread_t *id = &engine->progress_thread.id;
+    pthread_attr_t attributes;
+    int rc = pthread_attr_init(&attributes);
+    if (rc != 0)
+        return rc;
+    if ((rc = pthread_attr_setstacksize(&attributes, STACK_SIZE)) ||
+        (rc = pthread_create(id, &attributes, run, engine)))
+        rc = pthread_create(id, NULL, run, engine);
+    (void)pthread_attr_destroy(&attributes); /* cannot fail on Linux */
+    return rc;
+}
+
+/* The thread inherits a mask that blocks all signals, so that they go to the program's own. */
+static int create_without_signals(struct engine *engine)
 {
     sigset_t all, before;
     sigfillset(&all);
     int rc = pthread_sigmask(SIG_SETMASK, &all, &before);
     if (rc != 0)
         return rc;
-    rc = pthread_create(&engine->progress_thread.thread, NULL, run, engine);
+    rc = create_with_stack(engine);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL); /* fails only if the first did */
     return rc;
 }
 
+static int start(struct engine *engine)
+{
+    struct progress_thread *thread = &engine->progress_thread;
+    if (thread->is_running)
+        return 0;
+    if (!own_process && atexit(stop_working_at_exit) != 0)
+        return ENOMEM;
+    own_process = getpid();
+    if ((thread->eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return errno;
+    thread->nap = PROGRESS_SHORT_NAP;
+    int rc = create_without_signals(engine);
+    if (rc != 0) {
+        thread->nap = PROGRESS_NOTIFIED;
+        close(thread->eventfd);
+        return rc;
+    }
+    thread->is_running = true;
+    engine->may_hold_bursts = engine->ranks_per_cpu == 1;
+    return 0;
+}
+
+void progress_thread_start(struct engine *engine)
+{
+    int rc = setting_is_on(SETTING_PROGRESS_THREAD) ? start(engine) : 0;
+    if (rc != 0)
+        message("cannot start a thread (%s), so messages move only inside MPI calls", strerror(rc));
+}
+
+void progress_thread_stop(struct engine *engine)
+{
+    struct progress_thread *thread = &engine->progress_thread;
+    if (!thread->is_running)
+        return;
+    thread->is_running = engine->may_hold_bursts = false;
+    thread->is_stopping = true;
+    wake(thread);
+    unsigned depth = lock_suspend();
+    int rc = pthread_join(thread->id, NULL);
+    if (rc != 0)
+        message_fatal("cannot end a thread: %s", strerror(rc));
+    lock_resume(depth);
+    thread->nap = PROGRESS_NOTIFIED;
+    close(thread->eventfd);
+}
+
 int progress_thread_acquire(struct engine *engine)
 {
-    if (engine->progress_thread.users == 0) {
-        int rc = lock_add_user();
-        if (rc != MPI_SUCCESS)
-            return rc;
-        if ((rc = start_thread(engine)) != 0) {
-            lock_remove_user();
-            return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
-        }
-    }
-    engine->progress_thread.users++;
+    int rc = start(engine);
+    if (rc != 0)
+        return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
+    engine->progress_thread.windows++;
+    progress_thread_notify(engine);
     return MPI_SUCCESS;
 }
 
 void progress_thread_release(struct engine *engine)
 {
-    ASSERT(engine->progress_thread.users > 0);
-    if (--engine->progress_thread.users > 0)
-        return;
-    pthread_t thread = engine->progress_thread.thread;
-    lock_leave();
-    int rc = pthread_join(thread, NULL);
-    if (rc != 0)
-        message_fatal("cannot end a thread: %s", strerror(rc));
-    lock_enter();
-    lock_remove_user();
+    ASSERT(engine->progress_thread.windows > 0);
+    engine->progress_thread.windows--;
 }

@@ -7,6 +7,7 @@
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/gpu_transfer.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
 
@@ -37,8 +38,10 @@ static inline bool try_send(const struct send_args *send, bool is_in_burst)
     if (!may_bypass_queue(peer, send, length))
         return false;
     bool is_sent;
-    if (is_in_burst && peer->ops->frames.send_in_burst && data_is_contiguous(&send->data)) {
+    if (is_in_burst && peer->ops->frames.send_in_burst && send->engine->may_hold_bursts &&
+        data_is_contiguous(&send->data)) {
         send->engine->bursting = peer->transport;
+        progress_thread_notify(send->engine);
         is_sent = peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data),
                                                   length) == 0;
     } else {

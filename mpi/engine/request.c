@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/engine/p2p_request.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/status.h"
 
 static const struct request_kind already_done = { 0 };
@@ -87,6 +88,8 @@ MPI_Request request_publish(struct request *request)
 {
     if (request != &request_already_done)
         request->handle = handle_create(HANDLE_REQUEST, request);
+    if (!request->done)
+        progress_thread_notify(request->engine);
     return request->handle;
 }
 
@@ -113,6 +116,7 @@ int request_free(struct request *request)
         return destroy(request);
     request->abandoned = true;
     request->engine->abandoned_sends += request->must_finish;
+    progress_thread_notify(request->engine);
     return MPI_SUCCESS;
 }
 

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "common/buffer.h"
+#include "common/procfs.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/protocol.h"
@@ -60,10 +60,10 @@ static bool has_finalized(const struct awaited_search *search, int peer)
            finalize_query_ask(peer_get(search->engine, peer), search->state->query);
 }
 
-static bool other_threads_may_call(void)
+static bool other_threads_may_call(const struct engine *engine)
 {
-    struct stat tasks; /* the folder has a link for each thread, and two more */
-    return runtime_allows_threads() && (stat("/proc/self/task", &tasks) < 0 || tasks.st_nlink != 3);
+    return runtime_allows_threads() &&
+           procfs_own_thread_count() != 1 + engine->progress_thread.is_running;
 }
 
 /* For MPI_ANY_SOURCE. If every possible sender has finalized, returns the last of them. It queries
@@ -74,7 +74,7 @@ static int last_to_finalize(const struct awaited_search *search, const struct te
     for (int i = 0; i < senders->size; i++) {
         int peer = senders->members[i].peer;
         bool is_self = peer == engine_self(search->engine);
-        if (is_self ? other_threads_may_call() : !has_finalized(search, peer))
+        if (is_self ? other_threads_may_call(search->engine) : !has_finalized(search, peer))
             return WAIT_NO_PEER;
         last = is_self ? last : peer;
     }
@@ -137,7 +137,7 @@ static struct awaited awaited_by_handle(struct engine *engine, const struct wait
 {
     struct awaited awaited = awaited_by_request(engine, state, request, request->owner);
     if (is_hopeless(&awaited) && awaited.is_receive && is_point_to_point(&awaited.envelope) &&
-        other_threads_may_call())
+        other_threads_may_call(engine))
         awaited.finalized_peer = WAIT_NO_PEER;
     return awaited;
 }

@@ -5,6 +5,7 @@
 
 #include "mpi/core/errhandler.h"
 #include "mpi/engine/progress.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/status.h"
 #include "mpi/p2p/buffered.h"
 
@@ -165,6 +166,7 @@ static int mark_ready(int partition, struct request *request)
     ((struct partitioned *)request)->is_ready[partition] = true;
     if (request->children == 2 && !((struct partitioned *)request)->setup.request.done)
         progress_test(request->engine); /* for the setup message, so the data can go now */
+    progress_thread_notify(request->engine);
     if (--request->children == 0)
         advance(request);
     return MPI_SUCCESS;

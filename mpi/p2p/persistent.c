@@ -1,6 +1,7 @@
 #include "mpi/p2p/persistent.h"
 
 #include "mpi/core/errhandler.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/p2p/buffered.h"
 
 struct persistent {
@@ -68,6 +69,7 @@ int persistent_start(struct request *request)
         request->inactive = false;
     else
         errhandler_use_owner(request->owner);
+    progress_thread_notify(request->engine);
     return rc;
 }
 

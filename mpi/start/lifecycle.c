@@ -21,6 +21,7 @@
 #include "mpi/engine/oversubscription.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/selection.h"
 #include "mpi/engine/wait_state.h"
 
@@ -56,14 +57,12 @@ static int join_job(struct cause *cause)
 
 static int start(int level)
 {
-    if (level == MPI_THREAD_MULTIPLE && !runtime_state.has_threads) {
-        int rc = lock_add_user();
-        if (rc != MPI_SUCCESS)
-            return rc;
-        runtime_state.has_threads = true;
-    }
+    runtime_state.has_threads |= level == MPI_THREAD_MULTIPLE;
     if (runtime_state.is_running)
         return MPI_SUCCESS;
+    int rc = lock_prepare();
+    if (rc != MPI_SUCCESS)
+        return rc;
     struct cause cause;
     if (join_job(&cause) < 0)
         return error_set(MPI_ERR_OTHER, "%s", cause.text);
@@ -74,6 +73,8 @@ static int start(int level)
     if (runtime_state.phase == WORLD_NOT_STARTED) /* programs use them with only a session too */
         comm_publish_predefined();
     request_predefine(runtime_engine);
+    if (runtime_procs->count > 1)
+        progress_thread_start(runtime_engine);
     runtime_state.is_running = true;
     return MPI_SUCCESS;
 }
@@ -117,6 +118,7 @@ static int await_other_ranks(struct engine *engine)
 
 static int stop(void)
 {
+    progress_thread_stop(runtime_engine);
     int rc = await_other_ranks(runtime_engine);
     if (rc == 0) {
         peer_drop_all_queues(runtime_engine); /* first, since requests may be in them */

@@ -152,7 +152,7 @@ bool datatype_span(const struct datatype *type, MPI_Count count, MPI_Aint *low, 
 NEVER_CALLED(error_describe)
 NEVER_CALLED(object_destroy)
 NEVER_CALLED(pmi_client_report_error)
-NEVER_CALLED(progress_thread_release)
+NEVER_CALLED(progress_thread_shorten_nap)
 NEVER_CALLED(request_create)
 NEVER_CALLED(runtime_end_job)
 NEVER_CALLED(status_set_cancelled)

@@ -3,9 +3,12 @@
  *
  * Nothing here depends on speed. This program defines clock_gettime, so it decides how far apart
  * the sends seem to be. It also defines send, sendmsg and setsockopt, so it sees each request to
- * hold data back or to release it. */
+ * hold data back or to release it. And it defines ppoll, in which the progress thread sleeps, so it
+ * decides when that thread runs. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -16,6 +19,8 @@ enum {
     BURST = 40,
     FEW = 8, /* the messages at the start of a burst that go at once */
     WORK_NS = 50000,
+    LONG_BURST = 300,
+    GAP_NS = 8000,
     NS_PER_SECOND = 1000000000,
 };
 
@@ -23,11 +28,11 @@ static MPI_Request requests[BURST];
 static MPI_Status statuses[BURST];
 static int values[BURST];
 
-static int64_t frozen_ns;  /* what the monotonic clock reads, or 0 while it runs */
-static int64_t skipped_ns; /* added to every reading, to stand for time spent computing */
+static _Atomic int64_t frozen_ns;  /* what the monotonic clock reads, or 0 while it runs */
+static _Atomic int64_t skipped_ns; /* added to every reading, to stand for time spent computing */
 
-static int writes, held_writes; /* to TCP sockets, since the clock was frozen */
-static int holding_fd = -1;     /* the socket whose last write has not been released */
+static int writes, held_writes;     /* to TCP sockets, since the clock was frozen */
+static _Atomic int holding_fd = -1; /* the socket whose last write has not been released */
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
@@ -37,6 +42,21 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
         ns += skipped_ns;
         *tp = (struct timespec){ ns / NS_PER_SECOND, ns % NS_PER_SECOND };
     }
+    return rc;
+}
+
+/* The progress thread holds this whenever it is awake. */
+static pthread_mutex_t awake = PTHREAD_MUTEX_INITIALIZER;
+
+int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss);
+int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss)
+{
+    static bool has_woken;
+    struct timespec left = timeout ? *timeout : (struct timespec){ 0 };
+    CHECK(!has_woken || pthread_mutex_unlock(&awake) == 0);
+    int rc = (int)syscall(SYS_ppoll, fds, nfds, timeout ? &left : NULL, NULL, 0);
+    CHECK(pthread_mutex_lock(&awake) == 0);
+    has_woken = true;
     return rc;
 }
 
@@ -89,13 +109,14 @@ static bool data_is_held(void)
 static void freeze_clock(void)
 {
     struct timespec now;
+    CHECK(pthread_mutex_lock(&awake) == 0);
     CHECK(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now) == 0);
     frozen_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
     writes = held_writes = 0;
 }
 
-/* Rank 0 takes the step with its clock frozen. The step sends `count` messages, one write each, of
- * which `held` are to be held back. Rank 1 receives them. */
+/* Rank 0 takes the step with its clock and its progress thread frozen. The step sends `count`
+ * messages, one write each, of which `held` are to be held back. Rank 1 receives them. */
 static void check_step(void (*step)(void), int count, int held)
 {
     for (int i = 0; i < BURST; i++)
@@ -105,6 +126,7 @@ static void check_step(void (*step)(void), int count, int held)
         freeze_clock();
         step();
         frozen_ns = 0;
+        CHECK(pthread_mutex_unlock(&awake) == 0);
         CHECK(writes == count && held_writes == held);
     }
     for (int i = 0, value; rank == 1 && i < count; i++) {
@@ -239,20 +261,32 @@ static void other_sends_go_at_once(void)
     check_step(one_send_after_a_wait, FEW + 1, 0);
 }
 
-/* Rank 0 makes no call until rank 1 has everything, so only the kernel can send the tail. */
 static void burst_then_compute(void)
 {
     burst();
-    AWAIT(file_exists("arrived"));
+    CHECK(pthread_mutex_unlock(&awake) == 0);
+    AWAIT(!data_is_held());
+    CHECK(pthread_mutex_lock(&awake) == 0);
 }
 
-static void the_tail_arrives_while_its_sender_computes(void)
+static void the_progress_thread_releases_the_tail(void)
 {
     check_step(burst_then_compute, BURST, BURST - FEW);
-    if (rank == 1) {
-        FILE *sign = fopen("arrived", "w");
-        CHECK(sign && fclose(sign) == 0);
+}
+
+static void endless_burst(void)
+{
+    for (int i = 0; i < LONG_BURST; i++) {
+        MPI_Isend(&i, 1, MPI_INT, 1, 0, WORLD, &requests[0]);
+        MPI_Request_free(&requests[0]); /* it is complete, since the socket has room */
+        skipped_ns += GAP_NS;
     }
+}
+
+/* The burst lasts 2.4 ms. */
+static void a_burst_that_goes_on_is_released_each_millisecond(void)
+{
+    check_step(endless_burst, LONG_BURST, LONG_BURST - FEW - 2);
 }
 
 int main(int argc, char **argv)
@@ -261,7 +295,9 @@ int main(int argc, char **argv)
         CASE(a_long_burst_shares_packets),
         CASE(any_call_that_waits_or_tests_ends_the_burst),
         CASE(other_sends_go_at_once),
-        CASE(the_tail_arrives_while_its_sender_computes),
+        CASE(the_progress_thread_releases_the_tail),
+        CASE(a_burst_that_goes_on_is_released_each_millisecond),
     };
+    setenv("MUSTER_HOST_CPUS", "2", true); /* ranks that share a CPU hold nothing back */
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mpi/comm/group.h"
+#include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/datatype/op.h"
 #include "mpi/engine/request.h"
@@ -20,6 +21,7 @@ static const struct {
 
 int main(int argc, char **argv)
 {
+    lock_enter();
     /* All ranks share the predefined objects, and the table of handles. */
     datatype_predefine_all();
     op_predefine_all();

@@ -49,6 +49,8 @@ enum {
      * the last. Fewer may be a halo exchange, which must travel while the program computes. */
     BURST_LENGTH = 8,
     BURST_GAP_NS = 10000,
+    /* A burst that goes on still lets its frames go this often. */
+    LONGEST_CORK_NS = 1000000,
 };
 
 struct record_header {
@@ -75,6 +77,7 @@ struct tcp_link {
     int burst_length;           /* frames so far; it stops counting just above BURST_LENGTH */
     unsigned burst_flush_count; /* the transport's flush_count during the burst */
     int64_t burst_last_ns;      /* when its latest frame was sent */
+    int64_t uncorked_ns;        /* when the last frame that was not held back was sent */
     bool is_corked;             /* the last send had MSG_MORE, so the kernel may be holding it */
     struct list_node corked_node;
 };
@@ -287,11 +290,14 @@ static int tcp_send_in_burst(void *to, const void *header, const void *payload, 
 {
     struct tcp_link *link = to;
     unsigned flush_count = link->tcp->flush_count;
-    if (link->burst_flush_count != flush_count || now_ns() - link->burst_last_ns > BURST_GAP_NS)
+    int64_t now = now_ns();
+    if (link->burst_flush_count != flush_count || now - link->burst_last_ns > BURST_GAP_NS)
         link->burst_length = 0;
     link->burst_length += link->burst_length <= BURST_LENGTH;
     link->burst_flush_count = flush_count;
-    int rc = send_frame(link, header, payload, length, link->burst_length > BURST_LENGTH);
+    bool corks = link->burst_length > BURST_LENGTH && now - link->uncorked_ns < LONGEST_CORK_NS;
+    link->uncorked_ns = corks ? link->uncorked_ns : now;
+    int rc = send_frame(link, header, payload, length, corks);
     link->burst_last_ns = now_ns();
     return rc;
 }
