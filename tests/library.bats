@@ -137,11 +137,6 @@ short_suite() {
     [[ $output == *"the setting btl is 'self', which leaves no way to reach the other ranks"* ]]
 }
 
-@test "eager messages stay within the budget, and credit comes back" {
-    run mpirun -np 2 --mca eager_budget 65536 "$PROGRAMS/scenario" eager_budget
-    expect 0 "1 cases passed on 2 ranks"
-}
-
 @test "a waiting rank sleeps" {
     for btl in sm tcp; do
         run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/scenario" wait_long

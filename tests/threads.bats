@@ -19,6 +19,23 @@ threads() {
     expect 0 "1 cases passed on 2 ranks"
 }
 
+@test "what has been started keeps moving while its rank is outside MPI" {
+    for btl in sm tcp; do
+        run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/progress"
+        expect 0 "7 cases passed on 2 ranks"
+    done
+}
+
+@test "at every thread level, other threads may make the calls that are always thread-safe" {
+    run mpirun -np 2 "$PROGRAMS/reentrant" info_from_other_threads
+    expect 0 "1 cases passed on 2 ranks"
+}
+
+@test "a signal handler may make MPI calls while it interrupts one" {
+    run mpirun -np 2 "$PROGRAMS/reentrant" calls_from_a_handler
+    expect 0 "1 cases passed on 2 ranks"
+}
+
 @test "any thread may ask whether MPI is initialised while windows come and go" {
     run mpirun -np 2 --bind-to none "$PROGRAMS/windows" any_thread_may_inquire
     expect 0 "1 cases passed on 2 ranks"

@@ -12,6 +12,7 @@ libtransport_la_SOURCES = \
 	transport/self.c \
 	transport/shm/doorbell.c transport/shm/doorbell.h \
 	transport/shm/nontemporal.c transport/shm/nontemporal.h \
+	transport/shm/pull.c transport/shm/pull.h \
 	transport/shm/ring.c transport/shm/ring.h \
 	transport/shm/segment.c transport/shm/segment.h \
 	transport/shm/shm.c \

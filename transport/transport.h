@@ -128,6 +128,17 @@ struct transport_bulk_ops {
     int (*push)(void *link, const struct bulk_descriptor *accepted, struct bulk_transfer *from);
 };
 
+/* Another way to take an offer, which is optional, and comes in place of `accept` and `push`. The
+ * receiver copies the data by itself. That is slower than frames, but needs no help from a sender
+ * that has gone on to other work. */
+struct transport_pull_ops {
+    /* Whether the sender has polled since its last offer, and is not asleep. It is only a hint. */
+    bool (*sender_is_polling)(void *link);
+    /* Copies a range of the offered data. Returns false if frames must carry the data after all. */
+    bool (*copy)(void *link, const struct bulk_descriptor *offer, size_t offset, void *into,
+                 size_t length);
+};
+
 /* GPU memory on the bulk path, which is optional. Each end of such a transfer must be pinned first,
  * which may be refused, and unpinned afterwards. */
 struct transport_gpu_ops {
@@ -168,6 +179,7 @@ struct transport_ops {
     struct transport_frame_ops frames;
     struct transport_progress_ops progress;
     struct transport_bulk_ops bulk;
+    struct transport_pull_ops pull;
     struct transport_gpu_ops gpu;
     struct transport_fabric_ops fabric;
 };

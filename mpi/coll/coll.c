@@ -25,6 +25,7 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->comm = object_retain(comm);
     c->error = MPI_SUCCESS;
     c->detail = NULL;
+    c->blocks = true;
     c->stage = c->round = c->pending = c->stage_count = 0;
     c->slots = c->own_slots;
     c->gpu = NULL;
@@ -172,12 +173,14 @@ void coll_send(struct coll *c, struct data data, int to)
 {
     ASSERT(to >= 0 && to < c->size);
     const struct member *member = &c->stages[c->stage].team->members[to];
-    struct send_args send = { c->comm->engine,
-                              data,
-                              member->peer,
-                              { member->context | c->comm->subcontext,
-                                frame_source_of_collective(0), c->tag },
-                              false };
+    struct send_args send = {
+        c->comm->engine,
+        data,
+        member->peer,
+        { member->context | c->comm->subcontext, frame_source_of_collective(0), c->tag },
+        false,
+        c->blocks
+    };
     if (!protocol_try_send(&send))
         protocol_send(take_slot(c), &send);
 }
@@ -354,6 +357,7 @@ struct coll *coll_create(struct comm *comm)
     };
     c->op = NULL;
     coll_begin(c, comm);
+    c->blocks = false;
     return c;
 }
 

@@ -56,6 +56,7 @@ struct coll {
     struct comm *comm;
     const struct op *op; /* set only for a reduction */
     int tag;
+    bool blocks;
     int error;                         /* the first, which is reported when the call ends */
     char *detail;                      /* that error's cause */
     struct gpu *gpu;                   /* of the first buffer that is on one, or NULL */

@@ -34,6 +34,7 @@ struct engine {
     struct transport *bursting; /* the one that may be holding frames back, or NULL */
     bool may_hold_bursts;    /* a progress thread would soon end a burst that the program leaves */
     struct idmap rendezvous; /* the requests that a peer may name in a frame, by id */
+    struct list pulls;       /* the receives in P2P_PULLING, oldest first */
     char *pack_buffer;       /* holds one frame's payload of non-contiguous data */
 
     /* See credit.h. All are in bytes. */
@@ -50,6 +51,7 @@ struct engine {
 
     struct list ready[2];          /* requests to advance, indexed by their `runs_callbacks` */
     size_t abandoned_sends;        /* freed by the program, and not yet complete */
+    size_t extra_abandoned_sends;  /* allowed beyond the usual limit; see completion_free */
     struct request *free_requests; /* the pool of p2p requests, linked through `parent` */
 
     struct list gpu_transfers; /* those that only polling can move on */

@@ -25,6 +25,7 @@
  *                  a message matches that is being prefetched       AWAITING_PREFETCH
  *   POSTED         an eager message matches, or it is cancelled     COMPLETE
  *                  an RTS matches                                   CTS_QUEUED
+ *   PULLING        the data is copied, or the sender is polling     CTS_QUEUED
  *   CTS_QUEUED     the frame has gone, saying BULK_DECLINED         AWAITING_DATA
  *                  the frame has gone, saying BULK_POSTED           AWAITING_BULK
  *                  the frame has gone, saying BULK_PULLED           COMPLETE
@@ -32,6 +33,8 @@
  *   AWAITING_BULK  the transport calls transfer_done                COMPLETE
  *   AWAITING_PREFETCH  the prefetch ends (unexpected.h)             COMPLETE
  *
+ * A receive passes through PULLING before CTS_QUEUED if it could copy the data from a sender on its
+ * host that has left MPI.
  * A request whose buffer is on a GPU passes through AWAITING_GPU before CTS_QUEUED, DATA_QUEUED,
  * PUSH_QUEUED and FIN_QUEUED. It is `done` a little after COMPLETE, once its last copy has ended.
  */
@@ -47,6 +50,7 @@ enum p2p_state {
     P2P_EAGER_QUEUED,
     P2P_RTS_QUEUED,
     P2P_AWAITING_CTS,
+    P2P_PULLING,
     P2P_CTS_QUEUED,
     P2P_DATA_QUEUED,
     P2P_AWAITING_DATA,
@@ -79,14 +83,15 @@ struct p2p_request {
     size_t length;      /* of the whole message, which may be more than a receive has room for */
     uint32_t signature; /* of the message that a collective's receive has matched; see frame.h */
 
-    struct peer *peer; /* a receive has this only once it has matched an RTS */
-    struct queued_frame queued;
+    struct peer *peer;          /* a receive has this only once it has matched an RTS */
+    struct queued_frame queued; /* in P2P_PULLING, its node is in the engine's `pulls` */
 
     /* The rest is for a rendezvous. */
     size_t accepted;    /* the bytes that the receive has room for, which are all that is sent */
     size_t transferred; /* the bytes of those that have been sent, or received */
     uint32_t id;        /* by which the peer's frames name this request */
     uint32_t remote_id; /* by which our frames name the peer's request */
+    int64_t pull_at;    /* when the sender has had its chance to start polling */
     enum bulk_result bulk_result;
     bool is_bufferable; /* the send would have been eager, had there been credit */
     bool pushes_copy;   /* `transfer` points to a copy of the data, from malloc */

@@ -10,6 +10,7 @@
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
+#include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
 
 enum {
@@ -34,6 +35,10 @@ static inline bool poll_once(struct engine *engine, bool is_program)
     bool moved = transport_set_poll(&engine->transports);
     if (UNLIKELY(engine->gpu_transfers.first))
         moved |= gpu_transfer_poll_all(engine);
+    if (UNLIKELY(engine->pulls.first)) {
+        rendezvous_pull(engine, is_program && !engine->is_oversubscribed);
+        moved = true;
+    }
     if (UNLIKELY(engine->unexpected.to_prefetch.first))
         moved |= unexpected_start_prefetches(engine);
     moved |= request_advance_ready(engine, is_program);

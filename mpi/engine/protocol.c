@@ -92,7 +92,7 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
             gpu_transfer_stage(req, req->length);
         p2p_request_enqueue(req, P2P_EAGER_QUEUED, send_eager);
     } else {
-        rendezvous_start_send(req);
+        rendezvous_start_send(req, send->blocks);
     }
     peer_flush(peer);
 }

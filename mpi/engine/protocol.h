@@ -23,7 +23,8 @@
  *       |== the transport's bulk push =====>|  BULK_POSTED: straight into the receiver's
  *   or  |                                   |  buffer. Used by tcp, ofi and ucx.
  *       |   (nothing more)                  |  BULK_PULLED: the receiver has copied it
- *   or  |                                   |  already. Used by self, and for no bytes.
+ *   or  |                                   |  already. Used by self, for no bytes, and
+ *       |                                   |  by shm if the sender has left MPI.
  *       |== a copy into its GPU's memory ==>|  BULK_DECLINED, with a CUDA IPC handle as
  *       |-- FIN --------------------------->|  the answer. See gpu_transfer.h.
  *
@@ -48,6 +49,7 @@ struct send_args {
     int peer;
     struct envelope envelope;
     bool synchronous;
+    bool blocks; /* the caller will poll until the send is complete */
 };
 
 /* For a standard send to a rank of the communicator. */
@@ -57,7 +59,7 @@ static inline struct send_args protocol_send_args(const struct comm *comm, int r
 {
     const struct member *to = &comm->remote.members[rank];
     struct envelope envelope = { to->context | subcontext, comm->local.rank, tag };
-    return (struct send_args){ comm->engine, data, to->peer, envelope, false };
+    return (struct send_args){ comm->engine, data, to->peer, envelope, false, false };
 }
 
 /* The fast path: sends eagerly and without a request, if that can be done at once. If it returns

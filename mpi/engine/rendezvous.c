@@ -10,6 +10,13 @@
  * must be long enough to be worth a frame. */
 enum { FRAGMENTS_WANTED = 8, SHORTEST_FRAGMENT = 8 << 10 };
 
+enum {
+    /* A sender that goes straight on to wait for its send is polling within this time. */
+    PULL_DELAY_NS = 20000,
+    /* One poll copies no more, so that other messages and threads are not held up. */
+    PULL_SIZE = 512 << 10,
+};
+
 /* The kinds in the engine's map. A send has an id until its CTS comes, and a receive has one while
  * DATA frames or a FIN are to come. */
 enum { SEND_ID = 1, RECEIVE_ID };
@@ -72,11 +79,12 @@ static bool send_rts(struct peer *peer, struct queued_frame *queued)
     return true;
 }
 
-void rendezvous_start_send(struct p2p_request *req)
+void rendezvous_start_send(struct p2p_request *req, bool blocks)
 {
     req->id = idmap_add(ids_of(req), SEND_ID, req);
     req->descriptor.length = 0;
-    if (!req->is_bufferable && prepare_bulk(req, req->length))
+    bool prefers_frames = req->is_bufferable || (blocks && req->peer->ops->pull.copy);
+    if (!prefers_frames && prepare_bulk(req, req->length))
         req->peer->ops->bulk.offer(req->peer->link, &req->transfer, &req->descriptor);
     p2p_request_enqueue(req, P2P_RTS_QUEUED, send_rts);
 }
@@ -109,7 +117,7 @@ static void queue_cts(struct p2p_request *req)
     struct bulk_descriptor offer = req->descriptor;
     req->descriptor.length = 0;
     req->bulk_result = req->accepted ? BULK_DECLINED : BULK_PULLED;
-    if (req->accepted && offer.length && prepare_bulk(req, req->accepted))
+    if (req->accepted && offer.length && peer->ops->bulk.accept && prepare_bulk(req, req->accepted))
         req->bulk_result =
             peer->ops->bulk.accept(peer->link, &offer, &req->transfer, &req->descriptor);
     else if (req->gpu_transfer && req->accepted && peer->ops->is_local)
@@ -117,6 +125,47 @@ static void queue_cts(struct p2p_request *req)
     if (req->bulk_result == BULK_DECLINED)
         req->id = idmap_add(ids_of(req), RECEIVE_ID, req);
     p2p_request_enqueue(req, P2P_CTS_QUEUED, send_cts);
+}
+
+static bool is_worth_pulling(const struct p2p_request *req)
+{
+    const struct peer *peer = req->peer;
+    return peer->ops->pull.copy && req->descriptor.length && req->accepted &&
+           data_is_contiguous(&req->data) && !peer->engine->is_finalizing &&
+           !peer->ops->pull.sender_is_polling(peer->link);
+}
+
+/* Returns false if frames must carry the data, or had better. */
+static bool pull_some(struct p2p_request *req, bool may_delay)
+{
+    if (!req->transferred && !is_worth_pulling(req))
+        return false;
+    if (may_delay && !req->transferred && now_ns() < req->pull_at)
+        return true;
+    size_t offset = req->transferred, length = min_size(req->accepted - offset, PULL_SIZE);
+    if (!req->peer->ops->pull.copy(req->peer->link, &req->descriptor, offset,
+                                   data_address(data_bytes(&req->data), (MPI_Aint)offset), length))
+        return false;
+    req->transferred += length;
+    return true;
+}
+
+void rendezvous_pull(struct engine *engine, bool may_delay)
+{
+    struct p2p_request *req = CONTAINER_OF(engine->pulls.first, struct p2p_request, queued.node);
+    ASSERT(req->state == P2P_PULLING);
+    bool is_pulling = pull_some(req, may_delay);
+    if (is_pulling && req->transferred < req->accepted)
+        return;
+    list_remove(&engine->pulls, &req->queued.node);
+    if (is_pulling) {
+        req->descriptor.length = 0;
+        req->bulk_result = BULK_PULLED;
+        p2p_request_enqueue(req, P2P_CTS_QUEUED, send_cts);
+    } else {
+        req->transferred = 0;
+        queue_cts(req);
+    }
 }
 
 void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
@@ -132,6 +181,11 @@ void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
     if (UNLIKELY(req->gpu_transfer)) {
         gpu_transfer_stage(req, req->accepted);
         await_gpu(req, queue_cts); /* the program's kernels may still be using the buffer */
+    } else if (is_worth_pulling(req)) {
+        /* The copy is left to a poll, so that MPI_Irecv returns at once. */
+        req->state = P2P_PULLING;
+        req->pull_at = now_ns() + PULL_DELAY_NS;
+        list_append(&peer->engine->pulls, &req->queued.node);
     } else {
         queue_cts(req);
     }

@@ -8,11 +8,16 @@
 
 #include "mpi/engine/p2p_request.h"
 
-/* Queues the RTS of a send that has begun, and has its peer and length. */
-void rendezvous_start_send(struct p2p_request *req);
-/* Queues the CTS of a receive that has matched this RTS, perhaps after a wait for its GPU. */
+/* Queues the RTS of a send that has begun, and has its peer and length. `blocks` is as in
+ * struct send_args. */
+void rendezvous_start_send(struct p2p_request *req, bool blocks);
+/* Queues the CTS of a receive that has matched this RTS, perhaps after a pull, or a wait for
+ * its GPU. */
 void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
                               const struct rendezvous_payload *rts) NOINLINE;
+/* Takes a step of the first of the engine's `pulls`. With `may_delay`, that step may be to wait a
+ * moment for the sender to start polling, since frames are then faster. */
+void rendezvous_pull(struct engine *engine, bool may_delay) NOINLINE;
 /* Asks the receiver to drop the RTS of a send that has had no CTS. */
 void rendezvous_cancel(struct p2p_request *req);
 void rendezvous_each_unmatched_send(struct engine *engine, p2p_request_visitor *visitor,

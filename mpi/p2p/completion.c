@@ -7,6 +7,9 @@
 
 enum { NONE_DONE = -1 };
 
+/* That many requests take about 12 MiB. */
+enum { MOST_ABANDONED_SENDS = 32768, STALL_MS = 1000 };
+
 /* Returns NULL if it is null or inactive. */
 static struct request *active(MPI_Request handle)
 {
@@ -155,4 +158,29 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
     if (flag)
         *flag = all_done;
     return all_done ? complete_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
+}
+
+/* The receivers may be waiting for something that this process has yet to do. So if no send
+ * completes for a while, the limit is raised. */
+COLD static void await_abandoned_sends(struct engine *engine)
+{
+    int64_t stalls_at = now_ns() + STALL_MS * NS_PER_MS;
+    while (engine->abandoned_sends > MOST_ABANDONED_SENDS + engine->extra_abandoned_sends) {
+        int64_t left = stalls_at - now_ns();
+        if (left <= 0)
+            engine->extra_abandoned_sends = engine->abandoned_sends;
+        else if (!progress_poll(engine))
+            progress_sleep(engine, -1, (int)(left / NS_PER_MS + 1));
+    }
+}
+
+int completion_free(struct request *request)
+{
+    struct engine *engine = request->engine;
+    int rc = request_free(request);
+    if (engine->abandoned_sends > MOST_ABANDONED_SENDS)
+        await_abandoned_sends(engine);
+    else
+        engine->extra_abandoned_sends = 0;
+    return rc;
 }

@@ -2,7 +2,7 @@
  * They take handles, which may be null or inactive. */
 #pragma once
 
-#include <mpi.h>
+#include "mpi/engine/request.h"
 
 enum completion {
     COMPLETION_WAIT,
@@ -17,3 +17,7 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
                    MPI_Status statuses[]);
 int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
                     int indices[], MPI_Status statuses[]);
+
+/* MPI_Request_free. A program that frees sends faster than they complete is slowed down here, so
+ * that they do not fill its memory. */
+int completion_free(struct request *request);

@@ -12,8 +12,8 @@ struct sendrecv {
     void *copy; /* of what is sent, if the receive replaces it */
 };
 
-void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag,
-                    const struct comm *comm, bool synchronous)
+static void start_send(struct p2p_request *req, struct data data, int dest, int tag,
+                       const struct comm *comm, bool synchronous, bool blocks)
 {
     if (dest == MPI_PROC_NULL) {
         p2p_request_skip(comm->engine, req, data, false);
@@ -21,7 +21,14 @@ void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag
     }
     struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
     send.synchronous = synchronous;
+    send.blocks = blocks;
     protocol_send(req, &send);
+}
+
+void p2p_start_send(struct p2p_request *req, struct data data, int dest, int tag,
+                    const struct comm *comm, bool synchronous)
+{
+    start_send(req, data, dest, tag, comm, synchronous, false);
 }
 
 void p2p_start_receive(struct p2p_request *req, struct data data, int source, int tag,
@@ -68,7 +75,7 @@ int p2p_send(struct data data, int dest, int tag, struct comm *comm, enum send_m
     protocol_end_burst(comm->engine);
     if (!sent_at_once(data, dest, tag, comm, mode, true, &rc)) {
         struct p2p_request req;
-        p2p_start_send(&req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS);
+        start_send(&req, data, dest, tag, comm, mode == SEND_SYNCHRONOUS, true);
         retain_and_wait(&req, comm);
         release_objects(&req, comm);
     }

@@ -99,6 +99,8 @@ static int fence(struct engine *engine)
  */
 static int await_other_ranks(struct engine *engine)
 {
+    while (engine->pulls.first) /* or a reply could overtake their CTSs */
+        progress_poll(engine);
     finalize_query_start_replying(engine);
     for (struct progress_waiter waiter = { .state.sends = WAIT_ALL_SENDS };
          !peer_queues_are_empty(engine) || engine->abandoned_sends;)

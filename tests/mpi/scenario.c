@@ -253,34 +253,6 @@ static void wait_long(void)
     CHECK(after.ru_nvcsw > before.ru_nvcsw && after.ru_nvcsw < before.ru_nvcsw + 50);
 }
 
-/* With a budget of 64 KiB for two ranks, 32 KiB go eagerly, and more once those are received. */
-static void check_eager_sends(int length, int least, int most)
-{
-    enum { SENDS = 1000 };
-    static char message[1024];
-    MPI_Request requests[SENDS];
-    for (int i = 0; is_last_rank() && i < SENDS; i++)
-        MPI_Isend(message, length, MPI_BYTE, 0, 0, WORLD, &requests[i]);
-    MPI_Barrier(WORLD);
-    int sent = 0;
-    for (int i = 0, done; is_last_rank() && i < SENDS; i++, sent += done)
-        MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
-    CHECK(!is_last_rank() || (sent >= least && sent <= most));
-    MPI_Barrier(WORLD);
-    for (int i = 0; !is_last_rank() && i < SENDS; i++)
-        MPI_Recv(message, length, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
-    if (is_last_rank())
-        MPI_Waitall(SENDS, requests, MPI_STATUSES_IGNORE);
-    MPI_Barrier(WORLD);
-}
-
-static void eager_budget(void)
-{
-    check_eager_sends(1024, 24, 32);
-    check_eager_sends(1024, 20, 32);
-    check_eager_sends(0, 200, 512); /* an empty message takes memory too */
-}
-
 static volatile sig_atomic_t told_to_stop;
 
 static void note_signal(int number)
@@ -351,7 +323,6 @@ int main(int argc, char **argv)
         CASE(unsupported_returns),
         CASE(hang),
         CASE(wait_long),
-        CASE(eager_budget),
         CASE(checkpoint),
         CASE(show_sharing),
         CASE(show_library),

@@ -161,6 +161,12 @@ void ring_release(struct ring *ring)
     atomic_store(&ring->head, ring->read);
 }
 
+bool ring_has_freed_much(const struct ring *ring, uint64_t since)
+{
+    return slots_of(ring->read) - slots_of(since) >= RING_SLOTS / 8 ||
+           bytes_of(ring->read) - bytes_of(since) >= RING_AREA / 8;
+}
+
 bool ring_try_sleep(struct ring *ring)
 {
     uint64_t read = ring->read, tail = read;

@@ -42,7 +42,7 @@
  *   writer                                  reader
  *   sets its flag                           ring_release, which stores `head`
  *   ring_has_room, which loads `head`       loads the flags
- *   sleeps if there is still no room        wakes each writer whose flag is set
+ *   sleeps if there is still no room        wakes those writers, one at a time
  *
  * Each side stores and then loads, so all four accesses are sequentially consistent. With weaker
  * ordering both loads could miss the other side's store, and the writer would sleep for ever. */
@@ -116,5 +116,7 @@ bool ring_peek(struct ring *ring, uint32_t writer_count, struct ring_frame *out)
 void ring_consume(struct ring *ring, const struct ring_frame *frame);
 /* Gives the room of all consumed frames back to the writers. */
 void ring_release(struct ring *ring);
+/* Whether an eighth of the slots or of the area has been consumed since `read` had this value. */
+bool ring_has_freed_much(const struct ring *ring, uint64_t since);
 /* Makes the next put ask for a wake-up. Returns false if a frame is there or is being written. */
 bool ring_try_sleep(struct ring *ring);

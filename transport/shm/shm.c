@@ -1,8 +1,9 @@
 /* shm.c - the shared-memory transport, between the ranks of one job on one host.
  *
  * The host's lowest rank creates one segment, with an inbox for each of those ranks, and hands it
- * to the others. An inbox is a ring (see ring.h, which also explains sleeping and waking). There is
- * no bulk path: a long message is a stream of frames, so that both sides copy at the same time.
+ * to the others. An inbox is a ring (see ring.h, which also explains sleeping and waking). A long
+ * message is a stream of frames, so that both sides copy at the same time. But if its sender is not
+ * polling, the receiver may pull it instead (pull.h).
  *
  * In the segment a process is known by its index, which counts the host's ranks in rank order. Each
  * process works the indices out for itself, and maps them to its own peers. */
@@ -11,19 +12,26 @@
 #include <sys/mman.h>
 
 #include "common/alloc.h"
+#include "common/settings.h"
 #include "transport/shm/doorbell.h"
+#include "transport/shm/pull.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/segment.h"
 
 enum {
     PAGE = 4096,
     BATCH = 64, /* the most frames that one poll delivers */
+    /* A frame that is still half written after this many tries to sleep has a stopped writer. */
+    TRIES_FOR_WRITER = 8,
+    LONGEST_WRITER_WAIT_MS = 20,
 };
 
 /* One rank's part of the segment. */
 struct inbox {
     struct ring ring;
-    struct doorbell_name doorbell; /* the owner sets it before it first sleeps */
+    alignas(RING_ALIGNMENT) _Atomic bool is_polling; /* see transport_pull_ops */
+    struct pull_source source;                       /* the owner sets it before its first offer */
+    alignas(RING_ALIGNMENT) struct doorbell_name doorbell; /* and this before it first sleeps */
     _Atomic bool room_wanted;      /* a flag below may be set; this spares the owner a scan */
     _Atomic bool waits_for_room[]; /* by index: that writer may be asleep until there is room */
 };
@@ -40,6 +48,7 @@ struct shm_link {
     uint32_t own_index; /* a copy of the transport's, so that a send reads only its link */
     bool is_busy;       /* the last send found the peer's ring full */
     size_t busy_length; /* the length of the payload that did not fit */
+    enum pull_access pull_access;
     struct nontemporal_tuner tuner;
 };
 
@@ -50,6 +59,12 @@ struct shm {
     uint32_t count;      /* how many processes share the segment, including this one */
     uint32_t own_index;
     uint32_t busy_count; /* how many links are busy */
+    bool is_polling;     /* a copy of the inbox's, whose cache line other processes read */
+    bool makes_offers;
+    uint32_t last_woken; /* the index of the writer that was last told of room */
+    uint64_t woken_at;   /* the ring's read position then */
+    uint64_t stalled_at; /* the position at which a half-written frame has prevented sleep */
+    int stalls;          /* how often it has */
     int doorbell;
     struct shm_address address;
     void *segment; /* NULL until the transport has started */
@@ -106,6 +121,7 @@ static int shm_create(struct transport_user *user, struct transport **out,
     struct shm *shm = allocate(user);
     shm->doorbell = doorbell;
     shm->address = own;
+    shm->makes_offers = setting_is_on(SETTING_SHM_PULL);
     address->length = sizeof own;
     memcpy(address->bytes, &own, sizeof own);
     *out = &shm->transport;
@@ -230,17 +246,66 @@ FLATTEN static int shm_send(void *to, const void *header, const void *payload, s
     return 0;
 }
 
+/* Pulling */
+
+static void set_polling(struct shm *shm, bool is_polling)
+{
+    if (UNLIKELY(shm->is_polling != is_polling))
+        atomic_store_explicit(&shm->inbox->is_polling, is_polling, memory_order_relaxed);
+    shm->is_polling = is_polling;
+}
+
+/* The offer is just the buffer's address. */
+static void shm_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
+{
+    struct shm *shm = ((struct shm_link *)link)->shm;
+    if (!shm->makes_offers)
+        return;
+    if (!shm->inbox->source.pid)
+        pull_allow(&shm->address.token, &shm->inbox->source);
+    set_polling(shm, false);
+    out->length = sizeof from->data;
+    memcpy(out->bytes, &from->data, sizeof from->data);
+}
+
+/* A sender that cannot be read counts as polling, so that frames are asked for without delay. */
+static bool shm_sender_is_polling(void *from)
+{
+    const struct shm_link *link = from;
+    return link->pull_access == PULL_DENIED ||
+           atomic_load_explicit(&link->inbox->is_polling, memory_order_relaxed);
+}
+
+static bool shm_pull(void *from, const struct bulk_descriptor *offer, size_t offset, void *into,
+                     size_t length)
+{
+    struct shm_link *link = from;
+    const char *address;
+    if (offer->length != sizeof address)
+        return false;
+    memcpy(&address, offer->bytes, sizeof address);
+    return pull_copy(&link->inbox->source, &link->pull_access, into, address + offset, length);
+}
+
 /* Receiving, and sleeping */
 
-/* Writers set their own flag before `room_wanted`, and we clear that before the scan. So a writer
- * whom the scan misses leaves `room_wanted` set for the next poll. */
-COLD static void wake_writers(const struct shm *shm)
+/* Wakes the next writer that waits for room. If all were woken, one would take the room and the
+ * rest would go back to sleep. Writers set their own flag before `room_wanted`, and we clear that
+ * before the scan. So a writer whom the scan misses leaves `room_wanted` set for the next poll. */
+COLD static void wake_a_writer(struct shm *shm)
 {
-    atomic_store(&shm->inbox->room_wanted, false);
-    for (uint32_t i = 0; i < shm->count; i++)
-        if (atomic_load(&shm->inbox->waits_for_room[i]) &&
-            atomic_exchange(&shm->inbox->waits_for_room[i], false))
+    struct inbox *inbox = shm->inbox;
+    atomic_store(&inbox->room_wanted, false);
+    for (uint32_t tried = 0; tried < shm->count; tried++) {
+        uint32_t i = shm->last_woken = (shm->last_woken + 1) % shm->count;
+        if (atomic_load(&inbox->waits_for_room[i]) &&
+            atomic_exchange(&inbox->waits_for_room[i], false)) {
+            atomic_store(&inbox->room_wanted, true); /* there may be more */
+            shm->woken_at = inbox->ring.read;
             wake(&shm->links[i]);
+            return;
+        }
+    }
 }
 
 /* A batch ends once no receive is posted, since the next frame would be copied aside as an
@@ -251,8 +316,12 @@ FLATTEN static bool shm_poll(struct transport *transport)
     struct inbox *inbox = shm->inbox;
     struct ring *ring = &inbox->ring;
     struct ring_frame frame;
-    if (!ring_peek(ring, shm->count, &frame))
+    set_polling(shm, true);
+    if (!ring_peek(ring, shm->count, &frame)) {
+        if (atomic_load(&inbox->room_wanted))
+            wake_a_writer(shm);
         return false;
+    }
     for (int delivered = 1;; delivered++) {
         bool wants_more = shm->user->frame(shm->user, shm->links[frame.writer].peer, frame.header,
                                            frame.payload, frame.length);
@@ -262,9 +331,27 @@ FLATTEN static bool shm_poll(struct transport *transport)
             break;
     }
     ring_release(ring);
-    if (atomic_load(&inbox->room_wanted))
-        wake_writers(shm);
+    if (atomic_load(&inbox->room_wanted) && ring_has_freed_much(ring, shm->woken_at))
+        wake_a_writer(shm);
     return true;
+}
+
+/* The next frame has been claimed, so its writer will not wake us. It should be there in a moment,
+ * but the writer may have been stopped, so after some tries we look only now and then. */
+COLD static int await_writer(struct shm *shm, int *milliseconds)
+{
+    struct ring *ring = &shm->inbox->ring;
+    if (ring_peek(ring, shm->count, &(struct ring_frame){ 0 }))
+        return -EAGAIN;
+    if (shm->stalled_at != ring->read)
+        shm->stalls = 0;
+    shm->stalled_at = ring->read;
+    shm->stalls += shm->stalls < TRIES_FOR_WRITER + LONGEST_WRITER_WAIT_MS;
+    int wait = shm->stalls - TRIES_FOR_WRITER;
+    if (wait <= 0)
+        return -EAGAIN;
+    *milliseconds = wait < *milliseconds ? wait : *milliseconds;
+    return shm->doorbell;
 }
 
 /* Asks to be woken by the reader of each ring that we found full, and by our own next writer. */
@@ -283,7 +370,11 @@ static int shm_arm(struct transport *transport, int *milliseconds)
         if (ring_has_room(&link->inbox->ring, link->busy_length))
             return -EAGAIN;
     }
-    return ring_try_sleep(&shm->inbox->ring) ? shm->doorbell : -EAGAIN;
+    if (atomic_load(&shm->inbox->room_wanted)) /* each poll wakes one more writer */
+        return -EAGAIN;
+    rc = ring_try_sleep(&shm->inbox->ring) ? shm->doorbell : await_writer(shm, milliseconds);
+    set_polling(shm, rc < 0);
+    return rc;
 }
 
 const struct transport_ops shm_transport = {
@@ -299,4 +390,6 @@ const struct transport_ops shm_transport = {
                 .connect = shm_connect,
                 .send = shm_send },
     .progress = { .poll = shm_poll, .arm = shm_arm },
+    .bulk = { .offer = shm_offer },
+    .pull = { .sender_is_polling = shm_sender_is_polling, .copy = shm_pull },
 };
