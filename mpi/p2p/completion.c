@@ -17,16 +17,24 @@ static struct request *active(MPI_Request handle)
     return request && !request->inactive ? request : NULL;
 }
 
-/* Checks the handles. It also ends any burst: the requests may all be done, so that this call never
- * polls, while the transport still holds their frames back. */
-static int begin_call(int count, const MPI_Request handles[])
+/* Checks the handles, and gives the index of the last request that is not done, or -1. It also ends
+ * any burst: the requests may all be done, so that this call never polls, while the transport still
+ * holds their frames back. */
+static int begin_call(int count, const MPI_Request handles[], int *last_pending)
 {
     protocol_end_burst(runtime_engine);
     if (count && !handles)
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
-    for (int i = 0; i < count; i++)
-        if (handles[i] != MPI_REQUEST_NULL && !handle_find(handles[i], HANDLE_REQUEST))
+    *last_pending = -1;
+    for (int i = 0; i < count; i++) {
+        if (handles[i] == request_already_done.handle || handles[i] == MPI_REQUEST_NULL)
+            continue;
+        const struct request *request = handle_find(handles[i], HANDLE_REQUEST);
+        if (!request)
             return object_invalid_handle(handles[i], HANDLE_REQUEST, "a request");
+        if (!request->done)
+            *last_pending = i;
+    }
     return MPI_SUCCESS;
 }
 
@@ -34,6 +42,12 @@ static int begin_call(int count, const MPI_Request handles[])
  * or inactive gives an empty status. */
 static int complete_one(enum completion how, const MPI_Request *handle, MPI_Status *status)
 {
+    if (handle && *handle == request_already_done.handle) { /* as most short sends are */
+        status_set_empty(status);
+        if (how != COMPLETION_PEEK)
+            *(MPI_Request *)handle = MPI_REQUEST_NULL;
+        return MPI_SUCCESS;
+    }
     struct request *request = handle ? active(*handle) : NULL;
     if (!request) {
         status_set_empty(status);
@@ -102,7 +116,7 @@ static int await_first(enum completion how, int count, const MPI_Request handles
 int completion_any(enum completion how, int count, const MPI_Request handles[], int *index,
                    int *flag, MPI_Status *status)
 {
-    int rc = begin_call(count, handles);
+    int rc = begin_call(count, handles, &(int){ 0 });
     if (rc != MPI_SUCCESS)
         return rc;
     int found = await_first(how, count, handles);
@@ -118,7 +132,7 @@ int completion_any(enum completion how, int count, const MPI_Request handles[], 
 int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
                     int indices[], MPI_Status statuses[])
 {
-    int rc = begin_call(count, handles);
+    int rc = begin_call(count, handles, &(int){ 0 });
     if (rc != MPI_SUCCESS)
         return rc;
     if (count && !indices)
@@ -137,11 +151,11 @@ int completion_some(enum completion how, int count, const MPI_Request handles[],
 int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
                    MPI_Status statuses[])
 {
-    int rc = begin_call(count, handles);
+    int last_pending, rc = begin_call(count, handles, &last_pending);
     if (rc != MPI_SUCCESS)
         return rc;
     bool all_done = true, has_tested = false;
-    for (int i = 0; i < count && all_done; i++) {
+    for (int i = 0; i <= last_pending && all_done; i++) {
         const struct request *request = active(handles[i]);
         if (!request || request->done)
             continue;

@@ -118,7 +118,8 @@ def control():
     yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(7)]
     yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
-    yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]  # counts, no items
+    # These have counts, but no items.
+    yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]
     yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]
     yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
     yield [
@@ -183,10 +184,19 @@ def tcp():
         frame("DATA", first_id, 0, 0, b"one"),
         frame("DATA", first_id, 0, 0, b"two"),
     ]
+    yield [
+        frame("BUFFERABLE_RTS", envelope, rendezvous_payload(6)),
+        frame("DATA", first_id, 0, 0, b"one"),
+        start("RECEIVE", 6),
+        frame("DATA", first_id, 0, 0, b"two"),
+    ]
     yield [start("SEND", 5000), cts("POSTED", 5000, wire(first_id)), start("SEND", 1)]
     yield [start("SEND", 20000), cts("DECLINED", 20000), frame("CREDIT", 100, 0, 0)]
     yield [start("SEND", 4, mode=1), step("CANCEL"), frame("CANCEL_ACK", first_id, context, 0)]
-    yield [frame("RTS", envelope, rendezvous_payload(8)), frame("CANCEL", envelope, rendezvous_payload(0))]
+    yield [
+        frame("RTS", envelope, rendezvous_payload(8)),
+        frame("CANCEL", envelope, rendezvous_payload(0)),
+    ]
     yield [step("HANG_UP"), start("SEND", 4)]
     addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
     yield [step("ADDRESS_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]

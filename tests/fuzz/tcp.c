@@ -11,6 +11,7 @@
 #include "mpi/engine/gpu_stats.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/protocol.h"
+#include "mpi/engine/unexpected.h"
 #include "tests/fuzz/fuzz.h"
 #include "transport/tcp/address.h"
 #include "transport/tcp/connector.h"
@@ -157,10 +158,13 @@ NEVER_CALLED(request_create)
 NEVER_CALLED(runtime_end_job)
 NEVER_CALLED(status_set_cancelled)
 
+/* Only a prefetch has a parent, and that has one child. */
 void request_complete(struct request *request)
 {
     assert(!request->done);
     request->done = true;
+    if (request->parent)
+        list_append(&request->engine->ready[false], &request->parent->in_ready);
 }
 
 /* Steps */
@@ -243,6 +247,12 @@ static void settle(void)
         /* After arming, what poll does no longer depends on the clock. */
         tcp_transport.progress.arm(rank.transport, &(int){ 0 });
         moved = tcp_transport.progress.poll(rank.transport);
+        moved |= unexpected_start_prefetches(rank.engine);
+        LIST_EACH (node, &rank.engine->ready[false]) {
+            struct request *prefetch = CONTAINER_OF(node, struct request, in_ready);
+            list_remove(&rank.engine->ready[false], node);
+            prefetch->kind->advance(prefetch);
+        }
         moved |= peer_flush_all(rank.engine);
         moved |= recv(rank.peer_fd, discarded, sizeof discarded, 0) > 0;
     }
