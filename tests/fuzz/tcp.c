@@ -135,7 +135,7 @@ static void open_engine(void)
     rank.context = match_open_context(&rank.engine->matcher);
 }
 
-struct datatype *datatype_byte;
+struct datatype *datatype_byte = &bytes;
 size_t gpu_stats_counts[GPU_PATH_COUNT];
 
 bool datatype_span(const struct datatype *type, MPI_Count count, MPI_Aint *low, MPI_Aint *high)
