@@ -36,6 +36,26 @@ passes() {
     passes mpifort "$FORTRAN/mixed.f90" c_half.o
 }
 
+@test "the special addresses work in each of several plugins" {
+    sed "/^ *use mpi/d; s/^ *implicit none/&\ninclude 'mpif.h'/" "$FORTRAN/plugin.f90" >included.f90
+    mpifort $TEST_CFLAGS -fPIC -c "$FORTRAN/plugin.f90" included.f90 "$FORTRAN/checks.f90"
+    mpicc $TEST_CFLAGS "$FORTRAN/plugin_host.c" -o host -ldl
+    mpifort $TEST_CFLAGS -shared plugin.o checks.o -o module.so
+    mpifort $TEST_CFLAGS -shared included.o checks.o -o included.so
+    # Python's build systems hide every symbol but the entry point.
+    echo '{ global: run; local: *; };' >exports
+    mpifort $TEST_CFLAGS -shared -fuse-ld=bfd -Wl,--version-script=exports plugin.o checks.o -o hidden.so
+    # A partial link gives the plugin its own copy of the common block, as linkers other than GNU's do.
+    ld -r -d plugin.o checks.o -o own.o
+    mpifort $TEST_CFLAGS -shared own.o -o own1.so
+    cp own1.so own2.so
+    for plugins in "./module.so ./own1.so ./included.so ./own2.so ./hidden.so" \
+        "./own1.so ./hidden.so ./own2.so ./included.so ./module.so"; do
+        run mpirun -np 2 ./host $plugins
+        expect 0 "10 runs passed"
+    done
+}
+
 @test "recent calls work from Fortran, and bad or unsupported ones return errors" {
     mpifort $TEST_CFLAGS "$FORTRAN/edges.f90" "$FORTRAN/checks.f90" -o edges
     run mpirun -np 1 ./edges

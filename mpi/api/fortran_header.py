@@ -16,7 +16,7 @@ C_HEADER = Path(__file__).parent.parent / "include" / "mpi.h"
 CAST_AND_NUMBER = re.compile(r"^\(?(?:\(([\w *]+)\))?(-?\d\w*)\)?$")
 
 # The library recognises these variables by address, so /muster_special/ must match the struct in
-# mpi/fortran/convert.c.
+# mpi/fortran/sentinels.h.
 ONLY_IN_FORTRAN = """\
 integer, parameter :: MPI_INTEGER_KIND = 4, MPI_ADDRESS_KIND = 8
 integer, parameter :: MPI_OFFSET_KIND = 8, MPI_COUNT_KIND = 8

@@ -3,41 +3,31 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "mpi/fortran/entry.h"
-
-/* The common block /muster_special/, whose members must be in the order that
- * mpi/api/fortran_header.py declares. gfortran expects this alignment when it compiles for
- * AVX-512. */
-EXPORTED __attribute__((common, aligned(64))) struct {
-    int bottom, in_place, buffer_automatic;
-    int unweighted, weights_empty;
-    int status_ignore[MPI_F_STATUS_SIZE], statuses_ignore[MPI_F_STATUS_SIZE];
-    int errcodes_ignore;
-} muster_special_;
-
-EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = muster_special_.status_ignore;
-EXPORTED MPI_Fint *MPI_F_STATUSES_IGNORE = muster_special_.statuses_ignore;
+#include "mpi/fortran/sentinels.h"
 
 void *convert_buffer(void *buffer)
 {
-    return buffer == &muster_special_.bottom             ? MPI_BOTTOM
-           : buffer == &muster_special_.in_place         ? MPI_IN_PLACE
-           : buffer == &muster_special_.buffer_automatic ? MPI_BUFFER_AUTOMATIC
-                                                         : buffer;
+    const struct sentinels *sentinels = sentinels_around(buffer);
+    return buffer == &sentinels->bottom             ? MPI_BOTTOM
+           : buffer == &sentinels->in_place         ? MPI_IN_PLACE
+           : buffer == &sentinels->buffer_automatic ? MPI_BUFFER_AUTOMATIC
+                                                    : buffer;
 }
 
 int *convert_weights(int *weights)
 {
-    return weights == &muster_special_.unweighted      ? MPI_UNWEIGHTED
-           : weights == &muster_special_.weights_empty ? MPI_WEIGHTS_EMPTY
-                                                       : weights;
+    const struct sentinels *sentinels = sentinels_around(weights);
+    return weights == &sentinels->unweighted      ? MPI_UNWEIGHTED
+           : weights == &sentinels->weights_empty ? MPI_WEIGHTS_EMPTY
+                                                  : weights;
 }
 
 /* Either constant is accepted in either place, because programs mix them up and in C they are
  * equal. A Fortran status has the layout of a C one. */
 MPI_Status *convert_status(int *status)
 {
-    if (status == muster_special_.status_ignore || status == muster_special_.statuses_ignore)
+    const struct sentinels *sentinels = sentinels_around(status);
+    if (status == sentinels->status_ignore || status == sentinels->statuses_ignore)
         return MPI_STATUS_IGNORE;
     return (MPI_Status *)status;
 }

@@ -48,8 +48,8 @@ struct convert_degrees {
 int convert_count_peers(int comm);
 struct convert_degrees convert_count_neighbours(int comm);
 
-/* Fortran's MPI_IN_PLACE, MPI_STATUS_IGNORE and the like are variables in a common block. These
- * recognise them by address and return C's constants. Any other address is returned unchanged. */
+/* These turn Fortran's MPI_IN_PLACE, MPI_STATUS_IGNORE and the like (sentinels.h) into C's
+ * constants. Any other address is returned unchanged. */
 void *convert_buffer(void *buffer);
 int *convert_weights(int *weights);
 MPI_Status *convert_status(int *status);
