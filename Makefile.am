@@ -123,7 +123,7 @@ lib_LTLIBRARIES += libmpi_abi_fortran.la
 libmpi_abi_fortran_la_SOURCES = \
 	mpi/fortran/attributes.c mpi/fortran/callbacks.c mpi/fortran/convert.c \
 	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/removed.c \
-	mpi/fortran/support.c
+	mpi/fortran/sentinels.c mpi/fortran/sentinels.h mpi/fortran/support.c
 libmpi_abi_fortran_la_LIBADD = libmpi_abi.la libcommon.la
 # A program may name only this library, which must then find the other, even if both were moved.
 libmpi_abi_fortran_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN' -Wl,--enable-new-dtags

@@ -48,6 +48,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/object.c mpi/core/object.h \
 	mpi/core/runtime.c mpi/core/runtime.h \
 	mpi/core/tool.c mpi/core/tool.h \
+	mpi/core/treap.c mpi/core/treap.h \
 	mpi/datatype/array_type.c mpi/datatype/array_type.h \
 	mpi/datatype/data.c mpi/datatype/data.h \
 	mpi/datatype/data_gpu.c mpi/datatype/data_gpu.h \
@@ -102,6 +103,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/rma/am_protocol.h \
 	mpi/rma/am_server.c mpi/rma/am_server.h \
 	mpi/rma/epoch.c mpi/rma/epoch.h \
+	mpi/rma/lock_fairness.h \
 	mpi/rma/rma.c mpi/rma/rma.h \
 	mpi/rma/rma_op.c mpi/rma/rma_op.h \
 	mpi/rma/shm_window.c mpi/rma/shm_window.h \
