@@ -49,6 +49,8 @@ static int build_dimensions(const struct type_contents *contents, MPI_Count orde
         return error_set(MPI_ERR_ARG, "an array has at least one dimension");
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
         return error_set(MPI_ERR_ARG, "the order is neither MPI_ORDER_C nor MPI_ORDER_FORTRAN");
+    if (dimensions > DATATYPE_MAX_DEPTH)
+        return error_set(MPI_ERR_TYPE, "an array has at most %d dimensions", DATATYPE_MAX_DEPTH);
     struct datatype *row = object_retain(contents->types[0]);
     for (int i = 0; i < dimensions && rc == MPI_SUCCESS; i++) {
         struct selection selection;

@@ -1,9 +1,14 @@
 #include "mpi/datatype/data.h"
 
 #include <stdalign.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "mpi/datatype/data_gpu.h"
+
+/* `walk` recurses only into types that are less deep than this. */
+enum { MAX_RECURSION = 16 };
 
 /* What one call of `walk` does with each run of bytes: pack it, unpack it, or visit it. */
 struct convertor {
@@ -91,6 +96,42 @@ static const struct datatype_block *find_block(const struct datatype *type, size
     return &type->blocks[low];
 }
 
+/* Cuts off the start of a range, up to the end of the block that it starts in. */
+static struct data_range take_block(struct data_range *range)
+{
+    const struct datatype *type = range->type;
+    size_t offset = range->offset, repeat_size = type->size / type->repeats;
+    const struct datatype_block *block = find_block(type, offset % repeat_size);
+    size_t skip = offset % repeat_size - block->offset;
+    size_t length = min_size(range->length, block->bytes - skip);
+    const char *element = data_address(range->base, (MPI_Aint)(offset / type->size) * type->extent);
+    MPI_Aint repeat = (MPI_Aint)(offset % type->size / repeat_size);
+    range->offset += length;
+    range->length -= length;
+    return (struct data_range){ block->type,
+                                data_address(element, repeat * type->stride + block->displacement),
+                                skip, length };
+}
+
+void data_split(struct data_range range, int depth, data_range_visitor *visit, void *context)
+{
+    /* What is left at each level. The members of a predefined pair take one more. */
+    struct data_range *path = alloc_resize(NULL, (size_t)range.type->depth + 2, sizeof *path);
+    path[0] = range;
+    for (int level = 0; level >= 0;) {
+        struct data_range *rest = &path[level];
+        if (!rest->length)
+            level--;
+        else if (rest->type->block_count && rest->type->depth >= depth)
+            path[++level] = take_block(rest);
+        else
+            level = visit(context, rest) ? level - 1 : -1;
+    }
+    free(path);
+}
+
+static data_range_visitor walk_range;
+
 /* Handles `length` packed bytes, starting at `offset`, of an array of `type` at `base`.
  *
  * The start is found without visiting what comes before it. All elements have the same packed
@@ -104,6 +145,11 @@ NOINLINE static void walk(struct convertor *convertor, const struct datatype *ty
 {
     if (type->dense) {
         move(convertor, data_address(base, type->first_byte + (MPI_Aint)offset), length);
+        return;
+    }
+    if (UNLIKELY(type->depth >= MAX_RECURSION)) {
+        data_split((struct data_range){ type, base, offset, length }, MAX_RECURSION, walk_range,
+                   convertor);
         return;
     }
     ASSERT(type->size && type->block_count);
@@ -145,6 +191,12 @@ NOINLINE static void walk(struct convertor *convertor, const struct datatype *ty
         repeat = 0;
         base = data_address(base, type->extent);
     }
+}
+
+static bool walk_range(void *convertor, const struct data_range *range)
+{
+    walk(convertor, range->type, range->base, range->offset, range->length);
+    return true;
 }
 
 void data_pack_on_host(const struct data *from, size_t offset, void *packed, size_t length)

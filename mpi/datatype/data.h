@@ -105,6 +105,20 @@ typedef void data_visitor(void *context, char *address, size_t length);
  * may begin where the last one ended. The memory is not touched. */
 void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
                    void *context);
+
+/* `length` packed bytes, starting at `offset`, of an array of `type` at `base`. */
+struct data_range {
+    const struct datatype *type;
+    const char *base;
+    size_t offset, length;
+};
+
+/* Returns false to stop. */
+typedef bool data_range_visitor(void *context, const struct data_range *range);
+/* Splits a range along its blocks, and theirs, and calls `visit` in order for each part whose type
+ * has no blocks or is less than `depth` deep. */
+void data_split(struct data_range range, int depth, data_range_visitor *visit, void *context);
+
 /* Copies between two layouts, as a message would, until the shorter buffer ends. Does nothing if
  * both have the same base and type. */
 void data_copy(const struct data *into, const struct data *from);

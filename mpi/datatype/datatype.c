@@ -1,32 +1,39 @@
 #include "mpi/datatype/datatype.h"
 
+int datatype_check_depth(const struct datatype *type)
+{
+    if (type->depth <= DATATYPE_MAX_DEPTH)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_TYPE, "the type would be nested more than %d deep",
+                     DATATYPE_MAX_DEPTH);
+}
+
 static MPI_Count amount_in(const struct datatype *type, bool in_bytes)
 {
     return (MPI_Count)(in_bytes ? type->size : type->basic_elements);
 }
 
 /* Converts a number of packed bytes to a number of basic elements, or the reverse. Whole repeats
- * are converted by division, and the rest block by block. */
+ * are converted by division, then whole blocks, and the rest inside the next block's type. */
 static MPI_Count convert_amount(const struct datatype *type, MPI_Count amount, bool from_bytes)
 {
-    if (!type->size)
-        return 0;
-    MPI_Count repeats = type->block_count ? (MPI_Count)type->repeats : 1;
-    MPI_Count unit = amount_in(type, from_bytes) / repeats;
-    MPI_Count result = amount / unit * (amount_in(type, !from_bytes) / repeats);
-    amount %= unit;
-    for (size_t i = 0; i < type->block_count && amount; i++) {
-        const struct datatype_block *block = &type->blocks[i];
-        MPI_Count whole =
-            (MPI_Count)(block->bytes / block->type->size) * amount_in(block->type, from_bytes);
-        MPI_Count taken = amount < whole ? amount : whole;
-        MPI_Count converted = convert_amount(block->type, taken, from_bytes);
-        if (converted == MPI_UNDEFINED)
-            return MPI_UNDEFINED;
-        result += converted;
-        amount -= taken;
+    for (MPI_Count result = 0; type->size;) {
+        MPI_Count repeats = type->block_count ? (MPI_Count)type->repeats : 1;
+        MPI_Count unit = amount_in(type, from_bytes) / repeats;
+        result += amount / unit * (amount_in(type, !from_bytes) / repeats);
+        amount %= unit;
+        if (!amount || !type->block_count)
+            return amount ? MPI_UNDEFINED : result;
+        for (const struct datatype_block *block = type->blocks;; block++) {
+            type = block->type;
+            MPI_Count length = (MPI_Count)(block->bytes / type->size);
+            if (amount < length * amount_in(type, from_bytes))
+                break;
+            amount -= length * amount_in(type, from_bytes);
+            result += length * amount_in(type, !from_bytes);
+        }
     }
-    return amount ? MPI_UNDEFINED : result;
+    return 0;
 }
 
 MPI_Count datatype_basic_elements_in(const struct datatype *type, MPI_Count bytes)

@@ -18,12 +18,17 @@
  * A predefined type has no blocks, except that a pair such as MPI_DOUBLE_INT has two. A layout
  * never changes once it is built, so committing only sets a flag.
  *
+ * A tree may be DATATYPE_MAX_DEPTH deep, and the program's thread may have a small stack. So code
+ * that goes down a tree keeps its place on the heap, and does not recurse without a small bound.
+ *
  * "Element" alone means one instance of a datatype, as in a call's count. A "basic element" is one
  * entry of the type map, as in MPI_Get_elements. */
 #pragma once
 
 #include "mpi/core/object.h"
 #include "mpi/datatype/element.h"
+
+enum { DATATYPE_MAX_DEPTH = 10000 };
 
 struct datatype_block {
     MPI_Aint displacement; /* in bytes, from the start of the repeat */
@@ -44,6 +49,7 @@ struct datatype {
     size_t alignment;       /* the strictest among its basic elements */
     size_t basic_elements;  /* the number of entries in the type map */
     size_t external_size;   /* its size in external32 */
+    int depth;              /* 0 if predefined, or else above that of every type that it holds */
     struct datatype *basic; /* the one predefined type that it is made of, or else NULL */
 
     /* Only a predefined type has these. Its `basic` is itself, even if it is a pair. */
@@ -55,6 +61,7 @@ struct datatype {
     size_t block_count; /* blocks without data are left out */
     struct datatype_block *blocks;
     struct type_contents *contents; /* NULL if it is predefined, or made for the library's use */
+    struct datatype *next_unused;   /* links the types that are being destroyed together */
 };
 
 /* MPI_BYTE. */
@@ -69,6 +76,8 @@ static inline struct datatype *datatype_of(MPI_Datatype handle)
     return handle_find(handle, HANDLE_DATATYPE);
 }
 
+/* Returns an error class if the type is nested beyond DATATYPE_MAX_DEPTH. */
+int datatype_check_depth(const struct datatype *type);
 /* Returns the number of basic elements in the first `bytes` bytes of packed data of this type, or
  * MPI_UNDEFINED if those bytes end in the middle of one. */
 MPI_Count datatype_basic_elements_in(const struct datatype *type, MPI_Count bytes);

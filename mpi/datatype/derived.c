@@ -75,11 +75,17 @@ static int build(const struct type_contents *contents, struct datatype **out)
  * are freed. */
 static int build_and_attach(struct type_contents *contents, int error, struct datatype **out)
 {
-    int rc = error ? error : build(contents, out);
-    if (rc == MPI_SUCCESS)
-        (*out)->contents = contents;
-    else
+    struct datatype *type = NULL;
+    int rc = error ? error : build(contents, &type);
+    for (MPI_Count i = 0; i < contents->type_count && rc == MPI_SUCCESS; i++)
+        type_builder_nest(type, contents->types[i]); /* it may have no block of that type */
+    if (rc == MPI_SUCCESS && (rc = datatype_check_depth(type)) == MPI_SUCCESS) {
+        type->contents = contents;
+        *out = type;
+    } else {
+        object_release(type);
         type_contents_free(contents);
+    }
     return rc;
 }
 
@@ -184,23 +190,57 @@ int datatype_free(struct datatype *type)
     return object_free(type);
 }
 
+/* A type whose old types are being translated. */
+struct translation {
+    const struct datatype *type;
+    struct datatype **old; /* the translations of its old types, once it is begun */
+    MPI_Count done;        /* how many of those there are so far */
+};
+
+/* Ends a translation. Unless `error` is set, it builds the type from the translated old types. */
+static int finish_translation(struct translation *t, int error, struct datatype **out)
+{
+    struct type_contents translated = *t->type->contents;
+    translated.types = t->old;
+    int rc = error ? error : build(&translated, out);
+    while (t->done)
+        object_release(t->old[--t->done]);
+    free(t->old);
+    return rc;
+}
+
 int datatype_translate(const struct datatype *type, datatype_size_function *size_of, void *context,
                        struct datatype **out)
 {
-    if (!type->contents || is_f90_type(type)) {
-        MPI_Aint size;
-        int rc = size_of(context, type, &size);
-        return rc ? rc : datatype_contiguous(size, datatype_byte, out, true);
-    }
-    struct type_contents translated = *type->contents;
-    translated.types = alloc_zeroed((size_t)translated.type_count, sizeof *translated.types);
+    struct translation *path = alloc_zeroed((size_t)type->depth + 1, sizeof *path);
     int rc = MPI_SUCCESS;
-    for (MPI_Count i = 0; i < translated.type_count && rc == MPI_SUCCESS; i++)
-        rc = datatype_translate(type->contents->types[i], size_of, context, &translated.types[i]);
-    if (rc == MPI_SUCCESS)
-        rc = build(&translated, out);
-    for (MPI_Count i = 0; i < translated.type_count; i++)
-        object_release(translated.types[i]);
-    free(translated.types);
+    path[0].type = type;
+    for (int level = 0; level >= 0;) {
+        struct translation *t = &path[level];
+        const struct type_contents *contents = t->type->contents;
+        bool is_basic = !contents || is_f90_type(t->type);
+        if (!is_basic && !t->old)
+            t->old = alloc_zeroed((size_t)contents->type_count, sizeof *t->old);
+        struct datatype *result = NULL;
+        MPI_Aint size;
+        if (is_basic) {
+            if ((rc = size_of(context, t->type, &size)) == MPI_SUCCESS)
+                rc = datatype_contiguous(size, datatype_byte, &result, true);
+        } else if (rc || t->done == contents->type_count) {
+            rc = finish_translation(t, rc, &result);
+        } else if (t->done && contents->types[t->done] == contents->types[t->done - 1]) {
+            t->old[t->done] = object_retain(t->old[t->done - 1]);
+            t->done++;
+            continue;
+        } else {
+            path[++level] = (struct translation){ .type = contents->types[t->done] };
+            continue;
+        }
+        if (--level < 0)
+            *out = result;
+        else
+            path[level].old[path[level].done++] = result;
+    }
+    free(path);
     return rc;
 }

@@ -1,5 +1,6 @@
 #include "mpi/datatype/external32.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "mpi/datatype/host_copy.h"
@@ -9,6 +10,7 @@ struct conversion {
     size_t left;             /* how many of those bytes remain */
     size_t native_bytes;     /* the native size of what has been converted */
     bool encodes;            /* false when decoding */
+    int error;               /* an error class */
 };
 
 /* Returns the index of a byte in a native number. The least significant has significance 0. */
@@ -36,9 +38,25 @@ static void encode_number(const struct datatype *basic, const unsigned char *nat
         external[external_width - 1 - i] = native[byte_index(i, width)];
 }
 
-static void decode_number(const struct datatype *basic, unsigned char *native, size_t width,
-                          const unsigned char *external, size_t external_width)
+static int decode_long_double(unsigned char *native, const unsigned char *external)
 {
+    quad wide;
+    for (size_t i = 0; i < sizeof wide; i++)
+        ((unsigned char *)&wide)[byte_index(i, sizeof wide)] = external[sizeof wide - 1 - i];
+    long double number = (long double)wide;
+    if ((number == 0 || isinf(number)) && number != wide)
+        return error_set(MPI_ERR_CONVERSION,
+                         "a value in external32 is too %s for this machine's long double",
+                         number == 0 ? "close to zero" : "large");
+    memcpy(native, &number, sizeof number);
+    return MPI_SUCCESS;
+}
+
+static int decode_number(const struct datatype *basic, unsigned char *native, size_t width,
+                         const unsigned char *external, size_t external_width)
+{
+    if (is_long_double(basic))
+        return decode_long_double(native, external);
     /* MPI_LONG is the only signed type that is narrower in external32, and so needs its sign
      * extended. */
     bool is_negative = basic->element == ELEMENT_I64 && external[0] & 0x80;
@@ -46,69 +64,78 @@ static void decode_number(const struct datatype *basic, unsigned char *native, s
         native[byte_index(i, width)] = i < external_width ? external[external_width - 1 - i]
                                        : is_negative      ? 0xff
                                                           : 0;
-    if (is_long_double(basic)) {
-        quad wide;
-        memcpy(&wide, native, sizeof wide);
-        long double number = (long double)wide;
-        memcpy(native, &number, sizeof number);
-    }
+    return MPI_SUCCESS;
 }
 
-/* Converts one basic element. A complex one is two numbers. */
-static void convert_basic(struct conversion *c, const struct datatype *basic, unsigned char *native)
+/* Converts adjacent basic elements of one type. A complex one is two numbers. */
+static bool convert_basics(void *conversion, const struct data_range *range)
 {
-    if (c->left < basic->external_size) {
-        c->left = 0;
-        return;
-    }
+    struct conversion *c = conversion;
+    const struct datatype *basic = range->type;
     size_t numbers = basic->category == CATEGORY_COMPLEX ? 2 : 1;
     size_t width = basic->size / numbers, external_width = basic->external_size / numbers;
-    ASSERT(external_width <= width);
-    for (size_t i = 0; i < numbers; i++, native += width, c->external += external_width) {
-        if (c->encodes)
+    size_t count = min_size(range->length / basic->size, c->left / basic->external_size);
+    unsigned char *native = (unsigned char *)range->base;
+    ASSERT(external_width <= width && range->offset == 0);
+    for (size_t i = 0; i < count * numbers; i++, native += width, c->external += external_width) {
+        if (c->encodes) {
             encode_number(basic, native, width, c->external, external_width);
-        else
-            decode_number(basic, native, width, c->external, external_width);
-    }
-    c->left -= basic->external_size;
-    c->native_bytes += basic->size;
-}
-
-/* Converts `count` elements at `base`, in the order of the type map. */
-static void convert(struct conversion *c, const struct datatype *type, char *base, size_t count)
-{
-    for (; count && c->left && type->size; count--, base = data_address(base, type->extent)) {
-        if (!type->block_count)
-            convert_basic(c, type, (unsigned char *)base);
-        for (size_t repeat = 0; repeat < type->repeats; repeat++) {
-            for (size_t i = 0; i < type->block_count; i++) {
-                const struct datatype_block *block = &type->blocks[i];
-                convert(c, block->type,
-                        data_address(base, (MPI_Aint)repeat * type->stride + block->displacement),
-                        block->bytes / block->type->size);
-            }
+        } else if ((c->error = decode_number(basic, native, width, c->external, external_width))) {
+            count = i / numbers;
+            break;
         }
     }
+    c->left -= count * basic->external_size;
+    c->native_bytes += count * basic->size;
+    return count * basic->size == range->length;
 }
 
-static size_t convert_all(const struct data *native, const void *external, size_t length,
-                          bool encodes)
+/* The types that are narrower in external32 are long, unsigned long and wchar_t. Only the first is
+ * signed there. */
+static bool check_basics(void *error, const struct data_range *range)
+{
+    const struct datatype *basic = range->type;
+    bool is_signed = basic->element == ELEMENT_I64;
+    for (size_t at = 0; at < range->length && basic->external_size < basic->size;
+         at += basic->size) {
+        uint64_t value = 0, values = UINT64_C(1) << 8 * basic->external_size;
+        for (size_t i = 0; i < basic->size; i++)
+            value |= (uint64_t)(uint8_t)range->base[at + byte_index(i, basic->size)] << 8 * i;
+        if (value + (is_signed ? values / 2 : 0) < values)
+            continue;
+        bool is_negative = is_signed && (int64_t)value < 0;
+        *(int *)error = error_set(
+            MPI_ERR_CONVERSION, "the %s value %s%llu does not fit the %zu bytes of external32",
+            basic->object.name, is_negative ? "-" : "",
+            (unsigned long long)(is_negative ? -value : value), basic->external_size);
+        return false;
+    }
+    return true;
+}
+
+static int convert_all(const struct data *native, const void *external, size_t *length,
+                       bool encodes)
 {
     struct host_copy unpacked = host_copy_open(*native),
-                     packed = host_copy_open(data_of_bytes(external, length));
-    struct conversion c = { packed.data.base, length, 0, encodes };
-    convert(&c, native->type, unpacked.data.base, (size_t)native->count);
+                     packed = host_copy_open(data_of_bytes(external, *length));
+    struct data_range all = { native->type, unpacked.data.base, 0, data_size(native) };
+    struct conversion c = { packed.data.base, *length, 0, encodes, MPI_SUCCESS };
+    if (encodes && native->type->external_size < native->type->size)
+        data_split(all, 0, check_basics, &c.error);
+    if (c.error == MPI_SUCCESS)
+        data_split(all, 0, convert_basics, &c);
     host_copy_close(&unpacked, !encodes);
     host_copy_close(&packed, encodes);
-    return c.native_bytes;
+    *length = c.native_bytes;
+    return c.error;
 }
 
-void external32_encode(const struct data *from, void *into)
+int external32_encode(const struct data *from, void *into)
 {
-    convert_all(from, into, external32_size(from), true);
+    return convert_all(from, into, &(size_t){ external32_size(from) }, true);
 }
 
-size_t external32_decode(const struct data *into, const void *from, size_t length)
+int external32_decode(const struct data *into, const void *from, size_t *length)
 {
     return convert_all(into, from, length, false);
 }

@@ -11,8 +11,10 @@ static inline size_t external32_size(const struct data *data)
     return (size_t)data->count * data->type->external_size;
 }
 
-/* Writes external32_size(from) bytes. An integer that is too wide loses its high bytes. */
-void external32_encode(const struct data *from, void *into);
-/* Decodes the complete basic elements in `length` bytes, as far as `into` has room. Returns their
- * size in the native representation. */
-size_t external32_decode(const struct data *into, const void *from, size_t length);
+/* Writes external32_size(from) bytes. If a value does not fit, it writes none, and returns
+ * MPI_ERR_CONVERSION. */
+int external32_encode(const struct data *from, void *into);
+/* Decodes the complete basic elements in `*length` bytes, as far as `into` has room, and sets
+ * `*length` to their native size. A long double is rounded to the native precision. One that is out
+ * of the native range stops the decoding with MPI_ERR_CONVERSION. */
+int external32_decode(const struct data *into, const void *from, size_t *length);

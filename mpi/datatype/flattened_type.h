@@ -7,7 +7,7 @@
 #include "common/buffer.h"
 #include "mpi/datatype/datatype.h"
 
-/* Appends the encoding to `out`. Returns an error class. */
-int flattened_type_write(const struct datatype *type, struct buffer *out);
+/* Appends the encoding to `out`. */
+void flattened_type_write(const struct datatype *type, struct buffer *out);
 /* Returns a new type that is made of MPI_BYTE, or NULL if the encoding is malformed. */
 struct datatype *flattened_type_read(const void *flattened, size_t length);

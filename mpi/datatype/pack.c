@@ -41,11 +41,11 @@ int pack_data(const char *representation, struct data from, void *into, MPI_Coun
     if (rc != MPI_SUCCESS)
         return rc;
     if (representation)
-        external32_encode(&from, data_address(into, *position));
+        rc = external32_encode(&from, data_address(into, *position));
     else
         data_pack(&from, 0, data_address(into, *position), (size_t)size);
-    *position += size;
-    return MPI_SUCCESS;
+    *position += rc ? 0 : size;
+    return rc;
 }
 
 int pack_unpack_data(const char *representation, const void *from, MPI_Count length,
@@ -56,9 +56,9 @@ int pack_unpack_data(const char *representation, const void *from, MPI_Count len
     if (rc != MPI_SUCCESS)
         return rc;
     if (representation)
-        external32_decode(&into, data_address(from, *position), (size_t)size);
+        rc = external32_decode(&into, data_address(from, *position), &(size_t){ (size_t)size });
     else
         data_unpack(&into, 0, data_address(from, *position), (size_t)size);
-    *position += size;
-    return MPI_SUCCESS;
+    *position += rc ? 0 : size;
+    return rc;
 }

@@ -27,11 +27,36 @@ MPI_Aint type_builder_product(struct type_builder *b, MPI_Count x, MPI_Count y)
     return 0;
 }
 
+/* Drops a reference, unless it is the last one to a derived type. That goes on the list instead. */
+static void release_later(struct datatype *type, struct datatype **unused)
+{
+    if (type && type->depth && type->object.references == 1) {
+        type->next_unused = *unused;
+        *unused = type;
+    } else {
+        object_release(type);
+    }
+}
+
+static void drop_old_types(struct datatype *type, struct datatype **unused)
+{
+    while (type->block_count)
+        release_later(type->blocks[--type->block_count].type, unused);
+    while (type->contents && type->contents->type_count)
+        release_later(type->contents->types[--type->contents->type_count], unused);
+}
+
+/* Each old type is emptied before it is released, so that its own destructor goes no deeper. */
 static void destructor(void *object)
 {
-    struct datatype *type = object;
-    for (size_t i = 0; i < type->block_count; i++)
-        object_release(type->blocks[i].type);
+    struct datatype *type = object, *unused = NULL;
+    drop_old_types(type, &unused);
+    while (unused) {
+        struct datatype *old = unused;
+        unused = old->next_unused;
+        drop_old_types(old, &unused);
+        object_release(old);
+    }
     free(type->blocks);
     type_contents_free(type->contents);
 }
@@ -40,6 +65,7 @@ struct type_builder type_builder_begin(MPI_Count max_blocks)
 {
     struct type_builder b = { .type = object_create(sizeof *b.type, HANDLE_DATATYPE, destructor) };
     b.type->contiguous = true;
+    b.type->depth = 1;
     b.type->alignment = b.type->repeats = 1;
     if (!(b.type->blocks = calloc(max_blocks ? (size_t)max_blocks : 1, sizeof *b.type->blocks)))
         b.error = error_set(MPI_ERR_NO_MEM, "no memory for %lld blocks", (long long)max_blocks);
@@ -82,6 +108,12 @@ static void widen_true_bounds(struct type_builder *b, MPI_Aint displacement, MPI
     type->true_ub = type->block_count == 0 || ub > type->true_ub ? ub : type->true_ub;
 }
 
+void type_builder_nest(struct datatype *type, const struct datatype *old)
+{
+    if (type->depth <= old->depth)
+        type->depth = old->depth + 1;
+}
+
 void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
                       struct datatype *old)
 {
@@ -95,6 +127,7 @@ void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count l
         return;
     widen_true_bounds(b, displacement, length, old);
     struct datatype *type = b->type;
+    type_builder_nest(type, old);
     MPI_Aint bytes = type_builder_product(b, length, (MPI_Count)old->size);
     MPI_Aint start = checked_sum(b, displacement, old->first_byte);
     if (type->block_count == 0)

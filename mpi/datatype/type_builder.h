@@ -29,5 +29,7 @@ void type_builder_set_bounds(struct type_builder *b, MPI_Aint lb, MPI_Aint exten
 /* Outputs the type with one reference, or destroys it and returns the error class. */
 int type_builder_finish(struct type_builder *b, struct datatype **out);
 
+/* Raises the type's depth above that of `old`. Adding a block does this. */
+void type_builder_nest(struct datatype *type, const struct datatype *old);
 /* Returns x * y. On overflow it sets the builder's error and returns 0. */
 MPI_Aint type_builder_product(struct type_builder *b, MPI_Count x, MPI_Count y);

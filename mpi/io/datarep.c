@@ -1,9 +1,11 @@
 #include "mpi/io/datarep.h"
 
 #include <limits.h>
+#include <search.h>
 #include <string.h>
 
 #include "common/alloc.h"
+#include "common/message.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
@@ -12,7 +14,6 @@
 
 struct datarep {
     const char *name;
-    const struct datarep *next;
 
     /* These are set only in one that the program registered, which always has `extent`. */
     MPI_Datarep_extent_function *extent;
@@ -22,16 +23,29 @@ struct datarep {
 };
 
 static const struct datarep external32 = { .name = "external32" };
-static const struct datarep internal = { "internal", .next = &external32 };
-static const struct datarep native = { "native", .next = &internal };
-/* The standard registers a representation for the whole process, and never removes one. */
-static const struct datarep *known = &native;
+static const struct datarep internal = { .name = "internal" };
+static const struct datarep native = { .name = "native" };
+/* A tree, for tsearch. The standard registers a representation for the whole process, and never
+ * removes one. */
+static void *registered;
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct datarep *)a)->name, ((const struct datarep *)b)->name);
+}
 
 int datarep_find(const char *name, const struct datarep **out)
 {
-    for (*out = known; *out; *out = (*out)->next)
-        if (strcmp((*out)->name, name) == 0)
-            return MPI_SUCCESS;
+    static const struct datarep *const predefined[] = { &native, &internal, &external32 };
+    const struct datarep *const *found =
+        tfind(&(struct datarep){ .name = name }, &registered, compare_names);
+    for (size_t i = 0; i < COUNT_OF(predefined); i++)
+        if (strcmp(predefined[i]->name, name) == 0)
+            found = &predefined[i];
+    if (found) {
+        *out = *found;
+        return MPI_SUCCESS;
+    }
     return error_set(MPI_ERR_UNSUPPORTED_DATAREP, "there is no data representation '%s'", name);
 }
 
@@ -99,10 +113,10 @@ int datarep_encode(const struct datarep *datarep, struct data from, void *into, 
     ASSERT(!datarep_is_native(datarep));
     if (datarep->write)
         return convert(datarep, datarep->write, from, into, false);
-    int rc = datarep->extent ? check_unconverted(from, stored_size) : MPI_SUCCESS;
     if (!datarep->extent)
-        external32_encode(&from, into);
-    else if (rc == MPI_SUCCESS)
+        return external32_encode(&from, into);
+    int rc = check_unconverted(from, stored_size);
+    if (rc == MPI_SUCCESS)
         data_pack(&from, 0, into, data_size(&from));
     return rc;
 }
@@ -111,10 +125,8 @@ int datarep_decode(const struct datarep *datarep, struct data into, void *from, 
                    size_t *length)
 {
     ASSERT(!datarep_is_native(datarep));
-    if (!datarep->extent) {
-        *length = external32_decode(&into, from, *length);
-        return MPI_SUCCESS;
-    }
+    if (!datarep->extent)
+        return external32_decode(&into, from, length);
     into.count = stored_size ? (MPI_Count)(*length / stored_size) : 0;
     *length = data_size(&into);
     if (datarep->read)
@@ -139,8 +151,8 @@ int datarep_register(const char *name, void (*read)(void), void (*write)(void),
         return rc;
     }
     struct datarep *added = alloc_zeroed(1, sizeof *added);
-    *added =
-        (struct datarep){ alloc_format("%s", name), known, extent, read, write, state, is_large };
-    known = added;
+    *added = (struct datarep){ alloc_format("%s", name), extent, read, write, state, is_large };
+    if (!tsearch(added, &registered, compare_names))
+        message_fatal("out of memory");
     return MPI_SUCCESS;
 }

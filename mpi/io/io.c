@@ -140,24 +140,28 @@ static int move(struct file *file, enum io_direction direction, MPI_Offset posit
     return cursor.error ? file_error(file->path, cursor.error) : MPI_SUCCESS;
 }
 
-/* Converts the whole buffer at once. `*moved` counts bytes as they are in memory. */
-static int convert_and_move(struct file *file, enum io_direction direction, MPI_Offset position,
-                            struct data data, size_t stored_size, size_t *moved)
+/* Outputs a buffer for the whole of the data in the file's representation, which the caller frees.
+ * For a write, it holds the data. */
+static int prepare_conversion(const struct datarep *datarep, enum io_direction direction,
+                              struct data data, size_t stored_size, struct data *converted)
 {
-    const struct datarep *datarep = file->view.datarep;
     size_t length = (size_t)data.count * stored_size;
-    struct data converted = data_of_bytes(malloc(length + 1), length);
-    if (!converted.base)
+    *converted = data_of_bytes(malloc(length + 1), length);
+    if (!converted->base)
         return error_no_memory(length);
-    int rc = direction == IO_WRITE ? datarep_encode(datarep, data, converted.base, stored_size)
-                                   : MPI_SUCCESS;
-    if (rc == MPI_SUCCESS)
-        rc = move(file, direction, position, &converted, moved);
+    return direction == IO_WRITE ? datarep_encode(datarep, data, converted->base, stored_size)
+                                 : MPI_SUCCESS;
+}
+
+/* `*moved` counts bytes as they are in memory. */
+static int move_converted(struct file *file, enum io_direction direction, MPI_Offset position,
+                          struct data data, size_t stored_size, const struct data *converted,
+                          size_t *moved)
+{
+    int rc = move(file, direction, position, converted, moved);
     if (rc == MPI_SUCCESS && direction == IO_READ)
-        rc = datarep_decode(datarep, data, converted.base, stored_size, moved);
-    else
-        *moved = stored_size ? *moved / stored_size * data.type->size : 0;
-    free(converted.base);
+        return datarep_decode(file->view.datarep, data, converted->base, stored_size, moved);
+    *moved = stored_size ? *moved / stored_size * data.type->size : 0;
     return rc;
 }
 
@@ -232,12 +236,16 @@ int io_transfer(struct file *file, enum io_direction direction, enum io_position
     if (!(rc = check_mode(file, direction, positioning)) && !(rc = data_check(&data, "file's")))
         rc = measure(&file->view, &data, &stored_size, &etypes);
     object_retain(data.type); /* another thread may free it while this one is without the lock */
+    struct data converted = data_none();
+    if (!rc && !datarep_is_native(file->view.datarep))
+        rc = prepare_conversion(file->view.datarep, direction, data, stored_size, &converted);
     /* Do this even after an error, since in an ordered call the other ranks are waiting. */
-    int advanced = advance_pointer(file, positioning, etypes, &offset);
+    int advanced = advance_pointer(file, positioning, rc ? 0 : etypes, &offset);
     if (!rc && !(rc = advanced))
-        rc = datarep_is_native(file->view.datarep)
-                 ? move(file, direction, offset, &data, &moved)
-                 : convert_and_move(file, direction, offset, data, stored_size, &moved);
+        rc = converted.base
+                 ? move_converted(file, direction, offset, data, stored_size, &converted, &moved)
+                 : move(file, direction, offset, &data, &moved);
+    free(converted.base);
     object_release(data.type);
     status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, moved);
     return rc;

@@ -1,9 +1,11 @@
 /* io.h - reading and writing files. Every form of the calls takes the same steps.
  *
- *   1. Count the etypes in the buffer, and advance the file pointer, if the call uses one.
- *   2. Convert the data, unless the view's representation is native (datarep.h).
+ *   1. Convert the data to write, unless the view's representation is native (datarep.h). This is
+ *      first so that a value that does not fit leaves the file and its pointers as they were.
+ *   2. Count the etypes in the buffer, and advance the file pointer, if the call uses one.
  *   3. Walk the view from the position (view.h), with one pread or pwrite for each contiguous run.
  *      A buffer that has gaps or is on a GPU goes through a staging buffer.
+ *   4. Convert the data that was read.
  *
  * There is no two-phase collective I/O. MPI_File_write_all and its like are the independent calls:
  * each rank accesses its own bytes, and sends no message. That is always correct, but it is slow

@@ -1,7 +1,10 @@
 /* MPI-IO, on files in the working directory. */
+#include <float.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "harness.h"
 
@@ -241,6 +244,70 @@ static void external32(void)
         check_representation("external32", MPI_LONG, (long[]){ 1, -2 }, "\xff\xff\xff\xfe", 4);
 }
 
+/* `values` has two elements that just fit external32, and then two that just do not. */
+static void check_narrowing(MPI_Datatype type, const void *values)
+{
+    MPI_File file = open_file(WORLD, "narrowing", SCRATCH);
+    MPI_Aint lb, extent, position = 0;
+    MPI_Offset pointer;
+    char back[64] = "", packed[64] = "";
+    MPI_Type_get_extent(type, &lb, &extent);
+    MPI_File_set_view(file, 100L * rank, type, type, "external32", MPI_INFO_NULL);
+    MPI_File_write(file, values, 2, type, MPI_STATUS_IGNORE);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    for (int first = 1; first <= 3; first += 2) {
+        const char *bad = (const char *)values + first * extent;
+        int count = first == 1 ? 2 : 1;
+        FAILS(MPI_File_write_at(file, 0, bad, count, type, MPI_STATUS_IGNORE), MPI_ERR_CONVERSION);
+        FAILS(MPI_File_write(file, bad, count, type, MPI_STATUS_IGNORE), MPI_ERR_CONVERSION);
+        FAILS(MPI_File_write_ordered(file, bad, count, type, MPI_STATUS_IGNORE),
+              MPI_ERR_CONVERSION);
+        FAILS(MPI_Pack_external("external32", bad, count, type, packed, sizeof packed, &position),
+              MPI_ERR_CONVERSION);
+    }
+    CHECK(position == 0 && memcmp(packed, back, sizeof back) == 0);
+    MPI_File_get_position(file, &pointer);
+    CHECK(pointer == 2);
+    MPI_File_get_position_shared(file, &pointer);
+    CHECK(pointer == 0);
+    CHECK(MPI_File_read_at(file, 0, back, 2, type, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    CHECK(memcmp(back, values, 2 * extent) == 0);
+    MPI_File_close(&file);
+}
+
+/* A quad has more precision than an x86 long double, and so a little more range at each end. */
+static void check_widest_reals(void)
+{
+    unsigned char third[16] = { 0x3f, 0xfd }, largest[16] = { 0x7f, 0xfe },
+                  least[16] = { [15] = 1 };
+    long double value;
+    memset(third + 2, 0x55, 14);
+    memset(largest + 2, 0xff, 14);
+    MPI_Unpack_external("external32", third, 16, &(MPI_Aint){ 0 }, &value, 1, MPI_LONG_DOUBLE);
+    CHECK(value == 1.0L / 3);
+    for (int i = 0; i < 2; i++)
+        FAILS(MPI_Unpack_external("external32", i ? largest : least, 16, &(MPI_Aint){ 0 }, &value,
+                                  1, MPI_LONG_DOUBLE),
+              LDBL_MANT_DIG == 113 ? MPI_SUCCESS : MPI_ERR_CONVERSION);
+}
+
+static void values_that_do_not_fit_external32(void)
+{
+    static const struct {
+        long value;
+        int index, padding;
+    } pairs[] = { { INT_MIN, 1, 0 }, { INT_MAX, 2, 0 }, { LONG_MIN, 3, 0 }, { LONG_MAX, 4, 0 } };
+    if (!is_muster())
+        return;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    check_narrowing(MPI_LONG, (long[]){ INT_MIN, INT_MAX, INT_MIN - 1L, INT_MAX + 1L });
+    check_narrowing(MPI_UNSIGNED_LONG, (unsigned long[]){ 0, UINT_MAX, UINT_MAX + 1UL, ULONG_MAX });
+    check_narrowing(MPI_WCHAR, (wchar_t[]){ 1, 0xffff, 0x10000, (wchar_t)-1 });
+    check_narrowing(MPI_LONG_INT, pairs);
+    check_widest_reals();
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
 static void the_programs_own_representation(void)
 {
     CHECK(MPI_Register_datarep("narrow", widen, narrow, narrow_extent, NULL) == MPI_SUCCESS);
@@ -287,6 +354,7 @@ int main(int argc, char **argv)
         CASE(sizes_and_modes),
         CASE(deleting_after_a_change_of_directory),
         CASE(external32),
+        CASE(values_that_do_not_fit_external32),
         CASE(the_programs_own_representation),
         CASE(a_full_disk_is_an_error),
         CASE(a_short_write_is_an_error),
