@@ -17,7 +17,7 @@ struct am_request {
     struct request request;
     struct window_rank *target;
     struct p2p_request body, reply; /* its children; one that is not used has no datatype */
-    int answer; /* an error class, which is the whole reply to a control message */
+    struct rma_answer answer;       /* the reply to a control message */
 };
 
 static void finish(struct request *request)
@@ -26,9 +26,11 @@ static void finish(struct request *request)
     struct win *win = (struct win *)request->owner;
     /* Operations on no bytes are never sent, so an empty reply means a failure. */
     if (req->reply.data.type && req->reply.length == 0)
-        req->answer = MPI_ERR_RMA_RANGE;
-    if (req->answer != MPI_SUCCESS)
-        win->error = req->answer;
+        req->answer.error = MPI_ERR_RMA_RANGE;
+    if (req->answer.error != MPI_SUCCESS)
+        win->error = (int)req->answer.error;
+    if (req->answer.delay_ns)
+        req->target->lock_delay_ns = req->answer.delay_ns;
     ASSERT(req->target->in_flight > 0);
     req->target->in_flight--;
     request_complete(request);
@@ -79,13 +81,14 @@ static void send_copy(struct win *win, int rank, enum window_tag tag, const void
 }
 
 /* Sends the header with any inline data, and then any flattened type. Both are sent from copies. */
-static int send_header(struct win *win, int rank, const struct rma_op *op)
+static void send_header(struct win *win, int rank, const struct rma_op *op)
 {
     struct rma_message message;
     const struct data *target = &op->target;
     struct buffer flattened = { 0 };
     bool is_contiguous = data_is_contiguous(target);
-    int rc = is_contiguous ? MPI_SUCCESS : flattened_type_write(target->type, &flattened);
+    if (!is_contiguous)
+        flattened_type_write(target->type, &flattened);
     message.header = (struct rma_header){
         .kind = op->kind,
         .reduction = op->reduction ? (uint16_t)handle_toint(op->reduction->object.handle) : 0,
@@ -98,12 +101,10 @@ static int send_header(struct win *win, int rank, const struct rma_op *op)
     size_t inline_length = message.header.length <= RMA_MAX_INLINE ? message.header.length : 0;
     data_pack(&op->origin, 0, message.data, inline_length);
     win->ranks[rank].unconfirmed += HEADER_OVERHEAD + inline_length + buffer_length(&flattened);
-    if (rc == MPI_SUCCESS)
-        send_copy(win, rank, TAG_HEADER, &message, sizeof message.header + inline_length);
-    if (rc == MPI_SUCCESS && !is_contiguous)
+    send_copy(win, rank, TAG_HEADER, &message, sizeof message.header + inline_length);
+    if (!is_contiguous)
         send_copy(win, rank, TAG_BODY, buffer_bytes(&flattened), buffer_length(&flattened));
     buffer_free(&flattened);
-    return rc;
 }
 
 /* Nothing answers a put, so an origin could queue any number of them ahead of a slow server. To
@@ -118,12 +119,10 @@ static void throttle(struct win *win, int rank)
         am_origin_send_control(win, rank, RMA_FLUSH);
 }
 
-int am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct request **out)
+void am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct request **out)
 {
     ASSERT(!win->shm_locks && op->kind < RMA_FLUSH && data_size(&op->target) > 0);
-    int rc = send_header(win, rank, op);
-    if (rc != MPI_SUCCESS)
-        return rc;
+    send_header(win, rank, op);
     bool has_body = data_size(&op->origin) > RMA_MAX_INLINE;
     bool has_reply = rma_op_fetches(op);
     win->ranks[rank].needs_flush |= !has_reply; /* a reply proves remote completion by itself */
@@ -142,17 +141,38 @@ int am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct
     if (!peer_queues_are_empty(win->comm->engine) || win->comm->engine->abandoned_sends)
         progress_poll(win->comm->engine);
     throttle(win, rank);
-    return MPI_SUCCESS;
+}
+
+static void expect_answer(struct win *win, int rank, enum window_tag tag)
+{
+    struct am_request *req = begin_request(win, rank);
+    expect_reply(req, win->comm, rank, tag, data_of_bytes(&req->answer, sizeof req->answer));
+    end_request(req, NULL);
 }
 
 void am_origin_send_control(struct win *win, int rank, enum rma_kind kind)
 {
     ASSERT(!win->shm_locks && kind >= RMA_FLUSH);
     win->ranks[rank].unconfirmed = 0;
-    struct am_request *req = begin_request(win, rank);
-    expect_reply(req, win->comm, rank, kind >= RMA_LOCK_SHARED ? TAG_GRANT : TAG_REPLY,
-                 data_of_bytes(&req->answer, sizeof req->answer));
+    expect_answer(win, rank, kind >= RMA_LOCK_SHARED ? TAG_GRANT : TAG_REPLY);
     send_copy(win, rank, TAG_HEADER, &(struct rma_header){ .kind = kind },
               sizeof(struct rma_header));
-    end_request(req, NULL);
+}
+
+void am_origin_lock(struct win *win, int rank, bool exclusive)
+{
+    struct window_rank *target = &win->ranks[rank];
+    target->lock_delay_ns = 0;
+    am_origin_send_control(win, rank, exclusive ? RMA_LOCK_EXCLUSIVE : RMA_LOCK_SHARED);
+    for (struct progress_waiter waiter = { 0 }; target->in_flight;)
+        progress_wait(win->comm->engine, &waiter);
+    if (!target->lock_delay_ns)
+        return;
+    expect_answer(win, rank, TAG_GRANT);
+    int64_t since = now_ns();
+    for (struct progress_waiter waiter = { .naps = true };
+         target->in_flight && now_ns() - since < target->lock_delay_ns;)
+        progress_wait(win->comm->engine, &waiter);
+    if (target->in_flight)
+        am_origin_send_control(win, rank, RMA_OVERTAKE);
 }

@@ -11,6 +11,8 @@
 
 /* `out` may be NULL, and is left as it is if the operation is locally complete at once. The call
  * blocks if the target has fallen far behind. */
-int am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct request **out);
-/* Sends a flush, a lock request or an unlock. */
+void am_origin_send_op(struct win *win, int rank, const struct rma_op *op, struct request **out);
+/* Sends a control message, such as a flush or an unlock. */
 void am_origin_send_control(struct win *win, int rank, enum rma_kind kind);
+/* Asks for the lock, which is held once `in_flight` is 0. The call blocks for a first answer. */
+void am_origin_lock(struct win *win, int rank, bool exclusive);

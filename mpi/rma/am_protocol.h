@@ -24,6 +24,16 @@
  *       |-- HEADER (UNLOCK) ------------------->|  Also acts as a flush.
  *       |<----------------- REPLY (error class)-|
  *
+ * Writers get the lock in the order of their requests, and all the waiting readers get it after
+ * each writer. A reader that could share the lock at once, but would overtake a writer, may be held
+ * back for a time (lock_fairness.h). The server has no timer, so the origin keeps that time:
+ *
+ *       |-- HEADER (LOCK_SHARED) -------------->|
+ *       |<----------------------- GRANT (delay)-|  Queues the origin.
+ *       |-- HEADER (OVERTAKE) ----------------->|  Sent after the delay, if no grant has come.
+ *       |<----------------- REPLY (error class)-|
+ *       |<----------------- GRANT (error class)-|
+ *
  * An accumulate travels like a put. A get-accumulate or a compare-and-swap travels like a put, and
  * is answered like a get.
  *
@@ -49,6 +59,12 @@ struct rma_header {
     uint64_t type_length; /* of the flattened type, or 0 if the target buffer is contiguous */
     int64_t offset;       /* of the target buffer, in bytes from the window's base */
     int64_t count;        /* of the flattened type if there is one, and otherwise of bytes */
+};
+
+/* The answer to a control message. */
+struct rma_answer {
+    int64_t error;    /* an error class */
+    int64_t delay_ns; /* if it is not 0, a shared lock is not granted yet */
 };
 
 /* What is sent with TAG_HEADER. Only the used part of `data` travels. */

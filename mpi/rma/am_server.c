@@ -8,13 +8,14 @@
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/rma/am_protocol.h"
+#include "mpi/rma/lock_fairness.h"
 #include "mpi/rma/rma_op.h"
 
-/* An origin that has asked for the lock and has not been granted it. */
-struct lock_waiter {
-    struct list_node node;
-    int rank;
-    bool exclusive;
+/* What the server keeps about one rank of the window. */
+struct origin {
+    int error;             /* an error class that it has not yet been told */
+    struct list *queue;    /* where it waits for the lock, or NULL */
+    struct list_node node; /* in that queue */
 };
 
 struct am_server {
@@ -31,9 +32,10 @@ struct am_server {
     void *staging;   /* holds the flattened type, and later the long data of an accumulate */
     struct rma_message message;
 
-    int holders;         /* the number that share the lock, or -1 while it is held exclusively */
-    struct list waiters; /* oldest first */
-    int errors[];        /* by origin: an error class that it has not yet been told */
+    int holders; /* the number that share the lock, or -1 while it is held exclusively */
+    struct list readers, writers; /* the origins that wait for the lock, oldest first */
+    int64_t writer_since;         /* since when the first of `writers` has been next */
+    struct origin origins[];      /* by rank */
 };
 
 static void await(struct am_server *server, struct data into, int source, enum window_tag tag,
@@ -53,8 +55,9 @@ static void reply(struct am_server *server, int rank, enum window_tag tag, struc
 /* Answers a control message with the origin's pending error, or MPI_SUCCESS. */
 static void answer(struct am_server *server, int rank, enum window_tag tag)
 {
-    reply(server, rank, tag, data_of_bytes(&server->errors[rank], sizeof(int)));
-    server->errors[rank] = MPI_SUCCESS;
+    struct rma_answer message = { .error = server->origins[rank].error };
+    server->origins[rank].error = MPI_SUCCESS;
+    reply(server, rank, tag, data_of_bytes(&message, sizeof message));
 }
 
 _Noreturn static void reject_malformed(const struct am_server *server)
@@ -67,39 +70,81 @@ static void fail(struct am_server *server, int error)
 {
     server->has_failed = true;
     if (!rma_op_fetches(&server->op) || error != MPI_ERR_RMA_RANGE)
-        server->errors[server->origin] = error;
+        server->origins[server->origin].error = error;
 }
 
 /* Control messages */
 
-/* A shared request may pass a waiting exclusive one. MPI_Win_lock_all takes its locks in any order,
- * so two ranks in it could otherwise deadlock, each behind a writer that waits for the other. */
-static void grant_locks(struct am_server *server)
+static void grant(struct am_server *server, struct list_node *waiter)
 {
-    LIST_EACH (node, &server->waiters) {
-        struct lock_waiter *waiter = CONTAINER_OF(node, struct lock_waiter, node);
-        if (waiter->exclusive ? server->holders != 0 : server->holders < 0)
-            continue;
-        server->holders = waiter->exclusive ? -1 : server->holders + 1;
-        answer(server, waiter->rank, TAG_GRANT);
-        list_remove(&server->waiters, node);
-        free(waiter);
+    struct origin *origin = CONTAINER_OF(waiter, struct origin, node);
+    server->holders = origin->queue == &server->writers ? -1 : server->holders + 1;
+    list_remove(origin->queue, waiter);
+    origin->queue = NULL;
+    answer(server, (int)(origin - server->origins), TAG_GRANT);
+}
+
+static struct list_node *enqueue(struct am_server *server, struct list *queue)
+{
+    struct origin *origin = &server->origins[server->origin];
+    if (origin->queue)
+        reject_malformed(server);
+    origin->queue = queue;
+    list_append(queue, &origin->node);
+    return &origin->node;
+}
+
+static void lock_exclusive(struct am_server *server)
+{
+    struct list_node *waiter = enqueue(server, &server->writers);
+    if (server->holders == 0)
+        grant(server, waiter);
+    else if (waiter == server->writers.first)
+        server->writer_since = now_ns();
+}
+
+static void lock_shared(struct am_server *server)
+{
+    struct list_node *waiter = enqueue(server, &server->readers);
+    if (server->holders < 0)
+        return;
+    struct rma_answer message = { 0 };
+    if (server->writers.first)
+        message.delay_ns = lock_fairness_delay_ns(now_ns() - server->writer_since);
+    if (message.delay_ns)
+        reply(server, server->origin, TAG_GRANT, data_of_bytes(&message, sizeof message));
+    else
+        grant(server, waiter);
+}
+
+static void unlock(struct am_server *server)
+{
+    if (server->holders > 0) {
+        server->holders--;
+    } else {
+        server->holders = 0;
+        while (server->readers.first)
+            grant(server, server->readers.first);
+        if (server->writers.first)
+            server->writer_since = now_ns();
     }
+    if (server->holders == 0 && server->writers.first)
+        grant(server, server->writers.first);
 }
 
 static void control(struct am_server *server, enum rma_kind kind)
 {
-    if (kind == RMA_UNLOCK)
-        server->holders = server->holders > 0 ? server->holders - 1 : 0;
-    if (kind >= RMA_LOCK_SHARED) {
-        struct lock_waiter *waiter = alloc_zeroed(1, sizeof *waiter);
-        waiter->rank = server->origin;
-        waiter->exclusive = kind == RMA_LOCK_EXCLUSIVE;
-        list_append(&server->waiters, &waiter->node);
-    } else {
+    struct origin *origin = &server->origins[server->origin];
+    if (kind < RMA_LOCK_SHARED)
         answer(server, server->origin, TAG_REPLY);
-    }
-    grant_locks(server);
+    if (kind == RMA_LOCK_SHARED)
+        lock_shared(server);
+    else if (kind == RMA_LOCK_EXCLUSIVE)
+        lock_exclusive(server);
+    else if (kind == RMA_UNLOCK)
+        unlock(server);
+    else if (kind == RMA_OVERTAKE && origin->queue == &server->readers && server->holders > 0)
+        grant(server, &origin->node);
 }
 
 /* Operations. The steps are in reverse order: read from on_header upwards. */
@@ -271,7 +316,8 @@ struct am_server *am_server_create(struct win *win)
 {
     static const struct request_kind kind = { .advance = advance, .destroy = request_deallocate };
     struct am_server *server = request_create(
-        win->comm->engine, sizeof *server + (size_t)window_size(win) * sizeof(int), &kind, NULL);
+        win->comm->engine, sizeof *server + (size_t)window_size(win) * sizeof(struct origin), &kind,
+        NULL);
     server->win = win;
     await_header(server);
     advance(&server->request);
@@ -285,7 +331,5 @@ void am_server_destroy(struct am_server *server)
     if (!server || server->next != on_header || server->incoming.state != P2P_POSTED)
         return;
     match_remove_posted(&server->request.engine->matcher, &server->incoming.match);
-    LIST_EACH (node, &server->waiters)
-        free(CONTAINER_OF(node, struct lock_waiter, node));
     free(server);
 }

@@ -187,7 +187,7 @@ static void acquire(struct win *win, int rank)
         if (win->shm_locks)
             shm_window_lock(win->comm->engine, &win->shm_locks[rank], exclusive);
         else
-            am_origin_send_control(win, rank, exclusive ? RMA_LOCK_EXCLUSIVE : RMA_LOCK_SHARED);
+            am_origin_lock(win, rank, exclusive);
         wait_local_completion(win, rank, rank + 1);
         target->lock = LOCK_HELD;
     }

@@ -15,6 +15,7 @@
  * granted by the target's server. MPI_Win_lock_all takes at once only the locks of memory that this
  * rank can load and store. It defers each other lock until the first operation on that rank, so a
  * rank that is never accessed costs no message. With MPI_MODE_NOCHECK no lock is taken at all.
+ * Neither shared nor exclusive requests can starve the other sort (lock_fairness.h).
  *
  * An operation is locally complete when its buffers may be reused, and remotely complete when the
  * target has applied it. In a shared-memory window both happen inside its call, so a flush is only

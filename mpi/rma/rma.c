@@ -61,9 +61,10 @@ static int perform(struct rma_op op, struct rma_target target, struct win *win,
         data_size(&op.target) == 0 || (rc = check_range(win, target, &offset)))
         return rc;
     op.target.base = data_address(NULL, offset);
-    if (!win->shm_locks)
-        return am_origin_send_op(win, target.rank, &op, out);
-    apply_in_shared_memory(win, target.rank, &op);
+    if (win->shm_locks)
+        apply_in_shared_memory(win, target.rank, &op);
+    else
+        am_origin_send_op(win, target.rank, &op, out);
     return MPI_SUCCESS;
 }
 

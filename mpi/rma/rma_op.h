@@ -16,6 +16,7 @@ enum rma_kind {
     /* The rest are the control messages of am_protocol.h. They touch no memory. */
     RMA_FLUSH,
     RMA_UNLOCK,
+    RMA_OVERTAKE,
     RMA_LOCK_SHARED,
     RMA_LOCK_EXCLUSIVE,
 };

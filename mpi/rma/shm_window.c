@@ -11,10 +11,14 @@
 #include "mpi/coll/hierarchy.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/transport_set.h"
+#include "mpi/rma/lock_fairness.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/segment.h"
 
-enum { PAGE = 4096 };
+enum {
+    PAGE = 4096,
+    CLAIM_AFTER_NS = 500000, /* several times what it costs to wait for a sleeping claimant */
+};
 
 /* Where a rank wants the descriptor sent, and the secret that shows who sent it. */
 struct fd_receiver {
@@ -123,17 +127,30 @@ int shm_window_map(struct win *win)
     return rc;
 }
 
-static bool try_lock(struct shm_lock *lock, bool exclusive)
+/* `since` is when the caller began to wait, or INT64_MAX if it has not. */
+static bool try_lock(struct shm_lock *lock, bool exclusive, int64_t since)
 {
     int holders = atomic_load(&lock->holders);
-    return (exclusive ? holders == 0 : holders >= 0) &&
-           atomic_compare_exchange_strong(&lock->holders, &holders, exclusive ? -1 : holders + 1);
+    if (exclusive ? holders != 0 : holders < 0)
+        return false;
+    int64_t claim = atomic_load(&lock->claim);
+    if (claim && claim < since && (holders == 0 || lock_fairness_delay_ns(now_ns() - claim)))
+        return false;
+    return atomic_compare_exchange_strong(&lock->holders, &holders, exclusive ? -1 : holders + 1);
 }
 
 void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive)
 {
-    for (struct progress_waiter waiter = { .naps = true }; !try_lock(lock, exclusive);)
+    if (try_lock(lock, exclusive, INT64_MAX))
+        return;
+    int64_t since = now_ns();
+    for (struct progress_waiter waiter = { .naps = true }; !try_lock(lock, exclusive, since);) {
+        int64_t claim = atomic_load(&lock->claim);
+        if ((!claim || since < claim) && now_ns() - since >= CLAIM_AFTER_NS)
+            atomic_compare_exchange_strong(&lock->claim, &claim, since);
         progress_wait(engine, &waiter);
+    }
+    atomic_compare_exchange_strong(&lock->claim, &since, 0);
 }
 
 void shm_window_unlock(struct shm_lock *lock)

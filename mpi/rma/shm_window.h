@@ -16,6 +16,8 @@
 struct shm_lock {
     /* MPI_Win_lock's: the number of shared holders, or -1 while it is held exclusively. */
     alignas(128) atomic_int holders;
+    /* When the waiter that has claimed the next turn began to wait, or 0 if none has. */
+    _Atomic int64_t claim;
     atomic_bool is_accumulating; /* a spin lock, held for one atomic operation */
 };
 
@@ -24,7 +26,10 @@ bool shm_window_is_possible(const struct win *win);
 /* Collective. Maps the segment and sets every rank's `base`. It fails at all ranks or at none. */
 int shm_window_map(struct win *win);
 
-/* Makes progress while it waits. Waiters are not queued, so they get the lock in any order. */
+/* Makes progress while it waits. Whoever finds the lock free takes it, which is much faster than
+ * handing it to a waiter that may be asleep. But a reader or writer that has waited for long claims
+ * the next turn, unless an older waiter has. Younger ones then leave the lock alone, except that a
+ * reader may join other readers when lock_fairness.h allows. */
 void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive);
 void shm_window_unlock(struct shm_lock *lock);
 /* These two bracket an accumulate or a compare-and-swap, to make it atomic. */

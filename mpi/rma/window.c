@@ -31,7 +31,8 @@ static void destructor(void *object)
         munmap(win->shm_locks, win->shm_size);
     else if (win->flavor == MPI_WIN_FLAVOR_ALLOCATE)
         free(win->base);
-    free(win->regions);
+    while (win->regions)
+        free(treap_remove(&win->regions, win->regions->key));
     free(win->accessed.ranks);
     free(win->exposed_to.ranks);
     object_release(win->comm);
@@ -120,9 +121,10 @@ int window_check_rank(const struct win *win, int rank)
                      window_size(win) - 1);
 }
 
-static MPI_Aint start_of(const struct window_region *region)
+/* The standard forbids regions to overlap, but other MPIs allow it, and so does this. */
+static bool is_attached(const struct win *win, uint64_t address)
 {
-    return (MPI_Aint)region->base;
+    return treap_max_value(win->regions, address) > address;
 }
 
 bool window_contains(const struct win *win, MPI_Aint low, MPI_Aint high)
@@ -130,13 +132,7 @@ bool window_contains(const struct win *win, MPI_Aint low, MPI_Aint high)
     if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC)
         return low >= 0 && high <= win->ranks[win->comm->local.rank].size;
     /* One datatype may reach into several regions, so only the ends can be checked. */
-    bool has_low = false, has_high = false;
-    for (size_t i = 0; i < win->region_count && !(has_low && has_high); i++) {
-        MPI_Aint start = start_of(&win->regions[i]), end = start + win->regions[i].size;
-        has_low |= low >= start && low < end;
-        has_high |= high > start && high <= end;
-    }
-    return has_low && has_high;
+    return is_attached(win, (uint64_t)low) && is_attached(win, (uint64_t)high - 1);
 }
 
 static int check_dynamic(const struct win *win, bool wanted)
@@ -153,21 +149,21 @@ int window_attach(struct win *win, void *base, MPI_Aint size)
         return rc;
     if (size < 0)
         return error_set(MPI_ERR_SIZE, "the size is negative (%lld)", (long long)size);
-    win->regions = alloc_resize(win->regions, win->region_count + 1, sizeof *win->regions);
-    win->regions[win->region_count++] = (struct window_region){ base, size };
+    struct treap *region = alloc_zeroed(1, sizeof *region);
+    region->key = (uintptr_t)base;
+    region->value = region->key + (uint64_t)size;
+    treap_insert(&win->regions, region);
     return MPI_SUCCESS;
 }
 
 int window_detach(struct win *win, const void *base)
 {
     int rc = check_dynamic(win, true);
-    for (size_t i = 0; i < win->region_count; i++) {
-        if (win->regions[i].base == base) {
-            win->regions[i] = win->regions[--win->region_count];
-            return MPI_SUCCESS;
-        }
-    }
-    return rc ? rc : error_set(MPI_ERR_RMA_ATTACH, "no memory is attached at that address");
+    struct treap *region = treap_remove(&win->regions, (uintptr_t)base);
+    if (!rc && !region)
+        rc = error_set(MPI_ERR_RMA_ATTACH, "no memory is attached at that address");
+    free(region);
+    return rc;
 }
 
 int window_shared_query(const struct win *win, int rank, MPI_Aint *size, MPI_Count *unit,

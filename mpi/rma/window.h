@@ -16,6 +16,7 @@
 
 #include "mpi/comm/group.h"
 #include "mpi/core/info.h"
+#include "mpi/core/treap.h"
 
 /* The tags on the window's communicator. am_protocol.h explains the first four, and epoch.h the
  * last two, which both kinds of window use. */
@@ -36,15 +37,10 @@ struct window_rank {
     } lock;
 
     /* These are for an active-message window. */
-    bool needs_flush;   /* a put or an accumulate has been sent since the last flush */
-    int in_flight;      /* operations and control messages that are not locally complete */
-    size_t unconfirmed; /* the bytes that have been queued since the last control message */
-};
-
-/* Memory that is attached to a dynamic window. */
-struct window_region {
-    char *base;
-    MPI_Aint size;
+    bool needs_flush;      /* a put or an accumulate has been sent since the last flush */
+    int in_flight;         /* operations and control messages that are not locally complete */
+    int64_t lock_delay_ns; /* not 0 if the server has held back the request for a shared lock */
+    size_t unconfirmed;    /* the bytes that have been queued since the last control message */
 };
 
 /* The group that was given to MPI_Win_start or MPI_Win_post, while its epoch lasts. */
@@ -67,9 +63,8 @@ struct win {
     /* These are for an active-message window. */
     struct am_server *server;
     bool uses_progress_thread;
-    struct window_region *regions;
-    size_t region_count;
-    int error; /* from a target, kept for the next synchronising call to return */
+    struct treap *regions; /* attached memory: each key is a start, and its value the end */
+    int error;             /* from a target, kept for the next synchronising call to return */
 
     /* The epochs that are open. See epoch.h. */
     bool is_fenced, locks_all;
