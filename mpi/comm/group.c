@@ -15,7 +15,9 @@ void group_predefine(void)
 
 static void destructor(void *object)
 {
-    object_release(((struct group *)object)->session);
+    struct group *group = object;
+    object_release(group->session);
+    free(group->map.ranks);
 }
 
 struct group *group_begin(struct engine *engine, int capacity, struct session *session)
@@ -43,12 +45,7 @@ int group_finish(struct group *group, struct group **out)
     return MPI_SUCCESS;
 }
 
-/* A group's ranks by peer, so that an operation on two groups takes linear time. */
-struct rank_map {
-    int limit;  /* above the group's highest peer */
-    int *ranks; /* which the caller frees */
-};
-
+/* The caller frees the map's `ranks`. */
 static struct rank_map map_ranks(const struct group *group)
 {
     struct rank_map map = { 0 };
@@ -132,20 +129,20 @@ static int check_list(int count, const void *list)
     return count && !list ? error_set(MPI_ERR_ARG, "an array is a null pointer") : MPI_SUCCESS;
 }
 
-int group_translate(const struct group *from, int count, const int ranks[], const struct group *to,
+int group_translate(const struct group *from, int count, const int ranks[], struct group *to,
                     int out[])
 {
     int rc;
     if ((rc = check_list(count, ranks)) || (rc = check_list(count, out)))
         return rc;
-    struct rank_map map = map_ranks(to);
+    if (!to->map.ranks) /* it is kept, because programs translate one rank at a time */
+        to->map = map_ranks(to);
     for (int i = 0; i < count && rc == MPI_SUCCESS; i++) {
         if (ranks[i] == MPI_PROC_NULL)
             out[i] = MPI_PROC_NULL;
         else if ((rc = check_member(from, ranks[i])) == MPI_SUCCESS)
-            out[i] = rank_of(&map, from->peers[ranks[i]]);
+            out[i] = rank_of(&to->map, from->peers[ranks[i]]);
     }
-    free(map.ranks);
     return rc;
 }
 

@@ -5,10 +5,17 @@
 
 #include "mpi/comm/lifetime.h"
 
+/* A group's ranks by peer, so that an operation on two groups takes linear time. */
+struct rank_map {
+    int limit; /* above the group's highest peer */
+    int *ranks;
+};
+
 struct group {
     struct object object;
     struct engine *engine;   /* whose process table has the peers; NULL in MPI_GROUP_EMPTY */
     struct session *session; /* the one that it derives from, or NULL */
+    struct rank_map map;     /* made when ranks are first translated to this group */
     int size;
     int rank;    /* this process's rank, or MPI_UNDEFINED */
     int peers[]; /* by rank */
@@ -32,7 +39,7 @@ int group_ranks_in(const struct group *group, const struct comm *comm, const cha
 int group_of_comm(const struct comm *comm, bool remote, struct group **out);
 int group_size(const struct group *group, int *size);
 int group_rank(const struct group *group, int *rank);
-int group_translate(const struct group *from, int count, const int ranks[], const struct group *to,
+int group_translate(const struct group *from, int count, const int ranks[], struct group *to,
                     int out[]);
 int group_compare(const struct group *a, const struct group *b, int *result);
 /* MPI_Comm_compare. */

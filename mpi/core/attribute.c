@@ -1,8 +1,10 @@
 #include "mpi/core/attribute.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/message.h"
 #include "mpi/core/attribute_fortran.h"
 #include "mpi/core/lock.h"
 
@@ -19,10 +21,12 @@ struct keyval {
     enum handle_kind owner_kind;
     void (*copy)(void), (*delete)(void);
     struct attribute_value state; /* its form is also that of the callbacks' values */
+    void *attributes;             /* a tree of those with this key, by owner, for tsearch */
 };
 
 struct attribute {
-    struct list_node node;
+    struct list_node node; /* in its owner's list, which is in the order of setting */
+    const struct object *owner;
     struct keyval *keyval;
     struct attribute_value value;
 };
@@ -80,11 +84,19 @@ static int find_keyval(int key, enum handle_kind owner_kind, struct keyval **out
     return MPI_SUCCESS;
 }
 
+/* A key that the program has freed lives on while attributes have it. Returns NULL for any other.
+ */
+static struct keyval *find_freed_keyval(int key)
+{
+    struct keyval *keyval = handle_find(handle_fromint(key), HANDLE_HIDDEN);
+    return keyval && keyval->object.kind == HANDLE_KEYVAL ? keyval : NULL;
+}
+
 int attribute_free_keyval(enum handle_kind owner_kind, int *key)
 {
     /* A deletion callback may free its own key, each time that it runs. */
-    struct keyval *keyval = handle_find(handle_fromint(*key), HANDLE_HIDDEN);
-    bool is_freed = keyval && keyval->object.kind == HANDLE_KEYVAL;
+    struct keyval *keyval = find_freed_keyval(*key);
+    bool is_freed = keyval != NULL;
     int rc = is_freed ? MPI_SUCCESS : find_keyval(*key, owner_kind, &keyval);
     if (rc == MPI_SUCCESS && !is_freed)
         object_withdraw(keyval);
@@ -93,27 +105,58 @@ int attribute_free_keyval(enum handle_kind owner_kind, int *key)
     return rc;
 }
 
+static int compare_owners(const void *a, const void *b)
+{
+    uintptr_t first = (uintptr_t)((const struct attribute *)a)->owner,
+              second = (uintptr_t)((const struct attribute *)b)->owner;
+    return (first > second) - (first < second);
+}
+
+static struct attribute *find_in_tree(const struct keyval *keyval, const struct object *owner)
+{
+    struct attribute **found =
+        tfind(&(struct attribute){ .owner = owner }, &keyval->attributes, compare_owners);
+    return found ? *found : NULL;
+}
+
 static struct attribute *find_attribute(const struct object *owner, int key)
 {
-    LIST_EACH (node, &owner->attributes) {
-        struct attribute *attribute = CONTAINER_OF(node, struct attribute, node);
-        if (key_of(attribute->keyval) == key)
-            return attribute;
-    }
-    return NULL;
+    const struct keyval *keyval = handle_find(handle_fromint(key), HANDLE_KEYVAL);
+    return keyval || (keyval = find_freed_keyval(key)) ? find_in_tree(keyval, owner) : NULL;
 }
 
-static void attach(struct list *list, struct keyval *keyval, struct attribute_value value)
+/* While a deletion callback runs, the key may be set on the same owner again. The tree then has
+ * only the attribute that was linked last, but the list has both, so that both are deleted in the
+ * end. */
+static void link_attribute(struct object *owner, struct attribute *attribute)
+{
+    struct attribute **place = tsearch(attribute, &attribute->keyval->attributes, compare_owners);
+    if (!place)
+        message_fatal("out of memory");
+    *place = attribute;
+    list_append(&owner->attributes, &attribute->node);
+}
+
+static void unlink_attribute(struct object *owner, struct attribute *attribute)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it assumes that a last node has a next */
+    struct keyval *keyval = attribute->keyval;
+    if (find_in_tree(keyval, owner) == attribute)
+        tdelete(attribute, &keyval->attributes, compare_owners);
+    list_remove(&owner->attributes, &attribute->node);
+}
+
+static struct attribute *create(const struct object *owner, struct keyval *keyval,
+                                struct attribute_value value)
 {
     struct attribute *attribute = alloc_zeroed(1, sizeof *attribute);
-    attribute->keyval = object_retain(keyval);
-    attribute->value = value;
-    list_append(list, &attribute->node);
+    *attribute =
+        (struct attribute){ .owner = owner, .keyval = object_retain(keyval), .value = value };
+    return attribute;
 }
 
-static void detach(struct list *list, struct attribute *attribute)
+static void destroy(struct attribute *attribute)
 {
-    list_remove(list, &attribute->node);
     object_release(attribute->keyval);
     free(attribute);
 }
@@ -129,22 +172,22 @@ static int call_delete(struct keyval *keyval, void *owner, struct attribute_valu
     return rc;
 }
 
-/* The attribute is off the list while its callback runs, since that may change the owner's
- * attributes. If the callback fails, the attribute stays. */
+/* The attribute is unlinked while its callback runs, since that may change the owner's attributes.
+ * If the callback fails, the attribute stays. */
 static int delete_one(struct object *owner, struct attribute *attribute)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it assumes that a last node has a next */
+    unlink_attribute(owner, attribute);
     struct keyval *keyval = attribute->keyval;
     int rc = MPI_SUCCESS;
-    list_remove(&owner->attributes, &attribute->node);
     if (keyval->delete) {
         lock_leave();
         rc = call_delete(keyval, owner->handle, &attribute->value);
         lock_enter();
     }
-    list_append(&owner->attributes, &attribute->node);
     if (rc == MPI_SUCCESS)
-        detach(&owner->attributes, attribute);
+        destroy(attribute);
+    else
+        link_attribute(owner, attribute);
     return error_from_callback(rc, "attribute deletion");
 }
 
@@ -168,7 +211,7 @@ int attribute_set(void *owner, int key, void *value)
         return rc;
     object_retain(keyval);
     if ((rc = attribute_delete(owner, key)) == MPI_SUCCESS)
-        attach(&object->attributes, keyval, fortran ? fortran->value : from_c(value));
+        link_attribute(object, create(object, keyval, fortran ? fortran->value : from_c(value)));
     object_release(keyval);
     return rc;
 }
@@ -222,7 +265,7 @@ static int copy_one(const struct object *from, const struct attribute *attribute
         lock_enter();
     }
     if (rc == MPI_SUCCESS && keep)
-        attach(&into->attributes, keyval, value);
+        link_attribute(into, create(into, keyval, value));
     return error_from_callback(rc, "attribute copying");
 }
 
@@ -231,14 +274,14 @@ int attribute_copy_all(struct object *from, struct object *into)
     struct list snapshot = { 0 }; /* since the callbacks may change the original */
     LIST_EACH (node, &from->attributes) {
         const struct attribute *attribute = CONTAINER_OF(node, struct attribute, node);
-        attach(&snapshot, attribute->keyval, attribute->value);
+        list_append(&snapshot, &create(NULL, attribute->keyval, attribute->value)->node);
     }
     int rc = MPI_SUCCESS;
     LIST_EACH (node, &snapshot) {
         struct attribute *attribute = CONTAINER_OF(node, struct attribute, node);
         if (rc == MPI_SUCCESS)
             rc = copy_one(from, attribute, into);
-        detach(&snapshot, attribute);
+        destroy(attribute);
     }
     return rc;
 }
@@ -254,6 +297,9 @@ int attribute_delete_all(struct object *owner)
 
 void attribute_drop_all(struct object *owner)
 {
-    LIST_EACH (node, &owner->attributes)
-        detach(&owner->attributes, CONTAINER_OF(node, struct attribute, node));
+    LIST_EACH (node, &owner->attributes) {
+        struct attribute *attribute = CONTAINER_OF(node, struct attribute, node);
+        unlink_attribute(owner, attribute);
+        destroy(attribute);
+    }
 }

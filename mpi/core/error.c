@@ -88,7 +88,7 @@ struct user_error {
 
 static _Thread_local char detail[ERROR_DETAIL_SIZE];
 static struct user_error *added;
-static int added_count;
+static int added_count, added_capacity;
 
 int error_last_class = MPI_ERR_LASTCODE;
 
@@ -158,7 +158,10 @@ int error_string(int code, char *text, int *length)
 
 static int add(int class)
 {
-    added = alloc_resize(added, (size_t)added_count + 1, sizeof *added);
+    if (added_count == added_capacity) {
+        added_capacity = 2 * added_capacity + 1;
+        added = alloc_resize(added, (size_t)added_capacity, sizeof *added);
+    }
     added[added_count] = (struct user_error){ .exists = true, .class = class };
     return FIRST_ADDED + added_count++;
 }

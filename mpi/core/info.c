@@ -1,17 +1,30 @@
 #include "mpi/core/info.h"
 
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/alloc.h"
+#include "common/message.h"
+
+struct info_entry {
+    struct treap node; /* its key is the number of entries that were added before this one */
+    char *key, *value;
+};
+
+static void free_entry(void *any)
+{
+    struct info_entry *entry = any;
+    free(entry->key);
+    free(entry->value);
+    free(entry);
+}
 
 static void destructor(void *object)
 {
-    struct info *info = object;
-    strings_free(&info->keys);
-    strings_free(&info->values);
+    tdestroy(((struct info *)object)->by_key, free_entry);
 }
 
 struct info *info_new(void)
@@ -19,18 +32,40 @@ struct info *info_new(void)
     return object_create(sizeof(struct info), HANDLE_INFO, destructor);
 }
 
-static int index_of(const struct info *info, const char *key)
+static int compare_keys(const void *a, const void *b)
 {
-    for (size_t i = 0; info && i < info->keys.count; i++)
-        if (strcmp(info->keys.items[i], key) == 0)
-            return (int)i;
-    return -1;
+    return strcmp(((const struct info_entry *)a)->key, ((const struct info_entry *)b)->key);
+}
+
+static struct info_entry *find_entry(const struct info *info, const char *key)
+{
+    struct info_entry **found =
+        info ? tfind(&(struct info_entry){ .key = (char *)key }, &info->by_key, compare_keys)
+             : NULL;
+    return found ? *found : NULL;
+}
+
+/* Returns NULL past the last. */
+static const struct info_entry *entry_at(const struct info *info, size_t index)
+{
+    return (const struct info_entry *)treap_at(info->in_order, index);
+}
+
+static struct info_entry *add_entry(struct info *info, const char *key)
+{
+    struct info_entry *entry = alloc_zeroed(1, sizeof *entry);
+    entry->key = alloc_format("%s", key);
+    entry->node.key = info->added++;
+    treap_insert(&info->in_order, &entry->node);
+    if (!tsearch(entry, &info->by_key, compare_keys))
+        message_fatal("out of memory");
+    return entry;
 }
 
 const char *info_value(const struct info *info, const char *key)
 {
-    int index = index_of(info, key);
-    return index < 0 ? NULL : info->values.items[index];
+    const struct info_entry *entry = find_entry(info, key);
+    return entry ? entry->value : NULL;
 }
 
 bool info_is_true(const struct info *info, const char *key)
@@ -46,14 +81,11 @@ void info_put(struct info *info, const char *key, const char *format, ...)
     va_start(args, format);
     vsnprintf(value, sizeof value, format, args);
     va_end(args);
-    int index = index_of(info, key);
-    if (index < 0) {
-        strings_add(&info->keys, key);
-        strings_add(&info->values, value);
-    } else {
-        free(info->values.items[index]);
-        info->values.items[index] = alloc_format("%s", value);
-    }
+    struct info_entry *entry = find_entry(info, key);
+    if (!entry)
+        entry = add_entry(info, key);
+    free(entry->value);
+    entry->value = alloc_format("%s", value);
 }
 
 void info_copy_text(const char *text, int *length, char *out)
@@ -72,8 +104,9 @@ int info_create(struct info **out)
 int info_dup(const struct info *info, struct info **out)
 {
     *out = info_new();
-    strings_add_all(&(*out)->keys, &info->keys);
-    strings_add_all(&(*out)->values, &info->values);
+    const struct info_entry *entry;
+    for (size_t i = 0; (entry = entry_at(info, i)); i++)
+        add_entry(*out, entry->key)->value = alloc_format("%s", entry->value);
     return MPI_SUCCESS;
 }
 
@@ -94,20 +127,15 @@ int info_set(struct info *info, const char *key, const char *value)
     return rc;
 }
 
-static void remove_string(struct strings *strings, size_t index)
-{
-    free(strings->items[index]);
-    memmove(&strings->items[index], &strings->items[index + 1],
-            (strings->count-- - index) * sizeof(char *));
-}
-
 int info_delete(struct info *info, const char *key)
 {
-    int rc = check_key(key), index = index_of(info, key);
-    if (index < 0)
+    int rc = check_key(key);
+    struct info_entry *entry = find_entry(info, key);
+    if (!entry)
         return rc ? rc : error_set(MPI_ERR_INFO_NOKEY, "there is no key '%s'", key);
-    remove_string(&info->keys, (size_t)index);
-    remove_string(&info->values, (size_t)index);
+    treap_remove(&info->in_order, entry->node.key);
+    tdelete(entry, &info->by_key, compare_keys);
+    free_entry(entry);
     return MPI_SUCCESS;
 }
 
@@ -135,14 +163,16 @@ int info_get_length(const struct info *info, const char *key, int *length, int *
 
 int info_count_keys(const struct info *info, int *count)
 {
-    *count = (int)info->keys.count;
+    *count = (int)treap_count(info->in_order);
     return MPI_SUCCESS;
 }
 
 int info_get_key(const struct info *info, int index, char *key)
 {
-    if (index < 0 || (size_t)index >= info->keys.count)
-        return error_set(MPI_ERR_ARG, "n is %d, but there are %zu keys", index, info->keys.count);
-    info_copy_text(info->keys.items[index], &(int){ MPI_MAX_INFO_KEY }, key);
+    const struct info_entry *entry = index < 0 ? NULL : entry_at(info, (size_t)index);
+    if (!entry)
+        return error_set(MPI_ERR_ARG, "n is %d, but there are %zu keys", index,
+                         treap_count(info->in_order));
+    info_copy_text(entry->key, &(int){ MPI_MAX_INFO_KEY }, key);
     return MPI_SUCCESS;
 }

@@ -3,10 +3,13 @@
 
 #include "common/text.h"
 #include "mpi/core/object.h"
+#include "mpi/core/treap.h"
 
 struct info {
     struct object object;
-    struct strings keys, values;
+    struct treap *in_order; /* the entries, oldest first */
+    void *by_key;           /* the same entries, for tsearch */
+    uint64_t added;         /* how many there have ever been */
 };
 
 struct info *info_new(void);

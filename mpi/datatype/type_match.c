@@ -1,8 +1,12 @@
 #include "mpi/datatype/type_match.h"
 
 #include <float.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
+#include "common/message.h"
 #include "mpi/datatype/type_builder.h"
 #include "mpi/datatype/type_contents.h"
 
@@ -35,11 +39,15 @@ static const struct {
 /* The decimal exponent ranges of the integer types in by_size. */
 static const int integer_ranges[] = { 2, 4, 9, 18, 38 };
 
-/* The F90 types made so far, since the same arguments must give the same handle. The list belongs
- * to the process, as handles do. An entry from before the runtime last stopped is stale, so entries
- * are handles, and are checked when they are used. */
-static MPI_Datatype *f90_types;
-static size_t f90_type_count;
+struct f90_type {
+    int arguments[3]; /* the combiner, precision and range */
+    MPI_Datatype handle;
+};
+
+/* A tree, for tsearch, of the F90 types made so far, since the same arguments must give the same
+ * handle. It belongs to the process, as handles do. A handle from before the runtime last stopped
+ * is stale, so each is checked when it is used. */
+static void *f90_types;
 
 int type_match_size(int class, int size, struct datatype **out)
 {
@@ -82,16 +90,31 @@ static struct datatype *f90_basic_type(int combiner, int precision, int range)
     return NULL;
 }
 
-static struct datatype *find_f90_type(const struct type_contents *contents)
+static int compare_arguments(const void *a, const void *b)
 {
-    for (size_t i = 0; i < f90_type_count; i++) {
-        struct datatype *type = datatype_of(f90_types[i]);
-        if (type && type->contents && type->contents->combiner == contents->combiner &&
-            type->contents->numbers[0] == contents->numbers[0] &&
-            type->contents->numbers[1] == contents->numbers[1])
-            return type;
-    }
-    return NULL;
+    return memcmp(a, b, sizeof((struct f90_type *)a)->arguments);
+}
+
+/* Adds an entry, with no handle, if there is none. */
+static struct f90_type *f90_entry(int combiner, int precision, int range)
+{
+    struct f90_type *entry = alloc_zeroed(1, sizeof *entry);
+    *entry = (struct f90_type){ .arguments = { combiner, precision, range } };
+    struct f90_type **place = tsearch(entry, &f90_types, compare_arguments);
+    if (!place)
+        message_fatal("out of memory");
+    if (*place != entry)
+        free(entry);
+    return *place;
+}
+
+static struct datatype *find_f90_type(MPI_Datatype handle, const struct type_contents *contents)
+{
+    struct datatype *type = datatype_of(handle);
+    bool is_same = type && type->contents && type->contents->combiner == contents->combiner &&
+                   type->contents->numbers[0] == contents->numbers[0] &&
+                   type->contents->numbers[1] == contents->numbers[1];
+    return is_same ? type : NULL;
 }
 
 int type_match_f90(int combiner, int precision, int range, struct datatype **out)
@@ -105,7 +128,8 @@ int type_match_f90(int combiner, int precision, int range, struct datatype **out
                                   arguments + (combiner == MPI_COMBINER_F90_INTEGER), &contents);
     if (rc != MPI_SUCCESS)
         return rc;
-    if ((*out = object_retain(find_f90_type(contents)))) {
+    struct f90_type *entry = f90_entry(combiner, precision, range);
+    if ((*out = object_retain(find_f90_type(entry->handle, contents)))) {
         type_contents_free(contents);
         return MPI_SUCCESS;
     }
@@ -115,7 +139,6 @@ int type_match_f90(int combiner, int precision, int range, struct datatype **out
     b.type->committed = true;
     if ((rc = type_builder_finish(&b, out)) != MPI_SUCCESS)
         return rc;
-    f90_types = alloc_resize(f90_types, f90_type_count + 1, sizeof *f90_types);
-    f90_types[f90_type_count++] = object_publish(object_retain(*out));
+    entry->handle = object_publish(object_retain(*out));
     return MPI_SUCCESS;
 }
