@@ -61,7 +61,7 @@ static void describe_process(struct info *info)
 
 void inquiry_fill_environment(void)
 {
-    if (!environment.keys.count)
+    if (!environment.in_order)
         describe_process(&environment);
 }
 
