@@ -8,7 +8,8 @@
 
 struct send_buffer {
     void *memory;
-    size_t size, used;
+    size_t size;
+    size_t used;         /* by the messages' data and overhead; may exceed `size`, see has_room */
     struct list entries; /* oldest first */
 };
 
@@ -39,7 +40,7 @@ static int end_message(struct request *request)
 {
     struct buffered_entry *entry = (struct buffered_entry *)request;
     if (entry->buffer) {
-        entry->buffer->used -= data_size(&entry->req.data);
+        entry->buffer->used -= data_size(&entry->req.data) + MPI_BSEND_OVERHEAD;
         list_remove(&entry->buffer->entries, &entry->node);
         end_flushes(entry->buffer);
     }
@@ -63,7 +64,7 @@ static void send_copy(struct buffered_entry *entry, struct send_buffer *buffer,
     copied.data = data_of_bytes(entry->copy, length);
     data_copy(&copied.data, &send->data);
     if (buffer) {
-        buffer->used += length;
+        buffer->used += length + MPI_BSEND_OVERHEAD;
         list_append(&buffer->entries, &entry->node);
     }
     protocol_send(&entry->req, &copied);
@@ -82,9 +83,17 @@ void buffered_send_own(const struct send_args *send)
     send_copy(entry, NULL, send);
 }
 
+static size_t room_in(const struct send_buffer *buffer)
+{
+    return buffer->size - min_size(buffer->used, buffer->size);
+}
+
+/* Only the data must fit, because most short messages leave at once and then have no overhead. One
+ * that stays is charged for it, which leaves less for the next. */
 static bool has_room(const struct send_buffer *buffer, size_t length)
 {
-    return buffer->memory == MPI_BUFFER_AUTOMATIC || length <= buffer->size - buffer->used;
+    return buffer->memory == MPI_BUFFER_AUTOMATIC ||
+           (length <= room_in(buffer) && (room_in(buffer) || !buffer->used));
 }
 
 NOINLINE int buffered_send(struct comm *comm, const struct send_args *send)
@@ -99,8 +108,10 @@ NOINLINE int buffered_send(struct comm *comm, const struct send_args *send)
     while (!has_room(buffer, length) && progress_poll(comm->engine))
         continue;
     if (!has_room(buffer, length))
-        return error_set(MPI_ERR_BUFFER, "the message has %zu bytes, but the buffer has %zu left",
-                         length, buffer->size - buffer->used);
+        return error_set(MPI_ERR_BUFFER,
+                         "the message has %zu bytes, but the buffer has %zu left; each message "
+                         "in it also takes MPI_BSEND_OVERHEAD",
+                         length, room_in(buffer));
     /* The memory comes first, since a send that has been tried must not be given up. */
     struct buffered_entry *entry = allocate_message(send);
     if (!entry)

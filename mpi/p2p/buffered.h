@@ -1,7 +1,8 @@
 /* buffered.h - buffered sends (MPI_Bsend), which send from a copy of the data.
  * The copies are on the heap, and an attached buffer only sets how many bytes may be in flight, so
- * it never fragments. A communicator, a session and the process can each have a buffer; `place`
- * points to the owner's pointer to it. */
+ * it never fragments. Each copy also counts as MPI_BSEND_OVERHEAD bytes, for its request. A
+ * communicator, a session and the process can each have a buffer; `place` points to the owner's
+ * pointer to it. */
 #pragma once
 
 #include "mpi/engine/protocol.h"
