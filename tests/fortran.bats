@@ -42,7 +42,7 @@ passes() {
     mpicc $TEST_CFLAGS "$FORTRAN/plugin_host.c" -o host -ldl
     mpifort $TEST_CFLAGS -shared plugin.o checks.o -o module.so
     mpifort $TEST_CFLAGS -shared included.o checks.o -o included.so
-    # Python's build systems hide every symbol but the entry point.
+    # Some build systems hide every symbol but the entry point.
     echo '{ global: run; local: *; };' >exports
     mpifort $TEST_CFLAGS -shared -fuse-ld=bfd -Wl,--version-script=exports plugin.o checks.o -o hidden.so
     # A partial link gives the plugin its own copy of the common block, as linkers other than GNU's do.

@@ -2,6 +2,7 @@
 # The library at its limits: very many objects, very deep datatypes, full buffers and busy locks.
 load helpers
 
+# bats test_tags=unsanitized
 @test "a call does not search all the attributes, regions, keys or names that there are" {
     run mpirun -np 1 "$PROGRAMS/many_objects"
     expect 0 "6 cases passed on 1 ranks"

@@ -7,9 +7,6 @@
 #include "common/alloc.h"
 #include "mpi/datatype/data_gpu.h"
 
-/* `walk` recurses only into types that are less deep than this. */
-enum { MAX_RECURSION = 16 };
-
 /* What one call of `walk` does with each run of bytes: pack it, unpack it, or visit it. */
 struct convertor {
     char *packed;        /* the next packed byte; or the context for `visit` */
@@ -113,16 +110,16 @@ static struct data_range take_block(struct data_range *range)
                                 skip, length };
 }
 
-void data_split(struct data_range range, int depth, data_range_visitor *visit, void *context)
+void data_split(struct data_range range, data_range_visitor *visit, void *context)
 {
-    /* What is left at each level. The members of a predefined pair take one more. */
-    struct data_range *path = alloc_resize(NULL, (size_t)range.type->depth + 2, sizeof *path);
+    /* What is left at each level. */
+    struct data_range *path = alloc_resize(NULL, (size_t)range.type->depth + 1, sizeof *path);
     path[0] = range;
     for (int level = 0; level >= 0;) {
         struct data_range *rest = &path[level];
         if (!rest->length)
             level--;
-        else if (rest->type->block_count && rest->type->depth >= depth)
+        else if (rest->type->depth > DATA_SHALLOW_DEPTH)
             path[++level] = take_block(rest);
         else
             level = visit(context, rest) ? level - 1 : -1;
@@ -147,9 +144,8 @@ NOINLINE static void walk(struct convertor *convertor, const struct datatype *ty
         move(convertor, data_address(base, type->first_byte + (MPI_Aint)offset), length);
         return;
     }
-    if (UNLIKELY(type->depth >= MAX_RECURSION)) {
-        data_split((struct data_range){ type, base, offset, length }, MAX_RECURSION, walk_range,
-                   convertor);
+    if (UNLIKELY(type->depth > DATA_SHALLOW_DEPTH)) {
+        data_split((struct data_range){ type, base, offset, length }, walk_range, convertor);
         return;
     }
     ASSERT(type->size && type->block_count);

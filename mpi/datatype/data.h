@@ -115,9 +115,13 @@ struct data_range {
 
 /* Returns false to stop. */
 typedef bool data_range_visitor(void *context, const struct data_range *range);
-/* Splits a range along its blocks, and theirs, and calls `visit` in order for each part whose type
- * has no blocks or is less than `depth` deep. */
-void data_split(struct data_range range, int depth, data_range_visitor *visit, void *context);
+
+/* A type that is no deeper than this may be walked by recursion, which is faster. */
+enum { DATA_SHALLOW_DEPTH = 16 };
+
+/* Splits a range along its blocks, and theirs, until the parts' types are shallow. It calls `visit`
+ * for each part in order. */
+void data_split(struct data_range range, data_range_visitor *visit, void *context);
 
 /* Copies between two layouts, as a message would, until the shorter buffer ends. Does nothing if
  * both have the same base and type. */

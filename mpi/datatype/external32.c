@@ -11,6 +11,9 @@ struct conversion {
     size_t native_bytes;     /* the native size of what has been converted */
     bool encodes;            /* false when decoding */
     int error;               /* an error class */
+    /* Handles `count` adjacent basic elements. Returns false to stop. */
+    bool (*step)(struct conversion *c, const struct datatype *basic, unsigned char *native,
+                 size_t count);
 };
 
 /* Returns the index of a byte in a native number. The least significant has significance 0. */
@@ -67,16 +70,15 @@ static int decode_number(const struct datatype *basic, unsigned char *native, si
     return MPI_SUCCESS;
 }
 
-/* Converts adjacent basic elements of one type. A complex one is two numbers. */
-static bool convert_basics(void *conversion, const struct data_range *range)
+/* A complex element is two numbers. */
+static bool convert_basics(struct conversion *c, const struct datatype *basic,
+                           unsigned char *native, size_t wanted)
 {
-    struct conversion *c = conversion;
-    const struct datatype *basic = range->type;
     size_t numbers = basic->category == CATEGORY_COMPLEX ? 2 : 1;
     size_t width = basic->size / numbers, external_width = basic->external_size / numbers;
-    size_t count = min_size(range->length / basic->size, c->left / basic->external_size);
-    unsigned char *native = (unsigned char *)range->base;
-    ASSERT(external_width <= width && range->offset == 0);
+    size_t count =
+        wanted * basic->external_size <= c->left ? wanted : c->left / basic->external_size;
+    ASSERT(external_width <= width);
     for (size_t i = 0; i < count * numbers; i++, native += width, c->external += external_width) {
         if (c->encodes) {
             encode_number(basic, native, width, c->external, external_width);
@@ -87,24 +89,26 @@ static bool convert_basics(void *conversion, const struct data_range *range)
     }
     c->left -= count * basic->external_size;
     c->native_bytes += count * basic->size;
-    return count * basic->size == range->length;
+    return count == wanted;
 }
 
 /* The types that are narrower in external32 are long, unsigned long and wchar_t. Only the first is
  * signed there. */
-static bool check_basics(void *error, const struct data_range *range)
+static bool check_basics(struct conversion *c, const struct datatype *basic, unsigned char *native,
+                         size_t count)
 {
-    const struct datatype *basic = range->type;
     bool is_signed = basic->element == ELEMENT_I64;
-    for (size_t at = 0; at < range->length && basic->external_size < basic->size;
-         at += basic->size) {
-        uint64_t value = 0, values = UINT64_C(1) << 8 * basic->external_size;
-        for (size_t i = 0; i < basic->size; i++)
-            value |= (uint64_t)(uint8_t)range->base[at + byte_index(i, basic->size)] << 8 * i;
+    for (; count && basic->external_size < basic->size; count--, native += basic->size) {
+        uint64_t value, values = UINT64_C(1) << 8 * basic->external_size;
+        uint32_t character;
+        if (basic->size == sizeof character)
+            value = *(uint32_t *)memcpy(&character, native, sizeof character);
+        else
+            memcpy(&value, native, sizeof value);
         if (value + (is_signed ? values / 2 : 0) < values)
             continue;
         bool is_negative = is_signed && (int64_t)value < 0;
-        *(int *)error = error_set(
+        c->error = error_set(
             MPI_ERR_CONVERSION, "the %s value %s%llu does not fit the %zu bytes of external32",
             basic->object.name, is_negative ? "-" : "",
             (unsigned long long)(is_negative ? -value : value), basic->external_size);
@@ -113,17 +117,44 @@ static bool check_basics(void *error, const struct data_range *range)
     return true;
 }
 
+/* Takes the step through `count` elements of a shallow type, in the order of the type map. */
+static bool step_through(struct conversion *c, const struct datatype *type, const char *base,
+                         size_t count)
+{
+    if (!type->block_count)
+        return c->step(c, type, (unsigned char *)base, count);
+    for (; count; count--, base = data_address(base, type->extent)) {
+        for (size_t repeat = 0; repeat < type->repeats; repeat++) {
+            for (size_t i = 0; i < type->block_count; i++) {
+                const struct datatype_block *block = &type->blocks[i];
+                MPI_Aint start = (MPI_Aint)repeat * type->stride + block->displacement;
+                if (!step_through(c, block->type, data_address(base, start),
+                                  block->bytes / block->type->size))
+                    return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool step_through_range(void *conversion, const struct data_range *range)
+{
+    ASSERT(range->offset == 0);
+    return step_through(conversion, range->type, range->base, range->length / range->type->size);
+}
+
 static int convert_all(const struct data *native, const void *external, size_t *length,
                        bool encodes)
 {
     struct host_copy unpacked = host_copy_open(*native),
                      packed = host_copy_open(data_of_bytes(external, *length));
     struct data_range all = { native->type, unpacked.data.base, 0, data_size(native) };
-    struct conversion c = { packed.data.base, *length, 0, encodes, MPI_SUCCESS };
+    struct conversion c = { packed.data.base, *length, 0, encodes, MPI_SUCCESS, check_basics };
     if (encodes && native->type->external_size < native->type->size)
-        data_split(all, 0, check_basics, &c.error);
+        data_split(all, step_through_range, &c);
+    c.step = convert_basics;
     if (c.error == MPI_SUCCESS)
-        data_split(all, 0, convert_basics, &c);
+        data_split(all, step_through_range, &c);
     host_copy_close(&unpacked, !encodes);
     host_copy_close(&packed, encodes);
     *length = c.native_bytes;

@@ -3,16 +3,14 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
 #include "common/strings.h"
-#include "mpi/fortran/entry.h"
 
 /* GNU ld lets this override a common symbol only if it is in a section with contents. gfortran
  * expects this alignment when it compiles for AVX-512. */
-EXPORTED __attribute__((section(".data"), aligned(64))) struct sentinels muster_special_ = { 0 };
+__attribute__((section(".data"), aligned(64))) struct sentinels muster_special_ = { 0 };
 
 EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = muster_special_.status_ignore;
 EXPORTED MPI_Fint *MPI_F_STATUSES_IGNORE = muster_special_.statuses_ignore;
@@ -24,7 +22,8 @@ struct copies {
     const struct sentinels **items;
 };
 
-static bool is_global; /* so every object uses muster_special_ */
+bool sentinels_are_global;
+
 static struct copies known;
 static pthread_mutex_t known_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -42,7 +41,7 @@ static const struct sentinels *copy_in(const char *path)
 
 __attribute__((constructor)) static void check_scope(void)
 {
-    is_global = copy_in(NULL) != NULL;
+    sentinels_are_global = copy_in(NULL) != NULL;
 }
 
 static int read_generation(struct dl_phdr_info *object, size_t size, void *generation)
@@ -57,10 +56,15 @@ static int add_path(struct dl_phdr_info *object, size_t size, void *paths)
     return 0;
 }
 
+static bool holds(const struct sentinels *copy, const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)copy < sizeof *copy;
+}
+
 static const struct sentinels *find(const struct copies *copies, const void *address)
 {
     for (size_t i = 0; i < copies->count; i++)
-        if ((uintptr_t)address - (uintptr_t)copies->items[i] < sizeof(struct sentinels))
+        if (holds(copies->items[i], address))
             return copies->items[i];
     return NULL;
 }
@@ -82,8 +86,10 @@ COLD static struct copies list_copies(unsigned long long generation)
 
 /* A default mutex cannot fail. It is not held around dlopen, since a plugin's constructor holds the
  * dynamic linker's lock and may call MPI. */
-NOINLINE static const struct sentinels *find_in_plugins(const void *address)
+const struct sentinels *sentinels_search(const void *address)
 {
+    if (holds(&muster_special_, address))
+        return &muster_special_;
     unsigned long long generation = 0;
     dl_iterate_phdr(read_generation, &generation);
     (void)pthread_mutex_lock(&known_mutex);
@@ -96,11 +102,5 @@ NOINLINE static const struct sentinels *find_in_plugins(const void *address)
     }
     const struct sentinels *copy = find(&known, address);
     (void)pthread_mutex_unlock(&known_mutex);
-    return copy;
-}
-
-const struct sentinels *sentinels_around(const void *address)
-{
-    const struct sentinels *copy = is_global ? NULL : find_in_plugins(address);
     return copy ? copy : &muster_special_;
 }

@@ -8,6 +8,10 @@
 #pragma once
 
 #include <mpi.h>
+#include <stdbool.h>
+
+#include "common/util.h"
+#include "mpi/fortran/entry.h"
 
 /* The members must be in the order that mpi/api/fortran_header.py declares. */
 struct sentinels {
@@ -17,5 +21,16 @@ struct sentinels {
     int errcodes_ignore;
 };
 
+/* The copy that the dynamic linker has chosen for this library. */
+EXPORTED extern struct sentinels muster_special_;
+/* Whether that is in the global scope, and so is every object's. */
+extern bool sentinels_are_global;
+
+/* The rest of sentinels_around. */
+const struct sentinels *sentinels_search(const void *address);
+
 /* Returns the copy of the block that holds this address. If none does, it returns any copy. */
-const struct sentinels *sentinels_around(const void *address);
+static inline const struct sentinels *sentinels_around(const void *address)
+{
+    return UNLIKELY(!sentinels_are_global) ? sentinels_search(address) : &muster_special_;
+}

@@ -17,7 +17,7 @@
 
 enum {
     PAGE = 4096,
-    CLAIM_AFTER_NS = 500000, /* several times what it costs to wait for a sleeping claimant */
+    CLAIM_AFTER_NS = 2 * NS_PER_MS, /* many times what it costs to wait for a sleeping claimant */
 };
 
 /* Where a rank wants the descriptor sent, and the secret that shows who sent it. */
