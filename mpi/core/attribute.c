@@ -150,8 +150,8 @@ static struct attribute *create(const struct object *owner, struct keyval *keyva
                                 struct attribute_value value)
 {
     struct attribute *attribute = alloc_zeroed(1, sizeof *attribute);
-    *attribute =
-        (struct attribute){ .owner = owner, .keyval = object_retain(keyval), .value = value };
+    *attribute = (struct attribute){ .owner = owner, .keyval = keyval, .value = value };
+    keyval->object.references++;
     return attribute;
 }
 

@@ -75,11 +75,11 @@ static void fail(struct am_server *server, int error)
 
 /* Control messages */
 
-static void grant(struct am_server *server, struct list_node *waiter)
+static void grant(struct am_server *server, struct list *queue, struct list_node *waiter)
 {
     struct origin *origin = CONTAINER_OF(waiter, struct origin, node);
-    server->holders = origin->queue == &server->writers ? -1 : server->holders + 1;
-    list_remove(origin->queue, waiter);
+    server->holders = queue == &server->writers ? -1 : server->holders + 1;
+    list_remove(queue, waiter);
     origin->queue = NULL;
     answer(server, (int)(origin - server->origins), TAG_GRANT);
 }
@@ -98,7 +98,7 @@ static void lock_exclusive(struct am_server *server)
 {
     struct list_node *waiter = enqueue(server, &server->writers);
     if (server->holders == 0)
-        grant(server, waiter);
+        grant(server, &server->writers, waiter);
     else if (waiter == server->writers.first)
         server->writer_since = now_ns();
 }
@@ -114,7 +114,7 @@ static void lock_shared(struct am_server *server)
     if (message.delay_ns)
         reply(server, server->origin, TAG_GRANT, data_of_bytes(&message, sizeof message));
     else
-        grant(server, waiter);
+        grant(server, &server->readers, waiter);
 }
 
 static void unlock(struct am_server *server)
@@ -124,12 +124,12 @@ static void unlock(struct am_server *server)
     } else {
         server->holders = 0;
         while (server->readers.first)
-            grant(server, server->readers.first);
+            grant(server, &server->readers, server->readers.first);
         if (server->writers.first)
             server->writer_since = now_ns();
     }
     if (server->holders == 0 && server->writers.first)
-        grant(server, server->writers.first);
+        grant(server, &server->writers, server->writers.first);
 }
 
 static void control(struct am_server *server, enum rma_kind kind)
@@ -144,7 +144,7 @@ static void control(struct am_server *server, enum rma_kind kind)
     else if (kind == RMA_UNLOCK)
         unlock(server);
     else if (kind == RMA_OVERTAKE && origin->queue == &server->readers && server->holders > 0)
-        grant(server, &origin->node);
+        grant(server, &server->readers, &origin->node);
 }
 
 /* Operations. The steps are in reverse order: read from on_header upwards. */

@@ -16,7 +16,8 @@ static MPI_Datatype deepest_struct(void)
     MPI_Datatype type = MPI_INT;
     for (int level = 1; level <= MAX_DEPTH; level++) {
         MPI_Datatype inner = type;
-        MPI_Type_create_struct(2, (int[]){ 1, 1 }, (MPI_Aint[]){ 0, 2L * level * sizeof(int) },
+        MPI_Type_create_struct(2, (int[]){ 1, 1 },
+                               (MPI_Aint[]){ 0, 2L * level * (MPI_Aint)sizeof(int) },
                                (MPI_Datatype[]){ inner, MPI_INT }, &type);
         if (inner != MPI_INT)
             MPI_Type_free(&inner);
