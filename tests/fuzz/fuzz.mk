@@ -1,6 +1,6 @@
 # The libFuzzer targets, which Makefile.am includes. They are built under fuzz/, by clang.
 FUZZ_CC = clang
-FUZZ_TARGETS = control hostfile options pmi1 tcp
+FUZZ_TARGETS = control datatype hostfile options pmi1 tcp
 FUZZ_SECONDS = 180
 FUZZ_RUNS = 4000
 FUZZ_CFLAGS = -DCHECK_ASSERTIONS -O0 -gline-tables-only
@@ -14,6 +14,10 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	mpi/engine/credit.c mpi/engine/engine.c mpi/engine/finalize_query.c mpi/engine/p2p_request.c \
 	mpi/engine/peer.c mpi/engine/rendezvous.c mpi/engine/transport_set.c mpi/engine/unexpected.c \
 	mpi/datatype/data_gpu.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c
+# These are linked only into the target `datatype`, since `tcp` has stand-ins for them.
+FUZZED_DATATYPES = $(filter mpi/core/%.c,$(libmpi_internal_la_SOURCES)) mpi/datatype/datatype.c \
+	mpi/datatype/flattened_type.c mpi/datatype/predefined.c mpi/datatype/type_builder.c \
+	mpi/datatype/type_contents.c
 FUZZ_STAND_INS = access buffer_read_file message_fatal setenv
 FUZZ_PROGRAM_PATHS = $(FUZZ_TARGETS:%=fuzz/bin/%)
 
@@ -25,14 +29,19 @@ fuzz/objects/%.o: $(srcdir)/%.c | $(srcdir)/mpi/include/mpi_functions.h
 fuzz/objects/launcher/job/help.o: FUZZ_SANITIZE += -fno-sanitize-coverage=trace-cmp
 
 fuzz/fuzzed.a: $(FUZZED:%.c=fuzz/objects/%.o)
+fuzz/fuzzed.a fuzz/datatypes.a:
 	$(AM_V_GEN)rm -f $@ && $(AR) crs $@ $^
 
 $(FUZZ_PROGRAM_PATHS): fuzz/bin/%: fuzz/objects/tests/fuzz/%.o fuzz/objects/tests/fuzz/fuzz.o \
 	fuzz/fuzzed.a
-	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FUZZ_CC) $(FUZZ_CFLAGS) $(FUZZ_SANITIZE) $^ -o $@ \
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FUZZ_CC) $(FUZZ_CFLAGS) $(FUZZ_SANITIZE) $^ fuzz/fuzzed.a -o $@ \
 		$(FUZZ_STAND_INS:%=-Wl,--wrap=%) $(EV_LIBS) $(LIBS)
 
--include $(wildcard $(FUZZED:%.c=fuzz/objects/%.d) fuzz/objects/tests/fuzz/*.d)
+fuzz/datatypes.a: $(FUZZED_DATATYPES:%.c=fuzz/objects/%.o)
+fuzz/bin/datatype: fuzz/datatypes.a
+
+-include $(wildcard $(patsubst %.c,fuzz/objects/%.d,$(FUZZED) $(FUZZED_DATATYPES)) \
+	fuzz/objects/tests/fuzz/*.d)
 
 RUN_FUZZERS = $(PYTHON) -B $(srcdir)/tests/fuzz/seeds.py fuzz/seeds && $(srcdir)/tests/fuzz/run
 

@@ -33,6 +33,16 @@ def wire(*fields):
     )
 
 
+def datatype():
+    def numbers(*values):
+        return struct.pack(f"<{len(values)}q", *values)
+
+    double = numbers(8, 8, 0, 0)
+    vector = numbers(64, 4, 16, 1, 0, 1, 1) + double
+    yield [vector]
+    yield [numbers(400, 1, 0, 3, 0, 2, 1) + vector + numbers(200, 1, 0, 300, 5, 1) + double]
+
+
 def hostfile():
     hosts = (
         "a slots=2 max_slots=4 # note\n[::1]:2 port=22 user=me\r\n/* x\n*/ b:3 // y\nlocalhost\n"
@@ -214,7 +224,7 @@ def option_words():
 
 
 def main(folder):
-    for target in (control, hostfile, options, pmi1, tcp):
+    for target in (control, datatype, hostfile, options, pmi1, tcp):
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)
