@@ -7,6 +7,7 @@ libcommon_la_SOURCES = \
 	common/cpus.c common/cpus.h \
 	common/cuda.c common/cuda.h \
 	common/dynamic.c common/dynamic.h \
+	common/fatal.c common/fatal.h \
 	common/hash.h \
 	common/idmap.c common/idmap.h \
 	common/list.h \

@@ -12,9 +12,3 @@ enum error_report {
 /* The job's exit status after an error report. It is MPI_ERR_OTHER, which is also the code that the
  * rank aborts with under a launcher that takes no reports. */
 enum { ERROR_REPORT_STATUS = 16 };
-
-/* An exit status has eight bits, and a code such as 256 must not read as success. */
-static inline int abort_exit_status(int code)
-{
-    return code & 0xff ? code & 0xff : code != 0;
-}

@@ -8,11 +8,25 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/fatal.h"
 #include "common/text.h"
 #include "pmi/protocol.h"
 
 static const struct pmi_protocol *protocol; /* NULL while there is no launcher to talk to */
 static struct pmi_job job;
+static struct report {
+    enum error_report kind;
+    int peer_rank;
+    const char *detail; /* NULL if no report is to go with the abort */
+} last_report;
+
+static void abort_job(int code)
+{
+    if (last_report.detail)
+        pmi_client_report_error(last_report.kind, last_report.peer_rank, last_report.detail);
+    if (protocol)
+        protocol->abort(code);
+}
 
 static bool has_pmi1_socket(void)
 {
@@ -62,6 +76,7 @@ int pmi_client_open(struct pmi_job *out, struct cause *cause)
     if (!chosen)
         job = (struct pmi_job){ .size = 1, .host_of = alloc_zeroed(1, sizeof(int)) };
     protocol = chosen;
+    fatal_set_notifier(abort_job);
     *out = job;
     return 0;
 }
@@ -74,16 +89,16 @@ int pmi_client_close(void)
     return rc;
 }
 
-void pmi_client_abort(int code)
-{
-    if (protocol)
-        protocol->abort(code);
-}
-
 bool pmi_client_report_error(enum error_report error_report, int peer_rank, const char *detail)
 {
-    return protocol && job.wait_table &&
+    return protocol && job.is_under_muster &&
            protocol->report_error(error_report, peer_rank, detail) == 0;
+}
+
+bool pmi_client_report_at_abort(enum error_report error_report, int peer_rank, const char *detail)
+{
+    last_report = (struct report){ error_report, peer_rank, detail };
+    return protocol && job.is_under_muster;
 }
 
 int pmi_client_number(enum pmi_number which)

@@ -22,20 +22,23 @@ struct pmi_job {
     /* A hash of the PMI-1 kvsname or the PMIx namespace, so it is the same at every rank. Two jobs
      * have the same id only by a chance of one in 2^32. A singleton's is 0. */
     uint32_t id;
+    bool is_under_muster; /* the launcher is Muster's mpirun */
 };
 
 /* Muster's mpirun starts each job's name with this, which is how a rank recognises it. */
 #define PMI_OWN_JOB_PREFIX "muster-"
 
-/* Connects to the launcher and describes the job. It may be called again after pmi_client_close. */
+/* Connects to the launcher and describes the job. It may be called again after pmi_client_close.
+ * Until then, common/fatal.h asks the launcher to end the job when it ends this process. */
 int pmi_client_open(struct pmi_job *out, struct cause *cause);
 /* Tells the launcher that this rank has finalized. Frees the job's host_of. */
 int pmi_client_close(void);
-/* Asks the launcher, if there is one, to end the job. */
-void pmi_client_abort(int code);
 /* Asks the launcher to end the job, and to name `peer_rank` as the cause. Returns false if the
  * launcher is not Muster's or cannot be reached, and then the caller must abort instead. */
 bool pmi_client_report_error(enum error_report error_report, int peer_rank, const char *detail);
+/* The same for a caller that is about to end this process. The report is sent with the abort, and
+ * so after the program's output has been flushed. `detail` must last until then. */
+bool pmi_client_report_at_abort(enum error_report error_report, int peer_rank, const char *detail);
 
 /* The values of MPI_APPNUM and MPI_UNIVERSE_SIZE. */
 enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };

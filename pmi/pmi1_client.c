@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -39,17 +40,22 @@ static int await(short events, bool wait)
     return ready ? 0 : -EAGAIN;
 }
 
-static int send_request(void)
+static int send_text(const char *text)
 {
     int rc = 0;
-    while (rc == 0 && buffer_length(&client.request)) {
-        ssize_t sent = send(client.fd, buffer_bytes(&client.request),
-                            buffer_length(&client.request), MSG_NOSIGNAL);
+    while (rc == 0 && *text) {
+        ssize_t sent = send(client.fd, text, strlen(text), MSG_NOSIGNAL);
         if (sent >= 0)
-            buffer_consume(&client.request, (size_t)sent);
+            text += sent;
         else
             rc = errno == EINTR || errno == EAGAIN ? await(POLLOUT, true) : -errno;
     }
+    return rc;
+}
+
+static int send_request(void)
+{
+    int rc = send_text(buffer_bytes(&client.request));
     buffer_clear(&client.request);
     return rc;
 }
@@ -126,6 +132,7 @@ static int handshake(void)
         return rc;
     client.job_name = alloc_format("%s", pmi1_line_get(&client.answer, "kvsname"));
     client.job.id = hash_fnv1a(client.job_name);
+    client.job.is_under_muster = text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX);
     return get_host_map();
 }
 
@@ -135,7 +142,7 @@ static void join_wait_table(struct pmi_job *job)
     int local_rank = 0;
     for (int rank = 0; rank < job->rank; rank++)
         local_rank += job->host_of[rank] == job->host_of[job->rank];
-    if (!job->wait_table && text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
+    if (!job->wait_table && job->is_under_muster)
         job->wait_table = wait_table_join(local_rank);
 }
 
@@ -172,17 +179,22 @@ static int close_client(void)
     return rc;
 }
 
+/* These two leave client.request alone, since they may have interrupted its user. They cannot land
+ * inside that request, because the kernel takes so short a line in one piece. */
+
 static void abort_job(int code)
 {
-    buffer_printf(&client.request, "cmd=abort exitcode=%d\n", code);
-    (void)send_request(); /* if the launcher is gone, so is the job */
+    char line[64];
+    snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", code);
+    (void)send_text(line); /* if the launcher is gone, so is the job */
 }
 
 static int report_error(enum error_report error_report, int peer_rank, const char *detail)
 {
-    buffer_printf(&client.request, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n",
-                  error_report, peer_rank, (int)strcspn(detail, "\n"), detail);
-    return send_request();
+    char line[64 + sizeof(struct cause)];
+    snprintf(line, sizeof line, "cmd=muster_complaint kind=%d peer=%d value=%.*s\n", error_report,
+             peer_rank, (int)min_size(strcspn(detail, "\n"), sizeof(struct cause)), detail);
+    return send_text(line);
 }
 
 static int get_number(enum pmi_number which)

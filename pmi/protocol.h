@@ -11,6 +11,7 @@ struct pmi_protocol {
     /* Fills in the job. It allocates host_of, which client.c frees. */
     int (*open)(struct pmi_job *job, struct cause *cause);
     int (*close)(void);
+    /* It may interrupt any other operation, as may report_error. */
     void (*abort)(int code);
     /* A value has at most PMI_PROTOCOL_MAX_VALUE bytes. */
     int (*put)(const char *name, const void *value, size_t length);

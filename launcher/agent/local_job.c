@@ -13,6 +13,11 @@ static void log_for_rank(void *output, int local_rank, enum stream stream,
     rank_output_insert(output, local_rank, stream, text);
 }
 
+static void take_last_output(void *output, int local_rank)
+{
+    rank_output_take_last(output, local_rank);
+}
+
 struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
                                    bool is_fork)
 {
@@ -20,7 +25,9 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
     job->launch = launch;
     job->input = rank_input_create(heartbeat->channel);
     job->output = rank_output_create(heartbeat->channel, launch.rank_count);
-    job->pmi = pmi_service_create(heartbeat->channel, &job->launch, log_for_rank, job->output);
+    job->pmi =
+        pmi_service_create(heartbeat->channel, &job->launch,
+                           (struct pmi_output){ job->output, log_for_rank, take_last_output });
     /* If this fails the job still runs, and a hang report only says less. */
     job->wait_table = wait_table_create(launch.rank_count);
     job->ranks = ranks_create((struct ranks_config){

@@ -14,6 +14,7 @@ enum {
     READ_SIZE = 32 << 10,
     MAX_TERMINALS = 512,  /* the whole machine has only a few thousand */
     MAX_DRAIN_READS = 64, /* a writer that could not be killed must not keep the agent busy */
+    LAST_OUTPUT_SIZE = 1 << 20,
 };
 
 /* The agent's end of one stream of one rank: a pipe, or a pseudo-terminal. */
@@ -22,6 +23,7 @@ struct source {
     ev_io io;
     bool is_open, is_held;
     int rank;
+    size_t exempt; /* bytes that may still be read while it is held or the window is full */
 };
 
 struct rank_output {
@@ -45,7 +47,8 @@ static void update_watch(struct source *source)
 {
     if (!source->is_open)
         return;
-    bool waits = (source->output->is_paused || source->is_held) && !source->output->ignores_window;
+    bool waits = (source->output->is_paused || source->is_held) &&
+                 !source->output->ignores_window && !source->exempt;
     (waits ? ev_io_stop : ev_io_start)(EV_DEFAULT, &source->io);
 }
 
@@ -84,8 +87,12 @@ static void forward(struct source *source, bool ends_if_empty)
     if (count < 0 && errno == EAGAIN && !ends_if_empty)
         return;
     send_bytes(source, bytes, count > 0 ? (size_t)count : 0);
-    if (count <= 0)
+    if (count <= 0) {
         close_source(source);
+    } else if (source->exempt) {
+        source->exempt -= min_size(source->exempt, (size_t)count);
+        update_watch(source);
+    }
 }
 
 static void on_readable(struct ev_loop *loop, ev_io *io, int events)
@@ -177,6 +184,15 @@ void rank_output_hold(struct rank_output *output, int local_rank, enum stream st
     struct source *source = source_of(output, local_rank, stream);
     source->is_held = held;
     update_watch(source);
+}
+
+void rank_output_take_last(struct rank_output *output, int local_rank)
+{
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        struct source *source = source_of(output, local_rank, stream);
+        source->exempt = LAST_OUTPUT_SIZE;
+        update_watch(source);
+    }
 }
 
 void rank_output_acknowledge(struct rank_output *output, size_t length)

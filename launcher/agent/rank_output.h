@@ -21,6 +21,9 @@ void rank_output_insert(struct rank_output *output, int local_rank, enum stream 
 void rank_output_acknowledge(struct rank_output *output, size_t length);
 /* Stops or resumes reading one stream, at the head's request. */
 void rank_output_hold(struct rank_output *output, int local_rank, enum stream stream, bool held);
+/* Reads a limited amount more from a rank that is aborting, whatever the window and the holds. The
+ * rank waits only briefly to flush its last output (common/fatal.h). */
+void rank_output_take_last(struct rank_output *output, int local_rank);
 
 /* Whether some stream has not yet ended. */
 bool rank_output_is_open(const struct rank_output *output);

@@ -1,10 +1,7 @@
 #include "mpi/core/runtime.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
+#include "common/fatal.h"
 #include "mpi/core/error.h"
-#include "pmi/abort.h"
 
 struct engine *runtime_engine;
 const struct proc_table *runtime_procs;
@@ -27,9 +24,7 @@ int runtime_check(void)
 
 void runtime_end_job(int code)
 {
-    fflush(NULL); /* what the program printed last usually says why */
-    pmi_client_abort(code);
-    _exit(abort_exit_status(code));
+    fatal_exit(code, NULL);
 }
 
 int runtime_initialized(int *flag)

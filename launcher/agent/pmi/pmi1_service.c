@@ -143,6 +143,7 @@ static void serve(struct client *client)
             enter_fence(client);
         } else if (event == PMI1_ABORT) {
             notify_ending(head->channel, server->config.rank, ENDING_ABORT, server->abort_code);
+            context->output.take_last(context->output.context, local_rank);
         } else if (event == PMI1_REQUEST) {
             client->in_request = true;
             rpc_call(head, server->request_kind, &server->request, on_answer, client);

@@ -10,15 +10,19 @@
 
 enum pmi_dialect { PMI_DIALECT_PMI1, PMI_DIALECT_PMIX, PMI_DIALECTS };
 
-/* Writes text to a rank's stream as if the rank had, for PMIx_Log. */
-typedef void pmi_logger(void *context, int local_rank, enum stream stream,
-                        const struct buffer *text);
+/* What the services need of the ranks' output. */
+struct pmi_output {
+    void *context;
+    /* Writes text to a rank's stream as if the rank had, for PMIx_Log. */
+    void (*log)(void *context, int local_rank, enum stream stream, const struct buffer *text);
+    /* Makes room for the last output of a rank that is aborting. */
+    void (*take_last)(void *context, int local_rank);
+};
 
 struct pmi_context {
     struct rpc head;
     const struct launch_message *launch;
-    pmi_logger *log;
-    void *log_context;
+    struct pmi_output output;
     int *finalizes;          /* for each local rank, how often it has finalized */
     int inits[PMI_DIALECTS]; /* the most times that any local rank has initialized */
 };

@@ -24,14 +24,13 @@ static void on_call(struct rpc *head, uint32_t call_id, enum request_kind kind,
 }
 
 struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
-                                       pmi_logger *log, void *log_context)
+                                       struct pmi_output output)
 {
     struct pmi_service *service = alloc_zeroed(1, sizeof *service);
     service->context = (struct pmi_context){
         .head = { .channel = head, .on_call = on_call },
         .launch = launch,
-        .log = log,
-        .log_context = log_context,
+        .output = output,
         .finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int)),
     };
     service->pmi1 = pmi1_service_create(&service->context);

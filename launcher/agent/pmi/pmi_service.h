@@ -9,7 +9,7 @@ struct pmi_service;
 
 /* `head` and `launch` must outlive the service. */
 struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
-                                       pmi_logger *log, void *log_context);
+                                       struct pmi_output output);
 void pmi_service_destroy(struct pmi_service *service);
 
 /* Returns the rank's end of its PMI-1 socket, which the caller closes, or -errno. */

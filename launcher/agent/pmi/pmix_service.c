@@ -106,8 +106,8 @@ static void act_on(struct pmix_service *service, const struct upcall *upcall, in
         break;
     case UPCALL_LOG: {
         bool is_error = upcall->number == STDERR_FILENO && !service->context->launch->merges_stderr;
-        service->context->log(service->context->log_context, local_rank,
-                              is_error ? STREAM_STDERR : STREAM_STDOUT, &upcall->body);
+        service->context->output.log(service->context->output.context, local_rank,
+                                     is_error ? STREAM_STDERR : STREAM_STDOUT, &upcall->body);
         break;
     }
     case UPCALL_FETCHED:

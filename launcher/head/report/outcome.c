@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/fatal.h"
 #include "common/message.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
@@ -132,7 +133,7 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
     case ENDING_STATUS:
         outcome_blame(outcome,
                       with_cause(who, ending->out_of_memory ? "out_of_memory" : "exit",
-                                 abort_exit_status(number)),
+                                 fatal_exit_status(number)),
                       "rank %d on %s exited with status %d%s", rank, host, number,
                       ending->out_of_memory ? ", after a process there was killed: out of memory"
                                             : "");
@@ -141,7 +142,7 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
         blame_signal(outcome, ending, who);
         break;
     case ENDING_ABORT:
-        outcome_blame(outcome, with_cause(who, "abort", abort_exit_status(number)),
+        outcome_blame(outcome, with_cause(who, "abort", fatal_exit_status(number)),
                       "rank %d on %s aborted the job with code %d", rank, host, number);
         break;
     case ENDING_PEER_UNREACHABLE:
