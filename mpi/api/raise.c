@@ -18,11 +18,11 @@ int raise_unsupported(const char *call, MPI_Comm comm, bool *named)
     struct object *owner = handle_find(comm, HANDLE_COMM);
     if (!owner)
         owner = errhandler_default_owner();
-    bool is_fatal = !owner || owner->errhandler->is_fatal;
-    if (!*named || is_fatal)
-        message("%s is not supported (%s)", call, error_name(MPI_ERR_UNSUPPORTED_OPERATION));
+    const char *class = error_name(MPI_ERR_UNSUPPORTED_OPERATION);
+    if (!owner || owner->errhandler->is_fatal)
+        message_abort(MPI_ERR_UNSUPPORTED_OPERATION, "%s is not supported (%s)", call, class);
+    if (!*named)
+        message("%s is not supported (%s)", call, class);
     *named = true;
-    if (is_fatal)
-        runtime_end_job(MPI_ERR_UNSUPPORTED_OPERATION);
     return raise_error(call, owner, MPI_ERR_UNSUPPORTED_OPERATION);
 }

@@ -2,7 +2,6 @@
 
 #include "common/message.h"
 #include "mpi/core/lock.h"
-#include "mpi/core/runtime.h"
 
 struct errhandler errhandler_fatal = { .object.references = 1, .is_fatal = true };
 static struct errhandler aborting = { .object.references = 1, .is_fatal = true };
@@ -42,10 +41,8 @@ int errhandler_use_given(struct errhandler *handler, const void *null_handle, in
 
 static void invoke(const char *call, const struct object *owner, int error)
 {
-    if (!owner || owner->errhandler->is_fatal) {
-        message("%s: %s (%s)", call, error_detail(), error_name(error));
-        runtime_end_job(error);
-    }
+    if (!owner || owner->errhandler->is_fatal)
+        message_abort(error, "%s: %s (%s)", call, error_detail(), error_name(error));
     errhandler_function *function = owner->errhandler->function;
     void *handle = owner->handle;
     if (function) {

@@ -84,12 +84,12 @@ struct transport *transport_set_find(const struct transport_set *set, int peer)
 struct transport *transport_set_choose(struct transport_set *set, int peer)
 {
     struct transport *transport = transport_set_find(set, peer);
-    if (!transport) {
-        message("rank %d has not opened the same fabric and provider, and the settings pml and btl "
-                "leave no other way to it",
-                rank_of(set, peer));
-        runtime_end_job(MPI_ERR_OTHER);
-    }
+    if (!transport)
+        message_abort(
+            MPI_ERR_OTHER,
+            "rank %d has not opened the same fabric and provider, and the settings pml and btl "
+            "leave no other way to it",
+            rank_of(set, peer));
     if (set->last_stands_by && transport == set->polled[set->polled_count - 1])
         set->last_stands_by = false;
     return transport;
@@ -149,10 +149,8 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
  * period to save its work. So this rank reports the loss only if it is still alive after that. */
 void transport_set_note_loss(struct transport_set *set, int peer, const char *why)
 {
-    if (peer == set->user->procs->self) {
-        message("%s", why);
-        runtime_end_job(MPI_ERR_OTHER);
-    }
+    if (peer == set->user->procs->self)
+        message_abort(MPI_ERR_OTHER, "%s", why);
     if (set->peers_may_exit || set->loss.report_at)
         return;
     long delay = setting_number(SETTING_GRACE) + REPORT_MARGIN_SECONDS;
@@ -173,6 +171,5 @@ int transport_set_check_loss(struct transport_set *set)
         pmi_client_report_error(ERROR_REPORT_UNREACHABLE, rank, set->loss.cause.text);
     if (set->loss.is_reported)
         return -1;
-    message("cannot reach rank %d: %s", rank, set->loss.cause.text);
-    runtime_end_job(ERROR_REPORT_STATUS);
+    message_abort(ERROR_REPORT_STATUS, "cannot reach rank %d: %s", rank, set->loss.cause.text);
 }
