@@ -211,10 +211,10 @@ static _Noreturn void end_hopeless_wait(const struct wait_text *text, int finali
     struct cause wait;
     cause_set(&wait, 0, "%s%s%s", text->before, text->peer_rank == WAIT_NO_PEER ? "" : " it",
               text->after);
-    fflush(NULL); /* before the launcher ends this rank */
-    if (!pmi_client_report_error(ERROR_REPORT_FINALIZED, finalized_rank, wait.text))
-        message("rank %d called MPI_Finalize while this one was waiting in %s", finalized_rank,
-                wait.text);
+    if (!pmi_client_report_at_abort(ERROR_REPORT_FINALIZED, finalized_rank, wait.text))
+        message_abort(ERROR_REPORT_STATUS,
+                      "rank %d called MPI_Finalize while this one was waiting in %s",
+                      finalized_rank, wait.text);
     runtime_end_job(ERROR_REPORT_STATUS);
 }
 
