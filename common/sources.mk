@@ -6,6 +6,7 @@ libcommon_la_SOURCES = \
 	common/connect_race.c common/connect_race.h \
 	common/cpus.c common/cpus.h \
 	common/cuda.c common/cuda.h \
+	common/descriptor.c common/descriptor.h \
 	common/dynamic.c common/dynamic.h \
 	common/fatal.c common/fatal.h \
 	common/hash.h \

@@ -99,6 +99,13 @@ load helpers
     expect 1 "2 ranks say *" "mpirun: rank 1 on localhost exited without finishing as many MPI programs *"
 }
 
+@test "a crash in the first of a rank's two MPI programs ends the job" {
+    run mpirun -np 3 bash -c '{ "$0" die; } 2>/dev/null; "$0" show_sharing' "$PROGRAMS/scenario"
+    expect 1 "mpirun: rank 2 on localhost started another MPI program, but its last one never called MPI_Finalize"
+    run mpirun -np 3 sh -c '"$0" abort_7; "$0" show_sharing' "$PROGRAMS/scenario"
+    expect 7 "last words" "mpirun: rank 2 on localhost aborted the job with code 7"
+}
+
 @test "garbage on the PMI socket ends the job" {
     run mpirun -np 1 bash -c 'echo nonsense >&$PMI_FD; sleep 600'
     expect 1 "mpirun: rank 0 on localhost sent a request that is not PMI-1"

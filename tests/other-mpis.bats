@@ -38,6 +38,21 @@ build() {
     expect 0 "1 cases passed on 2 ranks" "1 cases passed on 2 ranks"
 }
 
+@test "a crash in the first of a rank's two programs ends the job, by PMIx and by PMI-1" {
+    for mpicc in mpicc.{openmpi,mpich}; do
+        build "$mpicc"
+        run mpirun -n 2 "${OB1_HERE[@]}" "${UCX_HERE[@]}" sh -c './program die; ./program names'
+        output=${lines[-1]}
+        expect 1 "mpirun: rank 1 on localhost started another MPI program, but its last one never *"
+    done
+}
+
+@test "a running program of Open MPI 4 may start another" {
+    build mpicc.openmpi
+    run mpirun -n 1 "${OB1_HERE[@]}" ./program run_child
+    expect 0 "rank 0 of 1, *" "1 cases passed on 1 ranks" "1 cases passed on 1 ranks"
+}
+
 @test "Open MPI 4's programs run across hosts, by direct modex too" {
     build mpicc.openmpi
     other_mpi_runs_across ./program "${OB1_ACROSS[@]}"

@@ -11,7 +11,7 @@
 /* Raise it with any change below, or in ending.c, launch_message.c, os/host_info.c or
  * pmi/request.h. Raise it too when the frames between ranks change, so that a job is refused on
  * hosts whose libraries differ. The first two fields of CONTROL_HELLO never change. */
-enum { CONTROL_VERSION = 5 };
+enum { CONTROL_VERSION = 6 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"

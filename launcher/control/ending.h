@@ -11,10 +11,11 @@ enum rank_ending {
     ENDING_STATUS,  /* its exit status */
     ENDING_SIGNAL,  /* the signal that killed it */
     /* The rank still runs, and one of the above will follow. */
-    ENDING_ABORT,            /* the code that it gave MPI_Abort */
-    ENDING_BAD_PMI,          /* nothing */
-    ENDING_PEER_UNREACHABLE, /* the rank that it cannot reach */
-    ENDING_PEER_FINALIZED,   /* the rank that called MPI_Finalize while this one waited for it */
+    ENDING_ABORT,              /* the code that it gave MPI_Abort */
+    ENDING_BAD_PMI,            /* nothing */
+    ENDING_UNFINISHED_PROGRAM, /* nothing; it has called MPI_Init again without MPI_Finalize */
+    ENDING_PEER_UNREACHABLE,   /* the rank that it cannot reach */
+    ENDING_PEER_FINALIZED,     /* the rank that called MPI_Finalize while this one waited for it */
     ENDING_COUNT
 };
 

@@ -67,11 +67,16 @@ static void spawn(void)
                          MPI_ERRCODES_IGNORE) != MPI_SUCCESS);
 }
 
+static void run_child(void)
+{
+    CHECK(system("./program describe") == 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         CASE(describe),   CASE(abort_7), CASE(leave), CASE(die),
-        CASE(kill_agent), CASE(names),   CASE(spawn),
+        CASE(kill_agent), CASE(names),   CASE(spawn), CASE(run_child),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

@@ -138,7 +138,7 @@ static void serve(struct client *client)
         } else if (event == PMI1_ERROR_REPORT) {
             forward_error_report(context, server);
         } else if (event == PMI1_FINALIZE) {
-            context->finalizes[local_rank]++;
+            pmi_context_count_finalize(context, local_rank);
         } else if (event == PMI1_FENCE) {
             enter_fence(client);
         } else if (event == PMI1_ABORT) {

@@ -1,7 +1,13 @@
 #include "launcher/agent/pmi/pmi_context.h"
 
+#include "launcher/control/notify.h"
+
 void pmi_context_count_init(struct pmi_context *context, int local_rank, enum pmi_dialect dialect)
 {
+    if (context->is_unfinished[local_rank])
+        notify_ending(context->head.channel, context->launch->ranks[local_rank].rank,
+                      ENDING_UNFINISHED_PROGRAM, 0);
+    context->is_unfinished[local_rank] = true;
     if (context->finalizes[local_rank] < context->inits[dialect])
         return;
     context->inits[dialect] = context->finalizes[local_rank] + 1;
@@ -9,4 +15,10 @@ void pmi_context_count_init(struct pmi_context *context, int local_rank, enum pm
     wire_put_u32(frame, (uint32_t)context->inits[dialect]);
     wire_put_u32(frame, dialect == PMI_DIALECT_PMIX);
     channel_end(context->head.channel);
+}
+
+void pmi_context_count_finalize(struct pmi_context *context, int local_rank)
+{
+    context->finalizes[local_rank]++;
+    context->is_unfinished[local_rank] = false;
 }

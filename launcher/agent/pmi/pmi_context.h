@@ -24,8 +24,12 @@ struct pmi_context {
     const struct launch_message *launch;
     struct pmi_output output;
     int *finalizes;          /* for each local rank, how often it has finalized */
+    bool *is_unfinished;     /* for each local rank, whether it has initialized since then */
     int inits[PMI_DIALECTS]; /* the most times that any local rank has initialized */
 };
 
-/* Records that a rank has initialized, and tells the head if it is the first here to get so far. */
+/* Records that a rank has initialized, and tells the head if it is the first here to get so far.
+ * If the rank's last program has not finalized, the others are still in that one, so the job fails.
+ */
 void pmi_context_count_init(struct pmi_context *context, int local_rank, enum pmi_dialect dialect);
+void pmi_context_count_finalize(struct pmi_context *context, int local_rank);

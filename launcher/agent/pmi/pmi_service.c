@@ -32,6 +32,7 @@ struct pmi_service *pmi_service_create(struct channel *head, const struct launch
         .launch = launch,
         .output = output,
         .finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int)),
+        .is_unfinished = alloc_zeroed((size_t)launch->rank_count, sizeof(bool)),
     };
     service->pmi1 = pmi1_service_create(&service->context);
     service->pmix = pmix_service_create(&service->context);
@@ -45,6 +46,7 @@ void pmi_service_destroy(struct pmi_service *service)
     pmi1_service_destroy(service->pmi1);
     pmix_service_destroy(service->pmix);
     free(service->context.finalizes);
+    free(service->context.is_unfinished);
     free(service);
 }
 

@@ -60,7 +60,19 @@ static bool is_own_user(struct pmix_listener *listener, int fd)
 }
 
 /* Versions of libpmix lay out their first message differently, but all write it in one piece, with
- * the client's namespace as a C string. The user is checked second, since that can be slow. */
+ * the client's namespace as a C string and then its rank. Returns false if the job is another. */
+static bool find_rank(const struct listener_hello *hello, const char *job_name, int *rank)
+{
+    size_t length = strlen(job_name) + 1;
+    const unsigned char *found = memmem(hello->bytes, hello->length, job_name, length);
+    uint32_t number = UINT32_MAX;
+    if (found && (size_t)(found - hello->bytes) + length + sizeof number <= hello->length)
+        memcpy(&number, found + length, sizeof number);
+    *rank = (int)ntohl(number);
+    return found;
+}
+
+/* The user is checked second, since that can be slow. */
 static void on_readable(struct ev_loop *loop, ev_io *io, int events)
 {
     struct pmix_listener *listener = CONTAINER_OF(io, struct pmix_listener, io);
@@ -68,13 +80,12 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     int fd = listener_accept(listener->port, listener->launch->rank_count + SPARE_PENDING, &hello);
     if (fd == -EAGAIN)
         return;
-    const char *name = listener->launch->job_name;
+    int rank;
     if (fd < 0) {
         notify_cannot_start(listener->head, STATUS_CANNOT_RUN, "serve PMIx", strerror(-fd));
         stop_listening(listener);
-    } else if (memmem(hello.bytes, hello.length, name, strlen(name) + 1) &&
-               is_own_user(listener, fd)) {
-        listener->on_client(listener->context, fd);
+    } else if (find_rank(&hello, listener->launch->job_name, &rank) && is_own_user(listener, fd)) {
+        listener->on_client(listener->context, fd, rank);
     } else {
         close(fd);
     }

@@ -9,8 +9,8 @@
 struct pmix_listener;
 
 /* Gets, and then owns, each connection of the job's own user whose first message names the job.
- * That message is still unread. */
-typedef void pmix_listener_on_client(void *context, int fd);
+ * That message is still unread. `rank` is what it claims to be, and may be out of range. */
+typedef void pmix_listener_on_client(void *context, int fd, int rank);
 
 /* The head is warned, once, if another user names the job. Returns the port, or -errno. */
 int pmix_listener_create(struct channel *head, const struct launch_message *launch,

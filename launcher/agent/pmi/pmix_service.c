@@ -1,11 +1,13 @@
 #include "launcher/agent/pmi/pmix_service.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/descriptor.h"
 #include "common/list.h"
 #include "launcher/agent/pmi/pmix_job.h"
 #include "launcher/agent/pmi/pmix_listener.h"
@@ -24,6 +26,14 @@ struct fetch {
     bool is_overdue; /* the rank had already exited at the last check */
 };
 
+/* The MPI program that a rank is running, or ran last. Open MPI lets it start another, which then
+ * connects as the same rank. That is no sign that the first has failed. */
+struct program_link {
+    int fd;      /* its connection, which libpmix owns and may have closed */
+    ino_t inode; /* of that socket; 0 if there has been none */
+    bool has_started_another;
+};
+
 struct pmix_service {
     struct pmi_context *context;
     struct pmix_listener *listener; /* NULL if it could not listen */
@@ -34,6 +44,7 @@ struct pmix_service {
     const struct openpmix_server *server; /* NULL until it runs */
     ev_async wake;                        /* libpmix's thread has queued an upcall */
     bool *has_exited;                     /* by local rank */
+    struct program_link *programs;        /* by local rank */
     struct list fetches;
     ev_timer fetch_timer; /* active while there are fetches */
 };
@@ -96,10 +107,12 @@ static void act_on(struct pmix_service *service, const struct upcall *upcall, in
 {
     switch (upcall->kind) {
     case UPCALL_CONNECTED:
+        if (service->programs[local_rank].has_started_another)
+            service->context->is_unfinished[local_rank] = false;
         pmi_context_count_init(service->context, local_rank, PMI_DIALECT_PMIX);
         break;
     case UPCALL_FINALIZED:
-        service->context->finalizes[local_rank]++;
+        pmi_context_count_finalize(service->context, local_rank);
         break;
     case UPCALL_ABORT:
         notify_ending(service->context->head.channel, upcall->rank, ENDING_ABORT, upcall->number);
@@ -192,9 +205,21 @@ static void on_description(void *context, int error, struct wire_reader *descrip
         submit(service, CONTAINER_OF(node, struct fetch, node));
 }
 
-static void on_client(void *context, int fd)
+static void note_connection(struct program_link *program, int fd)
+{
+    program->has_started_another = program->inode &&
+                                   poll(&(struct pollfd){ program->fd, POLLRDHUP, 0 }, 1, 0) == 0 &&
+                                   descriptor_inode(program->fd) == program->inode;
+    if (!program->has_started_another)
+        *program = (struct program_link){ .fd = fd, .inode = descriptor_inode(fd) };
+}
+
+static void on_client(void *context, int fd, int rank)
 {
     struct pmix_service *service = context;
+    int local_rank = launch_message_local_rank(service->context->launch, rank);
+    if (local_rank >= 0)
+        note_connection(&service->programs[local_rank], fd);
     buffer_append(&service->waiting_fds, &fd, sizeof fd);
     if (!service->has_asked_head)
         rpc_call(&service->context->head, REQUEST_DESCRIBE, NULL, on_description, service);
@@ -207,6 +232,8 @@ struct pmix_service *pmix_service_create(struct pmi_context *context)
     struct pmix_service *service = alloc_zeroed(1, sizeof *service);
     service->context = context;
     service->has_exited = alloc_zeroed((size_t)context->launch->rank_count, sizeof(bool));
+    service->programs =
+        alloc_zeroed((size_t)context->launch->rank_count, sizeof *service->programs);
     ev_async_init(&service->wake, on_wake);
     ev_timer_init(&service->fetch_timer, on_fetch_timer, FETCH_CHECK_SECONDS, FETCH_CHECK_SECONDS);
     service->port = pmix_listener_create(context->head.channel, context->launch, on_client, service,
@@ -228,6 +255,7 @@ void pmix_service_destroy(struct pmix_service *service)
         close(fd);
     buffer_free(&service->waiting_fds);
     free(service->has_exited);
+    free(service->programs);
     free(service);
 }
 

@@ -145,6 +145,13 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
         outcome_blame(outcome, with_cause(who, "abort", fatal_exit_status(number)),
                       "rank %d on %s aborted the job with code %d", rank, host, number);
         break;
+    case ENDING_UNFINISHED_PROGRAM:
+        if (!outcome->interrupt)
+            outcome_blame(outcome, with_cause(who, "no_finalize", STATUS_FAILED),
+                          "rank %d on %s started another MPI program, but its last one never "
+                          "called MPI_Finalize",
+                          rank, host);
+        break;
     case ENDING_PEER_UNREACHABLE:
         if (!outcome->interrupt) /* Peers are free to exit once they are told to. */
             outcome_blame(outcome, with_cause(who, "network", ERROR_REPORT_STATUS),
