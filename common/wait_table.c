@@ -2,13 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "common/text.h"
 
 /* The seals fix the table's size. They also tell it from any other file that a wrapper script may
  * have opened at the same descriptor. */
@@ -42,17 +38,18 @@ bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out)
     return true;
 }
 
-struct wait_table_entry *wait_table_join(int local_rank)
+bool wait_table_is_one(int fd)
 {
-    int fd, seals;
+    int seals = fcntl(fd, F_GET_SEALS);
+    return seals >= 0 && (seals & SEALS) == SEALS;
+}
+
+struct wait_table_entry *wait_table_join(int fd, int local_rank)
+{
     struct stat status;
     size_t length = offset_of_entry(local_rank + 1);
-    if (!text_to_int(getenv(WAIT_TABLE_VARIABLE), 0, INT_MAX, &fd) ||
-        (seals = fcntl(fd, F_GET_SEALS)) < 0 || (seals & SEALS) != SEALS ||
-        fstat(fd, &status) < 0 || (size_t)status.st_size < length)
-        return NULL;
-    struct wait_table_entry *entries =
-        mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
+    struct wait_table_entry *entries = MAP_FAILED;
+    if (fstat(fd, &status) == 0 && (size_t)status.st_size >= length)
+        entries = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return entries == MAP_FAILED ? NULL : &entries[local_rank];
 }

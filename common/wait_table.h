@@ -36,6 +36,7 @@ struct wait_table_entry {
 int wait_table_create(int rank_count);
 /* For the agent. Copies an entry, and terminates its texts. Returns false if it cannot be read. */
 bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);
-/* For a rank. Maps its entry until the process ends, and closes the descriptor. Returns NULL if it
- * inherited no table. */
-struct wait_table_entry *wait_table_join(int local_rank);
+/* For a rank. Whether the descriptor is some job's table, and not another kind of file. */
+bool wait_table_is_one(int fd);
+/* For a rank. Maps its entry until the process ends. Returns NULL on failure. */
+struct wait_table_entry *wait_table_join(int fd, int local_rank);

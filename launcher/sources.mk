@@ -12,6 +12,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/pmi/pmix_job.c launcher/agent/pmi/pmix_job.h \
 	launcher/agent/pmi/pmix_listener.c launcher/agent/pmi/pmix_listener.h \
 	launcher/agent/pmi/pmix_service.c launcher/agent/pmi/pmix_service.h \
+	launcher/agent/pmi/rejoin_listener.c launcher/agent/pmi/rejoin_listener.h \
 	launcher/agent/rank_input.c launcher/agent/rank_input.h \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -18,12 +17,14 @@
 #include "pmi/mapping.h"
 #include "pmi/pmi1_line.h"
 #include "pmi/protocol.h"
+#include "pmi/rejoin.h"
 
 enum { MAX_ANSWER = 16 << 20 };
 
 /* A process has one launcher, and so one client. */
 static struct {
     int fd;
+    bool has_rejoined; /* `fd` is a connection of its own, and not the inherited one */
     struct pmi_job job;
     char *job_name; /* the kvsname */
     struct buffer input, request;
@@ -136,14 +137,14 @@ static int handshake(void)
     return get_host_map();
 }
 
-/* The table can be mapped only once, so a client that is opened again keeps its entry. */
-static void join_wait_table(struct pmi_job *job)
+/* A client that is opened again keeps its entry. */
+static void join_wait_table(struct pmi_job *job, int fd)
 {
     int local_rank = 0;
     for (int rank = 0; rank < job->rank; rank++)
         local_rank += job->host_of[rank] == job->host_of[job->rank];
     if (!job->wait_table && job->is_under_muster)
-        job->wait_table = wait_table_join(local_rank);
+        job->wait_table = wait_table_join(fd, local_rank);
 }
 
 static int open_client(struct pmi_job *out, struct cause *cause)
@@ -154,17 +155,19 @@ static int open_client(struct pmi_job *out, struct cause *cause)
         !text_to_int(getenv("PMI_SIZE"), 1, INT_MAX / 2, &job->size) ||
         !text_to_int(getenv("PMI_RANK"), 0, job->size - 1, &job->rank))
         return cause_set(cause, -EINVAL, "PMI_FD, PMI_RANK and PMI_SIZE do not describe a job");
-    struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISSOCK(status.st_mode) || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
-        return cause_set(cause, -EBADF,
-                         "the launcher's socket (PMI_FD=%d) is not open; a wrapper must keep it "
-                         "open, or unset PMI_FD to run this program alone",
-                         fd);
-    client.fd = fd;
+    struct rejoin_result found;
+    int rc = rejoin_find(fd, job->rank, !job->wait_table, &found, cause);
+    if (rc < 0)
+        return rc;
+    client.fd = found.socket;
+    client.has_rejoined = found.is_new;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    int rc = handshake();
-    if (rc == 0)
-        join_wait_table(job);
+    rc = fcntl(client.fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : handshake();
+    if (found.wait_table >= 0) {
+        if (rc == 0)
+            join_wait_table(job, found.wait_table);
+        close(found.wait_table);
+    }
     *out = *job;
     return rc < 0 ? cause_set(cause, rc, "cannot talk to the launcher: %s", strerror(-rc)) : 0;
 }
@@ -173,7 +176,14 @@ static int close_client(void)
 {
     buffer_printf(&client.request, "cmd=finalize\n");
     int rc = call("finalize_ack");
-    free(client.job_name); /* the socket stays open, for an MPI session that may follow */
+    /* The inherited socket stays open, for an MPI session that may follow. The agent keeps one
+     * other for each rank, which must be free for the next program even if this one has forked. */
+    if (client.has_rejoined) {
+        (void)shutdown(client.fd, SHUT_RDWR); /* it fails only if the agent has gone */
+        close(client.fd);
+    }
+    client.fd = -1;
+    free(client.job_name);
     buffer_free(&client.input);
     buffer_free(&client.request);
     return rc;

@@ -6,6 +6,7 @@ libpmi_la_SOURCES = \
 	pmi/pmi1_line.c pmi/pmi1_line.h \
 	pmi/pmi1_server.c pmi/pmi1_server.h \
 	pmi/protocol.h \
+	pmi/rejoin.c pmi/rejoin.h \
 	pmi/request.h \
 	pmi/store.c pmi/store.h
 

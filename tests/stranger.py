@@ -2,6 +2,7 @@
 
 stranger.py ADDRESS PORT...  scans, sends garbage, and then keeps opening silent connections
 stranger.py doorbell PID...  keeps sending garbage and descriptors to those processes' doorbells
+stranger.py unix NAME        sends garbage to that abstract socket, and keeps connecting silently
 
 It goes on until the file "leave" exists.
 """
@@ -71,7 +72,23 @@ def pester_doorbells(pids):
     keep_on(ring)
 
 
-if sys.argv[1] == "doorbell":
+def pester_unix(name: str) -> None:
+    held = collections.deque(maxlen=SILENT)
+
+    def add(garbage: bytes = b"") -> None:
+        held.append(socket.socket(socket.AF_UNIX))
+        held[-1].connect("\0" + name)
+        with contextlib.suppress(ConnectionError):
+            held[-1].sendall(garbage)
+
+    for garbage in GARBAGE + [b""] * SILENT:
+        add(garbage)
+    keep_on(add)
+
+
+if sys.argv[1] == "unix":
+    pester_unix(sys.argv[2])
+elif sys.argv[1] == "doorbell":
     pester_doorbells(sys.argv[2:])
 else:
     pester_ports(sys.argv[1], [int(port) for port in sys.argv[2:]])

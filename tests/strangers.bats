@@ -110,6 +110,36 @@ variable_of() {
     stop_stranger
 }
 
+@test "only the job's own user can connect again as a rank, and strangers do not hinder that" {
+    start_job "$LAB" on n1 "$STAGE/bin/mpirun" -np 1 bash -c 'echo $$ >pid; eventually test -e go
+        exec "$0" {PMI_FD}>&-' "$EXAMPLES/hello_mpi"
+    eventually test -s pid
+    local address name
+    address=$(variable_of "$(<pid)" MUSTER_REJOIN | cut -d' ' -f4)
+    name=$(variable_of "$(<pid)" PMIX_NAMESPACE)
+    # ask USER JOB RANK - prints the agent's reply, and how many descriptors came with it.
+    ask() {
+        limited "$LAB" on n1 python3 -c 'import os, socket, struct, sys
+address, user, name, rank = sys.argv[1:]
+os.setuid(int(user))
+agent = socket.socket(socket.AF_UNIX)
+agent.connect("\0" + address)
+agent.sendall(struct.pack("64si", name.encode(), int(rank)))
+reply, rights, *_ = agent.recvmsg(1, 64)
+print(*reply, len(rights))' "$address" "$@"
+    }
+    [[ $(ask 0 "$name" 0) == "0 1" ]]
+    for claim in "65534 $name 0" "0 ${name}0 0" "0 $name 1" "0 $name -1"; do
+        # shellcheck disable=SC2086
+        [[ $(ask $claim) == "1 0" ]]
+    done
+    start_stranger n1 unix "$address"
+    touch go
+    finish_job
+    expect 0 "Hello from rank 0 of 1 on n1"
+    stop_stranger
+}
+
 @test "garbage and descriptors at the doorbells do not disturb shared memory" {
     # The stranger writes to rank 1 while it waits in MPI_Init for the memory that rank 0 will make.
     start_job "$LAB" on n1 "$STAGE/bin/mpirun" \

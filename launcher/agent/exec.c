@@ -79,9 +79,10 @@ int exec_rank(void *context)
     if (rank->cpus && (rc = cpulist_bind(rank->cpus)) < 0)
         return fail(request, STATUS_CANNOT_RUN, "cannot bind rank %d to CPUs %s: %s", rank->rank,
                     rank->cpus, strerror(-rc));
-    struct rank_facts facts = { request->local_rank, keep_low(request->pmi_fd),
-                                request->pmix_port,  request->host_cpus,
-                                request->is_fork,    request->wait_table_fd };
+    struct rank_facts facts = { request->local_rank,    keep_low(request->pmi_fd),
+                                request->pmix_port,     request->host_cpus,
+                                request->is_fork,       request->wait_table_fd,
+                                request->rejoin_address };
     if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0)
         return fail(request, STATUS_CANNOT_RUN, "%s", strerror(-rc));
 

@@ -14,11 +14,12 @@ struct exec_failure {
 struct exec_request {
     const struct launch_message *launch;
     int local_rank;
-    int pmi_fd;        /* the rank's end of its PMI-1 socket */
-    int pmix_port;     /* 0 if there is none */
-    int wait_table_fd; /* negative if there is none */
-    bool is_fork;      /* the agent is a fork of the head */
-    int host_cpus;     /* how many CPUs the ranks of this host can use */
+    int pmi_fd;                 /* the rank's end of its PMI-1 socket */
+    int pmix_port;              /* 0 if there is none */
+    int wait_table_fd;          /* negative if there is none */
+    bool is_fork;               /* the agent is a fork of the head */
+    int host_cpus;              /* how many CPUs the ranks of this host can use */
+    const char *rejoin_address; /* see pmi/rejoin.h */
     struct exec_failure *failure;
 };
 

@@ -78,7 +78,9 @@ void gpu_list_answer(void)
 static int exec_child(void *context)
 {
     const struct gpu_list *query = context;
-    struct rank_facts facts = { .pmi_fd = -1, .has_defaults = query->is_fork, .wait_table_fd = -1 };
+    struct rank_facts facts = {
+        .pmi_fd = -1, .has_defaults = query->is_fork, .wait_table_fd = -1, .rejoin_address = ""
+    };
     if (environment_apply(&query->launch, &facts) == 0)
         process_exec(process_own_path(), (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
     return STATUS_CANNOT_RUN;

@@ -25,11 +25,11 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
     job->launch = launch;
     job->input = rank_input_create(heartbeat->channel);
     job->output = rank_output_create(heartbeat->channel, launch.rank_count);
-    job->pmi =
-        pmi_service_create(heartbeat->channel, &job->launch,
-                           (struct pmi_output){ job->output, log_for_rank, take_last_output });
     /* If this fails the job still runs, and a hang report only says less. */
     job->wait_table = wait_table_create(launch.rank_count);
+    job->pmi = pmi_service_create(
+        heartbeat->channel, &job->launch,
+        (struct pmi_output){ job->output, log_for_rank, take_last_output }, job->wait_table);
     job->ranks = ranks_create((struct ranks_config){
         .heartbeat = heartbeat,
         .launch = &job->launch,
@@ -47,9 +47,9 @@ void local_job_destroy(struct local_job *job)
     if (!job)
         return;
     ranks_destroy(job->ranks);
+    pmi_service_destroy(job->pmi);
     if (job->wait_table >= 0)
         close(job->wait_table);
-    pmi_service_destroy(job->pmi);
     rank_output_destroy(job->output);
     rank_input_destroy(job->input);
     reaper_remove_files();

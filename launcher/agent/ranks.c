@@ -199,7 +199,8 @@ static int start_all(struct ranks *ranks)
                                  .is_fork = config->is_fork,
                                  .wait_table_fd = config->wait_table,
                                  .host_cpus = cpus_usable(),
-                                 .pmix_port = pmi_service_pmix_port(config->pmi) };
+                                 .pmix_port = pmi_service_pmix_port(config->pmi),
+                                 .rejoin_address = pmi_service_rejoin_address(config->pmi) };
     while (rc == 0 && (exec.local_rank = ranks->started) < config->launch->rank_count) {
         rc = start_one(ranks, exec);
         /* Reading the cgroup takes a while, so it is done as the first rank starts up. */

@@ -9,9 +9,11 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "common/descriptor.h"
 #include "common/settings.h"
 #include "common/wait_table.h"
 #include "pmi/pmix/server.h"
+#include "pmi/rejoin.h"
 
 /* clang-format off */
 /* Settings must agree across a job, so they override a host's own values. */
@@ -200,6 +202,16 @@ static int point_to_pmix(const struct launch_message *launch, int port)
     return rc;
 }
 
+static int describe_descriptors(const struct rank_facts *facts)
+{
+    char *text =
+        alloc_format("%d %ju %ju %s", facts->pmi_fd, (uintmax_t)descriptor_inode(facts->pmi_fd),
+                     (uintmax_t)descriptor_inode(facts->wait_table_fd), facts->rejoin_address);
+    int rc = set(REJOIN_VARIABLE, text);
+    free(text);
+    return rc;
+}
+
 int environment_apply(const struct launch_message *launch, const struct rank_facts *facts)
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
@@ -236,7 +248,8 @@ int environment_apply(const struct launch_message *launch, const struct rank_fac
         (rc = set_each(&rank->program->variables, set)) < 0 ||
         (rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
         (rc = advise_other_libraries(launch, facts)) < 0 ||
-        (rc = point_to_pmix(launch, facts->pmix_port)) < 0)
+        (rc = point_to_pmix(launch, facts->pmix_port)) < 0 ||
+        (rc = describe_descriptors(facts)) < 0)
         return rc;
     return set_numbers(own, COUNT_OF(own));
 }

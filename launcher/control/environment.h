@@ -12,6 +12,7 @@ struct rank_facts {
     int host_cpus;     /* how many CPUs the host's ranks can use */
     bool has_defaults; /* Its agent is a fork of the head, and so has inherited the `defaults`. */
     int wait_table_fd; /* see common/wait_table.h */
+    const char *rejoin_address; /* see pmi/rejoin.h */
 };
 
 /* In the head: adds this process's variables to the launch's `forced` and `defaults`. */

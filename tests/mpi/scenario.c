@@ -276,6 +276,13 @@ static void checkpoint(void)
     _exit(0);
 }
 
+/* The rank starts another MPI program, which the variable CHILD names, and which must fail. */
+static void run_child(void)
+{
+    const char *child = getenv("CHILD");
+    CHECK(child && system(child) != 0);
+}
+
 static int has_mapped(const char *name)
 {
     char line[512];
@@ -339,6 +346,7 @@ int main(int argc, char **argv)
         CASE(query_then_send),
         CASE(show_fabrics),
         CASE(chatter),
+        CASE(run_child),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)
         MPI_Barrier(WORLD);

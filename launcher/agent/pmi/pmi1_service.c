@@ -1,6 +1,7 @@
 #include "launcher/agent/pmi/pmi1_service.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 
 #include "common/alloc.h"
 #include "common/hash.h"
+#include "launcher/agent/pmi/rejoin_listener.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/fd.h"
 #include "launcher/os/reaper.h"
@@ -17,22 +19,32 @@
 /* Some MPI libraries read a value into a buffer of this size, whatever limit they are told. */
 enum { SAFE_VALUE_LENGTH = 960 };
 
-/* One rank's connection. */
+/* A rank's programs take turns, and each may use either of its connections. */
+enum { INHERITED, REJOINED, CLIENTS_PER_RANK };
+
+/* One of a rank's connections. */
 struct client {
     struct pmi1_service *service;
-    struct pmi1_server *server; /* NULL until the rank is added */
+    struct pmi1_server *server; /* NULL until it is first opened */
     ev_io io;                   /* active while the socket is open */
     bool in_fence, in_request;
+    bool is_unfinished; /* a program has initialized through it, and not finalized */
 };
 
 struct pmi1_service {
     struct pmi_context *context;
     struct store *store;
-    struct client *clients; /* by local rank */
-    int count;              /* of clients */
+    struct rejoin_listener *listener;
+    struct client *clients; /* CLIENTS_PER_RANK for each local rank */
+    int count;              /* of ranks */
     int in_fence;           /* how many of them have entered the current fence */
     int own_host;           /* this host's number in the mapping */
 };
+
+static struct client *clients_of(const struct pmi1_service *service, int local_rank)
+{
+    return &service->clients[(size_t)local_rank * CLIENTS_PER_RANK];
+}
 
 static void disconnect(struct client *client)
 {
@@ -68,7 +80,9 @@ static void on_fence_over(void *context, int error, struct wire_reader *journals
     if (error || (journals->failed = store_merge(service->store, *journals) < 0))
         return;
     service->in_fence = 0;
-    for (int i = 0; i < service->count; i++) {
+    for (int i = 0; i < service->count * CLIENTS_PER_RANK; i++) {
+        if (!service->clients[i].in_fence)
+            continue;
         service->clients[i].in_fence = false;
         pmi1_server_release(service->clients[i].server);
         flush(&service->clients[i]);
@@ -123,9 +137,10 @@ static void serve(struct client *client)
     struct pmi1_server *server = client->server;
     struct pmi_context *context = client->service->context;
     struct rpc *head = &context->head;
-    int local_rank = (int)(client - client->service->clients);
+    int local_rank = (int)(client - client->service->clients) / CLIENTS_PER_RANK;
     for (enum pmi1_event event; (event = pmi1_server_step(server));) {
-        if (event == PMI1_MALFORMED || (event == PMI1_FENCE && client->in_fence) ||
+        if (event == PMI1_MALFORMED ||
+            (event == PMI1_FENCE && pmi1_service_is_in_fence(client->service, local_rank)) ||
             (event == PMI1_REQUEST && client->in_request)) {
             notify_ending(head->channel, server->config.rank, ENDING_BAD_PMI, 0);
             disconnect(client);
@@ -135,10 +150,12 @@ static void serve(struct client *client)
             if (!context->inits[PMI_DIALECT_PMI1])
                 register_mpich_files(client->service);
             pmi_context_count_init(context, local_rank, PMI_DIALECT_PMI1);
+            client->is_unfinished = true;
         } else if (event == PMI1_ERROR_REPORT) {
             forward_error_report(context, server);
         } else if (event == PMI1_FINALIZE) {
             pmi_context_count_finalize(context, local_rank);
+            client->is_unfinished = false;
         } else if (event == PMI1_FENCE) {
             enter_fence(client);
         } else if (event == PMI1_ABORT) {
@@ -162,12 +179,59 @@ static bool read_requests(struct client *client)
     return count > 0;
 }
 
+/* Serves what a program that has gone left in its socket, and closes that. */
+static void drain(struct client *client)
+{
+    while (ev_is_active(&client->io) && read_requests(client))
+        buffer_clear(&client->server->output);
+    disconnect(client);
+}
+
 static void on_ready(struct ev_loop *loop, ev_io *io, int events)
 {
     struct client *client = CONTAINER_OF(io, struct client, io);
     if (events & EV_READ)
         read_requests(client);
     flush(client);
+}
+
+static void open_client(struct pmi1_service *service, int local_rank, int which, int fd)
+{
+    const struct launch_message *launch = service->context->launch;
+    struct client *client = &clients_of(service, local_rank)[which];
+    ASSERT(!ev_is_active(&client->io));
+    client->service = service;
+    if (!client->server)
+        client->server = pmi1_server_create((struct pmi1_config){
+            .store = service->store,
+            .job_name = launch->job_name,
+            .universe_size = launch->universe_size,
+            .rank = launch->ranks[local_rank].rank,
+            .program_number = launch->ranks[local_rank].program_number,
+        });
+    buffer_clear(&client->server->input);
+    buffer_clear(&client->server->output);
+    ev_io_init(&client->io, on_ready, fd, EV_READ);
+    ev_io_start(EV_DEFAULT, &client->io);
+}
+
+/* A program that has died without finalizing does not count, if its connection shows that it has.
+ * The next one is then let in, and its initializing ends the job. */
+static bool is_busy(void *context, int local_rank)
+{
+    struct pmi1_service *service = context;
+    struct client *rejoined = &clients_of(service, local_rank)[REJOINED];
+    if (ev_is_active(&rejoined->io)) { /* the loop may not have seen its end yet */
+        if (poll(&(struct pollfd){ rejoined->io.fd, POLLRDHUP, 0 }, 1, 0) <= 0)
+            return true;
+        drain(rejoined);
+    }
+    return service->context->is_unfinished[local_rank] && !rejoined->is_unfinished;
+}
+
+static void adopt(void *service, int local_rank, int fd)
+{
+    open_client(service, local_rank, REJOINED, fd);
 }
 
 /* If the mapping is too long for other libraries, it is left out and they compare host names. */
@@ -191,14 +255,18 @@ struct pmi1_service *pmi1_service_create(struct pmi_context *context)
     service->context = context;
     service->store = store_create();
     service->count = context->launch->rank_count;
-    service->clients = alloc_zeroed((size_t)service->count, sizeof *service->clients);
+    service->clients =
+        alloc_zeroed((size_t)service->count * CLIENTS_PER_RANK, sizeof *service->clients);
+    service->listener =
+        rejoin_listener_create(context, (struct rejoin_owner){ service, is_busy, adopt });
     preset_mapping(service, context->launch);
     return service;
 }
 
 void pmi1_service_destroy(struct pmi1_service *service)
 {
-    for (int i = 0; i < service->count; i++) {
+    rejoin_listener_destroy(service->listener);
+    for (int i = 0; i < service->count * CLIENTS_PER_RANK; i++) {
         disconnect(&service->clients[i]);
         if (service->clients[i].server)
             pmi1_server_destroy(service->clients[i].server);
@@ -216,31 +284,23 @@ int pmi1_service_add_rank(struct pmi1_service *service, int local_rank)
     int rc = fd_pair_keep(ends, 0);
     if (rc < 0)
         return rc;
-    const struct launch_message *launch = service->context->launch;
-    struct client *client = &service->clients[local_rank];
-    ASSERT(!client->server);
-    client->service = service;
-    client->server = pmi1_server_create((struct pmi1_config){
-        .store = service->store,
-        .job_name = launch->job_name,
-        .universe_size = launch->universe_size,
-        .rank = launch->ranks[local_rank].rank,
-        .program_number = launch->ranks[local_rank].program_number,
-    });
-    ev_io_init(&client->io, on_ready, ends[0], EV_READ);
-    ev_io_start(EV_DEFAULT, &client->io);
+    open_client(service, local_rank, INHERITED, ends[0]);
     return ends[1];
+}
+
+const char *pmi1_service_rejoin_address(const struct pmi1_service *service)
+{
+    return rejoin_listener_address(service->listener);
 }
 
 bool pmi1_service_is_in_fence(const struct pmi1_service *service, int local_rank)
 {
-    return service->clients[local_rank].in_fence;
+    const struct client *clients = clients_of(service, local_rank);
+    return clients[INHERITED].in_fence || clients[REJOINED].in_fence;
 }
 
 void pmi1_service_remove_rank(struct pmi1_service *service, int local_rank)
 {
-    struct client *client = &service->clients[local_rank];
-    while (ev_is_active(&client->io) && read_requests(client))
-        buffer_clear(&client->server->output);
-    disconnect(client);
+    for (int which = 0; which < CLIENTS_PER_RANK; which++)
+        drain(&clients_of(service, local_rank)[which]);
 }

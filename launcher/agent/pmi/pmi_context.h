@@ -23,6 +23,7 @@ struct pmi_context {
     struct rpc head;
     const struct launch_message *launch;
     struct pmi_output output;
+    int wait_table;          /* the descriptor of common/wait_table.h; negative if there is none */
     int *finalizes;          /* for each local rank, how often it has finalized */
     bool *is_unfinished;     /* for each local rank, whether it has initialized since then */
     int inits[PMI_DIALECTS]; /* the most times that any local rank has initialized */

@@ -24,13 +24,14 @@ static void on_call(struct rpc *head, uint32_t call_id, enum request_kind kind,
 }
 
 struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
-                                       struct pmi_output output)
+                                       struct pmi_output output, int wait_table)
 {
     struct pmi_service *service = alloc_zeroed(1, sizeof *service);
     service->context = (struct pmi_context){
         .head = { .channel = head, .on_call = on_call },
         .launch = launch,
         .output = output,
+        .wait_table = wait_table,
         .finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int)),
         .is_unfinished = alloc_zeroed((size_t)launch->rank_count, sizeof(bool)),
     };
@@ -71,6 +72,11 @@ void pmi_service_receive(struct pmi_service *service, enum control_type type,
 int pmi_service_pmix_port(const struct pmi_service *service)
 {
     return pmix_service_port(service->pmix);
+}
+
+const char *pmi_service_rejoin_address(const struct pmi_service *service)
+{
+    return pmi1_service_rejoin_address(service->pmi1);
 }
 
 bool pmi_service_is_in_use(const struct pmi_service *service)

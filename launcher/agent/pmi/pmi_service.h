@@ -7,9 +7,9 @@
 
 struct pmi_service;
 
-/* `head` and `launch` must outlive the service. */
+/* `head`, `launch` and the wait table, if there is one, must outlive the service. */
 struct pmi_service *pmi_service_create(struct channel *head, const struct launch_message *launch,
-                                       struct pmi_output output);
+                                       struct pmi_output output, int wait_table);
 void pmi_service_destroy(struct pmi_service *service);
 
 /* Returns the rank's end of its PMI-1 socket, which the caller closes, or -errno. */
@@ -22,6 +22,8 @@ void pmi_service_receive(struct pmi_service *service, enum control_type type,
 
 /* The port for the ranks' PMIx variables. It is 0 if there is no loopback interface. */
 int pmi_service_pmix_port(const struct pmi_service *service);
+/* Where a rank that has lost its socket can connect (pmi/rejoin.h), or "" if nowhere. */
+const char *pmi_service_rejoin_address(const struct pmi_service *service);
 /* Whether any rank here has initialized. */
 bool pmi_service_is_in_use(const struct pmi_service *service);
 /* Whether a rank is waiting in a PMI-1 fence. */

@@ -1,0 +1,120 @@
+#include "launcher/agent/pmi/rejoin_listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/listener.h"
+#include "launcher/control/notify.h"
+#include "pmi/rejoin.h"
+
+/* Silent connections that may wait, beyond one for each rank. */
+enum { SPARE_PENDING = 16 };
+
+struct rejoin_listener {
+    const struct pmi_context *context;
+    struct rejoin_owner owner;
+    struct sockaddr_un address;
+    struct listener *socket;
+    ev_io io;
+};
+
+/* A new socket's buffer is empty, so this fails only if the client has gone. */
+static bool send_reply(int fd, enum rejoin_reply reply, int wait_table)
+{
+    union rejoin_rights rights = { .space = { 0 } };
+    rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof wait_table),
+                                      .cmsg_level = SOL_SOCKET,
+                                      .cmsg_type = SCM_RIGHTS };
+    memcpy(CMSG_DATA(&rights.header), &wait_table, sizeof wait_table);
+    bool gives_table = reply == REJOIN_ACCEPTED && wait_table >= 0;
+    struct msghdr sent = { .msg_iov = &(struct iovec){ &(unsigned char){ reply }, 1 },
+                           .msg_iovlen = 1,
+                           .msg_control = gives_table ? &rights : NULL,
+                           .msg_controllen = gives_table ? sizeof rights : 0 };
+    return sendmsg(fd, &sent, MSG_NOSIGNAL) == 1;
+}
+
+static void on_hello(const struct rejoin_listener *listener, int fd,
+                     const struct rejoin_hello *hello)
+{
+    const struct launch_message *launch = listener->context->launch;
+    const struct rejoin_owner *owner = &listener->owner;
+    int local_rank = launch_message_local_rank(launch, hello->rank);
+    enum rejoin_reply reply = REJOIN_UNKNOWN;
+    if (rejoin_is_own_user(fd) && local_rank >= 0 &&
+        strncmp(hello->job_name, launch->job_name, sizeof hello->job_name) == 0)
+        reply = owner->is_busy(owner->context, local_rank) ? REJOIN_BUSY : REJOIN_ACCEPTED;
+    if (send_reply(fd, reply, listener->context->wait_table) && reply == REJOIN_ACCEPTED)
+        owner->adopt(owner->context, local_rank, fd);
+    else
+        close(fd);
+}
+
+static void on_readable(struct ev_loop *loop, ev_io *io, int events)
+{
+    struct rejoin_listener *listener = CONTAINER_OF(io, struct rejoin_listener, io);
+    struct listener_hello received;
+    int fd = listener_accept(listener->socket,
+                             listener->context->launch->rank_count + SPARE_PENDING, &received);
+    if (fd >= 0) {
+        struct rejoin_hello hello;
+        memcpy(&hello, received.bytes, sizeof hello);
+        on_hello(listener, fd, &hello);
+    } else if (fd != -EAGAIN) {
+        /* The client may be a stranger, so this does not end the job. A rank reports its own error.
+         */
+        notify_warning(listener->context->head.channel,
+                       "ranks that have lost PMI_FD cannot connect: %s", strerror(-fd));
+        ev_io_stop(loop, io);
+        listener_destroy(listener->socket);
+        listener->socket = NULL;
+    }
+}
+
+/* Returns the socket, or -1. Binding it to no name makes the kernel choose an abstract one. */
+static int listen_on_any_name(struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    socklen_t length = sizeof *address;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 ||
+        (bind(fd, (struct sockaddr *)address, sizeof address->sun_family) == 0 &&
+         listen(fd, SOMAXCONN) == 0 && getsockname(fd, (struct sockaddr *)address, &length) == 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+struct rejoin_listener *rejoin_listener_create(const struct pmi_context *context,
+                                               struct rejoin_owner owner)
+{
+    struct rejoin_listener *listener = alloc_zeroed(1, sizeof *listener);
+    *listener = (struct rejoin_listener){ .context = context, .owner = owner };
+    struct listener_options options = { .hello_length = sizeof(struct rejoin_hello) };
+    int fd = listen_on_any_name(&listener->address);
+    if (fd < 0 || listener_create(fd, options, &listener->socket) < 0) {
+        free(listener);
+        return NULL;
+    }
+    ev_io_init(&listener->io, on_readable, listener_fd(listener->socket), EV_READ);
+    ev_io_start(EV_DEFAULT, &listener->io);
+    return listener;
+}
+
+void rejoin_listener_destroy(struct rejoin_listener *listener)
+{
+    if (!listener)
+        return;
+    ev_io_stop(EV_DEFAULT, &listener->io);
+    listener_destroy(listener->socket);
+    free(listener);
+}
+
+const char *rejoin_listener_address(const struct rejoin_listener *listener)
+{
+    return listener ? listener->address.sun_path + 1 : "";
+}
