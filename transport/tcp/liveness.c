@@ -1,6 +1,7 @@
 #include "transport/tcp/liveness.h"
 
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "common/netaddr.h"
@@ -35,6 +36,12 @@ bool liveness_has_timed_out(int fd, int period, int *seconds)
      * come as long after its end as the outage lasted. */
     long timeout = setting_number(SETTING_HOST_TIMEOUT);
     return timeout && *seconds > 2 * timeout + period;
+}
+
+bool liveness_has_undelivered(int fd)
+{
+    int unacknowledged;
+    return ioctl(fd, TIOCOUTQ, &unacknowledged) < 0 || unacknowledged > 0;
 }
 
 void liveness_explain(int fd, int seconds, struct cause *cause)

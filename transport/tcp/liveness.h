@@ -12,5 +12,8 @@ int liveness_period(void);
 /* Returns true once data has gone unacknowledged for too long. Call it at most once every `period`
  * seconds. It counts that time in `*seconds`, which the caller keeps and starts at 0. */
 bool liveness_has_timed_out(int fd, int period, int *seconds);
-/* Describes such a timeout for the user, with the peer's address and the remedy. */
+/* Whether some of what was sent may not have reached the peer's host. It may be asked after the
+ * connection has failed. */
+bool liveness_has_undelivered(int fd);
+/* Describes a timeout for the user, with the peer's address and the remedy. */
 void liveness_explain(int fd, int seconds, struct cause *cause);
