@@ -62,6 +62,9 @@ struct transport_user {
     const struct proc_table *procs;
     bool fabric_is_forced;   /* the settings ask for a fabric, so it may lack special hardware */
     bool fabric_serves_host; /* shared memory is off, so a fabric must reach local peers too */
+    /* It needs nothing more from any peer. So a failed link need not be reported, unless something
+     * that this process sent may have been lost. */
+    bool is_finishing;
     /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. */
     int (*address_of)(struct transport_user *user, const char *name, int peer,
                       struct transport_address *out);

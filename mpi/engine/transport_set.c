@@ -161,7 +161,7 @@ void transport_set_note_loss(struct transport_set *set, int peer, const char *wh
 
 int transport_set_check_loss(struct transport_set *set)
 {
-    if (!set->loss.report_at || set->loss.is_reported)
+    if (!set->loss.report_at || set->loss.is_reported || set->peers_may_exit)
         return -1;
     int64_t left = set->loss.report_at - now_ns();
     if (left > 0)

@@ -109,8 +109,9 @@ static int await_other_ranks(struct engine *engine)
     gpu_stats_report_counts();
     if (engine->procs->world_size == 1)
         return 0;
-    engine->transports.peers_may_exit = true;
+    engine->user.is_finishing = true; /* but a peer may still be waiting for our last message */
     int rc = fence(engine);
+    engine->transports.peers_may_exit = true;
     if (rc < 0 || !selection_may_need_draining(engine))
         return rc;
     for (struct progress_waiter waiter = { 0 }; !transport_set_drain(&engine->transports);)

@@ -136,9 +136,11 @@ COLD static void fail_link(struct tcp_link *link, const char *why)
 {
     ASSERT(link->fd >= 0);
     (void)watch(link, 0); /* this fails only if the socket was never added */
+    bool is_harmless = link->tcp->user->is_finishing && !liveness_has_undelivered(link->fd);
     close(link->fd);
     link->fd = -1;
-    link->tcp->user->failed(link->tcp->user, link->peer, why);
+    if (!is_harmless)
+        link->tcp->user->failed(link->tcp->user, link->peer, why);
 }
 
 /* Reports a failure of this process, which errno describes. */
