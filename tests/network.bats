@@ -21,6 +21,16 @@ has_full_window() {
     [[ $("$LAB" on "$1" ss -Htno) == *persist* ]]
 }
 
+is_retransmitting() {
+    [[ $("$LAB" on "$1" ss -Htni "${@:2}") == *backoff:* ]]
+}
+
+# reset HOST FILTER... - aborts the matching connections there, as a firewall's reset would.
+reset() {
+    "$LAB" on "$1" ss -HtK "${@:2}" >/dev/null
+    if has_socket "$@"; then skip "this kernel does not let ss abort a connection"; fi
+}
+
 SUM="2 ranks say * = 500000500000"
 
 @test "ranks get past an address that every host has, and a first one that leads nowhere" {
@@ -154,17 +164,37 @@ SUM="2 ranks say * = 500000500000"
         MUSTER_HOST_TIMEOUT=1
     begin cut_off_at_the_end n3,n4 "send receive ready compute_until=cut send" \
         "receive send ready compute_until=cut receive" MUSTER_HOST_TIMEOUT=1
+    # In these two, the receiver's one finalize query is acknowledged before the cut, and it then
+    # sends nothing more. So only the sender can notice, from within MPI_Finalize.
+    local last_message=("send receive ready compute_until=cut send" "receive send ready receive")
+    begin last_dropped n3,n4 "${last_message[@]}" MUSTER_HOST_TIMEOUT=1
+    begin last_reset n3,n4 "${last_message[@]}" MUSTER_HOST_TIMEOUT=0 MUSTER_PORT_RANGE=5401
+    sleep 1.5 # a query is sent after a wait of one second
     eventually has_full_window n3
     drop 3 4
     drop 4 3
     touch cut
+    eventually is_retransmitting n3 "( dport = :5401 or sport = :5401 )"
+    reset n3 "( dport = :5401 or sport = :5401 )"
     finish refused
     expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: tried port 5400 at 10.77.0.2 (Permission denied), \
 10.77.0.102 (Permission denied); *"
     finish silent
     expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: tried port * at 10.77.0.[34] (Connection timed out); *"
-    for name in cut_off cut_off_when_full cut_off_at_the_end; do
+    for name in cut_off cut_off_when_full cut_off_at_the_end last_dropped; do
         finish $name
         expect 16 "mpirun: rank ? on n? cannot reach rank ? on n?: * at 10.77.0.[34] has acknowledged nothing for 4 s; *"
     done
+    finish last_reset
+    expect 16 "mpirun: rank 0 on n3 cannot reach rank 1 on n4: *"
+}
+
+# bats test_tags=unsanitized
+@test "a connection that is reset during MPI_Finalize does no harm if it has delivered everything" {
+    begin job n5,n6 "send receive ready" "receive send ready compute_until=go" MUSTER_GRACE=0 MUSTER_PORT_RANGE=5500
+    eventually are_asleep "$(pid_of job 0)"
+    reset n6 "( dport = :5500 or sport = :5500 )"
+    sleep 2.5 # rank 0 would report a loss after two seconds
+    touch go
+    expect_done job
 }
