@@ -55,7 +55,7 @@ static int be_agent(char **words)
         message_fatal("%s", cause.text);
     int rc = reaper_fork_agent(in);
     if (rc < 0)
-        message_fatal("cannot start: %s", strerror(-rc));
+        message_fatal("cannot start: %s", process_describe_error(-rc));
     return agent_run(in, out, false);
 }
 

@@ -52,3 +52,56 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
     run mpirun -np 1 "${CLOSING[@]}" "$PROGRAMS/scenario run_child"
     expect_sorted 0 "1 cases passed on 1 ranks" "$refusal"
 }
+
+@test "mpirun and its ranks work with stdin, stdout and stderr closed" {
+    limited sh -c 'exec "$@" <&- >&- 2>&-' sh mpirun -np 2 sh -c 'cat && echo lost && "$0" >>out' "$EXAMPLES/reduce_sum"
+    [[ $(<out) == "2 ranks say "* ]]
+    for btl in sm tcp; do
+        run mpirun -np 2 --mca btl $btl sh -c 'exec "$0" standard_descriptors <&- >&- 2>&-' "$PROGRAMS/scenario"
+        expect 0
+    done
+}
+
+@test "mpirun and its agents work with every signal blocked or ignored, and the ranks get the defaults" {
+    local how
+    printf '#!/bin/sh\nshift\nexec env "$HOW" sh -c "exec $*"\n' >rsh
+    chmod +x rsh
+    for how in --{block,ignore}-signal; do
+        local job_with=(env "$how" "HOW=$how" "$STAGE/bin/mpirun" -H "localhost,elsewhere" --mca plm_rsh_agent ./rsh)
+        # Only the C library's own two signals, 32 and 33, are beyond mpirun's control.
+        run limited "${job_with[@]}" grep -cE '^Sig(Blk|Ign):.0000000[01][08]0000000$' /proc/self/status
+        expect 0 2 2
+        start_job "${job_with[@]}" sh -c 'echo ready; exec sleep 600'
+        eventually has_lines 2 ready
+        kill -TERM "$job"
+        finish_job
+        expect 143 ready ready "mpirun: the job was ended by SIGTERM"
+    done
+}
+
+# bats test_tags=unsanitized
+@test "a job runs under tight or huge resource limits, which its ranks keep" {
+    for limit in --nofile=32 --stack={65536,$((1 << 40))} --sigpending=0 --as=$((64 << 20)); do
+        run limited prlimit "$limit" mpirun -np 2 sh -c \
+            '[ "$(prlimit --raw --noheadings -o SOFT "${1%=*}")" = "${1#*=}" ] && exec "$0"' "$EXAMPLES/reduce_sum" "$limit" <<<input
+        expect 0 "$SUM"
+    done
+    # Nothing can be shared through a file, not even the wait table.
+    run limited prlimit --fsize=0 mpirun -np 2 --mca btl tcp "$PROGRAMS/scenario" receive_with_finalized_peer
+    expect 16 "mpirun: rank 1 on localhost called MPI_Finalize while *"
+}
+
+# bats test_tags=unsanitized
+@test "a limit that is too tight is named" {
+    run limited prlimit --stack=32768 mpirun -np 2 true
+    expect 1 "mpirun: the limit on the stack (ulimit -s) must be at least 64 KiB"
+    for files in {8..16}; do
+        run limited prlimit --nofile="$files" mpirun -np 4 true 4>&-
+        [[ $status != 0 && $output == *"too many open files (ulimit -n)" ]]
+    done
+    # The limit on processes does not apply to root.
+    local user=()
+    ((EUID)) || user=(setpriv --reuid 65534)
+    run limited "${user[@]}" prlimit --nproc=1 /dev/fd/9 -np 2 true 9<"$STAGE/bin/mpirun"
+    expect 126 "mpirun: cannot fork: too many processes and threads (ulimit -u), *"
+}

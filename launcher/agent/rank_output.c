@@ -82,7 +82,7 @@ static void send_bytes(const struct source *source, const char *bytes, size_t le
 /* Any error ends the stream, since a terminal gives EIO where a pipe gives end of file. */
 static void forward(struct source *source, bool ends_if_empty)
 {
-    char bytes[READ_SIZE];
+    static char bytes[READ_SIZE]; /* the stack may be small */
     ssize_t count = TEMP_FAILURE_RETRY(read(source->io.fd, bytes, sizeof bytes));
     if (count < 0 && errno == EAGAIN && !ends_if_empty)
         return;

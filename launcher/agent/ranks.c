@@ -223,7 +223,7 @@ struct ranks *ranks_create(struct ranks_config config)
     ev_prepare_start(EV_DEFAULT, &ranks->done_check);
     int rc = start_all(ranks);
     if (rc < 0)
-        report_failure(ranks, ranks->started, STATUS_CANNOT_RUN, strerror(-rc));
+        report_failure(ranks, ranks->started, STATUS_CANNOT_RUN, process_describe_error(-rc));
     return ranks;
 }
 

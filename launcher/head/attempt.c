@@ -17,6 +17,7 @@
 #include "launcher/head/stdio/input.h"
 #include "launcher/head/stdio/output.h"
 #include "launcher/head/stopping.h"
+#include "launcher/os/process.h"
 #include "launcher/os/status.h"
 #include "launcher/plan/display.h"
 #include "launcher/plan/gpus.h"
@@ -396,7 +397,7 @@ static bool prepare_hosts(struct attempt *attempt)
         int rc = backend && backend->ops->prestart ? backend->ops->prestart(backend) : 0;
         if (rc < 0) {
             outcome_fail(&attempt->result.outcome, "start", STATUS_CANNOT_RUN, "cannot fork: %s",
-                         strerror(-rc));
+                         process_describe_error(-rc));
             return false;
         }
     }

@@ -1,8 +1,9 @@
 #include "launcher/os/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <ev.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,20 +16,57 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/descriptor.h"
+#include "common/message.h"
 #include "common/procfs.h"
 #include "launcher/os/status.h"
+
+enum { MIN_STACK_SIZE = 64 << 10, THREAD_STACK_SIZE = 2 << 20 };
 
 /* Children get this limit back, since some programs fail with a high one. */
 static struct rlimit inherited_file_limit;
 
+/* Ignoring SIGCHLD would discard the children's statuses, and blocking a signal would hide it. */
+static bool prepare_signals(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    return signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGXFSZ, SIG_IGN) != SIG_ERR &&
+           signal(SIGCHLD, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+}
+
+/* A thread's stack would otherwise be as large as the main one's limit, which may be too small for
+ * libpmix or too large to map. Returns 0 or an errno value. */
+static int set_thread_stack_size(void)
+{
+    pthread_attr_t attributes;
+    int error = pthread_attr_init(&attributes);
+    if (error)
+        return error;
+    if (!(error = pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE)))
+        error = pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
+static void on_libev_failure(const char *what)
+{
+    message_fatal("%s: %s", what, process_describe_error(errno));
+}
+
 int process_prepare(void)
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            return -errno;
-    if (getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0 ||
-        signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
+    struct rlimit stack;
+    int rc;
+    if ((rc = descriptor_fill_standard()) < 0 || (rc = -set_thread_stack_size()) < 0)
+        return rc;
+    if (!prepare_signals() || getrlimit(RLIMIT_STACK, &stack) < 0 ||
+        getrlimit(RLIMIT_NOFILE, &inherited_file_limit) < 0)
         return -errno;
+    if (stack.rlim_cur < MIN_STACK_SIZE)
+        message_fatal("the limit on the stack (ulimit -s) must be at least %d KiB",
+                      MIN_STACK_SIZE >> 10);
+    ev_set_syserr_cb(on_libev_failure);
     rlim_t most = inherited_file_limit.rlim_max;
     /* If this is refused, a job that needs more descriptors will say so. */
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
@@ -162,4 +200,13 @@ const char *process_signal_name(int signal)
         return names[signal];
     snprintf(numbered, sizeof numbered, "signal %d", signal);
     return numbered;
+}
+
+const char *process_describe_error(int error)
+{
+    if (error == EMFILE)
+        return "too many open files (ulimit -n)";
+    return error == EAGAIN
+               ? "too many processes and threads (ulimit -u), or too little memory (ulimit -v)"
+               : strerror(error);
 }

@@ -4,9 +4,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Readies this process to have many children: fills closed standard descriptors, raises the limit
- * on open files and ignores SIGPIPE and SIGXFSZ. Children get the limit and the signals back.
- * Returns 0 or -errno. */
+/* Readies this process to have many children, whatever it has inherited: fills closed standard
+ * descriptors, raises the limit on open files, unblocks all signals, and ignores SIGPIPE and
+ * SIGXFSZ. Children get the inherited limit, and the default for every signal. Returns 0 or -errno.
+ */
 int process_prepare(void);
 
 /* Where this program is, or "" if that is unknown. */
@@ -38,3 +39,5 @@ void process_kill_descendants(pid_t spared_session);
 
 /* Returns a name such as "SIGSEGV". The result lasts until the next call. */
 const char *process_signal_name(int signal);
+/* Like strerror, for a failure to start a process or a thread. It names the limit to raise. */
+const char *process_describe_error(int error);

@@ -99,7 +99,7 @@ static int await_agent(pid_t agent, int channel)
 
 int reaper_fork_agent(int channel)
 {
-    int rc = signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -errno : reaper_prepare();
+    int rc = reaper_prepare();
     pid_t agent = rc < 0 ? -1 : fork();
     if (agent < 0)
         return rc < 0 ? rc : -errno;

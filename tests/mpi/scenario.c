@@ -2,6 +2,7 @@
  * names the case. In most, the last rank fails or is late, and the others wait in a barrier. */
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "waiting.h"
@@ -283,6 +284,15 @@ static void run_child(void)
     CHECK(child && system(child) != 0);
 }
 
+/* None of the library's descriptors may have taken the place of a closed standard one. */
+static void standard_descriptors(void)
+{
+    struct stat status;
+    MPI_Barrier(WORLD);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        CHECK(fstat(fd, &status) < 0 || S_ISCHR(status.st_mode));
+}
+
 static int has_mapped(const char *name)
 {
     char line[512];
@@ -346,6 +356,7 @@ int main(int argc, char **argv)
         CASE(query_then_send),
         CASE(show_fabrics),
         CASE(chatter),
+        CASE(standard_descriptors),
         CASE(run_child),
     };
     if (argc > 1 && strcmp(argv[1], "before_init") == 0)

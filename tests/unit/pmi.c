@@ -1,5 +1,11 @@
 #include "tests/unit/unit.h"
 
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pmi/client.h"
 #include "pmi/mapping.h"
 #include "pmi/pmi1_server.h"
 
@@ -110,6 +116,33 @@ static void a_journal_carries_puts_to_another_host(void **state)
     store_destroy(there);
 }
 
+static void a_fatal_message_flushes_output_and_aborts_the_job(void **state)
+{
+    static const char answers[] = "cmd=response_to_init\ncmd=my_kvsname kvsname=job\n"
+                                  "cmd=get_result value=(vector,(0,1,1))\n";
+    int ends[2], status;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) | fflush(NULL), 0);
+    assert_int_equal(write(ends[0], answers, strlen(answers)), strlen(answers));
+    pid_t child = fork();
+    if (child == 0) {
+        struct pmi_job job;
+        struct cause cause;
+        if (dup2(ends[1], STDERR_FILENO) < 0 || setenv("PMI_FD", "2", 1) ||
+            setenv("PMI_SIZE", "1", 1) || setenv("PMI_RANK", "0", 1) ||
+            pmi_client_open(&job, &cause) < 0)
+            _exit(2);
+        fputs("last words\n", fdopen(ends[1], "w"));
+        message_fatal("no way on");
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+    char text[512] = "";
+    assert_true(read(ends[0], text, sizeof text - 1) > 0);
+    assert_contains(text, "muster: no way on\nlast words\ncmd=abort exitcode=1\n");
+    close(ends[0]);
+    close(ends[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +151,7 @@ int main(void)
         cmocka_unit_test(malformed_mappings_are_refused),
         cmocka_unit_test(each_request_has_its_answer),
         cmocka_unit_test(a_journal_carries_puts_to_another_host),
+        cmocka_unit_test(a_fatal_message_flushes_output_and_aborts_the_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

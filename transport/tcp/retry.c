@@ -85,9 +85,11 @@ void retry_explain(const struct connect_race *race, struct cause *cause)
     }
     if (shown < race->count)
         buffer_printf(&list, " and %d more", race->count - shown);
-    cause_set(cause, 0,
-              "tried port %d at %s; let the ranks' ports (port_range) through the firewall, or "
-              "choose a network with btl_tcp_if_include",
-              race->port, race->count ? buffer_bytes(&list) : "no address");
+    const char *remedy = race->count && race->attempts[0].error == EMFILE
+                             ? "raise the limit on open files (ulimit -n)"
+                             : "let the ranks' ports (port_range) through the firewall, or "
+                               "choose a network with btl_tcp_if_include";
+    cause_set(cause, 0, "tried port %d at %s; %s", race->port,
+              race->count ? buffer_bytes(&list) : "no address", remedy);
     buffer_free(&list);
 }

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -131,7 +132,8 @@ int pmix_listener_create(struct channel *head, const struct launch_message *laun
     };
     ev_io_init(&listener->io, on_readable, listener_fd(port), EV_READ);
     ev_io_start(EV_DEFAULT, &listener->io);
-    for (int copy; listener->low_fd_count < LOW_FDS && (copy = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0;)
+    int wanted = sysconf(_SC_OPEN_MAX) > FD_SETSIZE ? LOW_FDS : 0; /* or else all are low */
+    for (int copy; listener->low_fd_count < wanted && (copy = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0;)
         listener->low_fds[listener->low_fd_count++] = copy;
     *out = listener;
     return number;

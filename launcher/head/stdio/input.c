@@ -40,7 +40,7 @@ static void read_if_wanted(struct input *input)
 static void on_readable(struct ev_loop *loop, ev_io *io, int events)
 {
     struct input *input = CONTAINER_OF(io, struct input, reader);
-    char bytes[64 << 10];
+    static char bytes[64 << 10]; /* the stack may be small */
     ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
     int error = count < 0 ? errno : 0;
     if (error == EAGAIN || error == EINTR)

@@ -12,6 +12,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/message.h"
+#include "launcher/os/process.h"
 
 enum { MAX_BACKLOG = 1 << 20 };
 
@@ -98,7 +99,7 @@ static void start_thread(struct writer *writer)
     int error = pthread_sigmask(SIG_SETMASK, &all, &previous);
     if (error || (error = pthread_create(&writer->thread, NULL, run_thread, writer)) ||
         (error = pthread_sigmask(SIG_SETMASK, &previous, NULL)))
-        message_fatal("cannot start a thread: %s", strerror(error));
+        message_fatal("cannot start a thread: %s", process_describe_error(error));
     writer->has_thread = true;
 }
 
