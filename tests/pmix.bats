@@ -136,6 +136,14 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*"
 }
 
+# bats test_tags=unsanitized
+@test "libpmix runs on a small stack, and one that is too small is an error" {
+    run limited prlimit --stack=$((256 << 10)) mpirun -np 2 "$CLIENT" exchange
+    expect 0
+    run limited prlimit --stack=$((128 << 10)) mpirun -np 2 "$CLIENT" exchange
+    expect 126 "mpirun: cannot serve PMIx, * libpmix needs a stack (ulimit -s) of 256 KiB"
+}
+
 @test "settings meant for another PMIx server do no harm" {
     PMIX_MCA_gds=ds21 PMIX_MCA_psec=none PMIX_MCA_ptl=tcp run mpirun -np 2 "$CLIENT" exchange
     expect 0

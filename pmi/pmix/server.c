@@ -2,11 +2,15 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "common/alloc.h"
 #include "pmi/pmix/accept_shim.h"
 #include "pmi/pmix/job_data.h"
 #include "pmi/pmix/server_module.h"
+
+/* libpmix overflows a stack of 192 KiB as it starts. */
+enum { MIN_STACK_KIB = 256 };
 
 static int port; /* of libpmix's own listener */
 
@@ -103,6 +107,11 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
     static const struct openpmix_server server = { adopt, server_module_fetch, server_module_take,
                                                    server_module_complete, stop };
     int rc;
+    struct rlimit stack;
+    if (getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur < MIN_STACK_KIB << 10) {
+        cause_set(cause, -ENOMEM, "libpmix needs a stack (ulimit -s) of %d KiB", MIN_STACK_KIB);
+        return NULL;
+    }
     if (openpmix_load(true, cause) < 0)
         return NULL;
     if ((rc = accept_shim_check()) < 0 || (rc = select_components()) < 0) {
