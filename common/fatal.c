@@ -134,8 +134,9 @@ void fatal_exit(int code, const char *line)
     if (is_first)
         exit_code = code;
     take_over_signals(&blocked);
-    while (!is_first)
-        pause();
+    if (!is_first)
+        for (;;)
+            pause();
     for (int64_t start = now_ns();;) {
         int64_t waited = (now_ns() - start) / NS_PER_MS;
         line = try_write(line);

@@ -9,7 +9,7 @@
 /* Tells the launcher that the job has failed. It is called at most once, and perhaps from a signal
  * handler: after the output is flushed, or sooner if that is blocked. */
 typedef void fatal_notifier(int code);
-void fatal_set_notifier(fatal_notifier *notifier);
+void fatal_set_notifier(fatal_notifier *function);
 
 /* Writes `line` to stderr unless it is NULL, flushes every FILE, calls the notifier, and exits with
  * fatal_exit_status(code). If several threads call it, the first decides. */

@@ -14,6 +14,7 @@
 static const char *ending;
 static sem_t thread_is_ready;
 
+/* NOLINTBEGIN(bugprone-signal-handler): calling MPI from a handler is what is tested. */
 static void end_job(int unused)
 {
     if (strcmp(ending, "error") == 0)
@@ -22,6 +23,7 @@ static void end_job(int unused)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Abort(WORLD, 7);
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
 static void *hold_stream(void *stream)
 {
