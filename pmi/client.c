@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
-#include "common/descriptor.h"
 #include "common/fatal.h"
 #include "common/text.h"
 #include "pmi/protocol.h"
@@ -66,17 +65,12 @@ static int refuse_unsupported_launcher(bool under_muster, struct cause *cause)
 
 int pmi_client_open(struct pmi_job *out, struct cause *cause)
 {
-    int rc = descriptor_fill_standard(); /* before the library opens any descriptor */
-    if (rc < 0)
-        return cause_set(cause, rc,
-                         "cannot open /dev/null in place of a closed standard stream: %s",
-                         strerror(-rc));
     const char *name = getenv("PMIX_NAMESPACE");
     bool under_muster = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
     const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi_protocol_pmi1 : NULL;
     if (name && !under_muster && !has_pmi1_socket())
         chosen = &pmi_protocol_pmix; /* any PMI_FD is left over from an enclosing job */
-    rc = chosen ? chosen->open(&job, cause) : refuse_unsupported_launcher(under_muster, cause);
+    int rc = chosen ? chosen->open(&job, cause) : refuse_unsupported_launcher(under_muster, cause);
     if (rc < 0)
         return rc;
     if (!chosen)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "common/settings.h"
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/nccl_coll.h"
@@ -60,8 +61,12 @@ static int start(int level)
     runtime_state.has_threads |= level == MPI_THREAD_MULTIPLE;
     if (runtime_state.is_running)
         return MPI_SUCCESS;
-    int rc = lock_prepare();
-    if (rc != MPI_SUCCESS)
+    int rc = descriptor_fill_standard(); /* before the library opens any descriptor */
+    if (rc < 0)
+        return error_set(MPI_ERR_OTHER,
+                         "cannot open /dev/null in place of a closed standard stream: %s",
+                         strerror(-rc));
+    if ((rc = lock_prepare()) != MPI_SUCCESS)
         return rc;
     struct cause cause;
     if (join_job(&cause) < 0)
