@@ -1,57 +1,91 @@
 #include "common/idmap.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
 #include "common/message.h"
 
-/* They count from 1, since generation 0 is that of the fixed ids. */
-enum { GENERATIONS = 63 };
+enum { FEWEST_SLOTS = 64, MOST_SLOTS = 1 << 26 };
 
-NOINLINE static void append_slot(struct idmap *map)
+static uint32_t index_of(const struct idmap *map, uint32_t id)
 {
-    if (map->count > IDMAP_SLOT_MASK)
-        message_fatal("more than %d objects exist at once", IDMAP_SLOT_MASK);
-    if (map->count == map->capacity) {
-        map->capacity = map->capacity ? 2 * map->capacity : 16;
-        map->slots = alloc_resize(map->slots, map->capacity, sizeof *map->slots);
+    return id & (map->count - 1);
+}
+
+/* Ids that had different slots still do, since one more of their bits counts. */
+COLD static void grow_beyond(struct idmap *map, uint32_t slots)
+{
+    if (slots >= MOST_SLOTS)
+        message_fatal("too many objects exist at once: %u", map->used);
+    struct idmap old = *map;
+    map->count = FEWEST_SLOTS;
+    while (map->count <= slots)
+        map->count *= 2;
+    map->slots = alloc_zeroed(map->count, sizeof *map->slots);
+    for (uint32_t i = 0; i < old.count; i++)
+        if (old.slots[i].kind)
+            map->slots[index_of(map, old.slots[i].id)] = old.slots[i];
+    free(old.slots);
+}
+
+static bool is_available(const struct idmap *map, uint32_t id)
+{
+    uint32_t index = index_of(map, id);
+    return index > map->last_fixed && !map->slots[index].kind;
+}
+
+/* Slot 0 is never available, so this runs at the start of each pass over the table. Only the slots
+ * that are taken then can be in the way during that pass, and they are fewer than half. */
+NOINLINE static uint32_t find_available(struct idmap *map)
+{
+    uint32_t wanted = map->last_fixed + 1 + 2 * map->used;
+    if (map->count <= wanted)
+        grow_beyond(map, wanted);
+    uint32_t id = map->next;
+    while (!is_available(map, id)) {
+        if (id == 0 || id == IDMAP_ID_LIMIT) {
+            id = IDMAP_FIRST_ID;
+            map->laps++;
+        } else {
+            uint32_t index = index_of(map, id);
+            id += index < map->last_fixed ? map->last_fixed - index : 1;
+        }
     }
-    map->slots[map->count++] = (struct idmap_slot){ 0 };
+    return id;
 }
 
 uint32_t idmap_add(struct idmap *map, int kind, void *object)
 {
-    uint32_t index = map->first_free ? map->first_free - 1 : map->count;
-    if (map->first_free)
-        map->first_free = map->slots[index].next_free;
-    else
-        append_slot(map);
-    uint32_t last = map->slots[index].id >> IDMAP_SLOT_BITS;
-    uint32_t generation = last == GENERATIONS ? 1 : last + 1;
-    uint32_t id = generation << IDMAP_SLOT_BITS | index;
-    map->slots[index] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
+    ASSERT(kind > 0);
+    uint32_t id = UNLIKELY(!is_available(map, map->next)) ? find_available(map) : map->next;
+    map->next = id + 1;
+    map->used++;
+    map->slots[index_of(map, id)] = (struct idmap_slot){ object, id, kind };
     return id;
 }
 
 void idmap_place(struct idmap *map, uint32_t id, int kind, void *object)
 {
-    while (map->count <= id)
-        append_slot(map);
-    map->slots[id] = (struct idmap_slot){ .object = object, .id = id, .kind = kind };
+    ASSERT(id < IDMAP_FIRST_ID && (id <= map->last_fixed || !map->next));
+    if (id > map->last_fixed)
+        map->last_fixed = id;
+    if (map->count <= id + 1)
+        grow_beyond(map, id + 1);
+    map->slots[id] = (struct idmap_slot){ object, id, kind };
 }
 
 void idmap_set_kind(struct idmap *map, uint32_t id, int kind)
 {
-    map->slots[id & IDMAP_SLOT_MASK].kind = kind;
+    map->slots[index_of(map, id)].kind = kind;
 }
 
 void idmap_remove(struct idmap *map, uint32_t id)
 {
-    uint32_t index = id & IDMAP_SLOT_MASK;
-    ASSERT(index < map->count && map->slots[index].id == id && map->slots[index].kind);
-    map->slots[index].kind = 0;
-    map->slots[index].next_free = map->first_free;
-    map->first_free = index + 1;
+    struct idmap_slot *slot = &map->slots[index_of(map, id)];
+    ASSERT(id >= IDMAP_FIRST_ID && slot->id == id && slot->kind);
+    slot->kind = 0;
+    map->used--;
 }
 
 void idmap_free(struct idmap *map)

@@ -1,33 +1,37 @@
 /* idmap.h - names objects by 30-bit numbers that are safe to take from a program or a wire.
- * An id is a slot's index in the low 24 bits, and that slot's generation above them. So an invented
- * id finds nothing instead of a wrong object, and so does a stale one, until its slot has been
- * reused 63 times. Each object also has a kind, above 0, that a look-up must match. */
+ *
+ * Ids are given in rising order, and an id's low bits are its slot's index. An id whose slot is
+ * taken is skipped, and the table doubles when it is half full. So memory follows the most objects
+ * that have existed at once, and yet no id is given twice in one lap of all the ids. A lap gives
+ * about 500 million or more, or half as many in a map that has fixed ids. Until then a stale id
+ * finds nothing, as an invented one does. Each object also has a kind, above 0, that a look-up must
+ * match. Maps that get the same calls give the same ids. */
 #pragma once
 
 #include "common/util.h"
 
-enum { IDMAP_SLOT_BITS = 24, IDMAP_SLOT_MASK = (1 << IDMAP_SLOT_BITS) - 1 };
+/* The ids that idmap_add gives are from the first of these to just below the second. */
+enum { IDMAP_FIRST_ID = 1 << 24, IDMAP_ID_LIMIT = 1 << 30 };
 
 struct idmap_slot {
-    union {
-        void *object;
-        uint32_t next_free; /* while the slot is free; in the form of first_free */
-    };
-    uint32_t id; /* the latest that the slot has had */
-    int kind;    /* 0 while free */
+    void *object;
+    uint32_t id;
+    int kind; /* 0 while free */
 };
 
 /* All zeros is an empty map. */
 struct idmap {
     struct idmap_slot *slots;
-    uint32_t count, capacity;
-    uint32_t first_free; /* the index of the first free slot plus one, or 0 if there is none */
+    uint32_t count;      /* of the slots; a power of two */
+    uint32_t used;       /* the slots that hold an id from idmap_add */
+    uint32_t last_fixed; /* the slots up to this one are only for fixed ids */
+    uint32_t next;       /* the id to try next */
+    uint32_t laps;       /* how many have begun */
 };
 
-/* Returns a new id, which is never below 2^24. */
 uint32_t idmap_add(struct idmap *map, int kind, void *object);
-/* Gives an object a fixed id below 2^24, as a predefined handle needs. The highest such id must be
- * placed before the first idmap_add, which reserves the slots of all the others. */
+/* Gives an object a fixed id below IDMAP_FIRST_ID, as a predefined handle needs. The highest such
+ * id must be placed before the first idmap_add, which reserves the slots of all the others. */
 void idmap_place(struct idmap *map, uint32_t id, int kind, void *object);
 /* Changes an object's kind, and keeps its id. Kind 0 hides an object that has a fixed id. */
 void idmap_set_kind(struct idmap *map, uint32_t id, int kind);
@@ -36,12 +40,15 @@ void idmap_remove(struct idmap *map, uint32_t id);
 /* Frees the map, but not its objects. */
 void idmap_free(struct idmap *map);
 
-/* Returns NULL unless an object of this kind has this id. Any id may be given. */
-static inline void *idmap_find(const struct idmap *map, uintptr_t id, int kind)
+/* Returns the only slot that can have this id, or NULL if there is none yet. */
+static inline struct idmap_slot *idmap_slot_for(const struct idmap *map, uint32_t id)
 {
-    uintptr_t index = id & IDMAP_SLOT_MASK;
-    if (UNLIKELY(index >= map->count))
-        return NULL;
-    const struct idmap_slot *slot = &map->slots[index];
-    return slot->id == id && slot->kind == kind ? slot->object : NULL;
+    return UNLIKELY(!map->count) ? NULL : &map->slots[id & (map->count - 1)];
+}
+
+/* Returns NULL unless an object of this kind has this id. Any id may be given. */
+static inline void *idmap_find(const struct idmap *map, uint32_t id, int kind)
+{
+    const struct idmap_slot *slot = idmap_slot_for(map, id);
+    return slot && slot->id == id && slot->kind == kind ? slot->object : NULL;
 }

@@ -1,6 +1,11 @@
 /* handle.h - the one table from a program's handles to the library's objects.
  * A handle is a number and is never dereferenced, so a freed or wrong one is an error and not a
- * crash. */
+ * crash.
+ *
+ * Its low 32 bits are an id of the table. A rank that does nothing but make requests can go round
+ * all the ids in a minute, so the bits above have the table's lap, which makes every handle unique.
+ * An integer, such as a Fortran handle or an attribute key, has only the id. A handle that was cast
+ * from one has lap 0, as a predefined handle does, and that matches any lap. */
 #pragma once
 
 #include <mpi.h>
@@ -25,24 +30,45 @@ enum handle_kind {
     HANDLE_KEYVAL,
     /* The program has freed the handle, but the library still uses the object */
     HANDLE_HIDDEN,
+    HANDLE_KIND_LIMIT = 16
 };
 
+/* An object's kind in this table is its handle_kind, plus its lap times HANDLE_KIND_LIMIT. */
 extern struct idmap handle_table;
+
+static inline uint32_t handle_lap(const void *handle)
+{
+    return (uint32_t)((uint64_t)(uintptr_t)handle >> 32);
+}
 
 /* Returns NULL unless the handle names a live object of this kind. */
 static inline void *handle_find(const void *handle, enum handle_kind kind)
 {
-    return idmap_find(&handle_table, (uintptr_t)handle, kind);
+    uint32_t id = (uint32_t)(uintptr_t)handle, lap = handle_lap(handle);
+    const struct idmap_slot *slot = idmap_slot_for(&handle_table, id);
+    if (UNLIKELY(!slot || slot->id != id))
+        return NULL;
+    uint32_t found = (uint32_t)slot->kind;
+    bool matches =
+        found == lap * HANDLE_KIND_LIMIT + kind || (!lap && found % HANDLE_KIND_LIMIT == kind);
+    return matches ? slot->object : NULL;
 }
 
 /* Binds one of the ABI's constant handles to its object. */
 void handle_predefine(const void *handle, enum handle_kind kind, void *object);
 void *handle_create(enum handle_kind kind, void *object);
+/* These two take an object's own handle. */
 void handle_set_kind(const void *handle, enum handle_kind kind);
 void handle_destroy(const void *handle);
 /* Visits every object of a kind. The visitor may destroy handles. */
 void handle_each(enum handle_kind kind, void (*visit)(void *object));
 
+/* Whether a handle that the program has given, which may have lap 0, stands for `own`. */
+bool handle_is_same(const void *own, const void *given);
 bool handle_is_predefined(const void *handle);
 int handle_toint(const void *handle);
+/* Returns a handle with lap 0. It finds the object, but is not equal to the object's own handle. */
 void *handle_fromint(int number);
+/* MPI_Comm_fromint and its like, which return the object's own handle. It takes the library's lock.
+ */
+void *handle_restore(int number);

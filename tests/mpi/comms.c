@@ -59,7 +59,7 @@ static void duplicates_keep_their_messages_apart(void)
 
 static void a_receive_outlives_its_communicator(void)
 {
-    for (int turn = 0; turn < 200; turn++) { /* enough for ids to be reused */
+    for (int turn = 0; turn < 200; turn++) { /* enough for slots to be reused */
         MPI_Comm copy;
         MPI_Request request;
         int got = -1;
@@ -70,6 +70,31 @@ static void a_receive_outlives_its_communicator(void)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK(got == turn);
     }
+}
+
+/* Rank 0 keeps sending, by mistake, on a communicator that the others have freed. */
+static void a_late_message_reaches_no_newer_communicator(void)
+{
+    if (size == 1 || !is_muster())
+        return;
+    MPI_Comm old, newer;
+    MPI_Comm_dup(WORLD, &old);
+    if (rank > 0)
+        MPI_Comm_free(&old);
+    for (int turn = 0; turn < 300; turn++) {
+        int got = turn;
+        MPI_Comm_dup(WORLD, &newer);
+        if (rank == 0) {
+            MPI_Send(&(int){ -1 }, 1, MPI_INT, 1, 0, old);
+            MPI_Send(&turn, 1, MPI_INT, 1, 0, newer);
+        } else if (rank == 1) {
+            MPI_Recv(&got, 1, MPI_INT, 0, 0, newer, MPI_STATUS_IGNORE);
+        }
+        CHECK(got == turn);
+        MPI_Comm_free(&newer);
+    }
+    if (rank == 0)
+        MPI_Comm_free(&old);
 }
 
 static void shared_means_the_same_host(void)
@@ -115,6 +140,7 @@ int main(int argc, char **argv)
         CASE(a_split_orders_by_key),
         CASE(duplicates_keep_their_messages_apart),
         CASE(a_receive_outlives_its_communicator),
+        CASE(a_late_message_reaches_no_newer_communicator),
         CASE(shared_means_the_same_host),
         CASE(inquiries),
     };

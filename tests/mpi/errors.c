@@ -33,6 +33,24 @@ static void bad_arguments(void)
     FAILS(MPI_Init(NULL, NULL), MPI_ERR_OTHER);
 }
 
+static void a_handle_stays_stale_however_many_follow_it(void)
+{
+    return_errors();
+    MPI_Request request;
+    MPI_Recv_init(NULL, 0, MPI_INT, 0, 0, WORLD, &request);
+    MPI_Request stale = request;
+    int number = MPI_Request_toint(request), done;
+    MPI_Request_free(&request);
+    for (int turn = 0; turn < 10000; turn++) {
+        MPI_Recv_init(NULL, 0, MPI_INT, 0, 0, WORLD, &request);
+        CHECK(MPI_Request_fromint(MPI_Request_toint(request)) == request);
+        FAILS(MPI_Request_get_status(stale, &done, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+        FAILS(MPI_Request_get_status(MPI_Request_fromint(number), &done, MPI_STATUS_IGNORE),
+              MPI_ERR_REQUEST);
+        MPI_Request_free(&request);
+    }
+}
+
 static void stale_and_foreign_handles(void)
 {
     return_errors();
@@ -279,6 +297,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         CASE(bad_arguments),
         CASE(stale_and_foreign_handles),
+        CASE(a_handle_stays_stale_however_many_follow_it),
         CASE(truncation),
         CASE(a_request_uses_its_communicators_handler),
         CASE(every_class_has_a_text),

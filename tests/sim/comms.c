@@ -477,6 +477,26 @@ static void a_windows_groups_name_the_same_processes_in_both_jobs(void **state)
     run_everywhere(put_round_a_ring);
 }
 
+/* Moving the table to the end of its ids stands for the hundreds of millions of handles between. */
+static void a_stale_handle_finds_nothing_when_its_id_comes_round_again(void **state)
+{
+    int first, second;
+    handle_table.next = IDMAP_ID_LIMIT;
+    void *stale = handle_create(HANDLE_MESSAGE, &first);
+    handle_destroy(stale);
+    handle_table.next = IDMAP_ID_LIMIT;
+    void *newer = handle_create(HANDLE_MESSAGE, &second);
+    int number = handle_toint(newer);
+    assert_int_equal(handle_toint(stale), number);
+    assert_null(handle_find(stale, HANDLE_MESSAGE));
+    assert_false(handle_is_same(newer, stale));
+    assert_ptr_equal(handle_find(newer, HANDLE_MESSAGE), &second);
+    assert_ptr_equal(handle_find(handle_fromint(number), HANDLE_MESSAGE), &second);
+    assert_null(handle_find(handle_fromint(number), HANDLE_REQUEST));
+    assert_ptr_equal(handle_restore(number), newer);
+    handle_destroy(newer);
+}
+
 int run_comm_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -489,6 +509,7 @@ int run_comm_tests(void)
         cmocka_unit_test(both_jobs_agree_on_the_order_of_a_merge),
         cmocka_unit_test(an_unknown_process_is_an_error),
         cmocka_unit_test(a_windows_groups_name_the_same_processes_in_both_jobs),
+        cmocka_unit_test(a_stale_handle_finds_nothing_when_its_id_comes_round_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

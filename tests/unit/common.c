@@ -141,12 +141,39 @@ static void stale_ids_find_nothing(void **state)
     assert_null(idmap_find(&map, old, 2));
     idmap_remove(&map, old);
     assert_null(idmap_find(&map, old, 1));
-    uint32_t reused = idmap_add(&map, 1, &second);
-    assert_int_equal(reused & IDMAP_SLOT_MASK, old & IDMAP_SLOT_MASK);
-    assert_null(idmap_find(&map, old, 1));
+    uint32_t slots = map.count;
+    for (int i = 0; i < 1000000; i++) {
+        uint32_t newer = idmap_add(&map, 1, &second);
+        assert_null(idmap_find(&map, old, 1));
+        assert_ptr_equal(idmap_find(&map, newer, 1), &second);
+        idmap_remove(&map, newer);
+    }
+    assert_int_equal(map.count, slots);
     assert_null(idmap_find(&map, 4, 1));
-    assert_ptr_equal(idmap_find(&map, reused, 1), &second);
     assert_ptr_equal(idmap_find(&map, 5, 1), &fixed);
+    idmap_free(&map);
+}
+
+/* The first objects keep the lowest ids, which are then in the way when the second lap begins. */
+static void ids_survive_growth_and_a_new_lap(void **state)
+{
+    enum { KEPT = 100, ALL = 5000, BEFORE_THE_END = 1000 };
+    static uint32_t ids[ALL];
+    struct idmap map = { 0 };
+    for (int i = 0; i < ALL; i++) {
+        if (i == KEPT)
+            map.next = IDMAP_ID_LIMIT - BEFORE_THE_END;
+        ids[i] = idmap_add(&map, 1 + i % 2, &ids[i]);
+        assert_in_range(ids[i], IDMAP_FIRST_ID, IDMAP_ID_LIMIT - 1);
+    }
+    assert_int_equal(map.laps, 2);
+    assert_in_range(map.count, ALL, 4 * ALL);
+    for (int i = 0; i < ALL; i++) {
+        assert_ptr_equal(idmap_find(&map, ids[i], 1 + i % 2), &ids[i]);
+        idmap_remove(&map, ids[i]);
+    }
+    for (uint32_t i = 0; i < map.count; i++)
+        assert_int_equal(map.slots[i].kind, 0);
     idmap_free(&map);
 }
 
@@ -586,6 +613,7 @@ int main(void)
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
         cmocka_unit_test(malformed_subnets_and_ports_are_noticed),
         cmocka_unit_test(stale_ids_find_nothing),
+        cmocka_unit_test(ids_survive_growth_and_a_new_lap),
         cmocka_unit_test(a_process_table_finds_only_the_names_that_it_has),
         cmocka_unit_test(a_peer_map_keeps_its_items_as_it_grows),
         cmocka_unit_test(the_tightest_quota_counts),
