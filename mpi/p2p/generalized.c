@@ -69,7 +69,8 @@ int generalized_complete(MPI_Request handle)
 {
     struct request *request = handle_find(handle, HANDLE_REQUEST);
     for (struct list_node *node = incomplete.first; node && !request; node = node->next)
-        if (CONTAINER_OF(node, struct generalized, in_incomplete)->request.handle == handle)
+        if (handle_is_same(CONTAINER_OF(node, struct generalized, in_incomplete)->request.handle,
+                           handle))
             request = &CONTAINER_OF(node, struct generalized, in_incomplete)->request;
     if (!request || request->kind != &kind || request->done)
         return error_set(MPI_ERR_REQUEST, "it is not an incomplete generalized request");
