@@ -83,7 +83,7 @@ static void add_allgather(struct coll *c, struct blocks all)
         coll_add_copy(c, all.each[team->rank], runs.each[team->rank]);
     coll_add(c, allgather_bruck, team, runs.first, runs.first)->receive = runs;
     if (all.each)
-        coll_add_copies(c, runs, all);
+        coll_add_copies(c, team, runs, all);
 }
 
 int coll_plan_allgather(struct coll *c, struct data own, const struct buffer_layout *all)
@@ -100,6 +100,10 @@ int coll_plan_allgather(struct coll *c, struct data own, const struct buffer_lay
         return MPI_SUCCESS;
     }
     struct data own_block = blocks_at(&blocks, team->rank);
+    /* The stages need only the two blocks to be apart, but NCCL reads `own` throughout. */
+    if (!in_place && !span_is_in_place(&own, &own_block) &&
+        blocks_overlap(&(struct blocks){ .first = own }, 1, &blocks, team->size))
+        own = coll_add_packed_copy(c, own);
     NCCL_COLL_PROPOSE(c, blocks_size(&blocks, team->size), NCCL_COLL_ALLGATHER,
                       .sent.first = in_place ? own_block : own, .received = blocks);
     if (!in_place)

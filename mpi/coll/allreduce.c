@@ -237,6 +237,7 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
+        own = coll_reduction_input(c, own, result);
         NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
                           .received.first = result);
         if (UNLIKELY(c->gpu) && (data_size(&own) <= MAX_COPIED_WHOLE || !op->kernels))

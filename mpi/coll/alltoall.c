@@ -74,22 +74,23 @@ int coll_plan_alltoall(struct coll *c, const struct buffer_layout *sent,
         (!in_place && (rc = buffer_layout_to_blocks(c, sent, team->size, "send", &out))))
         return rc;
     size_t bytes = blocks_size(&in, team->size);
+    bool overlaps =
+        in_place || (!comm_is_inter(c->comm) && blocks_overlap(&out, team->size, &in, team->size));
+    if (in_place)
+        out = in;
     /* In the v and w forms the size differs between ranks, so it cannot decide whether to vote. */
-    NCCL_COLL_PROPOSE(c, in.each ? 0 : bytes, NCCL_COLL_ALLTOALL, .sent = in_place ? in : out,
-                      .received = in, .is_in_place = in_place);
+    NCCL_COLL_PROPOSE(c, in.each ? 0 : bytes, NCCL_COLL_ALLTOALL, .sent = out, .received = in,
+                      .is_in_place = overlaps);
     if (comm_is_inter(c->comm)) {
         coll_add_exchange(c, team, out, team, in);
     } else if (algorithm_choose(ALLTOALL_PAIRWISE, team->size, bytes,
                                 in.each ? 0 : TRAIT_UNIFORM) == ALLTOALL_BRUCK) {
-        struct stage *s =
-            coll_add_blocks(c, alltoall_bruck, &c->comm->local, in_place ? in : out, in);
+        struct stage *s = coll_add_blocks(c, alltoall_bruck, &c->comm->local, out, in);
         s->scratch[0] = coll_scratch(c, bytes);
         s->scratch[1] = coll_scratch(c, bytes);
     } else {
         /* A block may arrive before the one that it replaces has left, so send from a copy. */
-        if (in_place)
-            coll_add_copies(c, in, out = coll_packed_blocks(c, &in, team->size));
-        coll_add_alltoall(c, out, in);
+        coll_add_alltoall(c, overlaps ? coll_add_packed_copies(c, team, out) : out, in);
     }
     return MPI_SUCCESS;
 }

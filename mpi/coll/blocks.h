@@ -1,7 +1,7 @@
 /* blocks.h - a checked buffer that is divided into blocks, usually one for each rank. */
 #pragma once
 
-#include "mpi/datatype/data.h"
+#include "mpi/datatype/span.h"
 
 /* With only `first` set, every block is that same data. That is how a buffer that is not divided is
  * described, and how one buffer is sent to every rank. */
@@ -26,3 +26,26 @@ static inline struct data blocks_at(const struct blocks *blocks, int index)
 struct blocks blocks_split(struct data whole, int count);
 /* Returns the bytes in all `count` blocks together. */
 size_t blocks_size(const struct blocks *blocks, int count);
+
+/* The rest of blocks_overlap. It takes time n log n in the number of blocks. */
+bool blocks_overlap_slow(const struct blocks *a, int a_count, const struct blocks *b, int b_count);
+
+/* Returns the span of all `count` blocks, which must be of one length and not be listed. */
+static inline struct span blocks_span(const struct blocks *blocks, int count)
+{
+    struct data whole = blocks->first;
+    whole.count += (count - 1) * blocks->step;
+    return span_of(&whole);
+}
+
+/* Whether the span of any block of `a` overlaps that of any block of `b`. */
+static inline bool blocks_overlap(const struct blocks *a, int a_count, const struct blocks *b,
+                                  int b_count)
+{
+    ASSERT(!a->longer && !b->longer);
+    if (!a_count || !b_count)
+        return false;
+    if (a->each || b->each)
+        return blocks_overlap_slow(a, a_count, b, b_count);
+    return UNLIKELY(span_overlaps(blocks_span(a, a_count), blocks_span(b, b_count)));
+}

@@ -2,7 +2,11 @@
  *
  * Run a planner with COLL_RUN, COLL_START or COLL_PERSIST (coll.h). The planners of MPI's calls
  * take MPI's arguments, serve intercommunicators too, and return an error class. They check the
- * buffers, counts and types themselves, because which of those matter depends on the rank. */
+ * buffers, counts and types themselves, because which of those matter depends on the rank.
+ *
+ * MPI forbids a call's input and output to overlap, but refusing that on some ranks would leave the
+ * others waiting. So a planner gives the result of reading all the input before writing any output,
+ * and makes a copy where its algorithm needs one for that. */
 #pragma once
 
 #include "mpi/coll/buffer_layout.h"
@@ -44,8 +48,14 @@ int coll_propagate_error(struct comm *comm, int error);
 /* Stages for planners. Their data must have been checked, and their ranks are places in `team`. */
 
 void coll_add_copy(struct coll *c, struct data from, struct data into);
-/* Copies one block for each local rank. */
-void coll_add_copies(struct coll *c, struct blocks from, struct blocks into);
+/* Copies one block for each member. */
+void coll_add_copies(struct coll *c, const struct team *team, struct blocks from,
+                     struct blocks into);
+/* Copies the data to scratch space, and returns the copy, which is plain bytes. */
+struct data coll_add_packed_copy(struct coll *c, struct data data) NOINLINE;
+/* The same for each member's block. It leaves out those whose peer is MPI_PROC_NULL. */
+struct blocks coll_add_packed_copies(struct coll *c, const struct team *team,
+                                     struct blocks blocks) NOINLINE;
 void coll_add_send(struct coll *c, const struct team *team, struct data data, int to);
 void coll_add_receive(struct coll *c, const struct team *team, struct data data, int from);
 /* Sends `ours` to the team's first member, and receives `theirs` from it. */
@@ -55,7 +65,7 @@ void coll_add_sendrecv(struct coll *c, const struct team *team, struct data ours
 void coll_add_sends(struct coll *c, const struct team *team, struct blocks blocks);
 void coll_add_receives(struct coll *c, const struct team *team, struct blocks blocks);
 /* Sends a block to each of `receivers` and receives one from each of `senders`, all in one round.
- * It skips members whose peer is MPI_PROC_NULL. */
+ * It skips members whose peer is MPI_PROC_NULL. The two buffers may overlap. */
 struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct blocks sent,
                                 const struct team *senders, struct blocks received);
 
@@ -82,6 +92,8 @@ void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks receive
 
 /* Checks that the operation suits the type, and keeps it alive. Returns an error class. */
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type);
+/* Returns the input to reduce: `own`, or a copy of it if writing `result` could spoil it. */
+struct data coll_reduction_input(struct coll *c, struct data own, struct data result);
 /* Returns the traits (algorithm.h) of a reduction on the team. Call coll_use_op first. */
 unsigned coll_reduction_traits(struct coll *c, const struct team *team);
 /* Posts a receive, into the stage's scratch[0], of a range of another rank's partial result. */

@@ -109,6 +109,12 @@ static bool add_tree(struct coll *c, const struct direction *direction, struct d
     return true;
 }
 
+static void add_own_copy(struct coll *c, struct data from, struct data into)
+{
+    coll_add_copy(c, span_overlaps_partly(&from, &into) ? coll_add_packed_copy(c, from) : from,
+                  into);
+}
+
 static int plan_at_root(struct coll *c, const struct direction *direction, struct data own,
                         const struct buffer_layout *all, int root)
 {
@@ -118,14 +124,16 @@ static int plan_at_root(struct coll *c, const struct direction *direction, struc
     if (rc != MPI_SUCCESS)
         return rc;
     struct data own_block = blocks_at(&blocks, root == MPI_ROOT ? 0 : root);
-    if (root != MPI_ROOT && own.base != MPI_IN_PLACE) {
-        if ((rc = coll_check(c, &own, direction->own_name)) != MPI_SUCCESS)
-            return rc;
-        coll_add_copy(c, direction == &gathering ? own : own_block,
-                      direction == &gathering ? own_block : own);
-    }
+    bool has_own = root != MPI_ROOT && own.base != MPI_IN_PLACE;
+    if (has_own && (rc = coll_check(c, &own, direction->own_name)) != MPI_SUCCESS)
+        return rc;
+    /* `own` may lie over any block, so a gather reads it first and a scatter writes it last. */
+    if (has_own && direction == &gathering)
+        add_own_copy(c, own, own_block);
     if (!add_tree(c, direction, own_block, all, &blocks, root))
         direction->move_all(c, team, blocks);
+    if (has_own && direction == &scattering)
+        add_own_copy(c, own_block, own);
     return MPI_SUCCESS;
 }
 

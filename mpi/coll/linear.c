@@ -19,9 +19,30 @@ static bool copy_each(struct coll *c, const struct stage *s, int round)
     return false;
 }
 
-void coll_add_copies(struct coll *c, struct blocks from, struct blocks into)
+void coll_add_copies(struct coll *c, const struct team *team, struct blocks from,
+                     struct blocks into)
 {
-    coll_add_blocks(c, copy_each, &c->comm->local, from, into);
+    coll_add_blocks(c, copy_each, team, from, into);
+}
+
+struct data coll_add_packed_copy(struct coll *c, struct data data)
+{
+    struct data copy = data_of_bytes(coll_scratch(c, data_size(&data)), data_size(&data));
+    coll_add_copy(c, data, copy);
+    return copy;
+}
+
+struct blocks coll_add_packed_copies(struct coll *c, const struct team *team, struct blocks blocks)
+{
+    if (!blocks.each && !blocks.step) /* all get the same block */
+        return (struct blocks){ .first = coll_add_packed_copy(c, blocks.first) };
+    struct blocks wanted = coll_list_blocks(c, team->size);
+    for (int i = 0; i < team->size; i++)
+        wanted.each[i] =
+            team->members[i].peer == MPI_PROC_NULL ? data_none() : blocks_at(&blocks, i);
+    struct blocks copies = coll_packed_blocks(c, &wanted, team->size);
+    coll_add_copies(c, team, wanted, copies);
+    return copies;
 }
 
 static bool send_one(struct coll *c, const struct stage *s, int round)
@@ -110,6 +131,8 @@ static bool exchange(struct coll *c, const struct stage *s, int round)
 struct stage *coll_add_exchange(struct coll *c, const struct team *receivers, struct blocks sent,
                                 const struct team *senders, struct blocks received)
 {
+    if (blocks_overlap(&sent, receivers->size, &received, senders->size))
+        sent = coll_add_packed_copies(c, receivers, sent);
     coll_reserve_slots(c, receivers->size + senders->size);
     struct stage *s = coll_add_blocks(c, exchange, receivers, sent, received);
     s->senders = senders;

@@ -22,7 +22,7 @@ struct nccl_coll {
     } kind;
     struct blocks sent, received;
     int root;
-    bool is_in_place; /* set only for reduce-scatter and alltoall */
+    bool is_in_place; /* set only for a reduce-scatter, and an alltoall whose buffers overlap */
 };
 
 /* The setting gpu_nccl_from, kept here so that a short collective pays only for one comparison. */

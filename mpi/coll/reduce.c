@@ -18,6 +18,18 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
     return op_check(op, type);
 }
 
+NOINLINE static struct data add_copy_like(struct coll *c, struct data data)
+{
+    struct data copy = coll_scratch_like(c, data);
+    coll_add_copy(c, data, copy);
+    return copy;
+}
+
+struct data coll_reduction_input(struct coll *c, struct data own, struct data result)
+{
+    return span_overlaps_partly(&own, &result) ? add_copy_like(c, own) : own;
+}
+
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
     return (c->op->commutes ? TRAIT_COMMUTES : 0) |
@@ -161,6 +173,8 @@ int coll_plan_reduce(struct coll *c, const void *sent, struct data result, struc
         data_of(receives && sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
     if ((rc = coll_check(c, &own, "send")) || (rc = coll_use_op(c, op, own.type)))
         return rc;
+    if (receives)
+        own = coll_reduction_input(c, own, result);
     NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_REDUCE, .sent.first = own,
                       .received.first = receives ? result : data_none(), .root = root);
     /* In an intercommunicator, the group reduces to its rank 0, which sends to the root. */

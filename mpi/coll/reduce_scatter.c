@@ -133,7 +133,8 @@ int coll_plan_reduce_scatter(struct coll *c, const struct buffer_layout *sent, v
                              struct op *op)
 {
     const struct team *team = &c->comm->local;
-    bool is_inter = comm_is_inter(c->comm), in_place = buffer_layout_is_in_place(sent) && !is_inter;
+    bool is_inter = comm_is_inter(c->comm);
+    bool in_place = (buffer_layout_is_in_place(sent) || sent->first.base == result) && !is_inter;
     struct buffer_layout input = *sent;
     if (in_place)
         input.first.base = result;
@@ -149,13 +150,17 @@ int coll_plan_reduce_scatter(struct coll *c, const struct buffer_layout *sent, v
     whole.base = input.first.base;
     for (int i = 0; i < team->size; i++)
         whole.count += i == team->rank ? 0 : blocks_at(&blocks, i).count;
+    bool overlaps = span_overlaps_partly(&whole, &own_result);
+    struct data into = overlaps ? coll_scratch_like(c, own_result) : own_result;
     NCCL_COLL_PROPOSE(c, data_size(&whole), NCCL_COLL_REDUCE_SCATTER, .sent = blocks,
-                      .received.first = own_result, .is_in_place = in_place);
+                      .received.first = into, .is_in_place = in_place);
     if (!is_inter &&
         algorithm_choose(REDUCE_SCATTER_THROUGH_ROOT, team->size, blocks_size(&blocks, team->size),
                          coll_reduction_traits(c, team)) == REDUCE_SCATTER_RING)
-        add_ring(c, blocks, own_result, in_place);
+        add_ring(c, blocks, into, in_place);
     else
-        add_through_root(c, blocks, whole, own_result);
+        add_through_root(c, blocks, whole, into);
+    if (overlaps)
+        coll_add_copy(c, into, own_result);
     return MPI_SUCCESS;
 }

@@ -41,6 +41,8 @@ int coll_plan_scan(struct coll *c, const void *sent, struct data result, struct 
         ((!exclusive || team->rank > 0) && (rc = coll_check(c, &result, "receive"))) ||
         (rc = coll_use_op(c, op, own.type)))
         return rc;
+    if (!exclusive)
+        own = coll_reduction_input(c, own, result);
     struct data inclusive = exclusive ? coll_scratch_like(c, own) : result;
     coll_add(c, scan_doubling, team, own, inclusive)->scratch[0] = coll_scratch_like(c, own).base;
     if (exclusive)

@@ -2,11 +2,13 @@
 
 #include <limits.h>
 #include <stdalign.h>
+#include <stdlib.h>
 
 #include "mpi/core/lock.h"
 #include "mpi/datatype/data_gpu.h"
 #include "mpi/datatype/gpu_reduce.h"
 #include "mpi/datatype/host_copy.h"
+#include "mpi/datatype/span.h"
 
 enum { CHUNK = 4096 }; /* the bytes in each of reduce_in_chunks' buffers on the stack */
 
@@ -145,6 +147,18 @@ int op_commutes(const struct op *op, int *commutes)
     return MPI_SUCCESS;
 }
 
+NOINLINE static int reduce_from_copy(const struct op *op, struct data from, struct data result)
+{
+    void *memory = malloc(data_size(&from));
+    if (!memory)
+        return error_no_memory(data_size(&from));
+    struct data copy = data_of(data_address(memory, -from.type->first_byte), from.count, from.type);
+    data_copy(&copy, &from);
+    op_reduce(op, result, copy.base, result.base);
+    free(memory);
+    return MPI_SUCCESS;
+}
+
 int op_reduce_local(struct data from, void *into, const struct op *op)
 {
     struct data result = data_of(into, from.count, from.type);
@@ -152,6 +166,9 @@ int op_reduce_local(struct data from, void *into, const struct op *op)
     if ((rc = data_check(&from, "input")) || (rc = data_check(&result, "output")) ||
         (rc = op_check(op, from.type)))
         return rc;
+    /* Buffers with gaps are more likely interleaved, which a copy would only slow down. */
+    if (from.type->dense && span_overlaps_partly(&from, &result))
+        return reduce_from_copy(op, from, result);
     op_reduce(op, result, from.base, into);
     return MPI_SUCCESS;
 }

@@ -319,7 +319,56 @@ static void every_collective_between_two_groups(void **state)
     }
 }
 
-/* Errors */
+/* Mistakes */
+
+static struct trial overlapping(enum call_kind kind, int size)
+{
+    struct trial t = random_trial(kind, size, below(HOST_LAYOUTS));
+    t.is_in_place = false;
+    t.overlaps = true;
+    return t;
+}
+
+static void buffers_that_overlap_give_the_result_of_reading_the_input_first(void **state)
+{
+    for (int turn = 0; turn < 32; turn++) {
+        int size = 1 + turn % 8;
+        for (enum call_kind kind = CALL_GATHER; kind < CALL_KINDS; kind++) {
+            struct trial t = overlapping(kind, size);
+            trial_run(&t);
+            if (size > 1 && kind < CALL_SCAN && kind != CALL_NEIGHBOUR_ALLGATHER &&
+                kind != CALL_NEIGHBOUR_ALLTOALL)
+                run_between_groups(t, 1 + below(size - 1));
+        }
+        for (enum algorithm algorithm = REDUCE_BINOMIAL; algorithm < ALGORITHM_COUNT; algorithm++) {
+            struct trial t = overlapping(algorithm_facts[algorithm].kind, size);
+            t = suited_to(algorithm, forcing(algorithm, t));
+            trial_run(&t);
+        }
+    }
+}
+
+/* The blocks are given as offsets and lengths in bytes. */
+static bool listed_blocks_overlap(const int a[][2], const int b[][2])
+{
+    enum { BLOCKS = 3 };
+    static char memory[64];
+    struct data of_a[BLOCKS], of_b[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++) {
+        of_a[i] = data_of_bytes(memory + a[i][0], (size_t)a[i][1]);
+        of_b[i] = data_of_bytes(memory + b[i][0], (size_t)b[i][1]);
+    }
+    return blocks_overlap(&(struct blocks){ .each = of_a }, BLOCKS,
+                          &(struct blocks){ .each = of_b }, BLOCKS);
+}
+
+static void blocks_that_lie_between_others_need_no_copy(void **state)
+{
+    static const int sent[][2] = { { 40, 8 }, { 8, 8 }, { 26, 0 } };
+    assert_false(listed_blocks_overlap(sent, (const int[][2]){ { 0, 8 }, { 16, 24 }, { 44, 0 } }));
+    assert_true(listed_blocks_overlap(sent, (const int[][2]){ { 0, 8 }, { 16, 25 }, { 44, 0 } }));
+    assert_true(listed_blocks_overlap(sent, (const int[][2]){ { 47, 1 }, { 9, 0 }, { 41, 0 } }));
+}
 
 enum { TRUNCATING_SIZE = 5, TRUNCATING_SHIFT = 2 };
 
@@ -367,6 +416,9 @@ int run_collective_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_truncation_names_the_senders_rank_in_the_communicator),
+        cmocka_unit_test_setup(buffers_that_overlap_give_the_result_of_reading_the_input_first,
+                               reset_seed),
+        cmocka_unit_test(blocks_that_lie_between_others_need_no_copy),
         cmocka_unit_test(an_algorithm_is_forced_only_until_the_setting_changes),
         cmocka_unit_test(the_default_changes_at_each_threshold),
         cmocka_unit_test_setup(every_algorithm_at_small_sizes_on_every_host_layout, reset_seed),

@@ -207,6 +207,9 @@ struct call {
     int root;                      /* the argument */
     bool is_in_place;
     struct buffer_pair send, receive;
+    /* If the two overlap, this has the memory of both, and each starts so many words into it. */
+    struct buffer_pair both;
+    int send_offset, receive_offset;
 };
 
 /* Lays out blocks with the given counts. Those of a v or w form lie in reverse order, with gaps.
@@ -366,6 +369,30 @@ static void put_output(const struct call *call, uint64_t words[], const struct b
             prefix_at(call->run, call->repeat, last)[first + i];
 }
 
+/* The two start at the same word, or either starts anywhere within the other. */
+static void overlap_buffers(struct call *call)
+{
+    struct buffer_pair *send = &call->send, *receive = &call->receive, *both = &call->both;
+    unsigned choice = sim_random(4);
+    call->send_offset = choice == 0 ? (int)sim_random((unsigned)receive->words) : 0;
+    call->receive_offset = choice == 1 ? (int)sim_random((unsigned)send->words) : 0;
+    both->words = send->words + receive->words;
+    both->actual = alloc_resize(NULL, 2 * (size_t)both->words, ELEMENT_SIZE);
+    both->expected = both->actual + both->words;
+    send->layout.first.base = both->actual + call->send_offset;
+    receive->layout.first.base = both->actual + call->receive_offset;
+}
+
+static void fill_overlapping_buffers(struct call *call)
+{
+    struct buffer_pair *both = &call->both;
+    for (int i = 0; i < both->words; i++)
+        both->actual[i] = UNTOUCHED;
+    put_input(call, both->actual + call->send_offset, call->send.blocks);
+    memcpy(both->expected, both->actual, (size_t)both->words * ELEMENT_SIZE);
+    put_output(call, both->expected + call->receive_offset, call->receive.blocks);
+}
+
 /* In place, a scatter has only its send buffer, a reduce-scatter puts its result there, and the
  * rest have their input in the receive buffer. */
 static void fill_buffers(struct call *call)
@@ -462,6 +489,9 @@ static struct call make_call(const struct run *run, const struct comm *comm, int
     make_buffer(&call, true);
     make_buffer(&call, false);
     call.is_in_place = t->is_in_place && call.send.actual && call.receive.actual;
+    if (t->overlaps && !call.is_in_place && call.send.actual && call.receive.actual &&
+        sim_random(8))
+        overlap_buffers(&call);
     return call;
 }
 
@@ -474,7 +504,7 @@ static void check_success(const struct run *run, int rc)
 static void enter(struct run *run, struct call *call, int repeat)
 {
     call->repeat = repeat;
-    fill_buffers(call);
+    (call->both.actual ? fill_overlapping_buffers : fill_buffers)(call);
     run->entered[repeat]++;
 }
 
@@ -483,8 +513,12 @@ static void check_results(const struct call *call)
     const struct run *run = call->run;
     if (call->t->kind == CALL_BARRIER && run->entered[call->repeat] < call->t->size)
         sim_fail("%s:\nrank %d left before all had entered", run->description, call->rank);
-    check_buffer(call, &call->send, "send");
-    check_buffer(call, &call->receive, "receive");
+    if (call->both.actual) {
+        check_buffer(call, &call->both, "only");
+    } else {
+        check_buffer(call, &call->send, "send");
+        check_buffer(call, &call->receive, "receive");
+    }
 }
 
 static void wait_and_check(const struct call *call, MPI_Request handle)
@@ -539,6 +573,7 @@ static void run_rank(struct comm *world, void *argument)
     for (int i = 0; i < MAX_REPEATS; i++) {
         free_buffer(&calls[i].send);
         free_buffer(&calls[i].receive);
+        free_buffer(&calls[i].both);
     }
     SIM_CHECK(comm->object.references == 1);
     object_release(comm);
@@ -565,13 +600,14 @@ struct cost trial_run(const struct trial *t)
 {
     struct run run = { t, .repeats = t->mode == MODE_BLOCKING ? 1 : MAX_REPEATS };
     const char *forced = t->is_forced ? algorithm_facts[t->algorithm].name : NULL;
-    snprintf(run.description, sizeof run.description,
-             "kind %d, size %d, hosts %d, count %d, root %d, second group %d, form %d, mode %d, "
-             "forcing %s, in place %d, noncommutative %d, oversubscribed %d, cartesian %d, "
-             "no credit %d, seed %" PRIu64,
-             t->kind, t->size, t->hosts, t->count, t->root, t->second_group, t->form, t->mode,
-             forced ? forced : "nothing", t->is_in_place, t->is_noncommutative,
-             t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->seed);
+    snprintf(
+        run.description, sizeof run.description,
+        "kind %d, size %d, hosts %d, count %d, root %d, second group %d, form %d, mode %d, "
+        "forcing %s, in place %d, overlaps %d, noncommutative %d, oversubscribed %d, cartesian %d, "
+        "no credit %d, seed %" PRIu64,
+        t->kind, t->size, t->hosts, t->count, t->root, t->second_group, t->form, t->mode,
+        forced ? forced : "nothing", t->is_in_place, t->overlaps, t->is_noncommutative,
+        t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->seed);
     configure(forced, t->has_no_credit ? "0" : NULL);
     if (t->kind >= CALL_REDUCE)
         compute_prefixes(&run);

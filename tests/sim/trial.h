@@ -59,6 +59,7 @@ struct trial {
     bool is_forced; /* whether the setting coll_algorithms names `algorithm` */
     enum algorithm algorithm;
     bool is_in_place, is_noncommutative, is_oversubscribed;
+    bool overlaps;      /* by mistake, most ranks have their two buffers in the same memory */
     bool is_cartesian;  /* the topology is a grid, and not a distributed graph */
     bool has_no_credit; /* every message goes by rendezvous, so none is buffered */
     uint64_t seed;      /* for the simulator, the datatypes, and which rank comes late */
