@@ -54,6 +54,12 @@ struct engine {
     size_t extra_abandoned_sends;  /* allowed beyond the usual limit; see completion_free */
     struct request *free_requests; /* the pool of p2p requests, linked through `parent` */
 
+    /* The collectives that are active, and what a long wait calls to end any that cannot finish.
+     * That returns whether it has. Both belong to mpi/coll/. */
+    struct list collectives;
+    bool (*check_collectives)(struct engine *engine);
+    int64_t next_collective_check; /* for a program that only tests */
+
     struct list gpu_transfers; /* those that only polling can move on */
     bool uses_gpu_ipc;
 

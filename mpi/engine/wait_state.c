@@ -252,6 +252,8 @@ int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
     }
     int64_t wake_at = state->next_check;
     if (now >= state->next_check) {
+        if (engine->collectives.first && engine->check_collectives(engine))
+            return 0;
         check_wait(engine, state, now);
         state->next_check = now + CHECK_EVERY_NS;
         /* Wake once more, to send the queries. After that only a frame can change the answer, and
@@ -281,11 +283,17 @@ void wait_state_note_test(struct engine *engine)
 {
     static const char *shown; /* a process has one entry in the table, whichever engine writes it */
     struct wait_table_entry *entry = engine->wait_table;
-    struct timespec now;
-    if (!entry || clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+    struct timespec coarse;
+    if (clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse) < 0)
+        return;
+    int64_t now = coarse.tv_sec * NS_PER_SECOND + coarse.tv_nsec;
+    if (engine->collectives.first && now >= engine->next_collective_check) {
+        engine->next_collective_check = now + CHECK_EVERY_NS;
+        engine->check_collectives(engine);
+    }
+    if (!entry)
         return;
     if (shown != runtime_call)
         memccpy(entry->polling_call, shown = runtime_call, '\0', sizeof entry->polling_call);
-    atomic_store_explicit(&entry->polled_at, now.tv_sec * NS_PER_SECOND + now.tv_nsec,
-                          memory_order_relaxed);
+    atomic_store_explicit(&entry->polled_at, now, memory_order_relaxed);
 }
