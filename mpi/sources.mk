@@ -15,6 +15,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/buffer_layout.c mpi/coll/buffer_layout.h \
 	mpi/coll/coll.c mpi/coll/coll.h \
 	mpi/coll/collectives.h \
+	mpi/coll/failure.c mpi/coll/failure.h \
 	mpi/coll/gather_scatter.c \
 	mpi/coll/hierarchy.c mpi/coll/hierarchy.h \
 	mpi/coll/linear.c \
@@ -24,6 +25,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
 	mpi/coll/scan.c \
+	mpi/coll/signature.c mpi/coll/signature.h \
 	mpi/comm/cart.c mpi/comm/cart.h \
 	mpi/comm/create.c mpi/comm/create.h \
 	mpi/comm/create_group.c mpi/comm/create_group.h \
@@ -65,6 +67,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/op_kernels.c \
 	mpi/datatype/pack.c mpi/datatype/pack.h \
 	mpi/datatype/predefined.c \
+	mpi/datatype/span.h \
 	mpi/datatype/type_builder.c mpi/datatype/type_builder.h \
 	mpi/datatype/type_contents.c mpi/datatype/type_contents.h \
 	mpi/datatype/type_match.c mpi/datatype/type_match.h \
