@@ -92,6 +92,7 @@ int coll_plan_allgather(struct coll *c, struct data own, const struct buffer_lay
     bool in_place = own.base == MPI_IN_PLACE && !comm_is_inter(c->comm);
     struct blocks blocks;
     int rc;
+    coll_identify(c, COLL_ALLGATHER + all->form, 0);
     if ((rc = buffer_layout_to_blocks(c, all, team->size, "receive", &blocks)) ||
         (!in_place && (rc = coll_check(c, &own, "send"))))
         return rc;
@@ -115,6 +116,7 @@ int coll_plan_allgather(struct coll *c, struct data own, const struct buffer_lay
 int coll_plan_allgather_bytes(struct coll *c, void *all, size_t size)
 {
     struct data ours = data_of_bytes(all, size * (size_t)c->comm->local.size);
+    coll_identify(c, COLL_INTERNAL_ALLGATHER, 0);
     add_allgather(c, blocks_split(ours, c->comm->local.size));
     if (comm_is_inter(c->comm))
         coll_add_leader_exchange(

@@ -146,7 +146,7 @@ static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
 /* Sets operands[upper] to operands[lower] OP operands[upper]. */
 static void reduce_operands(struct coll *c, const struct data operands[], int lower, int upper)
 {
-    op_reduce(c->op, operands[upper], operands[lower].base, operands[upper].base);
+    coll_reduce(c, operands[upper], operands[lower].base, operands[upper].base);
 }
 
 /* The direct, or all-to-all, allreduce. Each rank sends its data to every other and reduces all of
@@ -233,6 +233,7 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
     bool in_place = sent == MPI_IN_PLACE && !comm_is_inter(comm);
     struct data own = data_of(in_place ? result.base : sent, result.count, result.type);
     int rc;
+    coll_identify(c, COLL_ALLREDUCE, 0);
     if ((rc = coll_check(c, &result, "receive")) || (rc = coll_check(c, &own, "send")) ||
         (rc = coll_use_op(c, op, own.type)))
         return rc;
@@ -261,13 +262,14 @@ int coll_propagate_error(struct comm *comm, int error)
         int error, rank;
     } worst = { error, comm->local.rank };
     int rc =
-        COLL_RUN(comm, coll_plan_allreduce, MPI_IN_PLACE, data_of(&worst, 1, datatype_of(MPI_2INT)),
-                 handle_find(MPI_MAXLOC, HANDLE_OP));
+        COLL_RUN_AS(COLL_ERROR_CHECK, comm, coll_plan_allreduce, MPI_IN_PLACE,
+                    data_of(&worst, 1, datatype_of(MPI_2INT)), handle_find(MPI_MAXLOC, HANDLE_OP));
     if (rc || !worst.error)
         return error ? error : rc;
     char cause[ERROR_DETAIL_SIZE] = "";
     snprintf(cause, sizeof cause, "%s", error_detail());
-    rc = COLL_RUN(comm, coll_plan_bcast, data_of_bytes(cause, sizeof cause), worst.rank);
+    rc = COLL_RUN_AS(COLL_ERROR_CHECK, comm, coll_plan_bcast, data_of_bytes(cause, sizeof cause),
+                     worst.rank);
     if (error || rc)
         return error ? error : rc;
     int peer = comm->local.members[worst.rank].peer;

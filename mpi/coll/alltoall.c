@@ -70,6 +70,7 @@ int coll_plan_alltoall(struct coll *c, const struct buffer_layout *sent,
     bool in_place = buffer_layout_is_in_place(sent) && !comm_is_inter(c->comm);
     struct blocks out = { 0 }, in;
     int rc;
+    coll_identify(c, COLL_ALLTOALL + received->form, 0);
     if ((rc = buffer_layout_to_blocks(c, received, team->size, "receive", &in)) ||
         (!in_place && (rc = buffer_layout_to_blocks(c, sent, team->size, "send", &out))))
         return rc;

@@ -27,6 +27,7 @@ int coll_plan_barrier(struct coll *c)
 {
     const struct team *team = &c->comm->local;
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
+    coll_identify(c, COLL_BARRIER, 0);
     if (hierarchy && algorithm_choose(BARRIER_DISSEMINATION, team->size, 0, TRAIT_HIERARCHY) ==
                          BARRIER_BY_HOST) {
         /* The hierarchical barrier. A barrier within each host tells its leader that all have come.
@@ -46,5 +47,5 @@ int coll_plan_barrier(struct coll *c)
 
 int coll_barrier(struct comm *comm)
 {
-    return COLL_RUN(comm, coll_plan_barrier);
+    return COLL_RUN_AS(COLL_INTERNAL_BARRIER, comm, coll_plan_barrier);
 }

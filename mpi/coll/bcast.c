@@ -122,6 +122,7 @@ void coll_add_leader_exchange(struct coll *c, struct data ours, struct data thei
 int coll_plan_bcast(struct coll *c, struct data data, int root)
 {
     struct comm *comm = c->comm;
+    coll_identify(c, COLL_BCAST, root);
     int rc = root == MPI_PROC_NULL ? MPI_SUCCESS : coll_check(c, &data, "broadcast");
     if (rc != MPI_SUCCESS || root == MPI_PROC_NULL)
         return rc;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/coll/failure.h"
 #include "mpi/coll/nccl_coll.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress.h"
@@ -26,6 +27,8 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->error = MPI_SUCCESS;
     c->detail = NULL;
     c->blocks = true;
+    c->signature = 0;
+    c->has_given_up = false;
     c->stage = c->round = c->pending = c->stage_count = 0;
     c->slots = c->own_slots;
     c->gpu = NULL;
@@ -60,16 +63,6 @@ struct stage *coll_add_blocks(struct coll *c, coll_algorithm *algorithm, const s
     return s;
 }
 
-/* Records the first error. Its cause is copied, since other calls may overwrite this thread's
- * record before the collective ends, and another thread may be the one that ends it. */
-static void fail(struct coll *c, int error)
-{
-    if (c->error != MPI_SUCCESS)
-        return;
-    c->error = error;
-    c->detail = alloc_format("%s", error_detail());
-}
-
 static void add_resource(struct coll *c, struct coll_resource *resource, struct object *object)
 {
     *resource = (struct coll_resource){ c->resources, object };
@@ -86,7 +79,7 @@ void *coll_scratch(struct coll *c, size_t size)
     struct coll_resource *resource =
         size < PTRDIFF_MAX / 2 ? malloc(sizeof *resource + size) : NULL;
     if (!resource) {
-        fail(c, error_no_memory(size));
+        failure_record(c, error_no_memory(size));
         return NULL;
     }
     add_resource(c, resource, NULL);
@@ -173,22 +166,21 @@ void coll_send(struct coll *c, struct data data, int to)
 {
     ASSERT(to >= 0 && to < c->size);
     const struct member *member = &c->stages[c->stage].team->members[to];
-    struct send_args send = {
-        c->comm->engine,
-        data,
-        member->peer,
-        { member->context | c->comm->subcontext, frame_source_of_collective(0), c->tag },
-        false,
-        c->blocks
-    };
-    if (!protocol_try_send(&send))
+    struct send_args send = { c->comm->engine, data,
+                              member->peer,    coll_envelope_to(c, member, c->sent_signature),
+                              false,           c->blocks };
+    if (UNLIKELY(c->has_given_up))
+        failure_send_notice(c, send.peer, send.envelope);
+    else if (!protocol_try_send(&send))
         protocol_send(take_slot(c), &send);
 }
 
 void coll_receive_from(struct coll *c, struct data data, const struct member *from)
 {
-    struct envelope wanted = { c->comm->context | c->comm->subcontext, from->peer, c->tag };
-    protocol_receive(c->comm->engine, take_slot(c), data, wanted);
+    if (UNLIKELY(c->has_given_up))
+        failure_discard_message(c, coll_envelope_from(c, from->peer));
+    else
+        protocol_receive(c->comm->engine, take_slot(c), data, coll_envelope_from(c, from->peer));
 }
 
 void coll_receive(struct coll *c, struct data data, int from)
@@ -201,41 +193,28 @@ void coll_copy(struct coll *c, struct data into, struct data from)
 {
     data_copy(&into, &from);
     if (data_size(&from) > data_size(&into))
-        fail(c, error_set(MPI_ERR_TRUNCATE, "this rank sends %zu bytes, but has room for %zu",
-                          data_size(&from), data_size(&into)));
+        failure_record(c, error_set(MPI_ERR_TRUNCATE,
+                                    "this rank sends %zu bytes, but has room for %zu",
+                                    data_size(&from), data_size(&into)));
 }
 
-static int rank_of_peer(const struct team *team, int peer)
+/* Whether a complete send or receive needs a closer look. */
+static bool is_unusual(const struct coll *c, struct p2p_request *slot)
 {
-    for (int rank = 0; rank < team->size; rank++)
-        if (team->members[rank].peer == peer)
-            return rank;
-    return MPI_UNDEFINED;
-}
-
-/* The engine's message would take the envelope's source for a rank, but here it is a peer. */
-COLD static void describe_truncation(const struct comm *comm, const struct p2p_request *receive)
-{
-    int peer = receive->match.envelope.source, rank = rank_of_peer(&comm->remote, peer);
-    bool is_local = rank == MPI_UNDEFINED; /* only in an intercommunicator */
-    error_describe("rank %d of the %s sent %zu bytes, but the receive has room for %zu",
-                   is_local ? rank_of_peer(&comm->local, peer) : rank,
-                   is_local ? "local group" : "communicator", receive->length,
-                   data_size(&receive->data));
+    ASSERT(slot->request.done);
+    return p2p_request_outcome(&slot->request, MPI_STATUS_IGNORE) || slot->request.cancelled ||
+           (slot->is_receive &&
+            (slot->signature != c->signature || slot->length != data_size(&slot->data)));
 }
 
 /* Collects the errors of the last round, which must be complete, and posts the next. Returns false
- * if there is none. An error does not stop a collective, since other ranks would wait for this
- * one. */
+ * if there is none. */
 static bool post_next_round(struct coll *c)
 {
     for (int i = 0; i < c->pending; i++) {
-        ASSERT(c->slots[i].request.done);
-        int rc = p2p_request_outcome(&c->slots[i].request, MPI_STATUS_IGNORE);
-        if (UNLIKELY(rc)) {
-            if (rc == MPI_ERR_TRUNCATE)
-                describe_truncation(c->comm, &c->slots[i]);
-            fail(c, rc);
+        if (UNLIKELY(is_unusual(c, &c->slots[i]))) {
+            failure_check_round(c);
+            break;
         }
     }
     c->pending = 0;
@@ -291,18 +270,52 @@ static void end(struct coll *c)
     object_release(c->comm);
 }
 
+static void activate(struct coll *c)
+{
+    struct engine *engine = c->comm->engine;
+    engine->check_collectives = failure_check_active;
+    list_append(&engine->collectives, &c->in_active);
+}
+
+static void deactivate(struct coll *c)
+{
+    list_remove(&c->comm->engine->collectives, &c->in_active);
+}
+
+static inline int run_stages(struct coll *c)
+{
+    c->sent_signature = c->signature;
+    activate(c);
+    while (post_next_round(c))
+        for (int i = 0; i < c->pending; i++)
+            progress_until(&c->slots[i].request, c->comm);
+    deactivate(c);
+    return result(c);
+}
+
 int coll_run(struct coll *c, int planned)
 {
     int rc = take_tag(c, planned);
     protocol_end_burst(c->comm->engine);
     coll_active_count++;
-    if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc))) {
-        while (post_next_round(c))
-            for (int i = 0; i < c->pending; i++)
-                progress_until(&c->slots[i].request, c->comm);
-        rc = result(c);
-    }
+    if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc)))
+        rc = run_stages(c);
     coll_active_count--;
+    end(c);
+    return rc;
+}
+
+int coll_run_as(struct coll *c, int planned, enum coll_call call)
+{
+    c->signature = (c->signature & ~(uint32_t)SIGNATURE_CALL) | signature_of_call(call, 0);
+    return coll_run(c, planned);
+}
+
+int coll_run_within(struct coll *c, int planned, const struct coll *whole)
+{
+    c->tag = whole->tag;
+    c->signature = whole->signature;
+    int rc = planned ? planned : c->error ? result(c) : run_stages(c);
     end(c);
     return rc;
 }
@@ -317,6 +330,7 @@ static void advance(struct request *request)
         if (request->children)
             return;
     }
+    deactivate(c);
     coll_active_count--;
     request_complete(request);
 }
@@ -326,9 +340,15 @@ static int start(struct request *request)
     struct coll *c = (struct coll *)request;
     ASSERT(c->pending == 0 && c->round == 0);
     request_begin(request);
-    free(c->detail);
-    c->detail = NULL;
-    c->error = c->stage = 0;
+    /* A persistent collective that did not match the other ranks' never will. */
+    if (!c->has_given_up) {
+        free(c->detail);
+        c->detail = NULL;
+        c->error = MPI_SUCCESS;
+        c->sent_signature = c->signature;
+    }
+    c->stage = 0;
+    activate(c);
     coll_active_count++;
     advance(request);
     return MPI_SUCCESS;

@@ -11,12 +11,15 @@
  *
  * Each call takes the communicator's next tag, and its messages travel in a subcontext that the
  * program's receives cannot match. They are matched by the sender's peer and not by its rank, so
- * the stages of one call can share the tag although their teams number the ranks differently. */
+ * the stages of one call can share the tag although their teams number the ranks differently. Each
+ * also says which call it is of (signature.h), and failure.h has what happens if that is another.
+ */
 #pragma once
 
 #include <stdalign.h>
 
 #include "mpi/coll/blocks.h"
+#include "mpi/coll/signature.h"
 #include "mpi/core/comm.h"
 #include "mpi/datatype/op.h"
 #include "mpi/engine/p2p_request.h"
@@ -57,6 +60,10 @@ struct coll {
     const struct op *op; /* set only for a reduction */
     int tag;
     bool blocks;
+    uint32_t signature;
+    uint32_t sent_signature;           /* the same, until the call fails */
+    bool has_given_up;                 /* after a mismatch */
+    struct list_node in_active;        /* in its engine's `collectives` */
     int error;                         /* the first, which is reported when the call ends */
     char *detail;                      /* that error's cause */
     struct gpu *gpu;                   /* of the first buffer that is on one, or NULL */
@@ -87,9 +94,10 @@ extern int coll_active_count;
 
 /* Running */
 
-/* These four are for the macros below. `planned` is what the planner returned. */
+/* These five are for the macros below. `planned` is what the planner returned. */
 void coll_begin(struct coll *c, struct comm *comm);
 int coll_run(struct coll *c, int planned);
+int coll_run_as(struct coll *c, int planned, enum coll_call call);
 struct coll *coll_create(struct comm *comm);
 int coll_submit(struct coll *c, int planned, bool persistent, struct request **out);
 
@@ -102,6 +110,13 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
         coll_begin(&on_stack, (comm));                                                             \
         coll_run(&on_stack, planner(&on_stack, ##__VA_ARGS__));                                    \
     })
+/* COLL_RUN for the library's own use of a planner, as a part of `call`. */
+#define COLL_RUN_AS(call, comm, planner, ...)                                                      \
+    ({                                                                                             \
+        struct coll on_stack;                                                                      \
+        coll_begin(&on_stack, (comm));                                                             \
+        coll_run_as(&on_stack, planner(&on_stack, ##__VA_ARGS__), (call));                         \
+    })
 #define COLL_SUBMIT(comm, persistent, out, planner, ...)                                           \
     ({                                                                                             \
         struct coll *on_heap = coll_create(comm);                                                  \
@@ -110,7 +125,16 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
 #define COLL_START(comm, out, ...) COLL_SUBMIT(comm, false, out, __VA_ARGS__)
 #define COLL_PERSIST(comm, out, ...) COLL_SUBMIT(comm, true, out, __VA_ARGS__)
 
+/* Runs `c` as the first part of the blocking call `whole`, with that one's tag and signature. */
+int coll_run_within(struct coll *c, int planned, const struct coll *whole);
+
 /* For planners. Memory and references that these give last as long as the collective. */
+
+/* Says which call it is, before coll_use_op. `root` is the call's argument, or 0 if it has none. */
+static inline void coll_identify(struct coll *c, enum coll_call call, int root)
+{
+    c->signature = signature_of_call(call, root == MPI_ROOT ? c->comm->local.rank : root);
+}
 
 /* These append a stage, with root 0. The caller sets any other field that the algorithm reads. */
 struct stage *coll_add(struct coll *c, coll_algorithm *algorithm, const struct team *team,
@@ -154,6 +178,27 @@ void coll_receive(struct coll *c, struct data data, int from);
 void coll_receive_from(struct coll *c, struct data data, const struct member *from);
 /* Stands for a message from this rank to itself, so data that does not fit is an error. */
 void coll_copy(struct coll *c, struct data into, struct data from);
+
+/* The envelopes of the call's messages. */
+static inline struct envelope coll_envelope_to(const struct coll *c, const struct member *to,
+                                               uint32_t signature)
+{
+    return (struct envelope){ to->context | c->comm->subcontext,
+                              frame_source_of_collective(signature), c->tag };
+}
+
+static inline struct envelope coll_envelope_from(const struct coll *c, int peer)
+{
+    return (struct envelope){ c->comm->context | c->comm->subcontext, peer, c->tag };
+}
+
+/* Does op_reduce with the call's operation, unless the call has failed. The operands may then be
+ * anything, which the program's own operation may not be ready for. */
+static inline void coll_reduce(const struct coll *c, struct data out, const void *a, const void *b)
+{
+    if (!UNLIKELY(c->error))
+        op_reduce(c->op, out, a, b);
+}
 
 /* Returns (rank + distance) modulo size. It loops because a division would be slower. */
 static inline int coll_rank_at(const struct coll *c, int64_t distance)

@@ -90,7 +90,8 @@ void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks receive
 
 /* What reductions share */
 
-/* Checks that the operation suits the type, and keeps it alive. Returns an error class. */
+/* Checks that the operation suits the type, keeps it alive, and adds it to the signature. Returns
+ * an error class. */
 int coll_use_op(struct coll *c, struct op *op, const struct datatype *type);
 /* Returns the input to reduce: `own`, or a copy of it if writing `result` could spoil it. */
 struct data coll_reduction_input(struct coll *c, struct data own, struct data result);

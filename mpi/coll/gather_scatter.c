@@ -152,10 +152,12 @@ static int plan_rooted(struct coll *c, const struct direction *direction, struct
 
 int coll_plan_gather(struct coll *c, struct data own, const struct buffer_layout *all, int root)
 {
+    coll_identify(c, COLL_GATHER + all->form, root);
     return plan_rooted(c, &gathering, own, all, root);
 }
 
 int coll_plan_scatter(struct coll *c, const struct buffer_layout *all, struct data own, int root)
 {
+    coll_identify(c, COLL_SCATTER + all->form, root);
     return plan_rooted(c, &scattering, own, all, root);
 }

@@ -252,8 +252,13 @@ bool nccl_coll_run(struct coll *c, int *rc)
 {
     struct comm *comm = c->comm;
     int vote = own_vote(c);
-    if ((*rc = COLL_RUN(comm, coll_plan_allreduce, MPI_IN_PLACE,
-                        data_of(&vote, 1, datatype_of(MPI_INT)), handle_find(MPI_MIN, HANDLE_OP))))
+    /* NCCL would not notice that the calls do not match, so the vote must. */
+    struct coll voting;
+    coll_begin(&voting, comm);
+    int planned =
+        coll_plan_allreduce(&voting, MPI_IN_PLACE, data_of(&vote, 1, datatype_of(MPI_INT)),
+                            handle_find(MPI_MIN, HANDLE_OP));
+    if ((*rc = coll_run_within(&voting, planned, c)))
         return true;
     if (vote == VOTE_YES && !comm->nccl_comm && nccl_comm_create(comm, c->gpu) != MPI_SUCCESS) {
         vote = VOTE_NEVER;

@@ -41,6 +41,7 @@ static int plan_exchange(struct coll *c, struct blocks sent, const struct buffer
 int coll_plan_neighbour_allgather(struct coll *c, struct data own,
                                   const struct buffer_layout *received)
 {
+    coll_identify(c, COLL_NEIGHBOUR_ALLGATHER + received->form, 0);
     int rc = comm_check_topology(c->comm, MPI_UNDEFINED);
     if (rc == MPI_SUCCESS && c->comm->topology->destinations.count)
         rc = coll_check(c, &own, "send");
@@ -52,6 +53,7 @@ int coll_plan_neighbour_alltoall(struct coll *c, const struct buffer_layout *sen
 {
     struct blocks blocks;
     int rc;
+    coll_identify(c, COLL_NEIGHBOUR_ALLTOALL + received->form, 0);
     if ((rc = comm_check_topology(c->comm, MPI_UNDEFINED)) ||
         (rc = buffer_layout_to_blocks(c, sent, c->comm->topology->destinations.count, "send",
                                       &blocks)))

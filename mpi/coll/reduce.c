@@ -13,6 +13,7 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
     c->op = op;
     if (!op)
         return error_set(MPI_ERR_OP, "op is not an operation");
+    c->signature |= signature_of_op(op);
     if (!op->kernels)
         coll_retain(c, op);
     return op_check(op, type);
@@ -54,8 +55,8 @@ void coll_reduce_received(struct coll *c, const struct stage *s)
         return;
     const void *own = data_address(c->partial, got.first * s->send.first.type->extent);
     bool is_lower = got.from < c->rank;
-    op_reduce(c->op, data_part(&s->receive.first, got.first, got.count),
-              is_lower ? s->scratch[0] : own, is_lower ? own : s->scratch[0]);
+    coll_reduce(c, data_part(&s->receive.first, got.first, got.count),
+                is_lower ? s->scratch[0] : own, is_lower ? own : s->scratch[0]);
     c->partial = s->receive.first.base;
     c->unreduced.from = -1;
 }
@@ -164,6 +165,9 @@ int coll_plan_reduce(struct coll *c, const void *sent, struct data result, struc
 {
     struct comm *comm = c->comm;
     bool receives = root == MPI_ROOT || root == comm->remote.rank;
+    coll_identify(c, COLL_REDUCE, root);
+    if (root == MPI_ROOT && op)
+        c->signature |= signature_of_op(op);
     int rc = receives ? coll_check(c, &result, "receive") : MPI_SUCCESS;
     if (rc == MPI_SUCCESS && root == MPI_ROOT)
         coll_add_receive(c, &comm->remote, result, 0);

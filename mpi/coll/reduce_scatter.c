@@ -23,7 +23,7 @@ static void receive_reducing(struct coll *c, struct data into, struct data own, 
     coll_receive(c, into, coll_rank_at(c, -1));
     c->fused =
         (struct fused_reduction){ .unit = (size_t)type->extent, .out = out.base, .own = own.base };
-    if (c->op->kernels && type == type->basic && type->dense && !c->gpu) {
+    if (c->op->kernels && type == type->basic && type->dense && !c->gpu && !c->error) {
         c->fused.kernel = c->op->kernels->by_element[type->element];
         c->slots[c->pending - 1].fused = &c->fused;
     }
@@ -48,8 +48,8 @@ static bool reduce_scatter_ring(struct coll *c, const struct stage *s, int round
     struct data result = coll_block_at(c, s, &s->receive, 0);
     if (round > 0) {
         partial = partial_buffer(c, s, round - 1);
-        op_reduce(c->op, unreduced_rest(c, is_last ? result : partial), unreduced_rest(c, own).base,
-                  unreduced_rest(c, partial).base);
+        coll_reduce(c, unreduced_rest(c, is_last ? result : partial), unreduced_rest(c, own).base,
+                    unreduced_rest(c, partial).base);
     } else if (is_last) {
         coll_copy(c, result, own);
     }
@@ -136,6 +136,7 @@ int coll_plan_reduce_scatter(struct coll *c, const struct buffer_layout *sent, v
     bool is_inter = comm_is_inter(c->comm);
     bool in_place = (buffer_layout_is_in_place(sent) || sent->first.base == result) && !is_inter;
     struct buffer_layout input = *sent;
+    coll_identify(c, COLL_REDUCE_SCATTER_BLOCK + sent->form, 0);
     if (in_place)
         input.first.base = result;
     struct blocks blocks;

@@ -37,6 +37,7 @@ int coll_plan_scan(struct coll *c, const void *sent, struct data result, struct 
     const struct team *team = &c->comm->local;
     struct data own = data_of(sent == MPI_IN_PLACE ? result.base : sent, result.count, result.type);
     int rc;
+    coll_identify(c, exclusive ? COLL_EXSCAN : COLL_SCAN, 0);
     if ((rc = comm_check_inter(c->comm, false)) || (rc = coll_check(c, &own, "send")) ||
         ((!exclusive || team->rank > 0) && (rc = coll_check(c, &result, "receive"))) ||
         (rc = coll_use_op(c, op, own.type)))

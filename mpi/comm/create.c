@@ -47,6 +47,7 @@ static int plan_context_exchange(struct coll *c, struct comm *duplicate)
     contexts[duplicate->local.rank] = duplicate->context;
     coll_retain(c, duplicate);
     int rc = coll_plan_allgather_bytes(c, contexts, sizeof *contexts);
+    coll_identify(c, COLL_COMM_DUP, 0);
     coll_add(c, store_contexts, &c->comm->local,
              data_of_bytes(contexts, (size_t)count * sizeof *contexts),
              data_of_bytes(comm_members(duplicate), (size_t)count * sizeof(struct member)));
@@ -99,13 +100,14 @@ struct split {
 };
 
 /* Call free_split afterwards, even if this fails. */
-static int exchange_entries(struct comm *parent, struct split_entry own, struct split *split)
+static int exchange_entries(enum coll_call call, struct comm *parent, struct split_entry own,
+                            struct split *split)
 {
     size_t count = (size_t)comm_member_count(parent);
     *split = (struct split){ parent, alloc_zeroed(count, sizeof own),
                              alloc_zeroed(count, sizeof *split->order) };
     split->entries[parent->local.rank] = own;
-    return COLL_RUN(parent, coll_plan_allgather_bytes, split->entries, sizeof own);
+    return COLL_RUN_AS(call, parent, coll_plan_allgather_bytes, split->entries, sizeof own);
 }
 
 static void free_split(struct split *split)
@@ -154,7 +156,8 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
         return error_set(MPI_ERR_ARG, "the color is negative (%d)", color);
     uint32_t context = match_open_context(&parent->engine->matcher);
     struct split split;
-    int rc = exchange_entries(parent, (struct split_entry){ context, color, key }, &split);
+    int rc = exchange_entries(COLL_COMM_SPLIT, parent, (struct split_entry){ context, color, key },
+                              &split);
     bool is_inter = comm_is_inter(parent);
     int first_remote = parent->local.size;
     int size = select_color(&split, 0, parent->local.size, color);
@@ -243,7 +246,7 @@ int comm_merge(struct comm *inter, int high, struct comm **out)
     bool goes_second = proc_name_precedes(name_at(inter, inter->local.size), name_at(inter, 0));
     struct split_entry own = { comm->context, .key = (high ? 2 : 0) + goes_second };
     struct split split;
-    rc = exchange_entries(inter, own, &split);
+    rc = exchange_entries(COLL_INTERCOMM_MERGE, inter, own, &split);
     select_color(&split, 0, size, own.color);
     fill_team(comm, &comm->local, &split, 0);
     free_split(&split);

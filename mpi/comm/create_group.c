@@ -118,8 +118,9 @@ static int plan_swap(struct coll *c, struct data ours, struct data theirs)
 static int swap_and_broadcast(struct comm *local, int leader, struct comm *leaders,
                               struct data ours, struct data theirs)
 {
-    int rc = leaders ? COLL_RUN(leaders, plan_swap, ours, theirs) : MPI_SUCCESS;
-    return rc ? rc : COLL_RUN(local, coll_plan_bcast, theirs, leader);
+    int rc = leaders ? COLL_RUN_AS(COLL_INTERCOMM_CREATE, leaders, plan_swap, ours, theirs)
+                     : MPI_SUCCESS;
+    return rc ? rc : COLL_RUN_AS(COLL_INTERCOMM_CREATE, local, coll_plan_bcast, theirs, leader);
 }
 
 static int resolve_names(struct comm *comm, const struct named_member named[])
@@ -147,7 +148,8 @@ static int exchange_members(struct comm *local, int leader, struct comm *leaders
         (struct named_member){ proc_name_of(inter->engine->procs, engine_self(inter->engine)),
                                inter->context };
     int rc;
-    if (!(rc = COLL_RUN(local, coll_plan_allgather_bytes, named, sizeof *named)) &&
+    if (!(rc = COLL_RUN_AS(COLL_INTERCOMM_CREATE, local, coll_plan_allgather_bytes, named,
+                           sizeof *named)) &&
         !(rc =
               swap_and_broadcast(local, leader, leaders, data_of_bytes(named, size * sizeof *named),
                                  data_of_bytes(named + size, remote_size * sizeof *named))))
@@ -161,6 +163,8 @@ static int create_inter(struct comm *local, int leader, struct comm *leaders, st
     int size = local->local.size, remote_size = 0;
     int rc = swap_and_broadcast(local, leader, leaders, data_of_bytes(&size, sizeof size),
                                 data_of_bytes(&remote_size, sizeof remote_size));
+    if (rc == MPI_ERR_NOT_SAME)
+        return rc;
     if (rc != MPI_SUCCESS || remote_size < 1 || remote_size > local->engine->procs->count)
         return error_set(MPI_ERR_OTHER, "the other leader is not in the same call");
     struct comm *comm = comm_allocate(

@@ -148,12 +148,13 @@ static int exchange_edges(struct comm *comm, const struct buffer *outgoing, stru
     MPI_Count *lengths = alloc_zeroed(size, sizeof *lengths);
     for (size_t i = 0; i < size; i++)
         lengths[i] = (MPI_Count)buffer_length(&outgoing[i]);
-    int rc = COLL_RUN(comm, coll_plan_alltoall, BUFFER_LAYOUT_UNIFORM(MPI_IN_PLACE, 0, NULL),
-                      BUFFER_LAYOUT_UNIFORM(lengths, sizeof *lengths, datatype_byte));
+    int rc = COLL_RUN_AS(COLL_DIST_GRAPH_CREATE, comm, coll_plan_alltoall,
+                         BUFFER_LAYOUT_UNIFORM(MPI_IN_PLACE, 0, NULL),
+                         BUFFER_LAYOUT_UNIFORM(lengths, sizeof *lengths, datatype_byte));
     for (size_t i = 0; i < size; i++)
         total += (size_t)lengths[i];
-    if (!rc && !(rc = COLL_RUN(comm, plan_edge_exchange, outgoing, lengths,
-                               buffer_reserve(incoming, total + 1))))
+    if (!rc && !(rc = COLL_RUN_AS(COLL_DIST_GRAPH_CREATE, comm, plan_edge_exchange, outgoing,
+                                  lengths, buffer_reserve(incoming, total + 1))))
         buffer_commit(incoming, total);
     free(lengths);
     return rc;

@@ -261,6 +261,26 @@ static void wildcards_do_not_catch_collectives(void)
     CHECK(sum == size && in == previous);
 }
 
+/* A mistake. The simulator tries it with every collective and algorithm. */
+static void one_buffer_may_be_both_input_and_output(void)
+{
+    enum { BLOCK = 20000 };
+    if (!is_muster())
+        return;
+    int count = BLOCK * size, *values = allocate((size_t)count, sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[i] = rank * count + i;
+    MPI_Alltoall(values, BLOCK, MPI_INT, values, BLOCK, MPI_INT, WORLD);
+    for (int i = 0; i < count; i++) {
+        CHECK(values[i] == i / BLOCK * count + rank * BLOCK + i % BLOCK);
+        values[i] = i;
+    }
+    MPI_Reduce_local(values, values + 1, count - 1, MPI_INT, MPI_SUM);
+    for (int i = 1; i < count; i++)
+        CHECK(values[i] == 2 * i - 1);
+    free(values);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -272,6 +292,7 @@ int main(int argc, char **argv)
         CASE(every_rank_gets_the_same_bits),
         CASE(a_gather_can_transpose),
         CASE(wildcards_do_not_catch_collectives),
+        CASE(one_buffer_may_be_both_input_and_output),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

@@ -1,0 +1,25 @@
+#!/usr/bin/env bats
+# Ranks whose collective calls do not match get an error, and not wrong data or a hang.
+# shellcheck disable=SC2154
+load helpers
+
+# A mismatch leaves requests that are never matched, and MPI_Finalize forgets those.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
+
+@test "mismatched collectives return an error, and leave the communicator usable" {
+    local options
+    for options in 4 "7 --mca btl tcp" "5 --mca eager_budget 0"; do
+        # shellcheck disable=SC2086
+        run mpirun -np $options "$PROGRAMS/mismatches"
+        expect 0 "9 cases passed on ${options%% *} ranks"
+    done
+}
+
+@test "a fatal mismatch names both sides" {
+    run mpirun -np 2 "$PROGRAMS/fatal_mismatches" calls
+    expect 40 "muster: rank 1: MPI_Scan: rank 0 of the communicator is in MPI_Bcast with root 0, but this rank is in MPI_Scan with MPI_SUM (MPI_ERR_NOT_SAME)" \
+        "mpirun: rank 1 *"
+    run mpirun -np 2 "$PROGRAMS/fatal_mismatches" operations
+    expect 40 "muster: rank 1: MPI_Reduce: rank 0 of the communicator is in MPI_Reduce with MPI_LOR and root 1, but this rank is in MPI_Reduce with MPI_BOR and root 1 (MPI_ERR_NOT_SAME)" \
+        "mpirun: rank 1 *"
+}
