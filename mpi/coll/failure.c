@@ -191,6 +191,7 @@ static void check_unexpected_signatures(struct coll *c)
 
 bool failure_check_active(struct engine *engine)
 {
+    bool has_ended_any = false;
     int64_t lookups = 0;
     for (struct list_node *node = engine->collectives.first; node && lookups < MOST_LOOKUPS;
          node = node->next) {
@@ -199,9 +200,8 @@ bool failure_check_active(struct engine *engine)
             continue;
         check_received_signatures(c);
         check_unexpected_signatures(c);
-        if (c->has_given_up)
-            return true;
+        has_ended_any |= c->has_given_up;
         lookups += comm_member_count(c->comm);
     }
-    return false;
+    return has_ended_any;
 }
