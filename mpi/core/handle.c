@@ -5,7 +5,9 @@
 /* The ABI reserves the values up to this one for its constants. */
 enum { LAST_PREDEFINED = 0x3ff };
 
-_Static_assert(HANDLE_HIDDEN < HANDLE_KIND_LIMIT, "the kinds must leave room for the lap");
+enum { LAP_MASK = (1 << HANDLE_KIND_SHIFT) - 1 };
+
+_Static_assert(HANDLE_HIDDEN <= INT32_MAX >> HANDLE_KIND_SHIFT, "too many kinds of handle");
 
 struct idmap handle_table;
 
@@ -16,28 +18,56 @@ static struct idmap *table(void)
     return &handle_table;
 }
 
-void handle_predefine(const void *handle, enum handle_kind kind, void *object)
+static uint32_t id_of(const void *handle)
 {
-    idmap_place(table(), (uint32_t)handle_toint(handle), kind, object);
+    return (uint32_t)(uintptr_t)handle;
 }
 
-static void *with_lap(uint32_t id, uint32_t lap)
+static uint32_t lap_of(const void *handle)
+{
+    return (uint32_t)((uint64_t)(uintptr_t)handle >> 32);
+}
+
+static void *handle_of(uint32_t id, uint32_t lap)
 {
     return (void *)(uintptr_t)((uint64_t)lap << 32 | id);
+}
+
+static int kind_in_table(enum handle_kind kind, uint32_t lap)
+{
+    return (int)((uint32_t)kind << HANDLE_KIND_SHIFT | lap);
+}
+
+/* Returns the slot of the object that has this id now, or NULL. */
+static const struct idmap_slot *find_slot(uint32_t id)
+{
+    const struct idmap_slot *slot = idmap_slot_for(&handle_table, id);
+    return slot && slot->id == id && slot->kind ? slot : NULL;
+}
+
+void *handle_find_in_any_lap(const void *handle, enum handle_kind kind)
+{
+    const struct idmap_slot *slot = lap_of(handle) ? NULL : find_slot(id_of(handle));
+    return slot && slot->kind >> HANDLE_KIND_SHIFT == (int)kind ? slot->object : NULL;
+}
+
+void handle_predefine(const void *handle, enum handle_kind kind, void *object)
+{
+    idmap_place(table(), id_of(handle), kind_in_table(kind, 0), object);
 }
 
 /* The lap is known only once the id has been chosen. */
 void *handle_create(enum handle_kind kind, void *object)
 {
-    uint32_t id = idmap_add(table(), kind, object), lap = handle_table.laps;
-    idmap_set_kind(&handle_table, id, (int)(lap * HANDLE_KIND_LIMIT + kind));
-    return with_lap(id, lap);
+    uint32_t id = idmap_add(table(), kind, object);
+    void *handle = handle_of(id, handle_table.laps & LAP_MASK);
+    handle_set_kind(handle, kind);
+    return handle;
 }
 
 void handle_set_kind(const void *handle, enum handle_kind kind)
 {
-    idmap_set_kind(&handle_table, (uint32_t)handle_toint(handle),
-                   (int)(handle_lap(handle) * HANDLE_KIND_LIMIT + kind));
+    idmap_set_kind(&handle_table, id_of(handle), kind_in_table(kind, lap_of(handle)));
 }
 
 void handle_destroy(const void *handle)
@@ -45,13 +75,13 @@ void handle_destroy(const void *handle)
     if (handle_is_predefined(handle))
         handle_set_kind(handle, 0);
     else
-        idmap_remove(&handle_table, (uint32_t)handle_toint(handle));
+        idmap_remove(&handle_table, id_of(handle));
 }
 
 void handle_each(enum handle_kind kind, void (*visit)(void *object))
 {
     for (uint32_t i = 0; i < handle_table.count; i++)
-        if (handle_table.slots[i].kind % HANDLE_KIND_LIMIT == (int)kind)
+        if (handle_table.slots[i].kind >> HANDLE_KIND_SHIFT == (int)kind)
             visit(handle_table.slots[i].object);
 }
 
@@ -81,9 +111,9 @@ void *handle_restore(int number)
     if (number < IDMAP_FIRST_ID)
         return handle;
     lock_enter();
-    const struct idmap_slot *slot = idmap_slot_for(&handle_table, (uint32_t)number);
-    if (slot && slot->id == (uint32_t)number)
-        handle = with_lap(slot->id, (uint32_t)slot->kind / HANDLE_KIND_LIMIT);
+    const struct idmap_slot *slot = find_slot((uint32_t)number);
+    if (slot)
+        handle = handle_of(slot->id, (uint32_t)slot->kind & LAP_MASK);
     lock_leave();
     return handle;
 }

@@ -30,28 +30,25 @@ enum handle_kind {
     HANDLE_KEYVAL,
     /* The program has freed the handle, but the library still uses the object */
     HANDLE_HIDDEN,
-    HANDLE_KIND_LIMIT = 16
 };
 
-/* An object's kind in this table is its handle_kind, plus its lap times HANDLE_KIND_LIMIT. */
+/* An object's kind in this table is its lap, with its handle_kind in the bits from here up. */
+enum { HANDLE_KIND_SHIFT = 27 };
+
 extern struct idmap handle_table;
 
-static inline uint32_t handle_lap(const void *handle)
-{
-    return (uint32_t)((uint64_t)(uintptr_t)handle >> 32);
-}
+/* The rest of handle_find, for a handle that was cast from an integer. */
+void *handle_find_in_any_lap(const void *handle, enum handle_kind kind) NOINLINE;
 
-/* Returns NULL unless the handle names a live object of this kind. */
+/* Returns NULL unless the handle names a live object of this kind. One comparison checks the id,
+ * the lap and the kind. */
 static inline void *handle_find(const void *handle, enum handle_kind kind)
 {
-    uint32_t id = (uint32_t)(uintptr_t)handle, lap = handle_lap(handle);
-    const struct idmap_slot *slot = idmap_slot_for(&handle_table, id);
-    if (UNLIKELY(!slot || slot->id != id))
-        return NULL;
-    uint32_t found = (uint32_t)slot->kind;
-    bool matches =
-        found == lap * HANDLE_KIND_LIMIT + kind || (!lap && found % HANDLE_KIND_LIMIT == kind);
-    return matches ? slot->object : NULL;
+    uint64_t wanted = (uintptr_t)handle | (uint64_t)kind << (32 + HANDLE_KIND_SHIFT);
+    const struct idmap_slot *slot = idmap_slot_for(&handle_table, (uint32_t)wanted);
+    if (UNLIKELY(!slot || ((uint64_t)(uint32_t)slot->kind << 32 | slot->id) != wanted))
+        return handle_find_in_any_lap(handle, kind);
+    return slot->object;
 }
 
 /* Binds one of the ABI's constant handles to its object. */
