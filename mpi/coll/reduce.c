@@ -19,16 +19,22 @@ int coll_use_op(struct coll *c, struct op *op, const struct datatype *type)
     return op_check(op, type);
 }
 
-NOINLINE static struct data add_copy_like(struct coll *c, struct data data)
+NOINLINE static struct data copy_if_overlapping(struct coll *c, struct data own, struct data result)
 {
-    struct data copy = coll_scratch_like(c, data);
-    coll_add_copy(c, data, copy);
+    if (!span_overlaps_partly(&own, &result))
+        return own;
+    struct data copy = coll_scratch_like(c, own);
+    coll_add_copy(c, own, copy);
     return copy;
 }
 
 struct data coll_reduction_input(struct coll *c, struct data own, struct data result)
 {
-    return span_overlaps_partly(&own, &result) ? add_copy_like(c, own) : own;
+    /* The two have one count and type, so without gaps their distance tells, and more cheaply. */
+    size_t size = data_size(&own), distance = (uintptr_t)own.base - (uintptr_t)result.base;
+    if (!distance || (own.type->dense && distance + size > 2 * size))
+        return own;
+    return copy_if_overlapping(c, own, result);
 }
 
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
