@@ -541,10 +541,11 @@ static void run_rank(struct comm *world, void *argument)
     struct comm *comm = trial_make_comm(world, shift_of(t), t->second_group);
     if (is_neighbourhood(t->kind))
         add_topology(t, comm);
-    struct call calls[MAX_REPEATS] = { make_call(run, comm, rank) };
+    struct call calls[MAX_REPEATS] = { 0 };
+    calls[0] = make_call(run, comm, rank);
     struct request *requests[MAX_REPEATS];
     /* In half of the trials, one rank enters only when the others can get no further. */
-    if (hash(0, 0, 0, (int)t->seed) % (2 * (unsigned)t->size) == (unsigned)rank)
+    if (hash(0, 0, 0, (int)t->seed) % (2 * (uint64_t)t->size) == (uint64_t)rank)
         sim_settle();
 
     if (t->mode == MODE_BLOCKING) {
