@@ -50,6 +50,22 @@ static void a_sum(void)
     sum_on(WORLD, usual_kind(), COUNT);
 }
 
+/* NCCL takes 1, the last. It would not notice the other two calls' mistakes. */
+static void mistakes(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    struct buffer b = values_in(usual_kind(), COUNT + 1);
+    FAILS(MPI_Allreduce(MPI_IN_PLACE, b.at, COUNT, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm),
+          MPI_ERR_NOT_SAME);
+    CHECK(MPI_Allreduce((int *)b.at + 1, b.at, COUNT, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
+    EXPECT(b, COUNT, sum_at(i + 1));
+    discard(b);
+    sum_on(comm, usual_kind(), COUNT);
+    MPI_Comm_free(&comm);
+}
+
 enum call {
     ALLREDUCE,
     REDUCE,
@@ -343,6 +359,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         CASE(a_sum),
+        CASE(mistakes),
         CASE(each_collective),
         CASE(each_type_and_operation),
         CASE(what_nccl_cannot_take),
