@@ -69,12 +69,17 @@ static inline void table_remove(struct match_table *table, struct list_node *nod
     list_remove(bucket_of(table, key_of(table, node)), node);
 }
 
-static inline struct list_node *table_find(const struct match_table *table, struct envelope key)
+static inline struct list_node *first_from(const struct match_table *table, struct list_node *node,
+                                           struct envelope key)
 {
-    struct list_node *node = table->count ? bucket_of(table, key)->first : NULL;
     while (node && !is_same(key_of(table, node), key))
         node = node->next;
     return node;
+}
+
+static inline struct list_node *table_find(const struct match_table *table, struct envelope key)
+{
+    return table->count ? first_from(table, bucket_of(table, key)->first, key) : NULL;
 }
 
 /* Contexts */
@@ -273,4 +278,12 @@ struct unexpected_message *match_find_unexpected(struct matcher *matcher,
             file_under(matcher, message_at(node, MATCH_ANY_BOTH), pattern);
     }
     return message_at(table_find(&matcher->unexpected[pattern], *wanted), pattern);
+}
+
+struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
+                                                 const struct unexpected_message *message)
+{
+    return message_at(first_from(&matcher->unexpected[MATCH_EXACT],
+                                 message->nodes[MATCH_EXACT].next, message->envelope),
+                      MATCH_EXACT);
 }

@@ -88,5 +88,8 @@ void match_add_unexpected(struct matcher *matcher, struct unexpected_message *me
 /* Returns the oldest message that a receive with this envelope would get, or NULL. */
 struct unexpected_message *match_find_unexpected(struct matcher *matcher,
                                                  const struct envelope *wanted);
+/* Returns the next oldest with the same envelope, or NULL. */
+struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
+                                                 const struct unexpected_message *message);
 /* The caller then owns the message. */
 void match_remove_unexpected(struct matcher *matcher, struct unexpected_message *message);
