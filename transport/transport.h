@@ -87,13 +87,15 @@ struct transport {
 
 /* Sending frames. A link is the transport's state for one peer. It lasts until `destroy`. */
 struct transport_frame_ops {
-    size_t max_payload; /* at most TRANSPORT_MAX_FRAME */
+    /* `send` takes a payload up to the greater of these two. Neither exceeds TRANSPORT_MAX_FRAME.
+     */
+    size_t max_payload; /* the best length for the fragments of a long message */
     size_t eager_limit; /* beyond this length, a round trip costs less than an extra copy */
     /* Returns the link to a peer, and starts to connect it. A failure is reported through `failed`.
      * If the link was never established, another call tries again or reports the failure again. */
     void *(*connect)(struct transport *transport, int peer);
-    /* Returns 0 once the frame will arrive with no more help from this process. Over libfabric, a
-     * short frame counts as sent as soon as that library has taken it.
+    /* Returns 0 once the frame will arrive with no more help from this process. A transport that
+     * has `has_unsent` may still need polling, for as long as that returns true.
      *
      * -EAGAIN means that the link is busy. A part of the frame may have gone, so the next send or
      * push on this link must be the same frame again. -EINPROGRESS means the same, except that the
@@ -114,6 +116,8 @@ struct transport_progress_ops {
      * was busy, is worth trying again; or -EAGAIN if that is so already. It lowers `*milliseconds`
      * if the descriptor cannot be relied on for so long. */
     int (*arm)(struct transport *transport, int *milliseconds);
+    /* Optional. Whether frames that `send` has taken may be waiting for this process to poll. */
+    bool (*has_unsent)(const struct transport *transport);
 };
 
 /* The bulk path, which is optional. The sender offers, the receiver accepts, and the sender pushes

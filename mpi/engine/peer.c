@@ -117,7 +117,7 @@ void peer_drop_all_queues(struct engine *engine)
 bool peer_send_data(struct peer *peer, const struct frame_header *header, const struct data *data,
                     size_t offset, size_t length)
 {
-    ASSERT(length <= peer->ops->frames.max_payload);
+    ASSERT(length <= peer->ops->frames.max_payload || length <= peer->ops->frames.eager_limit);
     const char *payload = peer->engine->pack_buffer;
     /* If the transport has a copy, the frame may have arrived already, and the program may have
      * heard so and freed its buffer. So a repeated send must not pack from that buffer again. */
