@@ -138,6 +138,21 @@ int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
     }
 }
 
+int pmi_client_put_flag(const char *name, bool is_raised)
+{
+    int rc = protocol->put_flag ? protocol->put_flag(name, is_raised) : -ENOTSUP;
+    if (rc != -ENOTSUP)
+        return rc;
+    return job.rank == 0 ? protocol->put(name, &(char){ (char)is_raised }, 1) : 0;
+}
+
+int pmi_client_get_flag(const char *name)
+{
+    char value = 0;
+    int rc = protocol->get(name, 0, &value, 1);
+    return rc < 0 && rc != -ENOENT ? rc : value != 0;
+}
+
 int pmi_client_fence_begin(void)
 {
     ASSERT(protocol);

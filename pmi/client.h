@@ -50,6 +50,12 @@ int pmi_client_put(const char *name, const void *value, size_t length);
 /* Fetches a rank's value. Returns its length, or -ENOENT if the rank published none. */
 int pmi_client_get(const char *name, int rank, void *value, size_t capacity);
 
+/* A flag is one bit for the whole job, which costs each rank only one look-up. Every rank puts it
+ * before a fence. Afterwards all get 1 if any rank raised it, and otherwise 0. Under another
+ * launcher, whose store may not let several ranks put one key, only rank 0 can raise it. */
+int pmi_client_put_flag(const char *name, bool is_raised);
+int pmi_client_get_flag(const char *name);
+
 /* A fence takes two steps, so that messages can keep moving while the other ranks arrive. Unless it
  * is told to wait, pmi_client_fence_end returns -EAGAIN until all ranks have begun the fence. */
 int pmi_client_fence_begin(void);

@@ -218,14 +218,26 @@ static int get_number(enum pmi_number which)
     return text_to_int(text, 0, INT_MAX, &number) ? number : -ENOENT;
 }
 
-static int put(const char *name, const void *blob, size_t length)
+static int put_as(int rank, const char *name, const void *blob, size_t length)
 {
     ASSERT(length <= PMI_PROTOCOL_MAX_VALUE);
     char hex[2 * PMI_PROTOCOL_MAX_VALUE + 1];
     text_to_hex(blob, length, hex);
     buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
-                  client.job_name, name, client.job.rank, hex);
+                  client.job_name, name, rank, hex);
     return call("put_result");
+}
+
+static int put(const char *name, const void *blob, size_t length)
+{
+    return put_as(client.job.rank, name, blob, length);
+}
+
+static int put_flag(const char *name, bool is_raised)
+{
+    if (!text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
+        return -ENOTSUP;
+    return is_raised ? put_as(0, name, &(char){ 1 }, 1) : 0;
 }
 
 static int get(const char *name, int rank, void *blob, size_t capacity)
@@ -262,6 +274,7 @@ const struct pmi_protocol pmi_protocol_pmi1 = {
     .close = close_client,
     .abort = abort_job,
     .put = put,
+    .put_flag = put_flag,
     .get = get,
     .fence_begin = fence_begin,
     .fence_end = fence_end,
