@@ -54,7 +54,11 @@ AC_DEFUN([MUSTER_FABRIC], [
   AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR],
     [where $1 $5 or later is installed; --without-$1 leaves it out])])
   found=0
-  AS_CASE([$with_$1], [no|yes|''], [], [FABRIC_CPPFLAGS="$FABRIC_CPPFLAGS -isystem $with_$1/include"])
+  fabric_prefix=
+  AS_CASE([$with_$1], [no|yes|''], [],
+    [FABRIC_CPPFLAGS="$FABRIC_CPPFLAGS -isystem $with_$1/include"
+     fabric_prefix=$with_$1])
+  AC_DEFINE_UNQUOTED([$2_PREFIX], ["$fabric_prefix"], [Where to look for $1 first, if anywhere.])
   AS_IF([test "$with_$1" != no], [
     saved_CPPFLAGS=$CPPFLAGS
     CPPFLAGS="$CPPFLAGS $FABRIC_CPPFLAGS"
@@ -68,7 +72,7 @@ AC_DEFUN([MUSTER_FABRIC], [
 ])
 AS_IF([test -z "$with_libfabric" && test -d /opt/amazon/efa/include], [with_libfabric=/opt/amazon/efa])
 MUSTER_FABRIC([libfabric], [LIBFABRIC], [rdma/fabric.h], [FI_HMEM], [1.9])
-MUSTER_FABRIC([ucx], [UCX], [ucp/api/ucp.h], [UCP_AM_RECV_ATTR_FLAG_RNDV], [1.10])
+MUSTER_FABRIC([ucx], [UCX], [ucp/api/ucp.h], [UCP_OP_ATTR_FIELD_MEMH], [1.13])
 AC_SUBST([FABRIC_CPPFLAGS])
 
 dnl The shared libev also exports libevent's names, which libpmix would then call by mistake.

@@ -49,3 +49,8 @@ build_ucx_cuda_double() {
     cc -shared -fPIC -g -D_GNU_SOURCE -I"$SOURCE" "$SOURCE"/tests/doubles/{gpu_calls,ucx_cuda}.c \
         -o "$1" -Wl,--no-as-needed -lucp -ldl
 }
+
+# build_ucx_verbs_double OUTPUT - another such library; doubles/ucx_verbs.c describes it.
+build_ucx_verbs_double() {
+    cc -shared -fPIC -g -D_GNU_SOURCE "$SOURCE"/tests/doubles/ucx_verbs.c -o "$1" -Wl,--no-as-needed -lucp -ldl
+}

@@ -4,15 +4,14 @@
 NEWER=$CONDA/fabrics/lib # conda-forge's libfabric and UCX; the other rows use the system's
 
 # NAME | what --report-transports says | mpirun's options
-# UCX is held to TCP, because the lab's hosts share a kernel and it would use shared memory.
 TRANSPORTS="\
 tcp|tcp|--mca pml ob1
 ofi-rxm|ofi (tcp;ofi_rxm on eth0, libfabric *)|--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm
 ofi-rxd|ofi (udp;ofi_rxd on eth0, libfabric *)|--mca pml cm -x FI_PROVIDER=udp
 ofi-newer|ofi (tcp on eth0, libfabric 2.*)|--mca pml cm --mca ofi_library $NEWER/libfabric.so.1
 efa-double|ofi (efa on *)|--mca pml cm --mca ofi_library $BATS_FILE_TMPDIR/efa.so
-ucx|ucx (UCX *)|--mca pml ucx -x UCX_TLS=tcp
-ucx-newer|ucx (UCX 1.[2-9]?*)|--mca pml ucx -x UCX_TLS=tcp --mca ucx_library $NEWER/libucp.so.0"
+ucx|ucx (UCX * with tcp/eth0)|--mca pml ucx
+ucx-newer|ucx (UCX 1.[2-9]?* with tcp/eth0)|--mca pml ucx --mca ucx_library $NEWER/libucp.so.0"
 
 need_fabrics() {
     "$STAGE/bin/muster-info" --built | grep -qw 'ofi ucx' ||
@@ -46,6 +45,8 @@ whole_suite_passes() {
         passes n1:2,n2,n3 "$program"
     done
     passes n1,n2 float16
+    [[ $1 == efa-double ]] || passes n1,n2 fabric an_idle_rank_seldom_wakes # EFA can only be polled
+    MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
     passes n1,n2 lifetime open init finalize close
     passes n1,n2 lifetime init leak finalize
     passes n1,n2,n3 volume flood

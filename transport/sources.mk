@@ -2,8 +2,11 @@ libtransport_la_SOURCES = \
 	transport/fabric/absent.c \
 	transport/fabric/bulk_tag.h \
 	transport/fabric/devices.c transport/fabric/devices.h \
+	transport/fabric/library.c transport/fabric/library.h \
+	transport/fabric/memlock.c transport/fabric/memlock.h \
 	transport/fabric/reorder.c transport/fabric/reorder.h \
 	transport/fabric/signal_guard.c transport/fabric/signal_guard.h \
+	transport/fabric/send_window.c transport/fabric/send_window.h \
 	transport/gpu/bounce.c transport/gpu/bounce.h \
 	transport/gpu/device.c transport/gpu/device.h \
 	transport/gpu/ipc.c transport/gpu/ipc.h \

@@ -11,6 +11,8 @@
  *   EFA_DOUBLE_REFUSE_MR   refuse every Nth registration of device memory
  *   EFA_DOUBLE_SEED        picks the refusals and delays, together with PMI_RANK
  *   EFA_DOUBLE_FAIL_AFTER  lose the Nth fi_send or fi_tsend, which completes with FI_EIO
+ *   EFA_DOUBLE_NO_POOL=1   fail to give the NIC its receive buffers, and tell the event queue
+ *   EFA_DOUBLE_MEDIUM=1    count an fi_send of over 64 KiB, which is legal but slow, as a fault
  *   EFA_DOUBLE_LOG         a file that gets each domain's counts when its fabric is closed. With
  *                          FI_HMEM they end "device_regions=N device_posts=N" */
 #pragma once
@@ -41,6 +43,7 @@ struct object {
         struct fid_domain domain;
         struct fid_av av;
         struct fid_cq cq;
+        struct fid_eq eq;
         struct fid_ep ep;
         struct fid_mr mr;
     } handle;
@@ -88,10 +91,16 @@ struct queue {
     bool watches_real_fd, may_have_sleeper;
 };
 
+struct event_queue {
+    struct object object;
+    int error; /* the one that is waiting to be read, or 0 */
+};
+
 struct endpoint {
     struct object object;
     struct address_vector *av;
     struct queue *queue;
+    struct event_queue *events;
     uint64_t caps, bound_directions;
     size_t outstanding[2];
     bool enabled;

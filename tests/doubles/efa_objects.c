@@ -105,7 +105,7 @@ static void log_counts(const struct object *fabric)
     if (fd < 0)
         violation("setup", "cannot open %s: %m", path);
     for (const struct object *object = all.newest; object; object = object->older) {
-        if (object->parent != fabric)
+        if (object->parent != fabric || !object->domain)
             continue;
         const struct domain *domain = object->domain;
         char more[80] = "";
@@ -128,6 +128,8 @@ static void endpoint_unbind(struct endpoint *endpoint)
         endpoint->av->object.users--;
     if (endpoint->queue)
         endpoint->queue->object.users--;
+    if (endpoint->events)
+        endpoint->events->object.users--;
 }
 
 static int object_close(struct fid *fid)
@@ -177,7 +179,8 @@ static int endpoint_bind(struct fid *fid, struct fid *other_fid, uint64_t flags)
     struct endpoint *endpoint = enter(fid);
     struct object *other = (struct object *)other_fid;
     require_open(other);
-    if (other->domain != endpoint->object.domain)
+    bool is_event_queue = other_fid->fclass == FI_CLASS_EQ; /* it belongs to no domain */
+    if (!is_event_queue && other->domain != endpoint->object.domain)
         violation("mixed NICs", "an endpoint of %s was bound to the %s of %s",
                   nic_name(&endpoint->object), other->kind, nic_name(other));
     if (endpoint->enabled)
@@ -185,13 +188,16 @@ static int endpoint_bind(struct fid *fid, struct fid *other_fid, uint64_t flags)
     if (other_fid->fclass == FI_CLASS_AV && !endpoint->av) {
         endpoint->av = (struct address_vector *)other;
         other->users++;
+    } else if (is_event_queue && !endpoint->events) {
+        endpoint->events = (struct event_queue *)other;
+        other->users++;
     } else if (other_fid->fclass == FI_CLASS_CQ && !(flags & ~(FI_SEND | FI_RECV)) &&
                (!endpoint->queue || &endpoint->queue->object == other)) {
         other->users += !endpoint->queue;
         endpoint->queue = (struct queue *)other;
         endpoint->bound_directions |= flags;
     } else {
-        violation("unsupported", "an endpoint takes one address vector and one plain queue");
+        violation("unsupported", "an endpoint takes one address vector and one queue of each kind");
     }
     leave(fid);
     return 0;
@@ -212,6 +218,11 @@ static void endpoint_enable(struct endpoint *endpoint)
     require_success(fi_ep_bind(ep, endpoint->queue->object.real, FI_SEND | FI_RECV), "fi_ep_bind");
     require_success(fi_enable(ep), "fi_enable");
     endpoint->enabled = true;
+    if (!setting("EFA_DOUBLE_NO_POOL"))
+        return;
+    if (!endpoint->events)
+        violation("internal error", "EFA aborts, since no event queue is bound");
+    endpoint->events->error = FI_ENOMEM;
 }
 
 static int object_control(struct fid *fid, int command, void *argument)
@@ -477,7 +488,34 @@ static int fabric_trywait(struct fid_fabric *handle, struct fid **fids, int coun
     return rc;
 }
 
-static struct fi_ops_fabric fabric_ops = { .domain = domain_open, .trywait = fabric_trywait };
+static ssize_t events_read_error(struct fid_eq *handle, struct fi_eq_err_entry *entry,
+                                 uint64_t flags)
+{
+    (void)flags;
+    struct event_queue *events = enter(handle);
+    entry->err = entry->prov_errno = events->error;
+    events->error = 0;
+    leave(handle);
+    return entry->err ? (ssize_t)sizeof *entry : -FI_EAGAIN;
+}
+
+static struct fi_ops_eq event_ops = { .readerr = events_read_error };
+
+static int events_open(struct fid_fabric *handle, struct fi_eq_attr *attr, struct fid_eq **out,
+                       void *context)
+{
+    struct object *fabric = enter(handle);
+    if (attr->wait_obj != FI_WAIT_NONE)
+        violation("unsupported", "an event queue with a wait object");
+    *out =
+        object_new(sizeof(struct event_queue), FI_CLASS_EQ, "event queue", fabric, NULL, context);
+    (*out)->ops = &event_ops;
+    return 0;
+}
+
+static struct fi_ops_fabric fabric_ops = { .domain = domain_open,
+                                           .eq_open = events_open,
+                                           .trywait = fabric_trywait };
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
@@ -510,4 +548,5 @@ __attribute__((constructor)) static void complete_tables(void)
     refuse_the_rest(&message_ops, sizeof message_ops);
     refuse_the_rest(&tagged_ops, sizeof tagged_ops);
     refuse_the_rest(&queue_ops, sizeof queue_ops);
+    refuse_the_rest(&event_ops, sizeof event_ops);
 }

@@ -13,6 +13,7 @@ enum {
     SPIN_LIMIT = 10000, /* fruitless calls in a row that count as spinning */
     CHECKED_BYTES = 65536,
     SAMPLE_BYTES = 64,
+    MEDIUM_SIZE = 65536, /* EFA sends a longer message only once the receiver has asked for it */
 };
 
 struct operation {
@@ -147,6 +148,8 @@ static void check_post(struct endpoint *endpoint, struct operation *op)
         hmem_reach(domain, op->call, op->flags, op->buffer, op->length, NULL);
         return;
     }
+    if (op->flags == (FI_SEND | FI_MSG) && op->length > MEDIUM_SIZE && setting("EFA_DOUBLE_MEDIUM"))
+        violation("medium size", "an fi_send of %zu bytes takes an extra round trip", op->length);
     check_new_context(domain, op);
     op->region = check_descriptor(domain, op);
     op->buffer = hmem_reach(domain, op->call, op->flags, op->buffer, op->length, op->region);

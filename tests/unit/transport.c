@@ -8,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "transport/fabric/reorder.h"
+#include "transport/fabric/send_window.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
 
@@ -440,21 +441,22 @@ static void frames_are_delivered_in_sequence(void **state)
         assert_int_equal(pair->receiver.process->frames[i].length, PAYLOAD);
 }
 
-static void a_paused_link_holds_its_frames(void **state)
+static void a_tail_is_joined_to_its_frame_in_any_order(void **state)
 {
     struct reorder_pair *pair = *state;
-    struct reorder_header headers[3];
+    struct numbered_frame frame = numbered(0);
+    struct reorder_header tail = reorder_make_tail_header(pair->sender.link), headers[2];
+    pair->sender.link->sent++;
     make_headers(pair, headers, COUNT_OF(headers));
-    pair->receiver.link->is_paused = true;
     arrive(pair, headers[0]);
-    arrive(pair, headers[1]);
-    assert_false(reorder_deliver_backlog(&pair->receiver.reorder));
-    reorder_resume(pair->receiver.link);
-    arrive(pair, headers[2]); /* it must not overtake those that were held */
+    assert_null(
+        reorder_receive(&pair->receiver.reorder, &tail, frame.payload, REORDER_MAX_TAIL + 1));
     expect_frames(pair->receiver.process, SENDER_PEER, 0);
-    assert_true(reorder_deliver_backlog(&pair->receiver.reorder));
-    expect_frames(pair->receiver.process, SENDER_PEER, 3);
-    assert_false(reorder_deliver_backlog(&pair->receiver.reorder));
+    reorder_receive(&pair->receiver.reorder, &tail, frame.payload, REORDER_MAX_TAIL);
+    arrive(pair, headers[1]);
+    expect_frames(pair->receiver.process, SENDER_PEER, 2);
+    assert_int_equal(pair->receiver.process->frames[0].length, PAYLOAD + REORDER_MAX_TAIL);
+    assert_int_equal(pair->receiver.process->frames[1].length, PAYLOAD);
 }
 
 static void acks_never_go_backwards_or_beyond_what_was_sent(void **state)
@@ -493,7 +495,7 @@ static void frames_of_unknown_senders_are_dropped(void **state)
         bad.keyed_job ^= UINT64_C(1) << bit;
         assert_null(arrive(pair, bad));
     }
-    const int32_t ranks[] = { -1, 2, INT32_MAX };
+    const int32_t ranks[] = { INT32_MIN, ~2, 2, INT32_MAX };
     for (size_t i = 0; i < COUNT_OF(ranks); i++) {
         bad = good;
         bad.rank = ranks[i];
@@ -503,6 +505,35 @@ static void frames_of_unknown_senders_are_dropped(void **state)
     expect_frames(pair->receiver.process, SENDER_PEER, 0);
     arrive(pair, good);
     expect_frames(pair->receiver.process, SENDER_PEER, 1);
+}
+
+/* The send window */
+
+static void the_window_is_bounded_and_starves_no_link(void **state)
+{
+    enum {
+        PER_LINK = SEND_WINDOW_PER_LINK / TRANSPORT_MAX_FRAME,
+        FULL_LINKS = SEND_WINDOW_IN_ALL / SEND_WINDOW_PER_LINK,
+        LINKS = FULL_LINKS + 2,
+    };
+    struct send_window window = { 0 };
+    size_t in_flight[LINKS] = { 0 };
+    void *taken[LINKS][PER_LINK + 1] = { 0 };
+    for (int link = 0; link < LINKS; link++) {
+        int count = 0;
+        while (
+            (taken[link][count] = send_window_take(&window, &in_flight[link], TRANSPORT_MAX_FRAME)))
+            assert_in_range(++count, 1, PER_LINK);
+        assert_int_equal(count, link < FULL_LINKS ? PER_LINK : 1);
+    }
+    for (int link = 0; link < LINKS; link++)
+        for (void **buffer = taken[link]; *buffer; buffer++)
+            send_window_return(&window, &in_flight[link], TRANSPORT_MAX_FRAME, *buffer);
+    assert_int_equal(window.in_flight, 0);
+    void *again = send_window_take(&window, &in_flight[0], SEND_WINDOW_SHORT_PAYLOAD + 1);
+    assert_ptr_equal(again, taken[LINKS - 1][0]);
+    free(again);
+    send_window_free(&window);
 }
 
 #define SHM_TEST(name) cmocka_unit_test_setup_teardown(name, create_shm_pair, destroy_shm_pair)
@@ -521,9 +552,10 @@ int main(void)
         SHM_TEST(room_wakes_a_writer_that_found_the_ring_full),
         SHM_TEST(shm_reaches_only_those_in_its_segment),
         REORDER_TEST(frames_are_delivered_in_sequence),
-        REORDER_TEST(a_paused_link_holds_its_frames),
+        REORDER_TEST(a_tail_is_joined_to_its_frame_in_any_order),
         REORDER_TEST(acks_never_go_backwards_or_beyond_what_was_sent),
         REORDER_TEST(frames_of_unknown_senders_are_dropped),
+        cmocka_unit_test(the_window_is_bounded_and_starves_no_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

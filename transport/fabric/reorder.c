@@ -53,6 +53,7 @@ void reorder_free(struct reorder *reorder)
         free(link);
     }
     peer_map_free(&reorder->links);
+    free(reorder->joined);
 }
 
 void *reorder_get_link(struct reorder *reorder, int peer)
@@ -110,6 +111,34 @@ struct reorder_header reorder_make_header(const struct reorder_link *link, const
     return header;
 }
 
+struct reorder_header reorder_make_tail_header(const struct reorder_link *link)
+{
+    struct reorder_header header = reorder_make_header(link, (char[TRANSPORT_HEADER_SIZE]){ 0 });
+    header.rank = ~header.rank;
+    return header;
+}
+
+static bool is_tail(const struct reorder_header *header)
+{
+    return header->rank < 0;
+}
+
+/* Returns a copy of the payload with the link's tail after it, and adds that to `*length`. */
+static const void *join_tail(struct reorder_link *link, const void *payload, size_t *length)
+{
+    struct reorder *reorder = link->reorder;
+    if (*length + link->tail_length > TRANSPORT_MAX_FRAME)
+        message_fatal("rank %d sent a frame that is too long",
+                      proc_name_of(reorder->user->procs, link->peer).rank);
+    if (!reorder->joined)
+        reorder->joined = alloc_resize(NULL, 1, TRANSPORT_MAX_FRAME);
+    memcpy(reorder->joined, payload, *length);
+    memcpy(reorder->joined + *length, link->tail, link->tail_length);
+    *length += link->tail_length;
+    link->tail_length = 0;
+    return reorder->joined;
+}
+
 /* How many frames must be delivered before this one. */
 static uint32_t frames_before(const struct reorder_link *link, const struct reorder_header *header)
 {
@@ -119,9 +148,16 @@ static uint32_t frames_before(const struct reorder_link *link, const struct reor
 static void deliver(struct reorder_link *link, const struct reorder_header *header,
                     const void *payload, size_t length)
 {
-    ASSERT(frames_before(link, header) == 0 && !link->is_paused);
+    ASSERT(frames_before(link, header) == 0);
     struct transport_user *user = link->reorder->user;
     link->delivered++;
+    if (UNLIKELY(is_tail(header))) {
+        memcpy(link->tail, payload, length);
+        link->tail_length = length;
+        return;
+    }
+    if (UNLIKELY(link->tail_length))
+        payload = join_tail(link, payload, &length);
     user->frame(user, link->peer, header->user_header, payload, length);
 }
 
@@ -145,7 +181,7 @@ static void deliver_backlog(struct reorder_link *link)
 {
     LIST_EACH (node, &link->backlog) {
         struct held_frame *frame = frame_at(node);
-        if (link->is_paused || frames_before(link, &frame->header) != 0)
+        if (frames_before(link, &frame->header) != 0)
             break;
         list_remove(&link->backlog, node);
         deliver(link, &frame->header, frame->payload, frame->length);
@@ -158,36 +194,17 @@ void *reorder_receive(struct reorder *reorder, const void *raw_header, const voi
 {
     struct reorder_header header;
     memcpy(&header, raw_header, sizeof header);
-    struct reorder_link *link = identify_sender(reorder, header.keyed_job, header.rank);
-    if (!link || length > TRANSPORT_MAX_FRAME)
+    struct reorder_link *link =
+        identify_sender(reorder, header.keyed_job, is_tail(&header) ? ~header.rank : header.rank);
+    if (!link || length > (is_tail(&header) ? REORDER_MAX_TAIL : TRANSPORT_MAX_FRAME))
         return NULL;
-    if (UNLIKELY(frames_before(link, &header) != 0 || link->is_paused)) {
+    if (UNLIKELY(frames_before(link, &header) != 0)) {
         add_to_backlog(link, &header, payload, length);
     } else {
         deliver(link, &header, payload, length);
         deliver_backlog(link);
     }
     return link;
-}
-
-void reorder_resume(struct reorder_link *link)
-{
-    link->is_paused = false;
-    if (link->backlog.first)
-        link->reorder->has_backlog = true;
-}
-
-bool reorder_deliver_backlog(struct reorder *reorder)
-{
-    if (!reorder->has_backlog)
-        return false;
-    reorder->has_backlog = false;
-    for (int peer = 0; peer < reorder->links.capacity; peer++) {
-        struct reorder_link *link = peer_map_get(&reorder->links, peer);
-        if (link)
-            deliver_backlog(link);
-    }
-    return true;
 }
 
 /* Acks */

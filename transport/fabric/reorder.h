@@ -14,6 +14,9 @@
  *                     `-------->  delivers 1, and then 2
  *           <-------------------  ack: 3 frames delivered
  *
+ * Split frames. A fabric may send the end of a payload ahead, in a message of its own, to keep the
+ * rest under a limit of its provider. The two have consecutive numbers, and are delivered as one.
+ *
  * Acks. They serve only for flow control: a fabric may limit `sent - acked`, as ofi.c does. Acks
  * are cumulative, so one that is repeated or has been overtaken is ignored. All counts wrap at
  * 2^32, and are compared by subtraction.
@@ -30,10 +33,12 @@
 #include "common/peer_map.h"
 #include "transport/transport.h"
 
+enum { REORDER_MAX_TAIL = 32 }; /* the most that can be sent ahead */
+
 /* What precedes a frame's payload. Like the ack, it is in the sender's byte order. */
 struct reorder_header {
     uint64_t keyed_job; /* the receiver's key XOR the sender's job */
-    int32_t rank;       /* the sender's rank in that job */
+    int32_t rank;       /* the sender's rank in that job; its complement marks a tail */
     uint32_t sequence;
     unsigned char user_header[TRANSPORT_HEADER_SIZE];
 };
@@ -51,7 +56,7 @@ struct reorder {
     uint64_t key;
     size_t link_size;
     struct peer_map links;
-    bool has_backlog; /* a link was resumed while it had frames waiting */
+    char *joined; /* room for a split frame's payload, once there has been one */
 };
 
 /* The first member of each fabric's link. The fabric finds its own object through `reorder`. */
@@ -59,12 +64,13 @@ struct reorder_link {
     struct reorder *reorder;
     int peer;
     bool is_fetched;     /* reorder_fetch_address has been called, successfully or not */
-    bool is_paused;      /* frames from the peer go to the backlog, even when they are next */
     uint64_t key;        /* the peer's, once its address has been fetched */
     uint32_t sent;       /* frames sent to the peer; the fabric counts them */
     uint32_t acked;      /* how many of those the peer has acknowledged */
     uint32_t delivered;  /* frames from the peer that have been given to the user */
     struct list backlog; /* frames from the peer that are waiting, in sequence order */
+    size_t tail_length;  /* of the end of the next frame, if that has come ahead */
+    char tail[REORDER_MAX_TAIL];
 };
 
 /* Makes a key and puts it in `address`, to which the fabric then appends its own part. `link_size`
@@ -85,6 +91,8 @@ bool reorder_fetch_address(struct reorder_link *link, const char *name,
 
 /* Returns the header for the link's next frame. Increment `sent` once the library has taken it. */
 struct reorder_header reorder_make_header(const struct reorder_link *link, const void *user_header);
+/* The same, for the end of a payload whose frame is sent next. */
+struct reorder_header reorder_make_tail_header(const struct reorder_link *link);
 /* Takes a frame off the wire, and delivers it or adds it to the backlog. Its header may be
  * unaligned. Returns the sender's link, or NULL if the frame was dropped. */
 void *reorder_receive(struct reorder *reorder, const void *raw_header, const void *payload,
@@ -94,8 +102,3 @@ void *reorder_receive(struct reorder *reorder, const void *raw_header, const voi
 struct reorder_ack reorder_make_ack(const struct reorder_link *link);
 /* Takes an ack off the wire, and advances its link's `acked`. The ack may be unaligned. */
 void reorder_receive_ack(struct reorder *reorder, const void *raw_ack);
-
-/* Clears `is_paused`. It makes no upcall: reorder_deliver_backlog delivers what was held back. */
-void reorder_resume(struct reorder_link *link);
-/* Delivers the frames that waited on resumed links. Returns false unless `has_backlog` was set. */
-bool reorder_deliver_backlog(struct reorder *reorder);

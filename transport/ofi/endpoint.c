@@ -7,11 +7,13 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "common/dynamic.h"
 #include "common/netaddr.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "config.h"
 #include "transport/fabric/devices.h"
+#include "transport/fabric/library.h"
+#include "transport/fabric/memlock.h"
 #include "transport/fabric/signal_guard.h"
 #include "transport/gpu/device.h"
 
@@ -33,18 +35,16 @@ const char *endpoint_error_text(int error)
     return library.strerror(abs(error));
 }
 
-/* If no path works, the error for the first is reported, since that is the usual place. */
+/* AWS's installer does not always tell the dynamic linker of its folder. */
 static int load(struct cause *cause)
 {
     static const struct dynamic_symbol symbols[] = { CALLS(ROW) };
-    static const char *const usual[] = { "libfabric.so.1", "/opt/amazon/efa/lib64/libfabric.so.1",
-                                         "/opt/amazon/efa/lib/libfabric.so.1" };
-    const char *named = setting_text(SETTING_OFI_LIBRARY);
+    const char *named = setting_text(SETTING_OFI_LIBRARY), *soname = "libfabric.so.1";
     struct cause fault, later_fault;
-    for (size_t i = 0; i < (*named ? 1 : COUNT_OF(usual)); i++)
-        if (dynamic_load(*named ? named : usual[i], symbols, COUNT_OF(symbols),
-                         i ? &later_fault : &fault) == 0)
-            return 0;
+    if (library_load(named, LIBFABRIC_PREFIX, soname, symbols, COUNT_OF(symbols), &fault) == 0 ||
+        library_load(named, "/opt/amazon/efa", soname, symbols, COUNT_OF(symbols), &later_fault) ==
+            0)
+        return 0;
     return cause_set(
         cause, -ENOENT,
         "libfabric cannot be loaded (%s); install it, or name it in the setting ofi_library",
@@ -66,7 +66,7 @@ static int list_candidates(const struct transport_user *user, bool for_gpus, str
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN; /* any thread, but one at a time */
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     if (for_gpus) {
@@ -220,10 +220,22 @@ static int open_cq(struct endpoint *endpoint)
     return fi_cq_open(endpoint->domain, &attributes, &endpoint->cq, NULL);
 }
 
+/* EFA aborts at an error of its own, such as too little locked memory, unless it has an event queue
+ * to report that to. */
+static int bind_eq(struct endpoint *endpoint)
+{
+    struct fi_eq_attr attributes = { .wait_obj = FI_WAIT_NONE };
+    int rc = fi_eq_open(endpoint->fabric, &attributes, &endpoint->eq, NULL);
+    return rc < 0 ? rc : fi_ep_bind(endpoint->ep, &endpoint->eq->fid, 0);
+}
+
 static int start(void *endpoint, struct cause *cause)
 {
     struct endpoint *e = endpoint;
-    int rc;
+    struct cause why_short;
+    int memlock = memlock_raise(&why_short), rc;
+    if (memlock < 0 && !e->user->fabric_is_forced)
+        return cause_set(cause, memlock, "%s", why_short.text);
     if (load(cause) < 0)
         return -ENODEV;
     /* Only EFA is asked to take GPU memory. Other providers claim FI_HMEM even without CUDA. */
@@ -231,6 +243,8 @@ static int start(void *endpoint, struct cause *cause)
                           (e->info = choose(e->user, true, cause));
     if (!e->info && !(e->info = choose(e->user, false, cause)))
         return -ENODEV;
+    if (memlock < 0 && (is_efa(e->info) || strstr(e->info->fabric_attr->prov_name, "verbs")))
+        return cause_set(cause, memlock, "%s", why_short.text);
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
     /* rxd claims to have no limit, but counts bytes in 32 bits and stalls on longer messages. */
@@ -248,7 +262,7 @@ static int start(void *endpoint, struct cause *cause)
         (rc = fi_endpoint(e->domain, e->info, &e->ep, NULL)) < 0 ||
         (rc = fi_ep_bind(e->ep, &e->av->fid, 0)) < 0 ||
         (rc = fi_ep_bind(e->ep, &e->cq->fid, FI_TRANSMIT | FI_RECV)) < 0 ||
-        (rc = fi_enable(e->ep)) < 0)
+        (is_efa(e->info) && (rc = bind_eq(e)) < 0) || (rc = fi_enable(e->ep)) < 0)
         return cause_set(cause, rc, "cannot open %s: %s", e->description.text,
                          endpoint_error_text(rc));
     return 0;
@@ -256,11 +270,16 @@ static int start(void *endpoint, struct cause *cause)
 
 int endpoint_open(struct endpoint *endpoint, const struct transport_user *user, struct cause *cause)
 {
-    /* The first two variables keep the PSM libraries from installing signal handlers. Without
-     * FI_EFA_FORK_SAFE, EFA on an older kernel aborts when the program forks. But EFA aborts at
-     * once if that is combined with huge pages, so in that case the list ends early. */
+    /* rxm sizes its queues by FI_UNIVERSE_SIZE, whose default is too much for some devices and too
+     * little for a large job. The next two keep the PSM libraries from installing signal handlers.
+     * Without FI_EFA_FORK_SAFE, EFA on an older kernel aborts when the program forks. But EFA
+     * aborts at once if that is combined with huge pages, so in that case the list ends early. */
     const char *huge_pages = getenv("FI_EFA_USE_HUGE_PAGE");
-    const char *defaults[] = { "IPATH_NO_BACKTRACE",
+    char size[16];
+    snprintf(size, sizeof size, "%d", user->procs->count);
+    const char *defaults[] = { "FI_UNIVERSE_SIZE",
+                               size,
+                               "IPATH_NO_BACKTRACE",
                                "1",
                                "HFI_NO_BACKTRACE",
                                "1",
@@ -276,8 +295,8 @@ int endpoint_open(struct endpoint *endpoint, const struct transport_user *user, 
 void endpoint_close(struct endpoint *endpoint)
 {
     /* Each object starts with its struct fid, and is closed before those that it depends on. */
-    void *objects[] = { endpoint->ep, endpoint->cq, endpoint->av, endpoint->domain,
-                        endpoint->fabric };
+    void *objects[] = { endpoint->ep, endpoint->cq,     endpoint->av,
+                        endpoint->eq, endpoint->domain, endpoint->fabric };
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         if (objects[i])
             (void)fi_close(objects[i]); /* every message has arrived, so nothing can be lost */

@@ -16,6 +16,7 @@ struct endpoint {
     struct fid_domain *domain;
     struct fid_av *av; /* the address vector, into which peers are inserted on first use */
     struct fid_cq *cq; /* the completion queue */
+    struct fid_eq *eq; /* the event queue; NULL except on EFA */
     struct fid_ep *ep;
     size_t max_message;
     bool takes_gpu_memory;

@@ -1,12 +1,13 @@
 /* ofi.c - the transport over libfabric (OFI), which is chiefly for Amazon's EFA.
  *
- * A frame is an untagged message that starts with a sequence header (see fabric/reorder.h). It is
- * injected if it is short enough, and otherwise sent from a copy. A bulk transfer is a tagged
- * message that the receiver posts first, so the provider is free to use RDMA and to cache
- * registrations.
+ * A frame is an untagged message that starts with a sequence header (see fabric/reorder.h), and is
+ * sent from a copy (see fabric/send_window.h). It is never injected, since only a completion tells
+ * that the provider needs no more polling to send it. A bulk transfer is a tagged message that the
+ * receiver posts first, so the provider is free to use RDMA and to cache registrations.
  *
  * Providers take in unexpected messages without limit, and keep a whole buffer for each. So a
- * sender stops at WINDOW unacknowledged frames, and the receiver acks every ACK_EVERY frames. */
+ * sender stops at MAX_UNACKED unacknowledged frames, and the receiver acks every ACK_EVERY frames.
+ */
 #include <errno.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
@@ -19,21 +20,22 @@
 #include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
+#include "transport/fabric/send_window.h"
 #include "transport/gpu/device.h"
 #include "transport/ofi/mr_cache.h"
 
 enum {
-    FRAME_BUFFER_SIZE = sizeof(struct reorder_header) + TRANSPORT_MAX_FRAME,
-    /* The provider may need the sender to keep polling in order to move a longer frame. So the send
-     * of a long frame returns -EINPROGRESS until its completion has been read. */
-    MAX_SHORT_PAYLOAD = 8 << 10,
-    WINDOW = 256,
-    ACK_EVERY = WINDOW / 4,
+    FRAME_BUFFER_SIZE = sizeof(struct reorder_header) + SEND_WINDOW_MAX_PAYLOAD,
+    MAX_UNACKED = 256,
+    ACK_EVERY = MAX_UNACKED / 4,
     BATCH = 16, /* the most completions that one poll reads */
-    /* The longest sleeps. A provider's descriptor may stay silent about a new connection, or about
-     * work in flight that needs polling. */
-    IDLE_SLEEP_MS = 20,
+    POLLS_PER_EVENT_CHECK = 1024,
+    /* The longest sleeps. A provider's descriptor may stay silent about work in flight that needs
+     * polling. That includes acks, of which we see no completion, so an idle process also wakes
+     * after as long as it has been idle already. */
     BUSY_SLEEP_MS = 1,
+    SHORTEST_IDLE_SLEEP_MS = 20,
+    LONGEST_IDLE_SLEEP_MS = 1000,
 };
 
 /* With no descriptor to sleep on, we keep polling for this long after the last completion. A bulk
@@ -45,9 +47,15 @@ enum operation_kind { RECEIVING_FRAME, SENDING_FRAME, RECEIVING_BULK, SENDING_BU
 
 /* Each kind of operation has its own limit, so that none can starve another. Together the limits
  * keep the completion queue from overflowing, which EFA requires. */
-enum { POSTED_RECEIVES = 32, MAX_POSTED_PER_KIND = 128 };
-_Static_assert(MAX_POSTED_PER_KIND <= ENDPOINT_CQ_SIZE / KIND_COUNT,
-               "the queue holds every completion");
+enum { POSTED_RECEIVES = 32, MAX_POSTED_BULK = 128 };
+static const int max_posted[KIND_COUNT] = {
+    [RECEIVING_FRAME] = POSTED_RECEIVES,
+    [SENDING_FRAME] = ENDPOINT_CQ_SIZE - POSTED_RECEIVES - 2 * MAX_POSTED_BULK,
+    [RECEIVING_BULK] = MAX_POSTED_BULK,
+    [SENDING_BULK] = MAX_POSTED_BULK,
+};
+_Static_assert(TRANSPORT_MAX_FRAME - SEND_WINDOW_MAX_PAYLOAD <= REORDER_MAX_TAIL,
+               "the longest frame can be split");
 _Static_assert(sizeof(struct reorder_ack) < sizeof(struct reorder_header),
                "an ack can be told from a frame by its length");
 
@@ -61,8 +69,8 @@ struct ofi_link {
     bool is_ack_due;   /* the link is in the transport's `acks_due` */
     struct list_node in_acks_due;
 
-    bool has_long_frame; /* `send` has posted a long frame, and not yet returned 0 for it */
-    struct operation *long_frame; /* that frame's operation, or NULL once it has completed */
+    size_t in_flight;   /* its part of the window */
+    bool has_sent_tail; /* the end of the frame that is being repeated has gone already */
 };
 
 /* A send or a receive that awaits its completion. */
@@ -72,6 +80,7 @@ struct operation {
     enum operation_kind kind;
     struct ofi_link *link;          /* NULL for a frame's receive, which any peer may fill */
     struct bulk_transfer *transfer; /* NULL for a frame */
+    size_t length;                  /* of a sent frame's payload */
     char buffer[];                  /* only for a frame */
 };
 
@@ -93,15 +102,15 @@ struct ofi {
 
     struct list posted;            /* the operations that the provider has */
     int posted_count[KIND_COUNT];  /* how many of those are of each kind */
-    struct list spare[KIND_COUNT]; /* finished operations, kept for reuse */
-    struct list acks_due;          /* the links whose peers we owe an ack */
-    int last_inject_peer;          /* who is blamed if an injected message fails */
+    struct list spare[KIND_COUNT]; /* finished operations, except frames' sends */
+    struct send_window window;
+    struct list acks_due; /* the links whose peers we owe an ack */
+    int last_acked_peer;  /* who is blamed if an ack fails */
+    unsigned polls;
 
     bool was_refused;      /* the provider has had no room for something since the last poll */
     bool has_progressed;   /* a poll has read the completion queue since the last `arm` */
     int64_t progressed_at; /* when `arm` last found that; it keeps the clock out of `poll` */
-
-    char inject_buffer[sizeof(struct reorder_header) + MAX_SHORT_PAYLOAD];
 };
 
 static struct ofi *ofi_of(const struct transport *transport)
@@ -116,19 +125,13 @@ static struct ofi *ofi_of_link(const struct ofi_link *link)
 
 /* Posting operations */
 
-/* Returns an operation, which counts as posted until put_operation. */
-static struct operation *get_operation(struct ofi *ofi, enum operation_kind kind,
-                                       struct ofi_link *link, struct bulk_transfer *transfer)
+/* Fills in an operation, which counts as posted until put_operation. */
+static struct operation *add_operation(struct ofi *ofi, struct operation *operation,
+                                       enum operation_kind kind, struct ofi_link *link,
+                                       struct bulk_transfer *transfer)
 {
-    ASSERT(ofi->posted_count[kind] < MAX_POSTED_PER_KIND);
+    ASSERT(ofi->posted_count[kind] < max_posted[kind]);
     ASSERT((transfer != NULL) == (kind == RECEIVING_BULK || kind == SENDING_BULK));
-    struct operation *operation;
-    if (ofi->spare[kind].last) {
-        operation = CONTAINER_OF(ofi->spare[kind].last, struct operation, node);
-        list_remove(&ofi->spare[kind], &operation->node);
-    } else {
-        operation = alloc_resize(NULL, 1, sizeof *operation + (transfer ? 0 : FRAME_BUFFER_SIZE));
-    }
     operation->kind = kind;
     operation->link = link;
     operation->transfer = transfer;
@@ -137,12 +140,29 @@ static struct operation *get_operation(struct ofi *ofi, enum operation_kind kind
     return operation;
 }
 
+/* Returns a new operation of any kind but a frame's send, which comes from the window. */
+static struct operation *get_operation(struct ofi *ofi, enum operation_kind kind,
+                                       struct ofi_link *link, struct bulk_transfer *transfer)
+{
+    struct operation *operation;
+    if (ofi->spare[kind].last) {
+        operation = CONTAINER_OF(ofi->spare[kind].last, struct operation, node);
+        list_remove(&ofi->spare[kind], &operation->node);
+    } else {
+        operation = alloc_resize(NULL, 1, sizeof *operation + (transfer ? 0 : FRAME_BUFFER_SIZE));
+    }
+    return add_operation(ofi, operation, kind, link, transfer);
+}
+
 static void put_operation(struct ofi *ofi, struct operation *operation)
 {
     ASSERT(ofi->posted_count[operation->kind] > 0);
     list_remove(&ofi->posted, &operation->node);
-    list_append(&ofi->spare[operation->kind], &operation->node);
     ofi->posted_count[operation->kind]--;
+    if (operation->kind == SENDING_FRAME)
+        send_window_return(&ofi->window, &operation->link->in_flight, operation->length, operation);
+    else
+        list_append(&ofi->spare[operation->kind], &operation->node);
 }
 
 /* Reports a failure of the link, or of the transport if `link` is NULL. `detail` may be NULL. */
@@ -184,7 +204,7 @@ static int check_post(struct ofi *ofi, ssize_t rc, struct ofi_link *link,
 
 static bool may_post(const struct ofi_link *link, enum operation_kind kind)
 {
-    return link->is_usable && ofi_of_link(link)->posted_count[kind] < MAX_POSTED_PER_KIND;
+    return link->is_usable && ofi_of_link(link)->posted_count[kind] < max_posted[kind];
 }
 
 static void post_receives(struct ofi *ofi)
@@ -214,6 +234,7 @@ static void ofi_destroy(struct transport *transport)
     free_operations(&ofi->posted);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         free_operations(&ofi->spare[kind]);
+    send_window_free(&ofi->window);
     reorder_free(&ofi->reorder);
     free(ofi);
 }
@@ -237,6 +258,7 @@ static int ofi_create(struct transport_user *user, struct transport **out,
     struct ofi *ofi = alloc_zeroed(1, sizeof *ofi);
     ofi->transport.ops = &ofi_transport;
     ofi->user = user;
+    ofi->window.overhead = sizeof(struct operation) + sizeof(struct reorder_header);
     mr_cache_init(&ofi->mr_cache);
     int rc;
     if ((rc = endpoint_open(&ofi->endpoint, user, cause)) < 0 ||
@@ -246,7 +268,6 @@ static int ofi_create(struct transport_user *user, struct transport **out,
         ofi_destroy(&ofi->transport);
         return rc;
     }
-    post_receives(ofi);
     drive_provider(ofi); /* EFA gives its NIC no buffers until the queue is first read */
     *out = &ofi->transport;
     return 0;
@@ -282,47 +303,39 @@ static void *ofi_connect(struct transport *transport, int peer)
     return link;
 }
 
-/* Writes the sequence header and the payload to `out`, and returns their total length. */
-static size_t pack_frame(char *out, const struct ofi_link *link, const void *user_header,
-                         const void *payload, size_t length)
+static int post_frame(struct ofi_link *link, struct reorder_header header, const void *payload,
+                      size_t length)
 {
-    struct reorder_header header = reorder_make_header(&link->base, user_header);
-    memcpy(out, &header, sizeof header);
+    struct ofi *ofi = ofi_of_link(link);
+    if (!may_post(link, SENDING_FRAME) || link->base.sent - link->base.acked >= MAX_UNACKED)
+        return -EAGAIN;
+    struct operation *operation = send_window_take(&ofi->window, &link->in_flight, length);
+    if (!operation)
+        return -EAGAIN;
+    add_operation(ofi, operation, SENDING_FRAME, link, NULL)->length = length;
+    memcpy(operation->buffer, &header, sizeof header);
     if (length)
-        memcpy(out + sizeof header, payload, length);
-    return sizeof header + length;
+        memcpy(operation->buffer + sizeof header, payload, length);
+    ssize_t rc = fi_send(ofi->endpoint.ep, operation->buffer, sizeof header + length, NULL,
+                         link->address, &operation->context);
+    link->base.sent += rc == 0;
+    return check_post(ofi, rc, link, operation);
 }
 
 static int ofi_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct ofi_link *link = to;
-    struct ofi *ofi = ofi_of_link(link);
-    ASSERT(length <= TRANSPORT_MAX_FRAME && link->base.sent - link->base.acked <= WINDOW);
-    if (UNLIKELY(link->has_long_frame)) { /* the caller is repeating a frame that we have posted */
-        link->has_long_frame = link->long_frame || !link->is_usable;
-        return link->has_long_frame ? -EINPROGRESS : 0;
+    if (UNLIKELY(length > SEND_WINDOW_MAX_PAYLOAD)) { /* an eager message of nearly 64 KiB */
+        if (!link->has_sent_tail && post_frame(link, reorder_make_tail_header(&link->base),
+                                               (const char *)payload + SEND_WINDOW_MAX_PAYLOAD,
+                                               length - SEND_WINDOW_MAX_PAYLOAD) < 0)
+            return -EAGAIN;
+        link->has_sent_tail = true;
+        length = SEND_WINDOW_MAX_PAYLOAD;
     }
-    if (!may_post(link, SENDING_FRAME) || link->base.sent - link->base.acked >= WINDOW)
-        return -EAGAIN;
-    struct operation *operation = NULL;
-    ssize_t rc;
-    if (length <= MAX_SHORT_PAYLOAD &&
-        sizeof(struct reorder_header) + length <= ofi->endpoint.info->tx_attr->inject_size) {
-        size_t total = pack_frame(ofi->inject_buffer, link, header, payload, length);
-        rc = fi_inject(ofi->endpoint.ep, ofi->inject_buffer, total, link->address);
-        ofi->last_inject_peer = link->base.peer;
-    } else {
-        operation = get_operation(ofi, SENDING_FRAME, link, NULL);
-        size_t total = pack_frame(operation->buffer, link, header, payload, length);
-        rc = fi_send(ofi->endpoint.ep, operation->buffer, total, NULL, link->address,
-                     &operation->context);
-    }
-    if (check_post(ofi, rc, link, operation) < 0)
-        return -EAGAIN;
-    link->base.sent++;
-    link->has_long_frame = length > MAX_SHORT_PAYLOAD;
-    link->long_frame = link->has_long_frame ? operation : NULL;
-    return link->has_long_frame ? -EINPROGRESS : 0;
+    int rc = post_frame(link, reorder_make_header(&link->base, header), payload, length);
+    link->has_sent_tail &= rc < 0;
+    return rc;
 }
 
 /* Bulk transfers */
@@ -407,6 +420,7 @@ static void send_acks(struct ofi *ofi)
         struct reorder_ack ack = reorder_make_ack(&link->base);
         if (link->is_usable) {
             ssize_t rc = fi_inject(ofi->endpoint.ep, &ack, sizeof ack, link->address);
+            ofi->last_acked_peer = link->base.peer;
             if (check_post(ofi, rc, link, NULL) < 0)
                 continue;
         }
@@ -421,18 +435,16 @@ static void handle_completion(struct ofi *ofi, struct operation *operation, size
     struct bulk_transfer *transfer = operation->transfer;
     if (operation->kind == RECEIVING_FRAME)
         receive_message(ofi, operation->buffer, length);
-    else if (operation->kind == SENDING_FRAME && operation->link->long_frame == operation)
-        operation->link->long_frame = NULL;
     put_operation(ofi, operation);
     if (transfer)
         ofi->user->transfer_done(ofi->user, transfer);
 }
 
-/* An error that names none of our operations is about an injected message, which has no context.
+/* An error that names none of our operations is about an ack, which is injected.
  * A failed receive of a frame is ignored: its sender reports that, and may be a stranger anyway. */
 COLD static void handle_error_completion(struct ofi *ofi)
 {
-    char detail[128];
+    char detail[256];
     struct fi_cq_err_entry entry = { 0 };
     if (fi_cq_readerr(ofi->endpoint.cq, &entry, 0) != 1)
         return;
@@ -444,12 +456,22 @@ COLD static void handle_error_completion(struct ofi *ofi)
                                                         entry.err_data, detail, sizeof detail)
                                        : NULL;
     if (!operation)
-        fail(ofi, reorder_get_link(&ofi->reorder, ofi->last_inject_peer), entry.err,
-             "that rank was the last to be sent to, but an earlier one may be at fault");
+        fail(ofi, reorder_get_link(&ofi->reorder, ofi->last_acked_peer), entry.err, why);
     else if (operation->kind != RECEIVING_FRAME)
         fail(ofi, operation->link, entry.err, why);
     if (operation)
         put_operation(ofi, operation);
+}
+
+/* An event queue gets the errors of the endpoint as a whole. */
+COLD static void check_events(struct ofi *ofi)
+{
+    struct fi_eq_err_entry entry = { 0 };
+    if (!ofi->endpoint.eq || fi_eq_readerr(ofi->endpoint.eq, &entry, 0) <= 0)
+        return;
+    struct cause detail; /* fi_eq_strerror does not know EFA's numbers */
+    cause_set(&detail, 0, "the provider's error %d; check ulimit -l", entry.prov_errno);
+    fail(ofi, NULL, entry.err, detail.text);
 }
 
 /* Receives are reposted at the start of the next poll. Reposting one right after its frame would
@@ -458,6 +480,8 @@ static bool ofi_poll(struct transport *transport)
 {
     struct ofi *ofi = ofi_of(transport);
     ofi->was_refused = false;
+    if (ofi->polls++ % POLLS_PER_EVENT_CHECK == 0)
+        check_events(ofi);
     post_receives(ofi);
     send_acks(ofi);
     struct fi_cq_msg_entry entries[BATCH];
@@ -494,12 +518,22 @@ static int ofi_arm(struct transport *transport, int *milliseconds)
             return -EAGAIN;
         can_sleep = rc == 0;
     }
-    if (!can_sleep && now - ofi->progressed_at < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
+    int64_t idle = now - ofi->progressed_at;
+    if (!can_sleep && idle < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
         return -EAGAIN;
-    int limit = can_sleep && !is_busy ? IDLE_SLEEP_MS : BUSY_SLEEP_MS;
+    int limit = can_sleep && !is_busy
+                    ? (int)min_size((size_t)(SHORTEST_IDLE_SLEEP_MS + idle / NS_PER_MS),
+                                    LONGEST_IDLE_SLEEP_MS)
+                    : BUSY_SLEEP_MS;
     if (*milliseconds > limit)
         *milliseconds = limit;
     return can_sleep ? ofi->endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
+}
+
+static bool ofi_has_unsent(const struct transport *transport)
+{
+    const struct ofi *ofi = ofi_of(transport);
+    return ofi->window.in_flight || ofi->acks_due.first;
 }
 
 const struct transport_ops ofi_transport = {
@@ -508,11 +542,11 @@ const struct transport_ops ofi_transport = {
     .mtl = "ofi",
     .create = ofi_create,
     .destroy = ofi_destroy,
-    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+    .frames = { .max_payload = SEND_WINDOW_MAX_PAYLOAD,
                 .eager_limit = TRANSPORT_MAX_FRAME,
                 .connect = ofi_connect,
                 .send = ofi_send },
-    .progress = { .poll = ofi_poll, .arm = ofi_arm },
+    .progress = { .poll = ofi_poll, .arm = ofi_arm, .has_unsent = ofi_has_unsent },
     .bulk = { .completes_late = true, .offer = ofi_offer, .accept = ofi_accept, .push = ofi_push },
     .gpu = { .takes_memory = ofi_takes_gpu_memory, .pin = ofi_pin, .unpin = ofi_unpin },
     .fabric = { .find_device = devices_find_efa, .agrees = ofi_agrees, .describe = ofi_describe },

@@ -4,13 +4,7 @@
  * transfer is a tagged message, which the receiver posts first.
  *
  * UCX never refuses a send. What it cannot send at once it queues, and that moves only while this
- * process polls. So `send` returns -EINPROGRESS until UCX has completed the frame. That leaves at
- * most one frame in flight on a link, which bounds the queue, and so no acks are needed.
- *
- * The user learns that such a frame has gone only when it repeats the `send`. But one poll can both
- * complete the frame and bring the peer's reply, such as the CTS for an RTS, and the user would get
- * an answer to a frame that it believes is still unsent. So the link is paused from the first
- * `send` until the one that returns 0, and the peer's frames wait in the backlog meanwhile. */
+ * process polls. The window (fabric/send_window.h) bounds that queue, and so no acks are needed. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,27 +13,34 @@
 #include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
+#include "transport/fabric/send_window.h"
 #include "transport/gpu/device.h"
 #include "transport/ucx/worker.h"
 
-/* The longest sleep with work in flight, since UCX's descriptor may not signal room to send. */
-enum { BUSY_SLEEP_MS = 1 };
+/* The longest sleeps. With work in flight, UCX's descriptor may not signal room to send. The other
+ * limit only keeps a fault of that kind from hanging the job. */
+enum { BUSY_SLEEP_MS = 1, IDLE_SLEEP_MS = 1000 };
+
+/* On verbs, arming asks only for an event at the next completion, so one that came just after the
+ * last poll raises none. We may therefore sleep only if a poll since the arming found nothing. */
+enum wakeup { WAKEUP_UNARMED, WAKEUP_ARMED, WAKEUP_ARMED_AND_IDLE };
 
 struct ucx_link {
     struct reorder_link base;
     ucp_ep_h ep;          /* NULL before the first send, and again once it is being closed */
     ucs_status_t failure; /* UCS_OK unless the link has failed */
-    bool is_sending;      /* UCX has yet to complete the link's frame */
+    size_t in_flight;     /* its part of the window */
 };
 
 /* A frame's send, or either end of a bulk transfer. */
 struct operation {
-    struct list_node node; /* in `pending` or in `spare_frames` */
+    struct list_node node; /* in `pending` */
     void *request;         /* UCX's, while the operation is pending */
     struct ucx_link *link;
     struct bulk_transfer *transfer; /* NULL for a frame */
     struct reorder_header header;   /* only for a frame */
-    char payload[];                 /* a copy, since -EINPROGRESS lets the user reuse its own */
+    size_t length;
+    char payload[];
 };
 
 struct ucx {
@@ -48,10 +49,11 @@ struct ucx {
     struct reorder reorder;
     struct worker worker;
     uint64_t last_tag;
-    struct list pending;      /* the operations that UCX has yet to complete */
-    struct list spare_frames; /* finished operations with room for a payload, kept for reuse */
-    bool is_draining;         /* the endpoints are being closed, so no more upcalls are made */
-    int closing_count;        /* how many endpoints have yet to finish closing */
+    struct list pending; /* the operations that UCX has yet to complete */
+    struct send_window window;
+    enum wakeup wakeup;
+    bool is_draining;  /* the endpoints are being closed, so no more upcalls are made */
+    int closing_count; /* how many endpoints have yet to finish closing */
     int pin_count;
     /* The GPU of the latest pinned transfer, or NULL if none is pinned. UCX needs its context to be
      * current in whichever thread makes progress. */
@@ -108,9 +110,7 @@ static void finish_operation(struct operation *operation, ucs_status_t status)
     if (status)
         fail_link(operation->link, status);
     if (!transfer) {
-        ASSERT(operation->link->is_sending && operation->link->base.is_paused);
-        operation->link->is_sending = false;
-        list_append(&ucx->spare_frames, &operation->node);
+        send_window_return(&ucx->window, &operation->link->in_flight, operation->length, operation);
         return;
     }
     free(operation);
@@ -149,9 +149,11 @@ static ucp_request_param_t request_params(struct operation *operation)
  * the status of an operation that has already ended and gets no callback. */
 static void check_post(struct operation *operation, ucs_status_ptr_t result)
 {
+    struct ucx *ucx = ucx_of_link(operation->link);
+    ucx->wakeup = WAKEUP_UNARMED; /* the post may have brought another interface into use */
     operation->request = result;
     if (UCS_PTR_IS_PTR(result))
-        list_append(&ucx_of_link(operation->link)->pending, &operation->node);
+        list_append(&ucx->pending, &operation->node);
     else
         finish_operation(operation, UCS_PTR_STATUS(result));
 }
@@ -161,11 +163,11 @@ static void check_post(struct operation *operation, ucs_status_ptr_t result)
 static void ucx_destroy(struct transport *transport)
 {
     struct ucx *ucx = ucx_of(transport);
+    ucx->is_draining = true;
     worker_close(&ucx->worker); /* until now, UCX may use the operations and the links */
     LIST_EACH (node, &ucx->pending)
         free(operation_at(node));
-    LIST_EACH (node, &ucx->spare_frames)
-        free(operation_at(node));
+    send_window_free(&ucx->window);
     reorder_free(&ucx->reorder);
     free(ucx);
 }
@@ -176,6 +178,7 @@ static int ucx_create(struct transport_user *user, struct transport **out,
     struct ucx *ucx = alloc_zeroed(1, sizeof *ucx);
     ucx->transport.ops = &ucx_transport;
     ucx->user = user;
+    ucx->window.overhead = sizeof(struct operation);
     int rc;
     if ((rc = bulk_tag_init(&ucx->last_tag, cause)) < 0 ||
         (rc = reorder_init(&ucx->reorder, user, sizeof(struct ucx_link), address, cause)) < 0 ||
@@ -195,9 +198,18 @@ static bool ucx_agrees(const struct transport *transport, const struct transport
     return reorder_fabric_address(peer, 1) != NULL;
 }
 
+/* UCX chooses its transports for each endpoint, so one that exists is described. */
 static const char *ucx_describe(const struct transport *transport)
 {
-    return ucx_of(transport)->worker.description.text;
+    struct ucx *ucx = ucx_of(transport);
+    for (int peer = 0; peer < ucx->reorder.links.capacity; peer++) {
+        const struct ucx_link *link = peer_map_get(&ucx->reorder.links, peer);
+        if (link && link->ep && !link->failure) {
+            worker_describe_ep(&ucx->worker, link->ep);
+            break;
+        }
+    }
+    return ucx->worker.description.text;
 }
 
 static void on_closed(void *request, ucs_status_t status, void *context)
@@ -250,12 +262,14 @@ COLD static bool create_ep(struct ucx_link *link)
     struct transport_address address = { 0 };
     if (link->base.is_fetched || !reorder_fetch_address(&link->base, ucx_transport.name, &address))
         return false;
+    struct ucx *ucx = ucx_of_link(link);
     ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = (const ucp_address_t *)address.bytes,
+        .address = worker_pick_address(&address, proc_is_local(ucx->user->procs, link->base.peer)),
         .err_handler = { on_ep_error, link },
     };
-    ucs_status_t status = ucp.ep_create(ucx_of_link(link)->worker.handle, &params, &link->ep);
+    ucs_status_t status = params.address ? ucp.ep_create(ucx->worker.handle, &params, &link->ep)
+                                         : UCS_ERR_INVALID_ADDR;
     if (status) {
         link->ep = NULL;
         fail_link(link, status);
@@ -268,41 +282,26 @@ static bool ensure_ep(struct ucx_link *link)
     return !link->failure && (link->ep || create_ep(link));
 }
 
-static void post_frame(struct ucx_link *link, const void *header, const void *payload,
-                       size_t length)
+static int ucx_send(void *to, const void *header, const void *payload, size_t length)
 {
-    ASSERT(!link->is_sending && length <= TRANSPORT_MAX_FRAME);
-    struct list *spare = &ucx_of_link(link)->spare_frames;
-    struct operation *frame;
-    if (spare->last) {
-        frame = operation_at(spare->last);
-        list_remove(spare, &frame->node);
-    } else {
-        frame = alloc_resize(NULL, 1, sizeof *frame + TRANSPORT_MAX_FRAME);
-    }
-    *frame = (struct operation){ .link = link, .header = reorder_make_header(&link->base, header) };
+    struct ucx_link *link = to;
+    struct operation *frame =
+        ensure_ep(link) ? send_window_take(&ucx_of_link(link)->window, &link->in_flight, length)
+                        : NULL;
+    if (!frame)
+        return -EAGAIN;
+    *frame = (struct operation){ .link = link,
+                                 .header = reorder_make_header(&link->base, header),
+                                 .length = length };
     if (length)
         memcpy(frame->payload, payload, length);
     ucp_request_param_t params = request_params(frame);
     params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     params.flags = UCP_AM_SEND_FLAG_EAGER;
     link->base.sent++;
-    link->base.is_paused = link->is_sending = true;
     check_post(frame, ucp.am_send_nbx(link->ep, WORKER_FRAME_ID, &frame->header,
                                       sizeof frame->header, frame->payload, length, &params));
-}
-
-static int ucx_send(void *to, const void *header, const void *payload, size_t length)
-{
-    struct ucx_link *link = to;
-    if (!ensure_ep(link))
-        return -EAGAIN;
-    if (!link->base.is_paused) /* on a paused link, the caller is repeating the posted frame */
-        post_frame(link, header, payload, length);
-    if (link->is_sending || link->failure)
-        return -EINPROGRESS;
-    reorder_resume(&link->base);
-    return 0;
+    return link->failure ? -EAGAIN : 0;
 }
 
 /* Bulk transfers */
@@ -383,22 +382,36 @@ static bool ucx_poll(struct transport *transport)
     struct ucx *ucx = ucx_of(transport);
     const struct gpu *gpu = ucx->gpu;
     gpu_enter(gpu);
-    bool moved = reorder_deliver_backlog(&ucx->reorder) || ucp.worker_progress(ucx->worker.handle);
+    bool moved = ucp.worker_progress(ucx->worker.handle);
     gpu_leave(gpu);
+    if (UNLIKELY(ucx->wakeup != WAKEUP_UNARMED))
+        ucx->wakeup = moved ? WAKEUP_UNARMED : WAKEUP_ARMED_AND_IDLE;
     return moved;
 }
 
+/* The poll after arming is left to the caller, who expects no upcall from here. */
 static int ucx_arm(struct transport *transport, int *milliseconds)
 {
     struct ucx *ucx = ucx_of(transport);
-    if (ucx->reorder.has_backlog)
-        return -EAGAIN;
+    gpu_enter(ucx->gpu);
     ucs_status_t status = ucp.worker_arm(ucx->worker.handle);
+    gpu_leave(ucx->gpu);
+    if (status == UCS_OK && ucx->wakeup != WAKEUP_ARMED_AND_IDLE) {
+        ucx->wakeup = WAKEUP_ARMED;
+        return -EAGAIN;
+    }
+    ucx->wakeup = WAKEUP_UNARMED;
     if (status == UCS_ERR_BUSY)
         return -EAGAIN;
-    if ((status || ucx->pending.first || ucx->closing_count) && *milliseconds > BUSY_SLEEP_MS)
-        *milliseconds = BUSY_SLEEP_MS;
+    int limit = status || ucx->pending.first || ucx->closing_count ? BUSY_SLEEP_MS : IDLE_SLEEP_MS;
+    if (*milliseconds > limit)
+        *milliseconds = limit;
     return ucx->worker.wait_fd;
+}
+
+static bool ucx_has_unsent(const struct transport *transport)
+{
+    return ucx_of(transport)->window.in_flight;
 }
 
 const struct transport_ops ucx_transport = {
@@ -407,11 +420,11 @@ const struct transport_ops ucx_transport = {
     .create = ucx_create,
     .drain = ucx_drain,
     .destroy = ucx_destroy,
-    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+    .frames = { .max_payload = SEND_WINDOW_MAX_PAYLOAD,
                 .eager_limit = TRANSPORT_MAX_FRAME,
                 .connect = ucx_connect,
                 .send = ucx_send },
-    .progress = { .poll = ucx_poll, .arm = ucx_arm },
+    .progress = { .poll = ucx_poll, .arm = ucx_arm, .has_unsent = ucx_has_unsent },
     .bulk = { .completes_late = true, .offer = ucx_offer, .accept = ucx_accept, .push = ucx_push },
     .gpu = { .takes_memory = ucx_takes_gpu_memory, .pin = ucx_pin, .unpin = ucx_unpin },
     .fabric = { .find_device = devices_find_infiniband,

@@ -12,7 +12,7 @@
     X(worker_create) X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler)       \
     X(worker_progress) X(worker_get_efd) X(worker_arm) X(worker_destroy)                           \
     X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(tag_send_nbx) X(tag_recv_nbx)                    \
-    X(request_cancel) X(request_free) X(context_query)
+    X(request_cancel) X(request_free) X(context_query) X(ep_print_info)
 #define UCP_POINTER(name) __typeof__(ucp_##name) *(name);
 
 /* A process loads the library once, so all its workers share this table. */
@@ -30,7 +30,7 @@ struct worker {
     ucp_worker_h handle;
     int wait_fd; /* readable when there is an event, after ucp_worker_arm */
     bool takes_gpu_memory;
-    struct cause description; /* UCX's version and its best network, for messages */
+    struct cause description; /* UCX's version and the networks in use, for messages */
 };
 
 /* Returns 0 or -errno. The worker must be all zeros. Call worker_close either way. */
@@ -39,6 +39,11 @@ void worker_close(struct worker *worker);
 /* Has UCX call `handler`, with `context`, for each frame that arrives. Returns 0 or -errno. */
 int worker_set_frame_handler(struct worker *worker, ucp_am_recv_callback_t handler, void *context,
                              struct cause *cause);
-/* Appends the worker's address to what `out` holds already. Returns 0 or -errno. */
+/* Appends the worker's addresses to what `out` holds already. Returns 0 or -errno. */
 int worker_append_address(const struct worker *worker, struct transport_address *out,
                           struct cause *cause);
+/* Finds, in what a peer appended, the address by which to reach it. Returns NULL if there is none.
+ */
+const ucp_address_t *worker_pick_address(const struct transport_address *appended, bool is_local);
+/* Changes the description to name what UCX has chosen for this endpoint. */
+void worker_describe_ep(struct worker *worker, ucp_ep_h ep);
