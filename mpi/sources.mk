@@ -73,6 +73,8 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/type_match.c mpi/datatype/type_match.h \
 	mpi/engine/credit.c mpi/engine/credit.h \
 	mpi/engine/engine.c mpi/engine/engine.h \
+	mpi/engine/fabric_check.c mpi/engine/fabric_check.h \
+	mpi/engine/fabric_probe.c mpi/engine/fabric_probe.h \
 	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \
 	mpi/engine/frame.h \
 	mpi/engine/gpu_stats.c mpi/engine/gpu_stats.h \

@@ -10,6 +10,7 @@ setup_file() { lab_up 5; }
 teardown_file() { lab_down; }
 
 REPORT="muster: rank 0: transports:"
+FALLBACK="muster: rank 0: using tcp between hosts"
 SUM="? ranks say * = 500000500000"
 
 # add_device HOST NAME VENDOR - makes sysfs, on that host alone, list an RDMA device.
@@ -24,6 +25,14 @@ add_device() {
     "$LAB" on "$1" mount --bind "$class" /sys/class
 }
 
+# drop_fabric HOST - makes what that host sends to the ports in $FABRIC_PORTS vanish, with no error.
+FABRIC_PORTS=(-x UCX_TCP_PORT_RANGE=20000-20099 -x FI_TCP_PORT_LOW_RANGE=20000 -x FI_TCP_PORT_HIGH_RANGE=20099)
+drop_fabric() {
+    "$LAB" on "$1" sh -ec "ip neighbour replace 10.77.0.200 lladdr 02:00:00:00:00:c8 dev eth0
+        ip route replace default via 10.77.0.200 table 7
+        ip rule add dport 20000-20099 table 7; ip rule add sport 20000-20099 table 7"
+}
+
 @test "messages, collectives and windows cross each transport, and a killed peer ends the job" {
     for name in ofi-rxm ofi-rxd ofi-newer efa-double ucx ucx-newer; do
         use_transport "$name"
@@ -34,6 +43,18 @@ add_device() {
         expect 137 "mpirun: rank 1 on n2 was killed by SIGKILL"
     done
     eventually lab_is_idle n1 n2
+}
+
+@test "each message wakes a sleeping rank, and bursts of up to 64 KiB each wait for no receiver" {
+    use_transport efa-double
+    for name in ofi-rxm ofi-rxd efa-double ucx; do
+        use_transport "$name"
+        EFA_DOUBLE_MEDIUM=1 passes n1,n2 fabric messages_near_the_eager_limit_arrive_whole
+        passes n1,n2 fabric a_burst_does_not_wait_for_its_receiver
+    done
+    MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
+    build_ucx_verbs_double verbs.so
+    MUSTER_UCX_LIBRARY=$PWD/verbs.so MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
 }
 
 @test "a job that needs neither library loads neither" {
@@ -82,6 +103,51 @@ but tcp to 1 of the 2 *"
     expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
 }
 
+@test "a fabric whose packets are dropped gives way to TCP, or ends the job if it was forced" {
+    use_transport efa-double
+    add_device n2 mlx5_0 0x15b3
+    add_device n3 mlx5_0 0x15b3
+    add_device n4 rdmap0s6 0x1d0f
+    add_device n5 rdmap0s6 0x1d0f
+    drop_fabric n3
+    drop_fabric n5
+    export MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so UCX_TLS=tcp MUSTER_FABRIC_CHECK_TIMEOUT=1
+    start_named ucx lab_mpirun -H n1,n2:2,n3 "${FABRIC_PORTS[@]}" "$EXAMPLES/reduce_sum"
+    start_named efa lab_mpirun -H n4,n5 "${FABRIC_PORTS[@]}" --report-transports "$EXAMPLES/reduce_sum"
+    start_named forced lab_mpirun -H n2,n3:2 "${FABRIC_PORTS[@]}" --mca pml ucx "$EXAMPLES/reduce_sum"
+    local why="no answer within 1 s, over"
+    finish_named ucx
+    expect_sorted 0 "$SUM" "$FALLBACK, since rank 1 cannot reach rank 3: $why UCX * with tcp/eth0"
+    finish_named efa
+    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since rank 0 cannot reach rank 1: $why efa on *"
+    finish_named forced
+    expect 16 "mpirun: rank 0 on n2 cannot reach rank 1 on n3: $why UCX *; to use TCP instead, give --mca pml ob1"
+}
+
+@test "a fabric that reports an error at the start gives way to TCP" {
+    use_transport efa-double
+    add_device n4 rdmap0s6 0x1d0f
+    add_device n5 rdmap0s6 0x1d0f
+    export MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so
+    EFA_DOUBLE_NO_POOL=1 run lab_mpirun -H n4,n5 "$EXAMPLES/reduce_sum"
+    expect_sorted 0 "$SUM" "$FALLBACK, since rank 0 cannot reach rank 1: Cannot allocate memory, over efa on *ulimit -l"
+}
+
+@test "a fabric is not opened with too little locked memory, unless the limit can be raised" {
+    use_transport efa-double
+    add_device n2 mlx5_0 0x15b3
+    add_device n3 mlx5_0 0x15b3
+    export UCX_TLS=tcp
+    local unprivileged=(setpriv --bounding-set -ipc_lock "$EXAMPLES/reduce_sum")
+    local why="ulimit -l allows only 64 KiB of locked memory, and RDMA needs at least 8192; make it unlimited"
+    run lab_mpirun -H n1,n2:2,n3 prlimit --memlock=65536 "${unprivileged[@]}"
+    expect_sorted 0 "$SUM" "$FALLBACK that share no fabric, since rank 1 cannot open its ucx transport: $why"
+    run lab_mpirun -H n1,n2 "${OVER[@]}" prlimit --memlock=65536 "${unprivileged[@]}"
+    [[ $status == 16 && $output == *"ofi transport: $why"* ]]
+    run lab_mpirun -H n2,n3 --report-transports prlimit --memlock=65536: "${unprivileged[@]}"
+    expect_sorted 0 "$SUM" "$REPORT * ucx (UCX *) between hosts, *"
+}
+
 @test "on EFA, ranks take turns among the nearest NICs, and survive FI_EAGAIN and reordered completions" {
     use_transport efa-double
     local pci=$BATS_TEST_TMPDIR/pci
@@ -100,7 +166,7 @@ but tcp to 1 of the 2 *"
 
 @test "an error completion ends the job, and names both ranks" {
     use_transport efa-double
-    run lab_mpirun -H n1,n2 --grace 0 "${OVER[@]}" -np 1 -x EFA_DOUBLE_FAIL_AFTER=1 "$PROGRAMS/p2p" : -np 1 "$PROGRAMS/p2p"
+    run lab_mpirun -H n1,n2 --grace 0 "${OVER[@]}" -np 1 -x EFA_DOUBLE_FAIL_AFTER=10 "$PROGRAMS/p2p" : -np 1 "$PROGRAMS/p2p"
     expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: Input/output error, over efa on *"
 }
 
@@ -143,7 +209,8 @@ but tcp to 1 of the 2 *"
 
 @test "a peer that a finalize query could not reach is reported once a message needs it" {
     need_fabrics
-    run lab_mpirun -H n1:2,n2 --map-by node --grace 0 --mca pml ucx -x UCX_TLS=self "$PROGRAMS/scenario" query_then_send
+    run lab_mpirun -H n1:2,n2 --map-by node --grace 0 --mca pml ucx -x UCX_TLS=self \
+        --mca fabric_check_timeout 0 "$PROGRAMS/scenario" query_then_send
     output=${lines[-1]}
     expect 16 "mpirun: rank 0 on n1 cannot reach rank 1 on n2: *"
 }
@@ -151,7 +218,7 @@ but tcp to 1 of the 2 *"
 @test "a forced fabric serves a job on one host too" {
     need_fabrics
     run lab_mpirun -np 3 --mca pml ucx -x UCX_TLS=posix,self --report-transports "$PROGRAMS/p2p"
-    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ucx (UCX *), since the setting pml is ucx"
+    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ucx (UCX * with posix/memory), since the setting pml is ucx"
     run lab_mpirun -np 3 --mca pml cm --report-transports "$PROGRAMS/p2p"
     expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ofi (*), since the setting pml is cm"
 }

@@ -8,14 +8,18 @@
 #include "common/buffer.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "mpi/engine/fabric_check.h"
 #include "pmi/client.h"
 #include "transport/gpu/device.h"
+
+#define FABRIC_FLAG "has-fabric"
 
 static const struct transport_ops *const fabrics[] = { &ofi_transport, &ucx_transport };
 
 struct selection {
     struct engine *engine;
     bool spans_hosts;
+    bool wants_fabric;   /* this rank has tried to open one */
     struct cause reason; /* for the choice between hosts, as --report-transports gives it */
 };
 
@@ -100,9 +104,11 @@ static bool is_last_opened(const struct selection *selection, const struct trans
 }
 
 /* Publishes an empty address for each fabric that is not open, because under some launchers a get
- * waits for ever for a key that was never put. */
+ * waits for ever for a key that was never put. Only Muster's gives a wait table. */
 static int publish_absent_fabrics(const struct selection *selection, struct cause *cause)
 {
+    if (selection->engine->wait_table)
+        return 0;
     int rc = 0;
     for (size_t i = 0; i < COUNT_OF(fabrics) && rc == 0; i++)
         if (!is_last_opened(selection, fabrics[i]))
@@ -126,6 +132,7 @@ static int open_fabric(struct selection *selection, struct cause *cause)
                           setting_text(SETTING_PML));
             else
                 cause_set(&selection->reason, 0, "there is the device %s", device);
+            selection->wants_fabric = true;
             rc = open_and_publish(selection, fabrics[i], cause);
             if (is_last_opened(selection, fabrics[i]))
                 return rc;
@@ -192,6 +199,54 @@ static int open_all(struct selection *selection, struct cause *cause)
     return rc;
 }
 
+/* Checking a fabric */
+
+/* Waits in the job's first fence. Returns whether any rank wants a fabric, or -errno. */
+static int exchange_addresses(const struct selection *selection)
+{
+    int rc = selection->spans_hosts ? pmi_client_put_flag(FABRIC_FLAG, selection->wants_fabric) : 0;
+    if (rc < 0 || (rc = pmi_client_fence_begin()) < 0 || (rc = pmi_client_fence_end(true)) < 0)
+        return rc;
+    return selection->spans_hosts ? pmi_client_get_flag(FABRIC_FLAG) : selection->wants_fabric;
+}
+
+/* Returns the index of the open fabric, or -1. */
+static int find_fabric(const struct transport_set *set)
+{
+    int index = set->count - 1;
+    while (index >= 0 && !set->open[index]->ops->fabric.agrees)
+        index--;
+    return index;
+}
+
+/* Closes the fabric if the job has found that it does not work. Returns 0 or -errno. */
+static int check_fabric(struct selection *selection)
+{
+    struct transport_set *set = &selection->engine->transports;
+    int index = find_fabric(set);
+    struct fabric_check check = {
+        .fabric = index < 0 ? NULL : set->open[index],
+        .is_required = index >= 0 && !is_last_opened(selection, &tcp_transport),
+        .why_unopened = index < 0 && selection->wants_fabric ? selection->reason.text : NULL,
+    };
+    int rc = fabric_check_run(selection->engine, &check);
+    if (rc < 0)
+        return rc;
+    if (check.has_failed && check.fabric) {
+        check.fabric->ops->destroy(check.fabric);
+        set->open[index] = set->open[--set->count]; /* only TCP follows it */
+    }
+    fabric_probe_destroy(check.probe);
+    bool is_in_report =
+        setting_is_on(SETTING_REPORT_TRANSPORTS) && (check.has_failed || check.why_unopened);
+    if (*check.reason.text && !is_in_report)
+        message("using tcp between hosts%s, since %s",
+                check.has_failed ? "" : " that share no fabric", check.reason.text);
+    if (check.has_failed)
+        selection->reason = check.reason;
+    return 0;
+}
+
 /* --report-transports */
 
 static void print_transport(const struct transport *transport, struct buffer *line)
@@ -253,8 +308,9 @@ int selection_open_transports(struct engine *engine, struct cause *cause)
     int rc = open_all(&selection, cause);
     if (rc < 0)
         return rc;
-    if (engine->procs->world_size > 1 &&
-        ((rc = pmi_client_fence_begin()) < 0 || (rc = pmi_client_fence_end(true)) < 0))
+    if (engine->procs->world_size > 1 && (rc = exchange_addresses(&selection)) > 0)
+        rc = check_fabric(&selection);
+    if (rc < 0)
         return cause_set(cause, rc, "cannot exchange addresses through the launcher: %s",
                          strerror(-rc));
     if ((rc = transport_set_start(&engine->transports, cause)) < 0)

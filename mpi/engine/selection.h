@@ -3,13 +3,14 @@
  *
  * Shared memory serves a host. Between hosts a fabric does, if the user forces it or its device is
  * there, and TCP otherwise. Two ranks use a fabric only if each has published an address that the
- * other agrees with, so they choose alike even where hosts differ. */
+ * other agrees with, so they choose alike even where hosts differ. Before the job uses a fabric,
+ * fabric_check.h has it prove that it works. */
 #pragma once
 
 #include "mpi/engine/engine.h"
 
-/* Opens the transports, publishes their addresses, waits in the job's first fence, and starts them.
- * Returns 0 or -errno. */
+/* Opens the transports, publishes their addresses, waits in the job's first fence, checks any
+ * fabric, and starts them. Returns 0 or -errno. */
 int selection_open_transports(struct engine *engine, struct cause *cause);
 /* Whether any rank of the job might have a transport that must be drained at the end. Every rank
  * gives the same answer, so that all or none of them enter the fence that follows the draining. */
