@@ -15,7 +15,8 @@
     X(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)                                         \
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)            \
     X(CU_STREAM_NON_BLOCKING, 1) X(CU_EVENT_DISABLE_TIMING, 2)                                     \
-    X(CU_MEMHOSTREGISTER_PORTABLE, 1) X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)
+    X(CU_MEMHOSTREGISTER_PORTABLE, 1) X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                   \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)
 
 /* Each row has a function's name without "cu", the suffix of the version that we call, and the types
  * of its parameters. */
@@ -43,6 +44,8 @@
     X(StreamCreate, , CUstream *, unsigned)                                                        \
     X(StreamQuery, , CUstream)                                                                     \
     X(StreamSynchronize, , CUstream)                                                               \
+    X(StreamIsCapturing, , CUstream, CUstreamCaptureStatus *)                                      \
+    X(ThreadExchangeStreamCaptureMode, , CUstreamCaptureMode *)                                    \
     X(EventCreate, , CUevent *, unsigned)                                                          \
     X(EventRecord, , CUevent, CUstream)                                                            \
     X(EventQuery, , CUevent)                                                                       \
@@ -87,7 +90,7 @@ CHECK_OFFSET(Height)
 #else
 CUDA_CONSTANTS(DECLARE_CONSTANT)
 #define CU_STREAM_LEGACY ((CUstream)1)
-typedef unsigned CUresult, CUpointer_attribute;
+typedef unsigned CUresult, CUpointer_attribute, CUstreamCaptureMode, CUstreamCaptureStatus;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;

@@ -64,6 +64,8 @@ expect_caught() {
         'runs_ahead: race: cuMemcpyAsync * cuMemsetD8Async' \
         'skips_default: race: ncclAllReduce' \
         'blocks: blocked' \
+        'queries_in_capture: capture: cuEventQuery' \
+        'joins_capture: capture: cuEventRecord on the default' \
         'overruns: bounds' \
         'gives_too_little: bounds: ncclAllReduce' \
         'overlaps: overlap' \

@@ -15,7 +15,8 @@
  *   SEED                   picks the delays, together with OMPI_COMM_WORLD_RANK
  *
  * It has no kernels, and no contexts but the primary ones. Memory from cuMemCreate keeps its
- * contents only while it is mapped. nccl.h lists the variables of the NCCL double. */
+ * contents only while it is mapped. It captures only empty graphs, and a call that would ruin a
+ * capture counts as misuse. nccl.h lists the variables of the NCCL double. */
 #pragma once
 
 #include "cuda_hooks.h"
@@ -84,6 +85,7 @@ struct work {
     return CUDA_ERROR_UNKNOWN
 #define BEGIN()                                                                                    \
     BEGIN_AT_ANY_TIME();                                                                           \
+    capture_check_call(this_call.name);                                                            \
     if (!device_count)                                                                             \
     return CUDA_ERROR_NOT_INITIALIZED
 extern int device_count;
@@ -117,6 +119,8 @@ CUstream stream_new(CUcontext context, bool is_blocking);
 CUstream stream_check(CUstream handle);
 CUstream stream_find(CUstream handle);
 int stream_ordinal(CUstream stream);
+/* Whether `stream` is a default one that takes turns with `other`. */
+bool stream_is_default_for(CUstream stream, CUstream other);
 /* Takes over `work`, which is from `allocate`. */
 void stream_add(CUstream stream, struct work *work);
 /* Runs as much of the stream's work as can run now. Returns whether that was all of it. */
@@ -127,6 +131,11 @@ void streams_end(CUcontext context);
 const struct work *default_work(bool (*matches)(const struct work *, const void *),
                                 const void *argument, uint64_t number);
 void await(bool (*is_done)(void *), void *argument);
+
+/* cuda_capture.c */
+/* These abort if the call, or its use of the stream, would ruin the capture of a graph. */
+void capture_check_call(const char *name);
+void capture_check_stream(CUstream stream);
 
 /* cuda_copies.c */
 void copy_run(const struct work *work);

@@ -60,7 +60,9 @@ CUstream stream_check(CUstream handle)
 CUstream stream_find(CUstream handle)
 {
     need_context();
-    return stream_check(handle);
+    CUstream stream = stream_check(handle);
+    capture_check_stream(stream);
+    return stream;
 }
 
 int stream_ordinal(CUstream stream)
@@ -94,6 +96,11 @@ static bool take_turns(CUstream a, CUstream b)
 {
     return a != b && a->context == b->context && a->is_blocking && b->is_blocking &&
            is_legacy(a) != is_legacy(b);
+}
+
+bool stream_is_default_for(CUstream stream, CUstream other)
+{
+    return is_legacy(stream) && take_turns(stream, other);
 }
 
 static bool run(CUstream stream, uint64_t number, bool only_if_due);
@@ -138,7 +145,7 @@ static bool run_all(CUstream stream, bool only_if_due)
 {
     bool is_done = true;
     for (CUstream other = streams; other; other = other->next)
-        if (other == stream || (is_legacy(stream) && take_turns(stream, other))) {
+        if (other == stream || stream_is_default_for(stream, other)) {
             other->polls++;
             is_done &= run(other, last_number, only_if_due);
         }

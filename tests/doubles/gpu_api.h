@@ -24,7 +24,8 @@
     X(CU_STREAM_WAIT_VALUE_GEQ, 0) X(CU_STREAM_WAIT_VALUE_EQ, 1) X(CU_MEM_ATTACH_GLOBAL, 1)        \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1) X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                          \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3) X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                \
-    X(CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)
+    X(CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1) X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                 \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0) X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)
 
 #define MORE_CUDA_CALLS(X)                                                                         \
     X(CtxSetCurrent, , CUcontext)                                                                  \
@@ -57,6 +58,9 @@
     X(MemsetD8Async, , CUdeviceptr, unsigned char, size_t, CUstream)                               \
     X(StreamDestroy, _v2, CUstream)                                                                \
     X(StreamWaitValue32, _v2, CUstream, CUdeviceptr, uint32_t, unsigned)                           \
+    X(StreamBeginCapture, _v2, CUstream, CUstreamCaptureMode)                                      \
+    X(StreamEndCapture, , CUstream, CUgraph *)                                                     \
+    X(GraphDestroy, , CUgraph)                                                                     \
     X(EventDestroy, _v2, CUevent)
 
 #define MORE_NCCL_CONSTANTS(X)                                                                     \
@@ -69,6 +73,7 @@ MORE_CUDA_CONSTANTS(CHECK_CONSTANT)
 #else
 MORE_CUDA_CONSTANTS(DECLARE_CONSTANT)
 typedef unsigned CUmemAllocationGranularity_flags;
+typedef struct CUgraph_st *CUgraph;
 typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct {
     unsigned type;
@@ -102,6 +107,7 @@ typedef struct {
 #define cuMemcpyDtoH cuMemcpyDtoH_v2
 #define cuMemcpyHtoD cuMemcpyHtoD_v2
 #define cuMemsetD8 cuMemsetD8_v2
+#define cuStreamBeginCapture cuStreamBeginCapture_v2
 #define cuStreamDestroy cuStreamDestroy_v2
 #define cuStreamWaitValue32 cuStreamWaitValue32_v2
 #endif

@@ -338,6 +338,9 @@ static void survives_failure(void)
     X(runs_ahead, start, hold_default_stream(), cuMemsetD8Async(a, 1, 1, NULL), copy(b, a),        \
       finish())                                                                                    \
     X(blocks, start, hold_default_stream(), cuStreamSynchronize(CU_STREAM_LEGACY))                 \
+    X(queries_in_capture, start, cuStreamBeginCapture(stream, 0), cuEventQuery(event))             \
+    X(joins_capture, start, cuStreamCreate(&stream, 0), cuStreamBeginCapture(stream, 0),           \
+      cuEventRecord(event, CU_STREAM_LEGACY))                                                      \
     X(overruns, start, copy(b, a + 1))                                                             \
     X(overlaps, start, cuMemcpyDtoD(a, a + 1, 2))                                                  \
     X(swaps_direction, start, cuMemcpyDtoH(POINTER(a), b, 1))                                      \

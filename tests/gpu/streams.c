@@ -150,6 +150,36 @@ static void blocking_calls_wait(void)
     }
 }
 
+/* A transfer may be under way, or may start, while the program captures a graph. */
+static void a_graph_can_be_captured_meanwhile(void)
+{
+    for (int turn = 0; turn < 4; turn++) {
+        int length = turn / 2 ? MEDIUM : SHORT;
+        struct buffer out = filled(length, rank), in = filled(length, BLANK),
+                      later = filled(length, BLANK), packed = filled(length, BLANK);
+        CUstream stream;
+        CUgraph graph;
+        MPI_Request requests[2];
+        CU(cuStreamCreate(&stream, turn % 2 ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT));
+        CU(cuCtxSynchronize());
+        MPI_Irecv(in.at, length, MPI_BYTE, previous, 0, WORLD, &requests[0]);
+        MPI_Isend(out.at, length, MPI_BYTE, next, 0, WORLD, &requests[1]);
+        CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        MPI_Sendrecv(out.at, length, MPI_BYTE, next, 1, later.at, length, MPI_BYTE, previous, 1,
+                     WORLD, MPI_STATUS_IGNORE);
+        MPI_Pack(out.at, length, MPI_BYTE, packed.at, length, &(int){ 0 }, WORLD);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CU(cuStreamEndCapture(stream, &graph));
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+        CU(cuThreadExchangeStreamCaptureMode(&mode));
+        CHECK(mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+        CU(cuGraphDestroy(graph));
+        CU(cuStreamDestroy(stream));
+        CHECK(ends_with(in, previous) && ends_with(later, previous));
+        CHECK(ends_with(out, rank) && ends_with(packed, rank));
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -159,6 +189,7 @@ int main(int argc, char **argv)
         CASE(later_work_holds_nothing_up),
         CASE(a_window_waits_and_its_rank_does_not),
         CASE(blocking_calls_wait),
+        CASE(a_graph_can_be_captured_meanwhile),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

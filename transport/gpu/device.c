@@ -39,16 +39,50 @@ const char *gpu_load(void)
     return driver_status.text;
 }
 
+/* While a graph is being captured, calls such as cuEventQuery fail and ruin the capture, in every
+ * thread that is not in the relaxed mode. Our work is never part of the graph, so we use that mode.
+ * Entries nest, and only the outermost one changes it. */
+static _Thread_local struct {
+    int depth;
+    CUstreamCaptureMode outer_mode;
+} entered;
+
+static CUresult enter(const struct gpu *gpu)
+{
+    CUresult result = cu.CtxPushCurrent(gpu->context);
+    if (result == CUDA_SUCCESS && entered.depth++ == 0) {
+        entered.outer_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        MUST(ThreadExchangeStreamCaptureMode, &entered.outer_mode);
+    }
+    return result;
+}
+
+bool gpu_try_enter(const struct gpu *gpu)
+{
+    return enter(gpu) == CUDA_SUCCESS;
+}
+
 void gpu_enter(const struct gpu *gpu)
 {
     if (gpu)
-        MUST(CtxPushCurrent, gpu->context);
+        must(enter(gpu), "cuCtxPushCurrent");
 }
 
 void gpu_leave(const struct gpu *gpu)
 {
-    if (gpu)
-        MUST(CtxPopCurrent, &(CUcontext){ NULL });
+    if (!gpu)
+        return;
+    if (--entered.depth == 0)
+        MUST(ThreadExchangeStreamCaptureMode, &entered.outer_mode);
+    MUST(CtxPopCurrent, &(CUcontext){ NULL });
+}
+
+/* While a blocking stream is being captured, any other use of the default stream would ruin the
+ * capture. The context must be current. */
+static bool may_use_default_stream(void)
+{
+    CUstreamCaptureStatus status;
+    return cu.StreamIsCapturing(CU_STREAM_LEGACY, &status) != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
 /* Contexts */
@@ -70,9 +104,10 @@ bool gpu_is_busy(const struct gpu *gpu)
     if (!gpu_is_alive(gpu))
         return false;
     gpu_enter(gpu);
-    CUresult result = cu.StreamQuery(CU_STREAM_LEGACY);
+    bool is_busy =
+        !may_use_default_stream() || cu.StreamQuery(CU_STREAM_LEGACY) == CUDA_ERROR_NOT_READY;
     gpu_leave(gpu);
-    return result == CUDA_ERROR_NOT_READY;
+    return is_busy;
 }
 
 /* Returns a device's primary context. If the program has not created it, we do so and keep the
@@ -191,7 +226,8 @@ void gpu_copy(struct gpu *gpu, enum gpu_stream stream, const struct gpu_rows *ro
 static void synchronise(struct gpu *gpu, CUstream stream)
 {
     gpu_enter(gpu);
-    MUST(StreamSynchronize, stream);
+    if (stream != CU_STREAM_LEGACY || may_use_default_stream())
+        MUST(StreamSynchronize, stream);
     gpu_leave(gpu);
 }
 
@@ -235,7 +271,7 @@ CUevent gpu_event_record_default(struct gpu *gpu)
     if (gpu == gpu_synchronized)
         return NULL;
     gpu_enter(gpu);
-    bool is_idle = cu.StreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
+    bool is_idle = !may_use_default_stream() || cu.StreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
     CUevent event = is_idle ? NULL : record(gpu, CU_STREAM_LEGACY);
     gpu_leave(gpu);
     return event;

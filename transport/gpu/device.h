@@ -65,12 +65,15 @@ struct gpu_place gpu_locate(const void *address) NOINLINE;
 bool gpu_find_allocation(const void *address, size_t length, struct gpu_allocation *out);
 /* Returns false once the program has destroyed the context or reset its device. */
 bool gpu_is_alive(const struct gpu *gpu);
-/* Whether the default stream has unfinished work. */
+/* Whether the default stream has unfinished work, or cannot be asked during a graph's capture. */
 bool gpu_is_busy(const struct gpu *gpu);
 
-/* gpu_enter makes the context current, and gpu_leave restores the caller's. NULL does nothing. */
+/* gpu_enter makes the context current, and gpu_leave restores the caller's. NULL does nothing.
+ * Calls between the two do not break a CUDA graph that any thread of the program is capturing. */
 void gpu_enter(const struct gpu *gpu);
 void gpu_leave(const struct gpu *gpu);
+/* As gpu_enter, but if the context cannot be made current it returns false instead of exiting. */
+bool gpu_try_enter(const struct gpu *gpu);
 
 /* Copies */
 

@@ -15,7 +15,7 @@ _Static_assert(sizeof(struct ipc_descriptor) <= sizeof((struct bulk_descriptor){
 static void unmap(const struct reg_cache_entry *entry)
 {
     /* A context that has been destroyed took its mappings with it. */
-    if (!gpu_is_alive(entry->gpu) || cu.CtxPushCurrent(entry->gpu->context) != CUDA_SUCCESS)
+    if (!gpu_is_alive(entry->gpu) || !gpu_try_enter(entry->gpu))
         return;
     (void)cu.IpcCloseMemHandle((uintptr_t)entry->value); /* at worst it stays until we exit */
     gpu_leave(entry->gpu);
