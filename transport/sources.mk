@@ -1,5 +1,6 @@
 libtransport_la_SOURCES = \
 	transport/fabric/absent.c \
+	transport/fabric/backoff.h \
 	transport/fabric/bulk_tag.h \
 	transport/fabric/devices.c transport/fabric/devices.h \
 	transport/fabric/library.c transport/fabric/library.h \

@@ -17,6 +17,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "transport/fabric/backoff.h"
 #include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
@@ -30,12 +31,6 @@ enum {
     ACK_EVERY = MAX_UNACKED / 4,
     BATCH = 16, /* the most completions that one poll reads */
     POLLS_PER_EVENT_CHECK = 1024,
-    /* The longest sleeps. A provider's descriptor may stay silent about work in flight that needs
-     * polling. That includes acks, of which we see no completion, so an idle process also wakes
-     * after as long as it has been idle already. */
-    BUSY_SLEEP_MS = 1,
-    SHORTEST_IDLE_SLEEP_MS = 20,
-    LONGEST_IDLE_SLEEP_MS = 1000,
 };
 
 /* With no descriptor to sleep on, we keep polling for this long after the last completion. A bulk
@@ -108,9 +103,8 @@ struct ofi {
     int last_acked_peer;  /* who is blamed if an ack fails */
     unsigned polls;
 
-    bool was_refused;      /* the provider has had no room for something since the last poll */
-    bool has_progressed;   /* a poll has read the completion queue since the last `arm` */
-    int64_t progressed_at; /* when `arm` last found that; it keeps the clock out of `poll` */
+    bool was_refused; /* the provider has had no room for something since the last poll */
+    struct backoff backoff;
 };
 
 static struct ofi *ofi_of(const struct transport *transport)
@@ -189,8 +183,10 @@ static void drive_provider(struct ofi *ofi)
 static int check_post(struct ofi *ofi, ssize_t rc, struct ofi_link *link,
                       struct operation *operation)
 {
-    if (rc == 0)
+    if (rc == 0) {
+        ofi->backoff.has_moved = true;
         return 0;
+    }
     if (operation)
         put_operation(ofi, operation);
     if (rc == -FI_EAGAIN) {
@@ -497,17 +493,14 @@ static bool ofi_poll(struct transport *transport)
     for (ssize_t i = 0; i < count; i++)
         handle_completion(ofi, entries[i].op_context, entries[i].len);
     send_acks(ofi);
-    ofi->has_progressed = true;
+    ofi->backoff.has_moved = true;
     return count != 0;
 }
 
 static int ofi_arm(struct transport *transport, int *milliseconds)
 {
     struct ofi *ofi = ofi_of(transport);
-    int64_t now = now_ns();
-    if (ofi->has_progressed)
-        ofi->progressed_at = now;
-    ofi->has_progressed = false;
+    int64_t quiet = backoff_quiet_ns(&ofi->backoff);
     bool has_bulk = ofi->posted_count[RECEIVING_BULK] || ofi->posted_count[SENDING_BULK];
     bool is_busy = ofi->was_refused || ofi->posted_count[SENDING_FRAME] || has_bulk;
     bool can_sleep = ofi->endpoint.wait_fd >= 0;
@@ -518,15 +511,10 @@ static int ofi_arm(struct transport *transport, int *milliseconds)
             return -EAGAIN;
         can_sleep = rc == 0;
     }
-    int64_t idle = now - ofi->progressed_at;
-    if (!can_sleep && idle < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
+    if (!can_sleep && quiet < (has_bulk ? BULK_SPIN_NS : SPIN_NS))
         return -EAGAIN;
-    int limit = can_sleep && !is_busy
-                    ? (int)min_size((size_t)(SHORTEST_IDLE_SLEEP_MS + idle / NS_PER_MS),
-                                    LONGEST_IDLE_SLEEP_MS)
-                    : BUSY_SLEEP_MS;
-    if (*milliseconds > limit)
-        *milliseconds = limit;
+    /* Time without a completion means nothing for a bulk transfer, or if nothing can wake us. */
+    backoff_limit(has_bulk || !can_sleep ? 0 : quiet, is_busy || !can_sleep, milliseconds);
     return can_sleep ? ofi->endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
 }
 

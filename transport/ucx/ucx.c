@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "transport/fabric/backoff.h"
 #include "transport/fabric/bulk_tag.h"
 #include "transport/fabric/devices.h"
 #include "transport/fabric/reorder.h"
@@ -17,9 +18,8 @@
 #include "transport/gpu/device.h"
 #include "transport/ucx/worker.h"
 
-/* The longest sleeps. With work in flight, UCX's descriptor may not signal room to send. The other
- * limit only keeps a fault of that kind from hanging the job. */
-enum { BUSY_SLEEP_MS = 1, IDLE_SLEEP_MS = 1000 };
+/* With nothing in flight, this only keeps a fault in UCX's wake-ups from hanging the job. */
+enum { IDLE_SLEEP_MS = 1000 };
 
 /* On verbs, arming asks only for an event at the next completion, so one that came just after the
  * last poll raises none. We may therefore sleep only if a poll since the arming found nothing. */
@@ -52,6 +52,7 @@ struct ucx {
     struct list pending; /* the operations that UCX has yet to complete */
     struct send_window window;
     enum wakeup wakeup;
+    struct backoff backoff;
     bool is_draining;  /* the endpoints are being closed, so no more upcalls are made */
     int closing_count; /* how many endpoints have yet to finish closing */
     int pin_count;
@@ -151,6 +152,7 @@ static void check_post(struct operation *operation, ucs_status_ptr_t result)
 {
     struct ucx *ucx = ucx_of_link(operation->link);
     ucx->wakeup = WAKEUP_UNARMED; /* the post may have brought another interface into use */
+    ucx->backoff.has_moved = true;
     operation->request = result;
     if (UCS_PTR_IS_PTR(result))
         list_append(&ucx->pending, &operation->node);
@@ -384,6 +386,7 @@ static bool ucx_poll(struct transport *transport)
     gpu_enter(gpu);
     bool moved = ucp.worker_progress(ucx->worker.handle);
     gpu_leave(gpu);
+    ucx->backoff.has_moved |= moved;
     if (UNLIKELY(ucx->wakeup != WAKEUP_UNARMED))
         ucx->wakeup = moved ? WAKEUP_UNARMED : WAKEUP_ARMED_AND_IDLE;
     return moved;
@@ -403,9 +406,11 @@ static int ucx_arm(struct transport *transport, int *milliseconds)
     ucx->wakeup = WAKEUP_UNARMED;
     if (status == UCS_ERR_BUSY)
         return -EAGAIN;
-    int limit = status || ucx->pending.first || ucx->closing_count ? BUSY_SLEEP_MS : IDLE_SLEEP_MS;
-    if (*milliseconds > limit)
-        *milliseconds = limit;
+    int64_t quiet = backoff_quiet_ns(&ucx->backoff);
+    if (status || ucx->pending.first || ucx->closing_count) /* room to send may raise no event */
+        backoff_limit(status ? 0 : quiet, true, milliseconds);
+    else if (*milliseconds > IDLE_SLEEP_MS)
+        *milliseconds = IDLE_SLEEP_MS;
     return ucx->worker.wait_fd;
 }
 
