@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/engine/progress_thread.h"
 
 struct control_frame {
     struct queued_frame queued;
@@ -127,5 +128,7 @@ bool peer_send_data(struct peer *peer, const struct frame_header *header, const 
         data_pack_on_host(data, offset, peer->engine->pack_buffer, length);
     int rc = peer->ops->frames.send(peer->link, header, payload, length);
     peer->payload_is_copied = rc == -EINPROGRESS;
+    if (UNLIKELY(peer->ops->progress.has_unsent) && peer->ops->progress.has_unsent(peer->transport))
+        progress_thread_notify(peer->engine); /* even a blocking send may now return */
     return rc == 0;
 }
