@@ -14,9 +14,8 @@ struct backoff {
 };
 
 /* Returns the time since anything was sent or completed. */
-static inline int64_t backoff_quiet_ns(struct backoff *backoff)
+static inline int64_t backoff_quiet_ns(struct backoff *backoff, int64_t now)
 {
-    int64_t now = now_ns();
     if (backoff->has_moved)
         backoff->moved_at = now;
     backoff->has_moved = false;

@@ -105,6 +105,7 @@ struct ofi {
 
     bool was_refused; /* the provider has had no room for something since the last poll */
     struct backoff backoff;
+    int64_t sleep_ends_at; /* unless something ends the latest sleep early */
 };
 
 static struct ofi *ofi_of(const struct transport *transport)
@@ -500,7 +501,11 @@ static bool ofi_poll(struct transport *transport)
 static int ofi_arm(struct transport *transport, int *milliseconds)
 {
     struct ofi *ofi = ofi_of(transport);
-    int64_t quiet = backoff_quiet_ns(&ofi->backoff);
+    /* rxm wakes us for a new connection, but looks at those only every 10 ms, and by then its
+     * descriptor may be silent again. So a sleep that ended early counts as a sign of work. */
+    int64_t now = now_ns();
+    ofi->backoff.has_moved |= now < ofi->sleep_ends_at;
+    int64_t quiet = backoff_quiet_ns(&ofi->backoff, now);
     bool has_bulk = ofi->posted_count[RECEIVING_BULK] || ofi->posted_count[SENDING_BULK];
     bool is_busy = ofi->was_refused || ofi->posted_count[SENDING_FRAME] || has_bulk;
     bool can_sleep = ofi->endpoint.wait_fd >= 0;
@@ -515,6 +520,7 @@ static int ofi_arm(struct transport *transport, int *milliseconds)
         return -EAGAIN;
     /* Time without a completion means nothing for a bulk transfer, or if nothing can wake us. */
     backoff_limit(has_bulk || !can_sleep ? 0 : quiet, is_busy || !can_sleep, milliseconds);
+    ofi->sleep_ends_at = can_sleep && !is_busy ? now + *milliseconds * NS_PER_MS : 0;
     return can_sleep ? ofi->endpoint.wait_fd : TRANSPORT_NO_DESCRIPTOR;
 }
 

@@ -406,7 +406,7 @@ static int ucx_arm(struct transport *transport, int *milliseconds)
     ucx->wakeup = WAKEUP_UNARMED;
     if (status == UCS_ERR_BUSY)
         return -EAGAIN;
-    int64_t quiet = backoff_quiet_ns(&ucx->backoff);
+    int64_t quiet = backoff_quiet_ns(&ucx->backoff, now_ns());
     if (status || ucx->pending.first || ucx->closing_count) /* room to send may raise no event */
         backoff_limit(status ? 0 : quiet, true, milliseconds);
     else if (*milliseconds > IDLE_SLEEP_MS)
