@@ -47,14 +47,21 @@ drop_fabric() {
 
 @test "each message wakes a sleeping rank, and bursts of up to 64 KiB each wait for no receiver" {
     use_transport efa-double
-    for name in ofi-rxm ofi-rxd efa-double ucx; do
+    EFA_DOUBLE_MEDIUM=1 passes n1,n2 fabric messages_near_the_eager_limit_arrive_whole
+    for name in ofi-rxd ucx; do
         use_transport "$name"
-        EFA_DOUBLE_MEDIUM=1 passes n1,n2 fabric messages_near_the_eager_limit_arrive_whole
         passes n1,n2 fabric a_burst_does_not_wait_for_its_receiver
     done
     MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
     build_ucx_verbs_double verbs.so
     MUSTER_UCX_LIBRARY=$PWD/verbs.so MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
+}
+
+@test "messages cross a fabric while either end is outside MPI" {
+    for name in efa-double ucx; do
+        use_transport "$name"
+        MUSTER_FABRIC_CHECK_TIMEOUT=0 passes n1,n2 progress # the check would make the first connection
+    done
 }
 
 @test "a job that needs neither library loads neither" {

@@ -45,6 +45,8 @@ whole_suite_passes() {
         passes n1:2,n2,n3 "$program"
     done
     passes n1,n2 float16
+    passes n1,n2 progress
+    passes n1,n2 fabric messages_near_the_eager_limit_arrive_whole
     # EFA and rxd can only be polled. The case is about the transport's sleep, and not the thread's.
     [[ $1 == @(efa-double|ofi-rxd) ]] || MUSTER_PROGRESS_THREAD=0 passes n1,n2 fabric an_idle_rank_seldom_wakes
     MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
