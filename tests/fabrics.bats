@@ -146,13 +146,14 @@ but tcp to 1 of the 2 *"
     add_device n3 mlx5_0 0x15b3
     export UCX_TLS=tcp
     local unprivileged=(setpriv --bounding-set -ipc_lock "$EXAMPLES/reduce_sum")
-    local why="ulimit -l allows only 64 KiB of locked memory, and RDMA needs at least 8192; make it unlimited"
-    run lab_mpirun -H n1,n2:2,n3 prlimit --memlock=65536 "${unprivileged[@]}"
-    expect_sorted 0 "$SUM" "$FALLBACK that share no fabric, since rank 1 cannot open its ucx transport: $why"
+    local why="KiB of locked memory, which is too little for RDMA; make it unlimited"
+    run lab_mpirun -H n1,n2:2,n3 prlimit --memlock=8388608 "${unprivileged[@]}"
+    expect_sorted 0 "$SUM" \
+        "$FALLBACK that share no fabric, since rank 1 cannot open its ucx transport: ulimit -l allows only 8192 $why"
     run lab_mpirun -H n1,n2 "${OVER[@]}" prlimit --memlock=65536 "${unprivileged[@]}"
-    [[ $status == 16 && $output == *"ofi transport: $why"* ]]
-    run lab_mpirun -H n2,n3 --report-transports prlimit --memlock=65536: "${unprivileged[@]}"
-    expect_sorted 0 "$SUM" "$REPORT * ucx (UCX *) between hosts, *"
+    [[ $status == 16 && $output == *"ofi transport: ulimit -l allows only 64 $why"* ]]
+    run lab_mpirun -H n1,n2 "${OVER[@]}" prlimit --memlock=65536:8388608 "${unprivileged[@]}"
+    expect 0 "$SUM"
 }
 
 @test "on EFA, ranks take turns among the nearest NICs, and survive FI_EAGAIN and reordered completions" {

@@ -19,8 +19,7 @@ enum {
     SEND_WINDOW_SHORT_PAYLOAD =
         8 << 10, /* a buffer has room for this, or for TRANSPORT_MAX_FRAME */
     SEND_WINDOW_PER_LINK = 1 << 20,
-    SEND_WINDOW_IN_ALL =
-        4 << 20, /* the library may pin the buffers, so it is half of the least memlock */
+    SEND_WINDOW_IN_ALL = 4 << 20,
 };
 
 /* All zeros, apart from `overhead`, is an empty window. */

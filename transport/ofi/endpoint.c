@@ -233,7 +233,7 @@ static int start(void *endpoint, struct cause *cause)
 {
     struct endpoint *e = endpoint;
     struct cause why_short;
-    int memlock = memlock_raise(&why_short), rc;
+    int memlock = memlock_raise(e->user->fabric_is_forced, &why_short), rc;
     if (memlock < 0 && !e->user->fabric_is_forced)
         return cause_set(cause, memlock, "%s", why_short.text);
     if (load(cause) < 0)
