@@ -4,13 +4,13 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-/* UCX pins about 60 MiB of receive buffers for a device, and EFA about 70. Both can be configured
- * to use less, but with very little, UCX retries for ever as it starts. */
+/* UCX pins about 70 MiB of buffers for a device, and so does EFA. Both can be configured to use
+ * less. libfabric reports a shortage, but UCX prints errors and retries for ever. */
 enum { USUAL_BYTES = 128 << 20, LEAST_BYTES = 8 << 20 };
 
-int memlock_raise(bool is_forced, struct cause *cause)
+int memlock_raise(bool may_try_less, struct cause *cause)
 {
-    size_t needed = is_forced ? LEAST_BYTES : USUAL_BYTES;
+    size_t needed = may_try_less ? LEAST_BYTES : USUAL_BYTES;
     struct rlimit limit;
     if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
         return cause_from_errno(cause, "getrlimit");

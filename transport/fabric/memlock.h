@@ -6,5 +6,5 @@
 #include "common/cause.h"
 
 /* Raises the soft limit to the hard one. Returns 0, or -ENOMEM if this process still may not lock
- * enough for a fabric. One that the user has forced may try with less. */
-int memlock_raise(bool is_forced, struct cause *cause);
+ * enough for a fabric. With `may_try_less`, only a tiny limit is refused. */
+int memlock_raise(bool may_try_less, struct cause *cause);

@@ -170,7 +170,7 @@ static int start(void *context, struct cause *cause)
 {
     struct worker *worker = context;
     bool is_forced = worker->user->fabric_is_forced;
-    int memlock = memlock_raise(is_forced, cause), rc;
+    int memlock = memlock_raise(setting_number(SETTING_FABRIC_CHECK_TIMEOUT) == 0, cause), rc;
     if (memlock < 0 && !is_forced)
         return memlock;
     if ((rc = load(cause)) < 0)
