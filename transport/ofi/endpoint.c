@@ -209,8 +209,7 @@ static int open_cq(struct endpoint *endpoint)
     struct fi_cq_attr attributes = { .size = ENDPOINT_CQ_SIZE,
                                      .format = FI_CQ_FORMAT_MSG,
                                      .wait_obj = FI_WAIT_FD };
-    if (!is_efa(endpoint->info) &&
-        fi_cq_open(endpoint->domain, &attributes, &endpoint->cq, NULL) == 0) {
+    if (!endpoint->is_efa && fi_cq_open(endpoint->domain, &attributes, &endpoint->cq, NULL) == 0) {
         if (fi_control(&endpoint->cq->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
             endpoint->wait_fd = -1;
         return 0;
@@ -243,7 +242,8 @@ static int start(void *endpoint, struct cause *cause)
                           (e->info = choose(e->user, true, cause));
     if (!e->info && !(e->info = choose(e->user, false, cause)))
         return -ENODEV;
-    if (memlock < 0 && (is_efa(e->info) || strstr(e->info->fabric_attr->prov_name, "verbs")))
+    e->is_efa = is_efa(e->info);
+    if (memlock < 0 && (e->is_efa || strstr(e->info->fabric_attr->prov_name, "verbs")))
         return cause_set(cause, memlock, "%s", why_short.text);
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
@@ -262,7 +262,7 @@ static int start(void *endpoint, struct cause *cause)
         (rc = fi_endpoint(e->domain, e->info, &e->ep, NULL)) < 0 ||
         (rc = fi_ep_bind(e->ep, &e->av->fid, 0)) < 0 ||
         (rc = fi_ep_bind(e->ep, &e->cq->fid, FI_TRANSMIT | FI_RECV)) < 0 ||
-        (is_efa(e->info) && (rc = bind_eq(e)) < 0) || (rc = fi_enable(e->ep)) < 0)
+        (e->is_efa && (rc = bind_eq(e)) < 0) || (rc = fi_enable(e->ep)) < 0)
         return cause_set(cause, rc, "cannot open %s: %s", e->description.text,
                          endpoint_error_text(rc));
     return 0;

@@ -19,7 +19,7 @@ struct endpoint {
     struct fid_eq *eq; /* the event queue; NULL except on EFA */
     struct fid_ep *ep;
     size_t max_message;
-    bool takes_gpu_memory;
+    bool is_efa, takes_gpu_memory;
     int wait_fd;              /* the queue's descriptor, or -1 if it can only be polled */
     struct cause description; /* the provider, the NIC and libfabric's version, for messages */
 };

@@ -26,7 +26,7 @@
 #include "transport/ofi/mr_cache.h"
 
 enum {
-    FRAME_BUFFER_SIZE = sizeof(struct reorder_header) + SEND_WINDOW_MAX_PAYLOAD,
+    FRAME_BUFFER_SIZE = sizeof(struct reorder_header) + TRANSPORT_MAX_FRAME,
     MAX_UNACKED = 256,
     ACK_EVERY = MAX_UNACKED / 4,
     BATCH = 16, /* the most completions that one poll reads */
@@ -322,7 +322,8 @@ static int post_frame(struct ofi_link *link, struct reorder_header header, const
 static int ofi_send(void *to, const void *header, const void *payload, size_t length)
 {
     struct ofi_link *link = to;
-    if (UNLIKELY(length > SEND_WINDOW_MAX_PAYLOAD)) { /* an eager message of nearly 64 KiB */
+    /* Only an eager message is this long. Elsewhere than on EFA, a second send would cost more. */
+    if (UNLIKELY(length > SEND_WINDOW_MAX_PAYLOAD) && ofi_of_link(link)->endpoint.is_efa) {
         if (!link->has_sent_tail && post_frame(link, reorder_make_tail_header(&link->base),
                                                (const char *)payload + SEND_WINDOW_MAX_PAYLOAD,
                                                length - SEND_WINDOW_MAX_PAYLOAD) < 0)
