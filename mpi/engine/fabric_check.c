@@ -54,7 +54,7 @@ static int compare_places(const void *left, const void *right)
 /* Returns the index after the last place on the same host as `places[index]`. */
 static int end_of_host(const struct place places[], int count, int index)
 {
-    int end = index;
+    int end = index + 1;
     while (end < count && places[end].host == places[index].host)
         end++;
     return end;
@@ -99,7 +99,7 @@ static void await_probe(const struct fabric_check *check, long seconds, struct f
            left > 0) {
         int64_t before = now_ns();
         fabric_probe_step(check->probe, -1, STEP_MS);
-        left -= (int64_t)min_size((size_t)(now_ns() - before), 2 * STEP_MS * NS_PER_MS);
+        left -= (int64_t)min_size((size_t)(now_ns() - before), NS_PER_MS * STEP_MS * 2);
     }
     if (result == FABRIC_PROBE_FAILED) {
         finding->outcome = OUTCOME_ERROR;
