@@ -45,6 +45,7 @@ whole_suite_passes() {
         passes n1:2,n2,n3 "$program"
     done
     passes n1,n2 float16
+    passes n1:2,n2,n3 window_locks
     passes n1,n2 progress
     passes n1,n2 fabric messages_near_the_eager_limit_arrive_whole
     # EFA and rxd can only be polled. The case is about the transport's sleep, and not the thread's.

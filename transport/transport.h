@@ -98,8 +98,7 @@ struct transport_frame_ops {
      * has `has_unsent` may still need polling, for as long as that returns true.
      *
      * -EAGAIN means that the link is busy. A part of the frame may have gone, so the next send or
-     * push on this link must be the same frame again. -EINPROGRESS means the same, except that the
-     * payload has been copied and will not be read again. */
+     * push on this link must be the same frame again. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
     /* Optional. As `send`, but deep in a burst the frame may stay in the kernel, to share a packet
      * with the next. It then leaves at the next `send` or `flush`, so one of those must follow

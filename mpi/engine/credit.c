@@ -42,13 +42,18 @@ static bool send_credit(struct peer *peer, struct queued_frame *queued)
     return true;
 }
 
+/* Whether the budget could take all the windows as well as what it holds. */
+static bool has_room_for_windows(const struct eager_budget *budget)
+{
+    return budget->held <= budget->limit / 2;
+}
+
 /* The amount is fixed when the frame is queued, because a busy send must be repeated unchanged.
  * Credit that stays owed is not lost: the peer's next message brings us here again. */
 void credit_return(struct peer *peer)
 {
-    const struct eager_budget *budget = &peer->engine->budget;
     if (!peer->credit.owed || peer->credit.returning ||
-        budget->held + peer->credit.window > budget->limit)
+        !has_room_for_windows(&peer->engine->budget))
         return;
     peer->credit.returning = (uint32_t)min_size(peer->credit.owed, UINT32_MAX);
     peer->credit.owed -= peer->credit.returning;
@@ -61,7 +66,7 @@ static void grow_window(struct peer *peer, size_t length)
     struct eager_budget *budget = &peer->engine->budget;
     size_t wanted = min_size(2 * peer->credit.window + 4 * (length + CREDIT_OVERHEAD),
                              min_size(budget->limit / 4 / GROWN_WINDOWS, LARGEST_WINDOW));
-    if (wanted <= peer->credit.window || budget->held + wanted > budget->limit)
+    if (wanted <= peer->credit.window || !has_room_for_windows(budget))
         return;
     size_t growth = min_size(wanted - peer->credit.window, budget->spare);
     budget->spare -= growth;

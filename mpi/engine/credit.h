@@ -8,15 +8,16 @@
  *
  *   1. The sender spends credit on each eager message: its length, plus CREDIT_OVERHEAD.
  *   2. The receiver owes that back as soon as the message arrives, whatever becomes of it.
- *   3. Once it owes over half the window, it returns all that in a FRAME_CREDIT, provided that its
- *      budget has room for another window.
+ *   3. Once it owes over half the window, it returns all that in a FRAME_CREDIT, provided that
+ *      it holds no more than half its budget.
  *
  * A sender that lacks the credit does not wait for more, since the window may be smaller than the
  * message. It sends a bufferable RTS, and the receiver fetches the data as soon as its budget has
  * room, without waiting for a receive (unexpected.h).
  *
  * The windows start as equal shares of a quarter of the budget. Those of senders that run short
- * grow, out of a second quarter. So a receiver holds at most half as much again as its budget. */
+ * grow, out of a second quarter. So a flood of messages stops at the budget. Only senders that were
+ * idle until then still have credit, and together they can add at most half as much again. */
 #pragma once
 
 #include "mpi/engine/peer.h"
@@ -47,7 +48,7 @@ bool credit_on_return(struct peer *peer, uint32_t bytes);
 
 /* For the receiver. These may queue a frame. */
 
-/* Returns what the peer is owed, if the budget has room. */
+/* Returns what the peer is owed, unless the budget is half full. */
 void credit_return(struct peer *peer) NOINLINE;
 
 static inline void credit_on_eager(struct peer *peer, size_t length)

@@ -47,6 +47,7 @@ struct engine {
     struct {
         void *unanswered; /* a tsearch tree, in which a CANCEL finds its RTS */
         struct list to_prefetch, prefetching;
+        int prefetch_count; /* of the latter */
     } unexpected;
 
     struct list ready[2];          /* requests to advance, indexed by their `runs_callbacks` */

@@ -44,7 +44,6 @@ bool finalize_query_excuses_failure(struct peer *peer)
         return false;
     peer_drop_queue(peer);
     peer->ops = NULL;
-    peer->payload_is_copied = false;
     peer->finalize_query.is_only_use = false;
     peer->finalize_query.sent = UINT32_MAX; /* so that it is never asked again */
     return true;

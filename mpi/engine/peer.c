@@ -1,6 +1,5 @@
 #include "mpi/engine/peer.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
@@ -120,14 +119,11 @@ bool peer_send_data(struct peer *peer, const struct frame_header *header, const 
 {
     ASSERT(length <= peer->ops->frames.max_payload || length <= peer->ops->frames.eager_limit);
     const char *payload = peer->engine->pack_buffer;
-    /* If the transport has a copy, the frame may have arrived already, and the program may have
-     * heard so and freed its buffer. So a repeated send must not pack from that buffer again. */
     if (data_is_contiguous(data))
         payload = data_address(data_bytes(data), (MPI_Aint)offset);
-    else if (!peer->payload_is_copied)
+    else
         data_pack_on_host(data, offset, peer->engine->pack_buffer, length);
     int rc = peer->ops->frames.send(peer->link, header, payload, length);
-    peer->payload_is_copied = rc == -EINPROGRESS;
     if (UNLIKELY(peer->ops->progress.has_unsent) && peer->ops->progress.has_unsent(peer->transport))
         progress_thread_notify(peer->engine); /* even a blocking send may now return */
     return rc == 0;

@@ -32,8 +32,7 @@ struct peer {
     struct list queue;
     struct list_node in_backlog; /* while the queue is not empty */
     struct engine *engine;
-    int index;              /* in the process table */
-    bool payload_is_copied; /* the transport has its own copy of the busy frame's payload */
+    int index; /* in the process table */
 
     /* See credit.h. All are in bytes. */
     struct {

@@ -9,15 +9,21 @@
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/rendezvous.h"
 
-/* The payload of an unexpected message that came as an RTS. */
+/* Each prefetch takes a request, so only this many run at once. */
+enum { MOST_PREFETCHES = 256 };
+
+/* The payload of an unexpected message that came as an RTS. A flood may leave very many, so it
+ * keeps only as much of the offer as is used. */
 struct unexpected_rts {
-    int peer;
-    bool is_unanswered;       /* it is in the engine's `unanswered` tree */
-    bool is_bufferable;       /* while it is unanswered, it is in the engine's `to_prefetch` list */
-    struct list_node in_list; /* that list, and later `prefetching` */
-    char *data;               /* NULL until a prefetch starts */
+    struct list_node in_list;  /* the engine's `to_prefetch`, and later its `prefetching` */
+    char *data;                /* NULL until a prefetch starts */
     struct prefetch *prefetch; /* NULL unless one is running */
-    struct rendezvous_payload rts;
+    int peer;
+    uint32_t id;
+    bool is_unanswered; /* it is in the engine's `unanswered` tree */
+    bool is_bufferable; /* while it is unanswered, it is in `to_prefetch` */
+    uint8_t offer_length;
+    unsigned char offer[];
 };
 
 struct prefetch {
@@ -64,7 +70,7 @@ static int compare_ids(const void *first, const void *second)
     const struct unexpected_rts *a = first, *b = second;
     if (a->peer != b->peer)
         return a->peer - b->peer;
-    return (a->rts.request > b->rts.request) - (a->rts.request < b->rts.request);
+    return (a->id > b->id) - (a->id < b->id);
 }
 
 static void forget_unanswered(struct engine *engine, struct unexpected_rts *rts)
@@ -106,10 +112,16 @@ bool unexpected_add_rts(struct peer *peer, struct envelope envelope, uint32_t si
 {
     struct engine *engine = peer->engine;
     struct unexpected_message *message =
-        create(peer, envelope, signature, payload->length, sizeof(struct unexpected_rts));
+        create(peer, envelope, signature, payload->length,
+               sizeof(struct unexpected_rts) + payload->descriptor.length);
     message->is_rts = true;
     struct unexpected_rts *rts = rts_of(message);
-    *rts = (struct unexpected_rts){ peer->index, true, is_bufferable, .rts = *payload };
+    *rts = (struct unexpected_rts){ .peer = peer->index,
+                                    .id = payload->request,
+                                    .is_unanswered = true,
+                                    .is_bufferable = is_bufferable,
+                                    .offer_length = payload->descriptor.length };
+    memcpy(rts->offer, payload->descriptor.bytes, rts->offer_length);
     struct unexpected_rts **filed = tsearch(rts, &engine->unexpected.unanswered, compare_ids);
     if (!filed)
         message_fatal("out of memory");
@@ -124,6 +136,19 @@ bool unexpected_add_rts(struct peer *peer, struct envelope envelope, uint32_t si
 }
 
 /* Leaving */
+
+/* Starts the rendezvous, and returns the sender. */
+static struct peer *answer(struct engine *engine, struct p2p_request *req,
+                           struct unexpected_rts *rts)
+{
+    struct peer *peer = peer_get(engine, rts->peer);
+    struct rendezvous_payload payload = { message_of(rts)->length,
+                                          rts->id,
+                                          { rts->offer_length, "" } };
+    memcpy(payload.descriptor.bytes, rts->offer, rts->offer_length);
+    rendezvous_start_receive(req, peer, &payload);
+    return peer;
+}
 
 void unexpected_take(struct engine *engine, struct unexpected_message *message)
 {
@@ -144,13 +169,10 @@ void unexpected_receive(struct engine *engine, struct p2p_request *req, struct d
         rts->prefetch->receive = req;
         return;
     }
-    if (rts && !rts->data) {
-        struct peer *peer = peer_get(engine, message->peer);
-        rendezvous_start_receive(req, peer, &rts->rts);
-        peer_flush(peer);
-    } else {
+    if (rts && !rts->data)
+        peer_flush(answer(engine, req, rts));
+    else
         p2p_request_receive_whole(req, rts ? rts->data : message->payload, message->length);
-    }
     release(engine, message);
     /* A receiver that works through a long queue may not poll for a long time. */
     if (UNLIKELY(engine->unexpected.to_prefetch.first) && unexpected_start_prefetches(engine))
@@ -167,7 +189,7 @@ void unexpected_discard(struct engine *engine, struct unexpected_message *messag
         return;
     }
     if (rts && rts->is_bufferable && !rts->data && !engine->is_closing) {
-        struct frame_header cts = { FRAME_CTS, .request = rts->rts.request, .result = BULK_PULLED };
+        struct frame_header cts = { FRAME_CTS, .request = rts->id, .result = BULK_PULLED };
         peer_enqueue_control(peer_get(engine, message->peer), cts, 0);
     }
     release(engine, message);
@@ -183,7 +205,7 @@ void unexpected_on_drop(struct matcher *matcher, struct unexpected_message *mess
 
 bool unexpected_cancel(struct peer *peer, uint32_t id)
 {
-    struct unexpected_rts key = { .peer = peer->index, .rts.request = id };
+    struct unexpected_rts key = { .peer = peer->index, .id = id };
     struct unexpected_rts **found = tfind(&key, &peer->engine->unexpected.unanswered, compare_ids);
     if (!found)
         return false;
@@ -199,6 +221,7 @@ static void end_prefetch(struct engine *engine, struct prefetch *prefetch)
 {
     struct unexpected_rts *rts = rts_of(prefetch->message);
     list_remove(&engine->unexpected.prefetching, &rts->in_list);
+    engine->unexpected.prefetch_count--;
     rts->prefetch = NULL;
     if (prefetch->receive || prefetch->is_discarded)
         release(engine, prefetch->message);
@@ -218,9 +241,9 @@ static void start_prefetch(struct engine *engine, struct unexpected_rts *rts)
 {
     static const struct request_kind kind = { .advance = on_prefetched };
     struct unexpected_message *message = message_of(rts);
-    struct peer *peer = peer_get(engine, rts->peer);
     forget_unanswered(engine, rts);
     list_append(&engine->unexpected.prefetching, &rts->in_list);
+    engine->unexpected.prefetch_count++;
     rts->data = alloc_resize(NULL, 1, message->length + 1);
     engine->budget.held += cost_of(message);
 
@@ -229,7 +252,7 @@ static void start_prefetch(struct engine *engine, struct unexpected_rts *rts)
     prefetch->message = message;
     p2p_request_begin(engine, &prefetch->transfer, data_of_bytes(rts->data, message->length),
                       message->envelope, true);
-    rendezvous_start_receive(&prefetch->transfer, peer, &rts->rts);
+    answer(engine, &prefetch->transfer, rts);
     ASSERT(!prefetch->transfer.request.done); /* its CTS is only queued */
     request_add_child(&prefetch->request, &prefetch->transfer.request);
 }
@@ -238,7 +261,8 @@ bool unexpected_start_prefetches(struct engine *engine)
 {
     bool has_started = false;
     for (struct list_node *first; (first = engine->unexpected.to_prefetch.first) &&
-                                  engine->budget.held < engine->budget.limit;
+                                  engine->budget.held < engine->budget.limit &&
+                                  engine->unexpected.prefetch_count < MOST_PREFETCHES;
          has_started = true)
         start_prefetch(engine, CONTAINER_OF(first, struct unexpected_rts, in_list));
     return has_started;

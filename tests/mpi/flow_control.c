@@ -65,12 +65,12 @@ static void check_completed_sends(int length, int least, int most)
     MPI_Barrier(WORLD);
 }
 
-/* For two ranks and a budget of 64 KiB. A message takes 120 to 300 bytes besides its data. */
+/* For two ranks and a budget of 64 KiB. A message takes 120 to 200 bytes besides its data. */
 static void sends_stop_at_the_budget(void)
 {
-    check_completed_sends(1024, 65536 / 1324, 65536 * 3 / 2 / 1144);
-    check_completed_sends(1024, 65536 / 1324, 65536 * 3 / 2 / 1144);
-    check_completed_sends(0, 65536 / 300, 65536 * 3 / 2 / 120);
+    check_completed_sends(1024, 65536 / 1224, 65536 / 1144 + 1);
+    check_completed_sends(1024, 65536 / 1224, 65536 / 1144 + 1);
+    check_completed_sends(0, 65536 / 200, 65536 / 120 + 1);
 }
 
 /* Without a limit, the requests of a sender that outruns its receiver would take some 200 MB. */

@@ -330,7 +330,7 @@ static void a_thousand_ranks_send_to_one(void **state)
 enum { BUDGET = 20000, FLOOD = 300 };
 
 /* A prefetched message takes a little more of the budget than an eager one. */
-enum { LEAST_COST = SHORT + CREDIT_OVERHEAD, MOST_COST = LEAST_COST + 200 };
+enum { LEAST_COST = SHORT + CREDIT_OVERHEAD, MOST_COST = LEAST_COST + 80 };
 
 /* All the other ranks flood rank 0, and `*completed` counts their sends that need no receive. */
 static void flood(struct comm *world, void *completed)

@@ -24,8 +24,6 @@ struct sim_link {
     struct list_node in_readable; /* while any has arrived */
     struct sim_frame *busy_frame; /* a copy of the frame that must be sent next, or NULL */
     const struct bulk_transfer *busy_push;
-    /* The busy frame has really gone, as over UCX. So frames that come back are held meanwhile. */
-    bool is_in_progress;
 };
 
 /* One end of a pushed transfer. */
@@ -177,15 +175,11 @@ static int repeat_send(struct sim_link *link, const void *header, const void *pa
 {
     struct sim_frame *frame = link->busy_frame;
     SIM_CHECK(memcmp(frame->header, header, sizeof frame->header) == 0 && frame->length == length);
-    SIM_CHECK(link->is_in_progress || !length || memcmp(frame->payload, payload, length) == 0);
+    SIM_CHECK(!length || memcmp(frame->payload, payload, length) == 0);
     if (scheduler_random(2))
-        return link->is_in_progress ? -EINPROGRESS : -EAGAIN;
-    if (link->is_in_progress)
-        free(frame);
-    else
-        transmit(link, frame);
+        return -EAGAIN;
+    transmit(link, frame);
     link->busy_frame = NULL;
-    link->is_in_progress = false;
     link->from->busy_links--;
     return 0;
 }
@@ -202,10 +196,7 @@ static int network_send(void *to, const void *header, const void *payload, size_
     }
     link->busy_frame = copy_frame(header, payload, length);
     link->from->busy_links++;
-    link->is_in_progress = scheduler_random(2);
-    if (link->is_in_progress)
-        transmit(link, copy_frame(header, payload, length));
-    return link->is_in_progress ? -EINPROGRESS : -EAGAIN;
+    return -EAGAIN;
 }
 
 /* Bulk transfers. A descriptor is the address of its end's struct bulk_transfer. */
@@ -307,10 +298,6 @@ static bool deliver_frame(struct nic *nic)
     if (!node)
         return false;
     struct sim_link *link = CONTAINER_OF(node, struct sim_link, in_readable);
-    const struct sim_link *back =
-        nic->busy_links ? peer_map_get(&nic->links, link->from->rank) : NULL;
-    if (back && back->is_in_progress)
-        return false;
     struct sim_frame *frame = (struct sim_frame *)link->frames.first;
     list_remove(&link->frames, &frame->node);
     if (--link->arrived == 0)
