@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -26,6 +27,18 @@ static inline void join_job(int *argc, char ***argv)
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     require(size > 1, "the ranks are not one job");
+}
+
+static inline double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    require(clock_gettime(clock, &now) == 0, "cannot read a clock");
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static inline void sleep_ms(long milliseconds)
+{
+    nanosleep(&(struct timespec){ milliseconds / 1000, milliseconds % 1000 * 1000000 }, NULL);
 }
 
 static inline void report(const char *name, double value)

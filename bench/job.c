@@ -7,18 +7,10 @@
  *     job uneven          rank 0 computes in steps, for each of which the others wait
  */
 #include <signal.h>
-#include <time.h>
 
 #include "bench.h"
 
 enum { WAKINGS = 21, STEPS = 400, ALLTOALL_BYTES = 4096 };
-
-static double seconds_on(clockid_t clock)
-{
-    struct timespec now;
-    require(clock_gettime(clock, &now) == 0, "cannot read a clock");
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void add_ranks(void)
 {
@@ -85,7 +77,7 @@ static double time_late_message(long milliseconds)
     double sent_at;
     MPI_Barrier(WORLD);
     if (rank == 1) {
-        nanosleep(&(struct timespec){ milliseconds / 1000, milliseconds % 1000 * 1000000 }, NULL);
+        sleep_ms(milliseconds);
         sent_at = seconds_on(CLOCK_MONOTONIC);
         MPI_Send(&sent_at, 1, MPI_DOUBLE, 0, 0, WORLD);
         return 0;

@@ -31,6 +31,13 @@ KINDS = {
     "alltoall": "alltoall",
     "shuffle": "alltoall with buffers rewritten",
 }
+OVERLAP_ROWS = {
+    "exchange": "in MPI, 16 MiB exchange, 80 ms away",
+    "iallreduce": "in MPI, 16 MiB Iallreduce, 80 ms away",
+    "arrival": "arrival of 1 MiB, sender 80 ms away",
+    "short": "step of 0.1 ms on every core, 4 KiB halo",
+    "long": "step of 5 ms on every core, 256 KiB halo",
+}
 
 
 @dataclass(frozen=True)
@@ -144,6 +151,16 @@ def idle(mpi: Mpi) -> Values:
     }
 
 
+def overlap(mpi: Mpi) -> Values:
+    every_core = max(2, len(os.sched_getaffinity(0)) // 2 * 2)  # two hosts take equal shares
+    return {
+        f"{place}: {OVERLAP_ROWS[name]}": value
+        for place, hosts in (("One host", 0), ("TCP", 2))
+        for mode, ranks in (("away", 2), ("compute", every_core))
+        for name, value in measured(mpi.command(Layout(ranks, hosts), "overlap", mode)).items()
+    }
+
+
 @contextlib.contextmanager
 def one_cpu_quota() -> Iterator[Path]:
     """Gives the file that a process writes its id in, to be held to one CPU's time."""
@@ -214,6 +231,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
             "libfabric", TWO_HOSTS, OVER_OFI, latency=usual, window=(8,), allreduce=ends
         ),
         "ucx": messages("UCX", TWO_HOSTS, OVER_UCX, latency=usual, window=(8,), allreduce=ends),
+        "overlap": Suite(overlap, hosts=2),
         "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
         "memory": Suite(memory, most_rounds=3),
         "idle": Suite(idle, most_rounds=3),
