@@ -122,6 +122,9 @@ AS_IF([test "$enable_lto" != no], [
   CFLAGS="$CFLAGS -flto=auto"
   AC_LINK_IFELSE([AC_LANG_PROGRAM()], [LTO_CFLAGS=-flto=auto; AC_MSG_RESULT([yes])],
                  [AC_MSG_RESULT([no])])
+  dnl GCC would merge the copies of a static inline function, and then no longer inline it.
+  CFLAGS="$CFLAGS -Werror -fno-ipa-icf"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM()], [LTO_CFLAGS="$LTO_CFLAGS -fno-ipa-icf"])
   CFLAGS=$saved_CFLAGS
 ])
 AC_SUBST([LTO_CFLAGS])

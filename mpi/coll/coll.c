@@ -166,9 +166,10 @@ void coll_send(struct coll *c, struct data data, int to)
 {
     ASSERT(to >= 0 && to < c->size);
     const struct member *member = &c->stages[c->stage].team->members[to];
-    struct send_args send = { c->comm->engine, data,
-                              member->peer,    coll_envelope_to(c, member, c->sent_signature),
-                              false,           c->blocks };
+    struct send_args send = {
+        c->comm->engine, data,  coll_envelope_to(c, member, c->sent_signature),
+        member->peer,    false, c->blocks
+    };
     if (UNLIKELY(c->has_given_up))
         failure_send_notice(c, send.peer, send.envelope);
     else if (!protocol_try_send(&send))

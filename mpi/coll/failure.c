@@ -56,7 +56,7 @@ static void abandon(struct p2p_request *req)
 
 void failure_send_notice(struct coll *c, int peer, struct envelope envelope)
 {
-    struct send_args send = { c->comm->engine, data_none(), peer, envelope, false, false };
+    struct send_args send = { c->comm->engine, data_none(), envelope, peer, false, false };
     struct p2p_request *req = p2p_request_create(send.engine, NULL, datatype_byte);
     protocol_send(req, &send);
     abandon(req);

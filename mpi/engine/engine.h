@@ -23,6 +23,9 @@
 #include "mpi/engine/match.h"
 #include "mpi/engine/transport_set.h"
 
+/* What the program has told the progress thread, the strongest first. So zero needs no telling. */
+enum progress_notice { PROGRESS_URGENT, PROGRESS_STARTED, PROGRESS_NO_NOTICE };
+
 struct engine {
     struct transport_user user; /* what the transports see of the engine */
     struct proc_table *procs;
@@ -78,11 +81,12 @@ struct engine {
     /* See progress_thread.h. The thread reads the atomic fields without the lock. */
     struct progress_thread {
         atomic_bool program_has_polled, is_stopping;
-        _Atomic enum { PROGRESS_NOTIFIED, PROGRESS_SHORT_NAP, PROGRESS_LONG_NAP } nap;
+        _Atomic enum progress_notice notice; /* the strongest since the nap began */
+        _Atomic int64_t nap_ns;
         atomic_int windows;
         bool is_running;
-        int eventfd;       /* ends its nap or sleep */
-        int64_t active_at; /* when it was last notified or had work */
+        int eventfd;                    /* ends its nap or sleep */
+        int64_t notified_at, needed_at; /* see nap_length */
         pthread_t id;
     } progress_thread;
 };

@@ -15,6 +15,7 @@
 enum {
     /* It takes up to two naps to see that the program has left. */
     SHORTEST_NAP_NS = 900000,
+    BUSY_NAP_NS = 4000000,
     LONGEST_NAP_NS = 16000000,
     NAPS_PER_QUIET_TIME = 8,
     /* For work that has no descriptor to wait on, such as a GPU's. It doubles up to a short nap. */
@@ -61,39 +62,56 @@ static void forget_wakeups(const struct progress_thread *thread)
 
 /* Napping */
 
-void progress_thread_shorten_nap(struct progress_thread *thread)
+/* The longest nap that may follow a notice. Where ranks share CPUs, so do their threads' wake-ups,
+ * and longer naps keep the total the same. */
+static int64_t longest_nap(const struct engine *engine, enum progress_notice notice)
 {
-    if (atomic_exchange(&thread->nap, PROGRESS_NOTIFIED) == PROGRESS_LONG_NAP)
-        wake(thread);
+    static const int64_t longest[] = { SHORTEST_NAP_NS, BUSY_NAP_NS, LONGEST_NAP_NS };
+    return longest[engine->progress_thread.windows ? PROGRESS_URGENT : notice] *
+           engine->ranks_per_cpu;
 }
 
-/* Where ranks share CPUs, so do their threads' wake-ups. Longer naps keep the total the same. */
-static int64_t shortest_nap(const struct engine *engine)
+void progress_thread_shorten_nap(struct engine *engine, enum progress_notice notice)
 {
-    return (int64_t)SHORTEST_NAP_NS * engine->ranks_per_cpu;
+    engine->progress_thread.notice = notice;
+    if (engine->progress_thread.nap_ns > longest_nap(engine, notice))
+        wake(&engine->progress_thread);
+}
+
+/* A nap grows with the time since the thread was last needed. It is needed when it finds work, when
+ * it is hurried, and perhaps when the program starts its first operation for some time. */
+static int64_t nap_length(const struct engine *engine, int64_t now)
+{
+    const struct progress_thread *thread = &engine->progress_thread;
+    bool is_busy = now - thread->notified_at < LONGEST_NAP_NS;
+    int64_t shortest = longest_nap(engine, PROGRESS_URGENT);
+    int64_t longest = longest_nap(engine, is_busy ? PROGRESS_STARTED : PROGRESS_NO_NOTICE);
+    int64_t length = (now - thread->needed_at) / NAPS_PER_QUIET_TIME;
+    return length < shortest ? shortest : length > longest ? longest : length;
 }
 
 /* Returns whether the nap was the longest that it can be. */
 static bool nap(struct engine *engine)
 {
     struct progress_thread *thread = &engine->progress_thread;
-    int64_t now = now_ns(), shortest = shortest_nap(engine);
-    int64_t longest = thread->windows ? shortest : (int64_t)LONGEST_NAP_NS * engine->ranks_per_cpu;
-    int64_t length = (now - thread->active_at) / NAPS_PER_QUIET_TIME;
-    length = length < shortest ? shortest : length > longest ? longest : length;
-    if (atomic_exchange(&thread->nap, length > shortest ? PROGRESS_LONG_NAP : PROGRESS_SHORT_NAP) ==
-        PROGRESS_NOTIFIED) {
-        thread->nap = PROGRESS_SHORT_NAP;
-        thread->active_at = now;
-        length = shortest;
+    int64_t now = now_ns();
+    /* In this order, so that a notice is either seen here or finds the nap too long. */
+    thread->nap_ns = nap_length(engine, now);
+    enum progress_notice notice = atomic_exchange(&thread->notice, PROGRESS_NO_NOTICE);
+    if (notice != PROGRESS_NO_NOTICE) {
+        if (notice == PROGRESS_URGENT || now - thread->notified_at >= LONGEST_NAP_NS)
+            thread->needed_at = now;
+        thread->notified_at = now;
+        thread->nap_ns = nap_length(engine, now);
     }
+    int64_t length = thread->nap_ns;
     struct timespec timeout = timespec_of(length);
     int rc = ppoll(&(struct pollfd){ .fd = thread->eventfd, .events = POLLIN }, 1, &timeout, NULL);
     if (rc < 0 && errno != EINTR)
         message_fatal("cannot sleep: %s", strerror(errno));
     if (rc > 0)
         forget_wakeups(thread);
-    return rc == 0 && length == longest;
+    return rc == 0 && length == longest_nap(engine, PROGRESS_NO_NOTICE);
 }
 
 /* Taking over */
@@ -138,7 +156,7 @@ static void take_over(struct engine *engine)
     lock_enter();
     for (int64_t retry_ns = FIRST_RETRY_NS; goes_on(thread) && !thread->program_has_polled;) {
         if (poll_or_prepare(engine, &sleep, retry_ns)) {
-            thread->active_at = now_ns();
+            thread->needed_at = now_ns();
             retry_ns = FIRST_RETRY_NS;
             lock_wake_sleepers();
             lock_yield();
@@ -220,10 +238,10 @@ static int start(struct engine *engine)
     own_process = getpid();
     if ((thread->eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return errno;
-    thread->nap = PROGRESS_SHORT_NAP;
+    thread->notice = PROGRESS_NO_NOTICE;
     int rc = create_without_signals(engine);
     if (rc != 0) {
-        thread->nap = PROGRESS_NOTIFIED;
+        thread->notice = PROGRESS_URGENT;
         close(thread->eventfd);
         return rc;
     }
@@ -242,17 +260,25 @@ void progress_thread_start(struct engine *engine)
 void progress_thread_stop(struct engine *engine)
 {
     struct progress_thread *thread = &engine->progress_thread;
+    engine->may_hold_bursts = false;
+    thread->is_stopping = true;
+    if (thread->is_running)
+        wake(thread);
+}
+
+void progress_thread_join(struct engine *engine)
+{
+    struct progress_thread *thread = &engine->progress_thread;
+    ASSERT(thread->is_stopping);
     if (!thread->is_running)
         return;
-    thread->is_running = engine->may_hold_bursts = false;
-    thread->is_stopping = true;
-    wake(thread);
+    thread->is_running = false;
     unsigned depth = lock_suspend();
     int rc = pthread_join(thread->id, NULL);
     if (rc != 0)
         message_fatal("cannot end a thread: %s", strerror(rc));
     lock_resume(depth);
-    thread->nap = PROGRESS_NOTIFIED;
+    thread->notice = PROGRESS_URGENT;
     close(thread->eventfd);
 }
 
@@ -262,7 +288,7 @@ int progress_thread_acquire(struct engine *engine)
     if (rc != 0)
         return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
     engine->progress_thread.windows++;
-    progress_thread_notify(engine);
+    progress_thread_hurry(engine);
     return MPI_SUCCESS;
 }
 

@@ -11,9 +11,10 @@
  *          |                                                a frame            |
  *          +------------------- the program calls MPI -------------------------+
  *
- * A nap lasts about a millisecond after the program has started something that it does not wait
- * for, and grows longer while it starts nothing. Once the program has been asleep inside MPI for a
- * while, the thread sleeps until it wakes.
+ * Each wake-up takes some microseconds from a busy CPU. So a nap lasts about a millisecond only if
+ * the thread has lately been needed. It grows to a few while the program starts operations and
+ * waits for them itself, and further while it starts none. Once the program has been asleep inside
+ * MPI for a while, the thread sleeps until it wakes.
  *
  * The thread never spins, blocks all signals, and runs none of the program's callbacks. So a
  * nonblocking reduction with the program's own operation advances only inside MPI calls. */
@@ -24,21 +25,35 @@
 /* Starts the thread, unless it is running already or the setting progress_thread is off. If it
  * cannot, this says so, and messages then move only inside MPI calls. */
 void progress_thread_start(struct engine *engine);
-/* Ends the thread if there is one, and gives up the library's lock while it waits for that. */
+/* After this the thread, if there is one, does no more work. */
 void progress_thread_stop(struct engine *engine);
+/* Waits until it has ended, and gives up the library's lock meanwhile. */
+void progress_thread_join(struct engine *engine);
 
 /* For a window that other ranks access by messages. The thread then runs whatever the setting, and
  * its naps stay short. The first returns an error class. */
 int progress_thread_acquire(struct engine *engine);
 void progress_thread_release(struct engine *engine);
 
-void progress_thread_shorten_nap(struct progress_thread *thread) COLD;
+void progress_thread_shorten_nap(struct engine *engine, enum progress_notice notice) COLD;
+
+static inline void progress_thread_tell(struct engine *engine, enum progress_notice notice)
+{
+    if (UNLIKELY(atomic_load_explicit(&engine->progress_thread.notice, memory_order_relaxed) >
+                 notice))
+        progress_thread_shorten_nap(engine, notice);
+}
 
 /* Call it when the program starts something that may outlast the call. */
 static inline void progress_thread_notify(struct engine *engine)
 {
-    if (UNLIKELY(atomic_load_explicit(&engine->progress_thread.nap, memory_order_relaxed)))
-        progress_thread_shorten_nap(&engine->progress_thread);
+    progress_thread_tell(engine, PROGRESS_STARTED);
+}
+
+/* The same, for something that must not wait for more than about 2 ms. */
+static inline void progress_thread_hurry(struct engine *engine)
+{
+    progress_thread_tell(engine, PROGRESS_URGENT);
 }
 
 /* Call it each time that one of the program's threads polls. */

@@ -41,7 +41,7 @@ static inline bool try_send(const struct send_args *send, bool is_in_burst)
     if (is_in_burst && peer->ops->frames.send_in_burst && send->engine->may_hold_bursts &&
         data_is_contiguous(&send->data)) {
         send->engine->bursting = peer->transport;
-        progress_thread_notify(send->engine);
+        progress_thread_hurry(send->engine);
         is_sent = peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data),
                                                   length) == 0;
     } else {

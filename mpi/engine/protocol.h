@@ -46,8 +46,10 @@
 struct send_args {
     struct engine *engine;
     struct data data;
-    int peer;
+    /* This is aligned as it is read. A load that spanned two stores would wait for all earlier
+     * ones, including the last message's to a line that its receiver holds. */
     struct envelope envelope;
+    int peer;
     bool synchronous;
     bool blocks; /* the caller will poll until the send is complete */
 };
@@ -59,7 +61,7 @@ static inline struct send_args protocol_send_args(const struct comm *comm, int r
 {
     const struct member *to = &comm->remote.members[rank];
     struct envelope envelope = { to->context | subcontext, comm->local.rank, tag };
-    return (struct send_args){ comm->engine, data, to->peer, envelope, false, false };
+    return (struct send_args){ comm->engine, data, envelope, to->peer, false, false };
 }
 
 /* The fast path: sends eagerly and without a request, if that can be done at once. If it returns

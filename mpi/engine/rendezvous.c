@@ -11,8 +11,10 @@
 enum { FRAGMENTS_WANTED = 8, SHORTEST_FRAGMENT = 8 << 10 };
 
 enum {
-    /* A sender that goes straight on to wait for its send is polling within this time. */
+    /* A sender that goes straight on to wait for its send is soon polling. The longer the message,
+     * the more a needless pull would lose, and so the longer the receiver waits to see. */
     PULL_DELAY_NS = 20000,
+    PULL_BYTES_PER_DELAY_NS = 8,
     /* One poll copies no more, so that other messages and threads are not held up. */
     PULL_SIZE = 512 << 10,
 };
@@ -184,7 +186,8 @@ void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
     } else if (is_worth_pulling(req)) {
         /* The copy is left to a poll, so that MPI_Irecv returns at once. */
         req->state = P2P_PULLING;
-        req->pull_at = now_ns() + PULL_DELAY_NS;
+        req->pull_at = now_ns() + PULL_DELAY_NS +
+                       (int64_t)min_size(req->accepted, PULL_SIZE) / PULL_BYTES_PER_DELAY_NS;
         list_append(&peer->engine->pulls, &req->queued.node);
     } else {
         queue_cts(req);

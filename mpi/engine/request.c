@@ -86,8 +86,9 @@ bool request_advance_ready(struct engine *engine, bool may_run_callbacks)
 
 MPI_Request request_publish(struct request *request)
 {
-    if (request != &request_already_done)
-        request->handle = handle_create(HANDLE_REQUEST, request);
+    if (request == &request_already_done)
+        return request->handle;
+    request->handle = handle_create(HANDLE_REQUEST, request);
     if (!request->done)
         progress_thread_notify(request->engine);
     return request->handle;

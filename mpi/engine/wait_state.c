@@ -62,8 +62,8 @@ static bool has_finalized(const struct awaited_search *search, int peer)
 
 static bool other_threads_may_call(const struct engine *engine)
 {
-    return runtime_allows_threads() &&
-           procfs_own_thread_count() != 1 + engine->progress_thread.is_running;
+    int threads = runtime_allows_threads() ? procfs_own_thread_count() : 1;
+    return threads == 0 || threads > 1 + engine->progress_thread.is_running;
 }
 
 /* For MPI_ANY_SOURCE. If every possible sender has finalized, returns the last of them. It queries

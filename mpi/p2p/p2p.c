@@ -40,18 +40,25 @@ void p2p_start_receive(struct p2p_request *req, struct data data, int source, in
         protocol_receive(comm->engine, req, data, (struct envelope){ comm->context, source, tag });
 }
 
+NOINLINE static int send_buffered(struct data data, int dest, int tag, struct comm *comm)
+{
+    struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
+    return buffered_send(comm, &send);
+}
+
 /* Returns true if the send has succeeded or failed already, and so needs no request. */
 static inline bool sent_at_once(struct data data, int dest, int tag, struct comm *comm,
                                 enum send_mode mode, bool blocks, int *rc)
 {
     if ((*rc = data_check(&data, "send")) || dest == MPI_PROC_NULL)
         return true;
+    if (mode == SEND_BUFFERED) {
+        *rc = send_buffered(data, dest, tag, comm);
+        return true;
+    }
     struct send_args send = protocol_send_args(comm, dest, SUBCONTEXT_P2P, tag, data);
-    if (mode == SEND_BUFFERED)
-        *rc = buffered_send(comm, &send);
-    return mode == SEND_BUFFERED ||
-           (mode == SEND_STANDARD &&
-            (blocks ? protocol_try_send(&send) : protocol_try_send_in_burst(&send)));
+    return mode == SEND_STANDARD &&
+           (blocks ? protocol_try_send(&send) : protocol_try_send_in_burst(&send));
 }
 
 /* Another thread may free the datatype or the communicator while this one waits, so it holds a

@@ -128,6 +128,7 @@ static int stop(void)
 {
     progress_thread_stop(runtime_engine);
     int rc = await_other_ranks(runtime_engine);
+    progress_thread_join(runtime_engine);
     if (rc == 0) {
         peer_drop_all_queues(runtime_engine); /* first, since requests may be in them */
         handle_each(HANDLE_REQUEST, request_discard);

@@ -195,7 +195,7 @@ static void start_request(struct wire_reader part, bool is_receive)
         protocol_receive(rank.engine, req, data, envelope);
     } else {
         protocol_send(
-            req, &(struct send_args){ rank.engine, data, PEER, envelope, .synchronous = mode });
+            req, &(struct send_args){ rank.engine, data, envelope, PEER, .synchronous = mode });
     }
 }
 
