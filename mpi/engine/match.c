@@ -201,8 +201,10 @@ NOINLINE static struct posted_receive *take_oldest_of_any_pattern(struct matcher
         if (found && (!oldest || found->sequence < oldest->sequence))
             oldest = found;
     }
-    if (oldest)
+    if (oldest) {
         match_remove_posted(matcher, oldest);
+        oldest->envelope = *message;
+    }
     return oldest;
 }
 

@@ -73,7 +73,8 @@ void match_close_context(struct matcher *matcher, uint32_t context);
 
 void match_post(struct matcher *matcher, struct posted_receive *receive);
 void match_remove_posted(struct matcher *matcher, struct posted_receive *receive);
-/* Removes and returns the oldest receive that wants a message with this envelope, or NULL. */
+/* Removes and returns the oldest receive that wants a message with this envelope, or NULL. The
+ * message's source and tag replace any wildcards in its envelope. */
 struct posted_receive *match_take_posted(struct matcher *matcher, const struct envelope *message);
 void match_each_posted(const struct matcher *matcher,
                        void (*visit)(struct posted_receive *receive, void *context), void *context);

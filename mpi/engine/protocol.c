@@ -108,9 +108,9 @@ void protocol_receive(struct engine *engine, struct p2p_request *req, struct dat
         unexpected_receive(engine, req, data, message);
     } else {
         p2p_request_begin(engine, req, data, wanted, true);
-        gpu_transfer_begin(req);
         req->state = P2P_POSTED;
         match_post(&engine->matcher, &req->match);
+        gpu_transfer_begin(req);
     }
 }
 
@@ -168,7 +168,6 @@ static struct p2p_request *take_posted(struct peer *peer, const struct envelope 
     struct posted_receive *posted = match_take_posted(&peer->engine->matcher, envelope);
     if (!posted)
         return NULL;
-    posted->envelope = *envelope;
     struct p2p_request *req = CONTAINER_OF(posted, struct p2p_request, match);
     ASSERT(req->state == P2P_POSTED);
     req->signature = signature;
