@@ -15,6 +15,14 @@ export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
     done
 }
 
+@test "ranks that only sent learn of a mismatch from the message that is left over" {
+    local cause="an earlier collective did not match: rank ? of the communicator sent * in MPI_Bcast with root ?"
+    run -40 mpirun -np 2 "$PROGRAMS/fatal_mismatches" two_roots
+    [[ $output == *"MPI_Barrier: "$cause* ]]
+    run -40 mpirun -np 2 "$PROGRAMS/fatal_mismatches" two_roots_at_the_end
+    [[ $output == *"MPI_Finalize: "$cause* ]]
+}
+
 @test "a fatal mismatch names both sides" {
     run mpirun -np 2 "$PROGRAMS/fatal_mismatches" calls
     expect 40 "muster: rank 1: MPI_Scan: rank 0 of the communicator is in MPI_Bcast with root 0, but this rank is in MPI_Scan with MPI_SUM (MPI_ERR_NOT_SAME)" \

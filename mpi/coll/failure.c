@@ -1,8 +1,10 @@
 #include "mpi/coll/failure.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/engine/protocol.h"
 
 /* A check of the active collectives takes the oldest first, and stops after this many look-ups. */
@@ -15,6 +17,7 @@ void failure_record(struct coll *c, int error)
     if (c->error != MPI_SUCCESS)
         return;
     c->error = error;
+    c->comm->may_have_leftovers = true;
     c->detail = alloc_format("%s", error_detail());
     c->sent_signature = SIGNATURE_FAILED | signature_of_call(COLL_NO_CALL, error);
 }
@@ -118,7 +121,8 @@ static void check_received_signatures(struct coll *c)
             check_signature(c, c->slots[i].match.envelope.source, c->slots[i].signature);
 }
 
-/* A short message is harmless, except that a reduction would go on to use what it has not got. */
+/* Programs do send less than the receive's count, as of a string, and mean just that. But a
+ * reduction would go on to use what it has not got. */
 static void check_received_data(struct coll *c, const struct p2p_request *receive)
 {
     size_t room = data_size(&receive->data);
@@ -204,4 +208,40 @@ bool failure_check_active(struct engine *engine)
         lookups += comm_member_count(c->comm);
     }
     return has_ended_any;
+}
+
+static bool is_over(const struct comm *comm, int tag)
+{
+    if (((comm->next_tag - 1 - (unsigned)tag) & INT_MAX) > INT_MAX / 2)
+        return false; /* this rank has yet to make that call */
+    LIST_EACH (node, &comm->engine->collectives) {
+        const struct coll *c = CONTAINER_OF(node, struct coll, in_active);
+        if (c->comm == comm && c->tag == tag)
+            return false;
+    }
+    return true;
+}
+
+/* Only the oldest message is looked at. A leftover is never taken, so it soon is the oldest. */
+int failure_check_leftover(struct comm *comm)
+{
+    if (comm->subcontext != SUBCONTEXT_COLLECTIVE || comm->may_have_leftovers ||
+        !comm->object.errhandler || !comm->object.errhandler->is_fatal)
+        return MPI_SUCCESS;
+    const struct unexpected_message *message =
+        match_oldest_unexpected(&comm->engine->matcher, comm->context | SUBCONTEXT_COLLECTIVE);
+    if (!message || !(message->signature & SIGNATURE_CALL) || !is_over(comm, message->envelope.tag))
+        return MPI_SUCCESS;
+    comm->may_have_leftovers = true;
+    struct buffer text = { 0 };
+    buffer_printf(&text, "an earlier collective did not match: ");
+    print_sender(&text, comm, message->peer);
+    buffer_printf(&text, message->signature & SIGNATURE_FAILED
+                             ? " found a mismatch with "
+                             : " sent a message that this rank did not expect, in ");
+    signature_print(&text, message->signature, 0);
+    int rc = error_set(MPI_ERR_NOT_SAME, "%s", buffer_bytes(&text));
+    buffer_free(&text);
+    errhandler_use_owner(comm);
+    return rc;
 }

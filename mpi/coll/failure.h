@@ -26,3 +26,7 @@ void failure_send_notice(struct coll *c, int peer, struct envelope envelope) COL
 void failure_discard_message(struct coll *c, struct envelope wanted) COLD;
 /* An engine's check_collectives. */
 bool failure_check_active(struct engine *engine) COLD;
+/* Fails, once, if a message is left over from a collective that this rank has finished. That is how
+ * a rank that only sent, such as one of two roots, learns of a mismatch. It does so only where
+ * errors are fatal, since a program that handles them would blame a call that is correct. */
+int failure_check_leftover(struct comm *comm) NOINLINE;

@@ -1,4 +1,5 @@
 #include "mpi/comm/lifetime.h"
+#include "mpi/coll/failure.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -68,6 +69,11 @@ void comm_open_predefined(struct engine *engine)
     self = create_predefined(engine, engine_self(engine), 1);
 }
 
+int comm_check_world(void)
+{
+    return failure_check_leftover(world);
+}
+
 void comm_close_predefined(void)
 {
     object_release(world);
@@ -134,6 +140,9 @@ int comm_get_parent(struct comm **out)
 
 int comm_free(struct comm *comm)
 {
+    int rc = failure_check_leftover(comm);
+    if (rc != MPI_SUCCESS)
+        return rc;
     if (!handle_is_predefined(comm->object.handle))
         buffered_close(&comm->buffer);
     return object_free(comm);

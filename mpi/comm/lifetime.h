@@ -8,6 +8,8 @@
  * engine must have opened no context yet. */
 void comm_open_predefined(struct engine *engine);
 void comm_close_predefined(void);
+/* Once all ranks have finalized, fails if the world's last collectives did not match. */
+int comm_check_world(void);
 /* MPI_COMM_WORLD and MPI_COMM_SELF are valid handles only between these two. Withdrawing them runs
  * their attributes' delete callbacks, and so can fail. */
 void comm_publish_predefined(void);

@@ -37,6 +37,9 @@ struct comm {
     uint32_t context;           /* the id that this process picked */
     enum subcontext subcontext; /* where its collectives run */
     unsigned next_tag;          /* the tag of its next collective */
+    /* A collective's message may rightly outlast the call, after an error or for a persistent one.
+     */
+    bool may_have_leftovers;
     /* Whether its collectives may go to NCCL. See mpi/coll/nccl_coll.h. */
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 

@@ -149,10 +149,12 @@ int op_commutes(const struct op *op, int *commutes)
 
 NOINLINE static int reduce_from_copy(const struct op *op, struct data from, struct data result)
 {
-    void *memory = malloc(data_size(&from));
+    MPI_Aint low;
+    size_t size = data_footprint(&from, &low);
+    void *memory = malloc(size);
     if (!memory)
-        return error_no_memory(data_size(&from));
-    struct data copy = data_of(data_address(memory, -from.type->first_byte), from.count, from.type);
+        return error_no_memory(size);
+    struct data copy = data_of(data_address(memory, -low), from.count, from.type);
     data_copy(&copy, &from);
     op_reduce(op, result, copy.base, result.base);
     free(memory);
@@ -166,8 +168,7 @@ int op_reduce_local(struct data from, void *into, const struct op *op)
     if ((rc = data_check(&from, "input")) || (rc = data_check(&result, "output")) ||
         (rc = op_check(op, from.type)))
         return rc;
-    /* Buffers with gaps are more likely interleaved, which a copy would only slow down. */
-    if (from.type->dense && span_overlaps_partly(&from, &result))
+    if (span_overlaps_partly(&from, &result))
         return reduce_from_copy(op, from, result);
     op_reduce(op, result, from.base, into);
     return MPI_SUCCESS;

@@ -282,6 +282,12 @@ struct unexpected_message *match_find_unexpected(struct matcher *matcher,
     return message_at(table_find(&matcher->unexpected[pattern], *wanted), pattern);
 }
 
+struct unexpected_message *match_oldest_unexpected(const struct matcher *matcher, uint32_t context)
+{
+    return message_at(find_context(matcher, context)->unexpected[context % SUBCONTEXTS].first,
+                      MATCH_ANY_BOTH);
+}
+
 struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
                                                  const struct unexpected_message *message)
 {

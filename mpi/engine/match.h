@@ -84,11 +84,18 @@ static inline bool match_has_posted(const struct matcher *matcher)
     return matcher->posted.count;
 }
 
+static inline bool match_has_unexpected(const struct matcher *matcher)
+{
+    return matcher->unexpected[MATCH_EXACT].count;
+}
+
 /* Takes ownership. A message for a context that is not open is dropped. */
 void match_add_unexpected(struct matcher *matcher, struct unexpected_message *message);
 /* Returns the oldest message that a receive with this envelope would get, or NULL. */
 struct unexpected_message *match_find_unexpected(struct matcher *matcher,
                                                  const struct envelope *wanted);
+/* Returns the oldest message of a subcontext, given with its open context, or NULL. */
+struct unexpected_message *match_oldest_unexpected(const struct matcher *matcher, uint32_t context);
 /* Returns the next oldest with the same envelope, or NULL. */
 struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
                                                  const struct unexpected_message *message);

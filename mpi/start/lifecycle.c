@@ -130,6 +130,9 @@ static int stop(void)
     int rc = await_other_ranks(runtime_engine);
     progress_thread_join(runtime_engine);
     if (rc == 0) {
+        progress_catch_up(runtime_engine);
+        if ((rc = comm_check_world()) != MPI_SUCCESS)
+            return rc;
         peer_drop_all_queues(runtime_engine); /* first, since requests may be in them */
         handle_each(HANDLE_REQUEST, request_discard);
         for (enum handle_kind kind = HANDLE_MESSAGE; kind < HANDLE_HIDDEN; kind++)

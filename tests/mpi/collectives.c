@@ -278,6 +278,13 @@ static void one_buffer_may_be_both_input_and_output(void)
     MPI_Reduce_local(values, values + 1, count - 1, MPI_INT, MPI_SUM);
     for (int i = 1; i < count; i++)
         CHECK(values[i] == 2 * i - 1);
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    int few[] = { 1, 0, 2, 0, 4, 0, 8 };
+    MPI_Reduce_local(few, few + 2, 3, spaced, MPI_SUM);
+    CHECK(few[2] == 3 && few[4] == 6 && few[6] == 12);
+    MPI_Type_free(&spaced);
     free(values);
 }
 
