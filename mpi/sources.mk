@@ -76,6 +76,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/engine/fabric_check.c mpi/engine/fabric_check.h \
 	mpi/engine/fabric_probe.c mpi/engine/fabric_probe.h \
 	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \
+	mpi/engine/fp_mode.h \
 	mpi/engine/frame.h \
 	mpi/engine/gpu_stats.c mpi/engine/gpu_stats.h \
 	mpi/engine/gpu_transfer.c mpi/engine/gpu_transfer.h \

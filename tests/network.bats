@@ -133,9 +133,11 @@ SUM="2 ranks say * = 500000500000"
     begin stopped n3,n4 "$first" "$second" MUSTER_HOST_TIMEOUT=1 MUSTER_PORT_RANGE=5300
     begin established n3,n4 "send ready compute_until=cut send receive" "receive ready receive send" \
         MUSTER_HOST_TIMEOUT=6
-    begin unanswered n5,n6 "ready send" "ready compute_until=mended receive" MUSTER_HOST_TIMEOUT=1
+    # Without its progress thread, a rank that computes neither answers nor reads.
+    begin unanswered n5,n6 "ready send" "ready compute_until=mended receive" MUSTER_HOST_TIMEOUT=1 \
+        MUSTER_PROGRESS_THREAD=0
     begin full_window n5,n6 "send ready send_many" "receive ready compute_until=mended receive_many" \
-        MUSTER_HOST_TIMEOUT=1
+        MUSTER_HOST_TIMEOUT=1 MUSTER_PROGRESS_THREAD=0
     eventually has_full_window n5
     "$LAB" on n1 ip neighbour flush dev eth0
     "$LAB" on n2 ip link set eth0 arp off
@@ -161,7 +163,7 @@ SUM="2 ranks say * = 500000500000"
     begin cut_off n3,n4 "send receive ready compute_until=cut send receive" "receive send ready receive send" \
         MUSTER_HOST_TIMEOUT=1
     begin cut_off_when_full n3,n4 "send ready send_many receive" "receive ready compute_until=never" \
-        MUSTER_HOST_TIMEOUT=1
+        MUSTER_HOST_TIMEOUT=1 MUSTER_PROGRESS_THREAD=0
     begin cut_off_at_the_end n3,n4 "send receive ready compute_until=cut send" \
         "receive send ready compute_until=cut receive" MUSTER_HOST_TIMEOUT=1
     # In these two, the receiver's one finalize query is acknowledged before the cut, and it then

@@ -185,7 +185,7 @@ hosts_our_programs_across() {
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
-static long sleeps(void) { struct rusage usage; getrusage(RUSAGE_SELF, &usage); return usage.ru_nvcsw; }
+static long sleeps(void) { struct rusage usage; getrusage(RUSAGE_THREAD, &usage); return usage.ru_nvcsw; }
 int main(void) {
     int rank;
     MPI_Init(NULL, NULL);
@@ -197,7 +197,7 @@ int main(void) {
     return MPI_Finalize();
 }
 C
-    mpicc waits.c -o waits
+    mpicc -D_GNU_SOURCE waits.c -o waits
     MUSTER_SPIN_US=60000000 run limited mpirun.mpich -bind-to core -n 2 ./waits
     expect 0 spun
 }

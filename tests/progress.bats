@@ -49,6 +49,16 @@ on_both() {
     on_both progress a_forked_child_can_ask_and_exit
 }
 
+@test "the progress thread's faults go to the program's handler" {
+    on_both progress the_programs_handler_gets_the_threads_faults
+}
+
+# bats test_tags=unsanitized
+@test "the progress thread does not keep a process alive" {
+    run mpirun -np 2 "$PROGRAMS/progress" the_last_thread_exits
+    expect 1 "mpirun: rank 1 * without calling MPI_Finalize*"
+}
+
 @test "a receiver on the same host copies a long message from a stopped sender" {
     local scope=/proc/sys/kernel/yama/ptrace_scope
     [[ ! -e $scope || $(<$scope) -lt 2 ]] || skip "this kernel lets no process read another"

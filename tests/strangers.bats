@@ -31,7 +31,9 @@ variable_of() {
 }
 
 @test "a rank's port survives a scan, garbage and a flood, and a peer that was evicted connects again" {
-    begin job n1,n2 "post ready compute_until=go receive" "ready poll_until=counted receive send"
+    # Rank 0 connects and then says nothing, which takes a rank without its progress thread.
+    begin job n1,n2 "post ready compute_until=go receive" "ready poll_until=counted receive send" \
+        MUSTER_PROGRESS_THREAD=0
     local port pid
     pid=$(pid_of job 1)
     port=$(ports_of n2 "$pid")

@@ -22,7 +22,7 @@ threads() {
 @test "what has been started keeps moving while its rank is outside MPI" {
     for btl in sm tcp; do
         run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/progress"
-        expect 0 "7 cases passed on 2 ranks"
+        expect 0 "8 cases passed on 2 ranks"
     done
 }
 

@@ -65,6 +65,9 @@ struct transport_user {
     /* It needs nothing more from any peer. So a failed link need not be reported, unless something
      * that this process sent may have been lost. */
     bool is_finishing;
+    /* Another thread is polling while the program computes. An outage holds nothing up meanwhile,
+     * so this time should not count towards giving up on a peer. */
+    bool program_is_away;
     /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. */
     int (*address_of)(struct transport_user *user, const char *name, int peer,
                       struct transport_address *out);

@@ -8,6 +8,7 @@
 #include "mpi/coll/nccl_coll.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/status.h"
 
@@ -301,6 +302,8 @@ int coll_run(struct coll *c, int planned)
     coll_active_count++;
     if (rc == MPI_SUCCESS && !(UNLIKELY(c->nccl_coll) && nccl_coll_run(c, &rc)))
         rc = run_stages(c);
+    if (UNLIKELY(match_has_unexpected(&c->comm->engine->matcher)) && rc == MPI_SUCCESS)
+        rc = failure_check_leftover(c->comm);
     coll_active_count--;
     end(c);
     return rc;
@@ -349,6 +352,7 @@ static int start(struct request *request)
         c->sent_signature = c->signature;
     }
     c->stage = 0;
+    progress_thread_note_fp_mode(request->engine);
     activate(c);
     coll_active_count++;
     advance(request);
@@ -389,6 +393,7 @@ int coll_submit(struct coll *c, int planned, bool persistent, struct request **o
         (void)request_free(&c->request); /* freeing this kind cannot fail */
         return rc;
     }
+    c->comm->may_have_leftovers |= persistent;
     c->request.runs_callbacks = c->op && !c->op->kernels;
     *out = persistent ? request_make_persistent(&c->request) : &c->request;
     return persistent ? MPI_SUCCESS : start(&c->request);

@@ -16,8 +16,8 @@
  * room, without waiting for a receive (unexpected.h).
  *
  * The windows start as equal shares of a quarter of the budget. Those of senders that run short
- * grow, out of a second quarter. So a flood of messages stops at the budget. Only senders that were
- * idle until then still have credit, and together they can add at most half as much again. */
+ * grow, out of a second quarter. Senders may still have credit when the budget fills, so in the
+ * worst case a receiver holds half as much again. A flood uses its credit up, and adds little. */
 #pragma once
 
 #include "mpi/engine/peer.h"

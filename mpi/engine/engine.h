@@ -87,6 +87,7 @@ struct engine {
         bool is_running;
         int eventfd;                    /* ends its nap or sleep */
         int64_t notified_at, needed_at; /* see nap_length */
+        uint64_t fp_mode;               /* the program's, for reductions */
         pthread_t id;
     } progress_thread;
 };

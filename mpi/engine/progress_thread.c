@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "common/procfs.h"
 #include "common/settings.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
@@ -22,19 +23,21 @@ enum {
     FIRST_RETRY_NS = 20000,
     /* A job that ends sooner would not gain what lock_allow_bias may cost. */
     ALLOW_BIAS_AFTER_NS = 100000000,
+    LAST_THREAD_CHECK_NS = 200000000,
     STACK_SIZE = 8 << 20,
 };
 
 /* The libraries beneath the transports end their own work at exit, so the thread must not be in
  * them then. It holds this mutex while it may be. */
 static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool is_progress_thread; /* a fault's handler may call exit there */
 static atomic_bool is_exiting;
 static pid_t own_process; /* a forked child has no thread; 0 until one is first started */
 
 static void stop_working_at_exit(void)
 {
     is_exiting = true;
-    if (getpid() == own_process && pthread_mutex_lock(&working) == 0)
+    if (getpid() == own_process && !is_progress_thread && pthread_mutex_lock(&working) == 0)
         (void)pthread_mutex_unlock(&working); /* cannot fail for its holder */
 }
 
@@ -58,6 +61,26 @@ static void forget_wakeups(const struct progress_thread *thread)
 {
     if (eventfd_read(thread->eventfd, &(eventfd_t){ 0 }) < 0 && errno != EAGAIN)
         message_fatal("cannot wake: %s", strerror(errno));
+}
+
+/* A process lives as long as any of its threads, and this one must not keep it alive. The program's
+ * threads cannot all have exited before the one that started this has, so only then do we look. */
+
+static pthread_key_t starter_key;
+static atomic_bool starter_has_exited;
+
+static void on_starter_exit(void *unused)
+{
+    lock_enter(); /* which ends the progress thread's sleep */
+    starter_has_exited = true;
+    lock_leave();
+}
+
+/* The first thread is counted even after its exit. */
+static bool is_last_thread(void)
+{
+    return starter_has_exited && procfs_own_thread_count() == 2 &&
+           procfs_status(getpid()).is_ending;
 }
 
 /* Napping */
@@ -125,7 +148,7 @@ struct sleep {
 
 static void prepare_sleep(struct engine *engine, struct sleep *sleep, int64_t retry_ns)
 {
-    int milliseconds = transport_set_check_loss(&engine->transports);
+    int milliseconds = -1;
     int rc = transport_set_arm(&engine->transports, sleep->watched, &milliseconds);
     if (rc < 0 && rc != -EAGAIN)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
@@ -142,9 +165,13 @@ static bool poll_or_prepare(struct engine *engine, struct sleep *sleep, int64_t 
     *sleep = (struct sleep){ .timeout_ns = -1 };
     if (lock_has_poller() || pthread_mutex_lock(&working) != 0)
         return false;
+    if (fp_mode_get() != engine->progress_thread.fp_mode)
+        fp_mode_set(engine->progress_thread.fp_mode);
+    engine->user.program_is_away = true;
     bool moved = !is_exiting && progress_poll_in_background(engine);
     if (!moved && !is_exiting)
         prepare_sleep(engine, sleep, retry_ns);
+    engine->user.program_is_away = false;
     (void)pthread_mutex_unlock(&working); /* cannot fail for its holder */
     return moved;
 }
@@ -163,6 +190,8 @@ static void take_over(struct engine *engine)
             continue;
         }
         retry_ns = 2 * retry_ns < SHORTEST_NAP_NS ? 2 * retry_ns : SHORTEST_NAP_NS;
+        if (starter_has_exited && (sleep.timeout_ns < 0 || sleep.timeout_ns > LAST_THREAD_CHECK_NS))
+            sleep.timeout_ns = LAST_THREAD_CHECK_NS;
         struct timespec timeout = timespec_of(sleep.timeout_ns);
         struct pollfd *own = &sleep.watched[sleep.count];
         *own = (struct pollfd){ .fd = thread->eventfd, .events = POLLIN };
@@ -172,6 +201,8 @@ static void take_over(struct engine *engine)
             forget_wakeups(thread);
         if (!has_lock)
             return;
+        if (is_last_thread()) /* when this one returns, the process exits */
+            thread->is_stopping = true;
     }
     lock_leave();
 }
@@ -181,6 +212,7 @@ static void *run(void *argument)
     struct engine *engine = argument;
     struct progress_thread *thread = &engine->progress_thread;
     (void)pthread_setname_np(pthread_self(), "muster-progress"); /* only for tools to show */
+    is_progress_thread = true;
     lock_become_progress_thread(thread->eventfd);
     for (int64_t allow_bias_at = now_ns() + ALLOW_BIAS_AFTER_NS; goes_on(thread);) {
         bool was_longest = nap(engine);
@@ -215,11 +247,15 @@ static int create_with_stack(struct engine *engine)
     return rc;
 }
 
-/* The thread inherits a mask that blocks all signals, so that they go to the program's own. */
+/* The thread inherits a mask that sends signals to the program's own threads. But a fault that is
+ * blocked kills the process, whereas the program's handler might mend or report it. */
 static int create_without_signals(struct engine *engine)
 {
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGFPE);
     int rc = pthread_sigmask(SIG_SETMASK, &all, &before);
     if (rc != 0)
         return rc;
@@ -233,9 +269,13 @@ static int start(struct engine *engine)
     struct progress_thread *thread = &engine->progress_thread;
     if (thread->is_running)
         return 0;
-    if (!own_process && atexit(stop_working_at_exit) != 0)
+    if (!own_process &&
+        (atexit(stop_working_at_exit) || pthread_key_create(&starter_key, on_starter_exit)))
         return ENOMEM;
     own_process = getpid();
+    if (pthread_setspecific(starter_key, &starter_key) != 0)
+        return ENOMEM;
+    progress_thread_note_fp_mode(engine);
     if ((thread->eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return errno;
     thread->notice = PROGRESS_NO_NOTICE;
@@ -274,7 +314,7 @@ void progress_thread_join(struct engine *engine)
         return;
     thread->is_running = false;
     unsigned depth = lock_suspend();
-    int rc = pthread_join(thread->id, NULL);
+    int rc = is_progress_thread ? 0 : pthread_join(thread->id, NULL); /* it may be running exit */
     if (rc != 0)
         message_fatal("cannot end a thread: %s", strerror(rc));
     lock_resume(depth);
@@ -288,6 +328,7 @@ int progress_thread_acquire(struct engine *engine)
     if (rc != 0)
         return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
     engine->progress_thread.windows++;
+    progress_thread_note_fp_mode(engine);
     progress_thread_hurry(engine);
     return MPI_SUCCESS;
 }

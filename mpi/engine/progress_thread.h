@@ -16,11 +16,13 @@
  * waits for them itself, and further while it starts none. Once the program has been asleep inside
  * MPI for a while, the thread sleeps until it wakes.
  *
- * The thread never spins, blocks all signals, and runs none of the program's callbacks. So a
- * nonblocking reduction with the program's own operation advances only inside MPI calls. */
+ * The thread never spins, takes no signals but its own faults, and runs none of the program's
+ * callbacks. So a nonblocking reduction with the program's own operation advances only inside MPI
+ * calls. */
 #pragma once
 
 #include "mpi/engine/engine.h"
+#include "mpi/engine/fp_mode.h"
 
 /* Starts the thread, unless it is running already or the setting progress_thread is off. If it
  * cannot, this says so, and messages then move only inside MPI calls. */
@@ -54,6 +56,13 @@ static inline void progress_thread_notify(struct engine *engine)
 static inline void progress_thread_hurry(struct engine *engine)
 {
     progress_thread_tell(engine, PROGRESS_URGENT);
+}
+
+/* Call it when the program starts something that the thread may reduce for it. Otherwise a result
+ * would depend on which thread had computed it, and could differ between ranks. */
+static inline void progress_thread_note_fp_mode(struct engine *engine)
+{
+    engine->progress_thread.fp_mode = fp_mode_get();
 }
 
 /* Call it each time that one of the program's threads polls. */

@@ -9,6 +9,7 @@
 
 enum {
     REPORT_MARGIN_SECONDS = 2,
+    LOSS_NOT_TIMED = -1, /* the program has not been in MPI since */
     POLL_ALL_EVERY = 16,
     STANDBY_POLL_NS = 50000,
 };
@@ -144,6 +145,11 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
 
 /* Lost peers */
 
+static int64_t time_to_report(void)
+{
+    return now_ns() + (setting_number(SETTING_GRACE) + REPORT_MARGIN_SECONDS) * NS_PER_SECOND;
+}
+
 /* A lost peer has usually died. The launcher then ends the job and names that rank, which is the
  * better report. But a wrapper script may delay it, and this rank may then be using its grace
  * period to save its work. So this rank reports the loss only if it is still alive after that. */
@@ -153,8 +159,7 @@ void transport_set_note_loss(struct transport_set *set, int peer, const char *wh
         message_abort(MPI_ERR_OTHER, "%s", why);
     if (set->peers_may_exit || set->loss.report_at)
         return;
-    long delay = setting_number(SETTING_GRACE) + REPORT_MARGIN_SECONDS;
-    set->loss.report_at = now_ns() + delay * NS_PER_SECOND;
+    set->loss.report_at = set->user->program_is_away ? LOSS_NOT_TIMED : time_to_report();
     set->loss.peer = peer;
     cause_set(&set->loss.cause, 0, "%s", why);
 }
@@ -163,6 +168,8 @@ int transport_set_check_loss(struct transport_set *set)
 {
     if (!set->loss.report_at || set->loss.is_reported || set->peers_may_exit)
         return -1;
+    if (set->loss.report_at == LOSS_NOT_TIMED)
+        set->loss.report_at = time_to_report();
     int64_t left = set->loss.report_at - now_ns();
     if (left > 0)
         return (int)(left / NS_PER_MS + 1);

@@ -38,25 +38,27 @@ static void pairs_in_the_other_order(void)
     }
 }
 
-/* Rank 1 sends far more than the budget. Rank 0 posts no receive until it has a message that
- * comes after those, so by then it has answered all that it will. */
+/* Rank 1 sends far more than the budget, and rank 0 posts no receive for that. At least `least` of
+ * the sends must complete, and however long the two then go on, no more than `most`. */
 static void check_completed_sends(int length, int least, int most)
 {
     enum { SENDS = 2000 };
     static char message[1024];
+    static MPI_Status statuses[SENDS];
     MPI_Request requests[SENDS];
     for (int i = 0; rank == 1 && i < SENDS; i++)
         MPI_Isend(message, length, MPI_BYTE, 0, 0, WORLD, &requests[i]);
-    for (int i = 0; i < 3; i++) { /* each round trip takes the rendezvous one step further */
+    int sent = rank == 1 ? least : 0;
+    MPI_Waitall(sent, requests, statuses);
+    for (int i = 0; i < 20; i++) { /* each round trip takes any rendezvous one step further */
         if (rank == 1)
             MPI_Ssend(NULL, 0, MPI_BYTE, 0, 1, WORLD);
         else
             MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, WORLD, MPI_STATUS_IGNORE);
     }
-    int sent = 0;
-    for (int i = 0, done; rank == 1 && i < SENDS; i++, sent += done)
+    for (int i = least, done; rank == 1 && i < SENDS; i++, sent += done)
         MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
-    CHECK(rank == 0 || (sent >= least && sent <= most));
+    CHECK(sent <= most);
     MPI_Barrier(WORLD);
     for (int i = 0; rank == 0 && i < SENDS; i++)
         MPI_Recv(message, length, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
@@ -68,9 +70,10 @@ static void check_completed_sends(int length, int least, int most)
 /* For two ranks and a budget of 64 KiB. A message takes 120 to 200 bytes besides its data. */
 static void sends_stop_at_the_budget(void)
 {
-    check_completed_sends(1024, 65536 / 1224, 65536 / 1144 + 1);
-    check_completed_sends(1024, 65536 / 1224, 65536 / 1144 + 1);
-    check_completed_sends(0, 65536 / 200, 65536 / 120 + 1);
+    enum { BUDGET = 65536, WINDOW = BUDGET / 8 }; /* the sender may still have that much credit */
+    check_completed_sends(1024, BUDGET / 1224, (BUDGET + WINDOW) / 1144 + 1);
+    check_completed_sends(1024, BUDGET / 1224, (BUDGET + WINDOW) / 1144 + 1);
+    check_completed_sends(0, BUDGET / 200, (BUDGET + WINDOW) / 120 + 1);
 }
 
 /* Without a limit, the requests of a sender that outruns its receiver would take some 200 MB. */

@@ -1,11 +1,13 @@
 /* What has been started keeps moving while a rank is outside MPI, on two ranks that share a folder.
  * A rank stays away until the other has made a file, so nothing here depends on speed. */
 #include <dirent.h>
+#include <fenv.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -216,7 +218,8 @@ static void the_thread_parks_and_takes_no_signals(void)
     AWAIT(thread_stays_asleep());
     unsigned long long blocked = thread_status("SigBlk:", 16);
     for (int number = 1; number < 32; number++)
-        CHECK(number == SIGKILL || number == SIGSTOP || (blocked >> (number - 1) & 1));
+        CHECK(number == SIGKILL || number == SIGSTOP || number == SIGSEGV || number == SIGBUS ||
+              number == SIGFPE || (blocked >> (number - 1) & 1));
 }
 
 static pthread_t main_thread;
@@ -255,6 +258,67 @@ static void the_thread_runs_no_callbacks(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK(sum == 3);
     MPI_Op_free(&op);
+}
+
+/* Rank 0's sum is done once rank 1 has its own, since each rank reduces one half. */
+static void the_thread_rounds_as_the_program_does(void)
+{
+    enum { COUNT = LONG / sizeof(float) };
+    float *values = allocate(COUNT, sizeof *values);
+    MPI_Request request;
+    for (int i = 0; i < COUNT; i++)
+        values[i] = rank ? 0x1p-30F : 1;
+    CHECK(fesetround(FE_UPWARD) == 0);
+    if (rank == 1)
+        stay_away_until_sign();
+    MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_FLOAT, MPI_SUM, WORLD, &request);
+    if (rank == 0) {
+        give_sign();
+        stay_away_until_sign();
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        give_sign();
+    CHECK(fesetround(FE_TONEAREST) == 0);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(values[i] == 1 + 0x1p-23F);
+    free(values);
+}
+
+static void *protected;
+
+static void unprotect(int number)
+{
+    CHECK(mprotect(protected, LONG, PROT_READ | PROT_WRITE) == 0);
+}
+
+/* As a program does that tracks which pages are written. */
+static void the_programs_handler_gets_the_threads_faults(void)
+{
+    MPI_Request request;
+    if (rank == 0) {
+        stay_away_until_sign();
+        MPI_Send(&(int){ 7 }, 1, MPI_INT, 1, 0, WORLD);
+        MPI_Ssend(NULL, 0, MPI_INT, 1, 1, WORLD);
+        give_sign();
+        return;
+    }
+    protected = mmap(NULL, LONG, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(protected != MAP_FAILED && signal(SIGSEGV, unprotect) != SIG_ERR);
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 1, WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Irecv(protected, 1, MPI_INT, 0, 0, WORLD, &request);
+    give_sign();
+    stay_away_until_sign();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(*(int *)protected == 7);
+}
+
+/* The job must then fail, for want of MPI_Finalize. */
+static void the_last_thread_exits(void)
+{
+    if (rank == 1)
+        pthread_exit(NULL);
 }
 
 /* The thread may have the library's lock at the moment of a fork. */
@@ -324,11 +388,14 @@ int main(int argc, char **argv)
         CASE(nonblocking_and_persistent_collectives),
         CASE(short_sends_to_a_rank_that_is_away),
         CASE(the_thread_runs_no_callbacks),
+        CASE(the_thread_rounds_as_the_program_does),
         /* The rest do not suit every transport, so they run only when they are named. */
         CASE(the_thread_parks_and_takes_no_signals),
         CASE(a_forked_child_can_ask_and_exit),
+        CASE(the_programs_handler_gets_the_threads_faults),
+        CASE(the_last_thread_exits),
         CASE(a_stopped_sender_is_pulled_from),
         CASE(pulling_may_be_denied),
     };
-    return run_cases(argc, argv, cases, argc > 1 ? COUNT_OF(cases) : COUNT_OF(cases) - 4);
+    return run_cases(argc, argv, cases, argc > 1 ? COUNT_OF(cases) : COUNT_OF(cases) - 6);
 }

@@ -256,7 +256,8 @@ static void on_timer(struct connector *connector)
         /* An attempt must not time out if it has connected and its event is still queued. */
         if (advance(connector, handshake))
             continue;
-        bool has_hope = retry_tick(&handshake->retry, &handshake->race, connector->timer_ms);
+        bool has_hope = retry_tick(&handshake->retry, &handshake->race, connector->timer_ms,
+                                   !connector->user->program_is_away);
         if (fall_back_on_deferred(connector, handshake))
             continue;
         has_untried |= handshake->race.started < handshake->race.count;

@@ -20,18 +20,18 @@ enum {
 /* An attempt that has sent its hello is kept for as long as the peer's host is alive, because the
  * peer may already have replied, and be using the connection. */
 static void age_by_a_second(struct retry *retry, struct connect_race *race,
-                            struct connect_attempt *attempt)
+                            struct connect_attempt *attempt, bool counts)
 {
     if (attempt->state == CONNECT_CONNECTING && ++attempt->age >= CONNECT_TIMEOUT_SECONDS) {
         connect_race_abandon(race, attempt, ETIMEDOUT);
-    } else if (attempt->state == CONNECT_AWAITING_REPLY &&
+    } else if (counts && attempt->state == CONNECT_AWAITING_REPLY &&
                liveness_has_timed_out(attempt->fd, 1, &attempt->age)) {
         retry->silent_seconds += attempt->age;
         connect_race_abandon(race, attempt, ETIMEDOUT);
     }
 }
 
-bool retry_tick(struct retry *retry, struct connect_race *race, int elapsed_ms)
+bool retry_tick(struct retry *retry, struct connect_race *race, int elapsed_ms, bool counts)
 {
     retry->since_round_ms += elapsed_ms;
     if (race->started < race->count) {
@@ -42,10 +42,10 @@ bool retry_tick(struct retry *retry, struct connect_race *race, int elapsed_ms)
         return true;
     retry->since_round_ms = 0;
     for (int i = 0; i < race->count; i++)
-        age_by_a_second(retry, race, &race->attempts[i]);
+        age_by_a_second(retry, race, &race->attempts[i], counts);
     /* A peer that has our hello and does not reply is only busy, and may stay so for any time. */
     if (!connect_race_count(race, CONNECT_AWAITING_REPLY)) {
-        retry->silent_seconds++;
+        retry->silent_seconds += counts;
         if (retry_is_hopeless(retry, race))
             return false;
     }

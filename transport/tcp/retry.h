@@ -5,7 +5,7 @@
  * tried again every RETRY_PERIOD_MS, which rides out a short outage or a flood at the peer's port.
  *
  * Time is counted in ticks and is not read from a clock. So a spell in which this process was
- * stopped, or was computing outside MPI, counts as one tick and cannot cause a timeout. */
+ * stopped counts as one tick and cannot cause a timeout. */
 #pragma once
 
 #include "common/connect_race.h"
@@ -20,8 +20,9 @@ struct retry {
 };
 
 /* Lets `elapsed_ms` pass: starts the next address, or times out attempts and restarts those that
- * have failed. Returns false when it is time to give up. */
-bool retry_tick(struct retry *retry, struct connect_race *race, int elapsed_ms);
+ * have failed. Returns false when it is time to give up. Unless this time `counts`, silence
+ * brings that no nearer. */
+bool retry_tick(struct retry *retry, struct connect_race *race, int elapsed_ms, bool counts);
 /* True a little after host_timeout, or once every address has refused twice in a row. */
 bool retry_is_hopeless(const struct retry *retry, const struct connect_race *race);
 /* Names the port, each address with its error, and the remedy, in under 400 bytes. */

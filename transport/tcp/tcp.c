@@ -184,7 +184,7 @@ static void set_liveness_timer(struct tcp *tcp)
 
 COLD static void check_liveness(struct tcp *tcp)
 {
-    for (int peer = 0; peer < tcp->links.capacity; peer++) {
+    for (int peer = 0; peer < tcp->links.capacity && !tcp->user->program_is_away; peer++) {
         struct tcp_link *link = peer_map_get(&tcp->links, peer);
         if (link && link->fd >= 0 &&
             liveness_has_timed_out(link->fd, tcp->liveness_period, &link->unacked_seconds)) {
