@@ -9,9 +9,11 @@ sim() {
 @test "simulated: matching, both protocols, flow control and cancelling" { sim engine; }
 @test "simulated: making communicators across two jobs" { sim comms; }
 
+# models.bats runs each algorithm under the sanitizers.
+# bats test_tags=unsanitized
 @test "simulated: every collective algorithm, at 1 to 1,000 ranks" { sim collectives; }
 
-# The suite above runs these algorithms too, at up to 129 ranks, and under the sanitizers.
+# The suite above runs these algorithms too, at up to 129 ranks.
 # bats test_tags=unsanitized
 @test "simulated: the rings and the all-to-all algorithms at 1,000 ranks" {
     sim quadratic_collectives

@@ -45,11 +45,11 @@ struct datatype {
     bool dense;          /* there is no gap between elements either, so any count is contiguous */
     bool committed;
     bool resized; /* its bounds, or those of a type inside it, were set explicitly */
+    int depth;    /* 0 if predefined, or else above that of every type that it holds */
     MPI_Aint lb, extent, true_lb, true_ub;
     size_t alignment;       /* the strictest among its basic elements */
     size_t basic_elements;  /* the number of entries in the type map */
     size_t external_size;   /* its size in external32 */
-    int depth;              /* 0 if predefined, or else above that of every type that it holds */
     struct datatype *basic; /* the one predefined type that it is made of, or else NULL */
 
     /* Only a predefined type has these. Its `basic` is itself, even if it is a pair. */

@@ -240,8 +240,8 @@ static int create_with_stack(struct engine *engine)
     int rc = pthread_attr_init(&attributes);
     if (rc != 0)
         return rc;
-    if ((rc = pthread_attr_setstacksize(&attributes, STACK_SIZE)) ||
-        (rc = pthread_create(id, &attributes, run, engine)))
+    if (pthread_attr_setstacksize(&attributes, STACK_SIZE) ||
+        pthread_create(id, &attributes, run, engine))
         rc = pthread_create(id, NULL, run, engine);
     (void)pthread_attr_destroy(&attributes); /* cannot fail on Linux */
     return rc;

@@ -48,7 +48,6 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 /* The progress thread holds this whenever it is awake. */
 static pthread_mutex_t awake = PTHREAD_MUTEX_INITIALIZER;
 
-int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss);
 int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const sigset_t *ss)
 {
     static bool has_woken;

@@ -175,7 +175,8 @@ static void a_stalled_writer_lets_the_reader_sleep(void)
         return;
     }
     unreadable = mmap(NULL, PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(unreadable != MAP_FAILED && signal(SIGSEGV, on_fault) != SIG_ERR);
+    CHECK(unreadable != MAP_FAILED);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault }, NULL) == 0);
     MPI_Send(unreadable, sizeof data, MPI_BYTE, 0, 0, WORLD);
 }
 

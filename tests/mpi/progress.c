@@ -304,7 +304,8 @@ static void the_programs_handler_gets_the_threads_faults(void)
         return;
     }
     protected = mmap(NULL, LONG, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(protected != MAP_FAILED && signal(SIGSEGV, unprotect) != SIG_ERR);
+    CHECK(protected != MAP_FAILED);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = unprotect }, NULL) == 0);
     MPI_Irecv(NULL, 0, MPI_INT, 0, 1, WORLD, &request);
     MPI_Request_free(&request);
     MPI_Irecv(protected, 1, MPI_INT, 0, 0, WORLD, &request);

@@ -177,6 +177,7 @@ typedef struct cost formula(struct ranks g, int root, int64_t n);
 static struct cost by_host(struct ranks g, int algorithm, formula *within, formula *between,
                            int root, int64_t n)
 {
+    assert(g.on_host && g.hosts > 0);
     int root_host = trial_host_of(g.t, g.first + root), root_index = 0, root_leader = 0;
     for (int rank = 0; rank < root; rank++)
         root_index += trial_host_of(g.t, g.first + rank) == root_host;
@@ -240,8 +241,9 @@ static struct cost reduce_and_bcast(struct ranks g, int root, int64_t n)
 
 static struct cost allreduce(struct ranks g, int root, int64_t n)
 {
+    assert(g.p > 0);
     /* The hypercube has q = 2^d ranks. Each of the others sends its data and gets the result. */
-    int64_t d = ceil_log2(g.p + 1) - 1, q = INT64_C(1) << d, extra = 2 * (g.p - q);
+    int64_t d = 63 - __builtin_clzll((uint64_t)g.p), q = INT64_C(1) << d, extra = 2 * (g.p - q);
     enum algorithm algorithm = algorithm_for(g, CALL_ALLREDUCE, n);
     switch (algorithm) {
     case ALLREDUCE_BY_HOST:

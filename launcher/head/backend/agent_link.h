@@ -43,12 +43,12 @@ struct agent_link {
 
     /* Private */
     const struct agent_link_events *events;
-    bool verbose;
     struct command command;
     enum agent_place place;  /* where the command looks for the agent */
     bool counts_as_starting; /* against the backend's max_starting */
-    struct connect_back connect_back;
+    bool verbose;
     bool connected_back; /* so the channel no longer depends on the process */
+    struct connect_back connect_back;
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
     char *last_error; /* the command's own words behind retry_reason */
