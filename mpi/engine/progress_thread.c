@@ -214,13 +214,20 @@ static void *run(void *argument)
     (void)pthread_setname_np(pthread_self(), "muster-progress"); /* only for tools to show */
     is_progress_thread = true;
     lock_become_progress_thread(thread->eventfd);
-    for (int64_t allow_bias_at = now_ns() + ALLOW_BIAS_AFTER_NS; goes_on(thread);) {
+    int64_t polled_at = now_ns(), allow_bias_at = polled_at + ALLOW_BIAS_AFTER_NS;
+    while (goes_on(thread)) {
         bool was_longest = nap(engine);
+        int64_t now = now_ns();
+        /* A program that is still starting operations will probably wait for them soon. */
+        bool is_starting = thread->notice != PROGRESS_NO_NOTICE && now - polled_at < BUSY_NAP_NS;
         /* Parking behind a sleeping program adds a system call to its wake-up, so that waits. */
-        if (!atomic_exchange(&thread->program_has_polled, false) &&
-            (was_longest || !lock_has_poller()))
+        if (atomic_exchange(&thread->program_has_polled, false)) {
+            polled_at = now;
+        } else if (!is_starting && (was_longest || !lock_has_poller())) {
             take_over(engine);
-        if (now_ns() > allow_bias_at && goes_on(thread)) {
+            polled_at = now_ns();
+        }
+        if (now > allow_bias_at && goes_on(thread)) {
             lock_allow_bias();
             allow_bias_at = INT64_MAX;
         }

@@ -76,6 +76,20 @@ static bool send_eager(struct peer *peer, struct queued_frame *queued)
     return true;
 }
 
+/* A queued message takes its credit only when its turn comes. Otherwise a long queue would use up
+ * the window before the receiver had seen any of it. */
+static bool send_if_credited(struct peer *peer, struct queued_frame *queued)
+{
+    struct p2p_request *req = p2p_request_of_queued(queued);
+    if (credit_covers(peer, req->length)) {
+        credit_spend(peer, req->length);
+        queued->send = send_eager;
+    } else {
+        rendezvous_replace_eager(req);
+    }
+    return queued->send(peer, queued);
+}
+
 NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *send)
 {
     struct peer *peer = peer_get_connected(send->engine, send->peer);
@@ -86,10 +100,11 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
     req->is_bufferable = is_bufferable(peer, send, req->length);
     if (req->is_bufferable && !credit_covers(peer, req->length))
         credit_collect(peer, req->length);
-    if (is_eager(peer, send, req->length)) {
+    if (req->is_bufferable && !req->gpu_transfer) {
+        p2p_request_enqueue(req, P2P_EAGER_QUEUED, send_if_credited);
+    } else if (is_eager(peer, send, req->length)) { /* its copy from the GPU must start now */
         credit_spend(peer, req->length);
-        if (UNLIKELY(req->gpu_transfer))
-            gpu_transfer_stage(req, req->length);
+        gpu_transfer_stage(req, req->length);
         p2p_request_enqueue(req, P2P_EAGER_QUEUED, send_eager);
     } else {
         rendezvous_start_send(req, send->blocks);

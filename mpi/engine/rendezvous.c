@@ -91,6 +91,14 @@ void rendezvous_start_send(struct p2p_request *req, bool blocks)
     p2p_request_enqueue(req, P2P_RTS_QUEUED, send_rts);
 }
 
+void rendezvous_replace_eager(struct p2p_request *req)
+{
+    req->id = idmap_add(ids_of(req), SEND_ID, req);
+    req->descriptor.length = 0;
+    req->state = P2P_RTS_QUEUED;
+    req->queued.send = send_rts;
+}
+
 /* 2. The receiver has matched the RTS, and sends the CTS. */
 
 static bool send_cts(struct peer *peer, struct queued_frame *queued)

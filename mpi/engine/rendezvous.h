@@ -11,6 +11,8 @@
 /* Queues the RTS of a send that has begun, and has its peer and length. `blocks` is as in
  * struct send_args. */
 void rendezvous_start_send(struct p2p_request *req, bool blocks);
+/* Turns a queued eager send that lacks credit into a bufferable RTS, in the same place. */
+void rendezvous_replace_eager(struct p2p_request *req);
 /* Queues the CTS of a receive that has matched this RTS, perhaps after a pull, or a wait for
  * its GPU. */
 void rendezvous_start_receive(struct p2p_request *req, struct peer *peer,
