@@ -8,6 +8,7 @@
  *   (the start)    the message may go eagerly                       EAGER_QUEUED
  *                  it may not                                       RTS_QUEUED
  *   EAGER_QUEUED   the frame has gone                               COMPLETE
+ *                  it is cancelled before its turn                  COMPLETE
  *                  its turn comes, and there is no credit           RTS_QUEUED
  *   RTS_QUEUED     the frame has gone                               AWAITING_CTS
  *   AWAITING_CTS   a CTS says BULK_DECLINED                         DATA_QUEUED

@@ -51,7 +51,6 @@ void peer_enqueue(struct peer *peer, struct queued_frame *queued, frame_sender *
 
 void peer_dequeue(struct peer *peer, struct queued_frame *queued)
 {
-    ASSERT(peer->queue.first == &queued->node);
     list_remove(&peer->queue, &queued->node);
     if (!peer->queue.first)
         list_remove(&peer->engine->backlog, &peer->in_backlog);

@@ -75,6 +75,7 @@ static inline struct peer *peer_get_connected(struct engine *engine, int index)
 void peer_enqueue(struct peer *peer, struct queued_frame *queued, frame_sender *send);
 /* Queues a control frame, which is one that belongs to no request. */
 void peer_enqueue_control(struct peer *peer, struct frame_header header, uint32_t request) NOINLINE;
+/* An entry that has never been tried may be taken from anywhere in the queue. */
 void peer_dequeue(struct peer *peer, struct queued_frame *queued);
 
 /* These send what is queued, and return false if nothing could go. */

@@ -137,6 +137,11 @@ void protocol_cancel(struct p2p_request *req)
         match_remove_posted(&req->request.engine->matcher, &req->match);
         req->request.cancelled = true;
         p2p_request_complete(req);
+    } else if (req->state == P2P_EAGER_QUEUED && req->queued.send == send_if_credited) {
+        /* It might yet become an RTS, and then wait for a receive. None of it has gone. */
+        peer_dequeue(req->peer, &req->queued);
+        req->request.cancelled = true;
+        p2p_request_complete(req);
     } else if (req->state == P2P_RTS_QUEUED || req->state == P2P_AWAITING_CTS) {
         rendezvous_cancel(req);
     }

@@ -531,6 +531,25 @@ static void cancelling_removes_only_its_own_request(void **state)
         run_pair(seed, cancel_the_middle_one, NULL);
 }
 
+/* With no budget none can be buffered, so each must be cancelled, wherever it is in the queue. */
+static void cancel_short_sends(struct comm *world, void *unused)
+{
+    struct message sends[FLOOD];
+    for (unsigned i = 0; i < FLOOD; i++)
+        sends[i] = start_send(world, !world->local.rank, 0, SHORT, i, SEND_STANDARD);
+    for (unsigned i = FLOOD; i-- > 0;)
+        SIM_OK(request_cancel(sends[i].request));
+    for (unsigned i = 0; i < FLOOD; i++)
+        SIM_CHECK(finish_send(&sends[i]));
+}
+
+static void a_cancelled_send_never_waits_for_a_receive(void **state)
+{
+    set_eager_budget("0");
+    for (uint64_t seed = 0; seed < 20; seed++)
+        run_pair(seed, cancel_short_sends, NULL);
+}
+
 /* The rest */
 
 static void ask_about_finalize(struct comm *world, void *unused)
@@ -613,6 +632,7 @@ int run_engine_tests(void)
         cmocka_unit_test_teardown(dropped_messages_take_nothing_from_the_budget, reset_settings),
         cmocka_unit_test(a_cancelled_send_is_received_whole_or_not_at_all),
         cmocka_unit_test(cancelling_removes_only_its_own_request),
+        cmocka_unit_test_teardown(a_cancelled_send_never_waits_for_a_receive, reset_settings),
         cmocka_unit_test(a_finalize_reply_follows_the_peers_last_message),
         cmocka_unit_test(a_buffered_send_that_lacks_memory_sends_nothing),
     };
