@@ -57,6 +57,13 @@ drop_fabric() {
     MUSTER_UCX_LIBRARY=$PWD/verbs.so MUSTER_SPIN_US=0 passes n1,n2 fabric every_message_wakes_its_receiver
 }
 
+@test "a long message arrives whole behind a backlog of short ones" {
+    for name in ofi-rxd ofi-rxm; do
+        use_transport "$name"
+        MUSTER_PROGRESS_THREAD=0 passes n1,n2 fabric a_long_message_follows_a_backlog_of_short_ones
+    done
+}
+
 @test "messages cross a fabric while either end is outside MPI" {
     for name in efa-double ucx; do
         use_transport "$name"

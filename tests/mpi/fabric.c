@@ -88,6 +88,26 @@ static void a_burst_does_not_wait_for_its_receiver(void)
     }
 }
 
+/* The receiver returns to find more short messages than it has posted buffers for, and then the
+ * start of a long one. Run it without progress threads, which would take each in its turn. */
+static void a_long_message_follows_a_backlog_of_short_ones(void)
+{
+    enum { SHORT_ONES = 100, LONG = 4 << 20 };
+    unsigned char *bytes = patterned(LONG, rank);
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Isend(bytes, LONG, MPI_BYTE, 1, 1, WORLD, &request);
+    exchange(0);
+    if (rank == 1)
+        MPI_Irecv(bytes, LONG, MPI_BYTE, 0, 1, WORLD, &request);
+    pause_ms(rank == 0 ? 100 : 300);
+    for (int i = 0; i < SHORT_ONES; i++)
+        (rank == 0 ? send_pattern : receive_pattern)(8, i);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(has_pattern(bytes, LONG, 0));
+    free(bytes);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -95,6 +115,7 @@ int main(int argc, char **argv)
         CASE(an_idle_rank_seldom_wakes),
         CASE(messages_near_the_eager_limit_arrive_whole),
         CASE(a_burst_does_not_wait_for_its_receiver),
+        CASE(a_long_message_follows_a_backlog_of_short_ones),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

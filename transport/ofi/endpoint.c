@@ -247,10 +247,10 @@ static int start(void *endpoint, struct cause *cause)
         return cause_set(cause, memlock, "%s", why_short.text);
     cause_set(&e->description, 0, "%s on %s, libfabric %u.%u", e->info->fabric_attr->prov_name,
               e->info->domain_attr->name, FI_MAJOR(library.version()), FI_MINOR(library.version()));
-    /* rxd claims to have no limit, but counts bytes in 32 bits and stalls on longer messages. */
-    e->max_message = strstr(e->info->fabric_attr->prov_name, "ofi_rxd")
-                         ? UINT32_MAX
-                         : e->info->ep_attr->max_msg_size;
+    /* rxd loses its place in a tagged message that is arriving if a receive is posted meanwhile for
+     * an unexpected one, and then corrupts data or loops. So frames carry everything there. */
+    e->max_bulk =
+        strstr(e->info->fabric_attr->prov_name, "ofi_rxd") ? 0 : e->info->ep_attr->max_msg_size;
     /* The count is only a hint, so processes that join the table later can be inserted too. */
     struct fi_av_attr av_attributes = { .type = e->info->domain_attr->av_type == FI_AV_MAP
                                                     ? FI_AV_MAP

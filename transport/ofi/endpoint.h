@@ -18,7 +18,7 @@ struct endpoint {
     struct fid_cq *cq; /* the completion queue */
     struct fid_eq *eq; /* the event queue; NULL except on EFA */
     struct fid_ep *ep;
-    size_t max_message;
+    size_t max_bulk; /* the longest bulk transfer */
     bool is_efa, takes_gpu_memory;
     int wait_fd;              /* the queue's descriptor, or -1 if it can only be polled */
     struct cause description; /* the provider, the NIC and libfabric's version, for messages */

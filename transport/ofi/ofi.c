@@ -341,7 +341,7 @@ static int ofi_send(void *to, const void *header, const void *payload, size_t le
 /* The offer carries nothing. It has one byte only because an empty one would decline. */
 static void ofi_offer(void *link, const struct bulk_transfer *from, struct bulk_descriptor *out)
 {
-    out->length = from->length <= ofi_of_link(link)->endpoint.max_message ? 1 : 0;
+    out->length = from->length <= ofi_of_link(link)->endpoint.max_bulk ? 1 : 0;
     out->bytes[0] = 0;
 }
 
