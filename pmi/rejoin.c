@@ -37,16 +37,9 @@ static int exchange(int fd, const char *name, const struct rejoin_hello *hello, 
     if (!rejoin_is_own_user(fd))
         return -EACCES;
     unsigned char reply;
-    union rejoin_rights rights = { .space = { 0 } };
-    struct msghdr received = { .msg_iov = &(struct iovec){ &reply, 1 },
-                               .msg_iovlen = 1,
-                               .msg_control = &rights,
-                               .msg_controllen = CMSG_LEN(sizeof(int)) };
     if (TEMP_FAILURE_RETRY(send(fd, hello, sizeof *hello, MSG_NOSIGNAL)) != sizeof *hello ||
-        TEMP_FAILURE_RETRY(recvmsg(fd, &received, MSG_CMSG_CLOEXEC)) != 1)
+        descriptor_receive(fd, &reply, 1, wait_table) != 1)
         return -ECONNRESET;
-    if (received.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
-        memcpy(wait_table, CMSG_DATA(&rights.header), sizeof *wait_table);
     return reply;
 }
 

@@ -10,7 +10,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/socket.h>
 
 #include "common/cause.h"
 
@@ -27,12 +26,6 @@ enum rejoin_reply {
     REJOIN_ACCEPTED,
     REJOIN_UNKNOWN, /* the agent has no such job or rank, or the user is another */
     REJOIN_BUSY,    /* another program of the rank is using MPI */
-};
-
-/* The reply's control message. */
-union rejoin_rights {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
 };
 
 /* Whether the other end of a Unix socket belongs to this process's user. */

@@ -5,14 +5,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "common/descriptor.h"
+
 /* An abstract address is a zero byte followed by the name. */
 enum { ADDRESS_LENGTH = offsetof(struct sockaddr_un, sun_path) + 1 + sizeof(struct doorbell_name) };
-
-/* A control message with room for one descriptor. */
-union rights {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
-};
 
 static int new_socket(void)
 {
@@ -83,41 +79,26 @@ int doorbell_give_fd(int doorbell, const struct doorbell_name *to, const struct 
                      int fd)
 {
     struct sockaddr_un address = address_of(to);
-    union rights rights = { .space = { 0 } };
-    rights.header.cmsg_len = CMSG_LEN(sizeof fd);
-    rights.header.cmsg_level = SOL_SOCKET;
-    rights.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&rights.header), &fd, sizeof fd);
     struct msghdr datagram = {
         .msg_name = &address,
         .msg_namelen = ADDRESS_LENGTH,
         .msg_iov = &(struct iovec){ (void *)token, sizeof *token },
         .msg_iovlen = 1,
-        .msg_control = &rights,
-        .msg_controllen = sizeof rights,
     };
-    return TEMP_FAILURE_RETRY(sendmsg(doorbell, &datagram, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+    ssize_t sent = descriptor_send(doorbell, datagram, fd);
+    return sent < 0 ? (int)sent : 0;
 }
 
 int doorbell_take_fd(int doorbell, const struct token *token)
 {
     for (;;) {
         struct token shown = { 0 };
-        union rights rights = { .space = { 0 } };
-        struct msghdr datagram = {
-            .msg_iov = &(struct iovec){ &shown, sizeof shown },
-            .msg_iovlen = 1,
-            .msg_control = &rights,
-            .msg_controllen = CMSG_LEN(sizeof(int)), /* the kernel closes any beyond the first */
-        };
-        if (TEMP_FAILURE_RETRY(recvmsg(doorbell, &datagram, MSG_CMSG_CLOEXEC)) < 0)
-            return -errno;
-        /* The kernel drops the descriptor only if this process has too many open. */
-        int fd = -EMFILE;
-        if (datagram.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
-            memcpy(&fd, CMSG_DATA(&rights.header), sizeof fd);
+        int fd;
+        ssize_t count = descriptor_receive(doorbell, &shown, sizeof shown, &fd);
+        if (count < 0)
+            return (int)count;
         if (token_equal(&shown, token))
-            return fd;
+            return fd < 0 ? -EMFILE : fd;
         if (fd >= 0)
             close(fd);
     }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/descriptor.h"
 #include "common/listener.h"
 #include "launcher/control/notify.h"
 #include "pmi/rejoin.h"
@@ -25,17 +26,9 @@ struct rejoin_listener {
 /* A new socket's buffer is empty, so this fails only if the client has gone. */
 static bool send_reply(int fd, enum rejoin_reply reply, int wait_table)
 {
-    union rejoin_rights rights = { .space = { 0 } };
-    rights.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof wait_table),
-                                      .cmsg_level = SOL_SOCKET,
-                                      .cmsg_type = SCM_RIGHTS };
-    memcpy(CMSG_DATA(&rights.header), &wait_table, sizeof wait_table);
-    bool gives_table = reply == REJOIN_ACCEPTED && wait_table >= 0;
     struct msghdr sent = { .msg_iov = &(struct iovec){ &(unsigned char){ reply }, 1 },
-                           .msg_iovlen = 1,
-                           .msg_control = gives_table ? &rights : NULL,
-                           .msg_controllen = gives_table ? sizeof rights : 0 };
-    return sendmsg(fd, &sent, MSG_NOSIGNAL) == 1;
+                           .msg_iovlen = 1 };
+    return descriptor_send(fd, sent, reply == REJOIN_ACCEPTED ? wait_table : -1) == 1;
 }
 
 static void on_hello(const struct rejoin_listener *listener, int fd,
