@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "common/message.h"
@@ -13,20 +14,24 @@ static uint32_t index_of(const struct idmap *map, uint32_t id)
     return id & (map->count - 1);
 }
 
-/* Ids that had different slots still do, since one more of their bits counts. */
+/* Ids that had different slots still do, since more of their bits count. Each stays where it is, or
+ * moves into the new part. Growing in place touches the fewest fresh pages. */
 COLD static void grow_beyond(struct idmap *map, uint32_t slots)
 {
     if (slots >= MOST_SLOTS)
         message_fatal("too many objects exist at once: %u", map->used);
-    struct idmap old = *map;
+    uint32_t old_count = map->count;
     map->count = FEWEST_SLOTS;
     while (map->count <= slots)
         map->count *= 2;
-    map->slots = alloc_zeroed(map->count, sizeof *map->slots);
-    for (uint32_t i = 0; i < old.count; i++)
-        if (old.slots[i].kind)
-            map->slots[index_of(map, old.slots[i].id)] = old.slots[i];
-    free(old.slots);
+    map->slots = alloc_resize(map->slots, map->count, sizeof *map->slots);
+    memset(map->slots + old_count, 0, (map->count - old_count) * sizeof *map->slots);
+    for (uint32_t i = 0; i < old_count; i++) {
+        struct idmap_slot slot = map->slots[i];
+        map->slots[i] = (struct idmap_slot){ 0 };
+        if (slot.kind)
+            map->slots[index_of(map, slot.id)] = slot;
+    }
 }
 
 static bool is_available(const struct idmap *map, uint32_t id)

@@ -26,6 +26,9 @@
 
 enum { TRANSPORT_HEADER_SIZE = 16, TRANSPORT_MAX_FRAME = 65536 };
 
+/* A burst that goes on lets its held frames go this often. */
+enum { TRANSPORT_HOLD_NS = 900000 };
+
 /* What `arm` returns if the transport can only be polled. */
 enum { TRANSPORT_NO_DESCRIPTOR = INT32_MAX };
 
@@ -78,6 +81,9 @@ struct transport_user {
                   size_t length);
     /* This end of a bulk transfer is over, so its buffer is the user's again. */
     void (*transfer_done)(struct transport_user *user, struct bulk_transfer *transfer);
+    /* Only for `send_in_burst`. The transport has let all its held frames go, and may hold new ones
+     * for the next TRANSPORT_HOLD_NS. Unless it then calls this again, the user must `flush`. */
+    void (*holding)(struct transport_user *user);
     /* Nothing more will pass to or from this peer. If the peer is this process, the transport
      * itself has failed. */
     void (*failed)(struct transport_user *user, int peer, const char *why);
@@ -103,9 +109,8 @@ struct transport_frame_ops {
      * -EAGAIN means that the link is busy. A part of the frame may have gone, so the next send or
      * push on this link must be the same frame again. */
     int (*send)(void *link, const void *header, const void *payload, size_t length);
-    /* Optional. As `send`, but deep in a burst the frame may stay in the kernel, to share a packet
-     * with the next. It then leaves at the next `send` or `flush`, so one of those must follow
-     * soon. */
+    /* Optional. As `send`, but deep in a burst the frame may be held, to share a packet with the
+     * next. It then leaves at the next `send` or `flush`, or at a `poll` if the link was busy. */
     int (*send_in_burst)(void *link, const void *header, const void *payload, size_t length);
     void (*flush)(struct transport *transport);
 };

@@ -22,11 +22,6 @@ int runtime_check(void)
     return runtime_state.is_running ? MPI_SUCCESS : runtime_check_world();
 }
 
-void runtime_end_job(int code)
-{
-    fatal_exit(code, NULL);
-}
-
 int runtime_initialized(int *flag)
 {
     *flag = runtime_state.phase != WORLD_NOT_STARTED;
@@ -41,7 +36,7 @@ int runtime_finalized(int *flag)
 
 int runtime_abort(int code)
 {
-    runtime_end_job(code);
+    fatal_exit(code, NULL);
 }
 
 int runtime_query_thread(int *provided)

@@ -25,9 +25,6 @@ extern const char *runtime_call;
 int runtime_check(void);
 /* Returns an error class unless we are between MPI_Init and MPI_Finalize. */
 int runtime_check_world(void);
-/* Ends every rank of the job, with `code` as its exit status. It is safe in a signal handler, and
- * needs no lock. To print a message first, call message_abort instead. */
-_Noreturn void runtime_end_job(int code);
 
 int runtime_initialized(int *flag);
 int runtime_finalized(int *flag);

@@ -49,7 +49,8 @@ static bool has_room_for_windows(const struct eager_budget *budget)
 }
 
 /* The amount is fixed when the frame is queued, because a busy send must be repeated unchanged.
- * Credit that stays owed is not lost: the peer's next message brings us here again. */
+ * Credit that stays owed is not lost: the peer's next message brings us here again, and returns it
+ * if the budget then has room. */
 void credit_return(struct peer *peer)
 {
     if (!peer->credit.owed || peer->credit.returning ||

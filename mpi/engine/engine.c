@@ -6,6 +6,7 @@
 #include "common/settings.h"
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
@@ -24,6 +25,7 @@ struct engine *engine_create(struct proc_table *procs)
     engine->user = (struct transport_user){ .procs = procs,
                                             .frame = protocol_on_frame,
                                             .transfer_done = rendezvous_on_transfer_done,
+                                            .holding = progress_thread_watch_burst,
                                             .failed = on_link_failed };
     engine->transports.user = &engine->user;
     match_init(&engine->matcher, unexpected_on_drop);

@@ -32,9 +32,10 @@ struct engine {
     struct transport_set transports;
     struct matcher matcher;
 
-    struct peer_map peers;      /* a struct peer for each that has been sent to or heard from */
-    struct list backlog;        /* the peers that have frames queued */
-    struct transport *bursting; /* the one that may be holding frames back, or NULL */
+    struct peer_map peers; /* a struct peer for each that has been sent to or heard from */
+    struct list backlog;   /* the peers that have frames queued */
+    /* The one that may be holding frames back, or NULL. The progress thread reads it unlocked. */
+    struct transport *_Atomic bursting;
     bool may_hold_bursts;    /* a progress thread would soon end a burst that the program leaves */
     struct idmap rendezvous; /* the requests that a peer may name in a frame, by id */
     struct list pulls;       /* the receives in P2P_PULLING, oldest first */
@@ -53,10 +54,11 @@ struct engine {
         int prefetch_count; /* of the latter */
     } unexpected;
 
-    struct list ready[2];          /* requests to advance, indexed by their `runs_callbacks` */
-    size_t abandoned_sends;        /* freed by the program, and not yet complete */
-    size_t extra_abandoned_sends;  /* allowed beyond the usual limit; see completion_free */
-    struct request *free_requests; /* the pool of p2p requests, linked through `parent` */
+    struct list ready[2];               /* requests to advance, indexed by their `runs_callbacks` */
+    size_t abandoned_sends;             /* freed by the program, and not yet complete */
+    size_t extra_abandoned_sends;       /* allowed beyond the usual limit; see completion_free */
+    struct request *free_requests;      /* the pool of p2p requests, linked through `parent` */
+    struct request_slab *request_slabs; /* the pool's memory */
 
     /* The collectives that are active, and what a long wait calls to end any that cannot finish.
      * That returns whether it has. Both belong to mpi/coll/. */
@@ -86,6 +88,7 @@ struct engine {
         atomic_int windows;
         bool is_running;
         int eventfd;                    /* ends its nap or sleep */
+        int burst_timer;                /* ends its nap once a burst may have been left */
         int64_t notified_at, needed_at; /* see nap_length */
         uint64_t fp_mode;               /* the program's, for reductions */
         pthread_t id;

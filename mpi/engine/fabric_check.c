@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "common/fatal.h"
 #include "common/settings.h"
-#include "mpi/core/runtime.h"
 #include "pmi/client.h"
 
 #define FINDING_KEY "fabric-finding"
@@ -168,7 +168,7 @@ static _Noreturn void end_job(const struct finding *verdict, int own_rank)
         (void)fence(NULL); /* it fails only if the job is ending anyway */
     else if (!pmi_client_report_error(ERROR_REPORT_UNREACHABLE, verdict->probed_rank, why.text))
         message("cannot reach rank %d: %s", verdict->probed_rank, why.text);
-    runtime_end_job(ERROR_REPORT_STATUS);
+    fatal_exit(ERROR_REPORT_STATUS, NULL);
 }
 
 int fabric_check_run(struct engine *engine, struct fabric_check *check)

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 
@@ -48,7 +49,9 @@ COLD static void grow(struct match_table *table)
 {
     struct match_table old = *table;
     table->size = old.size ? 4 * old.size : FIRST_BUCKETS;
-    table->buckets = alloc_zeroed(table->size, sizeof *table->buckets);
+    /* A page from calloc would take two faults, since a bucket is read before it is written. */
+    table->buckets = alloc_resize(NULL, table->size, sizeof *table->buckets);
+    memset(table->buckets, 0, table->size * sizeof *table->buckets);
     for (size_t i = 0; i < old.size; i++)
         LIST_EACH (node, &old.buckets[i])
             list_append(bucket_of(table, key_of(table, node)), node);

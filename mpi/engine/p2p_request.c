@@ -1,6 +1,7 @@
 #include "mpi/engine/p2p_request.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/protocol.h"
@@ -10,13 +11,41 @@ const struct request_kind p2p_request_pooled = { .outcome = p2p_request_outcome,
                                                  .cancel = p2p_request_cancel,
                                                  .destroy = p2p_request_recycle };
 
+/* Touching fresh memory is most of what a long queue of requests costs. So the pool grows by slabs,
+ * each twice the last, until they are huge pages. */
+struct request_slab {
+    struct request_slab *next;
+    size_t size;
+    struct p2p_request requests[];
+};
+
+enum { FIRST_SLAB_SIZE = 4 << 10, HUGE_PAGE_SIZE = 2 << 20 };
+
+COLD static void grow_pool(struct engine *engine)
+{
+    struct request_slab *last = engine->request_slabs;
+    size_t size = last ? min_size(2 * last->size, HUGE_PAGE_SIZE) : FIRST_SLAB_SIZE;
+    struct request_slab *slab = size < HUGE_PAGE_SIZE ? malloc(size) : aligned_alloc(size, size);
+    if (!slab)
+        message_fatal("out of memory");
+    if (size == HUGE_PAGE_SIZE)
+        (void)madvise(slab, size, MADV_HUGEPAGE); /* ordinary pages do too */
+    *slab = (struct request_slab){ last, size };
+    engine->request_slabs = slab;
+    for (size_t i = (size - sizeof *slab) / sizeof *slab->requests; i-- > 0;) {
+        slab->requests[i].request = (struct request){ .parent = engine->free_requests,
+                                                      .engine = engine,
+                                                      .kind = &p2p_request_pooled };
+        engine->free_requests = &slab->requests[i].request;
+    }
+}
+
 struct p2p_request *p2p_request_create(struct engine *engine, void *owner, struct datatype *type)
 {
+    if (UNLIKELY(!engine->free_requests))
+        grow_pool(engine);
     struct p2p_request *req = (struct p2p_request *)engine->free_requests;
-    if (req)
-        engine->free_requests = req->request.parent;
-    else
-        req = request_create(engine, sizeof *req, &p2p_request_pooled, NULL);
+    engine->free_requests = req->request.parent;
     req->request.handle = NULL;
     req->request.owner = object_retain(owner);
     req->data.type = object_retain(type);
@@ -33,11 +62,11 @@ int p2p_request_recycle(struct request *request)
 
 void p2p_request_free_pool(struct engine *engine)
 {
-    while (engine->free_requests) {
-        struct request *next = engine->free_requests->parent;
-        free(engine->free_requests);
-        engine->free_requests = next;
+    for (struct request_slab *slab; (slab = engine->request_slabs);) {
+        engine->request_slabs = slab->next;
+        free(slab);
     }
+    engine->free_requests = NULL;
 }
 
 int p2p_request_outcome(struct request *request, MPI_Status *status)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "common/procfs.h"
@@ -57,9 +58,10 @@ static void wake(const struct progress_thread *thread)
         message_fatal("cannot wake a thread: %s", strerror(errno));
 }
 
-static void forget_wakeups(const struct progress_thread *thread)
+/* A timerfd is read just as an eventfd is. */
+static void forget_wakeups(const struct pollfd *watched)
 {
-    if (eventfd_read(thread->eventfd, &(eventfd_t){ 0 }) < 0 && errno != EAGAIN)
+    if (watched->revents && eventfd_read(watched->fd, &(eventfd_t){ 0 }) < 0 && errno != EAGAIN)
         message_fatal("cannot wake: %s", strerror(errno));
 }
 
@@ -101,8 +103,15 @@ void progress_thread_shorten_nap(struct engine *engine, enum progress_notice not
         wake(&engine->progress_thread);
 }
 
-/* A nap grows with the time since the thread was last needed. It is needed when it finds work, when
- * it is hurried, and perhaps when the program starts its first operation for some time. */
+void progress_thread_watch_burst(struct transport_user *user)
+{
+    struct itimerspec when = { .it_value = timespec_of(2 * (int64_t)TRANSPORT_HOLD_NS) };
+    if (timerfd_settime(engine_of_user(user)->progress_thread.burst_timer, 0, &when, NULL) < 0)
+        message_fatal("cannot set a timer: %s", strerror(errno));
+}
+
+/* A nap grows with the time since the thread was last needed. It is needed when it finds work, and
+ * perhaps when the program starts its first operation for some time. */
 static int64_t nap_length(const struct engine *engine, int64_t now)
 {
     const struct progress_thread *thread = &engine->progress_thread;
@@ -113,8 +122,9 @@ static int64_t nap_length(const struct engine *engine, int64_t now)
     return length < shortest ? shortest : length > longest ? longest : length;
 }
 
-/* Returns whether the nap was the longest that it can be. */
-static bool nap(struct engine *engine)
+enum nap_end { NAP_ENDED, NAP_WAS_LONGEST, NAP_FOUND_BURST };
+
+static enum nap_end nap(struct engine *engine)
 {
     struct progress_thread *thread = &engine->progress_thread;
     int64_t now = now_ns();
@@ -129,12 +139,17 @@ static bool nap(struct engine *engine)
     }
     int64_t length = thread->nap_ns;
     struct timespec timeout = timespec_of(length);
-    int rc = ppoll(&(struct pollfd){ .fd = thread->eventfd, .events = POLLIN }, 1, &timeout, NULL);
+    struct pollfd watched[] = { { thread->eventfd, POLLIN, 0 },
+                                { thread->burst_timer, POLLIN, 0 } };
+    int rc = ppoll(watched, COUNT_OF(watched), &timeout, NULL);
     if (rc < 0 && errno != EINTR)
         message_fatal("cannot sleep: %s", strerror(errno));
-    if (rc > 0)
-        forget_wakeups(thread);
-    return rc == 0 && length == longest_nap(engine, PROGRESS_NO_NOTICE);
+    forget_wakeups(&watched[0]);
+    forget_wakeups(&watched[1]);
+    if (watched[1].revents && engine->bursting)
+        return NAP_FOUND_BURST;
+    return rc == 0 && length == longest_nap(engine, PROGRESS_NO_NOTICE) ? NAP_WAS_LONGEST
+                                                                        : NAP_ENDED;
 }
 
 /* Taking over */
@@ -197,8 +212,7 @@ static void take_over(struct engine *engine)
         *own = (struct pollfd){ .fd = thread->eventfd, .events = POLLIN };
         bool has_lock = lock_sleep_until_wanted(sleep.watched, sleep.count + 1,
                                                 sleep.timeout_ns < 0 ? NULL : &timeout);
-        if (own->revents)
-            forget_wakeups(thread);
+        forget_wakeups(own);
         if (!has_lock)
             return;
         if (is_last_thread()) /* when this one returns, the process exits */
@@ -216,16 +230,21 @@ static void *run(void *argument)
     lock_become_progress_thread(thread->eventfd);
     int64_t polled_at = now_ns(), allow_bias_at = polled_at + ALLOW_BIAS_AFTER_NS;
     while (goes_on(thread)) {
-        bool was_longest = nap(engine);
+        enum nap_end end = nap(engine);
         int64_t now = now_ns();
         /* A program that is still starting operations will probably wait for them soon. */
         bool is_starting = thread->notice != PROGRESS_NO_NOTICE && now - polled_at < BUSY_NAP_NS;
         /* Parking behind a sleeping program adds a system call to its wake-up, so that waits. */
-        if (atomic_exchange(&thread->program_has_polled, false)) {
-            polled_at = now;
-        } else if (!is_starting && (was_longest || !lock_has_poller())) {
+        bool has_polled = atomic_exchange(&thread->program_has_polled, false);
+        bool is_away =
+            !has_polled && !is_starting && (end == NAP_WAS_LONGEST || !lock_has_poller());
+        if (is_away || end == NAP_FOUND_BURST) {
             take_over(engine);
             polled_at = now_ns();
+        } else if (has_polled) {
+            polled_at = now;
+        } else if (lock_has_poller()) { /* it has slept through a whole nap, and needs no help */
+            thread->needed_at = 0;
         }
         if (now > allow_bias_at && goes_on(thread)) {
             lock_allow_bias();
@@ -271,6 +290,14 @@ static int create_without_signals(struct engine *engine)
     return rc;
 }
 
+static void close_descriptors(struct progress_thread *thread)
+{
+    thread->notice = PROGRESS_URGENT; /* so that nothing tries to wake it */
+    close(thread->eventfd);
+    if (thread->burst_timer >= 0)
+        close(thread->burst_timer);
+}
+
 static int start(struct engine *engine)
 {
     struct progress_thread *thread = &engine->progress_thread;
@@ -286,14 +313,13 @@ static int start(struct engine *engine)
     if ((thread->eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return errno;
     thread->notice = PROGRESS_NO_NOTICE;
-    int rc = create_without_signals(engine);
+    thread->burst_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    int rc = thread->burst_timer < 0 ? errno : create_without_signals(engine);
     if (rc != 0) {
-        thread->notice = PROGRESS_URGENT;
-        close(thread->eventfd);
+        close_descriptors(thread);
         return rc;
     }
-    thread->is_running = true;
-    engine->may_hold_bursts = engine->ranks_per_cpu == 1;
+    thread->is_running = engine->may_hold_bursts = true;
     return 0;
 }
 
@@ -325,8 +351,7 @@ void progress_thread_join(struct engine *engine)
     if (rc != 0)
         message_fatal("cannot end a thread: %s", strerror(rc));
     lock_resume(depth);
-    thread->notice = PROGRESS_URGENT;
-    close(thread->eventfd);
+    close_descriptors(thread);
 }
 
 int progress_thread_acquire(struct engine *engine)
@@ -336,7 +361,7 @@ int progress_thread_acquire(struct engine *engine)
         return error_set(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(rc));
     engine->progress_thread.windows++;
     progress_thread_note_fp_mode(engine);
-    progress_thread_hurry(engine);
+    progress_thread_tell(engine, PROGRESS_URGENT);
     return MPI_SUCCESS;
 }
 

@@ -52,11 +52,10 @@ static inline void progress_thread_notify(struct engine *engine)
     progress_thread_tell(engine, PROGRESS_STARTED);
 }
 
-/* The same, for something that must not wait for more than about 2 ms. */
-static inline void progress_thread_hurry(struct engine *engine)
-{
-    progress_thread_tell(engine, PROGRESS_URGENT);
-}
+/* The transports' `holding` upcall. It sets a timer, at which the thread takes over if the burst
+ * has not ended. Each call puts that off, so a program that keeps sending never wakes the thread.
+ */
+void progress_thread_watch_burst(struct transport_user *user);
 
 /* Call it when the program starts something that the thread may reduce for it. Otherwise a result
  * would depend on which thread had computed it, and could differ between ranks. */

@@ -7,7 +7,6 @@
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/gpu_transfer.h"
-#include "mpi/engine/progress_thread.h"
 #include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
 
@@ -18,16 +17,12 @@ static bool is_bufferable(const struct peer *peer, const struct send_args *send,
     return length <= peer->ops->frames.eager_limit && !send->synchronous;
 }
 
-static bool is_eager(const struct peer *peer, const struct send_args *send, size_t length)
-{
-    return is_bufferable(peer, send, length) && credit_covers(peer, length);
-}
-
 /* A frame must not overtake the queue, and data on a GPU must first be copied to the host. */
 static inline bool may_bypass_queue(const struct peer *peer, const struct send_args *send,
                                     size_t length)
 {
-    return !peer->queue.first && is_eager(peer, send, length) && !data_gpu(&send->data);
+    return !peer->queue.first && is_bufferable(peer, send, length) && credit_covers(peer, length) &&
+           !data_gpu(&send->data);
 }
 
 static inline bool try_send(const struct send_args *send, bool is_in_burst)
@@ -40,8 +35,7 @@ static inline bool try_send(const struct send_args *send, bool is_in_burst)
     bool is_sent;
     if (is_in_burst && peer->ops->frames.send_in_burst && send->engine->may_hold_bursts &&
         data_is_contiguous(&send->data)) {
-        send->engine->bursting = peer->transport;
-        progress_thread_hurry(send->engine);
+        atomic_store_explicit(&send->engine->bursting, peer->transport, memory_order_relaxed);
         is_sent = peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data),
                                                   length) == 0;
     } else {
@@ -102,7 +96,8 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
         credit_collect(peer, req->length);
     if (req->is_bufferable && !req->gpu_transfer) {
         p2p_request_enqueue(req, P2P_EAGER_QUEUED, send_if_credited);
-    } else if (is_eager(peer, send, req->length)) { /* its copy from the GPU must start now */
+    } else if (req->is_bufferable && credit_covers(peer, req->length)) {
+        /* Its copy from the GPU must start now. */
         credit_spend(peer, req->length);
         gpu_transfer_stage(req, req->length);
         p2p_request_enqueue(req, P2P_EAGER_QUEUED, send_eager);

@@ -90,8 +90,9 @@ bool protocol_on_frame(struct transport_user *user, int index, const void *raw_h
  * blocks must do it too if it might return without polling. */
 static inline void protocol_end_burst(struct engine *engine)
 {
-    if (UNLIKELY(engine->bursting)) {
-        engine->bursting->ops->frames.flush(engine->bursting);
-        engine->bursting = NULL;
+    struct transport *bursting = atomic_load_explicit(&engine->bursting, memory_order_relaxed);
+    if (UNLIKELY(bursting)) {
+        bursting->ops->frames.flush(bursting);
+        atomic_store_explicit(&engine->bursting, NULL, memory_order_relaxed);
     }
 }

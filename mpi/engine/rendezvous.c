@@ -81,10 +81,15 @@ static bool send_rts(struct peer *peer, struct queued_frame *queued)
     return true;
 }
 
-void rendezvous_start_send(struct p2p_request *req, bool blocks)
+static void prepare_rts(struct p2p_request *req)
 {
     req->id = idmap_add(ids_of(req), SEND_ID, req);
     req->descriptor.length = 0;
+}
+
+void rendezvous_start_send(struct p2p_request *req, bool blocks)
+{
+    prepare_rts(req);
     bool prefers_frames = req->is_bufferable || (blocks && req->peer->ops->pull.copy);
     if (!prefers_frames && prepare_bulk(req, req->length))
         req->peer->ops->bulk.offer(req->peer->link, &req->transfer, &req->descriptor);
@@ -93,8 +98,7 @@ void rendezvous_start_send(struct p2p_request *req, bool blocks)
 
 void rendezvous_replace_eager(struct p2p_request *req)
 {
-    req->id = idmap_add(ids_of(req), SEND_ID, req);
-    req->descriptor.length = 0;
+    prepare_rts(req);
     req->state = P2P_RTS_QUEUED;
     req->queued.send = send_rts;
 }
@@ -110,8 +114,7 @@ static bool send_cts(struct peer *peer, struct queued_frame *queued)
     if (!send_rts_or_cts(req, header, req->accepted))
         return false;
     peer_dequeue(peer, queued);
-    /* A posted transfer can be over already: a transport may send the CTS, and receive the data,
-     * while it still tells us that it is busy. */
+    /* A posted transfer is over already only if a faulty peer has pushed it without waiting. */
     if (req->bulk_result == BULK_PULLED || req->transferred == req->accepted)
         p2p_request_complete(req);
     else

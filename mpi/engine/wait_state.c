@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/buffer.h"
+#include "common/fatal.h"
 #include "common/procfs.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/finalize_query.h"
@@ -215,7 +216,7 @@ static _Noreturn void end_hopeless_wait(const struct wait_text *text, int finali
         message_abort(ERROR_REPORT_STATUS,
                       "rank %d called MPI_Finalize while this one was waiting in %s",
                       finalized_rank, wait.text);
-    runtime_end_job(ERROR_REPORT_STATUS);
+    fatal_exit(ERROR_REPORT_STATUS, NULL);
 }
 
 static void set_state(struct engine *engine, enum wait_table_state state)

@@ -17,9 +17,9 @@ static struct request *active(MPI_Request handle)
     return request && !request->inactive ? request : NULL;
 }
 
-/* Checks the handles, and gives the index of the last request that is not done, or -1. It also ends
- * any burst: the requests may all be done, so that this call never polls, while the transport still
- * holds their frames back. */
+/* Checks the handles, and gives the index of the last request that may not be done, or -1. It also
+ * ends any burst: the requests may all be done, so that this call never polls, while the transport
+ * still holds their frames back. */
 static int begin_call(int count, const MPI_Request handles[], int *last_pending)
 {
     protocol_end_burst(runtime_engine);
@@ -29,11 +29,9 @@ static int begin_call(int count, const MPI_Request handles[], int *last_pending)
     for (int i = 0; i < count; i++) {
         if (handles[i] == request_already_done.handle || handles[i] == MPI_REQUEST_NULL)
             continue;
-        const struct request *request = handle_find(handles[i], HANDLE_REQUEST);
-        if (!request)
+        if (!handle_find(handles[i], HANDLE_REQUEST))
             return object_invalid_handle(handles[i], HANDLE_REQUEST, "a request");
-        if (!request->done)
-            *last_pending = i;
+        *last_pending = i;
     }
     return MPI_SUCCESS;
 }

@@ -154,8 +154,7 @@ NEVER_CALLED(error_describe)
 NEVER_CALLED(object_destroy)
 NEVER_CALLED(pmi_client_report_error)
 NEVER_CALLED(progress_thread_shorten_nap)
-NEVER_CALLED(request_create)
-NEVER_CALLED(runtime_end_job)
+NEVER_CALLED(progress_thread_watch_burst)
 NEVER_CALLED(status_set_cancelled)
 
 /* Only a prefetch has a parent, and that has one child. */

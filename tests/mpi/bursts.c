@@ -1,10 +1,10 @@
-/* Which sends over TCP the library asks the kernel to hold back, on two ranks. Muster holds back
- * the tail of a burst of nonblocking sends, so that the messages share packets.
+/* Which sends over TCP the library holds back, on two ranks. Muster holds back the tail of a burst
+ * of nonblocking sends, so that the messages share a system call and packets.
  *
  * Nothing here depends on speed. This program defines clock_gettime, so it decides how far apart
- * the sends seem to be. It also defines send, sendmsg and setsockopt, so it sees each request to
- * hold data back or to release it. And it defines ppoll, in which the progress thread sleeps, so it
- * decides when that thread runs. */
+ * the sends seem to be. It also defines send and sendmsg, so it sees what reaches the kernel. And
+ * it defines ppoll, in which the progress thread sleeps, so it decides when that thread runs. */
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -19,9 +19,13 @@ enum {
     BURST = 40,
     FEW = 8, /* the messages at the start of a burst that go at once */
     WORK_NS = 50000,
+    BETWEEN_STEPS_NS = 2000000,
     LONG_BURST = 300,
     GAP_NS = 8000,
     NS_PER_SECOND = 1000000000,
+    RECORD_SIZE = 20 + sizeof(int), /* of each message on the wire */
+    FLOOD = 20000,
+    FLOOD_LENGTH = 4000,
 };
 
 static MPI_Request requests[BURST];
@@ -31,8 +35,8 @@ static int values[BURST];
 static _Atomic int64_t frozen_ns;  /* what the monotonic clock reads, or 0 while it runs */
 static _Atomic int64_t skipped_ns; /* added to every reading, to stand for time spent computing */
 
-static int writes, held_writes;     /* to TCP sockets, since the clock was frozen */
-static _Atomic int holding_fd = -1; /* the socket whose last write has not been released */
+/* Since the clock was frozen. The first two count what has been written to TCP sockets. */
+static _Atomic int writes, written_bytes, started_sends;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
@@ -67,42 +71,32 @@ static int tcp_option(int fd, int name)
     return getsockopt(fd, IPPROTO_TCP, name, &value, &length) < 0 ? -1 : value;
 }
 
-/* The kernel may hold a write back for MSG_MORE, for TCP_CORK, or by Nagle's algorithm. */
-static void note_write(int fd, int flags)
+/* The kernel must not hold a write back, for MSG_MORE, for TCP_CORK, or by Nagle's algorithm. */
+static ssize_t note_write(int fd, int flags, ssize_t count)
 {
-    int no_delay = tcp_option(fd, TCP_NODELAY);
-    if (no_delay < 0)
-        return;
-    bool is_held = (flags & MSG_MORE) || !no_delay || tcp_option(fd, TCP_CORK);
-    writes++;
-    held_writes += is_held;
-    if (is_held || fd == holding_fd)
-        holding_fd = is_held ? fd : -1;
+    int saved = errno, no_delay = count > 0 && frozen_ns ? tcp_option(fd, TCP_NODELAY) : -1;
+    if (no_delay >= 0) {
+        CHECK(no_delay && !(flags & MSG_MORE) && !tcp_option(fd, TCP_CORK));
+        writes++;
+        written_bytes += (int)count;
+    }
+    errno = saved;
+    return count;
 }
 
 ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
-    note_write(fd, flags);
-    return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
+    return note_write(fd, flags, syscall(SYS_sendto, fd, buf, n, flags, NULL, 0));
 }
 
 ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    note_write(fd, flags);
-    return syscall(SYS_sendmsg, fd, message, flags);
-}
-
-/* Setting TCP_NODELAY makes the kernel send what it holds, as tcp(7) says. */
-int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
-{
-    if (fd == holding_fd && level == IPPROTO_TCP && optname == TCP_NODELAY && *(const int *)optval)
-        holding_fd = -1;
-    return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
+    return note_write(fd, flags, syscall(SYS_sendmsg, fd, message, flags));
 }
 
 static bool data_is_held(void)
 {
-    return holding_fd >= 0;
+    return written_bytes < started_sends * RECORD_SIZE;
 }
 
 static void freeze_clock(void)
@@ -111,12 +105,13 @@ static void freeze_clock(void)
     CHECK(pthread_mutex_lock(&awake) == 0);
     CHECK(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now) == 0);
     frozen_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-    writes = held_writes = 0;
+    skipped_ns += BETWEEN_STEPS_NS;
+    writes = written_bytes = started_sends = 0;
 }
 
 /* Rank 0 takes the step with its clock and its progress thread frozen. The step sends `count`
- * messages, one write each, of which `held` are to be held back. Rank 1 receives them. */
-static void check_step(void (*step)(void), int count, int held)
+ * messages, and makes `expected_writes`. Rank 1 receives them. */
+static void check_step(void (*step)(void), int count, int expected_writes)
 {
     for (int i = 0; i < BURST; i++)
         requests[i] = MPI_REQUEST_NULL;
@@ -124,9 +119,9 @@ static void check_step(void (*step)(void), int count, int held)
     if (rank == 0) {
         freeze_clock();
         step();
+        CHECK(writes == expected_writes);
         frozen_ns = 0;
         CHECK(pthread_mutex_unlock(&awake) == 0);
-        CHECK(writes == count && held_writes == held);
     }
     for (int i = 0, value; rank == 1 && i < count; i++) {
         MPI_Recv(&value, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
@@ -140,6 +135,7 @@ static void start_sends(int first, int end)
     for (int i = first; i < end; i++) {
         values[i] = i;
         MPI_Isend(&values[i], 1, MPI_INT, 1, 0, WORLD, &requests[i]);
+        started_sends++;
     }
 }
 
@@ -151,7 +147,7 @@ static void burst(void)
 
 static void a_long_burst_shares_packets(void)
 {
-    check_step(burst, BURST, BURST - FEW);
+    check_step(burst, BURST, FEW);
 }
 
 static void burst_then_wait(void)
@@ -217,13 +213,13 @@ static void burst_then_probe(void)
 
 static void any_call_that_waits_or_tests_ends_the_burst(void)
 {
-    check_step(burst_then_wait, BURST, BURST - FEW);
-    check_step(burst_then_test, BURST, BURST - FEW);
-    check_step(burst_then_send, BURST + 1, BURST - FEW);
-    check_step(burst_then_send_elsewhere, BURST, BURST - FEW);
-    check_step(burst_then_receive, BURST, BURST - FEW);
-    check_step(burst_then_probe, BURST, BURST - FEW);
-    check_step(burst_then_collective, BURST, BURST - FEW);
+    check_step(burst_then_wait, BURST, FEW + 1);
+    check_step(burst_then_test, BURST, FEW + 1);
+    check_step(burst_then_send, BURST + 1, FEW + 2);
+    check_step(burst_then_send_elsewhere, BURST, FEW + 1);
+    check_step(burst_then_receive, BURST, FEW + 1);
+    check_step(burst_then_probe, BURST, FEW + 1);
+    check_step(burst_then_collective, BURST, FEW + 1);
 }
 
 static void blocking_sends(void)
@@ -254,10 +250,10 @@ static void one_send_after_a_wait(void)
 
 static void other_sends_go_at_once(void)
 {
-    check_step(blocking_sends, BURST, 0);
-    check_step(sends_between_work, BURST, 0);
-    check_step(few_sends, FEW, 0);
-    check_step(one_send_after_a_wait, FEW + 1, 0);
+    check_step(blocking_sends, BURST, BURST);
+    check_step(sends_between_work, BURST, BURST);
+    check_step(few_sends, FEW, FEW);
+    check_step(one_send_after_a_wait, FEW + 1, FEW + 1);
 }
 
 static void burst_then_compute(void)
@@ -270,7 +266,7 @@ static void burst_then_compute(void)
 
 static void the_progress_thread_releases_the_tail(void)
 {
-    check_step(burst_then_compute, BURST, BURST - FEW);
+    check_step(burst_then_compute, BURST, FEW + 1);
 }
 
 static void endless_burst(void)
@@ -285,7 +281,30 @@ static void endless_burst(void)
 /* The burst lasts 2.4 ms. */
 static void a_burst_that_goes_on_is_released_each_millisecond(void)
 {
-    check_step(endless_burst, LONG_BURST, LONG_BURST - FEW - 2);
+    check_step(endless_burst, LONG_BURST, FEW + 2);
+}
+
+/* The receiver reads nothing meanwhile, so the socket fills while frames are held. */
+static void a_burst_that_fills_the_socket_arrives_whole(void)
+{
+    static MPI_Request flood[FLOOD];
+    static int messages[FLOOD][FLOOD_LENGTH / sizeof(int)];
+    MPI_Barrier(WORLD);
+    if (rank == 1) {
+        CHECK(pthread_mutex_lock(&awake) == 0);
+        nanosleep(&(struct timespec){ .tv_nsec = 100000000 }, NULL);
+        CHECK(pthread_mutex_unlock(&awake) == 0);
+    }
+    for (int i = 0; i < FLOOD; i++) {
+        int last = i % (int)COUNT_OF(messages[i]);
+        messages[i][last] = rank == 0 ? i : -1;
+        if (rank == 0)
+            MPI_Isend(messages[i], last + 1, MPI_INT, 1, 0, WORLD, &flood[i]);
+        else
+            MPI_Recv(messages[i], last + 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(messages[i][last] == i);
+    }
+    MPI_Waitall(rank == 0 ? FLOOD : 0, flood, MPI_STATUSES_IGNORE);
 }
 
 int main(int argc, char **argv)
@@ -296,7 +315,7 @@ int main(int argc, char **argv)
         CASE(other_sends_go_at_once),
         CASE(the_progress_thread_releases_the_tail),
         CASE(a_burst_that_goes_on_is_released_each_millisecond),
+        CASE(a_burst_that_fills_the_socket_arrives_whole),
     };
-    setenv("MUSTER_HOST_CPUS", "2", true); /* ranks that share a CPU hold nothing back */
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

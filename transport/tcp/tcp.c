@@ -14,8 +14,9 @@
  * sender. The id tells the receiver both the buffer and the length, so it reads straight into
  * place.
  *
- * Nothing is buffered on the way out. A send goes from the caller's memory to the kernel, and
- * returns -EAGAIN until the whole record has gone; the link remembers how much of it has. */
+ * A send goes from the caller's memory to the kernel, and returns -EAGAIN until the whole record
+ * has gone; the link remembers how much of it has. Only the frames of a burst are buffered on the
+ * way out, so that they share a system call and packets. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -45,12 +46,12 @@ enum {
     MAX_COPIED_PAYLOAD = 1024,
     /* While the only link is read directly, epoll is still asked this often. */
     EPOLL_INTERVAL_NS = 100000,
-    /* A link is corked once more than BURST_LENGTH frames have come, each within BURST_GAP_NS of
+    /* A link holds frames back once more than BURST_LENGTH have come, each within BURST_GAP_NS of
      * the last. Fewer may be a halo exchange, which must travel while the program computes. */
     BURST_LENGTH = 8,
     BURST_GAP_NS = 10000,
-    /* A burst that goes on still lets its frames go this often. */
-    LONGEST_CORK_NS = 1000000,
+    MAX_HELD_PAYLOAD = 16 << 10, /* a longer one fills its own packets */
+    MAX_HELD_SIZE = 64 << 10,
 };
 
 struct record_header {
@@ -77,9 +78,8 @@ struct tcp_link {
     int burst_length;           /* frames so far; it stops counting just above BURST_LENGTH */
     unsigned burst_flush_count; /* the transport's flush_count during the burst */
     int64_t burst_last_ns;      /* when its latest frame was sent */
-    int64_t uncorked_ns;        /* when the last frame that was not held back was sent */
-    bool is_corked;             /* the last send had MSG_MORE, so the kernel may be holding it */
-    struct list_node corked_node;
+    struct buffer output;       /* held frames, which go before any other record */
+    struct list_node in_holding;
 };
 
 struct tcp {
@@ -92,7 +92,8 @@ struct tcp {
 
     struct peer_map links;
     struct idmap posted;  /* bulk transfers that we have accepted, and whose record has not begun */
-    struct list corked;   /* the links that the next flush must uncork */
+    struct list holding;  /* the links that have output */
+    int64_t hold_ends_ns; /* a burst that goes on until then lets all the held frames go */
     unsigned flush_count; /* a flush ends every burst, just by changing this */
 
     /* See set_direct_reads. */
@@ -131,12 +132,26 @@ static int watch(struct tcp_link *link, uint32_t events)
                      &(struct epoll_event){ .events = events, .data.ptr = link });
 }
 
+static bool has_output(const struct tcp_link *link)
+{
+    return buffer_length(&link->output);
+}
+
+static void forget_output(struct tcp_link *link)
+{
+    list_remove(&link->tcp->holding, &link->in_holding);
+    buffer_free(&link->output);
+}
+
 /* A link that has failed is never connected again, since data may have been lost. */
 COLD static void fail_link(struct tcp_link *link, const char *why)
 {
     ASSERT(link->fd >= 0);
     (void)watch(link, 0); /* this fails only if the socket was never added */
-    bool is_harmless = link->tcp->user->is_finishing && !liveness_has_undelivered(link->fd);
+    bool is_harmless =
+        link->tcp->user->is_finishing && !has_output(link) && !liveness_has_undelivered(link->fd);
+    if (has_output(link))
+        forget_output(link);
     close(link->fd);
     link->fd = -1;
     if (!is_harmless)
@@ -167,7 +182,7 @@ static void set_direct_reads(struct tcp *tcp, bool reads_directly)
         update_watch(tcp->first_connected);
 }
 
-/* Turns Nagle's algorithm off. Even if it is off already, this sends what MSG_MORE held back. */
+/* Turns Nagle's algorithm off. */
 static void set_nodelay(struct tcp_link *link)
 {
     if (link->fd >= 0 &&
@@ -224,7 +239,7 @@ static void *tcp_connect(struct transport *transport, int peer)
 static ssize_t send_rest(const struct tcp_link *link, const struct record_header *header,
                          const char *payload, size_t length)
 {
-    int flags = MSG_NOSIGNAL | (link->is_corked ? MSG_MORE : 0);
+    const int flags = MSG_NOSIGNAL;
     if (link->sent >= sizeof *header) {
         size_t done = link->sent - sizeof *header;
         return send(link->fd, payload + done, min_size(length - done, MAX_SEND_SIZE), flags);
@@ -241,22 +256,42 @@ static ssize_t send_rest(const struct tcp_link *link, const struct record_header
     return sendmsg(link->fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, flags);
 }
 
-static void set_corked(struct tcp_link *link, bool is_corked)
+/* Sends as much of the held frames as the socket has room for. Returns true if any of it went. */
+static bool send_output(struct tcp_link *link)
 {
-    if (is_corked != link->is_corked)
-        (is_corked ? list_append : list_remove)(&link->tcp->corked, &link->corked_node);
-    link->is_corked = is_corked;
+    size_t length = buffer_length(&link->output);
+    ssize_t count = send(link->fd, buffer_bytes(&link->output), length, MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) {
+        fail_link(link, strerror(errno));
+        return false;
+    }
+    link->is_blocked = count < (ssize_t)length;
+    if (!link->is_blocked)
+        forget_output(link);
+    else if (count > 0)
+        buffer_consume(&link->output, (size_t)count);
+    update_watch(link);
+    return count > 0;
+}
+
+static bool send_all_output(struct tcp *tcp)
+{
+    bool moved = false;
+    LIST_EACH (node, &tcp->holding)
+        moved |= send_output(CONTAINER_OF(node, struct tcp_link, in_holding));
+    return moved;
 }
 
 /* Returns 0 once the kernel has the whole record, and otherwise -EAGAIN, even on a failed link. */
 static int send_record(struct tcp_link *link, const struct record_header *header,
-                       const void *payload, size_t length, bool cork)
+                       const void *payload, size_t length)
 {
-    if (link->fd < 0)
+    if (UNLIKELY(has_output(link)))
+        send_output(link);
+    if (link->fd < 0 || has_output(link))
         return -EAGAIN;
     size_t total = sizeof *header + length;
     ASSERT(link->sent < total);
-    set_corked(link, cork);
     ssize_t count;
     /* A piece that is cut short means that the socket's buffer is full. */
     do {
@@ -274,18 +309,40 @@ static int send_record(struct tcp_link *link, const struct record_header *header
     return link->is_blocked ? -EAGAIN : 0;
 }
 
-static int send_frame(struct tcp_link *link, const void *user_header, const void *payload,
-                      size_t length, bool cork)
+static struct record_header frame_header_of(const void *user_header, size_t length)
 {
     ASSERT(length <= TRANSPORT_MAX_FRAME);
     struct record_header header = { .length = (uint32_t)length };
     memcpy(header.user_header, user_header, sizeof header.user_header);
-    return send_record(link, &header, payload, length, cork);
+    return header;
 }
 
-static int tcp_send(void *link, const void *header, const void *payload, size_t length)
+static int tcp_send(void *link, const void *user_header, const void *payload, size_t length)
 {
-    return send_frame(link, header, payload, length, false);
+    struct record_header header = frame_header_of(user_header, length);
+    return send_record(link, &header, payload, length);
+}
+
+/* Returns false if the link cannot take the frame now. */
+static bool hold_frame(struct tcp_link *link, const void *user_header, const void *payload,
+                       size_t length, int64_t now)
+{
+    struct tcp *tcp = link->tcp;
+    if (now >= tcp->hold_ends_ns) {
+        send_all_output(tcp);
+        tcp->hold_ends_ns = now + TRANSPORT_HOLD_NS;
+        tcp->user->holding(tcp->user);
+    } else if (buffer_length(&link->output) + length > MAX_HELD_SIZE) {
+        send_output(link);
+    }
+    if (link->fd < 0 || link->is_blocked)
+        return false;
+    if (!has_output(link))
+        list_append(&tcp->holding, &link->in_holding);
+    struct record_header header = frame_header_of(user_header, length);
+    buffer_append(&link->output, &header, sizeof header);
+    buffer_append(&link->output, payload, length);
+    return true;
 }
 
 static int tcp_send_in_burst(void *to, const void *header, const void *payload, size_t length)
@@ -297,10 +354,10 @@ static int tcp_send_in_burst(void *to, const void *header, const void *payload, 
         link->burst_length = 0;
     link->burst_length += link->burst_length <= BURST_LENGTH;
     link->burst_flush_count = flush_count;
-    bool corks = link->burst_length > BURST_LENGTH && now - link->uncorked_ns < LONGEST_CORK_NS;
-    link->uncorked_ns = corks ? link->uncorked_ns : now;
-    int rc = send_frame(link, header, payload, length, corks);
-    link->burst_last_ns = now_ns();
+    bool is_held = link->burst_length > BURST_LENGTH && length <= MAX_HELD_PAYLOAD &&
+                   hold_frame(link, header, payload, length, now);
+    int rc = is_held ? 0 : tcp_send(link, header, payload, length);
+    link->burst_last_ns = now_ns(); /* time spent sending is no gap */
     return rc;
 }
 
@@ -308,11 +365,7 @@ static void tcp_flush(struct transport *transport)
 {
     struct tcp *tcp = tcp_of(transport);
     tcp->flush_count++;
-    LIST_EACH (node, &tcp->corked) {
-        struct tcp_link *link = CONTAINER_OF(node, struct tcp_link, corked_node);
-        set_corked(link, false);
-        set_nodelay(link);
-    }
+    send_all_output(tcp);
 }
 
 /* Bulk transfers */
@@ -345,7 +398,7 @@ static int tcp_push(void *to, const struct bulk_descriptor *accepted, struct bul
     struct tcp_link *link = to;
     struct record_header header = { .length = BULK_RECORD };
     memcpy(header.user_header, accepted->bytes, min_size(accepted->length, sizeof(uint32_t)));
-    int rc = send_record(link, &header, from->data, from->length, false);
+    int rc = send_record(link, &header, from->data, from->length);
     if (rc == 0)
         link->tcp->user->transfer_done(link->tcp->user, from);
     return rc;
@@ -465,6 +518,8 @@ static bool handle_events(struct tcp *tcp)
 static bool tcp_poll(struct transport *transport)
 {
     struct tcp *tcp = tcp_of(transport);
+    if (UNLIKELY(tcp->holding.first) && send_all_output(tcp)) /* a flush found a socket full */
+        return true;
     if (tcp->connection_count != 1)
         return handle_events(tcp);
     int64_t now = now_ns();
@@ -500,6 +555,7 @@ static void tcp_destroy(struct transport *transport)
         if (link->fd >= 0)
             close(link->fd);
         buffer_free(&link->input);
+        buffer_free(&link->output);
         free(link);
     }
     if (tcp->liveness_timer >= 0)
