@@ -1,6 +1,5 @@
 #include "mpi/engine/p2p_request.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "mpi/engine/gpu_transfer.h"
@@ -12,24 +11,24 @@ const struct request_kind p2p_request_pooled = { .outcome = p2p_request_outcome,
                                                  .destroy = p2p_request_recycle };
 
 /* Touching fresh memory is most of what a long queue of requests costs. So the pool grows by slabs,
- * each twice the last, until they are huge pages. */
+ * each twice the last up to a limit, whose pages the kernel provides in one call. Huge pages would
+ * be faster on average, but finding one can take tens of milliseconds. */
 struct request_slab {
     struct request_slab *next;
     size_t size;
     struct p2p_request requests[];
 };
 
-enum { FIRST_SLAB_SIZE = 4 << 10, HUGE_PAGE_SIZE = 2 << 20 };
+enum { FIRST_SLAB_SIZE = 4 << 10, LARGEST_SLAB_SIZE = 64 << 10 };
 
 COLD static void grow_pool(struct engine *engine)
 {
     struct request_slab *last = engine->request_slabs;
-    size_t size = last ? min_size(2 * last->size, HUGE_PAGE_SIZE) : FIRST_SLAB_SIZE;
-    struct request_slab *slab = size < HUGE_PAGE_SIZE ? malloc(size) : aligned_alloc(size, size);
-    if (!slab)
+    size_t size = last ? min_size(2 * last->size, LARGEST_SLAB_SIZE) : FIRST_SLAB_SIZE;
+    struct request_slab *slab =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (slab == MAP_FAILED)
         message_fatal("out of memory");
-    if (size == HUGE_PAGE_SIZE)
-        (void)madvise(slab, size, MADV_HUGEPAGE); /* ordinary pages do too */
     *slab = (struct request_slab){ last, size };
     engine->request_slabs = slab;
     for (size_t i = (size - sizeof *slab) / sizeof *slab->requests; i-- > 0;) {
@@ -64,7 +63,7 @@ void p2p_request_free_pool(struct engine *engine)
 {
     for (struct request_slab *slab; (slab = engine->request_slabs);) {
         engine->request_slabs = slab->next;
-        free(slab);
+        (void)munmap(slab, slab->size); /* it fails only for a range that was never mapped */
     }
     engine->free_requests = NULL;
 }
