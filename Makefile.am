@@ -122,7 +122,8 @@ nodist_include_HEADERS = mpi/fortran/mpif.h mpi/fortran/mpi.mod
 lib_LTLIBRARIES += libmpi_abi_fortran.la
 libmpi_abi_fortran_la_SOURCES = \
 	mpi/fortran/attributes.c mpi/fortran/callbacks.c mpi/fortran/convert.c \
-	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/removed.c \
+	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/peers.c \
+	mpi/fortran/peers.h mpi/fortran/removed.c \
 	mpi/fortran/sentinels.c mpi/fortran/sentinels.h mpi/fortran/support.c
 libmpi_abi_fortran_la_LIBADD = libmpi_abi.la libcommon.la
 # A program may name only this library, which must then find the other, even if both were moved.

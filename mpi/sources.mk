@@ -1,6 +1,7 @@
 libmpi_abi_la_SOURCES = \
 	mpi/api/arguments.h \
 	mpi/api/bindings.h \
+	mpi/api/present.c \
 	mpi/api/raise.c mpi/api/raise.h
 
 # The rest is a library of its own, so that tests/sim can call its hidden functions.
@@ -34,6 +35,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/comm/lifetime.c mpi/comm/lifetime.h \
 	mpi/comm/topology.c mpi/comm/topology.h \
 	mpi/core/abi.c mpi/core/abi.h \
+	mpi/core/abi_values.c mpi/core/abi_values.h \
 	mpi/core/attribute.c mpi/core/attribute.h \
 	mpi/core/attribute_fortran.h \
 	mpi/core/comm.c mpi/core/comm.h \

@@ -1,6 +1,6 @@
 """Writes the entry points that Fortran calls.
 
-Each is a C function that converts its arguments and calls the PMPI_ function, which checks them.
+Each is a C function that converts its arguments and calls the C function, which checks them.
 """
 
 import re
@@ -61,7 +61,7 @@ def body_of(routine: Routine) -> Iterator[str]:
 
     result_use = "*ierror = " if routine.has_ierror else "return " if routine.result else ""
     yield from filled("before")
-    yield f"{result_use}PMPI_{routine.function.name}({', '.join(filled('argument'))})"
+    yield f"{result_use}ENTRY_CALL({routine.function.name})({', '.join(filled('argument'))})"
     yield from filled("after")
 
 
@@ -83,6 +83,7 @@ def entry_points(functions: list[Function]) -> Iterator[str]:
     """Yields the lines of entries.c, leaving out the routines that are written by hand."""
     yield '#include "mpi/fortran/convert.h"'
     yield '#include "mpi/fortran/entry.h"'
+    yield '#include "mpi/fortran/peers.h"'
     for routine in routines(functions):
         if not any(kind_of(p).by_hand for p in routine.parameters):
             yield from entry_point(routine)

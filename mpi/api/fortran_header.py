@@ -15,7 +15,7 @@ C_HEADER = Path(__file__).parent.parent / "include" / "mpi.h"
 # Matches the value of a macro in mpi.h, such as 3, (-1) or ((MPI_Comm)0x101).
 CAST_AND_NUMBER = re.compile(r"^\(?(?:\(([\w *]+)\))?(-?\d\w*)\)?$")
 
-# The library recognises these variables by address, so /muster_special/ must match the struct in
+# The library recognises these variables by address, so /muster_special/ must match the list in
 # mpi/fortran/sentinels.h.
 ONLY_IN_FORTRAN = """\
 integer, parameter :: MPI_INTEGER_KIND = 4, MPI_ADDRESS_KIND = 8

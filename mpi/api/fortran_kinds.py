@@ -6,7 +6,7 @@ In the templates, {p} is the parameter's name and {first} that of the call's fir
 
 from dataclasses import dataclass, replace
 
-from kinds import HANDLES, KINDS
+from kinds import HANDLES, KINDS, SAME_BUT_FOR_FRONTS
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,18 @@ def text_in(convert: str) -> FortranKind:
     return FortranKind(TEXT, "char", "{p}_", f"char *{{p}}_ = {convert}", "free({p}_)")
 
 
-def handles_in(length: str, after: str = "") -> FortranKind:
-    """An array of handles. `length` is a C expression for how many there are."""
-    before = f"struct convert_handles {{p}}_; convert_handles_load(&{{p}}_, {{p}}, {length})"
+def handles_in(kind: str, length: str, after: str = "") -> FortranKind:
+    """An array of REQUESTS or TYPES. `length` is a C expression for how many there are."""
+    before = (
+        "struct convert_handles {p}_; "
+        f"convert_handles_load(&{{p}}_, CONVERT_{kind}, {{p}}, {length})"
+    )
     return FortranKind(
         INTEGERS, "int", "(void *){p}_.items", before, after + "convert_handles_free(&{p}_)"
     )
 
+
+STORE_HANDLES, COMM = "convert_handles_store({p}, &{p}_); ", "CONVERT_F2C(Comm, *comm)"
 
 # Each key lists the kinds that share one conversion.
 ROWS = {
@@ -101,41 +106,49 @@ ROWS = {
     "argvs": FortranKind(TEXT + "(count, *)", "char", "NULL"),
     "infos": FortranKind(INTEGERS, argument="NULL"),
     # Arrays of handles
-    "requests types": handles_in("*{first}"),
-    "requests_inout": handles_in("*{first}", "convert_handles_store({p}, &{p}_); "),
-    "types_out": handles_in("*max_datatypes", "convert_handles_store({p}, &{p}_); "),
+    "requests": handles_in("REQUESTS", "*{first}"),
+    "requests_inout": handles_in("REQUESTS", "*{first}", STORE_HANDLES),
+    "types": handles_in("TYPES", "*{first}"),
+    "types_out": handles_in("TYPES", "*max_datatypes", STORE_HANDLES),
     "types_to_peers": handles_in(
-        "convert_buffer(sendbuf) == MPI_IN_PLACE ? 0 : convert_count_peers(*comm)"
+        "TYPES", f"convert_buffer(sendbuf) == MPI_IN_PLACE ? 0 : peers_count({COMM})"
     ),
-    "types_from_peers": handles_in("convert_count_peers(*comm)"),
-    "types_to_neighbours": handles_in("convert_count_neighbours(*comm).out"),
-    "types_from_neighbours": handles_in("convert_count_neighbours(*comm).in"),
+    "types_from_peers": handles_in("TYPES", f"peers_count({COMM})"),
+    "types_to_neighbours": handles_in("TYPES", f"peers_count_neighbours({COMM}).out"),
+    "types_from_neighbours": handles_in("TYPES", f"peers_count_neighbours({COMM}).in"),
     # Attribute values and callbacks' extra state. The old_ kinds belong to the deprecated calls.
     "attribute attribute_out": FortranKind(ADDRESS, by_hand=True),
     "old_attribute old_attribute_out": FortranKind(INTEGER, by_hand=True),
 }
 FORTRAN_KINDS = {name: kind for names, kind in ROWS.items() for name in names.split()}
+for base, names in SAME_BUT_FOR_FRONTS.items():
+    FORTRAN_KINDS |= dict.fromkeys(names.split(), FORTRAN_KINDS[base])
 
 # Operations and error handlers take only pointers, so the library calls Fortran's directly.
 for name in KINDS:
     if name.endswith("_function"):
+        made = "op_" if name == "op_function" else "errhandler_" if "errhandler" in name else ""
         FORTRAN_KINDS[name] = FortranKind(
-            PROCEDURE, "procedure", f"({KINDS[name].c.format(p='')}){{p}}"
+            PROCEDURE,
+            "procedure",
+            f"({KINDS[name].c.format(p='')}){{p}}",
+            after=made and f"CONVERT_MARK_FORTRAN({made[:-1].title()}, {made})",
         )
 
 for name, (c_type, _) in HANDLES.items():
-    by_value = FortranKind(INTEGER, argument="convert_handle_f2c(*{p})")
+    handle = c_type.removeprefix("MPI_")
+    by_value = FortranKind(INTEGER, argument=f"CONVERT_F2C({handle}, *{{p}})")
     out = FortranKind(
         INTEGER,
         "int",
         "&{p}_",
         f"{c_type} {{p}}_ = {c_type.upper()}_NULL",
-        "*{p} = convert_handle_c2f({p}_)",
+        f"*{{p}} = CONVERT_C2F({handle}, {{p}}_)",
     )
     inout = replace(
         out,
-        before=f"{c_type} {{p}}_ = convert_handle_f2c(*{{p}})",
-        after="convert_handle_update({p}, {p}_)",
+        before=f"{c_type} {{p}}_ = {by_value.argument}",
+        after=f"convert_handle_update({{p}}, CONVERT_C2F({handle}, {{p}}_))",
     )
     FORTRAN_KINDS |= dict.fromkeys([name, f"maybe_{name}", f"{name}_handle"], by_value)
     FORTRAN_KINDS |= dict.fromkeys([f"{name}_out", f"{name}_handle_out"], out)

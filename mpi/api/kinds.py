@@ -56,7 +56,7 @@ def numbers(c: str, large: str = "") -> Kind:
 KINDS: dict[str, Kind] = {
     # Numbers
     "int": Kind("int {p}"),
-    "code": Kind("int {p}"),  # an error code
+    "code": Kind("int {p}"),  # an error code that a call returns without running a handler
     "int_out": pointer("int *{p}"),
     "ints": Kind("const int {p}[]"),
     "ints_out": Kind("int {p}[]"),
@@ -220,3 +220,18 @@ SAME_IN_C = {
     "types": "types_to_peers types_from_peers types_to_neighbours types_from_neighbours",
 }
 KINDS |= {name: KINDS[base] for base, names in SAME_IN_C.items() for name in names.split()}
+
+# The kinds on the right are the same as the one on the left in both C and Fortran. They may hold
+# constants, which a front converts: see front_kinds.py.
+SAME_BUT_FOR_FRONTS = {
+    "int": """amode assertion error key lock_type order pvar_class rank split_type tag thread_level
+        typeclass whence""",
+    "int_out": """amode_out bind_out combiner_out comparison_out error_out key_inout key_out
+        pvar_class_out rank_out scope_out tag_out thread_level_out topology_out verbosity_out""",
+    "ints": "distributions ranks",
+    "ints_out": "contents_out errors_out ranks_out",
+    "code": "tool_error",
+    "offset": "view_offset",
+    "types_out": "event_types_out",
+}
+KINDS |= {n: KINDS[base] for base, names in SAME_BUT_FOR_FRONTS.items() for n in names.split()}

@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mpi/core/abi_values.h"
+
 int abi_version(int *major, int *minor)
 {
-    *major = MPI_ABI_VERSION;
-    *minor = MPI_ABI_SUBVERSION;
+    *major = abi_values.abi_version;
+    *minor = abi_values.abi_subversion;
     return MPI_SUCCESS;
 }
 

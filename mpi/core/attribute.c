@@ -5,6 +5,7 @@
 
 #include "common/alloc.h"
 #include "common/message.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/attribute_fortran.h"
 #include "mpi/core/lock.h"
 
@@ -55,9 +56,16 @@ static struct attribute_value for_fortran(struct attribute_value value, enum att
     return (struct attribute_value){ form, .as.address = number_in(value) };
 }
 
+/* These two are as the keyval's callbacks are to see them. */
+
 static int key_of(const struct keyval *keyval)
 {
-    return handle_toint(keyval->object.handle);
+    return abi_values.key_for_callback(handle_toint(keyval->object.handle));
+}
+
+static void *handle_of(const struct keyval *keyval, const struct object *owner)
+{
+    return abi_values.handle_for_callback(owner->handle, keyval->state.form != FORM_POINTER);
 }
 
 int attribute_create_keyval(enum handle_kind owner_kind, void (*copy)(void), void (*delete)(void),
@@ -181,7 +189,8 @@ static int delete_one(struct object *owner, struct attribute *attribute)
     int rc = MPI_SUCCESS;
     if (keyval->delete) {
         lock_leave();
-        rc = call_delete(keyval, owner->handle, &attribute->value);
+        rc = abi_values.code_from_callback(
+            call_delete(keyval, handle_of(keyval, owner), &attribute->value));
         lock_enter();
     }
     if (rc == MPI_SUCCESS)
@@ -261,7 +270,8 @@ static int copy_one(const struct object *from, const struct attribute *attribute
     if (keep && (uintptr_t)keyval->copy != (uintptr_t)MPI_COMM_DUP_FN) {
         keep = false;
         lock_leave();
-        rc = call_copy(keyval, from->handle, &value, &keep);
+        rc = abi_values.code_from_callback(
+            call_copy(keyval, handle_of(keyval, from), &value, &keep));
         lock_enter();
     }
     if (rc == MPI_SUCCESS && keep)

@@ -1,7 +1,7 @@
 /* attribute_fortran.h - how the Fortran library hands attributes to this one.
- * The standard makes an attribute remember which language set it. The ABI has no call for that, and
- * this library exports nothing beyond the ABI. So Fortran calls the C functions with one of two
- * special values, FORTRAN_KEY and FORTRAN_CALLBACKS, which no C program would pass. */
+ * The standard makes an attribute remember which language set it. The ABI has no call for that. So
+ * Fortran calls the C functions with one of two special values, FORTRAN_KEY and FORTRAN_CALLBACKS,
+ * which no C program would pass. */
 #pragma once
 
 #include <mpi.h>

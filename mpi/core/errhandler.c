@@ -1,6 +1,7 @@
 #include "mpi/core/errhandler.h"
 
 #include "common/message.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/lock.h"
 
 struct errhandler errhandler_fatal = { .object.references = 1, .is_fatal = true };
@@ -44,10 +45,11 @@ static void invoke(const char *call, const struct object *owner, int error)
     if (!owner || owner->errhandler->is_fatal)
         message_abort(error, "%s: %s (%s)", call, error_detail(), error_name(error));
     errhandler_function *function = owner->errhandler->function;
-    void *handle = owner->handle;
     if (function) {
+        void *handle =
+            abi_values.handle_for_callback(owner->handle, owner->errhandler->object.is_fortran);
         lock_leave();
-        function(&handle, &error);
+        function(&handle, &(int){ abi_values.code_for_callback(error) });
         lock_enter();
     }
 }
@@ -106,7 +108,7 @@ int errhandler_get(void *owner, struct errhandler **out)
 
 int errhandler_call(void *owner, int error)
 {
-    error_describe("error code %d", error);
+    error_describe("error code %d", abi_values.code_for_callback(error));
     invoke("the program called an error handler", owner, error);
     return MPI_SUCCESS;
 }

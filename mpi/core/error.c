@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/abi_values.h"
 
 #define CLASS(class, meaning) [class] = { #class, meaning }
 
@@ -76,7 +77,7 @@ static const struct {
     CLASS(MPI_ERR_ABI, "ABI mismatch"),
 };
 
-enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
+#define FIRST_ADDED (abi_values.last_code + 1)
 
 /* An error class or code that the program has added. A class is its own `class`. */
 struct user_error {
@@ -138,7 +139,7 @@ int error_no_memory(size_t bytes)
 int error_class_of(int code, int *class)
 {
     const struct user_error *own = find_added(code);
-    if (!own && !is_standard(code) && code != MPI_ERR_LASTCODE)
+    if (!own && !is_standard(code) && code != abi_values.last_code)
         return error_set(MPI_ERR_ARG, "%d is not an error code", code);
     *class = own ? own->class : code;
     return MPI_SUCCESS;
@@ -147,12 +148,12 @@ int error_class_of(int code, int *class)
 int error_string(int code, char *text, int *length)
 {
     const struct user_error *own = find_added(code);
+    size_t room = (size_t)abi_values.max_error_string;
     int rc = error_class_of(code, &(int){ 0 });
     if (is_standard(code))
-        *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s: %s", classes[code].name,
-                           classes[code].meaning);
+        *length = snprintf(text, room, "%s: %s", classes[code].name, classes[code].meaning);
     else if (rc == MPI_SUCCESS)
-        *length = snprintf(text, MPI_MAX_ERROR_STRING, "%s", own && own->text ? own->text : "");
+        *length = snprintf(text, room, "%s", own && own->text ? own->text : "");
     return rc;
 }
 
@@ -194,7 +195,7 @@ int error_add_string(int code, const char *text)
     if (!own)
         return not_added(code, "code");
     free(own->text);
-    own->text = alloc_format("%.*s", MPI_MAX_ERROR_STRING - 1, text);
+    own->text = alloc_format("%.*s", abi_values.max_error_string - 1, text);
     return MPI_SUCCESS;
 }
 

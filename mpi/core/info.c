@@ -8,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/message.h"
+#include "mpi/core/abi_values.h"
 
 struct info_entry {
     struct treap node; /* its key is the number of entries that were added before this one */
@@ -76,10 +77,12 @@ bool info_is_true(const struct info *info, const char *key)
 
 void info_put(struct info *info, const char *key, const char *format, ...)
 {
+    if (strlen(key) >= (size_t)abi_values.max_info_key) /* a hint that the program could not read */
+        return;
     char value[MPI_MAX_INFO_VAL + 1];
     va_list args;
     va_start(args, format);
-    vsnprintf(value, sizeof value, format, args);
+    vsnprintf(value, min_size(sizeof value, (size_t)abi_values.max_info_val + 1), format, args);
     va_end(args);
     struct info_entry *entry = find_entry(info, key);
     if (!entry)
@@ -112,15 +115,16 @@ int info_dup(const struct info *info, struct info **out)
 
 static int check_key(const char *key)
 {
-    if (*key && strlen(key) < MPI_MAX_INFO_KEY)
+    if (*key && strlen(key) < (size_t)abi_values.max_info_key)
         return MPI_SUCCESS;
-    return error_set(MPI_ERR_INFO_KEY, "a key has 1 to %d characters", MPI_MAX_INFO_KEY - 1);
+    return error_set(MPI_ERR_INFO_KEY, "a key has 1 to %d characters", abi_values.max_info_key - 1);
 }
 
 int info_set(struct info *info, const char *key, const char *value)
 {
-    if (strlen(value) > MPI_MAX_INFO_VAL)
-        return error_set(MPI_ERR_INFO_VALUE, "a value has at most %d characters", MPI_MAX_INFO_VAL);
+    if (strlen(value) > (size_t)abi_values.max_info_val)
+        return error_set(MPI_ERR_INFO_VALUE, "a value has at most %d characters",
+                         abi_values.max_info_val);
     int rc = check_key(key);
     if (rc == MPI_SUCCESS)
         info_put(info, key, "%s", value);
@@ -149,7 +153,7 @@ int info_get_string(const struct info *info, const char *key, int *length, char 
 
 int info_get(const struct info *info, const char *key, int most, char *value, int *found)
 {
-    int room = (most < MPI_MAX_INFO_VAL ? most : MPI_MAX_INFO_VAL) + 1;
+    int room = (most < abi_values.max_info_val ? most : abi_values.max_info_val) + 1;
     return info_get_string(info, key, &room, value, found);
 }
 
@@ -173,6 +177,6 @@ int info_get_key(const struct info *info, int index, char *key)
     if (!entry)
         return error_set(MPI_ERR_ARG, "n is %d, but there are %zu keys", index,
                          treap_count(info->in_order));
-    info_copy_text(entry->key, &(int){ MPI_MAX_INFO_KEY }, key);
+    info_copy_text(entry->key, &(int){ abi_values.max_info_key }, key);
     return MPI_SUCCESS;
 }

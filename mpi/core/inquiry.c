@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/buffer.h"
-#include "config.h"
+#include "mpi/core/abi_values.h"
 
 static struct info environment = { .object.references = 1 };
 
@@ -84,20 +84,20 @@ int inquiry_profile_control(int level)
 
 int inquiry_version(int *version, int *subversion)
 {
-    *version = MPI_VERSION;
-    *subversion = MPI_SUBVERSION;
+    *version = abi_values.version;
+    *subversion = abi_values.subversion;
     return MPI_SUCCESS;
 }
 
 int inquiry_library_version(char *text, int *length)
 {
-    *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "%s", PACKAGE_STRING);
+    *length = (int)(stpcpy(text, abi_values.library_version) - text);
     return MPI_SUCCESS;
 }
 
 int inquiry_processor_name(char *name, int *length)
 {
-    if (gethostname(name, MPI_MAX_PROCESSOR_NAME) < 0)
+    if (gethostname(name, (size_t)abi_values.max_processor_name) < 0)
         return error_set(MPI_ERR_OTHER, "gethostname: %s", strerror(errno));
     *length = (int)strlen(name);
     return MPI_SUCCESS;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/runtime.h"
 
@@ -123,15 +124,15 @@ int object_get_name(const void *handle, enum handle_kind kind, char *name, int *
     const struct object *object = handle_find(handle, kind);
     if (!object && handle != kinds[kind].null)
         return object_invalid_handle(handle, kind, "the handle");
-    *length =
-        snprintf(name, MPI_MAX_OBJECT_NAME, "%s", object ? object->name : kinds[kind].null_name);
+    *length = snprintf(name, (size_t)abi_values.max_object_name, "%s",
+                       object ? object->name : kinds[kind].null_name);
     return MPI_SUCCESS;
 }
 
 int object_set_name(void *any, const char *name)
 {
     struct object *object = any;
-    int length = (int)strnlen(name, MPI_MAX_OBJECT_NAME - 1);
+    int length = (int)strnlen(name, (size_t)abi_values.max_object_name - 1);
     while (length > 0 && name[length - 1] == ' ')
         length--;
     free(object->given_name);

@@ -15,6 +15,7 @@ struct object {
     void (*destructor)(void *object); /* frees what it owns, but not itself; or NULL */
 
     /* Not every kind of object uses these. */
+    bool is_fortran; /* its function is; only a front needs to say so */
     struct errhandler *errhandler;
     const char *name;
     char *given_name; /* the memory of `name`, if the program set that */

@@ -1,5 +1,6 @@
 #include "mpi/datatype/array_type.h"
 
+#include "mpi/core/abi_values.h"
 #include "mpi/datatype/type_builder.h"
 
 /* The indices that are selected in a dimension of `size`: runs of `length`, starting at `first` and
@@ -105,7 +106,7 @@ static int select_darray(const struct type_contents *contents, int dimension, st
     if (size < 1 || distribution < MPI_DISTRIBUTE_NONE || distribution > MPI_DISTRIBUTE_CYCLIC)
         return error_set(MPI_ERR_ARG, "dimension %d has a bad size or distribution", dimension);
     MPI_Count min_block = (size - 1) / processes + 1;
-    if (distribution == MPI_DISTRIBUTE_NONE || length == MPI_DISTRIBUTE_DFLT_DARG)
+    if (distribution == MPI_DISTRIBUTE_NONE || length == abi_values.default_darg)
         length = distribution == MPI_DISTRIBUTE_CYCLIC ? 1 : min_block;
     if (length < (distribution == MPI_DISTRIBUTE_BLOCK ? min_block : 1))
         return error_set(MPI_ERR_ARG, "the blocks of dimension %d are too short", dimension);

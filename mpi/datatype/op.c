@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#include "mpi/core/abi_values.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/data_gpu.h"
 #include "mpi/datatype/gpu_reduce.h"
@@ -84,7 +85,8 @@ NOINLINE static void call_user_function(const struct op *op, struct data operand
     struct host_copy input = host_copy_open(operand), output = host_copy_open(result);
     struct data from = input.data, into = output.data;
     /* The function needs a valid handle, and the program may have freed its own by now. */
-    MPI_Datatype handle = object_publish(object_retain(into.type));
+    MPI_Datatype handle = abi_values.handle_for_callback(object_publish(object_retain(into.type)),
+                                                         op->object.is_fortran);
     lock_leave();
     for (MPI_Count first = 0, count; first < into.count; first += count) {
         count = op->large_function || into.count - first < INT_MAX ? into.count - first : INT_MAX;

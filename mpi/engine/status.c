@@ -1,6 +1,13 @@
 #include "mpi/engine/status.h"
 
+#include "mpi/core/abi_values.h"
+
 enum { CANCELLED = 2 }; /* its index in MPI_internal, after the count of bytes */
+
+_Static_assert(sizeof(struct abi_status) == sizeof(MPI_Status) &&
+                   offsetof(struct abi_status, is_cancelled) ==
+                       offsetof(MPI_Status, MPI_internal[CANCELLED]),
+               "the fronts know this layout");
 
 static MPI_Count bytes_of(const MPI_Status *status)
 {

@@ -3,6 +3,7 @@
  * mpi/core/attribute_fortran.h explains how that passes through the C interface. */
 #include <stdbool.h>
 
+#include "common/util.h"
 #include "mpi/core/attribute_fortran.h"
 #include "mpi/fortran/convert.h"
 #include "mpi/fortran/entry.h"
@@ -10,10 +11,29 @@
 #define ADDRESS(number) ((struct attribute_value){ FORM_ADDRESS, .as.address = (number) })
 #define INTEGER(number) ((struct attribute_value){ FORM_INTEGER, .as.integer = (number) })
 
-static bool is_predefined(int key)
+/* Returns whether Fortran's key is a predefined one, and if so gives C's. */
+static bool is_predefined(int key, int *in_c)
 {
-    return (key >= MPI_TAG_UB && key <= MPI_UNIVERSE_SIZE) ||
-           (key >= MPI_WIN_BASE && key <= MPI_WIN_MODEL);
+    static const int keys[] = {
+        MPI_TAG_UB,
+        MPI_IO,
+        MPI_HOST,
+        MPI_WTIME_IS_GLOBAL,
+        MPI_APPNUM,
+        MPI_LASTUSEDCODE,
+        MPI_UNIVERSE_SIZE,
+        MPI_WIN_BASE,
+        MPI_WIN_DISP_UNIT,
+        MPI_WIN_SIZE,
+        MPI_WIN_CREATE_FLAVOR,
+        MPI_WIN_MODEL,
+    };
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        *in_c = keys[i];
+        if (key == keys[i] + CONVERT_KEY_OFFSET)
+            return true;
+    }
+    return false;
 }
 
 /* For a predefined attribute other than MPI_WIN_BASE, C gets a pointer to the value, but Fortran
@@ -26,7 +46,7 @@ static MPI_Aint predefined_value(int key, const void *pointer)
 }
 
 /* Defines the create_keyval, set_attr and get_attr calls for one kind of object. */
-#define ATTRIBUTE_CALLS(name, Name)                                                                \
+#define ATTRIBUTE_CALLS(name, Name, Kind)                                                          \
     ENTRY(void, name##_create_keyval, procedure *copy, procedure *delete, int *key,                \
           const MPI_Aint *state, int *ierror)                                                      \
     {                                                                                              \
@@ -37,25 +57,26 @@ static MPI_Aint predefined_value(int key, const void *pointer)
     ENTRY(void, name##_set_attr, const int *owner, const int *key, const MPI_Aint *value,          \
           int *ierror)                                                                             \
     {                                                                                              \
-        struct fortran_attribute attribute = { *key, ADDRESS(*value) };                            \
-        *ierror = PMPI_##Name##_set_attr(convert_handle_f2c(*owner), FORTRAN_KEY, &attribute);     \
+        struct fortran_attribute attribute = { CONVERT_KEY_FOR_LIBRARY(*key), ADDRESS(*value) };   \
+        *ierror = PMPI_##Name##_set_attr(CONVERT_F2C(Kind, *owner), FORTRAN_KEY, &attribute);      \
     }                                                                                              \
     ENTRY(void, name##_get_attr, const int *owner, const int *key, MPI_Aint *value, int *found,    \
           int *ierror)                                                                             \
     {                                                                                              \
-        struct fortran_attribute attribute = { *key, ADDRESS(0) };                                 \
+        struct fortran_attribute attribute = { CONVERT_KEY_FOR_LIBRARY(*key), ADDRESS(0) };        \
         void *pointer = NULL;                                                                      \
-        *ierror = is_predefined(*key)                                                              \
-                      ? PMPI_##Name##_get_attr(convert_handle_f2c(*owner), *key, &pointer, found)  \
-                      : PMPI_##Name##_get_attr(convert_handle_f2c(*owner), FORTRAN_KEY,            \
-                                               &attribute, found);                                 \
+        int in_c;                                                                                  \
+        *ierror = is_predefined(*key, &in_c)                                                       \
+                      ? PMPI_##Name##_get_attr(CONVERT_F2C(Kind, *owner), in_c, &pointer, found)   \
+                      : PMPI_##Name##_get_attr(CONVERT_F2C(Kind, *owner), FORTRAN_KEY, &attribute, \
+                                               found);                                             \
         if (*ierror == MPI_SUCCESS && *found)                                                      \
-            *value = pointer ? predefined_value(*key, pointer) : attribute.value.as.address;       \
+            *value = pointer ? predefined_value(in_c, pointer) : attribute.value.as.address;       \
     }
 
-ATTRIBUTE_CALLS(comm, Comm)
-ATTRIBUTE_CALLS(type, Type)
-ATTRIBUTE_CALLS(win, Win)
+ATTRIBUTE_CALLS(comm, Comm, Comm)
+ATTRIBUTE_CALLS(type, Type, Datatype)
+ATTRIBUTE_CALLS(win, Win, Win)
 
 /* The three deprecated calls that follow take default INTEGERs instead of address-sized ones. */
 ENTRY(void, keyval_create, procedure *copy, procedure *delete, int *key, const int *state,
@@ -67,8 +88,8 @@ ENTRY(void, keyval_create, procedure *copy, procedure *delete, int *key, const i
 
 ENTRY(void, attr_put, const int *comm, const int *key, const int *value, int *ierror)
 {
-    struct fortran_attribute attribute = { *key, INTEGER(*value) };
-    *ierror = PMPI_Attr_put(convert_handle_f2c(*comm), FORTRAN_KEY, &attribute);
+    struct fortran_attribute attribute = { CONVERT_KEY_FOR_LIBRARY(*key), INTEGER(*value) };
+    *ierror = PMPI_Attr_put(CONVERT_F2C(Comm, *comm), FORTRAN_KEY, &attribute);
 }
 
 ENTRY(void, attr_get, const int *comm, const int *key, int *value, int *found, int *ierror)

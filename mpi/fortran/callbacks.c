@@ -48,7 +48,7 @@ ENTRY(void, grequest_start, query_function *query, free_function *free_state,
     *g = (struct generalized){ query, free_state, cancel, state };
     MPI_Request handle = MPI_REQUEST_NULL;
     *ierror = PMPI_Grequest_start(query_request, free_request, cancel_request, g, &handle);
-    *request = convert_handle_c2f(handle);
+    *request = CONVERT_C2F(Request, handle);
     if (*ierror != MPI_SUCCESS)
         free(g);
 }
@@ -68,7 +68,8 @@ static int datarep_read(void *memory, MPI_Datatype type, int count, void *file, 
 {
     struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->read(memory, &(int){ convert_handle_c2f(type) }, &count, file, &position, &r->state, &error);
+    r->read(memory, &(int){ CONVERT_C2F(Datatype, type) }, &count, file, &position, &r->state,
+            &error);
     return error;
 }
 
@@ -77,7 +78,7 @@ static int datarep_write(void *memory, MPI_Datatype type, int count, void *file,
 {
     struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->write(memory, &(int){ convert_handle_c2f(type) }, &count, file, &position, &r->state,
+    r->write(memory, &(int){ CONVERT_C2F(Datatype, type) }, &count, file, &position, &r->state,
              &error);
     return error;
 }
@@ -86,7 +87,7 @@ static int datarep_extent(MPI_Datatype type, MPI_Aint *extent, void *context)
 {
     struct datarep *r = context;
     int error = MPI_SUCCESS;
-    r->extent(&(int){ convert_handle_c2f(type) }, extent, &r->state, &error);
+    r->extent(&(int){ CONVERT_C2F(Datatype, type) }, extent, &r->state, &error);
     return error;
 }
 

@@ -7,46 +7,42 @@
 #include <mpi.h>
 #include <stdlib.h>
 
-/* These two are MPI_*_fromint and MPI_*_toint for any kind of handle. The integer is the handle's
- * low half. On a little-endian machine a pointer to a C handle is therefore also a pointer to the
- * Fortran one, so the library can call Fortran's operations and error handlers directly. */
-static inline void *convert_handle_f2c(int number)
-{
-    return (void *)(intptr_t)number;
-}
-
-static inline int convert_handle_c2f(const void *handle)
-{
-    return (int)(intptr_t)handle;
-}
+/* These are for the standard ABI. A front defines its own, in mpi/front/fortran.h. `Kind` is the
+ * end of a handle's type, such as Comm. */
+#ifndef CONVERT_F2C
+/* The integer is the handle's low half. On a little-endian machine a pointer to a C handle is
+ * therefore also a pointer to the Fortran one, so the library can call Fortran's operations and
+ * error handlers without being told of them. */
+#define CONVERT_F2C(Kind, number) ((MPI_##Kind)(intptr_t)(number))
+#define CONVERT_C2F(Kind, handle) ((int)(intptr_t)(handle))
+#define CONVERT_MARK_FORTRAN(Kind, handle) ((void)0)
+/* What Fortran's predefined attribute keys add to C's. */
+#define CONVERT_KEY_OFFSET 0
+/* A key, for a struct that goes to the library unconverted. */
+#define CONVERT_KEY_FOR_LIBRARY(key) (key)
+#endif
 
 /* Stores an in-out handle only if it has changed, because the program may have passed a constant in
  * read-only memory. */
-void convert_handle_update(int *number, const void *handle);
+void convert_handle_update(int *number, int value);
+
+enum convert_array { CONVERT_REQUESTS, CONVERT_TYPES };
 
 /* An array of C handles, converted from Fortran's integers. It may point into itself, so it must
  * not be copied. */
 struct convert_handles {
-    void **items; /* `few`, or an allocation */
+    MPI_Request *items; /* `few`, or an allocation; a datatype is held in the same way */
+    enum convert_array kind;
     int count;
-    void *few[32]; /* enough for most calls */
+    MPI_Request few[32]; /* enough for most calls */
 };
 
 /* Converts an array before a call. convert_handles_free must follow. */
-void convert_handles_load(struct convert_handles *handles, const int numbers[], int count);
+void convert_handles_load(struct convert_handles *handles, enum convert_array kind,
+                          const int numbers[], int count);
 /* Writes back the handles that the call changed. */
 void convert_handles_store(int numbers[], const struct convert_handles *handles);
 void convert_handles_free(struct convert_handles *handles);
-
-/* The numbers of sources and destinations that a process has in a topology. */
-struct convert_degrees {
-    int in, out;
-};
-
-/* These give the lengths of the datatype arrays of MPI_Alltoallw and MPI_Neighbor_alltoallw, which
- * are not among the arguments. They give 0 for an invalid communicator. */
-int convert_count_peers(int comm);
-struct convert_degrees convert_count_neighbours(int comm);
 
 /* These turn Fortran's MPI_IN_PLACE, MPI_STATUS_IGNORE and the like (sentinels.h) into C's
  * constants. Any other address is returned unchanged. */

@@ -9,6 +9,11 @@
 /* A Fortran procedure with any arguments. */
 typedef void procedure(void);
 
+/* The C function that an entry point calls. A front may choose the other name. */
+#ifndef ENTRY_CALL
+#define ENTRY_CALL(name) PMPI_##name
+#endif
+
 #define EXPORTED __attribute__((visibility("default")))
 #define ENTRY_ALIAS(name, original)                                                                \
     EXPORTED __attribute__((weak, alias(#original))) __typeof__(original) name

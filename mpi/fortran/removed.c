@@ -26,21 +26,21 @@ ENTRY(void, address, void *location, int *address, int *ierror)
 ENTRY(void, type_extent, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(CONVERT_F2C(Datatype, *type), &lower, &extent);
     *result = (int)extent;
 }
 
 ENTRY(void, type_lb, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(CONVERT_F2C(Datatype, *type), &lower, &extent);
     *result = (int)lower;
 }
 
 ENTRY(void, type_ub, const int *type, int *result, int *ierror)
 {
     MPI_Aint lower = 0, extent = 0;
-    *ierror = PMPI_Type_get_extent(convert_handle_f2c(*type), &lower, &extent);
+    *ierror = PMPI_Type_get_extent(CONVERT_F2C(Datatype, *type), &lower, &extent);
     *result = (int)(lower + extent);
 }
 
@@ -48,8 +48,9 @@ ENTRY(void, type_hvector, const int *count, const int *length, const int *stride
       int *type, int *ierror)
 {
     MPI_Datatype made = MPI_DATATYPE_NULL;
-    *ierror = PMPI_Type_create_hvector(*count, *length, *stride, convert_handle_f2c(*old), &made);
-    *type = convert_handle_c2f(made);
+    *ierror =
+        PMPI_Type_create_hvector(*count, *length, *stride, CONVERT_F2C(Datatype, *old), &made);
+    *type = CONVERT_C2F(Datatype, made);
 }
 
 ENTRY(void, type_hindexed, const int *count, const int lengths[], const int displacements[],
@@ -57,8 +58,8 @@ ENTRY(void, type_hindexed, const int *count, const int lengths[], const int disp
 {
     MPI_Datatype made = MPI_DATATYPE_NULL;
     MPI_Aint *wide = widen(displacements, *count);
-    *ierror = PMPI_Type_create_hindexed(*count, lengths, wide, convert_handle_f2c(*old), &made);
-    *type = convert_handle_c2f(made);
+    *ierror = PMPI_Type_create_hindexed(*count, lengths, wide, CONVERT_F2C(Datatype, *old), &made);
+    *type = CONVERT_C2F(Datatype, made);
     free(wide);
 }
 
@@ -68,9 +69,9 @@ ENTRY(void, type_struct, const int *count, const int lengths[], const int displa
     MPI_Datatype made = MPI_DATATYPE_NULL;
     MPI_Aint *wide = widen(displacements, *count);
     struct convert_handles members;
-    convert_handles_load(&members, types, *count);
+    convert_handles_load(&members, CONVERT_TYPES, types, *count);
     *ierror = PMPI_Type_create_struct(*count, lengths, wide, (void *)members.items, &made);
-    *type = convert_handle_c2f(made);
+    *type = CONVERT_C2F(Datatype, made);
     convert_handles_free(&members);
     free(wide);
 }
@@ -79,17 +80,18 @@ ENTRY(void, errhandler_create, MPI_Comm_errhandler_function *function, int *hand
 {
     MPI_Errhandler made = MPI_ERRHANDLER_NULL;
     *ierror = PMPI_Comm_create_errhandler(function, &made);
-    *handler = convert_handle_c2f(made);
+    CONVERT_MARK_FORTRAN(Errhandler, made);
+    *handler = CONVERT_C2F(Errhandler, made);
 }
 
 ENTRY(void, errhandler_get, const int *comm, int *handler, int *ierror)
 {
     MPI_Errhandler found = MPI_ERRHANDLER_NULL;
-    *ierror = PMPI_Comm_get_errhandler(convert_handle_f2c(*comm), &found);
-    *handler = convert_handle_c2f(found);
+    *ierror = PMPI_Comm_get_errhandler(CONVERT_F2C(Comm, *comm), &found);
+    *handler = CONVERT_C2F(Errhandler, found);
 }
 
 ENTRY(void, errhandler_set, const int *comm, const int *handler, int *ierror)
 {
-    *ierror = PMPI_Comm_set_errhandler(convert_handle_f2c(*comm), convert_handle_f2c(*handler));
+    *ierror = PMPI_Comm_set_errhandler(CONVERT_F2C(Comm, *comm), CONVERT_F2C(Errhandler, *handler));
 }

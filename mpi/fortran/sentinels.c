@@ -10,16 +10,27 @@
 
 /* GNU ld lets this override a common symbol only if it is in a section with contents. gfortran
  * expects this alignment when it compiles for AVX-512. */
-__attribute__((section(".data"), aligned(64))) struct sentinels muster_special_ = { 0 };
+#define DEFINE(block, size) __attribute__((section(".data"), aligned(64))) char block[size] = { 0 };
+SENTINEL_BLOCKS(DEFINE)
 
-EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = muster_special_.status_ignore;
-EXPORTED MPI_Fint *MPI_F_STATUSES_IGNORE = muster_special_.statuses_ignore;
+EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = (MPI_Fint *)SENTINEL_OF_STATUS;
+EXPORTED MPI_Fint *MPI_F_STATUSES_IGNORE = (MPI_Fint *)SENTINEL_OF_STATUSES;
 
-/* The distinct copies that were loaded at one time. */
+#define PLACE(name, block, offset) { SENTINEL_##name, #block, offset },
+static const struct place {
+    enum sentinel sentinel;
+    const char *block;
+    size_t offset;
+} places[] = { SENTINEL_PLACES(PLACE) };
+
+/* The distinct copies of the sentinels that were loaded at one time. */
 struct copies {
     unsigned long long generation; /* how many objects had been loaded or unloaded by then */
     size_t count;
-    const struct sentinels **items;
+    struct copy {
+        const void *address;
+        enum sentinel sentinel;
+    } * items;
 };
 
 bool sentinels_are_global;
@@ -29,19 +40,21 @@ static pthread_mutex_t known_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* Returns the copy in a loaded object or else in what it depends on, or NULL. A null path stands
  * for the global scope. */
-static const struct sentinels *copy_in(const char *path)
+static const char *copy_in(const char *path, const struct place *place)
 {
     void *object = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    const struct sentinels *copy = object ? dlsym(object, "muster_special_") : NULL;
+    const char *block = object ? dlsym(object, place->block) : NULL;
     if (object)
         (void)dlclose(object); /* the copy is only compared with, so a failure does no harm */
     (void)dlerror();           /* or the program would take our error for one of its own */
-    return copy;
+    return block ? block + place->offset : NULL;
 }
 
 __attribute__((constructor)) static void check_scope(void)
 {
-    sentinels_are_global = copy_in(NULL) != NULL;
+    sentinels_are_global = true;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        sentinels_are_global &= copy_in(NULL, &places[i]) != NULL;
 }
 
 static int read_generation(struct dl_phdr_info *object, size_t size, void *generation)
@@ -56,17 +69,12 @@ static int add_path(struct dl_phdr_info *object, size_t size, void *paths)
     return 0;
 }
 
-static bool holds(const struct sentinels *copy, const void *address)
-{
-    return (uintptr_t)address - (uintptr_t)copy < sizeof *copy;
-}
-
-static const struct sentinels *find(const struct copies *copies, const void *address)
+static enum sentinel find(const struct copies *copies, const void *address)
 {
     for (size_t i = 0; i < copies->count; i++)
-        if (holds(copies->items[i], address))
-            return copies->items[i];
-    return NULL;
+        if (copies->items[i].address == address)
+            return copies->items[i].sentinel;
+    return SENTINEL_NONE;
 }
 
 /* The paths are listed first, because dlopen must not be called inside dl_iterate_phdr. */
@@ -74,11 +82,14 @@ COLD static struct copies list_copies(unsigned long long generation)
 {
     struct strings paths = { 0 };
     dl_iterate_phdr(add_path, &paths);
-    struct copies copies = { generation, 0, alloc_zeroed(paths.count, sizeof *copies.items) };
+    struct copies copies = { generation, 0,
+                             alloc_zeroed(paths.count * COUNT_OF(places), sizeof *copies.items) };
     for (size_t i = 0; i < paths.count; i++) {
-        const struct sentinels *copy = copy_in(paths.items[i]);
-        if (copy && !find(&copies, copy))
-            copies.items[copies.count++] = copy;
+        for (const struct place *place = places; place < places + COUNT_OF(places); place++) {
+            const char *copy = copy_in(paths.items[i], place);
+            if (copy && find(&copies, copy) == SENTINEL_NONE)
+                copies.items[copies.count++] = (struct copy){ copy, place->sentinel };
+        }
     }
     strings_free(&paths);
     return copies;
@@ -86,10 +97,8 @@ COLD static struct copies list_copies(unsigned long long generation)
 
 /* A default mutex cannot fail. It is not held around dlopen, since a plugin's constructor holds the
  * dynamic linker's lock and may call MPI. */
-const struct sentinels *sentinels_search(const void *address)
+enum sentinel sentinels_search(const void *address)
 {
-    if (holds(&muster_special_, address))
-        return &muster_special_;
     unsigned long long generation = 0;
     dl_iterate_phdr(read_generation, &generation);
     (void)pthread_mutex_lock(&known_mutex);
@@ -100,7 +109,7 @@ const struct sentinels *sentinels_search(const void *address)
         free(known.items);
         known = current;
     }
-    const struct sentinels *copy = find(&known, address);
+    enum sentinel sentinel = find(&known, address);
     (void)pthread_mutex_unlock(&known_mutex);
-    return copy ? copy : &muster_special_;
+    return sentinel;
 }

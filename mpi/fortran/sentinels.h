@@ -1,7 +1,7 @@
-/* sentinels.h - Fortran's MPI_IN_PLACE, MPI_STATUS_IGNORE and the like, which are variables in the
- * common block /muster_special/ and are recognised by their addresses.
+/* sentinels.h - Fortran's MPI_IN_PLACE, MPI_STATUS_IGNORE and the like, which are variables in
+ * common blocks and are recognised by their addresses.
  *
- * Every object that is compiled with mpif.h or the module declares the block. GNU ld binds those
+ * Every object that is compiled with mpif.h or the module declares the blocks. GNU ld binds those
  * declarations to this library's definition, but other linkers give each program and each shared
  * library a copy. The dynamic linker merges the copies if one is in the global scope, as a
  * program's is. Plugins that are loaded with RTLD_LOCAL keep theirs, so those must be looked up. */
@@ -13,24 +13,48 @@
 #include "common/util.h"
 #include "mpi/fortran/entry.h"
 
-/* The members must be in the order that mpi/api/fortran_header.py declares. */
-struct sentinels {
-    int bottom, in_place, buffer_automatic;
-    int unweighted, weights_empty;
-    int status_ignore[MPI_F_STATUS_SIZE], statuses_ignore[MPI_F_STATUS_SIZE];
-    int errcodes_ignore;
+enum sentinel {
+    SENTINEL_BOTTOM,
+    SENTINEL_IN_PLACE,
+    SENTINEL_BUFFER_AUTOMATIC,
+    SENTINEL_UNWEIGHTED,
+    SENTINEL_WEIGHTS_EMPTY,
+    SENTINEL_STATUS_IGNORE,
+    SENTINEL_STATUSES_IGNORE,
+    SENTINEL_NONE,
 };
 
-/* The copy that the dynamic linker has chosen for this library. */
-EXPORTED extern struct sentinels muster_special_;
-/* Whether that is in the global scope, and so is every object's. */
+/* Each block with its size, and each sentinel with its block and its offset, all in bytes. These
+ * must match what mpi/api/fortran_header.py declares. A front has lists of its own. */
+#ifndef SENTINEL_BLOCKS
+#define SENTINEL_BLOCKS(X) X(muster_special_, 88)
+#define SENTINEL_PLACES(X)                                                                         \
+    X(BOTTOM, muster_special_, 0)                                                                  \
+    X(IN_PLACE, muster_special_, 4)                                                                \
+    X(BUFFER_AUTOMATIC, muster_special_, 8)                                                        \
+    X(UNWEIGHTED, muster_special_, 12)                                                             \
+    X(WEIGHTS_EMPTY, muster_special_, 16)                                                          \
+    X(STATUS_IGNORE, muster_special_, 20)                                                          \
+    X(STATUSES_IGNORE, muster_special_, 52)
+#define SENTINEL_OF_STATUS (muster_special_ + 20)
+#define SENTINEL_OF_STATUSES (muster_special_ + 52)
+#endif
+
+/* The copies that the dynamic linker has chosen for this library. */
+#define SENTINEL_DECLARE(block, size) EXPORTED extern char block[size];
+SENTINEL_BLOCKS(SENTINEL_DECLARE)
+/* Whether those are in the global scope, and so are every object's. */
 extern bool sentinels_are_global;
 
-/* The rest of sentinels_around. */
-const struct sentinels *sentinels_search(const void *address);
+/* The rest of sentinels_at. */
+enum sentinel sentinels_search(const void *address);
 
-/* Returns the copy of the block that holds this address. If none does, it returns any copy. */
-static inline const struct sentinels *sentinels_around(const void *address)
+#define SENTINEL_TEST(name, block, offset) address == (block) + (offset) ? SENTINEL_##name:
+
+/* Returns the sentinel that has this address in any copy of the blocks. */
+static inline enum sentinel sentinels_at(const void *address)
 {
-    return UNLIKELY(!sentinels_are_global) ? sentinels_search(address) : &muster_special_;
+    return SENTINEL_PLACES(SENTINEL_TEST) UNLIKELY(!sentinels_are_global)
+               ? sentinels_search(address)
+               : SENTINEL_NONE;
 }

@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "common/message.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
@@ -141,9 +142,9 @@ int datarep_register(const char *name, void (*read)(void), void (*write)(void),
                      MPI_Datarep_extent_function *extent, void *state, bool is_large)
 {
     int rc = MPI_SUCCESS;
-    if (!extent || !*name || strlen(name) >= MPI_MAX_DATAREP_STRING)
+    if (!extent || !*name || strlen(name) >= (size_t)abi_values.max_datarep_string)
         rc = error_set(MPI_ERR_ARG, "it needs an extent function, and a name of 1 to %d characters",
-                       MPI_MAX_DATAREP_STRING - 1);
+                       abi_values.max_datarep_string - 1);
     else if (datarep_find(name, &(const struct datarep *){ NULL }) == MPI_SUCCESS)
         rc = error_set(MPI_ERR_DUP_DATAREP, "the data representation '%s' exists already", name);
     if (rc != MPI_SUCCESS) {

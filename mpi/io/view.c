@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "mpi/core/abi_values.h"
+
 int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
              struct datatype *filetype, const char *datarep)
 {
@@ -94,7 +96,7 @@ int view_get(const struct view *view, MPI_Offset *displacement, struct datatype 
     *displacement = view->displacement;
     *etype = object_retain(view->etype);
     *filetype = object_retain(view->filetype);
-    snprintf(datarep, MPI_MAX_DATAREP_STRING, "%s", datarep_name(view->datarep));
+    snprintf(datarep, (size_t)abi_values.max_datarep_string, "%s", datarep_name(view->datarep));
     return MPI_SUCCESS;
 }
 

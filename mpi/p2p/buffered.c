@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 
@@ -40,7 +41,7 @@ static int end_message(struct request *request)
 {
     struct buffered_entry *entry = (struct buffered_entry *)request;
     if (entry->buffer) {
-        entry->buffer->used -= data_size(&entry->req.data) + MPI_BSEND_OVERHEAD;
+        entry->buffer->used -= data_size(&entry->req.data) + (size_t)abi_values.bsend_overhead;
         list_remove(&entry->buffer->entries, &entry->node);
         end_flushes(entry->buffer);
     }
@@ -64,7 +65,7 @@ static void send_copy(struct buffered_entry *entry, struct send_buffer *buffer,
     copied.data = data_of_bytes(entry->copy, length);
     data_copy(&copied.data, &send->data);
     if (buffer) {
-        buffer->used += length + MPI_BSEND_OVERHEAD;
+        buffer->used += length + (size_t)abi_values.bsend_overhead;
         list_append(&buffer->entries, &entry->node);
     }
     protocol_send(&entry->req, &copied);
