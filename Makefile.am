@@ -39,6 +39,8 @@ libmpi_abi_la_SOURCES += mpi/api/bindings.c
 API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/table.py
 API += mpi/api/fortran_entries.py mpi/api/fortran_header.py mpi/api/fortran_kinds.py \
 	mpi/api/fortran_module.py
+API += mpi/api/front_entries.py mpi/api/front_kinds.py mpi/api/front_names.txt \
+	mpi/api/front_values.py mpi/api/front_values.txt
 GENERATE = $(PYTHON) -B $(srcdir)/mpi/api/generate.py
 BUILT_SOURCES = $(srcdir)/mpi/include/mpi_functions.h $(srcdir)/mpi/api/bindings.c
 MAINTAINERCLEANFILES = $(BUILT_SOURCES)
@@ -97,7 +99,12 @@ uninstall-hook:
 	for link in $(LINKS); do rm -f '$(DESTDIR)'"$${link%:*}" || exit; done
 	test ! -d '$(DESTDIR)$(opt_in)' || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(opt_in)'
 
-# Fortran
+# Fortran. The fronts compile these files too.
+FORTRAN_FILES = \
+	mpi/fortran/attributes.c mpi/fortran/callbacks.c mpi/fortran/convert.c \
+	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/peers.c \
+	mpi/fortran/peers.h mpi/fortran/removed.c \
+	mpi/fortran/sentinels.c mpi/fortran/sentinels.h
 FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h \
 	$(srcdir)/mpi/fortran/mpi.f90
 MAINTAINERCLEANFILES += $(FORTRAN_GENERATED)
@@ -120,11 +127,7 @@ BUILT_SOURCES += $(FORTRAN_GENERATED)
 bin_SCRIPTS += mpifort
 nodist_include_HEADERS = mpi/fortran/mpif.h mpi/fortran/mpi.mod
 lib_LTLIBRARIES += libmpi_abi_fortran.la
-libmpi_abi_fortran_la_SOURCES = \
-	mpi/fortran/attributes.c mpi/fortran/callbacks.c mpi/fortran/convert.c \
-	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/peers.c \
-	mpi/fortran/peers.h mpi/fortran/removed.c \
-	mpi/fortran/sentinels.c mpi/fortran/sentinels.h mpi/fortran/support.c
+libmpi_abi_fortran_la_SOURCES = $(FORTRAN_FILES) mpi/fortran/support.c
 libmpi_abi_fortran_la_LIBADD = libmpi_abi.la libcommon.la
 # A program may name only this library, which must then find the other, even if both were moved.
 libmpi_abi_fortran_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN' -Wl,--enable-new-dtags
@@ -140,7 +143,7 @@ endif
 # Tests and benchmarks use an installation under stage/, as a user would.
 STAGE = $(abs_builddir)/stage$(prefix)
 
-stage/stamp: $(bin_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
+stage/stamp: $(bin_PROGRAMS) $(frontexec_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRIPTS) $(include_HEADERS) \
 	$(dist_completion_DATA) $(nodist_include_HEADERS) $(pkgconfig_DATA) $(dist_man_MANS)
 	$(AM_V_GEN)rm -rf stage && \
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
@@ -187,6 +190,7 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
 	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
+include mpi/front/front.mk
 include tests/fuzz/fuzz.mk
 include tests/gpu/gpu.mk
 include tests/sim/sim.mk

@@ -114,6 +114,12 @@ AC_SUBST([MPIFORT_FLAGS])
 AC_DEFINE_UNQUOTED([HAVE_FORTRAN], [$(test $have_fortran = no; echo $?)], [Whether Fortran is built.])
 AM_CONDITIONAL([HAVE_FORTRAN], [test $have_fortran = yes])
 
+AC_ARG_ENABLE([fronts],
+  [AS_HELP_STRING([--disable-fronts], [leave out the libraries with MPICH's and Open MPI's ABIs])])
+dnl A callback reads a 32-bit handle from the start of a 64-bit one.
+AC_C_BIGENDIAN([enable_fronts=no], [:])
+AM_CONDITIONAL([HAVE_FRONTS], [test "$enable_fronts" != no])
+
 dnl Link-time optimisation lets the path of a message cross files at no cost.
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do without link-time optimisation])])
 AS_IF([test "$enable_lto" != no], [

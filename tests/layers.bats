@@ -11,7 +11,7 @@ ORDER=(
     tools
     launcher/{os,job,plan,control,agent/pmi,agent,head/backend,head/stdio,head/service,head/report,head}
     launcher
-    mpi/{include,core,fortran,datatype,engine,p2p,coll,comm,rma,io,start,api}
+    mpi/{include,core,fortran,front{,/mpich,/openmpi},datatype,engine,p2p,coll,comm,rma,io,start,api}
 )
 PARTS=(common pmi transport tools launcher mpi)
 

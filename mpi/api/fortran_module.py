@@ -25,7 +25,7 @@ ARRAYS_OF = """
     partitions psizes requests sizes starts statuses subsizes types
 """
 
-# The interfaces of the routines in mpi/fortran/support.c.
+# The interfaces of routines that are written by hand in mpi/fortran/.
 NOT_IN_THE_TABLE = """\
 subroutine MPI_Sizeof(x, size, ierror) bind(C, name="mpi_sizeof")
   import

@@ -25,7 +25,7 @@ this file writes the C entry point, which in outline is:
     }
     PROFILING_ALIAS(MPI_Type_size);
 
-The same row gives three more things:
+The same row gives more:
 
 - The last line makes MPI_Type_size a weak alias of PMPI_Type_size, for profilers to replace.
 - The kind count_out has a large-count type, so the row has a _c twin. PMPI_Type_size_c has the same
@@ -34,36 +34,31 @@ The same row gives three more things:
 - fortran_entries.py writes pmpi_type_size_(int *type, int *size, int *ierror), with the alias
   mpi_type_size_. It converts its arguments as fortran_kinds.py says, and calls PMPI_Type_size.
   fortran_module.py writes its interface in the mpi module.
+- front_entries.py writes MPI_Type_size for MPICH's ABI and for Open MPI's. Each converts its
+  arguments as front_kinds.py says, and calls the function above.
 """
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from fortran_entries import entry_points
 from fortran_header import mpif_h
 from fortran_module import module
-from kinds import KINDS
-from table import Function, read_table
+from front_entries import aliases_ld, bindings_c, core_h
+from front_values import ABIS, mpi_h
+from table import Function, prototype, read_table
 
 USAGE = """\
 generate.py header TABLE      the prototypes that mpi.h includes
 generate.py bindings TABLE    each PMPI_ function and its weak MPI_ alias
 generate.py entries.c TABLE   the entry points that Fortran calls
 generate.py mpif.h TABLE      Fortran's header
-generate.py mpi.f90 TABLE     Fortran's module"""
+generate.py mpi.f90 TABLE     Fortran's module
+generate.py ABI/FILE TABLE    a front's mpi.h, core.h, bindings.c or aliases.ld"""
 NOTICE = "Generated from api.txt by generate.py. Do not edit."
-
-
-def prototype(function: Function, prefix: str) -> str:
-    """Returns the C declaration, with the prefix MPI_ or PMPI_ and no semicolon."""
-    declarations = [
-        (p.kind.large if function.large and p.kind.large else p.kind.c).format(p=p.name)
-        for p in function.parameters
-    ]
-    head = KINDS[function.returns or "code"].c.format(p=prefix + function.name)
-    return f"{head}({', '.join(declarations) or 'void'})"
 
 
 def call_of(function: Function) -> str:
@@ -138,7 +133,11 @@ def bindings(functions: list[Function]) -> Iterator[str]:
 
 
 def main() -> None:
+    in_c: dict[str, Callable[[list[Function]], Iterator[str]]]
     in_c = {"header": header, "bindings": bindings, "entries.c": entry_points}
+    for abi in ABIS:
+        for write in (mpi_h, core_h, bindings_c, aliases_ld):
+            in_c[f"{abi}/{write.__name__.replace('_', '.')}"] = partial(write, abi=abi)
     outputs = in_c | {"mpif.h": mpif_h, "mpi.f90": module}
     if len(sys.argv) != 3 or sys.argv[1] not in outputs:
         sys.exit(USAGE)

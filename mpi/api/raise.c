@@ -19,7 +19,7 @@ int raise_unsupported(const char *call, MPI_Comm comm, bool *named)
     if (!owner)
         owner = errhandler_default_owner();
     const char *class = error_name(MPI_ERR_UNSUPPORTED_OPERATION);
-    if (!owner || owner->errhandler->is_fatal)
+    if (!named || !owner || owner->errhandler->is_fatal)
         message_abort(MPI_ERR_UNSUPPORTED_OPERATION, "%s is not supported (%s)", call, class);
     if (!*named)
         message("%s is not supported (%s)", call, class);

@@ -36,6 +36,16 @@ class Function:
         return [p for p in self.all_parameters if p.kind.c or self.large]
 
 
+def prototype(function: Function, prefix: str) -> str:
+    """Returns the C declaration, with the prefix MPI_ or PMPI_ and no semicolon."""
+    declarations = [
+        (p.kind.large if function.large and p.kind.large else p.kind.c).format(p=p.name)
+        for p in function.parameters
+    ]
+    head = KINDS[function.returns or "code"].c.format(p=prefix + function.name)
+    return f"{head}({', '.join(declarations) or 'void'})"
+
+
 def collective_forms(blocking: Function) -> Iterator[Function]:
     """Yields the blocking, nonblocking and persistent forms, which share one planner."""
     planner, _, arguments = blocking.call[:-1].partition("(")

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "mpi/fortran/entry.h"
 #include "mpi/fortran/sentinels.h"
 
 void *convert_buffer(void *buffer)
@@ -97,4 +98,10 @@ void convert_string_c2f(char *text, size_t size, const char room[CONVERT_MAX_STR
     size_t length = strnlen(room, CONVERT_MAX_STRING);
     if (length < CONVERT_MAX_STRING)
         memcpy(memset(text, ' ', size), room, min_size(length, size));
+}
+
+/* The call itself does the work: it makes the caller's compiler assume that the buffer has
+ * changed. */
+ENTRY(void, f_sync_reg, void *buffer)
+{
 }

@@ -1,4 +1,4 @@
-/* support.c - MPI_SIZEOF and MPI_F_SYNC_REG, which C lacks, and MPIX_Query_cuda_support. */
+/* support.c - MPI_SIZEOF and MPIX_Query_cuda_support, as Muster's own module declares them. */
 #include <stddef.h>
 
 #include "mpi/fortran/entry.h"
@@ -16,12 +16,6 @@ EXPORTED void mpi_sizeof(const struct descriptor *variable, int *size, int *ierr
 {
     *size = (int)variable->element_size;
     *ierror = MPI_SUCCESS;
-}
-
-/* The call itself does the work: it makes the caller's compiler assume that the buffer has
- * changed. */
-ENTRY(void, f_sync_reg, void *buffer)
-{
 }
 
 EXPORTED int mpix_query_cuda_support_(void)

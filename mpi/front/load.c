@@ -1,0 +1,53 @@
+/* load.c - loads the core when the front is loaded, and tells it which ABI to present. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/alloc.h"
+#include "mpi/front/handles.h"
+
+const struct abi_services *front_services;
+
+static void *handle_for_callback(const void *handle, bool is_fortran)
+{
+    core_handle in_core = (core_handle)handle;
+    return (void *)(is_fortran ? (uintptr_t)front_core_to_fortran(in_core)
+                               : front_from_core(in_core));
+}
+
+static const struct abi_values values = {
+    ABI_VALUES_FROM_HEADER,
+    .name = FRONT_NAME,
+    .library_version = PACKAGE_STRING ", presenting " FRONT_VERSIONS,
+    .handle_for_callback = handle_for_callback,
+    .key_for_callback = key_from_core,
+    .code_for_callback = error_from_core,
+    .code_from_callback = error_to_core,
+};
+
+/* The core is in the folder above this file's. A search might find another MPI's of that name. */
+static char *find_core(void)
+{
+    Dl_info own;
+    char *path = dladdr(&values, &own) ? realpath(own.dli_fname, NULL) : NULL;
+    if (!path)
+        message_fatal("the front for " FRONT_NAME " cannot find its own file");
+    char *found = alloc_format("%.*s/../libmpi_abi.so.1", (int)(strrchr(path, '/') - path), path);
+    free(path);
+    return found;
+}
+
+__attribute__((constructor)) static void load_core(void)
+{
+    message_set_origin("muster");
+    abi_presenter *present;
+    const struct dynamic_symbol presenter = { ABI_PRESENTER, (void **)&present };
+    char *path = find_core();
+    struct cause cause;
+    if (dynamic_load(path, &presenter, 1, &cause) < 0 ||
+        dynamic_load(path, front_core_symbols, front_core_symbol_count, &cause) < 0)
+        message_fatal("cannot load Muster's library: %s", cause.text);
+    free(path);
+    front_index_handles();
+    front_services = present(&values);
+}
