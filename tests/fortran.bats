@@ -72,7 +72,7 @@ passes() {
 
 @test "every function has a Fortran entry point and an interface" {
     nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 |
-        grep -vE 'MPI_T_|_(c|toint|fromint)$' >functions
+        grep -vE '^muster_|MPI_T_|_(c|toint|fromint)$' >functions
     [[ $(wc -l <functions) -gt 800 ]]
     nm -D --defined-only "$STAGE/lib/libmpi_abi_fortran.so" | cut -d' ' -f3 | sort >symbols
     run comm -23 <(sed 's/.*/\L&_/' functions | sort) symbols
@@ -88,6 +88,22 @@ passes() {
     printf '%s\n' 'use mpi' 'call MPI_Barrier(MPI_COMM_WORLD)' end >wrong.f90
     run ! mpifort -fsyntax-only wrong.f90
     [[ $output == *"Missing actual argument"*ierror* ]]
+}
+
+@test "the module's arguments have the standard's names" {
+    cat >keywords.f90 <<'FORTRAN'
+use mpi
+integer :: n, list(1), statuses(MPI_STATUS_SIZE, 1)
+external :: f
+call MPI_Comm_rank(comm=n, rank=n, ierror=n)
+call MPI_Send(buf=-1, count=1, datatype=n, dest=0, tag=1, comm=n, ierror=n)
+call MPI_Waitall(1, array_of_requests=list, array_of_statuses=statuses, ierror=n)
+call MPI_Win_fence(assert=0, win=n, ierror=n)
+call MPI_Op_create(user_fn=f, commute=.false., op=n, ierror=n)
+call MPI_File_open(n, 'name', n, n, fh=n, ierror=n)
+end
+FORTRAN
+    mpifort -fsyntax-only keywords.f90
 }
 
 @test "a Fortran profiler sees each call once" {

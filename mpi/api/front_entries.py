@@ -47,13 +47,13 @@ def body_of(function: Function) -> Iterator[str]:
         return [t.format(p=name, first=parameters[0].name, key=key) for name, t in templates if t]
 
     call = f"core.{function.name}({', '.join(filled('argument'))})"
-    if function.returns not in ("", "code", "tool_error"):
+    if function.returns not in ("", "code"):
         yield f"return {call}"
         return
     yield from filled("before")
     yield f"int rc = {call}"
     yield from filled("after")
-    yield f"return {'tool_error' if function.returns == 'tool_error' else 'error'}_from_core(rc)"
+    yield "return error_from_core(rc)"
 
 
 def expand(pattern: str, last: str = "") -> Iterator[tuple[str, str]]:
@@ -82,16 +82,18 @@ def bindings_c(functions: list[Function], abi: str) -> Iterator[str]:
     yield from (f'    {{ "PMPI_{f.name}", (void **)&core.{f.name} }},' for f in functions)
     yield '    { "MPIX_Query_cuda_support", (void **)&core.Query_cuda_support },\n};'
     yield "const size_t front_core_symbol_count = COUNT_OF(front_core_symbols);"
+    hidden = {name for language, name, _ in other_names(abi) if language == "hidden"}
     for function in functions:
-        is_by_hand = any(kind_of(p).by_hand for p in function.parameters)
-        if not is_by_hand and not BY_HAND.fullmatch(function.name):
-            hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
-            yield f"\nEXPORTED {hot}{prototype(function, 'PMPI_')}\n{{"
-            yield from (f"    {line};" for line in body_of(function))
-            yield f"}}\nPROFILING_ALIAS(MPI_{function.name});"
+        if BY_HAND.fullmatch(function.name) or any(kind_of(p).by_hand for p in function.parameters):
+            continue
+        exported = "" if f"MPI_{function.name}" in hidden else "EXPORTED "
+        hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
+        yield f"\n{exported}{hot}{prototype(function, 'PMPI_')}\n{{"
+        yield from (f"    {line};" for line in body_of(function))
+        yield "}" + (exported and f"\nPROFILING_ALIAS(MPI_{function.name});")
     yield ""
     for language, name, target in other_names(abi):
-        if target == "-":
+        if target == "-" and language != "hidden":
             yield f"FRONT_UNSUPPORTED_IN_{language.upper()}({name})"
 
 
@@ -99,7 +101,7 @@ def aliases_ld(functions: list[Function], abi: str) -> Iterator[str]:
     """Yields a linker script that gives functions their other names."""
     names = [r.function.name.lower() for r in routines(functions)]
     for language, name, target in [*other_names(abi), *(("fortran", f"mpi_{n}", n) for n in names)]:
-        spellings = [name]
+        spellings = [name] if language != "hidden" else []
         if language == "c":
             spellings.append(f"P{name}")
             target = f"P{name}" if target == "-" else target

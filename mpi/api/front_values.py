@@ -72,7 +72,7 @@ def mpi_h(_: list[Function], abi: str) -> Iterator[str]:
     """Yields the ABI's mpi.h, which is Muster's with other types and values. Only the front's own
     code includes it."""
     groups = read_values(abi)
-    values = {c.name: c.value for group in groups.values() for c in group if c.exists}
+    values = {c.name: c.value.lstrip("=") for g in groups.values() for c in g if c.value != "-"}
     text = DEFINITION.sub(
         lambda m: f"#define {m[1]} ({m[2] or ''}{values[m[1]]})" if m[1] in values else m[0],
         standard_header(),

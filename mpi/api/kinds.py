@@ -221,8 +221,8 @@ SAME_IN_C = {
 }
 KINDS |= {name: KINDS[base] for base, names in SAME_IN_C.items() for name in names.split()}
 
-# The kinds on the right are the same as the one on the left in both C and Fortran. They may hold
-# constants, which a front converts: see front_kinds.py.
+# The kinds on the right are the same as the one on the left in both C and Fortran. A front
+# converts them differently, mostly because they may hold constants: see front_kinds.py.
 SAME_BUT_FOR_FRONTS = {
     "int": """amode assertion error key lock_type order pvar_class rank split_type tag thread_level
         typeclass whence""",
@@ -230,7 +230,7 @@ SAME_BUT_FOR_FRONTS = {
         pvar_class_out rank_out scope_out tag_out thread_level_out topology_out verbosity_out""",
     "ints": "distributions ranks",
     "ints_out": "contents_out errors_out ranks_out",
-    "code": "tool_error",
+    "inbuf": "location",
     "offset": "view_offset",
     "types_out": "event_types_out",
 }

@@ -9,9 +9,11 @@
 
 #define CLASS(class, meaning) [class] = { #class, meaning }
 
-static const struct {
+struct class_text {
     const char *name, *meaning;
-} classes[] = {
+};
+
+static const struct class_text classes[] = {
     CLASS(MPI_SUCCESS, "no error"),
     CLASS(MPI_ERR_BUFFER, "invalid buffer"),
     CLASS(MPI_ERR_COUNT, "invalid count"),
@@ -77,7 +79,32 @@ static const struct {
     CLASS(MPI_ERR_ABI, "ABI mismatch"),
 };
 
-#define FIRST_ADDED (abi_values.last_code + 1)
+#define TOOL_CLASS(class, meaning) [(class) - MPI_T_ERR_CANNOT_INIT] = { #class, meaning }
+
+static const struct class_text tool_classes[] = {
+    TOOL_CLASS(MPI_T_ERR_CANNOT_INIT, "cannot start the tool interface"),
+    TOOL_CLASS(MPI_T_ERR_NOT_ACCESSIBLE, "not accessible now"),
+    TOOL_CLASS(MPI_T_ERR_NOT_INITIALIZED, "the tool interface has not been started"),
+    TOOL_CLASS(MPI_T_ERR_NOT_SUPPORTED, "not supported"),
+    TOOL_CLASS(MPI_T_ERR_MEMORY, "out of memory"),
+    TOOL_CLASS(MPI_T_ERR_INVALID, "invalid use of the tool interface"),
+    TOOL_CLASS(MPI_T_ERR_INVALID_INDEX, "invalid index"),
+    TOOL_CLASS(MPI_T_ERR_INVALID_ITEM, "invalid item"),
+    TOOL_CLASS(MPI_T_ERR_INVALID_SESSION, "invalid session"),
+    TOOL_CLASS(MPI_T_ERR_INVALID_HANDLE, "invalid handle"),
+    TOOL_CLASS(MPI_T_ERR_INVALID_NAME, "invalid name"),
+    TOOL_CLASS(MPI_T_ERR_OUT_OF_HANDLES, "no handle left"),
+    TOOL_CLASS(MPI_T_ERR_OUT_OF_SESSIONS, "no session left"),
+    TOOL_CLASS(MPI_T_ERR_CVAR_SET_NOT_NOW, "the variable cannot be set now"),
+    TOOL_CLASS(MPI_T_ERR_CVAR_SET_NEVER, "the variable can never be set"),
+    TOOL_CLASS(MPI_T_ERR_PVAR_NO_WRITE, "the variable cannot be written"),
+    TOOL_CLASS(MPI_T_ERR_PVAR_NO_STARTSTOP, "the variable cannot be started or stopped"),
+    TOOL_CLASS(MPI_T_ERR_PVAR_NO_ATOMIC, "the variable cannot be read and written at once"),
+};
+
+/* Added codes are above the program's MPI_ERR_LASTCODE, and above the library's own classes. */
+#define FIRST_ADDED                                                                                \
+    ((abi_values.last_code > MPI_ERR_LASTCODE ? abi_values.last_code : MPI_ERR_LASTCODE) + 1)
 
 /* An error class or code that the program has added. A class is its own `class`. */
 struct user_error {
@@ -106,9 +133,13 @@ const char *error_detail(void)
     return detail;
 }
 
-static bool is_standard(int code)
+/* Returns NULL unless the code is one of the standard's classes. */
+static const struct class_text *find_standard(int code)
 {
-    return code >= 0 && (size_t)code < COUNT_OF(classes);
+    size_t tool_index = (size_t)code - MPI_T_ERR_CANNOT_INIT;
+    return (size_t)code < COUNT_OF(classes)      ? &classes[code]
+           : tool_index < COUNT_OF(tool_classes) ? &tool_classes[tool_index]
+                                                 : NULL;
 }
 
 static struct user_error *find_added(int code)
@@ -121,8 +152,8 @@ static struct user_error *find_added(int code)
 const char *error_name(int code)
 {
     const struct user_error *own = find_added(code);
-    if (is_standard(code))
-        return classes[code].name;
+    if (find_standard(code))
+        return find_standard(code)->name;
     return own && own->text ? own->text : "the program's own error";
 }
 
@@ -139,7 +170,9 @@ int error_no_memory(size_t bytes)
 int error_class_of(int code, int *class)
 {
     const struct user_error *own = find_added(code);
-    if (!own && !is_standard(code) && code != abi_values.last_code)
+    /* Another MPI's header has classes that never arise here, such as MPI_ERR_REVOKED. */
+    int first_unnamed = abi_values.abi_version < 0 ? 0 : abi_values.last_code;
+    if (!own && !find_standard(code) && (code < first_unnamed || code > abi_values.last_code))
         return error_set(MPI_ERR_ARG, "%d is not an error code", code);
     *class = own ? own->class : code;
     return MPI_SUCCESS;
@@ -150,10 +183,11 @@ int error_string(int code, char *text, int *length)
     const struct user_error *own = find_added(code);
     size_t room = (size_t)abi_values.max_error_string;
     int rc = error_class_of(code, &(int){ 0 });
-    if (is_standard(code))
-        *length = snprintf(text, room, "%s: %s", classes[code].name, classes[code].meaning);
+    if (find_standard(code))
+        *length =
+            snprintf(text, room, "%s: %s", find_standard(code)->name, find_standard(code)->meaning);
     else if (rc == MPI_SUCCESS)
-        *length = snprintf(text, room, "%s", own && own->text ? own->text : "");
+        *length = snprintf(text, room, "%s", !own ? "unknown error" : own->text ? own->text : "");
     return rc;
 }
 

@@ -10,7 +10,7 @@ program arguments
   call MPI_Initialized(flag, e)
   call check(.not. flag, 'not yet initialized')
   call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, e)
-  call MPI_Comm_rank(comm=world, rank=rank, ierror=e)
+  call MPI_Comm_rank(world, rank, e)
   call PMPI_Comm_size(world, ranks, e)
   call MPI_Pcontrol(1)
   left = modulo(rank - 1, ranks)
@@ -40,11 +40,6 @@ contains
     call check(flag .and. value == 'a v', 'a value that is trimmed, then cut short')
     call MPI_Info_get(info, 'other', 8, value, flag, e)
     call check(.not. flag .and. value == 'a v', 'a missing key leaves the value alone')
-    length = 0
-    call MPI_Info_get_string(info, 'key', length, value, flag, e)
-    call check(length == 7 .and. value == 'a v', 'asking only for the length')
-    call MPI_Info_get_string(info, 'key', length, value, flag, e)
-    call check(length == 7 .and. value == 'a value', 'a length without a terminator')
     call MPI_Info_free(info, e)
     call check(info == MPI_INFO_NULL, 'a freed handle')
   end subroutine
@@ -58,7 +53,7 @@ contains
     end do
     call MPI_Testany(many, list, i, flag, MPI_STATUS_IGNORE, e)
     call check(.not. flag .and. i == MPI_UNDEFINED, 'no index')
-    call MPI_Send(buf=-1, count=1, datatype=MPI_INTEGER, dest=0, tag=1, comm=MPI_COMM_SELF, ierror=e)
+    call MPI_Send(-1, 1, MPI_INTEGER, 0, 1, MPI_COMM_SELF, e)
     call MPI_Waitany(many, list, i, MPI_STATUS_IGNORE, e)
     call check(i == 1 .and. list(1) == MPI_REQUEST_NULL, 'an index')
     call MPI_Send(-3, 1, MPI_INTEGER, 0, 3, MPI_COMM_SELF, e)
@@ -67,7 +62,7 @@ contains
     do i = 2, many
       if (i /= 3) call MPI_Send(-i, 1, MPI_INTEGER, 0, i, MPI_COMM_SELF, e)
     end do
-    call MPI_Waitall(many, array_of_requests=list, array_of_statuses=statuses, ierror=e)
+    call MPI_Waitall(many, list, statuses, e)
     call MPI_F_sync_reg(got)
     call check(all(got == [(-i, i=1, many)]) .and. all(list == MPI_REQUEST_NULL), 'many requests')
     call check(statuses(MPI_TAG, many) == many, 'statuses')
@@ -77,7 +72,7 @@ contains
 
   subroutine datatypes
     integer, volatile :: number
-    real(8), volatile :: reals(2, 2)
+    real(8), volatile :: reals(4)
     integer :: both, integers(3), types(3), bytes, i, sent(ranks), got(ranks)
     integer(aint) :: at(2)
     call MPI_Sizeof(reals, bytes, e)
@@ -166,7 +161,7 @@ contains
     call MPI_Win_allocate_shared(4_aint, 4, MPI_INFO_NULL, world, pointer, win, e)
     call c_f_pointer(pointer, cell)
     cell = rank
-    call MPI_Win_fence(assert=0, win=win, ierror=e)
+    call MPI_Win_fence(0, win, e)
     call MPI_Win_shared_query(win, right, value, unit, pointer, e)
     call c_f_pointer(pointer, cell)
     call check(cell == right, 'a TYPE(C_PTR) into shared memory')

@@ -16,6 +16,12 @@ contains
     inout = in
   end subroutine
 
+  subroutine add_integers(in, inout, length, datatype)
+    integer :: length, datatype, in(length), inout(length)
+    call check(datatype == MPI_INTEGER, "an operation's predefined datatype")
+    inout = in + inout
+  end subroutine
+
   subroutine note_error(owner, code)
     integer :: owner, code
     if (code == MPI_ERR_OTHER) noted = owner
@@ -104,10 +110,14 @@ contains
 
   subroutine operations
     integer :: op, got(4)
-    call MPI_Op_create(user_fn=keep_first, commute=.false., op=op, ierror=e)
+    call MPI_Op_create(keep_first, .false., op, e)
     call MPI_Op_commutative(op, flag, e)
     call MPI_Allreduce(rank + [1, 2, 3, 4], got, 2, pair, op, MPI_COMM_WORLD, e)
     call check(.not. flag .and. all(got == [1, 2, 3, 4]), 'an operation')
+    call MPI_Op_free(op, e)
+    call MPI_Op_create(add_integers, .true., op, e)
+    call MPI_Reduce_local([4, 3, 2, 1], got, 4, MPI_INTEGER, op, e)
+    call check(all(got == 5), 'an operation on a predefined datatype')
     call MPI_Op_free(op, e)
   end subroutine
 
@@ -143,6 +153,11 @@ contains
     call MPI_Win_create_errhandler(note_error, handler, e)
     call MPI_Win_set_errhandler(win, handler, e)
     call MPI_Errhandler_free(handler, e)
+    call MPI_Comm_create_errhandler(note_error, handler, e)
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, handler, e)
+    call MPI_Errhandler_free(handler, e)
+    call MPI_Comm_call_errhandler(MPI_COMM_SELF, MPI_ERR_OTHER, e)
+    call check(noted == MPI_COMM_SELF, "a predefined communicator's error handler")
     call MPI_Win_call_errhandler(win, MPI_ERR_OTHER, e)
     call check(noted == win, "a window's error handler")
     call MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, note_value, key, 0_aint, e)
@@ -168,13 +183,14 @@ contains
   subroutine representations
     integer(MPI_OFFSET_KIND), parameter :: start = 0
     integer :: file, got(2)
+    external :: MPI_CONVERSION_FN_NULL ! MPICH's module lacks it
     if (rank /= 0) return
     call MPI_Register_datarep('written ', MPI_CONVERSION_FN_NULL, write_scaled, extent_in_file, &
                               3_aint, e)
     call MPI_Register_datarep('read', read_scaled, MPI_CONVERSION_FN_NULL, extent_in_file, 5_aint, e)
     call check(e == MPI_SUCCESS, 'registering a representation')
     call MPI_File_open(MPI_COMM_SELF, 'numbers  ', MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, &
-                       fh=file, ierror=e)
+                       file, e)
     call MPI_File_set_view(file, start, MPI_INTEGER, MPI_INTEGER, 'written', MPI_INFO_NULL, e)
     call MPI_File_write_at(file, start, [1, 2], 2, MPI_INTEGER, MPI_STATUS_IGNORE, e)
     call MPI_File_read_at(file, start, got, 2, MPI_INTEGER, MPI_STATUS_IGNORE, e)

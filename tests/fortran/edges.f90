@@ -9,6 +9,7 @@ program edges
   end interface
   character(MPI_MAX_PSET_NAME_LEN) :: name
   integer :: sent(1000), got(1000), unused, length, session, info, children, e
+  logical :: flag
 
   call MPI_Init(e)
   call check(MPIX_Query_cuda_support() == answer_in_c(), 'support for CUDA')
@@ -21,6 +22,15 @@ program edges
   call check(all(got == 7) .and. unused == 5, 'MPI_BUFFER_AUTOMATIC')
 
   call MPI_Info_create_env(info, e)
+  call MPI_Info_set(info, 'key', 'a value', e)
+  name = 'unset'
+  length = 0
+  call MPI_Info_get_string(info, 'key', length, name, flag, e)
+  call check(length == 7 .and. name == 'unset', 'asking only for the length')
+  call MPI_Info_get_string(info, 'key', length, name, flag, e)
+  call check(length == 7 .and. name == 'a value', 'a length without a terminator')
+  call MPI_Sizeof(reshape([1d0], [1, 1]), length, e)
+  call check(length == 8, 'MPI_Sizeof a matrix')
   call MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, session, e)
   length = len(name)
   call MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, length, name, e)

@@ -121,9 +121,15 @@ static void inquiries(void)
 {
     int major, minor, flag, level;
     MPI_Get_version(&major, &minor);
+#if defined MPICH || defined OPEN_MPI /* the library may be newer than such a header */
+    CHECK(major == 5 && minor == 0);
+#else
     CHECK(major == MPI_VERSION && minor == MPI_SUBVERSION);
+#endif
+#ifndef OPEN_MPI
     MPI_Abi_get_version(&major, &minor);
     CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
+#endif
     CHECK(MPI_Initialized(&flag) == MPI_SUCCESS && flag);
     CHECK(MPI_Finalized(&flag) == MPI_SUCCESS && !flag);
     CHECK(MPI_Is_thread_main(&flag) == MPI_SUCCESS && flag);

@@ -115,9 +115,15 @@ static void every_class_has_a_text(void)
     char text[MPI_MAX_ERROR_STRING];
     int length;
     for (int class = MPI_SUCCESS; class <= MPI_ERR_ABI; class ++) {
+#ifdef MPICH
+        class += class == MPI_ERR_ASSERT + 1; /* MPICH's numbers have this one gap */
+#endif
         CHECK(MPI_Error_string(class, text, &length) == MPI_SUCCESS);
         CHECK(strncmp(text, "MPI_", 4) == 0 && length == (int)strlen(text));
     }
+    CHECK(error_class(MPI_T_ERR_PVAR_NO_ATOMIC) == MPI_T_ERR_PVAR_NO_ATOMIC);
+    MPI_Error_string(MPI_T_cvar_get_num(&length), text, &length);
+    CHECK(strncmp(text, "MPI_T_ERR_NOT_INITIALIZED: ", 27) == 0);
     FAILS(MPI_Error_string(-1, text, &length), MPI_ERR_ARG);
 }
 
