@@ -191,6 +191,7 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
 include mpi/front/front.mk
+include audit/sources.mk
 include tests/fuzz/fuzz.mk
 include tests/gpu/gpu.mk
 include tests/sim/sim.mk

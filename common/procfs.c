@@ -83,6 +83,16 @@ char *procfs_mapped_file(pid_t pid, const char *prefix)
     return found;
 }
 
+void procfs_list_code(pid_t pid, struct strings *out)
+{
+    struct buffer maps = { 0 };
+    if (read_proc_file(pid, "maps", &maps))
+        for (const char *line; (line = buffer_take_line(&maps));)
+            if (strchr(line, '/') && text_starts_with(line + strcspn(line, " "), " r-x"))
+                strings_add(out, strchr(line, '/'));
+    buffer_free(&maps);
+}
+
 int procfs_own_thread_count(void)
 {
     struct stat tasks; /* the folder has a link for each thread, and two more */

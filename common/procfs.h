@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "common/strings.h"
+
 /* Calls `visit` for each process that is visible to this one. */
 void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context);
 
@@ -23,6 +25,8 @@ bool procfs_descends_from(pid_t pid, pid_t ancestor);
 /* Returns the path of a file that the process has mapped, and whose name starts with `prefix`, or
  * NULL. The caller frees it. */
 char *procfs_mapped_file(pid_t pid, const char *prefix);
+/* Adds the paths of the files from which the process has mapped code. */
+void procfs_list_code(pid_t pid, struct strings *out);
 
 /* Returns how many threads this process has, or 0 if /proc does not say. */
 int procfs_own_thread_count(void);

@@ -25,6 +25,13 @@ static const struct setting_syntax interfaces = {
 static const struct setting_syntax ports = { netaddr_ports_are_valid,
                                              "ports up to 65535, such as 50000:50099" };
 
+static bool is_library(const char *text)
+{
+    return !*text || strcmp(text, "muster") == 0 || strcmp(text, "own") == 0;
+}
+
+static const struct setting_syntax libraries = { is_library, "muster or own" };
+
 static const struct {
     const char *name;
     /* Aliases, the strongest first: MCA names in lower case, and whole variables in upper case. */
@@ -110,6 +117,8 @@ static const struct {
                                  .max = 86400 },
     [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .default_text = "20", .max = 86400 },
     [SETTING_GRACE] = { .name = "grace", .default_text = "10", .max = 86400 },
+    /* It has no default, because a host may choose if mpirun has not. */
+    [SETTING_LIBRARY] = { .name = "library", .syntax = &libraries },
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
@@ -331,6 +340,20 @@ void setting_ignore_whole_variables(enum setting setting)
 {
     states[setting].ignores_whole_variables = true;
     states[setting].current = NULL;
+}
+
+const char *setting_value_in(enum setting setting, const char *assignment)
+{
+    const char *name = table[setting].name;
+    struct variable_name variables[] = { own_variable(setting),
+                                         variable_for("OMPI_MCA_", name, strlen(name)),
+                                         variable_for("PRTE_MCA_", name, strlen(name)) };
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        size_t length = strlen(variables[i].text);
+        if (text_starts_with(assignment, variables[i].text) && assignment[length] == '=')
+            return assignment + length + 1;
+    }
+    return NULL;
 }
 
 static int set_by_mca_name(const char *name, const char *value, bool overwrite)

@@ -53,6 +53,7 @@ enum setting {
     SETTING_LAUNCH_TIMEOUT,
     SETTING_HOST_TIMEOUT,
     SETTING_GRACE,
+    SETTING_LIBRARY,
     /* Defaults for the command line */
     SETTING_PARAM_FILES,
     SETTING_DEFAULT_HOSTFILE,
@@ -106,6 +107,10 @@ const char *setting_text(enum setting setting);
 bool setting_is_on(enum setting setting);
 /* Returns 0 if it is unset and has no default. It is in range if settings_load has succeeded. */
 long setting_number(enum setting setting);
+
+/* If `assignment`, which is NAME=VALUE, sets a variable of the setting's main name, returns its
+ * value. Otherwise returns NULL. */
+const char *setting_value_in(enum setting setting, const char *assignment);
 
 /* Sets OMPI_MCA_NAME in this process's environment, for the accessors and for the ranks. NAME need
  * not be one of ours. Without `overwrite`, a value that the setting has under any of its names

@@ -9,6 +9,7 @@
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
 #include "launcher/agent/gpu_list.h"
+#include "launcher/agent/swap.h"
 #include "launcher/control/control.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
@@ -63,7 +64,7 @@ int main(int argc, char **argv)
 {
     message_set_origin("mpirun");
     int rc = process_prepare();
-    if (rc < 0)
+    if (rc < 0 || (rc = swap_undo()) < 0)
         message_fatal("cannot start: %s", strerror(-rc));
     if (argc >= 2 && strcmp(argv[1], AGENT_OPTION) == 0)
         return be_agent(argv + 2);

@@ -5,6 +5,8 @@ liblauncher_la_SOURCES = \
 	launcher/agent/gpu_list.c launcher/agent/gpu_list.h \
 	launcher/agent/local_job.c launcher/agent/local_job.h \
 	launcher/agent/oom.c launcher/agent/oom.h \
+	launcher/agent/pmi/library_check.c launcher/agent/pmi/library_check.h \
+	launcher/agent/pmi/library_search.c launcher/agent/pmi/library_search.h \
 	launcher/agent/pmi/peer_uid.c launcher/agent/pmi/peer_uid.h \
 	launcher/agent/pmi/pmi1_service.c launcher/agent/pmi/pmi1_service.h \
 	launcher/agent/pmi/pmi_context.c launcher/agent/pmi/pmi_context.h \
@@ -17,12 +19,14 @@ liblauncher_la_SOURCES = \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
+	launcher/agent/swap.c launcher/agent/swap.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/control.h \
 	launcher/control/ending.c launcher/control/ending.h \
 	launcher/control/environment.c launcher/control/environment.h \
 	launcher/control/heartbeat.c launcher/control/heartbeat.h \
 	launcher/control/launch_message.c launcher/control/launch_message.h \
+	launcher/control/library_use.h \
 	launcher/control/notify.h \
 	launcher/control/rpc.c launcher/control/rpc.h \
 	launcher/head/attempt.c launcher/head/attempt.h \
@@ -40,6 +44,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/ssh.c \
 	launcher/head/head.c launcher/head/head.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
+	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \

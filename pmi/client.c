@@ -63,14 +63,15 @@ static int refuse_unsupported_launcher(bool under_muster, struct cause *cause)
     return 0;
 }
 
-int pmi_client_open(struct pmi_job *out, struct cause *cause)
+int pmi_client_open(const char *abi, struct pmi_job *out, struct cause *cause)
 {
     const char *name = getenv("PMIX_NAMESPACE");
     bool under_muster = name && text_starts_with(name, PMI_OWN_JOB_PREFIX);
     const struct pmi_protocol *chosen = getenv("PMI_FD") ? &pmi_protocol_pmi1 : NULL;
     if (name && !under_muster && !has_pmi1_socket())
         chosen = &pmi_protocol_pmix; /* any PMI_FD is left over from an enclosing job */
-    int rc = chosen ? chosen->open(&job, cause) : refuse_unsupported_launcher(under_muster, cause);
+    int rc =
+        chosen ? chosen->open(abi, &job, cause) : refuse_unsupported_launcher(under_muster, cause);
     if (rc < 0)
         return rc;
     if (!chosen)

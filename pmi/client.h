@@ -29,8 +29,9 @@ struct pmi_job {
 #define PMI_OWN_JOB_PREFIX "muster-"
 
 /* Connects to the launcher and describes the job. It may be called again after pmi_client_close.
- * Until then, common/fatal.h asks the launcher to end the job when it ends this process. */
-int pmi_client_open(struct pmi_job *out, struct cause *cause);
+ * Until then, common/fatal.h asks the launcher to end the job when it ends this process. `abi`
+ * names the ABI that the library presents, for Muster's mpirun to report. */
+int pmi_client_open(const char *abi, struct pmi_job *out, struct cause *cause);
 /* Tells the launcher that this rank has finalized. Frees the job's host_of. */
 int pmi_client_close(void);
 /* Asks the launcher to end the job, and to name `peer_rank` as the cause. Returns false if the

@@ -101,17 +101,19 @@ static int call(const char *expected)
     return !*result || strcmp(result, "0") == 0 ? 0 : -ENOENT;
 }
 
-static int get_key(const char *key)
+/* With an `abi`, the request also tells Muster's agent which library this is. */
+static int get_key(const char *key, const char *abi)
 {
-    buffer_printf(&client.request, "cmd=get kvsname=%s key=%s\n", client.job_name, key);
+    buffer_printf(&client.request, "cmd=get kvsname=%s key=%s%s%s\n", client.job_name, key,
+                  abi ? " library=muster value=" : "", abi ? abi : "");
     return call("get_result");
 }
 
-static int get_host_map(void)
+static int get_host_map(const char *abi)
 {
-    int rc = get_key(MAPPING_KEY);
+    int rc = get_key(MAPPING_KEY, client.job.is_under_muster ? abi : NULL);
     if (rc == -ENOENT)
-        rc = get_key(MAPPING_LONG_KEY);
+        rc = get_key(MAPPING_LONG_KEY, NULL);
     if (rc < 0 && rc != -ENOENT)
         return rc;
     const char *mapping = rc == 0 ? pmi1_line_get(&client.answer, "value") : "";
@@ -122,7 +124,7 @@ static int get_host_map(void)
     return 0;
 }
 
-static int handshake(void)
+static int handshake(const char *abi)
 {
     buffer_printf(&client.request, "cmd=init pmi_version=1 pmi_subversion=1\n");
     int rc = call("response_to_init");
@@ -134,7 +136,7 @@ static int handshake(void)
     client.job_name = alloc_format("%s", pmi1_line_get(&client.answer, "kvsname"));
     client.job.id = hash_fnv1a(client.job_name);
     client.job.is_under_muster = text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX);
-    return get_host_map();
+    return get_host_map(abi);
 }
 
 /* A client that is opened again keeps its entry. */
@@ -147,7 +149,7 @@ static void join_wait_table(struct pmi_job *job, int fd)
         job->wait_table = wait_table_join(fd, local_rank);
 }
 
-static int open_client(struct pmi_job *out, struct cause *cause)
+static int open_client(const char *abi, struct pmi_job *out, struct cause *cause)
 {
     struct pmi_job *job = &client.job;
     int fd;
@@ -162,7 +164,7 @@ static int open_client(struct pmi_job *out, struct cause *cause)
     client.fd = found.socket;
     client.has_rejoined = found.is_new;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    rc = fcntl(client.fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : handshake();
+    rc = fcntl(client.fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : handshake(abi);
     if (found.wait_table >= 0) {
         if (rc == 0)
             join_wait_table(job, found.wait_table);

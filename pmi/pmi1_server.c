@@ -160,8 +160,24 @@ static void refuse_spawn(struct pmi1_server *server, const char *line)
     buffer_printf(&server->output, "cmd=spawn_result rc=-1 msg=not_supported\n");
 }
 
+/* Muster's library learns from the job's name who its launcher is, and then introduces itself in
+ * its next request. So any other request after `init` shows that the client is something else. */
+static void note_library(struct pmi1_server *server, const struct pmi1_line *request)
+{
+    const char *name = pmi1_line_get(request, "cmd");
+    if (strcmp(name, "init") == 0) {
+        server->awaits_library = true;
+    } else if (server->awaits_library && strcmp(name, "get_my_kvsname") != 0) {
+        bool is_ours = strcmp(pmi1_line_get(request, "library"), "muster") == 0;
+        server->awaits_library = false;
+        server->shows_library = true;
+        server->abi = is_ours ? pmi1_line_get(request, "value") : NULL;
+    }
+}
+
 enum pmi1_event pmi1_server_step(struct pmi1_server *server)
 {
+    server->shows_library = false;
     char *text = buffer_take_line(&server->input);
     if (!text)
         return buffer_length(&server->input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
@@ -171,6 +187,7 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
     }
     struct command_context command = { .server = server, .output = &server->output };
     pmi1_line_parse(text, &command.request);
+    note_library(server, &command.request);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].name, pmi1_line_get(&command.request, "cmd")) != 0)
             continue;

@@ -21,6 +21,11 @@ struct pmi1_server {
     struct pmi1_config config;
     struct buffer input, output;
 
+    /* Set, whatever the event, by the one request of each program that shows which library it has
+     */
+    bool shows_library;
+    const char
+        *abi; /* the one that Muster's library presents, in `input`; NULL for other clients */
     /* Set by PMI1_ABORT */
     int abort_code;
     /* Set by PMI1_ERROR_REPORT */
@@ -31,6 +36,7 @@ struct pmi1_server {
     enum request_kind request_kind;
     struct buffer request; /* the request's body */
 
+    bool awaits_library; /* A program has initialized, and has not yet shown its library. */
     /* A spawn is the only request of several lines. It has a block of lines for each program. */
     bool in_spawn_block;
     int spawn_blocks, spawn_blocks_seen;

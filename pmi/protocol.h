@@ -9,7 +9,7 @@ enum { PMI_PROTOCOL_MAX_VALUE = 500 };
 
 struct pmi_protocol {
     /* Fills in the job. It allocates host_of, which client.c frees. */
-    int (*open)(struct pmi_job *job, struct cause *cause);
+    int (*open)(const char *abi, struct pmi_job *job, struct cause *cause);
     int (*close)(void);
     /* It may interrupt any other operation, as may report_error. */
     void (*abort)(int code);

@@ -76,9 +76,9 @@ drop_fabric() {
     FI_PROVIDER=tcp run lab_mpirun -H n1,n2 --mca mtl_ofi_provider_include tcp --report-transports \
         "$PROGRAMS/scenario" show_fabrics
     expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" \
-        "$REPORT shm within a host, and tcp between hosts, since there is no EFA, InfiniBand or RoCE device"
+        "$LIBRARY" "$REPORT shm within a host, and tcp between hosts, since there is no EFA, InfiniBand or RoCE device"
     run lab_mpirun -np 2 --report-transports "$PROGRAMS/scenario" show_fabrics
-    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$REPORT shm, since all ranks are on one host"
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$LIBRARY" "$REPORT shm, since all ranks are on one host"
     run lab_mpirun -H n1,n2 --mca pml cm "$PROGRAMS/scenario" show_fabrics
     expect_sorted 0 "1 cases passed on 2 ranks" "loaded: libfabric"
 }
@@ -96,12 +96,12 @@ drop_fabric() {
     add_device n4 rdmap0s6 0x1d0f
     add_device n5 rdmap0s6 0x1d0f
     run lab_mpirun -H n4,n5:2,n1 --report-transports "$PROGRAMS/collectives"
-    expect_sorted 0 "* cases passed on 4 ranks" "$REPORT shm within a host, and ofi (efa on *) between hosts, \
+    expect_sorted 0 "* cases passed on 4 ranks" "$LIBRARY" "$REPORT shm within a host, and ofi (efa on *) between hosts, \
 since there is the device rdmap0s6; but tcp to 1 of the 2 other hosts, which lack it"
     FI_PROVIDER=efa run lab_mpirun -H n4,n5 --mca pml ob1 --report-transports "$PROGRAMS/scenario" show_fabrics
-    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$REPORT * tcp between hosts, since the setting pml is ob1"
+    expect_sorted 0 "1 cases passed on 2 ranks" "loaded:" "$LIBRARY" "$REPORT * tcp between hosts, since the setting pml is ob1"
     MUSTER_OFI_LIBRARY='' run lab_mpirun -H n4,n5 --report-transports "$EXAMPLES/reduce_sum"
-    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ofi transport: libfabric offers no EFA device *"
+    expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT * tcp between hosts, since ofi transport: libfabric offers no EFA device *"
 }
 
 @test "UCX is chosen where there is InfiniBand, and ranks agree beside a host with EFA" {
@@ -111,10 +111,10 @@ since there is the device rdmap0s6; but tcp to 1 of the 2 other hosts, which lac
     add_device n4 rdmap0s6 0x1d0f
     MUSTER_OFI_LIBRARY=$BATS_FILE_TMPDIR/efa.so UCX_TLS=tcp run lab_mpirun -H n2,n3,n4 --report-transports \
         "$PROGRAMS/collectives"
-    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT * ucx (UCX * with tcp/*) between hosts, since there is the device mlx5_0; \
+    expect_sorted 0 "* cases passed on 3 ranks" "$LIBRARY" "$REPORT * ucx (UCX * with tcp/*) between hosts, since there is the device mlx5_0; \
 but tcp to 1 of the 2 *"
     run lab_mpirun -H n2,n3 --report-transports "$EXAMPLES/reduce_sum"
-    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
+    expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
 }
 
 @test "a fabric whose packets are dropped gives way to TCP, or ends the job if it was forced" {
@@ -133,7 +133,7 @@ but tcp to 1 of the 2 *"
     finish_named ucx
     expect_sorted 0 "$SUM" "$FALLBACK, since rank 1 cannot reach rank 3: $why UCX * with tcp/eth0"
     finish_named efa
-    expect_sorted 0 "$SUM" "$REPORT * tcp between hosts, since rank 0 cannot reach rank 1: $why efa on *"
+    expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT * tcp between hosts, since rank 0 cannot reach rank 1: $why efa on *"
     finish_named forced
     expect 16 "mpirun: rank 0 on n2 cannot reach rank 1 on n3: $why UCX *; to use TCP instead, give --mca pml ob1"
 }
@@ -219,7 +219,7 @@ but tcp to 1 of the 2 *"
     done
     run lab_mpirun -H n1,n2 --mca pml cm --report-transports "$EXAMPLES/reduce_sum"
     for host in n1 n2; do "$LAB" on $host sh -ec "ip link delete inner; ip link delete docker0"; done
-    expect_sorted 0 "$SUM" "$REPORT * ofi (* on eth0, *) between hosts, *"
+    expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT * ofi (* on eth0, *) between hosts, *"
 }
 
 @test "a peer that a finalize query could not reach is reported once a message needs it" {
@@ -233,9 +233,9 @@ but tcp to 1 of the 2 *"
 @test "a forced fabric serves a job on one host too" {
     need_fabrics
     run lab_mpirun -np 3 --mca pml ucx -x UCX_TLS=posix,self --report-transports "$PROGRAMS/p2p"
-    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ucx (UCX * with posix/memory), since the setting pml is ucx"
+    expect_sorted 0 "* cases passed on 3 ranks" "$LIBRARY" "$REPORT ucx (UCX * with posix/memory), since the setting pml is ucx"
     run lab_mpirun -np 3 --mca pml cm --report-transports "$PROGRAMS/p2p"
-    expect_sorted 0 "* cases passed on 3 ranks" "$REPORT ofi (*), since the setting pml is cm"
+    expect_sorted 0 "* cases passed on 3 ranks" "$LIBRARY" "$REPORT ofi (*), since the setting pml is cm"
 }
 
 @test "muster-info shows what is built, what works here, and the settings" {

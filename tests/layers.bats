@@ -6,6 +6,7 @@ load helpers
 # A folder may include only the folders before it here. So no two folders can be in a cycle.
 ORDER=(
     common
+    audit
     pmi{,/pmix}
     transport{,/gpu,/shm,/tcp,/fabric,/ofi,/ucx}
     tools
@@ -13,7 +14,7 @@ ORDER=(
     launcher
     mpi/{include,core,fortran,front{,/mpich,/openmpi},datatype,engine,p2p,coll,comm,rma,io,start,api}
 )
-PARTS=(common pmi transport tools launcher mpi)
+PARTS=(common audit pmi transport tools launcher mpi)
 
 # includes - prints "FOLDER INCLUDED-FOLDER FILE" for each include of one of our own headers.
 includes() {
@@ -64,6 +65,7 @@ includes_only() {
     includes_only pmi common
     includes_only transport common
     includes_only tools transport common
-    includes_only launcher pmi common
+    includes_only audit
+    includes_only launcher audit pmi common
     includes_only mpi transport pmi common
 }

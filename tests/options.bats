@@ -187,6 +187,7 @@ own_options() {
     touch muster-hosts
     [[ $(completions "mpirun --tag") == --tag-output && -z $(completions "mpirun --xter") ]]
     [[ $(completions "mpirun -H a:2 --mca a b -bind-to so") == socket ]]
+    [[ $(completions "mpirun --library m") == muster ]]
     [[ $(completions "mpirun -np 2 --hostfile muster-") == muster-hosts ]]
     [[ $(completions "mpirun -np 2 muster-a") == muster-agent ]]
     [[ $(completions "mpirun -np 2 cat muster-") == muster-hosts ]]

@@ -156,7 +156,8 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 @test "ranks that speak different protocols get a warning" {
-    start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" exchange : -np 1 "$EXAMPLES/hello_mpi"
+    start_job "$STAGE/bin/mpirun" -np 1 "$CLIENT" exchange : -np 1 \
+        bash -c 'echo cmd=init pmi_version=1 >&$PMI_FD; exec sleep 600'
     eventually has_lines 1 "warning: some ranks speak PMIx and others PMI-1"
     kill "$job"
     finish_job

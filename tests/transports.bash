@@ -13,6 +13,8 @@ efa-double|ofi (efa on *)|--mca pml cm --mca ofi_library $BATS_FILE_TMPDIR/efa.s
 ucx|ucx (UCX * with tcp/eth0)|--mca pml ucx
 ucx-newer|ucx (UCX 1.[2-9]?* with tcp/eth0)|--mca pml ucx --mca ucx_library $NEWER/libucp.so.0"
 
+LIBRARY="mpirun: library: Muster's, with the standard ABI *"
+
 need_fabrics() {
     "$STAGE/bin/muster-info" --built | grep -qw 'ofi ucx' ||
         lacks fabrics "this build lacks libfabric or UCX; see ./bootstrap deps"
@@ -34,7 +36,7 @@ passes() {
     run lab_mpirun -H "$1" --report-transports "${OVER[@]}" "$PROGRAMS/$2" "${@:3}"
     output=$(grep -v ^digest <<<"$output" | LC_ALL=C sort -r)
     expect 0 "muster: rank 0: transports: shm within a host, and $REPORTED between hosts, since *" \
-        "* passed on * ranks"
+        "$LIBRARY" "* passed on * ranks"
 }
 
 whole_suite_passes() {

@@ -241,6 +241,7 @@ static void send_hello(struct channel *head)
     wire_put_u32(hello, CONTROL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
     wire_put_u32(hello, (uint32_t)getpid());
+    wire_put_text(hello, setting_text(SETTING_LIBRARY));
     channel_end(head);
 }
 

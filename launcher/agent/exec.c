@@ -83,7 +83,8 @@ int exec_rank(void *context)
                                 request->pmix_port,     request->host_cpus,
                                 request->is_fork,       request->wait_table_fd,
                                 request->rejoin_address };
-    if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0)
+    if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0 ||
+        (request->swap && (rc = swap_apply(request->swap)) < 0))
         return fail(request, STATUS_CANNOT_RUN, "%s", strerror(-rc));
 
     char *path = NULL;

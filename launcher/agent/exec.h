@@ -2,6 +2,7 @@
  * environment, and executes the program. */
 #pragma once
 
+#include "launcher/agent/swap.h"
 #include "launcher/control/launch_message.h"
 
 /* Why a child could not become a rank. It lies in memory that the child shares with the agent,
@@ -20,6 +21,7 @@ struct exec_request {
     bool is_fork;               /* the agent is a fork of the head */
     int host_cpus;              /* how many CPUs the ranks of this host can use */
     const char *rejoin_address; /* see pmi/rejoin.h */
+    const struct swap *swap;    /* NULL unless the job swaps libraries */
     struct exec_failure *failure;
 };
 

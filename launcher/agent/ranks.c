@@ -34,6 +34,7 @@ struct ranks {
     int started, running;          /* counts of children */
     bool ending;                   /* the head is ending the job */
     struct oom_monitor *oom;
+    struct swap *swap; /* NULL unless the job swaps libraries */
     ev_prepare done_check;
     /* After the ranks have exited, a background child of theirs, such as a `tee`, may still be
      * writing. This timer ticks while the agent lingers for it. */
@@ -181,6 +182,7 @@ static int start_one(struct ranks *ranks, struct exec_request exec)
     ranks->children[ranks->started++] =
         (struct child){ .pid = rc, .is_running = true, .started_at = now_ns() };
     ranks->running++;
+    pmi_service_note_pid(ranks->config.pmi, exec.local_rank, rc);
     return 0;
 }
 
@@ -197,6 +199,7 @@ static int start_all(struct ranks *ranks)
     int rc = ranks->failures == MAP_FAILED ? -errno : 0;
     struct exec_request exec = { .launch = config->launch,
                                  .is_fork = config->is_fork,
+                                 .swap = ranks->swap,
                                  .wait_table_fd = config->wait_table,
                                  .host_cpus = cpus_usable(),
                                  .pmix_port = pmi_service_pmix_port(config->pmi),
@@ -221,6 +224,11 @@ struct ranks *ranks_create(struct ranks_config config)
     ev_timer_init(&ranks->linger, on_linger_tick, LINGER_STEP_SECONDS, LINGER_STEP_SECONDS);
     ev_prepare_init(&ranks->done_check, check_done);
     ev_prepare_start(EV_DEFAULT, &ranks->done_check);
+    struct cause cause;
+    if (config.launch->swaps_library && !(ranks->swap = swap_create(&cause))) {
+        notify_cannot_start(ranks->head, STATUS_CANNOT_RUN, "use --library muster", cause.text);
+        return ranks;
+    }
     int rc = start_all(ranks);
     if (rc < 0)
         report_failure(ranks, ranks->started, STATUS_CANNOT_RUN, process_describe_error(-rc));
@@ -258,7 +266,8 @@ void ranks_destroy(struct ranks *ranks)
     ev_timer_stop(EV_DEFAULT, &ranks->linger);
     ev_prepare_stop(EV_DEFAULT, &ranks->done_check);
     oom_monitor_destroy(ranks->oom);
-    if (ranks->failures != MAP_FAILED)
+    swap_destroy(ranks->swap);
+    if (ranks->failures && ranks->failures != MAP_FAILED)
         munmap(ranks->failures, failures_size(ranks));
     free(ranks->children);
     free(ranks);

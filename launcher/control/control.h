@@ -8,10 +8,10 @@
  * happens whether the head has finished or has died. */
 #pragma once
 
-/* Raise it with any change below, or in ending.c, launch_message.c, os/host_info.c or
- * pmi/request.h. Raise it too when the frames between ranks change, so that a job is refused on
+/* Raise it with any change below, or in ending.c, launch_message.c, library_use.h, os/host_info.c
+ * or pmi/request.h. Raise it too when the frames between ranks change, so that a job is refused on
  * hosts whose libraries differ. The first two fields of CONTROL_HELLO never change. */
-enum { CONTROL_VERSION = 6 };
+enum { CONTROL_VERSION = 7 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -21,7 +21,8 @@ enum control_type {
     /* From an agent to the head */
 
     /* The agent's first frame.
-     *   u32 CONTROL_VERSION, text package version, u32 process id */
+     *   u32 CONTROL_VERSION, text package version, u32 process id
+     *   text the setting `library` in the agent's own environment, or "" */
     CONTROL_HELLO = 1,
     /* Answers CONTROL_ASK_HOST_INFO.
      *   a struct host_info (os/host_info.h) */
@@ -39,6 +40,9 @@ enum control_type {
     /* A rank there has called MPI_Init.
      *   u32 how many times it has done so, flag whether through PMIx */
     CONTROL_MPI_STARTED,
+    /* A rank there has started an MPI library, and the last such frame does not cover it.
+     *   a struct library_use (library_use.h) */
+    CONTROL_LIBRARY,
     /* A rank has exited, or has asked for the job to end.
      *   a struct ending (ending.h) */
     CONTROL_RANK_ENDED,

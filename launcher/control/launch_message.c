@@ -58,6 +58,8 @@ void launch_message_encode(const struct launch_message *launch, struct buffer *o
     wire_put_u32(out, (uint32_t)launch->grace);
     wire_put_u32(out, launch->merges_stderr);
     wire_put_u32(out, launch->sets_torch_ranks);
+    wire_put_u32(out, launch->swaps_library);
+    wire_put_u32(out, launch->reports_library);
     wire_put_u32(out, (uint32_t)launch->rank_count);
     for (int i = 0; i < launch->rank_count; i++) {
         wire_put_u32(out, (uint32_t)launch->ranks[i].rank);
@@ -83,6 +85,8 @@ void launch_message_decode(struct wire_reader *in, struct launch_message *out)
     out->grace = wire_get_below(in, INT_MAX);
     out->merges_stderr = wire_get_u32(in);
     out->sets_torch_ranks = wire_get_u32(in);
+    out->swaps_library = wire_get_u32(in);
+    out->reports_library = wire_get_u32(in);
     out->rank_count = wire_get_count(in, out->job_size + 1);
     out->ranks = alloc_zeroed((size_t)out->rank_count, sizeof *out->ranks);
     for (int i = 0; i < out->rank_count; i++) {

@@ -24,6 +24,8 @@ struct launch_message {
     int stdin_rank;          /* or STDIN_TO_ALL or STDIN_TO_NONE */
     int grace;               /* seconds between SIGTERM and SIGKILL */
     bool merges_stderr, sets_torch_ranks;
+    bool swaps_library;   /* --library muster */
+    bool reports_library; /* --report-transports */
     int rank_count;
     struct launch_rank *ranks; /* this host's, in rising order */
 };

@@ -12,6 +12,7 @@
 #include "launcher/head/backend/heartbeat_monitor.h"
 #include "launcher/head/backend/pending_hosts.h"
 #include "launcher/head/report/hang_report.h"
+#include "launcher/head/report/library_report.h"
 #include "launcher/head/service/launch_builder.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/head/stdio/input.h"
@@ -51,6 +52,7 @@ struct attempt {
     struct input *input;
     struct rpc_server *rpc_server;
     struct hang_report *hang_report;
+    struct library_report *library_report;
     bool *has_aborted; /* by rank */
 };
 
@@ -145,7 +147,8 @@ static void ask_for_gpus(struct attempt *attempt)
         attempt->owes_gpus[h] = placement->ranks_on[h] > 0;
         attempt->awaited += attempt->owes_gpus[h];
     }
-    launch_builder_send(job, placement, attempt->host_infos, attempt->links, CONTROL_LIST_GPUS);
+    launch_builder_send(job, placement, attempt->host_infos, attempt->links, false,
+                        CONTROL_LIST_GPUS);
 }
 
 static void launch(struct attempt *attempt)
@@ -156,6 +159,11 @@ static void launch(struct attempt *attempt)
     struct agent_link *links = attempt->links;
     struct cause cause;
     ASSERT(!attempt->launched);
+    int swaps = launch_builder_choose_library(links, job->hosts.count, &cause);
+    if (swaps < 0) {
+        outcome_fail(&result->outcome, "usage", STATUS_USAGE, "%s", cause.text);
+        return;
+    }
     if (!job->dry_run &&
         output_create(job, placement, links, attempt->writer, &attempt->output, &cause) < 0) {
         outcome_fail(&result->outcome, "output", STATUS_FAILED, "%s", cause.text);
@@ -171,10 +179,11 @@ static void launch(struct attempt *attempt)
     if (job->summary)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
     stopping_note_launch(attempt->stopping);
-    launch_builder_send(job, placement, attempt->host_infos, links, CONTROL_LAUNCH);
+    launch_builder_send(job, placement, attempt->host_infos, links, swaps, CONTROL_LAUNCH);
     attempt->rpc_server = rpc_server_create(job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
     attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
+    attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
 }
 
 /* Counts a host's hello, host_info or GPUs. With the last of them, takes the next step. */
@@ -255,14 +264,23 @@ static void on_rank_ended(struct attempt *attempt, int host, struct wire_reader 
         result->exits[ending.rank] = ending;
 }
 
+static void on_library(struct attempt *attempt, int host, struct wire_reader *body)
+{
+    const struct placement *placement = &attempt->result.placement;
+    struct library_use use = library_use_decode(body, placement->size);
+    if (!(body->failed |= placement->ranks[use.rank].host != host))
+        library_report_take(attempt->library_report, &use, host_name_of(attempt, use.rank));
+}
+
 static void on_mpi_started(struct attempt *attempt, struct wire_reader *body)
 {
     int inits = wire_get_below(body, INT_MAX);
     if (outcome_mpi_started(&attempt->result.outcome, inits, wire_get_u32(body)) &&
-        !attempt->job->quiet)
+        !attempt->job->quiet && !has_failed(attempt))
         output_message(attempt->output,
                        "warning: some ranks speak PMIx and others PMI-1; programs built with "
-                       "different MPI libraries cannot form one job, and will wait for each other");
+                       "different MPI libraries cannot form one job, and will wait for each other; "
+                       "use --library muster to run all on Muster's");
 }
 
 static void on_cannot_start(struct attempt *attempt, const char *name, struct wire_reader *body)
@@ -304,6 +322,9 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_MPI_STARTED:
         on_mpi_started(attempt, body);
+        break;
+    case CONTROL_LIBRARY:
+        on_library(attempt, host, body);
         break;
     case CONTROL_RANK_ENDED:
         on_rank_ended(attempt, host, body);
@@ -552,6 +573,7 @@ void attempt_close(struct attempt *attempt)
     ASSERT(attempt->open_links == 0);
     if (attempt->stopping)
         ev_timer_stop(EV_DEFAULT, &attempt->time_limit);
+    library_report_destroy(attempt->library_report);
     hang_report_destroy(attempt->hang_report);
     rpc_server_destroy(attempt->rpc_server);
     input_destroy(attempt->input);

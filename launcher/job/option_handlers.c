@@ -294,6 +294,14 @@ int option_interface(struct option_parser *p)
     return rc < 0 ? rc : export_setting(p, setting_name(SETTING_OOB_IF_INCLUDE), p->values[0]);
 }
 
+int option_library(struct option_parser *p)
+{
+    if (strcmp(p->values[0], "muster") != 0 && strcmp(p->values[0], "own") != 0)
+        return cause_set(p->cause, -EINVAL, "%s needs muster or own, not '%s'", p->spelling,
+                         p->values[0]);
+    return export_setting(p, setting_name(SETTING_LIBRARY), p->values[0]);
+}
+
 int option_report_transports(struct option_parser *p)
 {
     return export_setting(p, setting_name(SETTING_REPORT_TRANSPORTS), "1");

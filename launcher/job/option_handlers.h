@@ -26,8 +26,9 @@ option_handler option_variable, option_section_value, option_job_value, option_s
 /* Settings, reaching hosts, and limits */
 option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,
     option_launcher, option_rsh_agent, option_rsh_args, option_launch_timeout, option_host_timeout,
-    option_grace, option_report_transports, option_pods, option_container, option_kubectl_option,
-    option_summary, option_prefix, option_resource_manager, option_timeout, option_universe_size;
+    option_grace, option_library, option_report_transports, option_pods, option_container,
+    option_kubectl_option, option_summary, option_prefix, option_resource_manager, option_timeout,
+    option_universe_size;
 
 /* Streams, and help */
 option_handler option_rank_prefix, option_prefix_pattern, option_stdout_pattern,

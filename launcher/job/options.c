@@ -180,11 +180,38 @@ static void warn_of_ignored_settings(const struct job *job)
             "warning: I_MPI_PIN_DOMAIN and I_MPI_PIN_PROCESSOR_LIST have no effect; use --bind-to");
 }
 
+/* Returns the last value that these variables give the setting `library`, or else `value`. */
+static const char *library_in(const struct strings *variables, const char *value)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *found = setting_value_in(SETTING_LIBRARY, variables->items[i]);
+        value = found && *found ? found : value;
+    }
+    return value;
+}
+
+/* The library is chosen for the whole job, so -x MUSTER_LIBRARY=... counts as the option. */
+static int take_library_variables(struct option_parser *p)
+{
+    const char *shared = library_in(&p->job->variables, NULL), *chosen = NULL;
+    if (p->given[find_option("--library") - option_table])
+        return 0;
+    for (int i = 0; i < p->job->section_count; i++) {
+        const char *value = library_in(&p->job->sections[i].program.variables, shared);
+        if (value && chosen && strcmp(value, chosen) != 0)
+            return cause_set(p->cause, -EINVAL,
+                             "the setting library must be the same for all programs of a job");
+        chosen = value ? value : chosen;
+    }
+    int rc = chosen ? setting_export(setting_name(SETTING_LIBRARY), chosen, true) : 0;
+    return rc < 0 ? cause_set(p->cause, rc, "cannot set a variable: %s", strerror(-rc)) : 0;
+}
+
 static int take_defaults(struct option_parser *p)
 {
     struct job *job = p->job;
     int rc = mca_files_read(&p->tune_files, job, p->cause);
-    if (rc < 0 || (rc = settings_load(p->cause)) < 0)
+    if (rc < 0 || (rc = take_library_variables(p)) < 0 || (rc = settings_load(p->cause)) < 0)
         return rc;
     ignore_foreign_launcher();
     /* The settings are parsed into a policy of their own, so that they cannot override any part of

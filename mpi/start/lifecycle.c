@@ -12,6 +12,7 @@
 #include "mpi/coll/nccl_coll.h"
 #include "mpi/comm/group.h"
 #include "mpi/comm/lifetime.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/inquiry.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
@@ -33,7 +34,7 @@ static pid_t session_process; /* the process that opened a session, or 0 if none
 static int join_job(struct cause *cause)
 {
     struct pmi_job job;
-    int rc = pmi_client_open(&job, cause);
+    int rc = pmi_client_open(abi_values.name, &job, cause);
     if (rc < 0)
         return rc;
     message_set_origin("muster: rank %d", job.rank);

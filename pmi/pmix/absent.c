@@ -7,7 +7,7 @@
 
 #define WHY "this Muster was built without libpmix's headers; install them and build it again"
 
-static int refuse(struct pmi_job *job, struct cause *cause)
+static int refuse(const char *abi, struct pmi_job *job, struct cause *cause)
 {
     return cause_set(cause, -ENOSYS, "the launcher speaks PMIx, but " WHY);
 }

@@ -162,7 +162,7 @@ static int get_host_map(struct pmi_job *job)
     return length < 0 ? length : 0;
 }
 
-static int open_client(struct pmi_job *job, struct cause *cause)
+static int open_client(const char *abi, struct pmi_job *job, struct cause *cause)
 {
     struct cause fault;
     if (openpmix_load(false, &fault) < 0)

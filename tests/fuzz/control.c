@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "launcher/control/launch_message.h"
+#include "launcher/control/library_use.h"
 #include "launcher/head/report/outcome.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/plan/gpus.h"
@@ -70,6 +71,12 @@ static void check_ending(struct wire_reader *body)
     outcome_free(&outcome);
 }
 
+static void check_library(struct wire_reader *body)
+{
+    struct library_use use = library_use_decode(body, HOSTS);
+    assert(use.rank < HOSTS && use.turn >= 0 && use.kind < LIBRARY_KINDS && use.detail);
+}
+
 static int host_of(struct channel *channel)
 {
     return (int)(CONTAINER_OF(channel, struct agent_link, channel) - links);
@@ -83,6 +90,8 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
         check_launch(&body);
     else if (type == CONTROL_RANK_ENDED)
         check_ending(&body);
+    else if (type == CONTROL_LIBRARY)
+        check_library(&body);
     else if (type == CONTROL_HOST_INFO)
         check_host_info(&body);
     else if (type == CONTROL_GPUS)

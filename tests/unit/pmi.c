@@ -129,7 +129,7 @@ static void a_fatal_message_flushes_output_and_aborts_the_job(void **state)
         struct cause cause;
         if (dup2(ends[1], STDERR_FILENO) < 0 || setenv("PMI_FD", "2", 1) ||
             setenv("PMI_SIZE", "1", 1) || setenv("PMI_RANK", "0", 1) ||
-            pmi_client_open(&job, &cause) < 0)
+            pmi_client_open("standard", &job, &cause) < 0)
             _exit(2);
         fputs("last words\n", fdopen(ends[1], "w"));
         message_fatal("no way on");

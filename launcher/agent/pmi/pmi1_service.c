@@ -29,6 +29,7 @@ struct client {
     ev_io io;                   /* active while the socket is open */
     bool in_fence, in_request;
     bool is_unfinished; /* a program has initialized through it, and not finalized */
+    bool is_refused;    /* its library must not start, so it gets no more answers */
 };
 
 struct pmi1_service {
@@ -138,7 +139,11 @@ static void serve(struct client *client)
     struct pmi_context *context = client->service->context;
     struct rpc *head = &context->head;
     int local_rank = (int)(client - client->service->clients) / CLIENTS_PER_RANK;
-    for (enum pmi1_event event; (event = pmi1_server_step(server));) {
+    for (enum pmi1_event event; !client->is_refused && (event = pmi1_server_step(server));) {
+        if (server->shows_library &&
+            (client->is_refused = !library_check_admits(
+                 context->libraries, local_rank, context->finalizes[local_rank], server->abi)))
+            break;
         if (event == PMI1_MALFORMED ||
             (event == PMI1_FENCE && pmi1_service_is_in_fence(client->service, local_rank)) ||
             (event == PMI1_REQUEST && client->in_request)) {
@@ -165,6 +170,10 @@ static void serve(struct client *client)
             client->in_request = true;
             rpc_call(head, server->request_kind, &server->request, on_answer, client);
         }
+    }
+    if (client->is_refused) {
+        buffer_clear(&server->input);
+        buffer_clear(&server->output);
     }
 }
 

@@ -5,6 +5,7 @@
  * tell a rank that has finished from one that has left while the others wait for it. */
 #pragma once
 
+#include "launcher/agent/pmi/library_check.h"
 #include "launcher/control/launch_message.h"
 #include "launcher/control/rpc.h"
 
@@ -23,6 +24,7 @@ struct pmi_context {
     struct rpc head;
     const struct launch_message *launch;
     struct pmi_output output;
+    struct library_check *libraries;
     int wait_table;          /* the descriptor of common/wait_table.h; negative if there is none */
     int *finalizes;          /* for each local rank, how often it has finalized */
     bool *is_unfinished;     /* for each local rank, whether it has initialized since then */

@@ -31,6 +31,7 @@ struct pmi_service *pmi_service_create(struct channel *head, const struct launch
         .head = { .channel = head, .on_call = on_call },
         .launch = launch,
         .output = output,
+        .libraries = library_check_create(head, launch),
         .wait_table = wait_table,
         .finalizes = alloc_zeroed((size_t)launch->rank_count, sizeof(int)),
         .is_unfinished = alloc_zeroed((size_t)launch->rank_count, sizeof(bool)),
@@ -46,6 +47,7 @@ void pmi_service_destroy(struct pmi_service *service)
     rpc_close(&service->context.head);
     pmi1_service_destroy(service->pmi1);
     pmix_service_destroy(service->pmix);
+    library_check_destroy(service->context.libraries);
     free(service->context.finalizes);
     free(service->context.is_unfinished);
     free(service);
@@ -54,6 +56,11 @@ void pmi_service_destroy(struct pmi_service *service)
 int pmi_service_add_rank(struct pmi_service *service, int local_rank)
 {
     return pmi1_service_add_rank(service->pmi1, local_rank);
+}
+
+void pmi_service_note_pid(struct pmi_service *service, int local_rank, pid_t pid)
+{
+    library_check_note_rank(service->context.libraries, local_rank, pid);
 }
 
 int pmi_service_remove_rank(struct pmi_service *service, int local_rank)

@@ -14,6 +14,8 @@ void pmi_service_destroy(struct pmi_service *service);
 
 /* Returns the rank's end of its PMI-1 socket, which the caller closes, or -errno. */
 int pmi_service_add_rank(struct pmi_service *service, int local_rank);
+/* Says which process has become that rank. */
+void pmi_service_note_pid(struct pmi_service *service, int local_rank, pid_t pid);
 /* Serves what a rank sent before it exited, such as an abort. Returns how often it finalized. */
 int pmi_service_remove_rank(struct pmi_service *service, int local_rank);
 /* Takes one of rpc.h's frames from the head. */

@@ -40,6 +40,7 @@ struct pmix_service {
     int port;                       /* or -errno */
     bool has_asked_head;            /* for the job's description */
     struct buffer waiting_fds;      /* connections that came before the server was running */
+    struct buffer refused_fds; /* left open, or their clients would print errors of their own */
     struct openpmix_job job;
     const struct openpmix_server *server; /* NULL until it runs */
     ev_async wake;                        /* libpmix's thread has queued an upcall */
@@ -167,19 +168,26 @@ static void wake_from_any_thread(void *context)
 /* Starting the server */
 
 /* Returns -1 if no connection is waiting. */
-static int take_waiting_fd(struct pmix_service *service)
+static int take_fd(struct buffer *fds)
 {
     int fd = -1;
-    if (buffer_length(&service->waiting_fds)) {
-        memcpy(&fd, buffer_bytes(&service->waiting_fds), sizeof fd);
-        buffer_consume(&service->waiting_fds, sizeof fd);
+    if (buffer_length(fds)) {
+        memcpy(&fd, buffer_bytes(fds), sizeof fd);
+        buffer_consume(fds, sizeof fd);
     }
     return fd;
 }
 
+static void close_all(struct buffer *fds)
+{
+    for (int fd; (fd = take_fd(fds)) >= 0;)
+        close(fd);
+    buffer_free(fds);
+}
+
 static void admit_clients(struct pmix_service *service)
 {
-    for (int fd; service->server && (fd = take_waiting_fd(service)) >= 0;) {
+    for (int fd; service->server && (fd = take_fd(&service->waiting_fds)) >= 0;) {
         int rc = service->server->adopt(fd);
         if (rc < 0)
             fail(service, strerror(-rc));
@@ -218,6 +226,11 @@ static void on_client(void *context, int fd, int rank)
 {
     struct pmix_service *service = context;
     int local_rank = launch_message_local_rank(service->context->launch, rank);
+    if (local_rank >= 0 && !library_check_admits(service->context->libraries, local_rank,
+                                                 service->context->finalizes[local_rank], NULL)) {
+        buffer_append(&service->refused_fds, &fd, sizeof fd);
+        return;
+    }
     if (local_rank >= 0)
         note_connection(&service->programs[local_rank], fd);
     buffer_append(&service->waiting_fds, &fd, sizeof fd);
@@ -251,9 +264,8 @@ void pmix_service_destroy(struct pmix_service *service)
     ev_async_stop(EV_DEFAULT, &service->wake);
     ev_timer_stop(EV_DEFAULT, &service->fetch_timer);
     pmix_job_free(&service->job);
-    for (int fd; (fd = take_waiting_fd(service)) >= 0;)
-        close(fd);
-    buffer_free(&service->waiting_fds);
+    close_all(&service->waiting_fds);
+    close_all(&service->refused_fds);
     free(service->has_exited);
     free(service->programs);
     free(service);

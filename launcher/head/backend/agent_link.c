@@ -1,6 +1,7 @@
 #include "launcher/head/backend/agent_link.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -256,6 +257,7 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
         return;
     }
     link->agent_pid = wire_get_below(body, INT_MAX);
+    snprintf(link->library, sizeof link->library, "%s", wire_get_text(body));
     if (body->failed)
         return;
     connect_back_cancel(&link->connect_back);

@@ -37,6 +37,7 @@ struct agent_link {
     ev_tstamp give_up_at;     /* when launch_timeout runs out, by the event loop's clock */
     time_t answered_at;       /* when the hello came */
     int agent_pid;            /* on its host; 0 before the hello */
+    char library[32];         /* that setting, in the host's own environment; or "" */
     bool released;            /* agent_link_release was called */
     bool timed_out;           /* no hello came within launch_timeout */
     bool fell_silent;         /* agent_link_lose was called */

@@ -1,7 +1,9 @@
 #include "launcher/head/service/launch_builder.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -83,9 +85,30 @@ static struct launch_rank *group_by_host(const struct job *job, const struct pla
     return ranks;
 }
 
+int launch_builder_choose_library(const struct agent_link *links, int count, struct cause *cause)
+{
+    const char *stated = setting_text(SETTING_LIBRARY);
+    const struct agent_link *first = NULL;
+    for (const struct agent_link *link = links; !*stated && link < links + count; link++) {
+        if (!*link->library)
+            continue;
+        if (strcmp(link->library, "muster") != 0 && strcmp(link->library, "own") != 0)
+            return cause_set(cause, -EINVAL,
+                             "the setting library on %s needs muster or own, not '%s'",
+                             link->host->name, link->library);
+        first = first ? first : link;
+        if (strcmp(link->library, first->library) != 0)
+            return cause_set(
+                cause, -EINVAL,
+                "the setting library is %s on %s but %s on %s; choose one with --library",
+                first->library, first->host->name, link->library, link->host->name);
+    }
+    return strcmp(first ? first->library : stated, "muster") == 0;
+}
+
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          const struct host_info *host_infos, struct agent_link *links,
-                         enum control_type type)
+                         bool swaps_library, enum control_type type)
 {
     char *directory = get_current_dir_name();
     struct launch_message shared = {
@@ -98,6 +121,8 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .grace = (int)setting_number(SETTING_GRACE),
         .merges_stderr = job->output.merges_stderr,
         .sets_torch_ranks = job->torch_env,
+        .swaps_library = swaps_library,
+        .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
         .ranks = group_by_host(job, placement),
     };
     environment_collect(&shared);
