@@ -25,7 +25,9 @@ static const struct abi_values values = {
     .code_from_callback = error_to_core,
 };
 
-/* The core is in the folder above this file's. A search might find another MPI's of that name. */
+/* The core is in the folder above this file's. A search might find another MPI's of that name.
+ * The loader may list this file under the path of the one that it replaces, but then the audit
+ * library corrects the result, since it knows the core's name. */
 static char *find_core(void)
 {
     Dl_info own;

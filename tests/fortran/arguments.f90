@@ -143,7 +143,7 @@ contains
     type(c_ptr) :: pointer
     integer, pointer, volatile :: cell
     integer(aint) :: address, value
-    integer :: win, unit
+    integer :: win, unit, host, here
     call MPI_Alloc_mem(4_aint, MPI_INFO_NULL, pointer, e)
     call c_f_pointer(pointer, cell)
     cell = 1
@@ -158,13 +158,16 @@ contains
     call check(value == 4, 'MPI_WIN_DISP_UNIT')
     call MPI_Win_free(win, e)
 
-    call MPI_Win_allocate_shared(4_aint, 4, MPI_INFO_NULL, world, pointer, win, e)
+    call MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, host, e)
+    call MPI_Comm_rank(host, here, e)
+    call MPI_Win_allocate_shared(4_aint, 4, MPI_INFO_NULL, host, pointer, win, e)
     call c_f_pointer(pointer, cell)
-    cell = rank
+    cell = here + 1
     call MPI_Win_fence(0, win, e)
-    call MPI_Win_shared_query(win, right, value, unit, pointer, e)
+    call MPI_Win_shared_query(win, 0, value, unit, pointer, e)
     call c_f_pointer(pointer, cell)
-    call check(cell == right, 'a TYPE(C_PTR) into shared memory')
+    call check(cell == 1, 'a TYPE(C_PTR) into shared memory')
     call MPI_Win_free(win, e)
+    call MPI_Comm_free(host, e)
   end subroutine
 end program

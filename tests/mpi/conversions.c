@@ -162,7 +162,8 @@ static void the_headers_other_classes_are_known(void)
     int class, *last, found;
     MPI_Add_error_class(&class);
     MPI_Comm_get_attr(WORLD, MPI_LASTUSEDCODE, &last, &found);
-    CHECK(class > MPI_ERR_LASTCODE && error_class(class) == class && found && *last >= class);
+    CHECK(error_class(class) == class && found && *last >= class);
+    CHECK(class > MPI_ERR_LASTCODE || !is_muster()); /* Open MPI 4 gives that very number */
 }
 
 #ifdef MPICH /* its header alone still has them */
