@@ -1,5 +1,5 @@
 # Builds our own tests with another MPI's wrappers, and runs them on Muster's library.
-# shellcheck disable=SC2154,SC2034,SC2086
+# shellcheck disable=SC2154,SC2034,SC2086,SC2016
 
 FORTRAN=$SOURCE/tests/fortran
 

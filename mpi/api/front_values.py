@@ -1,5 +1,5 @@
-"""Reads front_values.txt, and writes a front's mpi.h, its conversions of constants, and its table of
-predefined handles. The core is the library, which works in the standard ABI's values.
+"""Reads front_values.txt, and writes a front's mpi.h, its conversions of constants, and its table
+of predefined handles. The core is the library, which works in the standard ABI's values.
 """
 
 import re
@@ -79,6 +79,7 @@ def mpi_h(_: list[Function], abi: str) -> Iterator[str]:
     )
     types = r"typedef struct \{\n    int MPI_SOURCE;.*\*MPI_Win;"
     text = re.sub(types, f'#include "mpi/front/{abi}.h"', text, flags=re.DOTALL)
+    yield "#pragma once"
     yield text.replace('#include "mpi_extensions.h"', "int MPIX_Query_cuda_support(void);")
     for kind, c in handles(groups):
         if c.is_object:
@@ -88,9 +89,9 @@ def mpi_h(_: list[Function], abi: str) -> Iterator[str]:
 
 
 def permutation(group: list[Constant]) -> dict[int, int]:
-    """Returns the core's value for each of the ABI's that needs another. A number that is a constant
-    only to the core is exchanged for one that is not, so it stays invalid and comes back as it was.
-    """
+    """Returns the core's value for each of the ABI's that needs another. A number that only the
+    core has as a constant is exchanged for one that it has not. So that number stays invalid, and
+    comes back as it was."""
     mapping = {int(c.value, 0): c.core for c in group if c.exists}
     in_core = {c.core for c in group}
     spare = chain(sorted(mapping.keys() - in_core), count(FIRST_MEANINGLESS, -1))

@@ -41,7 +41,7 @@ COLD static void grow_pool(struct engine *engine)
 
 struct p2p_request *p2p_request_create(struct engine *engine, void *owner, struct datatype *type)
 {
-    if (UNLIKELY(!engine->free_requests))
+    while (UNLIKELY(!engine->free_requests))
         grow_pool(engine);
     struct p2p_request *req = (struct p2p_request *)engine->free_requests;
     engine->free_requests = req->request.parent;

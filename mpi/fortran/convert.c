@@ -54,10 +54,10 @@ void convert_handles_load(struct convert_handles *handles, enum convert_array ki
 
 void convert_handles_store(int numbers[], const struct convert_handles *handles)
 {
-    for (int i = 0; i < handles->count; i++)
-        convert_handle_update(&numbers[i], handles->kind == CONVERT_TYPES
-                                               ? CONVERT_C2F(Datatype, handles->items[i])
-                                               : CONVERT_C2F(Request, handles->items[i]));
+    for (int i = 0; i < handles->count && handles->kind == CONVERT_TYPES; i++)
+        convert_handle_update(&numbers[i], CONVERT_C2F(Datatype, handles->items[i]));
+    for (int i = 0; i < handles->count && handles->kind == CONVERT_REQUESTS; i++)
+        convert_handle_update(&numbers[i], CONVERT_C2F(Request, handles->items[i]));
 }
 
 void convert_handles_free(struct convert_handles *handles)

@@ -10,7 +10,8 @@
 
 /* GNU ld lets this override a common symbol only if it is in a section with contents. gfortran
  * expects this alignment when it compiles for AVX-512. */
-#define DEFINE(block, size) __attribute__((section(".data"), aligned(64))) char block[size] = { 0 };
+#define DEFINE(block, size)                                                                        \
+    __attribute__((section(".data"), aligned(64))) char(block)[size] = { 0 };
 SENTINEL_BLOCKS(DEFINE)
 
 EXPORTED MPI_Fint *MPI_F_STATUS_IGNORE = (MPI_Fint *)SENTINEL_OF_STATUS;

@@ -41,7 +41,7 @@ enum sentinel {
 #endif
 
 /* The copies that the dynamic linker has chosen for this library. */
-#define SENTINEL_DECLARE(block, size) EXPORTED extern char block[size];
+#define SENTINEL_DECLARE(block, size) EXPORTED extern char(block)[size];
 SENTINEL_BLOCKS(SENTINEL_DECLARE)
 /* Whether those are in the global scope, and so are every object's. */
 extern bool sentinels_are_global;
@@ -49,12 +49,13 @@ extern bool sentinels_are_global;
 /* The rest of sentinels_at. */
 enum sentinel sentinels_search(const void *address);
 
-#define SENTINEL_TEST(name, block, offset) address == (block) + (offset) ? SENTINEL_##name:
+#define SENTINEL_RETURN_IF_OWN(name, block, offset)                                                \
+    if (address == (block) + (offset))                                                             \
+        return SENTINEL_##name;
 
 /* Returns the sentinel that has this address in any copy of the blocks. */
 static inline enum sentinel sentinels_at(const void *address)
 {
-    return SENTINEL_PLACES(SENTINEL_TEST) UNLIKELY(!sentinels_are_global)
-               ? sentinels_search(address)
-               : SENTINEL_NONE;
+    SENTINEL_PLACES(SENTINEL_RETURN_IF_OWN)
+    return UNLIKELY(!sentinels_are_global) ? sentinels_search(address) : SENTINEL_NONE;
 }

@@ -73,11 +73,11 @@ struct front_array {
 };
 
 /* One of these comes before the call. A negative count is taken for 0, and the core refuses it. */
-void front_load_ranks(struct front_array *array, const int ranks[], MPI_Count count);
-void front_load_distributions(struct front_array *array, const int values[], MPI_Count count);
-void front_load_infos(struct front_array *array, const MPI_Info infos[], MPI_Count count);
-void front_load_requests(struct front_array *array, const MPI_Request requests[], MPI_Count count);
-void front_load_types(struct front_array *array, const MPI_Datatype types[], MPI_Count count);
+void front_load_ranks(struct front_array *array, const int given[], MPI_Count count);
+void front_load_distributions(struct front_array *array, const int given[], MPI_Count count);
+void front_load_infos(struct front_array *array, const MPI_Info given[], MPI_Count count);
+void front_load_requests(struct front_array *array, const MPI_Request given[], MPI_Count count);
+void front_load_types(struct front_array *array, const MPI_Datatype given[], MPI_Count count);
 void front_prepare_types(struct front_array *array, const MPI_Datatype types[], MPI_Count count);
 void front_prepare_statuses(struct front_array *array, const MPI_Status *statuses, MPI_Count count);
 
