@@ -104,7 +104,10 @@ def switch(function: str, cases: dict[int, int]) -> Iterator[str]:
     if changed:
         # Ranks, tags and MPI_SUCCESS, which need no change, take this one branch.
         low, high = min(changed), max(changed)
-        yield f"    if (!UNLIKELY((unsigned)value - {low % 2**32}U <= {(high - low) % 2**32}U))"
+        changes = f"(unsigned)value - {low % 2**32}U <= {(high - low) % 2**32}U"
+        if low < 0 < high and 0 not in changed:
+            changes = f"value && {changes}"
+        yield f"    if (!UNLIKELY({changes}))"
         yield "        return value;"
     yield "    switch (value) {"
     yield from (f"    case {old}: return {new};" for old, new in changed.items())

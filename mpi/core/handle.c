@@ -5,8 +5,6 @@
 /* The ABI reserves the values up to this one for its constants. */
 enum { LAST_PREDEFINED = 0x3ff };
 
-enum { LAP_MASK = (1 << HANDLE_KIND_SHIFT) - 1 };
-
 _Static_assert(HANDLE_HIDDEN <= INT32_MAX >> HANDLE_KIND_SHIFT, "too many kinds of handle");
 
 struct idmap handle_table;
@@ -45,12 +43,6 @@ static const struct idmap_slot *find_slot(uint32_t id)
     return slot && slot->id == id && slot->kind ? slot : NULL;
 }
 
-void *handle_find_in_any_lap(const void *handle, enum handle_kind kind)
-{
-    const struct idmap_slot *slot = lap_of(handle) ? NULL : find_slot(id_of(handle));
-    return slot && slot->kind >> HANDLE_KIND_SHIFT == (int)kind ? slot->object : NULL;
-}
-
 void handle_predefine(const void *handle, enum handle_kind kind, void *object)
 {
     idmap_place(table(), id_of(handle), kind_in_table(kind, 0), object);
@@ -60,7 +52,7 @@ void handle_predefine(const void *handle, enum handle_kind kind, void *object)
 void *handle_create(enum handle_kind kind, void *object)
 {
     uint32_t id = idmap_add(table(), kind, object);
-    void *handle = handle_of(id, handle_table.laps & LAP_MASK);
+    void *handle = handle_of(id, handle_table.laps & HANDLE_LAP_MASK);
     handle_set_kind(handle, kind);
     return handle;
 }
@@ -83,11 +75,6 @@ void handle_each(enum handle_kind kind, void (*visit)(void *object))
     for (uint32_t i = 0; i < handle_table.count; i++)
         if (handle_table.slots[i].kind >> HANDLE_KIND_SHIFT == (int)kind)
             visit(handle_table.slots[i].object);
-}
-
-bool handle_is_same(const void *own, const void *given)
-{
-    return given == own || given == handle_fromint(handle_toint(own));
 }
 
 bool handle_is_predefined(const void *handle)
@@ -113,7 +100,7 @@ void *handle_restore(int number)
     lock_enter();
     const struct idmap_slot *slot = find_slot((uint32_t)number);
     if (slot)
-        handle = handle_of(slot->id, (uint32_t)slot->kind & LAP_MASK);
+        handle = handle_of(slot->id, (uint32_t)slot->kind & HANDLE_LAP_MASK);
     lock_leave();
     return handle;
 }

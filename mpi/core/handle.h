@@ -33,21 +33,21 @@ enum handle_kind {
 };
 
 /* An object's kind in this table is its lap, with its handle_kind in the bits from here up. */
-enum { HANDLE_KIND_SHIFT = 27 };
+enum { HANDLE_KIND_SHIFT = 27, HANDLE_LAP_MASK = (1 << HANDLE_KIND_SHIFT) - 1 };
 
 extern struct idmap handle_table;
 
-/* The rest of handle_find, for a handle that was cast from an integer. */
-void *handle_find_in_any_lap(const void *handle, enum handle_kind kind) NOINLINE;
-
 /* Returns NULL unless the handle names a live object of this kind. One comparison checks the id,
- * the lap and the kind. */
+ * the lap and the kind. A second is for lap 0, which every handle has in MPICH's ABI. */
 static inline void *handle_find(const void *handle, enum handle_kind kind)
 {
     uint64_t wanted = (uintptr_t)handle | (uint64_t)kind << (32 + HANDLE_KIND_SHIFT);
     const struct idmap_slot *slot = idmap_slot_for(&handle_table, (uint32_t)wanted);
-    if (UNLIKELY(!slot || ((uint64_t)(uint32_t)slot->kind << 32 | slot->id) != wanted))
-        return handle_find_in_any_lap(handle, kind);
+    if (UNLIKELY(!slot))
+        return NULL;
+    uint64_t found = (uint64_t)(uint32_t)slot->kind << 32 | slot->id;
+    if (found != wanted && UNLIKELY((found & ~((uint64_t)HANDLE_LAP_MASK << 32)) != wanted))
+        return NULL;
     return slot->object;
 }
 
@@ -61,7 +61,11 @@ void handle_destroy(const void *handle);
 void handle_each(enum handle_kind kind, void (*visit)(void *object));
 
 /* Whether a handle that the program has given, which may have lap 0, stands for `own`. */
-bool handle_is_same(const void *own, const void *given);
+static inline bool handle_is_same(const void *own, const void *given)
+{
+    return given == own || (uintptr_t)given == (uint32_t)(uintptr_t)own;
+}
+
 bool handle_is_predefined(const void *handle);
 int handle_toint(const void *handle);
 /* Returns a handle with lap 0. It finds the object, but is not equal to the object's own handle. */

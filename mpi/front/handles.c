@@ -4,34 +4,44 @@
 
 enum { FORTRAN_PREDEFINED_LIMIT = 128, FORTRAN_INVALID = -1 };
 
-struct front_slot front_slots[1 << FRONT_SLOT_BITS];
-uintptr_t front_values[FRONT_PREDEFINED_LIMIT];
+struct front_index front_index;
 
 /* These are only for an ABI whose Fortran handles are not C's. Its predefined ones count from 0 for
  * each kind, and any other is the core's id. The first is indexed by the core's handle. */
 static signed char fortran_numbers[FRONT_PREDEFINED_LIMIT];
 static short fortran_in_core[FRONT_KIND_COUNT][FORTRAN_PREDEFINED_LIMIT];
 
-struct front_slot *front_probe(uintptr_t key)
+static uint8_t *slot_of(size_t row)
 {
-    struct front_slot *slot = front_first_slot(key);
-    while (slot->in_core && slot->key != key)
-        slot = &front_slots[(size_t)(slot - front_slots + 1) % COUNT_OF(front_slots)];
-    return slot;
+    return front_slot(front_predefined[row].kind, FRONT_BITS(front_predefined[row].value));
+}
+
+/* About one multiplier in four gives no collision. What an earlier one left does no harm. */
+static bool fill_slots(uint64_t multiplier)
+{
+    ASSERT(front_predefined_count <= UINT8_MAX);
+    front_index.multiplier = multiplier;
+    for (size_t row = 0; row < front_predefined_count; row++)
+        *slot_of(row) = (uint8_t)row;
+    for (size_t row = 0; row < front_predefined_count; row++)
+        if (*slot_of(row) != row)
+            return false;
+    return true;
 }
 
 void front_index_handles(void)
 {
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    for (uint64_t multiplier = golden_ratio; !fill_slots(multiplier);)
+        multiplier *= golden_ratio;
     /* The core may output a datatype that the ABI has no name for, and the program may use it. */
     for (core_handle handle = 1; handle < FRONT_PREDEFINED_LIMIT; handle++)
-        front_values[handle] = FRONT_ENCODE(handle);
+        front_index.values[handle] = FRONT_ENCODE(handle);
     for (size_t i = 0; i < COUNT_OF(fortran_numbers); i++)
         fortran_numbers[i] = FORTRAN_INVALID;
     for (size_t i = 0; i < front_predefined_count; i++) {
         const struct front_predefined *handle = &front_predefined[i];
-        uintptr_t bits = FRONT_BITS(handle->value), key = front_key(handle->kind, bits);
-        *front_probe(key) = (struct front_slot){ key, (core_handle)handle->in_core };
-        front_values[handle->in_core] = bits;
+        front_index.values[handle->in_core] = FRONT_BITS(handle->value);
         if (!FRONT_FORTRAN_HANDLES_ARE_THE_SAME) {
             fortran_numbers[handle->in_core] = (signed char)handle->in_fortran;
             fortran_in_core[handle->kind][handle->in_fortran] = (short)handle->in_core;

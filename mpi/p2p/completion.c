@@ -17,6 +17,11 @@ static struct request *active(MPI_Request handle)
     return request && !request->inactive ? request : NULL;
 }
 
+static bool is_already_done(MPI_Request handle)
+{
+    return handle_is_same(request_already_done.handle, handle);
+}
+
 /* Checks the handles, and gives the index of the last request that may not be done, or -1. It also
  * ends any burst: the requests may all be done, so that this call never polls, while the transport
  * still holds their frames back. */
@@ -27,7 +32,7 @@ static int begin_call(int count, const MPI_Request handles[], int *last_pending)
         return error_set(MPI_ERR_ARG, "requests is a null pointer");
     *last_pending = -1;
     for (int i = 0; i < count; i++) {
-        if (handles[i] == request_already_done.handle || handles[i] == MPI_REQUEST_NULL)
+        if (is_already_done(handles[i]) || handles[i] == MPI_REQUEST_NULL)
             continue;
         if (!handle_find(handles[i], HANDLE_REQUEST))
             return object_invalid_handle(handles[i], HANDLE_REQUEST, "a request");
@@ -40,7 +45,7 @@ static int begin_call(int count, const MPI_Request handles[], int *last_pending)
  * or inactive gives an empty status. */
 static int complete_one(enum completion how, const MPI_Request *handle, MPI_Status *status)
 {
-    if (handle && *handle == request_already_done.handle) { /* as most short sends are */
+    if (handle && is_already_done(*handle)) { /* as most short sends are */
         status_set_empty(status);
         if (how != COMPLETION_PEEK)
             *(MPI_Request *)handle = MPI_REQUEST_NULL;
