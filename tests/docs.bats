@@ -7,7 +7,7 @@ load helpers
     grep -oP '^\| \K[^|]*' "$SOURCE/docs/troubleshooting.md" | grep -o '`[^`]*`' | tr -d '`' >quoted
     [[ $(wc -l <quoted) -gt 30 ]]
     # A long string is split over lines.
-    find "$SOURCE"/{common,launcher,mpi,pmi,transport} -name '*.[ch]' -exec cat {} + |
+    find "$SOURCE"/{audit,common,launcher,mpi,pmi,transport} -name '*.[ch]' -exec cat {} + |
         sed -z 's/"\s*\n\s*"//g' >source
     while read -r words; do
         grep -qF -- "$words" source || { echo "$words" && return 1; }
