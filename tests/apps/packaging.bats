@@ -25,7 +25,7 @@ expect_it_works() {
 
 @test "the tarball has every file but those of development" {
     run comm -23 <(git -C "$CLONE" ls-files | sort) <(tar tf "$CLONE"/muster-*.tar.gz | cut -d/ -f2- | sort)
-    expect_sorted 0 .gitignore .ci/lint .ci/run .clang-format .clang-tidy ruff.toml
+    expect_sorted 0 .gitignore .ci/lint .ci/run .clang-format .clang-tidy mpi/front/.clang-tidy ruff.toml
 }
 
 @test "make distcheck passes" {
