@@ -163,6 +163,9 @@ static void refuse(const struct link_map *object, const char *what, const char *
  * which asks to hear nothing of the object's symbols. */
 EXPORTED unsigned la_objopen(struct link_map *map, long lmid, uintptr_t *cookie)
 {
+    if (after(base_name(map->l_name), "libmpi_ilp64.so"))
+        refuse(map, "Intel MPI's interface for 8-byte integers", "-ilp64",
+               "build the program with 4-byte integers");
     if (!object_find_needed(map, needs_front) || is_part_of_an_mpi(map))
         return 0;
     const char *symbol = object_find_import(map, names_is_f08);

@@ -33,7 +33,7 @@ some_tests_pass() {
 
 @test "the conversions' test holds for the standard ABI too" {
     run mpirun -np 2 "$PROGRAMS/conversions"
-    expect 0 "10 cases passed on 2 ranks"
+    expect 0 "12 cases passed on 2 ranks"
 }
 
 @test "one job mixes the three ABIs" {
@@ -74,6 +74,27 @@ C
 }
 
 # bats test_tags=unsanitized
+@test "a message about a bad rank or tag has the number that the program passed" {
+    printf '%s\n' '#include <mpi.h>' '#include <stdlib.h>' 'int main(int argc, char **argv)' \
+        '{ MPI_Init(0, 0); MPI_Send(0, 0, MPI_INT, atoi(argv[1]), atoi(argv[2]), MPI_COMM_WORLD); }' >wrong.c
+    use_peer mpich4
+    their_cc wrong.c -o wrong
+    run swapped -np 1 ./wrong -2 0
+    expect 6 "muster: rank 0: MPI_Send: dest is -2, but *" "mpirun: *"
+    run swapped -np 1 ./wrong 0 -1
+    expect 4 "muster: rank 0: MPI_Send: the tag is negative (-1) *" "mpirun: *"
+}
+
+@test "another library's constructor may call MPI before the front's has run" {
+    printf '%s\n' '#include <stdio.h>' 'int MPI_Initialized(int *);' '__attribute__((constructor)) void early(void)' \
+        '{ int flag = 7; MPI_Initialized(&flag); printf("%d\n", flag); }' >early.c
+    cc -shared -fPIC early.c -o libearly.so
+    use_peer mpich4
+    their_cc "$SOURCE/examples/hello_mpi.c" -Wl,--no-as-needed -lmpich "$PWD/libearly.so" -o hello
+    run swapped -np 1 ./hello
+    expect 0 0 "Hello from rank 0 of 1 *"
+}
+
 @test "a prebuilt profiler sees each call once, and with MPICH's ABI it sees Fortran's too" {
     cat >profiler.c <<'C'
 #include <mpi.h>

@@ -220,6 +220,12 @@ without() {
     done
 }
 
+@test "Intel's library for 8-byte integers is refused by name" {
+    cc -shared -xc /dev/null -o libmpi_ilp64.so
+    run swapped -n 1 "$BUILT/open" ./libmpi_ilp64.so
+    expect 126 "muster: ./libmpi_ilp64.so uses Intel MPI's interface for 8-byte integers *" "mpirun: *"
+}
+
 @test "the C++ classes are refused by name, but a C++ program that does not use them runs" {
     printf '%s\n' '#include <mpi.h>' 'int main() { return !&MPI::COMM_WORLD + *(volatile char *)&MPI::COMM_WORLD; }' >copies.cc
     printf '%s\n' '#include <mpi.h>' 'void start() { MPI::Init(); }' >plugin.cc
@@ -259,7 +265,7 @@ C
     cc -shared -fPIC vendor.c -o libvendor.so
     cc -L. -lvendor -Wl,-rpath,"$PWD" -o shared
     run swapped -n 1 "$BUILT/mpich" : -n 1 ./shared
-    expect 126 "$failure $PWD/libvendor.so: Muster has no front for that library; *"
+    expect 126 "$failure $PWD/libvendor.so: Muster has no front for that library, or *; *"
 }
 
 @test "programs that use PMI-1 or PMIx without MPI run, with a warning" {

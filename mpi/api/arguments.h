@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "mpi/comm/lifetime.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/errhandler.h"
 
 static inline int arguments_check_pointer(const void *pointer, const char *name)
@@ -27,7 +28,8 @@ static inline int arguments_check_rank(int rank, const struct comm *comm, int er
 {
     if (rank >= 0 && rank < comm->remote.size)
         return MPI_SUCCESS;
-    return error_set(error, "%s is %d, but the %s has ranks 0 to %d", name, rank,
+    return error_set(error, "%s is %d, but the %s has ranks 0 to %d", name,
+                     abi_values.rank_for_message(rank),
                      comm_is_inter(comm) ? "remote group" : "communicator", comm->remote.size - 1);
 }
 
@@ -51,7 +53,9 @@ static inline int arguments_check_root(int rank, const struct comm *comm)
 
 static inline int arguments_check_send_tag(int tag)
 {
-    return tag >= 0 ? MPI_SUCCESS : error_set(MPI_ERR_TAG, "the tag is negative (%d)", tag);
+    if (tag >= 0)
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_TAG, "the tag is negative (%d)", abi_values.tag_for_message(tag));
 }
 
 static inline int arguments_check_receive_tag(int tag)

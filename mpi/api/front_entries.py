@@ -15,7 +15,7 @@ from table import Function, Parameter, prototype
 
 HANDLE_TYPES = re.compile(rf"\b({'|'.join(c_type for c_type, _ in HANDLES.values())})\b")
 # These are in mpi/front/.
-BY_HAND = re.compile(r".*_(toint|fromint)|Type_create_struct")
+BY_HAND = re.compile(r".*_(toint|fromint)|Comm_split_type|Type_create_struct")
 RANKS = "{scalar," + ",".join(f"r{rank}" for rank in range(1, 16)) + "}"
 
 
@@ -47,6 +47,8 @@ def body_of(function: Function) -> Iterator[str]:
         return [t.format(p=name, first=parameters[0].name, key=key) for name, t in templates if t]
 
     call = f"core.{function.name}({', '.join(filled('argument'))})"
+    if "anytime" in function.flags or function.name == "T_init_thread":
+        yield "front_load()"
     if function.returns not in ("", "code"):
         yield f"return {call}"
         return

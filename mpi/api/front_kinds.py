@@ -40,6 +40,10 @@ def array(items: str, length: str, load: str = "load", store: str = "") -> Front
     )
 
 
+def ranks_out(length: str) -> FrontKind:
+    return FrontKind(after=f"if (rc == MPI_SUCCESS) front_convert_ranks({{p}}, {length})")
+
+
 STATUS = FrontKind(
     "front_load_status(&{p}_, {p})",
     "struct abi_status {p}_",
@@ -52,7 +56,11 @@ ROWS = {
     "key_inout": output("int", "{p} ? key_to_core(*{p}) : 0", "key_from_core({p}_)"),
     "view_offset": FrontKind("{p} == MPI_DISPLACEMENT_CURRENT ? CORE_DISPLACEMENT_CURRENT : {p}"),
     "ranks": array("ranks", "n"),
-    "ranks_out": FrontKind(after="if (rc == MPI_SUCCESS) front_convert_ranks({p}, n)"),
+    "sources": array("ranks", "indegree"),
+    "destinations": array("ranks", "outdegree"),
+    "ranks_out": ranks_out("n"),
+    "sources_out": ranks_out("MIN(maxindegree, peers_count_neighbours(comm).in)"),
+    "destinations_out": ranks_out("MIN(maxoutdegree, peers_count_neighbours(comm).out)"),
     "errors_out": FrontKind(),  # only the spawn calls have it, and they are unsupported
     "distributions": array("distributions", "ndims"),
     "contents_out": FrontKind(after="if (rc == MPI_SUCCESS) front_convert_contents(type, {p})"),

@@ -228,8 +228,8 @@ SAME_BUT_FOR_FRONTS = {
         typeclass whence""",
     "int_out": """amode_out bind_out combiner_out comparison_out error_out key_inout key_out
         pvar_class_out rank_out scope_out tag_out thread_level_out topology_out verbosity_out""",
-    "ints": "distributions ranks",
-    "ints_out": "contents_out errors_out ranks_out",
+    "ints": "destinations distributions ranks sources",
+    "ints_out": "contents_out destinations_out errors_out ranks_out sources_out",
     "inbuf": "location",
     "offset": "view_offset",
     "types_out": "event_types_out",

@@ -5,15 +5,22 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/core/abi_values.h"
 
-static int check_ranks(const int ranks[], int count, int size)
+static int check_ranks_or_null(const int ranks[], int count, int size, bool allows_null)
 {
     if (count < 0 || (count && !ranks))
         return error_set(MPI_ERR_ARG, "a degree is negative, or an array is a null pointer");
     for (int i = 0; i < count; i++)
-        if (ranks[i] < 0 || ranks[i] >= size)
-            return error_set(MPI_ERR_RANK, "there is no node %d in a graph of %d", ranks[i], size);
+        if ((ranks[i] < 0 || ranks[i] >= size) && !(allows_null && ranks[i] == MPI_PROC_NULL))
+            return error_set(MPI_ERR_RANK, "there is no node %d in a graph of %d",
+                             allows_null ? abi_values.rank_for_message(ranks[i]) : ranks[i], size);
     return MPI_SUCCESS;
+}
+
+static int check_ranks(const int ranks[], int count, int size)
+{
+    return check_ranks_or_null(ranks, count, size, false);
 }
 
 /* The result points into the graph's own edges. */
@@ -98,11 +105,11 @@ int graph_neighbours(const struct comm *comm, int rank, int capacity, int neighb
 
 /* Distributed graphs */
 
-static int check_neighbours(const struct comm *comm, struct neighbours given)
+static int check_neighbours(const struct comm *comm, struct neighbours given, bool allows_null)
 {
     if (given.count > 0 && (!given.weights || given.weights == MPI_WEIGHTS_EMPTY))
         return error_set(MPI_ERR_ARG, "the weights are missing; give MPI_UNWEIGHTED for none");
-    return check_ranks(given.ranks, given.count, comm->local.size);
+    return check_ranks_or_null(given.ranks, given.count, comm->local.size, allows_null);
 }
 
 int graph_dist_create_adjacent(struct comm *parent, int in_degree, const int sources[],
@@ -112,7 +119,8 @@ int graph_dist_create_adjacent(struct comm *parent, int in_degree, const int sou
     struct neighbours from = { in_degree, (int *)sources, (int *)source_weights };
     struct neighbours to = { out_degree, (int *)destinations, (int *)destination_weights };
     int rc;
-    if ((rc = check_neighbours(parent, from)) || (rc = check_neighbours(parent, to)) ||
+    /* Programs list what MPI_Cart_shift gives at the edge of a grid, and other MPIs allow that. */
+    if ((rc = check_neighbours(parent, from, true)) || (rc = check_neighbours(parent, to, true)) ||
         (rc = topology_split(parent, parent->local.size, out)))
         return rc;
     struct topology *graph = (*out)->topology = topology_create(MPI_DIST_GRAPH);
@@ -191,8 +199,8 @@ int graph_dist_create(struct comm *parent, int count, const int sources[], const
     for (int i = 0; i < count; i++)
         if (!degrees || degrees[i] < 0 || __builtin_add_overflow(edges, degrees[i], &edges))
             return error_set(MPI_ERR_ARG, "a degree is missing, negative or too large");
-    if ((rc = check_neighbours(parent,
-                               (struct neighbours){ edges, (int *)destinations, (int *)weights })))
+    struct neighbours given = { edges, (int *)destinations, (int *)weights };
+    if ((rc = check_neighbours(parent, given, false)))
         return rc;
     struct buffer *outgoing = alloc_zeroed((size_t)size, sizeof *outgoing), incoming = { 0 };
     for (int i = 0, edge = 0; i < count; i++) {

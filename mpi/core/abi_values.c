@@ -19,4 +19,6 @@ struct abi_values abi_values = {
     .key_for_callback = same_number,
     .code_for_callback = same_number,
     .code_from_callback = same_number,
+    .rank_for_message = same_number,
+    .tag_for_message = same_number,
 };

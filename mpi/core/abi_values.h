@@ -25,6 +25,9 @@ struct abi_values {
     int (*key_for_callback)(int key);
     int (*code_for_callback)(int code);
     int (*code_from_callback)(int code);
+    /* These give back the number that the program passed, for a message that it is not valid. */
+    int (*rank_for_message)(int rank);
+    int (*tag_for_message)(int tag);
 };
 
 /* The part of an initialiser that comes from <mpi.h>. */

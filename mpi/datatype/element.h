@@ -51,8 +51,7 @@ enum element_category {
     CATEGORY_FLOATING = 1 << 1,
     CATEGORY_COMPLEX = 1 << 2,
     CATEGORY_LOGICAL = 1 << 3,
-    CATEGORY_BYTE = 1 << 4,
-    CATEGORY_PAIR = 1 << 5,
+    CATEGORY_PAIR = 1 << 4,
 };
 
 /* The operands of MPI_MINLOC and MPI_MAXLOC. */

@@ -7,7 +7,7 @@
 int pack_size(const char *representation, MPI_Count count, const struct datatype *type,
               MPI_Count *size)
 {
-    if (representation && strcmp(representation, "external32") != 0)
+    if (representation && strcasecmp(representation, "external32") != 0)
         return error_set(MPI_ERR_UNSUPPORTED_DATAREP, "the representation is '%s', not external32",
                          representation);
     if (__builtin_mul_overflow(count, representation ? type->external_size : type->size, size))

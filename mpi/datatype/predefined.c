@@ -38,8 +38,8 @@ struct row {
 
 /* MPI_BYTE comes first, for datatype_byte, and a pair comes after its members. */
 static const struct row rows[] = {
-    { ROW(MPI_BYTE, "MPI_BYTE", uint8_t, ELEMENT_U8, CATEGORY_BYTE) },
-    /* The standard does not allow reductions of MPI_CHAR, but programs rely on them. */
+    /* The standard allows few reductions of bytes and none of characters, but programs use them. */
+    UNSIGNED(MPI_BYTE, uint8_t),
     { ROW(MPI_CHAR, "MPI_CHAR", char, CHAR_MIN < 0 ? ELEMENT_I8 : ELEMENT_U8, CATEGORY_INTEGER) },
     SIGNED(MPI_SIGNED_CHAR, signed char),
     SIGNED(MPI_SHORT, short),
@@ -109,7 +109,7 @@ static const struct row rows[] = {
     PAIR(MPI_2DOUBLE_PRECISION, double_double, DOUBLE_DOUBLE, MPI_DOUBLE_PRECISION,
          MPI_DOUBLE_PRECISION),
     OPAQUE(MPI_PACKED, char, 0),
-    OPAQUE(MPI_CHARACTER, char, 0),
+    UNSIGNED(MPI_CHARACTER, char),
     OPAQUE(MPI_COMPLEX4, uint16_t[2], CATEGORY_COMPLEX),
     OPAQUE(MPI_COMPLEX32, quad[2], CATEGORY_COMPLEX),
     { ROW(MPI_WCHAR, "MPI_WCHAR", wchar_t, ELEMENT_NONE, 0), .external_size = 2 },

@@ -21,6 +21,33 @@ FRONT_EXTRA(MPI_Status_c2f, const MPI_Status *from, MPI_Status *into)
     return MPI_SUCCESS;
 }
 
+static int split_by_type(core_handle comm, int type, int key, core_handle hints, core_handle *made)
+{
+#ifdef OMPI_COMM_TYPE_HOST
+    int rank = 0, rc;
+    /* The core knows no level below the host, so a rank shares such a part only with itself. */
+    if (type >= OMPI_COMM_TYPE_HWTHREAD && type <= OMPI_COMM_TYPE_NUMA)
+        return (rc = core.Comm_rank(comm, &rank)) ? rc : core.Comm_split(comm, rank, key, made);
+    if (type == OMPI_COMM_TYPE_CU || type == OMPI_COMM_TYPE_CLUSTER)
+        return core.Comm_split(comm, 0, key, made);
+    if (type == OMPI_COMM_TYPE_BOARD || type == OMPI_COMM_TYPE_HOST)
+        type = MPI_COMM_TYPE_SHARED;
+#endif
+    return core.Comm_split_type(comm, split_type_to_core(type), key, hints, made);
+}
+
+EXPORTED int PMPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info,
+                                  MPI_Comm *newcomm)
+{
+    core_handle made = 0;
+    int rc = split_by_type(FRONT_TO_CORE(Comm, comm), split_type, key, FRONT_TO_CORE(Info, info),
+                           newcomm ? &made : NULL);
+    if (made)
+        *newcomm = (MPI_Comm)front_from_core(made);
+    return error_from_core(rc);
+}
+PROFILING_ALIAS(MPI_Comm_split_type);
+
 FRONT_EXTRA(MPIX_Query_cuda_support, void)
 {
     return core.Query_cuda_support();

@@ -37,6 +37,9 @@ extern const size_t front_core_symbol_count;
 
 extern const struct abi_services *front_services;
 
+/* Loads the core, once. It is a constructor, but another library's may call MPI before it runs. */
+void front_load(void);
+
 /* Each defines a call that the other MPI has, and Muster has not. Fortran's ends the job, because
  * nothing says which of its arguments takes the error. */
 #define FRONT_UNSUPPORTED_IN_C(name)                                                               \

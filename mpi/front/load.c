@@ -23,6 +23,8 @@ static const struct abi_values values = {
     .key_for_callback = key_from_core,
     .code_for_callback = error_from_core,
     .code_from_callback = error_to_core,
+    .rank_for_message = rank_from_core,
+    .tag_for_message = tag_from_core,
 };
 
 /* The core is in the folder above this file's. A search might find another MPI's of that name.
@@ -39,8 +41,10 @@ static char *find_core(void)
     return found;
 }
 
-__attribute__((constructor)) static void load_core(void)
+__attribute__((constructor)) void front_load(void)
 {
+    if (front_services)
+        return;
     message_set_origin("muster");
     abi_presenter *present;
     const struct dynamic_symbol presenter = { ABI_PRESENTER, (void **)&present };

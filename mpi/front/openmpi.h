@@ -42,6 +42,14 @@ static inline void front_status_set(MPI_Status *status, uint64_t bytes, bool is_
     status->high_bytes = (uint32_t)(bytes >> 32);
 }
 
+/* Its own types for MPI_Comm_split_type. From the first to the second they are parts of a host. */
+#define OMPI_COMM_TYPE_HWTHREAD 1
+#define OMPI_COMM_TYPE_NUMA 7
+#define OMPI_COMM_TYPE_BOARD 8
+#define OMPI_COMM_TYPE_HOST 9
+#define OMPI_COMM_TYPE_CU 10
+#define OMPI_COMM_TYPE_CLUSTER 11
+
 /* Fortran; see the headers in mpi/fortran/ for what these mean. */
 
 #define CONVERT_KEY_OFFSET 0

@@ -40,8 +40,9 @@ int datarep_find(const char *name, const struct datarep **out)
     static const struct datarep *const predefined[] = { &native, &internal, &external32 };
     const struct datarep *const *found =
         tfind(&(struct datarep){ .name = name }, &registered, compare_names);
+    /* Other MPIs take "NATIVE" too, and few programs would notice that their view was refused. */
     for (size_t i = 0; i < COUNT_OF(predefined); i++)
-        if (strcmp(predefined[i]->name, name) == 0)
+        if (strcasecmp(predefined[i]->name, name) == 0)
             found = &predefined[i];
     if (found) {
         *out = *found;

@@ -7,6 +7,7 @@
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/comm/create.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/hints.h"
@@ -117,8 +118,8 @@ int window_check_rank(const struct win *win, int rank)
 {
     if (rank >= 0 && rank < window_size(win))
         return MPI_SUCCESS;
-    return error_set(MPI_ERR_RANK, "the rank is %d, but the window has ranks 0 to %d", rank,
-                     window_size(win) - 1);
+    return error_set(MPI_ERR_RANK, "the rank is %d, but the window has ranks 0 to %d",
+                     abi_values.rank_for_message(rank), window_size(win) - 1);
 }
 
 /* The standard forbids regions to overlap, but other MPIs allow it, and so does this. */

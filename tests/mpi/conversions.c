@@ -42,6 +42,67 @@ static void other_numbers_stay_invalid(void)
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
+static void a_graph_may_have_null_neighbours(void)
+{
+    MPI_Comm line;
+    int from[] = { rank ? rank - 1 : MPI_PROC_NULL };
+    int to[] = { rank < size - 1 ? rank + 1 : MPI_PROC_NULL };
+    int sources[] = { 99, -1 }, destinations[] = { 99, -2 }, weights[2], got = -7;
+    MPI_Dist_graph_create_adjacent(WORLD, 1, from, (int[]){ 1 }, 1, to, (int[]){ 1 }, MPI_INFO_NULL,
+                                   false, &line);
+    MPI_Dist_graph_neighbors(line, is_muster() ? 2 : 1, sources, weights, is_muster() ? 2 : 1,
+                             destinations, weights);
+    CHECK(sources[0] == from[0] && destinations[0] == to[0]);
+    CHECK(sources[1] == -1 && destinations[1] == -2);
+    MPI_Neighbor_allgather(&rank, 1, MPI_INT, &got, 1, MPI_INT, line);
+    CHECK(got == (rank ? rank - 1 : -7));
+    MPI_Comm_free(&line);
+}
+
+/* The standard does not ask for these, but a peer allows each. */
+static void lenient_arguments_are_accepted(void)
+{
+    unsigned char letter = (unsigned char)('a' + rank % 26), highest = 0, count = 1;
+    MPI_Allreduce(&letter, &highest, 1, MPI_CHARACTER, MPI_MAX, WORLD);
+    CHECK(highest == 'a' + (size < 26 ? size : 26) - 1);
+    if (is_muster())
+        MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_BYTE, MPI_SUM, WORLD);
+    CHECK(!is_muster() || count == (unsigned char)size);
+
+    MPI_File file;
+    MPI_Offset position = -1;
+    MPI_File_open(WORLD, "capitals", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                  MPI_INFO_NULL, &file);
+    CHECK(MPI_File_set_view(file, 8, MPI_INT, MPI_INT, "NATIVE", MPI_INFO_NULL) == MPI_SUCCESS);
+    MPI_File_get_byte_offset(file, 1, &position);
+    CHECK(position == 12);
+    MPI_File_close(&file);
+}
+
+#ifdef OPEN_MPI
+static int size_of_split(int type)
+{
+    MPI_Comm part;
+    int count;
+    MPI_Comm_split_type(WORLD, type, 0, MPI_INFO_NULL, &part);
+    MPI_Comm_size(part, &count);
+    MPI_Comm_free(&part);
+    return count;
+}
+
+static void open_mpis_split_types_nest(void)
+{
+    int on_host = size_of_split(MPI_COMM_TYPE_SHARED);
+    CHECK(size_of_split(OMPI_COMM_TYPE_HOST) == on_host);
+    if (!is_muster())
+        return;
+    CHECK(size_of_split(OMPI_COMM_TYPE_HWTHREAD) == 1 && size_of_split(OMPI_COMM_TYPE_NUMA) == 1);
+    CHECK(size_of_split(OMPI_COMM_TYPE_BOARD) == on_host);
+    CHECK(size_of_split(OMPI_COMM_TYPE_CU) == size &&
+          size_of_split(OMPI_COMM_TYPE_CLUSTER) == size);
+}
+#endif
+
 static void a_special_address_has_the_headers_value(void)
 {
     MPI_Aint address;
@@ -188,6 +249,11 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         CASE(ranks_and_tags),
         CASE(other_numbers_stay_invalid),
+        CASE(a_graph_may_have_null_neighbours),
+        CASE(lenient_arguments_are_accepted),
+#ifdef OPEN_MPI
+        CASE(open_mpis_split_types_nest),
+#endif
         CASE(a_special_address_has_the_headers_value),
         CASE(a_status_holds_a_long_count),
         CASE(an_ignored_argument_may_hold_anything),

@@ -48,7 +48,7 @@ static struct failure failure_of(int rank, const char *host)
 static void blame_unswapped(struct outcome *outcome, const struct library_use *use,
                             const char *host)
 {
-    const char *why = "Muster has no front for that library";
+    const char *why = "Muster has no front for that library, or other code needs its internals";
     const char *remedy = "build the program with Muster's mpicc";
     if (use->kind == LIBRARY_STATIC) {
         why = "its MPI library is linked statically";
