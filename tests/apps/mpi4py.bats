@@ -1,11 +1,14 @@
 #!/usr/bin/env bats
-# mpi4py's own test suite, with mpi4py built from its source package by our mpicc.
+# mpi4py's own test suite, with mpi4py built from its source package by our mpicc, and with its
+# wheel through each front.
 # shellcheck disable=SC2154
 load ../helpers
 load ../transports
+load prebuilt
 load python
 
 PYTHON=$BUILD/mpi4py/bin/python
+WHEEL=$BUILD/mpi4py-suite-wheel
 SUITE=$BUILD/mpi4py-suite
 
 fetch_suite() {
@@ -16,6 +19,7 @@ fetch_suite() {
 
 setup_file() {
     venv_on_muster "$BUILD/mpi4py" "$APPS/mpi4py-requirements.txt"
+    venv_with_wheel "$WHEEL" "$APPS/mpi4py-requirements.txt"
     make_once "$SUITE" "$MPI4PY_VERSION" fetch_suite
     lab_up 2
 }
@@ -23,15 +27,16 @@ setup_file() {
 teardown_file() { lab_down; }
 
 # suite_passes RANKS COMMAND... - the modules that are left out need dynamic processes or ULFM.
+# A caller may leave out the test $LEFT_OUT too, and then says in $TESTS how many remain.
 suite_passes() {
     local ranks=$1 log
     shift
     LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$SUITE/test/main.py" \
-        --no-builddir -v -e 'test_(spawn|dynproc|ulfm|util_pool)' ||
+        --no-builddir -v -e 'test_(spawn|dynproc|ulfm|util_pool)' ${LEFT_OUT:+-x "$LEFT_OUT"} ||
         { grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
     for ((rank = 0; rank < ranks; rank++)); do
         log=logs/1/rank.$rank/stderr
-        grep '^Ran 2015 tests' "$log"
+        grep "^Ran ${TESTS:-2015} tests" "$log"
         grep '^OK' "$log"
         grep -o 'skipped .*' "$log" | sort | uniq -c | tee skips
         # Only for want of a GPU library, or of ranks.
@@ -59,4 +64,38 @@ suite_passes() {
 @test "mpi4py's suite passes over UCX" {
     use_transport ucx
     suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
+}
+
+# wheel_passes FRONT RANKS COMMAND... - the wheel has a module for each ABI, and goes by the library.
+wheel_passes() {
+    local PYTHON=$WHEEL/bin/python job=("${@:3}" --library muster) LEFT_OUT TESTS
+    if [[ $1 == mpich ]]; then
+        job+=(-x MPI4PY_LIBMPI=libmpi.so.12)
+        # The wheel was built without MPICH 5's new datatypes, so this fails on MPICH 5 too.
+        LEFT_OUT=TestMPIABI.testGetFortranInfo TESTS=2014
+    else
+        job+=(-x MPI4PY_LIBMPI=libmpi.so.40)
+        # Open MPI's ABI has no value for MPI_COMM_TYPE_RESOURCE_GUIDED.
+        LEFT_OUT=testSplitTypeResourceGuided TESTS=2011
+    fi
+    forget_loads
+    "${job[@]}" "${RECORD_LOADS[@]}" "$PYTHON" -c 'from mpi4py import MPI'
+    expect_front "$1" "$2"
+    suite_passes "$2" "${job[@]}"
+}
+
+@test "the wheel passes with MPICH's ABI on 1 rank" { wheel_passes mpich 1 mpirun -n 1; }
+@test "the wheel passes with MPICH's ABI on 2 ranks of one host" { wheel_passes mpich 2 mpirun -n 2; }
+@test "the wheel passes with MPICH's ABI on 5 ranks of one host" { wheel_passes mpich 5 mpirun -n 5; }
+
+@test "the wheel passes with MPICH's ABI on 3 ranks across hosts" {
+    wheel_passes mpich 3 lab_mpirun -H n1:2,n2
+}
+
+@test "the wheel passes with Open MPI's ABI on 1 rank" { wheel_passes openmpi 1 mpirun -n 1; }
+@test "the wheel passes with Open MPI's ABI on 2 ranks of one host" { wheel_passes openmpi 2 mpirun -n 2; }
+@test "the wheel passes with Open MPI's ABI on 5 ranks of one host" { wheel_passes openmpi 5 mpirun -n 5; }
+
+@test "the wheel passes with Open MPI's ABI on 3 ranks across hosts" {
+    wheel_passes openmpi 3 lab_mpirun -H n1:2,n2
 }

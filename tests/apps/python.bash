@@ -38,3 +38,13 @@ build_venv_on_muster() {
     PIP_CONSTRAINT=$tools PIP_BUILD_CONSTRAINT=$tools PIP_CACHE_DIR=$BUILD/pip-cache/$(interface_digest) \
         CFLAGS='-O0 -g0' pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
 }
+
+# venv_with_wheel FOLDER REQUIREMENTS - those packages, and mpi4py as PyPI built it for other MPIs.
+venv_with_wheel() {
+    make_once "$1" "$MPI4PY_VERSION $(<"$2")" build_venv_with_wheel "$@"
+}
+
+build_venv_with_wheel() {
+    python3 -m venv "$1"
+    pip_in "$1" install --only-binary=mpi4py -r "$2" "mpi4py==$MPI4PY_VERSION"
+}
