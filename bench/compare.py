@@ -6,6 +6,7 @@ The machine's speed drifts, so only the ratio of interleaved runs means anything
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import statistics
 import sys
@@ -57,6 +58,8 @@ def measure(name: str, runners: dict[str, Callable[[], Values]], rounds: int) ->
 
 def obstacle(suite: Suite) -> str:
     """Returns why the suite cannot run on this machine, or "" if it can."""
+    if suite.program and not shutil.which(suite.program):
+        return f"it needs {suite.program}"
     if suite.hosts:
         try:
             run([LAB, "check"])

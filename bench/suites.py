@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from contenders import LAB, MUSTER, Layout, Mpi, run
+from solvers import SOLVERS, Solver
 
 Values = dict[str, float]
 APART = "/apart"  # follows a row's name where the cores shared no cache; see cache_line.h
@@ -47,6 +49,7 @@ class Suite:
     hosts: int = 0
     most_rounds: int = 1000
     needs_root: bool = False
+    program: str = ""  # someone else's, which may not be installed
 
 
 def size_name(count: int) -> str:
@@ -109,6 +112,14 @@ def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int =
     return Suite(measure, None if program == "poisson" else bare, layout.hosts, most_rounds)
 
 
+def debian_peers(muster: Mpi) -> list[Mpi]:
+    folders = muster.folder.parent
+    return [
+        Mpi(f"{family} 4", family, [], [mpirun], folders / f"{family} 4".replace(" ", "-"))
+        for family, mpirun in (("Open MPI", "mpirun.openmpi"), ("MPICH", "mpirun.mpich"))
+    ]
+
+
 def peer_jobs(muster: Mpi) -> Suite:
     def measure(mpi: Mpi) -> Values:
         """Muster's column has its launcher, with the peer's program and options."""
@@ -121,12 +132,45 @@ def peer_jobs(muster: Mpi) -> Suite:
             if peer.name in [known.name for known in peers] and peer.folder.is_dir()
         }
 
-    folders = muster.folder.parent
-    peers = [
-        Mpi(f"{family} 4", family, [], [mpirun], folders / f"{family} 4".replace(" ", "-"))
-        for family, mpirun in (("Open MPI", "mpirun.openmpi"), ("MPICH", "mpirun.mpich"))
-    ]
+    peers = debian_peers(muster)
     return Suite(measure)
+
+
+def fronts(muster: Mpi) -> Suite:
+    """Runs the same source on Muster's library, as built by Muster and by each of Debian's MPIs."""
+    native = messages("", PAIR, latency=(8,), window=(8,))
+
+    def measure(mpi: Mpi) -> Values:
+        if mpi != muster:
+            return {}
+        swapping = replace(mpi, mpirun=[*mpi.mpirun, "--library", "muster"])
+        builds = {"Native ABI": mpi} | {
+            f"{peer.family}'s ABI": replace(swapping, folder=peer.folder)
+            for peer in debian_peers(muster)
+            if peer.folder.is_dir()
+        }
+        times = {abi: native.measure(builds[abi]) for abi in random.sample([*builds], len(builds))}
+        values = {abi + row: value for abi in builds for row, value in times[abi].items()}
+        base = times.pop("Native ABI")
+        # The machine drifts less between neighbouring runs than between the rounds.
+        return values | {
+            f"{abi} over native{row.replace(APART, ', separate caches')}": value / base[row]
+            for abi in sorted(times)
+            for row, value in times[abi].items()
+            if row in base and not row.endswith(MOVED)
+        }
+
+    return Suite(measure)
+
+
+def whole_run(solver: Solver, ranks: int) -> Suite:
+    def measure(mpi: Mpi) -> Values:
+        if mpi.family != MUSTER and mpi.name != solver.peer:
+            return {}
+        return {f"{solver.name}, {ranks} ranks": solver.microseconds(mpi, Layout(ranks))}
+
+    rounds = 3 if Layout(ranks).is_oversubscribed else 5
+    return Suite(measure, most_rounds=rounds, program=solver.command[0])
 
 
 def failure(mpi: Mpi) -> Values:
@@ -201,6 +245,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
     usual, longer = (8, 4 * KIB, 64 * KIB, MIB), (8, 4 * KIB, 64 * KIB, 4 * MIB)
     every = tuple(1 << power for power in range(27))
     ends = (8, 4 * MIB)
+    cores = len(os.sched_getaffinity(0))
     return {
         "job": whole_job("Whole job: 2 ranks", PAIR),
         "job-64": whole_job("Whole job: 64 ranks", Layout(64), most_rounds=3),
@@ -233,6 +278,12 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "ucx": messages("UCX", TWO_HOSTS, OVER_UCX, latency=usual, window=(8,), allreduce=ends),
         "overlap": Suite(overlap, hosts=2),
         "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
+        "fronts": fronts(muster),
+        **{
+            name + suffix: whole_run(solver, ranks)
+            for name, solver in SOLVERS.items()
+            for suffix, ranks in (("", cores), ("-oversubscribed", 2 * cores))
+        },
         "memory": Suite(memory, most_rounds=3),
         "idle": Suite(idle, most_rounds=3),
         "quota": Suite(quota, most_rounds=3, needs_root=True),
