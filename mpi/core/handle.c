@@ -1,5 +1,6 @@
 #include "mpi/core/handle.h"
 
+#include "mpi/core/abi_values.h"
 #include "mpi/core/lock.h"
 
 /* The ABI reserves the values up to this one for its constants. */
@@ -52,7 +53,8 @@ void handle_predefine(const void *handle, enum handle_kind kind, void *object)
 void *handle_create(enum handle_kind kind, void *object)
 {
     uint32_t id = idmap_add(table(), kind, object);
-    void *handle = handle_of(id, handle_table.laps & HANDLE_LAP_MASK);
+    void *handle =
+        handle_of(id, abi_values.has_short_handles ? 0 : handle_table.laps & HANDLE_LAP_MASK);
     handle_set_kind(handle, kind);
     return handle;
 }

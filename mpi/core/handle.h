@@ -38,7 +38,7 @@ enum { HANDLE_KIND_SHIFT = 27, HANDLE_LAP_MASK = (1 << HANDLE_KIND_SHIFT) - 1 };
 extern struct idmap handle_table;
 
 /* Returns NULL unless the handle names a live object of this kind. One comparison checks the id,
- * the lap and the kind. A second is for lap 0, which every handle has in MPICH's ABI. */
+ * the lap and the kind. A second is for a handle that was cast from an integer. */
 static inline void *handle_find(const void *handle, enum handle_kind kind)
 {
     uint64_t wanted = (uintptr_t)handle | (uint64_t)kind << (32 + HANDLE_KIND_SHIFT);
@@ -46,7 +46,8 @@ static inline void *handle_find(const void *handle, enum handle_kind kind)
     if (UNLIKELY(!slot))
         return NULL;
     uint64_t found = (uint64_t)(uint32_t)slot->kind << 32 | slot->id;
-    if (found != wanted && UNLIKELY((found & ~((uint64_t)HANDLE_LAP_MASK << 32)) != wanted))
+    if (UNLIKELY(found != wanted) &&
+        UNLIKELY((found & ~((uint64_t)HANDLE_LAP_MASK << 32)) != wanted))
         return NULL;
     return slot->object;
 }

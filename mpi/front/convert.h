@@ -16,9 +16,12 @@ enum { FRONT_UNSET = INT_MIN };
 
 static inline void *front_buffer(const void *buffer)
 {
-    return UNLIKELY(buffer == MPI_IN_PLACE)           ? (void *)CORE_IN_PLACE
-           : UNLIKELY(buffer == MPI_BUFFER_AUTOMATIC) ? (void *)CORE_BUFFER_AUTOMATIC
-                                                      : (void *)buffer;
+    enum { NEAR_ZERO = 16 }; /* every special address is, so that one branch passes the others */
+    if (!UNLIKELY((uintptr_t)buffer + NEAR_ZERO < 2 * NEAR_ZERO))
+        return (void *)buffer;
+    return buffer == MPI_IN_PLACE           ? (void *)CORE_IN_PLACE
+           : buffer == MPI_BUFFER_AUTOMATIC ? (void *)CORE_BUFFER_AUTOMATIC
+                                            : (void *)buffer;
 }
 
 static inline int *front_weights(const int *weights)
@@ -47,17 +50,25 @@ struct abi_status *front_load_status(struct abi_status *into, const MPI_Status *
 static inline struct abi_status *front_prepare_status(struct abi_status *into,
                                                       const MPI_Status *status)
 {
-    into->source = into->error = FRONT_UNSET;
+    into->source = into->tag = into->error = FRONT_UNSET;
     return front_is_ignored(status) ? NULL : into;
 }
 
 static inline void front_store_status(MPI_Status *status, const struct abi_status *from)
 {
-    if (from->source != FRONT_UNSET) {
+    int source = from->source, tag = from->tag;
+    if (source == CORE_ANY_SOURCE && tag == CORE_ANY_TAG) { /* as for every send */
+        source = MPI_ANY_SOURCE;
+        tag = MPI_ANY_TAG;
+    } else if (UNLIKELY((source | tag) < 0)) {
+        source = rank_from_core(source);
+        tag = tag_from_core(tag);
+    }
+    if (source != FRONT_UNSET) {
         uint64_t bytes;
         memcpy(&bytes, from->bytes, sizeof bytes);
-        status->MPI_SOURCE = rank_from_core(from->source);
-        status->MPI_TAG = tag_from_core(from->tag);
+        status->MPI_SOURCE = source;
+        status->MPI_TAG = tag;
         front_status_set(status, bytes, from->is_cancelled);
     }
     if (UNLIKELY(from->error != FRONT_UNSET))

@@ -11,22 +11,23 @@ struct front_index front_index;
 static signed char fortran_numbers[FRONT_PREDEFINED_LIMIT];
 static short fortran_in_core[FRONT_KIND_COUNT][FORTRAN_PREDEFINED_LIMIT];
 
-static uint8_t *slot_of(size_t row)
+static uint64_t *slot_of(const struct front_predefined *handle)
 {
-    return front_slot(front_predefined[row].kind, FRONT_BITS(front_predefined[row].value));
+    return front_slot(handle->kind, FRONT_BITS(handle->value));
 }
 
-/* About one multiplier in four gives no collision. What an earlier one left does no harm. */
+/* About one multiplier in twenty gives no collision. Any other leaves the table empty again. */
 static bool fill_slots(uint64_t multiplier)
 {
-    ASSERT(front_predefined_count <= UINT8_MAX);
     front_index.multiplier = multiplier;
-    for (size_t row = 0; row < front_predefined_count; row++)
-        *slot_of(row) = (uint8_t)row;
-    for (size_t row = 0; row < front_predefined_count; row++)
-        if (*slot_of(row) != row)
-            return false;
-    return true;
+    const struct front_predefined *next = front_predefined, *end = next + front_predefined_count;
+    for (; next < end && !*slot_of(next); next++)
+        *slot_of(next) = FRONT_BITS(next->value) * FRONT_PREDEFINED_LIMIT + (unsigned)next->in_core;
+    if (next == end)
+        return true;
+    while (next > front_predefined)
+        *slot_of(--next) = 0;
+    return false;
 }
 
 void front_index_handles(void)

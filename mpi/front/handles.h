@@ -11,16 +11,14 @@
 #define FRONT_KINDS(X)                                                                             \
     X(Comm, Comm)                                                                                  \
     X(Datatype, Type)                                                                              \
-    X(Errhandler, Errhandler) X(File, File) X(Group, Group) X(Info, Info) X(Message, Message)      \
-        X(Op, Op) X(Request, Request) X(Session, Session) X(Win, Win)
+    X(Errhandler, Errhandler)                                                                      \
+    X(File, File) X(Group, Group) X(Info, Info) X(Message, Message) X(Op, Op) X(Request, Request)  \
+        X(Session, Session) X(Win, Win)
 #define FRONT_KIND(Kind, Call) FRONT_##Kind,
 enum front_kind { FRONT_KINDS(FRONT_KIND) FRONT_KIND_COUNT };
 
-/* The compiler would otherwise reach another file's variable through the GOT. */
-#define HIDDEN __attribute__((visibility("hidden")))
-
 /* This table is generated. */
-extern HIDDEN const struct front_predefined {
+extern const struct front_predefined {
     const void *value;
     enum front_kind kind;
     int in_core, in_fortran;
@@ -30,18 +28,21 @@ extern const size_t front_predefined_count;
 /* Builds the indexes below. Open MPI's values are known only once the program has been loaded. */
 void front_index_handles(void);
 
-enum { FRONT_PREDEFINED_LIMIT = 0x400, FRONT_SLOT_BITS = 12 };
+enum { FRONT_PREDEFINED_LIMIT = 0x400, FRONT_SLOT_BITS = 11 };
 
-extern HIDDEN struct front_index {
+/* It is hidden so that the compiler does not reach it through the GOT. */
+extern __attribute__((visibility("hidden"))) struct front_index {
     /* The program's value for each of the core's predefined handles */
     uintptr_t values[FRONT_PREDEFINED_LIMIT];
-    /* A perfect hash table of rows of front_predefined: with this multiplier, none collide */
+    /* The reverse, as a perfect hash table: with this multiplier, no two handles collide. A slot
+     * has the program's value times FRONT_PREDEFINED_LIMIT, plus the core's, so it takes one load.
+     */
     uint64_t multiplier;
-    uint8_t slots[1 << FRONT_SLOT_BITS];
+    uint64_t slots[1 << FRONT_SLOT_BITS];
 } front_index;
 
 /* The kind counts too, since two of MPICH's null handles have the same value. */
-static inline uint8_t *front_slot(enum front_kind kind, uintptr_t bits)
+static inline uint64_t *front_slot(enum front_kind kind, uintptr_t bits)
 {
     uint64_t key = bits + ((uint64_t)kind << 48);
     return &front_index.slots[key * front_index.multiplier >> (64 - FRONT_SLOT_BITS)];
@@ -49,10 +50,14 @@ static inline uint8_t *front_slot(enum front_kind kind, uintptr_t bits)
 
 static inline core_handle front_to_core(enum front_kind kind, uintptr_t bits)
 {
+    if (kind == FRONT_Comm && !UNLIKELY(bits != FRONT_BITS(MPI_COMM_WORLD)))
+        return CORE_COMM_WORLD;
     if (FRONT_IS_ENCODED(bits))
         return FRONT_DECODE(bits);
-    const struct front_predefined *row = &front_predefined[*front_slot(kind, bits)];
-    return UNLIKELY(FRONT_BITS(row->value) != bits) ? 0 : (core_handle)row->in_core;
+    uint64_t slot = *front_slot(kind, bits);
+    if (__builtin_expect_with_probability(slot / FRONT_PREDEFINED_LIMIT != bits, true, 0))
+        return 0; /* a branch, so that the core need not wait for the comparison */
+    return slot % FRONT_PREDEFINED_LIMIT;
 }
 
 #define FRONT_TO_CORE(Kind, handle) front_to_core(FRONT_##Kind, FRONT_BITS(handle))
