@@ -18,11 +18,6 @@ PATIENCE=600
 OPTIONS=(-bind-to none -map-by slot -x NCCL_DEBUG=INFO -x LD_LIBRARY_PATH -x PATH
     -mca pml ob1 -mca btl ^openib)
 
-install_prebuilt() {
-    timeout 1800 micromamba create -y -q -p "$PREBUILT" --override-channels -c conda-forge \
-        --file "$PINS/conda.txt"
-}
-
 install_compiled() {
     "$SYSTEM_PYTHON" -m venv "$COMPILED"
     pip_in "$COMPILED" install --no-cache-dir -r "$PINS/requirements.txt"
@@ -33,7 +28,7 @@ install_compiled() {
 
 setup_file() {
     if "$LAB" check >/dev/null; then
-        ! type micromamba &>/dev/null || make_once "$PREBUILT" "$(<"$PINS/conda.txt")" install_prebuilt
+        ! type micromamba &>/dev/null || conda_horovod "$PREBUILT"
         [[ ! -x $SYSTEM_PYTHON ]] ||
             make_once "$COMPILED" "$(interface_digest) $(<"$PINS/requirements.txt")" install_compiled
     fi

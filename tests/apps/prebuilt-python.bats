@@ -9,15 +9,10 @@ WHEEL=$BUILD/mpi-pytest
 HOROVOD=$BUILD/horovod-conda # shared with horovod.bats
 TRAIN=("$HOROVOD/bin/python" "$SOURCE/examples/horovod_resnet.py" --steps 3)
 
-install_horovod() {
-    timeout 1800 micromamba create -y -q -p "$HOROVOD" --override-channels -c conda-forge \
-        --file "$APPS/horovod/conda.txt" 3>&-
-}
-
 setup_file() {
     venv_with_wheel "$WHEEL" "$INPUTS/requirements.txt"
     if "$LAB" check >/dev/null && type micromamba &>/dev/null; then
-        make_once "$HOROVOD" "$(<"$APPS/horovod/conda.txt")" install_horovod
+        conda_horovod "$HOROVOD"
     fi
     lab_up 2
 }

@@ -39,6 +39,12 @@ build_venv_on_muster() {
         CFLAGS='-O0 -g0' pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
 }
 
+# conda_horovod FOLDER - Horovod as conda-forge built it, with its MPICH.
+conda_horovod() {
+    make_once "$1" "$(<"$APPS/horovod/conda.txt")" timeout 1800 micromamba create -y -q -p "$1" \
+        --override-channels -c conda-forge --file "$APPS/horovod/conda.txt" 3>&-
+}
+
 # venv_with_wheel FOLDER REQUIREMENTS - those packages, and mpi4py as PyPI built it for other MPIs.
 venv_with_wheel() {
     make_once "$1" "$MPI4PY_VERSION $(<"$2")" build_venv_with_wheel "$@"
