@@ -73,7 +73,6 @@ C
     done
 }
 
-# bats test_tags=unsanitized
 @test "a message about a bad rank or tag has the number that the program passed" {
     printf '%s\n' '#include <mpi.h>' '#include <stdlib.h>' 'int main(int argc, char **argv)' \
         '{ MPI_Init(0, 0); MPI_Send(0, 0, MPI_INT, atoi(argv[1]), atoi(argv[2]), MPI_COMM_WORLD); }' >wrong.c
@@ -85,6 +84,7 @@ C
     expect 4 "muster: rank 0: MPI_Send: the tag is negative (-1) *" "mpirun: *"
 }
 
+# bats test_tags=unsanitized
 @test "another library's constructor may call MPI before the front's has run" {
     printf '%s\n' '#include <stdio.h>' 'int MPI_Initialized(int *);' '__attribute__((constructor)) void early(void)' \
         '{ int flag = 7; MPI_Initialized(&flag); printf("%d\n", flag); }' >early.c
@@ -95,6 +95,7 @@ C
     expect 0 0 "Hello from rank 0 of 1 *"
 }
 
+# bats test_tags=unsanitized
 @test "a prebuilt profiler sees each call once, and with MPICH's ABI it sees Fortran's too" {
     cat >profiler.c <<'C'
 #include <mpi.h>

@@ -16,8 +16,8 @@ enum { FRONT_UNSET = INT_MIN };
 
 static inline void *front_buffer(const void *buffer)
 {
-    enum { NEAR_ZERO = 16 }; /* every special address is, so that one branch passes the others */
-    if (!UNLIKELY((uintptr_t)buffer + NEAR_ZERO < 2 * NEAR_ZERO))
+    const uintptr_t near = 16; /* each special address is this near to 0, so one branch will do */
+    if (!UNLIKELY((uintptr_t)buffer + near < 2 * near))
         return (void *)buffer;
     return buffer == MPI_IN_PLACE           ? (void *)CORE_IN_PLACE
            : buffer == MPI_BUFFER_AUTOMATIC ? (void *)CORE_BUFFER_AUTOMATIC

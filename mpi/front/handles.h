@@ -8,12 +8,11 @@
 #include "mpi/front/front.h"
 
 /* Each type of handle, and how the names of its calls spell it. */
+/* clang-format off */
 #define FRONT_KINDS(X)                                                                             \
-    X(Comm, Comm)                                                                                  \
-    X(Datatype, Type)                                                                              \
-    X(Errhandler, Errhandler)                                                                      \
-    X(File, File) X(Group, Group) X(Info, Info) X(Message, Message) X(Op, Op) X(Request, Request)  \
-        X(Session, Session) X(Win, Win)
+    X(Comm, Comm) X(Datatype, Type) X(Errhandler, Errhandler) X(File, File) X(Group, Group)        \
+    X(Info, Info) X(Message, Message) X(Op, Op) X(Request, Request) X(Session, Session) X(Win, Win)
+/* clang-format on */
 #define FRONT_KIND(Kind, Call) FRONT_##Kind,
 enum front_kind { FRONT_KINDS(FRONT_KIND) FRONT_KIND_COUNT };
 
