@@ -77,7 +77,7 @@ C
     printf '%s\n' '#include <mpi.h>' '#include <stdlib.h>' 'int main(int argc, char **argv)' \
         '{ MPI_Init(0, 0); MPI_Send(0, 0, MPI_INT, atoi(argv[1]), atoi(argv[2]), MPI_COMM_WORLD); }' >wrong.c
     use_peer mpich4
-    their_cc wrong.c -o wrong
+    their_cc $TEST_CFLAGS wrong.c -o wrong
     run swapped -np 1 ./wrong -2 0
     expect 6 "muster: rank 0: MPI_Send: dest is -2, but *" "mpirun: *"
     run swapped -np 1 ./wrong 0 -1
