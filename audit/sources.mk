@@ -17,10 +17,5 @@ libmuster_audit.so: $(AUDIT_FILES)
 	    -ffreestanding -fno-stack-protector -fvisibility=hidden -fPIC -shared -nostdlib \
 	    $(filter %.c,$^) -Wl,-z,defs -Wl,--as-needed -lc -o $@
 
-# An agent finds the folder from its own place, since an installation may be moved.
-%/agent/swap.lo: AM_CPPFLAGS += \
-	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
-launcher/agent/swap.lo: Makefile
-
 CLEANFILES += $(audit_DATA)
 EXTRA_DIST += $(AUDIT_FILES)

@@ -119,6 +119,8 @@ static const struct {
     [SETTING_GRACE] = { .name = "grace", .default_text = "10", .max = 86400 },
     /* It has no default, because a host may choose if mpirun has not. */
     [SETTING_LIBRARY] = { .name = "library", .syntax = &libraries },
+    [SETTING_PRELOAD_BINARY] = { .name = "preload_binary" },
+    [SETTING_PRELOAD_FILES] = { .name = "preload_files" },
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",

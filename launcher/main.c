@@ -1,14 +1,18 @@
 /* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h)
  * or an agent's child that lists GPUs, as its first argument says. */
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "config.h"
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
 #include "launcher/agent/gpu_list.h"
+#include "launcher/agent/job_folder.h"
 #include "launcher/agent/swap.h"
 #include "launcher/control/control.h"
 #include "launcher/head/head.h"
@@ -46,16 +50,44 @@ static int act(struct job *job)
     return STATUS_FAILED;
 }
 
-/* `words` are those after AGENT_OPTION. They say how to connect back, if there are any. */
+/* A shell drops the variables whose names it could not use, such as a.b, but the ranks are owed
+ * them. The shell is this process's parent. */
+static void restore_variables(void)
+{
+    char path[32];
+    struct buffer all = { 0 };
+    snprintf(path, sizeof path, "/proc/%d/environ", getppid());
+    if (buffer_read_file(&all, path, INT_MAX) == 0) {
+        char *end = buffer_bytes(&all) + buffer_length(&all);
+        for (char *name = buffer_bytes(&all), *next; name < end; name = next) {
+            next = name + strlen(name) + 1;
+            char *value = name;
+            strsep(&value, "=");
+            if (value)
+                (void)setenv(name, value,
+                             0); /* It refuses an empty name, which nothing can read. */
+        }
+    }
+    buffer_free(&all);
+}
+
+/* `words` are those after AGENT_OPTION. They say that a shell has started the agent, or how to
+ * connect back, if there are any. */
 static int be_agent(char **words)
 {
+    const char *copied_into = "";
+    if (words[0] && strcmp(words[0], FROM_SHELL_OPTION) == 0 && words[1]) {
+        copied_into = words[1];
+        words += 2;
+        restore_variables();
+    }
     int in, out;
     struct cause cause;
     message_set_origin(AGENT_NAME);
     if (connect_to_head(words, &in, &out, &cause) < 0)
         message_fatal("%s", cause.text);
     int rc = reaper_fork_agent(in);
-    if (rc < 0)
+    if (rc < 0 || (*copied_into && (rc = job_folder_adopt(copied_into)) < 0))
         message_fatal("cannot start: %s", process_describe_error(-rc));
     return agent_run(in, out, false);
 }
@@ -68,6 +100,8 @@ int main(int argc, char **argv)
         message_fatal("cannot start: %s", strerror(-rc));
     if (argc >= 2 && strcmp(argv[1], AGENT_OPTION) == 0)
         return be_agent(argv + 2);
+    if (argc == 2 && strcmp(argv[1], PROTOCOL_OPTION) == 0)
+        return printf("%d\n", CONTROL_VERSION) < 0;
     if (argc == 2 && strcmp(argv[1], GPU_LIST_OPTION) == 0)
         gpu_list_answer();
 

@@ -2,7 +2,9 @@ liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h \
 	launcher/agent/connect.c launcher/agent/connect.h \
 	launcher/agent/exec.c launcher/agent/exec.h \
+	launcher/agent/file_receiver.c launcher/agent/file_receiver.h \
 	launcher/agent/gpu_list.c launcher/agent/gpu_list.h \
+	launcher/agent/job_folder.c launcher/agent/job_folder.h \
 	launcher/agent/local_job.c launcher/agent/local_job.h \
 	launcher/agent/oom.c launcher/agent/oom.h \
 	launcher/agent/pmi/library_check.c launcher/agent/pmi/library_check.h \
@@ -24,12 +26,14 @@ liblauncher_la_SOURCES = \
 	launcher/control/control.h \
 	launcher/control/ending.c launcher/control/ending.h \
 	launcher/control/environment.c launcher/control/environment.h \
+	launcher/control/file_header.c launcher/control/file_header.h \
 	launcher/control/heartbeat.c launcher/control/heartbeat.h \
 	launcher/control/launch_message.c launcher/control/launch_message.h \
 	launcher/control/library_use.h \
 	launcher/control/notify.h \
 	launcher/control/rpc.c launcher/control/rpc.h \
 	launcher/head/attempt.c launcher/head/attempt.h \
+	launcher/head/backend/agent_copy.c launcher/head/backend/agent_copy.h \
 	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
 	launcher/head/backend/backend.c launcher/head/backend/backend.h \
 	launcher/head/backend/command.c launcher/head/backend/command.h \
@@ -48,8 +52,11 @@ liblauncher_la_SOURCES = \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \
+	launcher/head/service/file_sender.c launcher/head/service/file_sender.h \
 	launcher/head/service/launch_builder.c launcher/head/service/launch_builder.h \
+	launcher/head/service/library_need.c launcher/head/service/library_need.h \
 	launcher/head/service/names.c launcher/head/service/names.h \
+	launcher/head/service/preload.c launcher/head/service/preload.h \
 	launcher/head/service/rpc_server.c launcher/head/service/rpc_server.h \
 	launcher/head/stdio/input.c launcher/head/stdio/input.h \
 	launcher/head/stdio/labels.c launcher/head/stdio/labels.h \
@@ -75,11 +82,13 @@ liblauncher_la_SOURCES = \
 	launcher/os/cpu_choice.c launcher/os/cpu_choice.h \
 	launcher/os/cpulist.c launcher/os/cpulist.h \
 	launcher/os/fd.c launcher/os/fd.h \
+	launcher/os/installation.c launcher/os/installation.h \
 	launcher/os/host_info.c launcher/os/host_info.h \
 	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
 	launcher/os/machine.c launcher/os/machine.h \
 	launcher/os/process.c launcher/os/process.h \
 	launcher/os/reaper.c launcher/os/reaper.h \
+	launcher/os/sha256.c launcher/os/sha256.h \
 	launcher/os/status.h \
 	launcher/os/topology.c launcher/os/topology.h \
 	launcher/plan/binding.c \
@@ -89,3 +98,8 @@ liblauncher_la_SOURCES = \
 	launcher/plan/placement.c launcher/plan/placement.h \
 	launcher/plan/planner.h \
 	launcher/plan/torch.c launcher/plan/torch.h
+
+# mpirun finds the libraries from its own place, since an installation may be moved.
+%/os/installation.lo: AM_CPPFLAGS += \
+	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
+launcher/os/installation.lo: Makefile

@@ -72,7 +72,13 @@ start_sleepers() {
     expect 125 "mpirun: cannot reach worker-0: *container absent is not valid*"
 }
 
-@test "missing kubectl, a missing pod, RBAC and an image without Muster each have their message" {
+@test "pods without Muster are sent the agent" {
+    cp "$STAGE/bin/mpirun" . # where pods cannot see it
+    run limited "$K8S" run ./mpirun "${BOTH[@]}" sh -c 'readlink /proc/$PPID/exe'
+    expect 0 "/tmp/muster.*/muster-agent (deleted)"{,}
+}
+
+@test "missing kubectl, a missing pod and RBAC each have their message" {
     run kube_mpirun --mca kubectl absent "${BOTH[@]}" true
     expect 125 "mpirun: cannot reach worker-?: cannot run absent: No such file or directory"
     run limited env PATH=/absent "$STAGE/bin/mpirun" --pods lab=worker true
@@ -83,9 +89,6 @@ start_sleepers() {
     expect 125 "mpirun: cannot reach worker-?: RBAC refuses it; * create on pods/exec (*User \"nobody\"*)"
     run kube_mpirun --mca kubectl 'kubectl --as nobody' --pods lab=worker true
     expect 125 "mpirun: cannot list pods: RBAC refuses it; *"
-    cp "$STAGE/bin/mpirun" . # where pods cannot see it
-    run limited "$K8S" run ./mpirun "${BOTH[@]}" true
-    expect 125 "mpirun: Muster is missing on worker-?: found neither $PWD/mpirun nor muster-agent on its PATH"
     run mpirun --launcher kubectl true
     expect 2 "mpirun: no pod is named; use --pods, -H or --hostfile"
     run mpirun --launcher fork --pods a=b true

@@ -28,8 +28,8 @@ write_rsh() {
     expect 0 n1
     run limited "$LAB" run "$PWD/it's here/mpirun" -H n1 --prefix "$STAGE" sh -c 'readlink /proc/$PPID/exe'
     expect 0 "$STAGE/bin/mpirun"
-    run lab_mpirun -H n1 --prefix /opt/openmpi hostname
-    expect 0 n1
+    run lab_mpirun -H n1 --prefix /opt/openmpi sh -c 'readlink /proc/$PPID/exe'
+    expect 0 "$STAGE/bin/mpirun"
 
     "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
     wrap_ssh "PATH=$STAGE/bin:\$PATH"
@@ -40,7 +40,7 @@ write_rsh() {
     expect 0 n1
     wrap_ssh PATH=/absent
     run limited "$LAB" run /dev/shm/mpirun -H n1 hostname
-    expect 125 "mpirun: Muster is missing on n1: found neither /dev/shm/mpirun nor muster-agent *"
+    expect 125 "mpirun: Muster is missing on n1, and cannot be copied there: it has no shell (sh); *"
     eventually no_marked_processes
 }
 

@@ -51,17 +51,21 @@ teardown_file() { lab_down; }
     expect 125 "mpirun: cannot reach n1: cannot run absent: No such file or directory"
 }
 
-@test "an agent of another version, or one that cannot load, fails at once" {
-    local LIMIT=15
+@test "an agent of another version, one that cannot load, and another MPI's mpirun give way to a copy" {
     mkdir -p old/bin
-    printf '%s\n' '#!/bin/bash' \
-        'printf "\0MUSTER\1\0\12\0\0\0\1\0\0\0\3\0\0\0000.1.0\0"; cat >/dev/null' >old/bin/muster-agent
-    chmod +x old/bin/muster-agent
-    run lab_mpirun -H n1 --prefix "$PWD/old" true
-    expect 125 "mpirun: n1 has Muster 0.1.0 (protocol 3), which cannot work with this one, *"
-    sed 's/libc\.so\.6/libX.so.6/' "$STAGE/bin/mpirun" >old/bin/muster-agent
-    run lab_mpirun -H n1 --prefix "$PWD/old" true
-    expect 125 "mpirun: cannot reach n1: *error while loading shared libraries: libX.so.6*"
+    printf '%s\n' '#!/bin/bash' '[[ $1 == --agent ]] || exit 2' \
+        'printf "\0MUSTER\1\0\12\0\0\0\1\0\0\0\3\0\0\0000.1.0\0"; cat >/dev/null' >other-version
+    sed 's/libc\.so\.6/libX.so.6/' "$STAGE/bin/mpirun" >cannot-load
+    printf '%s\n' '#!/bin/sh' 'echo "unrecognized argument $1" >&2; exit 255' >other-mpi
+    "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
+    for agent in cannot-load other-mpi other-version; do
+        install "$agent" old/bin/muster-agent
+        run limited "$LAB" run /dev/shm/mpirun -v -H n1 --prefix "$PWD/old" hostname
+        expect 0 "mpirun: running * n1 $PWD/old/bin/muster-agent --agent" "mpirun: running * n1 sh" \
+            "mpirun: n1 has answered, with a copy of the agent" n1
+    done
+    run limited "$LAB" run /dev/shm/mpirun -H n1 --prefix "$PWD/old" --mca plm_rsh_agent 'ssh -n' true
+    expect 125 "mpirun: n1 has Muster 0.1.0 (protocol 3), which cannot work with this one, * cannot be copied there: *"
 }
 
 @test "a login banner and a shell's start-up output do not disturb the channel" {

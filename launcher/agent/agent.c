@@ -13,12 +13,15 @@
 #include "common/settings.h"
 #include "config.h"
 #include "launcher/agent/gpu_list.h"
+#include "launcher/agent/job_folder.h"
 #include "launcher/agent/local_job.h"
 #include "launcher/agent/rank_states.h"
 #include "launcher/control/environment.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/host_info.h"
+#include "launcher/os/installation.h"
 #include "launcher/os/process.h"
+#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 /* How long the head may be silent, until its first heartbeat gives the job's own timeout. */
@@ -34,8 +37,9 @@ struct agent {
     struct channel head;
     struct heartbeat heartbeat;
     bool is_fork;
-    struct gpu_list *gpu_list; /* NULL until the head asks for it */
-    struct local_job *job;     /* NULL until the launch */
+    struct gpu_list *gpu_list;   /* NULL until the head asks for it */
+    struct file_receiver *files; /* NULL until the head sends one */
+    struct local_job *job;       /* NULL until the launch */
     ev_signal signals[COUNT_OF(forwarded_signals)], head_alive;
 };
 
@@ -91,7 +95,7 @@ static void on_launch(struct agent *agent, struct wire_reader *body)
     }
     adopt_settings(&launch);
     watch_children(agent);
-    agent->job = local_job_create(&agent->heartbeat, launch, agent->is_fork);
+    agent->job = local_job_create(&agent->heartbeat, launch, agent->files, agent->is_fork);
 }
 
 static void on_ask_host_info(struct agent *agent, struct wire_reader *body)
@@ -148,6 +152,13 @@ static void on_head_alive(struct ev_loop *loop, ev_signal *watcher, int events)
     CONTAINER_OF(watcher, struct agent, head_alive)->head.has_heard = true;
 }
 
+static void on_file(struct agent *agent, enum control_type type, struct wire_reader *body)
+{
+    if (!agent->files)
+        agent->files = file_receiver_create(&agent->head);
+    file_receiver_take(agent->files, type, body);
+}
+
 static void on_frame_before_launch(struct agent *agent, enum control_type type,
                                    struct wire_reader *body)
 {
@@ -157,6 +168,8 @@ static void on_frame_before_launch(struct agent *agent, enum control_type type,
         on_ask_host_info(agent, body);
     else if (type == CONTROL_LIST_GPUS && !agent->gpu_list)
         agent->gpu_list = gpu_list_create(&agent->head, body, agent->is_fork);
+    else if (type == CONTROL_FILE || type == CONTROL_FILE_DATA || type == CONTROL_FILES_END)
+        on_file(agent, type, body);
     else if (type == CONTROL_CHECK_AGENT)
         on_check_agent(agent, body);
     else
@@ -235,13 +248,15 @@ static void watch_signals(struct agent *agent)
     ev_signal_start(EV_DEFAULT, &agent->head_alive);
 }
 
-static void send_hello(struct channel *head)
+static void send_hello(struct channel *head, bool is_fork)
 {
     struct buffer *hello = channel_begin(head, CONTROL_HELLO);
     wire_put_u32(hello, CONTROL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
     wire_put_u32(hello, (uint32_t)getpid());
     wire_put_text(hello, setting_text(SETTING_LIBRARY));
+    /* The head never sends libraries to its own host, and a copy has no installation. */
+    wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
     channel_end(head);
 }
 
@@ -261,7 +276,7 @@ int agent_run(int in, int out, bool is_fork)
         !ev_default_loop(EVFLAG_NOENV) || channel_open(&agent.head, in, out) < 0)
         message_fatal("cannot start: %s", strerror(errno));
     watch_signals(&agent);
-    send_hello(&agent.head);
+    send_hello(&agent.head, is_fork);
     if (!is_fork)
         heartbeat_set(&agent.heartbeat, FIRST_TIMEOUT_SECONDS);
 
@@ -269,6 +284,8 @@ int agent_run(int in, int out, bool is_fork)
     local_job_destroy(agent.job);
     gpu_list_destroy(agent.gpu_list);
     process_kill_descendants(PROCESS_SPARE_NONE); /* a child that was listing GPUs may be stuck */
+    file_receiver_destroy(agent.files);
+    reaper_remove_files();
     channel_free(&agent.head);
     return 0;
 }

@@ -57,6 +57,7 @@ static int explain(const struct exec_request *request, const char *name, int err
         return fail(request, STATUS_CANNOT_RUN, "%s", strerror(error));
     if (found)
         return fail(request, STATUS_NOT_FOUND, "its interpreter is missing");
+    request->failure->program_is_missing = true;
     if (!strchr(name, '/'))
         return fail(request, STATUS_NOT_FOUND, "not found on PATH or in %s", here);
     if (*name != '/')
@@ -83,10 +84,15 @@ int exec_rank(void *context)
                                 request->pmix_port,     request->host_cpus,
                                 request->is_fork,       request->wait_table_fd,
                                 request->rejoin_address };
+    const char *libraries = file_receiver_libraries(request->files);
     if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0 ||
+        (libraries && (rc = process_prepend_variable("LD_LIBRARY_PATH", libraries)) < 0) ||
         (request->swap && (rc = swap_apply(request->swap)) < 0))
         return fail(request, STATUS_CANNOT_RUN, "%s", strerror(-rc));
 
+    const char *copy = file_receiver_program(request->files, rank->program_number);
+    if (copy) /* Only this child's memory changes. */
+        program->argv.items[0] = (char *)copy;
     char *path = NULL;
     if ((rc = process_find(program->argv.items[0], program->search_path, true, &path)) == 0)
         rc = process_exec(path, program->argv.items);

@@ -82,7 +82,7 @@ static int exec_child(void *context)
         .pmi_fd = -1, .has_defaults = query->is_fork, .wait_table_fd = -1, .rejoin_address = ""
     };
     if (environment_apply(&query->launch, &facts) == 0)
-        process_exec(process_own_path(), (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
+        process_exec(OWN_PROGRAM, (char *[]){ AGENT_NAME, GPU_LIST_OPTION, NULL });
     return STATUS_CANNOT_RUN;
 }
 

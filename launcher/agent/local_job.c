@@ -5,7 +5,6 @@
 
 #include "common/alloc.h"
 #include "common/wait_table.h"
-#include "launcher/os/reaper.h"
 
 static void log_for_rank(void *output, int local_rank, enum stream stream,
                          const struct buffer *text)
@@ -19,7 +18,7 @@ static void take_last_output(void *output, int local_rank)
 }
 
 struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
-                                   bool is_fork)
+                                   const struct file_receiver *files, bool is_fork)
 {
     struct local_job *job = alloc_zeroed(1, sizeof *job);
     job->launch = launch;
@@ -37,6 +36,7 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
         .output = job->output,
         .pmi = job->pmi,
         .wait_table = job->wait_table,
+        .files = files,
         .is_fork = is_fork,
     });
     return job;
@@ -52,7 +52,6 @@ void local_job_destroy(struct local_job *job)
         close(job->wait_table);
     rank_output_destroy(job->output);
     rank_input_destroy(job->input);
-    reaper_remove_files();
     launch_message_free(&job->launch);
     free(job);
 }

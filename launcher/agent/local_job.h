@@ -15,6 +15,6 @@ struct local_job {
 /* Takes over `launch`, and starts the ranks. Failures go to the head, on the heartbeat's channel.
  * The caller reaps this process's children, and passes each to ranks_handle_exit. */
 struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
-                                   bool is_fork);
-/* Kills whatever still runs, and removes the job's files. */
+                                   const struct file_receiver *files, bool is_fork);
+/* Kills whatever still runs. */
 void local_job_destroy(struct local_job *job);

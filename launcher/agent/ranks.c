@@ -64,6 +64,13 @@ static void on_rank_exit(struct ranks *ranks, int local_rank, int status,
     /* This comes first, so that the head hears of an abort before the exit that follows it. */
     int finalizes = pmi_service_remove_rank(ranks->config.pmi, local_rank);
     const struct exec_failure *failure = &ranks->failures[local_rank];
+    if (failure->program_is_missing) {
+        struct buffer *frame = channel_begin(ranks->head, CONTROL_PROGRAM_MISSING);
+        wire_put_u32(frame, (uint32_t)ranks->config.launch->ranks[local_rank].rank);
+        wire_put_text(frame, failure->why);
+        channel_end(ranks->head);
+        return;
+    }
     if (failure->status) {
         report_failure(ranks, local_rank, failure->status, failure->why);
         return;
@@ -200,6 +207,7 @@ static int start_all(struct ranks *ranks)
     struct exec_request exec = { .launch = config->launch,
                                  .is_fork = config->is_fork,
                                  .swap = ranks->swap,
+                                 .files = config->files,
                                  .wait_table_fd = config->wait_table,
                                  .host_cpus = cpus_usable(),
                                  .pmix_port = pmi_service_pmix_port(config->pmi),
@@ -225,7 +233,8 @@ struct ranks *ranks_create(struct ranks_config config)
     ev_prepare_init(&ranks->done_check, check_done);
     ev_prepare_start(EV_DEFAULT, &ranks->done_check);
     struct cause cause;
-    if (config.launch->swaps_library && !(ranks->swap = swap_create(&cause))) {
+    if (config.launch->swaps_library &&
+        !(ranks->swap = swap_create(file_receiver_libraries(config.files), &cause))) {
         notify_cannot_start(ranks->head, STATUS_CANNOT_RUN, "use --library muster", cause.text);
         return ranks;
     }

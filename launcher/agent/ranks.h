@@ -10,6 +10,7 @@
 
 #include <sys/resource.h>
 
+#include "launcher/agent/file_receiver.h"
 #include "launcher/agent/pmi/pmi_service.h"
 #include "launcher/agent/rank_input.h"
 #include "launcher/agent/rank_output.h"
@@ -23,6 +24,7 @@ struct ranks_config {
     struct rank_input *input;
     struct rank_output *output;
     struct pmi_service *pmi;
+    const struct file_receiver *files; /* or NULL */
     int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
     bool is_fork;   /* the agent is a fork of the head */
 };

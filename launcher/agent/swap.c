@@ -10,11 +10,9 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/strings.h"
+#include "launcher/agent/job_folder.h"
+#include "launcher/os/installation.h"
 #include "launcher/os/process.h"
-
-#ifndef BIN_TO_LIB /* audit/sources.mk defines it */
-#define BIN_TO_LIB "../lib"
-#endif
 
 /* With any audit library, glibc sizes the static thread-local storage before it has seen the
  * program's libraries, and its spare room is too small for one such as jemalloc. The room comes out
@@ -33,15 +31,18 @@ static bool suits_loader(const char *path)
     return strlen(path) <= AUDIT_MAX_PATH && !strpbrk(path, ":$");
 }
 
-struct swap *swap_create(struct cause *cause)
+struct swap *swap_create(const char *sent, struct cause *cause)
 {
-    const char *program = process_own_path(), *slash = strrchr(program, '/');
-    if (!slash) {
-        cause_set(cause, 0, "the agent cannot find its own installation without /proc");
+    char *installed = sent || job_folder_is_adopted() ? NULL : installation_library_folder();
+    if (!sent && !installed) {
+        cause_set(cause, 0, "%s",
+                  job_folder_is_adopted()
+                      ? "Muster's libraries are missing there, and beside mpirun too"
+                      : "the agent cannot find its own installation without /proc");
         return NULL;
     }
-    char *expected =
-        alloc_format("%.*s/%s/" AUDIT_FOLDER, (int)(slash - program), program, BIN_TO_LIB);
+    char *expected = alloc_format("%s/" AUDIT_FOLDER, sent ? sent : installed);
+    free(installed);
     char *folder = realpath(expected, NULL);
     int fd = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     struct swap *swap = NULL;
@@ -73,22 +74,13 @@ void swap_destroy(struct swap *swap)
     free(swap);
 }
 
-static int prepend(const char *name, const char *entry)
-{
-    const char *old = getenv(name);
-    char *joined = old && *old ? alloc_format("%s:%s", entry, old) : alloc_format("%s", entry);
-    int rc = setenv(name, joined, 1) < 0 ? -errno : 0;
-    free(joined);
-    return rc;
-}
-
 int swap_apply(const struct swap *swap)
 {
     const char *tunables = getenv("GLIBC_TUNABLES");
     int rc = tunables && strstr(tunables, TLS_TUNABLE)
                  ? 0
-                 : prepend("GLIBC_TUNABLES", TLS_TUNABLE TLS_BYTES);
-    return rc < 0 ? rc : prepend("LD_AUDIT", swap->path);
+                 : process_prepend_variable("GLIBC_TUNABLES", TLS_TUNABLE TLS_BYTES);
+    return rc < 0 ? rc : process_prepend_variable("LD_AUDIT", swap->path);
 }
 
 /* Removes the entries that end in `ending`, and the variable too if they were all that it had. */

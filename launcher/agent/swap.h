@@ -6,8 +6,9 @@
 
 struct swap;
 
-/* Finds the audit library of this agent's own installation. Returns NULL if it is missing. */
-struct swap *swap_create(struct cause *cause);
+/* Finds the audit library among those that the head has `sent` to a folder, or else, if that is
+ * NULL, in this agent's own installation. Returns NULL if it is missing. */
+struct swap *swap_create(const char *sent, struct cause *cause);
 /* The ranks must have ended. It accepts NULL. */
 void swap_destroy(struct swap *swap);
 

@@ -32,7 +32,7 @@ static bool skip_to_marker(struct buffer *input)
 /* Hands on every whole frame that has arrived. */
 static void deliver(struct channel *channel)
 {
-    while (channel->is_open && buffer_length(&channel->input) >= HEADER) {
+    while (channel->is_open && channel->found_marker && buffer_length(&channel->input) >= HEADER) {
         struct wire_reader body = wire_reader_of(&channel->input);
         size_t length = (size_t)wire_get_below(&body, CHANNEL_MAX_BODY);
         enum control_type type = wire_get_u32(&body);
@@ -54,8 +54,7 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
     if (count > 0) {
         channel->has_heard = true;
         channel->found_marker = channel->found_marker || skip_to_marker(&channel->input);
-        if (channel->found_marker)
-            deliver(channel);
+        deliver(channel);
     } else if (count != -EAGAIN) {
         lose(channel, count == 0 || count == -ECONNRESET ? NULL : strerror((int)-count));
     }
@@ -67,7 +66,7 @@ static void flush(struct channel *channel)
     /* A failure is left for the reader to report, after the frames that arrived before it. */
     if (count < 0 && count != -EAGAIN)
         buffer_clear(&channel->output);
-    if (buffer_length(&channel->output))
+    if (buffer_length(&channel->output) || channel->send_piece)
         ev_io_start(EV_DEFAULT, &channel->writer);
     else
         ev_io_stop(EV_DEFAULT, &channel->writer);
@@ -75,7 +74,11 @@ static void flush(struct channel *channel)
 
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    flush(CONTAINER_OF(watcher, struct channel, writer));
+    struct channel *channel = CONTAINER_OF(watcher, struct channel, writer);
+    if (channel->send_piece && !buffer_length(&channel->output) &&
+        !channel->send_piece(channel->stream_context))
+        channel->send_piece = NULL;
+    flush(channel);
 }
 
 int channel_open(struct channel *channel, int in, int out)
@@ -98,6 +101,7 @@ void channel_close(struct channel *channel)
     if (!channel->is_open)
         return;
     channel->is_open = false;
+    channel->send_piece = NULL;
     ev_io_stop(EV_DEFAULT, &channel->reader);
     ev_io_stop(EV_DEFAULT, &channel->writer);
     close(channel->reader.fd);
@@ -137,4 +141,20 @@ void channel_send(struct channel *channel, enum control_type type, const void *b
 {
     buffer_append(channel_begin(channel, type), body, length);
     channel_end(channel);
+}
+
+void channel_send_raw(struct channel *channel, const void *bytes, size_t length)
+{
+    buffer_append(&channel->output, bytes, length);
+    if (!ev_is_active(&channel->writer))
+        flush(channel);
+}
+
+void channel_stream(struct channel *channel, bool (*send_piece)(void *context), void *context)
+{
+    if (!channel->is_open)
+        return;
+    channel->send_piece = send_piece;
+    channel->stream_context = context;
+    ev_io_start(EV_DEFAULT, &channel->writer);
 }

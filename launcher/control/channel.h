@@ -10,7 +10,10 @@
 #include "common/wire.h"
 #include "launcher/control/control.h"
 
-enum { CHANNEL_MAX_BODY = 64 << 20 };
+enum {
+    CHANNEL_MAX_BODY = 64 << 20,
+    CHANNEL_PIECE = 64 << 10, /* how much a stream should send at a time */
+};
 
 /* The head sends this byte at once, so that an agent can tell whether its stdin leads there. */
 enum { CHANNEL_PROBE = 0x02 };
@@ -27,7 +30,9 @@ struct channel {
     bool has_heard; /* Set whenever bytes arrive, and cleared by the heartbeat. */
     ev_io reader, writer;
     struct buffer input, output;
-    size_t frame_start; /* in `output`, of the frame being built */
+    size_t frame_start;                /* in `output`, of the frame being built */
+    bool (*send_piece)(void *context); /* of channel_stream; or NULL */
+    void *stream_context;
 };
 
 /* Returns 0 or -errno. On success the channel owns the descriptors, which may be the same one. */
@@ -43,3 +48,7 @@ struct buffer *channel_begin(struct channel *channel, enum control_type type);
 void channel_end(struct channel *channel);
 /* Sends a frame whose body is at hand. */
 void channel_send(struct channel *channel, enum control_type type, const void *body, size_t length);
+/* Sends bytes that are no frame, for whatever reads before an agent does. */
+void channel_send_raw(struct channel *channel, const void *bytes, size_t length);
+/* Calls `send_piece` whenever nothing is queued, until it returns false or the channel closes. */
+void channel_stream(struct channel *channel, bool (*send_piece)(void *context), void *context);

@@ -8,22 +8,42 @@
  * happens whether the head has finished or has died. */
 #pragma once
 
-/* Raise it with any change below, or in ending.c, launch_message.c, library_use.h, os/host_info.c
- * or pmi/request.h. Raise it too when the frames between ranks change, so that a job is refused on
- * hosts whose libraries differ. The first two fields of CONTROL_HELLO never change. */
-enum { CONTROL_VERSION = 7 };
+/* Raise it with any change below, or in ending.c, file_header.c, launch_message.c, library_use.h,
+ * os/host_info.c or pmi/request.h. Raise it too when the frames between ranks change, so that a job
+ * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
+ */
+enum { CONTROL_VERSION = 8 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
 #define AGENT_NAME "muster-agent"
+/* Makes mpirun print CONTROL_VERSION. It never changes. */
+#define PROTOCOL_OPTION "--agent-protocol"
+/* Follows AGENT_OPTION if a shell starts the agent (head/backend/agent_copy.h). The next word is
+ * the folder into which the agent was copied, or is empty. */
+#define FROM_SHELL_OPTION "--from-shell"
+
+/* Where a job's private folder may be, the best first, in a shell's words. /dev is all that root
+ * has in a container with a read-only root, since /dev/shm is noexec there. */
+#define JOB_FOLDER_PARENTS                                                                         \
+    "\"$TMPDIR\" /tmp /dev/shm \"$XDG_RUNTIME_DIR\" /var/tmp /run \"$HOME\" \"$PWD\" /dev"
+#define JOB_FOLDER_PREFIX "muster."
+#define JOB_FOLDER_UNFIT ":;$" /* The loader would misread a path with one of these. */
+#define JOB_FOLDER_MISSING(tried)                                                                  \
+    "it has no folder in which to write and execute files (tried" tried                            \
+    "); name one in TMPDIR there, "                                                                \
+    "or give a pod an emptyDir at /tmp"
 
 enum control_type {
     /* From an agent to the head */
 
     /* The agent's first frame.
      *   u32 CONTROL_VERSION, text package version, u32 process id
-     *   text the setting `library` in the agent's own environment, or "" */
+     *   text the setting `library` in the agent's own environment, or ""
+     *   u32 the enum library_set that is installed with the agent (os/installation.h) */
     CONTROL_HELLO = 1,
+    /* Comes from the shell that is to start the agent, before the hello. No fields. */
+    CONTROL_WANTS_AGENT,
     /* Answers CONTROL_ASK_HOST_INFO.
      *   a struct host_info (os/host_info.h) */
     CONTROL_HOST_INFO,
@@ -31,6 +51,8 @@ enum control_type {
      *   text why the GPUs cannot be listed, or ""
      *   for each GPU: text its entry in CUDA_VISIBLE_DEVICES, text the CPUs near it */
     CONTROL_GPUS,
+    /* Answers CONTROL_FILES_END, unless a CONTROL_CANNOT_START has. No fields. */
+    CONTROL_FILES_STORED,
     /* What a rank has written. No bytes means the end of the stream.
      *   u32 rank, u32 enum stream, bytes */
     CONTROL_OUTPUT,
@@ -49,6 +71,9 @@ enum control_type {
     /* The agent cannot do what the job needs.
      *   u32 mpirun's exit status, text what could not be done, text why */
     CONTROL_CANNOT_START,
+    /* A rank's program does not exist there.
+     *   u32 rank, text why */
+    CONTROL_PROGRAM_MISSING,
     /* A line for the user.
      *   text */
     CONTROL_WARNING,
@@ -63,7 +88,7 @@ enum control_type {
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */
     CONTROL_DONE,
 
-    /* From the head to an agent. ASK_HOST_INFO, LIST_GPUS, LAUNCH and CHECK_AGENT are valid only
+    /* From the head to an agent. Those down to LAUNCH, and CHECK_AGENT, are valid only
      * until the agent has had its LAUNCH. */
 
     /* Asks for the host's CPUs.
@@ -72,6 +97,14 @@ enum control_type {
     /* Asks for the GPUs that the host's ranks would see.
      *   u32 the seconds allowed, then the struct launch_message that is to come */
     CONTROL_LIST_GPUS,
+    /* Starts a file that the host is to store.
+     *   a struct file_header (file_header.h) */
+    CONTROL_FILE,
+    /* The next part of that file.
+     *   bytes */
+    CONTROL_FILE_DATA,
+    /* Follows the last file. No fields. */
+    CONTROL_FILES_END,
     /* Starts the host's ranks.
      *   a struct launch_message (launch_message.h) */
     CONTROL_LAUNCH,

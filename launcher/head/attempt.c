@@ -13,6 +13,7 @@
 #include "launcher/head/backend/pending_hosts.h"
 #include "launcher/head/report/hang_report.h"
 #include "launcher/head/report/library_report.h"
+#include "launcher/head/service/file_sender.h"
 #include "launcher/head/service/launch_builder.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/head/stdio/input.h"
@@ -29,6 +30,7 @@ struct attempt {
     struct job *job;
     struct job_result result;
     struct backend *local, *remote;
+    struct preload preload;
     bool finds_hosts; /* The job named none, so the remote backend adds them. */
     bool needs_start;
 
@@ -39,8 +41,10 @@ struct attempt {
 
     /* Once the hosts are known. The arrays have an entry for each. */
     struct agent_link *links;
-    struct host_info *host_infos; /* NULL if the hosts are not asked for it */
-    bool *owes_gpus;              /* NULL until the hosts are asked for their GPUs */
+    struct host_info *host_infos;    /* NULL if the hosts are not asked for it */
+    bool *owes_gpus;                 /* NULL until the hosts are asked for their GPUs */
+    struct file_sender *file_sender; /* NULL until the ranks are placed */
+    bool swaps_library;
     struct heartbeat_monitor *monitor;
     struct pending_hosts *pending_hosts;
     int awaited;    /* hosts whose answer is needed before the next step towards the launch */
@@ -89,7 +93,8 @@ static void show_states(struct attempt *attempt)
     const char *unfound = attempt->remote->awaited.text;
     char *pending =
         pending_hosts_list(attempt->links, attempt->links ? attempt->job->hosts.count : 0);
-    char *text = alloc_format("no rank has started%s%s%s",
+    char *text = alloc_format("no rank has started%s%s%s%s",
+                              attempt->file_sender ? "; files are being copied to the hosts" : "",
                               *pending || *unfound ? "; waiting for " : "", pending, unfound);
     print_progress(attempt, text);
     free(text);
@@ -159,11 +164,7 @@ static void launch(struct attempt *attempt)
     struct agent_link *links = attempt->links;
     struct cause cause;
     ASSERT(!attempt->launched);
-    int swaps = launch_builder_choose_library(links, job->hosts.count, &cause);
-    if (swaps < 0) {
-        outcome_fail(&result->outcome, "usage", STATUS_USAGE, "%s", cause.text);
-        return;
-    }
+    bool swaps = attempt->swaps_library;
     if (!job->dry_run &&
         output_create(job, placement, links, attempt->writer, &attempt->output, &cause) < 0) {
         outcome_fail(&result->outcome, "output", STATUS_FAILED, "%s", cause.text);
@@ -186,7 +187,29 @@ static void launch(struct attempt *attempt)
     attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
 }
 
-/* Counts a host's hello, host_info or GPUs. With the last of them, takes the next step. */
+/* Launches at once if no host needs any. */
+static void send_files(struct attempt *attempt)
+{
+    const struct job *job = attempt->job;
+    struct job_result *result = &attempt->result;
+    struct cause cause;
+    int swaps = launch_builder_choose_library(attempt->links, job->hosts.count, &cause);
+    if (swaps < 0) {
+        outcome_fail(&result->outcome, "usage", STATUS_USAGE, "%s", cause.text);
+        return;
+    }
+    attempt->swaps_library = swaps;
+    if (!job->dry_run) {
+        attempt->file_sender = file_sender_create(job, &result->placement, &attempt->preload, swaps,
+                                                  attempt->links, &result->outcome);
+        attempt->awaited = file_sender_awaited(attempt->file_sender);
+    }
+    if (!attempt->awaited && !has_failed(attempt))
+        launch(attempt);
+}
+
+/* Counts a host's hello, host_info, GPUs or stored files. With the last of them, takes the next
+ * step. */
 static void count_answer(struct attempt *attempt)
 {
     ASSERT(attempt->awaited > 0);
@@ -194,10 +217,12 @@ static void count_answer(struct attempt *attempt)
         return;
     if (!attempt->result.placement.size && !place_ranks(attempt))
         return;
-    if (needs_gpus(attempt->job) && !attempt->owes_gpus)
+    if (attempt->file_sender)
+        launch(attempt);
+    else if (needs_gpus(attempt->job) && !attempt->owes_gpus)
         ask_for_gpus(attempt);
     else if (!needs_gpus(attempt->job) || display(attempt))
-        launch(attempt);
+        send_files(attempt);
 }
 
 /* Frames from agents. A handler leaves `body` failed if the frame is malformed or unexpected. */
@@ -293,12 +318,32 @@ static void on_cannot_start(struct attempt *attempt, const char *name, struct wi
                       what, name, why);
 }
 
+static void on_program_missing(struct attempt *attempt, int host, struct wire_reader *body)
+{
+    const struct placement *placement = &attempt->result.placement;
+    const struct placed_rank *rank = &placement->ranks[wire_get_below(body, placement->size)];
+    const char *why = wire_get_text(body), *name = attempt->links[host].host->name;
+    if ((body->failed |= rank->host != host) ||
+        attempt->result.outcome.failure.status == STATUS_NOT_FOUND)
+        return;
+    const struct program *program = &attempt->job->sections[rank->section].program;
+    char *path = NULL;
+    bool is_here =
+        !attempt->links[host].host->is_local && preload_find_program(program, &path) == 0;
+    free(path);
+    outcome_blame(&attempt->result.outcome,
+                  (struct failure){ "start", STATUS_NOT_FOUND, -1, .host = name },
+                  "cannot start %s on %s: %s%s", program->argv.items[0], name, why,
+                  is_here ? "; it exists here, and --preload-binary would copy it" : "");
+}
+
 static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)
 {
     struct attempt *attempt = link->owner;
     int host = host_of(link);
     bool needs_launch = type != CONTROL_HOST_INFO && type != CONTROL_GPUS &&
-                        type != CONTROL_CANNOT_START && type != CONTROL_HEARTBEAT;
+                        type != CONTROL_FILES_STORED && type != CONTROL_CANNOT_START &&
+                        type != CONTROL_HEARTBEAT;
     if ((body->failed = needs_launch && !attempt->launched))
         return;
     switch (type) {
@@ -313,6 +358,11 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_GPUS:
         on_gpus(attempt, host, body);
+        break;
+    case CONTROL_FILES_STORED:
+        if (!(body->failed =
+                  !attempt->file_sender || !file_sender_take_answer(attempt->file_sender, host)))
+            count_answer(attempt);
         break;
     case CONTROL_OUTPUT:
         on_output(attempt, host, body);
@@ -331,6 +381,9 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_CANNOT_START:
         on_cannot_start(attempt, link->host->name, body);
+        break;
+    case CONTROL_PROGRAM_MISSING:
+        on_program_missing(attempt, host, body);
         break;
     case CONTROL_WARNING:
         if (!attempt->job->quiet)
@@ -475,12 +528,22 @@ static bool create_backend(struct attempt *attempt, const struct backend_ops *op
     return false;
 }
 
+static bool find_files(struct attempt *attempt)
+{
+    struct cause cause;
+    if (preload_collect(attempt->job, &attempt->preload, &cause) == 0)
+        return true;
+    outcome_fail(&attempt->result.outcome, "usage", STATUS_USAGE, "%s", cause.text);
+    return false;
+}
+
 struct attempt *attempt_create(struct job *job)
 {
     struct attempt *attempt = alloc_zeroed(1, sizeof *attempt);
     attempt->job = job;
     attempt->finds_hosts = job->hosts.count == 0;
-    attempt->needs_start = create_backend(attempt, backend_choose(job), &attempt->remote) &&
+    attempt->needs_start = find_files(attempt) &&
+                           create_backend(attempt, backend_choose(job), &attempt->remote) &&
                            create_backend(attempt, &local_backend, &attempt->local) &&
                            (attempt->finds_hosts || prepare_hosts(attempt));
     return attempt;
@@ -586,6 +649,8 @@ void attempt_close(struct attempt *attempt)
         if (attempt->host_infos)
             host_info_free(&attempt->host_infos[h]);
     }
+    file_sender_destroy(attempt->file_sender);
+    preload_free(&attempt->preload);
     backend_destroy(attempt->remote);
     backend_destroy(attempt->local);
     free(attempt->links);

@@ -15,6 +15,8 @@
  *     places the ranks (plan/)                |
  *      | [--- LIST_GPUS --------------------> |
  *      | <--- GPUS -------------------------] |
+ *      | [--- FILE: libraries, preloads ----> |
+ *      | <--- FILES_STORED -----------------] |
  *      | ---- LAUNCH: this host's ranks ----> | ---- fork and exec --------> |
  *      | <--- MPI_STARTED ------------------- | <--- init ------------------ | MPI_Init
  *      |                                      | <--- put: its addresses ---- |

@@ -13,6 +13,8 @@ struct section {
     int rank_count;              /* 0 if unstated */
     struct hosts hosts;          /* if there are none, it may use all the job's */
     struct hosts hostfile_hosts; /* merged into `hosts` once parsing is over */
+    bool preloads_binary;
+    struct strings preloaded_files;
 };
 
 /* Where a rankfile puts one rank. */

@@ -267,6 +267,21 @@ int option_search_path(struct option_parser *p)
     return store_text(p, &p->section->program.search_path, p->values[0]);
 }
 
+int option_preload_binary(struct option_parser *p)
+{
+    p->section->preloads_binary = true;
+    return 0;
+}
+
+int option_preload_files(struct option_parser *p)
+{
+    size_t before = p->section->preloaded_files.count;
+    strings_add_words(&p->section->preloaded_files, p->values[0], ",");
+    return p->section->preloaded_files.count > before
+               ? 0
+               : cause_set(p->cause, -EINVAL, "%s has an empty value", p->spelling);
+}
+
 /* Settings, and reaching hosts */
 
 int option_setting(struct option_parser *p)

@@ -67,6 +67,8 @@ const struct option_def option_table[] = {
     { "--torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the rest", SETS(torch_env) },
     { "--wdir --wd", "DIR", "run this program in DIR", .handler = option_directory },
     { "--path", "DIRS", "look for this program there first", .handler = option_search_path, RARE },
+    { "-s --preload-binary", "", "copy this program to its hosts", .handler = option_preload_binary },
+    { "--preload-files", "FILES", "copy these to its working directory there", .handler = option_preload_files },
     { "-usize", "N", "MPI_UNIVERSE_SIZE; or SYSTEM or INFINITE", .handler = option_universe_size, RARE },
 
     HEADING("Streams"),
@@ -135,7 +137,7 @@ const struct option_def option_table[] = {
               "--report-child-jobs-separately --use-regexp", "", "there is no such machinery"),
     NO_EFFECT("-demux --personality -topolib", "NAME", "there is only one"),
     NO_EFFECT("--gpu-support -memory-alloc-kinds", "VALUE", "the library recognises GPU buffers itself"),
-    NO_EFFECT("--tmpdir", "DIR", "mpirun makes no temporary files"),
+    NO_EFFECT("--tmpdir", "DIR", "each host's TMPDIR holds the temporary files"),
 
     RARE_HEADING("Refused"),
     REFUSED("--add-host --add-hostfile --max-vm-size -order-nodes",
@@ -146,7 +148,6 @@ const struct option_def option_table[] = {
     REFUSED("--append-env --prepend-env --unset-env -genvexcl -envexcl",
             "use -x NAME=VALUE, or run the program under env"),
     REFUSED("--index-argv-by-rank", "read the rank from PMI_RANK"),
-    REFUSED("--preload-binary -s --preload-files", "copy the files to each host first"),
     REFUSED("--set-cwd-to-session-dir", "use --wdir"),
     REFUSED("--launch-agent --pmix-prefix --app-pmix-prefix",
             "use --prefix, or --mca plm_rsh_agent for a wrapper"),

@@ -287,6 +287,7 @@ void options_free(struct job *job)
         program_free(&job->sections[i].program);
         hosts_free(&job->sections[i].hosts);
         hosts_free(&job->sections[i].hostfile_hosts);
+        strings_free(&job->sections[i].preloaded_files);
     }
     free(job->sections);
     for (int i = 0; i < job->rankfile_size; i++)

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <ev.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +17,6 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/buffer.h"
 #include "common/descriptor.h"
 #include "common/message.h"
 #include "common/procfs.h"
@@ -76,7 +77,7 @@ int process_prepare(void)
 const char *process_own_path(void)
 {
     static char path[PATH_MAX];
-    if (!*path && readlink("/proc/self/exe", path, sizeof path - 1) < 0)
+    if (!*path && readlink(OWN_PROGRAM, path, sizeof path - 1) < 0)
         *path = '\0';
     return path;
 }
@@ -117,6 +118,15 @@ int process_find(const char *name, const char *first, bool also_here, char **out
     return result;
 }
 
+int process_prepend_variable(const char *name, const char *entry)
+{
+    const char *old = getenv(name);
+    char *joined = old && *old ? alloc_format("%s:%s", entry, old) : alloc_format("%s", entry);
+    int rc = setenv(name, joined, 1) < 0 ? -errno : 0;
+    free(joined);
+    return rc;
+}
+
 static bool prepare_child(const struct process_request *request, pid_t parent)
 {
     /* The parent may have died before the signal was asked for, so that is checked afterwards. */
@@ -155,6 +165,29 @@ pid_t process_start(const struct process_request *request)
         (void)setpgid(child, child); /* the child does this too; either may run first */
     sigprocmask(SIG_SETMASK, &previous, NULL);
     return child;
+}
+
+int process_run(char *const *argv, struct buffer *output)
+{
+    int ends[2], status = 0;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    pid_t child = 0;
+    posix_spawn_file_actions_t actions;
+    int error = posix_spawn_file_actions_init(&actions);
+    if (!error) {
+        if (!(error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null",
+                                                       O_RDONLY, 0)) &&
+            !(error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO)) &&
+            !(error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO)))
+            error = posix_spawnp(&child, argv[0], &actions, NULL, argv, environ);
+        posix_spawn_file_actions_destroy(&actions);
+    }
+    close(ends[1]);
+    while (!error && buffer_read(output, ends[0], BUFSIZ) > 0)
+        continue;
+    close(ends[0]);
+    return error ? -error : TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 ? -errno : status;
 }
 
 struct sweep {

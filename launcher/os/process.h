@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "common/buffer.h"
+
+/* Leads to the running program, even if its file has been replaced or deleted. */
+#define OWN_PROGRAM "/proc/self/exe"
+
 /* Readies this process to have many children, whatever it has inherited: fills closed standard
  * descriptors, raises the limit on open files, unblocks all signals, and ignores SIGPIPE and
  * SIGXFSZ. Children get the inherited limit, and the default for every signal. Returns 0 or -errno.
@@ -18,6 +23,9 @@ const char *process_own_path(void);
  * The caller frees `*out`. */
 int process_find(const char *name, const char *first, bool also_here, char **out);
 
+/* Puts an entry at the front of a variable such as PATH. Returns 0 or -errno. */
+int process_prepend_variable(const char *name, const char *entry);
+
 struct process_request {
     int stdio[3];     /* the child's stdin, stdout and stderr */
     bool new_session; /* with no terminal; otherwise it gets only a new process group */
@@ -31,6 +39,9 @@ struct process_request {
 pid_t process_start(const struct process_request *request);
 /* Restores the limit on open files, and executes the program. It returns only -errno. */
 int process_exec(const char *path, char *const *argv);
+/* Runs a program from PATH to its end, and appends its stdout and stderr to `output`. Returns its
+ * wait status, or -errno. */
+int process_run(char *const *argv, struct buffer *output);
 
 enum { PROCESS_SPARE_NONE = -2 };
 /* Kills and reaps every child, and then every orphan that this process adopts as a result. It

@@ -19,7 +19,7 @@
 #include "launcher/os/status.h"
 
 enum {
-    MAX_PATTERNS = 4, /* the job's folder, and the shared memory of MPICH and of two Open MPIs */
+    MAX_PATTERNS = 64, /* two folders, other MPIs' shared memory, and a file in each --wdir */
     STOPPED_POLL_MS = 200
 };
 
@@ -56,6 +56,12 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
+void reaper_remove_tree(const char *path)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+        message("cannot remove %s: %s", path, strerror(errno));
+}
+
 void reaper_remove_files(void)
 {
     for (int i = 0; i < pattern_count; i++) {
@@ -63,9 +69,7 @@ void reaper_remove_files(void)
         if (!*patterns[i] || glob(patterns[i], GLOB_NOSORT, NULL, &found) != 0)
             continue;
         for (char **path = found.gl_pathv; *path; path++)
-            if (nftw(*path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
-                errno != ENOENT)
-                message("cannot remove %s: %s", *path, strerror(errno));
+            reaper_remove_tree(*path);
         globfree(&found);
     }
     while (pattern_count)

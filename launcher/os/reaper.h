@@ -21,3 +21,6 @@ void reaper_clean_up(void);
 void reaper_add_files(const char *folder, const char *pattern);
 /* Removes the listed files, and empties the list. */
 void reaper_remove_files(void);
+
+/* In any process: removes a file, or a folder with all that is in it. */
+void reaper_remove_tree(const char *path);

@@ -2,8 +2,10 @@
  * Each part of an input is a byte that chooses a host, one that chooses a step, and its bytes. */
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
+#include "launcher/control/file_header.h"
 #include "launcher/control/launch_message.h"
 #include "launcher/control/library_use.h"
 #include "launcher/head/report/outcome.h"
@@ -77,6 +79,14 @@ static void check_library(struct wire_reader *body)
     assert(use.rank < HOSTS && use.turn >= 0 && use.kind < LIBRARY_KINDS && use.detail);
 }
 
+static void check_file(struct wire_reader *body)
+{
+    struct file_header header = file_header_decode(body);
+    const char *name = header.name;
+    assert(body->failed || (header.size >= 0 && *name && *name != '/' && !strstr(name, "/../") &&
+                            !text_starts_with(name, "../")));
+}
+
 static int host_of(struct channel *channel)
 {
     return (int)(CONTAINER_OF(channel, struct agent_link, channel) - links);
@@ -92,6 +102,8 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
         check_ending(&body);
     else if (type == CONTROL_LIBRARY)
         check_library(&body);
+    else if (type == CONTROL_FILE)
+        check_file(&body);
     else if (type == CONTROL_HOST_INFO)
         check_host_info(&body);
     else if (type == CONTROL_GPUS)

@@ -10,7 +10,6 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "config.h"
-#include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
@@ -66,17 +65,40 @@ static void count_as_starting(struct agent_link *link, bool counts)
 static struct diagnosis diagnose(const struct agent_link *link, const char *last_line)
 {
     /* Only a remote host that has never answered can be late, or have its agent elsewhere. */
-    if (link->state != AGENT_LINK_STARTING || link->host->is_local)
+    if (link->state != AGENT_LINK_STARTING || link->host->is_local || agent_copy_refusal(last_line))
         return (struct diagnosis){ .verdict = VERDICT_FATAL };
     struct diagnosis diagnosis = backend_diagnose(last_line);
     int status =
         WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
     /* Shells word it in many ways, but agree on these statuses. */
-    if (diagnosis.verdict == VERDICT_UNKNOWN &&
-        (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN))
+    if (link->found_other_protocol || (diagnosis.verdict == VERDICT_UNKNOWN &&
+                                       (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN)))
         diagnosis.verdict = VERDICT_NO_AGENT;
     return diagnosis;
 }
+
+/* Returns the sentence for a host that has no agent to use, and can be sent none. */
+static char *explain_missing(const struct agent_link *link, const char *why)
+{
+    const struct backend_ops *ops = link->backend->ops;
+    const char *hint = ops->hint_at_missing_agent ? ops->hint_at_missing_agent(&link->command) : "";
+    if (link->other_version)
+        return alloc_format("%s has Muster %s, which cannot work with this one, %s (protocol %d), "
+                            "and this one cannot be copied there: %s%s",
+                            link->host->name, link->other_version, PACKAGE_VERSION, CONTROL_VERSION,
+                            why, hint);
+    return alloc_format("Muster is missing on %s, and cannot be copied there: %s%s",
+                        link->host->name, why, hint);
+}
+
+/* Whether the shell was started, but nothing shows that the script has reached it. */
+static bool shell_may_lack_stdio(const struct agent_link *link)
+{
+    return link->state == AGENT_LINK_STARTING && link->place == AGENT_BY_SHELL &&
+           !link->copy.was_wanted && !link->backend->carries_channel;
+}
+
+#define NO_STDIO "the remote command does not pass on stdin and stdout; install Muster there"
 
 /* Returns the sentence for the user. The caller frees it. */
 static char *explain(const struct agent_link *link, const char *last_line,
@@ -84,12 +106,14 @@ static char *explain(const struct agent_link *link, const char *last_line,
 {
     const struct backend *backend = link->backend;
     const struct backend_ops *ops = backend->ops;
-    const char *name = link->host->name, *prefix = backend_agent_at(backend, AGENT_AT_PREFIX);
+    const char *name = link->host->name;
+    if (agent_copy_refusal(last_line))
+        return explain_missing(link, agent_copy_refusal(last_line));
     if (diagnosis.verdict == VERDICT_NO_AGENT)
-        return alloc_format("Muster is missing on %s: found neither %s nor %s on its PATH%s", name,
-                            prefix ? prefix : process_own_path(), AGENT_NAME,
-                            ops->hint_at_missing_agent ? ops->hint_at_missing_agent(&link->command)
-                                                       : "");
+        return explain_missing(link,
+                               "it has no shell (" AGENT_COPY_SHELL "); install Muster there");
+    if (shell_may_lack_stdio(link) && link->command.child.rstatus == 0)
+        return explain_missing(link, NO_STDIO);
     if (link->connected_back && !buffer_length(&link->command.stderr_tail))
         return alloc_format("lost %s: its agent closed the connection", name);
     if (link->state == AGENT_LINK_READY)
@@ -122,11 +146,31 @@ static void back_off(struct agent_link *link, const char *last_line, const char 
     link->last_error = alloc_format("%s", last_line);
 }
 
-static bool try_next_place(struct agent_link *link)
+static bool is_untried(const struct agent_link *link, enum agent_place place)
 {
-    if (link->place + 1 == AGENT_PLACES)
+    return !(link->tried_places & 1U << place) && backend_agent_at(link->backend, place);
+}
+
+/* One shell covers all the other places, so it comes second if it is sure to work with the channel.
+ * Returns AGENT_PLACES if none is left. */
+static enum agent_place next_place(const struct agent_link *link)
+{
+    if (link->tried_places && link->backend->carries_channel && is_untried(link, AGENT_BY_SHELL))
+        return AGENT_BY_SHELL;
+    enum agent_place place = 0;
+    while (place < AGENT_PLACES && !is_untried(link, place))
+        place++;
+    return place;
+}
+
+/* Goes on to the next place, if that comes before `end`. */
+static bool try_next_place(struct agent_link *link, enum agent_place end)
+{
+    link->tried_places |= 1U << link->place;
+    if (next_place(link) >= end)
         return false;
-    link->place++;
+    link->place = next_place(link);
+    link->found_other_protocol = link->connected_back = false;
     channel_close(&link->channel);
     start_command(link);
     return true;
@@ -137,10 +181,13 @@ static bool try_again(struct agent_link *link)
 {
     char *last_line = backend_last_line(link->backend, &link->command);
     struct diagnosis diagnosis = diagnose(link, last_line);
+    /* What has refused AGENT_OPTION in words of its own may be another MPI's mpirun. */
+    bool may_be_elsewhere = diagnosis.verdict == VERDICT_NO_AGENT ||
+                            (diagnosis.verdict == VERDICT_UNKNOWN && link->place != AGENT_BY_SHELL);
     bool tries = diagnosis.verdict == VERDICT_RETRY;
     if (tries)
         back_off(link, last_line, diagnosis.meaning);
-    else if (!(tries = diagnosis.verdict == VERDICT_NO_AGENT && try_next_place(link)))
+    else if (!(tries = may_be_elsewhere && try_next_place(link, AGENT_PLACES)))
         link->problem = explain(link, last_line, diagnosis);
     free(last_line);
     return tries;
@@ -200,7 +247,9 @@ static void note_timeout(struct agent_link *link)
 {
     const char *name = link->host->name;
     long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
-    if (link->retry_reason)
+    if (shell_may_lack_stdio(link) && has_process(link))
+        note_problem(link, explain_missing(link, NO_STDIO));
+    else if (link->retry_reason)
         note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", name,
                                         link->last_error, limit));
     else
@@ -217,8 +266,9 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     /* The margin is for rounding, since timers run on another clock than ev_now does. */
     bool timed_out = link->state == AGENT_LINK_STARTING && seconds_left(link) <= 0.01;
     if (may_yet_connect_back(link) && !timed_out) {
-        /* The command returned without a word, so the agent may be missing from that place. */
-        if (!try_next_place(link))
+        /* The command returned without a word, so the agent may be missing from that place. A shell
+         * would be of no use, since such a command has no stdin. */
+        if (!try_next_place(link, AGENT_BY_SHELL))
             set_deadline(link, seconds_left(link));
         return;
     }
@@ -249,15 +299,15 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     uint32_t protocol = wire_get_u32(body);
     const char *version = wire_get_text(body);
     if (!body->failed && protocol != CONTROL_VERSION) {
-        note_problem(link, alloc_format("%s has Muster %.32s (protocol %u), which cannot work with "
-                                        "this one, %s (protocol %d)",
-                                        link->host->name, version, protocol, PACKAGE_VERSION,
-                                        CONTROL_VERSION));
+        free(link->other_version);
+        link->other_version = alloc_format("%.32s (protocol %u)", version, protocol);
+        link->found_other_protocol = true;
         abandon(link);
         return;
     }
     link->agent_pid = wire_get_below(body, INT_MAX);
     snprintf(link->library, sizeof link->library, "%s", wire_get_text(body));
+    link->libraries = (enum library_set)wire_get_below(body, LIBRARIES_ALL + 1);
     if (body->failed)
         return;
     connect_back_cancel(&link->connect_back);
@@ -266,7 +316,9 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
     if (link->verbose)
         backend_notify(link->backend, BACKEND_PROGRESS, "%s has answered%s", link->host->name,
-                       link->connected_back ? ", by connecting back" : "");
+                       link->connected_back    ? ", by connecting back"
+                       : link->copy.was_wanted ? ", with a copy of the agent"
+                                               : "");
     command_forget_stderr(&link->command); /* Banners and warnings explain no later failure. */
     count_as_starting(link, false);
     link->answered_at = time(NULL);
@@ -282,7 +334,7 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
     else if (type == CONTROL_HELLO)
         on_hello(link, body);
     else
-        body->failed = true;
+        body->failed = type != CONTROL_WANTS_AGENT || !agent_copy_send(&link->copy);
 }
 
 /* The link ends in the loop's next turn, so that the caller sees no event. */
@@ -330,9 +382,13 @@ static void run_command(struct agent_link *link, const struct strings *words)
         return;
     }
     count_as_starting(link, true);
-    /* If this fails, the command has gone, and its exit will tell why. */
-    (void)!write(fd, &(char){ CHANNEL_PROBE }, 1);
     open_channel(link, fd);
+    link->copy = (struct agent_copy){ 0 };
+    int rc = 0;
+    if (link->place != AGENT_BY_SHELL)
+        channel_send_raw(&link->channel, &(char){ CHANNEL_PROBE }, 1);
+    else if ((rc = agent_copy_begin(&link->copy, link->backend, &link->channel)) < 0)
+        fail_to_start(link, "copy", "mpirun", rc);
 }
 
 static void start_command(struct agent_link *link)
@@ -342,13 +398,17 @@ static void start_command(struct agent_link *link)
         start_after(link, link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS);
         return;
     }
-    while (!backend_agent_at(backend, link->place))
-        link->place++; /* The last place can always be named. */
     struct strings words = { 0 };
     backend->ops->command(backend, link->host, backend_agent_at(backend, link->place), &words);
+    bool is_shell = link->place == AGENT_BY_SHELL;
+    if (is_shell)
+        connect_back_cancel(&link->connect_back);
+    else
+        strings_add(&words, AGENT_OPTION);
     if (link->verbose)
         show_command(link, &words); /* before the tokens are added */
-    int rc = backend->carries_channel ? 0 : connect_back_expect(&link->connect_back, &words);
+    int rc =
+        backend->carries_channel || is_shell ? 0 : connect_back_expect(&link->connect_back, &words);
     if (rc < 0)
         fail_to_start(link, "listen for", "its agent", rc);
     else
@@ -356,8 +416,8 @@ static void start_command(struct agent_link *link)
     strings_free(&words);
 }
 
-void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
-                      const struct agent_link_events *events, void *owner, bool verbose)
+static void prepare(struct agent_link *link, struct backend *backend, const struct host *host,
+                    const struct agent_link_events *events, void *owner)
 {
     ASSERT(link->state == AGENT_LINK_UNUSED);
     ev_now_update(EV_DEFAULT);
@@ -369,12 +429,28 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
         .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
         .give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT),
         .events = events,
-        .verbose = verbose,
         .connect_back = { .server = backend->connect_back, .connected = on_connected_back },
     };
     ev_init(&link->command.child, on_process_exit);
     ev_init(&link->deadline, on_deadline);
     ev_init(&link->retry, on_retry);
+}
+
+void agent_link_start_second(struct agent_link *link, const struct agent_link *first,
+                             const struct agent_link_events *events, void *owner)
+{
+    prepare(link, first->backend, first->host, events, owner);
+    link->place = first->place;
+    link->tried_places = first->tried_places;
+    start_command(link);
+}
+
+void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
+                      const struct agent_link_events *events, void *owner, bool verbose)
+{
+    prepare(link, backend, host, events, owner);
+    link->verbose = verbose;
+    link->place = next_place(link);
     pid_t pid = 0;
     int fd = backend->ops->take_prestarted ? backend->ops->take_prestarted(backend, &pid) : -1;
     if (fd < 0) {
@@ -417,5 +493,6 @@ void agent_link_free(struct agent_link *link)
     channel_free(&link->channel); /* Even an unused link may have been given frames to drop. */
     free(link->problem);
     free(link->last_error);
+    free(link->other_version);
     *link = (struct agent_link){ 0 };
 }

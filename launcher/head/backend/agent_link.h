@@ -6,13 +6,13 @@
  *                          +---------> ENDED <--------+
  *
  * While a link is STARTING, its command is run again if the backend's diagnosis is that the host
- * may only be late, or that the agent may be at another place, until launch_timeout. A link ends
+ * may only be late, or that the agent may be at another place, until launch_timeout. An agent of
+ * another protocol counts as missing, and the last resort is to send a copy. A link ends
  * once, when its process and its channel are both gone. No event is called from inside
  * agent_link_start or agent_link_release. */
 #pragma once
 
-#include "launcher/control/channel.h"
-#include "launcher/head/backend/backend.h"
+#include "launcher/head/backend/agent_copy.h"
 
 struct agent_link;
 
@@ -33,19 +33,24 @@ struct agent_link {
     const struct host *host;
     enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
     struct channel channel;
-    const char *retry_reason; /* why the command last had to be run again; or NULL */
-    ev_tstamp give_up_at;     /* when launch_timeout runs out, by the event loop's clock */
-    time_t answered_at;       /* when the hello came */
-    int agent_pid;            /* on its host; 0 before the hello */
-    char library[32];         /* that setting, in the host's own environment; or "" */
-    bool released;            /* agent_link_release was called */
-    bool timed_out;           /* no hello came within launch_timeout */
-    bool fell_silent;         /* agent_link_lose was called */
+    const char *retry_reason;   /* why the command last had to be run again; or NULL */
+    ev_tstamp give_up_at;       /* when launch_timeout runs out, by the event loop's clock */
+    time_t answered_at;         /* when the hello came */
+    int agent_pid;              /* on its host; 0 before the hello */
+    char library[32];           /* that setting, in the host's own environment; or "" */
+    enum library_set libraries; /* those that are installed with the agent */
+    bool released;              /* agent_link_release was called */
+    bool timed_out;             /* no hello came within launch_timeout */
+    bool fell_silent;           /* agent_link_lose was called */
 
     /* Private */
     const struct agent_link_events *events;
     struct command command;
-    enum agent_place place;  /* where the command looks for the agent */
+    enum agent_place place;    /* where the command looks for the agent */
+    unsigned tried_places;     /* a bit for each at which it was missing */
+    bool found_other_protocol; /* the present command has, and is being killed for it */
+    char *other_version;       /* describes the last such agent; or NULL */
+    struct agent_copy copy;
     bool counts_as_starting; /* against the backend's max_starting */
     bool verbose;
     bool connected_back; /* so the channel no longer depends on the process */
@@ -60,6 +65,9 @@ struct agent_link {
  * reports its steps as BACKEND_PROGRESS. */
 void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
                       const struct agent_link_events *events, void *owner, bool verbose);
+/* The same, quietly, for a second agent on the host of `first`, which has been ready. */
+void agent_link_start_second(struct agent_link *link, const struct agent_link *first,
+                             const struct agent_link_events *events, void *owner);
 /* Tells the agent that it is no longer needed, by closing the channel, or stops trying to reach it.
  * It may be called in any state. */
 void agent_link_release(struct agent_link *link);

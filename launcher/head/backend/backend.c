@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/control/control.h"
+#include "launcher/head/backend/agent_copy.h"
 #include "launcher/os/process.h"
 
 /* The backends for other hosts. A job gets the first that it has chosen, or else the last. */
@@ -17,7 +17,7 @@ static const struct backend_ops *const table[] = { &kubectl_backend, &ssh_backen
 /* These come from the agent itself, whatever started it. */
 static const struct diagnosis agent_diagnoses[] = {
     { AGENT_NAME ":*", VERDICT_FATAL, NULL },
-    { "*error while loading shared libraries*", VERDICT_FATAL, NULL },
+    { "*error while loading shared libraries*", VERDICT_NO_AGENT, NULL },
     { 0 },
 };
 
@@ -63,6 +63,7 @@ void backend_destroy(struct backend *backend)
     strings_free(&backend->program);
     strings_free(&backend->arguments);
     free(backend->agent_at_prefix);
+    buffer_free(&backend->agent_image.bytes);
     free(backend);
 }
 
@@ -85,12 +86,25 @@ bool backend_word_is_plain(const char *word)
                               "0123456789/._-+,@")];
 }
 
+void backend_quote(struct buffer *out, const char *text)
+{
+    buffer_printf(out, "'");
+    for (; *text; text++)
+        buffer_printf(out, "%.*s", *text == '\'' ? 4 : 1, *text == '\'' ? "'\\''" : text);
+    buffer_printf(out, "'");
+}
+
+const char *backend_agent_path(const struct backend *backend, enum agent_place place)
+{
+    const char *paths[AGENT_PLACES] = { backend->agent_at_prefix, process_own_path(), AGENT_NAME,
+                                        AGENT_COPY_SHELL };
+    return paths[place] && *paths[place] ? paths[place] : NULL;
+}
+
 const char *backend_agent_at(const struct backend *backend, enum agent_place place)
 {
-    const char *agents[AGENT_PLACES] = { backend->agent_at_prefix, process_own_path(), AGENT_NAME };
-    const char *agent = agents[place];
-    bool is_usable = agent && *agent && (backend->takes_any_path || backend_word_is_plain(agent));
-    return is_usable ? agent : NULL;
+    const char *path = backend_agent_path(backend, place);
+    return path && (backend->takes_any_path || backend_word_is_plain(path)) ? path : NULL;
 }
 
 static const struct diagnosis *find_diagnosis(const struct diagnosis *rows, const char *line)

@@ -12,9 +12,17 @@
 #include "launcher/head/backend/command.h"
 #include "launcher/head/backend/connect_back.h"
 #include "launcher/job/job.h"
+#include "launcher/os/installation.h"
 
-/* The places where the agent is looked for on a host, in order. */
-enum agent_place { AGENT_AT_PREFIX, AGENT_AT_OWN_PATH, AGENT_ON_PATH, AGENT_PLACES };
+/* The places where the agent is looked for on a host, in order. A shell looks in all of them, and
+ * then asks for a copy (agent_copy.h). */
+enum agent_place {
+    AGENT_AT_PREFIX,
+    AGENT_AT_OWN_PATH,
+    AGENT_ON_PATH,
+    AGENT_BY_SHELL,
+    AGENT_PLACES
+};
 
 /* What a line on a failed command's stderr says about trying again. */
 enum verdict {
@@ -59,8 +67,8 @@ struct backend_ops {
 
     /* Starting agents */
 
-    /* Appends the words of the command that runs `agent`, with AGENT_OPTION, on `host`. */
-    void (*command)(const struct backend *backend, const struct host *host, const char *agent,
+    /* Appends the words of the command that runs `program` on `host`. Its arguments follow. */
+    void (*command)(const struct backend *backend, const struct host *host, const char *program,
                     struct strings *out);
     /* How many commands may be waiting for their agent's hello at once, or 0 for any number. */
     int max_starting;
@@ -105,8 +113,9 @@ struct backend {
     bool is_investigating; /* investigate_loss has yet to finish */
 
     /* Shared by the backend's links */
-    char *agent_at_prefix; /* or NULL */
-    int starting;          /* the count that max_starting limits */
+    char *agent_at_prefix;    /* or NULL */
+    struct image agent_image; /* empty until a shell is started */
+    int starting;             /* the count that max_starting limits */
     struct connect_back_server *connect_back;
 };
 
@@ -123,7 +132,11 @@ void backend_notify(struct backend *backend, enum backend_event event, const cha
     PRINTF_LIKE(3);
 /* Whether a word means the same to any number of shells. */
 bool backend_word_is_plain(const char *word);
-/* Returns the agent's path, or NULL if there is no such place or it cannot be named safely. */
+/* Appends text as one word of a shell's. */
+void backend_quote(struct buffer *out, const char *text);
+/* Returns the program to run for a place, or NULL if there is no such place. */
+const char *backend_agent_path(const struct backend *backend, enum agent_place place);
+/* The same, but also NULL if the backend's command cannot name it safely. */
 const char *backend_agent_at(const struct backend *backend, enum agent_place place);
 /* Returns the line that best tells why a command ended. The caller frees it. */
 char *backend_last_line(const struct backend *backend, const struct command *command);

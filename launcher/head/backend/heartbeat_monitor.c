@@ -75,7 +75,7 @@ static void start_probe(struct monitored_host *host, size_t number)
     if (probe->state != AGENT_LINK_UNUSED && probe->state != AGENT_LINK_ENDED)
         return;
     agent_link_free(probe);
-    agent_link_start(probe, host->link->backend, host->link->host, &events, host, false);
+    agent_link_start_second(probe, host->link, &events, host);
 }
 
 /* Probing goes on even if the host is heard again, since it may not yet be hearing the head. */

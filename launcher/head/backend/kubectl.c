@@ -6,7 +6,6 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/control/control.h"
 #include "launcher/head/backend/backend.h"
 #include "launcher/head/backend/pod_status.h"
 #include "launcher/head/backend/pods.h"
@@ -66,14 +65,14 @@ static void find_hosts(struct backend *backend)
     kubectl->pods = pods_create(backend);
 }
 
-static void command(const struct backend *backend, const struct host *host, const char *agent,
+static void command(const struct backend *backend, const struct host *host, const char *program,
                     struct strings *out)
 {
     strings_add_all(out, &backend->program);
     strings_add_words(out, "exec -i", " ");
     strings_add_all(out, &backend->arguments);
     const char *container = backend->job->kubernetes.container;
-    const char *words[] = { "-c", container, host->name, "--", agent, AGENT_OPTION };
+    const char *words[] = { "-c", container, host->name, "--", program };
     for (size_t i = container ? 0 : 2; i < COUNT_OF(words); i++)
         strings_add(out, words[i]);
 }

@@ -11,8 +11,8 @@
 
 #include "common/alloc.h"
 #include "launcher/agent/agent.h"
-#include "launcher/control/control.h"
 #include "launcher/head/backend/backend.h"
+#include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
@@ -29,12 +29,10 @@ static int open_local(struct backend *backend, struct cause *cause)
     return 0;
 }
 
-/* This name leads to the running program even if its file has been replaced. */
-static void command(const struct backend *backend, const struct host *host, const char *agent,
+static void command(const struct backend *backend, const struct host *host, const char *program,
                     struct strings *out)
 {
-    strings_add(out, "/proc/self/exe");
-    strings_add(out, AGENT_OPTION);
+    strings_add(out, OWN_PROGRAM);
 }
 
 static int fork_agent(struct backend *backend)

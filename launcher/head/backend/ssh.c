@@ -9,7 +9,6 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/control/control.h"
 #include "launcher/head/backend/backend.h"
 #include "launcher/os/process.h"
 
@@ -91,10 +90,7 @@ static int open_ssh(struct backend *backend, struct cause *cause)
 static void add_quoted(struct strings *words, const char *text)
 {
     struct buffer quoted = { 0 };
-    buffer_printf(&quoted, "'");
-    for (; *text; text++)
-        buffer_printf(&quoted, "%.*s", *text == '\'' ? 4 : 1, *text == '\'' ? "'\\''" : text);
-    buffer_printf(&quoted, "'");
+    backend_quote(&quoted, text);
     strings_add(words, buffer_bytes(&quoted));
     buffer_free(&quoted);
 }
@@ -110,7 +106,7 @@ static void add_ssh_options(struct strings *out)
     free(options);
 }
 
-static void command(const struct backend *backend, const struct host *host, const char *agent,
+static void command(const struct backend *backend, const struct host *host, const char *program,
                     struct strings *out)
 {
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
@@ -128,8 +124,7 @@ static void command(const struct backend *backend, const struct host *host, cons
     if (is_real_ssh(backend))
         add_ssh_options(out);
     strings_add(out, host->name);
-    (backend_word_is_plain(agent) ? strings_add : add_quoted)(out, agent);
-    strings_add(out, AGENT_OPTION);
+    (backend_word_is_plain(program) ? strings_add : add_quoted)(out, program);
 }
 
 const struct backend_ops ssh_backend = {

@@ -1,0 +1,13 @@
+/* sha256.h - the digest by which a host checks what mpirun has copied to it (FIPS 180-4).
+ * It is written here because an agent may need nothing but libc, and it is SHA-256 because that is
+ * what a host's own tools can check before any of Muster runs there. */
+#pragma once
+
+#include <stddef.h>
+
+/* As sha256sum prints it. */
+struct sha256 {
+    char text[65];
+};
+
+struct sha256 sha256_of(const void *bytes, size_t length);

@@ -1,0 +1,137 @@
+#!/usr/bin/env bats
+# Hosts that have no Muster, or share no folder with mpirun's. apps/bare-hosts.bats has more of them.
+# shellcheck disable=SC2016,SC2154
+load helpers
+load bare-hosts
+
+setup_file() {
+    lab_up 2
+    make_bare n1 n2
+}
+
+teardown_file() { lab_down; }
+
+MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
+
+@test "a bare host gets the agent and the library with one more ssh, and keeps nothing" {
+    run lab_mpirun -v -H head,n1 "$EXAMPLES/hello_mpi"
+    expect_sorted 0 "Hello from rank 0 of 2 on head" "Hello from rank 1 of 2 on n1" "mpirun: head has answered" \
+        "mpirun: n1 has answered, with a copy of the agent" \
+        "mpirun: running ssh * n1 sh" "mpirun: running ssh * n1 $STAGE/bin/mpirun --agent"
+    eventually hosts_are_clean n1
+}
+
+# bats test_tags=unsanitized
+@test "a prebuilt program gets the fronts if it asks, and otherwise no library" {
+    need_peers
+    mpicc.openmpi "$SOURCE/examples/hello_mpi.c" -o hello
+    run lab_mpirun -H n1,n2 --library muster --report-transports -s ./hello
+    [[ $status == 0 && $output == *"Hello from rank 1 of 2 on n2"* && $output == *"Muster's library"* ]]
+    # MPICH 5 has a library of the same name as Muster's.
+    need_conda mpich5
+    cc -I"$STAGE/include" "$SOURCE/examples/hello_mpi.c" -o hello "$MPICH5/lib/libmpi_abi.so.1" \
+        -Wl,-rpath,"$MPICH5/lib",--enable-new-dtags
+    run lab_mpirun -H n1 --report-transports -s ./hello
+    expect_sorted 0 "Hello from rank 0 of 1 on n1" "*$MPICH5/lib/libmpi*"
+}
+
+# bats test_tags=unsanitized
+@test "the copy is private, and is gone after SIGKILL for mpirun, or for the agent and its keeper" {
+    local folder agent keeper
+    for victims in '$job' '$agent $keeper'; do
+        start_job "$LAB" run "$STAGE/bin/mpirun" -H n1 sh -c \
+            'echo ready ${LD_LIBRARY_PATH%%/lib*} $PPID $(ps -o ppid= $PPID); exec sleep 600'
+        eventually has_lines 1 ready
+        read -r _ folder agent keeper <log
+        [[ $(on_host n1 stat -c %a "$folder") == 700 && $(readlink "/proc/$agent/exe") == *' (deleted)' ]]
+        [[ -z $(on_host n1 find "$folder" -type f) ]]
+        eval "kill -KILL $victims"
+        finish_job
+        eventually hosts_are_clean n1
+    done
+}
+
+# bats test_tags=unsanitized
+@test "each reason why a host cannot take the copy has its message" {
+    ssh_after 'sh() { setarch linux32 sh; }'
+    run lab_mpirun -H n1 true
+    expect 125 "$MISSING it is Linux *, and mpirun is for Linux $(uname -m); install Muster there"
+    ssh_after PATH=/absent
+    run lab_mpirun -H n1 true
+    expect 125 "$MISSING it has no shell (sh); install Muster there"
+    ssh_after 'for f in /tmp /dev; do mount -o remount,bind,noexec $f; done
+        for f in /dev/shm /var/tmp /run; do mount -t tmpfs -o ro none $f; done; cd /tmp; HOME='
+    run lab_mpirun -H n1 true
+    expect 125 "$MISSING it has no folder in which to write and execute files (tried /tmp /dev/shm *); *"
+    ssh_after 'mount -t tmpfs -o size=16k none /tmp'
+    run lab_mpirun -H n1 true
+    expect 125 "$MISSING there is no room for it in /tmp; *"
+    ssh_after 'head() { command head "$@" | sed 1s/ELF/FLE/; }; export -f head; sh() { bash; }'
+    run lab_mpirun -H n1 true
+    expect 125 "$MISSING the copy that arrived does not match its digest"
+    run lab_mpirun -H n1 --mca plm_rsh_agent 'ssh -n' true
+    expect 125 "$MISSING the remote command does not pass on stdin and stdout; *"
+    eventually hosts_are_clean n1
+}
+
+@test "--preload-binary copies each program that asks, and a missing program's message names it" {
+    printf '#!/bin/sh\necho "${0##*/}" $(hostname) "$@"\n' >"it's here"
+    chmod +x "it's here"
+    run -127 lab_mpirun -H n1 "./it's here"
+    expect 127 "mpirun: cannot start ./it's here on n1: *; it exists here, and --preload-binary would copy it"
+    run lab_mpirun -H n1 -n 1 echo plain : -H head,n1 --preload-binary "./it's here" a
+    expect_sorted 0 "it's here head a" "it's here n1 a" plain
+    eventually hosts_are_clean n1
+    run mpirun -s ./absent
+    expect 2 "mpirun: cannot preload ./absent: No such file or directory"
+}
+
+# These run on mpirun's own host, where --wdir stands for a folder that lacks the files.
+
+@test "--preload-files delivers files and archives under Open MPI's names, with their modes" {
+    mkdir -p there in/tree/{empty,deep} in/sub
+    echo a >in/sub/a && echo b >in/b && echo c >in/c && echo d >in/tree/deep/d && : >in/nothing
+    head -c 300000 /dev/urandom >in/long
+    chmod 751 in/c
+    ln -s deep/d in/tree/link
+    tar -C in -czf in/x:y.tar.gz tree
+    cd in
+    for _ in first again; do
+        run mpirun -n 2 --wdir ../there --preload-files "./sub/a, ../in/b,$PWD/c,long" --preload-files nothing,x:y.tar.gz \
+            cat sub/a in/b c tree/link nothing
+        expect_sorted 0 a a b b c c d d
+    done
+    cmp long ../there/long
+    [[ $(stat -c %a ../there/c) == 751 && -d ../there/tree/empty && -L ../there/tree/link ]]
+    [[ $(ls -A ../there | xargs) == 'c in long nothing sub tree' ]]
+}
+
+@test "--preload-files replaces only its own unchanged copies, and leaves an equal file alone" {
+    mkdir there
+    for text in first second; do
+        echo $text >input
+        MUSTER_PRELOAD_FILES=input run mpirun -n 1 --wdir there cat input
+        expect 0 $text
+    done
+    for theirs in edited 'and longer'; do
+        echo "$theirs" >there/input
+        run mpirun -n 1 --wdir there --preload-files input touch started
+        expect 126 "mpirun: cannot preload input on localhost: $PWD/there/input exists, with other contents; *"
+        [[ $(<there/input) == "$theirs" && $(ls -A there) == input ]]
+    done
+    run mpirun -n 1 --preload-files input stat -c %i input
+    expect 0 "$(stat -c %i input)"
+}
+
+@test "files that cannot be preloaded are refused before any host is reached" {
+    mkdir a b
+    touch a/same b/same
+    echo 'this is no archive' >bad.tgz
+    local case
+    for case in 'absent|absent: No such file or directory' 'a|a: it is a folder; *' \
+        "a/../b/same|a/../b/same: its '..' could lead out *" 'bad.tgz|bad.tgz: *not *' \
+        "$PWD/a/same,$PWD/b/same|both * and *, since each has a same"; do
+        run mpirun -H nowhere --mca plm_rsh_agent false --preload-files "${case%%|*}" true
+        expect 2 "mpirun: cannot preload ${case#*|}"
+    done
+}
