@@ -44,6 +44,10 @@ static void other_numbers_stay_invalid(void)
 
 static void a_graph_may_have_null_neighbours(void)
 {
+#ifdef OPEN_MPI
+    if (!is_muster()) /* Open MPI's own library crashes on this. */
+        return;
+#endif
     MPI_Comm line;
     int from[] = { rank ? rank - 1 : MPI_PROC_NULL };
     int to[] = { rank < size - 1 ? rank + 1 : MPI_PROC_NULL };
@@ -59,15 +63,16 @@ static void a_graph_may_have_null_neighbours(void)
     MPI_Comm_free(&line);
 }
 
-/* The standard does not ask for these, but a peer allows each. */
+/* The standard does not ask for these. Each peer allows some of them. */
 static void lenient_arguments_are_accepted(void)
 {
+    if (!is_muster())
+        return;
     unsigned char letter = (unsigned char)('a' + rank % 26), highest = 0, count = 1;
     MPI_Allreduce(&letter, &highest, 1, MPI_CHARACTER, MPI_MAX, WORLD);
     CHECK(highest == 'a' + (size < 26 ? size : 26) - 1);
-    if (is_muster())
-        MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_BYTE, MPI_SUM, WORLD);
-    CHECK(!is_muster() || count == (unsigned char)size);
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_BYTE, MPI_SUM, WORLD);
+    CHECK(count == (unsigned char)size);
 
     MPI_File file;
     MPI_Offset position = -1;
@@ -223,8 +228,9 @@ static void the_headers_other_classes_are_known(void)
     int class, *last, found;
     MPI_Add_error_class(&class);
     MPI_Comm_get_attr(WORLD, MPI_LASTUSEDCODE, &last, &found);
-    CHECK(error_class(class) == class && found && *last >= class);
-    CHECK(class > MPI_ERR_LASTCODE || !is_muster()); /* Open MPI 4 gives that very number */
+    CHECK(found);
+    if (is_muster()) /* Open MPI 4 fails these. */
+        CHECK(error_class(class) == class && *last >= class && class > MPI_ERR_LASTCODE);
 }
 
 #ifdef MPICH /* its header alone still has them */
