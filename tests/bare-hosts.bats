@@ -26,13 +26,13 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     need_peers
     mpicc.openmpi "$SOURCE/examples/hello_mpi.c" -o hello
     run lab_mpirun -H n1,n2 --library muster --report-transports -s ./hello
-    [[ $status == 0 && $output == *"Hello from rank 1 of 2 on n2"* && $output == *"Muster's library"* ]]
+    [[ $status == 0 && $output == *"Hello from rank 1 of 2 on n2"* && $output == *"library: Muster's, with"* ]]
     # MPICH 5 has a library of the same name as Muster's.
     need_conda mpich5
     cc -I"$STAGE/include" "$SOURCE/examples/hello_mpi.c" -o hello "$MPICH5/lib/libmpi_abi.so.1" \
         -Wl,-rpath,"$MPICH5/lib",--enable-new-dtags
     run lab_mpirun -H n1 --report-transports -s ./hello
-    expect_sorted 0 "Hello from rank 0 of 1 on n1" "*$MPICH5/lib/libmpi*"
+    expect_sorted 0 "Hello from rank 0 of 1 on n1" "mpirun: library: */mpich5/lib/libmpi_abi.so.*"
 }
 
 # bats test_tags=unsanitized

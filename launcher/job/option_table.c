@@ -68,7 +68,7 @@ const struct option_def option_table[] = {
     { "--wdir --wd", "DIR", "run this program in DIR", .handler = option_directory },
     { "--path", "DIRS", "look for this program there first", .handler = option_search_path, RARE },
     { "-s --preload-binary", "", "copy this program to its hosts", .handler = option_preload_binary },
-    { "--preload-files", "FILES", "copy these to its working directory there", .handler = option_preload_files },
+    { "--preload-files", "FILES", "copy these to its working directory there", .handler = option_preload_files, RARE },
     { "-usize", "N", "MPI_UNIVERSE_SIZE; or SYSTEM or INFINITE", .handler = option_universe_size, RARE },
 
     HEADING("Streams"),
@@ -116,7 +116,7 @@ const struct option_def option_table[] = {
     { "-launcher-exec-args -bootstrap-exec-args", "WORDS", "give that command these arguments",
       .handler = option_rsh_args, RARE },
     { "-rmk", "user", "take hosts from the user, as always", .handler = option_resource_manager, RARE },
-    { "--prefix", "DIR", "look for Muster in DIR on other hosts", .handler = option_prefix },
+    { "--prefix", "DIR", "look for Muster in DIR on other hosts", .handler = option_prefix, RARE },
     { "-q --quiet", "", "print no warnings", SETS(quiet), RARE },
     { "-v --verbose -d --debug-devel --debug-daemons --show-progress", "",
       "print each remote command, and when it answers", SETS(verbose), RARE },

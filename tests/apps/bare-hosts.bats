@@ -27,7 +27,7 @@ setup() {
 @test "an Open MPI program runs on Muster's library on 16 bare hosts" {
     run -1 on_host n16 test -e "$STAGE/bin/mpirun"
     run lab_mpirun -H "$(seq -s, -f n%g:2 16)" --library muster --report-transports --preload-binary ./sum
-    [[ $status == 0 && $output == *"32 ranks say"* && $output == *"Muster's library"* ]]
+    [[ $status == 0 && $output == *"32 ranks say"* && $output == *"library: Muster's, with"* ]]
     eventually hosts_are_clean n{1..16}
 }
 
@@ -63,7 +63,7 @@ setup() {
     [[ -d $old ]] || lacks conda "build/glibc2.17 is missing"
     loader=$(ldd /bin/sh | awk '/ld-linux/ { print $1 }')
     # Only a static shell and tools still run there.
-    ssh_after "mkdir /tmp/bin && busybox --install -s /tmp/bin && PATH=/tmp/bin && export LD_LIBRARY_PATH=$old &&
+    ssh_after "mkdir -p /tmp/bin && busybox --install -s /tmp/bin && PATH=/tmp/bin && export LD_LIBRARY_PATH=$old &&
         mount --bind $old/${loader##*/} $(readlink -f "$loader")"
     run lab_mpirun -H n1 true
     expect 125 "mpirun: Muster is missing on n1, * its C library is older than glibc 2.*, which this mpirun needs; *"
@@ -90,7 +90,7 @@ pods_keep_nothing() {
     await_pods root user stuck
     run -1 kubectl exec root -- test -e "$STAGE"
     run kube_mpirun --launcher kubectl -H root:2,user:2 --library muster --report-transports -s ./sum
-    [[ $status == 0 && $output == *"4 ranks say"* && $output == *"Muster's library"* ]]
+    [[ $status == 0 && $output == *"4 ranks say"* && $output == *"library: Muster's, with"* ]]
     eventually pods_keep_nothing root user
     run kube_mpirun --launcher kubectl -H root printenv a.b
     expect 0 kept

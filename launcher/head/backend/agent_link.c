@@ -182,8 +182,10 @@ static bool try_again(struct agent_link *link)
     char *last_line = backend_last_line(link->backend, &link->command);
     struct diagnosis diagnosis = diagnose(link, last_line);
     /* What has refused AGENT_OPTION in words of its own may be another MPI's mpirun. */
-    bool may_be_elsewhere = diagnosis.verdict == VERDICT_NO_AGENT ||
-                            (diagnosis.verdict == VERDICT_UNKNOWN && link->place != AGENT_BY_SHELL);
+    bool may_be_elsewhere =
+        diagnosis.verdict == VERDICT_NO_AGENT ||
+        (diagnosis.verdict == VERDICT_UNKNOWN && link->place != AGENT_BY_SHELL &&
+         buffer_length(&link->command.stderr_tail));
     bool tries = diagnosis.verdict == VERDICT_RETRY;
     if (tries)
         back_off(link, last_line, diagnosis.meaning);
