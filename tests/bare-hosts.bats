@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Hosts that have no Muster, or share no folder with mpirun's. apps/bare-hosts.bats has more of them.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2034,SC2154
 load helpers
 load bare-hosts
 
@@ -103,7 +103,7 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     done
     cmp long ../there/long
     [[ $(stat -c %a ../there/c) == 751 && -d ../there/tree/empty && -L ../there/tree/link ]]
-    [[ $(ls -A ../there | xargs) == 'c in long nothing sub tree' ]]
+    [[ $(ls -Am ../there) == 'c, in, long, nothing, sub, tree' ]]
 }
 
 @test "--preload-files replaces only its own unchanged copies, and leaves an equal file alone" {

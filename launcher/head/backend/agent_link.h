@@ -46,19 +46,19 @@ struct agent_link {
     /* Private */
     const struct agent_link_events *events;
     struct command command;
-    enum agent_place place;    /* where the command looks for the agent */
-    unsigned tried_places;     /* a bit for each at which it was missing */
-    bool found_other_protocol; /* the present command has, and is being killed for it */
-    char *other_version;       /* describes the last such agent; or NULL */
+    enum agent_place place; /* where the command looks for the agent */
+    unsigned tried_places;  /* a bit for each at which it was missing */
     struct agent_copy copy;
     bool counts_as_starting; /* against the backend's max_starting */
     bool verbose;
-    bool connected_back; /* so the channel no longer depends on the process */
+    bool found_other_protocol; /* so the present command is being killed */
+    bool connected_back;       /* so the channel no longer depends on the process */
     struct connect_back connect_back;
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
-    char *last_error; /* the command's own words behind retry_reason */
-    char *problem;    /* why the link is ending; or NULL */
+    char *last_error;    /* the command's own words behind retry_reason */
+    char *other_version; /* that of the last agent with another protocol; or NULL */
+    char *problem;       /* why the link is ending; or NULL */
 };
 
 /* The link must be unused, or freed. Any failure is reported through `ended`. With `verbose`, it
