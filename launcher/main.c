@@ -50,8 +50,8 @@ static int act(struct job *job)
     return STATUS_FAILED;
 }
 
-/* A shell drops the variables whose names it could not use, such as a.b, but the ranks are owed
- * them. The shell is this process's parent. */
+/* A shell changes some variables, and drops those with names such as a.b, but the ranks are owed
+ * the originals. The shell is this process's parent. */
 static void restore_variables(void)
 {
     char path[32];
@@ -64,8 +64,7 @@ static void restore_variables(void)
             char *value = name;
             strsep(&value, "=");
             if (value)
-                (void)setenv(name, value,
-                             0); /* It refuses an empty name, which nothing can read. */
+                (void)setenv(name, value, 1); /* It refuses only an empty name. */
         }
     }
     buffer_free(&all);

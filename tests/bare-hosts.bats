@@ -31,7 +31,7 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     need_conda mpich5
     cc -I"$STAGE/include" "$SOURCE/examples/hello_mpi.c" -o hello "$MPICH5/lib/libmpi_abi.so.1" \
         -Wl,-rpath,"$MPICH5/lib",--enable-new-dtags
-    run lab_mpirun -H n1 --report-transports -s ./hello
+    run lab_mpirun -H n1 --report-transports --wdir /tmp --preload-files hello env ./hello
     expect_sorted 0 "Hello from rank 0 of 1 on n1" "mpirun: library: */mpich5/lib/libmpi_abi.so.*"
 }
 
@@ -66,12 +66,31 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     ssh_after 'mount -t tmpfs -o size=16k none /tmp'
     run lab_mpirun -H n1 true
     expect 125 "$MISSING there is no room for it in /tmp; *"
-    ssh_after 'head() { command head "$@" | sed 1s/ELF/FLE/; }; export -f head; sh() { bash; }'
+    ssh_after 'head() { command head "$@" | sed 1s/ELF/FLE/; }; timeout() { false; }
+        export -f head timeout; sh() { bash; }'
     run lab_mpirun -H n1 true
     expect 125 "$MISSING the copy that arrived does not match its digest"
+    printf '#!/bin/sh\nexec ssh -tt "$@"\n' >bin/terminal && chmod +x bin/terminal
+    run lab_mpirun -H n1 --mca plm_rsh_agent bin/terminal true
+    expect 125 "$MISSING the remote command gives it a terminal; *"
     run lab_mpirun -H n1 --mca plm_rsh_agent 'ssh -n' true
     expect 125 "$MISSING the remote command does not pass on stdin and stdout; *"
     eventually hosts_are_clean n1
+}
+
+# bats test_tags=unsanitized
+@test "a host that stops getting the copy gives up by itself, whatever options its bash inherits" {
+    # The head's hanging up does not reach this shell, as in an outage.
+    ssh_after 'sh() { env SHELLOPTS=noclobber:nounset bash < <(stdbuf -o0 head -c 9000; exec tail -s 0.1 --pid=$$ -f /dev/null); }'
+    run lab_mpirun -H n1 --launch-timeout 1 true
+    expect 125 "mpirun: cannot reach n1: the agent's copy did not arrive in 1 s; *"
+    eventually hosts_are_clean n1
+}
+
+@test "a preloaded program finds Muster's library on a host that has it under another prefix" {
+    cp -r "$STAGE" "/var/tmp/$SSH_LAB/other"
+    run lab_mpirun -H n1 --prefix "/var/tmp/$SSH_LAB/other" -s "$EXAMPLES/hello_mpi"
+    expect 0 "Hello from rank 0 of 1 on n1"
 }
 
 @test "--preload-binary copies each program that asks, and a missing program's message names it" {
@@ -82,6 +101,13 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     run lab_mpirun -H n1 -n 1 echo plain : -H head,n1 --preload-binary "./it's here" a
     expect_sorted 0 "it's here head a" "it's here n1 a" plain
     eventually hosts_are_clean n1
+    # It is looked for in --wdir first, is sent once, and stays in its place on mpirun's host.
+    mkdir sub
+    printf '#!/bin/sh\necho "$0"\n' >program && install program sub && chmod +x program
+    on_host n1 mkdir -p "$PWD/sub"
+    echo 'echo wrong' >>program
+    MUSTER_PRELOAD_BINARY=1 run lab_mpirun -q -H head,n1 --wdir sub ./program : -H n1 --wdir sub ./program
+    expect_sorted 0 ./program "/tmp/muster.*/0/program"{,}
     run mpirun -s ./absent
     expect 2 "mpirun: cannot preload ./absent: No such file or directory"
 }
@@ -119,8 +145,20 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
         expect 126 "mpirun: cannot preload input on localhost: $PWD/there/input exists, with other contents; *"
         [[ $(<there/input) == "$theirs" && $(ls -A there) == input ]]
     done
+    mkdir other && echo another >other/input && rm there/input
+    run mpirun -n 1 --wdir there --preload-files input,./input true : -n 1 --wdir ./there --preload-files "$PWD/other/input" true
+    expect 126 "mpirun: cannot preload input on localhost: *there/input exists, with other contents; *"
     run mpirun -n 1 --preload-files input stat -c %i input
     expect 0 "$(stat -c %i input)"
+}
+
+@test "nothing is left of an archive if mpirun is killed while it unpacks" {
+    mkdir bin temporary
+    printf '#!/bin/sh\ntouch "$5/file"\nkill -KILL $PPID\n' >bin/tar && chmod +x bin/tar
+    touch case.tar
+    PATH=$PWD/bin:$PATH TMPDIR=$PWD/temporary run -137 mpirun --preload-files case.tar true
+    eventually rmdir temporary
+    eventually no_marked_processes
 }
 
 @test "files that cannot be preloaded are refused before any host is reached" {
@@ -130,7 +168,7 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     local case
     for case in 'absent|absent: No such file or directory' 'a|a: it is a folder; *' \
         "a/../b/same|a/../b/same: its '..' could lead out *" 'bad.tgz|bad.tgz: *not *' \
-        "$PWD/a/same,$PWD/b/same|both * and *, since each has a same"; do
+        "$PWD/a/same,$PWD/b/same|both * and *, since each would be same"; do
         run mpirun -H nowhere --mca plm_rsh_agent false --preload-files "${case%%|*}" true
         expect 2 "mpirun: cannot preload ${case#*|}"
     done

@@ -86,7 +86,7 @@ int exec_rank(void *context)
                                 request->rejoin_address };
     const char *libraries = file_receiver_libraries(request->files);
     if ((rc = facts.pmi_fd < 0 ? -errno : environment_apply(request->launch, &facts)) < 0 ||
-        (libraries && (rc = process_prepend_variable("LD_LIBRARY_PATH", libraries)) < 0) ||
+        (libraries && (rc = process_extend_variable("LD_LIBRARY_PATH", libraries, false)) < 0) ||
         (request->swap && (rc = swap_apply(request->swap)) < 0))
         return fail(request, STATUS_CANNOT_RUN, "%s", strerror(-rc));
 

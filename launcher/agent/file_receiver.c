@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +37,7 @@ struct file_receiver {
     struct incoming file;
     bool has_failed;
     char *temporary; /* the name under which files are written, until they are whole */
+    void *stored;    /* a tsearch tree of the inode numbers of the files that it has written */
     char *libraries;
     struct buffer library_fds;
     struct strings programs; /* by number; "" for one with no copy */
@@ -59,6 +61,15 @@ static void drop_incoming(struct incoming *file)
     *file = (struct incoming){ .fd = -1 };
 }
 
+static int compare_inodes(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static void free_nothing(void *inode)
+{
+}
+
 void file_receiver_destroy(struct file_receiver *receiver)
 {
     if (!receiver)
@@ -70,6 +81,7 @@ void file_receiver_destroy(struct file_receiver *receiver)
     strings_free(&receiver->programs);
     free(receiver->temporary);
     free(receiver->libraries);
+    tdestroy(receiver->stored, free_nothing);
     free(receiver);
 }
 
@@ -108,14 +120,17 @@ static void make_parents(char *path, size_t from)
     }
 }
 
-static bool is_unchanged_copy(const char *path)
+/* Whether something is at the path, other than an earlier job's unchanged copy. */
+static bool is_taken(const struct file_receiver *receiver, const char *path)
 {
     struct stat status;
-    return lstat(path, &status) == 0 && status.st_mtim.tv_nsec == COPY_MARK_NS;
+    return lstat(path, &status) == 0 &&
+           (status.st_mtim.tv_nsec != COPY_MARK_NS ||
+            tfind((void *)(uintptr_t)status.st_ino, &receiver->stored, compare_inodes));
 }
 
 /* The temporary file is in the same file system as the final one. Hosts may share that. */
-static int name_temporary(struct file_receiver *receiver, const char *folder, bool outlives_job)
+static int name_temporary(struct file_receiver *receiver, const char *folder)
 {
     const char *old = receiver->temporary;
     if (old && text_starts_with(old, folder) && strrchr(old, '/') == old + strlen(folder))
@@ -128,8 +143,7 @@ static int name_temporary(struct file_receiver *receiver, const char *folder, bo
     text_to_hex(&token, sizeof token, unique);
     free(receiver->temporary);
     receiver->temporary = alloc_format("%s/." JOB_FOLDER_PREFIX "%s", folder, unique);
-    if (outlives_job)
-        reaper_add_files(receiver->temporary, "");
+    reaper_set_temporary(receiver->temporary);
     return 0;
 }
 
@@ -141,12 +155,12 @@ static int open_file(struct file_receiver *receiver, const char *folder)
     bool is_data = file->header.kind == FILE_DATA;
     file->path = alloc_format("%s/%s", folder, file->name);
     make_parents(file->path, strlen(folder) + is_data); /* A working directory must exist. */
-    int rc = name_temporary(receiver, folder, is_data);
+    int rc = name_temporary(receiver, folder);
     if (rc < 0 || !S_ISREG(file->header.mode))
         return rc;
     /* Comparing needs no room and no right to write, where the host has the file already. */
     struct stat status;
-    file->is_compared = lstat(file->path, &status) == 0 && !is_unchanged_copy(file->path);
+    file->is_compared = is_taken(receiver, file->path);
     if (file->is_compared && (stat(file->path, &status) < 0 || !S_ISREG(status.st_mode) ||
                               status.st_size != file->header.size))
         return -EEXIST;
@@ -225,9 +239,11 @@ static int finish_file(struct file_receiver *receiver)
     int rc = S_ISLNK(file->header.mode) ? make_link(file, temporary) : close_file(file);
     if (rc != 0)
         return rc < 0 ? rc : 0;
-    if (S_ISLNK(file->header.mode) && lstat(file->path, &status) == 0 &&
-        !is_unchanged_copy(file->path))
+    if (S_ISLNK(file->header.mode) && is_taken(receiver, file->path))
         return -EEXIST;
+    if (lstat(temporary, &status) < 0 ||
+        !tsearch((void *)(uintptr_t)status.st_ino, &receiver->stored, compare_inodes))
+        return -errno;
     const struct timespec times[] = { { 0, UTIME_NOW }, { file->header.modified, COPY_MARK_NS } };
     /* Without the mark, a later job only refuses to replace the file. */
     (void)utimensat(AT_FDCWD, temporary, times, AT_SYMLINK_NOFOLLOW);
@@ -238,7 +254,8 @@ static int finish_file(struct file_receiver *receiver)
 
 static void fail(struct file_receiver *receiver, const char *why)
 {
-    static const char *const verbs[FILE_KINDS] = { "store Muster's", "preload", "preload" };
+    static const char *const verbs[FILE_KINDS] = { "store Muster's", "preload", "preload",
+                                                   "preload" };
     char *what = alloc_format("%s %s", verbs[receiver->file.header.kind], receiver->file.name);
     notify_cannot_start(receiver->head, STATUS_CANNOT_RUN, what, why);
     free(what);
@@ -256,25 +273,35 @@ static void fail_with_error(struct file_receiver *receiver, int error)
     free(why);
 }
 
+static void add_program(struct file_receiver *receiver, int number, const char *path)
+{
+    while (receiver->programs.count < (size_t)number)
+        strings_add(&receiver->programs, "");
+    strings_add(&receiver->programs, path);
+}
+
 static void note_place(struct file_receiver *receiver, const char *folder)
 {
     const struct incoming *file = &receiver->file;
     if (file->header.kind == FILE_LIBRARY && !receiver->libraries)
         receiver->libraries = alloc_format("%s", folder);
-    if (file->header.kind != FILE_PROGRAM)
-        return;
-    while (receiver->programs.count < (size_t)file->header.program_number)
-        strings_add(&receiver->programs, "");
-    strings_add(&receiver->programs, file->path);
+    if (file->header.kind == FILE_PROGRAM)
+        add_program(receiver, file->header.program_number, file->path);
 }
 
 static int begin(struct file_receiver *receiver, struct wire_reader *body)
 {
     struct incoming *file = &receiver->file;
     struct file_header header = file_header_decode(body);
+    const struct strings *programs = &receiver->programs;
+    bool is_same = header.kind == FILE_SAME_PROGRAM;
     /* Programs come in the order of their numbers. */
-    if ((body->failed |= file->left || (header.kind == FILE_PROGRAM &&
-                                        (size_t)header.program_number < receiver->programs.count)))
+    body->failed |= file->left || (is_same && !programs->count) ||
+                    ((is_same || header.kind == FILE_PROGRAM) &&
+                     (size_t)header.program_number < programs->count);
+    if (is_same && !body->failed)
+        add_program(receiver, header.program_number, programs->items[programs->count - 1]);
+    if (is_same || body->failed)
         return 0;
     *file = (struct incoming){ header, .name = alloc_format("%s", header.name),
                                .digest = alloc_format("%s", header.digest), .left = header.size,
@@ -308,7 +335,7 @@ void file_receiver_take(struct file_receiver *receiver, enum control_type type,
         file->left -= (int64_t)body->left;
         rc = add_bytes(file, body->next, body->left);
     }
-    if (body->failed || receiver->has_failed || (rc == 0 && file->left))
+    if (body->failed || receiver->has_failed || !file->name || (rc == 0 && file->left))
         return;
     if (rc < 0 || (rc = finish_file(receiver)) < 0)
         fail_with_error(receiver, -rc);

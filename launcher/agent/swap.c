@@ -79,8 +79,8 @@ int swap_apply(const struct swap *swap)
     const char *tunables = getenv("GLIBC_TUNABLES");
     int rc = tunables && strstr(tunables, TLS_TUNABLE)
                  ? 0
-                 : process_prepend_variable("GLIBC_TUNABLES", TLS_TUNABLE TLS_BYTES);
-    return rc < 0 ? rc : process_prepend_variable("LD_AUDIT", swap->path);
+                 : process_extend_variable("GLIBC_TUNABLES", TLS_TUNABLE TLS_BYTES, true);
+    return rc < 0 ? rc : process_extend_variable("LD_AUDIT", swap->path, true);
 }
 
 /* Removes the entries that end in `ending`, and the variable too if they were all that it had. */

@@ -4,8 +4,9 @@
 #include "common/wire.h"
 
 enum file_kind {
-    FILE_LIBRARY, /* one of Muster's own, named as in os/installation.h */
-    FILE_PROGRAM, /* for --preload-binary */
+    FILE_LIBRARY,      /* one of Muster's own, named as in os/installation.h */
+    FILE_PROGRAM,      /* for --preload-binary */
+    FILE_SAME_PROGRAM, /* the last one again, for another program number; no bytes follow */
     FILE_DATA, /* for --preload-files; it may be a folder, or a link whose bytes are its target */
     FILE_KINDS
 };

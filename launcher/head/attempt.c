@@ -328,8 +328,8 @@ static void on_program_missing(struct attempt *attempt, int host, struct wire_re
         return;
     const struct program *program = &attempt->job->sections[rank->section].program;
     char *path = NULL;
-    bool is_here =
-        !attempt->links[host].host->is_local && preload_find_program(program, &path) == 0;
+    bool is_here = !attempt->links[host].host->is_local &&
+                   preload_find_command(program, program->argv.items[0], &path) == 0;
     free(path);
     outcome_blame(&attempt->result.outcome,
                   (struct failure){ "start", STATUS_NOT_FOUND, -1, .host = name },

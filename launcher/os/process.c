@@ -118,10 +118,12 @@ int process_find(const char *name, const char *first, bool also_here, char **out
     return result;
 }
 
-int process_prepend_variable(const char *name, const char *entry)
+int process_extend_variable(const char *name, const char *entry, bool at_front)
 {
     const char *old = getenv(name);
-    char *joined = old && *old ? alloc_format("%s:%s", entry, old) : alloc_format("%s", entry);
+    char *joined = old && *old
+                       ? alloc_format("%s:%s", at_front ? entry : old, at_front ? old : entry)
+                       : alloc_format("%s", entry);
     int rc = setenv(name, joined, 1) < 0 ? -errno : 0;
     free(joined);
     return rc;

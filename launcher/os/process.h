@@ -23,8 +23,8 @@ const char *process_own_path(void);
  * The caller frees `*out`. */
 int process_find(const char *name, const char *first, bool also_here, char **out);
 
-/* Puts an entry at the front of a variable such as PATH. Returns 0 or -errno. */
-int process_prepend_variable(const char *name, const char *entry);
+/* Adds an entry at the front or the back of a variable such as PATH. Returns 0 or -errno. */
+int process_extend_variable(const char *name, const char *entry, bool at_front);
 
 struct process_request {
     int stdio[3];     /* the child's stdin, stdout and stderr */

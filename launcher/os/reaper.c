@@ -19,12 +19,12 @@
 #include "launcher/os/status.h"
 
 enum {
-    MAX_PATTERNS = 64, /* two folders, other MPIs' shared memory, and a file in each --wdir */
+    MAX_PATTERNS = 6, /* a temporary file, two folders, and the shared memory of three MPIs */
     STOPPED_POLL_MS = 200
 };
 
 static char (*patterns)[2 * PATH_MAX]; /* in shared memory; the unused ones are empty */
-static int pattern_count;
+static int pattern_count = 1;          /* The first is the temporary file. */
 
 int reaper_prepare(void)
 {
@@ -33,20 +33,31 @@ int reaper_prepare(void)
     return patterns == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : 0;
 }
 
-void reaper_add_files(const char *folder, const char *pattern)
+static void set_pattern(char *slot, const char *folder, const char *pattern)
 {
     struct buffer text = { 0 };
     for (; *folder; folder++)
         buffer_printf(&text, "%s%c", strchr("\\*?[", *folder) ? "\\" : "", *folder);
     buffer_printf(&text, "%s", pattern);
-    if (pattern_count < MAX_PATTERNS && buffer_length(&text) < sizeof *patterns) {
+    __atomic_store_n(slot, 0, __ATOMIC_SEQ_CST);
+    if (buffer_length(&text) < sizeof *patterns) {
         /* The first byte is written last. If the agent were killed halfway through, the start of
          * the path could name something else. */
-        char *slot = patterns[pattern_count++];
         memcpy(slot + 1, buffer_bytes(&text) + 1, buffer_length(&text));
         __atomic_store_n(slot, *buffer_bytes(&text), __ATOMIC_RELEASE);
     }
     buffer_free(&text);
+}
+
+void reaper_add_files(const char *folder, const char *pattern)
+{
+    if (pattern_count < MAX_PATTERNS)
+        set_pattern(patterns[pattern_count++], folder, pattern);
+}
+
+void reaper_set_temporary(const char *path)
+{
+    set_pattern(patterns[0], path, "");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
@@ -56,7 +67,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-void reaper_remove_tree(const char *path)
+static void remove_tree(const char *path)
 {
     if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
         message("cannot remove %s: %s", path, strerror(errno));
@@ -69,11 +80,41 @@ void reaper_remove_files(void)
         if (!*patterns[i] || glob(patterns[i], GLOB_NOSORT, NULL, &found) != 0)
             continue;
         for (char **path = found.gl_pathv; *path; path++)
-            reaper_remove_tree(*path);
+            remove_tree(*path);
         globfree(&found);
     }
     while (pattern_count)
         *patterns[--pattern_count] = '\0';
+    pattern_count = 1;
+}
+
+int reaper_guard_folder(const char *path, struct folder_guard *out)
+{
+    int ends[2]; /* The end for writing is left for programs to inherit. */
+    int rc = pipe(ends) < 0 ? -errno : 0;
+    if (rc == 0 && (out->pid = fork()) == 0) {
+        (void)setsid(); /* out of Ctrl-C's way; a new child cannot be refused */
+        close(ends[1]);
+        (void)!TEMP_FAILURE_RETRY(read(ends[0], &(char){ 0 }, 1));
+        remove_tree(path);
+        _exit(0);
+    }
+    if (rc == 0) {
+        rc = out->pid < 0 ? -errno : 0;
+        close(ends[0]);
+        out->fd = ends[1];
+        if (rc == 0)
+            return 0;
+        close(ends[1]);
+    }
+    remove_tree(path);
+    return rc;
+}
+
+void reaper_release_folder(const struct folder_guard *guard)
+{
+    close(guard->fd);
+    (void)TEMP_FAILURE_RETRY(waitpid(guard->pid, NULL, 0));
 }
 
 void reaper_clean_up(void)

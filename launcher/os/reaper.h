@@ -7,6 +7,8 @@
  * A process has one parent, so the list is static. */
 #pragma once
 
+#include <sys/types.h>
+
 /* Makes this process the reaper of an agent that it will fork. Returns 0 or -errno. */
 int reaper_prepare(void);
 /* Forks, and returns 0 in the child, which is to be the agent; or returns -errno. The parent waits,
@@ -21,6 +23,17 @@ void reaper_clean_up(void);
 void reaper_add_files(const char *folder, const char *pattern);
 /* Removes the listed files, and empties the list. */
 void reaper_remove_files(void);
+/* Lists one more file, in place of the one that the last call named. */
+void reaper_set_temporary(const char *path);
 
-/* In any process: removes a file, or a folder with all that is in it. */
-void reaper_remove_tree(const char *path);
+struct folder_guard {
+    pid_t pid;
+    int fd;
+};
+
+/* In the head, before it has an event loop: forks a process that removes a folder once this process
+ * and the programs that it starts meanwhile are done with it, however they end. Returns 0, or
+ * removes the folder and returns -errno. */
+int reaper_guard_folder(const char *path, struct folder_guard *out);
+/* Waits until the folder is gone. */
+void reaper_release_folder(const struct folder_guard *guard);

@@ -130,7 +130,7 @@ def control():
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(8)]
     yield [frame(0, "LIBRARY", 1, 0, kind, "detail") for kind in range(6)]
     for name in ("a/b", "a/../b"):
-        yield [frame(0, "FILE", 2, 0, 0o100644, 5, 0, 1, 0, name, "", "/", "")]
+        yield [frame(0, "FILE", 3, 0, 0o100644, 5, 0, 1, 0, name, "", "/", "")]
     yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
     # These have counts, but no items.
     yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]

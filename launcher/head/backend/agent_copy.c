@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "common/settings.h"
 #include "common/token.h"
 #include "launcher/os/process.h"
 
@@ -39,7 +40,9 @@ static const char script[] =
     "done\n"
     "[ \"$muster_folder\" ] || muster_fail \"" JOB_FOLDER_MISSING("$muster_tried") "\"\n"
     "printf \"$muster_request\"\n"
-    "head -c $muster_size 2>/dev/null >\"$muster_agent\" ||\n"
+    /* If mpirun is cut off, nothing else would end the wait. */
+    "timeout 9 true 2>/dev/null || muster_limit=\n"
+    "$muster_limit head -c $muster_size 2>/dev/null >\"$muster_agent\" ||\n"
     "  muster_fail \"there is no room for it in $muster_parent; name another folder in TMPDIR there\"\n"
     "case $(sha256sum <\"$muster_agent\") in\n"
     "$muster_digest*) ;;\n"
@@ -97,7 +100,10 @@ int agent_copy_begin(struct agent_copy *copy, struct backend *backend, struct ch
     buffer_printf(&text, "muster_name=" JOB_FOLDER_PREFIX "%s\n", name);
     add_assignment(&text, "muster_system", kind);
     add_request(&text);
-    buffer_printf(&text, "set -f --");
+    buffer_printf(&text, "muster_limit='timeout %ld'\n",
+                  setting_number(SETTING_LAUNCH_TIMEOUT) + 1);
+    buffer_printf(&text, "[ -t 0 ] && exit %d\n", AGENT_COPY_HAS_TERMINAL);
+    buffer_printf(&text, "set +Ceu -f --"); /* bash inherits options, in SHELLOPTS */
     for (enum agent_place place = 0; place < AGENT_BY_SHELL; place++) {
         if (!backend_agent_path(backend, place))
             continue;

@@ -14,6 +14,9 @@
 
 #define AGENT_COPY_SHELL "sh"
 
+/* The script's status on a terminal, which would damage the copy, and would hide its stderr. */
+enum { AGENT_COPY_HAS_TERMINAL = 97 };
+
 /* All zeros is a copy that has not begun. */
 struct agent_copy {
     struct channel *channel;

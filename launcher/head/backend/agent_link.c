@@ -112,6 +112,9 @@ static char *explain(const struct agent_link *link, const char *last_line,
     if (diagnosis.verdict == VERDICT_NO_AGENT)
         return explain_missing(link,
                                "it has no shell (" AGENT_COPY_SHELL "); install Muster there");
+    if (shell_may_lack_stdio(link) &&
+        WEXITSTATUS(link->command.child.rstatus) == AGENT_COPY_HAS_TERMINAL)
+        return explain_missing(link, "the remote command gives it a terminal; leave out ssh's -t");
     if (shell_may_lack_stdio(link) && link->command.child.rstatus == 0)
         return explain_missing(link, NO_STDIO);
     if (link->connected_back && !buffer_length(&link->command.stderr_tail))
@@ -251,6 +254,11 @@ static void note_timeout(struct agent_link *link)
     long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
     if (shell_may_lack_stdio(link) && has_process(link))
         note_problem(link, explain_missing(link, NO_STDIO));
+    else if (link->copy.was_wanted && has_process(link))
+        note_problem(link,
+                     alloc_format("cannot reach %s: the agent's copy did not arrive in %ld s; "
+                                  "raise --launch-timeout",
+                                  name, limit));
     else if (link->retry_reason)
         note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", name,
                                         link->last_error, limit));
@@ -323,6 +331,7 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
                                                : "");
     command_forget_stderr(&link->command); /* Banners and warnings explain no later failure. */
     count_as_starting(link, false);
+    link->is_at_own_path = link->place == AGENT_AT_OWN_PATH;
     link->answered_at = time(NULL);
     link->state = AGENT_LINK_READY;
     link->events->ready(link);

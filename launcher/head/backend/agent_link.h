@@ -39,6 +39,7 @@ struct agent_link {
     int agent_pid;              /* on its host; 0 before the hello */
     char library[32];           /* that setting, in the host's own environment; or "" */
     enum library_set libraries; /* those that are installed with the agent */
+    bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
     bool released;              /* agent_link_release was called */
     bool timed_out;             /* no hello came within launch_timeout */
     bool fell_silent;           /* agent_link_lose was called */

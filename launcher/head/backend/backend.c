@@ -14,10 +14,11 @@
 /* The backends for other hosts. A job gets the first that it has chosen, or else the last. */
 static const struct backend_ops *const table[] = { &kubectl_backend, &ssh_backend };
 
-/* These come from the agent itself, whatever started it. */
+/* These come from starting the agent on its host, whatever has reached that. */
 static const struct diagnosis agent_diagnoses[] = {
     { AGENT_NAME ":*", VERDICT_FATAL, NULL },
     { "*error while loading shared libraries*", VERDICT_NO_AGENT, NULL },
+    { "*: Command not found.", VERDICT_NO_AGENT, NULL }, /* csh exits with 1 for this */
     { 0 },
 };
 

@@ -23,9 +23,10 @@ struct recipient {
     enum library_set lacks;
     int *programs; /* the numbers of those that run there, in rising order */
     size_t program_count;
-    size_t file;  /* the one that is being sent */
-    int64_t sent; /* of its bytes; -1 before its header */
-    bool owes_answer;
+    size_t file;                       /* the one that is being sent */
+    int64_t sent;                      /* of its bytes; -1 before its header */
+    const struct preloaded_file *last; /* that it has been sent; or NULL */
+    bool is_local, owes_answer;
 };
 
 struct file_sender {
@@ -71,6 +72,21 @@ static int compare_numbers(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
+/* Returns the present file, or NULL unless it is a preloaded one. */
+static const struct preloaded_file *preloaded(const struct recipient *to)
+{
+    const struct file_sender *sender = to->sender;
+    size_t index = to->file - sender->library_count;
+    return to->file >= sender->library_count && index < sender->preload->count
+               ? &sender->preload->files[index]
+               : NULL;
+}
+
+static bool repeats_last(const struct recipient *to)
+{
+    return to->last && preloaded(to) && to->last->first_copy == preloaded(to)->first_copy;
+}
+
 /* Moves on to a file that the host needs. Returns its header, or NULL if there is no more. */
 static const struct file_header *find_file(struct recipient *to)
 {
@@ -78,12 +94,12 @@ static const struct file_header *find_file(struct recipient *to)
     for (; to->file < sender->library_count; to->file++)
         if (sender->libraries[to->file].set & to->lacks)
             return &sender->libraries[to->file].header;
-    for (; to->file - sender->library_count < sender->preload->count; to->file++) {
-        const struct file_header *header =
-            &sender->preload->files[to->file - sender->library_count].header;
-        if (bsearch(&header->program_number, to->programs, to->program_count, sizeof(int),
-                    compare_numbers))
-            return header;
+    for (const struct preloaded_file *file; (file = preloaded(to)); to->file++) {
+        bool is_spare = (to->is_local && file->is_found_here) ||
+                        (file->header.kind == FILE_DATA && repeats_last(to));
+        if (!is_spare && bsearch(&file->header.program_number, to->programs, to->program_count,
+                                 sizeof(int), compare_numbers))
+            return &file->header;
     }
     return NULL;
 }
@@ -92,12 +108,12 @@ static const struct file_header *find_file(struct recipient *to)
 static size_t send_bytes(struct recipient *to, size_t wanted)
 {
     const struct file_sender *sender = to->sender;
-    if (to->file < sender->library_count) {
+    const struct preloaded_file *file = preloaded(to);
+    if (!file) {
         const char *bytes = buffer_bytes(&sender->libraries[to->file].image.bytes);
         channel_send(to->channel, CONTROL_FILE_DATA, bytes + to->sent, wanted);
         return wanted;
     }
-    const struct preloaded_file *file = &sender->preload->files[to->file - sender->library_count];
     char bytes[CHANNEL_PIECE];
     ssize_t count = pread(file->fd, bytes, wanted, file->offset + to->sent);
     if (count > 0)
@@ -116,6 +132,12 @@ static bool send_piece(void *context)
         channel_send(to->channel, CONTROL_FILES_END, NULL, 0);
         return false;
     }
+    struct file_header same = *header;
+    if (repeats_last(to)) {
+        same.kind = FILE_SAME_PROGRAM;
+        same.size = 0;
+        header = &same;
+    }
     if (to->sent < 0) {
         file_header_encode(header, channel_begin(to->channel, CONTROL_FILE));
         channel_end(to->channel);
@@ -128,6 +150,7 @@ static bool send_piece(void *context)
         to->sent += (int64_t)count;
     }
     if (to->sent == header->size) {
+        to->last = preloaded(to);
         to->file++;
         to->sent = -1;
     }
@@ -158,11 +181,14 @@ struct file_sender *file_sender_create(const struct job *job, const struct place
     enum library_set needed = swaps_library ? LIBRARIES_ALL : LIBRARIES_NATIVE;
     bool is_lacking = false;
     for (int h = 0; h < count; h++) {
-        bool lacks = placement->ranks_on[h] && !links[h].host->is_local &&
-                     (links[h].libraries & needed) != needed;
+        /* A preloaded program would look for the libraries where they are on this host. */
+        bool is_elsewhere = preload->count && !links[h].is_at_own_path;
+        bool is_local = job->hosts.items[h]->is_local;
+        bool lacks = placement->ranks_on[h] && !is_local &&
+                     ((links[h].libraries & needed) != needed || is_elsewhere);
         is_lacking |= lacks;
-        sender->recipients[h] =
-            (struct recipient){ sender, &links[h].channel, lacks ? needed : 0, .sent = -1 };
+        sender->recipients[h] = (struct recipient){ sender, &links[h].channel, lacks ? needed : 0,
+                                                    .sent = -1, .is_local = is_local };
     }
     if (is_lacking && (swaps_library || library_need_is_possible(job)))
         read_libraries(sender, needed);

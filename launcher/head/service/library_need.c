@@ -29,16 +29,28 @@ static bool names_another_mpi(char *line)
     return text_starts_with(line, "libmpi.so.") || text_starts_with(line, "libmpich.so.");
 }
 
-bool library_need_is_possible(const struct job *job)
+static bool uses_another_mpi(const struct program *program, const char *word)
 {
     char *path = NULL;
     struct buffer listing = { 0 };
     bool is_other = false;
-    if (preload_find_program(&job->sections[0].program, &path) == 0 &&
+    /* A command that is preloaded into a --wdir is here in mpirun's own directory. */
+    if ((preload_find_command(program, word, &path) == 0 ||
+         process_find(word, NULL, true, &path) == 0) &&
         process_run((char *[]){ "ldd", "--", path, NULL }, &listing) == 0)
         for (char *line; !is_other && (line = buffer_take_line(&listing));)
             is_other = names_another_mpi(line);
     buffer_free(&listing);
     free(path);
-    return !is_other;
+    return is_other;
+}
+
+bool library_need_is_possible(const struct job *job)
+{
+    enum { MAX_WORDS = 16 }; /* enough to get past wrappers such as env and numactl */
+    const struct program *program = &job->sections[0].program;
+    for (size_t i = 0; i < program->argv.count && i < MAX_WORDS; i++)
+        if (uses_another_mpi(program, program->argv.items[i]))
+            return false;
+    return true;
 }

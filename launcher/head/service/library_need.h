@@ -3,6 +3,7 @@
 
 #include "launcher/job/job.h"
 
-/* True unless the loader on mpirun's host would give the first program another MPI's library.
- * A script or an interpreter may load any, and a job cannot mix two. */
+/* True unless the loader on mpirun's host would give another MPI's library to a command on the
+ * first program's command line. A script or an interpreter may load any, and a job cannot mix two.
+ */
 bool library_need_is_possible(const struct job *job);

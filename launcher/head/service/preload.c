@@ -25,6 +25,7 @@ struct source {
     struct file_header header; /* the fields that its files share */
     const char *path;
     int fd;
+    struct stat status;
     size_t root_length; /* of the folder in which an archive is unpacked */
 };
 
@@ -44,7 +45,8 @@ static void add_file(const struct source *source, const char *name, const struct
             alloc_resize(preload->files, 2 * preload->count + 1, sizeof *preload->files);
     struct preloaded_file *file = &preload->files[preload->count++];
     *file = (struct preloaded_file){ source->header, alloc_format("%s", source->path), source->fd,
-                                     offset };
+                                     offset,
+                                     .origin = { source->status.st_dev, source->status.st_ino } };
     file->header.name = alloc_format("%s", name);
     file->header.mode = status->st_mode;
     file->header.size = S_ISDIR(status->st_mode) ? 0 : status->st_size;
@@ -127,11 +129,12 @@ static int add_archive(struct source *source, struct cause *cause)
     parent = parent && *parent ? parent : "/tmp";
     char *folder = alloc_format("%s/" JOB_FOLDER_PREFIX "XXXXXX", parent);
     int rc;
-    if (mkdtemp(folder)) {
+    struct folder_guard guard;
+    if ((rc = mkdtemp(folder) ? reaper_guard_folder(folder, &guard) : -errno) == 0) {
         rc = unpack_in(source, folder, cause);
-        reaper_remove_tree(folder);
+        reaper_release_folder(&guard);
     } else {
-        rc = cause_set(cause, -errno, "it cannot be unpacked in %s: %s", parent, strerror(errno));
+        cause_set(cause, rc, "it cannot be unpacked in %s: %s", parent, strerror(-rc));
     }
     free(folder);
     return rc;
@@ -151,37 +154,50 @@ static const char *delivered_name(const char *path)
 
 static int add_plain(struct source *source, const char *name, struct cause *cause)
 {
-    struct stat status;
     int fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd >= 0)
         keep_fd(source, fd);
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fd < 0 || fstat(fd, &source->status) < 0)
         return cause_set(cause, -errno, "%s", strerror(errno));
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(source->status.st_mode))
         return cause_set(cause, -EINVAL, "%s",
-                         S_ISDIR(status.st_mode) ? "it is a folder; name a tar archive of it"
-                                                 : "it is not a regular file");
+                         S_ISDIR(source->status.st_mode)
+                             ? "it is a folder; name a tar archive of it"
+                             : "it is not a regular file");
     if (!file_name_stays_inside(name))
         return cause_set(cause, -EINVAL,
                          "its '..' could lead out of the working directory; "
                          "give its absolute path");
-    add_file(source, name, &status, 0);
+    add_file(source, name, &source->status, 0);
     return 0;
 }
 
-int preload_find_program(const struct program *program, char **path)
+int preload_find_command(const struct program *program, const char *name, char **path)
 {
-    return process_find(program->argv.items[0], program->search_path, true, path);
+    const char *directory = program->directory ? program->directory : ".";
+    if (*name == '/')
+        return process_find(name, NULL, false, path);
+    if (!strchr(name, '/') && process_find(name, program->search_path, false, path) == 0)
+        return 0;
+    char *joined = alloc_format("%s/%s", directory, name);
+    int rc = process_find(joined, NULL, false, path);
+    free(joined);
+    return rc;
 }
 
 static int add_program(struct source *source, const struct program *program, struct cause *cause)
 {
+    const char *name = program->argv.items[0];
     char *path = NULL;
-    int rc = preload_find_program(program, &path);
+    bool is_found_here = preload_find_command(program, name, &path) == 0;
+    /* Its --wdir may be only for the other hosts. */
+    int rc = is_found_here ? 0 : process_find(name, program->search_path, true, &path);
     source->path = path;
     source->header.kind = FILE_PROGRAM;
     rc = rc < 0 ? cause_set(cause, rc, "%s", strerror(-rc))
                 : add_plain(source, basename(path), cause);
+    if (rc == 0)
+        source->preload->files[source->preload->count - 1].is_found_here = is_found_here;
     free(path);
     return rc;
 }
@@ -190,7 +206,7 @@ static int add_data(struct source *source, const char *path, struct cause *cause
 {
     source->path = path;
     source->header.kind = FILE_DATA;
-    return fnmatch(ARCHIVES, path, FNM_EXTMATCH) == 0 && access(path, R_OK) == 0
+    return fnmatch(ARCHIVES, path, FNM_EXTMATCH) == 0 && stat(path, &source->status) == 0
                ? add_archive(source, cause)
                : add_plain(source, delivered_name(path), cause);
 }
@@ -241,11 +257,20 @@ int preload_collect(const struct job *job, struct preload *out, struct cause *ca
     if (rc < 0 || !out->count)
         return rc;
     qsort(out->files, out->count, sizeof *out->files, compare_places);
-    for (const struct preloaded_file *file = out->files + 1; file < out->files + out->count; file++)
-        if (compare_places(file - 1, file) == 0 && strcmp(file[-1].source, file->source) != 0 &&
-            !(S_ISDIR(file[-1].header.mode) && S_ISDIR(file->header.mode)))
-            return cause_set(cause, -EINVAL, "cannot preload both %s and %s, since each has a %s",
-                             file[-1].source, file->source, file->header.name);
+    for (size_t i = 1; i < out->count; i++) {
+        struct preloaded_file *file = &out->files[i], *before = file - 1;
+        bool is_same = before->origin.device == file->origin.device &&
+                       before->origin.inode == file->origin.inode &&
+                       strcmp(before->header.name, file->header.name) == 0;
+        bool shares_place = compare_places(before, file) == 0;
+        if (shares_place && !is_same &&
+            !(S_ISDIR(before->header.mode) && S_ISDIR(file->header.mode)))
+            return cause_set(cause, -EINVAL,
+                             "cannot preload both %s and %s, since each would be %s",
+                             before->source, file->source, file->header.name);
+        bool is_repeated = is_same && (shares_place || file->header.kind == FILE_PROGRAM);
+        file->first_copy = is_repeated ? before->first_copy : i;
+    }
     return 0;
 }
 

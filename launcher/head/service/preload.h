@@ -10,6 +10,12 @@ struct preloaded_file {
     char *source; /* as the user named it, or its archive */
     int fd;       /* Files from archives share one. */
     off_t offset; /* of its first byte there */
+    struct {
+        dev_t device;
+        ino_t inode;
+    } origin;           /* of the source */
+    size_t first_copy;  /* the index at which a run of repetitions of this file starts */
+    bool is_found_here; /* It is a program that ranks on mpirun's host would run anyway. */
 };
 
 /* All zeros is a job with nothing to preload. */
@@ -25,5 +31,6 @@ struct preload {
 int preload_collect(const struct job *job, struct preload *out, struct cause *cause);
 void preload_free(struct preload *preload);
 
-/* Looks for a program on mpirun's host, as process_find does. */
-int preload_find_program(const struct program *program, char **path);
+/* Looks on mpirun's host for a command, as a rank of this program would. Returns 0 or -errno. The
+ * caller frees `*path`. */
+int preload_find_command(const struct program *program, const char *name, char **path);
