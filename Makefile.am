@@ -156,7 +156,7 @@ $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
 
 check_PROGRAMS = tests/unit/common tests/unit/head tests/unit/job tests/unit/pmi tests/unit/tcp \
-	tests/unit/transport
+	tests/unit/topology tests/unit/transport
 LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lcmocka
 
 RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS='$(CFLAGS)' tests/run

@@ -24,6 +24,11 @@ bool cpus_parse(const char *list, struct cpus *out)
     return !*list;
 }
 
+bool cpus_has(const struct cpus *cpus, int cpu)
+{
+    return CPU_ISSET_S((size_t)cpu, sizeof cpus->mask, cpus->mask);
+}
+
 int cpus_count(const struct cpus *cpus)
 {
     return CPU_COUNT_S(sizeof cpus->mask, cpus->mask);
@@ -34,6 +39,11 @@ int cpus_count_shared(const struct cpus *a, const struct cpus *b)
     struct cpus both;
     CPU_AND_S(sizeof both.mask, both.mask, a->mask, b->mask);
     return cpus_count(&both);
+}
+
+bool cpus_have_topology(void)
+{
+    return access("/sys/devices/system/cpu/cpu0/topology", X_OK) == 0;
 }
 
 char *cpus_local_to(const char *pci_address)

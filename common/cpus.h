@@ -16,9 +16,12 @@ struct cpus {
 
 /* Reads the kernel's form of list, as in "0-3,8". False if it is malformed. */
 bool cpus_parse(const char *list, struct cpus *out);
+bool cpus_has(const struct cpus *cpus, int cpu);
 int cpus_count(const struct cpus *cpus);
 /* How many CPUs are in both sets. */
 int cpus_count_shared(const struct cpus *a, const struct cpus *b);
+/* Whether sysfs describes the CPUs. It does not in a minimal root, or in some sandboxes. */
+bool cpus_have_topology(void);
 /* Returns the list of the CPUs that are nearest to a PCI device, or "" if sysfs does not say. The
  * caller frees it. */
 char *cpus_local_to(const char *pci_address);

@@ -4,6 +4,10 @@
 
 #include "common/message.h"
 
+/* muster-info looks for these too. Each is the soname of every version that Muster can use. */
+#define HWLOC_SONAME "libhwloc.so.15"
+#define OPENPMIX_SONAME "libpmix.so.2"
+
 struct dynamic_symbol {
     const char *name;
     void **address; /* where to store the symbol's address */

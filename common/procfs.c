@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/text.h"
 
@@ -71,16 +71,12 @@ bool procfs_descends_from(pid_t pid, pid_t ancestor)
     return pid != 0;
 }
 
-char *procfs_mapped_file(pid_t pid, const char *prefix)
+bool procfs_is_own(pid_t pid)
 {
-    struct buffer maps = { 0 };
-    char *found = NULL;
-    if (read_proc_file(pid, "maps", &maps))
-        for (const char *line; !found && (line = buffer_take_line(&maps));)
-            if (strchr(line, '/') && text_starts_with(strrchr(line, '/') + 1, prefix))
-                found = alloc_format("%s", strchr(line, '/'));
-    buffer_free(&maps);
-    return found;
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    return stat(path, &status) == 0 && status.st_uid == geteuid();
 }
 
 void procfs_list_code(pid_t pid, struct strings *out)

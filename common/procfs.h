@@ -1,5 +1,5 @@
 /* procfs.h - what /proc says about other processes.
- * A process may end at any moment, so that is no error: the answer is then zero, false or NULL. */
+ * A process may end at any moment, so that is no error: the answer is then zero, false or empty. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,9 +22,8 @@ struct procfs_status procfs_status(pid_t pid);
 bool procfs_has_first_argument(pid_t pid, const char *argument);
 /* Whether `ancestor` is the process's parent, or its parent's parent, and so on. */
 bool procfs_descends_from(pid_t pid, pid_t ancestor);
-/* Returns the path of a file that the process has mapped, and whose name starts with `prefix`, or
- * NULL. The caller frees it. */
-char *procfs_mapped_file(pid_t pid, const char *prefix);
+/* Whether the process runs as the same user as this one. */
+bool procfs_is_own(pid_t pid);
 /* Adds the paths of the files from which the process has mapped code. */
 void procfs_list_code(pid_t pid, struct strings *out);
 

@@ -81,6 +81,7 @@ liblauncher_la_SOURCES = \
 	launcher/os/process.c launcher/os/process.h \
 	launcher/os/reaper.c launcher/os/reaper.h \
 	launcher/os/status.h \
+	launcher/os/sysfs_topology.c launcher/os/sysfs_topology.h \
 	launcher/os/topology.c launcher/os/topology.h \
 	launcher/plan/binding.c \
 	launcher/plan/display.c launcher/plan/display.h \

@@ -95,13 +95,14 @@ leaves_no_file() {
     [[ $status == 125 && -z $("$LAB" on n1 ls -A /dev/shm) ]]
 }
 
-@test "a host without libpmix borrows a rank's, and a rank its launcher's" {
+@test "a host without libpmix or hwloc borrows a rank's, and a rank its launcher's" {
     need_lab # for the right to make a mount namespace
     need_conda ompi5
     build "$CONDA/ompi5/bin/mpicc"
-    local hidden=(limited unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"'
-        "$(pkg-config --variable=libdir pmix)/libpmix.so.2")
-    run "${hidden[@]}" mpirun -n 2 "${OB1_HERE[@]}" ./program names
+    local hidden=(limited unshare --mount sh -ec 'for file in "$0" "$1"; do mount --bind /dev/null "$file"; done
+        shift; exec "$@"' "$(pkg-config --variable=libdir pmix)/libpmix.so.2"
+        "$(pkg-config --variable=libdir hwloc)/libhwloc.so.15")
+    run "${hidden[@]}" mpirun -n 2 --bind-to hwthread:overload-allowed "${OB1_HERE[@]}" ./program names
     expect 0 "1 cases passed on 2 ranks"
     run "${hidden[@]}" "$CONDA/ompi5/bin/mpirun" --allow-run-as-root --oversubscribe -n 2 \
         "$EXAMPLES/reduce_sum"

@@ -7,12 +7,13 @@
 
 #include "common/alloc.h"
 #include "common/cgroup.h"
+#include "launcher/os/lazy_hwloc.h"
 #include "launcher/os/machine.h"
+#include "launcher/os/sysfs_topology.h"
 
 enum { MAX_INTERFACES = 65536 };
 
-/* Returns the object of a level that holds a hardware thread. Where the machine lacks the level,
- * the package stands in for an L3 cache, and the next level down for the others. */
+/* Returns the object of a level that holds a hardware thread, or its stand-in. */
 static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum level level)
 {
     static const hwloc_obj_type_t types[] = {
@@ -30,7 +31,7 @@ static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum 
     hwloc_obj_t found = hwloc_get_ancestor_obj_by_type(machine, types[level], thread);
     if (found || level == LEVEL_PACKAGE)
         return found;
-    return object_at(machine, thread, level == LEVEL_L3 ? LEVEL_PACKAGE : level - 1);
+    return object_at(machine, thread, topology_stand_in(level));
 }
 
 static void list_cpus(hwloc_topology_t machine, hwloc_const_cpuset_t allowed, struct topology *out)
@@ -50,7 +51,7 @@ static void list_cpus(hwloc_topology_t machine, hwloc_const_cpuset_t allowed, st
     }
 }
 
-static int read_topology(struct topology *out, struct cause *cause)
+static int read_with_hwloc(struct topology *out, struct cause *cause)
 {
     hwloc_topology_t machine;
     int rc = machine_load(&machine, false, cause);
@@ -66,6 +67,37 @@ static int read_topology(struct topology *out, struct cause *cause)
     if (rc == 0 && out->count == 0)
         return cause_set(cause, -ENODEV, "hwloc finds no usable CPU");
     return rc;
+}
+
+/* Returns a variable by which hwloc would describe another machine, or NULL if none is set. */
+static const char *find_override(void)
+{
+    static const char *const names[] = { "HWLOC_SYNTHETIC", "HWLOC_XMLFILE", "HWLOC_FSROOT" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value && *value)
+            return names[i];
+    }
+    return NULL;
+}
+
+static int read_topology(struct topology *out, struct cause *cause)
+{
+    const char *override = find_override();
+    struct cause absence;
+    /* With no sysfs to read, hwloc would complain, and guess the CPUs' numbers. */
+    if ((override || cpus_have_topology()) && lazy_hwloc_load(NULL, &absence) == 0)
+        return read_with_hwloc(out, cause);
+    if (override)
+        return cause_set(cause, -ENOENT,
+                         "%s is set, but hwloc cannot be loaded (%s); install it, or unset the "
+                         "variable",
+                         override, absence.text);
+    struct cpus allowed;
+    if (sched_getaffinity(0, sizeof allowed.mask, allowed.mask) < 0)
+        return cause_from_errno(cause, "cannot read which CPUs are allowed");
+    sysfs_topology_read("/sys", &allowed, out);
+    return 0;
 }
 
 static int read_network(struct host_info *out, struct cause *cause)

@@ -14,7 +14,8 @@ struct host_info {
     uint16_t free_port; /* a TCP port that was unused at the time */
 };
 
-/* In the agent. hwloc's own variables, such as HWLOC_SYNTHETIC, can stand in for the machine.
+/* In the agent. The topology comes from hwloc, whose own variables, such as HWLOC_SYNTHETIC, can
+ * stand in for the machine. Where there is no hwloc, it comes from sysfs.
  * Returns 0 or -errno. Call host_info_free either way, and after host_info_decode. */
 int host_info_gather(struct host_info *out, bool with_network, struct cause *cause);
 void host_info_encode(const struct host_info *host_info, struct buffer *out);

@@ -1,10 +1,8 @@
 #include "launcher/os/lazy_hwloc.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <hwloc.h>
 
-#define SONAME "libhwloc.so.15" /* that of every version 2 */
+#include "common/dynamic.h"
 
 /* clang-format off */
 #define CALLS(X, VOID)                                                                             \
@@ -29,19 +27,15 @@
 #define POINTER(type, name, parameters, arguments) static type (*real_##name) parameters;
 #define PASS(type, name, parameters, arguments) type hwloc_##name parameters { return real_##name arguments; }
 #define PASS_VOID(type, name, parameters, arguments) type hwloc_##name parameters { real_##name arguments; }
-#define FOUND(type, name, ...) (*(void **)&real_##name = dlsym(library, "hwloc_" #name)) &&
+#define ROW(type, name, ...) { "hwloc_" #name, (void **)&real_##name },
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 CALLS(POINTER, POINTER)
 CALLS(PASS, PASS_VOID)
 /* clang-format on */
 
-int lazy_hwloc_load(struct cause *cause)
+int lazy_hwloc_load(const char *user, struct cause *cause)
 {
-    static void *library;
-    if (!library)
-        library = dlopen(SONAME, RTLD_LAZY | RTLD_LOCAL);
-    if (library && CALLS(FOUND, FOUND) 1)
-        return 0;
-    return cause_set(cause, -ENOENT, "cannot load hwloc: %s", dlerror());
+    static const struct dynamic_symbol calls[] = { CALLS(ROW, ROW) };
+    return dynamic_load(user ? user : HWLOC_SONAME, calls, COUNT_OF(calls), cause);
 }

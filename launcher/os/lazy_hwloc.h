@@ -7,5 +7,7 @@
 
 #include "common/message.h"
 
-/* Call it before any of hwloc's functions. Returns 0 or -ENOENT. */
-int lazy_hwloc_load(struct cause *cause);
+/* Call it before any of hwloc's functions. It loads the system's hwloc, or if `user` is the path of
+ * a library, the copy which that library uses. Nothing that an earlier copy made may be in use.
+ * Returns 0 or -ENOENT. */
+int lazy_hwloc_load(const char *user, struct cause *cause);

@@ -3,8 +3,6 @@
 #include <glob.h>
 #include <stdlib.h>
 
-#include "launcher/os/lazy_hwloc.h"
-
 /* hwloc's plugins take longer to load than all the rest, and on Linux it finds PCI devices without
  * them. A path that the user has set is respected. */
 static int open_without_plugins(hwloc_topology_t *out)
@@ -19,9 +17,6 @@ static int open_without_plugins(hwloc_topology_t *out)
 
 int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause)
 {
-    int rc = lazy_hwloc_load(cause);
-    if (rc < 0)
-        return rc;
     if (open_without_plugins(out) < 0)
         return cause_from_errno(cause, "cannot start hwloc");
     /* The x86 component is slow, since it runs on every CPU in turn. The call fails only where
@@ -31,7 +26,7 @@ int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause)
          hwloc_topology_set_io_types_filter(*out, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) == 0) &&
         hwloc_topology_load(*out) == 0)
         return 0;
-    rc = cause_from_errno(cause, "cannot read the topology");
+    int rc = cause_from_errno(cause, "cannot read the topology");
     hwloc_topology_destroy(*out);
     return rc;
 }

@@ -7,8 +7,8 @@
 
 #include "common/message.h"
 
-/* The caller destroys the topology. Finding I/O devices takes ten times as long as all the rest.
- * Returns 0 or -errno. */
+/* Call lazy_hwloc_load first. The caller destroys the topology. Finding I/O devices takes ten times
+ * as long as all the rest. Returns 0 or -errno. */
 int machine_load(hwloc_topology_t *out, bool with_devices, struct cause *cause);
 /* Whether this host has fabric adapters. Only then does an MPI library need the devices. */
 bool machine_has_devices(void);

@@ -9,6 +9,12 @@ static bool starts(const struct topology *topology, enum level level, int cpu)
     return cpu == 0 || cpu == topology->count || topology->cpus[cpu].starts >> level & 1;
 }
 
+enum level topology_stand_in(enum level level)
+{
+    ASSERT(level > LEVEL_HWTHREAD);
+    return level < LEVEL_L3 ? level - 1 : level == LEVEL_L3 ? LEVEL_PACKAGE : LEVEL_HOST;
+}
+
 struct span topology_around(const struct topology *topology, enum level level, int cpu)
 {
     ASSERT(cpu >= 0 && cpu < topology->count);

@@ -35,6 +35,9 @@ struct span {
     int first, end;
 };
 
+/* The level that stands in for one that the machine lacks. */
+enum level topology_stand_in(enum level level);
+
 /* The object of a level that holds the CPU at this index. */
 struct span topology_around(const struct topology *topology, enum level level, int cpu);
 /* How many objects of a level overlap `within`. */

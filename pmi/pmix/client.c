@@ -165,7 +165,7 @@ static int get_host_map(struct pmi_job *job)
 static int open_client(const char *abi, struct pmi_job *job, struct cause *cause)
 {
     struct cause fault;
-    if (openpmix_load(false, &fault) < 0)
+    if (openpmix_load(OPENPMIX_CLIENT, &fault) < 0)
         return cause_set(cause, -ENOENT, "the launcher speaks PMIx, but %s", fault.text);
     if ((client.fence_done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return cause_from_errno(cause, "cannot make an eventfd");

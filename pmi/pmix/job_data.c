@@ -54,7 +54,8 @@ static void free_infos(pmix_info_t *items, size_t count)
 }
 
 /* From these maps libpmix derives each host's ranks, their count and their leader. They are given
- * as plain lists, because libpmix's compressed form may reorder the hosts. */
+ * as plain lists, because libpmix's compressed form may reorder the hosts. Version 3 reads only
+ * that form, but a plain list is a case of it. */
 static void add_maps(struct infos *infos, const struct openpmix_job *job)
 {
     struct buffer hosts = { 0 }, ranks = { 0 }, *on = alloc_zeroed(job->hosts.count, sizeof *on);
@@ -62,9 +63,11 @@ static void add_maps(struct infos *infos, const struct openpmix_job *job)
         struct buffer *list = &on[job->host_of[rank]];
         buffer_printf(list, "%s%d", list->memory ? "," : "", rank);
     }
+    const char *start = openpmix.is_version_3 ? "pmix[" : "raw:";
     for (size_t h = 0; h < job->hosts.count; h++) {
-        buffer_printf(&hosts, "%s%s", h ? "," : "raw:", job->hosts.items[h]);
-        buffer_printf(&ranks, "%s%s", h ? ";" : "raw:", buffer_bytes(&on[h]));
+        const char *end = openpmix.is_version_3 && h + 1 == job->hosts.count ? "]" : "";
+        buffer_printf(&hosts, "%s%s%s", h ? "," : start, job->hosts.items[h], end);
+        buffer_printf(&ranks, "%s%s%s", h ? ";" : start, buffer_bytes(&on[h]), end);
         buffer_free(&on[h]);
     }
     free(on);
@@ -72,14 +75,24 @@ static void add_maps(struct infos *infos, const struct openpmix_job *job)
     add_owned(infos, PMIX_PROC_MAP, ranks.memory);
 }
 
-static void add_binding(struct infos *infos, const char *cpus)
+/* Returns NULL if libpmix cannot tell. */
+static char *ask_for_locality(const char *cpus)
 {
     pmix_cpuset_t set = { .source = "hwloc", .bitmap = hwloc_bitmap_alloc() };
     char *locality = NULL;
-    if (set.bitmap && hwloc_bitmap_list_sscanf(set.bitmap, cpus) == 0 &&
-        openpmix.server_generate_locality_string(&set, &locality) == PMIX_SUCCESS && locality)
-        add_owned(infos, PMIX_LOCALITY_STRING, locality);
+    bool is_known = set.bitmap && hwloc_bitmap_list_sscanf(set.bitmap, cpus) == 0 &&
+                    openpmix.server_generate_locality_string(&set, &locality) == PMIX_SUCCESS;
     hwloc_bitmap_free(set.bitmap);
+    return is_known ? locality : NULL;
+}
+
+static void add_binding(struct infos *infos, const struct openpmix_job *job, int local_rank)
+{
+    const char *cpus = job->local_cpus[local_rank];
+    char *locality = job->topology ? ask_for_locality(cpus)
+                                   : alloc_format("%s", job->localities.items[local_rank]);
+    if (locality)
+        add_owned(infos, PMIX_LOCALITY_STRING, locality);
     add_owned(infos, PMIX_CPUSET, alloc_format("hwloc:%s", cpus));
 }
 
@@ -103,7 +116,7 @@ static void add_program(struct infos *infos, const struct openpmix_job *job, int
         add(&about, PMIX_LOCAL_RANK, OPENPMIX_VALUE(UINT16, uint16, (uint16_t)local_rank));
         add(&about, PMIX_NODE_RANK, OPENPMIX_VALUE(UINT16, uint16, (uint16_t)local_rank));
         if (host == job->own_host && job->local_cpus[local_rank])
-            add_binding(&about, job->local_cpus[local_rank]);
+            add_binding(&about, job, local_rank);
         add_list(infos, PMIX_PROC_DATA, about);
     }
 }
@@ -151,7 +164,7 @@ pmix_status_t job_data_register(const struct openpmix_job *job)
 
     pmix_proc_t process = openpmix_process(job->name, 0);
     pmix_status_t status = normalise_status(openpmix.server_register_nspace(
-        process.nspace, counts[job->own_host], infos.items, infos.count, NULL, NULL));
+        process.nspace, job->local_size, infos.items, infos.count, NULL, NULL));
     for (; status == PMIX_SUCCESS && process.rank < (pmix_rank_t)job->size; process.rank++)
         if (job->host_of[process.rank] == job->own_host)
             status = normalise_status(
@@ -159,4 +172,12 @@ pmix_status_t job_data_register(const struct openpmix_job *job)
     free(counts);
     free_infos(infos.items, infos.count);
     return status;
+}
+
+pmix_status_t job_data_recount(const struct openpmix_job *job)
+{
+    pmix_proc_t process = openpmix_process(job->name, 0);
+    pmix_info_t no_data = openpmix_info(PMIX_REGISTER_NODATA, OPENPMIX_VALUE(BOOL, flag, true));
+    return normalise_status(
+        openpmix.server_register_nspace(process.nspace, job->local_size, &no_data, 1, NULL, NULL));
 }

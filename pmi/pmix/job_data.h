@@ -7,3 +7,5 @@
 
 /* Registers the job as a namespace, and this host's ranks as its clients. */
 pmix_status_t job_data_register(const struct openpmix_job *job);
+/* Tells libpmix again how many ranks this host has. */
+pmix_status_t job_data_recount(const struct openpmix_job *job);

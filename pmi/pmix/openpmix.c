@@ -1,65 +1,160 @@
 #include "pmi/pmix/openpmix.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
+#include "common/alloc.h"
 #include "common/dynamic.h"
 #include "common/procfs.h"
 #include "common/settings.h"
+#include "common/text.h"
 #include "config.h"
 
-#define SONAME "libpmix.so.2"
+#define OPEN_MPI_PLUGIN "mca_pmix_pmix"
 
 struct openpmix_calls openpmix;
 
+/* clang-format off */
 #define ROW(name) { "PMIx_" #name, (void **)&openpmix.name },
-static const struct dynamic_symbol calls[] = { OPENPMIX_CLIENT_CALLS(ROW)
-                                                   OPENPMIX_SERVER_CALLS(ROW) };
-#define ONE_MORE(name) 1,
-enum { CLIENT_CALLS = sizeof((char[]){ OPENPMIX_CLIENT_CALLS(ONE_MORE) }) };
+static const struct dynamic_symbol client_calls[] = { OPENPMIX_CLIENT_CALLS(ROW) },
+                                   server_calls[] = { OPENPMIX_SERVER_CALLS(ROW) },
+                                   version_4_calls[] = { OPENPMIX_VERSION_4_CALLS(ROW) };
+/* clang-format on */
+
+/* A server of version 3 is taken only where it was asked for, or is the ranks' own. */
+static bool can_serve(const char *path, bool takes_version_3, struct cause *fault)
+{
+    if (dynamic_load(path, server_calls, COUNT_OF(server_calls), fault) < 0)
+        return false;
+    openpmix.is_version_3 = takes_version_3 && text_starts_with(openpmix.Get_version(), "3.2.");
+    return openpmix.is_version_3 ||
+           dynamic_load(path, version_4_calls, COUNT_OF(version_4_calls), fault) == 0;
+}
+
+static bool try_path(const char *path, bool as_server, bool takes_version_3, struct cause *fault)
+{
+    if (dynamic_load(path, client_calls, COUNT_OF(client_calls), fault) < 0 ||
+        (as_server && !can_serve(path, takes_version_3, fault)))
+        return false;
+    /* Open MPI's plugin has plugins of its own, which expect its symbols to be global. */
+    if (strstr(path, "/" OPEN_MPI_PLUGIN) && !dlopen(path, RTLD_LAZY | RTLD_GLOBAL))
+        return cause_set(fault, false, "%s", dlerror());
+    snprintf(openpmix.path, sizeof openpmix.path, "%s", path);
+    return true;
+}
+
+/* Returns the first of the paths whose file's name starts with `prefix`, or NULL. */
+static const char *find_file(const struct strings *paths, const char *prefix)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (text_starts_with(strrchr(paths->items[i], '/') + 1, prefix))
+            return paths->items[i];
+    return NULL;
+}
+
+/* The other process may have found these through a search path that this one lacks. */
+static void load_dependencies(const struct strings *files)
+{
+    static const char *const names[] = { "libhwloc", "libevent_core", "libevent_pthreads",
+                                         "libopen-pal.so.40" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *path = find_file(files, names[i]);
+        if (path) /* If it fails, so will libpmix, which gives the reason. */
+            (void)dynamic_load(path, NULL, 0, &(struct cause){ "" });
+    }
+}
+
+/* A copy that has been moved finds its plugins through variables that only the ranks may have. */
+static bool point_to_plugins(const struct strings *files, struct cause *fault)
+{
+    const char *plugin = find_file(files, openpmix.is_version_3 ? "mca_bfrops_" : "pmix_mca_");
+    if (!plugin)
+        return true;
+    char *folder = alloc_format("%.*s", (int)(strrchr(plugin, '/') - plugin), plugin);
+    int rc = setenv("PMIX_MCA_mca_base_component_path", folder, 0);
+    if (rc < 0)
+        cause_from_errno(fault, "cannot name its plugins");
+    free(folder);
+    return rc == 0;
+}
 
 struct search {
     bool as_server, loaded;
-    struct cause first_fault; /* the one to report, since later paths are only guesses */
+    struct cause fault; /* empty unless a copy was found */
 };
 
-static bool try_path(const char *path, struct search *search)
+/* A server runs no code that another user has chosen. */
+static bool is_peer(pid_t pid, bool as_server)
 {
-    struct cause later_fault;
-    size_t needed = search->as_server ? COUNT_OF(calls) : CLIENT_CALLS;
-    search->loaded =
-        dynamic_load(path, calls, needed,
-                     *search->first_fault.text ? &later_fault : &search->first_fault) == 0;
-    return search->loaded;
+    return as_server ? procfs_is_own(pid) && procfs_descends_from(pid, getpid())
+                     : procfs_descends_from(getpid(), pid);
 }
 
 static void try_peer_library(pid_t pid, void *context)
 {
+    /* Open MPI 4 may have libpmix inside a plugin, or if it has no plugins, inside libopen-pal. */
+    static const char *const names[] = { "libpmix.so", "libpmix-", OPEN_MPI_PLUGIN, "libopen-pal" };
     struct search *search = context;
-    if (search->loaded || !(search->as_server ? procfs_descends_from(pid, getpid())
-                                              : procfs_descends_from(getpid(), pid)))
+    if (search->loaded || !is_peer(pid, search->as_server))
         return;
-    char *path = procfs_mapped_file(pid, "libpmix.so");
-    if (path)
-        try_path(path, search);
-    free(path);
+    struct strings files = { 0 };
+    procfs_list_code(pid, &files);
+    const char *path = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !path; i++)
+        path = find_file(&files, names[i]);
+    if (path && !(search->loaded = try_path(path, search->as_server, true, &search->fault))) {
+        load_dependencies(&files);
+        search->loaded = try_path(path, search->as_server, true, &search->fault);
+    }
+    if (search->loaded && search->as_server)
+        search->loaded = point_to_plugins(&files, &search->fault);
+    strings_free(&files);
 }
 
-int openpmix_load(bool as_server, struct cause *cause)
+static bool try_peers(struct search *search)
 {
-    struct search search = { .as_server = as_server };
+    procfs_each_process(try_peer_library, search);
+    return search->loaded;
+}
+
+static bool try_in_order(enum openpmix_role role, struct cause *fault)
+{
+    bool as_server = role != OPENPMIX_CLIENT, peers_first = role == OPENPMIX_ONE_OF_SERVERS;
     const char *named = setting_text(SETTING_PMIX_LIBRARY);
     if (*named)
-        try_path(named, &search);
-    else if (!(*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" SONAME, &search)) &&
-             !try_path(SONAME, &search))
-        procfs_each_process(try_peer_library, &search);
-    if (search.loaded)
+        return try_path(named, as_server, true, fault);
+    struct search search = { .as_server = as_server };
+    struct cause later_fault; /* not reported, since that path is only a guess */
+    if ((*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" OPENPMIX_SONAME, as_server, false, fault)) ||
+        (peers_first && try_peers(&search)) ||
+        try_path(OPENPMIX_SONAME, as_server, false, *PMIX_LIBDIR ? &later_fault : fault) ||
+        (!peers_first && try_peers(&search)))
+        return true;
+    if (*search.fault.text)
+        *fault = search.fault;
+    return false;
+}
+
+int openpmix_load(enum openpmix_role role, struct cause *cause)
+{
+    /* libopen-pal may bring UCX along, which takes over SIGHUP and the signals of a crash. */
+    struct sigaction actions[NSIG];
+    bool is_saved[NSIG];
+    for (int number = 1; number < NSIG; number++)
+        is_saved[number] = sigaction(number, NULL, &actions[number]) == 0;
+    struct cause fault;
+    bool is_loaded = try_in_order(role, &fault);
+    for (int number = 1; number < NSIG; number++)
+        if (is_saved[number]) /* It fails only for SIGKILL and SIGSTOP. */
+            (void)sigaction(number, &actions[number], NULL);
+    if (is_loaded)
         return 0;
     return cause_set(cause, -ENOENT,
                      "libpmix cannot be loaded (%s); install it, or name it in the setting "
                      "pmix_library",
-                     search.first_fault.text);
+                     fault.text);
 }
 
 pmix_info_t openpmix_info(const char *key, pmix_value_t value)

@@ -13,6 +13,7 @@
 enum { MIN_STACK_KIB = 256 };
 
 static int port; /* of libpmix's own listener */
+static const struct openpmix_job *served_job;
 
 /* The ranks started before libpmix was loaded, with variables that name its components, so it must
  * choose those same ones. This also removes what could change its listener: the settings for that,
@@ -49,22 +50,27 @@ static pmix_status_t start_library(const struct openpmix_job *job, pmix_server_m
     static pmix_topology_t topology = { .source = "hwloc" }; /* libpmix may keep the pointer */
     topology.topology = job->topology;
     char *name = alloc_format("%s" OPENPMIX_SERVER_SUFFIX, job->name);
-    pmix_info_t infos[] = {
+    pmix_info_t infos[8] = {
         openpmix_info(PMIX_SERVER_NSPACE, OPENPMIX_VALUE(STRING, string, name)),
         openpmix_info(PMIX_SERVER_RANK, OPENPMIX_VALUE(PROC_RANK, rank, 0)),
         openpmix_info(PMIX_HOSTNAME,
                       OPENPMIX_VALUE(STRING, string, job->hosts.items[job->own_host])),
         openpmix_info(PMIX_HOSTNAME_KEEP_FQDN, OPENPMIX_VALUE(BOOL, flag, true)),
         openpmix_info(PMIX_NODEID, OPENPMIX_VALUE(UINT32, uint32, (uint32_t)job->own_host)),
-        openpmix_info(PMIX_TOPOLOGY2, OPENPMIX_VALUE(TOPO, topo, &topology)),
-        openpmix_info(PMIX_SERVER_SHARE_TOPOLOGY, OPENPMIX_VALUE(BOOL, flag, true)),
-        /* This one is last, so that it can be left out. */
-        openpmix_info(PMIX_SERVER_TMPDIR, OPENPMIX_VALUE(STRING, string, job->folder)),
     };
+    size_t count = 5;
+    if (job->topology)
+        infos[count++] = openpmix_info(PMIX_TOPOLOGY2, OPENPMIX_VALUE(TOPO, topo, &topology));
+    if (!openpmix.is_version_3) /* That version crashes if it is asked to share one. */
+        infos[count++] =
+            openpmix_info(PMIX_SERVER_SHARE_TOPOLOGY, OPENPMIX_VALUE(BOOL, flag, true));
+    if (job->folder)
+        infos[count++] =
+            openpmix_info(PMIX_SERVER_TMPDIR, OPENPMIX_VALUE(STRING, string, job->folder));
     sigset_t all, previous; /* libpmix's threads inherit the mask, and so get no signals */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pmix_status_t status = openpmix.server_init(module, infos, COUNT_OF(infos) - !job->folder);
+    pmix_status_t status = openpmix.server_init(module, infos, count);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     free(name);
     return status;
@@ -92,6 +98,18 @@ static int adopt(int fd)
     return accept_shim_admit(fd, port);
 }
 
+static void complete(struct upcall *upcall, int error, struct wire_reader *answer)
+{
+    bool has_finalized = upcall->kind == UPCALL_FINALIZED;
+    server_module_complete(upcall, error, answer);
+    /* Version 3 now counts that rank as gone, so the fences of its next program would hang. */
+    if (has_finalized && openpmix.is_version_3) {
+        pmix_status_t status = job_data_recount(served_job);
+        if (status != PMIX_SUCCESS)
+            message_fatal("libpmix says %s", openpmix.Error_string(status));
+    }
+}
+
 static void stop(void)
 {
     (void)openpmix.server_finalize(); /* the job is over, so a failure changes nothing */
@@ -100,24 +118,31 @@ static void stop(void)
     port = 0;
 }
 
+int openpmix_server_load(const struct openpmix_job *job, const char **path, struct cause *cause)
+{
+    struct rlimit stack;
+    if (getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur < MIN_STACK_KIB << 10)
+        return cause_set(cause, -ENOMEM, "libpmix needs a stack (ulimit -s) of %d KiB",
+                         MIN_STACK_KIB);
+    int rc =
+        openpmix_load(job->hosts.count > 1 ? OPENPMIX_ONE_OF_SERVERS : OPENPMIX_ONLY_SERVER, cause);
+    if (rc == 0)
+        *path = openpmix.is_version_3 ? NULL : openpmix.path;
+    return rc;
+}
+
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
                                                     void (*wake)(void *context), void *context,
                                                     struct cause *cause)
 {
     static const struct openpmix_server server = { adopt, server_module_fetch, server_module_take,
-                                                   server_module_complete, stop };
+                                                   complete, stop };
     int rc;
-    struct rlimit stack;
-    if (getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur < MIN_STACK_KIB << 10) {
-        cause_set(cause, -ENOMEM, "libpmix needs a stack (ulimit -s) of %d KiB", MIN_STACK_KIB);
-        return NULL;
-    }
-    if (openpmix_load(true, cause) < 0)
-        return NULL;
     if ((rc = accept_shim_check()) < 0 || (rc = select_components()) < 0) {
         cause_set(cause, rc, "cannot confine libpmix's listener: %s", strerror(-rc));
         return NULL;
     }
+    served_job = job;
     pmix_status_t status = start_library(job, server_module_open(job, wake, context));
     bool is_running = status == PMIX_SUCCESS;
     if (is_running && (status = job_data_register(job)) == PMIX_SUCCESS &&

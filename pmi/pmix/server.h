@@ -21,15 +21,17 @@
 struct openpmix_job {
     const char *name; /* the namespace */
     int size, universe_size;
-    int *host_of; /* for each rank, an index into `hosts` */
+    int local_size; /* how many ranks this host has */
+    int *host_of;   /* for each rank, an index into `hosts` */
     struct strings hosts;
     int own_host; /* an index into `hosts` */
     int program_count;
     int *program_sizes;      /* for each program, its count of ranks */
     const char **local_cpus; /* for each rank of this host, as in "0-3,8"; NULL if it is unbound */
     bool is_oversubscribed;  /* this host has more ranks than CPUs */
-    void *topology;          /* hwloc's; it must outlive the server */
-    char *folder;            /* for temporary files; or NULL */
+    void *topology;          /* from libpmix's own hwloc, and outliving the server; or NULL */
+    struct strings localities; /* with no topology: `local_cpus` as PMIx's locality strings */
+    char *folder;              /* for temporary files; or NULL */
 };
 
 /* The operations of a running server. */
@@ -46,7 +48,10 @@ struct openpmix_server {
     void (*stop)(void);
 };
 
-/* Loads libpmix and starts its server. `wake` is called, on any thread, when an upcall is waiting,
+/* Loads libpmix for a job, which need only have its hosts so far. Returns 0 or -errno. It sets
+ * `*path` to libpmix's, or to NULL if that version takes no topology. */
+int openpmix_server_load(const struct openpmix_job *job, const char **path, struct cause *cause);
+/* Starts the loaded library's server. `wake` is called, on any thread, when an upcall is waiting,
  * until the server is stopped. On failure it returns NULL, and `wake` is not called again. */
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,
                                                     void (*wake)(void *context), void *context,

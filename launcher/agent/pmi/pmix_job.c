@@ -9,6 +9,8 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "launcher/os/host_info.h"
+#include "launcher/os/lazy_hwloc.h"
 #include "launcher/os/machine.h"
 #include "launcher/os/reaper.h"
 #include "pmi/mapping.h"
@@ -79,6 +81,52 @@ static bool read_layout(const struct launch_message *launch, struct wire_reader 
     return local == launch->rank_count;
 }
 
+/* Lists the objects that hold a rank's CPUs, as in "HT2,3:CR1:L11:L21:L30:NM0:SK0". */
+static void add_locality(struct strings *out, const struct topology *topology, const char *list)
+{
+    static const char *const names[LEVEL_HOST] = { "HT", "CR", "L1", "L2", "L3", "NM", "SK" };
+    struct buffer text = { 0 };
+    struct cpus bound;
+    bool is_bound = list && cpus_parse(list, &bound);
+    for (enum level level = 0; is_bound && level < LEVEL_HOST; level++)
+        for (int cpu = 0, object = -1, last = -1; cpu < topology->count; cpu++) {
+            object += (int)(topology->cpus[cpu].starts >> level & 1);
+            if (object == last || !cpus_has(&bound, topology->cpus[cpu].number))
+                continue;
+            if (last < 0)
+                buffer_printf(&text, "%s%s", level ? ":" : "", names[level]);
+            buffer_printf(&text, "%s%d", last < 0 ? "" : ",", object);
+            last = object;
+        }
+    strings_add(out, buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+static int list_localities(struct openpmix_job *job, struct cause *cause)
+{
+    struct host_info host = { 0 };
+    int rc = 0;
+    for (int i = 0; i < job->local_size && rc == 0; i++)
+        if (!job->local_cpus[i] || host.topology.count ||
+            (rc = host_info_gather(&host, false, cause)) == 0)
+            add_locality(&job->localities, &host.topology, job->local_cpus[i]);
+    host_info_free(&host);
+    return rc;
+}
+
+/* A topology is of use only to the copy of hwloc that made it, so this takes libpmix's copy. Where
+ * there is none to take, libpmix or the ranks find the topology themselves. */
+static int describe_machine(const char *libpmix, struct openpmix_job *job, struct cause *cause)
+{
+    if (!libpmix || lazy_hwloc_load(libpmix, cause) < 0)
+        return list_localities(job, cause);
+    hwloc_topology_t machine;
+    int rc = machine_load(&machine, machine_has_devices(), cause);
+    if (rc == 0)
+        job->topology = machine;
+    return rc;
+}
+
 int pmix_job_make(const struct launch_message *launch, struct wire_reader *description,
                   struct openpmix_job *out, struct cause *cause)
 {
@@ -86,6 +134,7 @@ int pmix_job_make(const struct launch_message *launch, struct wire_reader *descr
         .name = launch->job_name,
         .size = launch->job_size,
         .universe_size = launch->universe_size,
+        .local_size = launch->rank_count,
         .is_oversubscribed = launch->rank_count > cpus_usable(),
         .local_cpus = alloc_zeroed((size_t)launch->rank_count, sizeof(char *)),
     };
@@ -93,11 +142,11 @@ int pmix_job_make(const struct launch_message *launch, struct wire_reader *descr
         out->local_cpus[i] = launch->ranks[i].cpus;
     if (!read_layout(launch, description, out))
         return cause_set(cause, -EPROTO, "the job's description is malformed");
-    hwloc_topology_t machine;
-    int rc = machine_load(&machine, machine_has_devices(), cause);
-    if (rc < 0)
+    const char *libpmix = NULL;
+    int rc;
+    if ((rc = openpmix_server_load(out, &libpmix, cause)) < 0 ||
+        (rc = describe_machine(libpmix, out, cause)) < 0)
         return rc;
-    out->topology = machine;
     out->folder = make_folder();
     register_open_mpi_files(launch->job_name);
     return 0;
@@ -112,4 +161,5 @@ void pmix_job_free(struct openpmix_job *job)
     free(job->program_sizes);
     free(job->local_cpus);
     strings_free(&job->hosts);
+    strings_free(&job->localities);
 }

@@ -1,5 +1,6 @@
 /* pmix_job.h - gathers what libpmix's server must know about a job: from the launch message, from
- * the head, and from hwloc. It also makes the job's temporary folder, which the reaper removes. */
+ * the head, and from hwloc. It also loads libpmix, and makes the job's temporary folder, which the
+ * reaper removes. */
 #pragma once
 
 #include "launcher/control/launch_message.h"

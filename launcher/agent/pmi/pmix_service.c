@@ -52,8 +52,14 @@ struct pmix_service {
 
 static void fail(const struct pmix_service *service, const char *why)
 {
+    /* If the job already has that option, this client is not an MPI library. */
+    char *text = alloc_format("%s%s", why,
+                              service->context->launch->swaps_library
+                                  ? ""
+                                  : "; an MPI program needs no PMIx with --library muster");
     notify_cannot_start(service->context->head.channel, STATUS_CANNOT_RUN,
-                        "serve PMIx, which a rank needs,", why);
+                        "serve PMIx, which a rank needs,", text);
+    free(text);
 }
 
 /* Other hosts' fetches */
