@@ -118,6 +118,7 @@ AC_ARG_ENABLE([fronts],
   [AS_HELP_STRING([--disable-fronts], [leave out the libraries with MPICH's and Open MPI's ABIs])])
 dnl A callback reads a 32-bit handle from the start of a 64-bit one.
 AC_C_BIGENDIAN([enable_fronts=no], [:])
+AC_DEFINE_UNQUOTED([HAVE_FRONTS], [$(test "$enable_fronts" = no; echo $?)], [Whether the fronts are built.])
 AM_CONDITIONAL([HAVE_FRONTS], [test "$enable_fronts" != no])
 
 dnl Link-time optimisation lets the path of a message cross files at no cost.

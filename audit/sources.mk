@@ -18,9 +18,9 @@ libmuster_audit.so: $(AUDIT_FILES)
 	    $(filter %.c,$^) -Wl,-z,defs -Wl,--as-needed -lc -o $@
 
 # An agent finds the folder from its own place, since an installation may be moved.
-%/agent/swap.lo: AM_CPPFLAGS += \
+%/agent/swap.lo %/muster_info.o: AM_CPPFLAGS += \
 	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
-launcher/agent/swap.lo: Makefile
+launcher/agent/swap.lo tools/muster_info.o: Makefile
 
 CLEANFILES += $(audit_DATA)
 EXTRA_DIST += $(AUDIT_FILES)

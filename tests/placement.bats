@@ -156,3 +156,44 @@ expect_cpus() {
     run mpirun -n 1 --bind-to core sh -c "$script"
     expect 0 "[1-9]*"
 }
+
+# The loader stops at the first file of that name, even if it is no library.
+hide_hwloc() {
+    mkdir hidden
+    touch hidden/libhwloc.so.15
+    export LD_LIBRARY_PATH=$PWD/hidden${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+# unit/topology.c compares the two on larger machines.
+@test "without hwloc, ranks are counted, placed and bound as with it" {
+    place() {
+        local options
+        for options in "" "--map-by "{hwthread,numa} "-n 1 --bind-to l2cache --torch-env"; do
+            # shellcheck disable=SC2086
+            mpirun $options sh -c 'echo "$PMI_RANK ${RANK-} $(grep Cpus_allowed_list /proc/self/status)"' | sort
+        done
+    }
+    set -o pipefail
+    place >with
+    hide_hwloc
+    place >without
+    diff with without
+    run mpirun -n 1 --bind-to core sh -c 'grep -c libhwloc /proc/$PPID/maps; true'
+    expect 0 0
+    two_sockets
+    run mpirun true
+    expect 126 "mpirun: cannot place ranks on localhost: HWLOC_SYNTHETIC is set, but hwloc cannot be loaded (*"
+}
+
+@test "with no /sys, each allowed CPU is a core, with hwloc or without" {
+    need_lab # for the right to make a mount namespace
+    local cpu bare=(limited unshare --mount sh -c 'mount -t tmpfs none /sys && exec "$@"' sh)
+    cpu=$(any_cpu)
+    run "${bare[@]}" mpirun --bind-to core grep -oP '^Cpus_allowed_list:\s*\K\d+$' /proc/self/status
+    [[ $status == 0 && ${#lines[@]} == $(nproc) && $(sort -u <<<"$output" | wc -l) == $(nproc) ]]
+    hide_hwloc
+    run "${bare[@]}" taskset -c "$cpu" mpirun --map-by package grep Cpus_allowed_list /proc/self/status
+    expect 0 "Cpus_allowed_list:?$cpu"
+    run "${bare[@]}" env MUSTER_{OFI,UCX}_LIBRARY=none muster-info
+    [[ $output == *$'Topology:\n  each CPU counts as a core, since '* ]]
+}

@@ -133,7 +133,9 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     run mpirun -np 2 "$EXAMPLES/reduce_sum"
     expect 0 "2 ranks say *"
     run mpirun -np 2 "$CLIENT" exchange
-    expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*"
+    expect 126 "mpirun: cannot serve PMIx, which a rank needs, on localhost: libpmix cannot be loaded (/no/*; an MPI program needs no PMIx with --library muster"
+    run mpirun -q -np 2 --library muster "$CLIENT" exchange
+    expect 126 "mpirun: cannot serve PMIx, * name it in the setting pmix_library"
 }
 
 # bats test_tags=unsanitized
@@ -141,7 +143,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     run limited prlimit --stack=$((256 << 10)) mpirun -np 2 "$CLIENT" exchange
     expect 0
     run limited prlimit --stack=$((128 << 10)) mpirun -np 2 "$CLIENT" exchange
-    expect 126 "mpirun: cannot serve PMIx, * libpmix needs a stack (ulimit -s) of 256 KiB"
+    expect 126 "mpirun: cannot serve PMIx, * libpmix needs a stack (ulimit -s) of 256 KiB; an MPI program needs no PMIx with --library muster"
 }
 
 @test "settings meant for another PMIx server do no harm" {
@@ -161,4 +163,22 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     eventually has_lines 1 "warning: some ranks speak PMIx and others PMI-1"
     kill "$job"
     finish_job
+}
+
+@test "muster-info says where the topology and libpmix come from, and whether the fronts are there" {
+    report() {
+        limited MUSTER_{OFI,UCX}_LIBRARY=none "$@" | sed -n '/^Topology:/,/^GPUs:/ { /^ /p }'
+    }
+    unset MUSTER_PMIX_LIBRARY
+    run report muster-info
+    expect 0 "  from hwloc" "  pmix: built; * loads" "  fronts, for --library muster: built; installed"
+    mkdir -p alone/bin hidden
+    cp "$STAGE/bin/muster-info" alone/bin
+    touch hidden/{libhwloc.so.15,libpmix.so.2}
+    run report LD_LIBRARY_PATH="$PWD/hidden" alone/bin/muster-info
+    expect 0 "  from sysfs, since hwloc cannot be loaded (*/hidden/libhwloc.so.15: *)" \
+        "  pmix: built; needs a rank's own libpmix, since * (*/hidden/libpmix.so.2: *)" \
+        "  fronts, for --library muster: built; not installed: */libmuster_audit.so: No such file *"
+    run report MUSTER_PMIX_LIBRARY=/no/libpmix.so muster-info
+    expect 0 "  from hwloc" "  pmix: built; does not work: /no/libpmix.so: *" "  fronts*"
 }

@@ -2,13 +2,22 @@
  * It shows what this build of Muster has, which of that works on this host, and the settings. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "common/alloc.h"
+#include "common/cpus.h"
+#include "common/dynamic.h"
 #include "common/settings.h"
 #include "config.h"
 #include "transport/gpu/device.h"
 #include "transport/gpu/nccl.h"
 #include "transport/transport.h"
+
+#ifndef BIN_TO_LIB /* audit/sources.mk defines it */
+#define BIN_TO_LIB "../lib"
+#endif
 
 /* The fabric is only opened and closed, so it makes no other upcall. */
 static void ignore_failure(struct transport_user *user, int peer, const char *why)
@@ -76,9 +85,79 @@ static void show_gpus(void)
         printf("  long collectives: messages, since %s\n", cause.text);
 }
 
+/* `call` is the newest that mpirun needs from the library. */
+static bool can_load(const char *path, const char *call, struct cause *cause)
+{
+    void *address;
+    return dynamic_load(path, &(struct dynamic_symbol){ call, &address }, 1, cause) == 0;
+}
+
+static void show_topology(void)
+{
+    struct cause cause;
+    printf("Topology:\n");
+    if (!cpus_have_topology())
+        printf("  each CPU counts as a core, since sysfs does not describe them\n");
+    else if (can_load(HWLOC_SONAME, "hwloc_topology_set_components", &cause))
+        printf("  from hwloc\n");
+    else
+        printf("  from sysfs, since hwloc cannot be loaded (%s)\n", cause.text);
+}
+
+static void show_pmix(void)
+{
+    static const char call[] = "PMIx_server_generate_locality_string";
+    const char *named = setting_text(SETTING_PMIX_LIBRARY);
+    struct cause cause;
+    printf("  pmix: ");
+    if (!HAVE_PMIX)
+        printf("not built, so Open MPI's programs need --library muster\n");
+    else if (*named && can_load(named, "PMIx_server_init", &cause))
+        printf("built; %s loads\n", named);
+    else if (*named)
+        printf("built; does not work: %s\n", cause.text);
+    else if (*PMIX_LIBDIR && can_load(PMIX_LIBDIR "/" OPENPMIX_SONAME, call, &cause))
+        printf("built; " PMIX_LIBDIR "/" OPENPMIX_SONAME " loads\n");
+    else if (can_load(OPENPMIX_SONAME, call, &cause))
+        printf("built; the system's libpmix loads\n");
+    else
+        printf("built; needs a rank's own libpmix, since the system's cannot be loaded (%s)\n",
+               cause.text);
+}
+
+/* It looks where an agent would, which is relative to its own place. */
+static void show_fronts(void)
+{
+    static const char *const files[] = { "muster/libmuster_audit.so", "muster/libmuster_mpich.so",
+                                         "muster/libmuster_openmpi.so", "libmpi_abi.so.1" };
+    printf("  fronts, for --library muster: %s", HAVE_FRONTS ? "built; " : "not built\n");
+    if (!HAVE_FRONTS)
+        return;
+    char *program = realpath("/proc/self/exe", NULL);
+    if (!program) {
+        printf("they cannot be found without /proc\n");
+        return;
+    }
+    *strrchr(program, '/') = '\0';
+    bool is_installed = true;
+    for (size_t i = 0; i < COUNT_OF(files) && is_installed; i++) {
+        char *path = alloc_format("%s/" BIN_TO_LIB "/%s", program, files[i]);
+        if (!(is_installed = access(path, R_OK) == 0))
+            printf("not installed: %s: %s\n", path, strerror(errno));
+        free(path);
+    }
+    if (is_installed)
+        printf("installed\n");
+    free(program);
+}
+
 static void show_host(void)
 {
     struct cause cause;
+    show_topology();
+    printf("Other MPIs' programs:\n");
+    show_pmix();
+    show_fronts();
     show_gpus();
     printf("Fabrics:\n");
     show_fabric(&ofi_transport, HAVE_LIBFABRIC);
@@ -101,9 +180,9 @@ int main(int argc, char **argv)
               wants_help ? stdout : stderr);
         return wants_help ? 0 : 2;
     }
-    printf("%s %s, built with: shm tcp%s%s cuda nccl%s%s\n", PACKAGE_NAME, PACKAGE_VERSION,
+    printf("%s %s, built with: shm tcp%s%s cuda nccl%s%s%s\n", PACKAGE_NAME, PACKAGE_VERSION,
            HAVE_LIBFABRIC ? " ofi" : "", HAVE_UCX ? " ucx" : "", HAVE_PMIX ? " pmix" : "",
-           HAVE_FORTRAN ? " fortran" : "");
+           HAVE_FORTRAN ? " fortran" : "", HAVE_FRONTS ? " fronts" : "");
     if (argc == 1)
         show_host();
     if (fflush(stdout) != 0)

@@ -69,7 +69,7 @@ expect_it_works() {
         mount --bind /dev/null "$(realpath "$(command -v gfortran)")"
         PKG_CONFIG_LIBDIR=/none ./configure --quiet --prefix="$PWD/root" --enable-werror; make install'
     run root/bin/muster-info --built
-    expect 0 "Muster *, built with: shm tcp cuda nccl"
+    expect 0 "Muster *, built with: shm tcp cuda nccl fronts"
     expect_it_works root
 }
 
