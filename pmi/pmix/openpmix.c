@@ -82,7 +82,8 @@ static bool point_to_plugins(const struct strings *files, struct cause *fault)
 
 struct search {
     bool as_server, loaded;
-    struct cause fault; /* empty unless a copy was found */
+    bool tries_later_ids; /* This pass is over the processes with ids above this one's. */
+    struct cause fault;   /* empty unless a copy was found */
 };
 
 /* A server runs no code that another user has chosen. */
@@ -97,7 +98,8 @@ static void try_peer_library(pid_t pid, void *context)
     /* Open MPI 4 may have libpmix inside a plugin, or if it has no plugins, inside libopen-pal. */
     static const char *const names[] = { "libpmix.so", "libpmix-", OPEN_MPI_PLUGIN, "libopen-pal" };
     struct search *search = context;
-    if (search->loaded || !is_peer(pid, search->as_server))
+    if (search->loaded || (pid > getpid()) != search->tries_later_ids ||
+        !is_peer(pid, search->as_server))
         return;
     struct strings files = { 0 };
     procfs_list_code(pid, &files);
@@ -113,9 +115,14 @@ static void try_peer_library(pid_t pid, void *context)
     strings_free(&files);
 }
 
+/* Tracing each process's parents is slow. Unless the ids have wrapped round, descendants have later
+ * ones and ancestors earlier ones, so those are tried first. */
 static bool try_peers(struct search *search)
 {
-    procfs_each_process(try_peer_library, search);
+    for (int pass = 0; pass < 2 && !search->loaded; pass++) {
+        search->tries_later_ids = search->as_server == (pass == 0);
+        procfs_each_process(try_peer_library, search);
+    }
     return search->loaded;
 }
 
