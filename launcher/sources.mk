@@ -90,6 +90,7 @@ liblauncher_la_SOURCES = \
 	launcher/os/reaper.c launcher/os/reaper.h \
 	launcher/os/sha256.c launcher/os/sha256.h \
 	launcher/os/status.h \
+	launcher/os/sysfs_topology.c launcher/os/sysfs_topology.h \
 	launcher/os/topology.c launcher/os/topology.h \
 	launcher/plan/binding.c \
 	launcher/plan/display.c launcher/plan/display.h \
@@ -99,7 +100,7 @@ liblauncher_la_SOURCES = \
 	launcher/plan/planner.h \
 	launcher/plan/torch.c launcher/plan/torch.h
 
-# mpirun finds the libraries from its own place, since an installation may be moved.
-%/os/installation.lo: AM_CPPFLAGS += \
+# The programs find the libraries from their own place, since an installation may be moved.
+%/os/installation.lo %/muster_info.o: AM_CPPFLAGS += \
 	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
-launcher/os/installation.lo: Makefile
+launcher/os/installation.lo tools/muster_info.o: Makefile
