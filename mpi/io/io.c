@@ -146,8 +146,8 @@ static int prepare_conversion(const struct datarep *datarep, enum io_direction d
                               struct data data, size_t stored_size, struct data *converted)
 {
     size_t length = (size_t)data.count * stored_size;
-    *converted = data_of_bytes(malloc(length + 1), length);
-    if (!converted->base)
+    *converted = data_of_bytes(NULL, length);
+    if (!(converted->base = malloc(length + 1)))
         return error_no_memory(length);
     return direction == IO_WRITE ? datarep_encode(datarep, data, converted->base, stored_size)
                                  : MPI_SUCCESS;
