@@ -88,4 +88,4 @@ liblauncher_la_SOURCES = \
 	launcher/plan/mapper.c \
 	launcher/plan/placement.c launcher/plan/placement.h \
 	launcher/plan/planner.h \
-	launcher/plan/torch.c launcher/plan/torch.h
+	launcher/plan/rendezvous.c launcher/plan/rendezvous.h

@@ -9,7 +9,7 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/control/environment.h"
-#include "launcher/plan/torch.h"
+#include "launcher/plan/rendezvous.h"
 #include "pmi/client.h"
 #include "pmi/mapping.h"
 

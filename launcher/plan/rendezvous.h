@@ -1,4 +1,4 @@
-/* torch.h - chooses the address at which PyTorch's ranks find rank 0, for --torch-env. */
+/* rendezvous.h - chooses the address at which PyTorch's ranks find rank 0, for --torch-env. */
 #pragma once
 
 #include "launcher/plan/placement.h"

@@ -1,4 +1,4 @@
-#include "launcher/plan/torch.h"
+#include "launcher/plan/rendezvous.h"
 
 #include <stdio.h>
 #include <stdlib.h>
