@@ -14,7 +14,8 @@ static int same_number(int number)
 struct abi_values abi_values = {
     ABI_VALUES_FROM_HEADER,
     .name = "standard",
-    .library_version = PACKAGE_STRING,
+    /* mpi-pytest looks here for another MPI's name, to choose the options for mpiexec. */
+    .library_version = PACKAGE_STRING ", whose mpiexec accepts Open MPI command lines",
     .handle_for_callback = same_handle,
     .key_for_callback = same_number,
     .code_for_callback = same_number,
