@@ -163,6 +163,7 @@ static const struct {
     [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .default_text = ";" },
     [SETTING_TIMEOUT] = { .name = "timeout",
                           .aliases = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
+    [SETTING_TORCH_ENV] = { .name = "torch_env" },
 
     [SETTING_ABORT_ON_FAILURE] = { .name = "orte_abort_on_non_zero_status", .default_text = "1" },
     [SETTING_INTEL_PINNING] = { .name = "intel_pinning",

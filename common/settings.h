@@ -85,6 +85,7 @@ enum setting {
     SETTING_ENV_LIST,
     SETTING_ENV_LIST_DELIMITER,
     SETTING_TIMEOUT,
+    SETTING_TORCH_ENV,
     /* Not honoured, and read only to warn of that */
     SETTING_ABORT_ON_FAILURE,
     SETTING_INTEL_PINNING,

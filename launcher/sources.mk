@@ -76,6 +76,7 @@ liblauncher_la_SOURCES = \
 	launcher/os/cpulist.c launcher/os/cpulist.h \
 	launcher/os/fd.c launcher/os/fd.h \
 	launcher/os/host_info.c launcher/os/host_info.h \
+	launcher/os/host_network.c launcher/os/host_network.h \
 	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
 	launcher/os/machine.c launcher/os/machine.h \
 	launcher/os/process.c launcher/os/process.h \

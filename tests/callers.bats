@@ -177,6 +177,15 @@ SCRIPT
     expect_lines {"n1 0 0 0 0","n1 1 1 1 1","n2 2 2 0 0","n2 3 3 1 1"}" V 0"
 }
 
+@test "mpi-pytest's mpiexec, from a program that has started Open MPI 4 by itself" {
+    need_peers
+    local sum='from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1))'
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp run limited "$LAB" run /usr/bin/python3 -c 'import subprocess, sys
+from mpi4py import MPI
+subprocess.run(sys.argv[1:], check=True)' mpiexec -H head,n1 /usr/bin/python3 -c "$sum"
+    expect 0 2 2
+}
+
 @test "AWS's nccl-tests recipe" {
     printf 'n1\nn2\n' >hosts
     printf '#!/bin/sh\n"%s" && echo $(hostname) $OMPI_COMM_WORLD_LOCAL_RANK $FI_PROVIDER $LD_LIBRARY_PATH "$@"\n' \

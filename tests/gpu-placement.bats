@@ -31,6 +31,11 @@ SHOW=(sh -c 'echo "$PMI_RANK ${CUDA_VISIBLE_DEVICES-unset}"')
     expect_sorted 0 "0 0/1 0" "1 0/1 1 input"
 }
 
+@test "a rank with GPUs of its own is a group to PyTorch, and JAX is told to use them all" {
+    run mpirun -n 2 --gpus-per-rank 2 --torch-env sh -c 'echo $GROUP_RANK/$GROUP_WORLD_SIZE $JAX_LOCAL_DEVICE_IDS'
+    expect_sorted 0 {0,1}"/2 0,1"
+}
+
 @test "too few GPUs, or a driver that fails, start no rank" {
     run mpirun -n 3 --gpus-per-rank 2 echo started
     expect 2 "mpirun: cannot find 6 GPUs for 3 ranks on localhost: 4 are visible there"

@@ -104,6 +104,52 @@ PYTHON
     expect_sorted 0 "0 10.77.0.3 0 2" "1 10.77.0.3 1 2" "2 10.77.0.3 0 1"
 }
 
+@test "torch_env numbers the hosts, and replaces what mpirun and the hosts have" {
+    wrap_ssh 'export RANK=7 NODE_RANK=7 ROLE_RANK=7 MASTER_ADDR=old TORCHELASTIC_ERROR_FILE=old'
+    local show=(sh -c 'echo $RANK $ROLE_RANK/$ROLE_WORLD_SIZE $NODE_RANK $GROUP_RANK/$GROUP_WORLD_SIZE \
+        $LOCAL_RANK $MASTER_ADDR $TORCHELASTIC_USE_AGENT_STORE $TORCHELASTIC_ERROR_FILE')
+    MUSTER_TORCH_ENV=1 GROUP_RANK=7 TORCHELASTIC_USE_AGENT_STORE=True run lab_mpirun --mca plm_rsh_agent ./rsh \
+        --map-by node -n 3 -H n2:2,head:2 "${show[@]}" : -n 1 -H n1 "${show[@]}"
+    expect_sorted 0 {"0 0/4 0 0/3 0","1 1/4 1 1/3 0","2 2/4 0 0/3 1","3 3/4 2 2/3 0"}" 10.77.0.2 False"
+}
+
+@test "JAX's variable names rank 0's host, wherever mpirun is" {
+    OMPI_MCA_orte_hnp_uri=old run lab_mpirun -H n2,n1 printenv OMPI_MCA_orte_hnp_uri
+    expect 0 "[0-9]*.0;tcp://10.77.0.2:6????" "${lines[0]}"
+    run lab_mpirun -H localhost,n1 printenv OMPI_MCA_orte_hnp_uri
+    expect 0 "[0-9]*.0;tcp://10.77.0.254:6????" "${lines[0]}"
+    local id=${output%%.*}
+    ((61440 + id / 4096 % 4096 == ${output##*:})) # which is how JAX finds the port
+    "$LAB" on n5 ip address add fd00::5/64 dev eth0 nodad
+    run lab_mpirun -H n5,n1 --mca btl_tcp_if_include fd00::/64 printenv OMPI_MCA_orte_hnp_uri
+    expect 0 "[0-9]*.0;tcp6://\[fd00::5\]:6????"{,}
+}
+
+@test "JAX's port is free, and is no other job's" {
+    # Only 128 ports are left. By chance alone, two of 32 jobs would almost surely share one.
+    cat >crowd.py <<'PYTHON'
+import resource, socket, subprocess, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+taken = [socket.create_server(("", port)) for port in range(61440, 65536) if port % 32]
+rank = ["mpirun", "-n", "1", "sh", "-c", "echo $OMPI_MCA_orte_hnp_uri; cat"]
+jobs, ports = [], set()
+for _ in range(32):
+    jobs.append(subprocess.Popen(rank, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    ports.add(int(jobs[-1].stdout.readline().split(b":")[-1]))
+print(len(ports), {port % 32 for port in ports}, {job.communicate() and job.wait() for job in jobs})
+PYTHON
+    run limited "$LAB" on n6 python3 crowd.py
+    expect 0 "32 {0} {0}"
+}
+
+@test "ranks keep the variables that say where PMIx is, but not those of an enclosing job" {
+    wrap_ssh 'export PMIX_LIBDIR=/host PMIX_MCA_mca_base_verbose=0 PMIX_SERVER_TMPDIR=/old'
+    PMIX_PREFIX=/a PMIX_INSTALL_PREFIX=/b PMIX_SYSTEM_TMPDIR=/old run lab_mpirun -H head,n1 --mca plm_rsh_agent ./rsh \
+        sh -c 'echo $PMI_RANK $PMIX_PREFIX $PMIX_INSTALL_PREFIX $PMIX_LIBDIR $PMIX_MCA_mca_base_verbose \
+        $PMIX_SERVER_TMPDIR $PMIX_SYSTEM_TMPDIR'
+    expect_sorted 0 "0 /a /b" "1 /a /b /host 0"
+}
+
 @test "--stdin all reaches every host" {
     head -c 1000000 /dev/urandom >in
     lab_mpirun -H head,n1:2,n2 --stdin all sh -c '[ $PMI_RANK = 3 ] || cat >$PMI_RANK' <in

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
-# mpirun and the library work whatever they inherit: descriptors, signals and resource limits.
-# shellcheck disable=SC2016,SC2154
+# mpirun and the library work whatever they inherit: descriptors, signals, variables and limits.
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
 
 SUM="2 ranks say * = 500000500000"
@@ -77,6 +77,37 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
         finish_job
         expect 143 ready ready "mpirun: the job was ended by SIGTERM"
     done
+}
+
+@test "ranks lose the RANK and WORLD_SIZE of another job, but not what may be meant for them" {
+    local show=(sh -c 'echo $PMI_RANK: $RANK $WORLD_SIZE $NODE_RANK $TORCHELASTIC_RUN_ID')
+    export RANK=0 NODE_RANK=3 TORCHELASTIC_RUN_ID=old
+    WORLD_SIZE=8 run mpirun -n 2 "${show[@]}"
+    expect_sorted 0 0: 1:
+    WORLD_SIZE=8 run mpirun -n 2 -x RANK -x WORLD_SIZE "${show[@]}"
+    expect_sorted 0 {0,1}": 0 8"
+    WORLD_SIZE=8 run mpirun -n 1 "${show[@]}"
+    expect 0 "0: 0 8 3 old"
+    run mpirun -n 2 "${show[@]}"
+    expect_sorted 0 {0,1}": 0 3 old"
+}
+
+@test "--torch-env shares out the CPUs, unless the ranks are bound or OMP_NUM_THREADS is set" {
+    local show=(sh -c '[ $PMI_RANK != 0 ] || echo ${OMP_NUM_THREADS-unset} $MUSTER_HOST_CPUS')
+    unset OMP_NUM_THREADS
+    run mpirun --torch-env -n 1 "${show[@]}"
+    expect 0 "unset *"
+    local cpus=${output#* }
+    run mpirun --torch-env -n 2 "${show[@]}"
+    expect 0 "$((cpus > 1 ? cpus / 2 : 1)) *"
+    run mpirun --torch-env -n $((cpus + 1)) "${show[@]}"
+    expect 0 "1 *"
+    OMP_NUM_THREADS=5 run mpirun --torch-env -n 2 "${show[@]}"
+    expect 0 "5 *"
+    run mpirun --torch-env -n 2 --bind-to core:overload-allowed "${show[@]}"
+    expect 0 "unset *"
+    run mpirun -n 2 "${show[@]}"
+    expect 0 "unset *"
 }
 
 # bats test_tags=unsanitized

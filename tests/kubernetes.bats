@@ -40,6 +40,14 @@ start_sleepers() {
     expect 0 /2/3//443
 }
 
+@test "pods learn the address of rank 0's pod, for PyTorch and JAX" {
+    run kube_mpirun "${BOTH[@]}" --torch-env sh -c '[ $RANK = 1 ] || hostname -i >&2; echo $MASTER_ADDR $OMPI_MCA_orte_hnp_uri >&2'
+    local address
+    address=$(grep -v ' ' <<<"$output")
+    output=$(grep ' ' <<<"$output")
+    expect 0 "$address *;tcp://$address:*"{,}
+}
+
 @test "--pods takes the running pods, with a slot for each CPU of their quota" {
     run kube_mpirun --pods lab=worker -l hostname
     expect_sorted 0 "\[0\] worker-0" "\[1\] worker-1" "\[2\] worker-2"

@@ -18,6 +18,7 @@
 #include "launcher/control/environment.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/host_info.h"
+#include "launcher/os/host_network.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
@@ -242,6 +243,7 @@ static void send_hello(struct channel *head)
     wire_put_text(hello, PACKAGE_VERSION);
     wire_put_u32(hello, (uint32_t)getpid());
     wire_put_text(hello, setting_text(SETTING_LIBRARY));
+    host_network_describe(!CONTAINER_OF(head, struct agent, head)->is_fork, hello);
     channel_end(head);
 }
 

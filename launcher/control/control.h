@@ -22,7 +22,8 @@ enum control_type {
 
     /* The agent's first frame.
      *   u32 CONTROL_VERSION, text package version, u32 process id
-     *   text the setting `library` in the agent's own environment, or "" */
+     *   text the setting `library` in the agent's own environment, or ""
+     *   a struct host_network (os/host_network.h) */
     CONTROL_HELLO = 1,
     /* Answers CONTROL_ASK_HOST_INFO.
      *   a struct host_info (os/host_info.h) */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,9 +27,28 @@ static const char *const of_enclosing_job[] = {
     "PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "HYDI_*", NULL
 };
 
-/* What an agent tells other MPI libraries about one job on one host. */
+/* These fit a pattern above, but only say where PMIx is installed, or how it is tuned. */
+static const char *const of_pmix_itself[] = {
+    "PMIX_*PREFIX", "PMIX_*BINDIR", "PMIX_*LIBDIR", "PMIX_LIBEXECDIR", "PMIX_*DATADIR",
+    "PMIX_DATAROOTDIR", "PMIX_SYSCONFDIR", "PMIX_*STATEDIR", "PMIX_*INCLUDEDIR", "PMIX_INFODIR",
+    "PMIX_MANDIR", "PMIX_DESTDIR", "PMIX_MCA_*", NULL
+};
+
+/* They give a process its place in a PyTorch job. */
+static const char *const of_torch_job[] = {
+    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
+    "NODE_RANK", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "TORCHELASTIC_*", NULL
+};
+
+/* What other MPI libraries are told about one job on one host. */
 static const char *const of_one_host[] = {
-    "OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch", NULL
+    /* By an agent */
+    "OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch",
+    /* By Open MPI 4's mpirun, or by its MPI_Init in a program that started without one */
+    "OMPI_MCA_ess", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_ess_base_vpid", "OMPI_MCA_pmix",
+    "OMPI_MCA_orte_ess_*", "OMPI_MCA_orte_launch", "OMPI_MCA_orte_local_daemon_uri",
+    "OMPI_MCA_orte_*_session_dir", "OMPI_APP_CTX_NUM_PROCS", "OMPI_FIRST_RANKS", "OMPI_NUM_APP_CTX",
+    "ORTE_SCHIZO_DETECTION", NULL
 };
 
 static const char *const never_forwarded[] = {
@@ -50,10 +70,16 @@ static const char *const search_paths[] = { "PATH", "LD_LIBRARY_PATH", NULL };
 
 static bool matches(const char *const *patterns, const char *name)
 {
+    /* Each rank tries every variable on many patterns, and the first letter rules out most. */
     for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, 0) == 0)
+        if ((**patterns == *name || **patterns == '*') && fnmatch(*patterns, name, 0) == 0)
             return true;
     return false;
+}
+
+static bool is_of_enclosing_job(const char *name)
+{
+    return matches(of_enclosing_job, name) && !matches(of_pmix_itself, name);
 }
 
 static char *name_of(const char *assignment)
@@ -70,7 +96,7 @@ void environment_collect(struct launch_message *launch)
         bool is_stale = is_nested && matches(of_one_host, name);
         if (matches(mpi_settings, name) && !is_stale)
             strings_add(&launch->forced, *variable);
-        else if (!matches(of_enclosing_job, name) && !matches(never_forwarded, name) && !is_stale)
+        else if (!is_of_enclosing_job(name) && !matches(never_forwarded, name) && !is_stale)
             strings_add(&launch->defaults, *variable);
         free(name);
     }
@@ -119,19 +145,28 @@ int environment_adopt_settings(const struct launch_message *launch)
     return rc;
 }
 
-static int leave_enclosing_job(void)
+static int unset_each(bool (*is_unwanted)(const char *name))
 {
     int rc = 0;
     for (char **variable = environ; *variable && rc == 0;) {
         char *name = name_of(*variable);
-        if (strchr(*variable, '=') &&
-            (matches(of_enclosing_job, name) || matches(of_one_host, name)))
+        if (strchr(*variable, '=') && is_unwanted(name))
             rc = unsetenv(name) < 0 ? -errno : 0; /* The next moves into its place. */
         else
             variable++;
         free(name);
     }
     return rc;
+}
+
+static bool is_from_another_launch(const char *name)
+{
+    return is_of_enclosing_job(name) || matches(of_one_host, name);
+}
+
+static bool is_of_torch_job(const char *name)
+{
+    return matches(of_torch_job, name);
 }
 
 struct number_variable {
@@ -147,6 +182,76 @@ static int set_numbers(const struct number_variable *variables, size_t count)
         snprintf(text, sizeof text, "%d", variables[i].value);
         rc = set(variables[i].name, text);
     }
+    return rc;
+}
+
+/* Frameworks believe RANK and WORLD_SIZE before MPI's variables. Either alone may mean something
+ * else, and a job of one rank may be a part of a larger job, which they describe. */
+static bool has_wrong_torch_rank(const struct launch_message *launch, int rank)
+{
+    int stated_rank, stated_size;
+    return launch->job_size > 1 && text_to_int(getenv("RANK"), 0, INT_MAX, &stated_rank) &&
+           text_to_int(getenv("WORLD_SIZE"), 1, INT_MAX, &stated_size) &&
+           (stated_rank != rank || stated_size != launch->job_size);
+}
+
+/* Sets what torchrun would, except what the head has added to `forced` (plan/rendezvous.h). */
+static int describe_torch_rank(const struct launch_message *launch, const struct rank_facts *facts)
+{
+    const struct launch_rank *rank = &launch->ranks[facts->local_rank];
+    int rc = 0;
+    if (launch->sets_torch_ranks || has_wrong_torch_rank(launch, rank->rank))
+        rc = unset_each(is_of_torch_job);
+    if (rc < 0 || !launch->sets_torch_ranks)
+        return rc;
+    /* A group is the ranks that see the same GPUs, since scripts use LOCAL_RANK as a device's
+     * number. So it is a host's ranks, unless each has GPUs of its own. */
+    int group = rank->gpus ? rank->rank : launch->host_number;
+    const struct number_variable numbers[] = {
+        { "RANK", rank->rank },
+        { "WORLD_SIZE", launch->job_size },
+        { "LOCAL_RANK", rank->gpus ? 0 : facts->local_rank },
+        { "LOCAL_WORLD_SIZE", rank->gpus ? 1 : launch->rank_count },
+        { "GROUP_RANK", group },
+        { "NODE_RANK", group }, /* torchrun lacks this name, which older scripts read. */
+        { "GROUP_WORLD_SIZE", rank->gpus ? launch->job_size : launch->host_count },
+        { "ROLE_RANK", rank->rank },
+        { "ROLE_WORLD_SIZE", launch->job_size },
+        { "TORCHELASTIC_RESTART_COUNT", 0 },
+        { "TORCHELASTIC_MAX_RESTARTS", 0 },
+    };
+    /* If that were True, rank 0 would not start the store, but wait for torchrun's. */
+    if ((rc = set("TORCHELASTIC_USE_AGENT_STORE", "False")) < 0 ||
+        (rc = set("ROLE_NAME", "default")) < 0)
+        return rc;
+    return set_numbers(numbers, COUNT_OF(numbers));
+}
+
+/* Corrects the frameworks' defaults where they would be wrong. A value that the user has set is
+ * kept. */
+static int advise_frameworks(const struct launch_message *launch, const struct rank_facts *facts)
+{
+    const struct launch_rank *rank = &launch->ranks[facts->local_rank];
+    int rc = 0;
+    /* PyTorch starts a thread for each CPU that it may use. */
+    if (launch->sets_torch_ranks && launch->rank_count > 1 && !rank->cpus &&
+        !getenv("OMP_NUM_THREADS")) {
+        int share = facts->host_cpus / launch->rank_count;
+        rc = set_numbers(&(struct number_variable){ "OMP_NUM_THREADS", share ? share : 1 }, 1);
+    }
+    /* JAX uses the one GPU whose number is the local rank, but a rank's own count from 0. */
+    if (rc == 0 && rank->gpus && !getenv("JAX_LOCAL_DEVICE_IDS")) {
+        struct buffer ids = { 0 };
+        int count = 0;
+        for (const char *gpu = rank->gpus; gpu; gpu = strchr(gpu + 1, ','), count++)
+            buffer_printf(&ids, "%s%d", count ? "," : "", count);
+        rc = set("JAX_LOCAL_DEVICE_IDS", buffer_bytes(&ids));
+        buffer_free(&ids);
+    }
+    /* JAX drops the brackets from an IPv6 address in that variable, and then cannot connect. */
+    const char *uri = getenv("OMPI_MCA_orte_hnp_uri"), *address = uri ? strchr(uri, '[') : NULL;
+    if (rc == 0 && address && !getenv("JAX_COORDINATOR_ADDRESS"))
+        rc = set("JAX_COORDINATOR_ADDRESS", address);
     return rc;
 }
 
@@ -215,13 +320,6 @@ static int describe_descriptors(const struct rank_facts *facts)
 int environment_apply(const struct launch_message *launch, const struct rank_facts *facts)
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
-    const struct number_variable torch[] = {
-        { "RANK", rank->rank },
-        { "WORLD_SIZE", launch->job_size },
-        /* Scripts use it as a device's number, and a rank's own GPUs count from 0. */
-        { "LOCAL_RANK", rank->gpus ? 0 : facts->local_rank },
-        { "LOCAL_WORLD_SIZE", rank->gpus ? 1 : launch->rank_count },
-    };
     const struct number_variable own[] = {
         { "OMPI_COMM_WORLD_RANK", rank->rank },
         { "OMPI_COMM_WORLD_SIZE", launch->job_size },
@@ -241,12 +339,13 @@ int environment_apply(const struct launch_message *launch, const struct rank_fac
     bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
     int rc;
     /* Each step overrides those before it, except for the advice. */
-    if ((rc = leave_enclosing_job()) < 0 ||
+    if ((rc = unset_each(is_from_another_launch)) < 0 ||
         (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
-        (launch->sets_torch_ranks && (rc = set_numbers(torch, COUNT_OF(torch))) < 0) ||
+        (rc = describe_torch_rank(launch, facts)) < 0 ||
         (rc = set_each(&launch->forced, set)) < 0 ||
         (rc = set_each(&rank->program->variables, set)) < 0 ||
         (rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
+        (rc = advise_frameworks(launch, facts)) < 0 ||
         (rc = advise_other_libraries(launch, facts)) < 0 ||
         (rc = point_to_pmix(launch, facts->pmix_port)) < 0 ||
         (rc = describe_descriptors(facts)) < 0)

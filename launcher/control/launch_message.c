@@ -51,6 +51,8 @@ void launch_message_encode(const struct launch_message *launch, struct buffer *o
     wire_put_text(out, launch->mapping);
     wire_put_u32(out, (uint32_t)launch->job_size);
     wire_put_u32(out, (uint32_t)launch->universe_size);
+    wire_put_u32(out, (uint32_t)launch->host_number);
+    wire_put_u32(out, (uint32_t)launch->host_count);
     wire_put_text(out, launch->directory);
     wire_put_strings(out, &launch->forced);
     wire_put_strings(out, &launch->defaults);
@@ -78,6 +80,8 @@ void launch_message_decode(struct wire_reader *in, struct launch_message *out)
     out->mapping = wire_get_copy(in);
     out->job_size = wire_get_below(in, MAX_RANKS + 1);
     out->universe_size = (int)wire_get_u32(in);
+    out->host_number = wire_get_below(in, out->job_size);
+    out->host_count = wire_get_below(in, out->job_size + 1);
     out->directory = wire_get_copy(in);
     wire_get_strings(in, &out->forced);
     wire_get_strings(in, &out->defaults);

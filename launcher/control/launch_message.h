@@ -26,6 +26,8 @@ struct launch_message {
     bool merges_stderr, sets_torch_ranks;
     bool swaps_library;   /* --library muster */
     bool reports_library; /* --report-transports */
+    /* Among the hosts that have ranks, in the order of their first ranks. */
+    int host_number, host_count;
     int rank_count;
     struct launch_rank *ranks; /* this host's, in rising order */
 };

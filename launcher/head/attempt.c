@@ -360,7 +360,7 @@ static void on_link_ready(struct agent_link *link)
         count_answer(attempt);
         return;
     }
-    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), attempt->job->torch_env);
+    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), false);
     channel_end(&link->channel);
 }
 
@@ -411,7 +411,7 @@ static bool prepare_hosts(struct attempt *attempt)
     bool must_ask = placement_needs_host_info(job) && !(count == 1 && placement_skips(job, 0));
     if (!must_ask && (!place_ranks(attempt) || job->dry_run))
         return false;
-    if (must_ask || job->torch_env)
+    if (must_ask)
         attempt->host_infos = alloc_zeroed((size_t)count, sizeof *attempt->host_infos);
     for (int h = 0; h < count; h++) {
         struct backend *backend = backend_for(attempt, h);

@@ -1,8 +1,11 @@
-/* rendezvous.h - chooses the address at which PyTorch's ranks find rank 0, for --torch-env. */
+/* rendezvous.h - tells frameworks where rank 0 will listen for the other ranks. They connect by
+ * themselves, without MPI or PMI, and learn the address and port from variables. */
 #pragma once
 
+#include "launcher/os/host_network.h"
 #include "launcher/plan/placement.h"
 
-/* Adds MASTER_ADDR and MASTER_PORT. `host_infos` must have the interfaces of each host in use. */
-void torch_add_master_address(const struct job *job, const struct placement *placement,
-                              const struct host_info *host_infos, struct strings *variables);
+/* Adds JAX's variable, and with --torch-env those of PyTorch's that all ranks share. `networks` has
+ * an entry for each host. Only those of hosts with ranks are read. */
+void rendezvous_add_variables(const struct job *job, const struct placement *placement,
+                              const struct host_network *networks, struct strings *variables);

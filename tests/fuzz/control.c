@@ -49,6 +49,16 @@ static void check_host_info(struct wire_reader *body)
     host_info_free(&host_info);
 }
 
+/* It is the end of a hello. */
+static void check_host_network(struct wire_reader *body)
+{
+    struct host_network network;
+    int length = (int)body->left;
+    host_network_decode(body, &network);
+    assert(network.interface_count <= length && network.jax_port >= JAX_FIRST_PORT);
+    host_network_free(&network);
+}
+
 static void check_gpus(struct wire_reader *body)
 {
     struct job job = { .sections = &(struct section){ .rank_count = 2 }, .gpus_per_rank = 2 };
@@ -94,6 +104,8 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
         check_library(&body);
     else if (type == CONTROL_HOST_INFO)
         check_host_info(&body);
+    else if (type == CONTROL_HELLO)
+        check_host_network(&body);
     else if (type == CONTROL_GPUS)
         check_gpus(&body);
     else if (type == CONTROL_PIECE || type == CONTROL_CALL || type == CONTROL_ANSWER)

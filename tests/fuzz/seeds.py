@@ -122,7 +122,9 @@ def control():
         step(0, "WRITE_BYTES", b"TER\1\0", 8, frames["CONTROL_CALL"], 7),
         step(0, "WRITE_BYTES", requests["REQUEST_DESCRIBE"]),
     ]
-    job = wire("job", "host", "(vector,(0,1,2))", 1000, 2, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0)
+    job = wire(
+        "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0
+    )
     program = wire(1, "x", 1, "C=d", "/", "", 0)
     yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", "2,3", program, 1, 0, "", "")]
     yield [frame(0, "LAUNCH", job, 2, 1, 0, "", "", program, 0, 0, "", "")]  # ranks out of order
@@ -130,6 +132,7 @@ def control():
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(8)]
     yield [frame(0, "LIBRARY", 1, 0, kind, "detail") for kind in range(6)]
     yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
+    yield [frame(0, "HELLO", 5000, 7, 1, "10.0.0.1", 120, "eth0")]
     # These have counts, but no items.
     yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]
     yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]

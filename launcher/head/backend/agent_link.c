@@ -258,6 +258,7 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     }
     link->agent_pid = wire_get_below(body, INT_MAX);
     snprintf(link->library, sizeof link->library, "%s", wire_get_text(body));
+    host_network_decode(body, &link->network);
     if (body->failed)
         return;
     connect_back_cancel(&link->connect_back);
@@ -415,6 +416,7 @@ void agent_link_free(struct agent_link *link)
         command_free(&link->command);
     }
     channel_free(&link->channel); /* Even an unused link may have been given frames to drop. */
+    host_network_free(&link->network);
     free(link->problem);
     free(link->last_error);
     *link = (struct agent_link){ 0 };

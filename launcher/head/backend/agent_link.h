@@ -13,6 +13,7 @@
 
 #include "launcher/control/channel.h"
 #include "launcher/head/backend/backend.h"
+#include "launcher/os/host_network.h"
 
 struct agent_link;
 
@@ -41,6 +42,8 @@ struct agent_link {
     bool released;            /* agent_link_release was called */
     bool timed_out;           /* no hello came within launch_timeout */
     bool fell_silent;         /* agent_link_lose was called */
+
+    struct host_network network; /* from the hello */
 
     /* Private */
     const struct agent_link_events *events;

@@ -25,15 +25,13 @@ static int *number_hosts(const struct placement *placement, int host_count)
     return number_of;
 }
 
-static char *encode_mapping(const struct placement *placement, int host_count)
+static char *encode_mapping(const struct placement *placement, const int *number_of)
 {
-    int *number_of = number_hosts(placement, host_count);
     int *numbers = alloc_zeroed((size_t)placement->size, sizeof(int));
     for (int rank = 0; rank < placement->size; rank++)
         numbers[rank] = number_of[placement->ranks[rank].host] - 1;
     char *mapping = mapping_encode(numbers, placement->size);
     free(numbers);
-    free(number_of);
     return mapping;
 }
 
@@ -106,14 +104,37 @@ int launch_builder_choose_library(const struct agent_link *links, int count, str
     return strcmp(first ? first->library : stated, "muster") == 0;
 }
 
+static void add_rendezvous(const struct job *job, const struct placement *placement,
+                           const struct agent_link *links, struct strings *variables)
+{
+    struct host_network *networks = alloc_zeroed((size_t)job->hosts.count, sizeof *networks);
+    struct netaddr_interface *own = NULL;
+    for (int h = 0; h < job->hosts.count; h++) {
+        networks[h] = links[h].network;
+        /* This host's agent may have left out the interfaces, which only other hosts need. */
+        int ranks = placement->ranks_on[h];
+        int count = job->hosts.items[h]->is_local && ranks && ranks < placement->size
+                        ? netaddr_list(&own)
+                        : 0;
+        if (count > 0) {
+            networks[h].interfaces = own;
+            networks[h].interface_count = count;
+        }
+    }
+    rendezvous_add_variables(job, placement, networks, variables);
+    free(own);
+    free(networks);
+}
+
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          const struct host_info *host_infos, struct agent_link *links,
                          bool swaps_library, enum control_type type)
 {
     char *directory = get_current_dir_name();
+    int *number_of = number_hosts(placement, job->hosts.count);
     struct launch_message shared = {
         .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
-        .mapping = encode_mapping(placement, job->hosts.count),
+        .mapping = encode_mapping(placement, number_of),
         .job_size = placement->size,
         .universe_size = job->universe_size ? job->universe_size : placement->size,
         .directory = directory ? directory : alloc_format("%s", ""),
@@ -125,9 +146,10 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
         .ranks = group_by_host(job, placement),
     };
+    for (int h = 0; h < job->hosts.count; h++)
+        shared.host_count += number_of[h] > 0;
     environment_collect(&shared);
-    if (job->torch_env)
-        torch_add_master_address(job, placement, host_infos, &shared.forced);
+    add_rendezvous(job, placement, links, &shared.forced);
     strings_add_all(&shared.forced, &job->variables);
 
     /* Each host gets the shared part, with its own name and its own slice of the ranks. */
@@ -135,6 +157,7 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
+        own.host_number = number_of[h] - 1;
         own.host_name = public_name(job->hosts.items[h]);
         struct buffer *frame = channel_begin(&links[h].channel, type);
         if (type == CONTROL_LIST_GPUS)
@@ -143,5 +166,6 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;
     }
+    free(number_of);
     launch_message_free(&shared); /* Its rank_count is 0, so nothing borrowed is freed. */
 }
