@@ -34,9 +34,16 @@ venv_on_muster() {
 build_venv_on_muster() {
     local tools=$APPS/mpi4py-requirements.txt
     python3 -m venv "$1"
-    pip_in "$1" install --no-cache-dir -r "$2"
     PIP_CONSTRAINT=$tools PIP_BUILD_CONSTRAINT=$tools PIP_CACHE_DIR=$BUILD/pip-cache/$(interface_digest) \
         CFLAGS='-O0 -g0' pip_in "$1" install --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
+    pip_in "$1" install --no-cache-dir -r "$2" # If this came first, it might bring mpi4py's wheel.
+}
+
+# conda_torch FOLDER - PyTorch for CPUs. PyPI's wheel would bring gigabytes of CUDA with it.
+conda_torch() {
+    local pins=(python=3.13 pytorch-cpu=2.14.1 numpy=2.5.4)
+    make_once "$1" "${pins[*]}" timeout 1800 micromamba create -y -q -p "$1" \
+        --override-channels -c conda-forge "${pins[@]}" 3>&-
 }
 
 # conda_horovod FOLDER - Horovod as conda-forge built it, with its MPICH.

@@ -7,21 +7,16 @@ load python
 FROM_SOURCE=$BUILD/mpi4py
 WHEEL=$BUILD/mpi4py-wheel
 TORCH=$BUILD/torch
-TORCH_PINS=(python=3.13 pytorch-cpu=2.14.1 numpy=2.5.4)
 
 install_wheel() {
     python3 -m venv "$WHEEL"
     pip_in "$WHEEL" install --only-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
 }
 
-install_torch() {
-    timeout 1800 micromamba create -y -q -p "$TORCH" --override-channels -c conda-forge "${TORCH_PINS[@]}" 3>&-
-}
-
 setup_file() {
     venv_on_muster "$FROM_SOURCE" "$APPS/mpi4py-requirements.txt"
     make_once "$WHEEL" "$MPI4PY_VERSION" install_wheel
-    if type micromamba &>/dev/null; then make_once "$TORCH" "${TORCH_PINS[*]}" install_torch; fi
+    if type micromamba &>/dev/null; then conda_torch "$TORCH"; fi
     lab_up 2
 }
 
