@@ -82,8 +82,9 @@ liblauncher_la_SOURCES = \
 	launcher/os/cpu_choice.c launcher/os/cpu_choice.h \
 	launcher/os/cpulist.c launcher/os/cpulist.h \
 	launcher/os/fd.c launcher/os/fd.h \
-	launcher/os/installation.c launcher/os/installation.h \
 	launcher/os/host_info.c launcher/os/host_info.h \
+	launcher/os/host_network.c launcher/os/host_network.h \
+	launcher/os/installation.c launcher/os/installation.h \
 	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
 	launcher/os/machine.c launcher/os/machine.h \
 	launcher/os/process.c launcher/os/process.h \
@@ -98,7 +99,7 @@ liblauncher_la_SOURCES = \
 	launcher/plan/mapper.c \
 	launcher/plan/placement.c launcher/plan/placement.h \
 	launcher/plan/planner.h \
-	launcher/plan/torch.c launcher/plan/torch.h
+	launcher/plan/rendezvous.c launcher/plan/rendezvous.h
 
 # The programs find the libraries from their own place, since an installation may be moved.
 %/os/installation.lo %/muster_info.o: AM_CPPFLAGS += \

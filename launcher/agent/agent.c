@@ -19,6 +19,7 @@
 #include "launcher/control/environment.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/host_info.h"
+#include "launcher/os/host_network.h"
 #include "launcher/os/installation.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
@@ -257,6 +258,7 @@ static void send_hello(struct channel *head, bool is_fork)
     wire_put_text(hello, setting_text(SETTING_LIBRARY));
     /* The head never sends libraries to its own host, and a copy has no installation. */
     wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
+    host_network_describe(!is_fork, hello);
     channel_end(head);
 }
 

@@ -40,7 +40,8 @@ enum control_type {
     /* The agent's first frame.
      *   u32 CONTROL_VERSION, text package version, u32 process id
      *   text the setting `library` in the agent's own environment, or ""
-     *   u32 the enum library_set that is installed with the agent (os/installation.h) */
+     *   u32 the enum library_set that is installed with the agent (os/installation.h)
+     *   a struct host_network (os/host_network.h) */
     CONTROL_HELLO = 1,
     /* Comes from the shell that is to start the agent, before the hello. No fields. */
     CONTROL_WANTS_AGENT,
