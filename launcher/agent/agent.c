@@ -99,11 +99,11 @@ static void on_launch(struct agent *agent, struct wire_reader *body)
     agent->job = local_job_create(&agent->heartbeat, launch, agent->files, agent->is_fork);
 }
 
-static void on_ask_host_info(struct agent *agent, struct wire_reader *body)
+static void on_ask_host_info(struct agent *agent)
 {
     struct host_info host_info;
     struct cause cause;
-    if (host_info_gather(&host_info, wire_get_u32(body), &cause) < 0) {
+    if (host_info_gather(&host_info, &cause) < 0) {
         notify_cannot_start(&agent->head, STATUS_CANNOT_RUN, "place ranks", cause.text);
     } else {
         host_info_encode(&host_info, channel_begin(&agent->head, CONTROL_HOST_INFO));
@@ -166,7 +166,7 @@ static void on_frame_before_launch(struct agent *agent, enum control_type type,
     if (type == CONTROL_LAUNCH)
         on_launch(agent, body);
     else if (type == CONTROL_ASK_HOST_INFO)
-        on_ask_host_info(agent, body);
+        on_ask_host_info(agent);
     else if (type == CONTROL_LIST_GPUS && !agent->gpu_list)
         agent->gpu_list = gpu_list_create(&agent->head, body, agent->is_fork);
     else if (type == CONTROL_FILE || type == CONTROL_FILE_DATA || type == CONTROL_FILES_END)

@@ -92,8 +92,7 @@ enum control_type {
     /* From the head to an agent. Those down to LAUNCH, and CHECK_AGENT, are valid only
      * until the agent has had its LAUNCH. */
 
-    /* Asks for the host's CPUs.
-     *   flag whether for its network interfaces and a free port too */
+    /* Asks for the host's CPUs. No fields. */
     CONTROL_ASK_HOST_INFO,
     /* Asks for the GPUs that the host's ranks would see.
      *   u32 the seconds allowed, then the struct launch_message that is to come */

@@ -152,8 +152,7 @@ static void ask_for_gpus(struct attempt *attempt)
         attempt->owes_gpus[h] = placement->ranks_on[h] > 0;
         attempt->awaited += attempt->owes_gpus[h];
     }
-    launch_builder_send(job, placement, attempt->host_infos, attempt->links, false,
-                        CONTROL_LIST_GPUS);
+    launch_builder_send(job, placement, attempt->links, false, CONTROL_LIST_GPUS);
 }
 
 static void launch(struct attempt *attempt)
@@ -180,7 +179,7 @@ static void launch(struct attempt *attempt)
     if (job->summary)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
     stopping_note_launch(attempt->stopping);
-    launch_builder_send(job, placement, attempt->host_infos, links, swaps, CONTROL_LAUNCH);
+    launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
     attempt->rpc_server = rpc_server_create(job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
     attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
@@ -413,8 +412,7 @@ static void on_link_ready(struct agent_link *link)
         count_answer(attempt);
         return;
     }
-    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), false);
-    channel_end(&link->channel);
+    channel_send(&link->channel, CONTROL_ASK_HOST_INFO, NULL, 0);
 }
 
 static void report_lost_host(struct attempt *attempt, struct agent_link *link, const char *problem)

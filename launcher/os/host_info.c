@@ -11,8 +11,6 @@
 #include "launcher/os/machine.h"
 #include "launcher/os/sysfs_topology.h"
 
-enum { MAX_INTERFACES = 65536 };
-
 /* Returns the object of a level that holds a hardware thread, or its stand-in. */
 static hwloc_obj_t object_at(hwloc_topology_t machine, hwloc_obj_t thread, enum level level)
 {
@@ -100,59 +98,25 @@ static int read_topology(struct topology *out, struct cause *cause)
     return 0;
 }
 
-static int read_network(struct host_info *out, struct cause *cause)
-{
-    int count = netaddr_list(&out->interfaces);
-    if (count < 0)
-        return cause_from_errno(cause, "cannot list the network interfaces");
-    out->interface_count = count;
-    int fd = netaddr_listen(&out->free_port);
-    if (fd < 0)
-        return cause_set(cause, fd, "cannot find a free port: %s", strerror(-fd));
-    close(fd);
-    return 0;
-}
-
-int host_info_gather(struct host_info *out, bool with_network, struct cause *cause)
+int host_info_gather(struct host_info *out, struct cause *cause)
 {
     *out = (struct host_info){ .cpu_quota = cgroup_cpu_quota(NULL) };
-    int rc = read_topology(&out->topology, cause);
-    return rc == 0 && with_network ? read_network(out, cause) : rc;
+    return read_topology(&out->topology, cause);
 }
 
 void host_info_encode(const struct host_info *host_info, struct buffer *out)
 {
     topology_encode(&host_info->topology, out);
     wire_put_u32(out, (uint32_t)host_info->cpu_quota - 1);
-    wire_put_u32(out, host_info->free_port);
-    wire_put_u32(out, (uint32_t)host_info->interface_count);
-    for (int i = 0; i < host_info->interface_count; i++) {
-        char address[INET6_ADDRSTRLEN];
-        netaddr_format(&host_info->interfaces[i].address, address);
-        wire_put_text(out, address);
-        wire_put_u32(out, (uint32_t)host_info->interfaces[i].prefix_bits);
-        wire_put_text(out, host_info->interfaces[i].name);
-    }
 }
 
 void host_info_decode(struct wire_reader *in, struct host_info *out)
 {
     topology_decode(in, &out->topology);
     out->cpu_quota = wire_get_below(in, INT_MAX) + 1;
-    out->free_port = (uint16_t)wire_get_below(in, UINT16_MAX + 1);
-    out->interface_count = wire_get_count(in, MAX_INTERFACES);
-    out->interfaces = alloc_zeroed((size_t)out->interface_count, sizeof *out->interfaces);
-    for (int i = 0; i < out->interface_count; i++) {
-        struct netaddr_interface *interface = &out->interfaces[i];
-        if (!netaddr_parse(wire_get_text(in), &interface->address))
-            in->failed = true;
-        interface->prefix_bits = wire_get_below(in, 128 + 1);
-        snprintf(interface->name, sizeof interface->name, "%s", wire_get_text(in));
-    }
 }
 
 void host_info_free(struct host_info *host_info)
 {
     topology_free(&host_info->topology);
-    free(host_info->interfaces);
 }

@@ -46,7 +46,7 @@ static void check_host_info(struct wire_reader *body)
     struct host_info host_info = { 0 };
     int length = (int)body->left;
     host_info_decode(body, &host_info);
-    assert(host_info.topology.count + host_info.interface_count <= length);
+    assert(host_info.topology.count <= length);
     assert(body->failed || (host_info.topology.count > 0 && host_info.cpu_quota > 0));
     host_info_free(&host_info);
 }

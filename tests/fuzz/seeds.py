@@ -133,10 +133,10 @@ def control():
     yield [frame(0, "LIBRARY", 1, 0, kind, "detail") for kind in range(6)]
     for name in ("a/b", "a/../b"):
         yield [frame(0, "FILE", 3, 0, 0o100644, 5, 0, 1, 0, name, "", "/", "")]
-    yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3, 5000, 1, "10.0.0.1", 120, "eth0")]
+    yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3)]
     yield [frame(0, "HELLO", 5000, 7, 1, "10.0.0.1", 120, "eth0")]
     # These have counts, but no items.
-    yield [frame(0, "HOST_INFO", 8192), frame(1, "HOST_INFO", 1, 0, 0, 0, 0, 65535)]
+    yield [frame(0, "HOST_INFO", 8192), frame(1, "HELLO", 0, 0, 64)]
     yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]
     yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
     yield [

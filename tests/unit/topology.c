@@ -192,7 +192,7 @@ static void check_against_hwloc(const char *name, const char *folder, const stru
 {
     struct host_info host;
     struct cause cause;
-    if (lazy_hwloc_load(NULL, &cause) < 0 || host_info_gather(&host, false, &cause) < 0) {
+    if (lazy_hwloc_load(NULL, &cause) < 0 || host_info_gather(&host, &cause) < 0) {
         fail_msg("%s", cause.text);
         return;
     }

@@ -108,7 +108,7 @@ static int list_localities(struct openpmix_job *job, struct cause *cause)
     int rc = 0;
     for (int i = 0; i < job->local_size && rc == 0; i++)
         if (!job->local_cpus[i] || host.topology.count ||
-            (rc = host_info_gather(&host, false, cause)) == 0)
+            (rc = host_info_gather(&host, cause)) == 0)
             add_locality(&job->localities, &host.topology, job->local_cpus[i]);
     host_info_free(&host);
     return rc;

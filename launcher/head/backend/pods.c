@@ -35,8 +35,7 @@ static void decide(struct pods *pods);
 
 static void on_sample_ready(struct agent_link *link)
 {
-    wire_put_u32(channel_begin(&link->channel, CONTROL_ASK_HOST_INFO), false);
-    channel_end(&link->channel);
+    channel_send(&link->channel, CONTROL_ASK_HOST_INFO, NULL, 0);
 }
 
 static void on_sample_frame(struct agent_link *link, enum control_type type,

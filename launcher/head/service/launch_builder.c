@@ -127,8 +127,7 @@ static void add_rendezvous(const struct job *job, const struct placement *placem
 }
 
 void launch_builder_send(const struct job *job, const struct placement *placement,
-                         const struct host_info *host_infos, struct agent_link *links,
-                         bool swaps_library, enum control_type type)
+                         struct agent_link *links, bool swaps_library, enum control_type type)
 {
     char *directory = get_current_dir_name();
     int *number_of = number_hosts(placement, job->hosts.count);

@@ -8,11 +8,9 @@
  * and otherwise that of any host. Returns 1 if so, 0 if not, or -EINVAL. */
 int launch_builder_choose_library(const struct agent_link *links, int count, struct cause *cause);
 /* Sends each host that has ranks its launch message, in a CONTROL_LAUNCH or a CONTROL_LIST_GPUS.
- * `links` has an entry for each of the job's hosts. So has `host_infos`, which may be NULL without
- * --torch-env. */
+ * `links` has an entry for each of the job's hosts. */
 void launch_builder_send(const struct job *job, const struct placement *placement,
-                         const struct host_info *host_infos, struct agent_link *links,
-                         bool swaps_library, enum control_type type);
+                         struct agent_link *links, bool swaps_library, enum control_type type);
 /* Appends the answer to REQUEST_DESCRIBE. Only hosts with PMIx ranks need it. */
 void launch_builder_describe(const struct job *job, const struct placement *placement,
                              struct buffer *out);
