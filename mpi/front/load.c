@@ -33,11 +33,13 @@ static const struct abi_values values = {
 static char *find_core(void)
 {
     Dl_info own;
-    char *path = dladdr(&values, &own) ? realpath(own.dli_fname, NULL) : NULL;
-    if (!path)
+    if (!dladdr(&values, &own))
         message_fatal("the front for " FRONT_NAME " cannot find its own file");
-    char *found = alloc_format("%.*s/../libmpi_abi.so.1", (int)(strrchr(path, '/') - path), path);
-    free(path);
+    /* A link to the descriptor of a deleted file can be loaded, but has no real path. */
+    char *real = realpath(own.dli_fname, NULL);
+    const char *path = real ? real : own.dli_fname, *slash = strrchr(path, '/');
+    char *found = alloc_format("%.*s../libmpi_abi.so.1", slash ? (int)(slash + 1 - path) : 0, path);
+    free(real);
     return found;
 }
 
