@@ -59,7 +59,7 @@ WRAP = sed -e "s|@bin_to_include[@]|$$(realpath -ms --relative-to='$(bindir)' '$
 	-e 's|@flags[@]|$(WRAPPED_FLAGS)|; s|@libraries[@]|$(WRAPPED_LIBRARIES)|; s|@version[@]|$(VERSION)|'
 
 mpicc: mpi/wrappers/wrapper.in Makefile
-	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|g; s|@compiler[@]|$(CC)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CC|g; s|@compiler[@]|$(or $(WRAPPER_CC),$(CC))|' $< >$@ && chmod +x $@
 
 mpicxx: mpi/wrappers/wrapper.in Makefile
 	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|CXX|g; s|@compiler[@]|$(CXX)|' $< >$@ && chmod +x $@
@@ -94,6 +94,8 @@ install-data-hook:
 	for link in $(LINKS); do \
 	    $(MKDIR_P) '$(DESTDIR)'"$${link%/*:*}" && $(LN_S) -f "$${link##*:}" '$(DESTDIR)'"$${link%:*}" || exit; \
 	done
+	$(if $(FOR_MPI4PY),cd '$(DESTDIR)$(libdir)' && rm libmpi.so && \
+	    echo 'INPUT(libmpi_abi.so.1)' >libmpi.so && chmod 644 libmpi.so)
 
 uninstall-hook:
 	for link in $(LINKS); do rm -f '$(DESTDIR)'"$${link%:*}" || exit; done
@@ -120,7 +122,7 @@ mpi/fortran/mpi.mod: $(srcdir)/mpi/fortran/mpi.f90
 mpifort muster-fort.pc: WRAPPED_FLAGS = $(MPIFORT_FLAGS)
 mpifort muster-fort.pc: WRAPPED_LIBRARIES = -lmpi_abi_fortran
 mpifort: mpi/wrappers/wrapper.in Makefile
-	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|FC|g; s|@compiler[@]|$(FC)|' $< >$@ && chmod +x $@
+	$(AM_V_GEN)$(WRAP) -e 's|@language[@]|FC|g; s|@compiler[@]|$(or $(WRAPPER_FC),$(FC))|' $< >$@ && chmod +x $@
 
 if HAVE_FORTRAN
 BUILT_SOURCES += $(FORTRAN_GENERATED)
@@ -184,7 +186,7 @@ clean-local:
 
 # Folders in which nothing is built go whole.
 EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootstrap debian docs \
-	CHANGELOG.md CONTRIBUTING.md \
+	CHANGELOG.md CONTRIBUTING.md packaging pyproject.toml \
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
 	tests/bin tests/fortran tests/lab tests/pmix tests/run \
 	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \

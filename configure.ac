@@ -10,6 +10,7 @@ AC_PROG_CC
 AC_PROG_LN_S
 AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AC_ARG_VAR([CXX], [the C++ compiler that mpicxx runs])
+AC_ARG_VAR([WRAPPER_CC], [the C compiler that mpicc runs (default: CC)])
 AM_PROG_AR
 LT_INIT([disable-static])
 dnl Only a checkout needs Python: a tarball ships what it generates.
@@ -18,8 +19,8 @@ AM_PATH_PYTHON([3.9], [], [PYTHON=false])
 AC_CHECK_HEADER([ev.h], [], [AC_MSG_ERROR([libev's header is missing; run ./bootstrap deps])])
 AC_CHECK_LIB([ev], [ev_run], [:], [AC_MSG_ERROR([libev is missing; run ./bootstrap deps])])
 AC_CHECK_HEADER([hwloc.h], [], [AC_MSG_ERROR([hwloc's header is missing; run ./bootstrap deps])])
-AC_CHECK_LIB([hwloc], [hwloc_topology_set_components], [:],
-             [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])])
+AC_CHECK_DECL([hwloc_topology_set_components], [],
+              [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])], [[#include <hwloc.h>]])
 
 dnl Only its headers are needed to build: the library is loaded when a job needs it.
 AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix=DIR],
@@ -90,7 +91,8 @@ AC_SUBST([EV_LIBS])
 
 dnl Not AC_PROG_FC: the Fortran library is written in C, and only the module needs a compiler.
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran interface])])
-AC_ARG_VAR([FC], [the gfortran that builds the mpi module, and that mpifort runs])
+AC_ARG_VAR([FC], [the gfortran that builds the mpi module])
+AC_ARG_VAR([WRAPPER_FC], [the gfortran that mpifort runs (default: FC)])
 have_fortran=no
 AS_IF([test "$enable_fortran" != no], [
   AC_CHECK_TOOLS([FC], [gfortran], [false])

@@ -50,4 +50,9 @@ LINKS += $(foreach name,mpi mpich mpifort mpichfort mpicxx mpichcxx, \
 	'$(frontexecdir)/lib$(name).so.12:libmuster_mpich.so')
 LINKS += $(foreach name,mpi mpi_mpifh mpi_usempi_ignore_tkr mpi_usempif08 mpi_cxx, \
 	'$(frontexecdir)/lib$(name).so.40:libmuster_openmpi.so')
+
+# mpi4py's wheel has no module for the standard ABI. So in a virtual environment it is given a front,
+# and libmpi.so, which it tries first, becomes a linker script that it cannot load.
+FOR_MPI4PY = $(wildcard $(DESTDIR)$(prefix)/pyvenv.cfg)
+LINKS += $(if $(FOR_MPI4PY),'$(libdir)/libmpi.so.40:muster/libmuster_openmpi.so')
 endif

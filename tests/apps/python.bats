@@ -75,6 +75,24 @@ print(MPI.COMM_WORLD.allreduce(1), MPI.Get_library_version().split()[0])')
     MPI4PY_LIBMPI=libmpi.so.40 runs_on Open "$PWD/venv"
 }
 
+@test "make install into a virtual environment makes the wheel use our library" {
+    local venv=$PWD/root${STAGE#"$BUILD/stage"}
+    mkdir -p "${venv%/*}"
+    cp -a "$WHEEL" "$venv"
+    find root ! -type d | sort >before
+    for _ in first again; do
+        make -s -C "$BUILD" install DESTDIR="$PWD/root"
+    done
+    runs_on Muster "$venv"
+    # shellcheck disable=SC2086
+    cc $TEST_CFLAGS "$SOURCE/examples/hello_mpi.c" -o hello "-I$venv/include" "-L$venv/lib" -lmpi
+    readelf -d hello | grep -F '[libmpi_abi.so.1]'
+    make -s -C "$BUILD" uninstall DESTDIR="$PWD/root"
+    find root ! -type d ! -newer before | sort | diff before -
+    run find root -name 'libmpi*'
+    expect 0
+}
+
 # PyTorch warns on stderr that the lab has no DNS.
 @test "PyTorch's gloo starts with --torch-env on one host" {
     need_torch
