@@ -44,6 +44,7 @@ def build(source: Path, prefix: Path) -> None:
         "./configure",
         "--quiet",
         "--disable-dependency-tracking",
+        "CFLAGS=" + os.environ.get("CFLAGS", "-O2"),  # without -g, since the files are stripped
         *shlex.split(os.environ.get("MUSTER_WHEEL_CONFIGURE", "")),
         f"--prefix={prefix}",
         f"--libdir={prefix}/lib",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# An installation works away from the place, and the compilers, that it was built for.
+# An installation works away from the place that it was built for.
 # shellcheck disable=SC2154,SC2086
 load helpers
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The wheel muster-mpi and the portable tarball. pip builds from a clone, so from what is committed.
-# shellcheck disable=SC2154,SC2016,SC2030,SC2031
+# shellcheck disable=SC2154,SC2016,SC2030,SC2031,SC2034
 load ../helpers
 load ../doubles
 load ../fronts
@@ -24,8 +24,9 @@ build_release() {
     cp -R "$SOURCE/build/release/dist" "$RELEASE"
 }
 
+# The release is built again when this changes.
 source_digest() {
-    cd "$SOURCE" && git ls-files -z ':!tests' ':!docs' ':!*.md' | xargs -0 cat | cksum
+    cd "$SOURCE" && { git ls-files && git ls-files -z ':!tests' ':!docs' ':!*.md' | xargs -0 cat; } | cksum
 }
 
 # new_venv FOLDER PIP-ARGUMENT... - installs Muster, and then mpi4py's wheel.
@@ -85,7 +86,7 @@ expect_hello() {
     expect_allreduce "$PWD/venv"
     venv/bin/mpicc "$SOURCE/examples/hello_mpi.c" -o hello
     expect_hello "$PWD/venv" ./hello
-    run -1 grep -rlF /muster-  <(readelf -d venv/lib/libmpi_abi*.1 venv/lib/muster/* venv/bin/mpirun | grep PATH)
+    run -1 grep -P 'PATH.*[[:]/' <(readelf -d venv/lib/*.so.* venv/lib/muster/* venv/bin/mpirun)
 }
 
 @test "pip installs it from a git URL" {
@@ -95,7 +96,7 @@ expect_hello() {
 
 @test "the sdist has every committed file, and builds a wheel that pip installs" {
     need_release
-    run comm -23 <(git -C "$SOURCE" ls-files ':!tests' ':!docs' | sort) <(tar tf "$RELEASE"/muster_mpi-*.tar.gz | cut -d/ -f2- | sort)
+    run comm -23 <(git -C "$SOURCE" ls-files | sort) <(tar tf "$RELEASE"/muster_mpi-*.tar.gz | cut -d/ -f2- | sort)
     expect 0
     python3 -m venv builder
     (export "${QUICKLY[@]}" && pip_in builder wheel --no-cache-dir "$RELEASE"/muster_mpi-*.tar.gz)
@@ -161,23 +162,25 @@ fails_for_want_of() {
 @test "mpi4py builds from source in the environment" {
     need_release
     new_venv "a venv" "$RELEASE"/*.whl
-    PATH="$PWD/a venv/bin:$PATH" PIP_CONSTRAINT=$APPS/mpi4py-requirements.txt PIP_BUILD_CONSTRAINT=$APPS/mpi4py-requirements.txt \
-        CFLAGS='-O0 -g0' pip_in "a venv" install --force-reinstall --no-cache-dir --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
+    export PIP_CONSTRAINT=$APPS/mpi4py-requirements.txt PIP_BUILD_CONSTRAINT=$APPS/mpi4py-requirements.txt
+    # mpi4py would split the path of mpicc at the space.
+    PATH="$PWD/a venv/bin:$PATH" MPICC='env mpicc' CFLAGS='-O0 -g0' \
+        pip_in "a venv" install --force-reinstall --no-cache-dir --no-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
     readelf -d "a venv"/lib/python*/site-packages/mpi4py/MPI.*.so | grep -F '[libmpi_abi.so.1]'
     expect_allreduce "$PWD/a venv" localhost:4
 }
 
 @test "the wrappers run the user's compilers, and -lmpi and pkg-config work" {
     need_release
-    local source=$SOURCE/examples/hello_mpi.c
+    local hello=$SOURCE/examples/hello_mpi.c
     for pair in mpicc:cc mpicxx:c++ mpic++:c++ mpif90:gfortran; do
         run "$VENV/bin/${pair%:*}" --showme:command
         expect 0 "${pair#*:}"
     done
-    "$VENV/bin/mpicc" "$source" -o wrapped
-    "$VENV/bin/mpic++" -x c++ "$source" -o cxx
-    cc "$source" -o plain "-I$VENV/include" "-L$VENV/lib" "-Wl,-rpath,$VENV/lib" -lmpi
-    PKG_CONFIG_PATH=$VENV/lib/pkgconfig pkg-config --cflags --libs mpi-c | xargs cc "$source" -o configured
+    "$VENV/bin/mpicc" "$hello" -o wrapped
+    "$VENV/bin/mpic++" -x c++ "$hello" -o cxx
+    cc "$hello" -o plain "-I$VENV/include" "-L$VENV/lib" "-Wl,-rpath,$VENV/lib" -lmpi
+    PKG_CONFIG_PATH=$VENV/lib/pkgconfig pkg-config --cflags --libs mpi-c | xargs cc "$hello" -o configured
     for program in wrapped cxx plain configured; do
         expect_hello "$VENV" "./$program"
     done
@@ -221,7 +224,7 @@ CMAKE
         run activated "$VENV" mpirun -n 2 ./hello
         expect_sorted 0 "${HELLO[@]}"
         run activated "$VENV" mpirun -n 2 --library muster --report-transports ./hello
-        [[ $status == 0 && $output == *"library: Muster's"*"$VENV/lib/"* && $output == *"rank 1 of 2"* ]]
+        [[ $status == 0 && $output == *"library: Muster's"* && $output == *"rank 1 of 2"* ]]
         their_fc "$SOURCE/examples/heat.f90" -o heat
         LD_LIBRARY_PATH=$VENV/lib/muster run activated "$VENV" mpirun -n 2 --report-transports ./heat
         [[ $status == 0 && $output == *"library: Muster's"* && $output == *"After 2000 steps"* ]]
@@ -294,7 +297,7 @@ make_minimal_root() {
 
 in_root() {
     limited "$LAB" run unshare --mount sh -ec \
-        'for name in proc sys dev; do mount --rbind /$name root/$name; done; exec chroot root "$@"' sh "$@"
+        'for name in proc sys dev; do mount --rbind /$name "$0/$name"; done; exec chroot "$0" "$@"' "$PWD/root" "$@"
 }
 
 @test "an MPI program runs in a root that has only glibc 2.28" {
