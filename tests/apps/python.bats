@@ -79,7 +79,7 @@ print(MPI.COMM_WORLD.allreduce(1), MPI.Get_library_version().split()[0])')
     local venv=$PWD/root${STAGE#"$BUILD/stage"}
     mkdir -p "${venv%/*}"
     cp -a "$WHEEL" "$venv"
-    find root ! -type d | sort >before
+    find root ! -type d ! -name '*.pyc' | sort >before
     for _ in first again; do
         make -s -C "$BUILD" install DESTDIR="$PWD/root"
     done
@@ -88,9 +88,7 @@ print(MPI.COMM_WORLD.allreduce(1), MPI.Get_library_version().split()[0])')
     cc $TEST_CFLAGS "$SOURCE/examples/hello_mpi.c" -o hello "-I$venv/include" "-L$venv/lib" -lmpi
     readelf -d hello | grep -F '[libmpi_abi.so.1]'
     make -s -C "$BUILD" uninstall DESTDIR="$PWD/root"
-    find root ! -type d ! -newer before | sort | diff before -
-    run find root -name 'libmpi*'
-    expect 0
+    find root ! -type d ! -name '*.pyc' | sort | diff before -
 }
 
 # PyTorch warns on stderr that the lab has no DNS.
