@@ -39,12 +39,14 @@ all_pass() {
 
 # The lab's hosts share a kernel, so UCX would use shared memory between them.
 MPICH_OPTIONS='-x UCX_TLS=tcp,self'
+# Over TCP, MPICH 4 often hangs in MPI_Finalize, under its own launcher too.
+MPICH_4_OPTIONS='-x UCX_TLS=sysv,self'
 INTEL_OPTIONS='-x I_MPI_FABRICS=ofi -x FI_PROVIDER=tcp'
 # Open MPI 5's han component gathers wrongly into a resized datatype.
 OPEN_MPI_OPTIONS='--mca pml ob1 --mca btl self,vader,tcp --mca coll ^han'
 
 # The other programs use calls that the peer lacks, or check what the standard leaves to a library.
-@test "built by MPICH 4" { all_pass mpich4 "$MPICH_OPTIONS" conversions datatypes legacy; }
+@test "built by MPICH 4" { all_pass mpich4 "$MPICH_4_OPTIONS" conversions datatypes legacy; }
 @test "built by MPICH 5" { all_pass mpich5 "$MPICH_OPTIONS" conversions datatypes collectives; }
 @test "built by Intel MPI" { all_pass impi-devel "$INTEL_OPTIONS" conversions datatypes collectives; }
 @test "built by Open MPI 4" { all_pass ompi4 "$OPEN_MPI_OPTIONS" conversions collectives legacy; }
