@@ -1,5 +1,6 @@
-/* dynamic.h - libraries that are loaded only when a job needs them. None is ever unloaded, since
- * they leave threads and exit handlers behind. */
+/* dynamic.h - libraries that are loaded only when a job needs them. One that has been used is never
+ * unloaded, since it leaves threads and exit handlers behind. One that is too old is unloaded at
+ * once, or the loader would give it again in place of any other with that soname. */
 #pragma once
 
 #include "common/message.h"
@@ -13,6 +14,9 @@ struct dynamic_symbol {
     void **address; /* where to store the symbol's address */
 };
 
+/* Looks up symbols in a library that is open. Returns 0, or -ENOENT if one is missing. */
+int dynamic_find(void *library, const struct dynamic_symbol *symbols, size_t count,
+                 struct cause *cause);
 /* Loads a library and looks up its symbols in order. Returns 0, or -ENOENT if the library or a
  * symbol is missing. */
 int dynamic_load(const char *path, const struct dynamic_symbol *symbols, size_t count,

@@ -98,6 +98,9 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     chmod +x "it's here"
     run -127 lab_mpirun -H n1 "./it's here"
     expect 127 "mpirun: cannot start ./it's here on n1: *; it exists here, and --preload-binary would copy it"
+    mkdir -p venv/bin && touch venv/pyvenv.cfg && cp "it's here" venv/bin/python
+    run -127 lab_mpirun -H n1 venv/bin/python
+    expect 127 "mpirun: cannot start venv/bin/python on n1: *; that host needs this Python environment too, *"
     run lab_mpirun -H n1 -n 1 echo plain : -H head,n1 --preload-binary "./it's here" a
     expect_sorted 0 "it's here head a" "it's here n1 a" plain
     eventually hosts_are_clean n1

@@ -82,8 +82,10 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
 @test "ranks lose the RANK and WORLD_SIZE of another job, but not what may be meant for them" {
     local show=(sh -c 'echo $PMI_RANK: $RANK $WORLD_SIZE $NODE_RANK $TORCHELASTIC_RUN_ID')
     export RANK=0 NODE_RANK=3 TORCHELASTIC_RUN_ID=old
-    WORLD_SIZE=8 run mpirun -n 2 "${show[@]}"
-    expect_sorted 0 0: 1:
+    for size in 2 8; do
+        WORLD_SIZE=$size run mpirun -n 2 "${show[@]}"
+        expect_sorted 0 0: 1:
+    done
     WORLD_SIZE=8 run mpirun -n 2 -x RANK -x WORLD_SIZE "${show[@]}"
     expect_sorted 0 {0,1}": 0 8"
     WORLD_SIZE=8 run mpirun -n 1 "${show[@]}"

@@ -151,6 +151,16 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0
 }
 
+@test "across hosts, the system's libpmix serves if the ranks' own is too old" {
+    need_lab
+    [[ -z ${CLIENT_LIBS:-}${MUSTER_PMIX_LIBRARY:-} ]] || skip "this is about the system's libpmix"
+    mkdir old
+    sed 's/PMIx_server_dmodex_request/PMIx_server_dmodex_requesT/g' \
+        "$(pkg-config --variable=libdir pmix)/libpmix.so.2" >old/libpmix.so.2
+    run lab_mpirun -H n1,n2 -x "LD_LIBRARY_PATH=$PWD/old" "$CLIENT" exchange
+    expect 0
+}
+
 @test "the choice of libpmix reaches other hosts" {
     need_lab
     run lab_mpirun -H n1 --mca pmix_library /no/libpmix.so "$CLIENT" exchange

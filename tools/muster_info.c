@@ -15,7 +15,7 @@
 #include "transport/gpu/nccl.h"
 #include "transport/transport.h"
 
-#ifndef BIN_TO_LIB /* audit/sources.mk defines it */
+#ifndef BIN_TO_LIB /* launcher/sources.mk defines it */
 #define BIN_TO_LIB "../lib"
 #endif
 
@@ -139,9 +139,11 @@ static void show_fronts(void)
         return;
     }
     *strrchr(program, '/') = '\0';
+    /* A wheel has a copy of this program, in place of a link, as lib/muster-open-mpi/ompi_info. */
+    const char *to_lib = strcmp(basename(program), "muster-open-mpi") == 0 ? ".." : BIN_TO_LIB;
     bool is_installed = true;
     for (size_t i = 0; i < COUNT_OF(files) && is_installed; i++) {
-        char *path = alloc_format("%s/" BIN_TO_LIB "/%s", program, files[i]);
+        char *path = alloc_format("%s/%s/%s", program, to_lib, files[i]);
         if (!(is_installed = access(path, R_OK) == 0))
             printf("not installed: %s: %s\n", path, strerror(errno));
         free(path);

@@ -187,12 +187,17 @@ static int set_numbers(const struct number_variable *variables, size_t count)
 
 /* Frameworks believe RANK and WORLD_SIZE before MPI's variables. Either alone may mean something
  * else, and a job of one rank may be a part of a larger job, which they describe. */
-static bool has_wrong_torch_rank(const struct launch_message *launch, int rank)
+static bool has_wrong_torch_rank(const struct launch_message *launch,
+                                 const struct launch_rank *rank)
 {
+    /* mpirun's own RANK fits one rank at most, which must not be the only one to keep it. */
+    bool is_forwarded = false;
+    for (size_t i = 0; i < launch->defaults.count && !rank->program->skips_defaults; i++)
+        is_forwarded |= text_starts_with(launch->defaults.items[i], "RANK=");
     int stated_rank, stated_size;
     return launch->job_size > 1 && text_to_int(getenv("RANK"), 0, INT_MAX, &stated_rank) &&
            text_to_int(getenv("WORLD_SIZE"), 1, INT_MAX, &stated_size) &&
-           (stated_rank != rank || stated_size != launch->job_size);
+           (is_forwarded || stated_rank != rank->rank || stated_size != launch->job_size);
 }
 
 /* Sets what torchrun would, except what the head has added to `forced` (plan/rendezvous.h). */
@@ -200,7 +205,7 @@ static int describe_torch_rank(const struct launch_message *launch, const struct
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
     int rc = 0;
-    if (launch->sets_torch_ranks || has_wrong_torch_rank(launch, rank->rank))
+    if (launch->sets_torch_ranks || has_wrong_torch_rank(launch, rank))
         rc = unset_each(is_of_torch_job);
     if (rc < 0 || !launch->sets_torch_ranks)
         return rc;

@@ -326,14 +326,10 @@ static void on_program_missing(struct attempt *attempt, int host, struct wire_re
         attempt->result.outcome.failure.status == STATUS_NOT_FOUND)
         return;
     const struct program *program = &attempt->job->sections[rank->section].program;
-    char *path = NULL;
-    bool is_here = !attempt->links[host].host->is_local &&
-                   preload_find_command(program, program->argv.items[0], &path) == 0;
-    free(path);
     outcome_blame(&attempt->result.outcome,
                   (struct failure){ "start", STATUS_NOT_FOUND, -1, .host = name },
                   "cannot start %s on %s: %s%s", program->argv.items[0], name, why,
-                  is_here ? "; it exists here, and --preload-binary would copy it" : "");
+                  attempt->links[host].host->is_local ? "" : preload_advice(program));
 }
 
 static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)

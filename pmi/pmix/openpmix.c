@@ -24,20 +24,25 @@ static const struct dynamic_symbol client_calls[] = { OPENPMIX_CLIENT_CALLS(ROW)
 /* clang-format on */
 
 /* A server of version 3 is taken only where it was asked for, or is the ranks' own. */
-static bool can_serve(const char *path, bool takes_version_3, struct cause *fault)
+static bool can_serve(void *library, bool takes_version_3, struct cause *fault)
 {
-    if (dynamic_load(path, server_calls, COUNT_OF(server_calls), fault) < 0)
+    if (dynamic_find(library, server_calls, COUNT_OF(server_calls), fault) < 0)
         return false;
     openpmix.is_version_3 = takes_version_3 && text_starts_with(openpmix.Get_version(), "3.2.");
     return openpmix.is_version_3 ||
-           dynamic_load(path, version_4_calls, COUNT_OF(version_4_calls), fault) == 0;
+           dynamic_find(library, version_4_calls, COUNT_OF(version_4_calls), fault) == 0;
 }
 
 static bool try_path(const char *path, bool as_server, bool takes_version_3, struct cause *fault)
 {
-    if (dynamic_load(path, client_calls, COUNT_OF(client_calls), fault) < 0 ||
-        (as_server && !can_serve(path, takes_version_3, fault)))
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return cause_set(fault, false, "%s", dlerror());
+    if (dynamic_find(library, client_calls, COUNT_OF(client_calls), fault) < 0 ||
+        (as_server && !can_serve(library, takes_version_3, fault))) {
+        dlclose(library); /* as common/dynamic.h explains */
         return false;
+    }
     /* Open MPI's plugin has plugins of its own, which expect its symbols to be global. */
     if (strstr(path, "/" OPEN_MPI_PLUGIN) && !dlopen(path, RTLD_LAZY | RTLD_GLOBAL))
         return cause_set(fault, false, "%s", dlerror());
@@ -106,10 +111,12 @@ static void try_peer_library(pid_t pid, void *context)
     const char *path = NULL;
     for (size_t i = 0; i < COUNT_OF(names) && !path; i++)
         path = find_file(&files, names[i]);
-    if (path && !(search->loaded = try_path(path, search->as_server, true, &search->fault))) {
+    void *library = path ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
+    if (path && !library)
         load_dependencies(&files);
-        search->loaded = try_path(path, search->as_server, true, &search->fault);
-    }
+    search->loaded = path && try_path(path, search->as_server, true, &search->fault);
+    if (library)
+        dlclose(library);
     if (search->loaded && search->as_server)
         search->loaded = point_to_plugins(&files, &search->fault);
     strings_free(&files);

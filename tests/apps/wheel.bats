@@ -271,13 +271,17 @@ unpack_tarball() {
     cmp moved/lib/libmpi_abi.so.1 "$VENV/lib/libmpi_abi.so.1"
     run -1 grep -rlF -e "$SOURCE" -e build/release moved
     run moved/bin/muster-info --built
-    expect 0 "Muster *, built with: shm tcp ofi ucx cuda nccl pmix fortran"
+    expect 0 "Muster *, built with: shm tcp ofi ucx cuda nccl pmix fortran fronts"
     moved/bin/mpicc "$SOURCE/examples/hello_mpi.c" -o hello
     expect_hello "$PWD/moved" ./hello
     python3 -m venv venv
     pip_in venv install --only-binary=mpi4py "mpi4py==$MPI4PY_VERSION"
     run activated "$PWD/moved" mpirun --library muster -H n1,n2 venv/bin/python -c "$ALLREDUCE"
     expect 0 "2 Muster $PWD/moved/lib/"{*,*}
+    cp -a moved/. venv # as in an image whose Python is in /usr/local
+    run activated "$PWD/venv" mpirun --library muster -H n1,n2 python -c "$ALLREDUCE"
+    expect 0 "2 Muster $PWD/venv/lib/"{*,*}
+    "$VENV/lib/muster-open-mpi/ompi_info" | grep 'fronts.*: installed$'
 }
 
 # Makes ./root, which has glibc 2.28, the wheel's files in /opt, a program, and nothing else.

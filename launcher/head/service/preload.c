@@ -185,6 +185,20 @@ int preload_find_command(const struct program *program, const char *name, char *
     return rc;
 }
 
+const char *preload_advice(const struct program *program)
+{
+    char *path = NULL;
+    if (preload_find_command(program, program->argv.items[0], &path) < 0)
+        return "";
+    /* A copy of a virtual environment's python would lose its packages. */
+    char *mark = alloc_format("%.*s/../pyvenv.cfg", (int)(strrchr(path, '/') - path), path);
+    bool is_in_environment = access(mark, F_OK) == 0;
+    free(mark);
+    free(path);
+    return is_in_environment ? "; that host needs this Python environment too, at the same path"
+                             : "; it exists here, and --preload-binary would copy it";
+}
+
 static int add_program(struct source *source, const struct program *program, struct cause *cause)
 {
     const char *name = program->argv.items[0];

@@ -31,6 +31,8 @@ struct preload {
 int preload_collect(const struct job *job, struct preload *out, struct cause *cause);
 void preload_free(struct preload *preload);
 
+/* Returns what to add to the message that a program is missing on another host, or "". */
+const char *preload_advice(const struct program *program);
 /* Looks on mpirun's host for a command, as a rank of this program would. Returns 0 or -errno. The
  * caller frees `*path`. */
 int preload_find_command(const struct program *program, const char *name, char **path);
