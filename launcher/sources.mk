@@ -40,6 +40,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/connect_back.c launcher/head/backend/connect_back.h \
 	launcher/head/backend/heartbeat_monitor.c launcher/head/backend/heartbeat_monitor.h \
 	launcher/head/backend/kubectl.c \
+	launcher/head/backend/link_failure.c launcher/head/backend/link_failure.h \
 	launcher/head/backend/local.c \
 	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \

@@ -4,13 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "config.h"
-#include "launcher/os/status.h"
+#include "launcher/head/backend/link_failure.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
@@ -61,71 +59,6 @@ static void count_as_starting(struct agent_link *link, bool counts)
 }
 
 /* Running the command again */
-
-static struct diagnosis diagnose(const struct agent_link *link, const char *last_line)
-{
-    /* Only a remote host that has never answered can be late, or have its agent elsewhere. */
-    if (link->state != AGENT_LINK_STARTING || link->host->is_local || agent_copy_refusal(last_line))
-        return (struct diagnosis){ .verdict = VERDICT_FATAL };
-    struct diagnosis diagnosis = backend_diagnose(last_line);
-    int status =
-        WIFEXITED(link->command.child.rstatus) ? WEXITSTATUS(link->command.child.rstatus) : 0;
-    /* Shells word it in many ways, but agree on these statuses. */
-    if (link->found_other_protocol || (diagnosis.verdict == VERDICT_UNKNOWN &&
-                                       (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN)))
-        diagnosis.verdict = VERDICT_NO_AGENT;
-    return diagnosis;
-}
-
-/* Returns the sentence for a host that has no agent to use, and can be sent none. */
-static char *explain_missing(const struct agent_link *link, const char *why)
-{
-    const struct backend_ops *ops = link->backend->ops;
-    const char *hint = ops->hint_at_missing_agent ? ops->hint_at_missing_agent(&link->command) : "";
-    if (link->other_version)
-        return alloc_format("%s has Muster %s, which cannot work with this one, %s (protocol %d), "
-                            "and this one cannot be copied there: %s%s",
-                            link->host->name, link->other_version, PACKAGE_VERSION, CONTROL_VERSION,
-                            why, hint);
-    return alloc_format("Muster is missing on %s, and cannot be copied there: %s%s",
-                        link->host->name, why, hint);
-}
-
-/* Whether the shell was started, but nothing shows that the script has reached it. */
-static bool shell_may_lack_stdio(const struct agent_link *link)
-{
-    return link->state == AGENT_LINK_STARTING && link->place == AGENT_BY_SHELL &&
-           !link->copy.was_wanted && !link->backend->carries_channel;
-}
-
-#define NO_STDIO "the remote command does not pass on stdin and stdout; install Muster there"
-
-/* Returns the sentence for the user. The caller frees it. */
-static char *explain(const struct agent_link *link, const char *last_line,
-                     struct diagnosis diagnosis)
-{
-    const struct backend *backend = link->backend;
-    const struct backend_ops *ops = backend->ops;
-    const char *name = link->host->name;
-    if (agent_copy_refusal(last_line))
-        return explain_missing(link, agent_copy_refusal(last_line));
-    if (diagnosis.verdict == VERDICT_NO_AGENT)
-        return explain_missing(link,
-                               "it has no shell (" AGENT_COPY_SHELL "); install Muster there");
-    if (shell_may_lack_stdio(link) &&
-        WEXITSTATUS(link->command.child.rstatus) == AGENT_COPY_HAS_TERMINAL)
-        return explain_missing(link, "the remote command gives it a terminal; leave out ssh's -t");
-    if (shell_may_lack_stdio(link) && link->command.child.rstatus == 0)
-        return explain_missing(link, NO_STDIO);
-    if (link->connected_back && !buffer_length(&link->command.stderr_tail))
-        return alloc_format("lost %s: its agent closed the connection", name);
-    if (link->state == AGENT_LINK_READY)
-        return alloc_format("lost %s: %s", name,
-                            ops->explain_loss ? ops->explain_loss(backend, last_line) : last_line);
-    if (diagnosis.meaning)
-        return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, last_line);
-    return alloc_format("cannot reach %s: %s", name, last_line);
-}
 
 static void on_retry(struct ev_loop *loop, ev_timer *timer, int events)
 {
@@ -183,7 +116,7 @@ static bool try_next_place(struct agent_link *link, enum agent_place end)
 static bool try_again(struct agent_link *link)
 {
     char *last_line = backend_last_line(link->backend, &link->command);
-    struct diagnosis diagnosis = diagnose(link, last_line);
+    struct diagnosis diagnosis = link_failure_diagnose(link, last_line);
     /* What has refused AGENT_OPTION in words of its own may be another MPI's mpirun. */
     bool may_be_elsewhere =
         diagnosis.verdict == VERDICT_NO_AGENT ||
@@ -193,7 +126,7 @@ static bool try_again(struct agent_link *link)
     if (tries)
         back_off(link, last_line, diagnosis.meaning);
     else if (!(tries = may_be_elsewhere && try_next_place(link, AGENT_PLACES)))
-        link->problem = explain(link, last_line, diagnosis);
+        link->problem = link_failure_explain(link, last_line, diagnosis);
     free(last_line);
     return tries;
 }
@@ -248,28 +181,6 @@ static void abandon(struct agent_link *link)
     end_if_gone(link);
 }
 
-static void note_timeout(struct agent_link *link)
-{
-    const char *name = link->host->name;
-    long limit = setting_number(SETTING_LAUNCH_TIMEOUT);
-    if (shell_may_lack_stdio(link) && has_process(link))
-        note_problem(link, explain_missing(link, NO_STDIO));
-    else if (link->copy.was_wanted && has_process(link))
-        note_problem(link,
-                     alloc_format("cannot reach %s: the agent's copy did not arrive in %ld s; "
-                                  "raise --launch-timeout",
-                                  name, limit));
-    else if (link->retry_reason)
-        note_problem(link, alloc_format("cannot reach %s: %s (tried for %ld s)", name,
-                                        link->last_error, limit));
-    else
-        note_problem(
-            link, alloc_format("cannot reach %s: no answer in %ld s%s", name, limit,
-                               has_process(link) || link->backend->carries_channel
-                                   ? ""
-                                   : "; the remote command returned, but no agent connected back"));
-}
-
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct agent_link *link = CONTAINER_OF(timer, struct agent_link, deadline);
@@ -284,7 +195,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     }
     link->timed_out = timed_out;
     if (timed_out)
-        note_timeout(link);
+        note_problem(link, link_failure_explain_timeout(link));
     abandon(link);
 }
 
