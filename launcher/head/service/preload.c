@@ -129,7 +129,7 @@ static int add_archive(struct source *source, struct cause *cause)
     parent = parent && *parent ? parent : "/tmp";
     char *folder = alloc_format("%s/" JOB_FOLDER_PREFIX "XXXXXX", parent);
     int rc;
-    struct folder_guard guard;
+    struct folder_guard guard = { 0 };
     if ((rc = mkdtemp(folder) ? reaper_guard_folder(folder, &guard) : -errno) == 0) {
         rc = unpack_in(source, folder, cause);
         reaper_release_folder(&guard);
