@@ -236,7 +236,7 @@ static void start_job(struct test_job *test, const char *name)
     launch.ranks->program = alloc_zeroed(1, sizeof(struct program));
     strings_add_words(&launch.ranks->program->argv, "bash -c", " ");
     strings_add(&launch.ranks->program->argv, script);
-    test->job = local_job_create(&test->heartbeat, launch, true);
+    test->job = local_job_create(&test->heartbeat, launch, NULL, true);
 }
 
 static void check_job(struct test_job *test, const char *input, const char *expected)
