@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The PMIx server, as a plain client of libpmix sees it. Set MUSTER_PMIX_LIBRARY to test with another
 # libpmix as the server, and CLIENT_LIBS to link the client with another.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 load helpers
 
 setup_file() {

@@ -186,6 +186,11 @@ static void launch(struct attempt *attempt)
     attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
 }
 
+static void on_unreadable_file(void *outcome, const char *text)
+{
+    outcome_fail(outcome, "start", STATUS_CANNOT_RUN, "%s", text);
+}
+
 /* Launches at once if no host needs any. */
 static void send_files(struct attempt *attempt)
 {
@@ -199,8 +204,9 @@ static void send_files(struct attempt *attempt)
     }
     attempt->swaps_library = swaps;
     if (!job->dry_run) {
-        attempt->file_sender = file_sender_create(job, &result->placement, &attempt->preload, swaps,
-                                                  attempt->links, &result->outcome);
+        attempt->file_sender =
+            file_sender_create(job, &result->placement, &attempt->preload, swaps, attempt->links,
+                               on_unreadable_file, &result->outcome);
         attempt->awaited = file_sender_awaited(attempt->file_sender);
     }
     if (!attempt->awaited && !has_failed(attempt))

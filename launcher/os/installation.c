@@ -51,16 +51,17 @@ enum library_set installation_library_sets(void)
 static bool strip(struct buffer *file)
 {
     ElfW(Ehdr) header;
+    char *bytes = file->memory + file->start;
     size_t size = buffer_length(file);
-    if (size < sizeof header || memcmp(buffer_bytes(file), ELFMAG, SELFMAG) != 0)
+    if (size < sizeof header || memcmp(bytes, ELFMAG, SELFMAG) != 0)
         return false;
-    memcpy(&header, buffer_bytes(file), sizeof header);
+    memcpy(&header, bytes, sizeof header);
     size_t table = header.e_phnum * sizeof(ElfW(Phdr)), kept = sizeof header;
     if (header.e_phoff > size || table > size - header.e_phoff)
         return false;
     for (size_t at = header.e_phoff; at < header.e_phoff + table; at += sizeof(ElfW(Phdr))) {
         ElfW(Phdr) segment;
-        memcpy(&segment, buffer_bytes(file) + at, sizeof segment);
+        memcpy(&segment, bytes + at, sizeof segment);
         if (segment.p_offset > size || segment.p_filesz > size - segment.p_offset)
             return false;
         const size_t ends[] = { at + sizeof segment, segment.p_offset + segment.p_filesz };
@@ -68,7 +69,7 @@ static bool strip(struct buffer *file)
             kept = ends[i] > kept ? ends[i] : kept;
     }
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-    memcpy(buffer_bytes(file), &header, sizeof header);
+    memcpy(bytes, &header, sizeof header);
     file->end = file->start + kept;
     return true;
 }

@@ -7,7 +7,6 @@
 
 #include "common/alloc.h"
 #include "launcher/head/service/library_need.h"
-#include "launcher/os/status.h"
 
 /* One of Muster's own. */
 struct library {
@@ -31,12 +30,21 @@ struct recipient {
 
 struct file_sender {
     const struct preload *preload;
-    struct outcome *outcome;
+    file_sender_on_failure *on_failure;
+    void *owner;
     struct library *libraries;
     size_t library_count;
     int awaited, host_count;
     struct recipient recipients[];
 };
+
+static void fail(const struct file_sender *sender, const char *verb, const char *path,
+                 const char *why)
+{
+    char *text = alloc_format("cannot %s %s: %s", verb, path, why);
+    sender->on_failure(sender->owner, text);
+    free(text);
+}
 
 static void read_libraries(struct file_sender *sender, enum library_set sets)
 {
@@ -57,8 +65,7 @@ static void read_libraries(struct file_sender *sender, enum library_set sets)
                                   row->set,
                                   image };
         } else if (rc != -ENOENT) { /* A build may leave some out. */
-            outcome_fail(sender->outcome, "start", STATUS_CANNOT_RUN, "cannot read %s: %s", path,
-                         strerror(-rc));
+            fail(sender, "read", path, strerror(-rc));
         }
         free(path);
     }
@@ -119,8 +126,8 @@ static size_t send_bytes(struct recipient *to, size_t wanted)
     if (count > 0)
         channel_send(to->channel, CONTROL_FILE_DATA, bytes, (size_t)count);
     else
-        outcome_fail(sender->outcome, "start", STATUS_CANNOT_RUN, "cannot preload %s: %s",
-                     file->source, count ? strerror(errno) : "it became shorter while it was read");
+        fail(sender, "preload", file->source,
+             count ? strerror(errno) : "it became shorter while it was read");
     return count > 0 ? (size_t)count : 0;
 }
 
@@ -171,12 +178,15 @@ static void list_programs(struct file_sender *sender, const struct placement *pl
 
 struct file_sender *file_sender_create(const struct job *job, const struct placement *placement,
                                        const struct preload *preload, bool swaps_library,
-                                       struct agent_link *links, struct outcome *outcome)
+                                       struct agent_link *links, file_sender_on_failure *on_failure,
+                                       void *owner)
 {
     int count = job->hosts.count;
     struct file_sender *sender =
         alloc_zeroed(1, sizeof *sender + (size_t)count * sizeof *sender->recipients);
-    *sender = (struct file_sender){ .preload = preload, .outcome = outcome, .host_count = count };
+    *sender = (struct file_sender){
+        .preload = preload, .on_failure = on_failure, .owner = owner, .host_count = count
+    };
     /* A front finds the library beside itself, so a host that lacks either gets both. */
     enum library_set needed = swaps_library ? LIBRARIES_ALL : LIBRARIES_NATIVE;
     bool is_lacking = false;

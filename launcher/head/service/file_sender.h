@@ -4,17 +4,19 @@
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
-#include "launcher/head/report/outcome.h"
 #include "launcher/head/service/preload.h"
 #include "launcher/plan/placement.h"
 
 struct file_sender;
 
-/* Starts to send. `links` has an entry for each of the job's hosts. A file that cannot be read is a
- * failure in `outcome`. */
+/* Gets the sentence for the user, if a file cannot be read. */
+typedef void file_sender_on_failure(void *owner, const char *text);
+
+/* Starts to send. `links` has an entry for each of the job's hosts. */
 struct file_sender *file_sender_create(const struct job *job, const struct placement *placement,
                                        const struct preload *preload, bool swaps_library,
-                                       struct agent_link *links, struct outcome *outcome);
+                                       struct agent_link *links, file_sender_on_failure *on_failure,
+                                       void *owner);
 /* The links must have ended. It accepts NULL. */
 void file_sender_destroy(struct file_sender *sender);
 
