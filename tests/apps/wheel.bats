@@ -281,7 +281,7 @@ unpack_tarball() {
     cp -a moved/. venv # as in an image whose Python is in /usr/local
     run activated "$PWD/venv" mpirun --library muster -H n1,n2 python -c "$ALLREDUCE"
     expect 0 "2 Muster $PWD/venv/lib/"{*,*}
-    "$VENV/lib/muster-open-mpi/ompi_info" | grep 'fronts.*: installed$'
+    "$VENV/lib/muster-open-mpi/ompi_info" | grep 'fronts.*: built; installed$'
 }
 
 # Makes ./root, which has glibc 2.28, the wheel's files in /opt, a program, and nothing else.
