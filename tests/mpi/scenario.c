@@ -1,5 +1,8 @@
 /* Jobs that fail, hang or print something, for tests that watch a job from outside. The argument
  * names the case. In most, the last rank fails or is late, and the others wait in a barrier. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -244,14 +247,15 @@ static void chatter(void)
  * not wake again and again during the half second for which the last rank is late. */
 static void wait_long(void)
 {
-    struct rusage before, after;
+    struct rusage before, after, all_before,
+        all_after; /* The progress thread sleeps in any case. */
     await_blocked_ranks(size - 1);
-    CHECK(getrusage(RUSAGE_SELF, &before) == 0);
+    CHECK(getrusage(RUSAGE_THREAD, &before) == 0 && getrusage(RUSAGE_SELF, &all_before) == 0);
     if (is_last_rank())
         pause_ms(500);
     MPI_Barrier(WORLD);
-    CHECK(getrusage(RUSAGE_SELF, &after) == 0);
-    CHECK(after.ru_nvcsw > before.ru_nvcsw && after.ru_nvcsw < before.ru_nvcsw + 50);
+    CHECK(getrusage(RUSAGE_THREAD, &after) == 0 && getrusage(RUSAGE_SELF, &all_after) == 0);
+    CHECK(after.ru_nvcsw > before.ru_nvcsw && all_after.ru_nvcsw < all_before.ru_nvcsw + 50);
 }
 
 static volatile sig_atomic_t told_to_stop;
