@@ -28,8 +28,8 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-ins
 
 FROM compilers AS build
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        autoconf automake libev-dev libfabric-dev libhwloc-dev libpmix-dev libtool libucx-dev \
-        pkgconf python3
+        autoconf automake libev-dev libfabric-dev libhwloc-dev libpmix-dev libsodium-dev libtool \
+        libucx-dev pkgconf python3
 COPY . /src
 WORKDIR /src/build
 RUN autoreconf -i .. && ../configure --quiet && make -s -j"$(nproc)" \

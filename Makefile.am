@@ -21,7 +21,7 @@ bin_PROGRAMS = mpirun muster-info
 muster_info_SOURCES = tools/muster_info.c
 muster_info_LDADD = libtransport.la libcommon.la
 mpirun_SOURCES = launcher/main.c
-mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS)
+mpirun_LDADD = liblauncher.la libpmi.la libcommon.la $(EV_LIBS) $(SODIUM_LIBS)
 # Or each child would look up the same symbols again between fork and exec.
 mpirun_LDFLAGS = -Wl,-z,now
 
@@ -159,7 +159,7 @@ $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 
 check_PROGRAMS = tests/unit/common tests/unit/head tests/unit/job tests/unit/pmi tests/unit/tcp \
 	tests/unit/topology tests/unit/transport
-LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) -lcmocka
+LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) $(SODIUM_LIBS) -lcmocka
 
 RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS='$(CFLAGS)' tests/run
 

@@ -18,6 +18,7 @@ AM_PATH_PYTHON([3.9], [], [PYTHON=false])
 
 AC_CHECK_HEADER([ev.h], [], [AC_MSG_ERROR([libev's header is missing; run ./bootstrap deps])])
 AC_CHECK_LIB([ev], [ev_run], [:], [AC_MSG_ERROR([libev is missing; run ./bootstrap deps])])
+AC_CHECK_HEADER([sodium.h], [], [AC_MSG_ERROR([libsodium's header is missing; run ./bootstrap deps])])
 AC_CHECK_HEADER([hwloc.h], [], [AC_MSG_ERROR([hwloc's header is missing; run ./bootstrap deps])])
 AC_CHECK_DECL([hwloc_topology_set_components], [],
               [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])], [[#include <hwloc.h>]])
@@ -88,6 +89,18 @@ AC_MSG_RESULT([$EV_LIBS])
 AS_IF([test "$have_pmix $EV_LIBS" = 'yes -lev'],
       [AC_MSG_ERROR([PMIx needs either a static libev or libevent's development files])])
 AC_SUBST([EV_LIBS])
+
+dnl Static if it can be, so that the agent runs on hosts that have only libc.
+AC_MSG_CHECKING([how to link libsodium])
+for SODIUM_LIBS in -l:libsodium.a -lsodium none; do
+  LIBS="$SODIUM_LIBS $saved_LIBS -pthread"
+  AC_LINK_IFELSE([AC_LANG_CALL([], [crypto_secretstream_xchacha20poly1305_push])], [break])
+done
+LIBS=$saved_LIBS
+AC_MSG_RESULT([$SODIUM_LIBS])
+AS_IF([test "$SODIUM_LIBS" = none],
+      [AC_MSG_ERROR([libsodium 1.0.14 or later is missing; run ./bootstrap deps])])
+AC_SUBST([SODIUM_LIBS])
 
 dnl Not AC_PROG_FC: the Fortran library is written in C, and only the module needs a compiler.
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran interface])])

@@ -99,6 +99,7 @@ static const struct {
                            .aliases = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
                                       "HYDRA_LAUNCH_EXTRA_ARGS "
                                       "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
+    [SETTING_SLURM_ARGS] = { .name = "plm_slurm_args" },
     [SETTING_KUBECTL] = { .name = "kubectl", .default_text = "kubectl" },
     [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",

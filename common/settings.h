@@ -45,6 +45,7 @@ enum setting {
     /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,
+    SETTING_SLURM_ARGS,
     SETTING_KUBECTL,
     SETTING_AGENT_NAME,
     SETTING_OOB_IF_INCLUDE,

@@ -80,15 +80,15 @@ static int be_agent(char **words)
         words += 2;
         restore_variables();
     }
-    int in, out;
+    struct head_connection head;
     struct cause cause;
     message_set_origin(AGENT_NAME);
-    if (connect_to_head(words, &in, &out, &cause) < 0)
+    if (connect_to_head(words, &head, &cause) < 0)
         message_fatal("%s", cause.text);
-    int rc = reaper_fork_agent(in);
+    int rc = reaper_fork_agent(head.in);
     if (rc < 0 || (*copied_into && (rc = job_folder_adopt(copied_into)) < 0))
         message_fatal("cannot start: %s", process_describe_error(-rc));
-    return agent_run(in, out, false);
+    return agent_run(head, false);
 }
 
 int main(int argc, char **argv)

@@ -23,6 +23,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
 	launcher/control/channel.c launcher/control/channel.h \
+	launcher/control/cipher.c launcher/control/cipher.h \
 	launcher/control/control.h \
 	launcher/control/ending.c launcher/control/ending.h \
 	launcher/control/environment.c launcher/control/environment.h \
@@ -46,6 +47,8 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
+	launcher/head/backend/slurm.c \
+	launcher/head/backend/slurm_step.c launcher/head/backend/slurm_step.h \
 	launcher/head/backend/ssh.c \
 	launcher/head/head.c launcher/head/head.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \

@@ -75,7 +75,7 @@ write_rsh() {
 
 @test "an agent with no stdin connects back, and everything works as before" {
     head -c 1000000 /dev/urandom >in
-    write_rsh 'sleep 600 | { ssh "$@" >/dev/null; kill 0; }' # a stdin that is open, but silent
+    write_rsh 'sleep 600 | { ssh "$@"; kill 0; }' # a stdin that is open, but silent
     for rsh in "ssh -n" "ssh -f" "$PWD/rsh"; do
         run lab_mpirun -v -H n1:2,n2 --mca plm_rsh_agent "$rsh" "$EXAMPLES/reduce_sum"
         [[ $status == 0 && $(grep -c "by connecting back" <<<"$output") == 2 && $output == *"3 ranks say"* ]]
@@ -88,8 +88,8 @@ write_rsh() {
     eventually no_marked_processes
 }
 
-@test "a connect-back token works once, and strangers do not disturb the launch" {
-    # n2's command first connects to the head three times: it sends nothing, garbage, and n1's used token.
+@test "connect-back credentials work once, and strangers do not disturb the launch" {
+    # n2's command first connects to the head three times: it sends nothing, garbage, and n1's used ticket.
     write_rsh 'if [ $1 = n1 ]; then echo "${@:2}" >used; exec ssh -n "$@"; fi
         exec 7<>/dev/tcp/$7/$6 8<>/dev/tcp/$7/$6 && echo "GET / HTTP/1.1 garbage" >&8
         eventually has_lines 1 "n1 has answered"
@@ -98,6 +98,57 @@ write_rsh() {
     start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1,n2 hostname
     finish_job
     [[ $status == 0 && $(grep -cx 'n[12]' log) == 2 && $(<replayed) == *"10.77.0.254 (not accepted)" ]]
+}
+
+@test "a command that passes on neither stdin nor stdout, or holds its output back, is run again" {
+    write_rsh 'echo $1 >>runs
+        case $1 in
+        n1) sleep 600 | { ssh "$@" >/dev/null; kill 0; } ;;
+        n2) ssh -n "$@" &>/dev/null; true ;;
+        n3) echo "$(ssh -n "$@")" ;;
+        esac'
+    run lab_mpirun -H n1,n2,n3 hostname
+    expect_sorted 0 n1 n2 n3
+    [[ $(sort runs | xargs) == "n1 n1 n2 n2 n3 n3" ]]
+    eventually no_marked_processes
+}
+
+@test "an agent's command line is not enough to pose as it, if the command has stdin or stdout" {
+    # Each command is slow, and meanwhile someone runs what a process list shows.
+    write_rsh '"${@:2}" </dev/null >/dev/null 2>posed.$1
+        case $1 in
+        n1) exec ssh "$@" ;;
+        n2) exec ssh -n "$@" ;;
+        n3) ssh "$@" >/dev/null ;;
+        esac'
+    run lab_mpirun -H n1,n2,n3 hostname
+    expect_sorted 0 n1 n2 n3
+    [[ $(cat posed.* | grep -c "(not accepted)") == 3 ]]
+}
+
+@test "a capture of the connect-back channel shows nothing of the job" {
+    : >log
+    "$LAB" on n1 timeout 60 tcpdump -Z root --immediate-mode -U -w capture not port 22 >log 2>&1 3>&- &
+    local capturing=$!
+    eventually has_lines 1 listening
+    NAMED=named-value UNNAMED=unnamed-value run lab_mpirun -H n1 --mca plm_rsh_agent "ssh -n" -x NAMED \
+        sh -c 'cat; echo $NAMED $UNNAMED' <<<typed-input
+    expect 0 typed-input "named-value unnamed-value"
+    "$LAB" run bash -c 'echo in-the-clear >/dev/udp/n1/9'
+    eventually grep -q in-the-clear capture
+    kill $capturing
+    [[ $(stat -c %s capture) -gt $(env | grep ^PATH= | wc -c) && $(tcpdump -nr capture tcp | wc -l) -gt 10 ]]
+    run -1 grep -ai -e named -e typed-input -e PATH= -e MUSTER capture
+}
+
+@test "a launch agent wraps the agent on other hosts" {
+    printf '#!/bin/sh\nexport INSIDE="$1"; shift; exec "$@"\n' >wrap
+    chmod +x wrap
+    run lab_mpirun -H head,n1 --mca orte_launch_agent "A=b $PWD/wrap 'it is;' orted" sh -c 'echo $(hostname) $INSIDE $A'
+    expect_sorted 0 head "n1 it is; b"
+    write_rsh 'exec ssh "$@"'
+    run lab_mpirun -H n1 --mca orte_launch_agent "$PWD/wrap 'it is;' orted" true
+    expect 2 "mpirun: the launch agent's word 'it is;' is not safe to give to *"
 }
 
 @test "an agent that cannot connect back says where it tried" {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -32,7 +33,7 @@ enum { FIRST_TIMEOUT_SECONDS = 60 };
  * A process that gets it by mistake ignores it by default. */
 enum { HEAD_ALIVE_SIGNAL = SIGURG };
 
-static const int forwarded_signals[] = { SIGTERM, SIGINT, SIGHUP };
+static const int forwarded_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 };
 
 struct agent {
     struct channel head;
@@ -41,7 +42,9 @@ struct agent {
     struct gpu_list *gpu_list;   /* NULL until the head asks for it */
     struct file_receiver *files; /* NULL until the head sends one */
     struct local_job *job;       /* NULL until the launch */
-    ev_signal signals[COUNT_OF(forwarded_signals)], head_alive;
+    ev_signal signals[COUNT_OF(forwarded_signals)], head_alive, suspend, resume;
+    bool is_in_slurm;           /* which signals all of a step's processes by itself */
+    int64_t signalled_at[NSIG]; /* by Slurm */
 };
 
 /* It is static because a signal handler has no context. Its `data` is the agent. */
@@ -177,12 +180,25 @@ static void on_frame_before_launch(struct agent *agent, enum control_type type,
         body->failed = true;
 }
 
-static void on_frame_for_job(struct channel *head, struct local_job *job, enum control_type type,
-                             struct wire_reader *body)
+/* If Slurm has signalled the whole job, mpirun passes on what the ranks have had already. */
+static void on_signal_frame(struct agent *agent, struct wire_reader *body)
 {
+    int signal = wire_get_below(body, NSIG);
+    bool ending = wire_get_u32(body);
+    if (body->failed)
+        return;
+    bool is_repeat =
+        agent->signalled_at[signal] && now_ns() - agent->signalled_at[signal] < NS_PER_SECOND;
+    agent->signalled_at[signal] = 0;
+    ranks_signal(agent->job->ranks, is_repeat ? 0 : signal, ending);
+}
+
+static void on_frame_for_job(struct agent *agent, enum control_type type, struct wire_reader *body)
+{
+    struct local_job *job = agent->job;
     switch (type) {
     case CONTROL_ASK_STATES:
-        rank_states_report(head, job);
+        rank_states_report(&agent->head, job);
         break;
     case CONTROL_INPUT:
         rank_input_give(job->input, body->next, body->left);
@@ -193,13 +209,9 @@ static void on_frame_for_job(struct channel *head, struct local_job *job, enum c
     case CONTROL_OUTPUT_TAKEN:
         rank_output_acknowledge(job->output, (size_t)wire_get_below(body, INT_MAX));
         break;
-    case CONTROL_SIGNAL: {
-        int signal = wire_get_below(body, NSIG);
-        bool ending = wire_get_u32(body);
-        if (!body->failed)
-            ranks_signal(job->ranks, signal, ending);
+    case CONTROL_SIGNAL:
+        on_signal_frame(agent, body);
         break;
-    }
     case CONTROL_PIECE:
     case CONTROL_CALL:
     case CONTROL_ANSWER:
@@ -216,7 +228,7 @@ static void on_frame(struct channel *head, enum control_type type, struct wire_r
     if (type == CONTROL_HEARTBEAT)
         on_heartbeat(agent, body);
     else if (agent->job)
-        on_frame_for_job(head, agent->job, type, body);
+        on_frame_for_job(agent, type, body);
     else
         on_frame_before_launch(agent, type, body);
 }
@@ -232,21 +244,41 @@ static void on_head_lost(struct channel *channel, const char *why)
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     struct agent *agent = watcher->data;
-    if (agent->job)
-        ranks_signal(agent->job->ranks, watcher->signum, false);
-    else
+    int signal = watcher->signum;
+    if (agent->job && agent->is_in_slurm)
+        agent->signalled_at[signal] = now_ns();
+    else if (agent->job)
+        ranks_signal(agent->job->ranks, signal, false);
+    else if (signal != SIGUSR1 && signal != SIGUSR2)
         ev_break(loop, EVBREAK_ALL);
+}
+
+/* Slurm suspends a job by SIGTSTP, and SIGSTOP a little later. mpirun may be outside the job, and
+ * must not take the silence for a lost host. */
+static void on_suspend_or_resume(struct ev_loop *loop, ev_signal *watcher, int events)
+{
+    struct agent *agent = watcher->data;
+    wire_put_u32(channel_begin(&agent->head, CONTROL_SUSPENDED), watcher->signum == SIGTSTP);
+    channel_end(&agent->head);
+}
+
+static void watch_signal(struct agent *agent, ev_signal *watcher, int signal,
+                         void (*handle)(struct ev_loop *, ev_signal *, int))
+{
+    ev_signal_init(watcher, handle, signal);
+    watcher->data = agent;
+    ev_signal_start(EV_DEFAULT, watcher);
 }
 
 static void watch_signals(struct agent *agent)
 {
-    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++) {
-        ev_signal_init(&agent->signals[i], on_signal, forwarded_signals[i]);
-        agent->signals[i].data = agent;
-        ev_signal_start(EV_DEFAULT, &agent->signals[i]);
+    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
+        watch_signal(agent, &agent->signals[i], forwarded_signals[i], on_signal);
+    watch_signal(agent, &agent->head_alive, HEAD_ALIVE_SIGNAL, on_head_alive);
+    if (agent->is_in_slurm) {
+        watch_signal(agent, &agent->suspend, SIGTSTP, on_suspend_or_resume);
+        watch_signal(agent, &agent->resume, SIGCONT, on_suspend_or_resume);
     }
-    ev_signal_init(&agent->head_alive, on_head_alive, HEAD_ALIVE_SIGNAL);
-    ev_signal_start(EV_DEFAULT, &agent->head_alive);
 }
 
 static void send_hello(struct channel *head, bool is_fork)
@@ -262,7 +294,7 @@ static void send_hello(struct channel *head, bool is_fork)
     channel_end(head);
 }
 
-int agent_run(int in, int out, bool is_fork)
+int agent_run(struct head_connection head, bool is_fork)
 {
     /* A process has one agent. Its signal watchers stay active until the process exits, so that a
      * late signal cannot interrupt the cleaning up. */
@@ -271,11 +303,13 @@ int agent_run(int in, int out, bool is_fork)
         .head = { .on_frame = on_frame, .on_lost = on_head_lost },
         .heartbeat = { .channel = &agent.head, .on_tick = on_tick },
         .is_fork = is_fork,
+        .is_in_slurm = getenv("SLURM_TASK_PID"),
     };
     message_set_origin(AGENT_NAME);
     /* As a subreaper the agent inherits the ranks' orphans, and so can end them. */
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
-        !ev_default_loop(EVFLAG_NOENV) || channel_open(&agent.head, in, out) < 0)
+        !ev_default_loop(EVFLAG_NOENV) ||
+        channel_open(&agent.head, head.in, head.out, head.cipher) < 0)
         message_fatal("cannot start: %s", strerror(errno));
     watch_signals(&agent);
     send_hello(&agent.head, is_fork);

@@ -9,6 +9,8 @@
 
 #include <stdbool.h>
 
-/* `in` and `out` lead to the head. `is_fork` says that this process is a fork of the head, and so
- * is on its host and has its environment. Returns the exit status. */
-int agent_run(int in, int out, bool is_fork);
+#include "launcher/agent/connect.h"
+
+/* `is_fork` says that this process is a fork of the head, and so is on its host and has its
+ * environment. Returns the exit status. */
+int agent_run(struct head_connection head, bool is_fork);

@@ -5,9 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/control/cipher.h"
 #include "launcher/os/fd.h"
 
-enum { HEADER = 8, READ_SIZE = 64 << 10 };
+enum { HEADER = 8, READ_SIZE = 64 << 10, LINE_KEPT = 1024 };
 
 static const char marker[] = "\0MUSTER\1";
 
@@ -17,16 +18,21 @@ static void lose(struct channel *channel, const char *why)
     channel->on_lost(channel, why);
 }
 
-/* Returns true once the marker is consumed. Until then, it keeps only what could be its start. */
-static bool skip_to_marker(struct buffer *input)
+/* Returns true once the marker is consumed. Until then, it keeps only the end of the last line. */
+static bool skip_to_marker(struct channel *channel)
 {
-    size_t length = buffer_length(input);
-    const char *found = memmem(buffer_bytes(input), length, marker, sizeof marker);
-    if (found)
+    struct buffer *input = &channel->input;
+    const char *found = memmem(buffer_bytes(input), buffer_length(input), marker, sizeof marker);
+    if (found) {
         buffer_consume(input, (size_t)(found - buffer_bytes(input)) + sizeof marker);
-    else if (length > sizeof marker)
-        buffer_consume(input, length - sizeof marker);
-    return found;
+        return true;
+    }
+    for (const char *line; (line = buffer_take_line(input));)
+        if (channel->on_line)
+            channel->on_line(channel, line);
+    if (buffer_length(input) > LINE_KEPT)
+        buffer_consume(input, buffer_length(input) - LINE_KEPT);
+    return false;
 }
 
 /* Hands on every whole frame that has arrived. */
@@ -50,11 +56,14 @@ static void deliver(struct channel *channel)
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
-    ssize_t count = buffer_read(&channel->input, watcher->fd, READ_SIZE);
+    ssize_t count = channel->cipher ? cipher_read(channel->cipher, &channel->input, watcher->fd)
+                                    : buffer_read(&channel->input, watcher->fd, READ_SIZE);
     if (count > 0) {
         channel->has_heard = true;
-        channel->found_marker = channel->found_marker || skip_to_marker(&channel->input);
+        channel->found_marker = channel->found_marker || skip_to_marker(channel);
         deliver(channel);
+    } else if (count == -EBADMSG) {
+        lose(channel, "data on the connection was altered on its way");
     } else if (count != -EAGAIN) {
         lose(channel, count == 0 || count == -ECONNRESET ? NULL : strerror((int)-count));
     }
@@ -62,11 +71,15 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 
 static void flush(struct channel *channel)
 {
-    ssize_t count = channel->is_open ? buffer_write(&channel->output, channel->writer.fd) : -EPIPE;
+    struct cipher *cipher = channel->cipher;
+    ssize_t count = !channel->is_open ? -EPIPE
+                    : cipher          ? cipher_write(cipher, &channel->output, channel->writer.fd)
+                                      : buffer_write(&channel->output, channel->writer.fd);
     /* A failure is left for the reader to report, after the frames that arrived before it. */
     if (count < 0 && count != -EAGAIN)
         buffer_clear(&channel->output);
-    if (buffer_length(&channel->output) || channel->send_piece)
+    if (buffer_length(&channel->output) || channel->send_piece ||
+        (cipher && cipher_has_unwritten(cipher)))
         ev_io_start(EV_DEFAULT, &channel->writer);
     else
         ev_io_stop(EV_DEFAULT, &channel->writer);
@@ -81,12 +94,13 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
     flush(channel);
 }
 
-int channel_open(struct channel *channel, int in, int out)
+int channel_open(struct channel *channel, int in, int out, struct cipher *cipher)
 {
     int rc;
     if ((rc = fd_set_nonblocking(in)) < 0 || (rc = fd_set_nonblocking(out)) < 0)
         return rc;
     channel->is_open = true;
+    channel->cipher = cipher;
     channel->found_marker = channel->sent_marker = false;
     buffer_clear(&channel->input);
     buffer_clear(&channel->output);
@@ -102,6 +116,8 @@ void channel_close(struct channel *channel)
         return;
     channel->is_open = false;
     channel->send_piece = NULL;
+    cipher_destroy(channel->cipher);
+    channel->cipher = NULL;
     ev_io_stop(EV_DEFAULT, &channel->reader);
     ev_io_stop(EV_DEFAULT, &channel->writer);
     close(channel->reader.fd);

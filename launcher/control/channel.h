@@ -15,8 +15,11 @@ enum {
     CHANNEL_PIECE = 64 << 10, /* how much a stream should send at a time */
 };
 
-/* The head sends this byte at once, so that an agent can tell whether its stdin leads there. */
-enum { CHANNEL_PROBE = 0x02 };
+/* What the head writes to an agent that could also connect back: at once, the first of these and a
+ * secret in hexadecimal; and the second when it sees that the agent's stdout works. */
+enum { CHANNEL_SECRET = 0x01, CHANNEL_PROBE = 0x02 };
+
+struct cipher;
 
 /* The owner sets the callbacks, and clears the rest. A closed channel may be opened again. */
 struct channel {
@@ -25,18 +28,22 @@ struct channel {
     /* Called once the channel has closed, unless by channel_close. `why` is NULL if the other end
      * closed it. */
     void (*on_lost)(struct channel *channel, const char *why);
+    /* Optional. Gets each line that precedes the other end's marker. */
+    void (*on_line)(struct channel *channel, const char *line);
 
     bool is_open, found_marker, sent_marker;
     bool has_heard; /* Set whenever bytes arrive, and cleared by the heartbeat. */
     ev_io reader, writer;
+    struct cipher *cipher; /* or NULL */
     struct buffer input, output;
     size_t frame_start;                /* in `output`, of the frame being built */
     bool (*send_piece)(void *context); /* of channel_stream; or NULL */
     void *stream_context;
 };
 
-/* Returns 0 or -errno. On success the channel owns the descriptors, which may be the same one. */
-int channel_open(struct channel *channel, int in, int out);
+/* Returns 0 or -errno. On success the channel owns the descriptors, which may be the same one, and
+ * the cipher (cipher.h), which may be NULL. */
+int channel_open(struct channel *channel, int in, int out, struct cipher *cipher);
 /* Closes the descriptors, if they are open. Frames that are still queued are dropped. */
 void channel_close(struct channel *channel);
 /* Closes the channel and frees its buffers. Do not call it from one of its callbacks. */

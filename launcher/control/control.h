@@ -12,7 +12,7 @@
  * os/host_info.c or pmi/request.h. Raise it too when the frames between ranks change, so that a job
  * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
  */
-enum { CONTROL_VERSION = 8 };
+enum { CONTROL_VERSION = 9 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -22,6 +22,13 @@ enum { CONTROL_VERSION = 8 };
 /* Follows AGENT_OPTION if a shell starts the agent (head/backend/agent_copy.h). The next word is
  * the folder into which the agent was copied, or is empty. */
 #define FROM_SHELL_OPTION "--from-shell"
+
+/* For an agent that may connect back (head/backend/connect_back.h). The first starts the line in
+ * which it announces its key, and the second stands on its command line for a ticket. */
+#define KEY_ANNOUNCEMENT "muster-agent-key "
+#define NO_TICKET "none"
+/* How long an agent with a ticket goes on connecting while the head hangs up. */
+enum { CONNECT_BACK_PATIENCE_MS = 2000 };
 
 /* Where a job's private folder may be, the best first, in a shell's words. /dev is all that root
  * has in a container with a read-only root, since /dev/shm is noexec there. */
@@ -84,6 +91,9 @@ enum control_type {
     CONTROL_STATES,
     /* Answers CONTROL_CHECK_AGENT, but only if that agent is running. No fields. */
     CONTROL_AGENT_ALIVE,
+    /* Slurm is about to stop the agent and its ranks, or has let them go on.
+     *   flag whether they are suspended */
+    CONTROL_SUSPENDED,
     /* The host's ranks are gone, and their output has been sent. The head closes the channel once
      * the agent is no longer needed.
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */

@@ -344,12 +344,15 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
     int host = host_of(link);
     bool needs_launch = type != CONTROL_HOST_INFO && type != CONTROL_GPUS &&
                         type != CONTROL_FILES_STORED && type != CONTROL_CANNOT_START &&
-                        type != CONTROL_HEARTBEAT;
+                        type != CONTROL_HEARTBEAT && type != CONTROL_SUSPENDED;
     if ((body->failed = needs_launch && !attempt->launched))
         return;
     switch (type) {
     case CONTROL_HEARTBEAT:
         heartbeat_monitor_take_heartbeat(attempt->monitor, host, body);
+        break;
+    case CONTROL_SUSPENDED:
+        heartbeat_monitor_note_suspended(attempt->monitor, host, wire_get_u32(body));
         break;
     case CONTROL_STATES:
         hang_report_take(attempt->hang_report, host, body);

@@ -150,7 +150,7 @@ int reaper_fork_agent(int channel)
         return rc < 0 ? rc : -errno;
     if (agent == 0) /* in a session of its own, so that killing one's group spares the other */
         return setsid() < 0 ? -errno : 0;
-    static const int ignored[] = { SIGTERM, SIGINT, SIGHUP }; /* the agent forwards these */
+    static const int ignored[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 }; /* the agent's */
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         (void)signal(ignored[i], SIG_IGN);
     (void)prctl(PR_SET_NAME, "muster-keeper"); /* the name that the manual gives it */

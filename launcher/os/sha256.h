@@ -1,6 +1,5 @@
 /* sha256.h - the digest by which a host checks what mpirun has copied to it (FIPS 180-4).
- * It is written here because an agent may need nothing but libc, and it is SHA-256 because that is
- * what a host's own tools can check before any of Muster runs there. */
+ * It is SHA-256 because a host's own tools can check that before any of Muster runs there. */
 #pragma once
 
 #include <stddef.h>

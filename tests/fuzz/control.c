@@ -164,8 +164,8 @@ static int connect_agent(int host)
     links[host] = (struct agent_link){ .channel = { .on_frame = on_frame, .on_lost = on_lost } };
     agents[host] = (struct channel){ .on_frame = on_frame_from_head, .on_lost = on_head_lost };
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 ||
-        channel_open(&links[host].channel, ends[0], ends[0]) < 0 ||
-        channel_open(&agents[host], ends[1], ends[1]) < 0)
+        channel_open(&links[host].channel, ends[0], ends[0], NULL) < 0 ||
+        channel_open(&agents[host], ends[1], ends[1], NULL) < 0)
         abort();
     return ends[1];
 }

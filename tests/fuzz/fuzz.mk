@@ -1,6 +1,6 @@
 # The libFuzzer targets, which Makefile.am includes. They are built under fuzz/, by clang.
 FUZZ_CC = clang
-FUZZ_TARGETS = control datatype hostfile options pmi1 tcp
+FUZZ_TARGETS = connect_back control datatype hostfile options pmi1 tcp
 FUZZ_SECONDS = 180
 FUZZ_RUNS = 4000
 FUZZ_CFLAGS = -DCHECK_ASSERTIONS -O0 -gline-tables-only
@@ -35,7 +35,7 @@ fuzz/fuzzed.a fuzz/datatypes.a:
 $(FUZZ_PROGRAM_PATHS): fuzz/bin/%: fuzz/objects/tests/fuzz/%.o fuzz/objects/tests/fuzz/fuzz.o \
 	fuzz/fuzzed.a
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FUZZ_CC) $(FUZZ_CFLAGS) $(FUZZ_SANITIZE) $^ fuzz/fuzzed.a -o $@ \
-		$(FUZZ_STAND_INS:%=-Wl,--wrap=%) $(EV_LIBS) $(LIBS)
+		$(FUZZ_STAND_INS:%=-Wl,--wrap=%) $(EV_LIBS) $(SODIUM_LIBS) $(LIBS)
 
 fuzz/datatypes.a: $(FUZZED_DATATYPES:%.c=fuzz/objects/%.o)
 fuzz/bin/datatype: fuzz/datatypes.a

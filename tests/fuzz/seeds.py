@@ -74,6 +74,25 @@ def options():
     yield command("--mca orte_set_default_slots 3 -H a,b --bind-to none --cpu-set 1:0 x : y")
 
 
+def connect_back():
+    steps = enum("tests/fuzz/connect_back.c", "step")
+
+    def step(name, text):
+        return bytes([steps[name]]) + text.encode()
+
+    lines = [
+        "srun: error: Unable to create step",
+        " 0: muster-node n1",
+        "0: muster-agent-key " + "ab" * 32,
+        "0: slurmstepd: error: *** STEP 1.0 ON n1 CANCELLED AT 12:00 DUE TO TIME LIMIT ***",
+        "0: muster-exit 127",
+    ]
+    yield [step("SRUN_WRITES", line) for line in lines]
+    yield [step("AGENT_SENDS", "one"), step("AGENT_SENDS", "two")]
+    forged = "\x14\0\0\0" + "x" * 20
+    yield [step("AGENT_SENDS", "one"), step("STRANGER_SENDS", forged), step("AGENT_SENDS", "two")]
+
+
 def pmi1():
     steps = enum("tests/fuzz/pmi1.c", "step")
 
@@ -231,7 +250,7 @@ def option_words():
 
 
 def main(folder):
-    for target in (control, datatype, hostfile, options, pmi1, tcp):
+    for target in (connect_back, control, datatype, hostfile, options, pmi1, tcp):
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

@@ -221,8 +221,8 @@ static void start_job(struct test_job *test, const char *name)
     int ends[2];
     *test = (struct test_job){ .head.on_frame = on_agent_frame, .heartbeat.channel = &test->agent };
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
-    assert_int_equal(channel_open(&test->head, ends[0], ends[0]), 0);
-    assert_int_equal(channel_open(&test->agent, ends[1], ends[1]), 0);
+    assert_int_equal(channel_open(&test->head, ends[0], ends[0], NULL), 0);
+    assert_int_equal(channel_open(&test->agent, ends[1], ends[1], NULL), 0);
     struct launch_message launch = {
         .job_name = alloc_format("%s", name),
         .host_name = alloc_format("localhost"),

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -49,7 +50,7 @@ static double seconds_left(const struct agent_link *link)
 
 static bool has_process(const struct agent_link *link)
 {
-    return ev_is_active(&link->command.child);
+    return ev_is_active(&link->command.child) || link->is_task;
 }
 
 static void count_as_starting(struct agent_link *link, bool counts)
@@ -99,6 +100,13 @@ static enum agent_place next_place(const struct agent_link *link)
     return place;
 }
 
+static void start_again(struct agent_link *link)
+{
+    link->found_other_protocol = link->connected_back = link->was_task = false;
+    channel_close(&link->channel);
+    start_command(link);
+}
+
 /* Goes on to the next place, if that comes before `end`. */
 static bool try_next_place(struct agent_link *link, enum agent_place end)
 {
@@ -106,9 +114,19 @@ static bool try_next_place(struct agent_link *link, enum agent_place end)
     if (next_place(link) >= end)
         return false;
     link->place = next_place(link);
-    link->found_other_protocol = link->connected_back = false;
-    channel_close(&link->channel);
-    start_command(link);
+    start_again(link);
+    return true;
+}
+
+/* A command that has shown that it has neither stdin nor stdout is run again, and this time its
+ * agent's ticket is enough. Waiting for the command to end is what makes that safe: someone who has
+ * read the ticket may connect long before a slow command has started the true agent. */
+static bool try_with_ticket(struct agent_link *link)
+{
+    if (link->connect_back.accepts_ticket || !connect_back_lacked_stdio(&link->connect_back))
+        return false;
+    link->connect_back.accepts_ticket = true;
+    start_again(link);
     return true;
 }
 
@@ -122,10 +140,17 @@ static bool try_again(struct agent_link *link)
         diagnosis.verdict == VERDICT_NO_AGENT ||
         (diagnosis.verdict == VERDICT_UNKNOWN && link->place != AGENT_BY_SHELL &&
          buffer_length(&link->command.stderr_tail));
-    bool tries = diagnosis.verdict == VERDICT_RETRY;
-    if (tries)
+    bool may_have_started =
+        link->state == AGENT_LINK_STARTING &&
+        (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":")) &&
+        diagnosis.verdict != VERDICT_NO_AGENT;
+    bool tries = true;
+    if (diagnosis.verdict == VERDICT_RETRY)
         back_off(link, last_line, diagnosis.meaning);
-    else if (!(tries = may_be_elsewhere && try_next_place(link, AGENT_PLACES)))
+    else if (may_have_started && link->was_task)
+        start_again(link);
+    else if (!(may_have_started && try_with_ticket(link)) &&
+             !(tries = may_be_elsewhere && try_next_place(link, AGENT_PLACES)))
         link->problem = link_failure_explain(link, last_line, diagnosis);
     free(last_line);
     return tries;
@@ -137,7 +162,7 @@ static bool try_again(struct agent_link *link)
 static bool may_yet_connect_back(const struct agent_link *link)
 {
     return link->connect_back.is_expected &&
-           (has_process(link) || link->command.child.rstatus == 0);
+           (has_process(link) || (link->command.child.rstatus == 0 && !link->was_task));
 }
 
 /* Called when the channel or the process has gone. Waits for the other, if it is still there. */
@@ -146,6 +171,11 @@ static void end_if_gone(struct agent_link *link)
     if (link->connected_back && link->channel.is_open)
         return;
     if (may_yet_connect_back(link)) {
+        /* A command that has returned and closed its streams can pass on nothing more. */
+        bool has_gone = !has_process(link) && !link->channel.is_open;
+        if (has_gone && try_with_ticket(link))
+            return;
+        link->connect_back.accepts_ticket |= has_gone && !link->connect_back.announced_at;
         double left = seconds_left(link);
         set_deadline(link, has_process(link) || left < CONNECT_BACK_SECONDS ? left
                                                                             : CONNECT_BACK_SECONDS);
@@ -178,6 +208,7 @@ static void abandon(struct agent_link *link)
 {
     disconnect(link);
     command_kill(&link->command);
+    link->is_task = false;
     end_if_gone(link);
 }
 
@@ -189,7 +220,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     if (may_yet_connect_back(link) && !timed_out) {
         /* The command returned without a word, so the agent may be missing from that place. A shell
          * would be of no use, since such a command has no stdin. */
-        if (!try_next_place(link, AGENT_BY_SHELL))
+        if (!try_with_ticket(link) && !try_next_place(link, AGENT_BY_SHELL))
             set_deadline(link, seconds_left(link));
         return;
     }
@@ -269,32 +300,39 @@ static void fail_to_start(struct agent_link *link, const char *what, const char 
     set_deadline(link, 0);
 }
 
-/* Takes over the descriptor, even if it fails. */
-static void open_channel(struct agent_link *link, int fd)
+/* Takes over the descriptor and the cipher, even if it fails. */
+static void open_channel(struct agent_link *link, int fd, struct cipher *cipher)
 {
     set_deadline(link, seconds_left(link));
-    int rc = channel_open(&link->channel, fd, fd);
+    int rc = channel_open(&link->channel, fd, fd, cipher);
     if (rc < 0) {
+        cipher_destroy(cipher);
         close(fd);
         fail_to_start(link, "use", "its connection", rc);
     }
 }
 
-static void on_connected_back(struct connect_back *connect_back, int fd)
+static void on_connected_back(struct connect_back *connect_back, int fd, struct cipher *cipher)
 {
     struct agent_link *link = CONTAINER_OF(connect_back, struct agent_link, connect_back);
     channel_close(&link->channel);
     link->connected_back = true;
-    open_channel(link, fd);
+    open_channel(link, fd, cipher);
 }
 
-static void show_command(struct agent_link *link, const struct strings *words)
+static void on_line(struct channel *channel, const char *line)
 {
-    struct buffer line = { 0 };
-    for (size_t i = 0; i < words->count; i++)
-        buffer_printf(&line, " %s", words->items[i]);
-    backend_notify(link->backend, BACKEND_PROGRESS, "running%s", buffer_bytes(&line));
-    buffer_free(&line);
+    struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
+    if (connect_back_take_line(&link->connect_back, line))
+        channel_send_raw(channel, &(char){ CHANNEL_PROBE }, 1);
+}
+
+static void send_secret(struct agent_link *link)
+{
+    char text[1 + KEY_TEXT_SIZE] = { CHANNEL_SECRET };
+    text_to_hex(&link->connect_back.credentials[CREDENTIAL_SECRET].value, sizeof(struct key),
+                text + 1);
+    channel_send_raw(&link->channel, text, KEY_TEXT_SIZE);
 }
 
 static void run_command(struct agent_link *link, const struct strings *words)
@@ -305,12 +343,13 @@ static void run_command(struct agent_link *link, const struct strings *words)
         return;
     }
     count_as_starting(link, true);
-    open_channel(link, fd);
+    open_channel(link, fd, NULL);
     link->copy = (struct agent_copy){ 0 };
     int rc = 0;
-    if (link->place != AGENT_BY_SHELL)
-        channel_send_raw(&link->channel, &(char){ CHANNEL_PROBE }, 1);
-    else if ((rc = agent_copy_begin(&link->copy, link->backend, &link->channel)) < 0)
+    if (link->connect_back.is_expected)
+        send_secret(link);
+    else if (link->place == AGENT_BY_SHELL &&
+             (rc = agent_copy_begin(&link->copy, link->backend, &link->channel)) < 0)
         fail_to_start(link, "copy", "mpirun", rc);
 }
 
@@ -322,16 +361,16 @@ static void start_command(struct agent_link *link)
         return;
     }
     struct strings words = { 0 };
-    backend->ops->command(backend, link->host, backend_agent_at(backend, link->place), &words);
-    bool is_shell = link->place == AGENT_BY_SHELL;
-    if (is_shell)
-        connect_back_cancel(&link->connect_back);
-    else
-        strings_add(&words, AGENT_OPTION);
+    if (backend->ops->command)
+        backend->ops->command(backend, link->host, &words);
+    backend_add_agent(backend, link->place, &words);
     if (link->verbose)
-        show_command(link, &words); /* before the tokens are added */
-    int rc =
-        backend->carries_channel || is_shell ? 0 : connect_back_expect(&link->connect_back, &words);
+        backend_show_command(backend, &words); /* before the ticket is added */
+    int rc = 0;
+    if (backend->carries_channel || link->place == AGENT_BY_SHELL)
+        connect_back_cancel(&link->connect_back);
+    else if ((rc = connect_back_expect(&link->connect_back)) == 0)
+        connect_back_add_words(&link->connect_back, true, &words);
     if (rc < 0)
         fail_to_start(link, "listen for", "its agent", rc);
     else
@@ -349,7 +388,7 @@ static void prepare(struct agent_link *link, struct backend *backend, const stru
         .backend = backend,
         .host = host,
         .state = AGENT_LINK_STARTING,
-        .channel = { .on_frame = on_frame, .on_lost = on_channel_lost },
+        .channel = { .on_frame = on_frame, .on_lost = on_channel_lost, .on_line = on_line },
         .give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT),
         .events = events,
         .connect_back = { .server = backend->connect_back, .connected = on_connected_back },
@@ -365,6 +404,7 @@ void agent_link_start_second(struct agent_link *link, const struct agent_link *f
     prepare(link, first->backend, first->host, events, owner);
     link->place = first->place;
     link->tried_places = first->tried_places;
+    link->connect_back.accepts_ticket = first->connect_back.accepts_ticket;
     start_command(link);
 }
 
@@ -373,7 +413,13 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
 {
     prepare(link, backend, host, events, owner);
     link->verbose = verbose;
-    link->place = next_place(link);
+    link->place = backend->doubts_prefix ? AGENT_AT_OWN_PATH : next_place(link);
+    if (backend->ops->add_task && connect_back_expect(&link->connect_back) == 0) {
+        link->is_task = link->was_task = true;
+        set_deadline(link, seconds_left(link));
+        backend->ops->add_task(backend, link);
+        return;
+    }
     pid_t pid = 0;
     int fd = backend->ops->take_prestarted ? backend->ops->take_prestarted(backend, &pid) : -1;
     if (fd < 0) {
@@ -382,7 +428,7 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
     }
     ev_child_set(&link->command.child, pid, 0);
     ev_child_start(EV_DEFAULT, &link->command.child);
-    open_channel(link, fd);
+    open_channel(link, fd, NULL);
 }
 
 void agent_link_release(struct agent_link *link)
@@ -391,9 +437,22 @@ void agent_link_release(struct agent_link *link)
         return;
     link->released = true;
     disconnect(link);
-    if (link->state == AGENT_LINK_STARTING)
+    if (link->state == AGENT_LINK_STARTING) {
         command_kill(&link->command);
+        link->is_task = false;
+    }
     set_deadline(link, has_process(link) ? LINGER_SECONDS : 0);
+}
+
+void agent_link_end_task(struct agent_link *link, int status)
+{
+    link->is_task = false;
+    link->command.child.rstatus = status == AGENT_LINK_NO_STATUS ? 0 : W_EXITCODE(status, 0);
+    if (status == AGENT_LINK_NO_STATUS)
+        note_problem(link, alloc_format("%s %s: %s",
+                                        link->state == AGENT_LINK_READY ? "lost" : "cannot reach",
+                                        link->host->name, link->backend->shared_error.text));
+    end_if_gone(link);
 }
 
 void agent_link_lose(struct agent_link *link, int silent_seconds)

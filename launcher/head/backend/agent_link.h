@@ -47,17 +47,21 @@ struct agent_link {
 
     struct host_network network; /* from the hello */
 
+    /* For a backend that has add_task */
+    bool is_task; /* The agent is a task of the backend's command, and that task has not ended. */
+    bool verbose;
+    enum agent_place place; /* where the command looks for the agent */
+    struct command command;
+    struct connect_back connect_back;
+
     /* Private */
     const struct agent_link_events *events;
-    struct command command;
-    enum agent_place place; /* where the command looks for the agent */
-    unsigned tried_places;  /* a bit for each at which it was missing */
+    bool was_task;         /* so the host has yet to get a command of its own */
+    unsigned tried_places; /* a bit for each at which it was missing */
     struct agent_copy copy;
-    bool counts_as_starting; /* against the backend's max_starting */
-    bool verbose;
+    bool counts_as_starting;   /* against the backend's max_starting */
     bool found_other_protocol; /* so the present command is being killed */
     bool connected_back;       /* so the channel no longer depends on the process */
-    struct connect_back connect_back;
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
     char *last_error;    /* the command's own words behind retry_reason */
@@ -75,6 +79,10 @@ void agent_link_start_second(struct agent_link *link, const struct agent_link *f
 /* Tells the agent that it is no longer needed, by closing the channel, or stops trying to reach it.
  * It may be called in any state. */
 void agent_link_release(struct agent_link *link);
+enum { AGENT_LINK_NO_STATUS = -1 };
+/* Notes the exit status of a link's task. If the agent never said hello, the host gets a command of
+ * its own, unless there is no status because the backend's whole command has ended. */
+void agent_link_end_task(struct agent_link *link, int status);
 /* Gives up a host that has gone silent. */
 void agent_link_lose(struct agent_link *link, int silent_seconds);
 /* Releases the link, without waiting for it to end, and makes it unused. Do not call it from one of

@@ -12,15 +12,39 @@
 #include "launcher/os/process.h"
 
 /* The backends for other hosts. A job gets the first that it has chosen, or else the last. */
-static const struct backend_ops *const table[] = { &kubectl_backend, &ssh_backend };
+static const struct backend_ops *const table[] = { &kubectl_backend, &slurm_backend, &ssh_backend };
 
 /* These come from starting the agent on its host, whatever has reached that. */
 static const struct diagnosis agent_diagnoses[] = {
+    { AGENT_NAME ": the command line is damaged", VERDICT_NO_AGENT, NULL }, /* another version */
     { AGENT_NAME ":*", VERDICT_FATAL, NULL },
     { "*error while loading shared libraries*", VERDICT_NO_AGENT, NULL },
     { "*: Command not found.", VERDICT_NO_AGENT, NULL }, /* csh exits with 1 for this */
     { 0 },
 };
+
+/* Whether a word means the same to any number of shells. */
+static bool is_plain(const char *word)
+{
+    return *word && *word != '=' &&
+           !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                              "0123456789/._-+,@:=")];
+}
+
+/* Nothing is known about a launch agent, so it may have no stdin. */
+static int check_launch_agent(struct backend *backend, struct cause *cause)
+{
+    const struct strings *words = &backend->job->launch_agent;
+    for (size_t i = 0; backend->ops->command && i < words->count; i++) {
+        if (!backend->takes_any_path && !is_plain(words->items[i]))
+            return cause_set(cause, -EINVAL,
+                             "the launch agent's word '%s' is not safe to give to %s; put the "
+                             "command in a script",
+                             words->items[i], backend->name);
+        backend->carries_channel = false;
+    }
+    return 0;
+}
 
 const struct backend_ops *backend_choose(const struct job *job)
 {
@@ -43,6 +67,8 @@ int backend_create(const struct backend_ops *ops, struct job *job, backend_on_ev
         .connect_back = connect_back_server_create(),
     };
     int rc = ops->open(backend, cause);
+    if (rc == 0)
+        rc = check_launch_agent(backend, cause);
     if (rc == 0 && job->prefix && !backend_agent_at(backend, AGENT_AT_PREFIX))
         rc = cause_set(cause, -EINVAL, "--prefix has characters that are not safe to give to %s",
                        backend->name);
@@ -81,10 +107,13 @@ void backend_notify(struct backend *backend, enum backend_event event, const cha
     free(text);
 }
 
-bool backend_word_is_plain(const char *word)
+void backend_show_command(struct backend *backend, const struct strings *words)
 {
-    return !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                              "0123456789/._-+,@")];
+    struct buffer line = { 0 };
+    for (size_t i = 0; i < words->count; i++)
+        buffer_printf(&line, " %s", words->items[i]);
+    backend_notify(backend, BACKEND_PROGRESS, "running%s", buffer_bytes(&line));
+    buffer_free(&line);
 }
 
 void backend_quote(struct buffer *out, const char *text)
@@ -105,7 +134,28 @@ const char *backend_agent_path(const struct backend *backend, enum agent_place p
 const char *backend_agent_at(const struct backend *backend, enum agent_place place)
 {
     const char *path = backend_agent_path(backend, place);
-    return path && (backend->takes_any_path || backend_word_is_plain(path)) ? path : NULL;
+    return path && (backend->takes_any_path || is_plain(path)) ? path : NULL;
+}
+
+static void add_word(const struct backend *backend, const char *word, struct strings *out)
+{
+    struct buffer quoted = { 0 };
+    backend_quote(&quoted, word);
+    strings_add(out, backend->has_shell && !is_plain(word) ? buffer_bytes(&quoted) : word);
+    buffer_free(&quoted);
+}
+
+void backend_add_agent(const struct backend *backend, enum agent_place place, struct strings *out)
+{
+    const struct strings *wrapper = &backend->job->launch_agent;
+    for (size_t i = 0; backend->ops->command && i < wrapper->count; i++) {
+        if (i == 0 && strchr(wrapper->items[0], '=')) /* as in "NAME=VALUE orted" */
+            strings_add(out, "env");
+        add_word(backend, wrapper->items[i], out);
+    }
+    add_word(backend, backend_agent_at(backend, place), out);
+    if (place != AGENT_BY_SHELL)
+        strings_add(out, AGENT_OPTION);
 }
 
 static const struct diagnosis *find_diagnosis(const struct diagnosis *rows, const char *line)

@@ -1,10 +1,11 @@
 /* backend.h - the ways to start an agent on a host.
  *
  * Each way is a struct backend_ops in a file of its own: local.c for mpirun's own host, and
- * kubectl.c and ssh.c for the others. A backend names the command that starts an agent, and says
- * what that command's failures mean. agent_link.c runs the command, and does all that the backends
- * have in common: retries, time limits, the hello and connecting back. No other code asks which
- * backend is in use. To add one, write its operations and add a row to the table in backend.c.
+ * kubectl.c, slurm.c and ssh.c for the others. A backend names the command that starts an agent,
+ * and says what that command's failures mean. agent_link.c runs the command, and does all that the
+ * backends have in common: retries, time limits, the hello and connecting back. No other code asks
+ * which backend is in use. To add one, write its operations and add a row to the table in
+ * backend.c.
  *
  * A struct backend is one attempt's use of a backend. */
 #pragma once
@@ -49,9 +50,10 @@ enum backend_event {
 
 typedef void backend_on_event(void *owner, enum backend_event event, const char *text);
 
+struct agent_link;
 struct backend;
 
-/* Only `open` and `command` are required. */
+/* Only `open` is required. */
 struct backend_ops {
     /* Choosing */
 
@@ -67,9 +69,8 @@ struct backend_ops {
 
     /* Starting agents */
 
-    /* Appends the words of the command that runs `program` on `host`. Its arguments follow. */
-    void (*command)(const struct backend *backend, const struct host *host, const char *program,
-                    struct strings *out);
+    /* Appends the words of the command that runs a program on `host`. The program follows. */
+    void (*command)(const struct backend *backend, const struct host *host, struct strings *out);
     /* How many commands may be waiting for their agent's hello at once, or 0 for any number. */
     int max_starting;
     /* Called once for each host that will be needed, before any link starts. It may start the
@@ -77,6 +78,8 @@ struct backend_ops {
     int (*prestart)(struct backend *backend);
     /* Hands over the process and returns the channel of a prestarted agent, or returns -1. */
     int (*take_prestarted)(struct backend *backend, pid_t *pid);
+    /* Makes a link's first agent a task of one command for all hosts; see agent_link_end_task. */
+    void (*add_task)(struct backend *backend, struct agent_link *link);
 
     /* Diagnosing */
 
@@ -90,7 +93,7 @@ struct backend_ops {
     void (*investigate_loss)(struct backend *backend, const struct host *host, time_t well_at);
 };
 
-extern const struct backend_ops local_backend, kubectl_backend, ssh_backend;
+extern const struct backend_ops local_backend, kubectl_backend, slurm_backend, ssh_backend;
 
 struct backend {
     const struct backend_ops *ops;
@@ -106,7 +109,9 @@ struct backend {
     bool carries_channel;
     /* The agent's path arrives intact, whatever characters it has. */
     bool takes_any_path;
-    void *state; /* the backend's own */
+    bool has_shell;     /* Exactly one shell reads the program's words. */
+    bool doubts_prefix; /* The agent is more likely at mpirun's own path. */
+    void *state;        /* the backend's own */
 
     /* What is under way, for the owner to read */
     struct cause awaited;  /* what find_hosts is waiting for; or empty */
@@ -117,6 +122,7 @@ struct backend {
     struct image agent_image; /* empty until a shell is started */
     int starting;             /* the count that max_starting limits */
     struct connect_back_server *connect_back;
+    struct cause shared_error; /* the last words of the command for all hosts; or empty */
 };
 
 /* Returns the backend that reaches the job's other hosts. */
@@ -130,14 +136,16 @@ void backend_destroy(struct backend *backend);
 /* Formats a line and calls on_event. */
 void backend_notify(struct backend *backend, enum backend_event event, const char *format, ...)
     PRINTF_LIKE(3);
-/* Whether a word means the same to any number of shells. */
-bool backend_word_is_plain(const char *word);
+/* Reports, as BACKEND_PROGRESS, that a command is being run. */
+void backend_show_command(struct backend *backend, const struct strings *words);
 /* Appends text as one word of a shell's. */
 void backend_quote(struct buffer *out, const char *text);
 /* Returns the program to run for a place, or NULL if there is no such place. */
 const char *backend_agent_path(const struct backend *backend, enum agent_place place);
 /* The same, but also NULL if the backend's command cannot name it safely. */
 const char *backend_agent_at(const struct backend *backend, enum agent_place place);
+/* Appends the words that a host runs for that place: the job's launch agent, and the program. */
+void backend_add_agent(const struct backend *backend, enum agent_place place, struct strings *out);
 /* Returns the line that best tells why a command ended. The caller frees it. */
 char *backend_last_line(const struct backend *backend, const struct command *command);
 struct diagnosis backend_diagnose(const char *last_line);

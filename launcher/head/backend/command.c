@@ -23,13 +23,24 @@ struct invocation {
     char *const *words;
 };
 
+static void keep_tail(struct buffer *tail)
+{
+    if (buffer_length(tail) > STDERR_KEPT)
+        buffer_consume(tail, buffer_length(tail) - STDERR_KEPT);
+}
+
+void command_add_stderr(struct command *command, const char *line)
+{
+    buffer_printf(&command->stderr_tail, "%s\n", line);
+    keep_tail(&command->stderr_tail);
+}
+
 /* Returns false at the end of the stream. */
 static bool read_stderr(struct command *command)
 {
     struct buffer *tail = &command->stderr_tail;
     ssize_t count = buffer_read(tail, command->stderr_reader.fd, 16 * (size_t)STDERR_KEPT);
-    if (buffer_length(tail) > STDERR_KEPT)
-        buffer_consume(tail, buffer_length(tail) - STDERR_KEPT);
+    keep_tail(tail);
     return count > 0 || count == -EAGAIN;
 }
 
@@ -75,8 +86,11 @@ static int start_found(struct command *command, struct invocation *invocation)
         ev_io_init(&command->stderr_reader, on_stderr, errors[0], EV_READ);
         ev_io_start(EV_DEFAULT, &command->stderr_reader);
         /* A session of its own keeps Ctrl-C from it. The head passes that on by itself. */
-        rc = process_start(
-            &(struct process_request){ { ends[1], ends[1], errors[1] }, true, invoke, invocation });
+        rc = process_start(&(struct process_request){
+            { ends[1], ends[1], command->merges_stderr ? ends[1] : errors[1] },
+            true,
+            invoke,
+            invocation });
         close(errors[1]);
     }
     close(ends[1]);

@@ -11,6 +11,7 @@
 struct command {
     /* Active until the process is reaped. The owner sets its callback, which must stop it. */
     ev_child child;
+    bool merges_stderr; /* The owner may set this, to get stderr on the socket too. */
     ev_io stderr_reader;
     struct buffer stderr_tail;
 };
@@ -19,6 +20,8 @@ struct command {
 int command_start(struct command *command, const struct strings *words);
 /* Kills the process and its group, unless it has been reaped. */
 void command_kill(const struct command *command);
+/* Adds a line to what it has written on stderr. */
+void command_add_stderr(struct command *command, const char *line);
 /* Discards what it has written on stderr so far. */
 void command_forget_stderr(struct command *command);
 /* Reads what stderr still holds, and closes it. */

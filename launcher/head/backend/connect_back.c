@@ -2,6 +2,7 @@
 
 #include <ev.h>
 #include <netinet/tcp.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include "common/listener.h"
 #include "common/netaddr.h"
 #include "common/settings.h"
+#include "launcher/control/control.h"
 
 enum {
     MAX_ADDRESSES = 16,
@@ -19,7 +21,8 @@ enum {
 };
 
 struct connect_back_server {
-    struct list expected;
+    struct key_pair keys; /* made when listening starts */
+    void *credentials;    /* a tsearch tree of struct expected_credential */
     int expected_count;
     struct listener *listener; /* NULL while nobody is expected */
     ev_io io;
@@ -40,14 +43,43 @@ void connect_back_server_destroy(struct connect_back_server *server)
     free(server);
 }
 
-static struct connect_back *find_expected(const struct connect_back_server *server,
-                                          const struct listener_hello *hello)
+static int compare_keys(const void *first, const void *second)
 {
-    struct token token;
-    memcpy(&token, hello->bytes, sizeof token);
-    LIST_EACH (node, &server->expected)
-        if (token_equal(&CONTAINER_OF(node, struct connect_back, node)->agent_token, &token))
-            return CONTAINER_OF(node, struct connect_back, node);
+    return sodium_compare(first, second, sizeof(struct key)); /* in constant time */
+}
+
+static void remove_credential(struct connect_back *connect_back, enum credential kind)
+{
+    struct expected_credential *credential = &connect_back->credentials[kind];
+    if (credential->owner)
+        tdelete(credential, &connect_back->server->credentials, compare_keys);
+    credential->owner = NULL;
+}
+
+/* A value that another agent has already is left out. */
+static void add_credential(struct connect_back *connect_back, enum credential kind)
+{
+    struct expected_credential *credential = &connect_back->credentials[kind];
+    void **node = tsearch(credential, &connect_back->server->credentials, compare_keys);
+    if (!node)
+        message_fatal("out of memory");
+    credential->owner = *node == credential ? connect_back : NULL;
+}
+
+static struct connect_back *find_proven(const struct connect_back_server *server,
+                                        const struct credentials *shown)
+{
+    for (enum credential kind = 0; kind < CREDENTIAL_COUNT; kind++) {
+        struct expected_credential **found =
+            tfind(&shown->items[kind], &server->credentials, compare_keys);
+        struct connect_back *agent = found ? (*found)->owner : NULL;
+        /* A ticket must not pass for a secret. */
+        if (!agent || *found != &agent->credentials[kind])
+            continue;
+        if (kind != CREDENTIAL_TICKET || agent->accepts_ticket)
+            return agent;
+        agent->refused_at = agent->refused_at ? agent->refused_at : now_ns();
+    }
     return NULL;
 }
 
@@ -59,14 +91,21 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     /* A shortage of descriptors may pass. If it does not, the links reach their time limit. */
     if (fd < 0)
         return;
-    struct connect_back *agent = find_expected(server, &hello);
-    if (!agent || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-        send(fd, &agent->head_token, sizeof agent->head_token, MSG_NOSIGNAL) < 0) {
+    struct credentials shown;
+    struct token reply;
+    struct connect_back *agent = cipher_open_credentials(hello.bytes, &server->keys, &shown)
+                                     ? find_proven(server, &shown)
+                                     : NULL;
+    struct cipher *cipher =
+        agent ? cipher_create(&server->keys, &shown.items[CREDENTIAL_KEY], true, &reply) : NULL;
+    if (!cipher || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+        send(fd, &reply, sizeof reply, MSG_NOSIGNAL) < 0) {
+        cipher_destroy(cipher);
         close(fd);
         return;
     }
     connect_back_cancel(agent);
-    agent->connected(agent, fd);
+    agent->connected(agent, fd, cipher);
 }
 
 /* Loopback would lead another host to itself, so it is named only if there is nothing else. */
@@ -106,11 +145,13 @@ static int listen_in_range(struct connect_back_server *server)
 
 static int start_listening(struct connect_back_server *server)
 {
-    int rc = server->addresses.count ? 0 : list_addresses(&server->addresses);
+    int rc = cipher_create_keys(&server->keys);
+    if (rc == 0 && !server->addresses.count)
+        rc = list_addresses(&server->addresses);
     int fd = rc < 0 ? rc : listen_in_range(server);
     if (fd < 0)
         return fd;
-    struct listener_options options = { .hello_length = sizeof(struct token) };
+    struct listener_options options = { .hello_length = sizeof(struct sealed_credentials) };
     if ((rc = listener_create(fd, options, &server->listener)) < 0)
         return rc;
     ev_io_init(&server->io, on_readable, listener_fd(server->listener), EV_READ);
@@ -118,28 +159,62 @@ static int start_listening(struct connect_back_server *server)
     return 0;
 }
 
-int connect_back_expect(struct connect_back *connect_back, struct strings *words)
+int connect_back_expect(struct connect_back *connect_back)
 {
     struct connect_back_server *server = connect_back->server;
-    if (!connect_back->is_expected) {
-        int rc;
-        if ((rc = token_create(&connect_back->agent_token)) < 0 ||
-            (rc = token_create(&connect_back->head_token)) < 0 ||
-            (!server->listener && (rc = start_listening(server)) < 0))
-            return rc;
-        connect_back->is_expected = true;
-        list_append(&server->expected, &connect_back->node);
-        server->expected_count++;
+    connect_back->refused_at = connect_back->announced_at = 0;
+    if (connect_back->is_expected)
+        return 0;
+    int rc = server->listener ? 0 : start_listening(server);
+    if (rc < 0)
+        return rc;
+    for (enum credential kind = CREDENTIAL_SECRET; kind < CREDENTIAL_COUNT; kind++) {
+        randombytes_buf(&connect_back->credentials[kind].value, sizeof(struct key));
+        add_credential(connect_back, kind);
     }
-    char text[2 * sizeof(struct token) + 1];
-    text_to_hex(&connect_back->agent_token, sizeof(struct token), text);
-    strings_add(words, text);
-    text_to_hex(&connect_back->head_token, sizeof(struct token), text);
+    connect_back->is_expected = true;
+    server->expected_count++;
+    return 0;
+}
+
+void connect_back_add_words(const struct connect_back *connect_back, bool with_ticket,
+                            struct strings *words)
+{
+    const struct connect_back_server *server = connect_back->server;
+    char text[KEY_TEXT_SIZE];
+    text_to_hex(&connect_back->credentials[CREDENTIAL_TICKET].value, sizeof(struct key), text);
+    strings_add(words, with_ticket ? text : NO_TICKET);
+    text_to_hex(&server->keys.public, sizeof(struct key), text);
     strings_add(words, text);
     snprintf(text, sizeof text, "%d", server->port);
     strings_add(words, text);
     strings_add_all(words, &server->addresses);
-    return 0;
+}
+
+/* A relay may put a label before the line, and a terminal a carriage return after it. */
+bool connect_back_take_line(struct connect_back *connect_back, const char *line)
+{
+    const char *start = strstr(line, KEY_ANNOUNCEMENT);
+    if (!start || !connect_back->is_expected)
+        return false;
+    char text[KEY_TEXT_SIZE];
+    struct key key;
+    snprintf(text, sizeof text, "%s", start + strlen(KEY_ANNOUNCEMENT));
+    if (text_from_hex(text, &key, sizeof key) != sizeof key)
+        return false;
+    remove_credential(connect_back, CREDENTIAL_KEY);
+    connect_back->credentials[CREDENTIAL_KEY].value = key;
+    add_credential(connect_back, CREDENTIAL_KEY);
+    connect_back->announced_at = now_ns();
+    return true;
+}
+
+/* A relay that buffers delivers the key only as the agent exits. */
+bool connect_back_lacked_stdio(const struct connect_back *connect_back)
+{
+    int64_t patience = CONNECT_BACK_PATIENCE_MS * NS_PER_MS, refused_at = connect_back->refused_at;
+    return connect_back->is_expected && refused_at && now_ns() > refused_at + patience / 2 &&
+           (!connect_back->announced_at || connect_back->announced_at > refused_at + patience / 2);
 }
 
 void connect_back_cancel(struct connect_back *connect_back)
@@ -148,7 +223,8 @@ void connect_back_cancel(struct connect_back *connect_back)
         return;
     struct connect_back_server *server = connect_back->server;
     connect_back->is_expected = false;
-    list_remove(&server->expected, &connect_back->node);
+    for (enum credential kind = 0; kind < CREDENTIAL_COUNT; kind++)
+        remove_credential(connect_back, kind);
     if (--server->expected_count > 0)
         return;
     ev_io_stop(EV_DEFAULT, &server->io);

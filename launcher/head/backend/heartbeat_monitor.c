@@ -16,7 +16,8 @@ static const int probe_ticks[] = { 1, 6, 9 };
 struct monitored_host {
     struct agent_link *link;
     struct heartbeat heartbeat;
-    int probing_ticks;         /* since probing began; 0 if it is not under way */
+    int probing_ticks; /* since probing began; 0 if it is not under way */
+    bool is_suspended;
     bool is_confirmed_alive;   /* by a probe, during the present silence */
     struct agent_link *probes; /* one for each of probe_ticks; NULL until they are needed */
     int64_t offset;            /* our clock minus the host's, plus the least delay seen */
@@ -82,6 +83,8 @@ static void start_probe(struct monitored_host *host, size_t number)
 static void on_tick(struct heartbeat *heartbeat)
 {
     struct monitored_host *host = CONTAINER_OF(heartbeat, struct monitored_host, heartbeat);
+    if (host->is_suspended)
+        heartbeat->silent_ticks = 0;
     host->is_confirmed_alive &= heartbeat->silent_ticks > 1;
     if (host->probing_ticks || (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 &&
                                 !host->is_confirmed_alive && !host->link->host->is_local))
@@ -129,6 +132,12 @@ void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int hos
 {
     wire_get_u32(body); /* The agent's timeout only echoes the head's. */
     heartbeat_monitor_convert_time(monitor, host, wire_get_i64(body));
+}
+
+void heartbeat_monitor_note_suspended(struct heartbeat_monitor *monitor, int host,
+                                      bool is_suspended)
+{
+    monitor->hosts[host].is_suspended = is_suspended;
 }
 
 /* Each reading gives the clocks' offset plus a delay, so the least of them is the best. An old one

@@ -19,6 +19,9 @@ void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host);
 /* Takes a CONTROL_HEARTBEAT. */
 void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,
                                       struct wire_reader *body);
+/* Takes a CONTROL_SUSPENDED. A suspended host may be silent for any time. */
+void heartbeat_monitor_note_suspended(struct heartbeat_monitor *monitor, int host,
+                                      bool is_suspended);
 /* Turns a reading of a host's clock, which has just arrived, into one of now_ns(). The result may
  * be late by the channel's least delay, but is never early. */
 int64_t heartbeat_monitor_convert_time(struct heartbeat_monitor *monitor, int host,

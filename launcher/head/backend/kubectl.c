@@ -65,14 +65,13 @@ static void find_hosts(struct backend *backend)
     kubectl->pods = pods_create(backend);
 }
 
-static void command(const struct backend *backend, const struct host *host, const char *program,
-                    struct strings *out)
+static void command(const struct backend *backend, const struct host *host, struct strings *out)
 {
     strings_add_all(out, &backend->program);
     strings_add_words(out, "exec -i", " ");
     strings_add_all(out, &backend->arguments);
     const char *container = backend->job->kubernetes.container;
-    const char *words[] = { "-c", container, host->name, "--", program };
+    const char *words[] = { "-c", container, host->name, "--" };
     for (size_t i = container ? 0 : 2; i < COUNT_OF(words); i++)
         strings_add(out, words[i]);
 }

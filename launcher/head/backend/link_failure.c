@@ -82,10 +82,13 @@ char *link_failure_explain_timeout(const struct agent_link *link)
         return alloc_format("cannot reach %s: the agent's copy did not arrive in %ld s; "
                             "raise --launch-timeout",
                             name, limit);
+    if (link->was_task && *link->backend->shared_error.text)
+        return alloc_format("cannot reach %s: %s (waited for %ld s)", name,
+                            link->backend->shared_error.text, limit);
     if (link->retry_reason)
         return alloc_format("cannot reach %s: %s (tried for %ld s)", name, link->last_error, limit);
     return alloc_format("cannot reach %s: no answer in %ld s%s", name, limit,
-                        is_running || link->backend->carries_channel
+                        is_running || link->was_task || link->backend->carries_channel
                             ? ""
                             : "; the remote command returned, but no agent connected back");
 }

@@ -29,12 +29,6 @@ static int open_local(struct backend *backend, struct cause *cause)
     return 0;
 }
 
-static void command(const struct backend *backend, const struct host *host, const char *program,
-                    struct strings *out)
-{
-    strings_add(out, OWN_PROGRAM);
-}
-
 static int fork_agent(struct backend *backend)
 {
     ASSERT(!backend->state); /* All names for this machine are one host. */
@@ -48,7 +42,8 @@ static int fork_agent(struct backend *backend)
         close(ends[0]);
         /* A new session keeps the terminal's and the caller's signals from the ranks, so they get
          * each signal once, from the head. */
-        _exit(setsid() < 0 ? STATUS_FAILED : agent_run(ends[1], ends[1], true));
+        _exit(setsid() < 0 ? STATUS_FAILED
+                           : agent_run((struct head_connection){ ends[1], ends[1], NULL }, true));
     }
     int rc = pid < 0 ? -errno : 0;
     close(ends[1]);
@@ -99,7 +94,6 @@ static void close_local(struct backend *backend)
 const struct backend_ops local_backend = {
     .open = open_local,
     .close = close_local,
-    .command = command,
     .prestart = fork_agent,
     .take_prestarted = take_forked_agent,
 };

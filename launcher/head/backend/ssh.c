@@ -81,18 +81,10 @@ static int open_ssh(struct backend *backend, struct cause *cause)
                          setting_name(SETTING_RSH_AGENT), setting_name(SETTING_RSH_ARGS));
     backend->name = backend->program.items[0];
     /* ssh gives its words to exactly one shell, so a path can be quoted for it. */
-    backend->takes_any_path = is_real_ssh(backend);
+    backend->takes_any_path = backend->has_shell = is_real_ssh(backend);
     backend->carries_channel = is_real_ssh(backend) && !may_drop_stdin(&backend->program) &&
                                !may_drop_stdin(&backend->arguments);
     return 0;
-}
-
-static void add_quoted(struct strings *words, const char *text)
-{
-    struct buffer quoted = { 0 };
-    backend_quote(&quoted, text);
-    strings_add(words, buffer_bytes(&quoted));
-    buffer_free(&quoted);
 }
 
 /* A terminal would damage frames, and nobody would see a prompt. ConnectTimeout keeps TCP's
@@ -106,8 +98,7 @@ static void add_ssh_options(struct strings *out)
     free(options);
 }
 
-static void command(const struct backend *backend, const struct host *host, const char *program,
-                    struct strings *out)
+static void command(const struct backend *backend, const struct host *host, struct strings *out)
 {
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
     size_t before_port = is_real_ssh(backend) ? 1 : backend->program.count;
@@ -120,11 +111,13 @@ static void command(const struct backend *backend, const struct host *host, cons
             strings_add(out, port);
         }
     }
-    strings_add_all(out, &backend->arguments);
+    /* Slurm puts this option of srun's in Hydra's variables, for every job. */
+    for (size_t i = 0; i < backend->arguments.count; i++)
+        if (strcmp(backend->arguments.items[i], "--external-launcher") != 0)
+            strings_add(out, backend->arguments.items[i]);
     if (is_real_ssh(backend))
         add_ssh_options(out);
     strings_add(out, host->name);
-    (backend_word_is_plain(program) ? strings_add : add_quoted)(out, program);
 }
 
 const struct backend_ops ssh_backend = {

@@ -1,0 +1,125 @@
+/* slurm.c - the backend for a Slurm allocation, in which srun starts the agents.
+ *
+ * One srun starts them all (slurm_step.h). A node gets an srun of its own, which carries the
+ * channel as ssh would, only if its agent is missing or cannot connect back, or to probe it. */
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/alloc.h"
+#include "common/settings.h"
+#include "launcher/head/backend/slurm_step.h"
+
+/* An agent must have all that the job has on its node, since it divides that among the ranks. It
+ * must also outlive the other tasks, to clean up after a failure. */
+#define STEP_OPTIONS                                                                               \
+    "--overlap --whole --ntasks-per-node=1 --mpi=none --cpu-bind=none --kill-on-bad-exit=0 "       \
+    "--wait=0 --job-name=muster"
+
+/* clang-format off */
+/* srun takes these as options. They describe the job's tasks, and not the agents. */
+static const char *const of_tasks[] = {
+    "SLURM_NTASKS*", "SLURM_NPROCS", "S*_PER_TASK", "SLURM_*_PER_GPU", "SLURM_GPUS",
+    "SLURM_GPUS_PER_SOCKET", "SLURM_*_BIND*", "SLURM_HINT", "SLURM_DIST*", "SLURM_HOSTFILE",
+    "SLURM_ARBITRARY_NODELIST", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_STD*MODE", "SLURM_LABELIO",
+    "SLURM_UNBUFFEREDIO", "SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "SRUN_INPUT", "SRUN_OUTPUT",
+    "SRUN_ERROR", NULL
+};
+
+/* What a login would have given an agent, and what a launch agent may need. srun does not encrypt,
+ * so the rest of the ranks' environment goes over the channel. */
+static const char *const for_agents[] = {
+    "PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "KRB5CCNAME",
+    "APPTAINER_*", "SINGULARITY_*", "ENROOT_*", NULL
+};
+/* clang-format on */
+
+struct slurm {
+    struct strings srun;     /* the first words of every command */
+    struct slurm_step *step; /* NULL until a link starts */
+};
+
+static bool is_chosen(const struct job *job)
+{
+    return job->uses_srun;
+}
+
+static bool matches(const char *const *patterns, const char *name)
+{
+    while (*patterns && fnmatch(*patterns, name, 0) != 0)
+        patterns++;
+    return *patterns;
+}
+
+static int open_slurm(struct backend *backend, struct cause *cause)
+{
+    struct slurm *slurm = backend->state = alloc_zeroed(1, sizeof *slurm);
+    backend->name = "srun";
+    backend->carries_channel = backend->takes_any_path = true;
+    struct buffer exported = { 0 };
+    buffer_printf(&exported, "--export=SLURM_JOB_ID"); /* An empty list is not allowed. */
+    strings_add(&slurm->srun, "env");
+    for (char **variable = environ; *variable; variable++) {
+        char *name = alloc_format("%.*s", (int)strcspn(*variable, "="), *variable);
+        if (matches(of_tasks, name)) {
+            strings_add(&slurm->srun, "-u");
+            strings_add(&slurm->srun, name);
+        } else if (matches(for_agents, name) && !strchr(name, ',')) {
+            buffer_printf(&exported, ",%s", name);
+        }
+        free(name);
+    }
+    strings_add_words(&slurm->srun, "srun " STEP_OPTIONS, " ");
+    strings_add(&slurm->srun, buffer_bytes(&exported));
+    buffer_free(&exported);
+    if (!strings_add_quoted(&slurm->srun, setting_text(SETTING_SLURM_ARGS)))
+        return cause_set(cause, -EINVAL, "a quote is not closed in the setting %s",
+                         setting_name(SETTING_SLURM_ARGS));
+    /* The nodes usually share their files, and --prefix often names another MPI's folder. */
+    if (backend->agent_at_prefix && access(backend->agent_at_prefix, X_OK) < 0)
+        backend->doubts_prefix = true;
+    return 0;
+}
+
+static void close_slurm(struct backend *backend)
+{
+    struct slurm *slurm = backend->state;
+    slurm_step_destroy(slurm->step);
+    strings_free(&slurm->srun);
+    free(slurm);
+}
+
+static void add_task(struct backend *backend, struct agent_link *link)
+{
+    struct slurm *slurm = backend->state;
+    if (!slurm->step)
+        slurm->step = slurm_step_create(backend, &slurm->srun);
+    slurm_step_add(slurm->step, link);
+}
+
+static void command(const struct backend *backend, const struct host *host, struct strings *out)
+{
+    const struct slurm *slurm = backend->state;
+    strings_add_all(out, &slurm->srun);
+    strings_add_words(out, "--unbuffered --nodes=1 --ntasks=1 --nodelist", " ");
+    strings_add(out, host->name);
+}
+
+static const struct diagnosis diagnoses[] = {
+    { "srun: error: *: task *: Exited with exit code*", VERDICT_TRAILER, NULL },
+    { "srun: *cpu binding", VERDICT_TRAILER, NULL },
+    { "*slurmstepd*execve()*", VERDICT_NO_AGENT, NULL },
+    { 0 },
+};
+
+const struct backend_ops slurm_backend = {
+    .is_chosen = is_chosen,
+    .open = open_slurm,
+    .close = close_slurm,
+    .command = command,
+    .max_starting = 32, /* Each step is work for slurmctld, which the whole cluster shares. */
+    .add_task = add_task,
+    .diagnoses = diagnoses,
+};

@@ -1,0 +1,136 @@
+#!/usr/bin/env bats
+# Starting agents with srun, on a real Slurm, and what happens when Slurm acts on the job.
+# shellcheck disable=SC2016,SC2154
+load helpers
+load slurm
+
+setup_file() { SLURM_LAB_CPUS=4 slurm_up 3; }
+teardown_file() { lab_down; }
+
+setup() {
+    need_slurm
+    cd "$BATS_TEST_TMPDIR" || return
+    # An ssh that fails, and an srun that notes each call.
+    mkdir bin
+    ln -s /bin/false bin/ssh
+    printf '#!/bin/sh\necho "$*" >>%s/sruns\nexec %s "$@"\n' "$PWD" "$(command -v srun)" >bin/srun
+    chmod +x bin/srun
+    PATH=$PWD/bin:$PATH
+}
+
+in_salloc() {
+    limited "$LAB" run salloc --quiet "$@"
+}
+
+# start_in SUBMITTER OPTION... - starts mpirun on two nodes, in salloc or sbatch, and waits for it.
+start_in() {
+    printf '#!/bin/bash\ntrap : TERM HUP\n%s\necho $? >status\n' "$(printf '%q ' mpirun "${@:2}")" >script
+    chmod +x script
+    rm -f status
+    if [[ $1 == salloc ]]; then
+        start_job "$LAB" run salloc --quiet -N2 ./script
+    else
+        : >log
+        limited "$LAB" run sbatch --quiet -N2 -o log script
+    fi
+    eventually has_lines 2 ready
+    id=$(limited "$LAB" run squeue -h -t running -o %i)
+}
+
+finish_in() {
+    eventually test -s status
+    status=$(<status) output=$(grep -v '^ready\|^salloc\|^slurmstepd' log | LC_ALL=C sort)
+    eventually queue_is_empty
+}
+
+queue_is_empty() {
+    [[ -z $(limited "$LAB" run squeue -h) ]]
+}
+
+@test "one srun starts all the agents inside the job, and its command has nothing of the job's" {
+    PLAIN=plain-value run in_salloc -N3 -n5 mpirun sh -c 'cat; echo $SLURMD_NODENAME $(hostname) $PLAIN' <<<in
+    expect_sorted 0 in "n1 n1 plain-value"{,} "n2 n2 plain-value"{,} "n3 n3 plain-value"
+    [[ $(wc -l <sruns) == 1 ]]
+    run -1 grep -i -e plain -e hostname sruns
+    run in_salloc -N3 -n6 mpirun -H n3,n1 -n 2 hostname
+    expect_sorted 0 n1 n3
+    run in_salloc -N3 -n5 mpirun "$PROGRAMS/scenario" die
+    expect 137 "mpirun: rank 1 on n1 was killed by SIGKILL"
+    eventually queue_is_empty
+}
+
+@test "the variables that describe the job's tasks do not confine the agents" {
+    run in_salloc -N2 -n4 -c2 --gpus-per-task=1 env SLURM_STDOUTMODE=none SLURM_EXPORT_ENV=NONE \
+        mpirun -n 2 -N 1 --gpus-per-rank 0 sh -c 'echo $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES'
+    expect 0 "4 0,1" "4 0,1"
+}
+
+@test "a node that lacks the agent, or cannot connect back, gets an srun of its own" {
+    "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
+    "$LAB" on n1 cp "$STAGE/bin/mpirun" /dev/shm
+    run in_salloc -N2 env PATH="$PWD/bin:/usr/bin" /dev/shm/mpirun hostname
+    expect_sorted 0 n1 n2
+    [[ $(wc -l <sruns) == 2 ]]
+    head -c 1000000 /dev/urandom >in
+    in_salloc -N1 mpirun --mca oob_tcp_if_include lo cat <in >out
+    cmp in out
+}
+
+@test "a launch agent wraps each agent, and srun's refusal is given in its own words" {
+    printf '#!/bin/sh\nINSIDE=yes exec "$@"\n' >wrap
+    chmod +x wrap
+    run in_salloc -N2 mpirun --mca orte_launch_agent "$PWD/wrap orted" sh -c 'echo $INSIDE'
+    expect 0 yes yes
+    run in_salloc -N2 mpirun --mca plm_slurm_args --gres=absent:1 true
+    expect 125 "mpirun: cannot reach n1: srun: error: *nvalid generic resource*"
+}
+
+@test "scancel gives each rank SIGTERM once, and mpirun says what happened" {
+    local submitter
+    for submitter in salloc sbatch; do
+        start_in $submitter python3 -c 'import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
+print("ready", flush=True)
+signal.sigwait([signal.SIGUSR1]); print("warned", flush=True)
+signal.sigwait([signal.SIGTERM]); print("saved", flush=True)
+sys.exit(3)'
+        limited "$LAB" run scancel --signal=USR1 "$id"
+        eventually has_lines 2 warned
+        limited "$LAB" run scancel "$id"
+        finish_in
+        expect 3 "mpirun: rank ? on n? exited with status 3" "mpirun: the job was cancelled in Slurm" \
+            saved saved warned warned
+    done
+}
+
+# bats test_tags=unsanitized
+@test "a job that Slurm suspends for longer than the host timeout goes on afterwards" {
+    start_in salloc --host-timeout 1 sh -c 'echo ready $$; eventually test -e go; echo finished'
+    limited "$LAB" run scontrol suspend "$id"
+    local agent
+    agent=$(ps -o ppid= -p "$(grep -om1 '[0-9]*$' log)")
+    eventually is_stopped $agent
+    sleep 1.5
+    limited "$LAB" run scontrol resume "$id"
+    touch go
+    finish_in
+    expect 0 finished finished
+}
+
+@test "nothing outlives a killed mpirun" {
+    start_in salloc sh -c 'sleep 600 & echo ready; wait'
+    kill -KILL "$(pgrep -P "$(pgrep -P "$job" -x script)")"
+    finish_in
+    eventually no_marked_processes
+}
+
+# bats test_tags=unsanitized
+@test "a node that goes silent ends the job, and is named" {
+    start_in salloc --host-timeout 1 sh -c 'echo ready; sleep 600'
+    "$LAB" cut n2
+    eventually test -s status
+    "$LAB" mend n2
+    status=$(<status) output=$(grep ^mpirun log)
+    expect 125 "mpirun: lost n2: nothing was heard from it for 1 s"
+    eventually no_marked_processes
+}
