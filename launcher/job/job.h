@@ -63,6 +63,8 @@ struct job {
     char *summary;     /* a path; or NULL */
     bool local_only;   /* the launcher is "fork", so no other host may be named */
     struct kubernetes kubernetes;
+    /* A wrapper's words, which go before the agent's command on other hosts. May be empty. */
+    struct strings launch_agent;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

@@ -297,6 +297,7 @@ void options_free(struct job *job)
     hosts_free(&job->hosts);
     strings_free(&job->variables);
     strings_free(&job->kubernetes.options);
+    strings_free(&job->launch_agent);
     char *texts[] = { job->policy.file,
                       job->policy.cpu_set,
                       job->default_hostfile,
