@@ -99,6 +99,8 @@ static const struct {
                            .aliases = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
                                       "HYDRA_LAUNCH_EXTRA_ARGS "
                                       "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
+    [SETTING_PLM] = { .name = "plm" },
+    [SETTING_RAS] = { .name = "ras", .aliases = "HYDRA_RMK I_MPI_HYDRA_RMK" },
     [SETTING_KUBECTL] = { .name = "kubectl", .default_text = "kubectl" },
     [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
@@ -125,7 +127,8 @@ static const struct {
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
                                    .aliases =
-                                       "prte_default_hostfile PBS_NODEFILE LSB_DJOB_HOSTFILE" },
+                                       "prte_default_hostfile PBS_NODEFILE LSB_DJOB_HOSTFILE "
+                                       "PE_HOSTFILE COBALT_NODEFILE SLURM_JOB_NODELIST" },
     [SETTING_DEFAULT_HOSTS] = { .name = "orte_default_dash_host",
                                 .aliases = "prte_default_dash_host" },
     [SETTING_DEFAULT_SLOTS] = { .name = "orte_set_default_slots",

@@ -45,6 +45,8 @@ enum setting {
     /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,
+    SETTING_PLM,
+    SETTING_RAS,
     SETTING_KUBECTL,
     SETTING_AGENT_NAME,
     SETTING_OOB_IF_INCLUDE,

@@ -11,6 +11,7 @@ MPICH5=$CONDA/mpich5
 LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # keeps the tester's own settings out of the tests
+unset "${!SLURM@}" "${!LSB_@}" {PBS,COBALT}_NODEFILE PE_HOSTFILE # and any batch job that the tests run in
 load "$SOURCE/tests/waiting.bash"
 
 setup() {

@@ -45,8 +45,8 @@ own_options() {
 @test "a refused option names the alternative" {
     run mpirun --xterm 0 true
     expect 2 "mpirun: --xterm is not supported: use --output-filename"
-    run mpirun -launcher slurm true
-    expect 2 "mpirun: -launcher takes ssh, rsh, kubectl or fork *, not 'slurm'"
+    run mpirun -launcher lsf true
+    expect 2 "mpirun: -launcher takes ssh, rsh, slurm, kubectl or fork *, not 'lsf'"
     run mpirun -launcher fork -hosts localhost,a true
     expect 2 "mpirun: the launcher 'fork' cannot reach a"
 }
@@ -128,7 +128,7 @@ own_options() {
     expect 2 "mpirun: tune:1: expected NAME = VALUE"
 }
 
-@test "in a Slurm allocation of several nodes, the hosts must be named" {
+@test "in a Slurm allocation of several nodes with no list of them, the hosts must be named" {
     export SLURM_JOB_NUM_NODES=4
     run mpirun -np 8 true
     expect 2 "mpirun: this Slurm allocation has 4 nodes, and the hosts must be named: *"

@@ -8,6 +8,7 @@
 #include "common/settings.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/job/rankfile.h"
+#include "launcher/job/scheduler.h"
 
 /* If a section has both -H and a hostfile, -H chooses the hosts and their slots, and the hostfile
  * only adds their ports and limits. */
@@ -59,6 +60,8 @@ static int take_default_hosts(struct job *job, struct cause *cause)
     const char *list = setting_text(SETTING_DEFAULT_HOSTS), *path = job->default_hostfile;
     if (!path && *list)
         return hosts_add_list(&job->hosts, list, cause);
+    /* The schedulers' variables are aliases only so that they outrank a settings file's value. */
+    setting_ignore_whole_variables(SETTING_DEFAULT_HOSTFILE);
     if (!path)
         path = setting_text(SETTING_DEFAULT_HOSTFILE);
     if (!*path && *(path = setting_text(SETTING_HYDRA_HOSTFILE)))
@@ -66,7 +69,8 @@ static int take_default_hosts(struct job *job, struct cause *cause)
     return *path && strcmp(path, "none") != 0 ? hostfile_read(path, &job->hosts, cause) : 0;
 }
 
-/* Under a Slurm allocation of several nodes, running on this one alone is probably a mistake. */
+/* If Slurm has several nodes whose list was not read, using this one alone is probably a mistake.
+ */
 static int use_this_machine(struct job *job, struct cause *cause)
 {
     const char *count = getenv("SLURM_JOB_NUM_NODES");
@@ -125,13 +129,19 @@ int allocation_resolve(struct job *job, struct cause *cause)
                    : resolve_slots(&job->policy, cause);
     if (rc == 0 && !job->hosts.count)
         rc = take_default_hosts(job, cause);
+    struct batch_job batch = { 0 };
+    if (!job->kubernetes.is_used)
+        scheduler_find_job(&batch);
     if (rc == 0 && policy->file && !by_line)
-        rc = rankfile_read(policy->file, job, cause);
+        rc = rankfile_read(policy->file, job, &batch.nodes, cause);
+    if (rc == 0 && !job->kubernetes.is_used)
+        rc = scheduler_apply(&batch, job, cause);
+    hosts_free(&batch.nodes);
     if (rc == 0 && !job->hosts.count && job->kubernetes.is_used)
         rc = cause_set(cause, -EINVAL, "no pod is named; use --pods, -H or --hostfile");
     if (rc == 0 && !job->hosts.count)
         rc = use_this_machine(job, cause);
-    for (int i = 0; rc == 0 && job->local_only && i < job->hosts.count; i++)
+    for (int i = 0; rc == 0 && job->launcher == LAUNCHER_FORK && i < job->hosts.count; i++)
         if (!job->hosts.items[i]->is_local)
             rc = cause_set(cause, -EINVAL, "the launcher 'fork' cannot reach %s",
                            job->hosts.items[i]->name);

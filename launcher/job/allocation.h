@@ -1,6 +1,7 @@
 /* allocation.h - works out a job's list of hosts, and how their slots are counted.
  * Hosts that options name come first. Without those, it tries the default hosts and hostfile of the
- * settings, then those of a rankfile, and then this machine. Both functions return 0 or -errno. */
+ * settings, then those of a rankfile, then a scheduler's, and then this machine. Both functions
+ * return 0 or -errno. */
 #pragma once
 
 #include "launcher/job/job.h"

@@ -39,14 +39,21 @@ static int check_name(const char *name, struct cause *cause)
     return 0;
 }
 
-/* A key with the port ANY_PORT equals every host of its name. */
-enum { ANY_PORT = -1 };
+/* A key with the port ANY_PORT equals every host of its name. With ANY_DOMAIN, it also equals those
+ * whose names end at one of its dots, or go on from its end with a dot. */
+enum { ANY_PORT = -1, ANY_DOMAIN = -2 };
 
 static int compare_hosts(const void *first, const void *second)
 {
     const struct host *a = first, *b = second;
-    int order = strcmp(a->name, b->name);
-    return order || a->port == ANY_PORT || b->port == ANY_PORT ? order : a->port - b->port;
+    size_t same = 0;
+    while (a->name[same] && a->name[same] == b->name[same])
+        same++;
+    /* A dot sorts first, so that a short name is next to its longer forms. */
+    int x = a->name[same] == '.' ? 1 : a->name[same], y = b->name[same] == '.' ? 1 : b->name[same];
+    if (x != y)
+        return a->port == ANY_DOMAIN && (x | y) == 1 ? 0 : x - y;
+    return a->port < 0 ? 0 : a->port - b->port;
 }
 
 static struct host *find(const struct hosts *hosts, const struct host *key)
@@ -63,6 +70,30 @@ struct host *hosts_find(const struct hosts *hosts, const char *name)
     return !host && locality_is_this_machine(name) ? hosts->local : host;
 }
 
+struct host *hosts_match(const struct hosts *hosts, const char *name)
+{
+    struct host *host = hosts_find(hosts, name);
+    return host ? host : find(hosts, &(struct host){ .name = (char *)name, .port = ANY_DOMAIN });
+}
+
+static void index_host(struct hosts *hosts, struct host *host, const char *name)
+{
+    host->name = alloc_format("%s", name);
+    if (!tsearch(host, &hosts->by_name, compare_hosts))
+        message_fatal("out of memory");
+}
+
+bool hosts_rename(struct hosts *hosts, struct host *host, const char *name)
+{
+    const struct host *named = find(hosts, &(struct host){ .name = (char *)name });
+    if (named)
+        return named == host;
+    tdelete(host, &hosts->by_name, compare_hosts);
+    free(host->name);
+    index_host(hosts, host, name);
+    return true;
+}
+
 /* Makes room for one more item. The capacity is implicit: the array grows at each power of two. */
 static void *grown(void *array, int count, size_t size)
 {
@@ -73,10 +104,8 @@ static struct host *append(struct hosts *hosts, const struct host *model)
 {
     struct host *host = alloc_zeroed(1, sizeof *host);
     *host = *model;
-    host->name = alloc_format("%s", model->name);
     host->index = hosts->count;
-    if (!tsearch(host, &hosts->by_name, compare_hosts))
-        message_fatal("out of memory");
+    index_host(hosts, host, model->name);
     hosts->items = grown(hosts->items, hosts->count, sizeof(struct host *));
     hosts->items[hosts->count++] = host;
     if (host->is_local)
@@ -84,7 +113,7 @@ static struct host *append(struct hosts *hosts, const struct host *model)
     return host;
 }
 
-static void add_entry(struct hosts *hosts, struct host *host, int slots)
+void hosts_add_entry(struct hosts *hosts, struct host *host, int slots)
 {
     hosts->entries = grown(hosts->entries, hosts->entry_count, sizeof *hosts->entries);
     hosts->entries[hosts->entry_count++] = (struct host_entry){ host, slots };
@@ -137,7 +166,7 @@ int hosts_add(struct hosts *hosts, const struct host_spec *spec, struct cause *c
     };
     struct host *host = find_or_append(hosts, &named, true, cause);
     if (host)
-        add_entry(hosts, host, abs(slots));
+        hosts_add_entry(hosts, host, abs(slots));
     return host ? 0 : -EINVAL;
 }
 
@@ -150,7 +179,7 @@ int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause)
         part->items[i]->index = host->index;
     }
     for (int i = 0; i < part->entry_count; i++)
-        add_entry(all, all->items[part->entries[i].host->index], part->entries[i].slots);
+        hosts_add_entry(all, all->items[part->entries[i].host->index], part->entries[i].slots);
     return 0;
 }
 

@@ -17,6 +17,7 @@ struct host {
     int slots;         /* UNSTATED: as many as it has usable cores */
     bool slots_stated; /* the user gave a number, so going beyond it deserves a warning */
     int max_slots;     /* or UNSTATED */
+    int job_cpus;      /* how many CPUs Slurm has given the job there; or 0 */
     int index;         /* in the job's list; or, until it is merged into that, in its own */
 };
 
@@ -60,4 +61,10 @@ int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause);
 
 /* Finds a host by name, whatever its port; or returns NULL. */
 struct host *hosts_find(const struct hosts *hosts, const char *name);
+/* Like hosts_find, but one of the two names may also lack the end of the other's domain. */
+struct host *hosts_match(const struct hosts *hosts, const char *name);
+/* Returns false if another of the hosts has that name. */
+bool hosts_rename(struct hosts *hosts, struct host *host, const char *name);
+/* Adds an entry for one of the list's own hosts, and leaves that host's slots alone. */
+void hosts_add_entry(struct hosts *hosts, struct host *host, int slots);
 void hosts_free(struct hosts *hosts);

@@ -52,6 +52,12 @@ struct job {
     int rankfile_size;               /* 0 without a rankfile */
     int gpus_per_rank;               /* 0 to leave GPUs alone */
 
+    /* What Slurm's variables ask for, where no option has decided. Each is 0 if they do not. */
+    int cpus_per_task;     /* hardware threads for each rank, where the job has its own */
+    int ranks_per_gpu;     /* this many neighbouring ranks share each GPU */
+    int plane_size;        /* ranking by node gives each host this many ranks in a row */
+    bool gpus_are_implied; /* gpus_per_rank is Slurm's, so it is no error if it cannot be met */
+
     struct strings variables; /* NAME=VALUE for every section */
     bool skips_defaults;      /* ranks get only the variables that are named */
     bool torch_env;
@@ -61,8 +67,21 @@ struct job {
     int universe_size; /* 0 for the job's size, or -1 for infinite */
     char *prefix;      /* where Muster is on other hosts; or NULL */
     char *summary;     /* a path; or NULL */
-    bool local_only;   /* the launcher is "fork", so no other host may be named */
     struct kubernetes kubernetes;
+
+    /* The launcher that the user has named. With fork, the job can use only this machine. */
+    enum {
+        LAUNCHER_UNSTATED,
+        LAUNCHER_SSH,
+        LAUNCHER_SLURM,
+        LAUNCHER_KUBECTL,
+        LAUNCHER_FORK
+    } launcher;
+    bool needs_batch_job; /* -rmk has named a scheduler */
+    bool in_slurm;        /* the hosts came from a Slurm allocation, or were checked against one */
+    /* srun reaches the hosts. Each then has its node's exact name, and none is local, but
+     * `hosts.local` is still the one that mpirun is on. */
+    bool uses_srun;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

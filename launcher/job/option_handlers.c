@@ -8,6 +8,7 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/job/hostfile.h"
+#include "launcher/job/launcher_choice.h"
 #include "launcher/job/variables.h"
 #include "launcher/os/cpu_choice.h"
 
@@ -324,17 +325,7 @@ int option_report_transports(struct option_parser *p)
 
 int option_launcher(struct option_parser *p)
 {
-    const char *name = p->values[0];
-    p->names_other_launcher = strcmp(name, "kubectl") != 0;
-    p->job->local_only = strcmp(name, "fork") == 0;
-    p->job->kubernetes.is_used |= strcmp(name, "kubectl") == 0;
-    /* This is only a default, so that -launcher-exec wins whichever comes first. */
-    if (strcmp(name, "rsh") == 0)
-        return setting_export(setting_name(SETTING_RSH_AGENT), name, false);
-    return text_has_word("ssh kubectl fork", name)
-               ? 0
-               : refuse_value(p, name,
-                              "ssh, rsh, kubectl or fork (-launcher-exec names any other command)");
+    return launcher_choice_set(p->job, p->values[0], p->spelling, p->cause);
 }
 
 int option_pods(struct option_parser *p)
@@ -406,9 +397,8 @@ int option_prefix(struct option_parser *p)
 
 int option_resource_manager(struct option_parser *p)
 {
-    if (strcmp(p->values[0], "user") == 0)
-        return 0;
-    return refuse_value(p, p->values[0], "only user (name the hosts with -f)");
+    p->job->needs_batch_job = strcmp(p->values[0], "user") != 0;
+    return export_setting(p, setting_name(SETTING_RAS), p->values[0]);
 }
 
 int option_timeout(struct option_parser *p)

@@ -14,7 +14,6 @@ struct option_parser {
     char *values[2];           /* of the current option */
     struct strings tune_files; /* from --tune; they are read after the command line */
     char *app_file;            /* from --app; or NULL */
-    bool names_other_launcher; /* --launcher was given, and is not kubectl */
     bool *given;               /* for each row of the table, whether the user gave that option */
 };
 

@@ -8,6 +8,7 @@
 #include "common/settings.h"
 #include "launcher/job/allocation.h"
 #include "launcher/job/help.h"
+#include "launcher/job/launcher_choice.h"
 #include "launcher/job/mca_files.h"
 #include "launcher/job/option_table.h"
 #include "launcher/job/textfile.h"
@@ -138,7 +139,6 @@ static const struct {
     { SETTING_TIMESTAMP_OUTPUT, "--timestamp-output" },
     { SETTING_TIMEOUT, "--timeout" },
     { SETTING_TORCH_ENV, "--torch-env" },
-    { SETTING_HYDRA_LAUNCHER, "-launcher" },
 };
 
 /* Applies the option that a setting stands for, unless the command line gave it. */
@@ -157,18 +157,6 @@ static int take_implied(struct option_parser *p, enum setting setting, const cha
     struct cause fault = *p->cause;
     return cause_set(p->cause, rc, "the setting %s, from the environment or a file: %s",
                      setting_name(setting), fault.text);
-}
-
-/* Slurm sets Hydra's launcher variables in every job, to srun and its arguments. Those arguments
- * would break ssh, so the variables are ignored when they name a launcher that Muster lacks. */
-static void ignore_foreign_launcher(void)
-{
-    const char *launcher = setting_text(SETTING_HYDRA_LAUNCHER);
-    if (!*launcher || text_has_word("ssh rsh fork kubectl", launcher))
-        return;
-    setting_ignore_whole_variables(SETTING_HYDRA_LAUNCHER);
-    setting_ignore_whole_variables(SETTING_RSH_AGENT);
-    setting_ignore_whole_variables(SETTING_RSH_ARGS);
 }
 
 static void warn_of_ignored_settings(const struct job *job)
@@ -214,7 +202,8 @@ static int take_defaults(struct option_parser *p)
     int rc = mca_files_read(&p->tune_files, job, p->cause);
     if (rc < 0 || (rc = take_library_variables(p)) < 0 || (rc = settings_load(p->cause)) < 0)
         return rc;
-    ignore_foreign_launcher();
+    if ((rc = launcher_choice_from_settings(job, p->cause)) < 0)
+        return rc;
     /* The settings are parsed into a policy of their own, so that they cannot override any part of
      * the one from the command line. */
     struct policy stated = job->policy;
@@ -257,7 +246,7 @@ static int parse(struct option_parser *p, char **words)
         return cause_set(p->cause, -EINVAL, "%s ends without naming a program", p->app_file);
     if (!p->section->program.argv.count)
         return cause_set(p->cause, -EINVAL, "no program is named; see mpirun --help");
-    if (p->names_other_launcher && p->job->kubernetes.is_used)
+    if (p->job->launcher && p->job->launcher != LAUNCHER_KUBECTL && p->job->kubernetes.is_used)
         return cause_set(p->cause, -EINVAL,
                          "options about pods need --launcher kubectl, and no other");
     rc = take_defaults(p);

@@ -10,8 +10,9 @@
 
 struct rankfile_parser {
     struct job *job;
-    int capacity;     /* of job->rankfile */
-    int listed_hosts; /* how many the job had before the file added any */
+    int capacity;               /* of job->rankfile */
+    const struct hosts *listed; /* those that +nK counts in */
+    int listed_hosts;           /* how many those were before the file added any */
 };
 
 /* A host that only the rankfile names has no limit on its slots. */
@@ -20,11 +21,13 @@ static int find_host(struct rankfile_parser *parser, const char *name, int *out,
 {
     struct hosts *hosts = &parser->job->hosts;
     if (name[0] == '+') {
-        if (tolower((unsigned char)name[1]) == 'n' &&
-            text_to_int(name + 2, 0, parser->listed_hosts - 1, out))
+        if (tolower((unsigned char)name[1]) != 'n' ||
+            !text_to_int(name + 2, 0, parser->listed_hosts - 1, out))
+            return cause_set(cause, -EINVAL, "'%.40s' is not one of the %d hosts listed", name,
+                             parser->listed_hosts);
+        if (parser->listed == hosts)
             return 0;
-        return cause_set(cause, -EINVAL, "'%.40s' is not one of the %d hosts listed", name,
-                         parser->listed_hosts);
+        name = parser->listed->items[*out]->name;
     }
     const struct host *host = hosts_find(hosts, name);
     *out = host ? host->index : hosts->count;
@@ -71,9 +74,10 @@ static int read_line(void *context, char *line, struct cause *cause)
     return cpu_choice_mark(entry->cpus, NULL, LEVEL_CORE, NULL, cause);
 }
 
-int rankfile_read(const char *path, struct job *job, struct cause *cause)
+int rankfile_read(const char *path, struct job *job, const struct hosts *nodes, struct cause *cause)
 {
-    struct rankfile_parser parser = { .job = job, .listed_hosts = job->hosts.count };
+    const struct hosts *listed = job->hosts.count ? &job->hosts : nodes;
+    struct rankfile_parser parser = { .job = job, .listed = listed, .listed_hosts = listed->count };
     int rc = textfile_read(path, "rankfile", read_line, &parser, cause);
     for (int rank = 0; rc == 0 && (rank == 0 || rank < job->rankfile_size); rank++)
         if (!job->rankfile_size || job->rankfile[rank].host == UNSTATED)

@@ -4,6 +4,7 @@
 
 #include "launcher/job/job.h"
 
-/* Fills in job->rankfile. The HOST +nK means the job's Kth host, counting from 0. Any other is
- * added to the job's hosts if it is new. Returns 0 or -errno. */
-int rankfile_read(const char *path, struct job *job, struct cause *cause);
+/* Fills in job->rankfile. The HOST +nK means the job's Kth host, counting from 0, or the Kth
+ * of `nodes` if the job has none. A new host is added to the job's. Returns 0 or -errno. */
+int rankfile_read(const char *path, struct job *job, const struct hosts *nodes,
+                  struct cause *cause);

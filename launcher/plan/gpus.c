@@ -87,6 +87,11 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
                        struct listed_gpu *gpus, int gpu_count, struct cause *cause)
 {
     const struct section *first = NULL;
+    int sharing = job->ranks_per_gpu ? job->ranks_per_gpu : 1;
+    int groups = (placement->ranks_on[host] + sharing - 1) / sharing, each = job->gpus_per_rank;
+    if (gpu_count < groups * each)
+        return cause_set(cause, -EINVAL, "%d %s visible there", gpu_count,
+                         gpu_count == 1 ? "is" : "are");
     struct placed_rank *end = placement->ranks + placement->size;
     for (const struct placed_rank *rank = placement->ranks; rank < end; rank++) {
         if (rank->host != host)
@@ -97,17 +102,16 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
                              "its programs differ in " VISIBLE_GPUS_VARIABLE
                              " or CUDA_DEVICE_ORDER; set those with -genv");
         for (int g = 0; g < gpu_count; g++)
-            gpus[g].nearness[rank->local_rank] = nearness_of(rank, &gpus[g]);
+            gpus[g].nearness[rank->local_rank / sharing] = nearness_of(rank, &gpus[g]);
     }
-    int each = job->gpus_per_rank;
-    int *chosen = match(gpus, gpu_count, placement->ranks_on[host], each);
+    int *chosen = match(gpus, gpu_count, groups, each);
     for (struct placed_rank *rank = placement->ranks; rank < end; rank++) {
         if (rank->host != host)
             continue;
         struct buffer list = { 0 };
         for (int i = 0; i < each; i++)
             buffer_printf(&list, "%s%s", i ? "," : "",
-                          gpus[chosen[rank->local_rank * each + i]].name);
+                          gpus[chosen[rank->local_rank / sharing * each + i]].name);
         rank->gpus = list.memory;
     }
     free(chosen);
@@ -127,10 +131,14 @@ int gpus_place(const struct job *job, struct placement *placement, int host,
     }
     if (*problem)
         rc = cause_set(cause, -ENODEV, "%s", problem);
-    else if (body->failed || count < placement->ranks_on[host] * job->gpus_per_rank)
-        rc = cause_set(cause, -EINVAL, "%d %s visible there", count, count == 1 ? "is" : "are");
+    else if (body->failed)
+        rc = -EINVAL;
     else
         rc = assign_gpus(job, placement, host, gpus, count, cause);
     free(gpus);
+    if (rc < 0 && !body->failed && job->gpus_are_implied)
+        return cause_set(&placement->warning, 0,
+                         "the GPUs on %s are not divided among its ranks, as Slurm asks: %s",
+                         job->hosts.items[host]->name, cause->text);
     return rc;
 }

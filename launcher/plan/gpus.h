@@ -6,6 +6,7 @@
 
 /* Sets `gpus` for that host's ranks, from the list that its agent sent in CONTROL_GPUS. Returns 0;
  * -ENODEV if the host could not list its GPUs; or -EINVAL if they cannot be divided, or if the list
- * is malformed, in which case the reader is left failed. */
+ * is malformed, in which case the reader is left failed. If only Slurm has asked for the GPUs, a
+ * failure to list or divide them is just the placement's warning. */
 int gpus_place(const struct job *job, struct placement *placement, int host,
                struct wire_reader *body, struct cause *cause);

@@ -60,9 +60,13 @@ static int follow_rankfile(struct planner *planner, int section, int wanted)
     return rc;
 }
 
-/* How many ranks an entry of the host list takes in one pass. */
-static int entry_slots(const struct planner *planner, const struct host_entry *entry)
+/* How many ranks an entry of the host list takes in one pass. For -ppn, adjacent entries of one
+ * host count as one, since a scheduler's file has a line for each slot. */
+static int entry_slots(const struct planner *planner, const struct hosts *hosts, int index)
 {
+    const struct host_entry *entry = &hosts->entries[index];
+    if (planner->policy.ppn && index > 0 && entry[-1].host == entry->host)
+        return 0;
     if (placement_skips(planner->job, entry->host->index))
         return 0;
     if (planner->policy.hosts_by == HOSTS_BY_LINE)
@@ -76,12 +80,12 @@ static int map_by_entry(struct planner *planner, const struct hosts *hosts, stru
 {
     long one_pass = 0;
     for (int i = 0; i < hosts->entry_count && (!wanted || !one_pass); i++)
-        one_pass += entry_slots(planner, &hosts->entries[i]);
+        one_pass += entry_slots(planner, hosts, i);
     if (one_pass == 0)
         return no_slots(planner);
     int rc = 0;
     for (long left = wanted ? wanted : one_pass; left > 0 && rc == 0; left--) {
-        while (cursor->used >= entry_slots(planner, &hosts->entries[cursor->entry]))
+        while (cursor->used >= entry_slots(planner, hosts, cursor->entry))
             *cursor = (struct cursor){ (cursor->entry + 1) % hosts->entry_count, 0 };
         cursor->used++;
         rc = append(planner, hosts->entries[cursor->entry].host->index, section);

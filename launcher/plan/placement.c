@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "launcher/os/cpu_choice.h"
+#include "launcher/os/cpulist.h"
 #include "launcher/plan/planner.h"
 
 /* Whether the number of CPUs matters, on some host that states no slots. */
@@ -30,6 +31,9 @@ bool placement_needs_host_info(const struct job *job)
     const struct policy *policy = &job->policy;
     for (int rank = 0; rank < job->rankfile_size; rank++)
         if (job->rankfile[rank].cpus)
+            return true;
+    for (int h = 0; job->cpus_per_task && h < job->hosts.count; h++)
+        if (job->hosts.items[h]->job_cpus > job->cpus_per_task)
             return true;
     return binding_is_wanted(policy) || policy->rank_by >= RANK_BY_OBJECT ||
            (policy->map_level != LEVEL_HOST &&
@@ -146,8 +150,9 @@ static struct sortable sortable_for(const struct planner *planner, int i, struct
         *tally = (struct tally){ rank.section, i, alloc_zeroed((size_t)cpus, sizeof(int)) };
     }
     int nth = tally->on_object[object]++;
+    int turn = planner->job->plane_size ? nth / planner->job->plane_size : nth;
     if (policy->rank_by == RANK_BY_NODE || policy->rank_by == RANK_BY_SPAN)
-        return (struct sortable){ { rank.section, nth, tally->order, object }, rank };
+        return (struct sortable){ { rank.section, turn, tally->order, object + nth }, rank };
     if (policy->rank_by == RANK_BY_FILL)
         return (struct sortable){ { rank.section, tally->order, object, nth }, rank };
     return (struct sortable){ { rank.section, tally->order, nth, object }, rank };
@@ -184,6 +189,24 @@ static void number_ranks(struct planner *planner)
     free(sorted);
 }
 
+/* Gives a rank the CPUs of one of Slurm's tasks. If the agent may use more CPUs than the job has,
+ * other jobs share them, and would choose the same ones. */
+static void bind_as_task(const struct planner *planner, struct placed_rank *rank)
+{
+    const struct topology *topology = &planner->topologies[rank->host];
+    int each = planner->job->cpus_per_task,
+        most = topology->count / planner->plan.ranks_on[rank->host];
+    if (topology->count != planner->job->hosts.items[rank->host]->job_cpus || each > most)
+        return;
+    /* Ranks do not share a core if there are enough. */
+    int step = topology_around(topology, LEVEL_CORE, each - 1).end;
+    bool *chosen = alloc_zeroed((size_t)topology->count, sizeof(bool));
+    for (int i = 0; i < each; i++)
+        chosen[rank->local_rank * (step > most ? each : step) + i] = true;
+    rank->cpus = cpulist_format(topology, chosen);
+    free(chosen);
+}
+
 static int plan(struct planner *planner, const struct host_info *host_infos)
 {
     const struct job *job = planner->job;
@@ -198,6 +221,8 @@ static int plan(struct planner *planner, const struct host_info *host_infos)
     binding_resolve_defaults(&planner->policy, planner->plan.size);
     if ((rc = binding_assign(planner)) == 0)
         number_ranks(planner);
+    for (int i = 0; rc == 0 && job->cpus_per_task && host_infos && i < planner->plan.size; i++)
+        bind_as_task(planner, &planner->plan.ranks[i]);
     return rc;
 }
 

@@ -37,5 +37,6 @@ int placement_slots_from_cpus(const struct policy *policy, const struct topology
 /* Whether --nolocal leaves a host out. Its host_info is then not read. */
 static inline bool placement_skips(const struct job *job, int host)
 {
-    return job->policy.skips_local && job->hosts.items[host]->is_local;
+    return job->policy.skips_local && (job->uses_srun ? job->hosts.items[host] == job->hosts.local
+                                                      : job->hosts.items[host]->is_local);
 }

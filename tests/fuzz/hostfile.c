@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         assert(job.hosts.count > 0);
     if (hosts_add_list(&listed, list, &cause) == 0)
         hosts_merge(&job.hosts, &listed, &cause);
-    if (rankfile_read("2", &job, &cause) == 0)
+    if (rankfile_read("2", &job, &listed, &cause) == 0)
         for (int rank = 0; rank < job.rankfile_size; rank++)
             assert(job.rankfile[rank].host >= 0 && job.rankfile[rank].host < job.hosts.count);
     check_hosts(&job.hosts);

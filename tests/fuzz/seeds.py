@@ -74,6 +74,23 @@ def options():
     yield command("--mca orte_set_default_slots 3 -H a,b --bind-to none --cpu-set 1:0 x : y")
 
 
+def scheduler():
+    def allocation(variables, hosts="", *files):
+        parts = ["a,r[1-2]n[08-10,3].x", "4(x2),1", "\n".join(shlex.split(variables)), hosts, *files]
+        return [part.encode() for part in parts]
+
+    slurm = "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n[1-2],a.x SLURM_JOB_CPUS_PER_NODE=4(x2),2 "
+    yield allocation(slurm + "SLURM_TASKS_PER_NODE=2(x2),1 SLURM_CPUS_PER_TASK=2 SLURM_NTASKS=5")
+    yield allocation(slurm + "OMPI_MCA_plm=slurm SLURMD_NODENAME=n1", "a,localhost,n2.x:2")
+    yield allocation(slurm + "SLURM_STEP_ID=0 SLURM_TASKS_PER_NODE=1 SLURM_GPUS_PER_TASK=a:1,b:2")
+    yield allocation(slurm + "SLURM_DISTRIBUTION=arbitrary SLURM_ARBITRARY_NODELIST=n2,n[1-2]")
+    yield allocation(slurm + "SLURM_HOSTFILE=0 SLURM_TRES_PER_TASK=cpu=2,gres/gpu:a=2", "", "n2\na")
+    yield allocation(slurm + "SLURM_DISTRIBUTION=plane SLURM_DIST_PLANESIZE=2 SLURM_GPU_BIND=x")
+    yield allocation("PBS_NODEFILE=0 HYDRA_RMK=pbs HYDRA_BOOTSTRAP=slurm", "a.x,c", "a\na\nb")
+    yield allocation("PE_HOSTFILE=0", "", "a 2 all.q@a UNDEFINED\nb 1 all.q@b 0,1")
+    yield allocation("LSB_MCPU_HOSTS='a 2 b 1' LSB_HOSTS='a a b'")
+
+
 def pmi1():
     steps = enum("tests/fuzz/pmi1.c", "step")
 
@@ -231,7 +248,7 @@ def option_words():
 
 
 def main(folder):
-    for target in (control, datatype, hostfile, options, pmi1, tcp):
+    for target in (control, datatype, hostfile, options, pmi1, scheduler, tcp):
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

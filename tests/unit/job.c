@@ -10,8 +10,10 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/settings.h"
 #include "launcher/agent/local_job.h"
 #include "launcher/job/hostfile.h"
+#include "launcher/job/options.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
 #include "launcher/plan/gpus.h"
@@ -180,6 +182,65 @@ static void ranks_get_the_nearest_gpus(void **state)
     check_gpus(1, "0 4", "0-7 0-3", "1 0");
 }
 
+/* Parses a command line that may start with variables, in a Slurm job on n1 and n2. `expected` is
+ * how the job is started, and then its hosts, with a * after one that is local. */
+static void check_launcher(const char *line, const char *expected)
+{
+    char **outer = environ, *none[] = { NULL };
+    environ = none;
+    struct strings words = { 0 };
+    strings_add_words(
+        &words, "MUSTER_MCA_BASE_PARAM_FILES=none PATH=. SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n[1-2]",
+        " ");
+    strings_add_words(&words, line, " ");
+    char **word = words.items;
+    for (; strchr(*word, '='); word++)
+        assert_int_equal(putenv(*word), 0);
+    settings_reset();
+    struct job job;
+    assert_int_equal(options_parse(word, &job, &(struct cause){ "" }), 0);
+    struct buffer text = { 0 };
+    buffer_printf(&text, "%s", job.uses_srun ? "srun" : job.in_slurm ? "slurm" : "plain");
+    for (int i = 0; i < job.hosts.count; i++) {
+        const struct host *host = job.hosts.items[i];
+        assert_ptr_equal(hosts_find(&job.hosts, host->name), host);
+        buffer_printf(&text, " %s%s", host->name, host->is_local ? "*" : "");
+    }
+    assert_string_equal(buffer_bytes(&text), expected);
+    buffer_free(&text);
+    options_free(&job);
+    environ = outer;
+    settings_reset();
+    strings_free(&words);
+}
+
+static void srun_is_used_unless_the_job_cannot_or_says_not_to(void **state)
+{
+    char folder[] = "/tmp/muster-unit-XXXXXX", *outer = getcwd(NULL, 0);
+    assert_true(outer && mkdtemp(folder) && chdir(folder) == 0 && symlink("/bin/sh", "srun") == 0);
+    check_launcher("x", "srun n1 n2");
+    check_launcher("SLURMD_NODENAME=n1 x", "srun n1 n2");
+    check_launcher("SLURMD_NODENAME=n1 -H n2.site,localhost x", "srun n2 n1");
+    check_launcher("SLURM_JOB_NODELIST=n1 x", "srun n1");
+    check_launcher("SLURM_JOB_NODELIST=n1 SLURMD_NODENAME=n1 x", "slurm n1*");
+    check_launcher("-H localhost x", "plain localhost*");
+    check_launcher("SLURMD_NODENAME=n1 --launcher ssh x", "slurm n1* n2");
+    check_launcher("--mca plm rsh x", "slurm n1 n2");
+    check_launcher("--mca plm ^slurm x", "slurm n1 n2");
+    check_launcher("--mca plm ^tm x", "srun n1 n2");
+    check_launcher("OMPI_MCA_plm=ssh -bootstrap slurm x", "srun n1 n2");
+    check_launcher("-launcher-exec mine x", "slurm n1 n2");
+    check_launcher("OMPI_MCA_plm_rsh_agent=mine --mca plm slurm x", "srun n1 n2");
+    check_launcher("I_MPI_HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP_EXEC=srun x", "srun n1 n2");
+    check_launcher("HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP=ssh x", "slurm n1 n2");
+    check_launcher("--launcher kubectl -H pod x", "plain pod");
+    assert_int_equal(unlink("srun"), 0);
+    check_launcher("HYDRA_BOOTSTRAP=slurm x", "slurm n1 n2");
+    check_launcher("--launcher slurm x", "srun n1 n2");
+    assert_true(chdir(outer) == 0 && rmdir(folder) == 0);
+    free(outer);
+}
+
 static size_t count_descriptors(void)
 {
     glob_t found;
@@ -303,6 +364,7 @@ int main(void)
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
         cmocka_unit_test(ranks_get_the_nearest_gpus),
+        cmocka_unit_test(srun_is_used_unless_the_job_cannot_or_says_not_to),
         cmocka_unit_test(local_jobs_share_nothing_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

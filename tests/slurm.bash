@@ -1,0 +1,40 @@
+# The Slurm lab, for the tests that need a real Slurm. Load it after helpers.
+# shellcheck disable=SC2154
+SLURM_LAB=$SOURCE/tests/lab/slurm-lab
+
+# slurm_up NODES and slurm_down are for a file's setup_file and teardown_file. They leave SSH_LAB
+# unset, so that on a machine without Slurm only the tests that call need_slurm are skipped.
+slurm_up() {
+    export NAME_OF_SLURM_LAB=muster-slurm-$$
+    if "$SLURM_LAB" check >/dev/null; then SSH_LAB=$NAME_OF_SLURM_LAB "$SLURM_LAB" up "$1" 3>&-; fi
+}
+
+slurm_down() {
+    if "$SLURM_LAB" check >/dev/null; then SSH_LAB=$NAME_OF_SLURM_LAB "$SLURM_LAB" down; fi
+}
+
+# A test calls this first. The SSH lab's helpers then work on the same hosts.
+need_slurm() {
+    local why
+    why=$("$SLURM_LAB" check) || lacks slurm "$why"
+    export SSH_LAB=$NAME_OF_SLURM_LAB
+}
+
+# Runs a command, such as salloc, on the head node.
+slurm_run() {
+    limited "$SLURM_LAB" run "$@"
+}
+
+# expect_as_srun COMMAND... - in the job that salloc or `sbatch --wait` starts with these options,
+# a bare mpirun puts each rank where a bare srun does.
+expect_as_srun() {
+    # shellcheck disable=SC2016
+    printf '%s\n' '#!/bin/sh' '[ "${SLURM_PROCID:-0}" = 0 ] || exit 0' \
+        'srun --overlap sh -c "echo \$SLURM_PROCID \$(hostname)" | sort -n >theirs' \
+        'mpirun sh -c "echo \$PMI_RANK \$(hostname)" 2>&1 | sort -n >ours' >compare
+    chmod +x compare
+    rm -f theirs ours
+    slurm_run "$@" ./compare
+    [[ -s theirs ]]
+    diff theirs ours
+}
