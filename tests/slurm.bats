@@ -5,7 +5,7 @@ load helpers
 load slurm
 
 setup_file() { SLURM_LAB_CPUS=4 slurm_up 3; }
-teardown_file() { lab_down; }
+teardown_file() { slurm_down; }
 
 setup() {
     need_slurm
@@ -19,7 +19,7 @@ setup() {
 }
 
 in_salloc() {
-    limited "$LAB" run salloc --quiet "$@"
+    slurm_run salloc --quiet "$@"
 }
 
 # start_in SUBMITTER OPTION... - starts mpirun on two nodes, in salloc or sbatch, and waits for it.
@@ -31,10 +31,10 @@ start_in() {
         start_job "$LAB" run salloc --quiet -N2 ./script
     else
         : >log
-        limited "$LAB" run sbatch --quiet -N2 -o log script
+        slurm_run sbatch --quiet -N2 -o log script
     fi
     eventually has_lines 2 ready
-    id=$(limited "$LAB" run squeue -h -t running -o %i)
+    id=$(slurm_run squeue -h -t running -o %i)
 }
 
 finish_in() {
@@ -44,7 +44,7 @@ finish_in() {
 }
 
 queue_is_empty() {
-    [[ -z $(limited "$LAB" run squeue -h) ]]
+    [[ -z $(slurm_run squeue -h) ]]
 }
 
 @test "one srun starts all the agents inside the job, and its command has nothing of the job's" {
@@ -94,9 +94,9 @@ print("ready", flush=True)
 signal.sigwait([signal.SIGUSR1]); print("warned", flush=True)
 signal.sigwait([signal.SIGTERM]); print("saved", flush=True)
 sys.exit(3)'
-        limited "$LAB" run scancel --signal=USR1 "$id"
+        slurm_run scancel --signal=USR1 "$id"
         eventually has_lines 2 warned
-        limited "$LAB" run scancel "$id"
+        slurm_run scancel "$id"
         finish_in
         expect 3 "mpirun: rank ? on n? exited with status 3" "mpirun: the job was cancelled in Slurm" \
             saved saved warned warned
@@ -106,12 +106,12 @@ sys.exit(3)'
 # bats test_tags=unsanitized
 @test "a job that Slurm suspends for longer than the host timeout goes on afterwards" {
     start_in salloc --host-timeout 1 sh -c 'echo ready $$; eventually test -e go; echo finished'
-    limited "$LAB" run scontrol suspend "$id"
+    slurm_run scontrol suspend "$id"
     local agent
     agent=$(ps -o ppid= -p "$(grep -om1 '[0-9]*$' log)")
     eventually is_stopped $agent
     sleep 1.5
-    limited "$LAB" run scontrol resume "$id"
+    slurm_run scontrol resume "$id"
     touch go
     finish_in
     expect 0 finished finished
