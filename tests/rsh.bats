@@ -93,7 +93,7 @@ write_rsh() {
     write_rsh 'if [ $1 = n1 ]; then echo "${@:2}" >used; exec ssh -n "$@"; fi
         exec 7<>/dev/tcp/$7/$6 8<>/dev/tcp/$7/$6 && echo "GET / HTTP/1.1 garbage" >&8
         eventually has_lines 1 "n1 has answered"
-        $(<used) </dev/null 2>replayed
+        $(<used) </dev/null >/dev/null 2>replayed
         exec ssh -n "$@"'
     start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1,n2 hostname
     finish_job

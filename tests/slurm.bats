@@ -2,6 +2,7 @@
 # Starting agents with srun, on a real Slurm, and what happens when Slurm acts on the job.
 # shellcheck disable=SC2016,SC2154
 load helpers
+load doubles
 load slurm
 
 setup_file() { SLURM_LAB_CPUS=4 slurm_up 3; }
@@ -49,7 +50,7 @@ queue_is_empty() {
 
 @test "one srun starts all the agents inside the job, and its command has nothing of the job's" {
     PLAIN=plain-value run in_salloc -N3 -n5 mpirun sh -c 'cat; echo $SLURMD_NODENAME $(hostname) $PLAIN' <<<in
-    expect_sorted 0 in "n1 n1 plain-value"{,} "n2 n2 plain-value"{,} "n3 n3 plain-value"
+    expect_sorted 0 in "n1 n1 plain-value"{,,} "n2 n2 plain-value" "n3 n3 plain-value"
     [[ $(wc -l <sruns) == 1 ]]
     run -1 grep -i -e plain -e hostname sruns
     run in_salloc -N3 -n6 mpirun -H n3,n1 -n 2 hostname
@@ -59,10 +60,18 @@ queue_is_empty() {
     eventually queue_is_empty
 }
 
-@test "the variables that describe the job's tasks do not confine the agents" {
-    run in_salloc -N2 -n4 -c2 --gpus-per-task=1 env SLURM_STDOUTMODE=none SLURM_EXPORT_ENV=NONE \
-        mpirun -n 2 -N 1 --gpus-per-rank 0 sh -c 'echo $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES'
-    expect 0 "4 0,1" "4 0,1"
+@test "an agent gets all the CPUs and GPUs that the job has on its node, however they were asked for" {
+    local show=(sh -c 'echo $(hostname) $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES')
+    run in_salloc -N2 -n4 -c2 --gpus=4 env SLURM_STDOUTMODE=none SLURM_EXPORT_ENV=NONE mpirun -N 1 "${show[@]}"
+    expect_sorted 0 n{1,2}" 4 0,1"
+    [[ $(wc -l <sruns) == 1 ]]
+    run in_salloc -N2 -n3 -c2 --gpus=3 mpirun -N 1 "${show[@]}"
+    expect_sorted 0 "n1 4 0,1" "n2 2 0"
+    run in_salloc -N2 -n4 -c2 --gpus=4 mpirun -H n2 -n 1 "${show[@]}"
+    expect 0 "n2 4 0,1"
+    build_cuda_double "$PWD/cuda"
+    LD_LIBRARY_PATH=$PWD/cuda run in_salloc -N2 -n3 -c2 --gpus-per-task=1 mpirun "${show[@]}"
+    expect_sorted 0 "n1 4 0" "n1 4 1" "n2 2 0"
 }
 
 @test "a node that lacks the agent, or cannot connect back, gets an srun of its own" {
@@ -93,7 +102,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
 print("ready", flush=True)
 signal.sigwait([signal.SIGUSR1]); print("warned", flush=True)
 signal.sigwait([signal.SIGTERM]); print("saved", flush=True)
-sys.exit(3)'
+sys.exit(4 if signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], 0.3) else 3)'
         slurm_run scancel --signal=USR1 "$id"
         eventually has_lines 2 warned
         slurm_run scancel "$id"

@@ -187,8 +187,8 @@ static void on_signal_frame(struct agent *agent, struct wire_reader *body)
     bool ending = wire_get_u32(body);
     if (body->failed)
         return;
-    bool is_repeat =
-        agent->signalled_at[signal] && now_ns() - agent->signalled_at[signal] < NS_PER_SECOND;
+    int64_t at = agent->signalled_at[signal];
+    bool is_repeat = at && (ending || now_ns() - at < 2 * NS_PER_SECOND);
     agent->signalled_at[signal] = 0;
     ranks_signal(agent->job->ranks, is_repeat ? 0 : signal, ending);
 }

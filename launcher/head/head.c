@@ -4,12 +4,15 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/alloc.h"
 #include "launcher/head/attempt.h"
 #include "launcher/os/status.h"
 
 static const int handled[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP };
+
+enum { SLURM_HEAD_START_US = 500000 };
 
 struct head {
     struct attempt *attempt; /* the one that is running; or NULL */
@@ -31,10 +34,15 @@ static void suspend(struct head *head, ev_signal *watcher)
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     struct head *head = watcher->data;
-    if (watcher->signum == SIGTSTP)
+    int signal = watcher->signum;
+    /* Slurm signals all of a job's processes, one node after another. An agent that sees that first
+     * does not repeat the signal, which could interrupt a checkpoint. */
+    if (getenv("SLURM_TASK_PID") && (signal == SIGTERM || signal == SIGUSR1 || signal == SIGUSR2))
+        (void)usleep(SLURM_HEAD_START_US); /* Another signal only shortens it. */
+    if (signal == SIGTSTP)
         suspend(head, watcher);
     else
-        attempt_take_signal(head->attempt, watcher->signum);
+        attempt_take_signal(head->attempt, signal);
 }
 
 static bool is_ignored(int signal)

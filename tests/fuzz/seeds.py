@@ -88,6 +88,7 @@ def connect_back():
         "0: muster-exit 127",
     ]
     yield [step("SRUN_WRITES", line) for line in lines]
+    yield [step("SCONTROL_WRITES", "  Nodes=n[1-2] Mem=0 GRES=gpu:a:2(IDX:0,3),nic:1(IDX:0)")]
     yield [step("AGENT_SENDS", "one"), step("AGENT_SENDS", "two")]
     forged = "\x14\0\0\0" + "x" * 20
     yield [step("AGENT_SENDS", "one"), step("STRANGER_SENDS", forged), step("AGENT_SENDS", "two")]

@@ -1,7 +1,8 @@
 /* slurm.c - the backend for a Slurm allocation, in which srun starts the agents.
  *
- * One srun starts them all (slurm_step.h). A node gets an srun of its own, which carries the
- * channel as ssh would, only if its agent is missing or cannot connect back, or to probe it. */
+ * One srun starts them all (slurm_step.h), or one for each count of GPUs if the nodes differ in
+ * that (slurm_gres.h). A node gets an srun of its own, which carries the channel as ssh would, only
+ * if its agent is missing or cannot connect back, or to probe it. */
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "launcher/head/backend/slurm_gres.h"
 #include "launcher/head/backend/slurm_step.h"
 
 /* An agent must have all that the job has on its node, since it divides that among the ranks. It
@@ -37,8 +39,9 @@ static const char *const for_agents[] = {
 /* clang-format on */
 
 struct slurm {
-    struct strings srun;     /* the first words of every command */
-    struct slurm_step *step; /* NULL until a link starts */
+    struct strings srun; /* the first words of every command */
+    struct slurm_gres gres;
+    struct slurm_step **steps; /* for each of gres.options; NULL until it has a node */
 };
 
 static bool is_chosen(const struct job *job)
@@ -58,6 +61,8 @@ static int open_slurm(struct backend *backend, struct cause *cause)
     struct slurm *slurm = backend->state = alloc_zeroed(1, sizeof *slurm);
     backend->name = "srun";
     backend->carries_channel = backend->takes_any_path = true;
+    slurm_gres_find(&slurm->gres, &backend->job->hosts);
+    slurm->steps = alloc_zeroed(slurm->gres.options.count, sizeof(struct slurm_step *));
     struct buffer exported = { 0 };
     buffer_printf(&exported, "--export=SLURM_JOB_ID"); /* An empty list is not allowed. */
     strings_add(&slurm->srun, "env");
@@ -86,23 +91,37 @@ static int open_slurm(struct backend *backend, struct cause *cause)
 static void close_slurm(struct backend *backend)
 {
     struct slurm *slurm = backend->state;
-    slurm_step_destroy(slurm->step);
+    for (size_t i = 0; i < slurm->gres.options.count; i++)
+        slurm_step_destroy(slurm->steps[i]);
+    free(slurm->steps);
+    slurm_gres_free(&slurm->gres);
     strings_free(&slurm->srun);
     free(slurm);
+}
+
+static void add_srun(const struct slurm *slurm, const struct host *host, struct strings *out)
+{
+    strings_add_all(out, &slurm->srun);
+    int option = slurm->gres.option_of[host->index];
+    if (option)
+        strings_add(out, slurm->gres.options.items[option]);
 }
 
 static void add_task(struct backend *backend, struct agent_link *link)
 {
     struct slurm *slurm = backend->state;
-    if (!slurm->step)
-        slurm->step = slurm_step_create(backend, &slurm->srun);
-    slurm_step_add(slurm->step, link);
+    struct slurm_step **step = &slurm->steps[slurm->gres.option_of[link->host->index]];
+    if (!*step) {
+        struct strings srun = { 0 };
+        add_srun(slurm, link->host, &srun);
+        *step = slurm_step_create(backend, srun);
+    }
+    slurm_step_add(*step, link);
 }
 
 static void command(const struct backend *backend, const struct host *host, struct strings *out)
 {
-    const struct slurm *slurm = backend->state;
-    strings_add_all(out, &slurm->srun);
+    add_srun(backend->state, host, out);
     strings_add_words(out, "--unbuffered --nodes=1 --ntasks=1 --nodelist", " ");
     strings_add(out, host->name);
 }

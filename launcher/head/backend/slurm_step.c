@@ -18,7 +18,7 @@ enum { MAX_LINE = 4096 };
 
 struct slurm_step {
     struct backend *backend;
-    const struct strings *srun;
+    struct strings words;
     ev_timer start;
     struct command command;
     ev_io reader;
@@ -27,7 +27,6 @@ struct slurm_step {
     struct agent_link **tasks; /* by task; NULL until the task has named its node */
     int count;
     void *by_node; /* a tsearch tree of the links */
-    bool has_told_of_cancel;
 };
 
 static int compare_nodes(const void *first, const void *second)
@@ -41,15 +40,15 @@ static int compare_nodes(const void *first, const void *second)
 static void tell_of_cancel(struct slurm_step *step, const char *line)
 {
     const char *start = strstr(line, "*** "), *reason = strstr(line, " DUE TO ");
-    if (!start || !strstr(start, " CANCELLED AT ") || step->has_told_of_cancel)
+    if (!start || !strstr(start, " CANCELLED AT ") || step->backend->was_cancelled)
         return;
-    step->has_told_of_cancel = true;
-    if (reason)
-        backend_notify(step->backend, BACKEND_REMARK, "Slurm ended the job: %.*s",
-                       (int)strcspn(reason + strlen(" DUE TO "), ",*"),
-                       reason + strlen(" DUE TO "));
-    else
-        backend_notify(step->backend, BACKEND_REMARK, "the job was cancelled in Slurm");
+    step->backend->was_cancelled = true;
+    char *why = alloc_format("%s", reason ? reason + strlen(" DUE TO ") : "");
+    why[strcspn(why, ",*")] = '\0';
+    backend_notify(step->backend, BACKEND_REMARK, "%s%s",
+                   reason ? "Slurm ended the job: " : "the job was cancelled in Slurm",
+                   text_trim(why));
+    free(why);
 }
 
 static void take_task_line(struct slurm_step *step, int task, char *text)
@@ -133,19 +132,17 @@ static void on_start(struct ev_loop *loop, ev_timer *timer, int events)
         end_tasks(step);
         return;
     }
-    struct strings words = { 0 };
-    strings_add_all(&words, step->srun);
-    add_nodes(step, &words);
-    strings_add_words(&words, "--label --input=none sh -c", " ");
-    strings_add(&words, script);
-    strings_add(&words, "sh");
-    backend_add_agent(backend, first->place, &words);
+    struct strings *words = &step->words;
+    add_nodes(step, words);
+    strings_add_words(words, "--label --input=none sh -c", " ");
+    strings_add(words, script);
+    strings_add(words, "sh");
+    backend_add_agent(backend, first->place, words);
     if (first->verbose)
-        backend_show_command(backend, &words);
-    connect_back_add_words(&first->connect_back, false, &words);
+        backend_show_command(backend, words);
+    connect_back_add_words(&first->connect_back, false, words);
     step->command.merges_stderr = true;
-    int fd = command_start(&step->command, &words);
-    strings_free(&words);
+    int fd = command_start(&step->command, words);
     if (fd < 0) {
         cause_set(&backend->shared_error, 0, "cannot run srun: %s", strerror(-fd));
         end_tasks(step);
@@ -155,10 +152,10 @@ static void on_start(struct ev_loop *loop, ev_timer *timer, int events)
     ev_io_start(loop, &step->reader);
 }
 
-struct slurm_step *slurm_step_create(struct backend *backend, const struct strings *srun)
+struct slurm_step *slurm_step_create(struct backend *backend, struct strings srun)
 {
     struct slurm_step *step = alloc_zeroed(1, sizeof *step);
-    *step = (struct slurm_step){ .backend = backend, .srun = srun };
+    *step = (struct slurm_step){ .backend = backend, .words = srun };
     step->links = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
     step->tasks = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
     ev_init(&step->command.child, on_exit_of_srun);
@@ -192,6 +189,7 @@ void slurm_step_destroy(struct slurm_step *step)
     command_free(&step->command);
     tdestroy(step->by_node, keep);
     buffer_free(&step->output);
+    strings_free(&step->words);
     free(step->links);
     free(step->tasks);
     free(step);

@@ -8,8 +8,8 @@
 
 #include "launcher/head/backend/agent_link.h"
 
-/* `srun` has the command's first words, and must outlast the step. */
-struct slurm_step *slurm_step_create(struct backend *backend, const struct strings *srun);
+/* Takes over `srun`, the command's first words. */
+struct slurm_step *slurm_step_create(struct backend *backend, struct strings srun);
 /* Kills srun if it is still running. Accepts NULL. */
 void slurm_step_destroy(struct slurm_step *step);
 /* Adds a link's node. srun starts in the loop's next turn, and no node can be added after that. */
