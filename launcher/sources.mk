@@ -48,7 +48,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
 	launcher/head/backend/slurm.c \
-	launcher/head/backend/slurm_gres.c launcher/head/backend/slurm_gres.h \
+	launcher/head/backend/slurm_gpus.c launcher/head/backend/slurm_gpus.h \
 	launcher/head/backend/slurm_step.c launcher/head/backend/slurm_step.h \
 	launcher/head/backend/ssh.c \
 	launcher/head/head.c launcher/head/head.h \

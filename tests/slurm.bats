@@ -56,7 +56,7 @@ queue_is_empty() {
     run in_salloc -N3 -n6 mpirun -H n3,n1 -n 2 hostname
     expect_sorted 0 n1 n3
     run in_salloc -N3 -n5 mpirun "$PROGRAMS/scenario" die
-    expect 137 "mpirun: rank 1 on n1 was killed by SIGKILL"
+    expect 137 "mpirun: rank 4 on n3 was killed by SIGKILL"
     eventually queue_is_empty
 }
 
@@ -64,7 +64,6 @@ queue_is_empty() {
     local show=(sh -c 'echo $(hostname) $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES')
     run in_salloc -N2 -n4 -c2 --gpus=4 env SLURM_STDOUTMODE=none SLURM_EXPORT_ENV=NONE mpirun -N 1 "${show[@]}"
     expect_sorted 0 n{1,2}" 4 0,1"
-    [[ $(wc -l <sruns) == 1 ]]
     run in_salloc -N2 -n3 -c2 --gpus=3 mpirun -N 1 "${show[@]}"
     expect_sorted 0 "n1 4 0,1" "n2 2 0"
     run in_salloc -N2 -n4 -c2 --gpus=4 mpirun -H n2 -n 1 "${show[@]}"

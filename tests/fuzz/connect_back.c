@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/head/backend/slurm_gres.h"
+#include "launcher/head/backend/slurm_gpus.h"
 #include "launcher/head/backend/slurm_step.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -49,10 +49,10 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
                                .is_task = true,
                                .connected_back = true,
                                .channel.is_open = true };
-    struct slurm_step *step = slurm_step_create(&backend, (struct strings){ 0 });
+    struct slurm_step *step = slurm_step_create(&backend, NULL);
     slurm_step_add(step, &link);
 
-    struct slurm_gres gres = { 0 };
+    struct slurm_gpus gpus = { 0 };
     struct buffer sent = { 0 }, pending = { 0 }, received = { 0 };
     bool is_open = true, was_altered = false;
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);) {
@@ -62,7 +62,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
             if (kind == SRUN_WRITES)
                 slurm_step_take_line(step, line);
             else
-                slurm_gres_take_line(&gres, &(struct hosts){ 0 }, line);
+                slurm_gpus_take_line(&gpus, &(struct hosts){ 0 }, line);
             free(line);
         } else if (is_open && kind == AGENT_SENDS) {
             buffer_append(&sent, part.next, part.left);
@@ -86,7 +86,6 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     struct buffer *buffers[] = { &sent, &pending, &received, &link.command.stderr_tail };
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_free(buffers[i]);
-    slurm_gres_free(&gres);
     slurm_step_destroy(step);
     cipher_destroy(head);
     cipher_destroy(agent);

@@ -122,7 +122,6 @@ struct backend {
     struct image agent_image; /* empty until a shell is started */
     int starting;             /* the count that max_starting limits */
     struct connect_back_server *connect_back;
-    bool was_cancelled;        /* by the scheduler, and the user has been told */
     struct cause shared_error; /* the last words of the command for all hosts; or empty */
 };
 

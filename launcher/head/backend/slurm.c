@@ -1,23 +1,23 @@
 /* slurm.c - the backend for a Slurm allocation, in which srun starts the agents.
  *
- * One srun starts them all (slurm_step.h), or one for each count of GPUs if the nodes differ in
- * that (slurm_gres.h). A node gets an srun of its own, which carries the channel as ssh would, only
- * if its agent is missing or cannot connect back, or to probe it. */
+ * One srun starts them all (slurm_step.h). A node gets an srun of its own, which carries the
+ * channel as ssh would, only if its agent is missing or cannot connect back, or to probe it. */
 #include <errno.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/head/backend/slurm_gres.h"
+#include "launcher/head/backend/slurm_gpus.h"
 #include "launcher/head/backend/slurm_step.h"
 
 /* An agent must have all that the job has on its node, since it divides that among the ranks. It
  * must also outlive the other tasks, to clean up after a failure. */
 #define STEP_OPTIONS                                                                               \
-    "--overlap --whole --ntasks-per-node=1 --mpi=none --cpu-bind=none --kill-on-bad-exit=0 "       \
+    "--whole --ntasks-per-node=1 --mpi=none --cpu-bind=none --kill-on-bad-exit=0 "                 \
     "--wait=0 --job-name=muster"
 
 /* clang-format off */
@@ -40,8 +40,8 @@ static const char *const for_agents[] = {
 
 struct slurm {
     struct strings srun; /* the first words of every command */
-    struct slurm_gres gres;
-    struct slurm_step **steps; /* for each of gres.options; NULL until it has a node */
+    struct slurm_gpus gpus;
+    struct slurm_step *step; /* NULL until a link starts */
 };
 
 static bool is_chosen(const struct job *job)
@@ -61,8 +61,7 @@ static int open_slurm(struct backend *backend, struct cause *cause)
     struct slurm *slurm = backend->state = alloc_zeroed(1, sizeof *slurm);
     backend->name = "srun";
     backend->carries_channel = backend->takes_any_path = true;
-    slurm_gres_find(&slurm->gres, &backend->job->hosts);
-    slurm->steps = alloc_zeroed(slurm->gres.options.count, sizeof(struct slurm_step *));
+    slurm->gpus = slurm_gpus_count(&backend->job->hosts);
     struct buffer exported = { 0 };
     buffer_printf(&exported, "--export=SLURM_JOB_ID"); /* An empty list is not allowed. */
     strings_add(&slurm->srun, "env");
@@ -91,37 +90,44 @@ static int open_slurm(struct backend *backend, struct cause *cause)
 static void close_slurm(struct backend *backend)
 {
     struct slurm *slurm = backend->state;
-    for (size_t i = 0; i < slurm->gres.options.count; i++)
-        slurm_step_destroy(slurm->steps[i]);
-    free(slurm->steps);
-    slurm_gres_free(&slurm->gres);
+    slurm_step_destroy(slurm->step);
+    free(slurm->gpus.on_host);
     strings_free(&slurm->srun);
     free(slurm);
 }
 
-static void add_srun(const struct slurm *slurm, const struct host *host, struct strings *out)
+/* Where the nodes have different numbers of GPUs, Slurm 22.05 refuses a count for each node, and
+ * gives out a total wrongly if the step is on several nodes and may overlap others. */
+static void add_srun(const struct backend *backend, struct agent_link *const *links, int count,
+                     struct strings *out)
 {
+    const struct slurm *slurm = backend->state;
+    const struct slurm_gpus *gpus = &slurm->gpus;
+    bool is_uneven = gpus->most > gpus->fewest;
+    long total = 0;
+    for (int i = 0; i < count; i++)
+        total += gpus->on_host[links[i]->host->index];
+    char option[32];
+    snprintf(option, sizeof option, is_uneven ? "--gpus=%ld" : "--gres=gpu:%ld",
+             is_uneven ? total : gpus->most);
     strings_add_all(out, &slurm->srun);
-    int option = slurm->gres.option_of[host->index];
-    if (option)
-        strings_add(out, slurm->gres.options.items[option]);
+    if (gpus->most)
+        strings_add(out, total ? option : "--gres=none");
+    if (!is_uneven || count == 1)
+        strings_add(out, "--overlap");
 }
 
 static void add_task(struct backend *backend, struct agent_link *link)
 {
     struct slurm *slurm = backend->state;
-    struct slurm_step **step = &slurm->steps[slurm->gres.option_of[link->host->index]];
-    if (!*step) {
-        struct strings srun = { 0 };
-        add_srun(slurm, link->host, &srun);
-        *step = slurm_step_create(backend, srun);
-    }
-    slurm_step_add(*step, link);
+    if (!slurm->step)
+        slurm->step = slurm_step_create(backend, add_srun);
+    slurm_step_add(slurm->step, link);
 }
 
 static void command(const struct backend *backend, const struct host *host, struct strings *out)
 {
-    add_srun(backend->state, host, out);
+    add_srun(backend, (struct agent_link *[]){ &(struct agent_link){ .host = host } }, 1, out);
     strings_add_words(out, "--unbuffered --nodes=1 --ntasks=1 --nodelist", " ");
     strings_add(out, host->name);
 }

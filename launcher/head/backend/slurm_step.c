@@ -18,6 +18,7 @@ enum { MAX_LINE = 4096 };
 
 struct slurm_step {
     struct backend *backend;
+    slurm_add_srun *add_srun;
     struct strings words;
     ev_timer start;
     struct command command;
@@ -26,6 +27,7 @@ struct slurm_step {
     struct agent_link **links; /* in the order of their adding */
     struct agent_link **tasks; /* by task; NULL until the task has named its node */
     int count;
+    bool was_cancelled;
     void *by_node; /* a tsearch tree of the links */
 };
 
@@ -40,9 +42,9 @@ static int compare_nodes(const void *first, const void *second)
 static void tell_of_cancel(struct slurm_step *step, const char *line)
 {
     const char *start = strstr(line, "*** "), *reason = strstr(line, " DUE TO ");
-    if (!start || !strstr(start, " CANCELLED AT ") || step->backend->was_cancelled)
+    if (!start || !strstr(start, " CANCELLED AT ") || step->was_cancelled)
         return;
-    step->backend->was_cancelled = true;
+    step->was_cancelled = true;
     char *why = alloc_format("%s", reason ? reason + strlen(" DUE TO ") : "");
     why[strcspn(why, ",*")] = '\0';
     backend_notify(step->backend, BACKEND_REMARK, "%s%s",
@@ -133,6 +135,7 @@ static void on_start(struct ev_loop *loop, ev_timer *timer, int events)
         return;
     }
     struct strings *words = &step->words;
+    step->add_srun(backend, step->links, step->count, words);
     add_nodes(step, words);
     strings_add_words(words, "--label --input=none sh -c", " ");
     strings_add(words, script);
@@ -152,10 +155,10 @@ static void on_start(struct ev_loop *loop, ev_timer *timer, int events)
     ev_io_start(loop, &step->reader);
 }
 
-struct slurm_step *slurm_step_create(struct backend *backend, struct strings srun)
+struct slurm_step *slurm_step_create(struct backend *backend, slurm_add_srun *add_srun)
 {
     struct slurm_step *step = alloc_zeroed(1, sizeof *step);
-    *step = (struct slurm_step){ .backend = backend, .words = srun };
+    *step = (struct slurm_step){ .backend = backend, .add_srun = add_srun };
     step->links = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
     step->tasks = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
     ev_init(&step->command.child, on_exit_of_srun);

@@ -8,8 +8,11 @@
 
 #include "launcher/head/backend/agent_link.h"
 
-/* Takes over `srun`, the command's first words. */
-struct slurm_step *slurm_step_create(struct backend *backend, struct strings srun);
+/* Appends the first words of an srun that is to start the agents of these links. */
+typedef void slurm_add_srun(const struct backend *backend, struct agent_link *const *links,
+                            int count, struct strings *out);
+
+struct slurm_step *slurm_step_create(struct backend *backend, slurm_add_srun *add_srun);
 /* Kills srun if it is still running. Accepts NULL. */
 void slurm_step_destroy(struct slurm_step *step);
 /* Adds a link's node. srun starts in the loop's next turn, and no node can be added after that. */

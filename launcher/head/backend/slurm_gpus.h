@@ -1,0 +1,18 @@
+/* slurm_gpus.h - counts the GPUs that a Slurm job has on each node.
+ *
+ * A step inherits the job's request for GPUs. Unless that was for each node, a step of one task a
+ * node would get too few of them, or be refused. So the agents' step must say how many it wants. */
+#pragma once
+
+#include "launcher/job/hosts.h"
+
+struct slurm_gpus {
+    int *on_host;     /* all 0 if the step is to inherit the job's request */
+    int fewest, most; /* on any of the job's nodes */
+};
+
+/* Asks scontrol, if the job's variables show a need. The caller frees `on_host`. */
+struct slurm_gpus slurm_gpus_count(const struct hosts *hosts);
+/* Takes a line of `scontrol --details show job`, and changes it. It is public for the fuzz target.
+ */
+void slurm_gpus_take_line(struct slurm_gpus *gpus, const struct hosts *hosts, char *line);
