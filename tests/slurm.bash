@@ -38,3 +38,36 @@ expect_as_srun() {
     [[ -s theirs ]]
     diff theirs ours
 }
+
+# A job that is submitted while the last one is still completing would wait for 3 s.
+in_salloc() {
+    eventually queue_is_empty
+    slurm_run salloc --quiet "$@"
+}
+
+# start_in SUBMITTER OPTION... - starts mpirun on two nodes, in salloc or sbatch, and sets $id.
+# It waits until each of two ranks has said "ready".
+start_in() {
+    printf '#!/bin/bash\ntrap : TERM HUP\n%s\necho $? >status\n' "$(printf '%q ' mpirun "${@:2}")" >script
+    chmod +x script
+    rm -f status
+    eventually queue_is_empty
+    if [[ $1 == salloc ]]; then
+        start_job "$LAB" run salloc --quiet -N2 ./script
+    else
+        : >log
+        slurm_run sbatch --quiet -N2 -o log script
+    fi
+    eventually has_lines 2 ready
+    id=$(slurm_run squeue -h -t running -o %i)
+}
+
+# Waits for that mpirun to end, and sets $status and $output.
+finish_in() {
+    eventually test -s status
+    status=$(<status) output=$(grep -v '^ready\|^salloc\|^slurmstepd' log | LC_ALL=C sort)
+}
+
+queue_is_empty() {
+    [[ -z $(slurm_run squeue -h) ]]
+}

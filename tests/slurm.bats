@@ -19,35 +19,6 @@ setup() {
     PATH=$PWD/bin:$PATH
 }
 
-in_salloc() {
-    slurm_run salloc --quiet "$@"
-}
-
-# start_in SUBMITTER OPTION... - starts mpirun on two nodes, in salloc or sbatch, and waits for it.
-start_in() {
-    printf '#!/bin/bash\ntrap : TERM HUP\n%s\necho $? >status\n' "$(printf '%q ' mpirun "${@:2}")" >script
-    chmod +x script
-    rm -f status
-    if [[ $1 == salloc ]]; then
-        start_job "$LAB" run salloc --quiet -N2 ./script
-    else
-        : >log
-        slurm_run sbatch --quiet -N2 -o log script
-    fi
-    eventually has_lines 2 ready
-    id=$(slurm_run squeue -h -t running -o %i)
-}
-
-finish_in() {
-    eventually test -s status
-    status=$(<status) output=$(grep -v '^ready\|^salloc\|^slurmstepd' log | LC_ALL=C sort)
-    eventually queue_is_empty
-}
-
-queue_is_empty() {
-    [[ -z $(slurm_run squeue -h) ]]
-}
-
 @test "one srun starts all the agents inside the job, and its command has nothing of the job's" {
     PLAIN=plain-value run in_salloc -N3 -n5 mpirun sh -c 'cat; echo $SLURMD_NODENAME $(hostname) $PLAIN' <<<in
     expect_sorted 0 in "n1 n1 plain-value"{,,} "n2 n2 plain-value" "n3 n3 plain-value"
