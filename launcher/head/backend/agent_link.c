@@ -140,17 +140,18 @@ static bool try_again(struct agent_link *link)
         diagnosis.verdict == VERDICT_NO_AGENT ||
         (diagnosis.verdict == VERDICT_UNKNOWN && link->place != AGENT_BY_SHELL &&
          buffer_length(&link->command.stderr_tail));
-    bool may_have_started =
-        link->state == AGENT_LINK_STARTING &&
-        (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":")) &&
-        diagnosis.verdict != VERDICT_NO_AGENT;
+    bool may_be_cut_off = /* The agent may have run, and have found no way to the head. */
+        link->state == AGENT_LINK_STARTING && diagnosis.verdict != VERDICT_NO_AGENT &&
+        (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":"));
     bool tries = true;
     if (diagnosis.verdict == VERDICT_RETRY)
         back_off(link, last_line, diagnosis.meaning);
-    else if (may_have_started && link->was_task)
+    else if (may_be_cut_off && link->was_task)
         start_again(link);
-    else if (!(may_have_started && try_with_ticket(link)) &&
-             !(tries = may_be_elsewhere && try_next_place(link, AGENT_PLACES)))
+    else
+        tries = (may_be_cut_off && try_with_ticket(link)) ||
+                (may_be_elsewhere && try_next_place(link, AGENT_PLACES));
+    if (!tries)
         link->problem = link_failure_explain(link, last_line, diagnosis);
     free(last_line);
     return tries;

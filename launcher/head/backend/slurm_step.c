@@ -65,7 +65,10 @@ static void take_task_line(struct slurm_step *step, int task, char *text)
         cause_set(&step->backend->shared_error, 0, "%s", text);
     } else if (link->is_task && text_starts_with(text, EXIT_LINE) &&
                text_to_int(text + strlen(EXIT_LINE), 0, UINT8_MAX, &status)) {
-        agent_link_end_task(link, status);
+        /* A released link waits for srun, since Slurm counts the step as cancelled if that is
+         * killed. */
+        if (!link->released)
+            agent_link_end_task(link, status);
     } else if (link->is_task && !connect_back_take_line(&link->connect_back, text)) {
         command_add_stderr(&link->command, text);
     }
