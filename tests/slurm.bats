@@ -24,8 +24,10 @@ setup() {
     expect_sorted 0 in "n1 n1 plain-value"{,,} "n2 n2 plain-value" "n3 n3 plain-value"
     [[ $(wc -l <sruns) == 1 ]]
     run -1 grep -i -e plain -e hostname sruns
-    run in_salloc -N3 -n6 sh -c 'mpirun -H n3,n1 -n 2 hostname; squeue --noheader --steps'
+    sed -i 's/^exec \(.*\)/\1; echo $? >srun-status/' bin/srun
+    run in_salloc -N3 -n6 mpirun -H n3,n1 -n 2 hostname
     expect_sorted 0 n1 n3
+    [[ $(<srun-status) == 0 ]] # and so Slurm records the step as completed
     run in_salloc -N3 -n5 mpirun "$PROGRAMS/scenario" die
     expect 137 "mpirun: rank 4 on n3 was killed by SIGKILL"
     eventually queue_is_empty
