@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
 load doubles
+load slurm
 
 setup_file() {
     build_gpu_doubles "$BATS_FILE_TMPDIR"
@@ -52,6 +53,29 @@ SHOW=(sh -c 'echo "$PMI_RANK ${CUDA_VISIBLE_DEVICES-unset}"')
     touch libcuda.so.1
     run mpirun -n 1 --gpus-per-rank 1 -x "LD_LIBRARY_PATH=$PWD" echo started
     expect 126 "mpirun: cannot find 1 GPU for 1 rank on localhost: CUDA's driver cannot be loaded (*)"
+}
+
+@test "under Slurm each rank gets a task's GPUs, unless the user has chosen or they are too few" {
+    allocate a 2 2 2
+    export SLURMD_NODENAME=a
+    for variable in SLURM_GPUS_PER_TASK={2,a100:2,a:1\,b:1} \
+        SLURM_TRES_PER_TASK={gres:gpu:2,cpu=1\,gres/gpu:a100=2\,gres/gpumem=9}; do
+        run limited env "$variable" mpirun "${SHOW[@]}"
+        expect_sorted 0 "0 0,1" "1 2,3"
+    done
+    SLURM_NTASKS_PER_GPU=2 run mpirun -q -n 3 "${SHOW[@]}"
+    expect_sorted 0 "0 0" "1 0" "2 1"
+    export SLURM_GPUS_PER_TASK=2
+    run mpirun --gpus-per-rank 1 "${SHOW[@]}"
+    expect_sorted 0 "0 0" "1 1"
+    run mpirun -x CUDA_VISIBLE_DEVICES=3 "${SHOW[@]}"
+    expect_sorted 0 "0 3" "1 3"
+    SLURM_TRES_BIND=gres/gpu:none run mpirun "${SHOW[@]}"
+    expect_sorted 0 "0 unset" "1 unset"
+    SLURM_GPU_BIND=map_gpu:1,0 run mpirun -n 1 "${SHOW[@]}"
+    expect 0 "mpirun: warning: Slurm's binding 'map_gpu:1,0' is not followed; *" "0 0,1"
+    CUDA_DOUBLE_DEVICES=3 run mpirun "${SHOW[@]}"
+    expect_sorted 0 "0 unset" "1 unset" "mpirun: warning: the GPUs on a are not divided *: 3 are visible there"
 }
 
 @test "a driver that hangs is given up" {

@@ -1,20 +1,12 @@
 #!/usr/bin/env bats
-# Where ranks go in a scheduler's allocation. unit/job.c checks when srun is used, and
-# apps/slurm-placement.bats compares many more jobs with srun.
+# Where ranks go in a scheduler's allocation. unit/job.c checks when srun is used,
+# gpu-placement.bats has Slurm's GPUs, and apps/slurm-placement.bats compares more jobs with srun.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
-load doubles
 load slurm
 
 setup_file() { SLURM_LAB_CPUS=4 slurm_up 2; }
 teardown_file() { slurm_down; }
-
-# allocate NODES TASKS_PER_NODE CPUS_PER_NODE [NTASKS] - sets the variables as salloc does.
-allocate() {
-    export SLURM_JOB_ID=7 SLURM_JOB_NODELIST=$1 SLURM_TASKS_PER_NODE=$2 SLURM_JOB_CPUS_PER_NODE=$3
-    unset SLURM_NTASKS
-    [[ -z ${4:-} ]] || export SLURM_NTASKS=$4
-}
 
 @test "in a real Slurm job, a bare mpirun starts the tasks that srun does" {
     need_slurm
@@ -119,32 +111,6 @@ allocate() {
     expect_map "a:0-1 a:2-3" --bind-to core true
 }
 
-@test "each rank gets a task's GPUs, unless the user has chosen or they are too few" {
-    build_gpu_doubles "$PWD"
-    allocate a 2 2 2
-    export SLURMD_NODENAME=a LD_LIBRARY_PATH=$PWD CUDA_DOUBLE_DEVICES=4
-    unset CUDA_VISIBLE_DEVICES
-    local show=(sh -c 'echo "$PMI_RANK ${CUDA_VISIBLE_DEVICES-all}"') variable
-    for variable in SLURM_GPUS_PER_TASK={2,a100:2,a:1\,b:1} \
-        SLURM_TRES_PER_TASK={gres:gpu:2,cpu=1\,gres/gpu:a100=2\,gres/gpumem=9}; do
-        run limited env "$variable" mpirun "${show[@]}"
-        expect_sorted 0 "0 0,1" "1 2,3"
-    done
-    SLURM_NTASKS_PER_GPU=2 run mpirun -q -n 3 "${show[@]}"
-    expect_sorted 0 "0 0" "1 0" "2 1"
-    export SLURM_GPUS_PER_TASK=2
-    run mpirun --gpus-per-rank 1 "${show[@]}"
-    expect_sorted 0 "0 0" "1 1"
-    run mpirun -x CUDA_VISIBLE_DEVICES=3 "${show[@]}"
-    expect_sorted 0 "0 3" "1 3"
-    SLURM_TRES_BIND=gres/gpu:none run mpirun "${show[@]}"
-    expect_sorted 0 "0 all" "1 all"
-    SLURM_GPU_BIND=map_gpu:1,0 run mpirun -n 1 "${show[@]}"
-    expect 0 "mpirun: warning: Slurm's binding 'map_gpu:1,0' is not followed; *" "0 0,1"
-    CUDA_DOUBLE_DEVICES=3 run mpirun "${show[@]}"
-    expect_sorted 0 "0 all" "1 all" "mpirun: warning: the GPUs on a are not divided *: 3 are visible there"
-}
-
 @test "a bad or empty variable of Slurm's is named" {
     allocate a,b 1,1 1,1 2
     for variable in SLURM_JOB_NODELIST={,a\,,'a[1','a[2-1]','a[]','a]','-o[1-2]','a[1-100001]','a[1-99999][1-99999]'} \
@@ -153,10 +119,11 @@ allocate() {
         run limited env "$variable" mpirun --dry-run true
         expect 2 "mpirun: ${variable%%=*} must be *"
     done
+    SLURM_JOB_NODELIST='' expect_map localhost -H localhost true
+    unset SLURM_JOB_NODELIST # as in salloc's heterogeneous jobs
     SLURM_HET_SIZE=2 run mpirun --dry-run true
     expect 2 "mpirun: a heterogeneous Slurm job is not supported; start it with srun, or *"
     SLURM_HET_SIZE=2 expect_map "a c" --launcher ssh -H a,c true
-    SLURM_JOB_NODELIST='' expect_map localhost -H localhost true
 }
 
 # bats test_tags=unsanitized
@@ -230,7 +197,7 @@ allocate() {
     expect 0 "mpirun: warning: Hydra's variables name the launcher 'lsf', which is not used; *" ran
     run mpirun -rmk pbs true
     expect 2 "mpirun: -rmk names a scheduler, but this is not one of its jobs"
-    run mpirun -rmk ll true
+    run mpirun --dry-run -rmk ll -H a true
     expect 2 "mpirun: -rmk and the setting ras take user, *, not 'll'"
     run mpirun --mca plm isolated -H a true
     expect 2 "mpirun: the launcher 'fork' cannot reach a"

@@ -1,6 +1,13 @@
-# The Slurm lab, for the tests that need a real Slurm. Load it after helpers.
+# Slurm's variables, and the lab for the tests that need a real Slurm. Load it after helpers.
 # shellcheck disable=SC2154
 SLURM_LAB=$SOURCE/tests/lab/slurm-lab
+
+# allocate NODES TASKS_PER_NODE CPUS_PER_NODE [NTASKS] - sets the variables as salloc does.
+allocate() {
+    export SLURM_JOB_ID=7 SLURM_JOB_NODELIST=$1 SLURM_TASKS_PER_NODE=$2 SLURM_JOB_CPUS_PER_NODE=$3
+    unset SLURM_NTASKS
+    [[ -z ${4:-} ]] || export SLURM_NTASKS=$4
+}
 
 # slurm_up NODES and slurm_down are for a file's setup_file and teardown_file. They leave SSH_LAB
 # unset, so that on a machine without Slurm only the tests that call need_slurm are skipped.

@@ -13,6 +13,7 @@
 #include "launcher/os/process.h"
 
 enum form {
+    SLURM_COMPONENTS, /* of a heterogeneous job */
     SLURM_LIST,
     FILE_OF_SLOTS,  /* a line with a host's name for each slot */
     FILE_OF_NODES,  /* the same, but for whole nodes, so a job may put more ranks on each */
@@ -27,6 +28,8 @@ static const struct source {
     const char *names; /* of its scheduler, in the setting ras */
     enum form form;
 } sources[] = {
+    { "SLURM_HET_SIZE", "slurm", SLURM_COMPONENTS },
+    { "SLURM_PACK_SIZE", "slurm", SLURM_COMPONENTS },
     { "SLURM_JOB_NODELIST", "slurm", SLURM_LIST },
     { "SLURM_NODELIST", "slurm", SLURM_LIST },
     { "PBS_NODEFILE", "pbs tm", FILE_OF_SLOTS },
@@ -63,6 +66,10 @@ static int read_nodes(const struct source *source, struct hosts *nodes, struct c
     const char *value = getenv(source->variable);
     struct cause fault = { "no host is named" };
     int rc = 0;
+    if (source->form == SLURM_COMPONENTS)
+        return cause_set(cause, -EINVAL,
+                         "a heterogeneous Slurm job is not supported; start it with srun, or name "
+                         "the hosts and give --launcher ssh");
     if (source->form == SLURM_LIST)
         return slurm_allocation_read(source->variable, nodes, cause);
     if (source->form == LIST_OF_SLOTS)
@@ -100,7 +107,7 @@ void scheduler_find_job(struct batch_job *out)
         if (!getenv(source->variable) || !text_list_allows(allowed, source->names) ||
             (source->form == SLURM_LIST && !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID")))
             continue;
-        out->is_slurm = source->form == SLURM_LIST;
+        out->is_slurm = source->form <= SLURM_LIST;
         struct cause fault;
         if (read_nodes(source, &out->nodes, &fault) < 0)
             out->fault = fault;
@@ -164,7 +171,9 @@ int scheduler_apply(struct batch_job *batch, struct job *job, struct cause *caus
         text_has_word("localhost 127.0.0.1 ::1", hosts->local->name))
         return 0;
     if (*batch->fault.text)
-        return whole || confined ? cause_set(cause, -EINVAL, "%s", batch->fault.text) : 0;
+        return whole || confined || job->needs_batch_job
+                   ? cause_set(cause, -EINVAL, "%s", batch->fault.text)
+                   : 0;
     if (job->needs_batch_job && !nodes->count)
         return cause_set(cause, -EINVAL, "-rmk names a scheduler, but this is not one of its jobs");
     /* A container that srun has started on the job's only node usually has no srun of its own. */

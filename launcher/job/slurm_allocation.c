@@ -55,10 +55,6 @@ static int add_nodes(const char *variable, struct hosts *nodes, struct cause *ca
 
 int slurm_allocation_read(const char *variable, struct hosts *nodes, struct cause *cause)
 {
-    if (getenv("SLURM_HET_SIZE") || getenv("SLURM_PACK_SIZE"))
-        return cause_set(cause, -EINVAL,
-                         "a heterogeneous Slurm job is not supported; start it with srun, or name "
-                         "the hosts and give --launcher ssh");
     int cpus_each = 1;
     if (add_nodes(variable, nodes, cause) < 0 ||
         read_number("SLURM_CPUS_PER_TASK", &cpus_each, cause) < 0)
