@@ -92,10 +92,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
     if (gpu_count < groups * each)
         return cause_set(cause, -EINVAL, "%d %s visible there", gpu_count,
                          gpu_count == 1 ? "is" : "are");
-    struct placed_rank *end = placement->ranks + placement->size;
-    for (const struct placed_rank *rank = placement->ranks; rank < end; rank++) {
-        if (rank->host != host)
-            continue;
+    struct placed_rank *ranks = placement->ranks, *rank = &ranks[placement->first_on[host]];
+    for (int n = 0; n < placement->ranks_on[host]; n++, rank = &ranks[rank->next]) {
         first = first ? first : &job->sections[rank->section];
         if (!see_same_gpus(first, &job->sections[rank->section]))
             return cause_set(cause, -EINVAL,
@@ -105,9 +103,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
             gpus[g].nearness[rank->local_rank / sharing] = nearness_of(rank, &gpus[g]);
     }
     int *chosen = match(gpus, gpu_count, groups, each);
-    for (struct placed_rank *rank = placement->ranks; rank < end; rank++) {
-        if (rank->host != host)
-            continue;
+    rank = &ranks[placement->first_on[host]];
+    for (int n = 0; n < placement->ranks_on[host]; n++, rank = &ranks[rank->next]) {
         struct buffer list = { 0 };
         for (int i = 0; i < each; i++)
             buffer_printf(&list, "%s%s", i ? "," : "",

@@ -221,8 +221,13 @@ static int plan(struct planner *planner, const struct host_info *host_infos)
     binding_resolve_defaults(&planner->policy, planner->plan.size);
     if ((rc = binding_assign(planner)) == 0)
         number_ranks(planner);
-    for (int i = 0; rc == 0 && job->cpus_per_task && host_infos && i < planner->plan.size; i++)
-        bind_as_task(planner, &planner->plan.ranks[i]);
+    for (int i = planner->plan.size - 1; rc == 0 && i >= 0; i--) {
+        struct placed_rank *rank = &planner->plan.ranks[i];
+        rank->next = planner->plan.first_on[rank->host];
+        planner->plan.first_on[rank->host] = i;
+        if (job->cpus_per_task && host_infos)
+            bind_as_task(planner, rank);
+    }
     return rc;
 }
 
@@ -235,6 +240,7 @@ int placement_plan(const struct job *job, const struct host_info *host_infos, st
         .policy = job->policy,
         .topologies = host_infos ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
         .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),
+                  .first_on = alloc_zeroed(hosts, sizeof(int)),
                   .slots_on = alloc_zeroed(hosts, sizeof(int)) },
         .cause = cause,
     };
@@ -259,5 +265,6 @@ void placement_free(struct placement *placement)
     free(placement->ranks);
     free(placement->ranks_on);
     free(placement->slots_on);
+    free(placement->first_on);
     *placement = (struct placement){ 0 };
 }

@@ -14,12 +14,14 @@ struct placed_rank {
     int local_rank; /* its place among its host's ranks */
     char *cpus;     /* as cpulist_bind takes them; NULL if unbound */
     char *gpus;     /* NULL unless gpus_place has set them */
+    int next;       /* the next rank on its host; or 0 */
 };
 
 struct placement {
     int size;
     struct placed_rank *ranks; /* by rank */
     int *ranks_on, *slots_on;  /* for each host; slots are UNSTATED if they were not needed */
+    int *first_on;             /* for each host that has ranks, the lowest */
     struct cause warning;      /* empty if there is none */
 };
 
