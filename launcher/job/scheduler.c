@@ -61,9 +61,9 @@ static int read_counted_line(void *nodes, char *line, struct cause *cause)
     return add_counted(nodes, line, true, cause);
 }
 
-static int read_nodes(const struct source *source, struct hosts *nodes, struct cause *cause)
+static int read_nodes(const struct source *source, const char *value, struct hosts *nodes,
+                      struct cause *cause)
 {
-    const char *value = getenv(source->variable);
     struct cause fault = { "no host is named" };
     int rc = 0;
     if (source->form == SLURM_COMPONENTS)
@@ -104,12 +104,13 @@ void scheduler_find_job(struct batch_job *out)
 {
     const char *allowed = setting_text(SETTING_RAS);
     for (const struct source *source = sources; source < sources + COUNT_OF(sources); source++) {
-        if (!getenv(source->variable) || !text_list_allows(allowed, source->names) ||
+        const char *value = getenv(source->variable);
+        if (!value || !text_list_allows(allowed, source->names) ||
             (source->form == SLURM_LIST && !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID")))
             continue;
         out->is_slurm = source->form <= SLURM_LIST;
         struct cause fault;
-        if (read_nodes(source, &out->nodes, &fault) < 0)
+        if (read_nodes(source, value, &out->nodes, &fault) < 0)
             out->fault = fault;
         mark_local(out);
         return;

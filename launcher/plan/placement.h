@@ -12,9 +12,9 @@ struct placed_rank {
     int host;       /* an index into the job's hosts */
     int section;    /* an index into the job's sections */
     int local_rank; /* its place among its host's ranks */
+    int next;       /* the next rank on its host; or 0 */
     char *cpus;     /* as cpulist_bind takes them; NULL if unbound */
     char *gpus;     /* NULL unless gpus_place has set them */
-    int next;       /* the next rank on its host; or 0 */
 };
 
 struct placement {

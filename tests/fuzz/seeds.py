@@ -76,7 +76,13 @@ def options():
 
 def scheduler():
     def allocation(variables, hosts="", *files):
-        parts = ["a,r[1-2]n[08-10,3].x", "4(x2),1", "\n".join(shlex.split(variables)), hosts, *files]
+        parts = [
+            "a,r[1-2]n[08-10,3].x",
+            "4(x2),1",
+            "\n".join(shlex.split(variables)),
+            hosts,
+            *files,
+        ]
         return [part.encode() for part in parts]
 
     slurm = "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n[1-2],a.x SLURM_JOB_CPUS_PER_NODE=4(x2),2 "

@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -217,8 +218,9 @@ static void check_launcher(const char *line, const char *expected)
 
 static void srun_is_used_unless_the_job_cannot_or_says_not_to(void **state)
 {
-    char folder[] = "/tmp/muster-unit-XXXXXX", *outer = getcwd(NULL, 0);
-    assert_true(outer && mkdtemp(folder) && chdir(folder) == 0 && symlink("/bin/sh", "srun") == 0);
+    char folder[] = "/tmp/muster-unit-XXXXXX", outer[PATH_MAX];
+    assert_true(getcwd(outer, sizeof outer) && mkdtemp(folder) && chdir(folder) == 0);
+    assert_int_equal(symlink("/bin/sh", "srun"), 0);
     check_launcher("x", "srun n1 n2");
     check_launcher("SLURMD_NODENAME=n1 x", "srun n1 n2");
     check_launcher("SLURMD_NODENAME=n1 -H n2.site,localhost x", "srun n2 n1");
@@ -239,7 +241,6 @@ static void srun_is_used_unless_the_job_cannot_or_says_not_to(void **state)
     check_launcher("HYDRA_BOOTSTRAP=slurm x", "slurm n1 n2");
     check_launcher("--launcher slurm x", "srun n1 n2");
     assert_true(chdir(outer) == 0 && rmdir(folder) == 0);
-    free(outer);
 }
 
 static size_t count_descriptors(void)
