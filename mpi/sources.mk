@@ -1,6 +1,7 @@
 libmpi_abi_la_SOURCES = \
 	mpi/api/arguments.h \
 	mpi/api/bindings.h \
+	mpi/api/direct.h \
 	mpi/api/present.c \
 	mpi/api/raise.c mpi/api/raise.h
 

@@ -50,8 +50,8 @@ functions() {
     [[ $(wc -l <both.c) -gt 1350 ]]
 }
 
-@test "the library exports those functions, and one for the fronts" {
-    diff <({ functions mpicc && printf '%s\n' MPIX_Query_cuda_support muster_present_abi; } | sort) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
+@test "the library exports those functions, and those for the fronts" {
+    diff <({ functions mpicc && printf '%s\n' MPIX_Query_cuda_support muster_present_abi muster_direct_{Irecv,Isend,Send,Waitall}; } | sort) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
     readelf -d "$STAGE/lib/libmpi.so" | grep -qF 'soname: [libmpi_abi.so.1]'
 }
 

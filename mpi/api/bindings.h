@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mpi/api/arguments.h"
+#include "mpi/api/direct.h"
 #include "mpi/api/raise.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/comm/cart.h"

@@ -1,7 +1,7 @@
 """Writes a front's C entry points, and the other names that it exports.
 
 Each entry point converts its arguments as front_kinds.py says, and calls the core's PMPI_ function,
-which checks them.
+which checks them. A row with @direct has a function for the fronts, which is called instead.
 """
 
 import re
@@ -55,7 +55,7 @@ def body_of(function: Function) -> Iterator[str]:
     yield from filled("before")
     yield f"int rc = {call}"
     yield from filled("after")
-    yield "return error_from_core(rc)"
+    yield "return rc" if function.is_direct else "return error_from_core(rc)"
 
 
 def expand(pattern: str, last: str = "") -> Iterator[tuple[str, str]]:
@@ -78,10 +78,11 @@ def other_names(abi: str) -> Iterator[tuple[str, str, str]]:
 
 
 def bindings_c(functions: list[Function], abi: str) -> Iterator[str]:
+    functions = [function.for_fronts for function in functions]
     yield '#include "mpi/fortran/peers.h"\n#include "mpi/front/convert.h"\n'
     yield from handle_table(abi)
     yield "\nstruct core core;\nconst struct dynamic_symbol front_core_symbols[] = {"
-    yield from (f'    {{ "PMPI_{f.name}", (void **)&core.{f.name} }},' for f in functions)
+    yield from (f'    {{ "{f.prefix}{f.name}", (void **)&core.{f.name} }},' for f in functions)
     yield '    { "MPIX_Query_cuda_support", (void **)&core.Query_cuda_support },\n};'
     yield "const size_t front_core_symbol_count = COUNT_OF(front_core_symbols);"
     hidden = {name for language, name, _ in other_names(abi) if language == "hidden"}

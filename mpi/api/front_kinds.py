@@ -90,6 +90,10 @@ ROWS = {
     "types_from_peers": array("types", "peers_count(comm)"),
     "types_to_neighbours": array("types", "peers_count_neighbours(comm).out"),
     "types_from_neighbours": array("types", "peers_count_neighbours(comm).in"),
+    # The core converts these: see direct.h.
+    "direct_type": FrontKind("FRONT_BITS({p})"),
+    "direct_request_out": FrontKind("(core_handle *){p}"),
+    "direct_statuses_out": FrontKind("front_is_ignored({p}) ? NULL : (void *)&{p}->MPI_SOURCE"),
     # The core converts for the callbacks that have no extra state: see mpi/core/abi_values.h.
     "grequest_query_function conversion_function": FrontKind(by_hand=True),
 }
@@ -102,7 +106,7 @@ SETS = """
 """
 for name in SETS.split():
     FRONT_KINDS[name] = FrontKind(f"{name}_to_core({{p}})")
-    FRONT_KINDS[f"{name}_out"] = output("int", "FRONT_UNSET", f"{name}_from_core({{p}}_)")
+    FRONT_KINDS[f"{name}_out"] = output("int", "ABI_UNSET", f"{name}_from_core({{p}}_)")
 
 for name, (c_type, _) in HANDLES.items():
     to_core = f"FRONT_TO_CORE({c_type.removeprefix('MPI_')}, "

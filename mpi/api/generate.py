@@ -69,6 +69,7 @@ def call_of(function: Function) -> str:
     }
     values["..."] = ", ".join(values.values())
     values["LARGE"] = str(function.large).lower()
+    values["DIRECT"] = str(function.is_direct).lower()
     name, _, arguments = function.call.partition("(")
     # Match "..." and each identifier, except a member's name after "->".
     words = r"\.\.\.|(?<!->)\b\w+"
@@ -101,7 +102,8 @@ def checked_body(function: Function) -> Iterator[str]:
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
     lock = "lock_enter(), " if is_lock_free else ""
-    yield f'    return {lock}raise_error("MPI_{function.name}", {owner or "NULL"}, rc);'
+    error = f'{lock}raise_error("MPI_{function.name}", {owner or "NULL"}, rc)'
+    yield f"    return {f'abi_values.code_for_callback({error})' if function.is_direct else error};"
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)
     if not is_lock_free:
         yield "lock_leave();"
@@ -121,15 +123,21 @@ def header(functions: list[Function]) -> Iterator[str]:
         yield from (prototype(function, prefix) + ";" for function in functions)
 
 
+def definition(function: Function) -> Iterator[str]:
+    hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
+    yield f"\nEXPORTED {hot}{prototype(function, function.prefix)}\n{{"
+    yield from (f"    {line}" for line in body_of(function))
+    yield "}"
+
+
 def bindings(functions: list[Function]) -> Iterator[str]:
     """Yields the lines of bindings.c."""
     yield '#include "mpi/api/bindings.h"'
     for function in functions:
-        hot = "FLATTEN " if "hot" in function.flags and not function.large else ""
-        yield f"\nEXPORTED {hot}{prototype(function, 'PMPI_')}\n{{"
-        yield from (f"    {line}" for line in body_of(function))
-        yield "}"
+        yield from definition(function)
         yield f"PROFILING_ALIAS(MPI_{function.name});"
+        if function.for_fronts.is_direct:
+            yield from definition(function.for_fronts)
 
 
 def main() -> None:

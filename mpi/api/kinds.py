@@ -235,3 +235,10 @@ SAME_BUT_FOR_FRONTS = {
     "types_out": "event_types_out",
 }
 KINDS |= {n: KINDS[base] for base, names in SAME_BUT_FOR_FRONTS.items() for n in names.split()}
+
+# These are in the program's ABI; see direct.h.
+KINDS["direct_type"] = replace(KINDS["maybe_type"], argument="direct_datatype_of({p})")
+KINDS["direct_request_out"] = replace(
+    KINDS["request_out"], after="direct_store_request({p}, request_publish({p}_))"
+)
+KINDS["direct_statuses_out"] = KINDS["statuses_out"]

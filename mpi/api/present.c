@@ -1,5 +1,4 @@
-/* present.c - the library's one export beyond the standard's, by which a front makes it present
- * another MPI's ABI. */
+/* present.c - the export by which a front makes the library present another MPI's ABI. */
 #include <string.h>
 
 #include "mpi/api/bindings.h"

@@ -8,6 +8,14 @@ from pathlib import Path
 
 from kinds import KINDS, Kind
 
+# The second entry point of a row with @direct has this prefix, and these kinds in place of others.
+DIRECT_PREFIX = "muster_direct_"
+DIRECT_KINDS = {
+    "maybe_type": "direct_type",
+    "request_out": "direct_request_out",
+    "statuses_out": "direct_statuses_out",
+}
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -29,11 +37,27 @@ class Function:
     flags: frozenset[str]  # without the @
     call: str  # the implementation and its arguments; empty if the function is unsupported
     large: bool = False  # whether this is a _c twin
+    prefix: str = "PMPI_"  # of the name that the library exports
 
     @property
     def parameters(self) -> list[Parameter]:
         """The parameters that this form of the function has."""
         return [p for p in self.all_parameters if p.kind.c or self.large]
+
+    @property
+    def is_direct(self) -> bool:
+        return self.prefix == DIRECT_PREFIX
+
+    @property
+    def for_fronts(self) -> "Function":
+        """The entry point that the fronts call, which is this one unless the row has @direct."""
+        if "direct" not in self.flags or self.large:
+            return self
+        parameters = tuple(
+            Parameter(p.name, DIRECT_KINDS.get(p.kind_name, p.kind_name))
+            for p in self.all_parameters
+        )
+        return replace(self, all_parameters=parameters, prefix=DIRECT_PREFIX)
 
 
 def prototype(function: Function, prefix: str) -> str:

@@ -3,11 +3,15 @@
  * The library works in the standard ABI's handles and constants, and a front (mpi/front/front.h)
  * converts another ABI's arguments and results. What a front cannot do from outside is here: the
  * lengths of the program's buffers, the values that are not from a fixed set, and the arguments of
- * the callbacks that have no extra state. The fronts include this too, with their own <mpi.h>. */
+ * the callbacks that have no extra state. So is what would slow a stream of short messages if it
+ * were done from outside. The fronts include this too, with their own <mpi.h>. */
 #pragma once
 
+#include <limits.h>
 #include <mpi.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "config.h"
 
@@ -29,7 +33,18 @@ struct abi_values {
     /* These give back the number that the program passed, for a message that it is not valid. */
     int (*rank_for_message)(int rank);
     int (*tag_for_message)(int tag);
+
+    /* The rest is for the calls that are @direct in mpi/api/api.txt, so only a front sets it. */
+    uintptr_t handle_scale, handle_offset; /* these encode a handle that is not predefined */
+    void *(*datatype_from_program)(uintptr_t bits);
+    /* Such a call knows a status by the address of its MPI_SOURCE, which the tag and the error
+     * follow in each ABI. Its other fields are at these distances from there, in bytes. */
+    ptrdiff_t status_bytes, status_cancelled, next_status;
+    int any_source, any_tag;
+    void (*store_status)(void *source, const void *from); /* what is not ABI_UNSET */
 };
+
+enum { ABI_UNSET = INT_MIN }; /* what an integer output holds until the library writes it */
 
 /* The part of an initialiser that comes from <mpi.h>. */
 #define ABI_VALUES_FROM_HEADER                                                                     \
@@ -48,7 +63,7 @@ extern struct abi_values abi_values;
 struct abi_status {
     int source, tag, error;
     unsigned char bytes[8]; /* a 64-bit count of those received, which is not aligned */
-    int is_cancelled;
+    int is_cancelled;       /* 0 or 1 */
     int unused[2];
 };
 

@@ -36,8 +36,22 @@ static void *reserve(struct front_array *array, const void *given, MPI_Count cou
 DEFINE_LOAD(ranks, int, int, rank_to_core(given[i]))
 DEFINE_LOAD(distributions, int, int, distribution_to_core(given[i]))
 DEFINE_LOAD(infos, MPI_Info, core_handle, FRONT_TO_CORE(Info, given[i]))
-DEFINE_LOAD(requests, MPI_Request, core_handle, FRONT_TO_CORE(Request, given[i]))
 DEFINE_LOAD(types, MPI_Datatype, core_handle, FRONT_TO_CORE(Datatype, given[i]))
+
+/* The first loop is vectorised, and is all that is needed unless a request is null or invalid. */
+void front_load_requests(struct front_array *array, const MPI_Request given[], MPI_Count count)
+{
+    core_handle *items = reserve(array, given, count, sizeof *items);
+    size_t end = array->count;
+    uint32_t common = UINT32_MAX;
+#pragma omp simd reduction(& : common)
+    for (size_t i = 0; i < end; i++) {
+        common &= (uint32_t)FRONT_BITS(given[i]);
+        items[i] = FRONT_DECODE(FRONT_BITS(given[i]));
+    }
+    for (size_t i = 0; !FRONT_IS_ENCODED(common) && i < end; i++)
+        items[i] = FRONT_TO_CORE(Request, given[i]);
+}
 
 void front_prepare_types(struct front_array *array, const MPI_Datatype types[], MPI_Count count)
 {
@@ -58,6 +72,7 @@ void front_prepare_statuses(struct front_array *array, const MPI_Status *statuse
 void front_store_requests(MPI_Request requests[], const struct front_array *array)
 {
     const core_handle *items = array->items;
+#pragma GCC unroll 8
     for (size_t i = 0, end = array->count; i < end; i++)
         if (items[i] == CORE_REQUEST_NULL)
             requests[i] = MPI_REQUEST_NULL;

@@ -2,15 +2,11 @@
  * points use these as mpi/api/front_kinds.py directs. */
 #pragma once
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "mpi/front/handles.h"
-
-/* What an integer output holds until the core writes it. */
-enum { FRONT_UNSET = INT_MIN };
 
 /* Special addresses. Any other is returned unchanged. */
 
@@ -50,7 +46,7 @@ struct abi_status *front_load_status(struct abi_status *into, const MPI_Status *
 static inline struct abi_status *front_prepare_status(struct abi_status *into,
                                                       const MPI_Status *status)
 {
-    into->source = into->tag = into->error = FRONT_UNSET;
+    into->source = into->tag = into->error = ABI_UNSET;
     return front_is_ignored(status) ? NULL : into;
 }
 
@@ -64,14 +60,14 @@ static inline void front_store_status(MPI_Status *status, const struct abi_statu
         source = rank_from_core(source);
         tag = tag_from_core(tag);
     }
-    if (source != FRONT_UNSET) {
+    if (source != ABI_UNSET) {
         uint64_t bytes;
         memcpy(&bytes, from->bytes, sizeof bytes);
         status->MPI_SOURCE = source;
         status->MPI_TAG = tag;
         front_status_set(status, bytes, from->is_cancelled);
     }
-    if (UNLIKELY(from->error != FRONT_UNSET))
+    if (UNLIKELY(from->error != ABI_UNSET))
         status->MPI_ERROR = error_from_core(from->error);
 }
 

@@ -53,6 +53,10 @@ static inline core_handle front_to_core(enum front_kind kind, uintptr_t bits)
         return CORE_COMM_WORLD;
     if (FRONT_IS_ENCODED(bits))
         return FRONT_DECODE(bits);
+    if (kind == FRONT_Comm) /* the table would cost each call registers that it must save */
+        return bits == FRONT_BITS(MPI_COMM_SELF)   ? CORE_COMM_SELF
+               : bits == FRONT_BITS(MPI_COMM_NULL) ? CORE_COMM_NULL
+                                                   : 0;
     uint64_t slot = *front_slot(kind, bits);
     if (__builtin_expect_with_probability(slot / FRONT_PREDEFINED_LIMIT != bits, true, 0))
         return 0; /* a branch, so that the core need not wait for the comparison */

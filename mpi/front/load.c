@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "mpi/front/handles.h"
+#include "mpi/front/convert.h"
 
 const struct abi_services *front_services;
 
@@ -13,6 +13,19 @@ static void *handle_for_callback(const void *handle, bool is_fortran)
     core_handle in_core = (core_handle)handle;
     return (void *)(is_fortran ? (uintptr_t)front_core_to_fortran(in_core)
                                : front_from_core(in_core));
+}
+
+static void *datatype_from_program(uintptr_t bits)
+{
+    return (void *)front_to_core(FRONT_Datatype, bits);
+}
+
+#define FROM_SOURCE(field)                                                                         \
+    ((ptrdiff_t)offsetof(MPI_Status, field) - (ptrdiff_t)offsetof(MPI_Status, MPI_SOURCE))
+
+static void store_status(void *source, const void *from)
+{
+    front_store_status(CONTAINER_OF(source, MPI_Status, MPI_SOURCE), from);
 }
 
 static const struct abi_values values = {
@@ -25,6 +38,15 @@ static const struct abi_values values = {
     .code_from_callback = error_to_core,
     .rank_for_message = rank_from_core,
     .tag_for_message = tag_from_core,
+    .handle_scale = FRONT_ENCODE(1) - FRONT_ENCODE(0),
+    .handle_offset = FRONT_ENCODE(0),
+    .datatype_from_program = datatype_from_program,
+    .status_bytes = FROM_SOURCE(low_bytes),
+    .status_cancelled = FROM_SOURCE(FRONT_STATUS_CANCELLED),
+    .next_status = sizeof(MPI_Status),
+    .any_source = MPI_ANY_SOURCE,
+    .any_tag = MPI_ANY_TAG,
+    .store_status = store_status,
 };
 
 /* The core is in the folder above this file's. A search might find another MPI's of that name.

@@ -24,6 +24,7 @@ typedef struct {
     uint32_t high_bytes_and_cancelled; /* the lowest bit says whether it was cancelled */
     int MPI_SOURCE, MPI_TAG, MPI_ERROR;
 } MPI_Status;
+#define FRONT_STATUS_CANCELLED high_bytes_and_cancelled
 
 static inline uint64_t front_status_bytes(const MPI_Status *status)
 {

@@ -24,6 +24,7 @@ typedef struct {
     int is_cancelled;
     uint32_t low_bytes, high_bytes; /* in halves, since Fortran's status is aligned as an int */
 } MPI_Status;
+#define FRONT_STATUS_CANCELLED is_cancelled
 
 static inline uint64_t front_status_bytes(const MPI_Status *status)
 {

@@ -1,5 +1,6 @@
 #include "mpi/p2p/completion.h"
 
+#include "mpi/core/abi_values.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/protocol.h"
@@ -41,24 +42,60 @@ static int begin_call(int count, const MPI_Request handles[], int *last_pending)
     return MPI_SUCCESS;
 }
 
+/* With `is_direct`, statuses are in a front's ABI, as abi_values describes. The two most common are
+ * written here, and the front converts any other. A count of 32 bits is the same in each ABI. */
+static void set_direct(MPI_Status *status, int source, int tag, uint32_t bytes)
+{
+    memset((char *)status + abi_values.status_cancelled, 0, sizeof(int));
+    memcpy((char *)status + abi_values.status_bytes, &(uint64_t){ bytes }, sizeof(uint64_t));
+    status->MPI_SOURCE = source;
+    status->MPI_TAG = tag;
+}
+
+static void report_empty(MPI_Status *status, bool is_direct)
+{
+    if (is_direct && status != MPI_STATUS_IGNORE)
+        set_direct(status, abi_values.any_source, abi_values.any_tag, 0);
+    else
+        status_set_empty(status);
+}
+
+static int report_outcome(struct request *request, MPI_Status *status, bool is_direct)
+{
+    if (!is_direct || status == MPI_STATUS_IGNORE)
+        return request_outcome(request, status);
+    const struct p2p_request *req = (struct p2p_request *)request;
+    if (UNLIKELY(request->kind != &p2p_request_pooled || !req->is_receive || request->cancelled ||
+                 req->match.envelope.source < 0 || req->length > data_size(&req->data) ||
+                 req->length > UINT32_MAX)) {
+        MPI_Status own = { .MPI_SOURCE = ABI_UNSET, .MPI_ERROR = ABI_UNSET };
+        int rc = request_outcome(request, &own);
+        abi_values.store_status(status, &own);
+        return rc;
+    }
+    set_direct(status, req->match.envelope.source, req->match.envelope.tag, (uint32_t)req->length);
+    return MPI_SUCCESS;
+}
+
 /* Reports a request that is done, and frees it or makes it inactive. A handle that is absent, null
  * or inactive gives an empty status. */
-static int complete_one(enum completion how, const MPI_Request *handle, MPI_Status *status)
+static int complete_one(enum completion how, const MPI_Request *handle, MPI_Status *status,
+                        bool is_direct)
 {
     if (handle && is_already_done(*handle)) { /* as most short sends are */
-        status_set_empty(status);
+        report_empty(status, is_direct);
         if (how != COMPLETION_PEEK)
             *(MPI_Request *)handle = MPI_REQUEST_NULL;
         return MPI_SUCCESS;
     }
     struct request *request = handle ? active(*handle) : NULL;
     if (!request) {
-        status_set_empty(status);
+        report_empty(status, is_direct);
         if (status != MPI_STATUS_IGNORE)
             status->MPI_ERROR = MPI_SUCCESS;
         return MPI_SUCCESS;
     }
-    int rc = request_outcome(request, status);
+    int rc = report_outcome(request, status, is_direct);
     if (how == COMPLETION_PEEK)
         return rc;
     if (request->persistent) {
@@ -70,22 +107,29 @@ static int complete_one(enum completion how, const MPI_Request *handle, MPI_Stat
     return rc ? rc : freed;
 }
 
+static MPI_Status *status_at(MPI_Status statuses[], int index, bool is_direct)
+{
+    return is_direct ? (MPI_Status *)((char *)statuses + index * abi_values.next_status)
+                     : &statuses[index];
+}
+
 /* Takes the first `count` handles, or those at `indices`. */
 static int complete_many(enum completion how, int count, const MPI_Request handles[],
-                         const int indices[], MPI_Status statuses[])
+                         const int indices[], MPI_Status statuses[], bool is_direct)
 {
     int result = MPI_SUCCESS;
     for (int i = 0; i < count; i++) {
-        MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
-        int rc = complete_one(how, &handles[indices ? indices[i] : i], status);
+        MPI_Status *status =
+            statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : status_at(statuses, i, is_direct);
+        int rc = complete_one(how, &handles[indices ? indices[i] : i], status, is_direct);
         /* The error fields are written only if the call fails, and then all of them are. */
         if (rc != MPI_SUCCESS && result == MPI_SUCCESS) {
             result = MPI_ERR_IN_STATUS;
             for (int earlier = 0; status != MPI_STATUS_IGNORE && earlier < i; earlier++)
-                statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+                status_at(statuses, earlier, is_direct)->MPI_ERROR = MPI_SUCCESS;
         }
         if (result != MPI_SUCCESS && status != MPI_STATUS_IGNORE)
-            status->MPI_ERROR = rc;
+            status->MPI_ERROR = is_direct ? abi_values.code_for_callback(rc) : rc;
     }
     return result;
 }
@@ -129,7 +173,7 @@ int completion_any(enum completion how, int count, const MPI_Request handles[], 
         *index = found == NONE_DONE ? MPI_UNDEFINED : found;
     if (found == NONE_DONE)
         return MPI_SUCCESS;
-    return complete_one(how, found == MPI_UNDEFINED ? NULL : &handles[found], status);
+    return complete_one(how, found == MPI_UNDEFINED ? NULL : &handles[found], status, false);
 }
 
 int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
@@ -148,11 +192,11 @@ int completion_some(enum completion how, int count, const MPI_Request handles[],
         if (request && request->done)
             indices[(*done)++] = i;
     }
-    return complete_many(how, *done, handles, indices, statuses);
+    return complete_many(how, *done, handles, indices, statuses, false);
 }
 
 int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
-                   MPI_Status statuses[])
+                   MPI_Status statuses[], bool is_direct)
 {
     int last_pending, rc = begin_call(count, handles, &last_pending);
     if (rc != MPI_SUCCESS)
@@ -174,7 +218,7 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
     }
     if (flag)
         *flag = all_done;
-    return all_done ? complete_many(how, count, handles, NULL, statuses) : MPI_SUCCESS;
+    return all_done ? complete_many(how, count, handles, NULL, statuses, is_direct) : MPI_SUCCESS;
 }
 
 /* The receivers may be waiting for something that this process has yet to do. So if no send

@@ -10,11 +10,11 @@ enum completion {
     COMPLETION_PEEK, /* tests, and leaves the requests and handles as they are */
 };
 
-/* `index` and `flag` may be NULL. */
+/* `index` and `flag` may be NULL. With `is_direct`, the statuses are a front's (abi_values.h). */
 int completion_any(enum completion how, int count, const MPI_Request handles[], int *index,
                    int *flag, MPI_Status *status);
 int completion_all(enum completion how, int count, const MPI_Request handles[], int *flag,
-                   MPI_Status statuses[]);
+                   MPI_Status statuses[], bool is_direct);
 int completion_some(enum completion how, int count, const MPI_Request handles[], int *done,
                     int indices[], MPI_Status statuses[]);
 

@@ -66,6 +66,16 @@ static void stale_and_foreign_handles(void)
     FAILS(MPI_Wait(&(MPI_Request){ (MPI_Request)reused }, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
 
     MPI_Datatype type, huge;
+    MPI_Type_dup(MPI_INT, &type);
+    MPI_Datatype freed = type;
+    CHECK(MPI_Send(&value, 1, freed, MPI_PROC_NULL, 0, WORLD) == MPI_SUCCESS);
+    MPI_Type_free(&type);
+    MPI_Request request = MPI_REQUEST_NULL;
+    FAILS(MPI_Isend(&value, 1, freed, 0, 0, WORLD, &request), MPI_ERR_TYPE);
+    FAILS(MPI_Irecv(&value, 1, MPI_DATATYPE_NULL, 0, 0, WORLD, &request), MPI_ERR_TYPE);
+    FAILS(MPI_Irecv(&value, 1, MPI_INT, 0, 0, WORLD, NULL), MPI_ERR_ARG);
+    CHECK(request == MPI_REQUEST_NULL);
+
     MPI_Type_contiguous_c(INT64_C(1) << 40, MPI_INT, &type);
     FAILS(MPI_Send(&value, 0, type, 0, 0, WORLD), MPI_ERR_TYPE); /* not committed */
     FAILS(MPI_Type_contiguous_c(INT64_C(1) << 40, type, &huge), MPI_ERR_ARG);

@@ -322,6 +322,89 @@ static void null_and_inactive_requests(void)
     MPI_Request_free(&requests[1]);
 }
 
+static void check_status(const MPI_Status *status, int source, int tag, int bytes, bool cancelled)
+{
+    int flag;
+    MPI_Count count;
+    MPI_Test_cancelled(status, &flag);
+    MPI_Get_elements_x(status, MPI_BYTE, &count);
+    CHECK(status->MPI_SOURCE == source && status->MPI_TAG == tag);
+    CHECK(count == bytes && flag == cancelled);
+}
+
+/* Under another MPI's ABI, MPI_Waitall writes some statuses in place and has others converted. */
+static void wait_for_every_kind(bool truncates, bool ignores)
+{
+    enum {
+        RECEIVE,
+        SEND,
+        NOBODY,
+        CANCELLED,
+        CUT,
+        NONE,
+        PERSISTENT,
+        TASK,
+        SYNCHRONOUS,
+        LAST,
+        COUNT
+    };
+    enum { FILL = 0x55, UNTOUCHED = 0x55555555 };
+    MPI_Request requests[COUNT];
+    MPI_Status guarded[COUNT + 2], *statuses = guarded + 1, fill;
+    memset(guarded, FILL, sizeof guarded);
+    memset(&fill, FILL, sizeof fill);
+    struct task task;
+    char out[8] = "", in[COUNT][8];
+    MPI_Irecv(in[RECEIVE], 8, MPI_CHAR, MPI_ANY_SOURCE, 1, WORLD, &requests[RECEIVE]);
+    MPI_Isend(out, 5, MPI_CHAR, next, 1, WORLD, &requests[SEND]);
+    MPI_Irecv(in[NOBODY], 8, MPI_CHAR, MPI_PROC_NULL, 1, WORLD, &requests[NOBODY]);
+    MPI_Irecv(in[CANCELLED], 8, MPI_CHAR, previous, 9, WORLD, &requests[CANCELLED]);
+    MPI_Cancel(&requests[CANCELLED]);
+    MPI_Irecv(in[CUT], 4, MPI_CHAR, previous, 2, WORLD, &requests[CUT]);
+    MPI_Send(out, truncates ? 8 : 4, MPI_CHAR, next, 2, WORLD);
+    requests[NONE] = MPI_REQUEST_NULL;
+    MPI_Recv_init(in[PERSISTENT], 8, MPI_CHAR, previous, 3, WORLD, &requests[PERSISTENT]);
+    MPI_Start(&requests[PERSISTENT]);
+    MPI_Send(out, 3, MPI_CHAR, next, 3, WORLD);
+    requests[TASK] = start_task(&task);
+    MPI_Grequest_complete(requests[TASK]);
+    MPI_Issend(out, 7, MPI_CHAR, next, 4, WORLD, &requests[SYNCHRONOUS]);
+    MPI_Irecv(in[LAST], 8, MPI_CHAR, previous, MPI_ANY_TAG, WORLD, &requests[LAST]);
+
+    int rc = MPI_Waitall(COUNT, requests, ignores ? MPI_STATUSES_IGNORE : statuses);
+    CHECK(error_class(rc) == (truncates ? MPI_ERR_IN_STATUS : MPI_SUCCESS));
+    for (int i = 0; i < COUNT; i++)
+        CHECK((requests[i] == MPI_REQUEST_NULL) == (i != PERSISTENT));
+    MPI_Request_free(&requests[PERSISTENT]);
+    MPI_Barrier(WORLD);
+    CHECK(!memcmp(guarded, &fill, sizeof fill) && !memcmp(&statuses[COUNT], &fill, sizeof fill));
+    if (ignores)
+        return;
+    check_status(&statuses[RECEIVE], previous, 1, 5, false);
+    check_status(&statuses[SEND], MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    check_status(&statuses[NOBODY], MPI_PROC_NULL, MPI_ANY_TAG, 0, false);
+    check_status(&statuses[CANCELLED], MPI_ANY_SOURCE, MPI_ANY_TAG, 0, true);
+    check_status(&statuses[CUT], previous, 2, 4, false);
+    check_status(&statuses[NONE], MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    check_status(&statuses[PERSISTENT], previous, 3, 3, false);
+    check_status(&statuses[TASK], MPI_ANY_SOURCE, 42, 3 * sizeof(int), false);
+    check_status(&statuses[SYNCHRONOUS], MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    check_status(&statuses[LAST], previous, 4, 7, false);
+    for (int i = 0; i < COUNT; i++)
+        if (truncates)
+            CHECK(statuses[i].MPI_ERROR == (i == CUT ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        else if (i != NONE && i != TASK)
+            CHECK(statuses[i].MPI_ERROR == UNTOUCHED);
+}
+
+static void one_wait_reports_every_kind(void)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int turn = 0; turn < 4; turn++)
+        wait_for_every_kind(turn % 2, turn / 2);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 static void finish_tag(int tag, MPI_Request requests[])
 {
     MPI_Send(NULL, 0, MPI_INT, 0, tag, MPI_COMM_SELF);
@@ -398,6 +481,7 @@ int main(int argc, char **argv)
         CASE(partitions_pair_up_in_the_order_made),
         CASE(generalized_requests),
         CASE(null_and_inactive_requests),
+        CASE(one_wait_reports_every_kind),
         CASE(some_any_and_all),
         CASE(matched_probes),
     };
