@@ -161,6 +161,7 @@ static const struct {
     [SETTING_OUTPUT_FOLDER] = { .name = "orte_output_filename" },
     [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output" },
     [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output" },
+    [SETTING_FWD_ENVIRONMENT] = { .name = "fwd_environment", .aliases = "prte_fwd_environment" },
     [SETTING_ENV_LIST] = { .name = "mca_base_env_list" },
     [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .default_text = ";" },
     [SETTING_TIMEOUT] = { .name = "timeout",

@@ -32,6 +32,7 @@ liblauncher_la_SOURCES = \
 	launcher/control/library_use.h \
 	launcher/control/notify.h \
 	launcher/control/rpc.c launcher/control/rpc.h \
+	launcher/control/variable_group.c launcher/control/variable_group.h \
 	launcher/head/attempt.c launcher/head/attempt.h \
 	launcher/head/backend/agent_copy.c launcher/head/backend/agent_copy.h \
 	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
@@ -52,6 +53,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
+	launcher/head/report/withheld.c launcher/head/report/withheld.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \
 	launcher/head/service/file_sender.c launcher/head/service/file_sender.h \
 	launcher/head/service/launch_builder.c launcher/head/service/launch_builder.h \

@@ -11,6 +11,9 @@ MPICH5=$CONDA/mpich5
 LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # keeps the tester's own settings out of the tests
+# The tester's own credentials would add a line to the report of each job that fails across hosts.
+# shellcheck disable=SC2046
+unset $(compgen -e | grep -iE 'token|secret|pass|credential|key|auth|jwt|^(pod|node|host)_')
 load "$SOURCE/tests/waiting.bash"
 
 setup() {

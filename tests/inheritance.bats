@@ -138,3 +138,26 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
     run limited "${user[@]}" prlimit --nproc=1 /dev/fd/9 -np 2 true 9<"$STAGE/bin/mpirun"
     expect 126 "mpirun: cannot fork: too many processes and threads (ulimit -u), *"
 }
+
+@test "ranks lose the Slurm variables of mpirun's own task, and keep those of its job and node" {
+    export SLURM_{PROCID,LOCALID,NODEID,GTIDS,STEP_ID}=0 SLURM_{NTASKS,NPROCS,NTASKS_PER_NODE,STEP_NUM_TASKS}=1
+    export SLURM_{ARRAY_TASK_ID,STEP_GPUS,SUBMIT_DIR}=7
+    run mpirun -n 2 sh -c 'echo $(env | grep ^SLURM | sort)'
+    expect 0 "SLURM_ARRAY_TASK_ID=7 SLURM_STEP_GPUS=7 SLURM_SUBMIT_DIR=7"{,}
+    run mpirun -n 1 -x SLURM_NTASKS printenv SLURM_NTASKS
+    expect 0 1
+}
+
+# bats test_tags=unsanitized
+@test "200,000 variables are forwarded or removed in linear time" {
+    # A shell would itself take quadratic time over so many.
+    printf '#!/usr/bin/env -S -i /bin/sh\nshift\nexec sh -c "$*"\n' >rsh
+    chmod +x rsh
+    for prefix in V MUSTER_ PMI_; do
+        LIMIT=20 limited prlimit --stack=$((32 << 20)) python3 -c 'import os, sys
+os.execve(sys.argv[2], sys.argv[2:], {**os.environ, **{f"{sys.argv[1]}{i}": "" for i in range(200000)}})' \
+            "$prefix" "$STAGE/bin/mpirun" -H localhost,elsewhere --mca plm_rsh_agent ./rsh env >"$prefix"
+    done
+    run grep -cE '^(V|MUSTER_|PMI_)[0-9]+=$' V MUSTER_ PMI_
+    expect 0 V:400000 MUSTER_:400000 PMI_:0
+}

@@ -80,10 +80,10 @@ static void watch_children(struct agent *agent)
 /* A remote agent has inherited neither Muster's settings nor libpmix's. */
 static void adopt_settings(const struct launch_message *launch)
 {
-    int rc = environment_adopt_settings(launch);
+    environment_adopt_settings(launch);
     const char *name = setting_text(SETTING_AGENT_NAME);
-    if (rc < 0 || (*name && prctl(PR_SET_NAME, name) < 0))
-        message_fatal("cannot take the job's settings: %s", strerror(rc < 0 ? -rc : errno));
+    if (*name && prctl(PR_SET_NAME, name) < 0)
+        message_fatal("cannot take the job's settings: %s", strerror(errno));
 }
 
 static void on_launch(struct agent *agent, struct wire_reader *body)

@@ -1,8 +1,8 @@
 #include "launcher/control/environment.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <limits.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,160 +13,177 @@
 #include "common/descriptor.h"
 #include "common/settings.h"
 #include "common/wait_table.h"
+#include "launcher/control/variable_group.h"
 #include "pmi/pmix/server.h"
 #include "pmi/rejoin.h"
 
-/* clang-format off */
-/* Settings must agree across a job, so they override a host's own values. */
-static const char *const mpi_settings[] = {
-    "MUSTER_*", "OMPI_MCA_*", "PMIX_MCA_*", "MPIR_CVAR_*", "I_MPI_*", NULL
-};
+/* In the head */
 
-/* They would make a rank join the job that mpirun itself is a rank of. */
-static const char *const of_enclosing_job[] = {
-    "PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "HYDI_*", NULL
-};
-
-/* These fit a pattern above, but only say where PMIx is installed, or how it is tuned. */
-static const char *const of_pmix_itself[] = {
-    "PMIX_*PREFIX", "PMIX_*BINDIR", "PMIX_*LIBDIR", "PMIX_LIBEXECDIR", "PMIX_*DATADIR",
-    "PMIX_DATAROOTDIR", "PMIX_SYSCONFDIR", "PMIX_*STATEDIR", "PMIX_*INCLUDEDIR", "PMIX_INFODIR",
-    "PMIX_MANDIR", "PMIX_DESTDIR", "PMIX_MCA_*", NULL
-};
-
-/* They give a process its place in a PyTorch job. */
-static const char *const of_torch_job[] = {
-    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
-    "NODE_RANK", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "TORCHELASTIC_*", NULL
-};
-
-/* What other MPI libraries are told about one job on one host. */
-static const char *const of_one_host[] = {
-    /* By an agent */
-    "OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch",
-    /* By Open MPI 4's mpirun, or by its MPI_Init in a program that started without one */
-    "OMPI_MCA_ess", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_ess_base_vpid", "OMPI_MCA_pmix",
-    "OMPI_MCA_orte_ess_*", "OMPI_MCA_orte_launch", "OMPI_MCA_orte_local_daemon_uri",
-    "OMPI_MCA_orte_*_session_dir", "OMPI_APP_CTX_NUM_PROCS", "OMPI_FIRST_RANKS", "OMPI_NUM_APP_CTX",
-    "ORTE_SCHIZO_DETECTION", NULL
-};
-
-static const char *const never_forwarded[] = {
-    /* The host and the login */
-    "HOST", "HOSTNAME", "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PWD", "OLDPWD", "SHLVL", "_",
-    "TMPDIR", "DISPLAY", "XAUTHORITY", "KRB5CCNAME", "SSH_*", "SUDO_*", "XDG_RUNTIME_DIR",
-    "XDG_SESSION_*", "DBUS_*", "TMUX*",
-    /* Its GPUs */
-    "*_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "GPU_DEVICE_ORDINAL",
-    /* An enclosing allocation */
-    "SLURM_*", "SLURMD_*", "PBS_*", "LSB_*", "FLUX_*",
-    /* What Horovod and the MPI Operator keep from their workers, and exported shell functions */
-    "BASH_FUNC_*", "K_MPI_JOB_ROLE", "_HOROVOD_SECRET_KEY", NULL
-};
-
-/* For these, the launcher's value goes in front of the host's. */
-static const char *const search_paths[] = { "PATH", "LD_LIBRARY_PATH", NULL };
-/* clang-format on */
-
-static bool matches(const char *const *patterns, const char *name)
+/* mpirun may itself be a rank, and then has what its agent told it. */
+static bool is_stale(const char *assignment)
 {
-    /* Each rank tries every variable on many patterns, and the first letter rules out most. */
-    for (; *patterns; patterns++)
-        if ((**patterns == *name || **patterns == '*') && fnmatch(*patterns, name, 0) == 0)
-            return true;
-    return false;
+    return variable_group_has(VARIABLES_MPI_ADVICE, assignment) && getenv("PMIX_NAMESPACE");
 }
 
-static bool is_of_enclosing_job(const char *name)
+/* Whether it is a credential, or states mpirun's own identity. */
+static bool is_private(const char *assignment)
 {
-    return matches(of_enclosing_job, name) && !matches(of_pmix_itself, name);
+    /* Each of RayDP's ranks joins Ray, and RayDP's command line cannot name the token for that. */
+    if (text_starts_with(assignment, "RAY_AUTH_TOKEN") && getenv("raydp_mpi_job_id"))
+        return false;
+    /* WORLD_SIZE and its like may be meant for every rank, unless they come with a RANK. */
+    return variable_group_has(VARIABLES_CREDENTIALS, assignment) ||
+           variable_group_has(VARIABLES_IDENTITY, assignment) ||
+           (variable_group_has(VARIABLES_TORCH_TASK, assignment) && getenv("RANK") &&
+            getenv("WORLD_SIZE"));
 }
 
-static char *name_of(const char *assignment)
+static bool is_of_this_task_or_node(const char *assignment)
 {
-    return alloc_format("%.*s", (int)strcspn(assignment, "="), assignment);
+    return variable_group_has(VARIABLES_TASK, assignment) ||
+           variable_group_has(VARIABLES_NODE, assignment) || is_stale(assignment);
 }
 
-void environment_collect(struct launch_message *launch)
+bool environment_is_default(const char *assignment, enum environment_scope scope)
 {
-    /* mpirun may itself be a rank, and then has what its agent told it. */
-    bool is_nested = getenv("PMIX_NAMESPACE");
-    for (char **variable = environ; *variable; variable++) {
-        char *name = name_of(*variable);
-        bool is_stale = is_nested && matches(of_one_host, name);
-        if (matches(mpi_settings, name) && !is_stale)
-            strings_add(&launch->forced, *variable);
-        else if (!is_of_enclosing_job(name) && !matches(never_forwarded, name) && !is_stale)
-            strings_add(&launch->defaults, *variable);
-        free(name);
-    }
+    return !variable_group_has(VARIABLES_SETTINGS, assignment) &&
+           !is_of_this_task_or_node(assignment) &&
+           (!variable_group_has(VARIABLES_PROVIDED, assignment) ||
+            variable_group_has(VARIABLES_SLURM_JOB, assignment)) &&
+           (scope == ENVIRONMENT_OWN_HOST || !variable_group_has(VARIABLES_SESSION, assignment)) &&
+           (scope != ENVIRONMENT_PUBLIC || !is_private(assignment));
 }
+
+bool environment_is_withheld(const char *assignment)
+{
+    return is_of_this_task_or_node(assignment) ||
+           variable_group_has(VARIABLES_SESSION, assignment) ||
+           (!variable_group_has(VARIABLES_SETTINGS, assignment) && is_private(assignment));
+}
+
+void environment_add_settings(struct strings *forced)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (variable_group_has(VARIABLES_SETTINGS, *variable) && !is_stale(*variable))
+            strings_add(forced, *variable);
+}
+
+void environment_add_defaults(struct strings *defaults, enum environment_scope scope)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (environment_is_default(*variable, scope))
+            strings_add(defaults, *variable);
+    if (getenv("RANK")) /* A bare name sets nothing, but has_wrong_torch_rank needs to know. */
+        strings_add(defaults, "RANK");
+}
+
+/* In an agent or a new rank */
 
 static int set(const char *name, const char *value)
 {
     return setenv(name, value, 1) < 0 ? -errno : 0;
 }
 
-static int set_default(const char *name, const char *value)
+static int compare_names(const void *a, const void *b)
 {
-    const char *own = getenv(name);
-    if (!own)
-        return set(name, value);
-    if (!matches(search_paths, name) || !*value || strcmp(own, value) == 0)
-        return 0;
-    char *joined = alloc_format("%s%s%s", value, *own ? ":" : "", own);
-    int rc = set(name, joined);
-    free(joined);
-    return rc;
+    const char *first = *(char *const *)a, *second = *(char *const *)b;
+    return strncmp(first, second, min_size(strcspn(first, "="), strcspn(second, "=")) + 1);
 }
 
-static int set_each(const struct strings *assignments, int (*setter)(const char *, const char *))
+/* Returns the host's own assignment, with the launcher's entries in front if it is a search path.
+ */
+static char *merge_default(char *own, const char *offered)
 {
-    int rc = 0;
-    for (size_t i = 0; i < assignments->count && rc == 0; i++) {
-        char *name = name_of(assignments->items[i]);
-        const char *equals = assignments->items[i] + strlen(name);
-        if (*name && *equals)
-            rc = setter(name, equals + 1);
-        free(name);
+    size_t start = strcspn(offered, "=") + 1;
+    if (!variable_group_has(VARIABLES_SEARCH_PATHS, own) || !offered[start] ||
+        strcmp(own, offered) == 0)
+        return own;
+    return alloc_format("%s%s%s", offered, own[start] ? ":" : "", own + start);
+}
+
+static void keep_node(void *unused)
+{
+}
+
+/* Sets those of the assignments that are wanted, or all if that function is NULL. It replaces the
+ * whole of `environ`, because a setenv for each would take quadratic time. */
+static void set_each(const struct strings *assignments, bool (*is_wanted)(const char *assignment),
+                     bool overrides)
+{
+    static struct strings kept; /* The environment outlasts the caller's list. */
+    static char **current;
+    size_t count = 0;
+    if (!assignments->count)
+        return;
+    while (environ[count])
+        count++;
+    char **merged = alloc_zeroed(count + assignments->count + 1, sizeof *merged);
+    void *by_name = NULL;
+    for (size_t i = 0, used = 0; i < count + assignments->count; i++) {
+        char *item = i < count ? environ[i] : assignments->items[i - count];
+        if (i >= count) {
+            if (*item == '=' || !strchr(item, '=') || (is_wanted && !is_wanted(item)))
+                continue;
+            strings_add(&kept, item);
+            item = kept.items[kept.count - 1];
+        }
+        merged[used] = item;
+        char ***found = tsearch(&merged[used], &by_name, compare_names);
+        if (!found)
+            message_fatal("out of memory");
+        if (*found == &merged[used])
+            used++;
+        else if (i >= count)
+            **found = overrides ? item : merge_default(**found, item);
+        merged[used] = NULL;
     }
-    return rc;
+    tdestroy(by_name, keep_node);
+    free(current);
+    environ = current = merged;
 }
 
-static int set_if_setting(const char *name, const char *value)
+static void unset_group(enum variable_group group)
 {
-    return matches(mpi_settings, name) ? set(name, value) : 0;
+    char **kept = environ;
+    for (char **variable = environ; *variable; variable++)
+        if (!variable_group_has(group, *variable))
+            *kept++ = *variable;
+    *kept = NULL;
 }
 
-int environment_adopt_settings(const struct launch_message *launch)
+static bool is_setting(const char *assignment)
 {
-    int rc = set_each(&launch->forced, set_if_setting);
+    return variable_group_has(VARIABLES_SETTINGS, assignment);
+}
+
+void environment_adopt_settings(const struct launch_message *launch)
+{
+    set_each(&launch->forced, is_setting, true);
     settings_invalidate();
-    return rc;
 }
 
-static int unset_each(bool (*is_unwanted)(const char *name))
+static bool has_default(const struct launch_message *launch, const char *name)
 {
-    int rc = 0;
-    for (char **variable = environ; *variable && rc == 0;) {
-        char *name = name_of(*variable);
-        if (strchr(*variable, '=') && is_unwanted(name))
-            rc = unsetenv(name) < 0 ? -errno : 0; /* The next moves into its place. */
-        else
-            variable++;
-        free(name);
-    }
-    return rc;
+    size_t length = strlen(name);
+    for (char **item = launch->defaults.items; item && *item; item++)
+        if (text_starts_with(*item, name) && (!(*item)[length] || (*item)[length] == '='))
+            return true;
+    return false;
 }
 
-static bool is_from_another_launch(const char *name)
+static bool is_of_slurm_job(const char *assignment)
 {
-    return is_of_enclosing_job(name) || matches(of_one_host, name);
+    return variable_group_has(VARIABLES_SLURM_JOB, assignment);
 }
 
-static bool is_of_torch_job(const char *name)
+/* The step that started an agent changes some of the job's variables, so mpirun's replace them. */
+static void take_defaults(const struct launch_message *launch, bool takes_all)
 {
-    return matches(of_torch_job, name);
+    bool is_in_job = getenv("SLURM_JOB_ID") && has_default(launch, "SLURM_JOB_ID");
+    if (is_in_job)
+        unset_group(VARIABLES_SLURM_JOB);
+    if (takes_all || is_in_job)
+        set_each(&launch->defaults, takes_all ? NULL : is_of_slurm_job, false);
 }
 
 struct number_variable {
@@ -191,24 +208,21 @@ static bool has_wrong_torch_rank(const struct launch_message *launch,
                                  const struct launch_rank *rank)
 {
     /* mpirun's own RANK fits one rank at most, which must not be the only one to keep it. */
-    bool is_forwarded = false;
-    for (size_t i = 0; i < launch->defaults.count && !rank->program->skips_defaults; i++)
-        is_forwarded |= text_starts_with(launch->defaults.items[i], "RANK=");
+    bool launcher_has_rank = !rank->program->skips_defaults && has_default(launch, "RANK");
     int stated_rank, stated_size;
     return launch->job_size > 1 && text_to_int(getenv("RANK"), 0, INT_MAX, &stated_rank) &&
            text_to_int(getenv("WORLD_SIZE"), 1, INT_MAX, &stated_size) &&
-           (is_forwarded || stated_rank != rank->rank || stated_size != launch->job_size);
+           (launcher_has_rank || stated_rank != rank->rank || stated_size != launch->job_size);
 }
 
 /* Sets what torchrun would, except what the head has added to `forced` (plan/rendezvous.h). */
 static int describe_torch_rank(const struct launch_message *launch, const struct rank_facts *facts)
 {
     const struct launch_rank *rank = &launch->ranks[facts->local_rank];
-    int rc = 0;
     if (launch->sets_torch_ranks || has_wrong_torch_rank(launch, rank))
-        rc = unset_each(is_of_torch_job);
-    if (rc < 0 || !launch->sets_torch_ranks)
-        return rc;
+        unset_group(VARIABLES_TORCH_TASK);
+    if (!launch->sets_torch_ranks)
+        return 0;
     /* A group is the ranks that see the same GPUs, since scripts use LOCAL_RANK as a device's
      * number. So it is a host's ranks, unless each has GPUs of its own. */
     int group = rank->gpus ? rank->rank : launch->host_number;
@@ -226,8 +240,8 @@ static int describe_torch_rank(const struct launch_message *launch, const struct
         { "TORCHELASTIC_MAX_RESTARTS", 0 },
     };
     /* If that were True, rank 0 would not start the store, but wait for torchrun's. */
-    if ((rc = set("TORCHELASTIC_USE_AGENT_STORE", "False")) < 0 ||
-        (rc = set("ROLE_NAME", "default")) < 0)
+    int rc = set("TORCHELASTIC_USE_AGENT_STORE", "False");
+    if (rc < 0 || (rc = set("ROLE_NAME", "default")) < 0)
         return rc;
     return set_numbers(numbers, COUNT_OF(numbers));
 }
@@ -341,15 +355,19 @@ int environment_apply(const struct launch_message *launch, const struct rank_fac
         { HOST_CPUS_VARIABLE, facts->host_cpus },
         { WAIT_TABLE_VARIABLE, facts->wait_table_fd },
     };
-    bool takes_defaults = !facts->has_defaults && !rank->program->skips_defaults;
-    int rc;
-    /* Each step overrides those before it, except for the advice. */
-    if ((rc = unset_each(is_from_another_launch)) < 0 ||
-        (takes_defaults && (rc = set_each(&launch->defaults, set_default)) < 0) ||
-        (rc = describe_torch_rank(launch, facts)) < 0 ||
-        (rc = set_each(&launch->forced, set)) < 0 ||
-        (rc = set_each(&rank->program->variables, set)) < 0 ||
-        (rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
+    /* Each step overrides those before it, except for the defaults and the advice. */
+    unset_group(VARIABLES_TASK);
+    unset_group(VARIABLES_MPI_ADVICE);
+    if (!facts->has_defaults)
+        take_defaults(launch, !rank->program->skips_defaults);
+    /* If mpirun runs in a step, its SLURM_NNODES counts only that step's nodes. */
+    const char *nodes = getenv("SLURM_JOB_NUM_NODES");
+    int rc = nodes ? set("SLURM_NNODES", nodes) : 0;
+    if (rc < 0 || (rc = describe_torch_rank(launch, facts)) < 0)
+        return rc;
+    set_each(&launch->forced, NULL, true);
+    set_each(&rank->program->variables, NULL, true);
+    if ((rank->gpus && (rc = set(VISIBLE_GPUS_VARIABLE, rank->gpus)) < 0) ||
         (rc = advise_frameworks(launch, facts)) < 0 ||
         (rc = advise_other_libraries(launch, facts)) < 0 ||
         (rc = point_to_pmix(launch, facts->pmix_port)) < 0 ||

@@ -1,5 +1,5 @@
 /* environment.h - which of the launcher's variables reach the ranks, and which an agent adds.
- * The head's half and the agent's share one set of lists. mpirun(1) gives the rule. */
+ * The head's half and the agent's share the lists in variable_group.h. mpirun(1) gives the rule. */
 #pragma once
 
 #include "launcher/control/launch_message.h"
@@ -15,9 +15,25 @@ struct rank_facts {
     const char *rejoin_address; /* see pmi/rejoin.h */
 };
 
-/* In the head: adds this process's variables to the launch's `forced` and `defaults`. */
-void environment_collect(struct launch_message *launch);
-/* In an agent: takes the job's MPI settings as its own. Returns 0 or -errno. */
-int environment_adopt_settings(const struct launch_message *launch);
+/* How much of mpirun's environment a host is offered. Each includes those before it. */
+enum environment_scope {
+    ENVIRONMENT_PUBLIC,
+    ENVIRONMENT_PRIVATE,  /* with credentials and mpirun's own identity, as -genvall asks */
+    ENVIRONMENT_OWN_HOST, /* with what is true only of mpirun's login, such as SSH_AUTH_SOCK */
+    ENVIRONMENT_SCOPES
+};
+
+/* In the head: these add this process's variables to a launch's `forced` and `defaults`. */
+void environment_add_settings(struct strings *forced);
+void environment_add_defaults(struct strings *defaults, enum environment_scope scope);
+/* In the head: whether a variable, as NAME=VALUE, is among the defaults of that scope. */
+bool environment_is_default(const char *assignment, enum environment_scope scope);
+/* In the head: whether a variable must be kept from a command such as srun, which copies its own
+ * environment to other hosts. That is so for credentials, and for what describes mpirun's own task,
+ * login or node. It is not so for HOME, USER or the job's SLURM_*, which srun and its tasks need.
+ */
+bool environment_is_withheld(const char *assignment);
+/* In an agent: takes the job's MPI settings as its own. */
+void environment_adopt_settings(const struct launch_message *launch);
 /* In a new rank: makes this process's environment the rank's. Returns 0 or -errno. */
 int environment_apply(const struct launch_message *launch, const struct rank_facts *facts);

@@ -13,6 +13,7 @@
 #include "launcher/head/backend/pending_hosts.h"
 #include "launcher/head/report/hang_report.h"
 #include "launcher/head/report/library_report.h"
+#include "launcher/head/report/withheld.h"
 #include "launcher/head/service/file_sender.h"
 #include "launcher/head/service/launch_builder.h"
 #include "launcher/head/service/rpc_server.h"
@@ -636,6 +637,8 @@ void attempt_close(struct attempt *attempt)
     ASSERT(attempt->open_links == 0);
     if (attempt->stopping)
         ev_timer_stop(EV_DEFAULT, &attempt->time_limit);
+    if (attempt->launched)
+        withheld_remark(attempt->job, &attempt->result.placement, &attempt->result.outcome);
     library_report_destroy(attempt->library_report);
     hang_report_destroy(attempt->hang_report);
     rpc_server_destroy(attempt->rpc_server);

@@ -54,6 +54,7 @@ struct job {
 
     struct strings variables; /* NAME=VALUE for every section */
     bool skips_defaults;      /* ranks get only the variables that are named */
+    bool forwards_private;    /* other hosts get credentials too, as -genvall asks */
     bool torch_env;
     struct output_style output;
     int stdin_rank;    /* or STDIN_TO_ALL or STDIN_TO_NONE */

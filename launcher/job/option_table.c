@@ -64,6 +64,8 @@ const struct option_def option_table[] = {
     { "-envlist", "LIST", "the same, for this program", .handler = option_section_list, RARE },
     { "-genvnone", "", "forward no variables unless named", SETS(skips_defaults), RARE },
     { "-envnone", "", "the same, for this program", .handler = option_section_none, RARE },
+    { "-genvall -envall --fwd-environment", "", "forward credentials and POD_IP, RANK, ... too",
+      SETS(forwards_private), RARE },
     { "--torch-env", "", "set RANK, WORLD_SIZE, MASTER_ADDR and the rest", SETS(torch_env) },
     { "--wdir --wd", "DIR", "run this program in DIR", .handler = option_directory },
     { "--path", "DIRS", "look for this program there first", .handler = option_search_path, RARE },
@@ -125,7 +127,6 @@ const struct option_def option_table[] = {
 
     RARE_HEADING("Accepted, with no effect"),
     NO_EFFECT("--allow-run-as-root", "", "root may always run jobs"),
-    NO_EFFECT("-genvall -envall --fwd-environment", "", "variables are forwarded by default"),
     NO_EFFECT("--disable-recovery -disable-x --do-not-resolve --hetero-nodes -hybrid-hosts "
               "--leave-session-attached --no-app-prefix --no-ready-msg --noprefix --novm "
               "--report-state-on-timeout", "",

@@ -137,6 +137,7 @@ static const struct {
     { SETTING_TAG_OUTPUT, "--tag-output" },
     { SETTING_TIMESTAMP_OUTPUT, "--timestamp-output" },
     { SETTING_TIMEOUT, "--timeout" },
+    { SETTING_FWD_ENVIRONMENT, "-genvall" },
     { SETTING_TORCH_ENV, "--torch-env" },
     { SETTING_HYDRA_LAUNCHER, "-launcher" },
 };

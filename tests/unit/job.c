@@ -11,6 +11,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "launcher/agent/local_job.h"
+#include "launcher/control/environment.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
@@ -295,6 +296,42 @@ static void local_jobs_share_nothing_and_leave_nothing(void **state)
     assert_false(ev_run(EV_DEFAULT, EVRUN_NOWAIT)); /* no watcher is left active */
 }
 
+static void srun_gets_the_job_but_not_the_node_or_credentials(void **state)
+{
+    const char *withheld[] = { "HF_TOKEN=a",
+                               "A=http://b:c@d",
+                               "POD_IP=a",
+                               "HOSTNAME=a",
+                               "SSH_AUTH_SOCK=a",
+                               "CUDA_VISIBLE_DEVICES=0",
+                               "ROCR_VISIBLE_DEVICES=0",
+                               "GPU_DEVICE_ORDINAL=0",
+                               "TMPDIR=/a",
+                               "SLURMD_NODENAME=a",
+                               "SLURM_STEP_GPUS=0",
+                               "SLURM_JOB_GPUS=0",
+                               "SLURM_CPUS_ON_NODE=1",
+                               "SLURM_NTASKS=8",
+                               "SLURM_CPU_BIND=a",
+                               "PMI_FD=5",
+                               "_HOROVOD_SECRET_KEY=a" };
+    const char *kept[] = { "HOME=/a",
+                           "USER=a",
+                           "PATH=/a",
+                           "SLURM_JOB_ID=1",
+                           "SLURM_CONF=/a",
+                           "SLURM_JOB_NODELIST=a",
+                           "MUSTER_A_KEY=1",
+                           "PMIX_PREFIX=/a",
+                           "A=://",
+                           "=",
+                           "A" };
+    for (size_t i = 0; i < COUNT_OF(withheld); i++)
+        assert_true(environment_is_withheld(withheld[i]));
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        assert_false(environment_is_withheld(kept[i]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +340,7 @@ int main(void)
         cmocka_unit_test(hostfiles_name_hosts_in_many_ways),
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
         cmocka_unit_test(ranks_get_the_nearest_gpus),
+        cmocka_unit_test(srun_gets_the_job_but_not_the_node_or_credentials),
         cmocka_unit_test(local_jobs_share_nothing_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

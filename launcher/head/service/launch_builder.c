@@ -8,7 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/control/environment.h"
+#include "launcher/job/locality.h"
 #include "launcher/plan/rendezvous.h"
 #include "pmi/client.h"
 #include "pmi/mapping.h"
@@ -126,6 +126,17 @@ static void add_rendezvous(const struct job *job, const struct placement *placem
     free(networks);
 }
 
+enum environment_scope launch_builder_scope(const struct job *job, const struct host *host)
+{
+    /* Nothing private is sent only to be ignored. */
+    if (job->skips_defaults || job->kubernetes.is_used)
+        return ENVIRONMENT_PUBLIC;
+    /* srun reaches this machine as it does any other. With a port, a container's sshd is meant. */
+    if (host->is_local || (!host->port && locality_is_this_machine(host->name)))
+        return ENVIRONMENT_OWN_HOST;
+    return job->forwards_private ? ENVIRONMENT_PRIVATE : ENVIRONMENT_PUBLIC;
+}
+
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          struct agent_link *links, bool swaps_library, enum control_type type)
 {
@@ -147,17 +158,24 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
     };
     for (int h = 0; h < job->hosts.count; h++)
         shared.host_count += number_of[h] > 0;
-    environment_collect(&shared);
+    environment_add_settings(&shared.forced);
     add_rendezvous(job, placement, links, &shared.forced);
     strings_add_all(&shared.forced, &job->variables);
 
     /* Each host gets the shared part, with its own name and its own slice of the ranks. */
     struct launch_message own = shared;
+    struct strings defaults[ENVIRONMENT_SCOPES] = { 0 };
+    bool has_defaults[ENVIRONMENT_SCOPES] = { 0 };
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
         own.host_number = number_of[h] - 1;
         own.host_name = public_name(job->hosts.items[h]);
+        enum environment_scope scope = launch_builder_scope(job, job->hosts.items[h]);
+        if (!has_defaults[scope])
+            environment_add_defaults(&defaults[scope], scope);
+        has_defaults[scope] = true;
+        own.defaults = defaults[scope];
         struct buffer *frame = channel_begin(&links[h].channel, type);
         if (type == CONTROL_LIST_GPUS)
             wire_put_u32(frame, (uint32_t)setting_number(SETTING_LAUNCH_TIMEOUT));
@@ -165,6 +183,8 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         channel_end(&links[h].channel);
         own.ranks += own.rank_count;
     }
+    for (int scope = 0; scope < ENVIRONMENT_SCOPES; scope++)
+        strings_free(&defaults[scope]);
     free(number_of);
     launch_message_free(&shared); /* Its rank_count is 0, so nothing borrowed is freed. */
 }
