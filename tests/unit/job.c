@@ -11,7 +11,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "launcher/agent/local_job.h"
-#include "launcher/control/environment.h"
+#include "launcher/head/service/launch_builder.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
@@ -332,6 +332,19 @@ static void srun_gets_the_job_but_not_the_node_or_credentials(void **state)
         assert_false(environment_is_withheld(kept[i]));
 }
 
+static void this_machine_keeps_credentials_even_if_srun_reaches_it(void **state)
+{
+    struct job job = { 0 };
+    struct host own = { .name = "127.0.0.1" }, other = { .name = "elsewhere" };
+    assert_int_equal(launch_builder_scope(&job, &own), ENVIRONMENT_OWN_HOST);
+    assert_int_equal(launch_builder_scope(&job, &other), ENVIRONMENT_PUBLIC);
+    assert_true(environment_is_default("HF_TOKEN=a", ENVIRONMENT_OWN_HOST));
+    assert_true(environment_is_default("KRB5CCNAME=a", ENVIRONMENT_OWN_HOST));
+    assert_false(environment_is_default("CUDA_VISIBLE_DEVICES=0", ENVIRONMENT_OWN_HOST));
+    job.kubernetes.is_used = true;
+    assert_int_equal(launch_builder_scope(&job, &own), ENVIRONMENT_PUBLIC);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -341,6 +354,7 @@ int main(void)
         cmocka_unit_test(a_bad_line_is_named_with_its_cause),
         cmocka_unit_test(ranks_get_the_nearest_gpus),
         cmocka_unit_test(srun_gets_the_job_but_not_the_node_or_credentials),
+        cmocka_unit_test(this_machine_keeps_credentials_even_if_srun_reaches_it),
         cmocka_unit_test(local_jobs_share_nothing_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

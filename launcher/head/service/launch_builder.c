@@ -165,16 +165,14 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
     /* Each host gets the shared part, with its own name and its own slice of the ranks. */
     struct launch_message own = shared;
     struct strings defaults[ENVIRONMENT_SCOPES] = { 0 };
-    bool has_defaults[ENVIRONMENT_SCOPES] = { 0 };
     for (int h = 0; h < job->hosts.count; h++) {
         if (!(own.rank_count = placement->ranks_on[h]))
             continue;
         own.host_number = number_of[h] - 1;
         own.host_name = public_name(job->hosts.items[h]);
         enum environment_scope scope = launch_builder_scope(job, job->hosts.items[h]);
-        if (!has_defaults[scope])
+        if (!defaults[scope].count)
             environment_add_defaults(&defaults[scope], scope);
-        has_defaults[scope] = true;
         own.defaults = defaults[scope];
         struct buffer *frame = channel_begin(&links[h].channel, type);
         if (type == CONTROL_LIST_GPUS)
