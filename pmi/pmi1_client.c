@@ -18,6 +18,7 @@
 #include "pmi/pmi1_line.h"
 #include "pmi/protocol.h"
 #include "pmi/rejoin.h"
+#include "pmi/watchdog.h"
 
 enum { MAX_ANSWER = 16 << 20 };
 
@@ -149,6 +150,17 @@ static void join_wait_table(struct pmi_job *job, int fd)
         job->wait_table = wait_table_join(fd, local_rank);
 }
 
+/* Slurm names a job by two numbers, as JOB.STEP. */
+static void watch_under_slurm(void)
+{
+    bool is_slurm =
+        getenv("SLURM_STEP_ID") && !client.job_name[strspn(client.job_name, "0123456789.")];
+    int rc = is_slurm && client.job.size > 1 ? watchdog_start(client.fd) : 0;
+    if (rc < 0)
+        message("cannot run /bin/sh (%s), so a crash will not end the job unless srun has -K",
+                strerror(-rc));
+}
+
 static int open_client(const char *abi, struct pmi_job *out, struct cause *cause)
 {
     struct pmi_job *job = &client.job;
@@ -165,6 +177,8 @@ static int open_client(const char *abi, struct pmi_job *out, struct cause *cause
     client.has_rejoined = found.is_new;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
     rc = fcntl(client.fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : handshake(abi);
+    if (rc == 0)
+        watch_under_slurm();
     if (found.wait_table >= 0) {
         if (rc == 0)
             join_wait_table(job, found.wait_table);
@@ -176,6 +190,7 @@ static int open_client(const char *abi, struct pmi_job *out, struct cause *cause
 
 static int close_client(void)
 {
+    watchdog_stop();
     buffer_printf(&client.request, "cmd=finalize\n");
     int rc = call("finalize_ack");
     /* The inherited socket stays open, for an MPI session that may follow. The agent keeps one

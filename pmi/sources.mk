@@ -8,7 +8,8 @@ libpmi_la_SOURCES = \
 	pmi/protocol.h \
 	pmi/rejoin.c pmi/rejoin.h \
 	pmi/request.h \
-	pmi/store.c pmi/store.h
+	pmi/store.c pmi/store.h \
+	pmi/watchdog.c pmi/watchdog.h
 
 # The server's half has an accept() of its own, which must stay out of the MPI library.
 if HAVE_PMIX

@@ -3,6 +3,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -40,6 +41,19 @@ static void die(void)
     MPI_Barrier(WORLD); /* so that its peers have connections to lose */
     if (is_last_rank())
         raise(SIGKILL);
+}
+
+/* The child has the rank's descriptors, and lasts until the launcher hangs up. */
+static void die_with_child(void)
+{
+    const char *launcher = getenv("PMI_FD");
+    CHECK(launcher);
+    if (is_last_rank() && fork() == 0) {
+        close(STDOUT_FILENO);
+        close(STDERR_FILENO);
+        _exit(poll(&(struct pollfd){ .fd = (int)strtol(launcher, NULL, 10) }, 1, 60000) < 0);
+    }
+    die();
 }
 
 static void leave(void)
@@ -337,6 +351,7 @@ int main(int argc, char **argv)
         CASE(abort_7),
         CASE(abort_256),
         CASE(die),
+        CASE(die_with_child),
         CASE(leave),
         CASE(bad_rank),
         CASE(missing_file),
