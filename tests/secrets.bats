@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Credentials and mpirun's own identity stay on its host, unless the user sends them.
-# shellcheck disable=SC2016,SC2154,SC2030,SC2031
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031,SC2191
 load helpers
 
 setup_file() { lab_up 2; }

@@ -10,7 +10,7 @@ host=$1
 shift
 exec srun --quiet --overlap --mpi=none -u -N1 -n1 -c1 -w "$host" sh -c "$*"
 SCRIPT
-    cat >batch <<'SCRIPT'
+    cat >./batch <<'SCRIPT'
 #!/bin/bash
 set -eo pipefail
 trap 'echo $? >ended' EXIT

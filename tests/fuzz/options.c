@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "launcher/control/environment.h"
 #include "launcher/plan/display.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -91,8 +92,11 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         strings_add(&words, strsep(&rest, "\n"));
     while (rest);
     char **word = words.items;
-    for (; *word && **word >= 'A' && strchr(*word, '='); word++)
+    for (; *word && **word >= 'A' && strchr(*word, '='); word++) {
         putenv(*word);
+        assert(!environment_is_default(*word, ENVIRONMENT_PUBLIC) ||
+               !environment_is_withheld(*word));
+    }
 
     struct job job;
     struct cause cause = { "" };

@@ -66,6 +66,7 @@ def options():
     yield command("--map-by ppr:1:numa,span --cpu-set 0-2 --display map,allocation x")
     yield command("-x A --app 0", "-n 2 -H a 'x y' \\\"\n-n 1 --bynode z")
     yield command("--tune 0 x", "rmaps_base_mapping_policy = 'node' # y\n--mca grace 1 -x A=b")
+    yield command("A=a://b:c@d/e://f@g hf_token=1 x")
     yield command("HYDRA_HOST_FILE=0 I_MPI_PERHOST=2 HYDRA_LAUNCHER=slurm x", "a:2\nb")
     yield command("--mca mca_base_env_list 'A=b;HOME' --output tag,dir=d -usize 4 --timeout 1 x")
     yield command("--output-filename d:nocopy -prepend-pattern %r -launcher fork -N 2 -- x")
