@@ -153,11 +153,11 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
     # A shell would itself take quadratic time over so many.
     printf '#!/usr/bin/env -S -i /bin/sh\nshift\nexec sh -c "$*"\n' >rsh
     chmod +x rsh
-    for prefix in V MUSTER_ PMI_; do
-        LIMIT=20 limited prlimit --stack=$((32 << 20)) python3 -c 'import os, sys
-os.execve(sys.argv[2], sys.argv[2:], {**os.environ, **{f"{sys.argv[1]}{i}": "" for i in range(200000)}})' \
-            "$prefix" "$STAGE/bin/mpirun" -H localhost,elsewhere --mca plm_rsh_agent ./rsh env >"$prefix"
-    done
-    run grep -cE '^(V|MUSTER_|PMI_)[0-9]+=$' V MUSTER_ PMI_
-    expect 0 V:400000 MUSTER_:400000 PMI_:0
+    cp "$STAGE/bin/mpirun" . # Away from its libraries, it runs ldd as for a bare host.
+    limited prlimit --stack=$((32 << 20)) python3 -c 'import os, sys
+counts = {"V": 100000, "MUSTER_": 50000, "PMI_": 50000}
+os.execve(sys.argv[1], sys.argv[1:], {**os.environ, **{f"{p}{i}": "" for p in counts for i in range(counts[p])}})' \
+        "$PWD/mpirun" -H localhost,elsewhere --mca plm_rsh_agent ./rsh env >all
+    [[ $(grep -c '^V[0-9]*=$' all) == 200000 && $(grep -c '^MUSTER_[0-9]*=$' all) == 100000 ]]
+    run -1 grep '^PMI_[0-9]' all
 }

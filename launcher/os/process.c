@@ -20,6 +20,7 @@
 #include "common/descriptor.h"
 #include "common/message.h"
 #include "common/procfs.h"
+#include "common/text.h"
 #include "launcher/os/status.h"
 
 enum { MIN_STACK_SIZE = 64 << 10, THREAD_STACK_SIZE = 2 << 20 };
@@ -174,6 +175,11 @@ int process_run(char *const *argv, struct buffer *output)
     int ends[2], status = 0;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
+    /* ldd is a bash script, and bash takes quadratic time over a large environment. */
+    struct strings variables = { 0 };
+    for (char **item = environ; *item; item++)
+        if (text_starts_with(*item, "LD_") || text_starts_with(*item, "PATH="))
+            strings_add(&variables, *item);
     pid_t child = 0;
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
@@ -182,9 +188,10 @@ int process_run(char *const *argv, struct buffer *output)
                                                        O_RDONLY, 0)) &&
             !(error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO)) &&
             !(error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO)))
-            error = posix_spawnp(&child, argv[0], &actions, NULL, argv, environ);
+            error = posix_spawnp(&child, argv[0], &actions, NULL, argv, variables.items);
         posix_spawn_file_actions_destroy(&actions);
     }
+    strings_free(&variables);
     close(ends[1]);
     while (!error && buffer_read(output, ends[0], BUFSIZ) > 0)
         continue;

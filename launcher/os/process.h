@@ -40,7 +40,7 @@ pid_t process_start(const struct process_request *request);
 /* Restores the limit on open files, and executes the program. It returns only -errno. */
 int process_exec(const char *path, char *const *argv);
 /* Runs a program from PATH to its end, and appends its stdout and stderr to `output`. Returns its
- * wait status, or -errno. */
+ * wait status, or -errno. The program gets no variables but PATH and LD_*. */
 int process_run(char *const *argv, struct buffer *output);
 
 enum { PROCESS_SPARE_NONE = -2 };
