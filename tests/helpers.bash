@@ -12,6 +12,9 @@ LAB=$SOURCE/tests/lab/ssh-lab
 PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # keeps the tester's own settings out of the tests
 unset "${!SLURM@}" "${!LSB_@}" {PBS,COBALT}_NODEFILE PE_HOSTFILE # and any batch job that the tests run in
+# The tester's own credentials would add a line to the report of each job that fails across hosts.
+# shellcheck disable=SC2046
+unset $(compgen -e | grep -iE 'token|secret|pass|credential|key|auth|jwt|^(pod|node|host)_')
 load "$SOURCE/tests/waiting.bash"
 
 setup() {

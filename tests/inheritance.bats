@@ -138,3 +138,26 @@ assert os.read(table, 4096) == bytes(4096)' "$EXAMPLES/reduce_sum"
     run limited "${user[@]}" prlimit --nproc=1 /dev/fd/9 -np 2 true 9<"$STAGE/bin/mpirun"
     expect 126 "mpirun: cannot fork: too many processes and threads (ulimit -u), *"
 }
+
+@test "ranks lose the Slurm variables of mpirun's own task, and keep those of its job and node" {
+    export SLURM_{PROCID,LOCALID,NODEID,GTIDS,STEP_ID}=0 SLURM_{NTASKS,NPROCS,NTASKS_PER_NODE,STEP_NUM_TASKS}=1
+    export SLURM_{ARRAY_TASK_ID,STEP_GPUS,SUBMIT_DIR}=7
+    run mpirun -n 2 sh -c 'echo $(env | grep ^SLURM | sort)'
+    expect 0 "SLURM_ARRAY_TASK_ID=7 SLURM_STEP_GPUS=7 SLURM_SUBMIT_DIR=7"{,}
+    run mpirun -n 1 -x SLURM_NTASKS printenv SLURM_NTASKS
+    expect 0 1
+}
+
+# bats test_tags=unsanitized
+@test "200,000 variables are forwarded or removed in linear time" {
+    # A shell would itself take quadratic time over so many.
+    printf '#!/usr/bin/env -S -i /bin/sh\nshift\nexec sh -c "$*"\n' >rsh
+    chmod +x rsh
+    cp "$STAGE/bin/mpirun" . # Away from its libraries, it runs ldd as for a bare host.
+    limited prlimit --stack=$((32 << 20)) python3 -c 'import os, sys
+counts = {"V": 100000, "MUSTER_": 50000, "PMI_": 50000}
+os.execve(sys.argv[1], sys.argv[1:], {**os.environ, **{f"{p}{i}": "" for p in counts for i in range(counts[p])}})' \
+        "$PWD/mpirun" -H localhost,elsewhere --mca plm_rsh_agent ./rsh env >all
+    [[ $(grep -c '^V[0-9]*=$' all) == 200000 && $(grep -c '^MUSTER_[0-9]*=$' all) == 100000 ]]
+    run -1 grep '^PMI_[0-9]' all
+}

@@ -33,6 +33,15 @@ setup() {
     eventually queue_is_empty
 }
 
+@test "credentials stay on mpirun's own node, and the failure of a job names them" {
+    eventually queue_is_empty
+    HF_TOKEN=hunter2 APPTAINER_DOCKER_PASSWORD=hunter2 slurm_run sbatch --quiet --wait -N2 -o log --wrap \
+        "mpirun sh -c 'echo \$(hostname) \$HF_TOKEN \$APPTAINER_DOCKER_PASSWORD'; mpirun -H n2 false; true"
+    status=0 output=$(<log)
+    expect_sorted 0 "mpirun: not sent to other hosts*HF_TOKEN*" "mpirun: rank 0 on n2 exited with status 1" \
+        "n1 hunter2 hunter2" n2
+}
+
 @test "an agent gets all the CPUs and GPUs that the job has on its node, however they were asked for" {
     local show=(sh -c 'echo $(hostname) $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES')
     run in_salloc -N2 -n4 -c2 --gpus=4 env SLURM_STDOUTMODE=none SLURM_EXPORT_ENV=NONE mpirun -N 1 "${show[@]}"

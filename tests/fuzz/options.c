@@ -9,6 +9,8 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "launcher/control/environment.h"
+#include "launcher/control/variable_group.h"
 #include "launcher/plan/display.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -91,8 +93,12 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         strings_add(&words, strsep(&rest, "\n"));
     while (rest);
     char **word = words.items;
-    for (; *word && **word >= 'A' && strchr(*word, '='); word++)
+    for (; *word && **word >= 'A' && strchr(*word, '='); word++) {
         putenv(*word);
+        assert(!environment_is_default(*word, ENVIRONMENT_PUBLIC) ||
+               !variable_group_has(VARIABLES_CREDENTIALS, *word) ||
+               text_starts_with(*word, "RAY_AUTH_TOKEN"));
+    }
 
     struct job job;
     struct cause cause = { "" };

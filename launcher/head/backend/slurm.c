@@ -3,7 +3,6 @@
  * One srun starts them all (slurm_step.h). A node gets an srun of its own, which carries the
  * channel as ssh would, only if its agent is missing or cannot connect back, or to probe it. */
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "launcher/control/variable_group.h"
 #include "launcher/head/backend/slurm_gpus.h"
 #include "launcher/head/backend/slurm_step.h"
 
@@ -19,24 +19,6 @@
 #define STEP_OPTIONS                                                                               \
     "--whole --ntasks-per-node=1 --mpi=none --cpu-bind=none --kill-on-bad-exit=0 "                 \
     "--wait=0 --job-name=muster"
-
-/* clang-format off */
-/* srun takes these as options. They describe the job's tasks, and not the agents. */
-static const char *const of_tasks[] = {
-    "SLURM_NTASKS*", "SLURM_NPROCS", "S*_PER_TASK", "SLURM_*_PER_GPU", "SLURM_GPUS",
-    "SLURM_GPUS_PER_SOCKET", "SLURM_*_BIND*", "SLURM_HINT", "SLURM_DIST*", "SLURM_HOSTFILE",
-    "SLURM_ARBITRARY_NODELIST", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_STD*MODE", "SLURM_LABELIO",
-    "SLURM_UNBUFFEREDIO", "SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "SRUN_INPUT", "SRUN_OUTPUT",
-    "SRUN_ERROR", NULL
-};
-
-/* What a login would have given an agent, and what a launch agent may need. srun does not encrypt,
- * so the rest of the ranks' environment goes over the channel. */
-static const char *const for_agents[] = {
-    "PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "KRB5CCNAME",
-    "APPTAINER_*", "SINGULARITY_*", "ENROOT_*", NULL
-};
-/* clang-format on */
 
 struct slurm {
     struct strings srun; /* the first words of every command */
@@ -49,28 +31,23 @@ static bool is_chosen(const struct job *job)
     return job->uses_srun;
 }
 
-static bool matches(const char *const *patterns, const char *name)
-{
-    while (*patterns && fnmatch(*patterns, name, 0) != 0)
-        patterns++;
-    return *patterns;
-}
-
 static int open_slurm(struct backend *backend, struct cause *cause)
 {
     struct slurm *slurm = backend->state = alloc_zeroed(1, sizeof *slurm);
     backend->name = "srun";
     backend->carries_channel = backend->takes_any_path = true;
     slurm->gpus = slurm_gpus_count(&backend->job->hosts);
+    /* srun does not encrypt, so the ranks get the rest of their environment over the channel. */
     struct buffer exported = { 0 };
     buffer_printf(&exported, "--export=SLURM_JOB_ID"); /* An empty list is not allowed. */
     strings_add(&slurm->srun, "env");
     for (char **variable = environ; *variable; variable++) {
         char *name = alloc_format("%.*s", (int)strcspn(*variable, "="), *variable);
-        if (matches(of_tasks, name)) {
+        if (variable_group_has(VARIABLES_SRUN_OPTIONS, *variable)) {
             strings_add(&slurm->srun, "-u");
             strings_add(&slurm->srun, name);
-        } else if (matches(for_agents, name) && !strchr(name, ',')) {
+        } else if (variable_group_has(VARIABLES_FOR_AGENTS, *variable) &&
+                   !variable_group_has(VARIABLES_CREDENTIALS, *variable) && !strchr(name, ',')) {
             buffer_printf(&exported, ",%s", name);
         }
         free(name);
