@@ -85,6 +85,7 @@ LINKS = '$(bindir)/mpiexec:mpirun' '$(bindir)/muster-agent:mpirun' '$(bindir)/mp
 	'$(bindir)/mpiCC:mpicxx' '$(libdir)/libmpi.so:libmpi_abi.so.1' '$(completiondir)/mpiexec:mpirun' \
 	'$(pkgconfigdir)/mpi.pc:muster.pc' '$(pkgconfigdir)/mpi-c.pc:muster.pc' \
 	'$(pkgconfigdir)/mpi-cxx.pc:muster.pc' '$(man1dir)/mpiexec.1:mpirun.1' \
+	'$(bindir)/mpiexec.hydra:mpirun' '$(man1dir)/mpiexec.hydra.1:mpirun.1' \
 	'$(man1dir)/mpicxx.1:mpicc.1' '$(man1dir)/mpic++.1:mpicc.1' \
 	'$(opt_in)/ompi.pc:../pkgconfig/muster.pc' \
 	'$(opt_in)/ompi-c.pc:../pkgconfig/muster.pc' '$(opt_in)/ompi-cxx.pc:../pkgconfig/muster.pc' \

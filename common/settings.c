@@ -93,8 +93,9 @@ static const struct {
     [SETTING_NCCL_LIBRARY] = { .name = "nccl_library" },
 
     [SETTING_RSH_AGENT] = { .name = "plm_rsh_agent",
-                            .aliases = "plm_ssh_agent orte_rsh_agent HYDRA_LAUNCHER_EXEC "
-                                       "HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC" },
+                            .aliases =
+                                "plm_ssh_agent orte_rsh_agent prte_ssh_agent HYDRA_LAUNCHER_EXEC "
+                                "HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC" },
     [SETTING_RSH_ARGS] = { .name = "plm_rsh_args",
                            .aliases = "plm_ssh_args HYDRA_LAUNCHER_EXTRA_ARGS "
                                       "HYDRA_LAUNCH_EXTRA_ARGS "
@@ -102,13 +103,15 @@ static const struct {
     [SETTING_KUBECTL] = { .name = "kubectl", .default_text = "kubectl" },
     [SETTING_AGENT_NAME] = { .name = "agent_name" },
     [SETTING_OOB_IF_INCLUDE] = { .name = "oob_tcp_if_include",
-                                 .aliases = "prte_if_include HYDRA_IFACE I_MPI_HYDRA_IFACE",
+                                 .aliases = "prte_if_include oob_tcp_include HYDRA_IFACE "
+                                            "I_MPI_HYDRA_IFACE",
                                  .syntax = &interfaces },
     [SETTING_OOB_IF_EXCLUDE] = { .name = "oob_tcp_if_exclude",
-                                 .aliases = "prte_if_exclude",
+                                 .aliases = "prte_if_exclude oob_tcp_exclude",
                                  .syntax = &interfaces },
     [SETTING_OOB_PORTS] = { .name = "oob_tcp_dynamic_ipv4_ports",
-                            .aliases = "oob_tcp_dynamic_ipv6_ports "
+                            .aliases = "oob_tcp_dynamic_ipv6_ports oob_tcp_static_ipv4_ports "
+                                       "oob_tcp_static_ipv6_ports "
                                        "MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE",
                             .syntax = &ports },
     [SETTING_LAUNCH_TIMEOUT] = { .name = "launch_timeout",
@@ -116,13 +119,20 @@ static const struct {
                                  .min = 1,
                                  .max = 86400 },
     [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .default_text = "20", .max = 86400 },
-    [SETTING_GRACE] = { .name = "grace", .default_text = "10", .max = 86400 },
+    [SETTING_GRACE] = { .name = "grace",
+                        .aliases = "odls_base_sigkill_timeout",
+                        .default_text = "10",
+                        .max = 86400 },
     /* It has no default, because a host may choose if mpirun has not. */
     [SETTING_LIBRARY] = { .name = "library", .syntax = &libraries },
     [SETTING_PRELOAD_BINARY] = { .name = "preload_binary" },
     [SETTING_PRELOAD_FILES] = { .name = "preload_files" },
+    [SETTING_LAUNCH_AGENT] = { .name = "orte_launch_agent", .aliases = "prte_launch_agent" },
+    [SETTING_FORK_AGENT] = { .name = "orte_fork_agent", .aliases = "odls_base_exec_agent" },
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
+    [SETTING_PARAM_SETS] = { .name = "mca_base_param_file_prefix" },
+    [SETTING_TUNE_FILES] = { .name = "mca_base_envar_file_prefix" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",
                                    .aliases =
                                        "prte_default_hostfile PBS_NODEFILE LSB_DJOB_HOSTFILE" },
@@ -146,30 +156,48 @@ static const struct {
     [SETTING_CPUS_PER_RANK] = { .name = "rmaps_base_cpus_per_rank",
                                 .aliases = "rmaps_base_cpus_per_proc" },
     [SETTING_CPU_SET] = { .name = "hwloc_base_cpu_list",
-                          .aliases = "hwloc_base_cpu_set hwloc_default_cpu_list" },
+                          .aliases =
+                              "hwloc_base_cpu_set hwloc_base_slot_list hwloc_default_cpu_list" },
     [SETTING_MAP_BY] = { .name = "rmaps_base_mapping_policy",
-                         .aliases = "rmaps_default_mapping_policy HYDRA_MAPPING" },
+                         .aliases = "rmaps_default_mapping_policy rmaps_base_schedule_policy mapby "
+                                    "map_by HYDRA_MAPPING" },
     [SETTING_RANK_BY] = { .name = "rmaps_base_ranking_policy",
-                          .aliases = "rmaps_default_ranking_policy" },
+                          .aliases = "rmaps_default_ranking_policy rankby rank_by" },
     [SETTING_BIND_TO] = { .name = "hwloc_base_binding_policy",
-                          .aliases = "hwloc_default_binding_policy HYDRA_BINDING" },
+                          .aliases = "hwloc_default_binding_policy bindto bind_to HYDRA_BINDING" },
     [SETTING_HWTHREAD_CPUS] = { .name = "hwloc_base_use_hwthreads_as_cpus" },
     [SETTING_OVERSUBSCRIBE] = { .name = "rmaps_base_oversubscribe" },
     [SETTING_NO_OVERSUBSCRIBE] = { .name = "rmaps_base_no_oversubscribe" },
     [SETTING_REPORT_BINDINGS] = { .name = "hwloc_base_report_bindings" },
-    [SETTING_DISPLAY_MAP] = { .name = "rmaps_base_display_map" },
+    [SETTING_DISPLAY_MAP] = { .name = "rmaps_base_display_map",
+                              .aliases =
+                                  "rmaps_base_display_devel_map rmaps_base_display_diffable_map" },
     [SETTING_OUTPUT_FOLDER] = { .name = "orte_output_filename" },
-    [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output" },
-    [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output" },
+    [SETTING_TAG_OUTPUT] = { .name = "orte_tag_output", .aliases = "iof_tag_output" },
+    [SETTING_TIMESTAMP_OUTPUT] = { .name = "orte_timestamp_output",
+                                   .aliases = "iof_timestamp_output" },
     [SETTING_ENV_LIST] = { .name = "mca_base_env_list" },
     [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .default_text = ";" },
     [SETTING_TIMEOUT] = { .name = "timeout",
                           .aliases = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
     [SETTING_TORCH_ENV] = { .name = "torch_env" },
-
-    [SETTING_ABORT_ON_FAILURE] = { .name = "orte_abort_on_non_zero_status", .default_text = "1" },
-    [SETTING_INTEL_PINNING] = { .name = "intel_pinning",
-                                .aliases = "I_MPI_PIN_DOMAIN I_MPI_PIN_PROCESSOR_LIST" },
+    [SETTING_MAPPERS] = { .name = "rmaps" },
+    [SETTING_BY_SLOT] = { .name = "rmaps_base_byslot" },
+    [SETTING_BY_CORE] = { .name = "rmaps_base_bycore" },
+    [SETTING_BIND_TO_CORE] = { .name = "hwloc_base_bind_to_core" },
+    [SETTING_BIND_TO_SOCKET] = { .name = "hwloc_base_bind_to_socket" },
+    [SETTING_PIN] = { .name = "intel_pin", .aliases = "I_MPI_PIN" },
+    [SETTING_PIN_DOMAIN] = { .name = "intel_pin_domain", .aliases = "I_MPI_PIN_DOMAIN" },
+    [SETTING_PIN_LIST] = { .name = "intel_pin_list",
+                           .aliases = "I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_PROCS" },
+    [SETTING_PIN_CELL] = { .name = "intel_pin_cell", .aliases = "I_MPI_PIN_CELL" },
+    [SETTING_PIN_ORDER] = { .name = "intel_pin_order", .aliases = "I_MPI_PIN_ORDER" },
+    [SETTING_DRY_RUN] = { .name = "orte_do_not_launch" },
+    [SETTING_DISPLAY] = { .name = "prte_display", .aliases = "display" },
+    [SETTING_DISPLAY_HOSTS] = { .name = "orte_display_alloc", .aliases = "ras_base_display_alloc" },
+    [SETTING_OUTPUT] = { .name = "prte_output", .aliases = "output" },
+    [SETTING_MERGE_STDERR] = { .name = "iof_base_redirect_app_stderr_to_stdout" },
+    [SETTING_FORWARD_ALL] = { .name = "prte_fwd_environment" },
 };
 
 /* A parsed value. It never changes and is not freed, so any thread may read it without a lock. */
@@ -248,7 +276,9 @@ static struct setting_value *parse(const char *text)
     struct setting_value *value = alloc_zeroed(1, sizeof *value + size);
     memcpy(value->text, text, size);
     value->number = strtol(text, NULL, 10);
-    value->is_on = *text && !text_has_word("0 false False FALSE no off disabled", text);
+    value->is_on =
+        *text &&
+        !text_has_word("0 false False FALSE f no No NO n off Off OFF disable disabled", text);
     return value;
 }
 
@@ -282,6 +312,11 @@ static const struct setting_value *value_of(enum setting setting)
 const char *setting_name(enum setting setting)
 {
     return table[setting].name;
+}
+
+const char *setting_aliases(enum setting setting)
+{
+    return table[setting].aliases ? table[setting].aliases : "";
 }
 
 const char *setting_text(enum setting setting)
@@ -356,7 +391,12 @@ const char *setting_value_in(enum setting setting, const char *assignment)
         if (text_starts_with(assignment, variables[i].text) && assignment[length] == '=')
             return assignment + length + 1;
     }
-    return NULL;
+    size_t length = min_size(strcspn(assignment, "="), MAX_NAME);
+    return isupper((unsigned char)*assignment) && assignment[length] == '=' &&
+                   text_has_word(setting_aliases(setting),
+                                 variable_for("", assignment, length).text)
+               ? assignment + length + 1
+               : NULL;
 }
 
 static int set_by_mca_name(const char *name, const char *value, bool overwrite)
@@ -370,8 +410,7 @@ int setting_export(const char *name, const char *value, bool overwrite)
     if (!*name || strlen(name) > MAX_NAME || strpbrk(name, " \t="))
         return -EINVAL;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        if (strcmp(table[s].name, name) != 0 &&
-            !(table[s].aliases && text_has_word(table[s].aliases, name)))
+        if (strcmp(table[s].name, name) != 0 && !text_has_word(setting_aliases(s), name))
             continue;
         if (!overwrite && look_up(s))
             return 0;

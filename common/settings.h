@@ -56,8 +56,12 @@ enum setting {
     SETTING_LIBRARY,
     SETTING_PRELOAD_BINARY,
     SETTING_PRELOAD_FILES,
+    SETTING_LAUNCH_AGENT,
+    SETTING_FORK_AGENT,
     /* Defaults for the command line */
     SETTING_PARAM_FILES,
+    SETTING_PARAM_SETS,
+    SETTING_TUNE_FILES,
     SETTING_DEFAULT_HOSTFILE,
     SETTING_DEFAULT_HOSTS,
     SETTING_DEFAULT_SLOTS,
@@ -88,9 +92,22 @@ enum setting {
     SETTING_ENV_LIST_DELIMITER,
     SETTING_TIMEOUT,
     SETTING_TORCH_ENV,
-    /* Not honoured, and read only to warn of that */
-    SETTING_ABORT_ON_FAILURE,
-    SETTING_INTEL_PINNING,
+    SETTING_MAPPERS,
+    SETTING_BY_SLOT,
+    SETTING_BY_CORE,
+    SETTING_BIND_TO_CORE,
+    SETTING_BIND_TO_SOCKET,
+    SETTING_PIN,
+    SETTING_PIN_DOMAIN,
+    SETTING_PIN_LIST,
+    SETTING_PIN_CELL,
+    SETTING_PIN_ORDER,
+    SETTING_DRY_RUN,
+    SETTING_DISPLAY,
+    SETTING_DISPLAY_HOSTS,
+    SETTING_OUTPUT,
+    SETTING_MERGE_STDERR,
+    SETTING_FORWARD_ALL,
     SETTING_COUNT
 };
 
@@ -104,6 +121,8 @@ void settings_reset(void);
 
 /* Returns its main MCA name, such as "btl_tcp_if_include". */
 const char *setting_name(enum setting setting);
+/* Returns its other names, with spaces between them. */
+const char *setting_aliases(enum setting setting);
 /* Returns "" if it is unset and has no default. The text stays valid if the setting changes. */
 const char *setting_text(enum setting setting);
 /* True unless it is empty or a word for no, such as 0, false or off. */
@@ -111,8 +130,8 @@ bool setting_is_on(enum setting setting);
 /* Returns 0 if it is unset and has no default. It is in range if settings_load has succeeded. */
 long setting_number(enum setting setting);
 
-/* If `assignment`, which is NAME=VALUE, sets a variable of the setting's main name, returns its
- * value. Otherwise returns NULL. */
+/* If `assignment`, which is NAME=VALUE, sets a variable of the setting's main name, or one that is
+ * an alias, returns its value. Otherwise returns NULL. */
 const char *setting_value_in(enum setting setting, const char *assignment);
 
 /* Sets OMPI_MCA_NAME in this process's environment, for the accessors and for the ranks. NAME need

@@ -69,6 +69,7 @@ liblauncher_la_SOURCES = \
 	launcher/job/help.c launcher/job/help.h \
 	launcher/job/hostfile.c launcher/job/hostfile.h \
 	launcher/job/hosts.c launcher/job/hosts.h \
+	launcher/job/intel_pinning.c launcher/job/intel_pinning.h \
 	launcher/job/job.h \
 	launcher/job/locality.c launcher/job/locality.h \
 	launcher/job/mca_files.c launcher/job/mca_files.h \
@@ -79,7 +80,9 @@ liblauncher_la_SOURCES = \
 	launcher/job/program.c launcher/job/program.h \
 	launcher/job/rankfile.c launcher/job/rankfile.h \
 	launcher/job/textfile.c launcher/job/textfile.h \
+	launcher/job/unsupported.c launcher/job/unsupported.h \
 	launcher/job/variables.c launcher/job/variables.h \
+	launcher/job/wrappers.c launcher/job/wrappers.h \
 	launcher/os/cpu_choice.c launcher/os/cpu_choice.h \
 	launcher/os/cpulist.c launcher/os/cpulist.h \
 	launcher/os/fd.c launcher/os/fd.h \

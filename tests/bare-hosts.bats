@@ -176,3 +176,10 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
         expect 2 "mpirun: cannot preload ${case#*|}"
     done
 }
+
+@test "a fork agent runs the copy of a preloaded program" {
+    printf '#!/bin/sh\necho "$(hostname) $INSIDE $0"\n' >program
+    chmod +x program
+    run lab_mpirun -H n1 --mca orte_fork_agent "env INSIDE=box" --preload-binary ./program
+    expect 0 "n1 box /*muster*/program"
+}

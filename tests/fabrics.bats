@@ -117,6 +117,20 @@ but tcp to 1 of the 2 *"
     expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT * tcp between hosts, since ucx transport: UCX can use no RDMA device; *"
 }
 
+@test "openib in a btl list asks for InfiniBand, through UCX" {
+    need_fabrics
+    add_device n2 mlx5_0 0x15b3
+    add_device n3 mlx5_0 0x15b3
+    export UCX_TLS=tcp
+    for options in "btl self,vader,openib --mca pml ob1" "btl self,smcuda,openib,tcp" "btl ^openib"; do
+        # shellcheck disable=SC2086
+        run lab_mpirun -H n2:2,n3 --mca $options --report-transports "$EXAMPLES/reduce_sum"
+        expect_sorted 0 "$SUM" "$LIBRARY" "$REPORT shm within a host, and ucx (*) between hosts, since there is the device mlx5_0"
+    done
+    run lab_mpirun -H head,n5 --mca btl self,openib "$EXAMPLES/reduce_sum"
+    [[ $status == 16 && $output == *"allow tcp (no fabric is used, since there is no EFA, InfiniBand or RoCE device)"* ]]
+}
+
 @test "a fabric whose packets are dropped gives way to TCP, or ends the job if it was forced" {
     use_transport efa-double
     add_device n2 mlx5_0 0x15b3

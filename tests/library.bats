@@ -125,6 +125,13 @@ short_suite() {
     expect 16 "muster: MPI_Init: the launcher's socket (PMI_FD=99) is not open*"
 }
 
+@test "smcuda and openib in a btl list leave shared memory for a job on one host" {
+    for btl in self,smcuda self,smcuda,tcp ^smcuda self,openib; do
+        run mpirun -np 2 --mca pml ob1 --mca btl $btl --report-transports "$EXAMPLES/reduce_sum"
+        [[ $status == 0 && $output == *"transports: shm, since all ranks are on one host"* ]]
+    done
+}
+
 @test "the btl setting chooses the transport" {
     run mpirun -np 2 -mca pml ob1 -mca btl ^openib "$PROGRAMS/scenario" show_sharing
     expect_sorted 0 "1 cases passed*" "rank 0 shares" "rank 1 shares"

@@ -7,12 +7,13 @@ own_options() {
     mpirun --help all | awk '/^  -/ { for (i = 1; $i ~ /^-/; i++) print $i }'
 }
 
-@test "no option of Open MPI 4 or Hydra is unknown" {
+@test "no option of Open MPI 4, Hydra or Intel MPI is unknown" {
     need_peers
     {
         limited mpirun.openmpi --allow-run-as-root --help all | grep -oP '^ {0,3}\K-[-|a-zA-Z]+'
         limited mpirun.mpich -help | grep -oP '^ +\K-[-/a-z]+'
         [[ ! -x $MPICH5/bin/mpiexec ]] || "$MPICH5/bin/mpiexec" -help | grep -oP '^ +\K-[-/a-z]+'
+        [[ ! -x $CONDA/impi/bin/mpiexec ]] || "$CONDA/impi/bin/mpiexec.hydra" -help | grep -oP '^ +\K-[-/a-z]+'
     } | tr '|/' '\n' | sed 's/^-*//' | sort -u >theirs
     [[ $(wc -l <theirs) -gt 120 ]]
     run comm -23 theirs <(own_options | sed 's/^-*//' | sort)
@@ -29,7 +30,7 @@ own_options() {
 }
 
 @test "the man page has every setting" {
-    grep -oP '\.(other_)?names? =[^.}]*' <(tr -d '\n' <"$SOURCE/common/settings.c") |
+    grep -oP '\.(name|aliases) =[^.}]*' <(tr -d '\n' <"$SOURCE/common/settings.c") |
         grep -oP '"[^"]*"' | tr -d '"' | tr ' ' '\n' | grep . | sort -u >names
     run comm -23 names <(grep -oP '\w+' "$SOURCE/man/mpirun.1" | sort -u)
     expect 0
@@ -91,6 +92,33 @@ own_options() {
     expect 2 "mpirun: apps:1: a quote is not closed"
     run mpirun --app apps true
     expect 2 "mpirun: name programs in apps or on the command line, not both"
+}
+
+@test "a file of programs may continue a line, and Open MPI's may have comments with two slashes" {
+    printf '%s\n' '// one program' "-n 1 \\" "  echo a\\ " "b http://c '// d' /* x= //y // e \\" '-bogus' >apps
+    run mpirun --app apps
+    expect 2 "mpirun: apps:5: unknown option '-bogus'*"
+    sed -i '$d' apps
+    run mpirun --app apps
+    expect 0 "a b http://c // d /\* x= //y"
+    printf '%s\n' "-n 1 echo //a \\" "b # c \\" "-n 1 true \\" >apps
+    run mpirun -configfile apps
+    expect 0 "//a b"
+}
+
+@test "mpiexec.hydra places ranks as Hydra does, whichever option names the hosts" {
+    run limited "$STAGE/bin/mpiexec.hydra" echo once
+    expect 0 once
+    run limited "$STAGE/bin/mpiexec.hydra" --dry-run -machinefile <(printf 'a\nb\n') -n 3 true
+    expect 0 "RANK *" "*0  a *" "*1  b *" "*2  a *"
+}
+
+@test "Intel's -r names the remote shell" {
+    for words in "-r false" --rsh=false; do
+        # shellcheck disable=SC2086
+        run mpirun -v $words -hostlist a true
+        expect 125 "mpirun: running false a /* --agent*" "mpirun: cannot reach a: *"
+    done
 }
 
 @test "default hostfiles and counts come from every dialect's variables" {
@@ -157,8 +185,9 @@ own_options() {
 }
 
 @test "settings that cannot be honoured are reported" {
-    I_MPI_PIN_DOMAIN=omp run mpirun -n 1 --mca orte_abort_on_non_zero_status 0 true
-    expect 0 "mpirun: warning: orte_abort_on_non_zero_status is off, but *" "mpirun: warning: I_MPI_PIN_DOMAIN *"
+    I_MPI_PIN_DOMAIN=omp:platform run mpirun -n 1 --mca orte_abort_on_non_zero_status 0 true
+    expect 0 "mpirun: warning: I_MPI_PIN_DOMAIN=omp:platform has no effect; use --bind-to" \
+        "mpirun: warning: the setting orte_abort_on_non_zero_status=0 has no effect: a failing rank always ends the job"
 }
 
 @test "an inner mpirun does not inherit the outer one's options" {

@@ -98,6 +98,64 @@ expect_cpus() {
     expect_cpus "2,6 3,7" --map-by pe-list=2,3:ordered
 }
 
+@test "an ordered CPU list is followed as it is written" {
+    two_sockets
+    expect_cpus "3,7 0,4 1,5" --map-by pe-list=3,0-1:ordered
+    expect_cpus "2,6 0,4" --cpu-list 1:0,0:0 --bind-to cpu-list:ordered
+    expect_cpus "5 0" --cpu-list 3,0 --use-hwthread-cpus --bind-to cpu-list:ordered
+    expect_cpus "0,3-4,7 1-2,5-6" --map-by pe-list=3,0,2,1:ordered:pe=2
+    expect_cpus "3,7 1,5 3,7" -n 3 --cpu-list 3,1 --bind-to cpu-list:ordered:overload-allowed
+    run mpirun -n 3 --cpu-list 3,1 --bind-to cpu-list:ordered:no-overload true
+    expect 2 "mpirun: binding would put more ranks than CPUs on localhost"
+    run mpirun --map-by pe-list=1,0:ordered:pe=3 true
+    expect 2 "mpirun: each rank is to have 3 CPUs, but the CPU set has only 2"
+}
+
+@test "Hydra's user binding gives each rank its list of the kernel's CPUs" {
+    two_sockets
+    expect_cpus "1 0,2 4-6 1" -n 4 -bind-to user:1,0+2,4-6
+    HYDRA_BINDING=user:7,3 expect_cpus "7 3" -n 2
+    HYDRA_BINDING=user:7,3 expect_cpus "0,4" -n 1 --bind-to core
+    run mpirun -n 2 -bind-to user:0,7+8 true
+    expect 2 "mpirun: a rank is to be bound to CPUs 7,8, which are not all usable on localhost"
+    for list in "" 1,,2 1+ 2-1 8192 x; do
+        run mpirun -bind-to "user:$list" true
+        expect 2 "mpirun: --bind-to takes *, not 'user:$list'"
+    done
+}
+
+@test "Intel's variables bind ranks, unless the command line says how" {
+    two_sockets
+    I_MPI_PIN_PROCESSOR_LIST=5,0-1 expect_cpus "5 0 1 5" -n 4
+    I_MPI_PIN_PROCESSOR_LIST=allcores expect_cpus "0,4 1,5 2,6 3,7" -n 4
+    I_MPI_PIN=1 expect_cpus "0-1,4-5 2-3,6-7" -n 2
+    export I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=1
+    expect_cpus "0 4 2" -n 3
+    expect_cpus "0,4 2,6" -n 2 -genv OMP_NUM_THREADS 2,1
+    expect_cpus "0,4 2,6" -n 2 -genv I_MPI_PIN_CELL core
+    I_MPI_PIN_ORDER=scatter expect_cpus "0 2 4" -n 3
+    expect_cpus "0-7" -n 1 -env I_MPI_PIN_DOMAIN node
+    expect_cpus "0-1,4-5" -n 1 --map-by socket
+    expect_map localhost -n 1 -genv I_MPI_PIN 0 true
+    I_MPI_PIN=disable expect_map localhost -n 1 true
+    expect_map localhost -n 1 -bind-to none true
+    run mpirun -n 1 -env I_MPI_PIN_DOMAIN 1 true : -n 1 -env I_MPI_PIN_DOMAIN 2 true
+    expect 2 "mpirun: the setting intel_pin_domain must be the same for all programs of a job; use --rankfile"
+}
+
+# bats test_tags=unsanitized
+@test "pinning domains are Intel MPI's" {
+    need_conda impi
+    export HWLOC_SYNTHETIC='pack:2 numa:1 l3:1 core:4 pu:2' OMP_NUM_THREADS=4
+    local ranks theirs
+    while read -r ranks I_MPI_PIN_DOMAIN I_MPI_PIN_ORDER; do
+        export I_MPI_PIN_DOMAIN I_MPI_PIN_ORDER
+        theirs=$(limited "$CONDA/impi/bin/mpiexec.hydra" -n "$ranks" sh -c 'echo $PMI_RANK $I_MPI_PIN_INFO' </dev/null |
+            sort -n | sed -E 's/^[0-9]+ //; s/,(.*,)?/-/' | xargs)
+        expect_cpus "$theirs" -n "$ranks"
+    done <<<$'3 auto bunch\n3 omp bunch\n5 omp bunch\n3 3 bunch\n5 core bunch\n3 socket bunch\n3 2 compact'
+}
+
 @test "binding that shares CPUs warns, and binding that cannot be done is refused" {
     two_sockets
     run mpirun --dry-run -n 5 --bind-to core true

@@ -66,6 +66,23 @@ static int explain(const struct exec_request *request, const char *name, int err
     return fail(request, STATUS_NOT_FOUND, "%s", strerror(error));
 }
 
+/* The program may exist only where the fork agent takes it, as in a container. So its name is
+ * passed as it is, unless it needs --path or the working directory, which that would not search. */
+static int exec_fork_agent(const struct exec_request *request, const struct program *program)
+{
+    struct strings argv = program->fork_agent; /* Only this child's memory changes. */
+    char **name = &program->argv.items[0], *found = NULL, *on_path = NULL, *path = NULL;
+    (void)process_find(*name, NULL, false, &on_path);
+    if (process_find(*name, program->search_path, true, &found) == 0 &&
+        (!on_path || strcmp(found, on_path) != 0))
+        *name = found;
+    strings_add_all(&argv, &program->argv);
+    int rc = process_find(argv.items[0], NULL, true, &path);
+    rc = rc < 0 ? rc : process_exec(path, argv.items);
+    return fail(request, path || rc != -ENOENT ? STATUS_CANNOT_RUN : STATUS_NOT_FOUND,
+                "the fork agent %s: %s", argv.items[0], strerror(-rc));
+}
+
 int exec_rank(void *context)
 {
     const struct exec_request *request = context;
@@ -93,6 +110,8 @@ int exec_rank(void *context)
     const char *copy = file_receiver_program(request->files, rank->program_number);
     if (copy) /* Only this child's memory changes. */
         program->argv.items[0] = (char *)copy;
+    if (program->fork_agent.count)
+        return exec_fork_agent(request, program);
     char *path = NULL;
     if ((rc = process_find(program->argv.items[0], program->search_path, true, &path)) == 0)
         rc = process_exec(path, program->argv.items);

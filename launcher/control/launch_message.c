@@ -24,6 +24,7 @@ static void put_program(struct buffer *out, const struct program *program)
     put_optional(out, program->directory);
     put_optional(out, program->search_path);
     wire_put_u32(out, program->skips_defaults);
+    wire_put_strings(out, &program->fork_agent);
 }
 
 static struct program *get_program(struct wire_reader *in)
@@ -34,6 +35,7 @@ static struct program *get_program(struct wire_reader *in)
     program->directory = get_optional(in);
     program->search_path = get_optional(in);
     program->skips_defaults = wire_get_u32(in);
+    wire_get_strings(in, &program->fork_agent);
     in->failed |= !program->argv.count;
     return program;
 }

@@ -1,8 +1,10 @@
 #include "launcher/job/help.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
+#include "common/settings.h"
 #include "launcher/job/option_table.h"
 
 enum { HELP_COLUMN = 30, WIDTH = 80 };
@@ -86,4 +88,32 @@ int help_suggest(const char *spelling, struct cause *cause)
         strings_free(&known);
     }
     return -EINVAL;
+}
+
+void help_suggest_setting(const char *name)
+{
+    /* These are Open MPI's own, and as near to Muster's as a slip would be. */
+    if (text_has_word("btl_ofi_provider_include btl_ofi_provider_exclude", name))
+        return;
+    char plain[64] = "";
+    for (size_t i = 0; name[i] && i + 1 < sizeof plain; i++)
+        plain[i] = (char)(name[i] == '-' ? '_' : tolower((unsigned char)name[i]));
+    struct strings known = { 0 };
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        strings_add(&known, setting_name(s));
+        strings_add_words(&known, setting_aliases(s), " ");
+    }
+    size_t length = strlen(plain), nearest = length < 5 ? 1 : length < 10 ? 2 : 3;
+    const char *meant = NULL;
+    for (size_t i = 0; i < known.count; i++) {
+        size_t other = strlen(known.items[i]), distance;
+        if (other < length + nearest && length < other + nearest &&
+            (distance = edit_distance(plain, known.items[i])) < nearest) {
+            nearest = distance;
+            meant = known.items[i];
+        }
+    }
+    if (meant && strcmp(meant, name) != 0)
+        message("warning: Muster has no setting %s; did you mean %s?", name, meant);
+    strings_free(&known);
 }

@@ -69,15 +69,25 @@ static int read_line(void *file, char *line, struct cause *cause)
     return add_setting(file, name, text_trim(value), cause);
 }
 
-static int read_file(const char *path, struct job *job, struct cause *cause)
+/* What is to be done with a file, besides reading it. */
+enum { OPTIONAL = 1, OVERRIDES = 2, OF_LAUNCHER = 4 };
+
+static int read_file(const char *path, int flags, struct job *job, struct cause *cause)
 {
+    if (flags & OPTIONAL && access(path, R_OK) < 0)
+        return 0;
     struct mca_file file = { 0 };
-    int rc = textfile_read(path, "settings file", read_line, &file, cause);
-    for (size_t end = file.settings.count; rc == 0 && end > 0; end -= 2)
-        if ((rc = setting_export(file.settings.items[end - 2], file.settings.items[end - 1],
-                                 false)) < 0)
-            cause_set(cause, rc, "%s: cannot set %.80s: %s", path, file.settings.items[end - 2],
-                      strerror(-rc));
+    int rc =
+        textfile_read_as(path, "settings file", TEXTFILE_LINE_COMMENTS | TEXTFILE_BLOCK_COMMENTS,
+                         read_line, &file, cause);
+    for (size_t i = 0; rc == 0 && i < file.settings.count; i += 2) {
+        char **pair = &file.settings.items[flags & OVERRIDES ? i : file.settings.count - 2 - i];
+        /* There these names say where PRRTE's or PMIx's parts are, which would mislead a rank. */
+        if (flags & OF_LAUNCHER && text_starts_with(pair[0], "mca_"))
+            continue;
+        if ((rc = setting_export(pair[0], pair[1], flags & OVERRIDES)) < 0)
+            cause_set(cause, rc, "%s: cannot set %.80s: %s", path, pair[0], strerror(-rc));
+    }
     /* In a list of variables the later ones win, so the file's go before those already there. */
     strings_add_all(&file.variables, &job->variables);
     strings_free(&job->variables);
@@ -86,37 +96,58 @@ static int read_file(const char *path, struct job *job, struct cause *cause)
     return rc;
 }
 
-static void list_default_files(struct strings *paths)
+static int read_list(const char *list, int flags, struct job *job, struct cause *cause)
 {
-    const char *named = setting_text(SETTING_PARAM_FILES), *home = getenv("HOME");
-    const char *own = process_own_path(), *slash = strrchr(own, '/');
-    char *defaults =
-        alloc_format("%s/.openmpi/mca-params.conf\n%.*s/../etc/openmpi-mca-params.conf",
-                     home ? home : "", slash ? (int)(slash - own) : 0, own);
-    struct strings candidates = { 0 };
-    strings_add_words(&candidates, *named ? named : defaults, *named ? ",:" : "\n");
-    for (size_t i = 0; i < candidates.count; i++)
-        if (strcmp(candidates.items[i], "none") != 0 && access(candidates.items[i], R_OK) == 0)
-            strings_add(paths, candidates.items[i]);
-    strings_free(&candidates);
-    free(defaults);
+    struct strings paths = { 0 };
+    strings_add_words(&paths, list, ",:");
+    int rc = 0;
+    for (size_t i = 0; i < paths.count && rc == 0; i++)
+        rc = read_file(paths.items[i], flags, job, cause);
+    strings_free(&paths);
+    return rc;
 }
 
-static int read_files(const struct strings *paths, struct job *job, struct cause *cause)
+static int read_default_files(struct job *job, struct cause *cause)
 {
+    static const struct {
+        const char *path; /* in the home folder if it starts with a dot, or else in the prefix */
+        int flags;
+    } files[] = {
+        { "etc/openmpi-mca-params-override.conf", OVERRIDES },
+        { ".openmpi/mca-params.conf", 0 },
+        { ".prte/mca-params.conf", OF_LAUNCHER },
+        { ".pmix/mca-params.conf", OF_LAUNCHER },
+        { "etc/openmpi-mca-params.conf", 0 },
+        { "etc/prte-mca-params.conf", OF_LAUNCHER },
+    };
+    const char *named = setting_text(SETTING_PARAM_FILES), *home = getenv("HOME");
+    const char *own = process_own_path(), *slash = strrchr(own, '/');
     int rc = 0;
-    for (size_t i = 0; i < paths->count && rc == 0; i++)
-        rc = read_file(paths->items[i], job, cause);
-    return rc;
+    for (size_t i = 0; i < (*named ? 1 : COUNT_OF(files)) && rc == 0; i++) {
+        char *path =
+            *files[i].path == '.'
+                ? alloc_format("%s/%s", home ? home : "", files[i].path)
+                : alloc_format("%.*s/../%s", slash ? (int)(slash - own) : 0, own, files[i].path);
+        rc = read_file(path, files[i].flags | OPTIONAL, job, cause);
+        free(path);
+    }
+    return rc < 0 || strcmp(named, "none") == 0 ? rc : read_list(named, OPTIONAL, job, cause);
 }
 
 int mca_files_read(const struct strings *tune_files, struct job *job, struct cause *cause)
 {
-    struct strings defaults = { 0 };
-    int rc = read_files(tune_files, job, cause);
-    list_default_files(&defaults);
-    if (rc == 0)
-        rc = read_files(&defaults, job, cause);
-    strings_free(&defaults);
+    static const enum setting lists[] = { SETTING_TUNE_FILES, SETTING_PARAM_SETS };
+    bool is_read[COUNT_OF(lists)] = { false };
+    int rc = 0;
+    for (size_t i = 0; i < tune_files->count && rc == 0; i++)
+        rc = read_file(tune_files->items[i], 0, job, cause);
+    /* The default files may themselves name such lists. */
+    for (int pass = 0; pass < 2 && rc == 0; pass++) {
+        for (size_t i = 0; i < COUNT_OF(lists) && rc == 0; i++)
+            if (!is_read[i] && (is_read[i] = *setting_text(lists[i])))
+                rc = read_list(setting_text(lists[i]), 0, job, cause);
+        if (pass == 0 && rc == 0)
+            rc = read_default_files(job, cause);
+    }
     return rc;
 }

@@ -6,5 +6,6 @@
 
 #include "launcher/job/job.h"
 
-/* Reads the --tune files, and then the user's and the system's. Returns 0 or -errno. */
+/* Reads the --tune files, those that settings name, and then the user's and the system's. The
+ * system's override file alone does change settings. Returns 0 or -errno. */
 int mca_files_read(const struct strings *tune_files, struct job *job, struct cause *cause);

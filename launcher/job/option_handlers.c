@@ -123,6 +123,7 @@ int option_app_file(struct option_parser *p)
 {
     if (p->app_file)
         return cause_set(p->cause, -EINVAL, "only one file of programs can be given");
+    p->app_is_open_mpis = strstr(p->spelling, "app");
     return store_text(p, &p->app_file, p->values[0]);
 }
 
@@ -280,6 +281,16 @@ int option_preload_files(struct option_parser *p)
     return p->section->preloaded_files.count > before
                ? 0
                : cause_set(p->cause, -EINVAL, "%s has an empty value", p->spelling);
+}
+
+int option_fork_agent(struct option_parser *p)
+{
+    return store_text(p, &p->fork_agent, p->values[0]);
+}
+
+int option_launch_agent(struct option_parser *p)
+{
+    return store_text(p, &p->launch_agent, p->values[0]);
 }
 
 /* Settings, and reaching hosts */

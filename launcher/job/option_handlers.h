@@ -22,7 +22,7 @@ option_handler option_map_by, option_rank_by, option_bind_to, option_map_shortha
 /* The ranks' environment */
 option_handler option_variable, option_section_value, option_job_value, option_section_list,
     option_job_list, option_section_none, option_directory, option_search_path,
-    option_preload_binary, option_preload_files;
+    option_preload_binary, option_preload_files, option_fork_agent, option_launch_agent;
 
 /* Settings, reaching hosts, and limits */
 option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,

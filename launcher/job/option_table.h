@@ -10,10 +10,12 @@ struct option_parser {
     struct job *job;
     struct section *section; /* the one that options now apply to */
     struct cause *cause;
-    const char *spelling;      /* of the current option, as it was typed */
-    char *values[2];           /* of the current option */
-    struct strings tune_files; /* from --tune; they are read after the command line */
-    char *app_file;            /* from --app; or NULL */
+    const char *spelling;            /* of the current option, as it was typed */
+    char *values[2];                 /* of the current option */
+    struct strings tune_files;       /* from --tune; they are read after the command line */
+    char *app_file;                  /* from --app; or NULL */
+    char *launch_agent, *fork_agent; /* from the command line; or NULL */
+    bool app_is_open_mpis; /* the option was --app, whose file has comments in C++'s style too */
     bool names_other_launcher; /* --launcher was given, and is not kubectl */
     bool *given;               /* for each row of the table, whether the user gave that option */
 };

@@ -8,10 +8,13 @@
 #include "common/settings.h"
 #include "launcher/job/allocation.h"
 #include "launcher/job/help.h"
+#include "launcher/job/intel_pinning.h"
 #include "launcher/job/mca_files.h"
 #include "launcher/job/option_table.h"
 #include "launcher/job/textfile.h"
+#include "launcher/job/unsupported.h"
 #include "launcher/job/variables.h"
+#include "launcher/job/wrappers.h"
 
 static const struct option_def *find_option(const char *spelling)
 {
@@ -121,6 +124,10 @@ static const struct {
     { SETTING_PER_SOCKET, "--npersocket" },
     { SETTING_PPR, "--ppr" },
     { SETTING_BY_NODE, "--bynode" },
+    { SETTING_BY_SLOT, "--byslot" },
+    { SETTING_BY_CORE, "--bycore" },
+    { SETTING_BIND_TO_CORE, "--bind-to-core" },
+    { SETTING_BIND_TO_SOCKET, "--bind-to-socket" },
     { SETTING_NO_LOCAL, "--nolocal" },
     { SETTING_RANKFILE, "--rankfile" },
     { SETTING_CPUS_PER_RANK, "--cpus-per-rank" },
@@ -133,6 +140,12 @@ static const struct {
     { SETTING_NO_OVERSUBSCRIBE, "--nooversubscribe" },
     { SETTING_REPORT_BINDINGS, "--report-bindings" },
     { SETTING_DISPLAY_MAP, "--display-map" },
+    { SETTING_DISPLAY_HOSTS, "--display-allocation" },
+    { SETTING_DISPLAY, "--display" },
+    { SETTING_DRY_RUN, "--dry-run" },
+    { SETTING_FORWARD_ALL, "--fwd-environment" },
+    { SETTING_OUTPUT, "--output" },
+    { SETTING_MERGE_STDERR, "--merge-stderr-to-stdout" },
     { SETTING_OUTPUT_FOLDER, "--output-filename" },
     { SETTING_TAG_OUTPUT, "--tag-output" },
     { SETTING_TIMESTAMP_OUTPUT, "--timestamp-output" },
@@ -145,8 +158,9 @@ static const struct {
 static int take_implied(struct option_parser *p, enum setting setting, const char *spelling)
 {
     const struct option_def *option = find_option(spelling);
+    bool is_text = *option->values && strcmp(option->values, "N") != 0; /* A count of 0 is none. */
     if (p->given[option - option_table] ||
-        !(*option->values ? *setting_text(setting) : setting_is_on(setting)))
+        !(is_text ? *setting_text(setting) : setting_is_on(setting)))
         return 0;
     char *value = p->values[0] = alloc_format("%s", setting_text(setting));
     p->spelling = spelling;
@@ -171,48 +185,67 @@ static void ignore_foreign_launcher(void)
     setting_ignore_whole_variables(SETTING_RSH_ARGS);
 }
 
-static void warn_of_ignored_settings(const struct job *job)
+/* Open MPI's setting rmaps lists the mappers that it may use. Only seq is a policy in itself. */
+static int take_mappers(const struct policy *stated, struct policy *defaults, struct cause *cause)
 {
-    if (!setting_is_on(SETTING_ABORT_ON_FAILURE))
-        message("warning: %s is off, but a failing rank always ends the job",
-                setting_name(SETTING_ABORT_ON_FAILURE));
-    if (setting_is_on(SETTING_INTEL_PINNING) && job->policy.bind == BIND_UNSTATED)
-        message(
-            "warning: I_MPI_PIN_DOMAIN and I_MPI_PIN_PROCESSOR_LIST have no effect; use --bind-to");
+    const char *list = setting_text(SETTING_MAPPERS);
+    bool has_ppr =
+        stated->per_host || stated->per_object || defaults->per_host || defaults->per_object;
+    if (text_list_allows(list, "round_robin") || (text_list_allows(list, "ppr") && has_ppr) ||
+        (text_list_allows(list, "rank_file") && (stated->file || defaults->file)))
+        return 0;
+    if (text_list_allows(list, "seq"))
+        return policy_parse_map(defaults, "seq", cause);
+    return cause_set(cause, -EINVAL,
+                     "the setting rmaps is '%.80s', which leaves no mapper for this job; use "
+                     "--map-by or --rankfile",
+                     list);
 }
 
-/* Returns the last value that these variables give the setting `library`, or else `value`. */
-static const char *library_in(const struct strings *variables, const char *value)
+/* Returns the last value that these variables give a setting, or else `value`. */
+static const char *value_in(const struct strings *variables, enum setting setting,
+                            const char *value)
 {
     for (size_t i = 0; i < variables->count; i++) {
-        const char *found = setting_value_in(SETTING_LIBRARY, variables->items[i]);
+        const char *found = setting_value_in(setting, variables->items[i]);
         value = found && *found ? found : value;
     }
     return value;
 }
 
-/* The library is chosen for the whole job, so -x MUSTER_LIBRARY=... counts as the option. */
-static int take_library_variables(struct option_parser *p)
+static int take_named_variable(struct option_parser *p, enum setting setting)
 {
-    const char *shared = library_in(&p->job->variables, NULL), *chosen = NULL;
-    if (p->given[find_option("--library") - option_table])
-        return 0;
+    const char *shared = value_in(&p->job->variables, setting, NULL), *chosen = NULL;
     for (int i = 0; i < p->job->section_count; i++) {
-        const char *value = library_in(&p->job->sections[i].program.variables, shared);
+        const char *value = value_in(&p->job->sections[i].program.variables, setting, shared);
         if (value && chosen && strcmp(value, chosen) != 0)
-            return cause_set(p->cause, -EINVAL,
-                             "the setting library must be the same for all programs of a job");
+            return cause_set(
+                p->cause, -EINVAL, "the setting %s must be the same for all programs of a job%s",
+                setting_name(setting), setting == SETTING_LIBRARY ? "" : "; use --rankfile");
         chosen = value ? value : chosen;
     }
-    int rc = chosen ? setting_export(setting_name(SETTING_LIBRARY), chosen, true) : 0;
+    int rc = chosen ? setting_export(setting_name(setting), chosen, true) : 0;
     return rc < 0 ? cause_set(p->cause, rc, "cannot set a variable: %s", strerror(-rc)) : 0;
+}
+
+/* These settings count for mpirun too when they are named for the ranks, as in -x
+ * MUSTER_LIBRARY=own or -genv I_MPI_PIN 0. */
+static int take_named_variables(struct option_parser *p)
+{
+    static const enum setting named[] = { SETTING_HYDRA_PPN, SETTING_PIN,      SETTING_PIN_DOMAIN,
+                                          SETTING_PIN_LIST,  SETTING_PIN_CELL, SETTING_PIN_ORDER };
+    bool has_library = p->given[find_option("--library") - option_table];
+    int rc = has_library ? 0 : take_named_variable(p, SETTING_LIBRARY);
+    for (size_t i = 0; i < COUNT_OF(named) && rc == 0; i++)
+        rc = take_named_variable(p, named[i]);
+    return rc;
 }
 
 static int take_defaults(struct option_parser *p)
 {
     struct job *job = p->job;
     int rc = mca_files_read(&p->tune_files, job, p->cause);
-    if (rc < 0 || (rc = take_library_variables(p)) < 0 || (rc = settings_load(p->cause)) < 0)
+    if (rc < 0 || (rc = take_named_variables(p)) < 0 || (rc = settings_load(p->cause)) < 0)
         return rc;
     ignore_foreign_launcher();
     /* The settings are parsed into a policy of their own, so that they cannot override any part of
@@ -221,12 +254,12 @@ static int take_defaults(struct option_parser *p)
     job->policy = POLICY_DEFAULT;
     for (size_t i = 0; i < COUNT_OF(implied) && rc == 0; i++)
         rc = take_implied(p, implied[i].setting, implied[i].option);
+    rc = rc < 0 ? rc : take_mappers(&stated, &job->policy, p->cause);
     policy_apply_defaults(&stated, &job->policy);
     job->policy = stated;
     if (rc < 0)
         return rc;
-    if (!job->quiet)
-        warn_of_ignored_settings(job);
+    intel_pinning_apply(job);
     return variables_add_defaults(&job->variables, setting_text(SETTING_ENV_LIST),
                                   setting_text(SETTING_ENV_LIST_DELIMITER), p->cause);
 }
@@ -250,7 +283,10 @@ static int parse(struct option_parser *p, char **words)
     open_section(p);
     int rc = take_sections(p, words);
     if (rc == 0 && p->app_file && p->job->action == JOB_RUN && (rc = share_leading_options(p)) == 0)
-        rc = textfile_read(p->app_file, "file of programs", take_app_line, p, p->cause);
+        rc = textfile_read_as(p->app_file, "file of programs",
+                              TEXTFILE_CONTINUATION |
+                                  (p->app_is_open_mpis ? TEXTFILE_LINE_COMMENTS : 0),
+                              take_app_line, p, p->cause);
     if (rc < 0 || p->job->action != JOB_RUN)
         return rc;
     if (!p->section->program.argv.count && p->app_file)
@@ -266,18 +302,25 @@ static int parse(struct option_parser *p, char **words)
     for (int i = 0; i < p->job->section_count; i++)
         p->job->sections[i].program.skips_defaults |=
             p->job->skips_defaults || p->job->kubernetes.is_used;
-    return rc < 0 ? rc : allocation_resolve(p->job, p->cause);
+    if (rc < 0 || (rc = allocation_resolve(p->job, p->cause)) < 0 ||
+        (rc = unsupported_check(p->job, p->cause)) < 0)
+        return rc;
+    return wrappers_parse(p->job, p->launch_agent, p->fork_agent, p->cause);
 }
 
 int options_parse(char **words, struct job *job, struct cause *cause)
 {
     *job = (struct job){ .policy = POLICY_DEFAULT };
+    /* Under this name, there is no doubt about whose meaning -hostfile has. */
+    job->policy.wraps = strcmp(program_invocation_short_name, "mpiexec.hydra") == 0;
     struct option_parser parser = { .job = job,
                                     .cause = cause,
                                     .given = alloc_zeroed(option_table_size, sizeof(bool)) };
     int rc = parse(&parser, words);
     strings_free(&parser.tune_files);
     free(parser.app_file);
+    free(parser.launch_agent);
+    free(parser.fork_agent);
     free(parser.given);
     return rc;
 }
@@ -300,6 +343,7 @@ void options_free(struct job *job)
     strings_free(&job->launch_agent);
     char *texts[] = { job->policy.file,
                       job->policy.cpu_set,
+                      job->policy.cpu_lists,
                       job->default_hostfile,
                       job->prefix,
                       job->summary,

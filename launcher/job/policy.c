@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "launcher/job/program.h"
+#include "launcher/os/cpu_choice.h"
 
 #define OBJECTS "hwthread, core, l1cache, l2cache, l3cache, numa, socket, package"
 
@@ -21,7 +22,7 @@ static const char *value_of(const char *word, const char *key)
     return strncasecmp(word, key, length) == 0 && word[length] == '=' ? word + length + 1 : NULL;
 }
 
-static bool parse_level(const char *word, enum level *out)
+bool policy_parse_level(const char *word, enum level *out)
 {
     static const struct {
         const char *name;
@@ -31,6 +32,8 @@ static bool parse_level(const char *word, enum level *out)
         { "l1cache", LEVEL_L1 },        { "l2cache", LEVEL_L2 },     { "l3cache", LEVEL_L3 },
         { "numa", LEVEL_NUMA },         { "socket", LEVEL_PACKAGE }, { "package", LEVEL_PACKAGE },
         { "board", LEVEL_HOST },        { "machine", LEVEL_HOST },   { "node", LEVEL_HOST },
+        { "cache1", LEVEL_L1 },         { "cache2", LEVEL_L2 },      { "cache3", LEVEL_L3 },
+        { "cache", LEVEL_L3 },          { "sock", LEVEL_PACKAGE },
     };
     for (size_t i = 0; i < COUNT_OF(levels); i++) {
         if (is(word, levels[i].name)) {
@@ -97,9 +100,9 @@ static bool parse_map_object(struct policy *policy, const char *word, char **res
                                          : HOSTS_BY_SLOT;
     if (is(word, "ppr"))
         return text_to_int(take_qualifier(rest), 1, MAX_RANKS, &policy->per_object) &&
-               parse_level(take_qualifier(rest), &policy->map_level);
+               policy_parse_level(take_qualifier(rest), &policy->map_level);
     return is(word, "slot") || is(word, "seq") || is(word, "rankfile") ||
-           parse_level(word, &policy->map_level);
+           policy_parse_level(word, &policy->map_level);
 }
 
 int policy_parse_map(struct policy *policy, const char *text, struct cause *cause)
@@ -132,7 +135,7 @@ int policy_parse_rank(struct policy *policy, const char *text, struct cause *cau
     policy->rank_by = is(word, "slot")   ? RANK_BY_SLOT
                       : is(word, "node") ? RANK_BY_NODE
                                          : RANK_BY_OBJECT;
-    if (policy->rank_by != RANK_BY_OBJECT || parse_level(word, &policy->rank_level))
+    if (policy->rank_by != RANK_BY_OBJECT || policy_parse_level(word, &policy->rank_level))
         word = take_qualifier(&rest);
     bool known = !rest && (!word || is(word, "span") || is(word, "fill"));
     if (word && policy->rank_by == RANK_BY_OBJECT)
@@ -160,13 +163,30 @@ static bool parse_bind_qualifier(struct policy *policy, const char *word)
     return true;
 }
 
+bool policy_parse_lists(struct policy *policy, const char *text)
+{
+    char *copy = alloc_format("%s", text), *rest = copy;
+    int first, last;
+    bool well_formed = true;
+    while (rest && well_formed)
+        well_formed = cpu_choice_parse_range(strsep(&rest, ",+"), &first, &last);
+    free(copy);
+    policy->bind = BIND_TO_LISTS;
+    replace(&policy->cpu_lists, text);
+    return well_formed;
+}
+
 int policy_parse_bind(struct policy *policy, const char *text, struct cause *cause)
 {
+    if (strncasecmp(text, "user:", strlen("user:")) == 0 &&
+        policy_parse_lists(policy, text + strlen("user:")))
+        return 0;
     char *copy = alloc_format("%s", text), *rest = copy;
     const char *word = take_qualifier(&rest);
     policy->bind = is(word, "none") ? BIND_NONE : BIND_TO_LEVEL;
     policy->bind_level = LEVEL_HOST;
-    bool known = is(word, "none") || is(word, "cpu-list") || parse_level(word, &policy->bind_level);
+    bool known =
+        is(word, "none") || is(word, "cpu-list") || policy_parse_level(word, &policy->bind_level);
     while (known && (word = take_qualifier(&rest)))
         known = parse_bind_qualifier(policy, word);
     free(copy);
@@ -174,8 +194,7 @@ int policy_parse_bind(struct policy *policy, const char *text, struct cause *cau
         return cause_set(
             cause, -EINVAL,
             "--bind-to takes none, " OBJECTS " or cpu-list, with perhaps :ordered, "
-            ":overload-allowed or :no-overload, not '%s'; --rankfile can give each rank "
-            "its own CPUs",
+            ":overload-allowed or :no-overload, or each rank's CPUs as in user:0+2,4-7, not '%s'",
             text);
     return 0;
 }
@@ -194,6 +213,7 @@ void policy_apply_defaults(struct policy *stated, struct policy *defaults)
         stated->bind = defaults->bind;
         stated->bind_level = defaults->bind_level;
         stated->overload = defaults->overload;
+        stated->cpu_lists = move_text(&defaults->cpu_lists);
     }
     if (!stated->map_stated && !stated->per_host && !stated->ppn && !stated->file) {
         stated->map_stated = defaults->map_stated;
@@ -217,4 +237,5 @@ void policy_apply_defaults(struct policy *stated, struct policy *defaults)
     stated->counts_hwthreads |= defaults->counts_hwthreads;
     free(defaults->file);
     free(defaults->cpu_set);
+    free(defaults->cpu_lists);
 }

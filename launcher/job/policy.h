@@ -45,9 +45,15 @@ struct policy {
         BIND_UNSTATED,
         BIND_NONE,
         BIND_TO_LEVEL,    /* to an object of bind_level */
-        BIND_TO_EACH_CPU, /* :ordered: to one CPU each, in order */
+        BIND_TO_EACH_CPU, /* :ordered: to one CPU each, in the order of cpu_set */
+        BIND_TO_LISTS,    /* to the next of cpu_lists */
+        BIND_TO_DOMAINS,  /* Intel's way: to domain_size adjacent objects of bind_level */
     } bind;
     enum level bind_level;
+    char *cpu_lists; /* the kernel's numbers for each of a host's ranks, as in "0+2,4-7"; or NULL */
+    int domain_size; /* 0 for an equal share of the host */
+    /* Ranks go to the packages in equal blocks, or in turn, or fill one before the next. */
+    enum { DOMAINS_BUNCHED, DOMAINS_SCATTERED, DOMAINS_COMPACT } domain_order;
     /* What to do if more ranks are bound to an object than it has CPUs. */
     enum { OVERLOAD_WARNS, OVERLOAD_FREELY, OVERLOAD_NEVER } overload;
 };
@@ -58,6 +64,9 @@ struct policy {
 int policy_parse_map(struct policy *policy, const char *text, struct cause *cause);
 int policy_parse_rank(struct policy *policy, const char *text, struct cause *cause);
 int policy_parse_bind(struct policy *policy, const char *text, struct cause *cause);
+/* These two take parts of such values, and return false if the text is malformed. */
+bool policy_parse_level(const char *word, enum level *out);
+bool policy_parse_lists(struct policy *policy, const char *text);
 
 /* Copies from `defaults` whatever does not conflict with `stated`, and frees the rest of
  * `defaults`. */

@@ -10,10 +10,11 @@ enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -
 /* What the user says about one of the job's programs. */
 struct program {
     struct strings argv;
-    struct strings variables; /* NAME=VALUE; these override all others */
-    char *directory;          /* the working directory, which must exist; or NULL */
-    char *search_path;        /* folders to try before PATH; or NULL */
-    bool skips_defaults;      /* it gets none of mpirun's variables unless they are named */
+    struct strings fork_agent; /* a wrapper's words, which go before argv; may be empty */
+    struct strings variables;  /* NAME=VALUE; these override all others */
+    char *directory;           /* the working directory, which must exist; or NULL */
+    char *search_path;         /* folders to try before PATH; or NULL */
+    bool skips_defaults;       /* it gets none of mpirun's variables unless they are named */
 };
 
 void program_free(struct program *program);

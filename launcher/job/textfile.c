@@ -1,5 +1,6 @@
 #include "launcher/job/textfile.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <iconv.h>
 #include <string.h>
@@ -58,21 +59,62 @@ static void normalise(char *text)
     *out = '\0';
 }
 
-static int read_lines(char *text, const char *path, textfile_line_reader *read_line, void *context,
-                      struct cause *cause)
+/* Returns the end of the line that starts at `at`, or of the part before a comment. Lines that
+ * continue it are joined to it, and counted in `number`. */
+static char *find_end(char *at, int syntax, int *number)
 {
-    int number = 1;
-    for (char *line; (line = strsep(&text, "\n")); number++) {
+    char quote = '\0', previous = '\0'; /* `previous` leaves out spaces */
+    for (bool starts_word = true; *at && *at != '\n'; at++) {
+        if (starts_word && !quote && previous != '=' &&
+            (*at == '#' || (syntax & TEXTFILE_LINE_COMMENTS && text_starts_with(at, "//")) ||
+             (syntax & TEXTFILE_BLOCK_COMMENTS && text_starts_with(at, "/*"))))
+            break;
+        size_t after = *at == '\\' ? 1 + strspn(at + 1, " \t") : 0;
+        if (syntax & TEXTFILE_CONTINUATION && after && (at[after] == '\n' || !at[after])) {
+            *number += at[after] == '\n';
+            memset(at, ' ', after + (at[after] == '\n'));
+        } else if (after && quote != '\'' && at[1] && at[1] != '\n') {
+            previous = *++at;
+            starts_word = false;
+            continue;
+        } else if (quote ? *at == quote : *at == '"' || *at == '\'') {
+            quote = quote ? '\0' : *at;
+        }
+        if (!(starts_word = isblank((unsigned char)*at)))
+            previous = *at;
+    }
+    return at;
+}
+
+static int read_lines(char *text, const char *path, int syntax, textfile_line_reader *read_line,
+                      void *context, struct cause *cause)
+{
+    for (int number = 1; *text;) {
+        int first = number;
+        char *line = text, *end = syntax ? find_end(line, syntax, &number) : strchrnul(line, '\n');
+        const char *closing = text_starts_with(end, "/*") ? "*/" : "\n";
+        if (!(text = strstr(*closing == '*' ? end + 2 : end, closing)) && *closing == '*')
+            return cause_set(cause, -EINVAL, "%s:%d: a comment is not closed", path, number);
+        text = text ? text + strlen(closing) : strchr(end, '\0');
+        for (const char *at = end; at < text; at++)
+            number += *at == '\n';
+        *end = '\0';
         line += strspn(line, " \t");
         struct cause fault;
         if (*line && *line != '#' && read_line(context, line, &fault) < 0)
-            return cause_set(cause, -EINVAL, "%s:%d: %s", path, number, fault.text);
+            return cause_set(cause, -EINVAL, "%s:%d: %s", path, first, fault.text);
     }
     return 0;
 }
 
 int textfile_read(const char *path, const char *kind, textfile_line_reader *read_line,
                   void *context, struct cause *cause)
+{
+    return textfile_read_as(path, kind, 0, read_line, context, cause);
+}
+
+int textfile_read_as(const char *path, const char *kind, int syntax,
+                     textfile_line_reader *read_line, void *context, struct cause *cause)
 {
     struct buffer text = { 0 };
     int rc = buffer_read_file(&text, path, TEXTFILE_MAX_BYTES);
@@ -89,7 +131,7 @@ int textfile_read(const char *path, const char *kind, textfile_line_reader *read
         rc = cause_set(cause, -EINVAL, "the %s %s is not a text file", kind, path);
     } else {
         normalise(buffer_bytes(&text));
-        rc = read_lines(buffer_bytes(&text), path, read_line, context, cause);
+        rc = read_lines(buffer_bytes(&text), path, syntax, read_line, context, cause);
     }
     buffer_free(&text);
     return rc;

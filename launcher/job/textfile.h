@@ -13,3 +13,15 @@ typedef int textfile_line_reader(void *context, char *line, struct cause *cause)
  * Returns 0 or -errno; the cause then names the file, as a `kind`, and the line. */
 int textfile_read(const char *path, const char *kind, textfile_line_reader *read_line,
                   void *context, struct cause *cause);
+
+/* What a kind of file allows besides comments with #. A comment starts only where a word does, and
+ * not in quotes or straight after an equals sign, so paths and URLs are safe. */
+enum textfile_syntax {
+    TEXTFILE_LINE_COMMENTS = 1,  /* C's two slashes */
+    TEXTFILE_BLOCK_COMMENTS = 2, /* C's other kind, which also ends a line */
+    TEXTFILE_CONTINUATION = 4,   /* a backslash at the end of a line joins the next to it */
+};
+
+/* Like textfile_read, with any of those flags in `syntax`. */
+int textfile_read_as(const char *path, const char *kind, int syntax,
+                     textfile_line_reader *read_line, void *context, struct cause *cause);

@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* Reads "3" or "3-5", in place. */
-static bool parse_range(char *text, int *first, int *last)
+bool cpu_choice_parse_range(char *text, int *first, int *last)
 {
     const char *start = strsep(&text, "-");
     return text_to_int(start, 0, MAX_CPUS - 1, first) &&
@@ -26,11 +25,12 @@ static bool find_range(const struct topology *topology, enum level level, const 
 static bool parse_range_or_all(char *text, int range[2])
 {
     range[0] = -1;
-    return strcmp(text, "*") == 0 || parse_range(text, &range[0], &range[1]);
+    return strcmp(text, "*") == 0 || cpu_choice_parse_range(text, &range[0], &range[1]);
 }
 
-int cpu_choice_mark(const char *list, const struct topology *topology, enum level unit,
-                    bool *chosen, struct cause *cause)
+/* Marks all the objects or, if there is an `nth`, counts that down and marks the one at 0. */
+static int mark(const char *list, const struct topology *topology, enum level unit, int *nth,
+                bool *chosen, struct cause *cause)
 {
     struct strings items = { 0 };
     strings_add_words(&items, list, ",; ");
@@ -45,6 +45,11 @@ int cpu_choice_mark(const char *list, const struct topology *topology, enum leve
         struct span span = topology_all(topology);
         exists = find_range(topology, LEVEL_PACKAGE, packages, &span) &&
                  find_range(topology, unit, units, &span);
+        if (nth) {
+            int count = topology_count(topology, unit, span);
+            span = *nth < 0 ? (struct span){ 0, 0 } : topology_object(topology, unit, span, *nth);
+            *nth -= count;
+        }
         for (int cpu = span.first; exists && cpu < span.end; cpu++)
             chosen[cpu] = true;
     }
@@ -58,4 +63,18 @@ int cpu_choice_mark(const char *list, const struct topology *topology, enum leve
                          unit == LEVEL_CORE ? "cores" : "hardware threads",
                          topology_count(topology, LEVEL_PACKAGE, topology_all(topology)));
     return 0;
+}
+
+int cpu_choice_mark(const char *list, const struct topology *topology, enum level unit,
+                    bool *chosen, struct cause *cause)
+{
+    return mark(list, topology, unit, NULL, chosen, cause);
+}
+
+void cpu_choice_mark_nth(const char *list, const struct topology *topology, enum level unit,
+                         int nth, bool *chosen)
+{
+    struct cause unused;
+    for (int left = nth; mark(list, topology, unit, &left, chosen, &unused) == 0 && left >= 0;)
+        left = nth %= nth - left;
 }

@@ -10,3 +10,9 @@
  * the syntax is checked. Returns 0 or -EINVAL. */
 int cpu_choice_mark(const char *list, const struct topology *topology, enum level unit,
                     bool *chosen, struct cause *cause);
+/* Marks only the `nth` of the objects in a list that cpu_choice_mark has accepted, in the order in
+ * which they are written. After the last comes the first again. */
+void cpu_choice_mark_nth(const char *list, const struct topology *topology, enum level unit,
+                         int nth, bool *chosen);
+/* Reads "3" or "3-5", in place. */
+bool cpu_choice_parse_range(char *text, int *first, int *last);

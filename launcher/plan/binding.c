@@ -4,6 +4,7 @@
  * it. With PE=N it takes N such objects. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "launcher/os/cpu_choice.h"
@@ -30,7 +31,7 @@ void binding_resolve_defaults(struct policy *policy, int size)
     if (policy->bind == BIND_NONE) {
         policy->bind_level = LEVEL_HOST; /* so it is bound only to --cpu-set, if any */
         policy->cpus_per_rank = 0;
-    } else if (!to_level) {
+    } else if (!to_level && policy->bind != BIND_TO_DOMAINS) {
         bool each = policy->cpus_per_rank || policy->bind == BIND_TO_EACH_CPU;
         policy->bind_level = each ? policy_unit(policy) : policy->map_level;
     }
@@ -118,6 +119,97 @@ static int choose_by_policy(struct planner *planner, const struct placed_rank *r
     return rc;
 }
 
+/* Marks the CPUs of a list in the kernel's numbers, and frees the list. */
+static int choose_numbers(struct planner *planner, int host, char *list, bool *chosen)
+{
+    const struct topology *topology = &planner->topologies[host];
+    struct cpus cpus;
+    int missing = cpus_parse(list, &cpus) ? cpus_count(&cpus) : -1, rc = 0;
+    for (int cpu = 0; cpu < topology->count; cpu++)
+        missing -= chosen[cpu] = cpus_has(&cpus, topology->cpus[cpu].number);
+    if (missing)
+        rc = cause_set(planner->cause, -EINVAL,
+                       "a rank is to be bound to CPUs %.80s, which are not all usable on %s", list,
+                       planner->job->hosts.items[host]->name);
+    free(list);
+    return rc;
+}
+
+/* The ranks of a host take the user's lists in turn. */
+static int choose_from_lists(struct planner *planner, const struct placed_rank *rank, bool *chosen)
+{
+    const char *lists = planner->policy.cpu_lists, *own = lists;
+    for (int i = 0; i < rank->local_rank; i++)
+        own = strchr(own, ',') ? strchr(own, ',') + 1 : lists;
+    char *list = alloc_format("%.*s", (int)strcspn(own, ","), own);
+    for (char *plus = list; (plus = strchr(plus, '+'));)
+        *plus = ',';
+    return choose_numbers(planner, rank->host, list, chosen);
+}
+
+/* The numbers in --cpu-set count the host's CPUs before the set has narrowed them. */
+static int choose_in_order(struct planner *planner, const struct placed_rank *rank, bool *chosen)
+{
+    const struct policy *policy = &planner->policy;
+    const struct topology *whole = &planner->host_infos[rank->host].topology,
+                          *set = &planner->topologies[rank->host];
+    int size = topology_count(set, policy_unit(policy), topology_all(set)),
+        each = policy->cpus_per_rank ? policy->cpus_per_rank : 1;
+    if (each > size)
+        return cause_set(planner->cause, -EINVAL,
+                         "each rank is to have %d CPUs, but the CPU set has only %d", each, size);
+    bool *own = alloc_zeroed((size_t)whole->count, sizeof(bool));
+    int first = rank->local_rank % size * each;
+    for (int nth = first; nth < first + each; nth++)
+        cpu_choice_mark_nth(policy->cpu_set, whole, policy_unit(policy), nth, own);
+    int rc = choose_numbers(planner, rank->host, cpulist_format(whole, own), chosen);
+    free(own);
+    return rc == 0 && rank->local_rank >= size / each ? note_overload(planner, rank->host) : rc;
+}
+
+/* Whether each package has room for the domains of an equal share of a host's ranks. */
+static bool domains_fit_packages(const struct policy *policy, const struct topology *topology,
+                                 int ranks, int packages)
+{
+    int size = policy->domain_size, needed = (ranks + packages - 1) / packages * (size ? size : 1);
+    for (int i = 0; i < packages; i++)
+        if (topology_count(topology, policy->bind_level,
+                           topology_object(topology, LEVEL_PACKAGE, topology_all(topology), i)) <
+            needed)
+            return false;
+    return policy->bind_level < LEVEL_HOST && (size || ranks >= packages);
+}
+
+/* The ranks of a package, or else of the host, take adjacent domains there. */
+static int choose_domain(struct planner *planner, const struct placed_rank *rank, bool *chosen)
+{
+    const struct policy *policy = &planner->policy;
+    const struct topology *topology = &planner->topologies[rank->host];
+    struct span within = topology_all(topology);
+    int ranks = planner->plan.ranks_on[rank->host], nth = rank->local_rank,
+        packages = topology_count(topology, LEVEL_PACKAGE, within), size = policy->domain_size;
+    if (policy->domain_order != DOMAINS_COMPACT &&
+        domains_fit_packages(policy, topology, ranks, packages)) {
+        bool scatters = policy->domain_order == DOMAINS_SCATTERED;
+        int package = scatters ? nth % packages : nth * packages / ranks,
+            before = (package * ranks + packages - 1) / packages;
+        within = topology_object(topology, LEVEL_PACKAGE, within, package);
+        nth = scatters ? nth / packages : nth - before;
+        ranks = ((scatters ? 1 : package + 1) * ranks + packages - 1) / packages -
+                (scatters ? 0 : before);
+    }
+    /* An equal share is of whole cores, if there are enough. */
+    bool has_cores = !size && topology_count(topology, LEVEL_CORE, within) >= ranks;
+    enum level level = has_cores ? LEVEL_CORE : policy->bind_level;
+    int objects = topology_count(topology, level, within);
+    size = size > objects ? objects : size ? size : objects > ranks ? objects / ranks : 1;
+    int first = nth % (objects / size) * size,
+        end = topology_object(topology, level, within, first + size - 1).end;
+    for (int cpu = topology_object(topology, level, within, first).first; cpu < end; cpu++)
+        chosen[cpu] = true;
+    return 0;
+}
+
 static int choose_from_rankfile(struct planner *planner, int rank, bool *chosen)
 {
     const struct rankfile_entry *entry = &planner->job->rankfile[rank];
@@ -147,8 +239,16 @@ int binding_assign(struct planner *planner)
         if (!loads[rank->host])
             loads[rank->host] = alloc_zeroed((size_t)topology->count, sizeof(int));
         bool *chosen = alloc_zeroed((size_t)topology->count, sizeof(bool));
-        rc = has_cpus ? choose_from_rankfile(planner, i, chosen)
-                      : choose_by_policy(planner, rank, loads[rank->host], chosen);
+        if (has_cpus)
+            rc = choose_from_rankfile(planner, i, chosen);
+        else if (job->policy.bind == BIND_TO_LISTS)
+            rc = choose_from_lists(planner, rank, chosen);
+        else if (job->policy.bind == BIND_TO_DOMAINS)
+            rc = choose_domain(planner, rank, chosen);
+        else if (job->policy.bind == BIND_TO_EACH_CPU && job->policy.cpu_set)
+            rc = choose_in_order(planner, rank, chosen);
+        else
+            rc = choose_by_policy(planner, rank, loads[rank->host], chosen);
         if (rc == 0)
             rank->cpus = cpulist_format(topology, chosen);
         /* A rank that is bound away from its home CPU takes its own first CPU as its home. */

@@ -209,6 +209,7 @@ int placement_plan(const struct job *job, const struct host_info *host_infos, st
         .job = job,
         .policy = job->policy,
         .topologies = host_infos ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
+        .host_infos = host_infos,
         .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),
                   .slots_on = alloc_zeroed(hosts, sizeof(int)) },
         .cause = cause,

@@ -15,6 +15,7 @@ struct planner {
     struct policy policy; /* a copy of the job's, in which the steps resolve defaults */
     /* For each host, the CPUs within --cpu-set. NULL if the placement needs no host_info. */
     struct topology *topologies;
+    const struct host_info *host_infos; /* with each host's whole topology; NULL if that is */
     struct placement plan; /* the result so far; ranks are in order of mapping until numbered */
     int capacity;          /* of plan.ranks */
     /* For each rank, an index into its host's CPUs. Ranking by object takes the rank to be in the

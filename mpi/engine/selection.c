@@ -31,8 +31,28 @@ static int count_local_ranks(const struct proc_table *procs)
     return count;
 }
 
+/* Whether the setting btl asks for a transport by the name of one of Open MPI's that does its job.
+ * To exclude such a name, as in ^openib, is not to exclude the transport. */
+static bool is_requested(const struct transport_ops *ops)
+{
+    const char *btl = setting_text(SETTING_BTL);
+    if (!*btl || *btl == '^')
+        return false;
+    if (ops == &shm_transport)
+        return text_list_allows(btl, "smcuda");
+    return ops->fabric.find_device && text_list_allows(setting_text(SETTING_PML), "ob1") &&
+           text_list_allows(btl, ops == &ucx_transport ? "openib uct" : "ofi");
+}
+
+static bool requests_fabric(void)
+{
+    return is_requested(&ofi_transport) || is_requested(&ucx_transport);
+}
+
 static bool is_allowed(const struct transport_ops *ops)
 {
+    if (is_requested(ops))
+        return true;
     return (!ops->pml || text_list_allows(setting_text(SETTING_PML), ops->pml)) &&
            (!ops->mtl || text_list_allows(setting_text(SETTING_MTL), ops->mtl)) &&
            (!ops->btl || text_list_allows(setting_text(SETTING_BTL), ops->btl));
@@ -157,7 +177,7 @@ static int open_network(struct selection *selection, struct cause *cause)
 {
     const char *pml = setting_text(SETTING_PML), *btl = setting_text(SETTING_BTL);
     bool has_fabric = false;
-    if (!selection->spans_hosts || (*btl && *btl != '^')) {
+    if (!selection->spans_hosts || (*btl && *btl != '^' && !requests_fabric())) {
         cause_set(&selection->reason, 0, "the setting btl is %s", btl);
     } else if (!is_allowed(&ofi_transport) && !is_allowed(&ucx_transport)) {
         cause_set(&selection->reason, 0, "the setting pml is %s", pml);
@@ -187,6 +207,7 @@ static int open_all(struct selection *selection, struct cause *cause)
      */
     bool uses_shm =
         is_allowed(&shm_transport) && (selection->spans_hosts || !user->fabric_is_forced);
+    uses_shm |= !selection->spans_hosts && requests_fabric() && !is_allowed(&tcp_transport);
     user->fabric_serves_host = local_ranks > 1 && !uses_shm;
     user->address_of = fetch_address;
     int rc = open_and_publish(selection, &self_transport, cause);

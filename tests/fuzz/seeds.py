@@ -72,6 +72,12 @@ def options():
     yield command("-n 3 --map-by core:pe=2:pe-list=0-5:hwtcpus:oversubscribe --rank-by slot x")
     yield command("-n 5 --map-by l3cache:nooversubscribe --bind-to core:ordered:no-overload x")
     yield command("--mca orte_set_default_slots 3 -H a,b --bind-to none --cpu-set 1:0 x : y")
+    yield command("-n 3 --cpu-list 1:0,0:* --bind-to cpu-list:ordered --mca Btl_tcp-if_inclde 1 x")
+    yield command("-n 3 -bind-to user:1,0+2-3 --exec-agent 'a b' -H a --launch-agent 'c orted' x")
+    yield command("I_MPI_PIN_DOMAIN=omp -n 3 -genv OMP_NUM_THREADS 2 -env I_MPI_PIN_ORDER scatter x")
+    yield command("I_MPI_PIN_PROCESSOR_LIST=3,0-1 OMPI_MCA_ess_base_forward_signals=HUP,1 -n 4 x")
+    yield command("--mca mca_base_envar_file_prefix 0 x", "/* a\n# */ rmaps = seq // b\n-x '/*'")
+    yield command("--app 0", "// a\n-n 1 \\\n x \\' // b\n\\")
 
 
 def pmi1():
@@ -125,7 +131,7 @@ def control():
     job = wire(
         "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0
     )
-    program = wire(1, "x", 1, "C=d", "/", "", 0)
+    program = wire(1, "x", 1, "C=d", "/", "", 0, 1, "wrapper")
     yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", "2,3", program, 1, 0, "", "")]
     yield [frame(0, "LAUNCH", job, 2, 1, 0, "", "", program, 0, 0, "", "")]  # ranks out of order
     yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
