@@ -51,19 +51,23 @@ void help_print(FILE *out, bool all)
     }
 }
 
-/* Levenshtein's distance, computed one row at a time. */
-static size_t edit_distance(const char *a, const char *b)
+/* Levenshtein's distance, computed one row at a time, or `limit` once it must be that or more. */
+static size_t edit_distance(const char *a, const char *b, size_t length, size_t limit)
 {
-    size_t row[64], length = min_size(strlen(b), COUNT_OF(row) - 1);
+    size_t row[64];
+    length = min_size(length, COUNT_OF(row) - 1);
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
     for (; *a; a++) {
-        size_t diagonal = row[0]++;
+        size_t diagonal = row[0]++, least = row[0];
         for (size_t j = 1; j <= length; j++) {
             size_t replaced = diagonal + (*a != b[j - 1]);
             diagonal = row[j];
             row[j] = min_size(replaced, min_size(row[j], row[j - 1]) + 1);
+            least = min_size(least, row[j]);
         }
+        if (least >= limit)
+            return limit;
     }
     return row[length];
 }
@@ -79,7 +83,8 @@ int help_suggest(const char *spelling, struct cause *cause)
         if (option_table[i].spellings && option_table[i].kind != OPTION_REFUSED)
             strings_add_words(&known, option_table[i].spellings, " ");
         for (size_t j = 0; j < known.count; j++) {
-            size_t distance = edit_distance(name, known.items[j] + strspn(known.items[j], "-"));
+            const char *bare = known.items[j] + strspn(known.items[j], "-");
+            size_t distance = edit_distance(name, bare, strlen(bare), nearest);
             if (distance >= nearest)
                 continue;
             nearest = distance;
@@ -98,22 +103,21 @@ void help_suggest_setting(const char *name)
     char plain[64] = "";
     for (size_t i = 0; name[i] && i + 1 < sizeof plain; i++)
         plain[i] = (char)(name[i] == '-' ? '_' : tolower((unsigned char)name[i]));
-    struct strings known = { 0 };
-    for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        strings_add(&known, setting_name(s));
-        strings_add_words(&known, setting_aliases(s), " ");
-    }
     size_t length = strlen(plain), nearest = length < 5 ? 1 : length < 10 ? 2 : 3;
     const char *meant = NULL;
-    for (size_t i = 0; i < known.count; i++) {
-        size_t other = strlen(known.items[i]), distance;
-        if (other < length + nearest && length < other + nearest &&
-            (distance = edit_distance(plain, known.items[i])) < nearest) {
-            nearest = distance;
-            meant = known.items[i];
+    /* Every job with a setting comes here, so the names are compared where they lie. */
+    for (int i = 0; i < 2 * SETTING_COUNT; i++) {
+        const char *known = i % 2 ? setting_aliases(i / 2) : setting_name(i / 2);
+        for (size_t other, distance; (other = strcspn(known, " "));
+             known += other + !!known[other]) {
+            if (other < length + nearest && length < other + nearest &&
+                (distance = edit_distance(plain, known, other, nearest)) < nearest) {
+                nearest = distance;
+                meant = known;
+            }
         }
     }
-    if (meant && strcmp(meant, name) != 0)
-        message("warning: Muster has no setting %s; did you mean %s?", name, meant);
-    strings_free(&known);
+    if (meant && (nearest || strcmp(plain, name) != 0))
+        message("warning: Muster has no setting %s; did you mean %.*s?", name,
+                (int)strcspn(meant, " "), meant);
 }

@@ -78,7 +78,7 @@ static char *find_end(char *at, int syntax, int *number)
             starts_word = false;
             continue;
         } else if (quote ? *at == quote : *at == '"' || *at == '\'') {
-            quote = quote ? '\0' : *at;
+            quote = (char)(quote ? '\0' : *at);
         }
         if (!(starts_word = isblank((unsigned char)*at)))
             previous = *at;

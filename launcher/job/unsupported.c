@@ -10,12 +10,12 @@
 #include "common/settings.h"
 #include "launcher/job/help.h"
 
-#define OFF "0|f|false|n|no|off|disable|disabled"
-#define ON "1|t|true|y|yes|on|enable|enabled"
+#define OFF "0 f false n no off disable disabled"
+#define ON "1 t true y yes on enable enabled"
 #define ENDS_JOB "a failing rank always ends the job"
 
 /* clang-format off */
-/* Names and values are shell patterns, with | between alternatives. */
+/* Names and values are shell patterns, with spaces between alternatives. */
 static const struct {
     const char *names;    /* MCA names in lower case, and whole variables in upper case */
     const char *harmless; /* the values that ask for what Muster does anyway */
@@ -23,48 +23,53 @@ static const struct {
     enum { WARNS, REFUSED } verdict;
 } table[] = {
     { "[op]rte_max_vm_size", "-1", "list the hosts with -H or --hostfile", REFUSED },
-    { "I_MPI_HYDRA_HOSTS_GROUP|rmaps_resilient_fault_grp_file", "", "list the hosts with -H or --hostfile", REFUSED },
+    { "I_MPI_HYDRA_HOSTS_GROUP rmaps_resilient_fault_grp_file", "", "list the hosts with -H or --hostfile", REFUSED },
     { "prte_set_default_slots_override", OFF, "use -N", REFUSED },
     { "rmaps_rank_file_physical", OFF, "use logical numbers, or --bind-to user:LIST", REFUSED },
-    { "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST|I_MPI_PIN_AFFINITY_LIST", "", "use --cpu-set, or --bind-to user:LIST", REFUSED },
-    { "hwloc_*_mem_alloc_policy|HYDRA_MEMBIND|I_MPI_BIND_NUMA|I_MPI_HBW_POLICY", "none", "run the program under numactl", REFUSED },
+    { "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST I_MPI_PIN_AFFINITY_LIST", "", "use --cpu-set, or --bind-to user:LIST", REFUSED },
+    { "hwloc_*_mem_alloc_policy HYDRA_MEMBIND I_MPI_BIND_NUMA I_MPI_HBW_POLICY", "none", "run the program under numactl", REFUSED },
     { "plm_[rs]sh_pass_libpath", "", "use -x LD_LIBRARY_PATH", REFUSED },
     { "filem_raw_flatten_directory_trees", OFF, "give --preload-files absolute paths", REFUSED },
-    { "orte_xterm|orte_xml_file", "", "use --output-filename", REFUSED },
-    { "orte_xml_output|iof_xml_output", OFF, "use --output-filename", REFUSED },
-    { "orte_server|I_MPI_HYDRA_NAMESERVER", "", "put programs that must talk in one job, with ':'", REFUSED },
-    { "rtos|runtime_options", "", "give each as an option of its own, such as --timeout", REFUSED },
+    { "orte_xterm orte_xml_file", "", "use --output-filename", REFUSED },
+    { "orte_xml_output iof_xml_output", OFF, "use --output-filename", REFUSED },
+    { "orte_server I_MPI_HYDRA_NAMESERVER", "", "put programs that must talk in one job, with ':'", REFUSED },
+    { "rtos runtime_options", "", "give each as an option of its own, such as --timeout", REFUSED },
     { "HYDRA_CONFIG_FILE", "", "use -configfile", REFUSED },
     { "HYDRA_ENV", "all", "use -genvnone or -genvlist", REFUSED },
     { "I_MPI_GTOOL", "", "put the tool before the program, or use --exec-agent", REFUSED },
 
-    { "[op]rte_abort_on_non_zero_status|state_base_error_non_zero_exit", ON, ENDS_JOB, WARNS },
-    { "orte_enable_recovery|*_max_restarts|state_base_@(recoverable|continuous|autorestart)|"
-      "mpi_ft_enable|I_MPI_FAULT_*CONTINUE", OFF, ENDS_JOB, WARNS },
+    { "[op]rte_abort_on_non_zero_status state_base_error_non_zero_exit", ON, ENDS_JOB, WARNS },
+    { "orte_enable_recovery *_max_restarts state_base_@(recoverable|continuous|autorestart) "
+      "mpi_ft_enable I_MPI_FAULT_*CONTINUE", OFF, ENDS_JOB, WARNS },
     { "[op]rte_allowed_exit_without_sync", OFF, "call MPI_Finalize", WARNS },
-    { "ess_*_forward_signals", "all|+(?(SIG)@(TERM|INT|HUP|USR1|USR2|TSTP|CONT)?(,))",
+    { "ess_*_forward_signals", "all +(?(SIG)@(TERM|INT|HUP|USR1|USR2|TSTP|CONT)?(,))",
       "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on", WARNS },
     { "odls_base_signal_direct_children_only", OFF, "a signal reaches the rank's process group", WARNS },
-    { "I_MPI_JOB_@(ABORT|TIMEOUT)_SIGNAL|MPIEXEC_TIMEOUT_SIGNAL", "9|15", "ranks get SIGTERM, and then SIGKILL", WARNS },
-    { "opal_set_max_sys_limits|prte_set_max_sys_limits", OFF, "run the program under prlimit", WARNS },
-    { "ess_base_stream_buffering|ompi_stream_buffering", "-1|1|default", "run the program under stdbuf", WARNS },
+    { "I_MPI_JOB_@(ABORT|TIMEOUT)_SIGNAL MPIEXEC_TIMEOUT_SIGNAL", "9 15", "ranks get SIGTERM, and then SIGKILL", WARNS },
+    { "opal_set_max_sys_limits prte_set_max_sys_limits", OFF, "run the program under prlimit", WARNS },
+    { "ess_base_stream_buffering ompi_stream_buffering", "-1 1 default", "run the program under stdbuf", WARNS },
     { "mca_base_param_file_path_force", "", "give each file's whole path", WARNS },
     { "plm_[rs]sh_chdir", "", "use --wdir", WARNS },
-    { "hwloc_*_topo_file|rmaps_base_topology", "", "set HWLOC_XMLFILE", WARNS },
-    { "I_MPI_PIN_ORDER", "bunch|compact|scatter", "use --map-by and --bind-to", WARNS },
-    { "I_MPI_PIN_CELL", "unit|core", "use --map-by and --bind-to", WARNS },
+    { "hwloc_*_topo_file rmaps_base_topology", "", "set HWLOC_XMLFILE", WARNS },
+    { "I_MPI_PIN_ORDER", "bunch compact scatter", "use --map-by and --bind-to", WARNS },
+    { "I_MPI_PIN_CELL", "unit core", "use --map-by and --bind-to", WARNS },
     { "I_MPI_PIN_@(DOMAIN_SIZE|GRAIN|OFFSET|SHIFT)", "", "use I_MPI_PIN_DOMAIN or --bind-to", WARNS },
     { "I_MPI_PIN_RESPECT_CPUSET", ON, "ranks stay on the CPUs that mpirun may use", WARNS },
     { "I_MPI_OFFLOAD_@(CELL*|DEVICE*|DOMAIN*)", "", "use --gpus-per-rank, or choose the GPUs in a wrapper", WARNS },
 };
 /* clang-format on */
 
-static bool matches(const char *alternatives, const char *text, int flags)
+static bool matches(const char *patterns, const char *text, int flags)
 {
-    char *pattern = alloc_format("@(%s)", alternatives);
-    bool is_match = fnmatch(pattern, text, FNM_EXTMATCH | flags) == 0;
-    free(pattern);
-    return is_match;
+    for (size_t length; (length = strcspn(patterns, " "));
+         patterns += length + !!patterns[length]) {
+        char pattern[80];
+        ASSERT(length < sizeof pattern);
+        *(char *)mempcpy(pattern, patterns, length) = '\0';
+        if (fnmatch(pattern, text, FNM_EXTMATCH | flags) == 0)
+            return true;
+    }
+    return false;
 }
 
 static int check_variable(const struct job *job, const char *variable, struct cause *cause)

@@ -75,6 +75,9 @@ void cpu_choice_mark_nth(const char *list, const struct topology *topology, enum
                          int nth, bool *chosen)
 {
     struct cause unused;
-    for (int left = nth; mark(list, topology, unit, &left, chosen, &unused) == 0 && left >= 0;)
-        left = nth %= nth - left;
+    int left = nth;
+    if (mark(list, topology, unit, &left, chosen, &unused) < 0 || left < 0 || left == nth)
+        return;
+    left = nth % (nth - left); /* The list has run out, and this is its length. */
+    (void)mark(list, topology, unit, &left, chosen, &unused);
 }

@@ -74,7 +74,7 @@ def options():
     yield command("--mca orte_set_default_slots 3 -H a,b --bind-to none --cpu-set 1:0 x : y")
     yield command("-n 3 --cpu-list 1:0,0:* --bind-to cpu-list:ordered --mca Btl_tcp-if_inclde 1 x")
     yield command("-n 3 -bind-to user:1,0+2-3 --exec-agent 'a b' -H a --launch-agent 'c orted' x")
-    yield command("I_MPI_PIN_DOMAIN=omp -n 3 -genv OMP_NUM_THREADS 2 -env I_MPI_PIN_ORDER scatter x")
+    yield command("I_MPI_PIN_DOMAIN=omp -n 3 -x OMP_NUM_THREADS=2 -env I_MPI_PIN_ORDER scatter x")
     yield command("I_MPI_PIN_PROCESSOR_LIST=3,0-1 OMPI_MCA_ess_base_forward_signals=HUP,1 -n 4 x")
     yield command("--mca mca_base_envar_file_prefix 0 x", "/* a\n# */ rmaps = seq // b\n-x '/*'")
     yield command("--app 0", "// a\n-n 1 \\\n x \\' // b\n\\")

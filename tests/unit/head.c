@@ -205,6 +205,18 @@ static void the_writer_is_not_idle_until_a_failure_is_reported(void **state)
     close(full);
 }
 
+static void a_launch_agent_keeps_the_words_before_the_daemon(void **state)
+{
+    char *words[] = { "-H", "a", "--launch-agent", "enter 'an image' /opt/bin/orted", "x", NULL };
+    struct job job;
+    struct cause cause;
+    assert_int_equal(options_parse(words, &job, &cause), 0);
+    assert_int_equal(job.launch_agent.count, 2);
+    assert_string_equal(job.launch_agent.items[0], "enter");
+    assert_string_equal(job.launch_agent.items[1], "an image");
+    options_free(&job);
+}
+
 /* The head starts agents by running its own program, so this one hands them to the real mpirun. */
 static int become_agent(char **argv)
 {
@@ -227,6 +239,7 @@ int main(int argc, char **argv)
         TEST(another_job_runs_after_one_that_never_reached_its_host),
         TEST(each_attempt_lists_the_pods_afresh),
         TEST(the_writer_is_not_idle_until_a_failure_is_reported),
+        cmocka_unit_test(a_launch_agent_keeps_the_words_before_the_daemon),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
