@@ -58,7 +58,7 @@ static int gather_named_hosts(struct job *job, struct cause *cause)
 static int take_default_hosts(struct job *job, struct cause *cause)
 {
     const char *list = setting_text(SETTING_DEFAULT_HOSTS), *path = job->default_hostfile;
-    if (!path && *list)
+    if (!path && *list && strcmp(list, "none") != 0)
         return hosts_add_list(&job->hosts, list, cause);
     /* The schedulers' variables are aliases only so that they outrank a settings file's value. */
     setting_ignore_whole_variables(SETTING_DEFAULT_HOSTFILE);

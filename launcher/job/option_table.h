@@ -10,11 +10,13 @@ struct option_parser {
     struct job *job;
     struct section *section; /* the one that options now apply to */
     struct cause *cause;
-    const char *spelling;      /* of the current option, as it was typed */
-    char *values[2];           /* of the current option */
-    struct strings tune_files; /* from --tune; they are read after the command line */
-    char *app_file;            /* from --app; or NULL */
-    bool *given;               /* for each row of the table, whether the user gave that option */
+    const char *spelling;            /* of the current option, as it was typed */
+    char *values[2];                 /* of the current option */
+    struct strings tune_files;       /* from --tune; they are read after the command line */
+    char *app_file;                  /* from --app; or NULL */
+    char *launch_agent, *fork_agent; /* from the command line; or NULL */
+    bool app_is_open_mpis; /* the option was --app, whose file has comments in C++'s style too */
+    bool *given;           /* for each row of the table, whether the user gave that option */
 };
 
 /* One row of the table. An option with neither a handler nor a flag has no effect. */

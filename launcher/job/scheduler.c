@@ -168,6 +168,9 @@ int scheduler_apply(struct batch_job *batch, struct job *job, struct cause *caus
         return cause_set(cause, -EINVAL,
                          "the launcher 'slurm' needs an allocation; run mpirun in salloc or "
                          "sbatch, or give --launcher ssh");
+    if (setting_is_on(SETTING_ALLOCATION_REQUIRED) && !nodes->count && !*batch->fault.text)
+        return cause_set(cause, -EINVAL, "the setting %s is on, and this is not a scheduler's job",
+                         setting_name(SETTING_ALLOCATION_REQUIRED));
     if (hosts->count == 1 && hosts->local &&
         text_has_word("localhost 127.0.0.1 ::1", hosts->local->name))
         return 0;

@@ -111,10 +111,7 @@ static void command(const struct backend *backend, const struct host *host, stru
             strings_add(out, port);
         }
     }
-    /* Slurm puts this option of srun's in Hydra's variables, for every job. */
-    for (size_t i = 0; i < backend->arguments.count; i++)
-        if (strcmp(backend->arguments.items[i], "--external-launcher") != 0)
-            strings_add(out, backend->arguments.items[i]);
+    strings_add_all(out, &backend->arguments);
     if (is_real_ssh(backend))
         add_ssh_options(out);
     strings_add(out, host->name);
