@@ -199,8 +199,8 @@ teardown_file() { slurm_down; }
     expect 2 "mpirun: -rmk names a scheduler, but this is not one of its jobs"
     OMPI_MCA_orte_allocation_required=1 run mpirun true
     expect 2 "mpirun: the setting orte_allocation_required is on, and this is not a scheduler's job"
-    OMPI_MCA_orte_allocation_required=1 LSB_HOSTS=a expect_map a
-    OMPI_MCA_orte_default_dash_host=none expect_map localhost -n 1
+    OMPI_MCA_orte_allocation_required=1 LSB_HOSTS=a expect_map a true
+    OMPI_MCA_orte_default_dash_host=none expect_map localhost -n 1 true
     run mpirun --dry-run -rmk ll -H a true
     expect 2 "mpirun: -rmk and the setting ras take user, *, not 'll'"
     run mpirun --mca plm isolated -H a true

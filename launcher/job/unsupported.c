@@ -52,7 +52,7 @@ static const struct {
     { "opal_set_max_sys_limits prte_set_max_sys_limits", OFF, "run the program under prlimit", WARNS },
     { "ess_base_stream_buffering ompi_stream_buffering", "-1 1 default", "run the program under stdbuf", WARNS },
     { "mca_base_param_file_path_force", "", "give each file's whole path", WARNS },
-    { "ras_slurm_use_entire_allocation", OFF, "give -n or -N", WARNS },
+    { "ras_slurm_use_entire_allocation ras_pbs_smp", OFF, "give -n or -N", WARNS },
     { "I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", OFF, "-ppn and -hosts always apply in an allocation", WARNS },
     { "plm_[rs]sh_chdir", "", "use --wdir", WARNS },
     { "hwloc_*_topo_file rmaps_base_topology", "", "set HWLOC_XMLFILE", WARNS },
