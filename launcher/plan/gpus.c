@@ -87,10 +87,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
                        struct listed_gpu *gpus, int gpu_count, struct cause *cause)
 {
     const struct section *first = NULL;
-    struct placed_rank *end = placement->ranks + placement->size;
-    for (const struct placed_rank *rank = placement->ranks; rank < end; rank++) {
-        if (rank->host != host)
-            continue;
+    PLACEMENT_EACH_ON (number, placement, host) {
+        const struct placed_rank *rank = &placement->ranks[number];
         first = first ? first : &job->sections[rank->section];
         if (!see_same_gpus(first, &job->sections[rank->section]))
             return cause_set(cause, -EINVAL,
@@ -101,9 +99,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
     }
     int each = job->gpus_per_rank;
     int *chosen = match(gpus, gpu_count, placement->ranks_on[host], each);
-    for (struct placed_rank *rank = placement->ranks; rank < end; rank++) {
-        if (rank->host != host)
-            continue;
+    PLACEMENT_EACH_ON (number, placement, host) {
+        struct placed_rank *rank = &placement->ranks[number];
         struct buffer list = { 0 };
         for (int i = 0; i < each; i++)
             buffer_printf(&list, "%s%s", i ? "," : "",

@@ -196,9 +196,15 @@ static int plan(struct planner *planner, const struct host_info *host_infos)
         return cause_set(planner->cause, -EINVAL, "--stdin names rank %d, but the job has %d ranks",
                          job->stdin_rank, planner->plan.size);
     binding_resolve_defaults(&planner->policy, planner->plan.size);
-    if ((rc = binding_assign(planner)) == 0)
-        number_ranks(planner);
-    return rc;
+    if ((rc = binding_assign(planner)) < 0)
+        return rc;
+    number_ranks(planner);
+    for (int rank = planner->plan.size; rank-- > 0;) {
+        int *first = &planner->plan.first_on[planner->plan.ranks[rank].host];
+        planner->plan.ranks[rank].next_on_host = *first;
+        *first = rank;
+    }
+    return 0;
 }
 
 int placement_plan(const struct job *job, const struct host_info *host_infos, struct placement *out,
@@ -210,6 +216,7 @@ int placement_plan(const struct job *job, const struct host_info *host_infos, st
         .policy = job->policy,
         .topologies = host_infos ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
         .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),
+                  .first_on = alloc_zeroed(hosts, sizeof(int)),
                   .slots_on = alloc_zeroed(hosts, sizeof(int)) },
         .cause = cause,
     };
@@ -234,5 +241,6 @@ void placement_free(struct placement *placement)
     free(placement->ranks);
     free(placement->ranks_on);
     free(placement->slots_on);
+    free(placement->first_on);
     *placement = (struct placement){ 0 };
 }

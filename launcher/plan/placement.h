@@ -9,19 +9,26 @@
 #include "launcher/os/host_info.h"
 
 struct placed_rank {
-    int host;       /* an index into the job's hosts */
-    int section;    /* an index into the job's sections */
-    int local_rank; /* its place among its host's ranks */
-    char *cpus;     /* as cpulist_bind takes them; NULL if unbound */
-    char *gpus;     /* NULL unless gpus_place has set them */
+    int host;         /* an index into the job's hosts */
+    int section;      /* an index into the job's sections */
+    int local_rank;   /* its place among its host's ranks */
+    int next_on_host; /* the rank with the next local rank, if there is one */
+    char *cpus;       /* as cpulist_bind takes them; NULL if unbound */
+    char *gpus;       /* NULL unless gpus_place has set them */
 };
 
 struct placement {
     int size;
     struct placed_rank *ranks; /* by rank */
     int *ranks_on, *slots_on;  /* for each host; slots are UNSTATED if they were not needed */
+    int *first_on;             /* for each host that has ranks, the lowest */
     struct cause warning;      /* empty if there is none */
 };
+
+/* Loops over the numbers of one host's ranks, in rising order. */
+#define PLACEMENT_EACH_ON(rank, placement, host)                                                   \
+    for (int(rank) = (placement)->first_on[host], left = (placement)->ranks_on[host]; left > 0;    \
+         left--, (rank) = (placement)->ranks[rank].next_on_host)
 
 /* Whether the placement depends on the hosts' CPUs. Asking for those costs time, so most jobs do
  * not. */

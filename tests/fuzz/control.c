@@ -64,8 +64,9 @@ static void check_host_network(struct wire_reader *body)
 static void check_gpus(struct wire_reader *body)
 {
     struct job job = { .sections = &(struct section){ .rank_count = 2 }, .gpus_per_rank = 2 };
-    struct placed_rank ranks[] = { { .cpus = "1-2" }, { .local_rank = 1 } };
-    struct placement placement = { COUNT_OF(ranks), ranks, .ranks_on = (int[]){ 2 } };
+    struct placed_rank ranks[] = { { .next_on_host = 1, .cpus = "1-2" }, { .local_rank = 1 } };
+    struct placement placement = { COUNT_OF(ranks), ranks, .ranks_on = (int[]){ 2 },
+                                   .first_on = (int[]){ 0 } };
     int rc = gpus_place(&job, &placement, 0, body, &(struct cause){ "" });
     for (size_t i = 0; i < COUNT_OF(ranks); i++) {
         assert((rc == 0) == (ranks[i].gpus != NULL));

@@ -146,10 +146,11 @@ static void check_gpus(int each, const char *rank_cpus, const char *gpu_cpus, co
     int count = (int)bound.count;
     for (int r = 0; r < count; r++)
         ranks[r] = (struct placed_rank){ .local_rank = r,
+                                         .next_on_host = r + 1,
                                          .cpus = *bound.items[r] == '-' ? NULL : bound.items[r] };
     struct job job = { .sections = &(struct section){ .rank_count = count },
                        .gpus_per_rank = each };
-    struct placement placement = { count, ranks, .ranks_on = &count };
+    struct placement placement = { count, ranks, .ranks_on = &count, .first_on = (int[]){ 0 } };
     struct wire_reader body = wire_reader_of(&frame);
     assert_int_equal(gpus_place(&job, &placement, 0, &body, &(struct cause){ "" }), 0);
     for (int r = 0; r < count; r++) {

@@ -193,9 +193,9 @@ void hang_report_take(struct hang_report *report, int host, struct wire_reader *
 {
     if (!report->states)
         return;
-    for (int rank = 0; rank < report->placement->size; rank++) {
+    PLACEMENT_EACH_ON (rank, report->placement, host) {
         struct state *state = &report->states[rank];
-        if (report->placement->ranks[rank].host != host || state->before)
+        if (state->before)
             continue;
         *state = (struct state){ rank, .before = wire_get_copy(body) };
         uint32_t peer = wire_get_u32(body);
