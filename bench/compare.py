@@ -20,7 +20,7 @@ import chart
 from contenders import BARE, BASELINE, LAB, MUSTER, SOURCE, Mpi, installed_peers, muster_in, run
 from suites import APART, MOVED, Suite, Values, all_suites, row_name
 
-PROGRAMS = ("messages.c", "job.c", "growth.c", "overlap.c", "../examples/poisson.c")
+PROGRAMS = ("messages.c", "job.c", "keys.c", "growth.c", "overlap.c", "../examples/poisson.c")
 
 Medians = dict[str, Values]  # by row, and then by MPI
 

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import random
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from contenders import LAB, MUSTER, Layout, Mpi, run
+from contenders import LAB, MUSTER, SOURCE, Layout, Mpi, run
 from solvers import SOLVERS, Solver
 
 Values = dict[str, float]
@@ -40,6 +41,7 @@ OVERLAP_ROWS = {
     "short": "step of 0.1 ms on every core, 4 KiB halo",
     "long": "step of 5 ms on every core, 256 KiB halo",
 }
+HEAD_ROWS = {"memory": "memory (KiB)", "cpu": "CPU", "bytes": "bytes", "descriptors": "descriptors"}
 
 
 @dataclass(frozen=True)
@@ -241,6 +243,28 @@ def growth(mpi: Mpi) -> Values:
     return values
 
 
+def head_cost(job: str, hosts: int, slots: int, program: str, *arguments: str) -> Suite:
+    """Measures Muster's mpirun alone, on so many hosts and on a tenth as many."""
+
+    def measure(mpi: Mpi) -> Values:
+        if mpi.family != MUSTER:
+            return {}
+        watcher = [LAB, "run", sys.executable, str(SOURCE / "head_cost.py")]
+        command = [str(slots), *mpi.mpirun, str(mpi.folder / program), *arguments]
+        few, many = (measured([*watcher, str(count), *command]) for count in (hosts // 10, hosts))
+        return {
+            f"Head's {row}, {job}, {case}": value
+            for name, row in HEAD_ROWS.items()
+            for case, value in (
+                (f"{hosts // 10} hosts", few[name]),
+                (f"{hosts} hosts", many[name]),
+                ("factor", many[name] / few[name]),
+            )
+        }
+
+    return Suite(measure, hosts=1, most_rounds=3)
+
+
 def all_suites(muster: Mpi) -> dict[str, Suite]:
     usual, longer = (8, 4 * KIB, 64 * KIB, MIB), (8, 4 * KIB, 64 * KIB, 4 * MIB)
     every = tuple(1 << power for power in range(27))
@@ -288,6 +312,9 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "idle": Suite(idle, most_rounds=3),
         "quota": Suite(quota, most_rounds=3, needs_root=True),
         "growth": Suite(growth, most_rounds=5),
+        "head": head_cost("minimal job", 2000, 1, "job"),
+        "head-keys": head_cost("64 keys a host", 2000, 1, "keys", "64"),
+        "head-ranks": head_cost("64 ranks a host", 40, 64, "job"),
         "sizes": replace(messages("Shared memory, by size", PAIR, latency=every), most_rounds=7),
         "tcp-sizes": replace(messages("TCP, by size", TWO_HOSTS, latency=every), most_rounds=5),
         "collective-sizes": replace(

@@ -117,6 +117,9 @@ static const struct {
                                  .max = 86400 },
     [SETTING_HOST_TIMEOUT] = { .name = "host_timeout", .default_text = "20", .max = 86400 },
     [SETTING_GRACE] = { .name = "grace", .default_text = "10", .max = 86400 },
+    [SETTING_FENCE_DATA_LIMIT] = { .name = "fence_data_limit",
+                                   .default_text = "4194304",
+                                   .max = 2147483647 },
     /* It has no default, because a host may choose if mpirun has not. */
     [SETTING_LIBRARY] = { .name = "library", .syntax = &libraries },
     [SETTING_PRELOAD_BINARY] = { .name = "preload_binary" },

@@ -54,6 +54,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \
 	launcher/head/service/file_sender.c launcher/head/service/file_sender.h \
+	launcher/head/service/job_store.c launcher/head/service/job_store.h \
 	launcher/head/service/launch_builder.c launcher/head/service/launch_builder.h \
 	launcher/head/service/library_need.c launcher/head/service/library_need.h \
 	launcher/head/service/names.c launcher/head/service/names.h \

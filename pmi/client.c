@@ -111,7 +111,7 @@ int pmi_client_number(enum pmi_number which)
  * and so on. The first byte of each part says whether another follows. */
 enum { PART = PMI_PROTOCOL_MAX_VALUE - 1 };
 
-int pmi_client_put(const char *name, const void *value, size_t length)
+int pmi_client_put(const char *name, enum pmi_scope scope, const void *value, size_t length)
 {
     ASSERT(protocol);
     int rc = 0;
@@ -119,18 +119,18 @@ int pmi_client_put(const char *name, const void *value, size_t length)
         char key[32], part[PMI_PROTOCOL_MAX_VALUE] = { (char)(length - done > PART) };
         snprintf(key, sizeof key, "%s%zu", name, done / PART);
         memcpy(part + 1, (const char *)value + done, min_size(length - done, PART));
-        rc = protocol->put(key, part, 1 + min_size(length - done, PART));
+        rc = protocol->put(key, scope, part, 1 + min_size(length - done, PART));
     }
     return rc;
 }
 
-int pmi_client_get(const char *name, int rank, void *value, size_t capacity)
+int pmi_client_get(const char *name, int rank, void *value, size_t capacity, bool wait)
 {
     ASSERT(protocol && rank >= 0 && rank < job.size);
     for (size_t done = 0;; done += PART) {
         char key[32], part[PMI_PROTOCOL_MAX_VALUE];
         snprintf(key, sizeof key, "%s%zu", name, done / PART);
-        int length = protocol->get(key, rank, part, sizeof part) - 1;
+        int length = protocol->get(key, rank, part, sizeof part, wait) - 1;
         if (length < 0 || done + (size_t)length > capacity || (*part && length != PART))
             return length < -1 ? length + 1 : -EPROTO;
         memcpy((char *)value + done, part + 1, (size_t)length);
@@ -144,13 +144,13 @@ int pmi_client_put_flag(const char *name, bool is_raised)
     int rc = protocol->put_flag ? protocol->put_flag(name, is_raised) : -ENOTSUP;
     if (rc != -ENOTSUP)
         return rc;
-    return job.rank == 0 ? protocol->put(name, &(char){ (char)is_raised }, 1) : 0;
+    return job.rank == 0 ? protocol->put(name, PMI_SCOPE_JOB, &(char){ (char)is_raised }, 1) : 0;
 }
 
 int pmi_client_get_flag(const char *name)
 {
     char value = 0;
-    int rc = protocol->get(name, 0, &value, 1);
+    int rc = protocol->get(name, 0, &value, 1, true);
     return rc < 0 && rc != -ENOENT ? rc : value != 0;
 }
 

@@ -46,10 +46,14 @@ enum pmi_number { PMI_PROGRAM_NUMBER, PMI_UNIVERSE_SIZE };
 /* Returns the number, or a negative value if the launcher does not give it. */
 int pmi_client_number(enum pmi_number which);
 
+/* Which ranks need a value. */
+enum pmi_scope { PMI_SCOPE_JOB, PMI_SCOPE_HOST };
 /* Publishes this rank's value for `name`, of any length. Others see it after the next fence. */
-int pmi_client_put(const char *name, const void *value, size_t length);
-/* Fetches a rank's value. Returns its length, or -ENOENT if the rank published none. */
-int pmi_client_get(const char *name, int rank, void *value, size_t capacity);
+int pmi_client_put(const char *name, enum pmi_scope scope, const void *value, size_t length);
+/* Fetches a rank's value. Returns its length, or -ENOENT if the rank published none. Unless it is
+ * told to wait, it returns -EAGAIN while Muster's mpirun brings the value to this host, and must
+ * then be called again. Other launchers always make it wait. */
+int pmi_client_get(const char *name, int rank, void *value, size_t capacity, bool wait);
 
 /* A flag is one bit for the whole job, which costs each rank only one look-up. Every rank puts it
  * before a fence. Afterwards all get 1 if any rank raised it, and otherwise 0. Under another

@@ -8,6 +8,9 @@
 /* Muster's mpirun also stores the mapping under this key, and leaves MAPPING_KEY out when the text
  * is longer than other libraries have room for. */
 #define MAPPING_LONG_KEY "muster-mapping"
+/* Some MPI libraries read a value into a buffer of this size, whatever limit they are told. A
+ * longer mapping is also left out of the launch message, and fetched by the hosts that need it. */
+enum { MAPPING_SHORT_LENGTH = 960 };
 
 /* The caller frees the result. */
 char *mapping_encode(const int *host_of, int size);

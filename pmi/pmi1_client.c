@@ -220,33 +220,36 @@ static int get_number(enum pmi_number which)
     return text_to_int(text, 0, INT_MAX, &number) ? number : -ENOENT;
 }
 
-static int put_as(int rank, const char *name, const void *blob, size_t length)
+static int put_as(int rank, const char *name, enum pmi_scope scope, const void *blob, size_t length)
 {
     ASSERT(length <= PMI_PROTOCOL_MAX_VALUE);
     char hex[2 * PMI_PROTOCOL_MAX_VALUE + 1];
     text_to_hex(blob, length, hex);
-    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
-                  client.job_name, name, rank, hex);
+    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d%s value=%s\n",
+                  client.job_name, name, rank,
+                  scope == PMI_SCOPE_HOST && client.job.is_under_muster ? " scope=host" : "", hex);
     return call("put_result");
 }
 
-static int put(const char *name, const void *blob, size_t length)
+static int put(const char *name, enum pmi_scope scope, const void *blob, size_t length)
 {
-    return put_as(client.job.rank, name, blob, length);
+    return put_as(client.job.rank, name, scope, blob, length);
 }
 
 static int put_flag(const char *name, bool is_raised)
 {
     if (!text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
         return -ENOTSUP;
-    return is_raised ? put_as(0, name, &(char){ 1 }, 1) : 0;
+    return is_raised ? put_as(0, name, PMI_SCOPE_JOB, &(char){ 1 }, 1) : 0;
 }
 
-static int get(const char *name, int rank, void *blob, size_t capacity)
+static int get(const char *name, int rank, void *blob, size_t capacity, bool wait)
 {
-    buffer_printf(&client.request, "cmd=get kvsname=%s key=muster-%s-%d\n", client.job_name, name,
-                  rank);
+    buffer_printf(&client.request, "cmd=get kvsname=%s key=muster-%s-%d%s\n", client.job_name, name,
+                  rank, !wait && client.job.is_under_muster ? " wait=no" : "");
     int rc = call("get_result");
+    if (rc == -ENOENT && strcmp(pmi1_line_get(&client.answer, "msg"), "pending") == 0)
+        return -EAGAIN;
     if (rc < 0)
         return rc;
     int length = text_from_hex(pmi1_line_get(&client.answer, "value"), blob, capacity);

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/alloc.h"
 #include "common/text.h"
-#include "pmi/pmi1_line.h"
 
 enum { MAX_REQUEST = PMI1_MAX_NAME + PMI1_MAX_KEY + PMI1_MAX_VALUE + 1024 };
 
@@ -56,18 +56,30 @@ static void answer_put(struct command_context *command)
         buffer_printf(command->output, "cmd=put_result rc=-1 msg=bad_key_or_value\n");
         return;
     }
-    store_put(command->server->config.store, key, value);
+    bool is_for_host = strcmp(pmi1_line_get(&command->request, "scope"), "host") == 0;
+    (is_for_host ? store_preset : store_put)(command->server->config.store, key, value);
     buffer_printf(command->output, "cmd=put_result rc=0 msg=success\n");
+}
+
+/* Returns false if the answer must wait. */
+static bool answer_key(struct pmi1_server *server, bool waits)
+{
+    const char *value = store_get(server->config.store, server->key);
+    server->lacks_key = store_lacks(server->config.store, server->key);
+    server->awaits_key = server->lacks_key && waits;
+    if (value)
+        buffer_printf(&server->output, "cmd=get_result rc=0 msg=success value=%s\n", value);
+    else if (!server->awaits_key)
+        buffer_printf(&server->output, "cmd=get_result rc=-1 msg=%s\n",
+                      server->lacks_key ? "pending" : "key_not_found");
+    return !server->awaits_key;
 }
 
 static void answer_get(struct command_context *command)
 {
-    const char *value =
-        store_get(command->server->config.store, pmi1_line_get(&command->request, "key"));
-    if (value)
-        buffer_printf(command->output, "cmd=get_result rc=0 msg=success value=%s\n", value);
-    else
-        buffer_printf(command->output, "cmd=get_result rc=-1 msg=key_not_found\n");
+    struct pmi1_server *server = command->server;
+    snprintf(server->key, sizeof server->key, "%s", pmi1_line_get(&command->request, "key"));
+    answer_key(server, strcmp(pmi1_line_get(&command->request, "wait"), "no") != 0);
 }
 
 static struct buffer *begin_request(struct command_context *command, enum request_kind kind)
@@ -178,7 +190,9 @@ static void note_library(struct pmi1_server *server, const struct pmi1_line *req
 enum pmi1_event pmi1_server_step(struct pmi1_server *server)
 {
     server->shows_library = false;
-    char *text = buffer_take_line(&server->input);
+    if (server->awaits_key && answer_key(server, true))
+        return PMI1_ANSWERED;
+    char *text = server->awaits_key ? NULL : buffer_take_line(&server->input);
     if (!text)
         return buffer_length(&server->input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
     if (server->in_spawn_block || strcmp(text, "mcmd=spawn") == 0) {

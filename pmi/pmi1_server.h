@@ -2,10 +2,15 @@
  *
  * It does no I/O, so that tests and the fuzzer can drive it. The caller appends what the rank sent
  * to `input`, calls pmi1_server_step until that returns PMI1_IDLE, acts on each event, and sends
- * `output` to the rank. Puts and gets are answered from the host's key-value store. */
+ * `output` to the rank. Puts and gets are answered from the host's key-value store.
+ *
+ * Muster's library may add two fields. A put with `scope=host` is for this host's ranks alone. A
+ * get with `wait=no` fails with `msg=pending` while its key is being fetched, and is then repeated.
+ */
 #pragma once
 
 #include "pmi/abort.h"
+#include "pmi/pmi1_line.h"
 #include "pmi/request.h"
 #include "pmi/store.h"
 
@@ -26,6 +31,10 @@ struct pmi1_server {
     bool shows_library;
     const char
         *abi; /* the one that Muster's library presents, in `input`; NULL for other clients */
+    /* Set by a get of a key that the store lacks. The caller clears it, has the key fetched, and
+     * steps again. Until then, a get that waits holds up the rest of `input`. */
+    bool lacks_key, awaits_key;
+    char key[PMI1_MAX_KEY + 2]; /* One that is cut short is still too long to be found. */
     /* Set by PMI1_ABORT */
     int abort_code;
     /* Set by PMI1_ERROR_REPORT */

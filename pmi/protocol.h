@@ -14,11 +14,11 @@ struct pmi_protocol {
     /* It may interrupt any other operation, as may report_error. */
     void (*abort)(int code);
     /* A value has at most PMI_PROTOCOL_MAX_VALUE bytes. */
-    int (*put)(const char *name, const void *value, size_t length);
+    int (*put)(const char *name, enum pmi_scope scope, const void *value, size_t length);
     /* Optional. Puts the byte 1 as rank 0's value if `is_raised`, and otherwise nothing. Returns
      * -ENOTSUP unless the launcher is Muster's. */
     int (*put_flag)(const char *name, bool is_raised);
-    int (*get)(const char *name, int rank, void *value, size_t capacity);
+    int (*get)(const char *name, int rank, void *value, size_t capacity, bool wait);
     int (*fence_begin)(void);
     int (*fence_end)(bool wait);
     int (*fd)(void);

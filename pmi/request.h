@@ -7,7 +7,8 @@
 enum request_kind {
     /* Body: the purpose; a timeout in seconds; a count of ranks, or 0 for the whole job; those
      * ranks in rising order; and then this host's data. Answer: every host's data, end to end.
-     * ESRCH if a host is gone, or ETIMEDOUT. */
+     * For FENCE_PMI1 a flag goes first. If it is off, the data is left out, for REQUEST_KEY to
+     * fetch. ESRCH if a host is gone, or ETIMEDOUT. */
     REQUEST_FENCE,
     /* Body: a rank. The head passes the request to that rank's agent (PMIx's direct modex).
      * Answer: the data that the rank has committed. ENOENT if it ended without any. */
@@ -22,8 +23,12 @@ enum request_kind {
      * Answer: nothing. ENOENT if they were not published. */
     REQUEST_UNPUBLISH,
     /* Body: nothing.
-     * Answer: the hosts' names, in the order of the mapping, and each program's count of ranks. */
+     * Answer: the mapping; the hosts' names, in its order; and each program's count of ranks. */
     REQUEST_DESCRIBE,
+    /* Body: a PMI-1 key.
+     * Answer: whether all the job's keys follow; and a journal (store.h), which has that key if the
+     * job does. */
+    REQUEST_KEY,
     REQUEST_KINDS
 };
 

@@ -71,7 +71,8 @@ struct transport_user {
     /* Another thread is polling while the program computes. An outage holds nothing up meanwhile,
      * so this time should not count towards giving up on a peer. */
     bool program_is_away;
-    /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. */
+    /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. -EAGAIN
+     * means that it is on its way, and that the user will call `connect` again once it is here. */
     int (*address_of)(struct transport_user *user, const char *name, int peer,
                       struct transport_address *out);
     /* Delivers a frame. The header and payload are valid only during the call, and may be

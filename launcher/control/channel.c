@@ -55,6 +55,8 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
         channel->has_heard = true;
         channel->found_marker = channel->found_marker || skip_to_marker(&channel->input);
         deliver(channel);
+        if (!buffer_length(&channel->input)) /* The head has thousands of idle channels. */
+            buffer_free(&channel->input);
     } else if (count != -EAGAIN) {
         lose(channel, count == 0 || count == -ECONNRESET ? NULL : strerror((int)-count));
     }
@@ -66,6 +68,8 @@ static void flush(struct channel *channel)
     /* A failure is left for the reader to report, after the frames that arrived before it. */
     if (count < 0 && count != -EAGAIN)
         buffer_clear(&channel->output);
+    if (!buffer_length(&channel->output))
+        buffer_free(&channel->output);
     if (buffer_length(&channel->output) || channel->send_piece)
         ev_io_start(EV_DEFAULT, &channel->writer);
     else

@@ -16,7 +16,7 @@ struct launch_message {
     char
         *job_name; /* the same on every host; the PMI store and the PMIx namespace have this name */
     char *host_name; /* as the ranks are to report it */
-    char *mapping;   /* every rank's host, as pmi/mapping.h encodes it */
+    char *mapping;   /* every rank's host, as pmi/mapping.h encodes it; "" if that is long */
     int job_size, universe_size;
     char *directory;         /* mpirun's working directory; or "" */
     struct strings forced;   /* NAME=VALUE that ranks get whatever their host has */

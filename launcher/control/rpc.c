@@ -6,8 +6,9 @@
 #include "common/alloc.h"
 
 enum {
-    PIECE = 1 << 20, /* the most bytes of a body in one frame */
-    A_CALL = 1,      /* the only kind of object in the map of calls */
+    /* The most bytes of a body in one frame, and so the most that a slow host has a copy of. */
+    PIECE = 8 << 10,
+    A_CALL = 1, /* the only kind of object in the map of calls */
     MAX_ERRNO = 4096,
 };
 
@@ -16,19 +17,76 @@ struct call {
     void *context;
 };
 
-/* Sends a call or an answer. `number` is the kind of request, or the errno value. */
-static void send_in_pieces(struct rpc *rpc, const struct buffer *body, enum control_type type,
-                           uint32_t call_id, uint32_t number)
+/* A call or an answer. */
+struct outgoing {
+    struct rpc_body *body;
+    enum control_type type;
+    uint32_t call_id;
+    uint32_t number; /* the kind of request, or the errno value */
+    size_t sent;     /* bytes of the body */
+    struct list_node node;
+};
+
+struct rpc_body *rpc_body_create(void)
 {
-    size_t sent = 0, length = body ? buffer_length(body) : 0;
-    for (; length - sent > PIECE; sent += PIECE)
-        channel_send(rpc->channel, CONTROL_PIECE, buffer_bytes(body) + sent, PIECE);
-    struct buffer *frame = channel_begin(rpc->channel, type);
-    wire_put_u32(frame, call_id);
-    wire_put_u32(frame, number);
-    if (length)
-        buffer_append(frame, buffer_bytes(body) + sent, length - sent);
+    struct rpc_body *body = alloc_zeroed(1, sizeof *body);
+    body->users = 1;
+    return body;
+}
+
+void rpc_body_release(struct rpc_body *body)
+{
+    if (!body || --body->users > 0)
+        return;
+    buffer_free(&body->bytes);
+    free(body);
+}
+
+static void dequeue(struct rpc *rpc, struct outgoing *message)
+{
+    list_remove(&rpc->outgoing, &message->node);
+    rpc_body_release(message->body);
+    free(message);
+}
+
+/* Sends one frame of the oldest message. Returns whether anything is left to send. */
+static bool send_piece(void *context)
+{
+    struct rpc *rpc = context;
+    struct outgoing *message = CONTAINER_OF(rpc->outgoing.first, struct outgoing, node);
+    size_t left = buffer_length(&message->body->bytes) - message->sent;
+    struct buffer *frame =
+        channel_begin(rpc->channel, left > PIECE ? CONTROL_PIECE : message->type);
+    if (left <= PIECE) {
+        wire_put_u32(frame, message->call_id);
+        wire_put_u32(frame, message->number);
+    }
+    buffer_append(frame, buffer_bytes(&message->body->bytes) + message->sent,
+                  min_size(left, PIECE));
     channel_end(rpc->channel);
+    message->sent += PIECE;
+    if (left <= PIECE || !rpc->channel->is_open)
+        dequeue(rpc, message);
+    return rpc->outgoing.first;
+}
+
+/* Takes over one use of the body. */
+static void enqueue(struct rpc *rpc, struct outgoing model)
+{
+    struct outgoing *message = alloc_zeroed(1, sizeof *message);
+    *message = model;
+    list_append(&rpc->outgoing, &message->node);
+    if (rpc->outgoing.first == &message->node && send_piece(rpc))
+        channel_stream(rpc->channel, send_piece, rpc);
+}
+
+static void send_copy(struct rpc *rpc, const struct buffer *body, enum control_type type,
+                      uint32_t call_id, uint32_t number)
+{
+    struct rpc_body *copy = rpc_body_create();
+    if (body)
+        buffer_append(&copy->bytes, buffer_bytes(body), buffer_length(body));
+    enqueue(rpc, (struct outgoing){ copy, type, call_id, .number = number });
 }
 
 void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body,
@@ -36,12 +94,18 @@ void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body
 {
     struct call *call = alloc_zeroed(1, sizeof *call);
     *call = (struct call){ on_answer, context };
-    send_in_pieces(rpc, body, CONTROL_CALL, idmap_add(&rpc->unanswered, A_CALL, call), kind);
+    send_copy(rpc, body, CONTROL_CALL, idmap_add(&rpc->unanswered, A_CALL, call), kind);
 }
 
 void rpc_answer(struct rpc *rpc, uint32_t call_id, int error, const struct buffer *body)
 {
-    send_in_pieces(rpc, body, CONTROL_ANSWER, call_id, (uint32_t)error);
+    send_copy(rpc, body, CONTROL_ANSWER, call_id, (uint32_t)error);
+}
+
+void rpc_answer_shared(struct rpc *rpc, uint32_t call_id, struct rpc_body *body)
+{
+    body->users++;
+    enqueue(rpc, (struct outgoing){ body, CONTROL_ANSWER, call_id, .number = 0 });
 }
 
 /* Returns false if there is no such call. */
@@ -85,4 +149,8 @@ void rpc_close(struct rpc *rpc)
         deliver_answer(rpc, rpc->unanswered.slots[i].id, ESRCH, &(struct wire_reader){ 0 });
     idmap_free(&rpc->unanswered);
     buffer_free(&rpc->joined);
+    if (rpc->outgoing.first)
+        channel_stream(rpc->channel, NULL, NULL);
+    LIST_EACH (node, &rpc->outgoing)
+        dequeue(rpc, CONTAINER_OF(node, struct outgoing, node));
 }

@@ -22,8 +22,8 @@
  *      |                                      | <--- put: its addresses ---- |
  *      | <--- CALL: fence, the host's keys -- | <--- barrier_in, from all -- |
  *     waits for every host                    |                              |
- *      | ---- ANSWER: every host's keys ----> | ---- barrier_out ----------> |
- *      |                                      | <--- get: peers' addresses - |
+ *      | ---- ANSWER: all keys, if few -----> | ---- barrier_out ----------> |
+ *      | [<-- CALL: a key that it lacks ----] | <--- get: peers' addresses - |
  *      | <--- OUTPUT ------------------------ | <--- stdout and stderr ----- | runs
  *      | ---- INPUT, SIGNAL ----------------> | ---- stdin, signals -------> |
  *      |                                      | <--- finalize -------------- | MPI_Finalize

@@ -69,6 +69,8 @@ static bool reduces(const struct nccl_coll *nccl_coll)
 void nccl_coll_propose(struct coll *c, struct nccl_coll nccl_coll)
 {
     struct comm *comm = c->comm;
+    if (!c->blocks) /* It never uses NCCL, and must not wait for an address. */
+        return;
     if (comm->nccl_use == NCCL_UNCONSIDERED)
         comm->nccl_use =
             comm->local.size > 1 && !comm_is_inter(comm) &&

@@ -32,8 +32,10 @@ struct engine {
     struct transport_set transports;
     struct matcher matcher;
 
-    struct peer_map peers; /* a struct peer for each that has been sent to or heard from */
-    struct list backlog;   /* the peers that have frames queued */
+    struct peer_map peers;        /* a struct peer for each that has been sent to or heard from */
+    struct list backlog;          /* the peers that have frames queued */
+    struct list awaiting_address; /* the peers whose addresses are on their way, oldest first */
+    int64_t awaiting_since;       /* when the first of them became the first */
     /* The one that may be holding frames back, or NULL. The progress thread reads it unlocked. */
     struct transport *_Atomic bursting;
     bool may_hold_bursts;    /* a progress thread would soon end a burst that the program leaves */

@@ -9,6 +9,7 @@
 #include "common/settings.h"
 #include "pmi/client.h"
 
+#define FAULT_FLAG "fabric-fault"
 #define FINDING_KEY "fabric-finding"
 #define VERDICT_KEY "fabric-verdict"
 
@@ -26,14 +27,15 @@ struct finding {
 
 static int put_finding(const char *key, const struct finding *finding)
 {
-    return pmi_client_put(key, finding, offsetof(struct finding, why) + strlen(finding->why.text));
+    return pmi_client_put(key, PMI_SCOPE_JOB, finding,
+                          offsetof(struct finding, why) + strlen(finding->why.text));
 }
 
 static int get_finding(const char *key, int rank, struct finding *out)
 {
     *out = (struct finding){ 0 };
     int length =
-        pmi_client_get(key, rank, out, offsetof(struct finding, why) + sizeof out->why - 1);
+        pmi_client_get(key, rank, out, offsetof(struct finding, why) + sizeof out->why - 1, true);
     if (length < 0)
         return length;
     return (size_t)length < offsetof(struct finding, why) ? -EPROTO : 0;
@@ -174,9 +176,14 @@ static _Noreturn void end_job(const struct finding *verdict, int own_rank)
 int fabric_check_run(struct engine *engine, struct fabric_check *check)
 {
     struct finding own = find_out(engine, check), verdict;
-    /* No rank polls in the second fence, since one that has left it may send a message. */
-    int rc;
-    if ((rc = put_finding(FINDING_KEY, &own)) < 0 || (rc = fence(check->probe)) < 0 ||
+    /* Only Muster's launcher, which gives a wait table, lets every rank raise a flag. */
+    int rc = pmi_client_put_flag(FAULT_FLAG, own.outcome != OUTCOME_GOOD || !engine->wait_table);
+    if (rc < 0 || (rc = fence(check->probe)) < 0 || (rc = pmi_client_get_flag(FAULT_FLAG)) < 0)
+        return rc;
+    /* No rank polls in the last fence, since one that has left it may send a message. */
+    if (rc == 0)
+        return fence(NULL);
+    if ((rc = put_finding(FINDING_KEY, &own)) < 0 || (rc = fence(NULL)) < 0 ||
         (own.rank == 0 && (rc = publish_verdict(engine->procs->world_size)) < 0) ||
         (rc = fence(NULL)) < 0 || (rc = get_finding(VERDICT_KEY, 0, &verdict)) < 0)
         return rc;

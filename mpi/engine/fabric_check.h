@@ -1,9 +1,10 @@
 /* fabric_check.h - has a job's fabric prove that it works, and brings all ranks to one verdict.
  *
  * A port can be active while the network drops its packets. So each rank that has opened a fabric
- * probes one rank on the next host that has the same (fabric_probe.h), and publishes what it found.
- * After a fence rank 0 reads the findings, and after another every rank reads its verdict. Only the
- * launcher is trusted to carry those, since TCP between the ranks may be blocked too.
+ * probes one rank on the next host that has the same (fabric_probe.h), and raises a flag if that
+ * fails. If any rank has, all publish what they found. After a fence rank 0 reads the findings, and
+ * after another every rank reads its verdict. Only the launcher is trusted to carry those, since
+ * TCP between the ranks may be blocked too.
  *
  * One failed probe condemns the fabric for the whole job, because it leaves unknown which other
  * pairs of hosts would work. */

@@ -45,7 +45,8 @@ int oversubscription_measure(struct engine *engine, struct cause *cause)
     engine->ranks_per_cpu = (local.count - 1) / cpus + 1;
     if (local.count < FEWEST_THAT_AGREE || engine_self(engine) != local.first)
         return 0;
-    return check_store(pmi_client_put(KEY, &(char){ (char)engine->is_oversubscribed }, 1), cause);
+    return check_store(
+        pmi_client_put(KEY, PMI_SCOPE_HOST, &(char){ (char)engine->is_oversubscribed }, 1), cause);
 }
 
 int oversubscription_agree(struct engine *engine, struct cause *cause)
@@ -53,7 +54,8 @@ int oversubscription_agree(struct engine *engine, struct cause *cause)
     struct local_ranks local = find_local_ranks(engine->procs);
     int first_rank = proc_name_of(engine->procs, local.first).rank;
     char answer = 0;
-    int rc = local.count < FEWEST_THAT_AGREE ? 0 : pmi_client_get(KEY, first_rank, &answer, 1);
+    int rc =
+        local.count < FEWEST_THAT_AGREE ? 0 : pmi_client_get(KEY, first_rank, &answer, 1, true);
     engine->is_oversubscribed_for_all = answer;
     return check_store(rc, cause);
 }

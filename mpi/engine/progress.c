@@ -41,6 +41,8 @@ static inline bool poll_once(struct engine *engine, bool is_program)
     }
     if (UNLIKELY(engine->unexpected.to_prefetch.first))
         moved |= unexpected_start_prefetches(engine);
+    if (UNLIKELY(engine->awaiting_address.first))
+        moved |= peer_retry_addresses(engine);
     moved |= request_advance_ready(engine, is_program);
     return peer_flush_all(engine) || moved;
 }

@@ -8,7 +8,10 @@
 #include "common/buffer.h"
 #include "common/settings.h"
 #include "common/text.h"
+#include "mpi/core/lock.h"
 #include "mpi/engine/fabric_check.h"
+#include "mpi/engine/peer.h"
+#include "mpi/engine/progress.h"
 #include "pmi/client.h"
 #include "transport/gpu/device.h"
 
@@ -41,10 +44,13 @@ static bool is_allowed(const struct transport_ops *ops)
 /* Addresses. Each is published with one more byte, which says whether the rank has a GPU driver,
  * because a key of its own would cost another round trip to the launcher. */
 
-static int publish(const struct selection *selection, const char *name, const void *value,
-                   size_t length, struct cause *cause)
+static int publish(const struct selection *selection, const struct transport_ops *ops,
+                   const void *value, size_t length, struct cause *cause)
 {
-    int rc = selection->engine->procs->world_size == 1 ? 0 : pmi_client_put(name, value, length);
+    enum pmi_scope scope = ops->is_local ? PMI_SCOPE_HOST : PMI_SCOPE_JOB;
+    int rc = selection->engine->procs->world_size == 1
+                 ? 0
+                 : pmi_client_put(ops->name, scope, value, length);
     return rc < 0
                ? cause_set(cause, -EPIPE, "cannot give the launcher an address: %s", strerror(-rc))
                : 0;
@@ -60,16 +66,16 @@ static int open_and_publish(struct selection *selection, const struct transport_
     unsigned char value[sizeof address.bytes + 1];
     memcpy(value, address.bytes, address.length);
     value[address.length] = gpu_has_driver;
-    return publish(selection, ops->name, value, address.length + 1, cause);
+    return publish(selection, ops, value, address.length + 1, cause);
 }
 
 static int fetch_address(struct transport_user *user, const char *name, int peer,
-                         struct transport_address *out)
+                         struct transport_address *out, bool wait)
 {
     struct proc *proc = &engine_of_user(user)->procs->procs[peer];
     ASSERT(peer < user->procs->world_size); /* the launcher's store has only our own job */
     unsigned char value[sizeof out->bytes + 1];
-    int length = pmi_client_get(name, proc->name.rank, value, sizeof value);
+    int length = pmi_client_get(name, proc->name.rank, value, sizeof value, wait);
     if (length < 0)
         return length;
     out->length = length ? (size_t)length - 1 : 0;
@@ -77,6 +83,27 @@ static int fetch_address(struct transport_user *user, const char *name, int peer
     if (length)
         proc->gpu_driver = value[out->length] ? PROC_GPU_PRESENT : PROC_GPU_ABSENT;
     return 0;
+}
+
+/* While MPI starts, there is no other work to hold up. */
+static int wait_for_address(struct transport_user *user, const char *name, int peer,
+                            struct transport_address *out)
+{
+    return fetch_address(user, name, peer, out, true);
+}
+
+static int ask_for_address(struct transport_user *user, const char *name, int index,
+                           struct transport_address *out)
+{
+    struct peer *peer = peer_get(engine_of_user(user), index);
+    if (peer->address == PEER_AWAITING)
+        return -EAGAIN;
+    int rc = fetch_address(user, name, index, out, false);
+    if (rc == -EAGAIN) {
+        peer_await_address(peer);
+        lock_wake_sleepers(); /* A thread that is asleep must now wake in time to ask again. */
+    }
+    return rc;
 }
 
 bool selection_peer_has_gpu_driver(struct engine *engine, int peer)
@@ -87,8 +114,11 @@ bool selection_peer_has_gpu_driver(struct engine *engine, int peer)
     for (int i = 0; i < engine->transports.count && proc->gpu_driver == PROC_GPU_UNKNOWN; i++) {
         const struct transport_ops *ops = engine->transports.open[i]->ops;
         struct transport_address address;
-        if (!ops->reaches || ops->reaches(engine->procs, peer))
-            (void)fetch_address(&engine->user, ops->name, peer, &address); /* the next may do */
+        if (ops->reaches && !ops->reaches(engine->procs, peer))
+            continue;
+        for (struct progress_waiter waiter = { .naps = true }; /* If it fails, the next may do. */
+             fetch_address(&engine->user, ops->name, peer, &address, false) == -EAGAIN;)
+            progress_wait(engine, &waiter);
     }
     if (proc->gpu_driver == PROC_GPU_UNKNOWN) /* a guess might differ from the other ranks' */
         message_fatal("cannot get rank %d's address from the launcher", proc->name.rank);
@@ -112,7 +142,7 @@ static int publish_absent_fabrics(const struct selection *selection, struct caus
     int rc = 0;
     for (size_t i = 0; i < COUNT_OF(fabrics) && rc == 0; i++)
         if (!is_last_opened(selection, fabrics[i]))
-            rc = publish(selection, fabrics[i]->name, "", 0, cause);
+            rc = publish(selection, fabrics[i], "", 0, cause);
     return rc;
 }
 
@@ -188,7 +218,7 @@ static int open_all(struct selection *selection, struct cause *cause)
     bool uses_shm =
         is_allowed(&shm_transport) && (selection->spans_hosts || !user->fabric_is_forced);
     user->fabric_serves_host = local_ranks > 1 && !uses_shm;
-    user->address_of = fetch_address;
+    user->address_of = wait_for_address;
     int rc = open_and_publish(selection, &self_transport, cause);
     if (rc == 0 && local_ranks > 1 && uses_shm)
         rc = open_and_publish(selection, &shm_transport, cause);
@@ -317,6 +347,7 @@ int selection_open_transports(struct engine *engine, struct cause *cause)
         return rc;
     if (engine_self(engine) == 0 && setting_is_on(SETTING_REPORT_TRANSPORTS))
         report(&selection);
+    engine->user.address_of = ask_for_address;
     return 0;
 }
 

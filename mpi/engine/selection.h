@@ -15,5 +15,6 @@ int selection_open_transports(struct engine *engine, struct cause *cause);
 /* Whether any rank of the job might have a transport that must be drained at the end. Every rank
  * gives the same answer, so that all or none of them enter the fence that follows the draining. */
 bool selection_may_need_draining(const struct engine *engine);
-/* Each rank publishes this along with its addresses, so the call may ask the launcher. */
+/* Each rank publishes this along with its addresses, so the call may ask the launcher, and make
+ * progress until that answers. */
 bool selection_peer_has_gpu_driver(struct engine *engine, int peer);

@@ -64,21 +64,36 @@ void transport_set_close(struct transport_set *set)
 
 /* Choosing */
 
-static bool reaches(const struct transport_set *set, const struct transport *transport, int peer)
+static void *connect_later(struct transport *transport, int peer)
 {
-    const struct transport_ops *ops = transport->ops;
-    if (!ops->fabric.agrees)
-        return !ops->reaches || ops->reaches(set->user->procs, peer);
-    struct transport_address address;
-    return set->user->address_of(set->user, ops->name, peer, &address) == 0 &&
-           ops->fabric.agrees(transport, &address);
+    return NULL;
 }
+
+static int send_later(void *link, const void *header, const void *payload, size_t length)
+{
+    return -EAGAIN;
+}
+
+/* Messages are queued by these limits, so every transport between hosts must have the same. */
+static const struct transport_ops undecided_ops = {
+    .name = "undecided",
+    .frames = { TRANSPORT_MAX_FRAME, TRANSPORT_MAX_FRAME, connect_later, .send = send_later },
+};
+static struct transport undecided = { &undecided_ops };
 
 struct transport *transport_set_find(const struct transport_set *set, int peer)
 {
-    for (int i = 0; i < set->count; i++)
-        if (reaches(set, set->open[i], peer))
+    for (int i = 0; i < set->count; i++) {
+        const struct transport_ops *ops = set->open[i]->ops;
+        struct transport_address address;
+        int rc =
+            ops->fabric.agrees ? set->user->address_of(set->user, ops->name, peer, &address) : 0;
+        if (rc == -EAGAIN)
+            return &undecided;
+        if (ops->fabric.agrees ? rc == 0 && ops->fabric.agrees(set->open[i], &address)
+                               : !ops->reaches || ops->reaches(set->user->procs, peer))
             return set->open[i];
+    }
     return NULL;
 }
 
@@ -133,6 +148,10 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
                       int *milliseconds)
 {
     int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
+    if (UNLIKELY(set->address_retry_at)) {
+        int64_t left = (set->address_retry_at - now_ns()) / NS_PER_MS + 1;
+        most = left < 0 ? 0 : left < most ? (int)left : most;
+    }
     for (int i = 0; i < set->polled_count; i++) {
         int fd = set->polled[i]->ops->progress.arm(set->polled[i], &most);
         if (fd < 0)

@@ -20,6 +20,8 @@ struct transport_set {
     bool last_stands_by;
     int64_t standby_poll_at;
 
+    int64_t address_retry_at; /* when to ask again for awaited addresses; 0 if there are none */
+
     bool peers_may_exit; /* all are in MPI_Finalize, so losing one is no failure */
     struct {
         int64_t report_at; /* 0 while no peer is lost */
@@ -40,7 +42,8 @@ int transport_set_start(struct transport_set *set, struct cause *cause);
 bool transport_set_drain(struct transport_set *set);
 void transport_set_close(struct transport_set *set);
 
-/* Returns the best transport that reaches the peer, or NULL. The peer chooses the same. */
+/* Returns the best transport that reaches the peer, or NULL. The peer chooses the same. While the
+ * choice awaits the peer's address, it returns a placeholder whose links are always busy. */
 struct transport *transport_set_find(const struct transport_set *set, int peer);
 /* The same, for a peer that is about to be used. If there is none, it ends the job. */
 struct transport *transport_set_choose(struct transport_set *set, int peer);

@@ -9,6 +9,7 @@
 #include "common/alloc.h"
 #include "common/hash.h"
 #include "common/text.h"
+#include "pmi/mapping.h"
 #include "pmi/pmix/openpmix.h"
 #include "pmi/protocol.h"
 #include "pmi/store.h"
@@ -65,7 +66,7 @@ static int get_number(enum pmi_number which)
                                        : look_up_number(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
 }
 
-static int put(const char *name, const void *blob, size_t length)
+static int put(const char *name, enum pmi_scope scope, const void *blob, size_t length)
 {
     pmix_key_t key;
     snprintf(key, sizeof key, "muster.%s", name);
@@ -73,7 +74,7 @@ static int put(const char *name, const void *blob, size_t length)
     return openpmix.Put(PMIX_GLOBAL, key, &value) == PMIX_SUCCESS ? 0 : -EIO;
 }
 
-static int get(const char *name, int rank, void *blob, size_t capacity)
+static int get(const char *name, int rank, void *blob, size_t capacity, bool wait)
 {
     pmix_key_t key;
     snprintf(key, sizeof key, "muster.%s", name);
@@ -138,28 +139,52 @@ static int identify_host(int rank, char *text, size_t capacity)
     return snprintf(text, capacity, "rank %d", lowest);
 }
 
-/* Not every launcher says where the other ranks are, so each rank publishes its own host. A host's
- * number is its lowest rank. */
-static int get_host_map(struct pmi_job *job)
+static int fence(void)
 {
-    char name[32], number[16];
-    int length = identify_host(job->rank, name, sizeof name), rc;
-    if ((rc = put("host", name, (size_t)length)) < 0 || (rc = fence_begin()) < 0 ||
-        (rc = fence_end(true)) < 0)
-        return rc;
+    int rc = fence_begin();
+    return rc < 0 ? rc : fence_end(true);
+}
+
+/* Reads every rank's host, numbers the hosts in the order of their first ranks, and publishes that.
+ */
+static int publish_mapping(struct pmi_job *job)
+{
     struct store *numbers = store_create(); /* from a host's text to its number */
-    for (int rank = 0; rank < job->size; rank++) {
-        if ((length = get("host", rank, name, sizeof name - 1)) < 0)
+    int length = 0;
+    for (int rank = 0, hosts = 0; rank < job->size; rank++) {
+        char name[32], number[16];
+        if ((length = get("host", rank, name, sizeof name - 1, true)) < 0)
             break;
         name[length] = '\0';
         if (text_to_int(store_get(numbers, name), 0, rank, &job->host_of[rank]))
             continue;
-        job->host_of[rank] = rank;
-        snprintf(number, sizeof number, "%d", rank);
+        snprintf(number, sizeof number, "%d", job->host_of[rank] = hosts++);
         store_preset(numbers, name, number);
     }
     store_destroy(numbers);
-    return length < 0 ? length : 0;
+    if (length < 0)
+        return length;
+    char *mapping = mapping_encode(job->host_of, job->size);
+    int rc = put("mapping", PMI_SCOPE_JOB, mapping, strlen(mapping) + 1);
+    free(mapping);
+    return rc;
+}
+
+/* Not every launcher says where the other ranks are, so each rank publishes its own host. Only rank
+ * 0 reads all of those, since a get for every pair of ranks would cost more than a second fence. */
+static int get_host_map(struct pmi_job *job)
+{
+    char name[32];
+    int length = identify_host(job->rank, name, sizeof name), rc;
+    if ((rc = put("host", PMI_SCOPE_JOB, name, (size_t)length)) < 0 || (rc = fence()) < 0 ||
+        (job->rank == 0 && (rc = publish_mapping(job)) < 0) || (rc = fence()) < 0 || job->rank == 0)
+        return rc;
+    pmix_value_t *value = look_up(0, "muster.mapping", PMIX_BYTE_OBJECT);
+    rc = value && value->data.bo.size && !value->data.bo.bytes[value->data.bo.size - 1]
+             ? mapping_decode(value->data.bo.bytes, job->size, job->host_of)
+             : -EPROTO;
+    release(value);
+    return rc;
 }
 
 static int open_client(const char *abi, struct pmi_job *job, struct cause *cause)

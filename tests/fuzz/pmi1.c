@@ -8,7 +8,15 @@
 #include "pmi/pmi1_server.h"
 #include "tests/fuzz/fuzz.h"
 
-enum step { RANK_WRITES, HEAD_ANSWERS, FENCE_ENDS, MAPPING_ARRIVES, STEPS };
+enum step {
+    RANK_WRITES,
+    HEAD_ANSWERS,
+    FENCE_ENDS,
+    FENCE_LEAVES_KEYS,
+    KEY_ARRIVES,
+    MAPPING_ARRIVES,
+    STEPS
+};
 
 struct client {
     struct pmi1_server *server;
@@ -52,6 +60,16 @@ static void complete(struct client *client, struct wire_reader answer)
     take_answer(client->server);
 }
 
+static void take_key(struct client *client, struct wire_reader answer)
+{
+    struct pmi1_server *server = client->server;
+    bool has_all = fuzz_take_choice(&answer, 2);
+    store_merge(server->config.store, answer);
+    store_note_fetched(server->config.store, server->key, has_all);
+    assert(!store_lacks(server->config.store, server->key));
+    serve(client, (struct wire_reader){ 0 });
+}
+
 static void check_mapping(struct wire_reader part)
 {
     int size = 1 + fuzz_take_choice(&part, 64);
@@ -84,6 +102,10 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
             complete(&client, part);
         else if (step == FENCE_ENDS)
             store_merge(store, part);
+        else if (step == FENCE_LEAVES_KEYS)
+            store_forget(store);
+        else if (step == KEY_ARRIVES)
+            take_key(&client, part);
         else
             check_mapping(part);
         free(copy);

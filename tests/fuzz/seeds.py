@@ -100,6 +100,13 @@ def pmi1():
     yield [says("mcmd=spawn", "totspawns=2", "endcmd", "mcmd=spawn", "endcmd")]
     yield [says("cmd=put key=k value=" + "v" * 4097), step("RANK_WRITES", b"x" * 2000)]
     yield [step("FENCE_ENDS", "k", "two\nlines"), says("cmd=get key=k")]
+    yield [
+        step("FENCE_LEAVES_KEYS"),
+        says("cmd=put key=h scope=host value=v", "cmd=get key=k wait=no", "cmd=get key=k"),
+        says("cmd=get key=absent"),
+        step("KEY_ARRIVES", b"\0", "k", "value"),
+        step("KEY_ARRIVES", b"\1"),
+    ]
     yield [step("MAPPING_ARRIVES", b"\x10(vector,(0,2,2),(2,1,3))")]
 
 
@@ -138,7 +145,11 @@ def control():
     # These have counts, but no items.
     yield [frame(0, "HOST_INFO", 8192), frame(1, "HELLO", 0, 0, 64)]
     yield [frame(0, "GPUS", "", "0", "0-1", "1", "2,3", "GPU-a", "", "4", "0-3")]
-    yield [call(host, "FENCE", 0, 0, 0, "key", "value") for host in range(3)]
+    fence = [call(host, "FENCE", 0, 0, 0, f"key{host % 2}", "value") for host in range(3)]
+    yield fence
+    yield [*fence, *(call(1, "KEY", key) for key in ("key0", "absent", "muster-mapping"))]
+    yield [*fence, *[call(1, "KEY", "key1")] * 34, *fence]
+    yield [call(host, "FENCE", 1, 0, 0, b"long" * 1000) for host in range(3)]
     yield [
         frame(0, "PIECE", 1, 60),
         call(0, "FENCE", 2, 0, 1, b"data"),

@@ -116,6 +116,41 @@ static void a_journal_carries_puts_to_another_host(void **state)
     store_destroy(there);
 }
 
+static void a_get_of_a_missing_key_waits_unless_told_not_to(void **state)
+{
+    struct store *store = store_create();
+    struct buffer journal = { 0 };
+    const char *stored = "cmd=put_result rc=0 msg=success\n";
+    exchange(store, "cmd=put key=near scope=host value=1\n", PMI1_ANSWERED, stored);
+    exchange(store, "cmd=put key=far value=2\n", PMI1_ANSWERED, stored);
+    store_take_journal(store, &journal);
+    assert_null(memmem(buffer_bytes(&journal), buffer_length(&journal), "near", 4));
+    store_forget(store);
+    exchange(store, "cmd=get key=far wait=no\n", PMI1_ANSWERED,
+             "cmd=get_result rc=-1 msg=pending\n");
+
+    struct pmi1_server *server = pmi1_server_create((struct pmi1_config){ .store = store });
+    buffer_printf(&server->input, "cmd=get key=far\ncmd=get key=near\ncmd=get key=none\n");
+    for (int fetch = 0; fetch < 2; fetch++) {
+        while (pmi1_server_step(server))
+            continue;
+        assert_true(server->lacks_key);
+        assert_string_equal(server->key, fetch ? "none" : "far");
+        assert_int_equal(store_merge(store, wire_reader_of(&journal)), 0);
+        store_note_fetched(store, server->key, false);
+    }
+    assert_int_equal(pmi1_server_step(server), PMI1_ANSWERED);
+    assert_string_equal(buffer_bytes(&server->output), "cmd=get_result rc=0 msg=success value=2\n"
+                                                       "cmd=get_result rc=0 msg=success value=1\n"
+                                                       "cmd=get_result rc=-1 msg=key_not_found\n");
+    assert_true(store_lacks(store, "other"));
+    store_note_fetched(store, "far", true);
+    assert_false(store_lacks(store, "other"));
+    pmi1_server_destroy(server);
+    buffer_free(&journal);
+    store_destroy(store);
+}
+
 static void a_fatal_message_flushes_output_and_aborts_the_job(void **state)
 {
     static const char answers[] = "cmd=response_to_init\ncmd=my_kvsname kvsname=job\n"
@@ -151,6 +186,7 @@ int main(void)
         cmocka_unit_test(malformed_mappings_are_refused),
         cmocka_unit_test(each_request_has_its_answer),
         cmocka_unit_test(a_journal_carries_puts_to_another_host),
+        cmocka_unit_test(a_get_of_a_missing_key_waits_unless_told_not_to),
         cmocka_unit_test(a_fatal_message_flushes_output_and_aborts_the_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "transport/fabric/reorder.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,8 +79,10 @@ bool reorder_fetch_address(struct reorder_link *link, const char *name,
                            struct transport_address *out)
 {
     struct transport_user *user = link->reorder->user;
-    link->is_fetched = true;
-    if (user->address_of(user, name, link->peer, out) < 0 || !reorder_fabric_address(out, 1)) {
+    int rc = user->address_of(user, name, link->peer, out);
+    if (!(link->is_fetched = rc != -EAGAIN))
+        return false;
+    if (rc < 0 || !reorder_fabric_address(out, 1)) {
         user->failed(user, link->peer, "it has no address on this fabric");
         return false;
     }

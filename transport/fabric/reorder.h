@@ -63,7 +63,7 @@ struct reorder {
 struct reorder_link {
     struct reorder *reorder;
     int peer;
-    bool is_fetched;     /* reorder_fetch_address has been called, successfully or not */
+    bool is_fetched;     /* reorder_fetch_address has succeeded or failed */
     uint64_t key;        /* the peer's, once its address has been fetched */
     uint32_t sent;       /* frames sent to the peer; the fabric counts them */
     uint32_t acked;      /* how many of those the peer has acknowledged */
@@ -85,7 +85,8 @@ void *reorder_get_link(struct reorder *reorder, int peer);
 /* Returns the fabric's part of a published address, or NULL if it is shorter than `min_length`. */
 const void *reorder_fabric_address(const struct transport_address *address, size_t min_length);
 /* Fetches the peer's address for the transport of this name, keeps its key, and gives the fabric's
- * part. On failure it reports the peer through the `failed` upcall, and returns false. */
+ * part. On failure it reports the peer through the `failed` upcall, and returns false. It also
+ * returns false, and reports nothing, while the address is on its way. */
 bool reorder_fetch_address(struct reorder_link *link, const char *name,
                            struct transport_address *out);
 

@@ -409,12 +409,14 @@ static void receive_message(struct ofi *ofi, const char *bytes, size_t length)
     }
 }
 
-/* An ack for which the provider has no room stays due, and the next poll tries again. */
+/* An ack that lacks the peer's address, or room in the provider, stays due for the next poll. */
 static void send_acks(struct ofi *ofi)
 {
     LIST_EACH (node, &ofi->acks_due) {
         struct ofi_link *link = CONTAINER_OF(node, struct ofi_link, in_acks_due);
         ofi_connect(&ofi->transport, link->base.peer); /* we may never have sent to this peer */
+        if (!link->base.is_fetched)
+            continue;
         struct reorder_ack ack = reorder_make_ack(&link->base);
         if (link->is_usable) {
             ssize_t rc = fi_inject(ofi->endpoint.ep, &ack, sizeof ack, link->address);

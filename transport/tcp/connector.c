@@ -191,8 +191,10 @@ void connector_connect(struct connector *connector, int peer)
         return;
     struct transport_address published;
     struct tcp_address address;
-    if (user->address_of(user, tcp_transport.name, peer, &published) < 0 ||
-        !tcp_address_decode(&published, &address)) {
+    int rc = user->address_of(user, tcp_transport.name, peer, &published);
+    if (rc == -EAGAIN)
+        return;
+    if (rc < 0 || !tcp_address_decode(&published, &address)) {
         user->failed(user, peer, "it has no TCP address; is its btl setting the same?");
         return;
     }

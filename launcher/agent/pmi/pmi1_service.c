@@ -16,9 +16,6 @@
 #include "pmi/mapping.h"
 #include "pmi/pmi1_server.h"
 
-/* Some MPI libraries read a value into a buffer of this size, whatever limit they are told. */
-enum { SAFE_VALUE_LENGTH = 960 };
-
 /* A rank's programs take turns, and each may use either of its connections. */
 enum { INHERITED, REJOINED, CLIENTS_PER_RANK };
 
@@ -39,7 +36,7 @@ struct pmi1_service {
     struct client *clients; /* CLIENTS_PER_RANK for each local rank */
     int count;              /* of ranks */
     int in_fence;           /* how many of them have entered the current fence */
-    int own_host;           /* this host's number in the mapping */
+    char *fetched_key;      /* while the head is being asked for it; or NULL */
 };
 
 static struct client *clients_of(const struct pmi1_service *service, int local_rank)
@@ -73,12 +70,18 @@ static void flush(struct client *client)
     ev_io_start(EV_DEFAULT, &client->io);
 }
 
-/* PMI-1 cannot say that a fence has failed, so the ranks are left waiting. That happens only when
- * some rank has left early, and then the head ends the job. */
+/* PMI-1 cannot say that a fence has failed, so the ranks are left waiting. That happens when some
+ * rank has left early, and then the head ends the job. So it does if this agent drops its channel,
+ * as it does over malformed keys. */
 static void on_fence_over(void *context, int error, struct wire_reader *journals)
 {
     struct pmi1_service *service = context;
-    if (error || (journals->failed = store_merge(service->store, *journals) < 0))
+    journals->failed = error == EPROTO;
+    if (error)
+        return;
+    if (!wire_get_u32(journals))
+        store_forget(service->store);
+    if ((journals->failed |= store_merge(service->store, *journals) < 0))
         return;
     service->in_fence = 0;
     for (int i = 0; i < service->count * CLIENTS_PER_RANK; i++) {
@@ -116,7 +119,7 @@ static void on_answer(void *context, int error, struct wire_reader *answer)
 static void register_mpich_files(const struct pmi1_service *service)
 {
     uint32_t hash = hash_fnv1a(service->context->launch->job_name);
-    char *pattern = alloc_format("mpich_???_%x_%d", hash, service->own_host);
+    char *pattern = alloc_format("mpich_???_%x_%d", hash, service->context->launch->host_number);
     reaper_add_files("/dev/shm/", pattern);
     free(pattern);
 }
@@ -131,6 +134,34 @@ static void forward_error_report(const struct pmi_context *context,
     notify_ending_in_full(context->head.channel,
                           (struct ending){ server->config.rank, is_valid ? kind : ENDING_BAD_PMI,
                                            server->peer_rank, .detail = server->detail });
+}
+
+static void serve(struct client *client);
+
+static void on_key_fetched(void *context, int error, struct wire_reader *answer)
+{
+    struct pmi1_service *service = context;
+    bool has_all = wire_get_u32(answer);
+    if (error || (answer->failed |= store_merge(service->store, *answer) < 0))
+        return; /* The head is gone, and the job with it. */
+    store_note_fetched(service->store, service->fetched_key, has_all);
+    free(service->fetched_key);
+    service->fetched_key = NULL;
+    for (int i = 0; i < service->count * CLIENTS_PER_RANK; i++) {
+        struct client *client = &service->clients[i];
+        if (ev_is_active(&client->io) && client->server->awaits_key) {
+            serve(client);
+            flush(client);
+        }
+    }
+}
+
+static void fetch_key(struct pmi1_service *service, const char *key)
+{
+    struct buffer body = { 0 };
+    wire_put_text(&body, service->fetched_key = alloc_format("%s", key));
+    rpc_call(&service->context->head, REQUEST_KEY, &body, on_key_fetched, service);
+    buffer_free(&body);
 }
 
 static void serve(struct client *client)
@@ -171,6 +202,9 @@ static void serve(struct client *client)
             rpc_call(head, server->request_kind, &server->request, on_answer, client);
         }
     }
+    if (server->lacks_key && !client->service->fetched_key)
+        fetch_key(client->service, server->key);
+    server->lacks_key = false;
     if (client->is_refused) {
         buffer_clear(&server->input);
         buffer_clear(&server->output);
@@ -218,6 +252,7 @@ static void open_client(struct pmi1_service *service, int local_rank, int which,
             .rank = launch->ranks[local_rank].rank,
             .program_number = launch->ranks[local_rank].program_number,
         });
+    client->server->awaits_key = false;
     buffer_clear(&client->server->input);
     buffer_clear(&client->server->output);
     ev_io_init(&client->io, on_ready, fd, EV_READ);
@@ -246,13 +281,16 @@ static void adopt(void *service, int local_rank, int fd)
 /* If the mapping is too long for other libraries, it is left out and they compare host names. */
 static void preset_mapping(struct pmi1_service *service, const struct launch_message *launch)
 {
+    if (!*launch->mapping) {
+        store_forget(service->store);
+        return;
+    }
     int *host_of = alloc_zeroed((size_t)launch->job_size, sizeof(int));
     if (mapping_decode(launch->mapping, launch->job_size, host_of) == 0) {
         char *full = mapping_encode_in_full(host_of, launch->job_size);
-        if (strlen(full) <= SAFE_VALUE_LENGTH)
+        if (strlen(full) <= MAPPING_SHORT_LENGTH)
             store_preset(service->store, MAPPING_KEY, full);
         free(full);
-        service->own_host = host_of[launch->ranks[0].rank];
     }
     store_preset(service->store, MAPPING_LONG_KEY, launch->mapping);
     free(host_of);
@@ -281,6 +319,7 @@ void pmi1_service_destroy(struct pmi1_service *service)
             pmi1_server_destroy(service->clients[i].server);
     }
     free(service->clients);
+    free(service->fetched_key);
     store_destroy(service->store);
     free(service);
 }

@@ -1,7 +1,8 @@
 /* pmi1_service.h - serves PMI-1 to one job's ranks on this host, on a socket that each inherits,
  * or on a second one if a wrapper has closed that (rejoin_listener.h).
  * It does the I/O for pmi/pmi1_server.h, and acts on its events. A fence costs the host one
- * exchange with the head, however many ranks and keys it has. */
+ * exchange with the head, however many ranks and keys it has. It fetches one missing key at a time,
+ * since the answer brings others that its ranks are likely to be waiting for. */
 #pragma once
 
 #include "launcher/agent/pmi/pmi_context.h"

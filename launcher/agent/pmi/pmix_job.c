@@ -63,13 +63,14 @@ static void register_open_mpi_files(const char *job_name)
 static bool read_layout(const struct launch_message *launch, struct wire_reader *in,
                         struct openpmix_job *job)
 {
+    const char *mapping = wire_get_text(in);
     wire_get_strings(in, &job->hosts);
     job->program_sizes = alloc_zeroed(in->left / sizeof(uint32_t) + 1, sizeof(int));
     int unplaced = job->size;
     while (in->left && !in->failed)
         unplaced -= job->program_sizes[job->program_count++] = wire_get_below(in, unplaced + 1);
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
-    if (in->failed || unplaced || mapping_decode(launch->mapping, job->size, job->host_of) < 0)
+    if (in->failed || unplaced || mapping_decode(mapping, job->size, job->host_of) < 0)
         return false;
     job->own_host = job->host_of[launch->ranks[0].rank];
     int local = 0;

@@ -46,7 +46,7 @@ void command_forget_stderr(struct command *command)
 {
     if (ev_is_active(&command->stderr_reader))
         read_stderr(command);
-    buffer_clear(&command->stderr_tail);
+    buffer_free(&command->stderr_tail);
 }
 
 static void on_stderr(struct ev_loop *loop, ev_io *io, int events)

@@ -7,6 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/list.h"
+#include "common/settings.h"
 
 /* One host's part in a fence. */
 struct part {
@@ -30,33 +31,53 @@ struct fence_set {
     const struct placement *placement;
     struct rpc *rpc;
     int host_count;
+    struct job_store *store;
     bool *is_gone;    /* for each host */
     struct list open; /* the oldest first */
 };
 
 struct fence_set *fence_set_create(const struct placement *placement, struct rpc *rpc,
-                                   int host_count)
+                                   int host_count, struct job_store *store)
 {
     struct fence_set *set = alloc_zeroed(1, sizeof *set);
-    *set = (struct fence_set){ placement, rpc, host_count,
+    *set = (struct fence_set){ placement, rpc, host_count, store,
                                .is_gone = alloc_zeroed((size_t)host_count, sizeof(bool)) };
     return set;
+}
+
+/* Whether the hosts are to get each other's keys unasked, which spares a small job the fetches. */
+static bool is_small(const struct fence *fence)
+{
+    size_t bytes = 0, hosts = 0;
+    for (int h = 0; h < fence->set->host_count; h++) {
+        bytes += buffer_length(&fence->parts[h].bytes);
+        hosts += fence->parts[h].state == ENTERED;
+    }
+    return bytes * hosts <= (size_t)setting_number(SETTING_FENCE_DATA_LIMIT);
 }
 
 /* Answers every host that has entered, and frees the fence. */
 static void finish(struct fence *fence, int error)
 {
     struct fence_set *set = fence->set;
-    struct buffer all = { 0 };
+    struct rpc_body *all = rpc_body_create();
+    bool has_keys = fence->purpose == FENCE_PMI1 && !error;
+    bool sends_data = has_keys ? is_small(fence) : !error;
+    if (has_keys)
+        wire_put_u32(&all->bytes, sends_data);
     for (int h = 0; h < set->host_count; h++) {
         struct buffer *bytes = &fence->parts[h].bytes;
-        buffer_append(&all, buffer_bytes(bytes), error ? 0 : buffer_length(bytes));
+        if (has_keys && job_store_merge(set->store, h, wire_reader_of(bytes)) < 0)
+            error = EPROTO;
+        buffer_append(&all->bytes, buffer_bytes(bytes), sends_data ? buffer_length(bytes) : 0);
         buffer_free(bytes);
     }
     for (int h = 0; h < set->host_count; h++)
-        if (fence->parts[h].state == ENTERED)
-            rpc_answer(&set->rpc[h], fence->parts[h].call_id, error, &all);
-    buffer_free(&all);
+        if (fence->parts[h].state == ENTERED && error)
+            rpc_answer(&set->rpc[h], fence->parts[h].call_id, error, NULL);
+        else if (fence->parts[h].state == ENTERED)
+            rpc_answer_shared(&set->rpc[h], fence->parts[h].call_id, all);
+    rpc_body_release(all);
     ev_timer_stop(EV_DEFAULT, &fence->limit);
     list_remove(&set->open, &fence->node);
     buffer_free(&fence->group);

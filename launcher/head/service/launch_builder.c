@@ -25,13 +25,15 @@ static int *number_hosts(const struct placement *placement, int host_count)
     return number_of;
 }
 
-static char *encode_mapping(const struct placement *placement, const int *number_of)
+char *launch_builder_mapping(const struct job *job, const struct placement *placement)
 {
+    int *number_of = number_hosts(placement, job->hosts.count);
     int *numbers = alloc_zeroed((size_t)placement->size, sizeof(int));
     for (int rank = 0; rank < placement->size; rank++)
         numbers[rank] = number_of[placement->ranks[rank].host] - 1;
     char *mapping = mapping_encode(numbers, placement->size);
     free(numbers);
+    free(number_of);
     return mapping;
 }
 
@@ -55,6 +57,9 @@ void launch_builder_describe(const struct job *job, const struct placement *plac
         names.items[number_of[h] - 1] = public_name(job->hosts.items[h]);
         names.count++;
     }
+    char *mapping = launch_builder_mapping(job, placement);
+    wire_put_text(out, mapping);
+    free(mapping);
     wire_put_strings(out, &names);
     for (int section = 0, rank = 0; rank < placement->size; section++) {
         int first = rank;
@@ -133,7 +138,7 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
     int *number_of = number_hosts(placement, job->hosts.count);
     struct launch_message shared = {
         .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
-        .mapping = encode_mapping(placement, number_of),
+        .mapping = launch_builder_mapping(job, placement),
         .job_size = placement->size,
         .universe_size = job->universe_size ? job->universe_size : placement->size,
         .directory = directory ? directory : alloc_format("%s", ""),
@@ -145,6 +150,8 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
         .ranks = group_by_host(job, placement),
     };
+    if (strlen(shared.mapping) > MAPPING_SHORT_LENGTH)
+        *shared.mapping = '\0';
     for (int h = 0; h < job->hosts.count; h++)
         shared.host_count += number_of[h] > 0;
     environment_collect(&shared);

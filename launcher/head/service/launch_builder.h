@@ -11,6 +11,8 @@ int launch_builder_choose_library(const struct agent_link *links, int count, str
  * `links` has an entry for each of the job's hosts. */
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          struct agent_link *links, bool swaps_library, enum control_type type);
+/* Returns every rank's host, as pmi/mapping.h encodes it. The caller frees it. */
+char *launch_builder_mapping(const struct job *job, const struct placement *placement);
 /* Appends the answer to REQUEST_DESCRIBE. Only hosts with PMIx ranks need it. */
 void launch_builder_describe(const struct job *job, const struct placement *placement,
                              struct buffer *out);

@@ -15,6 +15,8 @@ struct rpc_server {
     struct rpc *rpc; /* for each host */
     bool *is_done;   /* for each host */
     int working;     /* hosts that have ranks and are not done */
+    struct job_store *store;
+    struct rpc_body *description; /* NULL until a host asks for it */
     struct fence_set *fences;
     struct names *names;
 };
@@ -52,12 +54,13 @@ static void forward_fetch(struct rpc_server *server, struct rpc *caller, uint32_
     buffer_free(&request);
 }
 
-static void describe(const struct rpc_server *server, struct rpc *caller, uint32_t call_id)
+static void describe(struct rpc_server *server, struct rpc *caller, uint32_t call_id)
 {
-    struct buffer answer = { 0 };
-    launch_builder_describe(server->job, server->placement, &answer);
-    rpc_answer(caller, call_id, 0, &answer);
-    buffer_free(&answer);
+    if (!server->description) {
+        server->description = rpc_body_create();
+        launch_builder_describe(server->job, server->placement, &server->description->bytes);
+    }
+    rpc_answer_shared(caller, call_id, server->description);
 }
 
 static void on_call(struct rpc *caller, uint32_t call_id, enum request_kind kind,
@@ -67,6 +70,10 @@ static void on_call(struct rpc *caller, uint32_t call_id, enum request_kind kind
     switch (kind) {
     case REQUEST_FENCE:
         fence_enter(server->fences, (int)(caller - server->rpc), call_id, body);
+        break;
+    case REQUEST_KEY:
+        job_store_fetch(server->store, (int)(caller - server->rpc), caller, call_id,
+                        wire_get_text(body));
         break;
     case REQUEST_FETCH:
         forward_fetch(server, caller, call_id, body);
@@ -106,7 +113,10 @@ struct rpc_server *rpc_server_create(const struct job *job, const struct placeme
         server->is_done[h] = !placement->ranks_on[h];
         server->working += !server->is_done[h];
     }
-    server->fences = fence_set_create(placement, server->rpc, job->hosts.count);
+    char *mapping = launch_builder_mapping(job, placement);
+    server->store = job_store_create(job->hosts.count, mapping);
+    free(mapping);
+    server->fences = fence_set_create(placement, server->rpc, job->hosts.count, server->store);
     return server;
 }
 
@@ -116,6 +126,8 @@ void rpc_server_destroy(struct rpc_server *server)
         return;
     fence_set_destroy(server->fences);
     names_destroy(server->names);
+    job_store_destroy(server->store);
+    rpc_body_release(server->description);
     for (int h = 0; h < server->job->hosts.count; h++)
         rpc_close(&server->rpc[h]);
     free(server->rpc);

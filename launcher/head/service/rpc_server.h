@@ -1,5 +1,5 @@
-/* rpc_server.h - serves the agents' requests (pmi/request.h): fences, fetches, names and the job's
- * description. It also releases each agent once no other can need it. */
+/* rpc_server.h - serves the agents' requests (pmi/request.h): fences, keys, fetches, names and the
+ * job's description. It also releases each agent once no other can need it. */
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
