@@ -55,6 +55,8 @@ def main() -> None:
         turns = zip(range(int(count)), itertools.cycle(slots.split(",")))
         hosts.write_text("".join(f"fake{host} slots={each}\n" for host, each in turns))
         options = ["--mca", "plm_rsh_agent", str(ssh), "--hostfile", str(hosts)]
+        # This machine does every host's work, so a host can be silent for far longer than usual.
+        options += ["--launch-timeout", "300", "--host-timeout", "300"]
         with subprocess.Popen([mpirun, *options, *arguments]) as head:
             costs = watch(head.pid)
     for name, value in costs.items():

@@ -1,6 +1,7 @@
 /* job.c - what a job costs beside its messages.
  *
  *     job                 init, one allreduce, finalize; timed from outside
+ *     job ring            the same with a message to the next rank in place of the allreduce
  *     job failure FILE    rank 1 dies, having written the monotonic time in that file
  *     job memory          a rank's memory after init, and after an alltoall
  *     job idle            the CPU that a blocked rank uses, and how soon it wakes
@@ -17,6 +18,14 @@ static void add_ranks(void)
     long own = rank, sum = 0;
     MPI_Allreduce(&own, &sum, 1, MPI_LONG, MPI_SUM, WORLD);
     require(sum == (long)size * (size - 1) / 2, "wrong sum");
+}
+
+static void pass_along(void)
+{
+    int previous = (rank + size - 1) % size, got = rank;
+    MPI_Sendrecv_replace(&got, 1, MPI_INT, (rank + 1) % size, 0, previous, 0, WORLD,
+                         MPI_STATUS_IGNORE);
+    require(got == previous, "wrong data");
 }
 
 static void fail_while_awaited(const char *path)
@@ -117,6 +126,8 @@ int main(int argc, char **argv)
         add_ranks();
     else if (argc == 3 && strcmp(argv[1], "failure") == 0)
         fail_while_awaited(argv[2]);
+    else if (strcmp(argv[1], "ring") == 0)
+        pass_along();
     else if (strcmp(argv[1], "memory") == 0)
         measure_memory();
     else if (strcmp(argv[1], "idle") == 0)

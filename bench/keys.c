@@ -40,7 +40,7 @@ __attribute__((format(printf, 2, 3))) static void ask(const char *expected, cons
 
 static const char *value_of(int rank, int key)
 {
-    static char value[VALUE_LENGTH + 1];
+    static char value[VALUE_LENGTH + 2];
     snprintf(value, sizeof value, "%0*d%010d", VALUE_LENGTH - 10, rank, key);
     return value;
 }

@@ -247,7 +247,7 @@ def head_cost(job: str, hosts: int, slots: int, program: str, *arguments: str) -
     """Measures Muster's mpirun alone, on so many hosts and on a tenth as many."""
 
     def measure(mpi: Mpi) -> Values:
-        if mpi.family != MUSTER:
+        if mpi.name != MUSTER:  # A baseline may need more memory than the machine has.
             return {}
         watcher = [LAB, "run", sys.executable, str(SOURCE / "head_cost.py")]
         command = [str(slots), *mpi.mpirun, str(mpi.folder / program), *arguments]
@@ -312,9 +312,9 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "idle": Suite(idle, most_rounds=3),
         "quota": Suite(quota, most_rounds=3, needs_root=True),
         "growth": Suite(growth, most_rounds=5),
-        "head": head_cost("minimal job", 2000, 1, "job"),
+        "head": head_cost("1 rank a host", 2000, 1, "job", "ring"),
         "head-keys": head_cost("64 keys a host", 2000, 1, "keys", "64"),
-        "head-ranks": head_cost("64 ranks a host", 40, 64, "job"),
+        "head-ranks": head_cost("64 ranks a host", 40, 64, "job", "ring"),
         "sizes": replace(messages("Shared memory, by size", PAIR, latency=every), most_rounds=7),
         "tcp-sizes": replace(messages("TCP, by size", TWO_HOSTS, latency=every), most_rounds=5),
         "collective-sizes": replace(

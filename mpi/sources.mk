@@ -73,6 +73,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/type_builder.c mpi/datatype/type_builder.h \
 	mpi/datatype/type_contents.c mpi/datatype/type_contents.h \
 	mpi/datatype/type_match.c mpi/datatype/type_match.h \
+	mpi/engine/address_wait.c mpi/engine/address_wait.h \
 	mpi/engine/credit.c mpi/engine/credit.h \
 	mpi/engine/engine.c mpi/engine/engine.h \
 	mpi/engine/fabric_check.c mpi/engine/fabric_check.h \

@@ -139,6 +139,11 @@ int pmi_client_get(const char *name, int rank, void *value, size_t capacity, boo
     }
 }
 
+bool pmi_client_has_fetched(void)
+{
+    return protocol->has_fetched();
+}
+
 int pmi_client_put_flag(const char *name, bool is_raised)
 {
     int rc = protocol->put_flag ? protocol->put_flag(name, is_raised) : -ENOTSUP;

@@ -54,6 +54,9 @@ int pmi_client_put(const char *name, enum pmi_scope scope, const void *value, si
  * told to wait, it returns -EAGAIN while Muster's mpirun brings the value to this host, and must
  * then be called again. Other launchers always make it wait. */
 int pmi_client_get(const char *name, int rank, void *value, size_t capacity, bool wait);
+/* Only after that -EAGAIN: whether the launcher has fetched something since the last call. Until it
+ * has, sleep on pmi_client_fd. */
+bool pmi_client_has_fetched(void);
 
 /* A flag is one bit for the whole job, which costs each rank only one look-up. Every rank puts it
  * before a fence. Afterwards all get 1 if any rank raised it, and otherwise 0. Under another

@@ -30,6 +30,7 @@ static struct {
     struct buffer input, request;
     struct pmi1_line answer; /* points into `input` */
     bool fence_released;     /* barrier_out has arrived since the last barrier_in */
+    bool has_fetched;        /* the same for muster_fetched, since has_fetched last returned */
 } client = { .fd = -1 };
 
 static int await(short events, bool wait)
@@ -81,6 +82,7 @@ static int read_answer(bool wait)
     }
     pmi1_line_parse(line, &client.answer);
     client.fence_released |= answer_is("barrier_out");
+    client.has_fetched |= answer_is("muster_fetched");
     return 0;
 }
 
@@ -92,7 +94,7 @@ static int call(const char *expected)
         return rc;
     do
         rc = read_answer(true);
-    while (rc == 0 && answer_is("barrier_out")); /* a fence may end during a call */
+    while (rc == 0 && (answer_is("barrier_out") || answer_is("muster_fetched"))); /* come unasked */
     if (rc < 0)
         return rc;
     if (!answer_is(expected))
@@ -256,6 +258,14 @@ static int get(const char *name, int rank, void *blob, size_t capacity, bool wai
     return length < 0 ? -EPROTO : length;
 }
 
+/* Any line or error counts, since the caller may be about to sleep, and a get will tell. */
+static bool has_fetched(void)
+{
+    bool has_news = client.has_fetched || read_answer(false) != -EAGAIN;
+    client.has_fetched = false;
+    return has_news;
+}
+
 static int fence_begin(void)
 {
     client.fence_released = false;
@@ -265,7 +275,9 @@ static int fence_begin(void)
 
 static int fence_end(bool wait)
 {
-    int rc = client.fence_released ? 0 : read_answer(wait);
+    int rc = 0;
+    while (!client.fence_released && (rc = read_answer(wait)) == 0 && answer_is("muster_fetched"))
+        continue;
     return rc == 0 && !client.fence_released ? -EPROTO : rc;
 }
 
@@ -281,6 +293,7 @@ const struct pmi_protocol pmi_protocol_pmi1 = {
     .put = put,
     .put_flag = put_flag,
     .get = get,
+    .has_fetched = has_fetched,
     .fence_begin = fence_begin,
     .fence_end = fence_end,
     .fd = socket_fd,

@@ -67,6 +67,7 @@ static bool answer_key(struct pmi1_server *server, bool waits)
     const char *value = store_get(server->config.store, server->key);
     server->lacks_key = store_lacks(server->config.store, server->key);
     server->awaits_key = server->lacks_key && waits;
+    server->was_pending |= server->lacks_key && !waits;
     if (value)
         buffer_printf(&server->output, "cmd=get_result rc=0 msg=success value=%s\n", value);
     else if (!server->awaits_key)
@@ -207,11 +208,20 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
             continue;
         if (commands[i].handle)
             commands[i].handle(&command);
+        if (commands[i].event == PMI1_FINALIZE) /* The rank's next program expects no such line. */
+            server->was_pending = false;
         if (commands[i].fixed_answer)
             buffer_printf(command.output, "cmd=%s\n", commands[i].fixed_answer);
         return commands[i].event;
     }
     return PMI1_MALFORMED;
+}
+
+void pmi1_server_note_fetched(struct pmi1_server *server)
+{
+    if (server->was_pending)
+        buffer_printf(&server->output, "cmd=muster_fetched\n");
+    server->was_pending = false;
 }
 
 void pmi1_server_release(struct pmi1_server *server)

@@ -5,8 +5,8 @@
  * `output` to the rank. Puts and gets are answered from the host's key-value store.
  *
  * Muster's library may add two fields. A put with `scope=host` is for this host's ranks alone. A
- * get with `wait=no` fails with `msg=pending` while its key is being fetched, and is then repeated.
- */
+ * get with `wait=no` fails with `msg=pending` while its key is being fetched. The line
+ * `cmd=muster_fetched` then says when it is worth repeating. */
 #pragma once
 
 #include "pmi/abort.h"
@@ -31,9 +31,10 @@ struct pmi1_server {
     bool shows_library;
     const char
         *abi; /* the one that Muster's library presents, in `input`; NULL for other clients */
-    /* Set by a get of a key that the store lacks. The caller clears it, has the key fetched, and
-     * steps again. Until then, a get that waits holds up the rest of `input`. */
-    bool lacks_key, awaits_key;
+    /* Set by a get of a key that the store lacks. The caller clears it, and has the key fetched. */
+    bool lacks_key;
+    bool awaits_key;            /* That get is unanswered, and holds up the rest of `input`. */
+    bool was_pending;           /* It did not wait, and the rank has yet to be told of a fetch. */
     char key[PMI1_MAX_KEY + 2]; /* One that is cut short is still too long to be found. */
     /* Set by PMI1_ABORT */
     int abort_code;
@@ -68,6 +69,8 @@ void pmi1_server_destroy(struct pmi1_server *server);
 
 /* Consumes one line of `input`. If the answer is known at once, it appends that to `output`. */
 enum pmi1_event pmi1_server_step(struct pmi1_server *server);
+/* Call it when any fetch has ended, and then step again. */
+void pmi1_server_note_fetched(struct pmi1_server *server);
 /* Appends the answer that lets a rank out of a fence. */
 void pmi1_server_release(struct pmi1_server *server);
 /* Appends the answer to the last PMI1_REQUEST. `error` and `answer` are the head's. */

@@ -23,7 +23,8 @@ struct pmi_protocol {
     int (*fence_end)(bool wait);
     int (*fd)(void);
     int (*number)(enum pmi_number which);
-    /* Called only under Muster's mpirun, so a protocol that is never used there leaves it NULL. */
+    /* Called only under Muster's mpirun, so a protocol that is never used there has neither. */
+    bool (*has_fetched)(void);
     int (*report_error)(enum error_report error_report, int peer_rank, const char *detail);
 };
 

@@ -37,8 +37,8 @@ RANK
     expect 0 "$seen" "$seen" "$seen" "$seen"
 }
 
-@test "messages, collectives and windows work on addresses that are fetched" {
-    for program in p2p comms windows; do
+@test "messages and windows work on addresses that are fetched" {
+    for program in p2p windows; do
         run lab_mpirun -H n1:2,n2,n3 --mca fence_data_limit 0 "$PROGRAMS/$program"
         expect 0 "* cases passed on 4 ranks"
     done

@@ -6,9 +6,9 @@
 #include "common/alloc.h"
 
 enum {
-    /* The most bytes of a body in one frame, and so the most that a slow host has a copy of. */
-    PIECE = 8 << 10,
-    A_CALL = 1, /* the only kind of object in the map of calls */
+    PIECE = 1 << 20,        /* the most bytes of a body in one frame */
+    SHARED_PIECE = 8 << 10, /* the same for a shared one, which each slow host has a copy of */
+    A_CALL = 1,             /* the only kind of object in the map of calls */
     MAX_ERRNO = 4096,
 };
 
@@ -22,8 +22,8 @@ struct outgoing {
     struct rpc_body *body;
     enum control_type type;
     uint32_t call_id;
-    uint32_t number; /* the kind of request, or the errno value */
-    size_t sent;     /* bytes of the body */
+    uint32_t number;    /* the kind of request, or the errno value */
+    size_t piece, sent; /* bytes of the body */
     struct list_node node;
 };
 
@@ -55,17 +55,17 @@ static bool send_piece(void *context)
     struct rpc *rpc = context;
     struct outgoing *message = CONTAINER_OF(rpc->outgoing.first, struct outgoing, node);
     size_t left = buffer_length(&message->body->bytes) - message->sent;
+    size_t length = min_size(left, message->piece);
     struct buffer *frame =
-        channel_begin(rpc->channel, left > PIECE ? CONTROL_PIECE : message->type);
-    if (left <= PIECE) {
+        channel_begin(rpc->channel, length < left ? CONTROL_PIECE : message->type);
+    if (length == left) {
         wire_put_u32(frame, message->call_id);
         wire_put_u32(frame, message->number);
     }
-    buffer_append(frame, buffer_bytes(&message->body->bytes) + message->sent,
-                  min_size(left, PIECE));
+    buffer_append(frame, buffer_bytes(&message->body->bytes) + message->sent, length);
     channel_end(rpc->channel);
-    message->sent += PIECE;
-    if (left <= PIECE || !rpc->channel->is_open)
+    message->sent += length;
+    if (length == left || !rpc->channel->is_open)
         dequeue(rpc, message);
     return rpc->outgoing.first;
 }
@@ -86,7 +86,7 @@ static void send_copy(struct rpc *rpc, const struct buffer *body, enum control_t
     struct rpc_body *copy = rpc_body_create();
     if (body)
         buffer_append(&copy->bytes, buffer_bytes(body), buffer_length(body));
-    enqueue(rpc, (struct outgoing){ copy, type, call_id, .number = number });
+    enqueue(rpc, (struct outgoing){ copy, type, call_id, number, .piece = PIECE });
 }
 
 void rpc_call(struct rpc *rpc, enum request_kind kind, const struct buffer *body,
@@ -105,7 +105,7 @@ void rpc_answer(struct rpc *rpc, uint32_t call_id, int error, const struct buffe
 void rpc_answer_shared(struct rpc *rpc, uint32_t call_id, struct rpc_body *body)
 {
     body->users++;
-    enqueue(rpc, (struct outgoing){ body, CONTROL_ANSWER, call_id, .number = 0 });
+    enqueue(rpc, (struct outgoing){ body, CONTROL_ANSWER, call_id, .piece = SHARED_PIECE });
 }
 
 /* Returns false if there is no such call. */

@@ -6,6 +6,7 @@
  *   match.h            the posted-receive queue and the unexpected queue
  *   unexpected.h       what becomes of a message that arrives before its receive
  *   peer.h             the link to each other process, and the frames queued on it
+ *   address_wait.h     the peers whose addresses are still being fetched
  *   request.h          operations in flight, and how they complete
  *   progress.h         polling, and how a process waits
  *   progress_thread.h  progress while the program is outside MPI
@@ -32,10 +33,8 @@ struct engine {
     struct transport_set transports;
     struct matcher matcher;
 
-    struct peer_map peers;        /* a struct peer for each that has been sent to or heard from */
-    struct list backlog;          /* the peers that have frames queued */
-    struct list awaiting_address; /* the peers whose addresses are on their way, oldest first */
-    int64_t awaiting_since;       /* when the first of them became the first */
+    struct peer_map peers; /* a struct peer for each that has been sent to or heard from */
+    struct list backlog;   /* the peers that have frames queued */
     /* The one that may be holding frames back, or NULL. The progress thread reads it unlocked. */
     struct transport *_Atomic bursting;
     bool may_hold_bursts;    /* a progress thread would soon end a burst that the program leaves */

@@ -5,9 +5,6 @@
 #include "common/alloc.h"
 #include "mpi/engine/progress_thread.h"
 
-/* The time between two requests for an address is a quarter of the wait so far, within these. */
-enum { SHORTEST_RETRY_NS = 50000, LONGEST_RETRY_NS = 50000000 };
-
 struct control_frame {
     struct queued_frame queued;
     struct frame_header header;
@@ -31,40 +28,6 @@ void peer_connect(struct peer *peer)
     peer->transport = transport;
     peer->ops = transport->ops; /* first, since a failure to connect may clear it */
     peer->link = transport->ops->frames.connect(transport, peer->index);
-}
-
-void peer_await_address(struct peer *peer)
-{
-    struct engine *engine = peer->engine;
-    if (!engine->awaiting_address.first) {
-        engine->awaiting_since = now_ns();
-        engine->transports.address_retry_at = engine->awaiting_since + SHORTEST_RETRY_NS;
-    }
-    if (peer->address == PEER_NOT_AWAITING)
-        list_append(&engine->awaiting_address, &peer->in_awaiting);
-    peer->address = PEER_AWAITING;
-}
-
-/* The agent fetches for one request at a time, so the peers take turns. */
-bool peer_retry_addresses(struct engine *engine)
-{
-    int64_t now = now_ns();
-    if (now < engine->transports.address_retry_at)
-        return false;
-    struct peer *peer = CONTAINER_OF(engine->awaiting_address.first, struct peer, in_awaiting);
-    peer->address = PEER_ASKING_AGAIN;
-    if (!engine->transports.peers_may_exit)
-        peer_connect(peer);
-    if (peer->address == PEER_AWAITING) {
-        size_t pause = SHORTEST_RETRY_NS + (size_t)(now - engine->awaiting_since) / 4;
-        engine->transports.address_retry_at = now_ns() + (int64_t)min_size(pause, LONGEST_RETRY_NS);
-        return false;
-    }
-    peer->address = PEER_NOT_AWAITING;
-    list_remove(&engine->awaiting_address, &peer->in_awaiting);
-    engine->awaiting_since = now;
-    engine->transports.address_retry_at = engine->awaiting_address.first ? now : 0;
-    return true;
 }
 
 void peer_free_all(struct engine *engine)

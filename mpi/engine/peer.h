@@ -2,10 +2,7 @@
  *
  * A frame that cannot go at once waits in its peer's queue. Only the first in the queue is ever
  * tried, which keeps frames in order and meets the transports' rule that a busy send is repeated.
- * Queueing never calls a transport's send, so an upcall may do it; the next flush sends.
- *
- * In a large job the launcher may first have to fetch a peer's address. The link is busy meanwhile,
- * and polls ask for the address again, ever more seldom, until the peer can be connected. */
+ * Queueing never calls a transport's send, so an upcall may do it; the next flush sends. */
 #pragma once
 
 #include "mpi/datatype/data.h"
@@ -37,9 +34,6 @@ struct peer {
     struct engine *engine;
     int index; /* in the process table */
 
-    enum { PEER_NOT_AWAITING, PEER_AWAITING, PEER_ASKING_AGAIN } address;
-    struct list_node in_awaiting; /* unless PEER_NOT_AWAITING */
-
     /* See credit.h. All are in bytes. */
     struct {
         size_t available;   /* what this process may still send eagerly */
@@ -56,16 +50,15 @@ struct peer {
         uint32_t unanswered; /* the peer's query, until this process answers it */
         bool is_only_use;    /* the link is still connecting, and only a query is waiting for it */
     } finalize_query;
+
+    /* See address_wait.h. */
+    enum { PEER_NOT_AWAITING, PEER_AWAITING, PEER_ASKING_AGAIN } address;
+    struct list_node in_awaiting;
 };
 
 struct peer *peer_create(struct engine *engine, int index) COLD;
 void peer_connect(struct peer *peer) COLD;
 void peer_free_all(struct engine *engine);
-/* Notes that the peer's address is on its way. */
-void peer_await_address(struct peer *peer);
-/* Connects the peers whose addresses have come, if it is time to look. Returns false if none has.
- */
-bool peer_retry_addresses(struct engine *engine) COLD;
 
 /* Returns the peer, which may not be connected yet. */
 static inline struct peer *peer_get(struct engine *engine, int index)

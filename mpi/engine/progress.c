@@ -7,6 +7,7 @@
 
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
+#include "mpi/engine/address_wait.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress_thread.h"
 #include "mpi/engine/protocol.h"
@@ -41,8 +42,8 @@ static inline bool poll_once(struct engine *engine, bool is_program)
     }
     if (UNLIKELY(engine->unexpected.to_prefetch.first))
         moved |= unexpected_start_prefetches(engine);
-    if (UNLIKELY(engine->awaiting_address.first))
-        moved |= peer_retry_addresses(engine);
+    if (UNLIKELY(engine->transports.awaiting_address.first))
+        moved |= address_wait_poll(engine);
     moved |= request_advance_ready(engine, is_program);
     return peer_flush_all(engine) || moved;
 }

@@ -8,9 +8,8 @@
 #include "common/buffer.h"
 #include "common/settings.h"
 #include "common/text.h"
-#include "mpi/core/lock.h"
+#include "mpi/engine/address_wait.h"
 #include "mpi/engine/fabric_check.h"
-#include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
 #include "pmi/client.h"
 #include "transport/gpu/device.h"
@@ -99,10 +98,8 @@ static int ask_for_address(struct transport_user *user, const char *name, int in
     if (peer->address == PEER_AWAITING)
         return -EAGAIN;
     int rc = fetch_address(user, name, index, out, false);
-    if (rc == -EAGAIN) {
-        peer_await_address(peer);
-        lock_wake_sleepers(); /* A thread that is asleep must now wake in time to ask again. */
-    }
+    if (rc == -EAGAIN)
+        address_wait_begin(peer);
     return rc;
 }
 

@@ -12,6 +12,8 @@ enum {
     LOSS_NOT_TIMED = -1, /* the program has not been in MPI since */
     POLL_ALL_EVERY = 16,
     STANDBY_POLL_NS = 50000,
+    /* Another thread's request to the launcher may read the word that a sleep is waiting for. */
+    ADDRESS_SLEEP_MS = 500,
 };
 
 static int rank_of(const struct transport_set *set, int peer)
@@ -148,18 +150,19 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
                       int *milliseconds)
 {
     int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
-    if (UNLIKELY(set->address_retry_at)) {
-        int64_t left = (set->address_retry_at - now_ns()) / NS_PER_MS + 1;
-        most = left < 0 ? 0 : left < most ? (int)left : most;
-    }
     for (int i = 0; i < set->polled_count; i++) {
         int fd = set->polled[i]->ops->progress.arm(set->polled[i], &most);
         if (fd < 0)
             return fd;
         out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };
     }
+    int count = set->polled_count; /* There is room for one more, since self is never polled. */
+    if (UNLIKELY(set->awaiting_address.first)) {
+        out[count++] = (struct pollfd){ .fd = set->launcher_fd, .events = POLLIN };
+        most = most < ADDRESS_SLEEP_MS ? most : ADDRESS_SLEEP_MS;
+    }
     *milliseconds = most == INT_MAX ? -1 : most;
-    return set->polled_count;
+    return count;
 }
 
 /* Lost peers */

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include "common/list.h"
 #include "transport/transport.h"
 
 enum { TRANSPORT_SET_MAX = 4 }; /* self, shm, one fabric and tcp */
@@ -20,7 +21,10 @@ struct transport_set {
     bool last_stands_by;
     int64_t standby_poll_at;
 
-    int64_t address_retry_at; /* when to ask again for awaited addresses; 0 if there are none */
+    /* See address_wait.h. */
+    struct list awaiting_address; /* of peers */
+    int launcher_fd;
+    bool may_have_address; /* the first of those peers is worth asking for again */
 
     bool peers_may_exit; /* all are in MPI_Finalize, so losing one is no failure */
     struct {

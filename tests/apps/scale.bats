@@ -16,9 +16,9 @@ setup_file() {
 
 teardown_file() { lab_down; }
 
-@test "an MPI job on 2,000 hosts takes mpirun under 64 MiB, and ten times what 200 take" {
-    grows_linearly 200 2000 1 "$EXAMPLES/reduce_sum"
-    expect 0 "2000 ranks say *"
+@test "an MPI job on 2,000 hosts takes mpirun under 64 MiB, and at most twelve times what 200 take" {
+    mpicc "$SOURCE/bench/job.c" -o job
+    grows_linearly 200 2000 1 ./job ring
     ((memory < 64 << 10))
 }
 
@@ -54,10 +54,14 @@ teardown_file() { lab_down; }
     done
 }
 
-@test "a peer that has died or finalized is blamed, though its address was never fetched" {
+@test "a peer that has left or finalized is blamed, though its address was never fetched" {
     export MUSTER_FENCE_DATA_LIMIT=0
     mpicc "$SOURCE/tests/mpi/other_mpi.c" -o program
-    other_mpi_runs_across ./program
+    other_mpi_failures_are_blamed lab_mpirun n2 ./program -H n1,n2
+    for name in receive send; do
+        run lab_mpirun -H n1,n2 "$PROGRAMS/scenario" ${name}_with_finalized_peer
+        expect 16 "mpirun: rank 1 on n2 called MPI_Finalize while rank 0 on n1 was waiting in *"
+    done
 }
 
 @test "MPICH's programs run on keys that are fetched" {

@@ -67,6 +67,8 @@ static void take_key(struct client *client, struct wire_reader answer)
     store_merge(server->config.store, answer);
     store_note_fetched(server->config.store, server->key, has_all);
     assert(!store_lacks(server->config.store, server->key));
+    pmi1_server_note_fetched(server);
+    take_answer(server);
     serve(client, (struct wire_reader){ 0 });
 }
 

@@ -149,7 +149,8 @@ static void on_key_fetched(void *context, int error, struct wire_reader *answer)
     service->fetched_key = NULL;
     for (int i = 0; i < service->count * CLIENTS_PER_RANK; i++) {
         struct client *client = &service->clients[i];
-        if (ev_is_active(&client->io) && client->server->awaits_key) {
+        if (ev_is_active(&client->io)) {
+            pmi1_server_note_fetched(client->server);
             serve(client);
             flush(client);
         }
@@ -252,7 +253,7 @@ static void open_client(struct pmi1_service *service, int local_rank, int which,
             .rank = launch->ranks[local_rank].rank,
             .program_number = launch->ranks[local_rank].program_number,
         });
-    client->server->awaits_key = false;
+    client->server->awaits_key = client->server->was_pending = false;
     buffer_clear(&client->server->input);
     buffer_clear(&client->server->output);
     ev_io_init(&client->io, on_ready, fd, EV_READ);

@@ -30,6 +30,8 @@ static bool read_stderr(struct command *command)
     ssize_t count = buffer_read(tail, command->stderr_reader.fd, 16 * (size_t)STDERR_KEPT);
     if (buffer_length(tail) > STDERR_KEPT)
         buffer_consume(tail, buffer_length(tail) - STDERR_KEPT);
+    if (!buffer_length(tail))
+        buffer_free(tail);
     return count > 0 || count == -EAGAIN;
 }
 
