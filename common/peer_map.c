@@ -1,7 +1,6 @@
 #include "common/peer_map.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/alloc.h"
 
@@ -10,9 +9,13 @@ void peer_map_put(struct peer_map *map, int peer, void *item)
     ASSERT(peer >= 0);
     if (peer >= map->capacity) {
         int capacity = peer / 2 < map->capacity ? 2 * map->capacity : peer + 1;
-        map->items = alloc_resize(map->items, (size_t)capacity, sizeof(void *));
-        memset(map->items + map->capacity, 0, (size_t)(capacity - map->capacity) * sizeof(void *));
-        map->capacity = capacity;
+        /* Pages that hold only NULL are never written, so a sparse map takes little memory. */
+        void **items = alloc_zeroed((size_t)capacity, sizeof(void *));
+        for (int i = 0; i < map->capacity; i++)
+            if (map->items[i])
+                items[i] = map->items[i];
+        free(map->items);
+        *map = (struct peer_map){ items, capacity };
     }
     map->items[peer] = item;
 }

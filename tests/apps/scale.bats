@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Jobs on up to 2,000 hosts, and fetched addresses with each transport and with other MPIs.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load ../helpers
 load ../doubles
 load ../other-mpis

@@ -74,7 +74,7 @@ static void *receive_from_neighbour(void *unused)
     return NULL;
 }
 
-/* A wait wakes by itself only in its first second or so, and about once a second with threads. */
+/* The progress thread leaves the transports to a thread that is asleep on them. */
 static void a_sleeping_thread_sends_for_another(void)
 {
     if (rank == 0) {
