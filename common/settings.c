@@ -128,6 +128,9 @@ static const struct {
                         .aliases = "odls_base_sigkill_timeout",
                         .default_text = "10",
                         .max = 86400 },
+    [SETTING_FENCE_DATA_LIMIT] = { .name = "fence_data_limit",
+                                   .default_text = "4194304",
+                                   .max = 2147483647 },
     /* It has no default, because a host may choose if mpirun has not. */
     [SETTING_LIBRARY] = { .name = "library", .syntax = &libraries },
     [SETTING_PRELOAD_BINARY] = { .name = "preload_binary" },

@@ -31,6 +31,7 @@ static struct {
     struct buffer input, request;
     struct pmi1_line answer; /* points into `input` */
     bool fence_released;     /* barrier_out has arrived since the last barrier_in */
+    bool has_fetched;        /* the same for muster_fetched, since has_fetched last returned */
 } client = { .fd = -1 };
 
 static int await(short events, bool wait)
@@ -82,6 +83,7 @@ static int read_answer(bool wait)
     }
     pmi1_line_parse(line, &client.answer);
     client.fence_released |= answer_is("barrier_out");
+    client.has_fetched |= answer_is("muster_fetched");
     return 0;
 }
 
@@ -93,7 +95,7 @@ static int call(const char *expected)
         return rc;
     do
         rc = read_answer(true);
-    while (rc == 0 && answer_is("barrier_out")); /* a fence may end during a call */
+    while (rc == 0 && (answer_is("barrier_out") || answer_is("muster_fetched"))); /* come unasked */
     if (rc < 0)
         return rc;
     if (!answer_is(expected))
@@ -235,37 +237,48 @@ static int get_number(enum pmi_number which)
     return text_to_int(text, 0, INT_MAX, &number) ? number : -ENOENT;
 }
 
-static int put_as(int rank, const char *name, const void *blob, size_t length)
+static int put_as(int rank, const char *name, enum pmi_scope scope, const void *blob, size_t length)
 {
     ASSERT(length <= PMI_PROTOCOL_MAX_VALUE);
     char hex[2 * PMI_PROTOCOL_MAX_VALUE + 1];
     text_to_hex(blob, length, hex);
-    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d value=%s\n",
-                  client.job_name, name, rank, hex);
+    buffer_printf(&client.request, "cmd=put kvsname=%s key=muster-%s-%d%s value=%s\n",
+                  client.job_name, name, rank,
+                  scope == PMI_SCOPE_HOST && client.job.is_under_muster ? " scope=host" : "", hex);
     return call("put_result");
 }
 
-static int put(const char *name, const void *blob, size_t length)
+static int put(const char *name, enum pmi_scope scope, const void *blob, size_t length)
 {
-    return put_as(client.job.rank, name, blob, length);
+    return put_as(client.job.rank, name, scope, blob, length);
 }
 
 static int put_flag(const char *name, bool is_raised)
 {
     if (!text_starts_with(client.job_name, PMI_OWN_JOB_PREFIX))
         return -ENOTSUP;
-    return is_raised ? put_as(0, name, &(char){ 1 }, 1) : 0;
+    return is_raised ? put_as(0, name, PMI_SCOPE_JOB, &(char){ 1 }, 1) : 0;
 }
 
-static int get(const char *name, int rank, void *blob, size_t capacity)
+static int get(const char *name, int rank, void *blob, size_t capacity, bool wait)
 {
-    buffer_printf(&client.request, "cmd=get kvsname=%s key=muster-%s-%d\n", client.job_name, name,
-                  rank);
+    buffer_printf(&client.request, "cmd=get kvsname=%s key=muster-%s-%d%s\n", client.job_name, name,
+                  rank, !wait && client.job.is_under_muster ? " wait=no" : "");
     int rc = call("get_result");
+    if (rc == -ENOENT && strcmp(pmi1_line_get(&client.answer, "msg"), "pending") == 0)
+        return -EAGAIN;
     if (rc < 0)
         return rc;
     int length = text_from_hex(pmi1_line_get(&client.answer, "value"), blob, capacity);
     return length < 0 ? -EPROTO : length;
+}
+
+/* Any line or error counts, since the caller may be about to sleep, and a get will tell. */
+static bool has_fetched(void)
+{
+    bool has_news = client.has_fetched || read_answer(false) != -EAGAIN;
+    client.has_fetched = false;
+    return has_news;
 }
 
 static int fence_begin(void)
@@ -277,7 +290,9 @@ static int fence_begin(void)
 
 static int fence_end(bool wait)
 {
-    int rc = client.fence_released ? 0 : read_answer(wait);
+    int rc = 0;
+    while (!client.fence_released && (rc = read_answer(wait)) == 0 && answer_is("muster_fetched"))
+        continue;
     return rc == 0 && !client.fence_released ? -EPROTO : rc;
 }
 
@@ -293,6 +308,7 @@ const struct pmi_protocol pmi_protocol_pmi1 = {
     .put = put,
     .put_flag = put_flag,
     .get = get,
+    .has_fetched = has_fetched,
     .fence_begin = fence_begin,
     .fence_end = fence_end,
     .fd = socket_fd,

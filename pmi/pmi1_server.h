@@ -2,10 +2,15 @@
  *
  * It does no I/O, so that tests and the fuzzer can drive it. The caller appends what the rank sent
  * to `input`, calls pmi1_server_step until that returns PMI1_IDLE, acts on each event, and sends
- * `output` to the rank. Puts and gets are answered from the host's key-value store. */
+ * `output` to the rank. Puts and gets are answered from the host's key-value store.
+ *
+ * Muster's library may add two fields. A put with `scope=host` is for this host's ranks alone. A
+ * get with `wait=no` fails with `msg=pending` while its key is being fetched. The line
+ * `cmd=muster_fetched` then says when it is worth repeating. */
 #pragma once
 
 #include "pmi/abort.h"
+#include "pmi/pmi1_line.h"
 #include "pmi/request.h"
 #include "pmi/store.h"
 
@@ -26,6 +31,11 @@ struct pmi1_server {
     bool shows_library;
     const char
         *abi; /* the one that Muster's library presents, in `input`; NULL for other clients */
+    /* Set by a get of a key that the store lacks. The caller clears it, and has the key fetched. */
+    bool lacks_key;
+    bool awaits_key;            /* That get is unanswered, and holds up the rest of `input`. */
+    bool was_pending;           /* It did not wait, and the rank has yet to be told of a fetch. */
+    char key[PMI1_MAX_KEY + 2]; /* One that is cut short is still too long to be found. */
     /* Set by PMI1_ABORT */
     int abort_code;
     /* Set by PMI1_ERROR_REPORT */
@@ -59,6 +69,8 @@ void pmi1_server_destroy(struct pmi1_server *server);
 
 /* Consumes one line of `input`. If the answer is known at once, it appends that to `output`. */
 enum pmi1_event pmi1_server_step(struct pmi1_server *server);
+/* Call it when any fetch has ended, and then step again. */
+void pmi1_server_note_fetched(struct pmi1_server *server);
 /* Appends the answer that lets a rank out of a fence. */
 void pmi1_server_release(struct pmi1_server *server);
 /* Appends the answer to the last PMI1_REQUEST. `error` and `answer` are the head's. */

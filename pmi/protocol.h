@@ -14,16 +14,17 @@ struct pmi_protocol {
     /* It may interrupt any other operation, as may report_error. */
     void (*abort)(int code);
     /* A value has at most PMI_PROTOCOL_MAX_VALUE bytes. */
-    int (*put)(const char *name, const void *value, size_t length);
+    int (*put)(const char *name, enum pmi_scope scope, const void *value, size_t length);
     /* Optional. Puts the byte 1 as rank 0's value if `is_raised`, and otherwise nothing. Returns
      * -ENOTSUP unless the launcher is Muster's. */
     int (*put_flag)(const char *name, bool is_raised);
-    int (*get)(const char *name, int rank, void *value, size_t capacity);
+    int (*get)(const char *name, int rank, void *value, size_t capacity, bool wait);
     int (*fence_begin)(void);
     int (*fence_end)(bool wait);
     int (*fd)(void);
     int (*number)(enum pmi_number which);
-    /* Called only under Muster's mpirun, so a protocol that is never used there leaves it NULL. */
+    /* Called only under Muster's mpirun, so a protocol that is never used there has neither. */
+    bool (*has_fetched)(void);
     int (*report_error)(enum error_report error_report, int peer_rank, const char *detail);
 };
 

@@ -85,8 +85,9 @@ ssize_t cipher_write(struct cipher *cipher, struct buffer *plain, int fd)
         buffer_consume(plain, length);
     }
     ssize_t count = buffer_write(out, fd);
-    if (count < 0 && count != -EAGAIN)
-        buffer_clear(out);
+    /* The head has thousands of idle channels, so an empty buffer is not kept. */
+    if ((count < 0 && count != -EAGAIN) || !buffer_length(out))
+        buffer_free(out);
     return count;
 }
 
@@ -122,5 +123,9 @@ ssize_t cipher_read(struct cipher *cipher, struct buffer *plain, int fd)
         buffer_consume(in, STREAM_HEADER);
         cipher->has_header = true;
     }
-    return !cipher->has_header || open_records(cipher, plain) ? count : -EBADMSG;
+    if (cipher->has_header && !open_records(cipher, plain))
+        return -EBADMSG;
+    if (!buffer_length(in))
+        buffer_free(in);
+    return count;
 }

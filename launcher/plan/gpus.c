@@ -92,8 +92,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
     if (gpu_count < groups * each)
         return cause_set(cause, -EINVAL, "%d %s visible there", gpu_count,
                          gpu_count == 1 ? "is" : "are");
-    struct placed_rank *ranks = placement->ranks, *rank = &ranks[placement->first_on[host]];
-    for (int n = 0; n < placement->ranks_on[host]; n++, rank = &ranks[rank->next]) {
+    PLACEMENT_EACH_ON (number, placement, host) {
+        const struct placed_rank *rank = &placement->ranks[number];
         first = first ? first : &job->sections[rank->section];
         if (!see_same_gpus(first, &job->sections[rank->section]))
             return cause_set(cause, -EINVAL,
@@ -103,8 +103,8 @@ static int assign_gpus(const struct job *job, struct placement *placement, int h
             gpus[g].nearness[rank->local_rank / sharing] = nearness_of(rank, &gpus[g]);
     }
     int *chosen = match(gpus, gpu_count, groups, each);
-    rank = &ranks[placement->first_on[host]];
-    for (int n = 0; n < placement->ranks_on[host]; n++, rank = &ranks[rank->next]) {
+    PLACEMENT_EACH_ON (number, placement, host) {
+        struct placed_rank *rank = &placement->ranks[number];
         struct buffer list = { 0 };
         for (int i = 0; i < each; i++)
             buffer_printf(&list, "%s%s", i ? "," : "",

@@ -219,16 +219,17 @@ static int plan(struct planner *planner, const struct host_info *host_infos)
         return cause_set(planner->cause, -EINVAL, "--stdin names rank %d, but the job has %d ranks",
                          job->stdin_rank, planner->plan.size);
     binding_resolve_defaults(&planner->policy, planner->plan.size);
-    if ((rc = binding_assign(planner)) == 0)
-        number_ranks(planner);
-    for (int i = planner->plan.size - 1; rc == 0 && i >= 0; i--) {
-        struct placed_rank *rank = &planner->plan.ranks[i];
-        rank->next = planner->plan.first_on[rank->host];
-        planner->plan.first_on[rank->host] = i;
+    if ((rc = binding_assign(planner)) < 0)
+        return rc;
+    number_ranks(planner);
+    for (int rank = planner->plan.size; rank-- > 0;) {
+        int *first = &planner->plan.first_on[planner->plan.ranks[rank].host];
+        planner->plan.ranks[rank].next_on_host = *first;
+        *first = rank;
         if (job->cpus_per_task && host_infos)
-            bind_as_task(planner, rank);
+            bind_as_task(planner, &planner->plan.ranks[rank]);
     }
-    return rc;
+    return 0;
 }
 
 int placement_plan(const struct job *job, const struct host_info *host_infos, struct placement *out,

@@ -6,6 +6,7 @@
  *   match.h            the posted-receive queue and the unexpected queue
  *   unexpected.h       what becomes of a message that arrives before its receive
  *   peer.h             the link to each other process, and the frames queued on it
+ *   address_wait.h     the peers whose addresses are still being fetched
  *   request.h          operations in flight, and how they complete
  *   progress.h         polling, and how a process waits
  *   progress_thread.h  progress while the program is outside MPI

@@ -25,9 +25,9 @@ struct peer *peer_create(struct engine *engine, int index)
 void peer_connect(struct peer *peer)
 {
     struct transport *transport = transport_set_choose(&peer->engine->transports, peer->index);
-    peer->link = transport->ops->frames.connect(transport, peer->index);
     peer->transport = transport;
-    peer->ops = transport->ops;
+    peer->ops = transport->ops; /* first, since a failure to connect may clear it */
+    peer->link = transport->ops->frames.connect(transport, peer->index);
 }
 
 void peer_free_all(struct engine *engine)

@@ -50,6 +50,10 @@ struct peer {
         uint32_t unanswered; /* the peer's query, until this process answers it */
         bool is_only_use;    /* the link is still connecting, and only a query is waiting for it */
     } finalize_query;
+
+    /* See address_wait.h. */
+    enum { PEER_NOT_AWAITING, PEER_AWAITING, PEER_ASKING_AGAIN } address;
+    struct list_node in_awaiting;
 };
 
 struct peer *peer_create(struct engine *engine, int index) COLD;

@@ -12,6 +12,8 @@ enum {
     LOSS_NOT_TIMED = -1, /* the program has not been in MPI since */
     POLL_ALL_EVERY = 16,
     STANDBY_POLL_NS = 50000,
+    /* Another thread's request to the launcher may read the word that a sleep is waiting for. */
+    ADDRESS_SLEEP_MS = 500,
 };
 
 static int rank_of(const struct transport_set *set, int peer)
@@ -64,21 +66,36 @@ void transport_set_close(struct transport_set *set)
 
 /* Choosing */
 
-static bool reaches(const struct transport_set *set, const struct transport *transport, int peer)
+static void *connect_later(struct transport *transport, int peer)
 {
-    const struct transport_ops *ops = transport->ops;
-    if (!ops->fabric.agrees)
-        return !ops->reaches || ops->reaches(set->user->procs, peer);
-    struct transport_address address;
-    return set->user->address_of(set->user, ops->name, peer, &address) == 0 &&
-           ops->fabric.agrees(transport, &address);
+    return NULL;
 }
+
+static int send_later(void *link, const void *header, const void *payload, size_t length)
+{
+    return -EAGAIN;
+}
+
+/* Messages are queued by these limits, so every transport between hosts must have the same. */
+static const struct transport_ops undecided_ops = {
+    .name = "undecided",
+    .frames = { TRANSPORT_MAX_FRAME, TRANSPORT_MAX_FRAME, connect_later, .send = send_later },
+};
+static struct transport undecided = { &undecided_ops };
 
 struct transport *transport_set_find(const struct transport_set *set, int peer)
 {
-    for (int i = 0; i < set->count; i++)
-        if (reaches(set, set->open[i], peer))
+    for (int i = 0; i < set->count; i++) {
+        const struct transport_ops *ops = set->open[i]->ops;
+        struct transport_address address;
+        int rc =
+            ops->fabric.agrees ? set->user->address_of(set->user, ops->name, peer, &address) : 0;
+        if (rc == -EAGAIN)
+            return &undecided;
+        if (ops->fabric.agrees ? rc == 0 && ops->fabric.agrees(set->open[i], &address)
+                               : !ops->reaches || ops->reaches(set->user->procs, peer))
             return set->open[i];
+    }
     return NULL;
 }
 
@@ -139,8 +156,13 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
             return fd;
         out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };
     }
+    int count = set->polled_count; /* There is room for one more, since self is never polled. */
+    if (UNLIKELY(set->awaiting_address.first)) {
+        out[count++] = (struct pollfd){ .fd = set->launcher_fd, .events = POLLIN };
+        most = most < ADDRESS_SLEEP_MS ? most : ADDRESS_SLEEP_MS;
+    }
     *milliseconds = most == INT_MAX ? -1 : most;
-    return set->polled_count;
+    return count;
 }
 
 /* Lost peers */

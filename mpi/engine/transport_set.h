@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include "common/list.h"
 #include "transport/transport.h"
 
 enum { TRANSPORT_SET_MAX = 4 }; /* self, shm, one fabric and tcp */
@@ -19,6 +20,11 @@ struct transport_set {
     /* TCP stands by while a fabric reaches every peer used so far. It is then polled seldom. */
     bool last_stands_by;
     int64_t standby_poll_at;
+
+    /* See address_wait.h. */
+    struct list awaiting_address; /* of peers */
+    int launcher_fd;
+    bool may_have_address; /* the first of those peers is worth asking for again */
 
     bool peers_may_exit; /* all are in MPI_Finalize, so losing one is no failure */
     struct {
@@ -40,7 +46,8 @@ int transport_set_start(struct transport_set *set, struct cause *cause);
 bool transport_set_drain(struct transport_set *set);
 void transport_set_close(struct transport_set *set);
 
-/* Returns the best transport that reaches the peer, or NULL. The peer chooses the same. */
+/* Returns the best transport that reaches the peer, or NULL. The peer chooses the same. While the
+ * choice awaits the peer's address, it returns a placeholder whose links are always busy. */
 struct transport *transport_set_find(const struct transport_set *set, int peer);
 /* The same, for a peer that is about to be used. If there is none, it ends the job. */
 struct transport *transport_set_choose(struct transport_set *set, int peer);

@@ -41,6 +41,8 @@ static bool read_stderr(struct command *command)
     struct buffer *tail = &command->stderr_tail;
     ssize_t count = buffer_read(tail, command->stderr_reader.fd, 16 * (size_t)STDERR_KEPT);
     keep_tail(tail);
+    if (!buffer_length(tail))
+        buffer_free(tail);
     return count > 0 || count == -EAGAIN;
 }
 
@@ -57,7 +59,7 @@ void command_forget_stderr(struct command *command)
 {
     if (ev_is_active(&command->stderr_reader))
         read_stderr(command);
-    buffer_clear(&command->stderr_tail);
+    buffer_free(&command->stderr_tail);
 }
 
 static void on_stderr(struct ev_loop *loop, ev_io *io, int events)

@@ -14,6 +14,8 @@ enum environment_scope launch_builder_scope(const struct job *job, const struct 
  * `links` has an entry for each of the job's hosts. */
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          struct agent_link *links, bool swaps_library, enum control_type type);
+/* Returns every rank's host, as pmi/mapping.h encodes it. The caller frees it. */
+char *launch_builder_mapping(const struct job *job, const struct placement *placement);
 /* Appends the answer to REQUEST_DESCRIBE. Only hosts with PMIx ranks need it. */
 void launch_builder_describe(const struct job *job, const struct placement *placement,
                              struct buffer *out);
