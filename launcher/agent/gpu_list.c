@@ -125,8 +125,10 @@ static int start_child(struct gpu_list *query)
 {
     if ((query->fd = memfd_create("muster-gpus", MFD_CLOEXEC)) < 0)
         return -errno;
-    pid_t pid = process_start(&(struct process_request){
-        { query->fd, STDERR_FILENO, STDERR_FILENO }, false, exec_child, query });
+    pid_t pid = process_start(
+        &(struct process_request){ .stdio = { query->fd, STDERR_FILENO, STDERR_FILENO },
+                                   .run = exec_child,
+                                   .context = query });
     if (pid < 0)
         return pid;
     ev_child_init(&query->child, on_child_exit, pid, 0);

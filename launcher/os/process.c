@@ -159,9 +159,13 @@ pid_t process_start(const struct process_request *request)
     sigfillset(&all);
     if (sigprocmask(SIG_SETMASK, &all, &previous) < 0)
         return -errno;
-    pid_t parent = getpid(), child = fork();
+    pid_t parent = getpid();
+    /* posix_spawn cannot set the signal at the parent's death, or the limit on open files. */
+    /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+    pid_t child = request->only_execs ? vfork() : fork();
     if (child == 0)
         _exit(prepare_child(request, parent) ? request->run(request->context) : STATUS_CANNOT_RUN);
+    /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
     if (child < 0)
         child = -errno;
     else if (!request->new_session)

@@ -32,10 +32,13 @@ struct process_request {
     /* Runs in the child and ends in process_exec, or else returns an exit status. */
     int (*run)(void *context);
     void *context;
+    /* `run` changes no memory and execs at once, so the child may borrow this process's memory
+     * until then. Copying the page tables for each of many children would take quadratic time. */
+    bool only_execs;
 };
 
-/* Returns the child's id, or -errno. It does not wait for the exec. The child is killed if this
- * process dies. */
+/* Returns the child's id, or -errno. It waits for the exec only with `only_execs`. The child is
+ * killed if this process dies. */
 pid_t process_start(const struct process_request *request);
 /* Restores the limit on open files, and executes the program. It returns only -errno. */
 int process_exec(const char *path, char *const *argv);

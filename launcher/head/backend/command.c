@@ -89,10 +89,11 @@ static int start_found(struct command *command, struct invocation *invocation)
         ev_io_start(EV_DEFAULT, &command->stderr_reader);
         /* A session of its own keeps Ctrl-C from it. The head passes that on by itself. */
         rc = process_start(&(struct process_request){
-            { ends[1], ends[1], command->merges_stderr ? ends[1] : errors[1] },
-            true,
-            invoke,
-            invocation });
+            .stdio = { ends[1], ends[1], command->merges_stderr ? ends[1] : errors[1] },
+            .new_session = true,
+            .run = invoke,
+            .context = invocation,
+            .only_execs = true });
         close(errors[1]);
     }
     close(ends[1]);
