@@ -1,5 +1,5 @@
 # Slurm's variables, and the lab for the tests that need a real Slurm. Load it after helpers.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2034
 SLURM_LAB=$SOURCE/tests/lab/slurm-lab
 
 # allocate NODES TASKS_PER_NODE CPUS_PER_NODE [NTASKS] - sets the variables as salloc does.

@@ -99,7 +99,7 @@ sys.exit(4 if signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], 0.3) else 3)
     slurm_run scontrol suspend "$id"
     local agent
     agent=$(ps -o ppid= -p "$(grep -om1 '[0-9]*$' log)")
-    eventually is_stopped $agent
+    eventually is_stopped "${agent// }"
     sleep 1.5
     slurm_run scontrol resume "$id"
     touch go
