@@ -102,6 +102,7 @@ static const struct {
                                       "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS" },
     [SETTING_SLURM_ARGS] = { .name = "plm_slurm_args" },
     [SETTING_PLM] = { .name = "plm" },
+    [SETTING_FORCE_SSH] = { .name = "plm_rsh_force_rsh", .aliases = "plm_ssh_force_ssh" },
     [SETTING_RAS] = { .name = "ras", .aliases = "HYDRA_RMK I_MPI_HYDRA_RMK" },
     [SETTING_ALLOCATION_REQUIRED] = { .name = "orte_allocation_required",
                                       .aliases = "prte_allocation_required" },
@@ -139,6 +140,7 @@ static const struct {
     [SETTING_FORK_AGENT] = { .name = "orte_fork_agent", .aliases = "odls_base_exec_agent" },
 
     [SETTING_PARAM_FILES] = { .name = "mca_base_param_files", .aliases = "mca_param_files" },
+    [SETTING_PARAM_PATH] = { .name = "mca_base_param_file_path" },
     [SETTING_PARAM_SETS] = { .name = "mca_base_param_file_prefix" },
     [SETTING_TUNE_FILES] = { .name = "mca_base_envar_file_prefix" },
     [SETTING_DEFAULT_HOSTFILE] = { .name = "orte_default_hostfile",

@@ -122,12 +122,22 @@ make_wrapper() {
     printf '%s\n' '// site' '/* a = no' '# b = no */ a = //x/*' 'b=http://y // why' '/**/ -x C=1 /* -x C=2 */ -x D="/* z"' >tune
     run mpirun -n 1 --tune tune printenv OMPI_MCA_a OMPI_MCA_b C D
     expect 0 '//x/\*' http://y 1 '/\* z'
+    printf '%s\n' 'a = x //y' 'b = x /*.txt' >tune
+    run mpirun -n 1 --tune tune printenv OMPI_MCA_a OMPI_MCA_b
+    expect 0 'x //y' 'x /\*.txt'
     printf '/*\n*/\n\nbtl tcp\n' >tune
     run mpirun --tune tune true
     expect 2 "mpirun: tune:4: expected NAME = VALUE"
     printf 'a = 1\n/*/ b = 2\n' >tune
     run mpirun --tune tune true
     expect 2 "mpirun: tune:2: a comment is not closed"
+}
+
+@test "Intel's launcher variables count when -genv sets them" {
+    echo listed >hosts
+    expect_map listed -genv I_MPI_HYDRA_HOST_FILE hosts -n 1 true
+    run mpirun -genv I_MPI_JOB_TIMEOUT 1 -n 1 sleep 60
+    [[ $status == 124 ]]
 }
 
 @test "settings name files of variables, and Open MPI 5's files are read" {
@@ -141,6 +151,9 @@ make_wrapper() {
     printf 'mapby = ppr:1:node\nmca_base_component_path = /prte\n' >.prte/mca-params.conf
     run mpirun --mca mca_base_envar_file_prefix one,two sh -c 'echo $A $B $OMPI_MCA_c $OMPI_MCA_mca_base_component_path'
     expect 0 "first second set"
+    echo '-x A=found' >.prte/four
+    run mpirun --mca mca_base_param_file_path /absent:.prte --mca mca_base_envar_file_prefix four printenv A
+    expect 0 found
     OMPI_MCA_mca_base_envar_file_prefix=absent run mpirun true
     expect 2 "mpirun: cannot read the settings file absent: No such file or directory"
 }
@@ -178,7 +191,7 @@ make_wrapper() {
     done
     for agent in ./start-orted.sh "orted -mca a b" "'orted"; do
         PRTE_MCA_prte_launch_agent=$agent run mpirun -H a --dry-run true
-        expect 2 "mpirun: the launch agent must be 'WRAPPER orted', with a wrapper that runs its arguments, not '$agent'"
+        expect 2 "mpirun: the launch agent must be 'WRAPPER orted', with a wrapper that runs its arguments and no shell syntax, not '$agent'"
     done
     run mpirun -H a --dry-run --mca orte_launch_agent /opt/bin/orted true
     expect 0 "mpirun: warning: the launch agent /opt/bin/orted is not run; *" "RANK *" "* a *"

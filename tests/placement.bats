@@ -113,7 +113,7 @@ expect_cpus() {
 
 @test "Hydra's user binding gives each rank its list of the kernel's CPUs" {
     two_sockets
-    expect_cpus "1 0,2 4-6 1" -n 4 -bind-to user:1,0+2,4-6
+    expect_cpus "1 0,2 4-6 0-7" -n 4 -bind-to user:1,0+2,4-6
     HYDRA_BINDING=user:7,3 expect_cpus "7 3" -n 2
     HYDRA_BINDING=user:7,3 expect_cpus "0,4" -n 1 --bind-to core
     run mpirun -n 2 -bind-to user:0,7+8 true
@@ -128,6 +128,11 @@ expect_cpus() {
     two_sockets
     I_MPI_PIN_PROCESSOR_LIST=5,0-1 expect_cpus "5 0 1 5" -n 4
     I_MPI_PIN_PROCESSOR_LIST=allcores expect_cpus "0,4 1,5 2,6 3,7" -n 4
+    I_MPI_PIN_PROCESSOR_LIST=5,9 expect_cpus "5 0-7" -q -n 2
+    I_MPI_PIN=0 I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0 expect_map localhost -n 1 true
+    I_MPI_PIN_DOMAIN=omp run mpirun -n 1 -env OMP_NUM_THREADS 1 true : -n 1 -env OMP_NUM_THREADS 2 true
+    expect 0 "mpirun: warning: I_MPI_PIN_DOMAIN=omp has no effect; use --bind-to"
+    I_MPI_PERHOST=allcores expect_map "localhost localhost localhost localhost" -hosts localhost true
     I_MPI_PIN=1 expect_cpus "0-1,4-5 2-3,6-7" -n 2
     export I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=1
     expect_cpus "0 4 2" -n 3

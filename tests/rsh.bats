@@ -144,11 +144,32 @@ write_rsh() {
 @test "a launch agent wraps the agent on other hosts" {
     printf '#!/bin/sh\nexport INSIDE="$1"; shift; exec "$@"\n' >wrap
     chmod +x wrap
-    run lab_mpirun -H head,n1 --mca orte_launch_agent "A=b $PWD/wrap 'it is;' orted" sh -c 'echo $(hostname) $INSIDE $A'
-    expect_sorted 0 head "n1 it is; b"
+    run lab_mpirun -H head,n1 --mca orte_launch_agent "A=b $PWD/wrap 'it (is)' orted" sh -c 'echo $(hostname) $INSIDE $A'
+    expect_sorted 0 head "n1 it (is) b"
     write_rsh 'exec ssh "$@"'
-    run lab_mpirun -H n1 --mca orte_launch_agent "$PWD/wrap 'it is;' orted" true
-    expect 2 "mpirun: the launch agent's word 'it is;' is not safe to give to *"
+    run lab_mpirun -H n1 --mca orte_launch_agent "$PWD/wrap 'it (is)' orted" true
+    expect 2 "mpirun: the launch agent's word 'it (is)' is not safe to give to *"
+    run lab_mpirun -H n1 --mca orte_launch_agent "source /etc/profile && orted" true
+    expect 2 "mpirun: the launch agent must be * no shell syntax, not *"
+    run lab_mpirun -H n1 --mca orte_launch_agent "/absent exec a.sif orted" true
+    expect 125 "mpirun: the launch agent cannot start * on n1: *: /absent: No such file or directory"
+}
+
+@test "under a launch agent the image's programs come before those on mpirun's PATH" {
+    mkdir image
+    ln -s /bin/hostname image/id
+    printf '#!/bin/sh\nPATH=%s/image:$PATH exec "$@"\n' "$PWD" >wrap
+    chmod +x wrap
+    run lab_mpirun -H n1 --mca orte_launch_agent "$PWD/wrap orted" id
+    expect 0 n1
+}
+
+# bats test_tags=unsanitized
+@test "a command that returns long before its agent starts is awaited, and nobody else is accepted" {
+    write_rsh 'echo >>runs; { "${@:2}" &>/dev/null; sleep 4; ssh -n "$@"; } &'
+    run lab_mpirun -H n1 hostname
+    expect 0 n1
+    [[ $(wc -l <runs) == 1 ]]
 }
 
 @test "an agent that cannot connect back says where it tried" {

@@ -2,8 +2,8 @@
 # shellcheck disable=SC2154,SC2034
 
 build_keys() {
-    export KEYS=$BATS_FILE_TMPDIR/keys
-    cc "$SOURCE/bench/keys.c" -o "$KEYS"
+    export PUTTER=$BATS_FILE_TMPDIR/keys
+    cc "$SOURCE/bench/keys.c" -o "$PUTTER"
 }
 
 # on_many HOSTS SLOTS ARGUMENT... - runs mpirun, which must succeed. Sets $memory, in KiB, and $bytes,

@@ -13,12 +13,12 @@ teardown_file() { lab_down; }
 
 # bats test_tags=unsanitized
 @test "mpirun's bytes and memory grow only as fast as the hosts, with 64 ranks' keys on each" {
-    grows_linearly 16 64 1 "$KEYS" 64
+    grows_linearly 16 64 1 "$PUTTER" 64
 }
 
 # bats test_tags=unsanitized
 @test "hosts that read every host's keys share one copy of them in mpirun" {
-    on_many 64 1 "$KEYS" 64 all
+    on_many 64 1 "$PUTTER" 64 all
     ((bytes > 64 << 20 && memory < 12 << 10))
 }
 

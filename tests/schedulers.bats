@@ -106,9 +106,16 @@ teardown_file() { slurm_down; }
     SLURM_CPUS_PER_TASK=1 expect_map "a:0 a:1 a:2 a:3 a:4" -q -n 5 true
     SLURM_JOB_CPUS_PER_NODE=6 expect_map "a a" true
     expect_map "a a a" -q -n 3 true
+    expect_map a -n 1 true # Another mpirun may be using the other task's.
     expect_map "a a" --bind-to none true
     expect_map "a a" --map-by slot true
     expect_map "a:0-1 a:2-3" --bind-to core true
+}
+
+@test "a program that names no host may use any node, and -ppn counts each node once" {
+    LSB_MCPU_HOSTS="a 2 b 2 c 2" expect_map "b b a a c" -H b -n 1 true : -n 4 true
+    printf '%s\n' 'a 1 one.q' 'b 1 one.q' 'a 1 two.q' >pe
+    PE_HOSTFILE=pe expect_map "a b" -ppn 1 true
 }
 
 @test "a bad or empty variable of Slurm's is named" {
@@ -203,6 +210,7 @@ teardown_file() { slurm_down; }
     OMPI_MCA_orte_default_dash_host=none expect_map localhost -n 1 true
     run mpirun --dry-run -rmk ll -H a true
     expect 2 "mpirun: -rmk and the setting ras take user, *, not 'll'"
+    expect_map localhost --mca plm ^rsh -n 1 true
     run mpirun --mca plm isolated -H a true
     expect 2 "mpirun: the launcher 'fork' cannot reach a"
 }

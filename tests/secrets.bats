@@ -19,12 +19,15 @@ export_some() {
         {PGPASSWORD,MYSQL_PWD,DB_PASS,SSHPASS,npm_config__authToken,TF_VAR_db_password,SECRET}=hunter2
         {KRB5CCNAME,SSH_CONNECTION,HOSTNAME,POD_IP,MY_POD_NAME,NODE_NAME,RANK,NODE_RANK}=hunter2
         {JOB_COMPLETION_INDEX,PBS_TASKNUM,LSB_JOBPID,SGE_BINDING}=hunter2
+        {AZURE_STORAGE_SAS,ACCESS_KEY2}=hunter2 "BLOBS=AccountName=a;AccountKey=hunter2"
+        ORIGIN=https://ghp_hunter2hunter2hunter2@host/repo
         DATABASE_URL=postgres://ana:hunter2@db/main "MIRRORS=https://a/b https://:hunter2@c"
         "ODBC=Server=db;Password=hunter2" $'TLS=-----BEGIN RSA PRIVATE KEY-----\nhunter2')
     local harmless=({TOKENIZERS_PARALLELISM,MAX_TOKENS,MAX_NEW_TOKENS,PAD_TOKEN_ID,KEYBOARD,GPG_KEY}=plain
         {HF_HUB_DISABLE_IMPLICIT_TOKEN,NCCL_IB_PKEY,FI_OPX_JOB_KEY,GIT_CONFIG_KEY_0,BYPASS,AUTHOR}=plain
         {MASTER_ADDR,MASTER_POD_IP,WORLD_SIZE_HINT,LORA_RANK,AWS_REGION,SGE_TASK_ID,SECRETARY}=plain
         {KUBERNETES_SERVICE_HOST,LM_LICENSE_FILE,OMPI_MCA_some_key}=plain
+        {PBS_ARRAY_INDEX,PBS_O_WORKDIR,LSB_JOBINDEX}=plain
         REPO=ssh://git@plain:22/a PAGE=https://plain:8080/a@b)
     run limited "$LAB" run env "${private[@]}" "${harmless[@]}" "$STAGE/bin/mpirun" -H head,n1 sh -c \
         'echo $(hostname) $(env | grep -c hunter2) $(env | grep -c "[=@/]plain")'

@@ -2,7 +2,6 @@
 # Starting agents with srun, on a real Slurm, and what happens when Slurm acts on the job.
 # shellcheck disable=SC2016,SC2154
 load helpers
-load doubles
 load slurm
 
 setup_file() { SLURM_LAB_CPUS=4 slurm_up 3; }
@@ -50,8 +49,7 @@ setup() {
     expect_sorted 0 "n1 4 0,1" "n2 2 0"
     run in_salloc -N2 -n4 -c2 --gpus=4 mpirun -H n2 -n 1 "${show[@]}"
     expect 0 "n2 4 0,1"
-    build_cuda_double "$PWD/cuda"
-    LD_LIBRARY_PATH=$PWD/cuda run in_salloc -N2 -n3 -c2 --gpus-per-task=1 mpirun "${show[@]}"
+    run in_salloc -N2 -n3 -c2 --gpus-per-task=1 mpirun "${show[@]}"
     expect_sorted 0 "n1 4 0" "n1 4 1" "n2 2 0"
 }
 
@@ -71,6 +69,8 @@ setup() {
     chmod +x wrap
     run in_salloc -N2 mpirun --mca orte_launch_agent "$PWD/wrap orted" sh -c 'echo $INSIDE'
     expect 0 yes yes
+    run in_salloc -N2 mpirun --mca plm_slurm_args --bad true
+    expect 125 "mpirun: cannot reach n1: *srun: unrecognized option '--bad'"
     run in_salloc -N2 mpirun --mca plm_slurm_args --gres=absent:1 true
     expect 125 "mpirun: cannot reach n1: srun: error: *nvalid generic resource*"
 }
@@ -91,6 +91,30 @@ sys.exit(4 if signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], 0.3) else 3)
         expect 3 "mpirun: rank ? on n? exited with status 3" "mpirun: the job was cancelled in Slurm" \
             saved saved warned warned
     done
+}
+
+@test "the ranks of a batch job on one node get Slurm's signals, and outlive the script to save" {
+    eventually queue_is_empty
+    : >log
+    cat >rank <<'RANK'
+trap 'echo warned' USR1
+trap 'eventually test -e go; echo saved >>saved; exit' TERM
+echo ready $$
+while :; do sleep 0.1 & wait; done
+RANK
+    id=$(slurm_run sbatch --parsable -N1 -n2 -o log --wrap 'sh -c "echo \$\$ >head; exec mpirun bash rank"; true')
+    eventually has_lines 2 ready
+    slurm_run scancel --signal=USR1 "$id"
+    eventually has_lines 2 warned
+    # Where Slurm tracks processes by cgroup, it kills all of the batch step's once the script has died.
+    mapfile -t doomed < <(pgrep -P "$(<head)" | xargs -I{} sh -c 'pgrep -P {}; echo {}'; cat head)
+    kill -STOP "${doomed[@]}"
+    slurm_run scancel "$id"
+    kill -KILL "${doomed[@]}" || true
+    sleep 1 # longer than an agent waits for Slurm's signal
+    touch go
+    eventually no_marked_processes
+    [[ $(xargs <saved) == "saved saved" ]]
 }
 
 # bats test_tags=unsanitized

@@ -33,6 +33,9 @@ enum { FIRST_TIMEOUT_SECONDS = 60 };
  * A process that gets it by mistake ignores it by default. */
 enum { HEAD_ALIVE_SIGNAL = SIGURG };
 
+/* How far apart Slurm may signal the processes of one job. */
+#define SLURM_SIGNAL_SECONDS 0.5
+
 static const int forwarded_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 };
 
 struct agent {
@@ -44,7 +47,9 @@ struct agent {
     struct local_job *job;       /* NULL until the launch */
     ev_signal signals[COUNT_OF(forwarded_signals)], head_alive, suspend, resume;
     bool is_in_slurm;           /* which signals all of a step's processes by itself */
-    int64_t signalled_at[NSIG]; /* by Slurm */
+    int64_t signalled_at[NSIG]; /* by Slurm, and not yet by the head */
+    int64_t terminated_at;      /* when Slurm last sent SIGTERM; or 0 */
+    ev_timer headless;
 };
 
 /* It is static because a signal handler has no context. Its `data` is the agent. */
@@ -233,11 +238,29 @@ static void on_frame(struct channel *head, enum control_type type, struct wire_r
         on_frame_before_launch(agent, type, body);
 }
 
+/* When Slurm ends a batch job, mpirun may be killed as soon as the script dies. The ranks have had
+ * SIGTERM then, or are about to, and may go on saving their work until Slurm kills them. */
+static void on_headless(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    const struct agent *agent = CONTAINER_OF(timer, struct agent, headless);
+    if (!agent->terminated_at || !ranks_are_running(agent->job->ranks) ||
+        now_ns() - agent->terminated_at > agent->job->launch.grace * NS_PER_SECOND)
+        ev_break(loop, EVBREAK_ALL);
+}
+
 static void on_head_lost(struct channel *channel, const char *why)
 {
     if (why)
         message("lost the launcher: %s", why);
-    ev_break(EV_DEFAULT, EVBREAK_ALL);
+    struct agent *agent = CONTAINER_OF(channel, struct agent, head);
+    if (!agent->is_in_slurm || agent->is_fork || !agent->job ||
+        !ranks_are_running(agent->job->ranks)) {
+        ev_break(EV_DEFAULT, EVBREAK_ALL);
+        return;
+    }
+    rank_output_ignore_window(agent->job->output);
+    ev_timer_init(&agent->headless, on_headless, SLURM_SIGNAL_SECONDS, SLURM_SIGNAL_SECONDS);
+    ev_timer_start(EV_DEFAULT, &agent->headless);
 }
 
 /* The ranks get the signal. If it ends them, the head ends the job as for any other failure. */
@@ -245,6 +268,8 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     struct agent *agent = watcher->data;
     int signal = watcher->signum;
+    if (signal == SIGTERM)
+        agent->terminated_at = now_ns();
     if (agent->job && agent->is_in_slurm)
         agent->signalled_at[signal] = now_ns();
     else if (agent->job)

@@ -61,7 +61,12 @@ void gpu_list_answer(void)
      * still go to a rank of its own, so then the variable is believed. */
     while ((size_t)instances < listed.count && text_starts_with(listed.items[instances], "MIG-"))
         instances++;
-    bool hides_some = count > 0 && count < instances;
+    /* So is Slurm's list, for GPUs that CUDA does not know. */
+    if (*cause.text && listed.count && getenv("SLURM_JOB_ID")) {
+        *cause.text = '\0';
+        instances = (int)listed.count;
+    }
+    bool hides_some = !*cause.text && count < instances;
     wire_put_text(&answer, cause.text);
     for (int i = 0; i < (hides_some ? instances : count); i++) {
         char *ordinal = alloc_format("%d", i), *cpus = hides_some ? NULL : cpus_near(i);

@@ -244,6 +244,11 @@ struct ranks *ranks_create(struct ranks_config config)
     return ranks;
 }
 
+bool ranks_are_running(const struct ranks *ranks)
+{
+    return ranks->running > 0 || rank_output_is_open(ranks->config.output);
+}
+
 pid_t ranks_pid(const struct ranks *ranks, int local_rank)
 {
     return ranks->children[local_rank].is_running ? ranks->children[local_rank].pid : 0;

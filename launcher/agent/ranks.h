@@ -41,5 +41,7 @@ void ranks_handle_exit(struct ranks *ranks, pid_t pid, int status, const struct 
 /* Signals each rank's process group. `ending` says that the job is being ended, and that SIGKILL
  * will follow if need be. */
 void ranks_signal(struct ranks *ranks, int signal, bool ending);
+/* Whether a rank, or a program that a rank's script has started, may still be at work. */
+bool ranks_are_running(const struct ranks *ranks);
 /* Returns 0 unless that rank is running. */
 pid_t ranks_pid(const struct ranks *ranks, int local_rank);

@@ -61,10 +61,12 @@ void environment_add_settings(struct strings *forced)
             strings_add(forced, *variable);
 }
 
-void environment_add_defaults(struct strings *defaults, enum environment_scope scope)
+void environment_add_defaults(struct strings *defaults, enum environment_scope scope,
+                              bool with_search_paths)
 {
     for (char **variable = environ; *variable; variable++)
-        if (environment_is_default(*variable, scope))
+        if (environment_is_default(*variable, scope) &&
+            (with_search_paths || !variable_group_has(VARIABLES_SEARCH_PATHS, *variable)))
             strings_add(defaults, *variable);
     if (getenv("RANK")) /* A bare name sets nothing, but has_wrong_torch_rank needs to know. */
         strings_add(defaults, "RANK");

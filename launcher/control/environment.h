@@ -25,7 +25,8 @@ enum environment_scope {
 
 /* In the head: these add this process's variables to a launch's `forced` and `defaults`. */
 void environment_add_settings(struct strings *forced);
-void environment_add_defaults(struct strings *defaults, enum environment_scope scope);
+void environment_add_defaults(struct strings *defaults, enum environment_scope scope,
+                              bool with_search_paths);
 /* In the head: whether a variable, as NAME=VALUE, is among the defaults of that scope. */
 bool environment_is_default(const char *assignment, enum environment_scope scope);
 /* In an agent: takes the job's MPI settings as its own. */

@@ -9,6 +9,8 @@
 
 #define PATTERNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+enum { SHORTEST_TOKEN = 20 }; /* A name that is as long in a URL is hardly a user's. */
+
 /* clang-format off */
 static const struct {
     const char *const *patterns, *const *exceptions;
@@ -19,7 +21,8 @@ static const struct {
     [VARIABLES_CREDENTIALS] = {
         PATTERNS("*TOKEN", "*TOKEN_*", "*SECRET", "*SECRET[_SK]*", "*PASSW*", "*PASSPHRASE*",
                  "*_PASS", "*_PWD", "*_PSW", "SSHPASS", "*CREDENTIAL*", "*_CREDS", "*_KEY",
-                 "*_KEY_*", "*APIKEY*", "*API_KEYS", "*ACCESSKEY*", "*PRIVATEKEY*", "*_AUTH",
+                 "*_KEY_*", "*APIKEY*", "*API_KEYS", "*ACCESSKEY*", "*ACCESS_KEY*", "*_SAS",
+                 "*PRIVATEKEY*", "*_AUTH",
                  "*_AUTH_CONFIG", "*AUTHORIZATION*", "*JWT*", "*_PAT", "*COOKIE", "*WEBHOOK*",
                  "*CONNECTION_STRING", "SENTRY_DSN", "OTEL_*_HEADERS", "BW_SESSION", "OP_SESSION_*",
                  "AWS_ROLE_ARN", "IDENTITY_HEADER"),
@@ -40,6 +43,7 @@ static const struct {
     [VARIABLES_SESSION] = {
         PATTERNS("HOST", "HOSTNAME", "DISPLAY", "XAUTHORITY", "KRB5CCNAME", "SSH_*", "SUDO_*",
                  "GPG_AGENT_INFO", "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DBUS_*", "TMUX*",
+                 "BASH_FUNC_*",
                  /* Horovod and the MPI Operator keep these from their workers. */
                  "_HOROVOD_SECRET_KEY", "K_MPI_JOB_ROLE") },
     [VARIABLES_NODE] = {
@@ -48,7 +52,10 @@ static const struct {
                  "SLURM_TOPOLOGY_*", "SGE_BINDING", "SGE_HGR_*", "SGE_JOB_SPOOL_DIR") },
     [VARIABLES_PROVIDED] = {
         PATTERNS("HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PWD", "OLDPWD", "SHLVL", "_",
-                 "BASH_FUNC_*", "SLURM_*", "PBS_*", "LSB_*", "FLUX_*") },
+                 "SLURM_*", "PBS_*", "LSB_*", "FLUX_*"),
+        /* ssh reaches these schedulers' hosts, so only mpirun can tell the ranks of their job. */
+        PATTERNS("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAY*", "PBS_O_*", "PBS_QUEUE", "LSB_JOBID",
+                 "LSB_JOBNAME", "LSB_JOBINDEX*", "LSB_QUEUE") },
     [VARIABLES_SLURM_JOB] = {
         PATTERNS("SLURM_JOB_*", "SLURM_JOBID", "SLURM_ARRAY_*", "SLURM_SUBMIT_*", "SLURM_NNODES",
                  "SLURM_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_RESTART_COUNT", "SLURM_GPUS",
@@ -102,16 +109,18 @@ static bool matches(const char *const *patterns, const char *name)
     return false;
 }
 
-/* Finds a private key, a connection string's password, or SCHEME://USER:PASSWORD@HOST. */
+/* Finds a private key, a connection string's password, SCHEME://USER:PASSWORD@HOST or
+ * SCHEME://TOKEN@HOST. */
 static bool holds_secret(const char *value)
 {
     for (const char *url = value; (url = strstr(url, "://"));) {
         url += strlen("://");
         const char *at = memrchr(url, '@', strcspn(url, "/ \t\n"));
-        if (at && memchr(url, ':', (size_t)(at - url)))
+        if (at && (memchr(url, ':', (size_t)(at - url)) || at - url >= SHORTEST_TOKEN))
             return true;
     }
-    return strstr(value, "PRIVATE KEY-----") || strcasestr(value, "password=");
+    return strstr(value, "PRIVATE KEY-----") || strcasestr(value, "password=") ||
+           strstr(value, "AccountKey=") || strstr(value, "AccessKey=");
 }
 
 bool variable_group_has(enum variable_group group, const char *assignment)

@@ -86,8 +86,9 @@ static int use_this_machine(struct job *job, struct cause *cause)
                      cause);
 }
 
-static int resolve_slots(struct policy *policy, struct cause *cause)
+static int resolve_slots(struct job *job, struct cause *cause)
 {
+    struct policy *policy = &job->policy;
     const char *slots = setting_text(SETTING_DEFAULT_SLOTS);
     policy->counts_hwthreads |=
         strcmp(slots, "hwthreads") == 0 ||
@@ -105,8 +106,14 @@ static int resolve_slots(struct policy *policy, struct cause *cause)
         policy->wraps = false;
     }
     const char *step = setting_text(SETTING_HYDRA_PPN);
-    if (policy->wraps && !policy->ppn && *step && !text_has_word("all allcores", step) &&
-        !text_to_int(step, 1, MAX_RANKS, &policy->ppn))
+    if (policy->wraps && !policy->ppn && text_has_word("all allcores", step)) {
+        policy->wraps = false;
+        policy->counts_hwthreads |= strcmp(step, "all") == 0;
+        for (int i = 0; i < job->hosts.count; i++)
+            if (!job->hosts.items[i]->slots_stated)
+                job->hosts.items[i]->slots = UNSTATED;
+    }
+    if (policy->wraps && !policy->ppn && *step && !text_to_int(step, 1, MAX_RANKS, &policy->ppn))
         return cause_set(cause, -EINVAL, "I_MPI_PERHOST must be a number, not '%s'", step);
     return 0;
 }
@@ -120,16 +127,21 @@ int allocation_resolve(struct job *job, struct cause *cause)
         hosts_free(&job->sections[0].hosts);
         rc = hostfile_read(policy->file, &job->sections[0].hosts, cause);
     }
+    bool has_shared_hosts = job->hosts.count;
     if (rc == 0)
         rc = gather_named_hosts(job, cause);
+    int naming = 0;
+    for (int i = 0; i < job->section_count; i++)
+        naming += job->sections[i].hosts.count > 0;
     if (rc == 0 && job->kubernetes.selector) /* the head adds the pods later */
         return job->hosts.count || policy->file
                    ? cause_set(cause, -EINVAL,
                                "--pods chooses the hosts, so no others can be named")
-                   : resolve_slots(&job->policy, cause);
+                   : resolve_slots(job, cause);
     if (rc == 0 && !job->hosts.count)
         rc = take_default_hosts(job, cause);
-    struct batch_job batch = { 0 };
+    struct batch_job batch = { .is_wanted_whole =
+                                   !has_shared_hosts && naming && naming < job->section_count };
     if (!job->kubernetes.is_used)
         scheduler_find_job(&batch);
     if (rc == 0 && policy->file && !by_line)
@@ -149,5 +161,5 @@ int allocation_resolve(struct job *job, struct cause *cause)
      * be meant. So it is reached through kubectl like the rest. */
     if (job->kubernetes.is_used && job->hosts.local)
         job->hosts.local->is_local = strcmp(job->hosts.local->name, "localhost") == 0;
-    return rc < 0 ? rc : resolve_slots(&job->policy, cause);
+    return rc < 0 ? rc : resolve_slots(job, cause);
 }

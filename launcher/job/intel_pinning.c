@@ -20,11 +20,11 @@ static bool convert_list(char *text, struct buffer *out)
     return true;
 }
 
-/* Returns the first number in OMP_NUM_THREADS, as the first program gets it; or 0. */
-static int count_threads(const struct job *job)
+/* Returns the first number in OMP_NUM_THREADS, as a program gets it; or 0. */
+static int count_threads(const struct job *job, int section)
 {
     static const char start[] = "OMP_NUM_THREADS=";
-    const struct strings *lists[] = { &job->variables, &job->sections[0].program.variables };
+    const struct strings *lists[] = { &job->variables, &job->sections[section].program.variables };
     const char *value = getenv("OMP_NUM_THREADS");
     for (size_t l = 0; l < COUNT_OF(lists); l++)
         for (size_t i = 0; i < lists[l]->count; i++)
@@ -51,8 +51,11 @@ static bool parse_domain(struct job *job, char *text)
     policy->domain_size = 1;
     if (text && strcmp(text, "compact") != 0)
         return false;
+    for (int i = 1; strcmp(shape, "omp") == 0 && i < job->section_count; i++)
+        if (count_threads(job, i) != count_threads(job, 0))
+            return false;
     if (strcmp(shape, "omp") == 0 || strcmp(shape, "auto") == 0)
-        policy->domain_size = *shape == 'o' ? count_threads(job) : 0;
+        policy->domain_size = *shape == 'o' ? count_threads(job, 0) : 0;
     else if (!text_to_int(shape, 1, MAX_CPUS, &policy->domain_size))
         return policy_parse_level(shape, &policy->bind_level);
     return true;
@@ -73,6 +76,7 @@ void intel_pinning_apply(struct job *job)
                  : says(SETTING_PIN_LIST, "allcores")
                      ? parse_domain(job, (char[]){ "core" })
                      : convert_list(text, &lists) && policy_parse_lists(policy, lists.memory);
+    policy->lists_are_intels = true;
     if (!known)
         policy->bind = BIND_UNSTATED;
     if (!known && !job->quiet)

@@ -53,11 +53,15 @@ static const char *hydra_launcher(const struct job *job)
 int launcher_choice_from_settings(struct job *job, struct cause *cause)
 {
     const char *name = hydra_launcher(job), *plm = setting_text(SETTING_PLM);
-    bool by_ssh = text_list_allows(plm, "rsh ssh"), by_srun = text_list_allows(plm, "slurm");
+    bool by_ssh = text_list_allows(plm, "rsh ssh"),
+         by_srun = text_list_allows(plm, "slurm") && !setting_is_on(SETTING_FORCE_SSH);
     if (job->launcher || (!*name && by_ssh && by_srun))
         return 0;
     if (*name && by_ssh)
         return launcher_choice_set(job, name, "the setting hydra_launcher", cause);
-    name = by_srun ? "slurm" : plm;
+    /* What a list leaves, beside ssh, is srun in Slurm and otherwise only this machine. */
+    name = by_srun && (*plm != '^' || getenv("SLURM_JOB_ID")) ? "slurm"
+           : *plm == '^'                                      ? "fork"
+                                                              : plm;
     return launcher_choice_set(job, by_ssh ? "ssh" : name, "the setting plm", cause);
 }

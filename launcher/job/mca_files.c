@@ -96,13 +96,30 @@ static int read_file(const char *path, int flags, struct job *job, struct cause 
     return rc;
 }
 
+/* A relative name that is not in the working directory may be in a folder that a setting lists. */
+static char *find_file(const char *name)
+{
+    struct strings folders = { 0 };
+    strings_add_words(&folders, setting_text(SETTING_PARAM_PATH), ":");
+    char *path = alloc_format("%s", name);
+    for (size_t i = 0; *name != '/' && i < folders.count && access(path, F_OK) < 0; i++) {
+        free(path);
+        path = alloc_format("%s/%s", folders.items[i], name);
+    }
+    strings_free(&folders);
+    return path;
+}
+
 static int read_list(const char *list, int flags, struct job *job, struct cause *cause)
 {
     struct strings paths = { 0 };
     strings_add_words(&paths, list, ",:");
     int rc = 0;
-    for (size_t i = 0; i < paths.count && rc == 0; i++)
-        rc = read_file(paths.items[i], flags, job, cause);
+    for (size_t i = 0; i < paths.count && rc == 0; i++) {
+        char *path = find_file(paths.items[i]);
+        rc = read_file(path, flags, job, cause);
+        free(path);
+    }
     strings_free(&paths);
     return rc;
 }

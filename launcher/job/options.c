@@ -226,6 +226,18 @@ static int take_named_variables(struct option_parser *p)
     int rc = has_library ? 0 : take_named_variable(p, SETTING_LIBRARY);
     for (size_t i = 0; i < COUNT_OF(named) && rc == 0; i++)
         rc = take_named_variable(p, named[i]);
+    /* Intel's launcher takes these from -genv too, as if they were in its own environment. */
+    for (char **item = p->job->variables.items; item && *item && rc == 0; item++) {
+        char *name = alloc_format("%s", *item), *value = name;
+        strsep(&value, "=");
+        if (value &&
+            (text_starts_with(name, "I_MPI_HYDRA_") ||
+             text_has_word("I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT", name)) &&
+            setenv(name, value, 1) < 0)
+            rc = cause_from_errno(p->cause, "cannot set a variable");
+        free(name);
+    }
+    settings_invalidate();
     return rc;
 }
 

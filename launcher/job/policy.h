@@ -50,6 +50,7 @@ struct policy {
         BIND_TO_DOMAINS,  /* Intel's way: to domain_size adjacent objects of bind_level */
     } bind;
     enum level bind_level;
+    bool lists_are_intels; /* so they repeat, and CPUs that are not usable are no error */
     char *cpu_lists; /* the kernel's numbers for each of a host's ranks, as in "0+2,4-7"; or NULL */
     int domain_size; /* 0 for an equal share of the host */
     /* Ranks go to the packages in equal blocks, or in turn, or fill one before the next. */

@@ -150,6 +150,22 @@ static int match_hosts(struct hosts *hosts, const struct hosts *nodes, bool conf
     return 0;
 }
 
+/* match_hosts then gives each host its node's slots. */
+static int add_other_nodes(struct hosts *hosts, const struct hosts *nodes, struct cause *cause)
+{
+    int rc = 0;
+    for (int i = 0; i < nodes->count && rc == 0; i++) {
+        struct host *host = hosts_match(hosts, nodes->items[i]->name);
+        struct host_spec spec = { nodes->items[i]->name, UNSTATED, UNSTATED, .bare_slots = UNSTATED,
+                                  .is_elsewhere = true };
+        if (host)
+            host->slots = UNSTATED;
+        else if (!(nodes->items[i]->is_local && hosts->local))
+            rc = hosts_add(hosts, &spec, cause);
+    }
+    return rc;
+}
+
 static bool has_srun(void)
 {
     char *path = NULL;
@@ -180,8 +196,11 @@ int scheduler_apply(struct batch_job *batch, struct job *job, struct cause *caus
                    : 0;
     if (job->needs_batch_job && !nodes->count)
         return cause_set(cause, -EINVAL, "-rmk names a scheduler, but this is not one of its jobs");
-    /* A container that srun has started on the job's only node usually has no srun of its own. */
-    bool is_all_here = nodes->count == 1 && nodes->local && getenv("SLURMD_NODENAME");
+    /* A step on the job's only node needs no other, and may be in a container that has no srun. A
+     * batch script does, since Slurm sends its signals and its grace period only to steps. */
+    bool is_in_script = getenv("SLURM_TASK_PID") && !getenv("SLURM_STEP_ID");
+    bool is_all_here = nodes->count == 1 && nodes->local && getenv("SLURMD_NODENAME") &&
+                       !is_in_script && !is_asked;
     job->in_slurm = batch->is_slurm;
     job->uses_srun = confined && !is_all_here && (is_asked || has_srun());
     /* Ranks that are to have more CPUs than Slurm's tasks leave room for fewer. */
@@ -193,7 +212,13 @@ int scheduler_apply(struct batch_job *batch, struct job *job, struct cause *caus
     if (whole) {
         *hosts = *nodes;
         *nodes = (struct hosts){ 0 };
-    } else if (nodes->count && match_hosts(hosts, nodes, confined, cause) < 0) {
+        /* A scheduler may list a node several times, as for each of its queues. */
+        hosts->entry_count = job->policy.ppn ? 0 : hosts->entry_count;
+        for (int i = 0; job->policy.ppn && i < hosts->count; i++)
+            hosts_add_entry(hosts, hosts->items[i], hosts->items[i]->slots);
+    } else if (nodes->count &&
+               ((batch->is_wanted_whole && add_other_nodes(hosts, nodes, cause) < 0) ||
+                match_hosts(hosts, nodes, confined, cause) < 0)) {
         return -EINVAL;
     }
     if (job->uses_srun && hosts->local)

@@ -7,6 +7,8 @@
 /* All zeros means that there is no batch job. */
 struct batch_job {
     struct hosts nodes;
+    bool
+        is_wanted_whole; /* Only some of the programs name hosts, so the others may use any node. */
     bool is_slurm;
     struct cause fault; /* empty unless the nodes could not be read */
 };

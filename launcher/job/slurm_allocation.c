@@ -181,7 +181,14 @@ int slurm_allocation_apply(struct job *job, bool whole, struct cause *cause)
     const struct policy *policy = &job->policy;
     bool is_mapped = policy->map_stated || policy->per_host || policy->ppn || policy->file ||
                      policy->cpus_per_rank || policy->hosts_by != HOSTS_BY_SLOT;
-    if (!is_mapped && policy->bind == BIND_UNSTATED && !policy->cpu_set &&
+    /* A job with fewer ranks than tasks may be one of several at once, which would share the CPUs.
+     */
+    long spare = 0;
+    for (int i = 0; i < job->hosts.count; i++)
+        spare += job->hosts.items[i]->slots;
+    for (int i = 0; i < job->section_count; i++)
+        spare = job->sections[i].rank_count ? spare - job->sections[i].rank_count : 0;
+    if (whole && spare <= 0 && !is_mapped && policy->bind == BIND_UNSTATED && !policy->cpu_set &&
         read_number("SLURM_CPUS_PER_TASK", &job->cpus_per_task, cause) < 0)
         return -EINVAL;
     if (whole && !is_mapped && !policy->skips_local && follow_tasks(job, cause) < 0)

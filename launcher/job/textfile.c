@@ -59,6 +59,14 @@ static void normalise(char *text)
     *out = '\0';
 }
 
+/* After other words a space must follow, since a path or a pattern may start in the same way. */
+static bool starts_comment(const char *at, int syntax, bool starts_line)
+{
+    return ((syntax & TEXTFILE_LINE_COMMENTS && text_starts_with(at, "//")) ||
+            (syntax & TEXTFILE_BLOCK_COMMENTS && text_starts_with(at, "/*"))) &&
+           (starts_line || !at[2] || isspace((unsigned char)at[2]));
+}
+
 /* Returns the end of the line that starts at `at`, or of the part before a comment. Lines that
  * continue it are joined to it, and counted in `number`. */
 static char *find_end(char *at, int syntax, int *number)
@@ -66,8 +74,7 @@ static char *find_end(char *at, int syntax, int *number)
     char quote = '\0', previous = '\0'; /* `previous` leaves out spaces */
     for (bool starts_word = true; *at && *at != '\n'; at++) {
         if (starts_word && !quote && previous != '=' &&
-            (*at == '#' || (syntax & TEXTFILE_LINE_COMMENTS && text_starts_with(at, "//")) ||
-             (syntax & TEXTFILE_BLOCK_COMMENTS && text_starts_with(at, "/*"))))
+            (*at == '#' || starts_comment(at, syntax, !previous)))
             break;
         size_t after = *at == '\\' ? 1 + strspn(at + 1, " \t") : 0;
         if (syntax & TEXTFILE_CONTINUATION && after && (at[after] == '\n' || !at[after])) {

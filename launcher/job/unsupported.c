@@ -27,7 +27,6 @@ static const struct {
     { "prte_set_default_slots_override", OFF, "use -N", REFUSED },
     { "ras_base_multiplier", "1", "list the hosts with -H or --hostfile", REFUSED },
     { "ras_slurm_enable_*_alloc", OFF, "run mpirun in salloc or sbatch", REFUSED },
-    { "plm_[rs]sh_force_[rs]sh", OFF, "use --launcher ssh", REFUSED },
     { "rmaps_rank_file_physical", OFF, "use logical numbers, or --bind-to user:LIST", REFUSED },
     { "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST I_MPI_PIN_AFFINITY_LIST", "", "use --cpu-set, or --bind-to user:LIST", REFUSED },
     { "hwloc_*_mem_alloc_policy HYDRA_MEMBIND I_MPI_BIND_NUMA I_MPI_HBW_POLICY", "none", "run the program under numactl", REFUSED },
@@ -86,6 +85,9 @@ static int check_variable(const struct job *job, const char *variable, struct ca
         !(is_mca || text_starts_with(variable, "I_MPI_") || text_starts_with(variable, "HYDRA_") ||
           text_starts_with(variable, "MPIEXEC_")))
         return 0;
+    if (text_starts_with(variable, "I_MPI_PIN_") && *setting_text(SETTING_PIN) &&
+        !setting_is_on(SETTING_PIN))
+        return 0;
     variable += is_mca ? strlen("OMPI_MCA_") : 0;
     char *name = alloc_format("%.*s", (int)(value - 1 - variable), variable);
     size_t row = 0;
@@ -135,7 +137,8 @@ int unsupported_check(const struct job *job, struct cause *cause)
     if (!job->quiet && !*setting_text(SETTING_PARAM_FILES))
         warn_of_option_files();
     if (!job->quiet && setting_is_on(SETTING_HYDRA_PPN) && job->hosts.count > 1 &&
-        !job->policy.wraps && !job->policy.per_host && !job->policy.map_stated)
+        !job->policy.wraps && !job->policy.per_host && !job->policy.map_stated &&
+        !text_has_word("all allcores", setting_text(SETTING_HYDRA_PPN)))
         message("warning: I_MPI_PERHOST has no effect without -f or -hosts; use -ppn");
     int rc = check_named(job, &job->variables, cause);
     for (int i = 0; i < job->section_count && rc == 0; i++)

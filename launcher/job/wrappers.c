@@ -13,8 +13,10 @@ static int parse_launch_agent(struct job *job, const char *text, struct cause *c
     bool is_valid =
         strings_add_quoted(&words, text) && words.count &&
         text_has_word("orted prted muster-agent", basename(words.items[words.count - 1]));
-    for (size_t i = 0; is_valid && i + 1 < words.count; i++)
+    for (size_t i = 0; is_valid && i + 1 < words.count; i++) {
         strings_add(&job->launch_agent, words.items[i]);
+        is_valid = !strpbrk(words.items[i], ";&|<>$`") && *words.items[i] != '~'; /* for a shell */
+    }
     if (is_valid && words.count == 1 && strchr(text, '/') && !job->quiet)
         message("warning: the launch agent %.80s is not run; use --prefix, or 'WRAPPER orted'",
                 text);
@@ -23,7 +25,7 @@ static int parse_launch_agent(struct job *job, const char *text, struct cause *c
                ? 0
                : cause_set(cause, -EINVAL,
                            "the launch agent must be 'WRAPPER orted', with a wrapper that runs "
-                           "its arguments, not '%.200s'",
+                           "its arguments and no shell syntax, not '%.200s'",
                            text);
 }
 

@@ -139,12 +139,25 @@ static int choose_numbers(struct planner *planner, int host, char *list, bool *c
 static int choose_from_lists(struct planner *planner, const struct placed_rank *rank, bool *chosen)
 {
     const char *lists = planner->policy.cpu_lists, *own = lists;
-    for (int i = 0; i < rank->local_rank; i++)
-        own = strchr(own, ',') ? strchr(own, ',') + 1 : lists;
+    bool is_intels = planner->policy.lists_are_intels;
+    for (int i = 0; own && i < rank->local_rank; i++)
+        own = strchr(own, ',') ? strchr(own, ',') + 1 : is_intels ? lists : NULL;
+    int count = planner->topologies[rank->host].count;
+    if (!own) {
+        memset(chosen, true, (size_t)count);
+        return 0;
+    }
     char *list = alloc_format("%.*s", (int)strcspn(own, ","), own);
     for (char *plus = list; (plus = strchr(plus, '+'));)
         *plus = ',';
-    return choose_numbers(planner, rank->host, list, chosen);
+    int rc = choose_numbers(planner, rank->host, list, chosen);
+    if (rc == 0 || !is_intels)
+        return rc;
+    /* The variable may be an image's, and know nothing of this host's cpuset. */
+    cause_set(&planner->plan.warning, 0, "I_MPI_PIN_PROCESSOR_LIST is not followed: %s",
+              planner->cause->text);
+    memset(chosen, true, (size_t)count);
+    return 0;
 }
 
 /* The numbers in --cpu-set count the host's CPUs before the set has narrowed them. */

@@ -23,7 +23,7 @@ teardown_file() { lab_down; }
 }
 
 @test "the same holds with 64 ranks' keys on each host" {
-    grows_linearly 200 2000 1 "$KEYS" 64
+    grows_linearly 200 2000 1 "$PUTTER" 64
     ((memory < 64 << 10))
 }
 

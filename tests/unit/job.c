@@ -227,6 +227,9 @@ static void srun_is_used_unless_the_job_cannot_or_says_not_to(void **state)
     check_launcher("SLURMD_NODENAME=n1 -H n2.site,localhost x", "srun n2 n1");
     check_launcher("SLURM_JOB_NODELIST=n1 x", "srun n1");
     check_launcher("SLURM_JOB_NODELIST=n1 SLURMD_NODENAME=n1 x", "slurm n1*");
+    check_launcher("SLURM_JOB_NODELIST=n1 SLURMD_NODENAME=n1 SLURM_TASK_PID=2 x", "srun n1");
+    check_launcher("--mca plm_rsh_force_rsh 1 x", "slurm n1 n2");
+    check_launcher("--mca plm ^rsh x", "srun n1 n2");
     check_launcher("-H localhost x", "plain localhost*");
     check_launcher("SLURMD_NODENAME=n1 --launcher ssh x", "slurm n1* n2");
     check_launcher("--mca plm rsh x", "slurm n1 n2");

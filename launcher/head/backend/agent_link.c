@@ -125,7 +125,7 @@ static bool try_with_ticket(struct agent_link *link)
 {
     if (link->connect_back.accepts_ticket || !connect_back_lacked_stdio(&link->connect_back))
         return false;
-    link->connect_back.accepts_ticket = true;
+    link->lacks_stdio = true;
     start_again(link);
     return true;
 }
@@ -220,8 +220,9 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     bool timed_out = link->state == AGENT_LINK_STARTING && seconds_left(link) <= 0.01;
     if (may_yet_connect_back(link) && !timed_out) {
         /* The command returned without a word, so the agent may be missing from that place. A shell
-         * would be of no use, since such a command has no stdin. */
-        if (!try_with_ticket(link) && !try_next_place(link, AGENT_BY_SHELL))
+         * would be of no use, since such a command has no stdin. But while something holds its
+         * stdout, the agent's key may yet come. */
+        if (link->channel.is_open || !try_next_place(link, AGENT_BY_SHELL))
             set_deadline(link, seconds_left(link));
         return;
     }
@@ -367,6 +368,7 @@ static void start_command(struct agent_link *link)
     backend_add_agent(backend, link->place, &words);
     if (link->verbose)
         backend_show_command(backend, &words); /* before the ticket is added */
+    link->connect_back.accepts_ticket = link->lacks_stdio;
     int rc = 0;
     if (backend->carries_channel || link->place == AGENT_BY_SHELL)
         connect_back_cancel(&link->connect_back);
@@ -405,7 +407,7 @@ void agent_link_start_second(struct agent_link *link, const struct agent_link *f
     prepare(link, first->backend, first->host, events, owner);
     link->place = first->place;
     link->tried_places = first->tried_places;
-    link->connect_back.accepts_ticket = first->connect_back.accepts_ticket;
+    link->lacks_stdio = first->lacks_stdio;
     start_command(link);
 }
 

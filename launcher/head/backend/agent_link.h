@@ -48,20 +48,21 @@ struct agent_link {
     struct host_network network; /* from the hello */
 
     /* For a backend that has add_task */
-    bool is_task; /* The agent is a task of the backend's command, and that task has not ended. */
-    bool verbose;
-    enum agent_place place; /* where the command looks for the agent */
     struct command command;
     struct connect_back connect_back;
+    enum agent_place place; /* where the command looks for the agent */
+    bool is_task; /* The agent is a task of the backend's command, and that task has not ended. */
+    bool verbose;
 
     /* Private */
-    const struct agent_link_events *events;
-    bool was_task;         /* so the host has yet to get a command of its own */
-    unsigned tried_places; /* a bit for each at which it was missing */
-    struct agent_copy copy;
+    bool was_task;             /* so the host has yet to get a command of its own */
+    bool lacks_stdio;          /* as an earlier run of the command has shown */
+    unsigned tried_places;     /* a bit for each at which it was missing */
     bool counts_as_starting;   /* against the backend's max_starting */
     bool found_other_protocol; /* so the present command is being killed */
     bool connected_back;       /* so the channel no longer depends on the process */
+    const struct agent_link_events *events;
+    struct agent_copy copy;
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
     char *last_error;    /* the command's own words behind retry_reason */

@@ -53,6 +53,9 @@ char *link_failure_explain(const struct agent_link *link, const char *last_line,
     const char *name = link->host->name;
     if (agent_copy_refusal(last_line))
         return explain_missing(link, agent_copy_refusal(last_line));
+    if (diagnosis.verdict == VERDICT_NO_AGENT && backend->job->launch_agent.count)
+        return alloc_format("the launch agent cannot start Muster's agent, or a shell, on %s: %s",
+                            name, last_line);
     if (diagnosis.verdict == VERDICT_NO_AGENT)
         return explain_missing(link,
                                "it has no shell (" AGENT_COPY_SHELL "); install Muster there");

@@ -81,7 +81,8 @@ void slurm_step_take_line(struct slurm_step *step, char *line)
     long task = strtol(line, &end, 10);
     if (end > line && *end == ':' && task >= 0 && task < step->count)
         take_task_line(step, (int)task, text_trim(end + 1));
-    else if (*line && !strstr(line, "cpu binding")) /* srun says that of --cpu-bind=none */
+    /* srun remarks on --cpu-bind=none, and follows a usage error with advice. */
+    else if (*line && !strstr(line, "cpu binding") && !text_starts_with(line, "Try "))
         cause_set(&step->backend->shared_error, 0, "%s", line);
 }
 

@@ -178,8 +178,9 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         own.host_number = number_of[h] - 1;
         own.host_name = public_name(job->hosts.items[h]);
         enum environment_scope scope = launch_builder_scope(job, job->hosts.items[h]);
+        /* A launch agent has set the search paths of its image, which must come first. */
         if (!defaults[scope].count)
-            environment_add_defaults(&defaults[scope], scope);
+            environment_add_defaults(&defaults[scope], scope, !job->launch_agent.count);
         own.defaults = defaults[scope];
         struct buffer *frame = channel_begin(&links[h].channel, type);
         if (type == CONTROL_LIST_GPUS)
