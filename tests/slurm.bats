@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Starting agents with srun, on a real Slurm, and what happens when Slurm acts on the job.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031
 load helpers
 load slurm
 
@@ -102,12 +102,12 @@ trap 'eventually test -e go; echo saved >>saved; exit' TERM
 echo ready $$
 while :; do sleep 0.1 & wait; done
 RANK
-    id=$(slurm_run sbatch --parsable -N1 -n2 -o log --wrap 'sh -c "echo \$\$ >head; exec mpirun bash rank"; true')
+    id=$(slurm_run sbatch --parsable -N1 -n2 -o log --wrap 'sh -c "echo \$\$ >pid; exec mpirun bash rank"; true')
     eventually has_lines 2 ready
     slurm_run scancel --signal=USR1 "$id"
     eventually has_lines 2 warned
     # Where Slurm tracks processes by cgroup, it kills all of the batch step's once the script has died.
-    mapfile -t doomed < <(pgrep -P "$(<head)" | xargs -I{} sh -c 'pgrep -P {}; echo {}'; cat head)
+    mapfile -t doomed < <(pgrep -P "$(<pid)" | xargs -I{} sh -c 'pgrep -P {}; echo {}'; cat pid)
     kill -STOP "${doomed[@]}"
     slurm_run scancel "$id"
     kill -KILL "${doomed[@]}" || true
