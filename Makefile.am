@@ -166,10 +166,11 @@ RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS=
 
 # `make check BATS=tests/hosts.bats` runs one file.
 check-local: stage/stamp $(MPI_USERS) $(check_PROGRAMS)
-	@$(RUN_BATS) $(BATS)
+	@$(RUN_BATS) $(or $(BATS),--filter-tags '!slow' tests)
 
 check-apps: all
-	@$(MAKE) -s $(MPI_USERS)
+	@$(MAKE) -s $(MPI_USERS) $(check_PROGRAMS)
+	@$(if $(BATS),,$(RUN_BATS) --filter-tags slow tests)
 	@export JOBS=1; $(RUN_BATS) $(or $(BATS),tests/apps)
 
 .PHONY: bench check-apps demo

@@ -7,7 +7,9 @@
 
 static void add_substring(struct strings *strings, const char *text, size_t length)
 {
-    strings->items = alloc_resize(strings->items, strings->count + 2, sizeof(char *));
+    /* The capacity is implicit: it doubles whenever the count is a power of two. */
+    if (!(strings->count & (strings->count - 1)))
+        strings->items = alloc_resize(strings->items, 2 * strings->count + 2, sizeof(char *));
     strings->items[strings->count++] = alloc_format("%.*s", (int)length, text);
     strings->items[strings->count] = NULL;
 }

@@ -74,7 +74,7 @@ finish_chatter() {
     [[ ${PIPESTATUS[0]} == 0 && $(<count) == 1000000 ]]
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "a few jobs with a random fault each end properly" {
     LIMIT=200 limited python3 "$SOURCE/tests/soak.py" "$STAGE/bin/mpirun" "$PROGRAMS/phases" "${SEED:-1}" 8
 }

@@ -156,7 +156,7 @@ load helpers
     expect 0 "3 ranks say *" "3 ranks say *"
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "1,000 ranks run under a soft limit of 1,024 open files, and keep that limit" {
     LIMIT=300 run limited prlimit --nofile=1024: "$STAGE/bin/mpirun" -np 1000 \
         sh -c '[ $(ulimit -n) = 1024 ] && [ $PMI_FD -lt 20 ] && exec "$0"' "$EXAMPLES/reduce_sum"

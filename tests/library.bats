@@ -99,7 +99,7 @@ short_suite() {
     done
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "a message can be longer than 4 GiB" {
     for btl in sm tcp; do
         run mpirun -np 2 --mca btl "$btl" "$PROGRAMS/volume" beyond_4_gib

@@ -205,7 +205,7 @@ expect_cpus() {
     expect 0 "RANK  HOST       LOCAL  CPUS          PROGRAM" "   0  localhost      0  $cpu * awk" "$cpu"
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "bindings are Open MPI 4's, but for the documented differences" {
     need_peers
     LIMIT=300 limited python3 "$SOURCE/tests/open_mpi_maps.py" one-host 25

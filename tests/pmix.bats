@@ -85,7 +85,7 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "400 local PMIx clients work, with more descriptors in the agent than select can take" {
     LIMIT=200 run mpirun -np 400 "$CLIENT" exchange
     expect 0

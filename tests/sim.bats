@@ -14,7 +14,7 @@ sim() {
 @test "simulated: every collective algorithm, at 1 to 1,000 ranks" { sim collectives; }
 
 # The suite above runs these algorithms too, at up to 129 ranks.
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "simulated: the rings and the all-to-all algorithms at 1,000 ranks" {
     sim quadratic_collectives
 }

@@ -20,6 +20,8 @@ no_watchdogs() {
     done
 }
 
+# libpmix leaks a few bytes of its own in PMIx_Init.
+# bats test_tags=unsanitized
 @test "programs form one job under srun with PMI-2 and with PMIx, and refuse to run with neither" {
     for mpi in pmi2 pmix; do
         run slurm_run srun --mpi=$mpi -N 3 -n 5 "$EXAMPLES/reduce_sum"

@@ -84,7 +84,7 @@ load helpers
     [[ $status == 143 || $status == 137 ]] && [[ ! -e finished ]]
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "1 GiB passes through stdin and stdout, with the launcher under 32 MiB" {
     LIMIT=300 expect_a_gibibyte_through "$STAGE/bin/mpirun" -np 1
 }
