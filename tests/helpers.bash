@@ -13,8 +13,11 @@ PATH=$STAGE/bin:$SOURCE/tests/bin:$PATH
 export MUSTER_MCA_BASE_PARAM_FILES=none # keeps the tester's own settings out of the tests
 unset "${!SLURM@}" "${!LSB_@}" {PBS,COBALT}_NODEFILE PE_HOSTFILE # and any batch job that the tests run in
 # The tester's own credentials would add a line to the report of each job that fails across hosts.
+# Each test loads this file again, and must keep what setup_file has exported.
 # shellcheck disable=SC2046
-unset $(compgen -e | grep -iE 'token|secret|pass|credential|key|auth|jwt|^(pod|node|host)_')
+[[ ${ENVIRONMENT_IS_CLEAN:-} ]] ||
+    unset $(compgen -e | grep -iE 'token|secret|pass|credential|key|auth|jwt|^(pod|node|host)_')
+export ENVIRONMENT_IS_CLEAN=1
 load "$SOURCE/tests/waiting.bash"
 
 setup() {
