@@ -148,7 +148,7 @@ expect_cpus() {
     expect 2 "mpirun: the setting intel_pin_domain must be the same for all programs of a job; use --rankfile"
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=slow
 @test "pinning domains are Intel MPI's" {
     need_conda impi
     export HWLOC_SYNTHETIC='pack:2 numa:1 l3:1 core:4 pu:2' OMP_NUM_THREADS=4
