@@ -270,6 +270,10 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     int signal = watcher->signum;
     if (signal == SIGTERM)
         agent->terminated_at = now_ns();
+    if (signal == SIGTERM && !agent->is_in_slurm) {
+        channel_send(&agent->head, CONTROL_PREEMPTED, NULL, 0);
+        agent->signalled_at[signal] = now_ns();
+    }
     if (agent->job && agent->is_in_slurm)
         agent->signalled_at[signal] = now_ns();
     else if (agent->job)

@@ -12,7 +12,7 @@
  * os/host_info.c or pmi/request.h. Raise it too when the frames between ranks change, so that a job
  * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
  */
-enum { CONTROL_VERSION = 9 };
+enum { CONTROL_VERSION = 10 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -94,6 +94,9 @@ enum control_type {
     /* Slurm is about to stop the agent and its ranks, or has let them go on.
      *   flag whether they are suspended */
     CONTROL_SUSPENDED,
+    /* The agent has had SIGTERM, as when its host shuts down, and its ranks have it too. No fields.
+     */
+    CONTROL_PREEMPTED,
     /* The host's ranks are gone, and their output has been sent. The head closes the channel once
      * the agent is no longer needed.
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */

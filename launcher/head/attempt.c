@@ -63,7 +63,7 @@ struct attempt {
 
 static bool has_failed(const struct attempt *attempt)
 {
-    return attempt->result.outcome.failure.cause;
+    return outcome_has_failed(&attempt->result.outcome);
 }
 
 static int host_of(const struct agent_link *link)
@@ -181,6 +181,8 @@ static void launch(struct attempt *attempt)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
     stopping_note_launch(attempt->stopping);
     launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
+    if (attempt->remote->ops->watch_hosts)
+        attempt->remote->ops->watch_hosts(attempt->remote);
     attempt->rpc_server = rpc_server_create(job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
     attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
@@ -229,6 +231,17 @@ static void count_answer(struct attempt *attempt)
         ask_for_gpus(attempt);
     else if (!needs_gpus(attempt->job) || display(attempt))
         send_files(attempt);
+}
+
+/* A host whose ranks have all ended, or that has none, is no loss to the job. */
+static void note_preemption(struct attempt *attempt, const struct host *host, const char *sign)
+{
+    const struct agent_link *link = &attempt->links[host->index];
+    if (link->state == AGENT_LINK_UNUSED || link->released || link->is_done)
+        return;
+    char *report = alloc_format("%s was preempted: %s", host->name, sign);
+    outcome_host_preempted(&attempt->result.outcome, host->name, report);
+    free(report);
 }
 
 /* Frames from agents. A handler leaves `body` failed if the frame is malformed or unexpected. */
@@ -345,7 +358,8 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
     int host = host_of(link);
     bool needs_launch = type != CONTROL_HOST_INFO && type != CONTROL_GPUS &&
                         type != CONTROL_FILES_STORED && type != CONTROL_CANNOT_START &&
-                        type != CONTROL_HEARTBEAT && type != CONTROL_SUSPENDED;
+                        type != CONTROL_HEARTBEAT && type != CONTROL_SUSPENDED &&
+                        type != CONTROL_PREEMPTED;
     if ((body->failed = needs_launch && !attempt->launched))
         return;
     switch (type) {
@@ -354,6 +368,9 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_SUSPENDED:
         heartbeat_monitor_note_suspended(attempt->monitor, host, wire_get_u32(body));
+        break;
+    case CONTROL_PREEMPTED:
+        note_preemption(attempt, link->host, "its agent got SIGTERM");
         break;
     case CONTROL_STATES:
         hang_report_take(attempt->hang_report, host, body);
@@ -401,6 +418,7 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         rpc_server_receive(attempt->rpc_server, host, type, body);
         break;
     case CONTROL_DONE:
+        link->is_done = true;
         rpc_server_host_done(attempt->rpc_server, host, wire_get_u32(body));
         break;
     default:
@@ -501,7 +519,8 @@ static void start_links(struct attempt *attempt)
     }
 }
 
-static void on_backend_event(void *owner, enum backend_event event, const char *text)
+static void on_backend_event(void *owner, enum backend_event event, const struct host *host,
+                             const char *text)
 {
     struct attempt *attempt = owner;
     switch (event) {
@@ -514,6 +533,12 @@ static void on_backend_event(void *owner, enum backend_event event, const char *
         break;
     case BACKEND_PROGRESS:
         print_progress(attempt, text);
+        break;
+    case BACKEND_PREEMPTED:
+        note_preemption(attempt, host, text);
+        break;
+    case BACKEND_OUT_OF_MEMORY:
+        outcome_host_out_of_memory(&attempt->result.outcome, host->name, text);
         break;
     case BACKEND_REMARK:
         outcome_remark(&attempt->result.outcome, "%s", text);
@@ -638,6 +663,7 @@ void attempt_note_written(struct attempt *attempt, int error)
 void attempt_close(struct attempt *attempt)
 {
     ASSERT(attempt->open_links == 0);
+    outcome_settle(&attempt->result.outcome);
     if (attempt->stopping)
         ev_timer_stop(EV_DEFAULT, &attempt->time_limit);
     if (attempt->launched)

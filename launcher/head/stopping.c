@@ -127,6 +127,7 @@ void stopping_begin(struct stopping *stopping)
 void stopping_interrupt(struct stopping *stopping, int signal)
 {
     struct outcome *outcome = stopping->outcome;
+    outcome->interrupted_at = outcome->interrupt ? outcome->interrupted_at : now_ns();
     /* Some callers signal both mpirun and its group, so only Ctrl-C escalates when repeated. */
     if (stopping->stage != RUNNING && signal != SIGINT) {
         outcome->interrupt = outcome->interrupt ? outcome->interrupt : signal;

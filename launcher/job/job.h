@@ -63,8 +63,11 @@ struct job {
     bool forwards_private;    /* other hosts get credentials too, as -genvall asks */
     bool torch_env;
     struct output_style output;
-    int stdin_rank;    /* or STDIN_TO_ALL or STDIN_TO_NONE */
-    int timeout;       /* seconds, or 0 */
+    int stdin_rank; /* or STDIN_TO_ALL or STDIN_TO_NONE */
+    int timeout;    /* seconds, or 0 */
+    int max_restarts;
+    int min_ranks;     /* the fewest with which a restart may go on, or 0 if it needs all */
+    int restart_count; /* how many attempts have gone before the present one */
     int universe_size; /* 0 for the job's size, or -1 for infinite */
     char *prefix;      /* where Muster is on other hosts; or NULL */
     char *summary;     /* a path; or NULL */

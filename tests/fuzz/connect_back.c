@@ -17,7 +17,8 @@ static struct {
     int wire[2];
 } fixture;
 
-static void ignore_event(void *owner, enum backend_event event, const char *text)
+static void ignore_event(void *owner, enum backend_event event, const struct host *host,
+                         const char *text)
 {
 }
 

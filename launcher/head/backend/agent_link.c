@@ -364,7 +364,7 @@ static void start_command(struct agent_link *link)
     }
     struct strings words = { 0 };
     if (backend->ops->command)
-        backend->ops->command(backend, link->host, &words);
+        backend->ops->command(backend, link->host, link->is_fresh, &words);
     backend_add_agent(backend, link->place, &words);
     if (link->verbose)
         backend_show_command(backend, &words); /* before the ticket is added */

@@ -42,6 +42,7 @@ struct agent_link {
     enum library_set libraries; /* those that are installed with the agent */
     bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
     bool released;              /* agent_link_release was called */
+    bool is_done;               /* The owner has had CONTROL_DONE. */
     bool timed_out;             /* no hello came within launch_timeout */
     bool fell_silent;           /* agent_link_lose was called */
 
@@ -55,6 +56,7 @@ struct agent_link {
     bool verbose;
 
     /* Private */
+    bool is_fresh;             /* as backend_ops.command takes it */
     bool was_task;             /* so the host has yet to get a command of its own */
     bool lacks_stdio;          /* as an earlier run of the command has shown */
     unsigned tried_places;     /* a bit for each at which it was missing */

@@ -103,7 +103,7 @@ void backend_notify(struct backend *backend, enum backend_event event, const cha
     va_end(args);
     if (length < 0)
         message_fatal("out of memory");
-    backend->on_event(backend->owner, event, text);
+    backend->on_event(backend->owner, event, NULL, text);
     free(text);
 }
 

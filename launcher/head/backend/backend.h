@@ -46,9 +46,13 @@ enum backend_event {
     BACKEND_FAILED,      /* find_hosts has given up. */
     BACKEND_PROGRESS,    /* The line is to be printed now. */
     BACKEND_REMARK,      /* The line adds to the report of the job's failure. */
+    /* These concern one host. */
+    BACKEND_PREEMPTED,     /* It is about to be taken away. */
+    BACKEND_OUT_OF_MEMORY, /* It was lost because the kernel killed its whole cgroup. */
 };
 
-typedef void backend_on_event(void *owner, enum backend_event event, const char *text);
+typedef void backend_on_event(void *owner, enum backend_event event, const struct host *host,
+                              const char *text);
 
 struct agent_link;
 struct backend;
@@ -69,8 +73,10 @@ struct backend_ops {
 
     /* Starting agents */
 
-    /* Appends the words of the command that runs a program on `host`. The program follows. */
-    void (*command)(const struct backend *backend, const struct host *host, struct strings *out);
+    /* Appends the words of the command that runs a program on `host`. The program follows. With
+     * `is_fresh`, the command must not share a connection that is open already. */
+    void (*command)(const struct backend *backend, const struct host *host, bool is_fresh,
+                    struct strings *out);
     /* How many commands may be waiting for their agent's hello at once, or 0 for any number. */
     int max_starting;
     /* Called once for each host that will be needed, before any link starts. It may start the
@@ -83,6 +89,8 @@ struct backend_ops {
 
     /* Diagnosing */
 
+    /* Called at the launch. From then on the backend may report BACKEND_PREEMPTED. */
+    void (*watch_hosts)(struct backend *backend);
     /* The first row that fits decides. A row with no pattern ends the list. */
     const struct diagnosis *diagnoses;
     /* Returns text to follow the message that the agent is missing, or "". */

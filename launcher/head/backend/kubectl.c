@@ -65,7 +65,8 @@ static void find_hosts(struct backend *backend)
     kubectl->pods = pods_create(backend);
 }
 
-static void command(const struct backend *backend, const struct host *host, struct strings *out)
+static void command(const struct backend *backend, const struct host *host, bool is_fresh,
+                    struct strings *out)
 {
     strings_add_all(out, &backend->program);
     strings_add_words(out, "exec -i", " ");

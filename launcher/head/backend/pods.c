@@ -144,7 +144,7 @@ static void add_hosts(struct pods *pods)
             return;
         }
     }
-    pods->backend->on_event(pods->backend->owner, BACKEND_FOUND_HOSTS, NULL);
+    pods->backend->on_event(pods->backend->owner, BACKEND_FOUND_HOSTS, NULL, NULL);
 }
 
 static void note_awaited(struct pods *pods, int wanted)

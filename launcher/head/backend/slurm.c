@@ -102,7 +102,8 @@ static void add_task(struct backend *backend, struct agent_link *link)
     slurm_step_add(slurm->step, link);
 }
 
-static void command(const struct backend *backend, const struct host *host, struct strings *out)
+static void command(const struct backend *backend, const struct host *host, bool is_fresh,
+                    struct strings *out)
 {
     add_srun(backend, (struct agent_link *[]){ &(struct agent_link){ .host = host } }, 1, out);
     strings_add_words(out, "--unbuffered --nodes=1 --ntasks=1 --nodelist", " ");

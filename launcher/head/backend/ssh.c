@@ -98,7 +98,8 @@ static void add_ssh_options(struct strings *out)
     free(options);
 }
 
-static void command(const struct backend *backend, const struct host *host, struct strings *out)
+static void command(const struct backend *backend, const struct host *host, bool is_fresh,
+                    struct strings *out)
 {
     /* A host's own port goes first, since ssh keeps the first value that it is given. */
     size_t before_port = is_real_ssh(backend) ? 1 : backend->program.count;

@@ -4,7 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "common/alloc.h"
 #include "common/fatal.h"
 #include "common/message.h"
 #include "launcher/os/process.h"
@@ -14,6 +16,7 @@
 /* Failures are ordered by time, but their times mislead: peers see a dead process's connections
  * close, and fail in turn, before its own death can be reported. So an ending that cannot be a
  * reaction to another counts as earlier than it was, and a likely reaction counts as later. */
+#define PREEMPTED_SHIFT_NS (-2000 * NS_PER_MS)
 #define KILLED_SHIFT_NS (-1000 * NS_PER_MS)
 #define LOST_HOST_SHIFT_NS (-500 * NS_PER_MS)
 #define EARLY_EXIT_SHIFT_NS (-250 * NS_PER_MS)
@@ -181,6 +184,43 @@ void outcome_host_lost(struct outcome *outcome, const char *host, const char *pr
     if (outcome->failure.cause && outcome->failure.at <= failure.at)
         outcome_remark(outcome, "%s", problem);
     outcome_blame(outcome, failure, "%s", problem);
+}
+
+void outcome_host_preempted(struct outcome *outcome, const char *host, const char *report)
+{
+    if (!outcome->preemption.cause)
+        outcome->preemption = (struct failure){ "preempted",
+                                                STATUS_HOST_LOST,
+                                                -1,
+                                                host,
+                                                now_ns() + PREEMPTED_SHIFT_NS,
+                                                alloc_format("%s", report) };
+}
+
+void outcome_host_out_of_memory(struct outcome *outcome, const char *host, const char *report)
+{
+    struct failure *failure = &outcome->failure;
+    if (failure->cause && strcmp(failure->cause, "host") == 0 && failure->host == host)
+        failure->cause = "out_of_memory";
+    outcome_remark(outcome, "%s", report);
+}
+
+bool outcome_has_failed(const struct outcome *outcome)
+{
+    return outcome->failure.cause || outcome->preemption.cause;
+}
+
+/* Some callers signal all of mpirun's descendants, and an agent may be the first to say so. */
+void outcome_settle(struct outcome *outcome)
+{
+    struct failure preemption = outcome->preemption;
+    outcome->preemption = (struct failure){ 0 };
+    int64_t reported_at = preemption.at - PREEMPTED_SHIFT_NS;
+    if (preemption.cause &&
+        !(outcome->interrupt && outcome->interrupted_at < reported_at + NS_PER_SECOND))
+        keep_earlier(outcome, preemption);
+    else
+        free(preemption.report);
 }
 
 bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)

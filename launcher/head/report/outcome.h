@@ -21,6 +21,8 @@ struct outcome {
     char *remarks[2];           /* further lines of the report */
     int interrupt;              /* the signal that mpirun was sent and has passed on, or 0 */
     const char *killed_because; /* why mpirun has sent the ranks SIGKILL, or NULL */
+    int64_t interrupted_at;     /* when mpirun was first sent one, by now_ns() */
+    struct failure preemption;  /* the first, until outcome_settle has weighed it */
 
     /* For telling whether a rank that exits with status 0 has left the others waiting. A rank may
      * be a script that runs several MPI programs in turn, so these are counts. */
@@ -46,6 +48,14 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
  * then be the cause of a rank's failure that was reported a moment before. */
 void outcome_host_lost(struct outcome *outcome, const char *host, const char *problem,
                        bool is_sudden);
+/* Notes that a host is about to be taken away. The job must then be ended. */
+void outcome_host_preempted(struct outcome *outcome, const char *host, const char *report);
+/* Says that the host's loss, which is on record, came from a lack of memory. */
+void outcome_host_out_of_memory(struct outcome *outcome, const char *host, const char *report);
+/* Whether the job has failed, or a host has been preempted. */
+bool outcome_has_failed(const struct outcome *outcome);
+/* Call it once the ranks have ended. */
+void outcome_settle(struct outcome *outcome);
 /* Notes that a rank has called MPI_Init `inits` times. Returns true when it turns out that ranks
  * have started that program through both protocols. */
 bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix);

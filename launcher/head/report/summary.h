@@ -9,6 +9,8 @@ struct job_result {
     struct outcome outcome;
     struct placement placement; /* its size is 0 until it is made */
     struct ending *exits;       /* by rank, with `at` 0 until it has exited; or NULL */
+    /* By now_ns(), when even a host that was cut off will have killed its ranks; or 0. */
+    int64_t ranks_gone_at;
 };
 
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.
