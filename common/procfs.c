@@ -71,6 +71,15 @@ bool procfs_descends_from(pid_t pid, pid_t ancestor)
     return pid != 0;
 }
 
+long procfs_mount_id(pid_t pid)
+{
+    struct buffer mounts = { 0 };
+    long id =
+        read_proc_file(pid, "mountinfo", &mounts) ? strtol(buffer_bytes(&mounts), NULL, 10) : 0;
+    buffer_free(&mounts);
+    return id;
+}
+
 bool procfs_is_own(pid_t pid)
 {
     char path[32];

@@ -22,6 +22,9 @@ struct procfs_status procfs_status(pid_t pid);
 bool procfs_has_first_argument(pid_t pid, const char *argument);
 /* Whether `ancestor` is the process's parent, or its parent's parent, and so on. */
 bool procfs_descends_from(pid_t pid, pid_t ancestor);
+/* Returns the id of the process's first mount, which is in no other mount namespace. Unlike the
+ * namespace's own id, any user may read it. */
+long procfs_mount_id(pid_t pid);
 /* Whether the process runs as the same user as this one. */
 bool procfs_is_own(pid_t pid);
 /* Adds the paths of the files from which the process has mapped code. */

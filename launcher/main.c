@@ -1,5 +1,5 @@
-/* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h)
- * or an agent's child that lists GPUs, as its first argument says. */
+/* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
+ * a worker (agent/worker.h) or an agent's child that lists GPUs, as its first argument says. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -14,6 +14,7 @@
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/job_folder.h"
 #include "launcher/agent/swap.h"
+#include "launcher/agent/worker.h"
 #include "launcher/control/control.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
@@ -99,6 +100,8 @@ int main(int argc, char **argv)
         message_fatal("cannot start: %s", strerror(-rc));
     if (argc >= 2 && strcmp(argv[1], AGENT_OPTION) == 0)
         return be_agent(argv + 2);
+    if (argc >= 2 && strcmp(argv[1], WORKER_OPTION) == 0)
+        return worker_run(argv + 2);
     if (argc == 2 && strcmp(argv[1], PROTOCOL_OPTION) == 0)
         return printf("%d\n", CONTROL_VERSION) < 0;
     if (argc == 2 && strcmp(argv[1], GPU_LIST_OPTION) == 0)

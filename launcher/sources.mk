@@ -22,6 +22,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
+	launcher/agent/worker.c launcher/agent/worker.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/cipher.c launcher/control/cipher.h \
 	launcher/control/control.h \

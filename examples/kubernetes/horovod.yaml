@@ -27,7 +27,8 @@ spec:
       template:
         spec:
           containers:
-          - name: worker # the operator runs sshd in it
+          - name: worker
             image: muster-horovod
+            command: [mpirun, --worker, /usr/sbin/sshd, -De] # passes an eviction on to the ranks
             resources:
               limits: {cpu: 2, memory: 4Gi}

@@ -25,7 +25,8 @@ spec:
       template:
         spec:
           containers:
-          - name: worker # the operator runs sshd in it
+          - name: worker
             image: muster-osu
+            command: [mpirun, --worker, /usr/sbin/sshd, -De] # passes an eviction on to the ranks
             resources:
               limits: {cpu: 1, memory: 1Gi}

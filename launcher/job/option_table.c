@@ -105,6 +105,7 @@ const struct option_def option_table[] = {
     { "--container", "NAME", "the container in each pod", .handler = option_container, RARE },
     { "--context", "NAME", "the kubeconfig's context", .handler = option_kubectl_option, RARE },
     { "--kubeconfig", "FILE", "kubectl's configuration", .handler = option_kubectl_option, RARE },
+    { "--worker", "", "be a worker pod's first process; a command may follow", .handler = option_worker, RARE },
 
     HEADING("Settings and hosts' agents"),
     { "--mca --gmca --omca --gomca --prtemca", "NAME VALUE", "change a setting", .handler = option_setting },
