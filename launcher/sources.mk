@@ -46,8 +46,10 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/link_failure.c launcher/head/backend/link_failure.h \
 	launcher/head/backend/local.c \
 	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
+	launcher/head/backend/pod_line.c launcher/head/backend/pod_line.h \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
+	launcher/head/backend/pod_watch.c launcher/head/backend/pod_watch.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
 	launcher/head/backend/slurm.c \
 	launcher/head/backend/slurm_gpus.c launcher/head/backend/slurm_gpus.h \

@@ -62,6 +62,32 @@ await_pods() {
     kubectl wait --for condition=Ready --timeout 50s "${@/#/pod/}" >/dev/null
 }
 
+# has_field POD JSONPATH VALUE
+has_field() {
+    [[ $(kubectl get pod "$1" -o "jsonpath={$2}") == "$3" ]]
+}
+
+api_is_down() {
+    ! kubectl get --raw /livez &>/dev/null
+}
+
+# account USER VERBS - lets that user exec, and use those verbs on pods.
+account() {
+    kubectl delete role,rolebinding "$1" "$1-exec" --ignore-not-found
+    kubectl create role "$1" --verb "$2" --resource pods
+    kubectl create role "$1-exec" --verb create --resource pods/exec
+    kubectl create rolebinding "$1" --role "$1" --user "$1"
+    kubectl create rolebinding "$1-exec" --role "$1-exec" --user "$1"
+}
+
+# logged_kubectl [OPTION...] - writes ./kubectl, which adds its first three arguments to the file
+# "calls", and then waits for as long as the file "held" exists.
+logged_kubectl() {
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\necho "$1 $2 $3" >>calls\neventually test ! -e held\nexec kubectl %s "$@"\n' "$*" >kubectl
+    chmod +x kubectl
+}
+
 # pod_says POD PATTERN
 pod_says() {
     kubectl logs "$1" 2>/dev/null | grep -q -- "$2"

@@ -54,7 +54,7 @@ start_sleepers() {
     run kube_mpirun --pods lab=worker -np 3 -N 2 -l hostname
     expect_sorted 0 "\[0\] worker-0" "\[1\] worker-0" "\[2\] worker-1"
     run kube_mpirun -q --pods lab=worker -np 4 --launch-timeout 3 hostname
-    expect 125 "mpirun: waited 3 s in vain for pods with lab=worker (3 running, 0 pending, 4 needed for their slots; *)"
+    expect 125 "mpirun: waited 3 s in vain for pods with lab=worker (3 ready, 0 pending, 4 needed for their slots; *)"
     run kube_mpirun --pods lab=worker -np 4 --oversubscribe hostname
     expect_sorted 0 worker-{0,0,1,2}
 }
@@ -65,7 +65,7 @@ start_sleepers() {
     eventually has_lines 1 waiting
     kubectl label pod worker-0 late=yes
     finish_job
-    expect_sorted 0 "mpirun: waiting up to * s more for pods with late (1 running, 0 pending, 2 needed)" worker-{0,2}
+    expect_sorted 0 "mpirun: waiting up to * s more for pods with late (1 ready, 0 pending, 2 needed)" worker-{0,2}
 }
 
 @test "the namespace, container, context and kubeconfig are kubectl's" {
@@ -133,9 +133,9 @@ start_sleepers() {
 
 @test "deleting a pod ends the job, and says so" {
     start_sleepers --launcher kubectl -H worker-0,worker-2
-    kubectl delete pod worker-2 --wait=false
+    kubectl delete pod worker-2 --grace-period 30 --wait=false
     finish_job
-    expect 125 ready ready "mpirun: lost worker-2: kubectl's stream has ended" "mpirun: the pod worker-2 was deleted"
+    expect 125 ready ready "mpirun: worker-2 was preempted: its pod is being deleted"
     eventually pods_are_idle worker-0
 }
 

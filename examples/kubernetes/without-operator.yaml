@@ -26,8 +26,7 @@ spec:
       - name: worker
         image: muster
         imagePullPolicy: IfNotPresent
-        # As process 1, sleep would ignore the pod's SIGTERM, so it runs under mpirun.
-        args: [-n, "1", sleep, infinity]
+        args: [--worker] # waits, and gives the ranks time to save if the pod is evicted
         resources:
           requests: {cpu: 250m, memory: 128Mi}
           limits: {cpu: 1, memory: 512Mi} # the pod gets one slot for each CPU
@@ -45,11 +44,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: muster-launcher
-# If you add replicas, add their names to both resourceNames lists.
+# If you add replicas, add their names to each resourceNames list.
 rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list] # for --pods
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [watch] # optional: without it, mpirun lists the pods repeatedly
 - apiGroups: [""]
   resources: [pods]
   resourceNames: [muster-worker-0, muster-worker-1]
@@ -58,6 +60,10 @@ rules:
   resources: [pods/exec]
   resourceNames: [muster-worker-0, muster-worker-1]
   verbs: [create]
+- apiGroups: [""]
+  resources: [pods/exec]
+  resourceNames: [muster-worker-0, muster-worker-1]
+  verbs: [get] # optional: without it, each exec is refused a WebSocket and falls back to SPDY
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -89,9 +89,9 @@ find_launcher() {
     expect 0 "* cases passed on 2 ranks"
 }
 
-@test "the example's Role needs each of its verbs" {
+@test "the example's Role needs list, get and create" {
     local verb
-    [[ $(grep -oP 'verbs: \K\[.*\]' "$EXAMPLE" | xargs) == "[list] [get] [create]" ]]
+    [[ $(grep -oP 'verbs: \K\[.*\]' "$EXAMPLE" | xargs) == "[list] [watch] [get] [create] [get]" ]]
     for verb in list get create; do
         run_example "s/verbs: \[$verb\]/verbs: [none]/"
         expect 125 "mpirun: *RBAC refuses it; *cannot $verb resource*"

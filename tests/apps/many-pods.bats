@@ -19,7 +19,7 @@ teardown_file() { cluster_down; }
 }
 
 has_state() {
-    [[ $(kubectl get pod "$1" -o "jsonpath={.status.containerStatuses[0].$2}") == "$3" ]]
+    has_field "$1" ".status.containerStatuses[0].$2" "$3"
 }
 
 @test "--pods skips a pod that keeps crashing, and retries when the API server fails once" {
@@ -33,7 +33,7 @@ has_state() {
     eventually grep -qzP '\n{3}' calls
     kubectl label pod worker-1 chosen=yes
     finish_job
-    expect_sorted 0 "mpirun: waiting up to * for pods with chosen (1 running, 1 pending, 2 needed)" worker-{0,1}
+    expect_sorted 0 "mpirun: waiting up to * for pods with chosen (1 ready, 1 pending, 2 needed): crasher (container worker: *)" worker-{0,1}
 }
 
 @test "an old restart is not blamed for a loss, and a pod that was replaced is reported as such" {

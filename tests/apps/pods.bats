@@ -130,8 +130,9 @@ need_two_cores() {
         pod "${policy,}" "spec: {restartPolicy: $policy}" "$(limit 'memory: 100Mi')" \
             "$(runs sh -c 'until [ -e /tmp/grow ]; do sleep 0.1; done; exec dd if=/dev/zero of=/dev/null bs=400M')"
         await_pods bystander "${policy,}"
-        run kube_mpirun --launcher kubectl -H "bystander,${policy,}" sh -c 'touch /tmp/grow; exec sleep 600'
+        run kube_mpirun --summary summary --launcher kubectl -H "bystander,${policy,}" sh -c 'touch /tmp/grow; exec sleep 600'
         expect 125 "mpirun: lost ${policy,}: *" "mpirun: a container of ${policy,} was killed: out of memory"
+        grep -q "\"cause\": \"out_of_memory\", \"rank\": null, \"host\": \"${policy,}\"" summary
         eventually pods_are_idle bystander
     done
 }

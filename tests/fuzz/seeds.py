@@ -124,6 +124,12 @@ def scheduler():
     yield allocation("LSB_MCPU_HOSTS='a 2 b 1' LSB_HOSTS='a a b'")
 
 
+def pod_line():
+    yield [b"ADDED worker-0 ready cpu,memory,nvidia.com/gpu, Running"]
+    yield [b"MODIFIED a.b pending  init container c: ErrImagePull: `" + b"x" * 200 + b"`"]
+    yield [b"DELETED " + b"n" * 253 + b" terminating  Failed"]
+
+
 def pmi1():
     steps = enum("tests/fuzz/pmi1.c", "step")
 
@@ -292,7 +298,8 @@ def option_words():
 
 
 def main(folder):
-    for target in (connect_back, control, datatype, hostfile, options, pmi1, scheduler, tcp):
+    targets = (connect_back, control, datatype, hostfile, options, pmi1, pod_line, scheduler, tcp)
+    for target in targets:
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

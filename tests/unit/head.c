@@ -158,11 +158,11 @@ static void each_attempt_lists_the_pods_afresh(void **state)
     struct job job;
     parse(COMMON_OPTIONS "--mca kubectl ./kubectl --pods app=test -N 1 printenv POD", &job);
 
-    write_file("pods", "old-0 Running|| \nold-1 Running|| \n");
+    write_file("pods", "ADDED old-0 ready  \nADDED old-1 ready  \n");
     size_t descriptors = run_attempt(&job, 0);
     assert_true(file_has("out.0", "old-0\n") && file_has("out.1", "old-1\n"));
 
-    write_file("pods", "new-0 Running|| \n");
+    write_file("pods", "ADDED new-0 ready  \n");
     assert_int_equal(run_attempt(&job, 0), descriptors);
     assert_true(file_has("out.0", "new-0\n"));
     assert_false(file_has("summary", "old-"));

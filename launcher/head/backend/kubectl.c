@@ -1,5 +1,6 @@
 /* kubectl.c - the backend for Kubernetes: a host is a pod, and `kubectl exec` starts its agent.
- * pods.c finds the pods of --pods, and pod_status.c asks what became of one that was lost. */
+ * pods.c finds the pods of --pods, pod_watch.c tells of one that is being deleted, and pod_status.c
+ * asks what became of one that was lost. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +9,12 @@
 #include "common/settings.h"
 #include "launcher/head/backend/backend.h"
 #include "launcher/head/backend/pod_status.h"
+#include "launcher/head/backend/pod_watch.h"
 #include "launcher/head/backend/pods.h"
 
-/* Each is NULL until it is needed. */
+/* Each is zero until it is needed. */
 struct kubectl {
+    struct pod_watch watch;
     struct pods *pods;
     struct pod_status *pod_status;
 };
@@ -19,8 +22,13 @@ struct kubectl {
 static const struct diagnosis diagnoses[] = {
     { "command terminated with exit code*", VERDICT_TRAILER, NULL },
     { "See 'kubectl*", VERDICT_TRAILER, NULL },
-    { "*(Forbidden)*", VERDICT_FATAL,
+    { "*forbidden: User * cannot *", VERDICT_FATAL,
       "RBAC refuses it; mpirun needs get and list on pods, and create on pods/exec" },
+    { "*admission* denied *request*", VERDICT_FATAL, "an admission policy denies it" },
+    { "*(Forbidden)*", VERDICT_FATAL, NULL },
+    { "*server localhost:8080 was refused*", VERDICT_FATAL, "kubectl has no configuration" },
+    { "Unable to connect to the server: *x509*", VERDICT_FATAL, NULL },
+    { "Unable to connect to the server: getting credentials*", VERDICT_FATAL, NULL },
     { "*exec failed*no such file or directory*", VERDICT_NO_AGENT, NULL },
     { "*executable file*not found*", VERDICT_NO_AGENT, NULL },
     { "*(NotFound): pods *", VERDICT_RETRY, "no such pod" },
@@ -29,6 +37,13 @@ static const struct diagnosis diagnoses[] = {
     { "*container is in CONTAINER_* state*", VERDICT_RETRY, "container is not running" },
     { "*error dialing backend*", VERDICT_RETRY, "kubelet does not answer" },
     { "*error sending request*", VERDICT_RETRY, "kubelet does not answer" },
+    { "The connection to the server * was refused*", VERDICT_RETRY, "API server does not answer" },
+    { "Unable to connect to the server: *", VERDICT_RETRY, "API server does not answer" },
+    { "*(TooManyRequests)*", VERDICT_RETRY, "API server is busy" },
+    { "*(ServiceUnavailable)*", VERDICT_RETRY, "API server is unavailable" },
+    { "Error from server (*Timeout)*", VERDICT_RETRY, "API server has timed out" },
+    { "Error from server (InternalError)*", VERDICT_RETRY, "API server has failed" },
+    { "Error from server: etcdserver: *", VERDICT_RETRY, "API server has failed" },
     { 0 },
 };
 
@@ -54,6 +69,7 @@ static int open_kubectl(struct backend *backend, struct cause *cause)
 static void close_kubectl(struct backend *backend)
 {
     struct kubectl *kubectl = backend->state;
+    pod_watch_stop(&kubectl->watch);
     pods_destroy(kubectl->pods);
     pod_status_destroy(kubectl->pod_status);
     free(kubectl);
@@ -63,6 +79,22 @@ static void find_hosts(struct backend *backend)
 {
     struct kubectl *kubectl = backend->state;
     kubectl->pods = pods_create(backend);
+}
+
+static void on_pod(struct pod_watch *watch, const struct pod_line *pod)
+{
+    const struct backend *backend = watch->query.backend;
+    const struct host *host = hosts_find(&backend->job->hosts, pod->name);
+    if (host && pod->state == POD_TERMINATING)
+        backend->on_event(backend->owner, BACKEND_PREEMPTED, host, "its pod is being deleted");
+}
+
+/* The watch starts after a second, so that it takes no CPU from ranks that are starting. */
+static void watch_hosts(struct backend *backend)
+{
+    struct kubectl *kubectl = backend->state;
+    kubectl->watch = (struct pod_watch){ on_pod, .longest_pause = 5 };
+    pod_watch_start(&kubectl->watch, backend, 1);
 }
 
 static void command(const struct backend *backend, const struct host *host, bool is_fresh,
@@ -98,7 +130,7 @@ static void investigate_loss(struct backend *backend, const struct host *host, t
 {
     struct kubectl *kubectl = backend->state;
     if (!kubectl->pod_status)
-        kubectl->pod_status = pod_status_create(backend, host->name, well_at);
+        kubectl->pod_status = pod_status_create(backend, host, well_at);
 }
 
 const struct backend_ops kubectl_backend = {
@@ -109,6 +141,7 @@ const struct backend_ops kubectl_backend = {
     .command = command,
     /* Each kubectl takes a tenth of a second of CPU to start, and the API server limits clients. */
     .max_starting = 16,
+    .watch_hosts = watch_hosts,
     .diagnoses = diagnoses,
     .hint_at_missing_agent = hint_at_missing_agent,
     .explain_loss = explain_loss,

@@ -24,6 +24,8 @@ static bool read_more(struct pod_query *query)
     ssize_t count = buffer_read(&query->output, query->reader.fd, READ_SIZE);
     if (count <= 0 && count != -EAGAIN)
         stop_reading(query);
+    for (char *line; query->on_line && (line = buffer_take_line(&query->output));)
+        query->on_line(query, line);
     return count > 0;
 }
 
@@ -51,17 +53,22 @@ static void on_kubectl_exit(struct ev_loop *loop, ev_child *child, int events)
 void pod_query_start(struct pod_query *query, const char *which, const char *fields)
 {
     struct strings words = { 0 };
-    char *format = alloc_format("--output=jsonpath=%s", fields);
+    struct buffer format = { 0 };
+    buffer_printf(&format, "--output=go-template={{$container := \"");
+    for (const char *c = query->backend->job->kubernetes.container; c && *c; c++)
+        buffer_printf(&format, "\\x%02x", (unsigned char)*c);
+    buffer_printf(&format, "\"}}%s", fields);
     strings_add_all(&words, &query->backend->program);
-    strings_add_words(&words, "get pods", " ");
+    strings_add_words(&words,
+                      query->watches ? "get pods --watch --output-watch-events" : "get pods", " ");
     strings_add_all(&words, &query->backend->arguments);
     strings_add(&words, which);
-    strings_add(&words, format);
+    strings_add(&words, buffer_bytes(&format));
     buffer_clear(&query->output);
     ev_init(&query->command.child, on_kubectl_exit);
     int fd = command_start(&query->command, &words), rc = fd < 0 ? fd : fd_set_nonblocking(fd);
     strings_free(&words);
-    free(format);
+    buffer_free(&format);
     if (fd >= 0) {
         ev_io_init(&query->reader, on_output, fd, EV_READ);
         ev_io_start(EV_DEFAULT, &query->reader);

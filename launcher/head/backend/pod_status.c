@@ -10,18 +10,18 @@
 #define TIMEOUT_SECONDS 2.5
 #define ASK_EVERY_SECONDS 0.3
 
-/* Records that semicolons separate. The first has the pod's times of deletion and creation, and why
- * it failed. Then each container has two, for how its present and its previous run ended: its name,
- * the time and the reason. */
+/* The last three are about the latest run of the job's container that has ended, if any has. */
+enum { DELETED_AT, CREATED_AT, POD_REASON, CONTAINER, ENDED_AT, REASON, WORDS };
 #define FIELDS                                                                                     \
-    "{.metadata.deletionTimestamp} {.metadata.creationTimestamp} {.status.reason}"                 \
-    "{range .status.containerStatuses[*]}"                                                         \
-    ";{.name} {.state.terminated.finishedAt} {.state.terminated.reason}"                           \
-    ";{.name} {.lastState.terminated.finishedAt} {.lastState.terminated.reason}{end}"
+    POD_QUERY_CONTAINER                                                                            \
+    "{{or .metadata.deletionTimestamp ``}} {{.metadata.creationTimestamp}} "                       \
+    "{{or .status.reason ``}} {{$c.name}} {{range .status.containerStatuses}}"                     \
+    "{{if eq .name $c.name}}{{with or .state.terminated .lastState.terminated}}"                   \
+    "{{or .finishedAt ``}} {{.reason}}{{end}}{{end}}{{end}}"
 
 struct pod_status {
     struct backend *backend;
-    const char *pod;
+    const struct host *pod;
     char since[32]; /* when the pod was last well, in the API's form, which sorts as text */
     struct pod_query query;
     bool seems_well; /* An answer has come, and it showed no change. */
@@ -36,48 +36,30 @@ static void finish(struct pod_status *status)
     pod_query_free(&status->query);
 }
 
-/* Each record has three words, any of which may be empty. */
-static bool take_record(char **rest, const char *words[3])
+/* Returns false if the fields show no change. `fields` is NULL if there is no such pod. */
+static bool explain(const struct pod_status *status, char *fields)
 {
-    char *record = strsep(rest, ";");
-    for (int i = 0; i < 3; i++)
-        if (!(words[i] = strsep(&record, " ")))
-            return false;
-    return true;
-}
-
-static bool explain_by_container(const struct pod_status *status, char *records)
-{
-    const char *container = status->backend->job->kubernetes.container;
-    for (const char *words[3]; take_record(&records, words);) {
-        const char *name = words[0], *ended_at = words[1], *reason = words[2];
-        if (strcmp(ended_at, status->since) < 0 || (container && strcmp(name, container) != 0))
-            continue;
-        if (strcmp(reason, "OOMKilled") == 0)
-            backend_notify(status->backend, BACKEND_REMARK,
-                           "a container of %s was killed: out of memory", status->pod);
-        else
-            backend_notify(status->backend, BACKEND_REMARK, "the container %s of %s has ended: %s",
-                           name, status->pod, reason);
-        return true;
-    }
-    return false;
-}
-
-/* Returns false if the records show no change. `records` is NULL if there is no such pod. */
-static bool explain(const struct pod_status *status, char *records)
-{
-    const char *words[3];
-    if (!take_record(&records, words) || *words[0])
-        backend_notify(status->backend, BACKEND_REMARK, "the pod %s was deleted", status->pod);
-    else if (strcmp(words[1], status->since) > 0)
-        backend_notify(status->backend, BACKEND_REMARK,
-                       "the pod %s was deleted, and another has its name", status->pod);
-    else if (*words[2])
-        backend_notify(status->backend, BACKEND_REMARK, "the pod %s has ended: %s", status->pod,
-                       words[2]);
+    struct backend *backend = status->backend;
+    const char *words[WORDS], *pod = status->pod->name;
+    for (int i = 0; i < WORDS; i++)
+        words[i] = fields ? strsep(&fields, " ") : "";
+    struct cause line;
+    enum backend_event event = BACKEND_REMARK;
+    if (!*words[CREATED_AT] || *words[DELETED_AT])
+        cause_set(&line, 0, "the pod %s was deleted", pod);
+    else if (strcmp(words[CREATED_AT], status->since) > 0)
+        cause_set(&line, 0, "the pod %s was deleted, and another has its name", pod);
+    else if (*words[POD_REASON])
+        cause_set(&line, 0, "the pod %s has ended: %s", pod, words[POD_REASON]);
+    else if (strcmp(words[ENDED_AT], status->since) < 0)
+        return false;
+    else if (strcmp(words[REASON], "OOMKilled") == 0)
+        event = cause_set(&line, BACKEND_OUT_OF_MEMORY,
+                          "a container of %s was killed: out of memory", pod);
     else
-        return explain_by_container(status, records);
+        cause_set(&line, 0, "the container %s of %s has ended: %s", words[CONTAINER], pod,
+                  words[REASON]);
+    backend->on_event(backend->owner, event, status->pod, line.text);
     return true;
 }
 
@@ -96,7 +78,7 @@ static void ask(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct pod_status *status = CONTAINER_OF(timer, struct pod_status, again);
     ev_timer_stop(loop, timer);
-    pod_query_start(&status->query, status->pod, FIELDS);
+    pod_query_start(&status->query, status->pod->name, FIELDS);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
@@ -104,11 +86,12 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     struct pod_status *status = CONTAINER_OF(timer, struct pod_status, deadline);
     if (status->seems_well)
         backend_notify(status->backend, BACKEND_REMARK,
-                       "the API server reports no change in the pod %s", status->pod);
+                       "the API server reports no change in the pod %s", status->pod->name);
     finish(status);
 }
 
-struct pod_status *pod_status_create(struct backend *backend, const char *pod, time_t well_at)
+struct pod_status *pod_status_create(struct backend *backend, const struct host *pod,
+                                     time_t well_at)
 {
     struct tm parts;
     if (!gmtime_r(&well_at, &parts))

@@ -1,4 +1,4 @@
-/* pods.h - finds the hosts of --pods, by listing the matching pods until enough are running.
+/* pods.h - finds the hosts of --pods, by watching the matching pods until enough are ready.
  *
  * How many are enough may depend on how many slots each has. An agent is then started in one pod,
  * the sample, to count its CPUs, and the other pods are taken to be alike. */
