@@ -22,6 +22,7 @@ libcommon_la_SOURCES = \
 	common/strings.c common/strings.h \
 	common/text.c common/text.h \
 	common/token.h \
+	common/unix_socket.c common/unix_socket.h \
 	common/util.h \
 	common/wait_table.c common/wait_table.h \
 	common/wire.c common/wire.h

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/descriptor.h"
 #include "common/text.h"
+#include "common/unix_socket.h"
 #include "common/wait_table.h"
 
 /* A flood of other connections may make the agent drop this one before it has read the hello. */
@@ -18,24 +18,9 @@ enum { MAX_TRIES = 100 };
 
 enum { FIELD_PMI_FD, FIELD_SOCKET, FIELD_TABLE, FIELD_ADDRESS, FIELDS };
 
-bool rejoin_is_own_user(int fd)
+/* Returns the reply, or -ECONNRESET if the agent has dropped the connection. */
+static int exchange(int fd, const struct rejoin_hello *hello, int *wait_table)
 {
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
-}
-
-/* Returns the reply or -errno, which is -ECONNRESET if the agent has dropped the connection. */
-static int exchange(int fd, const char *name, const struct rejoin_hello *hello, int *wait_table)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    size_t length = strnlen(name, sizeof address.sun_path - 1);
-    memcpy(address.sun_path + 1, name, length);
-    length += offsetof(struct sockaddr_un, sun_path) + 1;
-    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, (socklen_t)length)) < 0)
-        return -errno;
-    if (!rejoin_is_own_user(fd))
-        return -EACCES;
     unsigned char reply;
     if (TEMP_FAILURE_RETRY(send(fd, hello, sizeof *hello, MSG_NOSIGNAL)) != sizeof *hello ||
         descriptor_receive(fd, &reply, 1, wait_table) != 1)
@@ -51,10 +36,10 @@ static int ask_agent(const char *address, int rank, struct rejoin_result *out)
     snprintf(hello.job_name, sizeof hello.job_name, "%s", job_name ? job_name : "");
     int rc = -ECONNRESET;
     for (int tries = 0; rc == -ECONNRESET && tries < MAX_TRIES; tries++) {
-        int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), wait_table = -1;
+        int fd = unix_socket_connect(address), wait_table = -1;
         if (fd < 0)
-            return -errno;
-        if ((rc = exchange(fd, address, &hello, &wait_table)) == REJOIN_ACCEPTED)
+            return fd;
+        if ((rc = exchange(fd, &hello, &wait_table)) == REJOIN_ACCEPTED)
             *out = (struct rejoin_result){ fd, true, wait_table };
         else
             close(fd);

@@ -28,9 +28,6 @@ enum rejoin_reply {
     REJOIN_BUSY,    /* another program of the rank is using MPI */
 };
 
-/* Whether the other end of a Unix socket belongs to this process's user. */
-bool rejoin_is_own_user(int fd);
-
 struct rejoin_result {
     int socket;     /* for PMI-1 */
     bool is_new;    /* the socket is not the inherited one */

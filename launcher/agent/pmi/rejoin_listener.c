@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/descriptor.h"
 #include "common/listener.h"
+#include "common/unix_socket.h"
 #include "launcher/control/notify.h"
 #include "pmi/rejoin.h"
 
@@ -18,7 +18,7 @@ enum { SPARE_PENDING = 16 };
 struct rejoin_listener {
     const struct pmi_context *context;
     struct rejoin_owner owner;
-    struct sockaddr_un address;
+    char address[UNIX_SOCKET_NAME_SIZE];
     struct listener *socket;
     ev_io io;
 };
@@ -38,7 +38,7 @@ static void on_hello(const struct rejoin_listener *listener, int fd,
     const struct rejoin_owner *owner = &listener->owner;
     int local_rank = launch_message_local_rank(launch, hello->rank);
     enum rejoin_reply reply = REJOIN_UNKNOWN;
-    if (rejoin_is_own_user(fd) && local_rank >= 0 &&
+    if (unix_socket_is_own_user(fd) && local_rank >= 0 &&
         strncmp(hello->job_name, launch->job_name, sizeof hello->job_name) == 0)
         reply = owner->is_busy(owner->context, local_rank) ? REJOIN_BUSY : REJOIN_ACCEPTED;
     if (send_reply(fd, reply, listener->context->wait_table) && reply == REJOIN_ACCEPTED)
@@ -68,27 +68,13 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     }
 }
 
-/* Returns the socket, or -1. Binding it to no name makes the kernel choose an abstract one. */
-static int listen_on_any_name(struct sockaddr_un *address)
-{
-    *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-    socklen_t length = sizeof *address;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 ||
-        (bind(fd, (struct sockaddr *)address, sizeof address->sun_family) == 0 &&
-         listen(fd, SOMAXCONN) == 0 && getsockname(fd, (struct sockaddr *)address, &length) == 0))
-        return fd;
-    close(fd);
-    return -1;
-}
-
 struct rejoin_listener *rejoin_listener_create(const struct pmi_context *context,
                                                struct rejoin_owner owner)
 {
     struct rejoin_listener *listener = alloc_zeroed(1, sizeof *listener);
     *listener = (struct rejoin_listener){ .context = context, .owner = owner };
     struct listener_options options = { .hello_length = sizeof(struct rejoin_hello) };
-    int fd = listen_on_any_name(&listener->address);
+    int fd = unix_socket_listen(listener->address);
     if (fd < 0 || listener_create(fd, options, &listener->socket) < 0) {
         free(listener);
         return NULL;
@@ -109,5 +95,5 @@ void rejoin_listener_destroy(struct rejoin_listener *listener)
 
 const char *rejoin_listener_address(const struct rejoin_listener *listener)
 {
-    return listener ? listener->address.sun_path + 1 : "";
+    return listener ? listener->address : "";
 }
