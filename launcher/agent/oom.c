@@ -41,3 +41,13 @@ bool oom_monitor_saw_kill(const struct oom_monitor *monitor)
 {
     return cgroup_oom_kills(NULL) > monitor->older;
 }
+
+char *oom_group_mark(void)
+{
+    return cgroup_mark_kills(NULL);
+}
+
+bool oom_group_was_killed(const char *mark)
+{
+    return cgroup_was_killed(mark);
+}

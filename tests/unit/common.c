@@ -1,12 +1,15 @@
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/cgroup.h"
@@ -240,6 +243,66 @@ static void the_nearest_count_of_oom_kills_is_read(void **state)
         assert_int_equal(
             cgroup_oom_kills(&(struct cgroups){ cases[i].membership, "fixtures/cgroup" }),
             cases[i].kills);
+}
+
+static void write_sample(const char *root, const char *group, const char *file, const char *text)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, group);
+    assert_true(mkdir(path, 0700) == 0 || errno == EEXIST);
+    snprintf(path, sizeof path, "%s/%s/%s", root, group, file);
+    FILE *stream = fopen(path, "w");
+    assert_non_null(stream);
+    assert_true(fputs(text, stream) >= 0 && fclose(stream) == 0);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static void the_kill_of_a_whole_cgroup_is_told_from_other_kills(void **state)
+{
+#define EVENTS(kills, groups) "oom 9\noom_kill " #kills "\noom_group_kill " #groups "\n"
+#define OLD_EVENTS(kills) "oom 9\noom_kill " #kills "\n"
+    static const struct {
+        const char *is_whole, *before;
+        enum { STAYS, REMOVED, MADE_AGAIN } fate;
+        const char *scope_after, *slice_after;
+        bool was_killed;
+    } cases[] = {
+        { "1\n", EVENTS(3, 1), STAYS, EVENTS(3, 1), EVENTS(3, 1), false },
+        { "1\n", EVENTS(3, 1), STAYS, EVENTS(7, 2), EVENTS(7, 2), true },
+        { "0\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(7, 2), false },
+        { "1\n", EVENTS(3, 1), STAYS, EVENTS(3, 1), EVENTS(7, 2), false }, /* a sibling */
+        { "1\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(7, 2), true },
+        { "1\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(4, 1), false }, /* a single process */
+        { "1\n", EVENTS(3, 1), MADE_AGAIN, EVENTS(0, 0), EVENTS(7, 2), true },
+        { "1\n", OLD_EVENTS(3), STAYS, OLD_EVENTS(3), OLD_EVENTS(4), false },
+        { "1\n", OLD_EVENTS(3), REMOVED, NULL, OLD_EVENTS(7), true },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char root[] = "/tmp/muster-cgroups-XXXXXX", scope[PATH_MAX], gone[PATH_MAX];
+        assert_non_null(mkdtemp(root));
+        write_sample(root, "slice", "memory.events", cases[i].before);
+        write_sample(root, "slice/a scope", "memory.events", cases[i].before);
+        write_sample(root, "slice/a scope", "memory.oom.group", cases[i].is_whole);
+        char *mark = cgroup_mark_kills(&(struct cgroups){ "0::/slice/a scope/leaf\n", root });
+        assert_int_equal(*mark != '\0', *cases[i].is_whole == '1');
+
+        snprintf(scope, sizeof scope, "%s/slice/a scope", root);
+        snprintf(gone, sizeof gone, "%s/gone", root); /* cgroupfs does not reuse an inode */
+        assert_true(cases[i].fate == STAYS || rename(scope, gone) == 0);
+        if (cases[i].scope_after)
+            write_sample(root, "slice/a scope", "memory.events", cases[i].scope_after);
+        write_sample(root, "slice", "memory.events", cases[i].slice_after);
+        assert_int_equal(cgroup_was_killed(mark), cases[i].was_killed);
+        free(mark);
+        assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    }
+    static const char *const malformed[] = { "", "\n", "1", "1 2", "1 2 ", "x y /", "0 -1 /" };
+    for (size_t i = 0; i < COUNT_OF(malformed); i++)
+        assert_false(cgroup_was_killed(malformed[i]));
 }
 
 static int clear_settings(void **state)
@@ -618,6 +681,7 @@ int main(void)
         cmocka_unit_test(a_peer_map_keeps_its_items_as_it_grows),
         cmocka_unit_test(the_tightest_quota_counts),
         cmocka_unit_test(the_nearest_count_of_oom_kills_is_read),
+        cmocka_unit_test(the_kill_of_a_whole_cgroup_is_told_from_other_kills),
         cmocka_unit_test_setup(settings_change_only_when_they_are_loaded, clear_settings),
         cmocka_unit_test_setup(the_strongest_name_of_a_setting_counts, clear_settings),
         cmocka_unit_test_setup(the_launcher_sees_its_own_changes_to_settings, clear_settings),
