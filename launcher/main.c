@@ -1,5 +1,5 @@
-/* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h)
- * or an agent's child that lists GPUs, as its first argument says. */
+/* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
+ * the head's watchdog, or an agent's child that lists GPUs, as its first argument says. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -15,6 +15,7 @@
 #include "launcher/agent/job_folder.h"
 #include "launcher/agent/swap.h"
 #include "launcher/control/control.h"
+#include "launcher/head/backend/watchdog.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
 #include "launcher/job/options.h"
@@ -103,6 +104,8 @@ int main(int argc, char **argv)
         return printf("%d\n", CONTROL_VERSION) < 0;
     if (argc == 2 && strcmp(argv[1], GPU_LIST_OPTION) == 0)
         gpu_list_answer();
+    if (argc == 2 && strcmp(argv[1], WATCHDOG_OPTION) == 0)
+        return watchdog_run();
 
     struct job job;
     struct cause cause;

@@ -1,5 +1,6 @@
 liblauncher_la_SOURCES = \
 	launcher/agent/agent.c launcher/agent/agent.h \
+	launcher/agent/attach.c launcher/agent/attach.h \
 	launcher/agent/connect.c launcher/agent/connect.h \
 	launcher/agent/exec.c launcher/agent/exec.h \
 	launcher/agent/file_receiver.c launcher/agent/file_receiver.h \
@@ -48,10 +49,13 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
+	launcher/head/backend/reattach.c launcher/head/backend/reattach.h \
 	launcher/head/backend/slurm.c \
 	launcher/head/backend/slurm_gpus.c launcher/head/backend/slurm_gpus.h \
 	launcher/head/backend/slurm_step.c launcher/head/backend/slurm_step.h \
 	launcher/head/backend/ssh.c \
+	launcher/head/backend/warning_listener.c launcher/head/backend/warning_listener.h \
+	launcher/head/backend/watchdog.c launcher/head/backend/watchdog.h \
 	launcher/head/head.c launcher/head/head.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \

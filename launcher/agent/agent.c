@@ -13,6 +13,7 @@
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "config.h"
+#include "launcher/agent/attach.h"
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/job_folder.h"
 #include "launcher/agent/local_job.h"
@@ -26,13 +27,6 @@
 #include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
-/* How long the head may be silent, until its first heartbeat gives the job's own timeout. */
-enum { FIRST_TIMEOUT_SECONDS = 60 };
-
-/* A second agent on this host sends this signal to say that the head is alive; see on_check_agent.
- * A process that gets it by mistake ignores it by default. */
-enum { HEAD_ALIVE_SIGNAL = SIGURG };
-
 /* How far apart Slurm may signal the processes of one job. */
 #define SLURM_SIGNAL_SECONDS 0.5
 
@@ -42,10 +36,14 @@ struct agent {
     struct channel head;
     struct heartbeat heartbeat;
     bool is_fork;
-    struct gpu_list *gpu_list;   /* NULL until the head asks for it */
-    struct file_receiver *files; /* NULL until the head sends one */
-    struct local_job *job;       /* NULL until the launch */
-    ev_signal signals[COUNT_OF(forwarded_signals)], head_alive, suspend, resume;
+    bool is_relay;     /* for another agent on this host */
+    bool may_reattach; /* The head has said so. */
+    uint16_t warning_port;
+    struct attach_listener *listener; /* or NULL */
+    struct gpu_list *gpu_list;        /* NULL until the head asks for it */
+    struct file_receiver *files;      /* NULL until the head sends one */
+    struct local_job *job;            /* NULL until the launch */
+    ev_signal signals[COUNT_OF(forwarded_signals)], suspend, resume;
     bool is_in_slurm;           /* which signals all of a step's processes by itself */
     int64_t signalled_at[NSIG]; /* by Slurm, and not yet by the head */
     int64_t terminated_at;      /* when Slurm last sent SIGTERM; or 0 */
@@ -129,7 +127,7 @@ static void on_hold(struct local_job *job, struct wire_reader *body)
 
 static void on_heartbeat(struct agent *agent, struct wire_reader *body)
 {
-    int timeout = wire_get_below(body, INT_MAX);
+    int timeout = heartbeat_take(&agent->heartbeat, body, &(int64_t){ 0 });
     if (timeout != agent->heartbeat.timeout)
         heartbeat_set(&agent->heartbeat, timeout);
 }
@@ -138,27 +136,26 @@ static void on_heartbeat(struct agent *agent, struct wire_reader *body)
 static void on_tick(struct heartbeat *heartbeat)
 {
     const struct agent *agent = CONTAINER_OF(heartbeat, struct agent, heartbeat);
-    if (heartbeat->silent_ticks < HEARTBEAT_TICKS || agent->is_fork)
+    bool lease_has_ended =
+        agent->job && heartbeat->lease_ends && heartbeat->ticks >= heartbeat->lease_ends;
+    if ((heartbeat->silent_ticks < HEARTBEAT_TICKS && !lease_has_ended) || agent->is_fork)
         return;
+    if (agent->job) /* This comes first, since a write to a stream that is cut off may block. */
+        ranks_signal(agent->job->ranks, SIGKILL, true);
     message("it heard nothing from mpirun for %d s, and ended its ranks", heartbeat->timeout);
     ev_break(EV_DEFAULT, EVBREAK_ALL);
 }
 
-/* When a channel falls silent, the head starts a second agent on that host, over a new connection.
- * This runs in the second agent. If the first is still running, it tells each of the two that the
- * other is alive. */
-static void on_check_agent(struct agent *agent, struct wire_reader *body)
+static void on_attach(struct agent *agent, struct wire_reader *body)
 {
-    pid_t pid = wire_get_below(body, INT_MAX);
-    /* An agent is known by its argument, since the setting agent_name can change its name. */
-    if (procfs_has_first_argument(pid, AGENT_OPTION) && !procfs_status(pid).is_stopped &&
-        kill(pid, HEAD_ALIVE_SIGNAL) == 0)
-        channel_send(&agent->head, CONTROL_AGENT_ALIVE, NULL, 0);
+    if ((agent->is_relay = attach_relay(&agent->head, body)))
+        ev_timer_stop(EV_DEFAULT, &agent->heartbeat.timer);
 }
 
-static void on_head_alive(struct ev_loop *loop, ev_signal *watcher, int events)
+static void on_may_reattach(struct agent *agent, struct wire_reader *body)
 {
-    CONTAINER_OF(watcher, struct agent, head_alive)->head.has_heard = true;
+    agent->may_reattach = true;
+    agent->warning_port = (uint16_t)wire_get_below(body, UINT16_MAX + 1);
 }
 
 static void on_file(struct agent *agent, enum control_type type, struct wire_reader *body)
@@ -179,8 +176,10 @@ static void on_frame_before_launch(struct agent *agent, enum control_type type,
         agent->gpu_list = gpu_list_create(&agent->head, body, agent->is_fork);
     else if (type == CONTROL_FILE || type == CONTROL_FILE_DATA || type == CONTROL_FILES_END)
         on_file(agent, type, body);
-    else if (type == CONTROL_CHECK_AGENT)
-        on_check_agent(agent, body);
+    else if (type == CONTROL_ATTACH)
+        on_attach(agent, body);
+    else if (type == CONTROL_MAY_REATTACH)
+        on_may_reattach(agent, body);
     else
         body->failed = true;
 }
@@ -250,9 +249,15 @@ static void on_headless(struct ev_loop *loop, ev_timer *timer, int events)
 
 static void on_head_lost(struct channel *channel, const char *why)
 {
+    struct agent *agent = CONTAINER_OF(channel, struct agent, head);
+    if (channel->is_open && agent->may_reattach) {
+        if (!agent->heartbeat.timeout) /* The head's next heartbeat lifts this. */
+            heartbeat_set(&agent->heartbeat, FALLBACK_TIMEOUT_SECONDS);
+        return;
+    }
+    channel_close(channel);
     if (why)
         message("lost the launcher: %s", why);
-    struct agent *agent = CONTAINER_OF(channel, struct agent, head);
     if (!agent->is_in_slurm || agent->is_fork || !agent->job ||
         !ranks_are_running(agent->job->ranks)) {
         ev_break(EV_DEFAULT, EVBREAK_ALL);
@@ -268,10 +273,13 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     struct agent *agent = watcher->data;
     int signal = watcher->signum;
+    if (agent->is_relay)
+        return;
     if (signal == SIGTERM)
         agent->terminated_at = now_ns();
     if (signal == SIGTERM && !agent->is_in_slurm) {
         channel_send(&agent->head, CONTROL_PREEMPTED, NULL, 0);
+        attach_listener_warn_head(agent->listener, agent->warning_port);
         agent->signalled_at[signal] = now_ns();
     }
     if (agent->job && agent->is_in_slurm)
@@ -303,24 +311,27 @@ static void watch_signals(struct agent *agent)
 {
     for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
         watch_signal(agent, &agent->signals[i], forwarded_signals[i], on_signal);
-    watch_signal(agent, &agent->head_alive, HEAD_ALIVE_SIGNAL, on_head_alive);
     if (agent->is_in_slurm) {
         watch_signal(agent, &agent->suspend, SIGTSTP, on_suspend_or_resume);
         watch_signal(agent, &agent->resume, SIGCONT, on_suspend_or_resume);
     }
 }
 
-static void send_hello(struct channel *head, bool is_fork)
+static void send_hello(struct agent *agent)
 {
+    struct channel *head = &agent->head;
+    bool is_fork = agent->is_fork;
     struct buffer *hello = channel_begin(head, CONTROL_HELLO);
     wire_put_u32(hello, CONTROL_VERSION);
     wire_put_text(hello, PACKAGE_VERSION);
-    wire_put_u32(hello, (uint32_t)getpid());
     wire_put_text(hello, setting_text(SETTING_LIBRARY));
     /* The head never sends libraries to its own host, and a copy has no installation. */
     wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
     host_network_describe(!is_fork, hello);
+    if (!is_fork)
+        agent->listener = attach_listener_create(head, hello);
     channel_end(head);
+    head->is_resumable = agent->listener;
 }
 
 int agent_run(struct head_connection head, bool is_fork)
@@ -341,12 +352,13 @@ int agent_run(struct head_connection head, bool is_fork)
         channel_open(&agent.head, head.in, head.out, head.cipher) < 0)
         message_fatal("cannot start: %s", strerror(errno));
     watch_signals(&agent);
-    send_hello(&agent.head, is_fork);
+    send_hello(&agent);
     if (!is_fork)
-        heartbeat_set(&agent.heartbeat, FIRST_TIMEOUT_SECONDS);
+        heartbeat_set(&agent.heartbeat, FALLBACK_TIMEOUT_SECONDS);
 
     ev_run(EV_DEFAULT, 0);
     local_job_destroy(agent.job);
+    attach_listener_destroy(agent.listener);
     gpu_list_destroy(agent.gpu_list);
     process_kill_descendants(PROCESS_SPARE_NONE); /* a child that was listing GPUs may be stuck */
     file_receiver_destroy(agent.files);

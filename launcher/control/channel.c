@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "launcher/control/cipher.h"
@@ -10,12 +11,80 @@
 
 enum { HEADER = 8, READ_SIZE = 64 << 10, LINE_KEPT = 1024 };
 
+/* The head keeps up to this many bytes for each idle host. */
+enum { ACKNOWLEDGE_EVERY = 512 };
+
 static const char marker[] = "\0MUSTER\1";
+
+static void flush(struct channel *channel);
 
 static void lose(struct channel *channel, const char *why)
 {
     channel_close(channel);
     channel->on_lost(channel, why);
+}
+
+static void end_stream(struct channel *channel, const char *why)
+{
+    const struct buffer *input = &channel->input;
+    size_t length = sizeof CHANNEL_GOODBYE_BODY;
+    channel->had_goodbye = buffer_length(input) >= length &&
+                           memcmp(buffer_bytes(input) + buffer_length(input) - length,
+                                  CHANNEL_GOODBYE_BODY, length) == 0;
+    if (channel->is_resumable && !channel->had_goodbye)
+        channel_drop_stream(channel);
+    else
+        channel_close(channel);
+    channel->on_lost(channel, why);
+}
+
+static void fill_in_length(struct channel *channel)
+{
+    ASSERT(buffer_length(&channel->output) >= channel->frame_start + HEADER);
+    uint32_t length =
+        htole32((uint32_t)(buffer_length(&channel->output) - channel->frame_start - HEADER));
+    memcpy(buffer_bytes(&channel->output) + channel->frame_start, &length, sizeof length);
+}
+
+/* Queues a frame that is not counted. */
+static void queue_position(struct channel *channel, enum control_type type, int64_t position)
+{
+    wire_put_i64(channel_begin(channel, type), position);
+    fill_in_length(channel);
+}
+
+static void on_received(struct channel *channel, struct wire_reader *body)
+{
+    int64_t count = wire_get_i64(body) - channel->acknowledged;
+    if ((body->failed |= count < 0 || count > (int64_t)buffer_length(&channel->unacknowledged)))
+        return;
+    channel->acknowledged += count;
+    buffer_consume(&channel->unacknowledged, (size_t)count);
+    if (!buffer_length(&channel->unacknowledged))
+        buffer_free(&channel->unacknowledged);
+}
+
+static void on_resume(struct channel *channel, struct wire_reader *body)
+{
+    channel->arriving = wire_get_i64(body);
+    body->failed |= channel->arriving < 0 || channel->arriving > channel->received;
+}
+
+static void take_frame(struct channel *channel, enum control_type type, struct wire_reader *body)
+{
+    if (type == CONTROL_GOODBYE) {
+        channel->had_goodbye = true;
+        lose(channel, NULL);
+    } else if (!channel->is_resumable) {
+        channel->on_frame(channel, type, body);
+    } else if (type == CONTROL_RECEIVED) {
+        on_received(channel, body);
+    } else if (type == CONTROL_RESUME) {
+        on_resume(channel, body);
+    } else if ((channel->arriving += HEADER + (int64_t)body->left) > channel->received) {
+        channel->received = channel->arriving;
+        channel->on_frame(channel, type, body);
+    }
 }
 
 /* Returns true once the marker is consumed. Until then, it keeps only the end of the last line. */
@@ -38,18 +107,24 @@ static bool skip_to_marker(struct channel *channel)
 /* Hands on every whole frame that has arrived. */
 static void deliver(struct channel *channel)
 {
-    while (channel->is_open && channel->found_marker && buffer_length(&channel->input) >= HEADER) {
+    while (channel->has_stream && channel->found_marker &&
+           buffer_length(&channel->input) >= HEADER) {
         struct wire_reader body = wire_reader_of(&channel->input);
         size_t length = (size_t)wire_get_below(&body, CHANNEL_MAX_BODY);
         enum control_type type = wire_get_u32(&body);
         if (length > body.left)
-            return;
+            break;
         body.left = length;
+        buffer_consume(&channel->input, HEADER + length); /* The bytes stay where they are. */
         if (!body.failed)
-            channel->on_frame(channel, type, &body);
-        buffer_consume(&channel->input, HEADER + length);
+            take_frame(channel, type, &body);
         if (body.failed && channel->is_open)
             lose(channel, "a malformed frame arrived");
+    }
+    if (channel->has_stream && channel->is_resumable &&
+        channel->received - channel->reported >= ACKNOWLEDGE_EVERY) {
+        queue_position(channel, CONTROL_RECEIVED, channel->reported = channel->received);
+        flush(channel);
     }
 }
 
@@ -58,32 +133,32 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
     struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
     ssize_t count = channel->cipher ? cipher_read(channel->cipher, &channel->input, watcher->fd)
                                     : buffer_read(&channel->input, watcher->fd, READ_SIZE);
-    if (count > 0) {
-        channel->has_heard = true;
-        channel->found_marker = channel->found_marker || skip_to_marker(channel);
-        deliver(channel);
-        if (!buffer_length(&channel->input)) /* The head has thousands of idle channels. */
-            buffer_free(&channel->input);
-    } else if (count == -EBADMSG) {
+    if (count == -EBADMSG) {
         lose(channel, "data on the connection was altered on its way");
-    } else if (count != -EAGAIN) {
-        lose(channel, count == 0 || count == -ECONNRESET ? NULL : strerror((int)-count));
+        return;
     }
+    channel->has_heard |= count > 0;
+    channel->found_marker = channel->found_marker || skip_to_marker(channel);
+    deliver(channel);
+    if (count <= 0 && count != -EAGAIN && channel->has_stream)
+        end_stream(channel, count == 0 || count == -ECONNRESET ? NULL : strerror((int)-count));
+    if (!buffer_length(&channel->input)) /* The head has thousands of idle channels. */
+        buffer_free(&channel->input);
 }
 
 static void flush(struct channel *channel)
 {
     struct cipher *cipher = channel->cipher;
-    ssize_t count = !channel->is_open ? -EPIPE
-                    : cipher          ? cipher_write(cipher, &channel->output, channel->writer.fd)
-                                      : buffer_write(&channel->output, channel->writer.fd);
+    ssize_t count = !channel->has_stream ? -EPIPE
+                    : cipher ? cipher_write(cipher, &channel->output, channel->writer.fd)
+                             : buffer_write(&channel->output, channel->writer.fd);
     /* A failure is left for the reader to report, after the frames that arrived before it. */
     if (count < 0 && count != -EAGAIN)
         buffer_clear(&channel->output);
     if (!buffer_length(&channel->output))
         buffer_free(&channel->output);
-    if (buffer_length(&channel->output) || channel->send_piece ||
-        (cipher && cipher_has_unwritten(cipher)))
+    if (channel->has_stream && (buffer_length(&channel->output) || channel->send_piece ||
+                                (cipher && cipher_has_unwritten(cipher))))
         ev_io_start(EV_DEFAULT, &channel->writer);
     else
         ev_io_stop(EV_DEFAULT, &channel->writer);
@@ -98,35 +173,57 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
     flush(channel);
 }
 
-int channel_open(struct channel *channel, int in, int out, struct cipher *cipher)
+static void start_stream(struct channel *channel, int in, int out, struct cipher *cipher)
 {
-    int rc;
-    if ((rc = fd_set_nonblocking(in)) < 0 || (rc = fd_set_nonblocking(out)) < 0)
-        return rc;
-    channel->is_open = true;
+    channel->is_open = channel->has_stream = true;
     channel->cipher = cipher;
-    channel->found_marker = channel->sent_marker = false;
+    channel->found_marker = channel->sent_marker = channel->is_shared = false;
     buffer_clear(&channel->input);
     buffer_clear(&channel->output);
     ev_io_init(&channel->reader, on_readable, in, EV_READ);
     ev_io_init(&channel->writer, on_writable, out, EV_WRITE);
     ev_io_start(EV_DEFAULT, &channel->reader);
-    return 0;
 }
 
-void channel_close(struct channel *channel)
+static void stop_stream(struct channel *channel)
 {
-    if (!channel->is_open)
-        return;
-    channel->is_open = false;
-    channel->send_piece = NULL;
-    cipher_destroy(channel->cipher);
+    channel->has_stream = false;
     channel->cipher = NULL;
     ev_io_stop(EV_DEFAULT, &channel->reader);
     ev_io_stop(EV_DEFAULT, &channel->writer);
+}
+
+int channel_open(struct channel *channel, int in, int out, struct cipher *cipher)
+{
+    int rc;
+    if ((rc = fd_set_nonblocking(in)) < 0 || (rc = fd_set_nonblocking(out)) < 0)
+        return rc;
+    start_stream(channel, in, out, cipher);
+    return 0;
+}
+
+void channel_drop_stream(struct channel *channel)
+{
+    if (!channel->has_stream)
+        return;
+    cipher_destroy(channel->cipher);
+    stop_stream(channel);
+    if (channel->is_shared)
+        (void)shutdown(channel->reader.fd, SHUT_RDWR); /* The other end may have gone already. */
     close(channel->reader.fd);
     if (channel->writer.fd != channel->reader.fd)
         close(channel->writer.fd);
+}
+
+/* An agent that misses the goodbye ends at its timeout. */
+void channel_close(struct channel *channel)
+{
+    if (channel->has_stream && channel->is_shared && channel->is_resumable)
+        (void)channel_write_goodbye(channel->writer.fd);
+    channel_drop_stream(channel);
+    channel->is_open = channel->is_resumable = false;
+    channel->send_piece = NULL;
+    buffer_free(&channel->unacknowledged);
 }
 
 void channel_free(struct channel *channel)
@@ -134,6 +231,54 @@ void channel_free(struct channel *channel)
     channel_close(channel);
     buffer_free(&channel->input);
     buffer_free(&channel->output);
+}
+
+static void send_unacknowledged(struct channel *channel)
+{
+    const struct buffer *frames = &channel->unacknowledged;
+    queue_position(channel, CONTROL_RESUME, channel->acknowledged);
+    buffer_append(&channel->output, buffer_bytes(frames), buffer_length(frames));
+    queue_position(channel, CONTROL_RECEIVED, channel->reported = channel->received);
+    channel->has_heard = true;
+    flush(channel);
+}
+
+void channel_resume(struct channel *channel, int socket)
+{
+    ASSERT(channel->is_resumable);
+    channel_drop_stream(channel);
+    start_stream(channel, socket, socket, NULL);
+    send_unacknowledged(channel);
+}
+
+void channel_take_over(struct channel *channel, struct channel *from, struct wire_reader *body)
+{
+    ASSERT(channel->is_resumable);
+    on_resume(channel, body);
+    if (body->failed)
+        return;
+    channel->is_shared = false;
+    channel_drop_stream(channel);
+    start_stream(channel, from->reader.fd, from->writer.fd, from->cipher);
+    channel->found_marker = channel->sent_marker = true;
+    channel->is_shared = from->is_shared;
+    buffer_append(&channel->input, buffer_bytes(&from->input), buffer_length(&from->input));
+    stop_stream(from);
+    channel_close(from);
+    send_unacknowledged(channel);
+    ev_feed_event(EV_DEFAULT, &channel->reader, EV_READ); /* for the frames that came with it */
+}
+
+bool channel_write_goodbye(int socket)
+{
+    struct channel closed = { .sent_marker = true };
+    struct buffer *frame = channel_begin(&closed, CONTROL_GOODBYE);
+    buffer_append(frame, CHANNEL_GOODBYE_BODY, sizeof CHANNEL_GOODBYE_BODY);
+    fill_in_length(&closed);
+    ssize_t count =
+        send(socket, buffer_bytes(frame), buffer_length(frame), MSG_DONTWAIT | MSG_NOSIGNAL);
+    buffer_free(frame);
+    return count > 0;
 }
 
 struct buffer *channel_begin(struct channel *channel, enum control_type type)
@@ -149,10 +294,11 @@ struct buffer *channel_begin(struct channel *channel, enum control_type type)
 
 void channel_end(struct channel *channel)
 {
-    ASSERT(buffer_length(&channel->output) >= channel->frame_start + HEADER);
-    uint32_t length =
-        htole32((uint32_t)(buffer_length(&channel->output) - channel->frame_start - HEADER));
-    memcpy(buffer_bytes(&channel->output) + channel->frame_start, &length, sizeof length);
+    fill_in_length(channel);
+    if (channel->is_resumable)
+        buffer_append(&channel->unacknowledged,
+                      buffer_bytes(&channel->output) + channel->frame_start,
+                      buffer_length(&channel->output) - channel->frame_start);
     if (!ev_is_active(&channel->writer))
         flush(channel);
 }
@@ -176,5 +322,6 @@ void channel_stream(struct channel *channel, bool (*send_piece)(void *context), 
         return;
     channel->send_piece = send_piece;
     channel->stream_context = context;
-    ev_io_start(EV_DEFAULT, &channel->writer);
+    if (channel->has_stream)
+        ev_io_start(EV_DEFAULT, &channel->writer);
 }

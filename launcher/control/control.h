@@ -4,8 +4,8 @@
  * i64, text, and a flag, which is a u32. "bytes" is all the rest of the frame. A frame that is
  * malformed, or comes at the wrong time, makes its receiver close the channel.
  *
- * No frame ends a job. An agent kills its ranks and exits when the channel closes, so the same
- * happens whether the head has finished or has died. */
+ * An agent kills its ranks and exits when the channel closes, so the same happens whether the head
+ * has finished or has died. After CONTROL_MAY_REATTACH, that takes a CONTROL_GOODBYE. */
 #pragma once
 
 /* Raise it with any change below, or in ending.c, file_header.c, launch_message.c, library_use.h,
@@ -13,6 +13,10 @@
  * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
  */
 enum { CONTROL_VERSION = 10 };
+
+/* Stands in for the host timeout while there is none, if the head has yet to be heard or the stream
+ * has broken. */
+enum { FALLBACK_TIMEOUT_SECONDS = 60 };
 
 /* The option that makes mpirun an agent, and the name that it then has on a host's PATH. */
 #define AGENT_OPTION "--agent"
@@ -45,10 +49,12 @@ enum control_type {
     /* From an agent to the head */
 
     /* The agent's first frame.
-     *   u32 CONTROL_VERSION, text package version, u32 process id
+     *   u32 CONTROL_VERSION, text package version
      *   text the setting `library` in the agent's own environment, or ""
      *   u32 the enum library_set that is installed with the agent (os/installation.h)
-     *   a struct host_network (os/host_network.h) */
+     *   a struct host_network (os/host_network.h)
+     *   bytes its contact (agent/attach.h), if it has one: text a token in hexadecimal, text the
+     * name of its socket, text the mark of its cgroup (agent/oom.h) */
     CONTROL_HELLO = 1,
     /* Comes from the shell that is to start the agent, before the hello. No fields. */
     CONTROL_WANTS_AGENT,
@@ -89,8 +95,9 @@ enum control_type {
      *   for each rank there, a sentence in three parts: text its start, such as "MPI_Recv from",
      *   u32 the rank that it names or -1, text the rest */
     CONTROL_STATES,
-    /* Answers CONTROL_CHECK_AGENT, but only if that agent is running. No fields. */
-    CONTROL_AGENT_ALIVE,
+    /* Answers CONTROL_ATTACH if that agent is not running.
+     *   flag whether the kernel has killed its cgroup for lack of memory */
+    CONTROL_NO_AGENT,
     /* Slurm is about to stop the agent and its ranks, or has let them go on.
      *   flag whether they are suspended */
     CONTROL_SUSPENDED,
@@ -102,7 +109,7 @@ enum control_type {
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */
     CONTROL_DONE,
 
-    /* From the head to an agent. Those down to LAUNCH, and CHECK_AGENT, are valid only
+    /* From the head to an agent. Those down to LAUNCH, and ATTACH, are valid only
      * until the agent has had its LAUNCH. */
 
     /* Asks for the host's CPUs. No fields. */
@@ -135,17 +142,29 @@ enum control_type {
     CONTROL_SIGNAL,
     /* Asks what each rank is doing, for a hang report. No fields. */
     CONTROL_ASK_STATES,
-    /* Asks a second agent on a silent host to tell the first that the head is alive
-     * (head/backend/heartbeat_monitor.h).
-     *   u32 the first agent's process id */
-    CONTROL_CHECK_AGENT,
+    /* Says that the head will try to attach again if the stream breaks.
+     *   u32 the port at which it then listens for a warning of preemption, or 0 */
+    CONTROL_MAY_REATTACH,
+    /* Asks a second agent to relay frames to and from the first (agent/attach.h).
+     *   bytes the first agent's contact */
+    CONTROL_ATTACH,
+    /* Closes the channel for good.
+     *   bytes CHANNEL_GOODBYE_BODY */
+    CONTROL_GOODBYE,
 
     /* In both directions */
 
     /* Shows that the sender is alive (heartbeat.h). An agent adopts the head's timeout.
      *   u32 the seconds of silence after which the sender is lost, or 0 for no limit
-     *   i64 the sender's now_ns() */
+     *   i64 the sender's now_ns(), i64 its count of ticks
+     *   i64 the last such count that it has received, if it grants a lease; or -1 */
     CONTROL_HEARTBEAT,
+    /* The first frame on a new stream. The unacknowledged frames follow (channel.h).
+     *   i64 the position of the first of them */
+    CONTROL_RESUME,
+    /* Acknowledges frames.
+     *   i64 the position up to which they have been received */
+    CONTROL_RECEIVED,
     /* Part of a long body, which goes before the bytes of the next call or answer (rpc.h).
      *   bytes */
     CONTROL_PIECE,

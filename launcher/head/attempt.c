@@ -370,7 +370,7 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         heartbeat_monitor_note_suspended(attempt->monitor, host, wire_get_u32(body));
         break;
     case CONTROL_PREEMPTED:
-        note_preemption(attempt, link->host, "its agent got SIGTERM");
+        note_preemption(attempt, link->host, PREEMPTED_BY_SIGTERM);
         break;
     case CONTROL_STATES:
         hang_report_take(attempt->hang_report, host, body);
@@ -442,13 +442,18 @@ static void on_link_ready(struct agent_link *link)
 static void report_lost_host(struct attempt *attempt, struct agent_link *link, const char *problem)
 {
     struct outcome *outcome = &attempt->result.outcome;
-    outcome_host_lost(outcome, link->host->name, problem, !link->fell_silent);
+    outcome_host_lost(outcome, link->host->name, problem,
+                      link->broken_at || link->was_given_up ? link->broken_at : now_ns());
+    if (link->ran_out_of_memory)
+        outcome_host_out_of_memory(
+            outcome, link->host->name,
+            "the kernel killed every process of that agent's cgroup: out of memory");
     char *others =
         pending_hosts_list(attempt->links, link->timed_out ? attempt->job->hosts.count : 0);
     if (*others)
         outcome_remark(outcome, "also missing: %s", others);
     free(others);
-    if (link->agent_pid && link->backend->ops->investigate_loss)
+    if (link->answered_at && link->backend->ops->investigate_loss)
         link->backend->ops->investigate_loss(link->backend, link->host, link->answered_at);
 }
 
@@ -460,10 +465,23 @@ static void on_link_ended(struct agent_link *link, const char *problem)
     /* Before the launch, hosts tend to fail alike, so only the first is reported. */
     if (problem && (attempt->launched || !has_failed(attempt)))
         report_lost_host(attempt, link, problem);
-    if (attempt->launched) {
-        input_taken(attempt->input, host_of(link), false);
-        rpc_server_host_done(attempt->rpc_server, host_of(link), false);
-    }
+    if (!attempt->launched)
+        return;
+    int host = host_of(link);
+    input_taken(attempt->input, host, false);
+    rpc_server_host_done(attempt->rpc_server, host, false);
+    int64_t lease_end = heartbeat_monitor_lease_end(attempt->monitor, host);
+    bool ranks_may_run =
+        attempt->result.placement.ranks_on[host] && !link->is_done &&
+        (link->released || (link->was_given_up && !link->has_exited && !link->ran_out_of_memory));
+    if (ranks_may_run && lease_end > attempt->result.ranks_gone_at)
+        attempt->result.ranks_gone_at = lease_end;
+}
+
+static void on_link_broken(struct agent_link *link)
+{
+    const struct attempt *attempt = link->owner;
+    heartbeat_monitor_note_broken(attempt->monitor, host_of(link));
 }
 
 /* Returns NULL for a host that needs no agent. Until the ranks are placed, every host that may get
@@ -502,7 +520,8 @@ static bool prepare_hosts(struct attempt *attempt)
 
 static void start_links(struct attempt *attempt)
 {
-    static const struct agent_link_events events = { on_link_ready, on_frame, on_link_ended };
+    static const struct agent_link_events events = { on_link_ready, on_frame, on_link_ended,
+                                                     on_link_broken };
     const struct job *job = attempt->job;
     struct agent_link *links = attempt->links;
     attempt->monitor = heartbeat_monitor_create(links, job->hosts.count);

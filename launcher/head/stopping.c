@@ -57,7 +57,7 @@ static void give_up(struct stopping *stopping)
             struct cause problem;
             cause_set(&problem, 0, "gave up on %s, whose ranks are not known to have ended",
                       link->host->name);
-            outcome_host_lost(stopping->outcome, link->host->name, problem.text, false);
+            outcome_host_lost(stopping->outcome, link->host->name, problem.text, 0);
         }
         agent_link_release(link);
     }

@@ -133,8 +133,8 @@ int process_extend_variable(const char *name, const char *entry, bool at_front)
 static bool prepare_child(const struct process_request *request, pid_t parent)
 {
     /* The parent may have died before the signal was asked for, so that is checked afterwards. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-        (request->new_session ? setsid() : setpgid(0, 0)) < 0)
+    if (prctl(PR_SET_PDEATHSIG, request->outlives_parent ? 0 : SIGKILL) < 0 ||
+        getppid() != parent || (request->new_session ? setsid() : setpgid(0, 0)) < 0)
         return false;
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (dup2(request->stdio[fd], fd) < 0)

@@ -27,8 +27,9 @@ int process_find(const char *name, const char *first, bool also_here, char **out
 int process_extend_variable(const char *name, const char *entry, bool at_front);
 
 struct process_request {
-    int stdio[3];     /* the child's stdin, stdout and stderr */
-    bool new_session; /* with no terminal; otherwise it gets only a new process group */
+    int stdio[3];         /* the child's stdin, stdout and stderr */
+    bool new_session;     /* with no terminal; otherwise it gets only a new process group */
+    bool outlives_parent; /* Otherwise it is killed if this process dies. */
     /* Runs in the child and ends in process_exec, or else returns an exit status. */
     int (*run)(void *context);
     void *context;
@@ -37,8 +38,7 @@ struct process_request {
     bool only_execs;
 };
 
-/* Returns the child's id, or -errno. It waits for the exec only with `only_execs`. The child is
- * killed if this process dies. */
+/* Returns the child's id, or -errno. It waits for the exec only with `only_execs`. */
 pid_t process_start(const struct process_request *request);
 /* Restores the limit on open files, and executes the program. It returns only -errno. */
 int process_exec(const char *path, char *const *argv);

@@ -158,7 +158,6 @@ int reaper_fork_agent(int channel)
     if (status != 0)
         reaper_clean_up();
     if (WIFSIGNALED(status))
-        dprintf(STDERR_FILENO, "its agent was killed by %s\n",
-                process_signal_name(WTERMSIG(status)));
+        dprintf(STDERR_FILENO, REAPER_REPORT "%s\n", process_signal_name(WTERMSIG(status)));
     _exit(WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));
 }

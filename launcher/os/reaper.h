@@ -9,6 +9,9 @@
 
 #include <sys/types.h>
 
+/* What a forked reaper says on stderr, before the name of the signal. */
+#define REAPER_REPORT "its agent was killed by "
+
 /* Makes this process the reaper of an agent that it will fork. Returns 0 or -errno. */
 int reaper_prepare(void);
 /* Forks, and returns 0 in the child, which is to be the agent; or returns -errno. The parent waits,

@@ -10,9 +10,12 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/head/backend/link_failure.h"
+#include "launcher/os/reaper.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
+/* The same, where the agent will be attached again and so no output can be lost. */
+#define BREAK_SECONDS 0.5
 
 /* How long to wait for an agent whose command has returned, before looking for it elsewhere. */
 #define CONNECT_BACK_SECONDS 5.0
@@ -23,6 +26,8 @@
 
 /* How often a link looks for its turn under the backend's max_starting. */
 #define TURN_POLL_SECONDS 0.05
+
+enum { MAX_CONTACT = 4 * PATH_MAX };
 
 static void start_command(struct agent_link *link);
 
@@ -144,7 +149,8 @@ static bool try_again(struct agent_link *link)
         link->state == AGENT_LINK_STARTING && diagnosis.verdict != VERDICT_NO_AGENT &&
         (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":"));
     bool tries = true;
-    if (diagnosis.verdict == VERDICT_RETRY)
+    link->verdict = diagnosis.verdict;
+    if (diagnosis.verdict == VERDICT_RETRY && !link->is_probe)
         back_off(link, last_line, diagnosis.meaning);
     else if (may_be_cut_off && link->was_task)
         start_again(link);
@@ -166,11 +172,42 @@ static bool may_yet_connect_back(const struct agent_link *link)
            (has_process(link) || (link->command.child.rstatus == 0 && !link->was_task));
 }
 
-/* Called when the channel or the process has gone. Waits for the other, if it is still there. */
+static bool has_said(const struct agent_link *link, const char *text)
+{
+    const struct buffer *errors = &link->command.stderr_tail;
+    return !link->is_relayed &&
+           memmem(buffer_bytes(errors), buffer_length(errors), text, strlen(text));
+}
+
+/* For an open channel that has neither a stream nor a process. The agent and its reaper have the
+ * last word, but kubectl's may be about the reaper alone. */
+static void judge_break(struct agent_link *link)
+{
+    command_close_stderr(&link->command);
+    char *last_line = backend_last_line(link->backend, &link->command);
+    free(link->break_reason);
+    link->break_reason =
+        link_failure_explain(link, last_line, link_failure_diagnose(link, last_line));
+    free(last_line);
+    link->has_exited = has_said(link, "command terminated with exit code");
+    if (has_said(link, REAPER_REPORT) || has_said(link, AGENT_NAME ": "))
+        channel_close(&link->channel);
+    else
+        link->events->broken(link);
+}
+
+/* Called when the stream or the process has gone. Waits for the other, if it is still there. */
 static void end_if_gone(struct agent_link *link)
 {
     if (link->connected_back && link->channel.is_open)
         return;
+    if (link->channel.is_open && !link->channel.has_stream && !has_process(link)) {
+        ev_timer_stop(EV_DEFAULT, &link->deadline);
+        if (link->may_reattach)
+            judge_break(link);
+        if (link->channel.is_open)
+            return;
+    }
     if (may_yet_connect_back(link)) {
         /* A command that has returned and closed its streams can pass on nothing more. */
         bool has_gone = !has_process(link) && !link->channel.is_open;
@@ -183,7 +220,8 @@ static void end_if_gone(struct agent_link *link)
         return;
     }
     if (link->channel.is_open || has_process(link)) {
-        set_deadline(link, LINGER_SECONDS);
+        set_deadline(link,
+                     link->may_reattach && link->channel.is_open ? BREAK_SECONDS : LINGER_SECONDS);
         return;
     }
     ev_timer_stop(EV_DEFAULT, &link->deadline);
@@ -216,6 +254,15 @@ static void abandon(struct agent_link *link)
 static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct agent_link *link = CONTAINER_OF(timer, struct agent_link, deadline);
+    if (link->channel.is_open && (link->may_reattach || link->is_attaching)) {
+        link->broken_at = link->broken_at ? link->broken_at : now_ns();
+        channel_drop_stream(&link->channel);
+        if (link->may_reattach)
+            command_kill(&link->command);
+        if (!has_process(link))
+            end_if_gone(link);
+        return;
+    }
     /* The margin is for rounding, since timers run on another clock than ev_now does. */
     bool timed_out = link->state == AGENT_LINK_STARTING && seconds_left(link) <= 0.01;
     if (may_yet_connect_back(link) && !timed_out) {
@@ -241,7 +288,10 @@ static void on_process_exit(struct ev_loop *loop, ev_child *child, int events)
 static void on_channel_lost(struct channel *channel, const char *why)
 {
     struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
-    if (why)
+    link->broken_at = now_ns();
+    if (!link->may_reattach && !link->is_attaching)
+        channel_close(channel);
+    if (why && !channel->is_open)
         note_problem(link, alloc_format("lost %s: %s", link->host->name, why));
     end_if_gone(link);
 }
@@ -259,12 +309,16 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
         abandon(link);
         return;
     }
-    link->agent_pid = wire_get_below(body, INT_MAX);
     snprintf(link->library, sizeof link->library, "%s", wire_get_text(body));
     link->libraries = (enum library_set)wire_get_below(body, LIBRARIES_ALL + 1);
     host_network_decode(body, &link->network);
-    if (body->failed)
+    if ((body->failed |= body->left > MAX_CONTACT))
         return;
+    buffer_append(&link->contact, body->next, body->left);
+    link->channel.is_resumable = body->left && !link->is_probe;
+    link->broken_at = 0;
+    free(link->last_error);
+    link->last_error = NULL;
     connect_back_cancel(&link->connect_back);
     /* If the channel depends on a process that has gone, it stays limited to LINGER_SECONDS. */
     if (has_process(link) || link->connected_back)
@@ -339,13 +393,19 @@ static void send_secret(struct agent_link *link)
 
 static void run_command(struct agent_link *link, const struct strings *words)
 {
-    int fd = command_start(&link->command, words);
+    struct watchdog *watchdog = &link->backend->watchdog;
+    bool is_watched = link->command.outlives_head = link->backend->ops->agent_outlives_command;
+    int fd = is_watched ? watchdog_start(watchdog) : 0;
+    fd = fd < 0 ? fd : command_start(&link->command, words);
     if (fd < 0) {
         fail_to_start(link, "run", link->backend->name, fd);
         return;
     }
     count_as_starting(link, true);
+    if (is_watched)
+        watchdog_add(watchdog, link->command.child.pid, fd);
     open_channel(link, fd, NULL);
+    link->channel.is_shared = is_watched;
     link->copy = (struct agent_copy){ 0 };
     int rc = 0;
     if (link->connect_back.is_expected)
@@ -358,10 +418,14 @@ static void run_command(struct agent_link *link, const struct strings *words)
 static void start_command(struct agent_link *link)
 {
     struct backend *backend = link->backend;
+    /* The wait for its first turn is not the host's fault. */
+    if (!link->has_run && !link->was_task)
+        link->give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT);
     if (backend->ops->max_starting && backend->starting >= backend->ops->max_starting) {
         start_after(link, link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS);
         return;
     }
+    link->has_run = true;
     struct strings words = { 0 };
     if (backend->ops->command)
         backend->ops->command(backend, link->host, link->is_fresh, &words);
@@ -401,10 +465,12 @@ static void prepare(struct agent_link *link, struct backend *backend, const stru
     ev_init(&link->retry, on_retry);
 }
 
-void agent_link_start_second(struct agent_link *link, const struct agent_link *first,
-                             const struct agent_link_events *events, void *owner)
+void agent_link_start_probe(struct agent_link *link, const struct agent_link *first, bool is_fresh,
+                            const struct agent_link_events *events, void *owner)
 {
     prepare(link, first->backend, first->host, events, owner);
+    link->is_probe = true;
+    link->is_fresh = is_fresh;
     link->place = first->place;
     link->tried_places = first->tried_places;
     link->lacks_stdio = first->lacks_stdio;
@@ -434,6 +500,42 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
     open_channel(link, fd, NULL);
 }
 
+bool agent_link_awaits_turn(const struct agent_link *probe)
+{
+    return ev_is_active(&probe->retry);
+}
+
+static void on_first_command_exit(struct ev_loop *loop, ev_child *child, int events)
+{
+    ev_child_stop(loop, child);
+}
+
+void agent_link_take_over(struct agent_link *link, struct agent_link *probe,
+                          struct wire_reader *body)
+{
+    channel_take_over(&link->channel, &probe->channel, body);
+    if (body->failed)
+        return;
+    if (link->is_relayed) {
+        command_kill(&link->command);
+        command_free(&link->command);
+    } else {
+        command_move(&link->first_command, &link->command, on_first_command_exit);
+    }
+    command_move(&link->command, &probe->command, on_process_exit);
+    link->is_relayed = true;
+    link->connected_back = probe->connected_back;
+    link->broken_at = 0;
+    link->has_exited = false;
+    free(link->last_error);
+    link->last_error = NULL;
+    ev_timer_stop(EV_DEFAULT, &link->deadline);
+    agent_link_release(probe);
+    if (link->verbose)
+        backend_notify(link->backend, BACKEND_PROGRESS, "attached to the agent on %s again",
+                       link->host->name);
+}
+
 void agent_link_release(struct agent_link *link)
 {
     if (link->released || link->state == AGENT_LINK_UNUSED || link->state == AGENT_LINK_ENDED)
@@ -460,9 +562,21 @@ void agent_link_end_task(struct agent_link *link, int status)
 
 void agent_link_lose(struct agent_link *link, int silent_seconds)
 {
-    link->fell_silent = true;
-    note_problem(link, alloc_format("lost %s: nothing was heard from it for %d s", link->host->name,
-                                    silent_seconds));
+    const char *name = link->host->name, *reason = link->break_reason;
+    link->was_given_up = true;
+    if (link->ran_out_of_memory)
+        note_problem(link, alloc_format("lost %s: its agent was killed", name));
+    else if (!link->broken_at || !reason)
+        note_problem(link, silent_seconds
+                               ? alloc_format("lost %s: nothing was heard from it for %d s", name,
+                                              silent_seconds)
+                               : alloc_format("lost %s: its agent has gone", name));
+    else if (!silent_seconds)
+        note_problem(link, alloc_format("%s", reason));
+    else
+        note_problem(link, alloc_format("%s; it could not be reached again in %d s: %s", reason,
+                                        silent_seconds,
+                                        link->last_error ? link->last_error : "no answer"));
     abandon(link);
 }
 
@@ -474,9 +588,13 @@ void agent_link_free(struct agent_link *link)
         ev_timer_stop(EV_DEFAULT, &link->deadline);
         ev_timer_stop(EV_DEFAULT, &link->retry);
         command_free(&link->command);
+        command_kill(&link->first_command);
+        command_free(&link->first_command);
     }
     channel_free(&link->channel); /* Even an unused link may have been given frames to drop. */
     host_network_free(&link->network);
+    buffer_free(&link->contact);
+    free(link->break_reason);
     free(link->problem);
     free(link->last_error);
     free(link->other_version);

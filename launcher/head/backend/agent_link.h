@@ -7,7 +7,8 @@
  *
  * While a link is STARTING, its command is run again if the backend's diagnosis is that the host
  * may only be late, or that the agent may be at another place, until launch_timeout. An agent of
- * another protocol counts as missing, and the last resort is to send a copy. A link ends
+ * another protocol counts as missing, and the last resort is to send a copy. A READY link
+ * whose stream has broken stays READY while it is given another (reattach.h). A link ends
  * once, when its process and its channel are both gone. No event is called from inside
  * agent_link_start or agent_link_release. */
 #pragma once
@@ -24,6 +25,9 @@ struct agent_link_events {
     void (*frame)(struct agent_link *link, enum control_type type, struct wire_reader *body);
     /* `problem` is a sentence for the user, or NULL if the link was released first. */
     void (*ended)(struct agent_link *link, const char *problem);
+    /* The stream and its command have gone, but the agent may be running. The link waits for
+     * agent_link_take_over or agent_link_lose. Only a link that may_reattach gets this. */
+    void (*broken)(struct agent_link *link);
 };
 
 /* All zeros is an unused link. */
@@ -36,15 +40,17 @@ struct agent_link {
     struct channel channel;
     const char *retry_reason;   /* why the command last had to be run again; or NULL */
     ev_tstamp give_up_at;       /* when launch_timeout runs out, by the event loop's clock */
-    time_t answered_at;         /* when the hello came */
-    int agent_pid;              /* on its host; 0 before the hello */
+    time_t answered_at;         /* when the hello came; or 0 */
     char library[32];           /* that setting, in the host's own environment; or "" */
     enum library_set libraries; /* those that are installed with the agent */
     bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
     bool released;              /* agent_link_release was called */
     bool is_done;               /* The owner has had CONTROL_DONE. */
     bool timed_out;             /* no hello came within launch_timeout */
-    bool fell_silent;           /* agent_link_lose was called */
+    bool was_given_up;          /* agent_link_lose was called */
+    bool has_exited;            /* Its command has said that the agent's process has ended. */
+    bool ran_out_of_memory;     /* A probe has found that the kernel killed the agent's cgroup. */
+    int64_t broken_at;          /* when its stream ended, by now_ns(); or 0 while it has one */
 
     struct host_network network; /* from the hello */
 
@@ -55,19 +61,30 @@ struct agent_link {
     bool is_task; /* The agent is a task of the backend's command, and that task has not ended. */
     bool verbose;
 
+    /* For reattach.c and the heartbeat monitor */
+    struct buffer contact; /* from the hello; empty if the agent cannot be attached to */
+    bool may_reattach;     /* The agent has been sent CONTROL_MAY_REATTACH. */
+    bool is_attaching;     /* A probe has been sent CONTROL_ATTACH, so the stream may end. */
+    enum verdict verdict;  /* on the last run of the command */
+    char *last_error;      /* the command's words behind retry_reason, or why a probe has failed */
+
     /* Private */
-    bool is_fresh;             /* as backend_ops.command takes it */
-    bool was_task;             /* so the host has yet to get a command of its own */
-    bool lacks_stdio;          /* as an earlier run of the command has shown */
-    unsigned tried_places;     /* a bit for each at which it was missing */
-    bool counts_as_starting;   /* against the backend's max_starting */
-    bool found_other_protocol; /* so the present command is being killed */
-    bool connected_back;       /* so the channel no longer depends on the process */
+    bool is_probe;                /* Its command is not run again after a pause. */
+    bool is_relayed;              /* It has taken over a probe's stream. */
+    bool has_run;                 /* its command */
+    struct command first_command; /* Once it is relayed. The agent's life may depend on this. */
+    char *break_reason;           /* the sentence for its last broken stream; or NULL */
+    bool is_fresh;                /* as backend_ops.command takes it */
+    bool was_task;                /* so the host has yet to get a command of its own */
+    bool lacks_stdio;             /* as an earlier run of the command has shown */
+    unsigned tried_places;        /* a bit for each at which it was missing */
+    bool counts_as_starting;      /* against the backend's max_starting */
+    bool found_other_protocol;    /* so the present command is being killed */
+    bool connected_back;          /* so the channel no longer depends on the process */
     const struct agent_link_events *events;
     struct agent_copy copy;
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
-    char *last_error;    /* the command's own words behind retry_reason */
     char *other_version; /* that of the last agent with another protocol; or NULL */
     char *problem;       /* why the link is ending; or NULL */
 };
@@ -77,8 +94,13 @@ struct agent_link {
 void agent_link_start(struct agent_link *link, struct backend *backend, const struct host *host,
                       const struct agent_link_events *events, void *owner, bool verbose);
 /* The same, quietly, for a second agent on the host of `first`, which has been ready. */
-void agent_link_start_second(struct agent_link *link, const struct agent_link *first,
-                             const struct agent_link_events *events, void *owner);
+void agent_link_start_probe(struct agent_link *link, const struct agent_link *first, bool is_fresh,
+                            const struct agent_link_events *events, void *owner);
+/* Whether the backend's max_starting is keeping a probe's command back. */
+bool agent_link_awaits_turn(const struct agent_link *probe);
+/* Takes the stream and the command of a probe, given its CONTROL_RESUME. The probe is released. */
+void agent_link_take_over(struct agent_link *link, struct agent_link *probe,
+                          struct wire_reader *body);
 /* Tells the agent that it is no longer needed, by closing the channel, or stops trying to reach it.
  * It may be called in any state. */
 void agent_link_release(struct agent_link *link);
@@ -86,7 +108,7 @@ enum { AGENT_LINK_NO_STATUS = -1 };
 /* Notes the exit status of a link's task. If the agent never said hello, the host gets a command of
  * its own, unless there is no status because the backend's whole command has ended. */
 void agent_link_end_task(struct agent_link *link, int status);
-/* Gives up a host that has gone silent. */
+/* Gives up a host that has gone silent, or at once if its agent is known to be gone. */
 void agent_link_lose(struct agent_link *link, int silent_seconds);
 /* Releases the link, without waiting for it to end, and makes it unused. Do not call it from one of
  * the link's events. */

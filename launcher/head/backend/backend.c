@@ -86,6 +86,7 @@ void backend_destroy(struct backend *backend)
     if (backend->ops->close)
         backend->ops->close(backend);
     ASSERT(backend->starting == 0);
+    watchdog_stop(&backend->watchdog);
     connect_back_server_destroy(backend->connect_back);
     strings_free(&backend->program);
     strings_free(&backend->arguments);

@@ -12,6 +12,7 @@
 
 #include "launcher/head/backend/command.h"
 #include "launcher/head/backend/connect_back.h"
+#include "launcher/head/backend/watchdog.h"
 #include "launcher/job/job.h"
 #include "launcher/os/installation.h"
 
@@ -51,6 +52,9 @@ enum backend_event {
     BACKEND_OUT_OF_MEMORY, /* It was lost because the kernel killed its whole cgroup. */
 };
 
+/* The text of BACKEND_PREEMPTED where the agent itself has said so. */
+#define PREEMPTED_BY_SIGTERM "its agent got SIGTERM"
+
 typedef void backend_on_event(void *owner, enum backend_event event, const struct host *host,
                               const char *text);
 
@@ -77,6 +81,8 @@ struct backend_ops {
      * `is_fresh`, the command must not share a connection that is open already. */
     void (*command)(const struct backend *backend, const struct host *host, bool is_fresh,
                     struct strings *out);
+    /* An agent goes on running if its command dies, so the head may attach to it again. */
+    bool agent_outlives_command;
     /* How many commands may be waiting for their agent's hello at once, or 0 for any number. */
     int max_starting;
     /* Called once for each host that will be needed, before any link starts. It may start the
@@ -130,6 +136,7 @@ struct backend {
     struct image agent_image; /* empty until a shell is started */
     int starting;             /* the count that max_starting limits */
     struct connect_back_server *connect_back;
+    struct watchdog watchdog;
     struct cause shared_error; /* the last words of the command for all hosts; or empty */
 };
 

@@ -91,6 +91,7 @@ static int start_found(struct command *command, struct invocation *invocation)
         rc = process_start(&(struct process_request){
             .stdio = { ends[1], ends[1], command->merges_stderr ? ends[1] : errors[1] },
             .new_session = true,
+            .outlives_parent = command->outlives_head,
             .run = invoke,
             .context = invocation,
             .only_execs = true });
@@ -150,6 +151,23 @@ char *command_last_line(const struct command *command, const char *name,
     if (WIFSIGNALED(status))
         return alloc_format("%s was killed by %s", name, process_signal_name(WTERMSIG(status)));
     return alloc_format("%s exited with status %d", name, WEXITSTATUS(status));
+}
+
+void command_move(struct command *to, struct command *from,
+                  void (*on_exit)(struct ev_loop *, ev_child *, int))
+{
+    /* If it has been reaped, stopping its watcher drops the news. */
+    bool is_running = ev_is_active(&from->child) && !ev_is_pending(&from->child);
+    bool has_stderr = ev_is_active(&from->stderr_reader);
+    ev_child_stop(EV_DEFAULT, &from->child);
+    ev_io_stop(EV_DEFAULT, &from->stderr_reader);
+    *to = *from;
+    *from = (struct command){ 0 };
+    ev_set_cb(&to->child, on_exit);
+    if (is_running)
+        ev_child_start(EV_DEFAULT, &to->child);
+    if (has_stderr)
+        ev_io_start(EV_DEFAULT, &to->stderr_reader);
 }
 
 void command_free(struct command *command)

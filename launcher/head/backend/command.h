@@ -12,6 +12,7 @@ struct command {
     /* Active until the process is reaped. The owner sets its callback, which must stop it. */
     ev_child child;
     bool merges_stderr; /* The owner may set this, to get stderr on the socket too. */
+    bool outlives_head; /* The owner may set this, if a watchdog will end the command. */
     ev_io stderr_reader;
     struct buffer stderr_tail;
 };
@@ -30,5 +31,9 @@ void command_close_stderr(struct command *command);
  * ended, calling it `name`. The caller frees the result. */
 char *command_last_line(const struct command *command, const char *name,
                         bool (*skips)(const char *line));
+/* Moves a command into one that is all zeros, and leaves it so. `on_exit` is the child's callback.
+ */
+void command_move(struct command *to, struct command *from,
+                  void (*on_exit)(struct ev_loop *, ev_child *, int));
 /* Stops watching the process, without killing it, and frees the rest. */
 void command_free(struct command *command);

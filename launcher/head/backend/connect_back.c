@@ -131,10 +131,15 @@ static int list_addresses(struct strings *addresses)
     return 0;
 }
 
+enum setting connect_back_port_range(void)
+{
+    return *setting_text(SETTING_OOB_PORTS) ? SETTING_OOB_PORTS : SETTING_PORT_RANGE;
+}
+
 /* Returns the listening socket, or -errno. */
 static int listen_in_range(struct connect_back_server *server)
 {
-    enum setting range = *setting_text(SETTING_OOB_PORTS) ? SETTING_OOB_PORTS : SETTING_PORT_RANGE;
+    enum setting range = connect_back_port_range();
     int fd = netaddr_listen_within(setting_text(range), &server->port);
     if (fd < 0 && *setting_text(range) && !server->has_reported_ports) {
         message("no port in %s is free; widen %s", setting_text(range), setting_name(range));

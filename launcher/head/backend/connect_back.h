@@ -14,6 +14,7 @@
  * the credentials are void once one has been used. */
 #pragma once
 
+#include "common/settings.h"
 #include "common/text.h"
 #include "launcher/control/cipher.h"
 
@@ -36,6 +37,9 @@ struct connect_back {
         struct connect_back *owner; /* NULL unless it is in the server's tree */
     } credentials[CREDENTIAL_COUNT];
 };
+
+/* Returns the setting that limits the head's ports. */
+enum setting connect_back_port_range(void);
 
 struct connect_back_server *connect_back_server_create(void);
 /* No agent may still be expected. */

@@ -5,27 +5,30 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/control/heartbeat.h"
+#include "launcher/head/backend/reattach.h"
+#include "launcher/head/backend/warning_listener.h"
 
 /* Two clocks drift apart by less than one part in this many. */
 enum { DRIFT = 1000 };
 
-/* When each probe starts, in ticks from half of the timeout. There are several, because a fresh
- * connection gets through sooner than one whose TCP has backed off. */
-static const int probe_ticks[] = { 1, 6, 9 };
+/* How long an agent may take to kill its ranks. */
+#define KILLING_NS NS_PER_SECOND
 
 struct monitored_host {
+    struct heartbeat_monitor *monitor;
     struct agent_link *link;
     struct heartbeat heartbeat;
-    int probing_ticks; /* since probing began; 0 if it is not under way */
+    struct reattach reattach;
+    int stalled_ticks; /* since a silence made it start probing; or 0 */
     bool is_suspended;
-    bool is_confirmed_alive;   /* by a probe, during the present silence */
-    struct agent_link *probes; /* one for each of probe_ticks; NULL until they are needed */
-    int64_t offset;            /* our clock minus the host's, plus the least delay seen */
-    int64_t offset_at;         /* when the offset was last updated; 0 if never */
+    int64_t heard_at;  /* when its last heartbeat came */
+    int64_t offset;    /* our clock minus the host's, plus the least delay seen */
+    int64_t offset_at; /* when the offset was last updated; 0 if never */
 };
 
 struct heartbeat_monitor {
     ev_tstamp paused_at;
+    struct warning_listener *warnings;
     int count;
     struct monitored_host hosts[];
 };
@@ -35,67 +38,30 @@ static int timeout_seconds(void)
     return (int)setting_number(SETTING_HOST_TIMEOUT);
 }
 
-static void stop_probing(struct monitored_host *host)
-{
-    host->probing_ticks = 0;
-    for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
-        agent_link_release(&host->probes[i]);
-}
-
-static void on_probe_ready(struct agent_link *probe)
-{
-    const struct monitored_host *host = probe->owner;
-    wire_put_u32(channel_begin(&probe->channel, CONTROL_CHECK_AGENT),
-                 (uint32_t)host->link->agent_pid);
-    channel_end(&probe->channel);
-}
-
-static void on_probe_frame(struct agent_link *probe, enum control_type type,
-                           struct wire_reader *body)
-{
-    struct monitored_host *host = probe->owner;
-    if (type != CONTROL_AGENT_ALIVE)
-        return;
-    host->is_confirmed_alive = true;
-    host->heartbeat.silent_ticks = 1;
-    stop_probing(host);
-}
-
-/* A probe that fails changes nothing: the host's timeout runs on. */
-static void on_probe_ended(struct agent_link *probe, const char *problem)
-{
-}
-
-static void start_probe(struct monitored_host *host, size_t number)
-{
-    static const struct agent_link_events events = { on_probe_ready, on_probe_frame,
-                                                     on_probe_ended };
-    if (!host->probes)
-        host->probes = alloc_zeroed(COUNT_OF(probe_ticks), sizeof *host->probes);
-    struct agent_link *probe = &host->probes[number];
-    if (probe->state != AGENT_LINK_UNUSED && probe->state != AGENT_LINK_ENDED)
-        return;
-    agent_link_free(probe);
-    agent_link_start_second(probe, host->link, &events, host);
-}
-
 /* Probing goes on even if the host is heard again, since it may not yet be hearing the head. */
 static void on_tick(struct heartbeat *heartbeat)
 {
     struct monitored_host *host = CONTAINER_OF(heartbeat, struct monitored_host, heartbeat);
     if (host->is_suspended)
         heartbeat->silent_ticks = 0;
-    host->is_confirmed_alive &= heartbeat->silent_ticks > 1;
-    if (host->probing_ticks || (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 &&
-                                !host->is_confirmed_alive && !host->link->host->is_local))
-        host->probing_ticks++;
-    for (size_t i = 0; i < COUNT_OF(probe_ticks); i++)
-        if (host->probing_ticks == probe_ticks[i])
-            start_probe(host, i);
-    if (host->probing_ticks > HEARTBEAT_TICKS / 2)
-        stop_probing(host);
+    if (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 && !host->link->host->is_local) {
+        host->stalled_ticks = 1;
+        reattach_begin(&host->reattach, heartbeat->timeout);
+    } else if (host->stalled_ticks && ++host->stalled_ticks > HEARTBEAT_TICKS / 2 + 1) {
+        host->stalled_ticks = 0;
+        if (host->link->channel.has_stream && !host->link->is_attaching)
+            reattach_stop(&host->reattach);
+    }
     if (heartbeat->silent_ticks == HEARTBEAT_TICKS)
-        agent_link_lose(host->link, timeout_seconds());
+        agent_link_lose(host->link, heartbeat->timeout);
+}
+
+static void on_attached(struct reattach *reattach)
+{
+    struct monitored_host *host = CONTAINER_OF(reattach, struct monitored_host, reattach);
+    host->stalled_ticks = 0;
+    heartbeat_set(&host->heartbeat, timeout_seconds());
+    warning_listener_close_if_idle(host->monitor->warnings);
 }
 
 struct heartbeat_monitor *heartbeat_monitor_create(struct agent_link *links, int count)
@@ -103,35 +69,67 @@ struct heartbeat_monitor *heartbeat_monitor_create(struct agent_link *links, int
     struct heartbeat_monitor *monitor =
         alloc_zeroed(1, sizeof *monitor + (size_t)count * sizeof *monitor->hosts);
     monitor->count = count;
+    monitor->warnings = warning_listener_create(links, count);
     for (int h = 0; h < count; h++)
         monitor->hosts[h] = (struct monitored_host){
-            .link = &links[h], .heartbeat = { .channel = &links[h].channel, .on_tick = on_tick }
+            .monitor = monitor,
+            .link = &links[h],
+            .heartbeat = { .channel = &links[h].channel, .on_tick = on_tick },
+            .reattach = { .link = &links[h], .on_attached = on_attached },
         };
     return monitor;
 }
 
 void heartbeat_monitor_destroy(struct heartbeat_monitor *monitor)
 {
-    for (int h = 0; monitor && h < monitor->count; h++) {
-        struct monitored_host *host = &monitor->hosts[h];
-        ev_timer_stop(EV_DEFAULT, &host->heartbeat.timer);
-        for (size_t i = 0; host->probes && i < COUNT_OF(probe_ticks); i++)
-            agent_link_free(&host->probes[i]);
-        free(host->probes);
+    if (!monitor)
+        return;
+    for (int h = 0; h < monitor->count; h++) {
+        ev_timer_stop(EV_DEFAULT, &monitor->hosts[h].heartbeat.timer);
+        reattach_free(&monitor->hosts[h].reattach);
     }
+    warning_listener_destroy(monitor->warnings);
     free(monitor);
 }
 
+/* A channel that has connected back ends only with the head or the agent. */
 void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host)
 {
-    heartbeat_set(&monitor->hosts[host].heartbeat, timeout_seconds());
+    struct monitored_host *known = &monitor->hosts[host];
+    struct agent_link *link = known->link;
+    known->heard_at = now_ns();
+    known->heartbeat.grants_lease = link->backend->job->max_restarts;
+    heartbeat_set(&known->heartbeat, timeout_seconds());
+    if (!(link->may_reattach = link->channel.is_shared && link->channel.is_resumable))
+        return;
+    bool needs_warning = !link->backend->ops->watch_hosts;
+    wire_put_u32(channel_begin(&link->channel, CONTROL_MAY_REATTACH),
+                 needs_warning ? warning_listener_port(monitor->warnings) : 0);
+    channel_end(&link->channel);
+}
+
+void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
+{
+    struct monitored_host *known = &monitor->hosts[host];
+    if (!known->heartbeat.timeout)
+        heartbeat_set(&known->heartbeat, FALLBACK_TIMEOUT_SECONDS);
+    warning_listener_open(monitor->warnings);
+    reattach_begin(&known->reattach, known->heartbeat.timeout);
+}
+
+int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host)
+{
+    int64_t tick = timeout_seconds() * NS_PER_SECOND / HEARTBEAT_TICKS;
+    return monitor->hosts[host].heard_at + HEARTBEAT_LEASE_TICKS * tick + KILLING_NS;
 }
 
 void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,
                                       struct wire_reader *body)
 {
-    wire_get_u32(body); /* The agent's timeout only echoes the head's. */
-    heartbeat_monitor_convert_time(monitor, host, wire_get_i64(body));
+    int64_t sent_at; /* The agent's timeout only echoes the head's. */
+    heartbeat_take(&monitor->hosts[host].heartbeat, body, &sent_at);
+    monitor->hosts[host].heard_at = now_ns();
+    heartbeat_monitor_convert_time(monitor, host, sent_at);
 }
 
 void heartbeat_monitor_note_suspended(struct heartbeat_monitor *monitor, int host,
@@ -156,7 +154,7 @@ bool heartbeat_monitor_finds_silence(const struct heartbeat_monitor *monitor)
     for (int h = 0; monitor && h < monitor->count; h++) {
         const struct monitored_host *host = &monitor->hosts[h];
         if (host->link->channel.is_open &&
-            (host->heartbeat.silent_ticks > 2 || host->is_confirmed_alive))
+            (host->heartbeat.silent_ticks > 2 || !host->link->channel.has_stream))
             return true;
     }
     return false;
@@ -181,6 +179,9 @@ void heartbeat_monitor_resume(struct heartbeat_monitor *monitor)
     for (int h = 0; h < monitor->count; h++) {
         monitor->hosts[h].link->give_up_at += ev_now(EV_DEFAULT) - monitor->paused_at;
         if (monitor->hosts[h].link->state == AGENT_LINK_READY)
-            heartbeat_monitor_begin(monitor, h);
+            heartbeat_set(&monitor->hosts[h].heartbeat,
+                          monitor->hosts[h].link->channel.has_stream || timeout_seconds()
+                              ? timeout_seconds()
+                              : FALLBACK_TIMEOUT_SECONDS);
     }
 }

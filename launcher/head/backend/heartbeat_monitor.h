@@ -1,10 +1,9 @@
 /* heartbeat_monitor.h - exchanges heartbeats with each host, and gives up one that is silent for
  * host_timeout. It also learns each host's clock from them.
  *
- * TCP resends at doubling intervals, so an outage can silence a channel for twice its length. Once
- * half of the timeout has gone, the head therefore probes the host by starting a second agent there
- * on a fresh connection (CONTROL_CHECK_AGENT). If that agent finds the first one running, it tells
- * each end that the other is alive, and both start counting anew. */
+ * It has a host attached again (reattach.h) when its stream breaks, and also once half of the
+ * timeout has gone. TCP resends at doubling intervals, so an outage can silence a stream for twice
+ * its length. */
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
@@ -16,6 +15,10 @@ void heartbeat_monitor_destroy(struct heartbeat_monitor *monitor);
 
 /* Starts the heartbeats on a link that has become ready. */
 void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host);
+/* Takes a link's `broken` event. */
+void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host);
+/* Returns when a host's ranks will be gone for want of a lease, by now_ns(). */
+int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host);
 /* Takes a CONTROL_HEARTBEAT. */
 void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,
                                       struct wire_reader *body);

@@ -107,6 +107,7 @@ const struct backend_ops kubectl_backend = {
     .close = close_kubectl,
     .find_hosts = find_hosts,
     .command = command,
+    .agent_outlives_command = true,
     /* Each kubectl takes a tenth of a second of CPU to start, and the API server limits clients. */
     .max_starting = 16,
     .diagnoses = diagnoses,

@@ -71,7 +71,7 @@ static void on_sample_ended(struct agent_link *link, const char *problem)
 static void keep_sampling(struct pods *pods)
 {
     static const struct agent_link_events events = { on_sample_ready, on_sample_frame,
-                                                     on_sample_ended };
+                                                     on_sample_ended, NULL };
     if (pods->link.state == AGENT_LINK_UNUSED || pods->link.state == AGENT_LINK_ENDED) {
         agent_link_free(&pods->link);
         free(pods->sample.name);

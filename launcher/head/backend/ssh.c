@@ -121,5 +121,6 @@ static void command(const struct backend *backend, const struct host *host, bool
 const struct backend_ops ssh_backend = {
     .open = open_ssh,
     .command = command,
+    .agent_outlives_command = true,
     .diagnoses = diagnoses,
 };

@@ -23,6 +23,8 @@
 #define LIBRARY_ABORT_SHIFT_NS (250 * NS_PER_MS)
 #define TOLD_TO_END_SHIFT_NS (1000 * NS_PER_MS)
 
+enum { MAX_NAMES = 200 }; /* bytes of them in one line */
+
 /* Returns NULL if the format is. */
 __attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list args)
 {
@@ -175,11 +177,20 @@ void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, co
 }
 
 void outcome_host_lost(struct outcome *outcome, const char *host, const char *problem,
-                       bool is_sudden)
+                       int64_t broken_at)
 {
-    bool may_be_effect = outcome->failure.rank >= 0 && is_sudden;
+    int64_t shift = outcome->failure.rank >= 0 && broken_at ? LOST_HOST_SHIFT_NS : 0;
     struct failure failure = { "host", STATUS_HOST_LOST, -1, host,
-                               .at = now_ns() + (may_be_effect ? LOST_HOST_SHIFT_NS : 0) };
+                               .at = (broken_at ? broken_at : now_ns()) + shift };
+    /* Hosts tend to be lost alike, and their lines must leave room for the explanation. */
+    if (outcome->lost_host) {
+        size_t length = buffer_length(&outcome->also_lost);
+        if (length < MAX_NAMES && outcome->lost_host != host)
+            buffer_printf(&outcome->also_lost, "%s%s%s", length ? ", " : "", host,
+                          length + 2 + strlen(host) < MAX_NAMES ? "" : " ...");
+        return;
+    }
+    outcome->lost_host = host;
     /* A lost host is worth a line even if it is not the first failure. */
     if (outcome->failure.cause && outcome->failure.at <= failure.at)
         outcome_remark(outcome, "%s", problem);
@@ -210,11 +221,14 @@ bool outcome_has_failed(const struct outcome *outcome)
     return outcome->failure.cause || outcome->preemption.cause;
 }
 
-/* Some callers signal all of mpirun's descendants, and an agent may be the first to say so. */
 void outcome_settle(struct outcome *outcome)
 {
+    if (buffer_length(&outcome->also_lost))
+        outcome_remark(outcome, "also lost: %s", buffer_bytes(&outcome->also_lost));
+    buffer_free(&outcome->also_lost);
     struct failure preemption = outcome->preemption;
     outcome->preemption = (struct failure){ 0 };
+    /* Some callers signal all of mpirun's descendants, and an agent may be the first to say so. */
     int64_t reported_at = preemption.at - PREEMPTED_SHIFT_NS;
     if (preemption.cause &&
         !(outcome->interrupt && outcome->interrupted_at < reported_at + NS_PER_SECOND))
@@ -244,6 +258,8 @@ void outcome_print(const struct outcome *outcome)
 void outcome_free(struct outcome *outcome)
 {
     free(outcome->failure.report);
+    free(outcome->preemption.report);
+    buffer_free(&outcome->also_lost);
     free(outcome->remarks[0]);
     free(outcome->remarks[1]);
 }

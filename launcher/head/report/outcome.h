@@ -23,6 +23,8 @@ struct outcome {
     const char *killed_because; /* why mpirun has sent the ranks SIGKILL, or NULL */
     int64_t interrupted_at;     /* when mpirun was first sent one, by now_ns() */
     struct failure preemption;  /* the first, until outcome_settle has weighed it */
+    const char *lost_host;      /* the one whose loss has a line of its own; or NULL */
+    struct buffer also_lost;    /* the names of the others, until outcome_settle */
 
     /* For telling whether a rank that exits with status 0 has left the others waiting. A rank may
      * be a script that runs several MPI programs in turn, so these are counts. */
@@ -44,10 +46,10 @@ void outcome_remark(struct outcome *outcome, const char *format, ...) PRINTF_LIK
  * names, if it names one. */
 void outcome_rank_ended(struct outcome *outcome, const struct ending *ending, const char *host,
                         const char *peer_host);
-/* `is_sudden` says that the loss has only just happened, as opposed to being a long silence. It may
- * then be the cause of a rank's failure that was reported a moment before. */
+/* `broken_at` is when its stream ended, by now_ns(), or 0 after a silence. A sudden loss may be the
+ * cause of a rank's failure that was reported a moment before. */
 void outcome_host_lost(struct outcome *outcome, const char *host, const char *problem,
-                       bool is_sudden);
+                       int64_t broken_at);
 /* Notes that a host is about to be taken away. The job must then be ended. */
 void outcome_host_preempted(struct outcome *outcome, const char *host, const char *report);
 /* Says that the host's loss, which is on record, came from a lack of memory. */
