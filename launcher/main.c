@@ -1,5 +1,6 @@
 /* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
- * a worker (agent/worker.h) or an agent's child that lists GPUs, as its first argument says. */
+ * a worker (agent/worker.h), the head's watchdog, or an agent's child that lists GPUs, as its first
+ * argument says. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -16,6 +17,7 @@
 #include "launcher/agent/swap.h"
 #include "launcher/agent/worker.h"
 #include "launcher/control/control.h"
+#include "launcher/head/backend/watchdog.h"
 #include "launcher/head/head.h"
 #include "launcher/job/help.h"
 #include "launcher/job/options.h"
@@ -106,6 +108,8 @@ int main(int argc, char **argv)
         return printf("%d\n", CONTROL_VERSION) < 0;
     if (argc == 2 && strcmp(argv[1], GPU_LIST_OPTION) == 0)
         gpu_list_answer();
+    if (argc == 2 && strcmp(argv[1], WATCHDOG_OPTION) == 0)
+        return watchdog_run();
 
     struct job job;
     struct cause cause;
