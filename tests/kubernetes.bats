@@ -139,12 +139,13 @@ start_sleepers() {
     eventually pods_are_idle worker-0
 }
 
-@test "killing the kubelet's streams ends the job, though kubectl exits 0" {
-    start_sleepers "${BOTH[@]}"
+@test "a job outlives the kubelet's streams, though kubectl exits 0" {
+    start_job "$K8S" run "$STAGE/bin/mpirun" "${BOTH[@]}" \
+        sh -c 'echo ready; until [ -e "$0" ]; do sleep 0.1; done; echo done' "$K8S_LAB_DIR/shared/end"
+    eventually has_lines 2 ready
     "$K8S" restart-kubelet
+    touch "$K8S_LAB_DIR/shared/end"
     finish_job
-    output=$(sed '/^mpirun: lost/d' log)
-    expect 125 ready ready "mpirun: the API server reports no change in the pod worker-?"
-    has_lines 1 '^mpirun: lost worker-[01]: '
+    expect 0 ready ready "done" "done"
     eventually pods_are_idle worker-0 worker-1
 }

@@ -124,9 +124,10 @@ expect_reason() {
 
 @test "a job that starts in an outage of the API server waits for it" {
     limited "$K8S" pods 1
+    account mpi get,list,watch
     start_named outage limited "$K8S" stop-api 4
     eventually api_is_down
-    start_named listed kube_mpirun --pods lab=worker -n 1 hostname
+    start_named listed kube_mpirun --mca kubectl 'kubectl --as mpi' --pods lab=worker -n 1 hostname
     start_named named kube_mpirun --launcher kubectl -H worker-0 hostname
     run kube_mpirun -q --pods lab=worker --launch-timeout 1 true
     expect 125 "mpirun: waited 1 s in vain for a list of pods: The connection to the server * was refused*"

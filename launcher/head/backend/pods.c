@@ -270,14 +270,15 @@ static void on_pod(struct pod_watch *watch, const struct pod_line *pod)
     *pods->problem.text = '\0';
 }
 
-/* If the API server has answered before, any failure is likely to pass. */
+/* Only the first answer can be fatal. An API server that is starting refuses even those who may. */
 static void on_kubectl_end(struct pod_watch *watch, const char *problem)
 {
     struct pods *pods = CONTAINER_OF(watch, struct pods, watch);
     struct diagnosis diagnosis = backend_diagnose(problem ? problem : "");
+    bool is_first = watch->must_list && !*pods->problem.text;
     cause_set(&pods->problem, 0, "%s", problem ? problem : "");
     pods->listed_at = problem ? pods->listed_at : watch->started_at;
-    if (!watch->must_list || diagnosis.verdict == VERDICT_RETRY)
+    if (!is_first || diagnosis.verdict == VERDICT_RETRY)
         decide(pods);
     else if (diagnosis.meaning)
         backend_notify(pods->backend, BACKEND_FAILED, "cannot list pods: %s (%s)",
