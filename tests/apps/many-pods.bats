@@ -44,7 +44,9 @@ has_state() {
     run kube_mpirun --launcher kubectl -H veteran sh -c 'kill -KILL $PPID'
     expect 125 "mpirun: lost veteran: its agent was killed by SIGKILL" "mpirun: the API server reports no change in the pod veteran"
 
-    start_job "$K8S" run "$STAGE/bin/mpirun" --launcher kubectl -H veteran sh -c 'echo ready; exec sleep 600'
+    account getter get # so that no watch tells of the deletion
+    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl 'kubectl --as getter' --launcher kubectl -H veteran \
+        sh -c 'echo ready; exec sleep 600'
     eventually has_lines 1 ready
     kill -STOP "$job"
     sleep 1 # likewise, the new pod must be younger than the job
