@@ -53,6 +53,14 @@ setup() {
     expect_sorted 0 "n1 4 0" "n1 4 1" "n2 2 0"
 }
 
+@test "if scontrol cannot count the job's GPUs no agent starts, and a dry run does not ask it" {
+    printf '#!/bin/sh\ntouch %s/asked\nexec %s show job 99999\n' "$PWD" "$(command -v scontrol)" >bin/scontrol
+    chmod +x bin/scontrol
+    run in_salloc -N2 -n2 --gpus=2 sh -c 'mpirun --dry-run true >map && ! test -e asked && mpirun true'
+    expect 126 "mpirun: scontrol cannot count the job's GPUs: *Invalid job id specified"
+    [[ ! -e sruns ]]
+}
+
 @test "a node that lacks the agent, or cannot connect back, gets an srun of its own" {
     "$LAB" run cp "$STAGE/bin/mpirun" /dev/shm # which only the head can see
     "$LAB" on n1 cp "$STAGE/bin/mpirun" /dev/shm

@@ -551,10 +551,11 @@ static bool create_backend(struct attempt *attempt, const struct backend_ops *op
                            struct backend **out)
 {
     struct cause cause;
-    if (backend_create(ops, attempt->job, on_backend_event, attempt, out, &cause) == 0)
-        return true;
-    outcome_fail(&attempt->result.outcome, "usage", STATUS_USAGE, "%s", cause.text);
-    return false;
+    int rc = backend_create(ops, attempt->job, on_backend_event, attempt, out, &cause);
+    if (rc < 0)
+        outcome_fail(&attempt->result.outcome, rc == -EINVAL ? "usage" : "start",
+                     rc == -EINVAL ? STATUS_USAGE : STATUS_CANNOT_RUN, "%s", cause.text);
+    return rc == 0;
 }
 
 static bool find_files(struct attempt *attempt)

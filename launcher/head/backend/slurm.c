@@ -36,7 +36,6 @@ static int open_slurm(struct backend *backend, struct cause *cause)
     struct slurm *slurm = backend->state = alloc_zeroed(1, sizeof *slurm);
     backend->name = "srun";
     backend->carries_channel = backend->takes_any_path = true;
-    slurm->gpus = slurm_gpus_count(&backend->job->hosts);
     /* srun does not encrypt, so the ranks get the rest of their environment over the channel. */
     struct buffer exported = { 0 };
     buffer_printf(&exported, "--export=SLURM_JOB_ID"); /* An empty list is not allowed. */
@@ -61,7 +60,7 @@ static int open_slurm(struct backend *backend, struct cause *cause)
     /* The nodes usually share their files, and --prefix often names another MPI's folder. */
     if (backend->agent_at_prefix && access(backend->agent_at_prefix, X_OK) < 0)
         backend->doubts_prefix = true;
-    return 0;
+    return slurm_gpus_count(backend->job, &slurm->gpus, cause);
 }
 
 static void close_slurm(struct backend *backend)

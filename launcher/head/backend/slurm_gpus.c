@@ -1,5 +1,6 @@
 #include "launcher/head/backend/slurm_gpus.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,18 +41,21 @@ void slurm_gpus_take_line(struct slurm_gpus *gpus, const struct hosts *hosts, ch
     strings_free(&nodes);
 }
 
-struct slurm_gpus slurm_gpus_count(const struct hosts *hosts)
+int slurm_gpus_count(const struct job *job, struct slurm_gpus *gpus, struct cause *cause)
 {
-    struct slurm_gpus gpus = { alloc_zeroed((size_t)hosts->count, sizeof(int)), .fewest = INT_MAX };
+    *gpus = (struct slurm_gpus){ alloc_zeroed((size_t)job->hosts.count, sizeof(int)),
+                                 .fewest = INT_MAX };
     char *id = getenv("SLURM_JOB_ID"), *per_task = getenv("SLURM_TRES_PER_TASK");
     bool is_needed = getenv("SLURM_GPUS") || getenv("SLURM_GPUS_PER_TASK") ||
                      getenv("SLURM_GPUS_PER_SOCKET") || getenv("SLURM_NTASKS_PER_GPU") ||
                      (per_task && strstr(per_task, "gpu"));
     struct buffer output = { 0 };
     char *const words[] = { "scontrol", "--details", "show", "job", id, NULL };
-    if (id && is_needed && process_run(words, &output) == 0)
-        for (char *line; (line = buffer_take_line(&output));)
-            slurm_gpus_take_line(&gpus, hosts, line);
+    int status = id && is_needed && !job->dry_run ? process_run(words, &output) : 0;
+    const char *last = status < 0 ? strerror(-status) : "it has failed without a word";
+    for (char *line; (line = buffer_take_line(&output)); last = *line ? line : last)
+        slurm_gpus_take_line(gpus, &job->hosts, line);
+    int rc = status ? cause_set(cause, -EIO, "scontrol cannot count the job's GPUs: %s", last) : 0;
     buffer_free(&output);
-    return gpus;
+    return rc;
 }
