@@ -340,6 +340,11 @@ bool setting_is_on(enum setting setting)
     return value_of(setting)->is_on;
 }
 
+bool setting_is_given(enum setting setting)
+{
+    return look_up(setting);
+}
+
 long setting_number(enum setting setting)
 {
     ASSERT(table[setting].max);

@@ -134,6 +134,8 @@ const char *setting_aliases(enum setting setting);
 const char *setting_text(enum setting setting);
 /* True unless it is empty or a word for no, such as 0, false or off. */
 bool setting_is_on(enum setting setting);
+/* False if it only has its default. */
+bool setting_is_given(enum setting setting);
 /* Returns 0 if it is unset and has no default. It is in range if settings_load has succeeded. */
 long setting_number(enum setting setting);
 

@@ -120,3 +120,7 @@ liblauncher_la_SOURCES = \
 %/os/installation.lo %/muster_info.o: AM_CPPFLAGS += \
 	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
 launcher/os/installation.lo tools/muster_info.o: Makefile
+
+proxyshelldir = $(libdir)/muster
+dist_proxyshell_SCRIPTS = launcher/head/backend/ssh-proxy-shell
+stage/stamp: $(dist_proxyshell_SCRIPTS)

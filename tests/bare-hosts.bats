@@ -17,7 +17,7 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     run lab_mpirun -v -H head,n1 "$EXAMPLES/hello_mpi"
     expect_sorted 0 "Hello from rank 0 of 2 on head" "Hello from rank 1 of 2 on n1" "mpirun: head has answered" \
         "mpirun: n1 has answered, with a copy of the agent" \
-        "mpirun: running ssh * n1 sh" "mpirun: running ssh * n1 $STAGE/bin/mpirun --agent"
+        "mpirun: running * ssh * n1 sh" "mpirun: running * ssh * n1 $STAGE/bin/mpirun --agent"
     eventually hosts_are_clean n1
 }
 

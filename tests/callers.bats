@@ -119,7 +119,7 @@ SCRIPT
     # The launcher's own name must need no sshd; and ssh's own choice of port must stand.
     sed -i '1i head.pi.ns.svc slots=2' open-mpi
     OMPI_MCA_orte_default_hostfile=open-mpi run lab_mpirun -v "${show[@]}"
-    [[ $(grep running <<<"$output") == "mpirun: running ssh -T -o BatchMode=yes -o ConnectTimeout=15 pi-worker-0.pi.ns.svc /"*" --agent" ]]
+    [[ $(grep running <<<"$output") == "mpirun: running env "*" ssh -o ControlMaster=no -T -o BatchMode=yes -o ConnectTimeout=15 pi-worker-0.pi.ns.svc /"*" --agent" ]]
     output=$(grep -v ^mpirun <<<"$output")
     expect_lines "0 head 3" "1 head 3" "2 n1 0"
 }

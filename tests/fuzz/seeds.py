@@ -43,6 +43,13 @@ def datatype():
     yield [numbers(400, 1, 0, 3, 0, 2, 1) + vector + numbers(200, 1, 0, 300, 5, 1) + double]
 
 
+def diagnosis():
+    closed = b"kex_exchange_identification: Connection closed by remote host\r\n"
+    yield [b"token expired\n" + closed, b"Welcome", b"12 0 /sys/fs/cgroup/a b\n1 2 /\n"]
+    yield [b'Load key "k": bad\r\n\nn1: Permission denied (publickey).\r\nWarning: x', b"", b"1 2"]
+    yield [b"debug1: x\n", b"Please login as the user a", b""]
+
+
 def hostfile():
     hosts = (
         "a slots=2 max_slots=4 # note\n[::1]:2 port=22 user=me\r\n/* x\n*/ b:3 // y\nlocalhost\n"
@@ -292,7 +299,8 @@ def option_words():
 
 
 def main(folder):
-    for target in (connect_back, control, datatype, hostfile, options, pmi1, scheduler, tcp):
+    targets = (connect_back, control, datatype, diagnosis, hostfile, options, pmi1, scheduler, tcp)
+    for target in targets:
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

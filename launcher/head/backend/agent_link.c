@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +21,9 @@
 /* The pause before a command is run again doubles from the first of these to the second. */
 #define FIRST_RETRY_SECONDS 0.1
 #define LONGEST_RETRY_SECONDS 1.0
+/* The same after a refused login, which sshd and fail2ban count against the user. */
+#define FIRST_REFUSAL_SECONDS 4.0
+#define LONGEST_REFUSAL_SECONDS 150.0
 
 /* How often a link looks for its turn under the backend's max_starting. */
 #define TURN_POLL_SECONDS 0.05
@@ -74,11 +78,15 @@ static void start_after(struct agent_link *link, double seconds)
     set_deadline(link, seconds_left(link));
 }
 
-static void back_off(struct agent_link *link, const char *last_line, const char *meaning)
+static void back_off(struct agent_link *link, const char *last_line, struct diagnosis diagnosis)
 {
-    double pause = link->retry_reason ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
-    start_after(link, pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS);
-    link->retry_reason = meaning;
+    bool is_refused = diagnosis.verdict == VERDICT_REFUSED;
+    double first = is_refused ? FIRST_REFUSAL_SECONDS : FIRST_RETRY_SECONDS;
+    double longest = is_refused ? LONGEST_REFUSAL_SECONDS : LONGEST_RETRY_SECONDS;
+    double pause = link->retry_reason ? MIN(2 * link->retry.repeat, longest) : 0;
+    /* A long pause must leave time for one last try. */
+    start_after(link, MAX(first, MIN(pause, seconds_left(link) - first)));
+    link->retry_reason = is_refused ? "login is refused" : diagnosis.meaning;
     free(link->last_error);
     link->last_error = alloc_format("%s", last_line);
 }
@@ -144,8 +152,9 @@ static bool try_again(struct agent_link *link)
         link->state == AGENT_LINK_STARTING && diagnosis.verdict != VERDICT_NO_AGENT &&
         (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":"));
     bool tries = true;
-    if (diagnosis.verdict == VERDICT_RETRY)
-        back_off(link, last_line, diagnosis.meaning);
+    if (diagnosis.verdict == VERDICT_RETRY ||
+        (diagnosis.verdict == VERDICT_REFUSED && setting_is_given(SETTING_LAUNCH_TIMEOUT)))
+        back_off(link, last_line, diagnosis);
     else if (may_be_cut_off && link->was_task)
         start_again(link);
     else
@@ -327,6 +336,9 @@ static void on_line(struct channel *channel, const char *line)
     struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
     if (connect_back_take_line(&link->connect_back, line))
         channel_send_raw(channel, &(char){ CHANNEL_PROBE }, 1);
+    else if (line[strspn(line, " \t\r")])
+        snprintf(link->command.last_output, sizeof link->command.last_output, "%.*s",
+                 (int)strcspn(line, "\r"), line);
 }
 
 static void send_secret(struct agent_link *link)

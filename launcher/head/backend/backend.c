@@ -176,12 +176,28 @@ struct diagnosis backend_diagnose(const char *last_line)
     return found ? *found : (struct diagnosis){ .verdict = VERDICT_UNKNOWN };
 }
 
-static bool is_trailer(const char *line)
-{
-    return backend_diagnose(line).verdict == VERDICT_TRAILER;
-}
-
 char *backend_last_line(const struct backend *backend, const struct command *command)
 {
-    return command_last_line(command, backend->name, is_trailer);
+    if (backend_diagnose(command->last_output).verdict == VERDICT_FATAL)
+        return alloc_format("%s", command->last_output);
+    struct buffer rest = { 0 }, cause = { 0 };
+    buffer_append(&rest, buffer_bytes(&command->stderr_tail), buffer_length(&command->stderr_tail));
+    buffer_printf(&rest, "\n");
+    for (char *line, *previous = ""; (line = buffer_take_line(&rest));) {
+        line = text_trim(strsep(&line, "\r"));
+        if (!*line || backend_diagnose(line).verdict == VERDICT_TRAILER)
+            continue;
+        char *both = alloc_format("%s\n%s", previous, line);
+        const struct diagnosis *row = find_diagnosis(backend->ops->diagnoses, both);
+        if (!row || row->verdict != VERDICT_PAIR)
+            buffer_clear(&cause);
+        buffer_printf(&cause, "%s%s", buffer_length(&cause) ? "; " : "", line);
+        previous = line;
+        free(both);
+    }
+    char *text = buffer_length(&cause) ? alloc_format("%s", buffer_bytes(&cause))
+                                       : command_describe_end(command, backend->name);
+    buffer_free(&rest);
+    buffer_free(&cause);
+    return text;
 }

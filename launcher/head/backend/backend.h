@@ -29,9 +29,13 @@ enum agent_place {
 enum verdict {
     VERDICT_UNKNOWN,
     VERDICT_FATAL,
+    VERDICT_REFUSED,  /* A login has failed. Trying it often could get the user banned. */
     VERDICT_RETRY,    /* The host may yet come up. */
     VERDICT_NO_AGENT, /* The host works, but the agent is not at the place that was tried. */
     VERDICT_TRAILER,  /* The line says nothing, and the one before it has the cause. */
+    /* The pattern is of two lines, and the first has the cause of the second. They are joined with
+     * "; " and then diagnosed as one. Such rows come first. */
+    VERDICT_PAIR,
 };
 
 struct diagnosis {
@@ -63,7 +67,7 @@ struct backend_ops {
 
     /* Whether the job is to use this backend. The last row of the table is never asked. */
     bool (*is_chosen)(const struct job *job);
-    /* Reads the settings, and fills in the backend's description. Returns 0 or -EINVAL. */
+    /* Reads the settings, and fills in the backend's description. Returns 0 or -errno. */
     int (*open)(struct backend *backend, struct cause *cause);
     /* Stops what is under way, and frees `state`. It is called even if `open` failed. */
     void (*close)(struct backend *backend);
@@ -135,7 +139,7 @@ struct backend {
 
 /* Returns the backend that reaches the job's other hosts. */
 const struct backend_ops *backend_choose(const struct job *job);
-/* Needs no event loop. Returns 0 or -EINVAL. */
+/* Needs no event loop. Returns 0, -EINVAL for the user's mistake, or another -errno. */
 int backend_create(const struct backend_ops *ops, struct job *job, backend_on_event *on_event,
                    void *owner, struct backend **out, struct cause *cause);
 /* Free its links first. Accepts NULL. */
@@ -154,6 +158,7 @@ const char *backend_agent_path(const struct backend *backend, enum agent_place p
 const char *backend_agent_at(const struct backend *backend, enum agent_place place);
 /* Appends the words that a host runs for that place: the job's launch agent, and the program. */
 void backend_add_agent(const struct backend *backend, enum agent_place place, struct strings *out);
-/* Returns the line that best tells why a command ended. The caller frees it. */
+/* Returns the line that best tells why a command ended, with any that it pairs with, or else how
+ * the command ended. The caller frees it. */
 char *backend_last_line(const struct backend *backend, const struct command *command);
 struct diagnosis backend_diagnose(const char *last_line);

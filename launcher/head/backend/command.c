@@ -1,6 +1,5 @@
 #include "launcher/head/backend/command.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -60,6 +59,7 @@ void command_forget_stderr(struct command *command)
     if (ev_is_active(&command->stderr_reader))
         read_stderr(command);
     buffer_free(&command->stderr_tail);
+    *command->last_output = '\0';
 }
 
 static void on_stderr(struct ev_loop *loop, ev_io *io, int events)
@@ -109,7 +109,7 @@ static int start_found(struct command *command, struct invocation *invocation)
 int command_start(struct command *command, const struct strings *words)
 {
     command_close_stderr(command);
-    buffer_clear(&command->stderr_tail);
+    command_forget_stderr(command);
     struct invocation invocation = { .words = words->items };
     int rc = process_find(words->items[0], NULL, false, &invocation.path);
     rc = rc < 0 ? rc : start_found(command, &invocation);
@@ -126,26 +126,8 @@ void command_kill(const struct command *command)
     (void)kill(command->child.pid, SIGKILL);
 }
 
-/* Returns where the last line that ends by `*end` starts, and moves `*end` to its end. */
-static size_t find_last_line(const char *text, size_t *end)
+char *command_describe_end(const struct command *command, const char *name)
 {
-    while (*end > 0 && isspace((unsigned char)text[*end - 1]))
-        --*end;
-    const char *newline = memrchr(text, '\n', *end);
-    return newline ? (size_t)(newline - text) + 1 : 0;
-}
-
-char *command_last_line(const struct command *command, const char *name,
-                        bool (*skips)(const char *line))
-{
-    const char *text = buffer_bytes(&command->stderr_tail);
-    size_t end = buffer_length(&command->stderr_tail);
-    for (size_t start; start = find_last_line(text, &end), start < end; end = start) {
-        char *line = alloc_format("%.*s", (int)(end - start), text + start);
-        if (!skips(line))
-            return line;
-        free(line);
-    }
     int status = command->child.rstatus;
     if (WIFSIGNALED(status))
         return alloc_format("%s was killed by %s", name, process_signal_name(WTERMSIG(status)));

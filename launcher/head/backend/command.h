@@ -14,6 +14,7 @@ struct command {
     bool merges_stderr; /* The owner may set this, to get stderr on the socket too. */
     ev_io stderr_reader;
     struct buffer stderr_tail;
+    char last_output[160]; /* The owner may keep a line of stdout here, to explain a failure. */
 };
 
 /* Returns the socket, which the caller owns, or -errno. */
@@ -22,13 +23,11 @@ int command_start(struct command *command, const struct strings *words);
 void command_kill(const struct command *command);
 /* Adds a line to what it has written on stderr. */
 void command_add_stderr(struct command *command, const char *line);
-/* Discards what it has written on stderr so far. */
+/* Discards what it has written on stderr so far, and `last_output`. */
 void command_forget_stderr(struct command *command);
 /* Reads what stderr still holds, and closes it. */
 void command_close_stderr(struct command *command);
-/* Returns its last line on stderr that `skips` lets through. If there is none, returns how it
- * ended, calling it `name`. The caller frees the result. */
-char *command_last_line(const struct command *command, const char *name,
-                        bool (*skips)(const char *line));
+/* Returns how it ended, calling it `name`. The caller frees the result. */
+char *command_describe_end(const struct command *command, const char *name);
 /* Stops watching the process, without killing it, and frees the rest. */
 void command_free(struct command *command);

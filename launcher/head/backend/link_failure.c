@@ -71,7 +71,9 @@ char *link_failure_explain(const struct agent_link *link, const char *last_line,
                             ops->explain_loss ? ops->explain_loss(backend, last_line) : last_line);
     if (diagnosis.meaning)
         return alloc_format("cannot reach %s: %s (%s)", name, diagnosis.meaning, last_line);
-    return alloc_format("cannot reach %s: %s", name, last_line);
+    const char *output = diagnosis.verdict == VERDICT_UNKNOWN ? link->command.last_output : "";
+    return alloc_format("cannot reach %s: %s%s%s", name, last_line,
+                        *output ? "; its last output was: " : "", output);
 }
 
 char *link_failure_explain_timeout(const struct agent_link *link)
