@@ -24,3 +24,15 @@ start_sshd() {
 logins() {
     [[ $(grep -c '^Connection from' "$1.log") == "$2" ]]
 }
+
+# open_master HOST - logs in as a user would before starting jobs, and sets $master to ssh's id.
+open_master() {
+    configure
+    limited "$LAB" run ssh -F config -q -M -S "master-$1" -N "$1" 3>&- &
+    eventually test -S "master-$1"
+    master=$(limited "$LAB" run ssh -F config -S "master-$1" -O check "$1" 2>&1 | grep -oP 'pid=\K\d+')
+}
+
+close_master() {
+    limited "$LAB" run ssh -F config -S "master-$1" -O exit "$1"
+}

@@ -35,11 +35,8 @@ expect_jobs_apart() {
 }
 
 @test "a master that is open is used, where it is the only way in, and stays open" {
-    for host in n1 n3; do
-        configure 'ControlMaster auto' "ControlPath $PWD/master-%h"
-        limited "$LAB" run ssh -F config -q -N $host &
-        eventually test -S master-$host
-    done
+    open_master n1
+    open_master n3
     KEY=none configure 'ControlMaster auto' "ControlPath $PWD/master-%h"
     run lab_mpirun -H n1 hostname
     expect 0 n1
@@ -47,7 +44,8 @@ expect_jobs_apart() {
         'Host n2' 'ProxyJump n3' "IdentityFile $LAB_FILES/user_key"
     run lab_mpirun -H n2 hostname
     expect 0 n2
-    for host in n1 n3; do limited "$LAB" run ssh -F config -O exit $host; done
+    close_master n1
+    close_master n3
     eventually no_marked_processes
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Which of ssh's failures are waited out, and how often a login is tried. n3 is the jump host.
+# The slow tests of ssh: retries, and masters that stall. n3 is the jump host.
 # shellcheck disable=SC2016,SC2034,SC2154
 load ../helpers
 load ../ssh
@@ -72,4 +72,41 @@ teardown_file() { lab_down; }
     "$LAB" mend n2
     expect 125 "mpirun: cannot reach n1: * (tried for 12 s)"
     [[ $output == *'timed out'* || $output == *'No route to host'* ]]
+}
+
+# start_waiter OPTION... - starts a job on n1 that runs until expect_attached lets it end.
+start_waiter() {
+    rm -f end
+    start_job "$LAB" run "$STAGE/bin/mpirun" -v -H n1 "$@" sh -c 'echo up; eventually test -e end; echo done'
+    eventually has_lines 1 '^up'
+}
+
+expect_attached() {
+    eventually has_lines 1 'attached to the agent on n1 again'
+    touch end
+    finish_job
+    [[ $status == 0 && $(grep -v ^mpirun log | xargs) == 'up done' ]]
+}
+
+@test "when a master stalls, whether the host's or the jump host's, a fresh connection saves the job" {
+    for way in n1:none n3:n3; do
+        open_master "${way%:*}"
+        configure "ControlPath $PWD/master-%h" 'Host n1' "ProxyJump ${way#*:}"
+        start_waiter --host-timeout 6 --mca plm_rsh_args "-F $PWD/config -S $PWD/master-n1"
+        kill -STOP "$master"
+        expect_attached
+        kill -CONT "$master"
+        close_master "${way%:*}"
+    done
+    eventually no_marked_processes
+}
+
+@test "where an open master is the only way in, a killed ssh is replaced through it" {
+    open_master n1
+    KEY=none configure "ControlPath $PWD/master-%h"
+    start_waiter
+    kill -KILL "$(pgrep -P "$job" -x ssh)"
+    expect_attached
+    close_master n1
+    eventually no_marked_processes
 }
