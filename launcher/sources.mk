@@ -22,6 +22,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
+	launcher/agent/signals.c launcher/agent/signals.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/cipher.c launcher/control/cipher.h \

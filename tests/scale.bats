@@ -32,9 +32,10 @@ for turn in 0 1 2; do
 done
 echo $seen
 RANK
+    # A put shows at once on its own host, so each rank that puts is alone on one.
     local seen="here 0 key_not_found here 1 key_not_found here 2 here"
-    run lab_mpirun -H n1,n2,n3:2 --mca fence_data_limit 0 bash rank
-    expect 0 "$seen" "$seen" "$seen" "$seen"
+    run lab_mpirun -H n1,n2,n3,head:2 --mca fence_data_limit 0 bash rank
+    expect 0 "$seen"{,,,,}
 }
 
 @test "messages and windows work on addresses that are fetched" {

@@ -93,6 +93,13 @@ sys.exit(4 if signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], 0.3) else 3)
     done
 }
 
+@test "SIGTERM to one node's agent, from anyone but Slurm, is a preemption" {
+    start_in salloc sh -c 'echo $PPID >agent.$PMI_RANK; trap "echo saved; exit" TERM; echo ready; sleep 600 & wait'
+    kill -TERM "$(<agent.1)"
+    finish_in
+    expect 125 "mpirun: n2 was preempted: its agent got SIGTERM" saved saved
+}
+
 @test "the ranks of a batch job on one node get Slurm's signals, and outlive the script to save" {
     eventually queue_is_empty
     : >log

@@ -13,11 +13,11 @@
 #include "common/procfs.h"
 #include "common/settings.h"
 #include "config.h"
-#include "launcher/agent/attach.h"
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/job_folder.h"
 #include "launcher/agent/local_job.h"
 #include "launcher/agent/rank_states.h"
+#include "launcher/agent/signals.h"
 #include "launcher/control/environment.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/host_info.h"
@@ -30,23 +30,17 @@
 /* How far apart Slurm may signal the processes of one job. */
 #define SLURM_SIGNAL_SECONDS 0.5
 
-static const int forwarded_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 };
-
 struct agent {
     struct channel head;
     struct heartbeat heartbeat;
     bool is_fork;
-    bool is_relay;     /* for another agent on this host */
-    bool may_reattach; /* The head has said so. */
-    uint16_t warning_port;
-    struct attach_listener *listener; /* or NULL */
+    pid_t reaper;
+    bool may_reattach;                /* The head has said so. */
     struct gpu_list *gpu_list;        /* NULL until the head asks for it */
     struct file_receiver *files;      /* NULL until the head sends one */
     struct local_job *job;            /* NULL until the launch */
-    ev_signal signals[COUNT_OF(forwarded_signals)], suspend, resume;
-    bool is_in_slurm;           /* which signals all of a step's processes by itself */
-    int64_t signalled_at[NSIG]; /* by Slurm, and not yet by the head */
-    int64_t terminated_at;      /* when Slurm last sent SIGTERM; or 0 */
+    struct attach_listener *listener; /* or NULL */
+    struct signals signals;
     ev_timer headless;
 };
 
@@ -103,6 +97,7 @@ static void on_launch(struct agent *agent, struct wire_reader *body)
     adopt_settings(&launch);
     watch_children(agent);
     agent->job = local_job_create(&agent->heartbeat, launch, agent->files, agent->is_fork);
+    agent->signals.ranks = agent->job->ranks;
 }
 
 static void on_ask_host_info(struct agent *agent)
@@ -132,13 +127,19 @@ static void on_heartbeat(struct agent *agent, struct wire_reader *body)
         heartbeat_set(&agent->heartbeat, timeout);
 }
 
-/* A fork of the head sees its channel close if the head dies, so it needs no timeout. */
+/* Without its reaper, an agent that is killed would leave processes behind, so it does not go on.
+ */
 static void on_tick(struct heartbeat *heartbeat)
 {
     const struct agent *agent = CONTAINER_OF(heartbeat, struct agent, heartbeat);
-    bool lease_has_ended =
-        agent->job && heartbeat->lease_ends && heartbeat->ticks >= heartbeat->lease_ends;
-    if ((heartbeat->silent_ticks < HEARTBEAT_TICKS && !lease_has_ended) || agent->is_fork)
+    bool is_unheard =
+        heartbeat->silent_ticks == HEARTBEAT_TICKS ||
+        (agent->job && heartbeat->lease_ends && heartbeat->ticks >= heartbeat->lease_ends);
+    if (agent->is_fork) /* It sees its channel close if the head dies. */
+        return;
+    if (agent->may_reattach && getppid() != agent->reaper)
+        ev_break(EV_DEFAULT, EVBREAK_ALL);
+    if (!is_unheard)
         return;
     if (agent->job) /* This comes first, since a write to a stream that is cut off may block. */
         ranks_signal(agent->job->ranks, SIGKILL, true);
@@ -148,14 +149,14 @@ static void on_tick(struct heartbeat *heartbeat)
 
 static void on_attach(struct agent *agent, struct wire_reader *body)
 {
-    if ((agent->is_relay = attach_relay(&agent->head, body)))
+    if ((agent->signals.are_ignored = attach_relay(&agent->head, body)))
         ev_timer_stop(EV_DEFAULT, &agent->heartbeat.timer);
 }
 
 static void on_may_reattach(struct agent *agent, struct wire_reader *body)
 {
     agent->may_reattach = true;
-    agent->warning_port = (uint16_t)wire_get_below(body, UINT16_MAX + 1);
+    attach_listener_note_port(agent->listener, (uint16_t)wire_get_below(body, UINT16_MAX + 1));
 }
 
 static void on_file(struct agent *agent, enum control_type type, struct wire_reader *body)
@@ -184,19 +185,6 @@ static void on_frame_before_launch(struct agent *agent, enum control_type type,
         body->failed = true;
 }
 
-/* If Slurm has signalled the whole job, mpirun passes on what the ranks have had already. */
-static void on_signal_frame(struct agent *agent, struct wire_reader *body)
-{
-    int signal = wire_get_below(body, NSIG);
-    bool ending = wire_get_u32(body);
-    if (body->failed)
-        return;
-    int64_t at = agent->signalled_at[signal];
-    bool is_repeat = at && (ending || now_ns() - at < 2 * NS_PER_SECOND);
-    agent->signalled_at[signal] = 0;
-    ranks_signal(agent->job->ranks, is_repeat ? 0 : signal, ending);
-}
-
 static void on_frame_for_job(struct agent *agent, enum control_type type, struct wire_reader *body)
 {
     struct local_job *job = agent->job;
@@ -214,7 +202,7 @@ static void on_frame_for_job(struct agent *agent, enum control_type type, struct
         rank_output_acknowledge(job->output, (size_t)wire_get_below(body, INT_MAX));
         break;
     case CONTROL_SIGNAL:
-        on_signal_frame(agent, body);
+        signals_take_frame(&agent->signals, body);
         break;
     case CONTROL_PIECE:
     case CONTROL_CALL:
@@ -242,15 +230,16 @@ static void on_frame(struct channel *head, enum control_type type, struct wire_r
 static void on_headless(struct ev_loop *loop, ev_timer *timer, int events)
 {
     const struct agent *agent = CONTAINER_OF(timer, struct agent, headless);
-    if (!agent->terminated_at || !ranks_are_running(agent->job->ranks) ||
-        now_ns() - agent->terminated_at > agent->job->launch.grace * NS_PER_SECOND)
+    int64_t terminated_at = agent->signals.terminated_at;
+    if (!terminated_at || !ranks_are_running(agent->job->ranks) ||
+        now_ns() - terminated_at > agent->job->launch.grace * NS_PER_SECOND)
         ev_break(loop, EVBREAK_ALL);
 }
 
 static void on_head_lost(struct channel *channel, const char *why)
 {
     struct agent *agent = CONTAINER_OF(channel, struct agent, head);
-    if (channel->is_open && agent->may_reattach) {
+    if (channel->is_open && agent->may_reattach && getppid() == agent->reaper) {
         if (!agent->heartbeat.timeout) /* The head's next heartbeat lifts this. */
             heartbeat_set(&agent->heartbeat, FALLBACK_TIMEOUT_SECONDS);
         return;
@@ -258,7 +247,7 @@ static void on_head_lost(struct channel *channel, const char *why)
     channel_close(channel);
     if (why)
         message("lost the launcher: %s", why);
-    if (!agent->is_in_slurm || agent->is_fork || !agent->job ||
+    if (!agent->signals.is_in_slurm || agent->is_fork || !agent->job ||
         !ranks_are_running(agent->job->ranks)) {
         ev_break(EV_DEFAULT, EVBREAK_ALL);
         return;
@@ -266,55 +255,6 @@ static void on_head_lost(struct channel *channel, const char *why)
     rank_output_ignore_window(agent->job->output);
     ev_timer_init(&agent->headless, on_headless, SLURM_SIGNAL_SECONDS, SLURM_SIGNAL_SECONDS);
     ev_timer_start(EV_DEFAULT, &agent->headless);
-}
-
-/* The ranks get the signal. If it ends them, the head ends the job as for any other failure. */
-static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
-{
-    struct agent *agent = watcher->data;
-    int signal = watcher->signum;
-    if (agent->is_relay)
-        return;
-    if (signal == SIGTERM)
-        agent->terminated_at = now_ns();
-    if (signal == SIGTERM && !agent->is_in_slurm) {
-        channel_send(&agent->head, CONTROL_PREEMPTED, NULL, 0);
-        attach_listener_warn_head(agent->listener, agent->warning_port);
-        agent->signalled_at[signal] = now_ns();
-    }
-    if (agent->job && agent->is_in_slurm)
-        agent->signalled_at[signal] = now_ns();
-    else if (agent->job)
-        ranks_signal(agent->job->ranks, signal, false);
-    else if (signal != SIGUSR1 && signal != SIGUSR2)
-        ev_break(loop, EVBREAK_ALL);
-}
-
-/* Slurm suspends a job by SIGTSTP, and SIGSTOP a little later. mpirun may be outside the job, and
- * must not take the silence for a lost host. */
-static void on_suspend_or_resume(struct ev_loop *loop, ev_signal *watcher, int events)
-{
-    struct agent *agent = watcher->data;
-    wire_put_u32(channel_begin(&agent->head, CONTROL_SUSPENDED), watcher->signum == SIGTSTP);
-    channel_end(&agent->head);
-}
-
-static void watch_signal(struct agent *agent, ev_signal *watcher, int signal,
-                         void (*handle)(struct ev_loop *, ev_signal *, int))
-{
-    ev_signal_init(watcher, handle, signal);
-    watcher->data = agent;
-    ev_signal_start(EV_DEFAULT, watcher);
-}
-
-static void watch_signals(struct agent *agent)
-{
-    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
-        watch_signal(agent, &agent->signals[i], forwarded_signals[i], on_signal);
-    if (agent->is_in_slurm) {
-        watch_signal(agent, &agent->suspend, SIGTSTP, on_suspend_or_resume);
-        watch_signal(agent, &agent->resume, SIGCONT, on_suspend_or_resume);
-    }
 }
 
 static void send_hello(struct agent *agent)
@@ -329,21 +269,20 @@ static void send_hello(struct agent *agent)
     wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
     host_network_describe(!is_fork, hello);
     if (!is_fork)
-        agent->listener = attach_listener_create(head, hello);
+        agent->signals.listener = agent->listener = attach_listener_create(head, hello);
     channel_end(head);
     head->is_resumable = agent->listener;
 }
 
 int agent_run(struct head_connection head, bool is_fork)
 {
-    /* A process has one agent. Its signal watchers stay active until the process exits, so that a
-     * late signal cannot interrupt the cleaning up. */
-    static struct agent agent;
+    static struct agent agent; /* Its signal watchers stay active until the process exits. */
     agent = (struct agent){
         .head = { .on_frame = on_frame, .on_lost = on_head_lost },
         .heartbeat = { .channel = &agent.head, .on_tick = on_tick },
         .is_fork = is_fork,
-        .is_in_slurm = getenv("SLURM_TASK_PID"),
+        .reaper = getppid(),
+        .signals.head = &agent.head,
     };
     message_set_origin(AGENT_NAME);
     /* As a subreaper the agent inherits the ranks' orphans, and so can end them. */
@@ -351,7 +290,7 @@ int agent_run(struct head_connection head, bool is_fork)
         !ev_default_loop(EVFLAG_NOENV) ||
         channel_open(&agent.head, head.in, head.out, head.cipher) < 0)
         message_fatal("cannot start: %s", strerror(errno));
-    watch_signals(&agent);
+    signals_watch(&agent.signals);
     send_hello(&agent);
     if (!is_fork)
         heartbeat_set(&agent.heartbeat, FALLBACK_TIMEOUT_SECONDS);

@@ -3,8 +3,9 @@
  * It greets the head, and answers what the head needs to know to place the ranks. On CONTROL_LAUNCH
  * it makes a local_job, and from then on it passes each frame to the part of that which it
  * concerns. It runs until the channel closes or goes silent, and then leaves no process behind.
+ * A broken stream closes the channel only if the head will not attach again (attach.h).
  *
- * What belongs to the whole process is here: the event loop, the signals, and reaping children. */
+ * What belongs to the whole process is here: the event loop, and reaping children. */
 #pragma once
 
 #include <stdbool.h>

@@ -61,15 +61,19 @@ static void on_warning_due(struct ev_loop *loop, ev_timer *timer, int events)
         ev_timer_stop(loop, timer);
 }
 
-void attach_listener_warn_head(struct attach_listener *listener, uint16_t port)
+void attach_listener_note_port(struct attach_listener *listener, uint16_t port)
 {
     const char *client = getenv("SSH_CONNECTION");
     char *address = client ? alloc_format("%.*s", (int)strcspn(client, " "), client) : NULL;
-    if (listener && port && address && netaddr_parse(address, &listener->head_address)) {
+    if (listener && address && netaddr_parse(address, &listener->head_address))
         listener->head_port = port;
-        ev_timer_start(EV_DEFAULT, &listener->timer);
-    }
     free(address);
+}
+
+void attach_listener_warn_head(struct attach_listener *listener)
+{
+    if (listener && listener->head_port)
+        ev_timer_start(EV_DEFAULT, &listener->timer);
 }
 
 struct attach_listener *attach_listener_create(struct channel *head, struct buffer *hello)

@@ -12,11 +12,13 @@
 /* Listens for second agents, and appends the contact to `hello`. If it cannot listen, the contact
  * is empty and it returns NULL. */
 struct attach_listener *attach_listener_create(struct channel *head, struct buffer *hello);
-/* Accepts NULL. */
+
+/* These accept NULL. */
 void attach_listener_destroy(struct attach_listener *listener);
-/* A host that shuts down may end sshd before the agent has sent CONTROL_PREEMPTED. From now on,
- * whenever the channel has no stream, this shows the head the contact's token at `port`. */
-void attach_listener_warn_head(struct attach_listener *listener, uint16_t port);
+/* Takes the port of head/backend/warning_listener.h. The address is that of ssh's client. */
+void attach_listener_note_port(struct attach_listener *listener, uint16_t port);
+/* From now on, shows the contact's token at that port if the channel has no stream. */
+void attach_listener_warn_head(struct attach_listener *listener);
 
 /* In the second agent */
 

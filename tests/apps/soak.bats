@@ -3,7 +3,7 @@
 # shellcheck disable=SC2030,SC2031,SC2154
 load ../helpers
 
-@test "500 jobs with a random fault each: none hangs, leaves a process, or fails with status 0" {
+@test "500 jobs with a random fault each: none hangs, leaves a process, overlaps its own restart, or fails with status 0" {
     need_lab
     local part parts=() failed=0
     for part in 1 2 3 4; do
