@@ -1,5 +1,5 @@
 # For the tests that give ssh a configuration of their own. Load it after helpers.
-# shellcheck disable=SC2034
+# shellcheck disable=SC2034,SC2119,SC2120
 setup() {
     need_lab
     cd "$BATS_TEST_TMPDIR" || return

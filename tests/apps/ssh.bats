@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The slow tests of ssh: retries, and masters that stall. n3 is the jump host.
-# shellcheck disable=SC2016,SC2034,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 load ../helpers
 load ../ssh
 

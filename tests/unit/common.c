@@ -267,19 +267,19 @@ static void the_kill_of_a_whole_cgroup_is_told_from_other_kills(void **state)
 #define OLD_EVENTS(kills) "oom 9\noom_kill " #kills "\n"
     static const struct {
         const char *is_whole, *before;
-        enum { STAYS, REMOVED, MADE_AGAIN } fate;
         const char *scope_after, *slice_after;
+        enum { STAYS, REMOVED, MADE_AGAIN } fate;
         bool was_killed;
     } cases[] = {
-        { "1\n", EVENTS(3, 1), STAYS, EVENTS(3, 1), EVENTS(3, 1), false },
-        { "1\n", EVENTS(3, 1), STAYS, EVENTS(7, 2), EVENTS(7, 2), true },
-        { "0\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(7, 2), false },
-        { "1\n", EVENTS(3, 1), STAYS, EVENTS(3, 1), EVENTS(7, 2), false }, /* a sibling */
-        { "1\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(7, 2), true },
-        { "1\n", EVENTS(3, 1), REMOVED, NULL, EVENTS(4, 1), false }, /* a single process */
-        { "1\n", EVENTS(3, 1), MADE_AGAIN, EVENTS(0, 0), EVENTS(7, 2), true },
-        { "1\n", OLD_EVENTS(3), STAYS, OLD_EVENTS(3), OLD_EVENTS(4), false },
-        { "1\n", OLD_EVENTS(3), REMOVED, NULL, OLD_EVENTS(7), true },
+        { "1\n", EVENTS(3, 1), EVENTS(3, 1), EVENTS(3, 1), STAYS, false },
+        { "1\n", EVENTS(3, 1), EVENTS(7, 2), EVENTS(7, 2), STAYS, true },
+        { "0\n", EVENTS(3, 1), NULL, EVENTS(7, 2), REMOVED, false },
+        { "1\n", EVENTS(3, 1), EVENTS(3, 1), EVENTS(7, 2), STAYS, false }, /* a sibling */
+        { "1\n", EVENTS(3, 1), NULL, EVENTS(7, 2), REMOVED, true },
+        { "1\n", EVENTS(3, 1), NULL, EVENTS(4, 1), REMOVED, false }, /* a single process */
+        { "1\n", EVENTS(3, 1), EVENTS(0, 0), EVENTS(7, 2), MADE_AGAIN, true },
+        { "1\n", OLD_EVENTS(3), OLD_EVENTS(3), OLD_EVENTS(4), STAYS, false },
+        { "1\n", OLD_EVENTS(3), NULL, OLD_EVENTS(7), REMOVED, true },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char root[] = "/tmp/muster-cgroups-XXXXXX", scope[PATH_MAX], gone[PATH_MAX];
