@@ -158,7 +158,8 @@ MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson examples/redu
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm
 
-check_PROGRAMS = tests/unit/common tests/unit/head tests/unit/job tests/unit/pmi tests/unit/tcp \
+check_PROGRAMS = tests/unit/channel \
+	tests/unit/common tests/unit/head tests/unit/job tests/unit/pmi tests/unit/tcp \
 	tests/unit/topology tests/unit/transport
 LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) $(SODIUM_LIBS) -lcmocka
 

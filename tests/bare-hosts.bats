@@ -21,6 +21,18 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     eventually hosts_are_clean n1
 }
 
+@test "a bare host's agent is attached again by another copy, and the host keeps neither" {
+    mkfifo input
+    start_job sh -c 'exec "$@" <>input' sh "$LAB" run "$STAGE/bin/mpirun" -v -H n1 sh -c 'echo ready; read -r line'
+    eventually has_lines 1 ^ready
+    kill -KILL "$(pgrep -P "$job" -x ssh)"
+    eventually has_lines 1 'attached to the agent on n1 again'
+    echo >input
+    finish_job
+    [[ $status == 0 ]]
+    eventually hosts_are_clean n1
+}
+
 # bats test_tags=unsanitized
 @test "a prebuilt program gets the fronts if it asks, and otherwise no library" {
     need_peers

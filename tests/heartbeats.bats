@@ -43,13 +43,26 @@ finish_chatter() {
 }
 
 # TCP resends after 3.2 s and then 6.4 s, so the channel is silent for longer than the timeout.
-# mpirun must find out through a second ssh that the agent is alive.
+# mpirun must reach the agent through a second ssh.
 # bats test_tags=unsanitized
 @test "an outage shorter than the timeout loses nothing, whatever the agents are named" {
     start_chatter --host-timeout 6 --mca agent_name orted
     "$LAB" cut n2
     sleep 3.7 # the length of the outage
     "$LAB" mend n2
+    finish_chatter
+}
+
+@test "a stream that has stalled for good is replaced, also one that has connected back" {
+    wrap_ssh 'exec </dev/null'
+    start_chatter --host-timeout 2 -v
+    kill -STOP "$(pgrep -nP "$job" -x ssh)"
+    eventually has_lines 1 'attached to the agent'
+    finish_chatter
+    rm stop
+    start_chatter --host-timeout 2 -v --mca plm_rsh_agent ./rsh
+    "$LAB" on n2 ip rule add sport "$("$LAB" on n2 ss -Htnp | awk '/muster-agent/ { sub(/.*:/, "", $4); print $4 }')" blackhole
+    eventually has_lines 1 'attached to the agent'
     finish_chatter
 }
 

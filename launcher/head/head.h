@@ -29,7 +29,7 @@
  *      |                                      | <--- finalize -------------- | MPI_Finalize
  *      | <--- RANK_ENDED -------------------- | <--- exit status ----------- | exits
  *      | <--- DONE -------------------------- |
- *      | ---- closes the channel -----------> | kills what is left, and exits
+ *      | ---- GOODBYE, closes the channel --> | kills what is left, and exits
  *     reports the outcome, and exits
  *
  * Agents start in parallel, and no rank starts until every one has answered. If the placement needs

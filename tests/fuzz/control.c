@@ -168,6 +168,7 @@ static int connect_agent(int host)
         channel_open(&links[host].channel, ends[0], ends[0], NULL) < 0 ||
         channel_open(&agents[host], ends[1], ends[1], NULL) < 0)
         abort();
+    links[host].channel.is_resumable = host == 0;
     return ends[1];
 }
 

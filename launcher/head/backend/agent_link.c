@@ -574,8 +574,9 @@ void agent_link_lose(struct agent_link *link, int silent_seconds)
     else if (!silent_seconds)
         note_problem(link, alloc_format("%s", reason));
     else
-        note_problem(link, alloc_format("%s; it could not be reached again in %d s: %s", reason,
-                                        silent_seconds,
+        note_problem(link, alloc_format("%.*s; it could not be reached again in %d s: %s",
+                                        (int)strlen(reason) - (reason[strlen(reason) - 1] == '.'),
+                                        reason, silent_seconds,
                                         link->last_error ? link->last_error : "no answer"));
     abandon(link);
 }
