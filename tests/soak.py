@@ -34,7 +34,9 @@ def processes(hosts=("head", "n1", "n2"), sessions=False):
         with contextlib.suppress(OSError):
             if (path / "ns/net").stat().st_ino in spaces:
                 name = (path / "comm").read_text().strip()
-                if not name.startswith("sshd") or (sessions and b"@" in (path / "cmdline").read_bytes()):
+                if not name.startswith("sshd") or (
+                    sessions and b"@" in (path / "cmdline").read_bytes()
+                ):
                     yield int(path.name), name
 
 
