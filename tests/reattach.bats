@@ -89,6 +89,7 @@ finish_quietly() {
 }
 
 @test "an agent that has gone is not waited for, before or after it was attached again" {
+    local reasons=('*' 'its agent has gone')
     for breaks in 0 1; do
         attached=0
         start_sleepers -H n1,n2 --host-timeout 600
@@ -96,7 +97,7 @@ finish_quietly() {
         # shellcheck disable=SC2046
         kill -KILL $(processes_on n2 muster-keeper) $(processes_on n2 muster-agent)
         finish_quietly
-        expect 125 ready ready "mpirun: lost n2: *"
+        expect 125 ready ready "mpirun: lost n2: ${reasons[breaks]}"
         processes_on n2 sleep | xargs -r kill # Only the agent or its reaper could have ended it.
         eventually lab_is_idle n1 n2
     done

@@ -11,7 +11,6 @@
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/head/backend/link_failure.h"
-#include "launcher/os/reaper.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
@@ -182,15 +181,7 @@ static bool may_yet_connect_back(const struct agent_link *link)
            (has_process(link) || (link->command.child.rstatus == 0 && !link->was_task));
 }
 
-static bool has_said(const struct agent_link *link, const char *text)
-{
-    const struct buffer *errors = &link->command.stderr_tail;
-    return !link->is_relayed &&
-           memmem(buffer_bytes(errors), buffer_length(errors), text, strlen(text));
-}
-
-/* For an open channel that has neither a stream nor a process. The agent and its reaper have the
- * last word, but kubectl's may be about the reaper alone. */
+/* For an open channel that has neither a stream nor a process. */
 static void judge_break(struct agent_link *link)
 {
     command_close_stderr(&link->command);
@@ -199,8 +190,9 @@ static void judge_break(struct agent_link *link)
     link->break_reason =
         link_failure_explain(link, last_line, link_failure_diagnose(link, last_line));
     free(last_line);
-    link->has_exited = has_said(link, "command terminated with exit code");
-    if (has_said(link, REAPER_REPORT) || has_said(link, AGENT_NAME ": "))
+    enum agent_fate fate = link_failure_find_fate(link);
+    link->has_exited = fate != FATE_UNKNOWN;
+    if (fate == FATE_ENDED)
         channel_close(&link->channel);
     else
         link->events->broken(link);
@@ -575,22 +567,8 @@ void agent_link_end_task(struct agent_link *link, int status)
 
 void agent_link_lose(struct agent_link *link, int silent_seconds)
 {
-    const char *name = link->host->name, *reason = link->break_reason;
     link->was_given_up = true;
-    if (link->ran_out_of_memory)
-        note_problem(link, alloc_format("lost %s: its agent was killed", name));
-    else if (!link->broken_at || !reason)
-        note_problem(link, silent_seconds
-                               ? alloc_format("lost %s: nothing was heard from it for %d s", name,
-                                              silent_seconds)
-                               : alloc_format("lost %s: its agent has gone", name));
-    else if (!silent_seconds)
-        note_problem(link, alloc_format("%s", reason));
-    else
-        note_problem(link, alloc_format("%.*s; it could not be reached again in %d s: %s",
-                                        (int)strlen(reason) - (reason[strlen(reason) - 1] == '.'),
-                                        reason, silent_seconds,
-                                        link->last_error ? link->last_error : "no answer"));
+    note_problem(link, link_failure_explain_loss(link, silent_seconds));
     abandon(link);
 }
 

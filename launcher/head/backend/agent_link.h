@@ -36,11 +36,12 @@ struct agent_link {
     void *owner;
     struct backend *backend;
     const struct host *host;
-    enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
     struct channel channel;
-    const char *retry_reason;   /* why the command last had to be run again; or NULL */
-    ev_tstamp give_up_at;       /* when launch_timeout runs out, by the event loop's clock */
-    time_t answered_at;         /* when the hello came; or 0 */
+    const char *retry_reason; /* why the command last had to be run again; or NULL */
+    ev_tstamp give_up_at;     /* when launch_timeout runs out, by the event loop's clock */
+    time_t answered_at;       /* when the hello came; or 0 */
+    int64_t broken_at;        /* when its stream ended, by now_ns(); or 0 while it has one */
+    enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
     char library[32];           /* that setting, in the host's own environment; or "" */
     enum library_set libraries; /* those that are installed with the agent */
     bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
@@ -50,7 +51,6 @@ struct agent_link {
     bool was_given_up;          /* agent_link_lose was called */
     bool has_exited;            /* Its command has said that the agent's process has ended. */
     bool ran_out_of_memory;     /* A probe has found that the kernel killed the agent's cgroup. */
-    int64_t broken_at;          /* when its stream ended, by now_ns(); or 0 while it has one */
 
     struct host_network network; /* from the hello */
 
@@ -62,30 +62,30 @@ struct agent_link {
     bool verbose;
 
     /* For reattach.c and the heartbeat monitor */
-    struct buffer contact; /* from the hello; empty if the agent cannot be attached to */
     bool may_reattach;     /* The agent has been sent CONTROL_MAY_REATTACH. */
     bool is_attaching;     /* A probe has been sent CONTROL_ATTACH, so the stream may end. */
-    enum verdict verdict;  /* on the last run of the command */
+    struct buffer contact; /* from the hello; empty if the agent cannot be attached to */
     char *last_error;      /* the command's words behind retry_reason, or why a probe has failed */
+    enum verdict verdict;  /* on the last run of the command */
 
     /* Private */
-    bool is_probe;                /* Its command is not run again after a pause. */
-    bool is_relayed;              /* It has taken over a probe's stream. */
-    bool has_run;                 /* its command */
-    struct command first_command; /* Once it is relayed. The agent's life may depend on this. */
-    char *break_reason;           /* the sentence for its last broken stream; or NULL */
-    bool is_fresh;                /* as backend_ops.command takes it */
-    bool was_task;                /* so the host has yet to get a command of its own */
-    bool lacks_stdio;             /* as an earlier run of the command has shown */
-    unsigned tried_places;        /* a bit for each at which it was missing */
-    bool counts_as_starting;      /* against the backend's max_starting */
-    bool found_other_protocol;    /* so the present command is being killed */
-    bool connected_back;          /* so the channel no longer depends on the process */
+    unsigned tried_places;     /* a bit for each at which the agent was missing */
+    bool is_probe;             /* Its command is not run again after a pause. */
+    bool is_fresh;             /* as backend_ops.command takes it */
+    bool is_relayed;           /* It has taken over a probe's stream. */
+    bool has_run;              /* its command */
+    bool was_task;             /* so the host has yet to get a command of its own */
+    bool lacks_stdio;          /* as an earlier run of the command has shown */
+    bool counts_as_starting;   /* against the backend's max_starting */
+    bool found_other_protocol; /* so the present command is being killed */
+    bool connected_back;       /* so the channel no longer depends on the process */
     const struct agent_link_events *events;
     struct agent_copy copy;
+    struct command first_command; /* kept once it is relayed, as the agent may die with it */
     ev_timer deadline; /* for the hello, a connection back, or the second of process and channel */
     ev_timer retry;
     char *other_version; /* that of the last agent with another protocol; or NULL */
+    char *break_reason;  /* the sentence for its last broken stream; or NULL */
     char *problem;       /* why the link is ending; or NULL */
 };
 

@@ -1,10 +1,12 @@
 #include "launcher/head/backend/link_failure.h"
 
+#include <string.h>
 #include <sys/wait.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "config.h"
+#include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
 
 struct diagnosis link_failure_diagnose(const struct agent_link *link, const char *last_line)
@@ -20,6 +22,21 @@ struct diagnosis link_failure_diagnose(const struct agent_link *link, const char
                                        (status == STATUS_NOT_FOUND || status == STATUS_CANNOT_RUN)))
         diagnosis.verdict = VERDICT_NO_AGENT;
     return diagnosis;
+}
+
+static bool has_said(const struct agent_link *link, const char *text)
+{
+    const struct buffer *errors = &link->command.stderr_tail;
+    return memmem(buffer_bytes(errors), buffer_length(errors), text, strlen(text));
+}
+
+enum agent_fate link_failure_find_fate(const struct agent_link *link)
+{
+    if (link->is_relayed) /* The command's words are about the second agent. */
+        return FATE_UNKNOWN;
+    if (has_said(link, REAPER_REPORT) || has_said(link, AGENT_NAME ": "))
+        return FATE_ENDED;
+    return has_said(link, "command terminated with exit code") ? FATE_EXITED : FATE_UNKNOWN;
 }
 
 /* Returns the sentence for a host that has no agent to use, and can be sent none. */
@@ -96,4 +113,19 @@ char *link_failure_explain_timeout(const struct agent_link *link)
                         is_running || link->was_task || link->backend->carries_channel
                             ? ""
                             : "; the remote command returned, but no agent connected back");
+}
+
+char *link_failure_explain_loss(const struct agent_link *link, int silent_seconds)
+{
+    const char *name = link->host->name, *reason = link->broken_at ? link->break_reason : NULL;
+    if (link->ran_out_of_memory)
+        return alloc_format("lost %s: its agent was killed", name);
+    if (!silent_seconds)
+        return reason && !link->is_relayed ? alloc_format("%s", reason)
+                                           : alloc_format("lost %s: its agent has gone", name);
+    if (!reason)
+        return alloc_format("lost %s: nothing was heard from it for %d s", name, silent_seconds);
+    int length = (int)strlen(reason) - (reason[strlen(reason) - 1] == '.');
+    return alloc_format("%.*s; it could not be reached again in %d s: %s", length, reason,
+                        silent_seconds, link->last_error ? link->last_error : "no answer");
 }

@@ -2,11 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/alloc.h"
 
 #define FIRST_PAUSE_SECONDS 0.05
 #define LONGEST_PAUSE_SECONDS 1.0
+/* Each refusal after the first adds this much to the pause. */
+#define REFUSAL_SECONDS 4.0
 
 /* A probe that hangs gets company after this part of the timeout, because a fresh connection gets
  * through sooner than one whose TCP has backed off. */
@@ -81,10 +84,9 @@ static void on_probe_ended(struct agent_link *probe, const char *problem)
     }
     bool is_refused = probe->verdict != VERDICT_RETRY && probe->verdict != VERDICT_UNKNOWN;
     reattach->shares_connection ^= probe->verdict != VERDICT_RETRY;
-    reattach->pause *= is_refused ? 4 : 2;
-    if (!is_refused && reattach->pause > LONGEST_PAUSE_SECONDS)
-        reattach->pause = LONGEST_PAUSE_SECONDS;
-    probe_after(reattach, reattach->pause);
+    reattach->pause = MIN(2 * reattach->pause, LONGEST_PAUSE_SECONDS);
+    int refusals = is_refused ? reattach->refusals++ : 0;
+    probe_after(reattach, refusals ? refusals * REFUSAL_SECONDS : reattach->pause);
 }
 
 static void start_probe(struct ev_loop *loop, ev_timer *timer, int events)
@@ -115,6 +117,7 @@ void reattach_begin(struct reattach *reattach, int timeout)
         reattach->probes = alloc_zeroed(REATTACH_PROBES, sizeof *reattach->probes);
     reattach->patience = (double)timeout / PROBES_PER_TIMEOUT;
     reattach->pause = FIRST_PAUSE_SECONDS;
+    reattach->refusals = 0;
     ev_set_cb(&reattach->timer, start_probe);
     probe_after(reattach, reattach->patience);
     ev_feed_event(EV_DEFAULT, &reattach->timer, EV_TIMER);

@@ -15,7 +15,7 @@ struct reattach {
     void (*on_attached)(struct reattach *reattach);
 
     struct agent_link *probes; /* REATTACH_PROBES of them; NULL until they are needed */
-    int tries;
+    int tries, refusals;
     bool shares_connection; /* The next probe may use one that is open, such as ssh's master. */
     double patience, pause; /* seconds until the next probe, if the last one hangs or fails */
     ev_timer timer;
