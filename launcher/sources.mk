@@ -22,6 +22,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
+	launcher/agent/signals.c launcher/agent/signals.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
 	launcher/agent/worker.c launcher/agent/worker.h \
 	launcher/control/channel.c launcher/control/channel.h \
@@ -127,3 +128,7 @@ liblauncher_la_SOURCES = \
 %/os/installation.lo %/muster_info.o: AM_CPPFLAGS += \
 	-DBIN_TO_LIB="\"$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')\""
 launcher/os/installation.lo tools/muster_info.o: Makefile
+
+proxyshelldir = $(libdir)/muster
+dist_proxyshell_SCRIPTS = launcher/head/backend/ssh-proxy-shell
+stage/stamp: $(dist_proxyshell_SCRIPTS)

@@ -17,7 +17,19 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     run lab_mpirun -v -H head,n1 "$EXAMPLES/hello_mpi"
     expect_sorted 0 "Hello from rank 0 of 2 on head" "Hello from rank 1 of 2 on n1" "mpirun: head has answered" \
         "mpirun: n1 has answered, with a copy of the agent" \
-        "mpirun: running ssh * n1 sh" "mpirun: running ssh * n1 $STAGE/bin/mpirun --agent"
+        "mpirun: running * ssh * n1 sh" "mpirun: running * ssh * n1 $STAGE/bin/mpirun --agent"
+    eventually hosts_are_clean n1
+}
+
+@test "a bare host's agent is attached again by another copy, and the host keeps neither" {
+    mkfifo input
+    start_job sh -c 'exec "$@" <>input' sh "$LAB" run "$STAGE/bin/mpirun" -v -H n1 sh -c 'echo ready; read -r line'
+    eventually has_lines 1 ^ready
+    kill -KILL "$(pgrep -P "$job" -x ssh)"
+    eventually has_lines 1 'attached to the agent on n1 again'
+    echo >input
+    finish_job
+    [[ $status == 0 ]]
     eventually hosts_are_clean n1
 }
 

@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/head/backend/link_failure.h"
-#include "launcher/os/reaper.h"
 
 /* How long the process may outlast the channel, or the channel the process. */
 #define LINGER_SECONDS 3.0
@@ -23,6 +23,9 @@
 /* The pause before a command is run again doubles from the first of these to the second. */
 #define FIRST_RETRY_SECONDS 0.1
 #define LONGEST_RETRY_SECONDS 1.0
+/* The same after a refused login, which sshd and fail2ban count against the user. */
+#define FIRST_REFUSAL_SECONDS 4.0
+#define LONGEST_REFUSAL_SECONDS 150.0
 
 /* How often a link looks for its turn under the backend's max_starting. */
 #define TURN_POLL_SECONDS 0.05
@@ -79,11 +82,15 @@ static void start_after(struct agent_link *link, double seconds)
     set_deadline(link, seconds_left(link));
 }
 
-static void back_off(struct agent_link *link, const char *last_line, const char *meaning)
+static void back_off(struct agent_link *link, const char *last_line, struct diagnosis diagnosis)
 {
-    double pause = link->retry_reason ? 2 * link->retry.repeat : FIRST_RETRY_SECONDS;
-    start_after(link, pause < LONGEST_RETRY_SECONDS ? pause : LONGEST_RETRY_SECONDS);
-    link->retry_reason = meaning;
+    bool is_refused = diagnosis.verdict == VERDICT_REFUSED;
+    double first = is_refused ? FIRST_REFUSAL_SECONDS : FIRST_RETRY_SECONDS;
+    double longest = is_refused ? LONGEST_REFUSAL_SECONDS : LONGEST_RETRY_SECONDS;
+    double pause = link->retry_reason ? MIN(2 * link->retry.repeat, longest) : 0;
+    /* A long pause must leave time for one last try. */
+    start_after(link, MAX(first, MIN(pause, seconds_left(link) - first)));
+    link->retry_reason = is_refused ? "login is refused" : diagnosis.meaning;
     free(link->last_error);
     link->last_error = alloc_format("%s", last_line);
 }
@@ -150,8 +157,10 @@ static bool try_again(struct agent_link *link)
         (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":"));
     bool tries = true;
     link->verdict = diagnosis.verdict;
-    if (diagnosis.verdict == VERDICT_RETRY && !link->is_probe)
-        back_off(link, last_line, diagnosis.meaning);
+    bool waits = diagnosis.verdict == VERDICT_RETRY ||
+                 (diagnosis.verdict == VERDICT_REFUSED && setting_is_given(SETTING_LAUNCH_TIMEOUT));
+    if (waits && !link->is_probe)
+        back_off(link, last_line, diagnosis);
     else if (may_be_cut_off && link->was_task)
         start_again(link);
     else
@@ -172,15 +181,7 @@ static bool may_yet_connect_back(const struct agent_link *link)
            (has_process(link) || (link->command.child.rstatus == 0 && !link->was_task));
 }
 
-static bool has_said(const struct agent_link *link, const char *text)
-{
-    const struct buffer *errors = &link->command.stderr_tail;
-    return !link->is_relayed &&
-           memmem(buffer_bytes(errors), buffer_length(errors), text, strlen(text));
-}
-
-/* For an open channel that has neither a stream nor a process. The agent and its reaper have the
- * last word, but kubectl's may be about the reaper alone. */
+/* For an open channel that has neither a stream nor a process. */
 static void judge_break(struct agent_link *link)
 {
     command_close_stderr(&link->command);
@@ -189,8 +190,9 @@ static void judge_break(struct agent_link *link)
     link->break_reason =
         link_failure_explain(link, last_line, link_failure_diagnose(link, last_line));
     free(last_line);
-    link->has_exited = has_said(link, "command terminated with exit code");
-    if (has_said(link, REAPER_REPORT) || has_said(link, AGENT_NAME ": "))
+    enum agent_fate fate = link_failure_find_fate(link);
+    link->has_exited = fate != FATE_UNKNOWN;
+    if (fate == FATE_ENDED)
         channel_close(&link->channel);
     else
         link->events->broken(link);
@@ -381,6 +383,9 @@ static void on_line(struct channel *channel, const char *line)
     struct agent_link *link = CONTAINER_OF(channel, struct agent_link, channel);
     if (connect_back_take_line(&link->connect_back, line))
         channel_send_raw(channel, &(char){ CHANNEL_PROBE }, 1);
+    else if (line[strspn(line, " \t\r")])
+        snprintf(link->command.last_output, sizeof link->command.last_output, "%.*s",
+                 (int)strcspn(line, "\r"), line);
 }
 
 static void send_secret(struct agent_link *link)
@@ -562,21 +567,8 @@ void agent_link_end_task(struct agent_link *link, int status)
 
 void agent_link_lose(struct agent_link *link, int silent_seconds)
 {
-    const char *name = link->host->name, *reason = link->break_reason;
     link->was_given_up = true;
-    if (link->ran_out_of_memory)
-        note_problem(link, alloc_format("lost %s: its agent was killed", name));
-    else if (!link->broken_at || !reason)
-        note_problem(link, silent_seconds
-                               ? alloc_format("lost %s: nothing was heard from it for %d s", name,
-                                              silent_seconds)
-                               : alloc_format("lost %s: its agent has gone", name));
-    else if (!silent_seconds)
-        note_problem(link, alloc_format("%s", reason));
-    else
-        note_problem(link, alloc_format("%s; it could not be reached again in %d s: %s", reason,
-                                        silent_seconds,
-                                        link->last_error ? link->last_error : "no answer"));
+    note_problem(link, link_failure_explain_loss(link, silent_seconds));
     abandon(link);
 }
 
