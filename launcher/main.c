@@ -1,6 +1,5 @@
 /* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
- * a worker (agent/worker.h), the head's watchdog, or an agent's child that lists GPUs, as its first
- * argument says. */
+ * a worker, the head's watchdog or an agent's child that lists GPUs, as its first argument says. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>

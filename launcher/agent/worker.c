@@ -71,11 +71,9 @@ int worker_run(char **command)
         struct sweep sweep = { !is_stopping && signal > 0 && signal != SIGCHLD ? SIGTERM : 0, 0 };
         if ((is_stopping |= sweep.signal != 0))
             procfs_each_process(signal_if_agent, &sweep);
-        if (sweep.agents)
-            continue;
-        if (!child && (is_stopping || *command))
+        if (!sweep.agents && !child && (is_stopping || *command))
             return result;
-        if (is_stopping && !has_told_child)
+        if (!sweep.agents && is_stopping && !has_told_child)
             has_told_child = kill(child, SIGTERM) == 0;
     }
 }

@@ -507,7 +507,6 @@ int option_stdin(struct option_parser *p)
     return refuse_value(p, value, "a rank, all or none");
 }
 
-/* main takes it where it is valid. */
 int option_worker(struct option_parser *p)
 {
     return cause_set(p->cause, -EINVAL, "--worker must be the first argument, with two dashes");

@@ -22,7 +22,7 @@ SIDECAR="spec: {containers: [{name: sidecar, $IMAGE, command: [/busybox, 'false'
     pod slow "$PROBE"
     eventually has_field slow '.status.phase' Running
     logged_kubectl
-    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl ./kubectl --pods lab=other hostname
+    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl ./kubectl --pods lab=other -n 1 hostname
     eventually has_lines 1 waiting
     sleep 3 # in which there must be no more lists
     touch "$GATE"
@@ -55,8 +55,9 @@ expect_reason() {
     pod lines "$(runs sh -c 'printf "one\nADDED forged ready  x\n" >/dev/termination-log; exit 3')" \
         'spec: {restartPolicy: Never}' "spec: {containers: [{name: sidecar, $IMAGE}]}" \
         'metadata: {annotations: {kubectl.kubernetes.io/default-container: worker}}'
-    eventually has_field init '.status.initContainerStatuses[0].state.waiting.reason' CrashLoopBackOff
-    expect_reason init "init container setup: CrashLoopBackOff: back-off * restarting failed container=setup *"
+    eventually has_field init '.status.initContainerStatuses[0].restartCount' 1
+    # The kubelet's status goes back and forth between these two.
+    expect_reason init "init container setup: @(CrashLoopBackOff: back-off * failed container=setup *|Error, status 1)"
     expect_reason image 'container worker: ErrImageNeverPull: Container image "localhost/absent" is not present *'
     expect_reason gpu-0 "Unschedulable: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu*"
     expect_reason lines 'container worker: Error, status 3: "one?nADDED forged ready  x?n"'
@@ -83,8 +84,7 @@ expect_reason() {
     run kube_mpirun -q --pods lab=other -n 1 --container sidecar --launch-timeout 2 hostname
     expect 125 "mpirun: waited *: pair (container sidecar: *)"
     run kube_mpirun --pods lab=other -n 1 --container '"}}{{`' hostname
-    expect 125 "mpirun: *pair*"
-    [[ $output != *template* ]]
+    expect 125 "mpirun: cannot reach pair: *container * is not valid*"
     kubectl annotate pod pair kubectl.kubernetes.io/default-container-
     run kube_mpirun --pods lab=other -n 1 --container worker hostname
     expect 0 pair

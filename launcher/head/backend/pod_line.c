@@ -1,7 +1,6 @@
 #include "launcher/head/backend/pod_line.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -9,7 +8,8 @@
 
 /* Prints " NAME STATE LIMITS WHY". $s is the status of the container that the pod waits for. On a
  * dead node the containers stay ready, and only the pod's condition changes. The verb %#q puts a
- * message in backquotes, or escapes it if it has several lines. */
+ * message in backquotes, or escapes it if it has several lines. If --container is
+ * none of the ordinary containers, `kubectl exec` is left to judge it. */
 /* clang-format off */
 #define LINE POD_QUERY_CONTAINER \
     "{{$state := `pending`}}{{$why := .status.phase}}{{$s := 0}}{{$kind := `container`}}" \
@@ -27,6 +27,8 @@
       "{{$why = printf `%v: %#.200q` .reason .message}}" \
       "{{else if and (eq .type `Ready`) (eq .status `False`) (eq $state `ready`) (not .message)}}" \
       "{{$state = `pending`}}{{$why = `its node is not ready`}}{{end}}{{end}}" \
+    "{{if and $container (ne $container $c.name) (eq (print .status.phase) `Running`)}}" \
+      "{{$state = `ready`}}{{end}}" \
     "{{if eq (print .status.phase) `Succeeded` `Failed`}}{{$state = `ended`}}{{end}}" \
     "{{if or .metadata.deletionTimestamp (eq (print .status.reason) `Evicted`)}}" \
       "{{$state = `terminating`}}{{end}}" \
@@ -47,7 +49,7 @@ bool pod_line_parse(char *text, struct pod_line *out)
         return false;
     *out = (struct pod_line){ .has_cpu_limit = text_has_word(limits, "cpu"),
                               .has_gpus = strstr(limits, "gpu") || strstr(limits, "/mig-") };
-    snprintf(out->name, sizeof out->name, "%s", name);
+    memcpy(out->name, name, strlen(name) + 1);
     for (size_t length = 0; *text && length + 1 < sizeof out->why; text++)
         if (*text != '`' && !iscntrl((unsigned char)*text))
             out->why[length++] = *text;

@@ -66,12 +66,11 @@ static bool explain(const struct pod_status *status, char *fields)
 static void on_status(struct pod_query *query, char *output, const char *problem)
 {
     struct pod_status *status = CONTAINER_OF(query, struct pod_status, query);
-    if ((!output && !strstr(problem, "(NotFound)")) || explain(status, output)) {
+    status->seems_well = (output || strstr(problem, "(NotFound)")) && !explain(status, output);
+    if (status->seems_well)
+        ev_timer_again(EV_DEFAULT, &status->again);
+    else
         finish(status);
-        return;
-    }
-    status->seems_well = true;
-    ev_timer_again(EV_DEFAULT, &status->again);
 }
 
 static void ask(struct ev_loop *loop, ev_timer *timer, int events)

@@ -12,8 +12,7 @@
 #define DECIDE_EVERY_SECONDS 0.2
 #define REPORT_EVERY_SECONDS 10.0
 #define REPLAY_SECONDS 1.0 /* A watch that has been silent for this long has printed every pod. */
-
-enum { NAMES_LENGTH = 200 }; /* of a list of pods in a message, after which it names no more */
+#define NAMES_LENGTH 200   /* of a list of pods in a message, after which it names no more */
 
 struct pod {
     struct pod_line line;
@@ -44,8 +43,6 @@ struct pods {
     struct agent_link link;
 };
 
-static void decide(struct pods *pods);
-
 static void on_sample_ready(struct agent_link *link)
 {
     channel_send(&link->channel, CONTROL_ASK_HOST_INFO, NULL, 0);
@@ -68,6 +65,7 @@ static void on_sample_frame(struct agent_link *link, enum control_type type,
                                                   host_info.cpu_quota);
     host_info_free(&host_info);
     agent_link_release(link);
+    ev_feed_event(EV_DEFAULT, &pods->again, EV_TIMER);
 }
 
 static void on_sample_ended(struct agent_link *link, const char *problem)
@@ -75,8 +73,6 @@ static void on_sample_ended(struct agent_link *link, const char *problem)
     struct pods *pods = link->owner;
     if (problem)
         backend_notify(pods->backend, BACKEND_FAILED, "%s", problem);
-    else if (pods->slots && ev_is_active(&pods->deadline))
-        decide(pods);
 }
 
 /* The sample is the first running pod. One that refuses, and is no longer the first, is given up,
@@ -236,7 +232,7 @@ static void decide(struct pods *pods)
         return;
     else if (wanted && pods->ready >= wanted)
         add_hosts(pods, POD_READY);
-    else if (wanted)
+    else if (wanted || !pods->first)
         note_awaited(pods, wanted);
     else
         keep_sampling(pods);
@@ -275,10 +271,10 @@ static void on_kubectl_end(struct pod_watch *watch, const char *problem)
 {
     struct pods *pods = CONTAINER_OF(watch, struct pods, watch);
     struct diagnosis diagnosis = backend_diagnose(problem ? problem : "");
-    bool is_first = watch->must_list && !*pods->problem.text;
-    cause_set(&pods->problem, 0, "%s", problem ? problem : "");
+    bool is_fatal = watch->must_list && !*pods->problem.text && diagnosis.verdict != VERDICT_RETRY;
+    cause_set(&pods->problem, 0, "%s", problem && !is_fatal ? problem : "");
     pods->listed_at = problem ? pods->listed_at : watch->started_at;
-    if (!is_first || diagnosis.verdict == VERDICT_RETRY)
+    if (!is_fatal)
         decide(pods);
     else if (diagnosis.meaning)
         backend_notify(pods->backend, BACKEND_FAILED, "cannot list pods: %s (%s)",
@@ -321,7 +317,7 @@ struct pods *pods_create(struct backend *backend)
     ev_timer_init(&pods->deadline, on_deadline, (double)setting_number(SETTING_LAUNCH_TIMEOUT), 0);
     ev_timer_start(EV_DEFAULT, &pods->deadline);
     ev_timer_init(&pods->again, on_again, 0, DECIDE_EVERY_SECONDS);
-    ev_timer_again(EV_DEFAULT, &pods->again);
+    ev_timer_start(EV_DEFAULT, &pods->again);
     pod_watch_start(&pods->watch, backend, 0);
     return pods;
 }
