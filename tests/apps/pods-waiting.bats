@@ -22,7 +22,7 @@ SIDECAR="spec: {containers: [{name: sidecar, $IMAGE, command: [/busybox, 'false'
     pod slow "$PROBE"
     eventually has_field slow '.status.phase' Running
     logged_kubectl
-    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl ./kubectl --pods lab=other -n 1 hostname
+    start_job "$K8S" run "$STAGE/bin/mpirun" --mca kubectl ./kubectl --pods lab=other -N 1 hostname
     eventually has_lines 1 waiting
     sleep 3 # in which there must be no more lists
     touch "$GATE"
