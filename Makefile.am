@@ -152,7 +152,7 @@ stage/stamp: $(bin_PROGRAMS) $(frontexec_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRI
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
 
-MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
+MPI_USERS = examples/checkpoint examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
 	$(filter-out %/other_mpi,$(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/mpi/*.c)))
 
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp

@@ -9,6 +9,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 /* Returns the struct of this `type` whose `member` is at `pointer`. */
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __typeof__(a) swapped = (a);                                                               \
+        (a) = (b);                                                                                 \
+        (b) = swapped;                                                                             \
+    } while (0)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 /* Marks a function that rarely runs, to keep it and the branches to it off the hot path. */
 #define COLD __attribute__((cold, noinline))
@@ -32,6 +38,16 @@
 static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
+}
+
+static inline int min_int(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static inline int max_int(int a, int b)
+{
+    return a > b ? a : b;
 }
 
 static inline size_t round_up(size_t value, size_t unit)

@@ -53,11 +53,13 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/slurm_step.c launcher/head/backend/slurm_step.h \
 	launcher/head/backend/ssh.c \
 	launcher/head/head.c launcher/head/head.h \
+	launcher/head/host_search.c launcher/head/host_search.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/report/withheld.c launcher/head/report/withheld.h \
+	launcher/head/restart.c launcher/head/restart.h \
 	launcher/head/service/fence.c launcher/head/service/fence.h \
 	launcher/head/service/file_sender.c launcher/head/service/file_sender.h \
 	launcher/head/service/job_store.c launcher/head/service/job_store.h \

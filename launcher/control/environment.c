@@ -231,8 +231,6 @@ static int describe_torch_rank(const struct launch_message *launch, const struct
         { "GROUP_WORLD_SIZE", rank->gpus ? launch->job_size : launch->host_count },
         { "ROLE_RANK", rank->rank },
         { "ROLE_WORLD_SIZE", launch->job_size },
-        { "TORCHELASTIC_RESTART_COUNT", 0 },
-        { "TORCHELASTIC_MAX_RESTARTS", 0 },
     };
     /* If that were True, rank 0 would not start the store, but wait for torchrun's. */
     int rc = set("TORCHELASTIC_USE_AGENT_STORE", "False");

@@ -11,6 +11,7 @@
 #include "common/alloc.h"
 #include "launcher/head/backend/heartbeat_monitor.h"
 #include "launcher/head/backend/pending_hosts.h"
+#include "launcher/head/host_search.h"
 #include "launcher/head/report/hang_report.h"
 #include "launcher/head/report/library_report.h"
 #include "launcher/head/report/withheld.h"
@@ -29,6 +30,7 @@
 struct attempt {
     /* From its creation */
     struct job *job;
+    struct host_search search; /* used only by a restart */
     struct job_result result;
     struct backend *local, *remote;
     struct preload preload;
@@ -89,6 +91,10 @@ static void show_states(struct attempt *attempt)
 {
     if (attempt->launched) {
         hang_report_begin(attempt->hang_report);
+        return;
+    }
+    if (!attempt->remote) {
+        host_search_report(&attempt->search);
         return;
     }
     const char *unfound = attempt->remote->awaited.text;
@@ -175,7 +181,7 @@ static void launch(struct attempt *attempt)
             agent_link_release(&links[h]);
     if (job->dry_run)
         return;
-    attempt->launched = true;
+    attempt->launched = result->has_launched = true;
     attempt->has_aborted = alloc_zeroed((size_t)placement->size, sizeof(bool));
     if (job->summary)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
@@ -237,6 +243,7 @@ static void count_answer(struct attempt *attempt)
 static void note_preemption(struct attempt *attempt, const struct host *host, const char *sign)
 {
     const struct agent_link *link = &attempt->links[host->index];
+    attempt->job->hosts.items[host->index]->history.preempted_at = now_ns();
     if (link->state == AGENT_LINK_UNUSED || link->released || link->is_done)
         return;
     char *report = alloc_format("%s was preempted: %s", host->name, sign);
@@ -519,14 +526,16 @@ static void start_links(struct attempt *attempt)
     }
 }
 
+static void take_hosts(struct attempt *attempt);
+
 static void on_backend_event(void *owner, enum backend_event event, const struct host *host,
                              const char *text)
 {
     struct attempt *attempt = owner;
     switch (event) {
     case BACKEND_FOUND_HOSTS:
-        if (!has_failed(attempt) && prepare_hosts(attempt))
-            start_links(attempt);
+        if (!has_failed(attempt))
+            take_hosts(attempt);
         break;
     case BACKEND_FAILED:
         outcome_fail(&attempt->result.outcome, "host", STATUS_HOST_LOST, "%s", text);
@@ -566,15 +575,41 @@ static bool find_files(struct attempt *attempt)
     return false;
 }
 
-struct attempt *attempt_create(struct job *job)
+static bool prepare(struct attempt *attempt)
+{
+    return find_files(attempt) &&
+           create_backend(attempt, backend_choose(attempt->job), &attempt->remote) &&
+           create_backend(attempt, &local_backend, &attempt->local) &&
+           (attempt->finds_hosts || prepare_hosts(attempt));
+}
+
+static void reach_hosts(struct attempt *attempt)
+{
+    if (attempt->finds_hosts)
+        attempt->remote->ops->find_hosts(attempt->remote);
+    else
+        start_links(attempt);
+}
+
+/* Until there is a backend, they come from a restart's search. */
+static void take_hosts(struct attempt *attempt)
+{
+    if (!attempt->remote) {
+        if (prepare(attempt))
+            reach_hosts(attempt);
+    } else if ((!attempt->job->restart_count || host_search_take_found(&attempt->search)) &&
+               prepare_hosts(attempt)) {
+        start_links(attempt);
+    }
+}
+
+struct attempt *attempt_create(struct job *job, struct restart *restart)
 {
     struct attempt *attempt = alloc_zeroed(1, sizeof *attempt);
     attempt->job = job;
+    attempt->search = (struct host_search){ job, restart, on_backend_event, .owner = attempt };
     attempt->finds_hosts = job->hosts.count == 0;
-    attempt->needs_start = find_files(attempt) &&
-                           create_backend(attempt, backend_choose(job), &attempt->remote) &&
-                           create_backend(attempt, &local_backend, &attempt->local) &&
-                           (attempt->finds_hosts || prepare_hosts(attempt));
+    attempt->needs_start = job->restart_count || prepare(attempt);
     return attempt;
 }
 
@@ -601,13 +636,14 @@ void attempt_start(struct attempt *attempt, struct writer *writer)
     attempt->writer = writer;
     attempt->stopping = stopping_create(&attempt->result.outcome);
     ev_now_update(EV_DEFAULT); /* The loop may have been idle since an earlier attempt. */
-    ev_timer_init(&attempt->time_limit, on_time_limit, attempt->job->timeout, 0);
-    if (attempt->job->timeout)
+    struct job *job = attempt->job;
+    ev_timer_init(&attempt->time_limit, on_time_limit, job->timeout - job->seconds_spent, 0);
+    if (job->timeout)
         ev_timer_start(EV_DEFAULT, &attempt->time_limit);
-    if (attempt->finds_hosts)
-        attempt->remote->ops->find_hosts(attempt->remote);
+    if (job->restart_count)
+        host_search_start(&attempt->search);
     else
-        start_links(attempt);
+        reach_hosts(attempt);
 }
 
 bool attempt_advance(struct attempt *attempt)
@@ -615,7 +651,8 @@ bool attempt_advance(struct attempt *attempt)
     if (has_failed(attempt))
         stopping_begin(attempt->stopping);
     bool is_finding_hosts = !attempt->links && !has_failed(attempt);
-    if (is_finding_hosts || attempt->open_links > 0 || attempt->remote->is_investigating)
+    if (is_finding_hosts || attempt->open_links > 0 ||
+        (attempt->remote && attempt->remote->is_investigating))
         return false;
     if (attempt->launched) {
         hang_report_finish(attempt->hang_report);
@@ -664,8 +701,12 @@ void attempt_close(struct attempt *attempt)
 {
     ASSERT(attempt->open_links == 0);
     outcome_settle(&attempt->result.outcome);
-    if (attempt->stopping)
+    if (attempt->stopping) {
         ev_timer_stop(EV_DEFAULT, &attempt->time_limit);
+        attempt->job->seconds_spent =
+            attempt->job->timeout - ev_timer_remaining(EV_DEFAULT, &attempt->time_limit);
+    }
+    host_search_stop(&attempt->search);
     if (attempt->launched)
         withheld_remark(attempt->job, &attempt->result.placement, &attempt->result.outcome);
     library_report_destroy(attempt->library_report);
@@ -677,6 +718,9 @@ void attempt_close(struct attempt *attempt)
     pending_hosts_destroy(attempt->pending_hosts);
     heartbeat_monitor_destroy(attempt->monitor);
     for (int h = 0; attempt->links && h < attempt->job->hosts.count; h++) {
+        const struct agent_link *link = &attempt->links[h];
+        if (attempt->launched ? attempt->result.placement.ranks_on[h] > 0 : link->problem != NULL)
+            attempt->job->hosts.items[h]->history.was_lost = !link->is_done;
         agent_link_free(&attempt->links[h]);
         if (attempt->host_infos)
             host_info_free(&attempt->host_infos[h]);

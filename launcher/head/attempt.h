@@ -7,13 +7,14 @@
  * behind. It never runs the event loop and handles no signal itself; those are its owner's. */
 #pragma once
 
-#include "launcher/head/report/summary.h"
+#include "launcher/head/restart.h"
 #include "launcher/head/stdio/writer.h"
 
 /* Does what needs no event loop: it reads the settings, places the ranks if no host must be asked
  * first, and may fork the local agent. If the job names no hosts, a backend may discover some
- * later. The attempt adds those to `job`, and removes them when it is destroyed. */
-struct attempt *attempt_create(struct job *job);
+ * later. The attempt adds those to `job`, and removes them when it is destroyed. A restart
+ * puts all of that off until it has chosen its hosts. */
+struct attempt *attempt_create(struct job *job, struct restart *restart);
 void attempt_destroy(struct attempt *attempt);
 
 /* False if the attempt is over already, after a failure or a dry run. Only its result is then of
@@ -27,7 +28,7 @@ bool attempt_advance(struct attempt *attempt);
 /* Whether mpirun was told to stop, and has waited as long as it will. */
 bool attempt_has_given_up(const struct attempt *attempt);
 /* Once the attempt is over, this closes its links and backends and cleans up after the local
- * agent. Only the result remains. */
+ * agent. It adds to the hosts' histories, and only the result remains. */
 void attempt_close(struct attempt *attempt);
 /* The result lasts as long as the attempt. */
 struct job_result *attempt_result(struct attempt *attempt);

@@ -106,14 +106,42 @@ void head_destroy(struct head *head)
     free(head);
 }
 
-static void write_summary(const struct job *job, struct job_result *result, int64_t started_at)
+static void write_summary(const struct job *job, struct job_result *result, int64_t started_at,
+                          const struct buffer *attempts)
 {
-    int rc = summary_write(job, result, started_at);
+    int rc = summary_write(job, result, started_at, attempts);
     if (rc == 0)
         return;
     outcome_fail(&result->outcome, "output", STATUS_FAILED, NULL);
     outcome_remark(&result->outcome, "cannot write the summary to %s: %s", job->summary,
                    strerror(-rc));
+}
+
+static bool has_lost_output(const struct head *head)
+{
+    return head->writer && !writer_is_idle(head->writer);
+}
+
+/* Leaves the attempt closed, in `head`. */
+static struct job_result *run_attempt(struct head *head, struct job *job, struct restart *restart,
+                                      struct buffer *attempts)
+{
+    int64_t started_at = now_ns();
+    struct attempt *attempt = head->attempt = attempt_create(job, restart);
+    if (attempt_needs_start(attempt)) {
+        if (!head->writer)
+            create_loop(head);
+        attempt_start(attempt, head->writer);
+        ev_run(EV_DEFAULT, 0);
+    }
+    attempt_close(attempt);
+    struct job_result *result = attempt_result(attempt);
+    struct outcome *outcome = &result->outcome;
+    if (has_lost_output(head))
+        outcome_fail(outcome, "interrupt", STATUS_SIGNAL_BASE + outcome->interrupt, NULL);
+    if (job->summary)
+        summary_add_attempt(attempts, result, started_at);
+    return result;
 }
 
 int head_run(struct head *head, struct job *job)
@@ -125,27 +153,28 @@ int head_run(struct head *head, struct job *job)
         return STATUS_USAGE;
     }
 
-    struct attempt *attempt = head->attempt = attempt_create(job);
-    if (attempt_needs_start(attempt)) {
-        if (!head->writer)
-            create_loop(head);
-        attempt_start(attempt, head->writer);
-        ev_run(EV_DEFAULT, 0);
+    struct restart restart = { .begun_at = started_at };
+    struct buffer attempts = { 0 };
+    off_t stdin_offset = job->max_restarts ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    struct job_result *result;
+    while (result = run_attempt(head, job, &restart, &attempts),
+           restart_prepare(&restart, job, result)) {
+        attempt_destroy(head->attempt);
+        if (stdin_offset >= 0) /* A file is read again, and anything else from where it is. */
+            (void)lseek(STDIN_FILENO, stdin_offset, SEEK_SET); /* It has been there before. */
     }
-    attempt_close(attempt);
 
-    struct job_result *result = attempt_result(attempt);
-    struct outcome *outcome = &result->outcome;
-    bool has_lost_output = head->writer && !writer_is_idle(head->writer);
-    if (has_lost_output)
-        outcome_fail(outcome, "interrupt", STATUS_SIGNAL_BASE + outcome->interrupt, NULL);
+    if (restart.why)
+        message("%s", restart.why);
     if (job->summary)
-        write_summary(job, result, started_at);
-    if (!has_lost_output) /* Otherwise stderr may be what is blocked. */
-        outcome_print(outcome);
-    int status = outcome->failure.status;
-    attempt_destroy(attempt);
+        write_summary(job, result, started_at, &attempts);
+    if (!has_lost_output(head)) /* Otherwise stderr may be what is blocked. */
+        outcome_print(&result->outcome);
+    int status = result->outcome.failure.status;
+    attempt_destroy(head->attempt);
     head->attempt = NULL;
+    buffer_free(&attempts);
+    free(restart.why);
     return status;
 }
 
@@ -155,7 +184,7 @@ int head_refuse(const struct job *job, const char *why)
     int64_t started_at = now_ns();
     outcome_fail(&result.outcome, "usage", STATUS_USAGE, "%s", why);
     if (job->summary && summary_prepare(job->summary) == 0)
-        write_summary(job, &result, started_at);
+        write_summary(job, &result, started_at, &(struct buffer){ 0 });
     outcome_print(&result.outcome);
     outcome_free(&result.outcome);
     return STATUS_USAGE;

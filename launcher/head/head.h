@@ -37,9 +37,10 @@
  * HEARTBEAT frames go both ways throughout. The first failure sets the exit status
  * (report/outcome.h), and the other ranks are then ended (stopping.h).
  *
- * All of that is one attempt (attempt.h). The head holds what outlives an attempt: the event loop,
- * the handling of signals, and the writer of mpirun's output. The first two belong to the whole
- * process, so there can be only one head at a time. */
+ * All of that is one attempt (attempt.h). With --max-restarts, another may follow a failure
+ * (restart.h), and starts by choosing its hosts (host_search.h). The head holds what outlives an
+ * attempt: the event loop, the handling of signals, and the writer of mpirun's output. The first
+ * two belong to the whole process, so there can be only one head at a time. */
 #pragma once
 
 #include "launcher/job/job.h"
@@ -48,8 +49,8 @@ struct head *head_create(void);
 /* Gives the signals that the head has handled their default actions back. */
 void head_destroy(struct head *head);
 
-/* Runs one attempt of a job, prints its outcome and writes its summary. Returns mpirun's exit
- * status. It may be called again, with the same job or another. */
+/* Runs a job's attempts, prints its outcome and writes its summary. Returns mpirun's exit status.
+ * It may be called again, with another job, or with the same if that has no limits or restarts. */
 int head_run(struct head *head, struct job *job);
 /* Reports a job that could not be parsed to its end, in the same ways. */
 int head_refuse(const struct job *job, const char *why);

@@ -5,10 +5,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/alloc.h"
 #include "common/settings.h"
 #include "launcher/job/hostfile.h"
 #include "launcher/job/rankfile.h"
 #include "launcher/job/scheduler.h"
+#include "launcher/job/textfile.h"
+
+static int read_source(struct job *job, struct host_source source, struct cause *cause)
+{
+    struct section *section = source.section < 0 ? NULL : &job->sections[source.section];
+    return source.is_file
+               ? hostfile_read(source.text, section ? &section->hostfile_hosts : &job->hosts, cause)
+               : hosts_add_list(section ? &section->hosts : &job->hosts, source.text, cause);
+}
+
+int allocation_add(struct job *job, struct host_source source, struct cause *cause)
+{
+    source.text = alloc_format("%s", source.text);
+    job->sources = alloc_resize(job->sources, (size_t)job->source_count + 1, sizeof source);
+    return read_source(job, job->sources[job->source_count++] = source, cause);
+}
 
 /* If a section has both -H and a hostfile, -H chooses the hosts and their slots, and the hostfile
  * only adds their ports and limits. */
@@ -123,6 +140,7 @@ int allocation_resolve(struct job *job, struct cause *cause)
     const struct policy *policy = &job->policy;
     bool by_line = policy->hosts_by == HOSTS_BY_LINE;
     int rc = 0;
+    job->stated_policy = *policy;
     if (policy->file && by_line) { /* the file of --map-by seq replaces -H */
         hosts_free(&job->sections[0].hosts);
         rc = hostfile_read(policy->file, &job->sections[0].hosts, cause);
@@ -162,4 +180,61 @@ int allocation_resolve(struct job *job, struct cause *cause)
     if (job->kubernetes.is_used && job->hosts.local)
         job->hosts.local->is_local = strcmp(job->hosts.local->name, "localhost") == 0;
     return rc < 0 ? rc : resolve_slots(job, cause);
+}
+
+/* Makes a job that has only hosts and a rankfile. It borrows the options that decide those. */
+static int list_again(const struct job *job, struct job *copy, struct cause *cause)
+{
+    *copy = (struct job){ .section_count = job->section_count,
+                          .policy = job->stated_policy,
+                          .default_hostfile = job->default_hostfile,
+                          .kubernetes = job->kubernetes,
+                          .launcher = job->launcher,
+                          .quiet = true };
+    copy->sections = alloc_zeroed((size_t)job->section_count, sizeof *copy->sections);
+    textfile_refuses_pipes = true;
+    int rc = 0;
+    for (int i = 0; i < job->source_count && rc == 0; i++)
+        if ((rc = read_source(copy, job->sources[i], cause)) == 0 && i + 1 == job->leading_sources)
+            rc = allocation_promote(copy, &copy->sections[0], cause);
+    if (rc == 0 && (rc = allocation_resolve(copy, cause)) == 0 && job->rankfile_size &&
+        copy->rankfile_size < job->full_size)
+        rc = cause_set(cause, -EINVAL, "the rankfile has no line for rank %d", copy->rankfile_size);
+    textfile_refuses_pipes = false;
+    return rc;
+}
+
+bool allocation_refresh(struct job *job, struct job *old, struct cause *cause)
+{
+    int rc = list_again(job, old, cause);
+    if (rc == 0 || rc == -ESPIPE)
+        *cause->text = '\0';
+    if (rc < 0)
+        return false;
+    bool has_changed = old->hosts.count != job->hosts.count;
+    for (int h = 0; h < old->hosts.count; h++) {
+        struct host *host = old->hosts.items[h], *known = hosts_find_same(&job->hosts, host);
+        has_changed |= !known || known->index != h || known->slots != host->slots;
+        host->history = known ? known->history : host->history;
+    }
+    SWAP(job->rankfile, old->rankfile);
+    SWAP(job->rankfile_size, old->rankfile_size);
+    for (int i = 0; i < job->section_count; i++)
+        SWAP(job->sections[i].hosts, old->sections[i].hosts);
+    if (has_changed)
+        SWAP(job->hosts, old->hosts);
+    return has_changed;
+}
+
+void allocation_free(struct job *job)
+{
+    for (int i = 0; i < job->section_count; i++) {
+        hosts_free(&job->sections[i].hosts);
+        hosts_free(&job->sections[i].hostfile_hosts);
+    }
+    for (int i = 0; i < job->rankfile_size; i++)
+        free(job->rankfile[i].cpus);
+    free(job->rankfile);
+    free(job->sections);
+    hosts_free(&job->hosts);
 }

@@ -56,7 +56,7 @@ static int compare_hosts(const void *first, const void *second)
     return a->port < 0 ? 0 : a->port - b->port;
 }
 
-static struct host *find(const struct hosts *hosts, const struct host *key)
+struct host *hosts_find_same(const struct hosts *hosts, const struct host *key)
 {
     if (key->is_local)
         return hosts->local;
@@ -66,14 +66,17 @@ static struct host *find(const struct hosts *hosts, const struct host *key)
 
 struct host *hosts_find(const struct hosts *hosts, const char *name)
 {
-    struct host *host = find(hosts, &(struct host){ .name = (char *)name, .port = ANY_PORT });
+    struct host *host =
+        hosts_find_same(hosts, &(struct host){ .name = (char *)name, .port = ANY_PORT });
     return !host && locality_is_this_machine(name) ? hosts->local : host;
 }
 
 struct host *hosts_match(const struct hosts *hosts, const char *name)
 {
     struct host *host = hosts_find(hosts, name);
-    return host ? host : find(hosts, &(struct host){ .name = (char *)name, .port = ANY_DOMAIN });
+    return host
+               ? host
+               : hosts_find_same(hosts, &(struct host){ .name = (char *)name, .port = ANY_DOMAIN });
 }
 
 static void index_host(struct hosts *hosts, struct host *host, const char *name)
@@ -85,7 +88,7 @@ static void index_host(struct hosts *hosts, struct host *host, const char *name)
 
 bool hosts_rename(struct hosts *hosts, struct host *host, const char *name)
 {
-    const struct host *named = find(hosts, &(struct host){ .name = (char *)name });
+    const struct host *named = hosts_find_same(hosts, &(struct host){ .name = (char *)name });
     if (named)
         return named == host;
     tdelete(host, &hosts->by_name, compare_hosts);
@@ -129,7 +132,7 @@ static int capped_sum(int a, int b)
 static struct host *find_or_append(struct hosts *hosts, const struct host *named, bool adds_slots,
                                    struct cause *cause)
 {
-    struct host *host = find(hosts, named);
+    struct host *host = hosts_find_same(hosts, named);
     if (!host && hosts->count == MAX_HOSTS) {
         cause_set(cause, 0, "there are more than %d hosts", MAX_HOSTS);
         return NULL;

@@ -10,6 +10,14 @@
 
 enum { MAX_HOSTS = 100000, UNSTATED = -1 };
 
+/* What earlier attempts of the job have shown of a host. All zeros is one that they did not use. */
+struct host_history {
+    int ranks;            /* in the last attempt that launched any */
+    int slots;            /* as they were counted, or else the most ranks that it has had */
+    bool was_lost;        /* and has not served an attempt to its end since */
+    int64_t preempted_at; /* by now_ns(); or 0 */
+};
+
 struct host {
     char *name;
     int port;          /* for ssh; 0 for the default */
@@ -19,6 +27,8 @@ struct host {
     int max_slots;     /* or UNSTATED */
     int job_cpus;      /* how many CPUs Slurm has given the job there; or 0 */
     int index;         /* in the job's list; or, until it is merged into that, in its own */
+    bool is_left_out;  /* of the present attempt, by a restart */
+    struct host_history history;
 };
 
 /* One item of a host list, or one line of a hostfile. Several may name the same host. */
@@ -61,6 +71,8 @@ int hosts_merge(struct hosts *all, struct hosts *part, struct cause *cause);
 
 /* Finds a host by name, whatever its port; or returns NULL. */
 struct host *hosts_find(const struct hosts *hosts, const char *name);
+/* Finds the host that has the name and port of one from another list; or returns NULL. */
+struct host *hosts_find_same(const struct hosts *hosts, const struct host *key);
 /* Like hosts_find, but one of the two names may also lack the end of the other's domain. */
 struct host *hosts_match(const struct hosts *hosts, const char *name);
 /* Returns false if another of the hosts has that name. */

@@ -41,13 +41,24 @@ struct kubernetes {
     char *container;        /* or NULL */
 };
 
+/* An option that names hosts, kept so that a restart can list them again. */
+struct host_source {
+    int section; /* or -1 for all */
+    bool is_file;
+    char *text; /* a path, or a list */
+};
+
 struct job {
     enum { JOB_RUN, JOB_SHOW_HELP, JOB_SHOW_ALL_HELP, JOB_SHOW_VERSION } action;
     struct section *sections;
     int section_count;
     struct hosts hosts;     /* once parsing is over, those of every section too */
     char *default_hostfile; /* from the command line; or NULL */
+    struct host_source *sources;
+    int source_count;
+    int leading_sources; /* how many of them came before --app, and so apply to every section */
     struct policy policy;
+    struct policy stated_policy;     /* as it was before the hosts were known; it owns nothing */
     struct rankfile_entry *rankfile; /* by rank */
     int rankfile_size;               /* 0 without a rankfile */
     int gpus_per_rank;               /* 0 to leave GPUs alone */
@@ -65,12 +76,13 @@ struct job {
     struct output_style output;
     int stdin_rank; /* or STDIN_TO_ALL or STDIN_TO_NONE */
     int timeout;    /* seconds, or 0 */
+    time_t started_at;
     int max_restarts;
-    int min_ranks;     /* the fewest with which a restart may go on, or 0 if it needs all */
-    int restart_count; /* how many attempts have gone before the present one */
-    int universe_size; /* 0 for the job's size, or -1 for infinite */
-    char *prefix;      /* where Muster is on other hosts; or NULL */
-    char *summary;     /* a path; or NULL */
+    int min_ranks;       /* the fewest with which a restart may go on, or 0 if it needs all */
+    bool wants_recovery; /* --enable-recovery */
+    int universe_size;   /* 0 for the job's size, or -1 for infinite */
+    char *prefix;        /* where Muster is on other hosts; or NULL */
+    char *summary;       /* a path; or NULL */
     struct kubernetes kubernetes;
     /* A wrapper's words, which go before the agent's command on other hosts. May be empty. */
     struct strings launch_agent;
@@ -88,6 +100,12 @@ struct job {
     /* srun reaches the hosts. Each then has its node's exact name, and none is local, but
      * `hosts.local` is still the one that mpirun is on. */
     bool uses_srun;
+
+    /* What the attempts before the present one have left. Each is 0 in the first. */
+    int restart_count;
+    int full_size;        /* the ranks of the first */
+    int last_host_count;  /* the hosts that had ranks in the last */
+    double seconds_spent; /* of `timeout` */
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/job/hostfile.h"
+#include "launcher/job/allocation.h"
 #include "launcher/job/launcher_choice.h"
 #include "launcher/job/variables.h"
 #include "launcher/os/cpu_choice.h"
@@ -80,27 +80,32 @@ int option_round_robin(struct option_parser *p)
     return option_ppn(p);
 }
 
+static int add_hosts(struct option_parser *p, int section, bool is_file)
+{
+    return allocation_add(p->job, (struct host_source){ section, is_file, p->values[0] }, p->cause);
+}
+
 int option_hosts(struct option_parser *p)
 {
-    return hosts_add_list(&p->section->hosts, p->values[0], p->cause);
+    return add_hosts(p, p->job->section_count - 1, false);
 }
 
 int option_hostfile(struct option_parser *p)
 {
-    return hostfile_read(p->values[0], &p->section->hostfile_hosts, p->cause);
+    return add_hosts(p, p->job->section_count - 1, true);
 }
 
 /* Hydra's -hosts and -f apply to the whole job, and select Hydra's way of placing ranks. */
 int option_hydra_hosts(struct option_parser *p)
 {
     p->job->policy.wraps = true;
-    return hosts_add_list(&p->job->hosts, p->values[0], p->cause);
+    return add_hosts(p, -1, false);
 }
 
 int option_hydra_hostfile(struct option_parser *p)
 {
     p->job->policy.wraps = true;
-    return hostfile_read(p->values[0], &p->job->hosts, p->cause);
+    return add_hosts(p, -1, true);
 }
 
 int option_default_hostfile(struct option_parser *p)
@@ -416,6 +421,16 @@ int option_timeout(struct option_parser *p)
 {
     p->job->timeout = 0;
     return strcmp(p->values[0], "-1") == 0 ? 0 : parse_number(p, 0, INT_MAX, &p->job->timeout);
+}
+
+int option_max_restarts(struct option_parser *p)
+{
+    return parse_number(p, 0, INT_MAX, &p->job->max_restarts);
+}
+
+int option_min_ranks(struct option_parser *p)
+{
+    return parse_number(p, 1, MAX_RANKS, &p->job->min_ranks);
 }
 
 int option_universe_size(struct option_parser *p)

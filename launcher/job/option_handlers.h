@@ -29,7 +29,7 @@ option_handler option_setting, option_pmix_setting, option_tune_files, option_in
     option_launcher, option_rsh_agent, option_rsh_args, option_launch_timeout, option_host_timeout,
     option_grace, option_library, option_report_transports, option_pods, option_container,
     option_kubectl_option, option_summary, option_prefix, option_resource_manager, option_timeout,
-    option_universe_size;
+    option_max_restarts, option_min_ranks, option_universe_size;
 
 /* Streams, and help */
 option_handler option_rank_prefix, option_prefix_pattern, option_stdout_pattern,

@@ -98,6 +98,9 @@ const struct option_def option_table[] = {
     { "--host-timeout", "SECONDS", "how long a host may be silent (default: 20)",
       .handler = option_host_timeout, RARE },
     { "--grace", "SECONDS", "give ranks this long to end (default: 10)", .handler = option_grace },
+    { "--max-restarts", "N", "after a failure, start again up to N times", .handler = option_max_restarts },
+    { "--min-np", "N", "restart with as few as N ranks if hosts are lost", .handler = option_min_ranks, RARE },
+    { "--enable-recovery", "", "accepted with --max-restarts", SETS(wants_recovery), RARE },
     { "--summary", "FILE", "write the job's outcome there, as JSON", .handler = option_summary },
 
     RARE_HEADING("Kubernetes"),
@@ -168,8 +171,8 @@ const struct option_def option_table[] = {
     REFUSED("-aps -mps -gtool -gtoolfile -trace", "put the tool before the program, or use --exec-agent"),
     REFUSED("--daemonize --set-sid", "run mpirun under setsid"),
     REFUSED("--forward-signals", "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on"),
-    REFUSED("--continuous -disable-auto-cleanup --enable-recovery --max-restarts -print-all-exitcodes "
-            "--with-ft", "a failing rank ends the job; to go on, wrap the program in a script"),
+    REFUSED("--continuous -disable-auto-cleanup -print-all-exitcodes --with-ft",
+            "a failing rank ends all the others; to start them again, use --max-restarts"),
     REFUSED("--initial-errhandler", "call MPI_Comm_set_errhandler"),
     REFUSED("--dvm --hnp --keepalive -nameserver --ompi-server --pset --report-uri --singleton "
             "--system-server", "jobs stand alone; put programs that must talk in one job, with ':'"),

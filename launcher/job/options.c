@@ -150,6 +150,8 @@ static const struct {
     { SETTING_TAG_OUTPUT, "--tag-output" },
     { SETTING_TIMESTAMP_OUTPUT, "--timestamp-output" },
     { SETTING_TIMEOUT, "--timeout" },
+    { SETTING_MAX_RESTARTS, "--max-restarts" },
+    { SETTING_MIN_RANKS, "--min-np" },
     { SETTING_FWD_ENVIRONMENT, "-genvall" },
     { SETTING_TORCH_ENV, "--torch-env" },
 };
@@ -276,7 +278,27 @@ static int share_leading_options(struct option_parser *p)
                          p->app_file);
     strings_add_all(&p->job->variables, &program->variables);
     strings_free(&program->variables);
+    p->job->leading_sources = p->job->source_count;
     return allocation_promote(p->job, leading, p->cause);
+}
+
+/* Returns why the options about restarts cannot be followed, or NULL. */
+static const char *fault_in_restarts(const struct job *job)
+{
+    if (!job->max_restarts)
+        return job->min_ranks        ? "--min-np needs --max-restarts"
+               : job->wants_recovery ? "--enable-recovery needs --max-restarts"
+                                     : NULL;
+    if (!setting_number(SETTING_HOST_TIMEOUT))
+        return "--max-restarts needs a --host-timeout, to end the ranks of a host that is cut off";
+    if (!job->min_ranks)
+        return NULL;
+    if (job->section_count > 1 || job->rankfile_size)
+        return "--min-np cannot shrink a job that has several programs or a rankfile";
+    if (job->sections[0].rank_count && job->min_ranks > job->sections[0].rank_count)
+        return "--min-np is more than the job's ranks";
+    return job->stdin_rank >= job->min_ranks ? "--min-np may leave out the rank that --stdin names"
+                                             : NULL;
 }
 
 static int parse(struct option_parser *p, char **words)
@@ -306,12 +328,14 @@ static int parse(struct option_parser *p, char **words)
     if (rc < 0 || (rc = allocation_resolve(p->job, p->cause)) < 0 ||
         (rc = unsupported_check(p->job, p->cause)) < 0)
         return rc;
+    if (fault_in_restarts(p->job))
+        return cause_set(p->cause, -EINVAL, "%s", fault_in_restarts(p->job));
     return wrappers_parse(p->job, p->launch_agent, p->fork_agent, p->cause);
 }
 
 int options_parse(char **words, struct job *job, struct cause *cause)
 {
-    *job = (struct job){ .policy = POLICY_DEFAULT };
+    *job = (struct job){ .policy = POLICY_DEFAULT, .started_at = time(NULL) };
     /* Under this name, there is no doubt about whose meaning -hostfile has. */
     job->policy.wraps = strcmp(program_invocation_short_name, "mpiexec.hydra") == 0;
     struct option_parser parser = { .job = job,
@@ -330,15 +354,12 @@ void options_free(struct job *job)
 {
     for (int i = 0; i < job->section_count; i++) {
         program_free(&job->sections[i].program);
-        hosts_free(&job->sections[i].hosts);
-        hosts_free(&job->sections[i].hostfile_hosts);
         strings_free(&job->sections[i].preloaded_files);
     }
-    free(job->sections);
-    for (int i = 0; i < job->rankfile_size; i++)
-        free(job->rankfile[i].cpus);
-    free(job->rankfile);
-    hosts_free(&job->hosts);
+    allocation_free(job);
+    for (int i = 0; i < job->source_count; i++)
+        free(job->sources[i].text);
+    free(job->sources);
     strings_free(&job->variables);
     strings_free(&job->kubernetes.options);
     strings_free(&job->launch_agent);

@@ -4,9 +4,12 @@
 #include <errno.h>
 #include <iconv.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/buffer.h"
 #include "common/text.h"
+
+bool textfile_refuses_pipes;
 
 /* PowerShell's ">" writes UTF-16 with a byte-order mark. */
 static bool is_utf16(const struct buffer *text)
@@ -124,7 +127,10 @@ int textfile_read_as(const char *path, const char *kind, int syntax,
                      textfile_line_reader *read_line, void *context, struct cause *cause)
 {
     struct buffer text = { 0 };
-    int rc = buffer_read_file(&text, path, TEXTFILE_MAX_BYTES);
+    struct stat status;
+    int rc = textfile_refuses_pipes && stat(path, &status) == 0 && !S_ISREG(status.st_mode)
+                 ? -ESPIPE
+                 : buffer_read_file(&text, path, TEXTFILE_MAX_BYTES);
     if (rc == 0 && is_utf16(&text) && (rc = convert_utf16(&text)) < 0) {
         rc =
             cause_set(cause, -EINVAL, "cannot read the %s %s as UTF-16: %s; save it as UTF-8", kind,

@@ -1,6 +1,8 @@
 /* textfile.h - reads the files that people write for mpirun, however their editor saved them. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/message.h"
 
 enum { TEXTFILE_MAX_BYTES = 16 << 20 };
@@ -13,6 +15,10 @@ typedef int textfile_line_reader(void *context, char *line, struct cause *cause)
  * Returns 0 or -errno; the cause then names the file, as a `kind`, and the line. */
 int textfile_read(const char *path, const char *kind, textfile_line_reader *read_line,
                   void *context, struct cause *cause);
+
+/* While this is set, only regular files are read, and any other gives -ESPIPE. A pipe that has been
+ * read once would be empty, or would block. */
+extern bool textfile_refuses_pipes;
 
 /* What a kind of file allows besides comments with #. A comment starts only where a word does, and
  * not in quotes or straight after an equals sign, so paths and URLs are safe. */

@@ -20,7 +20,7 @@ static const struct {
     const char *names;    /* MCA names in lower case, and whole variables in upper case */
     const char *harmless; /* the values that ask for what Muster does anyway */
     const char *advice;
-    enum { WARNS, REFUSED } verdict;
+    enum { WARNS, WARNS_UNLESS_RESTARTS, REFUSED } verdict;
 } table[] = {
     { "[op]rte_max_vm_size", "-1", "list the hosts with -H or --hostfile", REFUSED },
     { "I_MPI_HYDRA_HOSTS_GROUP rmaps_resilient_fault_grp_file", "", "list the hosts with -H or --hostfile", REFUSED },
@@ -41,8 +41,8 @@ static const struct {
     { "I_MPI_GTOOL", "", "put the tool before the program, or use --exec-agent", REFUSED },
 
     { "[op]rte_abort_on_non_zero_status state_base_error_non_zero_exit", ON, ENDS_JOB, WARNS },
-    { "orte_enable_recovery *_max_restarts state_base_@(recoverable|continuous|autorestart) "
-      "mpi_ft_enable I_MPI_FAULT_*CONTINUE", OFF, ENDS_JOB, WARNS },
+    { "orte_enable_recovery state_base_@(recoverable|autorestart)", OFF, "use --max-restarts", WARNS_UNLESS_RESTARTS },
+    { "state_base_continuous mpi_ft_enable I_MPI_FAULT_*CONTINUE", OFF, ENDS_JOB, WARNS },
     { "[op]rte_allowed_exit_without_sync", OFF, "call MPI_Finalize", WARNS },
     { "ess_*_forward_signals", "all +(?(SIG)@(TERM|INT|HUP|USR1|USR2|TSTP|CONT)?(,))",
       "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on", WARNS },
@@ -101,7 +101,7 @@ static int check_variable(const struct job *job, const char *variable, struct ca
         if (table[row].verdict == REFUSED)
             rc = cause_set(cause, -EINVAL, "the setting %s=%.80s is not supported: %s", name, value,
                            table[row].advice);
-        else if (!job->quiet)
+        else if (!job->quiet && (table[row].verdict == WARNS || !job->max_restarts))
             message("warning: the setting %s=%.80s has no effect: %s", name, value,
                     table[row].advice);
     }

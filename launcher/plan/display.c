@@ -37,7 +37,7 @@ static void print_map(const struct job *job, const struct placement *placement)
 
 int display_placement(const struct job *job, const struct placement *placement)
 {
-    if (*placement->warning.text && !job->quiet)
+    if (*placement->warning.text && !job->quiet && !job->restart_count)
         message("warning: %s", placement->warning.text);
     for (int i = 0; job->shows_bindings && i < placement->size; i++) {
         const struct placed_rank *rank = &placement->ranks[i];

@@ -41,9 +41,11 @@ void placement_free(struct placement *placement);
 int placement_slots_from_cpus(const struct policy *policy, const struct topology *topology,
                               int quota);
 
-/* Whether --nolocal leaves a host out. Its host_info is then not read. */
+/* Whether --nolocal or a restart leaves a host out. Its host_info is then not read. */
 static inline bool placement_skips(const struct job *job, int host)
 {
+    if (job->hosts.items[host]->is_left_out)
+        return true;
     return job->policy.skips_local && (job->uses_srun ? job->hosts.items[host] == job->hosts.local
                                                       : job->hosts.items[host]->is_local);
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -83,11 +82,15 @@ void rendezvous_add_variables(const struct job *job, const struct placement *pla
     if (placement->ranks_on[host] < placement->size)
         choose_address(job, placement, networks, address);
     add(variables, format_hnp_uri(address, networks[host].jax_port));
+    add(variables, alloc_format("MUSTER_RESTART_COUNT=%d", job->restart_count));
     if (!job->torch_env)
         return;
     int port = networks[host].free_port;
     add(variables, alloc_format("MASTER_ADDR=%s", address));
     add(variables, alloc_format("MASTER_PORT=%d", port ? port : TORCH_DEFAULT_PORT));
     /* Programs log this, so it must not be the job's name, which admits a process to the job. */
-    add(variables, alloc_format("TORCHELASTIC_RUN_ID=%lld-%d", (long long)time(NULL), getpid()));
+    add(variables,
+        alloc_format("TORCHELASTIC_RUN_ID=%lld-%d", (long long)job->started_at, getpid()));
+    add(variables, alloc_format("TORCHELASTIC_RESTART_COUNT=%d", job->restart_count));
+    add(variables, alloc_format("TORCHELASTIC_MAX_RESTARTS=%d", job->max_restarts));
 }

@@ -113,7 +113,20 @@ static void put_failure(struct buffer *out, const struct failure *failure)
     buffer_printf(out, "}");
 }
 
-int summary_write(const struct job *job, const struct job_result *result, int64_t started_at)
+void summary_add_attempt(struct buffer *attempts, const struct job_result *result,
+                         int64_t started_at)
+{
+    buffer_printf(attempts, "%s\n    {\"size\": %d", buffer_length(attempts) ? "," : "",
+                  result->has_launched ? result->placement.size : 0);
+    put_number(attempts, "status", true, result->outcome.failure.status);
+    put_number(attempts, "seconds", true, seconds(now_ns() - started_at));
+    buffer_printf(attempts, ", \"first_failure\": ");
+    put_failure(attempts, &result->outcome.failure);
+    buffer_printf(attempts, "}");
+}
+
+int summary_write(const struct job *job, const struct job_result *result, int64_t started_at,
+                  const struct buffer *attempts)
 {
     const struct outcome *outcome = &result->outcome;
     struct buffer json = { 0 };
@@ -122,7 +135,7 @@ int summary_write(const struct job *job, const struct job_result *result, int64_
     put_number(&json, "seconds", true, seconds(now_ns() - started_at));
     buffer_printf(&json, ",\n  \"first_failure\": ");
     put_failure(&json, &outcome->failure);
-    buffer_printf(&json, ",\n  \"ranks\": [");
+    buffer_printf(&json, ",\n  \"attempts\": [%s\n  ],\n  \"ranks\": [", buffer_bytes(attempts));
     for (int rank = 0; rank < result->placement.size; rank++)
         put_rank(&json, job, result, rank);
     buffer_printf(&json, "\n  ]\n}\n");

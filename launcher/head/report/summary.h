@@ -9,6 +9,7 @@ struct job_result {
     struct outcome outcome;
     struct placement placement; /* its size is 0 until it is made */
     struct ending *exits;       /* by rank, with `at` 0 until it has exited; or NULL */
+    bool has_launched;
     /* By now_ns(), when even a host that was cut off will have killed its ranks; or 0. */
     int64_t ranks_gone_at;
 };
@@ -16,5 +17,10 @@ struct job_result {
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.
  * Returns 0 or -errno. */
 int summary_prepare(const char *path);
-/* Writes to the job's summary file. `started_at` is by now_ns(). Returns 0 or -errno. */
-int summary_write(const struct job *job, const struct job_result *result, int64_t started_at);
+/* Adds an attempt's entry to `attempts`. `started_at` is that attempt's, by now_ns(). */
+void summary_add_attempt(struct buffer *attempts, const struct job_result *result,
+                         int64_t started_at);
+/* Writes to the job's summary file. `result` is the last attempt's, and `started_at` the first's.
+ * Returns 0 or -errno. */
+int summary_write(const struct job *job, const struct job_result *result, int64_t started_at,
+                  const struct buffer *attempts);

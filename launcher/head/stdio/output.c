@@ -129,7 +129,8 @@ static int attach(struct output *output, struct lines_source *source, int fd)
             close(fd);
             fd = (*known)->fd;
         }
-    } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && ftruncate(fd, 0) < 0) {
+    } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && !output->job->restart_count &&
+               ftruncate(fd, 0) < 0) {
         /* O_TRUNC would have been too soon, since the name may lead to mpirun's own stdout. */
         return -errno;
     }
@@ -160,16 +161,18 @@ static int open_stream(struct output *output, struct rank_stream *stream,
     *stream = (struct rank_stream){ standard[fields.stream], -1, false };
     if (style->merges_stderr && fields.stream == STREAM_STDERR)
         return 0;
-    if (style->folder &&
-        (stream->copy_fd =
-             create(labels_copy_path(style, fields, output->placement->size), O_TRUNC, cause)) < 0)
+    /* A restart adds to the files of the earlier attempts, even if it has fewer ranks. */
+    int flags = output->job->restart_count ? O_APPEND : 0;
+    int size = max_int(output->placement->size, output->job->full_size);
+    if (style->folder && (stream->copy_fd = create(labels_copy_path(style, fields, size),
+                                                   flags ? flags : O_TRUNC, cause)) < 0)
         return stream->copy_fd;
     if (style->folder && style->folder_only)
         stream->source.fd = -1;
     if (!style->file_patterns[fields.stream])
         return 0;
     const char *pattern = style->file_patterns[fields.stream];
-    int fd = create(labels_expand(pattern, fields), 0, cause);
+    int fd = create(labels_expand(pattern, fields), flags, cause);
     if (fd < 0)
         return fd;
     int rc = attach(output, &stream->source, fd);
