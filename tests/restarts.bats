@@ -35,8 +35,8 @@ print(*((a["size"], a["status"], a["first_failure"]["cause"]) for a in s["attemp
     mpirun -n 1 --max-restarts 2 yes 2>errors | head -1
     [[ ! -s errors ]]
     need_lab
-    run lab_mpirun -H nobody@n1 --max-restarts 2 true
-    expect 125 "mpirun: cannot reach nobody@n1: *"
+    run lab_mpirun -H stranger@n1 --max-restarts 2 true
+    expect 125 "mpirun: cannot reach stranger@n1: *"
 }
 
 @test "a signal ends the job, both while it runs and while it backs off" {

@@ -115,10 +115,10 @@ has_started() {
     chmod +x ssh
     printf 'n1\nn2\n' >hosts
     run lab_mpirun -q --rsh "$PWD/ssh" --hostfile hosts -N 1 --max-restarts 3 --summary summary --timeout 6 \
-        sh -c 'printf "n1\nnobody@n2\n" >hosts; exit $PMI_RANK'
-    expect 124 "mpirun: rank 1 on n2 *; waiting up to *; cannot reach nobody@n2: *" \
+        sh -c 'printf "n1\nstranger@n2\n" >hosts; exit $PMI_RANK'
+    expect 124 "mpirun: rank 1 on n2 *; waiting up to *; cannot reach stranger@n2: *" \
         "mpirun: rank 1 on n2 exited with status 1" "mpirun: the job was ended at its time limit of 6 s"
-    [[ $(grep -c nobody@ logins) == 1 ]]
+    [[ $(grep -c stranger@ logins) == 1 ]]
 
     start_sleepers -q -H n1,n2,n3 --min-np 2 --host-timeout 2 --launch-timeout 3 --summary summary
     eventually has_started 0 3
