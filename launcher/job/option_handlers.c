@@ -43,16 +43,29 @@ static int export_setting(struct option_parser *p, const char *name, const char 
     return 0;
 }
 
+int option_number(struct option_parser *p)
+{
+    const struct option_def *row = p->option;
+    return parse_number(p, row->least, row->most, (int *)((char *)p->job + row->field));
+}
+
+int option_text(struct option_parser *p)
+{
+    return store_text(p, (char **)((char *)p->job + p->option->field), p->values[0]);
+}
+
+/* A number is checked here, so that an error names the option and not the setting. */
+int option_export(struct option_parser *p)
+{
+    int rc = p->option->most ? parse_number(p, p->option->least, p->option->most, &(int){ 0 }) : 0;
+    return rc < 0 ? rc : export_setting(p, setting_name(p->option->setting), p->values[0]);
+}
+
 /* Counts and hosts */
 
 int option_rank_count(struct option_parser *p)
 {
     return parse_number(p, 0, MAX_RANKS, &p->section->rank_count);
-}
-
-int option_per_host(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_RANKS, &p->job->policy.per_host);
 }
 
 int option_one_per_host(struct option_parser *p)
@@ -106,11 +119,6 @@ int option_hydra_hostfile(struct option_parser *p)
 {
     p->job->policy.wraps = true;
     return add_hosts(p, -1, true);
-}
-
-int option_default_hostfile(struct option_parser *p)
-{
-    return store_text(p, &p->job->default_hostfile, p->values[0]);
 }
 
 int option_oversubscribe(struct option_parser *p)
@@ -170,26 +178,11 @@ int option_ppr(struct option_parser *p)
     return rc < 0 ? refuse_value(p, p->values[0], "N:OBJECT, such as 2:socket") : 0;
 }
 
-int option_cpus_per_rank(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_CPUS, &p->job->policy.cpus_per_rank);
-}
-
-int option_gpus(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_GPUS, &p->job->gpus_per_rank);
-}
-
 int option_cpu_set(struct option_parser *p)
 {
     /* Only the syntax can be checked before the hosts' CPUs are known. */
     int rc = cpu_choice_mark(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);
     return rc < 0 ? rc : store_text(p, &p->job->policy.cpu_set, p->values[0]);
-}
-
-int option_rankfile(struct option_parser *p)
-{
-    return store_text(p, &p->job->policy.file, p->values[0]);
 }
 
 /* Calls `parse_word` for each word of Open MPI 5's lists, such as "tag,timestamp". */
@@ -368,49 +361,6 @@ int option_kubectl_option(struct option_parser *p)
     return 0;
 }
 
-int option_rsh_agent(struct option_parser *p)
-{
-    return export_setting(p, setting_name(SETTING_RSH_AGENT), p->values[0]);
-}
-
-int option_rsh_args(struct option_parser *p)
-{
-    return export_setting(p, setting_name(SETTING_RSH_ARGS), p->values[0]);
-}
-
-/* Checks the number here, so that an error names the option and not the setting. */
-static int parse_seconds(struct option_parser *p, enum setting setting, int least)
-{
-    enum { A_DAY = 86400 };
-    int unused, rc = parse_number(p, least, A_DAY, &unused);
-    return rc < 0 ? rc : export_setting(p, setting_name(setting), p->values[0]);
-}
-
-int option_launch_timeout(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_LAUNCH_TIMEOUT, 1);
-}
-
-int option_host_timeout(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_HOST_TIMEOUT, 0);
-}
-
-int option_grace(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_GRACE, 0);
-}
-
-int option_summary(struct option_parser *p)
-{
-    return store_text(p, &p->job->summary, p->values[0]);
-}
-
-int option_prefix(struct option_parser *p)
-{
-    return store_text(p, &p->job->prefix, p->values[0]);
-}
-
 int option_resource_manager(struct option_parser *p)
 {
     p->job->needs_batch_job = strcmp(p->values[0], "user") != 0;
@@ -421,16 +371,6 @@ int option_timeout(struct option_parser *p)
 {
     p->job->timeout = 0;
     return strcmp(p->values[0], "-1") == 0 ? 0 : parse_number(p, 0, INT_MAX, &p->job->timeout);
-}
-
-int option_max_restarts(struct option_parser *p)
-{
-    return parse_number(p, 0, INT_MAX, &p->job->max_restarts);
-}
-
-int option_min_ranks(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_RANKS, &p->job->min_ranks);
 }
 
 int option_universe_size(struct option_parser *p)

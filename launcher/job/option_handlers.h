@@ -8,16 +8,17 @@
 
 typedef int option_handler(struct option_parser *parser);
 
+/* These store the value in the row's field of the job, or export it as the row's setting. */
+option_handler option_number, option_text, option_export;
+
 /* Counts and hosts */
-option_handler option_rank_count, option_per_host, option_one_per_host, option_per_socket,
-    option_ppn, option_round_robin, option_hosts, option_hostfile, option_hydra_hosts,
-    option_hydra_hostfile, option_default_hostfile, option_oversubscribe, option_no_oversubscribe,
-    option_app_file;
+option_handler option_rank_count, option_one_per_host, option_per_socket, option_ppn,
+    option_round_robin, option_hosts, option_hostfile, option_hydra_hosts, option_hydra_hostfile,
+    option_oversubscribe, option_no_oversubscribe, option_app_file;
 
 /* Placement */
 option_handler option_map_by, option_rank_by, option_bind_to, option_map_shorthand,
-    option_bind_shorthand, option_ppr, option_cpus_per_rank, option_gpus, option_cpu_set,
-    option_rankfile, option_display;
+    option_bind_shorthand, option_ppr, option_cpu_set, option_display;
 
 /* The ranks' environment */
 option_handler option_variable, option_section_value, option_job_value, option_section_list,
@@ -26,10 +27,8 @@ option_handler option_variable, option_section_value, option_job_value, option_s
 
 /* Settings, reaching hosts, and limits */
 option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,
-    option_launcher, option_rsh_agent, option_rsh_args, option_launch_timeout, option_host_timeout,
-    option_grace, option_library, option_report_transports, option_pods, option_container,
-    option_kubectl_option, option_summary, option_prefix, option_resource_manager, option_timeout,
-    option_max_restarts, option_min_ranks, option_universe_size;
+    option_launcher, option_library, option_report_transports, option_pods, option_container,
+    option_kubectl_option, option_resource_manager, option_timeout, option_universe_size;
 
 /* Streams, and help */
 option_handler option_rank_prefix, option_prefix_pattern, option_stdout_pattern,

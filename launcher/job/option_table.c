@@ -1,11 +1,17 @@
 #include "launcher/job/option_table.h"
 
+#include <limits.h>
+
 #include "launcher/job/option_handlers.h"
 
 /* clang-format off */
 #define HEADING(text) { .help = (text) }
 #define RARE_HEADING(text) { .help = (text), .kind = OPTION_RARE }
 #define SETS(member) .flag = offsetof(struct job, member)
+#define NUMBER(member, from, to) .handler = option_number, .field = offsetof(struct job, member), .least = (from), .most = (to)
+#define TEXT(member) .handler = option_text, .field = offsetof(struct job, member)
+#define EXPORTS(which) .handler = option_export, .setting = (which)
+#define SECONDS(which, from) EXPORTS(which), .least = (from), .most = 86400
 #define RARE .kind = OPTION_RARE
 #define NO_EFFECT(spellings, values, why) { spellings, values, why, RARE }
 #define REFUSED(spellings, advice) { spellings, "", advice, .kind = OPTION_REFUSED }
@@ -13,7 +19,7 @@
 const struct option_def option_table[] = {
     HEADING("Counts and hosts"),
     { "-n -np -c", "N", "start N ranks (default: one for each slot)", .handler = option_rank_count },
-    { "-N --npernode", "N", "start N ranks on each host", .handler = option_per_host },
+    { "-N --npernode", "N", "start N ranks on each host", NUMBER(policy.per_host, 1, MAX_RANKS) },
     { "--pernode", "", "start one rank on each host", .handler = option_one_per_host, RARE },
     { "--npersocket", "N", "the same as --map-by ppr:N:socket", .handler = option_per_socket, RARE },
     { "-H --host", "LIST", "run on these hosts, such as a,b:4", .handler = option_hosts },
@@ -21,7 +27,7 @@ const struct option_def option_table[] = {
       .handler = option_hostfile },
     { "--pods", "SELECTOR", "run in the pods with these labels, by kubectl", .handler = option_pods },
     { "--default-hostfile", "FILE", "use FILE if no hosts are named",
-      .handler = option_default_hostfile, RARE },
+      TEXT(default_hostfile), RARE },
     { "-hosts", "LIST", "go round these hosts, as Hydra does", .handler = option_hydra_hosts },
     { "-hostlist -machines -machinelist", "LIST", "the same as -hosts", .handler = option_hydra_hosts, RARE },
     { "-f", "FILE", "go round the hosts in FILE, as Hydra does", .handler = option_hydra_hostfile },
@@ -40,12 +46,12 @@ const struct option_def option_table[] = {
     { "--byslot --bynode --bycore", "", "the same as --map-by", .handler = option_map_shorthand, RARE },
     { "--bind-to-core --bind-to-socket", "", "the same as --bind-to", .handler = option_bind_shorthand, RARE },
     { "--ppr", "N:OBJECT", "the same as --map-by ppr:N:OBJECT", .handler = option_ppr, RARE },
-    { "--cpus-per-rank --cpus-per-proc", "N", "the same as --map-by :PE=N", .handler = option_cpus_per_rank, RARE },
+    { "--cpus-per-rank --cpus-per-proc", "N", "the same as --map-by :PE=N", NUMBER(policy.cpus_per_rank, 1, MAX_CPUS), RARE },
     { "--cpu-set --cpu-list", "LIST", "use only these cores, such as 0-3,8", .handler = option_cpu_set, RARE },
-    { "--use-hwthread-cpus", "", "count hardware threads, and not cores", SETS(policy.counts_hwthreads) },
+    { "--use-hwthread-cpus", "", "count hardware threads, and not cores", SETS(policy.counts_hwthreads), RARE },
     { "--gpus-per-rank -gpus-per-proc", "N", "give each rank N GPUs of its own, nearest first",
-      .handler = option_gpus },
-    { "--rankfile -rf", "FILE", "place each rank: lines like 'rank 0=a slot=0-3'", .handler = option_rankfile, RARE },
+      NUMBER(gpus_per_rank, 1, MAX_GPUS) },
+    { "--rankfile -rf", "FILE", "place each rank: lines like 'rank 0=a slot=0-3'", TEXT(policy.file), RARE },
     { "--dry-run --do-not-launch", "", "print the placement, and start nothing", SETS(dry_run) },
     { "--display-map --display-devel-map --display-diffable-map -print-rank-map", "",
       "print the placement, and then run", SETS(shows_map), RARE },
@@ -94,14 +100,14 @@ const struct option_def option_table[] = {
     { "--timeout", "SECONDS", "then show what ranks wait for, and end the job",
       .handler = option_timeout },
     { "--launch-timeout --spawn-timeout", "SECONDS", "how long hosts have to come up (default: 60)",
-      .handler = option_launch_timeout, RARE },
+      SECONDS(SETTING_LAUNCH_TIMEOUT, 1), RARE },
     { "--host-timeout", "SECONDS", "how long a host may be silent (default: 20)",
-      .handler = option_host_timeout, RARE },
-    { "--grace", "SECONDS", "give ranks this long to end (default: 10)", .handler = option_grace },
-    { "--max-restarts", "N", "after a failure, start again up to N times", .handler = option_max_restarts },
-    { "--min-np", "N", "restart with as few as N ranks if hosts are lost", .handler = option_min_ranks, RARE },
+      SECONDS(SETTING_HOST_TIMEOUT, 0), RARE },
+    { "--grace", "SECONDS", "give ranks this long to end (default: 10)", SECONDS(SETTING_GRACE, 0) },
+    { "--max-restarts", "N", "after a failure, start again up to N times", NUMBER(max_restarts, 0, INT_MAX) },
+    { "--min-np", "N", "restart with as few as N ranks if hosts are lost", NUMBER(min_ranks, 1, MAX_RANKS), RARE },
     { "--enable-recovery", "", "accepted with --max-restarts", SETS(wants_recovery), RARE },
-    { "--summary", "FILE", "write the job's outcome there, as JSON", .handler = option_summary },
+    { "--summary", "FILE", "write the job's outcome there, as JSON", TEXT(summary) },
 
     RARE_HEADING("Kubernetes"),
     { "--namespace", "NAME", "the pods' namespace", .handler = option_kubectl_option, RARE },
@@ -119,12 +125,12 @@ const struct option_def option_table[] = {
     { "--launcher -bootstrap", "NAME", "ssh, rsh, slurm, kubectl, or fork for this machine",
       .handler = option_launcher },
     { "-launcher-exec -bootstrap-exec -r --rsh", "COMMAND", "reach hosts with COMMAND, and not ssh",
-      .handler = option_rsh_agent, RARE },
+      EXPORTS(SETTING_RSH_AGENT), RARE },
     { "-launcher-exec-args -bootstrap-exec-args", "WORDS", "give that command these arguments",
-      .handler = option_rsh_args, RARE },
+      EXPORTS(SETTING_RSH_ARGS), RARE },
     { "-rmk", "NAME", "read only this scheduler's hosts; user for none", .handler = option_resource_manager, RARE },
     { "--launch-agent", "COMMAND", "start other hosts' agents as in 'WRAPPER orted'", .handler = option_launch_agent, RARE },
-    { "--prefix", "DIR", "look for Muster in DIR on other hosts", .handler = option_prefix, RARE },
+    { "--prefix", "DIR", "look for Muster in DIR on other hosts", TEXT(prefix), RARE },
     { "-q --quiet", "", "print no warnings", SETS(quiet), RARE },
     { "-v --verbose -d --debug-devel --debug-daemons --show-progress", "",
       "print each remote command, and when it answers", SETS(verbose), RARE },

@@ -3,6 +3,7 @@
  * is implemented, or is accepted with no effect, or is refused with advice. */
 #pragma once
 
+#include "common/settings.h"
 #include "launcher/job/job.h"
 
 /* The state of parsing one command line. */
@@ -10,6 +11,7 @@ struct option_parser {
     struct job *job;
     struct section *section; /* the one that options now apply to */
     struct cause *cause;
+    const struct option_def *option; /* the current one */
     const char *spelling;            /* of the current option, as it was typed */
     char *values[2];                 /* of the current option */
     struct strings tune_files;       /* from --tune; they are read after the command line */
@@ -28,6 +30,11 @@ struct option_def {
     size_t flag; /* the offset in `struct job` of a bool to set; or 0 */
     enum { OPTION_COMMON, OPTION_RARE, OPTION_REFUSED } kind; /* --help shows the common ones */
     bool joins_values; /* its two values may also be given as one word, NAME=VALUE */
+
+    /* For the handlers that serve many rows */
+    size_t field; /* the offset in `struct job` at which to store the value */
+    enum setting setting;
+    int least, most; /* of a number */
 };
 
 /* A row with no spellings is a heading. */

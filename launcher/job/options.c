@@ -35,6 +35,7 @@ static const struct option_def *find_option(const char *spelling)
 
 static int apply(struct option_parser *p, const struct option_def *option)
 {
+    p->option = option;
     if (option->flag)
         *(bool *)((char *)p->job + option->flag) = true;
     return option->handler ? option->handler(p) : 0;
