@@ -17,6 +17,7 @@ enum { SLURM_HEAD_START_US = 500000 };
 struct head {
     struct attempt *attempt; /* the one that is running; or NULL */
     struct writer *writer;   /* NULL until the event loop exists */
+    bool has_lost_output;
     ev_signal signals[COUNT_OF(handled)];
     ev_prepare before_waiting;
 };
@@ -117,11 +118,6 @@ static void write_summary(const struct job *job, struct job_result *result, int6
                    strerror(-rc));
 }
 
-static bool has_lost_output(const struct head *head)
-{
-    return head->writer && !writer_is_idle(head->writer);
-}
-
 /* Leaves the attempt closed, in `head`. */
 static struct job_result *run_attempt(struct head *head, struct job *job, struct restart *restart,
                                       struct buffer *attempts)
@@ -136,9 +132,9 @@ static struct job_result *run_attempt(struct head *head, struct job *job, struct
     }
     attempt_close(attempt);
     struct job_result *result = attempt_result(attempt);
-    struct outcome *outcome = &result->outcome;
-    if (has_lost_output(head))
-        outcome_fail(outcome, "interrupt", STATUS_SIGNAL_BASE + outcome->interrupt, NULL);
+    if ((head->has_lost_output = head->writer && !writer_is_idle(head->writer)))
+        outcome_fail(&result->outcome, "interrupt", STATUS_SIGNAL_BASE + result->outcome.interrupt,
+                     NULL);
     if (job->summary)
         summary_add_attempt(attempts, result, started_at);
     return result;
@@ -168,7 +164,7 @@ int head_run(struct head *head, struct job *job)
         message("%s", restart.why);
     if (job->summary)
         write_summary(job, result, started_at, &attempts);
-    if (!has_lost_output(head)) /* Otherwise stderr may be what is blocked. */
+    if (!head->has_lost_output) /* Otherwise stderr may be what is blocked. */
         outcome_print(&result->outcome);
     int status = result->outcome.failure.status;
     attempt_destroy(head->attempt);

@@ -9,15 +9,26 @@
 #include "launcher/job/allocation.h"
 
 #define TICK_SECONDS 0.02
-#define PATIENCE_NS (3 * NS_PER_SECOND)  /* for a better host that has not yet answered or failed  \
+#define PATIENCE_NS                                                                                \
+    (3 * NS_PER_SECOND)                  /* for a better host that has not yet answered or failed  \
                                           */
 #define SHUTDOWN_NS (30 * NS_PER_SECOND) /* for which a preempted host may still be answering */
 #define REPORT_EVERY_NS (10 * NS_PER_SECOND)
 
 enum preference { SERVED_LAST, SPARE, WAS_LOST, SHUTTING_DOWN };
 
+static void on_beat(struct heartbeat *heartbeat)
+{
+    if (heartbeat->silent_ticks == HEARTBEAT_TICKS)
+        agent_link_lose(CONTAINER_OF(heartbeat->channel, struct agent_link, channel),
+                        heartbeat->timeout);
+}
+
 static void on_ready(struct agent_link *link)
 {
+    struct heartbeat *beats = &((struct host_search *)link->owner)->heartbeats[link->host->index];
+    *beats = (struct heartbeat){ &link->channel, .on_tick = on_beat };
+    heartbeat_set(beats, (int)setting_number(SETTING_HOST_TIMEOUT));
 }
 
 static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)
@@ -28,24 +39,30 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
 
 static void on_ended(struct agent_link *link, const char *problem)
 {
-    cause_set(&((struct host_search *)link->owner)->problem, 0, "%s", problem);
+    struct host_search *search = link->owner;
+    ev_timer_stop(EV_DEFAULT, &search->heartbeats[link->host->index].timer);
+    cause_set(&search->problem, 0, "%s", problem);
 }
 
 static void stop_asking(struct host_search *search)
 {
-    while (search->count)
-        agent_link_free(&search->links[--search->count]);
+    while (search->count) {
+        ev_timer_stop(EV_DEFAULT, &search->heartbeats[--search->count].timer);
+        agent_link_free(&search->links[search->count]);
+    }
+    free(search->heartbeats);
     backend_destroy(search->backend);
     free(search->links);
     search->backend = NULL;
     search->links = NULL;
+    search->heartbeats = NULL;
 }
 
 /* A link retries what may pass by itself. So one that has ended is started again only if its host
  * had answered, and not after a refused key. */
 static void ask(struct host_search *search)
 {
-    static const struct agent_link_events events = { on_ready, on_frame, on_ended };
+    static const struct agent_link_events events = { on_ready, on_frame, on_ended, NULL };
     struct job *job = search->job;
     if (!search->backend) {
         search->ops = *backend_choose(job);
@@ -55,11 +72,12 @@ static void ask(struct host_search *search)
             return;
         search->count = job->hosts.count;
         search->links = alloc_zeroed((size_t)search->count, sizeof *search->links);
+        search->heartbeats = alloc_zeroed((size_t)search->count, sizeof *search->heartbeats);
         search->patient_until = now_ns() + PATIENCE_NS;
     }
     for (int h = 0; h < search->count; h++) {
         struct agent_link *link = &search->links[h];
-        if (link->state == AGENT_LINK_ENDED && link->agent_pid)
+        if (link->state == AGENT_LINK_ENDED && link->answered_at)
             agent_link_free(link);
         if (link->state == AGENT_LINK_UNUSED && !job->hosts.items[h]->is_local)
             agent_link_start(link, search->backend, job->hosts.items[h], &events, search,

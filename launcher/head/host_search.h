@@ -13,6 +13,7 @@
  * For --pods, only the pause applies, because the backend waits for the pods itself. */
 #pragma once
 
+#include "launcher/control/heartbeat.h"
 #include "launcher/head/backend/agent_link.h"
 #include "launcher/head/restart.h"
 
@@ -33,7 +34,8 @@ struct host_search {
     /* While the hosts are being asked */
     struct backend_ops ops;
     struct backend *backend;
-    struct agent_link *links; /* for each host */
+    struct agent_link *links;     /* for each host */
+    struct heartbeat *heartbeats; /* likewise */
     int count;
 };
 

@@ -214,7 +214,8 @@ bool allocation_refresh(struct job *job, struct job *old, struct cause *cause)
     bool has_changed = old->hosts.count != job->hosts.count;
     for (int h = 0; h < old->hosts.count; h++) {
         struct host *host = old->hosts.items[h], *known = hosts_find_same(&job->hosts, host);
-        has_changed |= !known || known->index != h || known->slots != host->slots;
+        has_changed |= !known || known->index != h || known->slots != host->slots ||
+                       known->max_slots != host->max_slots;
         host->history = known ? known->history : host->history;
     }
     SWAP(job->rankfile, old->rankfile);

@@ -81,16 +81,11 @@ int option_per_socket(struct option_parser *p)
     return parse_number(p, 1, MAX_RANKS, &p->job->policy.per_object);
 }
 
-int option_ppn(struct option_parser *p)
-{
-    p->job->policy.wraps = true;
-    return parse_number(p, 1, MAX_RANKS, &p->job->policy.ppn);
-}
-
 int option_round_robin(struct option_parser *p)
 {
-    p->values[0] = "1";
-    return option_ppn(p);
+    p->job->policy.wraps = true;
+    p->job->policy.ppn = 1;
+    return 0;
 }
 
 static int add_hosts(struct option_parser *p, int section, bool is_file)
@@ -337,18 +332,6 @@ int option_launcher(struct option_parser *p)
     return launcher_choice_set(p->job, p->values[0], p->spelling, p->cause);
 }
 
-int option_pods(struct option_parser *p)
-{
-    p->job->kubernetes.is_used = true;
-    return store_text(p, &p->job->kubernetes.selector, p->values[0]);
-}
-
-int option_container(struct option_parser *p)
-{
-    p->job->kubernetes.is_used = true;
-    return store_text(p, &p->job->kubernetes.container, p->values[0]);
-}
-
 /* These options are passed on to kubectl, which spells them the same. */
 int option_kubectl_option(struct option_parser *p)
 {
@@ -389,27 +372,12 @@ int option_rank_prefix(struct option_parser *p)
 }
 
 /* Checks the % codes of a pattern. They are expanded for each rank later. */
-static int parse_pattern(struct option_parser *p, char **field)
+int option_pattern(struct option_parser *p)
 {
     for (const char *at = p->values[0]; (at = strchr(at, '%')); at += 2)
         if (!at[1] || !strchr("rgpht%", at[1]))
             return refuse_value(p, p->values[0], "text with %r, %h, %p, %g, %t or %%");
-    return store_text(p, field, p->values[0]);
-}
-
-int option_prefix_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.prefix_pattern);
-}
-
-int option_stdout_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.file_patterns[0]);
-}
-
-int option_stderr_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.file_patterns[1]);
+    return option_text(p);
 }
 
 static bool parse_output_word(struct option_parser *p, const char *word)

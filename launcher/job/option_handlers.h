@@ -9,12 +9,12 @@
 typedef int option_handler(struct option_parser *parser);
 
 /* These store the value in the row's field of the job, or export it as the row's setting. */
-option_handler option_number, option_text, option_export;
+option_handler option_number, option_text, option_pattern, option_export;
 
 /* Counts and hosts */
-option_handler option_rank_count, option_one_per_host, option_per_socket, option_ppn,
-    option_round_robin, option_hosts, option_hostfile, option_hydra_hosts, option_hydra_hostfile,
-    option_oversubscribe, option_no_oversubscribe, option_app_file;
+option_handler option_rank_count, option_one_per_host, option_per_socket, option_round_robin,
+    option_hosts, option_hostfile, option_hydra_hosts, option_hydra_hostfile, option_oversubscribe,
+    option_no_oversubscribe, option_app_file;
 
 /* Placement */
 option_handler option_map_by, option_rank_by, option_bind_to, option_map_shorthand,
@@ -27,10 +27,9 @@ option_handler option_variable, option_section_value, option_job_value, option_s
 
 /* Settings, reaching hosts, and limits */
 option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,
-    option_launcher, option_library, option_report_transports, option_pods, option_container,
-    option_kubectl_option, option_resource_manager, option_timeout, option_universe_size;
+    option_launcher, option_library, option_report_transports, option_kubectl_option,
+    option_resource_manager, option_timeout, option_universe_size;
 
 /* Streams, and help */
-option_handler option_rank_prefix, option_prefix_pattern, option_stdout_pattern,
-    option_stderr_pattern, option_output_folder, option_output, option_stdin, option_help,
+option_handler option_rank_prefix, option_output_folder, option_output, option_stdin, option_help,
     option_version;

@@ -10,6 +10,7 @@
 #define SETS(member) .flag = offsetof(struct job, member)
 #define NUMBER(member, from, to) .handler = option_number, .field = offsetof(struct job, member), .least = (from), .most = (to)
 #define TEXT(member) .handler = option_text, .field = offsetof(struct job, member)
+#define PATTERN(member) .handler = option_pattern, .field = offsetof(struct job, member)
 #define EXPORTS(which) .handler = option_export, .setting = (which)
 #define SECONDS(which, from) EXPORTS(which), .least = (from), .most = 86400
 #define RARE .kind = OPTION_RARE
@@ -25,13 +26,15 @@ const struct option_def option_table[] = {
     { "-H --host", "LIST", "run on these hosts, such as a,b:4", .handler = option_hosts },
     { "--hostfile --machinefile -machine", "FILE", "run on the hosts in FILE: lines like 'a slots=4'",
       .handler = option_hostfile },
-    { "--pods", "SELECTOR", "run in the pods with these labels, by kubectl", .handler = option_pods },
+    { "--pods", "SELECTOR", "run in the pods with these labels, by kubectl", SETS(kubernetes.is_used),
+      TEXT(kubernetes.selector) },
     { "--default-hostfile", "FILE", "use FILE if no hosts are named",
       TEXT(default_hostfile), RARE },
     { "-hosts", "LIST", "go round these hosts, as Hydra does", .handler = option_hydra_hosts },
     { "-hostlist -machines -machinelist", "LIST", "the same as -hosts", .handler = option_hydra_hosts, RARE },
     { "-f", "FILE", "go round the hosts in FILE, as Hydra does", .handler = option_hydra_hostfile },
-    { "-ppn -perhost -grr", "N", "go round the hosts N ranks at a time", .handler = option_ppn },
+    { "-ppn -perhost -grr", "N", "go round the hosts N ranks at a time", SETS(policy.wraps),
+      NUMBER(policy.ppn, 1, MAX_RANKS) },
     { "-rr", "", "the same as -ppn 1", .handler = option_round_robin, RARE },
     { "--oversubscribe", "", "go beyond the slots without a warning", .handler = option_oversubscribe },
     { "--nooversubscribe", "", "refuse to go beyond the slots", .handler = option_no_oversubscribe, RARE },
@@ -85,13 +88,13 @@ const struct option_def option_table[] = {
     { "--tag-output", "", "start each line with [1,RANK]<stdout>:", SETS(output.tagged) },
     { "-l -prepend-rank", "", "start each line with [RANK]", .handler = option_rank_prefix },
     { "-prepend-pattern", "TEXT", "start each line with TEXT; %r is the rank",
-      .handler = option_prefix_pattern, RARE },
+      PATTERN(output.prefix_pattern), RARE },
     { "--timestamp-output -prepend-timestamp", "", "start each line with the time", SETS(output.timestamped), RARE },
     { "--output-filename --output-directory", "DIR", "also write DIR/1/rank.RANK/stdout and stderr",
       .handler = option_output_folder },
     { "-outfile-pattern", "FILE", "write stdout to FILE instead; %r is the rank",
-      .handler = option_stdout_pattern, RARE },
-    { "-errfile-pattern", "FILE", "the same for stderr", .handler = option_stderr_pattern, RARE },
+      PATTERN(output.file_patterns[0]), RARE },
+    { "-errfile-pattern", "FILE", "the same for stderr", PATTERN(output.file_patterns[1]), RARE },
     { "--merge-stderr-to-stdout", "", "send each rank's stderr to its stdout", SETS(output.merges_stderr) },
     { "--output", "LIST", "any of tag, rank, timestamp, merge and dir=DIR", .handler = option_output, RARE },
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = option_stdin },
@@ -111,7 +114,8 @@ const struct option_def option_table[] = {
 
     RARE_HEADING("Kubernetes"),
     { "--namespace", "NAME", "the pods' namespace", .handler = option_kubectl_option, RARE },
-    { "--container", "NAME", "the container in each pod", .handler = option_container, RARE },
+    { "--container", "NAME", "the container in each pod", SETS(kubernetes.is_used),
+      TEXT(kubernetes.container), RARE },
     { "--context", "NAME", "the kubeconfig's context", .handler = option_kubectl_option, RARE },
     { "--kubeconfig", "FILE", "kubectl's configuration", .handler = option_kubectl_option, RARE },
 
