@@ -15,6 +15,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "launcher/control/control.h"
+#include "launcher/head/backend/watchdog.h"
 #include "launcher/head/head.h"
 #include "launcher/head/stdio/writer.h"
 #include "launcher/job/options.h"
@@ -232,6 +233,8 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], AGENT_OPTION) == 0)
         return become_agent(argv);
+    if (argc > 1) /* Any other argument must not start the tests again. */
+        return strcmp(argv[1], WATCHDOG_OPTION) == 0 ? watchdog_run() : 2;
     if (process_prepare() < 0)
         return 1;
     const struct CMUnitTest tests[] = {
