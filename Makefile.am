@@ -178,9 +178,11 @@ demo: all
 	@$(MAKE) -s examples/hello_mpi
 	'$(STAGE)/bin/mpirun' -np 4 examples/hello_mpi
 
+# torchrun may have come from `./bootstrap bench` or from check-apps.
 bench: all
 	@$(MAKE) -s stage/stamp
-	@$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --conda '$(abs_srcdir)/build' $(BENCH)
+	@PATH="$$PATH:$(abs_srcdir)/build/torch/bin:$(abs_builddir)/torch/bin" \
+	$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --conda '$(abs_srcdir)/build' $(BENCH)
 
 CLEANFILES += $(MPI_USERS) stage.log
 clean-local:

@@ -83,9 +83,9 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def ratio(medians: Values, everyone: set[str]) -> str:
+def ratio(medians: Values, everyone: set[str], bare_is_peer: bool) -> str:
     """Muster's time over the fastest peer's, or "" unless every MPI has a time."""
-    peers = everyone - {MUSTER, BARE}
+    peers = everyone - ({MUSTER} if bare_is_peer else {MUSTER, BARE})
     if not peers or not peers | {MUSTER} <= set(medians):
         return ""
     return f"{medians[MUSTER] / min(medians[peer] for peer in peers):.2f}"
@@ -101,10 +101,10 @@ def shown(results: Medians, row: str) -> Values:
     return near if set(near) >= set(apart) - {BARE} else apart
 
 
-def print_row(results: Medians, row: str, names: list[str]) -> None:
+def print_row(results: Medians, row: str, names: list[str], bare_is_peer: bool) -> None:
     times, both = shown(results, row), states(results, row)
     cells = [figure(times[name]) if name in times else "" for name in names]
-    cells += [ratio(medians, {*both[0], *both[1]}) for medians in both]
+    cells += [ratio(medians, {*both[0], *both[1]}, bare_is_peer) for medians in both]
     print(f"| {row:56} |", *(f"{cell:>10} |" for cell in cells), flush=True)
 
 
@@ -137,7 +137,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     for name in options.only or suites:
         results = run_suite(name, suites[name], mpis, bare, options.rounds)
         for row in dict.fromkeys(key.removesuffix(APART).removesuffix(MOVED) for key in results):
-            print_row(results, row, names)
+            print_row(results, row, names, suites[name].bare_is_peer)
         if name == "sizes" and options.chart:
             draw_chart(results, mpis, options.chart)
 

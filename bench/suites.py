@@ -52,6 +52,7 @@ class Suite:
     most_rounds: int = 1000
     needs_root: bool = False
     program: str = ""  # someone else's, which may not be installed
+    bare_is_peer: bool = False  # `bare` runs another launcher, with which Muster is compared
 
 
 def size_name(count: int) -> str:
@@ -184,6 +185,26 @@ def failure(mpi: Mpi) -> Values:
     return {"From a rank's death to the end of the job": (ended_at - float(died_at)) * 1e6}
 
 
+def restart(muster: Mpi) -> Suite:
+    """Both launchers run one script on two ranks in the lab, from which nothing can call out."""
+
+    def timed(launcher: list[str]) -> Values:
+        script = [sys.executable, "-IS", str(SOURCE / "dies_once.py")]
+        with tempfile.TemporaryDirectory() as folder:
+            run([LAB, "run", *launcher, "--max-restarts", "1", *script, folder])
+            times = {path.name: float(path.read_text()) for path in Path(folder).iterdir()}
+        seconds = max(times["restarted.0"], times["restarted.1"]) - times["died"]
+        return {"From a rank's death to all ranks running again": seconds * 1e6}
+
+    def measure(mpi: Mpi) -> Values:
+        return timed([*mpi.mpirun, "-n", "2", "--torch-env"]) if mpi == muster else {}
+
+    def under_torchrun(_: str) -> Values:
+        return timed(["torchrun", "--standalone", "--nproc-per-node", "2", "--no-python"])
+
+    return Suite(measure, under_torchrun, hosts=1, program="torchrun", bare_is_peer=True)
+
+
 def memory(mpi: Mpi) -> Values:
     resident = measured(mpi.command(PAIR, "job", "memory"))["resident"]
     return {"Resident memory of a rank after init (KiB)": resident}
@@ -277,6 +298,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "launch": whole_job("Starting 4 x `/bin/true`", Layout(4), "/bin/true"),
         "peer-jobs": peer_jobs(muster),
         "failure": Suite(failure, hosts=2),
+        "restart": restart(muster),
         "shm": messages(
             "Shared memory", PAIR, latency=usual, rewritten=usual, window=(8, MIB), strided=(MIB,)
         ),

@@ -47,6 +47,21 @@ has_started() {
     has_uninterrupted_result
 }
 
+@test "a host that still hears mpirun, but is not heard, has ended its ranks before the restart" {
+    cat >ssh <<'END'
+#!/bin/sh
+case "$*" in *' n4 '*) [ ! -e relay ] || exec sleep 600 ;; esac
+/usr/bin/ssh "$@" | sh -c 'echo $$ >relay; exec cat'
+END
+    chmod +x ssh
+    start_job "$LAB" run "$STAGE/bin/mpirun" --rsh "$PWD/ssh" --max-restarts 1 -H n4,n3 -n 1 --host-timeout 8 sh -c \
+        'exec 9>lock; flock -n 9 || echo overlap; hostname; [ $MUSTER_RESTART_COUNT = 1 ] || exec sleep 600'
+    eventually has_lines 1 n4
+    kill -STOP "$(<relay)"
+    finish_job
+    expect 0 n4 "mpirun: lost n4: *; restart 1 of 1" n3
+}
+
 @test "with no spare, the example shrinks from three hosts to two" {
     start_checkpointing -H n1,n2,n3 --min-np 2 --launch-timeout 3
     kill -TERM "$(<agent.n2)"
@@ -80,6 +95,20 @@ has_started() {
     finish_job
     expect 0 "mpirun: n2 was preempted: *; waiting up to *" "mpirun: n2 was preempted: *; restart 1 of 3"
     [[ $(hosts_of 1) == "n1 n1 n3 n3" ]]
+}
+
+@test "a host that falls silent during the wait is not counted" {
+    printf 'n1\nn2\n' >hosts
+    start_sleepers --hostfile hosts -N 1 --host-timeout 2
+    eventually has_started 0 2
+    kill -TERM "$(<agent.n2)"
+    eventually has_lines 1 'waiting up to'
+    "$LAB" cut n1
+    is_missed() { kill -QUIT "$job" && has_lines 1 'lost n1: nothing was heard'; }
+    eventually is_missed
+    kill -TERM "$job"
+    finish_job
+    [[ $status == 143 ]]
 }
 
 @test "a preempted host that goes on answering is the last resort" {
