@@ -193,7 +193,7 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 	CHANGELOG.md CONTRIBUTING.md packaging pyproject.toml \
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
 	tests/bin tests/fortran tests/lab tests/pmix tests/run \
-	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
+	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.bash bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
 	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
 include mpi/front/front.mk

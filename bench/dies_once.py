@@ -1,6 +1,6 @@
 """A job of two ranks whose rank 1 dies in the first attempt. It writes times into the folder given.
 
-It imports little, so that what is timed is the launcher.
+It imports little, since the time that a script takes to start counts for both launchers.
 """
 
 import os

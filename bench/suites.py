@@ -187,14 +187,24 @@ def failure(mpi: Mpi) -> Values:
 
 def restart(muster: Mpi) -> Suite:
     """Both launchers run one script on two ranks in the lab, from which nothing can call out."""
+    scripts = {
+        "shell": ["bash", str(SOURCE / "dies_once.bash")],
+        "Python": [sys.executable, "-IS", str(SOURCE / "dies_once.py")],
+    }
+
+    def delay(command: list[str]) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            run([LAB, "run", *command, folder])
+            times = {path.name: float(path.read_text()) for path in Path(folder).iterdir()}
+        return (max(times["restarted.0"], times["restarted.1"]) - times["died"]) * 1e6
 
     def timed(launcher: list[str]) -> Values:
-        script = [sys.executable, "-IS", str(SOURCE / "dies_once.py")]
-        with tempfile.TemporaryDirectory() as folder:
-            run([LAB, "run", *launcher, "--max-restarts", "1", *script, folder])
-            times = {path.name: float(path.read_text()) for path in Path(folder).iterdir()}
-        seconds = max(times["restarted.0"], times["restarted.1"]) - times["died"]
-        return {"From a rank's death to all ranks running again": seconds * 1e6}
+        return {
+            f"From a rank's death to all ranks running again, {name}": delay(
+                [*launcher, "--max-restarts", "1", *script]
+            )
+            for name, script in scripts.items()
+        }
 
     def measure(mpi: Mpi) -> Values:
         return timed([*mpi.mpirun, "-n", "2", "--torch-env"]) if mpi == muster else {}
