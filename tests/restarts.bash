@@ -10,7 +10,7 @@ echo \$PPID >agent.\$(hostname)
 echo \$MUSTER_RESTART_COUNT \$(hostname) >>started
 steps=1000000000
 [ \$MUSTER_RESTART_COUNT -lt \${LAST_ATTEMPT:-1} ] || steps=\$((\$(cut -d' ' -f1 state) + 50))
-exec ${1:-$EXAMPLES/checkpoint} state \$steps
+exec ${CHECKPOINT:-$EXAMPLES/checkpoint} state \$steps
 END
     chmod +x rank
 }

@@ -167,6 +167,13 @@ END
     [[ $(hosts_of 1) == "0n1 1n2" ]]
 }
 
+@test "each attempt copies the preloaded files again" {
+    mkdir source there && echo packed >source/file && tar -C source -czf files.tgz file
+    run lab_mpirun -H n1 --max-restarts 1 --wdir "$PWD/there" --preload-files files.tgz sh -c \
+        'cat file; rm file; [ $MUSTER_RESTART_COUNT = 1 ]'
+    expect 0 packed "mpirun: * restart 1 of 1" packed
+}
+
 @test "quick failures back off, and --timeout covers all the attempts" {
     run mpirun -n 1 --max-restarts 99 --timeout 5 false
     expect 124 "mpirun: * restart "{1,2,3}" of 99" "mpirun: * waiting up to *" \
@@ -189,7 +196,7 @@ END
     for peer in openmpi mpich; do
         rm -f state other-state started
         "mpicc.$peer" "$SOURCE/examples/checkpoint.c" -o theirs
-        write_rank ./theirs
+        CHECKPOINT=./theirs write_rank
         start_job "$LAB" run "$STAGE/bin/mpirun" --max-restarts 1 -H n1:2,n2:2 -n 2 --grace 1 ./rank
         eventually test -s state
         kill -KILL "$(pgrep -P "$(<agent.n1)" | tail -1)"
