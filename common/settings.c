@@ -194,7 +194,8 @@ static const struct {
     [SETTING_TIMEOUT] = { .name = "timeout",
                           .aliases = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
     [SETTING_MAX_RESTARTS] = { .name = "max_restarts",
-                               .aliases = "orte_max_restarts prte_max_restarts" },
+                               .aliases =
+                                   "orte_max_restarts prte_max_restarts state_base_max_restarts" },
     [SETTING_MIN_RANKS] = { .name = "min_np" },
     [SETTING_TORCH_ENV] = { .name = "torch_env" },
     [SETTING_MAPPERS] = { .name = "rmaps" },
