@@ -103,6 +103,8 @@ static int pods_wanted(const struct pods *pods)
     int each = policy->per_host ? policy->per_host : policy->ppn;
     if (!each && policy->map_level == LEVEL_HOST)
         each = policy->per_object;
+    if (pods->job->restart_count) /* A pod that has gone may have no replacement listed yet. */
+        return pods->job->last_host_count;
     /* With a stated number of ranks for each pod, the count follows from that. */
     if (ranks && each)
         return (ranks - 1) / each + 1;
