@@ -106,13 +106,11 @@ int option_hostfile(struct option_parser *p)
 /* Hydra's -hosts and -f apply to the whole job, and select Hydra's way of placing ranks. */
 int option_hydra_hosts(struct option_parser *p)
 {
-    p->job->policy.wraps = true;
     return add_hosts(p, -1, false);
 }
 
 int option_hydra_hostfile(struct option_parser *p)
 {
-    p->job->policy.wraps = true;
     return add_hosts(p, -1, true);
 }
 
