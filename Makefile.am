@@ -152,7 +152,7 @@ stage/stamp: $(bin_PROGRAMS) $(frontexec_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRI
 	$(MAKE) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 && touch $@ || \
 	{ cat stage.log; exit 1; }
 
-MPI_USERS = examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
+MPI_USERS = examples/checkpoint examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
 	$(filter-out %/other_mpi,$(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/mpi/*.c)))
 
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
@@ -179,9 +179,11 @@ demo: all
 	@$(MAKE) -s examples/hello_mpi
 	'$(STAGE)/bin/mpirun' -np 4 examples/hello_mpi
 
+# torchrun may have come from `./bootstrap bench` or from check-apps.
 bench: all
 	@$(MAKE) -s stage/stamp
-	@$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --conda '$(abs_srcdir)/build' $(BENCH)
+	@PATH="$$PATH:$(abs_srcdir)/build/torch/bin:$(abs_builddir)/torch/bin" \
+	$(PYTHON) -B $(srcdir)/bench/compare.py --muster '$(STAGE)' --conda '$(abs_srcdir)/build' $(BENCH)
 
 CLEANFILES += $(MPI_USERS) stage.log
 clean-local:
@@ -192,7 +194,7 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 	CHANGELOG.md CONTRIBUTING.md packaging pyproject.toml \
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
 	tests/bin tests/fortran tests/lab tests/pmix tests/run \
-	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
+	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.bash bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
 	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
 include mpi/front/front.mk

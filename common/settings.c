@@ -129,6 +129,7 @@ static const struct {
                         .aliases = "odls_base_sigkill_timeout",
                         .default_text = "10",
                         .max = 86400 },
+    [SETTING_RESTART_BACKOFF] = { .name = "restart_backoff", .default_text = "30", .max = 86400 },
     [SETTING_FENCE_DATA_LIMIT] = { .name = "fence_data_limit",
                                    .default_text = "4194304",
                                    .max = 2147483647 },
@@ -192,6 +193,10 @@ static const struct {
     [SETTING_ENV_LIST_DELIMITER] = { .name = "mca_base_env_list_delimiter", .default_text = ";" },
     [SETTING_TIMEOUT] = { .name = "timeout",
                           .aliases = "MPIEXEC_TIMEOUT I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT" },
+    [SETTING_MAX_RESTARTS] = { .name = "max_restarts",
+                               .aliases =
+                                   "orte_max_restarts prte_max_restarts state_base_max_restarts" },
+    [SETTING_MIN_RANKS] = { .name = "min_np" },
     [SETTING_TORCH_ENV] = { .name = "torch_env" },
     [SETTING_MAPPERS] = { .name = "rmaps" },
     [SETTING_BY_SLOT] = { .name = "rmaps_base_byslot" },

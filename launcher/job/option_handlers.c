@@ -7,7 +7,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "launcher/job/hostfile.h"
+#include "launcher/job/allocation.h"
 #include "launcher/job/launcher_choice.h"
 #include "launcher/job/variables.h"
 #include "launcher/os/cpu_choice.h"
@@ -43,16 +43,29 @@ static int export_setting(struct option_parser *p, const char *name, const char 
     return 0;
 }
 
+int option_number(struct option_parser *p)
+{
+    const struct option_def *row = p->option;
+    return parse_number(p, row->least, row->most, (int *)((char *)p->job + row->field));
+}
+
+int option_text(struct option_parser *p)
+{
+    return store_text(p, (char **)((char *)p->job + p->option->field), p->values[0]);
+}
+
+/* A number is checked here, so that an error names the option and not the setting. */
+int option_export(struct option_parser *p)
+{
+    int rc = p->option->most ? parse_number(p, p->option->least, p->option->most, &(int){ 0 }) : 0;
+    return rc < 0 ? rc : export_setting(p, setting_name(p->option->setting), p->values[0]);
+}
+
 /* Counts and hosts */
 
 int option_rank_count(struct option_parser *p)
 {
     return parse_number(p, 0, MAX_RANKS, &p->section->rank_count);
-}
-
-int option_per_host(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_RANKS, &p->job->policy.per_host);
 }
 
 int option_one_per_host(struct option_parser *p)
@@ -68,44 +81,37 @@ int option_per_socket(struct option_parser *p)
     return parse_number(p, 1, MAX_RANKS, &p->job->policy.per_object);
 }
 
-int option_ppn(struct option_parser *p)
-{
-    p->job->policy.wraps = true;
-    return parse_number(p, 1, MAX_RANKS, &p->job->policy.ppn);
-}
-
 int option_round_robin(struct option_parser *p)
 {
-    p->values[0] = "1";
-    return option_ppn(p);
+    p->job->policy.wraps = true;
+    p->job->policy.ppn = 1;
+    return 0;
+}
+
+static int add_hosts(struct option_parser *p, int section, bool is_file)
+{
+    return allocation_add(p->job, (struct host_source){ section, is_file, p->values[0] }, p->cause);
 }
 
 int option_hosts(struct option_parser *p)
 {
-    return hosts_add_list(&p->section->hosts, p->values[0], p->cause);
+    return add_hosts(p, p->job->section_count - 1, false);
 }
 
 int option_hostfile(struct option_parser *p)
 {
-    return hostfile_read(p->values[0], &p->section->hostfile_hosts, p->cause);
+    return add_hosts(p, p->job->section_count - 1, true);
 }
 
 /* Hydra's -hosts and -f apply to the whole job, and select Hydra's way of placing ranks. */
 int option_hydra_hosts(struct option_parser *p)
 {
-    p->job->policy.wraps = true;
-    return hosts_add_list(&p->job->hosts, p->values[0], p->cause);
+    return add_hosts(p, -1, false);
 }
 
 int option_hydra_hostfile(struct option_parser *p)
 {
-    p->job->policy.wraps = true;
-    return hostfile_read(p->values[0], &p->job->hosts, p->cause);
-}
-
-int option_default_hostfile(struct option_parser *p)
-{
-    return store_text(p, &p->job->default_hostfile, p->values[0]);
+    return add_hosts(p, -1, true);
 }
 
 int option_oversubscribe(struct option_parser *p)
@@ -165,26 +171,11 @@ int option_ppr(struct option_parser *p)
     return rc < 0 ? refuse_value(p, p->values[0], "N:OBJECT, such as 2:socket") : 0;
 }
 
-int option_cpus_per_rank(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_CPUS, &p->job->policy.cpus_per_rank);
-}
-
-int option_gpus(struct option_parser *p)
-{
-    return parse_number(p, 1, MAX_GPUS, &p->job->gpus_per_rank);
-}
-
 int option_cpu_set(struct option_parser *p)
 {
     /* Only the syntax can be checked before the hosts' CPUs are known. */
     int rc = cpu_choice_mark(p->values[0], NULL, LEVEL_CORE, NULL, p->cause);
     return rc < 0 ? rc : store_text(p, &p->job->policy.cpu_set, p->values[0]);
-}
-
-int option_rankfile(struct option_parser *p)
-{
-    return store_text(p, &p->job->policy.file, p->values[0]);
 }
 
 /* Calls `parse_word` for each word of Open MPI 5's lists, such as "tag,timestamp". */
@@ -339,18 +330,6 @@ int option_launcher(struct option_parser *p)
     return launcher_choice_set(p->job, p->values[0], p->spelling, p->cause);
 }
 
-int option_pods(struct option_parser *p)
-{
-    p->job->kubernetes.is_used = true;
-    return store_text(p, &p->job->kubernetes.selector, p->values[0]);
-}
-
-int option_container(struct option_parser *p)
-{
-    p->job->kubernetes.is_used = true;
-    return store_text(p, &p->job->kubernetes.container, p->values[0]);
-}
-
 /* These options are passed on to kubectl, which spells them the same. */
 int option_kubectl_option(struct option_parser *p)
 {
@@ -361,49 +340,6 @@ int option_kubectl_option(struct option_parser *p)
     free(option);
     p->job->kubernetes.is_used = true;
     return 0;
-}
-
-int option_rsh_agent(struct option_parser *p)
-{
-    return export_setting(p, setting_name(SETTING_RSH_AGENT), p->values[0]);
-}
-
-int option_rsh_args(struct option_parser *p)
-{
-    return export_setting(p, setting_name(SETTING_RSH_ARGS), p->values[0]);
-}
-
-/* Checks the number here, so that an error names the option and not the setting. */
-static int parse_seconds(struct option_parser *p, enum setting setting, int least)
-{
-    enum { A_DAY = 86400 };
-    int unused, rc = parse_number(p, least, A_DAY, &unused);
-    return rc < 0 ? rc : export_setting(p, setting_name(setting), p->values[0]);
-}
-
-int option_launch_timeout(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_LAUNCH_TIMEOUT, 1);
-}
-
-int option_host_timeout(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_HOST_TIMEOUT, 0);
-}
-
-int option_grace(struct option_parser *p)
-{
-    return parse_seconds(p, SETTING_GRACE, 0);
-}
-
-int option_summary(struct option_parser *p)
-{
-    return store_text(p, &p->job->summary, p->values[0]);
-}
-
-int option_prefix(struct option_parser *p)
-{
-    return store_text(p, &p->job->prefix, p->values[0]);
 }
 
 int option_resource_manager(struct option_parser *p)
@@ -434,27 +370,12 @@ int option_rank_prefix(struct option_parser *p)
 }
 
 /* Checks the % codes of a pattern. They are expanded for each rank later. */
-static int parse_pattern(struct option_parser *p, char **field)
+int option_pattern(struct option_parser *p)
 {
     for (const char *at = p->values[0]; (at = strchr(at, '%')); at += 2)
         if (!at[1] || !strchr("rgpht%", at[1]))
             return refuse_value(p, p->values[0], "text with %r, %h, %p, %g, %t or %%");
-    return store_text(p, field, p->values[0]);
-}
-
-int option_prefix_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.prefix_pattern);
-}
-
-int option_stdout_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.file_patterns[0]);
-}
-
-int option_stderr_pattern(struct option_parser *p)
-{
-    return parse_pattern(p, &p->job->output.file_patterns[1]);
+    return option_text(p);
 }
 
 static bool parse_output_word(struct option_parser *p, const char *word)

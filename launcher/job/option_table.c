@@ -1,11 +1,18 @@
 #include "launcher/job/option_table.h"
 
+#include <limits.h>
+
 #include "launcher/job/option_handlers.h"
 
 /* clang-format off */
 #define HEADING(text) { .help = (text) }
 #define RARE_HEADING(text) { .help = (text), .kind = OPTION_RARE }
 #define SETS(member) .flag = offsetof(struct job, member)
+#define NUMBER(member, from, to) .handler = option_number, .field = offsetof(struct job, member), .least = (from), .most = (to)
+#define TEXT(member) .handler = option_text, .field = offsetof(struct job, member)
+#define PATTERN(member) .handler = option_pattern, .field = offsetof(struct job, member)
+#define EXPORTS(which) .handler = option_export, .setting = (which)
+#define SECONDS(which, from) EXPORTS(which), .least = (from), .most = 86400
 #define RARE .kind = OPTION_RARE
 #define NO_EFFECT(spellings, values, why) { spellings, values, why, RARE }
 #define REFUSED(spellings, advice) { spellings, "", advice, .kind = OPTION_REFUSED }
@@ -13,19 +20,21 @@
 const struct option_def option_table[] = {
     HEADING("Counts and hosts"),
     { "-n -np -c", "N", "start N ranks (default: one for each slot)", .handler = option_rank_count },
-    { "-N --npernode", "N", "start N ranks on each host", .handler = option_per_host },
+    { "-N --npernode", "N", "start N ranks on each host", NUMBER(policy.per_host, 1, MAX_RANKS) },
     { "--pernode", "", "start one rank on each host", .handler = option_one_per_host, RARE },
     { "--npersocket", "N", "the same as --map-by ppr:N:socket", .handler = option_per_socket, RARE },
     { "-H --host", "LIST", "run on these hosts, such as a,b:4", .handler = option_hosts },
     { "--hostfile --machinefile -machine", "FILE", "run on the hosts in FILE: lines like 'a slots=4'",
       .handler = option_hostfile },
-    { "--pods", "SELECTOR", "run in the pods with these labels, by kubectl", .handler = option_pods },
+    { "--pods", "SELECTOR", "run in the pods with these labels, by kubectl", SETS(kubernetes.is_used),
+      TEXT(kubernetes.selector) },
     { "--default-hostfile", "FILE", "use FILE if no hosts are named",
-      .handler = option_default_hostfile, RARE },
-    { "-hosts", "LIST", "go round these hosts, as Hydra does", .handler = option_hydra_hosts },
-    { "-hostlist -machines -machinelist", "LIST", "the same as -hosts", .handler = option_hydra_hosts, RARE },
-    { "-f", "FILE", "go round the hosts in FILE, as Hydra does", .handler = option_hydra_hostfile },
-    { "-ppn -perhost -grr", "N", "go round the hosts N ranks at a time", .handler = option_ppn },
+      TEXT(default_hostfile), RARE },
+    { "-hosts", "LIST", "go round these hosts, as Hydra does", SETS(policy.wraps), .handler = option_hydra_hosts },
+    { "-hostlist -machines -machinelist", "LIST", "the same as -hosts", SETS(policy.wraps), .handler = option_hydra_hosts, RARE },
+    { "-f", "FILE", "go round the hosts in FILE, as Hydra does", SETS(policy.wraps), .handler = option_hydra_hostfile },
+    { "-ppn -perhost -grr", "N", "go round the hosts N ranks at a time", SETS(policy.wraps),
+      NUMBER(policy.ppn, 1, MAX_RANKS) },
     { "-rr", "", "the same as -ppn 1", .handler = option_round_robin, RARE },
     { "--oversubscribe", "", "go beyond the slots without a warning", .handler = option_oversubscribe },
     { "--nooversubscribe", "", "refuse to go beyond the slots", .handler = option_no_oversubscribe, RARE },
@@ -40,12 +49,12 @@ const struct option_def option_table[] = {
     { "--byslot --bynode --bycore", "", "the same as --map-by", .handler = option_map_shorthand, RARE },
     { "--bind-to-core --bind-to-socket", "", "the same as --bind-to", .handler = option_bind_shorthand, RARE },
     { "--ppr", "N:OBJECT", "the same as --map-by ppr:N:OBJECT", .handler = option_ppr, RARE },
-    { "--cpus-per-rank --cpus-per-proc", "N", "the same as --map-by :PE=N", .handler = option_cpus_per_rank, RARE },
+    { "--cpus-per-rank --cpus-per-proc", "N", "the same as --map-by :PE=N", NUMBER(policy.cpus_per_rank, 1, MAX_CPUS), RARE },
     { "--cpu-set --cpu-list", "LIST", "use only these cores, such as 0-3,8", .handler = option_cpu_set, RARE },
-    { "--use-hwthread-cpus", "", "count hardware threads, and not cores", SETS(policy.counts_hwthreads) },
+    { "--use-hwthread-cpus", "", "count hardware threads, and not cores", SETS(policy.counts_hwthreads), RARE },
     { "--gpus-per-rank -gpus-per-proc", "N", "give each rank N GPUs of its own, nearest first",
-      .handler = option_gpus },
-    { "--rankfile -rf", "FILE", "place each rank: lines like 'rank 0=a slot=0-3'", .handler = option_rankfile, RARE },
+      NUMBER(gpus_per_rank, 1, MAX_GPUS) },
+    { "--rankfile -rf", "FILE", "place each rank: lines like 'rank 0=a slot=0-3'", TEXT(policy.file), RARE },
     { "--dry-run --do-not-launch", "", "print the placement, and start nothing", SETS(dry_run) },
     { "--display-map --display-devel-map --display-diffable-map -print-rank-map", "",
       "print the placement, and then run", SETS(shows_map), RARE },
@@ -79,13 +88,13 @@ const struct option_def option_table[] = {
     { "--tag-output", "", "start each line with [1,RANK]<stdout>:", SETS(output.tagged) },
     { "-l -prepend-rank", "", "start each line with [RANK]", .handler = option_rank_prefix },
     { "-prepend-pattern", "TEXT", "start each line with TEXT; %r is the rank",
-      .handler = option_prefix_pattern, RARE },
+      PATTERN(output.prefix_pattern), RARE },
     { "--timestamp-output -prepend-timestamp", "", "start each line with the time", SETS(output.timestamped), RARE },
     { "--output-filename --output-directory", "DIR", "also write DIR/1/rank.RANK/stdout and stderr",
       .handler = option_output_folder },
     { "-outfile-pattern", "FILE", "write stdout to FILE instead; %r is the rank",
-      .handler = option_stdout_pattern, RARE },
-    { "-errfile-pattern", "FILE", "the same for stderr", .handler = option_stderr_pattern, RARE },
+      PATTERN(output.file_patterns[0]), RARE },
+    { "-errfile-pattern", "FILE", "the same for stderr", PATTERN(output.file_patterns[1]), RARE },
     { "--merge-stderr-to-stdout", "", "send each rank's stderr to its stdout", SETS(output.merges_stderr) },
     { "--output", "LIST", "any of tag, rank, timestamp, merge and dir=DIR", .handler = option_output, RARE },
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = option_stdin },
@@ -94,15 +103,19 @@ const struct option_def option_table[] = {
     { "--timeout", "SECONDS", "then show what ranks wait for, and end the job",
       .handler = option_timeout },
     { "--launch-timeout --spawn-timeout", "SECONDS", "how long hosts have to come up (default: 60)",
-      .handler = option_launch_timeout, RARE },
+      SECONDS(SETTING_LAUNCH_TIMEOUT, 1), RARE },
     { "--host-timeout", "SECONDS", "how long a host may be silent (default: 20)",
-      .handler = option_host_timeout, RARE },
-    { "--grace", "SECONDS", "give ranks this long to end (default: 10)", .handler = option_grace },
-    { "--summary", "FILE", "write the job's outcome there, as JSON", .handler = option_summary },
+      SECONDS(SETTING_HOST_TIMEOUT, 0), RARE },
+    { "--grace", "SECONDS", "give ranks this long to end (default: 10)", SECONDS(SETTING_GRACE, 0) },
+    { "--max-restarts", "N", "after a failure, start again up to N times", NUMBER(max_restarts, 0, INT_MAX) },
+    { "--min-np", "N", "restart with as few as N ranks if hosts are lost", NUMBER(min_ranks, 1, MAX_RANKS), RARE },
+    { "--enable-recovery", "", "accepted with --max-restarts", SETS(wants_recovery), RARE },
+    { "--summary", "FILE", "write the job's outcome there, as JSON", TEXT(summary) },
 
     RARE_HEADING("Kubernetes"),
     { "--namespace", "NAME", "the pods' namespace", .handler = option_kubectl_option, RARE },
-    { "--container", "NAME", "the container in each pod", .handler = option_container, RARE },
+    { "--container", "NAME", "the container in each pod", SETS(kubernetes.is_used),
+      TEXT(kubernetes.container), RARE },
     { "--context", "NAME", "the kubeconfig's context", .handler = option_kubectl_option, RARE },
     { "--kubeconfig", "FILE", "kubectl's configuration", .handler = option_kubectl_option, RARE },
 
@@ -116,12 +129,12 @@ const struct option_def option_table[] = {
     { "--launcher -bootstrap", "NAME", "ssh, rsh, slurm, kubectl, or fork for this machine",
       .handler = option_launcher },
     { "-launcher-exec -bootstrap-exec -r --rsh", "COMMAND", "reach hosts with COMMAND, and not ssh",
-      .handler = option_rsh_agent, RARE },
+      EXPORTS(SETTING_RSH_AGENT), RARE },
     { "-launcher-exec-args -bootstrap-exec-args", "WORDS", "give that command these arguments",
-      .handler = option_rsh_args, RARE },
+      EXPORTS(SETTING_RSH_ARGS), RARE },
     { "-rmk", "NAME", "read only this scheduler's hosts; user for none", .handler = option_resource_manager, RARE },
     { "--launch-agent", "COMMAND", "start other hosts' agents as in 'WRAPPER orted'", .handler = option_launch_agent, RARE },
-    { "--prefix", "DIR", "look for Muster in DIR on other hosts", .handler = option_prefix, RARE },
+    { "--prefix", "DIR", "look for Muster in DIR on other hosts", TEXT(prefix), RARE },
     { "-q --quiet", "", "print no warnings", SETS(quiet), RARE },
     { "-v --verbose -d --debug-devel --debug-daemons --show-progress", "",
       "print each remote command, and when it answers", SETS(verbose), RARE },
@@ -168,8 +181,8 @@ const struct option_def option_table[] = {
     REFUSED("-aps -mps -gtool -gtoolfile -trace", "put the tool before the program, or use --exec-agent"),
     REFUSED("--daemonize --set-sid", "run mpirun under setsid"),
     REFUSED("--forward-signals", "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on"),
-    REFUSED("--continuous -disable-auto-cleanup --enable-recovery --max-restarts -print-all-exitcodes "
-            "--with-ft", "a failing rank ends the job; to go on, wrap the program in a script"),
+    REFUSED("--continuous -disable-auto-cleanup -print-all-exitcodes --with-ft",
+            "a failing rank ends all the others; to start them again, use --max-restarts"),
     REFUSED("--initial-errhandler", "call MPI_Comm_set_errhandler"),
     REFUSED("--dvm --hnp --keepalive -nameserver --ompi-server --pset --report-uri --singleton "
             "--system-server", "jobs stand alone; put programs that must talk in one job, with ':'"),
