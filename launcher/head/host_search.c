@@ -9,9 +9,8 @@
 #include "launcher/job/allocation.h"
 
 #define TICK_SECONDS 0.02
-#define PATIENCE_NS                                                                                \
-    (3 * NS_PER_SECOND)                  /* for a better host that has not yet answered or failed  \
-                                          */
+/* How long to wait for a better host that has neither answered nor failed. */
+#define PATIENCE_NS (3 * NS_PER_SECOND)
 #define SHUTDOWN_NS (30 * NS_PER_SECOND) /* for which a preempted host may still be answering */
 #define REPORT_EVERY_NS (10 * NS_PER_SECOND)
 
