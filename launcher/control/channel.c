@@ -271,14 +271,10 @@ void channel_take_over(struct channel *channel, struct channel *from, struct wir
 
 bool channel_write_goodbye(int socket)
 {
-    struct channel closed = { .sent_marker = true };
-    struct buffer *frame = channel_begin(&closed, CONTROL_GOODBYE);
-    buffer_append(frame, CHANNEL_GOODBYE_BODY, sizeof CHANNEL_GOODBYE_BODY);
-    fill_in_length(&closed);
-    ssize_t count =
-        send(socket, buffer_bytes(frame), buffer_length(frame), MSG_DONTWAIT | MSG_NOSIGNAL);
-    buffer_free(frame);
-    return count > 0;
+    char frame[HEADER + sizeof CHANNEL_GOODBYE_BODY] = { sizeof CHANNEL_GOODBYE_BODY,
+                                                         [HEADER / 2] = CONTROL_GOODBYE };
+    memcpy(frame + HEADER, CHANNEL_GOODBYE_BODY, sizeof CHANNEL_GOODBYE_BODY);
+    return send(socket, frame, sizeof frame, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
 struct buffer *channel_begin(struct channel *channel, enum control_type type)
