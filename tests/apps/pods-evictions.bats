@@ -153,3 +153,29 @@ start_sleeping_pods() {
     expect_exit job-worker-1 0
     expect_sorted 125 "mpirun: job-node-0-1.job was preempted: *SIGTERM*" "\["{0,1}"\] "{ready,saved}
 }
+
+# start_restarting_job ARGUMENT... - its first attempt waits to be ended, and its second says where it runs.
+start_restarting_job() {
+    local name
+    for name in a b c; do pod $name "$GRACE" "$(runs "$STAGE/bin/mpirun" --worker)"; done
+    await_pods a b c
+    start_job "$K8S" run "$STAGE/bin/mpirun" --pods lab=other -N 1 --max-restarts 1 "$@" \
+        sh -c '[ $MUSTER_RESTART_COUNT = 1 ] && exec hostname; echo ready; exec sleep 600'
+}
+
+@test "after an eviction, a restart takes a spare pod at once" {
+    start_restarting_job -n 2
+    eventually has_lines 2 ready
+    limited "$K8S" evict b
+    finish_job
+    expect_sorted 0 a c "mpirun: *b was preempted*" ready ready
+}
+
+@test "with no spare, it goes on in the pods that are left, if --min-np allows" {
+    start_restarting_job --min-np 2 --launch-timeout 4
+    eventually has_lines 3 ready
+    limited "$K8S" evict b
+    finish_job
+    output=$(grep -v ^mpirun log)
+    expect_sorted 0 a c ready ready ready
+}

@@ -151,16 +151,11 @@ static void another_job_runs_after_one_that_never_reached_its_host(void **state)
     options_free(&job);
 }
 
-static void write_kubectl(void)
+static void each_attempt_lists_the_pods_afresh(void **state)
 {
     write_file("kubectl", "#!/bin/sh\n"
                           "[ $1 = get ] && exec cat pods\n"
                           "POD=$3 exec /proc/$PPID/exe " AGENT_OPTION "\n");
-}
-
-static void each_attempt_lists_the_pods_afresh(void **state)
-{
-    write_kubectl();
     struct job job;
     parse(COMMON_OPTIONS "--mca kubectl ./kubectl --pods app=test -N 1 printenv POD", &job);
 
@@ -172,20 +167,6 @@ static void each_attempt_lists_the_pods_afresh(void **state)
     assert_int_equal(run_attempt(&job, 0), descriptors);
     assert_true(file_has("out.0", "new-0\n"));
     assert_false(file_has("summary", "old-"));
-    options_free(&job);
-}
-
-static void a_restart_that_may_shrink_takes_the_ready_pods_in_the_end(void **state)
-{
-    write_kubectl();
-    write_file("pods", "ADDED a terminating  \nADDED b pending  \nADDED c ready  \n");
-    struct job job;
-    parse(COMMON_OPTIONS "--mca kubectl ./kubectl --pods app=test -N 1 --launch-timeout 1 "
-                         "printenv POD",
-          &job);
-    job.min_ranks = job.restart_count = 1;
-    assert_int_equal(head_run(fixture.head, &job), 0);
-    assert_true(file_has("out.0", "c\n") && access("out.1", F_OK) < 0);
     options_free(&job);
 }
 
@@ -260,7 +241,6 @@ int main(int argc, char **argv)
         TEST(a_second_attempt_inherits_nothing_from_a_failed_one),
         TEST(another_job_runs_after_one_that_never_reached_its_host),
         TEST(each_attempt_lists_the_pods_afresh),
-        TEST(a_restart_that_may_shrink_takes_the_ready_pods_in_the_end),
         TEST(the_writer_is_not_idle_until_a_failure_is_reported),
         cmocka_unit_test(a_launch_agent_keeps_the_words_before_the_daemon),
     };
