@@ -24,6 +24,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/signals.c launcher/agent/signals.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
+	launcher/agent/worker.c launcher/agent/worker.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/cipher.c launcher/control/cipher.h \
 	launcher/control/control.h \
@@ -47,8 +48,10 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/link_failure.c launcher/head/backend/link_failure.h \
 	launcher/head/backend/local.c \
 	launcher/head/backend/pending_hosts.c launcher/head/backend/pending_hosts.h \
+	launcher/head/backend/pod_line.c launcher/head/backend/pod_line.h \
 	launcher/head/backend/pod_query.c launcher/head/backend/pod_query.h \
 	launcher/head/backend/pod_status.c launcher/head/backend/pod_status.h \
+	launcher/head/backend/pod_watch.c launcher/head/backend/pod_watch.h \
 	launcher/head/backend/pods.c launcher/head/backend/pods.h \
 	launcher/head/backend/reattach.c launcher/head/backend/reattach.h \
 	launcher/head/backend/slurm.c \

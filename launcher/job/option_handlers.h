@@ -28,7 +28,7 @@ option_handler option_variable, option_section_value, option_job_value, option_s
 /* Settings, reaching hosts, and limits */
 option_handler option_setting, option_pmix_setting, option_tune_files, option_interface,
     option_launcher, option_library, option_report_transports, option_kubectl_option,
-    option_resource_manager, option_timeout, option_universe_size;
+    option_resource_manager, option_timeout, option_universe_size, option_worker;
 
 /* Streams, and help */
 option_handler option_rank_prefix, option_output_folder, option_output, option_stdin, option_help,
