@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154
 load ../helpers
 load ../kubernetes
+load ../restarts
 load operator/operator
 
 setup_file() { cluster_up; }
@@ -178,4 +179,21 @@ start_restarting_job() {
     finish_job
     output=$(grep -v ^mpirun log)
     expect_sorted 0 a c ready ready ready
+}
+
+@test "the example gives the uninterrupted result through an eviction that shrinks it" {
+    local name
+    for name in a b c; do pod $name "$GRACE" "$(runs "$STAGE/bin/mpirun" --worker)"; done
+    await_pods a b c
+    cd "$SHARED"
+    write_rank
+    start_job "$K8S" run "$STAGE/bin/mpirun" -q --pods lab=other -N 1 --max-restarts 1 --min-np 2 \
+        --launch-timeout 4 --wdir "$SHARED" ./rank
+    eventually has_lines 1 'start at step 0'
+    limited "$K8S" evict b
+    finish_job
+    expect 0 "3 ranks start at step 0" "saved step *" \
+        "mpirun: b was preempted: *; restart 1 of 1, with 2 ranks instead of 3" "2 ranks start at step *" "the result of *"
+    [[ $(hosts_of 1) == "a c" && $(grep -o 'step [1-9][0-9]*' log | uniq | wc -l) == 1 ]]
+    has_uninterrupted_result
 }

@@ -176,6 +176,18 @@ expect_reason() {
     finish_job
 }
 
+@test "an exec that is cut short, or refused by an API server that is still starting, is tried again" {
+    limited "$K8S" pods 1
+    # The first exec ends without a word, as when the kubelet dies, and the second has no rights yet.
+    printf '%s\n' '#!/bin/sh' 'mkdir first 2>/dev/null && exit' \
+        'mkdir second 2>/dev/null && exec /usr/bin/env PATH="${PATH#*:}" kubectl --as nobody "$@"' \
+        'PATH=${PATH#*:} exec kubectl "$@"' >kubectl
+    chmod +x kubectl
+    run limited "$K8S" run sh -c 'PATH=$PWD:$PATH exec "$0" -q --launcher kubectl -H worker-0 hostname' "$STAGE/bin/mpirun"
+    expect 0 worker-0
+    [[ -d second ]]
+}
+
 @test "a kubectl with no configuration, or that distrusts the server, fails at once" {
     run kube_mpirun --kubeconfig /dev/null --pods lab=worker true
     expect 125 "mpirun: cannot list pods: kubectl has no configuration (*localhost:8080 was refused*)"

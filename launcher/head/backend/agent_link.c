@@ -158,6 +158,7 @@ static bool try_again(struct agent_link *link)
     bool tries = true;
     link->verdict = diagnosis.verdict;
     bool waits = diagnosis.verdict == VERDICT_RETRY ||
+                 (diagnosis.verdict == VERDICT_FORBIDDEN && link->retry_reason) ||
                  (diagnosis.verdict == VERDICT_REFUSED && setting_is_given(SETTING_LAUNCH_TIMEOUT));
     if (waits && !link->is_probe)
         back_off(link, last_line, diagnosis);

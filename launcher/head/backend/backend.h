@@ -30,10 +30,11 @@ enum agent_place {
 enum verdict {
     VERDICT_UNKNOWN,
     VERDICT_FATAL,
-    VERDICT_REFUSED,  /* A login has failed. Trying it often could get the user banned. */
-    VERDICT_RETRY,    /* The host may yet come up. */
-    VERDICT_NO_AGENT, /* The host works, but the agent is not at the place that was tried. */
-    VERDICT_TRAILER,  /* The line says nothing, and the one before it has the cause. */
+    VERDICT_REFUSED,   /* A login has failed. Trying it often could get the user banned. */
+    VERDICT_FORBIDDEN, /* It is fatal, unless a server that was down is still starting. */
+    VERDICT_RETRY,     /* The host may yet come up. */
+    VERDICT_NO_AGENT,  /* The host works, but the agent is not at the place that was tried. */
+    VERDICT_TRAILER,   /* The line says nothing, and the one before it has the cause. */
     /* The pattern is of two lines, and the first has the cause of the second. They are joined with
      * "; " and then diagnosed as one. Such rows come first. */
     VERDICT_PAIR,

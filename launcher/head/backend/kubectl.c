@@ -22,7 +22,7 @@ struct kubectl {
 static const struct diagnosis diagnoses[] = {
     { "command terminated with exit code*", VERDICT_TRAILER, NULL },
     { "See 'kubectl*", VERDICT_TRAILER, NULL },
-    { "*forbidden: User * cannot *", VERDICT_FATAL,
+    { "*forbidden: User * cannot *", VERDICT_FORBIDDEN,
       "RBAC refuses it; mpirun needs get and list on pods, and create on pods/exec" },
     { "*admission* denied *request*", VERDICT_FATAL, "an admission policy denies it" },
     { "*(Forbidden)*", VERDICT_FATAL, NULL },
@@ -44,6 +44,9 @@ static const struct diagnosis diagnoses[] = {
     { "Error from server (*Timeout)*", VERDICT_RETRY, "API server has timed out" },
     { "Error from server (InternalError)*", VERDICT_RETRY, "API server has failed" },
     { "Error from server: etcdserver: *", VERDICT_RETRY, "API server has failed" },
+    { "*kubectl exited with status 0", VERDICT_RETRY, "stream has ended" },
+    { "*websocket: close 1006*", VERDICT_RETRY, "stream has ended" },
+    { "error: *EOF", VERDICT_RETRY, "stream has ended" },
     { 0 },
 };
 

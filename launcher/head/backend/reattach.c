@@ -82,7 +82,7 @@ static void on_probe_ended(struct agent_link *probe, const char *problem)
         agent_link_lose(link, 0);
         return;
     }
-    bool is_refused = probe->verdict != VERDICT_RETRY && probe->verdict != VERDICT_UNKNOWN;
+    bool is_refused = probe->verdict == VERDICT_REFUSED || probe->verdict == VERDICT_FATAL;
     reattach->shares_connection ^= probe->verdict != VERDICT_RETRY;
     reattach->pause = MIN(2 * reattach->pause, LONGEST_PAUSE_SECONDS);
     int refusals = is_refused ? reattach->refusals++ : 0;
