@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "common/alloc.h"
 #include "common/listener.h"
@@ -23,7 +23,9 @@ struct attach_listener {
 
     /* For warning the head */
     struct in6_addr head_address;
+    const struct ranks *ranks; /* or NULL */
     uint16_t head_port;
+    bool has_warned;
     int connection; /* or negative */
     ev_timer timer;
 };
@@ -47,17 +49,20 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
 static void on_warning_due(struct ev_loop *loop, ev_timer *timer, int events)
 {
     struct attach_listener *listener = CONTAINER_OF(timer, struct attach_listener, timer);
+    bool have_ended = !listener->ranks || !ranks_are_running(listener->ranks);
     if (listener->connection < 0) {
-        if (!listener->head->has_stream)
+        if (!listener->head->has_stream && (have_ended || !listener->has_warned))
             listener->connection = netaddr_connect(&listener->head_address, listener->head_port);
         return;
     }
-    ssize_t sent = send(listener->connection, &listener->token, sizeof listener->token, 0);
+    struct iovec parts[] = { { &listener->token, sizeof listener->token }, { &have_ended, 1 } };
+    ssize_t sent = writev(listener->connection, parts, COUNT_OF(parts));
     if (sent < 0 && errno == EAGAIN)
         return;
     close(listener->connection);
     listener->connection = -1;
-    if (sent > 0)
+    listener->has_warned |= sent > 0;
+    if (sent > 0 && have_ended)
         ev_timer_stop(loop, timer);
 }
 
@@ -70,10 +75,12 @@ void attach_listener_note_port(struct attach_listener *listener, uint16_t port)
     free(address);
 }
 
-void attach_listener_warn_head(struct attach_listener *listener)
+void attach_listener_warn_head(struct attach_listener *listener, const struct ranks *ranks)
 {
-    if (listener && listener->head_port)
-        ev_timer_start(EV_DEFAULT, &listener->timer);
+    if (!listener || !listener->head_port)
+        return;
+    listener->ranks = ranks;
+    ev_timer_start(EV_DEFAULT, &listener->timer);
 }
 
 struct attach_listener *attach_listener_create(struct channel *head, struct buffer *hello)

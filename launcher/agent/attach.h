@@ -5,7 +5,7 @@
  * only relays frames. The first resumes its channel on that connection. */
 #pragma once
 
-#include "launcher/control/channel.h"
+#include "launcher/agent/ranks.h"
 
 /* In the first agent */
 
@@ -17,8 +17,8 @@ struct attach_listener *attach_listener_create(struct channel *head, struct buff
 void attach_listener_destroy(struct attach_listener *listener);
 /* Takes the port of head/backend/warning_listener.h. The address is that of ssh's client. */
 void attach_listener_note_port(struct attach_listener *listener, uint16_t port);
-/* From now on, shows the contact's token at that port if the channel has no stream. */
-void attach_listener_warn_head(struct attach_listener *listener);
+/* From now on, warns the head at that port if the channel has no stream. `ranks` may be NULL. */
+void attach_listener_warn_head(struct attach_listener *listener, const struct ranks *ranks);
 
 /* In the second agent */
 

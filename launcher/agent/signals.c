@@ -52,7 +52,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     signals->by_slurm_at[signal] = by_slurm ? now_ns() : 0;
     if (signal == SIGTERM && !by_slurm) {
         channel_send(signals->head, CONTROL_PREEMPTED, NULL, 0);
-        attach_listener_warn_head(signals->listener);
+        attach_listener_warn_head(signals->listener, signals->ranks);
     }
     if (signals->ranks)
         pass_on(signals, signal, by_slurm, false);

@@ -8,7 +8,6 @@
 #include <signal.h>
 
 #include "launcher/agent/attach.h"
-#include "launcher/agent/ranks.h"
 
 /* The owner sets the first four fields when it has them, and clears the rest. The watchers stay
  * active until the process exits, so that a late signal cannot interrupt the cleaning up. */

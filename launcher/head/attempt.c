@@ -41,6 +41,7 @@ struct attempt {
     struct writer *writer;
     struct stopping *stopping;
     ev_timer time_limit;
+    int64_t suspended_at;
 
     /* Once the hosts are known. The arrays have an entry for each. */
     struct agent_link *links;
@@ -242,8 +243,8 @@ static void count_answer(struct attempt *attempt)
 /* A host whose ranks have all ended, or that has none, is no loss to the job. */
 static void note_preemption(struct attempt *attempt, const struct host *host, const char *sign)
 {
-    const struct agent_link *link = &attempt->links[host->index];
-    attempt->job->hosts.items[host->index]->history.preempted_at = now_ns();
+    struct agent_link *link = &attempt->links[host->index];
+    link->was_preempted = true;
     if (link->state == AGENT_LINK_UNUSED || link->released || link->is_done)
         return;
     char *report = alloc_format("%s was preempted: %s", host->name, sign);
@@ -477,12 +478,19 @@ static void on_link_ended(struct agent_link *link, const char *problem)
     int host = host_of(link);
     input_taken(attempt->input, host, false);
     rpc_server_host_done(attempt->rpc_server, host, false);
+    struct job_result *result = &attempt->result;
+    if (!result->placement.ranks_on[host] || link->is_done || link->host->is_local ||
+        link->has_exited || link->ran_out_of_memory)
+        return;
     int64_t lease_end = heartbeat_monitor_lease_end(attempt->monitor, host);
-    bool ranks_may_run =
-        attempt->result.placement.ranks_on[host] && !link->is_done &&
-        (link->released || (link->was_given_up && !link->has_exited && !link->ran_out_of_memory));
-    if (ranks_may_run && lease_end > attempt->result.ranks_gone_at)
-        attempt->result.ranks_gone_at = lease_end;
+    result->ranks_gone_at = lease_end > result->ranks_gone_at ? lease_end : result->ranks_gone_at;
+    if (!lease_end && attempt->job->max_restarts && !result->forbids_restart) {
+        result->forbids_restart = true;
+        outcome_remark(&result->outcome,
+                       "the job cannot restart: %s was lost around a time when mpirun was stopped, "
+                       "so its ranks may remain",
+                       link->host->name);
+    }
 }
 
 static void on_link_broken(struct agent_link *link)
@@ -567,6 +575,10 @@ static void on_backend_event(void *owner, enum backend_event event, const struct
         break;
     case BACKEND_OUT_OF_MEMORY:
         outcome_host_out_of_memory(&attempt->result.outcome, host->name, text);
+        break;
+    case BACKEND_JOB_ENDED:
+        attempt->result.forbids_restart = true;
+        outcome_remark(&attempt->result.outcome, "%s", text);
         break;
     case BACKEND_REMARK:
         outcome_remark(&attempt->result.outcome, "%s", text);
@@ -700,10 +712,12 @@ void attempt_suspend(struct attempt *attempt)
 {
     stopping_forward(attempt->stopping, SIGTSTP);
     heartbeat_monitor_pause(attempt->monitor);
+    attempt->suspended_at = now_ns();
 }
 
 void attempt_resume(struct attempt *attempt)
 {
+    host_search_postpone(&attempt->search, now_ns() - attempt->suspended_at);
     heartbeat_monitor_resume(attempt->monitor);
     stopping_forward(attempt->stopping, SIGCONT);
 }
@@ -714,6 +728,17 @@ void attempt_note_written(struct attempt *attempt, int error)
         fail_to_write(attempt, error);
     if (attempt->launched)
         output_resume(attempt->output);
+}
+
+/* A preempted host may have had to wait for its ranks, and shuts down only now. */
+static void note_history(const struct attempt *attempt, int host)
+{
+    const struct agent_link *link = &attempt->links[host];
+    struct host_history *history = &attempt->job->hosts.items[host]->history;
+    if (link->was_preempted)
+        history->preempted_at = now_ns();
+    if (attempt->launched ? attempt->result.placement.ranks_on[host] > 0 : link->problem != NULL)
+        history->was_lost = !link->is_done || link->was_preempted;
 }
 
 /* Each part goes before those that it uses. */
@@ -738,9 +763,7 @@ void attempt_close(struct attempt *attempt)
     pending_hosts_destroy(attempt->pending_hosts);
     heartbeat_monitor_destroy(attempt->monitor);
     for (int h = 0; attempt->links && h < attempt->job->hosts.count; h++) {
-        const struct agent_link *link = &attempt->links[h];
-        if (attempt->launched ? attempt->result.placement.ranks_on[h] > 0 : link->problem != NULL)
-            attempt->job->hosts.items[h]->history.was_lost = !link->is_done;
+        note_history(attempt, h);
         agent_link_free(&attempt->links[h]);
         if (attempt->host_infos)
             host_info_free(&attempt->host_infos[h]);

@@ -161,6 +161,16 @@ static bool conclude(struct host_search *search, int size)
     return false;
 }
 
+/* Without one, it is no use to ask which of the last attempt's hosts answer. */
+static bool has_alternative(const struct host_search *search)
+{
+    const struct hosts *hosts = &search->job->hosts;
+    for (int h = 0; h < hosts->count; h++)
+        if (!hosts->items[h]->history.ranks && room_on(search, hosts->items[h]))
+            return true;
+    return search->job->min_ranks;
+}
+
 /* Returns the size with which the search ends, or -1 if it goes on. */
 static int look(struct host_search *search)
 {
@@ -172,7 +182,7 @@ static int look(struct host_search *search)
         if (allocation_refresh(job, &old, &search->unread))
             stop_asking(search);
         allocation_free(&old);
-        if (is_first && choose(search, SERVED_LAST) == job->full_size)
+        if (is_first && !has_alternative(search) && choose(search, SERVED_LAST) == job->full_size)
             return job->full_size;
         ask(search);
     }
@@ -205,6 +215,11 @@ void host_search_start(struct host_search *search)
     search->report_at = start + PATIENCE_NS + NS_PER_SECOND;
     ev_timer_init(&search->tick, on_tick, 0, TICK_SECONDS);
     ev_timer_start(EV_DEFAULT, &search->tick);
+}
+
+void host_search_postpone(struct host_search *search, int64_t nanoseconds)
+{
+    search->give_up_at += nanoseconds;
 }
 
 void host_search_stop(struct host_search *search)

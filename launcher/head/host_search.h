@@ -1,7 +1,8 @@
 /* host_search.h - the first step of a restarted attempt: it chooses the hosts and the size.
  *
  * Once the restart's pause is over, the hosts are listed afresh. If those that served the last
- * attempt have room for the whole job, the search ends at once. Otherwise it starts an agent on
+ * attempt have room for the whole job, and it could neither use others nor shrink, the search ends
+ * at once. Otherwise it starts an agent on
  * every listed host, only to see which answer, and lists the hosts again each second. It takes
  * the hosts of the last attempt first, then spares, and then those that were lost. A host that was
  * preempted may go on answering as it shuts down, so for a while it is only a last resort.
@@ -41,6 +42,8 @@ struct host_search {
 
 /* No event is called from inside it. */
 void host_search_start(struct host_search *search);
+/* Moves its deadline, after a time for which mpirun was stopped. */
+void host_search_postpone(struct host_search *search, int64_t nanoseconds);
 /* It may be called in any state, and needs no event loop if the search has not started. */
 void host_search_stop(struct host_search *search);
 /* Fits the job to the hosts that a backend has found. If they are too few, it reports

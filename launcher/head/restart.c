@@ -4,6 +4,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "launcher/os/status.h"
 
 #define PASSING_CAUSES                                                                             \
     "host preempted network out_of_memory exit signal abort no_finalize early_finalize"
@@ -48,12 +49,20 @@ static void back_off(struct restart *restart, int64_t ranks_gone_at)
     restart->not_before = over_at > ranks_gone_at ? over_at : ranks_gone_at;
 }
 
+/* A shell or the loader exits like this when it cannot run the program. */
+static bool may_pass(const struct failure *failure)
+{
+    return failure->cause && text_has_word(PASSING_CAUSES, failure->cause) &&
+           !(text_has_word("exit", failure->cause) &&
+             (failure->status == STATUS_NOT_FOUND || failure->status == STATUS_CANNOT_RUN));
+}
+
 bool restart_prepare(struct restart *restart, struct job *job, const struct job_result *result)
 {
     const struct outcome *outcome = &result->outcome;
     /* If the last failure is still unannounced, this attempt has waited for its hosts in vain. */
-    if (job->restart_count == job->max_restarts || !outcome->failure.cause ||
-        !text_has_word(PASSING_CAUSES, outcome->failure.cause) || outcome->interrupt ||
+    if (job->restart_count == job->max_restarts || !may_pass(&outcome->failure) ||
+        result->forbids_restart || outcome->interrupt ||
         (job->timeout && job->seconds_spent >= job->timeout) || restart->why ||
         !(result->has_launched || job->restart_count))
         return false;

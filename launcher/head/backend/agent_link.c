@@ -192,7 +192,7 @@ static void judge_break(struct agent_link *link)
         link_failure_explain(link, last_line, link_failure_diagnose(link, last_line));
     free(last_line);
     enum agent_fate fate = link_failure_find_fate(link);
-    link->has_exited = fate != FATE_UNKNOWN;
+    link->has_exited |= fate != FATE_UNKNOWN;
     if (fate == FATE_ENDED)
         channel_close(&link->channel);
     else
@@ -230,6 +230,8 @@ static void end_if_gone(struct agent_link *link)
     ev_timer_stop(EV_DEFAULT, &link->deadline);
     command_close_stderr(&link->command);
     count_as_starting(link, false);
+    link->has_exited |=
+        link->state == AGENT_LINK_READY && link_failure_find_fate(link) == FATE_ENDED;
     if (!link->released && !link->problem && try_again(link))
         return;
     connect_back_cancel(&link->connect_back);

@@ -47,9 +47,10 @@ struct agent_link {
     bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
     bool released;              /* agent_link_release was called */
     bool is_done;               /* The owner has had CONTROL_DONE. */
+    bool was_preempted;         /* The owner has had a warning about its host. */
     bool timed_out;             /* no hello came within launch_timeout */
     bool was_given_up;          /* agent_link_lose was called */
-    bool has_exited;            /* Its command has said that the agent's process has ended. */
+    bool has_exited;            /* Its command, or a warning, has shown that its ranks are gone. */
     bool ran_out_of_memory;     /* A probe has found that the kernel killed the agent's cgroup. */
 
     struct host_network network; /* from the hello */

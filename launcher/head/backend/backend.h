@@ -52,6 +52,7 @@ enum backend_event {
     BACKEND_FAILED,      /* find_hosts has given up. */
     BACKEND_PROGRESS,    /* The line is to be printed now. */
     BACKEND_REMARK,      /* The line adds to the report of the job's failure. */
+    BACKEND_JOB_ENDED,   /* So does this one, and the job must not restart. */
     /* These concern one host. */
     BACKEND_PREEMPTED,     /* It is about to be taken away. */
     BACKEND_OUT_OF_MEMORY, /* It was lost because the kernel killed its whole cgroup. */

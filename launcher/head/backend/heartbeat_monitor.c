@@ -20,6 +20,8 @@ struct monitored_host {
     struct heartbeat heartbeat;
     struct reattach reattach;
     int stalled_ticks; /* since a silence made it start probing; or 0 */
+    int unseen_pauses; /* that the agent has yet to confirm */
+    int agent_timeout; /* in its last heartbeat */
     bool is_suspended;
     int64_t heard_at;  /* when its last heartbeat came */
     int64_t offset;    /* our clock minus the host's, plus the least delay seen */
@@ -119,16 +121,21 @@ void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
 
 int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host)
 {
+    const struct monitored_host *known = &monitor->hosts[host];
+    if (known->unseen_pauses || known->agent_timeout != timeout_seconds())
+        return 0;
     int64_t tick = timeout_seconds() * NS_PER_SECOND / HEARTBEAT_TICKS;
-    return monitor->hosts[host].heard_at + HEARTBEAT_LEASE_TICKS * tick + KILLING_NS;
+    return known->heard_at + HEARTBEAT_LEASE_TICKS * tick + KILLING_NS;
 }
 
 void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,
                                       struct wire_reader *body)
 {
-    int64_t sent_at; /* The agent's timeout only echoes the head's. */
-    heartbeat_take(&monitor->hosts[host].heartbeat, body, &sent_at);
-    monitor->hosts[host].heard_at = now_ns();
+    struct monitored_host *known = &monitor->hosts[host];
+    int64_t sent_at;
+    known->agent_timeout = heartbeat_take(&known->heartbeat, body, &sent_at);
+    known->unseen_pauses -= known->unseen_pauses && !known->agent_timeout;
+    known->heard_at = now_ns();
     heartbeat_monitor_convert_time(monitor, host, sent_at);
 }
 
@@ -165,9 +172,13 @@ void heartbeat_monitor_pause(struct heartbeat_monitor *monitor)
     if (!monitor)
         return;
     monitor->paused_at = ev_time();
-    for (int h = 0; h < monitor->count; h++)
-        if (monitor->hosts[h].link->channel.is_open)
-            heartbeat_set(&monitor->hosts[h].heartbeat, 0);
+    for (int h = 0; h < monitor->count; h++) {
+        struct monitored_host *host = &monitor->hosts[h];
+        if (host->link->state != AGENT_LINK_READY)
+            continue;
+        host->unseen_pauses++;
+        heartbeat_set(&host->heartbeat, 0);
+    }
     ev_suspend(EV_DEFAULT);
 }
 

@@ -17,7 +17,8 @@ void heartbeat_monitor_destroy(struct heartbeat_monitor *monitor);
 void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host);
 /* Takes a link's `broken` event. */
 void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host);
-/* Returns when a host's ranks will be gone for want of a lease, by now_ns(). */
+/* Returns when a host's ranks will be gone for want of a lease, by now_ns(). Returns 0 if the agent
+ * may still be paused, and so may have no lease that runs out. */
 int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host);
 /* Takes a CONTROL_HEARTBEAT. */
 void heartbeat_monitor_take_heartbeat(struct heartbeat_monitor *monitor, int host,

@@ -86,7 +86,9 @@ static void on_probe_ended(struct agent_link *probe, const char *problem)
     reattach->shares_connection ^= probe->verdict != VERDICT_RETRY;
     reattach->pause = MIN(2 * reattach->pause, LONGEST_PAUSE_SECONDS);
     int refusals = is_refused ? reattach->refusals++ : 0;
-    probe_after(reattach, refusals ? refusals * REFUSAL_SECONDS : reattach->pause);
+    double pause = refusals ? refusals * REFUSAL_SECONDS : reattach->pause;
+    double left = reattach->last_try_at - ev_now(EV_DEFAULT);
+    probe_after(reattach, left > 0 ? MIN(pause, left) : pause);
 }
 
 static void start_probe(struct ev_loop *loop, ev_timer *timer, int events)
@@ -118,6 +120,8 @@ void reattach_begin(struct reattach *reattach, int timeout)
     reattach->patience = (double)timeout / PROBES_PER_TIMEOUT;
     reattach->pause = FIRST_PAUSE_SECONDS;
     reattach->refusals = 0;
+    reattach->last_try_at =
+        ev_now(EV_DEFAULT) + timeout * (link->channel.has_stream ? 0.5 : 1) - reattach->patience;
     ev_set_cb(&reattach->timer, start_probe);
     probe_after(reattach, reattach->patience);
     ev_feed_event(EV_DEFAULT, &reattach->timer, EV_TIMER);

@@ -18,6 +18,7 @@ struct reattach {
     int tries, refusals;
     bool shares_connection; /* The next probe may use one that is open, such as ssh's master. */
     double patience, pause; /* seconds until the next probe, if the last one hangs or fails */
+    ev_tstamp last_try_at;  /* A longer pause would outlast the timeout. */
     ev_timer timer;
 };
 

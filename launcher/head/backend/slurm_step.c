@@ -47,8 +47,9 @@ static void tell_of_cancel(struct slurm_step *step, const char *line)
     step->was_cancelled = true;
     char *why = alloc_format("%s", reason ? reason + strlen(" DUE TO ") : "");
     why[strcspn(why, ",*")] = '\0';
-    backend_notify(step->backend, BACKEND_REMARK, "%s%s",
-                   reason ? "Slurm ended the job: " : "the job was cancelled in Slurm",
+    /* With --no-kill, the allocation outlasts a node. */
+    backend_notify(step->backend, strstr(why, "NODE FAIL") ? BACKEND_REMARK : BACKEND_JOB_ENDED,
+                   "%s%s", reason ? "Slurm ended the job: " : "the job was cancelled in Slurm",
                    text_trim(why));
     free(why);
 }

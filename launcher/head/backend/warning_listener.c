@@ -38,14 +38,16 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
         return;
     close(fd);
     for (int h = 0; h < listener->count; h++) {
-        const struct agent_link *link = &listener->links[h];
+        struct agent_link *link = &listener->links[h];
         struct wire_reader contact = wire_reader_of(&link->contact);
         struct token token;
-        if (link->broken_at &&
-            text_from_hex(wire_get_text(&contact), &token, sizeof token) == sizeof token &&
-            token_equal(&token, (const struct token *)hello.bytes))
-            link->backend->on_event(link->backend->owner, BACKEND_PREEMPTED, link->host,
-                                    PREEMPTED_BY_SIGTERM);
+        if (!link->broken_at ||
+            text_from_hex(wire_get_text(&contact), &token, sizeof token) != sizeof token ||
+            !token_equal(&token, (const struct token *)hello.bytes))
+            continue;
+        link->backend->on_event(link->backend->owner, BACKEND_PREEMPTED, link->host,
+                                PREEMPTED_BY_SIGTERM);
+        link->has_exited |= hello.bytes[sizeof token] != 0;
     }
 }
 
@@ -78,7 +80,7 @@ void warning_listener_open(struct warning_listener *listener)
     char port[8];
     snprintf(port, sizeof port, "%d", listener->port);
     int fd = netaddr_listen_within(port, &listener->port);
-    struct listener_options options = { .hello_length = sizeof(struct token) };
+    struct listener_options options = { .hello_length = sizeof(struct token) + 1 };
     if (fd < 0 || listener_create(fd, options, &listener->socket) < 0)
         return;
     ev_io_init(&listener->io, on_readable, listener_fd(listener->socket), EV_READ);

@@ -2,8 +2,9 @@
  *
  * When a host shuts down, sshd's session gets SIGTERM together with the agent, and usually dies
  * before CONTROL_PREEMPTED has passed. The agent then connects to a port that was agreed in
- * advance, and shows the token of its contact. The port is open only while some stream is broken.
- * It is a best effort: a firewall may block it, or another process may have taken it meanwhile. */
+ * advance. It sends the token of its contact, and a byte that says whether its ranks have ended, so
+ * it connects again when they have. The port is open only while some stream is broken. This is a
+ * best effort: a firewall may block the port, or another process may have taken it meanwhile. */
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"

@@ -12,6 +12,7 @@ struct job_result {
     bool has_launched;
     /* By now_ns(), when even a host that was cut off will have killed its ranks; or 0. */
     int64_t ranks_gone_at;
+    bool forbids_restart;
 };
 
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.
