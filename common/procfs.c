@@ -80,6 +80,15 @@ long procfs_mount_id(pid_t pid)
     return id;
 }
 
+bool procfs_runs_own_program(pid_t pid)
+{
+    char path[32];
+    struct stat own, other;
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return stat("/proc/self/exe", &own) == 0 && stat(path, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
 bool procfs_is_own(pid_t pid)
 {
     char path[32];

@@ -25,6 +25,8 @@ bool procfs_descends_from(pid_t pid, pid_t ancestor);
 /* Returns the id of the process's first mount, which is in no other mount namespace. Unlike the
  * namespace's own id, any user may read it. */
 long procfs_mount_id(pid_t pid);
+/* Whether the process runs the same executable file as this one. */
+bool procfs_runs_own_program(pid_t pid);
 /* Whether the process runs as the same user as this one. */
 bool procfs_is_own(pid_t pid);
 /* Adds the paths of the files from which the process has mapped code. */

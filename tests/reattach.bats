@@ -88,6 +88,21 @@ finish_quietly() {
     eventually lab_is_idle n2
 }
 
+# bats test_tags=slow
+@test "a host that refuses logins for most of the timeout gets a last try" {
+    printf '%s\n' '#!/bin/sh' '[ ! -e down ] || { echo "503 from the gateway" >&2; exit 1; }' \
+        'exec ssh -W "$1:22" n1' >proxy
+    chmod +x proxy
+    start_sleepers -H head,n2 --mca plm_rsh_args "-o 'ProxyCommand=$PWD/proxy %h'"
+    touch down
+    kill_clients KILL
+    sleep 14 # the length of the outage
+    break_streams 1 rm down
+    kill "$job"
+    finish_quietly
+    expect 143 ready ready "mpirun: the job was ended by SIGTERM"
+}
+
 @test "an agent that has gone is not waited for, before or after it was attached again" {
     local reasons=('*' 'its agent has gone')
     for breaks in 0 1; do
@@ -157,9 +172,9 @@ start_savers() {
     expect 125 ready ready "mpirun: n2 was preempted: its agent got SIGTERM"
 }
 
-@test "a shutdown that ends sshd first still warns the whole job" {
+@test "a shutdown that ends sshd first still warns the whole job, and is not waited out" {
     for host in n1 n2; do "$LAB" sshd $host 2303 -o "PidFile=$PWD/$host.pid"; done
-    start_savers --host-timeout 4 --mca plm_rsh_args '-p 2303'
+    start_savers --host-timeout 600 --mca plm_rsh_args '-p 2303'
     # shellcheck disable=SC2046
     kill -TERM "$(<n2.pid)" $(sessions_on n2)
     eventually has_no_sessions n2
@@ -167,6 +182,7 @@ start_savers() {
     finish_job
     expect 125 ready ready ready term term "mpirun: n2 was preempted: its agent got SIGTERM"
     ls saved.{0,1,2}
+    kill -KILL "$(processes_on n2 muster-agent)" # as the end of the shutdown would
     eventually lab_is_idle n1 n2
 }
 

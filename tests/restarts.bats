@@ -32,6 +32,8 @@ print(*((a["size"], a["status"], a["first_failure"]["cause"]) for a in s["attemp
 @test "a missing program, a closed output and hosts that never answered are not restarted" {
     run -127 mpirun -n 1 --max-restarts 2 ./missing
     expect 127 "mpirun: cannot start ./missing on localhost: *"
+    run -127 mpirun -n 1 --max-restarts 2 sh -c './missing 2>/dev/null'
+    expect 127 "mpirun: rank 0 on localhost exited with status 127"
     mpirun -n 1 --max-restarts 2 yes 2>errors | head -1
     [[ ! -s errors ]]
     need_lab

@@ -37,5 +37,17 @@ EOF
             kill \$worker; wait \$worker; echo \"worker \$?\" >status; wait \$!; echo \"own \$?\""
         cat status; touch end
         wait $host; echo "host $?"; wait $neighbour; echo "neighbour $?"'
-    expect 0 "bare 0" "mpirun: elsewhere was preempted: *" "own 125" "worker 0" "host 0" "neighbour 0"
+    expect 0 "bare 0" "mpirun: the job was ended by SIGTERM" "own 143" "worker 0" "host 0" "neighbour 0"
+}
+
+@test "a worker also waits for a job that runs wholly in its container" {
+    cat >rank <<'END'
+trap 'sleep 0.2; echo saved; exit 3' TERM
+echo >runs
+sleep 60 & wait
+END
+    isolated 'unshare --mount bash -c "mpirun --worker & worker=\$!
+        mpirun -n 1 sh rank & eventually test -e runs
+        kill \$worker; wait \$worker"; echo "worker $?"'
+    expect 0 saved "mpirun: rank 0 on localhost exited with status 3" "worker 0"
 }

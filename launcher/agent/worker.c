@@ -30,8 +30,11 @@ struct sweep {
 static void signal_if_agent(pid_t pid, void *context)
 {
     struct sweep *sweep = context;
-    sweep->agents += procfs_has_first_argument(pid, AGENT_OPTION) && is_in_container(pid) &&
-                     kill(pid, sweep->signal) == 0;
+    /* An mpirun that runs here too has a fork for its agent, and must have time to report. */
+    bool is_musters =
+        procfs_has_first_argument(pid, AGENT_OPTION) ||
+        (procfs_runs_own_program(pid) && !procfs_has_first_argument(pid, WORKER_OPTION));
+    sweep->agents += is_musters && is_in_container(pid) && kill(pid, sweep->signal) == 0;
 }
 
 /* Runs in the child. */

@@ -2,7 +2,8 @@
  *
  * A runtime sends SIGTERM only to that process, and kills the rest of the container when it exits.
  * The agents come from `kubectl exec` or sshd, so they would get no warning. The worker passes the
- * signal on to them, and stays until they have gone. Until then it only reaps orphans. */
+ * signal on to them, and stays until they have gone. It does the same for an mpirun that runs
+ * there. Until then it only reaps orphans. */
 #pragma once
 
 #define WORKER_OPTION "--worker"

@@ -34,7 +34,6 @@ struct attempt {
     struct job_result result;
     struct backend *local, *remote;
     struct preload preload;
-    bool finds_hosts; /* The job named none, so the remote backend adds them. */
     bool needs_start;
 
     /* From its start */
@@ -612,12 +611,12 @@ static bool prepare(struct attempt *attempt)
     return find_files(attempt) &&
            create_backend(attempt, backend_choose(attempt->job), &attempt->remote) &&
            create_backend(attempt, &local_backend, &attempt->local) &&
-           (attempt->finds_hosts || prepare_hosts(attempt));
+           (!attempt->job->hosts.count || prepare_hosts(attempt));
 }
 
 static void reach_hosts(struct attempt *attempt)
 {
-    if (attempt->finds_hosts)
+    if (!attempt->job->hosts.count)
         attempt->remote->ops->find_hosts(attempt->remote);
     else
         start_links(attempt);
@@ -629,8 +628,7 @@ static void take_hosts(struct attempt *attempt)
     if (!attempt->remote) {
         if (prepare(attempt))
             reach_hosts(attempt);
-    } else if ((!attempt->job->restart_count || host_search_take_found(&attempt->search)) &&
-               prepare_hosts(attempt)) {
+    } else if (prepare_hosts(attempt)) {
         start_links(attempt);
     }
 }
@@ -640,7 +638,6 @@ struct attempt *attempt_create(struct job *job, struct restart *restart)
     struct attempt *attempt = alloc_zeroed(1, sizeof *attempt);
     attempt->job = job;
     attempt->search = (struct host_search){ job, restart, on_backend_event, .owner = attempt };
-    attempt->finds_hosts = job->hosts.count == 0;
     attempt->needs_start = job->restart_count || prepare(attempt);
     return attempt;
 }
@@ -776,9 +773,7 @@ void attempt_close(struct attempt *attempt)
     free(attempt->host_infos);
     free(attempt->owes_gpus);
     free(attempt->has_aborted);
-    *attempt = (struct attempt){ .job = attempt->job,
-                                 .result = attempt->result,
-                                 .finds_hosts = attempt->finds_hosts };
+    *attempt = (struct attempt){ .job = attempt->job, .result = attempt->result };
 }
 
 struct job_result *attempt_result(struct attempt *attempt)
@@ -792,7 +787,5 @@ void attempt_destroy(struct attempt *attempt)
     outcome_free(&attempt->result.outcome);
     placement_free(&attempt->result.placement);
     free(attempt->result.exits);
-    if (attempt->finds_hosts)
-        hosts_free(&attempt->job->hosts); /* so that another attempt finds them afresh */
     free(attempt);
 }

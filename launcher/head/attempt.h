@@ -12,8 +12,7 @@
 
 /* Does what needs no event loop: it reads the settings, places the ranks if no host must be asked
  * first, and may fork the local agent. If the job names no hosts, a backend may discover some
- * later. The attempt adds those to `job`, and removes them when it is destroyed. A restart
- * puts all of that off until it has chosen its hosts. */
+ * later. The attempt adds those to `job`. */
 struct attempt *attempt_create(struct job *job, struct restart *restart);
 void attempt_destroy(struct attempt *attempt);
 

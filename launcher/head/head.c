@@ -149,6 +149,7 @@ int head_run(struct head *head, struct job *job)
         return STATUS_USAGE;
     }
 
+    job->finds_hosts = job->hosts.count == 0;
     struct restart restart = { .begun_at = started_at };
     struct buffer attempts = { 0 };
     off_t stdin_offset = job->max_restarts ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
@@ -169,6 +170,8 @@ int head_run(struct head *head, struct job *job)
     int status = result->outcome.failure.status;
     attempt_destroy(head->attempt);
     head->attempt = NULL;
+    if (job->finds_hosts)
+        hosts_free(&job->hosts); /* so that another run finds them afresh */
     buffer_free(&attempts);
     free(restart.why);
     return status;

@@ -1,5 +1,6 @@
 #include "launcher/head/host_search.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -14,7 +15,7 @@
 #define SHUTDOWN_NS (30 * NS_PER_SECOND) /* for which a preempted host may still be answering */
 #define REPORT_EVERY_NS (10 * NS_PER_SECOND)
 
-enum preference { SERVED_LAST, SPARE, WAS_LOST, SHUTTING_DOWN };
+enum preference { SERVED_LAST, SPARE, WAS_LOST, LAST_RESORT };
 
 static void on_beat(struct heartbeat *heartbeat)
 {
@@ -57,8 +58,8 @@ static void stop_asking(struct host_search *search)
     search->heartbeats = NULL;
 }
 
-/* A link retries what may pass by itself. So one that has ended is started again only if its host
- * had answered, and not after a refused key. */
+/* A link retries what may pass by itself. So one that has ended is started again unless the host
+ * has refused it, as with a wrong key. */
 static void ask(struct host_search *search)
 {
     static const struct agent_link_events events = { on_ready, on_frame, on_ended, NULL };
@@ -76,7 +77,9 @@ static void ask(struct host_search *search)
     }
     for (int h = 0; h < search->count; h++) {
         struct agent_link *link = &search->links[h];
-        if (link->state == AGENT_LINK_ENDED && link->answered_at)
+        if (link->state == AGENT_LINK_ENDED &&
+            (link->answered_at ||
+             (link->verdict != VERDICT_REFUSED && link->verdict != VERDICT_FATAL)))
             agent_link_free(link);
         if (link->state == AGENT_LINK_UNUSED && !job->hosts.items[h]->is_local)
             agent_link_start(link, search->backend, job->hosts.items[h], &events, search,
@@ -84,10 +87,12 @@ static void ask(struct host_search *search)
     }
 }
 
-static enum preference preference_of(const struct host_history *history)
+static enum preference preference_of(const struct host *host)
 {
-    if (history->preempted_at && now_ns() - history->preempted_at < SHUTDOWN_NS)
-        return SHUTTING_DOWN;
+    const struct host_history *history = &host->history;
+    if (host->is_unready ||
+        (history->preempted_at && now_ns() - history->preempted_at < SHUTDOWN_NS))
+        return LAST_RESORT;
     return history->was_lost ? WAS_LOST : history->ranks ? SERVED_LAST : SPARE;
 }
 
@@ -113,11 +118,11 @@ static int choose(struct host_search *search, enum preference worst)
     int size = 0, wanted = job->full_size;
     for (int i = 1; i < job->section_count; i++) /* One program's hosts are no use to another. */
         wanted = job->sections[i].hosts.count ? INT_MAX : wanted;
-    for (enum preference level = 0; level <= SHUTTING_DOWN; level++) {
+    for (enum preference level = 0; level <= LAST_RESORT; level++) {
         for (int h = 0; h < job->hosts.count; h++) {
             struct host *host = job->hosts.items[h];
             const struct agent_link *link = search->links ? &search->links[h] : NULL;
-            if (preference_of(&host->history) != level || (host->is_left_out = size >= wanted))
+            if (preference_of(host) != level || (host->is_left_out = size >= wanted))
                 continue;
             int room = room_on(search, host);
             if (link && link->state == AGENT_LINK_STARTING && !link->retry_reason && room &&
@@ -135,11 +140,22 @@ static int choose(struct host_search *search, enum preference worst)
 
 static void tell(struct host_search *search, enum backend_event event, const char *text)
 {
+    const struct job *job = search->job;
     char *pending = pending_hosts_list(search->links, search->count);
-    char *line = alloc_format("%s%s%s%s%s", text, *pending ? "; missing: " : "", pending,
-                              *search->problem.text ? "; " : "", search->problem.text);
-    search->on_event(search->owner, event, NULL, line);
-    free(line);
+    struct buffer line = { 0 };
+    buffer_printf(&line, "%s%s%s", text, *pending ? "; missing: " : "", pending);
+    for (int h = 0, named = 0; h < search->count && named < 3; h++)
+        if (search->links[h].state == AGENT_LINK_READY &&
+            job->hosts.items[h]->history.preempted_at &&
+            preference_of(job->hosts.items[h]) == LAST_RESORT)
+            buffer_printf(&line, "%s %s",
+                          named++ ? "," : "; shutting down:", job->hosts.items[h]->name);
+    if (job->finds_hosts && search->lister && *search->lister->awaited.text)
+        buffer_printf(&line, "; %s", search->lister->awaited.text);
+    if (*search->problem.text)
+        buffer_printf(&line, "; %s", search->problem.text);
+    search->on_event(search->owner, event, NULL, buffer_bytes(&line));
+    buffer_free(&line);
     free(pending);
 }
 
@@ -161,6 +177,43 @@ static bool conclude(struct host_search *search, int size)
     return false;
 }
 
+/* A pod that is listed is not being deleted, so it need not be waited out. */
+static void take_listed(struct host_search *search, struct hosts *listed)
+{
+    struct job *job = search->job;
+    if (job->finds_hosts && hosts_carry_history(&job->hosts, listed)) {
+        stop_asking(search);
+        SWAP(job->hosts, *listed);
+        listed = &job->hosts;
+    }
+    for (int h = 0; h < job->hosts.count; h++) {
+        struct host *host = job->hosts.items[h], *found = hosts_find(listed, host->name);
+        host->is_unready =
+            found ? job->finds_hosts && found->is_unready : host->history.preempted_at != 0;
+        host->history.preempted_at = found ? 0 : host->history.preempted_at;
+    }
+}
+
+/* Returns false if the backend has yet to give its first list. */
+static bool list_again(struct host_search *search)
+{
+    struct job *job = search->job, old = { 0 };
+    struct hosts listed = { 0 };
+    const struct backend_ops *ops = backend_choose(job);
+    if (!job->finds_hosts && allocation_refresh(job, &old, &search->unread))
+        stop_asking(search);
+    allocation_free(&old);
+    if (!ops->list_hosts ||
+        (!search->lister && backend_create(ops, job, search->on_event, search->owner,
+                                           &search->lister, &search->problem) < 0))
+        return true;
+    int rc = ops->list_hosts(search->lister, &listed);
+    if (rc == 0)
+        take_listed(search, &listed);
+    hosts_free(&listed);
+    return rc != -EAGAIN;
+}
+
 /* Without one, it is no use to ask which of the last attempt's hosts answer. */
 static bool has_alternative(const struct host_search *search)
 {
@@ -174,14 +227,13 @@ static bool has_alternative(const struct host_search *search)
 /* Returns the size with which the search ends, or -1 if it goes on. */
 static int look(struct host_search *search)
 {
-    struct job *job = search->job, old;
+    const struct job *job = search->job;
     int64_t now = now_ns();
     if (now >= search->list_at && (now < search->give_up_at || !search->list_at)) {
         bool is_first = !search->list_at;
+        if (!list_again(search) && now < search->restart->not_before + PATIENCE_NS)
+            return -1;
         search->list_at = now + NS_PER_SECOND;
-        if (allocation_refresh(job, &old, &search->unread))
-            stop_asking(search);
-        allocation_free(&old);
         if (is_first && !has_alternative(search) && choose(search, SERVED_LAST) == job->full_size)
             return job->full_size;
         ask(search);
@@ -189,7 +241,7 @@ static int look(struct host_search *search)
     int size = choose(search, WAS_LOST);
     if (now < search->give_up_at)
         return size >= search->restart->last_size ? size : -1;
-    return size < 0 || size >= fewest_ranks(job) ? size : choose(search, SHUTTING_DOWN);
+    return size < 0 || size >= fewest_ranks(job) ? size : choose(search, LAST_RESORT);
 }
 
 static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
@@ -197,12 +249,12 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
     struct host_search *search = CONTAINER_OF(timer, struct host_search, tick);
     if (now_ns() < search->restart->not_before)
         return;
-    int size = search->job->hosts.count ? look(search) : 0;
+    int size = look(search);
     if (size < 0 && now_ns() >= search->report_at && !search->job->quiet)
         host_search_report(search);
     if (size < 0)
         return;
-    bool goes_on = !search->job->hosts.count || conclude(search, size);
+    bool goes_on = conclude(search, size);
     host_search_stop(search);
     if (goes_on)
         search->on_event(search->owner, BACKEND_FOUND_HOSTS, NULL, NULL);
@@ -226,11 +278,8 @@ void host_search_stop(struct host_search *search)
 {
     ev_timer_stop(EV_DEFAULT_UC, &search->tick);
     stop_asking(search);
-}
-
-bool host_search_take_found(struct host_search *search)
-{
-    return conclude(search, choose(search, SPARE));
+    backend_destroy(search->lister);
+    search->lister = NULL;
 }
 
 void host_search_report(struct host_search *search)

@@ -30,10 +30,9 @@ static void fix_shape(struct restart *restart, struct job *job, const struct pla
 static void note_placement(struct restart *restart, struct job *job, const struct placement *plan)
 {
     restart->last_size = plan->size;
-    job->last_host_count = 0;
     for (int h = 0; h < job->hosts.count; h++) {
         struct host_history *history = &job->hosts.items[h]->history;
-        job->last_host_count += (history->ranks = plan->ranks_on[h]) > 0;
+        history->ranks = plan->ranks_on[h];
         history->slots = max_int(history->slots, plan->slots_on[h] == UNSTATED ? plan->ranks_on[h]
                                                                                : plan->slots_on[h]);
     }

@@ -211,13 +211,7 @@ bool allocation_refresh(struct job *job, struct job *old, struct cause *cause)
         *cause->text = '\0';
     if (rc < 0)
         return false;
-    bool has_changed = old->hosts.count != job->hosts.count;
-    for (int h = 0; h < old->hosts.count; h++) {
-        struct host *host = old->hosts.items[h], *known = hosts_find_same(&job->hosts, host);
-        has_changed |= !known || known->index != h || known->slots != host->slots ||
-                       known->max_slots != host->max_slots;
-        host->history = known ? known->history : host->history;
-    }
+    bool has_changed = hosts_carry_history(&job->hosts, &old->hosts);
     SWAP(job->rankfile, old->rankfile);
     SWAP(job->rankfile_size, old->rankfile_size);
     for (int i = 0; i < job->section_count; i++)

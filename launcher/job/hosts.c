@@ -86,6 +86,18 @@ static void index_host(struct hosts *hosts, struct host *host, const char *name)
         message_fatal("out of memory");
 }
 
+bool hosts_carry_history(const struct hosts *old, struct hosts *fresh)
+{
+    bool differ = old->count != fresh->count;
+    for (int h = 0; h < fresh->count; h++) {
+        struct host *host = fresh->items[h], *known = hosts_find_same(old, host);
+        differ |= !known || known->index != h || known->slots != host->slots ||
+                  known->max_slots != host->max_slots;
+        host->history = known ? known->history : host->history;
+    }
+    return differ;
+}
+
 bool hosts_rename(struct hosts *hosts, struct host *host, const char *name)
 {
     const struct host *named = hosts_find_same(hosts, &(struct host){ .name = (char *)name });

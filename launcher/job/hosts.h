@@ -28,6 +28,7 @@ struct host {
     int job_cpus;      /* how many CPUs Slurm has given the job there; or 0 */
     int index;         /* in the job's list; or, until it is merged into that, in its own */
     bool is_left_out;  /* of the present attempt, by a restart */
+    bool is_unready;   /* by its backend's list, so a restart takes it only as a last resort */
     struct host_history history;
 };
 
@@ -75,6 +76,9 @@ struct host *hosts_find(const struct hosts *hosts, const char *name);
 struct host *hosts_find_same(const struct hosts *hosts, const struct host *key);
 /* Like hosts_find, but one of the two names may also lack the end of the other's domain. */
 struct host *hosts_match(const struct hosts *hosts, const char *name);
+/* Gives the hosts of a new list the history that they have in `old`. Returns whether the lists
+ * differ. */
+bool hosts_carry_history(const struct hosts *old, struct hosts *fresh);
 /* Returns false if another of the hosts has that name. */
 bool hosts_rename(struct hosts *hosts, struct host *host, const char *name);
 /* Adds an entry for one of the list's own hosts, and leaves that host's slots alone. */

@@ -53,6 +53,7 @@ struct job {
     struct section *sections;
     int section_count;
     struct hosts hosts;     /* once parsing is over, those of every section too */
+    bool finds_hosts;       /* It names none, so a backend adds them. */
     char *default_hostfile; /* from the command line; or NULL */
     struct host_source *sources;
     int source_count;
@@ -104,7 +105,6 @@ struct job {
     /* What the attempts before the present one have left. Each is 0 in the first. */
     int restart_count;
     int full_size;        /* the ranks of the first */
-    int last_host_count;  /* the hosts that had ranks in the last */
     double seconds_spent; /* of `timeout` */
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;

@@ -197,3 +197,35 @@ start_restarting_job() {
     [[ $(hosts_of 1) == "a c" && $(grep -o 'step [1-9][0-9]*' log | uniq | wc -l) == 1 ]]
     has_uninterrupted_result
 }
+
+@test "a restart takes a spare in place of a pod that is listed as ready, but cannot be reached" {
+    printf '%s\n' '#!/bin/sh' 'case "$*" in *" b -- "*) [ ! -e dead ] ||' \
+        '{ echo "Error from server: error dialing backend: no route" >&2; exit 1; } ;; esac' 'exec kubectl "$@"' >flaky
+    chmod +x flaky
+    start_restarting_job -n 2 --mca kubectl ./flaky --host-timeout 2
+    eventually has_lines 2 ready
+    touch dead
+    kill -KILL "$(pgrep -P "$job" -f ' b -- ')"
+    finish_job
+    expect_sorted 0 a c "mpirun: lost b: *; restart 1 of 1" ready ready
+}
+
+@test "a named pod is used again as soon as it has been replaced, and not while it is terminating" {
+    local first
+    for first in "$(runs "$STAGE/bin/mpirun" --worker)" "$(runs sleep 600)"; do
+        limited "$K8S" clear
+        pod a
+        pod b 'spec: {terminationGracePeriodSeconds: 4, restartPolicy: Never}' "$first"
+        await_pods a b
+        start_job "$K8S" run "$STAGE/bin/mpirun" -q --launcher kubectl -H a,b --max-restarts 1 --launch-timeout 25 \
+            sh -c '[ $MUSTER_RESTART_COUNT = 1 ] && exec hostname; echo ready; exec sleep 600'
+        eventually has_lines 2 ready
+        kubectl delete pod b
+        run -1 has_lines 1 restart
+        pod b
+        local started=$SECONDS
+        finish_job
+        expect_sorted 0 a b "mpirun: b was preempted: *; restart 1 of 1" ready ready
+        ((SECONDS - started < 15)) # well before the 30 s for which a preempted host may be waited out
+    done
+}

@@ -62,6 +62,85 @@ END
     expect 0 n4 "mpirun: lost n4: *; restart 1 of 1" n3
 }
 
+ONE_AT_A_TIME=(sh -c 'exec 9>lock; flock -n 9 || echo overlap; hostname; [ $MUSTER_RESTART_COUNT = 1 ] || exec sleep 600')
+
+@test "a channel that has connected back, and is reset on one side, is waited out before the restart" {
+    start_job "$LAB" run "$STAGE/bin/mpirun" --mca plm_rsh_args -n --max-restarts 1 -H n1,n2 -n 1 --host-timeout 3 \
+        "${ONE_AT_A_TIME[@]}"
+    eventually has_lines 1 n1
+    "$LAB" cut n1
+    "$LAB" run ss -K dst 10.77.0.1 >/dev/null
+    finish_job
+    expect 0 n1 "mpirun: lost n1: *; restart 1 of 1" n2
+}
+
+# Starts a job of one rank on n1, and stops it as Ctrl-Z would.
+start_stopped() {
+    set -m # without job control the process group is orphaned, and the kernel ignores SIGTSTP
+    start_job "$LAB" run "$STAGE/bin/mpirun" --max-restarts 1 -H n1,n2 -n 1 --host-timeout 3 "${ONE_AT_A_TIME[@]}"
+    set +m
+    eventually has_lines 1 n1
+    kill -TSTP "$job"
+    eventually is_stopped "$job"
+}
+
+@test "a host that is lost during Ctrl-Z forbids a restart, and one that is lost later does not" {
+    start_stopped
+    "$LAB" cut n1
+    kill -CONT "$job"
+    finish_job
+    expect 125 n1 "mpirun: lost n1: *" "mpirun: the job cannot restart: n1 was lost around *"
+    "$LAB" mend n1
+    "$LAB" pids n1 | xargs -r kill -KILL
+    eventually lab_is_idle n1
+
+    start_stopped
+    kill -CONT "$job"
+    sleep 1 # for several heartbeats
+    "$LAB" cut n1
+    finish_job
+    expect 0 n1 "mpirun: lost n1: *; restart 1 of 1" n2
+}
+
+@test "a spare replaces a host that was slow to save, or that no longer answers after a rank's failure" {
+    local host
+    for host in n1 n3; do "$LAB" sshd $host 2401; done
+    "$LAB" sshd n2 2401 -o "PidFile=$PWD/sshd.pid"
+    start_sleepers -H n1,n2,n3 -n 2 --mca plm_rsh_args '-p 2401'
+    eventually has_started 0 2
+    kill "$(<sshd.pid)" "$(<rank.1)"
+    finish_job
+    [[ $status == 0 && $(hosts_of 1) == "n1 n3" ]]
+
+    rm started
+    start_job "$LAB" run "$STAGE/bin/mpirun" --max-restarts 1 -H n1,n2,n3 -n 2 --grace 31 sh -c 'trap "" TERM
+        echo $PPID >agent.$(hostname); echo $MUSTER_RESTART_COUNT $(hostname) >>started
+        [ $MUSTER_RESTART_COUNT = 1 ] || exec sleep 600'
+    eventually has_started 0 2
+    kill "$(<agent.n2)"
+    sleep 30 # longer than a host is taken to need for shutting down
+    finish_job
+    [[ $status == 0 && $(hosts_of 1) == "n1 n3" ]]
+}
+
+@test "Ctrl-Z does not count against the wait for hosts" {
+    echo n1 >hosts
+    set -m
+    start_sleepers -hostfile hosts -n 1 --launch-timeout 3
+    set +m
+    eventually has_started 0 1
+    echo absent >hosts
+    kill "$(<rank.0)"
+    eventually lab_is_idle n1
+    kill -TSTP "$job"
+    eventually is_stopped "$job"
+    echo n2 >hosts
+    sleep 4 # longer than the timeout
+    kill -CONT "$job"
+    finish_job
+    [[ $status == 0 && $(hosts_of 1) == n2 ]]
+}
+
 @test "with no spare, the example shrinks from three hosts to two" {
     start_checkpointing -H n1,n2,n3 --min-np 2 --launch-timeout 3
     kill -TERM "$(<agent.n2)"
@@ -220,4 +299,12 @@ END
     [[ $status == 0 && $output == *"restart 1 of 2, with 2 ranks instead of 3"* && $(hosts_of 1) == "n1 n3" ]]
     output=$(grep result log)
     has_uninterrupted_result
+}
+
+@test "a job that Slurm has cancelled is not restarted" {
+    need_slurm
+    start_in salloc --max-restarts 2 sh -c 'echo ready; exec sleep 600'
+    slurm_run scancel "$id"
+    finish_in
+    expect 143 "mpirun: rank ? on n? was killed by SIGTERM" "mpirun: the job was cancelled in Slurm"
 }

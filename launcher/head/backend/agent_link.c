@@ -157,6 +157,8 @@ static bool try_again(struct agent_link *link)
         (diagnosis.verdict == VERDICT_UNKNOWN || text_starts_with(last_line, AGENT_NAME ":"));
     bool tries = true;
     link->verdict = diagnosis.verdict;
+    link->backend->is_failing |=
+        link->verdict == VERDICT_RETRY || link->verdict == VERDICT_FORBIDDEN;
     bool waits = diagnosis.verdict == VERDICT_RETRY ||
                  (diagnosis.verdict == VERDICT_FORBIDDEN && link->retry_reason) ||
                  (diagnosis.verdict == VERDICT_REFUSED && setting_is_given(SETTING_LAUNCH_TIMEOUT));
@@ -337,6 +339,7 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     count_as_starting(link, false);
     link->is_at_own_path = link->place == AGENT_AT_OWN_PATH;
     link->answered_at = time(NULL);
+    link->backend->is_failing = false;
     link->state = AGENT_LINK_READY;
     link->events->ready(link);
 }
@@ -429,11 +432,12 @@ static void start_command(struct agent_link *link)
     /* The wait for its first turn is not the host's fault. */
     if (!link->has_run && !link->was_task)
         link->give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT);
-    if (backend->ops->max_starting && backend->starting >= backend->ops->max_starting) {
+    if (backend_is_busy(backend)) {
         start_after(link, link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS);
         return;
     }
     link->has_run = true;
+    backend->started_at = ev_now(EV_DEFAULT);
     struct strings words = { 0 };
     if (backend->ops->command)
         backend->ops->command(backend, link->host, link->is_fresh, &words);
@@ -506,11 +510,6 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
     ev_child_set(&link->command.child, pid, 0);
     ev_child_start(EV_DEFAULT, &link->command.child);
     open_channel(link, fd, NULL);
-}
-
-bool agent_link_awaits_turn(const struct agent_link *probe)
-{
-    return ev_is_active(&probe->retry);
 }
 
 static void on_first_command_exit(struct ev_loop *loop, ev_child *child, int events)

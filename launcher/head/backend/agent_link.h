@@ -65,6 +65,7 @@ struct agent_link {
     /* For reattach.c and the heartbeat monitor */
     bool may_reattach;     /* The agent has been sent CONTROL_MAY_REATTACH. */
     bool is_attaching;     /* A probe has been sent CONTROL_ATTACH, so the stream may end. */
+    bool has_run;          /* Its command has had a turn. */
     struct buffer contact; /* from the hello; empty if the agent cannot be attached to */
     char *last_error;      /* the command's words behind retry_reason, or why a probe has failed */
     enum verdict verdict;  /* on the last run of the command */
@@ -74,7 +75,6 @@ struct agent_link {
     bool is_probe;             /* Its command is not run again after a pause. */
     bool is_fresh;             /* as backend_ops.command takes it */
     bool is_relayed;           /* It has taken over a probe's stream. */
-    bool has_run;              /* its command */
     bool was_task;             /* so the host has yet to get a command of its own */
     bool lacks_stdio;          /* as an earlier run of the command has shown */
     bool counts_as_starting;   /* against the backend's max_starting */
@@ -97,8 +97,6 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
 /* The same, quietly, for a second agent on the host of `first`, which has been ready. */
 void agent_link_start_probe(struct agent_link *link, const struct agent_link *first, bool is_fresh,
                             const struct agent_link_events *events, void *owner);
-/* Whether the backend's max_starting is keeping a probe's command back. */
-bool agent_link_awaits_turn(const struct agent_link *probe);
 /* Takes the stream and the command of a probe, given its CONTROL_RESUME. The probe is released. */
 void agent_link_take_over(struct agent_link *link, struct agent_link *probe,
                           struct wire_reader *body);

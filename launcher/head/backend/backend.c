@@ -11,6 +11,9 @@
 #include "launcher/head/backend/agent_copy.h"
 #include "launcher/os/process.h"
 
+/* While its commands fail, a backend that has max_starting starts one only this often. */
+#define FAILING_PACE_SECONDS 0.4
+
 /* The backends for other hosts. A job gets the first that it has chosen, or else the last. */
 static const struct backend_ops *const table[] = { &kubectl_backend, &slurm_backend, &ssh_backend };
 
@@ -93,6 +96,15 @@ void backend_destroy(struct backend *backend)
     free(backend->agent_at_prefix);
     buffer_free(&backend->agent_image.bytes);
     free(backend);
+}
+
+/* Many hosts' retries would keep a server that has just restarted from recovering. */
+bool backend_is_busy(const struct backend *backend)
+{
+    return backend->ops->max_starting &&
+           (backend->starting >= backend->ops->max_starting ||
+            (backend->is_failing &&
+             ev_now(EV_DEFAULT) < backend->started_at + FAILING_PACE_SECONDS));
 }
 
 void backend_notify(struct backend *backend, enum backend_event event, const char *format, ...)

@@ -80,6 +80,9 @@ struct backend_ops {
     /* Called only for a job that names no hosts. It ends with BACKEND_FOUND_HOSTS or
      * BACKEND_FAILED, possibly before it returns. */
     void (*find_hosts)(struct backend *backend);
+    /* For a restart, in place of that. Adds the hosts that are running now and not being deleted,
+     * and sets `awaited`. Returns 0, -EAGAIN while it waits for its first answer, or -EIO. */
+    int (*list_hosts)(struct backend *backend, struct hosts *out);
 
     /* Starting agents */
 
@@ -141,6 +144,8 @@ struct backend {
     char *agent_at_prefix;    /* or NULL */
     struct image agent_image; /* empty until a shell is started */
     int starting;             /* the count that max_starting limits */
+    bool is_failing;          /* A command has failed, and no agent has answered since. */
+    ev_tstamp started_at;     /* of the last command */
     struct connect_back_server *connect_back;
     struct watchdog watchdog;
     struct cause shared_error; /* the last words of the command for all hosts; or empty */
@@ -154,6 +159,8 @@ int backend_create(const struct backend_ops *ops, struct job *job, backend_on_ev
 /* Free its links first. Accepts NULL. */
 void backend_destroy(struct backend *backend);
 
+/* Whether a command must wait for its turn. */
+bool backend_is_busy(const struct backend *backend);
 /* Formats a line and calls on_event. */
 void backend_notify(struct backend *backend, enum backend_event event, const char *format, ...)
     PRINTF_LIKE(3);

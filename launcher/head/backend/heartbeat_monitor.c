@@ -46,9 +46,10 @@ static void on_tick(struct heartbeat *heartbeat)
     struct monitored_host *host = CONTAINER_OF(heartbeat, struct monitored_host, heartbeat);
     if (host->is_suspended)
         heartbeat->silent_ticks = 0;
-    if (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 && !host->link->host->is_local) {
+    if (heartbeat->silent_ticks == HEARTBEAT_TICKS / 2 && host->link->channel.has_stream &&
+        !host->link->host->is_local) {
         host->stalled_ticks = 1;
-        reattach_begin(&host->reattach, heartbeat->timeout);
+        reattach_begin(&host->reattach, heartbeat);
     } else if (host->stalled_ticks && ++host->stalled_ticks > HEARTBEAT_TICKS / 2 + 1) {
         host->stalled_ticks = 0;
         if (host->link->channel.has_stream && !host->link->is_attaching)
@@ -116,7 +117,7 @@ void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
     if (!known->heartbeat.timeout)
         heartbeat_set(&known->heartbeat, FALLBACK_TIMEOUT_SECONDS);
     warning_listener_open(monitor->warnings);
-    reattach_begin(&known->reattach, known->heartbeat.timeout);
+    reattach_begin(&known->reattach, &known->heartbeat);
 }
 
 int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host)

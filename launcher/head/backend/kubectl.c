@@ -32,6 +32,7 @@ static const struct diagnosis diagnoses[] = {
     { "*exec failed*no such file or directory*", VERDICT_NO_AGENT, NULL },
     { "*executable file*not found*", VERDICT_NO_AGENT, NULL },
     { "*(NotFound): pods *", VERDICT_RETRY, "no such pod" },
+    { "*cannot exec into a container in a completed pod*", VERDICT_RETRY, "pod has ended" },
     { "*does not have a host assigned*", VERDICT_RETRY, "pod is not scheduled" },
     { "*unable to upgrade connection: * not *", VERDICT_RETRY, "container is not running" },
     { "*container is in CONTAINER_* state*", VERDICT_RETRY, "container is not running" },
@@ -82,6 +83,14 @@ static void find_hosts(struct backend *backend)
 {
     struct kubectl *kubectl = backend->state;
     kubectl->pods = pods_create(backend);
+}
+
+static int list_hosts(struct backend *backend, struct hosts *out)
+{
+    const struct kubectl *kubectl = backend->state;
+    if (!kubectl->pods)
+        find_hosts(backend);
+    return pods_list(kubectl->pods, out);
 }
 
 static void on_pod(struct pod_watch *watch, const struct pod_line *pod)
@@ -141,6 +150,7 @@ const struct backend_ops kubectl_backend = {
     .open = open_kubectl,
     .close = close_kubectl,
     .find_hosts = find_hosts,
+    .list_hosts = list_hosts,
     .command = command,
     .agent_outlives_command = true,
     /* Each kubectl takes a tenth of a second of CPU to start, and the API server limits clients. */

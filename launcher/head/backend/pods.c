@@ -1,5 +1,6 @@
 #include "launcher/head/backend/pods.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,8 +121,6 @@ static int pods_wanted(const struct pods *pods, int usable, bool must_spread)
     int each = policy->per_host ? policy->per_host : policy->ppn;
     if (!each && policy->map_level == LEVEL_HOST)
         each = policy->per_object;
-    if (pods->job->restart_count) /* A pod that has gone may have no replacement listed yet. */
-        return pods->job->last_host_count;
     /* With a stated number of ranks for each pod, the count follows from that. */
     if (ranks && each)
         return (ranks - 1) / each + 1;
@@ -164,6 +163,29 @@ static void stop_searching(struct pods *pods)
     *pods->backend->awaited.text = '\0';
 }
 
+static int list(const struct pods *pods, enum pod_state least, struct hosts *out,
+                struct cause *cause)
+{
+    for (int i = 0; i < pods->count; i++) {
+        const struct pod_line *pod = &pods->items[i]->line;
+        struct host_spec spec = { pod->name, UNSTATED, UNSTATED, .bare_slots = UNSTATED,
+                                  .is_elsewhere = true };
+        if (pod->state < least)
+            continue;
+        if (hosts_add(out, &spec, cause) < 0)
+            return -EIO;
+        out->items[out->count - 1]->is_unready = pod->state != POD_READY;
+    }
+    return 0;
+}
+
+int pods_list(const struct pods *pods, struct hosts *out)
+{
+    if (pods->watch.must_list)
+        return *pods->problem.text ? -EIO : -EAGAIN;
+    return list(pods, POD_RUNNING, out, &pods->backend->awaited);
+}
+
 static void add_hosts(struct pods *pods, enum pod_state least)
 {
     struct policy *policy = &pods->job->policy;
@@ -173,16 +195,10 @@ static void add_hosts(struct pods *pods, enum pod_state least)
         policy->hosts_by = HOSTS_BY_NODE;
         policy->rank_by = policy->rank_by == RANK_AS_MAPPED ? RANK_BY_SLOT : policy->rank_by;
     }
-    for (int i = 0; i < pods->count; i++) {
-        const struct pod_line *pod = &pods->items[i]->line;
-        struct host_spec spec = { pod->name, UNSTATED, UNSTATED, .bare_slots = UNSTATED,
-                                  .is_elsewhere = true };
-        if (pod->state >= least && hosts_add(&pods->job->hosts, &spec, &cause) < 0) {
-            backend_notify(pods->backend, BACKEND_FAILED, "%s", cause.text);
-            return;
-        }
-    }
-    pods->backend->on_event(pods->backend->owner, BACKEND_FOUND_HOSTS, NULL, NULL);
+    if (list(pods, least, &pods->job->hosts, &cause) < 0)
+        backend_notify(pods->backend, BACKEND_FAILED, "%s", cause.text);
+    else
+        pods->backend->on_event(pods->backend->owner, BACKEND_FOUND_HOSTS, NULL, NULL);
 }
 
 /* Names the pods that are not ready. Neighbours that have the same reason share it. */
@@ -202,6 +218,16 @@ static void list_unready(const struct pods *pods, struct buffer *out)
     }
     if (why)
         buffer_printf(out, left ? " (%s) and %d more" : " (%s)", why, left);
+}
+
+static void note_unready(const struct pods *pods)
+{
+    struct buffer unready = { 0 };
+    if (pods->job->finds_hosts)
+        list_unready(pods, &unready);
+    cause_set(&pods->backend->awaited, 0, "%s%s", buffer_length(&unready) ? "not ready" : "",
+              buffer_bytes(&unready));
+    buffer_free(&unready);
 }
 
 static void note_awaited(struct pods *pods, int wanted)
@@ -232,6 +258,8 @@ static void decide(struct pods *pods)
         cause_set(&pods->backend->awaited, 0, "a list of pods: %.480s", pods->problem.text);
     else if (pods->watch.must_list)
         return;
+    else if (pods->job->restart_count)
+        note_unready(pods);
     else if (wanted && pods->ready >= wanted)
         add_hosts(pods, POD_READY);
     else if (wanted || !pods->first)
@@ -273,7 +301,8 @@ static void on_kubectl_end(struct pod_watch *watch, const char *problem)
 {
     struct pods *pods = CONTAINER_OF(watch, struct pods, watch);
     struct diagnosis diagnosis = backend_diagnose(problem ? problem : "");
-    bool is_fatal = watch->must_list && !*pods->problem.text && diagnosis.verdict != VERDICT_RETRY;
+    bool is_fatal = !pods->job->restart_count && watch->must_list && !*pods->problem.text &&
+                    diagnosis.verdict != VERDICT_RETRY;
     cause_set(&pods->problem, 0, "%s", problem && !is_fatal ? problem : "");
     pods->listed_at = problem ? pods->listed_at : watch->started_at;
     if (!is_fatal)
@@ -296,15 +325,14 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     struct pods *pods = CONTAINER_OF(timer, struct pods, deadline);
     take_census(pods);
     int wanted = pods_wanted(pods, pods->running, false);
-    bool shrinks = pods->job->min_ranks && pods->job->restart_count && pods->ready;
-    bool goes_on = !pods->watch.must_list && (shrinks || (wanted && pods->running >= wanted));
-    if (!goes_on || (!shrinks && !pods->job->quiet))
+    bool goes_on = !pods->watch.must_list && wanted && pods->running >= wanted;
+    if (!goes_on || !pods->job->quiet)
         backend_notify(pods->backend, goes_on ? BACKEND_PROGRESS : BACKEND_FAILED,
                        "%swaited %ld s in vain for %s",
                        goes_on ? "warning: using the pods that are running, having " : "",
                        setting_number(SETTING_LAUNCH_TIMEOUT), pods->backend->awaited.text);
     if (goes_on)
-        add_hosts(pods, shrinks ? POD_READY : POD_RUNNING);
+        add_hosts(pods, POD_RUNNING);
 }
 
 struct pods *pods_create(struct backend *backend)
@@ -317,7 +345,8 @@ struct pods *pods_create(struct backend *backend)
                        .slots = backend->job->policy.default_slots };
     cause_set(&backend->awaited, 0, "an answer from %s", backend->name);
     ev_timer_init(&pods->deadline, on_deadline, (double)setting_number(SETTING_LAUNCH_TIMEOUT), 0);
-    ev_timer_start(EV_DEFAULT, &pods->deadline);
+    if (!backend->job->restart_count)
+        ev_timer_start(EV_DEFAULT, &pods->deadline);
     ev_timer_init(&pods->again, on_again, 0, DECIDE_EVERY_SECONDS);
     ev_timer_start(EV_DEFAULT, &pods->again);
     pod_watch_start(&pods->watch, backend, 0);

@@ -7,7 +7,10 @@
 #include "launcher/head/backend/backend.h"
 
 /* Starts to look, and keeps the backend's `awaited` up to date. It adds the pods to the job's hosts
- * in natural order and reports BACKEND_FOUND_HOSTS, or reports BACKEND_FAILED. */
+ * in natural order and reports BACKEND_FOUND_HOSTS, or reports BACKEND_FAILED. For a restart it
+ * only watches, and pods_list gives the hosts. */
 struct pods *pods_create(struct backend *backend);
+/* As backend_ops.list_hosts. */
+int pods_list(const struct pods *pods, struct hosts *out);
 /* Stops looking, if it still is. Accepts NULL. */
 void pods_destroy(struct pods *pods);

@@ -101,15 +101,17 @@ static void start_probe(struct ev_loop *loop, ev_timer *timer, int events)
         return;
     }
     probe_after(reattach, reattach->patience);
-    if (agent_link_awaits_turn(&reattach->probes[reattach->tries % REATTACH_PROBES]))
-        return;
+    const struct agent_link *last = &reattach->probes[reattach->tries % REATTACH_PROBES];
+    if (last->state == AGENT_LINK_STARTING && !last->released &&
+        (!last->has_run || backend_is_busy(last->backend)))
+        return; /* It is slow only because other hosts' are ahead of it. */
     struct agent_link *probe = &reattach->probes[++reattach->tries % REATTACH_PROBES];
     agent_link_free(probe);
     agent_link_start_probe(probe, reattach->link, !reattach->shares_connection, &probe_events,
                            reattach);
 }
 
-void reattach_begin(struct reattach *reattach, int timeout)
+void reattach_begin(struct reattach *reattach, const struct heartbeat *heartbeat)
 {
     const struct agent_link *link = reattach->link;
     if (!buffer_length(&link->contact) || link->is_attaching ||
@@ -117,11 +119,11 @@ void reattach_begin(struct reattach *reattach, int timeout)
         return;
     if (!reattach->probes)
         reattach->probes = alloc_zeroed(REATTACH_PROBES, sizeof *reattach->probes);
-    reattach->patience = (double)timeout / PROBES_PER_TIMEOUT;
+    reattach->patience = (double)heartbeat->timeout / PROBES_PER_TIMEOUT;
     reattach->pause = FIRST_PAUSE_SECONDS;
     reattach->refusals = 0;
-    reattach->last_try_at =
-        ev_now(EV_DEFAULT) + timeout * (link->channel.has_stream ? 0.5 : 1) - reattach->patience;
+    double left = heartbeat->timeout * (1 - (double)heartbeat->silent_ticks / HEARTBEAT_TICKS);
+    reattach->last_try_at = ev_now(EV_DEFAULT) + left - reattach->patience;
     ev_set_cb(&reattach->timer, start_probe);
     probe_after(reattach, reattach->patience);
     ev_feed_event(EV_DEFAULT, &reattach->timer, EV_TIMER);

@@ -5,6 +5,7 @@
  * kept until then, since it may recover where a new connection would be refused. */
 #pragma once
 
+#include "launcher/control/heartbeat.h"
 #include "launcher/head/backend/agent_link.h"
 
 enum { REATTACH_PROBES = 4 };
@@ -22,9 +23,9 @@ struct reattach {
     ev_timer timer;
 };
 
-/* Starts a probe now, and more within `timeout` seconds if need be. If probing is under way for a
- * link that still has a stream, it only goes on. */
-void reattach_begin(struct reattach *reattach, int timeout);
+/* Starts a probe now, and more until the heartbeat's timeout. If probing is under way for a link
+ * that still has a stream, it only goes on. */
+void reattach_begin(struct reattach *reattach, const struct heartbeat *heartbeat);
 void reattach_stop(struct reattach *reattach);
 /* Do not call it from one of a link's events. */
 void reattach_free(struct reattach *reattach);
