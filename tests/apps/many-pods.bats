@@ -18,17 +18,6 @@ teardown_file() { cluster_down; }
     eventually pods_are_idle worker-{0..19}
 }
 
-@test "a job in 30 pods outlives a restart of the kubelet, with the default timeouts" {
-    "$K8S" pods 30 3>&-
-    start_job "$K8S" run "$STAGE/bin/mpirun" -v --pods lab=worker -N 1 sh -c 'echo ready; exec sleep 600'
-    eventually has_lines 30 '^ready'
-    limited "$K8S" restart-kubelet
-    eventually has_lines 30 'attached to the agent'
-    kill "$job"
-    finish_job
-    [[ $status == 143 && $output != *lost* ]]
-}
-
 has_state() {
     has_field "$1" ".status.containerStatuses[0].$2" "$3"
 }
@@ -66,4 +55,16 @@ has_state() {
     kill -CONT "$job"
     finish_job
     expect 125 ready "mpirun: lost veteran: *" "mpirun: the pod veteran was deleted, and another has its name"
+}
+
+# This comes last, since the kubelet is slow to report while it removes so many pods.
+@test "a job in 30 pods outlives a restart of the kubelet, with the default timeouts" {
+    "$K8S" pods 30 3>&-
+    start_job "$K8S" run "$STAGE/bin/mpirun" -v --pods lab=worker -N 1 sh -c 'echo ready; exec sleep 600'
+    eventually has_lines 30 '^ready'
+    limited "$K8S" restart-kubelet
+    eventually has_lines 30 'attached to the agent'
+    kill "$job"
+    finish_job
+    [[ $status == 143 && $output != *lost* ]]
 }
