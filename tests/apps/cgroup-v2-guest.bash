@@ -51,5 +51,7 @@ job killed '1 with-sshd removed' mpirun --summary killed.json -H n1 "${kill_scop
 
 export -f enter_scope
 export slice
+# The watchdog dies with mpirun, so the other host's agent ends only at the timeout.
+export MUSTER_HOST_TIMEOUT=15
 job mpirun '0 alone stays' bash -c 'enter_scope 1 $$; exec "$@"' - \
     mpirun -H guest,n1 sh -c '[ $PMI_RANK = 0 ] || { touch /run/up; exec sleep 300; }; eventually test -e /run/up; exec "$@"' - "${hog[@]}"

@@ -42,6 +42,6 @@ expect_job() {
     expect_job killed host 125 "mpirun: lost n1: *"
 }
 
-@test "if mpirun dies with its own agent's cgroup, the ranks on other hosts end" {
+@test "if mpirun dies with its own agent's cgroup, the ranks on other hosts end by the timeout" {
     expect_job mpirun '' 137 ''
 }
