@@ -22,6 +22,7 @@ struct monitored_host {
     int stalled_ticks; /* since a silence made it start probing; or 0 */
     int unseen_pauses; /* that the agent has yet to confirm */
     int agent_timeout; /* in its last heartbeat */
+    bool was_ever_paused;
     bool is_suspended;
     int64_t heard_at;  /* when its last heartbeat came */
     int64_t offset;    /* our clock minus the host's, plus the least delay seen */
@@ -123,7 +124,8 @@ void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
 int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host)
 {
     const struct monitored_host *known = &monitor->hosts[host];
-    if (known->unseen_pauses || known->agent_timeout != timeout_seconds())
+    if (known->was_ever_paused &&
+        (known->unseen_pauses || known->agent_timeout != timeout_seconds()))
         return 0;
     int64_t tick = timeout_seconds() * NS_PER_SECOND / HEARTBEAT_TICKS;
     return known->heard_at + HEARTBEAT_LEASE_TICKS * tick + KILLING_NS;
@@ -177,6 +179,7 @@ void heartbeat_monitor_pause(struct heartbeat_monitor *monitor)
         struct monitored_host *host = &monitor->hosts[h];
         if (host->link->state != AGENT_LINK_READY)
             continue;
+        host->was_ever_paused = true;
         host->unseen_pauses++;
         heartbeat_set(&host->heartbeat, 0);
     }
