@@ -16,6 +16,18 @@ enum { ACKNOWLEDGE_EVERY = 512 };
 
 static const char marker[] = "\0MUSTER\1";
 
+/* channel_stream may always have one piece unacknowledged. It gets further ahead, as a long round
+ * trip needs, only within a budget that all of the process's channels share. */
+enum { MOST_AHEAD = 1 << 20, MOST_AHEAD_IN_ALL = 4 << 20 };
+static size_t all_unacknowledged;
+
+static bool may_send_piece(const struct channel *channel)
+{
+    size_t ahead = buffer_length(&channel->unacknowledged);
+    return channel->send_piece && (ahead < CHANNEL_PIECE ||
+                                   (ahead < MOST_AHEAD && all_unacknowledged < MOST_AHEAD_IN_ALL));
+}
+
 static void flush(struct channel *channel);
 
 static void lose(struct channel *channel, const char *why)
@@ -59,7 +71,10 @@ static void on_received(struct channel *channel, struct wire_reader *body)
     if ((body->failed |= count < 0 || count > (int64_t)buffer_length(&channel->unacknowledged)))
         return;
     channel->acknowledged += count;
+    all_unacknowledged -= (size_t)count;
     buffer_consume(&channel->unacknowledged, (size_t)count);
+    if (may_send_piece(channel))
+        ev_io_start(EV_DEFAULT, &channel->writer);
     if (!buffer_length(&channel->unacknowledged))
         buffer_free(&channel->unacknowledged);
 }
@@ -157,7 +172,7 @@ static void flush(struct channel *channel)
         buffer_clear(&channel->output);
     if (!buffer_length(&channel->output))
         buffer_free(&channel->output);
-    if (channel->has_stream && (buffer_length(&channel->output) || channel->send_piece ||
+    if (channel->has_stream && (buffer_length(&channel->output) || may_send_piece(channel) ||
                                 (cipher && cipher_has_unwritten(cipher))))
         ev_io_start(EV_DEFAULT, &channel->writer);
     else
@@ -167,7 +182,7 @@ static void flush(struct channel *channel)
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct channel *channel = CONTAINER_OF(watcher, struct channel, writer);
-    if (channel->send_piece && !buffer_length(&channel->output) &&
+    if (may_send_piece(channel) && !buffer_length(&channel->output) &&
         !channel->send_piece(channel->stream_context))
         channel->send_piece = NULL;
     flush(channel);
@@ -223,6 +238,7 @@ void channel_close(struct channel *channel)
     channel_drop_stream(channel);
     channel->is_open = channel->is_resumable = false;
     channel->send_piece = NULL;
+    all_unacknowledged -= buffer_length(&channel->unacknowledged);
     buffer_free(&channel->unacknowledged);
 }
 
@@ -291,10 +307,12 @@ struct buffer *channel_begin(struct channel *channel, enum control_type type)
 void channel_end(struct channel *channel)
 {
     fill_in_length(channel);
-    if (channel->is_resumable)
+    if (channel->is_resumable) {
+        size_t length = buffer_length(&channel->output) - channel->frame_start;
         buffer_append(&channel->unacknowledged,
-                      buffer_bytes(&channel->output) + channel->frame_start,
-                      buffer_length(&channel->output) - channel->frame_start);
+                      buffer_bytes(&channel->output) + channel->frame_start, length);
+        all_unacknowledged += length;
+    }
     if (!ev_is_active(&channel->writer))
         flush(channel);
 }

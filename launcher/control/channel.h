@@ -86,5 +86,6 @@ void channel_end(struct channel *channel);
 void channel_send(struct channel *channel, enum control_type type, const void *body, size_t length);
 /* Sends bytes that are no frame, for whatever reads before an agent does. */
 void channel_send_raw(struct channel *channel, const void *bytes, size_t length);
-/* Calls `send_piece` whenever nothing is queued, until it returns false or the channel closes. */
+/* Calls `send_piece` whenever nothing is queued and little is unacknowledged, until it returns
+ * false or the channel closes. */
 void channel_stream(struct channel *channel, bool (*send_piece)(void *context), void *context);

@@ -186,6 +186,7 @@ static void launch(struct attempt *attempt)
     if (job->summary)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
     stopping_note_launch(attempt->stopping);
+    heartbeat_monitor_note_launch(attempt->monitor);
     launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
     if (attempt->remote->ops->watch_hosts)
         attempt->remote->ops->watch_hosts(attempt->remote);

@@ -12,7 +12,8 @@
 
 /* Does what needs no event loop: it reads the settings, places the ranks if no host must be asked
  * first, and may fork the local agent. If the job names no hosts, a backend may discover some
- * later. The attempt adds those to `job`. */
+ * later. The attempt adds those to `job`. A restart puts all this off until it has chosen its
+ * hosts. */
 struct attempt *attempt_create(struct job *job, struct restart *restart);
 void attempt_destroy(struct attempt *attempt);
 

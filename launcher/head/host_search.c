@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "common/settings.h"
@@ -73,7 +74,6 @@ static void ask(struct host_search *search)
         search->count = job->hosts.count;
         search->links = alloc_zeroed((size_t)search->count, sizeof *search->links);
         search->heartbeats = alloc_zeroed((size_t)search->count, sizeof *search->heartbeats);
-        search->patient_until = now_ns() + PATIENCE_NS;
     }
     for (int h = 0; h < search->count; h++) {
         struct agent_link *link = &search->links[h];
@@ -126,7 +126,8 @@ static int choose(struct host_search *search, enum preference worst)
                 continue;
             int room = room_on(search, host);
             if (link && link->state == AGENT_LINK_STARTING && !link->retry_reason && room &&
-                now_ns() < search->patient_until)
+                (!link->first_run_at ||
+                 ev_now(EV_DEFAULT) < link->first_run_at + (double)PATIENCE_NS / NS_PER_SECOND))
                 return -1;
             host->is_left_out =
                 level > worst || (link && !host->is_local && link->state != AGENT_LINK_READY);
@@ -188,8 +189,10 @@ static void take_listed(struct host_search *search, struct hosts *listed)
     }
     for (int h = 0; h < job->hosts.count; h++) {
         struct host *host = job->hosts.items[h], *found = hosts_find(listed, host->name);
-        host->is_unready =
-            found ? job->finds_hosts && found->is_unready : host->history.preempted_at != 0;
+        /* With a selector, or a name such as deploy/NAME, the list may not cover a host. */
+        bool is_covered = !job->kubernetes.selector && !strchr(host->name, '/') && !host->is_local;
+        host->is_unready = found ? job->finds_hosts && found->is_unready
+                                 : is_covered || host->history.preempted_at;
         host->history.preempted_at = found ? 0 : host->history.preempted_at;
     }
 }

@@ -27,10 +27,10 @@ struct host_search {
 
     /* Private */
     ev_timer tick;
-    int64_t give_up_at, list_at, report_at, patient_until; /* by now_ns() */
-    struct cause unread;    /* why the hosts could not be listed again; or empty */
-    struct cause problem;   /* of the last link that ended; or empty */
-    struct backend *lister; /* or NULL */
+    int64_t give_up_at, list_at, report_at; /* by now_ns() */
+    struct cause unread;                    /* why the hosts could not be listed again; or empty */
+    struct cause problem;                   /* of the last link that ended; or empty */
+    struct backend *lister;                 /* or NULL */
 
     /* While the hosts are being asked */
     struct backend_ops ops;

@@ -430,14 +430,14 @@ static void start_command(struct agent_link *link)
 {
     struct backend *backend = link->backend;
     /* The wait for its first turn is not the host's fault. */
-    if (!link->has_run && !link->was_task)
+    if (!link->first_run_at && !link->was_task)
         link->give_up_at = ev_now(EV_DEFAULT) + (double)setting_number(SETTING_LAUNCH_TIMEOUT);
     if (backend_is_busy(backend)) {
         start_after(link, link->retry_reason ? link->retry.repeat : TURN_POLL_SECONDS);
         return;
     }
-    link->has_run = true;
     backend->started_at = ev_now(EV_DEFAULT);
+    link->first_run_at = link->first_run_at ? link->first_run_at : backend->started_at;
     struct strings words = { 0 };
     if (backend->ops->command)
         backend->ops->command(backend, link->host, link->is_fresh, &words);

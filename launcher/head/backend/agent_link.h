@@ -39,6 +39,7 @@ struct agent_link {
     struct channel channel;
     const char *retry_reason; /* why the command last had to be run again; or NULL */
     ev_tstamp give_up_at;     /* when launch_timeout runs out, by the event loop's clock */
+    ev_tstamp first_run_at;   /* when its command first had a turn; or 0 */
     time_t answered_at;       /* when the hello came; or 0 */
     int64_t broken_at;        /* when its stream ended, by now_ns(); or 0 while it has one */
     enum { AGENT_LINK_UNUSED, AGENT_LINK_STARTING, AGENT_LINK_READY, AGENT_LINK_ENDED } state;
@@ -65,7 +66,6 @@ struct agent_link {
     /* For reattach.c and the heartbeat monitor */
     bool may_reattach;     /* The agent has been sent CONTROL_MAY_REATTACH. */
     bool is_attaching;     /* A probe has been sent CONTROL_ATTACH, so the stream may end. */
-    bool has_run;          /* Its command has had a turn. */
     struct buffer contact; /* from the hello; empty if the agent cannot be attached to */
     char *last_error;      /* the command's words behind retry_reason, or why a probe has failed */
     enum verdict verdict;  /* on the last run of the command */

@@ -80,8 +80,9 @@ struct backend_ops {
     /* Called only for a job that names no hosts. It ends with BACKEND_FOUND_HOSTS or
      * BACKEND_FAILED, possibly before it returns. */
     void (*find_hosts)(struct backend *backend);
-    /* For a restart, in place of that. Adds the hosts that are running now and not being deleted,
-     * and sets `awaited`. Returns 0, -EAGAIN while it waits for its first answer, or -EIO. */
+    /* For a restart, whether or not the job names hosts. Adds those that are running now and not
+     * being deleted, and sets `awaited`. Returns 0, -EAGAIN while it waits for its first answer, or
+     * -EIO. */
     int (*list_hosts)(struct backend *backend, struct hosts *out);
 
     /* Starting agents */

@@ -22,7 +22,7 @@ struct monitored_host {
     int stalled_ticks; /* since a silence made it start probing; or 0 */
     int unseen_pauses; /* that the agent has yet to confirm */
     int agent_timeout; /* in its last heartbeat */
-    bool was_ever_paused;
+    bool was_paused;   /* since the launch */
     bool is_suspended;
     int64_t heard_at;  /* when its last heartbeat came */
     int64_t offset;    /* our clock minus the host's, plus the least delay seen */
@@ -112,6 +112,12 @@ void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host)
     channel_end(&link->channel);
 }
 
+void heartbeat_monitor_note_launch(struct heartbeat_monitor *monitor)
+{
+    for (int h = 0; h < monitor->count; h++)
+        monitor->hosts[h].was_paused = false;
+}
+
 void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
 {
     struct monitored_host *known = &monitor->hosts[host];
@@ -124,8 +130,7 @@ void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host)
 int64_t heartbeat_monitor_lease_end(const struct heartbeat_monitor *monitor, int host)
 {
     const struct monitored_host *known = &monitor->hosts[host];
-    if (known->was_ever_paused &&
-        (known->unseen_pauses || known->agent_timeout != timeout_seconds()))
+    if (known->was_paused && (known->unseen_pauses || known->agent_timeout != timeout_seconds()))
         return 0;
     int64_t tick = timeout_seconds() * NS_PER_SECOND / HEARTBEAT_TICKS;
     return known->heard_at + HEARTBEAT_LEASE_TICKS * tick + KILLING_NS;
@@ -179,7 +184,7 @@ void heartbeat_monitor_pause(struct heartbeat_monitor *monitor)
         struct monitored_host *host = &monitor->hosts[h];
         if (host->link->state != AGENT_LINK_READY)
             continue;
-        host->was_ever_paused = true;
+        host->was_paused = true;
         host->unseen_pauses++;
         heartbeat_set(&host->heartbeat, 0);
     }

@@ -15,6 +15,8 @@ void heartbeat_monitor_destroy(struct heartbeat_monitor *monitor);
 
 /* Starts the heartbeats on a link that has become ready. */
 void heartbeat_monitor_begin(struct heartbeat_monitor *monitor, int host);
+/* An agent that gets its CONTROL_LAUNCH has seen the end of every pause before that. */
+void heartbeat_monitor_note_launch(struct heartbeat_monitor *monitor);
 /* Takes a link's `broken` event. */
 void heartbeat_monitor_note_broken(struct heartbeat_monitor *monitor, int host);
 /* Returns when a host's ranks will be gone for want of a lease, by now_ns(). Returns 0 if the agent

@@ -25,7 +25,7 @@ struct pods {
     struct job *job;
     struct pod_watch watch;
     ev_timer again;    /* for the next decision */
-    ev_timer deadline; /* for launch_timeout; active for as long as the search is */
+    ev_timer deadline; /* for launch_timeout; active while a first attempt searches */
     ev_tstamp reported_at;
 
     struct pod **items; /* in natural order */

@@ -101,10 +101,14 @@ static void start_probe(struct ev_loop *loop, ev_timer *timer, int events)
         return;
     }
     probe_after(reattach, reattach->patience);
-    const struct agent_link *last = &reattach->probes[reattach->tries % REATTACH_PROBES];
+    /* On a busy backend a probe may only be slow, so it is not doubled, but replaced in the end. */
+    struct agent_link *last = &reattach->probes[reattach->tries % REATTACH_PROBES];
     if (last->state == AGENT_LINK_STARTING && !last->released &&
-        (!last->has_run || backend_is_busy(last->backend)))
-        return; /* It is slow only because other hosts' are ahead of it. */
+        (!last->first_run_at || backend_is_busy(last->backend))) {
+        if (!last->first_run_at || ev_now(loop) < last->first_run_at + 3 * reattach->patience)
+            return;
+        agent_link_free(last);
+    }
     struct agent_link *probe = &reattach->probes[++reattach->tries % REATTACH_PROBES];
     agent_link_free(probe);
     agent_link_start_probe(probe, reattach->link, !reattach->shares_connection, &probe_events,
