@@ -86,11 +86,11 @@ setup() {
 @test "scancel gives each rank SIGTERM once, and mpirun says what happened" {
     local submitter
     for submitter in salloc sbatch; do
-        start_in $submitter python3 -c 'import signal, sys
+        start_in $submitter python3 -c 'import os, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1])
-print("ready", flush=True)
-signal.sigwait([signal.SIGUSR1]); print("warned", flush=True)
-signal.sigwait([signal.SIGTERM]); print("saved", flush=True)
+os.write(1, b"ready\n")
+signal.sigwait([signal.SIGUSR1]); os.write(1, b"warned\n")
+signal.sigwait([signal.SIGTERM]); os.write(1, b"saved\n")
 sys.exit(4 if signal.sigtimedwait([signal.SIGTERM, signal.SIGUSR1], 0.3) else 3)'
         slurm_run scancel --signal=USR1 "$id"
         eventually has_lines 2 warned
