@@ -35,11 +35,10 @@ struct agent {
     struct heartbeat heartbeat;
     bool is_fork;
     pid_t reaper;
-    bool may_reattach;                /* The head has said so. */
-    struct gpu_list *gpu_list;        /* NULL until the head asks for it */
-    struct file_receiver *files;      /* NULL until the head sends one */
-    struct local_job *job;            /* NULL until the launch */
-    struct attach_listener *listener; /* or NULL */
+    bool may_reattach;           /* The head has said so. */
+    struct gpu_list *gpu_list;   /* NULL until the head asks for it */
+    struct file_receiver *files; /* NULL until the head sends one */
+    struct local_job *job;       /* NULL until the launch */
     struct signals signals;
     ev_timer headless;
 };
@@ -156,7 +155,8 @@ static void on_attach(struct agent *agent, struct wire_reader *body)
 static void on_may_reattach(struct agent *agent, struct wire_reader *body)
 {
     agent->may_reattach = true;
-    attach_listener_note_port(agent->listener, (uint16_t)wire_get_below(body, UINT16_MAX + 1));
+    attach_listener_note_port(agent->signals.listener,
+                              (uint16_t)wire_get_below(body, UINT16_MAX + 1));
 }
 
 static void on_file(struct agent *agent, enum control_type type, struct wire_reader *body)
@@ -269,9 +269,9 @@ static void send_hello(struct agent *agent)
     wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
     host_network_describe(!is_fork, hello);
     if (!is_fork)
-        agent->signals.listener = agent->listener = attach_listener_create(head, hello);
+        agent->signals.listener = attach_listener_create(head, hello);
     channel_end(head);
-    head->is_resumable = agent->listener;
+    head->is_resumable = agent->signals.listener;
 }
 
 int agent_run(struct head_connection head, bool is_fork)
@@ -297,7 +297,7 @@ int agent_run(struct head_connection head, bool is_fork)
 
     ev_run(EV_DEFAULT, 0);
     local_job_destroy(agent.job);
-    attach_listener_destroy(agent.listener);
+    attach_listener_destroy(agent.signals.listener);
     gpu_list_destroy(agent.gpu_list);
     process_kill_descendants(PROCESS_SPARE_NONE); /* a child that was listing GPUs may be stuck */
     file_receiver_destroy(agent.files);

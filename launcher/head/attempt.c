@@ -615,23 +615,11 @@ static bool prepare(struct attempt *attempt)
            (!attempt->job->hosts.count || prepare_hosts(attempt));
 }
 
-static void reach_hosts(struct attempt *attempt)
-{
-    if (!attempt->job->hosts.count)
-        attempt->remote->ops->find_hosts(attempt->remote);
-    else
-        start_links(attempt);
-}
-
 /* Until there is a backend, they come from a restart's search. */
 static void take_hosts(struct attempt *attempt)
 {
-    if (!attempt->remote) {
-        if (prepare(attempt))
-            reach_hosts(attempt);
-    } else if (prepare_hosts(attempt)) {
+    if (attempt->remote ? prepare_hosts(attempt) : prepare(attempt))
         start_links(attempt);
-    }
 }
 
 struct attempt *attempt_create(struct job *job, struct restart *restart)
@@ -672,8 +660,10 @@ void attempt_start(struct attempt *attempt, struct writer *writer)
         ev_timer_start(EV_DEFAULT, &attempt->time_limit);
     if (job->restart_count)
         host_search_start(&attempt->search);
+    else if (job->finds_hosts)
+        attempt->remote->ops->find_hosts(attempt->remote);
     else
-        reach_hosts(attempt);
+        start_links(attempt);
 }
 
 bool attempt_advance(struct attempt *attempt)

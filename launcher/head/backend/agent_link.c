@@ -512,11 +512,6 @@ void agent_link_start(struct agent_link *link, struct backend *backend, const st
     open_channel(link, fd, NULL);
 }
 
-static void on_first_command_exit(struct ev_loop *loop, ev_child *child, int events)
-{
-    ev_child_stop(loop, child);
-}
-
 void agent_link_take_over(struct agent_link *link, struct agent_link *probe,
                           struct wire_reader *body)
 {
@@ -527,7 +522,7 @@ void agent_link_take_over(struct agent_link *link, struct agent_link *probe,
         command_kill(&link->command);
         command_free(&link->command);
     } else {
-        command_move(&link->first_command, &link->command, on_first_command_exit);
+        command_move(&link->first_command, &link->command, command_note_exit);
     }
     command_move(&link->command, &probe->command, on_process_exit);
     link->is_relayed = true;

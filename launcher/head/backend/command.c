@@ -118,6 +118,11 @@ int command_start(struct command *command, const struct strings *words)
     return rc;
 }
 
+void command_note_exit(struct ev_loop *loop, ev_child *child, int events)
+{
+    ev_child_stop(loop, child);
+}
+
 void command_kill(const struct command *command)
 {
     if (!ev_is_active(&command->child))

@@ -20,6 +20,8 @@ struct command {
 
 /* Returns the socket, which the caller owns, or -errno. */
 int command_start(struct command *command, const struct strings *words);
+/* A child's callback for an owner that only needs its status kept. */
+void command_note_exit(struct ev_loop *loop, ev_child *child, int events);
 /* Kills the process and its group, unless it has been reaped. */
 void command_kill(const struct command *command);
 /* Adds a line to what it has written on stderr. */

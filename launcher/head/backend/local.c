@@ -56,17 +56,12 @@ static int fork_agent(struct backend *backend)
     return 0;
 }
 
-static void on_agent_exit(struct ev_loop *loop, ev_child *child, int events)
-{
-    ev_child_stop(loop, child);
-}
-
 static int take_forked_agent(struct backend *backend, pid_t *pid)
 {
     struct forked_agent *agent = backend->state;
     if (!agent || agent->channel < 0)
         return -1;
-    ev_child_init(&agent->child, on_agent_exit, agent->pid, 0);
+    ev_child_init(&agent->child, command_note_exit, agent->pid, 0);
     ev_child_start(EV_DEFAULT, &agent->child);
     /* The agent may have died before the loop began to handle SIGCHLD. */
     ev_feed_signal_event(EV_DEFAULT, SIGCHLD);

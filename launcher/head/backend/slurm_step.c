@@ -112,11 +112,6 @@ static void on_readable(struct ev_loop *loop, ev_io *io, int events)
     end_tasks(step);
 }
 
-static void on_exit_of_srun(struct ev_loop *loop, ev_child *child, int events)
-{
-    ev_child_stop(loop, child);
-}
-
 static void add_nodes(const struct slurm_step *step, struct strings *words)
 {
     struct buffer word = { 0 };
@@ -166,7 +161,7 @@ struct slurm_step *slurm_step_create(struct backend *backend, slurm_add_srun *ad
     *step = (struct slurm_step){ .backend = backend, .add_srun = add_srun };
     step->links = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
     step->tasks = alloc_zeroed((size_t)backend->job->hosts.count, sizeof(struct agent_link *));
-    ev_init(&step->command.child, on_exit_of_srun);
+    ev_init(&step->command.child, command_note_exit);
     ev_timer_init(&step->start, on_start, 0, 0);
     ev_timer_start(EV_DEFAULT, &step->start);
     return step;
