@@ -60,18 +60,36 @@ char *cpus_local_to(const char *pci_address)
     return list;
 }
 
+static int count_usable(pid_t process, bool counts_cores)
+{
+    struct cpus allowed, core;
+    bool is_known = sched_getaffinity(process, sizeof allowed.mask, allowed.mask) == 0;
+    int cpus = is_known ? cpus_count(&allowed) : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    if (is_known && counts_cores) {
+        char *path = alloc_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
+                                  sched_getcpu());
+        struct buffer file = { 0 };
+        if (buffer_read_file(&file, path, MAX_LIST_BYTES) == 0 &&
+            cpus_parse(strsep(&(char *){ buffer_bytes(&file) }, "\n"), &core))
+            cpus /= max_int(cpus_count_shared(&allowed, &core), 1);
+        buffer_free(&file);
+        free(path);
+    }
+    int quota = cgroup_cpu_quota(NULL);
+    return max_int(quota < cpus ? quota : cpus, 1);
+}
+
 int cpus_usable(void)
 {
-    return cpus_usable_by(0);
+    return count_usable(0, false);
+}
+
+int cpus_usable_cores(void)
+{
+    return count_usable(0, true);
 }
 
 int cpus_usable_by(pid_t process)
 {
-    struct cpus allowed;
-    int cpus = sched_getaffinity(process, sizeof allowed.mask, allowed.mask) == 0
-                   ? cpus_count(&allowed)
-                   : (int)sysconf(_SC_NPROCESSORS_ONLN);
-    int quota = cgroup_cpu_quota(NULL);
-    cpus = quota < cpus ? quota : cpus;
-    return cpus > 0 ? cpus : 1;
+    return count_usable(process, false);
 }

@@ -28,5 +28,8 @@ char *cpus_local_to(const char *pci_address);
 
 /* Returns how many CPUs are in the affinity mask, or the cgroup's CPU quota if that is less. */
 int cpus_usable(void);
+/* As cpus_usable, but it counts cores. It is quick, since it takes all to be like the present one.
+ */
+int cpus_usable_cores(void);
 /* As cpus_usable, but with another process's affinity mask. */
 int cpus_usable_by(pid_t process);

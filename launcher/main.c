@@ -1,5 +1,6 @@
 /* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
- * a worker, the head's watchdog or an agent's child that lists GPUs, as its first argument says. */
+ * a worker, the head's watchdog, a singleton's proxy or an agent's child that lists GPUs, as its
+ * first argument says. */
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -18,11 +19,13 @@
 #include "launcher/control/control.h"
 #include "launcher/head/backend/watchdog.h"
 #include "launcher/head/head.h"
+#include "launcher/head/singleton.h"
 #include "launcher/job/help.h"
 #include "launcher/job/options.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
+#include "pmi/singleton.h"
 
 static int run_job(struct job *job)
 {
@@ -109,12 +112,18 @@ int main(int argc, char **argv)
         gpu_list_answer();
     if (argc == 2 && strcmp(argv[1], WATCHDOG_OPTION) == 0)
         return watchdog_run();
+    if (argc == 2 && strcmp(argv[1], SINGLETON_PROXY_OPTION) == 0)
+        return singleton_run_proxy();
 
     struct job job;
     struct cause cause;
-    int status = options_parse(argv + (argc > 0), &job, &cause) == 0
-                     ? act(&job)
-                     : head_refuse(&job, cause.text);
+    bool is_for_singleton = argc == 2 && strcmp(argv[1], SINGLETON_OPTION) == 0;
+    pid_t parent = getppid();
+    rc = is_for_singleton ? singleton_describe_job(&job, &cause)
+                          : options_parse(argv + (argc > 0), &job, &cause);
+    int status = rc == 0 ? act(&job) : head_refuse(&job, cause.text);
+    if (is_for_singleton && rc == 0)
+        singleton_end_parent(parent, status);
     options_free(&job);
     return status;
 }

@@ -76,12 +76,14 @@ liblauncher_la_SOURCES = \
 	launcher/head/service/names.c launcher/head/service/names.h \
 	launcher/head/service/preload.c launcher/head/service/preload.h \
 	launcher/head/service/rpc_server.c launcher/head/service/rpc_server.h \
+	launcher/head/singleton.c launcher/head/singleton.h \
 	launcher/head/stdio/input.c launcher/head/stdio/input.h \
 	launcher/head/stdio/labels.c launcher/head/stdio/labels.h \
 	launcher/head/stdio/lines.c launcher/head/stdio/lines.h \
 	launcher/head/stdio/output.c launcher/head/stdio/output.h \
 	launcher/head/stdio/writer.c launcher/head/stdio/writer.h \
 	launcher/head/stopping.c launcher/head/stopping.h \
+	launcher/head/universe.c launcher/head/universe.h \
 	launcher/job/allocation.c launcher/job/allocation.h \
 	launcher/job/help.c launcher/job/help.h \
 	launcher/job/hostfile.c launcher/job/hostfile.h \
@@ -100,6 +102,7 @@ liblauncher_la_SOURCES = \
 	launcher/job/rankfile.c launcher/job/rankfile.h \
 	launcher/job/scheduler.c launcher/job/scheduler.h \
 	launcher/job/slurm_allocation.c launcher/job/slurm_allocation.h \
+	launcher/job/spawned_job.c launcher/job/spawned_job.h \
 	launcher/job/textfile.c launcher/job/textfile.h \
 	launcher/job/unsupported.c launcher/job/unsupported.h \
 	launcher/job/variables.c launcher/job/variables.h \

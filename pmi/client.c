@@ -5,12 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/cpus.h"
 #include "common/fatal.h"
 #include "common/text.h"
 #include "pmi/protocol.h"
+#include "pmi/singleton.h"
 
 static const struct pmi_protocol *protocol; /* NULL while there is no launcher to talk to */
 static struct pmi_job job;
@@ -26,6 +30,18 @@ static void abort_job(int code)
         pmi_client_report_error(last_report.kind, last_report.peer_rank, last_report.detail);
     if (protocol)
         protocol->abort(code);
+    if (singleton_connection())
+        pmi1_connection_abort(singleton_connection(), code);
+}
+
+const struct pmi_protocol *pmi_client_protocol(void)
+{
+    return protocol;
+}
+
+const struct pmi_job *pmi_client_job(void)
+{
+    return &job;
 }
 
 static bool has_pmi1_socket(void)
@@ -74,8 +90,12 @@ int pmi_client_open(const char *abi, struct pmi_job *out, struct cause *cause)
         chosen ? chosen->open(abi, &job, cause) : refuse_unsupported_launcher(under_muster, cause);
     if (rc < 0)
         return rc;
-    if (!chosen)
-        job = (struct pmi_job){ .size = 1, .host_of = alloc_zeroed(1, sizeof(int)) };
+    if (!chosen) {
+        job = (struct pmi_job){ .size = 1 };
+        if (TEMP_FAILURE_RETRY(getrandom(&job.id, sizeof job.id, 0)) < 0)
+            return cause_from_errno(cause, "cannot get random bytes");
+        job.host_of = alloc_zeroed(1, sizeof(int));
+    }
     protocol = chosen;
     fatal_set_notifier(abort_job);
     *out = job;
@@ -84,6 +104,7 @@ int pmi_client_open(const char *abi, struct pmi_job *out, struct cause *cause)
 
 int pmi_client_close(void)
 {
+    singleton_finish();
     int rc = protocol ? protocol->close() : 0;
     protocol = NULL;
     free(job.host_of);
@@ -104,7 +125,9 @@ bool pmi_client_report_at_abort(enum error_report error_report, int peer_rank, c
 
 int pmi_client_number(enum pmi_number which)
 {
-    return protocol ? protocol->number(which) : -ENOENT;
+    if (protocol)
+        return protocol->number(which);
+    return which == PMI_UNIVERSE_SIZE ? cpus_usable_cores() : -ENOENT;
 }
 
 /* Launchers limit the length of a value, so a long one goes in parts, under the keys NAME0, NAME1
@@ -168,9 +191,4 @@ int pmi_client_fence_begin(void)
 int pmi_client_fence_end(bool wait)
 {
     return protocol->fence_end(wait);
-}
-
-int pmi_client_fd(void)
-{
-    return protocol->fd();
 }

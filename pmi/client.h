@@ -14,15 +14,17 @@
 #include "common/message.h"
 #include "common/wait_table.h"
 #include "pmi/abort.h"
+#include "pmi/spawn_request.h"
 
 struct pmi_job {
     int rank, size;
     int *host_of; /* for each rank, a number that the ranks of one host share */
     struct wait_table_entry *wait_table; /* this rank's; NULL except under Muster's mpirun */
     /* A hash of the PMI-1 kvsname or the PMIx namespace, so it is the same at every rank. Two jobs
-     * have the same id only by a chance of one in 2^32. A singleton's is 0. */
+     * have the same id only by a chance of one in 2^32. A singleton's is random. */
     uint32_t id;
     bool is_under_muster; /* the launcher is Muster's mpirun */
+    char *parent_port;    /* at which the job that has spawned this one accepts; or NULL */
 };
 
 /* Muster's mpirun starts each job's name with this, which is how a rank recognises it. */
@@ -32,7 +34,9 @@ struct pmi_job {
  * Until then, common/fatal.h asks the launcher to end the job when it ends this process. `abi`
  * names the ABI that the library presents, for Muster's mpirun to report. */
 int pmi_client_open(const char *abi, struct pmi_job *out, struct cause *cause);
-/* Tells the launcher that this rank has finalized. Frees the job's host_of. */
+/* Tells the launcher that this rank has finalized. Frees the job's host_of and parent_port. If the
+ * process has started an mpirun of its own (singleton.h), this waits for all that it has spawned.
+ */
 int pmi_client_close(void);
 /* Asks the launcher to end the job, and to name `peer_rank` as the cause. Returns false if the
  * launcher is not Muster's or cannot be reached, and then the caller must abort instead. */
@@ -68,5 +72,18 @@ int pmi_client_get_flag(const char *name);
  * is told to wait, pmi_client_fence_end returns -EAGAIN until all ranks have begun the fence. */
 int pmi_client_fence_begin(void);
 int pmi_client_fence_end(bool wait);
-/* A descriptor that becomes readable when pmi_client_fence_end is worth calling again. */
+/* A descriptor that becomes readable when pmi_client_fence_end is worth calling again or, during a
+ * spawn, pmi_client_spawn_end. */
 int pmi_client_fd(void);
+
+/* A spawn takes two steps too, and a process has one under way at a time. The new job gets `port`
+ * as its parent_port. pmi_client_spawn_end returns -EAGAIN until all the new ranks have entered
+ * MPI_Init, and then gives each program's count of them. Another call to the launcher may take the
+ * answer off the descriptor, so a sleep on that must have a limit if other threads make any. */
+int pmi_client_spawn_begin(const struct pmi_program *programs, int count, const char *port,
+                           struct cause *cause);
+int pmi_client_spawn_end(int started[], struct cause *cause);
+/* These return -EEXIST for a name that is taken, and -ENOENT for one that is not published. */
+int pmi_client_publish(const char *name, const char *port, struct cause *cause);
+int pmi_client_look_up(const char *name, char *port, size_t capacity, struct cause *cause);
+int pmi_client_unpublish(const char *name, struct cause *cause);

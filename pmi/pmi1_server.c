@@ -160,17 +160,61 @@ static const struct {
     { "lookup_name", PMI1_REQUEST, forward_look_up, NULL },
 };
 
-/* Skips a spawn's blocks, and refuses it once, after the last of them. */
-static void refuse_spawn(struct pmi1_server *server, const char *line)
+/* Returns false if the value is malformed. A key may have a number at its end, which only repeats
+ * the order of the lines. Those that count other lines are not needed either. */
+static bool take_spawn_field(struct pmi1_server *server, const char *key, char *value)
 {
-    static const char total[] = "totspawns=";
-    if (text_starts_with(line, total))
-        text_to_int(line + strlen(total), 1, INT_MAX, &server->spawn_blocks);
-    server->in_spawn_block = strcmp(line, "endcmd") != 0;
-    if (server->in_spawn_block || ++server->spawn_blocks_seen < server->spawn_blocks)
-        return;
-    server->spawn_blocks_seen = 0;
-    buffer_printf(&server->output, "cmd=spawn_result rc=-1 msg=not_supported\n");
+    struct spawn_request *spawn = &server->spawn;
+    struct pmi_program *program = &spawn->programs[spawn->program_count - 1];
+    if (strcmp(key, "nprocs") == 0)
+        return text_to_int(value, INT_MIN, INT_MAX, &program->rank_count);
+    if (strcmp(key, "totspawns") == 0)
+        return text_to_int(value, 1, INT_MAX, &server->spawn_blocks);
+    if (strcmp(key, "library") == 0) {
+        spawn->client = SPAWN_BY_MUSTER;
+        return true;
+    }
+    if (spawn->client == SPAWN_BY_MUSTER) {
+        int length = text_from_hex(value, value, strlen(value));
+        if (length < 0)
+            return false;
+        value[length] = '\0';
+    }
+    if (strcmp(key, "directory") == 0 && !spawn->directory)
+        spawn->directory = alloc_format("%s", value);
+    else if (strcmp(key, "execname") == 0 || (text_starts_with(key, "arg") && key[3] != 'c'))
+        strings_add(&program->argv, value);
+    else if (text_starts_with(key, "info_key") || text_starts_with(key, "info_val"))
+        strings_add(&program->hints, value);
+    else if (text_starts_with(key, "preput_key") || text_starts_with(key, "preput_val"))
+        strings_add(&spawn->keys, value);
+    return true;
+}
+
+static enum pmi1_event take_spawn_line(struct pmi1_server *server, char *line)
+{
+    struct spawn_request *spawn = &server->spawn;
+    if ((server->spawn_bytes += strlen(line) + 1) > SPAWN_MAX_BYTES)
+        return PMI1_MALFORMED;
+    if (!server->in_spawn_block) {
+        server->in_spawn_block = true;
+        spawn_request_add_program(spawn);
+        return PMI1_ANSWERED;
+    }
+    if (strcmp(line, "endcmd") != 0) {
+        const char *key = strsep(&line, "=");
+        return line && take_spawn_field(server, key, line) ? PMI1_ANSWERED : PMI1_MALFORMED;
+    }
+    server->in_spawn_block = false;
+    if (spawn->program_count < server->spawn_blocks)
+        return PMI1_ANSWERED;
+    bool is_whole = spawn_request_is_whole(spawn);
+    spawn->rank = server->config.rank;
+    buffer_clear(&server->request);
+    spawn_request_encode(spawn, &server->request);
+    spawn_request_free(spawn);
+    server->spawn_bytes = server->spawn_blocks = 0;
+    return is_whole ? PMI1_SPAWN : PMI1_MALFORMED;
 }
 
 /* Muster's library learns from the job's name who its launcher is, and then introduces itself in
@@ -195,11 +239,12 @@ enum pmi1_event pmi1_server_step(struct pmi1_server *server)
         return PMI1_ANSWERED;
     char *text = server->awaits_key ? NULL : buffer_take_line(&server->input);
     if (!text)
-        return buffer_length(&server->input) > MAX_REQUEST ? PMI1_MALFORMED : PMI1_IDLE;
-    if (server->in_spawn_block || strcmp(text, "mcmd=spawn") == 0) {
-        refuse_spawn(server, text);
-        return PMI1_ANSWERED;
-    }
+        return buffer_length(&server->input) >
+                       (server->in_spawn_block ? SPAWN_MAX_LINE : MAX_REQUEST)
+                   ? PMI1_MALFORMED
+                   : PMI1_IDLE;
+    if (server->in_spawn_block || strcmp(text, "mcmd=spawn") == 0)
+        return take_spawn_line(server, text);
     struct command_context command = { .server = server, .output = &server->output };
     pmi1_line_parse(text, &command.request);
     note_library(server, &command.request);
@@ -251,6 +296,17 @@ void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_rea
     buffer_printf(&server->output, " rc=%d msg=%s\n", error != 0, error ? why : "success");
 }
 
+void pmi1_server_complete_spawn(struct pmi1_server *server, int error, struct wire_reader *answer)
+{
+    const char *text = answer->left ? wire_get_text(answer) : "the job is ending";
+    buffer_printf(&server->output, "cmd=spawn_result rc=%d value=", error ? -1 : 0);
+    if (error) /* Other libraries have a short buffer for this line. */
+        buffer_printf(&server->output, "%.*s", (int)min_size(strcspn(text, "\n"), 500), text);
+    for (int i = 0; !error && answer->left && !answer->failed; i++)
+        buffer_printf(&server->output, "%s%u", i ? "," : "", wire_get_u32(answer));
+    buffer_printf(&server->output, "\n");
+}
+
 struct pmi1_server *pmi1_server_create(struct pmi1_config config)
 {
     struct pmi1_server *server = alloc_zeroed(1, sizeof *server);
@@ -263,5 +319,6 @@ void pmi1_server_destroy(struct pmi1_server *server)
     buffer_free(&server->input);
     buffer_free(&server->output);
     buffer_free(&server->request);
+    spawn_request_free(&server->spawn);
     free(server);
 }

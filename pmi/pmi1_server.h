@@ -6,12 +6,15 @@
  *
  * Muster's library may add two fields. A put with `scope=host` is for this host's ranks alone. A
  * get with `wait=no` fails with `msg=pending` while its key is being fetched. The line
- * `cmd=muster_fetched` then says when it is worth repeating. */
+ * `cmd=muster_fetched` then says when it is worth repeating. Its spawns have the line
+ * `library=muster`, after which texts are in hexadecimal, and other requests may pass a spawn that
+ * is unanswered. */
 #pragma once
 
 #include "pmi/abort.h"
 #include "pmi/pmi1_line.h"
 #include "pmi/request.h"
+#include "pmi/spawn_request.h"
 #include "pmi/store.h"
 
 /* What the server tells its rank. The store and the name must outlive the server. */
@@ -42,14 +45,16 @@ struct pmi1_server {
     enum error_report error_report;
     int peer_rank;      /* the rank that is blamed; the caller must check its range */
     const char *detail; /* it points into `input` */
-    /* Set by PMI1_REQUEST */
+    /* Set by PMI1_REQUEST, and the second by PMI1_SPAWN too */
     enum request_kind request_kind;
     struct buffer request; /* the request's body */
 
     bool awaits_library; /* A program has initialized, and has not yet shown its library. */
     /* A spawn is the only request of several lines. It has a block of lines for each program. */
     bool in_spawn_block;
-    int spawn_blocks, spawn_blocks_seen;
+    int spawn_blocks;
+    size_t spawn_bytes;
+    struct spawn_request spawn;
 };
 
 enum pmi1_event {
@@ -58,6 +63,7 @@ enum pmi1_event {
     PMI1_INIT,
     PMI1_FENCE,   /* call pmi1_server_release once all ranks have entered the fence */
     PMI1_REQUEST, /* send the request to the head, and give its answer to pmi1_server_complete */
+    PMI1_SPAWN,   /* the same with REQUEST_SPAWN, and pmi1_server_complete_spawn */
     PMI1_FINALIZE,
     PMI1_ABORT,
     PMI1_ERROR_REPORT,
@@ -75,3 +81,4 @@ void pmi1_server_note_fetched(struct pmi1_server *server);
 void pmi1_server_release(struct pmi1_server *server);
 /* Appends the answer to the last PMI1_REQUEST. `error` and `answer` are the head's. */
 void pmi1_server_complete(struct pmi1_server *server, int error, struct wire_reader *answer);
+void pmi1_server_complete_spawn(struct pmi1_server *server, int error, struct wire_reader *answer);

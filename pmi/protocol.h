@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pmi/client.h"
+#include "pmi/pmi1_connection.h"
 
 /* The longest value that fits, in hexadecimal, in the 1024 characters that launchers allow. */
 enum { PMI_PROTOCOL_MAX_VALUE = 500 };
@@ -29,3 +30,8 @@ struct pmi_protocol {
 };
 
 extern const struct pmi_protocol pmi_protocol_pmi1, pmi_protocol_pmix;
+
+/* For dynamic_client.c. The protocol is NULL while there is no launcher. */
+const struct pmi_protocol *pmi_client_protocol(void);
+const struct pmi_job *pmi_client_job(void);
+struct pmi1_connection *pmi1_client_connection(void);

@@ -29,6 +29,10 @@ enum request_kind {
      * Answer: whether all the job's keys follow; and a journal (store.h), which has that key if the
      * job does. */
     REQUEST_KEY,
+    /* Body: a struct spawn_request (spawn_request.h).
+     * Answer, once all the new ranks have entered MPI_Init: the new job's name, and each program's
+     * count of ranks. ECHILD if the job cannot start, and the body is then the cause. */
+    REQUEST_SPAWN,
     REQUEST_KINDS
 };
 

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/cpus.h"
 #include "common/message.h"
 #include "common/procfs.h"
 #include "common/settings.h"
@@ -267,6 +268,7 @@ static void send_hello(struct agent *agent)
     wire_put_text(hello, setting_text(SETTING_LIBRARY));
     /* The head never sends libraries to its own host, and a copy has no installation. */
     wire_put_u32(hello, is_fork || job_folder_is_adopted() ? 0 : installation_library_sets());
+    wire_put_u32(hello, (uint32_t)cpus_usable_cores());
     host_network_describe(!is_fork, hello);
     if (!is_fork)
         agent->signals.listener = attach_listener_create(head, hello);

@@ -12,7 +12,7 @@
  * os/host_info.c or pmi/request.h. Raise it too when the frames between ranks change, so that a job
  * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
  */
-enum { CONTROL_VERSION = 10 };
+enum { CONTROL_VERSION = 11 };
 
 /* Stands in for the host timeout while there is none, if the head has yet to be heard or the stream
  * has broken. */
@@ -52,6 +52,7 @@ enum control_type {
      *   u32 CONTROL_VERSION, text package version
      *   text the setting `library` in the agent's own environment, or ""
      *   u32 the enum library_set that is installed with the agent (os/installation.h)
+     *   u32 how many cores it may use
      *   a struct host_network (os/host_network.h)
      *   bytes its contact (agent/attach.h), if it has one: text a token in hexadecimal, text the
      * name of its socket, text the mark of its cgroup (agent/oom.h) */
@@ -76,6 +77,8 @@ enum control_type {
     /* A rank there has called MPI_Init.
      *   u32 how many times it has done so, flag whether through PMIx */
     CONTROL_MPI_STARTED,
+    /* All the ranks there have done so. It is sent only in a spawned job. No fields. */
+    CONTROL_ALL_STARTED,
     /* A rank there has started an MPI library, and the last such frame does not cover it.
      *   a struct library_use (library_use.h) */
     CONTROL_LIBRARY,

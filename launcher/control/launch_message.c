@@ -64,6 +64,9 @@ void launch_message_encode(const struct launch_message *launch, struct buffer *o
     wire_put_u32(out, launch->sets_torch_ranks);
     wire_put_u32(out, launch->swaps_library);
     wire_put_u32(out, launch->reports_library);
+    put_optional(out, launch->parent_job);
+    wire_put_u32(out, (uint32_t)launch->parent_rank);
+    wire_put_strings(out, &launch->keys);
     wire_put_u32(out, (uint32_t)launch->rank_count);
     for (int i = 0; i < launch->rank_count; i++) {
         wire_put_u32(out, (uint32_t)launch->ranks[i].rank);
@@ -93,6 +96,10 @@ void launch_message_decode(struct wire_reader *in, struct launch_message *out)
     out->sets_torch_ranks = wire_get_u32(in);
     out->swaps_library = wire_get_u32(in);
     out->reports_library = wire_get_u32(in);
+    out->parent_job = wire_get_copy(in);
+    out->parent_rank = wire_get_below(in, MAX_RANKS);
+    wire_get_strings(in, &out->keys);
+    in->failed |= out->keys.count % 2;
     out->rank_count = wire_get_count(in, out->job_size + 1);
     out->ranks = alloc_zeroed((size_t)out->rank_count, sizeof *out->ranks);
     for (int i = 0; i < out->rank_count; i++) {
@@ -127,6 +134,8 @@ void launch_message_free(struct launch_message *launch)
     free(launch->host_name);
     free(launch->mapping);
     free(launch->directory);
+    free(launch->parent_job);
+    strings_free(&launch->keys);
     strings_free(&launch->forced);
     strings_free(&launch->defaults);
     for (int i = 0; i < launch->rank_count; i++) {

@@ -26,6 +26,9 @@ struct launch_message {
     bool merges_stderr, sets_torch_ranks;
     bool swaps_library;   /* --library muster */
     bool reports_library; /* --report-transports */
+    char *parent_job;     /* the name of the job that has spawned this one; or "" */
+    int parent_rank;
+    struct strings keys; /* PMI-1 keys and values, in turn, that the parent has given */
     /* Among the hosts that have ranks, in the order of their first ranks. */
     int host_number, host_count;
     int rank_count;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,11 +26,13 @@
 #include "launcher/os/status.h"
 #include "launcher/plan/display.h"
 #include "launcher/plan/gpus.h"
+#include "pmi/client.h"
 
 /* Each group of fields is zero until the attempt gets that far. */
 struct attempt {
     /* From its creation */
     struct job *job;
+    struct attempt_shared *shared;
     struct host_search search; /* used only by a restart */
     struct job_result result;
     struct backend *local, *remote;
@@ -37,9 +40,7 @@ struct attempt {
     bool needs_start;
 
     /* From its start */
-    struct writer *writer;
     struct stopping *stopping;
-    ev_timer time_limit;
     int64_t suspended_at;
 
     /* Once the hosts are known. The arrays have an entry for each. */
@@ -60,7 +61,8 @@ struct attempt {
     struct rpc_server *rpc_server;
     struct hang_report *hang_report;
     struct library_report *library_report;
-    bool *has_aborted; /* by rank */
+    bool *has_aborted;  /* by rank */
+    int awaited_starts; /* hosts that have ranks, and have yet to send CONTROL_ALL_STARTED */
 };
 
 static bool has_failed(const struct attempt *attempt)
@@ -150,6 +152,20 @@ static bool place_ranks(struct attempt *attempt)
     return false;
 }
 
+/* A host that states no slots has one for each core, or one if it has not been contacted. */
+static void count_slots(struct attempt *attempt)
+{
+    struct job *job = attempt->job;
+    const struct placement *placement = &attempt->result.placement;
+    long total = 0;
+    for (int h = 0; h < job->hosts.count; h++) {
+        int slots = placement->slots_on[h];
+        slots = slots == UNSTATED ? max_int(attempt->links[h].cores, 1) : slots;
+        total += job->hosts.items[h]->counted_slots = placement_skips(job, h) ? 0 : slots;
+    }
+    job->slot_count = max_int(total < INT_MAX ? (int)total : INT_MAX, placement->size);
+}
+
 static void ask_for_gpus(struct attempt *attempt)
 {
     const struct job *job = attempt->job;
@@ -171,14 +187,16 @@ static void launch(struct attempt *attempt)
     struct cause cause;
     ASSERT(!attempt->launched);
     bool swaps = attempt->swaps_library;
-    if (!job->dry_run &&
-        output_create(job, placement, links, attempt->writer, &attempt->output, &cause) < 0) {
+    if (!job->dry_run && output_create(job, placement, links, &attempt->shared->files,
+                                       &attempt->output, &cause) < 0) {
         outcome_fail(&result->outcome, "output", STATUS_FAILED, "%s", cause.text);
         return;
     }
-    for (int h = 0; h < job->hosts.count; h++)
+    for (int h = 0; h < job->hosts.count; h++) {
+        attempt->awaited_starts += placement->ranks_on[h] > 0;
         if (!placement->ranks_on[h] || job->dry_run)
             agent_link_release(&links[h]);
+    }
     if (job->dry_run)
         return;
     attempt->launched = result->has_launched = true;
@@ -190,7 +208,7 @@ static void launch(struct attempt *attempt)
     launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
     if (attempt->remote->ops->watch_hosts)
         attempt->remote->ops->watch_hosts(attempt->remote);
-    attempt->rpc_server = rpc_server_create(job, placement, links);
+    attempt->rpc_server = rpc_server_create(&attempt->shared->rpcs, job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
     attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
     attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
@@ -232,6 +250,7 @@ static void count_answer(struct attempt *attempt)
         return;
     if (!attempt->result.placement.size && !place_ranks(attempt))
         return;
+    count_slots(attempt);
     if (attempt->file_sender)
         launch(attempt);
     else if (needs_gpus(attempt->job) && !attempt->owes_gpus)
@@ -402,6 +421,10 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_MPI_STARTED:
         on_mpi_started(attempt, body);
+        break;
+    case CONTROL_ALL_STARTED:
+        attempt->awaited_starts -= !link->has_started_mpi;
+        link->has_started_mpi = true;
         break;
     case CONTROL_LIBRARY:
         on_library(attempt, host, body);
@@ -622,12 +645,16 @@ static void take_hosts(struct attempt *attempt)
         start_links(attempt);
 }
 
-struct attempt *attempt_create(struct job *job, struct restart *restart)
+struct attempt *attempt_create(struct job *job, struct restart *restart,
+                               struct attempt_shared *shared)
 {
     struct attempt *attempt = alloc_zeroed(1, sizeof *attempt);
     attempt->job = job;
+    attempt->shared = shared;
+    snprintf(job->name, sizeof job->name, PMI_OWN_JOB_PREFIX "%d-%lld", getpid(),
+             (long long)now_ns());
     attempt->search = (struct host_search){ job, restart, on_backend_event, .owner = attempt };
-    attempt->needs_start = job->restart_count || prepare(attempt);
+    attempt->needs_start = (restart && job->restart_count) || prepare(attempt);
     return attempt;
 }
 
@@ -636,49 +663,60 @@ bool attempt_needs_start(const struct attempt *attempt)
     return attempt->needs_start;
 }
 
-static void on_time_limit(struct ev_loop *loop, ev_timer *timer, int events)
-{
-    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, time_limit);
-    /* A job whose ranks have ended is not late, even if its output is still being read. */
-    if ((attempt->links && attempt->open_links == 0) || has_failed(attempt))
-        return;
-    show_states(attempt);
-    outcome_fail(&attempt->result.outcome, "timeout", STATUS_TIMEOUT,
-                 "the job was ended at its time limit of %d s", attempt->job->timeout);
-}
-
-void attempt_start(struct attempt *attempt, struct writer *writer)
+void attempt_start(struct attempt *attempt)
 {
     ASSERT(attempt->needs_start);
     attempt->needs_start = false;
-    attempt->writer = writer;
     attempt->stopping = stopping_create(&attempt->result.outcome);
-    ev_now_update(EV_DEFAULT); /* The loop may have been idle since an earlier attempt. */
-    struct job *job = attempt->job;
-    ev_timer_init(&attempt->time_limit, on_time_limit, job->timeout - job->seconds_spent, 0);
-    if (job->timeout)
-        ev_timer_start(EV_DEFAULT, &attempt->time_limit);
-    if (job->restart_count)
+    if (attempt->search.restart && attempt->job->restart_count)
         host_search_start(&attempt->search);
-    else if (job->finds_hosts)
+    else if (attempt->job->finds_hosts)
         attempt->remote->ops->find_hosts(attempt->remote);
     else
         start_links(attempt);
 }
 
-bool attempt_advance(struct attempt *attempt)
+bool attempt_is_running(const struct attempt *attempt)
 {
-    if (has_failed(attempt))
+    return attempt->links ? attempt->open_links > 0 : !has_failed(attempt);
+}
+
+bool attempt_advance(struct attempt *attempt, bool must_stop)
+{
+    if (must_stop || has_failed(attempt)) {
+        if (!attempt->launched && !has_failed(attempt))
+            outcome_fail(&attempt->result.outcome, "start", STATUS_FAILED, "the job is ending");
         stopping_begin(attempt->stopping);
-    bool is_finding_hosts = !attempt->links && !has_failed(attempt);
-    if (is_finding_hosts || attempt->open_links > 0 ||
-        (attempt->remote && attempt->remote->is_investigating))
+    }
+    if (attempt_is_running(attempt) || (attempt->remote && attempt->remote->is_investigating))
         return false;
     if (attempt->launched) {
         hang_report_finish(attempt->hang_report);
-        output_finish(attempt->output, attempt->result.outcome.failure.report);
+        output_finish(attempt->output);
     }
     return true;
+}
+
+bool attempt_has_started_mpi(const struct attempt *attempt)
+{
+    return attempt->launched && attempt->awaited_starts == 0;
+}
+
+struct output *attempt_output(const struct attempt *attempt)
+{
+    return attempt->output;
+}
+
+void attempt_count_busy(const struct attempt *attempt, struct hosts *hosts)
+{
+    const struct placement *placement = &attempt->result.placement;
+    for (int h = 0; placement->size && h < attempt->job->hosts.count; h++) {
+        struct host *host = placement->ranks_on[h] && !attempt->links[h].is_done
+                                ? hosts_find_same(hosts, attempt->job->hosts.items[h])
+                                : NULL;
+        if (host)
+            host->busy += placement->ranks_on[h];
+    }
 }
 
 bool attempt_has_given_up(const struct attempt *attempt)
@@ -734,11 +772,6 @@ void attempt_close(struct attempt *attempt)
 {
     ASSERT(attempt->open_links == 0);
     outcome_settle(&attempt->result.outcome);
-    if (attempt->stopping) {
-        ev_timer_stop(EV_DEFAULT, &attempt->time_limit);
-        attempt->job->seconds_spent =
-            attempt->job->timeout - ev_timer_remaining(EV_DEFAULT, &attempt->time_limit);
-    }
     host_search_stop(&attempt->search);
     if (attempt->launched)
         withheld_remark(attempt->job, &attempt->result.placement, &attempt->result.outcome);
@@ -778,5 +811,6 @@ void attempt_destroy(struct attempt *attempt)
     outcome_free(&attempt->result.outcome);
     placement_free(&attempt->result.placement);
     free(attempt->result.exits);
+    buffer_free(&attempt->result.spawned);
     free(attempt);
 }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "launcher/head/attempt.h"
+#include "launcher/head/universe.h"
 #include "launcher/os/status.h"
 
 static const int handled[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP };
@@ -15,8 +15,8 @@ static const int handled[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR
 enum { SLURM_HEAD_START_US = 500000 };
 
 struct head {
-    struct attempt *attempt; /* the one that is running; or NULL */
-    struct writer *writer;   /* NULL until the event loop exists */
+    struct universe *universe; /* that of the attempt that is running; or NULL */
+    struct writer *writer;     /* NULL until the event loop exists */
     bool has_lost_output;
     ev_signal signals[COUNT_OF(handled)];
     ev_prepare before_waiting;
@@ -25,11 +25,11 @@ struct head {
 /* Stops the whole job, as Ctrl-Z would stop one process, and returns when it is continued. */
 static void suspend(struct head *head, ev_signal *watcher)
 {
-    attempt_suspend(head->attempt);
+    universe_suspend(head->universe);
     ev_signal_stop(EV_DEFAULT, watcher);
     (void)raise(SIGTSTP); /* It is ignored if there is no shell that could continue the process. */
     ev_signal_start(EV_DEFAULT, watcher);
-    attempt_resume(head->attempt);
+    universe_resume(head->universe);
 }
 
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
@@ -43,7 +43,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     if (signal == SIGTSTP)
         suspend(head, watcher);
     else
-        attempt_take_signal(head->attempt, signal);
+        universe_take_signal(head->universe, signal);
 }
 
 static bool is_ignored(int signal)
@@ -68,15 +68,15 @@ static void handle_signals(struct head *head)
 static void on_written(void *owner, int error)
 {
     struct head *head = owner;
-    attempt_note_written(head->attempt, error);
+    universe_note_written(head->universe, error);
 }
 
 static void before_waiting(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     struct head *head = CONTAINER_OF(watcher, struct head, before_waiting);
     /* Only someone who has asked mpirun to stop would rather lose output than wait for it. */
-    if (attempt_advance(head->attempt) &&
-        (writer_is_idle(head->writer) || attempt_has_given_up(head->attempt)))
+    if (universe_advance(head->universe) &&
+        (writer_is_idle(head->writer) || universe_has_given_up(head->universe)))
         ev_break(loop, EVBREAK_ALL);
 }
 
@@ -123,15 +123,14 @@ static struct job_result *run_attempt(struct head *head, struct job *job, struct
                                       struct buffer *attempts)
 {
     int64_t started_at = now_ns();
-    struct attempt *attempt = head->attempt = attempt_create(job, restart);
-    if (attempt_needs_start(attempt)) {
+    struct universe *universe = head->universe = universe_create(job, restart);
+    if (universe_needs_start(universe)) {
         if (!head->writer)
             create_loop(head);
-        attempt_start(attempt, head->writer);
+        universe_start(universe, head->writer);
         ev_run(EV_DEFAULT, 0);
     }
-    attempt_close(attempt);
-    struct job_result *result = attempt_result(attempt);
+    struct job_result *result = universe_close(universe);
     if ((head->has_lost_output = head->writer && !writer_is_idle(head->writer)))
         outcome_fail(&result->outcome, "interrupt", STATUS_SIGNAL_BASE + result->outcome.interrupt,
                      NULL);
@@ -156,7 +155,7 @@ int head_run(struct head *head, struct job *job)
     struct job_result *result;
     while (result = run_attempt(head, job, &restart, &attempts),
            restart_prepare(&restart, job, result)) {
-        attempt_destroy(head->attempt);
+        universe_destroy(head->universe);
         if (stdin_offset >= 0) /* A file is read again, and anything else from where it is. */
             (void)lseek(STDIN_FILENO, stdin_offset, SEEK_SET); /* It has been there before. */
     }
@@ -168,8 +167,8 @@ int head_run(struct head *head, struct job *job)
     if (!head->has_lost_output) /* Otherwise stderr may be what is blocked. */
         outcome_print(&result->outcome);
     int status = result->outcome.failure.status;
-    attempt_destroy(head->attempt);
-    head->attempt = NULL;
+    universe_destroy(head->universe);
+    head->universe = NULL;
     if (job->finds_hosts)
         hosts_free(&job->hosts); /* so that another run finds them afresh */
     buffer_free(&attempts);

@@ -26,6 +26,8 @@ struct host {
     bool slots_stated; /* the user gave a number, so going beyond it deserves a warning */
     int max_slots;     /* or UNSTATED */
     int job_cpus;      /* how many CPUs Slurm has given the job there; or 0 */
+    int counted_slots; /* from the launch: its slots, or a guess if the placement needed none */
+    int busy;          /* for a spawned job: how many ranks the other jobs have there */
     int index;         /* in the job's list; or, until it is merged into that, in its own */
     bool is_left_out;  /* of the present attempt, by a restart */
     bool is_unready;   /* by its backend's list, so a restart takes it only as a last resort */

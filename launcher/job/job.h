@@ -81,7 +81,7 @@ struct job {
     int max_restarts;
     int min_ranks;       /* the fewest with which a restart may go on, or 0 if it needs all */
     bool wants_recovery; /* --enable-recovery */
-    int universe_size;   /* 0 for the job's size, or -1 for infinite */
+    int universe_size;   /* 0 for slot_count, or -1 for infinite */
     char *prefix;        /* where Muster is on other hosts; or NULL */
     char *summary;       /* a path; or NULL */
     struct kubernetes kubernetes;
@@ -101,6 +101,17 @@ struct job {
     /* srun reaches the hosts. Each then has its node's exact name, and none is local, but
      * `hosts.local` is still the one that mpirun is on. */
     bool uses_srun;
+
+    char name[48];         /* of the present attempt: its PMI-1 store and PMIx namespace */
+    int slot_count;        /* of all its hosts, from the launch; and no less than its ranks */
+    bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
+
+    /* For a spawned job (spawned_job.h). Each is zero in the first. */
+    int number; /* in the order of their spawning */
+    char *parent_name;
+    int parent_rank;
+    char *directory;     /* in place of mpirun's working directory; or NULL */
+    struct strings keys; /* as struct spawn_request has them */
 
     /* What the attempts before the present one have left. Each is 0 in the first. */
     int restart_count;

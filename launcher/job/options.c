@@ -323,9 +323,11 @@ static int parse(struct option_parser *p, char **words)
     rc = take_defaults(p);
     /* A pod has its own variables, and mpirun's may be those of a laptop, so they are not
      * forwarded. */
-    for (int i = 0; i < p->job->section_count; i++)
+    for (int i = 0; i < p->job->section_count; i++) {
         p->job->sections[i].program.skips_defaults |=
             p->job->skips_defaults || p->job->kubernetes.is_used;
+        p->job->sections[i].preloads_binary |= rc == 0 && setting_is_on(SETTING_PRELOAD_BINARY);
+    }
     if (rc < 0 || (rc = allocation_resolve(p->job, p->cause)) < 0 ||
         (rc = unsupported_check(p->job, p->cause)) < 0)
         return rc;

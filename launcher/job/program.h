@@ -5,6 +5,9 @@
 
 #define VISIBLE_GPUS_VARIABLE "CUDA_VISIBLE_DEVICES"
 
+/* Starts a message about a spawned job. Users know the first job as number 1, as in Open MPI. */
+#define SPAWNED_JOB_LABEL "spawned job %d: "
+
 enum { MAX_RANKS = 1000000, MAX_GPUS = 256, STDIN_TO_ALL = -1, STDIN_TO_NONE = -2 };
 
 /* What the user says about one of the job's programs. */

@@ -128,7 +128,7 @@ static int clamped(long ranks)
 static int room_on(const struct planner *planner, const struct host *listed)
 {
     int host = listed->index, slots = planner->plan.slots_on[host];
-    long room = (slots == UNSTATED ? MAX_RANKS : slots) - planner->plan.ranks_on[host];
+    long room = (slots == UNSTATED ? MAX_RANKS : slots) - load_on(planner, host);
     if (!is_usable(planner, listed) || room <= 0)
         return 0;
     long stated = stated_ranks_on(planner, host);
@@ -203,8 +203,10 @@ static int oversubscribe(struct planner *planner, struct distribution *dist, int
         }
         long most =
             is_stated ? stated_ranks_on(planner, host) : planner->job->hosts.items[host]->max_slots;
-        dist->limits[i] =
-            most == UNSTATED ? MAX_RANKS : clamped(most - planner->plan.ranks_on[host]);
+        dist->limits[i] = most == UNSTATED
+                              ? MAX_RANKS
+                              : clamped(most - (is_stated ? planner->plan.ranks_on[host]
+                                                          : load_on(planner, host)));
     }
     if ((left = map_by_node(dist, left)) == 0)
         return 0;
@@ -242,6 +244,8 @@ int mapper_map_section(struct planner *planner, int section)
     /* One of several programs, with no count and no hosts of its own, gets one rank. */
     if (!wanted && job->section_count > 1 && !own->hosts.count && !planner->policy.wraps)
         wanted = 1;
+    if (job->is_for_singleton)
+        return append(planner, job->hosts.local->index, section);
     if (job->rankfile_size)
         return follow_rankfile(planner, section, wanted);
     if (planner->policy.wraps || planner->policy.hosts_by == HOSTS_BY_LINE)

@@ -29,6 +29,8 @@ static bool counts_depend_on_hosts(const struct job *job)
 bool placement_needs_host_info(const struct job *job)
 {
     const struct policy *policy = &job->policy;
+    if (job->is_for_singleton)
+        return false;
     for (int rank = 0; rank < job->rankfile_size; rank++)
         if (job->rankfile[rank].cpus)
             return true;
@@ -90,7 +92,9 @@ static int check_slots(struct planner *planner)
     const struct policy *policy = &planner->policy;
     for (int h = 0; h < planner->job->hosts.count; h++) {
         const struct host *host = planner->job->hosts.items[h];
-        int ranks = planner->plan.ranks_on[h], slots = planner->plan.slots_on[h];
+        int ranks = load_on(planner, h), slots = planner->plan.slots_on[h];
+        if (!planner->plan.ranks_on[h])
+            continue;
         if (host->max_slots != UNSTATED && ranks > host->max_slots)
             return cause_set(planner->cause, -EINVAL,
                              "%d ranks would run on %s, whose max_slots is %d", ranks, host->name,
@@ -238,7 +242,7 @@ int placement_plan(const struct job *job, const struct host_info *host_infos, st
     size_t hosts = (size_t)job->hosts.count;
     struct planner planner = {
         .job = job,
-        .policy = job->policy,
+        .policy = job->is_for_singleton ? POLICY_DEFAULT : job->policy,
         .topologies = host_infos ? alloc_zeroed(hosts, sizeof(struct topology)) : NULL,
         .host_infos = host_infos,
         .plan = { .ranks_on = alloc_zeroed(hosts, sizeof(int)),

@@ -35,3 +35,9 @@ void binding_resolve_defaults(struct policy *policy, int size);
 /* Gives every rank its home CPU, and the CPUs that it is bound to. It runs before ranking, so a
  * rank's `local_rank` is still its place in the order of mapping. */
 int binding_assign(struct planner *planner);
+
+/* How many ranks a host has so far, with those of the other jobs. */
+static inline int load_on(const struct planner *planner, int host)
+{
+    return planner->plan.ranks_on[host] + planner->job->hosts.items[host]->busy;
+}

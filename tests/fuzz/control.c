@@ -10,6 +10,7 @@
 #include "launcher/control/library_use.h"
 #include "launcher/head/report/outcome.h"
 #include "launcher/head/service/rpc_server.h"
+#include "launcher/job/spawned_job.h"
 #include "launcher/plan/gpus.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -159,6 +160,28 @@ static void take_step(struct wire_reader part, const int *agent_fds)
     ev_run(EV_DEFAULT, EVRUN_NOWAIT);
 }
 
+/* mpirun's host counts as none of the job's, so that no file is read. */
+static void on_spawn(struct rpc_universe *universe, const struct job *job, int host,
+                     struct rpc *caller, uint32_t call_id, struct wire_reader *body)
+{
+    struct spawn_request request;
+    spawn_request_decode(body, &request);
+    if (!body->failed) {
+        struct section parent = { .program.argv = { (char *[]){ "a", NULL }, 1 } };
+        struct job child;
+        spawned_job_begin(&child, job);
+        child.policy.skips_local = true;
+        int rc = spawned_job_finish(&child, &request,
+                                    (struct spawner){ job, &parent, job->hosts.items[host] },
+                                    &(struct cause){ "" });
+        for (int i = 0; rc == 0 && i < child.section_count; i++)
+            assert(child.sections[i].rank_count > 0 &&
+                   child.sections[i].rank_count <= request.programs[i].rank_count);
+        spawned_job_free(&child);
+    }
+    spawn_request_free(&request);
+}
+
 static int connect_agent(int host)
 {
     int ends[2];
@@ -188,7 +211,8 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     int agent_fds[HOSTS];
     for (int host = 0; host < HOSTS; host++)
         agent_fds[host] = connect_agent(host);
-    server = rpc_server_create(&job, &placement, links);
+    struct rpc_universe universe = { .on_spawn = on_spawn };
+    server = rpc_server_create(&universe, &job, &placement, links);
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);)
         take_step(part, agent_fds);
     for (int host = 0; host < HOSTS; host++)

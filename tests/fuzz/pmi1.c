@@ -38,7 +38,15 @@ static void serve(struct client *client, struct wire_reader bytes)
     for (enum pmi1_event event; !client->is_dropped && (event = pmi1_server_step(server));) {
         client->is_dropped = event == PMI1_MALFORMED;
         client->in_request |= event == PMI1_REQUEST;
-        if (event == PMI1_FENCE) {
+        if (event == PMI1_SPAWN) {
+            struct wire_reader body = wire_reader_of(&server->request);
+            struct spawn_request request;
+            spawn_request_decode(&body, &request);
+            assert(!body.failed); /* or a rank could make the head drop its agent */
+            spawn_request_free(&request);
+            pmi1_server_complete_spawn(server, ECHILD,
+                                       &(struct wire_reader){ bytes.next, bytes.left, false });
+        } else if (event == PMI1_FENCE) {
             struct buffer journal = { 0 };
             store_take_journal(server->config.store, &journal);
             int rc = store_merge(server->config.store, wire_reader_of(&journal));

@@ -160,7 +160,11 @@ def pmi1():
         step("HEAD_ANSWERS", b"\0", "s", 0, "sp"),
         says("cmd=unpublish_name service=s"),
     ]
-    yield [says("mcmd=spawn", "totspawns=2", "endcmd", "mcmd=spawn", "endcmd")]
+    yield [
+        says("mcmd=spawn", "totspawns=2", "nprocs=1", "execname=a", "argcnt=1", "arg1=b c"),
+        says("preput_key_0=k", "preput_val_0=v", "info_key_0=wdir", "info_val_0=/", "endcmd"),
+        says("mcmd=spawn", "library=muster", "directory=2f", "execname=61", "endcmd"),
+    ]
     yield [says("cmd=put key=k value=" + "v" * 4097), step("RANK_WRITES", b"x" * 2000)]
     yield [step("FENCE_ENDS", "k", "two\nlines"), says("cmd=get key=k")]
     yield [
@@ -195,6 +199,9 @@ def control():
     job = wire(
         "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0
     )
+    job += wire("parent", 0, 2, "key", "value")
+    for hint in (("soft", "9:1:-2,4"), ("host", "b:2,localhost"), ("map_by", "ppr:1:node")):
+        yield [call(1, "SPAWN", 1, 1, "/", 0, 4, 1, "a", 2, *hint, 1, "A=b")]
     program = wire(1, "x", 1, "C=d", "/", "", 0, 1, "wrapper")
     yield [frame(0, "LAUNCH", job, 2, 0, 0, "0-1", "2,3", program, 1, 0, "", "")]
     yield [frame(0, "LAUNCH", job, 2, 1, 0, "", "", program, 0, 0, "", "")]  # ranks out of order

@@ -82,8 +82,11 @@ static void each_request_has_its_answer(void **state)
     exchange(store, "cmd=abort exitcode=7 message=abort\n", PMI1_ABORT, "");
     exchange(store, "cmd=finalize\n", PMI1_FINALIZE, "cmd=finalize_ack\n");
     exchange(store, "cmd=lookup_name service=a\n", PMI1_REQUEST, "");
-    exchange(store, "mcmd=spawn\ntotspawns=2\nendcmd\nmcmd=spawn\ntotspawns=2\nendcmd\n",
-             PMI1_ANSWERED, "cmd=spawn_result rc=-1 msg=not_supported\n");
+    exchange(store, "mcmd=spawn\ntotspawns=2\nexecname=a\nendcmd\n", PMI1_ANSWERED, "");
+    exchange(store, "mcmd=spawn\ntotspawns=2\nexecname=a\nendcmd\nmcmd=spawn\nexecname=b\nendcmd\n",
+             PMI1_SPAWN, "");
+    exchange(store, "mcmd=spawn\nnprocs=1\nendcmd\n", PMI1_MALFORMED, "");
+    exchange(store, "mcmd=spawn\nlibrary=muster\nexecname=nothex\n", PMI1_MALFORMED, "");
     exchange(store, "cmd=final", PMI1_IDLE, "");
     exchange(store, "GET / HTTP/1.1\n", PMI1_MALFORMED, "");
 

@@ -24,7 +24,7 @@ struct client {
     struct pmi1_service *service;
     struct pmi1_server *server; /* NULL until it is first opened */
     ev_io io;                   /* active while the socket is open */
-    bool in_fence, in_request;
+    bool in_fence, in_request, in_spawn;
     bool is_unfinished; /* a program has initialized through it, and not finalized */
     bool is_refused;    /* its library must not start, so it gets no more answers */
 };
@@ -114,6 +114,14 @@ static void on_answer(void *context, int error, struct wire_reader *answer)
     flush(client);
 }
 
+static void on_spawned(void *context, int error, struct wire_reader *answer)
+{
+    struct client *client = context;
+    client->in_spawn = false;
+    pmi1_server_complete_spawn(client->server, error, answer);
+    flush(client);
+}
+
 /* MPICH 5 removes its shared memory only in MPI_Finalize, so a failed job would leave it behind. It
  * names the files after the FNV-1a hash of the job's name, and the host's number. */
 static void register_mpich_files(const struct pmi1_service *service)
@@ -178,7 +186,8 @@ static void serve(struct client *client)
             break;
         if (event == PMI1_MALFORMED ||
             (event == PMI1_FENCE && pmi1_service_is_in_fence(client->service, local_rank)) ||
-            (event == PMI1_REQUEST && client->in_request)) {
+            (event == PMI1_REQUEST && client->in_request) ||
+            (event == PMI1_SPAWN && client->in_spawn)) {
             notify_ending(head->channel, server->config.rank, ENDING_BAD_PMI, 0);
             disconnect(client);
             return;
@@ -201,6 +210,9 @@ static void serve(struct client *client)
         } else if (event == PMI1_REQUEST) {
             client->in_request = true;
             rpc_call(head, server->request_kind, &server->request, on_answer, client);
+        } else if (event == PMI1_SPAWN) {
+            client->in_spawn = true;
+            rpc_call(head, REQUEST_SPAWN, &server->request, on_spawned, client);
         }
     }
     if (server->lacks_key && !client->service->fetched_key)
@@ -308,6 +320,8 @@ struct pmi1_service *pmi1_service_create(struct pmi_context *context)
     service->listener =
         rejoin_listener_create(context, (struct rejoin_owner){ service, is_busy, adopt });
     preset_mapping(service, context->launch);
+    for (char **key = context->launch->keys.items; key && *key; key += 2)
+        store_preset(service->store, key[0], key[1]);
     return service;
 }
 

@@ -29,6 +29,7 @@ struct pmi_context {
     int *finalizes;          /* for each local rank, how often it has finalized */
     bool *is_unfinished;     /* for each local rank, whether it has initialized since then */
     int inits[PMI_DIALECTS]; /* the most times that any local rank has initialized */
+    int started;             /* in a spawned job, how many local ranks have initialized at all */
 };
 
 /* Records that a rank has initialized, and tells the head if it is the first here to get so far.

@@ -318,6 +318,7 @@ static void on_hello(struct agent_link *link, struct wire_reader *body)
     }
     snprintf(link->library, sizeof link->library, "%s", wire_get_text(body));
     link->libraries = (enum library_set)wire_get_below(body, LIBRARIES_ALL + 1);
+    link->cores = wire_get_below(body, MAX_RANKS);
     host_network_decode(body, &link->network);
     if ((body->failed |= body->left > MAX_CONTACT))
         return;

@@ -47,6 +47,7 @@ struct agent_link {
     enum library_set libraries; /* those that are installed with the agent */
     bool is_at_own_path;        /* The agent was found at the same path as mpirun. */
     bool released;              /* agent_link_release was called */
+    bool has_started_mpi;       /* The owner has had CONTROL_ALL_STARTED. */
     bool is_done;               /* The owner has had CONTROL_DONE. */
     bool was_preempted;         /* The owner has had a warning about its host. */
     bool timed_out;             /* no hello came within launch_timeout */
@@ -54,7 +55,9 @@ struct agent_link {
     bool has_exited;            /* Its command, or a warning, has shown that its ranks are gone. */
     bool ran_out_of_memory;     /* A probe has found that the kernel killed the agent's cgroup. */
 
-    struct host_network network; /* from the hello */
+    /* From the hello */
+    int cores;
+    struct host_network network;
 
     /* For a backend that has add_task */
     struct command command;

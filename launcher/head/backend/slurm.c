@@ -89,7 +89,7 @@ static void add_srun(const struct backend *backend, struct agent_link *const *li
     strings_add_all(out, &slurm->srun);
     if (gpus->most)
         strings_add(out, total ? option : "--gres=none");
-    if (!is_uneven || count == 1)
+    if (!is_uneven || count == 1 || backend->job->number) /* A spawned job shares its nodes. */
         strings_add(out, "--overlap");
 }
 

@@ -9,6 +9,7 @@
 #include "common/alloc.h"
 #include "common/fatal.h"
 #include "common/message.h"
+#include "launcher/job/program.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 #include "pmi/abort.h"
@@ -67,8 +68,13 @@ void outcome_remark(struct outcome *outcome, const char *format, ...)
     char **line = &outcome->remarks[outcome->remarks[0] != NULL];
     va_list args;
     va_start(args, format);
-    *line = *line ? *line : format_list(format, args);
+    char *text = format_list(format, args);
     va_end(args);
+    /* Several jobs may remark on the same host. */
+    if (*line || (text && outcome->remarks[0] && strcmp(text, outcome->remarks[0]) == 0))
+        free(text);
+    else
+        *line = text;
 }
 
 /* Exiting with status 0 is a failure only if MPI would wait for that rank, which may turn out
@@ -205,7 +211,7 @@ void outcome_host_preempted(struct outcome *outcome, const char *host, const cha
                                                 -1,
                                                 host,
                                                 now_ns() + PREEMPTED_SHIFT_NS,
-                                                alloc_format("%s", report) };
+                                                .report = alloc_format("%s", report) };
 }
 
 void outcome_host_out_of_memory(struct outcome *outcome, const char *host, const char *report)
@@ -237,6 +243,24 @@ void outcome_settle(struct outcome *outcome)
         free(preemption.report);
 }
 
+void outcome_merge(struct outcome *outcome, const struct outcome *spawned, int job_number)
+{
+    struct failure failure = spawned->failure;
+    if (!failure.cause || (outcome->failure.cause && outcome->failure.at <= failure.at))
+        return;
+    if (failure.host) {
+        strings_add(&outcome->hosts, failure.host);
+        failure.host = outcome->hosts.items[outcome->hosts.count - 1];
+    }
+    failure.job_number = job_number;
+    if (failure.rank >= 0)
+        outcome_blame(outcome, failure, SPAWNED_JOB_LABEL "%s", job_number + 1, failure.report);
+    else
+        outcome_blame(outcome, failure, failure.report ? "%s" : NULL, failure.report);
+    for (size_t i = 0; i < COUNT_OF(spawned->remarks) && spawned->remarks[i]; i++)
+        outcome_remark(outcome, "%s", spawned->remarks[i]);
+}
+
 bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix)
 {
     if (inits <= outcome->inits_by[by_pmix])
@@ -260,6 +284,7 @@ void outcome_free(struct outcome *outcome)
     free(outcome->failure.report);
     free(outcome->preemption.report);
     buffer_free(&outcome->also_lost);
+    strings_free(&outcome->hosts);
     free(outcome->remarks[0]);
     free(outcome->remarks[1]);
 }

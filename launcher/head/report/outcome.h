@@ -13,6 +13,7 @@ struct failure {
     const char *host;  /* borrowed; or NULL */
     int64_t at;        /* by now_ns(); 0 stands for now */
     char *report;      /* a line for the user; or NULL */
+    int job_number;    /* of the spawned job that has failed; or 0 */
 };
 
 /* All zeros is a job that is going well. */
@@ -24,6 +25,7 @@ struct outcome {
     int64_t interrupted_at;     /* when mpirun was first sent one, by now_ns() */
     struct failure preemption;  /* the first, until outcome_settle has weighed it */
     const char *lost_host;      /* the one whose loss has a line of its own; or NULL */
+    struct strings hosts;       /* the names that spawned jobs' failures have borrowed */
     struct buffer also_lost;    /* the names of the others, until outcome_settle */
 
     /* For telling whether a rank that exits with status 0 has left the others waiting. A rank may
@@ -58,6 +60,8 @@ void outcome_host_out_of_memory(struct outcome *outcome, const char *host, const
 bool outcome_has_failed(const struct outcome *outcome);
 /* Call it once the ranks have ended. */
 void outcome_settle(struct outcome *outcome);
+/* Adds the failure of a spawned job, whose outcome is settled. */
+void outcome_merge(struct outcome *outcome, const struct outcome *spawned, int job_number);
 /* Notes that a rank has called MPI_Init `inits` times. Returns true when it turns out that ranks
  * have started that program through both protocols. */
 bool outcome_mpi_started(struct outcome *outcome, int inits, bool by_pmix);

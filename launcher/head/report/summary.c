@@ -107,6 +107,8 @@ static void put_failure(struct buffer *out, const struct failure *failure)
     put_text(out, failure->cause ? "{\"cause\": " : "", failure->cause);
     if (!failure->cause)
         return;
+    if (failure->job_number)
+        put_number(out, "job", true, failure->job_number + 1);
     put_number(out, "rank", failure->rank >= 0, failure->rank);
     put_text(out, ", \"host\": ", failure->host);
     put_text(out, ", \"message\": ", failure->report);
@@ -125,6 +127,19 @@ void summary_add_attempt(struct buffer *attempts, const struct job_result *resul
     buffer_printf(attempts, "}");
 }
 
+void summary_add_spawned(struct job_result *first, const struct job *job, int parent_number,
+                         const struct job_result *result)
+{
+    struct buffer *out = &first->spawned;
+    buffer_printf(out, "%s\n   {\"job\": %d", buffer_length(out) ? "," : "", job->number + 1);
+    put_number(out, "parent_job", true, parent_number + 1);
+    put_number(out, "parent_rank", true, job->parent_rank);
+    buffer_printf(out, ", \"ranks\": [");
+    for (int rank = 0; rank < result->placement.size; rank++)
+        put_rank(out, job, result, rank);
+    buffer_printf(out, "]}");
+}
+
 int summary_write(const struct job *job, const struct job_result *result, int64_t started_at,
                   const struct buffer *attempts)
 {
@@ -138,7 +153,7 @@ int summary_write(const struct job *job, const struct job_result *result, int64_
     buffer_printf(&json, ",\n  \"attempts\": [%s\n  ],\n  \"ranks\": [", buffer_bytes(attempts));
     for (int rank = 0; rank < result->placement.size; rank++)
         put_rank(&json, job, result, rank);
-    buffer_printf(&json, "\n  ]\n}\n");
+    buffer_printf(&json, "\n  ],\n  \"spawned\": [%s]\n}\n", buffer_bytes(&result->spawned));
     int own = own_descriptor(job->summary);
     int fd = own >= 0
                  ? dup(own)

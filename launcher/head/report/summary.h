@@ -13,6 +13,7 @@ struct job_result {
     /* By now_ns(), when even a host that was cut off will have killed its ranks; or 0. */
     int64_t ranks_gone_at;
     bool forbids_restart;
+    struct buffer spawned; /* the summary's entries for the jobs that its ranks have spawned */
 };
 
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.
@@ -21,6 +22,9 @@ int summary_prepare(const char *path);
 /* Adds an attempt's entry to `attempts`. `started_at` is that attempt's, by now_ns(). */
 void summary_add_attempt(struct buffer *attempts, const struct job_result *result,
                          int64_t started_at);
+/* Adds a spawned job's entry to the result of the first. */
+void summary_add_spawned(struct job_result *first, const struct job *job, int parent_number,
+                         const struct job_result *result);
 /* Writes to the job's summary file. `result` is the last attempt's, and `started_at` the first's.
  * Returns 0 or -errno. */
 int summary_write(const struct job *job, const struct job_result *result, int64_t started_at,

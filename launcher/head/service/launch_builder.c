@@ -10,7 +10,6 @@
 #include "common/settings.h"
 #include "launcher/job/locality.h"
 #include "launcher/plan/rendezvous.h"
-#include "pmi/client.h"
 #include "pmi/mapping.h"
 
 /* Hosts are numbered without gaps, in the order of their first ranks, as MPICH expects.
@@ -145,13 +144,13 @@ enum environment_scope launch_builder_scope(const struct job *job, const struct 
 void launch_builder_send(const struct job *job, const struct placement *placement,
                          struct agent_link *links, bool swaps_library, enum control_type type)
 {
-    char *directory = get_current_dir_name();
+    char *directory = job->directory ? alloc_format("%s", job->directory) : get_current_dir_name();
     int *number_of = number_hosts(placement, job->hosts.count);
     struct launch_message shared = {
-        .job_name = alloc_format(PMI_OWN_JOB_PREFIX "%d-%lld", getpid(), (long long)now_ns()),
+        .job_name = alloc_format("%s", job->name),
         .mapping = launch_builder_mapping(job, placement),
         .job_size = placement->size,
-        .universe_size = job->universe_size ? job->universe_size : placement->size,
+        .universe_size = job->universe_size ? job->universe_size : job->slot_count,
         .directory = directory ? directory : alloc_format("%s", ""),
         .stdin_rank = job->stdin_rank,
         .grace = (int)setting_number(SETTING_GRACE),
@@ -159,8 +158,11 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .sets_torch_ranks = job->torch_env,
         .swaps_library = swaps_library,
         .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
+        .parent_job = alloc_format("%s", job->parent_name ? job->parent_name : ""),
+        .parent_rank = job->parent_rank,
         .ranks = group_by_host(job, placement),
     };
+    strings_add_all(&shared.keys, &job->keys);
     if (strlen(shared.mapping) > MAPPING_SHORT_LENGTH)
         *shared.mapping = '\0';
     for (int h = 0; h < job->hosts.count; h++)

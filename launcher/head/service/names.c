@@ -11,7 +11,8 @@
 struct published_name {
     struct list_node node;
     char *name, *value;
-    uint32_t owner;    /* the rank that may unpublish it */
+    const void *job;   /* the `owner` of the rpc through which it came */
+    uint32_t owner;    /* that job's rank that may unpublish it */
     bool is_read_once; /* The first look-up removes it. */
 };
 
@@ -25,15 +26,6 @@ struct lookup {
     uint32_t awaited; /* how many of those must be published */
     ev_timer limit;
 };
-
-struct names {
-    struct list entries, lookups;
-};
-
-struct names *names_create(void)
-{
-    return alloc_zeroed(1, sizeof(struct names));
-}
 
 static struct published_name *find(const struct names *names, const char *name)
 {
@@ -85,7 +77,7 @@ static void answer_if_ready(struct lookup *lookup)
 void names_publish(struct names *names, struct rpc *caller, uint32_t call_id,
                    struct wire_reader *body)
 {
-    struct published_name model = { .owner = wire_get_u32(body) };
+    struct published_name model = { .job = caller->owner, .owner = wire_get_u32(body) };
     model.is_read_once = wire_get_u32(body);
     /* The names are published all or none, so a first pass checks them. */
     struct wire_reader pairs = *body;
@@ -137,7 +129,7 @@ void names_unpublish(struct names *names, struct rpc *caller, uint32_t call_id,
         bool is_named = given.count == 0;
         for (size_t i = 0; i < given.count; i++)
             is_named |= strcmp(given.items[i], entry->name) == 0;
-        if (is_named && entry->owner == owner && !body->failed) {
+        if (is_named && entry->job == caller->owner && entry->owner == owner && !body->failed) {
             remove_entry(names, entry);
             removed++;
         }
@@ -146,11 +138,12 @@ void names_unpublish(struct names *names, struct rpc *caller, uint32_t call_id,
     strings_free(&given);
 }
 
-void names_destroy(struct names *names)
+void names_forget_job(struct names *names, const void *job)
 {
     LIST_EACH (node, &names->lookups)
-        finish(CONTAINER_OF(node, struct lookup, node), ESRCH, NULL);
+        if (CONTAINER_OF(node, struct lookup, node)->caller->owner == job)
+            finish(CONTAINER_OF(node, struct lookup, node), ESRCH, NULL);
     LIST_EACH (node, &names->entries)
-        remove_entry(names, CONTAINER_OF(node, struct published_name, node));
-    free(names);
+        if (CONTAINER_OF(node, struct published_name, node)->job == job)
+            remove_entry(names, CONTAINER_OF(node, struct published_name, node));
 }

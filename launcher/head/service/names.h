@@ -3,9 +3,14 @@
 
 #include "launcher/control/rpc.h"
 
-struct names *names_create(void);
-/* Fails the look-ups that are still waiting with ESRCH. */
-void names_destroy(struct names *names);
+/* All zeros is a service with no names. */
+struct names {
+    struct list entries, lookups;
+};
+
+/* Removes the names of a job, which is the `owner` of its callers, and fails its look-ups with
+ * ESRCH. */
+void names_forget_job(struct names *names, const void *job);
 
 /* Each takes the request of the same name (pmi/request.h) and answers it. A look-up may wait for
  * its names to be published. */

@@ -237,11 +237,10 @@ static int add_section(struct preload *preload, const struct job *job, int numbe
                                          .program_directory = directory ? directory : "" } };
     struct strings paths = { 0 };
     strings_add_all(&paths, &section->preloaded_files);
-    strings_add_words(&paths, setting_text(SETTING_PRELOAD_FILES), ",");
+    if (!job->number) /* A second delivery could overwrite what the ranks have changed. */
+        strings_add_words(&paths, setting_text(SETTING_PRELOAD_FILES), ",");
     struct cause fault;
-    int rc = section->preloads_binary || setting_is_on(SETTING_PRELOAD_BINARY)
-                 ? add_program(&source, &section->program, &fault)
-                 : 0;
+    int rc = section->preloads_binary ? add_program(&source, &section->program, &fault) : 0;
     for (size_t i = 0; i < paths.count && rc == 0; i++)
         rc = add_data(&source, name = text_trim(paths.items[i]), &fault);
     if (rc < 0)

@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "launcher/head/service/fence.h"
 #include "launcher/head/service/launch_builder.h"
-#include "launcher/head/service/names.h"
 
 struct rpc_server {
+    struct rpc_universe *universe;
+    struct list_node node;
     const struct job *job;
     const struct placement *placement;
     struct agent_link *links;
@@ -18,7 +20,6 @@ struct rpc_server {
     struct job_store *store;
     struct rpc_body *description; /* NULL until a host asks for it */
     struct fence_set *fences;
-    struct names *names;
 };
 
 /* A fetch that has been passed on to the host of the rank in question. */
@@ -79,33 +80,37 @@ static void on_call(struct rpc *caller, uint32_t call_id, enum request_kind kind
         forward_fetch(server, caller, call_id, body);
         break;
     case REQUEST_PUBLISH:
-        names_publish(server->names, caller, call_id, body);
+        names_publish(&server->universe->names, caller, call_id, body);
         break;
     case REQUEST_LOOK_UP:
-        names_look_up(server->names, caller, call_id, body);
+        names_look_up(&server->universe->names, caller, call_id, body);
         break;
     case REQUEST_UNPUBLISH:
-        names_unpublish(server->names, caller, call_id, body);
+        names_unpublish(&server->universe->names, caller, call_id, body);
         break;
     case REQUEST_DESCRIBE:
         describe(server, caller, call_id);
+        break;
+    case REQUEST_SPAWN:
+        server->universe->on_spawn(server->universe, server->job, (int)(caller - server->rpc),
+                                   caller, call_id, body);
         break;
     default:
         body->failed = true;
     }
 }
 
-struct rpc_server *rpc_server_create(const struct job *job, const struct placement *placement,
-                                     struct agent_link *links)
+struct rpc_server *rpc_server_create(struct rpc_universe *universe, const struct job *job,
+                                     const struct placement *placement, struct agent_link *links)
 {
     struct rpc_server *server = alloc_zeroed(1, sizeof *server);
     *server = (struct rpc_server){
+        .universe = universe,
         .job = job,
         .placement = placement,
         .links = links,
         .rpc = alloc_zeroed((size_t)job->hosts.count, sizeof *server->rpc),
         .is_done = alloc_zeroed((size_t)job->hosts.count, sizeof(bool)),
-        .names = names_create(),
     };
     for (int h = 0; h < job->hosts.count; h++) {
         server->rpc[h] =
@@ -117,7 +122,16 @@ struct rpc_server *rpc_server_create(const struct job *job, const struct placeme
     server->store = job_store_create(job->hosts.count, mapping);
     free(mapping);
     server->fences = fence_set_create(placement, server->rpc, job->hosts.count, server->store);
+    list_append(&universe->servers, &server->node);
     return server;
+}
+
+struct rpc_server *rpc_server_find(const struct rpc_universe *universe, const char *job_name)
+{
+    LIST_EACH (node, &universe->servers)
+        if (strcmp(CONTAINER_OF(node, struct rpc_server, node)->job->name, job_name) == 0)
+            return CONTAINER_OF(node, struct rpc_server, node);
+    return NULL;
 }
 
 void rpc_server_destroy(struct rpc_server *server)
@@ -125,7 +139,8 @@ void rpc_server_destroy(struct rpc_server *server)
     if (!server)
         return;
     fence_set_destroy(server->fences);
-    names_destroy(server->names);
+    names_forget_job(&server->universe->names, server);
+    list_remove(&server->universe->servers, &server->node);
     job_store_destroy(server->store);
     rpc_body_release(server->description);
     for (int h = 0; h < server->job->hosts.count; h++)

@@ -5,8 +5,7 @@
 #include "common/alloc.h"
 
 /* Programs parse these forms, which are Open MPI 4's. Its first job is number 1. */
-#define TAG "[1,%d]<%s>:"
-#define JOB_FOLDER "/1"
+#define TAG "[%d,%d]<%s>:"
 
 static const char *const stream_names[STREAM_COUNT] = { "stdout", "stderr" };
 
@@ -28,8 +27,8 @@ static void append_expanded(const char *pattern, struct label_fields fields, str
         case 'p':
             buffer_printf(out, "%d", fields.host);
             break;
-        case 'g': /* Hydra's process group, of which there is only one */
-            buffer_printf(out, "0");
+        case 'g': /* Hydra's process group */
+            buffer_printf(out, "%d", fields.job_number);
             break;
         case 't':
             buffer_printf(out, "%lld", (long long)((now_ns() - fields.started_at) / NS_PER_SECOND));
@@ -49,7 +48,7 @@ void labels_append(const struct output_style *style, struct label_fields fields,
         strftime(date, sizeof date, "%a %b %e %H:%M:%S %Y", &now))
         buffer_printf(out, "%s", date);
     if (style->tagged)
-        buffer_printf(out, TAG, fields.rank, name);
+        buffer_printf(out, TAG, fields.job_number + 1, fields.rank, name);
     else if (style->timestamped)
         buffer_printf(out, "<%s>:", name);
     if (style->prefix_pattern)
@@ -66,7 +65,9 @@ char *labels_expand(const char *pattern, struct label_fields fields)
 char *labels_copy_path(const struct output_style *style, struct label_fields fields, int job_size)
 {
     int digits = snprintf(NULL, 0, "%d", job_size);
-    return alloc_format("%s%s/rank.%0*d/%s", style->folder,
-                        style->folder_lacks_job ? "" : JOB_FOLDER, digits, fields.rank,
+    char job[16] = "";
+    if (!style->folder_lacks_job || fields.job_number)
+        snprintf(job, sizeof job, "/%d", fields.job_number + 1);
+    return alloc_format("%s%s/rank.%0*d/%s", style->folder, job, digits, fields.rank,
                         stream_names[fields.stream]);
 }

@@ -12,6 +12,7 @@ struct label_fields {
     int host; /* an index into the job's hosts */
     const char *host_name;
     int64_t started_at; /* when the ranks were launched, by now_ns() */
+    int job_number;     /* 0 unless the job was spawned */
 };
 
 bool labels_are_wanted(const struct output_style *style);

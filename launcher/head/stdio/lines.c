@@ -161,3 +161,15 @@ void lines_add(struct lines_source *source, const char *bytes, size_t length)
     if (buffer_length(&source->held) && to->held > HOLD_BACK_FROM)
         set_held_back(source, true);
 }
+
+void lines_remove(struct lines_source *source)
+{
+    struct lines_destination *to = source->destination;
+    if (buffer_length(&source->held)) {
+        to->held -= buffer_length(&source->held);
+        list_remove(&to->waiting, &source->node);
+    }
+    buffer_free(&source->held);
+    if (to && to->mid_line == source)
+        *(to->mid_line = &to->gone) = (struct lines_source){ source->fd, .ended = true };
+}

@@ -11,8 +11,7 @@
 #include "common/list.h"
 #include "launcher/head/stdio/writer.h"
 
-/* One stream of one rank. The owner sets the first two fields, clears the rest, and in the end
- * frees `held`. */
+/* One stream of one rank. The owner sets the first two fields, and clears the rest. */
 struct lines_source {
     int fd;
     struct lines_destination *destination;
@@ -24,10 +23,9 @@ struct lines_source {
     bool was_broken;   /* A newline was put into its line, so the rest needs a label. */
 };
 
-/* One file. The owner sets the first four fields, and clears the rest. */
+/* One file. The owner sets the first three fields, and clears the rest. */
 struct lines_destination {
     struct writer *writer;
-    void *owner;
     /* Asks for a source to send no more for now, or to go on. */
     void (*hold_back)(struct lines_source *source, bool held);
     /* Writes again whatever starts the source's lines, after one was broken. */
@@ -36,15 +34,18 @@ struct lines_destination {
     struct lines_source *mid_line; /* whose line is unfinished; or NULL */
     /* What that line is. A progress bar is at the margin if it ends with a carriage return. */
     enum { LINES_PLAIN, LINES_BAR, LINES_BAR_AT_MARGIN } unfinished;
-    bool line_is_growing; /* since the timer last ran */
-    struct list waiting;  /* sources, the longest waiting first */
-    size_t held;          /* the bytes that they hold in all */
-    ev_timer timeout;     /* for breaking the unfinished line */
+    bool line_is_growing;     /* since the timer last ran */
+    struct list waiting;      /* sources, the longest waiting first */
+    size_t held;              /* the bytes that they hold in all */
+    struct lines_source gone; /* stands for a removed source whose line is unfinished */
+    ev_timer timeout;         /* for breaking the unfinished line */
 };
 
 void lines_open(struct lines_destination *destination);
 void lines_close(struct lines_destination *destination);
 /* No bytes means the end of the stream. */
 void lines_add(struct lines_source *source, const char *bytes, size_t length);
+/* Frees what the source holds. Its destination may be NULL. */
+void lines_remove(struct lines_source *source);
 /* Ends an unfinished line, if there is one. */
 void lines_break(struct lines_destination *to);

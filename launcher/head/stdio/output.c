@@ -19,10 +19,13 @@ struct output_file {
     dev_t device;
     ino_t inode;
     int fd;
+    int users; /* With none it is closed, and only shows that the file has been truncated. */
     struct lines_destination destination;
 };
 
 struct rank_stream {
+    struct output *output;
+    struct output_file *file;   /* that it has opened; or NULL */
     struct lines_source source; /* Its fd is -1 if there is only the copy. */
     int copy_fd;                /* of its copy in the output folder; or negative */
     bool mid_line;              /* The next byte needs no label. */
@@ -36,25 +39,30 @@ struct output {
     int64_t started_at;
     struct rank_stream *streams; /* STREAM_COUNT for each rank */
     size_t stream_count;         /* of those that have been set up */
-    struct lines_source own;     /* mpirun's messages */
-    void *files;                 /* a search tree of struct output_file */
-    size_t *unacknowledged;      /* bytes, for each host */
-    bool stalled;                /* An acknowledgement waits for the writer to have room. */
-    struct buffer labelled;      /* scratch space */
+    struct rank_stream own;      /* mpirun's messages */
+    struct output_files *files;
+    bool has_files;         /* beside mpirun's stdout and stderr */
+    size_t *unacknowledged; /* bytes, for each host */
+    bool stalled;           /* An acknowledgement waits for the writer to have room. */
+    struct buffer labelled; /* scratch space */
 };
 
 static struct label_fields fields_of(const struct output *output, const struct rank_stream *stream)
 {
     int index = (int)(stream - output->streams), rank = index / STREAM_COUNT;
     int host = output->placement->ranks[rank].host;
-    return (struct label_fields){ rank, index % STREAM_COUNT, host,
-                                  output->job->hosts.items[host]->name, output->started_at };
+    return (struct label_fields){ rank,
+                                  index % STREAM_COUNT,
+                                  host,
+                                  output->job->hosts.items[host]->name,
+                                  output->started_at,
+                                  output->job->number };
 }
 
 static void hold_back(struct lines_source *source, bool held)
 {
-    struct output *output = source->destination->owner;
-    if (source == &output->own)
+    struct output *output = CONTAINER_OF(source, struct rank_stream, source)->output;
+    if (source == &output->own.source)
         return;
     struct label_fields fields =
         fields_of(output, CONTAINER_OF(source, struct rank_stream, source));
@@ -68,7 +76,7 @@ static void hold_back(struct lines_source *source, bool held)
 
 static void label_again(struct lines_source *source)
 {
-    struct output *output = source->destination->owner;
+    struct output *output = CONTAINER_OF(source, struct rank_stream, source)->output;
     struct buffer label = { 0 };
     labels_append(&output->job->output,
                   fields_of(output, CONTAINER_OF(source, struct rank_stream, source)), &label);
@@ -97,13 +105,18 @@ static void free_file(void *entry)
 {
     struct output_file *file = entry;
     lines_close(&file->destination);
-    close_file(file->destination.owner, file->fd);
     free(file);
 }
 
-/* Leads a source to the file behind `fd`, and takes over the descriptor. If another source already
+void output_files_close(struct output_files *files)
+{
+    tdestroy(files->tree, free_file);
+    files->tree = NULL;
+}
+
+/* Leads a stream to the file behind `fd`, and takes over the descriptor. If another stream already
  * leads there, they share one. Returns 0 or -errno. */
-static int attach(struct output *output, struct lines_source *source, int fd)
+static int attach(struct output *output, struct rank_stream *stream, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) < 0) {
@@ -112,30 +125,30 @@ static int attach(struct output *output, struct lines_source *source, int fd)
         return rc;
     }
     struct output_file *file = alloc_zeroed(1, sizeof *file);
-    *file = (struct output_file){ status.st_dev,
-                                  status.st_ino,
-                                  fd,
-                                  { .writer = output->writer,
-                                    .owner = output,
-                                    .hold_back = hold_back,
-                                    .label_again = label_again } };
+    *file = (struct output_file){ status.st_dev, status.st_ino,
+                                  .destination = { .writer = output->writer,
+                                                   .hold_back = hold_back,
+                                                   .label_again = label_again } };
     lines_open(&file->destination);
-    struct output_file **known = tsearch(file, &output->files, compare_files);
+    struct output_file **known = tsearch(file, &output->files->tree, compare_files);
     if (!known)
         message_fatal("out of memory");
-    if (*known != file) {
+    bool is_new = *known == file;
+    if (!is_new)
         free(file);
-        if (fd > STDERR_FILENO) {
-            close(fd);
-            fd = (*known)->fd;
-        }
-    } else if (fd > STDERR_FILENO && S_ISREG(status.st_mode) && !output->job->restart_count &&
-               ftruncate(fd, 0) < 0) {
-        /* O_TRUNC would have been too soon, since the name may lead to mpirun's own stdout. */
-        return -errno;
+    file = stream->file = *known;
+    if (file->users++ == 0) {
+        file->fd = file->destination.gone.fd = fd;
+    } else if (fd > STDERR_FILENO) {
+        close(fd);
+        fd = file->fd;
     }
-    *source = (struct lines_source){ .fd = fd, .destination = &(*known)->destination };
-    return 0;
+    stream->source = (struct lines_source){ .fd = fd, .destination = &file->destination };
+    /* O_TRUNC would have been too soon, since the name may lead to mpirun's own stdout. */
+    return is_new && fd > STDERR_FILENO && S_ISREG(status.st_mode) && !output->job->restart_count &&
+                   ftruncate(fd, 0) < 0
+               ? -errno
+               : 0;
 }
 
 /* Creates a file and the folders above it. Consumes `path`. Returns the descriptor or -errno. */
@@ -154,11 +167,11 @@ static int create(char *path, int flags, struct cause *cause)
 
 /* `standard` leads to mpirun's stdout and stderr, where a stream goes by default. */
 static int open_stream(struct output *output, struct rank_stream *stream,
-                       const struct lines_source standard[STREAM_COUNT], struct cause *cause)
+                       const struct rank_stream standard[STREAM_COUNT], struct cause *cause)
 {
     const struct output_style *style = &output->job->output;
     struct label_fields fields = fields_of(output, stream);
-    *stream = (struct rank_stream){ standard[fields.stream], -1, false };
+    *stream = (struct rank_stream){ output, NULL, standard[fields.stream].source, -1, false };
     if (style->merges_stderr && fields.stream == STREAM_STDERR)
         return 0;
     /* A restart adds to the files of the earlier attempts, even if it has fewer ranks. */
@@ -172,10 +185,10 @@ static int open_stream(struct output *output, struct rank_stream *stream,
     if (!style->file_patterns[fields.stream])
         return 0;
     const char *pattern = style->file_patterns[fields.stream];
-    int fd = create(labels_expand(pattern, fields), flags, cause);
+    int fd = create(labels_expand(pattern, fields), O_APPEND, cause);
     if (fd < 0)
         return fd;
-    int rc = attach(output, &stream->source, fd);
+    int rc = attach(output, stream, fd);
     return rc < 0 ? cause_set(cause, rc, "%s: %s", pattern, strerror(-rc)) : 0;
 }
 
@@ -206,19 +219,19 @@ void output_resume(struct output *output)
 
 static int open_streams(struct output *output, struct cause *cause)
 {
-    struct lines_source standard[STREAM_COUNT];
+    struct rank_stream standard[STREAM_COUNT]; /* Their files never lose their last user. */
     int rc;
     if ((rc = attach(output, &standard[STREAM_STDOUT], STDOUT_FILENO)) < 0 ||
         (rc = attach(output, &standard[STREAM_STDERR], STDERR_FILENO)) < 0)
         return cause_set(cause, rc, "fstat: %s", strerror(-rc));
-    output->own = standard[STREAM_STDERR];
+    output->own.source = standard[STREAM_STDERR].source;
     while (rc == 0 && output->stream_count < (size_t)output->placement->size * STREAM_COUNT)
         rc = open_stream(output, &output->streams[output->stream_count++], standard, cause);
     return rc;
 }
 
 int output_create(const struct job *job, const struct placement *placement,
-                  struct agent_link *links, struct writer *writer, struct output **out,
+                  struct agent_link *links, struct output_files *files, struct output **out,
                   struct cause *cause)
 {
     struct output *output = alloc_zeroed(1, sizeof *output);
@@ -226,7 +239,11 @@ int output_create(const struct job *job, const struct placement *placement,
         .job = job,
         .placement = placement,
         .links = links,
-        .writer = writer,
+        .writer = files->writer,
+        .files = files,
+        .has_files =
+            job->output.folder || job->output.file_patterns[0] || job->output.file_patterns[1],
+        .own = { output, .copy_fd = -1 },
         .started_at = now_ns(),
         .streams = alloc_zeroed((size_t)placement->size * STREAM_COUNT, sizeof *output->streams),
         .unacknowledged = alloc_zeroed((size_t)job->hosts.count, sizeof(size_t)),
@@ -283,30 +300,49 @@ void output_message(struct output *output, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    char *line = alloc_format("mpirun: %s\n", text);
-    lines_add(&output->own, line, strlen(line));
+    char *line = output->job->number ? alloc_format("mpirun: " SPAWNED_JOB_LABEL "%s\n",
+                                                    output->job->number + 1, text)
+                                     : alloc_format("mpirun: %s\n", text);
+    lines_add(&output->own.source, line, strlen(line));
     free(line);
 }
 
-void output_finish(struct output *output, bool before_message)
+void output_finish(struct output *output)
 {
     for (size_t i = 0; i < output->stream_count; i++)
         if (!output->streams[i].source.ended && output->streams[i].source.fd >= 0)
             lines_add(&output->streams[i].source, NULL, 0);
-    if (before_message)
-        lines_break(output->own.destination);
+}
+
+void output_end_line(struct output *output)
+{
+    lines_break(output->own.source.destination);
+}
+
+bool output_is_flushed(const struct output *output)
+{
+    for (size_t i = 0; i < output->stream_count; i++)
+        if (buffer_length(&output->streams[i].source.held))
+            return false;
+    return !buffer_length(&output->own.source.held) &&
+           (!output->has_files || writer_is_idle(output->writer));
+}
+
+static void close_stream(struct output *output, struct rank_stream *stream)
+{
+    lines_remove(&stream->source);
+    close_file(output, stream->copy_fd);
+    if (stream->file && --stream->file->users == 0)
+        close_file(output, stream->file->fd);
 }
 
 void output_destroy(struct output *output)
 {
     if (!output)
         return;
-    for (size_t i = 0; i < output->stream_count; i++) {
-        buffer_free(&output->streams[i].source.held);
-        close_file(output, output->streams[i].copy_fd);
-    }
-    tdestroy(output->files, free_file);
-    buffer_free(&output->own.held);
+    for (size_t i = 0; i < output->stream_count; i++)
+        close_stream(output, &output->streams[i]);
+    close_stream(output, &output->own);
     buffer_free(&output->labelled);
     free(output->streams);
     free(output->unacknowledged);

@@ -13,9 +13,18 @@
 
 struct output;
 
+/* The files to which all jobs write. The owner sets the first field, and clears the other. */
+struct output_files {
+    struct writer *writer;
+    void *tree;
+};
+
+/* Call it once every job's output is destroyed. */
+void output_files_close(struct output_files *files);
+
 /* Creates any files. `links` has an entry for each of the job's hosts. Returns 0 or -errno. */
 int output_create(const struct job *job, const struct placement *placement,
-                  struct agent_link *links, struct writer *writer, struct output **out,
+                  struct agent_link *links, struct output_files *files, struct output **out,
                   struct cause *cause);
 /* Closes the files, unless the writer is still busy with them. Accepts NULL. */
 void output_destroy(struct output *output);
@@ -27,6 +36,9 @@ void output_add(struct output *output, int rank, enum stream which, const char *
 void output_resume(struct output *output);
 /* Prints a line of mpirun's own on stderr, between the ranks' lines. */
 void output_message(struct output *output, const char *format, ...) PRINTF_LIKE(2);
-/* Passes on all that is held. With `before_message`, also ends an unfinished line on stderr. It may
- * be called again. */
-void output_finish(struct output *output, bool before_message);
+/* Ends every stream. It may be called again. */
+void output_finish(struct output *output);
+/* Whether it could then be destroyed with no loss, while other jobs go on. */
+bool output_is_flushed(const struct output *output);
+/* Ends an unfinished line on stderr, before a message. */
+void output_end_line(struct output *output);
