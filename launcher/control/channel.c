@@ -21,11 +21,23 @@ static const char marker[] = "\0MUSTER\1";
 enum { MOST_AHEAD = 1 << 20, MOST_AHEAD_IN_ALL = 4 << 20 };
 static size_t all_unacknowledged;
 
+/* A short remainder does not count, since it may stay unacknowledged for any time. */
+static size_t excess(const struct channel *channel)
+{
+    size_t length = buffer_length(&channel->unacknowledged);
+    return length < ACKNOWLEDGE_EVERY ? 0 : length;
+}
+
+bool channel_budget_is_spent(void)
+{
+    return all_unacknowledged >= MOST_AHEAD_IN_ALL;
+}
+
 static bool may_send_piece(const struct channel *channel)
 {
     size_t ahead = buffer_length(&channel->unacknowledged);
-    return channel->send_piece && (ahead < CHANNEL_PIECE ||
-                                   (ahead < MOST_AHEAD && all_unacknowledged < MOST_AHEAD_IN_ALL));
+    return channel->send_piece &&
+           (ahead < CHANNEL_PIECE || (ahead < MOST_AHEAD && !channel_budget_is_spent()));
 }
 
 static void flush(struct channel *channel);
@@ -71,8 +83,9 @@ static void on_received(struct channel *channel, struct wire_reader *body)
     if ((body->failed |= count < 0 || count > (int64_t)buffer_length(&channel->unacknowledged)))
         return;
     channel->acknowledged += count;
-    all_unacknowledged -= (size_t)count;
+    all_unacknowledged -= excess(channel);
     buffer_consume(&channel->unacknowledged, (size_t)count);
+    all_unacknowledged += excess(channel);
     if (may_send_piece(channel))
         ev_io_start(EV_DEFAULT, &channel->writer);
     if (!buffer_length(&channel->unacknowledged))
@@ -238,7 +251,7 @@ void channel_close(struct channel *channel)
     channel_drop_stream(channel);
     channel->is_open = channel->is_resumable = false;
     channel->send_piece = NULL;
-    all_unacknowledged -= buffer_length(&channel->unacknowledged);
+    all_unacknowledged -= excess(channel);
     buffer_free(&channel->unacknowledged);
 }
 
@@ -309,9 +322,10 @@ void channel_end(struct channel *channel)
     fill_in_length(channel);
     if (channel->is_resumable) {
         size_t length = buffer_length(&channel->output) - channel->frame_start;
+        all_unacknowledged -= excess(channel);
         buffer_append(&channel->unacknowledged,
                       buffer_bytes(&channel->output) + channel->frame_start, length);
-        all_unacknowledged += length;
+        all_unacknowledged += excess(channel);
     }
     if (!ev_is_active(&channel->writer))
         flush(channel);

@@ -89,3 +89,6 @@ void channel_send_raw(struct channel *channel, const void *bytes, size_t length)
 /* Calls `send_piece` whenever nothing is queued and little is unacknowledged, until it returns
  * false or the channel closes. */
 void channel_stream(struct channel *channel, bool (*send_piece)(void *context), void *context);
+/* Whether all the process's channels together have so much unacknowledged that a long frame had
+ * better wait. That passes as the other ends read. */
+bool channel_budget_is_spent(void);
