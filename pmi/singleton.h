@@ -9,7 +9,7 @@
 #include "pmi/pmi1_connection.h"
 
 /* Makes mpirun serve its parent, to which it has a socket in this descriptor. */
-#define SINGLETON_OPTION "--singleton"
+#define SINGLETON_OPTION "--serve-singleton"
 enum { SINGLETON_FD = 3 };
 
 /* Returns NULL if no mpirun has been started. */

@@ -16,7 +16,7 @@ struct pmi_program {
     struct strings variables; /* NAME=VALUE */
 };
 
-/* Who asks. A child must speak the same protocol, and only Muster's library can report a cause. */
+/* Who asks. A child must speak the same protocol, and only Muster's library takes fewer ranks. */
 enum spawn_client { SPAWN_BY_PMI1, SPAWN_BY_MUSTER, SPAWN_BY_PMIX, SPAWN_CLIENTS };
 
 /* All zeros is a request with no program yet. */

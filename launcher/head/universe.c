@@ -50,7 +50,7 @@ static void refuse(const struct universe *universe, const struct member *child, 
 {
     if (!child->parent)
         return;
-    if (child->client != SPAWN_BY_MUSTER && !is_ending(universe))
+    if (!child->job->quiet && !is_ending(universe)) /* MPI_Error_string would not tell. */
         output_message(attempt_output(child->parent->attempt), "cannot spawn for rank %d: %s",
                        child->job->parent_rank, why);
     struct buffer answer = { 0 };

@@ -186,7 +186,7 @@ const struct option_def option_table[] = {
             "a failing rank ends all the others; to start them again, use --max-restarts"),
     REFUSED("--initial-errhandler", "call MPI_Comm_set_errhandler"),
     REFUSED("--dvm --hnp --keepalive -nameserver --ompi-server --pset --report-uri --singleton "
-            "--system-server", "jobs stand alone; put programs that must talk in one job, with ':'"),
+            "--system-server", "there is no server; to connect two jobs, pass the port's name in a file"),
     REFUSED("-pmi-port", "ranks get PMI_FD"),
     REFUSED("--runtime-options", "give each as an option of its own, such as --timeout"),
     REFUSED("-arch -file -soft", "use -H, --app and -n"),
