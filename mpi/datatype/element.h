@@ -6,8 +6,10 @@
 /* IEEE binary128, which is Fortran's REAL*16 and external32's long double. */
 #if LDBL_MANT_DIG == 113
 typedef long double quad;
+typedef long double _Complex quad_complex;
 #else
 typedef __float128 quad;
+typedef float _Complex __attribute__((mode(TC))) quad_complex;
 #endif
 
 /* The C type that holds a predefined datatype. Datatypes with the same one, such as MPI_INT and
@@ -31,6 +33,8 @@ enum element {
     ELEMENT_FLOAT,
     ELEMENT_DOUBLE,
     ELEMENT_LONG_DOUBLE,
+    ELEMENT_HALF_COMPLEX,
+    ELEMENT_QUAD_COMPLEX,
     ELEMENT_FLOAT_COMPLEX,
     ELEMENT_DOUBLE_COMPLEX,
     ELEMENT_LONG_DOUBLE_COMPLEX,

@@ -63,3 +63,18 @@ static inline uint16_t half_narrow(float number)
         return (uint16_t)(sign | (bits_of_float(float_of_bits(rest) + 0.5F) & 0x7ff));
     return (uint16_t)(sign | shift_rounding(rest - HALF_BIAS_GAP, 13));
 }
+
+/* Fortran's COMPLEX*4. */
+struct half_complex {
+    uint16_t real, imaginary;
+};
+
+static inline float _Complex half_complex_widen(struct half_complex narrow)
+{
+    return __builtin_complex(half_widen(narrow.real), half_widen(narrow.imaginary));
+}
+
+static inline struct half_complex half_complex_narrow(float _Complex number)
+{
+    return (struct half_complex){ half_narrow(__real__ number), half_narrow(__imag__ number) };
+}

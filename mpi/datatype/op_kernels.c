@@ -70,7 +70,7 @@ static void detect_cpu_features(void)
     X(op, QUAD, quad, e)
 #define COMPLEXES(X, op, e)                                                                        \
     X(op, FLOAT_COMPLEX, float _Complex, e) X(op, DOUBLE_COMPLEX, double _Complex, e)              \
-    X(op, LONG_DOUBLE_COMPLEX, long double _Complex, e)
+    X(op, LONG_DOUBLE_COMPLEX, long double _Complex, e) X(op, QUAD_COMPLEX, quad_complex, e)
 #define PAIRS(X, op, e)                                                                            \
     X(op, FLOAT_INT, struct float_int, e) X(op, DOUBLE_INT, struct double_int, e)                  \
     X(op, LONG_INT, struct long_int, e) X(op, INT_INT, struct int_int, e)                          \
@@ -82,6 +82,8 @@ static void detect_cpu_features(void)
     INTEGERS(X, op, (uint64_t)a OP (uint64_t)b) HUGE_INTEGERS(X, op, (unsigned __int128)a OP b)    \
     FLOATS(X, op, a OP b) COMPLEXES(X, op, a OP b)                                                 \
     X(op, HALF, uint16_t, half_narrow(half_widen(a) OP half_widen(b)))                             \
+    X(op, HALF_COMPLEX, struct half_complex,                                                       \
+      half_complex_narrow(half_complex_widen(a) OP half_complex_widen(b)))                         \
     X(op, BFLOAT, uint16_t, bfloat_narrow(bfloat_widen(a) OP bfloat_widen(b)))
 #define ALL_INTEGERS(X, op, e) INTEGERS(X, op, e) HUGE_INTEGERS(X, op, e)
 #define EXTREME(X, op, OP)                                                                         \

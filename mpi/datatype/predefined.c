@@ -32,8 +32,9 @@ struct row {
 #define PAIR(id, pair, held_as, first, second)                                                     \
     { ROW(id, #id, struct pair, ELEMENT_##held_as, CATEGORY_PAIR),                                 \
       .value = (first), .index = (second), .index_offset = offsetof(struct pair, index) }
-/* A type that can be sent, but not reduced. */
-#define OPAQUE(id, Type, group) { ROW(id, #id, Type, ELEMENT_NONE, group) }
+/* Open MPI reduces Fortran's sized logicals as integers too. */
+#define SIZED_LOGICAL(id, Type)                                                                    \
+    { ROW(id, #id, Type, ELEMENT_I8 + WIDTH_STEP(Type), CATEGORY_LOGICAL | CATEGORY_INTEGER) }
 /* clang-format on */
 
 /* MPI_BYTE comes first, for datatype_byte, and a pair comes after its members. */
@@ -72,11 +73,11 @@ static const struct row rows[] = {
     LOGICAL(MPI_C_BOOL, bool),
     LOGICAL(MPI_CXX_BOOL, bool),
     LOGICAL(MPI_LOGICAL, int),
-    LOGICAL(MPI_LOGICAL1, int8_t),
-    LOGICAL(MPI_LOGICAL2, int16_t),
-    LOGICAL(MPI_LOGICAL4, int32_t),
-    LOGICAL(MPI_LOGICAL8, int64_t),
-    LOGICAL(MPI_LOGICAL16, __int128),
+    SIZED_LOGICAL(MPI_LOGICAL1, int8_t),
+    SIZED_LOGICAL(MPI_LOGICAL2, int16_t),
+    SIZED_LOGICAL(MPI_LOGICAL4, int32_t),
+    SIZED_LOGICAL(MPI_LOGICAL8, int64_t),
+    SIZED_LOGICAL(MPI_LOGICAL16, __int128),
     FLOATING(MPIX_C_FLOAT16, uint16_t, HALF),
     FLOATING(MPIX_BFLOAT16, uint16_t, BFLOAT),
     FLOATING(MPI_REAL2, uint16_t, HALF),
@@ -95,8 +96,10 @@ static const struct row rows[] = {
     COMPLEX(MPI_CXX_DOUBLE_COMPLEX, double _Complex, DOUBLE),
     COMPLEX(MPI_CXX_LONG_DOUBLE_COMPLEX, long double _Complex, LONG_DOUBLE),
     COMPLEX(MPI_COMPLEX, float _Complex, FLOAT),
+    COMPLEX(MPI_COMPLEX4, uint16_t[2], HALF),
     COMPLEX(MPI_COMPLEX8, float _Complex, FLOAT),
     COMPLEX(MPI_COMPLEX16, double _Complex, DOUBLE),
+    COMPLEX(MPI_COMPLEX32, quad_complex, QUAD),
     COMPLEX(MPI_DOUBLE_COMPLEX, double _Complex, DOUBLE),
     PAIR(MPI_FLOAT_INT, float_int, FLOAT_INT, MPI_FLOAT, MPI_INT),
     PAIR(MPI_DOUBLE_INT, double_int, DOUBLE_INT, MPI_DOUBLE, MPI_INT),
@@ -108,10 +111,8 @@ static const struct row rows[] = {
     PAIR(MPI_2REAL, float_float, FLOAT_FLOAT, MPI_REAL, MPI_REAL),
     PAIR(MPI_2DOUBLE_PRECISION, double_double, DOUBLE_DOUBLE, MPI_DOUBLE_PRECISION,
          MPI_DOUBLE_PRECISION),
-    OPAQUE(MPI_PACKED, char, 0),
+    { ROW(MPI_PACKED, "MPI_PACKED", char, ELEMENT_NONE, 0) },
     UNSIGNED(MPI_CHARACTER, char),
-    OPAQUE(MPI_COMPLEX4, uint16_t[2], CATEGORY_COMPLEX),
-    OPAQUE(MPI_COMPLEX32, quad[2], CATEGORY_COMPLEX),
     { ROW(MPI_WCHAR, "MPI_WCHAR", wchar_t, ELEMENT_NONE, 0), .external_size = 2 },
 };
 

@@ -85,8 +85,7 @@ static bool has_like_elements(const struct data *origin, const struct datatype *
     if (!origin->type || !origin->count || !origin->type->size || !target->size)
         return true;
     const struct datatype *basic = origin->type->basic;
-    return basic && basic->size == target->basic->size &&
-           basic->category == target->basic->category;
+    return basic && basic->size == target->basic->size && basic->category & target->basic->category;
 }
 
 /* MPI_REPLACE and MPI_NO_OP take any type, so their types are not checked. They are the only
