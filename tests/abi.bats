@@ -27,9 +27,10 @@ functions() {
             SHOW(sizeof(MPI_Status)) SHOW(offsetof(MPI_Status, MPI_TAG))
             SHOW(offsetof(MPI_Status, MPI_ERROR)) SHOW(sizeof(MPI_Aint))
             SHOW(sizeof(MPI_Offset)) SHOW(sizeof(MPI_Count))'
-        # Names from both headers, so that one which either lacks is a compile error.
+        # Names from both headers, so that one which either lacks is a compile error. The standard
+        # ABI does not have those that MPI 3.0 removed.
         { expand their_cc && expand mpicc; } | grep -oP '^(#define| +) ?\KMPI_[A-Z0-9_]+(?= +\S)' |
-            grep -vx 'MPI_ABI' | sort -u | sed 's/.*/SHOW(&)/'
+            grep -vxE 'MPI_(ABI|LB|UB|COMBINER_(HVECTOR|HINDEXED|STRUCT)_INTEGER)' | sort -u | sed 's/.*/SHOW(&)/'
         echo '}'
     } >constants.c
     their_cc constants.c -o theirs

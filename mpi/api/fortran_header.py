@@ -40,6 +40,8 @@ def constants() -> Iterator[str]:
     """Yields the declarations that mpif.h and the module share."""
     text = C_HEADER.read_text(encoding="utf-8")
     macros: dict[str, str] = dict(re.findall(r"^#define (MPI_(?!T_)\w+) (.+)", text, re.MULTILINE))
+    extensions = C_HEADER.with_name("mpi_extensions.h").read_text(encoding="utf-8")
+    macros |= dict(re.findall(r"^#define (MPI_[A-Z_]+) (.+)", extensions, re.MULTILINE))
     offsets = []  # these must come after the declaration of MPI_OFFSET_KIND
     for name, definition in macros.items():
         cast, digits = CAST_AND_NUMBER.findall(macros.get(definition, definition))[0]

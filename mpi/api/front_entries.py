@@ -15,7 +15,7 @@ from table import Function, Parameter, prototype
 
 HANDLE_TYPES = re.compile(rf"\b({'|'.join(c_type for c_type, _ in HANDLES.values())})\b")
 # These are in mpi/front/.
-BY_HAND = re.compile(r".*_(toint|fromint)|Comm_split_type|Type_create_struct")
+BY_HAND = re.compile(r".*_(toint|fromint)|Comm_split_type")
 RANKS = "{scalar," + ",".join(f"r{rank}" for rank in range(1, 16)) + "}"
 
 

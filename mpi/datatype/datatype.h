@@ -30,6 +30,8 @@
 
 enum { DATATYPE_MAX_DEPTH = 10000 };
 
+enum bound_side { BOUND_LOWER, BOUND_UPPER };
+
 struct datatype_block {
     MPI_Aint displacement; /* in bytes, from the start of the repeat */
     size_t bytes;          /* the size of its data: the block length times type->size */
@@ -44,15 +46,16 @@ struct datatype {
     bool contiguous;     /* one element's data lies in order from first_byte, with no gap */
     bool dense;          /* there is no gap between elements either, so any count is contiguous */
     bool committed;
-    bool resized; /* its bounds, or those of a type inside it, were set explicitly */
-    int depth;    /* 0 if predefined, or else above that of every type that it holds */
+    bool has_marker[2]; /* by side: that bound was set explicitly, here or in a type inside it */
+    int depth;          /* 0 if predefined, or else above that of every type that it holds */
     MPI_Aint lb, extent, true_lb, true_ub;
     size_t alignment;       /* the strictest among its basic elements */
     size_t basic_elements;  /* the number of entries in the type map */
     size_t external_size;   /* its size in external32 */
     struct datatype *basic; /* the one predefined type that it is made of, or else NULL */
 
-    /* Only a predefined type has these. Its `basic` is itself, even if it is a pair. */
+    /* Only a predefined type has these. Its `basic` is itself, even if it is a pair, unless it is
+     * MPI_LB or MPI_UB, which have no data. */
     enum element element;
     enum element_category category;
 

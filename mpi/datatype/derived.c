@@ -223,7 +223,9 @@ int datatype_translate(const struct datatype *type, datatype_size_function *size
             t->old = alloc_zeroed((size_t)contents->type_count, sizeof *t->old);
         struct datatype *result = NULL;
         MPI_Aint size;
-        if (is_basic) {
+        if (is_basic && !t->type->size) { /* MPI_LB or MPI_UB */
+            result = object_retain((struct datatype *)t->type);
+        } else if (is_basic) {
             if ((rc = size_of(context, t->type, &size)) == MPI_SUCCESS)
                 rc = datatype_contiguous(size, datatype_byte, &result, true);
         } else if (rc || t->done == contents->type_count) {

@@ -114,6 +114,8 @@ static const struct row rows[] = {
     { ROW(MPI_PACKED, "MPI_PACKED", char, ELEMENT_NONE, 0) },
     UNSIGNED(MPI_CHARACTER, char),
     { ROW(MPI_WCHAR, "MPI_WCHAR", wchar_t, ELEMENT_NONE, 0), .external_size = 2 },
+    { MPI_LB, "MPI_LB", .alignment = 1 },
+    { MPI_UB, "MPI_UB", .alignment = 1 },
 };
 
 /* Predefined handles have fixed values, so a process has one set of these objects. */
@@ -152,10 +154,11 @@ void datatype_predefine_all(void)
             .contiguous = true,
             .dense = true,
             .committed = true,
+            .has_marker = { row->handle == MPI_LB, row->handle == MPI_UB },
             .alignment = row->alignment,
-            .basic_elements = 1,
+            .basic_elements = row->extent > 0,
             .repeats = 1,
-            .basic = &types[i],
+            .basic = row->extent ? &types[i] : NULL,
             .element = row->element,
             .category = row->category,
         };

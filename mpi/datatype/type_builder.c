@@ -84,17 +84,21 @@ static void repeat_bounds(struct type_builder *b, MPI_Aint *lb, MPI_Aint *ub, MP
 static void widen_bounds(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
                          const struct datatype *old)
 {
-    /* Explicit bounds act as the standard's lb and ub markers: once any block has them, blocks
-     * without them no longer count. */
-    if (!old->resized && (b->type->resized || !old->size))
+    if (!old->size && !old->has_marker[BOUND_LOWER] && !old->has_marker[BOUND_UPPER])
         return;
-    bool first = !b->bounded || old->resized != b->type->resized;
     MPI_Aint lb = checked_sum(b, displacement, old->lb), ub = checked_sum(b, lb, old->extent);
     repeat_bounds(b, &lb, &ub, length, old->extent);
-    b->lb = first || lb < b->lb ? lb : b->lb;
-    b->ub = first || ub > b->ub ? ub : b->ub;
-    b->bounded = true;
-    b->type->resized = old->resized;
+    for (enum bound_side side = BOUND_LOWER; side <= BOUND_UPPER; side++) {
+        enum bound_origin origin = !old->has_marker[side] ? BOUND_OF_DATA
+                                   : old->depth           ? BOUND_INHERITED
+                                                          : BOUND_MARKED;
+        bool is_beyond = side == BOUND_LOWER ? lb < b->bounds[side] : ub > b->bounds[side];
+        if (origin > b->origins[side] || (origin == b->origins[side] && is_beyond)) {
+            b->bounds[side] = side == BOUND_LOWER ? lb : ub;
+            b->origins[side] = origin;
+        }
+        b->type->has_marker[side] |= old->has_marker[side];
+    }
 }
 
 static void widen_true_bounds(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
@@ -153,31 +157,32 @@ void type_builder_repeat(struct type_builder *b, MPI_Count repeats, MPI_Aint str
     type->size = (size_t)type_builder_product(b, (MPI_Count)type->size, repeats);
     type->basic_elements *= (size_t)repeats;
     type->external_size *= (size_t)repeats;
-    if (b->bounded)
-        repeat_bounds(b, &b->lb, &b->ub, repeats, stride);
+    if (b->origins[BOUND_LOWER] != BOUND_UNSET)
+        repeat_bounds(b, &b->bounds[BOUND_LOWER], &b->bounds[BOUND_UPPER], repeats, stride);
     if (type->size)
         repeat_bounds(b, &type->true_lb, &type->true_ub, repeats, stride);
 }
 
 void type_builder_pad(struct type_builder *b)
 {
-    size_t extent = (size_t)b->ub - (size_t)b->lb;
-    if (!b->type->resized)
-        b->ub = checked_sum(b, b->ub, (MPI_Aint)(round_up(extent, b->type->alignment) - extent));
+    MPI_Aint *ub = &b->bounds[BOUND_UPPER];
+    size_t extent = (size_t)*ub - (size_t)b->bounds[BOUND_LOWER];
+    if (!b->type->has_marker[BOUND_UPPER])
+        *ub = checked_sum(b, *ub, (MPI_Aint)(round_up(extent, b->type->alignment) - extent));
 }
 
 void type_builder_set_bounds(struct type_builder *b, MPI_Aint lb, MPI_Aint extent)
 {
-    b->type->resized = true;
-    b->lb = lb;
-    b->ub = checked_sum(b, lb, extent);
+    b->type->has_marker[BOUND_LOWER] = b->type->has_marker[BOUND_UPPER] = true;
+    b->bounds[BOUND_LOWER] = lb;
+    b->bounds[BOUND_UPPER] = checked_sum(b, lb, extent);
 }
 
 int type_builder_finish(struct type_builder *b, struct datatype **out)
 {
     struct datatype *type = b->type;
-    type->lb = b->lb;
-    type->extent = checked_sum(b, b->ub, type_builder_product(b, b->lb, -1));
+    type->lb = b->bounds[BOUND_LOWER];
+    type->extent = checked_sum(b, b->bounds[BOUND_UPPER], type_builder_product(b, type->lb, -1));
     /* The true extent is not stored, but it must not overflow either. */
     (void)checked_sum(b, type->true_ub, type_builder_product(b, type->true_lb, -1));
     ASSERT(b->error || (type->size == 0) == (type->block_count == 0));

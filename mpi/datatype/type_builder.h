@@ -9,8 +9,9 @@
 struct type_builder {
     struct datatype *type; /* the type being built */
     int error;             /* an error class; once it is set, no more blocks are added */
-    bool bounded;          /* some block has contributed to lb and ub */
-    MPI_Aint lb, ub;
+    MPI_Aint bounds[2];    /* by side */
+    /* What has set each. A bound counts only if nothing later in this list has. */
+    enum bound_origin { BOUND_UNSET, BOUND_OF_DATA, BOUND_INHERITED, BOUND_MARKED } origins[2];
     MPI_Aint run_end; /* where the next block must start for the type to stay contiguous */
 };
 

@@ -11,15 +11,15 @@
 #define MPIX_CUDA_AWARE_SUPPORT 1
 int MPIX_Query_cuda_support(void);
 
-/* Names that MPI 3.0 removed, but that older solvers still use. */
-#define MPI_Address MPI_Get_address
-#define MPI_Errhandler_create MPI_Comm_create_errhandler
-#define MPI_Errhandler_get MPI_Comm_get_errhandler
-#define MPI_Errhandler_set MPI_Comm_set_errhandler
-#define MPI_Handler_function MPI_Comm_errhandler_function
-#define MPI_Type_hindexed MPI_Type_create_hindexed
-#define MPI_Type_hvector MPI_Type_create_hvector
-#define MPI_Type_struct MPI_Type_create_struct
+/* Names that MPI 3.0 removed, but that older solvers still use. The standard ABI has no values for
+ * the constants, so only Muster's library knows the two markers. No call outputs the combiners. */
+#define MPI_LB ((MPI_Datatype)0x2fe)
+#define MPI_UB ((MPI_Datatype)0x2ff)
+#define MPI_COMBINER_HVECTOR_INTEGER 125
+#define MPI_COMBINER_HINDEXED_INTEGER 126
+#define MPI_COMBINER_STRUCT_INTEGER 127
+
+typedef MPI_Comm_errhandler_function MPI_Handler_function;
 
 static __inline__ int muster_type_extent(MPI_Datatype type, MPI_Aint *extent)
 {
@@ -27,7 +27,41 @@ static __inline__ int muster_type_extent(MPI_Datatype type, MPI_Aint *extent)
     return MPI_Type_get_extent(type, &lb, extent);
 }
 
+static __inline__ int muster_type_lb(MPI_Datatype type, MPI_Aint *lb)
+{
+    MPI_Aint extent;
+    return MPI_Type_get_extent(type, lb, &extent);
+}
+
+static __inline__ int muster_type_ub(MPI_Datatype type, MPI_Aint *ub)
+{
+    MPI_Aint lb;
+    int rc = MPI_Type_get_extent(type, &lb, ub);
+    if (rc == MPI_SUCCESS)
+        *ub += lb;
+    return rc;
+}
+
+#define MPI_Address MPI_Get_address
+#define MPI_Errhandler_create MPI_Comm_create_errhandler
+#define MPI_Errhandler_get MPI_Comm_get_errhandler
+#define MPI_Errhandler_set MPI_Comm_set_errhandler
 #define MPI_Type_extent muster_type_extent
+#define MPI_Type_hindexed MPI_Type_create_hindexed
+#define MPI_Type_hvector MPI_Type_create_hvector
+#define MPI_Type_lb muster_type_lb
+#define MPI_Type_struct MPI_Type_create_struct
+#define MPI_Type_ub muster_type_ub
+#define PMPI_Address PMPI_Get_address
+#define PMPI_Errhandler_create PMPI_Comm_create_errhandler
+#define PMPI_Errhandler_get PMPI_Comm_get_errhandler
+#define PMPI_Errhandler_set PMPI_Comm_set_errhandler
+#define PMPI_Type_extent muster_type_extent
+#define PMPI_Type_hindexed PMPI_Type_create_hindexed
+#define PMPI_Type_hvector PMPI_Type_create_hvector
+#define PMPI_Type_lb muster_type_lb
+#define PMPI_Type_struct PMPI_Type_create_struct
+#define PMPI_Type_ub muster_type_ub
 
 /* A Fortran handle is the integer that the ABI's MPI_*_toint functions return. */
 typedef int MPI_Fint;
