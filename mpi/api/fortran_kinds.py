@@ -85,6 +85,7 @@ ROWS = {
     "inbuf outbuf pointer": FortranKind(ANYTHING, "void", "convert_buffer({p})"),
     "buffer_out": FortranKind(ANYTHING, "void", "&{p}_", "void *{p}_"),  # Fortran gets no address
     "text": text_in("convert_string_f2c({p}, {p}_size)"),
+    "maybe_text": text_in("convert_string_f2c({p}, {p}_size)"),
     "word": text_in("convert_trimmed_string_f2c({p}, {p}_size)"),
     "text_out maybe_text_out": FortranKind(
         TEXT,

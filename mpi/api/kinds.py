@@ -108,6 +108,7 @@ KINDS: dict[str, Kind] = {
     "pointer_out": pointer("void *{p}"),
     "text": pointer("const char *{p}"),
     "text_out": pointer("char *{p}"),
+    "maybe_text": Kind("const char *{p}"),
     "maybe_text_out": Kind("char *{p}"),
     "argc_inout": Kind("int *{p}"),
     "argv": Kind("char *{p}[]"),

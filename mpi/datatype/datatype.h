@@ -54,6 +54,11 @@ struct datatype {
     size_t external_size;   /* its size in external32 */
     struct datatype *basic; /* the one predefined type that it is made of, or else NULL */
 
+    /* For file views. A run is a piece of the type map that is contiguous. */
+    MPI_Aint last_run;   /* the displacement of the last one */
+    bool goes_backwards; /* some run starts before the previous one does */
+    bool overlaps;       /* some run starts before an earlier one has ended */
+
     /* Only a predefined type has these. Its `basic` is itself, even if it is a pair, unless it is
      * MPI_LB or MPI_UB, which have no data. */
     enum element element;

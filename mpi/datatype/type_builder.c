@@ -112,6 +112,32 @@ static void widen_true_bounds(struct type_builder *b, MPI_Aint displacement, MPI
     type->true_ub = type->block_count == 0 || ub > type->true_ub ? ub : type->true_ub;
 }
 
+/* Notes that a run starts at `next`, after runs of which the last starts at `last`, and the highest
+ * ends at `end`. */
+static void note_order(struct datatype *type, MPI_Aint next, MPI_Aint last, MPI_Aint end)
+{
+    type->goes_backwards |= next < last;
+    type->overlaps |= next < end;
+}
+
+/* Call it before the block has widened the true bounds. */
+static void order_block(struct type_builder *b, MPI_Aint displacement, MPI_Count length,
+                        const struct datatype *old)
+{
+    struct datatype *type = b->type;
+    type->goes_backwards |= old->goes_backwards;
+    type->overlaps |= old->overlaps;
+    if (type->block_count)
+        note_order(type, checked_sum(b, displacement, old->first_byte), type->last_run,
+                   type->true_ub);
+    type->last_run = checked_sum(b, displacement, old->last_run);
+    if (length == 1 || old->dense)
+        return;
+    note_order(type, checked_sum(b, old->first_byte, old->extent), old->last_run, old->true_ub);
+    type->last_run =
+        checked_sum(b, type->last_run, type_builder_product(b, length - 1, old->extent));
+}
+
 void type_builder_nest(struct datatype *type, const struct datatype *old)
 {
     if (type->depth <= old->depth)
@@ -129,6 +155,7 @@ void type_builder_add(struct type_builder *b, MPI_Aint displacement, MPI_Count l
     widen_bounds(b, displacement, length, old);
     if (!old->size)
         return;
+    order_block(b, displacement, length, old);
     widen_true_bounds(b, displacement, length, old);
     struct datatype *type = b->type;
     type_builder_nest(type, old);
@@ -159,8 +186,11 @@ void type_builder_repeat(struct type_builder *b, MPI_Count repeats, MPI_Aint str
     type->external_size *= (size_t)repeats;
     if (b->origins[BOUND_LOWER] != BOUND_UNSET)
         repeat_bounds(b, &b->bounds[BOUND_LOWER], &b->bounds[BOUND_UPPER], repeats, stride);
-    if (type->size)
-        repeat_bounds(b, &type->true_lb, &type->true_ub, repeats, stride);
+    if (!type->size || repeats == 1)
+        return;
+    note_order(type, checked_sum(b, type->first_byte, stride), type->last_run, type->true_ub);
+    type->last_run = checked_sum(b, type->last_run, type_builder_product(b, repeats - 1, stride));
+    repeat_bounds(b, &type->true_lb, &type->true_ub, repeats, stride);
 }
 
 void type_builder_pad(struct type_builder *b)
@@ -186,6 +216,7 @@ int type_builder_finish(struct type_builder *b, struct datatype **out)
     /* The true extent is not stored, but it must not overflow either. */
     (void)checked_sum(b, type->true_ub, type_builder_product(b, type->true_lb, -1));
     ASSERT(b->error || (type->size == 0) == (type->block_count == 0));
+    type->last_run = type->contiguous ? type->first_byte : type->last_run;
     type->dense = !type->size || (type->contiguous && type->extent == (MPI_Aint)type->size);
     if (b->error)
         object_release(type);

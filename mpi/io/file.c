@@ -140,7 +140,7 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     file->mode = mode;
     hints_record(file, "filename", file->path);
     int rc;
-    if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native")) ||
+    if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native", true)) ||
         (rc = comm_check_inter(comm, false)) || (rc = comm_dup_internal(comm, &file->comm)) ||
         (rc = open_on_all_ranks(file))) {
         object_release(file);
@@ -301,7 +301,8 @@ int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *e
         rc = view_byte_offset(&file->view, position, &displacement);
     struct view view = { 0 };
     if (rc == MPI_SUCCESS)
-        rc = view_set(&view, displacement, etype, filetype, datarep);
+        rc = view_set(&view, displacement, etype, filetype, datarep,
+                      !(file->mode & MPI_MODE_RDONLY));
     if ((rc = coll_propagate_error(file->comm, rc)) != MPI_SUCCESS) {
         view_clear(&view);
         return rc;

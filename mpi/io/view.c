@@ -4,17 +4,35 @@
 
 #include "mpi/core/abi_values.h"
 
+/* Outputs the type as it is in the file, even if that then breaks the standard's rules. */
+static int store_type(const struct view *view, struct datatype *type, const char *name,
+                      bool is_writable, struct datatype **stored)
+{
+    if (!type || !type->committed)
+        return error_set(MPI_ERR_TYPE, "the %s is not a committed datatype", name);
+    int rc = datarep_translate(view->datarep, type, stored);
+    if (rc != MPI_SUCCESS || !(*stored)->size)
+        return rc;
+    if ((*stored)->true_lb < 0 || (*stored)->extent <= 0 || (*stored)->goes_backwards)
+        return error_set(MPI_ERR_TYPE, "the %s goes backwards", name);
+    if (is_writable && (*stored)->overlaps)
+        return error_set(MPI_ERR_TYPE, "the %s overlaps itself, and the file is writable", name);
+    return MPI_SUCCESS;
+}
+
 int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
-             struct datatype *filetype, const char *datarep)
+             struct datatype *filetype, const char *datarep, bool is_writable)
 {
     struct datatype *stored_etype = NULL;
-    int rc;
-    if ((rc = datarep_find(datarep, &view->datarep)) ||
-        (rc = datarep_translate(view->datarep, filetype, &view->stored_filetype)) ||
-        (rc = datarep_translate(view->datarep, etype, &stored_etype)))
-        return rc;
-    view->etype_size = stored_etype->size;
+    int rc = datarep ? datarep_find(datarep, &view->datarep)
+                     : error_set(MPI_ERR_ARG, "datarep is a null pointer");
+    if (!rc &&
+        !(rc = store_type(view, filetype, "filetype", is_writable, &view->stored_filetype)) &&
+        !(rc = store_type(view, etype, "etype", is_writable, &stored_etype)))
+        view->etype_size = stored_etype->size;
     object_release(stored_etype);
+    if (rc != MPI_SUCCESS)
+        return rc;
     view->displacement = displacement;
     view->etype = object_retain(etype);
     view->filetype = object_retain(filetype);
@@ -22,9 +40,6 @@ int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
         return error_set(MPI_ERR_ARG, "the displacement is negative");
     if (!view->etype_size || view->stored_filetype->size % view->etype_size)
         return error_set(MPI_ERR_TYPE, "the filetype is not made of whole etypes");
-    if (view->stored_filetype->size &&
-        (view->stored_filetype->true_lb < 0 || view->stored_filetype->extent <= 0))
-        return error_set(MPI_ERR_TYPE, "the filetype goes backwards");
     return MPI_SUCCESS;
 }
 

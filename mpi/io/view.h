@@ -22,9 +22,10 @@ struct view {
     size_t etype_size;
 };
 
-/* The view must be zeroed beforehand. Call view_clear afterwards, even if this fails. */
+/* The view must be zeroed beforehand. Call view_clear afterwards, even if this fails. It refuses
+ * types and a `datarep` that are NULL, so that its caller can tell the other ranks. */
 int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
-             struct datatype *filetype, const char *datarep);
+             struct datatype *filetype, const char *datarep, bool is_writable);
 void view_clear(struct view *view);
 /* Returns the view as a buffer whose addresses are offsets. Its count is 1, but it may be walked
  * as far as view_check_reach allows. */
