@@ -5,9 +5,11 @@
 
 #include <limits.h>
 
-#include "mpi/comm/lifetime.h"
+#include "mpi/comm/group.h"
 #include "mpi/core/abi_values.h"
 #include "mpi/core/errhandler.h"
+#include "mpi/core/lock.h"
+#include "mpi/engine/request.h"
 
 static inline int arguments_check_pointer(const void *pointer, const char *name)
 {
@@ -84,6 +86,40 @@ static inline int arguments_refuse_handle(const void *handle, enum handle_kind k
 static inline void *arguments_file_object(void *file)
 {
     return file ? file : &errhandler_null_file;
+}
+
+/* These two find the object whose error handler gets an error about a group or a request. They
+ * return NULL if there is none, or if the program has finalized it. */
+static inline void *arguments_session_of(const struct group *group)
+{
+    return group && group->session ? handle_find(group->session->object.handle, HANDLE_SESSION)
+                                   : NULL;
+}
+
+static inline void *arguments_request_owner(const MPI_Request *handle)
+{
+    const struct request *request = handle ? handle_find(*handle, HANDLE_REQUEST) : NULL;
+    return request ? request->owner : NULL;
+}
+
+static inline void *arguments_either(void *first, void *second)
+{
+    return first ? first : second;
+}
+
+/* For a check that runs before the implementation takes the lock, which raise_error needs. */
+static inline int arguments_lock_if_failed(int error)
+{
+    if (error != MPI_SUCCESS)
+        lock_enter();
+    return error;
+}
+
+/* It has the form of a check so that it can follow the check of its pointer. */
+static inline int arguments_clear_comm(MPI_Comm *out)
+{
+    *out = MPI_COMM_NULL;
+    return MPI_SUCCESS;
 }
 
 /* Widens an in-out count. It has the form of a check so that it can follow the check of its

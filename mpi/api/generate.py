@@ -83,6 +83,24 @@ def unsupported_body(function: Function) -> Iterator[str]:
     yield f'return raise_unsupported("MPI_{function.name}", {comm}, &named);'
 
 
+# The owners that a row's flag names.
+FLAGGED_OWNERS = {
+    "file_errors": "runtime_state.is_running ? &errhandler_null_file : NULL",
+    "new_comm_errors": "errhandler_given(errhandler, HANDLE_COMM, MPI_COMM_NULL)",
+    "new_session_errors": "errhandler_given(errhandler, HANDLE_SESSION, MPI_SESSION_NULL)",
+}
+
+
+def owner_of(function: Function, named: str) -> str:
+    """Returns an expression for the object whose error handler gets the call's errors."""
+    flagged = "".join(FLAGGED_OWNERS.get(flag, "") for flag in function.flags)
+    indirect = "NULL"
+    for p in reversed(function.parameters):
+        if p.kind.leads_to:
+            indirect = f"arguments_either({p.kind.leads_to.format(p=p.name)}, {indirect})"
+    return flagged or named or indirect
+
+
 def checked_body(function: Function) -> Iterator[str]:
     """Yields the usual body: lock, check, call, store the outputs and unlock."""
     # Resolve the error handler's owner first, so that it gets the other parameters' errors.
@@ -95,14 +113,16 @@ def checked_body(function: Function) -> Iterator[str]:
     yield from (p.kind.local.format(p=p.name) + ";" for p in ordered if p.kind.local)
     yield "int rc;"
     is_lock_free = "lock_free" in function.flags
-    if "locks_itself" not in function.flags and not is_lock_free:
+    if "locks_itself" in function.flags:
+        steps = [f"arguments_lock_if_failed({step})" for step in steps]
+    elif not is_lock_free:
         yield "lock_enter();"
     # Another thread may make these calls while one waits, whose name the hang report needs.
     if "anytime" not in function.flags and not is_lock_free:
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
     lock = "lock_enter(), " if is_lock_free else ""
-    error = f'{lock}raise_error("MPI_{function.name}", {owner or "NULL"}, rc)'
+    error = f'{lock}raise_error("MPI_{function.name}", {owner_of(function, owner)}, rc)'
     yield f"    return {f'abi_values.code_for_callback({error})' if function.is_direct else error};"
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)
     if not is_lock_free:

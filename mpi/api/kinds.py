@@ -20,6 +20,7 @@ class Kind:
     argument: str = "{p}"  # what the implementation is passed
     after: str = ""  # a statement that runs if the call succeeded
     owner: str = ""  # the object whose error handler gets the call's errors, if this names one
+    leads_to: str = ""  # the same, for a call that names none; it may be NULL
     absent: str = ""  # what the implementation is passed in the form that lacks the parameter
 
 
@@ -206,6 +207,20 @@ KINDS |= {
     "maybe_type": Kind("MPI_Datatype {p}", argument="datatype_of({p})"),
     "maybe_op": Kind("MPI_Op {p}", argument="handle_find({p}, HANDLE_OP)"),
 }
+
+# These handles have no error handler, or are not resolved, but lead to an object that has one.
+LEADS_TO = {
+    "group group_freed": "arguments_session_of({p}_)",
+    "request maybe_request request_kept": "{p}_ ? {p}_->owner : NULL",
+    "request_handle": "arguments_request_owner(&{p})",
+    "request_inout": "arguments_request_owner({p})",
+    "message_inout": "{p} ? probe_comm_of(*{p}) : NULL",
+    "comm_handle": "handle_find({p}, HANDLE_COMM)",
+    "win_handle": "handle_find({p}, HANDLE_WIN)",
+}
+KINDS |= {n: replace(KINDS[n], leads_to=to) for names, to in LEADS_TO.items() for n in names.split()}
+# Programs test a new communicator, and not the error code, to see whether they have one.
+KINDS["comm_out"] = replace(KINDS["comm_out"], checks=(*NOT_NULL, "arguments_clear_comm({p})"))
 
 # In C, the kinds on the right are the same as the one on the left. Fortran converts them
 # differently: see fortran_kinds.py.

@@ -74,8 +74,7 @@ int comm_create_from_group(const struct group *group, const char *tag, const str
     int rc = errhandler_check(handler, HANDLE_COMM);
     if (rc != MPI_SUCCESS || group->size == 0)
         return rc;
-    return errhandler_use_given(handler, MPI_COMM_NULL,
-                                create_from_groups(group, NULL, tag, hints, handler, out));
+    return create_from_groups(group, NULL, tag, hints, handler, out);
 }
 
 static int check_leader(int leader, int size)
@@ -96,7 +95,7 @@ int comm_create_inter_from_groups(const struct group *local, int leader, const s
         return rc;
     if (!(rc = check_leader(leader, local->size)))
         rc = create_from_groups(local, remote, tag, hints, handler, out);
-    return errhandler_use_given(handler, MPI_COMM_NULL, rc);
+    return rc;
 }
 
 /* MPI_Intercomm_create */

@@ -29,15 +29,13 @@ void errhandler_use_owner(void *owner)
         chosen_owner = object_retain(owner);
 }
 
-int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error)
+struct object *errhandler_given(MPI_Errhandler given, enum handle_kind kind, const void *null)
 {
     static _Thread_local struct object placeholder;
-    if (error != MPI_SUCCESS) {
-        placeholder =
-            (struct object){ (void *)null_handle, .references = 1, .errhandler = handler };
-        errhandler_use_owner(&placeholder);
-    }
-    return error;
+    struct errhandler *handler =
+        given == MPI_ERRHANDLER_NULL ? &errhandler_fatal : handle_find(given, HANDLE_ERRHANDLER);
+    placeholder = (struct object){ (void *)null, .references = 1, .errhandler = handler };
+    return handler && (!handler->function || handler->owner_kind == kind) ? &placeholder : NULL;
 }
 
 static void invoke(const char *call, const struct object *owner, int error)

@@ -20,9 +20,9 @@ extern struct object errhandler_null_file;
 /* Sends this thread's next error to the owner's handler. It is for calls, such as MPI_Wait, whose
  * arguments do not name the object that the error belongs to. The first choice in a call stands. */
 void errhandler_use_owner(void *owner);
-/* For a call that creates an object and is given its handler. If `error` is a failure, it goes to
- * that handler, with `null_handle` as its object. Returns `error`. */
-int errhandler_use_given(struct errhandler *handler, const void *null_handle, int error);
+/* For a call that is given the handler of the object that it creates. Returns an owner that has
+ * that handler and the handle `null`, or NULL unless the handler suits that kind of object. */
+struct object *errhandler_given(MPI_Errhandler given, enum handle_kind kind, const void *null);
 /* Returns the object whose handler gets an error that has no owner. That is MPI_COMM_SELF, but
  * while it has the default handler it is MPI_COMM_WORLD, as programs from before MPI 4 expect.
  * Returns NULL before MPI_Init and after MPI_Finalize. */

@@ -7,7 +7,6 @@
 #include "common/alloc.h"
 #include "common/message.h"
 #include "mpi/core/abi_values.h"
-#include "mpi/core/errhandler.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/external32.h"
@@ -142,16 +141,12 @@ int datarep_decode(const struct datarep *datarep, struct data into, void *from, 
 int datarep_register(const char *name, void (*read)(void), void (*write)(void),
                      MPI_Datarep_extent_function *extent, void *state, bool is_large)
 {
-    int rc = MPI_SUCCESS;
     if (!extent || !*name || strlen(name) >= (size_t)abi_values.max_datarep_string)
-        rc = error_set(MPI_ERR_ARG, "it needs an extent function, and a name of 1 to %d characters",
-                       abi_values.max_datarep_string - 1);
-    else if (datarep_find(name, &(const struct datarep *){ NULL }) == MPI_SUCCESS)
-        rc = error_set(MPI_ERR_DUP_DATAREP, "the data representation '%s' exists already", name);
-    if (rc != MPI_SUCCESS) {
-        errhandler_use_owner(&errhandler_null_file);
-        return rc;
-    }
+        return error_set(MPI_ERR_ARG,
+                         "it needs an extent function, and a name of 1 to %d characters",
+                         abi_values.max_datarep_string - 1);
+    if (datarep_find(name, &(const struct datarep *){ NULL }) == MPI_SUCCESS)
+        return error_set(MPI_ERR_DUP_DATAREP, "the data representation '%s' exists already", name);
     struct datarep *added = alloc_zeroed(1, sizeof *added);
     *added = (struct datarep){ alloc_format("%s", name), extent, read, write, state, is_large };
     if (!tsearch(added, &registered, compare_names))

@@ -144,7 +144,6 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
         (rc = comm_check_inter(comm, false)) || (rc = comm_dup_internal(comm, &file->comm)) ||
         (rc = open_on_all_ranks(file))) {
         object_release(file);
-        errhandler_use_owner(&errhandler_null_file);
         return rc;
     }
     *out = file;
@@ -190,10 +189,7 @@ int file_close(struct file *file)
 
 int file_delete(const char *path)
 {
-    if (unlink(strip_driver_prefix(path)) == 0)
-        return MPI_SUCCESS;
-    errhandler_use_owner(&errhandler_null_file);
-    return file_error(path, errno);
+    return unlink(strip_driver_prefix(path)) == 0 ? MPI_SUCCESS : file_error(path, errno);
 }
 
 /* Properties */

@@ -1,6 +1,5 @@
 #include "mpi/p2p/probe.h"
 
-#include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/status.h"
@@ -64,18 +63,21 @@ int probe_message(int source, int tag, struct comm *comm, int *found, MPI_Messag
     return MPI_SUCCESS;
 }
 
+struct comm *probe_comm_of(MPI_Message handle)
+{
+    const struct matched_message *matched = handle_find(handle, HANDLE_MESSAGE);
+    return matched ? matched->comm : NULL;
+}
+
 int probe_ireceive(struct data data, MPI_Message *handle, struct request **out)
 {
     struct matched_message *matched = handle_find(*handle, HANDLE_MESSAGE);
     if (!matched && *handle != MPI_MESSAGE_NO_PROC)
         return object_invalid_handle(*handle, HANDLE_MESSAGE, "message");
-    struct comm *comm = matched ? matched->comm : NULL;
     int rc = data_check(&data, "receive");
-    if (rc != MPI_SUCCESS) {
-        errhandler_use_owner(comm);
+    if (rc != MPI_SUCCESS)
         return rc;
-    }
-    struct p2p_request *req = p2p_request_create(runtime_engine, comm, data.type);
+    struct p2p_request *req = p2p_request_create(runtime_engine, probe_comm_of(*handle), data.type);
     if (matched) {
         unexpected_receive(runtime_engine, req, data, matched->unexpected);
         matched->unexpected = NULL;

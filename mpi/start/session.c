@@ -53,7 +53,7 @@ int session_init(MPI_Info hints, MPI_Errhandler handler_handle, MPI_Session *out
     int rc = handler ? errhandler_check(handler, HANDLE_SESSION)
                      : object_invalid_handle(handler_handle, HANDLE_ERRHANDLER, "errhandler");
     if (rc == MPI_SUCCESS)
-        rc = errhandler_use_given(handler, MPI_SESSION_NULL, open_session(hints, handler, out));
+        rc = open_session(hints, handler, out);
     (void)pthread_mutex_unlock(&starting); /* cannot fail for its holder */
     return rc;                             /* the entry point leaves the library's lock */
 }
@@ -76,6 +76,8 @@ int session_name_pset(int index, int *length, char *name)
 {
     if (index < 0 || (size_t)index >= COUNT_OF(set_names))
         return error_set(MPI_ERR_ARG, "there is no process set number %d", index);
+    if (*length > 0 && !name)
+        return error_set(MPI_ERR_ARG, "pset_name is a null pointer");
     info_copy_text(set_names[index], length, name);
     return MPI_SUCCESS;
 }
