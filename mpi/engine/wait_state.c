@@ -61,7 +61,7 @@ static bool has_finalized(const struct awaited_search *search, int peer)
            finalize_query_ask(peer_get(search->engine, peer), search->state->query);
 }
 
-static bool other_threads_may_call(const struct engine *engine)
+bool wait_state_other_threads_may_call(const struct engine *engine)
 {
     int threads = runtime_allows_threads() ? procfs_own_thread_count() : 1;
     return threads == 0 || threads > 1 + engine->progress_thread.is_running;
@@ -75,7 +75,8 @@ static int last_to_finalize(const struct awaited_search *search, const struct te
     for (int i = 0; i < senders->size; i++) {
         int peer = senders->members[i].peer;
         bool is_self = peer == engine_self(search->engine);
-        if (is_self ? other_threads_may_call(search->engine) : !has_finalized(search, peer))
+        if (is_self ? wait_state_other_threads_may_call(search->engine)
+                    : !has_finalized(search, peer))
             return WAIT_NO_PEER;
         last = is_self ? last : peer;
     }
@@ -138,7 +139,7 @@ static struct awaited awaited_by_handle(struct engine *engine, const struct wait
 {
     struct awaited awaited = awaited_by_request(engine, state, request, request->owner);
     if (is_hopeless(&awaited) && awaited.is_receive && is_point_to_point(&awaited.envelope) &&
-        other_threads_may_call(engine))
+        wait_state_other_threads_may_call(engine))
         awaited.finalized_peer = WAIT_NO_PEER;
     return awaited;
 }
@@ -240,7 +241,7 @@ COLD static void check_wait(struct engine *engine, struct wait_state *state, int
     struct wait_text text = describe(engine, state, &awaited);
     if (is_hopeless(&awaited))
         end_hopeless_wait(&text, proc_name_of(engine->procs, awaited.finalized_peer).rank);
-    state->is_shown = true;
+    state->is_shown = state->was_checked = true;
     show(engine, &text);
 }
 

@@ -21,12 +21,21 @@ struct wait_state {
 
     /* The rest belongs to wait_state.c. */
     int64_t since, next_check;
-    uint32_t query; /* the number of this wait's finalize queries, once it sends any */
-    bool is_shown;  /* the wait table describes this wait */
+    uint32_t query;   /* the number of this wait's finalize queries, once it sends any */
+    bool is_shown;    /* the wait table describes this wait */
+    bool was_checked; /* since wait_state_take_check was last called */
 };
+
+/* Returns true once after each time that a long wait is checked, for the caller's own checks. */
+static inline bool wait_state_take_check(struct wait_state *state)
+{
+    return UNLIKELY(state->was_checked) && !(state->was_checked = false);
+}
 
 /* Call it before each sleep. Returns the most milliseconds that the sleep should last, or -1. */
 int wait_state_before_sleep(struct engine *engine, struct wait_state *state);
+/* Whether the program has another thread that may make MPI calls while this one waits. */
+bool wait_state_other_threads_may_call(const struct engine *engine);
 /* Shows just the current call as waiting, for a wait that is not for a message. */
 void wait_state_show_call(struct engine *engine);
 /* These mark the rank as running, and as waiting again for what it last described. */

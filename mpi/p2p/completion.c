@@ -1,12 +1,14 @@
 #include "mpi/p2p/completion.h"
 
 #include "mpi/core/abi_values.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/protocol.h"
 #include "mpi/engine/status.h"
+#include "mpi/p2p/partitioned.h"
 
-enum { NONE_DONE = -1 };
+enum { NONE_DONE = -1, NEVER_DONE = -2 };
 
 /* That many requests take about 12 MiB. */
 enum { MOST_ABANDONED_SENDS = 32768, STALL_MS = 1000 };
@@ -148,12 +150,33 @@ static int first_done(int count, const MPI_Request handles[])
     return result;
 }
 
+/* For a wait that has lasted. If none of the requests can ever be done, it records why. */
+COLD static bool are_all_stuck(int count, const MPI_Request handles[])
+{
+    struct request *last = NULL;
+    for (int i = 0; i < count; i++)
+        if (active(handles[i]) && partitioned_check_wait(last = active(handles[i])) == MPI_SUCCESS)
+            return false;
+    errhandler_use_owner(last ? last->owner : NULL);
+    return last;
+}
+
+COLD static bool is_any_stuck(int count, const MPI_Request handles[])
+{
+    while (count && !are_all_stuck(1, &handles[count - 1]))
+        count--;
+    return count;
+}
+
+/* Returns what first_done does, or NEVER_DONE. */
 static int await_first(enum completion how, int count, const MPI_Request handles[])
 {
     int found;
     for (struct progress_waiter waiter = { .state = { .handles = handles, .count = count } };
-         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETION_WAIT;)
-        progress_wait(runtime_engine, &waiter);
+         (found = first_done(count, handles)) == NONE_DONE && how == COMPLETION_WAIT;
+         progress_wait(runtime_engine, &waiter))
+        if (wait_state_take_check(&waiter.state) && are_all_stuck(count, handles))
+            return NEVER_DONE;
     if (found != NONE_DONE)
         return found;
     progress_test(runtime_engine);
@@ -167,6 +190,8 @@ int completion_any(enum completion how, int count, const MPI_Request handles[], 
     if (rc != MPI_SUCCESS)
         return rc;
     int found = await_first(how, count, handles);
+    if (found == NEVER_DONE)
+        return MPI_ERR_REQUEST;
     if (flag)
         *flag = found != NONE_DONE;
     if (index)
@@ -186,7 +211,10 @@ int completion_some(enum completion how, int count, const MPI_Request handles[],
         return error_set(MPI_ERR_ARG, "indices is a null pointer");
     progress_catch_up(
         runtime_engine); /* so that one busy peer's requests are not the only ones ever done */
-    *done = await_first(how, count, handles) == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+    int found = await_first(how, count, handles);
+    if (found == NEVER_DONE)
+        return MPI_ERR_REQUEST;
+    *done = found == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
     for (int i = 0; i < count; i++) {
         const struct request *request = active(handles[i]);
         if (request && request->done)
@@ -209,8 +237,9 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
         for (struct progress_waiter waiter = { .state = { .handles = &handles[i],
                                                           count - i,
                                                           true } };
-             how == COMPLETION_WAIT && !request->done;)
-            progress_wait(runtime_engine, &waiter);
+             how == COMPLETION_WAIT && !request->done; progress_wait(runtime_engine, &waiter))
+            if (wait_state_take_check(&waiter.state) && is_any_stuck(count - i, &handles[i]))
+                return MPI_ERR_REQUEST;
         if (!request->done && !has_tested)
             progress_test(runtime_engine);
         has_tested = true;
@@ -238,7 +267,8 @@ COLD static void await_abandoned_sends(struct engine *engine)
 int completion_free(struct request *request)
 {
     struct engine *engine = request->engine;
-    int rc = request_free(request);
+    int rc = partitioned_check_inactive(request);
+    rc = rc ? rc : request_free(request);
     if (engine->abandoned_sends > MOST_ABANDONED_SENDS)
         await_abandoned_sends(engine);
     else

@@ -98,8 +98,34 @@ static int destroy(struct request *request)
 }
 
 static const struct request_kind kind = {
-    .start = start, .advance = advance, .outcome = outcome, .destroy = destroy
+    .start = start,
+    .advance = advance,
+    .outcome = outcome,
+    .cancel = partitioned_check_inactive,
+    .destroy = destroy,
 };
+
+int partitioned_check_inactive(struct request *request)
+{
+    if (request->kind != &kind || request->inactive)
+        return MPI_SUCCESS;
+    errhandler_use_owner(request->owner);
+    return error_set(MPI_ERR_REQUEST, "the request is partitioned, and is still active");
+}
+
+int partitioned_check_wait(struct request *request)
+{
+    const struct partitioned *p = (struct partitioned *)request;
+    if (request->kind != &kind || p->is_receive)
+        return MPI_SUCCESS;
+    const bool *unready = memchr(p->is_ready, false, (size_t)p->partitions);
+    if (!unready || wait_state_other_threads_may_call(request->engine))
+        return MPI_SUCCESS;
+    return error_set(MPI_ERR_REQUEST,
+                     "partition %td of the send is not ready, and no other thread can call "
+                     "MPI_Pready",
+                     unready - p->is_ready);
+}
 
 static void exchange_setup(struct partitioned *p)
 {
@@ -145,17 +171,14 @@ int partitioned_create(struct data data, int partitions, int rank, int tag, stru
 static int check(struct request *request, bool is_receive, int partition)
 {
     const struct partitioned *p = (struct partitioned *)request;
-    int rc = MPI_SUCCESS;
     if (request->kind != &kind || p->is_receive != is_receive)
-        rc = error_set(MPI_ERR_REQUEST, "the request is not a partitioned %s",
-                       is_receive ? "receive" : "send");
-    else if (partition < 0 || partition >= p->partitions)
-        rc = error_set(MPI_ERR_ARG, "there is no partition %d of %d", partition, p->partitions);
-    else if (!is_receive && (request->inactive || p->is_ready[partition]))
-        rc = error_set(MPI_ERR_REQUEST, "partition %d is not active", partition);
-    if (rc != MPI_SUCCESS)
-        errhandler_use_owner(request->owner);
-    return rc;
+        return error_set(MPI_ERR_REQUEST, "the request is not a partitioned %s",
+                         is_receive ? "receive" : "send");
+    if (partition < 0 || partition >= p->partitions)
+        return error_set(MPI_ERR_ARG, "there is no partition %d of %d", partition, p->partitions);
+    if (!is_receive && (request->inactive || p->is_ready[partition]))
+        return error_set(MPI_ERR_REQUEST, "partition %d is not active", partition);
+    return MPI_SUCCESS;
 }
 
 static int mark_ready(int partition, struct request *request)
@@ -174,7 +197,8 @@ static int mark_ready(int partition, struct request *request)
 
 int partitioned_ready_range(int first, int last, struct request *request)
 {
-    int rc = MPI_SUCCESS;
+    int rc = first > last ? error_set(MPI_ERR_ARG, "the range %d to %d is empty", first, last)
+                          : check(request, false, last);
     for (int partition = first; partition <= last && rc == MPI_SUCCESS; partition++)
         rc = mark_ready(partition, request);
     return rc;
