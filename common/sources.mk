@@ -20,6 +20,7 @@ libcommon_la_SOURCES = \
 	common/procfs.c common/procfs.h \
 	common/settings.c common/settings.h \
 	common/strings.c common/strings.h \
+	common/sysfs_cpus.c common/sysfs_cpus.h \
 	common/text.c common/text.h \
 	common/token.h \
 	common/unix_socket.c common/unix_socket.h \

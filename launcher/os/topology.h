@@ -4,21 +4,9 @@
  * left out, and so are not counted. */
 #pragma once
 
-#include "common/cpus.h"
 #include "common/message.h"
+#include "common/sysfs_cpus.h"
 #include "common/wire.h"
-
-enum level {
-    LEVEL_HWTHREAD,
-    LEVEL_CORE,
-    LEVEL_L1,
-    LEVEL_L2,
-    LEVEL_L3,
-    LEVEL_NUMA,
-    LEVEL_PACKAGE,
-    LEVEL_HOST,
-    LEVEL_COUNT
-};
 
 struct cpu {
     int number;      /* the kernel's */
