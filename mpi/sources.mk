@@ -33,6 +33,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/comm/create_group.c mpi/comm/create_group.h \
 	mpi/comm/graph.c mpi/comm/graph.h \
 	mpi/comm/group.c mpi/comm/group.h \
+	mpi/comm/hardware.c mpi/comm/hardware.h \
 	mpi/comm/lifetime.c mpi/comm/lifetime.h \
 	mpi/comm/topology.c mpi/comm/topology.h \
 	mpi/core/abi.c mpi/core/abi.h \

@@ -10,6 +10,7 @@
 #include "mpi/comm/create.h"
 #include "mpi/comm/create_group.h"
 #include "mpi/comm/graph.h"
+#include "mpi/comm/hardware.h"
 #include "mpi/core/abi.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/hints.h"

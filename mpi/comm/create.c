@@ -1,15 +1,14 @@
 #include "mpi/comm/create.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
-#include "mpi/coll/hierarchy.h"
+#include "mpi/comm/hardware.h"
+#include "mpi/core/abi_values.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/hints.h"
-#include "mpi/core/inquiry.h"
 
 static struct proc_name name_at(const struct comm *comm, int index)
 {
@@ -186,14 +185,13 @@ static int color_of_name(const struct comm *comm, struct proc_name name)
 }
 
 /* The standard gives no communicator for a resource or a process set that is not known. */
-static int guided_color(const struct comm *parent, const struct info *hints, int host)
+static int guided_color(const struct comm *parent, const struct info *hints)
 {
     const char *resource = info_value(hints, "mpi_hw_resource_type");
     const char *set = info_value(hints, "mpi_pset_name");
     struct proc_name self = name_at(parent, parent->local.rank);
-    if (resource && (strcmp(resource, "mpi_shared_memory") == 0 ||
-                     strcmp(resource, INQUIRY_HOST_RESOURCE) == 0))
-        return host;
+    if (resource)
+        return hardware_color(parent, resource);
     if (set && strcasecmp(set, "mpi://WORLD") == 0)
         return color_of_name(parent, (struct proc_name){ self.job, 0 });
     return set && strcasecmp(set, "mpi://SELF") == 0 ? color_of_name(parent, self) : MPI_UNDEFINED;
@@ -208,14 +206,15 @@ int comm_split_type(struct comm *parent, int type, int key, struct info *hints, 
         return comm_split(parent, host, key, out);
     case MPI_COMM_TYPE_HW_GUIDED:
     case MPI_COMM_TYPE_RESOURCE_GUIDED:
-        return comm_split(parent, guided_color(parent, hints, host), key, out);
-    case MPI_COMM_TYPE_HW_UNGUIDED: /* which must give strict subsets, so one host gives none */
-        if (hierarchy_spans_hosts(parent) && hints)
-            info_put(hints, "mpi_hw_resource_type", INQUIRY_HOST_RESOURCE);
-        return comm_split(parent, hierarchy_spans_hosts(parent) ? host : MPI_UNDEFINED, key, out);
+        return comm_split(parent, guided_color(parent, hints), key, out);
+    case MPI_COMM_TYPE_HW_UNGUIDED:
+        return hardware_split_unguided(parent, key, hints, out);
     case MPI_UNDEFINED:
         return comm_split(parent, MPI_UNDEFINED, key, out);
     default:
+        if (type >= ABI_SPLIT_BY_LEVEL && type < ABI_SPLIT_BY_LEVEL + LEVEL_HOST)
+            return comm_split(parent, hardware_color_or_own(parent, type - ABI_SPLIT_BY_LEVEL), key,
+                              out);
         return error_set(MPI_ERR_ARG, "%d is not a split type", type);
     }
 }

@@ -46,6 +46,10 @@ struct abi_values {
 
 enum { ABI_UNSET = INT_MIN }; /* what an integer output holds until the library writes it */
 
+/* Adding a level of common/sysfs_cpus.h to this gives a split type that works as Open MPI's own do:
+ * a rank that is not bound within one object of that level is left alone. */
+enum { ABI_SPLIT_BY_LEVEL = INT_MIN + 1 };
+
 /* The part of an initialiser that comes from <mpi.h>. */
 #define ABI_VALUES_FROM_HEADER                                                                     \
     .release = PACKAGE_VERSION, .version = MPI_VERSION, .subversion = MPI_SUBVERSION,              \

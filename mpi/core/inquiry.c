@@ -71,12 +71,6 @@ int inquiry_environment(struct info **out)
     return info_dup(&environment, out);
 }
 
-int inquiry_hardware(struct info **out)
-{
-    info_put(*out = info_new(), INQUIRY_HOST_RESOURCE, "true");
-    return MPI_SUCCESS;
-}
-
 int inquiry_profile_control(int level)
 {
     return MPI_SUCCESS;

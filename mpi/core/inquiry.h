@@ -3,9 +3,6 @@
 
 #include "mpi/core/info.h"
 
-/* What MPI_Get_hw_resource_info calls a host, which is the only hardware that ranks know of. */
-#define INQUIRY_HOST_RESOURCE "muster://Host"
-
 const char *inquiry_thread_name(int level);
 /* Fills in MPI_INFO_ENV. */
 void inquiry_fill_environment(void);
@@ -13,7 +10,6 @@ void inquiry_fill_environment(void);
 int inquiry_version(int *version, int *subversion);
 int inquiry_library_version(char *text, int *length);
 int inquiry_processor_name(char *name, int *length);
-int inquiry_hardware(struct info **out);
 int inquiry_environment(struct info **out);
 double inquiry_time(void);
 double inquiry_tick(void);

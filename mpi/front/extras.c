@@ -1,5 +1,6 @@
 /* extras.c - what MPICH and Open MPI export, and the standard ABI has no call for. Most of it gets
  * its names from mpi/api/front_names.txt. */
+#include "common/sysfs_cpus.h"
 #include "mpi/fortran/sentinels.h"
 #include "mpi/front/convert.h"
 
@@ -24,10 +25,10 @@ FRONT_EXTRA(MPI_Status_c2f, const MPI_Status *from, MPI_Status *into)
 static int split_by_type(core_handle comm, int type, int key, core_handle hints, core_handle *made)
 {
 #ifdef OMPI_COMM_TYPE_HOST
-    int rank = 0, rc;
-    /* The core knows no level below the host, so a rank shares such a part only with itself. */
+    static const enum level levels[] = { LEVEL_HWTHREAD, LEVEL_CORE,    LEVEL_L1,  LEVEL_L2,
+                                         LEVEL_L3,       LEVEL_PACKAGE, LEVEL_NUMA };
     if (type >= OMPI_COMM_TYPE_HWTHREAD && type <= OMPI_COMM_TYPE_NUMA)
-        return (rc = core.Comm_rank(comm, &rank)) ? rc : core.Comm_split(comm, rank, key, made);
+        type = ABI_SPLIT_BY_LEVEL + (int)levels[type - OMPI_COMM_TYPE_HWTHREAD];
     if (type == OMPI_COMM_TYPE_CU || type == OMPI_COMM_TYPE_CLUSTER)
         return core.Comm_split(comm, 0, key, made);
     if (type == OMPI_COMM_TYPE_BOARD || type == OMPI_COMM_TYPE_HOST)
