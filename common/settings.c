@@ -228,6 +228,7 @@ struct setting_value {
 static struct {
     const struct setting_value *_Atomic current; /* NULL until it is read from the environment */
     struct setting_value *history;               /* every value that it has had */
+    const char *override;                        /* see setting_override */
     bool ignores_whole_variables;                /* see setting_ignore_whole_variables */
 } states[SETTING_COUNT];
 
@@ -272,7 +273,9 @@ static const char *get_by_mca_name(const char *name, size_t length)
 /* Returns the value of the strongest of a setting's variables, or NULL if none is set. */
 static const char *look_up(enum setting setting)
 {
-    const char *value = get_variable(own_variable(setting)), *names = table[setting].aliases;
+    const char *value = states[setting].override, *names = table[setting].aliases;
+    if (!value)
+        value = get_variable(own_variable(setting));
     if (!value)
         value = get_by_mca_name(table[setting].name, strlen(table[setting].name));
     while (!value && names && *(names += strspn(names, " "))) {
@@ -350,15 +353,19 @@ bool setting_is_given(enum setting setting)
     return look_up(setting);
 }
 
+bool setting_is_number(enum setting setting)
+{
+    return table[setting].max;
+}
+
 long setting_number(enum setting setting)
 {
     ASSERT(table[setting].max);
     return value_of(setting)->number;
 }
 
-static int check_value(enum setting s, struct cause *cause)
+static int check_value(enum setting s, const char *text, struct cause *cause)
 {
-    const char *text = setting_text(s);
     long number;
     if (table[s].syntax && !table[s].syntax->accepts(text))
         return cause_set(cause, -EINVAL, "the setting %s needs %s, not '%s'", table[s].name,
@@ -375,8 +382,17 @@ int settings_load(struct cause *cause)
     int rc = 0;
     settings_invalidate();
     for (enum setting s = 0; s < SETTING_COUNT && rc == 0; s++)
-        rc = check_value(s, cause);
+        rc = check_value(s, setting_text(s), cause);
     return rc;
+}
+
+int setting_override(enum setting setting, const char *text)
+{
+    if (check_value(setting, text, &(struct cause){ 0 }) < 0)
+        return -EINVAL;
+    states[setting].override = text;
+    states[setting].override = load(setting)->text; /* which lasts, unlike the caller's */
+    return 0;
 }
 
 void settings_invalidate(void)
@@ -390,6 +406,7 @@ void settings_reset(void)
     settings_invalidate();
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         states[s].ignores_whole_variables = false;
+        states[s].override = NULL;
         for (struct setting_value *value; (value = states[s].history); free(value))
             states[s].history = value->next;
     }

@@ -13,6 +13,7 @@
 
 #include "common/message.h"
 
+/* The categories of mpi/tool/tool.c are ranges of these. */
 enum setting {
     /* The library */
     SETTING_PML,
@@ -34,7 +35,6 @@ enum setting {
     SETTING_SHM_PULL,
     SETTING_EAGER_BUDGET,
     SETTING_COLL_ALGORITHMS,
-    SETTING_PMIX_LIBRARY,
     SETTING_GPU,
     SETTING_GPU_IPC,
     SETTING_GPU_FABRIC,
@@ -42,6 +42,7 @@ enum setting {
     SETTING_GPU_NCCL,
     SETTING_GPU_NCCL_FROM,
     SETTING_NCCL_LIBRARY,
+    SETTING_PMIX_LIBRARY,
     /* Reaching hosts */
     SETTING_RSH_AGENT,
     SETTING_RSH_ARGS,
@@ -139,6 +140,7 @@ const char *setting_text(enum setting setting);
 bool setting_is_on(enum setting setting);
 /* False if it only has its default. */
 bool setting_is_given(enum setting setting);
+bool setting_is_number(enum setting setting);
 /* Returns 0 if it is unset and has no default. It is in range if settings_load has succeeded. */
 long setting_number(enum setting setting);
 
@@ -150,5 +152,8 @@ const char *setting_value_in(enum setting setting, const char *assignment);
  * not be one of ours. Without `overwrite`, a value that the setting has under any of its names
  * stays. Returns 0 or -errno. */
 int setting_export(const char *name, const char *value, bool overwrite);
+/* Gives the setting a value in this process alone, which outranks the environment from now on.
+ * Returns 0, or -EINVAL if the value is not valid. Only one thread may call it at a time. */
+int setting_override(enum setting setting, const char *text);
 /* From now on, ignores the aliases that are other MPIs' own variables, such as HYDRA_LAUNCHER. */
 void setting_ignore_whole_variables(enum setting setting);

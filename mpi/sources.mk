@@ -53,7 +53,6 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/numbers.h \
 	mpi/core/object.c mpi/core/object.h \
 	mpi/core/runtime.c mpi/core/runtime.h \
-	mpi/core/tool.c mpi/core/tool.h \
 	mpi/core/treap.c mpi/core/treap.h \
 	mpi/datatype/array_type.c mpi/datatype/array_type.h \
 	mpi/datatype/data.c mpi/datatype/data.h \
@@ -120,4 +119,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/rma/shm_window.c mpi/rma/shm_window.h \
 	mpi/rma/window.c mpi/rma/window.h \
 	mpi/start/lifecycle.c mpi/start/lifecycle.h \
-	mpi/start/session.c mpi/start/session.h
+	mpi/start/session.c mpi/start/session.h \
+	mpi/tool/cvar.c mpi/tool/cvar.h \
+	mpi/tool/pvar.c mpi/tool/pvar.h \
+	mpi/tool/tool.c mpi/tool/tool.h

@@ -115,13 +115,6 @@ static inline int arguments_lock_if_failed(int error)
     return error;
 }
 
-/* It has the form of a check so that it can follow the check of its pointer. */
-static inline int arguments_clear_comm(MPI_Comm *out)
-{
-    *out = MPI_COMM_NULL;
-    return MPI_SUCCESS;
-}
-
 /* Widens an in-out count. It has the form of a check so that it can follow the check of its
  * pointer. */
 static inline int arguments_load_count(MPI_Count *into, MPI_Count count)

@@ -18,7 +18,6 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/memory.h"
 #include "mpi/core/runtime.h"
-#include "mpi/core/tool.h"
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/pack.h"
 #include "mpi/datatype/type_match.h"
@@ -34,6 +33,8 @@
 #include "mpi/rma/rma.h"
 #include "mpi/start/lifecycle.h"
 #include "mpi/start/session.h"
+#include "mpi/tool/cvar.h"
+#include "mpi/tool/pvar.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 /* Defines MPI_name as a weak alias of PMPI_name. A profiler can then define the MPI_ name itself,

@@ -47,7 +47,7 @@ def body_of(function: Function) -> Iterator[str]:
         return [t.format(p=name, first=parameters[0].name, key=key) for name, t in templates if t]
 
     call = f"core.{function.name}({', '.join(filled('argument'))})"
-    if "anytime" in function.flags or function.name == "T_init_thread":
+    if "anytime" in function.flags or "tool" in function.flags:
         yield "front_load()"
     if function.returns not in ("", "code"):
         yield f"return {call}"

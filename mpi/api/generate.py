@@ -49,6 +49,7 @@ from fortran_header import mpif_h
 from fortran_module import module
 from front_entries import aliases_ld, bindings_c, core_h
 from front_values import ABIS, mpi_h
+from kinds import NOT_NULL
 from table import Function, prototype, read_table
 
 USAGE = """\
@@ -121,8 +122,9 @@ def checked_body(function: Function) -> Iterator[str]:
     if "anytime" not in function.flags and not is_lock_free:
         yield f'runtime_call = "MPI_{function.name}";'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
-    lock = "lock_enter(), " if is_lock_free else ""
-    error = f'{lock}raise_error("MPI_{function.name}", {owner_of(function, owner)}, rc)'
+    first = "lock_enter(), " if is_lock_free else ""
+    first += "".join(p.kind.failed.format(p=p.name) + ", " for p in ordered if p.kind.failed)
+    error = f'{first}raise_error("MPI_{function.name}", {owner_of(function, owner)}, rc)'
     yield f"    return {f'abi_values.code_for_callback({error})' if function.is_direct else error};"
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)
     if not is_lock_free:
@@ -130,7 +132,22 @@ def checked_body(function: Function) -> Iterator[str]:
     yield "return MPI_SUCCESS;"
 
 
+def tool_body(function: Function) -> Iterator[str]:
+    """Yields the body of an MPI_T call, which has its own error codes and no error handler."""
+    steps = [] if "anytime" in function.flags else ["tool_check()"]
+    if "unchecked" not in function.flags:
+        pointers = [p.name for p in function.parameters if p.kind.checks == NOT_NULL]
+        steps += [f"{pointer} ? MPI_SUCCESS : MPI_T_ERR_INVALID" for pointer in pointers]
+    yield "int rc = MPI_SUCCESS;"
+    yield "lock_enter();"
+    yield from (f"rc = rc ? rc : ({step});" for step in [*steps, call_of(function)])
+    yield "lock_leave();"
+    yield "return rc;"
+
+
 def body_of(function: Function) -> Iterator[str]:
+    if "tool" in function.flags:
+        return tool_body(function)
     if function.returns:
         return iter([f"return {call_of(function)};"])
     return checked_body(function) if function.call else unsupported_body(function)

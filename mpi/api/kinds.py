@@ -19,6 +19,7 @@ class Kind:
     checks: tuple[str, ...] = ()  # expressions that yield an error class, run before the call
     argument: str = "{p}"  # what the implementation is passed
     after: str = ""  # a statement that runs if the call succeeded
+    failed: str = ""  # an expression that runs if it did not
     owner: str = ""  # the object whose error handler gets the call's errors, if this names one
     leads_to: str = ""  # the same, for a call that names none; it may be NULL
     absent: str = ""  # what the implementation is passed in the form that lacks the parameter
@@ -107,6 +108,7 @@ KINDS: dict[str, Kind] = {
     "outbuf": Kind("void *{p}"),
     "pointer": Kind("void *{p}"),
     "pointer_out": pointer("void *{p}"),
+    "value": pointer("const void *{p}"),
     "text": pointer("const char *{p}"),
     "text_out": pointer("char *{p}"),
     "maybe_text": Kind("const char *{p}"),
@@ -138,7 +140,7 @@ TOOL_TYPES = """
 """
 for tool_type in TOOL_TYPES.split():
     KINDS[f"t_{tool_type}"] = Kind(f"MPI_T_{tool_type} {{p}}")
-    KINDS[f"t_{tool_type}_out"] = Kind(f"MPI_T_{tool_type} *{{p}}")
+    KINDS[f"t_{tool_type}_out"] = pointer(f"MPI_T_{tool_type} *{{p}}")
 
 # Each type of handle, with its C type and the library's struct, if the bindings resolve it.
 HANDLES = {
@@ -219,8 +221,9 @@ LEADS_TO = {
     "win_handle": "handle_find({p}, HANDLE_WIN)",
 }
 KINDS |= {n: replace(KINDS[n], leads_to=to) for names, to in LEADS_TO.items() for n in names.split()}
-# Programs test a new communicator, and not the error code, to see whether they have one.
-KINDS["comm_out"] = replace(KINDS["comm_out"], checks=(*NOT_NULL, "arguments_clear_comm({p})"))
+# Some programs test these outputs, and not the error code.
+for name, null in (("comm_out", "MPI_COMM_NULL"), ("type_out", "MPI_DATATYPE_NULL")):
+    KINDS[name] = replace(KINDS[name], failed=f"({{p}} ? (void)(*{{p}} = {null}) : (void)0)")
 
 # In C, the kinds on the right are the same as the one on the left. Fortran converts them
 # differently: see fortran_kinds.py.

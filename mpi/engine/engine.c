@@ -11,6 +11,8 @@
 #include "mpi/engine/rendezvous.h"
 #include "mpi/engine/unexpected.h"
 
+struct engine_counts engine_counts;
+
 static void on_link_failed(struct transport_user *user, int peer, const char *why)
 {
     struct engine *engine = engine_of_user(user);

@@ -96,6 +96,12 @@ struct engine {
     } progress_thread;
 };
 
+/* What MPI_T reports (mpi/tool/pvar.c). These outlast an engine, so they are the process's. None
+ * may be counted for an eager message that finds its receive. */
+extern struct engine_counts {
+    size_t unexpected, rendezvous_sends, credit_shortages, pulls, connections, sleeps;
+} engine_counts;
+
 /* Takes ownership of `procs`. The caller then sets user.address_of and adds the transports. */
 struct engine *engine_create(struct proc_table *procs);
 /* Destroys the transports too. The progress thread must have stopped, and no peer may need anything

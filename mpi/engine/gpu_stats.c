@@ -1,7 +1,6 @@
 #include "mpi/engine/gpu_stats.h"
 
 #include <mpi.h>
-#include <string.h>
 
 #include "common/settings.h"
 #include "transport/gpu/device.h"
@@ -31,5 +30,4 @@ void gpu_stats_report_counts(void)
         setting_is_on(SETTING_REPORT_TRANSPORTS))
         message("GPU buffers moved: ipc %zu, staged %zu, fabric %zu, nccl %zu", n[GPU_PATH_IPC],
                 n[GPU_PATH_STAGED], n[GPU_PATH_FABRIC], n[GPU_PATH_NCCL]);
-    memset(gpu_stats_counts, 0, sizeof gpu_stats_counts);
 }

@@ -1,4 +1,4 @@
-/* gpu_stats.h - counts the paths that GPU buffers take, for --report-transports. */
+/* gpu_stats.h - counts the paths that GPU buffers take, for --report-transports and MPI_T. */
 #pragma once
 
 #include "mpi/engine/engine.h"
@@ -17,5 +17,5 @@ extern size_t gpu_stats_counts[GPU_PATH_COUNT];
 
 /* At the start, rank 0 prints which paths may be used. */
 void gpu_stats_report_paths(const struct engine *engine);
-/* At the end, each rank prints its counts, and resets them. */
+/* At the end, each rank prints its counts. */
 void gpu_stats_report_counts(void);

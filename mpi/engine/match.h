@@ -48,7 +48,7 @@ struct matcher;
 /* Takes over a message whose context is closed, and which is no longer in the queue. */
 typedef void match_dropper(struct matcher *matcher, struct unexpected_message *message);
 
-/* Only match.c uses the fields. */
+/* Only match.c uses the fields, except that MPI_T reads the tables' counts. */
 struct matcher {
     struct match_table posted;
     size_t posted_with[MATCH_PATTERNS]; /* counts of the posted receives that have wildcards */

@@ -25,6 +25,7 @@ struct peer *peer_create(struct engine *engine, int index)
 void peer_connect(struct peer *peer)
 {
     struct transport *transport = transport_set_choose(&peer->engine->transports, peer->index);
+    engine_counts.connections++;
     peer->transport = transport;
     peer->ops = transport->ops; /* first, since a failure to connect may clear it */
     peer->link = transport->ops->frames.connect(transport, peer->index);

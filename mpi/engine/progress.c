@@ -118,6 +118,7 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
 NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter *waiter)
 {
     int timeout = wait_state_before_sleep(engine, &waiter->state);
+    engine_counts.sleeps++;
     if (waiter->naps) {
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);

@@ -85,6 +85,8 @@ static void prepare_rts(struct p2p_request *req)
 {
     req->id = idmap_add(ids_of(req), SEND_ID, req);
     req->descriptor.length = 0;
+    engine_counts.rendezvous_sends++;
+    engine_counts.credit_shortages += req->is_bufferable;
 }
 
 void rendezvous_start_send(struct p2p_request *req, bool blocks)
@@ -172,6 +174,7 @@ void rendezvous_pull(struct engine *engine, bool may_delay)
         return;
     list_remove(&engine->pulls, &req->queued.node);
     if (is_pulling) {
+        engine_counts.pulls++;
         req->descriptor.length = 0;
         req->bulk_result = BULK_PULLED;
         p2p_request_enqueue(req, P2P_CTS_QUEUED, send_cts);

@@ -94,6 +94,7 @@ static struct unexpected_message *create(const struct peer *peer, struct envelop
     message->length = length;
     message->signature = signature;
     message->is_rts = false;
+    engine_counts.unexpected++;
     return message;
 }
 

@@ -150,22 +150,17 @@ static int first_done(int count, const MPI_Request handles[])
     return result;
 }
 
-/* For a wait that has lasted. If none of the requests can ever be done, it records why. */
-COLD static bool are_all_stuck(int count, const MPI_Request handles[])
+/* For a wait that has lasted. If it can never end, this records why. */
+COLD static bool is_stuck(const struct wait_state *wait)
 {
-    struct request *last = NULL;
-    for (int i = 0; i < count; i++)
-        if (active(handles[i]) && partitioned_check_wait(last = active(handles[i])) == MPI_SUCCESS)
+    struct request *stuck = NULL, *request;
+    for (int i = 0; i < wait->count; i++)
+        if ((request = active(wait->handles[i])) && partitioned_check_wait(request) != MPI_SUCCESS)
+            stuck = request;
+        else if (request && !wait->needs_all)
             return false;
-    errhandler_use_owner(last ? last->owner : NULL);
-    return last;
-}
-
-COLD static bool is_any_stuck(int count, const MPI_Request handles[])
-{
-    while (count && !are_all_stuck(1, &handles[count - 1]))
-        count--;
-    return count;
+    errhandler_use_owner(stuck ? stuck->owner : NULL);
+    return stuck;
 }
 
 /* Returns what first_done does, or NEVER_DONE. */
@@ -175,7 +170,7 @@ static int await_first(enum completion how, int count, const MPI_Request handles
     for (struct progress_waiter waiter = { .state = { .handles = handles, .count = count } };
          (found = first_done(count, handles)) == NONE_DONE && how == COMPLETION_WAIT;
          progress_wait(runtime_engine, &waiter))
-        if (wait_state_take_check(&waiter.state) && are_all_stuck(count, handles))
+        if (wait_state_take_check(&waiter.state) && is_stuck(&waiter.state))
             return NEVER_DONE;
     if (found != NONE_DONE)
         return found;
@@ -238,7 +233,7 @@ int completion_all(enum completion how, int count, const MPI_Request handles[], 
                                                           count - i,
                                                           true } };
              how == COMPLETION_WAIT && !request->done; progress_wait(runtime_engine, &waiter))
-            if (wait_state_take_check(&waiter.state) && is_any_stuck(count - i, &handles[i]))
+            if (wait_state_take_check(&waiter.state) && is_stuck(&waiter.state))
                 return MPI_ERR_REQUEST;
         if (!request->done && !has_tested)
             progress_test(runtime_engine);

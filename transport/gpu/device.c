@@ -8,7 +8,7 @@
 /* Calls the driver, and ends the process if the call fails. */
 #define MUST(name, ...) must(cu.name(__VA_ARGS__), "cu" #name)
 
-bool gpu_has_driver;
+bool gpu_has_driver, gpu_was_sought;
 _Thread_local const struct gpu *gpu_synchronized;
 
 /* The driver and its contexts belong to the process, so this state does too. */
@@ -25,6 +25,7 @@ static void must(CUresult result, const char *call)
 
 static void load(void)
 {
+    gpu_was_sought = true;
     int version = setting_is_on(SETTING_GPU)
                       ? cuda_load(&driver_status)
                       : cause_set(&driver_status, 0, "the setting gpu is off");

@@ -51,6 +51,8 @@ struct gpu_allocation {
 /* Whether gpu_load has found a driver. If not, all memory is the host's, and nothing else here may
  * be called, except with a NULL GPU where that is allowed. */
 extern bool gpu_has_driver;
+/* Whether gpu_load has been called. */
+extern bool gpu_was_sought;
 /* A GPU whose default stream the current operation has already waited for, or NULL. A collective
  * sets it, for example, so that its messages do not wait for work that the program queued later. */
 extern _Thread_local const struct gpu *gpu_synchronized;
