@@ -256,8 +256,11 @@ int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
     if (now >= state->next_check) {
         if (engine->collectives.first && engine->check_collectives(engine))
             return 0;
+        bool is_first = !state->is_shown;
         check_wait(engine, state, now);
         state->next_check = now + CHECK_EVERY_NS;
+        if (is_first)
+            return 0; /* so that the caller's own checks do not wait for the next wake-up */
         /* Wake once more, to send the queries. After that only a frame can change the answer, and
          * it wakes us. But the end of another thread does not, so with threads we keep checking. */
         wake_at = (runtime_allows_threads() && state->query ? now : state->since) + QUERY_AFTER_NS;

@@ -60,8 +60,8 @@ int cvar_describe(int index, char *name, int *name_length, int *verbosity, MPI_D
     if ((unsigned)index >= SETTING_COUNT)
         return MPI_T_ERR_INVALID_INDEX;
     const char *text = rows[index].description;
-    tool_put_text(setting_name(index), name, name_length);
-    tool_put_text(text ? text : "See man mpirun", description, description_length);
+    TOOL_PUT_TEXT(setting_name(index), name, name_length);
+    TOOL_PUT_TEXT(text ? text : "See man mpirun", description, description_length);
     TOOL_PUT(verbosity, text ? MPI_T_VERBOSITY_USER_BASIC : MPI_T_VERBOSITY_USER_ALL);
     TOOL_PUT(type, is_int(index) ? MPI_INT : MPI_CHAR);
     TOOL_PUT(values, rows[index].traits & SWITCH ? BOOLEAN : MPI_T_ENUM_NULL);
@@ -142,7 +142,7 @@ int cvar_describe_enum(MPI_T_enum values, int *count, char *name, int *name_leng
     if (values != BOOLEAN)
         return MPI_T_ERR_INVALID_HANDLE;
     TOOL_PUT(count, 2);
-    tool_put_text("boolean", name, name_length);
+    TOOL_PUT_TEXT("boolean", name, name_length);
     return MPI_SUCCESS;
 }
 
@@ -151,6 +151,6 @@ int cvar_describe_item(MPI_T_enum values, int index, int *value, char *name, int
     if (values != BOOLEAN || (index != 0 && index != 1))
         return values != BOOLEAN ? MPI_T_ERR_INVALID_HANDLE : MPI_T_ERR_INVALID_INDEX;
     TOOL_PUT(value, index);
-    tool_put_text(index ? "true" : "false", name, name_length);
+    TOOL_PUT_TEXT(index ? "true" : "false", name, name_length);
     return MPI_SUCCESS;
 }

@@ -53,8 +53,8 @@ int pvar_describe(int index, char *name, int *name_length, int *verbosity, int *
 {
     if ((unsigned)index >= PVAR_COUNT)
         return MPI_T_ERR_INVALID_INDEX;
-    tool_put_text(rows[index].name, name, name_length);
-    tool_put_text(rows[index].description, description, description_length);
+    TOOL_PUT_TEXT(rows[index].name, name, name_length);
+    TOOL_PUT_TEXT(rows[index].description, description, description_length);
     TOOL_PUT(verbosity, MPI_T_VERBOSITY_USER_BASIC);
     TOOL_PUT(class, class_of(&rows[index]));
     TOOL_PUT(type, MPI_UNSIGNED_LONG_LONG);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/idmap.h"
 #include "common/settings.h"
-#include "mpi/core/info.h"
 #include "mpi/tool/pvar.h"
 
 static const struct {
@@ -22,12 +22,6 @@ static const struct {
 /* A process has one tool interface. */
 static int users;
 static struct idmap handles;
-
-void tool_put_text(const char *text, char *out, int *length)
-{
-    if (length)
-        info_copy_text(text, length, out);
-}
 
 void *tool_add_handle(enum tool_kind kind, void *object)
 {
@@ -91,8 +85,8 @@ int tool_category_describe(int index, char *name, int *name_length, char *descri
 {
     if ((size_t)index >= COUNT_OF(categories))
         return MPI_T_ERR_INVALID_INDEX;
-    tool_put_text(categories[index].name, name, name_length);
-    tool_put_text(categories[index].description, description, description_length);
+    TOOL_PUT_TEXT(categories[index].name, name, name_length);
+    TOOL_PUT_TEXT(categories[index].description, description, description_length);
     TOOL_PUT(cvars, count_members(index, TOOL_CVARS));
     TOOL_PUT(pvars, count_members(index, TOOL_PVARS));
     TOOL_PUT(inner, 0);

@@ -5,12 +5,12 @@
  * after MPI_Finalize. The entry points take the library's lock and call tool_check. */
 #pragma once
 
-#include <mpi.h>
+#include "mpi/core/info.h"
 
 /* The calls that describe something ignore an output that is a null pointer. */
 #define TOOL_PUT(out, value) ((out) ? (void)(*(out) = (value)) : (void)0)
 /* Outputs text as MPI_T does, which is as MPI_Info_get_string does unless `length` is NULL. */
-void tool_put_text(const char *text, char *out, int *length);
+#define TOOL_PUT_TEXT(text, out, length) ((length) ? info_copy_text(text, length, out) : (void)0)
 
 /* A handle is a number, so a freed or wrong one is an error and not a crash. Its object is from
  * malloc, and is freed with it, or by the last MPI_T_finalize. */

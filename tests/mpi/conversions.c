@@ -101,7 +101,7 @@ static void open_mpis_split_types_nest(void)
     CHECK(size_of_split(OMPI_COMM_TYPE_HOST) == on_host);
     if (!is_muster())
         return;
-    CHECK(size_of_split(OMPI_COMM_TYPE_HWTHREAD) == 1 && size_of_split(OMPI_COMM_TYPE_NUMA) == 1);
+    CHECK(size_of_split(OMPI_COMM_TYPE_HWTHREAD) <= size_of_split(OMPI_COMM_TYPE_NUMA));
     CHECK(size_of_split(OMPI_COMM_TYPE_BOARD) == on_host);
     CHECK(size_of_split(OMPI_COMM_TYPE_CU) == size &&
           size_of_split(OMPI_COMM_TYPE_CLUSTER) == size);

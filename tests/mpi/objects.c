@@ -251,7 +251,7 @@ static void the_tool_interface(void)
     for (int i = 0; i < 2; i++)
         CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) == MPI_SUCCESS);
     CHECK(MPI_T_finalize() == MPI_SUCCESS);
-    CHECK(MPI_T_cvar_get_num(&count) == MPI_SUCCESS && (count == 0 || !is_muster()));
+    CHECK(MPI_T_cvar_get_num(&count) == MPI_SUCCESS && (count > 0 || !is_muster()));
     CHECK(MPI_T_cvar_get_index("absent", &count) == MPI_T_ERR_INVALID_NAME);
     CHECK(MPI_T_pvar_session_create(&session) == MPI_SUCCESS);
     CHECK(MPI_T_pvar_session_free(&session) == MPI_SUCCESS && session == MPI_T_PVAR_SESSION_NULL);
