@@ -52,6 +52,7 @@ hardware_passes() {
 }
 
 @test "Fortran has the markers MPI_LB and MPI_UB" {
+    [[ -e $STAGE/bin/mpifort ]] || lacks fortran "Muster was configured without gfortran"
     printf '      %s\n' "include 'mpif.h'" 'integer t, n, e' 'call MPI_Init(e)' 'call MPI_Type_struct(2, [1, 1], [-4, 8], [MPI_LB, MPI_UB], t, e)' \
         'call MPI_Type_extent(t, n, e)' "print '(i0)', n" 'call MPI_Finalize(e)' end >marked.f
     "$STAGE/bin/mpifort" $TEST_CFLAGS marked.f -o marked

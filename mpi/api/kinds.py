@@ -220,7 +220,9 @@ LEADS_TO = {
     "comm_handle": "handle_find({p}, HANDLE_COMM)",
     "win_handle": "handle_find({p}, HANDLE_WIN)",
 }
-KINDS |= {n: replace(KINDS[n], leads_to=to) for names, to in LEADS_TO.items() for n in names.split()}
+KINDS |= {
+    n: replace(KINDS[n], leads_to=to) for names, to in LEADS_TO.items() for n in names.split()
+}
 # Some programs test these outputs, and not the error code.
 for name, null in (("comm_out", "MPI_COMM_NULL"), ("type_out", "MPI_DATATYPE_NULL")):
     KINDS[name] = replace(KINDS[name], failed=f"({{p}} ? (void)(*{{p}} = {null}) : (void)0)")

@@ -46,18 +46,19 @@ struct datatype {
     bool contiguous;     /* one element's data lies in order from first_byte, with no gap */
     bool dense;          /* there is no gap between elements either, so any count is contiguous */
     bool committed;
-    bool has_marker[2]; /* by side: that bound was set explicitly, here or in a type inside it */
     int depth;          /* 0 if predefined, or else above that of every type that it holds */
+    bool has_marker[2]; /* by side: that bound was set explicitly, here or in a type inside it */
+
+    /* These three are for file views. A run is a piece of the type map that is contiguous. */
+    bool goes_backwards; /* some run starts before the previous one does */
+    bool overlaps;       /* some run starts before an earlier one has ended */
+    MPI_Aint last_run;   /* the displacement of the last one */
+
     MPI_Aint lb, extent, true_lb, true_ub;
     size_t alignment;       /* the strictest among its basic elements */
     size_t basic_elements;  /* the number of entries in the type map */
     size_t external_size;   /* its size in external32 */
     struct datatype *basic; /* the one predefined type that it is made of, or else NULL */
-
-    /* For file views. A run is a piece of the type map that is contiguous. */
-    MPI_Aint last_run;   /* the displacement of the last one */
-    bool goes_backwards; /* some run starts before the previous one does */
-    bool overlaps;       /* some run starts before an earlier one has ended */
 
     /* Only a predefined type has these. Its `basic` is itself, even if it is a pair, unless it is
      * MPI_LB or MPI_UB, which have no data. */

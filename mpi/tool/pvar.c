@@ -7,8 +7,8 @@
 #include "mpi/engine/gpu_stats.h"
 
 #define LEVEL(field) .offset = offsetof(struct engine, field)
-#define COUNT(field) .counter = &engine_counts.field
-#define GPU(path) .counter = &gpu_stats_counts[GPU_PATH_##path]
+#define COUNT(field) .counter = (&engine_counts.field)
+#define GPU(path) .counter = (&gpu_stats_counts[GPU_PATH_##path])
 
 static const struct row {
     const char *name, *description;

@@ -32,7 +32,7 @@ int tool_count(int count, int *out);
 
 enum { TOOL_CATEGORY_COUNT = 4 };
 int tool_category_describe(int index, char *name, int *name_length, char *description,
-                           int *description_length, int *cvars, int *pvars, int *categories);
+                           int *description_length, int *cvars, int *pvars, int *inner);
 int tool_category_find(const char *name, int *index);
 /* A category has no events, and holds no other category. */
 enum tool_member { TOOL_CVARS, TOOL_PVARS, TOOL_NOTHING };

@@ -269,7 +269,8 @@ static void markers_set_each_bound_apart(void)
     CHECK(all[2] == 3 * size && all[3] == 4);
     MPI_Type_get_envelope(spaced, &(int){ 0 }, &(int){ 0 }, &(int){ 0 }, &combiner);
     MPI_Type_get_contents(spaced, 3, 2, 2, integers, addresses, types);
-    CHECK(combiner == MPI_COMBINER_STRUCT && combiner != MPI_COMBINER_STRUCT_INTEGER);
+    _Static_assert(MPI_COMBINER_STRUCT_INTEGER != MPI_COMBINER_STRUCT, "a switch may have both");
+    CHECK(combiner == MPI_COMBINER_STRUCT);
     CHECK(types[1] == MPI_UB && addresses[1] == 8);
 
     MPI_File file;
