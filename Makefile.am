@@ -153,7 +153,7 @@ stage/stamp: $(bin_PROGRAMS) $(frontexec_PROGRAMS) $(lib_LTLIBRARIES) $(bin_SCRI
 	{ cat stage.log; exit 1; }
 
 MPI_USERS = examples/checkpoint examples/hello_mpi examples/ping_pong examples/poisson examples/reduce_sum \
-	$(filter-out %/other_mpi,$(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/mpi/*.c)))
+	$(filter-out tests/mpi/other_%,$(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/tests/mpi/*.c)))
 
 $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && '$(STAGE)/bin/mpicc' $(WARNINGS) $(CFLAGS) $< -o $@ -lm

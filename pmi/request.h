@@ -5,13 +5,16 @@
 #include "common/wire.h"
 
 enum request_kind {
-    /* Body: the purpose; a timeout in seconds; a count of ranks, or 0 for the whole job; those
-     * ranks in rising order; and then this host's data. Answer: every host's data, end to end.
-     * For FENCE_PMI1 a flag goes first. If it is off, the data is left out, for REQUEST_KEY to
-     * fetch. ESRCH if a host is gone, or ETIMEDOUT. */
+    /* Body: the purpose; a timeout in seconds; a count of jobs, or 0 for the whole of the caller's;
+     * for each job, its name, a count of ranks or 0 for all, and those ranks; for a group, its
+     * name; and then this host's data. The jobs, and each one's ranks, are in rising order.
+     * Answer: every host's data, end to end. For FENCE_CONSTRUCT a new context id goes first. For
+     * FENCE_PMI1 a flag does, and if it is off, the data is left out, for REQUEST_KEY to fetch.
+     * ESRCH if a member does not exist or its host is gone, or ETIMEDOUT. */
     REQUEST_FENCE,
-    /* Body: a rank. The head passes the request to that rank's agent (PMIx's direct modex).
-     * Answer: the data that the rank has committed. ENOENT if it ended without any. */
+    /* Body: a rank; its job's name. The head passes the rank on to its agent (PMIx's direct modex).
+     * Answer: the data that the rank has committed. ENOENT if it does not exist, or ended without
+     * any. */
     REQUEST_FETCH,
     /* Body: the owner's rank; whether the first look-up removes the names; pairs of name and value.
      * Answer: nothing. EEXIST if a name is taken. */
@@ -36,19 +39,25 @@ enum request_kind {
     REQUEST_KINDS
 };
 
-/* The head matches only fences that have the same purpose and the same ranks. */
-enum fence_purpose { FENCE_PMI1, FENCE_PMIX, FENCE_CONNECT, FENCE_DISCONNECT, FENCE_PURPOSES };
+/* The head matches only fences that have the same purpose, members and name. */
+enum fence_purpose {
+    FENCE_PMI1,
+    FENCE_PMIX,
+    FENCE_CONNECT,
+    FENCE_DISCONNECT,
+    FENCE_CONSTRUCT, /* of a group */
+    FENCE_DESTRUCT,
+    FENCE_PURPOSES
+};
 
 /* A published value is text. This letter starts one that is a plain string. */
 #define PUBLISHED_STRING "s"
 
-/* Writes a REQUEST_FENCE's body up to the host's data. A timeout of 0 means none. */
+/* Writes a REQUEST_FENCE's body up to the first job. A timeout of 0 means none. */
 static inline void request_begin_fence(struct buffer *out, enum fence_purpose purpose, int seconds,
-                                       const int *ranks, size_t count)
+                                       size_t job_count)
 {
     wire_put_u32(out, purpose);
     wire_put_u32(out, (uint32_t)seconds);
-    wire_put_u32(out, (uint32_t)count);
-    for (size_t i = 0; i < count; i++)
-        wire_put_u32(out, (uint32_t)ranks[i]);
+    wire_put_u32(out, (uint32_t)job_count);
 }

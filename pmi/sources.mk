@@ -27,10 +27,13 @@ libpmi_la_SOURCES += \
 	pmi/pmix/openpmix.c pmi/pmix/openpmix.h
 liblauncher_la_SOURCES += \
 	pmi/pmix/accept_shim.c pmi/pmix/accept_shim.h \
+	pmi/pmix/exchange.c pmi/pmix/exchange.h \
 	pmi/pmix/job_data.c pmi/pmix/job_data.h \
+	pmi/pmix/pending.c pmi/pmix/pending.h \
 	pmi/pmix/published.c pmi/pmix/published.h \
 	pmi/pmix/server.c \
-	pmi/pmix/server_module.c pmi/pmix/server_module.h
+	pmi/pmix/server_module.c pmi/pmix/server_module.h \
+	pmi/pmix/spawn.c pmi/pmix/spawn.h
 else
 libpmi_la_SOURCES += \
 	pmi/pmix/absent.c

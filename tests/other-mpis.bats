@@ -27,7 +27,8 @@ build() {
     build mpicc.openmpi
     other_mpi_runs_here ./program "${OB1_HERE[@]}"
     run mpirun -n 2 "${OB1_HERE[@]}" ./program spawn
-    expect 0 "1 cases passed on 2 ranks"
+    expect_sorted 0 "1 cases passed on 2 ranks" \
+        "mpirun: cannot spawn for rank "{0,1}": its ranks exited without calling MPI_Init"
     SLURM_JOBID=1 SLURM_NODELIST=localhost run mpirun -n 2 -H localhost:2 "${OB1_HERE[@]}" ./program names
     expect 0 "1 cases passed on 2 ranks"
 }
@@ -93,6 +94,15 @@ leaves_no_file() {
     other_mpi_runs_across ./program "${OB1_ACROSS[@]}"
     run lab_mpirun -H n1:2 "${OB1_HERE[@]}" ./program kill_agent
     [[ $status == 125 && -z $("$LAB" on n1 ls -A /dev/shm) ]]
+}
+
+# On one host, this also shows that the ranks' libpmix serves, and not the system's older one.
+@test "Open MPI 5's sessions make communicators" {
+    need_conda ompi5
+    [[ ${MUSTER_PMIX_LIBRARY:-ompi5} == *ompi5* ]] || skip "groups need one version on both sides"
+    OMPI_CC=cc "$CONDA/ompi5/bin/mpicc" "$SOURCE/tests/mpi/other_sessions.c" -o program
+    run mpirun -n 3 "${OB1_HERE[@]}" ./program
+    expect 0 "sessions work on 3 ranks"
 }
 
 @test "a host without libpmix or hwloc borrows a rank's, and a rank its launcher's" {

@@ -17,7 +17,7 @@ teardown_file() { lab_down; }
 setup() { cd "$BATS_TEST_TMPDIR" || return; }
 
 @test "PMIx on one host: put, commit, fence, get and names" {
-    for case in exchange big direct groups names; do
+    for case in exchange big direct groups names no_such_job process_sets; do
         run mpirun -np 5 "$CLIENT" $case
         expect 0
     done
@@ -69,20 +69,36 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     expect 0 no no
 }
 
+expect_refusals() {
+    output=$(sed '/PMIX ERROR: PMIX_ERR_NOT_SUPPORTED/d' <<<"$output") # libpmix 6 says so too
+    expect_sorted 0 "mpirun: warning: a rank asked PMIx "{"about anything but process sets","for a group *",\
+"to change the job's allocation","to signal or control other ranks"}", which is not supported"
+}
+
 @test "PMIx logs to the rank's streams, aborts, and refuses the rest at once" {
     run --separate-stderr mpirun -np 2 -l "$CLIENT" log
     [[ $status == 0 && $output == "[1] to stdout" && $stderr == "[1] to stderr" ]]
     run mpirun -np 2 "$CLIENT" abort_7
     expect 7 "mpirun: rank 1 on localhost aborted the job with code 7"
     run mpirun -np 2 "$CLIENT" unserved
-    output=$(sed '/PMIX ERROR: PMIX_ERR_NOT_SUPPORTED/d' <<<"$output") # libpmix 6 says so too
-    expect 0
+    expect_refusals
 }
 
-@test "libpmix 5 as the server refuses a group to all its members" {
+@test "libpmix 5 as the server refuses a group to all its members, and mpirun says so once" {
     need_conda ompi5
-    MUSTER_PMIX_LIBRARY=$CONDA/ompi5/lib/libpmix.so.2 run mpirun -np 3 "$CLIENT" unserved
-    expect 0
+    need_lab
+    MUSTER_PMIX_LIBRARY=$CONDA/ompi5/lib/libpmix.so.2 run lab_mpirun -H n1:2,n2 "$CLIENT" unserved
+    expect_refusals
+}
+
+@test "PMIx spawns, connects jobs, and gives each group of any job its own context id" {
+    need_lab
+    [[ ${CLIENT_LIBS:-} || -z ${MUSTER_PMIX_LIBRARY:-} ]] || skip "groups need one version on both sides"
+    for hosts in head:2 n1,n2; do
+        run lab_mpirun -H $hosts "$CLIENT" family
+        expect_sorted 0 "both 3"{,,,} "child [12]"{,} "parent [12]"{,}
+        [[ $(cut -d' ' -f2 <<<"$output" | sort | xargs) == "1 1 2 2 3 3 3 3" ]]
+    done
 }
 
 # bats test_tags=slow

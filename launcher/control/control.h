@@ -94,6 +94,9 @@ enum control_type {
     /* A line for the user.
      *   text */
     CONTROL_WARNING,
+    /* A rank has asked for something that is not supported. The head says each only once.
+     *   text what follows the words "a rank asked" */
+    CONTROL_REFUSAL,
     /* Answers CONTROL_ASK_STATES.
      *   for each rank there, a sentence in three parts: text its start, such as "MPI_Recv from",
      *   u32 the rank that it names or -1, text the rest */

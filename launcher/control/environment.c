@@ -280,6 +280,8 @@ static int advise_other_libraries(const struct launch_message *launch,
     } advice[] = {
         { "OMPI_MCA_schizo", "ompi", true },    /* Without it, Open MPI 4 runs as a singleton. */
         { "MPIR_CVAR_PMI_VERSION", "1", true }, /* MPICH 5 refuses to choose PMI-1 or PMIx. */
+        /* Without some value, Open MPI 4 connects only jobs that its own mpirun has numbered. */
+        { "OMPI_MCA_pmix_server_uri", "none", true },
         { "OMPI_MCA_mpi_oversubscribe", "1", is_oversubscribed },
         { "I_MPI_WAIT_MODE", "1", is_oversubscribed },
         { "OMPI_MCA_orte_bound_at_launch", "1",
@@ -304,6 +306,9 @@ static int point_to_pmix(const struct launch_message *launch, int port)
         { "PMIX_SERVER_URI3", address },
         { "PMIX_SERVER_URI21", address },
         { "PMIX_SERVER_URI2", address },
+        /* URI41 implies it, but without it libpmix 3.2 cannot get the data of another job's ranks.
+         */
+        { "PMIX_VERSION", "4.1.0" },
         { "PMIX_GDS_MODULE", "hash" },
         { "PMIX_SECURITY_MODE", "native" },
         { "PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC" },

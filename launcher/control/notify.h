@@ -30,6 +30,13 @@ static inline void notify_cannot_start(struct channel *head, int status, const c
     channel_end(head);
 }
 
+/* The head prints "warning: a rank asked WHAT, which is not supported", unless it has already. */
+static inline void notify_refusal(struct channel *head, const char *what)
+{
+    wire_put_text(channel_begin(head, CONTROL_REFUSAL), what);
+    channel_end(head);
+}
+
 /* The head prints "warning: on HOST, TEXT". */
 PRINTF_LIKE(2)
 static inline void notify_warning(struct channel *head, const char *format, ...)

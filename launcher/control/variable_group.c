@@ -79,13 +79,14 @@ static const struct {
                  "GROUP_WORLD_SIZE", "NODE_RANK", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE",
                  "TORCHELASTIC_*") },
     [VARIABLES_MPI_ADVICE] = {
-        /* An agent sets the first two. Open MPI 4's mpirun sets the rest, and so does its MPI_Init
-         * in a program that started without one. */
-        PATTERNS("OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch", "OMPI_MCA_ess",
+        /* An agent sets the first three. Open MPI 4's mpirun sets the rest, and so does its
+         * MPI_Init in a program that started without one. */
+        PATTERNS("OMPI_MCA_mpi_oversubscribe", "OMPI_MCA_orte_bound_at_launch",
+                 "OMPI_MCA_pmix_server_uri", "OMPI_MCA_ess",
                  "OMPI_MCA_ess_base_jobid", "OMPI_MCA_ess_base_vpid", "OMPI_MCA_pmix",
                  "OMPI_MCA_orte_ess_*", "OMPI_MCA_orte_launch", "OMPI_MCA_orte_local_daemon_uri",
                  "OMPI_MCA_orte_*_session_dir", "OMPI_APP_CTX_NUM_PROCS", "OMPI_FIRST_RANKS",
-                 "OMPI_NUM_APP_CTX", "ORTE_SCHIZO_DETECTION") },
+                 "OMPI_NUM_APP_CTX", "ORTE_SCHIZO_DETECTION", "OMPI_PARENT_PORT") },
     [VARIABLES_SRUN_OPTIONS] = {
         PATTERNS("SLURM_NTASKS*", "SLURM_NPROCS", "SLURM_*_PER_TASK", "SRUN_*_PER_TASK",
                  "SLURM_CPUS_PER_GPU", "SLURM_GPUS", "SLURM_GPUS_PER_SOCKET", "SLURM_*_BIND*",

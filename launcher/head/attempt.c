@@ -379,6 +379,17 @@ static void on_program_missing(struct attempt *attempt, int host, struct wire_re
                   attempt->links[host].host->is_local ? "" : preload_advice(program));
 }
 
+static void on_refusal(struct attempt *attempt, const char *what)
+{
+    struct strings *said = &attempt->shared->refusals;
+    for (size_t i = 0; i < said->count; i++)
+        if (strcmp(said->items[i], what) == 0)
+            return;
+    strings_add(said, what);
+    if (!attempt->job->quiet)
+        output_message(attempt->output, "warning: a rank asked %s, which is not supported", what);
+}
+
 static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)
 {
     struct attempt *attempt = link->owner;
@@ -442,6 +453,9 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         if (!attempt->job->quiet)
             output_message(attempt->output, "warning: on %s, %s", link->host->name,
                            wire_get_text(body));
+        break;
+    case CONTROL_REFUSAL:
+        on_refusal(attempt, wire_get_text(body));
         break;
     case CONTROL_PIECE:
     case CONTROL_CALL:
@@ -653,6 +667,10 @@ struct attempt *attempt_create(struct job *job, struct restart *restart,
     attempt->shared = shared;
     snprintf(job->name, sizeof job->name, PMI_OWN_JOB_PREFIX "%d-%lld", getpid(),
              (long long)now_ns());
+    /* Open MPI 5 hashes a name into 16 bits, but keeps the number after an "@" as it is. */
+    if (job->parent_name)
+        snprintf(job->name, sizeof job->name, "%.*s@%d", (int)strcspn(job->parent_name, "@"),
+                 job->parent_name, job->number);
     attempt->search = (struct host_search){ job, restart, on_backend_event, .owner = attempt };
     attempt->needs_start = (restart && job->restart_count) || prepare(attempt);
     return attempt;

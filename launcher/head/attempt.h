@@ -15,6 +15,7 @@
 struct attempt_shared {
     struct rpc_universe rpcs;
     struct output_files files;
+    struct strings refusals; /* the texts of CONTROL_REFUSAL so far */
 };
 
 /* Does what needs no event loop: it reads the settings, places the ranks if no host must be asked

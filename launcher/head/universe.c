@@ -252,6 +252,7 @@ struct job_result *universe_close(struct universe *universe)
 void universe_destroy(struct universe *universe)
 {
     attempt_destroy(universe->first.attempt);
+    strings_free(&universe->shared.refusals);
     free(universe);
 }
 

@@ -14,7 +14,7 @@ static int refuse(const char *abi, struct pmi_job *job, struct cause *cause)
 
 const struct pmi_protocol pmi_protocol_pmix = { .open = refuse };
 
-int openpmix_server_load(const struct openpmix_job *job, const char **path, struct cause *cause)
+int openpmix_server_load(const char **path, struct cause *cause)
 {
     return cause_set(cause, -ENOSYS, WHY);
 }

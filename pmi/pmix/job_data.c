@@ -4,6 +4,8 @@
 
 #include "common/alloc.h"
 
+static const char *own_name;
+
 /* A list of attributes under construction, which owns their strings and inner lists. */
 struct infos {
     pmix_info_t *items;
@@ -63,9 +65,9 @@ static void add_maps(struct infos *infos, const struct openpmix_job *job)
         struct buffer *list = &on[job->host_of[rank]];
         buffer_printf(list, "%s%d", list->memory ? "," : "", rank);
     }
-    const char *start = openpmix.is_version_3 ? "pmix[" : "raw:";
+    const char *start = openpmix.version == 3 ? "pmix[" : "raw:";
     for (size_t h = 0; h < job->hosts.count; h++) {
-        const char *end = openpmix.is_version_3 && h + 1 == job->hosts.count ? "]" : "";
+        const char *end = openpmix.version == 3 && h + 1 == job->hosts.count ? "]" : "";
         buffer_printf(&hosts, "%s%s%s", h ? "," : start, job->hosts.items[h], end);
         buffer_printf(&ranks, "%s%s%s", h ? ";" : start, buffer_bytes(&on[h]), end);
         buffer_free(&on[h]);
@@ -144,12 +146,18 @@ static pmix_status_t normalise_status(pmix_status_t status)
 pmix_status_t job_data_register(const struct openpmix_job *job)
 {
     struct infos infos = { 0 };
+    own_name = job->name;
     add_owned(&infos, PMIX_JOBID, alloc_format("%s", job->name));
     add_number(&infos, PMIX_JOB_SIZE, job->size);
     add_number(&infos, PMIX_MAX_PROCS, job->universe_size);
     add_number(&infos, PMIX_UNIV_SIZE, job->universe_size);
     add_number(&infos, PMIX_JOB_NUM_APPS, job->program_count);
     add_rank(&infos, PMIX_NPROC_OFFSET, 0);
+    pmix_proc_t parent = openpmix_process(job->parent_job, (pmix_rank_t)job->parent_rank);
+    if (*job->parent_job) {
+        add(&infos, PMIX_SPAWNED, OPENPMIX_VALUE(BOOL, flag, true));
+        add(&infos, PMIX_PARENT_ID, OPENPMIX_VALUE(PROC, proc, &parent));
+    }
     if (job->folder) {
         add_owned(&infos, PMIX_TMPDIR, alloc_format("%s" OPENPMIX_RANKS_FOLDER, job->folder));
         add_owned(&infos, PMIX_NSDIR, alloc_format("%s" OPENPMIX_RANKS_FOLDER, job->folder));
@@ -180,4 +188,18 @@ pmix_status_t job_data_recount(const struct openpmix_job *job)
     pmix_info_t no_data = openpmix_info(PMIX_REGISTER_NODATA, OPENPMIX_VALUE(BOOL, flag, true));
     return normalise_status(
         openpmix.server_register_nspace(process.nspace, job->local_size, &no_data, 1, NULL, NULL));
+}
+
+static void ignore_status(pmix_status_t status, void *context)
+{
+}
+
+/* It fails only for want of memory, or once libpmix is stopping. */
+void job_data_register_other(const char *name)
+{
+    static pmix_info_t no_data = { PMIX_REGISTER_NODATA,
+                                   .value = { PMIX_BOOL, .data.flag = true } };
+    pmix_proc_t process = openpmix_process(name, 0);
+    if (strcmp(name, own_name) != 0)
+        (void)openpmix.server_register_nspace(process.nspace, 0, &no_data, 1, ignore_status, NULL);
 }

@@ -9,3 +9,6 @@
 pmix_status_t job_data_register(const struct openpmix_job *job);
 /* Tells libpmix again how many ranks this host has. */
 pmix_status_t job_data_recount(const struct openpmix_job *job);
+/* Tells libpmix that a job other than its own has no ranks here. Without that, it would wait for
+ * them once it had seen that job's data. It may be called on libpmix's thread, and again. */
+void job_data_register_other(const char *name);

@@ -28,9 +28,13 @@ static bool can_serve(void *library, bool takes_version_3, struct cause *fault)
 {
     if (dynamic_find(library, server_calls, COUNT_OF(server_calls), fault) < 0)
         return false;
-    openpmix.is_version_3 = takes_version_3 && text_starts_with(openpmix.Get_version(), "3.2.");
-    return openpmix.is_version_3 ||
-           dynamic_find(library, version_4_calls, COUNT_OF(version_4_calls), fault) == 0;
+    const char *version = openpmix.Get_version(); /* "3.2.3", or as in "OpenPMIx 5.0.8 (..." */
+    openpmix.version = (int)strtol(version + strcspn(version, "0123456789"), NULL, 10);
+    if (takes_version_3 && text_starts_with(version, "3.2."))
+        return true;
+    static const struct dynamic_symbol version_6_calls[] = { ROW(Value_destruct) };
+    return dynamic_find(library, version_4_calls, COUNT_OF(version_4_calls), fault) == 0 &&
+           (openpmix.version < 6 || dynamic_find(library, version_6_calls, 1, fault) == 0);
 }
 
 static bool try_path(const char *path, bool as_server, bool takes_version_3, struct cause *fault)
@@ -74,7 +78,7 @@ static void load_dependencies(const struct strings *files)
 /* A copy that has been moved finds its plugins through variables that only the ranks may have. */
 static bool point_to_plugins(const struct strings *files, struct cause *fault)
 {
-    const char *plugin = find_file(files, openpmix.is_version_3 ? "mca_bfrops_" : "pmix_mca_");
+    const char *plugin = find_file(files, openpmix.version == 3 ? "mca_bfrops_" : "pmix_mca_");
     if (!plugin)
         return true;
     char *folder = alloc_format("%.*s", (int)(strrchr(plugin, '/') - plugin), plugin);
@@ -135,16 +139,16 @@ static bool try_peers(struct search *search)
 
 static bool try_in_order(enum openpmix_role role, struct cause *fault)
 {
-    bool as_server = role != OPENPMIX_CLIENT, peers_first = role == OPENPMIX_ONE_OF_SERVERS;
+    bool as_server = role == OPENPMIX_SERVER;
     const char *named = setting_text(SETTING_PMIX_LIBRARY);
     if (*named)
         return try_path(named, as_server, true, fault);
     struct search search = { .as_server = as_server };
     struct cause later_fault; /* not reported, since that path is only a guess */
     if ((*PMIX_LIBDIR && try_path(PMIX_LIBDIR "/" OPENPMIX_SONAME, as_server, false, fault)) ||
-        (peers_first && try_peers(&search)) ||
+        (as_server && try_peers(&search)) ||
         try_path(OPENPMIX_SONAME, as_server, false, *PMIX_LIBDIR ? &later_fault : fault) ||
-        (!peers_first && try_peers(&search)))
+        (!as_server && try_peers(&search)))
         return true;
     if (*search.fault.text)
         *fault = search.fault;
@@ -183,4 +187,19 @@ pmix_proc_t openpmix_process(const char *job_name, pmix_rank_t rank)
     pmix_proc_t process = { .rank = rank };
     snprintf(process.nspace, sizeof process.nspace, "%s", job_name);
     return process;
+}
+
+const pmix_value_t *openpmix_find(const pmix_info_t *infos, size_t count, const char *key)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(infos[i].key, key) == 0)
+            return &infos[i].value;
+    return NULL;
+}
+
+int openpmix_count(const pmix_value_t *value)
+{
+    bool is_int = value && (value->type == PMIX_INT || value->type == PMIX_INT32 ||
+                            value->type == PMIX_UINT || value->type == PMIX_UINT32);
+    return is_int && value->data.integer > 0 ? value->data.integer % INT_MAX : 0;
 }

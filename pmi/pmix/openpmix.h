@@ -18,25 +18,28 @@
     X(server_register_nspace)                                                                      \
     X(server_register_client)                                                                      \
     X(server_setup_fork) X(server_dmodex_request)
-#define OPENPMIX_VERSION_4_CALLS(X) X(server_generate_locality_string)
+#define OPENPMIX_VERSION_4_CALLS(X) X(server_generate_locality_string) X(Data_pack) X(Data_unpack)
 
 #define OPENPMIX_POINTER(name) __typeof__(PMIx_##name) *(name);
 extern struct openpmix_calls {
     OPENPMIX_CLIENT_CALLS(OPENPMIX_POINTER)
     OPENPMIX_SERVER_CALLS(OPENPMIX_POINTER)
     OPENPMIX_VERSION_4_CALLS(OPENPMIX_POINTER)
-    char path[PATH_MAX]; /* by which it was loaded */
-    bool is_version_3;   /* It is the server in Open MPI 4, which lacks the calls of version 4. */
+    void (*Value_destruct)(pmix_value_t *value); /* only from version 6 on */
+    char path[PATH_MAX];                         /* by which it was loaded */
+    /* A server's major version. 3 is the one in Open MPI 4, which lacks the calls of version 4. */
+    int version;
 } openpmix;
 
-enum openpmix_role { OPENPMIX_CLIENT, OPENPMIX_ONLY_SERVER, OPENPMIX_ONE_OF_SERVERS };
+enum openpmix_role { OPENPMIX_CLIENT, OPENPMIX_SERVER };
 
-/* Loads the library that the setting pmix_library names, or else the system's. If the system has
- * none, it loads the file that the other side has mapped: a server looks at its descendants, and a
- * client at its ancestors. That may be a library of Open MPI 4 with libpmix inside.
+/* Loads the library that the setting pmix_library names. Without that, it takes the system's, or
+ * the file that the other side has mapped: a server looks at its descendants, and a client at its
+ * ancestors. That may be a library of Open MPI 4 with libpmix inside.
  *
- * Servers of different versions cannot read each other's data. So one of several servers prefers
- * the ranks' copy, which is the same on every host, to the system's. Returns 0 or -ENOENT. */
+ * A client prefers the system's, and a server the ranks' copy. That is because servers of different
+ * versions cannot read each other's data, and a client cannot read another version's answer about a
+ * group. Returns 0 or -ENOENT. */
 int openpmix_load(enum openpmix_role role, struct cause *cause);
 
 /* Makes an attribute. It does not copy what the value points to. */
@@ -45,3 +48,8 @@ pmix_info_t openpmix_info(const char *key, pmix_value_t value);
     ((pmix_value_t){ .type = PMIX_##kind, .data.member = (content) })
 
 pmix_proc_t openpmix_process(const char *job_name, pmix_rank_t rank);
+
+/* Returns NULL if no attribute has that key. */
+const pmix_value_t *openpmix_find(const pmix_info_t *infos, size_t count, const char *key);
+/* Returns 0 if the value is NULL, or is anything but a positive integer. */
+int openpmix_count(const pmix_value_t *value);

@@ -7,6 +7,7 @@
 #include "common/alloc.h"
 #include "pmi/pmix/accept_shim.h"
 #include "pmi/pmix/job_data.h"
+#include "pmi/pmix/pending.h"
 #include "pmi/pmix/server_module.h"
 
 /* libpmix overflows a stack of 192 KiB as it starts. */
@@ -61,7 +62,7 @@ static pmix_status_t start_library(const struct openpmix_job *job, pmix_server_m
     size_t count = 5;
     if (job->topology)
         infos[count++] = openpmix_info(PMIX_TOPOLOGY2, OPENPMIX_VALUE(TOPO, topo, &topology));
-    if (!openpmix.is_version_3) /* That version crashes if it is asked to share one. */
+    if (openpmix.version > 3) /* Version 3 crashes if it is asked to share one. */
         infos[count++] =
             openpmix_info(PMIX_SERVER_SHARE_TOPOLOGY, OPENPMIX_VALUE(BOOL, flag, true));
     if (job->folder)
@@ -101,9 +102,9 @@ static int adopt(int fd)
 static void complete(struct upcall *upcall, int error, struct wire_reader *answer)
 {
     bool has_finalized = upcall->kind == UPCALL_FINALIZED;
-    server_module_complete(upcall, error, answer);
+    pending_complete(upcall, error, answer);
     /* Version 3 now counts that rank as gone, so the fences of its next program would hang. */
-    if (has_finalized && openpmix.is_version_3) {
+    if (has_finalized && openpmix.version == 3) {
         pmix_status_t status = job_data_recount(served_job);
         if (status != PMIX_SUCCESS)
             message_fatal("libpmix says %s", openpmix.Error_string(status));
@@ -113,21 +114,20 @@ static void complete(struct upcall *upcall, int error, struct wire_reader *answe
 static void stop(void)
 {
     (void)openpmix.server_finalize(); /* the job is over, so a failure changes nothing */
-    server_module_close();
+    pending_close();
     accept_shim_drain();
     port = 0;
 }
 
-int openpmix_server_load(const struct openpmix_job *job, const char **path, struct cause *cause)
+int openpmix_server_load(const char **path, struct cause *cause)
 {
     struct rlimit stack;
     if (getrlimit(RLIMIT_STACK, &stack) == 0 && stack.rlim_cur < MIN_STACK_KIB << 10)
         return cause_set(cause, -ENOMEM, "libpmix needs a stack (ulimit -s) of %d KiB",
                          MIN_STACK_KIB);
-    int rc =
-        openpmix_load(job->hosts.count > 1 ? OPENPMIX_ONE_OF_SERVERS : OPENPMIX_ONLY_SERVER, cause);
+    int rc = openpmix_load(OPENPMIX_SERVER, cause);
     if (rc == 0)
-        *path = openpmix.is_version_3 ? NULL : openpmix.path;
+        *path = openpmix.version == 3 ? NULL : openpmix.path;
     return rc;
 }
 
@@ -135,7 +135,7 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
                                                     void (*wake)(void *context), void *context,
                                                     struct cause *cause)
 {
-    static const struct openpmix_server server = { adopt, server_module_fetch, server_module_take,
+    static const struct openpmix_server server = { adopt, server_module_fetch, pending_take,
                                                    complete, stop };
     int rc;
     if ((rc = accept_shim_check()) < 0 || (rc = select_components()) < 0) {
@@ -143,7 +143,8 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
         return NULL;
     }
     served_job = job;
-    pmix_status_t status = start_library(job, server_module_open(job, wake, context));
+    pending_open(wake, context);
+    pmix_status_t status = start_library(job, server_module_open(job));
     bool is_running = status == PMIX_SUCCESS;
     if (is_running && (status = job_data_register(job)) == PMIX_SUCCESS &&
         (status = find_port(job)) == PMIX_SUCCESS)
@@ -152,6 +153,6 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
     if (is_running)
         stop();
     else
-        server_module_close();
+        pending_close();
     return NULL;
 }

@@ -4,8 +4,7 @@
  * the agent's thread takes and later completes. So the agent needs no locks.
  *
  * libpmix keeps its server in global variables, so only one can run in a process at a time, and the
- * state here, in server_module.c and in accept_shim.c is static. Jobs that ran at the same time
- * would have to share it, each as a namespace. */
+ * state in this folder is static. A spawned job has agents, and so servers, of its own. */
 #pragma once
 
 #include "common/message.h"
@@ -32,6 +31,12 @@ struct openpmix_job {
     void *topology;          /* from libpmix's own hwloc, and outliving the server; or NULL */
     struct strings localities; /* with no topology: `local_cpus` as PMIx's locality strings */
     char *folder;              /* for temporary files; or NULL */
+    const char *parent_job;    /* the name of the job that has spawned this one; or "" */
+    int parent_rank;
+    /* Whether a NAME=VALUE that a rank gives for a spawn is to reach the new ranks. */
+    bool (*is_for_children)(const char *variable);
+    /* Whether a look-up of that key is an attempt to connect to a job of another mpirun. */
+    bool (*is_foreign_port)(const char *job_name, const char *key);
 };
 
 /* The operations of a running server. */
@@ -48,9 +53,9 @@ struct openpmix_server {
     void (*stop)(void);
 };
 
-/* Loads libpmix for a job, which need only have its hosts so far. Returns 0 or -errno. It sets
- * `*path` to libpmix's, or to NULL if that version takes no topology. */
-int openpmix_server_load(const struct openpmix_job *job, const char **path, struct cause *cause);
+/* Loads libpmix. Returns 0 or -errno. It sets `*path` to libpmix's, or to NULL if that version
+ * takes no topology. */
+int openpmix_server_load(const char **path, struct cause *cause);
 /* Starts the loaded library's server. `wake` is called, on any thread, when an upcall is waiting,
  * until the server is stopped. On failure it returns NULL, and `wake` is not called again. */
 const struct openpmix_server *openpmix_server_start(const struct openpmix_job *job,

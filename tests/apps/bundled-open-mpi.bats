@@ -45,6 +45,10 @@ works() {
     run lab_mpirun -H n1:2,n2:2 --mca pml ob1 sh -c './program names && ./program names'
     expect 0 "1 cases passed on 4 ranks" "1 cases passed on 4 ranks"
 
+    OMPI_CC=cc "$1/bin/mpicc" "$SOURCE/tests/mpi/other_spawn.c" "-Wl,-rpath,$1/lib" -o spawner
+    run lab_mpirun -H n1,n3 --mca pml ob1 ./spawner siblings
+    expect 0 "siblings passed on 2 ranks"
+
     # Ranks 0 and 1 share a host.
     lab_mpirun -H n1:2,n2 --mca pml ob1 --mca btl_base_verbose 30 ./program describe 2>log
     grep -E '^\[n1:.* Using (vader|sm) btl for send to .*,0\] on node n1' log

@@ -222,14 +222,17 @@ def control():
     yield [call(host, "FENCE", 1, 0, 0, b"long" * 1000) for host in range(3)]
     yield [
         frame(0, "PIECE", 1, 60),
-        call(0, "FENCE", 2, 0, 1, b"data"),
-        call(2, "FENCE", 1, 0, 2, 1, 2),
+        call(0, "FENCE", 1, "", 2, 0, 1, b"data"),
+        call(2, "FENCE", 1, 0, 1, "", 2, 1, 2),
         frame(1, "DONE", 1),
     ]
+    # The job's name is empty. These make a group, and name a job that does not exist.
+    yield [call(host, "FENCE", 4, 0, 1, "", 0, "group", b"data") for host in range(3)]
+    yield [call(0, "FENCE", 2, 0, 2, "", 0, "other", 1, 5), call(0, "FETCH", 0, "other")]
     yield [
-        call(0, "FETCH", 1),
+        call(0, "FETCH", 1, ""),
         frame(1, "ANSWER", 1 << 24, 0, b"data"),
-        call(0, "FETCH", 2),
+        call(0, "FETCH", 2, ""),
         step(2, "HANG_UP"),
     ]
     yield [

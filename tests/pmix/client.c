@@ -10,6 +10,7 @@
 
 enum { BIG = 1500000 }; /* bytes; more than the control channel sends in one frame */
 
+static char *program;
 static pmix_proc_t self;
 static pmix_rank_t size;
 
@@ -243,22 +244,103 @@ static void abort_7(void)
     pause();
 }
 
+/* Joins a group of all ranks of those jobs, and returns its context id. */
+static size_t pass_through_group(const char *name, const pmix_proc_t *members, size_t count)
+{
+    pmix_info_t context = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID), *results;
+    size_t result_count, id = 0;
+    OK(PMIx_Group_construct(name, members, count, &context, 1, &results, &result_count));
+    for (size_t i = 0; i < result_count; i++)
+        if (strcmp(results[i].key, PMIX_GROUP_CONTEXT_ID) == 0)
+            id = results[i].value.data.size;
+    OK(PMIx_Group_destruct(name, NULL, 0));
+    return id;
+}
+
+/* Rank 0 spawns two ranks. Each job makes a group alone, and then they make one together. */
+static void family(void)
+{
+    pmix_proc_t jobs[] = { process(PMIX_RANK_WILDCARD), process(PMIX_RANK_WILDCARD) };
+    bool is_child = getenv("IS_CHILD");
+    put_number("number", (is_child ? 200 : 100) + self.rank);
+    if (is_child) {
+        pmix_proc_t *parent = get(PMIX_RANK_WILDCARD, PMIX_PARENT_ID)->data.proc;
+        CHECK(size == 2 && parent->rank == 0 && get(PMIX_RANK_WILDCARD, PMIX_SPAWNED)->data.flag);
+        CHECK(!getenv("PMI_STALE") && !getenv("OMPI_MCA_orte_bound_at_launch"));
+        /* With any other name, Open MPI 5 would sooner or later give two jobs the same id. */
+        size_t length = strlen(parent->nspace);
+        CHECK(strncmp(self.nspace, parent->nspace, length) == 0 &&
+              strcmp(self.nspace + length, "@1") == 0);
+        memcpy(jobs[1].nspace, parent->nspace, sizeof parent->nspace);
+    } else if (self.rank == 0) {
+        pmix_app_t app = { .cmd = program,
+                           .argv = (char *[]){ program, "family", NULL },
+                           .env = (char *[]){ "IS_CHILD=1", "PMI_STALE=1",
+                                              "OMPI_MCA_orte_bound_at_launch=1", NULL },
+                           .maxprocs = 2 };
+        OK(PMIx_Spawn(NULL, 0, &app, 1, jobs[1].nspace));
+        OK(PMIx_Put(PMIX_GLOBAL, "child",
+                    &(pmix_value_t){ PMIX_STRING, .data.string = jobs[1].nspace }));
+        OK(PMIx_Commit());
+    }
+    pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+    OK(PMIx_Fence(NULL, 0, &collect, 1));
+    if (!is_child)
+        snprintf(jobs[1].nspace, sizeof jobs[1].nspace, "%s", get(0, "child")->data.string);
+    size_t alone = pass_through_group("group", jobs, 1);
+    pmix_proc_t both[] = { jobs[is_child], jobs[!is_child] }, other = jobs[1];
+    OK(PMIx_Connect(both, 2, NULL, 0));
+    pmix_value_t *value;
+    other.rank = 1;
+    OK(PMIx_Get(&other, "number", NULL, 0, &value));
+    CHECK(value->data.uint32 == (is_child ? 101 : 201));
+    other.rank = 99;
+    CHECK(PMIx_Get(&other, "number", NULL, 0, &value) != PMIX_SUCCESS);
+    printf("%s %zu\nboth %zu\n", is_child ? "child" : "parent", alone,
+           pass_through_group("both", both, 2));
+    OK(PMIx_Disconnect(both, 2, NULL, 0));
+    /* The children leave instead of coming. From version 5 on, libpmix tells only one rank of each
+     * host that a fence has failed, so only one takes part. */
+    both[0].rank = 0;
+    CHECK(is_child || self.rank > 0 || PMIx_Fence(both, 2, NULL, 0) != PMIX_SUCCESS);
+}
+
+static void no_such_job(void)
+{
+    pmix_proc_t jobs[] = { process(PMIX_RANK_WILDCARD), { "no such job", 0 } };
+    pmix_value_t *value;
+    CHECK(PMIx_Connect(jobs, 2, NULL, 0) != PMIX_SUCCESS);
+    CHECK(PMIx_Get(&jobs[1], "number", NULL, 0, &value) != PMIX_SUCCESS);
+}
+
+static void process_sets(void)
+{
+    pmix_query_t query = { .keys = (char *[]){ PMIX_QUERY_NUM_PSETS, NULL } };
+    pmix_info_t *results;
+    size_t count;
+    OK(PMIx_Query_info(&query, 1, &results, &count));
+    CHECK(count && strcmp(results->key, PMIX_QUERY_NUM_PSETS) == 0 &&
+          results->value.data.size == 0);
+}
+
 static void unserved(void)
 {
-    pmix_app_t app = { .cmd = "true", .argv = (char *[]){ "true", NULL }, .maxprocs = 1 };
     pmix_proc_t all = process(PMIX_RANK_WILDCARD);
     pmix_info_t kill = flag(PMIX_JOB_CTRL_KILL), beat = flag("a.monitor"), *results;
-    pmix_nspace_t child;
     size_t count;
-    CHECK(PMIx_Spawn(NULL, 0, &app, 1, child) == PMIX_ERR_NOT_SUPPORTED);
     CHECK(PMIx_Allocation_request(PMIX_ALLOC_NEW, NULL, 0, &results, &count) ==
           PMIX_ERR_NOT_SUPPORTED);
     CHECK(PMIx_Job_control(&all, 1, &kill, 1, &results, &count) == PMIX_ERR_NOT_SUPPORTED);
     if (!strstr(PMIx_Get_version(), "PMIx 6.")) /* which monitors its own host without asking */
         CHECK(PMIx_Process_monitor(&beat, PMIX_SUCCESS, NULL, 0, &results, &count) ==
               PMIX_ERR_NOT_SUPPORTED);
-    pmix_info_t context = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID);
-    CHECK(PMIx_Group_construct("group", &all, 1, &context, 1, &results, &count) ==
+    pmix_info_t open[] = { flag(PMIX_GROUP_ASSIGN_CONTEXT_ID),
+                           attribute("pmix.grp.add",
+                                     (pmix_value_t){
+                                         PMIX_DATA_ARRAY,
+                                         .data.darray = &(pmix_data_array_t){
+                                             PMIX_PROC, 1, &(pmix_proc_t){ "other", 0 } } }) };
+    CHECK(PMIx_Group_construct("group", &all, 1, open, 2, &results, &count) ==
           PMIX_ERR_NOT_SUPPORTED);
     pmix_query_t query = { .keys = (char *[]){ PMIX_QUERY_QUEUE_LIST, NULL } };
     CHECK(PMIx_Query_info(&query, 1, &results, &count) != PMIX_SUCCESS);
@@ -288,6 +370,9 @@ int main(int argc, char **argv)
         { "names", names },
         { "log", log_lines },
         { "abort_7", abort_7 },
+        { "family", family },
+        { "no_such_job", no_such_job },
+        { "process_sets", process_sets },
         { "unserved", unserved },
         { "stay_connected", stay_connected },
     };
@@ -296,6 +381,7 @@ int main(int argc, char **argv)
            strcmp(argv[1], cases[chosen].name) != 0)
         chosen++;
     CHECK(argc == 2 && chosen < sizeof cases / sizeof *cases);
+    program = argv[0];
     OK(PMIx_Init(&self, NULL, 0));
     size = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32;
     cases[chosen].run();

@@ -100,7 +100,7 @@ static void enter_fence(struct client *client)
     if (++service->in_fence < service->count)
         return;
     struct buffer body = { 0 };
-    request_begin_fence(&body, FENCE_PMI1, 0, NULL, 0);
+    request_begin_fence(&body, FENCE_PMI1, 0, 0);
     store_take_journal(service->store, &body);
     rpc_call(&service->context->head, REQUEST_FENCE, &body, on_fence_over, service);
     buffer_free(&body);

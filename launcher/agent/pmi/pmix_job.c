@@ -9,6 +9,7 @@
 
 #include "common/alloc.h"
 #include "common/cpus.h"
+#include "launcher/control/variable_group.h"
 #include "launcher/os/host_info.h"
 #include "launcher/os/lazy_hwloc.h"
 #include "launcher/os/machine.h"
@@ -35,28 +36,65 @@ static char *make_folder(void)
     return NULL;
 }
 
-/* Open MPI relies on libpmix to remove its shared memory, which does not happen if the agent is
- * killed. Versions 4 and 5 name the files after different parts of Jenkins's one-at-a-time hash of
- * the job's name. */
-static void register_open_mpi_files(const char *job_name)
+/* Jenkins's one-at-a-time hash, from which Open MPI makes a job's id. */
+static uint32_t hash_name(const char *name, size_t length)
 {
     uint32_t hash = 0;
-    for (; *job_name; job_name++) {
-        hash = (hash + (unsigned char)*job_name) * 1025;
+    for (size_t i = 0; i < length; i++) {
+        hash = (hash + (unsigned char)name[i]) * 1025;
         hash ^= hash >> 6;
     }
     hash *= 9;
-    hash = (hash ^ hash >> 11) * 32769;
+    return (hash ^ hash >> 11) * 32769;
+}
+
+static uint32_t open_mpi_4_id(const char *name)
+{
+    return hash_name(name, strlen(name)) & ~0x8000U;
+}
+
+/* The upper half comes from the name up to any "@", and the lower is the number after that. */
+static uint32_t open_mpi_5_id(const char *name)
+{
+    size_t length = strcspn(name, "@");
+    uint32_t hash = hash_name(name, length);
+    return (hash ^ hash >> 16) << 16 |
+           (name[length] ? (uint16_t)strtoul(name + length + 1, NULL, 10) : 0);
+}
+
+/* Open MPI relies on libpmix to remove its shared memory, which does not happen if the agent is
+ * killed. The files are named after the job's id. */
+static void register_open_mpi_files(const char *job_name)
+{
     const struct {
         const char *name;
         uint32_t job;
-    } versions[] = { { "vader", hash & ~0x8000U }, { "sm", (hash ^ hash >> 16) << 16 } };
+    } versions[] = { { "vader", open_mpi_4_id(job_name) }, { "sm", open_mpi_5_id(job_name) } };
     for (size_t i = 0; i < COUNT_OF(versions); i++) {
         char *pattern =
             alloc_format("%s_segment.*.%u.%x.*", versions[i].name, geteuid(), versions[i].job);
         reaper_add_files("/dev/shm/", pattern);
         free(pattern);
     }
+}
+
+/* To connect, Open MPI looks up "JOB.RANK:NUMBER:accept", and waits ten minutes for that. Version
+ * 4's ids show no kinship, so this tries the names of as many spawned jobs as version 5 can tell
+ * apart. */
+static bool is_foreign_port(const char *job_name, const char *key)
+{
+    char *rest, name[64];
+    int end = 0, length = (int)strcspn(job_name, "@");
+    unsigned long id = strtoul(key, &rest, 10);
+    (void)sscanf(rest, ".%*[0-9]:%*[0-9]:accept%n", &end);
+    if (!end || rest[end] || id >> 16 == open_mpi_5_id(job_name) >> 16)
+        return false;
+    for (int number = 0; number <= UINT16_MAX; number++) {
+        snprintf(name, sizeof name, "%.*s%s%.0d", length, job_name, number ? "@" : "", number);
+        if (id == open_mpi_4_id(name))
+            return false;
+    }
+    return true;
 }
 
 /* Returns false if the description is malformed, or disagrees with the launch message. */
@@ -128,6 +166,16 @@ static int describe_machine(const char *libpmix, struct openpmix_job *job, struc
     return rc;
 }
 
+/* Open MPI gives a spawn all its settings, among which are those that describe the parent's job. */
+static bool is_for_children(const char *variable)
+{
+    if (text_starts_with(variable, "OMPI_PARENT_PORT=")) /* This one is the children's own. */
+        return true;
+    return !variable_group_has(VARIABLES_TASK, variable) &&
+           !variable_group_has(VARIABLES_MPI_ADVICE, variable) &&
+           !text_starts_with(variable, "OMPI_MCA_orte_hnp_uri=");
+}
+
 int pmix_job_make(const struct launch_message *launch, struct wire_reader *description,
                   struct openpmix_job *out, struct cause *cause)
 {
@@ -137,6 +185,10 @@ int pmix_job_make(const struct launch_message *launch, struct wire_reader *descr
         .universe_size = launch->universe_size,
         .local_size = launch->rank_count,
         .is_oversubscribed = launch->rank_count > cpus_usable(),
+        .parent_job = launch->parent_job,
+        .parent_rank = launch->parent_rank,
+        .is_for_children = is_for_children,
+        .is_foreign_port = is_foreign_port,
         .local_cpus = alloc_zeroed((size_t)launch->rank_count, sizeof(char *)),
     };
     for (int i = 0; i < launch->rank_count; i++)
@@ -145,7 +197,7 @@ int pmix_job_make(const struct launch_message *launch, struct wire_reader *descr
         return cause_set(cause, -EPROTO, "the job's description is malformed");
     const char *libpmix = NULL;
     int rc;
-    if ((rc = openpmix_server_load(out, &libpmix, cause)) < 0 ||
+    if ((rc = openpmix_server_load(&libpmix, cause)) < 0 ||
         (rc = describe_machine(libpmix, out, cause)) < 0)
         return rc;
     out->folder = make_folder();

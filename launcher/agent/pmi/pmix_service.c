@@ -154,9 +154,12 @@ static void take_upcalls(struct pmix_service *service)
             continue;
         }
         int local_rank = launch_message_local_rank(service->context->launch, upcall->rank);
-        if (local_rank >= 0)
+        int error = upcall->kind == UPCALL_REFUSED ? ENOTSUP : local_rank < 0 ? ENOENT : 0;
+        if (error == ENOTSUP)
+            notify_refusal(service->context->head.channel, buffer_bytes(&upcall->body));
+        else if (!error)
             act_on(service, upcall, local_rank);
-        service->server->complete(upcall, local_rank < 0 ? ENOENT : 0, NULL);
+        service->server->complete(upcall, error, NULL);
     }
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "common/alloc.h"
-#include "launcher/head/service/fence.h"
 #include "launcher/head/service/launch_builder.h"
 
 struct rpc_server {
@@ -19,38 +18,47 @@ struct rpc_server {
     int working;     /* hosts that have ranks and are not done */
     struct job_store *store;
     struct rpc_body *description; /* NULL until a host asks for it */
-    struct fence_set *fences;
+    struct fence_job *fences;
+    struct list fetches; /* the struct forwarded of its own hosts */
 };
 
 /* A fetch that has been passed on to the host of the rank in question. */
 struct forwarded {
-    struct rpc *caller;
+    struct rpc *caller; /* NULL once its job has ended */
     uint32_t call_id;
+    struct list_node node;
 };
 
 static void on_fetched(void *context, int error, struct wire_reader *body)
 {
     struct forwarded *call = context;
-    struct buffer answer = { 0 };
-    buffer_append(&answer, body->next, body->left);
-    rpc_answer(call->caller, call->call_id, error ? ENOENT : 0, &answer);
-    buffer_free(&answer);
+    if (call->caller) {
+        list_remove(&((struct rpc_server *)call->caller->owner)->fetches, &call->node);
+        struct buffer answer = { 0 };
+        buffer_append(&answer, body->next, body->left);
+        rpc_answer(call->caller, call->call_id, error ? ENOENT : 0, &answer);
+        buffer_free(&answer);
+    }
     free(call);
 }
 
 static void forward_fetch(struct rpc_server *server, struct rpc *caller, uint32_t call_id,
                           struct wire_reader *body)
 {
-    int rank = wire_get_below(body, server->placement->size);
-    struct rpc *holder = &server->rpc[server->placement->ranks[rank].host];
-    if (!holder->channel->is_open) {
+    uint32_t rank = wire_get_u32(body);
+    const struct rpc_server *owner = rpc_server_find(server->universe, wire_get_text(body));
+    struct rpc *holder = owner && rank < (uint32_t)owner->placement->size
+                             ? &owner->rpc[owner->placement->ranks[rank].host]
+                             : NULL;
+    if (!holder || !holder->channel->is_open) {
         rpc_answer(caller, call_id, ENOENT, NULL);
         return;
     }
     struct forwarded *call = alloc_zeroed(1, sizeof *call);
-    *call = (struct forwarded){ caller, call_id };
+    *call = (struct forwarded){ caller, .call_id = call_id };
+    list_append(&server->fetches, &call->node);
     struct buffer request = { 0 };
-    wire_put_u32(&request, (uint32_t)rank);
+    wire_put_u32(&request, rank);
     rpc_call(holder, REQUEST_FETCH, &request, on_fetched, call);
     buffer_free(&request);
 }
@@ -121,7 +129,8 @@ struct rpc_server *rpc_server_create(struct rpc_universe *universe, const struct
     char *mapping = launch_builder_mapping(job, placement);
     server->store = job_store_create(job->hosts.count, mapping);
     free(mapping);
-    server->fences = fence_set_create(placement, server->rpc, job->hosts.count, server->store);
+    server->fences = fence_job_create(&universe->fences, job->name, placement, server->rpc,
+                                      job->hosts.count, server->store);
     list_append(&universe->servers, &server->node);
     return server;
 }
@@ -138,7 +147,9 @@ void rpc_server_destroy(struct rpc_server *server)
 {
     if (!server)
         return;
-    fence_set_destroy(server->fences);
+    fence_job_destroy(server->fences);
+    LIST_EACH (node, &server->fetches) /* Another job's host may still answer these. */
+        CONTAINER_OF(node, struct forwarded, node)->caller = NULL;
     names_forget_job(&server->universe->names, server);
     list_remove(&server->universe->servers, &server->node);
     job_store_destroy(server->store);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "launcher/head/backend/agent_link.h"
+#include "launcher/head/service/fence.h"
 #include "launcher/head/service/names.h"
 #include "launcher/plan/placement.h"
 
@@ -13,6 +14,7 @@ struct rpc_universe {
     void (*on_spawn)(struct rpc_universe *universe, const struct job *job, int host,
                      struct rpc *caller, uint32_t call_id, struct wire_reader *body);
     struct names names;
+    struct fence_table fences;
     struct list servers;
 };
 
