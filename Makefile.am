@@ -195,7 +195,7 @@ EXTRA_DIST = $(API) $(FORTRAN_GENERATED) mpi/api/exports.map mpi/wrappers bootst
 	Dockerfile .dockerignore README.md examples/kubernetes tests/apps tests/doubles tests/fixtures \
 	tests/bin tests/fortran tests/lab tests/pmix tests/run \
 	$(wildcard $(addprefix $(srcdir)/,bench/*.[ch] bench/*.bash bench/*.py examples/*.c examples/*.f90 examples/*.py tests/*.bats \
-	    tests/*.bash tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
+	    tests/*.bash tests/*.h tests/*.py tests/mpi/*.[ch] tests/unit/*.h))
 
 include mpi/front/front.mk
 include audit/sources.mk

@@ -5,8 +5,8 @@
  * which is cheap to store and to look up but means nothing to another process.
  *
  * The table starts with the process's own job, in rank order, so there a peer equals the rank in
- * MPI_COMM_WORLD. Each job that is added later follows. Peers are never removed or renumbered, but
- * the table grows, so keep per-peer state in a peer_map and not in an array of a fixed size. */
+ * MPI_COMM_WORLD. The processes of other jobs, which are foreign, follow. They come and go one by
+ * one, and their peers are used again, so keep per-peer state in a peer_map and release it. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +22,7 @@ struct proc_name {
 
 struct proc {
     struct proc_name name;
-    int host; /* a number that the processes of one host share */
+    int host; /* the launcher's number for it; a foreign process has ours or -1 */
     /* Learnt when the process's address is first fetched. */
     enum { PROC_GPU_UNKNOWN, PROC_GPU_ABSENT, PROC_GPU_PRESENT } gpu_driver;
 };
@@ -32,18 +32,29 @@ struct proc_table {
     int count;
     int self;       /* the peer that is this process */
     int world_size; /* the peers below this are the process's own job */
-    struct proc_job *jobs;
-    int job_count;
+    /* By peer, where jobs mix: these mean the same in all of them. NULL until it is needed. */
+    uint64_t *host_keys;
 };
 
 /* Makes the table of the process with this name. `host_of` has an entry for each rank of its job.
  */
 struct proc_table *proc_table_create(struct proc_name self, int size, const int host_of[]);
 void proc_table_destroy(struct proc_table *table);
-/* Appends the ranks of a job that the table lacks, and returns the peer of its rank 0. */
-int proc_table_add_job(struct proc_table *table, uint32_t job, int size, const int host_of[]);
+/* Adds a process of another job that the table lacks, and returns its peer. */
+int proc_table_add(struct proc_table *table, struct proc_name name, int host);
+void proc_table_remove(struct proc_table *table, int peer);
 /* Returns the peer with this name, or PROC_UNKNOWN. The name may come straight off a wire. */
 int proc_table_find(const struct proc_table *table, struct proc_name name);
+
+/* What messages call a peer: "rank 3", or "rank 3 of another job". */
+struct proc_label {
+    char text[32];
+} proc_label_of(const struct proc_table *table, int peer);
+
+static inline bool proc_is_foreign(const struct proc_table *table, int peer)
+{
+    return peer >= table->world_size;
+}
 
 static inline struct proc_name proc_name_of(const struct proc_table *table, int peer)
 {

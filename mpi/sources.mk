@@ -34,6 +34,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/comm/graph.c mpi/comm/graph.h \
 	mpi/comm/group.c mpi/comm/group.h \
 	mpi/comm/hardware.c mpi/comm/hardware.h \
+	mpi/comm/introduce.c mpi/comm/introduce.h \
 	mpi/comm/lifetime.c mpi/comm/lifetime.h \
 	mpi/comm/topology.c mpi/comm/topology.h \
 	mpi/core/abi.c mpi/core/abi.h \
@@ -74,12 +75,16 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/type_builder.c mpi/datatype/type_builder.h \
 	mpi/datatype/type_contents.c mpi/datatype/type_contents.h \
 	mpi/datatype/type_match.c mpi/datatype/type_match.h \
+	mpi/dynamic/port.c mpi/dynamic/port.h \
+	mpi/dynamic/port_name.c mpi/dynamic/port_name.h \
+	mpi/dynamic/spawn.c mpi/dynamic/spawn.h \
 	mpi/engine/address_wait.c mpi/engine/address_wait.h \
 	mpi/engine/credit.c mpi/engine/credit.h \
 	mpi/engine/engine.c mpi/engine/engine.h \
 	mpi/engine/fabric_check.c mpi/engine/fabric_check.h \
 	mpi/engine/fabric_probe.c mpi/engine/fabric_probe.h \
 	mpi/engine/finalize_query.c mpi/engine/finalize_query.h \
+	mpi/engine/foreign.c mpi/engine/foreign.h \
 	mpi/engine/fp_mode.h \
 	mpi/engine/frame.h \
 	mpi/engine/gpu_stats.c mpi/engine/gpu_stats.h \

@@ -12,7 +12,7 @@ ORDER=(
     tools
     launcher/{os,job,plan,control,agent/pmi,agent,head/backend,head/stdio,head/service,head/report,head}
     launcher
-    mpi/{include,core,fortran,front{,/mpich,/openmpi},datatype,engine,p2p,coll,comm,rma,io,start,tool,api}
+    mpi/{include,core,fortran,front{,/mpich,/openmpi},datatype,engine,p2p,coll,comm,dynamic,rma,io,start,tool,api}
 )
 PARTS=(common audit pmi transport tools launcher mpi)
 

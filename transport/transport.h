@@ -95,7 +95,8 @@ struct transport {
     const struct transport_ops *ops;
 };
 
-/* Sending frames. A link is the transport's state for one peer. It lasts until `destroy`. */
+/* Sending frames. A link is the transport's state for one peer. It lasts until `forget` or
+ * `destroy`. */
 struct transport_frame_ops {
     /* `send` takes a payload up to the greater of these two. Neither exceeds TRANSPORT_MAX_FRAME.
      */
@@ -186,6 +187,9 @@ struct transport_ops {
                   struct transport_address *address, struct cause *cause);
     /* Optional. Runs once every process's address can be fetched. Returns 0 or -errno. */
     int (*start)(struct transport *transport, struct cause *cause);
+    /* Only for a transport that serves foreign peers. Closes the link to one, if there is any, and
+     * frees its state, so that the peer may be connected afresh or stand for another process. */
+    void (*forget)(struct transport *transport, int peer);
     /* Call these two only when no peer needs anything more from this process. `drain` is optional.
      * It returns true once all links are closed, and the peers must make progress until then. */
     bool (*drain)(struct transport *transport);
@@ -199,5 +203,5 @@ struct transport_ops {
     struct transport_fabric_ops fabric;
 };
 
-extern const struct transport_ops self_transport, shm_transport, ofi_transport, ucx_transport,
-    tcp_transport;
+extern const struct transport_ops self_transport, shm_transport, shm_channel_transport,
+    ofi_transport, ucx_transport, tcp_transport;

@@ -21,6 +21,8 @@
 #include "mpi/datatype/derived.h"
 #include "mpi/datatype/pack.h"
 #include "mpi/datatype/type_match.h"
+#include "mpi/dynamic/port.h"
+#include "mpi/dynamic/spawn.h"
 #include "mpi/engine/status.h"
 #include "mpi/io/io.h"
 #include "mpi/p2p/buffered.h"

@@ -61,7 +61,7 @@ ROWS = {
     "ranks_out": ranks_out("n"),
     "sources_out": ranks_out("MIN(maxindegree, peers_count_neighbours(comm).in)"),
     "destinations_out": ranks_out("MIN(maxoutdegree, peers_count_neighbours(comm).out)"),
-    "errors_out": FrontKind(),  # only the spawn calls have it, and they are unsupported
+    "errors_out": FrontKind(),  # the core converts these, since only it knows how many there are
     "distributions": array("distributions", "ndims"),
     "contents_out": FrontKind(after="if (rc == MPI_SUCCESS) front_convert_contents(type, {p})"),
     # Special addresses
@@ -82,7 +82,7 @@ ROWS = {
     # Arrays of handles
     "requests": array("requests", "{first}"),
     "requests_inout": array("requests", "{first}", store="store"),
-    "infos": array("infos", "{first}"),
+    "infos": array("infos", "peers_is_root(comm, root) ? {first} : 0"),
     "types": array("types", "{first}"),
     "types_out": array("types", "max_datatypes", "prepare", "store"),
     "event_types_out": array("types", "num_elements ? *num_elements : 0", "prepare", "store"),

@@ -254,8 +254,10 @@ SAME_BUT_FOR_FRONTS = {
     "inbuf": "location",
     "offset": "view_offset",
     "types_out": "event_types_out",
+    "word": "root_word",
 }
 KINDS |= {n: KINDS[base] for base, names in SAME_BUT_FOR_FRONTS.items() for n in names.split()}
+KINDS["root_word"] = replace(KINDS["word"], checks=())  # it may be null away from the root
 
 # These are in the program's ABI; see direct.h.
 KINDS["direct_type"] = replace(KINDS["maybe_type"], argument="direct_datatype_of({p})")

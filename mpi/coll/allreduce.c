@@ -273,6 +273,6 @@ int coll_propagate_error(struct comm *comm, int error)
     if (error || rc)
         return error ? error : rc;
     int peer = comm->local.members[worst.rank].peer;
-    return error_set(worst.error, "at rank %d: %.*s", proc_name_of(comm->engine->procs, peer).rank,
+    return error_set(worst.error, "at %s: %.*s", proc_label_of(comm->engine->procs, peer).text,
                      (int)sizeof cause, cause);
 }

@@ -5,9 +5,21 @@
 #include "common/alloc.h"
 #include "mpi/engine/engine.h"
 
-static int host_at(const struct comm *comm, int rank)
+/* A launcher's numbers for hosts mean nothing to another job. */
+static uint64_t host_at(const struct comm *comm, int index)
 {
-    return proc_host_of(comm->engine->procs, comm->local.members[rank].peer);
+    const struct proc_table *procs = comm->engine->procs;
+    int peer = comm_members(comm)[index].peer;
+    return comm->spans_jobs ? procs->host_keys[peer] : (uint64_t)proc_host_of(procs, peer);
+}
+
+/* The groups of an intercommunicator list their members in different orders, so this counts. */
+int hierarchy_own_host(const struct comm *comm)
+{
+    int lower = 0;
+    for (int i = 0; i < comm_member_count(comm); i++)
+        lower += host_at(comm, i) < host_at(comm, comm->local.rank);
+    return lower;
 }
 
 bool hierarchy_spans_hosts(const struct comm *comm)
@@ -22,7 +34,9 @@ bool hierarchy_spans_hosts(const struct comm *comm)
 static int compare_ranks(const void *first, const void *second, void *comm)
 {
     int a = *(const int *)first, b = *(const int *)second;
-    return host_at(comm, a) != host_at(comm, b) ? host_at(comm, a) - host_at(comm, b) : a - b;
+    return host_at(comm, a) == host_at(comm, b)  ? a - b
+           : host_at(comm, a) < host_at(comm, b) ? -1
+                                                 : 1;
 }
 
 /* Returns one allocation, so that the communicator can simply free it. If all ranks are on one
@@ -30,7 +44,8 @@ static int compare_ranks(const void *first, const void *second, void *comm)
 COLD static struct hierarchy *build(struct comm *comm)
 {
     const struct team *team = &comm->local;
-    size_t size = hierarchy_spans_hosts(comm) ? (size_t)team->size : 0;
+    bool knows_hosts = !comm->spans_jobs || comm->subcontext != SUBCONTEXT_BOOTSTRAP;
+    size_t size = knows_hosts && hierarchy_spans_hosts(comm) ? (size_t)team->size : 0;
     struct hierarchy *hierarchy =
         alloc_zeroed(1, sizeof *hierarchy + size * (2 * sizeof(struct member) +
                                                     sizeof(struct hierarchy_place) + sizeof(int)));
@@ -78,5 +93,6 @@ const struct hierarchy *hierarchy_of(struct comm *comm, const struct team *team)
 
 bool hierarchy_is_one_host(struct comm *comm, const struct team *team)
 {
-    return team == &comm->local && !hierarchy_of(comm, team) && comm->hierarchy->all.size == 0;
+    return team == &comm->local && !comm->spans_jobs && !hierarchy_of(comm, team) &&
+           comm->hierarchy->all.size == 0;
 }

@@ -21,10 +21,12 @@ struct hierarchy {
     struct hierarchy_place *place_of; /* indexed by rank in the communicator */
 };
 
+/* Returns a number, from 0, that just the members on this rank's host share. */
+int hierarchy_own_host(const struct comm *comm);
 /* Whether the communicator's local ranks are on more than one host. */
 bool hierarchy_spans_hosts(const struct comm *comm);
 /* Returns NULL if there are not two levels, because the ranks are on one host or each has its own.
  * It also does for any team but comm->local, since such a team is one level of a hierarchy. */
 const struct hierarchy *hierarchy_of(struct comm *comm, const struct team *team);
-/* Whether the team is comm->local, and is all on one host. */
+/* Whether the team is comm->local, and is all of one job and on one host. */
 bool hierarchy_is_one_host(struct comm *comm, const struct team *team);

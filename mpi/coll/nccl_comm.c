@@ -89,8 +89,10 @@ static int check_own_gpu(struct comm *comm, const struct gpu *gpu)
         int peer = team->members[rank].peer;
         if (proc_is_local(procs, peer) &&
             memcmp(&uuids[rank], &uuids[team->rank], sizeof *uuids) == 0)
-            rc = error_set(MPI_ERR_OTHER, "ranks %d and %d share a GPU",
-                           proc_name_of(procs, peer).rank, proc_name_of(procs, procs->self).rank);
+            rc = error_set(MPI_ERR_OTHER, "ranks %d%s and %d share a GPU",
+                           proc_name_of(procs, peer).rank,
+                           proc_is_foreign(procs, peer) ? " of another job" : "",
+                           proc_name_of(procs, procs->self).rank);
     }
     free(uuids);
     return rc;

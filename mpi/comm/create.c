@@ -26,6 +26,7 @@ static struct comm *allocate_duplicate(const struct comm *parent)
     comm_set_rank(comm, parent->local.rank);
     for (int i = 0; i < comm_member_count(parent); i++)
         comm_members(comm)[i].peer = comm_members(parent)[i].peer;
+    comm_hold_members(comm);
     return comm;
 }
 
@@ -167,6 +168,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **out)
         fill_team(*out, &(*out)->local, &split, 0);
         if (is_inter)
             fill_team(*out, &(*out)->remote, &split, first_remote);
+        comm_hold_members(*out);
     } else {
         *out = NULL;
         match_close_context(&parent->engine->matcher, context);
@@ -199,8 +201,7 @@ static int guided_color(const struct comm *parent, const struct info *hints)
 
 int comm_split_type(struct comm *parent, int type, int key, struct info *hints, struct comm **out)
 {
-    /* Unlike a peer, a host has the same number in every process's table. */
-    int host = proc_host_of(parent->engine->procs, engine_self(parent->engine));
+    int host = hierarchy_own_host(parent);
     switch (type) {
     case MPI_COMM_TYPE_SHARED:
         return comm_split(parent, host, key, out);
@@ -248,6 +249,7 @@ int comm_merge(struct comm *inter, int high, struct comm **out)
     rc = exchange_entries(COLL_INTERCOMM_MERGE, inter, own, &split);
     select_color(&split, 0, size, own.color);
     fill_team(comm, &comm->local, &split, 0);
+    comm_hold_members(comm);
     free_split(&split);
     return output_or_release(rc, comm, out);
 }

@@ -7,12 +7,12 @@
  *
  *   call                                 bootstrap's ranks   context that it borrows
  *   MPI_Comm_create_group                the group           the parent's
- *   MPI_Comm_create_from_group           the group           comm_bootstrap_context()
- *   MPI_Intercomm_create_from_groups     both groups         comm_bootstrap_context()
+ *   MPI_Comm_create_from_group           the group           MPI_COMM_SELF's
+ *   MPI_Intercomm_create_from_groups     both groups         MPI_COMM_SELF's
  *   MPI_Intercomm_create                 the two leaders     peer_comm's
  *
  * The first three then duplicate the bootstrap communicator. In the last, neither group knows who
- * is in the other, so it is the only call that sends process names. */
+ * is in the other, so the leaders introduce them (introduce.h). */
 #pragma once
 
 #include "mpi/comm/group.h"

@@ -16,6 +16,8 @@ void group_predefine(void)
 static void destructor(void *object)
 {
     struct group *group = object;
+    for (int i = 0; i < group->size; i++)
+        foreign_release(group->engine, group->peers[i], false);
     object_release(group->session);
     free(group->map.ranks);
 }
@@ -36,6 +38,7 @@ void group_add(struct group *group, int peer)
     if (peer == engine_self(group->engine))
         group->rank = group->size;
     group->peers[group->size++] = peer;
+    foreign_hold(group->engine, peer, false);
 }
 
 int group_finish(struct group *group, struct group **out)

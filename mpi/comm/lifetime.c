@@ -9,6 +9,7 @@
 #include "mpi/core/attribute.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/runtime.h"
+#include "mpi/engine/progress.h"
 #include "mpi/p2p/buffered.h"
 
 /* A process has one of each, since their handles are constants. */
@@ -19,6 +20,8 @@ static void destructor(void *object)
     struct comm *comm = object;
     if (comm->subcontext != SUBCONTEXT_BOOTSTRAP) /* that kind only borrows its context */
         match_close_context(&comm->engine->matcher, comm->context);
+    for (int i = 0; comm->spans_jobs && i < comm_member_count(comm); i++)
+        foreign_release(comm->engine, comm_members(comm)[i].peer, true);
     free(comm->hierarchy);
     object_release(comm->nccl_comm);
     buffered_close(&comm->buffer); /* in case the program never called MPI_Comm_free */
@@ -52,6 +55,14 @@ void comm_set_rank(struct comm *comm, int rank)
         comm->remote.rank = rank;
 }
 
+void comm_hold_members(struct comm *comm)
+{
+    for (int i = 0; comm->engine->procs->host_keys && i < comm_member_count(comm); i++) {
+        comm->spans_jobs |= proc_is_foreign(comm->engine->procs, comm_members(comm)[i].peer);
+        foreign_hold(comm->engine, comm_members(comm)[i].peer, true);
+    }
+}
+
 /* Every process opens these contexts first and in the same order. So they have the same ids
  * everywhere, and need no exchange. */
 static struct comm *create_predefined(struct engine *engine, int first_peer, int size)
@@ -80,9 +91,14 @@ void comm_close_predefined(void)
     object_release(self);
 }
 
-uint32_t comm_bootstrap_context(void)
+struct comm *comm_world(void)
 {
-    return self->context;
+    return world;
+}
+
+struct comm *comm_self(void)
+{
+    return self;
 }
 
 void comm_publish_predefined(void)
@@ -131,13 +147,6 @@ int comm_get_attribute(struct comm *comm, int key, void *value, int *found)
     return MPI_SUCCESS;
 }
 
-/* Muster has no MPI_Comm_spawn, so no job has a parent. */
-int comm_get_parent(struct comm **out)
-{
-    *out = NULL;
-    return MPI_SUCCESS;
-}
-
 int comm_free(struct comm *comm)
 {
     int rc = failure_check_leftover(comm);
@@ -151,5 +160,9 @@ int comm_free(struct comm *comm)
 int comm_disconnect(struct comm *comm)
 {
     int rc = handle_is_predefined(comm->object.handle) ? MPI_SUCCESS : coll_barrier(comm);
-    return rc ? rc : comm_free(comm);
+    struct engine *engine = comm->engine;
+    if (rc == MPI_SUCCESS && (rc = comm_free(comm)) == MPI_SUCCESS)
+        while (engine->ready[false].first) /* which tells foreign peers that are no longer needed */
+            progress_poll(engine);
+    return rc;
 }

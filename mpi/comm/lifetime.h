@@ -14,8 +14,9 @@ int comm_check_world(void);
  * their attributes' delete callbacks, and so can fail. */
 void comm_publish_predefined(void);
 int comm_withdraw_predefined(void);
-/* A context that has the same id in every process, for processes that share no communicator yet. */
-uint32_t comm_bootstrap_context(void);
+/* The context of each has the same id in every process, even of another job. */
+struct comm *comm_world(void);
+struct comm *comm_self(void);
 
 /* Returns a communicator whose members and rank the caller fills in. `remote_size` is 0 for an
  * intracommunicator. The communicator takes over the open context, and inherits the error handler
@@ -24,10 +25,11 @@ struct comm *comm_allocate(struct engine *engine, const struct comm *parent, uin
                            int size, int remote_size);
 /* Says which of the local members is this process. */
 void comm_set_rank(struct comm *comm, int rank);
+/* Call it once the members' peers are filled in. It keeps the foreign ones known and connected. */
+void comm_hold_members(struct comm *comm);
 
 /* Answers for the predefined keys, such as MPI_TAG_UB, on every communicator. */
 int comm_get_attribute(struct comm *comm, int key, void *value, int *found);
-int comm_get_parent(struct comm **out);
 int comm_free(struct comm *comm);
 /* Waits for the other ranks, and then frees it. */
 int comm_disconnect(struct comm *comm);

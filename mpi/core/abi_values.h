@@ -21,7 +21,7 @@ struct abi_values {
     const char *library_version;
     int version, subversion, abi_version, abi_subversion;
     int max_datarep_string, max_error_string, max_info_key, max_info_val, max_object_name,
-        max_processor_name;
+        max_port_name, max_processor_name;
     int bsend_overhead, default_darg, last_code;
     bool has_short_handles; /* of 32 bits, which leaves no room for a lap (mpi/core/handle.h) */
 
@@ -57,8 +57,9 @@ enum { ABI_SPLIT_BY_LEVEL = INT_MIN + 1 };
     .max_datarep_string = MPI_MAX_DATAREP_STRING, .max_error_string = MPI_MAX_ERROR_STRING,        \
     .max_info_key = MPI_MAX_INFO_KEY, .max_info_val = MPI_MAX_INFO_VAL,                            \
     .max_object_name = MPI_MAX_OBJECT_NAME, .max_processor_name = MPI_MAX_PROCESSOR_NAME,          \
-    .bsend_overhead = MPI_BSEND_OVERHEAD, .default_darg = MPI_DISTRIBUTE_DFLT_DARG,                \
-    .last_code = MPI_ERR_LASTCODE, .has_short_handles = sizeof(MPI_Request) == 4
+    .max_port_name = MPI_MAX_PORT_NAME, .bsend_overhead = MPI_BSEND_OVERHEAD,                      \
+    .default_darg = MPI_DISTRIBUTE_DFLT_DARG, .last_code = MPI_ERR_LASTCODE,                       \
+    .has_short_handles = sizeof(MPI_Request) == 4
 
 /* The standard ABI's, unless a front has replaced them. */
 extern struct abi_values abi_values;

@@ -40,6 +40,7 @@ struct comm {
     /* A collective's message may rightly outlast the call, after an error or for a persistent one.
      */
     bool may_have_leftovers;
+    bool spans_jobs; /* some members are foreign, and it holds them; see comm_hold_members */
     /* Whether its collectives may go to NCCL. See mpi/coll/nccl_coll.h. */
     enum { NCCL_UNCONSIDERED, NCCL_BY_VOTE, NCCL_NEVER } nccl_use;
 

@@ -7,6 +7,8 @@ enum {
     LARGEST_WINDOW = 4 << 20,
     /* The spare credit suffices for this many windows, such as a halo exchange's 26. */
     GROWN_WINDOWS = 32,
+    /* The budget was not shared out with other jobs in mind, so their windows start small. */
+    FOREIGN_WINDOW = 32 << 10,
     MOST_POLLS = 1024,
 };
 
@@ -16,6 +18,17 @@ void credit_init(struct engine *engine)
     budget->limit = (size_t)setting_number(SETTING_EAGER_BUDGET);
     budget->spare = budget->limit / 4;
     budget->first_window = min_size(budget->spare / (size_t)engine->procs->count, LARGEST_WINDOW);
+}
+
+void credit_reset(struct peer *peer)
+{
+    struct eager_budget *budget = &peer->engine->budget;
+    size_t first = budget->first_window;
+    if (proc_is_foreign(peer->engine->procs, peer->index))
+        first = min_size(first, FOREIGN_WINDOW);
+    budget->spare += peer->credit.window > first ? peer->credit.window - first : 0;
+    peer->credit.available = peer->credit.window = first;
+    peer->credit.owed = peer->credit.returning = 0;
 }
 
 void credit_collect(struct peer *peer, size_t length)

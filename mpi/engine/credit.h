@@ -26,6 +26,8 @@
 enum { CREDIT_OVERHEAD = sizeof(struct unexpected_message) + 24 };
 
 void credit_init(struct engine *engine);
+/* Gives a peer the credit of a new link, and takes back what its window has grown by. */
+void credit_reset(struct peer *peer);
 
 /* For the sender */
 

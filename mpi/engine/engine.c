@@ -16,7 +16,8 @@ struct engine_counts engine_counts;
 static void on_link_failed(struct transport_user *user, int peer, const char *why)
 {
     struct engine *engine = engine_of_user(user);
-    if (!finalize_query_excuses_failure(peer_get(engine, peer)))
+    if (!foreign_on_failure(peer_get(engine, peer), why) &&
+        !finalize_query_excuses_failure(peer_get(engine, peer)))
         transport_set_note_loss(&engine->transports, peer, why);
 }
 
@@ -48,6 +49,7 @@ void engine_destroy(struct engine *engine)
     p2p_request_free_pool(engine);
     idmap_free(&engine->rendezvous);
     peer_free_all(engine);
+    foreign_free_all(engine);
     free(engine->pack_buffer);
     proc_table_destroy(engine->procs);
     free(engine);

@@ -7,6 +7,7 @@
  *   unexpected.h       what becomes of a message that arrives before its receive
  *   peer.h             the link to each other process, and the frames queued on it
  *   address_wait.h     the peers whose addresses are still being fetched
+ *   foreign.h          the processes of other jobs
  *   request.h          operations in flight, and how they complete
  *   progress.h         polling, and how a process waits
  *   progress_thread.h  progress while the program is outside MPI
@@ -21,6 +22,7 @@
 
 #include "common/idmap.h"
 #include "common/peer_map.h"
+#include "mpi/engine/foreign.h"
 #include "mpi/engine/match.h"
 #include "mpi/engine/transport_set.h"
 
@@ -74,6 +76,7 @@ struct engine {
     /* Whether this host has more ranks than usable CPUs. Ranks may be bound differently, so each
      * waits by its own view, but collectives choose by the view of the host's first rank. */
     bool is_oversubscribed, is_oversubscribed_for_all;
+    int idle_cpus;                       /* less the connected processes here; it may be negative */
     int ranks_per_cpu;                   /* rounded up */
     struct wait_table_entry *wait_table; /* where long waits are shown, or NULL */
 
@@ -94,6 +97,9 @@ struct engine {
         uint64_t fp_mode;               /* the program's, for reductions */
         pthread_t id;
     } progress_thread;
+
+    struct peer_map foreign;  /* see foreign.h */
+    struct foreign_card card; /* this process's; its host key is 0 until selection_make_card */
 };
 
 /* What MPI_T reports (mpi/tool/pvar.c). These outlast an engine, so they are the process's. None

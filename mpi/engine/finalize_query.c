@@ -2,7 +2,7 @@
 
 bool finalize_query_ask(struct peer *peer, uint32_t query)
 {
-    if (peer->finalize_query.sent < query) {
+    if (peer->finalize_query.sent < query && peer->finalize_query.answered < query) {
         bool is_unused = !peer->ops || peer->finalize_query.is_only_use;
         peer->finalize_query.sent = query;
         peer_enqueue_control(peer, (struct frame_header){ FRAME_FINALIZE_QUERY, .query = query },

@@ -19,6 +19,7 @@ enum frame_kind {
     FRAME_FINALIZE_QUERY, /* query */
     FRAME_FINALIZE_REPLY, /* query */
     FRAME_FIN,            /* request */
+    FRAME_BYE,            /* nothing; see foreign.h */
 };
 
 /* A collective sends this as its envelope's source. The receiver replaces it with its own peer for

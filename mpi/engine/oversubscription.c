@@ -33,14 +33,24 @@ static int check_store(int rc, struct cause *cause)
                   : 0;
 }
 
+/* Muster's agent passes the count of CPUs. Another launcher may have bound this rank to one CPU, so
+ * there we count the CPUs that the launcher itself may use. */
+static int count_cpus(void)
+{
+    int cpus;
+    return text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus) ? cpus
+                                                                      : cpus_usable_by(getppid());
+}
+
+void oversubscription_expect_others(struct engine *engine)
+{
+    engine->idle_cpus = count_cpus() - find_local_ranks(engine->procs).count;
+}
+
 int oversubscription_measure(struct engine *engine, struct cause *cause)
 {
     struct local_ranks local = find_local_ranks(engine->procs);
-    /* Muster's agent passes the count of CPUs. Another launcher may have bound this rank to one
-     * CPU, so there we count the CPUs that the launcher itself may use. */
-    int cpus;
-    if (!text_to_int(getenv(HOST_CPUS_VARIABLE), 1, INT_MAX, &cpus))
-        cpus = local.count > 1 ? cpus_usable_by(getppid()) : 1;
+    int cpus = local.count > 1 ? count_cpus() : 1;
     engine->is_oversubscribed = local.count > cpus;
     engine->ranks_per_cpu = (local.count - 1) / cpus + 1;
     if (local.count < FEWEST_THAT_AGREE || engine_self(engine) != local.first)

@@ -9,3 +9,5 @@
 int oversubscription_measure(struct engine *engine, struct cause *cause);
 /* After that fence, sets engine->is_oversubscribed_for_all. Returns 0 or -errno. */
 int oversubscription_agree(struct engine *engine, struct cause *cause);
+/* Sets engine->idle_cpus, before this process first meets another job. */
+void oversubscription_expect_others(struct engine *engine);

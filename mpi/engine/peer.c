@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/engine/credit.h"
 #include "mpi/engine/progress_thread.h"
 
 struct control_frame {
@@ -17,7 +18,7 @@ struct peer *peer_create(struct engine *engine, int index)
     struct peer *peer = alloc_zeroed(1, sizeof *peer);
     peer->engine = engine;
     peer->index = index;
-    peer->credit.available = peer->credit.window = engine->budget.first_window;
+    credit_reset(peer);
     peer_map_put(&engine->peers, index, peer);
     return peer;
 }
@@ -62,7 +63,8 @@ static bool send_control_frame(struct peer *peer, struct queued_frame *queued)
     struct control_frame *frame = CONTAINER_OF(queued, struct control_frame, queued);
     if (!peer_send(peer, &frame->header, &frame->payload, RENDEZVOUS_FIXED))
         return false;
-    peer->finalize_query.is_only_use = false; /* the link is up, so losing it is a real failure */
+    /* The link is up, so losing it is a real failure. But a foreign peer may yet turn it down. */
+    peer->finalize_query.is_only_use &= proc_is_foreign(peer->engine->procs, peer->index);
     peer_dequeue(peer, queued);
     free(frame);
     return true;

@@ -24,6 +24,7 @@ enum {
     YIELDS_BEFORE_SLEEP = 32,
     POLLS_PER_TEST = 256,
     NAP_NS = 50000,
+    BESIDE_POLLER_MS = 10,
 };
 
 /* The last yield let another process run briefly, which was probably the peer. While that is so,
@@ -111,6 +112,28 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
         sched_yield(); /* the work may be a frame that a peer on this CPU is still writing */
     else if (rc < 0 && rc != -EINTR)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
+}
+
+/* A follower would not notice the descriptor, so beside a poller this thread sleeps by itself. It
+ * looks now and then whether that one has left. */
+void progress_await(struct engine *engine, int fd, int milliseconds)
+{
+    const char *call = runtime_call;
+    wait_state_show_call(engine);
+    if (progress_poll(engine)) {
+        lock_wake_sleepers();
+        lock_yield();
+    } else if (lock_has_poller()) {
+        unsigned depth = lock_suspend();
+        (void)poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, /* the caller tries again */
+                   milliseconds < 0 || milliseconds > BESIDE_POLLER_MS ? BESIDE_POLLER_MS
+                                                                       : milliseconds);
+        lock_resume(depth);
+    } else {
+        progress_sleep(engine, fd, milliseconds);
+    }
+    wait_state_hide(engine);
+    runtime_call = call;
 }
 
 /* Waiting */

@@ -36,5 +36,7 @@ void progress_until(const struct request *request, const void *owner);
 /* Sleeps until there may be something to do, `fd` is readable, or the time is up. Either may be -1.
  */
 void progress_sleep(struct engine *engine, int fd, int milliseconds);
+/* One step of a wait for a descriptor, which polls or else sleeps in that way. */
+void progress_await(struct engine *engine, int fd, int milliseconds);
 /* Sleeps for a fixed time, without the library's lock. */
 void progress_nap(long nanoseconds);

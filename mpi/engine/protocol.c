@@ -268,6 +268,8 @@ static bool dispatch(struct peer *peer, struct frame_header *header, const void 
     case FRAME_FINALIZE_REPLY:
         peer->finalize_query.answered = header->query;
         return true;
+    case FRAME_BYE:
+        return foreign_on_bye(peer);
     default:
         return false;
     }
@@ -280,7 +282,7 @@ FLATTEN bool protocol_on_frame(struct transport_user *user, int index, const voi
     struct frame_header header;
     memcpy(&header, raw_header, sizeof header);
     if (!dispatch(peer_get(engine, index), &header, payload, length))
-        message_fatal("rank %d sent a malformed frame (kind %u)",
-                      proc_name_of(engine->procs, index).rank, header.kind);
+        message_fatal("%s sent a malformed frame (kind %u)",
+                      proc_label_of(engine->procs, index).text, header.kind);
     return match_has_posted(&engine->matcher);
 }

@@ -6,10 +6,12 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/hash.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "mpi/engine/address_wait.h"
 #include "mpi/engine/fabric_check.h"
+#include "mpi/engine/oversubscription.h"
 #include "mpi/engine/progress.h"
 #include "pmi/client.h"
 #include "transport/gpu/device.h"
@@ -40,7 +42,7 @@ static bool is_requested(const struct transport_ops *ops)
     const char *btl = setting_text(SETTING_BTL);
     if (!*btl || *btl == '^')
         return false;
-    if (ops == &shm_transport)
+    if (ops->is_local)
         return text_list_allows(btl, "smcuda");
     return ops->fabric.find_device && text_list_allows(setting_text(SETTING_PML), "ob1") &&
            text_list_allows(btl, ops == &ucx_transport ? "openib uct" : "ofi");
@@ -82,6 +84,9 @@ static int open_and_publish(struct selection *selection, const struct transport_
     int rc = transport_set_add(&selection->engine->transports, ops, &address, cause);
     if (rc < 0 || !address.length)
         return rc;
+    struct foreign_card *card = &selection->engine->card;
+    if (ops == &tcp_transport)
+        memcpy(card->tcp.bytes, address.bytes, card->tcp.length = (uint32_t)address.length);
     unsigned char value[sizeof address.bytes + 1];
     memcpy(value, address.bytes, address.length);
     value[address.length] = gpu_has_driver;
@@ -114,6 +119,8 @@ static int wait_for_address(struct transport_user *user, const char *name, int p
 static int ask_for_address(struct transport_user *user, const char *name, int index,
                            struct transport_address *out)
 {
+    if (proc_is_foreign(user->procs, index))
+        return foreign_address(engine_of_user(user), name, index, out);
     struct peer *peer = peer_get(engine_of_user(user), index);
     if (peer->address == PEER_AWAITING)
         return -EAGAIN;
@@ -367,6 +374,43 @@ int selection_open_transports(struct engine *engine, struct cause *cause)
         report(&selection);
     engine->user.address_of = ask_for_address;
     return 0;
+}
+
+/* Every rank can fetch rank 0's address for the last transport, and that has a random token. */
+static int make_job_key(struct engine *engine, uint64_t *out)
+{
+    const char *last = engine->transports.open[engine->transports.count - 1]->ops->name;
+    struct transport_address address = { .length = sizeof(struct token) };
+    int rc = engine->procs->world_size == 1 ? token_create((struct token *)address.bytes)
+                                            : wait_for_address(&engine->user, last, 0, &address);
+    *out = hash_fnv1a_64(address.bytes, address.length);
+    return rc;
+}
+
+int selection_make_card(struct engine *engine, bool needs_tcp, struct cause *cause)
+{
+    struct proc_table *procs = engine->procs;
+    struct foreign_card *card = &engine->card;
+    struct transport_set *set = &engine->transports;
+    struct transport_address address;
+    int rc = 0;
+    if (!card->host_key) {
+        if ((rc = make_job_key(engine, &card->job_key)) < 0)
+            return cause_set(cause, rc, "cannot identify this job: %s", strerror(-rc));
+        card->name = proc_name_of(procs, procs->self);
+        card->has_gpu_driver = gpu_has_driver;
+        card->host_key = foreign_host_key();
+        card->allows_tcp = is_allowed(&tcp_transport);
+        procs->host_keys = alloc_zeroed((size_t)procs->count, sizeof *procs->host_keys);
+        oversubscription_expect_others(engine);
+    }
+    if (!card->shm.length && is_allowed(&shm_channel_transport) &&
+        (rc = transport_set_add_late(set, &shm_channel_transport, &address, cause)) == 0)
+        memcpy(card->shm.bytes, address.bytes, card->shm.length = (uint32_t)address.length);
+    if (rc == 0 && needs_tcp && card->allows_tcp && !card->tcp.length &&
+        (rc = transport_set_add_late(set, &tcp_transport, &address, cause)) == 0)
+        memcpy(card->tcp.bytes, address.bytes, card->tcp.length = (uint32_t)address.length);
+    return rc;
 }
 
 bool selection_may_need_draining(const struct engine *engine)

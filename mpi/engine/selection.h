@@ -12,6 +12,9 @@
 /* Opens the transports, publishes their addresses, waits in the job's first fence, checks any
  * fabric, and starts them. Returns 0 or -errno. */
 int selection_open_transports(struct engine *engine, struct cause *cause);
+/* Fills in engine->card, and opens what foreign peers need if the settings allow it: shared memory,
+ * and TCP if it is needed. No fabric serves them. Returns 0 or -errno. */
+int selection_make_card(struct engine *engine, bool needs_tcp, struct cause *cause);
 /* Whether any rank of the job might have a transport that must be drained at the end. Every rank
  * gives the same answer, so that all or none of them enter the fence that follows the draining. */
 bool selection_may_need_draining(const struct engine *engine);

@@ -16,11 +16,6 @@ enum {
     ADDRESS_SLEEP_MS = 500,
 };
 
-static int rank_of(const struct transport_set *set, int peer)
-{
-    return proc_name_of(set->user->procs, peer).rank;
-}
-
 int transport_set_add(struct transport_set *set, const struct transport_ops *ops,
                       struct transport_address *address, struct cause *cause)
 {
@@ -47,6 +42,28 @@ int transport_set_start(struct transport_set *set, struct cause *cause)
             set->polled[set->polled_count++] = transport;
     }
     return 0;
+}
+
+int transport_set_add_late(struct transport_set *set, const struct transport_ops *ops,
+                           struct transport_address *address, struct cause *cause)
+{
+    int rc = transport_set_add(set, ops, address, cause);
+    if (rc < 0)
+        return rc;
+    set->polled[set->polled_count++] = set->open[set->count - 1];
+    /* One for this host goes just after self, and so TCP stays last. */
+    for (int i = set->count - 1; ops->is_local && i > 1; i--) {
+        SWAP(set->open[i], set->open[i - 1]);
+        SWAP(set->polled[i - 1], set->polled[i - 2]);
+    }
+    return 0;
+}
+
+void transport_set_forget(struct transport_set *set, int peer)
+{
+    for (int i = 0; i < set->count; i++)
+        if (set->open[i]->ops->forget)
+            set->open[i]->ops->forget(set->open[i], peer);
 }
 
 bool transport_set_drain(struct transport_set *set)
@@ -88,6 +105,9 @@ struct transport *transport_set_find(const struct transport_set *set, int peer)
     for (int i = 0; i < set->count; i++) {
         const struct transport_ops *ops = set->open[i]->ops;
         struct transport_address address;
+        if (proc_is_foreign(set->user->procs, peer) && set->user->address_of &&
+            set->user->address_of(set->user, ops->name, peer, &address) < 0)
+            continue;
         int rc =
             ops->fabric.agrees ? set->user->address_of(set->user, ops->name, peer, &address) : 0;
         if (rc == -EAGAIN)
@@ -105,9 +125,9 @@ struct transport *transport_set_choose(struct transport_set *set, int peer)
     if (!transport)
         message_abort(
             MPI_ERR_OTHER,
-            "rank %d has not opened the same fabric and provider, and the settings pml and btl "
+            "%s has not opened the same fabric and provider, and the settings pml and btl "
             "leave no other way to it",
-            rank_of(set, peer));
+            proc_label_of(set->user->procs, peer).text);
     if (set->last_stands_by && transport == set->polled[set->polled_count - 1])
         set->last_stands_by = false;
     return transport;
@@ -195,10 +215,13 @@ int transport_set_check_loss(struct transport_set *set)
     int64_t left = set->loss.report_at - now_ns();
     if (left > 0)
         return (int)(left / NS_PER_MS + 1);
-    int rank = rank_of(set, set->loss.peer);
+    const struct proc_table *procs = set->user->procs;
+    int peer = set->loss.peer; /* the launcher would take a foreign one for a rank of this job */
     set->loss.is_reported =
-        pmi_client_report_error(ERROR_REPORT_UNREACHABLE, rank, set->loss.cause.text);
+        !proc_is_foreign(procs, peer) &&
+        pmi_client_report_error(ERROR_REPORT_UNREACHABLE, peer, set->loss.cause.text);
     if (set->loss.is_reported)
         return -1;
-    message_abort(ERROR_REPORT_STATUS, "cannot reach rank %d: %s", rank, set->loss.cause.text);
+    message_abort(ERROR_REPORT_STATUS, "cannot reach %s: %s", proc_label_of(procs, peer).text,
+                  set->loss.cause.text);
 }

@@ -7,7 +7,9 @@
 #include "common/list.h"
 #include "transport/transport.h"
 
-enum { TRANSPORT_SET_MAX = 4 }; /* self, shm, one fabric and tcp */
+enum {
+    TRANSPORT_SET_MAX = 5
+}; /* self, shm to other jobs and within this one, one fabric and tcp */
 
 struct transport_set {
     struct transport_user *user;
@@ -41,6 +43,11 @@ int transport_set_add(struct transport_set *set, const struct transport_ops *ops
                       struct transport_address *address, struct cause *cause);
 /* Call it once every process's addresses can be fetched. Returns 0 or -errno. */
 int transport_set_start(struct transport_set *set, struct cause *cause);
+/* Adds and starts one for foreign peers, after the start. Returns 0 or -errno. */
+int transport_set_add_late(struct transport_set *set, const struct transport_ops *ops,
+                           struct transport_address *address, struct cause *cause);
+/* Closes the link to a foreign peer. */
+void transport_set_forget(struct transport_set *set, int peer);
 /* Closes the links of those transports that need their peers' help for it. Returns true when that
  * is done; until then, keep making progress. */
 bool transport_set_drain(struct transport_set *set);

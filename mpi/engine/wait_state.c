@@ -190,7 +190,8 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
 {
     bool has_peer = awaited->exists && is_point_to_point(&awaited->envelope);
     struct wait_text text = { .peer_rank = WAIT_NO_PEER };
-    if (has_peer && awaited->peer != WAIT_NO_PEER)
+    bool is_foreign = has_peer && proc_is_foreign(engine->procs, awaited->peer);
+    if (has_peer && awaited->peer != WAIT_NO_PEER && !is_foreign)
         text.peer_rank = proc_name_of(engine->procs, awaited->peer).rank;
     const char *direction = awaited->is_receive ? " to receive from" : " to send to";
     snprintf(text.before, sizeof text.before, "%s%s", runtime_call, has_peer ? direction : "");
@@ -198,6 +199,8 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
     bool is_internal = awaited->comm && !awaited->comm->object.handle; /* as a window's is */
     if (has_peer && awaited->peer == WAIT_NO_PEER)
         buffer_printf(&after, " any rank");
+    if (is_foreign)
+        buffer_printf(&after, " %s", proc_label_of(engine->procs, awaited->peer).text);
     if (has_peer && awaited->envelope.tag == MPI_ANY_TAG)
         buffer_printf(&after, ", any tag");
     else if (has_peer && envelope_subcontext(&awaited->envelope) == SUBCONTEXT_P2P && !is_internal)
@@ -239,7 +242,12 @@ COLD static void check_wait(struct engine *engine, struct wait_state *state, int
         state->query = ++engine->last_finalize_query;
     struct awaited awaited = find_awaited(engine, state);
     struct wait_text text = describe(engine, state, &awaited);
-    if (is_hopeless(&awaited))
+    if (proc_is_foreign(engine->procs, awaited.finalized_peer)) {
+        struct cause why; /* it may have died, and then its launcher's report is the better */
+        cause_set(&why, 0, "it has finalized, disconnected or died, and this rank waits in %s%s",
+                  text.before, text.after);
+        transport_set_note_loss(&engine->transports, awaited.finalized_peer, why.text);
+    } else if (is_hopeless(&awaited))
         end_hopeless_wait(&text, proc_name_of(engine->procs, awaited.finalized_peer).rank);
     state->is_shown = state->was_checked = true;
     show(engine, &text);

@@ -8,6 +8,12 @@ int peers_count(MPI_Comm comm)
     return size;
 }
 
+int peers_is_root(MPI_Comm comm, int root)
+{
+    int rank;
+    return PMPI_Comm_rank(comm, &rank) == MPI_SUCCESS && rank == root;
+}
+
 struct peers_degrees peers_count_neighbours(MPI_Comm comm)
 {
     int topology = MPI_UNDEFINED, count = 0, rank;

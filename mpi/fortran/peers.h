@@ -11,4 +11,5 @@ struct peers_degrees {
 };
 
 int peers_count(MPI_Comm comm);
+int peers_is_root(MPI_Comm comm, int root);
 struct peers_degrees peers_count_neighbours(MPI_Comm comm);

@@ -28,13 +28,15 @@ struct fd_receiver {
 
 bool shm_window_is_possible(const struct win *win)
 {
-    for (int rank = 0; rank < window_size(win); rank++)
-        if (rank != win->comm->local.rank &&
-            transport_set_choose(&win->comm->engine->transports,
-                                 win->comm->local.members[rank].peer)
-                    ->ops != &shm_transport)
-            return false;
-    return true;
+    struct comm *comm = win->comm;
+    bool is_possible = true;
+    for (int rank = 0; rank < window_size(win) && is_possible; rank++)
+        is_possible =
+            transport_set_choose(&comm->engine->transports, comm->local.members[rank].peer)
+                ->ops->is_local;
+    /* Jobs may have different settings, so there the ranks must agree. */
+    return comm->spans_jobs ? !coll_propagate_error(comm, is_possible ? 0 : MPI_ERR_OTHER)
+                            : is_possible;
 }
 
 /* Returns the segment's size, or 0 if that overflows. Sets each rank's `base` to its offset. */

@@ -17,6 +17,8 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/datatype/op.h"
+#include "mpi/dynamic/port.h"
+#include "mpi/dynamic/spawn.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/gpu_stats.h"
 #include "mpi/engine/gpu_transfer.h"
@@ -31,12 +33,13 @@ static int sessions;
 static pid_t session_process; /* the process that opened a session, or 0 if none has */
 
 /* Connects to the launcher, makes the engine, and opens its transports. Returns 0 or -errno. */
-static int join_job(struct cause *cause)
+static int join_job(const char **parent_port, struct cause *cause)
 {
     struct pmi_job job;
     int rc = pmi_client_open(abi_values.name, &job, cause);
     if (rc < 0)
         return rc;
+    *parent_port = job.parent_port;
     message_set_origin("muster: rank %d", job.rank);
     if ((rc = settings_load(cause)) < 0 || (rc = algorithm_configure(cause)) < 0)
         return rc;
@@ -70,7 +73,8 @@ static int start(int level)
     if ((rc = lock_prepare()) != MPI_SUCCESS)
         return rc;
     struct cause cause;
-    if (join_job(&cause) < 0)
+    const char *parent_port;
+    if (join_job(&parent_port, &cause) < 0)
         return error_set(MPI_ERR_OTHER, "%s", cause.text);
     datatype_predefine_all();
     op_predefine_all();
@@ -82,7 +86,7 @@ static int start(int level)
     if (runtime_procs->count > 1)
         progress_thread_start(runtime_engine);
     runtime_state.is_running = true;
-    return MPI_SUCCESS;
+    return parent_port ? spawn_connect_to_parent(parent_port) : MPI_SUCCESS;
 }
 
 /* Waits for all ranks, and keeps messages moving meanwhile. It uses the launcher's fence, since a
@@ -100,6 +104,17 @@ static int fence(struct engine *engine)
     return rc;
 }
 
+/* The first pass only asks, so that all the answers are on their way at once. */
+static void await_other_jobs(struct engine *engine)
+{
+    uint32_t query = ++engine->last_finalize_query;
+    for (int waits = 0; waits <= 1; waits++)
+        for (int peer = engine->procs->world_size; peer < engine->procs->count; peer++)
+            for (struct progress_waiter waiter = { 0 };
+                 !foreign_leave(engine, peer, query) && waits;)
+                progress_wait(engine, &waiter);
+}
+
 /* No rank may close its transports while another still needs it. So each finishes its own sends
  * and then waits for the others. Transports that close with their peers' help need a second wait.
  */
@@ -111,11 +126,12 @@ static int await_other_ranks(struct engine *engine)
     for (struct progress_waiter waiter = { .state.sends = WAIT_ALL_SENDS };
          !peer_queues_are_empty(engine) || engine->abandoned_sends;)
         progress_wait(engine, &waiter);
+    engine->user.is_finishing = true; /* but a peer may still be waiting for our last message */
+    await_other_jobs(engine);
     gpu_transfer_close_all(engine); /* before other ranks can free the memory that we have mapped */
     gpu_stats_report_counts();
     if (engine->procs->world_size == 1)
         return 0;
-    engine->user.is_finishing = true; /* but a peer may still be waiting for our last message */
     int rc = fence(engine);
     engine->transports.peers_may_exit = true;
     if (rc < 0 || !selection_may_need_draining(engine))
@@ -127,6 +143,7 @@ static int await_other_ranks(struct engine *engine)
 
 static int stop(void)
 {
+    port_close_all();
     progress_thread_stop(runtime_engine);
     int rc = await_other_ranks(runtime_engine);
     progress_thread_join(runtime_engine);

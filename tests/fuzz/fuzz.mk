@@ -1,6 +1,7 @@
 # The libFuzzer targets, which Makefile.am includes. They are built under fuzz/, by clang.
 FUZZ_CC = clang
-FUZZ_TARGETS = connect_back control datatype diagnosis hostfile options pmi1 pod_line scheduler tcp
+FUZZ_TARGETS = connect_back control datatype diagnosis hostfile options pmi1 pod_line port_name \
+	scheduler tcp
 FUZZ_SECONDS = 180
 FUZZ_RUNS = 4000
 FUZZ_CFLAGS = -DCHECK_ASSERTIONS -O0 -gline-tables-only
@@ -13,7 +14,8 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	$(liblauncher_la_SOURCES))) mpi/datatype/data.c mpi/engine/match.c mpi/engine/protocol.c \
 	mpi/engine/credit.c mpi/engine/engine.c mpi/engine/finalize_query.c mpi/engine/p2p_request.c \
 	mpi/engine/peer.c mpi/engine/rendezvous.c mpi/engine/transport_set.c mpi/engine/unexpected.c \
-	mpi/datatype/data_gpu.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c
+	mpi/datatype/data_gpu.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c \
+	mpi/dynamic/port_name.c mpi/engine/foreign.c
 # These are linked only into the target `datatype`, since `tcp` has stand-ins for them.
 FUZZED_DATATYPES = $(filter mpi/core/%.c,$(libmpi_internal_la_SOURCES)) mpi/datatype/datatype.c \
 	mpi/datatype/flattened_type.c mpi/datatype/predefined.c mpi/datatype/type_builder.c \

@@ -137,6 +137,12 @@ def pod_line():
     yield [b"DELETED " + b"n" * 253 + b" terminating  Failed"]
 
 
+def port_name():
+    start = b"muster/" + b"5a" * 32 + b"/" + b"01" * 8
+    yield [start + b"/40000/10.0.0.2/fd00::2/127.0.0.1"]
+    yield [start + b"/1" + b"/::1" * 25]
+
+
 def pmi1():
     steps = enum("tests/fuzz/pmi1.c", "step")
 
@@ -301,6 +307,8 @@ def tcp():
     yield [step("HANG_UP"), start("SEND", 4)]
     addresses = b"\xfd" * 16 + (1).to_bytes(16, "big")
     yield [step("ADDRESS_ARRIVES", b"\0", b"t" * 32, struct.pack("<HH", 5000, 2), addresses)]
+    card = struct.pack("<IiIIQQII24xI", 7, 1, context, 0, 5, 0, 1, 24, 68)
+    yield [step("CARD_ARRIVES", card), step("CARD_ARRIVES", card)]
 
 
 def option_words():
@@ -316,7 +324,7 @@ def option_words():
 
 def main(folder):
     targets = (connect_back, control, datatype, diagnosis, hostfile, options, pmi1, pod_line)
-    for target in (*targets, scheduler, tcp):
+    for target in (*targets, port_name, scheduler, tcp):
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

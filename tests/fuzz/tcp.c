@@ -17,7 +17,17 @@
 #include "transport/tcp/connector.h"
 
 /* WRITE_FRAME puts a true length before the header and payload, however they are mutated. */
-enum step { WRITE_BYTES, WRITE_FRAME, RECEIVE, SEND, CANCEL, HANG_UP, ADDRESS_ARRIVES, STEPS };
+enum step {
+    WRITE_BYTES,
+    WRITE_FRAME,
+    RECEIVE,
+    SEND,
+    CANCEL,
+    HANG_UP,
+    ADDRESS_ARRIVES,
+    CARD_ARRIVES,
+    STEPS
+};
 enum { PEER = 1, MAX_REQUESTS = 16, MAX_COUNT = 1 << 17 };
 
 static struct datatype bytes = { .size = 1, .extent = 1, .dense = true };
@@ -59,6 +69,10 @@ int connector_fd(const struct connector *connector)
 }
 
 void connector_connect(struct connector *connector, int peer)
+{
+}
+
+void connector_forget(struct connector *connector, int peer)
 {
 }
 
@@ -155,6 +169,7 @@ NEVER_CALLED(object_destroy)
 NEVER_CALLED(pmi_client_report_error)
 NEVER_CALLED(progress_thread_shorten_nap)
 NEVER_CALLED(progress_thread_watch_burst)
+NEVER_CALLED(request_release_hold)
 NEVER_CALLED(status_set_cancelled)
 
 /* Only a prefetch has a parent, and that has one child. */
@@ -164,6 +179,12 @@ void request_complete(struct request *request)
     request->done = true;
     if (request->parent)
         list_append(&request->engine->ready[false], &request->parent->in_ready);
+}
+
+void *request_create(struct engine *engine, size_t size, const struct request_kind *kind,
+                     void *owner)
+{
+    return alloc_zeroed(1, size);
 }
 
 /* Steps */
@@ -212,6 +233,23 @@ static void check_address(struct wire_reader part)
     assert(address.count <= count && (address.count || !count));
 }
 
+/* The card of a process of another job, from the handshake at a port. */
+static void check_card(struct wire_reader part)
+{
+    struct proc_table *procs = rank.engine->procs;
+    struct foreign_card card = { 0 };
+    memcpy(&card, part.next, min_size(part.left, sizeof card));
+    if (!procs->host_keys)
+        procs->host_keys = alloc_zeroed((size_t)procs->count, sizeof *procs->host_keys);
+    rank.engine->card.tcp.length = rank.engine->card.shm.length = 1;
+    int peer = foreign_meet(rank.engine, &card, &(struct cause){ 0 });
+    assert(peer < 0 || peer == proc_table_find(procs, card.name));
+    struct transport_address address;
+    if (proc_is_foreign(procs, peer))
+        assert(foreign_address(rank.engine, "tcp", peer, &address) == 0 ||
+               foreign_address(rank.engine, "shm", peer, &address) == 0);
+}
+
 static void write_as_peer(const void *data, size_t length)
 {
     (void)send(rank.peer_fd, data, length, MSG_NOSIGNAL); /* either may have left */
@@ -234,6 +272,8 @@ static void take_step(struct wire_reader part)
         shutdown(rank.peer_fd, SHUT_WR);
     } else if (step == ADDRESS_ARRIVES) {
         check_address(part);
+    } else if (step == CARD_ARRIVES) {
+        check_card(part);
     }
 }
 

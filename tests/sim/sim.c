@@ -11,6 +11,7 @@
 #include "mpi/core/runtime.h"
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
+#include "tests/other_job.h"
 #include "tests/sim/network.h"
 #include "tests/sim/scheduler.h"
 
@@ -52,10 +53,10 @@ static struct proc_table *make_table(int rank, const int *host_of)
     if (name.job == 1) {
         procs = proc_table_create(name, split ? split : size, host_of);
         if (split)
-            proc_table_add_job(procs, 2, size - split, host_of + split);
+            add_other_job(procs, 2, size - split, host_of + split);
     } else {
         procs = proc_table_create(name, size - split, host_of + split);
-        proc_table_add_job(procs, 1, split, host_of);
+        add_other_job(procs, 1, split, host_of);
     }
     for (int peer = 0; peer < size; peer++)
         procs->procs[peer].gpu_driver = PROC_GPU_ABSENT;

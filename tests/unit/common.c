@@ -23,6 +23,7 @@
 #include "common/settings.h"
 #include "common/text.h"
 #include "common/wire.h"
+#include "tests/other_job.h"
 
 static void a_buffer_keeps_its_bytes_in_order(void **state)
 {
@@ -183,7 +184,7 @@ static void ids_survive_growth_and_a_new_lap(void **state)
 static void a_process_table_finds_only_the_names_that_it_has(void **state)
 {
     struct proc_table *procs = proc_table_create((struct proc_name){ 7, 1 }, 2, (int[]){ 0, 1 });
-    assert_int_equal(proc_table_add_job(procs, 3, 3, (int[]){ 1, 1, 2 }), 2);
+    assert_int_equal(add_other_job(procs, 3, 3, (int[]){ 1, 1, 2 }), 2);
     assert_true(procs->self == 1 && procs->world_size == 2 && procs->count == 5);
     for (int peer = 0; peer < procs->count; peer++) {
         assert_int_equal(proc_table_find(procs, proc_name_of(procs, peer)), peer);

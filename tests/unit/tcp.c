@@ -10,6 +10,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/settings.h"
+#include "tests/other_job.h"
 #include "transport/tcp/address.h"
 #include "transport/tcp/retry.h"
 
@@ -99,7 +100,7 @@ static void learn_of_other(struct process *process)
 {
     struct proc_name name = name_of(process->other);
     process->other_peer =
-        proc_table_add_job(process->procs, name.job, size_of_job(name), hosts) + name.rank;
+        add_other_job(process->procs, name.job, size_of_job(name), hosts) + name.rank;
 }
 
 static void destroy_transport(struct process *process)

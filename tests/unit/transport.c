@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "common/alloc.h"
+#include "tests/other_job.h"
 #include "transport/fabric/reorder.h"
 #include "transport/fabric/send_window.h"
 #include "transport/shm/doorbell.h"
@@ -334,7 +335,7 @@ static void shm_reaches_only_those_in_its_segment(void **state)
 {
     const struct shm_pair *pair = *state;
     struct proc_table *procs = pair->low.process->procs;
-    int newcomer = proc_table_add_job(procs, OTHER_JOB, 1, (const int[]){ 1 });
+    int newcomer = add_other_job(procs, OTHER_JOB, 1, (const int[]){ 1 });
     assert_true(shm_transport.reaches(procs, HIGH_RANK));
     assert_false(shm_transport.reaches(procs, 2));
     assert_false(shm_transport.reaches(procs, newcomer));
@@ -365,7 +366,7 @@ static void init_reorder_side(struct reorder_side *side, struct proc_name name, 
                                   &side->process->address, &cause),
                      0);
     side->process->address.length++; /* a fabric appends its own part */
-    proc_table_add_job(side->process->procs, other_job, other_size, hosts);
+    add_other_job(side->process->procs, other_job, other_size, hosts);
 }
 
 static void connect_reorder_side(struct reorder_side *side, struct process *other, int peer)

@@ -77,6 +77,11 @@ void ipc_release(struct reg_cache_entry *held)
     reg_cache_release(&mappings, held);
 }
 
+void ipc_forget(int owner)
+{
+    reg_cache_evict_unused(&mappings, owner);
+}
+
 void ipc_close(void)
 {
     reg_cache_clear(&mappings);

@@ -15,5 +15,7 @@ void ipc_export(struct gpu *gpu, const void *address, size_t length, bool is_for
 char *ipc_import(struct gpu *gpu, int owner, bool is_self, const struct bulk_descriptor *descriptor,
                  size_t length, struct reg_cache_entry **held);
 void ipc_release(struct reg_cache_entry *held);
+/* Unmaps the buffers of a peer that is going. */
+void ipc_forget(int owner);
 /* Unmaps everything. */
 void ipc_close(void);

@@ -40,6 +40,14 @@ int tcp_address_listen(struct tcp_address *address, struct cause *cause)
                      ports, strerror(-fd), setting_name(to_widen));
 }
 
+int tcp_address_list_interfaces(struct netaddr_interface **out, struct cause *cause)
+{
+    int count = netaddr_list(out);
+    return count < 0 ? cause_from_errno(cause, "cannot list the network interfaces")
+                     : netaddr_filter(*out, count, setting_text(SETTING_TCP_IF_INCLUDE),
+                                      setting_text(SETTING_TCP_IF_EXCLUDE));
+}
+
 void tcp_address_set_ips(struct tcp_address *address, const struct netaddr_interface *own,
                          int own_count)
 {

@@ -21,6 +21,9 @@ struct tcp_address {
 /* Listens on a port that the settings allow, and sets the address's port and tokens. Returns the
  * socket or -errno. */
 int tcp_address_listen(struct tcp_address *address, struct cause *cause);
+/* Lists the interfaces that the settings allow. Returns their count, or -errno. The caller frees
+ * `*out`. */
+int tcp_address_list_interfaces(struct netaddr_interface **out, struct cause *cause);
 /* Sets the IP addresses from this host's interfaces: IPv4, then IPv6, then loopback. If they do not
  * all fit, the last place is kept for loopback. */
 void tcp_address_set_ips(struct tcp_address *address, const struct netaddr_interface *own,

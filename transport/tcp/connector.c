@@ -10,7 +10,6 @@
 #include "common/alloc.h"
 #include "common/list.h"
 #include "common/peer_map.h"
-#include "common/settings.h"
 #include "transport/tcp/address.h"
 #include "transport/tcp/retry.h"
 
@@ -225,6 +224,23 @@ void connector_connect(struct connector *connector, int peer)
         set_timer(connector, RETRY_NEXT_ADDRESS_MS);
 }
 
+void connector_forget(struct connector *connector, int peer)
+{
+    struct handshake *handshake = peer_map_get(&connector->handshake_of, peer);
+    if (handshake)
+        end_handshake(connector, handshake);
+    peer_map_put(&connector->established, peer, NULL);
+}
+
+static void give_up(struct connector *connector, struct handshake *handshake)
+{
+    struct cause cause;
+    retry_explain(&handshake->race, &cause);
+    int peer = handshake->peer;
+    end_handshake(connector, handshake);
+    connector->user->failed(connector->user, peer, cause.text);
+}
+
 /* Handles what has happened on a handshake's sockets. Returns true if that has ended it. */
 static bool advance(struct connector *connector, struct handshake *handshake)
 {
@@ -237,17 +253,15 @@ static bool advance(struct connector *connector, struct handshake *handshake)
         if (fall_back_on_deferred(connector, handshake))
             return true;
         connect_race_start_next(&handshake->race);
+        /* A foreign peer may have exited or forgotten us, which must not slow the end of a job. */
+        if (connector->user->is_finishing &&
+            proc_is_foreign(connector->user->procs, handshake->peer) &&
+            connect_race_count(&handshake->race, CONNECT_IDLE) == handshake->race.count) {
+            give_up(connector, handshake);
+            return true;
+        }
     }
     return false;
-}
-
-static void give_up(struct connector *connector, struct handshake *handshake)
-{
-    struct cause cause;
-    retry_explain(&handshake->race, &cause);
-    int peer = handshake->peer;
-    end_handshake(connector, handshake);
-    connector->user->failed(connector->user, peer, cause.text);
 }
 
 static void on_timer(struct connector *connector)
@@ -304,12 +318,9 @@ static bool watch(struct connector *connector, int fd, void *tag)
 
 static int start_listening(struct connector *connector, struct cause *cause)
 {
-    int count = netaddr_list(&connector->interfaces);
-    if (count < 0)
-        return cause_from_errno(cause, "cannot list the network interfaces");
-    connector->interface_count =
-        netaddr_filter(connector->interfaces, count, setting_text(SETTING_TCP_IF_INCLUDE),
-                       setting_text(SETTING_TCP_IF_EXCLUDE));
+    if ((connector->interface_count = tcp_address_list_interfaces(&connector->interfaces, cause)) <
+        0)
+        return connector->interface_count;
     tcp_address_set_ips(&connector->address, connector->interfaces, connector->interface_count);
 
     int fd = tcp_address_listen(&connector->address, cause);

@@ -44,6 +44,8 @@ void connector_destroy(struct connector *connector);
 
 /* Starts to connect to a peer, unless that is under way or the peer has ever been connected. */
 void connector_connect(struct connector *connector, int peer);
+/* Ends any handshake with the peer, and lets it be connected again. */
+void connector_forget(struct connector *connector, int peer);
 /* A descriptor that is readable for as long as connector_progress has work. */
 int connector_fd(const struct connector *connector);
 void connector_progress(struct connector *connector);

@@ -56,3 +56,14 @@ void liveness_explain(int fd, int seconds, struct cause *cause)
               "hosts, or raise host_timeout",
               port, text, seconds);
 }
+
+int liveness_keep_alive(int fd)
+{
+    int period = min_int(liveness_period(), INT16_MAX), probes = 20;
+    bool has_failed =
+        period && (setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &period, sizeof period) < 0 ||
+                   setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &period, sizeof period) < 0 ||
+                   setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes) < 0 ||
+                   setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int)) < 0);
+    return has_failed ? -1 : 0;
+}

@@ -17,3 +17,6 @@ bool liveness_has_timed_out(int fd, int period, int *seconds);
 bool liveness_has_undelivered(int fd);
 /* Describes a timeout for the user, with the peer's address and the remedy. */
 void liveness_explain(int fd, int seconds, struct cause *cause);
+/* Has the kernel probe an idle connection, and break it after about twice host_timeout of silence.
+ * Returns 0, or -1 with errno set. */
+int liveness_keep_alive(int fd);

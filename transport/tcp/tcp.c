@@ -148,8 +148,9 @@ COLD static void fail_link(struct tcp_link *link, const char *why)
 {
     ASSERT(link->fd >= 0);
     (void)watch(link, 0); /* this fails only if the socket was never added */
-    bool is_harmless =
-        link->tcp->user->is_finishing && !has_output(link) && !liveness_has_undelivered(link->fd);
+    bool is_harmless = link->tcp->user->is_finishing && !has_output(link) &&
+                       !liveness_has_undelivered(link->fd) &&
+                       !proc_is_foreign(link->tcp->user->procs, link->peer);
     if (has_output(link))
         forget_output(link);
     close(link->fd);
@@ -223,6 +224,9 @@ static void on_connected(void *context, int peer, int fd)
     }
     set_direct_reads(tcp, false);
     set_nodelay(link);
+    /* No launcher watches another job's hosts for us. */
+    if (link->fd >= 0 && proc_is_foreign(tcp->user->procs, peer) && liveness_keep_alive(fd) < 0)
+        fail_link(link, strerror(errno));
     update_watch(link);
 }
 
@@ -520,7 +524,7 @@ static bool tcp_poll(struct transport *transport)
     struct tcp *tcp = tcp_of(transport);
     if (UNLIKELY(tcp->holding.first) && send_all_output(tcp)) /* a flush found a socket full */
         return true;
-    if (tcp->connection_count != 1)
+    if (tcp->connection_count != 1 || !tcp->first_connected)
         return handle_events(tcp);
     int64_t now = now_ns();
     if (now >= tcp->next_epoll_ns) {
@@ -544,20 +548,33 @@ static int tcp_arm(struct transport *transport, int *milliseconds)
 
 /* The transport as a whole */
 
+static void tcp_forget(struct transport *transport, int peer)
+{
+    struct tcp *tcp = tcp_of(transport);
+    struct tcp_link *link = peer_map_get(&tcp->links, peer);
+    connector_forget(tcp->connector, peer);
+    if (!link)
+        return;
+    if (link->fd >= 0) {
+        (void)watch(link, 0); /* this fails only if the socket was never added */
+        close(link->fd);
+    }
+    if (has_output(link))
+        forget_output(link);
+    if (link == tcp->first_connected)
+        tcp->first_connected = NULL;
+    peer_map_put(&tcp->links, peer, NULL);
+    buffer_free(&link->input);
+    free(link);
+}
+
 static void tcp_destroy(struct transport *transport)
 {
     struct tcp *tcp = tcp_of(transport);
+    for (int peer = 0; peer < tcp->links.capacity; peer++)
+        if (peer_map_get(&tcp->links, peer))
+            tcp_forget(transport, peer);
     connector_destroy(tcp->connector);
-    for (int peer = 0; peer < tcp->links.capacity; peer++) {
-        struct tcp_link *link = peer_map_get(&tcp->links, peer);
-        if (!link)
-            continue;
-        if (link->fd >= 0)
-            close(link->fd);
-        buffer_free(&link->input);
-        buffer_free(&link->output);
-        free(link);
-    }
     if (tcp->liveness_timer >= 0)
         close(tcp->liveness_timer);
     if (tcp->epoll >= 0)
@@ -602,6 +619,7 @@ const struct transport_ops tcp_transport = {
     .pml = "ob1",
     .btl = "tcp",
     .create = tcp_create,
+    .forget = tcp_forget,
     .destroy = tcp_destroy,
     .frames = { .max_payload = TRANSPORT_MAX_FRAME,
                 .eager_limit = TRANSPORT_MAX_FRAME,
