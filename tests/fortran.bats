@@ -56,10 +56,10 @@ passes() {
     done
 }
 
-@test "recent calls work from Fortran, and bad or unsupported ones return errors" {
+@test "recent calls work from Fortran, and bad ones return errors" {
     mpifort $TEST_CFLAGS "$FORTRAN/edges.f90" "$FORTRAN/checks.f90" -o edges
     run mpirun -np 1 ./edges
-    expect_sorted 0 "muster: *MPI_Comm_spawn is not supported*" passed
+    expect 0 passed
 }
 
 @test "the Fortran example gives one answer at any number of ranks" {

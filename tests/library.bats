@@ -163,13 +163,6 @@ short_suite() {
     expect 5 "muster: MPI_Barrier: called before MPI_Init (MPI_ERR_COMM)"
 }
 
-@test "a function that is not built prints its name and raises an error" {
-    run limited "$PROGRAMS/scenario" unsupported
-    expect 55 "muster: rank 0: MPI_Close_port is not supported (MPI_ERR_UNSUPPORTED_OPERATION)"
-    run limited "$PROGRAMS/scenario" unsupported_returns
-    expect 0 "muster: rank 0: MPI_Comm_accept is not supported *" "1 cases passed on 1 ranks"
-}
-
 @test "a rank can run two MPI programs in turn" {
     # shellcheck disable=SC2016
     run mpirun -np 3 sh -c '"$0" && "$0"' "$EXAMPLES/reduce_sum"

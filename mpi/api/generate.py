@@ -77,13 +77,6 @@ def call_of(function: Function) -> str:
     return name + "(" + re.sub(words, lambda word: values.get(word[0], word[0]), arguments)
 
 
-def unsupported_body(function: Function) -> Iterator[str]:
-    """Yields the body for a row that names no implementation."""
-    comm = next((p.name for p in function.parameters if p.kind_name == "comm"), "NULL")
-    yield "static bool named;"
-    yield f'return raise_unsupported("MPI_{function.name}", {comm}, &named);'
-
-
 # The owners that a row's flag names.
 FLAGGED_OWNERS = {
     "file_errors": "runtime_state.is_running ? &errhandler_null_file : NULL",
@@ -150,7 +143,7 @@ def body_of(function: Function) -> Iterator[str]:
         return tool_body(function)
     if function.returns:
         return iter([f"return {call_of(function)};"])
-    return checked_body(function) if function.call else unsupported_body(function)
+    return checked_body(function)
 
 
 def header(functions: list[Function]) -> Iterator[str]:

@@ -13,16 +13,11 @@ static void mark_fortran(const void *handle)
     lock_leave();
 }
 
-static int raise_without_owner(const char *call, bool *named)
-{
-    return raise_unsupported(call, NULL, named);
-}
-
 EXPORTED abi_presenter muster_present_abi;
 
 const struct abi_services *muster_present_abi(const struct abi_values *values)
 {
-    static const struct abi_services services = { mark_fortran, raise_without_owner };
+    static const struct abi_services services = { mark_fortran, raise_unsupported };
     static bool has_front;
     message_set_origin("muster");
     if (strcmp(values->release, abi_values.release) != 0)

@@ -12,12 +12,10 @@ int raise_error(const char *call, void *owner, int error)
     return error;
 }
 
-int raise_unsupported(const char *call, MPI_Comm comm, bool *named)
+int raise_unsupported(const char *call, bool *named)
 {
     lock_enter();
-    struct object *owner = handle_find(comm, HANDLE_COMM);
-    if (!owner)
-        owner = errhandler_default_owner();
+    struct object *owner = errhandler_default_owner();
     const char *class = error_name(MPI_ERR_UNSUPPORTED_OPERATION);
     if (!named || !owner || owner->errhandler->is_fatal)
         message_abort(MPI_ERR_UNSUPPORTED_OPERATION, "%s is not supported (%s)", call, class);

@@ -98,6 +98,8 @@ def parse_row(row: str) -> Iterator[Function]:
     kinds = {w.partition(":")[0]: w.rpartition(":")[2] for w in words if not w.startswith("@")}
     returns = kinds.pop("returns", "")
     unknown = set(kinds.values()) - KINDS.keys()
+    if not call:
+        sys.exit(f"api.txt: {name}: no function")
     if unknown:
         sys.exit(f"api.txt: {name}: unknown kind {unknown.pop()}")
     function = Function(

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include "common/alloc.h"
+#include "common/settings.h"
 #include "config.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/comm/introduce.h"
@@ -201,7 +202,8 @@ static int find_server(const char *name, MPI_Info hints_handle, int *out)
         return object_invalid_handle(hints_handle, HANDLE_INFO, "info");
     const char *timeout = info_value(hints, "timeout");
     char *end = "";
-    double seconds = timeout ? strtod(timeout, &end) : INT32_MAX;
+    double seconds =
+        timeout ? strtod(timeout, &end) : (double)setting_number(SETTING_CONNECT_TIMEOUT);
     if (end == timeout || *end || !(seconds >= 0 && seconds <= INT32_MAX))
         return error_set(MPI_ERR_INFO_VALUE, "the timeout '%s' is not a number of seconds",
                          timeout);
@@ -223,7 +225,8 @@ static int find_server(const char *name, MPI_Info hints_handle, int *out)
         return error_set(MPI_ERR_OTHER, "cannot watch connections: %s", strerror(errno));
     for (int i = 0; i < address.count; i++)
         connect_race_add(&race, &address.ips[i]);
-    bool is_in_time = run_race(&race, now_ns() + (int64_t)(seconds * NS_PER_SECOND));
+    bool is_in_time =
+        run_race(&race, seconds > 0 ? now_ns() + (int64_t)(seconds * NS_PER_SECOND) : INT64_MAX);
     *out = connect_race_finish(&race);
     close(race.epoll);
     if (*out >= 0)

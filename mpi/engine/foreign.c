@@ -124,10 +124,11 @@ bool foreign_on_failure(struct peer *peer, const char *why)
     if (!foreign)
         return false;
     foreign->has_failed = true;
-    foreign->is_lost |= foreign->connections && !foreign->has_heard_bye &&
-                        !peer->finalize_query.is_only_use && !peer->engine->user.is_finishing;
-    if (foreign->is_lost)
+    if (foreign->connections && !foreign->has_heard_bye && !peer->finalize_query.is_only_use &&
+        !peer->engine->user.is_finishing) {
+        foreign->is_lost = true;
         transport_set_note_loss(&peer->engine->transports, peer->index, why);
+    }
     schedule(foreign);
     return true;
 }

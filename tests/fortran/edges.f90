@@ -43,8 +43,8 @@ program edges
   call check(e == MPI_ERR_COMM, 'freeing a constant')
   call MPI_Waitall(-1, sent, MPI_STATUSES_IGNORE, e)
   call check(e == MPI_ERR_COUNT, 'a negative number of requests')
-  call MPI_Comm_spawn('true', MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, children, &
+  call MPI_Comm_spawn('./missing', MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, children, &
                       MPI_ERRCODES_IGNORE, e)
-  call check(e == MPI_ERR_UNSUPPORTED_OPERATION, 'spawning')
+  call check(e == MPI_ERR_SPAWN, 'spawning a missing program')
   call finish
 end program

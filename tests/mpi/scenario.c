@@ -77,21 +77,6 @@ static void missing_file(void)
     MPI_File_open(WORLD, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
 }
 
-static void unsupported(void)
-{
-    if (is_last_rank())
-        MPI_Close_port("port");
-}
-
-static void unsupported_returns(void)
-{
-    MPI_Comm other;
-    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    for (int i = 0; i < 2 && is_last_rank(); i++)
-        CHECK(MPI_Comm_accept("port", MPI_INFO_NULL, 0, WORLD, &other) ==
-              MPI_ERR_UNSUPPORTED_OPERATION);
-}
-
 static void hang(void)
 {
     MPI_Barrier(WORLD);
@@ -355,8 +340,6 @@ int main(int argc, char **argv)
         CASE(leave),
         CASE(bad_rank),
         CASE(missing_file),
-        CASE(unsupported),
-        CASE(unsupported_returns),
         CASE(hang),
         CASE(wait_long),
         CASE(checkpoint),
