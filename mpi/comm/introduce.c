@@ -48,7 +48,9 @@ static int fill_by_name(struct comm *local, const struct bridge *bridge, struct 
         memcpy(&card, cards + (size_t)i * length, length);
         comm_members(inter)[i] = (struct member){ proc_table_find(procs, card.name), card.context };
         if (comm_members(inter)[i].peer == PROC_UNKNOWN)
-            rc = error_set(MPI_ERR_OTHER, "the other group has a process that is not known here");
+            rc = error_set(MPI_ERR_OTHER,
+                           "the other group has a process that this one does not know: rank %d",
+                           card.name.rank);
     }
     free(cards);
     if (rc == MPI_SUCCESS)

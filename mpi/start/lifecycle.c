@@ -40,7 +40,7 @@ static int join_job(const char **parent_port, struct cause *cause)
     if (rc < 0)
         return rc;
     *parent_port = job.parent_port;
-    message_set_origin("muster: rank %d", job.rank);
+    message_set_origin("muster: rank %d%s", job.rank, job.parent_port ? " of a spawned job" : "");
     if ((rc = settings_load(cause)) < 0 || (rc = algorithm_configure(cause)) < 0)
         return rc;
     struct proc_name self = { job.id, job.rank };

@@ -26,21 +26,21 @@ setup_file() {
 
 teardown_file() { lab_down; }
 
-# suite_passes RANKS COMMAND... - the modules that are left out need dynamic processes or ULFM.
-# A caller may leave out the test $LEFT_OUT too, and then says in $TESTS how many remain.
+# suite_passes RANKS COMMAND... - test_ulfm is left out, since it needs fault tolerance.
+# A caller may leave out the tests $LEFT_OUT too, and then says in $TESTS how many remain.
 suite_passes() {
     local ranks=$1 log
     shift
     LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$SUITE/test/main.py" \
-        --no-builddir -v -e 'test_(spawn|dynproc|ulfm|util_pool)' ${LEFT_OUT:+-x "$LEFT_OUT"} ||
+        --no-builddir -v -e test_ulfm ${LEFT_OUT:+-x "$LEFT_OUT"} ||
         { grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
     for ((rank = 0; rank < ranks; rank++)); do
         log=logs/1/rank.$rank/stderr
-        grep "^Ran ${TESTS:-2015} tests" "$log"
+        grep "^Ran ${TESTS:-2103} tests" "$log"
         grep '^OK' "$log"
         grep -o 'skipped .*' "$log" | sort | uniq -c | tee skips
-        # Only for want of a GPU library, or of ranks.
-        run -1 grep -v "'cupy'\|'numba'\|'comm.size==1'\|'mpi-world-size<2'" skips
+        # Only for want of a GPU library, or for the number of ranks.
+        run -1 grep -v "'cupy'\|'numba'\|'comm.size==1'\|'mpi-world-size<2'\|'mpi-world-size>1'" skips
     done
     grep -h '^Ran\|^OK' logs/1/rank.0/stderr | xargs echo '#' >&3
 }
@@ -56,14 +56,15 @@ suite_passes() {
     suite_passes 5 lab_mpirun -H n1:3,n2:2 --map-by node
 }
 
+# Forcing a fabric rules out TCP, which a spawned job on another host needs.
 @test "mpi4py's suite passes over libfabric" {
     use_transport ofi-rxm
-    suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
+    LEFT_OUT=TestSpawn TESTS=2059 suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
 }
 
 @test "mpi4py's suite passes over UCX" {
     use_transport ucx
-    suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
+    LEFT_OUT=TestSpawn TESTS=2059 suite_passes 2 lab_mpirun -H n1,n2 "${OVER[@]}"
 }
 
 # wheel_passes FRONT RANKS COMMAND... - the wheel has a module for each ABI, and goes by the library.
@@ -72,11 +73,11 @@ wheel_passes() {
     if [[ $1 == mpich ]]; then
         job+=(-x MPI4PY_LIBMPI=libmpi.so.12)
         # The wheel was built without MPICH 5's new datatypes, so this fails on MPICH 5 too.
-        LEFT_OUT=TestMPIABI.testGetFortranInfo TESTS=2014
+        LEFT_OUT=TestMPIABI.testGetFortranInfo TESTS=2102
     else
         job+=(-x MPI4PY_LIBMPI=libmpi.so.40)
         # Open MPI's ABI has no value for MPI_COMM_TYPE_RESOURCE_GUIDED.
-        LEFT_OUT=testSplitTypeResourceGuided TESTS=2011
+        LEFT_OUT=testSplitTypeResourceGuided TESTS=2099
     fi
     forget_loads
     "${job[@]}" "${RECORD_LOADS[@]}" "$PYTHON" -c 'from mpi4py import MPI'

@@ -427,9 +427,10 @@ static void join_strangers(const struct process *self)
     struct proc_table *procs = half->engine->procs;
     bool forgets = half->local.rank != inter.leader;
     sim_settle();
-    procs->job_count -= forgets;
+    int count = procs->count;
+    procs->count = forgets ? procs->world_size : count;
     int rc = join(self, half, &inter);
-    procs->job_count += forgets;
+    procs->count = count;
     SIM_CHECK(rc == (forgets ? MPI_ERR_OTHER : MPI_SUCCESS) && forgets == !inter.comm);
     SIM_CHECK(!forgets || strstr(error_detail(), "a process that this one does not know: rank"));
     object_release(inter.comm);
