@@ -5,6 +5,8 @@
 
 #include "buffers.h"
 
+static const char *program;
+
 static void send_to_rank_1(struct buffer b, int seed)
 {
     refill(b, rank == 0 ? seed : BLANK);
@@ -196,6 +198,26 @@ static void resets(void)
     use_and_reset();
 }
 
+/* The second child takes the first one's place in the process table, but not its mapping. */
+static void two_children_in_turn(void)
+{
+    MPI_Comm parent, inter;
+    MPI_Comm_get_parent(&parent);
+    bool is_child = parent != MPI_COMM_NULL;
+    struct buffer b = filled(MEDIUM, is_child ? BLANK : 1);
+    for (int turn = 0; turn < (is_child ? 1 : 2); turn++) {
+        if (is_child) {
+            MPI_Recv(b.at, MEDIUM, MPI_BYTE, 0, 0, inter = parent, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Comm_spawn(program, (char *[]){ (char *)current_case, NULL }, 1, MPI_INFO_NULL, 0,
+                           WORLD, &inter, MPI_ERRCODES_IGNORE);
+            MPI_Send(b.at, MEDIUM, MPI_BYTE, 0, 0, inter);
+        }
+        MPI_Comm_disconnect(&inter);
+    }
+    CHECK(ends_with(b, 1));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -210,7 +232,9 @@ int main(int argc, char **argv)
         CASE(freed_receives),
         CASE(two_devices_in_a_rank),
         CASE(resets),
+        CASE(two_children_in_turn),
         CASE(a_thread_has_no_context),
     };
+    program = argv[0];
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }
