@@ -61,6 +61,12 @@ both_pass() {
     both_pass finalize_waits 'mpirun -n 2' 'mpirun -n 3'
 }
 
+@test "a wait does not spin if the jobs together outnumber the CPUs" {
+    local pinned
+    pinned="limited taskset -c $(any_cpu) $STAGE/bin/mpirun -n 1"
+    both_pass server_sleeps "$pinned" "$pinned" --mca spin_us 60000000
+}
+
 # in_folder NAME COMMAND... - runs a case that mostly waits, beside others.
 in_folder() {
     (mkdir "$1" && cd "$1" && "${@:2}") 3>&- &

@@ -276,6 +276,16 @@ static void both_wait(void)
     MPI_Recv(NULL, 0, MPI_INT, 0, 7, meet(), MPI_STATUS_IGNORE);
 }
 
+static void server_sleeps(void)
+{
+    MPI_Comm inter = meet();
+    int id = getpid();
+    MPI_Bcast(&id, 1, MPI_INT, is_first ? MPI_ROOT : 0, inter);
+    if (!is_first)
+        AWAIT(is_asleep(id));
+    MPI_Barrier(inter);
+}
+
 /* The server then waits in MPI for longer than a loss takes to be reported. */
 static void disconnected_client_dies(void)
 {
@@ -441,6 +451,7 @@ int main(int argc, char **argv)
         CASE(bad_ports),     CASE(accept_beside_a_thread),
         CASE(join),          CASE(only_the_secret_gets_in),
         CASE(names),         CASE(spawn_arguments),
+        CASE(server_sleeps),
     };
     int i = 0;
     while (i < COUNT_OF(cases) && argc > 1 && strcmp(argv[1], cases[i].name) != 0)

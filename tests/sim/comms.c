@@ -441,6 +441,22 @@ static void an_unknown_process_is_an_error(void **state)
     run_once(join_strangers, 7, 3, 0);
 }
 
+static void two_jobs_with_one_id_are_refused(void **state)
+{
+    struct engine *engine =
+        engine_create(proc_table_create((struct proc_name){ 7, 0 }, 2, (int[]){ 0, 0 }));
+    engine->card = (struct foreign_card){ { 7, 0 }, .job_key = 1, .tcp.length = 1 };
+    struct foreign_card card = { { 7, 1 }, .job_key = 2, .tcp.length = 1 };
+    struct cause cause;
+    assert_int_equal(foreign_meet(engine, &card, &cause), -EEXIST);
+    card.name.job = 8;
+    assert_int_equal(foreign_meet(engine, &card, &cause), 2);
+    assert_int_equal(foreign_meet(engine, &card, &cause), 2);
+    card.job_key = 3;
+    assert_int_equal(foreign_meet(engine, &card, &cause), -EEXIST);
+    engine_destroy(engine);
+}
+
 /* Windows */
 
 static struct group *neighbour(const struct process *self, int distance)
@@ -509,6 +525,7 @@ int run_comm_tests(void)
         cmocka_unit_test(an_intercommunicator_and_those_made_from_it_join_the_right_ranks),
         cmocka_unit_test(both_jobs_agree_on_the_order_of_a_merge),
         cmocka_unit_test(an_unknown_process_is_an_error),
+        cmocka_unit_test(two_jobs_with_one_id_are_refused),
         cmocka_unit_test(a_windows_groups_name_the_same_processes_in_both_jobs),
         cmocka_unit_test(a_stale_handle_finds_nothing_when_its_id_comes_round_again),
     };
