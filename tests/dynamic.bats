@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The library's side of dynamic processes: jobs that meet, work together and part.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2030,SC2031
 load helpers
 
 DYNAMIC=$PROGRAMS/dynamic

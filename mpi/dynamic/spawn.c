@@ -16,6 +16,7 @@
 enum { LAUNCHER_SLEEP_MS = 100 };
 
 static MPI_Comm parent;
+static bool is_launching; /* the launcher takes one spawn at a time from a process's threads */
 
 static int describe_program(const char *command, char *argv[], int size, MPI_Info handle,
                             struct pmi_program *out)
@@ -39,7 +40,6 @@ static int describe_program(const char *command, char *argv[], int size, MPI_Inf
 
 static int launch(const struct pmi_program *programs, int count, const char *port, int started[])
 {
-    static bool is_launching; /* the launcher takes one spawn at a time from a process */
     struct cause cause;
     while (is_launching)
         progress_await(runtime_engine, -1, LAUNCHER_SLEEP_MS);

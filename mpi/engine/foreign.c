@@ -173,24 +173,23 @@ static void add_connection(struct foreign *foreign, int change)
         engine->transports.loss.report_at = 0;
 }
 
-void foreign_hold(struct engine *engine, int index, bool connects)
+void foreign_hold(struct engine *engine, int peer, bool connects)
 {
-    struct foreign *foreign = foreign_of(engine, index);
+    struct foreign *foreign = foreign_of(engine, peer);
     if (!foreign)
         return;
     foreign->holds++;
     if (!connects)
         return;
     add_connection(foreign, 1);
-    struct peer *peer = peer_map_get(&engine->peers, index);
-    if (peer && foreign->has_parted)
-        peer->finalize_query.answered = 0;
+    if (foreign->has_parted && peer_map_get(&engine->peers, peer))
+        peer_get(engine, peer)->finalize_query.answered = 0;
     foreign->has_parted = false;
 }
 
-void foreign_release(struct engine *engine, int index, bool connects)
+void foreign_release(struct engine *engine, int peer, bool connects)
 {
-    struct foreign *foreign = foreign_of(engine, index);
+    struct foreign *foreign = foreign_of(engine, peer);
     if (foreign && connects)
         add_connection(foreign, -1);
     if (foreign && (--foreign->holds == 0 || foreign->is_lost))
@@ -256,7 +255,7 @@ int foreign_meet(struct engine *engine, const struct foreign_card *card, struct 
 int foreign_address(const struct engine *engine, const char *name, int peer,
                     struct transport_address *out)
 {
-    const struct foreign_card *card = &foreign_of(engine, peer)->card;
+    const struct foreign_card *card = &((struct foreign *)engine->foreign.items[peer])->card;
     bool is_tcp = strcmp(name, "tcp") == 0;
     out->length = is_tcp ? card->tcp.length : strcmp(name, "shm") == 0 ? card->shm.length : 0;
     memcpy(out->bytes, is_tcp ? card->tcp.bytes : card->shm.bytes, out->length);

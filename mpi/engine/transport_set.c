@@ -105,15 +105,13 @@ struct transport *transport_set_find(const struct transport_set *set, int peer)
     for (int i = 0; i < set->count; i++) {
         const struct transport_ops *ops = set->open[i]->ops;
         struct transport_address address;
-        if (proc_is_foreign(set->user->procs, peer) && set->user->address_of &&
-            set->user->address_of(set->user, ops->name, peer, &address) < 0)
-            continue;
-        int rc =
-            ops->fabric.agrees ? set->user->address_of(set->user, ops->name, peer, &address) : 0;
+        bool needs_address =
+            ops->fabric.agrees || (ops->forget && proc_is_foreign(set->user->procs, peer));
+        int rc = needs_address ? set->user->address_of(set->user, ops->name, peer, &address) : 0;
         if (rc == -EAGAIN)
             return &undecided;
-        if (ops->fabric.agrees ? rc == 0 && ops->fabric.agrees(set->open[i], &address)
-                               : !ops->reaches || ops->reaches(set->user->procs, peer))
+        if (rc == 0 && (ops->fabric.agrees ? ops->fabric.agrees(set->open[i], &address)
+                                           : !ops->reaches || ops->reaches(set->user->procs, peer)))
             return set->open[i];
     }
     return NULL;
