@@ -16,6 +16,8 @@ static uint64_t host_at(const struct comm *comm, int index)
 /* The groups of an intercommunicator list their members in different orders, so this counts. */
 int hierarchy_own_host(const struct comm *comm)
 {
+    if (!comm->spans_jobs)
+        return (int)host_at(comm, comm->local.rank);
     int lower = 0;
     for (int i = 0; i < comm_member_count(comm); i++)
         lower += host_at(comm, i) < host_at(comm, comm->local.rank);

@@ -5,6 +5,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/comm/hardware.h"
 #include "mpi/core/abi_values.h"
 #include "mpi/core/attribute.h"

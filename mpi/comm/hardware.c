@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/comm/create.h"
 
 #define HWLOC "hwloc://"
@@ -65,8 +66,7 @@ int hardware_describe(struct info **out)
 
 static int color_of(const struct comm *comm, int kind)
 {
-    int object = find_object(kind),
-        host = proc_host_of(comm->engine->procs, engine_self(comm->engine));
+    int object = find_object(kind), host = hierarchy_own_host(comm);
     return object < 0 ? MPI_UNDEFINED : host * MAX_CPUS + object;
 }
 

@@ -128,6 +128,14 @@ static void check_hosts(MPI_Comm comm)
     MPI_Allreduce(MPI_IN_PLACE, &hosts, 1, MPI_INT, MPI_SUM, comm);
     CHECK(hosts == number_from("HOSTS"));
     check_window(host, true);
+    MPI_Comm guided;
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "mpi_hw_resource_type", "mpi_shared_memory");
+    MPI_Comm_split_type(comm, MPI_COMM_TYPE_HW_GUIDED, 0, hints, &guided);
+    CHECK(size_of(guided) == size_of(host));
+    MPI_Info_free(&hints);
+    MPI_Comm_free(&guided);
     MPI_Comm_free(&host);
 }
 
@@ -308,8 +316,8 @@ static void *accept_one(void *inter)
 /* Rank 0 accepts in one thread while the other sleeps in a receive, and rank 1 then connects. */
 static void accept_beside_a_thread(void)
 {
-    MPI_Comm inter;
-    pthread_t thread;
+    MPI_Comm inter = MPI_COMM_NULL;
+    pthread_t thread = 0;
     if (rank == 0) {
         MPI_Open_port(MPI_INFO_NULL, port);
         CHECK(pthread_create(&thread, NULL, accept_one, &inter) == 0);

@@ -212,6 +212,7 @@ static void on_hang_up(struct channel *channel)
     LIST_EACH (node, &set->all)
         if (channel_at(node)->peer == PROC_UNKNOWN)
             read_hello(channel_at(node));
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it assumes that a removed node is still listed */
     LIST_EACH (node, &set->all)
         while (channel_at(node)->peer == channel->peer && deliver(channel_at(node)))
             continue;
