@@ -132,12 +132,15 @@ wait_is_described() {
 
 @test "spawned jobs work with their parents, with mpirun and without" {
     for launcher in 'mpirun -n 2 --oversubscribe' limited; do
-        for case in everything spawn_arguments finalize_waits; do
+        for case in everything finalize_waits; do
             rm -f data finalizing
             # shellcheck disable=SC2086
             SHARES_MEMORY=1 run $launcher "$DYNAMIC" "$case"
             expect 0 ''
         done
+        # shellcheck disable=SC2086
+        run $launcher "$DYNAMIC" spawn_arguments
+        expect 0 'mpirun: cannot spawn*./missing*'
     done
 }
 

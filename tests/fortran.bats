@@ -59,7 +59,7 @@ passes() {
 @test "recent calls work from Fortran, and bad ones return errors" {
     mpifort $TEST_CFLAGS "$FORTRAN/edges.f90" "$FORTRAN/checks.f90" -o edges
     run mpirun -np 1 ./edges
-    expect 0 passed
+    expect_sorted 0 'mpirun: cannot spawn*./missing*' passed
 }
 
 @test "the Fortran example gives one answer at any number of ranks" {

@@ -20,6 +20,7 @@
 
 /* A process that spins looks at the sockets only this often, to keep system calls off that path. */
 enum { EPOLL_INTERVAL_NS = 20000, BATCH = 64 };
+enum { DROPPED = PROC_UNKNOWN - 1 }; /* the peer of a channel whose hello was turned down */
 
 struct channel_address {
     char socket[UNIX_SOCKET_NAME_SIZE];
@@ -179,9 +180,7 @@ static void read_hello(struct channel *channel)
     if (channel->peer == PROC_UNKNOWN) {
         if (memfd >= 0)
             close(memfd);
-        hang_up(channel);
-        list_remove(&set->all, &channel->node);
-        free(channel);
+        channel->peer = DROPPED;
     } else if (!(channel->memory = segment_map(memfd, sizeof *channel->memory, &cause))) {
         message_fatal("%s", cause.text);
     }
@@ -212,7 +211,6 @@ static void on_hang_up(struct channel *channel)
     LIST_EACH (node, &set->all)
         if (channel_at(node)->peer == PROC_UNKNOWN)
             read_hello(channel_at(node));
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it assumes that a removed node is still listed */
     LIST_EACH (node, &set->all)
         while (channel_at(node)->peer == channel->peer && deliver(channel_at(node)))
             continue;
@@ -239,6 +237,7 @@ static bool handle_event(struct channels *set)
     else if ((count = recv(channel->fd, wakeups, sizeof wakeups, MSG_DONTWAIT)) == 0 ||
              (count < 0 && errno != EAGAIN))
         on_hang_up(channel);
+    channels_forget(&set->base, DROPPED);
     return true;
 }
 
