@@ -3,6 +3,7 @@
  *     job                 init, one allreduce, finalize; timed from outside
  *     job ring            the same with a message to the next rank in place of the allreduce
  *     job failure FILE    rank 1 dies, having written the monotonic time in that file
+ *     job spawn           spawns four ranks, and merges with them
  *     job memory          a rank's memory after init, and after an alltoall
  *     job idle            the CPU that a blocked rank uses, and how soon it wakes
  *     job uneven          rank 0 computes in steps, for each of which the others wait
@@ -119,6 +120,25 @@ static void work_unevenly(void)
     report("uneven", (seconds_on(CLOCK_MONOTONIC) - start) / STEPS * 1e6);
 }
 
+/* The children do the same from their side. */
+static void spawn_and_merge(char *program)
+{
+    MPI_Comm others, all;
+    MPI_Comm_get_parent(&others);
+    int is_child = others != MPI_COMM_NULL, count = 1;
+    double start = seconds_on(CLOCK_MONOTONIC);
+    if (!is_child)
+        MPI_Comm_spawn(program, (char *[]){ "spawn", NULL }, 4, MPI_INFO_NULL, 0, WORLD, &others,
+                       MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_merge(others, is_child, &all);
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, all);
+    if (!is_child)
+        report("spawn", (seconds_on(CLOCK_MONOTONIC) - start) * 1e6);
+    require(count == 5, "wrong sum");
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&others);
+}
+
 int main(int argc, char **argv)
 {
     join_job(&argc, &argv);
@@ -128,6 +148,8 @@ int main(int argc, char **argv)
         fail_while_awaited(argv[2]);
     else if (strcmp(argv[1], "ring") == 0)
         pass_along();
+    else if (strcmp(argv[1], "spawn") == 0)
+        spawn_and_merge(argv[0]);
     else if (strcmp(argv[1], "memory") == 0)
         measure_memory();
     else if (strcmp(argv[1], "idle") == 0)

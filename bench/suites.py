@@ -215,6 +215,17 @@ def restart(muster: Mpi) -> Suite:
     return Suite(measure, under_torchrun, hosts=1, program="torchrun", bare_is_peer=True)
 
 
+def spawn(mpi: Mpi) -> Values:
+    if mpi.name == "MPICH 4":  # Debian's build, on UCX, cannot spawn.
+        return {}
+    # The options are for five ranks. Open MPI reaches another job's only over TCP.
+    options = [word.replace("vader", "vader,tcp") for word in mpi.options(Layout(5))[2:]]
+    if mpi.family == "Open MPI":
+        options += ["--mca", "btl_tcp_if_include", "lo"]
+    command = [*mpi.mpirun, "-n", "1", *options, str(mpi.folder / "job"), "spawn"]
+    return {"Spawning 4 ranks and merging with them": measured(command)["spawn"]}
+
+
 def memory(mpi: Mpi) -> Values:
     resident = measured(mpi.command(PAIR, "job", "memory"))["resident"]
     return {"Resident memory of a rank after init (KiB)": resident}
@@ -307,6 +318,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "job-128": whole_job("Whole job: 128 hosts", Layout(128, hosts=128), most_rounds=3),
         "launch": whole_job("Starting 4 x `/bin/true`", Layout(4), "/bin/true"),
         "peer-jobs": peer_jobs(muster),
+        "spawn": Suite(spawn),
         "failure": Suite(failure, hosts=2),
         "restart": restart(muster),
         "shm": messages(

@@ -31,6 +31,14 @@ start_sleepers() {
     eventually pods_are_idle worker-0 worker-1
 }
 
+@test "a rank in one pod spawns in the others" {
+    run kube_mpirun --pods lab=worker -n 1 "$PROGRAMS/spawner" info host worker-1,worker-2 spawn 2 where,a,meet meet
+    expect_sorted 0 "a 0 on worker-1" "a 1 on worker-2"
+    run kube_mpirun "${BOTH[@]}" -n 1 "$PROGRAMS/spawner" universe spawn 1 where,a,meet meet
+    expect 0 "universe 2" "a 0 on worker-1"
+    eventually pods_are_idle worker-0 worker-1 worker-2
+}
+
 @test "pods get stdin, named variables and settings, and no other variable" {
     head -c 1000000 /dev/urandom >in
     kube_mpirun "${BOTH[@]}" cat <in >out

@@ -137,7 +137,7 @@ leaves_no_file() {
     build "$CONDA/mpich5/bin/mpicc" "-Wl,-rpath,$CONDA/mpich5/lib"
     other_mpi_runs_here ./program "${UCX_HERE[@]}"
     run mpirun -n 1 "${UCX_HERE[@]}" ./program spawn
-    expect 0 "1 cases passed on 1 ranks"
+    expect_sorted 0 "1 cases passed on 1 ranks" "mpirun: cannot spawn for rank 0: its ranks exited without calling MPI_Init"
 }
 
 @test "MPICH 5's programs run across hosts" {

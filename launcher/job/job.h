@@ -102,14 +102,13 @@ struct job {
      * `hosts.local` is still the one that mpirun is on. */
     bool uses_srun;
 
-    char name[48];         /* of the present attempt: its PMI-1 store and PMIx namespace */
-    int slot_count;        /* of all its hosts, from the launch; and no less than its ranks */
-    bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
+    char name[48];  /* of the present attempt: its PMI-1 store and PMIx namespace */
+    int slot_count; /* of all its hosts, from the launch; and no less than its ranks */
 
     /* For a spawned job (spawned_job.h). Each is zero in the first. */
     int number; /* in the order of their spawning */
-    char *parent_name;
     int parent_rank;
+    char *parent_name;
     char *directory;     /* in place of mpirun's working directory; or NULL */
     struct strings keys; /* as struct spawn_request has them */
 
@@ -118,5 +117,6 @@ struct job {
     int full_size;        /* the ranks of the first */
     double seconds_spent; /* of `timeout` */
 
+    bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

@@ -8,6 +8,7 @@ WHEEL=$BUILD/mpi4py-suite-wheel
 OMPI5=$CONDA/ompi5
 # The lab's hosts share a kernel, so UCX would use shared memory between them.
 OB1=(--mca pml ob1 --mca btl "self,vader,tcp" --mca mpi_yield_when_idle 1)
+UCX=(-genv UCX_TLS "tcp,self" -genv UCX_LOG_LEVEL error) # MPICH leaks a request in each spawn.
 LAYOUTS=(head:2 "n1,n2")
 
 setup_file() {
@@ -32,7 +33,7 @@ spawning_works() {
         done
         run lab_mpirun -H "$hosts" "$@" ./program child_aborts
         output=${lines[-1]}
-        expect 7 "mpirun: spawned job *: rank 0 on * aborted the job with code 7"
+        expect 7 "mpirun: spawned job *: rank 0 on * ${ABORTED:-aborted the job with code} 7"
     done
     run lab_mpirun -H n1:3,n2,n3 -n 2 -x CHILD_HOST=n3 "$@" ./program multiple
     expect_sorted 0 "child 0 of 3, program 0, \"a b\", on n1 in $PWD" \
@@ -118,4 +119,25 @@ END
 @test "MPIPoolExecutor works on Debian's Open MPI 4" {
     need_peers
     pool_works "Open MPI" /usr/bin/python3
+}
+
+@test "MPICH 5's programs spawn and connect" {
+    need_conda mpich5
+    export LD_LIBRARY_PATH=$MPICH5/lib
+    build "$MPICH5/bin/mpicc" spawn
+    ABORTED="exited with status" spawning_works "${UCX[@]}" # MPI_Abort in a job of one rank
+}
+
+@test "MPIPoolExecutor works on conda-forge's MPICH 5" {
+    need_conda mpich5
+    pool_works MPICH "$WHEEL/bin/python" -x "MPI4PY_LIBMPI=$MPICH5/lib/libmpi.so.12" "${UCX[@]}"
+}
+
+@test "a child that uses another library than its parent is refused" {
+    need_peers
+    mpicc.openmpi "$SOURCE/tests/mpi/spawner.c" -o theirs
+    run lab_mpirun -n 1 "$PROGRAMS/spawner" run 1 ./theirs
+    expect_sorted 0 "mpirun: cannot spawn for rank 0: the new ranks use another MPI library *" "spawn failed: *"
+    run lab_mpirun -n 1 --library muster "$PROGRAMS/spawner" run 1 ./theirs
+    expect 0
 }

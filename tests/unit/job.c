@@ -292,6 +292,7 @@ static void start_job(struct test_job *test, const char *name)
     assert_int_equal(channel_open(&test->agent, ends[1], ends[1], NULL), 0);
     struct launch_message launch = {
         .job_name = alloc_format("%s", name),
+        .parent_job = alloc_format("%s", ""),
         .host_name = alloc_format("localhost"),
         .mapping = alloc_format("(vector,(0,1,1))"),
         .directory = alloc_format("/"),
