@@ -41,11 +41,13 @@ expect_refusals() {
     expect_refusals "the info key host: head is not one of the job's hosts" "*ranks may not name its files*"
 }
 
-@test "soft takes the most ranks that fit, or else the fewest" {
-    for soft in "1:9:2 3" "9:1:-4,2 2" "-3:20:8,7 5"; do
-        run mpirun -n 1 -H localhost:5 "$SPAWNER" info soft "${soft% *}" spawn 9 where,a
+@test "soft takes the most ranks that are allowed" {
+    for soft in "1:9:2 3" "9:1:-4,2 2" "-4:20:8,7 4"; do
+        run mpirun -n 1 -H localhost:5 --nooversubscribe "$SPAWNER" info soft "${soft% *}" spawn 9 where,a
         [[ $status == 0 && ${#lines[@]} == "${soft#* }" ]]
     done
+    run mpirun -n 1 -H localhost:2 "$SPAWNER" info soft 1:4 spawn 5 where,a
+    [[ $status == 0 && ${#lines[@]} == 4 ]]
     run mpirun -n 1 "$SPAWNER" info soft 3:4 spawn 2 '' info soft 1:x spawn 2 ''
     expect_refusals "*'3:4' allows no count up to maxprocs" "*'1:x' is not a list of ranges*"
 }

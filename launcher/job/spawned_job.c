@@ -154,21 +154,25 @@ static int take_policy(struct builder *b, const char *key, const char *value)
                : rc;
 }
 
-static long count_free_slots(const struct job *job)
+/* Free slots are no limit by themselves, since mpi4py gives `soft` for a pool of any size. */
+static long count_room(const struct job *job)
 {
     long count = 0;
-    for (int h = 0; h < job->hosts.count; h++)
-        count += max_int(job->hosts.items[h]->slots - job->hosts.items[h]->busy, 0);
+    for (int h = 0; h < job->hosts.count; h++) {
+        const struct host *host = job->hosts.items[h];
+        int most = job->policy.oversubscribe == OVERSUBSCRIBE_NEVER ? host->slots : host->max_slots;
+        count += most == UNSTATED ? MAX_RANKS : max_int(most - host->busy, 0);
+    }
     for (int i = 0; i + 1 < job->section_count; i++)
         count -= job->sections[i].rank_count;
     return count;
 }
 
-/* The value lists the acceptable counts, as FIRST[:LAST[:STEP]]. This takes the greatest that fits
- * the free slots, or else the least. */
+/* The value lists the acceptable counts, as FIRST[:LAST[:STEP]]. This takes the greatest for which
+ * there is room, or else the least. */
 static int take_soft(struct builder *b, const char *key, const char *value)
 {
-    long wanted = b->section->rank_count, room = count_free_slots(b->job);
+    long wanted = b->section->rank_count, room = count_room(b->job);
     long greatest = 0, least = LONG_MAX;
     char *list = copy_of(value), *rest = list;
     bool is_valid = true;

@@ -36,7 +36,7 @@ leaks_nothing() {
     cat weights
     expect 0
     awk 'NR == 1 { split($0, first) } NR == 2 { for (i = 1; i <= 8; i++)
-        if ($i > first[i] + (i % 4 ? 0 : 400)) exit 1 } END { if (NR != 2) exit 1 }' weights
+        if ($i > first[i] + (i % 4 ? 0 : 128)) exit 1 } END { if (NR != 2) exit 1 }' weights
 }
 
 # bats test_tags=unsanitized

@@ -332,8 +332,14 @@ static void close_stream(struct output *output, struct rank_stream *stream)
 {
     lines_remove(&stream->source);
     close_file(output, stream->copy_fd);
-    if (stream->file && --stream->file->users == 0)
-        close_file(output, stream->file->fd);
+    if (!stream->file || --stream->file->users > 0)
+        return;
+    close_file(output, stream->file->fd);
+    /* No later job can come to a file that is named for this one. */
+    if (strstr(output->job->output.file_patterns[fields_of(output, stream).stream], "%g")) {
+        tdelete(stream->file, &output->files->tree, compare_files);
+        free_file(stream->file);
+    }
 }
 
 void output_destroy(struct output *output)
