@@ -38,7 +38,7 @@ include_HEADERS = mpi/include/mpi.h mpi/include/mpi-ext.h mpi/include/mpi_extens
 libmpi_abi_la_SOURCES += mpi/api/bindings.c
 API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/table.py
 API += mpi/api/fortran_entries.py mpi/api/fortran_header.py mpi/api/fortran_kinds.py \
-	mpi/api/fortran_module.py
+	mpi/api/fortran_module.py mpi/api/fortran_module_entries.py
 API += mpi/api/front_entries.py mpi/api/front_kinds.py mpi/api/front_names.txt \
 	mpi/api/front_values.py mpi/api/front_values.txt
 GENERATE = $(PYTHON) -B $(srcdir)/mpi/api/generate.py
@@ -108,17 +108,22 @@ FORTRAN_FILES = \
 	mpi/fortran/convert.h mpi/fortran/entries.c mpi/fortran/entry.h mpi/fortran/peers.c \
 	mpi/fortran/peers.h mpi/fortran/removed.c \
 	mpi/fortran/sentinels.c mpi/fortran/sentinels.h
-FORTRAN_GENERATED = $(srcdir)/mpi/fortran/entries.c $(srcdir)/mpi/fortran/mpif.h \
-	$(srcdir)/mpi/fortran/mpi.f90
+FORTRAN_GENERATED = $(addprefix $(srcdir)/mpi/fortran/,entries.c modules.c mpif.h mpi.f90 \
+	mpi_f08.f90 muster_types.f90)
 MAINTAINERCLEANFILES += $(FORTRAN_GENERATED)
-CLEANFILES += mpi/fortran/mpi.mod
+CLEANFILES += $(addprefix mpi/fortran/,mpi.mod mpi_f08.mod muster_types.mod muster_types.o)
 
 $(FORTRAN_GENERATED): $(API) mpi/include/mpi.h
 	$(AM_V_GEN)$(GENERATE) $(@F) $(srcdir)/mpi/api/api.txt >$@.tmp && mv $@.tmp $@
 
+# Only this module has object code, and that needs nothing from libgfortran. It is not installed,
+# since gfortran copies its declarations into the other two.
+mpi/fortran/muster_types.o: $(srcdir)/mpi/fortran/muster_types.f90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FC) -O2 $(FCFLAGS) -fPIC -J$(@D) -c $< -o $@
+
 # gfortran leaves the file alone if the module has not changed.
-mpi/fortran/mpi.mod: $(srcdir)/mpi/fortran/mpi.f90
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FC) -fsyntax-only -J$(@D) $< && touch $@
+mpi/fortran/mpi.mod mpi/fortran/mpi_f08.mod: %.mod: $(srcdir)/%.f90 mpi/fortran/muster_types.o
+	$(AM_V_GEN)$(FC) -fsyntax-only -J$(@D) $< && touch $@
 
 mpifort muster-fort.pc: WRAPPED_FLAGS = $(MPIFORT_FLAGS)
 mpifort muster-fort.pc: WRAPPED_LIBRARIES = -lmpi_abi_fortran
@@ -128,15 +133,19 @@ mpifort: mpi/wrappers/wrapper.in Makefile
 if HAVE_FORTRAN
 BUILT_SOURCES += $(FORTRAN_GENERATED)
 bin_SCRIPTS += mpifort
-nodist_include_HEADERS = mpi/fortran/mpif.h mpi/fortran/mpi.mod
+nodist_include_HEADERS = mpi/fortran/mpif.h mpi/fortran/mpi.mod mpi/fortran/mpi_f08.mod
 lib_LTLIBRARIES += libmpi_abi_fortran.la
-libmpi_abi_fortran_la_SOURCES = $(FORTRAN_FILES) mpi/fortran/support.c
+libmpi_abi_fortran_la_SOURCES = $(FORTRAN_FILES) mpi/fortran/choice.c mpi/fortran/choice.h \
+	mpi/fortran/modules.c mpi/fortran/support.c
 libmpi_abi_fortran_la_LIBADD = libmpi_abi.la libcommon.la
 # A program may name only this library, which must then find the other, even if both were moved.
 libmpi_abi_fortran_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN' -Wl,--enable-new-dtags
 # Installing links the library again, so only libcommon's part is left for the linker to compile.
 libmpi_abi_fortran_la_CFLAGS = $(filter-out $(LTO_CFLAGS),$(AM_CFLAGS))
 libmpi_abi_fortran_la_LDFLAGS += $(LTO_CFLAGS)
+# Libtool would warn about an object that it did not compile.
+libmpi_abi_fortran_la_LDFLAGS += -Wl,mpi/fortran/muster_types.o
+EXTRA_libmpi_abi_fortran_la_DEPENDENCIES = mpi/fortran/muster_types.o
 pkgconfig_DATA += muster-fort.pc
 LINKS += '$(bindir)/mpif90:mpifort' '$(bindir)/mpif77:mpifort' '$(man1dir)/mpifort.1:mpicc.1' \
 	'$(man1dir)/mpif90.1:mpicc.1' '$(man1dir)/mpif77.1:mpicc.1' '$(pkgconfigdir)/mpi-fort.pc:muster-fort.pc' \

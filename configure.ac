@@ -102,9 +102,9 @@ AS_IF([test "$SODIUM_LIBS" = none],
       [AC_MSG_ERROR([libsodium 1.0.14 or later is missing; run ./bootstrap deps])])
 AC_SUBST([SODIUM_LIBS])
 
-dnl Not AC_PROG_FC: the Fortran library is written in C, and only the module needs a compiler.
+dnl Not AC_PROG_FC: the Fortran library is written in C, and only the modules need a compiler.
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran interface])])
-AC_ARG_VAR([FC], [the gfortran that builds the mpi module])
+AC_ARG_VAR([FC], [the gfortran that builds the Fortran modules])
 AC_ARG_VAR([WRAPPER_FC], [the gfortran that mpifort runs (default: FC)])
 have_fortran=no
 AS_IF([test "$enable_fortran" != no], [

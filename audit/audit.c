@@ -170,7 +170,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, long lmid, uintptr_t *cookie)
         return 0;
     const char *symbol = object_find_import(map, names_is_f08);
     if (symbol)
-        refuse(map, "another MPI's module mpi_f08", symbol, "build it with the module mpi");
+        refuse(map, "another MPI's module mpi_f08", symbol, "build it with Muster's mpifort");
     /* Without that library, a namespace or class called MPI is the program's own. */
     if (object_find_needed(map, names_is_cxx_library) &&
         (symbol = object_find_import(map, names_is_missing_cxx)))

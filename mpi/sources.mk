@@ -3,7 +3,8 @@ libmpi_abi_la_SOURCES = \
 	mpi/api/bindings.h \
 	mpi/api/direct.h \
 	mpi/api/present.c \
-	mpi/api/raise.c mpi/api/raise.h
+	mpi/api/raise.c mpi/api/raise.h \
+	mpi/api/sections.c
 
 # The rest is a library of its own, so that tests/sim can call its hidden functions.
 libmpi_internal_la_SOURCES = \
@@ -54,6 +55,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/numbers.h \
 	mpi/core/object.c mpi/core/object.h \
 	mpi/core/runtime.c mpi/core/runtime.h \
+	mpi/core/section_fortran.h \
 	mpi/core/treap.c mpi/core/treap.h \
 	mpi/datatype/array_type.c mpi/datatype/array_type.h \
 	mpi/datatype/data.c mpi/datatype/data.h \
@@ -71,6 +73,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/op_kernels.c \
 	mpi/datatype/pack.c mpi/datatype/pack.h \
 	mpi/datatype/predefined.c \
+	mpi/datatype/section.c mpi/datatype/section.h \
 	mpi/datatype/span.h \
 	mpi/datatype/type_builder.c mpi/datatype/type_builder.h \
 	mpi/datatype/type_contents.c mpi/datatype/type_contents.h \

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The Fortran interface: mpif.h, the mpi module, and mpifort.
+# The Fortran interface: mpif.h, the modules mpi and mpi_f08, and mpifort.
 # shellcheck disable=SC2086
 load helpers
 
@@ -34,6 +34,49 @@ passes() {
 @test "C and Fortran share handles, statuses and attributes" {
     mpicc $TEST_CFLAGS -c "$FORTRAN/mixed.c" -o c_half.o
     passes mpifort "$FORTRAN/mixed.f90" c_half.o
+}
+
+@test "mpi_f08 has typed handles and callbacks, an optional ierror and large counts" {
+    mpicc $TEST_CFLAGS -c "$FORTRAN/modern.c" -o c_half.o
+    passes mpifort "$FORTRAN/modern.f90" c_half.o
+    run mpirun --library muster -np 1 ./program
+    expect 0 passed
+}
+
+@test "array sections with gaps give the right result, or an error, in both modules" {
+    passes mpifort -DF08 "$FORTRAN/sections.F90"
+    passes mpifort "$FORTRAN/sections.F90"
+}
+
+@test "an optimiser keeps the stores to a buffer that a persistent send has" {
+    cat >stores.f90 <<'FORTRAN'
+use mpi_f08
+type(MPI_Request) :: request
+call MPI_Init()
+call send_two
+call MPI_Finalize()
+contains
+subroutine send_two
+  integer, asynchronous :: sent
+  call MPI_Send_init(sent, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request)
+  do i = 1, 2
+    sent = i
+    call MPI_Start(request)
+    call MPI_Recv(n, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    print '(i0)', n
+  end do
+  call MPI_Request_free(request)
+end subroutine
+end
+FORTRAN
+    mpifort $TEST_CFLAGS -O2 stores.f90 -o stores
+    run mpirun -np 1 ./stores
+    expect 0 1 2
+}
+
+@test "spawning passes lists of arguments, and ports and names lose their blanks" {
+    passes mpifort "$FORTRAN/spawn.f90"
 }
 
 @test "the special addresses work in each of several plugins" {
@@ -79,6 +122,18 @@ passes() {
     expect 0 ""
     { sed 's/^/use mpi, only: /' functions && echo end; } >all.f90
     mpifort -fsyntax-only all.f90
+    { echo 'use mpi_f08, only: &' && grep -vE '_(Attr|Keyval)_' functions | paste -sd, | fold -w 120 |
+        sed 's/.*/\&&\&/; $s/&$//' && echo end; } >all.f90
+    mpifort -fsyntax-only all.f90
+    # Each name that a module declares is in the library, which needs no Fortran runtime.
+    sed -n 's/.*bind(C,name="\(.*\)")/\1/p' "$SOURCE"/mpi/fortran/mpi{,_f08}.f90 >declared
+    run comm -23 <(sort -u declared) symbols
+    expect 0 ""
+    sed -En 's/^(subroutine|function) (\w+_f08(ts)?)\(.*/\L\2/p' "$SOURCE/mpi/fortran/mpi_f08.f90" >declared
+    [[ $(wc -l <declared) -gt 1100 ]]
+    run comm -23 <(sort declared) <(sed 's/_$//' symbols | sort)
+    expect 0 ""
+    run ! grep gfortran <(readelf -d "$STAGE/lib/libmpi_abi_fortran.so")
 }
 
 @test "mpif.h is standard in both source forms, and the module checks arguments" {
@@ -88,6 +143,17 @@ passes() {
     printf '%s\n' 'use mpi' 'call MPI_Barrier(MPI_COMM_WORLD)' end >wrong.f90
     run ! mpifort -fsyntax-only wrong.f90
     [[ $output == *"Missing actual argument"*ierror* ]]
+    printf '%s\n' 'use mpi_f08' 'call MPI_Barrier(MPI_INTEGER)' end >wrong.f90
+    run ! mpifort -fsyntax-only wrong.f90
+    [[ $output == *"no specific subroutine"*mpi_barrier* ]]
+}
+
+@test "mpif.h has MPI_SIZEOF" {
+    printf '%s\n' "include 'mpif.h'" 'complex(8) z(2, 3, 4)' 'call MPI_Sizeof(z, m, ierror)' \
+        'call MPI_Sizeof(1_2, n, ierror)' "print '(i0)', m, n" end >sizes.f90
+    mpifort $TEST_CFLAGS sizes.f90 -o sizes
+    run ./sizes
+    expect 0 16 2
 }
 
 @test "the module's arguments have the standard's names" {
@@ -117,6 +183,29 @@ FORTRAN
     mpifort $TEST_CFLAGS profiler.f90 "$SOURCE/examples/heat.f90" -o profiled
     run mpirun -np 1 ./profiled
     expect 0 "After *" freed
+}
+
+@test "a profiler of MPI_ISEND sees the mpi module's calls, and one of mpi_f08 uses the standard's names" {
+    cat >profiled.f90 <<'FORTRAN'
+subroutine MPI_Isend(buf, count, datatype, dest, tag, comm, request, ierror)
+  integer :: buf(*), count, datatype, dest, tag, comm, request, ierror
+  print '(a)', 'sent'
+  call PMPI_Isend(buf, count, datatype, dest, tag, comm, request, ierror)
+end subroutine
+subroutine MPI_Finalize_f08(ierror)
+  use mpi_f08, only: PMPI_Finalize
+  integer, optional, intent(out) :: ierror
+  print '(a)', 'ended'
+  call PMPI_Finalize(ierror)
+end subroutine
+FORTRAN
+    printf '%s\n' 'use mpi, only: MPI_Isend, MPI_INTEGER, MPI_PROC_NULL, MPI_COMM_SELF' \
+        'use mpi_f08, only: MPI_Init, MPI_Finalize' 'call MPI_Init()' \
+        'call MPI_Isend(1, 1, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_SELF, n, i)' \
+        'call MPI_Finalize()' end >main.f90
+    mpifort $TEST_CFLAGS profiled.f90 main.f90 -o profiled
+    run mpirun -np 1 ./profiled
+    expect 0 sent ended
 }
 
 @test "mpifort shows its command, takes another compiler, and links only what is used" {

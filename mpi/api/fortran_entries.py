@@ -5,9 +5,9 @@ Each is a C function that converts its arguments and calls the C function, which
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fortran_kinds import FORTRAN_KINDS, FortranKind
+from fortran_kinds import BY_NAME, FORTRAN_KINDS, FortranKind, widened
 from table import Function, Parameter
 
 # mpif.h and the mpi module have no tool interface, large-count forms or handle conversions.
@@ -19,6 +19,30 @@ class Routine:
     """A function of the table, as Fortran sees it."""
 
     function: Function
+    is_f08: bool = False
+
+    def kind_of(self, parameter: Parameter) -> FortranKind:
+        name = parameter.kind_name
+        if parameter.name in BY_NAME and not name.endswith("text_out"):
+            return BY_NAME[parameter.name]
+        if self.is_f08 and name == "buffer_out":  # only mpi_f08 gets the address
+            return replace(FORTRAN_KINDS["pointer_out"], fortran="type(c_ptr) :: {p}")
+        return widened(name) if self.function.large else FORTRAN_KINDS[name]
+
+    @property
+    def is_by_hand(self) -> bool:
+        return any(self.kind_of(p).by_hand for p in self.parameters)
+
+    def c_parameters(self) -> str:
+        """Returns the parameter list of an entry point."""
+        kinds = {p.name: self.kind_of(p) for p in self.parameters}
+        declarations = [f"{kind.c} *{name}" for name, kind in kinds.items()]
+        declarations += [f"size_t {name}_size" for name in kinds if kinds[name].has_hidden_length]
+        return ", ".join(declarations) or "void"
+
+    @property
+    def c_result(self) -> str:
+        return FORTRAN_KINDS[self.result].c if self.result else "void"
 
     @property
     def result(self) -> str:
@@ -27,22 +51,18 @@ class Routine:
 
     @property
     def has_ierror(self) -> bool:
-        return not self.result and self.function.name != "Pcontrol"
+        return not self.result and self.function.name not in ("Pcontrol", "F_sync_reg")
 
     @property
     def parameters(self) -> list[Parameter]:
         """The parameters that Fortran has, with ierror last."""
-        own = [p for p in self.function.parameters if kind_of(p).fortran]
+        own = [p for p in self.function.parameters if self.kind_of(p).fortran]
         return [*own, Parameter("ierror", "int_out")] if self.has_ierror else own
 
     @property
     def has_pointer_form(self) -> bool:
         """Whether there is also a NAME_cptr, which returns the address as a TYPE(C_PTR)."""
         return any(p.kind_name == "pointer_out" for p in self.parameters)
-
-
-def kind_of(parameter: Parameter) -> FortranKind:
-    return FORTRAN_KINDS[parameter.kind_name]
 
 
 def routines(functions: list[Function]) -> list[Routine]:
@@ -56,7 +76,7 @@ def body_of(routine: Routine) -> Iterator[str]:
 
     def filled(part: str) -> list[str]:
         """Returns one field of FortranKind, filled in for each parameter that has it."""
-        templates = [(p.name, getattr(kind_of(p), part)) for p in parameters]
+        templates = [(p.name, getattr(routine.kind_of(p), part)) for p in parameters]
         return [text.format(p=name, first=parameters[0].name) for name, text in templates if text]
 
     result_use = "*ierror = " if routine.has_ierror else "return " if routine.result else ""
@@ -65,16 +85,14 @@ def body_of(routine: Routine) -> Iterator[str]:
     yield from filled("after")
 
 
+def definition(heading: str, statements: Iterator[str]) -> str:
+    return f"\n{heading}\n{{\n" + "".join(f"    {line};\n" for line in statements) + "}"
+
+
 def entry_point(routine: Routine) -> Iterator[str]:
     name = routine.function.name.lower()
-    declarations = [f"{kind_of(p).c} *{p.name}" for p in routine.parameters]
-    declarations += [
-        f"size_t {p.name}_size" for p in routine.parameters if kind_of(p).has_hidden_length
-    ]
-    result = FORTRAN_KINDS[routine.result].c if routine.result else "void"
-    yield f"\nENTRY({result}, {name}, {', '.join(declarations) or 'void'})\n{{"
-    yield from (f"    {line};" for line in body_of(routine))
-    yield "}"
+    heading = f"ENTRY({routine.c_result}, {name}, {routine.c_parameters()})"
+    yield definition(heading, body_of(routine))
     if routine.has_pointer_form:
         yield f"ENTRY_SYNONYM({name}_cptr, {name});"
 
@@ -85,5 +103,5 @@ def entry_points(functions: list[Function]) -> Iterator[str]:
     yield '#include "mpi/fortran/entry.h"'
     yield '#include "mpi/fortran/peers.h"'
     for routine in routines(functions):
-        if not any(kind_of(p).by_hand for p in routine.parameters):
+        if not routine.is_by_hand:
             yield from entry_point(routine)

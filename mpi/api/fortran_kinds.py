@@ -27,8 +27,9 @@ class FortranKind:
 INTEGER, INTEGERS, LOGICAL = "integer :: {p}", "integer :: {p}(*)", "logical :: {p}"
 ADDRESS = "integer(MPI_ADDRESS_KIND) :: {p}"
 TEXT, PROCEDURE = "character(*) :: {p}", "external :: {p}"
-# A choice buffer, which accepts any type and rank.
-ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p}\ntype(*) :: {p}(*)"
+# A choice buffer, which accepts any type and rank. Without TARGET, gfortran would assume that the
+# library does not keep the address, and could drop or move the program's later loads and stores.
+ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p}\ntype(*), target :: {p}(*)"
 STATUS = FortranKind("integer :: {p}(MPI_STATUS_SIZE)", argument="convert_status({p})")
 
 
@@ -50,6 +51,18 @@ def handles_in(kind: str, length: str, after: str = "") -> FortranKind:
 
 STORE_HANDLES, COMM = "convert_handles_store({p}, &{p}_); ", "CONVERT_F2C(Comm, *comm)"
 
+
+def at_root(count: str) -> str:
+    """At other ranks, the spawn calls' arrays may hold anything."""
+    return f"peers_is_root({COMM}, *root) ? {count} : 0"
+
+
+def lists_in(shape: str, result: str, count: str) -> FortranKind:
+    """An array of strings, which is converted to one "list" of `count`, or to so many "lists"."""
+    before = f"__auto_type {{p}}_ = convert_{result}_f2c({{p}}, {{p}}_size, {count})"
+    return FortranKind(TEXT + shape, "char", "{p}_", before, f"convert_{result}_free({{p}}_)")
+
+
 # Each key lists the kinds that share one conversion.
 ROWS = {
     # Numbers
@@ -66,8 +79,9 @@ ROWS = {
     "aint_displs aints_out byte_displs": FortranKind(ADDRESS + "(*)", "MPI_Aint"),
     "offset": FortranKind("integer(MPI_OFFSET_KIND) :: {p}", "MPI_Offset", "*{p}"),
     "offset_out": FortranKind("integer(MPI_OFFSET_KIND) :: {p}", "MPI_Offset"),
-    "big": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count", "*{p}"),
-    "big_out": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count"),
+    "big large_only_count": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count", "*{p}"),
+    "large_only_counts_out": FortranKind("integer(MPI_COUNT_KIND) :: {p}(*)", "MPI_Count"),
+    "big_out large_only_count_out": FortranKind("integer(MPI_COUNT_KIND) :: {p}", "MPI_Count"),
     # gfortran's LOGICAL is an int that holds 0 or 1, as the library's flags do.
     "flag": FortranKind(LOGICAL, argument="*{p}"),
     "flag_out logical logical_out": FortranKind(LOGICAL),
@@ -102,10 +116,10 @@ ROWS = {
         "if ({p}_ > 0) *{p} = {p}_ - 1",
     ),
     "argc argc_inout argv_inout own_argv variadic": FortranKind("", argument="0"),
-    # Only the spawn calls have these. They are unsupported, so nothing is converted.
-    "argv": FortranKind(TEXT + "(*)", "char", "NULL"),
-    "argvs": FortranKind(TEXT + "(count, *)", "char", "NULL"),
-    "infos": FortranKind(INTEGERS, argument="NULL"),
+    # Only the spawn calls have these.
+    "argv": replace(lists_in("(*)", "lists", at_root("1")), argument="{p}_ ? *{p}_ : NULL"),
+    "argvs": lists_in("(count, *)", "lists", at_root("*count")),
+    "infos": handles_in("INFOS", at_root("*count")),
     # Arrays of handles
     "requests": handles_in("REQUESTS", "*{first}"),
     "requests_inout": handles_in("REQUESTS", "*{first}", STORE_HANDLES),
@@ -156,3 +170,23 @@ for name, (c_type, _) in HANDLES.items():
     FORTRAN_KINDS |= dict.fromkeys([f"{name}_inout", f"{name}_kept", f"{name}_freed"], inout)
 
 FORTRAN_KINDS |= {"hints": FORTRAN_KINDS["info"], "file_or_null": FORTRAN_KINDS["file"]}
+
+# These parameters have ordinary kinds in C, but their own rules in Fortran.
+BY_NAME = dict.fromkeys(["command", "port_name", "service_name"], FORTRAN_KINDS["word"]) | {
+    "commands": lists_in("(*)", "list", at_root("*count")),
+    "errcodes": FortranKind(INTEGERS, argument="convert_errcodes({p})"),
+    "f_status": STATUS,
+    "f08_status": replace(STATUS, fortran="type(MPI_Status) :: {p}"),
+}
+
+
+def widened(name: str) -> FortranKind:
+    """Returns a kind as the large-count form of a call has it."""
+    kind, large = FORTRAN_KINDS[name], KINDS[name].large
+    if name.endswith("_function") and large:
+        return replace(kind, argument=f"({large.format(p='')}){{p}}")
+    if not large:
+        return kind
+    c, fortran = ("MPI_Count", "COUNT") if "MPI_Count" in large else ("MPI_Aint", "ADDRESS")
+    entity = kind.fortran.partition("::")[2]
+    return replace(kind, fortran=f"integer(MPI_{fortran}_KIND) ::{entity}", c=c)

@@ -33,7 +33,8 @@ The same row gives more:
   MPI_Count.
 - fortran_entries.py writes pmpi_type_size_(int *type, int *size, int *ierror), with the alias
   mpi_type_size_. It converts its arguments as fortran_kinds.py says, and calls PMPI_Type_size.
-  fortran_module.py writes its interface in the mpi module.
+  fortran_module.py writes its interfaces in the modules mpi and mpi_f08, and
+  fortran_module_entries.py the entry points that mpi_f08 names.
 - front_entries.py writes MPI_Type_size for MPICH's ABI and for Open MPI's. Each converts its
   arguments as front_kinds.py says, and calls the function above.
 """
@@ -46,7 +47,8 @@ from pathlib import Path
 
 from fortran_entries import entry_points
 from fortran_header import mpif_h
-from fortran_module import module
+from fortran_module import module, types_module
+from fortran_module_entries import module_entries
 from front_entries import aliases_ld, bindings_c, core_h
 from front_values import ABIS, mpi_h
 from kinds import NOT_NULL
@@ -57,7 +59,8 @@ generate.py header TABLE      the prototypes that mpi.h includes
 generate.py bindings TABLE    each PMPI_ function and its weak MPI_ alias
 generate.py entries.c TABLE   the entry points that Fortran calls
 generate.py mpif.h TABLE      Fortran's header
-generate.py mpi.f90 TABLE     Fortran's module
+generate.py MODULE.f90 TABLE  Fortran's module mpi, mpi_f08 or muster_types
+generate.py modules.c TABLE   the entry points that only the modules call
 generate.py ABI/FILE TABLE    a front's mpi.h, core.h, bindings.c or aliases.ld"""
 NOTICE = "Generated from api.txt by generate.py. Do not edit."
 
@@ -173,10 +176,12 @@ def bindings(functions: list[Function]) -> Iterator[str]:
 def main() -> None:
     in_c: dict[str, Callable[[list[Function]], Iterator[str]]]
     in_c = {"header": header, "bindings": bindings, "entries.c": entry_points}
+    in_c["modules.c"] = module_entries
     for abi in ABIS:
         for write in (mpi_h, core_h, bindings_c, aliases_ld):
             in_c[f"{abi}/{write.__name__.replace('_', '.')}"] = partial(write, abi=abi)
-    outputs = in_c | {"mpif.h": mpif_h, "mpi.f90": module}
+    outputs = in_c | {"mpif.h": mpif_h, "muster_types.f90": types_module}
+    outputs |= {f"{name}.f90": partial(module, name=name) for name in ("mpi", "mpi_f08")}
     if len(sys.argv) != 3 or sys.argv[1] not in outputs:
         sys.exit(USAGE)
     print(f"/* {NOTICE} */" if sys.argv[1] in in_c else f"! {NOTICE}")

@@ -18,7 +18,10 @@ int buffer_layout_to_blocks(struct coll *c, const struct buffer_layout *layout, 
         *out = (struct blocks){ layout->first, .step = layout->first.count };
         if (count == 0) /* a rank with no neighbours may pass a null buffer */
             out->first = data_none();
-        return coll_check(c, &out->first, which);
+        int rc = coll_check(c, &out->first, which);
+        struct data all = out->first;
+        all.count = (MPI_Count)((uint64_t)all.count * (uint64_t)count);
+        return rc ? rc : section_check_copy(all.base, all);
     }
     int rc = check_arrays(layout, count, which);
     *out = coll_list_blocks(c, count);
@@ -37,6 +40,7 @@ int buffer_layout_to_blocks(struct coll *c, const struct buffer_layout *layout, 
          * address. So there the sum is checked, and not the base. */
         rc = coll_check(c, layout->form == BUFFER_FORM_W && block.count ? &out->each[i] : &block,
                         which);
+        rc = rc ? rc : section_check_copy(block.base, out->each[i]);
         next += block.count;
     }
     return rc;

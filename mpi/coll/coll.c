@@ -336,6 +336,7 @@ static void advance(struct request *request)
     }
     deactivate(c);
     coll_active_count--;
+    section_copy_out(c->copies);
     request_complete(request);
 }
 
@@ -352,6 +353,7 @@ static int start(struct request *request)
         c->sent_signature = c->signature;
     }
     c->stage = 0;
+    section_copy_in(c->copies);
     progress_thread_note_fp_mode(request->engine);
     activate(c);
     coll_active_count++;
@@ -367,6 +369,7 @@ static int outcome(struct request *request, MPI_Status *status)
 
 static int destroy(struct request *request)
 {
+    section_copy_destroy(((struct coll *)request)->copies);
     end((struct coll *)request);
     return request_deallocate(request);
 }
@@ -381,6 +384,7 @@ struct coll *coll_create(struct comm *comm)
         .engine = comm->engine, .kind = &kind, .owner = object_retain(comm), .done = true
     };
     c->op = NULL;
+    c->copies = NULL;
     coll_begin(c, comm);
     c->blocks = false;
     return c;

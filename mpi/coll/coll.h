@@ -22,6 +22,7 @@
 #include "mpi/coll/signature.h"
 #include "mpi/core/comm.h"
 #include "mpi/datatype/op.h"
+#include "mpi/datatype/section.h"
 #include "mpi/engine/p2p_request.h"
 
 enum {
@@ -82,6 +83,7 @@ struct coll {
     /* The plan, and its memory */
     int stage_count;
     struct coll_resource *resources; /* to release at the end, the newest first */
+    struct section_copy *copies;     /* of Fortran's buffers; a blocking call leaves it unset */
     size_t small_used;               /* the bytes of `small` that have been handed out */
     struct stage stages[COLL_STAGES];
     alignas(max_align_t) char small[1024]; /* scratch space that needs no malloc */
@@ -166,7 +168,7 @@ static inline int coll_check(struct coll *c, const struct data *data, const char
     int rc = data_check(data, which);
     if (rc == MPI_SUCCESS)
         coll_use_data(c, data);
-    return rc;
+    return rc ? rc : section_check_copy(data->base, *data);
 }
 
 /* For algorithms. Their ranks are places in the stage's team. */

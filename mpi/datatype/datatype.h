@@ -46,6 +46,7 @@ struct datatype {
     bool contiguous;     /* one element's data lies in order from first_byte, with no gap */
     bool dense;          /* there is no gap between elements either, so any count is contiguous */
     bool committed;
+    bool is_section;    /* it stands for a call's whole buffer; see section.h */
     int depth;          /* 0 if predefined, or else above that of every type that it holds */
     bool has_marker[2]; /* by side: that bound was set explicitly, here or in a type inside it */
 

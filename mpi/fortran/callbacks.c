@@ -53,7 +53,7 @@ ENTRY(void, grequest_start, query_function *query, free_function *free_state,
         free(g);
 }
 
-typedef void conversion_function(void *memory, int *type, int *count, void *file,
+typedef void conversion_function(void *memory, int *type, void *count, void *file,
                                  MPI_Offset *position, MPI_Aint *state, int *error);
 typedef void extent_function(int *type, MPI_Aint *extent, MPI_Aint *state, int *error);
 
@@ -63,25 +63,21 @@ struct datarep {
     MPI_Aint state;
 };
 
-static int datarep_read(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset position,
-                        void *context)
-{
-    struct datarep *r = context;
-    int error = MPI_SUCCESS;
-    r->read(memory, &(int){ CONVERT_C2F(Datatype, type) }, &count, file, &position, &r->state,
-            &error);
-    return error;
-}
+#define CONVERSION(name, member, Count)                                                            \
+    static int name(void *memory, MPI_Datatype type, Count count, void *file, MPI_Offset position, \
+                    void *context)                                                                 \
+    {                                                                                              \
+        struct datarep *r = context;                                                               \
+        int error = MPI_SUCCESS;                                                                   \
+        r->member(memory, &(int){ CONVERT_C2F(Datatype, type) }, &count, file, &position,          \
+                  &r->state, &error);                                                              \
+        return error;                                                                              \
+    }
 
-static int datarep_write(void *memory, MPI_Datatype type, int count, void *file,
-                         MPI_Offset position, void *context)
-{
-    struct datarep *r = context;
-    int error = MPI_SUCCESS;
-    r->write(memory, &(int){ CONVERT_C2F(Datatype, type) }, &count, file, &position, &r->state,
-             &error);
-    return error;
-}
+CONVERSION(datarep_read, read, int)
+CONVERSION(datarep_write, write, int)
+CONVERSION(datarep_read_c, read, MPI_Count)
+CONVERSION(datarep_write_c, write, MPI_Count)
 
 static int datarep_extent(MPI_Datatype type, MPI_Aint *extent, void *context)
 {
@@ -92,23 +88,30 @@ static int datarep_extent(MPI_Datatype type, MPI_Aint *extent, void *context)
 }
 
 /* MPI_CONVERSION_FN_NULL. It is recognised by its address, and the library never calls it. */
-ENTRY(void, conversion_fn_null, void *memory, int *type, int *count, void *file,
+ENTRY(void, conversion_fn_null, void *memory, int *type, void *count, void *file,
       MPI_Offset *position, MPI_Aint *state, int *ierror)
 {
     *ierror = MPI_ERR_CONVERSION;
 }
 
-ENTRY(void, register_datarep, const char *name, conversion_function *read,
-      conversion_function *write, extent_function *extent, const MPI_Aint *state, int *ierror,
-      size_t name_size)
-{
-    struct datarep *r = alloc_zeroed(1, sizeof *r); /* a representation is never removed */
-    *r = (struct datarep){ read, write, extent, *state };
-    char *c_name = convert_string_f2c(name, name_size);
-    *ierror = PMPI_Register_datarep(c_name, read == mpi_conversion_fn_null_ ? NULL : datarep_read,
-                                    write == mpi_conversion_fn_null_ ? NULL : datarep_write,
-                                    datarep_extent, r);
-    free(c_name);
-    if (*ierror != MPI_SUCCESS)
-        free(r);
-}
+ENTRY_SYNONYM(conversion_fn_null_c, conversion_fn_null);
+
+/* Defines the call, or with the suffix _c its large-count form. */
+#define REGISTER_DATAREP(c)                                                                        \
+    ENTRY(void, register_datarep##c, const char *name, conversion_function *read,                  \
+          conversion_function *write, extent_function *extent, const MPI_Aint *state, int *ierror, \
+          size_t name_size)                                                                        \
+    {                                                                                              \
+        struct datarep *r = alloc_zeroed(1, sizeof *r); /* a representation is never removed */    \
+        *r = (struct datarep){ read, write, extent, *state };                                      \
+        char *c_name = convert_string_f2c(name, name_size);                                        \
+        *ierror = PMPI_Register_datarep##c(                                                        \
+            c_name, read == mpi_conversion_fn_null##c##_ ? NULL : datarep_read##c,                 \
+            write == mpi_conversion_fn_null##c##_ ? NULL : datarep_write##c, datarep_extent, r);   \
+        free(c_name);                                                                              \
+        if (*ierror != MPI_SUCCESS)                                                                \
+            free(r);                                                                               \
+    }
+
+REGISTER_DATAREP()
+REGISTER_DATAREP(_c)

@@ -23,6 +23,11 @@ int *convert_weights(int *weights)
                                                 : weights;
 }
 
+int *convert_errcodes(int *codes)
+{
+    return sentinels_at(codes) == SENTINEL_ERRCODES_IGNORE ? MPI_ERRCODES_IGNORE : codes;
+}
+
 /* Either constant is accepted in either place, because programs mix them up and in C they are
  * equal. A Fortran status has the layout of a C one. */
 MPI_Status *convert_status(int *status)
@@ -40,23 +45,24 @@ void convert_handle_update(int *number, int value)
 }
 
 void convert_handles_load(struct convert_handles *handles, enum convert_array kind,
-                          const int numbers[], int count)
+                          const int numbers[], MPI_Count count)
 {
     handles->kind = kind;
     handles->count = count;
     handles->items = handles->few;
-    if (count > (int)COUNT_OF(handles->few))
+    if (count > (MPI_Count)COUNT_OF(handles->few))
         handles->items = alloc_zeroed((size_t)count, sizeof(MPI_Request));
-    for (int i = 0; i < count; i++)
-        handles->items[i] = kind == CONVERT_TYPES ? (MPI_Request)CONVERT_F2C(Datatype, numbers[i])
-                                                  : CONVERT_F2C(Request, numbers[i]);
+    for (MPI_Count i = 0; i < count; i++)
+        handles->items[i] = kind == CONVERT_TYPES   ? (MPI_Request)CONVERT_F2C(Datatype, numbers[i])
+                            : kind == CONVERT_INFOS ? (MPI_Request)CONVERT_F2C(Info, numbers[i])
+                                                    : CONVERT_F2C(Request, numbers[i]);
 }
 
 void convert_handles_store(int numbers[], const struct convert_handles *handles)
 {
-    for (int i = 0; i < handles->count && handles->kind == CONVERT_TYPES; i++)
+    for (MPI_Count i = 0; i < handles->count && handles->kind == CONVERT_TYPES; i++)
         convert_handle_update(&numbers[i], CONVERT_C2F(Datatype, handles->items[i]));
-    for (int i = 0; i < handles->count && handles->kind == CONVERT_REQUESTS; i++)
+    for (MPI_Count i = 0; i < handles->count && handles->kind == CONVERT_REQUESTS; i++)
         convert_handle_update(&numbers[i], CONVERT_C2F(Request, handles->items[i]));
 }
 
@@ -86,6 +92,47 @@ char *convert_trimmed_string_f2c(const char *text, size_t size)
     while (blanks < size && text[blanks] == ' ')
         blanks++;
     return convert_string_f2c(text + blanks, size - blanks);
+}
+
+char **convert_list_f2c(const char *array, size_t size, int count)
+{
+    char **list = alloc_zeroed(count > 0 ? (size_t)count + 1 : 1, sizeof *list);
+    for (int i = 0; i < count; i++)
+        list[i] = convert_trimmed_string_f2c(array + (size_t)i * size, size);
+    return list;
+}
+
+char ***convert_lists_f2c(const char *array, size_t size, int rows)
+{
+    enum sentinel sentinel = sentinels_at(array);
+    if (rows <= 0 || sentinel == SENTINEL_ARGV_NULL || sentinel == SENTINEL_ARGVS_NULL)
+        return NULL;
+    char ***lists = alloc_zeroed((size_t)rows + 1, sizeof *lists);
+    for (size_t row = 0; row < (size_t)rows; row++) {
+        size_t count = 0;
+        do {
+            lists[row] = alloc_resize(lists[row], count + 1, sizeof **lists);
+            lists[row][count] =
+                convert_trimmed_string_f2c(array + (row + count * (size_t)rows) * size, size);
+        } while (*lists[row][count++]);
+        free(lists[row][--count]);
+        lists[row][count] = NULL;
+    }
+    return lists;
+}
+
+void convert_list_free(char **list)
+{
+    for (size_t i = 0; list[i]; i++)
+        free(list[i]);
+    free(list);
+}
+
+void convert_lists_free(char ***lists)
+{
+    for (size_t i = 0; lists && lists[i]; i++)
+        convert_list_free(lists[i]);
+    free(lists);
 }
 
 char *convert_string_prepare(char room[CONVERT_MAX_STRING])

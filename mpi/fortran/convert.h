@@ -26,20 +26,20 @@
  * read-only memory. */
 void convert_handle_update(int *number, int value);
 
-enum convert_array { CONVERT_REQUESTS, CONVERT_TYPES };
+enum convert_array { CONVERT_REQUESTS, CONVERT_TYPES, CONVERT_INFOS };
 
 /* An array of C handles, converted from Fortran's integers. It may point into itself, so it must
  * not be copied. */
 struct convert_handles {
-    MPI_Request *items; /* `few`, or an allocation; a datatype is held in the same way */
+    MPI_Request *items; /* `few`, or an allocation; other handles are held in the same way */
     enum convert_array kind;
-    int count;
+    MPI_Count count;
     MPI_Request few[32]; /* enough for most calls */
 };
 
 /* Converts an array before a call. convert_handles_free must follow. */
 void convert_handles_load(struct convert_handles *handles, enum convert_array kind,
-                          const int numbers[], int count);
+                          const int numbers[], MPI_Count count);
 /* Writes back the handles that the call changed. */
 void convert_handles_store(int numbers[], const struct convert_handles *handles);
 void convert_handles_free(struct convert_handles *handles);
@@ -48,6 +48,7 @@ void convert_handles_free(struct convert_handles *handles);
  * constants. Any other address is returned unchanged. */
 void *convert_buffer(void *buffer);
 int *convert_weights(int *weights);
+int *convert_errcodes(int *codes);
 MPI_Status *convert_status(int *status);
 
 /* Makes indices count from 1. MPI_UNDEFINED stays as it is. */
@@ -57,6 +58,15 @@ void convert_indices_c2f(int indices[], int count);
 char *convert_string_f2c(const char *text, size_t size);
 /* Also drops leading blanks, as the standard requires for info keys and values. */
 char *convert_trimmed_string_f2c(const char *text, size_t size);
+
+/* Returns the trimmed strings of an array, followed by NULL. convert_list_free frees them. */
+char **convert_list_f2c(const char *array, size_t size, int count);
+/* Does the same for each row of an array of `rows` rows, up to its first blank string, and puts
+ * NULL after those lists. Returns NULL if there are no rows, or for MPI_ARGV_NULL or
+ * MPI_ARGVS_NULL. */
+char ***convert_lists_f2c(const char *array, size_t size, int rows);
+void convert_list_free(char **list);
+void convert_lists_free(char ***lists);
 
 /* No MPI function outputs a longer string. */
 enum { CONVERT_MAX_STRING = MPI_MAX_LIBRARY_VERSION_STRING };

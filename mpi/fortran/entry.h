@@ -25,6 +25,12 @@ typedef void procedure(void);
     ENTRY_ALIAS(mpi_##name##_, pmpi_##name##_);                                                    \
     result pmpi_##name##_(__VA_ARGS__)
 
+/* The same for a subroutine that is BIND(C), whose name has no underscore at the end. */
+#define ENTRY_BIND_C(name, ...)                                                                    \
+    EXPORTED void pmpi_##name(__VA_ARGS__);                                                        \
+    ENTRY_ALIAS(mpi_##name, pmpi_##name);                                                          \
+    void pmpi_##name(__VA_ARGS__)
+
 /* Gives an entry point of the same file a second name. */
 #define ENTRY_SYNONYM(name, original)                                                              \
     ENTRY_ALIAS(pmpi_##name##_, pmpi_##original##_);                                               \

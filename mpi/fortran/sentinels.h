@@ -21,13 +21,16 @@ enum sentinel {
     SENTINEL_WEIGHTS_EMPTY,
     SENTINEL_STATUS_IGNORE,
     SENTINEL_STATUSES_IGNORE,
+    SENTINEL_ERRCODES_IGNORE,
+    SENTINEL_ARGV_NULL,
+    SENTINEL_ARGVS_NULL,
     SENTINEL_NONE,
 };
 
 /* Each block with its size, and each sentinel with its block and its offset, all in bytes. These
  * must match what mpi/api/fortran_header.py declares. A front has lists of its own. */
 #ifndef SENTINEL_BLOCKS
-#define SENTINEL_BLOCKS(X) X(muster_special_, 88)
+#define SENTINEL_BLOCKS(X) X(muster_special_, 88) X(muster_special_text_, 2)
 #define SENTINEL_PLACES(X)                                                                         \
     X(BOTTOM, muster_special_, 0)                                                                  \
     X(IN_PLACE, muster_special_, 4)                                                                \
@@ -35,7 +38,10 @@ enum sentinel {
     X(UNWEIGHTED, muster_special_, 12)                                                             \
     X(WEIGHTS_EMPTY, muster_special_, 16)                                                          \
     X(STATUS_IGNORE, muster_special_, 20)                                                          \
-    X(STATUSES_IGNORE, muster_special_, 52)
+    X(STATUSES_IGNORE, muster_special_, 52)                                                        \
+    X(ERRCODES_IGNORE, muster_special_, 84)                                                        \
+    X(ARGV_NULL, muster_special_text_, 0)                                                          \
+    X(ARGVS_NULL, muster_special_text_, 1)
 #define SENTINEL_OF_STATUS (muster_special_ + 20)
 #define SENTINEL_OF_STATUSES (muster_special_ + 52)
 #endif

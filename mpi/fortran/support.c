@@ -1,22 +1,19 @@
-/* support.c - MPI_SIZEOF and MPIX_Query_cuda_support, as Muster's own module declares them. */
-#include <stddef.h>
+/* support.c - what only Muster's own modules have, and no row of the table describes. */
+#include "mpi/fortran/choice.h"
+#include "mpi/fortran/sentinels.h"
 
-#include "mpi/fortran/entry.h"
+EXPORTED MPI_F08_status *MPI_F08_STATUS_IGNORE = (void *)SENTINEL_OF_STATUS;
+EXPORTED MPI_F08_status *MPI_F08_STATUSES_IGNORE = (void *)SENTINEL_OF_STATUSES;
 
-/* The first members of CFI_cdesc_t, which the Fortran standard fixes. They are declared here
- * because the C compiler may not have ISO_Fortran_binding.h. */
-struct descriptor {
-    void *base;
-    size_t element_size;
-};
-
-/* The module declares this BIND(C), so its name has no trailing underscore. A call made without the
- * module would pass no descriptor, and this way it fails to link. */
-EXPORTED void mpi_sizeof(const struct descriptor *variable, int *size, int *ierror)
+ENTRY(void, sizeof_fts, const void *variable, int *size, int *ierror)
 {
-    *size = (int)variable->element_size;
-    *ierror = MPI_SUCCESS;
+    *size = (int)choice_element_size(variable);
+    if (ierror)
+        *ierror = MPI_SUCCESS;
 }
+
+ENTRY_SYNONYM(sizeof_f08ts, sizeof_fts);
+ENTRY_ALIAS(mpi_sizeof, pmpi_sizeof_fts_); /* for programs built when it was BIND(C) */
 
 EXPORTED int mpix_query_cuda_support_(void)
 {

@@ -55,6 +55,9 @@ static inline void front_status_set(MPI_Status *status, uint64_t bytes, bool is_
     X(IN_PLACE, mpipriv1_, 4)                                                                      \
     X(STATUS_IGNORE, mpipriv1_, 8)                                                                 \
     X(STATUSES_IGNORE, mpipriv2_, 0)                                                               \
+    X(ERRCODES_IGNORE, mpipriv2_, 20)                                                              \
+    X(ARGVS_NULL, mpiprivc_, 0)                                                                    \
+    X(ARGV_NULL, mpiprivc_, 1)                                                                     \
     X(UNWEIGHTED, mpifcmb5_, 0)                                                                    \
     X(WEIGHTS_EMPTY, mpifcmb9_, 0)                                                                 \
     X(BUFFER_AUTOMATIC, mpifcmba_, 0)

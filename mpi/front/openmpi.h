@@ -71,6 +71,9 @@ static inline void front_status_set(MPI_Status *status, uint64_t bytes, bool is_
     X(IN_PLACE, mpi_fortran_in_place_, 0)                                                          \
     X(STATUS_IGNORE, mpi_fortran_status_ignore_, 0)                                                \
     X(STATUSES_IGNORE, mpi_fortran_statuses_ignore_, 0)                                            \
+    X(ERRCODES_IGNORE, mpi_fortran_errcodes_ignore_, 0)                                            \
+    X(ARGV_NULL, mpi_fortran_argv_null_, 0)                                                        \
+    X(ARGVS_NULL, mpi_fortran_argvs_null_, 0)                                                      \
     X(UNWEIGHTED, mpi_fortran_unweighted_, 0)                                                      \
     X(WEIGHTS_EMPTY, mpi_fortran_weights_empty_, 0)
 #define SENTINEL_OF_STATUS mpi_fortran_status_ignore_

@@ -66,7 +66,11 @@ static __inline__ int muster_type_ub(MPI_Datatype type, MPI_Aint *ub)
 /* A Fortran handle is the integer that the ABI's MPI_*_toint functions return. */
 typedef int MPI_Fint;
 
-/* These two are in the Fortran library, so link a program that uses them with mpifort. */
+/* A TYPE(MPI_Status) of Fortran. */
+typedef MPI_Status MPI_F08_status;
+
+/* These four are in the Fortran library, so link a program that uses them with mpifort. */
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
 
 #define MPI_Comm_c2f MPI_Comm_toint
@@ -125,7 +129,15 @@ static __inline__ int muster_copy_status(const void *from, void *into)
 
 #define MPI_Status_c2f muster_copy_status
 #define MPI_Status_f2c muster_copy_status
+#define MPI_Status_c2f08 muster_copy_status
+#define MPI_Status_f082c muster_copy_status
+#define MPI_Status_f082f muster_copy_status
+#define MPI_Status_f2f08 muster_copy_status
 #define PMPI_Status_c2f muster_copy_status
 #define PMPI_Status_f2c muster_copy_status
+#define PMPI_Status_c2f08 muster_copy_status
+#define PMPI_Status_f082c muster_copy_status
+#define PMPI_Status_f082f muster_copy_status
+#define PMPI_Status_f2f08 muster_copy_status
 
 #endif

@@ -150,7 +150,8 @@ int partitioned_create(struct data data, int partitions, int rank, int tag, stru
 {
     if (partitions < 0)
         return error_set(MPI_ERR_ARG, "partitions is negative (%d)", partitions);
-    if (data.count >= 0 && __builtin_mul_overflow(data.count, partitions, &data.count))
+    if (data.count >= 0 && !data.type->is_section &&
+        __builtin_mul_overflow(data.count, partitions, &data.count))
         return error_set(MPI_ERR_COUNT, "the buffer is larger than the address space");
     int rc = data_check(&data, is_receive ? "receive" : "send");
     if (rc != MPI_SUCCESS)

@@ -204,7 +204,7 @@ CMAKE
     expect 0 "After 2000 steps *"
 }
 
-@test "gfortran 8, 12 and 15 read the module" {
+@test "gfortran 8, 12 and 15 read the modules" {
     need_release
     need_conda gfortran8
     need_conda gfortran
@@ -213,6 +213,10 @@ CMAKE
         "$VENV/bin/mpifort" heat.o -o heat
         run activated "$VENV" mpirun -n 2 ./heat
         expect 0 "After 2000 steps *"
+        MUSTER_FC=$compiler "$VENV/bin/mpifort" -fPIE -DF08 -c "$SOURCE"/tests/fortran/{sections.F90,checks.f90}
+        "$VENV/bin/mpifort" sections.o checks.o -o sections
+        run activated "$VENV" mpirun -n 2 ./sections
+        expect 0 passed
     done
 }
 
