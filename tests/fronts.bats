@@ -18,7 +18,7 @@ load fronts
 }
 
 some_tests_pass() {
-    local program in_c=(conversions errors objects requests files) in_fortran=(arguments callbacks mixed)
+    local program in_c=(conversions errors objects requests files) in_fortran=(arguments callbacks mixed spawn)
     use_peer "$1"
     build_theirs "${in_c[@]}"
     build_their_fortran "${in_fortran[@]}"
