@@ -7,6 +7,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/util.h"
+
 int unix_socket_listen(char name[UNIX_SOCKET_NAME_SIZE])
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -28,7 +30,7 @@ int unix_socket_listen(char name[UNIX_SOCKET_NAME_SIZE])
 int unix_socket_connect(const char *name)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    size_t length = strnlen(name, sizeof address.sun_path - 1);
+    size_t length = min_size(strlen(name), sizeof address.sun_path - 1);
     memcpy(address.sun_path + 1, name, length);
     length += offsetof(struct sockaddr_un, sun_path) + 1;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);

@@ -122,8 +122,8 @@ int main(int argc, char **argv)
     rc = is_for_singleton ? singleton_describe_job(&job, &cause)
                           : options_parse(argv + (argc > 0), &job, &cause);
     int status = rc == 0 ? act(&job) : head_refuse(&job, cause.text);
-    if (is_for_singleton && rc == 0)
-        singleton_end_parent(parent, status);
+    if (is_for_singleton)
+        singleton_finish_job(&job, parent, status);
     options_free(&job);
     return status;
 }

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +22,7 @@
 
 static struct pmi1_connection connection = { .fd = -1 };
 static pid_t mpirun;
-static int lifeline; /* the other end of SINGLETON_FD */
+static int lifeline = -1; /* the other end of SINGLETON_FD */
 
 /* Prefers the mpirun that is installed with this library. The caller frees the result. */
 static char *find_mpirun(void)
@@ -52,14 +55,27 @@ static int run_mpirun(int socket)
     return error;
 }
 
-/* Returns mpirun's exit status, or 0 if the program has reaped it. */
+static void close_sockets(void)
+{
+    if (connection.fd >= 0)
+        close(connection.fd);
+    if (lifeline >= 0)
+        close(lifeline);
+    connection.fd = lifeline = -1;
+}
+
+/* Returns mpirun's exit status. That comes on the lifeline, as the program may reap its children.
+ */
 static int await_mpirun(void)
 {
-    int status = 0;
-    (void)shutdown(lifeline, SHUT_WR); /* A forked child may hold a copy. */
-    close(lifeline);
-    (void)TEMP_FAILURE_RETRY(waitpid(mpirun, &status, 0));
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+    unsigned char status = 1;
+    (void)pmi1_connection_finalize(&connection); /* If mpirun has failed, its status tells. */
+    (void)shutdown(lifeline, SHUT_WR);
+    (void)!TEMP_FAILURE_RETRY(read(lifeline, &status, 1));
+    close_sockets();
+    (void)TEMP_FAILURE_RETRY(waitpid(mpirun, NULL, 0));
+    connection = (struct pmi1_connection){ .fd = -1 };
+    return status;
 }
 
 struct pmi1_connection *singleton_connection(void)
@@ -69,8 +85,14 @@ struct pmi1_connection *singleton_connection(void)
 
 int singleton_start(struct cause *cause)
 {
-    if (singleton_connection())
-        return 0;
+    static bool watches_forks; /* A forked child must not keep mpirun going. */
+    if (!watches_forks && !(watches_forks = pthread_atfork(NULL, NULL, close_sockets) == 0))
+        return cause_set(cause, -ENOMEM, "cannot register a handler for fork");
+    if (singleton_connection()) {
+        if (poll(&(struct pollfd){ connection.fd, POLLRDHUP, 0 }, 1, 0) <= 0)
+            return 0;
+        await_mpirun(); /* This process has outlived it, as after Ctrl-C. */
+    }
     int ends[2]; /* The second is above SINGLETON_FD, so moving it there clears its FD_CLOEXEC. */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return cause_from_errno(cause, "cannot make a socket");
@@ -85,20 +107,14 @@ int singleton_start(struct cause *cause)
     if (descriptor_receive(lifeline, &(char){ 0 }, 1, &connection.fd) == 1 && connection.fd >= 0 &&
         pmi1_connection_init(&connection) == 0)
         return 0;
-    if (connection.fd >= 0)
-        close(connection.fd);
-    connection.fd = -1;
     return cause_set(cause, -EIO, "mpirun has exited with status %d", await_mpirun());
 }
 
 void singleton_finish(void)
 {
-    if (!singleton_connection())
-        return;
-    (void)pmi1_connection_finalize(&connection); /* If mpirun has failed, its status tells. */
-    close(connection.fd);
-    connection.fd = -1;
-    int status = await_mpirun();
-    if (status)
+    /* A program that has caught Ctrl-C, and gone on, chooses its own status. */
+    bool has_gone = poll(&(struct pollfd){ connection.fd, POLLRDHUP, 0 }, 1, 0) > 0;
+    int status = singleton_connection() ? await_mpirun() : 0;
+    if (status && !(has_gone && status == 128 + SIGINT))
         fatal_exit(status, NULL);
 }

@@ -2,7 +2,8 @@
  * launcher is not Muster's or it has none.
  *
  * That mpirun runs a job of one rank, which only stands for this process. The rank hands over its
- * PMI-1 socket, and exits once this process has finalized or died (launcher/head/singleton.h). */
+ * PMI-1 socket, and exits once this process has finalized or died (launcher/head/singleton.h).
+ * In the end, mpirun sends its exit status as one byte. */
 #pragma once
 
 #include "common/cause.h"

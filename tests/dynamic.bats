@@ -33,6 +33,11 @@ both_pass() {
     SHARES_MEMORY=0 both_pass everything 'mpirun -n 2' "mpirun -n 1 ${TCP[*]}"
 }
 
+@test "MPI_Comm_disconnect completes the requests that were freed" {
+    both_pass disconnect_completes_freed_requests limited limited
+    both_pass disconnect_completes_freed_requests 'mpirun -n 1' 'mpirun -n 1' "${TCP[@]}"
+}
+
 @test "two programs with no launcher meet by a port, and by a socket" {
     SHARES_MEMORY=1 both_pass everything limited limited
     both_pass join limited limited

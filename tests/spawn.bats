@@ -28,6 +28,12 @@ expect_refusals() {
     expect 0 "a 0 on n1" "b 0 on n1"
 }
 
+@test "without oversubscription, a spawn waits for the slots of a child that is leaving" {
+    run mpirun -n 1 -H localhost:3 --nooversubscribe "$SPAWNER" spawn 2 'leave,sh,sleep 0.2' leave \
+        spawn 2 'leave,sh,sleep 0.2' leave info soft 1:2 spawn 2 where,a
+    expect_sorted 0 "a 0 on *" "a 1 on *"
+}
+
 @test "the keys for hosts choose them" {
     echo "n3 slots=2" >hosts
     run lab_mpirun -n 1 -H n1,head "$SPAWNER" info host n2,head spawn 2 where,a info hostfile hosts spawn 2 where,b \
@@ -142,6 +148,29 @@ END
     eventually has_lines 2 '^a '
     kill -KILL "$job"
     eventually no_marked_processes
+}
+
+@test "its mpirun holds none of its descriptors, and is not kept going by a process that it forks" {
+    start_job sh -c 'exec "$@" 9>lock' sh "$SPAWNER" sh 'flock 9' spawn 1 'sh,echo child $PPID,wait' close 9 \
+        fork done where a wait
+    eventually has_lines 2 '^a \|^child'
+    flock -n lock true
+    kill -KILL "$job"
+    eventually has_ended "$(sed -n 's/^child //p' log)"
+    touch "done"
+    eventually no_marked_processes
+}
+
+@test "it gets its children's status though it ignores SIGCHLD" {
+    run limited "$SPAWNER" ignore "$(kill -l CHLD)" spawn 1 'leave,sh,sleep 0.2,exit,3' leave
+    expect 3 "mpirun: spawned job 2: rank 0 on localhost exited with status 3"
+}
+
+@test "it can spawn again after a Ctrl-C, which ends any children" {
+    local interrupt='kill -INT $(pgrep -P $PPID -x muster-agent)'
+    run limited "$SPAWNER" publish a sh "$interrupt" lookup a spawn 1 'leave,sh,exec sleep 600' leave \
+        sh "$interrupt"'; until ps -o stat= --ppid $PPID | grep -q Z; do sleep 0.02; done' spawn 1 where,b
+    expect 0 "a is a port" "mpirun: *" "b 0 on *"
 }
 
 @test "it spawns on the default hosts" {

@@ -1,5 +1,6 @@
 #include "launcher/head/singleton.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -15,8 +16,22 @@
 #include "launcher/os/status.h"
 #include "pmi/singleton.h"
 
+/* A pipe or a lock of the parent's must end when the parent closes it. */
+static void close_inherited(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        message_fatal("cannot list /proc/self/fd: %s", strerror(errno));
+    int fd;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (text_to_int(entry->d_name, SINGLETON_FD + 1, INT_MAX, &fd) && fd != dirfd(folder))
+            close(fd);
+    closedir(folder);
+}
+
 int singleton_describe_job(struct job *job, struct cause *cause)
 {
+    close_inherited();
     struct strings words = { 0 };
     strings_add_words(&words, "--stdin none -n 1 " OWN_PROGRAM " " SINGLETON_PROXY_OPTION, " ");
     int rc = options_parse(words.items, job, cause);
@@ -30,12 +45,13 @@ int singleton_describe_job(struct job *job, struct cause *cause)
     return 0;
 }
 
-void singleton_end_parent(pid_t parent, int status)
+void singleton_finish_job(const struct job *job, pid_t parent, int status)
 {
     /* Ctrl-C has reached the parent too, which may outlive it. */
-    if (status && status != STATUS_SIGNAL_BASE + SIGINT && getppid() == parent &&
-        poll(&(struct pollfd){ SINGLETON_FD, POLLRDHUP, 0 }, 1, 0) == 0)
+    if (job->is_for_singleton && status && status != STATUS_SIGNAL_BASE + SIGINT &&
+        getppid() == parent && poll(&(struct pollfd){ SINGLETON_FD, POLLRDHUP, 0 }, 1, 0) == 0)
         (void)kill(parent, SIGTERM); /* It may have gone by now. */
+    (void)!write(SINGLETON_FD, &(char){ (char)status }, 1);
 }
 
 int singleton_run_proxy(void)

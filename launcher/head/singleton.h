@@ -11,8 +11,9 @@
 
 /* Makes the job, as options_parse would. */
 int singleton_describe_job(struct job *job, struct cause *cause);
-/* After a failure, ends the parent like any rank, unless it is waiting for mpirun's status. */
-void singleton_end_parent(pid_t parent, int status);
+/* Sends the parent mpirun's status. After a failure, it also ends the parent like any rank, unless
+ * that is waiting for the status. */
+void singleton_finish_job(const struct job *job, pid_t parent, int status);
 
 /* In the rank. Returns its exit status. */
 int singleton_run_proxy(void);

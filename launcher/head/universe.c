@@ -8,14 +8,19 @@
 #include "launcher/job/spawned_job.h"
 #include "launcher/os/status.h"
 
+/* How long a spawn that finds too few slots waits for others to end. A child that has disconnected
+ * takes a while to exit, and its parent has no way to wait for that. */
+#define ROOM_SECONDS 10.0
+
 struct member {
     struct list_node node;
     struct job *job;
     struct attempt *attempt;
 
     /* For a spawned job */
+    struct spawn_request request;
+    ev_tstamp asked_at;
     int parent_number;
-    enum spawn_client client;
     bool has_started;      /* The spawn has been answered with success. */
     struct member *parent; /* NULL once that job has ended */
     struct rpc *caller;    /* one of the parent's */
@@ -26,6 +31,8 @@ struct universe {
     struct attempt_shared shared;
     struct member first;
     struct list members; /* the first, and then the spawned jobs that have yet to be closed */
+    struct list asked;   /* the spawned jobs that have yet to be started, the oldest first */
+    ev_timer room_limit; /* active while those wait for room; it only wakes the loop */
     int spawns;
     bool is_failing;
     ev_timer time_limit;
@@ -41,6 +48,11 @@ static struct outcome *outcome_of(const struct member *member)
     return &attempt_result(member->attempt)->outcome;
 }
 
+static bool has_children(const struct universe *universe)
+{
+    return universe->members.first != universe->members.last;
+}
+
 static bool is_ending(const struct universe *universe)
 {
     return universe->is_failing || outcome_of(&universe->first)->interrupt;
@@ -50,9 +62,9 @@ static void refuse(const struct universe *universe, const struct member *child, 
 {
     if (!child->parent)
         return;
-    if (!child->job->quiet && !is_ending(universe)) /* MPI_Error_string would not tell. */
+    if (!universe->first.job->quiet && !is_ending(universe)) /* MPI_Error_string would not tell. */
         output_message(attempt_output(child->parent->attempt), "cannot spawn for rank %d: %s",
-                       child->job->parent_rank, why);
+                       child->request.rank, why);
     struct buffer answer = { 0 };
     wire_put_text(&answer, why);
     rpc_answer(child->caller, child->call_id, ECHILD, &answer);
@@ -75,6 +87,7 @@ static void confirm(struct member *child)
 static void free_member(struct member *child)
 {
     spawned_job_free(child->job);
+    spawn_request_free(&child->request);
     free(child->job);
     free(child);
 }
@@ -110,6 +123,10 @@ static void close_child(struct universe *universe, struct member *child)
     list_remove(&universe->members, &child->node);
     EACH_MEMBER (member, universe)
         member->parent = member->parent == child ? NULL : member->parent;
+    LIST_EACH (node, &universe->asked)
+        if (CONTAINER_OF(node, struct member, node)->parent == child)
+            CONTAINER_OF(node, struct member, node)->parent = NULL;
+    ev_timer_stop(EV_DEFAULT, &universe->room_limit);
     attempt_destroy(child->attempt);
     free_member(child);
 }
@@ -118,47 +135,86 @@ static void on_spawn(struct rpc_universe *rpcs, const struct job *job, int host,
                      uint32_t call_id, struct wire_reader *body)
 {
     struct universe *universe = CONTAINER_OF(rpcs, struct universe, shared.rpcs);
-    struct member *parent = &universe->first;
+    struct member *child = alloc_zeroed(1, sizeof *child);
+    *child = (struct member){ .job = alloc_zeroed(1, sizeof *child->job),
+                              .asked_at = ev_now(EV_DEFAULT),
+                              .parent_number = job->number,
+                              .parent = &universe->first,
+                              .caller = caller,
+                              .call_id = call_id };
     EACH_MEMBER (member, universe)
-        parent = member->job == job ? member : parent;
-    const struct placement *placement = &attempt_result(parent->attempt)->placement;
-    struct spawn_request request;
-    spawn_request_decode(body, &request);
-    if (!(body->failed |=
-          request.rank >= placement->size || placement->ranks[request.rank].host != host)) {
-        struct member *child = alloc_zeroed(1, sizeof *child);
-        *child = (struct member){ .job = alloc_zeroed(1, sizeof *child->job),
-                                  .parent_number = job->number,
-                                  .client = request.client,
-                                  .parent = parent,
-                                  .caller = caller,
-                                  .call_id = call_id };
-        spawned_job_begin(child->job, universe->first.job);
-        EACH_MEMBER (member, universe)
-            attempt_count_busy(member->attempt, &child->job->hosts);
-        struct spawner spawner = { job, &job->sections[placement->ranks[request.rank].section],
-                                   job->hosts.items[host] };
+        child->parent = member->job == job ? member : child->parent;
+    const struct placement *placement = &attempt_result(child->parent->attempt)->placement;
+    spawn_request_decode(body, &child->request);
+    int rank = child->request.rank;
+    if ((body->failed |= rank >= placement->size || placement->ranks[rank].host != host))
+        free_member(child);
+    else
+        list_append(&universe->asked, &child->node);
+}
+
+/* Makes the child's job for the slots that are free now. Returns 0, or -EINVAL with the cause. */
+static int describe(const struct universe *universe, struct member *child, struct cause *cause)
+{
+    const struct job *parent = child->parent->job;
+    const struct placed_rank *rank =
+        &attempt_result(child->parent->attempt)->placement.ranks[child->request.rank];
+    spawned_job_free(child->job);
+    spawned_job_begin(child->job, universe->first.job);
+    EACH_MEMBER (member, universe)
+        attempt_count_busy(member->attempt, &child->job->hosts);
+    struct spawner spawner = { parent, &parent->sections[rank->section],
+                               parent->hosts.items[rank->host] };
+    return spawned_job_finish(child->job, &child->request, spawner, cause);
+}
+
+static bool lacks_room(const struct job *job)
+{
+    struct placement plan = { 0 };
+    bool lacks = job->has_shrunk || (!placement_needs_host_info(job) &&
+                                     placement_plan(job, NULL, &plan, &(struct cause){ "" }) < 0);
+    placement_free(&plan);
+    return lacks;
+}
+
+/* Starts or refuses the spawns that have been asked for, as far as one that is to wait. */
+static void start_children(struct universe *universe)
+{
+    while (universe->asked.first && (!ev_is_active(&universe->room_limit) || is_ending(universe))) {
+        struct member *child = CONTAINER_OF(universe->asked.first, struct member, node);
         struct cause cause = { "the job is ending" };
-        if (spawned_job_finish(child->job, &request, spawner, &cause) < 0 || is_ending(universe)) {
+        bool is_valid =
+            child->parent && !is_ending(universe) && describe(universe, child, &cause) == 0;
+        double patience = child->asked_at + ROOM_SECONDS - ev_now(EV_DEFAULT);
+        if (is_valid && patience > 0 && has_children(universe) && lacks_room(child->job)) {
+            ev_timer_set(&universe->room_limit, patience, 0);
+            ev_timer_start(EV_DEFAULT, &universe->room_limit);
+            return;
+        }
+        list_remove(&universe->asked, &child->node);
+        if (!is_valid) {
             refuse(universe, child, cause.text);
             free_member(child);
-        } else {
-            child->job->number = ++universe->spawns;
-            child->attempt = attempt_create(child->job, NULL, &universe->shared);
-            list_append(&universe->members, &child->node);
-            if (attempt_needs_start(child->attempt))
-                attempt_start(child->attempt);
-            else
-                close_child(universe, child);
+            continue;
         }
+        child->job->number = ++universe->spawns;
+        child->attempt = attempt_create(child->job, NULL, &universe->shared);
+        list_append(&universe->members, &child->node);
+        if (attempt_needs_start(child->attempt))
+            attempt_start(child->attempt);
+        else
+            close_child(universe, child);
     }
-    spawn_request_free(&request);
+}
+
+static void on_room_limit(struct ev_loop *loop, ev_timer *timer, int events)
+{
 }
 
 static void check_start(struct member *child)
 {
     struct outcome *outcome = outcome_of(child);
-    if (outcome->inits_by[child->client != SPAWN_BY_PMIX])
+    if (outcome->inits_by[child->request.client != SPAWN_BY_PMIX])
         outcome_fail(
             outcome, "library", STATUS_CANNOT_RUN,
             "the new ranks use another MPI library than their parent; use --library muster "
@@ -183,6 +239,8 @@ bool universe_advance(struct universe *universe)
         else
             is_over &= has_ended;
     }
+    start_children(universe);
+    is_over &= !has_children(universe);
     struct output *output = attempt_output(universe->first.attempt);
     if (is_over && output && outcome_of(&universe->first)->failure.report)
         output_end_line(output);
@@ -207,6 +265,7 @@ struct universe *universe_create(struct job *job, struct restart *restart)
 {
     struct universe *universe = alloc_zeroed(1, sizeof *universe);
     universe->shared.rpcs = (struct rpc_universe){ .on_spawn = on_spawn };
+    ev_init(&universe->room_limit, on_room_limit);
     universe->first = (struct member){ .job = job, .has_started = true };
     universe->first.attempt = attempt_create(job, restart, &universe->shared);
     list_append(&universe->members, &universe->first.node);
@@ -258,6 +317,9 @@ void universe_destroy(struct universe *universe)
 
 void universe_take_signal(struct universe *universe, int signal)
 {
+    /* Ctrl-C at a singleton's prompt is not meant for an mpirun that has nothing to interrupt. */
+    if (signal == SIGINT && universe->first.job->is_for_singleton && !has_children(universe))
+        return;
     EACH_MEMBER (member, universe)
         attempt_take_signal(member->attempt, signal);
 }

@@ -102,8 +102,12 @@ struct job {
      * `hosts.local` is still the one that mpirun is on. */
     bool uses_srun;
 
-    char name[48];  /* of the present attempt: its PMI-1 store and PMIx namespace */
-    int slot_count; /* of all its hosts, from the launch; and no less than its ranks */
+    bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
+
+    bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
+    bool has_shrunk; /* It is spawned, and the key soft has got it fewer ranks for want of room. */
+    char name[48];   /* of the present attempt: its PMI-1 store and PMIx namespace */
+    int slot_count;  /* of all its hosts, from the launch; and no less than its ranks */
 
     /* For a spawned job (spawned_job.h). Each is zero in the first. */
     int number; /* in the order of their spawning */
@@ -116,7 +120,4 @@ struct job {
     int restart_count;
     int full_size;        /* the ranks of the first */
     double seconds_spent; /* of `timeout` */
-
-    bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
-    bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
 };

@@ -198,6 +198,7 @@ static int take_soft(struct builder *b, const char *key, const char *value)
         return cause_set(b->cause, -EINVAL, "'%.80s' %s", value,
                          is_valid ? "allows no count up to maxprocs"
                                   : "is not a list of ranges, such as 1:4,8");
+    b->job->has_shrunk |= room < wanted;
     b->section->rank_count = (int)(greatest ? greatest : least);
     return 0;
 }

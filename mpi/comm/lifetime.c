@@ -159,8 +159,12 @@ int comm_free(struct comm *comm)
 
 int comm_disconnect(struct comm *comm)
 {
-    int rc = handle_is_predefined(comm->object.handle) ? MPI_SUCCESS : coll_barrier(comm);
     struct engine *engine = comm->engine;
+    /* The program has no other way to learn that it may use the buffers of freed requests again. */
+    for (struct progress_waiter waiter = { .state.sends = WAIT_ABANDONED_SENDS };
+         comm->object.abandoned_requests;)
+        progress_wait(engine, &waiter);
+    int rc = handle_is_predefined(comm->object.handle) ? MPI_SUCCESS : coll_barrier(comm);
     if (rc == MPI_SUCCESS && (rc = comm_free(comm)) == MPI_SUCCESS)
         while (engine->ready[false].first) /* which tells foreign peers that are no longer needed */
             progress_poll(engine);

@@ -15,7 +15,8 @@ struct object {
     void (*destructor)(void *object); /* frees what it owns, but not itself; or NULL */
 
     /* Not every kind of object uses these. */
-    bool is_fortran; /* its function is; only a front needs to say so */
+    bool is_fortran;        /* its function is; only a front needs to say so */
+    int abandoned_requests; /* that it owns, and that were freed before they were complete */
     struct errhandler *errhandler;
     const char *name;
     char *given_name; /* the memory of `name`, if the program set that */

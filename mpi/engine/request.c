@@ -57,6 +57,8 @@ void request_complete(struct request *request)
         request_release_hold(request->parent);
     } else if (UNLIKELY(request->abandoned)) {
         request->engine->abandoned_sends -= request->must_finish;
+        if (request->owner)
+            request->owner->abandoned_requests--;
         (void)destroy(request); /* there is nobody to tell */
     }
 }
@@ -117,6 +119,8 @@ int request_free(struct request *request)
         return destroy(request);
     request->abandoned = true;
     request->engine->abandoned_sends += request->must_finish;
+    if (request->owner)
+        request->owner->abandoned_requests++;
     progress_thread_notify(request->engine);
     return MPI_SUCCESS;
 }

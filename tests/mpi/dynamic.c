@@ -263,6 +263,22 @@ static void finalize_waits(void)
     exit(0);
 }
 
+static void disconnect_completes_freed_requests(void)
+{
+    enum { BYTES = 16 << 20 };
+    MPI_Comm inter = meet();
+    MPI_Request request;
+    char *bytes = memset(malloc(BYTES), is_first ? 7 : 0, BYTES);
+    if (is_first)
+        MPI_Isend(bytes, BYTES, MPI_CHAR, 0, 0, inter, &request);
+    else
+        MPI_Irecv(bytes, BYTES, MPI_CHAR, 0, 0, inter, &request);
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&inter);
+    CHECK(bytes[0] == 7 && bytes[BYTES - 1] == 7);
+    free(bytes);
+}
+
 static void client_dies(void)
 {
     MPI_Comm inter = meet();
@@ -459,7 +475,7 @@ int main(int argc, char **argv)
         CASE(bad_ports),     CASE(accept_beside_a_thread),
         CASE(join),          CASE(only_the_secret_gets_in),
         CASE(names),         CASE(spawn_arguments),
-        CASE(server_sleeps),
+        CASE(server_sleeps), CASE(disconnect_completes_freed_requests),
     };
     int i = 0;
     while (i < COUNT_OF(cases) && argc > 1 && strcmp(argv[1], cases[i].name) != 0)

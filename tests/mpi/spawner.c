@@ -11,13 +11,17 @@
  *     universe           prints MPI_UNIVERSE_SIZE
  *     sh COMMAND         runs a shell's command
  *     exit N, abort N
+ *     ignore N, close N  ignores a signal, or closes a descriptor
+ *     fork FILE          forks a process that lasts until that file exists
  *     publish NAME, lookup NAME
  *     loop N WORDS       takes the steps in the next so many words N times
  */
 #include <mpi.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_STEPS = 64 };
 
@@ -97,6 +101,16 @@ static int take_step(const char *step, char **values)
             exit(98);
     } else if (strcmp(step, "exit") == 0) {
         exit(number(values[0]));
+    } else if (strcmp(step, "ignore") == 0) {
+        signal(number(values[0]), SIG_IGN);
+    } else if (strcmp(step, "close") == 0) {
+        close(number(values[0]));
+    } else if (strcmp(step, "fork") == 0) {
+        if (fork() == 0) {
+            while (access(values[0], F_OK) < 0)
+                usleep(10000);
+            _exit(0);
+        }
     } else if (strcmp(step, "abort") == 0) {
         MPI_Abort(MPI_COMM_WORLD, number(values[0]));
     } else if (strcmp(step, "publish") == 0) {
