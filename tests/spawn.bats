@@ -152,12 +152,12 @@ END
 
 @test "its mpirun holds none of its descriptors, and is not kept going by a process that it forks" {
     start_job sh -c 'exec "$@" 9>lock' sh "$SPAWNER" sh 'flock 9' spawn 1 'sh,echo child $PPID,wait' close 9 \
-        fork done where a wait
+        fork over where a wait
     eventually has_lines 2 '^a \|^child'
     flock -n lock true
     kill -KILL "$job"
     eventually has_ended "$(sed -n 's/^child //p' log)"
-    touch "done"
+    touch over
     eventually no_marked_processes
 }
 

@@ -19,7 +19,7 @@ struct own_descriptor {
     int version;
     signed char rank, type;
     short attribute;
-    MPI_Aint span;
+    MPI_Aint span; /* of no use, as gfortran leaves it unset in many allocatable arrays */
     struct {
         MPI_Aint stride, lower, upper; /* the stride is in elements */
     } dimensions[];

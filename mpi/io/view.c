@@ -34,6 +34,8 @@ int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
     if (rc != MPI_SUCCESS)
         return rc;
     view->displacement = displacement;
+    view->tiles_overlap =
+        is_writable && (MPI_Aint)view->stored_filetype->size > view->stored_filetype->extent;
     view->etype = object_retain(etype);
     view->filetype = object_retain(filetype);
     if (displacement < 0)
@@ -58,7 +60,7 @@ struct data view_data(const struct view *view)
 
 int view_check_reach(const struct view *view, MPI_Offset position, size_t length)
 {
-    int64_t end;
+    int64_t end = 0;
     MPI_Aint low, high;
     if (position < 0)
         return error_set(MPI_ERR_ARG, "the offset is negative (%lld)", (long long)position);
@@ -71,6 +73,9 @@ int view_check_reach(const struct view *view, MPI_Offset position, size_t length
                         &low, &high) ||
          high > INT64_MAX - view->displacement))
         return error_set(MPI_ERR_ARG, "offset %lld is beyond any file", (long long)position);
+    int64_t tile = (int64_t)view->stored_filetype->size;
+    if (length && view->tiles_overlap && (end - 1) / tile != (end - (int64_t)length) / tile)
+        return error_set(MPI_ERR_TYPE, "the access spans copies of the filetype that overlap");
     return MPI_SUCCESS;
 }
 

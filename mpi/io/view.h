@@ -20,6 +20,7 @@ struct view {
     /* These two have the sizes that the data representation gives types in the file. */
     struct datatype *stored_filetype;
     size_t etype_size;
+    bool tiles_overlap; /* The file is writable, so an access may use only one. */
 };
 
 /* The view must be zeroed beforehand. Call view_clear afterwards, even if this fails. It refuses

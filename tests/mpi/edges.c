@@ -146,6 +146,12 @@ static void a_bad_view_fails_on_every_rank(void)
             CHECK(try_view(file, overlapping[i]) == (writes ? MPI_ERR_TYPE : MPI_SUCCESS));
         for (int i = 0; i < COUNT_OF(good); i++)
             CHECK(try_view(file, good[i]) == MPI_SUCCESS);
+        MPI_File_set_view(file, 0, MPI_INT, resized(4, gapped), "native", MPI_INFO_NULL);
+        CHECK(MPI_File_read_at(file, 0, (int[2]){ 0 }, 2, MPI_INT, MPI_STATUS_IGNORE) ==
+              MPI_SUCCESS);
+        CHECK(
+            error_class(MPI_File_read_at(file, 0, (int[3]){ 0 }, 3, MPI_INT, MPI_STATUS_IGNORE)) ==
+            (writes ? MPI_ERR_TYPE : MPI_SUCCESS));
         FAILS(MPI_File_set_view(file, 0, bad[2], gapped, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
         FAILS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, rank ? "native" : NULL, MPI_INFO_NULL),
               MPI_ERR_ARG);
