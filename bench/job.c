@@ -120,10 +120,11 @@ static void work_unevenly(void)
     report("uneven", (seconds_on(CLOCK_MONOTONIC) - start) / STEPS * 1e6);
 }
 
-/* The children do the same from their side. */
-static void spawn_and_merge(char *program)
+/* The parent is a job of one rank. The children do the same from their side. */
+static int spawn_and_merge(char *program)
 {
     MPI_Comm others, all;
+    MPI_Init(NULL, NULL);
     MPI_Comm_get_parent(&others);
     int is_child = others != MPI_COMM_NULL, count = 1;
     double start = seconds_on(CLOCK_MONOTONIC);
@@ -137,10 +138,13 @@ static void spawn_and_merge(char *program)
     require(count == 5, "wrong sum");
     MPI_Comm_free(&all);
     MPI_Comm_disconnect(&others);
+    return MPI_Finalize();
 }
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "spawn") == 0)
+        return spawn_and_merge(argv[0]);
     join_job(&argc, &argv);
     if (argc == 1)
         add_ranks();
@@ -148,8 +152,6 @@ int main(int argc, char **argv)
         fail_while_awaited(argv[2]);
     else if (strcmp(argv[1], "ring") == 0)
         pass_along();
-    else if (strcmp(argv[1], "spawn") == 0)
-        spawn_and_merge(argv[0]);
     else if (strcmp(argv[1], "memory") == 0)
         measure_memory();
     else if (strcmp(argv[1], "idle") == 0)

@@ -218,9 +218,9 @@ def restart(muster: Mpi) -> Suite:
 def spawn(mpi: Mpi) -> Values:
     if mpi.name == "MPICH 4":  # Debian's build, on UCX, cannot spawn.
         return {}
-    # The options are for five ranks. Open MPI reaches another job's only over TCP.
-    options = [word.replace("vader", "vader,tcp") for word in mpi.options(Layout(5))[2:]]
-    if mpi.family == "Open MPI":
+    options = []  # Hydra fails to spawn if it is given -bind-to.
+    if mpi.family == "Open MPI":  # It takes the options for five ranks, and needs TCP between jobs.
+        options = [word.replace("vader", "vader,tcp") for word in mpi.options(Layout(5))[2:]]
         options += ["--mca", "btl_tcp_if_include", "lo"]
     command = [*mpi.mpirun, "-n", "1", *options, str(mpi.folder / "job"), "spawn"]
     return {"Spawning 4 ranks and merging with them": measured(command)["spawn"]}
