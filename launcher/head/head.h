@@ -38,7 +38,8 @@
  * (report/outcome.h), and the other ranks are then ended (stopping.h).
  *
  * All of that is one attempt (attempt.h). With --max-restarts, another may follow a failure
- * (restart.h), and starts by choosing its hosts (host_search.h). The head holds what outlives an
+ * (restart.h), and starts by choosing its hosts (host_search.h). Each job that the ranks spawn goes
+ * through the same steps, beside the first (universe.h). The head holds what outlives an
  * attempt: the event loop, the handling of signals, and the writer of mpirun's output. The first
  * two belong to the whole process, so there can be only one head at a time. */
 #pragma once

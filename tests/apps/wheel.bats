@@ -204,6 +204,12 @@ CMAKE
     expect 0 "After 2000 steps *"
 }
 
+@test "a pool works in a plain python, whose environment is not activated" {
+    need_release
+    run limited "$LAB" run env PATH=/usr/bin:/bin MPI4PY_FUTURES_MAX_WORKERS=2 "$VENV/bin/python" "$APPS/pool.py"
+    expect 0 "workers on head head"
+}
+
 @test "gfortran 8, 12 and 15 read the modules" {
     need_release
     need_conda gfortran8
