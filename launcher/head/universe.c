@@ -239,10 +239,14 @@ bool universe_advance(struct universe *universe)
         else
             is_over &= has_ended;
     }
+    const struct list_node *newest = universe->members.last;
     start_children(universe);
-    is_over &= !has_children(universe);
+    is_over &= !universe->asked.first && universe->members.last == newest;
     struct output *output = attempt_output(universe->first.attempt);
-    if (is_over && output && outcome_of(&universe->first)->failure.report)
+    bool has_report = false;
+    EACH_MEMBER (member, universe)
+        has_report |= member->has_started && outcome_of(member)->failure.report;
+    if (is_over && output && has_report)
         output_end_line(output);
     return is_over;
 }
