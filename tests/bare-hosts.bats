@@ -63,7 +63,7 @@ MISSING='mpirun: Muster is missing on n1, and cannot be copied there:'
     done
 }
 
-# bats test_tags=unsanitized
+# bats test_tags=unsanitized,slow
 @test "each reason why a host cannot take the copy has its message" {
     ssh_after 'sh() { setarch linux32 sh; }'
     run lab_mpirun -H n1 true

@@ -70,6 +70,7 @@ PYTHON
     expect_lines "[0] n1 0 0 7" "[1] n1 1 1 7" "[2] n2 2 0 7" "[3] n2 3 1 7"
 }
 
+# bats test_tags=unsanitized
 @test "RayDP stops reading, and sends one SIGTERM to the process group" {
     mkfifo unread
     exec 7<>unread

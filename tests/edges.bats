@@ -60,6 +60,7 @@ hardware_passes() {
     expect 0 12
 }
 
+# bats test_tags=unsanitized
 @test "all of that works through the fronts" {
     for peer in mpich4 ompi4; do
         use_peer $peer

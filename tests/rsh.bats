@@ -21,6 +21,7 @@ write_rsh() {
     eventually lab_is_idle n1
 }
 
+# bats test_tags=unsanitized
 @test "the agent is found under --prefix, at mpirun's own path, or on the host's PATH" {
     mkdir "it's here"
     cp "$STAGE/bin/mpirun" "it's here"
@@ -177,6 +178,7 @@ write_rsh() {
     expect 125 "mpirun: cannot reach n3: muster-agent: there is no stdin, and mpirun's port * at 127.0.0.1 *"
 }
 
+# bats test_tags=unsanitized
 @test "nothing outlives a killed mpirun when the remote command returned at once" {
     write_rsh 'setsid -f ssh -n "$@" &>/dev/null'
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 sh -c 'sleep 600 & echo ready; wait'
