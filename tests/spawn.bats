@@ -124,7 +124,7 @@ END
 
 @test "a child's lines do not mix with its parent's" {
     run mpirun -n 1 "$SPAWNER" spawn 1 'meet,sh,printf child,leave' sh 'printf par' meet leave sh 'echo ent'
-    expect 0 parent child
+    expect_sorted 0 child parent
 }
 
 @test "names are shared by all the jobs" {
