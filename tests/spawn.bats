@@ -169,7 +169,7 @@ END
 @test "it can spawn again after a Ctrl-C, which ends any children" {
     local interrupt='kill -INT $(pgrep -P $PPID -x muster-agent)'
     run limited "$SPAWNER" publish a sh "$interrupt" lookup a spawn 1 'leave,sh,exec sleep 600' leave \
-        sh "$interrupt"'; until ps -o stat= --ppid $PPID | grep -q Z; do sleep 0.02; done' spawn 1 where,b
+        sh "$interrupt"'; until ps -o stat= --ppid $PPID | grep -q Z; do kill -0 $PPID || exit; sleep 0.02; done' spawn 1 where,b
     expect 0 "a is a port" "mpirun: *" "b 0 on *"
 }
 

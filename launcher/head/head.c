@@ -167,6 +167,9 @@ int head_run(struct head *head, struct job *job)
     if (!head->has_lost_output) /* Otherwise stderr may be what is blocked. */
         outcome_print(&result->outcome);
     int status = result->outcome.failure.status;
+    /* A singleton may outlive Ctrl-C, whatever its children make of that. */
+    if (job->is_for_singleton && result->outcome.interrupt == SIGINT)
+        status = STATUS_SIGNAL_BASE + SIGINT;
     universe_destroy(head->universe);
     head->universe = NULL;
     if (job->finds_hosts)
