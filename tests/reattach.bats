@@ -167,7 +167,10 @@ start_savers() {
 
 @test "a shutdown is no fault of the rank that it kills first" {
     start_sleepers -H n1,n2
-    kill -TERM "$(processes_on n2 sh)" "$(processes_on n2 muster-agent)"
+    agent=$(processes_on n2 muster-agent)
+    kill -STOP "$agent" # or it could finish between the two signals
+    kill -TERM "$(processes_on n2 sh)" "$agent"
+    kill -CONT "$agent"
     finish_quietly
     expect 125 ready ready "mpirun: n2 was preempted: its agent got SIGTERM"
 }
