@@ -20,8 +20,6 @@ import chart
 from contenders import BARE, BASELINE, LAB, MUSTER, SOURCE, Mpi, installed_peers, muster_in, run
 from suites import APART, MOVED, Suite, Values, all_suites, row_name
 
-PROGRAMS = ("messages.c", "job.c", "keys.c", "growth.c", "overlap.c", "../examples/poisson.c")
-
 Medians = dict[str, Values]  # by row, and then by MPI
 
 
@@ -128,13 +126,13 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     run(["cc", "-O2", "-D_GNU_SOURCE", str(SOURCE / "bare.c"), "-o", bare])
     for mpi in mpis:
         mpi.folder.mkdir()
-        for source in (SOURCE / name for name in PROGRAMS):
-            run([*mpi.mpicc, "-O2", str(source), "-o", str(mpi.folder / source.stem), "-lm"])
     names = [*(mpi.name for mpi in mpis), BARE]
     columns = [*names, "Ratio", "Separate"]
     print(f"| {'Medians, in microseconds':56} |", *(f"{column:>10} |" for column in columns))
     print("|---|" + "--:|" * len(columns))
     for name in options.only or suites:
+        for mpi in mpis:
+            mpi.build(suites[name].source)
         results = run_suite(name, suites[name], mpis, bare, options.rounds)
         for row in dict.fromkeys(key.removesuffix(APART).removesuffix(MOVED) for key in results):
             print_row(results, row, names, suites[name].bare_is_peer)

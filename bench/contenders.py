@@ -49,6 +49,11 @@ class Mpi:
             words += f" -bind-to {binding}" + (" -genv UCX_TLS tcp,self" if hosts else "")
         return [*words.split(), *(["-host", hosts] if hosts else [])]
 
+    def build(self, source: str) -> None:
+        path = SOURCE / source
+        if not (program := self.folder / path.stem).exists():
+            run([*self.mpicc, "-O2", "-pthread", str(path), "-o", str(program), "-lm"])
+
     def command(self, layout: Layout, program: str, *arguments: str) -> list[str]:
         lab = [LAB, "run"] if layout.hosts else []
         return [*lab, *self.mpirun, *self.options(layout), str(self.folder / program), *arguments]

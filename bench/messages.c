@@ -1,19 +1,10 @@
-/* messages.c - times each argument, which is KIND-BYTES, in microseconds for each operation.
- * With "--line FILE" first, two ranks on one kernel also say whether their cores shared a cache. */
-#include <fcntl.h>
-#include <sys/mman.h>
+/* messages.c - times messages and collectives. Each argument is KIND-BYTES. */
+#include "timing.h"
 
-#include "bench.h"
-#include "cache_line.h"
-
-enum { WINDOW = 64, MOST_BATCHES = 15, LEAST_BATCHES = 3, BLOCK = 64 };
-
-#define BATCH_SECONDS 0.004
-#define MEASURE_SECONDS 0.25
+enum { WINDOW = 64, BLOCK = 64 };
 
 static unsigned char *out, *in;
 static unsigned serial; /* differs in every operation, so that stale data cannot pass */
-static char *line;
 static MPI_Datatype every_other_block;
 
 static void stamp(unsigned char *message, size_t bytes)
@@ -35,8 +26,6 @@ static void there_and_back(int count, MPI_Datatype type)
     if (rank == 1)
         MPI_Send(out, count, type, 0, 0, WORLD);
 }
-
-/* Each of these does one step, and returns how many operations that counts as. */
 
 static int latency(size_t bytes)
 {
@@ -110,6 +99,24 @@ static int bcast(size_t bytes)
     return 1;
 }
 
+/* The root is fixed, and a barrier keeps it from running ahead. */
+static int announce(size_t bytes)
+{
+    unsigned char *message = rank == 0 ? out : in;
+    serial++;
+    stamp(out, bytes);
+    MPI_Bcast(message, (int)bytes, MPI_BYTE, 0, WORLD);
+    check_stamp(message, bytes, serial);
+    MPI_Barrier(WORLD);
+    return 1;
+}
+
+static int barrier(size_t unused)
+{
+    MPI_Barrier(WORLD);
+    return 1;
+}
+
 static int alltoall(size_t bytes)
 {
     serial++;
@@ -131,49 +138,24 @@ static int shuffle(size_t bytes)
 
 static const struct kind {
     const char *name;
-    int (*step)(size_t bytes);
+    step_function *step;
     int parts; /* how many messages a buffer holds; 0 means one for each rank */
     int is_for_two;
 } kinds[] = {
-    { "latency", latency, 1, 1 },    { "rewritten", rewritten, 1, 1 }, { "strided", strided, 2, 1 },
-    { "window", window, WINDOW, 1 }, { "allreduce", allreduce, 1, 0 }, { "bcast", bcast, 1, 0 },
-    { "alltoall", alltoall, 0, 0 },  { "shuffle", shuffle, 0, 0 },
+    { "latency", latency, 1, 1 },     { "rewritten", rewritten, 1, 1 },
+    { "strided", strided, 2, 1 },     { "window", window, WINDOW, 1 },
+    { "allreduce", allreduce, 1, 0 }, { "bcast", bcast, 1, 0 },
+    { "alltoall", alltoall, 0, 0 },   { "shuffle", shuffle, 0, 0 },
+    { "announce", announce, 1, 0 },   { "barrier", barrier, 1, 0 },
 };
-
-/* Returns the slowest rank's seconds. */
-static double time_batch(const struct kind *kind, size_t bytes, int steps, int *operations)
-{
-    *operations = 0;
-    MPI_Barrier(WORLD);
-    double seconds = -MPI_Wtime();
-    for (int i = 0; i < steps; i++)
-        *operations += kind->step(bytes);
-    seconds += MPI_Wtime();
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, WORLD);
-    return seconds;
-}
-
-static double measure(const struct kind *kind, size_t bytes)
-{
-    int steps = 2, operations, batches = 0;
-    time_batch(kind, bytes, size, &operations); /* warms up */
-    while (time_batch(kind, bytes, steps, &operations) < BATCH_SECONDS)
-        steps *= 2;
-    double times[MOST_BATCHES], total = 0;
-    while (batches < LEAST_BATCHES || (batches < MOST_BATCHES && total < MEASURE_SECONDS)) {
-        double seconds = time_batch(kind, bytes, steps, &operations);
-        times[batches++] = seconds / operations;
-        total += seconds;
-    }
-    return median(times, batches);
-}
 
 /* The stamps check only the ends of each message. This checks every byte of the last one. */
 static void check_whole(const struct kind *kind, size_t bytes, size_t room)
 {
     for (size_t i = 0; kind->step == allreduce && i < bytes / sizeof(double); i++)
         require(((double *)in)[i] == ((double *)out)[i] * size, "wrong sum");
-    if (kind->step == allreduce || (kind->step == window && rank == 0))
+    if (kind->step == allreduce || kind->step == barrier ||
+        ((kind->step == window || kind->step == announce) && rank == 0))
         return;
     for (size_t i = 1; i < room; i++) {
         int is_stamp = i % bytes == 0 || i % bytes == bytes - 1 || i == 2 * bytes - BLOCK - 1;
@@ -182,17 +164,15 @@ static void check_whole(const struct kind *kind, size_t bytes, size_t room)
     }
 }
 
-static void run(const char *name)
+static void run(const char *name, size_t bytes)
 {
     const struct kind *kind = kinds, *end = kinds + sizeof kinds / sizeof *kinds;
-    while (kind < end && strncmp(name, kind->name, strlen(kind->name)) != 0)
+    while (kind < end && !is_kind(name, kind->name))
         kind++;
-    require(kind < end && strchr(name, '-') && (size == 2 || !kind->is_for_two), "a bad argument");
-    size_t bytes = strtoul(strchr(name, '-') + 1, NULL, 10);
+    require(kind < end && (size == 2 || !kind->is_for_two), "a bad argument");
     size_t room = bytes * (size_t)(kind->parts ? kind->parts : size);
-    require(bytes && posix_memalign((void **)&out, 4096, room) == 0 &&
-                posix_memalign((void **)&in, 4096, room) == 0,
-            "out of memory");
+    out = allocate(room);
+    in = allocate(room);
     for (size_t i = 0; i < room; i++)
         out[i] = (unsigned char)(i % bytes % 251);
     for (size_t i = 0; kind->step == allreduce && i < bytes / sizeof(double); i++)
@@ -200,13 +180,8 @@ static void run(const char *name)
     memset(in, 255, room);
     MPI_Type_vector((int)(bytes / BLOCK), BLOCK, 2 * BLOCK, MPI_BYTE, &every_other_block);
     MPI_Type_commit(&every_other_block);
-    int was_apart = line && line_is_apart(line, rank);
-    double seconds = measure(kind, bytes);
-    char label[128];
-    snprintf(label, sizeof label, "%s%s", name,
-             line_verdict(was_apart, line && line_is_apart(line, rank)));
+    measure(name, kind->step, bytes);
     check_whole(kind, bytes, room);
-    report(label, seconds * 1e6);
     MPI_Type_free(&every_other_block);
     free(out);
     free(in);
@@ -215,13 +190,5 @@ static void run(const char *name)
 int main(int argc, char **argv)
 {
     join_job(&argc, &argv);
-    int has_line = argc > 2 && strcmp(argv[1], "--line") == 0;
-    if (has_line) {
-        line = mmap(NULL, LINE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[2], O_RDWR), 0);
-        require(size == 2 && line != MAP_FAILED, "--line needs two ranks and a file");
-    }
-    for (int i = 1 + 2 * has_line; i < argc; i++)
-        run(argv[i]);
-    MPI_Finalize();
-    return 0;
+    return run_each(argc, argv, run);
 }

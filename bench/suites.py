@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from contenders import LAB, MUSTER, SOURCE, Layout, Mpi, run
@@ -24,15 +25,44 @@ OVER_UCX = (
     "--mca pml ucx --mca btl self -x UCX_TLS=tcp,self -x UCX_NET_DEVICES=eth0"
     " --mca pml_ucx_tls any --mca pml_ucx_devices any"
 )
+# For each program that takes arguments of the form KIND-NUMBER, what its kinds' rows are called.
 KINDS = {
-    "latency": "latency",
-    "rewritten": "latency with buffers rewritten",
-    "strided": "latency of a vector of 64 B blocks",
-    "window": "each message in a window of 64",
-    "allreduce": "allreduce",
-    "bcast": "broadcast",
-    "alltoall": "alltoall",
-    "shuffle": "alltoall with buffers rewritten",
+    "messages": {
+        "latency": "latency, {size}",
+        "rewritten": "latency with buffers rewritten, {size}",
+        "strided": "latency of a vector of 64 B blocks, {size}",
+        "window": "each message in a window of 64, {size}",
+        "barrier": "barrier",
+        "allreduce": "allreduce, {size}",
+        "bcast": "broadcast, {size}",
+        "announce": "broadcast and barrier, {size}",
+        "alltoall": "alltoall, {size}",
+        "shuffle": "alltoall with buffers rewritten, {size}",
+    },
+    "windows": {
+        prefix + kind: f"{window} window, {row}"
+        for prefix, window in (("", "allocated"), ("created_", "created"))
+        for kind, row in {
+            "put": "put and flush, {size}",
+            "get": "get and flush, {size}",
+            "accumulate": "accumulate and flush, {size}",
+            "fetch": "fetch-and-add and flush",
+            "fence": "put and fence, {size}",
+        }.items()
+    },
+    "datatypes": {
+        "face": "a face of a cube of edge {number}",
+        "indexed": "{number:,} indexed blocks",
+        "structs": "{number:,} structs",
+        "transposed": "a transposed matrix of edge {number}",
+        "vector": "256 KiB in blocks of {size}",
+    },
+    "files": {
+        "write_all": "collective write, blocks of {size}",
+        "read_all": "collective read, blocks of {size}",
+        "write": "independent write, blocks of {size}",
+        "read": "independent read, blocks of {size}",
+    },
 }
 OVERLAP_ROWS = {
     "exchange": "in MPI, 16 MiB exchange, 80 ms away",
@@ -49,6 +79,7 @@ class Suite:
     measure: Callable[[Mpi], Values]
     bare: Callable[[str], Values] | None = None  # takes the path of bare.c's program
     hosts: int = 0
+    source: str = "job.c"  # of the program that it runs
     most_rounds: int = 1000
     needs_root: bool = False
     program: str = ""  # someone else's, which may not be installed
@@ -60,8 +91,8 @@ def size_name(count: int) -> str:
     return f"{count // unit} {name}"
 
 
-def row_name(place: str, kind: str, count: int) -> str:
-    return f"{place}: {KINDS[kind]}, {size_name(count)}"
+def row_name(place: str, kind: str, count: int, program: str = "messages") -> str:
+    return f"{place}: " + KINDS[program][kind].format(size=size_name(count), number=count)
 
 
 def measured(command: list[str]) -> Values:
@@ -75,8 +106,10 @@ def microseconds(command: list[str]) -> float:
     return (time.perf_counter() - start) * 1e6
 
 
-def messages(place: str, layout: Layout, fabric: str = "", **sizes: tuple[int, ...]) -> Suite:
-    rows = {f"{kind}-{n}": row_name(place, kind, n) for kind in sizes for n in sizes[kind]}
+def steps(
+    program: str, place: str, layout: Layout, fabric: str = "", /, **sizes: tuple[int, ...]
+) -> Suite:
+    rows = {f"{kind}-{n}": row_name(place, kind, n, program) for kind in sizes for n in sizes[kind]}
 
     def named(values: Values) -> Values:
         parts = ((name.partition("/"), value) for name, value in values.items())
@@ -85,7 +118,7 @@ def messages(place: str, layout: Layout, fabric: str = "", **sizes: tuple[int, .
     def measure(mpi: Mpi) -> Values:
         if fabric and mpi.family != MUSTER and mpi.name != "Open MPI 4":
             return {}
-        command = mpi.command(layout, "messages")
+        command = mpi.command(layout, program)
         if fabric:  # both take the same options, and so use the same provider or UCX transport
             options = f"--allow-run-as-root -H n1,n2 --bind-to none {fabric}".split()
             command = [LAB, "run", *mpi.mpirun, *options, command[-1]]
@@ -94,11 +127,27 @@ def messages(place: str, layout: Layout, fabric: str = "", **sizes: tuple[int, .
             probe = ["--line", line.name] if layout.ranks == 2 else []
             return named(measured([*command, *probe, *rows]))
 
-    def bare(program: str) -> Values:
+    def bare(path: str) -> Values:
         names = [name for name in rows if name.startswith("latency")]
-        return named(measured([program, "tcp" if layout.hosts else "shm", *names]))
+        return named(measured([path, "tcp" if layout.hosts else "shm", *names]))
 
-    return Suite(measure, bare if "latency" in sizes and not fabric else None, layout.hosts)
+    has_bare = "latency" in sizes and not fabric
+    return Suite(measure, bare if has_bare else None, layout.hosts, f"{program}.c")
+
+
+messages = partial(steps, "messages")
+
+
+def many_ranks() -> Suite:
+    sizes = {"barrier": (1,), "allreduce": (8,), "announce": (MIB,), "alltoall": (32 * KIB,)}
+    suite = messages("32 ranks", Layout(32), **sizes)
+
+    def measure(mpi: Mpi) -> Values:
+        """MPICH spins, so that it takes minutes where the ranks outnumber the cores."""
+        is_hopeless = mpi.family == "MPICH" and Layout(32).is_oversubscribed
+        return {} if is_hopeless else suite.measure(mpi)
+
+    return replace(suite, measure=measure)
 
 
 def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int = 1000) -> Suite:
@@ -112,7 +161,9 @@ def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int =
     def measure(mpi: Mpi) -> Values:
         return {row: microseconds(mpi.command(layout, program))}
 
-    return Suite(measure, None if program == "poisson" else bare, layout.hosts, most_rounds)
+    if program == "poisson":
+        return Suite(measure, source="../examples/poisson.c")
+    return Suite(measure, bare, layout.hosts, most_rounds=most_rounds)
 
 
 def debian_peers(muster: Mpi) -> list[Mpi]:
@@ -163,7 +214,7 @@ def fronts(muster: Mpi) -> Suite:
             if row in base and not row.endswith(MOVED)
         }
 
-    return Suite(measure)
+    return Suite(measure, source=native.source)
 
 
 def whole_run(solver: Solver, ranks: int) -> Suite:
@@ -273,6 +324,7 @@ def growth(mpi: Mpi) -> Values:
     """Measures Muster alone, to compare the cost of many objects with that of a tenth as many."""
     if mpi.family != MUSTER:
         return {}
+    mpi.build("job.c")
     values = {
         "{1} {0}".format(*name.split("-")).replace("_", " "): value
         for name, value in measured(mpi.command(PAIR, "growth")).items()
@@ -304,7 +356,7 @@ def head_cost(job: str, hosts: int, slots: int, program: str, *arguments: str) -
             )
         }
 
-    return Suite(measure, hosts=1, most_rounds=3)
+    return Suite(measure, hosts=1, source=f"{program}.c", most_rounds=3)
 
 
 def all_suites(muster: Mpi) -> dict[str, Suite]:
@@ -312,6 +364,16 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
     every = tuple(1 << power for power in range(27))
     ends = (8, 4 * MIB)
     cores = len(os.sched_getaffinity(0))
+    accesses = {
+        "put": (8, MIB),
+        "get": (8, MIB),
+        "accumulate": (MIB,),
+        "fetch": (8,),
+        "fence": (8,),
+    }
+    created = {f"created_{kind}": sizes for kind, sizes in accesses.items()}
+    types = {"face": (128,), "indexed": (50_000,), "structs": (20_000,), "transposed": (512,)}
+    blocks = (8, 512, MIB)
     return {
         "job": whole_job("Whole job: 2 ranks", PAIR),
         "job-64": whole_job("Whole job: 64 ranks", Layout(64), most_rounds=3),
@@ -333,6 +395,14 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
             shuffle=longer[2:],
         ),
         "oversubscribed": messages("8 ranks", Layout(8), allreduce=(8,)),
+        "many-ranks": many_ranks(),
+        "windows": steps("windows", "One host", PAIR, **accesses, **created),
+        "tcp-windows": steps("windows", "TCP", TWO_HOSTS, **accesses),
+        "datatypes": steps("datatypes", "One host", PAIR, **types),
+        "tcp-datatypes": steps("datatypes", "TCP", TWO_HOSTS, **types),
+        "files": replace(
+            steps("files", "Files", PAIR, write_all=blocks, read_all=blocks), most_rounds=5
+        ),
         "tcp": messages(
             "TCP", TWO_HOSTS, latency=usual, window=(8,), allreduce=longer, bcast=longer
         ),
@@ -344,7 +414,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
             "libfabric", TWO_HOSTS, OVER_OFI, latency=usual, window=(8,), allreduce=ends
         ),
         "ucx": messages("UCX", TWO_HOSTS, OVER_UCX, latency=usual, window=(8,), allreduce=ends),
-        "overlap": Suite(overlap, hosts=2),
+        "overlap": Suite(overlap, hosts=2, source="overlap.c"),
         "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
         "fronts": fronts(muster),
         **{
@@ -355,7 +425,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "memory": Suite(memory, most_rounds=3),
         "idle": Suite(idle, most_rounds=3),
         "quota": Suite(quota, most_rounds=3, needs_root=True),
-        "growth": Suite(growth, most_rounds=5),
+        "growth": Suite(growth, source="growth.c", most_rounds=5),
         "head": head_cost("1 rank a host", 2000, 1, "job", "ring"),
         "head-keys": head_cost("64 keys a host", 2000, 1, "keys", "64"),
         "head-ranks": head_cost("64 ranks a host", 40, 64, "job", "ring"),
