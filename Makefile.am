@@ -169,8 +169,9 @@ $(MPI_USERS): %: $(srcdir)/%.c $(wildcard $(srcdir)/tests/mpi/*.h) | stage/stamp
 
 check_PROGRAMS = tests/unit/channel \
 	tests/unit/common tests/unit/head tests/unit/job tests/unit/pmi tests/unit/tcp \
-	tests/unit/topology tests/unit/transport
+	tests/unit/packing tests/unit/topology tests/unit/transport
 LDADD = liblauncher.la libtransport.la libpmi.la libcommon.la $(EV_LIBS) $(SODIUM_LIBS) -lcmocka
+tests_unit_packing_LDADD = libmpi_internal.la libtransport.la libpmi.la libcommon.la -lcmocka
 
 RUN_BATS = cd $(srcdir) && BUILD='$(abs_builddir)' STAGE='$(STAGE)' TEST_CFLAGS='$(CFLAGS)' tests/run
 

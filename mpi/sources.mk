@@ -72,6 +72,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/datatype/op.c mpi/datatype/op.h \
 	mpi/datatype/op_kernels.c \
 	mpi/datatype/pack.c mpi/datatype/pack.h \
+	mpi/datatype/plan.h mpi/datatype/plan_compile.c mpi/datatype/plan_execute.c \
 	mpi/datatype/predefined.c \
 	mpi/datatype/section.c mpi/datatype/section.h \
 	mpi/datatype/span.h \

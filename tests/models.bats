@@ -19,6 +19,8 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     done
 }
 
+@test "packing starts and stops at any byte of any plan" { limited "$BUILD/tests/unit/packing"; }
+
 @test "messages match in the standard's order" { check_matching; }
 
 @test "every algorithm is among those that the tests force" {

@@ -7,13 +7,6 @@
 #include "common/alloc.h"
 #include "mpi/datatype/data_gpu.h"
 
-/* What one call of `walk` does with each run of bytes: pack it, unpack it, or visit it. */
-struct convertor {
-    char *packed;        /* the next packed byte; or the context for `visit` */
-    bool packing;        /* false when unpacking */
-    data_visitor *visit; /* if set, it is called instead of copying */
-};
-
 int data_check_slow(const struct data *data, const char *which)
 {
     int64_t bytes;
@@ -31,52 +24,6 @@ int data_check_slow(const struct data *data, const char *which)
     if (bytes && !data_bytes(data))
         return error_set(MPI_ERR_BUFFER, "the %s buffer is a null pointer", which);
     return MPI_SUCCESS;
-}
-
-static inline void move(struct convertor *convertor, char *memory, size_t length)
-{
-    if (UNLIKELY(convertor->visit)) {
-        convertor->visit(convertor->packed, memory, length);
-        return;
-    }
-    if (convertor->packing)
-        memcpy(convertor->packed, memory, length);
-    else
-        memcpy(memory, convertor->packed, length);
-    convertor->packed += length;
-}
-
-static inline __attribute__((always_inline)) void copy_rows(char *into, MPI_Aint into_step,
-                                                            const char *from, MPI_Aint from_step,
-                                                            size_t width, size_t rows)
-{
-    for (; rows; rows--, into = data_address(into, into_step), from = data_address(from, from_step))
-        memcpy(into, from, width);
-}
-
-/* Packs or unpacks `rows` runs of `width` bytes that lie `step` bytes apart. Common widths get a
- * loop of their own, in which the compiler turns memcpy into a few moves. */
-static void move_rows(struct convertor *convertor, char *memory, MPI_Aint step, size_t width,
-                      size_t rows)
-{
-    char *into = convertor->packing ? convertor->packed : memory,
-         *from = convertor->packing ? memory : convertor->packed;
-    MPI_Aint into_step = convertor->packing ? (MPI_Aint)width : step,
-             from_step = convertor->packing ? step : (MPI_Aint)width;
-#define ROWS_OF(known)                                                                             \
-    case known:                                                                                    \
-        copy_rows(into, into_step, from, from_step, known, rows);                                  \
-        break
-    switch (width) {
-        ROWS_OF(4);
-        ROWS_OF(8);
-        ROWS_OF(16);
-        ROWS_OF(32);
-        ROWS_OF(64);
-    default:
-        copy_rows(into, into_step, from, from_step, width, rows);
-    }
-    convertor->packed += width * rows;
 }
 
 /* Finds, by binary search, the block that holds this packed offset within a repeat. */
@@ -133,15 +80,12 @@ static data_range_visitor walk_range;
  *
  * The start is found without visiting what comes before it. All elements have the same packed
  * size, and so have all repeats, so two divisions give the element and the repeat. A binary search
- * gives the block, and a recursive call does the same inside it if its type has gaps.
- *
- * In datatype.h's vector, offset 60 is in element 60 / 24 = 2 and repeat 60 % 24 / 8 = 1, and 4
- * bytes into the block. Its address is base + 2 * 40 + 1 * 16 + 4. */
+ * gives the block, and a recursive call does the same inside it, until a type has a plan. */
 NOINLINE static void walk(struct convertor *convertor, const struct datatype *type,
                           const char *base, size_t offset, size_t length)
 {
-    if (type->dense) {
-        move(convertor, data_address(base, type->first_byte + (MPI_Aint)offset), length);
+    if (type->plan.exists) {
+        plan_execute(&type->plan, convertor, base, offset, length);
         return;
     }
     if (UNLIKELY(type->depth > DATA_SHALLOW_DEPTH)) {
@@ -158,25 +102,7 @@ NOINLINE static void walk(struct convertor *convertor, const struct datatype *ty
     while (length) {
         size_t part = min_size(length, block->bytes - skip);
         char *start = data_address(base, (MPI_Aint)repeat * type->stride + block->displacement);
-        if (type->block_count == 1 && block->type->dense && !skip && length > part &&
-            !convertor->visit) {
-            /* With a single dense block, the runs are evenly spaced: by the stride, or by the
-             * extent if the block is not repeated. Copy all but the last in a tight loop. The code
-             * below copies the last, and moves on to the next repeat or element. */
-            bool is_repeated = type->repeats > 1;
-            size_t rows =
-                min_size(length / part, is_repeated ? type->repeats - repeat : SIZE_MAX) - 1;
-            MPI_Aint step = is_repeated ? type->stride : type->extent;
-            move_rows(convertor, data_address(start, block->type->first_byte), step, part, rows);
-            length -= rows * part;
-            start = data_address(start, (MPI_Aint)rows * step);
-            repeat += is_repeated ? rows : 0;
-            base = data_address(base, is_repeated ? 0 : (MPI_Aint)rows * step);
-        }
-        if (block->type->dense)
-            move(convertor, data_address(start, block->type->first_byte + (MPI_Aint)skip), part);
-        else
-            walk(convertor, block->type, start, skip, part);
+        walk(convertor, block->type, start, skip, part);
         length -= part;
         skip = 0;
         if (++block < type->blocks + type->block_count)

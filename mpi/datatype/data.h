@@ -4,8 +4,8 @@
  * with no gaps and no header. Offsets and lengths here refer to that form.
  *
  * Packing keeps no state between calls. Each call finds its starting point from the offset alone
- * (see `walk` in data.c), so a message can be packed fragment by fragment, straight into a
- * transport's buffers, and a fragment can be packed again.
+ * (see plan.h), so a message can be packed fragment by fragment, straight into a transport's
+ * buffers, and a fragment can be packed again.
  *
  * Packing does not look at the count. The caller keeps offsets within the buffer, or, as a file
  * view does, goes on into further elements on purpose. */

@@ -16,7 +16,8 @@
  *                                                         8     16       4  MPI_DOUBLE
  *
  * A predefined type has no blocks, except that a pair such as MPI_DOUBLE_INT has two. A layout
- * never changes once it is built, so committing only sets a flag.
+ * never changes once it is built, and it is compiled for packing then (plan.h), so committing only
+ * sets a flag.
  *
  * A tree may be DATATYPE_MAX_DEPTH deep, and the program's thread may have a small stack. So code
  * that goes down a tree keeps its place on the heap, and does not recurse without a small bound.
@@ -27,6 +28,7 @@
 
 #include "mpi/core/object.h"
 #include "mpi/datatype/element.h"
+#include "mpi/datatype/plan.h"
 
 enum { DATATYPE_MAX_DEPTH = 10000 };
 
@@ -70,6 +72,7 @@ struct datatype {
     MPI_Aint stride;    /* the bytes from one repeat to the next */
     size_t block_count; /* blocks without data are left out */
     struct datatype_block *blocks;
+    struct plan plan;
     struct type_contents *contents; /* NULL if it is predefined, or made for the library's use */
     struct datatype *next_unused;   /* links the types that are being destroyed together */
 };

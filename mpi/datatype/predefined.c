@@ -164,6 +164,8 @@ void datatype_predefine_all(void)
         };
         if (row->category == CATEGORY_PAIR)
             lay_out_pair(&types[i], row, pair_blocks[i]);
+        if (types[i].contiguous) /* a list of runs would never be freed */
+            plan_compile(&types[i]);
         object_predefine(&types[i], HANDLE_DATATYPE, row->handle, row->name);
     }
 }

@@ -58,6 +58,7 @@ static void destructor(void *object)
         object_release(old);
     }
     free(type->blocks);
+    plan_free(&type->plan);
     type_contents_free(type->contents);
 }
 
@@ -218,9 +219,10 @@ int type_builder_finish(struct type_builder *b, struct datatype **out)
     ASSERT(b->error || (type->size == 0) == (type->block_count == 0));
     type->last_run = type->contiguous ? type->first_byte : type->last_run;
     type->dense = !type->size || (type->contiguous && type->extent == (MPI_Aint)type->size);
-    if (b->error)
+    if (b->error) {
         object_release(type);
-    else
-        *out = type;
-    return b->error;
+        return b->error;
+    }
+    plan_compile(*out = type);
+    return MPI_SUCCESS;
 }
