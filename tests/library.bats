@@ -19,9 +19,9 @@ suite() {
 
 @test "only the tail of a burst of nonblocking sends waits to share a packet" {
     run mpirun -np 2 --mca btl tcp "$PROGRAMS/bursts"
-    expect 0 "6 cases passed on 2 ranks"
+    expect 0 "7 cases passed on 2 ranks"
     run limited taskset -c "$(any_cpu)" "$STAGE/bin/mpirun" -np 2 --mca btl tcp "$PROGRAMS/bursts"
-    expect 0 "6 cases passed on 2 ranks"
+    expect 0 "7 cases passed on 2 ranks"
 }
 
 @test "vectorised reductions give the bits that plain ones do" {

@@ -18,6 +18,9 @@
  *       |-- HEADER (FLUSH) -------------------->|  All earlier puts have been applied by now.
  *       |<----------------- REPLY (error class)-|
  *       |                                       |
+ *       |-- HEADER (PUT, wants_answer) -------->|  Is both a put and a flush.
+ *       |<----------------- REPLY (error class)-|
+ *       |                                       |
  *       |-- HEADER (LOCK_SHARED or _EXCLUSIVE)->|  Queues the origin until the lock is free,
  *       |<----------------- GRANT (error class)-|  and serves others meanwhile.
  *       |   ... operations ...                  |
@@ -42,26 +45,33 @@
  * in the order of their headers, so they need no ids. A grant may come out of turn, which is why it
  * has a tag of its own.
  *
- * Nothing answers a put, so the server keeps an origin's error and sends it with the next answer to
- * a control message. An operation that fetches and fails gets an empty reply. */
+ * Programs tend to make the same number of writes, which are puts and accumulates, before each
+ * flush. So the origin counts them, and asks for an answer with the one that was the last before.
+ * If it is the last again, the flush sends nothing, and the answer is already on its way. A wrong
+ * guess costs one message. Holding the write back until the flush would save as much, but would
+ * delay it if no flush came.
+ *
+ * Most writes get no answer, so the server keeps an origin's error and sends it with the next one.
+ * An operation that fetches and fails gets an empty reply. */
 #pragma once
 
 #include <stdint.h>
 
 enum { RMA_MAX_INLINE = 4096 };
 
-/* A control message sets only `kind`. */
+/* A control message sets only `kind`. The header is kept short, so that it fits in
+ * one slot of a shared-memory ring together with a word of data. */
 struct rma_header {
-    uint16_t kind;             /* an enum rma_kind */
-    uint16_t reduction, basic; /* predefined handles, which are the same in every process; or 0 */
-    uint16_t unused;
-    uint64_t length;      /* of the origin's data */
-    uint64_t type_length; /* of the flattened type, or 0 if the target buffer is contiguous */
-    int64_t offset;       /* of the target buffer, in bytes from the window's base */
-    int64_t count;        /* of the flattened type if there is one, and otherwise of bytes */
+    uint64_t kind : 4;                  /* an enum rma_kind */
+    uint64_t wants_answer : 1;          /* the operation also acts as a flush */
+    uint64_t reduction : 8, basic : 12; /* predefined handles, the same in every process; or 0 */
+    uint64_t type_length : 39; /* of the flattened type, or 0 if the target buffer is contiguous */
+    uint64_t length;           /* of the origin's data */
+    int64_t offset;            /* of the target buffer, in bytes from the window's base */
+    int64_t count;             /* of the flattened type if there is one, and otherwise of bytes */
 };
 
-/* The answer to a control message. */
+/* The answer to a control message, or to an operation that wants one. */
 struct rma_answer {
     int64_t error;    /* an error class */
     int64_t delay_ns; /* if it is not 0, a shared lock is not granted yet */

@@ -5,7 +5,6 @@
 #include "common/alloc.h"
 #include "mpi/datatype/flattened_type.h"
 #include "mpi/engine/gpu_transfer.h"
-#include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/rma/am_protocol.h"
 #include "mpi/rma/lock_fairness.h"
@@ -48,8 +47,7 @@ static void await(struct am_server *server, struct data into, int source, enum w
 /* Sends a copy, so the data may change at once. */
 static void reply(struct am_server *server, int rank, enum window_tag tag, struct data data)
 {
-    struct send_args send = protocol_send_args(server->win->comm, rank, SUBCONTEXT_P2P, tag, data);
-    buffered_send_own(&send);
+    window_send(server->win, rank, tag, data, true);
 }
 
 /* Answers a control message with the origin's pending error, or MPI_SUCCESS. */
@@ -162,9 +160,13 @@ static void await_header(struct am_server *server)
  * origin neither unlocks nor ends its epoch until the reply is complete. */
 static void send_from_window(struct am_server *server, struct data data)
 {
-    struct p2p_request *req =
-        p2p_request_create(server->request.engine, server->win->comm, data.type);
-    p2p_start_send(req, data, server->origin, TAG_REPLY, server->win->comm, false);
+    struct comm *comm = server->win->comm;
+    struct send_args send =
+        protocol_send_args(comm, server->origin, SUBCONTEXT_P2P, TAG_REPLY, data);
+    if (protocol_try_send_in_burst(&send))
+        return;
+    struct p2p_request *req = p2p_request_create(comm->engine, comm, data.type);
+    protocol_send(req, &send);
     (void)request_free(&req->request); /* it has no callback to fail */
 }
 
@@ -173,8 +175,9 @@ static void send_from_window(struct am_server *server, struct data data)
 static void fetch_and_apply(struct am_server *server)
 {
     struct rma_op *op = &server->op;
+    char few[RMA_MAX_SWAP_SIZE];
     size_t length = server->has_failed ? 0 : data_size(&op->target);
-    op->result = data_of_bytes(malloc(length + 1), length);
+    op->result = data_of_bytes(length <= sizeof few ? few : malloc(length), length);
     if (!op->result.base) {
         op->result.count = 0;
         fail(server, MPI_ERR_NO_MEM);
@@ -182,7 +185,8 @@ static void fetch_and_apply(struct am_server *server)
     if (!server->has_failed)
         rma_op_apply(op);
     reply(server, server->origin, TAG_REPLY, op->result);
-    free(op->result.base);
+    if (length > sizeof few)
+        free(op->result.base);
 }
 
 static void apply(struct am_server *server)
@@ -196,6 +200,8 @@ static void apply(struct am_server *server)
     else if (!server->has_failed)
         rma_op_apply(op);
     gpu_synchronized = NULL;
+    if (server->message.header.wants_answer)
+        answer(server, server->origin, TAG_REPLY);
     object_release(op->target.type);
     free(server->staging);
     server->staging = NULL;
@@ -309,6 +315,7 @@ static void advance(struct request *request)
     struct am_server *server = (struct am_server *)request;
     while (server->incoming.request.done)
         server->next(server);
+    protocol_end_burst(request->engine);
     request_add_child(request, &server->incoming.request);
 }
 
@@ -324,11 +331,16 @@ struct am_server *am_server_create(struct win *win)
     return server;
 }
 
+bool am_server_is_idle(const struct am_server *server)
+{
+    return server->next == on_header && server->incoming.state == P2P_POSTED;
+}
+
 void am_server_destroy(struct am_server *server)
 {
     /* A server is in the middle of an operation only if MPI is ending while the window is in use.
      * The engine may still point to it then, so it is leaked. It is never advanced again. */
-    if (!server || server->next != on_header || server->incoming.state != P2P_POSTED)
+    if (!server || !am_server_is_idle(server))
         return;
     match_remove_posted(&server->request.engine->matcher, &server->incoming.match);
     free(server);

@@ -20,5 +20,7 @@
 
 /* Starts serving at once, so the window's memory must be ready. */
 struct am_server *am_server_create(struct win *win);
+/* Whether it has applied every operation whose header has arrived. */
+bool am_server_is_idle(const struct am_server *server);
 /* Accepts NULL. */
 void am_server_destroy(struct am_server *server);

@@ -4,13 +4,15 @@
 
 #include "mpi/coll/collectives.h"
 #include "mpi/engine/progress.h"
-#include "mpi/p2p/buffered.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/p2p/probe.h"
 #include "mpi/rma/am_origin.h"
+#include "mpi/rma/am_server.h"
 #include "mpi/rma/shm_window.h"
 
 #define sync_error(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
+
+enum { IDLE_CALLS_PER_POLL = 16 };
 
 /* Completing operations. These act on the targets from `first` up to, but not including, `end`. */
 
@@ -23,12 +25,15 @@ static void order_memory(void)
 #endif
 }
 
-static void wait_local_completion(struct win *win, int first, int end)
+/* Returns whether there was anything to wait for. */
+static bool wait_for_targets(struct win *win, int first, int end, bool remotely)
 {
-    for (int rank = first; rank < end; rank++)
-        for (struct progress_waiter waiter = { 0 }; win->ranks[rank].in_flight;)
+    bool has_waited = false;
+    for (struct window_rank *target = &win->ranks[first]; target < &win->ranks[end]; target++)
+        for (struct progress_waiter waiter = { 0 };
+             target->in_flight || (remotely && target->unanswered); has_waited = true)
             progress_wait(win->comm->engine, &waiter);
-    order_memory();
+    return has_waited;
 }
 
 static int take_error(struct win *win)
@@ -40,25 +45,32 @@ static int take_error(struct win *win)
     return error ? error_set(error, "an access failed at its target") : MPI_SUCCESS;
 }
 
-/* All the flushes are sent before any is awaited, so that their round trips overlap. */
-static int flush(struct win *win, int first, int end, bool remotely)
+/* All the flushes are sent before any is awaited, so that their round trips overlap. Returns
+ * whether it has waited. */
+NOINLINE static bool flush_messages(struct win *win, int first, int end, bool remotely)
 {
-    for (int rank = first; rank < end && remotely; rank++) {
-        if (win->ranks[rank].needs_flush)
-            am_origin_send_control(win, rank, RMA_FLUSH);
-        win->ranks[rank].needs_flush = false;
-    }
-    wait_local_completion(win, first, end);
-    return take_error(win);
+    for (int rank = first; rank < end && remotely; rank++)
+        am_origin_flush(win, rank);
+    return wait_for_targets(win, first, end, remotely);
 }
 
-/* Programs spin on a window by flushing or unlocking in a loop. A flush may have nothing to wait
- * for, so it polls once anyway. Otherwise what the program is waiting for might never arrive. */
+/* Programs spin on a window by flushing or unlocking in a loop. Such a call polls even if it has
+ * nothing to wait for, or else what the program is waiting for might never arrive. A poll costs
+ * more than an access to shared memory, which needs no message, so there only some calls poll. */
+static void poll_idly(struct win *win)
+{
+    if (!win->shm_locks || ++win->idle_calls % IDLE_CALLS_PER_POLL == 0)
+        progress_test(win->comm->engine);
+    else
+        protocol_end_burst(win->comm->engine);
+}
+
 static int flush_and_poll(struct win *win, int first, int end, bool remotely)
 {
-    int rc = flush(win, first, end, remotely);
-    progress_test(win->comm->engine);
-    return rc;
+    if (win->shm_locks || !flush_messages(win, first, end, remotely))
+        poll_idly(win);
+    order_memory();
+    return take_error(win);
 }
 
 /* Fences */
@@ -77,10 +89,12 @@ int epoch_fence(int assertion, struct win *win)
     int rc = check_no_epoch(win);
     if (rc != MPI_SUCCESS)
         return rc;
-    int flushed = flush(win, 0, window_size(win), true);
+    if (!win->shm_locks)
+        flush_messages(win, 0, window_size(win), true);
+    order_memory();
     rc = coll_barrier(win->comm); /* even after an error, since the other ranks are waiting */
     win->is_fenced = !(assertion & MPI_MODE_NOSUCCEED);
-    return rc ? rc : flushed;
+    return rc ? rc : take_error(win);
 }
 
 int epoch_close(struct win *win)
@@ -110,11 +124,8 @@ static void close_group(struct pscw_group *group)
 static void notify(struct win *win, const struct pscw_group *group, enum window_tag tag)
 {
     order_memory();
-    for (int i = 0; i < group->size; i++) {
-        struct send_args send =
-            protocol_send_args(win->comm, group->ranks[i], SUBCONTEXT_P2P, tag, data_none());
-        buffered_send_own(&send);
-    }
+    for (int i = 0; i < group->size; i++)
+        window_send(win, group->ranks[i], tag, data_none(), false);
 }
 
 static int receive_notification(struct win *win, int rank, enum window_tag tag)
@@ -150,12 +161,17 @@ int epoch_complete(struct win *win)
 {
     if (!win->accessed.is_open)
         return sync_error("there has been no MPI_Win_start");
-    int rc = flush(win, 0, window_size(win), true);
-    notify(win, &win->accessed, TAG_COMPLETE);
+    for (int i = 0; i < win->accessed.size; i++) {
+        int rank = win->accessed.ranks[i];
+        win->ranks[rank].is_started = false;
+        if (win->ranks[rank].may_fail)
+            am_origin_flush(win, rank);
+    }
     for (int i = 0; i < win->accessed.size; i++)
-        win->ranks[win->accessed.ranks[i]].is_started = false;
+        wait_for_targets(win, win->accessed.ranks[i], win->accessed.ranks[i] + 1, true);
+    notify(win, &win->accessed, TAG_COMPLETE);
     close_group(&win->accessed);
-    return rc;
+    return take_error(win);
 }
 
 int epoch_wait(struct win *win, int *flag)
@@ -168,6 +184,15 @@ int epoch_wait(struct win *win, int *flag)
             (flag && !*flag) || (rc = receive_notification(win, rank, TAG_COMPLETE)))
             return rc;
     }
+    /* The origins' headers have come before their notifications, but may not have been served. */
+    for (struct progress_waiter waiter = { 0 }; win->server && !am_server_is_idle(win->server);) {
+        if (flag) {
+            *flag = false;
+            progress_test(win->comm->engine);
+            return MPI_SUCCESS;
+        }
+        progress_wait(win->comm->engine, &waiter);
+    }
     if (flag)
         *flag = true;
     close_group(&win->exposed_to);
@@ -177,7 +202,7 @@ int epoch_wait(struct win *win, int *flag)
 /* Locks */
 
 /* Takes the lock if it is still deferred. If another thread is taking it, waits for that thread. */
-static void acquire(struct win *win, int rank)
+NOINLINE static void acquire(struct win *win, int rank)
 {
     struct window_rank *target = &win->ranks[rank];
     bool exclusive = target->lock_type == MPI_LOCK_EXCLUSIVE;
@@ -188,7 +213,8 @@ static void acquire(struct win *win, int rank)
             shm_window_lock(win->comm->engine, &win->shm_locks[rank], exclusive);
         else
             am_origin_lock(win, rank, exclusive);
-        wait_local_completion(win, rank, rank + 1);
+        wait_for_targets(win, rank, rank + 1, true);
+        order_memory();
         target->lock = LOCK_HELD;
     }
     for (struct progress_waiter waiter = { 0 }; target->lock == LOCK_REQUESTED;)
@@ -200,7 +226,8 @@ int epoch_check_access(struct win *win, int rank)
     const struct window_rank *target = &win->ranks[rank];
     if (!target->lock_type && !target->is_started && !win->is_fenced)
         return sync_error("rank %d is accessed outside any lock, fence or MPI_Win_start", rank);
-    acquire(win, rank);
+    if (UNLIKELY(target->lock == LOCK_DEFERRED || target->lock == LOCK_REQUESTED))
+        acquire(win, rank);
     return MPI_SUCCESS;
 }
 
@@ -241,14 +268,16 @@ int epoch_lock_all(int assertion, struct win *win)
 
 static int release(struct win *win, int first, int end)
 {
-    wait_local_completion(win, first, end); /* a get may still be reading the target's memory */
+    wait_for_targets(win, first, end, false); /* a get may still be reading the target's memory */
+    order_memory();
     for (int rank = first; rank < end; rank++) {
         struct window_rank *target = &win->ranks[rank];
         if (target->lock == LOCK_HELD && win->shm_locks) {
             shm_window_unlock(&win->shm_locks[rank]);
         } else if (target->lock == LOCK_HELD) {
             am_origin_send_control(win, rank, RMA_UNLOCK);
-            target->needs_flush = false; /* the answer to the unlock does as well */
+            if (target->writes) /* the answer to the unlock confirms them */
+                target->writes = target->expected_writes = 0;
         }
         target->lock = LOCK_NOT_NEEDED;
         target->lock_type = 0;
@@ -301,6 +330,6 @@ int epoch_flush_all(struct win *win, bool remotely)
 int epoch_sync(struct win *win)
 {
     order_memory();
-    progress_test(win->comm->engine);
+    poll_idly(win);
     return MPI_SUCCESS;
 }

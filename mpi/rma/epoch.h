@@ -8,8 +8,11 @@
  *
  *     origin                               target
  *       MPI_Win_start <------- POST ------- MPI_Win_post     The start blocks until all have come.
- *       operations, and a flush
+ *       operations
  *       MPI_Win_complete ---- COMPLETE ---> MPI_Win_wait     The wait does too.
+ *
+ * MPI_Win_complete does not flush, unless the target may have an error to report. Instead, the wait
+ * lasts until the target's server has applied all that came before the notifications.
  *
  * Passive target. MPI_Win_lock blocks until it has the lock, which is a word in shared memory or is
  * granted by the target's server. MPI_Win_lock_all takes at once only the locks of memory that this

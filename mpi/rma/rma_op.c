@@ -2,21 +2,72 @@
 
 #include <string.h>
 
+#include "mpi/datatype/data_gpu.h"
+
+/* The two NOINLINE functions take values, so that an entry point's operation stays in registers. */
+NOINLINE static void copy_any_layout(struct data into, struct data from)
+{
+    data_copy(&into, &from);
+}
+
+NOINLINE static void accumulate_any_layout(const struct op *reduction, struct datatype *basic,
+                                           struct data from, struct data into)
+{
+    op_accumulate(reduction, basic, &from, &into);
+}
+
+/* Whether the CPU can treat both buffers as plain bytes. Asking CUDA is left to the slow path. */
+static bool are_plain(const struct data *a, const struct data *b)
+{
+    return a->type->dense && b->type->dense && !UNLIKELY(gpu_has_driver);
+}
+
+/* A word is copied by one load and one store, which also keeps a flag from being written twice. */
+static void copy(struct data into, struct data from)
+{
+    size_t length = min_size(data_size(&into), data_size(&from));
+    if (UNLIKELY(!are_plain(&into, &from)))
+        copy_any_layout(into, from);
+    else if (length == sizeof(int64_t))
+        memmove(data_bytes(&into), data_bytes(&from), sizeof(int64_t));
+    else if (length == sizeof(int32_t))
+        memmove(data_bytes(&into), data_bytes(&from), sizeof(int32_t));
+    else if (length)
+        memmove(data_bytes(&into), data_bytes(&from), length);
+}
+
+/* One aligned element, as in MPI_Fetch_and_op, goes straight to its kernel. */
+static void accumulate(const struct rma_op *op)
+{
+    const struct datatype *basic = op->basic;
+    char *from = data_bytes(&op->origin), *into = data_bytes(&op->target);
+    if (op->reduction->commutes && data_size(&op->origin) == basic->size && basic->dense &&
+        data_size(&op->target) >= basic->size && are_plain(&op->origin, &op->target) &&
+        !(((uintptr_t)from | (uintptr_t)into) & (basic->alignment - 1)))
+        op->reduction->kernels->by_element[basic->element](into, from, into, 1);
+    else
+        accumulate_any_layout(op->reduction, op->basic, op->origin, op->target);
+}
+
+static void compare_and_swap(struct data target, const char *values)
+{
+    char present[RMA_MAX_SWAP_SIZE];
+    size_t size = data_size(&target);
+    ASSERT(size <= sizeof present);
+    copy(data_of_bytes(present, size), target);
+    if (memcmp(present, values + size, size) == 0)
+        copy(target, data_of_bytes(values, size));
+}
+
 void rma_op_apply(const struct rma_op *op)
 {
     ASSERT(op->kind < RMA_FLUSH);
-    data_copy(&op->result, &op->target);
-    if (op->kind == RMA_PUT) {
-        data_copy(&op->target, &op->origin);
-    } else if (op->kind == RMA_COMPARE_AND_SWAP) {
-        size_t size = data_size(&op->target);
-        const char *values = op->origin.base;
-        ASSERT(size <= RMA_MAX_SWAP_SIZE && data_size(&op->origin) == 2 * size);
-        char present[RMA_MAX_SWAP_SIZE];
-        data_pack(&op->target, 0, present, size);
-        if (memcmp(present, values + size, size) == 0)
-            data_unpack(&op->target, 0, values, size);
-    } else if (op->kind != RMA_GET) {
-        op_accumulate(op->reduction, op->basic, &op->origin, &op->target);
-    }
+    if (rma_op_fetches(op))
+        copy(op->result, op->target);
+    if (op->kind == RMA_PUT)
+        copy(op->target, op->origin);
+    else if (op->kind == RMA_COMPARE_AND_SWAP)
+        compare_and_swap(op->target, op->origin.base);
+    else if (op->kind != RMA_GET)
+        accumulate(op);
 }

@@ -17,6 +17,7 @@
 
 enum {
     PAGE = 4096,
+    LOADS_PER_YIELD = 1024,
     CLAIM_AFTER_NS = 2 * NS_PER_MS, /* many times what it costs to wait for a sleeping claimant */
 };
 
@@ -164,10 +165,14 @@ void shm_window_unlock(struct shm_lock *lock)
         atomic_fetch_sub(&lock->holders, 1);
 }
 
+/* A waiter only loads, which leaves the cache line with the holder. The holder never blocks, but
+ * it may need this CPU. */
 void shm_window_begin_atomic(struct shm_lock *lock)
 {
-    while (atomic_exchange_explicit(&lock->is_accumulating, true, memory_order_acquire))
-        sched_yield(); /* the holder never blocks, but it may need this CPU */
+    while (UNLIKELY(atomic_exchange_explicit(&lock->is_accumulating, true, memory_order_acquire)))
+        for (int i = 1; atomic_load_explicit(&lock->is_accumulating, memory_order_relaxed); i++)
+            if (i % LOADS_PER_YIELD == 0)
+                sched_yield();
 }
 
 void shm_window_end_atomic(struct shm_lock *lock)

@@ -13,6 +13,7 @@
 #include "mpi/core/hints.h"
 #include "mpi/core/memory.h"
 #include "mpi/engine/progress_thread.h"
+#include "mpi/p2p/buffered.h"
 #include "mpi/rma/am_server.h"
 #include "mpi/rma/epoch.h"
 #include "mpi/rma/shm_window.h"
@@ -34,6 +35,7 @@ static void destructor(void *object)
         free(win->base);
     while (win->regions)
         free(treap_remove(&win->regions, win->regions->key));
+    free(win->spare_request);
     free(win->accessed.ranks);
     free(win->exposed_to.ranks);
     object_release(win->comm);
@@ -112,6 +114,13 @@ int window_free(struct win *win)
 {
     int rc = epoch_close(win);
     return rc ? rc : object_free(win);
+}
+
+void window_send(struct win *win, int rank, enum window_tag tag, struct data data, bool in_burst)
+{
+    struct send_args send = protocol_send_args(win->comm, rank, SUBCONTEXT_P2P, tag, data);
+    if (!in_burst || !protocol_try_send_in_burst(&send))
+        buffered_send_own(&send);
 }
 
 int window_check_rank(const struct win *win, int rank)

@@ -17,6 +17,7 @@
 #include "mpi/comm/group.h"
 #include "mpi/core/info.h"
 #include "mpi/core/treap.h"
+#include "mpi/datatype/data.h"
 
 /* The tags on the window's communicator. am_protocol.h explains the first four, and epoch.h the
  * last two, which both kinds of window use. */
@@ -37,10 +38,13 @@ struct window_rank {
     } lock;
 
     /* These are for an active-message window. */
-    bool needs_flush;      /* a put or an accumulate has been sent since the last flush */
-    int in_flight;         /* operations and control messages that are not locally complete */
+    bool needs_flush; /* something has been sent that no answer will confirm */
+    bool may_fail;    /* and the target may refuse it, for its range or for lack of memory */
+    int in_flight;    /* operations that are not locally complete */
+    int unanswered;   /* headers whose answers have not come */
+    unsigned writes, expected_writes; /* puts and accumulates since the last flush, and before it */
     int64_t lock_delay_ns; /* not 0 if the server has held back the request for a shared lock */
-    size_t unconfirmed;    /* the bytes that have been queued since the last control message */
+    size_t unconfirmed;    /* the bytes that have been queued since an answer was asked for */
 };
 
 /* The group that was given to MPI_Win_start or MPI_Win_post, while its epoch lasts. */
@@ -59,9 +63,11 @@ struct win {
     /* A shared-memory window's segment, which starts with the locks. NULL in the other kind. */
     struct shm_lock *shm_locks;
     size_t shm_size;
+    unsigned idle_calls; /* the flushes and their like that had nothing to wait for */
 
     /* These are for an active-message window. */
     struct am_server *server;
+    struct am_request *spare_request; /* the memory of one that has ended, or NULL */
     bool uses_progress_thread;
     struct treap *regions; /* attached memory: each key is a start, and its value the end */
     int error;             /* from a target, kept for the next synchronising call to return */
@@ -81,6 +87,9 @@ static inline int window_size(const struct win *win)
     return win->comm->local.size;
 }
 
+/* Sends from a copy, so the data may change at once. The message may be held back if it is part of
+ * a burst (protocol_end_burst). */
+void window_send(struct win *win, int rank, enum window_tag tag, struct data data, bool in_burst);
 /* Returns an error class unless the window has this rank. */
 int window_check_rank(const struct win *win, int rank);
 /* Whether this rank's memory has the bytes from offset `low` up to offset `high`. */

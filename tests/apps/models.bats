@@ -16,6 +16,14 @@ teardown_file() { lab_down; }
     done
 }
 
+@test "many random one-sided accesses follow the model" {
+    for settings in "btl sm" "btl tcp" "eager_budget 0"; do
+        # shellcheck disable=SC2086
+        run mpirun -np 3 --mca $settings "$PROGRAMS/windows" random_accesses_follow_the_model
+        expect 0 "1 cases passed on 3 ranks"
+    done
+}
+
 @test "many messages match in the standard's order" { check_matching; }
 
 @test "many collectives follow the model, with each algorithm" {

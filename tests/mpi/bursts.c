@@ -307,6 +307,71 @@ static void a_burst_that_fills_the_socket_arrives_whole(void)
     MPI_Waitall(rank == 0 ? FLOOD : 0, flood, MPI_STATUSES_IGNORE);
 }
 
+static MPI_Win win;
+static int puts_in_step;
+
+static void put_some(void)
+{
+    for (int i = 0; i < puts_in_step; i++)
+        MPI_Put(values, 1, MPI_INT, 1, i, 1, MPI_INT, win);
+}
+
+static void puts_then_flush(void)
+{
+    put_some();
+    MPI_Win_flush(1, win);
+}
+
+static void puts_then_compute(void)
+{
+    put_some();
+    CHECK(writes == FEW && pthread_mutex_unlock(&awake) == 0);
+    AWAIT(writes > FEW);
+    CHECK(pthread_mutex_lock(&awake) == 0);
+}
+
+static void puts_then_complete(void)
+{
+    put_some();
+    MPI_Win_complete(win);
+}
+
+static void check_puts(void (*step)(void), int count, int expected_writes)
+{
+    puts_in_step = count;
+    check_step(step, 0, expected_writes);
+}
+
+/* A flush is no message of its own if it follows as many puts as the last one did. */
+static void puts_take_few_packets(void)
+{
+    static int cells[BURST];
+    MPI_Win_create(cells, sizeof cells, sizeof *cells, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    check_puts(puts_then_flush, 1, 2);
+    check_puts(puts_then_flush, 1, 1);
+    check_puts(puts_then_flush, 3, 4);
+    check_puts(puts_then_flush, 0, 0);
+    check_puts(puts_then_flush, 3, 3);
+    check_puts(puts_then_flush, 2, 3);
+    check_puts(puts_then_flush, BURST, FEW + 3); /* the second asks for an answer in vain */
+    check_puts(puts_then_flush, BURST, FEW + 2);
+    check_puts(puts_then_compute, BURST - 1, FEW + 1);
+    MPI_Win_unlock_all(win);
+    MPI_Barrier(WORLD);
+
+    MPI_Group all, other;
+    MPI_Win_get_group(win, &all);
+    MPI_Group_incl(all, 1, &next, &other);
+    (rank == 0 ? MPI_Win_start : MPI_Win_post)(other, 0, win);
+    check_puts(puts_then_complete, 1, 2);
+    if (rank == 1)
+        MPI_Win_wait(win);
+    MPI_Group_free(&other);
+    MPI_Group_free(&all);
+    MPI_Win_free(&win);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -316,6 +381,7 @@ int main(int argc, char **argv)
         CASE(the_progress_thread_releases_the_tail),
         CASE(a_burst_that_goes_on_is_released_each_millisecond),
         CASE(a_burst_that_fills_the_socket_arrives_whole),
+        CASE(puts_take_few_packets),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

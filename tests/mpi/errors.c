@@ -287,6 +287,18 @@ static void bad_accesses(void)
     MPI_Get(&value, 1, MPI_INT, next, 4096, 1, MPI_INT, win);
     FAILS(MPI_Win_flush(next, win), MPI_ERR_RMA_RANGE);
     CHECK(MPI_Win_unlock_all(win) == MPI_SUCCESS);
+    MPI_Group all;
+    MPI_Win_get_group(win, &all);
+    MPI_Barrier(WORLD);
+    for (int turn = 0; turn < 2; turn++) {
+        MPI_Win_post(all, 0, win);
+        MPI_Win_start(all, 0, win);
+        for (int i = 0; i < 2; i++)
+            MPI_Put(&value, 1, MPI_INT, next, 4096, 1, MPI_INT, win);
+        FAILS(MPI_Win_complete(win), MPI_ERR_RMA_RANGE);
+        CHECK(MPI_Win_wait(win) == MPI_SUCCESS);
+    }
+    MPI_Group_free(&all);
     MPI_Win_free(&win);
 }
 

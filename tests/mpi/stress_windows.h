@@ -127,7 +127,13 @@ static inline void access_actively(void)
         open_epoch_with(origin, MPI_Win_post);
         open_epoch_with(target, MPI_Win_start);
     }
-    struct buffer out = put(salt + self.rank, length, target, offsetof(struct exposed, active));
+    /* Many short puts make a burst. */
+    int pieces = chosen(3) ? 0 : chosen(30), piece = length / 100;
+    const char *data = content(salt + self.rank);
+    MPI_Aint offset = offsetof(struct exposed, active), first = length - pieces * piece;
+    for (MPI_Aint at = first; at < length; at += piece)
+        MPI_Put(data + at, piece, MPI_BYTE, target, offset + at, piece, MPI_BYTE, window.win);
+    struct buffer out = put(salt + self.rank, (int)first, target, offset);
     if (uses_fences) {
         MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
     } else {

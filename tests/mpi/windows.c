@@ -136,9 +136,10 @@ static void posted(struct window *w, void (*access)(struct window *, int), int c
     MPI_Group_free(&target);
     access(w, count);
     MPI_Win_complete(w->win);
-    for (int done = false; access == add && !done;)
+    bool tests = access == add || count % 2;
+    for (int done = false; tests && !done;)
         MPI_Win_test(w->win, &done);
-    if (access != add)
+    if (!tests)
         MPI_Win_wait(w->win);
 }
 
@@ -262,6 +263,158 @@ static void check_contention(struct window *w)
 static void atomics_under_contention(void)
 {
     for_each_kind(check_contention);
+}
+
+/* The same cells are incremented one at a time, by compare-and-swap, and as part of an array. */
+static void check_mixed_atomics(struct window *w)
+{
+    enum { LENGTH = 600 };
+    for (int i = 0; i < LENGTH; i++)
+        out[i] = 1;
+    MPI_Win_lock_all(0, w->win);
+    for (int turn = 0; turn < 3 * TURNS; turn++) {
+        long seen = 0, expected;
+        if ((turn + rank) % 3 == 0)
+            MPI_Accumulate(out, LENGTH, MPI_LONG, CELL(w, 0, 0), LENGTH, MPI_LONG, MPI_SUM, w->win);
+        else if ((turn + rank) % 3 == 1)
+            MPI_Fetch_and_op(out, in + turn, MPI_LONG, CELL(w, 0, LENGTH - 1), MPI_SUM, w->win);
+        else
+            do {
+                long wanted = (expected = seen) + 1;
+                MPI_Compare_and_swap(&wanted, &expected, &seen, MPI_LONG, CELL(w, 0, LENGTH - 1),
+                                     w->win);
+                MPI_Win_flush_local(0, w->win);
+            } while (seen != expected);
+    }
+    MPI_Win_flush(0, w->win);
+    MPI_Barrier(WORLD);
+    CHECK(read_cell(w, 0, 0) == (long)TURNS * size);
+    CHECK(read_cell(w, 0, LENGTH - 1) == 3L * TURNS * size);
+    MPI_Win_unlock_all(w->win);
+}
+
+static void atomics_of_different_sorts_on_one_cell(void)
+{
+    for_each_kind(check_mixed_atomics);
+}
+
+/* The model. An access is drawn from its origin's seed, so the target can draw it too. */
+enum { PUT, GET, SUM, REPLACE, FETCH_SUM, FETCH_ONLY, SWAP, ACCESS_KINDS };
+enum { MOST_ACCESSES = 16, SLOT_INTS = 2 * CELLS / MOST_ACCESSES - 2 };
+
+struct access {
+    int kind, count, stride, first; /* `first` is the first value, and the rest count up from it */
+    int skip;                       /* the bytes by which the origin's buffers are misaligned */
+};
+
+static struct access draw_access(uint64_t *seed)
+{
+    static const int lengths[] = { 1, 1, 1, 2, 3, 1024, 1025, SLOT_INTS };
+    struct access a = { .kind = random_below(seed, ACCESS_KINDS) };
+    a.count = a.kind == SWAP ? 1 : lengths[random_below(seed, COUNT_OF(lengths))];
+    a.stride = a.kind != SWAP && a.count < SLOT_INTS && random_below(seed, 4) == 0 ? 2 : 1;
+    a.first = random_below(seed, 3);
+    a.skip = random_below(seed, 4) == 0;
+    return a;
+}
+
+/* Applies the access to a model of its slot, and gives the old contents. */
+static void apply_access(struct access a, int *slot, int *old)
+{
+    for (int i = 0; i < a.count; i++, slot += a.stride) {
+        old[i] = *slot;
+        if (a.kind == SUM || a.kind == FETCH_SUM)
+            *slot += a.first + i;
+        else if (a.kind == PUT || a.kind == REPLACE || (a.kind == SWAP && *slot == 1))
+            *slot = a.first + i;
+    }
+}
+
+static void start_access(struct window *w, struct access a, int slot, char *from, char *into)
+{
+    static const int one = 1;
+    MPI_Aint at = w->starts[next] + w->unit * slot * (SLOT_INTS / 2 + 1);
+    MPI_Datatype type;
+    MPI_Type_vector(a.count, 1, a.stride, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int i = 0; i < a.count; i++)
+        memcpy(from + i * sizeof(int), &(int){ a.first + i }, sizeof(int));
+    MPI_Op op = a.kind == REPLACE ? MPI_REPLACE : a.kind == FETCH_ONLY ? MPI_NO_OP : MPI_SUM;
+    if (a.kind == PUT)
+        MPI_Put(from, a.count, MPI_INT, next, at, 1, type, w->win);
+    else if (a.kind == GET)
+        MPI_Get(into, a.count, MPI_INT, next, at, 1, type, w->win);
+    else if (a.kind == SUM || a.kind == REPLACE)
+        MPI_Accumulate(from, a.count, MPI_INT, next, at, 1, type, op, w->win);
+    else if (a.kind == SWAP)
+        MPI_Compare_and_swap(from, &one, into, MPI_INT, next, at, w->win);
+    else if (a.count == 1)
+        MPI_Fetch_and_op(from, into, MPI_INT, next, at, op, w->win);
+    else
+        MPI_Get_accumulate(from, a.count, MPI_INT, into, a.count, MPI_INT, next, at, 1, type, op,
+                           w->win);
+    MPI_Type_free(&type);
+}
+
+static struct {
+    uint64_t own_seed, previous_seed;
+    int own[MOST_ACCESSES][SLOT_INTS + 2], at_next[MOST_ACCESSES][SLOT_INTS + 2];
+    int expected[MOST_ACCESSES][SLOT_INTS];
+    char from[MOST_ACCESSES][(SLOT_INTS + 1) * sizeof(int)];
+    char into[MOST_ACCESSES][(SLOT_INTS + 1) * sizeof(int)];
+    struct access accesses[MOST_ACCESSES];
+} model;
+
+static void start_accesses(struct window *w, int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct access a = model.accesses[i] = draw_access(&model.own_seed);
+        start_access(w, a, i, model.from[i] + a.skip, model.into[i] + a.skip);
+        apply_access(draw_access(&model.previous_seed), model.own[i], model.expected[i]);
+        apply_access(a, model.at_next[i], model.expected[i]);
+    }
+}
+
+static void flushed_twice(struct window *w, void (*access)(struct window *, int), int count)
+{
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, w->win);
+    access(w, count);
+    MPI_Win_flush_local(next, w->win);
+    memset(model.from, 0xff, sizeof model.from);
+    MPI_Win_flush(next, w->win);
+    MPI_Barrier(WORLD);
+    MPI_Win_sync(w->win);
+    CHECK(memcmp(w->cells, model.own, sizeof model.own) == 0);
+    MPI_Win_unlock_all(w->win);
+    MPI_Barrier(WORLD);
+}
+
+/* The number of accesses is often the last epoch's, as in a real program. */
+static void check_model(struct window *w)
+{
+    static __typeof__(fenced) *const epochs[] = { fenced, posted, locked, flushed_twice };
+    uint64_t plan = (uint64_t)number_from("SEED") * 10 + (uint64_t)w->flavor;
+    memset(&model, 0, sizeof model);
+    model.own_seed = plan * MOST_RANKS + (uint64_t)rank;
+    model.previous_seed = plan * MOST_RANKS + (uint64_t)previous;
+    for (int turn = 0, count = 1; turn < TURNS * number_from("EFFORT"); turn++) {
+        if (random_below(&plan, 3) == 0)
+            count = random_below(&plan, random_below(&plan, 2) ? 3 : MOST_ACCESSES + 1);
+        epochs[random_below(&plan, COUNT_OF(epochs))](w, start_accesses, count);
+        CHECK(memcmp(w->cells, model.own, sizeof model.own) == 0);
+        for (int i = 0; i < count; i++) {
+            struct access a = model.accesses[i];
+            CHECK(a.kind == PUT || a.kind == SUM || a.kind == REPLACE ||
+                  memcmp(model.into[i] + a.skip, model.expected[i], a.count * sizeof(int)) == 0);
+        }
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void random_accesses_follow_the_model(void)
+{
+    for_each_kind(check_model);
 }
 
 /* Rank 0 makes no MPI call until every other has finished two epochs there. */
@@ -388,6 +541,8 @@ int main(int argc, char **argv)
         CASE(every_mode),
         CASE(requests),
         CASE(atomics_under_contention),
+        CASE(atomics_of_different_sorts_on_one_cell),
+        CASE(random_accesses_follow_the_model),
         CASE(the_target_need_not_call_mpi),
         CASE(messages_move_while_a_window_is_polled),
         CASE(accumulating_pairs),
