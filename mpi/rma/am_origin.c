@@ -1,6 +1,7 @@
 #include "mpi/rma/am_origin.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "mpi/datatype/flattened_type.h"
@@ -97,7 +98,7 @@ static void expect_answer(struct win *win, int rank, enum window_tag tag)
     target->needs_flush = target->may_fail = false;
 }
 
-/* Sends the header with any inline data, and then any flattened type. Both are sent from copies. */
+/* Sends the header with what is inline, and then any long type. Both are sent from copies. */
 static void send_header(struct win *win, int rank, const struct rma_op *op, bool wants_answer)
 {
     struct rma_message message;
@@ -116,12 +117,16 @@ static void send_header(struct win *win, int rank, const struct rma_op *op, bool
         .offset = (MPI_Aint)(is_contiguous ? data_bytes(target) : target->base),
         .count = is_contiguous ? (MPI_Count)data_size(target) : target->count,
     };
-    size_t inline_length = message.header.length <= RMA_MAX_INLINE ? message.header.length : 0;
+    size_t inline_length = rma_inline_length(&message.header);
+    size_t type_length = rma_inline_type_length(&message.header);
     data_pack(&op->origin, 0, message.data, inline_length);
+    if (type_length)
+        memcpy(message.data + inline_length, buffer_bytes(&flattened), type_length);
     win->ranks[rank].unconfirmed += HEADER_OVERHEAD + inline_length + buffer_length(&flattened);
     window_send(win, rank, TAG_HEADER,
-                data_of_bytes(&message, sizeof message.header + inline_length), !wants_answer);
-    if (!is_contiguous)
+                data_of_bytes(&message, sizeof message.header + inline_length + type_length),
+                !wants_answer);
+    if (buffer_length(&flattened) > type_length)
         window_send(win, rank, TAG_BODY,
                     data_of_bytes(buffer_bytes(&flattened), buffer_length(&flattened)),
                     !wants_answer);

@@ -2,14 +2,15 @@
  *
  * They are ordinary messages on the window's own communicator, told apart by their tags. Each
  * operation starts with an RMA header, which carries up to RMA_MAX_INLINE bytes of data. If the
- * target datatype has gaps, the flattened type follows as a BODY. Longer data follows as another.
+ * target datatype has gaps, the flattened type comes after that data. A long type follows as a BODY
+ * instead, and long data as another.
  *
  *     origin                                 target's server
  *       |                                       |
  *       |-- HEADER (PUT, short data) ---------->|  Copies the data into the window.
  *       |                                       |
  *       |-- HEADER (PUT) ---------------------->|
- *       |-- BODY (flattened type, if any) ----->|
+ *       |-- BODY (long type, if any) ---------->|
  *       |-- BODY (long data) ------------------>|  Receives it straight into the window.
  *       |                                       |
  *       |-- HEADER (GET) ---------------------->|
@@ -55,9 +56,10 @@
  * An operation that fetches and fails gets an empty reply. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
-enum { RMA_MAX_INLINE = 4096 };
+enum { RMA_MAX_INLINE = 4096, RMA_MAX_INLINE_TYPE = 1024 };
 
 /* A control message sets only `kind`. The header is kept short, so that it fits in
  * one slot of a shared-memory ring together with a word of data. */
@@ -80,5 +82,16 @@ struct rma_answer {
 /* What is sent with TAG_HEADER. Only the used part of `data` travels. */
 struct rma_message {
     struct rma_header header;
-    char data[RMA_MAX_INLINE];
+    char data[RMA_MAX_INLINE + RMA_MAX_INLINE_TYPE];
 };
+
+/* These two return how many bytes of each travel in the header's message. */
+static inline size_t rma_inline_length(const struct rma_header *header)
+{
+    return header->length <= RMA_MAX_INLINE ? header->length : 0;
+}
+
+static inline size_t rma_inline_type_length(const struct rma_header *header)
+{
+    return header->type_length <= RMA_MAX_INLINE_TYPE ? header->type_length : 0;
+}

@@ -240,11 +240,13 @@ static void locate_target(struct am_server *server, struct datatype *type)
         fail(server, MPI_ERR_RMA_RANGE);
 }
 
-/* Takes over the reference to the target's type. */
+/* Takes over the reference to the target's type, which is NULL if it was malformed. */
 static void receive_data(struct am_server *server, struct datatype *type)
 {
     struct rma_op *op = &server->op;
     size_t length = server->message.header.length;
+    if (!type)
+        reject_malformed(server);
     locate_target(server, type);
     op->origin = data_of_bytes(server->message.data, length);
     if (length <= RMA_MAX_INLINE) {
@@ -268,8 +270,6 @@ static void on_flattened_type(struct am_server *server)
                                 : NULL;
     free(server->staging);
     server->staging = NULL;
-    if (!type)
-        reject_malformed(server);
     receive_data(server, type);
 }
 
@@ -277,7 +277,7 @@ static bool is_well_formed(const struct am_server *server)
 {
     const struct rma_header *header = &server->message.header;
     const struct rma_op *op = &server->op;
-    size_t inline_length = header->length <= RMA_MAX_INLINE ? header->length : 0;
+    size_t inline_length = rma_inline_length(header) + rma_inline_type_length(header);
     if (server->incoming.length != sizeof *header + inline_length ||
         header->kind > RMA_LOCK_EXCLUSIVE)
         return false;
@@ -301,6 +301,9 @@ static void on_header(struct am_server *server)
     if (header->kind >= RMA_FLUSH) {
         control(server, header->kind);
         await_header(server);
+    } else if (rma_inline_type_length(header)) {
+        receive_data(server, flattened_type_read(server->message.data + rma_inline_length(header),
+                                                 header->type_length));
     } else if (header->type_length) {
         server->staging = alloc_resize(NULL, 1, header->type_length);
         await(server, data_of_bytes(server->staging, header->type_length), server->origin, TAG_BODY,

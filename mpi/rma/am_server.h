@@ -8,7 +8,7 @@
  *
  *   state               waits for                 needed
  *   on_header           a header from any origin  always
- *   on_flattened_type   the target's datatype     if the target buffer has gaps
+ *   on_flattened_type   the target's datatype     if it is too long to be inline
  *   on_data             the origin's data         if it is too long to be inline
  *   apply               the GPU's default stream  if the target buffer is on a GPU
  *

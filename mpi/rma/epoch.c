@@ -12,7 +12,7 @@
 
 #define sync_error(...) error_set(MPI_ERR_RMA_SYNC, __VA_ARGS__)
 
-enum { IDLE_CALLS_PER_POLL = 16 };
+enum { IDLE_CALLS_PER_POLL = 64 };
 
 /* Completing operations. These act on the targets from `first` up to, but not including, `end`. */
 

@@ -322,6 +322,16 @@ static void puts_then_flush(void)
     MPI_Win_flush(1, win);
 }
 
+static void strided_put_then_flush(void)
+{
+    MPI_Datatype type;
+    MPI_Type_vector(3, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Put(values, 3, MPI_INT, 1, 0, 1, type, win);
+    MPI_Type_free(&type);
+    MPI_Win_flush(1, win);
+}
+
 static void puts_then_compute(void)
 {
     put_some();
@@ -350,6 +360,7 @@ static void puts_take_few_packets(void)
     MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
     check_puts(puts_then_flush, 1, 2);
     check_puts(puts_then_flush, 1, 1);
+    check_puts(strided_put_then_flush, 1, 1);
     check_puts(puts_then_flush, 3, 4);
     check_puts(puts_then_flush, 0, 0);
     check_puts(puts_then_flush, 3, 3);

@@ -304,24 +304,32 @@ enum { MOST_ACCESSES = 16, SLOT_INTS = 2 * CELLS / MOST_ACCESSES - 2 };
 
 struct access {
     int kind, count, stride, first; /* `first` is the first value, and the rest count up from it */
+    bool is_listed;                 /* its cells are unevenly spaced, if there are gaps */
     int skip;                       /* the bytes by which the origin's buffers are misaligned */
 };
 
 static struct access draw_access(uint64_t *seed)
 {
-    static const int lengths[] = { 1, 1, 1, 2, 3, 1024, 1025, SLOT_INTS };
+    static const int lengths[] = { 1, 1, 1, 2, 3, 41, 1024, 1025, SLOT_INTS };
     struct access a = { .kind = random_below(seed, ACCESS_KINDS) };
     a.count = a.kind == SWAP ? 1 : lengths[random_below(seed, COUNT_OF(lengths))];
     a.stride = a.kind != SWAP && a.count < SLOT_INTS && random_below(seed, 4) == 0 ? 2 : 1;
+    a.is_listed = random_below(seed, 2);
     a.first = random_below(seed, 3);
     a.skip = random_below(seed, 4) == 0;
     return a;
 }
 
-/* Applies the access to a model of its slot, and gives the old contents. */
-static void apply_access(struct access a, int *slot, int *old)
+static int place_of(struct access a, int index)
 {
-    for (int i = 0; i < a.count; i++, slot += a.stride) {
+    return index * a.stride + (a.stride > 1 && a.is_listed && index % 3 == 1);
+}
+
+/* Applies the access to a model of its slot, and gives the old contents. */
+static void apply_access(struct access a, int *cells, int *old)
+{
+    for (int i = 0; i < a.count; i++) {
+        int *slot = cells + place_of(a, i);
         old[i] = *slot;
         if (a.kind == SUM || a.kind == FETCH_SUM)
             *slot += a.first + i;
@@ -335,7 +343,14 @@ static void start_access(struct window *w, struct access a, int slot, char *from
     static const int one = 1;
     MPI_Aint at = w->starts[next] + w->unit * slot * (SLOT_INTS / 2 + 1);
     MPI_Datatype type;
-    MPI_Type_vector(a.count, 1, a.stride, MPI_INT, &type);
+    /* A list of places takes more room in a message than a vector does. */
+    static int places[SLOT_INTS];
+    for (int i = 0; i < a.count; i++)
+        places[i] = place_of(a, i);
+    if (a.is_listed)
+        MPI_Type_create_indexed_block(a.count, 1, places, MPI_INT, &type);
+    else
+        MPI_Type_vector(a.count, 1, a.stride, MPI_INT, &type);
     MPI_Type_commit(&type);
     for (int i = 0; i < a.count; i++)
         memcpy(from + i * sizeof(int), &(int){ a.first + i }, sizeof(int));
