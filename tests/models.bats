@@ -41,6 +41,14 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     check_collectives lab_mpirun -H n1:3,n2:2 --map-by node --mca coll_algorithms "${ALGORITHMS[2]}"
 }
 
+# Without eager messages, a window's server is still at work when an epoch's last message comes.
+@test "random one-sided accesses follow the model when every message must ask first" {
+    for btl in sm tcp; do
+        run mpirun -np 2 --mca btl "$btl" --mca eager_budget 0 "$PROGRAMS/windows" random_accesses_follow_the_model
+        expect 0 "1 cases passed on 2 ranks"
+    done
+}
+
 @test "windows and files span hosts" {
     need_lab
     for program in windows files; do

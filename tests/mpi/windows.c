@@ -269,15 +269,18 @@ static void atomics_under_contention(void)
 static void check_mixed_atomics(struct window *w)
 {
     enum { LENGTH = 600 };
+    /* Accesses to shared memory are so short that it takes many for two to meet. */
+    long turns = w->flavor == MPI_WIN_FLAVOR_SHARED ? 500 * TURNS : TURNS;
     for (int i = 0; i < LENGTH; i++)
         out[i] = 1;
     MPI_Win_lock_all(0, w->win);
-    for (int turn = 0; turn < 3 * TURNS; turn++) {
+    for (int turn = 0; turn < 3 * turns; turn++) {
         long seen = 0, expected;
         if ((turn + rank) % 3 == 0)
             MPI_Accumulate(out, LENGTH, MPI_LONG, CELL(w, 0, 0), LENGTH, MPI_LONG, MPI_SUM, w->win);
         else if ((turn + rank) % 3 == 1)
-            MPI_Fetch_and_op(out, in + turn, MPI_LONG, CELL(w, 0, LENGTH - 1), MPI_SUM, w->win);
+            MPI_Fetch_and_op(out, in + turn % CELLS, MPI_LONG, CELL(w, 0, LENGTH - 1), MPI_SUM,
+                             w->win);
         else
             do {
                 long wanted = (expected = seen) + 1;
@@ -288,8 +291,8 @@ static void check_mixed_atomics(struct window *w)
     }
     MPI_Win_flush(0, w->win);
     MPI_Barrier(WORLD);
-    CHECK(read_cell(w, 0, 0) == (long)TURNS * size);
-    CHECK(read_cell(w, 0, LENGTH - 1) == 3L * TURNS * size);
+    CHECK(read_cell(w, 0, 0) == turns * size);
+    CHECK(read_cell(w, 0, LENGTH - 1) == 3 * turns * size);
     MPI_Win_unlock_all(w->win);
 }
 
