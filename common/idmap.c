@@ -1,6 +1,5 @@
 #include "common/idmap.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +23,10 @@ COLD static void grow_beyond(struct idmap *map, uint32_t slots)
     map->count = FEWEST_SLOTS;
     while (map->count <= slots)
         map->count *= 2;
-    map->slots = alloc_resize(map->slots, map->count, sizeof *map->slots);
+    struct idmap_slot *kept = map->has_unlocked_readers ? map->slots : NULL;
+    map->slots = alloc_resize(kept ? NULL : map->slots, map->count, sizeof *map->slots);
+    if (kept)
+        memcpy(map->slots, kept, old_count * sizeof *kept);
     memset(map->slots + old_count, 0, (map->count - old_count) * sizeof *map->slots);
     for (uint32_t i = 0; i < old_count; i++) {
         struct idmap_slot slot = map->slots[i];
@@ -32,6 +34,8 @@ COLD static void grow_beyond(struct idmap *map, uint32_t slots)
         if (slot.kind)
             map->slots[index_of(map, slot.id)] = slot;
     }
+    if (map->has_unlocked_readers) /* each snapshot leads to the one before */
+        map->snapshot = memcpy(alloc_zeroed(1, sizeof *map), map, sizeof *map);
 }
 
 static bool is_available(const struct idmap *map, uint32_t id)
@@ -95,6 +99,11 @@ void idmap_remove(struct idmap *map, uint32_t id)
 
 void idmap_free(struct idmap *map)
 {
-    free(map->slots);
+    if (!map->snapshot)
+        free(map->slots);
+    for (struct idmap *old; (old = map->snapshot); free(old)) {
+        map->snapshot = old->snapshot;
+        free(old->slots);
+    }
     *map = (struct idmap){ 0 };
 }

@@ -8,6 +8,9 @@
  * match. Maps that get the same calls give the same ids. */
 #pragma once
 
+#include <stdatomic.h>
+#include <stdbool.h>
+
 #include "common/util.h"
 
 /* The ids that idmap_add gives are from the first of these to just below the second. */
@@ -27,6 +30,11 @@ struct idmap {
     uint32_t last_fixed; /* the slots up to this one are only for fixed ids */
     uint32_t next;       /* the id to try next */
     uint32_t laps;       /* how many have begun */
+    /* Set this if threads look objects up while another thread adds some. They use `snapshot`, a
+     * copy of the map from when it last grew. Outgrown slots are then kept until the map is freed.
+     */
+    bool has_unlocked_readers;
+    struct idmap *_Atomic snapshot;
 };
 
 uint32_t idmap_add(struct idmap *map, int kind, void *object);

@@ -6,7 +6,7 @@ load helpers
 # threads RANKS OPTION...
 threads() {
     run mpirun -np "$@" "$PROGRAMS/threads"
-    expect 0 "8 cases passed on $1 ranks"
+    expect 0 "10 cases passed on $1 ranks"
 }
 
 @test "threads call MPI at once, in a job of one rank" { threads 1; }

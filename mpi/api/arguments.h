@@ -66,10 +66,9 @@ static inline int arguments_check_receive_tag(int tag)
 }
 
 /* Sets `object` to the object behind a handle, and fails if the handle is not a valid one of that
- * kind. */
-#define ARGUMENTS_RESOLVE(handle, kind, object, name)                                              \
-    (((object) = handle_find(handle, kind)) ? MPI_SUCCESS                                          \
-                                            : arguments_refuse_handle(handle, kind, name))
+ * kind. `find` is handle_find or handle_find_unlocked. */
+#define ARGUMENTS_RESOLVE(find, handle, kind, object, name)                                        \
+    (((object) = find(handle, kind)) ? MPI_SUCCESS : arguments_refuse_handle(handle, kind, name))
 
 /* Wraps object_refuse to tell the compiler that it never succeeds. The compiler then knows that a
  * resolved object is not NULL. */

@@ -3,39 +3,40 @@
 A row of the table names an MPI function, gives each parameter a kind, and says which C function
 implements it:
 
-    Type_size  type size:count_out -> datatype_size
+    Get_elements  status type count:count_out -> status_elements
 
 table.py parses the row. kinds.py says how each kind is declared, checked and passed on. From those
 this file writes the C entry point, which in outline is:
 
-    int PMPI_Type_size(MPI_Datatype type, int *size)
+    int PMPI_Get_elements(const MPI_Status *status, MPI_Datatype type, int *count)
     {
         struct datatype *type_ = NULL;
-        MPI_Count size_ = 0;
+        MPI_Count count_ = 0;
         int rc;
         lock_enter();
-        if ((rc = ARGUMENTS_RESOLVE(type, HANDLE_DATATYPE, type_, "type")) ||
-            (rc = arguments_check_pointer(size, "size")) ||
+        if ((rc = arguments_check_pointer(status, "status")) ||
+            (rc = ARGUMENTS_RESOLVE(handle_find, type, HANDLE_DATATYPE, type_, "type")) ||
+            (rc = arguments_check_pointer(count, "count")) ||
             (rc = runtime_check()) ||
-            (rc = datatype_size(type_, &size_)))
-            return raise_error("MPI_Type_size", NULL, rc);
-        ARGUMENTS_STORE_COUNT(size, size_);
+            (rc = status_elements(status, type_, &count_)))
+            return raise_error("MPI_Get_elements", NULL, rc);
+        ARGUMENTS_STORE_COUNT(count, count_);
         lock_leave();
         return MPI_SUCCESS;
     }
-    PROFILING_ALIAS(MPI_Type_size);
+    PROFILING_ALIAS(MPI_Get_elements);
 
 The same row gives more:
 
-- The last line makes MPI_Type_size a weak alias of PMPI_Type_size, for profilers to replace.
-- The kind count_out has a large-count type, so the row has a _c twin. PMPI_Type_size_c has the same
-  body and an alias of its own, but takes `MPI_Count *size`. datatype_size is written once, for
-  MPI_Count.
-- fortran_entries.py writes pmpi_type_size_(int *type, int *size, int *ierror), with the alias
-  mpi_type_size_. It converts its arguments as fortran_kinds.py says, and calls PMPI_Type_size.
-  fortran_module.py writes its interfaces in the modules mpi and mpi_f08, and
+- The last line makes MPI_Get_elements a weak alias of PMPI_Get_elements, for profilers to replace.
+- The kind count_out has a large-count type, so the row has a _c twin. PMPI_Get_elements_c has the
+  same body and an alias of its own, but takes `MPI_Count *count`. status_elements is written once,
+  for MPI_Count.
+- fortran_entries.py writes pmpi_get_elements_(int *status, int *type, int *count, int *ierror),
+  with the alias mpi_get_elements_. It converts its arguments as fortran_kinds.py says, and calls
+  PMPI_Get_elements. fortran_module.py writes its interfaces in the modules mpi and mpi_f08, and
   fortran_module_entries.py the entry points that mpi_f08 names.
-- front_entries.py writes MPI_Type_size for MPICH's ABI and for Open MPI's. Each converts its
+- front_entries.py writes MPI_Get_elements for MPICH's ABI and for Open MPI's. Each converts its
   arguments as front_kinds.py says, and calls the function above.
 """
 
@@ -112,7 +113,9 @@ def checked_body(function: Function) -> Iterator[str]:
     is_lock_free = "lock_free" in function.flags
     if "locks_itself" in function.flags:
         steps = [f"arguments_lock_if_failed({step})" for step in steps]
-    elif not is_lock_free:
+    elif is_lock_free:
+        steps = [step.replace("handle_find", "handle_find_unlocked") for step in steps]
+    else:
         yield "lock_enter();"
     # Another thread may make these calls while one waits, whose name the hang report needs.
     if "anytime" not in function.flags and not is_lock_free:

@@ -182,7 +182,7 @@ def handle_kinds(name: str, c: str, struct: str) -> dict[str, Kind]:
     local, null = f"struct {struct} *{{p}}_ = NULL", f"{c.upper()}_NULL"
 
     def resolved(handle: str) -> str:
-        return f'ARGUMENTS_RESOLVE({handle}, HANDLE_{struct.upper()}, {{p}}_, "{{p}}")'
+        return f'ARGUMENTS_RESOLVE(handle_find, {handle}, HANDLE_{struct.upper()}, {{p}}_, "{{p}}")'
 
     by_value = Kind(f"{c} {{p}}", "", local, (resolved("{p}"),), "{p}_", owner=OWNERS.get(name, ""))
     by_pointer = replace(by_value, c=f"{c} *{{p}}", checks=(*NOT_NULL, resolved("*{p}")))

@@ -1,14 +1,13 @@
 #include "mpi/core/handle.h"
 
 #include "mpi/core/abi_values.h"
-#include "mpi/core/lock.h"
 
 /* The ABI reserves the values up to this one for its constants. */
 enum { LAST_PREDEFINED = 0x3ff };
 
 _Static_assert(HANDLE_HIDDEN <= INT32_MAX >> HANDLE_KIND_SHIFT, "too many kinds of handle");
 
-struct idmap handle_table;
+struct idmap handle_table = { .has_unlocked_readers = true };
 
 static struct idmap *table(void)
 {
@@ -35,13 +34,6 @@ static void *handle_of(uint32_t id, uint32_t lap)
 static int kind_in_table(enum handle_kind kind, uint32_t lap)
 {
     return (int)((uint32_t)kind << HANDLE_KIND_SHIFT | lap);
-}
-
-/* Returns the slot of the object that has this id now, or NULL. */
-static const struct idmap_slot *find_slot(uint32_t id)
-{
-    const struct idmap_slot *slot = idmap_slot_for(&handle_table, id);
-    return slot && slot->id == id && slot->kind ? slot : NULL;
 }
 
 void handle_predefine(const void *handle, enum handle_kind kind, void *object)
@@ -96,13 +88,9 @@ void *handle_fromint(int number)
 
 void *handle_restore(int number)
 {
-    void *handle = handle_fromint(number);
-    if (number < IDMAP_FIRST_ID)
-        return handle;
-    lock_enter();
-    const struct idmap_slot *slot = find_slot((uint32_t)number);
-    if (slot)
-        handle = handle_of(slot->id, (uint32_t)slot->kind & HANDLE_LAP_MASK);
-    lock_leave();
-    return handle;
+    const struct idmap *snapshot = number < IDMAP_FIRST_ID ? NULL : handle_table.snapshot;
+    const struct idmap_slot *slot = snapshot ? idmap_slot_for(snapshot, (uint32_t)number) : NULL;
+    if (!slot || slot->id != (uint32_t)number || !slot->kind)
+        return handle_fromint(number);
+    return handle_of(slot->id, (uint32_t)slot->kind & HANDLE_LAP_MASK);
 }

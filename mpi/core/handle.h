@@ -39,10 +39,11 @@ extern struct idmap handle_table;
 
 /* Returns NULL unless the handle names a live object of this kind. One comparison checks the id,
  * the lap and the kind. A second is for a handle that was cast from an integer. */
-static inline void *handle_find(const void *handle, enum handle_kind kind)
+static inline void *handle_find_in(const struct idmap *table, const void *handle,
+                                   enum handle_kind kind)
 {
     uint64_t wanted = (uintptr_t)handle | (uint64_t)kind << (32 + HANDLE_KIND_SHIFT);
-    const struct idmap_slot *slot = idmap_slot_for(&handle_table, (uint32_t)wanted);
+    const struct idmap_slot *slot = idmap_slot_for(table, (uint32_t)wanted);
     if (UNLIKELY(!slot))
         return NULL;
     uint64_t found = (uint64_t)(uint32_t)slot->kind << 32 | slot->id;
@@ -50,6 +51,19 @@ static inline void *handle_find(const void *handle, enum handle_kind kind)
         UNLIKELY((found & ~((uint64_t)HANDLE_LAP_MASK << 32)) != wanted))
         return NULL;
     return slot->object;
+}
+
+static inline void *handle_find(const void *handle, enum handle_kind kind)
+{
+    return handle_find_in(&handle_table, handle, kind);
+}
+
+/* The same, for a caller that does not hold the library's lock. It may then read only what never
+ * changes in the object. */
+static inline void *handle_find_unlocked(const void *handle, enum handle_kind kind)
+{
+    const struct idmap *snapshot = handle_table.snapshot;
+    return snapshot ? handle_find_in(snapshot, handle, kind) : NULL;
 }
 
 /* Binds one of the ABI's constant handles to its object. */
@@ -71,6 +85,5 @@ bool handle_is_predefined(const void *handle);
 int handle_toint(const void *handle);
 /* Returns a handle with lap 0. It finds the object, but is not equal to the object's own handle. */
 void *handle_fromint(int number);
-/* MPI_Comm_fromint and its like, which return the object's own handle. It takes the library's lock.
- */
+/* MPI_Comm_fromint and its like, which return the object's own handle. It needs no lock. */
 void *handle_restore(int number);

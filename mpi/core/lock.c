@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/list.h"
 #include "common/message.h"
 #include "common/procfs.h"
 #include "mpi/core/error.h"
@@ -16,6 +17,14 @@
 /* A thread spins for the lock this often, and then blocks. It never calls sched_yield, which on a
  * busy machine would give away a whole time slice. */
 enum { TRIES_BEFORE_BLOCKING = 200 };
+
+struct follower {
+    struct list_node node;
+    uintptr_t thread;
+    atomic_uint is_woken; /* the futex that it sleeps on */
+    bool (*may_have_ended)(const void *wait);
+    const void *wait;
+};
 
 /* A process has one lock, since it also guards what no engine owns, such as the handles. */
 
@@ -28,7 +37,6 @@ static _Thread_local unsigned mutex_depth;
 static atomic_int contenders;         /* threads that are waiting for the lock */
 static atomic_uint contenders_served; /* rises when one gets it; a futex for lock_yield */
 static atomic_int sleeping_yielders;  /* threads that sleep on that futex */
-static atomic_uint follower_wakeups;  /* the futex that followers sleep on */
 static atomic_bool has_membarrier;
 static _Atomic uintptr_t progress_thread;
 
@@ -36,7 +44,9 @@ static _Atomic uintptr_t progress_thread;
 static uintptr_t deserves_bias;  /* the thread that started MPI, until another calls it; or 0 */
 static _Atomic uintptr_t poller; /* a thread, or 0 */
 static int poller_eventfd = -1, progress_eventfd = -1;
-static bool has_woken_poller, has_followers;
+static bool has_woken_poller;
+static struct list followers; /* those that nobody has woken yet, the newest last */
+static uintptr_t leader;      /* a thread, or 0 */
 static atomic_bool progress_thread_sleeps;
 
 /* `rc` is 0, an errno, or -1 with errno set. */
@@ -64,6 +74,24 @@ static void futex_wake_all(atomic_uint *counter)
 static int membarrier(int command)
 {
     return (int)syscall(SYS_membarrier, command, 0, 0);
+}
+
+static void wake_follower(struct follower *follower)
+{
+    list_remove(&followers, &follower->node);
+    follower->is_woken = true;
+    futex_wake_all(&follower->is_woken);
+}
+
+/* The newest follower takes over, so that threads that have long been idle stay asleep. */
+static void stop_leading(void)
+{
+    if (leader && leader != lock_this_thread())
+        return;
+    struct follower *newest = (struct follower *)followers.last;
+    leader = newest ? newest->thread : 0;
+    if (newest)
+        wake_follower(newest);
 }
 
 /* Taking and releasing the lock */
@@ -138,7 +166,7 @@ void lock_resume(unsigned depth)
         lock_bias.thread = deserves_bias = 0;
 }
 
-unsigned lock_suspend(void)
+static unsigned suspend(void)
 {
     bool is_biased = lock_is_biased_to_caller();
     unsigned depth = is_biased ? lock_bias.depth : mutex_depth;
@@ -151,6 +179,12 @@ unsigned lock_suspend(void)
     if (lock_is_shared())
         lock_wake_revoker();
     return depth;
+}
+
+unsigned lock_suspend(void)
+{
+    stop_leading();
+    return suspend();
 }
 
 /* The biased thread has raised its depth, and found that another thread has or wants the lock. */
@@ -181,6 +215,7 @@ void lock_leave_slowly(void)
         mutex_depth--;
     } else {
         lock_wake_sleepers();
+        stop_leading();
         unlock_mutex();
     }
 }
@@ -191,7 +226,7 @@ void lock_yield(void)
     unsigned before = contenders_served;
     if (contenders == 0)
         return;
-    unsigned depth = lock_suspend();
+    unsigned depth = suspend();
     for (int tries = 0; tries < TRIES_BEFORE_BLOCKING && contenders_served == before; tries++)
         continue;
     sleeping_yielders++;
@@ -211,7 +246,8 @@ static void reset_in_child(void)
     if (!lock_is_biased_to_caller())
         lock_bias.depth = 0;
     contenders = sleeping_yielders = 0;
-    poller = 0;
+    poller = leader = 0;
+    followers = (struct list){ 0 };
     progress_thread_sleeps = false;
 }
 
@@ -248,14 +284,15 @@ static void wake_poller(void)
 void lock_wake_sleepers(void)
 {
     wake_poller();
-    if (!has_followers)
-        return;
-    has_followers = false;
-    follower_wakeups++;
-    futex_wake_all(&follower_wakeups);
+    LIST_EACH (node, &followers) {
+        struct follower *follower = (struct follower *)node;
+        if (follower->may_have_ended(follower->wait))
+            wake_follower(follower);
+    }
 }
 
-bool lock_sleep_as_follower(int milliseconds)
+bool lock_sleep_as_follower(int milliseconds, bool (*may_have_ended)(const void *wait),
+                            const void *wait)
 {
     /* If the poller is this thread, a signal handler has interrupted it, and takes its place. */
     if (!poller || poller == lock_this_thread())
@@ -263,18 +300,21 @@ bool lock_sleep_as_follower(int milliseconds)
     /* This thread has polled since the poller armed the transports, which may have disarmed them.
      * The poller must arm them again, or it might sleep through a message. */
     wake_poller();
-    has_followers = true;
-    unsigned before = follower_wakeups, depth = lock_suspend();
-    futex_wait(&follower_wakeups, before, milliseconds);
+    struct follower self = { .thread = lock_this_thread(), .may_have_ended = may_have_ended, wait };
+    list_append(&followers, &self.node);
+    unsigned depth = suspend();
+    futex_wait(&self.is_woken, false, milliseconds);
     lock_resume(depth);
+    if (!self.is_woken)
+        list_remove(&followers, &self.node);
     return true;
 }
 
 int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds)
 {
     watched[count] = (struct pollfd){ .fd = poller_eventfd, .events = POLLIN };
-    poller = lock_this_thread();
-    unsigned depth = lock_suspend();
+    poller = leader = lock_this_thread();
+    unsigned depth = suspend();
     int rc = poll(watched, (nfds_t)count + 1, milliseconds) < 0 ? -errno : 0;
     lock_resume(depth);
     if (has_woken_poller)
@@ -300,7 +340,7 @@ bool lock_has_poller(void)
 bool lock_sleep_until_wanted(struct pollfd *watched, int count, const struct timespec *timeout)
 {
     progress_thread_sleeps = true;
-    unsigned depth = lock_suspend();
+    unsigned depth = suspend();
     if (ppoll(watched, (nfds_t)count, timeout, NULL) < 0 && errno != EINTR)
         must_succeed(errno, "cannot wait for messages");
     if (!progress_thread_sleeps)

@@ -1,8 +1,9 @@
 /* lock.h - the one lock on all of the library's state.
  *
- * Every MPI call holds the lock, at every thread level, except while it sleeps and while it runs
- * one of the program's callbacks, which may call MPI or take locks of their own. The lock is
- * recursive, so that a signal handler can make an MPI call while the interrupted one holds it.
+ * Every MPI call but the simplest queries holds the lock, at every thread level, except while it
+ * sleeps and while it runs one of the program's callbacks, which may call MPI or take locks of
+ * their own. The lock is recursive, so that a signal handler can make an MPI call while the
+ * interrupted one holds it.
  *
  * Most programs call MPI from one thread, so the lock is biased to the thread that started MPI.
  * That thread takes it with plain loads and stores: it raises `depth`, and then checks `is_shared`.
@@ -11,21 +12,22 @@
  * thread has had the lock, the biased thread takes the mutex once and gets its bias back. After any
  * other thread has had it, all use the mutex for good.
  *
- * Any thread that waits makes progress for all, so it may complete another thread's request. Three
+ * Any thread that waits makes progress for all, so it may complete another thread's request. Four
  * rules keep that from starving a thread or losing a wake-up:
  *
  * 1. A thread that spins in a wait calls lock_yield after each poll. A mutex is not fair, so
  *    lock_yield does not take the lock back until another thread has had it.
  * 2. Only one thread, the poller, sleeps in poll() on the transports, because arming a transport
- *    promises a wake-up to only one. Any others are followers, and sleep on a futex.
- * 3. A thread that may have completed something wakes the poller, through an eventfd, and all the
- *    followers. Each then looks at its own request again. Leaving an MPI call does this too, so a
- *    follower takes over when the poller's call returns.
+ *    promises a wake-up to only one. Any others are followers, and each sleeps on its own futex.
+ * 3. A thread that may have completed something wakes the poller, through an eventfd, and those
+ *    followers whose waits may have ended. Leaving an MPI call does this too.
+ * 4. The last poller is the leader, on whom the followers rely while it is awake too. When it
+ * leaves its call, it wakes one follower, which becomes the leader.
  *
  *      transports ---> poll() <--- eventfd ---+
  *                      poller                 |  lock_wake_sleepers,
  *                                             |  from whichever thread holds the lock
- *                      followers <-- futex ---+
+ *                      follower <--- futex ---+
  *
  * The progress thread is neither of these. Whichever thread next takes the lock ends its sleep, so
  * the program never has to wait for a message to be passed on by it. */
@@ -119,8 +121,9 @@ void lock_wake_sleepers(void) NOINLINE;
 /* If another thread wants the lock, lets it have it first. */
 void lock_yield(void) NOINLINE;
 /* If there is a poller, sleeps as a follower and returns true. The sleep lasts until a wake-up, or
- * for `milliseconds` unless that is -1. */
-bool lock_sleep_as_follower(int milliseconds);
+ * for `milliseconds` unless that is -1. Other threads ask `may_have_ended` whether to wake it. */
+bool lock_sleep_as_follower(int milliseconds, bool (*may_have_ended)(const void *wait),
+                            const void *wait);
 /* Calls poll() as the poller. `watched` must have room for one more. Returns 0 or -errno. */
 int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds);
 

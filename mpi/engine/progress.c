@@ -90,14 +90,15 @@ void progress_nap(long nanoseconds)
     lock_enter();
 }
 
-void progress_sleep(struct engine *engine, int fd, int milliseconds)
+static void sleep_for(struct engine *engine, const struct wait_state *wait, int fd,
+                      int milliseconds)
 {
     if (UNLIKELY(engine->gpu_transfers.first)) { /* a GPU has no descriptor to wake us with */
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
         return;
     }
-    if (lock_sleep_as_follower(milliseconds))
+    if (lock_sleep_as_follower(milliseconds, wait_state_may_have_ended, wait))
         return;
     struct pollfd watched[TRANSPORT_SET_MAX + 2]; /* with `fd`, and one for the lock */
     int timeout = transport_set_check_loss(&engine->transports);
@@ -112,6 +113,11 @@ void progress_sleep(struct engine *engine, int fd, int milliseconds)
         sched_yield(); /* the work may be a frame that a peer on this CPU is still writing */
     else if (rc < 0 && rc != -EINTR)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
+}
+
+void progress_sleep(struct engine *engine, int fd, int milliseconds)
+{
+    sleep_for(engine, &(struct wait_state){ 0 }, fd, milliseconds);
 }
 
 /* A follower would not notice the descriptor, so beside a poller this thread sleeps by itself. It
@@ -146,7 +152,7 @@ NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
     } else {
-        progress_sleep(engine, -1, timeout);
+        sleep_for(engine, &waiter->state, -1, timeout);
     }
 }
 

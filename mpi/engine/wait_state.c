@@ -276,6 +276,24 @@ int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
     return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
 }
 
+bool wait_state_may_have_ended(const void *wait)
+{
+    const struct wait_state *state = wait;
+    if (state->request)
+        return state->request->done;
+    if (state->probed)
+        return match_find_unexpected(&as_comm(state->owner)->engine->matcher, state->probed);
+    /* A wait for all the handles is for one at a time, which is the first. */
+    bool is_pending = false;
+    for (int i = 0; i < (state->needs_all ? 1 : state->count); i++) {
+        const struct request *request = handle_find(state->handles[i], HANDLE_REQUEST);
+        if (request && !request->inactive && request->done)
+            return true;
+        is_pending |= request && !request->done;
+    }
+    return !is_pending;
+}
+
 void wait_state_show_again(struct engine *engine)
 {
     set_state(engine, WAIT_STATE_WAITING);

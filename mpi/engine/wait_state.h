@@ -7,7 +7,9 @@
 
 #include "mpi/engine/request.h"
 
-/* The caller says what it waits for in one of four ways. With all zeros, only its call is shown. */
+/* The caller says what it waits for in one of four ways. With all zeros, only its call is shown.
+ * Its thread may sleep until that request is done or that message has come, whatever else happens.
+ */
 struct wait_state {
     const struct request *request;
     const struct envelope *probed;
@@ -32,6 +34,8 @@ static inline bool wait_state_take_check(struct wait_state *state)
     return UNLIKELY(state->was_checked) && !(state->was_checked = false);
 }
 
+/* Whether the thread that sleeps in this wait, a struct wait_state, has reason to wake. */
+bool wait_state_may_have_ended(const void *wait);
 /* Call it before each sleep. Returns the most milliseconds that the sleep should last, or -1. */
 int wait_state_before_sleep(struct engine *engine, struct wait_state *state);
 /* Whether the program has another thread that may make MPI calls while this one waits. */

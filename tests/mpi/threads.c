@@ -1,7 +1,12 @@
 /* Threads that call MPI at the same time. */
+#define _GNU_SOURCE
 #define THREAD_LEVEL MPI_THREAD_MULTIPLE
 
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
@@ -371,6 +376,116 @@ static void one_file(void)
     MPI_File_close(&common_file);
 }
 
+static struct {
+    MPI_Comm ring;
+    MPI_Datatype pair;
+    MPI_Status status;
+    atomic_bool stops;
+    atomic_int rounds;
+    char *page;
+} queried;
+
+static void *query(void *unused)
+{
+    for (int got[2]; !queried.stops; queried.rounds++) {
+        MPI_Comm ring = MPI_Comm_f2c(MPI_Comm_c2f(queried.ring));
+        CHECK(MPI_Comm_rank(ring, got) == MPI_SUCCESS && got[0] == rank);
+        CHECK(MPI_Comm_size(WORLD, got) == MPI_SUCCESS && got[0] == size);
+        CHECK(MPI_Cart_shift(ring, 0, 1, got, got + 1) == MPI_SUCCESS && got[1] == next);
+        CHECK(MPI_Type_size(queried.pair, got) == MPI_SUCCESS && got[0] == 2 * sizeof(int));
+        CHECK(MPI_Get_count(&queried.status, queried.pair, got) == MPI_SUCCESS && got[0] == 3);
+    }
+    return NULL;
+}
+
+/* It has interrupted MPI_Pack, which holds the library's lock. */
+static void await_queries(int number)
+{
+    for (int before = queried.rounds; queried.rounds < before + 2;)
+        pause_ms(1);
+    CHECK(mprotect(queried.page, 1, PROT_READ) == 0);
+}
+
+static void queries_take_no_lock(void)
+{
+    enum { MANY = 20000 };
+    pthread_t thread;
+    MPI_Cart_create(WORLD, 1, &size, &(int){ true }, false, &queried.ring);
+    MPI_Type_contiguous(2, MPI_INT, &queried.pair);
+    MPI_Type_commit(&queried.pair);
+    MPI_Status_set_elements(&queried.status, MPI_INT, 6);
+    CHECK(pthread_create(&thread, NULL, query, NULL) == 0);
+
+    struct sigaction before;
+    queried.page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = await_queries }, &before) == 0);
+    MPI_Pack(queried.page, 1, MPI_INT, &(int){ 0 }, sizeof(int), &(int){ 0 }, WORLD);
+    CHECK(sigaction(SIGSEGV, &before, NULL) == 0 && queried.rounds >= 2);
+
+    MPI_Info *infos = allocate(MANY, sizeof *infos); /* the table of handles grows meanwhile */
+    for (int i = 0; i < MANY; i++)
+        MPI_Info_create(&infos[i]);
+    for (int i = 0; i < MANY; i++)
+        MPI_Info_free(&infos[i]);
+    queried.stops = true;
+    CHECK(pthread_join(thread, NULL) == 0 && munmap(queried.page, 1) == 0);
+    MPI_Type_free(&queried.pair);
+    MPI_Comm_free(&queried.ring);
+    free(infos);
+}
+
+enum { SLEEPERS = 20, CALLS = 100 };
+static atomic_long sleeps;
+static atomic_int sleepers_ready;
+
+/* Waits for one message, in one of the ways that there are. */
+static void *sleep_in_mpi(void *number)
+{
+    int tag = (int)(intptr_t)number;
+    MPI_Request requests[2] = { MPI_REQUEST_NULL, MPI_REQUEST_NULL };
+    struct rusage before, after;
+    CHECK(getrusage(RUSAGE_THREAD, &before) == 0);
+    sleepers_ready++;
+    if (tag % 5 == 0)
+        MPI_Probe(0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    if (tag % 5 < 2)
+        MPI_Recv(NULL, 0, MPI_INT, 0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    else
+        MPI_Irecv(NULL, 0, MPI_INT, 0, tag, MPI_COMM_SELF, &requests[1]);
+    if (tag % 5 == 2)
+        MPI_Waitany(2, requests, &(int){ 0 }, MPI_STATUS_IGNORE);
+    if (tag % 5 == 3)
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    CHECK(getrusage(RUSAGE_THREAD, &after) == 0);
+    sleeps += after.ru_nvcsw - before.ru_nvcsw;
+    return NULL;
+}
+
+/* The poller may wake for each call. If the others did, there would be SLEEPERS times CALLS sleeps.
+ */
+static void a_message_wakes_only_its_thread(void)
+{
+    pthread_t threads[SLEEPERS];
+    for (intptr_t i = 0; i < SLEEPERS; i++) {
+        CHECK(pthread_create(&threads[i], NULL, sleep_in_mpi, (void *)i) == 0);
+        do /* or they would all contend for the lock, which counts as sleeping too */
+            pause_ms(2);
+        while (sleepers_ready <= i);
+    }
+    for (int i = 0; i < CALLS; i++) {
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, SLEEPERS, NULL, 0, MPI_INT, 0, SLEEPERS, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
+        pause_ms(1);
+    }
+    for (int i = 0; i < SLEEPERS; i++) {
+        int tag = i * 7 % SLEEPERS; /* the first is the poller, so another must take over */
+        MPI_Send(NULL, 0, MPI_INT, 0, tag, MPI_COMM_SELF);
+        CHECK(pthread_join(threads[tag], NULL) == 0);
+    }
+    CHECK(sleeps < SLEEPERS * CALLS / 2 || !is_muster());
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -382,6 +497,8 @@ int main(int argc, char **argv)
         CASE(windows),
         CASE(each_thread_fills_a_partition),
         CASE(one_file),
+        CASE(queries_take_no_lock),
+        CASE(a_message_wakes_only_its_thread),
     };
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }
