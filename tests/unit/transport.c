@@ -88,10 +88,12 @@ static void only_the_first_writer_wakes_a_sleeper(void **state)
     for (int i = 1; i < RING_SLOTS; i++)
         assert_int_equal(ring_put(&ring, &frame, NULL), RING_PUT);
     assert_int_equal(ring_put(&ring, &frame, NULL), RING_FULL);
-    assert_true(ring_peek(&ring, WRITERS, &frame));
-    ring_consume(&ring, &frame);
-    assert_false(ring_has_room(&ring, 0));
-    ring_release(&ring);
+    for (int i = 1; i <= RING_SLOTS / 8; i++) {
+        assert_true(ring_peek(&ring, WRITERS, &frame));
+        ring_consume(&ring, &frame);
+        assert_false(ring_has_room(&ring, 0));
+        assert_int_equal(ring_release(&ring), i == RING_SLOTS / 8);
+    }
     assert_true(ring_has_room(&ring, 0));
 }
 

@@ -157,12 +157,9 @@ static bool deliver(struct channel *channel)
         more &= ++count < BATCH && frame.length <= RING_INLINE;
         ring_consume(&memory->ring, &frame);
     }
-    if (!count)
-        return false;
-    ring_release(&memory->ring);
-    if (atomic_load(&memory->room_wanted) && atomic_exchange(&memory->room_wanted, false))
+    if (count && ring_release(&memory->ring) && atomic_exchange(&memory->room_wanted, false))
         wake(channel);
-    return true;
+    return count;
 }
 
 /* Drops a connection with the wrong token, or from a process that is not known. */

@@ -11,7 +11,7 @@ _Static_assert(sizeof(struct ring_slot) == LINE, "a slot is one cache line");
 _Static_assert((size_t)RING_MAX_PAYLOAD <= LENGTH_MASK, "a stamp can hold any length");
 _Static_assert((RING_SLOTS & (RING_SLOTS - 1)) == 0 && (RING_AREA & (RING_AREA - 1)) == 0,
                "an index does not jump when its count wraps at 2^32");
-_Static_assert(RING_AREA >= 2 * RING_MAX_PAYLOAD, "any payload fits anywhere in an empty ring");
+_Static_assert(RING_AREA - RING_AREA / 8 >= 2 * RING_MAX_PAYLOAD, "any payload fits anywhere in an empty ring, even with room unreleased");
 
 /* Positions */
 
@@ -155,22 +155,20 @@ void ring_consume(struct ring *ring, const struct ring_frame *frame)
     __builtin_prefetch(slot_at(ring, ring->read));
 }
 
-void ring_release(struct ring *ring)
+bool ring_release(struct ring *ring)
 {
+    uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+    if (slots_of(ring->read) - slots_of(head) < RING_SLOTS / 8 &&
+        bytes_of(ring->read) - bytes_of(head) < RING_AREA / 8)
+        return false;
     /* This is sequentially consistent, because the caller next looks for sleeping writers. */
     atomic_store(&ring->head, ring->read);
-}
-
-bool ring_has_freed_much(const struct ring *ring, uint64_t since)
-{
-    return slots_of(ring->read) - slots_of(since) >= RING_SLOTS / 8 ||
-           bytes_of(ring->read) - bytes_of(since) >= RING_AREA / 8;
+    return true;
 }
 
 bool ring_try_sleep(struct ring *ring)
 {
     uint64_t read = ring->read, tail = read;
-    ASSERT(atomic_load(&ring->head) == read); /* writers may be waiting for unreleased room */
     /* The flag is still set if something other than a frame ended the last sleep. */
     return atomic_compare_exchange_strong(&ring->tail, &tail, read | ASLEEP) ||
            tail == (read | ASLEEP);

@@ -29,7 +29,8 @@
  * 3. Read. The reader loads the stamp at `read` with acquire ordering, to pair with step 2. The
  *    frame is there if the stamp has the current lap, so stamps never need to be cleared. The
  *    reader uses the frame in place, and advances `read`.
- * 4. Release. After a batch of frames the reader stores `read` in `head`, which frees their room.
+ * 4. Release. Once it has consumed an eighth of the ring, the reader stores `read` in `head`, which
+ *    frees that room. The store is a full fence, which would delay every message if each had one.
  *
  * A reader that wants to sleep sets the lowest bit of `tail`, with a compare-and-swap that succeeds
  * only if `tail` equals `read`. The next claim clears the bit, and that writer alone must wake the
@@ -114,9 +115,8 @@ bool ring_has_room(struct ring *ring, size_t length);
 bool ring_peek(struct ring *ring, uint32_t writer_count, struct ring_frame *out);
 /* Moves past the frame that ring_peek has shown. */
 void ring_consume(struct ring *ring, const struct ring_frame *frame);
-/* Gives the room of all consumed frames back to the writers. */
-void ring_release(struct ring *ring);
-/* Whether an eighth of the slots or of the area has been consumed since `read` had this value. */
-bool ring_has_freed_much(const struct ring *ring, uint64_t since);
+/* Gives the room of the consumed frames back to the writers, if that is an eighth of the slots or of
+ * the area. Returns whether it has. */
+bool ring_release(struct ring *ring);
 /* Makes the next put ask for a wake-up. Returns false if a frame is there or is being written. */
 bool ring_try_sleep(struct ring *ring);

@@ -62,7 +62,6 @@ struct shm {
     bool is_polling;     /* a copy of the inbox's, whose cache line other processes read */
     bool makes_offers;
     uint32_t last_woken; /* the index of the writer that was last told of room */
-    uint64_t woken_at;   /* the ring's read position then */
     uint64_t stalled_at; /* the position at which a half-written frame has prevented sleep */
     int stalls;          /* how often it has */
     int doorbell;
@@ -301,7 +300,6 @@ COLD static void wake_a_writer(struct shm *shm)
         if (atomic_load(&inbox->waits_for_room[i]) &&
             atomic_exchange(&inbox->waits_for_room[i], false)) {
             atomic_store(&inbox->room_wanted, true); /* there may be more */
-            shm->woken_at = inbox->ring.read;
             wake(&shm->links[i]);
             return;
         }
@@ -330,8 +328,7 @@ FLATTEN static bool shm_poll(struct transport *transport)
             !ring_peek(ring, shm->count, &frame))
             break;
     }
-    ring_release(ring);
-    if (atomic_load(&inbox->room_wanted) && ring_has_freed_much(ring, shm->woken_at))
+    if (ring_release(ring) && atomic_load(&inbox->room_wanted))
         wake_a_writer(shm);
     return true;
 }
