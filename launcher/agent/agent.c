@@ -288,7 +288,7 @@ int agent_run(struct head_connection head, bool is_fork)
     };
     message_set_origin(AGENT_NAME);
     /* As a subreaper the agent inherits the ranks' orphans, and so can end them. */
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
+    if (!process_become_subreaper() || prctl(PR_SET_NAME, AGENT_NAME) < 0 ||
         !ev_default_loop(EVFLAG_NOENV) ||
         channel_open(&agent.head, head.in, head.out, head.cipher) < 0)
         message_fatal("cannot start: %s", strerror(errno));

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,7 +53,7 @@ int worker_run(char **command)
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGTERM);
     sigaddset(&awaited, SIGINT);
-    if (sigprocmask(SIG_BLOCK, &awaited, NULL) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    if (sigprocmask(SIG_BLOCK, &awaited, NULL) < 0 || !process_become_subreaper())
         message_fatal("cannot start: %s", strerror(errno));
     struct process_request request = { { 0, 1, 2 }, .run = run_command, .context = command };
     pid_t child = *command ? process_start(&request) : 0;

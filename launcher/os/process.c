@@ -257,3 +257,10 @@ const char *process_describe_error(int error)
                ? "too many processes and threads (ulimit -u), or too little memory (ulimit -v)"
                : strerror(error);
 }
+
+/* QEMU 7 does not emulate this. A job there still runs, though what a rank leaves may outlive it.
+ */
+bool process_become_subreaper(void)
+{
+    return prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 || errno == EINVAL;
+}

@@ -55,3 +55,5 @@ void process_kill_descendants(pid_t spared_session);
 const char *process_signal_name(int signal);
 /* Like strerror, for a failure to start a process or a thread. It names the limit to raise. */
 const char *process_describe_error(int error);
+/* Makes this process inherit its descendants' orphans. Returns false with errno set if it fails. */
+bool process_become_subreaper(void);

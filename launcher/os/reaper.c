@@ -30,7 +30,7 @@ int reaper_prepare(void)
 {
     patterns = mmap(NULL, MAX_PATTERNS * sizeof *patterns, PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return patterns == MAP_FAILED || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : 0;
+    return patterns == MAP_FAILED || !process_become_subreaper() ? -errno : 0;
 }
 
 static void set_pattern(char *slot, const char *folder, const char *pattern)
