@@ -1,12 +1,10 @@
 /* Threads that call MPI at the same time. */
-#define _GNU_SOURCE
 #define THREAD_LEVEL MPI_THREAD_MULTIPLE
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "harness.h"
@@ -435,17 +433,12 @@ static void queries_take_no_lock(void)
 }
 
 enum { SLEEPERS = 20, CALLS = 100 };
-static atomic_long sleeps;
-static atomic_int sleepers_ready;
 
 /* Waits for one message, in one of the ways that there are. */
 static void *sleep_in_mpi(void *number)
 {
     int tag = (int)(intptr_t)number;
     MPI_Request requests[2] = { MPI_REQUEST_NULL, MPI_REQUEST_NULL };
-    struct rusage before, after;
-    CHECK(getrusage(RUSAGE_THREAD, &before) == 0);
-    sleepers_ready++;
     if (tag % 5 == 0)
         MPI_Probe(0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
     if (tag % 5 < 2)
@@ -457,8 +450,6 @@ static void *sleep_in_mpi(void *number)
     if (tag % 5 == 3)
         MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    CHECK(getrusage(RUSAGE_THREAD, &after) == 0);
-    sleeps += after.ru_nvcsw - before.ru_nvcsw;
     return NULL;
 }
 
@@ -466,12 +457,18 @@ static void *sleep_in_mpi(void *number)
  */
 static void a_message_wakes_only_its_thread(void)
 {
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle counter;
+    int index;
+    unsigned long long sleeps;
+    CHECK(!MPI_T_init_thread(MPI_THREAD_MULTIPLE, &index) && !MPI_T_pvar_session_create(&session));
+    CHECK(!MPI_T_pvar_get_index("sleeps", MPI_T_PVAR_CLASS_COUNTER, &index));
+    CHECK(!MPI_T_pvar_handle_alloc(session, index, NULL, &counter, &index));
+    CHECK(!MPI_T_pvar_start(session, counter));
     pthread_t threads[SLEEPERS];
     for (intptr_t i = 0; i < SLEEPERS; i++) {
         CHECK(pthread_create(&threads[i], NULL, sleep_in_mpi, (void *)i) == 0);
-        do /* or they would all contend for the lock, which counts as sleeping too */
-            pause_ms(2);
-        while (sleepers_ready <= i);
+        pause_ms(2);
     }
     for (int i = 0; i < CALLS; i++) {
         MPI_Sendrecv(NULL, 0, MPI_INT, 0, SLEEPERS, NULL, 0, MPI_INT, 0, SLEEPERS, MPI_COMM_SELF,
@@ -483,7 +480,8 @@ static void a_message_wakes_only_its_thread(void)
         MPI_Send(NULL, 0, MPI_INT, 0, tag, MPI_COMM_SELF);
         CHECK(pthread_join(threads[tag], NULL) == 0);
     }
-    CHECK(sleeps < SLEEPERS * CALLS / 2 || !is_muster());
+    CHECK(!MPI_T_pvar_read(session, counter, &sleeps) && !MPI_T_pvar_session_free(&session));
+    CHECK(sleeps < SLEEPERS * CALLS / 2 && !MPI_T_finalize());
 }
 
 int main(int argc, char **argv)
