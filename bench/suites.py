@@ -57,6 +57,11 @@ KINDS = {
         "transposed": "a transposed matrix of edge {number}",
         "vector": "256 KiB in blocks of {size}",
     },
+    "threads": {
+        "exchange": "each exchange of {number} threads",
+        "query": "each `MPI_Comm_rank` of {number} threads",
+        "blocked": "an exchange beside blocked threads, {number}",
+    },
     "files": {
         "write_all": "collective write, blocks of {size}",
         "read_all": "collective read, blocks of {size}",
@@ -396,6 +401,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         ),
         "oversubscribed": messages("8 ranks", Layout(8), allreduce=(8,)),
         "many-ranks": many_ranks(),
+        "threads": steps("threads", "Threads", PAIR, exchange=(4,), query=(4,), blocked=(1,)),
         "windows": steps("windows", "One host", PAIR, **accesses, **created),
         "tcp-windows": steps("windows", "TCP", TWO_HOSTS, **accesses),
         "datatypes": steps("datatypes", "One host", PAIR, **types),

@@ -17,6 +17,7 @@
 /* A thread spins for the lock this often, and then blocks. It never calls sched_yield, which on a
  * busy machine would give away a whole time slice. */
 enum { TRIES_BEFORE_BLOCKING = 200 };
+enum { LEADER_NAP_NS = 100000 };
 
 struct follower {
     struct list_node node;
@@ -45,6 +46,7 @@ static uintptr_t deserves_bias;  /* the thread that started MPI, until another c
 static _Atomic uintptr_t poller; /* a thread, or 0 */
 static int poller_eventfd = -1, progress_eventfd = -1;
 static bool has_woken_poller;
+static bool other_has_polled; /* than the leader, since that last slept */
 static struct list followers; /* those that nobody has woken yet, the newest last */
 static uintptr_t leader;      /* a thread, or 0 */
 static atomic_bool progress_thread_sleeps;
@@ -56,10 +58,10 @@ static void must_succeed(int rc, const char *what)
         message_fatal("%s: %s", what, strerror(rc < 0 ? errno : rc));
 }
 
-static void futex_wait(atomic_uint *counter, unsigned value, int milliseconds)
+static void futex_wait(atomic_uint *counter, unsigned value, int64_t nanoseconds)
 {
-    struct timespec limit = { milliseconds / 1000, milliseconds % 1000 * NS_PER_MS };
-    if (syscall(SYS_futex, counter, FUTEX_WAIT_PRIVATE, value, milliseconds < 0 ? NULL : &limit,
+    struct timespec limit = { nanoseconds / NS_PER_SECOND, nanoseconds % NS_PER_SECOND };
+    if (syscall(SYS_futex, counter, FUTEX_WAIT_PRIVATE, value, nanoseconds < 0 ? NULL : &limit,
                 NULL, 0) < 0 &&
         errno != EAGAIN && errno != EINTR && errno != ETIMEDOUT)
         must_succeed(errno, "cannot sleep");
@@ -222,6 +224,7 @@ void lock_leave_slowly(void)
 
 void lock_yield(void)
 {
+    other_has_polled |= leader && leader != lock_this_thread();
     /* In this order, since a contender may be served only while we hold the lock by its bias. */
     unsigned before = contenders_served;
     if (contenders == 0)
@@ -294,16 +297,21 @@ void lock_wake_sleepers(void)
 bool lock_sleep_as_follower(int milliseconds, bool (*may_have_ended)(const void *wait),
                             const void *wait)
 {
-    /* If the poller is this thread, a signal handler has interrupted it, and takes its place. */
-    if (!poller || poller == lock_this_thread())
-        return false;
+    int64_t nanoseconds = milliseconds * NS_PER_MS;
+    bool naps = other_has_polled && leader == lock_this_thread() && !poller && milliseconds;
+    if (naps) {
+        nanoseconds = LEADER_NAP_NS;
+        other_has_polled = false;
+    } else if (!poller || poller == lock_this_thread()) {
+        return false; /* in the second case a signal handler takes its own thread's place */
+    }
     /* This thread has polled since the poller armed the transports, which may have disarmed them.
      * The poller must arm them again, or it might sleep through a message. */
     wake_poller();
     struct follower self = { .thread = lock_this_thread(), .may_have_ended = may_have_ended, wait };
     list_append(&followers, &self.node);
     unsigned depth = suspend();
-    futex_wait(&self.is_woken, false, milliseconds);
+    futex_wait(&self.is_woken, false, nanoseconds);
     lock_resume(depth);
     if (!self.is_woken)
         list_remove(&followers, &self.node);
@@ -314,6 +322,7 @@ int lock_sleep_as_poller(struct pollfd *watched, int count, int milliseconds)
 {
     watched[count] = (struct pollfd){ .fd = poller_eventfd, .events = POLLIN };
     poller = leader = lock_this_thread();
+    other_has_polled = false;
     unsigned depth = suspend();
     int rc = poll(watched, (nfds_t)count + 1, milliseconds) < 0 ? -errno : 0;
     lock_resume(depth);

@@ -12,7 +12,7 @@
  * thread has had the lock, the biased thread takes the mutex once and gets its bias back. After any
  * other thread has had it, all use the mutex for good.
  *
- * Any thread that waits makes progress for all, so it may complete another thread's request. Four
+ * Any thread that waits makes progress for all, so it may complete another thread's request. Five
  * rules keep that from starving a thread or losing a wake-up:
  *
  * 1. A thread that spins in a wait calls lock_yield after each poll. A mutex is not fair, so
@@ -23,6 +23,8 @@
  *    followers whose waits may have ended. Leaving an MPI call does this too.
  * 4. The last poller is the leader, on whom the followers rely while it is awake too. When it
  * leaves its call, it wakes one follower, which becomes the leader.
+ * 5. While another thread keeps polling, the leader only naps, as a follower. As the poller it
+ * would be woken for each of that thread's messages.
  *
  *      transports ---> poll() <--- eventfd ---+
  *                      poller                 |  lock_wake_sleepers,
@@ -120,8 +122,9 @@ void lock_resume(unsigned depth);
 void lock_wake_sleepers(void) NOINLINE;
 /* If another thread wants the lock, lets it have it first. */
 void lock_yield(void) NOINLINE;
-/* If there is a poller, sleeps as a follower and returns true. The sleep lasts until a wake-up, or
- * for `milliseconds` unless that is -1. Other threads ask `may_have_ended` whether to wake it. */
+/* If another thread polls, sleeps as a follower and returns true. The sleep lasts until a wake-up,
+ * or for `milliseconds` unless that is -1. Other threads ask `may_have_ended` whether to wake it.
+ */
 bool lock_sleep_as_follower(int milliseconds, bool (*may_have_ended)(const void *wait),
                             const void *wait);
 /* Calls poll() as the poller. `watched` must have room for one more. Returns 0 or -errno. */

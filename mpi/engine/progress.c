@@ -148,6 +148,7 @@ NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter
 {
     int timeout = wait_state_before_sleep(engine, &waiter->state);
     engine_counts.sleeps++;
+    waiter->stops_spinning = false;
     if (waiter->naps) {
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
@@ -190,7 +191,9 @@ static inline void poll_or_idle(struct engine *engine, struct progress_waiter *w
         return;
     }
     waiter->idle_polls++;
-    if (!engine->is_oversubscribed) {
+    if (UNLIKELY(waiter->stops_spinning)) {
+        sleep_in_wait(engine, waiter);
+    } else if (!engine->is_oversubscribed) {
         if (shares_cpu || waiter->idle_polls % POLLS_PER_CLOCK_READING == 0)
             spin_or_sleep(engine, waiter);
     } else if (waiter->idle_polls <= YIELDS_BEFORE_SLEEP) {
@@ -198,6 +201,19 @@ static inline void poll_or_idle(struct engine *engine, struct progress_waiter *w
     } else {
         sleep_in_wait(engine, waiter);
     }
+}
+
+/* Each message that a wait moves starts its spin again. So a long wait would spin for ever beside
+ * another thread's short ones, and take turns with them at the lock. */
+NOINLINE static void note_other_waits(const struct engine *engine, struct progress_waiter *waiter)
+{
+    static uintptr_t last_thread;
+    if (last_thread == lock_this_thread())
+        return;
+    last_thread = lock_this_thread();
+    int64_t now = now_ns();
+    waiter->shared_since = waiter->shared_since ? waiter->shared_since : now;
+    waiter->stops_spinning = now - waiter->shared_since > engine->spin_ns;
 }
 
 FLATTEN NOINLINE void progress_wait(struct engine *engine, struct progress_waiter *waiter)
@@ -209,6 +225,7 @@ FLATTEN NOINLINE void progress_wait(struct engine *engine, struct progress_waite
         wait_state_show_again(engine);
     poll_or_idle(engine, waiter);
     if (lock_is_shared()) {
+        note_other_waits(engine, waiter);
         /* This thread has just done something, which other threads may be waiting for. */
         if (waiter->idle_polls <= 1)
             lock_wake_sleepers();

@@ -16,6 +16,8 @@ struct progress_waiter {
     /* Set this if what is awaited is not a message, and so would not end a sleep. The wait then
      * sleeps only for short naps. */
     bool naps;
+    bool stops_spinning; /* see note_other_waits */
+    int64_t shared_since;
     int64_t sleep_at, yield_at; /* when the spinning ends, and when it next yields the CPU */
     struct wait_state state;    /* what is awaited, for the report of a hung job */
 };
