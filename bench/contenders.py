@@ -41,8 +41,8 @@ class Mpi:
         words = f"-n {layout.ranks}"
         if self.family == "Open MPI":
             words += f" --allow-run-as-root --mca pml ob1 --bind-to {binding}"
-            # Windows on UCX would use shared memory between the lab's hosts, or hang. This also
-            # undoes Debian's ban on pt2pt, without which Open MPI 4 has no windows over TCP.
+            # This undoes Debian's ban on pt2pt, without which Open MPI 4 has no windows over TCP.
+            # Windows on UCX's TCP would be the fastest in no row.
             words += " --mca osc ^ucx" if hosts else " --mca btl self,vader"
             if layout.is_oversubscribed:
                 words += " --oversubscribe --mca mpi_yield_when_idle 1"

@@ -98,6 +98,8 @@ static void run(const char *name, size_t bytes)
         MPI_Win_fence(0, win);
     else
         MPI_Win_lock_all(0, win);
+    /* `measure` may spin outside MPI, and a peer's call above may still need this rank's help. */
+    MPI_Barrier(WORLD);
     measure(name, kind->step, bytes);
     if (kind->step != fence)
         MPI_Win_unlock_all(win);
