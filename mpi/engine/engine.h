@@ -43,6 +43,7 @@ struct engine {
     struct idmap rendezvous; /* the requests that a peer may name in a frame, by id */
     struct list pulls;       /* the receives in P2P_PULLING, oldest first */
     char *pack_buffer;       /* holds one frame's payload of non-contiguous data */
+    struct queued_frame *packed_frame; /* whose payload that is, while its link is busy; or NULL */
 
     /* See credit.h. All are in bytes. */
     struct eager_budget {

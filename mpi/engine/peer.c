@@ -54,6 +54,8 @@ void peer_enqueue(struct peer *peer, struct queued_frame *queued, frame_sender *
 void peer_dequeue(struct peer *peer, struct queued_frame *queued)
 {
     list_remove(&peer->queue, &queued->node);
+    if (peer->engine->packed_frame == queued)
+        peer->engine->packed_frame = NULL;
     if (!peer->queue.first)
         list_remove(&peer->engine->backlog, &peer->in_backlog);
 }
@@ -120,12 +122,17 @@ bool peer_send_data(struct peer *peer, const struct frame_header *header, const 
                     size_t offset, size_t length)
 {
     ASSERT(length <= peer->ops->frames.max_payload || length <= peer->ops->frames.eager_limit);
-    const char *payload = peer->engine->pack_buffer;
-    if (data_is_contiguous(data))
+    struct engine *engine = peer->engine;
+    const char *payload = engine->pack_buffer;
+    if (data_is_contiguous(data)) {
         payload = data_address(data_bytes(data), (MPI_Aint)offset);
-    else
-        data_pack_on_host(data, offset, peer->engine->pack_buffer, length);
+    } else if (!engine->packed_frame || engine->packed_frame != first_queued(peer)) {
+        data_pack_on_host(data, offset, engine->pack_buffer, length);
+        engine->packed_frame = first_queued(peer);
+    }
     int rc = peer->ops->frames.send(peer->link, header, payload, length);
+    if (rc == 0 && payload == engine->pack_buffer)
+        engine->packed_frame = NULL;
     if (UNLIKELY(peer->ops->progress.has_unsent) && peer->ops->progress.has_unsent(peer->transport))
         progress_thread_notify(peer->engine); /* even a blocking send may now return */
     return rc == 0;

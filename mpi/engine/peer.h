@@ -104,6 +104,7 @@ static inline bool peer_send(struct peer *peer, const struct frame_header *heade
     return peer->ops->frames.send(peer->link, header, payload, length) == 0;
 }
 
-/* The payload is a range of `data`, in the host's memory, and is packed if it has gaps. */
+/* The payload is a range of `data`, in the host's memory, and is packed if it has gaps. If the
+ * peer has a queue, the frame is the first in it, and is not packed again for each attempt. */
 bool peer_send_data(struct peer *peer, const struct frame_header *header, const struct data *data,
                     size_t offset, size_t length);

@@ -7,8 +7,8 @@
 #include "mpi/engine/gpu_transfer.h"
 
 /* Several DATA frames in flight let the sender and the receiver copy at the same time, but each
- * must be long enough to be worth a frame. */
-enum { FRAGMENTS_WANTED = 8, SHORTEST_FRAGMENT = 8 << 10 };
+ * must be long enough to be worth a frame, which costs more between hosts. */
+enum { FRAGMENTS_WANTED = 8, SHORTEST_LOCAL_FRAGMENT = 8 << 10, SHORTEST_FRAGMENT = 32 << 10 };
 
 enum {
     /* A sender that goes straight on to wait for its send is soon polling. The longer the message,
@@ -214,7 +214,8 @@ static bool send_fragment(struct peer *peer, struct queued_frame *queued)
 {
     struct p2p_request *req = p2p_request_of_queued(queued);
     ASSERT(req->state == P2P_DATA_QUEUED && req->transferred < req->accepted);
-    size_t length = round_up(req->accepted / FRAGMENTS_WANTED + 1, SHORTEST_FRAGMENT);
+    size_t length = round_up(req->accepted / FRAGMENTS_WANTED + 1,
+                             peer->ops->is_local ? SHORTEST_LOCAL_FRAGMENT : SHORTEST_FRAGMENT);
     length = min_size(length, peer->ops->frames.max_payload);
     length = min_size(length, req->accepted - req->transferred);
     struct frame_header header = { FRAME_DATA, .request = req->remote_id };

@@ -42,6 +42,8 @@ enum {
      * data is moved in pieces of these sizes. */
     MAX_SEND_SIZE = 256 << 10,
     MAX_RECEIVE_SIZE = 128 << 10,
+    /* With its headers, a fragment must fit in the 64 KiB that the kernel handles as one packet. */
+    FRAGMENT_SIZE = 60 << 10,
     /* Up to this length, copying a payload next to its header for send is cheaper than sendmsg. */
     MAX_COPIED_PAYLOAD = 1024,
     /* While the only link is read directly, epoll is still asked this often. */
@@ -621,7 +623,7 @@ const struct transport_ops tcp_transport = {
     .create = tcp_create,
     .forget = tcp_forget,
     .destroy = tcp_destroy,
-    .frames = { .max_payload = TRANSPORT_MAX_FRAME,
+    .frames = { .max_payload = FRAGMENT_SIZE,
                 .eager_limit = TRANSPORT_MAX_FRAME,
                 .connect = tcp_connect,
                 .send = tcp_send,
