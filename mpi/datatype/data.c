@@ -7,6 +7,8 @@
 #include "common/alloc.h"
 #include "mpi/datatype/data_gpu.h"
 
+enum { COPY_PIECE_SIZE = 64 << 10 };
+
 int data_check_slow(const struct data *data, const char *which)
 {
     int64_t bytes;
@@ -29,113 +31,88 @@ int data_check_slow(const struct data *data, const char *which)
 /* Finds, by binary search, the block that holds this packed offset within a repeat. */
 static const struct datatype_block *find_block(const struct datatype *type, size_t offset)
 {
-    size_t low = 0, high = type->block_count - 1;
-    while (low < high) {
-        size_t middle = high - (high - low) / 2;
-        if (type->blocks[middle].offset <= offset)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return &type->blocks[low];
+    const struct datatype_block *block = type->blocks;
+    for (size_t count = type->block_count; count > 1; count -= count / 2)
+        block += block[count / 2].offset <= offset ? count / 2 : 0;
+    return block;
 }
 
-/* Cuts off the start of a range, up to the end of the block that it starts in. */
-static struct data_range take_block(struct data_range *range)
+/* How far a range has been split into its blocks. */
+struct cursor {
+    const struct datatype *type;
+    const char *element;
+    size_t repeat;
+    const struct datatype_block *block;
+    size_t skip, length; /* the bytes of that block that are not in the range; and those left */
+};
+
+/* Finds the start without visiting what comes before it. All elements have the same packed size,
+ * and so have all repeats, so two divisions give the element and the repeat. */
+static struct cursor cursor_at(struct data_range range)
 {
-    const struct datatype *type = range->type;
-    size_t offset = range->offset, repeat_size = type->size / type->repeats;
+    const struct datatype *type = range.type;
+    size_t repeat_size = type->size / type->repeats, offset = range.offset % type->size;
     const struct datatype_block *block = find_block(type, offset % repeat_size);
+    const char *element =
+        data_address(range.base, (MPI_Aint)(range.offset / type->size) * type->extent);
     size_t skip = offset % repeat_size - block->offset;
-    size_t length = min_size(range->length, block->bytes - skip);
-    const char *element = data_address(range->base, (MPI_Aint)(offset / type->size) * type->extent);
-    MPI_Aint repeat = (MPI_Aint)(offset % type->size / repeat_size);
-    range->offset += length;
-    range->length -= length;
-    return (struct data_range){ block->type,
-                                data_address(element, repeat * type->stride + block->displacement),
-                                skip, length };
+    return (struct cursor){ type, element, offset / repeat_size, block, skip, range.length };
 }
 
-void data_split(struct data_range range, data_range_visitor *visit, void *context)
+static struct data_range take_block(struct cursor *c)
 {
-    /* What is left at each level. */
-    struct data_range *path = alloc_resize(NULL, (size_t)range.type->depth + 1, sizeof *path);
-    path[0] = range;
-    for (int level = 0; level >= 0;) {
-        struct data_range *rest = &path[level];
-        if (!rest->length)
-            level--;
-        else if (rest->type->depth > DATA_SHALLOW_DEPTH)
-            path[++level] = take_block(rest);
-        else
-            level = visit(context, rest) ? level - 1 : -1;
+    const struct datatype *type = c->type;
+    MPI_Aint start = (MPI_Aint)c->repeat * type->stride + c->block->displacement;
+    struct data_range range = { c->block->type, data_address(c->element, start), c->skip,
+                                min_size(c->length, c->block->bytes - c->skip) };
+    c->length -= range.length;
+    c->skip = 0;
+    if (++c->block == type->blocks + type->block_count) {
+        c->block = type->blocks;
+        c->repeat = c->repeat + 1 < type->repeats ? c->repeat + 1 : 0;
+        c->element = data_address(c->element, c->repeat ? 0 : type->extent);
     }
-    free(path);
+    return range;
 }
 
-static data_range_visitor walk_range;
-
-/* Handles `length` packed bytes, starting at `offset`, of an array of `type` at `base`.
- *
- * The start is found without visiting what comes before it. All elements have the same packed
- * size, and so have all repeats, so two divisions give the element and the repeat. A binary search
- * gives the block, and a recursive call does the same inside it, until a type has a plan. */
-NOINLINE static void walk(struct convertor *convertor, const struct datatype *type,
-                          const char *base, size_t offset, size_t length)
+void data_split(struct data_range range, bool stops_at_plans, data_range_visitor *visit,
+                void *context)
 {
-    if (type->plan.exists) {
-        plan_execute(&type->plan, convertor, base, offset, length);
-        return;
+    /* The members of a predefined pair take one more level. */
+    size_t levels = (size_t)range.type->depth + 1, count = 0;
+    struct cursor few[16];
+    struct cursor *path = levels <= COUNT_OF(few) ? few : alloc_resize(NULL, levels, sizeof *path);
+    while (range.length) {
+        if (range.type->block_count && !(stops_at_plans && range.type->plan.exists))
+            path[count++] = cursor_at(range);
+        else if (!visit(context, &range))
+            break;
+        while (count && !path[count - 1].length)
+            count--;
+        range = count ? take_block(&path[count - 1]) : (struct data_range){ 0 };
     }
-    if (UNLIKELY(type->depth > DATA_SHALLOW_DEPTH)) {
-        data_split((struct data_range){ type, base, offset, length }, walk_range, convertor);
-        return;
-    }
-    ASSERT(type->size && type->block_count);
-    size_t repeat_size = type->size / type->repeats;
-    size_t repeat = offset % type->size / repeat_size;
-    const struct datatype_block *block = find_block(type, offset % repeat_size);
-    size_t skip = offset % repeat_size - block->offset;
-    ASSERT(skip < block->bytes);
-    base = data_address(base, (MPI_Aint)(offset / type->size) * type->extent);
-    while (length) {
-        size_t part = min_size(length, block->bytes - skip);
-        char *start = data_address(base, (MPI_Aint)repeat * type->stride + block->displacement);
-        walk(convertor, block->type, start, skip, part);
-        length -= part;
-        skip = 0;
-        if (++block < type->blocks + type->block_count)
-            continue;
-        block = type->blocks;
-        if (++repeat < type->repeats)
-            continue;
-        repeat = 0;
-        base = data_address(base, type->extent);
-    }
+    if (path != few)
+        free(path);
 }
 
-static bool walk_range(void *convertor, const struct data_range *range)
+FLATTEN NOINLINE static void convert(struct convertor *convertor, const struct data *data,
+                                     size_t offset, size_t length)
 {
-    walk(convertor, range->type, range->base, range->offset, range->length);
-    return true;
+    data_split((struct data_range){ data->type, data->base, offset, length }, true, plan_execute,
+               convertor);
 }
 
 void data_pack_on_host(const struct data *from, size_t offset, void *packed, size_t length)
 {
-    if (length)
-        walk(&(struct convertor){ packed, true, NULL }, from->type, from->base, offset, length);
+    convert(&(struct convertor){ packed, true, NULL }, from, offset, length);
 }
 
 void data_unpack_on_host(const struct data *into, size_t offset, const void *packed, size_t length)
 {
-    if (!length)
-        return;
-    if (into->type->dense)
+    if (length && into->type->dense)
         memcpy(data_bytes(into) + offset, packed, length);
     else
-        walk(&(struct convertor){ (char *)packed, false, NULL }, into->type, into->base, offset,
-             length);
+        convert(&(struct convertor){ (char *)packed, false, NULL }, into, offset, length);
 }
 
 void data_pack(const struct data *from, size_t offset, void *packed, size_t length)
@@ -156,8 +133,22 @@ void data_unpack(const struct data *into, size_t offset, const void *packed, siz
 void data_each_run(const struct data *data, size_t offset, size_t length, data_visitor *visit,
                    void *context)
 {
-    if (length)
-        walk(&(struct convertor){ context, false, visit }, data->type, data->base, offset, length);
+    convert(&(struct convertor){ context, false, visit }, data, offset, length);
+}
+
+/* A piece stays in the cache, and yet holds several columns of a matrix to transpose. With a GPU
+ * there is only one, since each would wait for the driver. */
+NOINLINE static void copy_in_pieces(const struct data *into, const struct data *from, size_t length)
+{
+    char few[4096];
+    size_t most = data_gpu(into) || data_gpu(from) ? length : min_size(length, COPY_PIECE_SIZE);
+    char *many = most > sizeof few ? malloc(most) : NULL, *packed = many ? many : few;
+    for (size_t offset = 0, part; offset < length; offset += part) {
+        part = min_size(many ? most : sizeof few, length - offset);
+        data_pack(from, offset, packed, part);
+        data_unpack(into, offset, packed, part);
+    }
+    free(many);
 }
 
 void data_copy(const struct data *into, const struct data *from)
@@ -165,18 +156,12 @@ void data_copy(const struct data *into, const struct data *from)
     size_t length = min_size(data_size(into), data_size(from));
     if (!length || (into->base == from->base && into->type == from->type))
         return;
-    if (data_is_contiguous(from)) {
+    if (data_is_contiguous(from))
         data_unpack(into, 0, data_bytes(from), length);
-    } else if (data_is_contiguous(into)) {
+    else if (data_is_contiguous(into))
         data_pack(from, 0, data_bytes(into), length);
-    } else {
-        char packed[4096];
-        for (size_t offset = 0; offset < length; offset += sizeof packed) {
-            size_t part = min_size(sizeof packed, length - offset);
-            data_pack(from, offset, packed, part);
-            data_unpack(into, offset, packed, part);
-        }
-    }
+    else
+        copy_in_pieces(into, from, length);
 }
 
 size_t data_footprint(const struct data *shape, MPI_Aint *low)

@@ -116,12 +116,10 @@ struct data_range {
 /* Returns false to stop. */
 typedef bool data_range_visitor(void *context, const struct data_range *range);
 
-/* A type that is no deeper than this may be walked by recursion, which is faster. */
-enum { DATA_SHALLOW_DEPTH = 16 };
-
-/* Splits a range along its blocks, and theirs, until the parts' types are shallow. It calls `visit`
- * for each part in order. */
-void data_split(struct data_range range, data_range_visitor *visit, void *context);
+/* Splits a range along its blocks, and theirs, until the parts' types have no blocks or, if asked,
+ * have a plan. It calls `visit` for each part in order. */
+void data_split(struct data_range range, bool stops_at_plans, data_range_visitor *visit,
+                void *context);
 
 /* Copies between two layouts, as a message would, until the shorter buffer ends. Does nothing if
  * both have the same base and type. */

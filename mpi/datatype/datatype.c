@@ -1,13 +1,5 @@
 #include "mpi/datatype/datatype.h"
 
-int datatype_check_depth(const struct datatype *type)
-{
-    if (type->depth <= DATATYPE_MAX_DEPTH)
-        return MPI_SUCCESS;
-    return error_set(MPI_ERR_TYPE, "the type would be nested more than %d deep",
-                     DATATYPE_MAX_DEPTH);
-}
-
 static MPI_Count amount_in(const struct datatype *type, bool in_bytes)
 {
     return (MPI_Count)(in_bytes ? type->size : type->basic_elements);

@@ -89,8 +89,6 @@ static inline struct datatype *datatype_of(MPI_Datatype handle)
     return handle_find(handle, HANDLE_DATATYPE);
 }
 
-/* Returns an error class if the type is nested beyond DATATYPE_MAX_DEPTH. */
-int datatype_check_depth(const struct datatype *type);
 /* Returns the number of basic elements in the first `bytes` bytes of packed data of this type, or
  * MPI_UNDEFINED if those bytes end in the middle of one. */
 MPI_Count datatype_basic_elements_in(const struct datatype *type, MPI_Count bytes);

@@ -79,7 +79,10 @@ static int build_and_attach(struct type_contents *contents, int error, struct da
     int rc = error ? error : build(contents, &type);
     for (MPI_Count i = 0; i < contents->type_count && rc == MPI_SUCCESS; i++)
         type_builder_nest(type, contents->types[i]); /* it may have no block of that type */
-    if (rc == MPI_SUCCESS && (rc = datatype_check_depth(type)) == MPI_SUCCESS) {
+    if (rc == MPI_SUCCESS && type->depth > DATATYPE_MAX_DEPTH)
+        rc = error_set(MPI_ERR_TYPE, "the type would be nested more than %d deep",
+                       DATATYPE_MAX_DEPTH);
+    if (rc == MPI_SUCCESS) {
         type->contents = contents;
         *out = type;
     } else {

@@ -11,9 +11,6 @@ struct conversion {
     size_t native_bytes;     /* the native size of what has been converted */
     bool encodes;            /* false when decoding */
     int error;               /* an error class */
-    /* Handles `count` adjacent basic elements. Returns false to stop. */
-    bool (*step)(struct conversion *c, const struct datatype *basic, unsigned char *native,
-                 size_t count);
 };
 
 /* Returns the index of a byte in a native number. The least significant has significance 0. */
@@ -71,9 +68,12 @@ static int decode_number(const struct datatype *basic, unsigned char *native, si
 }
 
 /* A complex element is two numbers. */
-static bool convert_basics(struct conversion *c, const struct datatype *basic,
-                           unsigned char *native, size_t wanted)
+static bool convert_basics(void *conversion, const struct data_range *range)
 {
+    struct conversion *c = conversion;
+    const struct datatype *basic = range->type;
+    unsigned char *native = (unsigned char *)range->base;
+    size_t wanted = range->length / basic->size;
     size_t numbers = basic->category == CATEGORY_COMPLEX ? 2 : 1;
     size_t width = basic->size / numbers, external_width = basic->external_size / numbers;
     size_t count =
@@ -94,11 +94,13 @@ static bool convert_basics(struct conversion *c, const struct datatype *basic,
 
 /* The types that are narrower in external32 are long, unsigned long and wchar_t. Only the first is
  * signed there. */
-static bool check_basics(struct conversion *c, const struct datatype *basic, unsigned char *native,
-                         size_t count)
+static bool check_basics(void *conversion, const struct data_range *range)
 {
+    struct conversion *c = conversion;
+    const struct datatype *basic = range->type;
     bool is_signed = basic->element == ELEMENT_I64;
-    for (; count && basic->external_size < basic->size; count--, native += basic->size) {
+    for (size_t i = 0; i < range->length && basic->external_size < basic->size; i += basic->size) {
+        const char *native = range->base + i;
         uint64_t value, values = UINT64_C(1) << 8 * basic->external_size;
         uint32_t character;
         if (basic->size == sizeof character)
@@ -117,44 +119,17 @@ static bool check_basics(struct conversion *c, const struct datatype *basic, uns
     return true;
 }
 
-/* Takes the step through `count` elements of a shallow type, in the order of the type map. */
-static bool step_through(struct conversion *c, const struct datatype *type, const char *base,
-                         size_t count)
-{
-    if (!type->block_count)
-        return c->step(c, type, (unsigned char *)base, count);
-    for (; count; count--, base = data_address(base, type->extent)) {
-        for (size_t repeat = 0; repeat < type->repeats; repeat++) {
-            for (size_t i = 0; i < type->block_count; i++) {
-                const struct datatype_block *block = &type->blocks[i];
-                MPI_Aint start = (MPI_Aint)repeat * type->stride + block->displacement;
-                if (!step_through(c, block->type, data_address(base, start),
-                                  block->bytes / block->type->size))
-                    return false;
-            }
-        }
-    }
-    return true;
-}
-
-static bool step_through_range(void *conversion, const struct data_range *range)
-{
-    ASSERT(range->offset == 0);
-    return step_through(conversion, range->type, range->base, range->length / range->type->size);
-}
-
 static int convert_all(const struct data *native, const void *external, size_t *length,
                        bool encodes)
 {
     struct host_copy unpacked = host_copy_open(*native),
                      packed = host_copy_open(data_of_bytes(external, *length));
     struct data_range all = { native->type, unpacked.data.base, 0, data_size(native) };
-    struct conversion c = { packed.data.base, *length, 0, encodes, MPI_SUCCESS, check_basics };
+    struct conversion c = { packed.data.base, *length, 0, encodes, MPI_SUCCESS };
     if (encodes && native->type->external_size < native->type->size)
-        data_split(all, step_through_range, &c);
-    c.step = convert_basics;
+        data_split(all, false, check_basics, &c);
     if (c.error == MPI_SUCCESS)
-        data_split(all, step_through_range, &c);
+        data_split(all, false, convert_basics, &c);
     host_copy_close(&unpacked, !encodes);
     host_copy_close(&packed, encodes);
     *length = c.native_bytes;

@@ -42,13 +42,14 @@ static void reduce_in_chunks(op_kernel *kernel, struct datatype *basic, const st
     for (size_t offset = 0; offset < length; offset += most) {
         size_t part = min_size(most, length - offset);
         struct data lefts = data_of(left, 0, basic), rights = data_of(right, 0, basic);
-        data_pack(a, offset, packed, part);
-        data_unpack(&lefts, 0, packed, part);
-        data_pack(b, offset, packed, part);
-        data_unpack(&rights, 0, packed, part);
+        size_t to_pad = basic->dense ? 0 : part; /* other types are arrays once they are packed */
+        data_pack(a, offset, to_pad ? packed : left, part);
+        data_unpack(&lefts, 0, packed, to_pad);
+        data_pack(b, offset, to_pad ? packed : right, part);
+        data_unpack(&rights, 0, packed, to_pad);
         kernel(left, left, right, part / basic->size);
-        data_pack(&lefts, 0, packed, part);
-        data_unpack(out, offset, packed, part);
+        data_pack(&lefts, 0, packed, to_pad);
+        data_unpack(out, offset, to_pad ? packed : left, part);
     }
 }
 

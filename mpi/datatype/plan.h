@@ -17,6 +17,7 @@
 
 enum { PLAN_MAX_LOOPS = 4 };
 
+struct data_range;
 struct datatype;
 
 /* A run ends where the next one begins in the packed form, so one more entry ends a list. */
@@ -27,10 +28,10 @@ struct plan_run {
 
 struct plan {
     bool exists;
-    bool owns_runs;
     int loop_count;
     MPI_Aint origin;       /* the displacement of the first body's lowest byte */
     struct plan_run *runs; /* NULL if the body is one run, which is as long as a step of loops[0] */
+    void *own_memory;      /* the list, unless it is shared; it is freed with the type */
     uint32_t run_count;
     uint32_t width; /* the length of every run in the list, or 0 if they differ */
     uint32_t span;  /* from the list's lowest byte to its highest */
@@ -49,8 +50,6 @@ struct convertor {
 
 /* Gives a finished type its plan, if it can have one. */
 void plan_compile(struct datatype *type);
-void plan_free(struct plan *plan);
-/* Handles `length` packed bytes, starting at `offset`, of the array at `base`. It touches no other
- * memory. Runs are visited in order, and are written out of order only if they cannot overlap. */
-void plan_execute(const struct plan *plan, struct convertor *convertor, const char *base,
-                  size_t offset, size_t length);
+/* A data_range_visitor, for a range that is not empty and whose type has a plan. Runs are visited
+ * in order, and are written out of order only if they cannot overlap. No gap is touched. */
+bool plan_execute(void *convertor, const struct data_range *range);

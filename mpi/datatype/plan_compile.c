@@ -36,7 +36,8 @@ static void add_run(void *context, char *address, size_t length)
 {
     struct plan *plan = context;
     struct plan_run *end = &plan->runs[plan->run_count];
-    uint32_t displacement = (uint32_t)(uintptr_t)address, offset = end->offset;
+    uint32_t displacement = (uint32_t)((uintptr_t)address - (uintptr_t)plan->origin);
+    uint32_t offset = end->offset;
     if (!plan->run_count || displacement != end->displacement) {
         (end++)->displacement = displacement;
         plan->run_count++;
@@ -57,13 +58,16 @@ static bool list_runs(const struct datatype *type, struct plan *plan)
     if (type->repeats > 1 || count > RUNS_PER_BLOCK * type->block_count ||
         (span | type->size) > UINT32_MAX || !(plan->runs = calloc(count + 1, sizeof *plan->runs)))
         return false;
-    plan->owns_runs = true;
+    plan->own_memory = plan->runs;
     plan->origin = type->true_lb;
     plan->span = (uint32_t)span;
-    for (const struct datatype_block *block = type->blocks; block < end; block++)
-        plan_execute(&block->type->plan, &(struct convertor){ (char *)plan, false, add_run },
-                     data_address(NULL, datatype_aint_diff(block->displacement, plan->origin)), 0,
-                     block->bytes);
+    for (const struct datatype_block *block = type->blocks; block < end; block++) {
+        struct data data = { data_address(NULL, block->displacement), 0, block->type };
+        if (block->type->dense)
+            add_run(plan, data_bytes(&data), block->bytes);
+        else
+            data_each_run(&data, 0, block->bytes, add_run, plan);
+    }
     plan->width = plan->runs[1].offset;
     for (const struct plan_run *run = plan->runs; run < plan->runs + plan->run_count; run++)
         plan->width = run[1].offset - run->offset == plan->width ? plan->width : 0;
@@ -78,7 +82,7 @@ void plan_compile(struct datatype *type)
     } else if (type->block_count == 1) {
         const struct datatype_block *block = type->blocks;
         *plan = block->type->plan;
-        plan->owns_runs = false;
+        plan->own_memory = NULL;
         plan->origin = datatype_aint_add(plan->origin, block->displacement);
         if (plan->exists && type->repeats > 1)
             plan->exists = add_loop(plan, block->bytes, type->stride);
@@ -87,10 +91,4 @@ void plan_compile(struct datatype *type)
     }
     if (plan->exists && !type->dense)
         plan->exists = add_loop(plan, type->size, type->extent);
-}
-
-void plan_free(struct plan *plan)
-{
-    if (plan->owns_runs)
-        free(plan->runs);
 }

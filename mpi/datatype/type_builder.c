@@ -58,7 +58,7 @@ static void destructor(void *object)
         object_release(old);
     }
     free(type->blocks);
-    plan_free(&type->plan);
+    free(type->plan.own_memory);
     type_contents_free(type->contents);
 }
 

@@ -153,13 +153,32 @@ static void types_without_a_plan_use_those_of_their_blocks(void **unused)
     struct datatype *loops = bytes(3), *deep = object_retain(datatype_of(MPI_SHORT_INT));
     for (int level = 0; level < 2 * PLAN_MAX_LOOPS; level++)
         loops = vector(2, 1, loops->extent + 1 + level, loops);
-    for (int level = 0; level < 2 * DATA_SHALLOW_DEPTH; level++)
+    for (int level = 0; level < 40; level++)
         deep = resized(deep, 1, 50);
     struct datatype *types[] = { loops, deep, list(3, 2, false, vector(50, 1, 5, bytes(2))) };
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         assert_false(types[i]->plan.exists);
         assert_true(check(types[i], 3));
     }
+}
+
+static void copies_between_layouts_go_in_pieces(void **unused)
+{
+    struct datatype *spread = resized(bytes(3), 0, 5), *wider = resized(bytes(7), 0, 8);
+    for (size_t length = 21; length < 300000; length *= 3) {
+        unsigned char *from = scrambled(length / 3 * 5, 1), *into = scrambled(length / 7 * 8, 2),
+                      *expected = scrambled(length / 7 * 8, 2);
+        for (size_t i = 0; i < length; i++)
+            expected[i / 7 * 8 + i % 7] = from[i / 3 * 5 + i % 3];
+        data_copy(&(struct data){ into, (MPI_Count)length / 7, wider },
+                  &(struct data){ from, (MPI_Count)length / 3, spread });
+        assert_memory_equal(into, expected, length / 7 * 8);
+        free(from);
+        free(into);
+        free(expected);
+    }
+    object_release(spread);
+    object_release(wider);
 }
 
 static void note_run(void *last, char *address, size_t length)
@@ -206,6 +225,7 @@ int main(void)
         cmocka_unit_test(matrices_are_transposed),
         cmocka_unit_test(packing_starts_and_stops_at_every_byte),
         cmocka_unit_test(types_without_a_plan_use_those_of_their_blocks),
+        cmocka_unit_test(copies_between_layouts_go_in_pieces),
         cmocka_unit_test(displacements_beyond_32_bits_are_kept),
         cmocka_unit_test(a_plan_is_no_larger_than_its_description),
     };
