@@ -18,6 +18,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/buffer_layout.c mpi/coll/buffer_layout.h \
 	mpi/coll/coll.c mpi/coll/coll.h \
 	mpi/coll/collectives.h \
+	mpi/coll/direct.c \
 	mpi/coll/failure.c mpi/coll/failure.h \
 	mpi/coll/gather_scatter.c \
 	mpi/coll/hierarchy.c mpi/coll/hierarchy.h \
@@ -25,6 +26,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/nccl_coll.c mpi/coll/nccl_coll.h \
 	mpi/coll/nccl_comm.c mpi/coll/nccl_comm.h \
 	mpi/coll/neighbour.c \
+	mpi/coll/post.c mpi/coll/post.h \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
 	mpi/coll/scan.c \

@@ -78,6 +78,11 @@ shows_states() {
     expect 16 "$blame MPI_Waitall to receive from it, tag 3, on MPI_COMM_WORLD"
 }
 
+@test "a barrier through shared memory notices a rank that has finalized" {
+    run mpirun -np 4 "$PROGRAMS/scenario" barrier_with_finalized_peer
+    expect 16 "mpirun: rank 3 on localhost called MPI_Finalize while rank 0 on localhost was waiting in MPI_Barrier, on MPI_COMM_WORLD"
+}
+
 @test "waiting for a rank that has finalized ends the job under Hydra too" {
     need_peers
     run limited mpirun.mpich -n 2 sh -c 'exec "$0" receive_with_finalized_peer 2>>errors' "$PROGRAMS/scenario"

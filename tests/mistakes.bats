@@ -11,8 +11,18 @@ export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
     for options in 4 "7 --mca btl tcp" "5 --mca eager_budget 0"; do
         # shellcheck disable=SC2086
         run mpirun -np $options "$PROGRAMS/mismatches"
-        expect 0 "9 cases passed on ${options%% *} ranks"
+        expect 0 "10 cases passed on ${options%% *} ranks"
     done
+}
+
+@test "collectives that go through shared memory find a rank that runs another algorithm" {
+    local name
+    for name in every_rank_of_an_allreduce_learns_of_another_count a_barrier_gives_up_on_a_rank_in_another_call; do
+        run mpirun -np 9 "$PROGRAMS/mismatches" $name
+        expect 0 "1 cases passed on 9 ranks"
+    done
+    run -40 mpirun -np 8 "$PROGRAMS/fatal_mismatches" two_roots
+    [[ $output == *"an earlier collective did not match: rank "?" of the communicator sent "*" in MPI_Bcast with root "* ]]
 }
 
 @test "ranks that only sent learn of a mismatch from the message that is left over" {

@@ -58,11 +58,12 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
 }
 
 @test "a short sum has the same bits whether or not the host is oversubscribed, and ranks agree on that" {
-    for ranks in 3 6 8; do
-        set -- -np $ranks env MUSTER_HOST_CPUS=1 "$PROGRAMS/collective_model" sums_have_the_same_bits
-        run mpirun --mca coll_algorithms allreduce_direct "$@"
+    for ranks in 3 6 8 13; do
+        set -- "$PROGRAMS/collective_model" sums_have_the_same_bits
+        run mpirun -np $ranks env MUSTER_HOST_CPUS=1 "$@"
         expect 0 "digest ????????" "1 cases passed on $ranks ranks"
-        [[ $output == "$(mpirun --mca coll_algorithms allreduce_doubling "$@")" ]]
+        [[ $output == "$(mpirun -np $ranks --mca spin_us 0 env MUSTER_HOST_CPUS=64 "$@")" ]]
+        [[ $output == "$(mpirun -np $ranks --mca btl tcp "$@")" ]]
     done
     for first in 1 64; do
         run mpirun -np 1 env MUSTER_HOST_CPUS=$first "$PROGRAMS/collectives" : \

@@ -44,6 +44,10 @@ on_both() {
     one_case progress first_message_with_receiver_away 2 --mca btl tcp
 }
 
+@test "collectives through shared memory move while their ranks are outside MPI" {
+    one_case progress collectives_within_a_host 4
+}
+
 @test "the progress thread parks, takes no signals, and leaves a forked child free" {
     on_both progress the_thread_parks_and_takes_no_signals
     on_both progress a_forked_child_can_ask_and_exit

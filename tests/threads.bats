@@ -11,6 +11,7 @@ threads() {
 
 @test "threads call MPI at once, in a job of one rank" { threads 1; }
 @test "threads call MPI at once, over shared memory" { threads 2; }
+@test "threads run collectives at once, through shared memory" { threads 3; }
 @test "threads call MPI at once, over TCP" { threads 3 --mca btl tcp; }
 @test "threads call MPI at once, in ranks that never spin" { threads 2 --mca spin_us 0; }
 

@@ -23,12 +23,15 @@ static const struct row {
     const char *name;          /* as in the setting */
     bool is_first;             /* of its collective; such a row has no conditions */
     unsigned needs;            /* TRAIT_ bits */
-    int min_ranks, max_ranks;  /* here and below, 0 means no limit */
+    int min_ranks;             /* here and below, 0 means no limit */
     size_t min_bytes;          /* for n */
     size_t min_bytes_per_rank; /* for n / p */
     size_t below_bytes_per_rank;
 } rows[] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", .is_first = true },
+    /* These costs are the cache lines that move one after another. A message takes 3 and a post 2,
+     * so dissemination takes 3 log p, and this row 2 log_8 p + 2. */
+    [BARRIER_DIRECT] = { "barrier_direct", .needs = TRAIT_BOARDS },
     [BARRIER_BY_HOST] = { "barrier_by_host", .needs = TRAIT_HIERARCHY },
 
     /* (L + n) log p */
@@ -36,6 +39,9 @@ static const struct row {
     /* 2n + 8L log p, used from n = 32L. The root sends the data twice, and a binomial tree's root
      * log p times, which is no more than that below 5 ranks. */
     [BCAST_PIPELINE] = { "bcast_pipeline", .min_ranks = 5, .min_bytes = (size_t)512 * KIB },
+    /* 2 lines for short data. Long data is copied p times, and not 2(p - 1). The root sends what is
+     * in between down the binomial tree (direct.c). */
+    [BCAST_DIRECT] = { "bcast_direct", .needs = TRAIT_BOARDS },
     [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HIERARCHY },
 
     /* (L + n) log p */
@@ -48,10 +54,8 @@ static const struct row {
 
     /* (L + n) log p */
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
-    /* This row is measured. With more ranks than CPUs, each round costs a turn on a CPU, so one
-     * round of p - 1 short messages beats log p rounds of one. */
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OVERSUBSCRIBED, .min_ranks = 3,
-                           .max_ranks = 16, .below_bytes_per_rank = 64 },
+    /* As for the barrier. */
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_BOARDS | TRAIT_FITS_POST },
     /* 2L log p + 2n, used from n = 2L, the crossover with doubling at 16 ranks. With fewer ranks it
      * still does at most half of the arithmetic. */
     [ALLREDUCE_HALVING] = { "allreduce_halving", .min_ranks = 2, .min_bytes = (size_t)32 * KIB },
@@ -119,8 +123,8 @@ int algorithm_configure(struct cause *cause)
 
 static bool suits(const struct row *row, int ranks, size_t bytes)
 {
-    return ranks >= row->min_ranks && (!row->max_ranks || ranks <= row->max_ranks) &&
-           bytes >= row->min_bytes && bytes >= row->min_bytes_per_rank * (size_t)ranks &&
+    return ranks >= row->min_ranks && bytes >= row->min_bytes &&
+           bytes >= row->min_bytes_per_rank * (size_t)ranks &&
            (!row->below_bytes_per_rank || bytes < row->below_bytes_per_rank * (size_t)ranks);
 }
 

@@ -11,9 +11,11 @@
 /* These are grouped by collective. The first of each group works for any call. */
 enum algorithm {
     BARRIER_DISSEMINATION,
+    BARRIER_DIRECT,
     BARRIER_BY_HOST,
     BCAST_BINOMIAL,
     BCAST_PIPELINE,
+    BCAST_DIRECT,
     BCAST_BY_HOST,
     REDUCE_BINOMIAL,
     REDUCE_RING,
@@ -38,10 +40,11 @@ enum algorithm {
 
 /* Facts about a call. An algorithm that needs one is not used without it, even if it is forced. */
 enum algorithm_trait {
-    TRAIT_COMMUTES = 1 << 0,       /* the reduction's operation is commutative */
-    TRAIT_HIERARCHY = 1 << 1,      /* the team spans hosts, and some of its ranks share one */
-    TRAIT_UNIFORM = 1 << 2,        /* all blocks have one size: it is not a v or w form */
-    TRAIT_OVERSUBSCRIBED = 1 << 3, /* the team is on one host, which has more ranks than CPUs */
+    TRAIT_COMMUTES = 1 << 0,  /* the reduction's operation is commutative */
+    TRAIT_HIERARCHY = 1 << 1, /* the team spans hosts, and some of its ranks share one */
+    TRAIT_UNIFORM = 1 << 2,   /* all blocks have one size: it is not a v or w form */
+    TRAIT_BOARDS = 1 << 3, /* it has 3 or more ranks, which can read each other's posts (post.h) */
+    TRAIT_FITS_POST = 1 << 4, /* the data is no longer than BOARD_PAYLOAD */
 };
 
 /* Forces the algorithms that the setting coll_algorithms names, and no others. Returns 0 or

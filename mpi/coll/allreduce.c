@@ -143,63 +143,36 @@ static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
     return on_hypercube(c, s, round, exchange_halves);
 }
 
-/* Sets operands[upper] to operands[lower] OP operands[upper]. */
-static void reduce_operands(struct coll *c, const struct data operands[], int lower, int upper)
+static inline enum algorithm choose(struct coll *c, const struct team *team, size_t bytes)
 {
-    coll_reduce(c, operands[upper], operands[lower].base, operands[upper].base);
-}
-
-/* The direct, or all-to-all, allreduce. Each rank sends its data to every other and reduces all of
- * it itself, so on a CPU that it shares it needs only one turn. It combines the operands in
- * recursive doubling's order, so that the result does not depend on whether the host is
- * oversubscribed. scratch[0] is an array with a buffer for each rank's operand.
- *
- * Cost: one round, in which a rank sends p - 1 messages of n bytes. */
-FLATTEN static bool allreduce_direct(struct coll *c, const struct stage *s, int round)
-{
-    const struct data *operands = s->scratch[0];
-    if (round == 0) {
-        for (int distance = 1; distance < c->size; distance++) {
-            int from = coll_rank_at(c, -distance);
-            coll_send(c, s->send.first, coll_rank_at(c, distance));
-            coll_receive(c, operands[from], from);
-        }
-        coll_copy(c, operands[c->rank], s->send.first);
-        return true;
-    }
-    struct hypercube cube = hypercube_of(c);
-    for (int pair = 0; pair < cube.pairs; pair++)
-        reduce_operands(c, operands, 2 * pair, 2 * pair + 1);
-    for (int step = 1, nodes = 1 << cube.dimensions; step < nodes; step *= 2)
-        for (int node = 2 * step - 1; node < nodes; node += 2 * step)
-            reduce_operands(c, operands, rank_of_node(cube, node - step), rank_of_node(cube, node));
-    coll_copy(c, s->receive.first, operands[c->size - 1]);
-    return false;
-}
-
-NOINLINE static void add_direct(struct coll *c, const struct team *team, struct data own,
-                                struct data result)
-{
-    struct data *operands = coll_array(c, team->size, sizeof *operands);
-    for (int rank = 0; rank < team->size; rank++)
-        operands[rank] = coll_scratch_like(c, own);
-    coll_reserve_slots(c, 2 * (team->size - 1));
-    coll_add(c, allreduce_direct, team, own, result)->scratch[0] = operands;
+    return algorithm_choose(ALLREDUCE_DOUBLING, team->size, bytes,
+                            coll_reduction_traits(c, team) | post_traits(c->comm, team) |
+                                (bytes <= BOARD_PAYLOAD ? TRAIT_FITS_POST : 0));
 }
 
 static void add_allreduce(struct coll *c, const struct team *team, struct data own,
                           struct data result)
 {
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
-    enum algorithm chosen = algorithm_choose(ALLREDUCE_DOUBLING, team->size, data_size(&own),
-                                             coll_reduction_traits(c, team));
+    enum algorithm chosen = choose(c, team, data_size(&own));
     if (hierarchy && chosen == ALLREDUCE_BY_HOST) {
         /* The hierarchical allreduce: a reduce within each host, an allreduce among the leaders,
          * and a broadcast within each host. Only the second crosses between hosts. */
-        coll_add_reduce(c, &hierarchy->here, own, result, 0);
-        if (hierarchy->here.rank == 0)
+        const struct team *here = &hierarchy->here;
+        struct direct *fanned_in = NULL;
+        if (choose(c, here, data_size(&own)) == ALLREDUCE_DIRECT)
+            fanned_in = coll_add_fan_in(c, here, own, result, 0);
+        else
+            coll_add_reduce(c, here, own, result, 0);
+        if (here->rank == 0)
             add_allreduce(c, &hierarchy->leaders, result, result);
-        coll_add_bcast(c, &hierarchy->here, result, 0);
+        if (fanned_in)
+            coll_add_fan_out(c, here, result, fanned_in);
+        else
+            coll_add_bcast(c, here, result, 0);
+    } else if (chosen == ALLREDUCE_DIRECT) {
+        int pairs = team->size - (1 << (31 - __builtin_clz((unsigned)team->size)));
+        coll_add_fan_out(c, team, result, coll_add_fan_in(c, team, own, result, pairs));
     } else if (chosen == ALLREDUCE_RING) {
         /* The ring allreduce: a ring reduce-scatter, and then a ring allgather. It takes 2(p - 1)
          * rounds, in which a rank sends 2n bytes. */
@@ -208,8 +181,6 @@ static void add_allreduce(struct coll *c, const struct team *team, struct data o
         coll_add_ring_reduce_scatter(c, ring, blocks_split(own, ring->size), results,
                                      own.base != result.base);
         coll_add_ring_allgather(c, ring, results);
-    } else if (chosen == ALLREDUCE_DIRECT) {
-        add_direct(c, team, own, result);
     } else {
         struct stage *s =
             coll_add(c, chosen == ALLREDUCE_HALVING ? allreduce_halving : allreduce_doubling, team,
@@ -238,6 +209,7 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
+        c->signature |= data_size(&own) > BOARD_PAYLOAD ? SIGNATURE_LONG : 0;
         own = coll_reduction_input(c, own, result);
         NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
                           .received.first = result);

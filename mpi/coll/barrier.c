@@ -23,23 +23,32 @@ static void add_dissemination(struct coll *c, const struct team *team)
     coll_add(c, barrier_dissemination, team, data_none(), data_none());
 }
 
+static enum algorithm choose(const struct team *team, unsigned traits)
+{
+    return algorithm_choose(BARRIER_DISSEMINATION, team->size, 0, traits);
+}
+
+/* In the hierarchical barrier, each host's ranks tell its leader that all have come. The leaders
+ * hold a barrier of their own, and then each releases its host. With h hosts, h log h messages
+ * cross between them. */
 int coll_plan_barrier(struct coll *c)
 {
+    coll_identify(c, COLL_BARRIER, 0);
     const struct team *team = &c->comm->local;
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
-    coll_identify(c, COLL_BARRIER, 0);
-    if (hierarchy && algorithm_choose(BARRIER_DISSEMINATION, team->size, 0, TRAIT_HIERARCHY) ==
-                         BARRIER_BY_HOST) {
-        /* The hierarchical barrier. A barrier within each host tells its leader that all have come.
-         * The leaders hold a barrier of their own, and then each releases its host. With h hosts, h
-         * log h messages cross between them. */
-        add_dissemination(c, &hierarchy->here);
-        if (hierarchy->here.rank == 0)
-            add_dissemination(c, &hierarchy->leaders);
-        coll_add_bcast(c, &hierarchy->here, data_none(), 0);
-    } else {
+    bool by_host = hierarchy && choose(team, TRAIT_HIERARCHY) == BARRIER_BY_HOST;
+    team = by_host ? &hierarchy->here : team;
+    struct direct *fanned_in = NULL;
+    if (choose(team, post_traits(c->comm, team)) == BARRIER_DIRECT)
+        fanned_in = coll_add_fan_in(c, team, data_none(), data_none(), 0);
+    else
         add_dissemination(c, team);
-    }
+    if (by_host && team->rank == 0)
+        add_dissemination(c, &hierarchy->leaders);
+    if (fanned_in)
+        coll_add_fan_out(c, team, data_none(), fanned_in);
+    else if (by_host)
+        coll_add_bcast(c, team, data_none(), 0);
     if (comm_is_inter(c->comm))
         coll_add_leader_exchange(c, data_none(), data_none());
     return MPI_SUCCESS;

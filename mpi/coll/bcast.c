@@ -13,7 +13,7 @@ enum { SEGMENT_SIZE = 64 << 10 };
  * neighbouring ranks, which tend to share a host.
  *
  * Cost: log p rounds of n bytes, and p - 1 messages in all. */
-FLATTEN static bool bcast_binomial(struct coll *c, const struct stage *s, int round)
+FLATTEN bool coll_bcast_binomial(struct coll *c, const struct stage *s, int round)
 {
     int64_t span = 1;
     while (span < c->size)
@@ -99,14 +99,19 @@ void coll_add_bcast(struct coll *c, const struct team *team, struct data data, i
 {
     ASSERT(root >= 0 && root < team->size);
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
-    enum algorithm chosen = algorithm_choose(BCAST_BINOMIAL, team->size, data_size(&data),
-                                             hierarchy ? TRAIT_HIERARCHY : 0);
+    enum algorithm chosen =
+        algorithm_choose(BCAST_BINOMIAL, team->size, data_size(&data),
+                         hierarchy ? TRAIT_HIERARCHY : post_traits(c->comm, team));
     if (hierarchy && chosen == BCAST_BY_HOST) {
         add_by_host(c, hierarchy, data, root);
         return;
     }
-    struct stage *s =
-        coll_add(c, chosen == BCAST_PIPELINE ? bcast_pipeline : bcast_binomial, team, data, data);
+    if (chosen == BCAST_DIRECT) {
+        coll_add_direct_bcast(c, team, data, root);
+        return;
+    }
+    struct stage *s = coll_add(c, chosen == BCAST_PIPELINE ? bcast_pipeline : coll_bcast_binomial,
+                               team, data, data);
     s->root = root;
     for (int i = 0; i < 2 && chosen == BCAST_PIPELINE && !data_is_contiguous(&data); i++)
         s->scratch[i] = coll_scratch(c, SEGMENT_SIZE);

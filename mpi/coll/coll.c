@@ -6,6 +6,7 @@
 #include "common/alloc.h"
 #include "mpi/coll/failure.h"
 #include "mpi/coll/nccl_coll.h"
+#include "mpi/coll/post.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/progress_thread.h"
@@ -29,8 +30,10 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->detail = NULL;
     c->blocks = true;
     c->signature = 0;
+    c->serial = 0;
+    c->board_team = NULL;
     c->has_given_up = false;
-    c->stage = c->round = c->pending = c->stage_count = 0;
+    c->stage = c->round = c->pending = c->stage_count = c->watch_count = 0;
     c->slots = c->own_slots;
     c->gpu = NULL;
     c->nccl_coll = NULL;
@@ -213,6 +216,8 @@ static bool is_unusual(const struct coll *c, struct p2p_request *slot)
  * if there is none. */
 static bool post_next_round(struct coll *c)
 {
+    if (c->watch_count)
+        post_end_watches(c);
     for (int i = 0; i < c->pending; i++) {
         if (UNLIKELY(is_unusual(c, &c->slots[i]))) {
             failure_check_round(c);
@@ -256,6 +261,7 @@ static int take_tag(struct coll *c, int planned)
         return planned;
     c->tag = (int)(c->comm->next_tag & INT_MAX);
     c->comm->next_tag += c->comm->subcontext == SUBCONTEXT_COLLECTIVE;
+    c->serial = c->comm->next_tag;
     return MPI_SUCCESS;
 }
 
@@ -336,6 +342,7 @@ static void advance(struct request *request)
     }
     deactivate(c);
     coll_active_count--;
+    c->serial += UINT64_C(0xbf58476d1ce4e5b9); /* any large odd number, for a persistent one */
     section_copy_out(c->copies);
     request_complete(request);
 }

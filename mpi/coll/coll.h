@@ -60,6 +60,7 @@ struct coll {
     struct comm *comm;
     const struct op *op; /* set only for a reduction */
     int tag;
+    uint64_t serial; /* tells this run from all others on the communicator; 0 rules out posts */
     bool blocks;
     uint32_t signature;
     uint32_t sent_signature;           /* the same, until the call fails */
@@ -79,6 +80,12 @@ struct coll {
     int pending;                    /* the slots that this round has used */
     int reserved_slots;             /* the length of `slots`, set only if that is not `own_slots` */
     struct p2p_request *slots;      /* the requests for a round's sends and receives */
+
+    /* See post.h. */
+    const struct team *board_team; /* whose ranks may all wait for one post, or NULL */
+    struct post_watch *watches;    /* this round's */
+    int watch_count;
+    struct list_node in_watching; /* in its engine's `watching`, while it has any */
 
     /* The plan, and its memory */
     int stage_count;
@@ -154,7 +161,7 @@ void *coll_array(struct coll *c, int count, size_t size);
 struct blocks coll_list_blocks(struct coll *c, int count);
 /* Returns scratch space for blocks of the same sizes, as plain bytes that lie end to end. */
 struct blocks coll_packed_blocks(struct coll *c, const struct blocks *blocks, int count);
-/* Lets a round post this many sends and receives. A plan may call it once. */
+/* Lets a round post this many sends and receives. Call it at most once, while none is posted. */
 void coll_reserve_slots(struct coll *c, int slots);
 /* Keeps an object alive, since the program may free it while the collective is in flight. */
 void coll_retain(struct coll *c, void *object);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "mpi/coll/buffer_layout.h"
+#include "mpi/coll/post.h"
 
 /* `own` is this rank's block, and `all` is the buffer that has a block for every rank. */
 
@@ -87,6 +88,16 @@ struct stage *coll_add_ring_reduce_scatter(struct coll *c, const struct team *te
 struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, struct blocks all);
 /* Adds a pairwise exchange among the local ranks. */
 void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks received);
+
+/* For a team with TRAIT_BOARDS. A call may have one fan-in and its fan-out, or one broadcast.
+ * The first reduces data that fits a post to the first member, in the order of recursive doubling
+ * with that many pairs, or of the binomial tree with none. The second gives the result to all. */
+struct direct *coll_add_fan_in(struct coll *c, const struct team *team, struct data own,
+                               struct data result, int pairs);
+void coll_add_fan_out(struct coll *c, const struct team *team, struct data result,
+                      struct direct *d);
+void coll_add_direct_bcast(struct coll *c, const struct team *team, struct data data, int root);
+coll_algorithm coll_bcast_binomial; /* which the last falls back on */
 
 /* What reductions share */
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "mpi/coll/post.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/engine/protocol.h"
 
@@ -103,6 +104,12 @@ static void check_signature(struct coll *c, int peer, uint32_t got)
         const struct member *sender = &comm_members(c->comm)[index_of_peer(c->comm, peer)];
         failure_send_notice(c, peer, coll_envelope_to(c, sender, c->signature | SIGNATURE_FAILED));
     }
+    /* They may be waiting for a rank that will never hear of it, since that has left the call. */
+    for (int i = 0; c->board_team && i < c->board_team->size; i++) {
+        const struct member *to = &c->board_team->members[i];
+        if (i != c->board_team->rank && to->peer != peer)
+            failure_send_notice(c, to->peer, coll_envelope_to(c, to, c->sent_signature));
+    }
     for (int i = 0; i < c->pending; i++)
         (void)p2p_request_cancel(&c->slots[i].request); /* it cannot fail */
 }
@@ -186,22 +193,28 @@ static void check_unexpected_signatures(struct coll *c)
     if (c->comm->subcontext == SUBCONTEXT_BOOTSTRAP)
         return;
     for (int i = 0; i < comm_member_count(c->comm) && !c->has_given_up; i++) {
-        const struct unexpected_message *message =
-            find_mismatched(c, comm_members(c->comm)[i].peer);
+        const struct member *member = &comm_members(c->comm)[i];
+        const struct unexpected_message *message = find_mismatched(c, member->peer);
+        uint32_t posted;
         if (message)
             check_signature(c, message->peer, message->signature);
+        else if (post_peek(c, member, &posted))
+            check_signature(c, member->peer, posted);
     }
 }
 
 bool failure_check_active(struct engine *engine)
 {
-    bool has_ended_any = false;
+    /* A post that has come must not be taken for a message that never will. */
+    bool has_ended_any = engine->user.poll_boards && engine->user.poll_boards(&engine->user, true);
     int64_t lookups = 0;
     for (struct list_node *node = engine->collectives.first; node && lookups < MOST_LOOKUPS;
          node = node->next) {
         struct coll *c = CONTAINER_OF(node, struct coll, in_active);
         if (c->has_given_up)
             continue;
+        if (c->board_team)
+            post_show_call(c);
         check_received_signatures(c);
         check_unexpected_signatures(c);
         has_ended_any |= c->has_given_up;

@@ -40,10 +40,7 @@ struct data coll_reduction_input(struct coll *c, struct data own, struct data re
 unsigned coll_reduction_traits(struct coll *c, const struct team *team)
 {
     return (c->op->commutes ? TRAIT_COMMUTES : 0) |
-           (hierarchy_of(c->comm, team) ? TRAIT_HIERARCHY : 0) |
-           (c->comm->engine->is_oversubscribed_for_all && hierarchy_is_one_host(c->comm, team)
-                ? TRAIT_OVERSUBSCRIBED
-                : 0);
+           (hierarchy_of(c->comm, team) ? TRAIT_HIERARCHY : 0);
 }
 
 void coll_receive_partial(struct coll *c, const struct stage *s, struct partial_range wanted)

@@ -65,6 +65,9 @@ void signature_print(struct buffer *out, uint32_t signature, uint32_t other)
     buffer_printf(out, "%s", calls[call].name ? calls[call].name : "an unknown call");
     if (op)
         buffer_printf(out, " with %s", op);
-    if (calls[call].has_root || (differences && differences <= SIGNATURE_ROOT))
+    if (call == COLL_ALLREDUCE && differences == SIGNATURE_LONG)
+        buffer_printf(out, " and %s 1 KiB of data",
+                      signature & SIGNATURE_LONG ? "over" : "at most");
+    else if (calls[call].has_root || (differences && differences <= SIGNATURE_ROOT))
         buffer_printf(out, " %s root %u", op ? "and" : "with", signature & SIGNATURE_ROOT);
 }

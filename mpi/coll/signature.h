@@ -52,6 +52,9 @@ enum coll_call {
 
 enum {
     SIGNATURE_ROOT = (1 << 20) - 1,
+    /* An allreduce has this for a root if its data does not fit a post. Ranks that disagree on that
+     * run algorithms that would never hear from each other. */
+    SIGNATURE_LONG = 1,
     SIGNATURE_OP_SHIFT = 20,
     SIGNATURE_OP = 31 << SIGNATURE_OP_SHIFT,
     SIGNATURE_CALL_SHIFT = 25,

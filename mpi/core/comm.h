@@ -36,7 +36,7 @@ struct comm {
     struct team remote;         /* where messages go; it equals `local` in an intracommunicator */
     uint32_t context;           /* the id that this process picked */
     enum subcontext subcontext; /* where its collectives run */
-    unsigned next_tag;          /* the tag of its next collective */
+    uint64_t next_tag;          /* its low bits are the tag of the next collective */
     /* A collective's message may rightly outlast the call, after an error or for a persistent one.
      */
     bool may_have_leftovers;

@@ -1,5 +1,5 @@
-/* fatal_mismatches.c - mismatched collectives on 2 ranks, for checking what the job then prints.
- * Name the case to run. */
+/* fatal_mismatches.c - mismatched collectives on 2 or more ranks, for checking what the job then
+ * prints. Name the case to run. */
 #include "harness.h"
 
 static void calls(void)

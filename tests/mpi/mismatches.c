@@ -109,6 +109,49 @@ static void a_reduce_fails_at_the_root_wherever_the_odd_rank_is(void)
     }
 }
 
+/* The odd rank's count takes it to another algorithm than the rest, or to the same one. */
+static void every_rank_of_an_allreduce_learns_of_another_count(void)
+{
+    static const int counts[][2] = { { 1, LONG }, { 300, 1 }, { 1, 200 } };
+    for (int i = 0; i < 2 * (int)COUNT_OF(counts); i++) {
+        MPI_Comm comm = fresh();
+        int odd = i % 2 ? size - 1 : 0;
+        int class = error_class(allreduce(i % MODES, counts[i / 2][rank == odd], MPI_SUM, comm));
+        CHECK(class == MPI_ERR_NOT_SAME || (i / 2 == 2 && class == MPI_ERR_TRUNCATE));
+        check_and_free(comm);
+    }
+}
+
+/* Rank 0 either only waits for messages, or leaves the call at once. */
+static void a_barrier_gives_up_on_a_rank_in_another_call(void)
+{
+    for (int sends = 0; sends < 2; sends++) {
+        MPI_Comm comm = fresh();
+        if (rank > 0)
+            FAILS(MPI_Barrier(comm), MPI_ERR_NOT_SAME);
+        else if (sends)
+            MPI_Bcast(input, 1, MPI_INT, 0, comm);
+        else
+            FAILS(MPI_Reduce(input, output, 1, MPI_INT, MPI_SUM, 0, comm), MPI_ERR_NOT_SAME);
+        check_and_free(comm);
+    }
+}
+
+/* Rank 1 passes nothing on. The first is a mistake, and the second is what programs do. */
+static void a_broadcasts_counts_may_be_on_either_side_of_a_threshold(void)
+{
+    enum { MEDIUM = 30000 };
+    MPI_Comm comm = fresh();
+    int rc = MPI_Bcast(input, rank == 1 ? 2 : MEDIUM, MPI_INT, 0, comm);
+    CHECK(error_class(rc) == (rank == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+    CHECK(input[1] == 1 && input[2] == (rank == 1 ? 2 : 1));
+    check_and_free(comm);
+    comm = fresh();
+    CHECK(MPI_Bcast(input, rank == 1 ? MEDIUM : 2, MPI_INT, 0, comm) == MPI_SUCCESS);
+    CHECK(input[1] == 1 && input[2] == rank + 1);
+    check_and_free(comm);
+}
+
 /* No rank posts a receive, so only the unexpected queues show the mistake. */
 static void roots_that_only_wait_for_each_other(void)
 {
@@ -171,6 +214,7 @@ static void an_intercommunicator_compares_the_roots_rank(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
+        CASE(a_broadcasts_counts_may_be_on_either_side_of_a_threshold),
         CASE(every_rank_of_an_allreduce_learns_of_another_operation),
         CASE(an_allreduce_gives_up_on_a_broadcast),
         CASE(another_calls_data_is_not_passed_on),
@@ -180,6 +224,9 @@ int main(int argc, char **argv)
         CASE(an_allgather_is_not_taken_for_the_librarys_own),
         CASE(operations_of_the_program_match_whatever_their_handles),
         CASE(an_intercommunicator_compares_the_roots_rank),
+        /* These two run only when they are named, since they need shared memory. */
+        CASE(every_rank_of_an_allreduce_learns_of_another_count),
+        CASE(a_barrier_gives_up_on_a_rank_in_another_call),
     };
-    return run_cases(argc, argv, cases, COUNT_OF(cases));
+    return run_cases(argc, argv, cases, (int)COUNT_OF(cases) - (argc > 1 ? 0 : 2));
 }

@@ -127,6 +127,26 @@ static void buffered_and_partitioned_sends(void)
     free(data);
 }
 
+/* This case needs three or more ranks, of which only rank 1 stays in MPI. */
+static void collectives_within_a_host(void)
+{
+    MPI_Request requests[2];
+    unsigned char *data = rank == 0 ? patterned(LONG, 1) : allocate(LONG, 1);
+    unsigned char *expected = patterned(LONG, 1);
+    int ranks = 1;
+    MPI_Iallreduce(MPI_IN_PLACE, &ranks, 1, MPI_INT, MPI_SUM, WORLD, &requests[0]);
+    MPI_Ibcast(data, LONG, MPI_BYTE, 0, WORLD, &requests[1]);
+    if (rank != 1)
+        stay_away_until_sign();
+    for (int i = 0; i < 2; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    if (rank != 2)
+        give_sign();
+    CHECK(ranks == size && memcmp(data, expected, LONG) == 0);
+    free(data);
+    free(expected);
+}
+
 static void nonblocking_and_persistent_collectives(void)
 {
     enum { COUNT = LONG / sizeof(int) };
@@ -397,6 +417,7 @@ int main(int argc, char **argv)
         CASE(the_last_thread_exits),
         CASE(a_stopped_sender_is_pulled_from),
         CASE(pulling_may_be_denied),
+        CASE(collectives_within_a_host),
     };
-    return run_cases(argc, argv, cases, argc > 1 ? COUNT_OF(cases) : COUNT_OF(cases) - 6);
+    return run_cases(argc, argv, cases, argc > 1 ? COUNT_OF(cases) : COUNT_OF(cases) - 7);
 }

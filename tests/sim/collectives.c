@@ -52,6 +52,7 @@ static struct trial random_trial(enum call_kind kind, int size, enum host_layout
         kind != CALL_NEIGHBOUR_ALLGATHER && kind != CALL_NEIGHBOUR_ALLTOALL && !below(3);
     t.is_noncommutative = kind >= CALL_REDUCE && !below(3);
     t.is_oversubscribed = below(2);
+    t.has_boards = below(2);
     t.is_cartesian = below(2);
     t.has_no_credit = !below(5);
     t.seed = (uint64_t)below(1 << 24);
@@ -78,10 +79,12 @@ static struct trial suited_to(enum algorithm algorithm, struct trial t)
         t.form = BUFFER_FORM_UNIFORM;
     if (needs & TRAIT_HIERARCHY && t.hosts < HOSTS_UNEVEN)
         t.hosts = HOSTS_UNEVEN + below(HOST_LAYOUTS - HOSTS_UNEVEN);
-    if (needs & TRAIT_OVERSUBSCRIBED) {
+    if (needs & TRAIT_BOARDS) {
         t.hosts = HOSTS_ONE;
-        t.is_oversubscribed = true;
+        t.has_boards = true;
     }
+    if (needs & TRAIT_FITS_POST)
+        t.count = min_int(t.count, KIB_OF_ELEMENTS);
     return t;
 }
 
@@ -145,8 +148,7 @@ static bool is_ring(enum algorithm algorithm)
 static void run_at_a_thousand_ranks(bool quadratic)
 {
     for (enum algorithm algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++) {
-        if (quadratic !=
-            (is_ring(algorithm) || algorithm == ALLREDUCE_DIRECT || algorithm == ALLTOALL_PAIRWISE))
+        if (quadratic != (is_ring(algorithm) || algorithm == ALLTOALL_PAIRWISE))
             continue;
         enum call_kind kind = algorithm_facts[algorithm].kind;
         struct trial t = { kind, LARGE, .root = below(LARGE), .seed = algorithm };
@@ -215,8 +217,11 @@ static void the_default_changes_at_each_threshold(void **state)
         { 6, 512 * KIB, HOSTS_LONE_RANK, BCAST_BY_HOST, BCAST_BY_HOST },
         { 3, 3 * 32 * KIB, HOSTS_ONE, REDUCE_RING, REDUCE_BINOMIAL },
         { 9, 3 * 32 * KIB, HOSTS_ROUND_ROBIN, REDUCE_BY_HOST, REDUCE_BY_HOST },
-        { 3, 3 * 8, HOSTS_ONE, ALLREDUCE_DOUBLING, ALLREDUCE_DIRECT },
-        { 3, 2, HOSTS_ONE, ALLREDUCE_DIRECT, ALLREDUCE_DIRECT },
+        { 3, 1, HOSTS_ONE, BARRIER_DIRECT, BARRIER_DIRECT },
+        { 3, 16 * KIB + 1, HOSTS_ONE, BCAST_DIRECT, BCAST_DIRECT },
+        { 3, KIB + 1, HOSTS_ONE, ALLREDUCE_DOUBLING, ALLREDUCE_DIRECT },
+        { 9, KIB + 1, HOSTS_ROUND_ROBIN, ALLREDUCE_BY_HOST, ALLREDUCE_BY_HOST },
+        { 20, 17 * KIB, HOSTS_LONE_RANK, ALLREDUCE_BY_HOST, ALLREDUCE_BY_HOST },
         { 17, 2, HOSTS_ONE, ALLREDUCE_DOUBLING, ALLREDUCE_DOUBLING },
         { 5, 32 * KIB, HOSTS_ONE, ALLREDUCE_HALVING, ALLREDUCE_DOUBLING },
         { 5, 5 * 16 * KIB, HOSTS_ONE, ALLREDUCE_RING, ALLREDUCE_HALVING },
@@ -233,9 +238,11 @@ static void the_default_changes_at_each_threshold(void **state)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         for (int fewer = 0; fewer < 2; fewer++) {
             enum algorithm expected = fewer ? rows[i].below_count : rows[i].at_count;
+            bool has_boards = rows[i].hosts != HOSTS_ONE ||
+                              algorithm_facts[rows[i].below_count].needs & TRAIT_BOARDS;
             struct trial t = {
                 algorithm_facts[expected].kind, rows[i].size, rows[i].hosts, rows[i].count - fewer,
-                .is_oversubscribed = true,      .seed = i
+                .has_boards = has_boards,       .seed = i
             };
             assert_int_equal(trial_run(&t).algorithm, expected);
             was_default[expected] = true;

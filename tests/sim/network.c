@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "common/alloc.h"
 #include "common/peer_map.h"
 #include "tests/sim/scheduler.h"
+#include "transport/shm/board.h"
 
 struct sim_frame {
     struct list_node node;
@@ -46,11 +48,15 @@ struct nic {
     int busy_links;
     unsigned idle_polls;
     struct sim_counts counts;
+    struct boards boards; /* all ranks have their boards in one array, whatever their hosts */
 };
 
 static struct {
     struct sim_options options;
     struct nic *nics;
+    char *boards;
+    size_t boards_size; /* 0 if there are none */
+    size_t copied_to_boards, copied_from_boards;
 } network;
 
 void network_open(const struct sim_options *options)
@@ -58,10 +64,25 @@ void network_open(const struct sim_options *options)
     network.options = *options;
     network.options.disturbs_one_in = sim_disturbs_one_in(options);
     network.nics = alloc_zeroed((size_t)options->size, sizeof *network.nics);
+    network.copied_to_boards = network.copied_from_boards = 0;
+    if (!options->has_boards)
+        return;
+    network.boards_size = (size_t)options->size * board_size((uint32_t)options->size);
+    network.boards = mmap(NULL, network.boards_size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    SIM_CHECK(network.boards != MAP_FAILED);
+    (void)madvise(network.boards, network.boards_size, MADV_NOHUGEPAGE); /* only for speed */
 }
 
-void network_close(void)
+void network_close(struct sim_counts *total)
 {
+    for (int rank = 0; network.boards_size && rank < network.options.size; rank++)
+        for (int i = 0; i < BOARD_POSTS; i++)
+            total->posts += board_at(&network.nics[rank].boards, (uint32_t)rank)->posts[i].key != 0;
+    total->copied_to_boards = network.copied_to_boards;
+    total->copied_from_boards = network.copied_from_boards;
+    SIM_CHECK(!network.boards_size || munmap(network.boards, network.boards_size) == 0);
+    network.boards_size = 0;
     free(network.nics);
 }
 
@@ -91,6 +112,9 @@ static int network_create(struct transport_user *user, struct transport **out,
 {
     struct nic *nic = nic_of(user->procs, user->procs->self);
     *nic = (struct nic){ { &network_transport }, user, .rank = (int)(nic - network.nics) };
+    nic->boards = (struct boards){ network.boards, (uint32_t)network.options.size,
+                                   .own_index = (uint32_t)nic->rank };
+    user->boards = network.options.has_boards ? &nic->boards : NULL;
     *out = &nic->transport;
     return 0;
 }
@@ -279,6 +303,43 @@ static int network_push(void *to, const struct bulk_descriptor *accepted,
     return 0;
 }
 
+/* Boards */
+
+static uint32_t network_board_index(void *to)
+{
+    struct sim_link *link = to;
+    const int *host_of = network.options.host_of;
+    SIM_CHECK(!host_of || host_of[link->from->rank] == host_of[link->to->rank]);
+    link->from->counts.watches++;
+    return (uint32_t)link->to->rank;
+}
+
+static void network_wake(void *to)
+{
+    struct sim_link *link = to;
+    link->from->counts.wakes++;
+    scheduler_wake(link->to->rank);
+}
+
+static bool poll_boards(const struct nic *nic, bool all)
+{
+    return nic->user->poll_boards && nic->user->poll_boards(nic->user, all);
+}
+
+/* The linker sends the library's calls of memcpy here. See sim.mk. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void *__real_memcpy(void *into, const void *from, size_t length);
+
+__attribute__((used)) void *__wrap_memcpy(void *into, const void *from, size_t length)
+{
+    if ((uintptr_t)into - (uintptr_t)network.boards < network.boards_size)
+        network.copied_to_boards += length;
+    if ((uintptr_t)from - (uintptr_t)network.boards < network.boards_size)
+        network.copied_from_boards += length;
+    return __real_memcpy(into, from, length);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 /* Progress */
 
 static bool report_bulk(struct nic *nic)
@@ -313,6 +374,8 @@ static bool network_poll(struct transport *transport)
 {
     enum { POLLS_BEFORE_YIELD = 32 };
     struct nic *nic = (struct nic *)transport;
+    if (nic->user->poll_boards && scheduler_random(2) && poll_boards(nic, false))
+        return true;
     if (!nic->readable.first && !nic->finished.first) {
         if (++nic->idle_polls % POLLS_BEFORE_YIELD == 0) {
             scheduler_yield();
@@ -330,7 +393,7 @@ static int network_arm(struct transport *transport, int *milliseconds)
 {
     struct nic *nic = (struct nic *)transport;
     nic->idle_polls = 0;
-    if (nic->busy_links || nic->readable.first || nic->finished.first)
+    if (nic->busy_links || nic->readable.first || nic->finished.first || poll_boards(nic, true))
         scheduler_yield();
     else
         scheduler_sleep();
@@ -341,6 +404,8 @@ const struct transport_ops network_transport = {
     .name = "sim",
     .create = network_create,
     .destroy = network_destroy,
+    .board_index = network_board_index,
+    .wake = network_wake,
     .frames = { .max_payload = SIM_MAX_PAYLOAD,
                 .eager_limit = SIM_EAGER_LIMIT,
                 .connect = network_connect,

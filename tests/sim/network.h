@@ -11,7 +11,8 @@ extern const struct transport_ops network_transport;
 
 /* Call these before the first transport is created, and after the last is destroyed. */
 void network_open(const struct sim_options *options);
-void network_close(void);
+/* This adds what only the whole job has to `total`. */
+void network_close(struct sim_counts *total);
 const struct sim_counts *network_counts_of(int rank);
 
 static inline unsigned sim_disturbs_one_in(const struct sim_options *options)

@@ -141,6 +141,8 @@ static void add_counts(struct sim_counts *total, const struct sim_counts *counts
     total->messages += counts->messages;
     total->between_hosts += counts->between_hosts;
     total->bytes += counts->bytes;
+    total->watches += counts->watches;
+    total->wakes += counts->wakes;
     total->pulls += counts->pulls;
     total->pushes += counts->pushes;
     for (size_t kind = 0; kind < COUNT_OF(total->frames); kind++)
@@ -167,7 +169,7 @@ struct sim_counts sim_run(const struct sim_options *options, sim_program *progra
         add_counts(&total, network_counts_of(rank));
         engine_destroy(sim.ranks[rank].engine);
     }
-    network_close();
+    network_close(&total);
     free(one_host);
     free(sim.ranks);
     sim.options = NULL;

@@ -24,6 +24,7 @@ struct sim_options {
      * run faster. */
     unsigned disturbs_one_in;
     bool is_oversubscribed; /* as the collectives see it */
+    bool has_boards;        /* as shared memory has (transport/shm/board.h) */
 };
 
 /* The simulated transport's limits are small, so that short messages reach every path. */
@@ -35,7 +36,11 @@ struct sim_counts {
     size_t between_hosts; /* of those messages */
     size_t bytes;         /* in those messages */
     size_t frames[FRAME_FIN + 1];
-    size_t pulls, pushes; /* bulk transfers */
+    size_t pulls, pushes;  /* bulk transfers */
+    size_t watches, wakes; /* how often a post was awaited, and a possible sleeper looked at */
+    /* These three are only for a whole job. */
+    size_t posts;                                /* on the boards at its end */
+    size_t copied_to_boards, copied_from_boards; /* bytes, by memcpy */
 };
 
 typedef void sim_program(struct comm *world, void *argument);

@@ -1,6 +1,7 @@
 # The simulator and the suites that run on it, which Makefile.am includes.
 check_PROGRAMS += tests/sim/sim
 tests_sim_sim_SOURCES = \
+	tests/sim/boards.c \
 	tests/sim/collectives.c \
 	tests/sim/comms.c \
 	tests/sim/engine.c \
@@ -13,4 +14,4 @@ tests_sim_sim_SOURCES = \
 	tests/sim/trial_cost.c
 tests_sim_sim_LDADD = libmpi_internal.la libtransport.la libpmi.la libcommon.la -lcmocka \
 	$(UCONTEXT_LIBS)
-tests_sim_sim_LDFLAGS = -Wl,--wrap=clock_gettime,--wrap=malloc,--wrap=sched_yield
+tests_sim_sim_LDFLAGS = -Wl,--wrap=clock_gettime,--wrap=malloc,--wrap=memcpy,--wrap=sched_yield

@@ -605,10 +605,10 @@ struct cost trial_run(const struct trial *t)
         run.description, sizeof run.description,
         "kind %d, size %d, hosts %d, count %d, root %d, second group %d, form %d, mode %d, "
         "forcing %s, in place %d, overlaps %d, noncommutative %d, oversubscribed %d, cartesian %d, "
-        "no credit %d, seed %" PRIu64,
+        "no credit %d, boards %d, seed %" PRIu64,
         t->kind, t->size, t->hosts, t->count, t->root, t->second_group, t->form, t->mode,
         forced ? forced : "nothing", t->is_in_place, t->overlaps, t->is_noncommutative,
-        t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->seed);
+        t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->has_boards, t->seed);
     configure(forced, t->has_no_credit ? "0" : NULL);
     if (t->kind >= CALL_REDUCE)
         compute_prefixes(&run);
@@ -618,18 +618,26 @@ struct cost trial_run(const struct trial *t)
     /* Two jobs number their peers differently, so a peer that was taken for a rank would show. */
     struct sim_options options = { t->size,
                                    host_of,
-                                   .second_job = t->seed % 2 ? t->size / 2 : 0,
+                                   .second_job = t->seed % 2 && !t->has_boards ? t->size / 2 : 0,
                                    .seed = t->seed,
                                    .disturbs_one_in = t->size < 50    ? 2
                                                       : t->size < 500 ? 16
                                                                       : 256,
-                                   .is_oversubscribed = t->is_oversubscribed };
+                                   .is_oversubscribed = t->is_oversubscribed,
+                                   .has_boards = t->has_boards };
 
     struct sim_counts got = sim_run(&options, run_rank, &run);
 
     struct cost cost = trial_cost(t);
-    if ((int64_t)got.messages != run.repeats * cost.messages ||
-        (int64_t)got.bytes != run.repeats * cost.bytes ||
+    /* Of two broadcasts in flight, the second may find the area taken, on any of the hosts. It then
+     * sends no more messages, but they carry the data. */
+    struct trial second = *t;
+    second.area_is_taken = t->mode == MODE_NONBLOCKING;
+    struct cost other = trial_cost(&second);
+    int64_t fewer_messages = run.repeats * cost.messages - (int64_t)got.messages;
+    int64_t more_bytes = (int64_t)got.bytes - run.repeats * cost.bytes;
+    if (fewer_messages < 0 || fewer_messages > cost.messages - other.messages || more_bytes < 0 ||
+        more_bytes > other.bytes - cost.bytes ||
         (cost.between_hosts >= 0 && (int64_t)got.between_hosts != run.repeats * cost.between_hosts))
         sim_fail("%s:\n%d calls sent %zu messages, %zu between hosts, and %zu bytes,\n"
                  "but each should send %" PRId64 ", %" PRId64 " and %" PRId64,

@@ -9,15 +9,17 @@ enum { KIB = 1024, SEGMENT_SIZE = 64 * KIB, UNKNOWN = -1 };
 
 const struct algorithm_facts algorithm_facts[ALGORITHM_COUNT] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", CALL_BARRIER, 0 },
+    [BARRIER_DIRECT] = { "barrier_direct", CALL_BARRIER, TRAIT_BOARDS },
     [BARRIER_BY_HOST] = { "barrier_by_host", CALL_BARRIER, TRAIT_HIERARCHY },
     [BCAST_BINOMIAL] = { "bcast_binomial", CALL_BCAST, 0 },
     [BCAST_PIPELINE] = { "bcast_pipeline", CALL_BCAST, 0 },
+    [BCAST_DIRECT] = { "bcast_direct", CALL_BCAST, TRAIT_BOARDS },
     [BCAST_BY_HOST] = { "bcast_by_host", CALL_BCAST, TRAIT_HIERARCHY },
     [REDUCE_BINOMIAL] = { "reduce_binomial", CALL_REDUCE, 0 },
     [REDUCE_RING] = { "reduce_ring", CALL_REDUCE, TRAIT_COMMUTES },
     [REDUCE_BY_HOST] = { "reduce_by_host", CALL_REDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", CALL_ALLREDUCE, 0 },
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_OVERSUBSCRIBED },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_BOARDS | TRAIT_FITS_POST },
     [ALLREDUCE_HALVING] = { "allreduce_halving", CALL_ALLREDUCE, 0 },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", CALL_ALLREDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_RING] = { "allreduce_ring", CALL_ALLREDUCE, TRAIT_COMMUTES },
@@ -61,12 +63,16 @@ static bool has_two_levels(struct ranks g)
 static enum algorithm default_for(enum call_kind kind, int64_t p, int64_t n, unsigned traits)
 {
     bool commutes = traits & TRAIT_COMMUTES, by_host = traits & TRAIT_HIERARCHY;
+    bool has_boards = traits & TRAIT_BOARDS;
     bool many_equal_blocks = traits & TRAIT_UNIFORM && p >= 16;
     switch (kind) {
     case CALL_BARRIER:
-        return by_host ? BARRIER_BY_HOST : BARRIER_DISSEMINATION;
+        return by_host ? BARRIER_BY_HOST : has_boards ? BARRIER_DIRECT : BARRIER_DISSEMINATION;
     case CALL_BCAST:
-        return by_host ? BCAST_BY_HOST : p >= 5 && n / KIB >= 512 ? BCAST_PIPELINE : BCAST_BINOMIAL;
+        return by_host                    ? BCAST_BY_HOST
+               : has_boards               ? BCAST_DIRECT
+               : p >= 5 && n / KIB >= 512 ? BCAST_PIPELINE
+                                          : BCAST_BINOMIAL;
     case CALL_REDUCE:
         return commutes && by_host                       ? REDUCE_BY_HOST
                : commutes && p >= 3 && n / p / KIB >= 32 ? REDUCE_RING
@@ -75,9 +81,8 @@ static enum algorithm default_for(enum call_kind kind, int64_t p, int64_t n, uns
         return commutes && p >= 2 && n / p / KIB >= 16 ? ALLREDUCE_RING
                : commutes && by_host                   ? ALLREDUCE_BY_HOST
                : p >= 2 && n / KIB >= 32               ? ALLREDUCE_HALVING
-               : traits & TRAIT_OVERSUBSCRIBED && p >= 3 && p <= 16 && n / p < 64
-                   ? ALLREDUCE_DIRECT
-                   : ALLREDUCE_DOUBLING;
+               : has_boards && n <= KIB                ? ALLREDUCE_DIRECT
+                                                       : ALLREDUCE_DOUBLING;
     case CALL_REDUCE_SCATTER:
         return commutes && p >= 2 && n / p >= KIB ? REDUCE_SCATTER_RING
                                                   : REDUCE_SCATTER_THROUGH_ROOT;
@@ -98,7 +103,8 @@ static enum algorithm algorithm_for(struct ranks g, enum call_kind kind, int64_t
     unsigned traits =
         (t->is_noncommutative ? 0 : TRAIT_COMMUTES) | (has_two_levels(g) ? TRAIT_HIERARCHY : 0) |
         (t->form == BUFFER_FORM_UNIFORM ? TRAIT_UNIFORM : 0) |
-        (t->is_oversubscribed && g.on_host && g.hosts == 1 ? TRAIT_OVERSUBSCRIBED : 0);
+        (t->has_boards && !t->second_group && g.hosts == 1 && g.p >= 3 ? TRAIT_BOARDS : 0) |
+        (n <= KIB ? TRAIT_FITS_POST : 0);
     const struct algorithm_facts *forced = &algorithm_facts[t->algorithm];
     if (t->is_forced && forced->kind == kind && !(forced->needs & ~traits))
         return t->algorithm;
@@ -199,6 +205,13 @@ static struct cost bcast(struct ranks g, int root, int64_t n)
         return by_host(g, algorithm, bcast, bcast, root, n);
     if (algorithm == BCAST_PIPELINE)
         return flat(g, algorithm, (g.p - 1) * (n ? 1 + (n - 1) / SEGMENT_SIZE : 1), (g.p - 1) * n);
+    if (algorithm == BCAST_DIRECT && n <= KIB && g.p >= 8)
+        return flat(g, algorithm, 1, 0);
+    if (algorithm == BCAST_DIRECT && n > 16 * (int64_t)KIB && !g.t->area_is_taken) {
+        /* Each reader acknowledges each part, which is about a quarter, in steps of 32 KiB. */
+        int64_t step = 32 * (int64_t)KIB, steps = 1 + (n - 1) / (4 * step);
+        return flat(g, algorithm, (g.p - 1) * (1 + (n - 1) / (step * (steps < 8 ? steps : 8))), 0);
+    }
     return binomial(g, algorithm, root, (g.p - 1) * n);
 }
 
@@ -209,6 +222,8 @@ static struct cost dissemination(struct ranks g, int root, int64_t n)
 
 static struct cost dissemination_and_bcast(struct ranks g, int root, int64_t n)
 {
+    if (algorithm_for(g, CALL_BARRIER, 0) == BARRIER_DIRECT)
+        return flat(g, BARRIER_DIRECT, 0, 0);
     return plus(dissemination(g, 0, 0), bcast(g, 0, 0));
 }
 
@@ -216,6 +231,8 @@ static struct cost barrier(struct ranks g)
 {
     if (algorithm_for(g, CALL_BARRIER, 0) == BARRIER_BY_HOST)
         return by_host(g, BARRIER_BY_HOST, dissemination_and_bcast, dissemination, 0, 0);
+    if (algorithm_for(g, CALL_BARRIER, 0) == BARRIER_DIRECT)
+        return flat(g, BARRIER_DIRECT, 0, 0);
     return dissemination(g, 0, 0);
 }
 
@@ -236,6 +253,8 @@ static struct cost reduce(struct ranks g, int root, int64_t n)
 
 static struct cost reduce_and_bcast(struct ranks g, int root, int64_t n)
 {
+    if (algorithm_for(g, CALL_ALLREDUCE, n) == ALLREDUCE_DIRECT)
+        return flat(g, ALLREDUCE_DIRECT, 0, 0);
     return plus(reduce(g, 0, n), bcast(g, 0, n));
 }
 
@@ -251,7 +270,7 @@ static struct cost allreduce(struct ranks g, int root, int64_t n)
     case ALLREDUCE_RING:
         return ring(g, algorithm, 2, n);
     case ALLREDUCE_DIRECT:
-        return flat(g, algorithm, g.p * (g.p - 1), g.p * (g.p - 1) * n);
+        return flat(g, algorithm, 0, 0);
     case ALLREDUCE_HALVING:
         return flat(g, algorithm, 2 * q * d + extra, (2 * (q - 1) + extra) * n);
     default:
