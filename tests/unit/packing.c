@@ -115,6 +115,7 @@ static void runs_of_every_length_are_copied(void **unused)
 {
     for (MPI_Aint width = 1; width <= 270; width++) {
         assert_true(check(vector(5, 1, width + 3, bytes(width)), 2));
+        assert_true(check(vector(40, 1, (width + 300) * (pick(2) ? 1 : -1), bytes(width)), 1));
         assert_true(check(list(5, 1, true, bytes(width)), 2));
         assert_true(check(list(5, width, false, bytes(1)), 9));
     }
