@@ -282,7 +282,7 @@ static bool is_well_formed(const struct am_server *server)
         header->kind > RMA_LOCK_EXCLUSIVE)
         return false;
     return (header->kind != RMA_ACCUMULATE && header->kind != RMA_GET_ACCUMULATE) ||
-           (op->reduction && op->basic &&
+           (op->reduction && op->basic && op->basic->size &&
             (!op->reduction->commutes || op_check(op->reduction, op->basic) == MPI_SUCCESS));
 }
 

@@ -36,15 +36,17 @@ static void copy(struct data into, struct data from)
         memmove(data_bytes(&into), data_bytes(&from), length);
 }
 
-/* One aligned element, as in MPI_Fetch_and_op, goes straight to its kernel. */
+/* Aligned arrays go straight to their kernel. One element, as in MPI_Fetch_and_op, is also spared
+ * the division. */
 static void accumulate(const struct rma_op *op)
 {
     const struct datatype *basic = op->basic;
     char *from = data_bytes(&op->origin), *into = data_bytes(&op->target);
-    if (op->reduction->commutes && data_size(&op->origin) == basic->size && basic->dense &&
-        data_size(&op->target) >= basic->size && are_plain(&op->origin, &op->target) &&
+    size_t length = min_size(data_size(&op->origin), data_size(&op->target));
+    if (op->reduction->commutes && basic->dense && are_plain(&op->origin, &op->target) &&
         !(((uintptr_t)from | (uintptr_t)into) & (basic->alignment - 1)))
-        op->reduction->kernels->by_element[basic->element](into, from, into, 1);
+        op->reduction->kernels->by_element[basic->element](
+            into, from, into, length <= basic->size ? length == basic->size : length / basic->size);
     else
         accumulate_any_layout(op->reduction, op->basic, op->origin, op->target);
 }
