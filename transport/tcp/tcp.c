@@ -38,12 +38,13 @@
 enum {
     /* The first read is short, so that little of a bulk record goes through the input buffer. */
     FIRST_READ_SIZE = 16 << 10,
-    /* A system call holds the socket's lock, which delays packets and acknowledgements. So long
-     * data is moved in pieces of these sizes. */
-    MAX_SEND_SIZE = 256 << 10,
-    MAX_RECEIVE_SIZE = 128 << 10,
     /* With its headers, a fragment must fit in the 64 KiB that the kernel handles as one packet. */
     FRAGMENT_SIZE = 60 << 10,
+    /* A system call holds the socket's lock, which delays packets and acknowledgements. So long
+     * data is moved in pieces of these sizes. Under BBR, longer sends also start its pacing timer.
+     */
+    MAX_SEND_SIZE = 2 * FRAGMENT_SIZE,
+    MAX_RECEIVE_SIZE = 128 << 10,
     /* Up to this length, copying a payload next to its header for send is cheaper than sendmsg. */
     MAX_COPIED_PAYLOAD = 1024,
     /* While the only link is read directly, epoll is still asked this often. */
