@@ -39,8 +39,7 @@ static const struct row {
     /* 2n + 8L log p, used from n = 32L. The root sends the data twice, and a binomial tree's root
      * log p times, which is no more than that below 5 ranks. */
     [BCAST_PIPELINE] = { "bcast_pipeline", .min_ranks = 5, .min_bytes = (size_t)512 * KIB },
-    /* 2 lines for short data. Long data is copied p times, and not 2(p - 1). The root sends what is
-     * in between down the binomial tree (direct.c). */
+    /* L + n. The data is copied p times, and not 2(p - 1). */
     [BCAST_DIRECT] = { "bcast_direct", .needs = TRAIT_BOARDS },
     [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HIERARCHY },
 
@@ -55,7 +54,7 @@ static const struct row {
     /* (L + n) log p */
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
     /* As for the barrier. */
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_BOARDS | TRAIT_FITS_POST },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_BOARDS | TRAIT_SHORT },
     /* 2L log p + 2n, used from n = 2L, the crossover with doubling at 16 ranks. With fewer ranks it
      * still does at most half of the arithmetic. */
     [ALLREDUCE_HALVING] = { "allreduce_halving", .min_ranks = 2, .min_bytes = (size_t)32 * KIB },

@@ -147,7 +147,7 @@ static inline enum algorithm choose(struct coll *c, const struct team *team, siz
 {
     return algorithm_choose(ALLREDUCE_DOUBLING, team->size, bytes,
                             coll_reduction_traits(c, team) | post_traits(c->comm, team) |
-                                (bytes <= BOARD_PAYLOAD ? TRAIT_FITS_POST : 0));
+                                (bytes <= BOARD_SHORT ? TRAIT_SHORT : 0));
 }
 
 static void add_allreduce(struct coll *c, const struct team *team, struct data own,
@@ -209,7 +209,7 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
-        c->signature |= data_size(&own) > BOARD_PAYLOAD ? SIGNATURE_LONG : 0;
+        c->signature |= data_size(&own) > BOARD_SHORT ? SIGNATURE_LONG : 0;
         own = coll_reduction_input(c, own, result);
         NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
                           .received.first = result);

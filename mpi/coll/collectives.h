@@ -90,7 +90,7 @@ struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, s
 void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks received);
 
 /* For a team with TRAIT_BOARDS. A call may have one fan-in and its fan-out, or one broadcast.
- * The first reduces data that fits a post to the first member, in the order of recursive doubling
+ * The first reduces up to BOARD_SHORT bytes to the first member, in the order of recursive doubling
  * with that many pairs, or of the binomial tree with none. The second gives the result to all. */
 struct direct *coll_add_fan_in(struct coll *c, const struct team *team, struct data own,
                                struct data result, int pairs);

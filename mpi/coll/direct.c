@@ -11,7 +11,6 @@ enum {
     OVERSUBSCRIBED_RADIX = 64,
     FEWEST_FOR_SHORT_BCAST = 8, /* fewer ranks are at most two messages from the root */
     WITNESS = 3, /* the first place after the root that the binomial tree does not reach from it */
-    LONGEST_SENT = 16 << 10, /* up to here a broadcast's root sends eagerly, and need not wait */
     PARTS_WANTED = 4, /* several let the root write while the others read, but each takes rounds */
     SHORTEST_PART = 32 << 10,
 };
@@ -106,9 +105,7 @@ static bool fan_in(struct coll *c, const struct stage *s, int round)
     return false;
 }
 
-/* The root posts the result, and all others read it. If it cannot, messages go down the tree.
- *
- * Cost: one post, which is read p - 1 times. */
+/* The root posts the result, and all others read it. If it cannot, messages go down the tree. */
 static bool fan_out(struct coll *c, const struct stage *s, int round)
 {
     struct direct *d = s->scratch[0];
@@ -192,10 +189,7 @@ static bool bcast_parts(struct coll *c, const struct stage *s, struct direct *d,
     return round % 2 == 0 || next < d->length;
 }
 
-/* A root that only posted would leave nothing behind if it were not the root for the others. So it
- * sends one empty message too, which is then left over (failure.h).
- *
- * Cost: one post, which is read p - 1 times, and one message. */
+/* The root sends one empty message too. If it is not the others' root, that is left over. */
 static bool bcast_whole(struct coll *c, const struct stage *s, const struct direct *d)
 {
     wake_children(c, d);
@@ -214,8 +208,8 @@ static bool bcast_direct(struct coll *c, const struct stage *s, int round)
     unsigned relative = (unsigned)coll_rank_at(c, -s->root); /* the rank, counted from the root */
     if (round == 0) {
         d->length = data_size(&s->receive.first);
-        bool is_short = d->length <= BOARD_PAYLOAD && c->size >= FEWEST_FOR_SHORT_BCAST;
-        d->is_posted = !relative && !c->gpu && (is_short || d->length > LONGEST_SENT) &&
+        bool is_short = d->length <= BOARD_PAYLOAD;
+        d->is_posted = !relative && !c->gpu && (!is_short || c->size >= FEWEST_FOR_SHORT_BCAST) &&
                        (d->posted = post_write(c, &s->receive.first, part_size_of(d->length),
                                                is_short ? c->size - 1 : 0));
     } else if (round == 1 && relative && d->from_root.was_posted && !c->has_given_up) {
@@ -246,5 +240,5 @@ void coll_add_direct_bcast(struct coll *c, const struct team *team, struct data 
     struct direct *d = s->scratch[0] = coll_array(c, 1, sizeof *d);
     s->root = root;
     d->children = NULL;
-    c->board_team = data_size(&data) > LONGEST_SENT ? team : NULL;
+    c->board_team = data_size(&data) > BOARD_PAYLOAD ? team : NULL;
 }

@@ -5,6 +5,7 @@
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/hierarchy.h"
 
+enum { AREA = 1 << 8 };      /* its bit in `buffers` */
 enum { CALLS_PER_POLL = 4 }; /* so that a poll's cost does not grow with the calls in flight */
 
 /* The groups of an intercommunicator run several algorithms in one call, and the calls of a
@@ -38,7 +39,8 @@ static unsigned place_of(uint64_t key)
 static char *payload_of(struct board *board, unsigned place, size_t length)
 {
     return length <= BOARD_INLINE    ? board->posts[place].payload
-           : length <= BOARD_PAYLOAD ? board->payloads[place]
+           : length <= BOARD_SHORT   ? board->short_payloads[place]
+           : length <= BOARD_PAYLOAD ? board->payloads[place % 8]
                                      : board->area;
 }
 
@@ -72,12 +74,17 @@ char *post_write(struct coll *c, const struct data *data, size_t part_size, int 
     struct boards *boards = c->comm->engine->user.boards;
     uint64_t key = key_of(c, c->comm->context), bit = UINT64_C(1) << place_of(key);
     size_t length = data_size(data);
-    if (boards->counted & bit && are_all_acknowledged(boards))
+    unsigned buffer = length > BOARD_PAYLOAD ? AREA : (length > BOARD_SHORT) << place_of(key) % 8;
+    /* A short post is likely to end a barrier, which is a good time to get the payloads back. */
+    if ((boards->counted & bit || boards->buffers & (buffer ? buffer : ~0U) & ~AREA) &&
+        are_all_acknowledged(boards)) {
         boards->counted = 0;
+        boards->buffers &= AREA;
+    }
     if (!c->serial || c->error || (boards->held | boards->counted) & bit ||
-        (length > BOARD_PAYLOAD && boards->area_is_taken))
+        boards->buffers & buffer)
         return NULL;
-    boards->area_is_taken |= length > BOARD_PAYLOAD;
+    boards->buffers |= buffer;
     *(readers ? &boards->counted : &boards->held) |= bit;
     boards->readers += (uint32_t)readers;
     char *payload = payload_of(board_at(boards, boards->own_index), place_of(key), length);
@@ -96,7 +103,7 @@ void post_release(struct coll *c)
 {
     struct boards *boards = c->comm->engine->user.boards;
     if (own_post(c)->length > BOARD_PAYLOAD) {
-        boards->area_is_taken = false;
+        boards->buffers &= ~AREA;
         atomic_exchange(&own_post(c)->key, 0); /* unlike a store, it precedes the next writes */
     } else if (c->has_given_up) {
         return;

@@ -52,7 +52,7 @@ enum coll_call {
 
 enum {
     SIGNATURE_ROOT = (1 << 20) - 1,
-    /* An allreduce has this for a root if its data does not fit a post. Ranks that disagree on that
+    /* An allreduce has this for a root if it is over 1 KiB. Ranks that disagree on that
      * run algorithms that would never hear from each other. */
     SIGNATURE_LONG = 1,
     SIGNATURE_OP_SHIFT = 20,

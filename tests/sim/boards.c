@@ -141,7 +141,7 @@ static void a_short_broadcast_is_one_post_and_one_message(void **state)
 
 static void check_boards_are_free(const struct comm *comm)
 {
-    SIM_CHECK(!comm->engine->user.boards->held && !comm->engine->user.boards->area_is_taken);
+    SIM_CHECK(!comm->engine->user.boards->held && comm->engine->user.boards->buffers < 1 << 8);
     SIM_CHECK(!comm->engine->watching.first && !comm->engine->user.poll_boards);
 }
 
@@ -169,7 +169,7 @@ static void broadcast_again_and_again(struct comm *world, void *argument)
     if (world->local.rank == 5)
         sim_settle();
     for (int i = 0; i < 5 * BOARD_POSTS; i++) {
-        size_t length = 1 + (size_t)i * 37 % BOARD_PAYLOAD;
+        size_t length = 1 + (size_t)i * 37 % (i % 2 ? BOARD_SHORT : 4 * BOARD_SHORT);
         unsigned char *data = make_data(length, i, world->local.rank == 1);
         SIM_OK(COLL_RUN(world, coll_plan_bcast, data_of_bytes(data, length), 1));
         check_data(data, length, i);
@@ -182,6 +182,23 @@ static void a_root_may_run_far_ahead_of_its_readers(void **state)
     struct sim_options options = host_of_size(12, false);
     struct sim_counts counts = sim_run(&options, broadcast_again_and_again, NULL);
     assert_true(counts.bytes > 0 && counts.copied_from_boards > 0);
+}
+
+static void broadcast_and_synchronize(struct comm *world, void *argument)
+{
+    enum { LENGTH = 2 * KIB };
+    for (int i = 0; i < BOARD_POSTS; i++) {
+        unsigned char *data = make_data(LENGTH, i, world->local.rank == 0);
+        SIM_OK(COLL_RUN(world, coll_plan_bcast, data_of_bytes(data, LENGTH), 0));
+        check_data(data, LENGTH, i);
+        SIM_OK(COLL_RUN(world, coll_plan_barrier));
+    }
+}
+
+static void a_root_that_does_not_run_ahead_always_has_room(void **state)
+{
+    struct sim_options options = host_of_size(9, false);
+    assert_int_equal(sim_run(&options, broadcast_and_synchronize, NULL).messages, BOARD_POSTS);
 }
 
 static void start_more_than_fit(struct comm *world, void *argument)
@@ -260,6 +277,7 @@ int run_board_tests(void)
         cmocka_unit_test(a_long_broadcast_is_written_once_and_read_once_by_each),
         cmocka_unit_test(a_short_broadcast_is_one_post_and_one_message),
         cmocka_unit_test(a_root_may_run_far_ahead_of_its_readers),
+        cmocka_unit_test(a_root_that_does_not_run_ahead_always_has_room),
         cmocka_unit_test(places_are_used_again_once_all_have_read),
         cmocka_unit_test(calls_that_find_no_room_send_messages),
         cmocka_unit_test(a_sum_has_the_same_bits_with_boards_and_without),

@@ -83,7 +83,7 @@ static struct trial suited_to(enum algorithm algorithm, struct trial t)
         t.hosts = HOSTS_ONE;
         t.has_boards = true;
     }
-    if (needs & TRAIT_FITS_POST)
+    if (needs & TRAIT_SHORT)
         t.count = min_int(t.count, KIB_OF_ELEMENTS);
     return t;
 }
@@ -219,6 +219,7 @@ static void the_default_changes_at_each_threshold(void **state)
         { 9, 3 * 32 * KIB, HOSTS_ROUND_ROBIN, REDUCE_BY_HOST, REDUCE_BY_HOST },
         { 3, 1, HOSTS_ONE, BARRIER_DIRECT, BARRIER_DIRECT },
         { 3, 16 * KIB + 1, HOSTS_ONE, BCAST_DIRECT, BCAST_DIRECT },
+        { 8, 16 * KIB + 1, HOSTS_ONE, BCAST_DIRECT, BCAST_DIRECT },
         { 3, KIB + 1, HOSTS_ONE, ALLREDUCE_DOUBLING, ALLREDUCE_DIRECT },
         { 9, KIB + 1, HOSTS_ROUND_ROBIN, ALLREDUCE_BY_HOST, ALLREDUCE_BY_HOST },
         { 20, 17 * KIB, HOSTS_LONE_RANK, ALLREDUCE_BY_HOST, ALLREDUCE_BY_HOST },

@@ -19,7 +19,7 @@ const struct algorithm_facts algorithm_facts[ALGORITHM_COUNT] = {
     [REDUCE_RING] = { "reduce_ring", CALL_REDUCE, TRAIT_COMMUTES },
     [REDUCE_BY_HOST] = { "reduce_by_host", CALL_REDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", CALL_ALLREDUCE, 0 },
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_BOARDS | TRAIT_FITS_POST },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_BOARDS | TRAIT_SHORT },
     [ALLREDUCE_HALVING] = { "allreduce_halving", CALL_ALLREDUCE, 0 },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", CALL_ALLREDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_RING] = { "allreduce_ring", CALL_ALLREDUCE, TRAIT_COMMUTES },
@@ -104,7 +104,7 @@ static enum algorithm algorithm_for(struct ranks g, enum call_kind kind, int64_t
         (t->is_noncommutative ? 0 : TRAIT_COMMUTES) | (has_two_levels(g) ? TRAIT_HIERARCHY : 0) |
         (t->form == BUFFER_FORM_UNIFORM ? TRAIT_UNIFORM : 0) |
         (t->has_boards && !t->second_group && g.hosts == 1 && g.p >= 3 ? TRAIT_BOARDS : 0) |
-        (n <= KIB ? TRAIT_FITS_POST : 0);
+        (n <= KIB ? TRAIT_SHORT : 0);
     const struct algorithm_facts *forced = &algorithm_facts[t->algorithm];
     if (t->is_forced && forced->kind == kind && !(forced->needs & ~traits))
         return t->algorithm;
@@ -205,7 +205,7 @@ static struct cost bcast(struct ranks g, int root, int64_t n)
         return by_host(g, algorithm, bcast, bcast, root, n);
     if (algorithm == BCAST_PIPELINE)
         return flat(g, algorithm, (g.p - 1) * (n ? 1 + (n - 1) / SEGMENT_SIZE : 1), (g.p - 1) * n);
-    if (algorithm == BCAST_DIRECT && n <= KIB && g.p >= 8)
+    if (algorithm == BCAST_DIRECT && n <= 16 * (int64_t)KIB && g.p >= 8)
         return flat(g, algorithm, 1, 0);
     if (algorithm == BCAST_DIRECT && n > 16 * (int64_t)KIB && !g.t->area_is_taken) {
         /* Each reader acknowledges each part, which is about a quarter, in steps of 32 KiB. */

@@ -8,11 +8,11 @@
 
 #include "transport/transport.h"
 
-enum { BOARD_POSTS = 64, BOARD_INLINE = 40, BOARD_PAYLOAD = 1024, BOARD_AREA = 512 << 10 };
+enum { BOARD_POSTS = 64, BOARD_AREA = 512 << 10 };
+enum { BOARD_INLINE = 40, BOARD_SHORT = 1024, BOARD_PAYLOAD = 16 << 10 }; /* payloads' lengths */
 
-/* One cache line. */
 struct board_post {
-    alignas(64) _Atomic uint64_t key; /* 0 while there is none */
+    alignas(64) _Atomic uint64_t key; /* 0 while there is none; a post is one cache line */
     uint64_t length;
     _Atomic uint32_t signature, part; /* the latter is the latest that is in the area */
     char payload[BOARD_INLINE];
@@ -20,8 +20,9 @@ struct board_post {
 
 struct board {
     struct board_post posts[BOARD_POSTS];
-    char payloads[BOARD_POSTS][BOARD_PAYLOAD]; /* those that do not fit in their posts */
-    char area[BOARD_AREA];                     /* for one post that is longer still */
+    char short_payloads[BOARD_POSTS][BOARD_SHORT];
+    char payloads[8][BOARD_PAYLOAD]; /* every eighth post shares one, to take few pages */
+    char area[BOARD_AREA];           /* for one post that is longer still */
     _Atomic uint32_t acknowledged[]; /* by index: how many of that writer's posts were read */
 };
 
@@ -32,7 +33,7 @@ struct boards {
     /* The rest is the user's, and starts as zeros. */
     uint64_t held, counted; /* a bit for each post that may still be read */
     uint32_t readers;       /* of all counted posts so far */
-    bool area_is_taken;
+    unsigned buffers;       /* a bit for each of `payloads` that is taken, and one for the area */
 };
 
 static inline size_t board_size(uint32_t count)
