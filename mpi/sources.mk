@@ -110,8 +110,12 @@ libmpi_internal_la_SOURCES = \
 	mpi/engine/unexpected.c mpi/engine/unexpected.h \
 	mpi/engine/wait_state.c mpi/engine/wait_state.h \
 	mpi/io/datarep.c mpi/io/datarep.h \
+	mpi/io/disk.c mpi/io/disk.h \
 	mpi/io/file.c mpi/io/file.h \
+	mpi/io/file_hints.c mpi/io/file_hints.h \
 	mpi/io/io.c mpi/io/io.h \
+	mpi/io/transfer.c mpi/io/transfer.h \
+	mpi/io/two_phase.c mpi/io/two_phase.h \
 	mpi/io/view.c mpi/io/view.h \
 	mpi/p2p/buffered.c mpi/p2p/buffered.h \
 	mpi/p2p/completion.c mpi/p2p/completion.h \

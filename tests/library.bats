@@ -54,6 +54,14 @@ short_suite() {
 @test "one-sided communication" { short_suite windows; }
 @test "MPI-IO" { short_suite files; }
 
+@test "files are accessed with few system calls, in the background, and as the hints say" {
+    for options in 3 "2 --mca btl tcp --mca progress_thread 0"; do
+        # shellcheck disable=SC2086
+        run mpirun -np $options "$PROGRAMS/file_access"
+        expect 0 "15 cases passed on ${options%% *} ranks"
+    done
+}
+
 @test "reductions of 16-bit floating-point numbers round correctly" {
     run mpirun -np 2 "$PROGRAMS/float16"
     expect 0 "2 cases passed on 2 ranks"

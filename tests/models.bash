@@ -17,6 +17,13 @@ check_collectives() {
     expect 0 "digest *" "4 cases passed on * ranks"
 }
 
+# check_files MPIRUN OPTION... - each call takes the next seed.
+check_files() {
+    echo "SEED=$((++SEED)) $*"
+    run "$@" -x "SEED=$SEED" -x "EFFORT=${EFFORT:-1}" "$PROGRAMS/file_model"
+    expect 0 "1 cases passed on * ranks"
+}
+
 check_matching() {
     local settings
     for settings in "btl sm" "btl tcp" "eager_budget 4096"; do

@@ -49,6 +49,8 @@ setup() { cd "$BATS_TEST_TMPDIR" || return; }
     done
 }
 
+@test "random file accesses follow the model" { check_files mpirun -np 3; }
+
 @test "windows and files span hosts" {
     need_lab
     for program in windows files; do

@@ -24,6 +24,7 @@
 #include "mpi/dynamic/port.h"
 #include "mpi/dynamic/spawn.h"
 #include "mpi/engine/status.h"
+#include "mpi/io/file_hints.h"
 #include "mpi/io/io.h"
 #include "mpi/p2p/buffered.h"
 #include "mpi/p2p/completion.h"

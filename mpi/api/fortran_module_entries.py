@@ -61,16 +61,18 @@ def is_asynchronous(routine: Routine) -> bool:
 
 
 def keeps_address(routine: Routine) -> bool:
-    """Whether it does so in Muster, whose file calls do all their work before they return."""
-    return is_asynchronous(routine) and not routine.function.name.startswith(("File_", "F_sync"))
+    """Whether it does so in Muster."""
+    return is_asynchronous(routine) and not routine.function.name.startswith("F_sync")
 
 
 def descriptors(routine: Routine) -> list[Parameter]:
     """Returns the buffers that come as descriptors.
 
     The mpi module has them only where the compiler's own copy of a section would be wrong.
+    At the end of a split collective, it would overwrite what was read.
     """
-    if not routine.is_f08 and (not keeps_address(routine) or use_of(routine) == "ADDRESS"):
+    is_harmless = use_of(routine) == "ADDRESS" and not routine.function.name.endswith("_end")
+    if not routine.is_f08 and (not keeps_address(routine) or is_harmless):
         return []
     return [p for p in routine.parameters if routine.kind_of(p).fortran == ANYTHING]
 
@@ -130,9 +132,11 @@ def forwarding_body(routine: Routine, callee: str) -> Iterator[str]:
         name = f'"MPI_{routine.function.name}"'
         yield f"int rc = choice_open({name}, {[*owners, '0'][0]}, b, {len(buffers)})"
         yield f"if (rc == MPI_SUCCESS) {call}"
-        request = "rc ? 0 : *request" if is_collective and "request" in names else "0"
+        holder = "rc ? 0 : *request" if use == "COPY" and "request" in names else "0"
+        if "_begin" in routine.function.name:
+            holder = f"rc ? 0 : {owners[0]}"
         for i in range(len(buffers)):
-            yield f"if (b[{i}].made) muster_section_close(&b[{i}], {request})"
+            yield f"if (b[{i}].made) muster_section_close(&b[{i}], {holder})"
     else:
         yield from ["int rc", call] if routine.has_ierror else [f"return {call}"]
     if routine.has_ierror:
@@ -152,6 +156,10 @@ def f08_entry(routine: Routine) -> Iterator[str]:
     macro = "ENTRY_BIND_C(" if is_bind_c(routine) else f"ENTRY({routine.c_result}, "
     heading = f"{macro}{name}{suffix_of(routine)}, {parameters})"
     yield definition(heading, forwarding_body(routine, callee))
+    if is_bind_c(routine) and name.startswith("file_"):
+        # Programs that were compiled against modules without BIND(C) on these call other names.
+        for prefix in ("mpi", "pmpi"):
+            yield f"ENTRY_ALIAS({prefix}_{name}_f08ts_, pmpi_{name}_f08ts);"
 
 
 def module_entries(functions: list[Function]) -> Iterator[str]:

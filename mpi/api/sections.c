@@ -42,19 +42,20 @@ EXPORTED int muster_section_open(const char *call, int owner, const struct secti
     return MPI_SUCCESS;
 }
 
-EXPORTED void muster_section_close(const struct section_buffer *buffer, int request)
+EXPORTED void muster_section_close(const struct section_buffer *buffer, int holder)
 {
     lock_enter();
     if (buffer->use == SECTION_DATATYPE) {
         object_withdraw(buffer->made);
     } else {
         struct section_copy *copy = buffer->made;
-        struct coll *c = handle_find(handle_fromint(request), HANDLE_REQUEST);
+        struct coll *c = handle_find(handle_fromint(holder), HANDLE_REQUEST);
         list_remove(&section_copies_in_calls, &copy->in_call);
-        if (c && (c->request.persistent || !c->request.done)) {
+        bool is_adopted = io_adopt_copy(handle_fromint(holder), copy);
+        if (!is_adopted && c && (c->request.persistent || !c->request.done)) {
             copy->next = c->copies;
             c->copies = copy;
-        } else {
+        } else if (!is_adopted) {
             section_copy_out(copy);
             section_copy_destroy(copy);
         }

@@ -35,6 +35,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 /* It is raised before the mutex is taken and lowered after it is released, so that a signal handler
  * never waits for its own thread. */
 static _Thread_local unsigned mutex_depth;
+static _Thread_local bool keeps_bias; /* this thread is one of the library's own */
 static atomic_int contenders;         /* threads that are waiting for the lock */
 static atomic_uint contenders_served; /* rises when one gets it; a futex for lock_yield */
 static atomic_int sleeping_yielders;  /* threads that sleep on that futex */
@@ -164,7 +165,7 @@ void lock_resume(unsigned depth)
     }
     if (self == deserves_bias && has_membarrier)
         take_bias();
-    else if (deserves_bias && self != deserves_bias)
+    else if (deserves_bias && self != deserves_bias && !keeps_bias)
         lock_bias.thread = deserves_bias = 0;
 }
 
@@ -258,6 +259,11 @@ void lock_allow_bias(void)
 {
     if (!has_membarrier)
         has_membarrier = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
+}
+
+void lock_keep_bias(void)
+{
+    keeps_bias = true;
 }
 
 int lock_prepare(void)

@@ -113,6 +113,8 @@ int lock_prepare(void);
 /* Lets the lock become biased, if the kernel has membarrier. This takes microseconds in a process
  * with one thread, and lock_prepare does it there. In any other it blocks for some milliseconds. */
 void lock_allow_bias(void);
+/* For an I/O thread, after each of whose turns the biased thread gets its bias back. */
+void lock_keep_bias(void);
 
 /* The rest are for a waiting thread, which holds the lock. */
 

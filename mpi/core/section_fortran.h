@@ -42,6 +42,6 @@ struct section_buffer {
  * window or file, or else 0. */
 int muster_section_open(const char *call, int owner, const struct section *section,
                         struct section_buffer *buffer);
-/* Follows the call, if anything was made. `request` is the Fortran handle of the nonblocking or
- * persistent collective that the call created, which then takes over the copy, or else 0. */
-void muster_section_close(const struct section_buffer *buffer, int request);
+/* Follows the call, if anything was made. `holder` is 0, or the Fortran handle of what takes over a
+ * copy: the request of a collective or a file access, or the file of a split collective. */
+void muster_section_close(const struct section_buffer *buffer, int holder);

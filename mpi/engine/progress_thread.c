@@ -259,23 +259,22 @@ static void *run(void *argument)
 
 /* `ulimit -s` may give a default stack that is too small or too large, but a program with much
  * thread-local data needs that default. */
-static int create_with_stack(struct engine *engine)
+static int create_with_stack(pthread_t *id, void *(*body)(void *), void *argument)
 {
-    pthread_t *id = &engine->progress_thread.id;
     pthread_attr_t attributes;
     int rc = pthread_attr_init(&attributes);
     if (rc != 0)
         return rc;
     if (pthread_attr_setstacksize(&attributes, STACK_SIZE) ||
-        pthread_create(id, &attributes, run, engine))
-        rc = pthread_create(id, NULL, run, engine);
+        pthread_create(id, &attributes, body, argument))
+        rc = pthread_create(id, NULL, body, argument);
     (void)pthread_attr_destroy(&attributes); /* cannot fail on Linux */
     return rc;
 }
 
 /* The thread inherits a mask that sends signals to the program's own threads. But a fault that is
  * blocked kills the process, whereas the program's handler might mend or report it. */
-static int create_without_signals(struct engine *engine)
+int progress_thread_create(pthread_t *id, void *(*body)(void *), void *argument)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -285,7 +284,7 @@ static int create_without_signals(struct engine *engine)
     int rc = pthread_sigmask(SIG_SETMASK, &all, &before);
     if (rc != 0)
         return rc;
-    rc = create_with_stack(engine);
+    rc = create_with_stack(id, body, argument);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL); /* fails only if the first did */
     return rc;
 }
@@ -314,7 +313,7 @@ static int start(struct engine *engine)
         return errno;
     thread->notice = PROGRESS_NO_NOTICE;
     thread->burst_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    int rc = thread->burst_timer < 0 ? errno : create_without_signals(engine);
+    int rc = thread->burst_timer < 0 ? errno : progress_thread_create(&thread->id, run, engine);
     if (rc != 0) {
         close_descriptors(thread);
         return rc;

@@ -27,6 +27,8 @@
 /* Starts the thread, unless it is running already or the setting progress_thread is off. If it
  * cannot, this says so, and messages then move only inside MPI calls. */
 void progress_thread_start(struct engine *engine);
+/* Starts another thread with the same stack and signal mask as this one has. Returns an errno. */
+int progress_thread_create(pthread_t *id, void *(*body)(void *), void *argument);
 /* After this the thread, if there is one, does no more work. */
 void progress_thread_stop(struct engine *engine);
 /* Waits until it has ended, and gives up the library's lock meanwhile. */

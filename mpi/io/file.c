@@ -2,17 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "mpi/coll/collectives.h"
+#include "mpi/coll/hierarchy.h"
 #include "mpi/comm/create.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/hints.h"
 #include "mpi/core/lock.h"
+#include "mpi/engine/progress.h"
+#include "mpi/io/file_hints.h"
 #include "mpi/rma/epoch.h"
 #include "mpi/rma/rma.h"
 
@@ -55,6 +60,21 @@ static const char *strip_driver_prefix(const char *path)
     return path;
 }
 
+void file_await_transfers(struct file *file)
+{
+    for (struct progress_waiter waiter = { 0 }; file->queues[0].first || file->queues[1].first;)
+        progress_wait(file->comm->engine, &waiter);
+}
+
+void file_finish(void *any)
+{
+    struct file *file = any;
+    file_await_transfers(file);
+    if (file->split)
+        (void)request_free(file->split); /* freeing this kind cannot fail */
+    file->split = NULL;
+}
+
 /* Opening and closing */
 
 static void destructor(void *object)
@@ -83,7 +103,19 @@ static int check_mode(int mode)
     return MPI_SUCCESS;
 }
 
-static int open_descriptor(struct file *file)
+/* An NFS client writes back the whole of a cached page, and so would undo what other hosts have
+ * written to the rest of it. Its cache would also hide what an aggregator wrote for this rank. */
+static int bypass_nfs_cache(struct file *file)
+{
+    struct statfs system;
+    file->is_on_nfs = fstatfs(file->fd, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
+    if (!file->is_on_nfs || file->mode & MPI_MODE_RDONLY ||
+        (file->mode & MPI_MODE_UNIQUE_OPEN && !hierarchy_spans_hosts(file->comm)))
+        return MPI_SUCCESS;
+    return checked(file, fcntl(file->fd, F_SETFL, O_DIRECT));
+}
+
+static int open_descriptor(struct file *file, const struct info *hints)
 {
     int mode = file->mode;
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
@@ -92,15 +124,15 @@ static int open_descriptor(struct file *file)
     if (is_rank_0(file) && mode & MPI_MODE_DELETE_ON_CLOSE && *file->path != '/' &&
         (file->directory = open(".", O_PATH | O_CLOEXEC)) < 0)
         return file_error(file->path, errno);
-    file->fd = (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, 0666));
-    return checked(file, file->fd);
+    mode_t permissions = file_hints_permissions(file, hints);
+    file->fd = (int)TEMP_FAILURE_RETRY(open(file->path, flags | O_CLOEXEC, permissions));
+    return file->fd < 0 ? file_error(file->path, errno) : bypass_nfs_cache(file);
 }
 
 static int create_shared_pointer(struct file *file)
 {
     struct info *hints = info_new();
-    if (!is_rank_0(file)) /* only rank 0 is a target, so only it needs a progress thread */
-        info_put(hints, "no_locks", "true");
+    info_put(hints, "no_locks", "true"); /* so that it neither starts nor hurries a thread */
     MPI_Offset *shared = NULL;
     int rc = window_create(MPI_WIN_FLAVOR_ALLOCATE, &shared, is_rank_0(file) ? sizeof *shared : 0,
                            1, hints, file->comm, &file->shared_pointer);
@@ -112,24 +144,25 @@ static int create_shared_pointer(struct file *file)
     return epoch_lock_all(MPI_MODE_NOCHECK, file->shared_pointer);
 }
 
-/* Rank 0 opens the file first, since it may have to create it. The last barrier keeps the others
- * from using the shared pointer before rank 0 has set it. */
-static int open_on_all_ranks(struct file *file)
+/* Rank 0 opens the file first, since it may have to create it. Agreeing on the hints keeps the
+ * others from using the shared pointer before rank 0 has set it. */
+static int open_on_all_ranks(struct file *file, const struct info *hints)
 {
     int rc = check_mode(file->mode);
-    if ((rc =
-             coll_propagate_error(file->comm, rc || !is_rank_0(file) ? rc : open_descriptor(file))))
+    if ((rc = coll_propagate_error(file->comm,
+                                   rc || !is_rank_0(file) ? rc : open_descriptor(file, hints))))
         return rc;
     if (!is_rank_0(file))
-        rc = open_descriptor(file);
+        rc = open_descriptor(file, hints);
     if (rc == MPI_SUCCESS && file->mode & MPI_MODE_APPEND)
         rc = file_get_size(file, &file->position);
     if ((rc = coll_propagate_error(file->comm, rc)) || (rc = create_shared_pointer(file)))
         return rc;
-    return coll_barrier(file->comm);
+    return file_hints_set(file, hints);
 }
 
-int file_open(struct comm *comm, const char *path, int mode, struct file **out)
+int file_open(struct comm *comm, const char *path, int mode, const struct info *hints,
+              struct file **out)
 {
     struct file *file = object_create(sizeof *file, HANDLE_FILE, destructor);
     file->object.errhandler = object_retain(errhandler_null_file.errhandler);
@@ -142,7 +175,7 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
     int rc;
     if ((rc = view_set(&file->view, 0, datatype_byte, datatype_byte, "native", true)) ||
         (rc = comm_check_inter(comm, false)) || (rc = comm_dup_internal(comm, &file->comm)) ||
-        (rc = open_on_all_ranks(file))) {
+        (rc = open_on_all_ranks(file, hints))) {
         object_release(file);
         return rc;
     }
@@ -152,6 +185,8 @@ int file_open(struct comm *comm, const char *path, int mode, struct file **out)
 
 static int sync_own_writes(struct file *file)
 {
+    if (file->unreported_error)
+        return file_error(file->path, file->unreported_error);
     if (!file->needs_sync)
         return MPI_SUCCESS;
     file->needs_sync = false;
@@ -164,11 +199,17 @@ static int sync_own_writes(struct file *file)
 
 int file_sync(struct file *file)
 {
-    return coll_propagate_error(file->comm, sync_own_writes(file));
+    file_await_transfers(file);
+    int rc = coll_propagate_error(file->comm, sync_own_writes(file));
+    /* An NFS client may have cached an old size and old pages. The advice cannot fail there. */
+    if (!rc && file->is_on_nfs && !(rc = file_get_size(file, &(MPI_Offset){ 0 })))
+        (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return rc;
 }
 
 int file_close(struct file *file)
 {
+    file_finish(file);
     bool deletes = file->mode & MPI_MODE_DELETE_ON_CLOSE;
     int rc = deletes ? MPI_SUCCESS : sync_own_writes(file), ended;
     if (close(file->fd) < 0 && rc == MPI_SUCCESS)
@@ -197,6 +238,9 @@ int file_delete(const char *path)
 int file_get_size(const struct file *file, MPI_Offset *size)
 {
     struct stat status;
+    if (file->is_on_nfs) /* where the kernel cannot refresh the size, the cached one must do */
+        (void)statx(file->fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE,
+                    &(struct statx){ 0 });
     int rc = checked(file, fstat(file->fd, &status));
     if (rc == MPI_SUCCESS)
         *size = status.st_size;
@@ -205,6 +249,7 @@ int file_get_size(const struct file *file, MPI_Offset *size)
 
 int file_set_size(struct file *file, MPI_Offset size, bool reserves)
 {
+    file_await_transfers(file);
     int rc = size < 0 ? error_set(MPI_ERR_ARG, "the size is negative") : MPI_SUCCESS;
     if (file->mode & MPI_MODE_RDONLY)
         rc = error_set(MPI_ERR_READ_ONLY, "%s is open only for reading", file->path);
@@ -231,6 +276,7 @@ int file_get_atomicity(const struct file *file, int *flag)
 
 int file_set_atomicity(struct file *file, int flag)
 {
+    file_await_transfers(file);
     file->is_atomic = flag;
     return coll_barrier(file->comm);
 }
@@ -272,6 +318,7 @@ int file_seek(struct file *file, MPI_Offset offset, int whence)
 int file_seek_shared(struct file *file, MPI_Offset offset, int whence)
 {
     MPI_Offset position = 0;
+    file_await_transfers(file);
     int rc = coll_barrier(file->comm); /* so that every rank's earlier accesses have moved it */
     if (!rc && is_rank_0(file) &&
         !(rc = file_update_shared_pointer(file, MPI_NO_OP, 0, &position)) &&
@@ -287,8 +334,9 @@ int file_get_position(const struct file *file, MPI_Offset *offset)
 }
 
 int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *etype,
-                  struct datatype *filetype, const char *datarep)
+                  struct datatype *filetype, const char *datarep, const struct info *hints)
 {
+    file_await_transfers(file);
     MPI_Offset position = 0;
     int rc = MPI_SUCCESS;
     if (displacement == MPI_DISPLACEMENT_CURRENT && file->mode & MPI_MODE_SEQUENTIAL &&
@@ -306,5 +354,6 @@ int file_set_view(struct file *file, MPI_Offset displacement, struct datatype *e
     view_clear(&file->view);
     file->view = view;
     file->position = 0;
-    return file_seek_shared(file, 0, MPI_SEEK_SET);
+    rc = file_hints_set(file, hints);
+    return rc ? rc : file_seek_shared(file, 0, MPI_SEEK_SET);
 }

@@ -52,7 +52,7 @@ void view_clear(struct view *view)
     object_release(view->stored_filetype);
 }
 
-struct data view_data(const struct view *view)
+static struct data view_data(const struct view *view)
 {
     ASSERT(view->stored_filetype && view->etype_size > 0);
     return data_of(data_address(NULL, view->displacement), 1, view->stored_filetype);
@@ -84,16 +84,71 @@ static void store_offset(void *out, char *address, size_t length)
     *(MPI_Offset *)out = (MPI_Offset)address;
 }
 
-int view_byte_offset(const struct view *view, MPI_Offset position, MPI_Offset *offset)
+MPI_Offset view_offset_of_byte(const struct view *view, size_t byte)
 {
     struct data data = view_data(view);
-    size_t length = view->stored_filetype->size > 0;
-    int rc = view_check_reach(view, position, length);
-    if (rc == MPI_SUCCESS) {
-        *offset = view->displacement; /* an empty view has no byte to visit */
-        data_each_run(&data, (size_t)position * view->etype_size, length, store_offset, offset);
-    }
+    MPI_Offset offset = view->displacement; /* an empty view has no byte to visit */
+    data_each_run(&data, byte, data.type->size > 0, store_offset, &offset);
+    return offset;
+}
+
+int view_byte_offset(const struct view *view, MPI_Offset position, MPI_Offset *offset)
+{
+    int rc = view_check_reach(view, position, view->stored_filetype->size > 0);
+    if (rc == MPI_SUCCESS)
+        *offset = view_offset_of_byte(view, (size_t)position * view->etype_size);
     return rc;
+}
+
+bool view_is_ascending(const struct view *view, size_t first, size_t length)
+{
+    const struct datatype *type = view->stored_filetype;
+    return !type->overlaps && (type->true_ub - type->true_lb <= type->extent ||
+                               first / type->size == (first + length - 1) / type->size);
+}
+
+struct run_joiner {
+    MPI_Offset start, end; /* of the run that may yet grow */
+    struct view_runs runs; /* those before it that have not been visited */
+    void (*visit)(void *context, const struct view_runs *runs);
+    void *context;
+};
+
+static void end_run(struct run_joiner *j)
+{
+    struct view_runs *runs = &j->runs;
+    size_t length = (size_t)(j->end - j->start);
+    if (runs->count == 1 && length == runs->length)
+        runs->stride = j->start - runs->offset;
+    if (length == runs->length &&
+        (size_t)(j->start - runs->offset) == runs->count * (size_t)runs->stride) {
+        runs->count++;
+        return;
+    }
+    if (runs->length)
+        j->visit(j->context, runs);
+    *runs = (struct view_runs){ j->start, 0, length, 1 };
+}
+
+static void add_run(void *context, char *address, size_t length)
+{
+    struct run_joiner *j = context;
+    if ((MPI_Offset)address != j->end) {
+        end_run(j);
+        j->start = (MPI_Offset)address;
+    }
+    j->end = (MPI_Offset)address + (MPI_Offset)length;
+}
+
+void view_each_runs(const struct view *view, size_t first, size_t length,
+                    void (*visit)(void *context, const struct view_runs *runs), void *context)
+{
+    struct data data = view_data(view);
+    struct run_joiner j = { .visit = visit, .context = context };
+    data_each_run(&data, first, length, add_run, &j);
+    end_run(&j);
+    if (length)
+        visit(context, &j.runs);
 }
 
 /* A binary search. The standard requires that a filetype's offsets never decrease. */

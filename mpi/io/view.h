@@ -11,6 +11,8 @@
  * walks a datatype in memory (data_each_run) walks a file too. */
 #pragma once
 
+#include <string.h>
+
 #include "mpi/io/datarep.h"
 
 struct view {
@@ -28,9 +30,27 @@ struct view {
 int view_set(struct view *view, MPI_Offset displacement, struct datatype *etype,
              struct datatype *filetype, const char *datarep, bool is_writable);
 void view_clear(struct view *view);
-/* Returns the view as a buffer whose addresses are offsets. Its count is 1, but it may be walked
- * as far as view_check_reach allows. */
-struct data view_data(const struct view *view);
+
+/* Runs of one length that are evenly spaced in the file. */
+struct view_runs {
+    MPI_Offset offset, stride;
+    size_t length, count;
+};
+
+/* A call of memcpy would take most of the time of the commonest short run. */
+static inline void view_copy_run(char *into, const char *from, size_t length)
+{
+    length == 8 ? memcpy(into, from, 8) : memcpy(into, from, length);
+}
+
+/* These three take bytes of the view, counted from its start, that view_check_reach has allowed.
+ * The first visits their runs in order, and joins those that touch. */
+void view_each_runs(const struct view *view, size_t first, size_t length,
+                    void (*visit)(void *context, const struct view_runs *runs), void *context);
+MPI_Offset view_offset_of_byte(const struct view *view, size_t byte);
+/* Whether each of the bytes lies further on in the file than the one before. */
+bool view_is_ascending(const struct view *view, size_t first, size_t length);
+
 /* Returns an error class unless `length` bytes from that position on all have valid offsets. */
 int view_check_reach(const struct view *view, MPI_Offset position, size_t length);
 /* Returns the first position that starts at or beyond the end of a file of `size` bytes. */

@@ -28,6 +28,7 @@
 #include "mpi/engine/progress_thread.h"
 #include "mpi/engine/selection.h"
 #include "mpi/engine/wait_state.h"
+#include "mpi/io/file.h"
 
 static int sessions;
 static pid_t session_process; /* the process that opened a session, or 0 if none has */
@@ -143,6 +144,7 @@ static int await_other_ranks(struct engine *engine)
 
 static int stop(void)
 {
+    handle_each(HANDLE_FILE, file_finish);
     port_close_all();
     progress_thread_stop(runtime_engine);
     int rc = await_other_ranks(runtime_engine);

@@ -35,6 +35,14 @@ teardown_file() { lab_down; }
     check_collectives lab_mpirun -H n1:7,n2:1,n3:9 --mca coll_algorithms "$BY_HOST"
 }
 
+@test "many random file accesses follow the model" {
+    cd "$BATS_TEST_TMPDIR"
+    check_files mpirun -np 2
+    check_files mpirun -np 11
+    check_files mpirun -np 4 --mca eager_budget 0 --mca progress_thread 0
+    check_files lab_mpirun -H n1:3,n2:1,n3:2 --map-by node
+}
+
 @test "the threaded tests pass with many more iterations" {
     for settings in "btl sm" "btl tcp" "spin_us 0" "eager_budget 0"; do
         # shellcheck disable=SC2086

@@ -231,7 +231,9 @@ contains
 
   subroutine files
     HANDLE(MPI_File) :: file
+    HANDLE(MPI_Datatype) :: column
     integer(MPI_ADDRESS_KIND) :: position
+    integer :: step
     call reset
     call MPI_File_open(world, 'data', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
                        MPI_INFO_NULL, file, e)
@@ -243,6 +245,32 @@ contains
     call MPI_File_read_at_all_end(file, b(2, :, :), MPI_STATUS_IGNORE, e)
     expected(2, :, :) = a(4, :, :)
     call compare('reading')
+
+    ! The ranks interleave, and begin in turn. So all but the last return before any data has moved.
+    call MPI_Type_create_resized(MPI_INTEGER, 0_8, 4_8 * ranks, column, e)
+    call MPI_Type_commit(column, e)
+    call MPI_File_set_view(file, 4_8 * rank, MPI_INTEGER, column, 'native', MPI_INFO_NULL, e)
+    call MPI_Type_free(column, e)
+    do step = 1, 4
+      call reset
+      if (rank > 0) call MPI_Recv(i, 0, MPI_INTEGER, previous, 0, world, MPI_STATUS_IGNORE, e)
+      select case (step)
+      case (1)
+        call MPI_File_iwrite_at_all(file, 0_8, a(1, :, :), 20, MPI_INTEGER, requests(1), e)
+      case (2)
+        call MPI_File_read_at_all_begin(file, 0_8, b(2, :, :), 20, MPI_INTEGER, e)
+        expected(2, :, :) = a(1, :, :)
+      case (3)
+        call MPI_File_write_at_all_begin(file, 0_8, a(3, :, :), 20, MPI_INTEGER, e)
+      case (4)
+        call MPI_File_iread_at_all(file, 0_8, b(4, :, :), 20, MPI_INTEGER, requests(1), e)
+        expected(4, :, :) = a(3, :, :)
+      end select
+      if (next > 0) call MPI_Send(i, 0, MPI_INTEGER, next, 0, world, e)
+      if (step == 2) call MPI_File_read_at_all_end(file, b(2, :, :), MPI_STATUS_IGNORE, e)
+      if (step == 3) call MPI_File_write_at_all_end(file, a(3, :, :), MPI_STATUS_IGNORE, e)
+      call complete(1, 'a file access that outlasts its call')
+    end do
     call MPI_File_close(file, e)
 
     position = 0
