@@ -19,7 +19,7 @@
 
 /* Runs that are this few, or on average this long, cost more to exchange than their system calls.
  */
-enum { TWO_PHASE_FEW_RUNS = 8, TWO_PHASE_LONG_READ = 8 << 10, TWO_PHASE_LONG_WRITE = 32 << 10 };
+enum { TWO_PHASE_FEW_RUNS = 8, TWO_PHASE_LONG_READ = 8 << 10, TWO_PHASE_LONG_WRITE = 16 << 10 };
 
 /* It is collective. Returns false if it has left this rank to do its own access. */
 bool two_phase_transfer(struct transfer *t);
