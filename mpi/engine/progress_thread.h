@@ -71,3 +71,10 @@ static inline void progress_thread_note_poll(struct engine *engine)
 {
     atomic_store_explicit(&engine->progress_thread.program_has_polled, true, memory_order_relaxed);
 }
+
+/* Whether the program has polled during the thread's current nap. It is cheaper than a clock. */
+static inline bool progress_thread_saw_poll(const struct engine *engine)
+{
+    return engine->progress_thread.is_running &&
+           atomic_load_explicit(&engine->progress_thread.program_has_polled, memory_order_relaxed);
+}

@@ -281,6 +281,8 @@ bool wait_state_may_have_ended(const void *wait)
     const struct wait_state *state = wait;
     if (state->request)
         return state->request->done;
+    if (state->pending)
+        return *state->pending == 0;
     if (state->probed)
         return match_find_unexpected(&as_comm(state->owner)->engine->matcher, state->probed);
     /* A wait for all the handles is for one at a time, which is the first. */

@@ -7,7 +7,7 @@
 
 #include "mpi/engine/request.h"
 
-/* The caller says what it waits for in one of four ways. With all zeros, only its call is shown.
+/* The caller says what it waits for in one of five ways. With all zeros, only its call is shown.
  * Its thread may sleep until that request is done or that message has come, whatever else happens.
  */
 struct wait_state {
@@ -18,6 +18,8 @@ struct wait_state {
     const MPI_Request *handles;
     int count;
     bool needs_all; /* of the handles, and not just any one */
+
+    const int *pending; /* a count that must fall to 0 */
 
     enum { WAIT_NO_SENDS, WAIT_ABANDONED_SENDS, WAIT_ALL_SENDS } sends;
 

@@ -4,6 +4,7 @@
 
 #include "mpi/coll/collectives.h"
 #include "mpi/engine/progress.h"
+#include "mpi/engine/progress_thread.h"
 #include "mpi/p2p/p2p.h"
 #include "mpi/p2p/probe.h"
 #include "mpi/rma/am_origin.h"
@@ -31,8 +32,10 @@ static bool wait_for_targets(struct win *win, int first, int end, bool remotely)
     bool has_waited = false;
     for (struct window_rank *target = &win->ranks[first]; target < &win->ranks[end]; target++)
         for (struct progress_waiter waiter = { 0 };
-             target->in_flight || (remotely && target->unanswered); has_waited = true)
+             target->in_flight || (remotely && target->unanswered); has_waited = true) {
+            waiter.state.pending = target->in_flight ? &target->in_flight : &target->unanswered;
             progress_wait(win->comm->engine, &waiter);
+        }
     return has_waited;
 }
 
@@ -56,10 +59,12 @@ NOINLINE static bool flush_messages(struct win *win, int first, int end, bool re
 
 /* Programs spin on a window by flushing or unlocking in a loop. Such a call polls even if it has
  * nothing to wait for, or else what the program is waiting for might never arrive. A poll costs
- * more than an access to shared memory, which needs no message, so there only some calls poll. */
+ * more than an access to shared memory, which needs no message, so there most calls of a tight loop
+ * do not. */
 static void poll_idly(struct win *win)
 {
-    if (!win->shm_locks || ++win->idle_calls % IDLE_CALLS_PER_POLL == 0)
+    if (!win->shm_locks || ++win->idle_calls % IDLE_CALLS_PER_POLL == 0 ||
+        !progress_thread_saw_poll(win->comm->engine))
         progress_test(win->comm->engine);
     else
         protocol_end_burst(win->comm->engine);

@@ -553,6 +553,43 @@ static void any_thread_may_inquire(void)
     CHECK(pthread_join(thread, NULL) == 0);
 }
 
+static bool has_added;
+
+static void add_and_tell(void *from, void *into, int *count, MPI_Datatype *type)
+{
+    *(int *)into += *(int *)from;
+    has_added = true;
+}
+
+/* Only a call of the program's can run its operation, so calls that are far apart must each poll.
+ */
+static void a_slow_loop_of_syncs_makes_progress(void)
+{
+    enum { MOST_SYNCS = 60 };
+    MPI_Win win;
+    MPI_Op op;
+    MPI_Request request;
+    int *base, sum;
+    MPI_Win_allocate(sizeof *base, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    MPI_Op_create(add_and_tell, true, &op);
+    MPI_Win_lock_all(0, win);
+    if (rank > 0)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Iallreduce(&(int){ 1 }, &sum, 1, MPI_INT, op, WORLD, &request);
+    for (int other = 1; rank == 0 && other < size; other++)
+        MPI_Send(NULL, 0, MPI_INT, other, 0, WORLD);
+    for (int syncs = 0; rank == 0 && (size == 2 || size == 4) && !has_added; syncs++) {
+        CHECK(syncs < MOST_SYNCS || !is_muster());
+        pause_ms(50);
+        MPI_Win_sync(win);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == size);
+    MPI_Win_unlock_all(win);
+    MPI_Op_free(&op);
+    MPI_Win_free(&win);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -563,6 +600,7 @@ int main(int argc, char **argv)
         CASE(random_accesses_follow_the_model),
         CASE(the_target_need_not_call_mpi),
         CASE(messages_move_while_a_window_is_polled),
+        CASE(a_slow_loop_of_syncs_makes_progress),
         CASE(accumulating_pairs),
         CASE(shared_memory_is_contiguous),
         CASE(any_thread_may_inquire),
