@@ -26,7 +26,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/coll/nccl_coll.c mpi/coll/nccl_coll.h \
 	mpi/coll/nccl_comm.c mpi/coll/nccl_comm.h \
 	mpi/coll/neighbour.c \
-	mpi/coll/post.c mpi/coll/post.h \
+	mpi/coll/publish.c mpi/coll/publish.h \
 	mpi/coll/reduce.c \
 	mpi/coll/reduce_scatter.c \
 	mpi/coll/scan.c \

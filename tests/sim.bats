@@ -8,7 +8,7 @@ sim() {
 
 @test "simulated: matching, both protocols, flow control and cancelling" { sim engine; }
 @test "simulated: making communicators across two jobs" { sim comms; }
-@test "simulated: the lines and copies of collectives within a host of up to 192 ranks" { sim boards; }
+@test "simulated: the lines and copies of collectives within a host of up to 192 ranks" { sim outboxes; }
 
 # models.bats runs each algorithm under the sanitizers.
 # bats test_tags=unsanitized

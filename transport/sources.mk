@@ -14,7 +14,7 @@ libtransport_la_SOURCES = \
 	transport/gpu/nccl.c transport/gpu/nccl.h \
 	transport/gpu/reg_cache.c transport/gpu/reg_cache.h \
 	transport/self.c \
-	transport/shm/board.h \
+	transport/shm/outbox.h \
 	transport/shm/channel.c \
 	transport/shm/doorbell.c transport/shm/doorbell.h \
 	transport/shm/nontemporal.c transport/shm/nontemporal.h \

@@ -71,10 +71,10 @@ struct transport_user {
     /* Another thread is polling while the program computes. An outage holds nothing up meanwhile,
      * so this time should not count towards giving up on a peer. */
     bool program_is_away;
-    struct boards *boards; /* the host's (shm/board.h); a transport that has them sets this */
-    /* Set while the user waits for posts on the boards. It looks at some of those, or at all before
-     * a sleep, and returns false if none has come. */
-    bool (*poll_boards)(struct transport_user *user, bool all);
+    struct outboxes *outboxes; /* the host's (shm/outbox.h); a transport that has them sets this */
+    /* Set while the user waits for entries in the outboxes. It looks at some of those, or at all
+     * before a sleep, and returns false if none has come. */
+    bool (*poll_outboxes)(struct transport_user *user, bool all);
     /* Fetches the address that the peer's transport of this name has. Returns 0 or -errno. -EAGAIN
      * means that it is on its way, and that the user will call `connect` again once it is here. */
     int (*address_of)(struct transport_user *user, const char *name, int peer,
@@ -199,8 +199,8 @@ struct transport_ops {
     bool (*drain)(struct transport *transport);
     void (*destroy)(struct transport *transport);
 
-    /* Only for a transport that has boards. The second makes the peer poll, if it is asleep. */
-    uint32_t (*board_index)(void *link);
+    /* Only for a transport that has outboxes. The second makes the peer poll, if it is asleep. */
+    uint32_t (*outbox_index)(void *link);
     void (*wake)(void *link);
 
     struct transport_frame_ops frames;

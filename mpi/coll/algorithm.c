@@ -29,9 +29,9 @@ static const struct row {
     size_t below_bytes_per_rank;
 } rows[] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", .is_first = true },
-    /* These costs are the cache lines that move one after another. A message takes 3 and a post 2,
-     * so dissemination takes 3 log p, and this row 2 log_8 p + 2. */
-    [BARRIER_DIRECT] = { "barrier_direct", .needs = TRAIT_BOARDS },
+    /* These costs are the cache lines that move one after another. A message takes 3 and an entry
+     * 2, so dissemination takes 3 log p, and this row 2 log_8 p + 2. */
+    [BARRIER_DIRECT] = { "barrier_direct", .needs = TRAIT_OUTBOXES },
     [BARRIER_BY_HOST] = { "barrier_by_host", .needs = TRAIT_HIERARCHY },
 
     /* (L + n) log p */
@@ -40,7 +40,7 @@ static const struct row {
      * log p times, which is no more than that below 5 ranks. */
     [BCAST_PIPELINE] = { "bcast_pipeline", .min_ranks = 5, .min_bytes = (size_t)512 * KIB },
     /* L + n. The data is copied p times, and not 2(p - 1). */
-    [BCAST_DIRECT] = { "bcast_direct", .needs = TRAIT_BOARDS },
+    [BCAST_DIRECT] = { "bcast_direct", .needs = TRAIT_OUTBOXES },
     [BCAST_BY_HOST] = { "bcast_by_host", .needs = TRAIT_HIERARCHY },
 
     /* (L + n) log p */
@@ -54,7 +54,7 @@ static const struct row {
     /* (L + n) log p */
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", .is_first = true },
     /* As for the barrier. */
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_BOARDS | TRAIT_SHORT },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", .needs = TRAIT_OUTBOXES | TRAIT_SHORT },
     /* 2L log p + 2n, used from n = 2L, the crossover with doubling at 16 ranks. With fewer ranks it
      * still does at most half of the arithmetic. */
     [ALLREDUCE_HALVING] = { "allreduce_halving", .min_ranks = 2, .min_bytes = (size_t)32 * KIB },

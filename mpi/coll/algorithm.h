@@ -43,8 +43,9 @@ enum algorithm_trait {
     TRAIT_COMMUTES = 1 << 0,  /* the reduction's operation is commutative */
     TRAIT_HIERARCHY = 1 << 1, /* the team spans hosts, and some of its ranks share one */
     TRAIT_UNIFORM = 1 << 2,   /* all blocks have one size: it is not a v or w form */
-    TRAIT_BOARDS = 1 << 3, /* it has 3 or more ranks, which can read each other's posts (post.h) */
-    TRAIT_SHORT = 1 << 4,  /* the data is no longer than BOARD_SHORT */
+    TRAIT_OUTBOXES =
+        1 << 3, /* it has 3 or more ranks, which can read each other's entries (publish.h) */
+    TRAIT_SHORT = 1 << 4, /* the data is no longer than OUTBOX_SHORT */
 };
 
 /* Forces the algorithms that the setting coll_algorithms names, and no others. Returns 0 or

@@ -146,8 +146,8 @@ static bool allreduce_halving(struct coll *c, const struct stage *s, int round)
 static inline enum algorithm choose(struct coll *c, const struct team *team, size_t bytes)
 {
     return algorithm_choose(ALLREDUCE_DOUBLING, team->size, bytes,
-                            coll_reduction_traits(c, team) | post_traits(c->comm, team) |
-                                (bytes <= BOARD_SHORT ? TRAIT_SHORT : 0));
+                            coll_reduction_traits(c, team) | publish_traits(c->comm, team) |
+                                (bytes <= OUTBOX_SHORT ? TRAIT_SHORT : 0));
 }
 
 static void add_allreduce(struct coll *c, const struct team *team, struct data own,
@@ -209,7 +209,7 @@ int coll_plan_allreduce(struct coll *c, const void *sent, struct data result, st
         (rc = coll_use_op(c, op, own.type)))
         return rc;
     if (!comm_is_inter(comm)) {
-        c->signature |= data_size(&own) > BOARD_SHORT ? SIGNATURE_LONG : 0;
+        c->signature |= data_size(&own) > OUTBOX_SHORT ? SIGNATURE_LONG : 0;
         own = coll_reduction_input(c, own, result);
         NCCL_COLL_PROPOSE(c, data_size(&own), NCCL_COLL_ALLREDUCE, .sent.first = own,
                           .received.first = result);

@@ -39,7 +39,7 @@ int coll_plan_barrier(struct coll *c)
     bool by_host = hierarchy && choose(team, TRAIT_HIERARCHY) == BARRIER_BY_HOST;
     team = by_host ? &hierarchy->here : team;
     struct direct *fanned_in = NULL;
-    if (choose(team, post_traits(c->comm, team)) == BARRIER_DIRECT)
+    if (choose(team, publish_traits(c->comm, team)) == BARRIER_DIRECT)
         fanned_in = coll_add_fan_in(c, team, data_none(), data_none(), 0);
     else
         add_dissemination(c, team);

@@ -101,7 +101,7 @@ void coll_add_bcast(struct coll *c, const struct team *team, struct data data, i
     const struct hierarchy *hierarchy = hierarchy_of(c->comm, team);
     enum algorithm chosen =
         algorithm_choose(BCAST_BINOMIAL, team->size, data_size(&data),
-                         hierarchy ? TRAIT_HIERARCHY : post_traits(c->comm, team));
+                         hierarchy ? TRAIT_HIERARCHY : publish_traits(c->comm, team));
     if (hierarchy && chosen == BCAST_BY_HOST) {
         add_by_host(c, hierarchy, data, root);
         return;

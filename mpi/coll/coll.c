@@ -6,7 +6,7 @@
 #include "common/alloc.h"
 #include "mpi/coll/failure.h"
 #include "mpi/coll/nccl_coll.h"
-#include "mpi/coll/post.h"
+#include "mpi/coll/publish.h"
 #include "mpi/engine/gpu_transfer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/progress_thread.h"
@@ -31,7 +31,7 @@ void coll_begin(struct coll *c, struct comm *comm)
     c->blocks = true;
     c->signature = 0;
     c->serial = 0;
-    c->board_team = NULL;
+    c->outbox_team = NULL;
     c->has_given_up = false;
     c->stage = c->round = c->pending = c->stage_count = c->watch_count = 0;
     c->slots = c->own_slots;
@@ -217,7 +217,7 @@ static bool is_unusual(const struct coll *c, struct p2p_request *slot)
 static bool post_next_round(struct coll *c)
 {
     if (c->watch_count)
-        post_end_watches(c);
+        publish_end_watches(c);
     for (int i = 0; i < c->pending; i++) {
         if (UNLIKELY(is_unusual(c, &c->slots[i]))) {
             failure_check_round(c);

@@ -60,7 +60,7 @@ struct coll {
     struct comm *comm;
     const struct op *op; /* set only for a reduction */
     int tag;
-    uint64_t serial; /* tells this run from all others on the communicator; 0 rules out posts */
+    uint64_t serial; /* tells this run from all others on the communicator; 0 rules out entries */
     bool blocks;
     uint32_t signature;
     uint32_t sent_signature;           /* the same, until the call fails */
@@ -81,9 +81,9 @@ struct coll {
     int reserved_slots;             /* the length of `slots`, set only if that is not `own_slots` */
     struct p2p_request *slots;      /* the requests for a round's sends and receives */
 
-    /* See post.h. */
-    const struct team *board_team; /* whose ranks may all wait for one post, or NULL */
-    struct post_watch *watches;    /* this round's */
+    /* See publish.h. */
+    const struct team *outbox_team; /* whose ranks may all wait for one entry, or NULL */
+    struct publish_watch *watches;  /* this round's */
     int watch_count;
     struct list_node in_watching; /* in its engine's `watching`, while it has any */
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "mpi/coll/buffer_layout.h"
-#include "mpi/coll/post.h"
+#include "mpi/coll/publish.h"
 
 /* `own` is this rank's block, and `all` is the buffer that has a block for every rank. */
 
@@ -89,9 +89,10 @@ struct stage *coll_add_ring_allgather(struct coll *c, const struct team *team, s
 /* Adds a pairwise exchange among the local ranks. */
 void coll_add_alltoall(struct coll *c, struct blocks sent, struct blocks received);
 
-/* For a team with TRAIT_BOARDS. A call may have one fan-in and its fan-out, or one broadcast.
- * The first reduces up to BOARD_SHORT bytes to the first member, in the order of recursive doubling
- * with that many pairs, or of the binomial tree with none. The second gives the result to all. */
+/* For a team with TRAIT_OUTBOXES. A call may have one fan-in and its fan-out, or one broadcast.
+ * The first reduces up to OUTBOX_SHORT bytes to the first member, in the order of recursive
+ * doubling with that many pairs, or of the binomial tree with none. The second gives the result to
+ * all. */
 struct direct *coll_add_fan_in(struct coll *c, const struct team *team, struct data own,
                                struct data result, int pairs);
 void coll_add_fan_out(struct coll *c, const struct team *team, struct data result,

@@ -1,4 +1,4 @@
-/* direct.c - the algorithms that go through a host's boards (post.h), for p ranks and n bytes.
+/* direct.c - the algorithms that go through a host's outboxes (publish.h), for p ranks and n bytes.
  *
  * What one rank has for all the others is written once. What all have for one goes up a k-nomial
  * tree, so that no rank reads more than a few lines at each level. Where ranks outnumber the CPUs,
@@ -23,11 +23,11 @@ struct child {
 struct direct {
     int parent, count;      /* the parent is -1 at the root; the count is of the children */
     struct child *children; /* in rank order, counted from the root */
-    struct post_watch from_root, *from_children;
-    char *posted;        /* this rank's held payload, or NULL */
+    struct publish_watch from_root, *from_children;
+    char *published;     /* this rank's held payload, or NULL */
     char *operands;      /* the base of the first child's, in a reduction */
     size_t operand_size; /* the distance to the next */
-    bool is_posted;      /* the broadcast goes by a post, which has this length */
+    bool is_published;   /* the broadcast goes by an entry, which has this length */
     size_t length;
 };
 
@@ -61,7 +61,7 @@ static void plan_tree(struct coll *c, struct direct *d, const struct team *team,
 static void wake_children(const struct coll *c, const struct direct *d)
 {
     for (int i = d->count; i-- > 0;)
-        post_wake(c, d->children[i].rank);
+        publish_wake(c, d->children[i].rank);
 }
 
 /* Reduces `partial` with the children from `*next` on that are lower than `height`, each with its
@@ -80,9 +80,9 @@ static struct data reduce_children(struct coll *c, const struct direct *d, struc
     return partial;
 }
 
-/* Each rank reduces its children's posts with its own data, and posts that for its parent.
+/* Each rank reduces its children's entries with its own data, and publishes that for its parent.
  *
- * Cost: log_k p levels, and p - 1 posts, each of which is read once. */
+ * Cost: log_k p levels, and p - 1 entries, each of which is read once. */
 static bool fan_in(struct coll *c, const struct stage *s, int round)
 {
     struct direct *d = s->scratch[0];
@@ -90,7 +90,7 @@ static bool fan_in(struct coll *c, const struct stage *s, int round)
     for (int i = 0; round == 0 && i < d->count; i++) {
         data.base = data_address(d->operands, (MPI_Aint)(i * d->operand_size));
         coll_receive(c, data, d->children[i].rank);
-        post_watch(c, &d->from_children[i], d->children[i].rank, 0, false);
+        publish_watch(c, &d->from_children[i], d->children[i].rank, 0, false);
     }
     if (round == 0 && d->count)
         return true;
@@ -98,26 +98,27 @@ static bool fan_in(struct coll *c, const struct stage *s, int round)
         data = reduce_children(c, d, data, &(int){ 0 }, INT32_MAX);
     if (d->parent < 0)
         coll_copy(c, s->receive.first, data);
-    else if ((d->posted = post_write(c, &data, BOARD_PAYLOAD, 0)))
-        post_wake(c, d->parent);
+    else if ((d->published = publish_data(c, &data, OUTBOX_PAYLOAD, 0)))
+        publish_wake(c, d->parent);
     else
         coll_send(c, data, d->parent);
     return false;
 }
 
-/* The root posts the result, and all others read it. If it cannot, messages go down the tree. */
+/* The root publishes the result, and all others read it. If it cannot, messages go down the tree.
+ */
 static bool fan_out(struct coll *c, const struct stage *s, int round)
 {
     struct direct *d = s->scratch[0];
     if (round == 0 && d->parent >= 0) {
         coll_receive(c, s->receive.first, d->parent);
-        post_watch(c, &d->from_root, 0, 0, true);
+        publish_watch(c, &d->from_root, 0, 0, true);
         return true;
     }
-    if (d->parent >= 0 && d->posted)
-        post_release(c);
-    if (d->parent >= 0 ? d->from_root.was_posted
-                       : post_write(c, &s->receive.first, BOARD_PAYLOAD, c->size - 1) != NULL)
+    if (d->parent >= 0 && d->published)
+        publish_release(c);
+    if (d->parent >= 0 ? d->from_root.was_published
+                       : publish_data(c, &s->receive.first, OUTBOX_PAYLOAD, c->size - 1) != NULL)
         wake_children(c, d);
     else
         for (int i = d->count; i-- > 0;)
@@ -135,7 +136,7 @@ struct direct *coll_add_fan_in(struct coll *c, const struct team *team, struct d
     d->operand_size = round_up(footprint, alignof(max_align_t));
     d->operands = data_address(coll_scratch(c, d->count * d->operand_size), -low);
     d->from_children = coll_array(c, d->count, sizeof *d->from_children);
-    c->board_team = team;
+    c->outbox_team = team;
     return coll_add(c, fan_in, team, own, result)->scratch[0] = d;
 }
 
@@ -146,7 +147,7 @@ void coll_add_fan_out(struct coll *c, const struct team *team, struct data resul
 
 static size_t part_size_of(size_t length)
 {
-    return min_size(round_up((length - 1) / PARTS_WANTED + 1, SHORTEST_PART), BOARD_AREA / 2);
+    return min_size(round_up((length - 1) / PARTS_WANTED + 1, SHORTEST_PART), OUTBOX_AREA / 2);
 }
 
 /* The root copies the data into the two halves of its area in turn, and all others copy it out. In
@@ -162,19 +163,19 @@ static bool bcast_parts(struct coll *c, const struct stage *s, struct direct *d,
     size_t end = min_size(d->length, data_size(data));
     if (c->has_given_up || (round % 2 && d->parent < 0 && next >= end)) {
         if (d->parent < 0)
-            post_release(c);
+            publish_release(c);
         return false;
     }
     if (round % 2 == 0) {
         wake_children(c, d);
         if (d->parent >= 0 && offset < end) {
-            data_unpack(data, offset, d->from_root.board->area + part % 2 * size,
+            data_unpack(data, offset, d->from_root.outbox->area + part % 2 * size,
                         min_size(size, end - offset));
-            if (!post_is_intact(&d->from_root))
+            if (!publish_is_intact(&d->from_root))
                 failure_record(c, error_set(MPI_ERR_NOT_SAME, "the root has found a mismatch"));
         } else if (d->parent < 0 && next < end) {
-            data_pack(data, next, d->posted + (part + 1) % 2 * size, min_size(size, end - next));
-            post_write_part(c, part + 1);
+            data_pack(data, next, d->published + (part + 1) % 2 * size, min_size(size, end - next));
+            publish_part(c, part + 1);
         }
         for (int i = 0; i < d->count; i++)
             coll_receive(c, data_none(), d->children[i].rank);
@@ -183,7 +184,7 @@ static bool bcast_parts(struct coll *c, const struct stage *s, struct direct *d,
         coll_send(c, data_none(), d->parent);
         if (next < d->length) {
             coll_receive(c, data_none(), d->parent);
-            post_watch(c, &d->from_root, s->root, part + 1, false);
+            publish_watch(c, &d->from_root, s->root, part + 1, false);
         }
     }
     return round % 2 == 0 || next < d->length;
@@ -200,28 +201,29 @@ static bool bcast_whole(struct coll *c, const struct stage *s, const struct dire
     return false;
 }
 
-/* The root chooses between a post and the binomial tree, since only it knows how much it sends,
- * whether that is on a GPU, and whether its board has room. */
+/* The root chooses between an entry and the binomial tree, since only it knows how much it sends,
+ * whether that is on a GPU, and whether its outbox has room. */
 static bool bcast_direct(struct coll *c, const struct stage *s, int round)
 {
     struct direct *d = s->scratch[0];
     unsigned relative = (unsigned)coll_rank_at(c, -s->root); /* the rank, counted from the root */
     if (round == 0) {
         d->length = data_size(&s->receive.first);
-        bool is_short = d->length <= BOARD_PAYLOAD;
-        d->is_posted = !relative && !c->gpu && (!is_short || c->size >= FEWEST_FOR_SHORT_BCAST) &&
-                       (d->posted = post_write(c, &s->receive.first, part_size_of(d->length),
-                                               is_short ? c->size - 1 : 0));
-    } else if (round == 1 && relative && d->from_root.was_posted && !c->has_given_up) {
-        d->is_posted = true;
+        bool is_short = d->length <= OUTBOX_PAYLOAD;
+        d->is_published =
+            !relative && !c->gpu && (!is_short || c->size >= FEWEST_FOR_SHORT_BCAST) &&
+            (d->published = publish_data(c, &s->receive.first, part_size_of(d->length),
+                                         is_short ? c->size - 1 : 0));
+    } else if (round == 1 && relative && d->from_root.was_published && !c->has_given_up) {
+        d->is_published = true;
         d->length = c->slots[0].length;
     }
-    if (d->is_posted && !d->children)
+    if (d->is_published && !d->children)
         plan_tree(c, d, s->team, s->root, 0);
-    if (d->is_posted && d->length <= BOARD_PAYLOAD)
+    if (d->is_published && d->length <= OUTBOX_PAYLOAD)
         return bcast_whole(c, s, d);
-    if (d->is_posted) {
-        c->board_team = s->team;
+    if (d->is_published) {
+        c->outbox_team = s->team;
         return bcast_parts(c, s, d, round - (relative > 0));
     }
     if (!relative)
@@ -230,7 +232,7 @@ static bool bcast_direct(struct coll *c, const struct stage *s, int round)
     int skipped = 31 - __builtin_clz((unsigned)c->size - 1) - __builtin_ctz(relative);
     bool has_more = coll_bcast_binomial(c, s, round + skipped);
     if (round == 0)
-        post_watch(c, &d->from_root, s->root, 0, true);
+        publish_watch(c, &d->from_root, s->root, 0, true);
     return has_more || round == 0;
 }
 
@@ -240,5 +242,5 @@ void coll_add_direct_bcast(struct coll *c, const struct team *team, struct data 
     struct direct *d = s->scratch[0] = coll_array(c, 1, sizeof *d);
     s->root = root;
     d->children = NULL;
-    c->board_team = data_size(&data) > BOARD_PAYLOAD ? team : NULL;
+    c->outbox_team = data_size(&data) > OUTBOX_PAYLOAD ? team : NULL;
 }

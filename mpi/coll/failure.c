@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "mpi/coll/post.h"
+#include "mpi/coll/publish.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/engine/protocol.h"
 
@@ -105,9 +105,9 @@ static void check_signature(struct coll *c, int peer, uint32_t got)
         failure_send_notice(c, peer, coll_envelope_to(c, sender, c->signature | SIGNATURE_FAILED));
     }
     /* They may be waiting for a rank that will never hear of it, since that has left the call. */
-    for (int i = 0; c->board_team && i < c->board_team->size; i++) {
-        const struct member *to = &c->board_team->members[i];
-        if (i != c->board_team->rank && to->peer != peer)
+    for (int i = 0; c->outbox_team && i < c->outbox_team->size; i++) {
+        const struct member *to = &c->outbox_team->members[i];
+        if (i != c->outbox_team->rank && to->peer != peer)
             failure_send_notice(c, to->peer, coll_envelope_to(c, to, c->sent_signature));
     }
     for (int i = 0; i < c->pending; i++)
@@ -195,26 +195,27 @@ static void check_unexpected_signatures(struct coll *c)
     for (int i = 0; i < comm_member_count(c->comm) && !c->has_given_up; i++) {
         const struct member *member = &comm_members(c->comm)[i];
         const struct unexpected_message *message = find_mismatched(c, member->peer);
-        uint32_t posted;
+        uint32_t published;
         if (message)
             check_signature(c, message->peer, message->signature);
-        else if (post_peek(c, member, &posted))
-            check_signature(c, member->peer, posted);
+        else if (publish_peek(c, member, &published))
+            check_signature(c, member->peer, published);
     }
 }
 
 bool failure_check_active(struct engine *engine)
 {
-    /* A post that has come must not be taken for a message that never will. */
-    bool has_ended_any = engine->user.poll_boards && engine->user.poll_boards(&engine->user, true);
+    /* An entry that has come must not be taken for a message that never will. */
+    bool has_ended_any =
+        engine->user.poll_outboxes && engine->user.poll_outboxes(&engine->user, true);
     int64_t lookups = 0;
     for (struct list_node *node = engine->collectives.first; node && lookups < MOST_LOOKUPS;
          node = node->next) {
         struct coll *c = CONTAINER_OF(node, struct coll, in_active);
         if (c->has_given_up)
             continue;
-        if (c->board_team)
-            post_show_call(c);
+        if (c->outbox_team)
+            publish_show_call(c);
         check_received_signatures(c);
         check_unexpected_signatures(c);
         has_ended_any |= c->has_given_up;

@@ -12,7 +12,8 @@
  *
  * A round's messages are checked when it is complete. If it never is, a long wait finds the message
  * that shows why, among those that the round has received, in the unexpected queue, or on the
- * host's boards (post.h). A call that uses the boards reports a mismatch to all its ranks there. */
+ * host's outboxes (publish.h). A call that uses the outboxes reports a mismatch to all its ranks
+ * there. */
 #pragma once
 
 #include "mpi/coll/coll.h"

@@ -69,7 +69,7 @@ struct engine {
     struct list collectives;
     bool (*check_collectives)(struct engine *engine);
     int64_t next_collective_check; /* for a program that only tests */
-    struct list watching;          /* those that wait for posts; see mpi/coll/post.h */
+    struct list watching;          /* those that wait for entries; see mpi/coll/publish.h */
 
     struct list gpu_transfers; /* those that only polling can move on */
     bool uses_gpu_ipc;

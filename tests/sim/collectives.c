@@ -52,7 +52,7 @@ static struct trial random_trial(enum call_kind kind, int size, enum host_layout
         kind != CALL_NEIGHBOUR_ALLGATHER && kind != CALL_NEIGHBOUR_ALLTOALL && !below(3);
     t.is_noncommutative = kind >= CALL_REDUCE && !below(3);
     t.is_oversubscribed = below(2);
-    t.has_boards = below(2);
+    t.has_outboxes = below(2);
     t.is_cartesian = below(2);
     t.has_no_credit = !below(5);
     t.seed = (uint64_t)below(1 << 24);
@@ -79,9 +79,9 @@ static struct trial suited_to(enum algorithm algorithm, struct trial t)
         t.form = BUFFER_FORM_UNIFORM;
     if (needs & TRAIT_HIERARCHY && t.hosts < HOSTS_UNEVEN)
         t.hosts = HOSTS_UNEVEN + below(HOST_LAYOUTS - HOSTS_UNEVEN);
-    if (needs & TRAIT_BOARDS) {
+    if (needs & TRAIT_OUTBOXES) {
         t.hosts = HOSTS_ONE;
-        t.has_boards = true;
+        t.has_outboxes = true;
     }
     if (needs & TRAIT_SHORT)
         t.count = min_int(t.count, KIB_OF_ELEMENTS);
@@ -239,11 +239,11 @@ static void the_default_changes_at_each_threshold(void **state)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         for (int fewer = 0; fewer < 2; fewer++) {
             enum algorithm expected = fewer ? rows[i].below_count : rows[i].at_count;
-            bool has_boards = rows[i].hosts != HOSTS_ONE ||
-                              algorithm_facts[rows[i].below_count].needs & TRAIT_BOARDS;
+            bool has_outboxes = rows[i].hosts != HOSTS_ONE ||
+                                algorithm_facts[rows[i].below_count].needs & TRAIT_OUTBOXES;
             struct trial t = {
                 algorithm_facts[expected].kind, rows[i].size, rows[i].hosts, rows[i].count - fewer,
-                .has_boards = has_boards,       .seed = i
+                .has_outboxes = has_outboxes,   .seed = i
             };
             assert_int_equal(trial_run(&t).algorithm, expected);
             was_default[expected] = true;

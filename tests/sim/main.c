@@ -13,7 +13,7 @@ static const struct {
     const char *name;
     int (*run)(void);
 } suites[] = {
-    { "boards", run_board_tests },
+    { "outboxes", run_outbox_tests },
     { "comms", run_comm_tests },
     { "collectives", run_collective_tests },
     { "quadratic_collectives", run_quadratic_collective_tests },

@@ -8,7 +8,7 @@
 #include "common/alloc.h"
 #include "common/peer_map.h"
 #include "tests/sim/scheduler.h"
-#include "transport/shm/board.h"
+#include "transport/shm/outbox.h"
 
 struct sim_frame {
     struct list_node node;
@@ -48,15 +48,15 @@ struct nic {
     int busy_links;
     unsigned idle_polls;
     struct sim_counts counts;
-    struct boards boards; /* all ranks have their boards in one array, whatever their hosts */
+    struct outboxes outboxes; /* all ranks have their outboxes in one array, whatever their hosts */
 };
 
 static struct {
     struct sim_options options;
     struct nic *nics;
-    char *boards;
-    size_t boards_size; /* 0 if there are none */
-    size_t copied_to_boards, copied_from_boards;
+    char *outboxes;
+    size_t outboxes_size; /* 0 if there are none */
+    size_t copied_to_outboxes, copied_from_outboxes;
 } network;
 
 void network_open(const struct sim_options *options)
@@ -64,25 +64,26 @@ void network_open(const struct sim_options *options)
     network.options = *options;
     network.options.disturbs_one_in = sim_disturbs_one_in(options);
     network.nics = alloc_zeroed((size_t)options->size, sizeof *network.nics);
-    network.copied_to_boards = network.copied_from_boards = 0;
-    if (!options->has_boards)
+    network.copied_to_outboxes = network.copied_from_outboxes = 0;
+    if (!options->has_outboxes)
         return;
-    network.boards_size = (size_t)options->size * board_size((uint32_t)options->size);
-    network.boards = mmap(NULL, network.boards_size, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    SIM_CHECK(network.boards != MAP_FAILED);
-    (void)madvise(network.boards, network.boards_size, MADV_NOHUGEPAGE); /* only for speed */
+    network.outboxes_size = (size_t)options->size * outbox_size((uint32_t)options->size);
+    network.outboxes = mmap(NULL, network.outboxes_size, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    SIM_CHECK(network.outboxes != MAP_FAILED);
+    (void)madvise(network.outboxes, network.outboxes_size, MADV_NOHUGEPAGE); /* only for speed */
 }
 
 void network_close(struct sim_counts *total)
 {
-    for (int rank = 0; network.boards_size && rank < network.options.size; rank++)
-        for (int i = 0; i < BOARD_POSTS; i++)
-            total->posts += board_at(&network.nics[rank].boards, (uint32_t)rank)->posts[i].key != 0;
-    total->copied_to_boards = network.copied_to_boards;
-    total->copied_from_boards = network.copied_from_boards;
-    SIM_CHECK(!network.boards_size || munmap(network.boards, network.boards_size) == 0);
-    network.boards_size = 0;
+    for (int rank = 0; network.outboxes_size && rank < network.options.size; rank++)
+        for (int i = 0; i < OUTBOX_ENTRIES; i++)
+            total->entries +=
+                outbox_at(&network.nics[rank].outboxes, (uint32_t)rank)->entries[i].key != 0;
+    total->copied_to_outboxes = network.copied_to_outboxes;
+    total->copied_from_outboxes = network.copied_from_outboxes;
+    SIM_CHECK(!network.outboxes_size || munmap(network.outboxes, network.outboxes_size) == 0);
+    network.outboxes_size = 0;
     free(network.nics);
 }
 
@@ -112,9 +113,9 @@ static int network_create(struct transport_user *user, struct transport **out,
 {
     struct nic *nic = nic_of(user->procs, user->procs->self);
     *nic = (struct nic){ { &network_transport }, user, .rank = (int)(nic - network.nics) };
-    nic->boards = (struct boards){ network.boards, (uint32_t)network.options.size,
-                                   .own_index = (uint32_t)nic->rank };
-    user->boards = network.options.has_boards ? &nic->boards : NULL;
+    nic->outboxes = (struct outboxes){ network.outboxes, (uint32_t)network.options.size,
+                                       .own_index = (uint32_t)nic->rank };
+    user->outboxes = network.options.has_outboxes ? &nic->outboxes : NULL;
     *out = &nic->transport;
     return 0;
 }
@@ -305,7 +306,7 @@ static int network_push(void *to, const struct bulk_descriptor *accepted,
 
 /* Boards */
 
-static uint32_t network_board_index(void *to)
+static uint32_t network_outbox_index(void *to)
 {
     struct sim_link *link = to;
     const int *host_of = network.options.host_of;
@@ -321,9 +322,9 @@ static void network_wake(void *to)
     scheduler_wake(link->to->rank);
 }
 
-static bool poll_boards(const struct nic *nic, bool all)
+static bool poll_outboxes(const struct nic *nic, bool all)
 {
-    return nic->user->poll_boards && nic->user->poll_boards(nic->user, all);
+    return nic->user->poll_outboxes && nic->user->poll_outboxes(nic->user, all);
 }
 
 /* The linker sends the library's calls of memcpy here. See sim.mk. */
@@ -332,10 +333,10 @@ void *__real_memcpy(void *into, const void *from, size_t length);
 
 __attribute__((used)) void *__wrap_memcpy(void *into, const void *from, size_t length)
 {
-    if ((uintptr_t)into - (uintptr_t)network.boards < network.boards_size)
-        network.copied_to_boards += length;
-    if ((uintptr_t)from - (uintptr_t)network.boards < network.boards_size)
-        network.copied_from_boards += length;
+    if ((uintptr_t)into - (uintptr_t)network.outboxes < network.outboxes_size)
+        network.copied_to_outboxes += length;
+    if ((uintptr_t)from - (uintptr_t)network.outboxes < network.outboxes_size)
+        network.copied_from_outboxes += length;
     return __real_memcpy(into, from, length);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -374,7 +375,7 @@ static bool network_poll(struct transport *transport)
 {
     enum { POLLS_BEFORE_YIELD = 32 };
     struct nic *nic = (struct nic *)transport;
-    if (nic->user->poll_boards && scheduler_random(2) && poll_boards(nic, false))
+    if (nic->user->poll_outboxes && scheduler_random(2) && poll_outboxes(nic, false))
         return true;
     if (!nic->readable.first && !nic->finished.first) {
         if (++nic->idle_polls % POLLS_BEFORE_YIELD == 0) {
@@ -393,7 +394,7 @@ static int network_arm(struct transport *transport, int *milliseconds)
 {
     struct nic *nic = (struct nic *)transport;
     nic->idle_polls = 0;
-    if (nic->busy_links || nic->readable.first || nic->finished.first || poll_boards(nic, true))
+    if (nic->busy_links || nic->readable.first || nic->finished.first || poll_outboxes(nic, true))
         scheduler_yield();
     else
         scheduler_sleep();
@@ -404,7 +405,7 @@ const struct transport_ops network_transport = {
     .name = "sim",
     .create = network_create,
     .destroy = network_destroy,
-    .board_index = network_board_index,
+    .outbox_index = network_outbox_index,
     .wake = network_wake,
     .frames = { .max_payload = SIM_MAX_PAYLOAD,
                 .eager_limit = SIM_EAGER_LIMIT,

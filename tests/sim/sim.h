@@ -24,7 +24,7 @@ struct sim_options {
      * run faster. */
     unsigned disturbs_one_in;
     bool is_oversubscribed; /* as the collectives see it */
-    bool has_boards;        /* as shared memory has (transport/shm/board.h) */
+    bool has_outboxes;      /* as shared memory has (transport/shm/outbox.h) */
 };
 
 /* The simulated transport's limits are small, so that short messages reach every path. */
@@ -37,10 +37,10 @@ struct sim_counts {
     size_t bytes;         /* in those messages */
     size_t frames[FRAME_FIN + 1];
     size_t pulls, pushes;  /* bulk transfers */
-    size_t watches, wakes; /* how often a post was awaited, and a possible sleeper looked at */
+    size_t watches, wakes; /* how often an entry was awaited, and a possible sleeper looked at */
     /* These three are only for a whole job. */
-    size_t posts;                                /* on the boards at its end */
-    size_t copied_to_boards, copied_from_boards; /* bytes, by memcpy */
+    size_t entries;                                  /* in the outboxes at its end */
+    size_t copied_to_outboxes, copied_from_outboxes; /* bytes, by memcpy */
 };
 
 typedef void sim_program(struct comm *world, void *argument);

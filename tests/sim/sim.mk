@@ -1,7 +1,7 @@
 # The simulator and the suites that run on it, which Makefile.am includes.
 check_PROGRAMS += tests/sim/sim
 tests_sim_sim_SOURCES = \
-	tests/sim/boards.c \
+	tests/sim/outboxes.c \
 	tests/sim/collectives.c \
 	tests/sim/comms.c \
 	tests/sim/engine.c \

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-int run_board_tests(void);
+int run_outbox_tests(void);
 int run_comm_tests(void);
 int run_collective_tests(void);
 int run_quadratic_collective_tests(void);

@@ -605,10 +605,10 @@ struct cost trial_run(const struct trial *t)
         run.description, sizeof run.description,
         "kind %d, size %d, hosts %d, count %d, root %d, second group %d, form %d, mode %d, "
         "forcing %s, in place %d, overlaps %d, noncommutative %d, oversubscribed %d, cartesian %d, "
-        "no credit %d, boards %d, seed %" PRIu64,
+        "no credit %d, outboxes %d, seed %" PRIu64,
         t->kind, t->size, t->hosts, t->count, t->root, t->second_group, t->form, t->mode,
         forced ? forced : "nothing", t->is_in_place, t->overlaps, t->is_noncommutative,
-        t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->has_boards, t->seed);
+        t->is_oversubscribed, t->is_cartesian, t->has_no_credit, t->has_outboxes, t->seed);
     configure(forced, t->has_no_credit ? "0" : NULL);
     if (t->kind >= CALL_REDUCE)
         compute_prefixes(&run);
@@ -618,13 +618,13 @@ struct cost trial_run(const struct trial *t)
     /* Two jobs number their peers differently, so a peer that was taken for a rank would show. */
     struct sim_options options = { t->size,
                                    host_of,
-                                   .second_job = t->seed % 2 && !t->has_boards ? t->size / 2 : 0,
+                                   .second_job = t->seed % 2 && !t->has_outboxes ? t->size / 2 : 0,
                                    .seed = t->seed,
                                    .disturbs_one_in = t->size < 50    ? 2
                                                       : t->size < 500 ? 16
                                                                       : 256,
                                    .is_oversubscribed = t->is_oversubscribed,
-                                   .has_boards = t->has_boards };
+                                   .has_outboxes = t->has_outboxes };
 
     struct sim_counts got = sim_run(&options, run_rank, &run);
 

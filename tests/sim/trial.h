@@ -58,7 +58,7 @@ struct trial {
     enum call_mode mode;
     bool is_forced; /* whether the setting coll_algorithms names `algorithm` */
     enum algorithm algorithm;
-    bool is_in_place, is_noncommutative, is_oversubscribed, has_boards;
+    bool is_in_place, is_noncommutative, is_oversubscribed, has_outboxes;
     bool area_is_taken; /* only for trial_cost: a broadcast's root finds it so */
     bool overlaps;      /* by mistake, most ranks have their two buffers in the same memory */
     bool is_cartesian;  /* the topology is a grid, and not a distributed graph */

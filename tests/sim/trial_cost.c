@@ -9,17 +9,17 @@ enum { KIB = 1024, SEGMENT_SIZE = 64 * KIB, UNKNOWN = -1 };
 
 const struct algorithm_facts algorithm_facts[ALGORITHM_COUNT] = {
     [BARRIER_DISSEMINATION] = { "barrier_dissemination", CALL_BARRIER, 0 },
-    [BARRIER_DIRECT] = { "barrier_direct", CALL_BARRIER, TRAIT_BOARDS },
+    [BARRIER_DIRECT] = { "barrier_direct", CALL_BARRIER, TRAIT_OUTBOXES },
     [BARRIER_BY_HOST] = { "barrier_by_host", CALL_BARRIER, TRAIT_HIERARCHY },
     [BCAST_BINOMIAL] = { "bcast_binomial", CALL_BCAST, 0 },
     [BCAST_PIPELINE] = { "bcast_pipeline", CALL_BCAST, 0 },
-    [BCAST_DIRECT] = { "bcast_direct", CALL_BCAST, TRAIT_BOARDS },
+    [BCAST_DIRECT] = { "bcast_direct", CALL_BCAST, TRAIT_OUTBOXES },
     [BCAST_BY_HOST] = { "bcast_by_host", CALL_BCAST, TRAIT_HIERARCHY },
     [REDUCE_BINOMIAL] = { "reduce_binomial", CALL_REDUCE, 0 },
     [REDUCE_RING] = { "reduce_ring", CALL_REDUCE, TRAIT_COMMUTES },
     [REDUCE_BY_HOST] = { "reduce_by_host", CALL_REDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_DOUBLING] = { "allreduce_doubling", CALL_ALLREDUCE, 0 },
-    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_BOARDS | TRAIT_SHORT },
+    [ALLREDUCE_DIRECT] = { "allreduce_direct", CALL_ALLREDUCE, TRAIT_OUTBOXES | TRAIT_SHORT },
     [ALLREDUCE_HALVING] = { "allreduce_halving", CALL_ALLREDUCE, 0 },
     [ALLREDUCE_BY_HOST] = { "allreduce_by_host", CALL_ALLREDUCE, TRAIT_COMMUTES | TRAIT_HIERARCHY },
     [ALLREDUCE_RING] = { "allreduce_ring", CALL_ALLREDUCE, TRAIT_COMMUTES },
@@ -63,14 +63,14 @@ static bool has_two_levels(struct ranks g)
 static enum algorithm default_for(enum call_kind kind, int64_t p, int64_t n, unsigned traits)
 {
     bool commutes = traits & TRAIT_COMMUTES, by_host = traits & TRAIT_HIERARCHY;
-    bool has_boards = traits & TRAIT_BOARDS;
+    bool has_outboxes = traits & TRAIT_OUTBOXES;
     bool many_equal_blocks = traits & TRAIT_UNIFORM && p >= 16;
     switch (kind) {
     case CALL_BARRIER:
-        return by_host ? BARRIER_BY_HOST : has_boards ? BARRIER_DIRECT : BARRIER_DISSEMINATION;
+        return by_host ? BARRIER_BY_HOST : has_outboxes ? BARRIER_DIRECT : BARRIER_DISSEMINATION;
     case CALL_BCAST:
         return by_host                    ? BCAST_BY_HOST
-               : has_boards               ? BCAST_DIRECT
+               : has_outboxes             ? BCAST_DIRECT
                : p >= 5 && n / KIB >= 512 ? BCAST_PIPELINE
                                           : BCAST_BINOMIAL;
     case CALL_REDUCE:
@@ -81,7 +81,7 @@ static enum algorithm default_for(enum call_kind kind, int64_t p, int64_t n, uns
         return commutes && p >= 2 && n / p / KIB >= 16 ? ALLREDUCE_RING
                : commutes && by_host                   ? ALLREDUCE_BY_HOST
                : p >= 2 && n / KIB >= 32               ? ALLREDUCE_HALVING
-               : has_boards && n <= KIB                ? ALLREDUCE_DIRECT
+               : has_outboxes && n <= KIB              ? ALLREDUCE_DIRECT
                                                        : ALLREDUCE_DOUBLING;
     case CALL_REDUCE_SCATTER:
         return commutes && p >= 2 && n / p >= KIB ? REDUCE_SCATTER_RING
@@ -103,7 +103,7 @@ static enum algorithm algorithm_for(struct ranks g, enum call_kind kind, int64_t
     unsigned traits =
         (t->is_noncommutative ? 0 : TRAIT_COMMUTES) | (has_two_levels(g) ? TRAIT_HIERARCHY : 0) |
         (t->form == BUFFER_FORM_UNIFORM ? TRAIT_UNIFORM : 0) |
-        (t->has_boards && !t->second_group && g.hosts == 1 && g.p >= 3 ? TRAIT_BOARDS : 0) |
+        (t->has_outboxes && !t->second_group && g.hosts == 1 && g.p >= 3 ? TRAIT_OUTBOXES : 0) |
         (n <= KIB ? TRAIT_SHORT : 0);
     const struct algorithm_facts *forced = &algorithm_facts[t->algorithm];
     if (t->is_forced && forced->kind == kind && !(forced->needs & ~traits))

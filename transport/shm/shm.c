@@ -3,7 +3,8 @@
  * The host's lowest rank creates one segment, with an inbox for each of those ranks, and hands it
  * to the others. An inbox is a ring (see ring.h, which also explains sleeping and waking). A long
  * message is a stream of frames, so that both sides copy at the same time. But if its sender is not
- * polling, the receiver may pull it instead (pull.h). After the inboxes come the boards (board.h).
+ * polling, the receiver may pull it instead (pull.h). After the inboxes come the outboxes
+ * (outbox.h).
  *
  * In the segment a process is known by its index, which counts the host's ranks in rank order. Each
  * process works the indices out for itself, and maps them to its own peers. */
@@ -13,8 +14,8 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
-#include "transport/shm/board.h"
 #include "transport/shm/doorbell.h"
+#include "transport/shm/outbox.h"
 #include "transport/shm/pull.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/segment.h"
@@ -32,8 +33,8 @@ struct inbox {
     struct ring ring;
     alignas(RING_ALIGNMENT) _Atomic bool is_polling; /* see transport_pull_ops */
     struct pull_source source;                       /* the owner sets it before its first offer */
-    /* The owner sets this and then looks at the boards, and a writer posts and then looks at this.
-     * Only a writer clears it, since one thread may sleep while another polls. */
+    /* The owner sets this and then looks at the outboxes, and a writer publishes and then looks at
+     * this. Only a writer clears it, since one thread may sleep while another polls. */
     alignas(RING_ALIGNMENT) _Atomic bool may_be_asleep;
     alignas(RING_ALIGNMENT) struct doorbell_name doorbell; /* set before the owner first sleeps */
     _Atomic bool room_wanted;      /* a flag below may be set; this spares the owner a scan */
@@ -72,7 +73,7 @@ struct shm {
     struct shm_address address;
     void *segment; /* NULL until the transport has started */
     size_t segment_size;
-    struct boards boards;
+    struct outboxes outboxes;
     struct shm_link links[]; /* by index, which is also in order of peer */
 };
 
@@ -185,7 +186,7 @@ static int shm_start(struct transport *transport, struct cause *cause)
 {
     struct shm *shm = shm_of(transport);
     size_t inbox_size = round_up(sizeof(struct inbox) + shm->count * sizeof(_Atomic bool), PAGE);
-    shm->segment_size = shm->count * (inbox_size + board_size(shm->count));
+    shm->segment_size = shm->count * (inbox_size + outbox_size(shm->count));
     int fd = shm->own_index == 0 ? create_segment(shm, cause) : receive_segment(shm, cause);
     if (fd < 0)
         return fd;
@@ -195,9 +196,9 @@ static int shm_start(struct transport *transport, struct cause *cause)
         shm->links[i].inbox = (struct inbox *)((char *)shm->segment + i * inbox_size);
     shm->inbox = shm->links[shm->own_index].inbox;
     shm->inbox->doorbell = shm->address.doorbell;
-    shm->boards = (struct boards){ (char *)shm->segment + shm->count * inbox_size, shm->count,
-                                   .own_index = shm->own_index };
-    shm->user->boards = &shm->boards;
+    shm->outboxes = (struct outboxes){ (char *)shm->segment + shm->count * inbox_size, shm->count,
+                                       .own_index = shm->own_index };
+    shm->user->outboxes = &shm->outboxes;
     return 0;
 }
 
@@ -255,7 +256,7 @@ FLATTEN static int shm_send(void *to, const void *header, const void *payload, s
 
 /* Boards */
 
-static uint32_t shm_board_index(void *to)
+static uint32_t shm_outbox_index(void *to)
 {
     const struct shm_link *link = to;
     return (uint32_t)(link - link->shm->links);
@@ -339,7 +340,8 @@ FLATTEN static bool shm_poll(struct transport *transport)
     struct ring *ring = &inbox->ring;
     struct ring_frame frame;
     set_polling(shm, true);
-    bool has_read = UNLIKELY(shm->user->poll_boards) && shm->user->poll_boards(shm->user, false);
+    bool has_read =
+        UNLIKELY(shm->user->poll_outboxes) && shm->user->poll_outboxes(shm->user, false);
     if (!ring_peek(ring, shm->count, &frame)) {
         if (atomic_load(&inbox->room_wanted))
             wake_a_writer(shm);
@@ -395,7 +397,7 @@ static int shm_arm(struct transport *transport, int *milliseconds)
     if (atomic_load(&shm->inbox->room_wanted)) /* each poll wakes one more writer */
         return -EAGAIN;
     atomic_store(&shm->inbox->may_be_asleep, true);
-    if (shm->user->poll_boards && shm->user->poll_boards(shm->user, true))
+    if (shm->user->poll_outboxes && shm->user->poll_outboxes(shm->user, true))
         return -EAGAIN;
     rc = ring_try_sleep(&shm->inbox->ring) ? shm->doorbell : await_writer(shm, milliseconds);
     set_polling(shm, rc < 0);
@@ -410,7 +412,7 @@ const struct transport_ops shm_transport = {
     .create = shm_create,
     .start = shm_start,
     .destroy = shm_destroy,
-    .board_index = shm_board_index,
+    .outbox_index = shm_outbox_index,
     .wake = shm_wake,
     .frames = { .max_payload = RING_MAX_PAYLOAD,
                 .eager_limit = 16 << 10,

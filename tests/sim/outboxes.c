@@ -1,5 +1,5 @@
-/* boards.c - the collectives that go through a host's boards, at the sizes of real hosts. It counts
- * their cache lines and copies, and takes them to where the boards have no room. */
+/* outboxes.c - the collectives that go through a host's outboxes, at the sizes of real hosts. It
+ * counts their cache lines and copies, and takes them to where the outboxes have no room. */
 #include "tests/unit/unit.h"
 
 #include "common/alloc.h"
@@ -7,14 +7,14 @@
 #include "mpi/engine/progress.h"
 #include "tests/sim/suites.h"
 #include "tests/sim/trial.h"
-#include "transport/shm/board.h"
+#include "transport/shm/outbox.h"
 
 enum { KIB = 1024 };
 
 static struct sim_options host_of_size(int size, bool is_oversubscribed)
 {
     return (struct sim_options){ size, .seed = (uint64_t)size, .disturbs_one_in = 4,
-                                 .is_oversubscribed = is_oversubscribed, .has_boards = true };
+                                 .is_oversubscribed = is_oversubscribed, .has_outboxes = true };
 }
 
 static int plan_sum(struct coll *c, double *value)
@@ -46,7 +46,7 @@ static void sum_once(struct comm *world, void *argument)
         *most = (struct most){ sim_own_counts()->watches, sim_own_counts()->wakes };
 }
 
-/* A post, a watch and a wake each touch one line, and a message touches three. */
+/* An entry, a watch and a wake each touch one line, and a message touches three. */
 static void a_short_allreduce_moves_a_few_lines_for_each_rank(void **state)
 {
     static const struct {
@@ -58,12 +58,12 @@ static void a_short_allreduce_moves_a_few_lines_for_each_rank(void **state)
         struct most most = { 0 };
         struct sim_counts counts = sim_run(&options, sum_once, &most);
         assert_int_equal(counts.messages, 0);
-        assert_int_equal(counts.posts, options.size);
+        assert_int_equal(counts.entries, options.size);
         assert_int_equal(counts.watches, 2 * (options.size - 1));
         assert_int_equal(counts.wakes, 2 * (options.size - 1));
         assert_int_equal(most.watches, rows[i].most_children);
         assert_int_equal(most.wakes, rows[i].most_children);
-        options.has_boards = false;
+        options.has_outboxes = false;
         assert_int_equal(sim_run(&options, sum_once, &most).messages, rows[i].messages_without);
     }
 }
@@ -123,39 +123,39 @@ static void a_long_broadcast_is_written_once_and_read_once_by_each(void **state)
         assert_int_equal(counts.bytes, 0);
         assert_int_equal(counts.messages, readers * (size_t)rows[i].parts);
         /* The last few bytes may be copied without memcpy. */
-        assert_in_range(counts.copied_to_boards, length - 3, length);
-        assert_in_range(counts.copied_from_boards, readers * (length - 3), readers * length);
+        assert_in_range(counts.copied_to_outboxes, length - 3, length);
+        assert_in_range(counts.copied_from_outboxes, readers * (length - 3), readers * length);
     }
 }
 
-static void a_short_broadcast_is_one_post_and_one_message(void **state)
+static void a_short_broadcast_is_one_entry_and_one_message(void **state)
 {
     struct sim_options options = host_of_size(192, false);
     struct sim_counts counts = sim_run(&options, broadcast_once, &(size_t){ 8 });
-    assert_int_equal(counts.posts, 1);
+    assert_int_equal(counts.entries, 1);
     assert_int_equal(counts.watches, options.size - 1);
     assert_int_equal(counts.messages, 1);
 }
 
-/* Room on the boards */
+/* Room in the outboxes */
 
-static void check_boards_are_free(const struct comm *comm)
+static void check_outboxes_are_free(const struct comm *comm)
 {
-    SIM_CHECK(!comm->engine->user.boards->held && comm->engine->user.boards->buffers < 1 << 8);
-    SIM_CHECK(!comm->engine->watching.first && !comm->engine->user.poll_boards);
+    SIM_CHECK(!comm->engine->user.outboxes->held && comm->engine->user.outboxes->buffers < 1 << 8);
+    SIM_CHECK(!comm->engine->watching.first && !comm->engine->user.poll_outboxes);
 }
 
-/* Each communicator is freed with a post still on the root's board. */
+/* Each communicator is freed with an entry still in the root's outbox. */
 static void sum_on_one_communicator_after_another(struct comm *world, void *argument)
 {
-    for (int i = 0; i < 5 * BOARD_POSTS; i++) {
+    for (int i = 0; i < 5 * OUTBOX_ENTRIES; i++) {
         struct comm *comm = i % 3 ? object_retain(world) : trial_make_comm(world, 0, 0);
         double value = i;
         SIM_OK(COLL_RUN(comm, plan_sum, &value));
         SIM_CHECK(value == i * world->local.size);
         object_release(comm);
     }
-    check_boards_are_free(world);
+    check_outboxes_are_free(world);
 }
 
 static void places_are_used_again_once_all_have_read(void **state)
@@ -168,26 +168,26 @@ static void broadcast_again_and_again(struct comm *world, void *argument)
 {
     if (world->local.rank == 5)
         sim_settle();
-    for (int i = 0; i < 5 * BOARD_POSTS; i++) {
-        size_t length = 1 + (size_t)i * 37 % (i % 2 ? BOARD_SHORT : 4 * BOARD_SHORT);
+    for (int i = 0; i < 5 * OUTBOX_ENTRIES; i++) {
+        size_t length = 1 + (size_t)i * 37 % (i % 2 ? OUTBOX_SHORT : 4 * OUTBOX_SHORT);
         unsigned char *data = make_data(length, i, world->local.rank == 1);
         SIM_OK(COLL_RUN(world, coll_plan_bcast, data_of_bytes(data, length), 1));
         check_data(data, length, i);
     }
-    check_boards_are_free(world);
+    check_outboxes_are_free(world);
 }
 
 static void a_root_may_run_far_ahead_of_its_readers(void **state)
 {
     struct sim_options options = host_of_size(12, false);
     struct sim_counts counts = sim_run(&options, broadcast_again_and_again, NULL);
-    assert_true(counts.bytes > 0 && counts.copied_from_boards > 0);
+    assert_true(counts.bytes > 0 && counts.copied_from_outboxes > 0);
 }
 
 static void broadcast_and_synchronize(struct comm *world, void *argument)
 {
     enum { LENGTH = 2 * KIB };
-    for (int i = 0; i < BOARD_POSTS; i++) {
+    for (int i = 0; i < OUTBOX_ENTRIES; i++) {
         unsigned char *data = make_data(LENGTH, i, world->local.rank == 0);
         SIM_OK(COLL_RUN(world, coll_plan_bcast, data_of_bytes(data, LENGTH), 0));
         check_data(data, LENGTH, i);
@@ -198,12 +198,12 @@ static void broadcast_and_synchronize(struct comm *world, void *argument)
 static void a_root_that_does_not_run_ahead_always_has_room(void **state)
 {
     struct sim_options options = host_of_size(9, false);
-    assert_int_equal(sim_run(&options, broadcast_and_synchronize, NULL).messages, BOARD_POSTS);
+    assert_int_equal(sim_run(&options, broadcast_and_synchronize, NULL).messages, OUTBOX_ENTRIES);
 }
 
 static void start_more_than_fit(struct comm *world, void *argument)
 {
-    enum { CALLS = 3 * BOARD_POSTS, EVERY = 16, LENGTH = 70 * KIB };
+    enum { CALLS = 3 * OUTBOX_ENTRIES, EVERY = 16, LENGTH = 70 * KIB };
     struct request *requests[CALLS];
     double values[CALLS];
     unsigned char *data[CALLS];
@@ -227,7 +227,7 @@ static void start_more_than_fit(struct comm *world, void *argument)
         else
             SIM_CHECK(values[i] == i * world->local.size);
     }
-    check_boards_are_free(world);
+    check_outboxes_are_free(world);
 }
 
 static void calls_that_find_no_room_send_messages(void **state)
@@ -235,7 +235,7 @@ static void calls_that_find_no_room_send_messages(void **state)
     for (int size = 3; size < 24; size += 4) {
         struct sim_options options = host_of_size(size, size % 3);
         struct sim_counts counts = sim_run(&options, start_more_than_fit, NULL);
-        assert_true(counts.bytes > 0 && counts.copied_from_boards > 0);
+        assert_true(counts.bytes > 0 && counts.copied_from_outboxes > 0);
     }
 }
 
@@ -252,7 +252,7 @@ static void sum_fractions(struct comm *world, void *argument)
     }
 }
 
-static void a_sum_has_the_same_bits_with_boards_and_without(void **state)
+static void a_sum_has_the_same_bits_with_outboxes_and_without(void **state)
 {
     static const int sizes[] = { 3, 5, 6, 7, 9, 12, 15, 17, 23, 31, 47, 65, 100, 150 };
     int host_of[150];
@@ -263,24 +263,24 @@ static void a_sum_has_the_same_bits_with_boards_and_without(void **state)
         for (int way = 0; way < 3; way++) {
             struct sim_options options = host_of_size(sizes[i / 2], way == 2);
             options.host_of = host_of;
-            options.has_boards = way > 0;
+            options.has_outboxes = way > 0;
             sim_run(&options, sum_fractions, sums);
         }
     }
 }
 
-int run_board_tests(void)
+int run_outbox_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_short_allreduce_moves_a_few_lines_for_each_rank),
         cmocka_unit_test(the_tree_of_an_oversubscribed_host_has_one_level),
         cmocka_unit_test(a_long_broadcast_is_written_once_and_read_once_by_each),
-        cmocka_unit_test(a_short_broadcast_is_one_post_and_one_message),
+        cmocka_unit_test(a_short_broadcast_is_one_entry_and_one_message),
         cmocka_unit_test(a_root_may_run_far_ahead_of_its_readers),
         cmocka_unit_test(a_root_that_does_not_run_ahead_always_has_room),
         cmocka_unit_test(places_are_used_again_once_all_have_read),
         cmocka_unit_test(calls_that_find_no_room_send_messages),
-        cmocka_unit_test(a_sum_has_the_same_bits_with_boards_and_without),
+        cmocka_unit_test(a_sum_has_the_same_bits_with_outboxes_and_without),
     };
     return cmocka_run_group_tests(tests, trial_setup, trial_teardown);
 }
