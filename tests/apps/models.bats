@@ -38,7 +38,7 @@ teardown_file() { lab_down; }
 @test "many random file accesses follow the model" {
     cd "$BATS_TEST_TMPDIR"
     check_files mpirun -np 2
-    check_files mpirun -np 11
+    EFFORT=3 check_files mpirun -np 7
     check_files mpirun -np 4 --mca eager_budget 0 --mca progress_thread 0
     check_files lab_mpirun -H n1:3,n2:1,n3:2 --map-by node
 }

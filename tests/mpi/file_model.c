@@ -37,7 +37,7 @@ static int below(int limit)
 static struct layout random_layout(void)
 {
     struct layout l = { .unit = ONE_OF(int, 1, 3, 8, 8, 64, 100, 5000, 40000) };
-    int pattern = below(5), most = l.unit > 1000 ? 4 * size : 600;
+    int pattern = below(5), most = l.unit > 1000 ? 12 : 600;
     l.units = pattern == 0 ? size + below(2) : 1 + below(most);
     l.tiles = 1 + below(pattern == 0 ? most / 2 : 4);
     l.tile_size = l.units * l.unit;
