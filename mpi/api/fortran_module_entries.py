@@ -156,10 +156,6 @@ def f08_entry(routine: Routine) -> Iterator[str]:
     macro = "ENTRY_BIND_C(" if is_bind_c(routine) else f"ENTRY({routine.c_result}, "
     heading = f"{macro}{name}{suffix_of(routine)}, {parameters})"
     yield definition(heading, forwarding_body(routine, callee))
-    if is_bind_c(routine) and name.startswith("file_"):
-        # Programs that were compiled against modules without BIND(C) on these call other names.
-        for prefix in ("mpi", "pmpi"):
-            yield f"ENTRY_ALIAS({prefix}_{name}_f08ts_, pmpi_{name}_f08ts);"
 
 
 def module_entries(functions: list[Function]) -> Iterator[str]:
