@@ -30,6 +30,13 @@ suite() {
 }
 
 @test "collectives over shared memory" { suite collectives; }
+
+# bats test_tags=unsanitized
+@test "collectives of many ranks with a persistent root, and with a sparse datatype" {
+    run mpirun -np 20 "$PROGRAMS/direct"
+    expect 0 "2 cases passed on 20 ranks"
+}
+
 @test "collectives over TCP" { suite collectives --mca btl ^vader; }
 @test "collectives with no eager messages" { suite collectives --mca eager_budget 0; }
 @test "datatypes over shared memory" { suite datatypes; }
@@ -201,6 +208,8 @@ short_suite() {
 @test "resource limits are raised for TCP, and named for shared memory" {
     run limited prlimit --nofile=32: "$STAGE/bin/mpirun" -np 40 --mca btl tcp "$PROGRAMS/p2p" everyone_to_everyone
     expect 0 "1 cases passed on 40 ranks"
+    run limited prlimit --fsize=2000000 "$STAGE/bin/mpirun" -np 4 "$EXAMPLES/reduce_sum" # no room for outboxes
+    expect 0 "4 ranks say * = 500000500000"
     run limited prlimit --fsize=100000 "$STAGE/bin/mpirun" -np 2 "$EXAMPLES/hello_mpi"
     expect 16 "muster: rank 0: MPI_Init: shm transport: * file size limit (ulimit -f) *" "mpirun: *"
 }

@@ -17,6 +17,7 @@ enum {
 
 struct child {
     int rank, height; /* the latter is the round in which recursive doubling takes in its result */
+    char *operand;    /* the base of its data, in a reduction */
 };
 
 /* The state of a call, which is its stages' scratch[0]. */
@@ -24,10 +25,8 @@ struct direct {
     int parent, count;      /* the parent is -1 at the root; the count is of the children */
     struct child *children; /* in rank order, counted from the root */
     struct publish_watch from_root, *from_children;
-    char *published;     /* this rank's held payload, or NULL */
-    char *operands;      /* the base of the first child's, in a reduction */
-    size_t operand_size; /* the distance to the next */
-    bool is_published;   /* the broadcast goes by an entry, which has this length */
+    char *published;   /* this rank's held payload, or NULL */
+    bool is_published; /* the broadcast goes by an entry, which has this length */
     size_t length;
 };
 
@@ -52,7 +51,7 @@ static void plan_tree(struct coll *c, struct direct *d, const struct team *team,
             for (int second = other == node; second <= (step == 1 && other < pairs); second++)
                 d->children[d->count++] =
                     (struct child){ (first_rank_of(other, pairs) + second + root) % size,
-                                    second ? 0 : 1 + __builtin_ctzll((uint64_t)other) };
+                                    second ? 0 : 1 + __builtin_ctzll((uint64_t)other), NULL };
     d->parent = rank ? (first_rank_of(node & -(step * radix), pairs) + root) % size : -1;
     coll_reserve_slots(c, d->count);
 }
@@ -72,7 +71,7 @@ static struct data reduce_children(struct coll *c, const struct direct *d, struc
     while (*next < d->count && d->children[*next].height < height) {
         int child = (*next)++;
         struct data upper = partial;
-        upper.base = data_address(d->operands, (MPI_Aint)(child * d->operand_size));
+        upper.base = d->children[child].operand;
         upper = reduce_children(c, d, upper, next, d->children[child].height);
         coll_reduce(c, upper, partial.base, upper.base);
         partial = upper;
@@ -88,7 +87,7 @@ static bool fan_in(struct coll *c, const struct stage *s, int round)
     struct direct *d = s->scratch[0];
     struct data data = s->send.first;
     for (int i = 0; round == 0 && i < d->count; i++) {
-        data.base = data_address(d->operands, (MPI_Aint)(i * d->operand_size));
+        data.base = d->children[i].operand;
         coll_receive(c, data, d->children[i].rank);
         publish_watch(c, &d->from_children[i], d->children[i].rank, 0, false);
     }
@@ -131,10 +130,8 @@ struct direct *coll_add_fan_in(struct coll *c, const struct team *team, struct d
 {
     struct direct *d = coll_array(c, 1, sizeof *d);
     plan_tree(c, d, team, 0, pairs);
-    MPI_Aint low;
-    size_t footprint = min_size(data_footprint(&own, &low), PTRDIFF_MAX / 1024); /* no overflow */
-    d->operand_size = round_up(footprint, alignof(max_align_t));
-    d->operands = data_address(coll_scratch(c, d->count * d->operand_size), -low);
+    for (int i = 0; i < d->count; i++)
+        d->children[i].operand = coll_scratch_like(c, own).base;
     d->from_children = coll_array(c, d->count, sizeof *d->from_children);
     c->outbox_team = team;
     return coll_add(c, fan_in, team, own, result)->scratch[0] = d;
@@ -210,8 +207,12 @@ static bool bcast_direct(struct coll *c, const struct stage *s, int round)
     if (round == 0) {
         d->length = data_size(&s->receive.first);
         bool is_short = d->length <= OUTBOX_PAYLOAD;
+        /* The root of a short one runs ahead. A persistent call's starts share a tag, so a later
+         * start's message could match the receive that this entry is for. */
+        bool is_persistent = !c->blocks && c->request.persistent;
         d->is_published =
-            !relative && !c->gpu && (!is_short || c->size >= FEWEST_FOR_SHORT_BCAST) &&
+            !relative && !c->gpu &&
+            (!is_short || (c->size >= FEWEST_FOR_SHORT_BCAST && !is_persistent)) &&
             (d->published = publish_data(c, &s->receive.first, part_size_of(d->length),
                                          is_short ? c->size - 1 : 0));
     } else if (round == 1 && relative && d->from_root.was_published && !c->has_given_up) {

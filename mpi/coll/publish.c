@@ -18,7 +18,7 @@ static bool has_keys(const struct comm *comm)
 
 unsigned publish_traits(struct comm *comm, const struct team *team)
 {
-    if (team->size < 3 || !has_keys(comm))
+    if (team->size < OUTBOX_FEWEST_RANKS || !has_keys(comm))
         return 0;
     const struct hierarchy *hosts = hierarchy_of(comm, &comm->local);
     return (hosts ? team == &hosts->here : hierarchy_is_one_host(comm, team)) ? TRAIT_OUTBOXES : 0;

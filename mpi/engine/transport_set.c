@@ -5,6 +5,7 @@
 
 #include "common/settings.h"
 #include "mpi/core/error.h"
+#include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 
 enum {
@@ -170,8 +171,11 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
     int most = *milliseconds < 0 ? INT_MAX : *milliseconds;
     for (int i = 0; i < set->polled_count; i++) {
         int fd = set->polled[i]->ops->progress.arm(set->polled[i], &most);
-        if (fd < 0)
+        if (fd < 0) {
+            lock_wake_sleepers(); /* a last look at the outboxes may have completed their receives
+                                   */
             return fd;
+        }
         out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };
     }
     int count = set->polled_count; /* There is room for one more, since self is never polled. */

@@ -6,6 +6,7 @@
 #include "common/buffer.h"
 #include "common/fatal.h"
 #include "common/procfs.h"
+#include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/protocol.h"
@@ -262,8 +263,10 @@ int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
     }
     int64_t wake_at = state->next_check;
     if (now >= state->next_check) {
-        if (engine->collectives.first && engine->check_collectives(engine))
+        if (engine->collectives.first && engine->check_collectives(engine)) {
+            lock_wake_sleepers();
             return 0;
+        }
         bool is_first = !state->is_shown;
         check_wait(engine, state, now);
         state->next_check = now + CHECK_EVERY_NS;

@@ -304,7 +304,7 @@ static int network_push(void *to, const struct bulk_descriptor *accepted,
     return 0;
 }
 
-/* Boards */
+/* Outboxes */
 
 static uint32_t network_outbox_index(void *to)
 {

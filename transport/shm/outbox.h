@@ -9,6 +9,7 @@
 #include "transport/transport.h"
 
 enum { OUTBOX_ENTRIES = 64, OUTBOX_AREA = 512 << 10 };
+enum { OUTBOX_FEWEST_RANKS = 3 }; /* two gain nothing over messages */
 enum { OUTBOX_INLINE = 40, OUTBOX_SHORT = 1024, OUTBOX_PAYLOAD = 16 << 10 }; /* payloads' lengths */
 
 struct outbox_entry {

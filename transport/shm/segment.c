@@ -5,11 +5,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+bool segment_is_allowed(size_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) < 0 || size <= limit.rlim_cur;
+}
+
 int segment_create(size_t size, struct cause *cause)
 {
-    /* Beyond the limit, ftruncate would kill the process with SIGXFSZ. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size)
+    if (!segment_is_allowed(size)) /* ftruncate would kill the process with SIGXFSZ */
         return cause_set(cause, -EFBIG,
                          "it needs %zu KiB, which is beyond the file size limit (ulimit -f)",
                          size >> 10);

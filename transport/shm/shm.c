@@ -186,19 +186,25 @@ static int shm_start(struct transport *transport, struct cause *cause)
 {
     struct shm *shm = shm_of(transport);
     size_t inbox_size = round_up(sizeof(struct inbox) + shm->count * sizeof(_Atomic bool), PAGE);
-    shm->segment_size = shm->count * (inbox_size + outbox_size(shm->count));
+    size_t least = shm->count * inbox_size, most = least + shm->count * outbox_size(shm->count);
+    /* Collectives can do without outboxes, so a limit on the size of files only leaves those out.
+     */
+    shm->segment_size =
+        shm->count >= OUTBOX_FEWEST_RANKS && segment_is_allowed(most) ? most : least;
     int fd = shm->own_index == 0 ? create_segment(shm, cause) : receive_segment(shm, cause);
     if (fd < 0)
         return fd;
+    shm->segment_size =
+        lseek(fd, 0, SEEK_END) == (off_t)most ? most : least; /* as its creator chose */
     if (!(shm->segment = segment_map(fd, shm->segment_size, cause)))
         return -ENOMEM;
     for (uint32_t i = 0; i < shm->count; i++)
         shm->links[i].inbox = (struct inbox *)((char *)shm->segment + i * inbox_size);
     shm->inbox = shm->links[shm->own_index].inbox;
     shm->inbox->doorbell = shm->address.doorbell;
-    shm->outboxes = (struct outboxes){ (char *)shm->segment + shm->count * inbox_size, shm->count,
-                                       .own_index = shm->own_index };
-    shm->user->outboxes = &shm->outboxes;
+    shm->outboxes =
+        (struct outboxes){ (char *)shm->segment + least, shm->count, .own_index = shm->own_index };
+    shm->user->outboxes = shm->segment_size == most ? &shm->outboxes : NULL;
     return 0;
 }
 
@@ -254,7 +260,7 @@ FLATTEN static int shm_send(void *to, const void *header, const void *payload, s
     return 0;
 }
 
-/* Boards */
+/* Outboxes */
 
 static uint32_t shm_outbox_index(void *to)
 {
