@@ -65,7 +65,7 @@ short_suite() {
     for options in 3 "2 --mca btl tcp --mca progress_thread 0"; do
         # shellcheck disable=SC2086
         run mpirun -np $options "$PROGRAMS/file_access"
-        expect 0 "15 cases passed on ${options%% *} ranks"
+        expect 0 "17 cases passed on ${options%% *} ranks"
     done
 }
 

@@ -64,6 +64,8 @@ void file_await_transfers(struct file *file)
 {
     for (struct progress_waiter waiter = { 0 }; file->queues[0].first || file->queues[1].first;)
         progress_wait(file->comm->engine, &waiter);
+    while (request_advance_ready(file->comm->engine, true)) /* a read may have yet to be decoded */
+        continue;
 }
 
 void file_finish(void *any)
@@ -185,16 +187,16 @@ int file_open(struct comm *comm, const char *path, int mode, const struct info *
 
 static int sync_own_writes(struct file *file)
 {
-    if (file->unreported_error)
-        return file_error(file->path, file->unreported_error);
-    if (!file->needs_sync)
-        return MPI_SUCCESS;
-    file->needs_sync = false;
-    lock_leave();
-    /* A device or a pipe has nothing to sync. */
-    int rc = fsync(file->fd) < 0 && errno != EINVAL ? file_error(file->path, errno) : MPI_SUCCESS;
-    lock_enter();
-    return rc;
+    int error = file->unreported_error;
+    file->unreported_error = 0;
+    if (file->needs_sync) {
+        file->needs_sync = false;
+        lock_leave();
+        if (fsync(file->fd) < 0 && errno != EINVAL) /* a device or a pipe has nothing to sync */
+            error = errno;
+        lock_enter();
+    }
+    return error ? file_error(file->path, error) : MPI_SUCCESS;
 }
 
 int file_sync(struct file *file)

@@ -35,7 +35,7 @@ struct file {
     bool may_use_two_phase;   /* otherwise a collective transfer sends no message */
     struct list queues[2];    /* the nonblocking transfers, by whether they communicate */
     struct request *split;    /* between a split collective's begin and its end */
-    int unreported_error;     /* the errno of a write whose request was freed, which syncs report */
+    int unreported_error;     /* the errno of a write whose request was freed, for the next sync */
 };
 
 /* Records the path and an errno as the error's cause, and returns the matching error class. */

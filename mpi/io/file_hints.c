@@ -35,7 +35,8 @@ int file_hints_set(struct file *file, const struct info *given)
     for (int i = 0; i < HINT_COUNT; i++)
         (void)text_to_long(info_value(given, keys[i]), 1, LONG_MAX, &values[i]);
     const char *buffering = info_value(given, "collective_buffering");
-    values[FORBIDS] = buffering ? strcmp(buffering, "false") == 0 : file->forbids_two_phase;
+    const char *change = file->forbids_two_phase ? "true" : "false";
+    values[FORBIDS] = file->forbids_two_phase != (buffering && strcmp(buffering, change) == 0);
     int rc =
         COLL_RUN(comm, coll_plan_allreduce, MPI_IN_PLACE,
                  data_of(values, COUNT, datatype_of(MPI_LONG)), handle_find(MPI_MAX, HANDLE_OP));

@@ -42,8 +42,6 @@ static void move(struct transfer *t)
     t->file->needs_sync |= t->direction == IO_WRITE && t->moved;
     if (t->error_number)
         (void)transfer_fail(t, file_error(t->file->path, t->error_number));
-    if (t->request.abandoned && t->direction == IO_WRITE && t->error_number)
-        t->file->unreported_error = t->error_number;
 }
 
 /* From here on, `moved` counts bytes as they are in memory. */
@@ -60,7 +58,8 @@ static void end(struct transfer *t)
 
 static int outcome(struct request *request, MPI_Status *status)
 {
-    const struct transfer *t = (struct transfer *)request;
+    struct transfer *t = (struct transfer *)request;
+    t->is_reported = true;
     status_set(status, MPI_ANY_SOURCE, MPI_ANY_TAG, t->moved);
     return t->error ? error_set(t->error, "%s", t->detail) : MPI_SUCCESS;
 }
@@ -119,7 +118,10 @@ void transfer_start(struct transfer *t)
 
 static int destroy(struct request *request)
 {
-    free(((struct transfer *)request)->detail);
+    struct transfer *t = (struct transfer *)request;
+    if (!t->is_reported && t->direction == IO_WRITE && t->error_number)
+        t->file->unreported_error = t->error_number;
+    free(t->detail);
     return request_deallocate(request);
 }
 

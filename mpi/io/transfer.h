@@ -22,6 +22,7 @@ struct transfer {
     int error_number;              /* an errno, or 0 */
     int error;                     /* a class, which transfer_fail sets */
     char *detail;                  /* the cause of that */
+    bool is_reported;              /* the program has had its outcome */
 };
 
 extern const struct request_kind transfer_kind;

@@ -262,8 +262,39 @@ static void a_full_disk_fails_the_ranks_that_write(void)
     FAILS(MPI_Wait(&request, MPI_STATUS_IGNORE), rank ? MPI_ERR_NO_SPACE : MPI_SUCCESS);
     CHECK(MPI_File_write_all_begin(file, numbers, COUNT, MPI_INT) == MPI_SUCCESS);
     FAILS(MPI_File_write_all_end(file, numbers, MPI_STATUS_IGNORE), MPI_ERR_NO_SPACE);
+    CHECK(MPI_File_iwrite(file, numbers, 1, MPI_INT, &request) == MPI_SUCCESS);
+    CHECK(MPI_File_sync(file) == MPI_SUCCESS); /* the write has now failed, before it is freed */
+    MPI_Request_free(&request);
+    FAILS(MPI_File_sync(file), MPI_ERR_NO_SPACE);
+    CHECK(MPI_File_sync(file) == MPI_SUCCESS);
     start_and_free(file);
     FAILS(MPI_File_close(&file), MPI_ERR_NO_SPACE);
+}
+
+static void a_sync_converts_a_freed_read(void)
+{
+    MPI_File file;
+    MPI_Request request;
+    int got = 0;
+    CHECK(MPI_File_open(WORLD, "converted", SCRATCH, MPI_INFO_NULL, &file) == MPI_SUCCESS);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL);
+    MPI_File_write_at(file, rank, &size, 1, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_iread_at(file, rank, &got, 1, MPI_INT, &request);
+    MPI_Request_free(&request);
+    CHECK(MPI_File_sync(file) == MPI_SUCCESS && got == size);
+    MPI_File_close(&file);
+}
+
+static void a_bad_count_or_type_holds_no_rank_up(void)
+{
+    MPI_File file = open_dealt(WORLD, "bad", SCRATCH, size, MPI_INFO_NULL);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    FAILS(MPI_File_write_all(file, numbers, rank ? COUNT : -1, MPI_INT, MPI_STATUS_IGNORE),
+          rank ? MPI_SUCCESS : MPI_ERR_COUNT);
+    FAILS(MPI_File_write_ordered(file, numbers, !rank, rank ? MPI_INT : MPI_DATATYPE_NULL,
+                                 MPI_STATUS_IGNORE),
+          rank ? MPI_SUCCESS : MPI_ERR_TYPE);
+    MPI_File_close(&file);
 }
 
 /* IS_SMALL says that the working directory has no room for 2 MiB. */
@@ -382,6 +413,7 @@ static void hints(void)
     snprintf(ranks, sizeof ranks, "%d", size);
     CHECK(reports(file, "cb_nodes", ranks) && reports(file, "cb_buffer_size", "268435456"));
     CHECK(CALLS_IN(set_hints(file, INFO("collective_buffering", "false"))).writes >= COUNT);
+    set_hints(file, INFO("collective_buffering", "perhaps"));
     CHECK(reports(file, "collective_buffering", "false"));
     MPI_File_close(&file);
     file = open_dealt(WORLD, "other", SCRATCH, size, INFO("file_perm", "rw"));
@@ -411,6 +443,8 @@ int main(int argc, char **argv)
         CASE(a_small_disk_fills_up),
         CASE(a_limit_gives_true_counts),
         CASE(one_bad_argument_holds_no_rank_up),
+        CASE(a_bad_count_or_type_holds_no_rank_up),
+        CASE(a_sync_converts_a_freed_read),
         CASE(a_view_may_repeat_bytes),
         CASE(hints),
         CASE(finalizing_waits_for_freed_requests),
