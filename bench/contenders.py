@@ -19,6 +19,7 @@ BASELINE = "Baseline"
 class Layout:
     ranks: int
     hosts: int = 0  # of the lab; with none, the job is local
+    has_threads: bool = False  # which would take turns to spin if their rank were bound to a core
 
     @property
     def is_oversubscribed(self) -> bool:
@@ -37,7 +38,8 @@ class Mpi:
         """Peers load only the transports in use. They bind, or yield when oversubscribed."""
         each = layout.ranks // max(layout.hosts, 1)
         hosts = ",".join(f"n{host + 1}:{each}" for host in range(layout.hosts))
-        binding = "none" if layout.hosts or layout.is_oversubscribed else "core"
+        is_unbound = layout.hosts or layout.is_oversubscribed or layout.has_threads
+        binding = "none" if is_unbound else "core"
         words = f"-n {layout.ranks}"
         if self.family == "Open MPI":
             words += f" --allow-run-as-root --mca pml ob1 --bind-to {binding}"

@@ -155,6 +155,18 @@ def many_ranks() -> Suite:
     return replace(suite, measure=measure)
 
 
+def threads() -> Suite:
+    layout = Layout(2, has_threads=True)
+    suite = steps("threads", "Threads", layout, exchange=(4,), query=(4,), blocked=(1,))
+
+    def measure(mpi: Mpi) -> Values:
+        """The peers' threads spin, and can take minutes where they outnumber the cores."""
+        is_hopeless = mpi.family != MUSTER and Layout(8).is_oversubscribed
+        return {} if is_hopeless else suite.measure(mpi)
+
+    return replace(suite, measure=measure)
+
+
 def whole_job(row: str, layout: Layout, program: str = "job", most_rounds: int = 1000) -> Suite:
     def bare(path: str) -> Values:
         logins = f"for i in $(seq {layout.hosts}); do ssh n$i true & done; wait"
@@ -401,7 +413,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         ),
         "oversubscribed": messages("8 ranks", Layout(8), allreduce=(8,)),
         "many-ranks": many_ranks(),
-        "threads": steps("threads", "Threads", PAIR, exchange=(4,), query=(4,), blocked=(1,)),
+        "threads": threads(),
         "windows": steps("windows", "One host", PAIR, **accesses, **created),
         "tcp-windows": steps("windows", "TCP", TWO_HOSTS, **accesses),
         "datatypes": steps("datatypes", "One host", PAIR, **types),
