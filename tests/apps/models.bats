@@ -47,6 +47,6 @@ teardown_file() { lab_down; }
     for settings in "btl sm" "btl tcp" "spin_us 0" "eager_budget 0"; do
         # shellcheck disable=SC2086
         run mpirun -np 3 --mca $settings "$PROGRAMS/threads"
-        expect 0 "8 cases passed on 3 ranks"
+        expect 0 "10 cases passed on 3 ranks"
     done
 }

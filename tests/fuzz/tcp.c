@@ -167,6 +167,7 @@ bool datatype_span(const struct datatype *type, MPI_Count count, MPI_Aint *low, 
 NEVER_CALLED(error_describe)
 NEVER_CALLED(object_destroy)
 NEVER_CALLED(pmi_client_report_error)
+NEVER_CALLED(lock_wake_sleepers)
 NEVER_CALLED(progress_thread_shorten_nap)
 NEVER_CALLED(progress_thread_watch_burst)
 NEVER_CALLED(request_release_hold)
