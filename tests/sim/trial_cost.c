@@ -205,7 +205,8 @@ static struct cost bcast(struct ranks g, int root, int64_t n)
         return by_host(g, algorithm, bcast, bcast, root, n);
     if (algorithm == BCAST_PIPELINE)
         return flat(g, algorithm, (g.p - 1) * (n ? 1 + (n - 1) / SEGMENT_SIZE : 1), (g.p - 1) * n);
-    if (algorithm == BCAST_DIRECT && n <= 16 * (int64_t)KIB && g.p >= 8)
+    if (algorithm == BCAST_DIRECT && n <= 16 * (int64_t)KIB && g.p >= 8 &&
+        g.t->mode != MODE_PERSISTENT)
         return flat(g, algorithm, 1, 0);
     if (algorithm == BCAST_DIRECT && n > 16 * (int64_t)KIB && !g.t->area_is_taken) {
         /* Each reader acknowledges each part, which is about a quarter, in steps of 32 KiB. */
