@@ -32,6 +32,7 @@ bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out)
 {
     if (pread(fd, out, sizeof *out, (off_t)offset_of_entry(local_rank)) != sizeof *out)
         return false;
+    out->call[sizeof out->call - 1] = '\0';
     out->wait.before[sizeof out->wait.before - 1] = '\0';
     out->wait.after[sizeof out->wait.after - 1] = '\0';
     out->polling_call[sizeof out->polling_call - 1] = '\0';
@@ -51,5 +52,8 @@ struct wait_table_entry *wait_table_join(int fd, int local_rank)
     struct wait_table_entry *entries = MAP_FAILED;
     if (fstat(fd, &status) == 0 && (size_t)status.st_size >= length)
         entries = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return entries == MAP_FAILED ? NULL : &entries[local_rank];
+    if (entries == MAP_FAILED)
+        return NULL;
+    entries[local_rank] = (struct wait_table_entry){ .pid = getpid() };
+    return &entries[local_rank];
 }

@@ -4,6 +4,7 @@
  * written: show it to the user, but decide nothing by it. */
 #pragma once
 
+#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,7 +12,7 @@
 /* The variable that gives a rank the table's descriptor. The manual fixes its name. */
 #define WAIT_TABLE_VARIABLE "MUSTER_BOARD_FD"
 
-enum { WAIT_NO_PEER = -1 };
+enum { WAIT_NO_PEER = -1, WAIT_CALL_SIZE = 40 };
 
 /* Describes a wait: `before`, then the awaited rank if there is one, then `after`. That rank is
  * kept apart from the text, so that the report can merge lines that differ only in it. */
@@ -21,7 +22,11 @@ struct wait_text {
     char after[124];
 };
 
+/* Every MPI call writes to it, so no two ranks' entries share a cache line. */
 struct wait_table_entry {
+    /* The MPI call that the rank is in, without its "MPI_"; or "". */
+    alignas(128) char call[WAIT_CALL_SIZE];
+    int32_t pid; /* of the MPI program, in its own namespace */
     _Atomic enum wait_table_state {
         WAIT_STATE_UNUSED, /* the rank has not attached to the table */
         WAIT_STATE_RUNNING,

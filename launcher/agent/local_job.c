@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/procfs.h"
 #include "common/wait_table.h"
 
 static void log_for_rank(void *output, int local_rank, enum stream stream,
@@ -40,6 +41,17 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
         .is_fork = is_fork,
     });
     return job;
+}
+
+/* The program may have ended, or have an id of another namespace. */
+pid_t local_job_program_pid(const struct local_job *job, int local_rank)
+{
+    pid_t pid = ranks_pid(job->ranks, local_rank);
+    struct wait_table_entry entry;
+    return pid && wait_table_read(job->wait_table, local_rank, &entry) && entry.pid != pid &&
+                   procfs_descends_from(entry.pid, pid)
+               ? entry.pid
+               : pid;
 }
 
 void local_job_destroy(struct local_job *job)

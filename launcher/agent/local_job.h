@@ -16,5 +16,8 @@ struct local_job {
  * The caller reaps this process's children, and passes each to ranks_handle_exit. */
 struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_message launch,
                                    const struct file_receiver *files, bool is_fork);
+/* Returns the id of a rank's MPI program, which may be a wrapper's child. Failing that it returns
+ * the rank's own, or 0 if that has exited. */
+pid_t local_job_program_pid(const struct local_job *job, int local_rank);
 /* Kills whatever still runs. */
 void local_job_destroy(struct local_job *job);

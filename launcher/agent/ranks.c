@@ -88,6 +88,7 @@ static void on_rank_exit(struct ranks *ranks, int local_rank, int status,
                               .was_told = child->was_told,
                               .out_of_memory = status && (!child->was_told || status == SIGKILL) &&
                                                oom_monitor_saw_kill(ranks->oom),
+                              .pid = child->pid,
                               .wall_ns = now_ns() - child->started_at,
                               .cpu_ns = nanoseconds(usage->ru_utime) + nanoseconds(usage->ru_stime),
                               .peak_bytes = (int64_t)usage->ru_maxrss * 1024,

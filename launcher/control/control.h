@@ -12,7 +12,7 @@
  * os/host_info.c or pmi/request.h. Raise it too when the frames between ranks change, so that a job
  * is refused on hosts whose libraries differ. The first two fields of CONTROL_HELLO never change.
  */
-enum { CONTROL_VERSION = 11 };
+enum { CONTROL_VERSION = 12 };
 
 /* Stands in for the host timeout while there is none, if the head has yet to be heard or the stream
  * has broken. */

@@ -9,6 +9,7 @@ void ending_encode(const struct ending *ending, struct buffer *out)
     wire_put_i64(out, ending->at);
     wire_put_u32(out, ending->was_told);
     wire_put_u32(out, ending->out_of_memory);
+    wire_put_u32(out, (uint32_t)ending->pid);
     wire_put_i64(out, ending->wall_ns);
     wire_put_i64(out, ending->cpu_ns);
     wire_put_i64(out, ending->peak_bytes);
@@ -24,6 +25,7 @@ struct ending ending_decode(struct wire_reader *in, int job_size)
     ending.at = wire_get_i64(in);
     ending.was_told = wire_get_u32(in);
     ending.out_of_memory = wire_get_u32(in);
+    ending.pid = (int)wire_get_u32(in);
     ending.wall_ns = wire_get_i64(in);
     ending.cpu_ns = wire_get_i64(in);
     ending.peak_bytes = wire_get_i64(in);

@@ -27,6 +27,7 @@ struct ending {
     int64_t at;         /* by the agent's now_ns() */
     bool was_told;      /* It was signalled to end before it began to. */
     bool out_of_memory; /* The kernel has just killed a process on that host for lack of memory. */
+    int pid;            /* of a rank that has exited */
     int64_t wall_ns, cpu_ns, peak_bytes; /* what a rank that has exited used */
 };
 

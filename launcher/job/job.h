@@ -31,6 +31,7 @@ struct output_style {
     char *folder;           /* for a copy of each stream */
     bool folder_lacks_job;  /* nojobid: the copies' paths leave out the job's number */
     bool folder_only;       /* nocopy: the streams go to the folder and nowhere else */
+    char *shown_ranks;      /* the list of those that the console shows; or NULL for all */
 };
 
 /* How pods are reached. */
@@ -84,6 +85,8 @@ struct job {
     int universe_size;   /* 0 for slot_count, or -1 for infinite */
     char *prefix;        /* where Muster is on other hosts; or NULL */
     char *summary;       /* a path; or NULL */
+    char *trace;         /* a path; or NULL */
+    bool profiles, gets_stacks, checks_network;
     struct kubernetes kubernetes;
     /* A wrapper's words, which go before the agent's command on other hosts. May be empty. */
     struct strings launch_agent;

@@ -97,6 +97,7 @@ const struct option_def option_table[] = {
     { "-errfile-pattern", "FILE", "the same for stderr", PATTERN(output.file_patterns[1]), RARE },
     { "--merge-stderr-to-stdout", "", "send each rank's stderr to its stdout", SETS(output.merges_stderr) },
     { "--output", "LIST", "any of tag, rank, timestamp, merge and dir=DIR", .handler = option_output, RARE },
+    { "--show-ranks", "LIST", "show only these ranks' output, such as 0,4-7", TEXT(output.shown_ranks), RARE },
     { "--stdin", "RANK|all|none", "who reads stdin (default: rank 0)", .handler = option_stdin },
 
     HEADING("Limits and failures"),
@@ -111,6 +112,12 @@ const struct option_def option_table[] = {
     { "--min-np", "N", "restart with as few as N ranks if hosts are lost", NUMBER(min_ranks, 1, MAX_RANKS), RARE },
     { "--enable-recovery", "", "accepted with --max-restarts", SETS(wants_recovery), RARE },
     { "--summary", "FILE", "write the job's outcome there, as JSON", TEXT(summary) },
+
+    RARE_HEADING("Debugging and profiling"),
+    { "--profile", "", "at the end, show where the time in MPI went", SETS(profiles), RARE },
+    { "--trace", "FILE", "write a timeline of all ranks there, for Perfetto", TEXT(trace), RARE },
+    { "--get-stack-traces", "", "add the ranks' stacks to the report of a hang", SETS(gets_stacks), RARE },
+    { "--check-network", "", "run no program, but test every pair of hosts", SETS(checks_network), RARE },
 
     RARE_HEADING("Kubernetes"),
     { "--namespace", "NAME", "the pods' namespace", .handler = option_kubectl_option, RARE },
@@ -174,12 +181,12 @@ const struct option_def option_table[] = {
     REFUSED("--xml --xml-file --xterm", "use --output-filename"),
     REFUSED("--stream-buffering", "run the program under stdbuf"),
     REFUSED("-enable-x", "use --mca plm_rsh_args -X"),
-    REFUSED("--debug --debugger -gdb -gdb-args -tv --get-stack-traces --stop-in-app "
+    REFUSED("--debug --debugger -gdb -gdb-args -tv --stop-in-app "
             "--stop-in-init --stop-on-exec", "run the program under gdb, or attach it to a rank"),
-    REFUSED("--debug-daemons-file -profile --report-events", "use --verbose"),
+    REFUSED("--debug-daemons-file --report-events", "use --verbose"),
     REFUSED("--output-proctable --display-comm --display-comm-finalize", "use --display-map"),
     REFUSED("--report-pid", "use the shell's $!"),
-    REFUSED("-aps -mps -gtool -gtoolfile -trace", "put the tool before the program, or use --exec-agent"),
+    REFUSED("-aps -mps -gtool -gtoolfile", "put the tool before the program, or use --exec-agent"),
     REFUSED("--daemonize --set-sid", "run mpirun under setsid"),
     REFUSED("--forward-signals", "TERM, INT, HUP, USR1, USR2 and TSTP are always passed on"),
     REFUSED("--continuous -disable-auto-cleanup -print-all-exitcodes --with-ft",

@@ -155,6 +155,10 @@ static const struct {
     { SETTING_MIN_RANKS, "--min-np" },
     { SETTING_FWD_ENVIRONMENT, "-genvall" },
     { SETTING_TORCH_ENV, "--torch-env" },
+    { SETTING_SHOW_RANKS, "--show-ranks" },
+    { SETTING_PROFILE, "--profile" },
+    { SETTING_TRACE, "--trace" },
+    { SETTING_STACK_TRACES, "--get-stack-traces" },
 };
 
 /* Applies the option that a setting stands for, unless the command line gave it. */
@@ -372,6 +376,8 @@ void options_free(struct job *job)
                       job->default_hostfile,
                       job->prefix,
                       job->summary,
+                      job->trace,
+                      job->output.shown_ranks,
                       job->kubernetes.selector,
                       job->kubernetes.container,
                       job->output.prefix_pattern,

@@ -14,6 +14,7 @@ this file writes the C entry point, which in outline is:
         MPI_Count count_ = 0;
         int rc;
         lock_enter();
+        RUNTIME_BEGIN_CALL("Get_elements");
         if ((rc = arguments_check_pointer(status, "status")) ||
             (rc = ARGUMENTS_RESOLVE(handle_find, type, HANDLE_DATATYPE, type_, "type")) ||
             (rc = arguments_check_pointer(count, "count")) ||
@@ -21,6 +22,7 @@ this file writes the C entry point, which in outline is:
             (rc = status_elements(status, type_, &count_)))
             return raise_error("MPI_Get_elements", NULL, rc);
         ARGUMENTS_STORE_COUNT(count, count_);
+        runtime_end_call();
         lock_leave();
         return MPI_SUCCESS;
     }
@@ -118,14 +120,17 @@ def checked_body(function: Function) -> Iterator[str]:
     else:
         yield "lock_enter();"
     # Another thread may make these calls while one waits, whose name the hang report needs.
-    if "anytime" not in function.flags and not is_lock_free:
-        yield f'runtime_call = "MPI_{function.name}";'
+    is_named = "anytime" not in function.flags and not is_lock_free
+    if is_named:
+        yield f'RUNTIME_BEGIN_CALL("{function.name}");'
     yield "if (" + " ||\n        ".join(f"(rc = {s})" for s in [*steps, call_of(function)]) + ")"
     first = "lock_enter(), " if is_lock_free else ""
     first += "".join(p.kind.failed.format(p=p.name) + ", " for p in ordered if p.kind.failed)
     error = f'{first}raise_error("MPI_{function.name}", {owner_of(function, owner)}, rc)'
     yield f"    return {f'abi_values.code_for_callback({error})' if function.is_direct else error};"
     yield from (p.kind.after.format(p=p.name) + ";" for p in ordered if p.kind.after)
+    if is_named:
+        yield "runtime_end_call();"
     if not is_lock_free:
         yield "lock_leave();"
     yield "return MPI_SUCCESS;"

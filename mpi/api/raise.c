@@ -8,6 +8,7 @@
 int raise_error(const char *call, void *owner, int error)
 {
     errhandler_run(call, owner, error);
+    runtime_end_call();
     lock_leave();
     return error;
 }

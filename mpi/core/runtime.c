@@ -6,6 +6,7 @@
 struct engine *runtime_engine;
 const struct proc_table *runtime_procs;
 const char *runtime_call;
+char *runtime_sampled_call = (char[WAIT_CALL_SIZE]){ 0 };
 struct runtime_state runtime_state;
 
 int runtime_check_world(void)

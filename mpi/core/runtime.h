@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "common/proc_table.h"
 #include "pmi/client.h"
@@ -20,6 +21,21 @@ extern struct engine *runtime_engine;
 extern const struct proc_table *runtime_procs; /* that engine's */
 /* The name of the call that the holder of the library's lock is in. */
 extern const char *runtime_call;
+/* Where the agent can sample that name: this rank's entry of the wait table, if it has one. */
+extern char *runtime_sampled_call;
+
+/* These go around a call, under the lock. `name` is a literal, and lacks the "MPI_". */
+#define RUNTIME_BEGIN_CALL(name)                                                                   \
+    do {                                                                                           \
+        _Static_assert(sizeof name <= WAIT_CALL_SIZE, "the wait table has room for the name");     \
+        runtime_call = "MPI_" name;                                                                \
+        memcpy(runtime_sampled_call, name, sizeof name);                                           \
+    } while (0)
+
+static inline void runtime_end_call(void)
+{
+    *runtime_sampled_call = '\0';
+}
 
 /* Returns an error class unless the runtime runs. */
 int runtime_check(void);

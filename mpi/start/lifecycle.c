@@ -46,7 +46,8 @@ static int join_job(const char **parent_port, struct cause *cause)
         return rc;
     struct proc_name self = { job.id, job.rank };
     struct engine *engine = engine_create(proc_table_create(self, job.size, job.host_of));
-    engine->wait_table = job.wait_table;
+    if ((engine->wait_table = job.wait_table))
+        runtime_sampled_call = job.wait_table->call;
     runtime_engine = engine;
     runtime_procs = engine->procs;
     if ((rc = oversubscription_measure(engine, cause)) < 0)

@@ -90,6 +90,7 @@ static void put_rank(struct buffer *out, const struct job *job, const struct job
     buffer_printf(out, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
     put_text(out, ", \"host\": ", job->hosts.items[placed->host]->name);
     put_number(out, "local_rank", true, placed->local_rank);
+    put_number(out, "pid", end.at, end.pid);
     put_text(out, ", \"cpus\": ", placed->cpus);
     put_text(out, ", \"program\": ", job->sections[placed->section].program.argv.items[0]);
     put_number(out, "exit_code", end.at && end.kind != ENDING_SIGNAL,
