@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/buffer.h"
@@ -111,4 +113,48 @@ int procfs_own_thread_count(void)
 {
     struct stat tasks; /* the folder has a link for each thread, and two more */
     return stat("/proc/self/task", &tasks) < 0 ? 0 : (int)tasks.st_nlink - 2;
+}
+
+bool procfs_all_other_threads(bool (*holds)(pid_t thread, void *context), void *context)
+{
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return false;
+    bool all = true;
+    int id, own = (int)syscall(SYS_gettid);
+    for (const struct dirent *entry; all && (entry = readdir(threads));)
+        all = !text_to_int(entry->d_name, 1, INT_MAX, &id) || id == own || holds(id, context);
+    closedir(threads);
+    return all;
+}
+
+bool procfs_thread_awaits_thread(pid_t thread)
+{
+    enum { NUMBER, OPERATION = 2, TIMEOUT = 4, FIELDS };
+    struct buffer call = { 0 };
+    unsigned long fields[FIELDS] = { 0 };
+    char *at = read_proc_file(thread, "syscall", &call) ? buffer_bytes(&call) : NULL;
+    for (int i = 0; at && i < FIELDS; i++)
+        fields[i] = strtoul(at, &at, 0);
+    buffer_free(&call);
+    int operation = (int)fields[OPERATION] & ~FUTEX_CLOCK_REALTIME;
+    return fields[NUMBER] == SYS_futex && !fields[TIMEOUT] &&
+           (operation == FUTEX_WAIT_PRIVATE || operation == FUTEX_WAIT_BITSET_PRIVATE);
+}
+
+bool procfs_has_own_timers(void)
+{
+    struct buffer timers = { 0 };
+    bool has = read_proc_file(getpid(), "timers", &timers) && buffer_length(&timers);
+    buffer_free(&timers);
+    return has;
+}
+
+bool procfs_is_own_traced(void)
+{
+    struct buffer status = { 0 };
+    bool is = !read_proc_file((pid_t)syscall(SYS_gettid), "status", &status) ||
+              !strstr(buffer_bytes(&status), "\nTracerPid:\t0\n");
+    buffer_free(&status);
+    return is;
 }

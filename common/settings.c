@@ -32,6 +32,13 @@ static bool is_library(const char *text)
 
 static const struct setting_syntax libraries = { is_library, "muster or own" };
 
+static bool is_reaction(const char *text)
+{
+    return text_has_word("end report ignore", text);
+}
+
+static const struct setting_syntax reactions = { is_reaction, "end, report or ignore" };
+
 static const struct {
     const char *name;
     /* Aliases, the strongest first: MCA names in lower case, and whole variables in upper case. */
@@ -133,6 +140,7 @@ static const struct {
                         .aliases = "odls_base_sigkill_timeout",
                         .default_text = "10",
                         .max = 86400 },
+    [SETTING_ON_DEADLOCK] = { .name = "on_deadlock", .default_text = "end", .syntax = &reactions },
     [SETTING_RESTART_BACKOFF] = { .name = "restart_backoff", .default_text = "30", .max = 86400 },
     [SETTING_FENCE_DATA_LIMIT] = { .name = "fence_data_limit",
                                    .default_text = "4194304",

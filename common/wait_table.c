@@ -36,7 +36,23 @@ bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out)
     out->wait.before[sizeof out->wait.before - 1] = '\0';
     out->wait.after[sizeof out->wait.after - 1] = '\0';
     out->polling_call[sizeof out->polling_call - 1] = '\0';
+    out->unreceived[sizeof out->unreceived - 1] = '\0';
     return true;
+}
+
+/* A rank clears the time before it changes the record, and never sets the same time twice. */
+int64_t wait_table_read_quiescence(int fd, int local_rank, struct quiescence *out)
+{
+    struct wait_table_entry reads[3];
+    for (int i = 0; i < 3; i++) {
+        if (!wait_table_read(fd, local_rank, &reads[i]) || !reads[i].quiescent_until)
+            return 0;
+#ifndef __SANITIZE_THREAD__ /* which has no fences */
+        atomic_thread_fence(memory_order_acquire);
+#endif
+    }
+    *out = reads[1].quiescence;
+    return reads[0].quiescent_until == reads[2].quiescent_until ? reads[0].quiescent_until : 0;
 }
 
 bool wait_table_is_one(int fd)

@@ -1,7 +1,7 @@
 /* wait_table.h - where each rank of a host writes what it waits for, so that its agent can tell the
  * user. It is shared memory that ranks inherit. Writing costs no system call, and the agent can
  * read it whatever state the rank is in. There is no lock, so an entry may be read while half
- * written: show it to the user, but decide nothing by it. */
+ * written: show it to the user, but decide only by what wait_table_read_quiescence returns. */
 #pragma once
 
 #include <stdalign.h>
@@ -22,6 +22,15 @@ struct wait_text {
     char after[124];
 };
 
+/* What a rank has seen for as long as it has been quiescent (mpi/engine/quiescence.h). */
+struct quiescence {
+    int64_t since;     /* by now_ns() */
+    uint64_t activity; /* the frames that it has sent or received, and the entries read */
+    uint64_t balance;  /* the frames that it has sent, less those that it has received */
+    bool may_act;      /* another thread or a timer might yet act for the program */
+    bool is_in_fence;  /* its wait ends once all ranks are in that wait */
+};
+
 /* Every MPI call writes to it, so no two ranks' entries share a cache line. */
 struct wait_table_entry {
     /* The MPI call that the rank is in, without its "MPI_"; or "". */
@@ -35,12 +44,19 @@ struct wait_table_entry {
     struct wait_text wait;     /* valid in WAIT_STATE_WAITING */
     char polling_call[48];     /* the last call, such as MPI_Test, that polled and found nothing */
     _Atomic int64_t polled_at; /* when it did so, by now_ns() */
+
+    /* The rank was quiescent at least until then; or 0, and the rest is not valid. */
+    _Atomic int64_t quiescent_until;
+    struct quiescence quiescence;
+    char unreceived[160]; /* what a report adds about messages that no receive has matched */
 };
 
 /* For the agent. Returns a descriptor that ranks will inherit, or -errno. */
 int wait_table_create(int rank_count);
 /* For the agent. Copies an entry, and terminates its texts. Returns false if it cannot be read. */
 bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);
+/* For the agent. Returns the entry's `quiescent_until`, or 0 unless `out` is consistent with it. */
+int64_t wait_table_read_quiescence(int fd, int local_rank, struct quiescence *out);
 /* For a rank. Whether the descriptor is some job's table, and not another kind of file. */
 bool wait_table_is_one(int fd);
 /* For a rank. Maps its entry until the process ends. Returns NULL on failure. */

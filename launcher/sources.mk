@@ -18,6 +18,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/pmi/pmix_listener.c launcher/agent/pmi/pmix_listener.h \
 	launcher/agent/pmi/pmix_service.c launcher/agent/pmi/pmix_service.h \
 	launcher/agent/pmi/rejoin_listener.c launcher/agent/pmi/rejoin_listener.h \
+	launcher/agent/quiescence_watch.c launcher/agent/quiescence_watch.h \
 	launcher/agent/rank_input.c launcher/agent/rank_input.h \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
@@ -62,6 +63,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/backend/watchdog.c launcher/head/backend/watchdog.h \
 	launcher/head/head.c launcher/head/head.h \
 	launcher/head/host_search.c launcher/head/host_search.h \
+	launcher/head/report/deadlock.c launcher/head/report/deadlock.h \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \

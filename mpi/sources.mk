@@ -102,12 +102,14 @@ libmpi_internal_la_SOURCES = \
 	mpi/engine/progress.c mpi/engine/progress.h \
 	mpi/engine/progress_thread.c mpi/engine/progress_thread.h \
 	mpi/engine/protocol.c mpi/engine/protocol.h \
+	mpi/engine/quiescence.c mpi/engine/quiescence.h \
 	mpi/engine/rendezvous.c mpi/engine/rendezvous.h \
 	mpi/engine/request.c mpi/engine/request.h \
 	mpi/engine/selection.c mpi/engine/selection.h \
 	mpi/engine/status.c mpi/engine/status.h \
 	mpi/engine/transport_set.c mpi/engine/transport_set.h \
 	mpi/engine/unexpected.c mpi/engine/unexpected.h \
+	mpi/engine/unreceived.c mpi/engine/unreceived.h \
 	mpi/engine/wait_state.c mpi/engine/wait_state.h \
 	mpi/io/datarep.c mpi/io/datarep.h \
 	mpi/io/disk.c mpi/io/disk.h \

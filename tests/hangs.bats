@@ -14,7 +14,7 @@ shows_states() {
     kill -QUIT "$job"
     eventually has_lines $((before + 1)) '' && eventually are_asleep "$job" || return
     status=0
-    output=$(tail -n +$((before + 1)) log)
+    output=$(tail -n +$((before + 1)) log | sed 's/ (pids\{0,1\} [^)]*)$//')
     expect 0 "$@" >mismatch
 }
 
@@ -37,8 +37,35 @@ shows_states() {
 
 @test "--timeout shows what each rank waits for, and ends the job" {
     run lab_mpirun -H n1:2,n2:2 --timeout 3 "$PROGRAMS/scenario" ring_deadlock
-    expect 124 ready{,,,} "mpirun: ranks 0-3: waiting in MPI_Recv to receive from rank-1, tag 1, on MPI_COMM_WORLD" \
+    expect 124 ready{,,,} \
+        "mpirun: ranks 0-3: waiting in MPI_Recv to receive from rank-1, tag 1, on MPI_COMM_WORLD (pids *, * on n1; *, * on n2)" \
         "mpirun: the job was ended at its time limit of 3 s"
+}
+
+@test "a rank whose waits are all short is shown as in MPI, on a fast link or a throttled one" {
+    local options
+    "$LAB" on n1 tc qdisc add dev eth0 root tbf rate 10mbit burst 8kb latency 100ms
+    for options in "-H n2:2" "-H n1,n2 -x LENGTH=30000"; do
+        # shellcheck disable=SC2086
+        start_job "$LAB" run "$STAGE/bin/mpirun" $options "$PROGRAMS/deadlocks" ping_pong
+        eventually has_lines 2 ready
+        kill -QUIT "$job"
+        eventually has_lines 1 'mpirun: ranks* 0'
+        kill "$job"
+        finish_job
+        [[ $output == *": "@(in MPI most of the time, mainly|waiting)" in MPI_Sendrecv_replace"* ]]
+        [[ $output != *running* ]]
+    done
+    "$LAB" on n1 tc qdisc del dev eth0 root
+}
+
+@test "the report gives the pid of a wrapper's MPI program" {
+    start_job "$STAGE/bin/mpirun" -n 1 --mca on_deadlock ignore sh -c '"$0" stopped; exit' "$PROGRAMS/deadlocks"
+    eventually has_lines 1 ''
+    kill -QUIT "$job"
+    eventually has_lines 1 "rank 0 on localhost: .* (pid $(head -1 log))"
+    kill "$job"
+    finish_job
 }
 
 @test "ranks that are stopped, late for MPI_Init or out of reach are shown as such" {

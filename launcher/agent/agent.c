@@ -17,6 +17,7 @@
 #include "launcher/agent/gpu_list.h"
 #include "launcher/agent/job_folder.h"
 #include "launcher/agent/local_job.h"
+#include "launcher/agent/quiescence_watch.h"
 #include "launcher/agent/rank_states.h"
 #include "launcher/agent/signals.h"
 #include "launcher/control/environment.h"
@@ -191,7 +192,10 @@ static void on_frame_for_job(struct agent *agent, enum control_type type, struct
     struct local_job *job = agent->job;
     switch (type) {
     case CONTROL_ASK_STATES:
-        rank_states_report(&agent->head, job);
+        rank_states_begin(job->states);
+        break;
+    case CONTROL_ASK_QUIESCENT:
+        quiescence_watch_take(job->quiescence, body);
         break;
     case CONTROL_INPUT:
         rank_input_give(job->input, body->next, body->left);

@@ -6,6 +6,8 @@
 #include "common/alloc.h"
 #include "common/procfs.h"
 #include "common/wait_table.h"
+#include "launcher/agent/quiescence_watch.h"
+#include "launcher/agent/rank_states.h"
 
 static void log_for_rank(void *output, int local_rank, enum stream stream,
                          const struct buffer *text)
@@ -40,6 +42,9 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
         .files = files,
         .is_fork = is_fork,
     });
+    job->states = rank_states_create(heartbeat->channel, job);
+    job->quiescence =
+        quiescence_watch_create(heartbeat->channel, job->wait_table, launch.rank_count);
     return job;
 }
 
@@ -58,6 +63,8 @@ void local_job_destroy(struct local_job *job)
 {
     if (!job)
         return;
+    quiescence_watch_destroy(job->quiescence);
+    rank_states_destroy(job->states);
     ranks_destroy(job->ranks);
     pmi_service_destroy(job->pmi);
     if (job->wait_table >= 0)

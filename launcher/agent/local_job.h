@@ -10,6 +10,8 @@ struct local_job {
     struct rank_output *output;
     int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
     struct ranks *ranks;
+    struct rank_states *states;
+    struct quiescence_watch *quiescence;
 };
 
 /* Takes over `launch`, and starts the ranks. Failures go to the head, on the heartbeat's channel.

@@ -98,9 +98,16 @@ enum control_type {
      *   text what follows the words "a rank asked" */
     CONTROL_REFUSAL,
     /* Answers CONTROL_ASK_STATES.
-     *   for each rank there, a sentence in three parts: text its start, such as "MPI_Recv from",
-     *   u32 the rank that it names or -1, text the rest */
+     *   for each rank there: u32 its pid or 0, and a sentence in three parts: text its start, such
+     *   as "MPI_Recv from", u32 the rank that it names or -1, text the rest */
     CONTROL_STATES,
+    /* The host's ranks have all become quiescent, or no longer are (head/report/deadlock.h).
+     *   flag whether they are, flag whether a thread or timer of theirs might act,
+     *   flag whether all are in MPI_Finalize's fence, i64 the frames sent less those received */
+    CONTROL_QUIESCENT,
+    /* Answers CONTROL_ASK_QUIESCENT, unless a CONTROL_QUIESCENT comes first.
+     *   u32 the round */
+    CONTROL_STILL_QUIESCENT,
     /* Answers CONTROL_ATTACH if that agent is not running.
      *   flag whether the kernel has killed its cgroup for lack of memory */
     CONTROL_NO_AGENT,
@@ -148,6 +155,9 @@ enum control_type {
     CONTROL_SIGNAL,
     /* Asks what each rank is doing, for a hang report. No fields. */
     CONTROL_ASK_STATES,
+    /* Asks whether the host's ranks are still quiescent.
+     *   u32 the round, which is not 0 */
+    CONTROL_ASK_QUIESCENT,
     /* Says that the head will try to attach again if the stream breaks.
      *   u32 the port at which it then listens for a warning of preemption, or 0 */
     CONTROL_MAY_REATTACH,

@@ -13,6 +13,7 @@
 #include "launcher/head/backend/heartbeat_monitor.h"
 #include "launcher/head/backend/pending_hosts.h"
 #include "launcher/head/host_search.h"
+#include "launcher/head/report/deadlock.h"
 #include "launcher/head/report/hang_report.h"
 #include "launcher/head/report/library_report.h"
 #include "launcher/head/report/withheld.h"
@@ -60,6 +61,7 @@ struct attempt {
     struct input *input;
     struct rpc_server *rpc_server;
     struct hang_report *hang_report;
+    struct deadlock *deadlock;
     struct library_report *library_report;
     bool *has_aborted;  /* by rank */
     int awaited_starts; /* hosts that have ranks, and have yet to send CONTROL_ALL_STARTED */
@@ -211,6 +213,8 @@ static void launch(struct attempt *attempt)
     attempt->rpc_server = rpc_server_create(&attempt->shared->rpcs, job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
     attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
+    attempt->deadlock = deadlock_create((struct deadlock_config){
+        job, placement, links, attempt->output, attempt->hang_report, &result->outcome });
     attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
 }
 
@@ -412,6 +416,10 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_STATES:
         hang_report_take(attempt->hang_report, host, body);
+        break;
+    case CONTROL_QUIESCENT:
+    case CONTROL_STILL_QUIESCENT:
+        deadlock_take(attempt->deadlock, host, type, body);
         break;
     case CONTROL_HOST_INFO:
         on_host_info(attempt, host, body);
@@ -701,7 +709,8 @@ bool attempt_is_running(const struct attempt *attempt)
 
 bool attempt_advance(struct attempt *attempt, bool must_stop)
 {
-    if (must_stop || has_failed(attempt)) {
+    /* The ranks are left as they are until a report of them is complete. */
+    if ((must_stop || has_failed(attempt)) && !hang_report_is_pending(attempt->hang_report)) {
         if (!attempt->launched && !has_failed(attempt))
             outcome_fail(&attempt->result.outcome, "start", STATUS_FAILED, "the job is ending");
         stopping_begin(attempt->stopping);
@@ -794,6 +803,7 @@ void attempt_close(struct attempt *attempt)
     if (attempt->launched)
         withheld_remark(attempt->job, &attempt->result.placement, &attempt->result.outcome);
     library_report_destroy(attempt->library_report);
+    deadlock_destroy(attempt->deadlock);
     hang_report_destroy(attempt->hang_report);
     rpc_server_destroy(attempt->rpc_server);
     input_destroy(attempt->input);

@@ -7,7 +7,7 @@
 #include "launcher/os/status.h"
 
 #define PASSING_CAUSES                                                                             \
-    "host preempted network out_of_memory exit signal abort no_finalize early_finalize"
+    "host preempted network out_of_memory exit signal abort no_finalize early_finalize deadlock"
 
 /* An attempt that fails sooner than this has probably made no progress. */
 #define QUICK_NS (10 * NS_PER_SECOND)

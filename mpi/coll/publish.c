@@ -144,6 +144,7 @@ static bool try_read(struct publish_watch *watch)
     if (receive->state != P2P_POSTED || atomic_load(&entry->key) != watch->key ||
         atomic_load(&entry->part) < watch->part)
         return false;
+    receive->request.engine->entries_read++;
     match_remove_posted(&receive->request.engine->matcher, &receive->match);
     receive->signature = atomic_load(&entry->signature);
     size_t length = receive->length = watch->part ? 0 : entry->length;

@@ -82,6 +82,12 @@ struct engine {
     int ranks_per_cpu;                   /* rounded up */
     struct wait_table_entry *wait_table; /* where long waits are shown, or NULL */
 
+    /* See quiescence.h. */
+    uint64_t entries_read; /* from outboxes */
+    /* Bulk transfers, file accesses, generalized requests and waits for a socket, all of which may
+     * complete although no frame is on its way. */
+    int work_in_flight;
+
     bool is_finalizing;           /* this process will start no more sends or receives */
     bool is_closing;              /* no peer needs anything more, so nothing may be sent */
     uint32_t last_finalize_query; /* the number that the latest long wait took for its queries */
@@ -98,6 +104,7 @@ struct engine {
         int64_t notified_at, needed_at; /* see nap_length */
         uint64_t fp_mode;               /* the program's, for reductions */
         pthread_t id;
+        _Atomic pid_t tid; /* the kernel's id for it */
     } progress_thread;
 
     struct peer_map foreign;  /* see foreign.h */

@@ -298,3 +298,8 @@ struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
                                  message->nodes[MATCH_EXACT].next, message->envelope),
                       MATCH_EXACT);
 }
+
+struct unexpected_message *match_next_in_context(const struct unexpected_message *message)
+{
+    return message_at(message->nodes[MATCH_ANY_BOTH].next, MATCH_ANY_BOTH);
+}

@@ -96,6 +96,8 @@ struct unexpected_message *match_find_unexpected(struct matcher *matcher,
                                                  const struct envelope *wanted);
 /* Returns the oldest message of a subcontext, given with its open context, or NULL. */
 struct unexpected_message *match_oldest_unexpected(const struct matcher *matcher, uint32_t context);
+/* Returns the next oldest of its subcontext, or NULL. */
+struct unexpected_message *match_next_in_context(const struct unexpected_message *message);
 /* Returns the next oldest with the same envelope, or NULL. */
 struct unexpected_message *match_next_unexpected(const struct matcher *matcher,
                                                  const struct unexpected_message *message);

@@ -130,10 +130,10 @@ bool peer_send_data(struct peer *peer, const struct frame_header *header, const 
         data_pack_on_host(data, offset, engine->pack_buffer, length);
         engine->packed_frame = first_queued(peer);
     }
-    int rc = peer->ops->frames.send(peer->link, header, payload, length);
-    if (rc == 0 && payload == engine->pack_buffer)
+    bool is_sent = peer_send(peer, header, payload, length);
+    if (is_sent && payload == engine->pack_buffer)
         engine->packed_frame = NULL;
     if (UNLIKELY(peer->ops->progress.has_unsent) && peer->ops->progress.has_unsent(peer->transport))
         progress_thread_notify(peer->engine); /* even a blocking send may now return */
-    return rc == 0;
+    return is_sent;
 }

@@ -32,7 +32,8 @@ struct peer {
     struct list queue;
     struct list_node in_backlog; /* while the queue is not empty */
     struct engine *engine;
-    int index; /* in the process table */
+    int index;                             /* in the process table */
+    uint64_t frames_sent, frames_received; /* see quiescence.h */
 
     /* See credit.h. All are in bytes. */
     struct {
@@ -101,7 +102,10 @@ void peer_drop_all_queues(struct engine *engine);
 static inline bool peer_send(struct peer *peer, const struct frame_header *header,
                              const void *payload, size_t length)
 {
-    return peer->ops->frames.send(peer->link, header, payload, length) == 0;
+    if (peer->ops->frames.send(peer->link, header, payload, length) != 0)
+        return false;
+    peer->frames_sent++;
+    return true;
 }
 
 /* The payload is a range of `data`, in the host's memory, and is packed if it has gaps. If the

@@ -126,6 +126,7 @@ void progress_await(struct engine *engine, int fd, int milliseconds)
 {
     const char *call = runtime_call;
     wait_state_show_call(engine);
+    engine->work_in_flight++;
     if (progress_poll(engine)) {
         lock_wake_sleepers();
         lock_yield();
@@ -138,6 +139,7 @@ void progress_await(struct engine *engine, int fd, int milliseconds)
     } else {
         progress_sleep(engine, fd, milliseconds);
     }
+    engine->work_in_flight--;
     wait_state_hide(engine);
     runtime_call = call;
 }
@@ -146,6 +148,7 @@ void progress_await(struct engine *engine, int fd, int milliseconds)
 
 NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter *waiter)
 {
+    waiter->state.may_end_unaided = waiter->naps && !waiter->awaits_unlock;
     int timeout = wait_state_before_sleep(engine, &waiter->state);
     engine_counts.sleeps++;
     waiter->stops_spinning = false;

@@ -16,6 +16,7 @@ struct progress_waiter {
     /* Set this if what is awaited is not a message, and so would not end a sleep. The wait then
      * sleeps only for short naps. */
     bool naps;
+    bool awaits_unlock;  /* it naps, but cannot end until another rank has released a lock */
     bool stops_spinning; /* see note_other_waits */
     int64_t shared_since;
     int64_t sleep_at, yield_at; /* when the spinning ends, and when it next yields the CPU */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -227,6 +228,7 @@ static void *run(void *argument)
     struct progress_thread *thread = &engine->progress_thread;
     (void)pthread_setname_np(pthread_self(), "muster-progress"); /* only for tools to show */
     is_progress_thread = true;
+    thread->tid = (pid_t)syscall(SYS_gettid);
     lock_become_progress_thread(thread->eventfd);
     int64_t polled_at = now_ns(), allow_bias_at = polled_at + ALLOW_BIAS_AFTER_NS;
     while (goes_on(thread)) {

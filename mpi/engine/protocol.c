@@ -38,6 +38,7 @@ static inline bool try_send(const struct send_args *send, bool is_in_burst)
         atomic_store_explicit(&send->engine->bursting, peer->transport, memory_order_relaxed);
         is_sent = peer->ops->frames.send_in_burst(peer->link, &header, data_bytes(&send->data),
                                                   length) == 0;
+        peer->frames_sent += is_sent;
     } else {
         is_sent = peer_send_data(peer, &header, &send->data, 0, length);
     }
@@ -281,7 +282,9 @@ FLATTEN bool protocol_on_frame(struct transport_user *user, int index, const voi
     struct engine *engine = engine_of_user(user);
     struct frame_header header;
     memcpy(&header, raw_header, sizeof header);
-    if (!dispatch(peer_get(engine, index), &header, payload, length))
+    struct peer *peer = peer_get(engine, index);
+    peer->frames_received++;
+    if (!dispatch(peer, &header, payload, length))
         message_fatal("%s sent a malformed frame (kind %u)",
                       proc_label_of(engine->procs, index).text, header.kind);
     return match_has_posted(&engine->matcher);

@@ -137,6 +137,7 @@ static void queue_cts(struct p2p_request *req)
             peer->ops->bulk.accept(peer->link, &offer, &req->transfer, &req->descriptor);
     else if (req->gpu_transfer && req->accepted && peer->ops->is_local)
         gpu_transfer_export(req);
+    peer->engine->work_in_flight += req->bulk_result == BULK_POSTED;
     if (req->bulk_result == BULK_DECLINED)
         req->id = idmap_add(ids_of(req), RECEIVE_ID, req);
     p2p_request_enqueue(req, P2P_CTS_QUEUED, send_cts);
@@ -235,6 +236,7 @@ static bool send_bulk(struct peer *peer, struct queued_frame *queued)
     ASSERT(req->state == P2P_PUSH_QUEUED);
     if (peer->ops->bulk.push(peer->link, &req->descriptor, &req->transfer) != 0)
         return false;
+    peer->engine->work_in_flight++;
     peer_dequeue(peer, queued);
     if (req->transferred == req->accepted) /* transfer_done came inside the push */
         p2p_request_complete(req);
@@ -360,6 +362,7 @@ void rendezvous_on_transfer_done(struct transport_user *user, struct bulk_transf
     struct p2p_request *req = CONTAINER_OF(transfer, struct p2p_request, transfer);
     ASSERT(req->state == P2P_AWAITING_BULK ||
            req->state == (req->is_receive ? P2P_CTS_QUEUED : P2P_PUSH_QUEUED));
+    engine_of_user(user)->work_in_flight--;
     req->transferred = req->accepted;
     if (UNLIKELY(req->pushes_copy))
         free(transfer->data);

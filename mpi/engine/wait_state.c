@@ -10,6 +10,7 @@
 #include "mpi/core/runtime.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/protocol.h"
+#include "mpi/engine/quiescence.h"
 
 #define CHECK_EVERY_NS (100 * NS_PER_MS)
 /* A query may take a connection that the job would not otherwise make, so it is not sent early. */
@@ -176,7 +177,7 @@ static struct awaited find_awaited(struct engine *engine, const struct wait_stat
 
 /* Reporting it */
 
-static void print_comm(const struct comm *comm, struct buffer *out)
+void wait_state_print_comm(const struct comm *comm, struct buffer *out)
 {
     if (comm && comm->object.name && *comm->object.name)
         buffer_printf(out, ", on %s", comm->object.name);
@@ -206,7 +207,7 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
         buffer_printf(&after, ", any tag");
     else if (has_peer && envelope_subcontext(&awaited->envelope) == SUBCONTEXT_P2P && !is_internal)
         buffer_printf(&after, ", tag %d", awaited->envelope.tag);
-    print_comm(awaited->exists ? awaited->comm : as_comm(state->owner), &after);
+    wait_state_print_comm(awaited->exists ? awaited->comm : as_comm(state->owner), &after);
     snprintf(text.after, sizeof text.after, "%s", buffer_bytes(&after));
     buffer_free(&after);
     return text;
@@ -252,6 +253,8 @@ COLD static void check_wait(struct engine *engine, struct wait_state *state, int
         end_hopeless_wait(&text, proc_name_of(engine->procs, awaited.finalized_peer).rank);
     state->is_shown = state->was_checked = true;
     show(engine, &text);
+    if (state->query && now - state->quiescence_checked_at >= QUIESCENCE_CHECK_NS / 2)
+        quiescence_check(engine, state, now);
 }
 
 int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
@@ -272,11 +275,9 @@ int wait_state_before_sleep(struct engine *engine, struct wait_state *state)
         state->next_check = now + CHECK_EVERY_NS;
         if (is_first)
             return 0; /* so that the caller's own checks do not wait for the next wake-up */
-        /* Wake once more, to send the queries. After that only a frame can change the answer, and
-         * it wakes us. But the end of another thread does not, so with threads we keep checking. */
-        wake_at = (runtime_allows_threads() && state->query ? now : state->since) + QUERY_AFTER_NS;
+        wake_at = state->query ? now + QUIESCENCE_CHECK_NS : state->since + QUERY_AFTER_NS;
     }
-    return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : -1;
+    return wake_at > now ? (int)((wake_at - now) / NS_PER_MS + 1) : 0;
 }
 
 bool wait_state_may_have_ended(const void *wait)

@@ -90,6 +90,7 @@ static void run_queue(struct list *queue)
     while (queue->first) {
         struct transfer *t = CONTAINER_OF(queue->first, struct transfer, in_queue);
         move(t);
+        t->request.engine->work_in_flight--;
         list_remove(queue, &t->in_queue);
         t->request.runs_callbacks = t->datarep && t->direction == IO_READ;
         (t->request.runs_callbacks ? request_release_hold : complete)(&t->request);
@@ -110,6 +111,7 @@ void transfer_start(struct transfer *t)
 {
     struct list *queue = &t->file->queues[t->communicates];
     request_hold(&t->request);
+    t->request.engine->work_in_flight++;
     list_append(queue, &t->in_queue);
     if (queue->first == &t->in_queue &&
         progress_thread_create(&(pthread_t){ 0 }, run_thread, queue))

@@ -2,6 +2,7 @@
 
 #include "mpi/core/lock.h"
 #include "mpi/core/runtime.h"
+#include "mpi/engine/engine.h"
 #include "mpi/engine/status.h"
 
 struct generalized {
@@ -61,6 +62,7 @@ int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_func
     *g = (struct generalized){ g->request, query, free_state, cancel, .state = state };
     g->request.runs_callbacks = true;
     list_append(&incomplete, &g->in_incomplete);
+    runtime_engine->work_in_flight++;
     *out = &g->request;
     return MPI_SUCCESS;
 }
@@ -75,6 +77,7 @@ int generalized_complete(MPI_Request handle)
     if (!request || request->kind != &kind || request->done)
         return error_set(MPI_ERR_REQUEST, "it is not an incomplete generalized request");
     list_remove(&incomplete, &((struct generalized *)request)->in_incomplete);
+    runtime_engine->work_in_flight--;
     request->done = true;
     return request->abandoned ? destroy(request) : MPI_SUCCESS;
 }

@@ -151,6 +151,8 @@ void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusiv
         int64_t claim = atomic_load(&lock->claim);
         if ((!claim || since < claim) && now_ns() - since >= CLAIM_AFTER_NS)
             atomic_compare_exchange_strong(&lock->claim, &claim, since);
+        int holders = atomic_load(&lock->holders);
+        waiter.awaits_unlock = exclusive ? holders != 0 : holders < 0;
         progress_wait(engine, &waiter);
     }
     atomic_compare_exchange_strong(&lock->claim, &since, 0);

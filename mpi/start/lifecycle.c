@@ -26,6 +26,7 @@
 #include "mpi/engine/peer.h"
 #include "mpi/engine/progress.h"
 #include "mpi/engine/progress_thread.h"
+#include "mpi/engine/quiescence.h"
 #include "mpi/engine/selection.h"
 #include "mpi/engine/wait_state.h"
 #include "mpi/io/file.h"
@@ -55,8 +56,10 @@ static int join_job(const char **parent_port, struct cause *cause)
     gpu_load();
     nccl_coll_configure();
     wait_state_show_call(engine);
-    if ((rc = selection_open_transports(engine, cause)) == 0 &&
-        (rc = oversubscription_agree(engine, cause)) == 0)
+    quiescence_begin_opening();
+    rc = selection_open_transports(engine, cause);
+    quiescence_end_opening();
+    if (rc == 0 && (rc = oversubscription_agree(engine, cause)) == 0)
         gpu_stats_report_paths(engine);
     wait_state_hide(engine);
     return rc;
@@ -99,9 +102,10 @@ static int fence(struct engine *engine)
     if (rc < 0)
         return rc;
     wait_state_show_call(engine);
+    struct wait_state state = { .is_fence = true };
     while ((rc = pmi_client_fence_end(false)) == -EAGAIN)
         if (!progress_poll(engine))
-            progress_sleep(engine, pmi_client_fd(), -1);
+            progress_sleep(engine, pmi_client_fd(), wait_state_before_sleep(engine, &state));
     wait_state_hide(engine);
     return rc;
 }

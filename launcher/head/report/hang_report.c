@@ -6,15 +6,17 @@
 #include "common/alloc.h"
 
 /* How long the agents have to answer. */
-#define TIMEOUT_SECONDS 1.0
+#define TIMEOUT_SECONDS 2.0
 
 enum { MAX_LIST_LENGTH = 400 }; /* of the list of ranks on one line, in characters */
+enum { MOST_PIDS = 8 };         /* on one line */
 
 /* What one rank is doing: some text, then perhaps a peer, then more text. */
 struct state {
     int rank;
     int peer_rank; /* or -1 */
     char *before, *after;
+    int pid;          /* or 0 */
     int first_alike;  /* the lowest rank on its line */
     bool is_relative; /* That line gives the peer as a distance, as in "rank+1". */
 };
@@ -79,6 +81,25 @@ static void assign_lines(struct state *states, int count, int size)
     }
 }
 
+/* Appends the first ranks' pids, as in " (pids 71, 72 on a; 80 on b; ...)". */
+static void print_pids(const struct hang_report *report, const struct state *states, int count,
+                       bool names_hosts, struct buffer *line)
+{
+    const struct placed_rank *ranks = report->placement->ranks;
+    int shown = min_int(count, MOST_PIDS);
+    buffer_printf(line, count > 1 ? " (pids " : " (pid ");
+    for (int i = 0; i < shown; i++) {
+        int host = ranks[states[i].rank].host;
+        bool ends_host = names_hosts && (i + 1 == shown || ranks[states[i + 1].rank].host != host);
+        buffer_printf(line, "%d%s%s%s", states[i].pid, ends_host ? " on " : "",
+                      ends_host ? report->job->hosts.items[host]->name : "",
+                      i + 1 == count ? ""
+                      : ends_host    ? "; "
+                                     : ", ");
+    }
+    buffer_printf(line, "%s)", shown < count ? "..." : "");
+}
+
 /* Prints a line such as "ranks 0-3,8 on a: waiting in ...". The states are sorted by rank. */
 static void print_line(const struct hang_report *report, const struct state *states, int count)
 {
@@ -104,7 +125,10 @@ static void print_line(const struct hang_report *report, const struct state *sta
         buffer_printf(&line, " rank%+d", distance_to_peer(states, report->placement->size));
     else if (states->peer_rank >= 0)
         buffer_printf(&line, " rank %d", states->peer_rank);
-    output_message(report->output, "%s%s", buffer_bytes(&line), states->after);
+    buffer_printf(&line, "%s", states->after);
+    if (states->pid)
+        print_pids(report, states, count, i < count, &line);
+    output_message(report->output, "%s", buffer_bytes(&line));
     buffer_free(&line);
 }
 
@@ -189,6 +213,11 @@ void hang_report_begin(struct hang_report *report)
     ev_timer_start(EV_DEFAULT, &report->timeout);
 }
 
+bool hang_report_is_pending(const struct hang_report *report)
+{
+    return report && report->states;
+}
+
 void hang_report_take(struct hang_report *report, int host, struct wire_reader *body)
 {
     if (!report->states)
@@ -197,7 +226,8 @@ void hang_report_take(struct hang_report *report, int host, struct wire_reader *
         struct state *state = &report->states[rank];
         if (state->before)
             continue;
-        *state = (struct state){ rank, .before = wire_get_copy(body) };
+        *state = (struct state){ rank, .pid = (int)wire_get_u32(body) };
+        state->before = wire_get_copy(body);
         uint32_t peer = wire_get_u32(body);
         state->peer_rank = peer < (uint32_t)report->placement->size ? (int)peer : -1;
         state->after = wire_get_copy(body);
