@@ -1,6 +1,7 @@
 /* main.c - mpirun's entry point. One program is the head (head/head.h), an agent (agent/agent.h),
- * a worker, the head's watchdog, a singleton's proxy or an agent's child that lists GPUs, as its
- * first argument says. */
+ * a worker, the head's watchdog, a singleton's proxy, an agent's child that lists GPUs or a rank of
+ * --check-network, as its first argument says. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/alloc.h"
 #include "config.h"
 #include "launcher/agent/agent.h"
 #include "launcher/agent/connect.h"
@@ -21,10 +23,13 @@
 #include "launcher/head/head.h"
 #include "launcher/head/singleton.h"
 #include "launcher/job/help.h"
+#include "launcher/job/network_job.h"
 #include "launcher/job/options.h"
+#include "launcher/os/installation.h"
 #include "launcher/os/process.h"
 #include "launcher/os/reaper.h"
 #include "launcher/os/status.h"
+#include "pmi/pmix/accept_shim.h"
 #include "pmi/singleton.h"
 
 static int run_job(struct job *job)
@@ -96,6 +101,18 @@ static int be_agent(char **words)
     return agent_run(head, false);
 }
 
+/* Becomes a rank of --check-network, with the library in this folder. */
+static _Noreturn void check_network(const char *folder)
+{
+    accept_shim_disable(); /* A fabric may use sockets. */
+    char *path = alloc_format("%s/" INSTALLATION_CORE, folder);
+    void *library = dlopen(path, RTLD_NOW);
+    void (*run)(void) = library ? dlsym(library, "muster_check_network") : NULL;
+    if (run)
+        run();
+    message_abort(STATUS_CANNOT_RUN, "--check-network needs Muster's library: %s", dlerror());
+}
+
 int main(int argc, char **argv)
 {
     message_set_origin("mpirun");
@@ -114,6 +131,8 @@ int main(int argc, char **argv)
         return watchdog_run();
     if (argc == 2 && strcmp(argv[1], SINGLETON_PROXY_OPTION) == 0)
         return singleton_run_proxy();
+    if (argc == 3 && strcmp(argv[1], NETWORK_JOB_OPTION) == 0)
+        check_network(argv[2]);
 
     struct job job;
     struct cause cause;

@@ -95,12 +95,14 @@ liblauncher_la_SOURCES = \
 	launcher/job/launcher_choice.c launcher/job/launcher_choice.h \
 	launcher/job/locality.c launcher/job/locality.h \
 	launcher/job/mca_files.c launcher/job/mca_files.h \
+	launcher/job/network_job.c launcher/job/network_job.h \
 	launcher/job/nodelist.c launcher/job/nodelist.h \
 	launcher/job/option_handlers.c launcher/job/option_handlers.h \
 	launcher/job/option_table.c launcher/job/option_table.h \
 	launcher/job/options.c launcher/job/options.h \
 	launcher/job/policy.c launcher/job/policy.h \
 	launcher/job/program.c launcher/job/program.h \
+	launcher/job/rank_list.c launcher/job/rank_list.h \
 	launcher/job/rankfile.c launcher/job/rankfile.h \
 	launcher/job/scheduler.c launcher/job/scheduler.h \
 	launcher/job/slurm_allocation.c launcher/job/slurm_allocation.h \

@@ -138,5 +138,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/start/lifecycle.c mpi/start/lifecycle.h \
 	mpi/start/session.c mpi/start/session.h \
 	mpi/tool/cvar.c mpi/tool/cvar.h \
+	mpi/tool/network_check.c \
+	mpi/tool/network_report.c mpi/tool/network_report.h \
 	mpi/tool/pvar.c mpi/tool/pvar.h \
 	mpi/tool/tool.c mpi/tool/tool.h

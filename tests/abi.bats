@@ -52,7 +52,7 @@ functions() {
 }
 
 @test "the library exports those functions, and those for the fronts" {
-    diff <({ functions mpicc && printf '%s\n' MPIX_Query_cuda_support muster_present_abi muster_section_{open,close} muster_direct_{Irecv,Isend,Send,Waitall}; } | sort) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
+    diff <({ functions mpicc && printf '%s\n' MPIX_Query_cuda_support muster_present_abi muster_check_network muster_section_{open,close} muster_direct_{Irecv,Isend,Send,Waitall}; } | sort) <(nm -D --defined-only "$STAGE/lib/libmpi_abi.so.1" | cut -d' ' -f3 | sort)
     readelf -d "$STAGE/lib/libmpi.so" | grep -qF 'soname: [libmpi_abi.so.1]'
 }
 

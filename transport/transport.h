@@ -194,6 +194,9 @@ struct transport_ops {
     /* Only for a transport that serves foreign peers. Closes the link to one, if there is any, and
      * frees its state, so that the peer may be connected afresh or stand for another process. */
     void (*forget)(struct transport *transport, int peer);
+    /* Optional. If a link is still connecting, and its attempts have met with more than silence, it
+     * says with what, and returns true. */
+    bool (*explain)(struct transport *transport, int peer, struct cause *cause);
     /* Call these two only when no peer needs anything more from this process. `drain` is optional.
      * It returns true once all links are closed, and the peers must make progress until then. */
     bool (*drain)(struct transport *transport);

@@ -8,8 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/alloc.h"
+#include "launcher/agent/job_folder.h"
 #include "launcher/control/environment.h"
+#include "launcher/job/network_job.h"
 #include "launcher/os/cpulist.h"
+#include "launcher/os/installation.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
 
@@ -83,6 +87,19 @@ static int exec_fork_agent(const struct exec_request *request, const struct prog
                 "the fork agent %s: %s", argv.items[0], strerror(-rc));
 }
 
+/* A rank of --check-network runs the agent's own program, and is told where its library is. */
+static void complete_network_command(struct strings *argv, const char *sent, bool is_wrapped)
+{
+    if (argv->count != 2 || strcmp(argv->items[0], OWN_PROGRAM) != 0 ||
+        strcmp(argv->items[1], NETWORK_JOB_OPTION) != 0)
+        return;
+    const char *folder = sent ? sent : installation_library_folder();
+    strings_add(argv, folder ? folder : ""); /* Without /proc, the exec fails anyway. */
+    if (is_wrapped) /* To the wrapper, OWN_PROGRAM would be itself. A copy's file is deleted. */
+        argv->items[0] = job_folder_is_adopted() ? alloc_format("/proc/%d/exe", getppid())
+                                                 : (char *)process_own_path();
+}
+
 int exec_rank(void *context)
 {
     const struct exec_request *request = context;
@@ -110,6 +127,8 @@ int exec_rank(void *context)
     const char *copy = file_receiver_program(request->files, rank->program_number);
     if (copy) /* Only this child's memory changes. */
         program->argv.items[0] = (char *)copy;
+    complete_network_command((struct strings *)&program->argv, libraries,
+                             program->fork_agent.count);
     if (program->fork_agent.count)
         return exec_fork_agent(request, program);
     char *path = NULL;

@@ -802,6 +802,10 @@ void attempt_close(struct attempt *attempt)
     host_search_stop(&attempt->search);
     if (attempt->launched)
         withheld_remark(attempt->job, &attempt->result.placement, &attempt->result.outcome);
+    if (attempt->launched && attempt->result.outcome.failure.cause &&
+        !attempt->result.outcome.failure.job_number)
+        output_copy_last_lines(attempt->output, attempt->result.outcome.failure.rank,
+                               &attempt->result.outcome.last_lines);
     library_report_destroy(attempt->library_report);
     deadlock_destroy(attempt->deadlock);
     hang_report_destroy(attempt->hang_report);

@@ -134,6 +134,10 @@ static struct job_result *run_attempt(struct head *head, struct job *job, struct
     if ((head->has_lost_output = head->writer && !writer_is_idle(head->writer)))
         outcome_fail(&result->outcome, "interrupt", STATUS_SIGNAL_BASE + result->outcome.interrupt,
                      NULL);
+    struct buffer *last_lines = &result->outcome.last_lines;
+    while (!head->has_lost_output && buffer_length(last_lines) &&
+           buffer_write(last_lines, STDERR_FILENO) > 0)
+        continue;
     if (job->summary)
         summary_add_attempt(attempts, result, started_at);
     return result;

@@ -11,7 +11,9 @@
 #include "launcher/job/intel_pinning.h"
 #include "launcher/job/launcher_choice.h"
 #include "launcher/job/mca_files.h"
+#include "launcher/job/network_job.h"
 #include "launcher/job/option_table.h"
+#include "launcher/job/rank_list.h"
 #include "launcher/job/textfile.h"
 #include "launcher/job/unsupported.h"
 #include "launcher/job/variables.h"
@@ -317,6 +319,8 @@ static int parse(struct option_parser *p, char **words)
                               take_app_line, p, p->cause);
     if (rc < 0 || p->job->action != JOB_RUN)
         return rc;
+    if (p->job->checks_network && (rc = network_job_begin(p->job, p->cause)) < 0)
+        return rc;
     if (!p->section->program.argv.count && p->app_file)
         return cause_set(p->cause, -EINVAL, "%s ends without naming a program", p->app_file);
     if (!p->section->program.argv.count)
@@ -332,6 +336,12 @@ static int parse(struct option_parser *p, char **words)
             p->job->skips_defaults || p->job->kubernetes.is_used;
         p->job->sections[i].preloads_binary |= rc == 0 && setting_is_on(SETTING_PRELOAD_BINARY);
     }
+    if (p->job->checks_network)
+        network_job_override_defaults(p->job);
+    const char *shown = p->job->output.shown_ranks;
+    if (rc == 0 && shown && rank_list_mark(shown, NULL, 0) < 0)
+        return cause_set(p->cause, -EINVAL, "--show-ranks takes a list such as 0,4-7, not '%.80s'",
+                         shown);
     if (rc < 0 || (rc = allocation_resolve(p->job, p->cause)) < 0 ||
         (rc = unsupported_check(p->job, p->cause)) < 0)
         return rc;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "launcher/job/rank_list.h"
 #include "launcher/os/cpu_choice.h"
 #include "launcher/os/cpulist.h"
 #include "launcher/plan/planner.h"
@@ -222,6 +223,11 @@ static int plan(struct planner *planner, const struct host_info *host_infos)
     if (job->stdin_rank >= planner->plan.size)
         return cause_set(planner->cause, -EINVAL, "--stdin names rank %d, but the job has %d ranks",
                          job->stdin_rank, planner->plan.size);
+    if (job->output.shown_ranks && !job->number && !job->restart_count &&
+        rank_list_mark(job->output.shown_ranks, NULL, 0) >= planner->plan.size)
+        return cause_set(planner->cause, -EINVAL,
+                         "--show-ranks %.80s names no rank of the job, whose last is %d",
+                         job->output.shown_ranks, planner->plan.size - 1);
     binding_resolve_defaults(&planner->policy, planner->plan.size);
     if ((rc = binding_assign(planner)) < 0)
         return rc;

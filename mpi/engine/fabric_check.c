@@ -13,7 +13,8 @@
 #define FINDING_KEY "fabric-finding"
 #define VERDICT_KEY "fabric-verdict"
 
-enum { STEP_MS = 100 };
+/* This needs registered memory and full packets, and a wrong MTU loses only those. */
+enum { PROBE_LENGTH = 256 << 10 };
 
 /* The later of two outcomes tells the user more. */
 enum outcome { OUTCOME_GOOD, OUTCOME_UNOPENED, OUTCOME_UNANSWERED, OUTCOME_ERROR };
@@ -92,17 +93,13 @@ static int choose_peer(const struct engine *engine, const struct transport *fabr
 
 /* Probing */
 
-/* A step counts for at most twice its sleep, so a job that was suspended does not time out. */
-static void await_probe(const struct fabric_check *check, long seconds, struct finding *finding)
+static void try_peer(const struct fabric_check *check, int peer, long seconds,
+                     struct finding *finding)
 {
-    enum fabric_probe_result result;
-    int64_t left = seconds * NS_PER_SECOND;
-    while ((result = fabric_probe_result(check->probe, &finding->why)) == FABRIC_PROBE_RUNNING &&
-           left > 0) {
-        int64_t before = now_ns();
-        fabric_probe_step(check->probe, -1, STEP_MS);
-        left -= (int64_t)min_size((size_t)(now_ns() - before), NS_PER_MS * STEP_MS * 2);
-    }
+    int64_t patience = seconds * NS_PER_SECOND;
+    fabric_probe_start(check->probe, peer, PROBE_LENGTH);
+    enum fabric_probe_result result =
+        fabric_probe_await(check->probe, peer, &patience, &finding->why);
     if (result == FABRIC_PROBE_FAILED) {
         finding->outcome = OUTCOME_ERROR;
     } else if (result == FABRIC_PROBE_RUNNING) {
@@ -124,25 +121,15 @@ static struct finding find_out(struct engine *engine, struct fabric_check *check
         return finding;
     long seconds = setting_number(SETTING_FABRIC_CHECK_TIMEOUT);
     int peer = seconds ? choose_peer(engine, check->fabric) : PROC_UNKNOWN;
-    check->probe = fabric_probe_create(&engine->user, check->fabric, peer);
-    if (peer != PROC_UNKNOWN)
-        finding.probed_rank = proc_name_of(engine->procs, peer).rank;
-    await_probe(check, seconds, &finding);
+    check->probe = fabric_probe_create(&engine->transports, check->fabric, PROBE_LENGTH);
+    if (peer == PROC_UNKNOWN)
+        return finding;
+    finding.probed_rank = proc_name_of(engine->procs, peer).rank;
+    try_peer(check, peer, seconds, &finding);
     return finding;
 }
 
 /* Agreeing */
-
-/* Waits for all ranks. If there is a probe, it answers theirs meanwhile. */
-static int fence(struct fabric_probe *probe)
-{
-    int rc = pmi_client_fence_begin();
-    if (rc < 0)
-        return rc;
-    while ((rc = pmi_client_fence_end(!probe)) == -EAGAIN)
-        fabric_probe_step(probe, pmi_client_fd(), STEP_MS);
-    return rc;
-}
 
 static int publish_verdict(int world_size)
 {
@@ -167,7 +154,7 @@ static _Noreturn void end_job(const struct finding *verdict, int own_rank)
     struct cause why;
     cause_set(&why, 0, "%s; to use TCP instead, give --mca pml ob1", verdict->why.text);
     if (own_rank != verdict->rank)
-        (void)fence(NULL); /* it fails only if the job is ending anyway */
+        (void)fabric_probe_fence(NULL); /* it fails only if the job is ending anyway */
     else if (!pmi_client_report_error(ERROR_REPORT_UNREACHABLE, verdict->probed_rank, why.text))
         message("cannot reach rank %d: %s", verdict->probed_rank, why.text);
     fatal_exit(ERROR_REPORT_STATUS, NULL);
@@ -178,14 +165,15 @@ int fabric_check_run(struct engine *engine, struct fabric_check *check)
     struct finding own = find_out(engine, check), verdict;
     /* Only Muster's launcher, which gives a wait table, lets every rank raise a flag. */
     int rc = pmi_client_put_flag(FAULT_FLAG, own.outcome != OUTCOME_GOOD || !engine->wait_table);
-    if (rc < 0 || (rc = fence(check->probe)) < 0 || (rc = pmi_client_get_flag(FAULT_FLAG)) < 0)
+    if (rc < 0 || (rc = fabric_probe_fence(check->probe)) < 0 ||
+        (rc = pmi_client_get_flag(FAULT_FLAG)) < 0)
         return rc;
     /* No rank polls in the last fence, since one that has left it may send a message. */
     if (rc == 0)
-        return fence(NULL);
-    if ((rc = put_finding(FINDING_KEY, &own)) < 0 || (rc = fence(NULL)) < 0 ||
+        return fabric_probe_fence(NULL);
+    if ((rc = put_finding(FINDING_KEY, &own)) < 0 || (rc = fabric_probe_fence(NULL)) < 0 ||
         (own.rank == 0 && (rc = publish_verdict(engine->procs->world_size)) < 0) ||
-        (rc = fence(NULL)) < 0 || (rc = get_finding(VERDICT_KEY, 0, &verdict)) < 0)
+        (rc = fabric_probe_fence(NULL)) < 0 || (rc = get_finding(VERDICT_KEY, 0, &verdict)) < 0)
         return rc;
     check->has_failed = verdict.outcome > OUTCOME_UNOPENED;
     if (check->has_failed && verdict.is_required)

@@ -109,9 +109,8 @@ static int fetch_address(struct transport_user *user, const char *name, int peer
     return 0;
 }
 
-/* While MPI starts, there is no other work to hold up. */
-static int wait_for_address(struct transport_user *user, const char *name, int peer,
-                            struct transport_address *out)
+int selection_wait_for_address(struct transport_user *user, const char *name, int peer,
+                               struct transport_address *out)
 {
     return fetch_address(user, name, peer, out, true);
 }
@@ -243,7 +242,7 @@ static int open_all(struct selection *selection, struct cause *cause)
         is_allowed(&shm_transport) && (selection->spans_hosts || !user->fabric_is_forced);
     uses_shm |= !selection->spans_hosts && requests_fabric() && !is_allowed(&tcp_transport);
     user->fabric_serves_host = local_ranks > 1 && !uses_shm;
-    user->address_of = wait_for_address;
+    user->address_of = selection_wait_for_address;
     int rc = open_and_publish(selection, &self_transport, cause);
     if (rc == 0 && local_ranks > 1 && uses_shm)
         rc = open_and_publish(selection, &shm_transport, cause);
@@ -381,8 +380,9 @@ static int make_job_key(struct engine *engine, uint64_t *out)
 {
     const char *last = engine->transports.open[engine->transports.count - 1]->ops->name;
     struct transport_address address = { .length = sizeof(struct token) };
-    int rc = engine->procs->world_size == 1 ? token_create((struct token *)address.bytes)
-                                            : wait_for_address(&engine->user, last, 0, &address);
+    int rc = engine->procs->world_size == 1
+                 ? token_create((struct token *)address.bytes)
+                 : selection_wait_for_address(&engine->user, last, 0, &address);
     *out = hash_fnv1a_64(address.bytes, address.length);
     return rc;
 }

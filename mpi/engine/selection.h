@@ -12,6 +12,9 @@
 /* Opens the transports, publishes their addresses, waits in the job's first fence, checks any
  * fabric, and starts them. Returns 0 or -errno. */
 int selection_open_transports(struct engine *engine, struct cause *cause);
+/* An `address_of` for when there is no other work to hold up, as while MPI starts. */
+int selection_wait_for_address(struct transport_user *user, const char *name, int peer,
+                               struct transport_address *out);
 /* Fills in engine->card, and opens what foreign peers need if the settings allow it: shared memory,
  * and TCP if it is needed. No fabric serves them. Returns 0 or -errno. */
 int selection_make_card(struct engine *engine, bool needs_tcp, struct cause *cause);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer admitted; /* a queue of descriptors */
+static bool is_disabled;
 
 /* Returns -1 if the queue is empty. */
 static int take_admitted(void)
@@ -28,6 +30,8 @@ static int take_admitted(void)
 
 static int accept_admitted(int listener, struct sockaddr *address, socklen_t *restrict length)
 {
+    if (is_disabled)
+        return accept4(listener, address, length, 0);
     int wake_up = accept4(listener, address, length, SOCK_CLOEXEC);
     if (wake_up < 0)
         return -1;
@@ -40,6 +44,11 @@ static int accept_admitted(int listener, struct sockaddr *address, socklen_t *re
 /* The symbol is "accept" but the C name is not, since C libraries differ in how they declare it. */
 extern __typeof__(accept_admitted) exported_accept __asm__("accept")
     __attribute__((alias("accept_admitted"), visibility("default")));
+
+void accept_shim_disable(void)
+{
+    is_disabled = true;
+}
 
 int accept_shim_check(void)
 {

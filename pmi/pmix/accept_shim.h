@@ -15,3 +15,5 @@ int accept_shim_check(void);
 int accept_shim_admit(int fd, int port);
 /* Closes the sockets that libpmix never took. Call it once libpmix has stopped. */
 void accept_shim_drain(void);
+/* Makes accept() the usual one, in a process that will never serve PMIx. */
+void accept_shim_disable(void);

@@ -71,6 +71,8 @@ def options():
     yield command("-rf 0 -H a,b --report-bindings x", "rank 0=+n1 slot=1:0\nrank 1=c slot=0-2")
     yield command("--map-by seq:file=0 --nolocal --stdin 1 x", "a\nlocalhost\nb\na")
     yield command("--map-by ppr:1:numa,span --cpu-set 0-2 --display map,allocation x")
+    yield command("-n 8 --show-ranks 0,4-7 x")
+    yield command("--check-network -H a:2,b --bind-to core")
     yield command("-x A --app 0", "-n 2 -H a 'x y' \\\"\n-n 1 --bynode z")
     yield command("--tune 0 x", "rmaps_base_mapping_policy = 'node' # y\n--mca grace 1 -x A=b")
     yield command("A=a://b:c@d/e://f@g hf_token=1 x")

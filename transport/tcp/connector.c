@@ -232,6 +232,18 @@ void connector_forget(struct connector *connector, int peer)
     peer_map_put(&connector->established, peer, NULL);
 }
 
+bool connector_explain(const struct connector *connector, int peer, struct cause *cause)
+{
+    const struct handshake *handshake = peer_map_get(&connector->handshake_of, peer);
+    bool has_errors = handshake;
+    for (int i = 0; has_errors && i < handshake->race.count; i++)
+        has_errors =
+            handshake->race.attempts[i].error && handshake->race.attempts[i].error != ETIMEDOUT;
+    if (has_errors)
+        retry_explain(&handshake->race, cause);
+    return has_errors;
+}
+
 static void give_up(struct connector *connector, struct handshake *handshake)
 {
     struct cause cause;

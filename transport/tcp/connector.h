@@ -46,6 +46,8 @@ void connector_destroy(struct connector *connector);
 void connector_connect(struct connector *connector, int peer);
 /* Ends any handshake with the peer, and lets it be connected again. */
 void connector_forget(struct connector *connector, int peer);
+/* As `explain` in transport.h. */
+bool connector_explain(const struct connector *connector, int peer, struct cause *cause);
 /* A descriptor that is readable for as long as connector_progress has work. */
 int connector_fd(const struct connector *connector);
 void connector_progress(struct connector *connector);

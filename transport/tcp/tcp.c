@@ -571,6 +571,11 @@ static void tcp_forget(struct transport *transport, int peer)
     free(link);
 }
 
+static bool tcp_explain(struct transport *transport, int peer, struct cause *cause)
+{
+    return connector_explain(tcp_of(transport)->connector, peer, cause);
+}
+
 static void tcp_destroy(struct transport *transport)
 {
     struct tcp *tcp = tcp_of(transport);
@@ -623,6 +628,7 @@ const struct transport_ops tcp_transport = {
     .btl = "tcp",
     .create = tcp_create,
     .forget = tcp_forget,
+    .explain = tcp_explain,
     .destroy = tcp_destroy,
     .frames = { .max_payload = FRAGMENT_SIZE,
                 .eager_limit = TRANSPORT_MAX_FRAME,

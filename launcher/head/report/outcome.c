@@ -253,6 +253,9 @@ void outcome_merge(struct outcome *outcome, const struct outcome *spawned, int j
         failure.host = outcome->hosts.items[outcome->hosts.count - 1];
     }
     failure.job_number = job_number;
+    buffer_clear(&outcome->last_lines);
+    buffer_append(&outcome->last_lines, buffer_bytes(&spawned->last_lines),
+                  buffer_length(&spawned->last_lines));
     if (failure.rank >= 0)
         outcome_blame(outcome, failure, SPAWNED_JOB_LABEL "%s", job_number + 1, failure.report);
     else
@@ -284,6 +287,7 @@ void outcome_free(struct outcome *outcome)
     free(outcome->failure.report);
     free(outcome->preemption.report);
     buffer_free(&outcome->also_lost);
+    buffer_free(&outcome->last_lines);
     strings_free(&outcome->hosts);
     free(outcome->remarks[0]);
     free(outcome->remarks[1]);

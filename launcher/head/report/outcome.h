@@ -26,6 +26,7 @@ struct outcome {
     struct failure preemption;  /* the first, until outcome_settle has weighed it */
     const char *lost_host;      /* the one whose loss has a line of its own; or NULL */
     struct strings hosts;       /* the names that spawned jobs' failures have borrowed */
+    struct buffer last_lines;   /* of the failed rank's stderr, if --show-ranks has hidden them */
     struct buffer also_lost;    /* the names of the others, until outcome_settle */
 
     /* For telling whether a rank that exits with status 0 has left the others waiting. A rank may

@@ -13,6 +13,9 @@
 #include "common/alloc.h"
 #include "launcher/head/stdio/labels.h"
 #include "launcher/head/stdio/lines.h"
+#include "launcher/job/rank_list.h"
+
+enum { TAIL_BYTES = 4096, TAIL_LINES = 20 };
 
 /* Sources that lead to the same file, by whatever name, share one of these. */
 struct output_file {
@@ -29,6 +32,7 @@ struct rank_stream {
     struct lines_source source; /* Its fd is -1 if there is only the copy. */
     int copy_fd;                /* of its copy in the output folder; or negative */
     bool mid_line;              /* The next byte needs no label. */
+    struct buffer *tail;        /* the last bytes of a stderr that --show-ranks hides; or NULL */
 };
 
 struct output {
@@ -171,7 +175,7 @@ static int open_stream(struct output *output, struct rank_stream *stream,
 {
     const struct output_style *style = &output->job->output;
     struct label_fields fields = fields_of(output, stream);
-    *stream = (struct rank_stream){ output, NULL, standard[fields.stream].source, -1, false };
+    *stream = (struct rank_stream){ output, NULL, standard[fields.stream].source, -1, false, NULL };
     if (style->merges_stderr && fields.stream == STREAM_STDERR)
         return 0;
     /* A restart adds to the files of the earlier attempts, even if it has fewer ranks. */
@@ -217,6 +221,30 @@ void output_resume(struct output *output)
         acknowledge(output, host);
 }
 
+/* The stream that carries what a rank writes to stderr. */
+static struct rank_stream *errors_of(const struct output *output, int rank)
+{
+    enum stream which = output->job->output.merges_stderr ? STREAM_STDOUT : STREAM_STDERR;
+    return &output->streams[(size_t)rank * STREAM_COUNT + which];
+}
+
+/* Keeps from the console the ranks that --show-ranks leaves out. */
+static void hide_ranks(struct output *output)
+{
+    bool *is_shown = alloc_zeroed((size_t)output->placement->size, sizeof(bool));
+    rank_list_mark(output->job->output.shown_ranks, is_shown, output->placement->size);
+    for (size_t i = 0; i < output->stream_count; i++) {
+        struct rank_stream *stream = &output->streams[i];
+        int rank = (int)(i / STREAM_COUNT);
+        if (is_shown[rank] || stream->file || stream->source.fd < 0)
+            continue;
+        stream->source.fd = -1;
+        if (stream == errors_of(output, rank))
+            stream->tail = alloc_zeroed(1, sizeof *stream->tail);
+    }
+    free(is_shown);
+}
+
 static int open_streams(struct output *output, struct cause *cause)
 {
     struct rank_stream standard[STREAM_COUNT]; /* Their files never lose their last user. */
@@ -227,6 +255,8 @@ static int open_streams(struct output *output, struct cause *cause)
     output->own.source = standard[STREAM_STDERR].source;
     while (rc == 0 && output->stream_count < (size_t)output->placement->size * STREAM_COUNT)
         rc = open_stream(output, &output->streams[output->stream_count++], standard, cause);
+    if (rc == 0 && output->job->output.shown_ranks)
+        hide_ranks(output);
     return rc;
 }
 
@@ -275,6 +305,13 @@ static void label_lines(struct output *output, struct rank_stream *stream, const
     buffer_free(&label);
 }
 
+static void add_to_tail(struct buffer *tail, const char *bytes, size_t length)
+{
+    size_t added = min_size(length, TAIL_BYTES);
+    buffer_consume(tail, buffer_length(tail) - min_size(buffer_length(tail), TAIL_BYTES - added));
+    buffer_append(tail, bytes + length - added, added);
+}
+
 void output_add(struct output *output, int rank, enum stream which, const char *bytes,
                 size_t length)
 {
@@ -290,7 +327,32 @@ void output_add(struct output *output, int rank, enum stream which, const char *
         writer_write(output->writer, stream->copy_fd, bytes, length);
     if (stream->source.fd >= 0)
         lines_add(&stream->source, bytes, length);
+    if (stream->tail && length)
+        add_to_tail(stream->tail, bytes, length);
     acknowledge(output, host);
+}
+
+void output_copy_last_lines(const struct output *output, int rank, struct buffer *out)
+{
+    const struct buffer *tail = rank < 0 ? NULL : errors_of(output, rank)->tail;
+    buffer_clear(out);
+    if (!tail || !buffer_length(tail))
+        return;
+    const char *first = buffer_bytes(tail), *last = first + buffer_length(tail) - 1, *start = NULL;
+    int lines = 0;
+    for (const char *at = last;
+         lines < TAIL_LINES && (at = memrchr(first, '\n', (size_t)(at - first))); lines++)
+        start = at + 1;
+    /* The first line of a full tail may lack its start, and is shown only if there is no other. */
+    if (!start || (lines < TAIL_LINES && buffer_length(tail) < TAIL_BYTES))
+        start = first;
+    buffer_printf(out, "mpirun: ");
+    if (output->job->number)
+        buffer_printf(out, SPAWNED_JOB_LABEL, output->job->number + 1);
+    buffer_printf(out, "the last lines of rank %d, which --show-ranks has hidden:\n", rank);
+    buffer_append(out, start, (size_t)(last + 1 - start));
+    if (*last != '\n')
+        buffer_append(out, "\n", 1);
 }
 
 void output_message(struct output *output, const char *format, ...)
@@ -331,6 +393,9 @@ bool output_is_flushed(const struct output *output)
 static void close_stream(struct output *output, struct rank_stream *stream)
 {
     lines_remove(&stream->source);
+    if (stream->tail)
+        buffer_free(stream->tail);
+    free(stream->tail);
     close_file(output, stream->copy_fd);
     if (!stream->file || --stream->file->users > 0)
         return;

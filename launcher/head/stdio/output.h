@@ -32,6 +32,9 @@ void output_destroy(struct output *output);
 /* Takes bytes of a rank's stream. No bytes means the end of the stream. */
 void output_add(struct output *output, int rank, enum stream which, const char *bytes,
                 size_t length);
+/* Replaces `out` with the last lines of the rank's stderr, under a heading. It is left empty unless
+ * --show-ranks has hidden some. The rank may be -1. */
+void output_copy_last_lines(const struct output *output, int rank, struct buffer *out);
 /* Call it when the writer has made progress, so that stalled agents can go on. */
 void output_resume(struct output *output);
 /* Prints a line of mpirun's own on stderr, between the ranks' lines. */
