@@ -36,7 +36,7 @@ include_HEADERS = mpi/include/mpi.h mpi/include/mpi-ext.h mpi/include/mpi_extens
 
 # Generated into the source tree and shipped, so that a tarball builds without Python.
 libmpi_abi_la_SOURCES += mpi/api/bindings.c
-API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/table.py
+API = mpi/api/api.txt mpi/api/generate.py mpi/api/kinds.py mpi/api/profiled.py mpi/api/table.py
 API += mpi/api/fortran_entries.py mpi/api/fortran_header.py mpi/api/fortran_kinds.py \
 	mpi/api/fortran_module.py mpi/api/fortran_module_entries.py
 API += mpi/api/front_entries.py mpi/api/front_kinds.py mpi/api/front_names.txt \

@@ -294,6 +294,25 @@ def spawn(mpi: Mpi) -> Values:
     return {"Spawning 4 ranks and merging with them": measured(command)["spawn"]}
 
 
+def profile(muster: Mpi) -> Suite:
+    """Measures what --profile adds to a call."""
+    rows = {"nobody": "`MPI_Send` to `MPI_PROC_NULL`", "self": "Each call of a message to self"}
+
+    def measure(mpi: Mpi) -> Values:
+        if mpi.family != MUSTER:
+            return {}
+        off = measured(mpi.command(PAIR, "calls"))
+        values = {f"{rows[row]} (ns)": off[row] * 1000 for row in rows}
+        if mpi != muster:  # An earlier version may lack the option.
+            return values
+        on = measured(replace(mpi, mpirun=[*mpi.mpirun, "--profile"]).command(PAIR, "calls"))
+        return values | {
+            f"{rows[row]}, added by `--profile` (ns)": (on[row] - off[row]) * 1000 for row in rows
+        }
+
+    return Suite(measure, source="calls.c")
+
+
 def memory(mpi: Mpi) -> Values:
     resident = measured(mpi.command(PAIR, "job", "memory"))["resident"]
     return {"Resident memory of a rank after init (KiB)": resident}
@@ -435,6 +454,7 @@ def all_suites(muster: Mpi) -> dict[str, Suite]:
         "overlap": Suite(overlap, hosts=2, source="overlap.c"),
         "solver": whole_job("Whole job: `examples/poisson.c`", PAIR, "poisson"),
         "fronts": fronts(muster),
+        "profile": profile(muster),
         **{
             name + suffix: whole_run(solver, ranks)
             for name, solver in SOLVERS.items()

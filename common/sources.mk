@@ -11,6 +11,7 @@ libcommon_la_SOURCES = \
 	common/fatal.c common/fatal.h \
 	common/hash.h \
 	common/idmap.c common/idmap.h \
+	common/json.c common/json.h \
 	common/list.h \
 	common/listener.c common/listener.h \
 	common/message.c common/message.h \
@@ -18,6 +19,7 @@ libcommon_la_SOURCES = \
 	common/peer_map.c common/peer_map.h \
 	common/proc_table.c common/proc_table.h \
 	common/procfs.c common/procfs.h \
+	common/profile_table.c common/profile_table.h \
 	common/settings.c common/settings.h \
 	common/strings.c common/strings.h \
 	common/sysfs_cpus.c common/sysfs_cpus.h \

@@ -15,12 +15,12 @@ static size_t offset_of_entry(int local_rank)
     return (size_t)local_rank * sizeof(struct wait_table_entry);
 }
 
-int wait_table_create(int rank_count)
+int wait_table_create(int rank_count, size_t size)
 {
     int fd = memfd_create("waits", MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
-    if (ftruncate(fd, (off_t)offset_of_entry(rank_count)) == 0 &&
+    if (ftruncate(fd, (off_t)(size ? size : offset_of_entry(rank_count))) == 0 &&
         fcntl(fd, F_ADD_SEALS, SEALS) == 0)
         return fd;
     int rc = -errno;

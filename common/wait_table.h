@@ -7,6 +7,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* The variable that gives a rank the table's descriptor. The manual fixes its name. */
@@ -51,8 +52,9 @@ struct wait_table_entry {
     char unreceived[160]; /* what a report adds about messages that no receive has matched */
 };
 
-/* For the agent. Returns a descriptor that ranks will inherit, or -errno. */
-int wait_table_create(int rank_count);
+/* For the agent. Returns a descriptor that ranks will inherit, or -errno. `size` is 0, or
+ * the size of a longer file that also holds profile_table.h. */
+int wait_table_create(int rank_count, size_t size);
 /* For the agent. Copies an entry, and terminates its texts. Returns false if it cannot be read. */
 bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);
 /* For the agent. Returns the entry's `quiescent_until`, or 0 unless `out` is consistent with it. */

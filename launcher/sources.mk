@@ -19,12 +19,15 @@ liblauncher_la_SOURCES = \
 	launcher/agent/pmi/pmix_service.c launcher/agent/pmi/pmix_service.h \
 	launcher/agent/pmi/rejoin_listener.c launcher/agent/pmi/rejoin_listener.h \
 	launcher/agent/quiescence_watch.c launcher/agent/quiescence_watch.h \
+	launcher/agent/profile_relay.c launcher/agent/profile_relay.h \
 	launcher/agent/rank_input.c launcher/agent/rank_input.h \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/signals.c launcher/agent/signals.h \
 	launcher/agent/swap.c launcher/agent/swap.h \
+	launcher/agent/tick_clock.c launcher/agent/tick_clock.h \
+	launcher/agent/trace_relay.c launcher/agent/trace_relay.h \
 	launcher/agent/worker.c launcher/agent/worker.h \
 	launcher/control/channel.c launcher/control/channel.h \
 	launcher/control/cipher.c launcher/control/cipher.h \
@@ -67,6 +70,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/report/hang_report.c launcher/head/report/hang_report.h \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
+	launcher/head/report/profile_report.c launcher/head/report/profile_report.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/report/withheld.c launcher/head/report/withheld.h \
 	launcher/head/restart.c launcher/head/restart.h \
@@ -78,6 +82,7 @@ liblauncher_la_SOURCES = \
 	launcher/head/service/names.c launcher/head/service/names.h \
 	launcher/head/service/preload.c launcher/head/service/preload.h \
 	launcher/head/service/rpc_server.c launcher/head/service/rpc_server.h \
+	launcher/head/service/trace_file.c launcher/head/service/trace_file.h \
 	launcher/head/singleton.c launcher/head/singleton.h \
 	launcher/head/stdio/input.c launcher/head/stdio/input.h \
 	launcher/head/stdio/labels.c launcher/head/stdio/labels.h \

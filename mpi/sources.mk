@@ -3,6 +3,7 @@ libmpi_abi_la_SOURCES = \
 	mpi/api/bindings.h \
 	mpi/api/direct.h \
 	mpi/api/present.c \
+	mpi/api/profiled.h \
 	mpi/api/raise.c mpi/api/raise.h \
 	mpi/api/sections.c
 
@@ -56,6 +57,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/core/memory.c mpi/core/memory.h \
 	mpi/core/numbers.h \
 	mpi/core/object.c mpi/core/object.h \
+	mpi/core/profile.c mpi/core/profile.h \
 	mpi/core/runtime.c mpi/core/runtime.h \
 	mpi/core/section_fortran.h \
 	mpi/core/treap.c mpi/core/treap.h \

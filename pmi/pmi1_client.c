@@ -12,6 +12,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/hash.h"
+#include "common/profile_table.h"
 #include "common/text.h"
 #include "pmi/mapping.h"
 #include "pmi/protocol.h"
@@ -88,11 +89,15 @@ static int handshake(const char *abi)
 /* A client that is opened again keeps its entry. */
 static void join_wait_table(struct pmi_job *job, int fd)
 {
-    int local_rank = 0;
-    for (int rank = 0; rank < job->rank; rank++)
-        local_rank += job->host_of[rank] == job->host_of[job->rank];
-    if (!job->wait_table && job->is_under_muster)
-        job->wait_table = wait_table_join(fd, local_rank);
+    if (job->wait_table || !job->is_under_muster)
+        return;
+    int local_rank = 0, local_count = 0;
+    for (int rank = 0; rank < job->size; rank++) {
+        local_rank = rank == job->rank ? local_count : local_rank;
+        local_count += job->host_of[rank] == job->host_of[job->rank];
+    }
+    job->wait_table = wait_table_join(fd, local_rank);
+    job->profile = profile_table_join(fd, local_rank, local_count);
 }
 
 /* Slurm names a job by two numbers, as JOB.STEP. */

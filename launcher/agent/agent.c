@@ -206,6 +206,9 @@ static void on_frame_for_job(struct agent *agent, enum control_type type, struct
     case CONTROL_OUTPUT_TAKEN:
         rank_output_acknowledge(job->output, (size_t)wire_get_below(body, INT_MAX));
         break;
+    case CONTROL_TRACE_TAKEN:
+        profile_relay_acknowledge(job->profile, body);
+        break;
     case CONTROL_SIGNAL:
         signals_take_frame(&agent->signals, body);
         break;

@@ -28,7 +28,8 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
     job->input = rank_input_create(heartbeat->channel);
     job->output = rank_output_create(heartbeat->channel, launch.rank_count);
     /* If this fails the job still runs, and a hang report only says less. */
-    job->wait_table = wait_table_create(launch.rank_count);
+    job->wait_table = wait_table_create(launch.rank_count, profile_relay_file_size(&launch));
+    job->profile = profile_relay_create(heartbeat->channel, &job->launch, job->wait_table);
     job->pmi = pmi_service_create(
         heartbeat->channel, &job->launch,
         (struct pmi_output){ job->output, log_for_rank, take_last_output }, job->wait_table);
@@ -39,6 +40,7 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
         .output = job->output,
         .pmi = job->pmi,
         .wait_table = job->wait_table,
+        .profile = job->profile,
         .files = files,
         .is_fork = is_fork,
     });
@@ -66,6 +68,7 @@ void local_job_destroy(struct local_job *job)
     quiescence_watch_destroy(job->quiescence);
     rank_states_destroy(job->states);
     ranks_destroy(job->ranks);
+    profile_relay_destroy(job->profile);
     pmi_service_destroy(job->pmi);
     if (job->wait_table >= 0)
         close(job->wait_table);

@@ -9,6 +9,7 @@ struct local_job {
     struct rank_input *input;
     struct rank_output *output;
     int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
+    struct profile_relay *profile; /* NULL without --profile or --trace */
     struct ranks *ranks;
     struct rank_states *states;
     struct quiescence_watch *quiescence;

@@ -61,6 +61,7 @@ static void on_rank_exit(struct ranks *ranks, int local_rank, int status,
     struct child *child = &ranks->children[local_rank];
     child->is_running = false;
     ranks->running--;
+    profile_relay_note_exit(ranks->config.profile, local_rank);
     /* This comes first, so that the head hears of an abort before the exit that follows it. */
     int finalizes = pmi_service_remove_rank(ranks->config.pmi, local_rank);
     const struct exec_failure *failure = &ranks->failures[local_rank];
@@ -146,6 +147,8 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
         return;
     }
     ev_timer_stop(loop, &ranks->linger);
+    if (!profile_relay_finish(ranks->config.profile))
+        return;
     ev_prepare_stop(loop, check);
     process_kill_descendants(PROCESS_SPARE_NONE);
     wire_put_u32(channel_begin(ranks->head, CONTROL_DONE),
@@ -270,8 +273,10 @@ void ranks_signal(struct ranks *ranks, int signal, bool ending)
         if (ending) /* a stopped rank could not act on the signal */
             (void)kill(-leader, SIGCONT);
     }
-    if (signal == SIGKILL)
+    if (signal == SIGKILL) {
         rank_output_ignore_window(ranks->config.output);
+        profile_relay_hurry(ranks->config.profile);
+    }
 }
 
 void ranks_destroy(struct ranks *ranks)

@@ -12,6 +12,7 @@
 
 #include "launcher/agent/file_receiver.h"
 #include "launcher/agent/pmi/pmi_service.h"
+#include "launcher/agent/profile_relay.h"
 #include "launcher/agent/rank_input.h"
 #include "launcher/agent/rank_output.h"
 #include "launcher/control/heartbeat.h"
@@ -26,7 +27,8 @@ struct ranks_config {
     struct pmi_service *pmi;
     const struct file_receiver *files; /* or NULL */
     int wait_table; /* the descriptor of common/wait_table.h; negative if there is none */
-    bool is_fork;   /* the agent is a fork of the head */
+    struct profile_relay *profile; /* or NULL */
+    bool is_fork;                  /* the agent is a fork of the head */
 };
 
 struct ranks;

@@ -117,6 +117,15 @@ enum control_type {
     /* The agent has had SIGTERM, as when its host shuts down, and its ranks have it too. No fields.
      */
     CONTROL_PREEMPTED,
+    /* What a rank has counted, once the host's ranks are gone (agent/profile_relay.h).
+     *   u32 rank, flag whether it has started Muster's library
+     *   i64 the nanoseconds for which MPI ran, i64 those in MPI calls
+     *   for its calls, and then for its transports, a list that ends with an empty name:
+     *   text name, i64 count, i64 bytes, i64 nanoseconds */
+    CONTROL_PROFILE,
+    /* A piece of the trace (agent/trace_relay.h).
+     *   i64 the calls dropped since the last piece, bytes events in JSON, each after a comma */
+    CONTROL_TRACE,
     /* The host's ranks are gone, and their output has been sent. The head closes the channel once
      * the agent is no longer needed.
      *   flag whether the agent holds PMIx data that other hosts may yet fetch */
@@ -147,6 +156,9 @@ enum control_type {
     /* Acknowledges output, which opens the agent's OUTPUT_WINDOW again.
      *   u32 a count of bytes */
     CONTROL_OUTPUT_TAKEN,
+    /* Answers CONTROL_TRACE, after which the agent may send another.
+     *   i64 the nanoseconds since the trace began */
+    CONTROL_TRACE_TAKEN,
     /* Pauses one stream while its lines wait for another rank's to end.
      *   u32 local rank, u32 enum stream, flag whether to stop reading it or to go on */
     CONTROL_OUTPUT_HOLD,

@@ -26,6 +26,8 @@ struct launch_message {
     bool merges_stderr, sets_torch_ranks;
     bool swaps_library;   /* --library muster */
     bool reports_library; /* --report-transports */
+    bool profiles;        /* --profile */
+    int trace_pid;        /* the id of rank 0's process in the trace; or 0 without --trace */
     char *parent_job;     /* the name of the job that has spawned this one; or "" */
     int parent_rank;
     struct strings keys; /* PMI-1 keys and values, in turn, that the parent has given */

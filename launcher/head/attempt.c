@@ -20,6 +20,7 @@
 #include "launcher/head/service/file_sender.h"
 #include "launcher/head/service/launch_builder.h"
 #include "launcher/head/service/rpc_server.h"
+#include "launcher/head/service/trace_file.h"
 #include "launcher/head/stdio/input.h"
 #include "launcher/head/stdio/output.h"
 #include "launcher/head/stopping.h"
@@ -205,6 +206,8 @@ static void launch(struct attempt *attempt)
     attempt->has_aborted = alloc_zeroed((size_t)placement->size, sizeof(bool));
     if (job->summary)
         result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
+    if (job->profiles || job->trace)
+        result->profile = profile_report_create(job, placement);
     stopping_note_launch(attempt->stopping);
     heartbeat_monitor_note_launch(attempt->monitor);
     launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
@@ -447,6 +450,12 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
         break;
     case CONTROL_LIBRARY:
         on_library(attempt, host, body);
+        break;
+    case CONTROL_PROFILE:
+        profile_report_take(attempt->result.profile, host, body);
+        break;
+    case CONTROL_TRACE:
+        trace_file_take(&link->channel, body);
         break;
     case CONTROL_RANK_ENDED:
         on_rank_ended(attempt, host, body);
@@ -841,6 +850,7 @@ void attempt_destroy(struct attempt *attempt)
 {
     attempt_close(attempt);
     outcome_free(&attempt->result.outcome);
+    profile_report_destroy(attempt->result.profile);
     placement_free(&attempt->result.placement);
     free(attempt->result.exits);
     buffer_free(&attempt->result.spawned);

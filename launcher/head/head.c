@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "launcher/head/service/trace_file.h"
 #include "launcher/head/universe.h"
 #include "launcher/os/status.h"
 
@@ -118,6 +119,37 @@ static void write_summary(const struct job *job, struct job_result *result, int6
                    strerror(-rc));
 }
 
+/* Returns false, after saying why, if a file that the job is to leave cannot be written. */
+static bool prepare_files(const struct job *job)
+{
+    int rc = job->summary ? summary_prepare(job->summary) : 0;
+    if (rc < 0) {
+        message("cannot write the summary to %s: %s", job->summary, strerror(-rc));
+        return false;
+    }
+    struct cause cause = { "mpirun's own output goes there" };
+    if (!job->trace ||
+        (summary_own_descriptor(job->trace) < 0 && trace_file_open(job->trace, &cause) == 0))
+        return true;
+    message("cannot write the trace to %s: %s", job->trace, cause.text);
+    return false;
+}
+
+static void finish_trace(const struct head *head, const struct job *job, struct outcome *outcome)
+{
+    double dropped;
+    int rc = trace_file_close(&dropped);
+    if (rc < 0) {
+        outcome_fail(outcome, "output", STATUS_FAILED, NULL);
+        outcome_remark(outcome, "cannot write all of the trace to %s: %s", job->trace,
+                       strerror(-rc));
+    } else if (dropped > 0 && !head->has_lost_output) {
+        message("the trace lacks %.0f calls, which came faster than they could be written; events "
+                "named \"dropped\" show where",
+                dropped);
+    }
+}
+
 /* Leaves the attempt closed, in `head`. */
 static struct job_result *run_attempt(struct head *head, struct job *job, struct restart *restart,
                                       struct buffer *attempts)
@@ -146,11 +178,8 @@ static struct job_result *run_attempt(struct head *head, struct job *job, struct
 int head_run(struct head *head, struct job *job)
 {
     int64_t started_at = now_ns();
-    int rc = job->summary ? summary_prepare(job->summary) : 0;
-    if (rc < 0) {
-        message("cannot write the summary to %s: %s", job->summary, strerror(-rc));
+    if (!prepare_files(job))
         return STATUS_USAGE;
-    }
 
     job->finds_hosts = job->hosts.count == 0;
     struct restart restart = { .begun_at = started_at };
@@ -164,6 +193,10 @@ int head_run(struct head *head, struct job *job)
             (void)lseek(STDIN_FILENO, stdin_offset, SEEK_SET); /* It has been there before. */
     }
 
+    if (!head->has_lost_output)
+        profile_report_print(result->profile);
+    if (job->trace)
+        finish_trace(head, job, &result->outcome);
     if (restart.why)
         message("%s", restart.why);
     if (job->summary)

@@ -99,6 +99,7 @@ static void merge_result(struct universe *universe, const struct member *child)
     const struct job_result *result = attempt_result(child->attempt);
     if (child->job->summary && result->has_launched)
         summary_add_spawned(first, child->job, child->parent_number, result);
+    profile_report_merge(first->profile, result->profile);
     first->forbids_restart |= result->forbids_restart;
     if (result->ranks_gone_at > first->ranks_gone_at)
         first->ranks_gone_at = result->ranks_gone_at;
@@ -243,7 +244,7 @@ bool universe_advance(struct universe *universe)
     start_children(universe);
     is_over &= !universe->asked.first && universe->members.last == newest;
     struct output *output = attempt_output(universe->first.attempt);
-    bool has_report = false;
+    bool has_report = universe->first.job->profiles || universe->first.job->trace;
     EACH_MEMBER (member, universe)
         has_report |= member->has_started && outcome_of(member)->failure.report;
     if (is_over && output && has_report)

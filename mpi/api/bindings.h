@@ -4,6 +4,7 @@
 
 #include "mpi/api/arguments.h"
 #include "mpi/api/direct.h"
+#include "mpi/api/profiled.h"
 #include "mpi/api/raise.h"
 #include "mpi/coll/collectives.h"
 #include "mpi/comm/cart.h"

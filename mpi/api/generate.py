@@ -28,6 +28,7 @@ this file writes the C entry point, which in outline is:
     }
     PROFILING_ALIAS(MPI_Get_elements);
 
+In most rows, profiled.py also puts the hooks of --profile around the call to the implementation.
 The same row gives more:
 
 - The last line makes MPI_Get_elements a weak alias of PMPI_Get_elements, for profilers to replace.
@@ -55,6 +56,7 @@ from fortran_module_entries import module_entries
 from front_entries import aliases_ld, bindings_c, core_h
 from front_values import ABIS, mpi_h
 from kinds import NOT_NULL
+from profiled import numbers, profiled_call
 from table import Function, prototype, read_table
 
 USAGE = """\
@@ -77,9 +79,9 @@ def call_of(function: Function) -> str:
     values["..."] = ", ".join(values.values())
     values["LARGE"] = str(function.large).lower()
     values["DIRECT"] = str(function.is_direct).lower()
-    name, _, arguments = function.call.partition("(")
-    # Match "..." and each identifier, except a member's name after "->".
-    words = r"\.\.\.|(?<!->)\b\w+"
+    name, _, arguments = profiled_call(function).partition("(")
+    # Match "..." and each identifier, except a member's name.
+    words = r"\.\.\.|(?<!->)(?<!\.)\b\w+"
     return name + "(" + re.sub(words, lambda word: values.get(word[0], word[0]), arguments)
 
 
@@ -174,6 +176,7 @@ def definition(function: Function) -> Iterator[str]:
 def bindings(functions: list[Function]) -> Iterator[str]:
     """Yields the lines of bindings.c."""
     yield '#include "mpi/api/bindings.h"'
+    yield numbers(functions)
     for function in functions:
         yield from definition(function)
         yield f"PROFILING_ALIAS(MPI_{function.name});"

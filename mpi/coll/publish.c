@@ -4,6 +4,7 @@
 
 #include "mpi/coll/algorithm.h"
 #include "mpi/coll/hierarchy.h"
+#include "mpi/core/profile.h"
 
 enum { AREA = 1 << 8 };      /* its bit in `buffers` */
 enum { CALLS_PER_POLL = 4 }; /* so that a poll's cost does not grow with the calls in flight */
@@ -91,6 +92,7 @@ char *publish_data(struct coll *c, const struct data *data, size_t part_size, in
     char *payload = payload_of(outbox_at(outboxes, outboxes->own_index), place_of(key), length);
     if (length)
         data_pack(data, 0, payload, min_size(length, part_size));
+    profile_note_message("shm", length);
     publish(c, key, length);
     return payload;
 }

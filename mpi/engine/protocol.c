@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "mpi/core/profile.h"
 #include "mpi/engine/credit.h"
 #include "mpi/engine/finalize_query.h"
 #include "mpi/engine/gpu_transfer.h"
@@ -42,8 +43,10 @@ static inline bool try_send(const struct send_args *send, bool is_in_burst)
     } else {
         is_sent = peer_send_data(peer, &header, &send->data, 0, length);
     }
-    if (is_sent)
+    if (is_sent) {
         credit_spend(peer, length);
+        profile_note_message(peer->ops->name, length);
+    }
     return is_sent;
 }
 
@@ -92,6 +95,7 @@ NOINLINE void protocol_send(struct p2p_request *req, const struct send_args *sen
     gpu_transfer_begin(req);
     req->peer = peer;
     req->length = data_size(&send->data);
+    profile_note_message(peer->ops->name, req->length);
     req->is_bufferable = is_bufferable(peer, send, req->length);
     if (req->is_bufferable && !credit_covers(peer, req->length))
         credit_collect(peer, req->length);

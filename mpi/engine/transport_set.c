@@ -172,8 +172,8 @@ int transport_set_arm(struct transport_set *set, struct pollfd out[TRANSPORT_SET
     for (int i = 0; i < set->polled_count; i++) {
         int fd = set->polled[i]->ops->progress.arm(set->polled[i], &most);
         if (fd < 0) {
-            lock_wake_sleepers(); /* a last look at the outboxes may have completed their receives
-                                   */
+            /* A last look at the outboxes may have completed other threads' receives. */
+            lock_wake_sleepers();
             return fd;
         }
         out[i] = (struct pollfd){ .fd = fd == TRANSPORT_NO_DESCRIPTOR ? -1 : fd, .events = POLLIN };

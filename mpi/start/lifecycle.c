@@ -15,6 +15,7 @@
 #include "mpi/core/abi_values.h"
 #include "mpi/core/inquiry.h"
 #include "mpi/core/lock.h"
+#include "mpi/core/profile.h"
 #include "mpi/core/runtime.h"
 #include "mpi/datatype/op.h"
 #include "mpi/dynamic/port.h"
@@ -61,6 +62,7 @@ static int join_job(const char **parent_port, struct cause *cause)
     quiescence_end_opening();
     if (rc == 0 && (rc = oversubscription_agree(engine, cause)) == 0)
         gpu_stats_report_paths(engine);
+    profile_start(job.profile);
     wait_state_hide(engine);
     return rc;
 }
@@ -168,6 +170,7 @@ static int stop(void)
         runtime_procs = NULL;
         runtime_state.is_running = false;
         rc = pmi_client_close();
+        profile_stop();
     }
     return rc < 0 ? error_set(MPI_ERR_OTHER, "lost the launcher: %s", strerror(-rc)) : MPI_SUCCESS;
 }

@@ -9,6 +9,7 @@
 #include "launcher/control/launch_message.h"
 #include "launcher/control/library_use.h"
 #include "launcher/head/report/outcome.h"
+#include "launcher/head/report/profile_report.h"
 #include "launcher/head/service/rpc_server.h"
 #include "launcher/job/spawned_job.h"
 #include "launcher/plan/gpus.h"
@@ -21,6 +22,7 @@ enum { HOSTS = 3 };
 static struct agent_link links[HOSTS];
 static struct channel agents[HOSTS];
 static struct rpc_server *server;
+static struct profile_report *profile;
 
 /* This stands in for agent_link.c, which would start processes. */
 void agent_link_release(struct agent_link *link)
@@ -114,6 +116,8 @@ static void on_frame(struct channel *channel, enum control_type type, struct wir
         check_ending(&body);
     else if (type == CONTROL_LIBRARY)
         check_library(&body);
+    else if (type == CONTROL_PROFILE)
+        profile_report_take(profile, host_of(channel), &body);
     else if (type == CONTROL_FILE)
         check_file(&body);
     else if (type == CONTROL_HOST_INFO)
@@ -213,11 +217,16 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
         agent_fds[host] = connect_agent(host);
     struct rpc_universe universe = { .on_spawn = on_spawn };
     server = rpc_server_create(&universe, &job, &placement, links);
+    profile = profile_report_create(&job, &placement);
     for (struct wire_reader input = { data, size, false }, part; fuzz_take_part(&input, &part);)
         take_step(part, agent_fds);
     for (int host = 0; host < HOSTS; host++)
         rpc_server_host_done(server, host, true);
     rpc_server_destroy(server);
+    struct profile_report *parent = profile_report_create(&job, &placement);
+    profile_report_merge(parent, profile);
+    profile_report_destroy(parent);
+    profile_report_destroy(profile);
     for (int host = 0; host < HOSTS; host++) {
         channel_free(&links[host].channel);
         channel_free(&agents[host]);

@@ -15,7 +15,7 @@ FUZZED = $(filter-out launcher/agent/% pmi/pmix/% transport/shm/% transport/ofi/
 	mpi/engine/credit.c mpi/engine/engine.c mpi/engine/finalize_query.c mpi/engine/p2p_request.c \
 	mpi/engine/peer.c mpi/engine/rendezvous.c mpi/engine/transport_set.c mpi/engine/unexpected.c \
 	mpi/datatype/data_gpu.c mpi/engine/gpu_transfer.c mpi/datatype/gpu_pipeline.c \
-	mpi/dynamic/port_name.c mpi/engine/foreign.c mpi/datatype/plan_execute.c
+	mpi/dynamic/port_name.c mpi/engine/foreign.c mpi/datatype/plan_execute.c mpi/core/profile.c
 # These are linked only into the target `datatype`, since `tcp` has stand-ins for them.
 FUZZED_DATATYPES = $(filter mpi/core/%.c,$(libmpi_internal_la_SOURCES)) mpi/datatype/datatype.c \
 	mpi/datatype/flattened_type.c mpi/datatype/predefined.c mpi/datatype/type_builder.c \

@@ -207,7 +207,7 @@ def control():
     job = wire(
         "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0
     )
-    job += wire("parent", 0, 2, "key", "value")
+    job += wire(1, 1, "parent", 0, 2, "key", "value")
     for hint in (("soft", "9:1:-2,4"), ("host", "b:2,localhost"), ("map_by", "ppr:1:node")):
         yield [call(1, "SPAWN", 1, 1, "/", 0, 4, 1, "a", 2, *hint, 1, "A=b")]
     program = wire(1, "x", 1, "C=d", "/", "", 0, 1, "wrapper")
@@ -216,6 +216,8 @@ def control():
     yield [frame(0, "LAUNCH", job, 1000)]  # a count, no ranks
     yield [frame(0, "RANK_ENDED", 1, kind, 2, "detail", *[1] * 10) for kind in range(8)]
     yield [frame(0, "LIBRARY", 1, 0, kind, "detail") for kind in range(6)]
+    counts = ("MPI_Send", 2, 0, 8, 0, 5, 0, "", "shm", 2, 0, 8, 0, 0, 0, "")
+    yield [frame(rank, "PROFILE", rank, 1, 0, 1, 0, rank % 2, *counts) for rank in range(3)]
     for name in ("a/b", "a/../b"):
         yield [frame(0, "FILE", 3, 0, 0o100644, 5, 0, 1, 0, name, "", "/", "")]
     yield [frame(0, "HOST_INFO", 2, 0, 0x7F, 1, 1, 3)]

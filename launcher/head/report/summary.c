@@ -6,14 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/json.h"
 #include "launcher/os/process.h"
 
 /* Raise it only when a field goes, or changes its meaning. */
 enum { SUMMARY_FORMAT = 1 };
 
-/* Returns mpirun's stdout or stderr if the path leads to the same file, as /dev/stdout does. That
- * file holds the ranks' output, and must not be truncated. Returns -1 for any other path. */
-static int own_descriptor(const char *path)
+int summary_own_descriptor(const char *path)
 {
     struct stat file, own;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
@@ -32,43 +31,8 @@ int summary_prepare(const char *path)
         return close(fd) < 0 || unlink(path) < 0 ? -errno : 0;
     if (errno != EEXIST || access(path, W_OK) < 0)
         return -errno;
-    return own_descriptor(path) >= 0 || truncate(path, 0) == 0 || errno == EINVAL ? 0 : -errno;
-}
-
-/* Returns the length of the well-formed UTF-8 character that starts here, or 0 for ASCII and for
- * anything malformed: overlong forms, surrogates and values beyond U+10FFFF. */
-static int sequence_length(const unsigned char *text)
-{
-    int length = *text < 0xc2 || *text > 0xf4 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
-    for (int i = 1; i < length; i++)
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-    bool is_out_of_range = length && (text[1] < (*text == 0xe0   ? 0xa0
-                                                 : *text == 0xf0 ? 0x90
-                                                                 : 0) ||
-                                      text[1] > (*text == 0xed   ? 0x9f
-                                                 : *text == 0xf4 ? 0x8f
-                                                                 : 0xff));
-    return is_out_of_range ? 0 : length;
-}
-
-/* Appends `lead` and then a JSON string, or null. Bytes that are not UTF-8 become U+FFFD. */
-static void put_text(struct buffer *out, const char *lead, const char *text)
-{
-    buffer_printf(out, "%s%s", lead, text ? "\"" : "null");
-    if (!text)
-        return;
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        int length = sequence_length(at);
-        if (length)
-            buffer_append(out, at, (size_t)length);
-        else if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-            buffer_printf(out, "\\u%04x", *at < 0x80 ? *at : 0xfffd);
-        else
-            buffer_append(out, at, 1);
-        at += length ? length - 1 : 0;
-    }
-    buffer_printf(out, "\"");
+    return summary_own_descriptor(path) >= 0 || truncate(path, 0) == 0 || errno == EINVAL ? 0
+                                                                                          : -errno;
 }
 
 static void put_number(struct buffer *out, const char *name, bool is_known, double number)
@@ -88,31 +52,32 @@ static void put_rank(struct buffer *out, const struct job *job, const struct job
     const struct placed_rank *placed = &result->placement.ranks[rank];
     struct ending end = result->exits ? result->exits[rank] : (struct ending){ 0 };
     buffer_printf(out, "%s\n    {\"rank\": %d", rank ? "," : "", rank);
-    put_text(out, ", \"host\": ", job->hosts.items[placed->host]->name);
+    json_put_text(out, ", \"host\": ", job->hosts.items[placed->host]->name);
     put_number(out, "local_rank", true, placed->local_rank);
     put_number(out, "pid", end.at, end.pid);
-    put_text(out, ", \"cpus\": ", placed->cpus);
-    put_text(out, ", \"program\": ", job->sections[placed->section].program.argv.items[0]);
+    json_put_text(out, ", \"cpus\": ", placed->cpus);
+    json_put_text(out, ", \"program\": ", job->sections[placed->section].program.argv.items[0]);
     put_number(out, "exit_code", end.at && end.kind != ENDING_SIGNAL,
                end.kind == ENDING_STATUS ? end.number : 0);
-    put_text(out,
-             ", \"signal\": ", end.kind == ENDING_SIGNAL ? process_signal_name(end.number) : NULL);
+    json_put_text(
+        out, ", \"signal\": ", end.kind == ENDING_SIGNAL ? process_signal_name(end.number) : NULL);
     put_number(out, "seconds", end.at, seconds(end.wall_ns));
     put_number(out, "cpu_seconds", end.at, seconds(end.cpu_ns));
     put_number(out, "peak_memory_bytes", end.at, (double)end.peak_bytes);
+    profile_report_put_rank(result->profile, rank, out);
     buffer_printf(out, "}");
 }
 
 static void put_failure(struct buffer *out, const struct failure *failure)
 {
-    put_text(out, failure->cause ? "{\"cause\": " : "", failure->cause);
+    json_put_text(out, failure->cause ? "{\"cause\": " : "", failure->cause);
     if (!failure->cause)
         return;
     if (failure->job_number)
         put_number(out, "job", true, failure->job_number + 1);
     put_number(out, "rank", failure->rank >= 0, failure->rank);
-    put_text(out, ", \"host\": ", failure->host);
-    put_text(out, ", \"message\": ", failure->report);
+    json_put_text(out, ", \"host\": ", failure->host);
+    json_put_text(out, ", \"message\": ", failure->report);
     buffer_printf(out, "}");
 }
 
@@ -155,7 +120,7 @@ int summary_write(const struct job *job, const struct job_result *result, int64_
     for (int rank = 0; rank < result->placement.size; rank++)
         put_rank(&json, job, result, rank);
     buffer_printf(&json, "\n  ],\n  \"spawned\": [%s]\n}\n", buffer_bytes(&result->spawned));
-    int own = own_descriptor(job->summary);
+    int own = summary_own_descriptor(job->summary);
     int fd = own >= 0
                  ? dup(own)
                  : open(job->summary, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "launcher/head/report/outcome.h"
+#include "launcher/head/report/profile_report.h"
 #include "launcher/plan/placement.h"
 
 /* What became of an attempt. All zeros is one that has placed no rank and has not failed. */
 struct job_result {
     struct outcome outcome;
-    struct placement placement; /* its size is 0 until it is made */
-    struct ending *exits;       /* by rank, with `at` 0 until it has exited; or NULL */
+    struct placement placement;     /* its size is 0 until it is made */
+    struct ending *exits;           /* by rank, with `at` 0 until it has exited; or NULL */
+    struct profile_report *profile; /* from the launch, with --profile or --trace; or NULL */
     bool has_launched;
     /* By now_ns(), when even a host that was cut off will have killed its ranks; or 0. */
     int64_t ranks_gone_at;
@@ -16,6 +18,9 @@ struct job_result {
     struct buffer spawned; /* the summary's entries for the jobs that its ranks have spawned */
 };
 
+/* Returns mpirun's stdout or stderr if the path leads to the same file, as /dev/stdout does. That
+ * file holds the ranks' output, and must not be truncated. Returns -1 for any other path. */
+int summary_own_descriptor(const char *path);
 /* Makes sure that the file can be written, and that no earlier job's summary stays in it.
  * Returns 0 or -errno. */
 int summary_prepare(const char *path);

@@ -8,6 +8,7 @@
 
 #include "common/alloc.h"
 #include "common/settings.h"
+#include "launcher/head/service/trace_file.h"
 #include "launcher/job/locality.h"
 #include "launcher/plan/rendezvous.h"
 #include "pmi/mapping.h"
@@ -158,6 +159,8 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .sets_torch_ranks = job->torch_env,
         .swaps_library = swaps_library,
         .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
+        .profiles = job->profiles,
+        .trace_pid = job->trace && type == CONTROL_LAUNCH ? trace_file_add_job(job, placement) : 0,
         .parent_job = alloc_format("%s", job->parent_name ? job->parent_name : ""),
         .parent_rank = job->parent_rank,
         .ranks = group_by_host(job, placement),
