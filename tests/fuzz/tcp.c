@@ -76,6 +76,11 @@ void connector_forget(struct connector *connector, int peer)
 {
 }
 
+bool connector_explain(const struct connector *connector, int peer, struct cause *cause)
+{
+    return false;
+}
+
 void connector_progress(struct connector *connector)
 {
 }
