@@ -11,7 +11,7 @@ FROM ${BASE} AS system
 ARG KUBECTL_PACKAGE=kubernetes-client
 # The host keys that the package makes would be known to anyone who has the image.
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        libhwloc15 libpmix2 openssh-client openssh-server ${KUBECTL_PACKAGE} \
+        libdw1 libhwloc15 libpmix2 openssh-client openssh-server ${KUBECTL_PACKAGE} \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
     && mkdir -p /run/sshd \
     && useradd --create-home --uid 1000 --password '*' mpiuser
@@ -28,8 +28,8 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-ins
 
 FROM compilers AS build
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        autoconf automake libev-dev libfabric-dev libhwloc-dev libpmix-dev libsodium-dev libtool \
-        libucx-dev pkgconf python3
+        autoconf automake libdw-dev libev-dev libfabric-dev libhwloc-dev libpmix-dev libsodium-dev \
+        libtool libucx-dev pkgconf python3
 COPY . /src
 WORKDIR /src/build
 RUN autoreconf -i .. && ../configure --quiet && make -s -j"$(nproc)" \

@@ -27,8 +27,9 @@ mpirun_LDFLAGS = -Wl,-z,now
 
 lib_LTLIBRARIES = libmpi_abi.la
 libmpi_abi_la_LIBADD = libmpi_internal.la libtransport.la libpmi.la libcommon.la
-# It may leave an exit handler, so it is never unloaded.
-libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+# It may leave an exit handler, so it is never unloaded. Its crash handler uses GCC's unwinder, and
+# loading that as a library would slow every start.
+libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete -Wc,-static-libgcc \
 	-Wl,--version-script=$(srcdir)/mpi/api/exports.map
 EXTRA_libmpi_abi_la_DEPENDENCIES = $(srcdir)/mpi/api/exports.map
 include_HEADERS = mpi/include/mpi.h mpi/include/mpi-ext.h mpi/include/mpi_extensions.h \

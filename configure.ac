@@ -23,6 +23,10 @@ AC_CHECK_HEADER([hwloc.h], [], [AC_MSG_ERROR([hwloc's header is missing; run ./b
 AC_CHECK_DECL([hwloc_topology_set_components], [],
               [AC_MSG_ERROR([hwloc 2.1 or later is missing; run ./bootstrap deps])], [[#include <hwloc.h>]])
 
+dnl libdw is loaded only to read stacks. Without it, a backtrace has addresses instead of lines.
+AC_CHECK_DECL([dwfl_linux_proc_attach], [have_libdw=1], [have_libdw=0], [[#include <elfutils/libdwfl.h>]])
+AC_DEFINE_UNQUOTED([HAVE_LIBDW], [$have_libdw], [Whether stacks are read with libdw.])
+
 dnl Only its headers are needed to build: the library is loaded when a job needs it.
 AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix=DIR],
   [where OpenPMIx 4 or later is installed (default: ask pkg-config); --without-pmix leaves it out])])

@@ -7,6 +7,7 @@
 
 /* muster-info looks for these too. Each is the soname of every version that Muster can use. */
 #define HWLOC_SONAME "libhwloc.so.15"
+#define LIBDW_SONAME "libdw.so.1"
 #define OPENPMIX_SONAME "libpmix.so.2"
 
 struct dynamic_symbol {

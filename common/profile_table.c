@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "common/stack.h"
 #include "common/wait_table.h"
 
 enum {
@@ -29,7 +30,8 @@ struct profile_record *profile_table_join(int fd, int local_rank, int rank_count
     size_t offset = profile_table_offset(rank_count);
     if (fstat(fd, &status) < 0 || (size_t)status.st_size <= offset)
         return NULL;
-    size_t stride = ((size_t)status.st_size - offset) / (size_t)rank_count;
+    size_t stride =
+        ((size_t)status.st_size - offset) / (size_t)rank_count - sizeof(struct crash_record);
     if (stride != profile_table_stride(false) && stride != profile_table_stride(true))
         return NULL;
     void *record = mmap(NULL, stride, PROT_READ | PROT_WRITE, MAP_SHARED, fd,

@@ -78,6 +78,7 @@ static const struct {
     [SETTING_SPIN_US] = { .name = "spin_us", .default_text = "500", .max = 60000000 },
     [SETTING_PROGRESS_THREAD] = { .name = "progress_thread", .default_text = "1" },
     [SETTING_SHM_PULL] = { .name = "shm_pull", .default_text = "1" },
+    [SETTING_BACKTRACE] = { .name = "backtrace", .default_text = "1" },
     [SETTING_EAGER_BUDGET] = { .name = "eager_budget",
                                .default_text = "67108864",
                                .max = 2147483647 },

@@ -21,6 +21,7 @@ libcommon_la_SOURCES = \
 	common/procfs.c common/procfs.h \
 	common/profile_table.c common/profile_table.h \
 	common/settings.c common/settings.h \
+	common/stack.c common/stack.h \
 	common/strings.c common/strings.h \
 	common/sysfs_cpus.c common/sysfs_cpus.h \
 	common/text.c common/text.h \

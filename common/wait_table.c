@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/stack.h"
+
 /* The seals fix the table's size. They also tell it from any other file that a wrapper script may
  * have opened at the same descriptor. */
 enum { SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW };
@@ -20,7 +22,8 @@ int wait_table_create(int rank_count, size_t size)
     int fd = memfd_create("waits", MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
-    if (ftruncate(fd, (off_t)(size ? size : offset_of_entry(rank_count))) == 0 &&
+    size_t records = (size_t)rank_count * sizeof(struct crash_record); /* They come last. */
+    if (ftruncate(fd, (off_t)((size ? size : offset_of_entry(rank_count)) + records)) == 0 &&
         fcntl(fd, F_ADD_SEALS, SEALS) == 0)
         return fd;
     int rc = -errno;

@@ -53,7 +53,7 @@ struct wait_table_entry {
 };
 
 /* For the agent. Returns a descriptor that ranks will inherit, or -errno. `size` is 0, or
- * the size of a longer file that also holds profile_table.h. */
+ * the size that the entries take with those of profile_table.h. The records of stack.h follow. */
 int wait_table_create(int rank_count, size_t size);
 /* For the agent. Copies an entry, and terminates its texts. Returns false if it cannot be read. */
 bool wait_table_read(int fd, int local_rank, struct wait_table_entry *out);

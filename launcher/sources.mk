@@ -22,6 +22,7 @@ liblauncher_la_SOURCES = \
 	launcher/agent/profile_relay.c launcher/agent/profile_relay.h \
 	launcher/agent/rank_input.c launcher/agent/rank_input.h \
 	launcher/agent/rank_output.c launcher/agent/rank_output.h \
+	launcher/agent/rank_stacks.c launcher/agent/rank_stacks.h \
 	launcher/agent/rank_states.c launcher/agent/rank_states.h \
 	launcher/agent/ranks.c launcher/agent/ranks.h \
 	launcher/agent/signals.c launcher/agent/signals.h \
@@ -71,6 +72,8 @@ liblauncher_la_SOURCES = \
 	launcher/head/report/library_report.c launcher/head/report/library_report.h \
 	launcher/head/report/outcome.c launcher/head/report/outcome.h \
 	launcher/head/report/profile_report.c launcher/head/report/profile_report.h \
+	launcher/head/report/rank_label.c launcher/head/report/rank_label.h \
+	launcher/head/report/stack_report.c launcher/head/report/stack_report.h \
 	launcher/head/report/summary.c launcher/head/report/summary.h \
 	launcher/head/report/withheld.c launcher/head/report/withheld.h \
 	launcher/head/restart.c launcher/head/restart.h \
@@ -123,13 +126,16 @@ liblauncher_la_SOURCES = \
 	launcher/os/host_network.c launcher/os/host_network.h \
 	launcher/os/installation.c launcher/os/installation.h \
 	launcher/os/lazy_hwloc.c launcher/os/lazy_hwloc.h \
+	launcher/os/lazy_libdw.c launcher/os/lazy_libdw.h \
 	launcher/os/machine.c launcher/os/machine.h \
 	launcher/os/process.c launcher/os/process.h \
 	launcher/os/reaper.c launcher/os/reaper.h \
 	launcher/os/sha256.c launcher/os/sha256.h \
 	launcher/os/status.h \
+	launcher/os/symbols.c launcher/os/symbols.h \
 	launcher/os/sysfs_topology.c launcher/os/sysfs_topology.h \
 	launcher/os/topology.c launcher/os/topology.h \
+	launcher/os/unwinder.c launcher/os/unwinder.h \
 	launcher/plan/binding.c \
 	launcher/plan/display.c launcher/plan/display.h \
 	launcher/plan/gpus.c launcher/plan/gpus.h \

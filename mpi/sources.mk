@@ -137,6 +137,7 @@ libmpi_internal_la_SOURCES = \
 	mpi/rma/rma_op.c mpi/rma/rma_op.h \
 	mpi/rma/shm_window.c mpi/rma/shm_window.h \
 	mpi/rma/window.c mpi/rma/window.h \
+	mpi/start/crash_handler.c mpi/start/crash_handler.h \
 	mpi/start/lifecycle.c mpi/start/lifecycle.h \
 	mpi/start/session.c mpi/start/session.h \
 	mpi/tool/cvar.c mpi/tool/cvar.h \

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "common/message.h"
+#include "common/stack.h"
 #include "common/wait_table.h"
 #include "pmi/abort.h"
 #include "pmi/spawn_request.h"
@@ -20,6 +21,7 @@ struct pmi_job {
     int rank, size;
     int *host_of; /* for each rank, a number that the ranks of one host share */
     struct wait_table_entry *wait_table; /* this rank's; NULL except under Muster's mpirun */
+    struct crash_record *crash_record;   /* the same */
     struct profile_record *profile;      /* this rank's; NULL without --profile or --trace */
     /* A hash of the PMI-1 kvsname or the PMIx namespace, so it is the same at every rank. Two jobs
      * have the same id only by a chance of one in 2^32. A singleton's is random. */

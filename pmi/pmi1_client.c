@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "common/buffer.h"
 #include "common/hash.h"
 #include "common/profile_table.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "pmi/mapping.h"
 #include "pmi/protocol.h"
@@ -98,6 +100,16 @@ static void join_wait_table(struct pmi_job *job, int fd)
     }
     job->wait_table = wait_table_join(fd, local_rank);
     job->profile = profile_table_join(fd, local_rank, local_count);
+    job->crash_record = crash_record_map(fd, local_rank);
+}
+
+/* The agent gives each rank this permission for Yama, but a wrapper's child does not inherit it. */
+static void let_agent_trace(void)
+{
+    struct ucred agent;
+    if (client.job.is_under_muster && setting_is_on(SETTING_STACK_TRACES) &&
+        getsockopt(launcher.fd, SOL_SOCKET, SO_PEERCRED, &agent, &(socklen_t){ sizeof agent }) == 0)
+        (void)prctl(PR_SET_PTRACER, agent.pid, 0, 0, 0); /* fails without Yama, which is as good */
 }
 
 /* Slurm names a job by two numbers, as JOB.STEP. */
@@ -127,8 +139,10 @@ static int open_client(const char *abi, struct pmi_job *out, struct cause *cause
     client.has_rejoined = found.is_new;
     job->host_of = alloc_zeroed((size_t)job->size, sizeof(int));
     rc = fcntl(launcher.fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : handshake(abi);
-    if (rc == 0)
+    if (rc == 0) {
         watch_under_slurm();
+        let_agent_trace();
+    }
     if (found.wait_table >= 0) {
         if (rc == 0)
             join_wait_table(job, found.wait_table);

@@ -165,6 +165,6 @@ load helpers
 
 @test "a job ends at its time limit" {
     MPIEXEC_TIMEOUT=1 run mpirun -np 2 sleep 600
-    expect 124 "mpirun: ranks 0-1 on localhost: running, without having called MPI_Init" \
+    expect 124 "mpirun: ranks 0-1 on localhost: running, without having called MPI_Init (pids *, *)" \
         "mpirun: the job was ended at its time limit of 1 s"
 }

@@ -104,6 +104,16 @@ static void show_topology(void)
         printf("  from sysfs, since hwloc cannot be loaded (%s)\n", cause.text);
 }
 
+static void show_stacks(void)
+{
+    struct cause cause = { "it is not built" };
+    printf("Backtraces:\n");
+    if (HAVE_LIBDW && can_load(LIBDW_SONAME, "dwfl_linux_proc_attach", &cause))
+        printf("  names and lines from libdw\n");
+    else
+        printf("  addresses, and no --get-stack-traces, for lack of libdw (%s)\n", cause.text);
+}
+
 static void show_pmix(void)
 {
     static const char call[] = "PMIx_server_generate_locality_string";
@@ -156,6 +166,7 @@ static void show_fronts(void)
 static void show_host(void)
 {
     struct cause cause;
+    show_stacks();
     show_topology();
     printf("Other MPIs' programs:\n");
     show_pmix();

@@ -197,6 +197,9 @@ static void on_frame_for_job(struct agent *agent, enum control_type type, struct
     case CONTROL_ASK_QUIESCENT:
         quiescence_watch_take(job->quiescence, body);
         break;
+    case CONTROL_ASK_STACKS:
+        local_job_send_stacks(job);
+        break;
     case CONTROL_INPUT:
         rank_input_give(job->input, body->next, body->left);
         break;

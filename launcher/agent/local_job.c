@@ -61,6 +61,15 @@ pid_t local_job_program_pid(const struct local_job *job, int local_rank)
                : pid;
 }
 
+void local_job_send_stacks(const struct local_job *job)
+{
+    pid_t *pids = alloc_zeroed((size_t)job->launch.rank_count, sizeof *pids);
+    for (int i = 0; i < job->launch.rank_count; i++)
+        pids[i] = local_job_program_pid(job, i);
+    ranks_send_stacks(job->ranks, pids);
+    free(pids);
+}
+
 void local_job_destroy(struct local_job *job)
 {
     if (!job)

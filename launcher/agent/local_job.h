@@ -22,5 +22,7 @@ struct local_job *local_job_create(struct heartbeat *heartbeat, struct launch_me
 /* Returns the id of a rank's MPI program, which may be a wrapper's child. Failing that it returns
  * the rank's own, or 0 if that has exited. */
 pid_t local_job_program_pid(const struct local_job *job, int local_rank);
+/* Answers CONTROL_ASK_STACKS. */
+void local_job_send_stacks(const struct local_job *job);
 /* Kills whatever still runs. */
 void local_job_destroy(struct local_job *job);

@@ -5,14 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/cpus.h"
 #include "common/procfs.h"
+#include "common/stack.h"
 #include "launcher/agent/exec.h"
 #include "launcher/agent/oom.h"
+#include "launcher/agent/rank_stacks.h"
 #include "launcher/control/notify.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
@@ -23,7 +26,7 @@ struct child {
     pid_t pid;
     bool is_running; /* until it is reaped */
     bool was_told;   /* it was signalled to end before it began to exit by itself */
-    int64_t started_at;
+    int64_t started_at, told_at;
 };
 
 struct ranks {
@@ -35,6 +38,8 @@ struct ranks {
     bool ending;                   /* the head is ending the job */
     struct oom_monitor *oom;
     struct swap *swap; /* NULL unless the job swaps libraries */
+    struct rank_stacks *stacks;
+    bool has_read_crashes;
     ev_prepare done_check;
     /* After the ranks have exited, a background child of theirs, such as a `tee`, may still be
      * writing. This timer ticks while the agent lingers for it. */
@@ -53,6 +58,16 @@ static void report_failure(const struct ranks *ranks, int local_rank, int status
 static int64_t nanoseconds(struct timeval time)
 {
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
+}
+
+/* A rank that is noting its stack has already failed, though the kernel does not know that yet. */
+static bool crashed_before_told(const struct ranks *ranks, int local_rank, int signal)
+{
+    struct crash_record *record = alloc_resize(NULL, 1, sizeof *record);
+    bool crashed = crash_record_read(ranks->config.wait_table, local_rank, record) &&
+                   record->signal == signal && record->at < ranks->children[local_rank].told_at;
+    free(record);
+    return crashed;
 }
 
 static void on_rank_exit(struct ranks *ranks, int local_rank, int status,
@@ -77,6 +92,8 @@ static void on_rank_exit(struct ranks *ranks, int local_rank, int status,
         return;
     }
     bool was_killed = WIFSIGNALED(status);
+    if (was_killed && child->was_told)
+        child->was_told = !crashed_before_told(ranks, local_rank, WTERMSIG(status));
     notify_ending_in_full(ranks->head,
                           (struct ending){
                               .rank = ranks->config.launch->ranks[local_rank].rank,
@@ -140,7 +157,7 @@ static void on_linger_tick(struct ev_loop *loop, ev_timer *timer, int events)
 static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
 {
     struct ranks *ranks = CONTAINER_OF(check, struct ranks, done_check);
-    if (ranks->running > 0)
+    if (ranks->running > 0 || rank_stacks_is_busy(ranks->stacks))
         return;
     if (rank_output_is_open(ranks->config.output) || is_in_grace_period(ranks)) {
         ev_timer_start(loop, &ranks->linger);
@@ -149,8 +166,13 @@ static void check_done(struct ev_loop *loop, ev_prepare *check, int events)
     ev_timer_stop(loop, &ranks->linger);
     if (!profile_relay_finish(ranks->config.profile))
         return;
-    ev_prepare_stop(loop, check);
     process_kill_descendants(PROCESS_SPARE_NONE);
+    if (!ranks->has_read_crashes)
+        rank_stacks_send_crashes(ranks->stacks, ranks->config.wait_table);
+    ranks->has_read_crashes = true;
+    if (rank_stacks_is_busy(ranks->stacks))
+        return;
+    ev_prepare_stop(loop, check);
     wire_put_u32(channel_begin(ranks->head, CONTROL_DONE),
                  pmi_service_holds_data(ranks->config.pmi));
     channel_end(ranks->head);
@@ -172,6 +194,15 @@ static int open_descriptor(const struct ranks_config *config, int local_rank, in
                            kind == FD_STDOUT ? STREAM_STDOUT : STREAM_STDERR);
 }
 
+/* Yama lets a child of the agent trace a rank only if the rank allows it. The variable has Muster's
+ * library do the same in a wrapper's child. If either fails, the report says what is missing. */
+static int exec_traceable_rank(void *context)
+{
+    (void)prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
+    (void)setenv("MUSTER_GET_STACK_TRACES", "1", true);
+    return exec_rank(context);
+}
+
 static int start_one(struct ranks *ranks, struct exec_request exec)
 {
     bool merges_stderr = exec.launch->merges_stderr;
@@ -183,7 +214,7 @@ static int start_one(struct ranks *ranks, struct exec_request exec)
         exec.failure = &ranks->failures[exec.local_rank];
         rc = process_start(&(struct process_request){
             .stdio = { fds[FD_STDIN], fds[FD_STDOUT], fds[merges_stderr ? FD_STDOUT : FD_STDERR] },
-            .run = exec_rank,
+            .run = exec.launch->gets_stacks ? exec_traceable_rank : exec_rank,
             .context = &exec });
     }
     while (opened--)
@@ -232,6 +263,7 @@ struct ranks *ranks_create(struct ranks_config config)
     ranks->config = config;
     ranks->head = config.heartbeat->channel;
     ranks->children = alloc_zeroed((size_t)config.launch->rank_count, sizeof *ranks->children);
+    ranks->stacks = rank_stacks_create(ranks->head, config.launch->rank_count);
     ranks->linger_left = config.launch->grace;
     ev_timer_init(&ranks->linger, on_linger_tick, LINGER_STEP_SECONDS, LINGER_STEP_SECONDS);
     ev_prepare_init(&ranks->done_check, check_done);
@@ -258,6 +290,11 @@ pid_t ranks_pid(const struct ranks *ranks, int local_rank)
     return ranks->children[local_rank].is_running ? ranks->children[local_rank].pid : 0;
 }
 
+void ranks_send_stacks(struct ranks *ranks, const pid_t *pids)
+{
+    rank_stacks_send_live(ranks->stacks, pids);
+}
+
 void ranks_signal(struct ranks *ranks, int signal, bool ending)
 {
     ranks->ending |= ending;
@@ -265,8 +302,10 @@ void ranks_signal(struct ranks *ranks, int signal, bool ending)
         if (!group_is_ours(ranks, i))
             continue;
         pid_t leader = ranks->children[i].pid;
-        if (ending && !ranks->children[i].was_told && ranks->children[i].is_running)
+        if (ending && !ranks->children[i].was_told && ranks->children[i].is_running) {
             ranks->children[i].was_told = !procfs_status(leader).is_ending;
+            ranks->children[i].told_at = now_ns();
+        }
         /* The rank may have left its group. Other failures mean that it is gone already. */
         if (kill(-leader, signal) < 0 && ranks->children[i].is_running)
             (void)kill(leader, signal);
@@ -285,6 +324,7 @@ void ranks_destroy(struct ranks *ranks)
     process_kill_descendants(PROCESS_SPARE_NONE);
     ev_timer_stop(EV_DEFAULT, &ranks->linger);
     ev_prepare_stop(EV_DEFAULT, &ranks->done_check);
+    rank_stacks_destroy(ranks->stacks);
     oom_monitor_destroy(ranks->oom);
     swap_destroy(ranks->swap);
     if (ranks->failures && ranks->failures != MAP_FAILED)

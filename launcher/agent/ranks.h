@@ -1,7 +1,7 @@
 /* ranks.h - starts, signals and outlives the processes of one job's ranks on this host.
  *
  * Each rank leads a process group of its own. Once all have exited and their output has ended,
- * whatever they left running is killed, and the head is sent CONTROL_DONE.
+ * whatever they left running is killed, and the head is sent any crashes and CONTROL_DONE.
  *
  * An orphan does not show which job it came from, so that last step kills every descendant of this
  * process. Jobs may therefore follow one another, but jobs that overlap would have to put it off
@@ -43,6 +43,8 @@ void ranks_handle_exit(struct ranks *ranks, pid_t pid, int status, const struct 
 /* Signals each rank's process group. `ending` says that the job is being ended, and that SIGKILL
  * will follow if need be. */
 void ranks_signal(struct ranks *ranks, int signal, bool ending);
+/* Answers CONTROL_ASK_STACKS. `pids` has each local rank's program, or 0 if that has exited. */
+void ranks_send_stacks(struct ranks *ranks, const pid_t *pids);
 /* Whether a rank, or a program that a rank's script has started, may still be at work. */
 bool ranks_are_running(const struct ranks *ranks);
 /* Returns 0 unless that rank is running. */

@@ -108,6 +108,13 @@ enum control_type {
     /* Answers CONTROL_ASK_QUIESCENT, unless a CONTROL_QUIESCENT comes first.
      *   u32 the round */
     CONTROL_STILL_QUIESCENT,
+    /* Answers CONTROL_ASK_STACKS.
+     *   for each rank there: u32 a count, and for each thread a text, with a heading and then a
+     * line for each frame */
+    CONTROL_STACKS,
+    /* Comes before CONTROL_DONE if ranks there have crashed. It has the fields of CONTROL_STACKS.
+     */
+    CONTROL_CRASHES,
     /* Answers CONTROL_ATTACH if that agent is not running.
      *   flag whether the kernel has killed its cgroup for lack of memory */
     CONTROL_NO_AGENT,
@@ -170,6 +177,8 @@ enum control_type {
     /* Asks whether the host's ranks are still quiescent.
      *   u32 the round, which is not 0 */
     CONTROL_ASK_QUIESCENT,
+    /* Asks for the running ranks' stacks. No fields. */
+    CONTROL_ASK_STACKS,
     /* Says that the head will try to attach again if the stream breaks.
      *   u32 the port at which it then listens for a warning of preemption, or 0 */
     CONTROL_MAY_REATTACH,

@@ -66,6 +66,7 @@ void launch_message_encode(const struct launch_message *launch, struct buffer *o
     wire_put_u32(out, launch->reports_library);
     wire_put_u32(out, launch->profiles);
     wire_put_u32(out, (uint32_t)launch->trace_pid);
+    wire_put_u32(out, launch->gets_stacks);
     put_optional(out, launch->parent_job);
     wire_put_u32(out, (uint32_t)launch->parent_rank);
     wire_put_strings(out, &launch->keys);
@@ -100,6 +101,7 @@ void launch_message_decode(struct wire_reader *in, struct launch_message *out)
     out->reports_library = wire_get_u32(in);
     out->profiles = wire_get_u32(in);
     out->trace_pid = wire_get_below(in, INT_MAX - MAX_RANKS);
+    out->gets_stacks = wire_get_u32(in);
     out->parent_job = wire_get_copy(in);
     out->parent_rank = wire_get_below(in, MAX_RANKS);
     wire_get_strings(in, &out->keys);

@@ -28,6 +28,7 @@ struct launch_message {
     bool reports_library; /* --report-transports */
     bool profiles;        /* --profile */
     int trace_pid;        /* the id of rank 0's process in the trace; or 0 without --trace */
+    bool gets_stacks;     /* --get-stack-traces */
     char *parent_job;     /* the name of the job that has spawned this one; or "" */
     int parent_rank;
     struct strings keys; /* PMI-1 keys and values, in turn, that the parent has given */

@@ -16,6 +16,7 @@
 #include "launcher/head/report/deadlock.h"
 #include "launcher/head/report/hang_report.h"
 #include "launcher/head/report/library_report.h"
+#include "launcher/head/report/stack_report.h"
 #include "launcher/head/report/withheld.h"
 #include "launcher/head/service/file_sender.h"
 #include "launcher/head/service/launch_builder.h"
@@ -63,6 +64,7 @@ struct attempt {
     struct rpc_server *rpc_server;
     struct hang_report *hang_report;
     struct deadlock *deadlock;
+    struct stack_report *stack_report;
     struct library_report *library_report;
     bool *has_aborted;  /* by rank */
     int awaited_starts; /* hosts that have ranks, and have yet to send CONTROL_ALL_STARTED */
@@ -215,7 +217,9 @@ static void launch(struct attempt *attempt)
         attempt->remote->ops->watch_hosts(attempt->remote);
     attempt->rpc_server = rpc_server_create(&attempt->shared->rpcs, job, placement, links);
     attempt->input = input_create(job, placement, links, attempt->output);
-    attempt->hang_report = hang_report_create(job, placement, links, attempt->output);
+    attempt->stack_report = stack_report_create(job, placement, links, attempt->output);
+    attempt->hang_report =
+        hang_report_create(job, placement, links, attempt->output, attempt->stack_report);
     attempt->deadlock = deadlock_create((struct deadlock_config){
         job, placement, links, attempt->output, attempt->hang_report, &result->outcome });
     attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
@@ -423,6 +427,10 @@ static void on_frame(struct agent_link *link, enum control_type type, struct wir
     case CONTROL_QUIESCENT:
     case CONTROL_STILL_QUIESCENT:
         deadlock_take(attempt->deadlock, host, type, body);
+        break;
+    case CONTROL_STACKS:
+    case CONTROL_CRASHES:
+        stack_report_take(attempt->stack_report, host, type, body);
         break;
     case CONTROL_HOST_INFO:
         on_host_info(attempt, host, body);
@@ -729,6 +737,7 @@ bool attempt_advance(struct attempt *attempt, bool must_stop)
     if (attempt->launched) {
         hang_report_finish(attempt->hang_report);
         output_finish(attempt->output);
+        stack_report_finish(attempt->stack_report, attempt->result.outcome.failure.rank);
     }
     return true;
 }
@@ -818,6 +827,7 @@ void attempt_close(struct attempt *attempt)
     library_report_destroy(attempt->library_report);
     deadlock_destroy(attempt->deadlock);
     hang_report_destroy(attempt->hang_report);
+    stack_report_destroy(attempt->stack_report);
     rpc_server_destroy(attempt->rpc_server);
     input_destroy(attempt->input);
     output_destroy(attempt->output);

@@ -31,6 +31,7 @@
 #include "mpi/engine/selection.h"
 #include "mpi/engine/wait_state.h"
 #include "mpi/io/file.h"
+#include "mpi/start/crash_handler.h"
 
 static int sessions;
 static pid_t session_process; /* the process that opened a session, or 0 if none has */
@@ -46,6 +47,7 @@ static int join_job(const char **parent_port, struct cause *cause)
     message_set_origin("muster: rank %d%s", job.rank, job.parent_port ? " of a spawned job" : "");
     if ((rc = settings_load(cause)) < 0 || (rc = algorithm_configure(cause)) < 0)
         return rc;
+    crash_handler_install(job.crash_record);
     struct proc_name self = { job.id, job.rank };
     struct engine *engine = engine_create(proc_table_create(self, job.size, job.host_of));
     if ((engine->wait_table = job.wait_table))

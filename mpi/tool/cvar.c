@@ -36,6 +36,7 @@ static const struct {
     [SETTING_SPIN_US] = { "The microseconds that a wait spins before it sleeps", ANY_TIME },
     [SETTING_PROGRESS_THREAD] = { "Whether messages move outside MPI calls", SWITCH },
     [SETTING_SHM_PULL] = { "Whether ranks may use process_vm_readv", SWITCH },
+    [SETTING_BACKTRACE] = { "Whether a crash gives a backtrace", SWITCH },
     [SETTING_EAGER_BUDGET] = { "The bytes of unexpected messages to buffer", SAME_FOR_ALL },
     [SETTING_COLL_ALGORITHMS] = { "The collective algorithms to use", SAME_FOR_ALL | ANY_TIME },
     [SETTING_GPU] = { "Whether to load the CUDA driver", SWITCH | SAME_FOR_ALL },

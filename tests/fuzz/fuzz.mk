@@ -1,7 +1,7 @@
 # The libFuzzer targets, which Makefile.am includes. They are built under fuzz/, by clang.
 FUZZ_CC = clang
 FUZZ_TARGETS = connect_back control datatype diagnosis hostfile options pmi1 pod_line port_name \
-	scheduler tcp
+	scheduler stacks tcp
 FUZZ_SECONDS = 180
 FUZZ_RUNS = 4000
 FUZZ_CFLAGS = -DCHECK_ASSERTIONS -O0 -gline-tables-only

@@ -205,7 +205,7 @@ def control():
         step(0, "WRITE_BYTES", requests["REQUEST_DESCRIBE"]),
     ]
     job = wire(
-        "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0
+        "job", "host", "(vector,(0,1,2))", 1000, 2, 0, 1, "/", 1, "A=b", 0, 0, 10, 0, 0, 1, 0, 0
     )
     job += wire(1, 1, "parent", 0, 2, "key", "value")
     for hint in (("soft", "9:1:-2,4"), ("host", "b:2,localhost"), ("map_by", "ppr:1:node")):
@@ -250,6 +250,12 @@ def control():
         call(0, "PUBLISH", 0, 1, "name", "svalue", "other", "s"),
         call(0, "UNPUBLISH", 0, 1, "other"),
     ]
+
+
+def stacks():
+    main = "stack of the main thread:\nf at a.c:1"
+    yield [wire(b"\0\0", 2, main, "other:\ng", 1, main), wire(b"\1\0", 0, 1, main)]
+    yield [wire(b"\0\1", 1, "a:\nf", 1, "b:\n\x1b"), wire(b"\1\1", 1, "c:", 1, "d:")]
 
 
 def tcp():
@@ -328,7 +334,7 @@ def option_words():
 
 def main(folder):
     targets = (connect_back, control, datatype, diagnosis, hostfile, options, pmi1, pod_line)
-    for target in (*targets, port_name, scheduler, tcp):
+    for target in (*targets, port_name, scheduler, stacks, tcp):
         own = folder / target.__name__
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)

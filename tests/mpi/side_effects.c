@@ -1,6 +1,7 @@
 /* MPI and the fabric libraries that it loads must leave the program's signal handlers alone, let
  * it fork, and not touch a send buffer once its message is known to have arrived. */
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,12 +16,21 @@ static void handle(int number)
 {
 }
 
+/* Unlike the fabric libraries' handlers, Muster's blocks every signal. */
+static bool is_crash_handler(int number, const struct sigaction *action)
+{
+    return (number == SIGSEGV || number == SIGFPE || number == SIGILL || number == SIGABRT) &&
+           action->sa_flags & SA_ONSTACK && sigismember(&action->sa_mask, SIGWINCH);
+}
+
 static void handlers_stay(void)
 {
     MPI_Barrier(WORLD);
     for (int number = 1; number < SIGNALS; number++) {
         struct sigaction now;
-        CHECK(sigaction(number, NULL, &now) == 0 && now.sa_handler == before[number].sa_handler);
+        CHECK(sigaction(number, NULL, &now) == 0);
+        CHECK(now.sa_handler == before[number].sa_handler ||
+              (before[number].sa_handler == SIG_DFL && is_crash_handler(number, &now)));
     }
 }
 

@@ -4,13 +4,15 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "common/settings.h"
+
 /* Yama lets a process be traced only by its ancestors, and by the descendants of one process that
  * it names. The parent of a rank is usually that of all the host's ranks. Naming init would admit
  * every process of the user. */
 void pull_allow(const struct token *token, struct pull_source *out)
 {
     pid_t parent = getppid();
-    if (parent > 1)
+    if (parent > 1 && !setting_is_on(SETTING_STACK_TRACES)) /* which has named the agent */
         (void)prctl(PR_SET_PTRACER, parent, 0, 0, 0); /* fails without Yama, which is as good */
     *out = (struct pull_source){ getpid(), token, *token };
 }

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "common/alloc.h"
+#include "launcher/head/report/rank_label.h"
 
 /* How long the agents have to answer. */
 #define TIMEOUT_SECONDS 2.0
 
-enum { MAX_LIST_LENGTH = 400 }; /* of the list of ranks on one line, in characters */
-enum { MOST_PIDS = 8 };         /* on one line */
+enum { MOST_PIDS = 8 }; /* on one line */
 
 /* What one rank is doing: some text, then perhaps a peer, then more text. */
 struct state {
@@ -26,6 +26,7 @@ struct hang_report {
     const struct placement *placement;
     struct agent_link *links;
     struct output *output;
+    struct stack_report *stacks;
     struct state *states; /* by rank; NULL unless a report is under way */
     int awaited;          /* ranks whose state may yet arrive */
     ev_timer timeout;
@@ -103,23 +104,9 @@ static void print_pids(const struct hang_report *report, const struct state *sta
 /* Prints a line such as "ranks 0-3,8 on a: waiting in ...". The states are sorted by rank. */
 static void print_line(const struct hang_report *report, const struct state *states, int count)
 {
-    const struct placed_rank *ranks = report->placement->ranks;
     struct buffer line = { 0 };
-    buffer_printf(&line, count > 1 ? "ranks " : "rank ");
-    int i = 0, host = ranks[states->rank].host;
-    for (int last; i < count && buffer_length(&line) < MAX_LIST_LENGTH; i = last + 1) {
-        for (last = i; last + 1 < count && states[last + 1].rank == states[last].rank + 1;)
-            last++;
-        buffer_printf(&line, "%s%d", i ? "," : "", states[i].rank);
-        if (last > i)
-            buffer_printf(&line, "-%d", states[last].rank);
-    }
-    if (i < count)
-        buffer_printf(&line, " and %d more", count - i);
-    for (i = 0; i < count && ranks[states[i].rank].host == host;)
-        i++;
-    if (i == count)
-        buffer_printf(&line, " on %s", report->job->hosts.items[host]->name);
+    bool is_one_host = rank_label_print(report->job, report->placement, &states->rank,
+                                        sizeof *states, count, &line);
     buffer_printf(&line, ": %s", states->before);
     if (states->is_relative)
         buffer_printf(&line, " rank%+d", distance_to_peer(states, report->placement->size));
@@ -127,7 +114,7 @@ static void print_line(const struct hang_report *report, const struct state *sta
         buffer_printf(&line, " rank %d", states->peer_rank);
     buffer_printf(&line, "%s", states->after);
     if (states->pid)
-        print_pids(report, states, count, i < count, &line);
+        print_pids(report, states, count, !is_one_host, &line);
     output_message(report->output, "%s", buffer_bytes(&line));
     buffer_free(&line);
 }
@@ -171,6 +158,7 @@ void hang_report_finish(struct hang_report *report)
         }
     }
     drop_states(report);
+    stack_report_begin(report->stacks);
 }
 
 static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
@@ -179,11 +167,12 @@ static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
 }
 
 struct hang_report *hang_report_create(const struct job *job, const struct placement *placement,
-                                       struct agent_link *links, struct output *output)
+                                       struct agent_link *links, struct output *output,
+                                       struct stack_report *stacks)
 {
     struct hang_report *report = alloc_zeroed(1, sizeof *report);
     *report = (struct hang_report){
-        .job = job, .placement = placement, .links = links, .output = output
+        .job = job, .placement = placement, .links = links, .output = output, .stacks = stacks
     };
     return report;
 }
@@ -215,7 +204,7 @@ void hang_report_begin(struct hang_report *report)
 
 bool hang_report_is_pending(const struct hang_report *report)
 {
-    return report && report->states;
+    return report && (report->states || stack_report_is_pending(report->stacks));
 }
 
 void hang_report_take(struct hang_report *report, int host, struct wire_reader *body)

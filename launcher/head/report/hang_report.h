@@ -2,11 +2,13 @@
  * limit. Ranks in the same state share a line, so the report stays short for a large job. */
 #pragma once
 
+#include "launcher/head/report/stack_report.h"
 #include "launcher/head/stdio/output.h"
 
 /* `links` has an entry for each of the job's hosts. Reports are printed through `output`. */
 struct hang_report *hang_report_create(const struct job *job, const struct placement *placement,
-                                       struct agent_link *links, struct output *output);
+                                       struct agent_link *links, struct output *output,
+                                       struct stack_report *stacks);
 /* Drops a report that is under way. Accepts NULL. */
 void hang_report_destroy(struct hang_report *report);
 

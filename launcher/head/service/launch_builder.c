@@ -161,6 +161,7 @@ void launch_builder_send(const struct job *job, const struct placement *placemen
         .reports_library = setting_is_on(SETTING_REPORT_TRANSPORTS),
         .profiles = job->profiles,
         .trace_pid = job->trace && type == CONTROL_LAUNCH ? trace_file_add_job(job, placement) : 0,
+        .gets_stacks = job->gets_stacks,
         .parent_job = alloc_format("%s", job->parent_name ? job->parent_name : ""),
         .parent_rank = job->parent_rank,
         .ranks = group_by_host(job, placement),
