@@ -23,7 +23,7 @@ start() {
     start long_sends -H n1:2
     start some_finalize -H n1,n2:2,n3
     start held_lock -H n1:2
-    start idle_thread_pool -H n1
+    start idle_thread_pool -H n1 --get-stack-traces --profile
 
     finish_named receives
     expect 16 "mpirun: rank 0 on n1: $RECV rank 1, tag 1, $WORLD (pid *)" \
@@ -47,7 +47,7 @@ start() {
     finish_named held_lock
     expect 16 "mpirun: rank 0 on n1: waiting in MPI_Barrier*" "mpirun: rank 1 on n1: waiting in MPI_Win_lock*" "$VERDICT"
     finish_named idle_thread_pool
-    expect 16 "mpirun: rank 0 on n1: $RECV rank 0, *" "$VERDICT"
+    [[ $status == 16 && $output == "mpirun: rank 0 on n1: $RECV rank 0, "*stack*"profile of 1 rank"*MPI_Recv*"$VERDICT" ]]
 }
 
 # bats test_tags=unsanitized
