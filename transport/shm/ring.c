@@ -11,7 +11,8 @@ _Static_assert(sizeof(struct ring_slot) == LINE, "a slot is one cache line");
 _Static_assert((size_t)RING_MAX_PAYLOAD <= LENGTH_MASK, "a stamp can hold any length");
 _Static_assert((RING_SLOTS & (RING_SLOTS - 1)) == 0 && (RING_AREA & (RING_AREA - 1)) == 0,
                "an index does not jump when its count wraps at 2^32");
-_Static_assert(RING_AREA - RING_AREA / 8 >= 2 * RING_MAX_PAYLOAD, "any payload fits anywhere in an empty ring, even with room unreleased");
+_Static_assert(RING_AREA - RING_AREA / 8 >= 2 * RING_MAX_PAYLOAD,
+               "any payload fits in an empty ring, even with room unreleased");
 
 /* Positions */
 

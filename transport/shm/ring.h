@@ -115,8 +115,8 @@ bool ring_has_room(struct ring *ring, size_t length);
 bool ring_peek(struct ring *ring, uint32_t writer_count, struct ring_frame *out);
 /* Moves past the frame that ring_peek has shown. */
 void ring_consume(struct ring *ring, const struct ring_frame *frame);
-/* Gives the room of the consumed frames back to the writers, if that is an eighth of the slots or of
- * the area. Returns whether it has. */
+/* Gives the room of the consumed frames back to the writers, if that is an eighth of the slots or
+ * of the area. Returns whether it has. */
 bool ring_release(struct ring *ring);
 /* Makes the next put ask for a wake-up. Returns false if a frame is there or is being written. */
 bool ring_try_sleep(struct ring *ring);
