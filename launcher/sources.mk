@@ -43,6 +43,7 @@ liblauncher_la_SOURCES = \
 	launcher/control/rpc.c launcher/control/rpc.h \
 	launcher/control/variable_group.c launcher/control/variable_group.h \
 	launcher/head/attempt.c launcher/head/attempt.h \
+	launcher/head/attempt_frames.c launcher/head/attempt_launch.c launcher/head/attempt_state.h \
 	launcher/head/backend/agent_copy.c launcher/head/backend/agent_copy.h \
 	launcher/head/backend/agent_link.c launcher/head/backend/agent_link.h \
 	launcher/head/backend/backend.c launcher/head/backend/backend.h \

@@ -1,7 +1,6 @@
 #include "launcher/head/attempt.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,75 +9,11 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "launcher/head/backend/heartbeat_monitor.h"
-#include "launcher/head/backend/pending_hosts.h"
-#include "launcher/head/host_search.h"
-#include "launcher/head/report/deadlock.h"
-#include "launcher/head/report/hang_report.h"
-#include "launcher/head/report/library_report.h"
-#include "launcher/head/report/stack_report.h"
+#include "launcher/head/attempt_state.h"
 #include "launcher/head/report/withheld.h"
-#include "launcher/head/service/file_sender.h"
-#include "launcher/head/service/launch_builder.h"
-#include "launcher/head/service/rpc_server.h"
-#include "launcher/head/service/trace_file.h"
-#include "launcher/head/stdio/input.h"
-#include "launcher/head/stdio/output.h"
-#include "launcher/head/stopping.h"
 #include "launcher/os/process.h"
 #include "launcher/os/status.h"
-#include "launcher/plan/display.h"
-#include "launcher/plan/gpus.h"
 #include "pmi/client.h"
-
-/* Each group of fields is zero until the attempt gets that far. */
-struct attempt {
-    /* From its creation */
-    struct job *job;
-    struct attempt_shared *shared;
-    struct host_search search; /* used only by a restart */
-    struct job_result result;
-    struct backend *local, *remote;
-    struct preload preload;
-    bool needs_start;
-
-    /* From its start */
-    struct stopping *stopping;
-    int64_t suspended_at;
-
-    /* Once the hosts are known. The arrays have an entry for each. */
-    struct agent_link *links;
-    struct host_info *host_infos;    /* NULL if the hosts are not asked for it */
-    bool *owes_gpus;                 /* NULL until the hosts are asked for their GPUs */
-    struct file_sender *file_sender; /* NULL until the ranks are placed */
-    bool swaps_library;
-    struct heartbeat_monitor *monitor;
-    struct pending_hosts *pending_hosts;
-    int awaited;    /* hosts whose answer is needed before the next step towards the launch */
-    int open_links; /* those that have started and not ended */
-
-    /* From the launch */
-    bool launched;
-    struct output *output;
-    struct input *input;
-    struct rpc_server *rpc_server;
-    struct hang_report *hang_report;
-    struct deadlock *deadlock;
-    struct stack_report *stack_report;
-    struct library_report *library_report;
-    bool *has_aborted;  /* by rank */
-    int awaited_starts; /* hosts that have ranks, and have yet to send CONTROL_ALL_STARTED */
-};
-
-static bool has_failed(const struct attempt *attempt)
-{
-    return outcome_has_failed(&attempt->result.outcome);
-}
-
-static int host_of(const struct agent_link *link)
-{
-    return (int)(link - ((const struct attempt *)link->owner)->links);
-}
 
 /* Reporting */
 
@@ -115,395 +50,14 @@ static void show_states(struct attempt *attempt)
     free(pending);
 }
 
-static void fail_to_write(struct attempt *attempt, int error)
-{
-    struct outcome *outcome = &attempt->result.outcome;
-    if (error == EPIPE) /* As with `mpirun ... | head`, this needs no message. */
-        outcome_fail(outcome, "output", STATUS_SIGNAL_BASE + SIGPIPE, NULL);
-    else
-        outcome_fail(outcome, "output", STATUS_FAILED, "cannot write the job's output: %s",
-                     strerror(error));
-}
-
-/* Shows the placement, as far as the options ask for it. Returns false if that fails. */
-static bool display(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    bool may_block = job->shows_map || job->shows_hosts || job->shows_bindings;
-    if (may_block)
-        heartbeat_monitor_pause(attempt->monitor);
-    int rc = display_placement(job, &attempt->result.placement);
-    if (rc < 0)
-        fail_to_write(attempt, -rc);
-    if (may_block)
-        heartbeat_monitor_resume(attempt->monitor);
-    return rc == 0;
-}
-
-/* Placing and launching the ranks */
-
-static bool needs_gpus(const struct job *job)
-{
-    return job->gpus_per_rank && !job->dry_run;
-}
-
-/* Returns false on failure. A placement that lacks its GPUs is displayed later. */
-static bool place_ranks(struct attempt *attempt)
-{
-    struct cause cause;
-    if (placement_plan(attempt->job, attempt->host_infos, &attempt->result.placement, &cause) == 0)
-        return needs_gpus(attempt->job) || display(attempt);
-    outcome_fail(&attempt->result.outcome, "usage", STATUS_USAGE, "%s", cause.text);
-    return false;
-}
-
-/* A host that states no slots has one for each core, or one if it has not been contacted. */
-static void count_slots(struct attempt *attempt)
-{
-    struct job *job = attempt->job;
-    const struct placement *placement = &attempt->result.placement;
-    long total = 0;
-    for (int h = 0; h < job->hosts.count; h++) {
-        int slots = placement->slots_on[h];
-        slots = slots == UNSTATED ? max_int(attempt->links[h].cores, 1) : slots;
-        total += job->hosts.items[h]->counted_slots = placement_skips(job, h) ? 0 : slots;
-    }
-    job->slot_count = max_int(total < INT_MAX ? (int)total : INT_MAX, placement->size);
-}
-
-static void ask_for_gpus(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    const struct placement *placement = &attempt->result.placement;
-    attempt->owes_gpus = alloc_zeroed((size_t)job->hosts.count, sizeof(bool));
-    for (int h = 0; h < job->hosts.count; h++) {
-        attempt->owes_gpus[h] = placement->ranks_on[h] > 0;
-        attempt->awaited += attempt->owes_gpus[h];
-    }
-    launch_builder_send(job, placement, attempt->links, false, CONTROL_LIST_GPUS);
-}
-
-static void launch(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    struct job_result *result = &attempt->result;
-    const struct placement *placement = &result->placement;
-    struct agent_link *links = attempt->links;
-    struct cause cause;
-    ASSERT(!attempt->launched);
-    bool swaps = attempt->swaps_library;
-    if (!job->dry_run && output_create(job, placement, links, &attempt->shared->files,
-                                       &attempt->output, &cause) < 0) {
-        outcome_fail(&result->outcome, "output", STATUS_FAILED, "%s", cause.text);
-        return;
-    }
-    for (int h = 0; h < job->hosts.count; h++) {
-        attempt->awaited_starts += placement->ranks_on[h] > 0;
-        if (!placement->ranks_on[h] || job->dry_run)
-            agent_link_release(&links[h]);
-    }
-    if (job->dry_run)
-        return;
-    attempt->launched = result->has_launched = true;
-    attempt->has_aborted = alloc_zeroed((size_t)placement->size, sizeof(bool));
-    if (job->summary)
-        result->exits = alloc_zeroed((size_t)placement->size, sizeof *result->exits);
-    if (job->profiles || job->trace)
-        result->profile = profile_report_create(job, placement);
-    stopping_note_launch(attempt->stopping);
-    heartbeat_monitor_note_launch(attempt->monitor);
-    launch_builder_send(job, placement, links, swaps, CONTROL_LAUNCH);
-    if (attempt->remote->ops->watch_hosts)
-        attempt->remote->ops->watch_hosts(attempt->remote);
-    attempt->rpc_server = rpc_server_create(&attempt->shared->rpcs, job, placement, links);
-    attempt->input = input_create(job, placement, links, attempt->output);
-    attempt->stack_report = stack_report_create(job, placement, links, attempt->output);
-    attempt->hang_report =
-        hang_report_create(job, placement, links, attempt->output, attempt->stack_report);
-    attempt->deadlock = deadlock_create((struct deadlock_config){
-        job, placement, links, attempt->output, attempt->hang_report, &result->outcome });
-    attempt->library_report = library_report_create(job, swaps, &result->outcome, attempt->output);
-}
-
-static void on_unreadable_file(void *outcome, const char *text)
-{
-    outcome_fail(outcome, "start", STATUS_CANNOT_RUN, "%s", text);
-}
-
-/* Launches at once if no host needs any. */
-static void send_files(struct attempt *attempt)
-{
-    const struct job *job = attempt->job;
-    struct job_result *result = &attempt->result;
-    struct cause cause;
-    int swaps = launch_builder_choose_library(attempt->links, job->hosts.count, &cause);
-    if (swaps < 0) {
-        outcome_fail(&result->outcome, "usage", STATUS_USAGE, "%s", cause.text);
-        return;
-    }
-    attempt->swaps_library = swaps;
-    if (!job->dry_run) {
-        attempt->file_sender =
-            file_sender_create(job, &result->placement, &attempt->preload, swaps, attempt->links,
-                               on_unreadable_file, &result->outcome);
-        attempt->awaited = file_sender_awaited(attempt->file_sender);
-    }
-    if (!attempt->awaited && !has_failed(attempt))
-        launch(attempt);
-}
-
-/* Counts a host's hello, host_info, GPUs or stored files. With the last of them, takes the next
- * step. */
-static void count_answer(struct attempt *attempt)
-{
-    ASSERT(attempt->awaited > 0);
-    if (--attempt->awaited > 0 || has_failed(attempt))
-        return;
-    if (!attempt->result.placement.size && !place_ranks(attempt))
-        return;
-    count_slots(attempt);
-    if (attempt->file_sender)
-        launch(attempt);
-    else if (needs_gpus(attempt->job) && !attempt->owes_gpus)
-        ask_for_gpus(attempt);
-    else if (!needs_gpus(attempt->job) || display(attempt))
-        send_files(attempt);
-}
-
-/* A host whose ranks have all ended, or that has none, is no loss to the job. */
-static void note_preemption(struct attempt *attempt, const struct host *host, const char *sign)
-{
-    struct agent_link *link = &attempt->links[host->index];
-    link->was_preempted = true;
-    if (link->state == AGENT_LINK_UNUSED || link->released || link->is_done)
-        return;
-    char *report = alloc_format("%s was preempted: %s", host->name, sign);
-    outcome_host_preempted(&attempt->result.outcome, host->name, report);
-    free(report);
-}
-
-/* Frames from agents. A handler leaves `body` failed if the frame is malformed or unexpected. */
-
-static void on_host_info(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    if ((body->failed = !attempt->host_infos || attempt->host_infos[host].topology.cpus))
-        return;
-    host_info_decode(body, &attempt->host_infos[host]);
-    if (!body->failed)
-        count_answer(attempt);
-}
-
-static void on_gpus(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    struct job_result *result = &attempt->result;
-    if ((body->failed = !attempt->owes_gpus || !attempt->owes_gpus[host]))
-        return;
-    attempt->owes_gpus[host] = false;
-    struct cause cause;
-    int rc = gpus_place(attempt->job, &result->placement, host, body, &cause);
-    if (body->failed)
-        return;
-    if (rc < 0) {
-        int status = rc == -ENODEV ? STATUS_CANNOT_RUN : STATUS_USAGE;
-        int ranks = result->placement.ranks_on[host], gpus = ranks * attempt->job->gpus_per_rank;
-        const char *name = attempt->links[host].host->name;
-        outcome_blame(&result->outcome, (struct failure){ "start", status, -1, .host = name },
-                      "cannot find %d GPU%s for %d rank%s on %s: %s", gpus, gpus == 1 ? "" : "s",
-                      ranks, ranks == 1 ? "" : "s", name, cause.text);
-    }
-    count_answer(attempt);
-}
-
-static void on_output(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    const struct placement *placement = &attempt->result.placement;
-    int rank = wire_get_below(body, placement->size);
-    enum stream stream = (enum stream)wire_get_below(body, STREAM_COUNT);
-    if (!(body->failed |= placement->ranks[rank].host != host))
-        output_add(attempt->output, rank, stream, body->next, body->left);
-}
-
-static const char *host_name_of(const struct attempt *attempt, int rank)
-{
-    return attempt->job->hosts.items[attempt->result.placement.ranks[rank].host]->name;
-}
-
-static void on_rank_ended(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    struct job_result *result = &attempt->result;
-    struct ending ending = ending_decode(body, result->placement.size);
-    if ((body->failed |= result->placement.ranks[ending.rank].host != host))
-        return;
-    ending.at = heartbeat_monitor_convert_time(attempt->monitor, host, ending.at);
-    /* The exit that follows a rank's own abort must not take the abort's place in the report. */
-    ending.was_told |= attempt->has_aborted[ending.rank];
-    attempt->has_aborted[ending.rank] |= !ending_is_exit(&ending);
-    bool names_peer = ending.kind >= ENDING_PEER_UNREACHABLE;
-    outcome_rank_ended(&result->outcome, &ending, host_name_of(attempt, ending.rank),
-                       names_peer ? host_name_of(attempt, ending.number) : NULL);
-    ending.detail = NULL; /* It points into the frame. */
-    if (result->exits && ending_is_exit(&ending))
-        result->exits[ending.rank] = ending;
-}
-
-static void on_library(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    const struct placement *placement = &attempt->result.placement;
-    struct library_use use = library_use_decode(body, placement->size);
-    if (!(body->failed |= placement->ranks[use.rank].host != host))
-        library_report_take(attempt->library_report, &use, host_name_of(attempt, use.rank));
-}
-
-static void on_mpi_started(struct attempt *attempt, struct wire_reader *body)
-{
-    int inits = wire_get_below(body, INT_MAX);
-    if (outcome_mpi_started(&attempt->result.outcome, inits, wire_get_u32(body)) &&
-        !attempt->job->quiet && !has_failed(attempt))
-        output_message(attempt->output,
-                       "warning: some ranks speak PMIx and others PMI-1; programs built with "
-                       "different MPI libraries cannot form one job, and will wait for each other; "
-                       "use --library muster to run all on Muster's");
-}
-
-static void on_cannot_start(struct attempt *attempt, const char *name, struct wire_reader *body)
-{
-    int status = wire_get_below(body, STATUS_SIGNAL_BASE);
-    const char *what = wire_get_text(body), *why = wire_get_text(body);
-    if (!(body->failed |= status == 0))
-        outcome_blame(&attempt->result.outcome,
-                      (struct failure){ "start", status, -1, .host = name }, "cannot %s on %s: %s",
-                      what, name, why);
-}
-
-static void on_program_missing(struct attempt *attempt, int host, struct wire_reader *body)
-{
-    const struct placement *placement = &attempt->result.placement;
-    const struct placed_rank *rank = &placement->ranks[wire_get_below(body, placement->size)];
-    const char *why = wire_get_text(body), *name = attempt->links[host].host->name;
-    if ((body->failed |= rank->host != host) ||
-        attempt->result.outcome.failure.status == STATUS_NOT_FOUND)
-        return;
-    const struct program *program = &attempt->job->sections[rank->section].program;
-    outcome_blame(&attempt->result.outcome,
-                  (struct failure){ "start", STATUS_NOT_FOUND, -1, .host = name },
-                  "cannot start %s on %s: %s%s", program->argv.items[0], name, why,
-                  attempt->links[host].host->is_local ? "" : preload_advice(program));
-}
-
-static void on_refusal(struct attempt *attempt, const char *what)
-{
-    struct strings *said = &attempt->shared->refusals;
-    for (size_t i = 0; i < said->count; i++)
-        if (strcmp(said->items[i], what) == 0)
-            return;
-    strings_add(said, what);
-    if (!attempt->job->quiet)
-        output_message(attempt->output, "warning: a rank asked %s, which is not supported", what);
-}
-
-static void on_frame(struct agent_link *link, enum control_type type, struct wire_reader *body)
-{
-    struct attempt *attempt = link->owner;
-    int host = host_of(link);
-    bool needs_launch = type != CONTROL_HOST_INFO && type != CONTROL_GPUS &&
-                        type != CONTROL_FILES_STORED && type != CONTROL_CANNOT_START &&
-                        type != CONTROL_HEARTBEAT && type != CONTROL_SUSPENDED &&
-                        type != CONTROL_PREEMPTED;
-    if ((body->failed = needs_launch && !attempt->launched))
-        return;
-    switch (type) {
-    case CONTROL_HEARTBEAT:
-        heartbeat_monitor_take_heartbeat(attempt->monitor, host, body);
-        break;
-    case CONTROL_SUSPENDED:
-        heartbeat_monitor_note_suspended(attempt->monitor, host, wire_get_u32(body));
-        break;
-    case CONTROL_PREEMPTED:
-        note_preemption(attempt, link->host, PREEMPTED_BY_SIGTERM);
-        break;
-    case CONTROL_STATES:
-        hang_report_take(attempt->hang_report, host, body);
-        break;
-    case CONTROL_QUIESCENT:
-    case CONTROL_STILL_QUIESCENT:
-        deadlock_take(attempt->deadlock, host, type, body);
-        break;
-    case CONTROL_STACKS:
-    case CONTROL_CRASHES:
-        stack_report_take(attempt->stack_report, host, type, body);
-        break;
-    case CONTROL_HOST_INFO:
-        on_host_info(attempt, host, body);
-        break;
-    case CONTROL_GPUS:
-        on_gpus(attempt, host, body);
-        break;
-    case CONTROL_FILES_STORED:
-        if (!(body->failed =
-                  !attempt->file_sender || !file_sender_take_answer(attempt->file_sender, host)))
-            count_answer(attempt);
-        break;
-    case CONTROL_OUTPUT:
-        on_output(attempt, host, body);
-        break;
-    case CONTROL_INPUT_TAKEN:
-        input_taken(attempt->input, host, wire_get_u32(body));
-        break;
-    case CONTROL_MPI_STARTED:
-        on_mpi_started(attempt, body);
-        break;
-    case CONTROL_ALL_STARTED:
-        attempt->awaited_starts -= !link->has_started_mpi;
-        link->has_started_mpi = true;
-        break;
-    case CONTROL_LIBRARY:
-        on_library(attempt, host, body);
-        break;
-    case CONTROL_PROFILE:
-        profile_report_take(attempt->result.profile, host, body);
-        break;
-    case CONTROL_TRACE:
-        trace_file_take(&link->channel, body);
-        break;
-    case CONTROL_RANK_ENDED:
-        on_rank_ended(attempt, host, body);
-        break;
-    case CONTROL_CANNOT_START:
-        on_cannot_start(attempt, link->host->name, body);
-        break;
-    case CONTROL_PROGRAM_MISSING:
-        on_program_missing(attempt, host, body);
-        break;
-    case CONTROL_WARNING:
-        if (!attempt->job->quiet)
-            output_message(attempt->output, "warning: on %s, %s", link->host->name,
-                           wire_get_text(body));
-        break;
-    case CONTROL_REFUSAL:
-        on_refusal(attempt, wire_get_text(body));
-        break;
-    case CONTROL_PIECE:
-    case CONTROL_CALL:
-    case CONTROL_ANSWER:
-        rpc_server_receive(attempt->rpc_server, host, type, body);
-        break;
-    case CONTROL_DONE:
-        link->is_done = true;
-        rpc_server_host_done(attempt->rpc_server, host, wire_get_u32(body));
-        break;
-    default:
-        body->failed = true;
-    }
-}
-
 /* Reaching the hosts */
 
 static void on_link_ready(struct agent_link *link)
 {
     struct attempt *attempt = link->owner;
-    heartbeat_monitor_begin(attempt->monitor, host_of(link));
+    heartbeat_monitor_begin(attempt->monitor, attempt_host_of(link));
     if (!attempt->host_infos) {
-        count_answer(attempt);
+        attempt_count_answer(attempt);
         return;
     }
     channel_send(&link->channel, CONTROL_ASK_HOST_INFO, NULL, 0);
@@ -533,11 +87,11 @@ static void on_link_ended(struct agent_link *link, const char *problem)
     ASSERT(attempt->open_links > 0);
     attempt->open_links--;
     /* Before the launch, hosts tend to fail alike, so only the first is reported. */
-    if (problem && (attempt->launched || !has_failed(attempt)))
+    if (problem && (attempt->launched || !attempt_has_failed(attempt)))
         report_lost_host(attempt, link, problem);
     if (!attempt->launched)
         return;
-    int host = host_of(link);
+    int host = attempt_host_of(link);
     input_taken(attempt->input, host, false);
     rpc_server_host_done(attempt->rpc_server, host, false);
     struct job_result *result = &attempt->result;
@@ -558,7 +112,7 @@ static void on_link_ended(struct agent_link *link, const char *problem)
 static void on_link_broken(struct agent_link *link)
 {
     const struct attempt *attempt = link->owner;
-    heartbeat_monitor_note_broken(attempt->monitor, host_of(link));
+    heartbeat_monitor_note_broken(attempt->monitor, attempt_host_of(link));
 }
 
 /* Returns NULL for a host that needs no agent. Until the ranks are placed, every host that may get
@@ -579,7 +133,7 @@ static bool prepare_hosts(struct attempt *attempt)
     int count = job->hosts.count;
     attempt->links = alloc_zeroed((size_t)count, sizeof *attempt->links);
     bool must_ask = placement_needs_host_info(job) && !(count == 1 && placement_skips(job, 0));
-    if (!must_ask && (!place_ranks(attempt) || job->dry_run))
+    if (!must_ask && (!attempt_place_ranks(attempt) || job->dry_run))
         return false;
     if (must_ask)
         attempt->host_infos = alloc_zeroed((size_t)count, sizeof *attempt->host_infos);
@@ -597,7 +151,7 @@ static bool prepare_hosts(struct attempt *attempt)
 
 static void start_links(struct attempt *attempt)
 {
-    static const struct agent_link_events events = { on_link_ready, on_frame, on_link_ended,
+    static const struct agent_link_events events = { on_link_ready, attempt_on_frame, on_link_ended,
                                                      on_link_broken };
     const struct job *job = attempt->job;
     struct agent_link *links = attempt->links;
@@ -623,7 +177,7 @@ static void on_backend_event(void *owner, enum backend_event event, const struct
     struct attempt *attempt = owner;
     switch (event) {
     case BACKEND_FOUND_HOSTS:
-        if (!has_failed(attempt))
+        if (!attempt_has_failed(attempt))
             take_hosts(attempt);
         break;
     case BACKEND_FAILED:
@@ -633,7 +187,7 @@ static void on_backend_event(void *owner, enum backend_event event, const struct
         print_progress(attempt, text);
         break;
     case BACKEND_PREEMPTED:
-        note_preemption(attempt, host, text);
+        attempt_note_preemption(attempt, host, text);
         break;
     case BACKEND_OUT_OF_MEMORY:
         outcome_host_out_of_memory(&attempt->result.outcome, host->name, text);
@@ -721,14 +275,15 @@ void attempt_start(struct attempt *attempt)
 
 bool attempt_is_running(const struct attempt *attempt)
 {
-    return attempt->links ? attempt->open_links > 0 : !has_failed(attempt);
+    return attempt->links ? attempt->open_links > 0 : !attempt_has_failed(attempt);
 }
 
 bool attempt_advance(struct attempt *attempt, bool must_stop)
 {
     /* The ranks are left as they are until a report of them is complete. */
-    if ((must_stop || has_failed(attempt)) && !hang_report_is_pending(attempt->hang_report)) {
-        if (!attempt->launched && !has_failed(attempt))
+    if ((must_stop || attempt_has_failed(attempt)) &&
+        !hang_report_is_pending(attempt->hang_report)) {
+        if (!attempt->launched && !attempt_has_failed(attempt))
             outcome_fail(&attempt->result.outcome, "start", STATUS_FAILED, "the job is ending");
         stopping_begin(attempt->stopping);
     }
@@ -796,7 +351,7 @@ void attempt_resume(struct attempt *attempt)
 void attempt_note_written(struct attempt *attempt, int error)
 {
     if (error)
-        fail_to_write(attempt, error);
+        attempt_fail_to_write(attempt, error);
     if (attempt->launched)
         output_resume(attempt->output);
 }
