@@ -6,7 +6,7 @@ ALGORITHMS=(
     "barrier_dissemination,bcast_binomial,reduce_binomial,allreduce_doubling,reduce_scatter_through_root,gather_linear,scatter_linear,allgather_bruck,alltoall_pairwise"
     "bcast_pipeline,reduce_binomial,allreduce_halving,reduce_scatter_through_root,gather_binomial,scatter_binomial,allgather_bruck,alltoall_bruck"
     "bcast_pipeline,reduce_ring,allreduce_ring,reduce_scatter_ring,gather_binomial,scatter_binomial,allgather_ring,alltoall_bruck"
-    barrier_direct,bcast_direct,allreduce_direct
+    "barrier_direct,bcast_direct,allreduce_direct"
 )
 BY_HOST=barrier_by_host,bcast_by_host,reduce_by_host,allreduce_by_host
 

@@ -132,6 +132,8 @@ def judge(status, lines, must_fail):
     reports = [line for line in lines if line not in PHASES]
     if "overlap" in lines:
         return "two attempts were alive at once"
+    if any("deadlock" in line for line in lines):
+        return "it raised a false alarm of a deadlock"
     if status == 0 and (must_fail or not RANKS <= lines.count("done") <= RANKS * (restarts + 1)):
         return "it failed, and exited 0"
     if status != 0 and must_fail is False:

@@ -32,8 +32,9 @@ suite_passes() {
     local ranks=$1 log
     shift
     LIMIT=3600 "$@" --output-filename logs:nocopy "$PYTHON" "$SUITE/test/main.py" \
-        --no-builddir -v -e test_ulfm ${LEFT_OUT:+-x "$LEFT_OUT"} ||
-        { grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
+        --no-builddir -v -e test_ulfm ${LEFT_OUT:+-x "$LEFT_OUT"} 2>console ||
+        { cat console; grep -h -A20 '^ERROR\|^FAIL' logs/1/*/stderr; return 1; }
+    run -1 grep deadlock console
     for ((rank = 0; rank < ranks; rank++)); do
         log=logs/1/rank.$rank/stderr
         grep "^Ran ${TESTS:-2103} tests" "$log"
