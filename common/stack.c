@@ -32,7 +32,7 @@ bool crash_record_read(int wait_table, int local_rank, struct crash_record *out)
     int64_t at;
     if (pread(wait_table, &at, sizeof at, offset) != sizeof at || !at ||
         pread(wait_table, out, sizeof *out, offset) != sizeof *out || out->signal <= 0 ||
-        out->signal >= NSIG || (uint32_t)out->stack.count > STACK_MAX_FRAMES)
+        out->signal >= NSIG || (uint64_t)out->stack.count > STACK_MAX_FRAMES)
         return false;
     for (int i = 0; i < out->stack.count; i++) {
         struct stack_frame *frame = &out->stack.frames[i];

@@ -19,7 +19,7 @@ struct stack_frame {
 
 /* The innermost frame is first. */
 struct stack {
-    int32_t count;
+    int64_t count; /* of a width that leaves no padding, since stacks are compared as bytes */
     struct stack_frame frames[STACK_MAX_FRAMES];
 };
 

@@ -85,7 +85,7 @@ static void send_states(const struct rank_states *states)
     const struct local_job *job = states->job;
     bool has_entries = false;
     for (int i = 0; i < job->launch.rank_count && !has_entries; i++)
-        has_entries = entry_of(job, i).state != WAIT_STATE_UNUSED;
+        has_entries = entry_of(job, i).pid;
     struct buffer *frame = channel_begin(states->head, CONTROL_STATES);
     for (int i = 0; i < job->launch.rank_count; i++) {
         struct wait_text wait = { .peer_rank = WAIT_NO_PEER };

@@ -86,7 +86,6 @@ struct job {
     char *prefix;        /* where Muster is on other hosts; or NULL */
     char *summary;       /* a path; or NULL */
     char *trace;         /* a path; or NULL */
-    bool profiles, gets_stacks, checks_network;
     struct kubernetes kubernetes;
     /* A wrapper's words, which go before the agent's command on other hosts. May be empty. */
     struct strings launch_agent;
@@ -106,6 +105,7 @@ struct job {
     bool uses_srun;
 
     bool dry_run, shows_map, shows_hosts, shows_bindings, quiet, verbose;
+    bool profiles, gets_stacks, checks_network;
 
     bool is_for_singleton; /* Its one rank must be on this machine, whatever the policy. */
     bool has_shrunk; /* It is spawned, and the key soft has got it fewer ranks for want of room. */

@@ -65,7 +65,13 @@ static struct memo *memo_for(char *key)
     struct memo *memo = alloc_zeroed(1, sizeof *memo);
     memo->key = key;
     struct memo **found = tsearch(memo, &tree, compare_memos);
-    return found ? *found : memo;
+    if (!found)
+        message_fatal("out of memory");
+    if (*found != memo) {
+        free(key);
+        free(memo);
+    }
+    return *found; /* NOLINT(clang-analyzer-unix.Malloc): the tree has the new one */
 }
 
 static Dwfl_Module *open_module(const char *path)

@@ -124,7 +124,7 @@ static int find_mpi_call(Dwfl_Module *const *modules, const struct addresses *ad
 
 static void fill_stack(Dwfl *session, const struct addresses *addresses, struct stack *stack)
 {
-    Dwfl_Module *modules[MAX_ADDRESSES];
+    Dwfl_Module *modules[MAX_ADDRESSES] = { NULL };
     for (int i = 0; i < addresses->count; i++)
         modules[i] = libdw.dwfl_addrmodule(session, addresses->items[i]);
     int call = find_mpi_call(modules, addresses);

@@ -27,9 +27,9 @@ extern char *runtime_sampled_call;
 /* These go around a call, under the lock. `name` is a literal, and lacks the "MPI_". */
 #define RUNTIME_BEGIN_CALL(name)                                                                   \
     do {                                                                                           \
-        _Static_assert(sizeof name <= WAIT_CALL_SIZE, "the wait table has room for the name");     \
+        _Static_assert(sizeof(name) <= WAIT_CALL_SIZE, "the wait table has room for the name");    \
         runtime_call = "MPI_" name;                                                                \
-        memcpy(runtime_sampled_call, name, sizeof name);                                           \
+        memcpy(runtime_sampled_call, name, sizeof(name));                                          \
     } while (0)
 
 static inline void runtime_end_call(void)

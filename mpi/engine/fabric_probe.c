@@ -251,7 +251,7 @@ int fabric_probe_fence(struct fabric_probe *probe)
     int rc = pmi_client_fence_begin();
     if (rc < 0)
         return rc;
-    while ((rc = pmi_client_fence_end(!probe)) == -EAGAIN)
+    while ((rc = pmi_client_fence_end(!probe)) == -EAGAIN && probe)
         step(probe, pmi_client_fd());
     return rc;
 }

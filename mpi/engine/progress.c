@@ -194,12 +194,10 @@ static inline void poll_or_idle(struct engine *engine, struct progress_waiter *w
         return;
     }
     waiter->idle_polls++;
-    if (UNLIKELY(waiter->stops_spinning)) {
-        sleep_in_wait(engine, waiter);
-    } else if (!engine->is_oversubscribed) {
+    if (!engine->is_oversubscribed && !UNLIKELY(waiter->stops_spinning)) {
         if (shares_cpu || waiter->idle_polls % POLLS_PER_CLOCK_READING == 0)
             spin_or_sleep(engine, waiter);
-    } else if (waiter->idle_polls <= YIELDS_BEFORE_SLEEP) {
+    } else if (waiter->idle_polls <= YIELDS_BEFORE_SLEEP && !waiter->stops_spinning) {
         sched_yield();
     } else {
         sleep_in_wait(engine, waiter);

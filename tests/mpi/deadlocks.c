@@ -233,10 +233,10 @@ static void slow_bulk(void)
 }
 
 /* This stands in for a slow disk. */
-ssize_t pwrite(int fd, const void *bytes, size_t length, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
     sleep_until_go();
-    return syscall(SYS_pwrite64, fd, bytes, length, offset);
+    return syscall(SYS_pwrite64, fd, buf, n, offset);
 }
 
 static void slow_file(void)

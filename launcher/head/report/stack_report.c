@@ -59,8 +59,10 @@ static void print_stack(const struct stack_report *report, const struct entry *e
 static void drop_entries(struct buffer *list)
 {
     struct entry *entries = (struct entry *)buffer_bytes(list);
-    for (size_t i = 0; i < buffer_length(list) / sizeof *entries; i++)
+    for (size_t i = 0; i < buffer_length(list) / sizeof *entries; i++) {
         free(entries[i].text);
+        entries[i].text = NULL;
+    }
     buffer_free(list);
 }
 
