@@ -130,7 +130,7 @@ bool procfs_all_other_threads(bool (*holds)(pid_t thread, void *context), void *
 
 bool procfs_thread_awaits_thread(pid_t thread)
 {
-    enum { NUMBER, OPERATION = 2, TIMEOUT = 4, FIELDS };
+    enum { NUMBER, OPERATION = 2, VALUE, TIMEOUT, FIELDS };
     struct buffer call = { 0 };
     unsigned long fields[FIELDS] = { 0 };
     char *at = read_proc_file(thread, "syscall", &call) ? buffer_bytes(&call) : NULL;
@@ -138,8 +138,13 @@ bool procfs_thread_awaits_thread(pid_t thread)
         fields[i] = strtoul(at, &at, 0);
     buffer_free(&call);
     int operation = (int)fields[OPERATION] & ~FUTEX_CLOCK_REALTIME;
-    return fields[NUMBER] == SYS_futex && !fields[TIMEOUT] &&
-           (operation == FUTEX_WAIT_PRIVATE || operation == FUTEX_WAIT_BITSET_PRIVATE);
+    int command = operation & ~FUTEX_PRIVATE_FLAG;
+    if (fields[NUMBER] != SYS_futex || fields[TIMEOUT] ||
+        (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET))
+        return false;
+    /* pthread_join waits on a shared futex, which holds the id of the thread to be joined. */
+    return operation & FUTEX_PRIVATE_FLAG ||
+           ((pid_t)fields[VALUE] > 2 && syscall(SYS_tgkill, getpid(), fields[VALUE], 0) == 0);
 }
 
 bool procfs_has_own_timers(void)

@@ -37,7 +37,7 @@ int procfs_own_thread_count(void);
 /* Whether `holds` is true of every thread of this process but the caller. It is false if /proc does
  * not say. */
 bool procfs_all_other_threads(bool (*holds)(pid_t thread, void *context), void *context);
-/* Whether a thread of this process waits, with no time limit, on a futex of this process alone. */
+/* Whether a thread of this process waits, with no time limit, for another of its threads. */
 bool procfs_thread_awaits_thread(pid_t thread);
 /* Whether this process has a timer from timer_create. */
 bool procfs_has_own_timers(void);

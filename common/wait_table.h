@@ -28,7 +28,7 @@ struct quiescence {
     int64_t since;     /* by now_ns() */
     uint64_t activity; /* the frames that it has sent or received, and the entries read */
     uint64_t balance;  /* the frames that it has sent, less those that it has received */
-    bool may_act;      /* another thread or a timer might yet act for the program */
+    bool may_act;      /* another thread, a timer or a child might yet act for the program */
     bool is_in_fence;  /* its wait ends once all ranks are in that wait */
 };
 

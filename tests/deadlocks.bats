@@ -20,10 +20,12 @@ start() {
     start missing_rank -H n1:3,n2:3
     start wrong_tag -H n1:2,n2:2
     start wrong_communicator -H n1,n2
+    start different_duplicates -H n1:2
+    start pairs -H n1:6
     start long_sends -H n1:2
     start some_finalize -H n1,n2:2,n3
     start held_lock -H n1:2
-    start idle_thread_pool -H n1 --get-stack-traces --profile
+    start idle_threads -H n1 --get-stack-traces --profile
 
     finish_named receives
     expect 16 "mpirun: rank 0 on n1: $RECV rank 1, tag 1, $WORLD (pid *)" \
@@ -38,15 +40,19 @@ start() {
         "$VERDICT"
     finish_named wrong_communicator
     expect 16 "mpirun: rank 0 on n1: waiting in MPI_Ssend to send to rank 1, tag 1, on other (*)" \
-        "mpirun: rank 1 on n2: $RECV rank 0, tag 1, $WORLD; it has an unreceived message from that rank, tag 1, on other (*)" \
+        "mpirun: rank 1 on n2: $RECV rank 0, tag 1, $WORLD; it has an unreceived message from that rank, tag 1, on other, and 1 more (*)" \
         "$VERDICT"
+    finish_named different_duplicates
+    expect 16 "mpirun: rank "{0,1}" on n1: waiting in MPI_Barrier, on a communicator of 2 ranks with id *" "$VERDICT"
+    finish_named pairs
+    expect 16 "mpirun: ranks 0,2,4 on n1: $RECV rank+1, *" "mpirun: ranks 1,3,5 on n1: $RECV rank-1, *" "$VERDICT"
     finish_named long_sends
     expect 16 "mpirun: rank "{0,1}" on n1: waiting in MPI_Send to send to rank *" "$VERDICT"
     finish_named some_finalize
     expect 16 "mpirun: rank "{0,1}" on n?: $RECV *" "mpirun: ranks 2-3: waiting in MPI_Finalize (*)" "$VERDICT"
     finish_named held_lock
-    expect 16 "mpirun: rank 0 on n1: waiting in MPI_Barrier*" "mpirun: rank 1 on n1: waiting in MPI_Win_lock*" "$VERDICT"
-    finish_named idle_thread_pool
+    expect 16 "mpirun: rank 0 on n1: waiting in MPI_Barrier*" "mpirun: rank 1 on n1: waiting in MPI_Win_lock for the window of rank 0 (*)" "$VERDICT"
+    finish_named idle_threads
     [[ $status == 16 && $output == "mpirun: rank 0 on n1: $RECV rank 0, "*stack*"profile of 1 rank"*MPI_Recv*"$VERDICT" ]]
 }
 
@@ -75,9 +81,12 @@ start() {
 
 @test "whatever might yet move rules a deadlock out" {
     local name
-    for name in sleeping polling late_thread alarm_clock stopped debugged; do
+    for name in sleeping polling late_thread alarm_clock own_child stopped debugged; do
         start $name -H n1,n2
     done
+    start_named thread_from_init lab_mpirun -H n1:2 -n 1 "$PROGRAMS/deadlocks" thread_from_init early \
+        : -n 1 sh -c 'sleep 2; exec "$@"' sh "$PROGRAMS/deadlocks" thread_from_init
+    start_named parent lab_mpirun -H n1:2 -n 1 -q "$PROGRAMS/deadlocks" working_parent
     start accepting -H n1,n2
     start slow_child -H n1:3 -n 2
     start slow_network -H n3,n4 --host-timeout 100
@@ -92,7 +101,7 @@ start() {
     touch cut
 
     # A real deadlock that starts later shows that there has been time for a false alarm.
-    run lab_mpirun -H n1,n2 sh -c 'sleep 2; exec "$@"' sh "$PROGRAMS/deadlocks" receives
+    run lab_mpirun -H n1,n2 sh -c 'sleep 3; exec "$@"' sh "$PROGRAMS/deadlocks" receives
     [[ $status == 16 ]]
     run -1 grep -i deadlock ./*.log
 
@@ -101,11 +110,14 @@ start() {
     "$LAB" on n5 tc qdisc del dev eth0 root
     run lab_mpirun -H n1 "$PROGRAMS/deadlocks" connecting
     kill -KILL "$(<stopped.log)"
-    for name in sleeping polling late_thread accepting slow_child slow_network slow_bulk; do
+    for name in sleeping polling late_thread thread_from_init accepting slow_child slow_network slow_bulk; do
         finish_named $name
         [[ $status == 0 && $output == *"passed on 2 ranks"* ]] || { echo "$name: $output" && false; }
     done
-    for name in alarm_clock:7 stopped:137 debugged:16 ignored:124; do
+    finish_named parent
+    expect 16 "1 cases passed on 1 ranks" "mpirun: spawned job 2: rank 0 on n1: $RECV *" \
+        "mpirun: spawned job 2: ${VERDICT#mpirun: }"
+    for name in alarm_clock:7 own_child:7 stopped:137 debugged:16 ignored:124; do
         finish_named "${name%:*}"
         [[ $status == "${name#*:}" ]] || { echo "$name: $status $output" && false; }
     done

@@ -22,9 +22,9 @@ shows_states() {
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1:5,n2:5 "$PROGRAMS/scenario" deadlock
     eventually has_lines 10 ready
     eventually shows_states \
-        "mpirun: rank 0 on n1: waiting in MPI_Ssend to send to rank 1, tag 4, on a communicator of 3 ranks" \
-        "mpirun: rank 1 on n1: waiting in MPI_Ssend to send to rank 2, tag 4, on a communicator of 3 ranks" \
-        "mpirun: rank 2 on n1: waiting in MPI_Ssend to send to rank 0, tag 4, on a communicator of 3 ranks" \
+        "mpirun: rank 0 on n1: waiting in MPI_Ssend to send to rank 1, tag 4, on a communicator of 3 ranks with id *" \
+        "mpirun: rank 1 on n1: waiting in MPI_Ssend to send to rank 2, tag 4, on a communicator of 3 ranks with id *" \
+        "mpirun: rank 2 on n1: waiting in MPI_Ssend to send to rank 0, tag 4, on a communicator of 3 ranks with id *" \
         "mpirun: ranks 3,5: waiting in MPI_Recv to receive from rank 9, tag 7, on MPI_COMM_WORLD" \
         "mpirun: rank 4 on n1: waiting in MPI_Wait to receive from any rank, any tag, on MPI_COMM_WORLD" \
         "mpirun: ranks 6-7 on n2: waiting in MPI_Barrier, on MPI_COMM_WORLD" \

@@ -102,7 +102,7 @@ enum control_type {
      *   as "MPI_Recv from", u32 the rank that it names or -1, text the rest */
     CONTROL_STATES,
     /* The host's ranks have all become quiescent, or no longer are (head/report/deadlock.h).
-     *   flag whether they are, flag whether a thread or timer of theirs might act,
+     *   flag whether they are, flag whether something of theirs might yet act,
      *   flag whether all are in MPI_Finalize's fence, i64 the frames sent less those received */
     CONTROL_QUIESCENT,
     /* Answers CONTROL_ASK_QUIESCENT, unless a CONTROL_QUIESCENT comes first.

@@ -307,6 +307,11 @@ struct output *attempt_output(const struct attempt *attempt)
     return attempt->output;
 }
 
+struct deadlock *attempt_deadlock(const struct attempt *attempt)
+{
+    return attempt->deadlock;
+}
+
 void attempt_count_busy(const struct attempt *attempt, struct hosts *hosts)
 {
     const struct placement *placement = &attempt->result.placement;

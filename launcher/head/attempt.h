@@ -41,6 +41,8 @@ bool attempt_is_running(const struct attempt *attempt);
 bool attempt_has_started_mpi(const struct attempt *attempt);
 /* Returns NULL until the launch. */
 struct output *attempt_output(const struct attempt *attempt);
+/* Returns NULL until the launch. */
+struct deadlock *attempt_deadlock(const struct attempt *attempt);
 /* Adds its ranks that may be running to `busy` in another list's hosts. */
 void attempt_count_busy(const struct attempt *attempt, struct hosts *hosts);
 /* Whether mpirun was told to stop, and has waited as long as it will. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "launcher/head/report/deadlock.h"
 #include "launcher/job/spawned_job.h"
 #include "launcher/os/status.h"
 
@@ -224,8 +225,20 @@ static void check_start(struct member *child)
         confirm(child);
 }
 
+static void check_deadlocks(struct universe *universe)
+{
+    bool some_work = universe->asked.first;
+    EACH_MEMBER (member, universe)
+        some_work |= attempt_is_running(member->attempt) &&
+                     !deadlock_is_certain(attempt_deadlock(member->attempt));
+    EACH_MEMBER (member, universe)
+        if (!universe->is_failing && deadlock_is_certain(attempt_deadlock(member->attempt)))
+            deadlock_act(attempt_deadlock(member->attempt), some_work);
+}
+
 bool universe_advance(struct universe *universe)
 {
+    check_deadlocks(universe);
     EACH_MEMBER (member, universe) {
         if (!member->has_started)
             check_start(member);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/message.h"
 #include "common/text.h"
 #include "config.h"
 
@@ -71,7 +72,7 @@ static struct memo *memo_for(char *key)
         free(key);
         free(memo);
     }
-    return *found; /* NOLINT(clang-analyzer-unix.Malloc): the tree has the new one */
+    return *found;
 }
 
 static Dwfl_Module *open_module(const char *path)
@@ -147,7 +148,7 @@ static const char *look_up(const struct stack_frame *frame, bool reads_dwarf)
     const char *name = libdw.dwfl_module_addrname(file->value, frame->address + bias);
     if (!reads_dwarf || !add_lines(file->value, frame->address + bias, name, &lines))
         add_frame(frame, demangle(name ? name : frame->name), &lines);
-    return text->value = buffer_bytes(&lines);
+    return text->value = buffer_bytes(&lines); /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 #else
 static const char *look_up(const struct stack_frame *frame, bool reads_dwarf)

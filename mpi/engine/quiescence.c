@@ -1,6 +1,7 @@
 #include "mpi/engine/quiescence.h"
 
 #include <sys/time.h>
+#include <sys/wait.h>
 
 #include "common/buffer.h"
 #include "common/procfs.h"
@@ -13,7 +14,7 @@ enum { BUSY_SHARE = 50 };
 
 /* These are arrays of pid_t. */
 static struct buffer earlier_threads, library_threads;
-static int earlier_count;
+static int earlier_count; /* 0 if one of those threads could start another */
 
 static bool is_listed(const struct buffer *threads, pid_t thread)
 {
@@ -23,24 +24,31 @@ static bool is_listed(const struct buffer *threads, pid_t thread)
     return false;
 }
 
-static bool list_if_new(pid_t thread, void *threads)
+static bool list_if_idle(pid_t thread, void *unused)
+{
+    buffer_append(&earlier_threads, &thread, sizeof thread);
+    return procfs_thread_awaits_thread(thread);
+}
+
+static bool list_if_new(pid_t thread, void *unused)
 {
     if (!is_listed(&earlier_threads, thread))
-        buffer_append(threads, &thread, sizeof thread);
+        buffer_append(&library_threads, &thread, sizeof thread);
     return true;
 }
 
 /* Counting is much cheaper than listing, and usually shows that there is nothing to list. */
 void quiescence_begin_opening(void)
 {
-    if ((earlier_count = procfs_own_thread_count()) > 1)
-        (void)procfs_all_other_threads(list_if_new, &earlier_threads);
+    earlier_count = procfs_own_thread_count();
+    if (earlier_count > 1 && !procfs_all_other_threads(list_if_idle, NULL))
+        earlier_count = 0;
 }
 
 void quiescence_end_opening(void)
 {
-    if (procfs_own_thread_count() > earlier_count) /* If this fails, they count as the program's. */
-        (void)procfs_all_other_threads(list_if_new, &library_threads);
+    if (earlier_count && procfs_own_thread_count() > earlier_count)
+        (void)procfs_all_other_threads(list_if_new, NULL); /* or they count as the program's */
     buffer_free(&earlier_threads);
 }
 
@@ -55,7 +63,8 @@ static bool cannot_act(pid_t thread, void *engine)
 static bool program_may_act(struct engine *engine)
 {
     struct itimerval alarm;
-    return runtime_allows_threads() || getitimer(ITIMER_REAL, &alarm) < 0 ||
+    bool has_children = waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0;
+    return has_children || runtime_allows_threads() || getitimer(ITIMER_REAL, &alarm) < 0 ||
            timerisset(&alarm.it_value) || procfs_has_own_timers() ||
            !procfs_all_other_threads(cannot_act, engine);
 }
@@ -116,7 +125,7 @@ void quiescence_check(struct engine *engine, struct wait_state *wait, int64_t no
     if (!is_active && record->since && seen.activity == record->activity &&
         seen.may_act == record->may_act) {
         if (!entry->quiescent_until)
-            unreceived_describe(engine, entry->wait.peer_rank, entry->unreceived,
+            unreceived_describe(engine, entry->wait.peer_rank, &wait->awaited, entry->unreceived,
                                 sizeof entry->unreceived);
         if (last > entry->quiescent_until && last >= record->since)
             entry->quiescent_until = last;

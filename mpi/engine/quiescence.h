@@ -10,8 +10,8 @@
 
 #define QUIESCENCE_CHECK_NS (500 * NS_PER_MS)
 
-/* Call these around opening the transports. The threads that start in between are their libraries',
- * and never act for the program. */
+/* Call these around opening the transports. If the program's other threads are all idle, those
+ * that start in between are the transports' libraries', and never act for the program. */
 void quiescence_begin_opening(void);
 void quiescence_end_opening(void);
 /* Call it regularly during a long wait, with a sleep and a poll between any two calls. */

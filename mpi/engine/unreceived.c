@@ -8,6 +8,7 @@
 static struct search {
     const struct engine *engine;
     int awaited_rank;
+    struct envelope awaited;
     size_t count;
     const struct unexpected_message *best;
     const struct comm *comm; /* that of `best` */
@@ -18,6 +19,12 @@ static bool is_awaited(const struct unexpected_message *message)
     return proc_name_of(search.engine->procs, message->peer).rank == search.awaited_rank;
 }
 
+static int likeness(const struct unexpected_message *message)
+{
+    return 2 * is_awaited(message) + (message->envelope.context == search.awaited.context) +
+           (message->envelope.tag == search.awaited.tag);
+}
+
 static void consider_comm(void *object)
 {
     const struct comm *comm = object;
@@ -25,16 +32,17 @@ static void consider_comm(void *object)
     for (const struct unexpected_message *message =
              match_oldest_unexpected(matcher, comm->context + SUBCONTEXT_P2P);
          message; message = match_next_in_context(message), search.count++) {
-        if (!search.best || (is_awaited(message) && !is_awaited(search.best))) {
+        if (!search.best || likeness(message) > likeness(search.best)) {
             search.best = message;
             search.comm = comm;
         }
     }
 }
 
-void unreceived_describe(const struct engine *engine, int awaited_rank, char *out, size_t size)
+void unreceived_describe(const struct engine *engine, int awaited_rank,
+                         const struct envelope *awaited, char *out, size_t size)
 {
-    search = (struct search){ engine, .awaited_rank = awaited_rank };
+    search = (struct search){ engine, awaited_rank, .awaited = *awaited };
     handle_each(HANDLE_COMM, consider_comm);
     *out = '\0';
     if (!search.best)

@@ -181,8 +181,12 @@ void wait_state_print_comm(const struct comm *comm, struct buffer *out)
 {
     if (comm && comm->object.name && *comm->object.name)
         buffer_printf(out, ", on %s", comm->object.name);
-    else if (comm)
-        buffer_printf(out, ", on a communicator of %d ranks", comm->local.size);
+    else if (comm && comm->local.members != comm->remote.members)
+        buffer_printf(out, ", on an intercommunicator of %d ranks",
+                      comm->local.size + comm->remote.size);
+    else if (comm) /* All its ranks know the id that the first has picked. */
+        buffer_printf(out, ", on a communicator of %d ranks with id %u", comm->local.size,
+                      comm->local.members[0].context / SUBCONTEXTS);
 }
 
 /* A collective's peers and tags are left out, so that mpirun can group the ranks that are in the
@@ -197,6 +201,10 @@ static struct wait_text describe(const struct engine *engine, const struct wait_
         text.peer_rank = proc_name_of(engine->procs, awaited->peer).rank;
     const char *direction = awaited->is_receive ? " to receive from" : " to send to";
     snprintf(text.before, sizeof text.before, "%s%s", runtime_call, has_peer ? direction : "");
+    if (state->target && !proc_is_foreign(engine->procs, state->target->peer)) {
+        text.peer_rank = proc_name_of(engine->procs, state->target->peer).rank;
+        snprintf(text.before, sizeof text.before, "%s for the window of", runtime_call);
+    }
     struct buffer after = { 0 };
     bool is_internal = awaited->comm && !awaited->comm->object.handle; /* as a window's is */
     if (has_peer && awaited->peer == WAIT_NO_PEER)
@@ -251,6 +259,7 @@ COLD static void check_wait(struct engine *engine, struct wait_state *state, int
         transport_set_note_loss(&engine->transports, awaited.finalized_peer, why.text);
     } else if (is_hopeless(&awaited))
         end_hopeless_wait(&text, proc_name_of(engine->procs, awaited.finalized_peer).rank);
+    state->awaited = awaited.envelope;
     state->is_shown = state->was_checked = true;
     show(engine, &text);
     if (state->query && now - state->quiescence_checked_at >= QUIESCENCE_CHECK_NS / 2)

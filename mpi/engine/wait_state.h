@@ -26,10 +26,12 @@ struct wait_state {
 
     enum { WAIT_NO_SENDS, WAIT_ABANDONED_SENDS, WAIT_ALL_SENDS } sends;
 
-    bool is_fence;        /* it ends once all ranks are in this wait */
-    bool may_end_unaided; /* by a GPU or a time limit, with no other rank doing anything */
+    const struct member *target; /* of a one-sided operation, for the report; or NULL */
+    bool is_fence;               /* it ends once all ranks are in this wait */
+    bool may_end_unaided;        /* by a GPU or a time limit, with no other rank doing anything */
 
     /* The rest belongs to wait_state.c and quiescence.c. */
+    struct envelope awaited;
     int64_t quiescence_checked_at, others_cpu_ns;
     int64_t since, next_check;
     uint32_t query;   /* the number of this wait's finalize queries, once it sends any */

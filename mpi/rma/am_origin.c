@@ -205,7 +205,8 @@ void am_origin_lock(struct win *win, int rank, bool exclusive)
     struct window_rank *target = &win->ranks[rank];
     target->lock_delay_ns = 0;
     am_origin_send_control(win, rank, exclusive ? RMA_LOCK_EXCLUSIVE : RMA_LOCK_SHARED);
-    for (struct progress_waiter waiter = { .state.pending = &target->unanswered };
+    for (struct progress_waiter waiter = { .state = { .pending = &target->unanswered,
+                                                      .target = &win->comm->local.members[rank] } };
          target->unanswered;)
         progress_wait(win->comm->engine, &waiter);
     if (!target->lock_delay_ns)

@@ -34,6 +34,7 @@ static bool wait_for_targets(struct win *win, int first, int end, bool remotely)
         for (struct progress_waiter waiter = { 0 };
              target->in_flight || (remotely && target->unanswered); has_waited = true) {
             waiter.state.pending = target->in_flight ? &target->in_flight : &target->unanswered;
+            waiter.state.target = &win->comm->local.members[target - win->ranks];
             progress_wait(win->comm->engine, &waiter);
         }
     return has_waited;
@@ -215,7 +216,7 @@ NOINLINE static void acquire(struct win *win, int rank)
         ASSERT(target->lock_type);
         target->lock = LOCK_REQUESTED;
         if (win->shm_locks)
-            shm_window_lock(win->comm->engine, &win->shm_locks[rank], exclusive);
+            shm_window_lock(win->comm, rank, &win->shm_locks[rank], exclusive);
         else
             am_origin_lock(win, rank, exclusive);
         wait_for_targets(win, rank, rank + 1, true);

@@ -142,18 +142,20 @@ static bool try_lock(struct shm_lock *lock, bool exclusive, int64_t since)
     return atomic_compare_exchange_strong(&lock->holders, &holders, exclusive ? -1 : holders + 1);
 }
 
-void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive)
+void shm_window_lock(struct comm *comm, int rank, struct shm_lock *lock, bool exclusive)
 {
     if (try_lock(lock, exclusive, INT64_MAX))
         return;
     int64_t since = now_ns();
-    for (struct progress_waiter waiter = { .naps = true }; !try_lock(lock, exclusive, since);) {
+    for (struct progress_waiter waiter = { .naps = true,
+                                           .state.target = &comm->local.members[rank] };
+         !try_lock(lock, exclusive, since);) {
         int64_t claim = atomic_load(&lock->claim);
         if ((!claim || since < claim) && now_ns() - since >= CLAIM_AFTER_NS)
             atomic_compare_exchange_strong(&lock->claim, &claim, since);
         int holders = atomic_load(&lock->holders);
         waiter.awaits_unlock = exclusive ? holders != 0 : holders < 0;
-        progress_wait(engine, &waiter);
+        progress_wait(comm->engine, &waiter);
     }
     atomic_compare_exchange_strong(&lock->claim, &since, 0);
 }

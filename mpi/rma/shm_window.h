@@ -30,7 +30,7 @@ int shm_window_map(struct win *win);
  * handing it to a waiter that may be asleep. But a reader or writer that has waited for long claims
  * the next turn, unless an older waiter has. Younger ones then leave the lock alone, except that a
  * reader may join other readers when lock_fairness.h allows. */
-void shm_window_lock(struct engine *engine, struct shm_lock *lock, bool exclusive);
+void shm_window_lock(struct comm *comm, int rank, struct shm_lock *lock, bool exclusive);
 void shm_window_unlock(struct shm_lock *lock);
 /* These two bracket an accumulate or a compare-and-swap, to make it atomic. */
 void shm_window_begin_atomic(struct shm_lock *lock);

@@ -138,19 +138,19 @@ TIME_LIMIT='mpirun: the job was ended at its time limit of 5 s'
 @test "a hang in Quantum ESPRESSO gets our report" {
     mkfifo silicon.in
     hangs pw.x -in silicon.in
-    expect 124 "mpirun: rank 0 on n1: running, and not waiting in MPI" \
-        "mpirun: ranks 1-3: waiting in MPI_Barrier, on a communicator of 4 ranks" "$TIME_LIMIT"
+    expect 124 "mpirun: rank 0 on n1: running, and not waiting in MPI (pid *)" \
+        "mpirun: ranks 1-3: waiting in MPI_Barrier, on a communicator of 4 ranks with id * (pids *)" "$TIME_LIMIT"
 }
 
 @test "a hang in ScaLAPACK gets our report" {
     mkfifo LU.dat
     hangs "$SCALAPACK/mpich-tests/xdlu"
-    expect 124 "mpirun: rank 0 on n1: running, and not waiting in MPI" \
-        "mpirun: ranks 1-3: waiting in MPI_Comm_create, on MPI_COMM_WORLD" "$TIME_LIMIT"
+    expect 124 "mpirun: rank 0 on n1: running, and not waiting in MPI (pid *)" \
+        "mpirun: ranks 1-3: waiting in MPI_Comm_create, on MPI_COMM_WORLD (pids *)" "$TIME_LIMIT"
 }
 
 @test "a hang in h5py gets our report" {
     hangs "$DEBIAN_PYTHON" "$INPUTS/parallel_hdf5.py" hang
-    expect 124 "mpirun: rank 0 on n1: waiting in MPI_Mprobe to * rank 1, tag 5, on MPI_COMM_WORLD" \
+    expect 124 "mpirun: rank 0 on n1: waiting in MPI_Mprobe to * rank 1, tag 5, on MPI_COMM_WORLD (pid *)" \
         "mpirun: ranks 1-3: waiting in MPI_*, on *" "$TIME_LIMIT"
 }

@@ -62,10 +62,25 @@ static void wrong_communicator(void)
     MPI_Comm other;
     MPI_Comm_dup(WORLD, &other);
     MPI_Comm_set_name(other, "other");
-    if (rank == 0)
+    if (rank == 0) {
+        MPI_Send(NULL, 0, MPI_CHAR, 1, 9, other);
         MPI_Ssend(NULL, 0, MPI_CHAR, 1, 1, other);
-    else
+    } else {
         receive_from(0);
+    }
+}
+
+static void different_duplicates(void)
+{
+    MPI_Comm copies[2];
+    MPI_Comm_dup(WORLD, &copies[0]);
+    MPI_Comm_dup(WORLD, &copies[1]);
+    MPI_Barrier(copies[rank]);
+}
+
+static void pairs(void)
+{
+    receive_from(rank ^ 1);
 }
 
 static void some_finalize(void)
@@ -102,10 +117,18 @@ static void *await_work(void *unused)
     return NULL;
 }
 
-static void idle_thread_pool(void)
+static void *receive_in_thread(void *unused)
 {
-    start_thread(await_work);
     receives();
+    return NULL;
+}
+
+static void idle_threads(void)
+{
+    pthread_t thread;
+    start_thread(await_work);
+    CHECK(pthread_create(&thread, NULL, receive_in_thread, NULL) == 0);
+    pthread_join(thread, NULL);
 }
 
 /* Jobs of two ranks that will go on */
@@ -158,6 +181,20 @@ static void late_thread(void)
     }
 }
 
+static void *start_thread_soon(void *unused)
+{
+    pause_ms(300);
+    start_thread(send_later);
+    return await_work(NULL);
+}
+
+/* main has started that before MPI_Init, for which the other rank is late. */
+static void thread_from_init(void)
+{
+    if (rank == 0)
+        receive_from(0);
+}
+
 static void on_alarm(int number)
 {
     if (may_go())
@@ -169,6 +206,16 @@ static void alarm_clock(void)
     CHECK(signal(SIGALRM, on_alarm) != SIG_ERR);
     if (rank == 0)
         CHECK(setitimer(ITIMER_REAL, &(struct itimerval){ { 1, 0 }, { 1, 0 } }, NULL) == 0);
+    receives();
+}
+
+static void own_child(void)
+{
+    CHECK(signal(SIGCHLD, on_alarm) != SIG_ERR);
+    if (rank == 0 && fork() == 0) {
+        sleep_until_go();
+        _exit(0);
+    }
     receives();
 }
 
@@ -196,20 +243,38 @@ static void connecting(void)
     MPI_Comm_disconnect(&other);
 }
 
-static void slow_child(void)
+/* Returns the intercommunicator between a job of one rank and its parents. */
+static MPI_Comm spawn_self(bool *is_child)
 {
     MPI_Comm other;
     char program[4096] = "";
     MPI_Comm_get_parent(&other);
-    if (other != MPI_COMM_NULL) {
+    if ((*is_child = other != MPI_COMM_NULL))
+        return other;
+    CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    MPI_Comm_spawn(program, (char *[]){ (char *)current_case, NULL }, 1, MPI_INFO_NULL, 0, WORLD,
+                   &other, MPI_ERRCODES_IGNORE);
+    return other;
+}
+
+static void slow_child(void)
+{
+    bool is_child;
+    MPI_Comm other = spawn_self(&is_child);
+    if (is_child)
         sleep_until_go();
-    } else {
-        CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
-        MPI_Comm_spawn(program, (char *[]){ "slow_child", NULL }, 1, MPI_INFO_NULL, 0, WORLD,
-                       &other, MPI_ERRCODES_IGNORE);
-    }
     MPI_Barrier(other);
     MPI_Comm_disconnect(&other);
+}
+
+static void working_parent(void)
+{
+    bool is_child;
+    MPI_Comm other = spawn_self(&is_child);
+    MPI_Comm_disconnect(&other);
+    if (is_child)
+        receives();
+    sleep_until_go();
 }
 
 /* The test cuts the link once this has printed "ready", and then makes the file "cut". */
@@ -278,7 +343,7 @@ static void debugged(void)
 {
     int attached[2];
     pid_t own = getpid();
-    CHECK(pipe(attached) == 0);
+    CHECK(pipe(attached) == 0 && signal(SIGCHLD, SIG_IGN) != SIG_ERR);
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* fails where there is no Yama */
     if (rank == 0 && fork() == 0) {
         CHECK(ptrace(PTRACE_SEIZE, own, 0, 0) == 0 && write(attached[1], "", 1) == 1);
@@ -303,18 +368,36 @@ static void ping_pong(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(receives),         CASE(long_sends),
-        CASE(missing_rank),     CASE(wrong_tag),
-        CASE(some_finalize),    CASE(held_lock),
-        CASE(idle_thread_pool), CASE(wrong_communicator),
-        CASE(sleeping),         CASE(polling),
-        CASE(late_thread),      CASE(alarm_clock),
-        CASE(accepting),        CASE(connecting),
-        CASE(slow_child),       CASE(slow_network),
-        CASE(stopped),          CASE(debugged),
-        CASE(ping_pong),        CASE(slow_bulk),
-        CASE(slow_file),        CASE(computing_thread),
+        CASE(receives),
+        CASE(long_sends),
+        CASE(missing_rank),
+        CASE(wrong_tag),
+        CASE(some_finalize),
+        CASE(held_lock),
+        CASE(idle_threads),
+        CASE(different_duplicates),
+        CASE(pairs),
+        CASE(thread_from_init),
+        CASE(own_child),
+        CASE(working_parent),
+        CASE(wrong_communicator),
+        CASE(sleeping),
+        CASE(polling),
+        CASE(late_thread),
+        CASE(alarm_clock),
+        CASE(accepting),
+        CASE(connecting),
+        CASE(slow_child),
+        CASE(slow_network),
+        CASE(stopped),
+        CASE(debugged),
+        CASE(ping_pong),
+        CASE(slow_bulk),
+        CASE(slow_file),
+        CASE(computing_thread),
     };
     setlinebuf(stdout);
+    if (argc > 2)
+        start_thread(start_thread_soon);
     return run_cases(argc, argv, cases, COUNT_OF(cases));
 }

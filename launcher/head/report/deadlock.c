@@ -8,6 +8,7 @@
 #include "common/settings.h"
 #include "pmi/abort.h"
 
+#define VERDICT "deadlock: every rank is blocked in MPI, and no message is on its way"
 /* With the time that the two waves take, this makes a minute. */
 #define MAY_ACT_SECONDS 55.0
 
@@ -24,14 +25,9 @@ struct deadlock {
     int host_count; /* of those that have ranks */
     uint32_t round; /* Any news from a host starts another. */
     int confirmed;  /* hosts, in this round */
-    bool has_reported;
+    bool is_certain, has_reported;
     ev_timer delay; /* before the second wave */
 };
-
-static bool may_end_job(const struct deadlock *deadlock)
-{
-    return !deadlock->total.may_act && strcmp(setting_text(SETTING_ON_DEADLOCK), "end") == 0;
-}
 
 static void ask_hosts(struct ev_loop *loop, ev_timer *timer, int events)
 {
@@ -64,6 +60,7 @@ static void take_news(struct deadlock *deadlock, struct tally *host, struct wire
     add(total, host, 1);
     deadlock->round++;
     deadlock->confirmed = 0;
+    deadlock->is_certain = false;
     ev_timer_stop(EV_DEFAULT, &deadlock->delay);
     /* If all are in the fence, they are only waiting for the head. */
     if (total->quiescent < deadlock->host_count || total->balance ||
@@ -73,26 +70,49 @@ static void take_news(struct deadlock *deadlock, struct tally *host, struct wire
     ev_timer_start(EV_DEFAULT, &deadlock->delay);
 }
 
+static bool is_ending(const struct deadlock *deadlock)
+{
+    return outcome_has_failed(deadlock->config.outcome) || deadlock->config.outcome->interrupt;
+}
+
+static void warn_once(struct deadlock *deadlock, const char *text)
+{
+    if (deadlock->has_reported || deadlock->config.job->quiet || is_ending(deadlock))
+        return;
+    deadlock->has_reported = true;
+    output_message(deadlock->config.output, "warning: %s", text);
+    hang_report_begin(deadlock->config.hang_report);
+}
+
 static void declare(struct deadlock *deadlock)
 {
-    const struct deadlock_config *config = &deadlock->config;
-    if (outcome_has_failed(config->outcome) || config->outcome->interrupt)
+    const char *reaction = setting_text(SETTING_ON_DEADLOCK);
+    if (strcmp(reaction, "ignore") == 0)
         return;
-    if (may_end_job(deadlock)) {
-        hang_report_begin(config->hang_report);
-        outcome_fail(config->outcome, "deadlock", ERROR_REPORT_STATUS,
-                     "deadlock: every rank is blocked in MPI, and no message is on its way");
-    } else if (!deadlock->has_reported && !config->job->quiet &&
-               strcmp(setting_text(SETTING_ON_DEADLOCK), "ignore") != 0) {
-        deadlock->has_reported = true;
-        output_message(
-            config->output, "warning: %s",
-            deadlock->total.may_act
-                ? "possible deadlock: every rank has been blocked in MPI for a minute, "
-                  "but another thread or a timer might still act"
-                : "deadlock: every rank is blocked in MPI, and no message is on its way");
-        hang_report_begin(config->hang_report);
+    if (deadlock->total.may_act)
+        warn_once(deadlock,
+                  "possible deadlock: every rank has been blocked in MPI for a minute, but "
+                  "another thread, a timer or a child process might still act");
+    else if (strcmp(reaction, "report") == 0)
+        warn_once(deadlock, VERDICT);
+    else
+        deadlock->is_certain = true;
+}
+
+bool deadlock_is_certain(const struct deadlock *deadlock)
+{
+    return deadlock && deadlock->is_certain && !is_ending(deadlock);
+}
+
+void deadlock_act(struct deadlock *deadlock, bool others_are_at_work)
+{
+    if (others_are_at_work) {
+        warn_once(deadlock,
+                  VERDICT ", in this job; it will be ended once the others have finished");
+        return;
     }
+    hang_report_begin(deadlock->config.hang_report);
+    outcome_fail(deadlock->config.outcome, "deadlock", ERROR_REPORT_STATUS, VERDICT);
 }
 
 struct deadlock *deadlock_create(struct deadlock_config config)

@@ -30,3 +30,7 @@ void deadlock_destroy(struct deadlock *deadlock);
 /* Takes a CONTROL_QUIESCENT or a CONTROL_STILL_QUIESCENT. */
 void deadlock_take(struct deadlock *deadlock, int host, enum control_type type,
                    struct wire_reader *body);
+/* Whether it has found a deadlock for which the job is to be ended. Accepts NULL. */
+bool deadlock_is_certain(const struct deadlock *deadlock);
+/* Acts on such a deadlock. It only warns while other jobs are at work, which would be ended too. */
+void deadlock_act(struct deadlock *deadlock, bool others_are_at_work);

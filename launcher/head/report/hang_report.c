@@ -17,6 +17,7 @@ struct state {
     int peer_rank; /* or -1 */
     char *before, *after;
     int pid;          /* or 0 */
+    int line_key;     /* its peer, or the distance to that */
     int first_alike;  /* the lowest rank on its line */
     bool is_relative; /* That line gives the peer as a distance, as in "rank+1". */
 };
@@ -32,20 +33,17 @@ struct hang_report {
     ev_timer timeout;
 };
 
-static int compare_texts(const struct state *a, const struct state *b)
+static int compare_texts(const void *first, const void *second)
 {
+    const struct state *a = first, *b = second;
     int order = strcmp(a->before, b->before);
     return order ? order : strcmp(a->after, b->after);
 }
 
-static int compare_states(const void *first, const void *second)
+static int compare_keys(const void *first, const void *second)
 {
     const struct state *a = first, *b = second;
-    int order = compare_texts(a, b);
-    return order ? order
-           : a->peer_rank != b->peer_rank
-               ? (a->peer_rank > b->peer_rank) - (a->peer_rank < b->peer_rank)
-               : a->rank - b->rank;
+    return a->line_key != b->line_key ? a->line_key - b->line_key : a->rank - b->rank;
 }
 
 static int compare_lines(const void *first, const void *second)
@@ -61,25 +59,30 @@ static int distance_to_peer(const struct state *state, int size)
     return distance > size / 2 ? distance - size : distance;
 }
 
-/* Assigns lines to states that differ at most in their peers, and are sorted by those. If all the
- * peers are at the same distance, as in a ring or a halo exchange, they share one line. Otherwise
- * each peer gets a line. */
+/* Gives one line to each peer or to each distance, and returns the count of lines. */
+static int group(struct state *states, int count, int size, bool is_relative)
+{
+    for (struct state *state = states; state < states + count; state++) {
+        state->is_relative = is_relative;
+        state->line_key = is_relative ? distance_to_peer(state, size) : state->peer_rank;
+    }
+    int lines = 0;
+    qsort(states, (size_t)count, sizeof *states, compare_keys);
+    for (int i = 0; i < count; i++) {
+        bool continues = i > 0 && states[i].line_key == states[i - 1].line_key;
+        states[i].first_alike = continues ? states[i - 1].first_alike : states[i].rank;
+        lines += !continues;
+    }
+    return lines;
+}
+
+/* Assigns lines to states that differ at most in their peers. Each peer gets a line, unless going
+ * by distance takes far fewer, as in a ring or a halo exchange. */
 static void assign_lines(struct state *states, int count, int size)
 {
-    bool is_relative = count > 2;
-    int lowest = states[0].rank;
-    for (int i = 0; i < count; i++) {
-        is_relative &= states[i].peer_rank >= 0 &&
-                       distance_to_peer(&states[i], size) == distance_to_peer(states, size);
-        lowest = states[i].rank < lowest ? states[i].rank : lowest;
-    }
-    for (int i = 0; i < count; i++) {
-        bool continues = i > 0 && states[i].peer_rank == states[i - 1].peer_rank;
-        states[i].is_relative = is_relative;
-        states[i].first_alike = is_relative ? lowest
-                                : continues ? states[i - 1].first_alike
-                                            : states[i].rank;
-    }
+    int by_peer = group(states, count, size, false);
+    if (by_peer > 2 && states->peer_rank >= 0 && 2 * group(states, count, size, true) > by_peer)
+        group(states, count, size, false);
 }
 
 /* Appends the first ranks' pids, as in " (pids 71, 72 on a; 80 on b; ...)". */
@@ -143,7 +146,7 @@ void hang_report_finish(struct hang_report *report)
             states[rank] = (struct state){ rank, -1, alloc_format("%s", guess),
                                            .after = alloc_format("%s", "") };
     }
-    qsort(states, (size_t)size, sizeof *states, compare_states);
+    qsort(states, (size_t)size, sizeof *states, compare_texts);
     for (int first = 0, end = 1; first < size; end++) {
         if (end == size || compare_texts(&states[first], &states[end]) != 0) {
             assign_lines(&states[first], end - first, size);

@@ -256,7 +256,7 @@ void outcome_merge(struct outcome *outcome, const struct outcome *spawned, int j
     buffer_clear(&outcome->last_lines);
     buffer_append(&outcome->last_lines, buffer_bytes(&spawned->last_lines),
                   buffer_length(&spawned->last_lines));
-    if (failure.rank >= 0)
+    if (failure.rank >= 0 || strcmp(failure.cause, "deadlock") == 0)
         outcome_blame(outcome, failure, SPAWNED_JOB_LABEL "%s", job_number + 1, failure.report);
     else
         outcome_blame(outcome, failure, failure.report ? "%s" : NULL, failure.report);
