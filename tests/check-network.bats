@@ -59,6 +59,14 @@ setup() {
 }
 
 # bats test_tags=slow
+@test "the one healthy host among throttled ones is not named" {
+    throttle n2
+    throttle n3
+    run lab_mpirun --check-network -H n1,n2,n3
+    expect 0 "3 hosts, over tcp: 3 of 3 pairs connect" "${TABLE[@]}" "slow host: n"{2,3}" (*)"
+}
+
+# bats test_tags=slow
 @test "a pair that is throttled in one direction is named, and neither of its hosts" {
     throttle n4 2
     run lab_mpirun "${FOUR[@]}"
@@ -109,11 +117,16 @@ setup() {
 @test "a program, a count of ranks or restarts are refused" {
     run mpirun --check-network hostname
     expect 2 "mpirun: --check-network runs no program, so leave out hostname"
+    run mpirun --check-network --profile
+    expect 2 "mpirun: --check-network takes none of *"
+    MUSTER_TRACE=trace.json MUSTER_PROFILE=1 run mpirun --check-network
+    expect 0 "1 host, *"
+    [[ ! -e trace.json ]]
     for count in "-n 2" "-N 2" "-ppn 2" "--map-by ppr:1:socket"; do
         # shellcheck disable=SC2086
         run mpirun --check-network $count
         expect 2 "mpirun: --check-network runs one rank on each host, so *"
     done
     run mpirun --check-network --max-restarts 1
-    expect 2 "mpirun: --check-network takes neither *"
+    expect 2 "mpirun: --check-network takes none of *"
 }

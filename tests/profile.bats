@@ -189,3 +189,18 @@ ends_with() {
     run -0 mpirun -n 2 "${ALL[@]}" ./bcast
     holds 'list(ranks[1]["calls"]) == ["MPI_Finalize", "MPI_Bcast"] and ranks[1]["calls"]["MPI_Bcast"]["bytes"] == 20'
 }
+
+@test "a forgotten file name costs no program, and a dry run no trace" {
+    cp /bin/true program
+    for option in --trace --summary; do
+        run mpirun -n 1 $option ./program argument
+        expect 2 "mpirun: cannot write the ${option#--} to ./program: it is a program"
+    done
+    cmp program /bin/true
+    echo old >trace.json
+    run -0 mpirun --dry-run --trace trace.json true
+    run -2 mpirun --trace trace.json --summary trace.json true
+    [[ $(<trace.json) == old ]]
+    run -127 mpirun -n 1 --profile ./absent
+    expect 127 "mpirun: cannot start ./absent *"
+}

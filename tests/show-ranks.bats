@@ -24,6 +24,8 @@ failing() {
 @test "a hidden rank that fails first has its last lines of stderr shown, and a shown one only once" {
     failing 'echo out; seq 100000 >&2; printf end >&2' --show-ranks 0
     expect 3 "$HIDDEN" {99982..100000} end "$FAILED"
+    failing 'seq -s, 3000 >&2; echo bye >&2' --show-ranks 0
+    expect 3 "$HIDDEN" "...*,2999,3000" bye "$FAILED"
     failing "$SPEAK" --show-ranks 0 --merge-stderr-to-stdout -l
     expect 3 "$HIDDEN" '\[1] out 1' '\[1] err 1' "$FAILED"
     failing 'echo err >&2' --show-ranks 1
@@ -34,7 +36,7 @@ failing() {
 
 @test "only the end of a very long line is kept" {
     failing 'printf %0999999d 7 >&2' --show-ranks 0
-    expect 3 "$HIDDEN" "$(printf %04096d 7)" "$FAILED"
+    expect 3 "$HIDDEN" "...$(printf %04096d 7)" "$FAILED"
 }
 
 @test "each attempt's failure has its own last lines" {

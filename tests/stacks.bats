@@ -98,7 +98,9 @@ expect_crash() {
     run mpirun -n 1 "$CRASHES" handled init segv
     expect 9 "own handler" "mpirun: rank 0 on * exited with status 9"
     run mpirun -n 1 "$CRASHES" init handled segv # this one passes the signal on
-    expect 139 "own handler" "mpirun: rank 0 on * was killed by SIGSEGV"
+    [[ $status == 139 && $output == "own handler"*"crashed with SIGSEGV:"*"was killed by SIGSEGV" ]]
+    run mpirun -n 1 "$CRASHES" init restored segv
+    [[ $status == 139 && $output == "mpirun: rank 0 on "*"crashed with SIGSEGV:"*"was killed by SIGSEGV" ]]
     run mpirun -n 1 --mca backtrace 0 "$CRASHES" init segv
     expect 139 "mpirun: rank 0 on * was killed by SIGSEGV"
 }
@@ -249,4 +251,16 @@ end_hang() {
     start_hang 2 "$STAGE/bin/mpirun" -n 2 --get-stack-traces "$CRASHES"
     eventually shows_stacks "mpirun: ranks 0-1 on *: no stack, since the host needs elfutils' libdw (*)"
     end_hang
+}
+
+@test "--get-stack-traces does not cut a blocked write short" {
+    need_libdw
+    start_job "$STAGE/bin/mpirun" -n 1 --get-stack-traces "$CRASHES" init long_write
+    eventually has_lines 1 ready
+    eventually are_asleep "$(cut -d' ' -f2 log)"
+    kill -QUIT "$job"
+    eventually has_lines 1 'no stack, since it is in the middle of a transfer'
+    touch go
+    eventually has_lines 1 'wrote 1048576'
+    finish_job
 }

@@ -1,9 +1,11 @@
 #include "launcher/head/head.h"
 
 #include <ev.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -119,20 +121,49 @@ static void write_summary(const struct job *job, struct job_result *result, int6
                    strerror(-rc));
 }
 
-/* Returns false, after saying why, if a file that the job is to leave cannot be written. */
-static bool prepare_files(const struct job *job)
+/* An option that lacks its file takes the program's name for that. */
+static bool is_program(const char *path)
 {
-    int rc = job->summary ? summary_prepare(job->summary) : 0;
-    if (rc < 0) {
-        message("cannot write the summary to %s: %s", job->summary, strerror(-rc));
-        return false;
-    }
-    struct cause cause = { "mpirun's own output goes there" };
-    if (!job->trace ||
-        (summary_own_descriptor(job->trace) < 0 && trace_file_open(job->trace, &cause) == 0))
-        return true;
-    message("cannot write the trace to %s: %s", job->trace, cause.text);
+    struct stat status;
+    struct buffer start = { 0 };
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    bool is = fd >= 0 && buffer_read(&start, fd, 4) == 4 &&
+              (memcmp(buffer_bytes(&start), "\177ELF", 4) == 0 ||
+               memcmp(buffer_bytes(&start), "#!", 2) == 0);
+    if (fd >= 0)
+        close(fd);
+    buffer_free(&start);
+    return is;
+}
+
+static bool refuse_file(const char *what, const char *path, const char *why)
+{
+    message("cannot write the %s to %s: %s", what, path, why);
     return false;
+}
+
+/* Returns false, after saying why, if a file that the job is to leave cannot be written. */
+static bool prepare_files(struct job *job)
+{
+    if (job->summary && is_program(job->summary))
+        return refuse_file("summary", job->summary, "it is a program");
+    if (job->trace && is_program(job->trace))
+        return refuse_file("trace", job->trace, "it is a program");
+    if (job->trace && summary_own_descriptor(job->trace) >= 0)
+        return refuse_file("trace", job->trace, "mpirun's own output goes there");
+    if (job->trace && job->summary && strcmp(job->trace, job->summary) == 0)
+        return refuse_file("trace", job->trace, "the summary goes there");
+    int rc = job->summary ? summary_prepare(job->summary) : 0;
+    if (rc < 0)
+        return refuse_file("summary", job->summary, strerror(-rc));
+    if (job->dry_run) {
+        free(job->trace);
+        job->trace = NULL;
+    }
+    struct cause cause;
+    return !job->trace || trace_file_open(job->trace, &cause) == 0 ||
+           refuse_file("trace", job->trace, cause.text);
 }
 
 static void finish_trace(const struct head *head, const struct job *job, struct outcome *outcome)
@@ -193,8 +224,9 @@ int head_run(struct head *head, struct job *job)
             (void)lseek(STDIN_FILENO, stdin_offset, SEEK_SET); /* It has been there before. */
     }
 
+    const char *cause = result->outcome.failure.cause;
     if (!head->has_lost_output)
-        profile_report_print(result->profile);
+        profile_report_print(result->profile, !cause || strcmp(cause, "start") != 0);
     if (job->trace)
         finish_trace(head, job, &result->outcome);
     if (restart.why)

@@ -17,9 +17,10 @@ int network_job_begin(struct job *job, struct cause *cause)
         return cause_set(cause, -EINVAL,
                          "--check-network runs one rank on each host, so give it hosts and no "
                          "count or file of ranks");
-    if (job->max_restarts || job->output.shown_ranks)
-        return cause_set(cause, -EINVAL,
-                         "--check-network takes neither --max-restarts nor --show-ranks");
+    if (job->max_restarts || job->output.shown_ranks || job->profiles || job->trace)
+        return cause_set(
+            cause, -EINVAL,
+            "--check-network takes none of --max-restarts, --show-ranks, --profile and --trace");
     strings_add(&section->program.argv, OWN_PROGRAM);
     strings_add(&section->program.argv, NETWORK_JOB_OPTION);
     return 0;
@@ -30,7 +31,9 @@ void network_job_override_defaults(struct job *job)
     struct policy *policy = &job->policy;
     free(policy->file);
     free(job->output.shown_ranks);
-    policy->file = job->output.shown_ranks = NULL;
+    free(job->trace);
+    policy->file = job->output.shown_ranks = job->trace = NULL;
+    job->profiles = false;
     policy->hosts_by = HOSTS_BY_SLOT;
     policy->per_host = 1;
     policy->per_object = job->max_restarts = job->min_ranks = 0;

@@ -1,5 +1,6 @@
 #include "launcher/os/unwinder.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -7,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -61,9 +63,34 @@ static void repeat_interrupted_call(pid_t thread)
 #endif
 }
 
+/* A stop would make these calls return a short count, which few programs allow for. */
+static bool is_in_transfer(pid_t thread)
+{
+    static const long calls[] = { SYS_write,    SYS_writev,   SYS_sendto, SYS_sendmsg,
+                                  SYS_sendmmsg, SYS_sendfile, SYS_splice };
+    struct buffer text = { 0 };
+    char path[32], *at;
+    unsigned long fields[5] = { ULONG_MAX }; /* the call's number, and its first arguments */
+    snprintf(path, sizeof path, "/proc/%d/syscall", thread);
+    if (buffer_read_file(&text, path, 512) == 0 &&
+        isdigit((unsigned char)*(at = buffer_bytes(&text))))
+        for (size_t i = 0; i < COUNT_OF(fields); i++)
+            fields[i] = strtoul(at, &at, 0);
+    buffer_free(&text);
+    bool is = (fields[0] == SYS_recvfrom && fields[4] & MSG_WAITALL) ||
+              (fields[0] == SYS_recvmsg && fields[3] & MSG_WAITALL);
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        is |= fields[0] == (unsigned long)calls[i];
+    return is;
+}
+
 /* Returns the signal that the thread was about to take, which may be 0, or -errno. */
 static int stop(pid_t thread, struct cause *cause)
 {
+    if (is_in_transfer(thread))
+        return cause_set(cause, -EBUSY,
+                         "it is in the middle of a transfer to or from a pipe, a socket or a file, "
+                         "which a stop could cut short");
     if (ptrace(PTRACE_SEIZE, thread, NULL, NULL) < 0 ||
         ptrace(PTRACE_INTERRUPT, thread, NULL, NULL) < 0)
         return cause_from_errno(cause, errno == EPERM ? "it has a debugger, or a policy such as "

@@ -50,6 +50,10 @@ def bytes_of(function: Function) -> str:
     if re.match("i?allgather", name):
         own = f"profiled_blocks({layouts[0]}, comm->local.rank, !comm_is_inter(comm))"
         return f"sendbuf == MPI_IN_PLACE ? {own} : {data[0]}"
+    if rooted := re.match("i?(gather|scatter)", name):
+        buffer = "sendbuf" if rooted[1] == "gather" else "recvbuf"
+        own = f"profiled_blocks({layouts[0]}, comm->local.rank, root == comm->local.rank)"
+        return f"{buffer} == MPI_IN_PLACE && !comm_is_inter(comm) ? {own} : {data[0]}"
     return data[0] if data else "0"
 
 

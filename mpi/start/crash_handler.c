@@ -203,35 +203,43 @@ static void prepare_to_die(int number, siginfo_t *info, ucontext_t *context)
         (void)raise(number);
 }
 
+/* Returns false if another thread has crashed first, after giving it time to end the process. */
+static bool claim_crash(int number)
+{
+    if (!atomic_compare_exchange_strong(&crash.thread, &(pid_t){ 0 }, this_thread())) {
+        (void)poll(NULL, 0, 4 * TIME_LIMIT_MS);
+        return false;
+    }
+    crash.signal = number;
+    crash.at = now_ns();
+    set_handler(SIGTERM, SIG_IGN); /* another rank's failure must not hide this one */
+    return true;
+}
+
 static void on_crash(int number, siginfo_t *info, void *untyped_context)
 {
-    /* A later handler that passes the signal on gets the default action that it would have found.
-     * It may not have passed the other arguments. */
+    /* The other arguments may be missing if a later handler has passed the signal on, or if the
+     * program has put this one back with signal(). */
     struct sigaction now;
-    if (sigaction(number, NULL, &now) < 0 || now.sa_sigaction != on_crash ||
-        !(now.sa_flags & SA_SIGINFO) || getpid() != crash.process) {
-        if (crash.thread && getpid() == crash.process)
-            (void)poll(NULL, 0, 4 * TIME_LIMIT_MS);
-        set_handler(number, SIG_DFL);
-        (void)raise(number);
-        return;
-    }
-    ucontext_t *context = untyped_context;
-    if (atomic_compare_exchange_strong(&crash.thread, &(pid_t){ 0 }, this_thread())) {
-        crash.signal = number;
-        crash.at = now_ns();
-        set_handler(SIGTERM, SIG_IGN); /* another rank's failure must not hide this one */
+    bool is_direct = sigaction(number, NULL, &now) == 0 && now.sa_sigaction == on_crash &&
+                     now.sa_flags & SA_SIGINFO && getpid() == crash.process;
+    ucontext_t spare = { 0 }, *context = is_direct ? untyped_context : &spare;
+    if (getpid() == crash.process && claim_crash(number)) {
         mcontext_t registers = context->uc_mcontext;
-        if (number == SIGSEGV && info->si_code > 0)
+        if (is_direct && number == SIGSEGV && info->si_code > 0)
             undo_bad_call(&context->uc_mcontext, (uintptr_t)info->si_addr);
         try_step(unwind);
         context->uc_mcontext = registers;
         try_step(find_files);
         try_step(report);
-    } else {
-        (void)poll(NULL, 0, 4 * TIME_LIMIT_MS); /* the first thread ends the process by then */
     }
-    prepare_to_die(number, info, context);
+    if (is_direct) {
+        prepare_to_die(number, info, context);
+    } else {
+        set_handler(SIGALRM, SIG_IGN);
+        set_handler(number, SIG_DFL);
+        (void)raise(number);
+    }
 }
 
 /* If this fails, only an overflow of the stack goes unreported. */

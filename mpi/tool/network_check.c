@@ -67,6 +67,11 @@ static void join_job(struct check *check)
     check->size = job.size;
     check->rounds = network_rounds(job.size);
     check->timeout = setting_number(SETTING_NETWORK_CHECK_TIMEOUT);
+    /* TCP would otherwise give up sooner, with an error. Only this process sees the change. */
+    long tcp_timeout = setting_number(SETTING_HOST_TIMEOUT);
+    if (tcp_timeout && tcp_timeout < check->timeout &&
+        setting_override(SETTING_HOST_TIMEOUT, setting_text(SETTING_NETWORK_CHECK_TIMEOUT)) < 0)
+        message_fatal("cannot raise host_timeout");
     /* A job gives a fabric up at its first bad link, which would hide the others. */
     if (setting_export(setting_name(SETTING_FABRIC_CHECK_TIMEOUT), "0", true) < 0)
         message_fatal("out of memory");

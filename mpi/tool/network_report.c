@@ -155,21 +155,62 @@ static void print_slow(struct report *report, int rank, int peer, struct network
                peer < 0 ? "" : report->hosts[peer].name, speed.latency_us, speed.mb_per_s);
 }
 
-/* A host is slow if more than three quarters of its pairs are, and it has several. */
+/* A fabric's library may go on retrying a broken link, which slows the host's others. */
+static bool is_retrying(const struct report *report, int rank)
+{
+    for (int round = 0; round < network_rounds(report->count); round++) {
+        int peer = network_partner(report->count, rank, round);
+        if (pair_of(report, rank, round).state == NETWORK_SILENT &&
+            !report->hosts[min_int(rank, peer)].links[round].is_tcp)
+            return true;
+    }
+    return false;
+}
+
+/* Returns the speed at which a host sends to its partner of a round, or else receives from it. */
+static struct network_speed speed_of(const struct report *report, int rank, int round, bool sends)
+{
+    return report->hosts[sends ? rank : network_partner(report->count, rank, round)]
+        .links[round]
+        .speed;
+}
+
+static bool is_slow_with_most(const struct report *report, int rank, bool sends)
+{
+    int measured = 0, slow = 0;
+    for (int round = 0; round < network_rounds(report->count); round++) {
+        measured += speed_of(report, rank, round, sends).mb_per_s > 0;
+        slow += network_report_is_slow(speed_of(report, rank, round, sends), report->standard);
+    }
+    return slow > 1 && 4 * slow > 3 * measured;
+}
+
+/* A host whose partners are all slow to send, or all slow to receive, is not to blame for that. */
+static bool is_to_blame(const struct report *report, int rank, bool sends)
+{
+    if (!is_slow_with_most(report, rank, sends) || is_retrying(report, rank))
+        return false;
+    for (int round = 0; round < network_rounds(report->count); round++)
+        if (network_report_is_slow(speed_of(report, rank, round, sends), report->standard) &&
+            !is_slow_with_most(report, network_partner(report->count, rank, round), !sends))
+            return true;
+    return false;
+}
+
 static void print_slow_hosts(struct report *report)
 {
     for (int rank = 0; rank < report->count; rank++) {
+        report->is_named[rank] =
+            is_to_blame(report, rank, true) || is_to_blame(report, rank, false);
+        if (!report->is_named[rank])
+            continue;
         struct buffer speeds = { 0 };
-        int measured = 0, slow = 0;
         for (int round = 0; round < network_rounds(report->count); round++) {
             struct network_speed speed = pair_of(report, rank, round).speed;
-            measured += speed.mb_per_s > 0;
-            slow += network_report_is_slow(speed, report->standard);
             if (speed.mb_per_s > 0)
                 buffer_append(&speeds, &speed, sizeof speed);
         }
-        if ((report->is_named[rank] = slow > 1 && 4 * slow > 3 * measured))
-            print_slow(report, rank, -1, quantile(&speeds, 0.5));
+        print_slow(report, rank, -1, quantile(&speeds, 0.5));
         buffer_free(&speeds);
     }
 }
@@ -181,7 +222,8 @@ static void print_slow_pairs(struct report *report)
             int peer = network_partner(report->count, rank, round);
             struct network_speed speed = pair_of(report, rank, round).speed;
             if (rank < peer && !report->is_named[rank] && !report->is_named[peer] &&
-                network_report_is_slow(speed, report->standard))
+                network_report_is_slow(speed, report->standard) && !is_retrying(report, rank) &&
+                !is_retrying(report, peer))
                 print_slow(report, rank, peer, speed);
         }
     }

@@ -134,6 +134,29 @@ static void handled(void)
     sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = own_handler }, &previous);
 }
 
+static void restored(void)
+{
+    signal(SIGSEGV, signal(SIGSEGV, own_handler));
+}
+
+/* The child reads nothing until the file "go" exists. */
+static void long_write(void)
+{
+    static char bytes[1 << 20];
+    int ends[2];
+    if (pipe(ends) == 0 && fork() == 0) {
+        close(ends[1]);
+        while (access("go", F_OK) != 0)
+            usleep(100000);
+        while (read(ends[0], bytes, sizeof bytes) > 0)
+            continue;
+        _exit(0);
+    }
+    printf("ready %d\n", getpid());
+    printf("wrote %zd\n", write(ends[1], bytes, sizeof bytes));
+    close(ends[1]);
+}
+
 /* No rank ends the job before all have crashed. */
 SHOWN void together(void)
 {
@@ -172,6 +195,7 @@ int main(int argc, char **argv)
         { "bad_call", bad_call }, { "overflow", overflow }, { "threads", threads },
         { "in_malloc", in_malloc }, { "smashed", smashed }, { "locked", locked },
         { "in_child", in_child }, { "handled", handled }, { "together", together }, { "hang", hang },
+        { "restored", restored }, { "long_write", long_write },
     };
     /* clang-format on */
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -286,18 +286,18 @@ static void print_table(struct profile_report *report)
             report->imbalance ? report->imbalance : "no rank kept the others waiting for long");
 }
 
-void profile_report_print(struct profile_report *report)
+void profile_report_print(struct profile_report *report, bool has_started_all)
 {
     if (!report)
         return;
     const char *what = report->job->profiles ? "profile" : "trace";
     if (report->job->profiles && report->started)
         print_table(report);
-    if (report->come > report->started)
+    if (report->come > report->started && has_started_all)
         message("the %s lacks %d of %d ranks, which did not get through MPI_Init in Muster's "
                 "library; a program that was built with another MPI needs --library muster",
                 what, report->come - report->started, report->rank_count);
-    if (report->rank_count > report->come)
+    if (report->rank_count > report->come && has_started_all)
         message("the %s lacks %s%d of %d ranks, whose hosts were lost", what,
                 report->job->profiles ? "" : "the end of ", report->rank_count - report->come,
                 report->rank_count);

@@ -16,5 +16,6 @@ void profile_report_take(struct profile_report *report, int host, struct wire_re
 void profile_report_merge(struct profile_report *report, struct profile_report *spawned);
 /* Appends a rank's fields of the summary, each after a comma. Accepts NULL. */
 void profile_report_put_rank(const struct profile_report *report, int rank, struct buffer *out);
-/* Prints the table if the job has asked for it, and which ranks are left out. Accepts NULL. */
-void profile_report_print(struct profile_report *report);
+/* Prints the table if the job has asked for it, and which ranks are left out. Accepts NULL. Unless
+ * `has_started_all`, it does not say that ranks are missing. */
+void profile_report_print(struct profile_report *report, bool has_started_all);

@@ -343,13 +343,13 @@ void output_copy_last_lines(const struct output *output, int rank, struct buffer
     for (const char *at = last;
          lines < TAIL_LINES && (at = memrchr(first, '\n', (size_t)(at - first))); lines++)
         start = at + 1;
-    /* The first line of a full tail may lack its start, and is shown only if there is no other. */
-    if (!start || (lines < TAIL_LINES && buffer_length(tail) < TAIL_BYTES))
-        start = first;
+    bool is_cut = lines < TAIL_LINES && buffer_length(tail) >= TAIL_BYTES;
+    start = lines < TAIL_LINES ? first : start;
     buffer_printf(out, "mpirun: ");
     if (output->job->number)
         buffer_printf(out, SPAWNED_JOB_LABEL, output->job->number + 1);
-    buffer_printf(out, "the last lines of rank %d, which --show-ranks has hidden:\n", rank);
+    buffer_printf(out, "the last lines of rank %d, which --show-ranks has hidden:\n%s", rank,
+                  is_cut ? "..." : "");
     buffer_append(out, start, (size_t)(last + 1 - start));
     if (*last != '\n')
         buffer_append(out, "\n", 1);
