@@ -44,20 +44,25 @@ static void check_completed_sends(int length, int least, int most)
 {
     enum { SENDS = 2000 };
     static char message[1024];
-    static MPI_Status statuses[SENDS];
     MPI_Request requests[SENDS];
     for (int i = 0; rank == 1 && i < SENDS; i++)
         MPI_Isend(message, length, MPI_BYTE, 0, 0, WORLD, &requests[i]);
-    int sent = rank == 1 ? least : 0;
-    MPI_Waitall(sent, requests, statuses);
+    /* They need not be the first, since a later send may get credit that an earlier one lacked. */
+    int sent = 0;
+    for (; rank == 1 && sent < least; sent++)
+        MPI_Waitany(SENDS, requests, &(int){ 0 }, MPI_STATUS_IGNORE);
     for (int i = 0; i < 20; i++) { /* each round trip takes any rendezvous one step further */
         if (rank == 1)
             MPI_Ssend(NULL, 0, MPI_BYTE, 0, 1, WORLD);
         else
             MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, WORLD, MPI_STATUS_IGNORE);
     }
-    for (int i = least, done; rank == 1 && i < SENDS; i++, sent += done)
-        MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+    for (int i = 0, done; rank == 1 && i < SENDS; i++) {
+        if (requests[i] != MPI_REQUEST_NULL) {
+            MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+            sent += done;
+        }
+    }
     CHECK(sent <= most);
     MPI_Barrier(WORLD);
     for (int i = 0; rank == 0 && i < SENDS; i++)
