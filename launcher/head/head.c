@@ -125,15 +125,14 @@ static void write_summary(const struct job *job, struct job_result *result, int6
 static bool is_program(const char *path)
 {
     struct stat status;
-    struct buffer start = { 0 };
+    char start[4];
     int fd =
         stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    bool is = fd >= 0 && buffer_read(&start, fd, 4) == 4 &&
-              (memcmp(buffer_bytes(&start), "\177ELF", 4) == 0 ||
-               memcmp(buffer_bytes(&start), "#!", 2) == 0);
-    if (fd >= 0)
-        close(fd);
-    buffer_free(&start);
+    if (fd < 0)
+        return false;
+    bool is = read(fd, start, sizeof start) == sizeof start &&
+              (memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0);
+    close(fd);
     return is;
 }
 
