@@ -2,6 +2,7 @@
  * needs PMIx then fails with the reason, and every other job runs. */
 #include <errno.h>
 
+#include "pmi/pmix/accept_shim.h"
 #include "pmi/pmix/server.h"
 #include "pmi/protocol.h"
 
@@ -25,4 +26,8 @@ const struct openpmix_server *openpmix_server_start(const struct openpmix_job *j
 {
     cause_set(cause, -ENOSYS, WHY);
     return NULL;
+}
+
+void accept_shim_disable(void)
+{
 }
