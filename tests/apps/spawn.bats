@@ -30,6 +30,7 @@ END
 # leaks_nothing SPAWNS COMMAND... - that many more spawns add nothing but a little heap.
 leaks_nothing() {
     write_weigh
+    export MALLOC_ARENA_MAX=1 # or the progress thread maps an arena whenever it first frees memory
     local spawn=(spawn 2 'meet,leave' meet leave)
     run limited "${@:3}" sh -c 'echo $$ >head; exec "$@"' sh "$STAGE/bin/mpirun" -n 1 -H "$2" -outfile-pattern out.%g \
         "$SPAWNER" loop 20 5 "${spawn[@]}" sh './weigh $PPID' loop "$1" 5 "${spawn[@]}" sh './weigh $PPID'
