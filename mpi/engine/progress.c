@@ -90,16 +90,17 @@ void progress_nap(long nanoseconds)
     lock_enter();
 }
 
-static void sleep_for(struct engine *engine, const struct wait_state *wait, int fd,
+/* Returns false if a transport has kept the thread awake. */
+static bool sleep_for(struct engine *engine, const struct wait_state *wait, int fd,
                       int milliseconds)
 {
     if (UNLIKELY(engine->gpu_transfers.first)) { /* a GPU has no descriptor to wake us with */
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
-        return;
+        return true;
     }
     if (lock_sleep_as_follower(milliseconds, wait_state_may_have_ended, wait))
-        return;
+        return true;
     struct pollfd watched[TRANSPORT_SET_MAX + 2]; /* with `fd`, and one for the lock */
     int timeout = transport_set_check_loss(&engine->transports);
     if (timeout < 0 || (milliseconds >= 0 && milliseconds < timeout))
@@ -113,6 +114,7 @@ static void sleep_for(struct engine *engine, const struct wait_state *wait, int 
         sched_yield(); /* the work may be a frame that a peer on this CPU is still writing */
     else if (rc < 0 && rc != -EINTR)
         message_fatal("cannot wait for messages: %s", strerror(-rc));
+    return rc != -EAGAIN;
 }
 
 void progress_sleep(struct engine *engine, int fd, int milliseconds)
@@ -150,14 +152,14 @@ NOINLINE static void sleep_in_wait(struct engine *engine, struct progress_waiter
 {
     waiter->state.may_end_unaided = waiter->naps && !waiter->awaits_unlock;
     int timeout = wait_state_before_sleep(engine, &waiter->state);
-    engine_counts.sleeps++;
     waiter->stops_spinning = false;
     if (waiter->naps) {
         transport_set_check_loss(&engine->transports);
         progress_nap(NAP_NS);
-    } else {
-        sleep_for(engine, &waiter->state, -1, timeout);
+    } else if (!sleep_for(engine, &waiter->state, -1, timeout)) {
+        return;
     }
+    engine_counts.sleeps++;
 }
 
 /* The kernel counts a yield as an involuntary switch only if another process really ran. */
