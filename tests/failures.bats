@@ -104,7 +104,7 @@ from_summary() {
     for signal in TERM INT HUP; do
         start_job "$LAB" run "$STAGE/bin/mpirun" -H head,n1,n2 bash -c 'trap "echo one" USR1; trap "echo two" USR2
             trap "echo saving; eventually test -e saved; exit 0" $0
-            echo ready; while :; do read -rt 0.05 <> <(:); done' $signal
+            echo ready; while :; do { sleep 0.05; } 2>/dev/null; done' $signal
         eventually has_lines 3 ready
         kill -USR1 "$job"
         eventually has_lines 3 one
@@ -120,7 +120,7 @@ from_summary() {
 }
 
 @test "ranks are killed at the end of the grace period, or at a second Ctrl-C" {
-    local stubborn=(bash -c 'trap "echo no" INT TERM; echo ready; while :; do read -rt 0.05 <> <(:); done')
+    local stubborn=(bash -c 'trap "echo no" INT TERM; echo ready; while :; do { sleep 0.05; } 2>/dev/null; done')
     start_job "$LAB" run "$STAGE/bin/mpirun" -H n1,n2 --grace 1 "${stubborn[@]}"
     eventually has_lines 2 ready
     kill -TERM "$job"
