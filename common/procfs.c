@@ -1,5 +1,6 @@
 #include "common/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -128,23 +129,33 @@ bool procfs_all_other_threads(bool (*holds)(pid_t thread, void *context), void *
     return all;
 }
 
+struct procfs_syscall procfs_thread_syscall(pid_t thread)
+{
+    struct procfs_syscall call = { .number = -1 };
+    struct buffer text = { 0 };
+    char *at = read_proc_file(thread, "syscall", &text) ? buffer_bytes(&text) : NULL;
+    if (at && isdigit((unsigned char)*at)) {
+        call.number = strtol(at, &at, 0);
+        for (size_t i = 0; i < sizeof call.arguments / sizeof *call.arguments; i++)
+            call.arguments[i] = strtoul(at, &at, 0);
+    }
+    buffer_free(&text);
+    return call;
+}
+
 bool procfs_thread_awaits_thread(pid_t thread)
 {
-    enum { NUMBER, OPERATION = 2, VALUE, TIMEOUT, FIELDS };
-    struct buffer call = { 0 };
-    unsigned long fields[FIELDS] = { 0 };
-    char *at = read_proc_file(thread, "syscall", &call) ? buffer_bytes(&call) : NULL;
-    for (int i = 0; at && i < FIELDS; i++)
-        fields[i] = strtoul(at, &at, 0);
-    buffer_free(&call);
-    int operation = (int)fields[OPERATION] & ~FUTEX_CLOCK_REALTIME;
+    enum { OPERATION = 1, VALUE, TIMEOUT };
+    struct procfs_syscall call = procfs_thread_syscall(thread);
+    int operation = (int)call.arguments[OPERATION] & ~FUTEX_CLOCK_REALTIME;
     int command = operation & ~FUTEX_PRIVATE_FLAG;
-    if (fields[NUMBER] != SYS_futex || fields[TIMEOUT] ||
+    if (call.number != SYS_futex || call.arguments[TIMEOUT] ||
         (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET))
         return false;
     /* pthread_join waits on a shared futex, which holds the id of the thread to be joined. */
     return operation & FUTEX_PRIVATE_FLAG ||
-           ((pid_t)fields[VALUE] > 2 && syscall(SYS_tgkill, getpid(), fields[VALUE], 0) == 0);
+           ((pid_t)call.arguments[VALUE] > 2 &&
+            syscall(SYS_tgkill, getpid(), call.arguments[VALUE], 0) == 0);
 }
 
 bool procfs_has_own_timers(void)

@@ -37,6 +37,13 @@ int procfs_own_thread_count(void);
 /* Whether `holds` is true of every thread of this process but the caller. It is false if /proc does
  * not say. */
 bool procfs_all_other_threads(bool (*holds)(pid_t thread, void *context), void *context);
+/* The system call in which a thread is blocked. Its number is -1 if there is none, or if /proc does
+ * not say. */
+struct procfs_syscall {
+    long number;
+    unsigned long arguments[4];
+};
+struct procfs_syscall procfs_thread_syscall(pid_t thread);
 /* Whether a thread of this process waits, with no time limit, for another of its threads. */
 bool procfs_thread_awaits_thread(pid_t thread);
 /* Whether this process has a timer from timer_create. */

@@ -1,6 +1,5 @@
 #include "launcher/os/unwinder.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -16,6 +15,7 @@
 
 #include "common/alloc.h"
 #include "common/buffer.h"
+#include "common/procfs.h"
 #include "common/text.h"
 #include "config.h"
 
@@ -68,19 +68,11 @@ static bool is_in_transfer(pid_t thread)
 {
     static const long calls[] = { SYS_write,    SYS_writev,   SYS_sendto, SYS_sendmsg,
                                   SYS_sendmmsg, SYS_sendfile, SYS_splice };
-    struct buffer text = { 0 };
-    char path[32], *at;
-    unsigned long fields[5] = { ULONG_MAX }; /* the call's number, and its first arguments */
-    snprintf(path, sizeof path, "/proc/%d/syscall", thread);
-    if (buffer_read_file(&text, path, 512) == 0 &&
-        isdigit((unsigned char)*(at = buffer_bytes(&text))))
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
-            fields[i] = strtoul(at, &at, 0);
-    buffer_free(&text);
-    bool is = (fields[0] == SYS_recvfrom && fields[4] & MSG_WAITALL) ||
-              (fields[0] == SYS_recvmsg && fields[3] & MSG_WAITALL);
+    struct procfs_syscall call = procfs_thread_syscall(thread);
+    bool is = (call.number == SYS_recvfrom && call.arguments[3] & MSG_WAITALL) ||
+              (call.number == SYS_recvmsg && call.arguments[2] & MSG_WAITALL);
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        is |= fields[0] == (unsigned long)calls[i];
+        is |= call.number == calls[i];
     return is;
 }
 

@@ -60,9 +60,9 @@ static struct fabric_probe *current; /* an upcall is given only the engine */
 
 static struct partner *partner_of(struct fabric_probe *probe, int peer)
 {
-    EACH_PARTNER(partner, probe)
-    if (partner->peer == peer)
-        return partner;
+    EACH_PARTNER (partner, probe)
+        if (partner->peer == peer)
+            return partner;
     struct partner *partner = alloc_zeroed(1, sizeof *partner);
     partner->peer = peer;
     partner->own.next = partner->answer.next = SEND_NOTHING;
@@ -130,9 +130,9 @@ static void on_transfer_done(struct transport_user *user, struct bulk_transfer *
 
 static void on_failed(struct transport_user *user, int peer, const char *why)
 {
-    EACH_PARTNER(partner, current)
-    if (!*partner->failure.text && (peer == partner->peer || peer == user->procs->self))
-        cause_set(&partner->failure, 0, "%s", why);
+    EACH_PARTNER (partner, current)
+        if (!*partner->failure.text && (peer == partner->peer || peer == user->procs->self))
+            cause_set(&partner->failure, 0, "%s", why);
 }
 
 struct fabric_probe *fabric_probe_create(struct transport_set *set, struct transport *fabric,
@@ -156,8 +156,8 @@ void fabric_probe_destroy(struct fabric_probe *probe)
     if (!probe)
         return;
     *probe->set->user = probe->saved;
-    EACH_PARTNER(partner, probe)
-    free(partner);
+    EACH_PARTNER (partner, probe)
+        free(partner);
     free(probe->sent);
     free(probe);
     current = NULL;
@@ -224,8 +224,7 @@ static void step(struct fabric_probe *probe, int fd)
 {
     bool moved = probe->fabric ? probe->fabric->ops->progress.poll(probe->fabric)
                                : transport_set_poll(probe->set);
-    EACH_PARTNER(partner, probe)
-    {
+    EACH_PARTNER (partner, probe) {
         moved |= send_next(partner, &partner->own);
         moved |= send_next(partner, &partner->answer);
     }
